@@ -1,0 +1,1 @@
+"""The compile halves of the backends."""

@@ -1,0 +1,1 @@
+"""The compiler's graph, with its verifier and printer."""

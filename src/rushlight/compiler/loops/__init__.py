@@ -1,0 +1,1 @@
+"""Operators as index functions, and their fusion into loop nests."""

@@ -1,0 +1,55 @@
+"""Sizes as a file holds them: formulas over named dimensions."""
+
+import operator
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import reduce
+from typing import TypeAlias
+
+Size: TypeAlias = "int | str | Formula"
+"""A number, the name of a symbol, or a formula."""
+
+
+@dataclass(frozen=True)
+class Formula:
+    """An operation folded over its operands from the left. Comparisons give 0 or 1."""
+
+    op: str
+    operands: tuple[Size, ...]
+
+
+OPERATIONS: dict[str, Callable[[int, int], int]] = {
+    "+": operator.add,
+    "*": operator.mul,
+    "//": operator.floordiv,
+    "%": operator.mod,
+    "min": min,
+    "max": max,
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    "and": operator.and_,
+    "or": operator.or_,
+}
+
+
+def evaluate(size: Size, symbols: Mapping[str, int]) -> int:
+    if isinstance(size, Formula):
+        return int(reduce(OPERATIONS[size.op], (evaluate(s, symbols) for s in size.operands)))
+    return symbols[size] if isinstance(size, str) else size
+
+
+def symbols_in(size: Size) -> set[str]:
+    if isinstance(size, Formula):
+        return set().union(*map(symbols_in, size.operands))
+    return {size} if isinstance(size, str) else set()
+
+
+def describe(size: Size, nested: bool = False) -> str:
+    if not isinstance(size, Formula):
+        return str(size)
+    if size.op in ("min", "max"):
+        return f"{size.op}({', '.join(describe(s) for s in size.operands)})"
+    text = f" {size.op} ".join(describe(s, nested=True) for s in size.operands)
+    return f"({text})" if nested else text

@@ -1,0 +1,1 @@
+"""All that a device runs. Nothing here imports torch."""

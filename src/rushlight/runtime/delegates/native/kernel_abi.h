@@ -1,0 +1,64 @@
+/* The calling convention between a host and a library of generated kernels.
+ *
+ * cffi parses this file too, so it holds declarations and no preprocessor lines. */
+
+enum { RL_ABI_VERSION = 1 };
+
+/* A kernel's result. A positive code k stands for entry k - 1 of its handle's failures. */
+enum { RL_OK = 0, RL_WRONG_ABI = -1, RL_OUT_OF_MEMORY = -2 };
+
+/* Runs task(arguments, i) for every i below count, and returns when all have finished. */
+typedef void (*rl_task)(const void *arguments, int64_t index);
+typedef void (*rl_parallel_for)(void *pool, rl_task task, const void *arguments, int64_t count);
+
+/* Working memory that the host owns, aligned to 64 bytes. */
+typedef struct rl_block {
+  void *data;
+  int64_t capacity;
+} rl_block;
+
+typedef struct rl_context rl_context;
+
+/* An operator that the host supplies. */
+typedef struct rl_external {
+  int32_t (*run)(rl_context *context, void *state, void *const *arguments);
+  void *state;
+} rl_external;
+
+/* All that one call may touch. Concurrent calls each need their own. */
+struct rl_context {
+  int32_t abi_version;
+  int32_t threads;
+  void *pool; /* null runs everything on the calling thread */
+  rl_parallel_for parallel_for;
+  const void *const *parameters; /* the handle's weights, as stored */
+  void *const *inputs;           /* contiguous; state and mutated inputs are written in place */
+  /* Contiguous, and allocated by the host. Where a shape holds a discovered symbol, the kernel
+   * instead points the entry into one of the blocks. */
+  void **outputs;
+  int64_t *sizes;   /* the signature's symbols, then room for those that are discovered */
+  rl_block *blocks; /* as many as the memory plan names; the first is the arena */
+  /* Called when a block is too small. Its contents need not survive. Returns RL_OK on success. */
+  int32_t (*reserve)(rl_context *context, int32_t block, int64_t bytes);
+  const rl_external *externals;
+  uint64_t seed;      /* random operators read and advance it */
+  int64_t details[2]; /* on failure, the numbers for the message */
+  void *host;         /* for the host's own use */
+};
+
+typedef struct rl_kernel {
+  const char *id;    /* model@version/method#hash, in UTF-8 */
+  const char *level; /* the CPU level that `run` needs, such as "avx2" */
+  int32_t (*run)(rl_context *context);
+} rl_kernel;
+
+/* A library exports one of these, named rushlight_library. Kernels that share an id are listed
+ * best level first. The pool's functions run on any CPU of the platform. */
+typedef struct rl_library {
+  int32_t abi_version;
+  int32_t kernel_count;
+  const rl_kernel *kernels;
+  void *(*create_pool)(int32_t threads); /* counts the calling thread; null on failure */
+  void (*destroy_pool)(void *pool);
+  rl_parallel_for parallel_for; /* safe to call from several threads at once */
+} rl_library;
