@@ -1,0 +1,1 @@
+"""Rushlight beside its peers. Run `python -m benchmarks --help`."""

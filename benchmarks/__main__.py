@@ -1,0 +1,92 @@
+"""Compares Rushlight with its peers, and prints a Markdown table of median milliseconds."""
+
+import argparse
+import platform
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+import transformers
+
+from benchmarks import timing
+from benchmarks.engines import PEERS, Engine, Rushlight
+from benchmarks.models import MODELS
+from rushlight.runtime import cpu
+
+OURS, DYNAMIC = "rushlight", "rushlight, dynamic"
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
+    parser.add_argument(
+        "--peers", nargs="+", choices=PEERS, default=["onnxruntime", "openvino", "eager"]
+    )
+    parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
+    parser.add_argument("--rounds", type=int, default=7, help="how many turns each engine takes")
+    options = parser.parse_args()
+    if min(options.rounds, *options.threads) < 1:
+        parser.error("--rounds and --threads must be at least 1")
+    return options
+
+
+def cpu_name() -> str:
+    details = Path("/proc/cpuinfo")
+    found = details.exists() and re.search(r"^model name\s*: (.+)", details.read_text(), re.M)
+    return found[1] if found else platform.processor() or platform.machine()
+
+
+def measure(
+    name: str, peers: Sequence[str], thread_counts: Sequence[int], rounds: int
+) -> Iterator[list[str]]:
+    """One row of the table for each thread count."""
+    workload = MODELS[name]()
+    expected = workload.run_eagerly()
+    ours = Rushlight(name, workload)
+    engines: dict[str, Engine] = {OURS: ours}
+    if workload.dynamic_source:
+        engines[DYNAMIC] = Rushlight(name, workload, dynamic=True)
+    engines |= {peer: PEERS[peer](name, workload) for peer in peers}
+    for threads in thread_counts:
+        runners = {label: engine.runner(threads) for label, engine in engines.items()}
+        timing.check(runners, expected)
+        medians = timing.median_milliseconds(runners, rounds)
+        row = [
+            name,
+            str(threads),
+            *(f"{medians[e]:.1f}" if e in medians else "" for e in (OURS, DYNAMIC, *peers)),
+            f"{medians[OURS] / min(medians[peer] for peer in peers):.2f}",
+            f"{ours.compile_seconds:.1f}",
+            f"{ours.path.stat().st_size / 1e6:.1f}",
+        ]
+        print(*row, sep=" | ", file=sys.stderr)
+        yield row
+
+
+def main() -> None:
+    options = parse_options()
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    peers = options.peers
+    header = ["Model", "Threads", OURS, DYNAMIC, *peers, "Ratio", "Compile (s)", "File (MB)"]
+    rows = [
+        row
+        for name in options.models
+        for row in measure(name, peers, options.threads, options.rounds)
+    ]
+    for row in (header, ["---"] + ["---:"] * (len(header) - 1), *rows):
+        print(f"| {' | '.join(row)} |")
+    packages = ["torch" if peer == "eager" else peer for peer in peers]
+    print(
+        f"\nMedian milliseconds over {options.rounds} interleaved rounds, float32, batch 1. "
+        "The ratio is Rushlight's time over the fastest peer's."
+        f"\n{cpu_name()} ({cpu.host_levels()[0]}, {cpu.usable_cores()} cores); "
+        + ", ".join(f"{package} {version(package)}" for package in packages)
+        + "."
+    )
+
+
+if __name__ == "__main__":
+    main()

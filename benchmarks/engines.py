@@ -1,0 +1,147 @@
+"""How each engine builds a model and runs it, in float32 with static shapes."""
+
+import hashlib
+import os
+import sys
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Protocol, TypeAlias
+
+import torch
+
+import rushlight
+from benchmarks.models import Workload
+from rushlight.format.atomic import atomic_write
+from rushlight.format.dtypes import Array
+
+BUILD = Path(__file__).resolve().parent.parent / "build" / "benchmarks"
+
+Runner: TypeAlias = Callable[[], Sequence[Array]]
+
+
+class Engine(Protocol):
+    def runner(self, threads: int) -> Runner: ...
+
+
+def cached(name: str, workload: Workload, suffix: str, build: Callable[[], bytes]) -> Path:
+    """A peer's export, made again when the weights, the shapes or the libraries change."""
+    shapes = {key: tuple(tensor.shape) for key, tensor in workload.inputs.items()}
+    digest = hashlib.sha256(f"{shapes}{version('torch')}{version('transformers')}".encode())
+    for parameter in workload.module.parameters():
+        digest.update(parameter.detach().contiguous().numpy())
+    path = BUILD / f"{name}-{digest.hexdigest()[:12]}{suffix}"
+    if not path.exists():
+        BUILD.mkdir(parents=True, exist_ok=True)
+        contents = build()
+        with atomic_write(path) as file:
+            file.write(contents)
+    return path
+
+
+def onnx_file(name: str, workload: Workload) -> Path:
+    def build() -> bytes:
+        # Operator set 20 keeps GELU and layer norm whole.
+        program = torch.onnx.export(
+            workload.module, (), kwargs=workload.inputs, opset_version=20, verbose=False
+        )
+        return bytes(program.model_proto.SerializeToString())
+
+    return cached(name, workload, ".onnx", build)
+
+
+class Rushlight:
+    def __init__(self, name: str, workload: Workload, *, dynamic: bool = False) -> None:
+        self.arrays = workload.arrays
+        self.path = BUILD / f"{name}{'-dynamic' if dynamic else ''}.rush"
+        BUILD.mkdir(parents=True, exist_ok=True)
+        start = time.perf_counter()
+        if dynamic:
+            program = rushlight.compile(workload.dynamic_source)
+        else:
+            program = rushlight.compile(workload.module, kwargs=workload.inputs)
+        program.save(self.path)
+        self.compile_seconds = time.perf_counter() - start
+
+    def runner(self, threads: int) -> Runner:
+        model = rushlight.load(self.path, threads=threads, strict=True)
+        return lambda: list(model(**self.arrays).values())
+
+
+class Eager:
+    def __init__(self, name: str, workload: Workload) -> None:
+        self.workload = workload
+
+    def runner(self, threads: int) -> Runner:
+        torch.set_num_threads(threads)
+        return self.workload.run_eagerly
+
+
+class OnnxRuntime:
+    def __init__(self, name: str, workload: Workload) -> None:
+        self.arrays = workload.arrays
+        self.path = onnx_file(name, workload)
+
+    def runner(self, threads: int) -> Runner:
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+        import onnxruntime
+
+        onnxruntime.disable_telemetry_events()
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
+        options.intra_op_num_threads = threads
+        options.inter_op_num_threads = 1
+        session = onnxruntime.InferenceSession(self.path, options, ["CPUExecutionProvider"])
+        return partial(session.run, None, self.arrays)
+
+
+class OpenVino:
+    def __init__(self, name: str, workload: Workload) -> None:
+        self.arrays = workload.arrays
+        self.path = onnx_file(name, workload)
+
+    def runner(self, threads: int) -> Runner:
+        # OpenVINO sends no telemetry when it cannot import this package.
+        sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+        import openvino
+
+        settings = {
+            "PERFORMANCE_HINT": "LATENCY",
+            "INFERENCE_PRECISION_HINT": "f32",
+            "INFERENCE_NUM_THREADS": threads,
+            # Otherwise it uses fewer threads than it was given where cores share hardware.
+            "ENABLE_HYPER_THREADING": True,
+        }
+        request = openvino.Core().compile_model(self.path, "CPU", settings).create_infer_request()
+        return lambda: request.infer(self.arrays, share_inputs=True, share_outputs=True).to_tuple()
+
+
+class ExecuTorch:
+    def __init__(self, name: str, workload: Workload) -> None:
+        self.inputs = list(workload.inputs.values())
+        self.path = cached(name, workload, ".pte", partial(self._lower, workload))
+
+    @staticmethod
+    def _lower(workload: Workload) -> bytes:
+        from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
+        from executorch.exir import to_edge_transform_and_lower
+
+        edge = to_edge_transform_and_lower(workload.export(), partitioner=[XnnpackPartitioner()])
+        return bytes(edge.to_executorch().buffer)
+
+    def runner(self, threads: int) -> Runner:
+        from executorch.extension.pybindings import portable_lib
+
+        portable_lib._unsafe_reset_threadpool(threads)
+        program: Any = portable_lib._load_for_executorch(str(self.path))
+        return lambda: [output.numpy() for output in program.forward(self.inputs)]
+
+
+PEERS: dict[str, Callable[[str, Workload], Engine]] = {
+    "onnxruntime": OnnxRuntime,
+    "openvino": OpenVino,
+    "eager": Eager,
+    "executorch": ExecuTorch,
+}

@@ -1,0 +1,110 @@
+"""The models that are benchmarked and tested, each with a real input."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from PIL import Image
+from torch.utils import _pytree
+
+from examples.whisper.audio import SAMPLE_RATE, read_wav
+from rushlight.format.dtypes import Array
+
+EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
+PHOTOGRAPH = EXAMPLES / "cat.png"
+SPEECH = EXAMPLES / "whisper" / "speech.wav"
+
+RESNET = "microsoft/resnet-50"
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+DINOV2 = "facebook/dinov2-small"
+WHISPER = "openai/whisper-tiny"
+
+PARAGRAPH = (
+    "A rushlight is made by peeling the stem of a rush and drawing its pith through melted fat. "
+    "Families that could not afford candles gathered the stems in late summer, dried them on the "
+    "grass, and burned them through the winter in an iron holder. Each one gave a clear, steady "
+    "flame for about half an hour, which was long enough to finish a seam or read a chapter. "
+    "Somebody had to move it up the holder every few minutes, and that was usually a child."
+)
+
+
+@dataclass(frozen=True)
+class Workload:
+    module: Any
+    inputs: dict[str, Any]
+    dynamic_source: str | None = None
+    """A source that compiles to the same model with dynamic shapes."""
+
+    @property
+    def arrays(self) -> dict[str, Array]:
+        return {name: tensor.numpy() for name, tensor in self.inputs.items()}
+
+    def export(self) -> Any:
+        with torch.no_grad():
+            return torch.export.export(self.module, (), self.inputs)
+
+    def run_eagerly(self) -> list[Array]:
+        with torch.inference_mode():
+            return [leaf.numpy() for leaf in _pytree.tree_leaves(self.module(**self.inputs))]
+
+
+def _pixels(name: str) -> dict[str, Any]:
+    processor = transformers.AutoImageProcessor.from_pretrained(name, backend="pil")
+    with Image.open(PHOTOGRAPH) as photograph:
+        pixels = processor(photograph, return_tensors="pt")["pixel_values"]
+    return {"pixel_values": pixels.contiguous()}
+
+
+def resnet() -> Workload:
+    module = transformers.AutoModelForImageClassification.from_pretrained(RESNET)
+    return Workload(module.eval(), _pixels(RESNET))
+
+
+def mobilenet() -> Workload:
+    """Random weights. Unless batch norm is fitted to them, every output is all but zero."""
+    inputs = _pixels(RESNET)
+    pixels = inputs["pixel_values"]
+    with torch.random.fork_rng(), torch.no_grad():
+        torch.manual_seed(0)
+        config = transformers.MobileNetV2Config(num_labels=1000)
+        module = transformers.MobileNetV2ForImageClassification(config)
+        for layer in module.modules():
+            if isinstance(layer, torch.nn.BatchNorm2d):
+                layer.momentum = 1.0
+                layer.weight.uniform_(0.5, 1.0)
+                layer.bias.uniform_(0.0, 1.0)
+        module.train()(torch.cat([pixels, pixels.flip(2), pixels.flip(3), pixels.flip(1)]))
+    return Workload(module.eval(), inputs)
+
+
+def minilm() -> Workload:
+    tokenizer = transformers.AutoTokenizer.from_pretrained(MINILM)
+    tokens = tokenizer(
+        PARAGRAPH, padding="max_length", truncation=True, max_length=128, return_tensors="pt"
+    )
+    module = transformers.AutoModel.from_pretrained(MINILM, use_cache=False)
+    names = ("input_ids", "attention_mask", "token_type_ids")
+    return Workload(module.eval(), {name: tokens[name] for name in names}, f"hf:{MINILM}")
+
+
+def dinov2() -> Workload:
+    return Workload(transformers.AutoModel.from_pretrained(DINOV2).eval(), _pixels(DINOV2))
+
+
+def whisper_encoder() -> Workload:
+    extractor = transformers.AutoFeatureExtractor.from_pretrained(WHISPER)
+    features = extractor(read_wav(SPEECH), sampling_rate=SAMPLE_RATE, return_tensors="pt")
+    module = transformers.AutoModel.from_pretrained(WHISPER).get_encoder()
+    return Workload(module.eval(), {"input_features": features["input_features"].contiguous()})
+
+
+MODELS: dict[str, Callable[[], Workload]] = {
+    "resnet-50": resnet,
+    "mobilenet-v2": mobilenet,
+    "minilm": minilm,
+    "dinov2-small": dinov2,
+    "whisper-tiny-encoder": whisper_encoder,
+}

@@ -1,0 +1,41 @@
+"""Reads a WAV file and makes Whisper's log-mel spectrogram, with NumPy alone."""
+
+import wave
+from pathlib import Path
+
+import numpy as np
+import numpy.typing as npt
+
+SAMPLE_RATE = 16_000
+SECONDS = 30
+WINDOW = 400
+HOP = 160
+
+Floats = npt.NDArray[np.float32]
+
+
+def read_wav(path: Path) -> Floats:
+    """The samples between -1 and 1, with the channels averaged."""
+    remedy = f"Convert it with `sox IN -r {SAMPLE_RATE} -b 16 -c 1 OUT.wav`."
+    try:
+        with wave.open(str(path)) as file:
+            if (file.getframerate(), file.getsampwidth()) != (SAMPLE_RATE, 2):
+                raise ValueError(f"{path} is not 16-bit sound at {SAMPLE_RATE} Hz. {remedy}")
+            samples = np.frombuffer(file.readframes(file.getnframes()), "<i2")
+            channels = samples.reshape(-1, file.getnchannels())
+    except (wave.Error, EOFError) as error:
+        raise ValueError(f"{path} is not a PCM WAV file. {remedy}") from error
+    return np.asarray(channels.mean(axis=1) / 32768, np.float32)
+
+
+def log_mel(samples: Floats, filters: Floats) -> Floats:
+    """The (1, mels, 3000) spectrogram of the sound, with silence after it up to 30 seconds."""
+    silence = SECONDS * SAMPLE_RATE - len(samples)
+    if silence < 0:
+        raise ValueError(f"Whisper hears {SECONDS} seconds at a time. Split the recording.")
+    padded = np.pad(np.pad(samples, (0, silence)), WINDOW // 2, mode="reflect")
+    frames = np.lib.stride_tricks.sliding_window_view(padded, WINDOW)[::HOP][:-1]
+    power = np.abs(np.fft.rfft(frames * np.hanning(WINDOW + 1)[:-1])) ** 2
+    levels = np.log10(np.maximum(power @ filters, 1e-10))
+    levels = np.maximum(levels, levels.max() - 8)
+    return np.ascontiguousarray((levels.T[None] + 4) / 4, np.float32)
