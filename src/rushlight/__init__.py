@@ -1,5 +1,60 @@
 """Compile a PyTorch model to one file, and run it on a device without PyTorch."""
 
-from rushlight.errors import FallbackWarning, RushlightError
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING
 
-__all__ = ["FallbackWarning", "RushlightError"]
+from rushlight.errors import (
+    BackendError,
+    CompileError,
+    ExecutionError,
+    FallbackWarning,
+    FileError,
+    InputError,
+    MismatchError,
+    MissingDependencyError,
+    RushlightError,
+    StateError,
+    UnsupportedOperatorError,
+)
+from rushlight.runtime.custom_ops import register_op
+from rushlight.runtime.inspection import inspect
+from rushlight.runtime.loader import load
+from rushlight.runtime.model import Model
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "BackendError",
+    "CompileError",
+    "ExecutionError",
+    "FallbackWarning",
+    "FileError",
+    "InputError",
+    "MismatchError",
+    "MissingDependencyError",
+    "Model",
+    "Program",
+    "RushlightError",
+    "StateError",
+    "UnsupportedOperatorError",
+    "compile",
+    "inspect",
+    "load",
+    "register_op",
+]
+
+# A device never needs the compiler, so its names are imported on first use.
+_LAZY = {"compile": "rushlight.compiler.pipeline", "Program": "rushlight.compiler.program"}
+
+if TYPE_CHECKING:
+    from rushlight.compiler.pipeline import compile
+    from rushlight.compiler.program import Program
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _LAZY:
+            raise AttributeError(f"module 'rushlight' has no attribute {name!r}")
+        return getattr(_import_module(_LAZY[name]), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_LAZY})

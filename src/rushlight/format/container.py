@@ -1,0 +1,137 @@
+"""The outside of a .rush file: the header, and the segments that follow the program."""
+
+import struct
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from rushlight.errors import FileError
+from rushlight.format.alignment import PAGE_ALIGNMENT, round_up
+from rushlight.format.program import ATEN_OPERATOR_VERSION, OWN_OPERATOR_VERSION
+
+MAGIC = b"\x89RUSH\r\n\x1a"
+FORMAT_VERSION = 1
+SEGMENT_VERSION = 1
+HEADER_SIZE = 64
+
+_FIELDS = struct.Struct("<8sIIIIQQ20x")
+_CHECKSUM = struct.Struct("<I")
+
+
+class Malformed(Exception):
+    """A file contradicts itself. The message is a clause that says how."""
+
+
+class Header(NamedTuple):
+    format_version: int
+    aten_operator_version: int
+    own_operator_version: int
+    program_checksum: int
+    program_length: int
+    file_length: int
+
+    def pack(self) -> bytes:
+        fields = _FIELDS.pack(MAGIC, *self)
+        return fields + _CHECKSUM.pack(zlib.crc32(fields))
+
+
+@dataclass(frozen=True)
+class Segment:
+    """A segment to write. Its chunks are views of the data where it already lies."""
+
+    kind: int
+    offset: int
+    chunks: Sequence[bytes | memoryview]
+
+    @property
+    def length(self) -> int:
+        return sum(map(len, self.chunks))
+
+    def checksum(self) -> int:
+        checksum = 0
+        for chunk in self.chunks:
+            checksum = zlib.crc32(chunk, checksum)
+        return checksum
+
+
+def segments_start(program_length: int) -> int:
+    return round_up(HEADER_SIZE + program_length, PAGE_ALIGNMENT)
+
+
+def assemble(
+    program: bytes, segments: Sequence[Segment], aten_version: int, own_version: int
+) -> Iterator[bytes | memoryview]:
+    """The file, piece by piece."""
+    start = segments_start(len(program))
+    position = HEADER_SIZE + len(program)
+    end = start + segments[-1].offset + segments[-1].length if segments else position
+    checksum = zlib.crc32(program)
+    yield Header(FORMAT_VERSION, aten_version, own_version, checksum, len(program), end).pack()
+    yield program
+    for segment in segments:
+        yield bytes(start + segment.offset - position)
+        yield from segment.chunks
+        position = start + segment.offset + segment.length
+
+
+def read_header(data: memoryview, label: str) -> Header:
+    if data[: len(MAGIC)] != MAGIC[: len(data)] or not data:
+        raise FileError(f"{label} is not a .rush file: {_identify(bytes(data[:256]))}")
+    if len(data) < HEADER_SIZE:
+        raise Malformed("it ends inside its header")
+    header = Header(*_FIELDS.unpack_from(data)[1:])
+    is_intact = _CHECKSUM.unpack_from(data, _FIELDS.size)[0] == zlib.crc32(data[: _FIELDS.size])
+    for what, found, supported in (
+        ("format", header.format_version, FORMAT_VERSION),
+        ("ATen operator", header.aten_operator_version, ATEN_OPERATOR_VERSION),
+        ("Rushlight operator", header.own_operator_version, OWN_OPERATOR_VERSION),
+    ):
+        if found > supported:
+            doubt = "" if is_intact else " Its header fails its checksum, so it may be damaged."
+            raise FileError(f"{newer_than_release(label, what, found, supported)}{doubt}")
+    if not is_intact:
+        raise Malformed("its header fails its checksum")
+    if header.file_length != len(data):
+        problem = "truncated" if len(data) < header.file_length else "too long"
+        raise Malformed(f"it is {problem}, with {len(data)} bytes of {header.file_length}")
+    return header
+
+
+def newer_than_release(label: str, what: str, found: int, supported: int) -> str:
+    return (
+        f"{label} has {what} version {found}, and this release reads up to version {supported}. "
+        "Upgrade Rushlight here, or compile the model again with this release."
+    )
+
+
+def checked_span(data: memoryview, start: int, length: int, checksum: int, what: str) -> memoryview:
+    if start + length > len(data):
+        raise Malformed(f"{what} lies past the end")
+    span = data[start : start + length]
+    if zlib.crc32(span) != checksum:
+        raise Malformed(f"{what} fails its checksum")
+    return span
+
+
+def _identify(start: bytes) -> str:
+    """What a user has probably given us instead, and what to do about it."""
+    if not start:
+        return "it is empty. Copy or compile it again."
+    if start.startswith(b"PK\x03\x04"):
+        return (
+            "it is a zip archive, such as PyTorch's .pt2, .pt or .ptl. "
+            "Compile the model first: `rushlight compile model.pt2 -o model.rush`."
+        )
+    if start.startswith((b"\x7fELF", b"\xcf\xfa\xed\xfe", b"MZ")):
+        return "it is machine code. A library of kernels goes in `kernels=`, beside its .rush file."
+    if start.startswith(b"version https://git-lfs"):
+        return "it is a Git LFS pointer. Fetch the real file with `git lfs pull`."
+    if start.startswith(b"\x93NUMPY"):
+        return "it is a NumPy array. Give the model first, and then its inputs."
+    remedy = "Compile the PyTorch model with `rushlight compile` or rushlight.compile()."
+    if start[:1] == b"\x08" and start[2:3] in (b"\x12", b"\x3a"):
+        return f"it looks like an ONNX model. {remedy}"
+    if start[:1] == b"\x80" or start[8:10] == b'{"':
+        return f"it looks like a checkpoint (a pickle or safetensors). {remedy}"
+    return f"it does not start with the signature of one. {remedy}"

@@ -1,0 +1,1 @@
+"""What flatc makes of program.fbs. docs/format.md gives the command."""

@@ -1,0 +1,306 @@
+"""Reads a .rush file into a ProgramFile whose weights and libraries are views of the file."""
+
+import math
+import mmap
+import os
+import stat
+import struct
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from rushlight.errors import FileError
+from rushlight.format import container
+from rushlight.format.alignment import PAGE_ALIGNMENT, TENSOR_ALIGNMENT, aligned_bytes
+from rushlight.format.container import HEADER_SIZE, SEGMENT_VERSION, Header, Malformed
+from rushlight.format.dtypes import DTYPE_OF_CODE, DType
+from rushlight.format.generated import program_generated as schema
+from rushlight.format.layouts import Panels
+from rushlight.format.opcodes import Instruction, Opcode
+from rushlight.format.program import (
+    Allocation,
+    Function,
+    Handle,
+    KernelId,
+    Library,
+    MemoryPlan,
+    Method,
+    Operator,
+    Placement,
+    ProgramFile,
+    Signature,
+    StateSpec,
+    SymbolSpec,
+    TensorSpec,
+    Tree,
+    TreeKind,
+    Weight,
+)
+from rushlight.format.terms import MAX_DEPTH, TermReader
+
+Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
+
+# The flatbuffers package has no verifier, and reports a bad offset as whatever it runs into.
+_DECODING_ERRORS = (struct.error, TypeError, ValueError, LookupError, AttributeError, OverflowError)
+_OPCODES = {int(opcode): opcode for opcode in Opcode}
+
+
+def read_program(source: Source) -> ProgramFile:
+    if isinstance(source, bytes | bytearray | memoryview):
+        label, data = "The data given", _aligned_copy(source)
+    elif isinstance(source, str | os.PathLike):
+        label, data = os.fsdecode(source), _map(source)
+    else:
+        raise FileError(
+            f"Expected the path or the bytes of a .rush file, not {type(source).__name__}."
+        )
+    try:
+        return _Decoder(data, container.read_header(data, label), label).program()
+    except (Malformed, *_DECODING_ERRORS) as error:
+        problem = error if isinstance(error, Malformed) else "its program cannot be decoded"
+        raise FileError(f"{label} is damaged: {problem}. Copy or compile it again.") from error
+
+
+def _aligned_copy(data: bytes | bytearray | memoryview) -> memoryview:
+    """A copy also keeps the weights safe from later changes to the caller's buffer."""
+    view = memoryview(data)
+    copy = aligned_bytes(view.nbytes)
+    copy[:] = np.frombuffer(view if view.c_contiguous else view.tobytes(), np.uint8)
+    return copy.data.toreadonly()
+
+
+def _map(path: str | os.PathLike[str]) -> memoryview:
+    name = os.fsdecode(path)
+    if os.path.isdir(name):
+        raise FileError(
+            f"{name} is a folder, not a .rush file. If it holds a Hugging Face model, "
+            "compile it first: `rushlight compile hf:FOLDER -o model.rush`."
+        )
+    try:
+        with open(name, "rb") as file:
+            status = os.fstat(file.fileno())
+            if stat.S_ISREG(status.st_mode) and status.st_size:
+                return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+            # A pipe cannot be mapped, and a device may never end.
+            start = file.read(len(container.MAGIC))
+            return _aligned_copy(start + file.read() if start == container.MAGIC else start)
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise FileError(f"Cannot read {name}: {cause}. Give the path of a .rush file.") from error
+
+
+class _Decoder:
+    def __init__(self, data: memoryview, header: Header, label: str) -> None:
+        self._header = header
+        self._label = label
+        program = container.checked_span(
+            data, HEADER_SIZE, header.program_length, header.program_checksum, "its program"
+        )
+        self._root = root = schema.Program.GetRootAs(bytes(program))
+        self._terms = TermReader(
+            _structs(root, "Terms", "<IIq"), _numbers(root, "Operands"), _bytes(root, "Text")
+        )
+        self._segments = list(self._checked_segments(data))
+
+    def program(self) -> ProgramFile:
+        root, text = self._root, self._terms.text
+        return ProgramFile(
+            name=text(root.Name()),
+            version=text(root.Version()),
+            methods=tuple(map(self._method, _tables(root, "Methods"))),
+            functions=tuple(map(self._function, _tables(root, "Functions"))),
+            weights=tuple(map(self._weight, _tables(root, "Weights"))),
+            states=tuple(map(self._state, _tables(root, "States"))),
+            write_flag=root.WriteFlag(),
+            libraries=tuple(map(self._library, _tables(root, "Libraries"))),
+            assets={
+                text(asset.Name()): bytes(self._segment(asset.Segment(), schema.SegmentKind.Asset))
+                for asset in _tables(root, "Assets")
+            },
+            aten_operator_version=self._header.aten_operator_version,
+            own_operator_version=self._header.own_operator_version,
+        )
+
+    def _checked_segments(self, data: memoryview) -> Iterator[tuple[int, int, memoryview]]:
+        """Each one's kind, version and bytes. With the padding, they account for the whole file."""
+        base = container.segments_start(self._header.program_length)
+        position = HEADER_SIZE + self._header.program_length
+        for index, entry in enumerate(_tables(self._root, "Segments")):
+            start, what = base + entry.Offset(), f"segment {index}"
+            if start < position or start % PAGE_ALIGNMENT:
+                raise Malformed(f"{what} is out of place")
+            span = container.checked_span(data, start, entry.Length(), entry.Checksum(), what)
+            if np.frombuffer(data[position:start], np.uint8).any():
+                raise Malformed(f"the padding before {what} is not zero")
+            position = start + len(span)
+            yield entry.Kind(), entry.Version(), span
+        if position != len(data):
+            raise Malformed("it ends with bytes that belong to no segment")
+
+    def _segment(self, index: int, expected_kind: int) -> memoryview:
+        if index >= len(self._segments) or self._segments[index][0] != expected_kind:
+            raise Malformed(f"segment {index} is missing or of the wrong kind")
+        _, version, span = self._segments[index]
+        if version > SEGMENT_VERSION:
+            raise FileError(
+                container.newer_than_release(self._label, "segment", version, SEGMENT_VERSION)
+            )
+        return span
+
+    def _weight(self, table: Any) -> Weight:
+        name, shape = self._terms.text(table.Name()), self._terms.shape(table.Shape())
+        layout = _layout(table, name, shape)
+        stored_shape = layout.stored_shape(shape) if layout else shape
+        dtype, offset, count = _dtype(table), table.Offset(), math.prod(stored_shape)
+        segment = self._segment(table.Segment(), schema.SegmentKind.Weights)
+        if offset % TENSOR_ALIGNMENT or offset + count * dtype.itemsize > len(segment):
+            raise Malformed(f"weight {name!r} is misaligned or lies outside its segment")
+        stored = np.frombuffer(segment, dtype, count, offset).reshape(stored_shape)
+        return Weight(name, shape, stored, layout)
+
+    def _state(self, table: Any) -> StateSpec:
+        name, shape = self._terms.text(table.Name()), self._terms.shape(table.Shape())
+        return StateSpec(name, _dtype(table), shape, table.Initial())
+
+    def _library(self, table: Any) -> Library:
+        index = table.Segment()
+        code = None if index is None else self._segment(index, schema.SegmentKind.Library)
+        return Library(self._terms.text(table.Platform()), self._texts(table, "Levels"), code)
+
+    def _method(self, table: Any) -> Method:
+        text = self._terms.text
+        return Method(
+            name=text(table.Name()),
+            function=table.Function(),
+            states=_numbers(table, "States"),
+            signature=self._signature(table.Signature()),
+            arguments=self._tree(_structs(table, "Arguments", "<6I")),
+            result=self._tree(_structs(table, "Result", "<6I")),
+            guards=tuple(map(self._terms.size, _numbers(table, "Guards"))),
+            placement=tuple(
+                Placement(text(share.Backend()), share.Ops(), share.Flops())
+                for share in _tables(table, "Placement")
+            ),
+        )
+
+    def _tree(self, nodes: Iterator[tuple[int, ...]], depth: int = 0) -> Tree:
+        node = next(nodes, None)
+        if node is None or depth > MAX_DEPTH:
+            raise Malformed("a method's arguments or result are cut short or nested too deeply")
+        kind, child_count, index, keys, size, value = node
+        children = tuple([self._tree(nodes, depth + 1) for _ in range(child_count)])
+        terms = self._terms
+        return Tree(
+            TreeKind(kind),
+            children,
+            terms.literals(keys),
+            index,
+            terms.size(size),
+            terms.literal(value),
+        )
+
+    def _signature(self, table: Any) -> Signature:
+        return Signature(
+            inputs=tuple(map(self._tensor, _tables(table, "Inputs"))),
+            symbols=tuple(
+                SymbolSpec(self._terms.text(symbol.Name()), symbol.Low(), symbol.High())
+                for symbol in _tables(table, "Symbols")
+            ),
+            outputs=tuple(map(self._tensor, _tables(table, "Outputs"))),
+            discovered=self._texts(table, "Discovered"),
+        )
+
+    def _tensor(self, table: Any) -> TensorSpec:
+        name = self._terms.text(table.Name())
+        shape = tuple(map(self._terms.size, _numbers(table, "Shape")))
+        return TensorSpec(name, _dtype(table), shape, table.IsScalar(), table.IsMutated())
+
+    def _function(self, table: Any) -> Function:
+        text, handle = self._terms.text, table.Handle()
+        return Function(
+            name=text(table.Name()),
+            argument_count=table.ArgumentCount(),
+            result_count=table.ResultCount(),
+            register_count=table.RegisterCount(),
+            instructions=tuple(
+                Instruction(_OPCODES[opcode], x, n)
+                for opcode, x, n in _structs(table, "Instructions", "<Iii")
+            ),
+            operators=tuple(
+                Operator(text(name), argument_count, result_count)
+                for name, argument_count, result_count in _structs(table, "Operators", "<3I")
+            ),
+            constants=tuple(map(self._terms.constant, _numbers(table, "Constants"))),
+            handle=None if handle is None else self._handle(handle),
+            origins=self._texts(table, "Origins"),
+        )
+
+    def _handle(self, table: Any) -> Handle:
+        text, size = self._terms.text, self._terms.size
+        kernel, memory = table.Kernel(), table.Memory()
+        names = kernel.Model(), kernel.Version(), kernel.Method(), kernel.ContentHash()
+        allocations = tuple(
+            Allocation(slot, size(term), first, last)
+            for slot, term, first, last in _structs(memory, "Allocations", "<IIii")
+        )
+        return Handle(
+            backend=text(table.Backend()),
+            kernel=KernelId(*map(text, names)),
+            signature=self._signature(table.Signature()),
+            parameters=_numbers(table, "Parameters"),
+            memory=MemoryPlan(size(memory.ArenaBytes()), memory.BlockCount(), allocations),
+            failures=self._texts(table, "Failures"),
+            payload=_bytes(table, "Payload"),
+        )
+
+    def _texts(self, table: Any, field: str) -> tuple[str, ...]:
+        return tuple(map(self._terms.text, _numbers(table, field)))
+
+
+def _dtype(table: Any) -> DType:
+    code = table.Dtype()
+    if code not in DTYPE_OF_CODE:
+        raise Malformed(f"{code} is not the code of an element type")
+    return DTYPE_OF_CODE[code]
+
+
+def _layout(weight: Any, name: str, shape: tuple[int, ...]) -> Panels | None:
+    kind = weight.LayoutType()
+    if kind == schema.Layout.NONE:
+        return None
+    if kind == schema.Layout.Panels:
+        groups = schema.LayoutCreator(kind, weight.Layout()).groups
+        if len(shape) >= 2 and groups >= 1 and shape[0] % groups == 0:
+            return Panels(groups)
+    raise Malformed(f"weight {name!r} has an unknown layout, or one that does not fit its shape")
+
+
+def _length(table: Any, field: str) -> int:
+    return int(getattr(table, f"{field}Length")())
+
+
+def _tables(table: Any, field: str) -> Iterator[Any]:
+    length = _length(table, field)
+    if length * 4 > len(table._tab.Bytes):
+        raise Malformed("a vector is longer than the program")
+    return map(getattr(table, field), range(length))
+
+
+def _numbers(table: Any, field: str) -> tuple[int, ...]:
+    return tuple(getattr(table, f"{field}AsNumpy")().tolist()) if _length(table, field) else ()
+
+
+def _bytes(table: Any, field: str) -> bytes:
+    return bytes(getattr(table, f"{field}AsNumpy")()) if _length(table, field) else b""
+
+
+def _structs(table: Any, field: str, layout: str) -> Iterator[Any]:
+    """A vector of structs as tuples, unpacked in bulk: the accessors take microseconds a field."""
+    size = _length(table, field) * struct.calcsize(layout)
+    if not size:
+        return iter(())
+    first = getattr(table, field)(0)._tab
+    if first.Pos + size > len(first.Bytes):
+        raise Malformed("a vector is longer than the program")
+    return struct.iter_unpack(layout, first.Bytes[first.Pos : first.Pos + size])

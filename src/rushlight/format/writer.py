@@ -1,0 +1,200 @@
+"""Turns a ProgramFile into the bytes of a .rush file."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import flatbuffers
+import numpy as np
+
+from rushlight.format.alignment import PAGE_ALIGNMENT, TENSOR_ALIGNMENT, round_up
+from rushlight.format.atomic import atomic_write
+from rushlight.format.container import SEGMENT_VERSION, Segment, assemble
+from rushlight.format.dtypes import CODE_OF_DTYPE, Array
+from rushlight.format.generated import program_generated as schema
+from rushlight.format.program import (
+    Function,
+    Handle,
+    Library,
+    Method,
+    ProgramFile,
+    Signature,
+    StateSpec,
+    TensorSpec,
+    Tree,
+    Weight,
+)
+from rushlight.format.terms import TermWriter
+
+
+def write_program(program: ProgramFile, path: str | os.PathLike[str]) -> None:
+    with atomic_write(path) as file:
+        file.writelines(_pieces(program))
+
+
+def to_bytes(program: ProgramFile) -> bytes:
+    return b"".join(_pieces(program))
+
+
+def _pieces(program: ProgramFile) -> Iterator[bytes | memoryview]:
+    encoder = _Encoder()
+    builder = flatbuffers.Builder()
+    builder.Finish(encoder.program(program).Pack(builder), b"RUSH")
+    versions = program.aten_operator_version, program.own_operator_version
+    return assemble(bytes(builder.Output()), encoder.segments, *versions)
+
+
+class _Encoder:
+    """Builds the schema's objects, collecting the terms and the segments that they refer to."""
+
+    def __init__(self) -> None:
+        self.terms = TermWriter()
+        self.segments: list[Segment] = []
+
+    def program(self, program: ProgramFile) -> Any:
+        term = self.terms.add
+        root = schema.ProgramT(
+            name=term(program.name),
+            version=term(program.version),
+            methods=[self._method(method) for method in program.methods],
+            functions=[self._function(function) for function in program.functions],
+            weights=self._weights(program.weights),
+            states=[self._state(state) for state in program.states],
+            writeFlag=program.write_flag,
+            libraries=[self._library(library) for library in program.libraries],
+            assets=[
+                schema.AssetT(term(name), self._segment(schema.SegmentKind.Asset, [data]))
+                for name, data in sorted(program.assets.items())
+            ],
+        )
+        root.terms = [schema.TermT(*record) for record in self.terms.records]
+        root.operands = _indices(self.terms.operands)
+        root.text = np.frombuffer(self.terms.text, np.uint8)
+        root.segments = [
+            schema.SegmentT(s.kind, SEGMENT_VERSION, s.offset, s.length, s.checksum())
+            for s in self.segments
+        ]
+        return root
+
+    def _segment(self, kind: int, chunks: Sequence[bytes | memoryview]) -> int:
+        end = self.segments[-1].offset + self.segments[-1].length if self.segments else 0
+        self.segments.append(Segment(kind, round_up(end, PAGE_ALIGNMENT), chunks))
+        return len(self.segments) - 1
+
+    def _weights(self, weights: Sequence[Weight]) -> list[Any]:
+        entries = []
+        chunks: list[bytes | memoryview] = []
+        end = 0
+        for weight in weights:
+            offset = round_up(end, TENSOR_ALIGNMENT)
+            chunks += [bytes(offset - end), np.ravel(weight.stored).view(np.uint8).data]
+            end = offset + weight.stored.nbytes
+            entry = schema.WeightT(
+                name=self.terms.add(weight.name),
+                dtype=CODE_OF_DTYPE[weight.stored.dtype],
+                shape=self.terms.add(weight.shape),
+                segment=len(self.segments),
+                offset=offset,
+            )
+            if weight.layout is not None:
+                entry.layoutType = schema.Layout.Panels
+                entry.layout = schema.PanelsT(weight.layout.groups)
+            entries.append(entry)
+        if weights:
+            self._segment(schema.SegmentKind.Weights, chunks)
+        return entries
+
+    def _state(self, state: StateSpec) -> Any:
+        term = self.terms.add
+        dtype = CODE_OF_DTYPE[state.dtype]
+        return schema.StateT(term(state.name), dtype, term(state.shape), state.initial)
+
+    def _library(self, library: Library) -> Any:
+        entry = schema.LibraryT(self.terms.add(library.platform), self._vector(library.levels))
+        if library.code is not None:
+            entry.segment = self._segment(schema.SegmentKind.Library, [library.code])
+        return entry
+
+    def _method(self, method: Method) -> Any:
+        term = self.terms.add
+        return schema.MethodT(
+            name=term(method.name),
+            function=method.function,
+            states=_indices(method.states),
+            signature=self._signature(method.signature),
+            arguments=list(self._tree(method.arguments)),
+            result=list(self._tree(method.result)),
+            guards=self._vector(method.guards),
+            placement=[
+                schema.PlacementT(term(share.backend), share.ops, min(share.flops, 2**64 - 1))
+                for share in method.placement
+            ],
+        )
+
+    def _tree(self, tree: Tree) -> Iterator[Any]:
+        terms = self.terms.add_all((tree.keys, tree.size, tree.value))
+        yield schema.TreeNodeT(int(tree.kind), len(tree.children), tree.index, *terms)
+        for child in tree.children:
+            yield from self._tree(child)
+
+    def _signature(self, signature: Signature) -> Any:
+        return schema.SignatureT(
+            inputs=[self._tensor(spec) for spec in signature.inputs],
+            symbols=[
+                schema.SymbolSpecT(self.terms.add(symbol.name), symbol.low, symbol.high)
+                for symbol in signature.symbols
+            ],
+            outputs=[self._tensor(spec) for spec in signature.outputs],
+            discovered=self._vector(signature.discovered),
+        )
+
+    def _tensor(self, spec: TensorSpec) -> Any:
+        return schema.TensorSpecT(
+            name=self.terms.add(spec.name),
+            dtype=CODE_OF_DTYPE[spec.dtype],
+            shape=self._vector(spec.shape),
+            isScalar=spec.is_scalar,
+            isMutated=spec.is_mutated,
+        )
+
+    def _function(self, function: Function) -> Any:
+        term = self.terms.add
+        return schema.FunctionT(
+            name=term(function.name),
+            argumentCount=function.argument_count,
+            resultCount=function.result_count,
+            registerCount=function.register_count,
+            instructions=[schema.InstructionT(int(op), x, n) for op, x, n in function.instructions],
+            operators=[
+                schema.OperatorT(term(row.name), row.argument_count, row.result_count)
+                for row in function.operators
+            ],
+            constants=self._vector(function.constants),
+            handle=function.handle and self._handle(function.handle),
+            origins=self._vector(function.origins),
+        )
+
+    def _handle(self, handle: Handle) -> Any:
+        term = self.terms.add
+        kernel, memory = handle.kernel, handle.memory
+        names = kernel.model, kernel.version, kernel.method, kernel.content_hash
+        allocations = [
+            schema.AllocationT(each.slot, term(each.size), each.first, each.last)
+            for each in memory.allocations
+        ]
+        return schema.HandleT(
+            backend=term(handle.backend),
+            kernel=schema.KernelIdT(*self.terms.add_all(names)),
+            signature=self._signature(handle.signature),
+            parameters=_indices(handle.parameters),
+            memory=schema.MemoryPlanT(term(memory.arena_bytes), memory.block_count, allocations),
+            failures=self._vector(handle.failures),
+            payload=np.frombuffer(handle.payload, np.uint8),
+        )
+
+    def _vector(self, values: Iterable[Any]) -> Array:
+        return _indices(self.terms.add_all(values))
+
+
+def _indices(indices: Sequence[int]) -> Array:
+    return np.array(indices, np.uint32)

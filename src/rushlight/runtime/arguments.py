@@ -1,0 +1,219 @@
+"""Checks a call's arguments against a method, and flattens them into its inputs and symbols."""
+
+import dataclasses
+import math
+import operator
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from rushlight.errors import InputError
+from rushlight.format.program import Method, Tree, TreeKind
+from rushlight.format.sizes import describe
+from rushlight.runtime.symbols import Observation, bind_symbols
+from rushlight.runtime.tensors import MutatedInput, to_input
+
+_CACHED_BINDINGS = 1024
+_SEQUENCES = (TreeKind.TUPLE, TreeKind.LIST, TreeKind.NAMED_TUPLE)
+
+
+class ArgumentBinder:
+    def __init__(self, method: Method) -> None:
+        self._method = method
+        self._specs = method.signature.inputs
+        self._dtypes = [spec.dtype for spec in self._specs]
+        self._parameters = {
+            str(name): tree
+            for name, tree in zip(method.arguments.keys, method.arguments.children, strict=True)
+        }
+        leaves = [leaf for name, tree in self._parameters.items() for leaf in _leaves(tree, name)]
+        self._labels = {tree.index: label for label, tree in leaves if tree.kind == TreeKind.TENSOR}
+        self._size_leaves = [(label, tree) for label, tree in leaves if tree.kind == TreeKind.SIZE]
+        self._mutated = [index for index, spec in enumerate(self._specs) if spec.is_mutated]
+        self._scalars = [index for index, spec in enumerate(self._specs) if spec.is_scalar]
+        # With one tensor a parameter, in order, positional arguments are the inputs as they stand.
+        is_flat = all(
+            (tree.kind, tree.index) == (TreeKind.TENSOR, position)
+            for position, tree in enumerate(self._parameters.values())
+        )
+        self._flat_count = len(self._specs) if is_flat else None
+        self._bindings: dict[tuple[Any, ...], dict[str, int]] = {}
+
+    def bind(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[list[Any], dict[str, int], list[MutatedInput]]:
+        """The inputs, the symbols' values in order, and what to write back after the call."""
+        key: list[Any] = []  # the int arguments, then the inputs' shapes
+        if len(args) == self._flat_count and not kwargs:
+            inputs = list(args)
+        else:
+            inputs = [None] * len(self._specs)
+            self._flatten_call(args, kwargs, inputs, key)
+        mutated = self._copy_mutated(inputs) if self._mutated else []
+        for index, dtype in enumerate(self._dtypes):
+            value = inputs[index]
+            if type(value) is not np.ndarray or value.dtype != dtype or not value.flags.carray:
+                inputs[index] = value = to_input(value, dtype, self._labels[index])
+            key.append(value.shape)
+        symbols = self._bindings.get(tuple(key))
+        if symbols is None:
+            symbols = self._bind_sizes(key)
+        for index in self._scalars:
+            inputs[index] = inputs[index].item()
+        return inputs, symbols, mutated
+
+    def _flatten_call(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], inputs: list[Any], sizes: list[int]
+    ) -> None:
+        if len(args) > len(self._parameters):
+            raise self._bad_call(f"it got {len(args)} positional arguments")
+        given = dict(zip(self._parameters, args, strict=False))
+        for name, value in kwargs.items():
+            if name not in self._parameters:
+                raise self._bad_call(f"it got the unknown argument {name!r}")
+            if name in given:
+                raise self._bad_call(f"it got {name!r} both by position and by name")
+            given[name] = value
+        for name, tree in self._parameters.items():
+            if name in given:
+                _flatten(tree, given[name], name, inputs, sizes)
+            elif not is_fixed(tree):
+                raise self._bad_call(f"{name!r} is missing")
+
+    def _bad_call(self, problem: str) -> InputError:
+        names = ", ".join(self._parameters)
+        return InputError(f"The method {self._method.name} takes ({names}), but {problem}.")
+
+    def _copy_mutated(self, inputs: list[Any]) -> list[MutatedInput]:
+        mutated = [MutatedInput(inputs[i], self._dtypes[i], self._labels[i]) for i in self._mutated]
+        for index, target in zip(self._mutated, mutated, strict=True):
+            for other, value in enumerate(inputs):
+                if other != index and target.overlaps(value, self._labels[other]):
+                    raise InputError(
+                        f"The model writes to argument {target.label} in place, but it shares "
+                        f"memory with argument {self._labels[other]}. Pass a copy of one of them."
+                    )
+        for index, target in zip(self._mutated, mutated, strict=True):
+            inputs[index] = target.copy
+        return mutated
+
+    def _bind_sizes(self, key: list[Any]) -> dict[str, int]:
+        sizes, shapes = key[: len(self._size_leaves)], key[len(self._size_leaves) :]
+        observations = []
+        for index, (spec, shape) in enumerate(zip(self._specs, shapes, strict=True)):
+            label = self._labels[index]
+            if len(shape) != len(spec.shape):
+                raise InputError(
+                    f"Argument {label} has shape {shape}, but the model takes "
+                    f"{len(spec.shape)} dimensions: ({', '.join(map(describe, spec.shape))})."
+                )
+            observations += [
+                Observation(f"dimension {axis} of argument {label}", size, shape[axis])
+                for axis, size in enumerate(spec.shape)
+            ]
+        observations += [
+            Observation(f"argument {label}", tree.size, actual)
+            for (label, tree), actual in zip(self._size_leaves, sizes, strict=True)
+        ]
+        symbols = bind_symbols(self._method.signature.symbols, self._method.guards, observations)
+        if len(self._bindings) >= _CACHED_BINDINGS:
+            self._bindings.clear()
+        self._bindings[tuple(key)] = symbols
+        return symbols
+
+
+def is_fixed(tree: Tree) -> bool:
+    """Whether all of an argument was fixed at compile time, so that a call may leave it out."""
+    return all(leaf.kind == TreeKind.CONSTANT for _, leaf in _leaves(tree, ""))
+
+
+def _child_label(tree: Tree, label: str, position: int) -> str:
+    if tree.kind == TreeKind.NAMED_TUPLE:
+        return f"{label}.{tree.keys[position]}"
+    return f"{label}[{tree.keys[position] if tree.kind == TreeKind.DICT else position!r}]"
+
+
+def _leaves(tree: Tree, label: str) -> Iterator[tuple[str, Tree]]:
+    if tree.kind in (TreeKind.TENSOR, TreeKind.SIZE, TreeKind.CONSTANT):
+        yield label, tree
+    for position, child in enumerate(tree.children):
+        yield from _leaves(child, _child_label(tree, label, position))
+
+
+def _flatten(tree: Tree, value: Any, label: str, inputs: list[Any], sizes: list[int]) -> None:
+    if tree.kind == TreeKind.TENSOR:
+        inputs[tree.index] = value
+    elif tree.kind == TreeKind.SIZE:
+        sizes.append(_to_int(value, label))
+    elif tree.kind == TreeKind.CONSTANT:
+        if not _is_same_constant(value, tree.value):
+            raise InputError(
+                f"Argument {label} was fixed at {tree.value!r} at compile time, but is "
+                f"{_summary(value)}. Pass that value, or compile again: with the new value, or, "
+                "to let it vary, with a tensor in its place or an int marked in dynamic_shapes."
+            )
+    else:
+        for position, item in enumerate(_items(tree, value, label)):
+            child_label = _child_label(tree, label, position)
+            _flatten(tree.children[position], item, child_label, inputs, sizes)
+
+
+def _items(tree: Tree, value: Any, label: str) -> list[Any]:
+    """A container's values, in the order of the tree's children."""
+    named = _as_mapping(value) if tree.kind in (TreeKind.DICT, TreeKind.NAMED_TUPLE) else None
+    if named is not None:
+        # Optional fields that were None at compile time are not in the tree.
+        given = {key for key in named if key in tree.keys or named[key] is not None}
+        if given == set(tree.keys):
+            return [named[key] for key in tree.keys]
+    count = len(tree.children)
+    if tree.kind in _SEQUENCES and isinstance(value, tuple | list) and len(value) == count:
+        return list(value)
+    wanted = f"a {'list' if tree.kind == TreeKind.LIST else 'tuple'} of {count} items"
+    if tree.kind == TreeKind.DICT:
+        wanted = f"a dict with the keys {list(tree.keys)}"
+    raise InputError(f"Argument {label} is {_summary(value)}, but the model takes {wanted}.")
+
+
+def _as_mapping(value: Any) -> Mapping[Any, Any] | None:
+    if isinstance(value, Mapping):
+        return value
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    return dict(zip(value._fields, value, strict=True)) if hasattr(value, "_fields") else None
+
+
+def _to_int(value: Any, label: str) -> int:
+    if not isinstance(value, bool):
+        try:
+            return operator.index(value)
+        except TypeError:
+            pass
+    raise InputError(f"Argument {label} is {_summary(value)}, but the model takes an int.")
+
+
+def _is_same_constant(value: Any, constant: Any) -> bool:
+    if isinstance(constant, tuple):
+        is_as_long = isinstance(value, tuple | list) and len(value) == len(constant)
+        return is_as_long and all(map(_is_same_constant, value, constant))
+    if isinstance(value, np.generic | np.ndarray) and not value.ndim:
+        value = value.item()
+    if isinstance(value, bool) != isinstance(constant, bool):
+        return False
+    if isinstance(constant, float) and isinstance(value, float):
+        if math.isnan(constant):
+            return math.isnan(value)
+        return value == constant and math.copysign(1, value) == math.copysign(1, constant)
+    kind = int if isinstance(constant, float) else type(constant)
+    return isinstance(value, kind) and bool(value == constant)
+
+
+def _summary(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return f"a dict with the keys {list(value)}"
+    if isinstance(value, tuple | list):
+        return f"a {type(value).__name__} of {len(value)} items"
+    if value is None or isinstance(value, int | float | complex | str | np.generic):
+        return repr(value)
+    return f"of type {type(value).__name__}"

@@ -1,0 +1,114 @@
+"""NumPy implementations of torch.library operators, which the application supplies."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from types import MappingProxyType
+from typing import Any, TypeAlias, TypeVar, overload
+
+import numpy as np
+
+from rushlight.errors import ExecutionError, InputError
+from rushlight.runtime.tensors import view_as_array
+
+Implementation: TypeAlias = Callable[..., Any]
+F = TypeVar("F", bound=Implementation)
+
+_BUILT_IN_NAMESPACES = ("aten", "prim", "prims", "rushlight")
+
+_registered: dict[str, Implementation] = {}
+_temporary: ContextVar[Mapping[str, Implementation]] = ContextVar(
+    "temporary_ops", default=MappingProxyType({})
+)
+
+
+@overload
+def register_op(name: object, function: None = None) -> Callable[[F], F]: ...
+@overload
+def register_op(name: object, function: F) -> F: ...
+def register_op(name: object, function: Implementation | None = None) -> Any:
+    """Supplies a custom operator as a NumPy function, before or after a model is loaded.
+
+    `name` is "mylib::foo", "mylib::foo.overload" or the operator itself. The function gets the
+    schema's arguments by position, with tensors as arrays of its own, and returns an array, or a
+    tuple of them. Without `function`, this is a decorator.
+    """
+    key = _canonical_name(name)
+    if is_built_in(key):
+        raise InputError(
+            f"{key} is a built-in operator and cannot be replaced. "
+            "Define an operator in a namespace of your own with torch.library."
+        )
+
+    def register(implementation: Implementation) -> Implementation:
+        if not callable(implementation):
+            raise InputError(f"register_op needs a function for {key}, not {implementation!r}.")
+        _registered[key] = implementation
+        return implementation
+
+    return register if function is None else register(function)
+
+
+def is_built_in(name: str) -> bool:
+    return name.partition("::")[0] in _BUILT_IN_NAMESPACES
+
+
+def find_custom_op(name: str) -> Implementation | None:
+    key = name.removesuffix(".default")
+    return _temporary.get().get(key, _registered.get(key))
+
+
+@contextmanager
+def temporary_ops(implementations: Mapping[str, Implementation]) -> Iterator[None]:
+    """Supplies operators to this thread's calls, in front of those that are registered."""
+    added = {_canonical_name(name): function for name, function in implementations.items()}
+    token = _temporary.set({**_temporary.get(), **added})
+    try:
+        yield
+    finally:
+        _temporary.reset(token)
+
+
+def require_custom_ops(names: list[str]) -> list[Implementation]:
+    found = {name: find_custom_op(name) for name in names}
+    if missing := [name for name, function in found.items() if function is None]:
+        raise ExecutionError(
+            f"The model needs custom operators that are not registered: {', '.join(missing)}. "
+            f"Supply each as a NumPy function: rushlight.register_op({missing[0]!r}, function)."
+        )
+    return [function for function in found.values() if function is not None]
+
+
+def call_custom_op(name: str, result_count: int, *arguments: Any) -> Any:
+    """Runs a user's function on copies, so that it shares no memory with the model."""
+    (function,) = require_custom_ops([name])
+    try:
+        result = function(*map(_detached, arguments))
+    except Exception as error:
+        raise ExecutionError(f"its function raised {type(error).__name__}: {error}") from error
+    if result_count == 0:
+        return None
+    if result is None:
+        raise ExecutionError("its function returned nothing")
+    if result_count > 1 and not (isinstance(result, tuple | list) and len(result) == result_count):
+        raise ExecutionError(f"its function must return a tuple of {result_count} values")
+    return _detached(result)
+
+
+def _detached(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [_detached(item) for item in value]
+    array = view_as_array(value)
+    return value if array is None else np.array(array, array.dtype.newbyteorder("="), order="C")
+
+
+def _canonical_name(operator: object) -> str:
+    # Where a torch.library.custom_op, an OpOverloadPacket and an OpOverload keep their names.
+    attributes = ("_qualname", "_qualified_op_name", "_name")
+    candidates = (operator, *(getattr(operator, attribute, None) for attribute in attributes))
+    name = next((candidate for candidate in candidates if isinstance(candidate, str)), "")
+    name = name.removeprefix("torch.ops.")
+    namespace, _, rest = name.partition("::" if "::" in name else ".")
+    if not namespace or not rest:
+        raise InputError(f'{operator!r} does not name an operator. Write it as "mylib::foo".')
+    return f"{namespace}::{rest.removesuffix('.default')}"

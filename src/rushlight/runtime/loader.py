@@ -1,0 +1,139 @@
+"""From a file to a Model: read, verify, and bind each region to its backend."""
+
+import os
+import warnings
+from collections.abc import Iterable
+from numbers import Integral
+from typing import TypeAlias
+
+from rushlight.errors import BackendError, FallbackWarning, InputError
+from rushlight.format.program import ProgramFile
+from rushlight.format.reader import Source, read_program
+from rushlight.runtime import cpu
+from rushlight.runtime.delegates.base import BoundRegion, Delegate, Unavailable
+from rushlight.runtime.interpreter import Interpreter, interpreted_functions
+from rushlight.runtime.model import Model, create_model
+from rushlight.runtime.verifier import verify
+
+Kernels: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+
+MAX_THREADS = 1024
+
+
+def load(
+    path_or_bytes: Source,
+    *,
+    threads: int | None = None,
+    kernels: Kernels | None = None,
+    allow_native: bool = True,
+    strict: bool = False,
+) -> Model:
+    """Opens a .rush file.
+
+    Args:
+        path_or_bytes: The file's path, or its contents.
+        threads: How many threads a call may use. By default, every core that the process may.
+        kernels: The path of a kernel library that was saved separately, or several paths.
+        allow_native: If false, no machine code is loaded, and regions run on NumPy.
+        strict: If true, a region that cannot run on its backend is an error, not a warning.
+    """
+    return _instantiate(read_program(path_or_bytes), threads, kernels, allow_native, strict)
+
+
+def instantiate(
+    program: ProgramFile,
+    *,
+    threads: int | None = None,
+    kernels: Kernels | None = None,
+    allow_native: bool = True,
+    strict: bool = False,
+) -> Model:
+    """As load(), for a program that is already in memory."""
+    return _instantiate(program, threads, kernels, allow_native, strict)
+
+
+def _instantiate(
+    program: ProgramFile,
+    threads: int | None,
+    kernels: Kernels | None,
+    allow_native: bool,
+    strict: bool,
+) -> Model:
+    delegates = _Delegates(program, _thread_count(threads), _paths(kernels), allow_native)
+    verify(program)
+    regions, reasons = _bind_regions(program, delegates)
+    interpreter = Interpreter(program, regions)
+    for backend, reason in reasons:
+        problem = f"The model {program.name!r} cannot use its {backend} backend here"
+        if strict:
+            raise BackendError(f"{problem}, and strict=True forbids falling back: {reason}")
+        message = f"{problem}, so it falls back to the much slower reference backend: {reason}"
+        warnings.warn(message, FallbackWarning, stacklevel=3)
+    return create_model(interpreter)
+
+
+class _Delegates:
+    """Makes each backend's run half when a region first needs it."""
+
+    def __init__(
+        self, program: ProgramFile, threads: int, kernels: list[str], allow_native: bool
+    ) -> None:
+        self._program = program
+        self._threads = threads
+        self._kernels = kernels
+        self._allow_native = allow_native
+        self._native: Delegate | None = None
+
+    def find(self, backend: str) -> Delegate:
+        if backend != "native":
+            raise Unavailable("this release does not have that backend. Upgrade Rushlight.")
+        if not self._allow_native:
+            raise Unavailable("allow_native=False forbids machine code.")
+        if self._native is None:
+            from rushlight.runtime.delegates.native.delegate import NativeDelegate
+
+            self._native = NativeDelegate(self._program.libraries, self._kernels, self._threads)
+        return self._native
+
+
+def _bind_regions(
+    program: ProgramFile, delegates: _Delegates
+) -> tuple[dict[int, BoundRegion], list[tuple[str, str]]]:
+    """The regions by function, and each distinct backend and reason for which one fell back."""
+    regions: dict[int, BoundRegion] = {}
+    reasons: dict[tuple[str, str], None] = {}
+
+    def bind(index: int) -> bool:
+        if (handle := program.functions[index].handle) is not None:
+            weights = [program.weights[parameter] for parameter in handle.parameters]
+            try:
+                regions[index] = delegates.find(handle.backend).bind(handle, weights)
+            except Unavailable as reason:
+                reasons[handle.backend, str(reason)] = None
+        return index in regions
+
+    interpreted_functions(program, [method.function for method in program.methods], bind)
+    return regions, list(reasons)
+
+
+def _thread_count(threads: object) -> int:
+    if threads is None:
+        return min(cpu.usable_cores(), MAX_THREADS)
+    is_integer = isinstance(threads, Integral) and not isinstance(threads, bool)
+    if is_integer and 1 <= (count := int(threads)) <= MAX_THREADS:  # type: ignore[call-overload]
+        return int(count)
+    raise InputError(
+        f"threads must be a whole number from 1 to {MAX_THREADS}, or None for every core, "
+        f"not {threads!r}."
+    )
+
+
+def _paths(kernels: Kernels | None) -> list[str]:
+    if kernels is None:
+        return []
+    is_several = isinstance(kernels, Iterable) and not isinstance(kernels, str | bytes)
+    paths: list[object] = [*kernels] if is_several else [kernels]  # type: ignore[misc]
+    names = [os.fsdecode(path) for path in paths if isinstance(path, str | os.PathLike)]
+    if len(names) != len(paths):
+        raise InputError("kernels must be the path of a kernel library, or a list of such paths.")
+    return names

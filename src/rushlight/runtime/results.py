@@ -1,0 +1,114 @@
+"""Arranges a method's flat outputs as the module returned them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from operator import itemgetter
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from rushlight.errors import ExecutionError
+from rushlight.format.dtypes import Array
+from rushlight.format.program import Method, Signature, Tree, TreeKind
+from rushlight.format.sizes import evaluate
+
+_TENSOR = TreeKind.TENSOR
+
+
+class NamedResult(tuple[Any, ...]):
+    """Stands in for a named tuple. collections.namedtuple would pass a file's text to eval."""
+
+    __slots__ = ()
+    _fields: ClassVar[tuple[str, ...]] = ()
+
+    def __new__(cls, *values: Any) -> Self:
+        return super().__new__(cls, values)
+
+    @classmethod
+    def _make(cls, values: Iterable[Any]) -> Self:
+        return cls(*values)
+
+    def _asdict(self) -> dict[str, Any]:
+        return dict(zip(self._fields, self, strict=True))
+
+    def __repr__(self) -> str:
+        fields = ", ".join(f"{name}={value!r}" for name, value in self._asdict().items())
+        return f"{type(self).__name__}({fields})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _named_result, (type(self).__name__, self._fields, tuple(self))
+
+
+@lru_cache(maxsize=256)
+def _named_result_type(name: str, fields: tuple[str, ...]) -> type[NamedResult]:
+    members = {
+        field: property(itemgetter(position))
+        for position, field in enumerate(fields)
+        if field.isidentifier() and not field.startswith("_")
+    }
+    name = name if name.isidentifier() else "Result"
+    return type(name, (NamedResult,), {"__slots__": (), "_fields": fields, **members})
+
+
+def _named_result(name: Any, fields: Any, values: Iterable[Any]) -> NamedResult:
+    return _named_result_type(name, fields)(*values)
+
+
+def build_result(
+    method: Method, outputs: list[Any], symbols: Mapping[str, int], taken: set[int]
+) -> Any:
+    """`taken` holds the ids of the arrays that the caller or the model already has."""
+    if method.signature.discovered:
+        symbols = _with_discovered(method.signature, outputs, symbols)
+    return _build(method.result, outputs, symbols, taken)
+
+
+def check_outputs(signature: Signature, outputs: Sequence[Any], symbols: Mapping[str, int]) -> None:
+    """Holds outputs to the signature, where code that is not ours had a part in them."""
+    symbols = _with_discovered(signature, outputs, symbols)
+    for position, (spec, value) in enumerate(zip(signature.outputs, outputs, strict=False)):
+        shape = tuple(evaluate(size, symbols) for size in spec.shape)
+        is_array = isinstance(value, np.ndarray)
+        if not (spec.is_scalar or (is_array and (value.dtype, value.shape) == (spec.dtype, shape))):
+            found = f"{value.dtype} {value.shape}" if is_array else type(value).__name__
+            raise ExecutionError(
+                f"Output {position} is {found}, but the model was compiled for {spec.dtype} "
+                f"{shape}. A custom operator must return the dtypes and shapes that it did then."
+            )
+
+
+def _with_discovered(
+    signature: Signature, outputs: Sequence[Any], symbols: Mapping[str, int]
+) -> dict[str, int]:
+    found = outputs[len(signature.outputs) :]
+    return {**symbols, **dict(zip(signature.discovered, found, strict=True))}
+
+
+def _build(tree: Tree, outputs: list[Any], symbols: Mapping[str, int], taken: set[int]) -> Any:
+    if tree.kind == _TENSOR:
+        value = outputs[tree.index]
+        return _unshared(value, taken) if isinstance(value, np.ndarray) else value
+    items = [_build(child, outputs, symbols, taken) for child in tree.children]
+    match tree.kind:
+        case TreeKind.TUPLE:
+            return tuple(items)
+        case TreeKind.DICT:
+            return dict(zip(tree.keys, items, strict=True))
+        case TreeKind.LIST:
+            return items
+        case TreeKind.NAMED_TUPLE:
+            return _named_result(tree.value, tree.keys, items)
+        case TreeKind.SIZE:
+            try:
+                return evaluate(tree.size, symbols)
+            except ZeroDivisionError:
+                raise ExecutionError("An integer result divides by zero.") from None
+    return tree.value
+
+
+def _unshared(array: Array, taken: set[int]) -> Array:
+    """The array itself if nobody else can reach its memory, and otherwise a copy."""
+    if array.base is not None or not array.flags.carray or id(array) in taken:
+        return array.copy()
+    taken.add(id(array))
+    return array
