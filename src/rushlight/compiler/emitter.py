@@ -1,0 +1,151 @@
+"""Assembles a partitioned module into the contents of a file."""
+
+import hashlib
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby
+
+import numpy as np
+
+from rushlight.compiler.backends.base import Backend, CompiledRegion
+from rushlight.compiler.bytecode import emit_function
+from rushlight.compiler.flops import placement
+from rushlight.compiler.ir.digests import digest, raw_bytes
+from rushlight.compiler.ir.effects import written_parameters
+from rushlight.compiler.ir.graph import Block, Constant, Method, Module, Node, Region, State, Value
+from rushlight.compiler.ir.symbolic import Symbol, bounds, symbols_of, to_size
+from rushlight.format import program as file
+
+_HASH_DIGITS = 16
+_INT64_LIMIT = 2**63
+
+
+def emit_program(module: Module, backends: Sequence[Backend], version: str) -> file.ProgramFile:
+    """Regions of a backend that is not in `backends` become plain bytecode."""
+    return _Emitter(module, backends, version).program()
+
+
+def _regions(block: Block) -> Iterator[tuple[Region, list[Node]]]:
+    for region, run in groupby(block.nodes, lambda node: node.region):
+        if region:
+            yield region, list(run)
+        else:
+            for inner in (inner for node in run for inner in node.blocks):
+                yield from _regions(inner)
+
+
+def _signature(
+    block: Block, inputs: Sequence[Value], discovered: Sequence[Symbol]
+) -> file.Signature:
+    written = written_parameters(block.nodes)
+
+    def tensor(value: Value, name: str) -> file.TensorSpec:
+        shape = tuple(map(to_size, value.shape))
+        return file.TensorSpec(name, value.dtype, shape, value.is_scalar, value in written)
+
+    def bound(number: float) -> int | None:
+        return int(number) if math.isfinite(number) and abs(number) < _INT64_LIMIT else None
+
+    return file.Signature(
+        inputs=tuple(tensor(v, v.name or f"input_{index}") for index, v in enumerate(inputs)),
+        symbols=tuple(file.SymbolSpec(s.name, *map(bound, bounds(s.dim))) for s in block.symbols),
+        outputs=tuple(tensor(v, f"output_{index}") for index, v in enumerate(block.results)),
+        discovered=tuple(symbol.name for symbol in discovered),
+    )
+
+
+class _Emitter:
+    def __init__(self, module: Module, backends: Sequence[Backend], version: str) -> None:
+        self._module = module
+        self._version = version
+        self._backends = {backend.name: backend for backend in backends}
+        self._kernels: dict[str, dict[file.KernelId, CompiledRegion]] = {}
+        self._functions: list[file.Function] = []
+        self._weights: list[file.Weight] = []
+        self._weight_indices: dict[object, int] = {}
+        self._states: dict[State, int] = {}
+
+    def program(self) -> file.ProgramFile:
+        module = self._module
+        methods = tuple(map(self._method, module.methods))
+        states = tuple(map(self._state, self._states))
+        libraries = [
+            library
+            for name, kernels in self._kernels.items()
+            for library in self._backends[name].link(kernels)
+        ]
+        return file.ProgramFile(
+            name=module.name,
+            version=self._version,
+            methods=methods,
+            functions=tuple(self._functions),
+            weights=tuple(self._weights),
+            states=states,
+            write_flag=self._states[module.write_flag] if module.write_flag else None,
+            libraries=tuple(libraries),
+            assets=dict(module.assets),
+        )
+
+    def _method(self, method: Method) -> file.Method:
+        body = method.body
+        in_results = symbols_of(*(dim for result in body.results for dim in result.shape))
+        discovered = sorted(in_results.difference(body.symbols), key=str)
+        regions = {r: nodes for r, nodes in _regions(body) if r.backend in self._backends}
+        callees = {region: self._region(region, nodes) for region, nodes in regions.items()}
+        whole = (body.nodes, body.params, body.symbols, body.results, discovered)
+        if not any(
+            (nodes, region.inputs, region.symbols, region.outputs, region.discovered) == whole
+            for region, nodes in regions.items()
+        ):
+            self._functions.append(
+                emit_function(method.name, body, discovered, self._weight, callees)
+            )
+        return file.Method(
+            name=method.name,
+            function=len(self._functions) - 1,
+            states=tuple(self._states.setdefault(s, len(self._states)) for s in method.states),
+            signature=_signature(body, method.inputs, discovered),
+            arguments=method.arguments,
+            result=method.result,
+            guards=tuple(method.guards),
+            placement=placement(method),
+        )
+
+    def _region(self, region: Region, nodes: list[Node]) -> int:
+        block = Block(region.inputs, region.symbols, nodes, region.outputs)
+        signature = _signature(block, region.inputs, region.discovered)
+        compiled = self._backends[region.backend].compile(region, nodes)
+        hasher = hashlib.sha256(compiled.fingerprint + repr(signature).encode())
+        for parameter in compiled.parameters:
+            hasher.update(digest(parameter) + repr(parameter.layout).encode())
+        content_hash = hasher.hexdigest()[:_HASH_DIGITS]
+        kernel = file.KernelId(self._module.name, self._version, region.name, content_hash)
+        self._kernels.setdefault(region.backend, {})[kernel] = compiled
+        handle = file.Handle(
+            region.backend,
+            kernel,
+            signature,
+            tuple(map(self._weight, compiled.parameters)),
+            compiled.memory,
+            compiled.failures,
+            compiled.payload,
+        )
+        name = f"{region.name}@{region.backend}"
+        function = emit_function(name, block, region.discovered, self._weight, callees={})
+        self._functions.append(replace(function, handle=handle))
+        return len(self._functions) - 1
+
+    def _state(self, state: State) -> file.StateSpec:
+        first = state.initial
+        weight = self._weight(Constant(first, state.name)) if raw_bytes(first).any() else None
+        return file.StateSpec(state.name, first.dtype, first.shape, weight)
+
+    def _weight(self, constant: Constant) -> int:
+        data, layout = constant.data, constant.layout
+        index = self._weight_indices.setdefault((digest(constant), layout), len(self._weights))
+        if index == len(self._weights):
+            stored = layout.pack(data) if layout else np.asarray(data, order="C")
+            name = constant.name or f"constant_{index}"
+            self._weights.append(file.Weight(name, data.shape, stored, layout))
+        return index

@@ -1,0 +1,54 @@
+"""How much arithmetic each backend does, at the example's sizes."""
+
+from collections import Counter
+
+from rushlight.compiler.ir.builder import operands
+from rushlight.compiler.ir.effects import VIEWS
+from rushlight.compiler.ir.graph import LOOP, Block, Method, Node, is_in_place
+from rushlight.compiler.ir.symbolic import Dim, hint, product
+from rushlight.format.program import Placement
+
+REFERENCE = "reference"
+
+
+def count_flops(node: Node) -> int:
+    """Two for each multiply-add of a product, none for a view, and otherwise one an element."""
+    if node.op in VIEWS or node.blocks:
+        return 0
+    multiply_adds = _multiply_adds(node)
+    if multiply_adds is not None:
+        return 2 * hint(multiply_adds)
+    # A write touches only what it is given, however large its target.
+    touched = operands(node)[1:] if is_in_place(node) else node.outputs
+    return max((hint(value.numel) for value in touched), default=0)
+
+
+def _multiply_adds(node: Node) -> Dim | None:
+    match node.op, node.args:
+        case "aten::linear" | "aten::matmul" | "aten::mm" | "aten::bmm", [left, *_]:
+            return product((node.output.numel, left.shape[-1]))
+        case "aten::addmm" | "aten::baddbmm", [_, left, *_]:
+            return product((node.output.numel, left.shape[-1]))
+        case "aten::convolution", [image, weight, _, _, _, _, transposed, *_]:
+            return product(((image if transposed else node.output).numel, *weight.shape[1:]))
+        case "aten::scaled_dot_product_attention", [query, key, value, *_]:
+            depth = query.shape[-1] + value.shape[-1]
+            return product((*node.output.shape[:-1], key.shape[-2], depth))
+    return None
+
+
+def placement(method: Method) -> tuple[Placement, ...]:
+    ops: Counter[str] = Counter()
+    flops: Counter[str] = Counter()
+
+    def tally(block: Block, around: str, trips: int) -> None:
+        for node in block.nodes:
+            backend = node.region.backend if node.region else around
+            ops[backend] += 1
+            flops[backend] += trips * max(count_flops(node), 0)
+            limit = node.args[0] if node.op == LOOP else None
+            for inner in node.nested:
+                tally(inner, backend, trips * (1 if limit is None else max(hint(limit), 0)))
+
+    tally(method.body, REFERENCE, 1)
+    return tuple(Placement(backend, ops[backend], flops[backend]) for backend in sorted(ops))

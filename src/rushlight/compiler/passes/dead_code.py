@@ -1,0 +1,25 @@
+"""Removes nodes that nothing reads and that have no effect."""
+
+from collections.abc import Iterable
+
+from rushlight.compiler.ir.effects import has_effect
+from rushlight.compiler.ir.graph import Block, Definition, Module, Value, values_in
+from rushlight.compiler.ir.symbolic import symbols_of
+
+
+def remove_dead_code(module: Module) -> None:
+    for method in module.methods:
+        sweep(method.body, method.updates.values())
+
+
+def sweep(block: Block, also_needed: Iterable[Value] = ()) -> None:
+    values = [*values_in(block.results), *also_needed]
+    needed: set[Definition] = {*values, *symbols_of(*(dim for v in values for dim in v.shape))}
+    kept = []
+    for node in reversed(block.nodes):
+        if has_effect(node) or not needed.isdisjoint(node.defines()):
+            for inner in node.nested:
+                sweep(inner)
+            needed.update(node.reads())
+            kept.append(node)
+    block.nodes = kept[::-1]

@@ -1,0 +1,26 @@
+"""Makes equal constants one object, across methods, so that each weight is stored once."""
+
+from collections import defaultdict
+
+from rushlight.compiler.ir.builder import count_uses, replaced
+from rushlight.compiler.ir.digests import digest
+from rushlight.compiler.ir.graph import Constant, Module, Value
+
+
+def intern_constants(module: Module) -> None:
+    lookalikes: defaultdict[object, list[Constant]] = defaultdict(list)
+    for value in count_uses(module):
+        if isinstance(value, Constant):
+            # A few elements tell most weights apart, and save hashing those that folding replaces.
+            lookalikes[value.dtype, value.shape, value.data.flat[:8].tobytes()].append(value)
+    first_with: dict[bytes, Constant] = {}
+    replacements: dict[Value, Value] = {
+        constant: first_with.setdefault(digest(constant), constant)
+        for group in lookalikes.values()
+        if len(group) > 1
+        for constant in group
+    }
+    for method in module.methods:
+        method.body.replace(replacements)
+        finals = replaced(list(method.updates.values()), replacements)
+        method.updates = dict(zip(method.updates, finals, strict=True))

@@ -1,0 +1,74 @@
+"""The passes, in the order in which they run."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from rushlight.compiler.ir.graph import Module
+from rushlight.compiler.ir.verifier import verify
+from rushlight.compiler.passes.batch_norm import fold_batch_norms
+from rushlight.compiler.passes.bias import fuse_biases
+from rushlight.compiler.passes.common_subexpressions import merge_common_subexpressions
+from rushlight.compiler.passes.constant_folding import fold_constants
+from rushlight.compiler.passes.dead_code import remove_dead_code
+from rushlight.compiler.passes.dropout import remove_dropout
+from rushlight.compiler.passes.interning import intern_constants
+from rushlight.compiler.passes.linear import recognise_linear_layers
+from rushlight.compiler.passes.padding import fold_padding
+from rushlight.compiler.passes.state import copy_updates_back, write_updates_in_place
+from rushlight.compiler.passes.support import require_supported_operators
+from rushlight.errors import CompileError
+
+
+@dataclass(frozen=True)
+class Pass:
+    name: str
+    run: Callable[[Module], None]
+    is_optional: bool = True
+
+
+GRAPH_PASSES = (
+    Pass("dropout-removal", remove_dropout),
+    Pass("dead-code", remove_dead_code),
+    Pass("operator-support", require_supported_operators, is_optional=False),
+    # Before folding too, so that a weight which methods share is seen to have several readers.
+    Pass("interning", intern_constants, is_optional=False),
+    Pass("constant-folding", fold_constants),
+    Pass("linear-recognition", recognise_linear_layers),
+    Pass("pad-folding", fold_padding),
+    Pass("bias-fusion", fuse_biases),
+    Pass("batch-norm-folding", fold_batch_norms),
+    Pass("interning", intern_constants, is_optional=False),
+    Pass("common-subexpressions", merge_common_subexpressions),
+    Pass("dead-code", remove_dead_code),
+    Pass("in-place-updates", write_updates_in_place),
+    Pass("state", copy_updates_back, is_optional=False),
+)
+
+REGION_PASSES: tuple[Pass, ...] = ()
+"""These run after partitioning."""
+
+PASS_NAMES = (
+    *dict.fromkeys(step.name for step in (*GRAPH_PASSES, *REGION_PASSES) if step.is_optional),
+    "residual-fusion",
+    "activation-fusion",
+    "layout",
+    "loop-fusion",  # The native backend reads this one.
+)
+
+
+def blocked_passes(disable: str | Iterable[str]) -> frozenset[str]:
+    is_collection = isinstance(disable, Iterable) and not isinstance(disable, str)
+    names = list(disable) if is_collection else [disable]
+    if unknown := [name for name in names if name not in PASS_NAMES]:
+        raise CompileError(
+            f"There is no pass named {', '.join(map(repr, unknown))} to disable. "
+            f"The passes are: {', '.join(PASS_NAMES)}."
+        )
+    return frozenset(map(str, names))
+
+
+def run_passes(module: Module, passes: Sequence[Pass], blocked: frozenset[str]) -> None:
+    for step in passes:
+        if step.name not in blocked:
+            step.run(module)
+            verify(module, after=f"the pass {step.name!r}")

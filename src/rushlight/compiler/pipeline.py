@@ -1,0 +1,138 @@
+"""From a model to a program: capture, rewrite, partition, emit, check."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from importlib import import_module
+from typing import Any
+
+from rushlight.compiler.backends.base import Backend
+from rushlight.compiler.capture import Capture
+from rushlight.compiler.emitter import emit_program
+from rushlight.compiler.flops import REFERENCE
+from rushlight.compiler.ir.printer import print_module
+from rushlight.compiler.ir.verifier import verify
+from rushlight.compiler.partitioner import partition
+from rushlight.compiler.passes.table import GRAPH_PASSES, REGION_PASSES, blocked_passes, run_passes
+from rushlight.compiler.program import Program
+from rushlight.compiler.self_check import check_against_eager
+from rushlight.errors import CompileError
+from rushlight.format.program import ProgramFile
+
+_BACKEND_NAMES = ("native", REFERENCE)
+
+
+def compile(
+    source: Any,
+    args: Sequence[Any] = (),
+    kwargs: Mapping[str, Any] | None = None,
+    *,
+    dynamic_shapes: Any = None,
+    backends: str | Sequence[str] = ("native",),
+    targets: str | Sequence[str] = ("host",),
+    quantize: None = None,
+    calibration: None = None,
+    disable: str | Iterable[str] = (),
+    check: bool = True,
+    name: str | None = None,
+    version: str = "1",
+    progress: Callable[[str], None] | None = None,
+) -> Program:
+    """Compiles a model ahead of time.
+
+    Args:
+        source: An nn.Module, an ExportedProgram, a dict of them by method name, the path of a
+            .pt2 file, or "hf:NAME".
+        args, kwargs: Example inputs.
+        dynamic_shapes: The dimensions that may vary, as torch.export takes them.
+        backends: An order of preference. "reference" always comes last.
+        targets: The CPUs to generate machine code for.
+        quantize, calibration: Must be None; this release does not quantise.
+        disable: The names of passes to block.
+        check: Whether to run the result on the example inputs and compare it with eager PyTorch.
+        name, version: Identify the model, and are part of each kernel's id.
+        progress: Told the name of each stage as it begins.
+    """
+    if quantize is not None or calibration is not None:
+        raise CompileError(
+            "This release does not quantise. Leave out `quantize` and `calibration`."
+        )
+    if name is not None:
+        _require_label("name", name)
+    _require_label("version", version)
+    if progress is not None and not callable(progress):
+        raise CompileError(f"`progress` must be a function of a stage's name, not {progress!r}.")
+    blocked = blocked_passes(disable)
+    chosen = _create_backends(_names("backends", backends), _names("targets", targets), blocked)
+
+    # Imported late, so that a bad option is refused without waiting for torch.
+    from rushlight.compiler.frontend import capture
+
+    report = progress or (lambda stage: None)
+    captured = capture(
+        source, args, kwargs, dynamic_shapes=dynamic_shapes, check=check, progress=report
+    )
+    captured.module.name = name or captured.module.name
+    return build(captured, chosen, blocked, version, report)
+
+
+def build(
+    captured: Capture,
+    backends: Sequence[Backend],
+    blocked: frozenset[str] = frozenset(),
+    version: str = "1",
+    report: Callable[[str], None] = lambda stage: None,
+) -> Program:
+    """Everything after the frontend. It rewrites the captured module."""
+    module = captured.module
+    report("Optimising the graph")
+    verify(module, after="import")
+    run_passes(module, GRAPH_PASSES, blocked)
+    reasons = partition(module, backends)
+    verify(module, after="partitioning")
+    run_passes(module, REGION_PASSES, blocked)
+    graph = print_module(module, reasons)
+
+    report("Generating code")
+    file = emit_program(module, backends, version)
+    if captured.examples:
+        report("Checking against eager PyTorch")
+    return Program(file, graph, [*_describe_targets(file), *check_against_eager(file, captured)])
+
+
+def _require_label(option: str, text: object) -> None:
+    if not (isinstance(text, str) and text and text.isprintable()):
+        raise CompileError(f"`{option}` must be a non-empty line of text, not {text!r}.")
+
+
+def _names(option: str, given: object) -> list[str]:
+    names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if not names or not all(isinstance(name, str) for name in names):
+        raise CompileError(f"`{option}` must be one name or several, not {given!r}.")
+    return list(dict.fromkeys(map(str, names)))
+
+
+def _create_backends(
+    names: list[str], targets: list[str], blocked: frozenset[str]
+) -> list[Backend]:
+    for name in names:
+        if name not in _BACKEND_NAMES:
+            raise CompileError(
+                f"This release has no backend named {name!r}. "
+                f"Choose from: {', '.join(_BACKEND_NAMES)}."
+            )
+    if REFERENCE in names[:-1]:
+        raise CompileError(
+            'The "reference" backend runs every operator, so no backend after it would be used. '
+            "Put it last in `backends`, or leave it out."
+        )
+    if "native" not in names:
+        return []
+    return [
+        import_module("rushlight.compiler.backends.native.backend").NativeBackend(targets, blocked)
+    ]
+
+
+def _describe_targets(file: ProgramFile) -> list[str]:
+    if not file.libraries:
+        return ["It holds no machine code, and runs on NumPy on any CPU."]
+    cpus = "; ".join(f"{lib.platform} ({', '.join(lib.levels)})" for lib in file.libraries)
+    return [f"Fast on {cpus}. Other CPUs fall back to NumPy."]

@@ -1,0 +1,81 @@
+"""What `compile` returns."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from rushlight.errors import FileError
+from rushlight.format.atomic import atomic_write
+from rushlight.format.program import Library, Method, ProgramFile
+from rushlight.format.writer import write_program
+
+
+class Program:
+    """A compiled model. `str(program)` shows its graph and where each part runs."""
+
+    def __init__(self, file: ProgramFile, graph: str, notes: Sequence[str]) -> None:
+        self.file = file
+        self.notes = list(notes)
+        self._graph = graph
+
+    def save(
+        self, path: str | os.PathLike[str], *, kernels: str | os.PathLike[str] | None = None
+    ) -> None:
+        """Writes the .rush file.
+
+        Given `kernels`, the machine code goes into a shared library at that path instead, which
+        the application passes to `load`.
+        """
+        if kernels is None:
+            write_program(self.file, path)
+            return
+        library = self._only_library()
+        assert library.code is not None
+        if Path(path).resolve() == Path(kernels).resolve():
+            raise FileError(f"The model and its kernels cannot both be saved as {path}.")
+        if Path(kernels).is_dir():
+            raise FileError(f"Cannot save the kernels as {kernels}: it is a folder. Name a file.")
+        # The library is on disk before the model replaces anything, and takes its name last.
+        with atomic_write(kernels) as stream:
+            stream.write(library.code)
+            stream.flush()
+            os.fsync(stream.fileno())
+            write_program(replace(self.file, libraries=(replace(library, code=None),)), path)
+
+    def _only_library(self) -> Library:
+        libraries = self.file.libraries
+        if not libraries:
+            raise FileError(
+                "This program has no machine code to save as kernels. "
+                'Compile it with the "native" backend, or save it without `kernels`.'
+            )
+        if len(libraries) > 1:
+            raise FileError(
+                "A library of kernels serves one platform, but this program was compiled for "
+                f"{', '.join(library.platform for library in libraries)}. "
+                "Compile once for each, or save it without `kernels`."
+            )
+        return libraries[0]
+
+    def __str__(self) -> str:
+        summary = [*map(_describe_placement, self.file.methods), *self.notes]
+        return "\n\n".join(
+            (
+                f"program {self.file.name}, version {self.file.version}",
+                self._graph,
+                "\n".join(summary),
+            )
+        )
+
+    def __repr__(self) -> str:
+        methods = ", ".join(method.name for method in self.file.methods)
+        return f"<rushlight.Program {self.file.name}@{self.file.version}: {methods}>"
+
+
+def _describe_placement(method: Method) -> str:
+    shares = [
+        f"{share.ops:,} operator{'s' * (share.ops != 1)} ({share.flops:,} FLOPs) on {share.backend}"
+        for share in method.placement
+    ]
+    return f"{method.name} runs {' and '.join(shares) or 'nothing'}."

@@ -1,0 +1,127 @@
+"""Compiles, saves and loads a model as a user would, and holds it to eager PyTorch."""
+
+import copy
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch.utils import _pytree
+
+import rushlight
+from rushlight.runtime.cpu import host_levels, host_platform
+
+BACKENDS = ("reference", "native")
+
+# One CPU level builds in half the time of "host", which adds the baseline.
+TARGETS = (f"{host_platform()}:{host_levels()[0]}",)
+
+
+class Function(torch.nn.Module):
+    """A plain function as a module. Its `dynamic_shapes` is a tuple that holds one tuple."""
+
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, *args):
+        return self.function(*args)
+
+
+def as_module(source):
+    if isinstance(source, torch.nn.Module):
+        return source.eval()
+    is_function = callable(source) and not isinstance(source, torch.export.ExportedProgram)
+    return Function(source).eval() if is_function else source
+
+
+def compile_program(source, args=(), kwargs=None, *, backend="native", **options):
+    """`source` may also be a function. The self-check is off, so that it cannot mask a test."""
+    module = as_module(source)
+    if module is not source and options.get("dynamic_shapes") is not None:
+        options["dynamic_shapes"] = (tuple(options["dynamic_shapes"]),)
+    options = {"backends": (backend,), "targets": TARGETS, "check": False, **options}
+    return rushlight.compile(module, tuple(args), kwargs, **options)
+
+
+def save_and_load(program, **options):
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.rush")
+        program.save(path)
+        return rushlight.load(path.read_bytes(), **{"strict": True, **options})
+
+
+def compile_and_load(source, args=(), kwargs=None, *, backend="native", **options):
+    return save_and_load(compile_program(source, args, kwargs, backend=backend, **options))
+
+
+def to_numpy(tree):
+    """A copy with arrays in place of tensors, and float32 in place of bfloat16."""
+
+    def convert(tensor):
+        tensor = tensor.float() if tensor.dtype == torch.bfloat16 else tensor
+        return tensor.detach().resolve_conj().resolve_neg().numpy().copy()
+
+    return _pytree.tree_map_only(torch.Tensor, convert, tree)
+
+
+def assert_matches(actual, expected, tolerance=1e-4, place="output"):
+    """Structure, count, shape and dtype are equal, and floats within `tolerance` of the largest."""
+    if isinstance(expected, torch.Tensor):
+        expected = to_numpy(expected)
+    if isinstance(expected, Mapping):
+        assert isinstance(actual, dict), f"{place} is a {type(actual).__name__}, not a dict"
+        assert list(actual) == list(expected), f"{place} has the keys {list(actual)}"
+        for key in expected:
+            assert_matches(actual[key], expected[key], tolerance, f"{place}[{key!r}]")
+    elif isinstance(expected, list | tuple):
+        kind = list if isinstance(expected, list) else tuple
+        assert isinstance(actual, kind), f"{place} is a {type(actual).__name__}"
+        assert len(actual) == len(expected), f"{place} has {len(actual)} of {len(expected)} items"
+        for index, pair in enumerate(zip(actual, expected, strict=True)):
+            assert_matches(*pair, tolerance, f"{place}[{index}]")
+    elif isinstance(expected, np.ndarray):
+        assert isinstance(actual, np.ndarray), f"{place} is a {type(actual).__name__}"
+        assert actual.shape == expected.shape, f"{place} is {actual.shape}, not {expected.shape}"
+        assert actual.dtype == expected.dtype, f"{place} is {actual.dtype}, not {expected.dtype}"
+        if expected.dtype.kind in "fc":
+            largest = float(np.max(np.abs(expected), where=np.isfinite(expected), initial=0))
+            np.testing.assert_allclose(
+                actual, expected, rtol=0, atol=tolerance * largest, err_msg=place
+            )
+        else:
+            np.testing.assert_array_equal(actual, expected, err_msg=place)
+    else:
+        assert type(actual) is type(expected), f"{place} is {actual!r}, not {expected!r}"
+        if isinstance(expected, float):
+            assert_matches(np.asarray(actual), np.asarray(expected), tolerance, place)
+        else:
+            assert actual == expected, f"{place} is {actual!r}, not {expected!r}"
+
+
+def assert_ran_on(model, backend, calls=1):
+    """Each of the model's `calls` so far was one native call, or none of them left NumPy."""
+    ran = {name: count for name, count in model.region_calls.items() if count}
+    if backend == "reference":
+        assert set(ran) == {"reference"}, f"ran on {ran}"
+    else:
+        assert ran == {backend: calls}, f"ran on {ran}"
+
+
+def check_against_eager(source, args, *more_args, backend, tolerance=1e-4, **options):
+    """Compiles on `args`, then makes that call and each further one both on the model and eagerly.
+
+    Compares the results and the arguments afterwards, asserts the backend, and returns the model.
+    """
+    model = compile_and_load(source, args, backend=backend, **options)
+    eager = copy.deepcopy(as_module(source))
+    for call in (args, *more_args):
+        tensors = _pytree.tree_map_only(torch.Tensor, torch.clone, tuple(call))
+        arrays = to_numpy(tensors)
+        with torch.no_grad():
+            expected = eager(*tensors)
+        assert_matches(model(*arrays), expected, tolerance)
+        assert_matches(arrays, tensors, tolerance, "arguments")
+    assert_ran_on(model, backend, calls=1 + len(more_args))
+    return model
