@@ -12,11 +12,9 @@ from rushlight.runtime.ops.operands import Ints, Operand, cast, highest, lowest,
 from rushlight.runtime.ops.registry import operator
 
 _COMBINERS: dict[str, np.ufunc] = {
-    "add": np.add,
     "amax": np.maximum,
     "amin": np.minimum,
     "mean": np.add,
-    "multiply": np.multiply,
     "prod": np.multiply,
     "sum": np.add,
 }
@@ -66,7 +64,7 @@ def scatter_in_place(
 
 @operator("scatter_add_")
 def scatter_add_in_place(target: Array, dim: int, index: Array, source: Array) -> Array:
-    return scatter_in_place(target, dim, index, source, "add")
+    return scatter_in_place(target, dim, index, source, "sum")
 
 
 @operator("copy")
@@ -81,9 +79,9 @@ def index_put(
     return index_put_in_place(x.copy(), indices, values, accumulate)
 
 
-@operator("scatter.src", "scatter.value", "scatter.reduce", "scatter.value_reduce")
-def scatter(x: Array, dim: int, index: Array, source: Operand, reduce: str | None = None) -> Array:
-    return scatter_in_place(x.copy(), dim, index, source, reduce)
+@operator("scatter.src", "scatter.value")
+def scatter(x: Array, dim: int, index: Array, source: Operand) -> Array:
+    return scatter_in_place(x.copy(), dim, index, source)
 
 
 @operator("scatter_add")
@@ -101,7 +99,7 @@ def scatter_reduce(
         scatter_in_place(result, dim, index, identities.get(reduce, 0))
     scatter_in_place(result, dim, index, source, reduce)
     if reduce == "mean":
-        counts = scatter_in_place(np.full(x.shape, include_self, INT64), dim, index, 1, "add")
+        counts = scatter_in_place(np.full(x.shape, include_self, INT64), dim, index, 1, "sum")
         divide = np.divide if x.dtype.kind in "fc" else np.floor_divide
         result = divide(result, np.maximum(counts, 1))
     return cast(result, x.dtype)

@@ -1,41 +1,73 @@
 """Reduces PyTorch's two thousand operators to the small set that the backends implement."""
 
-from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 import torch
 from torch._decomp import decomposition_table as pytorch_decompositions
 
-aten = torch.ops.aten
+from rushlight.compiler.frontend.decompositions import (  # noqa: F401 (importing registers them)
+    algebra,
+    indexing,
+    layers,
+    ordering,
+    random,
+    resampling,
+    special,
+)
+from rushlight.compiler.frontend.decompositions.registry import (
+    OWN_DECOMPOSITIONS,
+    Decomposition,
+    overloads,
+)
 
-_KEPT_WHOLE = """
-    linear matmul scaled_dot_product_attention layer_norm rms_norm group_norm batch_norm dropout
-    select_scatter
-"""
+_KEPT_WHOLE = (
+    "batch_norm",
+    "dropout",
+    "group_norm",
+    "layer_norm",
+    "linear",
+    "matmul",
+    "rms_norm",
+    "scaled_dot_product_attention",
+    "select_scatter",
+)
 
-_FROM_PYTORCH = """
-    _native_batch_norm_legit_no_training native_layer_norm native_group_norm addmv
-    linalg_vector_norm var_mean.correction upsample_bilinear2d.vec upsample_nearest2d.vec
-    upsample_bilinear2d upsample_bicubic2d grid_sampler_2d
-"""
+# PyTorch has decompositions for these, but does not apply them by default.
+_FROM_PYTORCH = (
+    "_addmm_activation",
+    "_batch_norm_no_update",
+    "_batch_norm_with_update_functional",
+    "_native_batch_norm_legit.no_stats",
+    "_native_batch_norm_legit_functional",
+    "_native_batch_norm_legit_no_training",
+    "addmv",
+    "dist",
+    "grid_sampler_2d",
+    "linalg_vector_norm",
+    "native_batch_norm",
+    "native_layer_norm",
+    "tril_indices",
+    "triu_indices",
+    "upsample_bicubic2d",
+    "upsample_bilinear2d",
+    "upsample_bilinear2d.vec",
+    "upsample_nearest2d.vec",
+    "upsample_trilinear3d",
+)
 
 
-def decomposition_table() -> dict[Any, Callable[..., Any]]:
+def decomposition_table() -> dict[Any, Decomposition]:
     """A fresh table for `ExportedProgram.run_decompositions`, which consumes it."""
     return dict(_build_table())
 
 
 @cache
-def _build_table() -> dict[Any, Callable[..., Any]]:
+def _build_table() -> dict[Any, Decomposition]:
     table = dict(torch.export.default_decompositions().materialize())
-    for overload in _overloads(_KEPT_WHOLE):
+    for overload in overloads(*_KEPT_WHOLE):
         table.pop(overload, None)
-    for overload in _overloads(_FROM_PYTORCH):
-        table[overload] = pytorch_decompositions[overload]
-    return table
-
-
-def _overloads(names: str) -> list[Any]:
-    parts = (name.partition(".") for name in names.split())
-    return [getattr(getattr(aten, base), overload or "default") for base, _, overload in parts]
+    for overload in overloads(*_FROM_PYTORCH):
+        if overload in pytorch_decompositions:
+            table[overload] = pytorch_decompositions[overload]
+    return table | OWN_DECOMPOSITIONS

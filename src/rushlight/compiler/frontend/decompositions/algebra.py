@@ -1,0 +1,198 @@
+"""Operators that are a line or two of arithmetic on others."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from rushlight.compiler.frontend.decompositions.registry import (
+    Decomposition,
+    decomposes,
+    dense,
+    overloads,
+    widened,
+)
+
+aten = torch.ops.aten
+
+
+def _copy_of(view: Any) -> Decomposition:
+    def copy(*args: Any, **kwargs: Any) -> Any:
+        result = view(*args, **kwargs)
+        return dense(result) if isinstance(result, Tensor) else [dense(part) for part in result]
+
+    return copy
+
+
+for _name in (
+    "as_strided",
+    "detach",
+    "narrow",
+    "permute",
+    "select.int",
+    "slice.Tensor",
+    "split.Tensor",
+    "unbind.int",
+    "view.dtype",
+    "view_as_complex",
+    "view_as_real",
+):
+    _base, _dot, _overload = _name.partition(".")
+    decomposes(f"{_base}_copy{_dot}{_overload}")(_copy_of(*overloads(_name)))
+
+
+@decomposes("view_copy")
+def view_copy(x: Tensor, size: list[int]) -> Tensor:
+    return dense(x).view(size)
+
+
+@decomposes("resize")
+def resize(x: Tensor, size: list[int], memory_format: Any = None) -> Any:
+    if not x.is_contiguous() or memory_format not in (None, torch.contiguous_format):
+        return NotImplemented
+    return aten.constant_pad_nd(x.flatten(), [0, math.prod(size) - x.numel()]).view(size)
+
+
+@decomposes("prims::broadcast_in_dim")
+def broadcast_in_dim(x: Tensor, shape: list[int], broadcast_dimensions: list[int]) -> Tensor:
+    for dim in range(len(shape)):
+        if dim not in broadcast_dimensions:
+            x = x.unsqueeze(dim)
+    return x.expand(shape)
+
+
+@decomposes("prims::convert_element_type")
+def convert_element_type(x: Tensor, dtype: torch.dtype) -> Tensor:
+    return aten._to_copy(x, dtype=dtype)
+
+
+@decomposes("prims::iota")
+def iota(length: int, *, start: int, step: int, dtype: torch.dtype, **placement: Any) -> Tensor:
+    return torch.arange(length, dtype=dtype) * step + start
+
+
+@decomposes("_assert_async")
+def assert_true(condition: Tensor) -> None:
+    aten._assert_async.msg(condition, "an assertion in the model failed")
+
+
+@decomposes("_is_all_true")
+def is_all_true(x: Tensor) -> Tensor:
+    return x.all()
+
+
+@decomposes("_is_any_true")
+def is_any_true(x: Tensor) -> Tensor:
+    return x.any()
+
+
+@decomposes("max")
+def largest(x: Tensor) -> Tensor:
+    return x.amax()
+
+
+@decomposes("min")
+def smallest(x: Tensor) -> Tensor:
+    return x.amin()
+
+
+@decomposes("var_mean.correction")
+def variance_and_mean(
+    x: Tensor, dim: list[int] | None = None, *, correction: Any = None, keepdim: bool = False
+) -> tuple[Tensor, Tensor]:
+    variance = aten.var.correction(x, dim, correction=correction, keepdim=keepdim)
+    return variance, aten.mean.dim(x, dim, keepdim)
+
+
+@decomposes("round.decimals")
+def round_to_decimals(x: Tensor, *, decimals: int) -> Tensor:
+    wide, power = widened(x), 10.0 ** abs(decimals)
+    rounded = (wide / power).round() * power if decimals < 0 else (wide * power).round() / power
+    return rounded.to(x.dtype)
+
+
+def _times_power_of_two(x: Tensor, exponent: Tensor) -> Tensor:
+    """In float64, and in two steps, since the power may overflow where the product does not."""
+    half = (exponent.double() / 2).trunc()
+    return x.double() * half.exp2() * (exponent - half).exp2()
+
+
+@decomposes("ldexp.Tensor")
+def ldexp(x: Tensor, exponent: Tensor) -> Tensor:
+    if exponent.is_floating_point() or not x.is_floating_point():
+        return x * torch.pow(2.0, exponent)
+    return _times_power_of_two(x, exponent).to(x.dtype)
+
+
+@decomposes("frexp.Tensor")
+def frexp(x: Tensor) -> tuple[Tensor, Tensor]:
+    ordinary = x.isfinite() & (x != 0)
+    nearest = torch.where(ordinary, x.double().abs().log2().round(), 0)
+    exponent = nearest + (ordinary & (_times_power_of_two(x, -nearest).abs() >= 1))
+    return _times_power_of_two(x, -exponent).to(x.dtype), exponent.int()
+
+
+@decomposes("angle")
+def angle(x: Tensor) -> Tensor:
+    if x.is_complex():
+        return torch.atan2(x.imag, x.real)
+    x = x if x.is_floating_point() else x.float()
+    return torch.where(x.isnan(), x, (x < 0).to(x.dtype) * math.pi)
+
+
+@decomposes("polar")
+def polar(magnitude: Tensor, phase: Tensor) -> Tensor:
+    return torch.complex(magnitude * phase.cos(), magnitude * phase.sin())
+
+
+@decomposes("_conj_physical")
+def conjugate(x: Tensor) -> Tensor:
+    return torch.complex(x.real, -x.imag) if x.is_complex() else x.clone()
+
+
+@decomposes("addbmm")
+def addbmm(x: Tensor, a: Tensor, b: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
+    side_by_side = a.transpose(0, 1).flatten(1)
+    return torch.addmm(x, side_by_side, b.flatten(0, 1), beta=beta, alpha=alpha)
+
+
+@decomposes("_int_mm")
+def integer_mm(a: Tensor, b: Tensor) -> Tensor:
+    return torch.mm(a.int(), b.int())
+
+
+@decomposes("_trilinear")
+def trilinear(
+    a: Tensor,
+    b: Tensor,
+    c: Tensor,
+    expand_a: list[int],
+    expand_b: list[int],
+    expand_c: list[int],
+    summed: list[int],
+    unroll_dim: int = 1,
+) -> Tensor:
+    rank = a.dim() + len(expand_a)
+
+    def all_but(dims: list[int]) -> list[int]:
+        return sorted(set(range(rank)) - {dim % rank for dim in dims})
+
+    operands = a, all_but(expand_a), b, all_but(expand_b), c, all_but(expand_c)
+    return dense(torch.einsum(*operands, all_but(summed)))
+
+
+@decomposes("_cdist_forward")
+def cdist(a: Tensor, b: Tensor, p: float, compute_mode: int | None) -> Tensor:
+    return torch.linalg.vector_norm(a.unsqueeze(-2) - b.unsqueeze(-3), p, -1)
+
+
+@decomposes("_pdist_forward")
+def pdist(x: Tensor, p: float = 2) -> Tensor:
+    count = x.shape[0]
+    row, column = torch.arange(count).unsqueeze(1), torch.arange(count)
+    pairs = count * (count - 1) // 2
+    # Each distance above the diagonal goes to its place, and the others to a spare one at the end.
+    place = torch.where(row < column, row * count - (row + 1) * (row + 2) // 2 + column, pairs)
+    distances = cdist(x, x, p, None).flatten()
+    return x.new_zeros(pairs + 1).scatter(0, place.flatten(), distances).narrow(0, 0, pairs)

@@ -1,0 +1,175 @@
+"""Order statistics, searches and running extremes, in terms of sort and gather."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.fx.experimental.symbolic_shapes import statically_known_true
+
+from rushlight.compiler.frontend.decompositions.registry import (
+    decomposes,
+    dense,
+    most_bits,
+    positions,
+    widened,
+)
+
+aten = torch.ops.aten
+
+
+def _pick(
+    x: Tensor, dim: int, keepdim: bool, choose_rank: Callable[[Tensor], Tensor]
+) -> tuple[Tensor, Tensor]:
+    """The value and index, in each row, at the rank that is chosen from the sorted row."""
+    ordered, order = torch.atleast_1d(x).sort(dim=dim, stable=True)
+    rank = choose_rank(ordered)
+    value, index = ordered.gather(dim, rank), order.gather(dim, rank)
+    return (value, index) if keepdim and x.dim() else (value.squeeze(dim), index.squeeze(dim))
+
+
+def _count_numbers(x: Tensor, dim: int) -> Tensor:
+    return (~x.isnan()).sum(dim, keepdim=True)
+
+
+def _run_starts(x: Tensor, dim: int) -> Tensor:
+    """Where an element differs from the one before it."""
+    return (x != x.roll(1, dim)) | (positions(x, dim) == 0)
+
+
+@decomposes("kthvalue")
+def kthvalue(x: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> tuple[Tensor, Tensor]:
+    return _pick(x, dim, keepdim, lambda row: torch.full_like(_count_numbers(row, dim), k - 1))
+
+
+@decomposes("median.dim")
+def median(x: Tensor, dim: int, keepdim: bool = False) -> tuple[Tensor, Tensor]:
+    def middle_or_first_nan(ordered: Tensor) -> Tensor:
+        count = _count_numbers(ordered, dim)
+        return torch.where(count < ordered.shape[dim], count, (count - 1) // 2)
+
+    return _pick(x, dim, keepdim, middle_or_first_nan)
+
+
+@decomposes("nanmedian.dim")
+def nanmedian(x: Tensor, dim: int, keepdim: bool = False) -> tuple[Tensor, Tensor]:
+    return _pick(x, dim, keepdim, lambda row: (_count_numbers(row, dim) - 1).clamp(min=0) // 2)
+
+
+def _of_all(median_along: Callable[[Tensor, int], tuple[Tensor, Tensor]], x: Tensor) -> Tensor:
+    if statically_known_true(x.numel() == 0):
+        return torch.full((), math.nan).to(x.dtype)
+    return median_along(x.flatten(), 0)[0]
+
+
+decomposes("median")(partial(_of_all, median))
+decomposes("nanmedian")(partial(_of_all, nanmedian))
+
+
+@decomposes("mode")
+def mode(x: Tensor, dim: int = -1, keepdim: bool = False) -> tuple[Tensor, Tensor]:
+    def end_of_first_longest_run(ordered: Tensor) -> Tensor:
+        runs = _run_starts(ordered, dim).cumsum(dim) - 1
+        lengths = torch.zeros_like(runs).scatter_add(dim, runs, torch.ones_like(runs))
+        return lengths.cumsum(dim).gather(dim, lengths.argmax(dim, keepdim=True)) - 1
+
+    return _pick(x, dim, keepdim, end_of_first_longest_run)
+
+
+def _distinct(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """A vector's runs of equal values, the run of each element, and each run's length."""
+    starts = _run_starts(x, 0)
+    values = x.index_select(0, starts.nonzero().select(1, 0))
+    runs = starts.cumsum(0) - 1
+    return values, runs, runs.new_zeros(values.shape).scatter_add(0, runs, torch.ones_like(runs))
+
+
+@decomposes("unique_consecutive")
+def unique_consecutive(
+    x: Tensor, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None
+) -> Any:
+    if dim is not None and x.dim() > 1:
+        return NotImplemented
+    values, runs, counts = _distinct(x.flatten())
+    return values, runs.view(x.shape), counts
+
+
+@decomposes("_unique2")
+def unique(
+    x: Tensor, sorted: bool = True, return_inverse: bool = False, return_counts: bool = False
+) -> tuple[Tensor, Tensor, Tensor]:
+    ordered, order = x.flatten().sort(stable=True)
+    values, runs, counts = _distinct(ordered)
+    return values, runs.scatter(0, order, runs).view(x.shape), counts
+
+
+@decomposes("searchsorted.Tensor", "searchsorted.Scalar")
+def searchsorted(
+    boundaries: Tensor,
+    values: Any,
+    *,
+    out_int32: bool = False,
+    right: bool = False,
+    side: str | None = None,
+    sorter: Tensor | None = None,
+) -> Tensor:
+    """Eager's binary search, step for step, so that NaN lands where it does there."""
+    dtype = torch.result_type(boundaries, values)
+    if not isinstance(values, Tensor):
+        values = torch.scalar_tensor(values, dtype=dtype)
+    if sorter is not None:
+        boundaries = boundaries.gather(-1, sorter)
+    keys = (values.flatten() if boundaries.dim() == 1 else values).to(dtype)
+    size = boundaries.shape[-1]
+    # A search that has finished may probe one place past the end.
+    padded = aten.constant_pad_nd(boundaries.to(dtype), [0, 1])
+    start = torch.zeros(keys.shape, dtype=torch.int64)
+    end = start + size
+    for _ in range(most_bits(size)):
+        middle = (start + end) >> 1
+        probe = padded.gather(-1, middle)
+        is_left = probe > keys if right or side == "right" else probe >= keys
+        start = torch.where(is_left, start, torch.minimum(middle + 1, end))
+        end = torch.where(is_left, middle, end)
+    return start.view(values.shape).to(torch.int32 if out_int32 else torch.int64)
+
+
+@decomposes("bucketize.Tensor", "bucketize.Scalar")
+def bucketize(values: Any, boundaries: Tensor, **options: Any) -> Tensor:
+    return searchsorted(boundaries, values, **options)
+
+
+def _doubling_distances(x: Tensor, dim: int) -> list[int]:
+    """A scan combines each element with the one this far before it, for each distance in turn."""
+    return [2**step for step in range(most_bits(x.shape[dim]))] if x.dim() else []
+
+
+def _earlier(x: Tensor, dim: int, distance: int) -> Tensor:
+    return x.index_select(dim, (torch.arange(x.shape[dim]) - distance).clamp(min=0))
+
+
+def _running_extreme(
+    beats: Callable[[Tensor, Tensor], Tensor], x: Tensor, dim: int
+) -> tuple[Tensor, Tensor]:
+    index = positions(x, dim).expand(x.shape) if x.dim() else torch.zeros((), dtype=torch.int64)
+    for distance in _doubling_distances(x, dim):
+        rival = _earlier(x, dim, distance)
+        stays = x.isnan() | beats(x, rival)
+        index = torch.where(stays, index, _earlier(index, dim, distance))
+        x = torch.where(stays, x, rival)
+    return dense(x), dense(index)
+
+
+decomposes("cummax")(partial(_running_extreme, torch.ge))
+decomposes("cummin")(partial(_running_extreme, torch.le))
+
+
+@decomposes("logcumsumexp")
+def logcumsumexp(x: Tensor, dim: int) -> Tensor:
+    total = widened(x)
+    for distance in _doubling_distances(x, dim):
+        combined = torch.logaddexp(total, _earlier(total, dim, distance))
+        total = torch.where(positions(x, dim) >= distance, combined, total)
+    return dense(total.to(x.dtype))
