@@ -1,5 +1,6 @@
 """What a frontend hands to the rest of the compiler. Nothing in it needs torch."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -27,3 +28,5 @@ class Capture:
     module: Module
     examples: list[Example]
     """Empty when no check was asked for, or the source has no example inputs."""
+    custom_operators: dict[str, Callable[..., Any]] = field(default_factory=dict)
+    """The eager implementation of each torch.library operator, taking and giving arrays."""

@@ -1,0 +1,27 @@
+"""Turns what a user compiles into IR. This package alone imports torch, and only when called."""
+
+from collections.abc import Callable, Mapping
+from importlib.util import find_spec
+from typing import Any
+
+from rushlight.compiler.capture import Capture
+from rushlight.errors import MissingDependencyError
+
+
+def capture(
+    source: Any,
+    args: Any = (),
+    kwargs: Mapping[str, Any] | None = None,
+    *,
+    dynamic_shapes: Any = None,
+    check: bool = True,
+    progress: Callable[[str], None] | None = None,
+) -> Capture:
+    """The source as IR and, if `check` is set, what eager PyTorch makes of the example inputs."""
+    if find_spec("torch") is None:
+        raise MissingDependencyError(
+            "Compiling needs PyTorch. Install the `compile` extra: pip install 'rushlight[compile]'"
+        )
+    from rushlight.compiler.frontend.stages import run_stages
+
+    return run_stages(source, args, kwargs, dynamic_shapes, check, progress or (lambda _: None))

@@ -1,0 +1,42 @@
+"""The eager implementations of torch.library operators, for the self-check to call."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+from rushlight.compiler.frontend.fx import bind_schema
+from rushlight.compiler.frontend.tensors import to_array, to_tensor
+from rushlight.format.dtypes import DTYPE_OF_CODE
+
+
+def eager_implementation(target: Any, node: torch.fx.Node) -> Callable[..., Any]:
+    """A function of the schema's arguments by position, with arrays in place of tensors."""
+    parameters = target._schema.arguments
+    traced = bind_schema(target, node.args, node.kwargs) if node.target is target else {}
+
+    def to_torch(parameter: Any, argument: Any) -> Any:
+        kind = str(parameter.real_type)
+        if isinstance(argument, list | tuple):
+            return [to_torch(parameter, item) for item in argument]
+        if isinstance(argument, np.ndarray):
+            return to_tensor(argument)
+        if "ScalarType" in kind and argument is not None:
+            return getattr(torch, DTYPE_OF_CODE.get(argument, argument).name)
+        # The IR holds no devices or layouts, so those are the ones that were traced.
+        was = traced.get(parameter.name)
+        return was if isinstance(was, torch.device | torch.layout) else argument
+
+    def run(*arguments: Any) -> Any:
+        pairs = [(p, to_torch(p, a)) for p, a in zip(parameters, arguments, strict=True)]
+        with torch.no_grad(), torch.random.fork_rng(devices=[]):
+            result = target(
+                *(value for parameter, value in pairs if not parameter.kwarg_only),
+                **{parameter.name: value for parameter, value in pairs if parameter.kwarg_only},
+            )
+        leaves = [leaf for leaf in torch.utils._pytree.tree_leaves(result) if leaf is not None]
+        arrays = tuple(map(to_array, leaves))
+        return arrays[0] if len(arrays) == 1 else arrays or None
+
+    return run

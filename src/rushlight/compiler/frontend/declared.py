@@ -1,0 +1,101 @@
+"""What the user's dynamic_shapes says about each input."""
+
+import inspect
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import torch
+from torch.export import Dim
+from torch.utils import _pytree as pytree
+
+from rushlight.compiler.frontend.entry import Call
+from rushlight.compiler.frontend.trees import children_of, keys_of
+
+_SMALLEST_TRACED = 2
+"""Export takes a size of 0 or 1 for a constant."""
+
+
+def declarations(module: torch.nn.Module, call: Call, dynamic_shapes: Any) -> list[Any]:
+    """For each flat input, its part of dynamic_shapes, or None."""
+    signature = inspect.signature(module.forward)
+    bound = signature.bind(*call.args, **call.kwargs).arguments
+    parts = {name: _part(dynamic_shapes, name, position) for position, name in enumerate(bound)}
+    positional: list[Any] = []
+    for name, value in bound.items():
+        kind = signature.parameters[name].kind
+        if kind is inspect.Parameter.VAR_POSITIONAL:
+            positional += [_part(parts[name], place, place) for place in range(len(value))]
+        elif kind is inspect.Parameter.VAR_KEYWORD:
+            holder = parts[name] or dynamic_shapes
+            parts |= {key: _part(holder, key, None) for key in value}
+        elif name not in call.kwargs:
+            positional.append(parts[name])
+    by_argument = [*positional, *(parts[name] for name in call.kwargs)]
+    return [
+        declared
+        for value, part in zip((*call.args, *call.kwargs.values()), by_argument, strict=True)
+        for declared in _flatten(pytree.tree_structure(value), part)
+    ]
+
+
+def declared_axis(declared: Any, axis: int, rank: int) -> Any:
+    """A tensor's Dim or hint for one axis, or None if that is static."""
+    dim = _part(declared, axis, axis) or _part(declared, axis - rank, None)
+    return None if isinstance(dim, int) or dim == Dim.STATIC else dim
+
+
+def root_of(dim: Any) -> Any:
+    """The d of a derived dimension such as 2 * d + 1."""
+    return getattr(dim, "root", dim)
+
+
+def name_of(dim: Any) -> str | None:
+    """None for a hint such as Dim.AUTO."""
+    return getattr(root_of(dim), "__name__", None)
+
+
+def enlarge(call: Call, declared: list[Any], *, automatic: bool) -> Call:
+    """Repeats example inputs along the dynamic axes that are too short to be traced.
+
+    The axes marked Dim.AUTO are left alone unless `automatic` is set.
+    """
+    leaves = call.leaves
+    for position, (leaf, part) in enumerate(zip(leaves, declared, strict=True)):
+        if isinstance(leaf, torch.Tensor):
+            for axis, size in enumerate(leaf.shape):
+                dim = declared_axis(part, axis, leaf.ndim)
+                if dim is not None and (automatic or dim != Dim.AUTO):
+                    leaves[position] = resize(leaves[position], axis, _traceable_size(dim, size))
+    return call.with_leaves(leaves)
+
+
+def resize(tensor: torch.Tensor, axis: int, size: int) -> torch.Tensor:
+    """The tensor cut short or repeated along an axis."""
+    if size == tensor.shape[axis]:
+        return tensor
+    if tensor.shape[axis] == 0:
+        return tensor.new_zeros((*tensor.shape[:axis], size, *tensor.shape[axis + 1 :]))
+    return tensor.index_select(axis, torch.arange(size) % tensor.shape[axis])
+
+
+def _traceable_size(dim: Any, size: int) -> int:
+    smallest = dim.fn(_SMALLEST_TRACED) if hasattr(dim, "fn") else _SMALLEST_TRACED
+    high = getattr(dim, "max", None)
+    return size if high is not None and high < smallest else max(size, int(smallest))
+
+
+def _part(holder: Any, key: Any, position: int | None) -> Any:
+    if isinstance(holder, Mapping):
+        return holder.get(key)
+    if isinstance(holder, tuple | list) and position is not None and position < len(holder):
+        return holder[position]
+    return None
+
+
+def _flatten(spec: pytree.TreeSpec, declared: Any) -> Iterator[Any]:
+    if spec.is_leaf():
+        yield declared
+        return
+    keys = keys_of(spec)
+    for position, child in enumerate(children_of(spec)):
+        yield from _flatten(child, _part(declared, keys[position] if keys else position, position))

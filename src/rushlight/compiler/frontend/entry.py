@@ -1,0 +1,70 @@
+"""One exported method, with what else is known of where it came from."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils import _pytree as pytree
+
+from rushlight.compiler.frontend.tensors import check_tensor, fresh_copy, to_tensor
+from rushlight.errors import CompileError
+
+
+@dataclass(frozen=True)
+class Call:
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+    @staticmethod
+    def of(args: Any, kwargs: Any) -> "Call":
+        """The user's example inputs, checked and copied."""
+        if kwargs is not None and not isinstance(kwargs, Mapping):
+            raise CompileError(f"kwargs must be a dict, not {type(kwargs).__name__}.")
+        if isinstance(args, torch.Tensor | np.ndarray):
+            args = (args,)
+        if args is not None and not isinstance(args, tuple | list):
+            raise CompileError(
+                f"args must be a tuple of example inputs, not {type(args).__name__}. "
+                "Write args=(x,), and give inputs by name in kwargs."
+            )
+        return Call(tuple(args or ()), dict(kwargs or {})).copy()
+
+    @property
+    def leaves(self) -> list[Any]:
+        return list(pytree.tree_leaves((self.args, self.kwargs)))
+
+    def with_leaves(self, leaves: list[Any]) -> "Call":
+        return Call(*pytree.tree_unflatten(leaves, pytree.tree_structure((self.args, self.kwargs))))
+
+    def copy(self) -> "Call":
+        """Each tensor is its own, since export takes one that is passed twice for one input."""
+        return self.with_leaves([_copy_leaf(leaf) for leaf in self.leaves])
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    program: torch.export.ExportedProgram
+    example: Call | None
+    module: torch.nn.Module | None = None
+    """The eager module, if the program was exported here."""
+    declared: list[Any] | None = None
+    """For each flat input, its part of dynamic_shapes, if the program was exported here."""
+
+
+def _copy_leaf(leaf: Any) -> Any:
+    if isinstance(leaf, np.generic):
+        return leaf.item()
+    if isinstance(leaf, np.ndarray):
+        try:
+            return to_tensor(leaf)
+        except TypeError as error:
+            raise CompileError(
+                f"An example input has the dtype {leaf.dtype}. Give numbers or booleans."
+            ) from error
+    if isinstance(leaf, torch.Tensor):
+        check_tensor(leaf, "An example input")
+        return fresh_copy(leaf)
+    return leaf

@@ -1,0 +1,142 @@
+"""Calls torch.export and its decompositions, and explains their failures."""
+
+import inspect
+import io
+import logging
+import traceback
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr
+from typing import Any
+
+import torch
+from torch.export import ExportedProgram
+
+from rushlight.compiler.frontend import recurrent
+from rushlight.compiler.frontend.declared import declarations, enlarge
+from rushlight.compiler.frontend.decompositions import decomposition_table
+from rushlight.compiler.frontend.entry import Call, Entry
+from rushlight.compiler.frontend.fx import input_nodes, stored_value, user_frame, user_inputs
+from rushlight.compiler.frontend.randomness import attention_decompositions
+from rushlight.compiler.frontend.snapshot import preserved
+from rushlight.compiler.frontend.tensors import check_tensor
+from rushlight.errors import CompileError
+
+_REMEDIES = {
+    "data-dependent": "Python code cannot branch on a tensor's values. Use torch.cond, "
+    "torch.while_loop or torch.where, or state what is known with torch._check.",
+    "Constraints violated": "The model does not allow the sizes that dynamic_shapes declares. "
+    "Narrow them, or use Dim.AUTO.",
+    "dynamic_shapes": "Give dynamic_shapes one entry for each argument, as torch.export takes it.",
+    "register_buffer": "Keep each tensor that the model changes in a buffer.",
+}
+_GENERAL_REMEDY = "Check that the model runs on the example inputs and that torch.export takes it."
+_SUMMARY_LINES = 6
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Hides torch's warnings about its own insides, and the graphs that it prints on failure."""
+    disabled = logging.root.manager.disable
+    logging.disable(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
+            yield
+    finally:
+        logging.disable(disabled)
+
+
+def export(module: torch.nn.Module, call: Call, dynamic_shapes: Any) -> Entry:
+    for name, tensor in (*module.named_parameters(), *module.named_buffers()):
+        check_tensor(tensor, f"The model's tensor {name!r}")
+    call = _in_signature_order(module, call)
+    declared = declarations(module, call, dynamic_shapes)
+
+    traced = enlarge(call, declared, automatic=False)
+    generous = enlarge(call, declared, automatic=True)
+    if _shapes(generous) != _shapes(traced):
+        # An axis of size 1 that is marked Dim.AUTO may be dynamic, or may be there to broadcast.
+        try:
+            program = _trace(module, generous, dynamic_shapes)
+        except CompileError:
+            pass
+        else:
+            if _accepts(program, call):
+                return Entry("forward", program, call, module, declared)
+    try:
+        return Entry("forward", _trace(module, traced, dynamic_shapes), call, module, declared)
+    except CompileError as error:
+        if _shapes(traced) == _shapes(call):
+            raise
+        raise CompileError(
+            f"{error}\nExport cannot trace a dynamic dimension of size 0 or 1, so the example "
+            "was repeated along it. Give an example in which each has a size of 2 or more."
+        ) from error.__cause__
+
+
+def decompose(program: ExportedProgram) -> ExportedProgram:
+    """The program made functional, and reduced to the operators that Rushlight implements."""
+    for spec, _ in input_nodes(program):
+        if spec.target and isinstance(tensor := stored_value(program, spec.target), torch.Tensor):
+            check_tensor(tensor, f"The model's tensor {spec.target!r}")
+    table = {
+        **decomposition_table(),
+        **recurrent.DECOMPOSITIONS,
+        **attention_decompositions(program),
+    }
+    try:
+        return program.run_decompositions(table)
+    except Exception as error:
+        raise _explain("PyTorch could not decompose the exported program", error) from error
+
+
+def summarize(error: Exception) -> str:
+    """The first lines of one of torch's long messages."""
+    lines = [line.strip()[:400] for line in str(error).strip().split("\n\n")[0].splitlines()]
+    return f"{type(error).__name__}: " + "\n  ".join(lines[:_SUMMARY_LINES])
+
+
+def _trace(module: torch.nn.Module, call: Call, dynamic_shapes: Any) -> ExportedProgram:
+    call = call.copy()
+    try:
+        with quietly(), preserved(module), recurrent.keeping_lengths_dynamic(module):
+            return torch.export.export(
+                module, call.args, call.kwargs, dynamic_shapes=dynamic_shapes, strict=False
+            )
+    except Exception as error:
+        raise _explain(f"torch.export could not capture {type(module).__name__}", error) from error
+
+
+def _explain(failure: str, error: Exception) -> CompileError:
+    place, _ = user_frame("".join(traceback.format_tb(error.__traceback__)))
+    remedy = next((text for cue, text in _REMEDIES.items() if cue in str(error)), _GENERAL_REMEDY)
+    return CompileError(f"{failure}{f' at {place}' if place else ''}. {summarize(error)}\n{remedy}")
+
+
+def _in_signature_order(module: torch.nn.Module, call: Call) -> Call:
+    signature = inspect.signature(module.forward)
+    try:
+        signature.bind(*call.args, **call.kwargs)
+    except TypeError as error:
+        raise CompileError(
+            f"The example inputs do not fit {type(module).__name__}.forward: {error}. "
+            "Give them as in compile(model, (x,))."
+        ) from error
+    ordered = {name: call.kwargs[name] for name in signature.parameters if name in call.kwargs}
+    return Call(call.args, ordered | call.kwargs)
+
+
+def _shapes(call: Call) -> list[Any]:
+    return [getattr(leaf, "shape", ()) for leaf in call.leaves]
+
+
+def _accepts(program: ExportedProgram, call: Call) -> bool:
+    """Whether the call's sizes agree wherever the program fixes them or makes them equal."""
+    sizes: dict[Any, int] = {}
+    for node, shape in zip(user_inputs(program), _shapes(call), strict=True):
+        for traced, size in zip(getattr(node.meta.get("val"), "shape", ()), shape, strict=True):
+            expr = traced.node.expr if isinstance(traced, torch.SymInt) else traced
+            is_fixed = isinstance(expr, int) or expr.is_number
+            if size != (expr if is_fixed else sizes.setdefault(expr, size)):
+                return False
+    return True

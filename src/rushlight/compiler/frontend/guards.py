@@ -1,0 +1,136 @@
+"""The conditions on input sizes that torch assumed while it traced."""
+
+import ast
+import operator
+from collections.abc import Callable, Mapping
+from functools import reduce
+from typing import Any
+
+import sympy
+from torch.export import ExportedProgram
+from torch.utils._sympy import functions
+
+from rushlight.compiler.frontend import expressions, scalars
+from rushlight.compiler.frontend.fx import user_inputs
+from rushlight.compiler.frontend.scope import Scope, UnimportableError
+from rushlight.compiler.frontend.trees import input_paths
+from rushlight.format.sizes import Formula, Size
+
+_SYNTAX: dict[Any, Callable[..., Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.USub: operator.neg,
+    ast.Pow: operator.pow,
+    ast.Div: functions.FloatTrueDiv,
+    ast.FloorDiv: functions.FloorDiv,
+    ast.Mod: functions.PythonMod,
+    ast.Eq: sympy.Eq,
+    ast.NotEq: sympy.Ne,
+    ast.Lt: sympy.Lt,
+    ast.LtE: sympy.Le,
+    ast.Gt: sympy.Gt,
+    ast.GtE: sympy.Ge,
+    ast.And: sympy.And,
+    ast.Or: sympy.Or,
+    ast.Not: sympy.Not,
+    "min": sympy.Min,
+    "max": sympy.Max,
+    "abs": sympy.Abs,
+    "float": functions.ToFloat,
+    "int": functions.TruncToInt,
+    "trunc": functions.TruncToInt,
+    "floor": functions.FloorToInt,
+    "ceil": functions.CeilToInt,
+    "round": functions.RoundToInt,
+    "sqrt": functions.OpaqueUnaryFn_sqrt,
+}
+
+
+def traced_guards(exported: ExportedProgram, program: ExportedProgram, shape_env: Any) -> list[Any]:
+    """Each as a SymPy condition, from the export and from its decomposition into `program`."""
+    guards = [guard.expr for guard in shape_env.guards]
+    if not shape_env.var_to_sources:
+        # A program that was loaded from a file has its guards only as Python source.
+        fakes = (node.meta.get("val") for node in user_inputs(program))
+        inputs = dict(zip(input_paths(exported), fakes, strict=True))
+        guards += [_parse(code, inputs) for code in getattr(exported, "_guards_code", ())]
+    replaced = (shape_env.replace(guard) for guard in guards)
+    return [part for guard in replaced for part in sympy.And.make_args(guard) if part != sympy.true]
+
+
+def impose(scope: Scope, guard: Any) -> None:
+    """Makes every call meet the guard."""
+    try:
+        condition = _to_size(scope, guard)
+    except _NotIntegralError:
+        message = f"the model was exported for sizes where {guard}"
+        scalars.require(scope, expressions.evaluate(scope, guard), message)
+        return
+    if condition != 1:
+        scope.context.guards.append(condition)
+
+
+class _NotIntegralError(Exception):
+    """The condition needs floating-point arithmetic, which a file's formulas lack."""
+
+
+def _to_size(scope: Scope, guard: Any) -> Size:
+    if isinstance(guard, sympy.And | sympy.Or):
+        op, neutral = ("and", 1) if isinstance(guard, sympy.And) else ("or", 0)
+        parts = [size for part in guard.args if (size := _to_size(scope, part)) != neutral]
+        if 1 - neutral in parts:
+            return 1 - neutral
+        return Formula(op, tuple(parts)) if len(parts) > 1 else parts[0] if parts else neutral
+    trial = scope.nested()
+    condition = expressions.evaluate(trial, guard)
+    if trial.block.nodes:
+        raise _NotIntegralError
+    return condition.formula if isinstance(condition, scalars.Comparison) else int(bool(condition))
+
+
+def _parse(code: str, inputs: Mapping[tuple[Any, ...], Any]) -> Any:
+    """Reads a guard such as "L['x'].size()[0] % 4 == 0" without running it."""
+
+    def convert(node: ast.expr) -> Any:
+        match node:
+            case ast.Constant(int() | float() as value):
+                return sympy.sympify(value)
+            case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]):
+                return _SYNTAX[type(op)](convert(left), convert(right))
+            case ast.UnaryOp(unary, operand):
+                return _SYNTAX[type(unary)](convert(operand))
+            case ast.BoolOp(joint, values):
+                return reduce(_SYNTAX[type(joint)], map(convert, values))
+            case ast.Subscript(ast.Call(ast.Attribute(tensor, "size" | "stride" as query)), axis):
+                sizes = getattr(_find(_path(tensor), inputs), query)()
+                return expressions.expr_of(sizes[ast.literal_eval(axis)])
+            case ast.Call(ast.Name(name) | ast.Attribute(_, name), arguments):
+                return _SYNTAX[name.removeprefix("_").removeprefix("sym_")](
+                    *map(convert, arguments)
+                )
+        return expressions.expr_of(_find(_path(node), inputs))
+
+    try:
+        return convert(ast.parse(code, mode="eval").body)
+    except (LookupError, SyntaxError, TypeError, ValueError) as error:
+        raise UnimportableError(f"was saved with the unreadable guard {code}") from error
+
+
+def _path(node: ast.expr) -> tuple[Any, ...]:
+    match node:
+        case ast.Name("L"):
+            return ()
+        case ast.Subscript(holder, ast.Constant(key)) | ast.Attribute(holder, key):
+            return (*_path(holder), key)
+    raise ValueError(ast.unparse(node))
+
+
+def _find(path: tuple[Any, ...], inputs: Mapping[tuple[Any, ...], Any]) -> Any:
+    if path in inputs:
+        return inputs[path]
+    holder, key, *rest = path
+    if holder == "flat_args":
+        return list(inputs.values())[key]
+    # One of *args, which has a generated name, or of **kwargs.
+    return inputs[(f"{holder}_{key}" if isinstance(key, int) else key, *rest)]

@@ -1,0 +1,174 @@
+"""Rules for masks, data-dependent lengths, and views that are given by strides."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from rushlight.compiler.frontend import expressions, scalars
+from rushlight.compiler.frontend.rules import Site, rule
+from rushlight.compiler.frontend.scope import Scope, UnimportableError
+from rushlight.compiler.ir.graph import Value
+from rushlight.compiler.ir.symbolic import Dim, hint
+from rushlight.format.dtypes import BOOL, INT64, UINT8
+
+Indices = list[Value | None]
+
+
+@rule("nonzero")
+def _nonzero(site: Site, x: Value) -> Value:
+    return expressions.conform(site.scope, _positions(site.scope, x), site.fake)
+
+
+@rule("index.Tensor", "_unsafe_index.Tensor")
+def _index(site: Site, x: Value, indices: Indices) -> Value:
+    scope = site.scope
+    if any(map(_is_mask, indices)):
+        indices, counted = _expand_masks(scope, indices)
+        size = site.fake.shape[_counted_axis(indices)]
+        expressions.learn(scope, size, counted[0].shape[0])
+        indices = _fit_columns(scope, indices, counted, expressions.dim_of(scope, size))
+    return scope.emit("aten::index.Tensor", [x, indices], x.dtype, site.shape)
+
+
+@rule("index_put", "_unsafe_index_put")
+def _index_put(site: Site, x: Value, indices: Indices, values: Value, accumulate: bool) -> Value:
+    scope = site.scope
+    given = [index for index in indices if index is not None]
+    if len(given) == 1 and _is_mask(mask := given[0]) and values.numel == 1:
+        trailing = x.rank - indices.index(mask) - mask.rank
+        mask = scope.view(scope.cast(mask, BOOL), (*mask.shape, *[1] * trailing))
+        values = scope.cast(scope.view(values, ()), x.dtype)
+        if accumulate:
+            values = scope.emit("aten::add.Tensor", [x, values, 1], x.dtype, x.shape)
+        return scope.emit("aten::where.self", [mask, values, x], x.dtype, x.shape)
+    if any(map(_is_mask, indices)):
+        indices, counted = _expand_masks(scope, indices)
+        given = [index for index in indices if index is not None]
+        rank = x.rank - len(given) + max(index.rank for index in given)
+        axis = _counted_axis(indices) - rank + values.rank
+        lengths = [index.shape[-1] for index in given if index.rank and index not in counted]
+        lengths += [values.shape[axis]] if axis >= 0 else []
+        length = next((length for length in lengths if length != 1), counted[0].shape[0])
+        indices = _fit_columns(scope, indices, counted, length)
+    return scope.emit("aten::index_put", [x, indices, values, accumulate], x.dtype, x.shape)
+
+
+@rule("masked_select")
+def _masked_select(site: Site, x: Value, mask: Value) -> Any:
+    scope, rank = site.scope, max(x.rank, mask.rank, 1)
+    shapes = [(1,) * (rank - operand.rank) + operand.shape for operand in (x, mask)]
+    shape = [a if a != 1 else b for a, b in zip(*shapes, strict=True)]
+    return _index(site, scope.expand(x, shape), [scope.expand(mask, shape)])
+
+
+@rule("repeat_interleave.Tensor")
+def _repeat_positions(site: Site, repeats: Value, _: Any) -> Value:
+    """Marks where each run ends, and counts the marks up to each position."""
+    scope = site.scope
+    repeats = scope.cast(repeats, INT64)
+    negative = scope.emit("aten::lt.Scalar", [repeats, 0], BOOL, repeats.shape)
+    is_wrong = scalars.Computed(scope.emit("aten::any.dim", [negative, 0, False], BOOL, ()))
+    scalars.require(scope, scalars.apply(scope, "not", is_wrong), "repeats cannot be negative")
+    summed = scope.emit("aten::sum.dim_IntList", [repeats, [0], False, None], INT64, ())
+    total: Any = scalars.from_tensor(scope, summed, "count")
+    scalars.require(scope, scalars.compare("le", 0, total), "the repeats overflow")
+
+    ends = scope.emit("aten::cumsum", [repeats, 0, None], INT64, repeats.shape)
+    zeros, ones = scope.full((total + 1,), 0, INT64), scope.full(repeats.shape, 1, INT64)
+    marks = scope.emit("aten::scatter_add", [zeros, 0, ends, ones], INT64, zeros.shape)
+    runs = scope.emit("aten::cumsum", [marks, 0, None], INT64, marks.shape)
+    positions = scope.cast(scope.narrow(runs, 0, 0, total), site.dtype)
+    return expressions.conform(scope, positions, site.fake)
+
+
+@rule("as_strided", "as_strided_copy")
+def _as_strided(site: Site, _: Value, __: Any, strides: list[Dim], offset: Dim | None) -> Value:
+    # The strides address the storage, which may be larger than the view that they are applied to.
+    view = base = site.node.args[0]
+    while _is_view(base):
+        base = base.args[0]
+    memory, _order = _in_memory_order(site.scope, site.imported[base], base.meta["val"])
+    offset = _offset(site.scope, offset, view.meta["val"], base.meta["val"])
+    args = [memory, list(site.shape), strides, offset]
+    return site.scope.emit("aten::as_strided", args, site.dtype, site.shape)
+
+
+@rule("as_strided_scatter")
+def _as_strided_scatter(
+    site: Site, x: Value, source: Value, shape: list[Dim], strides: list[Dim], offset: Dim | None
+) -> Value:
+    scope, fake = site.scope, site.node.args[0].meta["val"]
+    memory, order = _in_memory_order(scope, x, fake)
+    args = [memory, source, shape, strides, _offset(scope, offset, fake, fake)]
+    written = scope.emit("aten::as_strided_scatter", args, x.dtype, memory.shape)
+    return scope.permute(written, [order.index(axis) for axis in range(x.rank)])
+
+
+def _is_mask(index: Value | None) -> bool:
+    return index is not None and index.dtype in (BOOL, UINT8)
+
+
+def _positions(scope: Scope, mask: Value) -> Value:
+    if mask not in scope.positions:
+        count = scope.symbol("count", 0, mask.numel, hint(mask.numel))
+        scope.positions[mask] = Value(INT64, (count.dim, mask.rank))
+        scope.add("aten::nonzero", [mask], [scope.positions[mask]], binds=[count])
+    return scope.positions[mask]
+
+
+def _expand_masks(scope: Scope, indices: Indices) -> tuple[Indices, list[Value]]:
+    """The indices with a column of positions for each axis of a mask, and those columns."""
+    expanded: Indices = []
+    counted: list[Value] = []
+    for index in indices:
+        if index is None or not _is_mask(index):
+            expanded.append(index)
+            continue
+        if index.rank == 0:
+            raise UnimportableError("takes a mask with no dimensions")
+        columns = [scope.select(_positions(scope, index), 1, axis) for axis in range(index.rank)]
+        expanded += columns
+        counted += columns
+    return expanded, counted
+
+
+def _fit_columns(scope: Scope, indices: Indices, counted: Sequence[Value], length: Dim) -> Indices:
+    return [
+        expressions.fit(scope, index, 0, length) if index and index in counted else index
+        for index in indices
+    ]
+
+
+def _counted_axis(indices: Indices) -> int:
+    """Where the last axis of the broadcast indices lies in the result."""
+    given = {position: index for position, index in enumerate(indices) if index is not None}
+    are_adjacent = max(given) - min(given) + 1 == len(given)
+    return (min(given) if are_adjacent else 0) + max(index.rank for index in given.values()) - 1
+
+
+def _is_view(node: torch.fx.Node) -> bool:
+    if node.target is operator.getitem:
+        return _is_view(node.args[0])
+    if not getattr(node.target, "is_view", False):
+        return False
+    dtype = node.args[0].meta["val"].dtype
+    return bool(getattr(node.meta["val"], "dtype", dtype) == dtype)
+
+
+def _in_memory_order(scope: Scope, x: Value, fake: torch.Tensor) -> tuple[Value, list[int]]:
+    """`x` permuted so that its row-major order is the order of torch's storage, and that order."""
+    strides = [expressions.dim_of(scope, stride) for stride in fake.stride()]
+    order = sorted(range(x.rank), key=lambda axis: -hint(strides[axis]))
+    expected: Dim = 1
+    for axis in reversed(order):
+        if x.shape[axis] != 1 and strides[axis] != expected and x.numel != 0:
+            raise UnimportableError("addresses a tensor that has gaps or overlaps in memory")
+        expected *= x.shape[axis]
+    return scope.permute(x, order), order
+
+
+def _offset(scope: Scope, given: Dim | None, view: torch.Tensor, base: torch.Tensor) -> Dim:
+    offset = expressions.dim_of(scope, view.storage_offset()) if given is None else given
+    return offset - expressions.dim_of(scope, base.storage_offset())

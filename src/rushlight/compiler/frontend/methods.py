@@ -1,0 +1,132 @@
+"""One exported program as a Method: its parameters, body, results and updates."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch.export import ExportedProgram
+from torch.export.graph_signature import InputKind, OutputKind
+
+from rushlight.compiler.frontend import (  # noqa: F401 (they register their rules)
+    control_flow,
+    expressions,
+    indexing_rules,
+    number_rules,
+    scalars,
+    tensor_rules,
+)
+from rushlight.compiler.frontend.entry import Entry
+from rushlight.compiler.frontend.fx import input_nodes
+from rushlight.compiler.frontend.importer import import_graph
+from rushlight.compiler.frontend.input_sizes import open_scope
+from rushlight.compiler.frontend.scope import Scope, UnimportableError
+from rushlight.compiler.frontend.trees import argument_specs, input_paths, to_literal, to_tree
+from rushlight.compiler.frontend.weights import Weights
+from rushlight.compiler.ir.graph import Method, State, Value
+from rushlight.compiler.ir.symbolic import Expr, to_size
+from rushlight.errors import CompileError
+from rushlight.format.program import Tree, TreeKind
+
+_RUN_TIME_NUMBERS = (Expr, scalars.Ratio, scalars.Comparison, scalars.Computed)
+
+
+def import_method(
+    entry: Entry,
+    program: ExportedProgram,
+    weights: Weights,
+    custom_operators: dict[str, Callable[..., Any]],
+) -> Method:
+    """`program` is the entry's, decomposed."""
+    try:
+        return _import_method(entry, program, weights, open_scope(entry, program, custom_operators))
+    except UnimportableError as reason:
+        raise CompileError(
+            f"The method {entry.name!r} cannot be compiled, because it {reason}. "
+            "Export it with simpler inputs or fewer dynamic dimensions."
+        ) from None
+
+
+def _import_method(
+    entry: Entry, program: ExportedProgram, weights: Weights, scope: Scope
+) -> Method:
+    states: dict[State, Value] = {}
+    inputs: list[Value] = []
+    leaves: list[Tree] = []
+    operands: list[Any] = []
+    stored: dict[str, Value] = {}
+    given: dict[str, Value] = {}
+    paths = iter(input_paths(entry.program))
+    for spec, node in input_nodes(program):
+        operand: Any = None
+        if spec.kind == InputKind.USER_INPUT:
+            name = ".".join(map(str, next(paths)))
+            operand, leaf = _user_input(scope, spec, node, name, inputs)
+            given[node.name] = operand
+            leaves.append(leaf)
+        elif isinstance(operand := weights.find(program, spec.target), State):
+            param = Value(operand.initial.dtype, operand.initial.shape, operand.name)
+            operand = stored[spec.target] = states.setdefault(operand, param)
+        operands.append(operand)
+    scope.block.params = [*states.values(), *inputs]
+
+    results = import_graph(scope, program.graph_module, operands)
+    updates: dict[Value, Value] = {}
+    returned: list[Any] = []
+    for spec, result in zip(program.graph_signature.output_specs, results, strict=True):
+        if spec.kind == OutputKind.USER_OUTPUT:
+            returned.append(result)
+        elif spec.kind.name.endswith("_MUTATION"):
+            param = (given if spec.kind == OutputKind.USER_INPUT_MUTATION else stored)[spec.target]
+            if result is not param:
+                updates[param] = _written(scope, param, result)
+        elif spec.kind != OutputKind.TOKEN:
+            raise CompileError("The program computes gradients. Export only the forward pass.")
+
+    result_leaves = [_result_leaf(scope, result) for result in returned]
+    return Method(
+        entry.name,
+        scope.block,
+        _arguments(entry.program, iter(leaves)),
+        to_tree(entry.program.call_spec.out_spec, iter(result_leaves)),
+        list(states),
+        list(dict.fromkeys(scope.context.guards)),
+        updates,
+    )
+
+
+def _user_input(
+    scope: Scope, spec: Any, node: torch.fx.Node, name: str, inputs: list[Value]
+) -> tuple[Any, Tree]:
+    fake = node.meta.get("val")
+    if isinstance(fake, torch.Tensor):
+        inputs.append(Value(expressions.dtype_of(fake), expressions.shape_of(scope, fake), name))
+        return inputs[-1], Tree(TreeKind.TENSOR, index=len(inputs) - 1)
+    if isinstance(fake, torch.SymInt):
+        fake = expressions.dim_of(scope, fake)
+        if isinstance(fake, Expr):
+            return fake, Tree(TreeKind.SIZE, size=to_size(fake))
+    value = getattr(spec.arg, "value", fake)
+    return value, Tree(TreeKind.CONSTANT, value=to_literal(value))
+
+
+def _arguments(program: ExportedProgram, leaves: Iterator[Tree]) -> Tree:
+    specs = argument_specs(program)
+    children = tuple(to_tree(spec, leaves) for spec in specs.values())
+    return Tree(TreeKind.DICT, children, tuple(specs))
+
+
+def _written(scope: Scope, param: Value, result: Value) -> Value:
+    """What copy_ would leave in the parameter."""
+    result = scope.cast(result, param.dtype)
+    if result.numel == param.numel:
+        return scope.view(result, param.shape)
+    return scope.expand(result, param.shape)
+
+
+def _result_leaf(scope: Scope, result: Any) -> Tree:
+    if isinstance(result, _RUN_TIME_NUMBERS):
+        result = scalars.as_scalar_value(scope, result)
+    if not isinstance(result, Value):
+        return Tree(TreeKind.CONSTANT, value=to_literal(result))
+    scope.block.results.append(result)
+    return Tree(TreeKind.TENSOR, index=len(scope.block.results) - 1)

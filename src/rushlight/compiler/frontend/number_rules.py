@@ -1,0 +1,102 @@
+"""Rules for sizes, Python arithmetic on them, and run-time assertions."""
+
+import re
+from functools import reduce
+from typing import Any
+
+from rushlight.compiler.frontend import expressions, scalars
+from rushlight.compiler.frontend.rules import Rule, Site, rule
+from rushlight.compiler.frontend.scalars import Number
+from rushlight.compiler.ir.graph import Value, flatten
+from rushlight.compiler.ir.symbolic import Dim, Expr
+from rushlight.format.dtypes import BOOL
+
+_PYTHON_OPERATIONS = {
+    **{name: name for name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "neg")},
+    **{name: name for name in ("eq", "ne", "lt", "le", "gt", "ge", "lshift", "rshift", "xor")},
+    **{name: name for name in ("abs", "floor", "ceil", "trunc", "round")},
+    **{f"sym_{name}": name for name in ("min", "max", "not", "float", "ite")},
+    **{f"{prefix}{name}": name for prefix in ("_sym_", "sym_") for name in scalars.FLOAT_FUNCTIONS},
+    "sym_int": "trunc",
+    "and_": "and",
+    "or_": "or",
+    "not_": "not",
+}
+
+
+def _arithmetic(operation: str) -> Rule:
+    """Follows the graph's own arithmetic: torch's summary of it assumes that sizes exceed 1."""
+
+    def compute(site: Site, *operands: Number) -> Any:
+        scope = site.scope
+        if operation == "round" and len(operands) > 1:
+            return NotImplemented
+        expr = expressions.expr_of(site.fake) if site.fake is not None else None
+        emitted = len(scope.block.nodes)
+        result = scalars.apply(scope, operation, *operands)
+        if isinstance(result, Expr) and expr is not None and len(scope.block.nodes) > emitted:
+            # This made a symbol, and shapes must use that one and no second one for the same size.
+            return scope.known.setdefault(expr, result) if not expr.is_Atom else result
+        return result
+
+    return compute
+
+
+for _name, _operation in _PYTHON_OPERATIONS.items():
+    rule(f"python::{_name}")(_arithmetic(_operation))
+
+
+@rule("python::sym_sum")
+def _sum(site: Site, *terms: Any) -> Any:
+    return reduce(lambda a, b: scalars.apply(site.scope, "add", a, b), flatten(terms))
+
+
+@rule("sym_size.int", "size.int")
+def _size(site: Site, x: Value, axis: int) -> Dim:
+    return x.shape[axis]
+
+
+@rule("sym_numel", "numel")
+def _numel(site: Site, x: Value) -> Dim:
+    return x.numel
+
+
+@rule("sym_stride.int", "sym_storage_offset")
+def _as_traced(site: Site, *_: Any) -> Number:
+    if expressions.is_undiscovered(site.scope, site.fake):
+        return 0  # only torch's own assertions read the offset of a view at a data-dependent index
+    return expressions.number_of(site.scope, site.fake)
+
+
+@rule("_local_scalar_dense", "item")
+def _item(site: Site, x: Value) -> Number:
+    number = scalars.from_tensor(site.scope, x)
+    expressions.learn(site.scope, site.fake, number)
+    return number
+
+
+@rule("_assert_scalar")
+def _assert_scalar(site: Site, condition: Number, message: str) -> None:
+    if isinstance(condition, scalars.Comparison):
+        ours = f"expected {condition}"
+        message = ours if message.startswith("Runtime assertion failed") else message
+    scalars.require(site.scope, condition, re.sub(r" on node '\w+'$", "", message))
+
+
+@rule("_assert_async", "_assert_async.msg", "_functional_assert_async.msg")
+def _assert_tensor(site: Site, x: Value, message: str = "an assertion failed", *_: Any) -> None:
+    condition = site.scope.cast(site.scope.view(x, ()), BOOL)
+    scalars.require(site.scope, scalars.Computed(condition), message)
+
+
+@rule("sym_constrain_range", "_functional_sym_constrain_range")
+def _constrain(site: Site, size: Number, low: int | None, high: int | None, *_: Any) -> None:
+    for operation, bound, words in (("ge", low, "at least"), ("le", high, "at most")):
+        if bound is not None:
+            holds = scalars.apply(site.scope, operation, size, bound)
+            scalars.require(site.scope, holds, f"{size} must be {words} {bound}")
+
+
+@rule("sym_constrain_range_for_size", "_functional_sym_constrain_range_for_size")
+def _constrain_size(site: Site, size: Number, low: int | None, high: int | None, *_: Any) -> None:
+    _constrain(site, size, low or 0, high)

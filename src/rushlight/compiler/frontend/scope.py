@@ -1,0 +1,118 @@
+"""A block that is being filled with nodes, and what is known inside it."""
+
+from __future__ import annotations
+
+import re
+from collections import ChainMap
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from rushlight.compiler.ir.graph import Argument, Block, Node, Origin, Value
+from rushlight.compiler.ir.symbolic import Dim, Symbol
+from rushlight.format.dtypes import DType
+from rushlight.format.sizes import Size
+
+
+class UnimportableError(Exception):
+    """This use of an operator has no form in the IR. The message completes "op, which ..."."""
+
+
+class SymbolNames:
+    """Hands out identifiers that are unique in a method."""
+
+    def __init__(self) -> None:
+        self._taken: set[str] = set()
+
+    def claim(self, wanted: str) -> str:
+        stem = re.sub(r"[^A-Za-z0-9]+", "_", wanted).strip("_")
+        stem = stem if stem[:1].isalpha() else f"n{stem}"
+        name, copies = stem, 1
+        while name in self._taken:
+            copies += 1
+            name = f"{stem}_{copies}"
+        self._taken.add(name)
+        return name
+
+
+@dataclass
+class MethodContext:
+    """What all the blocks of a method share."""
+
+    names: SymbolNames
+    input_symbols: frozenset[Symbol]
+    custom_operators: dict[str, Callable[..., Any]]
+    guards: list[Size] = field(default_factory=list)
+
+
+@dataclass
+class Scope:
+    context: MethodContext
+    block: Block = field(default_factory=Block)
+    is_top: bool = True
+    origin: Origin = field(default_factory=Origin)
+    known: ChainMap[Any, Any] = field(default_factory=ChainMap)
+    """The number that each of torch's symbols, and some of its expressions, stands for."""
+    positions: ChainMap[Value, Value] = field(default_factory=ChainMap)
+    """The nonzero positions of the masks seen so far."""
+
+    def nested(self) -> Scope:
+        known, positions = self.known.new_child(), self.positions.new_child()
+        return Scope(self.context, Block(), False, self.origin, known, positions)
+
+    def symbol(
+        self, name: str, low: int | None = 0, high: Dim | None = None, hint: int = 1
+    ) -> Symbol:
+        return Symbol(self.context.names.claim(name), low, high, hint)
+
+    def add(
+        self,
+        op: str,
+        args: list[Argument],
+        outputs: Sequence[Value] = (),
+        *,
+        blocks: Sequence[Block] = (),
+        binds: Sequence[Symbol] = (),
+    ) -> None:
+        node = Node(op, args, list(outputs), list(blocks), list(binds), self.origin)
+        self.block.nodes.append(node)
+
+    def emit(self, op: str, args: list[Argument], dtype: DType, shape: Sequence[Dim]) -> Value:
+        output = Value(dtype, tuple(shape))
+        self.add(op, args, [output])
+        return output
+
+    def full(self, shape: Sequence[Dim], fill: Argument, dtype: DType) -> Value:
+        return self.emit("aten::full", [list(shape), fill, dtype, None, None, None], dtype, shape)
+
+    def cast(self, x: Value, dtype: DType) -> Value:
+        if x.dtype == dtype:
+            return x
+        args = [x, dtype, None, None, None, False, None]
+        return self.emit("aten::_to_copy", args, dtype, x.shape)
+
+    def view(self, x: Value, shape: Sequence[Dim]) -> Value:
+        if x.shape == tuple(shape):
+            return x
+        return self.emit("aten::view", [x, list(shape)], x.dtype, shape)
+
+    def expand(self, x: Value, shape: Sequence[Dim]) -> Value:
+        if x.shape == tuple(shape):
+            return x
+        return self.emit("aten::expand", [x, list(shape), False], x.dtype, shape)
+
+    def permute(self, x: Value, order: Sequence[int]) -> Value:
+        if list(order) == sorted(order):
+            return x
+        shape = [x.shape[axis] for axis in order]
+        return self.emit("aten::permute", [x, list(order)], x.dtype, shape)
+
+    def select(self, x: Value, axis: int, index: Dim) -> Value:
+        shape = (*x.shape[:axis], *x.shape[axis + 1 :])
+        return self.emit("aten::select.int", [x, axis, index], x.dtype, shape)
+
+    def narrow(self, x: Value, axis: int, start: Dim, length: Dim) -> Value:
+        if start == 0 and length == x.shape[axis]:
+            return x
+        shape = (*x.shape[:axis], length, *x.shape[axis + 1 :])
+        return self.emit("aten::slice.Tensor", [x, axis, start, start + length, 1], x.dtype, shape)

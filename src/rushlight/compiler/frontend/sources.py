@@ -1,0 +1,141 @@
+"""Each kind of source that compile accepts, as named exported programs."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.export import ExportedProgram
+
+from rushlight.compiler.frontend.entry import Call, Entry
+from rushlight.compiler.frontend.exporting import export, quietly
+from rushlight.compiler.frontend.fx import user_inputs
+from rushlight.compiler.frontend.trees import argument_names, children_of
+from rushlight.errors import CompileError
+
+_HUB_PREFIX = "hf:"
+_ACCEPTED = (
+    "Give an nn.Module, an ExportedProgram, a dict of method name to ExportedProgram, "
+    'the path of a .pt2 file, or "hf:NAME".'
+)
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    entries: list[Entry]
+    assets: dict[str, bytes] = field(default_factory=dict)
+
+
+def open_source(
+    source: Any, args: Any, kwargs: Any, dynamic_shapes: Any, progress: Callable[[str], None]
+) -> Source:
+    call = Call.of(args, kwargs)
+    if isinstance(source, str) and source.startswith(_HUB_PREFIX):
+        from rushlight.compiler.frontend.huggingface import load_pretrained
+
+        progress("Loading the model")
+        name = source.removeprefix(_HUB_PREFIX)
+        loaded = load_pretrained(name, call.args, call.kwargs, dynamic_shapes)
+        progress("Exporting the model")
+        entry = export(loaded.module, Call.of(loaded.args, loaded.kwargs), loaded.dynamic_shapes)
+        return Source(loaded.name, [entry], dict(loaded.assets))
+
+    if isinstance(source, torch.jit.ScriptModule):
+        raise CompileError("A TorchScript module cannot be exported. Give the original nn.Module.")
+    if isinstance(source, torch.nn.Module):
+        source = getattr(source, "_orig_mod", source)  # what torch.compile wraps
+        if hasattr(dynamic_shapes, "dynamic_shapes"):
+            # A ShapesCollection knows the user's own tensors, and not our copies of them.
+            given = (args,) if isinstance(args, torch.Tensor) else tuple(args or ())
+            dynamic_shapes = dynamic_shapes.dynamic_shapes(source, given, kwargs)
+        progress("Exporting the model")
+        return Source(type(source).__name__, [export(source, call, dynamic_shapes)])
+
+    name = "model"
+    if isinstance(source, str | os.PathLike):
+        progress("Loading the model")
+        path = Path(os.fsdecode(source))
+        name, source = path.stem, _load(path)
+    programs = {"forward": source} if isinstance(source, ExportedProgram) else source
+    _check_programs(programs)
+    if dynamic_shapes is not None:
+        raise CompileError(
+            "dynamic_shapes cannot change a program that is already exported. "
+            "Pass it to torch.export.export, or compile the nn.Module itself."
+        )
+    has_inputs = bool(call.args or call.kwargs)
+    if has_inputs and len(programs) > 1:
+        raise CompileError(
+            "args and kwargs cannot serve several methods. Leave them out: "
+            "each ExportedProgram holds its own example inputs."
+        )
+    given_call = call if has_inputs else None
+    return Source(name, [_adopt(method, each, given_call) for method, each in programs.items()])
+
+
+def _load(path: Path) -> ExportedProgram:
+    if not path.is_file():
+        raise CompileError(f"There is no file {str(path)!r}. {_ACCEPTED}")
+    try:
+        with quietly(), path.open("rb") as file:
+            return torch.export.load(file)
+    except OSError as error:
+        raise CompileError(f"Cannot read {str(path)!r}: {error.strerror or error}.") from error
+    except Exception as error:
+        raise CompileError(
+            f"{str(path)!r} is damaged, or is not a .pt2 file that PyTorch {torch.__version__} "
+            "reads. Write it again with torch.export.save."
+        ) from error
+
+
+def _check_programs(programs: Any) -> None:
+    if not isinstance(programs, Mapping):
+        raise CompileError(f"Cannot compile a {type(programs).__name__}. {_ACCEPTED}")
+    if not programs:
+        raise CompileError(f"The dict of methods is empty. {_ACCEPTED}")
+    for name, program in programs.items():
+        if not isinstance(name, str) or not name:
+            raise CompileError(f"A method's name must be a non-empty string, not {name!r}.")
+        if not isinstance(program, ExportedProgram):
+            raise CompileError(
+                f"The method {name!r} is a {type(program).__name__}, not an ExportedProgram. "
+                "Export each method with torch.export.export."
+            )
+
+
+def _adopt(name: str, program: ExportedProgram, given: Call | None) -> Entry:
+    if program.example_inputs is None:
+        return Entry(name, program, given and _arrange(given, program))
+    stored = _arrange(Call(*program.example_inputs), program)
+    _refuse_merged_inputs(name, program, stored)
+    return Entry(name, program, _arrange(given, program) if given else stored.copy())
+
+
+def _arrange(call: Call, program: ExportedProgram) -> Call:
+    """The call with the positional and keyword arguments that the program was exported with."""
+    names = argument_names(program)
+    by_name = dict(zip(names, call.args, strict=False)) | call.kwargs
+    if len(call.args) + len(call.kwargs) != len(names) or by_name.keys() != set(names):
+        raise CompileError(
+            f"The example inputs do not fit the exported program, which takes ({', '.join(names)})."
+        )
+    count = children_of(program.call_spec.in_spec)[0].num_children
+    return Call(
+        tuple(by_name[name] for name in names[:count]),
+        {name: by_name[name] for name in names[count:]},
+    )
+
+
+def _refuse_merged_inputs(name: str, program: ExportedProgram, call: Call) -> None:
+    seen: dict[int, torch.fx.Node] = {}
+    for node, leaf in zip(user_inputs(program), call.leaves, strict=False):
+        if isinstance(leaf, torch.Tensor):
+            first = seen.setdefault(id(leaf), node)
+            if bool(first.users) != bool(node.users):
+                raise CompileError(
+                    f"The method {name!r} was exported with one tensor as both {first.name!r} and "
+                    f"{node.name!r}, so it reads only one of them. Export it with separate tensors."
+                )

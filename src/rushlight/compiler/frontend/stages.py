@@ -1,0 +1,53 @@
+"""The frontend from end to end: export, decompose, import, and run the examples."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from rushlight.compiler.capture import Capture
+from rushlight.compiler.frontend.eager import record_example
+from rushlight.compiler.frontend.exporting import decompose, quietly
+from rushlight.compiler.frontend.methods import import_method
+from rushlight.compiler.frontend.sources import open_source
+from rushlight.compiler.frontend.training import check_training_mode
+from rushlight.compiler.frontend.weights import Weights
+from rushlight.compiler.ir.graph import Module
+
+
+def run_stages(
+    source: Any,
+    args: Any,
+    kwargs: Any,
+    dynamic_shapes: Any,
+    check: bool,
+    progress: Callable[[str], None],
+) -> Capture:
+    with torch.inference_mode(False), torch.no_grad(), torch.random.fork_rng(devices=[]):
+        opened = open_source(source, args, kwargs, dynamic_shapes, progress)
+        for entry in opened.entries:
+            check_training_mode(entry)
+
+        with quietly():
+            progress("Decomposing operators")
+            programs = [decompose(entry.program) for entry in opened.entries]
+
+            progress("Importing the graph")
+            weights = Weights(programs)
+            custom_operators: dict[str, Callable[..., Any]] = {}
+            methods = [
+                import_method(entry, program, weights, custom_operators)
+                for entry, program in zip(opened.entries, programs, strict=True)
+            ]
+
+            examples = []
+            if check:
+                progress("Running eager PyTorch")
+                examples = [
+                    record_example(entry, program, method, weights)
+                    for entry, program, method in zip(
+                        opened.entries, programs, methods, strict=True
+                    )
+                    if entry.example is not None
+                ]
+    return Capture(Module(opened.name, methods, assets=opened.assets), examples, custom_operators)

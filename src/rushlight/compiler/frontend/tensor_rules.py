@@ -1,0 +1,175 @@
+"""Rules that give views, copies, factories and normalisations their one form in the IR."""
+
+from typing import Any
+
+import torch
+
+from rushlight.compiler.frontend import expressions, scalars
+from rushlight.compiler.frontend.randomness import drop
+from rushlight.compiler.frontend.rules import Site, rule
+from rushlight.compiler.frontend.scope import UnimportableError
+from rushlight.compiler.ir.graph import Value
+from rushlight.compiler.ir.symbolic import Dim, is_at_most, maximum, minimum
+from rushlight.format.dtypes import BOOL, FLOAT32
+
+
+@rule("alias", "alias_copy", "detach", "detach_copy", "clone", "contiguous")
+@rule("lift_fresh", "lift_fresh_copy", "resolve_conj", "resolve_neg", "_lazy_clone")
+def _identity(site: Site, x: Value, *_: Any) -> Value:
+    return x
+
+
+@rule("_assert_tensor_metadata", "_print", "_make_dep_token")
+def _nothing(site: Site, *_: Any) -> None:
+    return None
+
+
+@rule("view", "view_copy", "_unsafe_view", "reshape", "_reshape_alias", "flatten.using_ints")
+@rule("unsqueeze", "unsqueeze_copy", "unflatten.int")
+def _view(site: Site, x: Value, *_: Any) -> Value:
+    return site.scope.view(x, site.shape)
+
+
+@rule("squeeze", "squeeze.dim", "squeeze.dims")
+@rule("squeeze_copy", "squeeze_copy.dim", "squeeze_copy.dims")
+def _squeeze(site: Site, x: Value, axes: int | list[int] | None = None) -> Value:
+    # A dynamic axis was traced as one that stays. At size 1, eager would give another rank.
+    chosen = range(x.rank) if axes is None else [axes] if isinstance(axes, int) else axes
+    for dim in (x.shape[axis] for axis in chosen if x.rank):
+        if not isinstance(dim, int):
+            message = f"squeeze would remove the dynamic dimension {dim}; name the axis to squeeze"
+            scalars.require(site.scope, scalars.compare("ne", dim, 1), message)
+    return site.scope.view(x, site.shape)
+
+
+@rule("expand", "expand_copy")
+def _expand(site: Site, x: Value, *_: Any) -> Value:
+    return site.scope.expand(x, site.shape)
+
+
+@rule("permute", "permute_copy")
+def _permute(site: Site, x: Value, order: list[int]) -> Value:
+    return site.scope.permute(x, [axis % x.rank for axis in order])
+
+
+@rule("t", "t_copy", "transpose.int", "transpose_copy.int")
+def _transpose(site: Site, x: Value, first: int = 0, second: int = -1) -> Value:
+    order = list(range(x.rank))
+    if order:
+        order[first], order[second] = order[second], order[first]
+    return site.scope.permute(x, order)
+
+
+@rule("slice.Tensor")
+def _slice(site: Site, x: Value, axis: int, start: Any, end: Any, step: Dim) -> Any:
+    scope, size = site.scope, x.shape[axis]
+    if not expressions.is_undiscovered(scope, site.fake.shape[axis]):
+        return NotImplemented
+
+    def clamp(index: Dim) -> Dim:
+        is_negative = 0 if is_at_most(0, index) else minimum(maximum(-index, 0), 1)
+        return minimum(maximum(index + size * is_negative, 0), size)
+
+    # Torch gives up on the length when it does not know the signs of the bounds.
+    start = 0 if start is None else clamp(start)
+    end = size if end is None or is_at_most(torch.iinfo(torch.int64).max, end) else clamp(end)
+    length = (maximum(end - start, 0) + step - 1) // step
+    expressions.learn(scope, site.fake.shape[axis], length)
+    return scope.emit("aten::slice.Tensor", [x, axis, start, end, step], x.dtype, site.shape)
+
+
+@rule("split.Tensor", "split.sizes", "split_with_sizes", "chunk")
+@rule("split_copy.Tensor", "split_with_sizes_copy", "unsafe_split.Tensor")
+@rule("unsafe_split_with_sizes", "unsafe_chunk")
+def _split(site: Site, x: Value, _: Any, axis: int) -> list[Value]:
+    pieces = []
+    start: Dim = 0
+    for fake in site.fake:
+        length = expressions.dim_of(site.scope, fake.shape[axis])
+        pieces.append(site.scope.narrow(x, axis % x.rank, start, length))
+        start += length
+    return pieces
+
+
+@rule("unbind.int", "unbind_copy.int")
+def _unbind(site: Site, x: Value, axis: int) -> list[Value]:
+    return [site.scope.select(x, axis % x.rank, index) for index in range(len(site.fake))]
+
+
+@rule("_to_copy", "prims::convert_element_type")
+def _cast(site: Site, x: Any, *_: Any) -> Value:
+    return _convert(site, x, site.node.args[0])
+
+
+@rule("copy")
+def _copy(site: Site, _: Value, source: Any, *__: Any) -> Value:
+    source = _convert(site, source, site.node.args[1])
+    extra_axes = max(source.rank - len(site.shape), 0)
+    return site.scope.expand(site.scope.view(source, source.shape[extra_axes:]), site.shape)
+
+
+def _convert(site: Site, x: Any, traced: Any) -> Value:
+    if not isinstance(x, Value):
+        return scalars.as_tensor(site.scope, x, site.dtype)
+    x = site.scope.cast(x, site.dtype)
+    if site.fake.dtype == torch.bfloat16 != traced.meta["val"].dtype:
+        return site.scope.emit("rushlight::round_to_bfloat16", [x], FLOAT32, x.shape)
+    return x
+
+
+@rule("view.dtype")
+def _reinterpret(site: Site, x: Value, dtype: torch.dtype) -> Any:
+    was = site.node.args[0].meta["val"].dtype
+    if was == dtype:
+        return x
+    if torch.bfloat16 in (was, dtype):
+        raise UnimportableError("reads the bits of bfloat16")
+    return NotImplemented
+
+
+@rule("empty.memory_format", "empty_strided", "empty_permuted", "empty_like", "new_empty")
+@rule("new_empty_strided", "zeros", "zeros_like", "new_zeros", "zero")
+def _zeros(site: Site, *_: Any) -> Value:
+    return _full(site, None, 0)
+
+
+@rule("ones", "ones_like", "new_ones")
+def _ones(site: Site, *_: Any) -> Value:
+    return _full(site, None, 1)
+
+
+@rule("new_full")
+def _new_full(site: Site, _: Value, shape: Any, fill: Any, *__: Any) -> Any:
+    return _full(site, shape, fill)
+
+
+@rule("full", "full_like", "fill.Scalar")
+def _full(site: Site, _: Any, fill: Any, *__: Any) -> Value:
+    return site.scope.full(site.shape, scalars.as_argument(site.scope, fill), site.dtype)
+
+
+@rule("rand_like", "randn_like")
+def _random_like(site: Site, *_: Any) -> Value:
+    op = site.node.target.name().removesuffix("_like")
+    args = [list(site.shape), site.dtype, None, None, None]
+    return site.scope.emit(op, args, site.dtype, site.shape)
+
+
+@rule("dropout")
+def _dropout(site: Site, x: Value, probability: float, is_training: bool) -> Any:
+    return drop(site.scope, x, probability)[0] if is_training and probability else NotImplemented
+
+
+@rule("native_dropout")
+def _native_dropout(site: Site, x: Value, probability: float, is_training: bool | None) -> Any:
+    if is_training is not False and probability:
+        return drop(site.scope, x, probability)
+    return x, site.scope.full(x.shape, True, BOOL)
+
+
+@rule("_native_batch_norm_legit_no_training")
+def _batch_norm(site: Site, x: Value, *operands: Any) -> Any:
+    *tensors, momentum, epsilon = operands
+    args = [x, *tensors, False, momentum, epsilon, False]
+    empty = site.scope.full((0,), 0, x.dtype) if not site.uses_only_first_result else None
+    return site.scope.emit("aten::batch_norm", args, x.dtype, x.shape), empty, empty

@@ -1,0 +1,49 @@
+"""Torch's tensors and dtypes as NumPy's. bfloat16 is widened to float32."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from rushlight.errors import CompileError
+from rushlight.format.dtypes import DTYPE_OF_CODE, FLOAT32, Array, DType
+
+DTYPES: dict[Any, DType] = {getattr(torch, dtype.name): dtype for dtype in DTYPE_OF_CODE.values()}
+DTYPES[torch.bfloat16] = FLOAT32
+
+
+def check_tensor(tensor: torch.Tensor, what: str) -> None:
+    """Refuses a tensor that is not a plain dense one in the CPU's memory."""
+    if torch.nn.parameter.is_lazy(tensor):
+        raise CompileError(f"{what} is not initialised. Run the lazy module once, then compile it.")
+    if tensor.is_meta or isinstance(tensor, torch._subclasses.FakeTensor):
+        raise CompileError(f"{what} is a meta or fake tensor and has no data. Give it real values.")
+    if tensor.device.type != "cpu":
+        raise CompileError(f"{what} is on {tensor.device}. Move it with .cpu() before compiling.")
+    if tensor.is_nested:
+        raise CompileError(f"{what} is a nested tensor. Pad it to an ordinary one.")
+    if tensor.layout != torch.strided:
+        raise CompileError(f"{what} is sparse ({tensor.layout}). Convert it with .to_dense().")
+    if tensor.is_quantized:
+        raise CompileError(f"{what} is quantized ({tensor.dtype}). Compile the float model.")
+    if tensor.dtype not in DTYPES:
+        raise CompileError(
+            f"{what} has the unsupported dtype {tensor.dtype}. Convert it, as with .float()."
+        )
+
+
+def to_array(tensor: torch.Tensor) -> Array:
+    """A C-contiguous copy."""
+    if tensor.dtype == torch.bfloat16:
+        tensor = tensor.float()
+    return np.array(tensor.numpy(force=True), order="C")
+
+
+def to_tensor(array: Array | np.generic) -> torch.Tensor:
+    """A contiguous copy."""
+    return torch.from_numpy(np.array(array, dtype=array.dtype.newbyteorder("="), order="C"))
+
+
+def fresh_copy(tensor: torch.Tensor) -> torch.Tensor:
+    """The same values with row-major strides, sharing nothing with the original."""
+    return torch.empty(tensor.shape, dtype=tensor.dtype).copy_(tensor.detach())
