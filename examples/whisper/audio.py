@@ -1,4 +1,4 @@
-"""Reads a WAV file and makes Whisper's log-mel spectrogram, with NumPy alone."""
+"""Reads a WAV file as Whisper wants it, with NumPy alone."""
 
 import wave
 from pathlib import Path
@@ -8,8 +8,6 @@ import numpy.typing as npt
 
 SAMPLE_RATE = 16_000
 SECONDS = 30
-WINDOW = 400
-HOP = 160
 
 Floats = npt.NDArray[np.float32]
 
@@ -28,14 +26,9 @@ def read_wav(path: Path) -> Floats:
     return np.asarray(channels.mean(axis=1) / 32768, np.float32)
 
 
-def log_mel(samples: Floats, filters: Floats) -> Floats:
-    """The (1, mels, 3000) spectrogram of the sound, with silence after it up to 30 seconds."""
+def fill_window(samples: Floats) -> Floats:
+    """The sound, and silence after it up to the length that Whisper hears."""
     silence = SECONDS * SAMPLE_RATE - len(samples)
     if silence < 0:
         raise ValueError(f"Whisper hears {SECONDS} seconds at a time. Split the recording.")
-    padded = np.pad(np.pad(samples, (0, silence)), WINDOW // 2, mode="reflect")
-    frames = np.lib.stride_tricks.sliding_window_view(padded, WINDOW)[::HOP][:-1]
-    power = np.abs(np.fft.rfft(frames * np.hanning(WINDOW + 1)[:-1])) ** 2
-    levels = np.log10(np.maximum(power @ filters, 1e-10))
-    levels = np.maximum(levels, levels.max() - 8)
-    return np.ascontiguousarray((levels.T[None] + 4) / 4, np.float32)
+    return np.pad(samples, (0, silence))

@@ -1,0 +1,53 @@
+# Every target sets up .venv for itself. Give options to bench, conformance or pytest in ARGS.
+
+PYTHON ?= python3
+ARGS ?=
+
+BIN := .venv/bin
+STAMPS := .venv/stamps
+PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
+BENCH_NEEDS := $(STAMPS)/bench $(if $(findstring executorch,$(ARGS)),$(STAMPS)/executorch)
+
+.PHONY: demo test lint bench conformance schema
+.NOTPARALLEL:
+
+demo: $(STAMPS)/base
+	@mkdir -p build
+	$(BIN)/rushlight compile hf:microsoft/resnet-50 -o build/resnet.rush
+	$(BIN)/rushlight run build/resnet.rush examples/cat.png
+	$(BIN)/python -m examples.demo build/resnet.rush
+
+test: lint
+	@scripts/install-system-packages
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadgroup $(ARGS)
+
+lint: $(STAMPS)/test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(BENCH_NEEDS)
+	@$(BIN)/python -m benchmarks $(ARGS)
+
+conformance: $(STAMPS)/test
+	$(BIN)/python -m tests.conformance $(ARGS)
+
+schema:
+	scripts/generate-schema
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+$(STAMPS)/base: pyproject.toml requirements/base.txt | $(BIN)/python
+	$(PIP) install -r requirements/base.txt
+	@mkdir -p $(STAMPS) && touch $@
+
+$(STAMPS)/bench: requirements/bench.txt $(STAMPS)/base
+	$(PIP) install -r requirements/base.txt -r $<
+	$(PIP) uninstall --yes openvino-telemetry
+	@touch $@
+
+$(STAMPS)/%: requirements/%.txt $(STAMPS)/base
+	$(PIP) install -r requirements/base.txt -r $<
+	@touch $@

@@ -1,0 +1,53 @@
+"""The `rushlight` command. A command imports the compiler only when it runs."""
+
+import warnings
+from typing import Annotated
+
+import typer
+
+from rushlight import __version__
+from rushlight.cli import bench, compile, inspect, run, terminal
+from rushlight.errors import RushlightError
+
+app = typer.Typer(
+    name="rushlight",
+    help="Compile a PyTorch model to one file, and run it without PyTorch.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+# Lets a negative number be an input. inputs.py refuses what looks like a mistyped option.
+_TAKES_NUMBERS = {"ignore_unknown_options": True}
+
+app.command("compile")(compile.command)
+app.command("run", context_settings=_TAKES_NUMBERS)(run.command)
+app.command("inspect")(inspect.command)
+app.command("bench", context_settings=_TAKES_NUMBERS)(bench.command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        terminal.say(f"rushlight {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _global_options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Exists to declare the options that come before a command."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: terminal.warn(str(message))
+        try:
+            app(arguments, prog_name="rushlight")
+        except RushlightError as error:
+            terminal.fail(str(error))
+            raise SystemExit(1) from None

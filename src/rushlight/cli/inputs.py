@@ -1,0 +1,132 @@
+"""Turns the words of a command line into a method's arguments."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import typer
+
+from rushlight.cli.arrays import SUFFIXES, read_arrays
+from rushlight.errors import InputError
+from rushlight.format.program import Method, ProgramFile, Tree, TreeKind
+from rushlight.tasks.predict import takes_media
+
+_OPTION = re.compile(r"--?[A-Za-z][\w-]*(=.*)?")
+_NAMED = re.compile(r"([A-Za-z_][\w.]*)=(.+)", re.DOTALL)
+_UNNAMED_MEMBER = re.compile(r"(arr_)?\d+")
+_LEAVES = (TreeKind.TENSOR, TreeKind.SIZE, TreeKind.CONSTANT)
+
+
+@dataclass
+class Values:
+    positional: list[Any] = field(default_factory=list)
+    named: dict[str, Any] = field(default_factory=dict)
+
+    def add(self, name: str | None, value: Any) -> None:
+        if name is None:
+            self.positional.append(value)
+        elif name in self.named:
+            raise InputError(f"The input {name} is given twice.")
+        else:
+            self.named[name] = value
+
+
+def are_media(program: ProgramFile, words: Sequence[str]) -> bool:
+    """Whether the words are images or sentences, as against arrays and numbers."""
+    for word in words:
+        if _OPTION.fullmatch(word) and _number(word) is None:
+            raise typer.BadParameter(f"there is no option {word}")
+    if not words or not takes_media(program):
+        return False
+    arrays = [word.lower().endswith(SUFFIXES) for word in words]
+    if any(arrays) and not all(arrays):
+        raise InputError("Give either arrays, or images or sentences, and not both.")
+    return not any(arrays)
+
+
+def read_values(words: Sequence[str]) -> Values:
+    values = Values()
+    for word in words:
+        named = None if os.path.isfile(word) else _NAMED.fullmatch(word)
+        name, text = named.groups() if named else (None, word)
+        value = _read_value(text)
+        if not isinstance(value, dict):
+            values.add(name, value)
+        elif name is not None and len(value) == 1:
+            values.add(name, *value.values())
+        else:
+            for key, array in value.items():
+                is_unnamed = name is None and _UNNAMED_MEMBER.fullmatch(key)
+                values.add(None if is_unnamed else f"{name}.{key}" if name else key, array)
+    return values
+
+
+def _read_value(text: str) -> Any:
+    if text.lower().endswith(SUFFIXES):
+        return read_arrays(Path(text))
+    if (number := _number(text)) is None:
+        raise InputError(
+            f"{text!r} is not a .npy file, a .npz file or a number. Only a file compiled from "
+            "hf:NAME with its processor or tokenizer takes images or sentences."
+        )
+    return number
+
+
+def _number(text: str) -> bool | int | float | None:
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    for parse in (int, float):
+        with suppress(ValueError):
+            return parse(text)
+    return None
+
+
+def leaves(tree: Tree, name: str = "") -> Iterator[tuple[str, Tree]]:
+    """Each argument, or each part of a nested one, under a name such as "state.0"."""
+    if tree.kind in _LEAVES:
+        yield name, tree
+    for part, child in _children(tree, name):
+        yield from leaves(child, part)
+
+
+def _children(tree: Tree, name: str) -> Iterator[tuple[str, Tree]]:
+    for key, child in zip(tree.keys or range(len(tree.children)), tree.children, strict=True):
+        yield (f"{name}.{key}" if name else str(key)), child
+
+
+def bind(method: Method, values: Values) -> list[Any]:
+    """The method's positional arguments. One that was fixed at compile time may be left out."""
+    slots = dict(leaves(method.arguments))
+    needed = [name for name, leaf in slots.items() if leaf.kind != TreeKind.CONSTANT]
+    takes = f"{method.name} takes {', '.join(needed) or 'no inputs'}."
+    if unknown := [name for name in values.named if name not in slots]:
+        raise InputError(f"There is no input {unknown[0]}: {takes}")
+    given = dict(values.named)
+    free = [name for name in slots if name not in given]
+    for value in values.positional:
+        while free and not _can_fill(slots[free[0]], value):
+            del free[0]
+        if not free:
+            raise InputError(f"There are too many inputs: {takes}")
+        given[free.pop(0)] = value
+    if missing := [name for name in needed if name not in given]:
+        raise InputError(f"No value is given for {', '.join(missing)}: {takes}")
+    return [_build(child, name, given) for name, child in _children(method.arguments, "")]
+
+
+def _can_fill(leaf: Tree, value: Any) -> bool:
+    numbers = isinstance(value, int | float) and isinstance(leaf.value, int | float)
+    return leaf.kind != TreeKind.CONSTANT or numbers
+
+
+def _build(tree: Tree, name: str, given: Mapping[str, Any]) -> Any:
+    if tree.kind in _LEAVES:
+        return given.get(name, tree.value)
+    parts = [_build(child, part, given) for part, child in _children(tree, name)]
+    if tree.kind == TreeKind.DICT:
+        return dict(zip(tree.keys, parts, strict=True))
+    return parts if tree.kind == TreeKind.LIST else tuple(parts)

@@ -1,0 +1,41 @@
+"""Arguments that `run` and `bench` share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rushlight.errors import InputError
+from rushlight.format.program import Method, ProgramFile
+
+File = Annotated[Path, typer.Argument(metavar="FILE", help="A compiled model.")]
+Inputs = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="[INPUTS]...",
+        help="Images, sentences, .npy or .npz files, or numbers: by position, or as NAME=VALUE.",
+    ),
+]
+MethodName = Annotated[
+    str | None, typer.Option("--method", metavar="NAME", help="The method, if there are several.")
+]
+Threads = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="By default, every core that may be used.")
+]
+Kernels = Annotated[
+    Path | None, typer.Option(metavar="LIBRARY", help="The kernels, if they were saved apart.")
+]
+Strict = Annotated[
+    bool, typer.Option("--strict", help="Fail rather than fall back to a slower backend.")
+]
+NoNative = Annotated[bool, typer.Option("--no-native", help="Run no machine code from the file.")]
+
+
+def choose_method(program: ProgramFile, name: str | None) -> Method:
+    methods = {method.name: method for method in program.methods}
+    if name is None and len(methods) == 1:
+        return program.methods[0]
+    if found := methods.get("forward" if name is None else name):
+        return found
+    problem = "This file has several methods" if name is None else f"There is no method {name!r}"
+    raise InputError(f"{problem}. Choose one of {', '.join(methods)} with --method.")

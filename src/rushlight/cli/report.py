@@ -1,0 +1,61 @@
+"""The summary of a file that `compile` and `inspect` print."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from rushlight.cli import terminal
+from rushlight.cli.inputs import leaves
+from rushlight.format.program import Method, ProgramFile, TensorSpec, Tree, TreeKind
+from rushlight.format.sizes import describe
+
+
+def print_report(path: Path, program: ProgramFile) -> None:
+    size = terminal.with_unit(path.stat().st_size, "B")
+    terminal.say(f"{path}: {program.name}, version {program.version}, {size}", "bold")
+    terminal.table(_contents(program), "<<")
+    for method in program.methods:
+        terminal.say()
+        terminal.say(method.name, "bold")
+        terminal.table((*_interface(method), *_placement(method)), "<<<")
+
+
+def _contents(program: ProgramFile) -> Iterator[tuple[str, str]]:
+    weight_bytes = sum(weight.stored.nbytes for weight in program.weights)
+    yield "weights", f"{terminal.with_unit(weight_bytes, 'B')} in {len(program.weights)} tensors"
+    for index, state in enumerate(program.states):
+        if index != program.write_flag:
+            yield "state", f"{state.name}: {state.dtype} {list(state.shape)}"
+    for library in program.libraries:
+        where = "in a separate library" if library.code is None else "embedded"
+        yield "kernels", f"{library.platform} ({', '.join(library.levels)}), {where}"
+    if program.assets:
+        yield "assets", ", ".join(program.assets)
+
+
+def _interface(method: Method) -> Iterator[tuple[str, str, str]]:
+    signature = method.signature
+    for name, leaf in leaves(method.arguments):
+        yield "input", name, _describe_leaf(leaf, signature.inputs)
+    for name, leaf in leaves(method.result):
+        yield "output", name or "0", _describe_leaf(leaf, signature.outputs)
+    for symbol in signature.symbols:
+        low, high = ("" if bound is None else bound for bound in (symbol.low, symbol.high))
+        yield "dynamic", symbol.name, f"{low}..{high}"
+
+
+def _describe_leaf(leaf: Tree, specs: tuple[TensorSpec, ...]) -> str:
+    if leaf.kind == TreeKind.CONSTANT:
+        return f"always {leaf.value!r}"
+    if leaf.kind == TreeKind.SIZE:
+        return f"int {describe(leaf.size)}"
+    spec = specs[leaf.index]
+    shape = "number" if spec.is_scalar else f"[{', '.join(map(describe, spec.shape))}]"
+    return f"{spec.dtype} {shape}{', written in place' if spec.is_mutated else ''}"
+
+
+def _placement(method: Method) -> Iterator[tuple[str, str, str]]:
+    total = sum(share.flops for share in method.placement)
+    for share in method.placement:
+        work = terminal.with_unit(share.flops, "FLOP")
+        part = f" ({share.flops / total:.1%})" if total else ""
+        yield "runs on", share.backend, f"{share.ops} operators, {work}{part}"

@@ -1,0 +1,71 @@
+"""`rushlight run`."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import typer
+
+from rushlight.cli import options, terminal
+from rushlight.cli.arrays import flatten_result, write_arrays
+from rushlight.cli.inputs import are_media, bind, read_values
+from rushlight.format.dtypes import Array
+from rushlight.runtime.loader import load
+from rushlight.tasks.labels import Labels
+from rushlight.tasks.predict import predict
+
+_SHOWN_VALUES = 6
+
+
+def command(
+    file: options.File,
+    inputs: options.Inputs = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", help="Write the results: a .npy, a .npz or a folder."),
+    ] = None,
+    method_name: options.MethodName = None,
+    threads: options.Threads = None,
+    kernels: options.Kernels = None,
+    strict: options.Strict = False,
+    no_native: options.NoNative = False,
+) -> None:
+    """Run a compiled model on images, sentences or arrays."""
+    model = load(file, threads=threads, kernels=kernels, allow_native=not no_native, strict=strict)
+    method = options.choose_method(model.program, method_name)
+    words = inputs or []
+    labels = None
+    if are_media(model.program, words):
+        labels = Labels.find(model.program.assets)
+        results = predict(model, method, words)
+    else:
+        results = flatten_result(model.run(method.name, *bind(method, read_values(words))))
+
+    if output is not None:
+        write_arrays(results, output)
+    if labels is not None:
+        _print_labels(labels, words, results["logits"])
+    elif output is None:
+        _print_summary(results)
+
+
+def _print_labels(labels: Labels, items: Sequence[str], logits: Array) -> None:
+    style = ".4g" if labels.scoring == "raw" else ".1%"
+    for item, row in zip(items, logits, strict=True):
+        if len(items) > 1:
+            terminal.say(item, "bold")
+        terminal.table(((format(score, style), name) for name, score in labels.top(row)), "><")
+
+
+def _print_summary(results: Mapping[str, Array]) -> None:
+    for name, array in results.items():
+        terminal.say(f"{name}: {array.dtype} {list(array.shape)}", "bold")
+        style = ".6g" if array.dtype.kind in "fc" else ""
+        shown = [format(value, style) for value in array.flat[:_SHOWN_VALUES].tolist()]
+        is_long = array.size > _SHOWN_VALUES
+        terminal.say(f"  [{', '.join(shown)}{', ...' if is_long else ''}]")
+        if is_long and array.dtype.kind in "fiu":
+            with np.errstate(all="ignore"):
+                mean = array.mean(dtype=np.float64)
+            terminal.say(f"  min {array.min():.6g}, mean {mean:.6g}, max {array.max():.6g}")

@@ -1,0 +1,60 @@
+"""Makes up inputs for a method from its signature, for timing."""
+
+from itertools import islice, product
+from typing import Any
+
+import numpy as np
+
+from rushlight.cli.inputs import Values, leaves
+from rushlight.errors import InputError
+from rushlight.format.program import Method, SymbolSpec, TensorSpec, TreeKind
+from rushlight.format.sizes import evaluate
+
+_USUAL_LENGTH = 128
+_NEIGHBOURS = 32
+_MOST_TRIES = 50_000
+
+
+def sample_values(method: Method) -> Values:
+    symbols = _choose_symbols(method)
+    random = np.random.default_rng(0)
+    values = Values()
+    for name, leaf in leaves(method.arguments):
+        if leaf.kind == TreeKind.SIZE:
+            values.add(name, evaluate(leaf.size, symbols))
+        elif leaf.kind == TreeKind.TENSOR:
+            values.add(name, _sample(method.signature.inputs[leaf.index], symbols, random))
+    return values
+
+
+def _choose_symbols(method: Method) -> dict[str, int]:
+    """One for a batch or an int argument and 128 for a length, or the nearest that are allowed."""
+    symbols, inputs = method.signature.symbols, method.signature.inputs
+    batches = {spec.shape[0] for spec in inputs if len(spec.shape) > 1}
+    lengths = {size for spec in inputs for size in spec.shape} - batches
+    choices = [_nearest(s, _USUAL_LENGTH if s.name in lengths else 1) for s in symbols]
+    for sizes in islice(product(*choices), _MOST_TRIES):
+        chosen = {symbol.name: size for symbol, size in zip(symbols, sizes, strict=True)}
+        if all(evaluate(guard, chosen) for guard in method.guards):
+            return chosen
+    raise InputError(f"Cannot find sizes that {method.name} accepts. Give it inputs.")
+
+
+def _nearest(symbol: SymbolSpec, wanted: int) -> list[int]:
+    low = 1 if symbol.low is None else max(symbol.low, 1)
+    high = max(low, wanted) + _NEIGHBOURS if symbol.high is None else symbol.high
+    centre = min(max(wanted, low), high)
+    around = range(max(min(low, high), centre - _NEIGHBOURS), min(high, centre + _NEIGHBOURS) + 1)
+    return sorted(around, key=lambda size: abs(size - centre))
+
+
+def _sample(spec: TensorSpec, symbols: dict[str, int], random: np.random.Generator) -> Any:
+    """Masks hide nothing, and other integers are zero, which any table can be indexed by."""
+    shape = tuple(evaluate(size, symbols) for size in spec.shape)
+    if spec.is_scalar:
+        return np.ones((), spec.dtype).item()
+    if spec.dtype.kind == "b" or "mask" in spec.name:
+        return np.ones(shape, spec.dtype)
+    if spec.dtype.kind in "iu":
+        return np.zeros(shape, spec.dtype)
+    return random.standard_normal(shape).astype(spec.dtype)

@@ -1,0 +1,76 @@
+"""All that the commands print. Names and labels come from users and files, so they stay text."""
+
+import re
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from rich.cells import cell_len
+from rich.console import Console
+from rich.text import Text
+
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+
+_results = Console(soft_wrap=True)
+_messages = Console(soft_wrap=True, stderr=True)
+
+
+def _literal(text: str, style: str = "") -> Text:
+    text = _CONTROL_CHARACTERS.sub(lambda match: repr(match[0])[1:-1], text)
+    encoding = sys.stdout.encoding or "utf-8"
+    return Text(text.encode(encoding, "backslashreplace").decode(encoding), style)
+
+
+def say(text: str = "", style: str = "") -> None:
+    _results.print(_literal(text, style))
+
+
+def table(rows: Iterable[Sequence[str]], align: str) -> None:
+    """Indented columns that are never cut short. `align` holds a < or > for each."""
+    rows = list(rows)
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        line = ""
+        for cell, width, side in zip(row, widths, align, strict=True):
+            padding = " " * (width - cell_len(cell))
+            line += "  " + (cell + padding if side == "<" else padding + cell)
+        say(line.rstrip())
+
+
+def warn(text: str) -> None:
+    _messages.print(Text("warning:", "bold yellow"), _literal(text))
+
+
+def fail(text: str) -> None:
+    _messages.print(Text("error:", "bold red"), _literal(text))
+
+
+@contextmanager
+def stages() -> Iterator[Callable[[str], None]]:
+    """Gives a function that starts a named stage. Each is listed with its time as it ends."""
+    current: str | None = None
+    started = 0.0
+
+    def finish() -> None:
+        if current is not None:
+            _messages.print(_literal(f"{time.perf_counter() - started:6.1f} s  {current}", "dim"))
+
+    with _messages.status("") as spinner:
+
+        def start(name: str) -> None:
+            nonlocal current, started
+            finish()
+            current, started = name, time.perf_counter()
+            spinner.update(_literal(name))
+
+        yield start
+    finish()
+
+
+def with_unit(amount: float, unit: str) -> str:
+    """Such as "102.3 MB" or "8.2 GFLOP"."""
+    for prefix, scale in (("T", 1e12), ("G", 1e9), ("M", 1e6), ("k", 1e3)):
+        if amount >= scale:
+            return f"{amount / scale:.1f} {prefix}{unit}"
+    return f"{amount:.0f} {unit}"

@@ -1,0 +1,113 @@
+"""Turns "hf:NAME" into a module, example inputs and assets, by its task and configuration."""
+
+import inspect
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rushlight.compiler.axes import AxisSettings
+from rushlight.errors import CompileError, MissingDependencyError
+
+try:
+    import PIL  # noqa: F401
+    import torch
+    import transformers
+except ImportError as error:
+    raise MissingDependencyError(
+        f"Compiling an hf: model needs the `hf` extra, as {error.name} cannot be imported. "
+        'Install Rushlight with it: pip install ".[hf]"'
+    ) from error
+
+from rushlight.compiler.frontend.huggingface.audio import audio_defaults
+from rushlight.compiler.frontend.huggingface.checkpoint import Checkpoint, Defaults
+from rushlight.compiler.frontend.huggingface.image import image_defaults
+from rushlight.compiler.frontend.huggingface.models import label_assets, load_model
+from rushlight.compiler.frontend.huggingface.shapes import shape_inputs
+from rushlight.compiler.frontend.huggingface.text import text_defaults
+
+_DEFAULTS_BY_MAIN_INPUT = {
+    "pixel_values": image_defaults,
+    "input_ids": text_defaults,
+    "input_features": audio_defaults,
+    "input_values": audio_defaults,
+}
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    name: str
+    module: Any
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    dynamic_shapes: Any
+    assets: dict[str, bytes]
+
+
+def load_pretrained(
+    name: str, args: Sequence[Any], kwargs: Mapping[str, Any] | None, dynamic_shapes: Any
+) -> Pretrained:
+    """`name` is a hub name or a folder. Whatever the caller gives replaces its default."""
+    kwargs = dict(kwargs or {})
+    with _quiet_transformers():
+        checkpoint = Checkpoint(name.removeprefix("hf:"))
+        module = load_model(checkpoint, wants_decoder=any(k.startswith("decoder_") for k in kwargs))
+        find_defaults = _DEFAULTS_BY_MAIN_INPUT.get(str(module.main_input_name))
+        defaults = find_defaults(checkpoint, module) if find_defaults else Defaults()
+
+    given = _by_name(module, args, kwargs)
+    inputs = given or _by_name(module, (), _default_inputs(checkpoint, module, defaults))
+    assets = label_assets(module)
+    if defaults.describes(inputs):
+        assets |= defaults.assets
+    title = Path(checkpoint.name).resolve().name if checkpoint.is_folder else checkpoint.name
+
+    if dynamic_shapes is None or isinstance(dynamic_shapes, AxisSettings):
+        settings = dynamic_shapes or AxisSettings()
+        inputs, dynamic_shapes = shape_inputs(inputs, defaults.axes(inputs), settings)
+    return Pretrained(title, module, (), inputs, dynamic_shapes or None, assets)
+
+
+def _default_inputs(checkpoint: Checkpoint, module: Any, defaults: Defaults) -> dict[str, Any]:
+    parameters = inspect.signature(module.forward).parameters
+    if not defaults.inputs or sum(name in parameters for name in _DEFAULTS_BY_MAIN_INPUT) > 1:
+        raise CompileError(
+            f"Cannot make example inputs for {checkpoint.name} ({type(module).__name__}). They are "
+            "made for models of one image, text or sound, from the processor saved with the "
+            "model. Give your own, with `kwargs` or --input."
+        )
+    return defaults.inputs
+
+
+def _by_name(module: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments in the order of `forward`, which a file's callers may then rely on."""
+    try:
+        bound = inspect.signature(module.forward).bind_partial(*args, **kwargs)
+    except TypeError as error:
+        raise CompileError(
+            f"The example inputs do not fit {type(module).__name__}.forward: {error}."
+        ) from error
+    named: dict[str, Any] = {}
+    for name, value in bound.arguments.items():
+        is_rest = bound.signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD
+        named |= value if is_rest else {name: value}
+    return {
+        name: torch.as_tensor(value) if hasattr(value, "__array__") else value
+        for name, value in named.items()
+    }
+
+
+@contextmanager
+def _quiet_transformers() -> Iterator[None]:
+    """Hides its loading reports, since whatever matters in them is raised as an error here."""
+    logging = transformers.logging
+    verbosity, shows_progress = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if shows_progress:
+            logging.enable_progress_bar()

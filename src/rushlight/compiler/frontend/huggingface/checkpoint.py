@@ -1,0 +1,112 @@
+"""A model's files, on the hub or in a folder, and what they say about its inputs."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+
+from rushlight.compiler.axes import DynamicAxis
+from rushlight.errors import CompileError
+
+
+@dataclass(frozen=True)
+class Defaults:
+    inputs: dict[str, Any] = field(default_factory=dict)
+    assets: dict[str, bytes] = field(default_factory=dict)
+    prepared: tuple[str, ...] = ()
+    """The inputs that the assets can make from an image or a sentence, the main one first."""
+    dynamic: tuple[DynamicAxis, ...] = ()
+    """The leading axes of the prepared inputs."""
+
+    def describes(self, inputs: Mapping[str, Any]) -> bool:
+        return (
+            bool(self.prepared)
+            and self.prepared[0] in inputs
+            and all(name in self.prepared and torch.is_tensor(inputs[name]) for name in inputs)
+        )
+
+    def axes(self, inputs: Mapping[str, Any]) -> dict[tuple[str, int], DynamicAxis]:
+        """Nothing is dynamic unless all the tensors are shaped like the main one."""
+        if not self.dynamic or (main := self.prepared[0]) not in inputs:
+            return {}
+        shapes = {tuple(value.shape) for value in inputs.values() if torch.is_tensor(value)}
+        if [len(shape) for shape in shapes] != [len(self.dynamic)]:
+            return {}
+        return {(main, axis): setting for axis, setting in enumerate(self.dynamic)}
+
+
+class Checkpoint:
+    def __init__(self, name: str) -> None:
+        if not name:
+            raise CompileError("hf: must be followed by a name on the hub, or by a folder.")
+        folder = Path(name).expanduser()
+        self.is_folder = folder.is_dir()
+        self.name = str(folder) if self.is_folder else name
+        if self.is_folder and not (folder / "config.json").is_file():
+            raise CompileError(
+                f"The folder {name} has no config.json. Write it with save_pretrained."
+            )
+        if not self.is_folder and (name.startswith((".", "/", "~")) or name.count("/") > 1):
+            raise CompileError(f"There is no folder {name}, and it is not a name on the hub.")
+        self.config = self.load(transformers.AutoConfig, "configuration")
+
+    def load(self, loader: Any, what: str, **options: Any) -> Any:
+        try:
+            return loader.from_pretrained(self.name, trust_remote_code=False, **options)
+        except Exception as error:  # transformers, the hub and safetensors share no base class
+            raise CompileError(
+                f"Cannot load the {what} of {self.name}: {_explain(error)}"
+            ) from error
+
+    def find(self, *filenames: str) -> Path | None:
+        """The first of these files that the checkpoint has."""
+        for filename in filenames:
+            try:
+                found = transformers.utils.cached_file(
+                    self.name,
+                    filename,
+                    _raise_exceptions_for_missing_entries=False,
+                    _raise_exceptions_for_connection_errors=False,
+                )
+            except OSError as error:
+                raise CompileError(
+                    f"Cannot fetch {filename} of {self.name}: {_explain(error)}"
+                ) from error
+            if found:
+                return Path(found)
+        return None
+
+    def read_json(self, filename: str) -> Any:
+        """None if there is no such file."""
+        path = self.find(filename)
+        try:
+            return path and json.loads(path.read_bytes())
+        except (OSError, ValueError) as error:
+            raise CompileError(f"Cannot read {filename} of {self.name}: {error}.") from error
+
+
+def _explain(error: BaseException) -> str:
+    causes = set()
+    cause: BaseException | None = error
+    while cause is not None:
+        causes.add(type(cause).__name__)
+        cause = cause.__cause__ or cause.__context__
+    if "GatedRepoError" in causes:
+        return "access is restricted. Accept its terms on the hub, and run `hf auth login`."
+    if "RepositoryNotFoundError" in causes:
+        return "it is neither a folder nor a model on the hub. Check the spelling."
+    if causes & {"LocalEntryNotFoundError", "OfflineModeIsEnabled", "ConnectError"}:
+        return (
+            "it is not in the local cache, and the hub cannot be reached or does not offer it. "
+            "Check the name and the network, or give a folder."
+        )
+    if "trust_remote_code" in str(error):
+        return (
+            "it needs code from its repository, which Rushlight never runs. Load the model "
+            "yourself, and pass the module to rushlight.compile."
+        )
+    return str(error).strip().partition("\n")[0]

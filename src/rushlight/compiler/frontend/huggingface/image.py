@@ -1,0 +1,128 @@
+"""Example inputs and preprocessing for models of images.
+
+Processors give the same settings different meanings. So each reading of them is tried against the
+real processor, and only one that gives the same pixels is stored.
+"""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import torch
+import transformers
+from PIL import Image
+
+from rushlight.compiler.frontend.huggingface.checkpoint import Checkpoint, Defaults
+from rushlight.errors import CompileError
+from rushlight.format.dtypes import Array
+from rushlight.tasks.image import ImageRecipe
+
+_Pair: TypeAlias = tuple[int, int]
+
+_PROBE_SIZES = ((333, 500), (641, 427), (97, 60), (300, 300), (150, 1203))
+_USUAL_EDGE = 224
+_USUAL_CROP_SHARE = 224 / 256
+
+
+def image_defaults(checkpoint: Checkpoint, model: Any) -> Defaults:
+    if not checkpoint.find("preprocessor_config.json", "processor_config.json"):
+        return Defaults({"pixel_values": _noise(model.config)})
+    try:
+        processor = checkpoint.load(
+            transformers.AutoImageProcessor, "image processor", backend="pil"
+        )
+    except CompileError as error:
+        _warn_of_arrays(str(error))
+        return Defaults({"pixel_values": _noise(model.config)})
+    probes = [_probe(*size) for size in _PROBE_SIZES]
+    inputs = {"pixel_values": torch.from_numpy(_process(processor, probes[0])[None])}
+    if recipe := find_recipe(processor, probes):
+        return Defaults(inputs, recipe.as_assets(), prepared=("pixel_values",))
+    _warn_of_arrays(f"Rushlight does not reproduce {type(processor).__name__} with these settings.")
+    return Defaults(inputs)
+
+
+def find_recipe(processor: Any, probes: Sequence[Image.Image]) -> ImageRecipe | None:
+    expected = [_process(processor, probe) for probe in probes]
+    if len({pixels.shape for pixels in expected}) > 1:
+        return None
+    for recipe in _candidates(processor):
+        if all(map(_same_pixels, map(recipe.apply, probes), expected)):
+            return recipe
+    return None
+
+
+def _warn_of_arrays(reason: str) -> None:
+    warnings.warn(f"{reason} The file will take arrays, and not images.", stacklevel=2)
+
+
+def _same_pixels(ours: Array, theirs: Array) -> bool:
+    return ours.shape == theirs.shape and np.allclose(ours, theirs, rtol=1e-5, atol=1e-5)
+
+
+def _process(processor: Any, image: Image.Image) -> Array:
+    return np.ascontiguousarray(processor(image, return_tensors="np")["pixel_values"][0], "float32")
+
+
+def _candidates(processor: Any) -> Iterator[ImageRecipe]:
+    def setting(switch: str, name: str, otherwise: Any) -> Any:
+        is_on = getattr(processor, switch, False)
+        return getattr(processor, name, otherwise) if is_on else otherwise
+
+    def channels(name: str, otherwise: float) -> list[float]:
+        return [float(value) for value in np.ravel(setting("do_normalize", name, otherwise))]
+
+    resample = getattr(processor, "resample", None)
+    size = _read_size(setting("do_resize", "size", None))
+    crop = _pair(_read_size(setting("do_center_crop", "crop_size", None)))
+    share = getattr(processor, "crop_pct", None) or _USUAL_CROP_SHARE
+    for resize, cropped in _geometries(size, crop, share):
+        yield ImageRecipe(
+            resize=resize,
+            resample=int(Image.Resampling.BILINEAR if resample is None else resample),
+            crop=cropped,
+            scale=float(setting("do_rescale", "rescale_factor", 1.0)),
+            mean=channels("image_mean", 0.0),
+            std=channels("image_std", 1.0),
+            bgr=bool(getattr(processor, "do_flip_channel_order", False)),
+        )
+
+
+def _geometries(
+    size: int | _Pair | None, crop: _Pair | None, share: float
+) -> Iterator[tuple[int | _Pair | None, _Pair | None]]:
+    """What to resize to, and what to crop to."""
+    yield size, crop
+    if isinstance(size, int):
+        yield _pair(size), crop
+        yield int(size / share), crop or _pair(size)
+    elif size is not None:
+        yield (int(size[0] / share), int(size[1] / share)), crop or size
+
+
+def _read_size(size: Any) -> int | _Pair | None:
+    if size is None:
+        return None
+    if size.get("height") and size.get("width"):
+        return int(size["height"]), int(size["width"])
+    return int(size["shortest_edge"]) if size.get("shortest_edge") else None
+
+
+def _pair(size: int | _Pair | None) -> _Pair | None:
+    return (size, size) if isinstance(size, int) else size
+
+
+def _probe(height: int, width: int) -> Image.Image:
+    """Noise over gradients, so that a wrong filter, offset or channel order shows."""
+    rows, columns = np.mgrid[:height, :width]
+    ramps = np.stack([rows / height, columns / width, 1 - rows / height], axis=-1)
+    noise = np.random.default_rng(0).random(ramps.shape)
+    return Image.fromarray((160 * ramps + 95 * noise).astype(np.uint8))
+
+
+def _noise(config: Any) -> Any:
+    size = getattr(config, "image_size", _USUAL_EDGE)
+    height, width = (size, size) if isinstance(size, int) else size
+    shape = (1, getattr(config, "num_channels", 3), height, width)
+    return torch.randn(shape, generator=torch.Generator().manual_seed(0))

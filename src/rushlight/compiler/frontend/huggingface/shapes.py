@@ -1,0 +1,76 @@
+"""Applies axis settings to example inputs, giving torch.export's dynamic_shapes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+
+from rushlight.compiler.axes import AxisSettings, DynamicAxis
+from rushlight.errors import CompileError
+
+
+def shape_inputs(
+    inputs: Mapping[str, Any],
+    defaults: Mapping[tuple[str, int], DynamicAxis],
+    settings: AxisSettings,
+) -> tuple[dict[str, Any], dict[str, Any] | None]:
+    """Examples that fit the settings, and their dynamic shapes, or None if all are fixed.
+
+    A setting holds for every input of the same shape, as a mask must follow its tokens.
+    """
+    shapes = {name: tuple(value.shape) for name, value in inputs.items() if torch.is_tensor(value)}
+    chosen: dict[tuple[str, int], DynamicAxis | int] = {}
+    for (name, axis), setting in {**defaults, **settings}.items():
+        if name not in shapes:
+            raise CompileError(f"There is no input {name!r}. The model has {', '.join(shapes)}.")
+        if axis >= len(shapes[name]):
+            raise CompileError(f"{name} has the shape {shapes[name]}, and so no axis {axis}.")
+        main = next(other for other in shapes if shapes[other] == shapes[name])
+        setting = _within(setting, defaults.get((main, axis)))
+        chosen |= {(other, axis): setting for other in shapes if shapes[other] == shapes[name]}
+
+    examples = dict(inputs)
+    dynamic_shapes: dict[str, Any] = dict.fromkeys(inputs)
+    dims: dict[str, tuple[DynamicAxis, Any, int]] = {}
+    for (name, axis), setting in chosen.items():
+        if isinstance(setting, int):
+            examples[name] = _resize(examples[name], axis, setting)
+            continue
+        if setting.name not in dims:
+            dim = torch.export.Dim(setting.name, min=setting.low, max=setting.high)
+            dims[setting.name] = setting, dim, _example_size(shapes[name][axis], setting)
+        first, dim, size = dims[setting.name]
+        if first != setting:
+            raise CompileError(f"The dimension {setting.name} is given two different ranges.")
+        examples[name] = _resize(examples[name], axis, size)
+        dynamic_shapes[name] = {**(dynamic_shapes[name] or {}), axis: dim}
+    return examples, dynamic_shapes if dims else None
+
+
+def _within(setting: DynamicAxis | int, default: DynamicAxis | None) -> DynamicAxis | int:
+    """Holds a setting to the model's own limit, which is also its bound if it gives none."""
+    if default is None or default.high is None:
+        return setting
+    largest = setting if isinstance(setting, int) else setting.high or setting.low + 1
+    if largest > default.high:
+        raise CompileError(
+            f"This model's {default.name} is at most {default.high}, and cannot reach {largest}."
+        )
+    if isinstance(setting, int) or setting.high is not None:
+        return setting
+    return DynamicAxis(setting.name, setting.low, default.high)
+
+
+def _example_size(size: int, axis: DynamicAxis) -> int:
+    # torch.export freezes a dimension whose example is 0 or 1.
+    size = max(size, axis.low, 2)
+    return size if axis.high is None else min(size, axis.high)
+
+
+def _resize(tensor: Any, axis: int, size: int) -> Any:
+    """Cuts the axis short, or repeats it."""
+    if tensor.shape[axis] == size:
+        return tensor
+    if tensor.shape[axis] == 0:
+        raise CompileError("An example input is empty. Give one with some elements.")
+    return tensor.index_select(axis, torch.arange(size) % tensor.shape[axis])
