@@ -2,6 +2,7 @@
 
 PYTHON ?= python3
 ARGS ?=
+FLATC ?= $(or $(shell command -v flatc),build/flatc/bin/flatc)
 
 BIN := .venv/bin
 STAMPS := .venv/stamps
@@ -33,8 +34,13 @@ bench: $(BENCH_NEEDS)
 conformance: $(STAMPS)/test
 	$(BIN)/python -m tests.conformance $(ARGS)
 
-schema:
-	scripts/generate-schema
+schema: | $(FLATC)
+	$(FLATC) --python --gen-onefile --gen-object-api \
+		-o src/rushlight/format/generated src/rushlight/format/program.fbs
+
+build/flatc/bin/flatc:
+	@command -v micromamba >/dev/null || { echo "Install flatc, or micromamba to fetch it."; exit 1; }
+	micromamba create --yes --quiet --prefix $(CURDIR)/build/flatc --channel conda-forge flatbuffers
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
