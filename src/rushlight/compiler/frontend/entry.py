@@ -1,5 +1,7 @@
 """One exported method, with what else is known of where it came from."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -18,7 +20,7 @@ class Call:
     kwargs: dict[str, Any]
 
     @staticmethod
-    def of(args: Any, kwargs: Any) -> "Call":
+    def of(args: Any, kwargs: Any) -> Call:
         """The user's example inputs, checked and copied."""
         if kwargs is not None and not isinstance(kwargs, Mapping):
             raise CompileError(f"kwargs must be a dict, not {type(kwargs).__name__}.")
@@ -35,10 +37,10 @@ class Call:
     def leaves(self) -> list[Any]:
         return list(pytree.tree_leaves((self.args, self.kwargs)))
 
-    def with_leaves(self, leaves: list[Any]) -> "Call":
+    def with_leaves(self, leaves: list[Any]) -> Call:
         return Call(*pytree.tree_unflatten(leaves, pytree.tree_structure((self.args, self.kwargs))))
 
-    def copy(self) -> "Call":
+    def copy(self) -> Call:
         """Each tensor is its own, since export takes one that is passed twice for one input."""
         return self.with_leaves([_copy_leaf(leaf) for leaf in self.leaves])
 

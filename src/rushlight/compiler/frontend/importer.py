@@ -46,7 +46,7 @@ def import_call(site: Site, target: Any, args: Any, kwargs: Any, fake: Any) -> A
     """Adds an operator under its own name."""
     scope, name = site.scope, operator_name(target)
     if not isinstance(target, torch._ops.OpOverload):
-        return _add_node(scope, name, _tensors_in([args, list(kwargs.values())]), fake)
+        raise UnimportableError("is not an ATen operator")
     if target.namespace not in _TORCH_NAMESPACES:
         scope.context.custom_operators[name] = eager_implementation(target, site.node)
     bound = bind_schema(target, args, kwargs)
@@ -75,6 +75,8 @@ def _import_node(site: Site) -> Any:
         return import_call(site, target, args, kwargs, site.fake)
     except UnimportableError as reason:
         # No backend knows this name, so it is reported with the other unsupported operators.
+        if name.partition("::")[0] not in _TORCH_NAMESPACES:
+            name = f"prim::Call of {name}"  # or it would pass for a custom operator
         inputs = _tensors_in([args, list(kwargs.values())])
         return _add_node(site.scope, f"{name}, which {reason}", inputs, site.fake, is_exact=False)
 

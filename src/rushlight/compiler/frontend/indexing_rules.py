@@ -1,5 +1,7 @@
 """Rules for masks, data-dependent lengths, and views that are given by strides."""
 
+from __future__ import annotations
+
 import operator
 from collections.abc import Sequence
 from typing import Any

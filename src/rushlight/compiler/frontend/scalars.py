@@ -4,6 +4,8 @@ An int is always a Dim. A float or a bool stays a formula over Dims for as long 
 and is otherwise computed in a tensor with no dimensions.
 """
 
+from __future__ import annotations
+
 import math
 import operator
 from collections.abc import Callable
@@ -179,7 +181,7 @@ def require(scope: Scope, condition: Number, message: str) -> None:
         scope.add("aten::_assert_async.msg", [as_tensor(scope, condition, BOOL), message])
 
 
-def compare(op: str, left: Dim, right: Dim) -> "bool | Comparison":
+def compare(op: str, left: Dim, right: Dim) -> bool | Comparison:
     below, above = is_at_most(left + 1, right), is_at_most(right + 1, left)
     holds, fails = {
         "eq": (left == right, below or above),
@@ -190,7 +192,7 @@ def compare(op: str, left: Dim, right: Dim) -> "bool | Comparison":
     return holds if holds or fails else Comparison(op, left, right)
 
 
-def _on_ints(name: str, operands: tuple[Any, ...]) -> "Number | None":
+def _on_ints(name: str, operands: tuple[Any, ...]) -> Number | None:
     if not all(isinstance(operand, int | Expr) for operand in operands):
         return None
     dims = [int(operand) if isinstance(operand, bool) else operand for operand in operands]
@@ -208,7 +210,7 @@ def _on_ints(name: str, operands: tuple[Any, ...]) -> "Number | None":
     return None
 
 
-def _on_ratios(name: str, operands: tuple[Any, ...]) -> "Number | None":
+def _on_ratios(name: str, operands: tuple[Any, ...]) -> Number | None:
     """Keeps sizes such as int(length * 1.5) and ceil(length / 2) in integer arithmetic."""
     first = operands[0]
     if name in _ROUNDINGS and isinstance(first, Ratio) and is_at_most(0, first.denominator):
@@ -242,7 +244,7 @@ def _exact_ratio(number: Any) -> tuple[Dim, int] | None:
     return None
 
 
-def _on_bools(name: str, operands: tuple[Any, ...]) -> "Number | None":
+def _on_bools(name: str, operands: tuple[Any, ...]) -> Number | None:
     match name, operands:
         case "not", (bool(value),):
             return not value
