@@ -77,6 +77,7 @@ def open_scope(
         for symbol, v in variables.items()
     }
     scope = Scope(MethodContext(names, frozenset(symbols.values()), custom_operators))
+    scope.block.symbols = list(symbols.values())
     scope.known.update({theirs: ours.dim for theirs, ours in symbols.items()})
     for guard in guards:
         impose(scope, guard)
