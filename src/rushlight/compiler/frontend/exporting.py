@@ -16,10 +16,17 @@ from rushlight.compiler.frontend import recurrent
 from rushlight.compiler.frontend.declared import declarations, enlarge
 from rushlight.compiler.frontend.decompositions import decomposition_table
 from rushlight.compiler.frontend.entry import Call, Entry
-from rushlight.compiler.frontend.fx import input_nodes, stored_value, user_frame, user_inputs
+from rushlight.compiler.frontend.fx import (
+    input_nodes,
+    recording_helper_frames,
+    stored_value,
+    user_frame,
+    user_inputs,
+)
 from rushlight.compiler.frontend.randomness import attention_decompositions
 from rushlight.compiler.frontend.snapshot import preserved
 from rushlight.compiler.frontend.tensors import check_tensor
+from rushlight.compiler.frontend.weights import refuse_shared_buffers
 from rushlight.errors import CompileError
 
 _REMEDIES = {
@@ -87,6 +94,7 @@ def decompose(program: ExportedProgram) -> ExportedProgram:
     try:
         return program.run_decompositions(table)
     except Exception as error:
+        refuse_shared_buffers(program)
         raise _explain("PyTorch could not decompose the exported program", error) from error
 
 
@@ -99,7 +107,12 @@ def summarize(error: Exception) -> str:
 def _trace(module: torch.nn.Module, call: Call, dynamic_shapes: Any) -> ExportedProgram:
     call = call.copy()
     try:
-        with quietly(), preserved(module), recurrent.keeping_lengths_dynamic(module):
+        with (
+            quietly(),
+            preserved(module),
+            recording_helper_frames(),
+            recurrent.keeping_lengths_dynamic(module),
+        ):
             return torch.export.export(
                 module, call.args, call.kwargs, dynamic_shapes=dynamic_shapes, strict=False
             )

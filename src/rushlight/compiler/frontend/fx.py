@@ -1,9 +1,13 @@
 """Reading an exported FX graph: its inputs, and its nodes' arguments and origins."""
 
+import operator
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
+from itertools import dropwhile
 from pathlib import Path, PureWindowsPath
+from traceback import StackSummary
 from typing import Any
 
 import torch
@@ -61,6 +65,15 @@ def bind_schema(target: Any, args: Any, kwargs: Any) -> dict[str, Any]:
     return bound
 
 
+def viewed_base(node: torch.fx.Node) -> torch.fx.Node:
+    """The start of the chain of views that ends in this node, all of one dtype."""
+    view = node.args[0] if getattr(node, "target", None) is operator.getitem else node
+    if not getattr(getattr(view, "target", None), "is_view", False):
+        return node
+    source = view.args[0]
+    return viewed_base(source) if source.meta["val"].dtype == node.meta["val"].dtype else node
+
+
 def owner_of(node: torch.fx.Node) -> tuple[str, str]:
     """The path and the qualified class name of the innermost module that was running."""
     stack = list((node.meta.get("nn_module_stack") or {}).values())
@@ -71,6 +84,25 @@ def owner_of(node: torch.fx.Node) -> tuple[str, str]:
     return path, str(kind)
 
 
+@contextmanager
+def recording_helper_frames() -> Iterator[None]:
+    """Has export note the user's functions in each stack trace, and not only `forward` methods."""
+    tracer = torch.fx.proxy.TracerBase
+    original = getattr(tracer, "_filter_traceback_frames", None)
+
+    def keep(_: Any, stack: StackSummary) -> StackSummary:
+        inside = dropwhile(lambda frame: frame.name != "forward", stack)
+        return StackSummary.from_list(
+            [f for f in inside if f.name == "forward" or not _TORCH_FILE.search(f.filename)]
+        )
+
+    tracer._filter_traceback_frames = keep
+    try:
+        yield
+    finally:
+        tracer._filter_traceback_frames = original
+
+
 def user_frame(trace: str | None) -> tuple[str, str]:
     """The innermost frame that is not torch's own, as "file.py:line", and that line's text."""
     return _user_frame(trace) if trace else ("", "")
@@ -79,7 +111,9 @@ def user_frame(trace: str | None) -> tuple[str, str]:
 @lru_cache(maxsize=1024)
 def _user_frame(trace: str) -> tuple[str, str]:
     frames = [
-        frame for frame in _FRAME.findall(trace) if not frame[0].startswith((_OWN_FOLDER, "<eval_"))
+        frame
+        for frame in _FRAME.findall(trace)
+        if not frame[0].startswith((_OWN_FOLDER, "<eval_", "<string>"))
     ]
     users = [frame for frame in frames if not _TORCH_FILE.search(frame[0])]
     layers = [frame for frame in frames if "nn" in PureWindowsPath(frame[0]).parts]

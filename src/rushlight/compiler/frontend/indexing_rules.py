@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 
 from rushlight.compiler.frontend import expressions, scalars
+from rushlight.compiler.frontend.fx import viewed_base
 from rushlight.compiler.frontend.rules import Site, rule
 from rushlight.compiler.frontend.scope import Scope, UnimportableError
 from rushlight.compiler.ir.graph import Value
@@ -88,9 +88,8 @@ def _repeat_positions(site: Site, repeats: Value, _: Any) -> Value:
 @rule("as_strided", "as_strided_copy")
 def _as_strided(site: Site, _: Value, __: Any, strides: list[Dim], offset: Dim | None) -> Value:
     # The strides address the storage, which may be larger than the view that they are applied to.
-    view = base = site.node.args[0]
-    while _is_view(base):
-        base = base.args[0]
+    view = site.node.args[0]
+    base = viewed_base(view)
     memory, _order = _in_memory_order(site.scope, site.imported[base], base.meta["val"])
     offset = _offset(site.scope, offset, view.meta["val"], base.meta["val"])
     args = [memory, list(site.shape), strides, offset]
@@ -148,15 +147,6 @@ def _counted_axis(indices: Indices) -> int:
     given = {position: index for position, index in enumerate(indices) if index is not None}
     are_adjacent = max(given) - min(given) + 1 == len(given)
     return (min(given) if are_adjacent else 0) + max(index.rank for index in given.values()) - 1
-
-
-def _is_view(node: torch.fx.Node) -> bool:
-    if node.target is operator.getitem:
-        return _is_view(node.args[0])
-    if not getattr(node.target, "is_view", False):
-        return False
-    dtype = node.args[0].meta["val"].dtype
-    return bool(getattr(node.meta["val"], "dtype", dtype) == dtype)
 
 
 def _in_memory_order(scope: Scope, x: Value, fake: torch.Tensor) -> tuple[Value, list[int]]:

@@ -82,8 +82,8 @@ def _load(path: Path) -> ExportedProgram:
     try:
         with quietly(), path.open("rb") as file:
             return torch.export.load(file)
-    except OSError as error:
-        raise CompileError(f"Cannot read {str(path)!r}: {error.strerror or error}.") from error
+    except PermissionError as error:
+        raise CompileError(f"Cannot read {str(path)!r}. Check its permissions.") from error
     except Exception as error:
         raise CompileError(
             f"{str(path)!r} is damaged, or is not a .pt2 file that PyTorch {torch.__version__} "

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch.export import ExportedProgram
 
-from rushlight.compiler.frontend.fx import input_nodes, stored_value
+from rushlight.compiler.frontend.fx import input_nodes, stored_value, viewed_base
 from rushlight.compiler.frontend.tensors import to_array
 from rushlight.compiler.ir.graph import Constant, State
 from rushlight.errors import CompileError
@@ -36,7 +36,7 @@ class _Use:
 
 class Weights:
     def __init__(self, programs: Sequence[ExportedProgram]) -> None:
-        uses = [use for program in programs for use in _uses(program)]
+        uses = [use for program in programs for use in _uses(program, _written_names(program))]
         self._found: dict[tuple[int, str], Constant | State] = {}
         self._state_names: set[str] = set()
         self._lookalikes: dict[Any, list[tuple[ExportedProgram, Constant]]] = defaultdict(list)
@@ -78,12 +78,24 @@ class Weights:
         return constant
 
 
-def _uses(program: ExportedProgram) -> list[_Use]:
-    written = {
+def refuse_shared_buffers(program: ExportedProgram) -> None:
+    """Explains why a program with in-place operators could not be made functional."""
+    written = set()
+    for node in program.graph.nodes:
+        if isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable:
+            written.add(viewed_base(node.args[0]))
+    _refuse_overlaps(_uses(program, {s.target for s, n in input_nodes(program) if n in written}))
+
+
+def _written_names(program: ExportedProgram) -> set[str]:
+    return {
         spec.target
         for spec in program.graph_signature.output_specs
         if spec.kind.name in ("BUFFER_MUTATION", "PARAMETER_MUTATION")
     }
+
+
+def _uses(program: ExportedProgram, written: set[str]) -> list[_Use]:
     return [
         _Use(program, spec.target, tensor, spec.target in written)
         for spec, node in input_nodes(program)

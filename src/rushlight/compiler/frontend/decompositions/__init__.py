@@ -40,7 +40,6 @@ _FROM_PYTORCH = (
     "_batch_norm_with_update_functional",
     "_native_batch_norm_legit.no_stats",
     "_native_batch_norm_legit_functional",
-    "_native_batch_norm_legit_no_training",
     "addmv",
     "dist",
     "grid_sampler_2d",
