@@ -23,7 +23,7 @@ def count_flops(node: Node) -> int:
     return max((hint(value.numel) for value in touched), default=0)
 
 
-def _multiply_adds(node: Node) -> Dim | None:
+def _multiply_adds(node: Node) -> "Dim | None":
     match node.op, node.args:
         case "aten::linear" | "aten::matmul" | "aten::mm" | "aten::bmm", [left, *_]:
             return product((node.output.numel, left.shape[-1]))
