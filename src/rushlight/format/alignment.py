@@ -17,8 +17,8 @@ def address_of(array: Array) -> int:
     return int(array.__array_interface__["data"][0])
 
 
-def aligned_bytes(count: int) -> Array:
-    """Uninitialised bytes that start on a tensor boundary."""
-    memory = np.empty(count + TENSOR_ALIGNMENT, np.uint8)
+def aligned_bytes(count: int, *, zeroed: bool = False) -> Array:
+    """Bytes that start on a tensor boundary."""
+    memory = (np.zeros if zeroed else np.empty)(count + TENSOR_ALIGNMENT, np.uint8)
     start = -address_of(memory) % TENSOR_ALIGNMENT
     return memory[start : start + count]

@@ -11,6 +11,7 @@ import numpy as np
 
 from rushlight.errors import FileError
 from rushlight.format.container import Malformed
+from rushlight.format.dtypes import CODE_OF_DTYPE
 from rushlight.format.generated.program_generated import TermKind
 from rushlight.format.program import Literal, WeightRef
 from rushlight.format.sizes import OPERATIONS, Formula, Size
@@ -72,7 +73,7 @@ class TermWriter:
                 return TermKind.Formula, self.add_all((value.op, *value.operands))
             case WeightRef():
                 return TermKind.Weight, value.index
-            case np.bool_() | np.integer() | np.float16() | np.float32() | np.complex64():
+            case np.generic() if value.dtype in CODE_OF_DTYPE:
                 return self._split(value.item())
         raise FileError(
             f"A file cannot hold the constant {value!r}. It holds None, bools, 64-bit integers, "

@@ -55,12 +55,12 @@ def is_built_in(name: str) -> bool:
 
 def find_custom_op(name: str) -> Implementation | None:
     key = name.removesuffix(".default")
-    return _temporary.get().get(key, _registered.get(key))
+    return _registered.get(key, _temporary.get().get(key))
 
 
 @contextmanager
 def temporary_ops(implementations: Mapping[str, Implementation]) -> Iterator[None]:
-    """Supplies operators to this thread's calls, in front of those that are registered."""
+    """Stands in, for this thread's calls, for operators that are not registered."""
     added = {_canonical_name(name): function for name, function in implementations.items()}
     token = _temporary.set({**_temporary.get(), **added})
     try:
@@ -90,9 +90,12 @@ def call_custom_op(name: str, result_count: int, *arguments: Any) -> Any:
         return None
     if result is None:
         raise ExecutionError("its function returned nothing")
-    if result_count > 1 and not (isinstance(result, tuple | list) and len(result) == result_count):
-        raise ExecutionError(f"its function must return a tuple of {result_count} values")
-    return _detached(result)
+    results = _detached(result if isinstance(result, tuple | list) else [result])
+    if len(results) != result_count:
+        raise ExecutionError(
+            f"its function must return {result_count} array(s), but returned {len(results)} values"
+        )
+    return results[0] if result_count == 1 else results
 
 
 def _detached(value: Any) -> Any:

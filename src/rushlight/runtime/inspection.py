@@ -28,8 +28,9 @@ def inspect(path: Source) -> dict[str, Any]:
     program = read_program(path)
     verify(program)
     report = describe(program)
-    is_path = isinstance(path, str | os.PathLike)
-    report["sizes"]["file"] = os.path.getsize(path) if is_path else memoryview(path).nbytes  # type: ignore[arg-type]
+    report["sizes"]["file"] = (
+        os.path.getsize(path) if isinstance(path, str | os.PathLike) else memoryview(path).nbytes
+    )
     return report
 
 

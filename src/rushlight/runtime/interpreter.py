@@ -132,8 +132,9 @@ class Interpreter:
                     registers[x : x + n] = _pop(stack, n)
                 elif opcode == _LOADC:
                     constant = function.constants[x]
-                    is_weight = isinstance(constant, WeightRef)
-                    stack.append(self.weight(constant.index) if is_weight else constant)  # type: ignore[union-attr]
+                    stack.append(
+                        self.weight(constant.index) if isinstance(constant, WeightRef) else constant
+                    )
                 elif opcode == _OP:
                     if function.operators[x].name not in SIZE_OPERATORS:
                         calls[REFERENCE] += 1

@@ -89,6 +89,8 @@ class _Delegates:
             raise Unavailable("this release does not have that backend. Upgrade Rushlight.")
         if not self._allow_native:
             raise Unavailable("allow_native=False forbids machine code.")
+        if os.name != "posix":
+            raise Unavailable("this release loads machine code only on POSIX systems.")
         if self._native is None:
             from rushlight.runtime.delegates.native.delegate import NativeDelegate
 
@@ -119,9 +121,9 @@ def _bind_regions(
 def _thread_count(threads: object) -> int:
     if threads is None:
         return min(cpu.usable_cores(), MAX_THREADS)
-    is_integer = isinstance(threads, Integral) and not isinstance(threads, bool)
-    if is_integer and 1 <= (count := int(threads)) <= MAX_THREADS:  # type: ignore[call-overload]
-        return int(count)
+    count = int(threads) if isinstance(threads, Integral) and not isinstance(threads, bool) else 0
+    if 1 <= count <= MAX_THREADS:
+        return count
     raise InputError(
         f"threads must be a whole number from 1 to {MAX_THREADS}, or None for every core, "
         f"not {threads!r}."
@@ -131,8 +133,9 @@ def _thread_count(threads: object) -> int:
 def _paths(kernels: Kernels | None) -> list[str]:
     if kernels is None:
         return []
-    is_several = isinstance(kernels, Iterable) and not isinstance(kernels, str | bytes)
-    paths: list[object] = [*kernels] if is_several else [kernels]  # type: ignore[misc]
+    paths: list[object] = [kernels]
+    if isinstance(kernels, Iterable) and not isinstance(kernels, str | bytes):
+        paths = list(kernels)
     names = [os.fsdecode(path) for path in paths if isinstance(path, str | os.PathLike)]
     if len(names) != len(paths):
         raise InputError("kernels must be the path of a kernel library, or a list of such paths.")

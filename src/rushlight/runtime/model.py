@@ -91,7 +91,7 @@ class Model:
         """A model that shares this one's weights and code, and starts with a copy of its state."""
         parts = self._open()
         with parts.state.lock:
-            return Model(parts._replace(state=parts.state.copy()))
+            return Model(parts._replace(state=State(parts.program, parts.state)))
 
     def close(self) -> None:
         """Lets go of the file, the code and the threads. Clones and calls in flight carry on."""
@@ -144,13 +144,11 @@ class Model:
             state.require_whole()
             arrays = [state.arrays[index] for index in runner.method.states]
             result = runner.run(args, kwargs, arrays, self.region_calls)
-            state.set_flag(False)
+            state.mark_whole()
             return result
 
 
 def create_model(interpreter: Interpreter) -> Model:
     program = interpreter.program
-    state = State(program)
-    state.reset()
     runners = {method.name: _Runner(interpreter, method) for method in program.methods}
-    return Model(_Parts(program, runners, state))
+    return Model(_Parts(program, runners, State(program)))

@@ -11,46 +11,45 @@ from rushlight.runtime import buffers
 
 
 class State:
-    """One model's state, uninitialised at first. Hold `lock` to use it."""
+    """One model's state: the first values, or a copy of `source`. Hold `lock` to use it."""
 
-    def __init__(self, program: ProgramFile) -> None:
+    def __init__(self, program: ProgramFile, source: "State | None" = None) -> None:
         self._program = program
-        try:
-            self.arrays = [buffers.allocate(s.shape, s.dtype, True) for s in program.states]
-        except (MemoryError, ValueError) as error:
-            raise ExecutionError(f"There is no memory for the model's state: {error}") from error
-        self._flag = None if program.write_flag is None else self.arrays[program.write_flag]
+        self._flag = program.write_flag
+        self.arrays = self._make_arrays(source)
         self.lock = threading.Lock()
         _live_states.add(self)
 
     def reset(self) -> None:
-        self.set_flag(True)  # an interrupted reset is half written too
-        for spec, array in zip(self._program.states, self.arrays, strict=True):
-            if array is not self._flag:
-                initial = spec.initial
-                array[...] = 0 if initial is None else self._program.weights[initial].to_array()
-        self.set_flag(False)
-
-    def copy(self) -> "State":
-        copy = State(self._program)
-        for source, target in zip(self.arrays, copy.arrays, strict=True):
-            target[...] = source
-        return copy
+        self.arrays = self._make_arrays(None)
 
     def snapshot(self) -> dict[str, Array]:
-        pairs = zip(self._program.states, self.arrays, strict=True)
-        return {spec.name: array.copy() for spec, array in pairs if array is not self._flag}
+        specs = enumerate(self._program.states)
+        return {spec.name: self.arrays[i].copy() for i, spec in specs if i != self._flag}
 
     def require_whole(self) -> None:
-        if self._flag is not None and self._flag.item():
+        if self._flag is not None and self.arrays[self._flag].item():
             raise StateError(
                 "An earlier call failed after it had begun to write the model's state. "
                 "Call reset() to start again from the first state."
             )
 
-    def set_flag(self, is_half_written: bool) -> None:
+    def mark_whole(self) -> None:
         if self._flag is not None:
-            self._flag.fill(is_half_written)
+            self.arrays[self._flag].fill(False)
+
+    def _make_arrays(self, source: "State | None") -> list[Array]:
+        try:
+            if source is not None:
+                return [buffers.aligned_copy(array) for array in source.arrays]
+            return [
+                buffers.aligned_zeros(spec.shape, spec.dtype)
+                if spec.initial is None
+                else buffers.aligned_copy(self._program.weights[spec.initial].to_array())
+                for spec in self._program.states
+            ]
+        except (MemoryError, ValueError) as error:
+            raise ExecutionError(f"There is no memory for the model's state: {error}") from error
 
 
 _live_states: weakref.WeakSet[State] = weakref.WeakSet()

@@ -45,7 +45,8 @@ class Context:
 
 def take_reserve_failure() -> BaseException | None:
     """What stopped this thread's last request for memory: too little of it, or Ctrl-C."""
-    return vars(_this_thread).pop("failure", None)  # type: ignore[no-any-return]
+    failure: BaseException | None = vars(_this_thread).pop("failure", None)
+    return failure
 
 
 def _note_failure(_kind: object, error: BaseException, _traceback: object) -> None:

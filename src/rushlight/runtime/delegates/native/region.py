@@ -157,10 +157,8 @@ class NativeRegion:
         if spec.is_mutated and not value.flags.writeable:
             raise ExecutionError(f"The kernel {self._handle.kernel} cannot write to {spec.name}.")
         array: Array = value
-        if not (array.flags.c_contiguous and array.flags.aligned):
-            array = buffers.allocate(shape, spec.dtype)
-            array[...] = value
-        return array
+        is_usable = array.flags.c_contiguous and array.flags.aligned
+        return array if is_usable else buffers.aligned_copy(array)
 
     def _collect_discovered(self, context: Context, results: list[Any]) -> None:
         """Copies out what lies in the context's blocks, and appends the discovered symbols."""
@@ -196,11 +194,7 @@ def _shape(spec: TensorSpec, symbols: Mapping[str, int]) -> tuple[int, ...]:
 
 def _on_tensor_boundary(array: Array) -> Array:
     """A file's weights always are. Those of a program fresh from the compiler may not be."""
-    if address_of(array) % TENSOR_ALIGNMENT == 0:
-        return array
-    copy = buffers.allocate(array.shape, array.dtype, True)
-    copy[...] = array
-    return copy
+    return buffers.aligned_copy(array) if address_of(array) % TENSOR_ALIGNMENT else array
 
 
 _live_regions: weakref.WeakSet[NativeRegion] = weakref.WeakSet()
