@@ -27,7 +27,7 @@ def advanced_subscript(x: Array, indices: Sequence[Array | None]) -> tuple[Any, 
 def elementwise_subscript(x: Array, dim: int, index: Array) -> tuple[Array, ...]:
     """The checked subscript for gather and scatter: an element's own place, but in `dim`."""
     check_indices(index, x.shape[dim], allow_negative=False)
-    coordinates = list(np.indices(index.shape, sparse=True))
+    coordinates: list[Array] = list(np.indices(index.shape, sparse=True))
     coordinates[dim] = index
     return tuple(coordinates)
 

@@ -42,9 +42,10 @@ def axes(x: Array, dims: int | Ints | None) -> tuple[int, ...]:
     return tuple(dim % x.ndim for dim in listed)
 
 
-def along(dim: int, x: Array, key: Any) -> tuple[Any, ...]:
-    """The subscript that applies `key` to one dimension, and always gives an array."""
-    return (*[slice(None)] * (dim % x.ndim), key, ...)
+def part(x: Array, dim: int, key: int | slice) -> Array:
+    """The view that `key` picks along one dimension. It is an array even if it has no others."""
+    view: Array = x[(*[slice(None)] * (dim % x.ndim), key, ...)]
+    return view
 
 
 def per_dimension(setting: int | Ints, count: int) -> tuple[int, ...]:

@@ -6,7 +6,7 @@ from functools import partial, reduce
 import numpy as np
 
 from rushlight.format.dtypes import FLOAT64, INT64, Array
-from rushlight.runtime.ops.operands import Ints, along, cast, lowest, widen
+from rushlight.runtime.ops.operands import Ints, cast, lowest, part, widen
 from rushlight.runtime.ops.registry import operator
 from rushlight.runtime.ops.windows import Axis, Window
 
@@ -71,8 +71,8 @@ def adaptive_average_pool(rank: int, x: Array, output_size: Ints) -> Array:
         result = np.empty(shape, FLOAT64)
         for i in range(count):
             start, stop = i * size // count, -(-(i + 1) * size // count)
-            total = source[along(dim, x, slice(start, stop))].sum(dim, FLOAT64)
-            result[along(dim, x, i)] = total / (stop - start)
+            total = part(source, dim, slice(start, stop)).sum(dim, FLOAT64)
+            part(result, dim, i)[...] = total / (stop - start)
     return cast(result, x.dtype)
 
 

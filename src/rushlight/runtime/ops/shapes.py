@@ -10,7 +10,7 @@ from numpy.lib import stride_tricks
 from rushlight.errors import ExecutionError
 from rushlight.format.dtypes import Array
 from rushlight.runtime.ops.checks import check_indices
-from rushlight.runtime.ops.operands import DTypeArgument, Ints, Number, along, axes, cast
+from rushlight.runtime.ops.operands import DTypeArgument, Ints, Number, axes, cast, part
 from rushlight.runtime.ops.promotion import as_dtype, promote
 from rushlight.runtime.ops.registry import operator
 
@@ -40,13 +40,13 @@ def expand(x: Array, size: Ints, implicit: bool = False) -> Array:
 def slice_of(
     x: Array, dim: int = 0, start: int | None = None, end: int | None = None, step: int = 1
 ) -> Array:
-    return x[along(dim, x, slice(start, end, step))]
+    return part(x, dim, slice(start, end, step))
 
 
 @operator("select.int")
 def select(x: Array, dim: int, index: int) -> Array:
     check_indices(np.asarray(index), x.shape[dim], allow_negative=True)
-    return x[along(dim, x, index)]
+    return part(x, dim, index)
 
 
 @operator("diagonal")
@@ -58,7 +58,7 @@ def diagonal(x: Array, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Array:
 def unfold(x: Array, dim: int, size: int, step: int) -> Array:
     if x.ndim == 0:
         return x.reshape(1)[:size]
-    return stride_tricks.sliding_window_view(x, size, dim)[along(dim, x, slice(None, None, step))]
+    return slice_of(stride_tricks.sliding_window_view(x, size, dim), dim % x.ndim, step=step)
 
 
 @operator("as_strided")

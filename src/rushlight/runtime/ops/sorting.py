@@ -4,7 +4,7 @@ import numpy as np
 
 from rushlight.errors import ExecutionError
 from rushlight.format.dtypes import INT64, Array
-from rushlight.runtime.ops.operands import along, cast
+from rushlight.runtime.ops.operands import cast, part
 from rushlight.runtime.ops.registry import operator
 
 
@@ -35,5 +35,6 @@ def topk(
     if not 0 <= k <= size:
         raise ExecutionError(f"topk cannot take {k} elements from a dimension of size {size}")
     values, indices = sort(x, dim, largest)
-    first = along(dim, x, slice(k)) if x.ndim else ...
-    return values[first].copy(), indices[first].copy()
+    if x.ndim == 0:
+        return values, indices
+    return part(values, dim, slice(k)).copy(), part(indices, dim, slice(k)).copy()

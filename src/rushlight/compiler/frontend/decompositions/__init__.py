@@ -44,7 +44,6 @@ _FROM_PYTORCH = (
     "dist",
     "grid_sampler_2d",
     "linalg_vector_norm",
-    "native_batch_norm",
     "native_layer_norm",
     "tril_indices",
     "triu_indices",

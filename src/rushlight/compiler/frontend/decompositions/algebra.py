@@ -18,22 +18,14 @@ aten = torch.ops.aten
 
 
 def _copy_of(view: Any) -> Decomposition:
-    def copy(*args: Any, **kwargs: Any) -> Any:
-        result = view(*args, **kwargs)
-        return dense(result) if isinstance(result, Tensor) else [dense(part) for part in result]
-
-    return copy
+    return lambda *args, **kwargs: dense(view(*args, **kwargs))
 
 
 for _name in (
     "as_strided",
-    "detach",
     "narrow",
-    "permute",
     "select.int",
     "slice.Tensor",
-    "split.Tensor",
-    "unbind.int",
     "view.dtype",
     "view_as_complex",
     "view_as_real",
@@ -42,9 +34,8 @@ for _name in (
     decomposes(f"{_base}_copy{_dot}{_overload}")(_copy_of(*overloads(_name)))
 
 
-@decomposes("view_copy")
-def view_copy(x: Tensor, size: list[int]) -> Tensor:
-    return dense(x).view(size)
+decomposes("__lshift__.Tensor", "__lshift__.Scalar")(torch.bitwise_left_shift)
+decomposes("__rshift__.Tensor", "__rshift__.Scalar")(torch.bitwise_right_shift)
 
 
 @decomposes("resize")
@@ -60,11 +51,6 @@ def broadcast_in_dim(x: Tensor, shape: list[int], broadcast_dimensions: list[int
         if dim not in broadcast_dimensions:
             x = x.unsqueeze(dim)
     return x.expand(shape)
-
-
-@decomposes("prims::convert_element_type")
-def convert_element_type(x: Tensor, dtype: torch.dtype) -> Tensor:
-    return aten._to_copy(x, dtype=dtype)
 
 
 @decomposes("prims::iota")

@@ -56,6 +56,11 @@ def scatter_combining(x: Tensor, dim: int, index: Tensor, source: Any, *, reduce
     return x.scatter_reduce(dim, index, source, "sum" if reduce == "add" else "prod")
 
 
+@decomposes("take")
+def take(x: Tensor, index: Tensor) -> Tensor:
+    return dense(aten.index(x.flatten(), [index]))
+
+
 @decomposes("put")
 def put(x: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor:
     return aten.index_put(x.flatten(), [index.flatten()], source.flatten(), accumulate).view(

@@ -78,31 +78,41 @@ def mode(x: Tensor, dim: int = -1, keepdim: bool = False) -> tuple[Tensor, Tenso
     return _pick(x, dim, keepdim, end_of_first_longest_run)
 
 
-def _distinct(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """A vector's runs of equal values, the run of each element, and each run's length."""
-    starts = _run_starts(x, 0)
-    values = x.index_select(0, starts.nonzero().select(1, 0))
+def _distinct(x: Tensor, dim: int | None, sort: bool) -> Any:
+    """The runs of equal slices (or elements), the run of each slice, and each run's length."""
+    slices = x.flatten() if dim is None else x.movedim(dim, 0)
+    rows = slices.unsqueeze(-1).flatten(1)
+    order = torch.arange(rows.shape[0])
+    if sort:
+        if not isinstance(rows.shape[1], int):
+            return NotImplemented
+        for column in reversed(rows.unbind(1)):
+            order = order[column[order].argsort(stable=True)]
+    starts = _run_starts(rows[order], 0).any(1) | (torch.arange(rows.shape[0]) == 0)
+    firsts = order.index_select(0, starts.nonzero().select(1, 0))
     runs = starts.cumsum(0) - 1
-    return values, runs, runs.new_zeros(values.shape).scatter_add(0, runs, torch.ones_like(runs))
+    lengths = torch.zeros_like(firsts).scatter_add(0, runs, torch.ones_like(runs))
+    inverse = runs.scatter(0, order, runs)
+    if dim is None:
+        return slices.index_select(0, firsts), inverse.view(x.shape), lengths
+    return x.index_select(dim, firsts), inverse, lengths
 
 
 @decomposes("unique_consecutive")
 def unique_consecutive(
     x: Tensor, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None
 ) -> Any:
-    if dim is not None and x.dim() > 1:
-        return NotImplemented
-    values, runs, counts = _distinct(x.flatten())
-    return values, runs.view(x.shape), counts
+    return _distinct(x, dim, sort=False)
 
 
 @decomposes("_unique2")
-def unique(
-    x: Tensor, sorted: bool = True, return_inverse: bool = False, return_counts: bool = False
-) -> tuple[Tensor, Tensor, Tensor]:
-    ordered, order = x.flatten().sort(stable=True)
-    values, runs, counts = _distinct(ordered)
-    return values, runs.scatter(0, order, runs).view(x.shape), counts
+def unique(x: Tensor, *flags: bool) -> Any:
+    return _distinct(x, None, sort=True)
+
+
+@decomposes("unique_dim")
+def unique_slices(x: Tensor, dim: int, *flags: bool) -> Any:
+    return _distinct(x, dim, sort=True)
 
 
 @decomposes("searchsorted.Tensor", "searchsorted.Scalar")
@@ -128,7 +138,7 @@ def searchsorted(
     start = torch.zeros(keys.shape, dtype=torch.int64)
     end = start + size
     for _ in range(most_bits(size)):
-        middle = (start + end) >> 1
+        middle = torch.bitwise_right_shift(start + end, 1)
         probe = padded.gather(-1, middle)
         is_left = probe > keys if right or side == "right" else probe >= keys
         start = torch.where(is_left, start, torch.minimum(middle + 1, end))

@@ -19,16 +19,6 @@ def _exponential(shape: Any) -> Tensor:
     return -torch.log1p(-_uniform(shape))
 
 
-@decomposes("rand_like")
-def rand_like(x: Tensor, **options: Any) -> Tensor:
-    return torch.rand(x.shape, dtype=options.get("dtype") or x.dtype)
-
-
-@decomposes("randn_like")
-def randn_like(x: Tensor, **options: Any) -> Tensor:
-    return torch.randn(x.shape, dtype=options.get("dtype") or x.dtype)
-
-
 @decomposes("randint.low")
 def randint_between(low: int, high: int, size: list[int], **options: Any) -> Tensor:
     drawn = (_uniform(size) * (high - low)).long() + low
@@ -57,17 +47,17 @@ def randperm(n: int, **options: Any) -> Tensor:
 
 @decomposes("uniform")
 def uniform(x: Tensor, low: float = 0, high: float = 1, **options: Any) -> Tensor:
-    return rand_like(x) * (high - low) + low
+    return torch.rand_like(x) * (high - low) + low
 
 
 @decomposes("normal_functional")
 def normal_like(x: Tensor, mean: float = 0, std: float = 1, **options: Any) -> Tensor:
-    return randn_like(x) * std + mean
+    return torch.randn_like(x) * std + mean
 
 
 @decomposes("normal.Tensor_Tensor", "normal.Tensor_float", "normal.float_Tensor")
 def normal(mean: Any, std: Any = 1, **options: Any) -> Tensor:
-    return randn_like(mean + std) * std + mean
+    return torch.randn_like(mean + std) * std + mean
 
 
 @decomposes("normal.float_float")
@@ -110,14 +100,6 @@ def multinomial(weights: Tensor, count: int, replacement: bool = False, **option
         return (weights / _exponential(weights.shape)).topk(count).indices
     *batch, categories = weights.shape
     return (weights.unsqueeze(-2) / _exponential([*batch, count, categories])).argmax(-1)
-
-
-@decomposes("native_dropout")
-def native_dropout(x: Tensor, p: float, train: bool | None) -> tuple[Tensor, Tensor]:
-    if train is False or p == 0:
-        return x.clone(), torch.ones_like(x, dtype=torch.bool)
-    kept = _uniform(x.shape) >= p
-    return x * kept * (1 / (1 - p) if p < 1 else 0), kept
 
 
 @decomposes("rrelu_with_noise_functional")

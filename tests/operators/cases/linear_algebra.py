@@ -1,0 +1,43 @@
+import torch
+from torch import fft, linalg
+
+from tests.operators.table import case, values
+
+
+@case(values(2, 4, 4) + 3 * torch.eye(4), values(2, 4, 3), reference_only=True)
+@case(values(2, 4, 4).double(), values(2, 4, 3).double(), variant="float64", reference_only=True)
+def factorisations(a, b):
+    gram = a @ a.mT + torch.eye(4)
+    lower, (lu, pivots) = linalg.cholesky(gram), linalg.lu_factor(a)
+    u, singular, vh = linalg.svd(b, full_matrices=False)
+    spectrum, vectors = linalg.eigh(gram)
+    return [
+        *(a.det(), a.slogdet(), a.inverse(), linalg.solve(a, b), linalg.solve(a, b[..., 0])),
+        *(linalg.lu(b), torch.lu_unpack(lu, pivots), linalg.lu_solve(lu, pivots, b, adjoint=True)),
+        *(lower, gram.cholesky(True), b.cholesky_solve(lower), lower.cholesky_inverse()),
+        *(linalg.solve_triangular(lower, b.mT, upper=False, left=False), b.triangular_solve(gram)),
+        *(linalg.qr(b), linalg.pinv(b), (a / 4).matrix_exp(), singular, spectrum),
+        # Each vector's sign is free.
+        *(u.abs(), vh.abs(), vectors.abs()),
+    ]
+
+
+@case(torch.eye(3), refused=[((torch.ones(3, 3),), "singular")], reference_only=True)
+def singular_inverse(a):
+    return linalg.inv(a)
+
+
+@case(torch.eye(3), refused=[((-torch.eye(3),), "positive-definite")], reference_only=True)
+def indefinite_cholesky(a):
+    return linalg.cholesky(a)
+
+
+@case(values(3, 20), resized=(values(2, 35),), reference_only=True)
+def fourier_transforms(x):
+    spectrum = fft.rfft(x)
+    frames = torch.stft(x, 8, 3, window=torch.hann_window(8), return_complex=True)
+    return [
+        *(spectrum, spectrum.abs(), spectrum.real, spectrum.imag, spectrum.conj() * spectrum),
+        *(fft.irfft(spectrum, norm="ortho"), fft.fft2(x), fft.ifft(spectrum), frames.abs() ** 2),
+        torch.view_as_real(torch.view_as_complex(x[:, :2].clone()) * torch.polar(x[:, 2], x[:, 3])),
+    ]

@@ -1,0 +1,124 @@
+"""Runs every row of the table on every backend."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+import torch
+from torch.utils._pytree import tree_leaves
+
+from rushlight import ExecutionError
+from rushlight.compiler.ir.effects import VIEWS
+from rushlight.runtime import buffers
+from rushlight.runtime.ops import OPERATORS
+from tests.operators import cases  # noqa: F401 (importing them fills the table)
+from tests.operators.guards import Guards
+from tests.operators.table import CASES
+from tests.support import (
+    BACKENDS,
+    Function,
+    assert_ran_on,
+    compile_program,
+    save_and_load,
+    to_numpy,
+)
+
+TOLERANCES = {"float16": 4e-3, "float32": 3e-5, "complex64": 3e-5, "float64": 1e-10}
+
+# No functional graph has these: control flow and state bring them, and test_primitives.py has them.
+BYTECODE_PRIMITIVES = {
+    "aten::Bool.Tensor",
+    "aten::add.int",
+    "aten::clone",
+    "aten::copy_",
+    "aten::empty.memory_format",
+    "aten::floordiv.int",
+    "aten::index_put_",
+    "aten::mul.int",
+    "aten::remainder.int",
+    "aten::scatter_.src",
+    "aten::scatter_.value",
+    "aten::scatter_add_",
+    "aten::size.int",
+    "prim::max.int",
+    "prim::min.int",
+    "rushlight::check_indices",
+}
+
+
+@cache
+def exported(case):
+    def dynamic_dims(first, second):
+        changed = [dim for dim in range(first.dim()) if first.shape[dim] != second.shape[dim]]
+        return dict.fromkeys(changed, torch.export.Dim.DYNAMIC)
+
+    dynamic = (tuple(map(dynamic_dims, case.inputs, case.resized)),) if case.resized else None
+    return torch.export.export(Function(case.function).eval(), case.inputs, dynamic_shapes=dynamic)
+
+
+@cache
+def compiled(case, backend):
+    return compile_program(exported(case), backend=backend)
+
+
+def assert_close(actual, expected):
+    assert len(actual) == len(expected)
+    for number, (got, wanted) in enumerate(zip(actual, expected, strict=True)):
+        assert isinstance(got, np.ndarray), f"output {number}"
+        tolerance = TOLERANCES.get(wanted.dtype.name)
+        if tolerance is None:
+            np.testing.assert_array_equal(got, wanted, f"output {number}", strict=True)
+        else:
+            np.testing.assert_allclose(
+                got, wanted, tolerance, tolerance, err_msg=f"output {number}", strict=True
+            )
+
+
+def giving_fresh_arrays(name, implementation):
+    def run(*arguments):
+        result = implementation(*arguments)
+        operands = [x for x in tree_leaves(arguments) if isinstance(x, np.ndarray)]
+        for output in tree_leaves(result):
+            assert not any(np.shares_memory(output, x) for x in operands), f"{name} gave a view"
+        return result
+
+    return run
+
+
+@pytest.fixture
+def guards(monkeypatch):
+    guards = Guards()
+    monkeypatch.setattr(buffers, "allocate", guards.allocate)
+    for name in OPERATORS.keys() - VIEWS - BYTECODE_PRIMITIVES:
+        monkeypatch.setitem(OPERATORS, name, giving_fresh_arrays(name, OPERATORS[name]))
+    yield guards
+    guards.assert_intact()
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_case(case, backend, guards):
+    model = save_and_load(compiled(case, backend))
+    calls = [case.inputs, case.resized] if case.resized else [case.inputs]
+    for inputs in calls:
+        arrays = [guards.surround(array) for array in to_numpy(inputs)]
+        expected = to_numpy(case.function(*inputs))
+        assert_close(tree_leaves(model(*arrays)), tree_leaves(expected))
+        assert_close(arrays, to_numpy(inputs))
+    if case.reference_only:
+        assert model.region_calls["reference"]
+    else:
+        assert_ran_on(model, backend, len(calls))
+
+    for inputs, message in case.refused:
+        with pytest.raises((IndexError, RuntimeError)):
+            case.function(*inputs)
+        with pytest.raises(ExecutionError, match=message):
+            model(*map(guards.surround, to_numpy(inputs)))
+
+
+def test_every_operator_is_in_some_row():
+    programs = (save_and_load(compiled(case, "reference")).program for case in CASES)
+    functions = [function for program in programs for function in program.functions]
+    used = {row.name for function in functions for row in function.operators}
+    assert sorted(OPERATORS.keys() - used - BYTECODE_PRIMITIVES) == []
