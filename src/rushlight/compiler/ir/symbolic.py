@@ -16,8 +16,6 @@ from typing import TypeAlias
 
 from rushlight.format.sizes import Formula, Size
 
-Dim: TypeAlias = "int | Expr"
-Shape: TypeAlias = "tuple[Dim, ...]"
 Interval: TypeAlias = tuple[float, float]
 
 
@@ -129,6 +127,10 @@ class Expr:
             for atom in atoms:
                 found |= {atom} if isinstance(atom, Symbol) else symbols_of(atom.left, atom.right)
         return frozenset(found)
+
+
+Dim: TypeAlias = int | Expr
+Shape: TypeAlias = tuple[Dim, ...]
 
 
 def terms_of(dim: Dim) -> tuple[Term, ...]:

@@ -11,7 +11,9 @@ from rushlight.compiler.passes.common_subexpressions import merge_common_subexpr
 from rushlight.compiler.passes.constant_folding import fold_constants
 from rushlight.compiler.passes.dead_code import remove_dead_code
 from rushlight.compiler.passes.dropout import remove_dropout
+from rushlight.compiler.passes.epilogues import fuse_activations, fuse_residuals
 from rushlight.compiler.passes.interning import intern_constants
+from rushlight.compiler.passes.layout import choose_layouts
 from rushlight.compiler.passes.linear import recognise_linear_layers
 from rushlight.compiler.passes.padding import fold_padding
 from rushlight.compiler.passes.state import copy_updates_back, write_updates_in_place
@@ -44,14 +46,17 @@ GRAPH_PASSES = (
     Pass("state", copy_updates_back, is_optional=False),
 )
 
-REGION_PASSES: tuple[Pass, ...] = ()
+REGION_PASSES = (
+    # Activations come both before a residual and after one.
+    Pass("activation-fusion", fuse_activations),
+    Pass("residual-fusion", fuse_residuals),
+    Pass("activation-fusion", fuse_activations),
+    Pass("layout", choose_layouts),
+)
 """These run after partitioning."""
 
 PASS_NAMES = (
     *dict.fromkeys(step.name for step in (*GRAPH_PASSES, *REGION_PASSES) if step.is_optional),
-    "residual-fusion",
-    "activation-fusion",
-    "layout",
     "loop-fusion",  # The native backend reads this one.
 )
 

@@ -1,0 +1,46 @@
+"""A builder of indented C."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class Code:
+    def __init__(self) -> None:
+        self._lines: list[str] = []
+        self._depth = 0
+        self._used: Counter[str] = Counter()
+
+    def line(self, text: str) -> None:
+        self._lines.append("  " * self._depth + text)
+
+    def comment(self, text: str) -> None:
+        """Keeps only harmless characters, as the text may be a user's."""
+        self.line(f"/* {re.sub(r'[^A-Za-z0-9_.: ]', '_', text)} */")
+
+    @contextmanager
+    def block(self, header: str = "") -> Iterator[None]:
+        self.line(f"{header} {{".strip())
+        self._depth += 1
+        yield
+        self._depth -= 1
+        self.line("}")
+
+    def fresh(self, stem: str) -> str:
+        self._used[stem] += 1
+        count = self._used[stem]
+        return stem if count == 1 and len(stem) > 1 else f"{stem}{count}"
+
+    def __str__(self) -> str:
+        return "\n".join(self._lines)
+
+
+def indented(text: str) -> str:
+    return "\n".join(f"  {line}" for line in text.splitlines())
+
+
+def string_literal(text: str) -> str:
+    plain = re.compile(rb"[A-Za-z0-9_.@/# -]")
+    encoded = (bytes([byte]) for byte in text.encode(errors="replace"))
+    return '"' + "".join(c.decode() if plain.match(c) else f"\\{c[0]:03o}" for c in encoded) + '"'

@@ -1,0 +1,177 @@
+"""A region's entry point: it lays out memory, follows control flow and launches the kernels."""
+
+from collections.abc import Sequence
+
+from rushlight.compiler.backends.native.code import indented
+from rushlight.compiler.backends.native.kernel import Kernel, Template
+from rushlight.compiler.backends.native.nests import write_nest, write_sort
+from rushlight.compiler.backends.native.renderer import Renderer
+from rushlight.compiler.backends.native.spelling import c_type
+from rushlight.compiler.backends.native.targets import Level
+from rushlight.compiler.ir.graph import Region
+from rushlight.compiler.ir.symbolic import Dim, Symbol
+from rushlight.compiler.loops.buffers import Buffer, Home
+from rushlight.compiler.loops.steps import (
+    Allocate,
+    Bind,
+    Check,
+    Choose,
+    DrawSeed,
+    LoweredRegion,
+    Nest,
+    Repeat,
+    Sort,
+    Step,
+    walk_steps,
+)
+from rushlight.compiler.memory import Arena
+
+_TABLE_OF_HOME = {Home.INPUT: "inputs", Home.OUTPUT: "outputs", Home.WEIGHT: "parameters"}
+
+
+class Unit:
+    """The C for one CPU level. Regions add to it, and equal kernels are defined once."""
+
+    def __init__(self, level: Level) -> None:
+        self.level = level
+        self._helpers: dict[str, str] = {}
+        self._kernels: dict[str, str] = {}
+        self._entries: list[str] = []
+
+    def add_kernel(self, step: Step) -> tuple[str, Kernel]:
+        kernel = Kernel(self.level)
+        if isinstance(step, Nest):
+            write_nest(step, kernel)
+        elif isinstance(step, Sort):
+            write_sort(step, kernel)
+        else:
+            assert isinstance(step, Template)
+            step.write(kernel)
+        self._helpers |= kernel.helpers
+        name = f"{type(step).__name__.lower()}_{len(self._kernels)}"
+        return self._kernels.setdefault(kernel.body, name), kernel
+
+    def add_entry(self, name: str, region: Region, lowered: LoweredRegion, arena: Arena) -> None:
+        body = _Entry(self, region, lowered, arena).write()
+        self._entries.append(f"int32_t {name}(rl_context *context) {{\n{indented(body)}\n}}")
+
+    def __str__(self) -> str:
+        kernels = (
+            f"static void {name}(const void *packed, int64_t task) {{\n{indented(body)}\n}}"
+            for body, name in self._kernels.items()
+        )
+        return "\n\n".join([*self._helpers.values(), *kernels, *self._entries]) + "\n"
+
+
+def failures_of(lowered: LoweredRegion) -> tuple[str, ...]:
+    messages = (step.message for step in walk_steps(lowered.steps) if isinstance(step, Check))
+    return tuple(dict.fromkeys(messages))
+
+
+class _Entry:
+    def __init__(self, unit: Unit, region: Region, lowered: LoweredRegion, arena: Arena) -> None:
+        self._unit, self._region, self._lowered, self._arena = unit, region, lowered, arena
+        self._c = Renderer(unit.level, self)
+        self._codes = {message: code for code, message in enumerate(failures_of(lowered), 1)}
+        self._slots = {b: number for number, slot in enumerate(arena.slots) for b in slot.buffers}
+        self._sizes: dict[Symbol, str] = {}
+
+    def pointer(self, buffer: Buffer) -> str:
+        return f"(({c_type(buffer.dtype)} *){self._address(buffer)})"
+
+    def size(self, symbol: Symbol) -> str:
+        return self._sizes[symbol]
+
+    def _address(self, buffer: Buffer) -> str:
+        if buffer.home in _TABLE_OF_HOME:
+            return f"context->{_TABLE_OF_HOME[buffer.home]}[{buffer.position}]"
+        if buffer in self._arena.blocks:
+            return f"context->blocks[{self._arena.blocks[buffer]}].data"
+        return f"slot{self._slots[buffer]}"
+
+    def write(self) -> str:
+        c, given = self._c, self._region.symbols
+        c.line("if (context->abi_version != RL_ABI_VERSION) return RL_WRONG_ABI;")
+        for position, symbol in enumerate(given):
+            self._sizes[symbol] = c.define("int64_t", "size", f"context->sizes[{position}]")
+        for step in walk_steps(self._lowered.steps):
+            if isinstance(step, Bind | DrawSeed) and step.symbol not in self._sizes:
+                self._sizes[step.symbol] = c.code.fresh("found")
+                c.line(f"int64_t {self._sizes[step.symbol]} = 0;")
+        self._lay_out_arena()
+        self._write_steps(self._lowered.steps)
+        for position, symbol in enumerate(self._region.discovered, len(given)):
+            c.line(f"context->sizes[{position}] = {self.size(symbol)};")
+        for position, buffer in enumerate(self._lowered.outputs):
+            if buffer.home is not Home.OUTPUT:
+                c.line(f"context->outputs[{position}] = {self._address(buffer)};")
+        c.line("return RL_OK;")
+        return str(c.code)
+
+    def _lay_out_arena(self) -> None:
+        self._reserve(0, self._arena.nbytes)
+        start = "context->blocks[0].data"
+        for number, slot in enumerate(self._arena.slots):
+            self._c.line(f"char *const slot{number} = {start};")
+            start = f"slot{number} + {self._c.index(slot.nbytes)}"
+
+    def _reserve(self, block: int, nbytes: Dim) -> None:
+        wanted = self._c.index(nbytes)
+        self._c.line(f"if (!rl_has_room(context, {block}, {wanted})) return RL_OUT_OF_MEMORY;")
+
+    def _write_steps(self, steps: Sequence[Step]) -> None:
+        for step in steps:
+            if not isinstance(step, Allocate):
+                # A block of its own, so that no step reuses what another loaded before a write.
+                self._c.code.comment(step.label)
+                with self._c.block():
+                    self._write_step(step)
+            elif step.buffer in self._arena.blocks:
+                self._reserve(self._arena.blocks[step.buffer], step.buffer.nbytes)
+
+    def _write_step(self, step: Step) -> None:
+        c = self._c
+        match step:
+            case Bind(symbol, value):
+                c.line(f"{self.size(symbol)} = {c.scalar(value)};")
+            case DrawSeed(symbol):
+                c.line(f"{self.size(symbol)} = context->seed = rl_hash(context->seed, -2);")
+            case Check(variables):
+                self._write_check(step, variables)
+            case Choose(condition, then, otherwise):
+                c.line("uint8_t chosen;")
+                with c.block():
+                    c.line(f"chosen = {c.scalar(condition)};")
+                for header, side in (("if (chosen)", then), ("else", otherwise)):
+                    with c.block(header):
+                        self._write_steps(side)
+            case Repeat(trip, condition, body):
+                counter = c.code.fresh("trip")
+                with c.block(f"for (int64_t {counter} = 0;; {counter}++)"):
+                    c.name(trip, counter)
+                    with c.block():
+                        c.line(f"if (!{c.scalar(condition)}) break;")
+                    self._write_steps(body)
+            case _:
+                self._launch(step)
+
+    def _write_check(self, check: Check, variables: Sequence[Symbol]) -> None:
+        c = self._c
+        if variables:
+            with c.loop(variables[0]):
+                self._write_check(check, variables[1:])
+            return
+        with c.block(f"if (!{c.scalar(check.holds)})"):
+            first, second, *_ = *map(c.scalar, check.details), "0", "0"
+            c.line(f"return rl_fail(context, {self._codes[check.message]}, {first}, {second});")
+
+    def _launch(self, step: Step) -> None:
+        name, kernel = self._unit.add_kernel(step)
+        arguments = ", ".join(
+            f"{{(void *){self._address(a)}}}"
+            if isinstance(a, Buffer)
+            else f"{{.number = {self._c.index(a.dim)}}}"
+            for a in kernel.arguments
+        )
+        self._c.line(f"const rl_argument arguments[] = {{{arguments}}};")
+        self._c.line(f"rl_launch(context, {name}, {self._c.index(kernel.task_count)}, arguments);")

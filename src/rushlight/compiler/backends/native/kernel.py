@@ -1,0 +1,103 @@
+"""One task function, with its arguments and the helpers that it calls."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from rushlight.compiler.backends.native.renderer import Renderer
+from rushlight.compiler.backends.native.spelling import c_type
+from rushlight.compiler.backends.native.targets import Level
+from rushlight.compiler.ir.symbolic import Dim, Symbol, bounds, minimum, product
+from rushlight.compiler.loops.buffers import Buffer
+from rushlight.compiler.loops.indices import (
+    extent_of,
+    position_of,
+    unflatten_index,
+    variable,
+)
+from rushlight.compiler.loops.steps import Step
+
+# Below this many simple operations, handing a task to another thread costs more than it saves.
+_LEAST_TASK_WORK = 1 << 15
+_MOST_TASKS = 256
+
+
+class Kernel(Renderer):
+    def __init__(self, level: Level) -> None:
+        self._arguments = _Arguments()
+        super().__init__(level, self._arguments)
+        self.task_count: Dim = 1
+        self.helpers: dict[str, str] = {}
+        """Definitions by name, which all kernels of a level share."""
+
+    @property
+    def arguments(self) -> list[Buffer | Symbol]:
+        return list(self._arguments.names)
+
+    @property
+    def body(self) -> str:
+        return "\n".join([*self._arguments.declarations(), str(self.code)])
+
+    @contextmanager
+    def parallel(
+        self, variables: Sequence[Symbol], work: Dim, names: Sequence[str] = ()
+    ) -> Iterator[None]:
+        """Loops over the variables, shared among as many tasks as the total work repays."""
+        extents = [extent_of(v) for v in variables]
+        units = product(extents)
+        self.task_count = minimum(units, minimum(work // _LEAST_TASK_WORK + 1, _MOST_TASKS))
+        if bounds(work)[0] <= 0:
+            self.task_count = minimum(self.task_count, work)
+        task, unit = variable(self.task_count), variable(units)
+        self.name(task, "task")
+        with self.loop(unit, *share(position_of(task), self.task_count, units), name="unit"):
+            positions = unflatten_index(position_of(unit), extents)
+            for k, (symbol, position) in enumerate(zip(variables, positions, strict=True)):
+                self.bind(symbol, position, names[k] if k < len(names) else "i")
+            yield
+
+    def let(self, name: str, value: Dim) -> Dim:
+        """Gives an index a name in the code, and keeps what is known of its bounds."""
+        if isinstance(value, int):
+            return value
+        low, high = (int(bound) if abs(bound) < 2**62 else None for bound in bounds(value))
+        symbol = Symbol(variable(1).name, low, high)
+        self.bind(symbol, value, name)
+        return symbol.dim
+
+
+def share(part: Dim, parts: Dim, total: Dim) -> tuple[Dim, Dim]:
+    """Where one of several near-equal parts starts and stops."""
+    return part * total // parts, (part + 1) * total // parts
+
+
+@dataclass(eq=False)
+class Template(Step, ABC):
+    """A step with a schedule of its own."""
+
+    @abstractmethod
+    def write(self, kernel: Kernel) -> None: ...
+
+
+class _Arguments:
+    """Whatever a kernel mentions becomes an argument, so kernels that differ only there match."""
+
+    def __init__(self) -> None:
+        self.names: dict[Buffer | Symbol, str] = {}
+
+    def pointer(self, buffer: Buffer) -> str:
+        return self.names.setdefault(buffer, f"data{len(self.names)}")
+
+    def size(self, symbol: Symbol) -> str:
+        return self.names.setdefault(symbol, f"size{len(self.names)}")
+
+    def declarations(self) -> Iterator[str]:
+        yield "const rl_argument *const arguments = packed;"
+        for position, (argument, name) in enumerate(self.names.items()):
+            if isinstance(argument, Buffer):
+                yield f"{c_type(argument.dtype)} *const {name} = arguments[{position}].pointer;"
+            else:
+                yield f"const int64_t {name} = arguments[{position}].number;"

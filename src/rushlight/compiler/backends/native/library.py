@@ -1,0 +1,59 @@
+"""Assembles the C sources of a shared library: the kernels of each level, their table, the pool."""
+
+from collections.abc import Sequence
+from functools import cache
+from importlib import resources
+
+from rushlight.compiler.backends.native.code import Code, string_literal
+from rushlight.compiler.backends.native.targets import Level
+from rushlight.compiler.backends.native.toolchain import Source
+from rushlight.format.program import KernelId
+
+_KERNEL_HEADERS = ("scalar.h", "vector.h", "launch.h", "sort.h")
+
+
+def entry_name(number: int, level: Level) -> str:
+    return f"rl_run_{number}_{level.name}"
+
+
+@cache
+def support(name: str) -> str:
+    return resources.files(__package__).joinpath("support", name).read_text()
+
+
+@cache
+def _abi() -> str:
+    header = resources.files("rushlight.runtime.delegates.native").joinpath("kernel_abi.h")
+    return f"#include <stdint.h>\n\n{header.read_text()}\n"
+
+
+def kernel_source(level: Level, code: str) -> Source:
+    parts = (_abi(), f"#define RL_LANES {level.lanes}\n", *map(support, _KERNEL_HEADERS), code)
+    return Source("\n".join(parts), level.flags)
+
+
+def pool_source() -> Source:
+    return Source(_abi() + support("pool.c"))
+
+
+def table_source(ids: Sequence[KernelId], levels: Sequence[Level]) -> Source:
+    rows = [
+        (string_literal(str(kernel)), level.name, entry_name(number, level))
+        for number, kernel in enumerate(ids)
+        for level in levels
+    ]
+    code = Code()
+    code.line("void *rl_pool_create(int32_t threads);")
+    code.line("void rl_pool_destroy(void *pool);")
+    code.line("void rl_pool_parallel_for(void *, rl_task, const void *, int64_t);")
+    for _, _, entry in rows:
+        code.line(f"int32_t {entry}(rl_context *context);")
+    code.line("static const rl_kernel kernels[] = {")
+    for kernel, level, entry in rows:
+        code.line(f'  {{{kernel}, "{level}", {entry}}},')
+    code.line("};")
+    code.line('__attribute__((visibility("default"))) const rl_library rushlight_library = {')
+    code.line(f"  RL_ABI_VERSION, {len(rows)}, kernels,")
+    code.line("  rl_pool_create, rl_pool_destroy, rl_pool_parallel_for,")
+    code.line("};")
+    return Source(f"{_abi()}{code}\n")

@@ -1,0 +1,156 @@
+/* Vectors of RL_LANES floats, on the vector extensions that clang and GCC share. */
+
+typedef float rl_vector __attribute__((vector_size(RL_LANES * 4)));
+typedef int32_t rl_mask __attribute__((vector_size(RL_LANES * 4))); /* each lane is 0 or -1 */
+typedef float rl_unaligned __attribute__((vector_size(RL_LANES * 4), aligned(4), may_alias));
+typedef uint8_t rl_bytes __attribute__((vector_size(RL_LANES), aligned(1), may_alias));
+
+#define RL_ALIGNED __attribute__((aligned(64)))
+#define RL_INFINITY __builtin_inff()
+
+RL_INLINE rl_vector rl_splat(float x) { return x - (rl_vector){0}; }
+RL_INLINE rl_mask rl_splat_mask(int x) { return (rl_mask){0} - x; }
+
+RL_INLINE rl_mask rl_lane_numbers(void) {
+  rl_mask numbers;
+  for (int lane = 0; lane < RL_LANES; lane++) numbers[lane] = lane;
+  return numbers;
+}
+
+RL_INLINE rl_mask rl_first_lanes(int64_t count) { return rl_lane_numbers() < (int32_t)count; }
+
+/* In each lane, a number with the sign of first + lane * step. */
+RL_INLINE rl_mask rl_ramp(int64_t first, int32_t step) {
+  return rl_lane_numbers() * step + (int32_t)rl_max(rl_min(first, 1 << 30), -(1 << 30));
+}
+
+RL_INLINE rl_vector rl_select(rl_mask mask, rl_vector a, rl_vector b) {
+  return (rl_vector)((mask & (rl_mask)a) | (~mask & (rl_mask)b));
+}
+
+RL_INLINE rl_vector rl_load(const float *from) { return *(const rl_unaligned *)from; }
+RL_INLINE void rl_store(float *to, rl_vector x) { *(rl_unaligned *)to = x; }
+
+RL_INLINE rl_mask rl_load_mask(const uint8_t *from) {
+  return __builtin_convertvector(*(const rl_bytes *)from, rl_mask) != 0;
+}
+
+/* The partial forms touch only the first `count` lanes' memory, and load zeros in the rest. */
+RL_INLINE rl_vector rl_load_partial(const float *from, int64_t count) {
+  rl_vector x = {0};
+#if RL_LANES == 16
+  return __builtin_ia32_loadups512_mask(from, x, (1u << count) - 1);
+#else
+  if (count == RL_LANES) return rl_load(from);
+#if RL_LANES == 8
+  x = __builtin_ia32_maskloadps256((const rl_vector *)from, rl_first_lanes(count));
+#else
+  for (int lane = 0; lane < RL_LANES - 1; lane++)
+    if (lane < count) x[lane] = from[lane];
+#endif
+  return x;
+#endif
+}
+
+RL_INLINE void rl_store_partial(float *to, rl_vector x, int64_t count) {
+#if RL_LANES == 16
+  __builtin_ia32_storeups512_mask(to, x, (1u << count) - 1);
+#else
+  if (count == RL_LANES) {
+    rl_store(to, x);
+    return;
+  }
+  for (int lane = 0; lane < RL_LANES - 1; lane++)
+    if (lane < count) to[lane] = x[lane];
+#endif
+}
+
+RL_INLINE rl_mask rl_load_mask_partial(const uint8_t *from, int64_t count) {
+  if (count == RL_LANES) return rl_load_mask(from);
+  uint8_t bytes[RL_LANES] = {0};
+  for (int lane = 0; lane < count; lane++) bytes[lane] = from[lane];
+  return rl_load_mask(bytes);
+}
+
+/* As in ATen, a NaN on either side wins. */
+RL_INLINE rl_vector rl_maximum(rl_vector a, rl_vector b) { return rl_select((a > b) | (a != a), a, b); }
+RL_INLINE rl_vector rl_minimum(rl_vector a, rl_vector b) { return rl_select((a < b) | (a != a), a, b); }
+RL_INLINE rl_vector rl_add(rl_vector a, rl_vector b) { return a + b; }
+RL_INLINE rl_vector rl_multiply(rl_vector a, rl_vector b) { return a * b; }
+RL_INLINE rl_vector rl_abs(rl_vector x) { return (rl_vector)((rl_mask)x & 0x7fffffff); }
+
+RL_INLINE rl_vector rl_clamp(rl_vector x, float low, float high) {
+  x = rl_select(x < low, rl_splat(low), x);
+  return rl_select(x > high, rl_splat(high), x);
+}
+
+/* Combines all lanes, by halves. */
+RL_INLINE float rl_fold(rl_vector (*combine)(rl_vector, rl_vector), rl_vector x) {
+#pragma GCC unroll 4
+  for (int half = RL_LANES / 2; half > 0; half /= 2) {
+    rl_vector upper;
+#pragma GCC unroll 16
+    for (int lane = 0; lane < RL_LANES; lane++) upper[lane] = x[lane ^ half];
+    x = combine(x, upper);
+  }
+  return x[0];
+}
+
+RL_INLINE rl_vector rl_sqrt(rl_vector x) {
+#if defined(__clang__) && __has_builtin(__builtin_elementwise_sqrt)
+  return __builtin_elementwise_sqrt(x);
+#else
+  for (int lane = 0; lane < RL_LANES; lane++) x[lane] = __builtin_sqrtf(x[lane]);
+  return x;
+#endif
+}
+
+/* The polynomials below are minimax fits. Each function is within 4e-7 of the true value,
+ * relatively, and passes NaN through. */
+
+/* Finds m and a whole n such that exp(x) = m * 2^n. */
+RL_INLINE rl_vector rl_split_exp(rl_vector x, rl_mask *n) {
+  const rl_vector rounder = rl_splat(0x1.8p23f), shifted = x * 1.44269504f + rounder;
+  const rl_vector whole = shifted - rounder;
+  const rl_vector r = x - whole * 0.693145751953125f - whole * 1.42860682e-6f;
+  const rl_vector high = (r * 0.00138145594f + 0.00836873597f) * r + 0.0416683899f;
+  *n = (rl_mask)shifted - (rl_mask)rounder;
+  return (((high * r + 0.166665205f) * r + 0.499999934f) * r + 1.0f) * r + 1.0f;
+}
+
+RL_INLINE rl_vector rl_power_of_two(rl_mask n) { return (rl_vector)((n + 127) << 23); }
+
+RL_INLINE rl_vector rl_exp(rl_vector x) {
+  rl_mask n;
+  const rl_vector m = rl_split_exp(rl_clamp(x, -104.0f, 89.0f), &n);
+  return m * rl_power_of_two(n >> 1) * rl_power_of_two(n - (n >> 1));
+}
+
+/* For x <= 0. Gives zero for what is too small to matter in a softmax, as subnormals are slow. */
+RL_INLINE rl_vector rl_exp_weight(rl_vector x) {
+  rl_mask n;
+  const rl_vector m = rl_split_exp(x, &n);
+  return rl_select(x < -60.0f, rl_splat(0), m * rl_power_of_two(n));
+}
+
+/* An odd function's value, or exactly 1 or -1 where x is beyond `edge`. */
+RL_INLINE rl_vector rl_saturate(rl_vector x, float edge, rl_vector value) {
+  const rl_vector unit = (rl_vector)(((rl_mask)x & ~0x7fffffff) | 0x3f800000);
+  return rl_select(rl_abs(x) > edge, unit, rl_clamp(value, -1.0f, 1.0f));
+}
+
+RL_INLINE rl_vector rl_tanh(rl_vector x) {
+  const rl_vector s = x * x;
+  const rl_vector p = ((s * 1.33191298e-8f + 2.05835277e-5f) * s + 0.00349403755f) * s + 0.133797213f;
+  const rl_vector q = ((s * 7.76204445e-7f + 3.28309776e-4f) * s + 0.025871085f) * s + 0.467130363f;
+  return rl_saturate(x, 9.0f, x * (p * s + 1.0f) / (q * s + 1.0f));
+}
+
+RL_INLINE rl_vector rl_erf(rl_vector x) {
+  const rl_vector s = x * x;
+  const rl_vector p = ((s * 2.05008746e-6f + 2.84883223e-4f) * s + 0.00376563054f) * s + 0.0527487658f;
+  const rl_vector q = ((s * 3.80917409e-5f + 0.00116253912f) * s + 0.0149692437f) * s + 0.114109233f;
+  const rl_vector above = (p * s + 0.190406755f) * s + 1.12837911f;
+  const rl_vector below = (q * s + 0.502076328f) * s + 1.0f;
+  return rl_saturate(x, 3.92f, x * above / below);
+}

@@ -1,0 +1,324 @@
+"""Attention with a running softmax over blocks of keys, so that the score matrix never exists.
+
+Keys and values are read where they lie, which suits a cache that is mostly old.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from rushlight.compiler.backends.native.kernel import Kernel, Template, share
+from rushlight.compiler.backends.native.templates.operands import (
+    computes_in_float32,
+    dense_along,
+    place_of,
+)
+from rushlight.compiler.backends.native.templates.tile import Tile, part_sizes, run_tile
+from rushlight.compiler.ir.symbolic import Dim, Symbol, ceil_divide, minimum, product
+from rushlight.compiler.loops.buffers import Buffer
+from rushlight.compiler.loops.context import Context
+from rushlight.compiler.loops.fields import Field
+from rushlight.compiler.loops.indices import (
+    extent_of,
+    position_of,
+    positions_of,
+    stride_of,
+    unflatten_index,
+    variable,
+)
+from rushlight.compiler.loops.lowering import Epilogue, accumulator, store_of
+from rushlight.compiler.loops.ops.matmul import attention_scale, masked_score, share_heads
+from rushlight.compiler.loops.scalars import Const, Load, Reduce, Scalar, index, substitute
+from rushlight.compiler.loops.steps import Choose, Store
+from rushlight.format.dtypes import FLOAT32
+
+_WIDEST_HEAD = 512
+_FEW_QUERIES = 4
+_TILES_OF_KEYS = 12
+_KEYS_FOR_A_ROW = 256
+
+
+def attention(
+    context: Context,
+    epilogue: Epilogue,
+    query: Field,
+    key: Field,
+    value: Field,
+    mask: Field | None,
+    dropout: float,
+    is_causal: bool,
+    scale: Any,
+    enable_gqa: bool,
+) -> Field | None:
+    heads_fit = all(
+        isinstance(x.shape[-1], int) and x.shape[-1] <= _WIDEST_HEAD for x in (key, value)
+    )
+    if not (heads_fit and computes_in_float32(context, query, key, value)):
+        return None
+    *leading, queries, width = context.shape
+    query = context.simple(query).to(FLOAT32)
+    key, value = (share_heads(_in_rows(context, x), query, enable_gqa) for x in (key, value))
+    result = epilogue(accumulator(context.shape))
+    target = context.allocate(result.dtype, result.shape, context.order)
+    variables = [variable(n) for n in (product(leading), queries, *key.shape[-2:], width)]
+    b, q, k, d, e = positions_of(variables)
+    outer = unflatten_index(b, leading)
+
+    def emit(schedule: type["_Attention"], mask: Field | None) -> None:
+        score = masked_score(
+            accumulator([queries, key.shape[-2]])[q, k], (*outer, q, k), mask, is_causal
+        )
+        step = schedule(
+            *variables,
+            scaled_query=query.broadcast_at((*outer, q, d))
+            * attention_scale(query, scale, FLOAT32),
+            key_element=place_of(key.broadcast_at((*outer, k, d))),
+            value_element=place_of(value.broadcast_at((*outer, k, e))),
+            score=score,
+            is_causal=is_causal,
+            store=store_of(target, result, (*outer, q, e)),
+        )
+        context.emit(step)
+
+    mask = mask and context.rereadable(mask)
+    are_few = index(queries) <= _FEW_QUERIES
+    if isinstance(are_few, Const) and are_few.value:
+        emit(AttentionByRow, mask)
+        return target
+    by_query = mask and _with_queries_adjacent(context, mask)
+    if isinstance(are_few, Const):
+        emit(AttentionByBlock, by_query)
+        return target
+    with context.nested() as few:
+        emit(AttentionByRow, mask)
+    with context.nested() as many:
+        emit(AttentionByBlock, by_query)
+    context.emit(Choose(are_few, few, many))
+    return target
+
+
+def _in_rows(context: Context, x: Field) -> Field:
+    x = dense_along(context, x, -1)
+    return x if x.stride(-2) is not None else context.dense(x)
+
+
+def _with_queries_adjacent(context: Context, mask: Field) -> Field:
+    if mask.rank < 2 or mask.variables[-2] not in mask.body.symbols or mask.is_dense_along(-2):
+        return mask
+    return context.dense(mask, [*range(mask.rank - 2), mask.rank - 1, mask.rank - 2])
+
+
+@dataclass(eq=False)
+class _Attention(Template):
+    batch: Symbol
+    query: Symbol
+    key: Symbol
+    depth: Symbol
+    feature: Symbol
+    """Runs along a value, and along the output."""
+    scaled_query: Scalar
+    key_element: Load
+    value_element: Load
+    score: Scalar
+    """The masked score, from the accumulator's raw one."""
+    is_causal: bool
+    store: Store
+
+    def scalars(self) -> Sequence[Scalar]:
+        return [
+            self.scaled_query,
+            self.key_element,
+            self.value_element,
+            self.score,
+            *self.store.scalars,
+        ]
+
+    @property
+    def work(self) -> Dim:
+        pairs = product(map(extent_of, (self.batch, self.query))) * (extent_of(self.key) + 1)
+        return pairs * (extent_of(self.depth) + extent_of(self.feature))
+
+    def keys_seen(self, stop_query: Dim) -> Dim:
+        return minimum(extent_of(self.key), stop_query) if self.is_causal else extent_of(self.key)
+
+
+@dataclass(eq=False)
+class AttentionByBlock(_Attention):
+    """Queries lie across the lanes, so the softmax needs no sums within a vector."""
+
+    def write(self, kernel: Kernel) -> None:
+        level, across = kernel.level, kernel.level.tile_columns
+        all_vectors = ceil_divide(extent_of(self.query), level.lanes)
+        block = variable(ceil_divide(all_vectors, level.tile_vectors))
+        widths = part_sizes(all_vectors, extent_of(block), level.tile_vectors)
+        most_keys = _TILES_OF_KEYS * level.tile_rows
+        kernel.line(f"float queries[{extent_of(self.depth)}][{across}] RL_ALIGNED;")
+        kernel.line(f"float scores[{most_keys}][{across}] RL_ALIGNED;")
+        kernel.line(f"float outputs[{extent_of(self.feature)}][{across}] RL_ALIGNED;")
+        kernel.line(f"float greatest[{across}] RL_ALIGNED, totals[{across}] RL_ALIGNED;")
+        kernel.line(f"const float *rows[{level.tile_rows}];")
+        with kernel.parallel([self.batch, block], self.work, ["batch", "block"]):
+            first_vector, stop_vector = share(position_of(block), extent_of(block), all_vectors)
+            first = kernel.let("first_vector", first_vector) * level.lanes
+            vectors = kernel.let("vectors", stop_vector - first_vector)
+            stop = minimum(first + vectors * level.lanes, extent_of(self.query))
+            self._start(kernel, first, stop)
+            first_key, seen = variable(extent_of(self.key)), self.keys_seen(stop)
+            with kernel.loop(first_key, 0, seen, most_keys, name="first_key"):
+                keys = (
+                    first_key.dim,
+                    kernel.let("stop_key", minimum(first_key.dim + most_keys, seen)),
+                )
+                self._multiply_keys(kernel, keys, widths, vectors)
+                with kernel.vector_loop(self.query, first, stop, name="query"):
+                    self._weigh(kernel, keys, kernel.index(self.query.dim - first))
+                self._multiply_values(kernel, keys, widths, vectors)
+            with kernel.loop(self.query, first, stop, name="query"):
+                lane = kernel.index(self.query.dim - first)
+                kernel.line(f"const float share = totals[{lane}] == 0 ? 0 : 1 / totals[{lane}];")
+                with kernel.loop(self.feature, name="feature"):
+                    output = f"outputs[{kernel.index(self.feature.dim)}][{lane}]"
+                    kernel.accumulate(self.store.value, f"{output} * share")
+                    kernel.store(self.store)
+
+    def _start(self, kernel: Kernel, first: Dim, stop: Dim) -> None:
+        for name in ("queries", "outputs", "totals"):
+            kernel.line(f"__builtin_memset({name}, 0, sizeof {name});")
+        with kernel.loop(self.query, first, stop, name="query"):
+            lane = kernel.index(self.query.dim - first)
+            kernel.line(f"greatest[{lane}] = -RL_INFINITY;")
+            with kernel.loop(self.depth, name="depth"):
+                element = kernel.scalar(self.scaled_query)
+                kernel.line(f"queries[{kernel.index(self.depth.dim)}][{lane}] = {element};")
+
+    def _multiply_keys(
+        self, kernel: Kernel, keys: tuple[Dim, Dim], widths: set[int], vectors: Dim
+    ) -> None:
+        height = kernel.level.tile_rows
+        top, r = variable(extent_of(self.key)), variable(height)
+        with kernel.loop(top, *keys, height, name="top"):
+            with kernel.loop(r, name="r"):
+                # The last tile repeats the last key, rather than being shorter.
+                kernel.bind(self.key, minimum(top.dim + r.dim, keys[1] - 1), "key")
+                start = place_of(substitute(self.key_element, {self.depth: 0}))
+                kernel.line(f"rows[{kernel.index(r.dim)}] = &{kernel.element(start)};")
+            run_tile(
+                kernel,
+                [Tile(height, width, reads_panels=False) for width in widths],
+                height,
+                vectors,
+                rows="rows",
+                taps=1,
+                depth=extent_of(self.depth),
+                row_step=1,
+                columns="queries[0]",
+                sums=f"scores[{kernel.index(top.dim - keys[0])}]",
+            )
+
+    def _weigh(self, kernel: Kernel, keys: tuple[Dim, Dim], lane: str) -> None:
+        """Turns a vector's scores into weights, and fades what earlier blocks have summed."""
+        kernel.line(f"const rl_vector before = rl_load(&greatest[{lane}]);")
+        kernel.line("rl_vector top = before, sum = {0};")
+        with kernel.loop(self.key, *keys, name="key"):
+            place = f"&scores[{kernel.index(self.key.dim - keys[0])}][{lane}]"
+            kernel.accumulate(self.score, f"rl_load({place})")
+            score = kernel.vector(self.score)
+            kernel.line(f"rl_store({place}, {score});")
+            kernel.line(f"top = rl_select({score} > top, {score}, top);")
+        kernel.line("const rl_vector base = rl_select(top == -RL_INFINITY, rl_splat(0), top);")
+        with kernel.loop(self.key, *keys, name="key"):
+            place = f"&scores[{kernel.index(self.key.dim - keys[0])}][{lane}]"
+            kernel.line(f"const rl_vector weight = rl_exp_weight(rl_load({place}) - base);")
+            kernel.line(f"rl_store({place}, weight);")
+            kernel.line("sum += weight;")
+        kernel.line("const rl_vector fade = rl_exp_weight(before - base);")
+        kernel.line(f"rl_store(&greatest[{lane}], top);")
+        kernel.line(f"rl_store(&totals[{lane}], rl_load(&totals[{lane}]) * fade + sum);")
+        with (
+            kernel.block(f"if ({kernel.index(keys[0])} > 0)"),
+            kernel.loop(self.feature, name="feature"),
+        ):
+            place = f"&outputs[{kernel.index(self.feature.dim)}][{lane}]"
+            kernel.line(f"rl_store({place}, rl_load({place}) * fade);")
+
+    def _multiply_values(
+        self, kernel: Kernel, keys: tuple[Dim, Dim], widths: set[int], vectors: Dim
+    ) -> None:
+        features, most = extent_of(self.feature), kernel.level.tile_rows
+        tile = variable(ceil_divide(features, most))
+        heights = part_sizes(features, extent_of(tile), most)
+        with kernel.loop(tile, name="tile"):
+            top, bottom = share(position_of(tile), extent_of(tile), features)
+            with kernel.loop(self.feature, top, bottom, name="feature"):
+                start = place_of(substitute(self.value_element, {self.key: keys[0]}))
+                kernel.line(
+                    f"rows[{kernel.index(self.feature.dim - top)}] = &{kernel.element(start)};"
+                )
+            run_tile(
+                kernel,
+                [Tile(height, width, reads_panels=False) for height in heights for width in widths],
+                bottom - top,
+                vectors,
+                rows="rows",
+                taps=1,
+                depth=keys[1] - keys[0],
+                row_step=stride_of(self.value_element.offset, self.key) or 0,
+                columns="scores[0]",
+                sums=f"outputs[{kernel.index(top)}]",
+                is_continued=1,
+            )
+
+
+@dataclass(eq=False)
+class AttentionByRow(_Attention):
+    """One query at a time, for when there are too few to fill the lanes."""
+
+    def write(self, kernel: Kernel) -> None:
+        row, outputs = (Buffer(FLOAT32, extent_of(v)) for v in (self.depth, self.feature))
+        scores = Buffer(FLOAT32, _KEYS_FOR_A_ROW)
+        for buffer, name in ((row, "row"), (scores, "scores"), (outputs, "outputs")):
+            kernel.declare(buffer, name)
+        output = Load(outputs, position_of(self.feature))
+        with kernel.parallel([self.batch, self.query], self.work, ["batch", "query"]):
+            kernel.line("__builtin_memset(outputs, 0, sizeof outputs);")
+            kernel.line("float greatest = -RL_INFINITY, total = 0;")
+            with kernel.vector_loop(self.depth, name="depth"):
+                kernel.store(Store(Load(row, self.depth.dim), self.scaled_query))
+            first, seen = variable(extent_of(self.key)), self.keys_seen(self.query.dim + 1)
+            with kernel.loop(first, 0, seen, _KEYS_FOR_A_ROW, name="first_key"):
+                keys = (
+                    first.dim,
+                    kernel.let("stop_key", minimum(first.dim + _KEYS_FOR_A_ROW, seen)),
+                )
+                weight = Load(scores, self.key.dim - first.dim)
+                self._weigh(kernel, keys, Load(row, self.depth.dim), weight)
+                with kernel.vector_loop(self.feature, name="feature"):
+                    part = kernel.vector(
+                        Reduce("add", self.key, *keys, weight * self.value_element)
+                    )
+                    faded = accumulator([extent_of(self.feature)])[[position_of(self.feature)]]
+                    kernel.accumulate(faded, f"{kernel.vector(output)} * fade + {part}")
+                    kernel.store(Store(output, faded))
+            kernel.line("const float share = total == 0 ? 0 : 1 / total;")
+            with kernel.vector_loop(self.feature, name="feature"):
+                kernel.accumulate(self.store.value, f"{kernel.vector(output)} * share")
+                kernel.store(self.store)
+
+    def _weigh(self, kernel: Kernel, keys: tuple[Dim, Dim], query: Load, weight: Load) -> None:
+        kernel.line("float top = greatest;")
+        with kernel.loop(self.key, *keys, name="key"):
+            raw = Reduce("add", self.depth, 0, extent_of(self.depth), query * self.key_element)
+            kernel.accumulate(self.score, kernel.scalar(raw))
+            score = kernel.scalar(self.score)
+            kernel.line(f"{kernel.element(weight)} = {score};")
+            kernel.line(f"top = {score} > top ? {score} : top;")
+        kernel.line("const float base = top == -RL_INFINITY ? 0 : top;")
+        with kernel.vector_loop(self.key, *keys, name="key"):
+            place = f"&{kernel.element(weight)}"
+            kernel.line(f"rl_store({place}, rl_exp_weight({kernel.vector(weight)} - base));")
+        kernel.line("const float fade = rl_exp_weight(rl_splat(greatest - base))[0];")
+        with kernel.block():
+            kernel.line(
+                f"total = total * fade + {kernel.scalar(Reduce('add', self.key, *keys, weight))};"
+            )
+        kernel.line("greatest = top;")

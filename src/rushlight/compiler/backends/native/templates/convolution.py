@@ -1,0 +1,144 @@
+"""Convolutions of one to three dimensions, with channels innermost."""
+
+from dataclasses import replace
+from typing import Any
+
+from rushlight.compiler.backends.native.templates.depthwise import Depthwise
+from rushlight.compiler.backends.native.templates.matmul import multiply
+from rushlight.compiler.backends.native.templates.operands import (
+    computes_in_float32,
+    dense_along,
+    in_panels,
+    place_of,
+    weight_panels,
+)
+from rushlight.compiler.backends.native.templates.product import Product
+from rushlight.compiler.ir.symbolic import Dim, hint, product
+from rushlight.compiler.loops.context import Context
+from rushlight.compiler.loops.fields import Field, reduce_over
+from rushlight.compiler.loops.indices import (
+    Indices,
+    channels_last,
+    positions_of,
+    unflatten_index,
+    variable,
+)
+from rushlight.compiler.loops.lowering import Epilogue, accumulator, store_of
+from rushlight.compiler.loops.ops.convolution import Window, with_channel_bias
+from rushlight.compiler.loops.ops.views import padded
+from rushlight.compiler.loops.scalars import TRUE, Scalar, branch, const
+from rushlight.format.dtypes import FLOAT32
+
+# With fewer channels, a tap is too short to repay its row pointers.
+_FEW_CHANNELS = 16
+
+
+def convolution(
+    context: Context,
+    epilogue: Epilogue,
+    x: Field,
+    weight: Field,
+    bias: Field | None,
+    stride: Any,
+    padding: Any,
+    dilation: Any,
+    is_transposed: bool,
+    output_padding: Any,
+    groups: int,
+) -> Field | None:
+    if not computes_in_float32(context, x, weight):
+        return None
+    window = Window.of(x, weight, stride, padding, dilation, is_transposed)
+    if is_transposed:
+        if weight.shape[0] == groups:
+            return None
+        return epilogue(
+            with_channel_bias(context, _transposed(context, x, weight, window, groups), bias)
+        )
+    result = epilogue(with_channel_bias(context, accumulator(context.shape), bias))
+    target = context.allocate(result.dtype, result.shape, context.order)
+    is_depthwise = groups > 1 and x.shape[1] == weight.shape[0] == groups
+    if is_depthwise:
+        _depthwise(context, x, weight_panels(context, weight, 1), window, target, result)
+    else:
+        _dense(context, x, weight_panels(context, weight, groups), window, target, result)
+    return target
+
+
+def _dense(
+    context: Context, x: Field, panels: Field, window: Window, target: Field, result: Field
+) -> None:
+    groups = panels.shape[0]
+    count, outputs, *space = target.shape
+    inputs, outputs = x.shape[1] // groups, outputs // groups
+    taps, depth = window.taps, inputs
+    if groups == 1 and hint(inputs) < _FEW_CHANNELS and window.dilation[-1] == 1:
+        # Once the padding is really there, a row of the window is one run of memory.
+        x, window = _with_padding(context, x, window)
+        taps, depth = (*taps[:-1], 1), taps[-1] * inputs
+    else:
+        x = dense_along(context, x, 1, channels_last(x.rank))
+    variables = [variable(n) for n in (groups, count * product(space), outputs, product(taps))]
+    group, row, column, tap = positions_of(variables)
+    sample, *pixel = unflatten_index(row, [count, *space])
+    source, exists = window.source(tuple(pixel), unflatten_index(tap, taps))
+    step = Product(
+        *variables,
+        depth=depth,
+        left=place_of(x[(sample, group * inputs, *source)]),
+        exists=exists if any(window.padding) else TRUE,
+        right=place_of(panels[group, 0, 0, 0]),
+        store=store_of(target, result, (sample, group * outputs + column, *pixel)),
+    )
+    context.emit(step)
+
+
+def _with_padding(context: Context, x: Field, window: Window) -> tuple[Field, Window]:
+    sizes = tuple(size + 2 * pad for size, pad in zip(window.sizes, window.padding, strict=True))
+    x = x.to(FLOAT32)
+    if any(window.padding):
+        x = padded(
+            context.simple(x), [0, 0, *window.padding], [*x.shape[:2], *sizes], const(0, FLOAT32)
+        )
+    unpadded: list[Dim] = [0] * len(sizes)
+    return context.dense(x, channels_last(x.rank)), replace(window, sizes=sizes, padding=unpadded)
+
+
+def _depthwise(
+    context: Context, x: Field, panels: Field, window: Window, target: Field, result: Field
+) -> None:
+    x = dense_along(context, x, 1, channels_last(x.rank))
+    weights = place_of(panels.body).buffer
+    store = store_of(target, result, positions_of(target.variables))
+    context.emit(Depthwise(x, weights, window, target.variables, store))
+
+
+def _transposed(context: Context, x: Field, weight: Field, window: Window, groups: int) -> Field:
+    """Multiplies each input pixel by every tap, and then sums what lands on each output pixel."""
+    count, channels, *space = x.shape
+    inputs, outputs = channels // groups, weight.shape[1]
+    columns = [*window.taps, outputs]
+
+    def pixel(i: Indices) -> Scalar:
+        sample, *place = unflatten_index(i[1], [count, *space])
+        return x[(sample, i[0] * inputs + i[2], *place)]
+
+    def filter_(i: Indices) -> Scalar:
+        *tap, output = unflatten_index(i[1], columns)
+        return weight[(i[0] * inputs + i[2], output, *tap)]
+
+    x = dense_along(context, x, 1, channels_last(x.rank))
+    left = Field.of([groups, count * product(space), inputs], pixel)
+    panels = in_panels(context, Field.of([groups, product(columns), inputs], filter_))
+    shape = [*left.shape[:2], product(columns)]
+    parts = multiply(context, left, panels, shape, lambda raw: raw)
+    parts = parts.reshape([groups, count, *space, *columns])
+
+    def element(i: Indices) -> Scalar:
+        def term(tap: Indices) -> Scalar:
+            source, exists = window.source(i[2:], tap)
+            return branch(exists, parts[(i[1] // outputs, i[0], *source, *tap, i[1] % outputs)], 0)
+
+        return reduce_over("add", window.taps, term)
+
+    return Field.of(context.shape, element)

@@ -1,0 +1,79 @@
+"""Linear layers and matrix products, as Products."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from rushlight.compiler.backends.native.templates.operands import (
+    computes_in_float32,
+    dense_along,
+    in_panels,
+    place_of,
+    weight_panels,
+)
+from rushlight.compiler.backends.native.templates.product import Product
+from rushlight.compiler.ir.symbolic import Dim, product
+from rushlight.compiler.loops.context import Context
+from rushlight.compiler.loops.fields import Field
+from rushlight.compiler.loops.indices import positions_of, unflatten_index, variable
+from rushlight.compiler.loops.lowering import Epilogue, accumulator, store_of
+from rushlight.compiler.loops.ops.matmul import as_matrices, scaled_sum, transposed, with_bias
+from rushlight.compiler.loops.scalars import TRUE
+
+
+def linear(
+    context: Context, epilogue: Epilogue, x: Field, weight: Field, bias: Any
+) -> Field | None:
+    if weight.rank != 2 or not computes_in_float32(context, x, weight):
+        return None
+    panels = weight_panels(context, weight, groups=1)
+    return multiply(
+        context, x, panels, context.shape, lambda raw: epilogue(with_bias(context, raw, bias))
+    )
+
+
+def matmul(context: Context, epilogue: Epilogue, a: Field, b: Field) -> Field | None:
+    if not computes_in_float32(context, a, b):
+        return None
+    a, b, shape = as_matrices(context, a, b)
+    panels = in_panels(context, transposed(b))
+    return multiply(context, a, panels, shape, lambda raw: epilogue(raw.reshape(context.shape)))
+
+
+def addmm(
+    context: Context, epilogue: Epilogue, bias: Field, a: Field, b: Field, beta: Any, alpha: Any
+) -> Field | None:
+    return matmul(context, lambda raw: epilogue(scaled_sum(context, raw, bias, beta, alpha)), a, b)
+
+
+def multiply(
+    context: Context,
+    left: Field,
+    panels: Field,
+    shape: Sequence[Dim],
+    finish: Callable[[Field], Field],
+) -> Field:
+    """left (..., row, depth) times panels (..., panel, depth, lane), giving `shape`."""
+    left = dense_along(context, left, -1)
+    result = finish(accumulator(shape))
+    target = context.allocate(result.dtype, result.shape)
+    # Leading axes that share one right-hand matrix are just more rows.
+    outer = len(shape) - 2 if product(panels.shape[:-3]) != 1 else 0
+    batch, row, column = map(
+        variable, (product(shape[:outer]), product(shape[outer:-1]), shape[-1])
+    )
+    b, r, c = positions_of([batch, row, column])
+    i = (*unflatten_index(b, shape[:outer]), *unflatten_index(r, shape[outer:-1]), c)
+    matrix = i[:outer] if outer else (0,) * (panels.rank - 3)
+    step = Product(
+        batch,
+        row,
+        column,
+        tap=variable(1),
+        depth=left.shape[-1],
+        left=place_of(left.broadcast_at((*i[:-1], 0))),
+        exists=TRUE,
+        right=place_of(panels.broadcast_at((*matrix, 0, 0, 0))),
+        store=store_of(target.reshape(shape), result.reshape(shape), i),
+    )
+    context.emit(step)
+    return target

@@ -1,0 +1,111 @@
+"""The register tile: the innermost loop of every matrix product.
+
+A tile multiplies a few rows, each read through a pointer, by a few vectors of columns. Every
+kernel of a library calls the same handful of tiles, which keeps the code small and hot.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from rushlight.compiler.backends.native.code import Code
+from rushlight.compiler.backends.native.kernel import Kernel
+from rushlight.compiler.backends.native.targets import Level
+from rushlight.compiler.ir.symbolic import Dim
+from rushlight.format.layouts import PANEL_WIDTH
+
+_TYPES = """\
+typedef struct rl_tile_work {
+  const float *const *rows; /* for each tap, a pointer for each row */
+  int64_t taps, depth;
+  int64_t row_step; /* between a row's elements; panel tiles take it to be 1 */
+  const float *columns;
+  int64_t panel_stride;
+  float *sums;
+  int64_t is_continued; /* whether to add to the sums, rather than start from zero */
+  const char *prefetch; /* advances by prefetch_step bytes for each step of depth */
+  int64_t prefetch_step;
+} rl_tile_work;
+
+typedef void (*rl_tile)(const rl_tile_work *work);"""
+
+_UNROLL = 2
+
+
+@dataclass(frozen=True)
+class Tile:
+    rows: int
+    vectors: int
+    reads_panels: bool
+    """Whether the columns lie in panels. If not, they lie as the sums do."""
+
+    @property
+    def name(self) -> str:
+        return f"{'panel' if self.reads_panels else 'strided'}_tile_{self.rows}x{self.vectors}"
+
+    def source(self, level: Level) -> str:
+        code = Code()
+        cells = [(r, v) for r in range(self.rows) for v in range(self.vectors)]
+        places = {(r, v): f"sums + {r * level.tile_columns + v * level.lanes}" for r, v in cells}
+        with code.block(f"static void {self.name}(const rl_tile_work *work)"):
+            code.line("const int64_t depth = work->depth, stride = work->panel_stride;")
+            code.line("const int64_t row_step = work->row_step, ahead = work->prefetch_step;")
+            code.line("const float *columns = work->columns;")
+            code.line("const char *prefetch = work->prefetch;")
+            code.line("float *const sums = work->sums;")
+            for r in range(self.rows):
+                code.line(
+                    f"rl_vector {', '.join(f's{r}{v} = {{0}}' for v in range(self.vectors))};"
+                )
+            with code.block("if (work->is_continued)"):
+                for r, v in cells:
+                    code.line(f"s{r}{v} = rl_load({places[r, v]});")
+            with code.block("for (int64_t tap = 0; tap < work->taps; tap++)"):
+                for r in range(self.rows):
+                    code.line(f"const float *row{r} = work->rows[tap * {level.tile_rows} + {r}];")
+                code.line(f"#pragma GCC unroll {_UNROLL}")
+                with code.block("for (int64_t k = 0; k < depth; k++)"):
+                    self._write_step(code, level)
+            for r, v in cells:
+                code.line(f"rl_store({places[r, v]}, s{r}{v});")
+        return str(code)
+
+    def _write_step(self, code: Code, level: Level) -> None:
+        for v in range(self.vectors):
+            panel, lane = divmod(v * level.lanes, PANEL_WIDTH)
+            offset = f"{panel} * stride + {lane}" if self.reads_panels else v * level.lanes
+            code.line(f"const rl_vector b{v} = rl_load(columns + {offset});")
+        for r in range(self.rows):
+            element = f"row{r}[{'k' if self.reads_panels else 'k * row_step'}]"
+            code.line(f"const rl_vector a{r} = rl_splat({element});")
+            code.line(" ".join(f"s{r}{v} += a{r} * b{v};" for v in range(self.vectors)))
+        code.line(f"columns += {PANEL_WIDTH if self.reads_panels else level.tile_columns};")
+        if self.reads_panels:
+            code.line("__builtin_prefetch(prefetch, 0, 2);")
+            code.line("prefetch += ahead;")
+
+
+def part_sizes(total: Dim, parts: Dim, most: int) -> set[int]:
+    """The sizes that near-equal parts can have."""
+    if isinstance(total, int) and isinstance(parts, int):
+        return {total // parts, -(-total // parts)}
+    return set(range(1, most + 1))
+
+
+def run_tile(
+    kernel: Kernel, tiles: Iterable[Tile], height: Dim, width: Dim, **work: Dim | str
+) -> None:
+    """Calls whichever of the tiles has this many rows and vectors."""
+    *others, last = sorted(tiles, key=lambda tile: (tile.rows, tile.vectors))
+    kernel.helpers["rl_tile_work"] = _TYPES
+    for tile in (*others, last):
+        kernel.helpers[tile.name] = tile.source(kernel.level)
+    with kernel.block():
+        kernel.line(f"rl_tile multiply = {last.name};")
+        if others:
+            with kernel.block(f"switch ({kernel.index(height * 10 + width)})"):
+                for tile in others:
+                    kernel.line(f"case {tile.rows}{tile.vectors}: multiply = {tile.name}; break;")
+        kernel.line("multiply(&(rl_tile_work){")
+        for name, value in work.items():
+            kernel.line(f"  .{name} = {value if isinstance(value, str) else kernel.index(value)},")
+        kernel.line("});")

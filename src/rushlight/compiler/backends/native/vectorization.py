@@ -1,0 +1,60 @@
+"""Which expressions run on whole vectors, when one variable is spread over the lanes."""
+
+from rushlight.compiler.backends.native.spelling import VECTOR_TYPES, vector_form
+from rushlight.compiler.ir.symbolic import Dim, Symbol, bounds, symbols_of
+from rushlight.compiler.loops.buffers import Home
+from rushlight.compiler.loops.indices import extent_of, stride_of
+from rushlight.compiler.loops.scalars import (
+    COMPARISONS,
+    Branch,
+    Index,
+    Load,
+    Lookup,
+    Op,
+    Reduce,
+    Scalar,
+    as_dim,
+)
+from rushlight.format.dtypes import FLOAT32
+
+_SLOW_AS_SCALARS = ("exp", "erf", "tanh")
+_FEWEST_LANES = 4
+_STEEPEST_RAMP = 1 << 20
+
+
+def ramp_of(scalar: Scalar, lane: Symbol) -> tuple[Dim, int] | None:
+    """For a comparison of positions, their difference and how much that grows with each lane."""
+    if not (isinstance(scalar, Op) and scalar.name in COMPARISONS):
+        return None
+    left, right = map(as_dim, scalar.operands)
+    if left is None or right is None:
+        return None
+    step = stride_of(left - right, lane)
+    return (left - right, step) if isinstance(step, int) and abs(step) < _STEEPEST_RAMP else None
+
+
+def has_vector_form(scalar: Scalar, lane: Symbol) -> bool:
+    """Whether the outermost part of a scalar that varies with the lane is a vector operation."""
+    if scalar.dtype not in VECTOR_TYPES:
+        return False
+    match scalar:
+        case Load(buffer, offset):
+            return buffer.home is Home.ACCUMULATOR or stride_of(offset, lane) == 1
+        case Op():
+            return vector_form(scalar) is not None or ramp_of(scalar, lane) is not None
+        case Branch(decider, _, _) | Lookup(_, decider, _):
+            return lane not in decider.symbols
+        case Reduce(_, _, start, stop, _):
+            return scalar.dtype == FLOAT32 and lane not in symbols_of(start, stop)
+    return False
+
+
+def is_worth_vectorizing(scalar: Scalar, lane: Symbol) -> bool:
+    if scalar.dtype != FLOAT32 or bounds(extent_of(lane))[1] < _FEWEST_LANES:
+        return False
+    varying = [part for part in scalar.walk() if lane in part.symbols]
+    if all(isinstance(part, Index) or has_vector_form(part, lane) for part in varying):
+        return True
+    if any(isinstance(part, Reduce) for part in varying):
+        return False
+    return any(isinstance(part, Op) and part.name in _SLOW_AS_SCALARS for part in varying)

@@ -1,0 +1,29 @@
+"""Flat memory that kernels read and write."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from rushlight.compiler.ir.symbolic import Dim
+from rushlight.format.dtypes import DType
+
+
+class Home(Enum):
+    INPUT = auto()
+    OUTPUT = auto()
+    WEIGHT = auto()
+    TEMPORARY = auto()
+    ACCUMULATOR = auto()
+    """Not memory: the result that a template holds when it runs its epilogue."""
+
+
+@dataclass(eq=False)
+class Buffer:
+    dtype: DType
+    count: Dim
+    home: Home = Home.TEMPORARY
+    position: int = 0
+    """Which input, output or weight it is."""
+
+    @property
+    def nbytes(self) -> Dim:
+        return self.count * self.dtype.itemsize

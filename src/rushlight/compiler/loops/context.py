@@ -1,0 +1,178 @@
+"""What an operator's index function may ask for besides composing: memory, checks and steps."""
+
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TypeAlias
+
+from rushlight.compiler.ir.graph import Constant, Node
+from rushlight.compiler.ir.symbolic import Dim, Shape, hint, product
+from rushlight.compiler.loops.buffers import Buffer, Home
+from rushlight.compiler.loops.fields import Field
+from rushlight.compiler.loops.indices import Indices, positions_of, with_item
+from rushlight.compiler.loops.scalars import (
+    TRUE,
+    Const,
+    Load,
+    Op,
+    Scalar,
+    apply,
+    branch,
+    const,
+    identity_of,
+    index,
+)
+from rushlight.compiler.loops.schedule import schedule
+from rushlight.compiler.loops.steps import Allocate, Check, Nest, Step, Store
+from rushlight.format.dtypes import INT64, DType
+
+Order: TypeAlias = Sequence[int] | None
+
+_QUICK_OPS = {"cast", "not", "and", "or", "lt", "le", "eq", "ne", "add", "sub", "mul", "neg"}
+_MOST_QUICK_OPS = 2
+
+
+class Context:
+    node: Node
+    """The node that is being lowered."""
+
+    def __init__(self) -> None:
+        self.steps: list[Step] = []
+        self.weights: dict[Constant, Field] = {}
+        self._copies: ChainMap[tuple[Field, tuple[int, ...]], Field] = ChainMap()
+
+    @property
+    def shape(self) -> Shape:
+        """Of the node's first output, as are `dtype` and `order`."""
+        return self.node.outputs[0].shape
+
+    @property
+    def dtype(self) -> DType:
+        return self.node.outputs[0].dtype
+
+    @property
+    def order(self) -> Order:
+        return self.node.outputs[0].order
+
+    def emit(self, *steps: Step) -> None:
+        for step in steps:
+            step.label = f"{self.node.op} {self.node.origin.module}".strip()
+        self.steps += steps
+
+    @contextmanager
+    def nested(self) -> Iterator[list[Step]]:
+        """Collects steps that may not run, so that nothing later relies on what they stored."""
+        outer = self.steps, self._copies, self.node
+        self.steps, self._copies = [], self._copies.new_child()
+        yield self.steps
+        self.steps, self._copies, self.node = outer
+
+    def forget_copies(self) -> None:
+        self._copies.clear()
+
+    def weight(self, constant: Constant) -> Field:
+        if constant.numel == 1 and constant.dtype.kind != "c":
+            return Field.of(constant.shape, lambda _: const(constant.data.item(), constant.dtype))
+        if constant not in self.weights:
+            buffer = Buffer(constant.dtype, constant.numel, Home.WEIGHT, len(self.weights))
+            self.weights[constant] = (
+                Field.over(buffer, constant.shape)
+                if constant.layout is None
+                else Field.over_panels(buffer, constant.shape, constant.layout)
+            )
+        return self.weights[constant]
+
+    def allocate(self, dtype: DType, shape: Sequence[Dim], order: Order = None) -> Field:
+        buffer = Buffer(dtype, product(shape))
+        self.emit(Allocate(buffer))
+        return Field.over(buffer, shape, order)
+
+    def assign(self, target: Field, source: Field) -> None:
+        """Writes every element of a view of memory."""
+        if 0 in target.shape:
+            return
+        assert isinstance(target.body, Load)
+        axes = sorted(range(target.rank), key=lambda axis: -abs(hint(target.stride(axis) or 0)))
+        value = source.broadcast_at(positions_of(target.variables)).to(target.dtype)
+        self.emit(*schedule(target.permute(axes).variables, Store(target.body, value)))
+
+    def copy(self, field: Field, order: Order = None) -> Field:
+        """The field in new memory, which the caller may write to."""
+        target = self.allocate(field.dtype, field.shape, order)
+        self.assign(target, field)
+        return target
+
+    def dense(self, field: Field, order: Order = None) -> Field:
+        """The field as the whole of a buffer, in this order. It is copied at most once."""
+        if is_whole_buffer(field, order):
+            return field
+        key = (field, tuple(range(field.rank) if order is None else order))
+        if key not in self._copies:
+            self._copies[key] = self.copy(field, order)
+        return self._copies[key]
+
+    def stored(self, field: Field) -> Field:
+        """The field as a view of memory, unless reading it is already free."""
+        return field if field.is_free else self.dense(field, _natural_order(field))
+
+    def rereadable(self, field: Field) -> Field:
+        """The field, stored first if computing each element more than once would be costly."""
+        return field if is_quick(field) else self.stored(field)
+
+    def simple(self, field: Field) -> Field:
+        """The field, stored first if it holds a reduction that inner loops could repeat."""
+        return self.stored(field) if field.has_reduction else field
+
+    def scan(self, combine: str | Callable[[Scalar, Scalar], Scalar], x: Field, axis: int) -> Field:
+        """Running totals along an axis, by a reduction's name or a function of (total, next)."""
+        x = self.simple(x)
+        totals = self.allocate(x.dtype, x.shape)
+        i = positions_of(totals.variables)
+        previous = totals[with_item(i, axis, i[axis] - 1)]
+        if isinstance(combine, str):
+            start = identity_of(combine, x.dtype)
+            value = apply(combine, branch(index(i[axis]) > 0, previous, start), x[i])
+        else:
+            value = branch(index(i[axis]) > 0, combine(previous, x[i]), x[i])
+        assert isinstance(totals.body, Load)
+        self.emit(Nest(totals.variables, Store(totals.body, value), independent=axis))
+        return totals
+
+    def require(self, holds: Field | Scalar, message: str, *details: Field | Dim) -> None:
+        """Fails the call unless every element is true. {0} and {1} stand for the details."""
+        field = holds if isinstance(holds, Field) else Field((), holds)
+        if field.body is TRUE or 0 in field.shape:
+            return
+        i: Indices = positions_of(field.variables)
+        numbers = (d[i].to(INT64) if isinstance(d, Field) else index(d) for d in details)
+        place = f" at {self.node.origin}" if str(self.node.origin) else ""
+        text = f"{self.node.op}{place}: {message}"
+        self.emit(Check(field.variables, field.body, text, tuple(numbers)))
+
+
+def is_quick(field: Field) -> bool:
+    """Whether an element costs about as little as loading it would."""
+    parts = list(field.body.walk())
+    work = [part for part in parts if part.children]
+    is_light = all(isinstance(part, Op) and part.name in _QUICK_OPS for part in work)
+    leaves = sum(not part.children and not isinstance(part, Const) for part in parts)
+    return is_light and len(work) <= _MOST_QUICK_OPS and leaves <= 1
+
+
+def is_whole_buffer(field: Field, order: Order = None) -> bool:
+    if not isinstance(field.body, Load) or field.body.buffer.count != product(field.shape):
+        return False
+    expected = Field.over(field.body.buffer, field.shape, order)
+    return expected[positions_of(field.variables)] is field.body
+
+
+def _natural_order(field: Field) -> Order:
+    """The order in which the field's fullest operand lies in memory."""
+    operands = [Field(field.variables, p) for p in field.body.walk() if isinstance(p, Load)]
+    long_axes = [axis for axis, size in enumerate(field.shape) if size != 1]
+    for operand in operands:
+        strides = {axis: abs(hint(operand.stride(axis) or 0)) for axis in long_axes}
+        if all(strides.values()):
+            unit_axes = [axis for axis in range(field.rank) if axis not in strides]
+            return unit_axes + sorted(long_axes, key=lambda axis: -strides[axis])
+    return None

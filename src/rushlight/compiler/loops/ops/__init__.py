@@ -1,0 +1,18 @@
+"""Every operator as an index function, by family."""
+
+from rushlight.compiler.loops.ops import (  # noqa: F401  (importing a family registers it)
+    convolution,
+    factories,
+    gathering,
+    matmul,
+    normalization,
+    pointwise,
+    pooling,
+    reductions,
+    scattering,
+    sorting,
+    views,
+)
+from rushlight.compiler.loops.ops.registry import INDEX_FUNCTIONS, POINTWISE
+
+__all__ = ["INDEX_FUNCTIONS", "POINTWISE"]

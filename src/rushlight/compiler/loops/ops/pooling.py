@@ -1,0 +1,128 @@
+"""Pooling. Each window's loops stop at the input's edge, so padding is never read."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from rushlight.compiler.ir.symbolic import Dim, ceil_divide, maximum, minimum, product
+from rushlight.compiler.loops.context import Context
+from rushlight.compiler.loops.fields import Field, reduce_range
+from rushlight.compiler.loops.indices import Indices, flatten_index
+from rushlight.compiler.loops.ops.reductions import position_if_extreme
+from rushlight.compiler.loops.ops.registry import index_function, per_dimension
+from rushlight.compiler.loops.scalars import Scalar, index, where
+
+
+@dataclass(frozen=True)
+class _Span:
+    """The positions start + k * step, for k in range(count), along an axis of `size`."""
+
+    start: Dim
+    count: Dim
+    step: Dim
+    size: Dim
+
+    @property
+    def first_inside(self) -> Dim:
+        return maximum(ceil_divide(-self.start, self.step), 0)
+
+    def stop_before(self, edge: Dim) -> Dim:
+        return minimum(ceil_divide(edge - self.start, self.step), self.count)
+
+
+def _reduce_window(
+    combine: str, spans: Sequence[_Span], term: Callable[[Indices], Scalar], outer: Indices = ()
+) -> Scalar:
+    if not spans:
+        return term(outer)
+    span, *inner = spans
+    return reduce_range(
+        combine,
+        span.first_inside,
+        span.stop_before(span.size),
+        span.count,
+        lambda k: _reduce_window(combine, inner, term, (*outer, span.start + k * span.step)),
+    )
+
+
+def _sliding(
+    x: Field,
+    rank: int,
+    kernel: list[Dim],
+    stride: list[Dim],
+    padding: list[Dim],
+    dilation: list[Dim],
+) -> Callable[[Indices], list[_Span]]:
+    settings = [per_dimension(s, rank) for s in (kernel, stride or kernel, padding, dilation)]
+
+    def spans(i: Indices) -> list[_Span]:
+        axes = zip(i[-rank:], x.shape[-rank:], *settings, strict=True)
+        return [_Span(p * step - pad, count, gap, size) for p, size, count, step, pad, gap in axes]
+
+    return spans
+
+
+def _max_pool(rank: int, context: Context, x: Field, *settings: Any) -> list[Field]:
+    x = context.rereadable(x).widened()
+    spans = _sliding(x, rank, *settings[:4])
+    greatest = Field.of(
+        context.shape, lambda i: _reduce_window("max", spans(i), lambda p: x[(*i[:-rank], *p)])
+    )
+
+    def place(i: Indices) -> Scalar:
+        def candidate(p: Indices) -> Scalar:
+            flat = flatten_index(p, x.shape[-rank:])
+            return position_if_extreme(x[(*i[:-rank], *p)], greatest[i], flat)
+
+        return _reduce_window("min", spans(i), candidate)
+
+    return [greatest, Field.of(context.shape, place)]
+
+
+def _average_pool(
+    rank: int,
+    context: Context,
+    x: Field,
+    kernel: list[Dim],
+    stride: list[Dim],
+    padding: list[Dim],
+    ceil_mode: bool,
+    count_include_pad: bool,
+    divisor: int | None,
+) -> Field:
+    x = context.rereadable(x).widened()
+    spans = _sliding(x, rank, kernel, stride, padding, [1])
+
+    def element(i: Indices) -> Scalar:
+        total = _reduce_window("add", spans(i), lambda p: x[(*i[:-rank], *p)])
+        counts = (
+            span.stop_before(span.size + pad)
+            if count_include_pad
+            else span.stop_before(span.size) - span.first_inside
+            for span, pad in zip(spans(i), per_dimension(padding, rank), strict=True)
+        )
+        count = index(divisor or product(counts))
+        return where(count.equals(0), 0, total / count.to(x.dtype))
+
+    return Field.of(context.shape, element)
+
+
+def _adaptive_average_pool(rank: int, context: Context, x: Field, sizes: list[Dim]) -> Field:
+    x = context.rereadable(x).widened()
+
+    def element(i: Indices) -> Scalar:
+        spans = []
+        for p, old, new in zip(i[-rank:], x.shape[-rank:], context.shape[-rank:], strict=True):
+            start = p * old // new
+            spans.append(_Span(start, ceil_divide((p + 1) * old, new) - start, 1, old))
+        total = _reduce_window("add", spans, lambda p: x[(*i[:-rank], *p)])
+        return total / index(product(span.count for span in spans)).to(x.dtype)
+
+    return Field.of(context.shape, element)
+
+
+for _rank in (2, 3):
+    index_function(f"max_pool{_rank}d_with_indices")(partial(_max_pool, _rank))
+    index_function(f"avg_pool{_rank}d")(partial(_average_pool, _rank))
+    index_function(f"_adaptive_avg_pool{_rank}d")(partial(_adaptive_average_pool, _rank))

@@ -1,0 +1,379 @@
+"""Expressions for one element of a tensor, in no particular language.
+
+Scalars are interned: equal expressions are the same object, so each is computed once.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, TypeAlias
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from rushlight.compiler.ir import symbolic
+from rushlight.compiler.ir.symbolic import Dim, Expr, Symbol, is_at_most, symbols_of
+from rushlight.compiler.loops.buffers import Buffer
+from rushlight.compiler.loops.indices import recombine
+from rushlight.format.dtypes import BOOL, FLOAT16, FLOAT32, INT64, DType
+
+Number: TypeAlias = bool | int | float
+Operand: TypeAlias = "Scalar | Number"
+
+COMPARISONS = ("lt", "le", "eq", "ne")
+_ON_BOOLS = {"add": "or", "max": "or", "mul": "and", "min": "and"}
+
+
+class _Interned(type):
+    _instances: ClassVar[WeakValueDictionary[Any, Any]] = WeakValueDictionary()
+
+    def __call__(cls, *fields: Any) -> Any:
+        key = (cls, *map(_identity, fields))
+        return cls._instances.setdefault(key, super().__call__(*fields))
+
+
+def _identity(field: Any) -> Any:
+    """Tells apart what == does not: signed zeros, and like-named symbols of other models."""
+    if isinstance(field, Expr):
+        return field, frozenset((s, s.low, s.high, s.hint) for s in field.symbols)
+    return repr(field) if isinstance(field, float) else field
+
+
+class Scalar(metaclass=_Interned):
+    dtype: DType
+
+    @property
+    def children(self) -> tuple[Scalar, ...]:
+        return ()
+
+    @property
+    def dims(self) -> tuple[Dim, ...]:
+        return ()
+
+    def rebuild(self, children: list[Scalar], dims: list[Dim]) -> Scalar:
+        return self
+
+    @cached_property
+    def symbols(self) -> frozenset[Symbol]:
+        """The variables and sizes that the value depends on."""
+        found = symbols_of(*self.dims).union(*(child.symbols for child in self.children))
+        return found - {self.variable} if isinstance(self, Reduce | Lookup) else found
+
+    def walk(self) -> Iterator[Scalar]:
+        """Each distinct part, children first."""
+        seen: set[Scalar] = set()
+
+        def visit(scalar: Scalar) -> Iterator[Scalar]:
+            if scalar not in seen:
+                seen.add(scalar)
+                for child in scalar.children:
+                    yield from visit(child)
+                yield scalar
+
+        return visit(self)
+
+    def to(self, dtype: DType) -> Scalar:
+        if dtype == self.dtype:
+            return self
+        if isinstance(self, Const):
+            return const(self.value, dtype)
+        if FLOAT16 in (dtype, self.dtype) and FLOAT32 not in (dtype, self.dtype):
+            return self.to(FLOAT32).to(dtype)
+        return Op("cast", dtype, (self,))
+
+    def equals(self, other: Operand) -> Scalar:
+        return apply("eq", self, other)
+
+    def differs(self, other: Operand) -> Scalar:
+        return apply("ne", self, other)
+
+    def __add__(self, other: Operand) -> Scalar:
+        return apply("add", self, other)
+
+    def __radd__(self, other: Number) -> Scalar:
+        return apply("add", other, self)
+
+    def __sub__(self, other: Operand) -> Scalar:
+        return apply("sub", self, other)
+
+    def __rsub__(self, other: Number) -> Scalar:
+        return apply("sub", other, self)
+
+    def __mul__(self, other: Operand) -> Scalar:
+        return apply("mul", self, other)
+
+    def __rmul__(self, other: Number) -> Scalar:
+        return apply("mul", other, self)
+
+    def __truediv__(self, other: Operand) -> Scalar:
+        """Truncates on integers, and gives 0 where it would trap."""
+        return apply("div", self, other)
+
+    def __rtruediv__(self, other: Number) -> Scalar:
+        return apply("div", other, self)
+
+    def __neg__(self) -> Scalar:
+        return apply("neg", self)
+
+    def __abs__(self) -> Scalar:
+        return apply("abs", self) if self.dtype.kind in "fi" else self
+
+    def __and__(self, other: Operand) -> Scalar:
+        return apply("and", self, other)
+
+    def __or__(self, other: Operand) -> Scalar:
+        return apply("or", self, other)
+
+    def __xor__(self, other: Operand) -> Scalar:
+        return apply("xor", self, other)
+
+    def __invert__(self) -> Scalar:
+        return apply("not", self)
+
+    def __lt__(self, other: Operand) -> Scalar:
+        return apply("lt", self, other)
+
+    def __le__(self, other: Operand) -> Scalar:
+        return apply("le", self, other)
+
+    def __gt__(self, other: Operand) -> Scalar:
+        return apply("lt", other, self)
+
+    def __ge__(self, other: Operand) -> Scalar:
+        return apply("le", other, self)
+
+
+@dataclass(eq=False)
+class Const(Scalar):
+    value: Number
+    dtype: DType
+
+
+@dataclass(eq=False)
+class Index(Scalar):
+    """A size or a position, as a number."""
+
+    dim: Dim
+    dtype = INT64
+
+    @property
+    def dims(self) -> tuple[Dim, ...]:
+        return (self.dim,)
+
+    def rebuild(self, children: list[Scalar], dims: list[Dim]) -> Scalar:
+        return index(dims[0])
+
+
+@dataclass(eq=False)
+class Load(Scalar):
+    buffer: Buffer
+    offset: Dim
+
+    def __post_init__(self) -> None:
+        self.dtype = self.buffer.dtype
+
+    @property
+    def dims(self) -> tuple[Dim, ...]:
+        return (self.offset,)
+
+    def rebuild(self, children: list[Scalar], dims: list[Dim]) -> Scalar:
+        return load(self.buffer, dims[0])
+
+
+@dataclass(eq=False)
+class Op(Scalar):
+    """Arithmetic, a comparison, "where", "cast", or a function under its name in C's libm."""
+
+    name: str
+    dtype: DType
+    operands: tuple[Scalar, ...]
+
+    @property
+    def children(self) -> tuple[Scalar, ...]:
+        return self.operands
+
+    def rebuild(self, children: list[Scalar], dims: list[Dim]) -> Scalar:
+        return _simplify(self.name, self.dtype, tuple(children))
+
+
+@dataclass(eq=False)
+class Branch(Scalar):
+    """Unlike "where", evaluates only the side that is chosen, which makes its loads safe."""
+
+    condition: Scalar
+    then: Scalar
+    otherwise: Scalar
+
+    def __post_init__(self) -> None:
+        self.dtype = self.then.dtype
+
+    @property
+    def children(self) -> tuple[Scalar, ...]:
+        return self.condition, self.then, self.otherwise
+
+    def rebuild(self, children: list[Scalar], dims: list[Dim]) -> Scalar:
+        return branch(*children)
+
+
+@dataclass(eq=False)
+class Lookup(Scalar):
+    """The body, with `variable` standing for an index that was computed from data."""
+
+    variable: Symbol
+    position: Scalar
+    body: Scalar
+
+    def __post_init__(self) -> None:
+        self.dtype = self.body.dtype
+
+    @property
+    def children(self) -> tuple[Scalar, ...]:
+        return self.position, self.body
+
+    def rebuild(self, children: list[Scalar], dims: list[Dim]) -> Scalar:
+        return Lookup(self.variable, *children)
+
+
+@dataclass(eq=False)
+class Reduce(Scalar):
+    """The body combined by "add", "mul", "max" or "min" as `variable` runs from start to stop."""
+
+    combine: str
+    variable: Symbol
+    start: Dim
+    stop: Dim
+    body: Scalar
+
+    def __post_init__(self) -> None:
+        self.dtype = self.body.dtype
+
+    @property
+    def children(self) -> tuple[Scalar, ...]:
+        return (self.body,)
+
+    @property
+    def dims(self) -> tuple[Dim, ...]:
+        return self.start, self.stop
+
+    def rebuild(self, children: list[Scalar], dims: list[Dim]) -> Scalar:
+        return Reduce(self.combine, self.variable, dims[0], dims[1], children[0])
+
+
+def const(value: Number, dtype: DType) -> Const:
+    """The value as a cast would leave it: rounded, truncated or wrapped."""
+    with np.errstate(all="ignore"):
+        return Const(np.asarray(value).astype(dtype).item(), dtype)
+
+
+TRUE = const(True, BOOL)
+FALSE = const(False, BOOL)
+
+
+def index(dim: Dim) -> Scalar:
+    return const(dim, INT64) if isinstance(dim, int) else Index(recombine(dim))
+
+
+def as_dim(scalar: Scalar) -> Dim | None:
+    if isinstance(scalar, Const) and scalar.dtype == INT64:
+        return int(scalar.value)
+    return scalar.dim if isinstance(scalar, Index) else None
+
+
+def load(buffer: Buffer, offset: Dim) -> Load:
+    return Load(buffer, recombine(offset))
+
+
+def apply(name: str, *operands: Operand) -> Scalar:
+    """An operation on operands of one dtype, to which any Python numbers are converted."""
+    scalars = _alike(operands)
+    dtype = scalars[0].dtype
+    if dtype == FLOAT16:
+        result = apply(name, *(scalar.to(FLOAT32) for scalar in scalars))
+        return result if name in COMPARISONS else result.to(FLOAT16)
+    if dtype == BOOL:
+        name = _ON_BOOLS.get(name, name)
+    return _simplify(name, BOOL if name in COMPARISONS else dtype, scalars)
+
+
+def where(condition: Scalar, then: Operand, otherwise: Operand) -> Scalar:
+    sides = _alike((then, otherwise))
+    return _simplify("where", sides[0].dtype, (condition, *sides))
+
+
+def branch(condition: Scalar, then: Operand, otherwise: Operand) -> Scalar:
+    sides = _alike((then, otherwise))
+    if isinstance(condition, Const):
+        return sides[0] if condition.value else sides[1]
+    return Branch(condition, *sides)
+
+
+def within(position: Dim, start: Dim, stop: Dim) -> Scalar:
+    return (index(start) <= index(position)) & (index(position) < index(stop))
+
+
+def is_nan(x: Scalar) -> Scalar:
+    return x.differs(x) if x.dtype.kind == "f" else FALSE
+
+
+def identity_of(combine: str, dtype: DType) -> Const:
+    if combine in ("add", "mul"):
+        return const(combine == "mul", dtype)
+    if dtype.kind in "iu":
+        return const(np.iinfo(dtype).min if combine == "max" else np.iinfo(dtype).max, dtype)
+    if dtype == BOOL:
+        return const(combine == "min", dtype)
+    return const(-math.inf if combine == "max" else math.inf, dtype)
+
+
+def _alike(operands: tuple[Operand, ...]) -> tuple[Scalar, ...]:
+    (dtype,) = {operand.dtype for operand in operands if isinstance(operand, Scalar)}
+    return tuple(x if isinstance(x, Scalar) else const(x, dtype) for x in operands)
+
+
+def _simplify(name: str, dtype: DType, operands: tuple[Scalar, ...]) -> Scalar:
+    match name, operands:
+        case "cast", (x,):
+            return x.to(dtype)
+        case "where", (Const(value), then, otherwise):
+            return then if value else otherwise
+        case ("mul", (Const(1), x)) | ("mul" | "div", (x, Const(1))):
+            return x
+        case "and" | "or", ((Const(value), x) | (x, Const(value))) if dtype == BOOL:
+            return x if value == (name == "and") else const(value, BOOL)
+        case "lt" | "le" | "eq", (left, right):
+            a, b = as_dim(left), as_dim(right)
+            if a is not None and b is not None and (known := _compare(name, a, b)) is not None:
+                return known
+    return Op(name, dtype, operands)
+
+
+def _compare(name: str, a: Dim, b: Dim) -> Scalar | None:
+    if name == "eq":
+        return TRUE if a == b else FALSE if isinstance(a - b, int) else None
+    if name == "lt":
+        a = a + 1
+    return TRUE if is_at_most(a, b) else FALSE if is_at_most(b + 1, a) else None
+
+
+def rewrite(
+    root: Scalar, values: Mapping[Symbol, Dim], change: Callable[[Scalar], Scalar]
+) -> Scalar:
+    """Substitutes `values`, and passes each rebuilt part through `change`, children first."""
+    rebuilt: dict[Scalar, Scalar] = {}
+    for part in root.walk():
+        children = [rebuilt[child] for child in part.children]
+        dims = [symbolic.substitute(dim, values) for dim in part.dims]
+        is_same = (*children, *dims) == (*part.children, *part.dims)
+        rebuilt[part] = change(part if is_same else part.rebuild(children, dims))
+    return rebuilt[root]
+
+
+def substitute(root: Scalar, values: Mapping[Symbol, Dim]) -> Scalar:
+    return root if root.symbols.isdisjoint(values) else rewrite(root, values, lambda part: part)
+
+
+def loads_in(*roots: Scalar) -> list[Load]:
+    return [part for root in roots for part in root.walk() if isinstance(part, Load)]

@@ -1,0 +1,151 @@
+"""A region, lowered: the kernels that it launches and the control flow between them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from rushlight.compiler.ir.graph import Constant
+from rushlight.compiler.ir.symbolic import Dim, Symbol
+from rushlight.compiler.loops.buffers import Buffer
+from rushlight.compiler.loops.scalars import TRUE, Load, Scalar, loads_in, substitute
+
+
+@dataclass(frozen=True)
+class Store:
+    """Writes `value` to the place that `target` would read, where `condition` holds."""
+
+    target: Load
+    value: Scalar
+    condition: Scalar = TRUE
+    lookups: tuple[tuple[Symbol, Scalar], ...] = ()
+    """Indices computed from data, for the target and the value to use."""
+
+    @property
+    def scalars(self) -> list[Scalar]:
+        return [self.target, self.value, self.condition, *(found for _, found in self.lookups)]
+
+    def substitute(self, values: Mapping[Symbol, Dim]) -> Store:
+        target, value, condition, *found = (substitute(s, values) for s in self.scalars)
+        assert isinstance(target, Load)
+        lookups = zip((symbol for symbol, _ in self.lookups), found, strict=True)
+        return Store(target, value, condition, tuple(lookups))
+
+
+@dataclass(eq=False)
+class Step:
+    label: str = field(default="", kw_only=True)
+    """The operator and the user's module that it came from."""
+
+    def scalars(self) -> Sequence[Scalar]:
+        """Expressions that between them load from every buffer that the step itself touches."""
+        return ()
+
+    def nested(self) -> Sequence[list[Step]]:
+        return ()
+
+    def buffers(self) -> list[Buffer]:
+        return list(dict.fromkeys(part.buffer for part in loads_in(*self.scalars())))
+
+
+@dataclass(eq=False)
+class Nest(Step):
+    """Runs a store for every value of the variables, outermost first."""
+
+    variables: tuple[Symbol, ...]
+    store: Store
+    independent: int
+    """How many of the outer loops may run in any order. A scan or a scatter has fewer than all."""
+
+    def scalars(self) -> Sequence[Scalar]:
+        return self.store.scalars
+
+
+@dataclass(eq=False)
+class Sort(Step):
+    """Finds the positions of each row's `kept` least int64 keys. Ties keep their order."""
+
+    keys: Buffer
+    positions: Buffer
+    rows: Dim
+    length: Dim
+    kept: Dim
+
+    def buffers(self) -> list[Buffer]:
+        return [self.keys, self.positions]
+
+
+@dataclass(eq=False)
+class Check(Step):
+    """Fails the call unless `holds` is true for every value of the variables."""
+
+    variables: tuple[Symbol, ...]
+    holds: Scalar
+    message: str
+    details: tuple[Scalar, ...] = ()
+
+    def scalars(self) -> Sequence[Scalar]:
+        return [self.holds, *self.details]
+
+
+@dataclass(eq=False)
+class Bind(Step):
+    symbol: Symbol
+    value: Scalar
+
+    def scalars(self) -> Sequence[Scalar]:
+        return [self.value]
+
+
+@dataclass(eq=False)
+class DrawSeed(Step):
+    symbol: Symbol
+
+
+@dataclass(eq=False)
+class Allocate(Step):
+    """Marks where a buffer's size is known, for those that depend on data."""
+
+    buffer: Buffer
+
+
+@dataclass(eq=False)
+class Choose(Step):
+    condition: Scalar
+    then: list[Step]
+    otherwise: list[Step]
+
+    def scalars(self) -> Sequence[Scalar]:
+        return [self.condition]
+
+    def nested(self) -> Sequence[list[Step]]:
+        return [self.then, self.otherwise]
+
+
+@dataclass(eq=False)
+class Repeat(Step):
+    """Runs the body while the condition holds, counting in `trip`."""
+
+    trip: Symbol
+    condition: Scalar
+    body: list[Step]
+
+    def scalars(self) -> Sequence[Scalar]:
+        return [self.condition]
+
+    def nested(self) -> Sequence[list[Step]]:
+        return [self.body]
+
+
+@dataclass(frozen=True)
+class LoweredRegion:
+    steps: list[Step]
+    weights: list[Constant]
+    outputs: list[Buffer]
+
+
+def walk_steps(steps: Sequence[Step]) -> Iterator[Step]:
+    for step in steps:
+        yield step
+        for body in step.nested():
+            yield from walk_steps(body)

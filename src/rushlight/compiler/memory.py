@@ -1,0 +1,105 @@
+"""Plans one arena for a region's temporaries, reusing the memory of those that are dead.
+
+Buffers that are never live together share a slot. A slot is as large as its largest member at the
+sizes of the call, so the plan holds for every size and the arena follows the actual ones.
+"""
+
+import bisect
+from collections.abc import Sequence, Set
+from dataclasses import dataclass, field
+from functools import reduce
+
+from rushlight.compiler.ir.symbolic import (
+    Dim,
+    Symbol,
+    ceil_divide,
+    hint,
+    maximum,
+    symbols_of,
+    to_size,
+)
+from rushlight.compiler.loops.buffers import Buffer, Home
+from rushlight.compiler.loops.steps import LoweredRegion, Repeat, Step
+from rushlight.format.program import Allocation, MemoryPlan
+
+ALIGNMENT = 64
+
+Lifetime = tuple[int, int]
+
+
+@dataclass
+class Slot:
+    buffers: list[Buffer] = field(default_factory=list)
+    lifetimes: list[Lifetime] = field(default_factory=list)
+    """In order of time."""
+
+    @property
+    def nbytes(self) -> Dim:
+        sizes = dict.fromkeys(_aligned(buffer.nbytes) for buffer in self.buffers)
+        return reduce(maximum, sizes)
+
+    def admit(self, buffer: Buffer, lifetime: Lifetime) -> bool:
+        place = bisect.bisect(self.lifetimes, lifetime)
+        neighbours = self.lifetimes[max(place - 1, 0) : place + 1]
+        if any(first <= lifetime[1] and lifetime[0] <= last for first, last in neighbours):
+            return False
+        self.lifetimes.insert(place, lifetime)
+        self.buffers.insert(place, buffer)
+        return True
+
+
+@dataclass(frozen=True)
+class Arena:
+    slots: list[Slot]
+    blocks: dict[Buffer, int]
+    """Buffers whose size is found during the call, each with the number of a block of its own."""
+
+    @property
+    def nbytes(self) -> Dim:
+        return sum(slot.nbytes for slot in self.slots)
+
+    def describe(self) -> MemoryPlan:
+        allocations = (
+            Allocation(number, to_size(buffer.nbytes), *lifetime)
+            for number, slot in enumerate(self.slots)
+            for buffer, lifetime in zip(slot.buffers, slot.lifetimes, strict=True)
+        )
+        return MemoryPlan(to_size(self.nbytes), 1 + len(self.blocks), tuple(allocations))
+
+
+def plan_memory(lowered: LoweredRegion, known: Set[Symbol]) -> Arena:
+    """`known` holds the symbols that have values when the call begins."""
+    lifetimes: dict[Buffer, Lifetime] = {}
+    end = _trace_lifetimes(lowered.steps, lifetimes, 0)
+    for buffer in lowered.outputs:
+        lifetimes[buffer] = (lifetimes.get(buffer, (end, end))[0], end)
+    slots: list[Slot] = []
+    blocks: dict[Buffer, int] = {}
+    temporaries = [buffer for buffer in lifetimes if buffer.home is Home.TEMPORARY]
+    for buffer in sorted(temporaries, key=lambda buffer: -hint(buffer.nbytes)):
+        if not symbols_of(buffer.count) <= known:
+            blocks[buffer] = 1 + len(blocks)
+        elif not any(slot.admit(buffer, lifetimes[buffer]) for slot in slots):
+            slots.append(Slot([buffer], [lifetimes[buffer]]))
+    return Arena(slots, blocks)
+
+
+def _trace_lifetimes(steps: Sequence[Step], lifetimes: dict[Buffer, Lifetime], clock: int) -> int:
+    """Records the first and last step that touch each buffer, and returns the time after them."""
+    for step in steps:
+        start = clock
+        for buffer in step.buffers():
+            lifetimes[buffer] = (lifetimes.get(buffer, (start, start))[0], start)
+        clock += 1
+        for body in step.nested():
+            clock = _trace_lifetimes(body, lifetimes, clock)
+        if isinstance(step, Repeat):
+            # The next trip needs again whatever this one took from outside.
+            for buffer, (first, last) in lifetimes.items():
+                if first <= start <= last:
+                    lifetimes[buffer] = (first, clock - 1)
+    return clock
+
+
+def _aligned(nbytes: Dim) -> Dim:
+    return ceil_divide(nbytes, ALIGNMENT) * ALIGNMENT

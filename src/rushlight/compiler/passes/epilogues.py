@@ -1,0 +1,102 @@
+"""Moves the elementwise nodes after a product into its epilogue, where they cost no memory."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from heapq import heappop, heappush
+from itertools import accumulate
+from typing import TypeAlias
+
+from rushlight.compiler.ir.builder import blocks_of, operands
+from rushlight.compiler.ir.graph import Block, Constant, Module, Node, Value, is_in_place, values_in
+from rushlight.compiler.loops.ops import POINTWISE
+
+Admits: TypeAlias = Callable[[list[Value]], bool]
+"""Whether a node may join, given those of its operands that come from outside the epilogue."""
+
+_PRODUCTS = {f"aten::{name}" for name in ("linear", "matmul", "mm", "bmm", "addmm", "convolution")}
+_MOST_NODES = 24
+
+
+def fuse_activations(module: Module) -> None:
+    """Functions of the product and of constants alone."""
+    _fuse(module, lambda others: all(isinstance(value, Constant) for value in others))
+
+
+def fuse_residuals(module: Module) -> None:
+    """Nodes that combine the product with another tensor of the call."""
+    _fuse(module, lambda others: not all(isinstance(value, Constant) for value in others))
+
+
+def _fuse(module: Module, admits: Admits) -> None:
+    for method in module.methods:
+        for block in list(blocks_of(method.body)):
+            _Fuser(block, admits).run()
+
+
+class _Fuser:
+    def __init__(self, block: Block, admits: Admits) -> None:
+        self._block, self._admits = block, admits
+        self._nodes: list[Node | None] = list(block.nodes)
+        self._writes_before = list(accumulate(map(is_in_place, block.nodes)))
+        self._readers: defaultdict[Value, set[int]] = defaultdict(set)
+        for position, node in enumerate(block.nodes):
+            for value in values_in(node.reads()):
+                self._readers[value].add(position)
+        for value in values_in(block.results):
+            self._readers[value].add(len(block.nodes))
+
+    def run(self) -> None:
+        for position, node in enumerate(self._block.nodes):
+            if node.op in _PRODUCTS and node.region is not None:
+                self._absorb(position, node, self._followers(position, node))
+        self._block.nodes = [node for node in self._nodes if node is not None]
+
+    def _followers(self, start: int, product: Node) -> list[int]:
+        """The longest run of readers after which only the last one's output is still needed."""
+        inside = {product.output}
+        waiting = sorted(self._readers[product.output])
+        taken: list[int] = []
+        closed = 0
+        room = _MOST_NODES - len(product.epilogue.nodes if product.epilogue else ())
+        while waiting and len(taken) < room:
+            position = heappop(waiting)
+            if position in taken:
+                continue
+            node = self._nodes[position] if position < len(self._nodes) else None
+            if node is None or not self._fits(node, product, inside):
+                break
+            if self._writes_before[position] != self._writes_before[start]:
+                break
+            taken.append(position)
+            inside.add(node.output)
+            if all(other == position for other in waiting):
+                closed = len(taken)
+            for reader in self._readers[node.output]:
+                heappush(waiting, reader)
+        return taken[:closed]
+
+    def _fits(self, node: Node, product: Node, inside: set[Value]) -> bool:
+        if node.op not in POINTWISE or node.region is not product.region:
+            return False
+        others = [value for value in operands(node) if value not in inside]
+        is_alike = node.output.shape == product.output.shape and node.output.dtype.kind in "fb"
+        return is_alike and self._admits(others)
+
+    def _absorb(self, start: int, product: Node, positions: list[int]) -> None:
+        """The product takes its last follower's place, by when every other operand exists."""
+        if not positions:
+            return
+        followers = [self._block.nodes[position] for position in positions]
+        epilogue = product.epilogue or Block([product.output], results=[product.output])
+        last = followers[-1].output
+        followers[-1].outputs = [Value(last.dtype, last.shape)]
+        added = Block(nodes=followers)
+        added.replace({product.output: epilogue.results[0]})
+        for follower in followers:
+            follower.region = None
+        epilogue.nodes += followers
+        epilogue.results = list(followers[-1].outputs)
+        product.epilogue, product.outputs = epilogue, [last]
+        for position in (start, *positions):
+            self._nodes[position] = None
+        self._nodes[positions[-1]] = product
