@@ -122,9 +122,10 @@ class _FunctionBuilder:
         for nodes, values in zip(steps, dying, strict=False):
             start = len(self.instructions)
             self._origin = str(nodes[0].origin)
-            if nodes[0].region in self._callees:
+            region = nodes[0].region
+            if region and region in self._callees:
                 self._origin = ""
-                self._call_region(nodes[0].region)
+                self._call_region(region)
             else:
                 self._node(nodes[0])
             self._free(values, start)
@@ -136,16 +137,17 @@ class _FunctionBuilder:
     def _steps(self, nodes: list[Node]) -> list[list[Node]]:
         steps: list[list[Node]] = []
         for region, run in groupby(nodes, lambda node: node.region):
-            steps += [list(run)] if region in self._callees else [[node] for node in run]
+            members = list(run)
+            steps += [members] if region in self._callees else [[node] for node in members]
         return steps
 
     def _free(self, values: list[Value], start: int) -> None:
         """Turns each value's last LOAD since `start` into a MOVE, or else clears its register."""
         held = {self._registers.pop(value): None for value in values if value in self._registers}
-        for position in reversed(range(start, len(self.instructions))):
+        # Among jumps, a LOAD may run many times or not at all.
+        has_jumps = any(opcode is Opcode.JMP for opcode, _, _ in self.instructions[start:])
+        for position in () if has_jumps else reversed(range(start, len(self.instructions))):
             opcode, register, _ = self.instructions[position]
-            if opcode is Opcode.JMP or not held:
-                break  # What lies before a jump may run many times, or not at all.
             if opcode is Opcode.LOAD and register in held:
                 self.instructions[position] = Instruction(Opcode.MOVE, register)
                 del held[register]

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from rushlight.errors import FileError
 from rushlight.format.atomic import atomic_write
@@ -32,10 +31,9 @@ class Program:
             return
         library = self._only_library()
         assert library.code is not None
-        if Path(path).resolve() == Path(kernels).resolve():
+        are_paths = isinstance(path, str | os.PathLike) and isinstance(kernels, str | os.PathLike)
+        if are_paths and os.path.realpath(path) == os.path.realpath(kernels):
             raise FileError(f"The model and its kernels cannot both be saved as {path}.")
-        if Path(kernels).is_dir():
-            raise FileError(f"Cannot save the kernels as {kernels}: it is a folder. Name a file.")
         # The library is on disk before the model replaces anything, and takes its name last.
         with atomic_write(kernels) as stream:
             stream.write(library.code)

@@ -1,6 +1,6 @@
 """What the passes share: a rewriter that knows each value's producer and number of readers."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
@@ -82,6 +82,7 @@ class Rewriter:
         self.uses = count_uses(module)
         self._module = module
         self._replacements: dict[Value, Value] = {}
+        self._stands_for: defaultdict[Value, list[Value]] = defaultdict(list)
         self._producers: dict[Value, Node] = {}
         self._kept: dict[Node, None] = {}
         self._home: dict[Node, dict[Node, None]] = {}
@@ -148,15 +149,22 @@ class Rewriter:
     def _replace(self, node: Node, values: Sequence[Value]) -> None:
         for old, new in zip(node.outputs, values, strict=True):
             self._replacements[old] = new
+            self._stands_for[new].append(old)
             self.uses[new] += self.uses.pop(old, 0)
         released = operands(node)
         while released:
             value = released.pop()
             self.uses[value] -= 1
             if self.uses[value] == 0:
-                del self.uses[value]
+                self._forget(value)
                 released += self._remove_if_unread(self._producers.get(value))
         node.args = []
+
+    def _forget(self, value: Value) -> None:
+        """Lets go of a value that has lost its last reader, which frees a constant's data."""
+        del self.uses[value]
+        for old in self._stands_for.pop(value, ()):
+            del self._replacements[old]
 
     def _remove_if_unread(self, node: Node | None) -> list[Value]:
         """Gives the operands that lose a reader."""

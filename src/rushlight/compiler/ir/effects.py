@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from rushlight.compiler.ir.graph import Node, Value, is_in_place, values_in
+from rushlight.runtime.custom_ops import is_built_in
 
 ASSERT = "aten::_assert_async.msg"
 CHECK_INDICES = "rushlight::check_indices"
@@ -19,25 +20,10 @@ VIEWS = TARGET_VIEWS | {
     "aten::as_strided",
     "aten::view_as_real",
     "aten::view_as_complex",
-    "aten::real",
-    "aten::imag",
 }
 
-
-def _names(text: str) -> frozenset[str]:
-    return frozenset(f"aten::{name}" for name in text.split())
-
-
-_RANDOM = _names(
-    "rand randn randint randperm rand_like randn_like randint_like random bernoulli binomial "
-    "multinomial normal normal_functional uniform exponential poisson cauchy geometric log_normal "
-    "rrelu_with_noise rrelu_with_noise_functional _standard_gamma _sample_dirichlet"
-)
-_ALWAYS_ALLOCATE = _names(
-    "add sub mul div where clone linear matmul mm bmm addmm convolution layer_norm rms_norm "
-    "scaled_dot_product_attention _softmax embedding index_select gather index_put scatter "
-    "scatter_add select_scatter slice_scatter"
-)
+_RANDOM = frozenset({"aten::rand", "aten::randn"})
+"""The frontend builds every other distribution from these."""
 
 
 def family(node: Node) -> str:
@@ -47,13 +33,13 @@ def family(node: Node) -> str:
 
 def is_custom(node: Node) -> bool:
     """Whether the application supplies the operator, with `register_op`."""
-    return node.op.partition("::")[0] not in ("aten", "prim", "prims", "rushlight")
+    return not is_built_in(node.op)
 
 
 def is_random(node: Node) -> bool:
     match node.op, node.args:
-        case "aten::dropout" | "aten::native_dropout", [_, probability, training]:
-            return training is not False and probability != 0
+        case "aten::dropout", [_, probability, training]:
+            return bool(training and probability != 0)
         case "aten::scaled_dot_product_attention", [_, _, _, _, probability, *_]:
             return bool(probability != 0)
     return family(node) in _RANDOM
@@ -78,16 +64,11 @@ def is_repeatable(node: Node) -> bool:
 
 
 def aliased_operands(node: Node, output: Value) -> list[Value]:
-    """The values whose memory `output` may share when NumPy runs the node."""
+    """The values whose memory `output` may share."""
     if node.op in VIEWS:
         return [node.args[0]]
-    if output.is_scalar or family(node) in _ALWAYS_ALLOCATE:
-        return []
-    operands = values_in(node.reads())
-    if node.blocks or is_custom(node):
-        return operands
-    # Any other operator may hand back its operand when it finds nothing to do.
-    return [operand for operand in operands if operand.dtype == output.dtype]
+    # A branch, or a loop that makes no trips, may pass on anything that it reads.
+    return values_in(node.reads()) if node.blocks and not output.is_scalar else []
 
 
 def write_targets(nodes: list[Node]) -> dict[Node, list[Node]]:

@@ -146,8 +146,7 @@ def _joined_by_large_values(nodes: list[Node]) -> Iterator[list[Node]]:
 def _evaluate(node: Node) -> list[Constant] | None:
     args = map_leaves(node.args, lambda leaf: leaf.data if isinstance(leaf, Constant) else leaf)
     try:
-        with np.errstate(all="ignore"):
-            results = OPERATORS[node.op](*args)
+        results = OPERATORS[node.op](*args)
     except Exception:
         return None  # The node may lie in a branch that never runs. If it runs, it fails then.
     arrays = [np.asarray(r, order="C") for r in (results if len(node.outputs) > 1 else [results])]

@@ -1,0 +1,18 @@
+import pytest
+
+from tests.random_graphs.generator import generate
+from tests.random_graphs.runner import check
+from tests.support import BACKENDS, assert_matches
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("seed", range(10))
+def test_a_random_model_matches_eager(seed, backend):
+    check(seed, backend)
+
+
+def test_a_seed_names_one_model():
+    first, second = generate(3), generate(3)
+    assert str(first) == str(second) != str(generate(4))
+    expected = second.model(*second.calls[0])
+    assert_matches(tuple(y.numpy() for y in first.model(*first.calls[0])), expected, tolerance=0)
