@@ -1,10 +1,10 @@
 """From a model to a program: capture, rewrite, partition, emit, check."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from importlib import import_module
 from typing import Any
 
 from rushlight.compiler.backends.base import Backend
+from rushlight.compiler.backends.native.backend import NativeBackend
 from rushlight.compiler.capture import Capture
 from rushlight.compiler.emitter import emit_program
 from rushlight.compiler.flops import REFERENCE
@@ -124,11 +124,7 @@ def _create_backends(
             'The "reference" backend runs every operator, so no backend after it would be used. '
             "Put it last in `backends`, or leave it out."
         )
-    if "native" not in names:
-        return []
-    return [
-        import_module("rushlight.compiler.backends.native.backend").NativeBackend(targets, blocked)
-    ]
+    return [NativeBackend(targets, blocked)] if "native" in names else []
 
 
 def _describe_targets(file: ProgramFile) -> list[str]:
