@@ -19,8 +19,9 @@ def capture(
 ) -> Capture:
     """The source as IR and, if `check` is set, what eager PyTorch makes of the example inputs."""
     if find_spec("torch") is None:
+        extra = "hf" if isinstance(source, str) and source.startswith("hf:") else "compile"
         raise MissingDependencyError(
-            "Compiling needs PyTorch. Install the `compile` extra: pip install 'rushlight[compile]'"
+            f'Compiling needs PyTorch. Install the `{extra}` extra: pip install ".[{extra}]"'
         )
     from rushlight.compiler.frontend.stages import run_stages
 

@@ -5,14 +5,14 @@ import io
 import logging
 import traceback
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr
 from typing import Any
 
 import torch
 from torch.export import ExportedProgram
 
-from rushlight.compiler.frontend import recurrent
+from rushlight.compiler.frontend import attributes, recurrent
 from rushlight.compiler.frontend.declared import declarations, enlarge
 from rushlight.compiler.frontend.decompositions import decomposition_table
 from rushlight.compiler.frontend.entry import Call, Entry
@@ -92,7 +92,8 @@ def decompose(program: ExportedProgram) -> ExportedProgram:
         **attention_decompositions(program),
     }
     try:
-        return program.run_decompositions(table)
+        with attributes.written_constants_as_buffers(program):
+            return program.run_decompositions(table)
     except Exception as error:
         refuse_shared_buffers(program)
         raise _explain("PyTorch could not decompose the exported program", error) from error
@@ -104,20 +105,29 @@ def summarize(error: Exception) -> str:
     return f"{type(error).__name__}: " + "\n  ".join(lines[:_SUMMARY_LINES])
 
 
-def _trace(module: torch.nn.Module, call: Call, dynamic_shapes: Any) -> ExportedProgram:
-    call = call.copy()
+def _trace(
+    module: torch.nn.Module, call: Call, dynamic_shapes: Any, buffers: Sequence[str] = ()
+) -> ExportedProgram:
+    """`buffers` names attributes to be traced as buffers."""
+    inputs = call.copy()
     try:
         with (
             quietly(),
             preserved(module),
             recording_helper_frames(),
             recurrent.keeping_lengths_dynamic(module),
+            attributes.watching_assignments(module) as assigned,
         ):
-            return torch.export.export(
-                module, call.args, call.kwargs, dynamic_shapes=dynamic_shapes, strict=False
+            attributes.register_as_buffers(module, buffers)
+            program = torch.export.export(
+                module, inputs.args, inputs.kwargs, dynamic_shapes=dynamic_shapes, strict=False
             )
     except Exception as error:
         raise _explain(f"torch.export could not capture {type(module).__name__}", error) from error
+    # Export forgets an assignment to an attribute, though the next call would read it.
+    read = [spec.target for spec, node in input_nodes(program) if node.users]
+    lost = [name for name in read if name in assigned]
+    return _trace(module, call, dynamic_shapes, [*buffers, *lost]) if lost else program
 
 
 def _explain(failure: str, error: Exception) -> CompileError:

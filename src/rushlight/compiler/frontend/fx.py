@@ -1,6 +1,7 @@
 """Reading an exported FX graph: its inputs, and its nodes' arguments and origins."""
 
 import operator
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +19,7 @@ from rushlight.compiler.ir.graph import Origin
 
 _FRAME = re.compile(r'File "([^"]+)", line (\d+)[^\n]*(?:\n {4}([^\n]*))?')
 _OWN_FOLDER = str(Path(__file__).parent)
+_TORCH_FOLDER = f"{Path(torch.__file__).parent}{os.sep}"
 _TORCH_FILE = re.compile(r"(^|-packages[/\\])torch[/\\]")
 
 
@@ -74,6 +76,17 @@ def viewed_base(node: torch.fx.Node) -> torch.fx.Node:
     return viewed_base(source) if source.meta["val"].dtype == node.meta["val"].dtype else node
 
 
+def written_in_place(program: ExportedProgram) -> set[str]:
+    """The stored tensors that in-place operators write, in a program not yet decomposed."""
+    targets = {
+        viewed_base(node.args[0])
+        for node in program.graph.nodes
+        if isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
+        if node.args and isinstance(node.args[0], torch.fx.Node)
+    }
+    return {spec.target for spec, node in input_nodes(program) if spec.target and node in targets}
+
+
 def owner_of(node: torch.fx.Node) -> tuple[str, str]:
     """The path and the qualified class name of the innermost module that was running."""
     stack = list((node.meta.get("nn_module_stack") or {}).values())
@@ -82,6 +95,11 @@ def owner_of(node: torch.fx.Node) -> tuple[str, str]:
         kind = f"{kind.__module__}.{kind.__qualname__}"
     path = re.sub(r"^L\['self'\]\.?|^_empty_nn_module_stack.*", "", path)
     return path, str(kind)
+
+
+def is_torch_file(path: str) -> bool:
+    """The path may come from another machine, by way of a .pt2 file."""
+    return path.startswith(_TORCH_FOLDER) or bool(_TORCH_FILE.search(path))
 
 
 @contextmanager
@@ -93,7 +111,7 @@ def recording_helper_frames() -> Iterator[None]:
     def keep(_: Any, stack: StackSummary) -> StackSummary:
         inside = dropwhile(lambda frame: frame.name != "forward", stack)
         return StackSummary.from_list(
-            [f for f in inside if f.name == "forward" or not _TORCH_FILE.search(f.filename)]
+            [f for f in inside if f.name == "forward" or not is_torch_file(f.filename)]
         )
 
     tracer._filter_traceback_frames = keep
@@ -115,7 +133,7 @@ def _user_frame(trace: str) -> tuple[str, str]:
         for frame in _FRAME.findall(trace)
         if not frame[0].startswith((_OWN_FOLDER, "<eval_", "<string>"))
     ]
-    users = [frame for frame in frames if not _TORCH_FILE.search(frame[0])]
+    users = [frame for frame in frames if not is_torch_file(frame[0])]
     layers = [frame for frame in frames if "nn" in PureWindowsPath(frame[0]).parts]
     if not users and not layers:
         return "", ""

@@ -3,6 +3,7 @@
 import ast
 import operator
 from collections.abc import Callable, Mapping
+from enum import Enum, auto
 from functools import reduce
 from typing import Any
 
@@ -11,7 +12,7 @@ from torch.export import ExportedProgram
 from torch.utils._sympy import functions
 
 from rushlight.compiler.frontend import expressions, scalars
-from rushlight.compiler.frontend.fx import user_inputs
+from rushlight.compiler.frontend.fx import is_torch_file, user_inputs
 from rushlight.compiler.frontend.scope import Scope, UnimportableError
 from rushlight.compiler.frontend.trees import input_paths
 from rushlight.format.sizes import Formula, Size
@@ -47,16 +48,38 @@ _SYNTAX: dict[Any, Callable[..., Any]] = {
 }
 
 
-def traced_guards(exported: ExportedProgram, program: ExportedProgram, shape_env: Any) -> list[Any]:
+class Author(Enum):
+    """Whose code asked the question that a guard answers."""
+
+    USER = auto()
+    TORCH = auto()
+    UNKNOWN = auto()
+
+
+def traced_guards(
+    exported: ExportedProgram, program: ExportedProgram, shape_env: Any
+) -> dict[Any, Author]:
     """Each as a SymPy condition, from the export and from its decomposition into `program`."""
-    guards = [guard.expr for guard in shape_env.guards]
+    guards = [(guard.expr, _author(guard)) for guard in shape_env.guards]
     if not shape_env.var_to_sources:
         # A program that was loaded from a file has its guards only as Python source.
         fakes = (node.meta.get("val") for node in user_inputs(program))
         inputs = dict(zip(input_paths(exported), fakes, strict=True))
-        guards += [_parse(code, inputs) for code in getattr(exported, "_guards_code", ())]
-    replaced = (shape_env.replace(guard) for guard in guards)
-    return [part for guard in replaced for part in sympy.And.make_args(guard) if part != sympy.true]
+        codes = getattr(exported, "_guards_code", ())
+        guards += [(_parse(code, inputs), Author.UNKNOWN) for code in codes]
+    return {
+        part: author
+        for guard, author in guards
+        for part in sorted(sympy.And.make_args(shape_env.replace(guard)), key=str)
+        if part != sympy.true
+    }
+
+
+def _author(guard: Any) -> Author:
+    frame = guard.sloc.framework_loc
+    if frame is None:
+        return Author.UNKNOWN
+    return Author.TORCH if is_torch_file(getattr(frame, "filename", frame)) else Author.USER
 
 
 def impose(scope: Scope, guard: Any) -> None:

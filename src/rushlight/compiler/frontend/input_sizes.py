@@ -9,12 +9,13 @@ import torch
 from torch.export import ExportedProgram
 
 from rushlight.compiler.frontend.declared import declared_axis, name_of, root_of
-from rushlight.compiler.frontend.edge_sizes import EdgeSizes
+from rushlight.compiler.frontend.edge_sizes import revise_guards
 from rushlight.compiler.frontend.entry import Entry
 from rushlight.compiler.frontend.fx import user_inputs
 from rushlight.compiler.frontend.guards import impose, traced_guards
 from rushlight.compiler.frontend.scope import MethodContext, Scope, SymbolNames
 from rushlight.compiler.frontend.trees import input_paths
+from rushlight.compiler.frontend.trials import Trials
 from rushlight.compiler.ir.symbolic import Symbol
 
 _ASSUMED_LOW = 2
@@ -58,18 +59,17 @@ def open_scope(
         return Scope(MethodContext(names, frozenset(), custom_operators))
 
     shape_env = sightings[0].size.node.shape_env
-    guards = traced_guards(entry.program, program, shape_env)
+    traced = traced_guards(entry.program, program, shape_env)
     variables: dict[Any, _Variable] = {}
     for sighting in sorted(sightings, key=lambda sighting: not sighting.size.node.expr.is_Symbol):
         for symbol in sorted(sighting.size.node.expr.free_symbols - variables.keys(), key=str):
-            variables[symbol] = _variable(symbol, sighting, entry, program, guards)
-    guards += _declared_bounds(sightings, program)
-    guards = [guard for guard in dict.fromkeys(guards) if guard.free_symbols <= variables.keys()]
-    guards = [guard for guard in guards if not _absorb(guard, variables)]
+            variables[symbol] = _variable(symbol, sighting, entry, program, list(traced))
+    traced = {g: author for g, author in traced.items() if g.free_symbols <= variables.keys()}
+    declared = [g for g in _declared_bounds(sightings, program) if not _absorb(g, variables)]
 
     hints = _hints(sightings, shape_env)
     sizes = {symbol: (v.low or 0, v.high) for symbol, v in variables.items() if v.is_size}
-    guards = EdgeSizes(entry, program, hints, sizes).revise(guards)
+    guards = revise_guards(declared, traced, sizes, Trials(entry, program, hints))
     guards = [guard for guard in guards if not _absorb(guard, variables)]
 
     symbols = {
@@ -112,18 +112,20 @@ def _variable(
     limits = program.range_constraints.get(symbol) or shape_env.var_to_range[symbol]
     low, high = _limit(limits.lower), _limit(limits.upper)
 
-    # Where the user gave no minimum, torch reports 2 for a size and 0 for an int.
-    if low == (_ASSUMED_LOW if sighting.is_size else 0):
+    guarded = _Variable("", None, None, sighting.is_size)
+    for guard in guards:
+        _absorb(guard, {symbol: guarded})
+    if low == guarded.low:
+        low = None  # it stands or falls with that guard
+    elif low == (_ASSUMED_LOW if sighting.is_size else 0):
+        # This is what torch reports where the user gave no minimum.
         if entry.declared is not None:
             is_declared = getattr(root_of(sighting.declared), "min", None) == low
         elif sources or not sighting.is_size:
-            is_declared = name is not None
+            is_declared = name is not None and sighting.size.node.expr.is_Symbol
         else:
             # A file keeps no names. A maximum that no guard explains is a sign of a named Dim.
-            guarded = {symbol: _Variable("", None, None, is_size=True)}
-            for guard in guards:
-                _absorb(guard, guarded)
-            is_declared = high is not None and guarded[symbol].high != high
+            is_declared = high not in (None, guarded.high) and sighting.size.node.expr.is_Symbol
         low = low if is_declared else None
     variable = _Variable(name or sighting.name, low, high, sighting.is_size)
     variable.tighten(low=0 if sighting.is_size else None)

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch.export import ExportedProgram
 
-from rushlight.compiler.frontend.fx import input_nodes, stored_value, viewed_base
+from rushlight.compiler.frontend.fx import input_nodes, stored_value, written_in_place
 from rushlight.compiler.frontend.tensors import to_array
 from rushlight.compiler.ir.graph import Constant, State
 from rushlight.errors import CompileError
@@ -80,11 +80,7 @@ class Weights:
 
 def refuse_shared_buffers(program: ExportedProgram) -> None:
     """Explains why a program with in-place operators could not be made functional."""
-    written = set()
-    for node in program.graph.nodes:
-        if isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable:
-            written.add(viewed_base(node.args[0]))
-    _refuse_overlaps(_uses(program, {s.target for s, n in input_nodes(program) if n in written}))
+    _refuse_overlaps(_uses(program, written_in_place(program)))
 
 
 def _written_names(program: ExportedProgram) -> set[str]:

@@ -1,0 +1,103 @@
+"""A size is either served correctly or refused, and only refused for a reason."""
+
+import pytest
+import torch
+from torch import nn
+from torch.export import Dim, export
+
+import rushlight
+from rushlight.compiler.frontend import capture
+from tests.support import Function, assert_matches, compile_and_load
+
+randn = torch.randn
+
+
+def accepted_sizes(function, dim, form, tmp_path, example=8):
+    """Of 0 to 12, the lengths that run. Each of them must give eager's result."""
+    module, args, shapes = Function(function).eval(), (randn(example, 2),), (({0: dim},),)
+    if form == "module":
+        model = compile_and_load(module, args, backend="reference", dynamic_shapes=shapes)
+    else:
+        source = export(module, args, dynamic_shapes=shapes)
+        if form == "file":
+            torch.export.save(source, source := tmp_path / "model.pt2")
+        model = compile_and_load(source, backend="reference")
+    accepted = []
+    for size in range(13):
+        x = randn(size, 2)
+        try:
+            result = model(x.numpy())
+        except rushlight.InputError:
+            continue
+        assert_matches(result, function(x))
+        accepted.append(size)
+    return accepted
+
+
+CASES = {
+    "unbounded": (lambda x: x + 1, Dim.AUTO, range(13)),
+    "declared": (lambda x: x + 1, Dim("n", min=2, max=9), range(2, 10)),
+    "divisible": (lambda x: x.view(4, -1, 2) if x.shape[0] % 4 == 0 else x, Dim.AUTO, [4, 8, 12]),
+    "branch": (lambda x: x + 1 if x.shape[0] <= 10 else x, Dim.AUTO, range(11)),
+    "float branch": (lambda x: x + 1 if x.shape[0] * 0.5 > 2.25 else x, Dim.AUTO, range(5, 13)),
+    "differences": (lambda x: x[1:] - x[:-1], Dim.AUTO, range(1, 13)),
+    "second row": (lambda x: x[1] * 2, Dim.AUTO, range(2, 13)),
+    "first two rows": (lambda x: x[:2] * 2, Dim.AUTO, range(2, 13)),
+    "maximum": (lambda x: x.amax(0), Dim.AUTO, range(1, 13)),
+    "squeeze": (lambda x: x.squeeze() + 1, Dim.AUTO, [0, *range(2, 13)]),
+}
+
+
+@pytest.mark.parametrize("form", ["module", "program", "file"])
+@pytest.mark.parametrize("name", CASES)
+def test_the_sizes_that_run(name, form, tmp_path):
+    function, dim, expected = CASES[name]
+    assert accepted_sizes(function, dim, form, tmp_path) == list(expected)
+
+
+@pytest.mark.parametrize("edge", [0, 1])
+def test_a_python_branch_that_export_cannot_see(edge, tmp_path):
+    def special(x):
+        return x.sum(0) + (5 if x.shape[0] == edge else 0)
+
+    assert accepted_sizes(special, Dim("n"), "module", tmp_path) == list(range(edge + 1, 13))
+
+
+@pytest.mark.parametrize("dim", [Dim("n"), Dim.DYNAMIC, Dim.AUTO], ids=str)
+def test_an_example_of_size_one_stays_dynamic(dim, tmp_path):
+    assert accepted_sizes(torch.relu, dim, "module", tmp_path, example=1) == list(range(13))
+
+
+def test_an_automatic_axis_that_broadcasts_stays_one():
+    shapes = ({0: Dim.AUTO}, {0: Dim.AUTO})
+    model = compile_and_load(
+        torch.add, (randn(2), randn(1)), backend="reference", dynamic_shapes=shapes, check=True
+    )
+    x, y = randn(5), randn(1)
+    assert_matches(model(x.numpy(), y.numpy()), x + y)
+
+
+def test_a_relation_between_sizes_is_kept():
+    shapes = ({0: Dim.AUTO}, {0: Dim.AUTO})
+    model = compile_and_load(
+        lambda x, y: x + torch.cat([y, y]),
+        (randn(6), randn(3)),
+        backend="reference",
+        dynamic_shapes=shapes,
+    )
+    assert model(randn(2).numpy(), randn(1).numpy()).shape == (2,)
+    with pytest.raises(rushlight.InputError, match="to equal 2"):
+        model(randn(5).numpy(), randn(2).numpy())
+
+
+@pytest.mark.parametrize("is_exported", [False, True])
+def test_symbols_are_named_as_the_user_would(is_exported):
+    module, args = nn.ReLU().eval(), (randn(3, 4),)
+    shapes = ({0: Dim("batch", max=8), 1: Dim.AUTO},)
+    if is_exported:
+        captured = capture(export(module, args, dynamic_shapes=shapes))
+    else:
+        captured = capture(module, args, dynamic_shapes=shapes)
+    (x,) = captured.module.methods[0].inputs
+    symbols = [symbol for dim in x.shape for symbol in dim.symbols]
+    assert [(s.name, s.high, s.hint) for s in symbols] == [("batch", 8, 3), ("input_1", None, 4)]

@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+import torch
+from torch.export import Dim
+
+import rushlight
+from tests.support import BACKENDS, assert_matches, compile_and_load, compile_program
+
+
+@torch.library.custom_op("programs::bounds", mutates_args=())
+def bounds(x: torch.Tensor, margin: float = 0.5, *, axis: int = 1) -> list[torch.Tensor]:
+    return [x.amin(axis) - margin, x.amax(axis) + margin]
+
+
+@bounds.register_fake
+def _(x, margin=0.5, *, axis=1):
+    return [x.sum(axis), x.sum(axis)]
+
+
+@torch.library.custom_op("programs::positives", mutates_args=())
+def positives(x: torch.Tensor) -> torch.Tensor:
+    return x[x > 0]
+
+
+@positives.register_fake
+def _(x):
+    return x.new_empty(torch.library.get_ctx().new_dynamic_size())
+
+
+@torch.library.custom_op("programs::increment", mutates_args=("x",))
+def increment(x: torch.Tensor) -> None:
+    x.add_(1)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_the_application_supplies_the_operator(backend):
+    def spread(x):
+        low, high = bounds(x * 2)
+        return high - low
+
+    shapes = ({0: Dim("rows")},)
+    model = compile_and_load(
+        spread, (torch.randn(3, 4),), backend=backend, dynamic_shapes=shapes, check=True
+    )
+    rushlight.register_op(bounds, lambda x, m, axis: (x.min(axis) - m, x.max(axis) + m))
+    x = torch.randn(5, 4)
+    assert_matches(model(x.numpy()), spread(x))
+    assert model.region_calls["native"] == (2 if backend == "native" else 0)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_its_size_may_depend_on_data(backend):
+    model = compile_and_load(
+        lambda x: positives(x) * 2, (torch.randn(4),), backend=backend, check=True
+    )
+    x = np.array([1, -2, 3, -4], np.float32)
+    with pytest.raises(rushlight.ExecutionError, match="programs::positives"):
+        model(x)
+    with rushlight.runtime.custom_ops.temporary_ops({"programs::positives": lambda x: x[x > 0]}):
+        assert model(x).tolist() == [2, 6]
+    assert model.region_calls["native"] == (1 if backend == "native" else 0)
+
+
+def test_one_that_mutates_is_listed_with_the_unsupported():
+    def mutate(x):
+        y = x * 2
+        increment(y)
+        return y, x.to(torch.float8_e5m2).float()
+
+    with pytest.raises(rushlight.UnsupportedOperatorError) as caught:
+        compile_program(mutate, (torch.randn(3),), backend="reference")
+    for words in ("programs::increment", "mutates", "float8_e5m2", "test_custom_operators.py:"):
+        assert words in str(caught.value)
