@@ -8,6 +8,7 @@ from rushlight.compiler.backends.native.backend import NativeBackend
 from rushlight.compiler.capture import Capture
 from rushlight.compiler.emitter import emit_program
 from rushlight.compiler.flops import REFERENCE
+from rushlight.compiler.frontend import require_extra
 from rushlight.compiler.ir.printer import print_module
 from rushlight.compiler.ir.verifier import verify
 from rushlight.compiler.partitioner import partition
@@ -61,6 +62,7 @@ def compile(
     if progress is not None and not callable(progress):
         raise CompileError(f"`progress` must be a function of a stage's name, not {progress!r}.")
     blocked = blocked_passes(disable)
+    require_extra(source)
     chosen = _create_backends(_names("backends", backends), _names("targets", targets), blocked)
 
     # Imported late, so that a bad option is refused without waiting for torch.

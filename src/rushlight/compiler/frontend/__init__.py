@@ -8,6 +8,15 @@ from rushlight.compiler.capture import Capture
 from rushlight.errors import MissingDependencyError
 
 
+def require_extra(source: Any) -> None:
+    """Names the one extra that brings everything this source needs."""
+    if find_spec("torch") is None:
+        extra = "hf" if isinstance(source, str) and source.startswith("hf:") else "compile"
+        raise MissingDependencyError(
+            f'Compiling needs PyTorch. Install the `{extra}` extra: pip install ".[{extra}]"'
+        )
+
+
 def capture(
     source: Any,
     args: Any = (),
@@ -18,11 +27,7 @@ def capture(
     progress: Callable[[str], None] | None = None,
 ) -> Capture:
     """The source as IR and, if `check` is set, what eager PyTorch makes of the example inputs."""
-    if find_spec("torch") is None:
-        extra = "hf" if isinstance(source, str) and source.startswith("hf:") else "compile"
-        raise MissingDependencyError(
-            f'Compiling needs PyTorch. Install the `{extra}` extra: pip install ".[{extra}]"'
-        )
+    require_extra(source)
     from rushlight.compiler.frontend.stages import run_stages
 
     return run_stages(source, args, kwargs, dynamic_shapes, check, progress or (lambda _: None))
