@@ -131,14 +131,14 @@ def test_compiling_with_kernels_apart(cli):
 
 @pytest.mark.filterwarnings("default::rushlight.FallbackWarning")
 def test_falling_back_is_a_tidy_warning(cli):
-    cli("compile", "shifted.pt2", "-o", "m.rush", "--kernels", "m.so", "--no-check")
-    outcome = cli("run", "m.rush", "named.npz", 4)
+    outcome = cli("run", "shifted.rush", "named.npz", 4, "--no-native")
     assert outcome.err.startswith("warning: ")
     assert "[5, 6, 7" in outcome.out
 
 
-def test_no_native_runs_the_bytecode(cli):
-    assert "[5, 6, 7" in cli("run", "shifted.rush", "named.npz", 4, "--no-native").out
+def test_strict_refuses_to_fall_back(cli):
+    outcome = cli("run", "shifted.rush", "named.npz", 4, "--no-native", "--strict", status=1)
+    assert "forbids falling back" in outcome.err
 
 
 def test_inspect(cli):

@@ -9,7 +9,7 @@ from PIL import Image
 from benchmarks.models import PHOTOGRAPH
 from tests import checkpoints
 
-SENTENCES = ["the light burns", "cat", "a=b the small cat burns"]
+SENTENCES = ["the light burns", "cat", "a=b the small cat", "small", "the cat"]
 
 
 def run_eagerly(model, sentences):
@@ -38,7 +38,7 @@ def test_an_image_gives_the_top_five(cli):
     ("axes", "shape"),
     [
         ((), "[batch, length]"),
-        (("input_ids:0=rows:1..2",), "[rows, length]"),
+        (("input_ids:0=rows:1..3",), "[rows, length]"),
         (("input_ids:0=2", "attention_mask:1=12"), "[2, 12]"),
     ],
 )

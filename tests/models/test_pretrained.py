@@ -57,21 +57,24 @@ def test_resnet_is_compact_and_knows_a_cat(tmp_path):
     assert "cat" in Labels.find(model.program.assets).top(logits[0])[0][0]
 
 
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    need_model(models.MINILM)
+    return build(f"hf:{models.MINILM}", tmp_path_factory.mktemp("minilm"))
+
+
+@pytest.fixture(scope="module")
+def eager(model):
+    return models.minilm().module
+
+
+@pytest.fixture(scope="module")
+def tokenizer(model):
+    return transformers.AutoTokenizer.from_pretrained(models.MINILM)
+
+
 @pytest.mark.xdist_group("dynamic-minilm")
 class TestOneMiniLMFile:
-    @pytest.fixture(scope="class")
-    def model(self, tmp_path_factory):
-        need_model(models.MINILM)
-        return build(f"hf:{models.MINILM}", tmp_path_factory.mktemp("minilm"))
-
-    @pytest.fixture(scope="class")
-    def eager(self, model):
-        return models.minilm().module
-
-    @pytest.fixture(scope="class")
-    def tokenizer(self, model):
-        return transformers.AutoTokenizer.from_pretrained(models.MINILM)
-
     @pytest.mark.parametrize(
         ("batch", "length"),
         [(1, 1), (8, 1), (1, 512), (2, 511), (3, 2), (4, 129), (5, 17), (6, 7), (7, 33), (8, 128)],

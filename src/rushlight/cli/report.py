@@ -37,10 +37,11 @@ def _interface(method: Method) -> Iterator[tuple[str, str, str]]:
     for name, leaf in leaves(method.arguments):
         yield "input", name, _describe_leaf(leaf, signature.inputs)
     for name, leaf in leaves(method.result):
-        yield "output", name or "0", _describe_leaf(leaf, signature.outputs)
+        if leaf.kind != TreeKind.CONSTANT or leaf.value is not None:
+            yield "output", name or "0", _describe_leaf(leaf, signature.outputs)
     for symbol in signature.symbols:
         low, high = ("" if bound is None else bound for bound in (symbol.low, symbol.high))
-        yield "dynamic", symbol.name, f"{low}..{high}"
+        yield "dynamic", symbol.name, f"{low}..{high}" if (low, high) != ("", "") else "any"
 
 
 def _describe_leaf(leaf: Tree, specs: tuple[TensorSpec, ...]) -> str:

@@ -49,14 +49,15 @@ def fail(text: str) -> None:
 @contextmanager
 def stages() -> Iterator[Callable[[str], None]]:
     """Gives a function that starts a named stage. Each is listed with its time as it ends."""
+    console = Console(soft_wrap=True, file=sys.stderr)  # the frontend redirects sys.stderr
     current: str | None = None
     started = 0.0
 
     def finish() -> None:
         if current is not None:
-            _messages.print(_literal(f"{time.perf_counter() - started:6.1f} s  {current}", "dim"))
+            console.print(_literal(f"{time.perf_counter() - started:6.1f} s  {current}", "dim"))
 
-    with _messages.status("") as spinner:
+    with console.status("") as spinner:
 
         def start(name: str) -> None:
             nonlocal current, started

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from rushlight.compiler.axes import AxisSettings, DynamicAxis
+from rushlight.compiler.frontend.declared import resize
 from rushlight.errors import CompileError
 
 
@@ -34,7 +35,7 @@ def shape_inputs(
     dims: dict[str, tuple[DynamicAxis, Any, int]] = {}
     for (name, axis), setting in chosen.items():
         if isinstance(setting, int):
-            examples[name] = _resize(examples[name], axis, setting)
+            examples[name] = resize(examples[name], axis, setting)
             continue
         if setting.name not in dims:
             dim = torch.export.Dim(setting.name, min=setting.low, max=setting.high)
@@ -42,7 +43,7 @@ def shape_inputs(
         first, dim, size = dims[setting.name]
         if first != setting:
             raise CompileError(f"The dimension {setting.name} is given two different ranges.")
-        examples[name] = _resize(examples[name], axis, size)
+        examples[name] = resize(examples[name], axis, size)
         dynamic_shapes[name] = {**(dynamic_shapes[name] or {}), axis: dim}
     return examples, dynamic_shapes if dims else None
 
@@ -62,15 +63,5 @@ def _within(setting: DynamicAxis | int, default: DynamicAxis | None) -> DynamicA
 
 
 def _example_size(size: int, axis: DynamicAxis) -> int:
-    # torch.export freezes a dimension whose example is 0 or 1.
-    size = max(size, axis.low, 2)
+    size = max(size, axis.low)
     return size if axis.high is None else min(size, axis.high)
-
-
-def _resize(tensor: Any, axis: int, size: int) -> Any:
-    """Cuts the axis short, or repeats it."""
-    if tensor.shape[axis] == size:
-        return tensor
-    if tensor.shape[axis] == 0:
-        raise CompileError("An example input is empty. Give one with some elements.")
-    return tensor.index_select(axis, torch.arange(size) % tensor.shape[axis])
