@@ -53,6 +53,18 @@ def test_empty_takes_a_scalar_type_code_and_clone_copies():
     assert not np.shares_memory(aten("clone", x, None), x)
 
 
+def test_copy_broadcasts_and_converts_into_a_fresh_array():
+    x = np.zeros((2, 2), np.int32)
+    assert aten("copy", x, np.array([1.9, -2.9]), False).tolist() == [[1, -2], [1, -2]]
+    assert not x.any()
+
+
+def test_dropout_drops_only_in_training():
+    x = np.ones(1000, np.float32)
+    assert (aten("dropout", x, 0.75, False) == 1).all()
+    assert set(aten("dropout", x, 0.75, True).tolist()) == {0, 4}
+
+
 def test_check_indices_names_the_index_and_the_bound():
     aten("rushlight::check_indices", np.array([-3, 2]), 3, True)
     with pytest.raises(ExecutionError, match=r"index -3 .* size 3"):

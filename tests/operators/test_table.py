@@ -25,12 +25,14 @@ from tests.support import (
 
 TOLERANCES = {"float16": 4e-3, "float32": 3e-5, "complex64": 3e-5, "float64": 1e-10}
 
-# No functional graph has these: control flow and state bring them, and test_primitives.py has them.
+# Control flow, state and other writers of bytecode bring these, and test_primitives.py has them.
 BYTECODE_PRIMITIVES = {
     "aten::Bool.Tensor",
     "aten::add.int",
     "aten::clone",
+    "aten::copy",
     "aten::copy_",
+    "aten::dropout",
     "aten::empty.memory_format",
     "aten::floordiv.int",
     "aten::index_put_",

@@ -12,7 +12,7 @@ from rushlight.compiler.frontend.fx import viewed_base
 from rushlight.compiler.frontend.rules import Site, rule
 from rushlight.compiler.frontend.scope import Scope, UnimportableError
 from rushlight.compiler.ir.graph import Value
-from rushlight.compiler.ir.symbolic import Dim, hint
+from rushlight.compiler.ir.symbolic import Dim, hint, is_at_most
 from rushlight.format.dtypes import BOOL, INT64, UINT8
 
 Indices = list[Value | None]
@@ -92,6 +92,7 @@ def _as_strided(site: Site, _: Value, __: Any, strides: list[Dim], offset: Dim |
     base = viewed_base(view)
     memory, _order = _in_memory_order(site.scope, site.imported[base], base.meta["val"])
     offset = _offset(site.scope, offset, view.meta["val"], base.meta["val"])
+    _require_inside(memory, site.shape, strides, offset)
     args = [memory, list(site.shape), strides, offset]
     return site.scope.emit("aten::as_strided", args, site.dtype, site.shape)
 
@@ -102,7 +103,9 @@ def _as_strided_scatter(
 ) -> Value:
     scope, fake = site.scope, site.node.args[0].meta["val"]
     memory, order = _in_memory_order(scope, x, fake)
-    args = [memory, source, shape, strides, _offset(scope, offset, fake, fake)]
+    offset = _offset(scope, offset, fake, fake)
+    _require_inside(memory, shape, strides, offset)
+    args = [memory, source, shape, strides, offset]
     written = scope.emit("aten::as_strided_scatter", args, x.dtype, memory.shape)
     return scope.permute(written, [order.index(axis) for axis in range(x.rank)])
 
@@ -159,6 +162,12 @@ def _in_memory_order(scope: Scope, x: Value, fake: torch.Tensor) -> tuple[Value,
             raise UnimportableError("addresses a tensor that has gaps or overlaps in memory")
         expected *= x.shape[axis]
     return scope.permute(x, order), order
+
+
+def _require_inside(memory: Value, shape: Sequence[Dim], strides: list[Dim], offset: Dim) -> None:
+    last = offset + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+    if 0 not in shape and (is_at_most(offset, -1) or is_at_most(memory.numel, last)):
+        raise UnimportableError("addresses storage outside the tensor that it was given")
 
 
 def _offset(scope: Scope, given: Dim | None, view: torch.Tensor, base: torch.Tensor) -> Dim:

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from rushlight.errors import ExecutionError
 from rushlight.format.dtypes import Array
 from rushlight.runtime.ops.operands import Number, cast, widen
 from rushlight.runtime.ops.registry import operator
@@ -38,3 +39,17 @@ def addmm(addend: Array, a: Array, b: Array, beta: Number = 1, alpha: Number = 1
     if beta != 0:  # Otherwise even a NaN in the addend is ignored.
         result += cast(beta, result.dtype) * addend
     return cast(result, a.dtype)
+
+
+@operator("rushlight::grouped_linear")
+def grouped_linear(x: Array, weight: Array, ends: Array) -> Array:
+    """Each run of rows, up to its end, goes through its own share of the weight. The rest are 0."""
+    matrices = np.split(weight, len(ends))
+    result = np.zeros((len(x), len(matrices[0])), x.dtype)
+    start = 0
+    for matrix, end in zip(matrices, ends.tolist(), strict=True):
+        if not start <= end <= len(x):
+            raise ExecutionError(f"the offset {end} is out of order, or past the {len(x)} rows")
+        result[start:end] = wide_product(x[start:end], matrix.T)
+        start = end
+    return result

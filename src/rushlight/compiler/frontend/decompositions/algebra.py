@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from rushlight.compiler.frontend.decompositions.registry import (
     Decomposition,
@@ -170,7 +171,10 @@ def trilinear(
 
 @decomposes("_cdist_forward")
 def cdist(a: Tensor, b: Tensor, p: float, compute_mode: int | None) -> Tensor:
-    return torch.linalg.vector_norm(a.unsqueeze(-2) - b.unsqueeze(-3), p, -1)
+    differences = a.unsqueeze(-2) - b.unsqueeze(-3)
+    if statically_known_true(a.shape[-1] == 0):
+        return differences.sum(-1)  # The largest of no differences is 0 here, not an error.
+    return torch.linalg.vector_norm(differences, p, -1)
 
 
 @decomposes("_pdist_forward")

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from rushlight.compiler.frontend.decompositions.registry import (
     decomposes,
@@ -89,8 +90,13 @@ def masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
 
 @decomposes("masked_select")
 def masked_select(x: Tensor, mask: Tensor) -> Tensor:
-    x, mask = torch.broadcast_tensors(x, mask)
-    return x.flatten().index_select(0, mask.flatten().nonzero().select(1, 0))
+    spread, mask = torch.broadcast_tensors(x, mask)
+    if statically_known_true(spread.numel() > x.numel()):
+        raise ValueError(
+            "torch.export wrongly assumes that masked_select gives no more elements than its "
+            "input has. Expand the input to the mask's shape first."
+        )
+    return spread.flatten().index_select(0, mask.flatten().nonzero().select(1, 0))
 
 
 @decomposes("nonzero_static")

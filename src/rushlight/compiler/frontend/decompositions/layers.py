@@ -1,6 +1,8 @@
 """PyTorch's fused and internal forms of ordinary layers."""
 
 import math
+from contextlib import suppress
+from importlib import import_module
 from typing import Any
 
 import torch
@@ -41,6 +43,39 @@ def group_norm(
         result = result + bias.unsqueeze(1)
     results = dense(result.reshape(x.shape), x), mean.squeeze(2), inverse_std.squeeze(2)
     return results[0].to(x.dtype), results[1].to(x.dtype), results[2].to(x.dtype)
+
+
+# Newer releases define the next two operators when this module is first imported.
+with suppress(ImportError):
+    import_module("torch.nn.modules.linear_cross_entropy")
+
+
+@decomposes("torch_nn::_linear_cross_entropy_batch_chunked")
+def reduced_linear_cross_entropy(
+    x: Tensor,
+    weight: Tensor,
+    target: Tensor,
+    bias: Tensor | None,
+    class_weight: Tensor | None,
+    reduction: str,
+    ignore_index: int,
+    smoothing: float = 0.0,
+    *chunking: Any,
+) -> tuple[Tensor, ...]:
+    """The last three results are gradients."""
+    logits = functional.linear(x, weight, bias)
+    loss = functional.cross_entropy(
+        logits, target, class_weight, None, ignore_index, None, reduction, smoothing
+    )
+    return loss, x.new_zeros(0), x.new_zeros(0), x.new_zeros(0)
+
+
+@decomposes("torch_nn::_linear_cross_entropy_batch_chunked_no_reduction")
+def linear_cross_entropy(*arguments: Any) -> Tensor:
+    x, weight, target, bias, class_weight, ignore_index, *_ = arguments
+    return reduced_linear_cross_entropy(
+        x, weight, target, bias, class_weight, "none", ignore_index
+    )[0]
 
 
 @decomposes("_native_multi_head_attention")
