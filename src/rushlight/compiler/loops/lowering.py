@@ -24,6 +24,7 @@ from rushlight.compiler.loops.context import Context, is_quick, is_whole_buffer
 from rushlight.compiler.loops.fields import Field, number
 from rushlight.compiler.loops.indices import flatten_index, positions_of
 from rushlight.compiler.loops.ops import INDEX_FUNCTIONS
+from rushlight.compiler.loops.ops.views import narrow
 from rushlight.compiler.loops.scalars import Load, Scalar, index, load
 from rushlight.compiler.loops.steps import Allocate, Bind, Choose, LoweredRegion, Repeat, Store
 from rushlight.format.dtypes import BOOL, FLOAT32, INT64
@@ -224,7 +225,7 @@ class _Lowering:
             condition = Field((), self._condition(body.results[0]))
             results = [self.read(result) for result in body.results[1:]]
             for stack, row in zip(stacks, results[len(carried) :], strict=True):
-                context.assign(Field.of(row.shape, lambda i, s=stack: s[(trip.dim, *i)]), row)
+                context.assign(narrow(stack, 0, trip.dim, 1), row)
             self._assign_together([goes_on, *carried], [condition, *results[: len(carried)]])
         in_range = True if limit is None else index(trip.dim) < index(limit)
         context.emit(Repeat(trip, goes_on.body & in_range, steps))

@@ -310,6 +310,11 @@ def branch(condition: Scalar, then: Operand, otherwise: Operand) -> Scalar:
     return Branch(condition, *sides)
 
 
+def bitcast(x: Scalar, dtype: DType) -> Scalar:
+    """The same bits, read as another type of the same size."""
+    return Op("bitcast", dtype, (x,))
+
+
 def within(position: Dim, start: Dim, stop: Dim) -> Scalar:
     return (index(start) <= index(position)) & (index(position) < index(stop))
 

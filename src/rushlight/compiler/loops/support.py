@@ -2,7 +2,7 @@
 
 from rushlight.compiler.ir.graph import IF, LOOP, Node, Value, flatten
 from rushlight.compiler.loops.ops import INDEX_FUNCTIONS
-from rushlight.format.dtypes import BOOL, FLOAT16
+from rushlight.format.dtypes import BOOL
 
 
 def why_not_lowerable(node: Node) -> str | None:
@@ -12,8 +12,6 @@ def why_not_lowerable(node: Node) -> str | None:
     values = [leaf for leaf in leaves if isinstance(leaf, Value)]
     if any(v.dtype.kind == "c" for v in values) or any(isinstance(x, complex) for x in leaves):
         return "it works on complex numbers"
-    if node.op == "aten::nextafter" and node.output.dtype == FLOAT16:
-        return "it steps through half-precision numbers"
     if node.op == "aten::view.dtype":
         source, result = node.args[0].dtype, node.output.dtype
         if source.itemsize != result.itemsize or result == BOOL:

@@ -8,6 +8,7 @@ import math
 
 from rushlight.compiler.ir.builder import nodes_of, operands
 from rushlight.compiler.ir.graph import Constant, Module, Node
+from rushlight.compiler.ir.symbolic import hint
 from rushlight.compiler.loops.indices import channels_last
 from rushlight.compiler.loops.ops import POINTWISE
 from rushlight.format.dtypes import FLOAT32
@@ -54,6 +55,8 @@ def _pack_weight(node: Node) -> None:
     match node.op, node.args:
         case "aten::linear", [_, Constant() as weight, _] if weight.rank == 2:
             layout = Panels()
+        case "rushlight::grouped_linear", [_, Constant() as weight, ends]:
+            layout = Panels(hint(ends.numel))
         case "aten::convolution", [x, Constant() as weight, *_, False, _, groups]:
             is_depthwise = x.shape[1] == weight.shape[0] == groups
             layout = Panels(1 if is_depthwise else groups)

@@ -45,7 +45,7 @@ def _uniform(context: Context, bits: int) -> Field:
 
     def element(i: Indices) -> Scalar:
         noise = apply("hash", index(seed.dim), index(flatten_index(i, context.shape)))
-        return (noise & (2**bits - 1)).to(FLOAT64) * 2.0**-bits
+        return (noise & ((1 << bits) - 1)).to(FLOAT64) / (1 << bits)
 
     return Field.of(context.shape, element)
 

@@ -11,8 +11,8 @@ from rushlight.compiler.loops.ops.normalization import softmax
 from rushlight.compiler.loops.ops.pointwise import rsqrt
 from rushlight.compiler.loops.ops.reductions import combined, reduce
 from rushlight.compiler.loops.ops.registry import index_function
-from rushlight.compiler.loops.scalars import Scalar, index, where
-from rushlight.format.dtypes import BOOL, FLOAT64, DType
+from rushlight.compiler.loops.scalars import Scalar, branch, index, where
+from rushlight.format.dtypes import BOOL, FLOAT64, INT64, DType
 
 
 def as_matrices(context: Context, a: Field, b: Field) -> tuple[Field, Field, list[Dim]]:
@@ -68,6 +68,31 @@ def linear(context: Context, x: Field, weight: Field, bias: Field | None) -> Fie
 @index_function("addmm")
 def addmm(context: Context, bias: Field, a: Field, b: Field, beta: Any, alpha: Any) -> Field:
     return scaled_sum(context, matmul(context, a, b), bias, beta, alpha)
+
+
+def runs_of_rows(context: Context, ends: Field, rows: Dim) -> tuple[Field, Field]:
+    """Where each group's rows start and end. The call fails unless they follow one another."""
+    ends = context.stored(ends).to(INT64)
+    starts = Field.of(ends.shape, lambda i: branch(index(i[0]) > 0, ends[[i[0] - 1]], 0))
+    in_order = combined(lambda start, end: (start <= end) & (end <= index(rows)), starts, ends)
+    context.require(in_order, "the offset {0} is out of order, or past the {1} rows", ends, rows)
+    return starts, ends
+
+
+@index_function("rushlight::grouped_linear")
+def grouped_linear(context: Context, x: Field, weight: Field, ends: Field) -> Field:
+    starts, ends = runs_of_rows(context, ends, x.shape[0])
+    x, weight = context.rereadable(x).widened(), context.rereadable(weight).widened()
+
+    def element(i: Indices) -> Scalar:
+        def share(group: Indices) -> Scalar:
+            output = group[0] * context.shape[1] + i[1]
+            total = reduce_over("add", x.shape[1:], lambda k: x[i[0], k[0]] * weight[output, k[0]])
+            return branch((starts[group] <= index(i[0])) & (index(i[0]) < ends[group]), total, 0)
+
+        return reduce_over("add", ends.shape, share)
+
+    return Field.of(context.shape, element)
 
 
 def share_heads(x: Field, query: Field, enable_gqa: bool) -> Field:

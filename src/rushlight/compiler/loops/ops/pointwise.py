@@ -6,6 +6,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from rushlight.compiler.loops.context import Context
 from rushlight.compiler.loops.fields import Field, number
 from rushlight.compiler.loops.indices import Indices
@@ -16,12 +18,21 @@ from rushlight.compiler.loops.ops.registry import (
     index_function,
     pointwise,
 )
-from rushlight.compiler.loops.scalars import FALSE, Const, Scalar, apply, const, is_nan, where
-from rushlight.format.dtypes import BOOL, FLOAT32
+from rushlight.compiler.loops.scalars import (
+    FALSE,
+    Const,
+    Scalar,
+    apply,
+    bitcast,
+    const,
+    is_nan,
+    where,
+)
+from rushlight.format.dtypes import BOOL, FLOAT16, FLOAT32
 
 _LIBM = (
     *("acos", "acosh", "asin", "asinh", "atan", "atan2", "atanh", "cos", "cosh", "erf", "erfc"),
-    *("exp", "exp2", "expm1", "hypot", "lgamma", "log", "log10", "log1p", "log2", "nextafter"),
+    *("exp", "exp2", "expm1", "hypot", "lgamma", "log", "log10", "log1p", "log2"),
     *("sin", "sinh", "sqrt", "tan", "tanh"),
 )
 _ROUNDINGS = {"ceil": "ceil", "floor": "floor", "round": "rint", "trunc": "trunc"}
@@ -104,6 +115,19 @@ def signbit(x: Scalar) -> Scalar:
 @pointwise("isinf", operands=common_type)
 def isinf(x: Scalar) -> Scalar:
     return abs(x).equals(math.inf) if x.dtype.kind == "f" else FALSE
+
+
+@index_function("nextafter", is_pointwise=True)
+def nextafter(context: Context, *operands: Any) -> Field:
+    step = _next_half if context.dtype == FLOAT16 else partial(apply, "nextafter")
+    return elementwise(context, step, operands, context.dtype)
+
+
+def _next_half(x: Scalar, toward: Scalar) -> Scalar:
+    bits = bitcast(x.to(FLOAT16), np.dtype("int16"))
+    moved = bitcast(where((x < toward) ^ (x < 0), bits + 1, bits - 1), FLOAT16).to(FLOAT32)
+    moved = where(x.equals(0), apply("copysign", 2.0**-24, toward), moved)
+    return where(is_nan(x) | is_nan(toward), x + toward, where(x.equals(toward), toward, moved))
 
 
 @pointwise("fmax")

@@ -11,7 +11,7 @@ from rushlight.compiler.loops.fields import Field, reduce_range
 from rushlight.compiler.loops.indices import Indices, flatten_index
 from rushlight.compiler.loops.ops.reductions import position_if_extreme
 from rushlight.compiler.loops.ops.registry import index_function, per_dimension
-from rushlight.compiler.loops.scalars import Scalar, index, where
+from rushlight.compiler.loops.scalars import Scalar, index, is_nan, where
 
 
 @dataclass(frozen=True)
@@ -72,10 +72,12 @@ def _max_pool(rank: int, context: Context, x: Field, *settings: Any) -> list[Fie
 
     def place(i: Indices) -> Scalar:
         def candidate(p: Indices) -> Scalar:
-            flat = flatten_index(p, x.shape[-rank:])
-            return position_if_extreme(x[(*i[:-rank], *p)], greatest[i], flat)
+            value, flat = x[(*i[:-rank], *p)], flatten_index(p, x.shape[-rank:])
+            return where(is_nan(value), ~index(flat), position_if_extreme(value, greatest[i], flat))
 
-        return _reduce_window("min", spans(i), candidate)
+        # ATen gives the first of equal values but the last NaN, which complementing makes least.
+        least = _reduce_window("min", spans(i), candidate)
+        return where(least < 0, ~least, least)
 
     return [greatest, Field.of(context.shape, place)]
 

@@ -6,7 +6,15 @@ from rushlight.compiler.ir.symbolic import Dim, product
 from rushlight.compiler.loops.context import Context
 from rushlight.compiler.loops.fields import Field, lookup
 from rushlight.compiler.loops.ops.registry import at_least_1d, axis_of, index_function
-from rushlight.compiler.loops.scalars import Load, Op, Scalar, identity_of, index, is_nan, where
+from rushlight.compiler.loops.scalars import (
+    Load,
+    Scalar,
+    bitcast,
+    identity_of,
+    index,
+    is_nan,
+    where,
+)
 from rushlight.compiler.loops.steps import Sort
 from rushlight.format.dtypes import FLOAT64, INT64
 
@@ -15,7 +23,7 @@ def _key(value: Scalar) -> Scalar:
     """An integer that orders as the value does, with both zeros equal and NaN greatest."""
     if value.dtype.kind != "f":
         return value.to(INT64)
-    magnitude = Op("bitcast", INT64, (abs(value.to(FLOAT64)),))
+    magnitude = bitcast(abs(value.to(FLOAT64)), INT64)
     return where(is_nan(value), identity_of("min", INT64), where(value < 0, -magnitude, magnitude))
 
 

@@ -8,7 +8,7 @@ from rushlight.compiler.loops.context import Context
 from rushlight.compiler.loops.fields import Field, number
 from rushlight.compiler.loops.indices import Indices, with_item
 from rushlight.compiler.loops.ops.registry import axis_of, broadcastable, index_function
-from rushlight.compiler.loops.scalars import TRUE, Op, Scalar, branch, index, within
+from rushlight.compiler.loops.scalars import TRUE, Scalar, bitcast, branch, index, within
 
 
 def from_start(position: Dim, size: Dim) -> Dim:
@@ -52,10 +52,7 @@ def view(context: Context, x: Field, shape: list[Dim]) -> Field:
 
 @index_function("view.dtype")
 def reinterpret(context: Context, x: Field, dtype: Any) -> Field:
-    def bits(value: Scalar) -> Scalar:
-        return Op("bitcast", context.dtype, (value,))
-
-    return x.map(bits)
+    return x.map(lambda value: bitcast(value, context.dtype))
 
 
 @index_function("permute")

@@ -9,6 +9,7 @@ TEMPLATES: dict[str, TemplateRule] = {
     "aten::mm": matmul.matmul,
     "aten::bmm": matmul.matmul,
     "aten::addmm": matmul.addmm,
+    "rushlight::grouped_linear": matmul.grouped_linear,
     "aten::convolution": convolution.convolution,
     "aten::scaled_dot_product_attention": attention.attention,
 }

@@ -60,14 +60,14 @@ def attention(
     key, value = (share_heads(_in_rows(context, x), query, enable_gqa) for x in (key, value))
     result = epilogue(accumulator(context.shape))
     target = context.allocate(result.dtype, result.shape, context.order)
-    variables = [variable(n) for n in (product(leading), queries, *key.shape[-2:], width)]
+    keys, depth = key.shape[-2:]
+    batch = variable(product(leading))
+    variables = (batch, variable(queries), variable(keys), variable(depth), variable(width))
     b, q, k, d, e = positions_of(variables)
     outer = unflatten_index(b, leading)
 
     def emit(schedule: type["_Attention"], mask: Field | None) -> None:
-        score = masked_score(
-            accumulator([queries, key.shape[-2]])[q, k], (*outer, q, k), mask, is_causal
-        )
+        score = masked_score(accumulator([queries, keys])[q, k], (*outer, q, k), mask, is_causal)
         step = schedule(
             *variables,
             scaled_query=query.broadcast_at((*outer, q, d))

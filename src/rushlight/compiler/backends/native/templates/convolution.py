@@ -78,7 +78,8 @@ def _dense(
         taps, depth = (*taps[:-1], 1), taps[-1] * inputs
     else:
         x = dense_along(context, x, 1, channels_last(x.rank))
-    variables = [variable(n) for n in (groups, count * product(space), outputs, product(taps))]
+    pixels = count * product(space)
+    variables = (variable(groups), variable(pixels), variable(outputs), variable(product(taps)))
     group, row, column, tap = positions_of(variables)
     sample, *pixel = unflatten_index(row, [count, *space])
     source, exists = window.source(tuple(pixel), unflatten_index(tap, taps))

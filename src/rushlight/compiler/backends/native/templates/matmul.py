@@ -1,6 +1,7 @@
 """Linear layers and matrix products, as Products."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from rushlight.compiler.backends.native.templates.operands import (
@@ -11,13 +12,21 @@ from rushlight.compiler.backends.native.templates.operands import (
     weight_panels,
 )
 from rushlight.compiler.backends.native.templates.product import Product
-from rushlight.compiler.ir.symbolic import Dim, product
+from rushlight.compiler.ir.symbolic import Dim, ceil_divide, hint, product
 from rushlight.compiler.loops.context import Context
 from rushlight.compiler.loops.fields import Field
 from rushlight.compiler.loops.indices import positions_of, unflatten_index, variable
 from rushlight.compiler.loops.lowering import Epilogue, accumulator, store_of
-from rushlight.compiler.loops.ops.matmul import as_matrices, scaled_sum, transposed, with_bias
-from rushlight.compiler.loops.scalars import TRUE
+from rushlight.compiler.loops.ops.matmul import (
+    as_matrices,
+    runs_of_rows,
+    scaled_sum,
+    transposed,
+    with_bias,
+)
+from rushlight.compiler.loops.scalars import TRUE, const, index
+from rushlight.compiler.loops.steps import Bind, Repeat
+from rushlight.format.dtypes import FLOAT32
 
 
 def linear(
@@ -43,6 +52,39 @@ def addmm(
     context: Context, epilogue: Epilogue, bias: Field, a: Field, b: Field, beta: Any, alpha: Any
 ) -> Field | None:
     return matmul(context, lambda raw: epilogue(scaled_sum(context, raw, bias, beta, alpha)), a, b)
+
+
+def grouped_linear(
+    context: Context, epilogue: Epilogue, x: Field, weight: Field, ends: Field
+) -> Field | None:
+    """One product for each group, so the weights of a group with no rows are never read."""
+    (groups,), (rows, columns) = ends.shape, context.shape
+    if not (isinstance(groups, int) and computes_in_float32(context, x, weight)):
+        return None
+    starts, ends = runs_of_rows(context, ends, rows)
+    x, panels = dense_along(context, x, -1), weight_panels(context, weight, groups)
+    target = context.copy(Field.of(context.shape, lambda _: const(0, FLOAT32)))
+    group, first = variable(groups), variable(rows + 1)
+    count = replace(variable(rows + 1), hint=ceil_divide(hint(rows), groups))
+    row, column = variable(count.dim), variable(columns)
+    g, r, c = positions_of([group, row, column])
+    step = Product(
+        variable(1),
+        row,
+        column,
+        tap=variable(1),
+        depth=x.shape[-1],
+        left=place_of(x[first.dim + r, 0]),
+        exists=TRUE,
+        right=place_of(panels[g, 0, 0, 0]),
+        store=store_of(target, accumulator(context.shape), (first.dim + r, c)),
+    )
+    trip = variable(groups + 1)
+    with context.nested() as steps:
+        context.emit(Bind(group, index(trip.dim)), Bind(first, starts[[g]]))
+        context.emit(Bind(count, ends[[g]] - starts[[g]]), step)
+    context.emit(Repeat(trip, index(trip.dim) < index(groups), steps))
+    return epilogue(target)
 
 
 def multiply(

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rushlight.compiler.backends.native.kernel import Kernel, Template, share
-from rushlight.compiler.backends.native.targets import Level
 from rushlight.compiler.backends.native.templates.tile import Tile, part_sizes, run_tile
 from rushlight.compiler.ir.symbolic import Dim, Symbol, bounds, ceil_divide, hint, maximum, minimum
 from rushlight.compiler.loops.buffers import Buffer
@@ -14,7 +13,7 @@ from rushlight.compiler.loops.steps import Store
 from rushlight.format.dtypes import FLOAT32
 from rushlight.format.layouts import PANEL_WIDTH
 
-_MOST_BLOCK_TILES = 24
+_BLOCK_TILES = range(12, 25)
 _MOST_CHUNK_DEPTH = 1024
 _MOST_CHUNK_TAPS = 64
 _PANEL_ROW_BYTES = PANEL_WIDTH * FLOAT32.itemsize
@@ -22,12 +21,7 @@ _PANEL_ROW_BYTES = PANEL_WIDTH * FLOAT32.itemsize
 
 @dataclass(eq=False)
 class Product(Template):
-    """result[batch, row, column] is the sum over taps and depth of left times right.
-
-    A task takes a block of rows by a strip of columns. It goes through the depth in chunks, so
-    that the strip's weights stay in the cache while the block's tiles pass over them, and it
-    prefetches the next chunk meanwhile.
-    """
+    """result[batch, row, column] is the sum, over taps and depth, of left times right."""
 
     batch: Symbol
     row: Symbol
@@ -46,150 +40,176 @@ class Product(Template):
         return [self.left, self.right, *self.store.scalars]
 
     def write(self, kernel: Kernel) -> None:
-        level = kernel.level
-        rows, columns, taps = map(extent_of, (self.row, self.column, self.tap))
-        tiles = ceil_divide(rows, level.tile_rows)
-        block = variable(ceil_divide(tiles, self._block_tiles(level)))
-        strip = variable(ceil_divide(columns, level.tile_columns))
-        chunk_taps, chunk_depth = self._chunk(level)
-        tap_chunks = ceil_divide(taps, chunk_taps)
-        depth_chunks = maximum(ceil_divide(self.depth, chunk_depth), 1)
-        chunk = variable(tap_chunks * depth_chunks)
-        is_chunked = extent_of(chunk) != 1
-        kept_tiles = self._block_tiles(level) if is_chunked else 1
-        sums = Buffer(FLOAT32, kept_tiles * level.tile_rows * level.tile_columns)
+        _Schedule(self, kernel).write()
+
+
+@dataclass(frozen=True)
+class _Chunk:
+    """A part of the sum: several whole taps, or a part of one tap's depth."""
+
+    first_tap: Dim
+    taps: Dim
+    first_k: Dim
+    depth: Dim
+
+
+class _Schedule:
+    """A task takes a block of row tiles by a strip of columns, one chunk of the sum at a time.
+
+    The chunk's weights stay in the cache while the block's tiles pass over them, and meanwhile
+    the tiles prefetch the chunk that comes next.
+    """
+
+    def __init__(self, product: Product, kernel: Kernel) -> None:
+        self.product, self.kernel, level = product, kernel, kernel.level
+        self.rows, self.columns = extent_of(product.row), extent_of(product.column)
+        self.taps, self.depth = extent_of(product.tap), product.depth
+
+        tile_bytes = max(hint(self.depth), 1) * level.tile_rows * FLOAT32.itemsize
+        fitting = level.cache_bytes // 2 // tile_bytes
+        self.block_tiles = max(_BLOCK_TILES[0], min(fitting, _BLOCK_TILES[-1]))
+        self.tile = variable(ceil_divide(self.rows, level.tile_rows))
+        self.block = variable(ceil_divide(extent_of(self.tile), self.block_tiles))
+        self.strip = variable(ceil_divide(self.columns, level.tile_columns))
+
+        fitting = level.cache_bytes // 4 // (level.tile_columns * FLOAT32.itemsize)
+        longest = min(fitting, _MOST_CHUNK_DEPTH)
+        self.chunk_depth = _even_part(self.depth, longest)
+        whole_taps = longest // self.chunk_depth if bounds(self.depth)[1] <= longest else 1
+        self.chunk_taps = _even_part(self.taps, min(whole_taps, _MOST_CHUNK_TAPS))
+        self.depth_chunks = maximum(ceil_divide(self.depth, self.chunk_depth), 1)
+        self.chunk = variable(ceil_divide(self.taps, self.chunk_taps) * self.depth_chunks)
+
+        # Threads split whichever operand is larger, so that it is read once.
+        self.splits_weights = hint(self.columns * self.taps) > hint(self.rows)
+
+    def write(self) -> None:
+        kernel, product = self.kernel, self.product
+        tile_size = kernel.level.tile_rows * kernel.level.tile_columns
+        is_chunked = extent_of(self.chunk) != 1
+        sums = Buffer(FLOAT32, tile_size * (self.block_tiles if is_chunked else 1))
         kernel.declare(sums, "sums")
+        loops = [(self.block, "block"), (self.strip, "strip")][:: -1 if self.splits_weights else 1]
+        variables, names = zip((product.batch, "batch"), *loops, strict=True)
+        terms = self.taps * self.depth
+        work = extent_of(product.batch) * self.rows * self.columns * (terms // 2 + 1)
+        with kernel.parallel(variables, work, names):
+            tiles = share(position_of(self.block), extent_of(self.block), extent_of(self.tile))
+            first, stop = kernel.let("first_tile", tiles[0]), kernel.let("stop_tile", tiles[1])
+            with kernel.loop(self.chunk, name="chunk"):
+                chunk = self._name_chunk()
+                with kernel.loop(self.tile, first, stop, name="tile"):
+                    top, bottom = share(self.tile.dim, extent_of(self.tile), self.rows)
+                    rows = kernel.let("top", top), kernel.let("bottom", bottom)
+                    own = Load(sums, (self.tile.dim - first) * tile_size if is_chunked else 0)
+                    self._point_at_rows(rows, chunk)
+                    prefetch = self._prefetch(self.tile.dim - first, stop - first, chunk)
+                    self._multiply(rows, chunk, own, prefetch)
+                    is_last = f"{kernel.index(self.chunk.dim)} == {kernel.index(self.last_chunk)}"
+                    with kernel.block(f"if ({is_last})" if is_chunked else ""):
+                        self._finish(rows, own)
 
-        # Whichever operand is larger is split between the threads, and so is read once.
-        weights_are_larger = hint(columns * taps) > hint(rows)
-        outer = (
-            {"strip": strip, "block": block}
-            if weights_are_larger
-            else {"block": block, "strip": strip}
-        )
-        work = extent_of(self.batch) * rows * columns * (taps * self.depth // 2 + 1)
-        with kernel.parallel([self.batch, *outer.values()], work, ["batch", *outer]):
-            first, stop = share(position_of(block), extent_of(block), tiles)
-            first, stop = kernel.let("first_tile", first), kernel.let("stop_tile", stop)
-            first_column = position_of(strip) * level.tile_columns
-            stop_column = minimum(first_column + level.tile_columns, columns)
+    @property
+    def last_chunk(self) -> Dim:
+        return extent_of(self.chunk) - 1
 
-            def weights(strip: Dim, chunk: Dim) -> str:
-                column = strip * level.tile_columns
-                k = (
-                    chunk // depth_chunks * chunk_taps * self.depth
-                    + chunk % depth_chunks * chunk_depth
-                )
-                panel_row = column // PANEL_WIDTH * taps * self.depth + k
-                offset = self.right.offset + panel_row * PANEL_WIDTH + column % PANEL_WIDTH
-                return f"&{kernel.element(Load(self.right.buffer, offset))}"
+    @property
+    def strip_columns(self) -> tuple[Dim, Dim]:
+        first = position_of(self.strip) * self.kernel.level.tile_columns
+        return first, minimum(first + self.kernel.level.tile_columns, self.columns)
 
-            with kernel.loop(chunk, name="chunk"):
-                now = position_of(chunk)
-                first_tap = kernel.let("first_tap", now // depth_chunks * chunk_taps)
-                first_k = kernel.let("first_k", now % depth_chunks * chunk_depth)
-                tap_count = kernel.let("taps", minimum(chunk_taps, taps - first_tap))
-                depth = kernel.let("depth", minimum(chunk_depth, self.depth - first_k))
-                is_last = (now + 1) // extent_of(chunk)
-                next_strip = position_of(strip) + is_last * (
-                    (position_of(block) + 1) // extent_of(block) if weights_are_larger else 1
-                )
-                upcoming = weights(next_strip % extent_of(strip), (now + 1) % extent_of(chunk))
-                kernel.line(f"const float *const upcoming = {upcoming};")
-                tile = variable(tiles)
-                with kernel.loop(tile, first, stop, name="tile"):
-                    top, bottom = share(tile.dim, tiles, rows)
-                    top = kernel.let("top", top)
-                    height = kernel.let("height", bottom - top)
-                    self._point_at_rows(kernel, top, height, first_tap, tap_count, first_k)
-                    size = level.tile_rows * level.tile_columns
-                    own = Load(sums, (tile.dim - first) * size if is_chunked else 0)
-                    run_tile(
-                        kernel,
-                        self._tiles(level),
-                        height,
-                        ceil_divide(stop_column - first_column, level.lanes),
-                        rows="rows",
-                        taps=tap_count,
-                        depth=depth,
-                        columns=weights(position_of(strip), now),
-                        panel_stride=taps * self.depth * PANEL_WIDTH,
-                        sums=f"&{kernel.element(own)}",
-                        is_continued=now,
-                        **self._prefetch(kernel, tile.dim - first, stop - first, tap_count * depth),
-                    )
-                    with kernel.block(f"if ({kernel.index(is_last)})" if is_chunked else ""):
-                        self._finish(kernel, own, top, height, first_column, stop_column)
+    def _chunk_start(self, chunk: Dim) -> tuple[Dim, Dim]:
+        tap_chunk, depth_chunk = chunk // self.depth_chunks, chunk % self.depth_chunks
+        return tap_chunk * self.chunk_taps, depth_chunk * self.chunk_depth
 
-    def _block_tiles(self, level: Level) -> int:
-        """As many as keep their rows in half of the cache."""
-        row_bytes = max(hint(self.depth), 1) * FLOAT32.itemsize
-        fitting = level.cache_bytes // 2 // (row_bytes * level.tile_rows)
-        return max(_MOST_BLOCK_TILES // 2, min(fitting, _MOST_BLOCK_TILES))
+    def _weights(self, strip: Dim, chunk: Dim) -> str:
+        column = strip * self.kernel.level.tile_columns
+        tap, k = self._chunk_start(chunk)
+        panel_row = (column // PANEL_WIDTH * self.taps + tap) * self.depth + k
+        right = self.product.right
+        offset = right.offset + panel_row * PANEL_WIDTH + column % PANEL_WIDTH
+        return f"&{self.kernel.element(Load(right.buffer, offset))}"
 
-    def _chunk(self, level: Level) -> tuple[int, int]:
-        """The taps and depth of a chunk: several whole taps, or a part of one."""
-        most = min(
-            level.cache_bytes // 4 // (level.tile_columns * FLOAT32.itemsize), _MOST_CHUNK_DEPTH
-        )
-        depth, taps = bounds(self.depth)[1], bounds(extent_of(self.tap))[1]
-        if depth > most:
-            return 1, _even_part(depth, most)
-        depth = max(int(depth), 1)
-        return _even_part(taps, min(most // depth, _MOST_CHUNK_TAPS)), depth
+    def _name_chunk(self) -> _Chunk:
+        kernel, now = self.kernel, position_of(self.chunk)
+        tap, k = self._chunk_start(now)
+        tap, k = kernel.let("first_tap", tap), kernel.let("first_k", k)
+        taps = kernel.let("taps", minimum(self.chunk_taps, self.taps - tap))
+        depth = kernel.let("depth", minimum(self.chunk_depth, self.depth - k))
+        moves_on = (now + 1) // extent_of(self.chunk)
+        if self.splits_weights:
+            moves_on *= (position_of(self.block) + 1) // extent_of(self.block)
+        next_strip = (position_of(self.strip) + moves_on) % extent_of(self.strip)
+        upcoming = self._weights(next_strip, (now + 1) % extent_of(self.chunk))
+        kernel.line(f"const float *const weights = {self._weights(position_of(self.strip), now)};")
+        kernel.line(f"const char *const upcoming = (const char *){upcoming};")
+        return _Chunk(tap, taps, k, depth)
 
-    def _tiles(self, level: Level) -> list[Tile]:
-        rows, vectors = extent_of(self.row), ceil_divide(extent_of(self.column), level.lanes)
-        heights = part_sizes(rows, ceil_divide(rows, level.tile_rows), level.tile_rows)
-        widths = set(range(1, level.tile_vectors + 1))
-        if isinstance(vectors, int):
-            widths &= {min(vectors, level.tile_vectors), vectors % level.tile_vectors}
-        return [Tile(height, width, reads_panels=True) for height in heights for width in widths]
-
-    def _point_at_rows(
-        self, kernel: Kernel, top: Dim, height: Dim, first_tap: Dim, taps: Dim, first_k: Dim
-    ) -> None:
-        stride = kernel.level.tile_rows
-        kernel.line(f"const float *rows[{self._chunk(kernel.level)[0] * stride}];")
-        with kernel.loop(self.row, top, top + height, name="row"):
-            kernel.hoist([self.exists], {self.tap})
-            with kernel.loop(self.tap, first_tap, first_tap + taps, name="tap"):
-                source = f"&{kernel.element(Load(self.left.buffer, self.left.offset + first_k))}"
-                if self.exists is not TRUE:
+    def _point_at_rows(self, rows: tuple[Dim, Dim], chunk: _Chunk) -> None:
+        kernel, product, stride = self.kernel, self.product, self.kernel.level.tile_rows
+        kernel.line(f"const float *rows[{self.chunk_taps * stride}];")
+        with kernel.loop(product.row, *rows, name="row"):
+            kernel.hoist([product.exists], {product.tap})
+            with kernel.loop(
+                product.tap, chunk.first_tap, chunk.first_tap + chunk.taps, name="tap"
+            ):
+                first = Load(product.left.buffer, product.left.offset + chunk.first_k)
+                source = f"&{kernel.element(first)}"
+                if product.exists is not TRUE:
                     kernel.helpers["zeros"] = f"static const float zeros[{_MOST_CHUNK_DEPTH}];"
-                    source = f"{kernel.scalar(self.exists)} ? {source} : zeros"
-                place = (self.tap.dim - first_tap) * stride + self.row.dim - top
+                    source = f"{kernel.scalar(product.exists)} ? {source} : zeros"
+                place = (product.tap.dim - chunk.first_tap) * stride + product.row.dim - rows[0]
                 kernel.line(f"rows[{kernel.index(place)}] = {source};")
 
-    def _prefetch(self, kernel: Kernel, tile: Dim, tiles: Dim, depth: Dim) -> dict[str, Dim | str]:
+    def _prefetch(self, tile: Dim, tiles: Dim, chunk: _Chunk) -> dict[str, Dim | str]:
         """Shares the upcoming panels among a block's tiles, to fetch them at an even pace."""
+        kernel = self.kernel
         panels = ceil_divide(kernel.level.tile_columns, PANEL_WIDTH)
         parts = kernel.let("parts", maximum(tiles // panels, 1))
-        panel_bytes = extent_of(self.tap) * self.depth * _PANEL_ROW_BYTES
         step = kernel.let("step", ceil_divide(_PANEL_ROW_BYTES, parts))
-        offset = tile % panels * panel_bytes + minimum(tile // panels, parts - 1) * step * depth
-        return {
-            "prefetch": f"(const char *)upcoming + {kernel.index(offset)}",
-            "prefetch_step": step,
-        }
+        panel_start = tile % panels * self.taps * self.depth * _PANEL_ROW_BYTES
+        offset = panel_start + minimum(tile // panels, parts - 1) * step * chunk.taps * chunk.depth
+        return {"prefetch": f"upcoming + {kernel.index(offset)}", "prefetch_step": step}
 
-    def _finish(
-        self, kernel: Kernel, sums: Load, top: Dim, height: Dim, first_column: Dim, stop_column: Dim
+    def _multiply(
+        self, rows: tuple[Dim, Dim], chunk: _Chunk, sums: Load, prefetch: dict[str, Dim | str]
     ) -> None:
+        level = self.kernel.level
+        heights = part_sizes(self.rows, extent_of(self.tile), level.tile_rows)
+        widths = set(range(1, level.tile_vectors + 1))
+        if isinstance(vectors := ceil_divide(self.columns, level.lanes), int):
+            widths &= {min(vectors, level.tile_vectors), vectors % level.tile_vectors}
+        first_column, stop_column = self.strip_columns
+        run_tile(
+            self.kernel,
+            [Tile(height, width, reads_panels=True) for height in heights for width in widths],
+            rows[1] - rows[0],
+            ceil_divide(stop_column - first_column, level.lanes),
+            rows="rows",
+            taps=chunk.taps,
+            depth=chunk.depth,
+            columns="weights",
+            panel_stride=self.taps * self.depth * PANEL_WIDTH,
+            sums=f"&{self.kernel.element(sums)}",
+            is_continued=position_of(self.chunk),
+            **prefetch,
+        )
+
+    def _finish(self, rows: tuple[Dim, Dim], sums: Load) -> None:
+        kernel, row, column = self.kernel, self.product.row, self.product.column
         with (
-            kernel.loop(self.row, top, top + height, name="row"),
-            kernel.vector_loop(self.column, first_column, stop_column, name="column"),
+            kernel.loop(row, *rows, name="row"),
+            kernel.vector_loop(column, *self.strip_columns, name="column"),
         ):
-            place = (
-                (self.row.dim - top) * kernel.level.tile_columns + self.column.dim - first_column
-            )
-            source = kernel.element(Load(sums.buffer, sums.offset + place))
-            kernel.accumulate(self.store.value, f"rl_load(&{source})")
-            kernel.store(self.store)
+            down, across = row.dim - rows[0], column.dim - self.strip_columns[0]
+            total = Load(sums.buffer, sums.offset + down * kernel.level.tile_columns + across)
+            kernel.accumulate(self.product.store.value, f"rl_load(&{kernel.element(total)})")
+            kernel.store(self.product.store)
 
 
-def _even_part(total: float, most: int) -> int:
-    """The size of the fewest near-equal parts, none above `most`."""
-    if total > 2**31:
-        return most
-    return max(-(-int(total) // max(-(-int(total) // most), 1)), 1)
+def _even_part(total: Dim, most: int) -> int:
+    """The size of the fewest near-equal parts, none above `most`, that the total could need."""
+    largest = bounds(total)[1]
+    if not isinstance(total, int):
+        return max(int(min(largest, most)), 1)
+    return -(-total // -(-total // most))
