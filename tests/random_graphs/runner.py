@@ -50,6 +50,7 @@ def main():
     options = parser.parse_args()
     failures = []
     for seed in range(options.first, options.first + options.count):
+        print(f"seed {seed}", end="\r", flush=True)
         for backend in options.backend or BACKENDS:
             try:
                 check(seed, backend)
