@@ -107,18 +107,21 @@ class _Lowering:
         self._readers.update(value for value in block.results if isinstance(value, Value))
         for node, values in zip(block.nodes, reads, strict=True):
             self.context.node = node
-            self._readers.subtract(values)
             if node.op == IF:
                 self._lower_if(node)
             elif node.op == LOOP:
                 self._lower_loop(node)
             else:
                 if is_in_place(node):
-                    self._detach_readers(node.args[0])
+                    self._detach_readers(node.args[0], values)
                 self._lower_operator(node)
                 for output in node.outputs:
                     if self._readers[output] and self._should_store(output):
                         self._store(output)
+            self._readers.subtract(values)
+            for value in (*values, *node.outputs):
+                if not self._readers[value]:
+                    self._fields.pop(value, None)
 
     def _lower_operator(self, node: Node) -> None:
         arguments = map_leaves(node.args, self.read)
@@ -158,16 +161,13 @@ class _Lowering:
     def _store(self, value: Value) -> None:
         self.define(value, self.context.copy(self._fields[value], value.order))
 
-    def _detach_readers(self, target: Value) -> None:
+    def _detach_readers(self, target: Value, operands: list[Value]) -> None:
         """Stores whatever would otherwise read the old contents only after they are overwritten."""
         written = self._fields[target].body
         assert isinstance(written, Load)
         for value, field in list(self._fields.items()):
-            if (
-                self._readers[value] > 0
-                and value not in self._inputs
-                and field.reads(written.buffer)
-            ):
+            is_read_later = self._readers[value] > (value in operands)
+            if is_read_later and value not in self._inputs and field.reads(written.buffer):
                 self._store(value)
         self.context.forget_copies()
 
@@ -227,8 +227,7 @@ class _Lowering:
             for stack, row in zip(stacks, results[len(carried) :], strict=True):
                 context.assign(narrow(stack, 0, trip.dim, 1), row)
             self._assign_together([goes_on, *carried], [condition, *results[: len(carried)]])
-        in_range = True if limit is None else index(trip.dim) < index(limit)
-        context.emit(Repeat(trip, goes_on.body & in_range, steps))
+        context.emit(Repeat(trip, limit, goes_on.body, steps))
         for output, field in zip(node.outputs, [*carried, *stacks], strict=True):
             self.define(output, field)
 

@@ -124,9 +124,10 @@ class Choose(Step):
 
 @dataclass(eq=False)
 class Repeat(Step):
-    """Runs the body while the condition holds, counting in `trip`."""
+    """Runs the body while the condition holds, at most `limit` times, counting in `trip`."""
 
     trip: Symbol
+    limit: Dim | None
     condition: Scalar
     body: list[Step]
 

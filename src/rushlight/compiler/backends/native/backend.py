@@ -42,7 +42,7 @@ class NativeBackend:
         digest = hashlib.sha256()
         for level, unit in self._units.items():
             unit.add_entry(entry_name(len(self._compiled), level), region, lowered, arena)
-            digest.update(kernel_source(level, str(unit)).text.encode())
+            digest.update(kernel_source(level, "").text.encode() + unit.digest.digest())
         self._compiled.append(
             CompiledRegion(lowered.weights, digest.digest(), arena.describe(), failures_of(lowered))
         )

@@ -1,5 +1,6 @@
 """A region's entry point: it lays out memory, follows control flow and launches the kernels."""
 
+import hashlib
 from collections.abc import Sequence
 
 from rushlight.compiler.backends.native.code import indented
@@ -37,6 +38,8 @@ class Unit:
         self._helpers: dict[str, str] = {}
         self._kernels: dict[str, str] = {}
         self._entries: list[str] = []
+        self.digest = hashlib.sha256()
+        """Of all the code so far."""
 
     def add_kernel(self, step: Step) -> tuple[str, Kernel]:
         kernel = Kernel(self.level)
@@ -48,11 +51,13 @@ class Unit:
             assert isinstance(step, Template)
             step.write(kernel)
         self._helpers |= kernel.helpers
+        self.digest.update("".join([*kernel.helpers.values(), kernel.body]).encode())
         name = f"{type(step).__name__.lower()}_{len(self._kernels)}"
         return self._kernels.setdefault(kernel.body, name), kernel
 
     def add_entry(self, name: str, region: Region, lowered: LoweredRegion, arena: Arena) -> None:
         body = _Entry(self, region, lowered, arena).write()
+        self.digest.update(body.encode())
         self._entries.append(f"int32_t {name}(rl_context *context) {{\n{indented(body)}\n}}")
 
     def __str__(self) -> str:
@@ -145,9 +150,10 @@ class _Entry:
                 for header, side in (("if (chosen)", then), ("else", otherwise)):
                     with c.block(header):
                         self._write_steps(side)
-            case Repeat(trip, condition, body):
+            case Repeat(trip, limit, condition, body):
                 counter = c.code.fresh("trip")
-                with c.block(f"for (int64_t {counter} = 0;; {counter}++)"):
+                test = "" if limit is None else f"{counter} < {c.index(limit)}"
+                with c.block(f"for (int64_t {counter} = 0; {test}; {counter}++)"):
                     c.name(trip, counter)
                     with c.block():
                         c.line(f"if (!{c.scalar(condition)}) break;")

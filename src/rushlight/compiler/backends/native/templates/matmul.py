@@ -24,7 +24,7 @@ from rushlight.compiler.loops.ops.matmul import (
     transposed,
     with_bias,
 )
-from rushlight.compiler.loops.scalars import TRUE, const, index
+from rushlight.compiler.loops.scalars import TRUE, const
 from rushlight.compiler.loops.steps import Bind, Repeat
 from rushlight.format.dtypes import FLOAT32
 
@@ -79,11 +79,9 @@ def grouped_linear(
         right=place_of(panels[g, 0, 0, 0]),
         store=store_of(target, accumulator(context.shape), (first.dim + r, c)),
     )
-    trip = variable(groups + 1)
     with context.nested() as steps:
-        context.emit(Bind(group, index(trip.dim)), Bind(first, starts[[g]]))
-        context.emit(Bind(count, ends[[g]] - starts[[g]]), step)
-    context.emit(Repeat(trip, index(trip.dim) < index(groups), steps))
+        context.emit(Bind(first, starts[[g]]), Bind(count, ends[[g]] - starts[[g]]), step)
+    context.emit(Repeat(group, groups, TRUE, steps))
     return epilogue(target)
 
 
