@@ -1,9 +1,11 @@
 """Compares Rushlight with its peers, and prints a Markdown table of median milliseconds."""
 
 import argparse
+import os
 import platform
 import re
 import sys
+import tempfile
 from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 from pathlib import Path
@@ -71,11 +73,14 @@ def main() -> None:
     transformers.logging.disable_progress_bar()
     peers = options.peers
     header = ["Model", "Threads", OURS, DYNAMIC, *peers, "Ratio", "Compile (s)", "File (MB)"]
-    rows = [
-        row
-        for name in options.models
-        for row in measure(name, peers, options.threads, options.rounds)
-    ]
+    with tempfile.TemporaryDirectory() as cache:
+        # An earlier run's build cache would flatter the compile times.
+        os.environ["RUSHLIGHT_CACHE_DIR"] = cache
+        rows = [
+            row
+            for name in options.models
+            for row in measure(name, peers, options.threads, options.rounds)
+        ]
     for row in (header, ["---"] + ["---:"] * (len(header) - 1), *rows):
         print(f"| {' | '.join(row)} |")
     packages = ["torch" if peer == "eager" else peer for peer in peers]
