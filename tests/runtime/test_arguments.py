@@ -152,7 +152,12 @@ def test_results_alias_nothing():
 )
 def test_a_constant_must_be_what_it_was(constant, same, different):
     model = loaded(echo([], arguments=by_name(c=fixed(constant))))
-    assert {model(), *map(model, same)} == {()}
+    assert set(map(model, same)) == {()}
+    if constant is None:
+        assert model() == ()
+    else:
+        with pytest.raises(InputError, match="'c' is missing"):
+            model()
     for value in different:
         with pytest.raises(InputError, match=r"c was fixed at .* at compile time.*compile again"):
             model(value)

@@ -78,7 +78,8 @@ class ArgumentBinder:
         for name, tree in self._parameters.items():
             if name in given:
                 _flatten(tree, given[name], name, inputs, sizes)
-            elif not is_fixed(tree):
+            elif (tree.kind, tree.value) != (TreeKind.CONSTANT, None):
+                # Even a fixed value is needed, as the module's own default may be another.
                 raise self._bad_call(f"{name!r} is missing")
 
     def _bad_call(self, problem: str) -> InputError:
@@ -121,11 +122,6 @@ class ArgumentBinder:
             self._bindings.clear()
         self._bindings[tuple(key)] = symbols
         return symbols
-
-
-def is_fixed(tree: Tree) -> bool:
-    """Whether all of an argument was fixed at compile time, so that a call may leave it out."""
-    return all(leaf.kind == TreeKind.CONSTANT for _, leaf in _leaves(tree, ""))
 
 
 def _child_label(tree: Tree, label: str, position: int) -> str:
