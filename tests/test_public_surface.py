@@ -1,0 +1,100 @@
+"""The public surface only grows. A line below may gain keyword-only options, but never changes."""
+
+import inspect
+import re
+from pathlib import Path
+
+import numpy
+import pytest
+import torch
+import typer.main
+
+import rushlight
+from rushlight.cli import app
+from rushlight.compiler.passes.table import PASS_NAMES
+from tests.needs import ROOT
+
+API_PAGE = (ROOT / "docs" / "api.md").read_text()
+
+SIGNATURES = {
+    "compile": "(source, args=(), kwargs=None, *, dynamic_shapes=None, backends=('native',), "
+    "targets=('host',), quantize=None, calibration=None, disable=(), check=True, name=None, "
+    "version='1', progress=None)",
+    "load": "(path_or_bytes, *, threads=None, kernels=None, allow_native=True, strict=False)",
+    "inspect": "(path)",
+    "register_op": "(name, function=None)",
+    "Program.save": "(self, path, *, kernels=None)",
+    "Model.__call__": "(self, /, *args, **kwargs)",
+    "Model.run": "(self, method, /, *args, **kwargs)",
+    "Model.reset": "(self)",
+    "Model.clone": "(self)",
+    "Model.close": "(self)",
+}
+ERRORS = {
+    "RushlightError": "Exception",
+    "MissingDependencyError": "RushlightError",
+    "CompileError": "RushlightError",
+    "UnsupportedOperatorError": "CompileError",
+    "MismatchError": "CompileError",
+    "FileError": "RushlightError",
+    "BackendError": "RushlightError",
+    "InputError": "RushlightError",
+    "ExecutionError": "RushlightError",
+    "StateError": "RushlightError",
+    "FallbackWarning": "UserWarning",
+}
+PASSES = """dropout-removal dead-code constant-folding linear-recognition pad-folding bias-fusion
+    batch-norm-folding common-subexpressions in-place-updates activation-fusion residual-fusion
+    layout loop-fusion"""
+FLAGS = {
+    "compile": "--output -o --input --dynamic --backend --target --disable --kernels --no-check "
+    "--name --model-version",
+    "run": "--output -o --method --threads --kernels --strict --no-native",
+    "inspect": "--json",
+    "bench": "--runs --json --method --threads --kernels --strict --no-native",
+}
+VARIABLES = {"RUSHLIGHT_CACHE_DIR"}
+
+
+@pytest.mark.parametrize("name", SIGNATURES)
+def test_signatures(name):
+    owner, _, member = name.partition(".")
+    function = getattr(getattr(rushlight, owner), member) if member else getattr(rushlight, owner)
+    parameters = inspect.signature(function).parameters.values()
+    plain = [parameter.replace(annotation=parameter.empty) for parameter in parameters]
+    assert str(inspect.Signature(plain)) == SIGNATURES[name]
+
+
+def test_names_and_errors():
+    assert set(rushlight.__all__) == {name.partition(".")[0] for name in SIGNATURES} | set(ERRORS)
+    assert {name: getattr(rushlight, name).__base__.__name__ for name in ERRORS} == ERRORS
+
+
+def test_passes():
+    assert sorted(PASS_NAMES) == sorted(PASSES.split())
+
+
+def test_flags():
+    commands = typer.main.get_command(app).commands
+    flags = {
+        name: sorted(flag for option in command.params for flag in option.opts if flag[0] == "-")
+        for name, command in commands.items()
+    }
+    assert flags == {name: sorted(text.split()) for name, text in FLAGS.items()}
+
+
+def test_variables():
+    sources = (path.read_text() for path in Path(rushlight.__file__).parent.rglob("*.py"))
+    assert {name for text in sources for name in re.findall(r"RUSHLIGHT_\w+", text)} == VARIABLES
+
+
+def test_the_manual_lists_all_of_it():
+    names = [*rushlight.__all__, *PASSES.split(), *VARIABLES]
+    assert [name for name in names if name not in API_PAGE] == []
+
+
+def test_the_manuals_example_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (example,) = re.findall(r"```python\n(class Counter.*?)```", API_PAGE, re.DOTALL)
+    exec(example, {"numpy": numpy, "torch": torch, "rushlight": rushlight})
+    assert rushlight.inspect("counter.rush")["states"][0]["name"] == "total"
