@@ -44,3 +44,8 @@ def test_an_exported_layer_of_fixed_length_is_a_loop_too(backend):
     model = save_and_load(program)
     assert_matches(model(x.numpy()), layer(x))
     assert_ran_on(model, backend)
+
+
+def test_the_rows_stacked_so_far_outlive_each_trips_temporaries(backend):
+    layer = nn.LSTM(8, 8, 2, bidirectional=True)
+    check_against_eager(layer, (randn(30, 2, 8),), backend=backend)

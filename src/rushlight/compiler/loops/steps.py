@@ -104,9 +104,12 @@ class DrawSeed(Step):
 
 @dataclass(eq=False)
 class Allocate(Step):
-    """Marks where a buffer's size is known, for those that depend on data."""
+    """Where a buffer's life begins, which may be before the loop that first writes to it."""
 
     buffer: Buffer
+
+    def buffers(self) -> list[Buffer]:
+        return [self.buffer]
 
 
 @dataclass(eq=False)
