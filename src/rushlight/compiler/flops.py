@@ -27,6 +27,8 @@ def _multiply_adds(node: Node) -> "Dim | None":
     match node.op, node.args:
         case "aten::linear" | "aten::matmul" | "aten::mm" | "aten::bmm", [left, *_]:
             return product((node.output.numel, left.shape[-1]))
+        case "rushlight::grouped_linear", [left, *_]:
+            return product((node.output.numel, left.shape[-1]))
         case "aten::addmm" | "aten::baddbmm", [_, left, *_]:
             return product((node.output.numel, left.shape[-1]))
         case "aten::convolution", [image, weight, _, _, _, _, transposed, *_]:

@@ -82,3 +82,14 @@ def fused_layers(x, weight, bias, padding):
         torch.native_layer_norm(x, [8], row, row, 1e-5),
         torch.native_group_norm(x, None, bias[:5], 2, 5, 8, 1, 1e-5),
     ]
+
+
+def _runs(rows, *ends):
+    return values(rows, 8), values(4, 24, 8), torch.tensor(ends, dtype=torch.int32)
+
+
+@case(*_runs(19, 2, 2, 18, 19), resized=_runs(3, 0, 1, 3, 3))
+def experts(x, weight, ends):
+    """Torch traces this only in bfloat16, which holds small integers exactly."""
+    x, weight = x.round().bfloat16(), weight.round().bfloat16()
+    return torch._grouped_mm(x, weight.mT, ends).float()

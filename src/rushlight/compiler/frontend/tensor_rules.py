@@ -117,6 +117,11 @@ def _convert(site: Site, x: Any, traced: Any) -> Value:
     return x
 
 
+@rule("_neg_view")
+def _negate(site: Site, x: Value) -> Value:
+    return site.scope.emit("aten::neg", [x], x.dtype, x.shape)
+
+
 @rule("view.dtype")
 def _reinterpret(site: Site, x: Value, dtype: torch.dtype) -> Any:
     was = site.node.args[0].meta["val"].dtype
@@ -173,3 +178,13 @@ def _batch_norm(site: Site, x: Value, *operands: Any) -> Any:
     args = [x, *tensors, False, momentum, epsilon, False]
     empty = site.scope.full((0,), 0, x.dtype) if not site.uses_only_first_result else None
     return site.scope.emit("aten::batch_norm", args, x.dtype, x.shape), empty, empty
+
+
+@rule("_grouped_mm", "transformers::grouped_mm_fallback")
+def _grouped_product(site: Site, x: Value, matrices: Value, ends: Any, *options: Any) -> Value:
+    """The experts of a mixture, each applied to the run of rows that was routed to it."""
+    if (x.rank, matrices.rank) != (2, 3) or any(option is not None for option in options):
+        raise UnimportableError("does more than multiply runs of rows by a matrix each")
+    scope, (groups, inputs, outputs) = site.scope, matrices.shape
+    weight = scope.view(scope.permute(matrices, (0, 2, 1)), (groups * outputs, inputs))
+    return scope.emit("rushlight::grouped_linear", [x, weight, ends], site.dtype, site.shape)
