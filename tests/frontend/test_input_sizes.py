@@ -37,7 +37,7 @@ def accepted_sizes(function, dim, form, tmp_path, example=8):
 CASES = {
     "unbounded": (lambda x: x + 1, Dim.AUTO, range(13)),
     "declared": (lambda x: x + 1, Dim("n", min=2, max=9), range(2, 10)),
-    "divisible": (lambda x: x.view(4, -1, 2) if x.shape[0] % 4 == 0 else x, Dim.AUTO, [4, 8, 12]),
+    "divisible": (lambda x: x + 1 if x.shape[0] % 4 == 0 else x, Dim.AUTO, [0, 4, 8, 12]),
     "branch": (lambda x: x + 1 if x.shape[0] <= 10 else x, Dim.AUTO, range(11)),
     "float branch": (lambda x: x + 1 if x.shape[0] * 0.5 > 2.25 else x, Dim.AUTO, range(5, 13)),
     "differences": (lambda x: x[1:] - x[:-1], Dim.AUTO, range(1, 13)),
@@ -53,6 +53,14 @@ CASES = {
 def test_the_sizes_that_run(name, form, tmp_path):
     function, dim, expected = CASES[name]
     assert accepted_sizes(function, dim, form, tmp_path) == list(expected)
+
+
+@pytest.mark.parametrize("form", ["module", "program"])
+def test_torchs_own_guards_yield_and_the_users_do_not(form, tmp_path):
+    def fold(x):
+        return x.view(4, -1, 2) + (1 if x.shape[0] - 11 == 1 else 0)
+
+    assert accepted_sizes(fold, Dim.AUTO, form, tmp_path) == [4, 8]
 
 
 @pytest.mark.parametrize("edge", [0, 1])

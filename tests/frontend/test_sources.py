@@ -82,7 +82,7 @@ def test_an_exported_program_takes_no_dynamic_shapes():
 
 def test_a_missing_torch_names_the_extra(monkeypatch):
     monkeypatch.setattr(frontend, "find_spec", lambda name: None)
-    with pytest.raises(rushlight.MissingDependencyError, match=r"rushlight\[compile\]"):
+    with pytest.raises(rushlight.MissingDependencyError, match="`compile` extra"):
         frontend.capture(None)
 
 

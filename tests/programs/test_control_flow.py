@@ -57,6 +57,17 @@ def test_while_loop_carries_an_int(backend):
     check_against_eager(repeat, *calls, backend=backend, dynamic_shapes=(None, Dim.DYNAMIC))
 
 
+def test_a_loop_carries_and_captures_one_tensor(backend):
+    def accumulate(x):
+        def step(i, total):
+            return i + 1, total + x
+
+        return torch.while_loop(lambda i, _: i < x.shape[0], step, (torch.tensor(0), x))
+
+    calls = [(randn(n, 2),) for n in (4, 1)]
+    check_against_eager(accumulate, *calls, backend=backend, dynamic_shapes=ROWS)
+
+
 def test_scan_forwards_and_backwards(backend):
     def running(x):
         def step(carry, row):

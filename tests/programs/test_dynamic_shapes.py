@@ -58,6 +58,12 @@ def test_int_arguments_vary_and_may_be_negative(backend):
     )
 
 
+def test_an_int_argument_may_be_a_size(backend):
+    calls = [(randn(9), n) for n in (3, 1, 9, 0)]
+    shapes = (None, Dim.DYNAMIC)
+    check_against_eager(lambda x, n: x[:n] * 2, *calls, backend=backend, dynamic_shapes=shapes)
+
+
 def test_sizes_are_used_and_returned_as_numbers(backend):
     def measure(x):
         n = x.shape[0]

@@ -96,6 +96,26 @@ def test_a_cache_fills_by_dynamic_lengths(backend):
     check_against_eager(Stream(), *calls, backend=backend, dynamic_shapes=shapes, check=True)
 
 
+class Window(nn.Module):
+    """Its buffer has a second name."""
+
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("cache", torch.zeros(8, 2))
+        self.register_buffer("alias", self.cache)
+
+    def forward(self, x, position):
+        end = position + x.shape[0]
+        self.cache[position:end] = x
+        return self.alias[:end].sum(0)
+
+
+def test_a_cache_is_written_at_an_int_position_up_to_its_last_row(backend):
+    calls = [(randn(3, 2), 2), (randn(1, 2), 7), (randn(1, 2), 0), (randn(8, 2), 0)]
+    shapes = ({0: Dim.DYNAMIC}, Dim.DYNAMIC)
+    check_against_eager(Window(), *calls, backend=backend, dynamic_shapes=shapes, check=True)
+
+
 class Learner(nn.Module):
     def __init__(self):
         super().__init__()

@@ -1,14 +1,10 @@
-"""Plain tensor attributes that a model changes. Torch keeps state only in buffers."""
+"""Plain tensor attributes that a model rebinds. Torch keeps state only in buffers."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import torch
-from torch.export import ExportedProgram
-from torch.export.graph_signature import InputKind
-
-from rushlight.compiler.frontend.fx import written_in_place
 
 
 @contextmanager
@@ -46,21 +42,3 @@ def register_as_buffers(module: torch.nn.Module, names: Iterable[str]) -> None:
         path, _, attribute = name.rpartition(".")
         owner = module.get_submodule(path)
         owner.register_buffer(attribute, vars(owner).pop(attribute))
-
-
-@contextmanager
-def written_constants_as_buffers(program: ExportedProgram) -> Iterator[None]:
-    """Decomposing refuses a constant that is written in place, but takes such a buffer."""
-    written = written_in_place(program)
-    specs = [
-        spec
-        for spec in program.graph_signature.input_specs
-        if spec.kind == InputKind.CONSTANT_TENSOR and spec.target in written
-    ]
-    for spec in specs:
-        spec.kind, spec.persistent = InputKind.BUFFER, False
-    try:
-        yield
-    finally:
-        for spec in specs:
-            spec.kind, spec.persistent = InputKind.CONSTANT_TENSOR, None

@@ -6,18 +6,27 @@ not 0 or 1 either. Most graphs are right there all the same. But x[:2] has a fix
 """
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import sympy
 
 from rushlight.compiler.frontend.guards import Author
 from rushlight.compiler.frontend.trials import Point, Trials
 
-Ranges = Mapping[Any, tuple[int, int | None]]
-"""The declared bounds of each symbol that is a tensor's size."""
-
 _SEARCHED_SIZES = range(65)
 _LARGEST_TRIED = 4096
+
+
+class Range(NamedTuple):
+    """The bounds of a symbol that no guard explains."""
+
+    low: int
+    high: int | None
+    is_size: bool
+    """As against an int argument."""
+
+
+Ranges = Mapping[Any, Range]
 
 
 def revise_guards(
@@ -27,7 +36,7 @@ def revise_guards(
     doubtful = [
         guard
         for guard, author in traced.items()
-        if guard.free_symbols <= ranges.keys() and _may_be_artefact(guard, author, trials.has_eager)
+        if _may_be_artefact(guard, author, ranges, trials.has_eager)
     ]
     kept = [*declared, *(guard for guard in traced if guard not in doubtful)]
 
@@ -51,7 +60,7 @@ def _refuse_bad_edges(guards: list[Any], ranges: Ranges, trials: Trials) -> list
         point = trials.example | dict.fromkeys(symbols, size)
         return all(_holds(guard, point) for guard in guards) and not trials.works(point)
 
-    may_be_one = [symbol for symbol, (low, _) in ranges.items() if low <= 1]
+    may_be_one = [symbol for symbol, each in ranges.items() if each.is_size and each.low <= 1]
     for symbol in may_be_one:
         if is_wrongly_allowed([symbol], 1):
             # Sizes that were equal in the example may be meant to be, and be right at 1 together.
@@ -60,28 +69,37 @@ def _refuse_bad_edges(guards: list[Any], ranges: Ranges, trials: Trials) -> list
             if not is_wrongly_allowed(peers, 1):
                 guard = guard | sympy.And(*(sympy.Eq(peer, 1) for peer in peers))
             guards.append(guard)
-        elif ranges[symbol][0] == 0 and is_wrongly_allowed([symbol], 0):
+        elif ranges[symbol].low == 0 and is_wrongly_allowed([symbol], 0):
             guards.append(sympy.Ge(symbol, 1, evaluate=False))
     if may_be_one and is_wrongly_allowed(may_be_one, 1):
         guards.append(sympy.Or(*(sympy.Ne(symbol, 1) for symbol in may_be_one)))
     return guards
 
 
-def _may_be_artefact(guard: Any, author: Author, has_eager: bool) -> bool:
-    """Such as `length - 1 != 1`, from one of torch's tests for broadcasting or contiguity."""
-    if any("Mod" in type(part).__name__ for part in sympy.preorder_traversal(guard)):
+def allows_one_more(symbol: Any, guards: list[Any], ranges: Ranges, trials: Trials) -> bool:
+    """From position + length <= 8 torch infers position <= 6, as if no length could be 1."""
+    high, is_size = ranges[symbol].high, ranges[symbol].is_size
+    related = {s for guard in guards if symbol in guard.free_symbols for s in guard.free_symbols}
+    ones = {s: 1 for s in related - {symbol} if ranges[s].is_size and ranges[s].low <= 1}
+    if not ones or high is None or (is_size and high > _LARGEST_TRIED):
         return False
+    point = trials.example | ones | {symbol: high + 1}
+    return all(_holds(guard, point) for guard in guards) and trials.works(point)
+
+
+def _may_be_artefact(guard: Any, author: Author, ranges: Ranges, has_eager: bool) -> bool:
+    """Such as `length - 1 != 1`, from one of torch's tests for broadcasting or contiguity."""
     if isinstance(guard, sympy.Ne):
         is_edge, is_torchs_form = guard.rhs in (0, 1), guard.rhs == 1
     elif floor := _as_floor(guard):
         is_edge, is_torchs_form = True, floor[1] == 2 and isinstance(guard, sympy.Ge)
     else:
         return False
-    return (
-        author is Author.TORCH
-        or (is_edge and has_eager)
-        or (is_torchs_form and author is Author.UNKNOWN)
-    )
+    if any("Mod" in type(part).__name__ for part in sympy.preorder_traversal(guard)):
+        return author is Author.TORCH and is_torchs_form
+    if author is Author.UNKNOWN and not has_eager:
+        return is_torchs_form and all(ranges[symbol].is_size for symbol in guard.free_symbols)
+    return author is Author.TORCH or (is_edge and has_eager)
 
 
 def _as_floor(guard: Any) -> tuple[Any, int] | None:
@@ -102,10 +120,11 @@ def _witnesses(
     sizes = sorted({*_SEARCHED_SIZES, *numbers, *example.values()})
     is_zero = sympy.Eq(difference, 0, evaluate=False)
     for moved in dict.fromkeys((*((symbol,) for symbol in symbols), tuple(symbols))):
-        low = max(max(ranges[symbol][0], 1) for symbol in moved)
-        high = min(min(ranges[symbol][1] or _LARGEST_TRIED, _LARGEST_TRIED) for symbol in moved)
+        low = max(ranges[symbol].low for symbol in moved)
+        high = min(min(ranges[symbol].high or _LARGEST_TRIED, _LARGEST_TRIED) for symbol in moved)
         points = (example | dict.fromkeys(moved, size) for size in sizes if low <= size <= high)
         found = [point for point in points if all(_holds(g, point) for g in (is_zero, *guards))]
+        found = [point for point in found if point[moved[0]]] or found  # 0 has a trial of its own
         yield from (*found[:1], *found[-1:])
 
 

@@ -23,6 +23,7 @@ from rushlight.compiler.frontend.fx import (
     user_frame,
     user_inputs,
 )
+from rushlight.compiler.frontend.preparation import prepared
 from rushlight.compiler.frontend.randomness import attention_decompositions
 from rushlight.compiler.frontend.snapshot import preserved
 from rushlight.compiler.frontend.tensors import check_tensor
@@ -35,6 +36,7 @@ _REMEDIES = {
     "Constraints violated": "The model does not allow the sizes that dynamic_shapes declares. "
     "Narrow them, or use Dim.AUTO.",
     "dynamic_shapes": "Give dynamic_shapes one entry for each argument, as torch.export takes it.",
+    "cache_utils": "A transformers cache cannot be returned. Set model.config.use_cache = False.",
     "register_buffer": "Keep each tensor that the model changes in a buffer.",
 }
 _GENERAL_REMEDY = "Check that the model runs on the example inputs and that torch.export takes it."
@@ -92,7 +94,7 @@ def decompose(program: ExportedProgram) -> ExportedProgram:
         **attention_decompositions(program),
     }
     try:
-        with attributes.written_constants_as_buffers(program):
+        with prepared(program):
             return program.run_decompositions(table)
     except Exception as error:
         refuse_shared_buffers(program)

@@ -73,18 +73,24 @@ def viewed_base(node: torch.fx.Node) -> torch.fx.Node:
     if not getattr(getattr(view, "target", None), "is_view", False):
         return node
     source = view.args[0]
-    return viewed_base(source) if source.meta["val"].dtype == node.meta["val"].dtype else node
+    dtypes = {getattr(each.meta.get("val"), "dtype", None) for each in (source, node)}
+    return viewed_base(source) if len(dtypes) == 1 else node
 
 
-def written_in_place(program: ExportedProgram) -> set[str]:
-    """The stored tensors that in-place operators write, in a program not yet decomposed."""
-    targets = {
+def written_nodes(graph: torch.fx.Graph) -> set[torch.fx.Node]:
+    """What in-place operators write, directly or through views."""
+    return {
         viewed_base(node.args[0])
-        for node in program.graph.nodes
+        for node in graph.nodes
         if isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
         if node.args and isinstance(node.args[0], torch.fx.Node)
     }
-    return {spec.target for spec, node in input_nodes(program) if spec.target and node in targets}
+
+
+def written_in_place(program: ExportedProgram) -> set[str]:
+    """The stored tensors that are written, in a program not yet decomposed."""
+    written = written_nodes(program.graph)
+    return {spec.target for spec, node in input_nodes(program) if spec.target and node in written}
 
 
 def owner_of(node: torch.fx.Node) -> tuple[str, str]:

@@ -9,7 +9,7 @@ import torch
 from torch.export import ExportedProgram
 
 from rushlight.compiler.frontend.declared import declared_axis, name_of, root_of
-from rushlight.compiler.frontend.edge_sizes import revise_guards
+from rushlight.compiler.frontend.edge_sizes import Range, allows_one_more, revise_guards
 from rushlight.compiler.frontend.entry import Entry
 from rushlight.compiler.frontend.fx import user_inputs
 from rushlight.compiler.frontend.guards import impose, traced_guards
@@ -65,11 +65,17 @@ def open_scope(
         for symbol in sorted(sighting.size.node.expr.free_symbols - variables.keys(), key=str):
             variables[symbol] = _variable(symbol, sighting, entry, program, list(traced))
     traced = {g: author for g, author in traced.items() if g.free_symbols <= variables.keys()}
-    declared = [g for g in _declared_bounds(sightings, program) if not _absorb(g, variables)]
+    declared = _declared_bounds(sightings, program)
+    for bound in declared:
+        _absorb(bound, variables)
 
     hints = _hints(sightings, shape_env)
-    sizes = {symbol: (v.low or 0, v.high) for symbol, v in variables.items() if v.is_size}
-    guards = revise_guards(declared, traced, sizes, Trials(entry, program, hints))
+    ranges = {symbol: Range(v.low or 0, v.high, v.is_size) for symbol, v in variables.items()}
+    trials = Trials(entry, program, hints)
+    guards = revise_guards(declared, traced, ranges, trials)
+    for symbol, variable in variables.items():
+        if variable.high and trials.has_eager and allows_one_more(symbol, guards, ranges, trials):
+            variable.high += 1
     guards = [guard for guard in guards if not _absorb(guard, variables)]
 
     symbols = {

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 
@@ -40,13 +40,15 @@ class Site:
 Rule = Callable[..., Any]
 """Takes a Site and the call's arguments. Gives its result, or NotImplemented to import it as is."""
 
+_Function = TypeVar("_Function", bound=Rule)
+
 RULES: dict[str, Rule] = {}
 
 
-def rule(*names: str) -> Callable[[Rule], Rule]:
+def rule(*names: str) -> Callable[[_Function], _Function]:
     """Registers a rule under names such as "view", in "aten::" unless they say."""
 
-    def register(function: Rule) -> Rule:
+    def register(function: _Function) -> _Function:
         RULES.update({name if "::" in name else f"aten::{name}": function for name in names})
         return function
 

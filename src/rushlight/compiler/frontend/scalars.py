@@ -251,7 +251,7 @@ def _on_bools(name: str, operands: tuple[Any, ...]) -> Number | None:
         case "not", (Comparison(op, left, right),):
             return Comparison({"eq": "ne", "ne": "eq", "lt": "le", "le": "lt"}[op], right, left)
         case ("and" | "or", (bool(value), other) | (other, bool(value))) if dtype_of(other) == BOOL:
-            return other if value == (name == "and") else value  # type: ignore[no-any-return]
+            return other if value == (name == "and") else value
     return None
 
 

@@ -2,7 +2,7 @@
 
 from collections import namedtuple
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch.utils import _pytree as pytree
@@ -10,7 +10,7 @@ from torch.utils import _pytree as pytree
 from rushlight.errors import CompileError
 from rushlight.format.program import Literal, Tree, TreeKind
 
-_PLAIN_TYPES = (bool, int, float, complex, str)
+_PLAIN_TYPES: tuple[type, ...] = (bool, int, float, complex, str)
 
 
 def children_of(spec: pytree.TreeSpec) -> list[pytree.TreeSpec]:
@@ -35,7 +35,7 @@ def to_literal(value: Any) -> Literal:
         return tuple(map(to_literal, value))
     for plain in _PLAIN_TYPES:
         if isinstance(value, plain):
-            return plain(value)
+            return cast(Literal, plain(value))
     raise CompileError(
         f"An argument, a result or a key of type {type(value).__name__} cannot be stored. "
         "Use tensors, numbers, strings and None, in tuples, lists and dicts."

@@ -63,6 +63,8 @@ class Trials:
 
     def _shape_holds(self, node: torch.fx.Node, point: Point) -> bool:
         def shapes_in(result: Any) -> list[Any]:
+            # After the first, a tuple may hold statistics whose shapes differ between devices.
+            result = result[0] if len(node.target._schema.returns) > 1 else result
             tensors = [x for x in pytree.tree_leaves(result) if isinstance(x, torch.Tensor)]
             return [[_at(size, point) for size in tensor.shape] for tensor in tensors]
 
@@ -70,7 +72,7 @@ class Trials:
             fake = source.meta.get("val")
             if not isinstance(fake, torch.Tensor):
                 return _at(fake, point)
-            return torch.empty(shapes_in(fake)[0], dtype=fake.dtype, device="meta")
+            return torch.empty([_at(n, point) for n in fake.shape], dtype=fake.dtype, device="meta")
 
         predicted = shapes_in(node.meta.get("val"))
         if any(size < 0 for shape in predicted for size in shape):

@@ -1,0 +1,87 @@
+"""Temporary changes to programs that torch exports but would then refuse to decompose."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+
+import torch
+from torch.export import ExportedProgram
+from torch.export.graph_signature import InputKind
+
+from rushlight.compiler.frontend.fx import (
+    input_nodes,
+    operator_name,
+    stored_value,
+    viewed_base,
+    written_in_place,
+    written_nodes,
+)
+
+_CONTROL_FLOW = tuple(f"higher_order::{op}" for op in ("cond", "while_loop", "scan", "map_impl"))
+
+Undo = Callable[[], Any]
+
+
+@contextmanager
+def prepared(program: ExportedProgram) -> Iterator[None]:
+    with ExitStack() as stack:
+        for change in (_promote_written_constants, _untie_unread_names, _separate_operands):
+            for undo in change(program):
+                stack.callback(undo)
+        yield
+
+
+def _promote_written_constants(program: ExportedProgram) -> Iterator[Undo]:
+    """A plain attribute that is written in place becomes a buffer."""
+    written = written_in_place(program)
+    for spec in program.graph_signature.input_specs:
+        if spec.kind == InputKind.CONSTANT_TENSOR and spec.target in written:
+            yield partial(vars(spec).update, dict(vars(spec)))
+            spec.kind, spec.persistent = InputKind.BUFFER, False
+
+
+def _untie_unread_names(program: ExportedProgram) -> Iterator[Undo]:
+    """A written buffer with two names is used under one, and the other gets a stand-in."""
+    written = {id(stored_value(program, name)) for name in written_in_place(program)}
+    for spec, node in input_nodes(program):
+        if spec.kind == InputKind.BUFFER and not node.users:
+            holder = program.state_dict if spec.target in program.state_dict else program.constants
+            if id(tensor := holder[spec.target]) in written:
+                yield partial(holder.update, {spec.target: tensor})
+                holder[spec.target] = torch.empty_like(tensor)
+
+
+def _separate_operands(program: ExportedProgram) -> Iterator[Undo]:
+    """A tensor that a loop both carries and captures is cloned, which the importer ignores."""
+    modules = [m for m in program.graph_module.modules() if isinstance(m, torch.fx.GraphModule)]
+    if any(node.op == "placeholder" for m in modules[1:] for node in written_nodes(m.graph)):
+        return  # a clone would swallow the write
+    for module in modules:
+        for node in list(module.graph.nodes):
+            if operator_name(node.target) in _CONTROL_FLOW:
+                yield _clone_repeated_operands(module, node)
+
+
+def _clone_repeated_operands(module: torch.fx.GraphModule, node: torch.fx.Node) -> Undo:
+    original, bases, clones = node.args, set(), []
+
+    def separate(operand: torch.fx.Node) -> torch.fx.Node:
+        base = viewed_base(operand)
+        if base not in bases or not isinstance(operand.meta.get("val"), torch.Tensor):
+            bases.add(base)
+            return operand
+        with module.graph.inserting_before(node):
+            clones.append(module.graph.call_function(torch.ops.aten.clone.default, (operand,)))
+        clones[-1].meta = {**node.meta, "val": operand.meta["val"], "unbacked_bindings": {}}
+        return clones[-1]
+
+    def undo() -> None:
+        node.args = original
+        for clone in clones:
+            module.graph.erase_node(clone)
+        module.recompile()
+
+    node.args = torch.fx.node.map_arg(original, separate)
+    module.recompile()
+    return undo
