@@ -50,6 +50,10 @@ class Apply:
         return Expr((((self,), 1),))
 
     def __str__(self) -> str:
+        return self._text
+
+    @cached_property
+    def _text(self) -> str:
         if self.op in ("min", "max"):
             return f"{self.op}({self.left}, {self.right})"
         left, right = (f"({d})" if " " in str(d) else d for d in (self.left, self.right))
@@ -127,6 +131,19 @@ class Expr:
             for atom in atoms:
                 found |= {atom} if isinstance(atom, Symbol) else symbols_of(atom.left, atom.right)
         return frozenset(found)
+
+    @cached_property
+    def interval(self) -> Interval:
+        """Kept, because sizes nest, and deriving it anew is exponential in their depth."""
+        low: float = 0
+        high: float = 0
+        for atoms, coefficient in self.terms:
+            interval: Interval = (coefficient, coefficient)
+            for atom in atoms:
+                corners = [a * b if a and b else 0 for a in interval for b in _atom_bounds(atom)]
+                interval = (min(corners), max(corners))
+            low, high = low + interval[0], high + interval[1]
+        return low, high
 
 
 Dim: TypeAlias = int | Expr
@@ -253,15 +270,7 @@ def to_size(dim: Dim) -> Size:
 
 def bounds(dim: Dim) -> Interval:
     """Numbers that the value is sure to lie between."""
-    low: float = 0
-    high: float = 0
-    for atoms, coefficient in terms_of(dim):
-        interval: Interval = (coefficient, coefficient)
-        for atom in atoms:
-            corners = [a * b if a and b else 0 for a in interval for b in _atom_bounds(atom)]
-            interval = (min(corners), max(corners))
-        low, high = low + interval[0], high + interval[1]
-    return low, high
+    return dim.interval if isinstance(dim, Expr) else (dim, dim)
 
 
 def is_at_most(a: Dim, b: Dim) -> bool:
@@ -306,7 +315,10 @@ def _atom_bounds(atom: Atom) -> Interval:
     def quotient(dividend: float, divisor: float) -> float:
         return dividend if math.isinf(dividend) else dividend // max(divisor, 1)
 
-    low_divisor, high_divisor = (b_high if a_low >= 0 else b_low), (b_low if a_high >= 0 else b_high)
+    low_divisor, high_divisor = (
+        (b_high if a_low >= 0 else b_low),
+        (b_low if a_high >= 0 else b_high),
+    )
     return quotient(a_low, low_divisor), quotient(a_high, high_divisor)
 
 
@@ -349,7 +361,9 @@ def _floor_divide(dividend: Dim, divisor: Dim) -> Dim:
     if isinstance(rest, int) and isinstance(divisor, int):
         return quotient + (rest // divisor if divisor else 0)
     match terms_of(rest):
-        case (((Apply("//", inner, first),), 1),) if is_at_most(0, first) and is_at_most(0, divisor):
+        case (((Apply("//", inner, first),), 1),) if is_at_most(0, first) and is_at_most(
+            0, divisor
+        ):
             return quotient + inner // (first * divisor)
     if isinstance(divisor, int) and divisor > 0:
         # (4 * i + j) // 8 is i // 2 when j < 4.
