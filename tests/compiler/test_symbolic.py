@@ -87,3 +87,10 @@ def test_equal_polynomials_compare_equal():
 def test_row_major_indices_come_apart_again():
     flat = M.dim * N.dim + INDEX.dim
     assert (flat // N.dim, flat % N.dim) == (M.dim, INDEX.dim)
+
+
+def test_bounds_of_deeply_nested_sizes_are_found_in_one_pass():
+    size = Symbol("size", 1, 9).dim
+    for depth in range(60):
+        size = Symbol(f"below_{depth}", 0, size).dim + Symbol(f"beside_{depth}", 0, size).dim
+    assert bounds(size) == (0, 9 * 2**60)
