@@ -65,7 +65,7 @@ def grouped_linear(
     x, panels = dense_along(context, x, -1), weight_panels(context, weight, groups)
     target = context.copy(Field.of(context.shape, lambda _: const(0, FLOAT32)))
     group, first = variable(groups), variable(rows + 1)
-    count = replace(variable(rows + 1), hint=ceil_divide(hint(rows), groups))
+    count = replace(variable(rows + 1), hint=hint(ceil_divide(rows, groups)))
     row, column = variable(count.dim), variable(columns)
     g, r, c = positions_of([group, row, column])
     step = Product(
