@@ -37,6 +37,8 @@ _REMEDIES = {
     "Narrow them, or use Dim.AUTO.",
     "dynamic_shapes": "Give dynamic_shapes one entry for each argument, as torch.export takes it.",
     "cache_utils": "A transformers cache cannot be returned. Set model.config.use_cache = False.",
+    "is not functional": "A branch or a loop body cannot change a tensor in place. Return the new "
+    "value, and write it afterwards.",
     "register_buffer": "Keep each tensor that the model changes in a buffer.",
 }
 _GENERAL_REMEDY = "Check that the model runs on the example inputs and that torch.export takes it."

@@ -111,10 +111,10 @@ def _copy(site: Site, _: Value, source: Any, *__: Any) -> Value:
 def _convert(site: Site, x: Any, traced: Any) -> Value:
     if not isinstance(x, Value):
         return scalars.as_tensor(site.scope, x, site.dtype)
-    x = site.scope.cast(x, site.dtype)
+    cast = site.scope.cast(x, site.dtype)
     if site.fake.dtype == torch.bfloat16 != traced.meta["val"].dtype:
-        return site.scope.emit("rushlight::round_to_bfloat16", [x], FLOAT32, x.shape)
-    return x
+        return site.scope.emit("rushlight::round_to_bfloat16", [cast], FLOAT32, x.shape)
+    return cast
 
 
 @rule("_neg_view")
