@@ -1,4 +1,5 @@
 import math
+from functools import partial
 
 import torch
 from torch.nn import functional as F
@@ -79,6 +80,17 @@ def windows_of_any_size(x, weight):
         *(F.adaptive_avg_pool2d(x, 3), F.adaptive_max_pool2d(x, 3), F.unfold(x, 2, 2, 1)),
         *(F.interpolate(x, scale_factor=2), F.interpolate(x, (5, 7), mode="bilinear")),
         F.interpolate(x, (3, 4), mode="bilinear", antialias=True),
+    ]
+
+
+@for_dtypes(FLOATS, lambda dtype: [values(2, 19, 5, 7, dtype=dtype)])
+def bilinear_resizing(x):
+    resize = partial(F.interpolate, mode="bilinear")
+    return [
+        *(resize(x, size) for size in ((1, 1), (5, 20), (3, 2))),
+        *(resize(x, size, align_corners=True) for size in ((1, 9), (13, 7))),
+        *(resize(x, scale_factor=zoom) for zoom in (2, 1.1, (0.5, 2.7))),
+        resize(x.permute(0, 3, 1, 2).exp(), scale_factor=3),
     ]
 
 

@@ -188,3 +188,11 @@ def _grouped_product(site: Site, x: Value, matrices: Value, ends: Any, *options:
     scope, (groups, inputs, outputs) = site.scope, matrices.shape
     weight = scope.view(scope.permute(matrices, (0, 2, 1)), (groups * outputs, inputs))
     return scope.emit("rushlight::grouped_linear", [x, weight, ends], site.dtype, site.shape)
+
+
+@rule("upsample_bilinear2d.vec")
+def _resize(site: Site, x: Value, sizes: Any, align_corners: bool, zooms: Any) -> Value:
+    args = [x, list(site.shape[2:]), align_corners, *(zooms or (None, None))]
+    if any(not isinstance(zoom, int | float | None) for zoom in args[3:]):
+        raise UnimportableError("has a scale factor that is known only at run time")
+    return site.scope.emit("aten::upsample_bilinear2d", args, x.dtype, site.shape)

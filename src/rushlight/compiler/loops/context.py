@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import TypeAlias
 
 from rushlight.compiler.ir.graph import Constant, Node
-from rushlight.compiler.ir.symbolic import Dim, Shape, hint, product
+from rushlight.compiler.ir.symbolic import Dim, Shape, hint, is_at_most, product
 from rushlight.compiler.loops.buffers import Buffer, Home
 from rushlight.compiler.loops.fields import Field
 from rushlight.compiler.loops.indices import Indices, positions_of, with_item
@@ -144,10 +144,13 @@ class Context:
         if field.body is TRUE or 0 in field.shape:
             return
         i: Indices = positions_of(field.variables)
-        numbers = (d[i].to(INT64) if isinstance(d, Field) else index(d) for d in details)
+        numbers = [d[i].to(INT64) if isinstance(d, Field) else index(d) for d in details]
+        used = field.body.symbols.union(*(number.symbols for number in numbers))
         place = f" at {self.node.origin}" if str(self.node.origin) else ""
         text = f"{self.node.op}{place}: {message}"
-        self.emit(Check(field.variables, field.body, text, tuple(numbers)))
+        # A broadcast axis needs one step, unless it might have none.
+        varying = [v for v in field.variables if v in used or not is_at_most(0, v.high or 0)]
+        self.emit(Check(tuple(varying), field.body, text, tuple(numbers)))
 
 
 def is_quick(field: Field) -> bool:

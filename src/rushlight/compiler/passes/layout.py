@@ -19,7 +19,7 @@ _KEEP_ORDER = POINTWISE | {
     f"aten::{name}"
     for name in (
         *("cat", "constant_pad_nd", "slice.Tensor", "flip", "index.Tensor", "index_select"),
-        *("batch_norm", "group_norm", "_softmax", "_log_softmax"),
+        *("batch_norm", "group_norm", "_softmax", "_log_softmax", "upsample_bilinear2d"),
         *(f"{kind}_pool{rank}d" for kind in ("avg", "_adaptive_avg") for rank in (2, 3)),
         *(f"max_pool{rank}d_with_indices" for rank in (2, 3)),
     )

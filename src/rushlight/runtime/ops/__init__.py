@@ -15,6 +15,7 @@ from rushlight.runtime.ops import (  # noqa: F401 (importing a family registers 
     pooling,
     primitives,
     reductions,
+    resampling,
     scattering,
     shapes,
     sorting,

@@ -8,10 +8,13 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._decomp import decomposition_table as pytorch_decompositions
 
 from rushlight.compiler.frontend.decompositions.registry import decomposes, dense, widened
 
-_NEAREST = 1
+aten = torch.ops.aten
+
+_NEAREST, _BICUBIC = 1, 2
 _BORDER, _REFLECTION = 1, 2
 
 
@@ -111,6 +114,17 @@ decomposes("_upsample_bilinear2d_aa")(partial(_antialiased, _triangle, 1))
 decomposes("_upsample_bicubic2d_aa")(partial(_antialiased, _cubic, 2))
 
 
+def _bilinear(overload: Any, x: Tensor, *arguments: Any) -> Any:
+    """Floats stay whole. Bytes take PyTorch's decomposition, which follows eager's fixed point."""
+    if x.is_floating_point():
+        return NotImplemented
+    return pytorch_decompositions[overload](x, *arguments)
+
+
+decomposes("upsample_bilinear2d")(partial(_bilinear, aten.upsample_bilinear2d.default))
+decomposes("upsample_bilinear2d.vec")(partial(_bilinear, aten.upsample_bilinear2d.vec))
+
+
 def _source_coordinate(unit: Tensor, size: int, padding_mode: int, align_corners: bool) -> Tensor:
     """From [-1, 1] to an index, not yet rounded."""
     if padding_mode == _REFLECTION:
@@ -119,11 +133,16 @@ def _source_coordinate(unit: Tensor, size: int, padding_mode: int, align_corners
     return place.clamp(0, size - 1) if padding_mode in (_BORDER, _REFLECTION) else place
 
 
-@decomposes("grid_sampler_3d")
-def grid_sampler_3d(
+@decomposes("grid_sampler_2d", "grid_sampler_3d")
+def grid_sampler(
     x: Tensor, grid: Tensor, interpolation_mode: int, padding_mode: int, align_corners: bool
-) -> Tensor:
-    sizes, points = x.shape[2:], widened(grid).flatten(1, 3).unsqueeze(1)
+) -> Any:
+    """Finds each point's neighbours once, and takes all channels of each together."""
+    if interpolation_mode == _BICUBIC:
+        bicubic = pytorch_decompositions[aten.grid_sampler_2d.default]
+        return bicubic(x, grid, interpolation_mode, padding_mode, align_corners)
+    sizes, points = x.shape[2:], widened(grid).flatten(1, -2).unsqueeze(2)
+    pixels = x.flatten(2).transpose(1, 2)
     neighbours = []
     for size, unit in zip(sizes, reversed(points.unbind(-1)), strict=True):
         place = _source_coordinate(unit, size, padding_mode, align_corners)
@@ -139,6 +158,6 @@ def grid_sampler_3d(
         for size, (coordinate, share) in zip(sizes, corner, strict=True):
             inside = inside & (coordinate >= 0) & (coordinate < size)
             flat, weight = flat * size + torch.where(inside, coordinate, 0).long(), weight * share
-        values = x.flatten(2).gather(2, flat.expand(-1, x.shape[1], -1))
+        values = pixels.gather(1, flat.expand(-1, -1, x.shape[1]))
         result = result + torch.where(inside, values * weight, 0)
-    return dense(result.to(x.dtype)).view(*x.shape[:2], *grid.shape[1:4])
+    return dense(result.to(x.dtype).transpose(1, 2)).view(*x.shape[:2], *grid.shape[1:-1])

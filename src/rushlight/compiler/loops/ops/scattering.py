@@ -34,10 +34,8 @@ Merge: TypeAlias = Callable[[Scalar, Scalar], Scalar]
 """From the old element and the incoming one to the new."""
 
 _COMBINE_OF_REDUCTION: Mapping[str, str] = {
-    "add": "add",
     "sum": "add",
     "mean": "add",
-    "multiply": "mul",
     "prod": "mul",
     "amax": "max",
     "amin": "min",
@@ -129,7 +127,7 @@ index_function("index_put")(partial(_into_copy, index_put_into))
 index_function("scatter.src", "scatter.value")(partial(_into_copy, scatter_into))
 
 
-@index_function("scatter_add", "scatter.reduce", "scatter.value_reduce", "scatter_reduce.two")
+@index_function("scatter_add", "scatter_reduce.two")
 def scatter_reduce(
     context: Context,
     x: Field,
