@@ -42,7 +42,8 @@ def reductions_of_scalars_and_empties(scalar, empty):
         *(scalar.sum(0), scalar.mean(), scalar.max(-1), scalar.argmin(), scalar.cumsum(0)),
         *(scalar.sort(), scalar.topk(1), scalar.softmax(0), scalar.median(0), scalar.cummax(0)),
         *(empty.sum(0), empty.prod(0), empty.mean(), empty.any(0), empty.all(), empty.amax(1)),
-        *(empty.cumsum(0), empty.sort(0), empty.softmax(0), empty.softmax(1), empty.nonzero()),
+        *(empty.cumsum(0), empty.cumsum(1), empty.sort(0), empty.sort(1)),
+        *(empty.softmax(0), empty.softmax(1), empty.nonzero()),
     ]
 
 

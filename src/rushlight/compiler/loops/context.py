@@ -9,7 +9,7 @@ from rushlight.compiler.ir.graph import Constant, Node
 from rushlight.compiler.ir.symbolic import Dim, Shape, hint, is_at_most, product
 from rushlight.compiler.loops.buffers import Buffer, Home
 from rushlight.compiler.loops.fields import Field
-from rushlight.compiler.loops.indices import Indices, positions_of, with_item
+from rushlight.compiler.loops.indices import Indices, position_of, positions_of, variable, with_item
 from rushlight.compiler.loops.scalars import (
     TRUE,
     Const,
@@ -23,7 +23,7 @@ from rushlight.compiler.loops.scalars import (
     index,
 )
 from rushlight.compiler.loops.schedule import schedule
-from rushlight.compiler.loops.steps import Allocate, Check, Nest, Step, Store
+from rushlight.compiler.loops.steps import Allocate, Check, Nest, Repeat, Step, Store
 from rushlight.format.dtypes import INT64, DType
 
 Order: TypeAlias = Sequence[int] | None
@@ -66,6 +66,15 @@ class Context:
         self.steps, self._copies = [], self._copies.new_child()
         yield self.steps
         self.steps, self._copies, self.node = outer
+
+    @contextmanager
+    def repeat(self, count: Dim) -> Iterator[Dim]:
+        """Repeats the steps that are emitted inside, and gives the number of the trip."""
+        trip = variable(count)
+        with self.nested() as steps:
+            yield position_of(trip)
+        if count != 0:
+            self.emit(Repeat(trip, count, TRUE, steps))
 
     def forget_copies(self) -> None:
         self._copies.clear()

@@ -53,7 +53,7 @@ class Kernel(Renderer):
             self.task_count = minimum(self.task_count, work)
         task, unit = variable(self.task_count), variable(units)
         self.name(task, "task")
-        with self.loop(unit, *share(position_of(task), self.task_count, units), name="unit"):
+        with self.loop(unit, *share(position_of(task), self.task_count or 1, units), name="unit"):
             positions = unflatten_index(position_of(unit), extents)
             for k, (symbol, position) in enumerate(zip(variables, positions, strict=True)):
                 self.bind(symbol, position, names[k] if k < len(names) else "i")

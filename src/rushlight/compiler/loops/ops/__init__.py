@@ -4,6 +4,7 @@ from rushlight.compiler.loops.ops import (  # noqa: F401  (importing a family re
     convolution,
     factories,
     gathering,
+    linear_algebra,
     matmul,
     normalization,
     pointwise,
