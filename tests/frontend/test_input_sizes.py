@@ -7,7 +7,7 @@ from torch.export import Dim, export
 
 import rushlight
 from rushlight.compiler.frontend import capture
-from tests.support import Function, assert_matches, compile_and_load
+from tests.support import Function, assert_matches, check_against_eager, compile_and_load
 
 randn = torch.randn
 
@@ -44,6 +44,7 @@ CASES = {
     "second row": (lambda x: x[1] * 2, Dim.AUTO, range(2, 13)),
     "first two rows": (lambda x: x[:2] * 2, Dim.AUTO, range(2, 13)),
     "maximum": (lambda x: x.amax(0), Dim.AUTO, range(1, 13)),
+    "strided": (lambda x: x.as_strided((3, 3), (2, 1)) * 2, Dim.AUTO, range(4, 13)),
     "squeeze": (lambda x: x.squeeze() + 1, Dim.AUTO, [0, *range(2, 13)]),
 }
 
@@ -83,6 +84,43 @@ def test_an_automatic_axis_that_broadcasts_stays_one():
     )
     x, y = randn(5), randn(1)
     assert_matches(model(x.numpy(), y.numpy()), x + y)
+
+
+def test_a_derived_size_of_one_broadcasts():
+    def broadcast(x, y):
+        first = x[::4]
+        return first + y, first @ y, first.expand(5, 2, 2) * 2, first.squeeze(0)
+
+    calls = [(randn(n, 2, 2), randn(m, 2, 2)) for n, m in ((3, 5), (4, 7))]
+    check_against_eager(broadcast, *calls, backend="native", dynamic_shapes=({0: Dim.AUTO},) * 2)
+
+
+UNCOMPARED = {
+    "index_put": lambda x, y: x.index_put((torch.arange(x.shape[0]),), y),
+    "slice_scatter": lambda x, y: x.slice_scatter(y[:, :1], 1, 0, 1),
+    "select_scatter": lambda x, y: x.select_scatter(y[:, 0], 1, 0),
+    "attention": lambda x, y: nn.functional.scaled_dot_product_attention(
+        x[None, None], x[None, None], y[None, None]
+    ),
+}
+
+
+@pytest.mark.parametrize("name", UNCOMPARED)
+def test_sizes_that_torch_never_compared_must_agree(name):
+    args, shapes = (randn(5, 2), randn(5, 2)), ({0: Dim.AUTO},) * 2
+    model = check_against_eager(UNCOMPARED[name], args, backend="reference", dynamic_shapes=shapes)
+    with pytest.raises(rushlight.InputError):
+        model(randn(5, 2).numpy(), randn(3, 2).numpy())
+
+
+def test_a_dim_of_at_most_two_ties_its_inputs():
+    shapes = ({0: Dim("rows", min=1, max=2)},) * 2
+    calls = [(randn(rows, 3), randn(rows, 3)) for rows in (2, 1)]
+    model = check_against_eager(
+        lambda x, y: (x * 2, y * 3), *calls, backend="reference", dynamic_shapes=shapes
+    )
+    with pytest.raises(rushlight.InputError, match="rows"):
+        model(randn(2, 3).numpy(), randn(1, 3).numpy())
 
 
 def test_a_relation_between_sizes_is_kept():

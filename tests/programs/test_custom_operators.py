@@ -61,13 +61,26 @@ def test_its_size_may_depend_on_data(backend):
     assert model.region_calls["native"] == (1 if backend == "native" else 0)
 
 
-def test_one_that_mutates_is_listed_with_the_unsupported():
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_one_that_mutates_returns_the_new_value(backend):
     def mutate(x):
         y = x * 2
-        increment(y)
-        return y, x.to(torch.float8_e5m2).float()
+        increment(y[1:])
+        increment(x)
+        return y
+
+    model = compile_and_load(mutate, (torch.randn(3),), backend=backend, check=True)
+    x = np.ones(3, np.float32)
+    with rushlight.runtime.custom_ops.temporary_ops({"programs::increment": lambda x: x + 1}):
+        assert model(x).tolist() == [2, 3, 3]
+    assert x.tolist() == [2, 2, 2]
+
+
+def test_what_is_unsupported_beside_it_is_still_listed():
+    def narrow(x):
+        return bounds(x.to(torch.float8_e5m2).float())
 
     with pytest.raises(rushlight.UnsupportedOperatorError) as caught:
-        compile_program(mutate, (torch.randn(3),), backend="reference")
-    for words in ("programs::increment", "mutates", "float8_e5m2", "test_custom_operators.py:"):
+        compile_program(narrow, (torch.randn(3, 2),), backend="reference")
+    for words in ("float8_e5m2", "test_custom_operators.py:"):
         assert words in str(caught.value)

@@ -126,3 +126,12 @@ def test_assertions_run(backend):
         model(x * 100, np.array(2))
     with pytest.raises(rushlight.ExecutionError, match="expected item"):
         model(x, np.array(3))
+
+
+def test_a_size_that_overflows_is_refused(backend):
+    def square(side):
+        return torch.ones(side.item(), side.item()).cumsum(0)
+
+    model = check_against_eager(square, (torch.tensor(3),), backend=backend)
+    with pytest.raises(rushlight.ExecutionError):
+        model(np.array(2**32))

@@ -116,6 +116,30 @@ def test_a_cache_is_written_at_an_int_position_up_to_its_last_row(backend):
     check_against_eager(Window(), *calls, backend=backend, dynamic_shapes=shapes, check=True)
 
 
+class StackedCache(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("cache", torch.zeros(2, 1, 2, 8, 4))
+
+    def forward(self, x, position):
+        start = position.item()
+        end = start + x.shape[2]
+        torch._check(start >= 0)
+        torch._check(end <= 8)
+        self.cache[0, :, :, start:end] = x
+        self.cache[1, :, :, start:end] = x * 2
+        keys, values = self.cache[0, :, :, :end], self.cache[1, :, :, :end]
+        return nn.functional.scaled_dot_product_attention(x, keys, values)
+
+
+def test_a_cache_is_written_at_a_tensors_position_up_to_its_last_row(backend):
+    calls = [(randn(1, 2, n, 4), torch.tensor(start)) for n, start in ((3, 2), (1, 7), (8, 0))]
+    shapes = ({2: Dim.DYNAMIC}, None)
+    model = check_against_eager(StackedCache(), *calls, backend=backend, dynamic_shapes=shapes)
+    with pytest.raises(rushlight.ExecutionError, match="<= 8"):
+        model(np.ones((1, 2, 2, 4)), np.array(7))
+
+
 class Learner(nn.Module):
     def __init__(self):
         super().__init__()

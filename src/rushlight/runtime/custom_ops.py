@@ -31,7 +31,7 @@ def register_op(name: object, function: Implementation | None = None) -> Any:
 
     `name` is "mylib::foo", "mylib::foo.overload" or the operator itself. The function gets the
     schema's arguments by position, with tensors as arrays of its own, and returns an array, or a
-    tuple of them. Without `function`, this is a decorator.
+    tuple of them: the results, and then each mutated tensor. Without `function`, it is a decorator.
     """
     key = _canonical_name(name)
     if is_built_in(key):
@@ -89,7 +89,9 @@ def call_custom_op(name: str, result_count: int, *arguments: Any) -> Any:
     if result_count == 0:
         return None
     if result is None:
-        raise ExecutionError("its function returned nothing")
+        raise ExecutionError(
+            "its function returned nothing. Return the results, and then any mutated arguments"
+        )
     results = _detached(result if isinstance(result, tuple | list) else [result])
     if len(results) != result_count:
         raise ExecutionError(

@@ -165,10 +165,17 @@ def _with_effects(site: Site, token: None, target: Any, *args: Any) -> list[Any]
     return [token, *(import_call(site, target, args, kwargs, fakes) or [None])]
 
 
-@rule("higher_order::auto_functionalized", "higher_order::auto_functionalized_v2")
-def _mutating_custom_operator(site: Site, target: Any) -> None:
+@rule("higher_order::auto_functionalized")
+def _mutating_custom_operator(site: Site, target: Any) -> Any:
+    """It gives its results, and then the new value of each tensor that it mutates."""
+    kwargs = torch.fx.node.map_arg(site.node.kwargs, site.imported.__getitem__)
+    return import_call(site, target, (), kwargs, site.fake)
+
+
+@rule("higher_order::auto_functionalized_v2")
+def _mutation_of_bases(site: Site, target: Any) -> None:
     raise UnimportableError(
-        f"wraps {operator_name(target)} because it mutates its arguments (return new tensors)"
+        f"wraps {operator_name(target)} (compile the program without calling run_decompositions)"
     )
 
 

@@ -35,8 +35,9 @@ def eager_implementation(target: Any, node: torch.fx.Node) -> Callable[..., Any]
                 *(value for parameter, value in pairs if not parameter.kwarg_only),
                 **{parameter.name: value for parameter, value in pairs if parameter.kwarg_only},
             )
-        leaves = [leaf for leaf in torch.utils._pytree.tree_leaves(result) if leaf is not None]
-        arrays = tuple(map(to_array, leaves))
+        mutated = [value for p, value in pairs if p.alias_info and p.alias_info.is_write]
+        leaves = torch.utils._pytree.tree_leaves([result, mutated])
+        arrays = tuple(to_array(leaf) for leaf in leaves if leaf is not None)
         return arrays[0] if len(arrays) == 1 else arrays or None
 
     return run

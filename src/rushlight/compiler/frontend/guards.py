@@ -71,7 +71,8 @@ def traced_guards(
         part: author
         for guard, author in guards
         for part in sorted(sympy.And.make_args(shape_env.replace(guard)), key=str)
-        if part != sympy.true
+        # Values have no strides, so it is all one whether a view is dense.
+        if part != sympy.true and not part.has(functions.IsNonOverlappingAndDenseIndicator)
     }
 
 

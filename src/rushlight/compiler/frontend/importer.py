@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from rushlight.compiler.frontend import expressions, scalars
+from rushlight.compiler.frontend.broadcasting import agreeing
 from rushlight.compiler.frontend.custom_operators import eager_implementation
 from rushlight.compiler.frontend.fx import bind_schema, operator_name, origin_of, placeholders
 from rushlight.compiler.frontend.rules import RULES, Site
@@ -54,7 +55,9 @@ def import_call(site: Site, target: Any, args: Any, kwargs: Any, fake: Any) -> A
         bound["dtype"] = getattr(fake, "dtype", None)  # a factory follows torch's default dtype
     parameters = target._schema.arguments
     arguments = [_argument(scope, parameter, bound[parameter.name]) for parameter in parameters]
-    return _add_node(scope, name, arguments, fake if target._schema.returns else None)
+    arguments = agreeing(scope, target, arguments, fake)
+    has_results = target._schema.returns or target._schema.is_mutable
+    return _add_node(scope, name, arguments, fake if has_results else None)
 
 
 def _import_node(site: Site) -> Any:

@@ -8,11 +8,12 @@ from typing import Any
 import torch
 
 from rushlight.compiler.frontend import expressions, scalars
+from rushlight.compiler.frontend.broadcasting import broadcastable, common_shape
 from rushlight.compiler.frontend.fx import viewed_base
 from rushlight.compiler.frontend.rules import Site, rule
 from rushlight.compiler.frontend.scope import Scope, UnimportableError
 from rushlight.compiler.ir.graph import Value
-from rushlight.compiler.ir.symbolic import Dim, hint, is_at_most
+from rushlight.compiler.ir.symbolic import Dim, Shape, hint, is_at_most, minimum, product
 from rushlight.format.dtypes import BOOL, INT64, UINT8
 
 Indices = list[Value | None]
@@ -31,6 +32,7 @@ def _index(site: Site, x: Value, indices: Indices) -> Value:
         size = site.fake.shape[_counted_axis(indices)]
         expressions.learn(scope, size, counted[0].shape[0])
         indices = _fit_columns(scope, indices, counted, expressions.dim_of(scope, size))
+    indices, _ = _selection(scope, x, indices)
     return scope.emit("aten::index.Tensor", [x, indices], x.dtype, site.shape)
 
 
@@ -41,6 +43,7 @@ def _index_put(site: Site, x: Value, indices: Indices, values: Value, accumulate
     if len(given) == 1 and _is_mask(mask := given[0]) and values.numel == 1:
         trailing = x.rank - indices.index(mask) - mask.rank
         mask = scope.view(scope.cast(mask, BOOL), (*mask.shape, *[1] * trailing))
+        mask = broadcastable(scope, mask, x.shape)
         values = scope.cast(scope.view(values, ()), x.dtype)
         if accumulate:
             values = scope.emit("aten::add.Tensor", [x, values, 1], x.dtype, x.shape)
@@ -54,15 +57,16 @@ def _index_put(site: Site, x: Value, indices: Indices, values: Value, accumulate
         lengths += [values.shape[axis]] if axis >= 0 else []
         length = next((length for length in lengths if length != 1), counted[0].shape[0])
         indices = _fit_columns(scope, indices, counted, length)
+    indices, shape = _selection(scope, x, indices)
+    values = broadcastable(scope, values, shape)
     return scope.emit("aten::index_put", [x, indices, values, accumulate], x.dtype, x.shape)
 
 
 @rule("masked_select")
 def _masked_select(site: Site, x: Value, mask: Value) -> Any:
-    scope, rank = site.scope, max(x.rank, mask.rank, 1)
-    shapes = [(1,) * (rank - operand.rank) + operand.shape for operand in (x, mask)]
-    shape = [a if a != 1 else b for a, b in zip(*shapes, strict=True)]
-    return _index(site, scope.expand(x, shape), [scope.expand(mask, shape)])
+    scope, shape = site.scope, common_shape(site.scope, [x, mask]) or (1,)
+    x, mask = (scope.expand(broadcastable(scope, operand, shape), shape) for operand in (x, mask))
+    return _index(site, x, [mask])
 
 
 @rule("repeat_interleave.Tensor")
@@ -92,7 +96,7 @@ def _as_strided(site: Site, _: Value, __: Any, strides: list[Dim], offset: Dim |
     base = viewed_base(view)
     memory, _order = _in_memory_order(site.scope, site.imported[base], base.meta["val"])
     offset = _offset(site.scope, offset, view.meta["val"], base.meta["val"])
-    _require_inside(memory, site.shape, strides, offset)
+    _require_inside(site.scope, memory, site.shape, strides, offset)
     args = [memory, list(site.shape), strides, offset]
     return site.scope.emit("aten::as_strided", args, site.dtype, site.shape)
 
@@ -104,7 +108,7 @@ def _as_strided_scatter(
     scope, fake = site.scope, site.node.args[0].meta["val"]
     memory, order = _in_memory_order(scope, x, fake)
     offset = _offset(scope, offset, fake, fake)
-    _require_inside(memory, shape, strides, offset)
+    _require_inside(scope, memory, shape, strides, offset)
     args = [memory, source, shape, strides, offset]
     written = scope.emit("aten::as_strided_scatter", args, x.dtype, memory.shape)
     return scope.permute(written, [order.index(axis) for axis in range(x.rank)])
@@ -145,6 +149,16 @@ def _fit_columns(scope: Scope, indices: Indices, counted: Sequence[Value], lengt
     ]
 
 
+def _selection(scope: Scope, x: Value, indices: Indices) -> tuple[Indices, Shape]:
+    """Integer indices that broadcast together, and the shape of what they select."""
+    given = {axis: index for axis, index in enumerate(indices) if index is not None}
+    shared = common_shape(scope, list(given.values()))
+    kept = [size for axis, size in enumerate(x.shape) if axis not in given]
+    first = _counted_axis(indices) + 1 - len(shared)
+    indices = [broadcastable(scope, index, shared) for index in indices]
+    return indices, (*kept[:first], *shared, *kept[first:])
+
+
 def _counted_axis(indices: Indices) -> int:
     """Where the last axis of the broadcast indices lies in the result."""
     given = {position: index for position, index in enumerate(indices) if index is not None}
@@ -164,10 +178,18 @@ def _in_memory_order(scope: Scope, x: Value, fake: torch.Tensor) -> tuple[Value,
     return scope.permute(x, order), order
 
 
-def _require_inside(memory: Value, shape: Sequence[Dim], strides: list[Dim], offset: Dim) -> None:
+def _require_inside(
+    scope: Scope, memory: Value, shape: Sequence[Dim], strides: list[Dim], offset: Dim
+) -> None:
     last = offset + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
     if 0 not in shape and (is_at_most(offset, -1) or is_at_most(memory.numel, last)):
         raise UnimportableError("addresses storage outside the tensor that it was given")
+    # Scaled by this, an empty view may lie anywhere.
+    is_filled = minimum(product(shape), 1)
+    for low, high in ((0, offset), (last + 1, memory.numel)):
+        if not is_at_most(low, high):
+            holds = scalars.compare("le", is_filled * low, is_filled * high)
+            scalars.require(scope, holds, "as_strided reaches outside its tensor")
 
 
 def _offset(scope: Scope, given: Dim | None, view: torch.Tensor, base: torch.Tensor) -> Dim:

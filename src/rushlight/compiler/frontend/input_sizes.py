@@ -59,6 +59,7 @@ def open_scope(
         return Scope(MethodContext(names, frozenset(), custom_operators))
 
     shape_env = sightings[0].size.node.shape_env
+    _tie_shared_dims(sightings, shape_env)
     traced = traced_guards(entry.program, program, shape_env)
     variables: dict[Any, _Variable] = {}
     for sighting in sorted(sightings, key=lambda sighting: not sighting.size.node.expr.is_Symbol):
@@ -102,6 +103,15 @@ def _sightings(entry: Entry, program: ExportedProgram) -> Iterator[_Sighting]:
                     yield _Sighting(size, f"{name}_{axis}", dim, is_size=True)
         elif _is_variable(fake):
             yield _Sighting(fake, name, declared, is_size=False)
+
+
+def _tie_shared_dims(sightings: list[_Sighting], shape_env: Any) -> None:
+    """Torch takes a Dim whose maximum is 2 for a constant, and so never equates its uses."""
+    symbols: dict[str, Any] = {}
+    for sighting in sightings:
+        name, expr = getattr(sighting.declared, "__name__", None), sighting.size.node.expr
+        if name and expr.is_Symbol and symbols.setdefault(name, expr) != expr:
+            shape_env._set_replacement(expr, symbols[name], "one Dim")
 
 
 def _is_variable(size: Any) -> bool:

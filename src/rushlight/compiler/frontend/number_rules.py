@@ -1,8 +1,12 @@
 """Rules for sizes, Python arithmetic on them, and run-time assertions."""
 
+import operator
 import re
 from functools import reduce
 from typing import Any
+
+import sympy
+import torch
 
 from rushlight.compiler.frontend import expressions, scalars
 from rushlight.compiler.frontend.rules import Rule, Site, rule
@@ -77,10 +81,41 @@ def _item(site: Site, x: Value) -> Number:
 
 @rule("_assert_scalar")
 def _assert_scalar(site: Site, condition: Number, message: str) -> None:
+    if (stated := _stated_limit(site)) is not None:
+        condition = expressions.evaluate(site.scope, stated)
     if isinstance(condition, scalars.Comparison):
         ours = f"expected {condition}"
         message = ours if message.startswith("Runtime assertion failed") else message
     scalars.require(site.scope, condition, re.sub(r" on node '\w+'$", "", message))
+
+
+def _stated_limit(site: Site) -> Any:
+    """What the user said of a number alone, if this assertion is only torch's inference.
+
+    From position + length <= 8 it infers position <= 6, as if no length could be 1. The relation
+    has an assertion of its own.
+    """
+    test = site.node.args[0]
+    if not isinstance(test, torch.fx.Node) or test.target is not operator.le:
+        return None
+    number, limit = torch.fx.node.map_arg(test.args, lambda node: node.meta.get("val"))
+    if not (isinstance(number, torch.SymInt) and isinstance(limit, int)):
+        return None
+    symbol, shape_env = number.node.expr, number.node.shape_env
+    checks = [check.expr for check in shape_env.deferred_runtime_asserts.get(symbol, ())]
+
+    def implies_limit(check: Any) -> bool:
+        sizes = check.free_symbols - {symbol}
+        if not sizes or any(map(shape_env.is_unbacked_symint, sizes)):
+            return False
+        at_two = check.subs(dict.fromkeys(sizes, 2))
+        return [at_two.subs(symbol, n) for n in (limit, limit + 1)] == [True, False]
+
+    relations = [check for check in checks if isinstance(check, sympy.Le | sympy.Lt)]
+    if not any(map(implies_limit, relations)):
+        return None
+    own = [c for c in relations if c.lhs == symbol and c.rhs.is_Integer]
+    return min(own, key=lambda c: c.rhs - int(isinstance(c, sympy.Lt)), default=sympy.true)
 
 
 @rule("_assert_async", "_assert_async.msg", "_functional_assert_async.msg")

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import torch
+from torch._export import config
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind
 
@@ -26,6 +27,8 @@ Undo = Callable[[], Any]
 @contextmanager
 def prepared(program: ExportedProgram) -> Iterator[None]:
     with ExitStack() as stack:
+        # The first form hands a mutating operator its tensors, where the second has their bases.
+        stack.enter_context(config.patch(enable_auto_functionalized_v2_for_export=False))
         for change in (_promote_written_constants, _untie_unread_names, _separate_operands):
             for undo in change(program):
                 stack.callback(undo)

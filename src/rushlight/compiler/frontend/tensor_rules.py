@@ -5,6 +5,7 @@ from typing import Any
 import torch
 
 from rushlight.compiler.frontend import expressions, scalars
+from rushlight.compiler.frontend.broadcasting import broadcastable, was_one
 from rushlight.compiler.frontend.randomness import drop
 from rushlight.compiler.frontend.rules import Site, rule
 from rushlight.compiler.frontend.scope import UnimportableError
@@ -33,18 +34,19 @@ def _view(site: Site, x: Value, *_: Any) -> Value:
 @rule("squeeze", "squeeze.dim", "squeeze.dims")
 @rule("squeeze_copy", "squeeze_copy.dim", "squeeze_copy.dims")
 def _squeeze(site: Site, x: Value, axes: int | list[int] | None = None) -> Value:
-    # A dynamic axis was traced as one that stays. At size 1, eager would give another rank.
+    # The rank is fixed, so a dynamic axis must be 1 in just those calls where it was when traced.
     chosen = range(x.rank) if axes is None else [axes] if isinstance(axes, int) else axes
     for dim in (x.shape[axis] for axis in chosen if x.rank):
         if not isinstance(dim, int):
-            message = f"squeeze would remove the dynamic dimension {dim}; name the axis to squeeze"
-            scalars.require(site.scope, scalars.compare("ne", dim, 1), message)
+            test, verb = ("eq", "keep") if was_one(site.scope, dim) else ("ne", "remove")
+            message = f"squeeze would {verb} the dynamic dimension {dim}; name the axis to squeeze"
+            scalars.require(site.scope, scalars.compare(test, dim, 1), message)
     return site.scope.view(x, site.shape)
 
 
 @rule("expand", "expand_copy")
 def _expand(site: Site, x: Value, *_: Any) -> Value:
-    return site.scope.expand(x, site.shape)
+    return site.scope.expand(broadcastable(site.scope, x, site.shape), site.shape)
 
 
 @rule("permute", "permute_copy")
@@ -105,7 +107,7 @@ def _cast(site: Site, x: Any, *_: Any) -> Value:
 def _copy(site: Site, _: Value, source: Any, *__: Any) -> Value:
     source = _convert(site, source, site.node.args[1])
     extra_axes = max(source.rank - len(site.shape), 0)
-    return site.scope.expand(site.scope.view(source, source.shape[extra_axes:]), site.shape)
+    return _expand(site, site.scope.view(source, source.shape[extra_axes:]))
 
 
 def _convert(site: Site, x: Any, traced: Any) -> Value:

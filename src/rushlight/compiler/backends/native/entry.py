@@ -10,7 +10,7 @@ from rushlight.compiler.backends.native.renderer import Renderer
 from rushlight.compiler.backends.native.spelling import c_type
 from rushlight.compiler.backends.native.targets import Level
 from rushlight.compiler.ir.graph import Region
-from rushlight.compiler.ir.symbolic import Dim, Symbol
+from rushlight.compiler.ir.symbolic import Dim, Symbol, bounds, spell
 from rushlight.compiler.loops.buffers import Buffer, Home
 from rushlight.compiler.loops.steps import (
     Allocate,
@@ -28,6 +28,7 @@ from rushlight.compiler.loops.steps import (
 from rushlight.compiler.memory import Arena
 
 _TABLE_OF_HOME = {Home.INPUT: "inputs", Home.OUTPUT: "outputs", Home.WEIGHT: "parameters"}
+_MOST_BYTES = 1 << 48
 
 
 class Unit:
@@ -114,13 +115,18 @@ class _Entry:
         return str(c.code)
 
     def _lay_out_arena(self) -> None:
-        self._reserve(0, self._arena.nbytes)
+        self._reserve(0, self._arena.nbytes, list(self._slots))
         start = "context->blocks[0].data"
         for number, slot in enumerate(self._arena.slots):
             self._c.line(f"char *const slot{number} = {start};")
             start = f"slot{number} + {self._c.index(slot.nbytes)}"
 
-    def _reserve(self, block: int, nbytes: Dim) -> None:
+    def _reserve(self, block: int, nbytes: Dim, buffers: Sequence[Buffer]) -> None:
+        for size in dict.fromkeys(buffer.nbytes for buffer in buffers):
+            if bounds(size)[1] > _MOST_BYTES:
+                # In floating point, because an absurd size could wrap round to a small one.
+                rough = spell(size, lambda atom: f"(double){self._c.index(atom.dim)}")
+                self._c.line(f"if ({rough} > {_MOST_BYTES}) return RL_OUT_OF_MEMORY;")
         wanted = self._c.index(nbytes)
         self._c.line(f"if (!rl_has_room(context, {block}, {wanted})) return RL_OUT_OF_MEMORY;")
 
@@ -132,7 +138,7 @@ class _Entry:
                 with self._c.block():
                     self._write_step(step)
             elif step.buffer in self._arena.blocks:
-                self._reserve(self._arena.blocks[step.buffer], step.buffer.nbytes)
+                self._reserve(self._arena.blocks[step.buffer], step.buffer.nbytes, [step.buffer])
 
     def _write_step(self, step: Step) -> None:
         c = self._c
