@@ -16,6 +16,7 @@ from rushlight.errors import (
     StateError,
     UnsupportedOperatorError,
 )
+from rushlight.runtime.c_operator import COperator
 from rushlight.runtime.custom_ops import register_op
 from rushlight.runtime.inspection import inspect
 from rushlight.runtime.loader import load
@@ -25,6 +26,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "BackendError",
+    "COperator",
     "CompileError",
     "ExecutionError",
     "FallbackWarning",

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import rushlight
-from rushlight.compiler.backends.base import CompiledRegion
+from rushlight.compiler.backends.base import Backend, CompiledRegion
 from rushlight.compiler.pipeline import build
 from rushlight.runtime.loader import instantiate
 from tests.compiler.graphs import Net, captured
@@ -14,7 +14,7 @@ from tests.compiler.test_state import PARTIAL, WHOLE, calls, stateful
 from tests.support import as_module, assert_matches, to_numpy
 
 
-class Fake:
+class Fake(Backend):
     def __init__(self, *declined, name="fake"):
         self.name = name
         self.regions = []
@@ -27,7 +27,7 @@ class Fake:
         self.regions.append([node.op.partition("::")[2].partition(".")[0] for node in nodes])
         return CompiledRegion([], repr(self.regions[-1]).encode())
 
-    def link(self, kernels):
+    def link(self, kernels, glue):
         return []
 
 

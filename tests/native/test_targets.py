@@ -2,7 +2,6 @@
 
 import shutil
 import subprocess
-from importlib import resources
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +13,7 @@ import rushlight
 from rushlight.compiler.backends.native import targets
 from rushlight.compiler.backends.native.toolchain import Toolchain
 from rushlight.runtime import cpu
+from rushlight.runtime.delegates.native import declarations
 from tests.native.workloads import WORKLOADS, perceptron
 from tests.needs import unavailable
 from tests.support import (
@@ -48,9 +48,8 @@ def test_gcc_as_cc(workload, monkeypatch):
 def arm_runner(tmp_path_factory):
     if not (shutil.which("qemu-aarch64") and (ARM_ROOT / "lib/crt1.o").exists()):
         unavailable("qemu-user and libc6-dev-arm64-cross are not both installed")
-    header = resources.files("rushlight.runtime.delegates.native") / "kernel_abi.h"
     files = {"runner.c": Path(__file__).with_name("runner.c").read_bytes()}
-    files["kernel_abi.h"] = header.read_bytes()
+    files["kernel_abi.h"] = declarations().encode()
     libc = [str(ARM_ROOT / "lib" / name) for name in ("crt1.o", "libc.so.6")]
     toolchain = Toolchain.find("aarch64-linux")
     compiled = {"runner.o": toolchain.run(["-O1", "-c", "runner.c"], files)}

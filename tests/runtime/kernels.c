@@ -2,6 +2,7 @@
 
 #include <stdint.h>
 
+#include "operator_abi.h"
 #include "kernel_abi.h"
 
 float exp2f(float); /* left undefined, as in generated libraries */

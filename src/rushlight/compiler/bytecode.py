@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from rushlight.compiler.ir.graph import (
+    CALL,
     IF,
     LOOP,
     Argument,
@@ -160,7 +161,12 @@ class _FunctionBuilder:
         self.store([*region.outputs, *region.discovered])
 
     def _node(self, node: Node) -> None:
-        if node.op == IF:
+        if node.op == CALL and node.called_region in self._callees:
+            self._call_region(node.called_region)
+        elif node.op == CALL:
+            for inner in node.callee:
+                self._node(inner)
+        elif node.op == IF:
             self._branch(node)
         elif node.op == LOOP:
             self._loop(node)

@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 
@@ -36,13 +36,18 @@ def _regions(block: Block) -> Iterator[tuple[Region, list[Node]]]:
 
 
 def _signature(
-    block: Block, inputs: Sequence[Value], discovered: Sequence[Symbol]
+    block: Block,
+    inputs: Sequence[Value],
+    discovered: Sequence[Symbol],
+    orders: Mapping[Value, tuple[int, ...]],
 ) -> file.Signature:
     written = written_parameters(block.nodes)
 
     def tensor(value: Value, name: str) -> file.TensorSpec:
         shape = tuple(map(to_size, value.shape))
-        return file.TensorSpec(name, value.dtype, shape, value.is_scalar, value in written)
+        return file.TensorSpec(
+            name, value.dtype, shape, value.is_scalar, value in written, orders.get(value, ())
+        )
 
     def bound(number: float) -> int | None:
         return int(number) if math.isfinite(number) and abs(number) < _INT64_LIMIT else None
@@ -61,6 +66,7 @@ class _Emitter:
         self._version = version
         self._backends = {backend.name: backend for backend in backends}
         self._kernels: dict[str, dict[file.KernelId, CompiledRegion]] = {}
+        self._glue: dict[str, None] = {}
         self._functions: list[file.Function] = []
         self._weights: list[file.Weight] = []
         self._weight_indices: dict[object, int] = {}
@@ -73,7 +79,7 @@ class _Emitter:
         libraries = [
             library
             for name, kernels in self._kernels.items()
-            for library in self._backends[name].link(kernels)
+            for library in self._backends[name].link(kernels, list(filter(None, self._glue)))
         ]
         return file.ProgramFile(
             name=module.name,
@@ -105,7 +111,7 @@ class _Emitter:
             name=method.name,
             function=len(self._functions) - 1,
             states=tuple(self._states.setdefault(s, len(self._states)) for s in method.states),
-            signature=_signature(body, method.inputs, discovered),
+            signature=_signature(body, method.inputs, discovered, {}),
             arguments=method.arguments,
             result=method.result,
             guards=tuple(method.guards),
@@ -114,11 +120,16 @@ class _Emitter:
 
     def _region(self, region: Region, nodes: list[Node]) -> int:
         block = Block(region.inputs, region.symbols, nodes, region.outputs)
-        signature = _signature(block, region.inputs, region.discovered)
+        signature = _signature(block, region.inputs, region.discovered, region.orders)
+        calls = [node for node in block.walk() if node.callee]
+        callees = {n.called_region: self._region(n.called_region, n.callee) for n in calls}
         compiled = self._backends[region.backend].compile(region, nodes)
         hasher = hashlib.sha256(compiled.fingerprint + repr(signature).encode())
         for parameter in compiled.parameters:
             hasher.update(digest(parameter) + repr(parameter.layout).encode())
+        for inner in compiled.objects:
+            hasher.update(repr(self._functions[callees[inner]].handle).encode())
+        self._glue.update((self._backends[inner.backend].glue, None) for inner in callees)
         content_hash = hasher.hexdigest()[:_HASH_DIGITS]
         kernel = file.KernelId(self._module.name, self._version, region.name, content_hash)
         self._kernels.setdefault(region.backend, {})[kernel] = compiled
@@ -130,9 +141,10 @@ class _Emitter:
             compiled.memory,
             compiled.failures,
             compiled.payload,
+            tuple(callees[inner] for inner in compiled.objects),
         )
         name = f"{region.name}@{region.backend}"
-        function = emit_function(name, block, region.discovered, self._weight, callees={})
+        function = emit_function(name, block, region.discovered, self._weight, callees)
         self._functions.append(replace(function, handle=handle))
         return len(self._functions) - 1
 

@@ -4,7 +4,7 @@ from collections import Counter
 
 from rushlight.compiler.ir.builder import operands
 from rushlight.compiler.ir.effects import VIEWS
-from rushlight.compiler.ir.graph import LOOP, Block, Method, Node, is_in_place
+from rushlight.compiler.ir.graph import LOOP, Method, Node, is_in_place
 from rushlight.compiler.ir.symbolic import Dim, hint, product
 from rushlight.format.program import Placement
 
@@ -43,14 +43,17 @@ def placement(method: Method) -> tuple[Placement, ...]:
     ops: Counter[str] = Counter()
     flops: Counter[str] = Counter()
 
-    def tally(block: Block, around: str, trips: int) -> None:
-        for node in block.nodes:
+    def tally(nodes: list[Node], around: str, trips: int) -> None:
+        for node in nodes:
+            if node.callee:
+                tally(node.callee, around, trips)
+                continue
             backend = node.region.backend if node.region else around
             ops[backend] += 1
             flops[backend] += trips * max(count_flops(node), 0)
             limit = node.args[0] if node.op == LOOP else None
             for inner in node.nested:
-                tally(inner, backend, trips * (1 if limit is None else max(hint(limit), 0)))
+                tally(inner.nodes, backend, trips * (1 if limit is None else max(hint(limit), 0)))
 
-    tally(method.body, REFERENCE, 1)
+    tally(method.body.nodes, REFERENCE, 1)
     return tuple(Placement(backend, ops[backend], flops[backend]) for backend in sorted(ops))

@@ -11,12 +11,12 @@ from rushlight.compiler.ir.builder import clone_of
 from rushlight.compiler.ir.effects import (
     aliased_operands,
     has_effect,
-    is_custom,
     with_nested,
     write_targets,
     written_parameters,
 )
 from rushlight.compiler.ir.graph import (
+    CALL,
     Block,
     Constant,
     Definition,
@@ -29,6 +29,9 @@ from rushlight.compiler.ir.graph import (
     values_in,
 )
 from rushlight.compiler.ir.symbolic import Symbol, symbols_of
+
+_Run = tuple[str | None, list[Node]]
+"""Consecutive nodes, and their backend."""
 
 
 @dataclass(eq=False)
@@ -45,14 +48,38 @@ class _Unit:
 
 
 def partition(module: Module, backends: Sequence[Backend]) -> dict[Node, str]:
-    """Sets `Node.region` throughout. Returns why nodes were declined."""
-    reasons: dict[Node, str] = {}
+    """Sets `Node.region` throughout. Returns why nodes were declined.
+
+    If a backend can call others, those before it go first, and their regions become its nodes.
+    """
+    split = next((i for i, backend in enumerate(backends) if backend.calls_others), 0)
+    guests, hosts = _Partitioner(backends[:split]), _Partitioner(backends[split:])
     for method in module.methods:
         _copy_borrowed_results(method.body)
-        regions = _partition_block(method.body, backends, reasons)
-        for number, region in enumerate(regions, start=1):
-            region.name = method.name if len(regions) == 1 else f"{method.name}.{number}"
-    return reasons
+        called = guests.partition(method.body) if split else []
+        _wrap_regions_as_calls(method.body)
+        regions = hosts.partition(method.body)
+        for number, region in enumerate([*regions, *called], start=1):
+            region.name = method.name if regions == [region] else f"{method.name}.{number}"
+    reasons = {
+        node: [*guests.reasons.get(node, ()), *hosts.reasons.get(node, ())]
+        for node in (*guests.reasons, *hosts.reasons)
+    }
+    return {node: "; ".join(lines) for node, lines in reasons.items() if lines}
+
+
+def _wrap_regions_as_calls(block: Block) -> None:
+    nodes: list[Node] = []
+    for region, run in groupby(block.nodes, lambda node: node.region):
+        members = list(run)
+        if region is None:
+            nodes += members
+            for inner in (inner for node in members for inner in node.blocks):
+                _wrap_regions_as_calls(inner)
+        else:
+            args = [*region.inputs, *(symbol.dim for symbol in region.symbols)]
+            nodes.append(Node(CALL, args, region.outputs, origin=members[0].origin, callee=members))
+    block.nodes = nodes
 
 
 def _copy_borrowed_results(body: Block) -> None:
@@ -65,57 +92,98 @@ def _copy_borrowed_results(body: Block) -> None:
         taken.add(result)
 
 
-def _partition_block(
-    block: Block, backends: Sequence[Backend], reasons: dict[Node, str]
-) -> list[Region]:
-    chains = write_targets(block.nodes)
-    in_chains = {view for chain in chains.values() for view in chain[:-1]}
-    groups = [chains.get(node, [node]) for node in block.nodes if node not in in_chains]
-    units = [
-        _Unit(position, nodes, _choose_backend(nodes, backends, reasons))
-        for position, nodes in enumerate(groups)
-    ]
-    if len({unit.backend for unit in units}) > 1:
-        _link_dependencies(units, written_parameters(block.nodes))
-        _sink_to_source_order(units, _assign_earliest_stages(units))
-        units.sort(key=lambda unit: unit.stage)
-        block.nodes = [node for unit in units for node in unit.nodes]
+class _Partitioner:
+    def __init__(self, backends: Sequence[Backend]) -> None:
+        self.reasons: dict[Node, list[str]] = {}
+        self._backends = {backend.name: backend for backend in backends}
+        self._not_worthwhile: dict[tuple[str, Node], str] = {}
 
-    regions = []
-    for backend, run in groupby(units, lambda unit: unit.backend):
-        nodes = [node for unit in run for node in unit.nodes]
-        if backend is None:
-            for inner in (inner for node in nodes for inner in node.blocks):
-                regions += _partition_block(inner, backends, reasons)
-        else:
-            regions.append(Region(backend, ""))
-            for member in (member for node in nodes for member in with_nested(node)):
-                member.region = regions[-1]
-    _describe_boundaries(block)
-    return regions
+    def partition(self, block: Block) -> list[Region]:
+        runs = self._runs(block)
+        while self._release_small_parts(runs):
+            runs = self._runs(block)
+        block.nodes = [node for _, nodes in runs for node in nodes]
+        regions, made = [], []
+        for backend, nodes in runs:
+            if backend is None:
+                for inner in (inner for node in nodes for inner in node.blocks):
+                    regions += self.partition(inner)
+            else:
+                regions.append(Region(backend, ""))
+                made.append((regions[-1], nodes))
+                for member in (member for node in nodes for member in with_nested(node)):
+                    member.region = regions[-1]
+        _describe_boundaries(block)
+        for region, nodes in made:
+            self._backends[region.backend].arrange(region, nodes)
+        return regions
 
+    def _runs(self, block: Block) -> list[_Run]:
+        """The block's nodes, in an order that gives each backend the fewest and longest runs."""
+        chains = write_targets(block.nodes)
+        in_chains = {view for chain in chains.values() for view in chain[:-1]}
+        groups = [chains.get(node, [node]) for node in block.nodes if node not in in_chains]
+        units = [_Unit(i, nodes, self._choose_backend(nodes)) for i, nodes in enumerate(groups)]
+        if len({unit.backend for unit in units}) > 1:
+            _link_dependencies(units, written_parameters(block.nodes))
+            _sink_to_source_order(units, _assign_earliest_stages(units))
+            units.sort(key=lambda unit: unit.stage)
 
-def _choose_backend(
-    nodes: list[Node], backends: Sequence[Backend], reasons: dict[Node, str]
-) -> str | None:
-    chosen, declines = None, []
-    for backend in backends:
-        reason = _why_declined(nodes, backend)
-        if reason is None:
-            chosen = backend.name
-            break
-        declines.append(f"not on {backend.name}: {reason}")
-    if declines:
-        reasons[nodes[-1]] = "; ".join(declines)
-    return chosen
+        def company(unit: _Unit) -> tuple[str | None, _Unit | None]:
+            is_alone = unit.backend and self._backends[unit.backend].stands_alone(unit.nodes[-1])
+            return unit.backend, unit if is_alone else None
+
+        return [
+            (backend, [node for unit in run for node in unit.nodes])
+            for (backend, _), run in groupby(units, company)
+        ]
+
+    def _release_small_parts(self, runs: list[_Run]) -> bool:
+        """Lets each backend give up what is not worth a boundary. Says whether any did."""
+        count = len(self._not_worthwhile)
+        for name, nodes in runs:
+            for part in _connected_parts(nodes) if name else ():
+                assert name is not None
+                if reason := self._backends[name].why_not_worthwhile(part):
+                    self._not_worthwhile |= {(name, node): reason for node in part}
+        return len(self._not_worthwhile) > count
+
+    def _choose_backend(self, nodes: list[Node]) -> str | None:
+        declines = self.reasons[nodes[-1]] = []
+        for name, backend in self._backends.items():
+            reason = self._not_worthwhile.get((name, nodes[-1])) or _why_declined(nodes, backend)
+            if reason is None:
+                return name
+            if backend.explains_itself:
+                declines.append(f"not on {name}: {reason}")
+        return None
 
 
 def _why_declined(nodes: list[Node], backend: Backend) -> str | None:
     for node in (inner for outer in nodes for inner in with_nested(outer)):
-        reason = "it is a custom operator" if is_custom(node) else backend.why_declined(node)
-        if reason is not None:
+        if (reason := backend.why_declined(node)) is not None:
             return reason if node is nodes[-1] else f"it needs {node.op} ({reason})"
     return None
+
+
+def _connected_parts(nodes: list[Node]) -> list[list[Node]]:
+    """The nodes, grouped so that one that reads another's output is with it."""
+    leaders = {node: node for node in nodes}
+    producers = {output: node for node in nodes for output in node.outputs}
+
+    def leader(node: Node) -> Node:
+        while leaders[node] is not node:
+            leaders[node] = node = leaders[leaders[node]]
+        return node
+
+    for node in nodes:
+        for value in values_in(node.reads()):
+            if value in producers:
+                leaders[leader(node)] = leader(producers[value])
+    parts: defaultdict[Node, list[Node]] = defaultdict(list)
+    for node in nodes:
+        parts[leader(node)].append(node)
+    return list(parts.values())
 
 
 def _link_dependencies(units: list[_Unit], written: set[Value]) -> None:

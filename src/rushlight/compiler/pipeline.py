@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from rushlight.compiler.backends.base import Backend
+from rushlight.compiler.backends.custom import CustomBackend
 from rushlight.compiler.backends.native.backend import NativeBackend
 from rushlight.compiler.capture import Capture
 from rushlight.compiler.emitter import emit_program
@@ -84,7 +85,7 @@ def build(
     report: Callable[[str], None] = lambda stage: None,
 ) -> Program:
     """Everything after the frontend. It rewrites the captured module."""
-    module = captured.module
+    module, backends = captured.module, [CustomBackend(), *backends]
     report("Optimising the graph")
     verify(module, after="import")
     run_passes(module, GRAPH_PASSES, blocked)

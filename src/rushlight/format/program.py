@@ -53,6 +53,8 @@ class TensorSpec:
     is_scalar: bool = False
     """Bytecode holds it as a Python number, and a backend as a tensor with no dimensions."""
     is_mutated: bool = False
+    order: tuple[int, ...] = ()
+    """Its dimensions in memory, outermost first, when a kernel passes it. Empty for row-major."""
 
 
 @dataclass(frozen=True)
@@ -121,6 +123,8 @@ class Handle:
     failures: tuple[str, ...] = ()
     """Error code k means failures[k - 1], in which {0} and {1} stand for the kernel's details."""
     payload: bytes = b""
+    objects: tuple[int, ...] = ()
+    """Its opaque parameters: functions whose own handles hold those objects' portable state."""
 
 
 @dataclass(frozen=True)

@@ -214,7 +214,8 @@ class _Decoder:
     def _tensor(self, table: Any) -> TensorSpec:
         name = self._terms.text(table.Name())
         shape = tuple(map(self._terms.size, _numbers(table, "Shape")))
-        return TensorSpec(name, _dtype(table), shape, table.IsScalar(), table.IsMutated())
+        flags = table.IsScalar(), table.IsMutated()
+        return TensorSpec(name, _dtype(table), shape, *flags, _numbers(table, "Order"))
 
     def _function(self, table: Any) -> Function:
         text, handle = self._terms.text, table.Handle()
@@ -252,6 +253,7 @@ class _Decoder:
             memory=MemoryPlan(size(memory.ArenaBytes()), memory.BlockCount(), allocations),
             failures=self._texts(table, "Failures"),
             payload=_bytes(table, "Payload"),
+            objects=_numbers(table, "Objects"),
         )
 
     def _texts(self, table: Any, field: str) -> tuple[str, ...]:

@@ -155,6 +155,7 @@ class _Encoder:
             shape=self._vector(spec.shape),
             isScalar=spec.is_scalar,
             isMutated=spec.is_mutated,
+            order=_indices(spec.order),
         )
 
     def _function(self, function: Function) -> Any:
@@ -190,6 +191,7 @@ class _Encoder:
             memory=schema.MemoryPlanT(term(memory.arena_bytes), memory.block_count, allocations),
             failures=self._vector(handle.failures),
             payload=np.frombuffer(handle.payload, np.uint8),
+            objects=_indices(handle.objects),
         )
 
     def _vector(self, values: Iterable[Any]) -> Array:

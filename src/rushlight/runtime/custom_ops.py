@@ -1,4 +1,4 @@
-"""NumPy implementations of torch.library operators, which the application supplies."""
+"""Implementations of torch.library operators, which the application supplies."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -9,6 +9,7 @@ from typing import Any, TypeAlias, TypeVar, overload
 import numpy as np
 
 from rushlight.errors import ExecutionError, InputError
+from rushlight.runtime.c_operator import COperator
 from rushlight.runtime.tensors import view_as_array
 
 Implementation: TypeAlias = Callable[..., Any]
@@ -17,6 +18,7 @@ F = TypeVar("F", bound=Implementation)
 _BUILT_IN_NAMESPACES = ("aten", "prim", "prims", "rushlight")
 
 _registered: dict[str, Implementation] = {}
+_c_operators: dict[str, type[COperator]] = {}
 _temporary: ContextVar[Mapping[str, Implementation]] = ContextVar(
     "temporary_ops", default=MappingProxyType({})
 )
@@ -32,6 +34,9 @@ def register_op(name: object, function: Implementation | None = None) -> Any:
     `name` is "mylib::foo", "mylib::foo.overload" or the operator itself. The function gets the
     schema's arguments by position, with tensors as arrays of its own, and returns an array, or a
     tuple of them: the results, and then each mutated tensor. Without `function`, it is a decorator.
+
+    A subclass of COperator may stand for the function. It must be registered before the model is
+    compiled, and again before it is loaded.
     """
     key = _canonical_name(name)
     if is_built_in(key):
@@ -43,7 +48,10 @@ def register_op(name: object, function: Implementation | None = None) -> Any:
     def register(implementation: Implementation) -> Implementation:
         if not callable(implementation):
             raise InputError(f"register_op needs a function for {key}, not {implementation!r}.")
-        _registered[key] = implementation
+        if isinstance(implementation, type) and issubclass(implementation, COperator):
+            _c_operators[key] = implementation
+        else:
+            _registered[key] = implementation
         return implementation
 
     return register if function is None else register(function)
@@ -56,6 +64,10 @@ def is_built_in(name: str) -> bool:
 def find_custom_op(name: str) -> Implementation | None:
     key = name.removesuffix(".default")
     return _registered.get(key, _temporary.get().get(key))
+
+
+def find_c_operator(name: str) -> type[COperator] | None:
+    return _c_operators.get(name.removesuffix(".default"))
 
 
 @contextmanager

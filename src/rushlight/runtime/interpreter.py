@@ -53,11 +53,15 @@ def interpreted_functions(
     reached = list(dict.fromkeys(roots))
     seen = set(reached)
     for index in reached:
-        if not is_delegated(index):
+        function = program.functions[index]
+        if is_delegated(index) and function.handle is not None:
+            called: Iterable[int] = function.handle.objects
+        else:
             interpreted.append(index)
-            new = sorted(set(callees(program.functions[index])) - seen)
-            seen.update(new)
-            reached += new
+            called = callees(function)
+        new = sorted(set(called) - seen)
+        seen.update(new)
+        reached += new
     return interpreted
 
 
@@ -70,7 +74,7 @@ class Interpreter:
     def __init__(self, program: ProgramFile, regions: Mapping[int, BoundRegion]) -> None:
         self.program = program
         self._regions = {
-            index: (function.handle.backend, regions[index].run)
+            index: (function.handle, regions[index].run)
             for index, function in enumerate(program.functions)
             if function.handle is not None and index in regions
         }
@@ -105,9 +109,13 @@ class Interpreter:
     def call(self, index: int, arguments: list[Any], calls: Calls) -> list[Any]:
         """Runs a function. Takes over `arguments`, and counts each backend's work in `calls`."""
         if index in self._regions:
-            backend, run = self._regions[index]
-            calls[backend] += 1
-            return run(arguments)
+            handle, run = self._regions[index]
+            calls[handle.backend] += 1
+            if not handle.objects:
+                return run(arguments)
+            bound = (self._regions[i][0] for i in handle.objects if i in self._regions)
+            calls.update(f"{inner.backend} in {handle.backend}" for inner in bound)
+            return run(arguments, partial(self.call, calls=calls))
         bytecode = self._bytecode[index]
         if not bytecode.implementations:
             return self._interpret(bytecode, arguments, calls)

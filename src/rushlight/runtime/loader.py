@@ -10,8 +10,8 @@ from rushlight.errors import BackendError, FallbackWarning, InputError
 from rushlight.format.program import ProgramFile
 from rushlight.format.reader import Source, read_program
 from rushlight.runtime import cpu
-from rushlight.runtime.delegates.base import BoundRegion, Delegate, Unavailable
-from rushlight.runtime.interpreter import Interpreter, interpreted_functions
+from rushlight.runtime.delegates.base import BoundRegion, Callee, Delegate, Unavailable
+from rushlight.runtime.interpreter import Interpreter
 from rushlight.runtime.model import Model, create_model
 from rushlight.runtime.verifier import verify
 
@@ -82,20 +82,27 @@ class _Delegates:
         self._threads = threads
         self._kernels = kernels
         self._allow_native = allow_native
-        self._native: Delegate | None = None
+        self._made: dict[str, Delegate] = {}
 
     def find(self, backend: str) -> Delegate:
+        if backend not in self._made:
+            self._made[backend] = self._make(backend)
+        return self._made[backend]
+
+    def _make(self, backend: str) -> Delegate:
+        if backend == "custom":
+            from rushlight.runtime.delegates.custom import CustomDelegate
+
+            return CustomDelegate()
         if backend != "native":
             raise Unavailable("this release does not have that backend. Upgrade Rushlight.")
         if not self._allow_native:
             raise Unavailable("allow_native=False forbids machine code.")
         if os.name != "posix":
             raise Unavailable("this release loads machine code only on POSIX systems.")
-        if self._native is None:
-            from rushlight.runtime.delegates.native.delegate import NativeDelegate
+        from rushlight.runtime.delegates.native.delegate import NativeDelegate
 
-            self._native = NativeDelegate(self._program.libraries, self._kernels, self._threads)
-        return self._native
+        return NativeDelegate(self._program.libraries, self._kernels, self._threads)
 
 
 def _bind_regions(
@@ -104,17 +111,15 @@ def _bind_regions(
     """The regions by function, and each distinct backend and reason for which one fell back."""
     regions: dict[int, BoundRegion] = {}
     reasons: dict[tuple[str, str], None] = {}
-
-    def bind(index: int) -> bool:
-        if (handle := program.functions[index].handle) is not None:
-            weights = [program.weights[parameter] for parameter in handle.parameters]
-            try:
-                regions[index] = delegates.find(handle.backend).bind(handle, weights)
-            except Unavailable as reason:
-                reasons[handle.backend, str(reason)] = None
-        return index in regions
-
-    interpreted_functions(program, [method.function for method in program.methods], bind)
+    # Objects are bound before the kernels that take them.
+    handles = {i: f.handle for i, f in enumerate(program.functions) if f.handle is not None}
+    for index, handle in sorted(handles.items(), key=lambda item: bool(item[1].objects)):
+        weights = [program.weights[parameter] for parameter in handle.parameters]
+        objects = [Callee(i, handles[i], regions.get(i)) for i in handle.objects]
+        try:
+            regions[index] = delegates.find(handle.backend).bind(handle, weights, objects)
+        except Unavailable as reason:
+            reasons[handle.backend, str(reason)] = None
     return regions, list(reasons)
 
 

@@ -61,7 +61,10 @@ class Model:
         self._methods = tuple(parts.runners)
         self._default = self._methods[0] if len(self._methods) == 1 else "forward"
         self.region_calls: Calls = Counter()
-        """Internal: the regions that each backend has run, and the operators for "reference"."""
+        """Internal: the regions that each backend has run, and the operators for "reference".
+
+        "xnnpack in native" counts the objects that were handed to native calls.
+        """
 
     @property
     def methods(self) -> tuple[str, ...]:

@@ -126,6 +126,8 @@ def _check_signature(signature: Signature, function: Function, state_count: int 
         for spec in specs:
             _require(len(spec.shape) <= MAX_RANK, f"{spec.name!r} has too many dimensions")
             _require(not (spec.is_scalar and spec.shape), f"the scalar {spec.name!r} has a shape")
+            is_order = sorted(spec.order) in ([], list(range(len(spec.shape))))
+            _require(is_order, f"the order of {spec.name!r} does not list its dimensions")
             _check_sizes(spec.shape, known)
     takes = state_count + len(signature.inputs) + len(given)
     returns = len(signature.outputs) + len(signature.discovered)
@@ -141,6 +143,10 @@ def _check_handle(handle: Handle, function: Function, program: ProgramFile) -> N
     given = _check_signature(handle.signature, function)
     for index in handle.parameters:
         _check_index(index, program.weights, "weight")
+    called = set(callees(function))
+    for index in handle.objects:
+        is_region = index in called and program.functions[index].handle is not None
+        _require(is_region, "an object is not a region that the function calls")
     _require(1 <= handle.memory.block_count <= MAX_COUNT, "the count of memory blocks is bad")
     _check_sizes([handle.memory.arena_bytes], given)
 

@@ -1,8 +1,8 @@
 """The compile half of a backend: all that the pipeline knows of one."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
 
 from rushlight.compiler.ir.graph import Constant, Node, Region
 from rushlight.format.program import KernelId, Library, MemoryPlan
@@ -18,15 +18,39 @@ class CompiledRegion:
     memory: MemoryPlan = field(default_factory=MemoryPlan)
     failures: tuple[str, ...] = ()
     payload: bytes = b""
+    objects: list[Region] = field(default_factory=list)
+    """The regions that it calls, in the order in which it takes them."""
 
 
-class Backend(Protocol):
+class Backend(ABC):
     name: str
+    calls_others = False
+    """Whether its regions can hold calls to those of the backends that are preferred to it."""
+    explains_itself = True
+    """Whether the printed program should say why it declined a node."""
+    glue = ""
+    """C that a caller's library needs in order to call this backend's regions."""
 
+    @abstractmethod
     def why_declined(self, node: Node) -> str | None:
         """Why the backend cannot run this node, or None if it can. Ignores nested nodes."""
 
+    def why_not_worthwhile(self, nodes: Sequence[Node]) -> str | None:
+        """Why these connected nodes do not repay a boundary of their own, or None if they do."""
+        return None
+
+    def stands_alone(self, node: Node) -> bool:
+        """Whether the node needs a region to itself, so that it can fall back by itself."""
+        return False
+
+    def arrange(self, region: Region, nodes: Sequence[Node]) -> None:  # noqa: B027
+        """May reorder or extend what the region takes and gives, and choose its `orders`."""
+
+    @abstractmethod
     def compile(self, region: Region, nodes: Sequence[Node]) -> CompiledRegion: ...
 
-    def link(self, kernels: Mapping[KernelId, CompiledRegion]) -> list[Library]:
+    def link(
+        self, kernels: Mapping[KernelId, CompiledRegion], glue: Sequence[str]
+    ) -> list[Library]:
         """Builds what the backend's regions share, once all of them are compiled."""
+        return []

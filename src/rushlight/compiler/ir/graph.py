@@ -13,6 +13,9 @@ LOOP(limit, condition, *carried)
     are the last carried values, then the stacks, each of `limit` rows.
 
 A condition is a bool tensor of one element, or a bool literal.
+
+After partitioning, CALL(*inputs, *symbols) stands for a whole region of another backend, inside a
+region that calls it.
 """
 
 from __future__ import annotations
@@ -29,6 +32,7 @@ from rushlight.format.sizes import Size
 
 IF = "prim::If"
 LOOP = "prim::Loop"
+CALL = "prim::CallFunction"
 
 Argument: TypeAlias = Any
 """A Value, a Dim, a NumPy dtype, a Python literal, or a list of these."""
@@ -91,11 +95,19 @@ class Node:
     epilogue: Block | None = None
     """Elementwise nodes fused after this one. Its parameter is the operator's own result, and
     the node's output is the block's result."""
+    callee: list[Node] = field(default_factory=list)
+    """For a CALL, the nodes of the region that it calls. No pass looks inside."""
 
     @property
     def output(self) -> Value:
         (only,) = self.outputs
         return only
+
+    @property
+    def called_region(self) -> Region:
+        region = self.callee[0].region
+        assert region is not None
+        return region
 
     @property
     def nested(self) -> list[Block]:
@@ -169,6 +181,8 @@ class Region:
     outputs: list[Value] = field(default_factory=list)
     discovered: list[Symbol] = field(default_factory=list)
     """Symbols bound inside that an output's shape or a later node needs."""
+    orders: dict[Value, tuple[int, ...]] = field(default_factory=dict)
+    """How a calling kernel lays out each input and output that is not row-major."""
 
 
 @dataclass(eq=False)

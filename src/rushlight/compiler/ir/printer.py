@@ -6,7 +6,17 @@ from itertools import groupby
 
 import numpy as np
 
-from rushlight.compiler.ir.graph import IF, Argument, Block, Constant, Method, Module, Node, Value
+from rushlight.compiler.ir.graph import (
+    CALL,
+    IF,
+    Argument,
+    Block,
+    Constant,
+    Method,
+    Module,
+    Node,
+    Value,
+)
 from rushlight.compiler.ir.symbolic import Expr, Symbol
 
 _INDENT = "  "
@@ -61,6 +71,9 @@ class _Printer:
                 yield from _indented(lines) if region else lines
 
     def _node(self, node: Node, show_regions: bool) -> Iterator[str]:
+        if node.op == CALL:
+            yield from self._nodes(node.callee, show_regions=True)
+            return
         text = f"{node.op}({self._arguments(node.args)})"
         if node.outputs:
             text = f"{self._declare(node.outputs)} = {text}"

@@ -23,7 +23,9 @@ class Buffer:
     home: Home = Home.TEMPORARY
     position: int = 0
     """Which input, output or weight it is."""
+    slack: int = 0
+    """Bytes past its end that must be safe to read."""
 
     @property
     def nbytes(self) -> Dim:
-        return self.count * self.dtype.itemsize
+        return self.count * self.dtype.itemsize + self.slack

@@ -98,6 +98,12 @@ class Field:
         return len(self.variables)
 
     @property
+    def buffer(self) -> Buffer:
+        """The memory that the field is a view of."""
+        assert isinstance(self.body, Load)
+        return self.body.buffer
+
+    @property
     def is_free(self) -> bool:
         """Whether reading an element computes nothing."""
         return isinstance(self.body, Load | Const | Index)

@@ -92,14 +92,11 @@ class _Lowering:
     def own_buffer(self, value: Value, taken: list[Buffer]) -> Buffer:
         """A temporary that holds exactly the value, in row-major order."""
         field = self.read(value)
-        if not (
-            is_whole_buffer(field)
-            and field.body.buffer.home is Home.TEMPORARY
-            and field.body.buffer not in taken
-        ):
-            field = self.context.copy(field)
-        buffer: Buffer = field.body.buffer
-        return buffer
+        if is_whole_buffer(field):
+            buffer: Buffer = field.buffer
+            if buffer.home is Home.TEMPORARY and not buffer.slack and buffer not in taken:
+                return buffer
+        return self.context.copy(field).buffer
 
     def lower_block(self, block: Block) -> None:
         reads = [values_in(node.reads()) for node in block.nodes]

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from rushlight.compiler.ir.graph import Constant
-from rushlight.compiler.ir.symbolic import Dim, Symbol
+from rushlight.compiler.ir.graph import Constant, Region
+from rushlight.compiler.ir.symbolic import Dim, Shape, Symbol
 from rushlight.compiler.loops.buffers import Buffer
 from rushlight.compiler.loops.scalars import TRUE, Load, Scalar, loads_in, substitute
 
@@ -73,6 +73,19 @@ class Sort(Step):
 
     def buffers(self) -> list[Buffer]:
         return [self.keys, self.positions]
+
+
+@dataclass(eq=False)
+class CallOut(Step):
+    """Calls a region of another backend, and fails the call if that fails."""
+
+    region: Region
+    tensors: list[tuple[Buffer, Shape]]
+    """Its inputs and then its outputs, each with its shape in memory."""
+    message: str
+
+    def buffers(self) -> list[Buffer]:
+        return [buffer for buffer, _ in self.tensors]
 
 
 @dataclass(eq=False)

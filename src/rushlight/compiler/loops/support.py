@@ -1,11 +1,14 @@
 """Which nodes have an index function that does all that they ask."""
 
+from rushlight.compiler.ir.effects import is_custom
 from rushlight.compiler.ir.graph import IF, LOOP, Node, Value, flatten
 from rushlight.compiler.loops.ops import INDEX_FUNCTIONS
 from rushlight.format.dtypes import BOOL
 
 
 def why_not_lowerable(node: Node) -> str | None:
+    if is_custom(node):
+        return "it is a custom operator"
     if node.op not in INDEX_FUNCTIONS and node.op not in (IF, LOOP):
         return "it has no index function"
     leaves = [*flatten(node.args), *node.outputs]

@@ -32,7 +32,11 @@ def choose_layouts(module: Module) -> None:
         if node.region is None:
             continue
         for output in node.outputs:
-            order = _order_of(node, output.rank)
+            order = (
+                node.called_region.orders.get(output)
+                if node.callee
+                else _order_of(node, output.rank)
+            )
             output.order = None if order == tuple(range(output.rank)) else order
         _pack_weight(node)
 

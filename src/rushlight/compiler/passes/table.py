@@ -7,6 +7,7 @@ from rushlight.compiler.ir.graph import Module
 from rushlight.compiler.ir.verifier import verify
 from rushlight.compiler.passes.batch_norm import fold_batch_norms
 from rushlight.compiler.passes.bias import fuse_biases
+from rushlight.compiler.passes.c_operators import separate_c_operator_inputs
 from rushlight.compiler.passes.common_subexpressions import merge_common_subexpressions
 from rushlight.compiler.passes.constant_folding import fold_constants
 from rushlight.compiler.passes.dead_code import remove_dead_code
@@ -44,6 +45,7 @@ GRAPH_PASSES = (
     Pass("dead-code", remove_dead_code),
     Pass("in-place-updates", write_updates_in_place),
     Pass("state", copy_updates_back, is_optional=False),
+    Pass("c-operator-inputs", separate_c_operator_inputs, is_optional=False),
 )
 
 REGION_PASSES = (

@@ -1000,8 +1000,35 @@ class TensorSpec(object):
             return bool(self._tab.Get(flatbuffers.number_types.BoolFlags, o + self._tab.Pos))
         return False
 
+    # TensorSpec
+    def Order(self, j):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(14))
+        if o != 0:
+            a = self._tab.Vector(o)
+            return self._tab.Get(flatbuffers.number_types.Uint32Flags, a + flatbuffers.number_types.UOffsetTFlags.py_type(j * 4))
+        return 0
+
+    # TensorSpec
+    def OrderAsNumpy(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(14))
+        if o != 0:
+            return self._tab.GetVectorAsNumpy(flatbuffers.number_types.Uint32Flags, o)
+        return 0
+
+    # TensorSpec
+    def OrderLength(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(14))
+        if o != 0:
+            return self._tab.VectorLen(o)
+        return 0
+
+    # TensorSpec
+    def OrderIsNone(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(14))
+        return o == 0
+
 def TensorSpecStart(builder):
-    builder.StartObject(5)
+    builder.StartObject(6)
 
 def TensorSpecAddName(builder, name):
     builder.PrependUint32Slot(0, name, 0)
@@ -1020,6 +1047,12 @@ def TensorSpecAddIsScalar(builder, isScalar):
 
 def TensorSpecAddIsMutated(builder, isMutated):
     builder.PrependBoolSlot(4, isMutated, 0)
+
+def TensorSpecAddOrder(builder, order):
+    builder.PrependUOffsetTRelativeSlot(5, flatbuffers.number_types.UOffsetTFlags.py_type(order), 0)
+
+def TensorSpecStartOrderVector(builder, numElems):
+    return builder.StartVector(4, numElems, 4)
 
 def TensorSpecEnd(builder):
     return builder.EndObject()
@@ -1040,12 +1073,14 @@ class TensorSpecT(object):
         shape = None,
         isScalar = False,
         isMutated = False,
+        order = None,
     ):
         self.name = name  # type: int
         self.dtype = dtype  # type: int
         self.shape = shape  # type: Optional[List[int]]
         self.isScalar = isScalar  # type: bool
         self.isMutated = isMutated  # type: bool
+        self.order = order  # type: Optional[List[int]]
 
     @classmethod
     def InitFromBuf(cls, buf, pos):
@@ -1079,6 +1114,13 @@ class TensorSpecT(object):
                 self.shape = tensorSpec.ShapeAsNumpy()
         self.isScalar = tensorSpec.IsScalar()
         self.isMutated = tensorSpec.IsMutated()
+        if not tensorSpec.OrderIsNone():
+            if np is None:
+                self.order = []
+                for i in range(tensorSpec.OrderLength()):
+                    self.order.append(tensorSpec.Order(i))
+            else:
+                self.order = tensorSpec.OrderAsNumpy()
 
     # TensorSpecT
     def Pack(self, builder):
@@ -1090,6 +1132,14 @@ class TensorSpecT(object):
                 for i in reversed(range(len(self.shape))):
                     builder.PrependUint32(self.shape[i])
                 shape = builder.EndVector()
+        if self.order is not None:
+            if np is not None and type(self.order) is np.ndarray:
+                order = builder.CreateNumpyVector(self.order)
+            else:
+                TensorSpecStartOrderVector(builder, len(self.order))
+                for i in reversed(range(len(self.order))):
+                    builder.PrependUint32(self.order[i])
+                order = builder.EndVector()
         TensorSpecStart(builder)
         TensorSpecAddName(builder, self.name)
         TensorSpecAddDtype(builder, self.dtype)
@@ -1097,6 +1147,8 @@ class TensorSpecT(object):
             TensorSpecAddShape(builder, shape)
         TensorSpecAddIsScalar(builder, self.isScalar)
         TensorSpecAddIsMutated(builder, self.isMutated)
+        if self.order is not None:
+            TensorSpecAddOrder(builder, order)
         tensorSpec = TensorSpecEnd(builder)
         return tensorSpec
 
@@ -1891,8 +1943,35 @@ class Handle(object):
         o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(16))
         return o == 0
 
+    # Handle
+    def Objects(self, j):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(18))
+        if o != 0:
+            a = self._tab.Vector(o)
+            return self._tab.Get(flatbuffers.number_types.Uint32Flags, a + flatbuffers.number_types.UOffsetTFlags.py_type(j * 4))
+        return 0
+
+    # Handle
+    def ObjectsAsNumpy(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(18))
+        if o != 0:
+            return self._tab.GetVectorAsNumpy(flatbuffers.number_types.Uint32Flags, o)
+        return 0
+
+    # Handle
+    def ObjectsLength(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(18))
+        if o != 0:
+            return self._tab.VectorLen(o)
+        return 0
+
+    # Handle
+    def ObjectsIsNone(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(18))
+        return o == 0
+
 def HandleStart(builder):
-    builder.StartObject(7)
+    builder.StartObject(8)
 
 def HandleAddBackend(builder, backend):
     builder.PrependUint32Slot(0, backend, 0)
@@ -1924,6 +2003,12 @@ def HandleAddPayload(builder, payload):
 def HandleStartPayloadVector(builder, numElems):
     return builder.StartVector(1, numElems, 1)
 
+def HandleAddObjects(builder, objects):
+    builder.PrependUOffsetTRelativeSlot(7, flatbuffers.number_types.UOffsetTFlags.py_type(objects), 0)
+
+def HandleStartObjectsVector(builder, numElems):
+    return builder.StartVector(4, numElems, 4)
+
 def HandleEnd(builder):
     return builder.EndObject()
 
@@ -1945,6 +2030,7 @@ class HandleT(object):
         memory = None,
         failures = None,
         payload = None,
+        objects = None,
     ):
         self.backend = backend  # type: int
         self.kernel = kernel  # type: Optional[KernelIdT]
@@ -1953,6 +2039,7 @@ class HandleT(object):
         self.memory = memory  # type: Optional[MemoryPlanT]
         self.failures = failures  # type: Optional[List[int]]
         self.payload = payload  # type: Optional[List[int]]
+        self.objects = objects  # type: Optional[List[int]]
 
     @classmethod
     def InitFromBuf(cls, buf, pos):
@@ -2003,6 +2090,13 @@ class HandleT(object):
                     self.payload.append(handle.Payload(i))
             else:
                 self.payload = handle.PayloadAsNumpy()
+        if not handle.ObjectsIsNone():
+            if np is None:
+                self.objects = []
+                for i in range(handle.ObjectsLength()):
+                    self.objects.append(handle.Objects(i))
+            else:
+                self.objects = handle.ObjectsAsNumpy()
 
     # HandleT
     def Pack(self, builder):
@@ -2036,6 +2130,14 @@ class HandleT(object):
                 for i in reversed(range(len(self.payload))):
                     builder.PrependUint8(self.payload[i])
                 payload = builder.EndVector()
+        if self.objects is not None:
+            if np is not None and type(self.objects) is np.ndarray:
+                objects = builder.CreateNumpyVector(self.objects)
+            else:
+                HandleStartObjectsVector(builder, len(self.objects))
+                for i in reversed(range(len(self.objects))):
+                    builder.PrependUint32(self.objects[i])
+                objects = builder.EndVector()
         HandleStart(builder)
         HandleAddBackend(builder, self.backend)
         if self.kernel is not None:
@@ -2050,6 +2152,8 @@ class HandleT(object):
             HandleAddFailures(builder, failures)
         if self.payload is not None:
             HandleAddPayload(builder, payload)
+        if self.objects is not None:
+            HandleAddObjects(builder, objects)
         handle = HandleEnd(builder)
         return handle
 

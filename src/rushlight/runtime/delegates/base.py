@@ -1,9 +1,14 @@
 """The run half of a backend: all that the interpreter knows of one."""
 
-from collections.abc import Sequence
-from typing import Any, Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from rushlight.format.program import Handle, Weight
+
+Call: TypeAlias = Callable[[int, list[Any]], list[Any]]
+"""Runs one of the program's functions, by its index."""
 
 
 class Unavailable(Exception):
@@ -11,12 +16,52 @@ class Unavailable(Exception):
 
 
 class BoundRegion(Protocol):
-    def run(self, arguments: Sequence[Any]) -> list[Any]:
-        """Takes and returns what the region's bytecode does. Threads may call it at once."""
+    def run(self, arguments: Sequence[Any], call: Call | None = None) -> list[Any]:
+        """Takes and returns what the region's bytecode does. Threads may call it at once.
+
+        `call` is given if the handle has objects.
+        """
 
     def close(self) -> None: ...
 
 
+class External(NamedTuple):
+    """A C function, and the pointer that it takes first."""
+
+    function: int | str
+    """Its address, or its name in the glue that was linked into the caller's library."""
+    state: int
+
+
+class OpaqueObject(ABC):
+    """A bound region that a generated kernel can call, with no Python in between."""
+
+    @abstractmethod
+    def run(self, arguments: Sequence[Any], call: Call | None = None) -> list[Any]: ...
+
+    @abstractmethod
+    def lend(self, symbols: Sequence[int]) -> AbstractContextManager[External]:
+        """Its rl_operator at these sizes, which the borrower may call until it leaves the block."""
+
+    def workers(self) -> External | None:
+        """An rl_parallel_for and its pool, if the object has threads that callers should share."""
+        return None
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+
+class Callee(NamedTuple):
+    """One of a handle's objects."""
+
+    function: int
+    handle: Handle
+    bound: BoundRegion | None
+    """None if it fell back to its bytecode."""
+
+
 class Delegate(Protocol):
-    def bind(self, handle: Handle, weights: Sequence[Weight]) -> BoundRegion:
-        """Prepares a region, given the weights that its handle names, or raises Unavailable."""
+    def bind(
+        self, handle: Handle, weights: Sequence[Weight], objects: Sequence[Callee] = ()
+    ) -> BoundRegion:
+        """Prepares a region, given what its handle names, or raises Unavailable."""

@@ -3,12 +3,13 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 
-from rushlight.compiler.backends.base import CompiledRegion
-from rushlight.compiler.backends.native.entry import Unit, failures_of
+from rushlight.compiler.backends.base import Backend, CompiledRegion
+from rushlight.compiler.backends.native.entry import Unit, failures_of, objects_of
 from rushlight.compiler.backends.native.library import (
     entry_name,
     kernel_source,
-    pool_source,
+    plain_source,
+    support,
     table_source,
 )
 from rushlight.compiler.backends.native.targets import resolve_targets
@@ -21,8 +22,9 @@ from rushlight.compiler.memory import plan_memory
 from rushlight.format.program import KernelId, Library
 
 
-class NativeBackend:
+class NativeBackend(Backend):
     name = "native"
+    calls_others = True
 
     def __init__(self, targets: Sequence[str], disabled: frozenset[str]) -> None:
         self._platforms = resolve_targets(targets)
@@ -44,11 +46,19 @@ class NativeBackend:
             unit.add_entry(entry_name(len(self._compiled), level), region, lowered, arena)
             digest.update(kernel_source(level, "").text.encode() + unit.digest.digest())
         self._compiled.append(
-            CompiledRegion(lowered.weights, digest.digest(), arena.describe(), failures_of(lowered))
+            CompiledRegion(
+                lowered.weights,
+                digest.digest(),
+                arena.describe(),
+                failures_of(lowered),
+                objects=objects_of(lowered),
+            )
         )
         return self._compiled[-1]
 
-    def link(self, kernels: Mapping[KernelId, CompiledRegion]) -> list[Library]:
+    def link(
+        self, kernels: Mapping[KernelId, CompiledRegion], glue: Sequence[str]
+    ) -> list[Library]:
         if not kernels:
             return []
         id_of = {compiled: kernel for kernel, compiled in kernels.items()}
@@ -57,12 +67,14 @@ class NativeBackend:
             Library(
                 platform,
                 tuple(level.name for level in levels),
-                self._toolchains[platform].build_library(self.sources(platform, ids)),
+                self._toolchains[platform].build_library(
+                    [*self._sources(platform, ids), *map(plain_source, glue)]
+                ),
             )
             for platform, levels in self._platforms.items()
         ]
 
-    def sources(self, platform: str, ids: Sequence[KernelId]) -> list[Source]:
+    def _sources(self, platform: str, ids: Sequence[KernelId]) -> list[Source]:
         levels = self._platforms[platform]
         kernels = [kernel_source(level, str(self._units[level])) for level in levels]
-        return [*kernels, table_source(ids, levels), pool_source()]
+        return [*kernels, table_source(ids, levels), plain_source(support("pool.c"))]

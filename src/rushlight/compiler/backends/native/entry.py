@@ -15,6 +15,7 @@ from rushlight.compiler.loops.buffers import Buffer, Home
 from rushlight.compiler.loops.steps import (
     Allocate,
     Bind,
+    CallOut,
     Check,
     Choose,
     DrawSeed,
@@ -26,6 +27,7 @@ from rushlight.compiler.loops.steps import (
     walk_steps,
 )
 from rushlight.compiler.memory import Arena
+from rushlight.format.dtypes import CODE_OF_DTYPE, INT64
 
 _TABLE_OF_HOME = {Home.INPUT: "inputs", Home.OUTPUT: "outputs", Home.WEIGHT: "parameters"}
 _MOST_BYTES = 1 << 48
@@ -70,8 +72,12 @@ class Unit:
 
 
 def failures_of(lowered: LoweredRegion) -> tuple[str, ...]:
-    messages = (step.message for step in walk_steps(lowered.steps) if isinstance(step, Check))
-    return tuple(dict.fromkeys(messages))
+    steps = walk_steps(lowered.steps)
+    return tuple(dict.fromkeys(s.message for s in steps if isinstance(s, Check | CallOut)))
+
+
+def objects_of(lowered: LoweredRegion) -> list[Region]:
+    return [step.region for step in walk_steps(lowered.steps) if isinstance(step, CallOut)]
 
 
 class _Entry:
@@ -79,6 +85,7 @@ class _Entry:
         self._unit, self._region, self._lowered, self._arena = unit, region, lowered, arena
         self._c = Renderer(unit.level, self)
         self._codes = {message: code for code, message in enumerate(failures_of(lowered), 1)}
+        self._objects = {inner: number for number, inner in enumerate(objects_of(lowered))}
         self._slots = {b: number for number, slot in enumerate(arena.slots) for b in slot.buffers}
         self._sizes: dict[Symbol, str] = {}
 
@@ -149,6 +156,8 @@ class _Entry:
                 c.line(f"{self.size(symbol)} = context->seed = rl_hash(context->seed, -2);")
             case Check(variables):
                 self._write_check(step, variables)
+            case CallOut():
+                self._call_out(step)
             case Choose(condition, then, otherwise):
                 c.line("uint8_t chosen;")
                 with c.block():
@@ -176,6 +185,25 @@ class _Entry:
         with c.block(f"if (!{c.scalar(check.holds)})"):
             first, second, *_ = *map(c.scalar, check.details), "0", "0"
             c.line(f"return rl_fail(context, {self._codes[check.message]}, {first}, {second});")
+
+    def _call_out(self, call: CallOut) -> None:
+        c = self._c
+
+        def numbers(dims: Sequence[Dim]) -> str:
+            return f"(int64_t[]){{{', '.join(map(c.index, dims or [0]))}}}"
+
+        c.line("const rl_tensor tensors[] = {")
+        for buffer, shape in call.tensors:
+            code = CODE_OF_DTYPE[buffer.dtype]
+            c.line(f"  {{{self._address(buffer)}, {numbers(shape)}, {len(shape)}, {code}}},")
+        for symbol in call.region.symbols:
+            c.line(f"  {{{numbers([symbol.dim])}, 0, 0, {CODE_OF_DTYPE[INT64]}}},")
+        c.line("};")
+        c.line(
+            f"const rl_external *const object = &context->externals[{self._objects[call.region]}];"
+        )
+        c.line("const int32_t status = object->run(object->state, tensors);")
+        c.line(f"if (status) return rl_fail(context, {self._codes[call.message]}, status, 0);")
 
     def _launch(self, step: Step) -> None:
         name, kernel = self._unit.add_kernel(step)

@@ -8,6 +8,7 @@ from rushlight.compiler.backends.native.code import Code, string_literal
 from rushlight.compiler.backends.native.targets import Level
 from rushlight.compiler.backends.native.toolchain import Source
 from rushlight.format.program import KernelId
+from rushlight.runtime.delegates.native import declarations
 
 _KERNEL_HEADERS = ("scalar.h", "vector.h", "launch.h", "sort.h")
 
@@ -23,8 +24,7 @@ def support(name: str) -> str:
 
 @cache
 def _abi() -> str:
-    header = resources.files("rushlight.runtime.delegates.native").joinpath("kernel_abi.h")
-    return f"#include <stdint.h>\n\n{header.read_text()}\n"
+    return f"#include <stdint.h>\n\n{declarations()}\n"
 
 
 def kernel_source(level: Level, code: str) -> Source:
@@ -32,8 +32,9 @@ def kernel_source(level: Level, code: str) -> Source:
     return Source("\n".join(parts), level.flags)
 
 
-def pool_source() -> Source:
-    return Source(_abi() + support("pool.c"))
+def plain_source(text: str) -> Source:
+    """Hand-written C, for every CPU of the platform."""
+    return Source(_abi() + text)
 
 
 def table_source(ids: Sequence[KernelId], levels: Sequence[Level]) -> Source:

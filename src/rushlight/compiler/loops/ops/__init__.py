@@ -1,6 +1,7 @@
 """Every operator as an index function, by family."""
 
 from rushlight.compiler.loops.ops import (  # noqa: F401  (importing a family registers it)
+    calls,
     convolution,
     factories,
     gathering,

@@ -48,8 +48,7 @@ def _overwrite(old: Scalar, new: Scalar) -> Scalar:
 
 def _apart_from(context: Context, target: Field, source: Field) -> Field:
     """The source, computed beforehand if it reads what is about to be written."""
-    assert isinstance(target.body, Load)
-    return context.copy(source) if source.reads(target.body.buffer) else context.simple(source)
+    return context.copy(source) if source.reads(target.buffer) else context.simple(source)
 
 
 def _write(
@@ -75,9 +74,8 @@ def _write(
 
 @index_function("copy_")
 def copy_into(context: Context, target: Field, source: Field, non_blocking: bool = False) -> None:
-    assert isinstance(target.body, Load)
     read = loads_in(source.broadcast_at(positions_of(target.variables)))
-    own = [part for part in read if part.buffer is target.body.buffer]
+    own = [part for part in read if part.buffer is target.buffer]
     if any(part is not target.body for part in own):
         source = context.copy(source)
     context.assign(target, source)

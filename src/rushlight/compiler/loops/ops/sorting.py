@@ -7,7 +7,6 @@ from rushlight.compiler.loops.context import Context
 from rushlight.compiler.loops.fields import Field, lookup
 from rushlight.compiler.loops.ops.registry import at_least_1d, axis_of, index_function
 from rushlight.compiler.loops.scalars import (
-    Load,
     Scalar,
     bitcast,
     identity_of,
@@ -38,9 +37,7 @@ def _first_in_order(
     context.require(index(kept) <= index(length), "k is {0}, of only {1} elements", kept, length)
     keys = context.copy(rows.map(lambda value: ~_key(value) if descending else _key(value)))
     positions = context.allocate(INT64, [*outer, kept])
-    assert isinstance(keys.body, Load)
-    assert isinstance(positions.body, Load)
-    context.emit(Sort(keys.body.buffer, positions.body.buffer, product(outer), length, kept))
+    context.emit(Sort(keys.buffer, positions.buffer, product(outer), length, kept))
     values = Field.of(
         positions.shape, lambda i: lookup(positions[i], length, lambda p: rows[(*i[:-1], p)])
     )

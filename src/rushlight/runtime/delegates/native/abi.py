@@ -1,9 +1,10 @@
 """kernel_abi.h as cffi sees it. Importing this module parses the header."""
 
-from pathlib import Path
 from typing import Any
 
 import cffi
+
+from rushlight.runtime.delegates.native import declarations
 
 _DYNAMIC_LINKER = """
 void *dlopen(const char *path, int flags);
@@ -13,7 +14,7 @@ const char *dlerror(void);
 """
 
 ffi: Any = cffi.FFI()
-ffi.cdef(Path(__file__).with_name("kernel_abi.h").read_text("utf-8") + _DYNAMIC_LINKER)
+ffi.cdef(declarations() + _DYNAMIC_LINKER)
 
 process: Any = ffi.dlopen(None)
 """The header's constants, and the dynamic linker. cffi's own dlopen never unloads a library."""

@@ -43,13 +43,13 @@ class Context:
         )
 
 
-def take_reserve_failure() -> BaseException | None:
-    """What stopped this thread's last request for memory: too little of it, or Ctrl-C."""
+def take_failure() -> BaseException | None:
+    """What was raised when a kernel on this thread last called back into Python."""
     failure: BaseException | None = vars(_this_thread).pop("failure", None)
     return failure
 
 
-def _note_failure(_kind: object, error: BaseException, _traceback: object) -> None:
+def note_failure(_kind: object, error: BaseException, _traceback: object) -> None:
     _this_thread.failure = error
 
 
@@ -66,5 +66,5 @@ _reserve = ffi.callback(
     "int32_t(rl_context *, int32_t, int64_t)",
     _grow_block,
     error=OUT_OF_MEMORY,
-    onerror=_note_failure,
+    onerror=note_failure,
 )

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from rushlight.errors import BackendError
 from rushlight.format.program import Handle, KernelId, Library, Weight
 from rushlight.runtime import cpu
-from rushlight.runtime.delegates.base import BoundRegion, Unavailable
+from rushlight.runtime.delegates.base import BoundRegion, Callee, Unavailable
+from rushlight.runtime.delegates.native.externals import Externals
 from rushlight.runtime.delegates.native.library import (
     KernelLibrary,
     LoadError,
@@ -39,15 +40,19 @@ class NativeDelegate:
                 except (LoadError, BackendError) as error:
                     self._load_failure = str(error).rstrip(".")
 
-    def bind(self, handle: Handle, weights: Sequence[Weight]) -> BoundRegion:
+    def bind(
+        self, handle: Handle, weights: Sequence[Weight], objects: Sequence[Callee] = ()
+    ) -> BoundRegion:
         name = _as_libraries_spell_it(handle.kernel)
         holders = [lib for lib in (*self._given.values(), *self._embedded) if name in lib.kernels]
         for level in self._levels:
             for library in holders:
                 if level in library.kernels[name]:
-                    pool = shared_pool(library, self._threads)
+                    externals = Externals(handle, library, objects) if objects else None
+                    borrows_threads = externals is not None and externals.workers() is not None
+                    pool = shared_pool(library, 1 if borrows_threads else self._threads)
                     entry = library.kernels[name][level]
-                    return NativeRegion(handle, weights, library, entry, pool)
+                    return NativeRegion(handle, weights, library, entry, pool, externals)
         if holders:
             levels = [level for library in holders for level in library.kernels[name]]
             raise self._wrong_machine([Library(self._platform, tuple(levels), None)])

@@ -1,6 +1,6 @@
 /* The calling convention between a host and a library of generated kernels.
  *
- * cffi parses this file too, so it holds declarations and no preprocessor lines. */
+ * It follows operator_abi.h. cffi parses both, so they hold no preprocessor lines. */
 
 enum { RL_ABI_VERSION = 1 };
 
@@ -19,9 +19,10 @@ typedef struct rl_block {
 
 typedef struct rl_context rl_context;
 
-/* An operator that the host supplies. */
+/* One of a handle's objects. Its tensors are those of its own handle's signature, each laid out in
+ * the order given there, and then an int64 for each of that signature's symbols. */
 typedef struct rl_external {
-  int32_t (*run)(rl_context *context, void *state, void *const *arguments);
+  rl_operator run;
   void *state;
 } rl_external;
 
@@ -40,7 +41,7 @@ struct rl_context {
   rl_block *blocks; /* as many as the memory plan names; the first is the arena */
   /* Called when a block is too small. Its contents need not survive. Returns RL_OK on success. */
   int32_t (*reserve)(rl_context *context, int32_t block, int64_t bytes);
-  const rl_external *externals;
+  const rl_external *externals; /* the handle's objects */
   uint64_t seed;      /* random operators read and advance it */
   int64_t details[2]; /* on failure, the numbers for the message */
   void *host;         /* for the host's own use */

@@ -34,6 +34,7 @@ class KernelLibrary:
         handle, descriptor = _open(code)
         # At exit a daemon thread may still be inside it.
         weakref.finalize(self, _unload, handle, descriptor).atexit = False
+        self._handle = handle
         self.table: Any = ffi.cast("const rl_library *", _dlsym(handle, b"rushlight_library"))
         if not self.table:
             raise BackendError(f"{label} is not a library of Rushlight kernels. {_REMEDY}")
@@ -47,6 +48,12 @@ class KernelLibrary:
         for index in range(self.table.kernel_count):
             kernel = self.table.kernels[index]
             self.kernels.setdefault(_text(kernel.id), {})[_text(kernel.level)] = kernel.run
+
+    def find(self, name: str) -> Any:
+        """The address of a function in the library's glue."""
+        if not (address := _dlsym(self._handle, name.encode())):
+            raise BackendError(f"The model's machine code lacks {name}. Compile it again.")
+        return address
 
 
 def load_library(code: bytes | memoryview, label: str) -> KernelLibrary:

@@ -13,8 +13,10 @@ from rushlight.format.dtypes import Array, DType
 from rushlight.format.program import Handle, TensorSpec, Weight
 from rushlight.format.sizes import evaluate, symbols_in
 from rushlight.runtime import buffers
+from rushlight.runtime.delegates.base import Call
 from rushlight.runtime.delegates.native.abi import OUT_OF_MEMORY, ffi
-from rushlight.runtime.delegates.native.context import Context, take_reserve_failure
+from rushlight.runtime.delegates.native.context import Context, take_failure
+from rushlight.runtime.delegates.native.externals import Externals
 from rushlight.runtime.delegates.native.library import KernelLibrary
 from rushlight.runtime.delegates.native.pool import ThreadPool
 from rushlight.runtime.symbols import broken_bound
@@ -40,11 +42,13 @@ class NativeRegion:
         library: KernelLibrary,
         entry: Any,
         pool: ThreadPool,
+        externals: Externals | None,
     ) -> None:
         self._handle = handle
         self._signature = signature = handle.signature
         self._entry = entry
         self._pool = pool
+        self._externals = externals
         stored = [_on_tensor_boundary(weight.stored) for weight in weights]
         self._parameters = ffi.new("const void *[]", [_from_buffer(array) for array in stored])
         self._kept_alive = [library, stored]
@@ -60,7 +64,7 @@ class NativeRegion:
         self._idle: list[Context] = []
         _live_regions.add(self)
 
-    def run(self, arguments: Sequence[Any]) -> list[Any]:
+    def run(self, arguments: Sequence[Any], call: Call | None = None) -> list[Any]:
         symbols = tuple(arguments[self._input_count :])
         context = None
         try:
@@ -91,7 +95,11 @@ class NativeRegion:
             pool = self._pool.pointer
             context.struct.pool = self._pool.start() if pool is None else pool
 
-            if status := self._entry(context.struct):
+            if self._externals is None or call is None:
+                status = self._entry(context.struct)
+            else:
+                status = self._externals.run(self._entry, context.struct, symbols, call)
+            if status:
                 raise self._failure(status, context)
 
             for index, value in converted:
@@ -112,7 +120,7 @@ class NativeRegion:
 
     def close(self) -> None:
         self.drop_idle_contexts()
-        del self._entry, self._pool, self._parameters, self._kept_alive
+        del self._entry, self._pool, self._parameters, self._kept_alive, self._externals
 
     def drop_idle_contexts(self) -> None:
         self._idle.clear()
@@ -174,13 +182,15 @@ class NativeRegion:
         results += sizes[len(signature.symbols) :]
 
     def _failure(self, status: int, context: Context) -> BaseException:
+        cause = take_failure()
+        if cause is not None and status != OUT_OF_MEMORY:
+            return cause
         if 0 < status <= len(self._handle.failures):
             first, second = map(str, context.struct.details)
             message = self._handle.failures[status - 1]
             return ExecutionError(message.replace("{0}", first).replace("{1}", second))
         if status != OUT_OF_MEMORY:
             return ExecutionError(f"The kernel {self._handle.kernel} failed with code {status}.")
-        cause = take_reserve_failure()
         if cause is None or isinstance(cause, MemoryError | ValueError):
             return ExecutionError(
                 f"The kernel {self._handle.kernel} ran out of memory. Use smaller inputs."

@@ -1,0 +1,38 @@
+"""A call from generated code into a region of another backend."""
+
+from typing import Any
+
+from rushlight.compiler.ir.graph import CALL
+from rushlight.compiler.loops.buffers import Home
+from rushlight.compiler.loops.context import Context, Order
+from rushlight.compiler.loops.fields import Field
+from rushlight.compiler.loops.ops.registry import index_function
+from rushlight.compiler.loops.steps import CallOut
+
+# Kernel libraries read whole vectors, and so a little past the end of a tensor.
+_OVER_READ_BYTES = 128
+
+
+@index_function(CALL)
+def call(context: Context, *arguments: Any) -> list[Field]:
+    region, first = context.node.called_region, context.node.callee[0]
+    fields = [
+        *(
+            _in_arena(context, field, region.orders.get(value))
+            for value, field in zip(region.inputs, arguments, strict=False)
+        ),
+        *(context.allocate(v.dtype, v.shape, region.orders.get(v)) for v in region.outputs),
+    ]
+    tensors = []
+    for value, field in zip((*region.inputs, *region.outputs), fields, strict=True):
+        field.buffer.slack = _OVER_READ_BYTES
+        order = region.orders.get(value, range(value.rank))
+        tensors.append((field.buffer, tuple(value.shape[axis] for axis in order)))
+    place = f" at {first.origin}" if str(first.origin) else ""
+    context.emit(CallOut(region, tensors, f"{first.op}{place} failed with code {{0}}."))
+    return fields[len(region.inputs) :]
+
+
+def _in_arena(context: Context, field: Field, order: Order) -> Field:
+    dense = context.dense(field, order)
+    return dense if dense.buffer.home is Home.TEMPORARY else context.copy(dense, order)
