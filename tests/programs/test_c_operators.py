@@ -1,0 +1,147 @@
+"""Operators that the application writes in C, through the example's tone curve."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+
+import rushlight
+from examples.c_operator import export
+from examples.c_operator.curve import register
+from rushlight.runtime import custom_ops
+from tests.needs import ROOT
+from tests.support import assert_matches, compile_and_load, compile_program, save_and_load
+
+pytestmark = pytest.mark.xdist_group("c-operators")
+
+KNOTS = torch.tensor([0.0, 0.7, 0.8, 1.0])
+
+
+@pytest.fixture(scope="module")
+def library(tmp_path_factory):
+    return export.build_library(tmp_path_factory.mktemp("curve"))
+
+
+@pytest.fixture(autouse=True)
+def registry(monkeypatch):
+    monkeypatch.setattr(custom_ops, "_c_operators", {})
+    monkeypatch.setattr(custom_ops, "_registered", {})
+
+
+@pytest.fixture
+def events(library):
+    """Registers the operator, and records when its state is packed and freed."""
+    seen = []
+
+    @rushlight.register_op("example::curve")
+    class Watched(register(library)):
+        def set_state(self, state):
+            seen.append("packed")
+            super().set_state(state)
+
+        def close(self):
+            seen.append("freed")
+            super().close()
+
+    return seen
+
+
+def graded(x):
+    return export.curve(x.sigmoid().t(), KNOTS, 0.0, 1.0) + 1
+
+
+def test_state_survives_save_and_load_in_a_new_process(tmp_path):
+    module, x = export.Graded().eval(), torch.rand(5, 3)
+    export.export(tmp_path, module)
+    np.save(tmp_path / "x.npy", x.numpy())
+    script = (
+        "import sys, pathlib, numpy, rushlight\n"
+        "from examples.c_operator.curve import register\n"
+        "folder = pathlib.Path(sys.argv[1])\n"
+        "register(folder / 'libcurve.so')\n"
+        "model = rushlight.load(folder / 'graded.rush', strict=True)\n"
+        "numpy.save(folder / 'y.npy', model(numpy.load(folder / 'x.npy')))\n"
+        "assert model.region_calls == {'native': 1, 'custom in native': 1}\n"
+        "assert 'torch' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script, tmp_path], check=True, cwd=ROOT)
+    assert_matches(np.load(tmp_path / "y.npy"), module(x))
+
+
+def test_it_is_packed_once_and_the_kernel_calls_it_with_no_python_between(events):
+    x = torch.randn(4, 6)
+    model = compile_and_load(graded, (x,))
+    twin, frames = model.clone(), []
+    sys.setprofile(lambda frame, event, _: frames.append(frame.f_code.co_name))
+    results = [each(x.numpy()) for each in (model, twin, model)]
+    sys.setprofile(None)
+    assert_matches(results, [graded(x)] * 3)
+    assert "_run_interpreted" not in frames
+    model.close()
+    assert events == ["packed"]
+    twin.close()
+    assert events == ["packed", "freed"]
+
+
+def test_bytecode_calls_it_too(events):
+    x = torch.randn(4, 6)
+    model = compile_and_load(graded, (x,), backend="reference")
+    assert_matches(model(x), graded(x))
+    assert model.region_calls["custom"] == 1
+
+
+def test_inside_a_loop_on_sizes_that_depend_on_data_and_on_constants(events):
+    def function(x):
+        rows = torch._higher_order_ops.map(lambda row, k: export.curve(row, k, -3.0, 3.0), x, KNOTS)
+        chosen = export.curve(x[x > 0], KNOTS, 0.0, 3.0)
+        return rows, chosen, export.curve(KNOTS, KNOTS, 0.0, 1.0) * x[0, 0]
+
+    x = torch.randn(4, 6)
+    model = compile_and_load(function, (x,))
+    assert_matches(model(x), function(x))
+    assert (model.region_calls["native"], model.region_calls["reference"]) == (1, 0)
+
+
+@pytest.mark.parametrize("backend", ["reference", "native"])
+def test_its_error_code_becomes_an_exception(backend, events):
+    x = torch.randn(4, 6, dtype=torch.float64)
+    with pytest.raises(rushlight.ExecutionError, match=r"example::curve.* failed with code 1"):
+        compile_and_load(graded, (x,), backend=backend)(x)
+
+
+def test_unregistered_it_alone_falls_back_to_a_numpy_function(events):
+    x = torch.randn(4, 6)
+    program = compile_program(graded, (x,))
+    custom_ops._c_operators.clear()
+    with pytest.warns(rushlight.FallbackWarning, match="example::curve.*register_op"):
+        model = save_and_load(program, strict=False)
+    with pytest.raises(rushlight.ExecutionError, match="not registered: example::curve"):
+        model(x)
+    rushlight.register_op("example::curve", lambda *_: 1 / 0)
+    with pytest.raises(rushlight.ExecutionError, match="ZeroDivisionError"):
+        model(x)
+
+    @rushlight.register_op("example::curve")
+    def curve(x, knots, low, high):
+        return np.interp(x, np.linspace(low, high, len(knots)), knots).astype(x.dtype)
+
+    model.region_calls.clear()
+    assert_matches(model(x), graded(x))
+    assert model.region_calls == {"native": 1, "reference": 1}
+
+
+def test_state_must_be_constant(events):
+    with pytest.raises(rushlight.CompileError, match="after the first 1 must be constants"):
+        compile_program(lambda x: export.curve(x, x[0], 0.0, 1.0), (torch.rand(4, 6),))
+
+
+def test_a_failure_to_pack_is_named(library):
+    @rushlight.register_op("example::curve")
+    class Broken(register(library)):
+        def set_state(self, state):
+            raise OSError("no such device")
+
+    with pytest.raises(rushlight.BackendError, match=r"example::curve.*no such device"):
+        compile_and_load(graded, (torch.rand(4, 6),))
