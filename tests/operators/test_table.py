@@ -10,7 +10,7 @@ from torch.utils._pytree import tree_leaves
 from rushlight import ExecutionError
 from rushlight.compiler.ir.effects import VIEWS
 from rushlight.runtime import buffers
-from rushlight.runtime.ops import OPERATORS
+from rushlight.runtime.ops import OPERATORS, is_graph_operator
 from tests.operators import cases  # noqa: F401 (importing them fills the table)
 from tests.operators.guards import Guards
 from tests.operators.table import CASES
@@ -24,6 +24,8 @@ from tests.support import (
 )
 
 TOLERANCES = {"float16": 4e-3, "float32": 3e-5, "complex64": 3e-5, "float64": 1e-10}
+
+GRAPH_OPERATORS = set(filter(is_graph_operator, OPERATORS))
 
 # Control flow, state and other writers of bytecode bring these, and test_primitives.py has them.
 BYTECODE_PRIMITIVES = {
@@ -91,7 +93,7 @@ def giving_fresh_arrays(name, implementation):
 def guards(monkeypatch):
     guards = Guards()
     monkeypatch.setattr(buffers, "allocate", guards.allocate)
-    for name in OPERATORS.keys() - VIEWS - BYTECODE_PRIMITIVES:
+    for name in GRAPH_OPERATORS - VIEWS - BYTECODE_PRIMITIVES:
         monkeypatch.setitem(OPERATORS, name, giving_fresh_arrays(name, OPERATORS[name]))
     yield guards
     guards.assert_intact()
@@ -123,4 +125,4 @@ def test_every_operator_is_in_some_row():
     programs = (save_and_load(compiled(case, "reference")).program for case in CASES)
     functions = [function for program in programs for function in program.functions]
     used = {row.name for function in functions for row in function.operators}
-    assert sorted(OPERATORS.keys() - used - BYTECODE_PRIMITIVES) == []
+    assert sorted(GRAPH_OPERATORS - used - BYTECODE_PRIMITIVES) == []

@@ -6,7 +6,7 @@ from rushlight.compiler.ir.builder import nodes_of
 from rushlight.compiler.ir.effects import is_custom
 from rushlight.compiler.ir.graph import IF, LOOP, Module
 from rushlight.errors import UnsupportedOperatorError
-from rushlight.runtime.ops import OPERATORS
+from rushlight.runtime.ops import is_graph_operator
 
 _MOST_PLACES_SHOWN = 5
 
@@ -15,7 +15,7 @@ def require_supported_operators(module: Module) -> None:
     """Every file must run on any machine, so an operator needs its NumPy form in any case."""
     places: defaultdict[str, dict[str, None]] = defaultdict(dict)
     for node in nodes_of(module):
-        if not (node.op in OPERATORS or node.op in (IF, LOOP) or is_custom(node)):
+        if not (is_graph_operator(node.op) or node.op in (IF, LOOP) or is_custom(node)):
             places[node.op][str(node.origin) or "an unknown place"] = None
     if not places:
         return

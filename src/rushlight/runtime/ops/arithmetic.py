@@ -41,13 +41,17 @@ def multiply(a: Operand, b: Operand) -> Array:
     return _scale(np.multiply, result_type(a, b), a, b)
 
 
-@operator("div.Tensor", "div.Scalar", "div.Tensor_mode", "div.Scalar_mode")
+@operator("div.Tensor", "div.Scalar")
+def true_divide(a: Operand, b: Operand) -> Array:
+    return _scale(np.divide, floating(result_type(a, b)), a, b)
+
+
+@operator("div.Tensor_mode", "div.Scalar_mode")
 def divide(a: Operand, b: Operand, rounding_mode: str | None = None) -> Array:
-    dtype = result_type(a, b)
     if rounding_mode is None:
-        return _scale(np.divide, floating(dtype), a, b)
+        return true_divide(a, b)
     function = np.floor_divide if rounding_mode == "floor" else _truncating_divide
-    return _scale(_refusing_zero(function), dtype, a, b)
+    return _scale(_refusing_zero(function), result_type(a, b), a, b)
 
 
 def _truncating_divide(a: Array, b: Array) -> Any:

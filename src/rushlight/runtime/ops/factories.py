@@ -6,32 +6,36 @@ import numpy as np
 
 from rushlight.errors import ExecutionError
 from rushlight.format.dtypes import FLOAT64, INT64, Array
-from rushlight.runtime.ops.operands import DTypeArgument, Ints, Number, cast
+from rushlight.runtime.ops.operands import (
+    DTypeArgument,
+    Ints,
+    Number,
+    Placement,
+    PlacementAndFormat,
+    cast,
+)
 from rushlight.runtime.ops.promotion import as_dtype, result_type
 from rushlight.runtime.ops.registry import operator
 
-# `placement` takes the schemas' layout, device, pin_memory and memory_format, which mean nothing
-# to NumPy.
-
 
 @operator("full")
-def full(size: Ints, value: Number, dtype: DTypeArgument = None, *placement: object) -> Array:
+def full(size: Ints, value: Number, dtype: DTypeArgument = None, *placement: Placement) -> Array:
     return np.full(size, cast(value, as_dtype(dtype, result_type(value))))
 
 
 @operator("empty.memory_format")
-def empty(size: Ints, dtype: DTypeArgument = None, *placement: object) -> Array:
+def empty(size: Ints, dtype: DTypeArgument = None, *placement: PlacementAndFormat) -> Array:
     return np.zeros(size, as_dtype(dtype))
 
 
 @operator("scalar_tensor")
-def scalar_tensor(value: Number, dtype: DTypeArgument = None, *placement: object) -> Array:
+def scalar_tensor(value: Number, dtype: DTypeArgument = None, *placement: Placement) -> Array:
     return cast(value, as_dtype(dtype))
 
 
 @operator("arange.start_step")
 def arange(
-    start: Number, end: Number, step: Number = 1, dtype: DTypeArgument = None, *placement: object
+    start: Number, end: Number, step: Number = 1, dtype: DTypeArgument = None, *placement: Placement
 ) -> Array:
     if step == 0 or (end - start) * step < 0:
         raise ExecutionError(f"arange cannot reach {end} from {start} in steps of {step}")
@@ -45,12 +49,12 @@ def arange(
 
 
 @operator("rand")
-def uniform(size: Ints, dtype: DTypeArgument = None, *placement: object) -> Array:
+def uniform(size: Ints, dtype: DTypeArgument = None, *placement: Placement) -> Array:
     # Drawing only as many bits as the type holds keeps a value from rounding up to 1.
     steps = 2 ** (np.finfo(as_dtype(dtype)).nmant + 1)
     return cast(np.random.default_rng().integers(steps, size=size) / steps, as_dtype(dtype))
 
 
 @operator("randn")
-def normal(size: Ints, dtype: DTypeArgument = None, *placement: object) -> Array:
+def normal(size: Ints, dtype: DTypeArgument = None, *placement: Placement) -> Array:
     return cast(np.random.default_rng().standard_normal(size), as_dtype(dtype))

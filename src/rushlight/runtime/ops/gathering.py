@@ -35,7 +35,7 @@ def elementwise_subscript(x: Array, dim: int, index: Array) -> tuple[Array, ...]
 @operator("index.Tensor")
 def index(x: Array, indices: Sequence[Array | None]) -> Array:
     result: Array = x[advanced_subscript(x, indices)]
-    return result.copy() if np.may_share_memory(result, x) else result
+    return result.copy() if np.may_share_memory(result, x) else np.asarray(result, order="C")
 
 
 @operator("index_select")

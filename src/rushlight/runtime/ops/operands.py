@@ -1,7 +1,7 @@
 """Conversions that the operators of every family apply to their operands and results."""
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 
@@ -12,6 +12,10 @@ Number: TypeAlias = bool | int | float
 Operand: TypeAlias = Array | Number
 Ints: TypeAlias = Sequence[int]
 DTypeArgument: TypeAlias = int | DType | None
+
+# A `*placement` parameter takes the arguments named here, which mean nothing to NumPy.
+Placement: TypeAlias = Annotated[object, "layout", "device", "pin_memory"]
+PlacementAndFormat: TypeAlias = Annotated[Placement, "memory_format"]
 
 
 def cast(operand: Any, dtype: DType) -> Array:

@@ -34,6 +34,11 @@ def promote(a: DType, b: DType) -> DType:
     return high
 
 
+def can_cast(source: DType, target: DType) -> bool:
+    """Whether a result may be written into an existing tensor."""
+    return _CATEGORY[source.kind] <= _CATEGORY[target.kind]
+
+
 def promote_operands(operands: Iterable[tuple[DType, Priority]]) -> DType:
     """The dtype of an elementwise result."""
     groups: dict[Priority, list[DType]] = {}

@@ -76,11 +76,16 @@ def variance(
     return cast(_total(deviations * deviations, dims, keepdim) / freedom, x.real.dtype)
 
 
-@operator("any.dims", "any.dim", "any")
+@operator("any.dims", "any.dim")
 def any_over(x: Array, dims: int | Ints | None = None, keepdim: bool = False) -> Array:
     # Unlike the other reductions, this one takes an empty list to mean no dimensions.
     reduced = () if dims in ((), []) else axes(x, dims)
     return cast(np.any(x, reduced, keepdims=keepdim), UINT8 if x.dtype == UINT8 else BOOL)
+
+
+@operator("any")
+def any_at_all(x: Array) -> Array:
+    return any_over(x)
 
 
 def _nonempty_axes(x: Array, dims: int | Ints | None) -> tuple[int, ...]:

@@ -21,11 +21,26 @@ def operator(*names: str) -> Callable[[Implementation], Implementation]:
     """Registers a function under names such as "add.Tensor", in "aten::" unless they say."""
 
     def register(implementation: Implementation) -> Implementation:
-        for name in names:
-            OPERATORS[name if "::" in name else f"aten::{name}"] = _like_aten(implementation)
+        primitive(*names)(_like_aten(implementation))
         return implementation
 
     return register
+
+
+def primitive(*names: str) -> Callable[[Implementation], Implementation]:
+    """Registers a function that does no arithmetic in NumPy, and so can be called as it is."""
+
+    def register(implementation: Implementation) -> Implementation:
+        for name in map(qualified, names):
+            if OPERATORS.setdefault(name, implementation) is not implementation:
+                raise ValueError(f"{name} is registered twice")
+        return implementation
+
+    return register
+
+
+def qualified(name: str) -> str:
+    return name if "::" in name else f"aten::{name}"
 
 
 def _like_aten(implementation: Callable[..., Any]) -> Callable[..., Any]:

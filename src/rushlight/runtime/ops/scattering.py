@@ -44,7 +44,6 @@ def index_put_in_place(
     return target
 
 
-@operator("scatter_.src", "scatter_.value")
 def scatter_in_place(
     target: Array, dim: int, index: Array, source: Operand, reduce: str | None = None
 ) -> Array:
@@ -60,6 +59,11 @@ def scatter_in_place(
     else:
         _COMBINERS[reduce].at(rows, subscript, values)
     return target
+
+
+@operator("scatter_.src", "scatter_.value")
+def scatter_over_in_place(target: Array, dim: int, index: Array, source: Operand) -> Array:
+    return scatter_in_place(target, dim, index, source)
 
 
 @operator("scatter_add_")

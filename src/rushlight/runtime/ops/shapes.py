@@ -33,7 +33,9 @@ def permute(x: Array, dims: Ints) -> Array:
 @operator("expand")
 def expand(x: Array, size: Ints, implicit: bool = False) -> Array:
     added = len(size) - x.ndim
-    return np.broadcast_to(x, [x.shape[i - added] if n == -1 else n for i, n in enumerate(size)])
+    result = np.broadcast_to(x, [x.shape[i - added] if n == -1 else n for i, n in enumerate(size)])
+    # Where no element repeats, the view may be written through.
+    return x.reshape(result.shape) if result.size == x.size else result
 
 
 @operator("slice.Tensor")
@@ -51,7 +53,9 @@ def select(x: Array, dim: int, index: int) -> Array:
 
 @operator("diagonal")
 def diagonal(x: Array, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Array:
-    return np.diagonal(x, offset, dim1, dim2)
+    result = np.diagonal(x, offset, dim1, dim2)
+    result.flags.writeable = x.flags.writeable
+    return result
 
 
 @operator("unfold")
@@ -94,7 +98,9 @@ def concatenate(tensors: Sequence[Array], dim: int = 0) -> Array:
     dtype = reduce(promote, (tensor.dtype for tensor in tensors))
     # An empty vector may be joined to tensors of any shape.
     parts = [tensor for tensor in tensors if tensor.shape != (0,)]
-    return np.concatenate([cast(x, dtype) for x in parts], dim) if parts else np.empty(0, dtype)
+    if not parts:
+        return np.empty(0, dtype)
+    return np.asarray(np.concatenate([cast(x, dtype) for x in parts], dim), order="C")
 
 
 @operator("constant_pad_nd")
