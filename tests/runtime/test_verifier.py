@@ -91,7 +91,7 @@ MALFORMED = [
     (echo([X], arguments=leaf(0)), "by name"),
     (echo([X], guards=("n",)), "undeclared symbol 'n'"),
     (echo([tensor("x", "n")]), "undeclared symbol 'n'"),
-    (replace(GOOD, aten_operator_version=3), "operator versions"),
+    (replace(GOOD, aten_operator_version=99), "version 99, and this release reads up to"),
 ]
 
 

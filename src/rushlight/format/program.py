@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from rushlight.format.dtypes import Array, DType
 from rushlight.format.layouts import Panels
@@ -137,6 +137,21 @@ class Operator:
 
 
 @dataclass(frozen=True)
+class ScriptType:
+    """A TorchScript type, such as "int", "List" of one argument, or a class's qualified name."""
+
+    name: str
+    arguments: tuple["ScriptType", ...] = ()
+    fields: tuple[str, ...] = ()
+    """A named tuple's, whose types are the arguments."""
+
+    def __str__(self) -> str:
+        if self.fields or not self.arguments:
+            return self.name
+        return f"{self.name}[{', '.join(map(str, self.arguments))}]"
+
+
+@dataclass(frozen=True)
 class Function:
     name: str
     argument_count: int
@@ -144,10 +159,13 @@ class Function:
     register_count: int
     instructions: tuple[Instruction, ...]
     operators: tuple[Operator, ...]
-    constants: tuple["Literal | WeightRef", ...]
+    constants: tuple[Any, ...]
+    """In a .rush file, each is a Literal or a WeightRef. PyTorch Mobile's may be any value."""
     handle: Handle | None = None
     origins: tuple[str, ...] = ()
     """For each instruction, the module and source line that it came from, or ""."""
+    types: tuple[ScriptType, ...] = ()
+    """For the instructions that test or create typed values, none of which a .rush file holds."""
 
 
 class TreeKind(IntEnum):
@@ -224,3 +242,11 @@ class ProgramFile:
     """Named data for tasks, such as labels or a tokenizer."""
     aten_operator_version: int = ATEN_OPERATOR_VERSION
     own_operator_version: int = OWN_OPERATOR_VERSION
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether some operator may have changed since it was written."""
+        return (
+            self.aten_operator_version < ATEN_OPERATOR_VERSION
+            or self.own_operator_version < OWN_OPERATOR_VERSION
+        )

@@ -17,7 +17,7 @@ from rushlight.format.container import HEADER_SIZE, SEGMENT_VERSION, Header, Mal
 from rushlight.format.dtypes import DTYPE_OF_CODE, DType
 from rushlight.format.generated import program_generated as schema
 from rushlight.format.layouts import Panels
-from rushlight.format.opcodes import Instruction, Opcode
+from rushlight.format.opcodes import STORED_OPCODES, Instruction
 from rushlight.format.program import (
     Allocation,
     Function,
@@ -43,7 +43,6 @@ Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
 
 # The flatbuffers package has no verifier, and reports a bad offset as whatever it runs into.
 _DECODING_ERRORS = (struct.error, TypeError, ValueError, LookupError, AttributeError, OverflowError)
-_OPCODES = {int(opcode): opcode for opcode in Opcode}
 
 
 def read_program(source: Source) -> ProgramFile:
@@ -225,7 +224,7 @@ class _Decoder:
             result_count=table.ResultCount(),
             register_count=table.RegisterCount(),
             instructions=tuple(
-                Instruction(_OPCODES[opcode], x, n)
+                Instruction(STORED_OPCODES[opcode], x, n)
                 for opcode, x, n in _structs(table, "Instructions", "<Iii")
             ),
             operators=tuple(

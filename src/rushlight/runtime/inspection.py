@@ -18,8 +18,8 @@ from rushlight.format.program import (
 from rushlight.format.reader import Source, read_program
 from rushlight.format.sizes import Size
 from rushlight.format.sizes import describe as describe_size
+from rushlight.runtime.bytecode import interpreted_functions
 from rushlight.runtime.custom_ops import is_built_in
-from rushlight.runtime.interpreter import interpreted_functions
 from rushlight.runtime.verifier import verify
 
 

@@ -61,6 +61,7 @@ def _instantiate(
 ) -> Model:
     delegates = _Delegates(program, _thread_count(threads), _paths(kernels), allow_native)
     verify(program)
+    program = up_to_date(program)
     regions, reasons = _bind_regions(program, delegates)
     interpreter = Interpreter(program, regions)
     for backend, reason in reasons:
@@ -70,6 +71,15 @@ def _instantiate(
         message = f"{problem}, so it falls back to the much slower reference backend: {reason}"
         warnings.warn(message, FallbackWarning, stacklevel=3)
     return create_model(interpreter)
+
+
+def up_to_date(program: ProgramFile) -> ProgramFile:
+    """A verified program, upgraded if it is old. A current one pays for nothing, not the import."""
+    if not program.is_outdated:
+        return program
+    from rushlight.runtime.upgraders import upgrade
+
+    return upgrade(program)
 
 
 class _Delegates:

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence, Sized
 from graphlib import CycleError, TopologicalSorter
 
 from rushlight.errors import FileError
-from rushlight.format.container import Malformed
+from rushlight.format.container import Malformed, newer_than_release
 from rushlight.format.dtypes import BOOL, CODE_OF_DTYPE
-from rushlight.format.opcodes import Opcode
+from rushlight.format.opcodes import JUMPS, Instruction, Opcode
 from rushlight.format.program import (
     ATEN_OPERATOR_VERSION,
     OWN_OPERATOR_VERSION,
@@ -22,6 +22,7 @@ from rushlight.format.program import (
     WeightRef,
 )
 from rushlight.format.sizes import Size, symbols_in
+from rushlight.runtime.bytecode import IMPLICIT_CALLS, callees, implicit_operator
 
 MAX_CALL_DEPTH = 100
 MAX_COUNT = 1 << 20
@@ -30,40 +31,49 @@ MAX_RANK = 64
 
 
 def verify(program: ProgramFile) -> None:
-    versions = program.aten_operator_version, program.own_operator_version
-    if versions != (ATEN_OPERATOR_VERSION, OWN_OPERATOR_VERSION):
-        raise FileError(
-            f"The program {program.name!r} uses operator versions {versions} (ATen's, then "
-            f"Rushlight's), and this release runs {ATEN_OPERATOR_VERSION, OWN_OPERATOR_VERSION}. "
-            "Compile the model again with this release."
-        )
+    verify_code(program)
     place = "the program"
     try:
         _check_tables(program)
-        for weight in program.weights:
-            place = f"weight {weight.name!r}"
-            _check_weight(weight)
         for state in program.states:
             place = f"state {state.name!r}"
             _check_state(state, program.weights)
-        for function in program.functions:
-            place = f"function {function.name!r}"
-            _check_function(function, program)
         for method in program.methods:
             place = f"method {method.name!r}"
             _check_method(method, program)
+    except Malformed as problem:
+        raise _malformed(program, place, problem) from None
+
+
+def verify_code(program: ProgramFile) -> None:
+    """Checks all that the interpreter relies on: versions, weights and functions."""
+    for what, found, supported in (
+        ("ATen operator", program.aten_operator_version, ATEN_OPERATOR_VERSION),
+        ("Rushlight operator", program.own_operator_version, OWN_OPERATOR_VERSION),
+    ):
+        if found > supported:
+            label = f"The model {program.name!r}"
+            raise FileError(newer_than_release(label, what, found, supported))
+    place = "the program"
+    try:
+        oldest = min(program.aten_operator_version, program.own_operator_version)
+        _require(oldest >= 0, "an operator version is negative")
+        for weight in program.weights:
+            place = f"weight {weight.name!r}"
+            _check_weight(weight)
+        for function in program.functions:
+            place = f"function {function.name!r}"
+            _check_function(function, program)
         place = "the program"
         _check_call_graph(program.functions)
     except Malformed as problem:
-        raise FileError(
-            f"The model {program.name!r} is malformed: in {place}, {problem}. "
-            "Copy or compile it again."
-        ) from None
+        raise _malformed(program, place, problem) from None
 
 
-def callees(function: Function) -> list[int]:
-    call = Opcode.CALL
-    return [x for opcode, x, _ in function.instructions if opcode == call]
+def _malformed(program: ProgramFile, place: str, problem: Malformed) -> FileError:
+    return FileError(
+        f"The model {program.name!r} is malformed: in {place}, {problem}. Copy or compile it again."
+    )
 
 
 def _require(condition: object, problem: str) -> None:
@@ -193,7 +203,7 @@ def _check_call_graph(functions: Sequence[Function]) -> None:
             depths[index] = 1 + max((depths[callee] for callee in graph[index]), default=0)
     except CycleError:
         raise Malformed("functions call each other recursively") from None
-    _require(max(depths.values()) <= MAX_CALL_DEPTH, "calls nest too deeply")
+    _require(max(depths.values(), default=0) <= MAX_CALL_DEPTH, "calls nest too deeply")
 
 
 def _check_function(function: Function, program: ProgramFile) -> None:
@@ -205,8 +215,22 @@ def _check_function(function: Function, program: ProgramFile) -> None:
     for constant in function.constants:
         if isinstance(constant, WeightRef):
             _check_index(constant.index, program.weights, "weight")
-    for index in callees(function):
-        _check_index(index, program.functions, "function")
+    # Loading follows these references even in code that cannot be reached.
+    tables: dict[Opcode, tuple[Sized, str]] = {
+        Opcode.OP: (function.operators, "operator"),
+        Opcode.OPN: (function.operators, "operator"),
+        Opcode.LOADC: (function.constants, "constant"),
+        Opcode.INTERFACE_CALL: (function.constants, "constant"),
+        Opcode.CALL: (program.functions, "function"),
+        Opcode.CREATE_OBJECT: (function.types, "type"),
+        Opcode.NAMED_TUPLE_CONSTRUCT: (function.types, "type"),
+    }
+    interface_call = Opcode.INTERFACE_CALL
+    for opcode, x, _ in function.instructions:
+        if opcode in tables:
+            _check_index(x, *tables[opcode])
+            if opcode == interface_call:
+                _require(type(function.constants[x]) is str, "a method's name is not text")
     if function.handle is not None:
         _check_handle(function.handle, function, program)
     _check_bytecode(function, program.functions)
@@ -215,8 +239,7 @@ def _check_function(function: Function, program: ProgramFile) -> None:
 def _check_bytecode(function: Function, functions: Sequence[Function]) -> None:
     """Follows every path, knowing the stack's depth and which registers are sure to be set."""
     code = function.instructions
-    jumps = (Opcode.JMP, Opcode.JF, Opcode.LOOP)
-    joins = {position + x for position, (opcode, x, _) in enumerate(code) if opcode in jumps}
+    joins = {position + x for position, (opcode, x, _) in enumerate(code) if opcode in JUMPS}
     seen: dict[int, tuple[int, int]] = {}
     pending = [(0, function.argument_count, 0)]
     while pending:
@@ -241,7 +264,7 @@ def _check_bytecode(function: Function, functions: Sequence[Function]) -> None:
                     break
             except Malformed as problem:
                 raise Malformed(f"at instruction {position} ({opcode.name}), {problem}") from None
-            if opcode in jumps:
+            if opcode in JUMPS:
                 # A loop that ends drops its count, limit and condition.
                 pending.append((position + x, depth - 3 * (opcode == Opcode.LOOP), filled))
                 if opcode == Opcode.JMP:
@@ -255,10 +278,8 @@ def _effect(
     """How many values an instruction pops and pushes, and the mask of registers set after it."""
     match opcode:
         case Opcode.LOADC:
-            _check_index(x, function.constants, "constant")
             return 0, 1, filled
         case Opcode.OP:
-            _check_index(x, function.operators, "operator")
             return function.operators[x].argument_count, function.operators[x].result_count, filled
         case Opcode.LOAD | Opcode.MOVE:
             mask = _register_mask(function, x, 1)
@@ -285,6 +306,36 @@ def _effect(
         case Opcode.LIST_UNPACK:
             _require(0 <= x <= MAX_COUNT, "the list's length is out of range")
             return 1, x, filled
+    return *_mobile_effect(function, Instruction(opcode, x, n)), filled
+
+
+def _mobile_effect(function: Function, instruction: Instruction) -> tuple[int, int]:
+    """How many values it pops and pushes. PyTorch emits balanced code even after a raise."""
+    opcode, x, n = instruction
+    if opcode in IMPLICIT_CALLS:
+        _require(opcode != Opcode.FORMAT or x >= 1, "it has no text to format")
+        row = implicit_operator(function, instruction)
+        return row.argument_count, row.result_count
+    _require(0 <= x <= MAX_COUNT and 0 <= n <= MAX_COUNT, "an operand is out of range")
+    match opcode:
+        case Opcode.INTERFACE_CALL:
+            _require(n >= 1, "it has no object")
+            return n, 1
+        case Opcode.SET_ATTR:
+            return 2, 0
+        case Opcode.CREATE_OBJECT:
+            return 0, 1
+        case Opcode.ISINSTANCE:
+            _require(x + n <= len(function.types), "it names a type that does not exist")
+        case Opcode.TUPLE_CONSTRUCT:
+            return x, 1
+        case Opcode.NAMED_TUPLE_CONSTRUCT:
+            _require(len(function.types[x].fields) in (0, n), "values and fields do not pair up")
+            return n, 1
+        case Opcode.DICT_CONSTRUCT:
+            _require(n % 2 == 0, "keys and values do not pair up")
+            return n, 1
+    return 1, 1  # GET_ATTR, ISINSTANCE and TUPLE_SLICE
 
 
 def _register_mask(function: Function, first: int, count: int) -> int:
