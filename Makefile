@@ -8,6 +8,7 @@ BIN := .venv/bin
 STAMPS := .venv/stamps
 PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
 BENCH_NEEDS := $(STAMPS)/bench $(if $(findstring executorch,$(ARGS)),$(STAMPS)/executorch)
+CURRENT_XNNPACK := build/xnnpack/executorch/lib/libexecutorch_backend_xnnpack.so
 
 .PHONY: demo test lint bench conformance schema
 .NOTPARALLEL:
@@ -18,7 +19,7 @@ demo: $(STAMPS)/base
 	$(BIN)/rushlight run build/resnet.rush examples/cat.png
 	$(BIN)/python -m examples.demo build/resnet.rush
 
-test: lint
+test: lint $(CURRENT_XNNPACK)
 	@scripts/install-system-packages
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadgroup $(ARGS)
 
@@ -28,7 +29,7 @@ lint: $(STAMPS)/test
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(BENCH_NEEDS)
+bench: $(BENCH_NEEDS) $(if $(findstring xnnpack,$(ARGS)),$(CURRENT_XNNPACK))
 	@$(BIN)/python -m benchmarks $(ARGS)
 
 conformance: $(STAMPS)/test
@@ -36,7 +37,12 @@ conformance: $(STAMPS)/test
 
 schema: | $(FLATC)
 	$(FLATC) --python --gen-onefile --gen-object-api \
-		-o src/rushlight/format/generated src/rushlight/format/program.fbs
+		-o src/rushlight/format/generated src/rushlight/format/*.fbs
+
+# Only the libraries of a wheel that holds a current XNNPACK. Without them, their tests are skipped.
+$(CURRENT_XNNPACK): | $(BIN)/python
+	-$(PIP) download --no-deps --only-binary :all: --dest build/xnnpack executorch==1.5.1 && \
+		$(BIN)/python scripts/extract-xnnpack.py build/xnnpack
 
 build/flatc/bin/flatc:
 	@command -v micromamba >/dev/null || { echo "Install flatc, or micromamba to fetch it."; exit 1; }

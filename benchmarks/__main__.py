@@ -13,9 +13,10 @@ from pathlib import Path
 import transformers
 
 from benchmarks import timing
-from benchmarks.engines import PEERS, Engine, Rushlight
+from benchmarks.engines import CURRENT_XNNPACK, PEERS, Engine, Rushlight
 from benchmarks.models import MODELS
 from rushlight.runtime import cpu
+from rushlight.runtime.delegates.xnnpack.library import VARIABLE, find_library
 
 OURS, DYNAMIC = "rushlight", "rushlight, dynamic"
 
@@ -25,6 +26,13 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
     parser.add_argument(
         "--peers", nargs="+", choices=PEERS, default=["onnxruntime", "openvino", "eager"]
+    )
+    parser.add_argument(
+        "--backends",
+        nargs="+",
+        choices=["native", "xnnpack"],
+        default=["native"],
+        help="Rushlight's, in order of preference",
     )
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
     parser.add_argument("--rounds", type=int, default=7, help="how many turns each engine takes")
@@ -41,15 +49,19 @@ def cpu_name() -> str:
 
 
 def measure(
-    name: str, peers: Sequence[str], thread_counts: Sequence[int], rounds: int
+    name: str,
+    backends: Sequence[str],
+    peers: Sequence[str],
+    thread_counts: Sequence[int],
+    rounds: int,
 ) -> Iterator[list[str]]:
     """One row of the table for each thread count."""
     workload = MODELS[name]()
     expected = workload.run_eagerly()
-    ours = Rushlight(name, workload)
+    ours = Rushlight(name, workload, backends)
     engines: dict[str, Engine] = {OURS: ours}
     if workload.dynamic_source:
-        engines[DYNAMIC] = Rushlight(name, workload, dynamic=True)
+        engines[DYNAMIC] = Rushlight(name, workload, backends, dynamic=True)
     engines |= {peer: PEERS[peer](name, workload) for peer in peers}
     for threads in thread_counts:
         runners = {label: engine.runner(threads) for label, engine in engines.items()}
@@ -72,6 +84,11 @@ def main() -> None:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     peers = options.peers
+    ours = f"Rushlight ran on {' and '.join(options.backends)}"
+    if "xnnpack" in options.backends:
+        if CURRENT_XNNPACK.exists():
+            os.environ.setdefault(VARIABLE, str(CURRENT_XNNPACK))
+        ours += f", with {Path(find_library().name).name}"
     header = ["Model", "Threads", OURS, DYNAMIC, *peers, "Ratio", "Compile (s)", "File (MB)"]
     with tempfile.TemporaryDirectory() as cache:
         # An earlier run's build cache would flatter the compile times.
@@ -79,14 +96,15 @@ def main() -> None:
         rows = [
             row
             for name in options.models
-            for row in measure(name, peers, options.threads, options.rounds)
+            for row in measure(name, options.backends, peers, options.threads, options.rounds)
         ]
     for row in (header, ["---"] + ["---:"] * (len(header) - 1), *rows):
         print(f"| {' | '.join(row)} |")
     packages = ["torch" if peer == "eager" else peer for peer in peers]
     print(
         f"\nMedian milliseconds over {options.rounds} interleaved rounds, float32, batch 1. "
-        "The ratio is Rushlight's time over the fastest peer's."
+        "The ratio is Rushlight's time over the fastest peer's. "
+        f"{ours}."
         f"\n{cpu_name()} ({cpu.host_levels()[0]}, {cpu.usable_cores()} cores); "
         + ", ".join(f"{package} {version(package)}" for package in packages)
         + "."

@@ -18,6 +18,8 @@ from rushlight.format.atomic import atomic_write
 from rushlight.format.dtypes import Array
 
 BUILD = Path(__file__).resolve().parent.parent / "build" / "benchmarks"
+CURRENT_XNNPACK = BUILD.parent / "xnnpack/executorch/lib/libexecutorch_backend_xnnpack.so"
+"""The Makefile fetches it."""
 
 Runner: TypeAlias = Callable[[], Sequence[Array]]
 
@@ -53,15 +55,17 @@ def onnx_file(name: str, workload: Workload) -> Path:
 
 
 class Rushlight:
-    def __init__(self, name: str, workload: Workload, *, dynamic: bool = False) -> None:
+    def __init__(
+        self, name: str, workload: Workload, backends: Sequence[str], *, dynamic: bool = False
+    ) -> None:
         self.arrays = workload.arrays
         self.path = BUILD / f"{name}{'-dynamic' if dynamic else ''}.rush"
         BUILD.mkdir(parents=True, exist_ok=True)
         start = time.perf_counter()
         if dynamic:
-            program = rushlight.compile(workload.dynamic_source)
+            program = rushlight.compile(workload.dynamic_source, backends=backends)
         else:
-            program = rushlight.compile(workload.module, kwargs=workload.inputs)
+            program = rushlight.compile(workload.module, kwargs=workload.inputs, backends=backends)
         program.save(self.path)
         self.compile_seconds = time.perf_counter() - start
 

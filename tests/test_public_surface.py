@@ -56,7 +56,7 @@ FLAGS = {
     "inspect": "--json",
     "bench": "--runs --json --method --threads --kernels --strict --no-native",
 }
-VARIABLES = {"RUSHLIGHT_CACHE_DIR"}
+VARIABLES = {"RUSHLIGHT_CACHE_DIR", "RUSHLIGHT_XNNPACK"}
 
 
 @pytest.mark.parametrize("name", SIGNATURES)

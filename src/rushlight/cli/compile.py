@@ -39,7 +39,7 @@ def command(
     ] = None,
     backends: Annotated[
         list[str] | None,
-        _repeatable("--backend", "NAME", "native (the default) or reference, best first."),
+        _repeatable("--backend", "NAME", "native (default), xnnpack or reference, best first."),
     ] = None,
     targets: Annotated[
         list[str] | None,

@@ -1,5 +1,6 @@
 """The summary of a file that `compile` and `inspect` print."""
 
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -28,6 +29,9 @@ def _contents(program: ProgramFile) -> Iterator[tuple[str, str]]:
     for library in program.libraries:
         where = "in a separate library" if library.code is None else "embedded"
         yield "kernels", f"{library.platform} ({', '.join(library.levels)}), {where}"
+    handles = (function.handle for function in program.functions if function.handle)
+    for backend, count in Counter(h.backend for h in handles if h.backend != "native").items():
+        yield "objects", f"{count} on {backend}"
     if program.assets:
         yield "assets", ", ".join(program.assets)
 

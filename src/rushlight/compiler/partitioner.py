@@ -56,6 +56,9 @@ def partition(module: Module, backends: Sequence[Backend]) -> dict[Node, str]:
     guests, hosts = _Partitioner(backends[:split]), _Partitioner(backends[split:])
     for method in module.methods:
         _copy_borrowed_results(method.body)
+    for backend in backends:
+        backend.survey(module)
+    for method in module.methods:
         called = guests.partition(method.body) if split else []
         _wrap_regions_as_calls(method.body)
         regions = hosts.partition(method.body)
@@ -128,15 +131,12 @@ class _Partitioner:
             _link_dependencies(units, written_parameters(block.nodes))
             _sink_to_source_order(units, _assign_earliest_stages(units))
             units.sort(key=lambda unit: unit.stage)
-
-        def company(unit: _Unit) -> tuple[str | None, _Unit | None]:
-            is_alone = unit.backend and self._backends[unit.backend].stands_alone(unit.nodes[-1])
-            return unit.backend, unit if is_alone else None
-
-        return [
-            (backend, [node for unit in run for node in unit.nodes])
-            for (backend, _), run in groupby(units, company)
-        ]
+        runs: list[_Run] = []
+        for backend, run in groupby(units, lambda unit: unit.backend):
+            nodes = [node for unit in run for node in unit.nodes]
+            pieces = self._backends[backend].divide(nodes) if backend else [nodes]
+            runs += [(backend, piece) for piece in pieces]
+        return runs
 
     def _release_small_parts(self, runs: list[_Run]) -> bool:
         """Lets each backend give up what is not worth a boundary. Says whether any did."""
@@ -173,7 +173,8 @@ def _connected_parts(nodes: list[Node]) -> list[list[Node]]:
 
     def leader(node: Node) -> Node:
         while leaders[node] is not node:
-            leaders[node] = node = leaders[leaders[node]]
+            leaders[node] = leaders[leaders[node]]
+            node = leaders[node]
         return node
 
     for node in nodes:

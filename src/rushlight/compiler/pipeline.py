@@ -6,6 +6,7 @@ from typing import Any
 from rushlight.compiler.backends.base import Backend
 from rushlight.compiler.backends.custom import CustomBackend
 from rushlight.compiler.backends.native.backend import NativeBackend
+from rushlight.compiler.backends.xnnpack.backend import XnnpackBackend
 from rushlight.compiler.capture import Capture
 from rushlight.compiler.emitter import emit_program
 from rushlight.compiler.flops import REFERENCE
@@ -19,7 +20,7 @@ from rushlight.compiler.self_check import check_against_eager
 from rushlight.errors import CompileError
 from rushlight.format.program import ProgramFile
 
-_BACKEND_NAMES = ("native", REFERENCE)
+_BACKEND_NAMES = ("native", "xnnpack", REFERENCE)
 
 
 def compile(
@@ -127,11 +128,19 @@ def _create_backends(
             'The "reference" backend runs every operator, so no backend after it would be used. '
             "Put it last in `backends`, or leave it out."
         )
-    return [NativeBackend(targets, blocked)] if "native" in names else []
+    return [
+        NativeBackend(targets, blocked) if name == "native" else XnnpackBackend("native" in names)
+        for name in names
+        if name != REFERENCE
+    ]
 
 
 def _describe_targets(file: ProgramFile) -> list[str]:
+    uses_xnnpack = file.has_regions_on("xnnpack")
+    needs = ["Its xnnpack regions need XNNPACK on the device, or they fall back to NumPy."]
     if not file.libraries:
+        if uses_xnnpack:
+            return ["It holds no machine code, and runs on any CPU.", *needs]
         return ["It holds no machine code, and runs on NumPy on any CPU."]
     cpus = "; ".join(f"{lib.platform} ({', '.join(lib.levels)})" for lib in file.libraries)
-    return [f"Fast on {cpus}. Other CPUs fall back to NumPy."]
+    return [f"Fast on {cpus}. Other CPUs fall back to NumPy.", *needs * uses_xnnpack]

@@ -243,6 +243,9 @@ class ProgramFile:
     aten_operator_version: int = ATEN_OPERATOR_VERSION
     own_operator_version: int = OWN_OPERATOR_VERSION
 
+    def has_regions_on(self, backend: str) -> bool:
+        return any(f.handle and f.handle.backend == backend for f in self.functions)
+
     @property
     def is_outdated(self) -> bool:
         """Whether some operator may have changed since it was written."""

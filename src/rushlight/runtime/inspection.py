@@ -82,17 +82,19 @@ def _method(method: Method, program: ProgramFile) -> dict[str, Any]:
         "placement": {
             share.backend: {"ops": share.ops, "flops": share.flops} for share in method.placement
         },
-        "kernels": [_kernel(function.handle) for function in functions if function.handle],
+        "kernels": [_kernel(function.handle, program) for function in functions if function.handle],
         "custom_operators": sorted(name for name in operators if not is_built_in(name)),
     }
 
 
-def _kernel(handle: Handle) -> dict[str, Any]:
+def _kernel(handle: Handle, program: ProgramFile) -> dict[str, Any]:
+    objects = (program.functions[index].handle for index in handle.objects)
     return {
         "id": str(handle.kernel),
         "backend": handle.backend,
         **_signature(handle.signature),
         "parameters": len(handle.parameters),
+        "objects": [{"id": str(o.kernel), "backend": o.backend} for o in objects if o],
         "arena_bytes": _size(handle.memory.arena_bytes),
     }
 

@@ -23,7 +23,7 @@ from rushlight.runtime.bytecode import (
     operator_names,
 )
 from rushlight.runtime.custom_ops import call_custom_op, is_built_in
-from rushlight.runtime.delegates.base import BoundRegion
+from rushlight.runtime.delegates.base import BoundRegion, Declined
 from rushlight.runtime.mobile_instructions import as_object, pop
 from rushlight.runtime.verifier import MAX_CALL_DEPTH
 
@@ -135,11 +135,18 @@ class Interpreter:
         if index in self._regions:
             handle, run = self._regions[index]
             calls[handle.backend] += 1
-            if not handle.objects:
+            if handle.objects:
+                bound = (self._regions[i][0] for i in handle.objects if i in self._regions)
+                calls.update(f"{inner.backend} in {handle.backend}" for inner in bound)
+                return run(arguments, partial(self.call, calls=calls))
+            try:
                 return run(arguments)
-            bound = (self._regions[i][0] for i in handle.objects if i in self._regions)
-            calls.update(f"{inner.backend} in {handle.backend}" for inner in bound)
-            return run(arguments, partial(self.call, calls=calls))
+            except Declined:
+                calls[handle.backend] -= 1
+                if index not in self._bytecode:
+                    function = self.program.functions[index]
+                    _require_built_in([row.name for row in function.operators])
+                    self._bytecode[index] = _prepare(function)
         bytecode = self.bytecode[index]
         if not bytecode.implementations:
             return self._interpret(bytecode, arguments, calls)

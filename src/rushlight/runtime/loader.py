@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from numbers import Integral
 from typing import TypeAlias
 
@@ -34,7 +34,7 @@ def load(
         path_or_bytes: The file's path, or its contents.
         threads: How many threads a call may use. By default, every core that the process may.
         kernels: The path of a kernel library that was saved separately, or several paths.
-        allow_native: If false, no machine code is loaded, and regions run on NumPy.
+        allow_native: If false, none of the file's machine code is loaded.
         strict: If true, a region that cannot run on its backend is an error, not a warning.
     """
     return _instantiate(read_program(path_or_bytes), threads, kernels, allow_native, strict)
@@ -47,9 +47,13 @@ def instantiate(
     kernels: Kernels | None = None,
     allow_native: bool = True,
     strict: bool = False,
+    excuses: Callable[[str, str], bool] | None = None,
 ) -> Model:
-    """As load(), for a program that is already in memory."""
-    return _instantiate(program, threads, kernels, allow_native, strict)
+    """As load(), for a program that is already in memory.
+
+    `excuses` is told each backend that falls back and why, and says whether it may do so quietly.
+    """
+    return _instantiate(program, threads, kernels, allow_native, strict, excuses)
 
 
 def _instantiate(
@@ -58,6 +62,7 @@ def _instantiate(
     kernels: Kernels | None,
     allow_native: bool,
     strict: bool,
+    excuses: Callable[[str, str], bool] | None = None,
 ) -> Model:
     delegates = _Delegates(program, _thread_count(threads), _paths(kernels), allow_native)
     verify(program)
@@ -65,6 +70,8 @@ def _instantiate(
     regions, reasons = _bind_regions(program, delegates)
     interpreter = Interpreter(program, regions)
     for backend, reason in reasons:
+        if excuses and excuses(backend, reason):
+            continue
         problem = f"The model {program.name!r} cannot use its {backend} backend here"
         if strict:
             raise BackendError(f"{problem}, and strict=True forbids falling back: {reason}")
@@ -104,6 +111,10 @@ class _Delegates:
             from rushlight.runtime.delegates.custom import CustomDelegate
 
             return CustomDelegate()
+        if backend == "xnnpack":
+            from rushlight.runtime.delegates.xnnpack.delegate import XnnpackDelegate
+
+            return XnnpackDelegate(self._threads)
         if backend != "native":
             raise Unavailable("this release does not have that backend. Upgrade Rushlight.")
         if not self._allow_native:

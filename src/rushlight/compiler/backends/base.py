@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from rushlight.compiler.ir.graph import Constant, Node, Region
+from rushlight.compiler.ir.graph import Constant, Module, Node, Region
 from rushlight.format.program import KernelId, Library, MemoryPlan
 
 
@@ -31,6 +31,9 @@ class Backend(ABC):
     glue = ""
     """C that a caller's library needs in order to call this backend's regions."""
 
+    def survey(self, module: Module) -> None:  # noqa: B027
+        """Sees the whole module, before it is asked about any node."""
+
     @abstractmethod
     def why_declined(self, node: Node) -> str | None:
         """Why the backend cannot run this node, or None if it can. Ignores nested nodes."""
@@ -39,9 +42,9 @@ class Backend(ABC):
         """Why these connected nodes do not repay a boundary of their own, or None if they do."""
         return None
 
-    def stands_alone(self, node: Node) -> bool:
-        """Whether the node needs a region to itself, so that it can fall back by itself."""
-        return False
+    def divide(self, nodes: list[Node]) -> list[list[Node]]:
+        """Cuts consecutive nodes that it has taken into regions, keeping their order."""
+        return [nodes]
 
     def arrange(self, region: Region, nodes: Sequence[Node]) -> None:  # noqa: B027
         """May reorder or extend what the region takes and gives, and choose its `orders`."""

@@ -31,8 +31,8 @@ class CustomBackend(Backend):
             raise _refusal(node, "it must return tensors whose shapes do not depend on data")
         return None
 
-    def stands_alone(self, node: Node) -> bool:
-        return True
+    def divide(self, nodes: list[Node]) -> list[list[Node]]:
+        return [[node] for node in nodes]
 
     def arrange(self, region: Region, nodes: Sequence[Node]) -> None:
         """The region's tensors are the operator's own, in its order."""

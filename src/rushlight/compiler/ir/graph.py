@@ -183,6 +183,8 @@ class Region:
     """Symbols bound inside that an output's shape or a later node needs."""
     orders: dict[Value, tuple[int, ...]] = field(default_factory=dict)
     """How a calling kernel lays out each input and output that is not row-major."""
+    is_final: bool = False
+    """Whether its backend does its own fusion and layout, so that passes leave its nodes alone."""
 
 
 @dataclass(eq=False)

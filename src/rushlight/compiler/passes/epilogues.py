@@ -47,7 +47,7 @@ class _Fuser:
 
     def run(self) -> None:
         for position, node in enumerate(self._block.nodes):
-            if node.op in _PRODUCTS and node.region is not None:
+            if node.op in _PRODUCTS and node.region and not node.region.is_final:
                 self._absorb(position, node, self._followers(position, node))
         self._block.nodes = [node for node in self._nodes if node is not None]
 

@@ -29,7 +29,7 @@ _TOLERABLE_PADDING = 1 << 14
 
 def choose_layouts(module: Module) -> None:
     for node in nodes_of(module):
-        if node.region is None:
+        if node.region is None or node.region.is_final:
             continue
         for output in node.outputs:
             order = (

@@ -12,6 +12,7 @@ from rushlight.compiler.ir.graph import Method, Module
 from rushlight.compiler.self_check.comparison import TOLERANCES, form_difference, value_difference
 from rushlight.compiler.self_check.noise import RoundingNoise
 from rushlight.compiler.self_check.outcomes import (
+    XnnpackUse,
     expected_outcome,
     reached_from,
     run_example,
@@ -33,18 +34,19 @@ def check_against_eager(file: ProgramFile, captured: Capture) -> list[str]:
     if not captured.examples:
         return ["Not checked against eager PyTorch."]
     methods = {method.name: method for method in captured.module.methods}
-    caveats = []
+    caveats, use = [], XnnpackUse()
     with warnings.catch_warnings(), temporary_ops(captured.custom_operators):
         warnings.simplefilter("ignore", FallbackWarning)
         for example in captured.examples:
-            caveats += _check(file, captured.module, methods[example.method], example)
+            caveats += _check(file, captured.module, methods[example.method], example, use)
     checked = dict.fromkeys(example.method for example in captured.examples)
     if skipped := [name for name in methods if name not in checked]:
         caveats.append(f"Not checked, for want of example inputs: {', '.join(skipped)}.")
-    return [*_describe_coverage(file, list(checked)), *caveats]
+    caveats += [f"Some xnnpack regions were checked on NumPy instead: {p}" for p in use.problems]
+    return [*_describe_coverage(file, list(checked), use), *caveats]
 
 
-def _check(file: ProgramFile, module: Module, method: Method, example: Example) -> list[str]:
+def _check(file: ProgramFile, module: Module, method: Method, example: Example, use: XnnpackUse) -> list[str]:
     def mismatch(problem: str) -> MismatchError:
         return MismatchError(
             f"The compiled method {method.name!r} disagrees with eager PyTorch on the example "
@@ -52,7 +54,7 @@ def _check(file: ProgramFile, module: Module, method: Method, example: Example) 
         )
 
     try:
-        actual = run_example(file, example)
+        actual = run_example(file, example, use)
     except (ExecutionError, InputError) as error:
         raise mismatch(f"eager ran, but it failed ({error})") from error
     expected = expected_outcome(example)
@@ -87,10 +89,11 @@ def _check(file: ProgramFile, module: Module, method: Method, example: Example) 
     ]
 
 
-def _describe_coverage(file: ProgramFile, methods: list[str]) -> list[str]:
+def _describe_coverage(file: ProgramFile, methods: list[str], use: XnnpackUse) -> list[str]:
     ran = target_run_here(file)
     targets = [f"{lib.platform}:{level}" for lib in file.libraries for level in lib.levels]
     not_run = [target for target in targets if target != ran]
-    where = f"native ({ran})" if ran else "reference"
+    backends = {"xnnpack": use.has_run, f"native ({ran})": ran}
+    where = " and ".join(name for name, has_run in backends.items() if has_run) or "reference"
     lines = [f"Checked {', '.join(methods)} against eager PyTorch on {where}."]
     return [*lines, f"Not run here: {', '.join(not_run)}."] if not_run else lines

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from rushlight.compiler.capture import Example
@@ -22,13 +23,27 @@ def target_run_here(file: ProgramFile) -> str | None:
     return next((f"{host_platform()}:{level}" for level in runnable), None)
 
 
-def run_example(file: ProgramFile, example: Example) -> Outcome:
-    is_runnable = target_run_here(file) is not None
-    model = instantiate(file, allow_native=is_runnable, strict=is_runnable)
+@dataclass
+class XnnpackUse:
+    """A workstation need not have XNNPACK, so a check records whether it ran, and why not."""
+
+    has_run: bool = False
+    problems: list[str] = field(default_factory=list)
+
+    def excuses(self, backend: str, reason: str) -> bool:
+        if backend == "xnnpack" and reason not in self.problems:
+            self.problems.append(reason)
+        return backend == "xnnpack"
+
+
+def run_example(file: ProgramFile, example: Example, use: XnnpackUse | None = None) -> Outcome:
+    is_runnable, use = target_run_here(file) is not None, use or XnnpackUse()
+    model = instantiate(file, allow_native=is_runnable, strict=is_runnable, excuses=use.excuses)
     try:
         arguments = copy.deepcopy(example.arguments)
         result = model.run(example.method, **arguments)
         states = model.read_state()
+        use.has_run |= any(name.startswith("xnnpack") for name in +model.region_calls)
     finally:
         model.close()
     return _outcome(result, arguments, {n: states[n] for n in example.states_after if n in states})

@@ -15,6 +15,10 @@ class Unavailable(Exception):
     """This machine cannot run a region. The message says why, and what would change that."""
 
 
+class Declined(Exception):
+    """A bound region cannot take this one call, and has changed nothing. Its bytecode runs."""
+
+
 class BoundRegion(Protocol):
     def run(self, arguments: Sequence[Any], call: Call | None = None) -> list[Any]:
         """Takes and returns what the region's bytecode does. Threads may call it at once.
@@ -41,7 +45,10 @@ class OpaqueObject(ABC):
 
     @abstractmethod
     def lend(self, symbols: Sequence[int]) -> AbstractContextManager[External]:
-        """Its rl_operator at these sizes, which the borrower may call until it leaves the block."""
+        """Its rl_operator at these sizes, which the borrower may call until it leaves the block.
+
+        It may raise Declined, and the operator may return RL_DECLINED.
+        """
 
     def workers(self) -> External | None:
         """An rl_parallel_for and its pool, if the object has threads that callers should share."""

@@ -202,7 +202,9 @@ class _Entry:
         c.line(
             f"const rl_external *const object = &context->externals[{self._objects[call.region]}];"
         )
-        c.line("const int32_t status = object->run(object->state, tensors);")
+        c.line("int32_t status = object->run(object->state, tensors);")
+        c.line("if (status == RL_DECLINED)")
+        c.line("  status = object->fallback(object->fallback_state, tensors);")
         c.line(f"if (status) return rl_fail(context, {self._codes[call.message]}, status, 0);")
 
     def _launch(self, step: Step) -> None:

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from rushlight.errors import ExecutionError
 from rushlight.format.dtypes import Array
 from rushlight.format.program import Handle, TensorSpec
-from rushlight.runtime.delegates.base import Call, Callee, External, OpaqueObject
+from rushlight.runtime.delegates.base import Call, Callee, Declined, External, OpaqueObject
 from rushlight.runtime.delegates.native.abi import OK, ffi
 from rushlight.runtime.delegates.native.context import note_failure
 from rushlight.runtime.delegates.native.library import KernelLibrary
@@ -19,7 +20,7 @@ from rushlight.runtime.delegates.native.library import KernelLibrary
 
 class Externals:
     def __init__(self, handle: Handle, library: KernelLibrary, objects: Sequence[Callee]) -> None:
-        self._library, self._objects = library, objects
+        self._find, self._objects = cache(library.find), objects
         known = [symbol.name for symbol in handle.signature.symbols]
         self._lenders: list[tuple[OpaqueObject, list[int]] | None] = []
         for callee in objects:
@@ -35,12 +36,14 @@ class Externals:
         kept_alive = []
         with ExitStack() as loans:
             for slot, callee, lender in zip(table, self._objects, self._lenders, strict=True):
-                if lender is None:
-                    kept_alive.append(ffi.new_handle(_Interpreted(callee, call)))
-                    slot.run, slot.state = _call_back, kept_alive[-1]
-                else:
-                    loan = lender[0].lend([symbols[position] for position in lender[1]])
-                    slot.run, slot.state = self._resolve(loans.enter_context(loan), "rl_operator")
+                kept_alive.append(ffi.new_handle(_Interpreted(callee, call)))
+                slot.run = slot.fallback = _call_back
+                slot.state = slot.fallback_state = kept_alive[-1]
+                if lender is not None:
+                    with suppress(Declined):
+                        loan = lender[0].lend([symbols[position] for position in lender[1]])
+                        external = loans.enter_context(loan)
+                        slot.run, slot.state = self._resolve(external, "rl_operator")
             if (workers := self.workers()) is not None:
                 context.parallel_for, context.pool = self._resolve(workers, "rl_parallel_for")
             return int(entry(context))
@@ -52,7 +55,7 @@ class Externals:
 
     def _resolve(self, external: External, type_name: str) -> tuple[Any, Any]:
         function = external.function
-        address = self._library.find(function) if isinstance(function, str) else function
+        address = self._find(function) if isinstance(function, str) else function
         return ffi.cast(type_name, address), ffi.cast("void *", external.state)
 
 

@@ -7,6 +7,9 @@ enum { RL_ABI_VERSION = 1 };
 /* A kernel's result. A positive code k stands for entry k - 1 of its handle's failures. */
 enum { RL_OK = 0, RL_WRONG_ABI = -1, RL_OUT_OF_MEMORY = -2 };
 
+/* An object's result when it leaves these inputs to its fallback. */
+enum { RL_DECLINED = -0x7fffffff };
+
 /* Runs task(arguments, i) for every i below count, and returns when all have finished. */
 typedef void (*rl_task)(const void *arguments, int64_t index);
 typedef void (*rl_parallel_for)(void *pool, rl_task task, const void *arguments, int64_t count);
@@ -24,6 +27,8 @@ typedef struct rl_context rl_context;
 typedef struct rl_external {
   rl_operator run;
   void *state;
+  rl_operator fallback; /* the object's bytecode, on the same tensors */
+  void *fallback_state;
 } rl_external;
 
 /* All that one call may touch. Concurrent calls each need their own. */

@@ -1,0 +1,1 @@
+"""The XNNPACK backend's compile half. It needs no XNNPACK."""

@@ -1,0 +1,109 @@
+"""Decides which nodes XNNPACK takes and where its regions end, and serializes each."""
+
+from collections import Counter
+from collections.abc import Sequence
+from importlib import resources
+from itertools import groupby
+
+from rushlight.compiler.backends.base import Backend, CompiledRegion
+from rushlight.compiler.backends.xnnpack.builder import build
+from rushlight.compiler.backends.xnnpack.layouts import Layout, is_row_major, lay_out
+from rushlight.compiler.backends.xnnpack.operators import Decline, Step, translate
+from rushlight.compiler.flops import count_flops
+from rushlight.compiler.ir.builder import count_uses
+from rushlight.compiler.ir.graph import Constant, Module, Node, Region, Value
+from rushlight.compiler.ir.symbolic import hint
+from rushlight.format.xnnpack import BINARY, LAYERS, NEWER, Kind, encode
+from rushlight.runtime.delegates.xnnpack import glue_declarations
+
+# A boundary in native code costs a call, and a pass over each tensor that would have been fused.
+_FLOPS_FOR_A_CALL = 200_000
+_FLOPS_FOR_AN_ELEMENT = 8
+
+# NumPy does each of these in one pass, which beats copying large tensors in and out.
+_ONE_PASS = BINARY | {Kind.CLAMP, Kind.ABS, Kind.NEGATE, Kind.SQUARE, Kind.PAD}
+_LARGE_BOUNDARY = 1 << 19
+
+
+class XnnpackBackend(Backend):
+    name = "xnnpack"
+    glue = "\n".join(
+        (
+            "#include <stddef.h>",
+            glue_declarations(),
+            resources.files(__package__).joinpath("glue.c").read_text("utf-8"),
+        )
+    )
+
+    def __init__(self, beside_native: bool) -> None:
+        """`beside_native` says whether what it leaves becomes machine code, or runs on NumPy."""
+        self._beside_native = beside_native
+        self._uses: Counter[Value] = Counter()
+        self._steps: dict[Node, Step] = {}
+        self._layouts: dict[Region, Layout] = {}
+
+    def survey(self, module: Module) -> None:
+        self._uses = count_uses(module)
+
+    def why_declined(self, node: Node) -> str | None:
+        try:
+            step = self._steps[node] = self._steps.get(node) or translate(node)
+        except Decline as reason:
+            return str(reason)
+        if any(self._uses[indices] for indices in node.outputs[1:]):
+            return "it does not give the indices"
+        if step.kind in NEWER and self._beside_native:
+            return "older releases lack it"
+        return None
+
+    def divide(self, nodes: list[Node]) -> list[list[Node]]:
+        regions: list[list[Node]] = []
+        for is_newer, run in groupby(nodes, lambda node: self._steps[node].kind in NEWER):
+            rest = list(run)
+            while rest:
+                count = 1 if is_newer else lay_out(self._steps_of(rest))[0]
+                regions.append(rest[:count])
+                del rest[:count]
+        return regions
+
+    def why_not_worthwhile(self, nodes: Sequence[Node]) -> str | None:
+        steps = self._steps_of(nodes)
+        work = [step.kind for step in steps if step.kind is not Kind.RESHAPE]
+        if not work:
+            return "a view costs nothing elsewhere"
+        reads = Counter(x for step in steps for x in step.operands if not isinstance(x, Constant))
+        made = {step.output for step in steps}
+        crossing = [x for x in {*reads, *made} if x not in made or self._uses[x] > reads[x]]
+        boundary = sum(hint(value.numel) for value in crossing)
+        if self._beside_native:
+            flops = sum(count_flops(node) for node in nodes if self._steps[node].kind in LAYERS)
+            repays = flops >= _FLOPS_FOR_A_CALL + _FLOPS_FOR_AN_ELEMENT * boundary
+        else:
+            repays = len(work) > 1 or work[0] not in _ONE_PASS or boundary < _LARGE_BOUNDARY
+        return None if repays else "too little work to repay the boundary"
+
+    def arrange(self, region: Region, nodes: Sequence[Node]) -> None:
+        steps = self._steps_of(nodes)
+        read = {x for step in steps for x in step.operands}
+        # Outputs are searched for NaN, which a later clamp could hide. And XNNPACK mishandles a
+        # value that nothing reads.
+        exposed = [step.output for step in steps if _may_make_nan(step) or step.output not in read]
+        region.outputs = list(dict.fromkeys([*region.outputs, *exposed]))
+        layout = self._layouts[region] = lay_out(steps)[1]
+        crossing = (*region.inputs, *region.outputs)
+        region.orders = {x: layout[x] for x in crossing if not is_row_major(x, layout[x])}
+        region.is_final = True
+
+    def compile(self, region: Region, nodes: Sequence[Node]) -> CompiledRegion:
+        state, weights = build(region, self._steps_of(nodes), self._layouts[region])
+        payload = encode(state)
+        return CompiledRegion(weights, fingerprint=payload, payload=payload)
+
+    def _steps_of(self, nodes: Sequence[Node]) -> list[Step]:
+        return [self._steps[node] for node in nodes]
+
+
+def _may_make_nan(step: Step) -> bool:
+    """From finite operands."""
+    is_by_tensor = step.kind is Kind.DIVIDE and not isinstance(step.operands[1], Constant)
+    return is_by_tensor or step.kind is Kind.SQUARE_ROOT

@@ -1,0 +1,181 @@
+"""The portable state of an XNNPACK object, as plain data and as the bytes of xnnpack.fbs."""
+
+import math
+import struct
+from dataclasses import dataclass, fields
+from enum import IntEnum
+from typing import Any
+
+import flatbuffers
+
+from rushlight.format.container import Malformed
+from rushlight.format.generated import xnnpack_generated as schema
+from rushlight.format.sizes import Size
+from rushlight.format.terms import TermReader, TermWriter
+
+VERSION = 1
+MAX_RANK = 6
+_IDENTIFIER = b"RXNN"
+_DECODING_ERRORS = (struct.error, TypeError, ValueError, LookupError, AttributeError, OverflowError)
+
+
+class Kind(IntEnum):
+    CONVOLUTION = schema.Kind.Convolution
+    TRANSPOSED_CONVOLUTION = schema.Kind.TransposedConvolution
+    FULLY_CONNECTED = schema.Kind.FullyConnected
+    MAX_POOL = schema.Kind.MaxPool
+    AVERAGE_POOL = schema.Kind.AveragePool
+    GLOBAL_AVERAGE_POOL = schema.Kind.GlobalAveragePool
+    RESIZE = schema.Kind.Resize
+    RESHAPE = schema.Kind.Reshape
+    PAD = schema.Kind.Pad
+    SOFTMAX = schema.Kind.Softmax
+    ADD = schema.Kind.Add
+    SUBTRACT = schema.Kind.Subtract
+    MULTIPLY = schema.Kind.Multiply
+    DIVIDE = schema.Kind.Divide
+    MAXIMUM = schema.Kind.Maximum
+    MINIMUM = schema.Kind.Minimum
+    ABS = schema.Kind.Abs
+    CEILING = schema.Kind.Ceiling
+    CLAMP = schema.Kind.Clamp
+    ELU = schema.Kind.Elu
+    FLOOR = schema.Kind.Floor
+    LEAKY_RELU = schema.Kind.LeakyRelu
+    NEGATE = schema.Kind.Negate
+    ROUND = schema.Kind.Round
+    SIGMOID = schema.Kind.Sigmoid
+    SQUARE = schema.Kind.Square
+    SQUARE_ROOT = schema.Kind.SquareRoot
+    GELU = schema.Kind.Gelu
+    TANH = schema.Kind.Tanh
+    BATCH_MATMUL = schema.Kind.BatchMatmul
+
+
+CONVOLUTIONS = frozenset({Kind.CONVOLUTION, Kind.TRANSPOSED_CONVOLUTION})
+LAYERS = CONVOLUTIONS | {Kind.FULLY_CONNECTED}
+POOLS = frozenset({Kind.MAX_POOL, Kind.AVERAGE_POOL})
+ON_IMAGES = CONVOLUTIONS | POOLS | {Kind.GLOBAL_AVERAGE_POOL, Kind.RESIZE}
+ARITHMETIC = frozenset({Kind.ADD, Kind.SUBTRACT, Kind.MULTIPLY, Kind.DIVIDE})
+BINARY = ARITHMETIC | {Kind.MAXIMUM, Kind.MINIMUM}
+CLAMPING = LAYERS | POOLS | ARITHMETIC | {Kind.GLOBAL_AVERAGE_POOL, Kind.CLAMP}
+NEWER = frozenset({Kind.GELU, Kind.TANH, Kind.BATCH_MATMUL})
+
+
+class NewerPayload(Exception):
+    """A later release wrote it."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    kernel: tuple[int, ...] = (1, 1)
+    stride: tuple[int, ...] = (1, 1)
+    dilation: tuple[int, ...] = (1, 1)
+    before: tuple[int, ...] = (0, 0)
+    after: tuple[int, ...] = (0, 0)
+    output_padding: tuple[int, ...] = (0, 0)
+    groups: int = 1
+    low: float = -math.inf
+    high: float = math.inf
+    scalar: float = 0.0
+    align_corners: bool = False
+
+
+@dataclass(frozen=True)
+class Value:
+    shape: tuple[Size, ...]
+    weight: int | None = None
+    axes: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Node:
+    kind: Kind
+    inputs: tuple[int, ...]
+    output: int
+    settings: Settings = Settings()
+
+
+@dataclass(frozen=True)
+class Graph:
+    values: tuple[Value, ...]
+    nodes: tuple[Node, ...]
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Layer:
+    kind: Kind
+    settings: Settings
+
+
+def encode(state: Graph | Layer) -> bytes:
+    terms = TermWriter()
+    if isinstance(state, Layer):
+        kind, table = schema.State.Layer, schema.LayerT(state.kind, _pack(state.settings))
+    else:
+        values = [schema.ValueT(terms.add_all(v.shape), v.weight, v.axes) for v in state.values]
+        nodes = [schema.NodeT(n.kind, n.inputs, n.output, _pack(n.settings)) for n in state.nodes]
+        kind, table = schema.State.Graph, schema.GraphT(values, nodes, state.inputs, state.outputs)
+    records = [schema.TermT(*record) for record in terms.records]
+    payload = schema.PayloadT(VERSION, records, terms.operands, list(terms.text), kind, table)
+    builder = flatbuffers.Builder()
+    builder.Finish(payload.Pack(builder), _IDENTIFIER)
+    return bytes(builder.Output())
+
+
+def decode(data: bytes) -> Graph | Layer:
+    """Raises Malformed or NewerPayload. Whether the state makes sense is for its user to check."""
+    if data[4:8] != _IDENTIFIER:
+        raise Malformed("it is not an XNNPACK payload")
+    try:
+        root = schema.Payload.GetRootAs(data)
+        if root.Version() > VERSION:
+            raise NewerPayload(f"version {root.Version()}, and this release reads {VERSION}")
+        return _unpack_state(schema.PayloadT.InitFromObj(root))
+    except _DECODING_ERRORS as error:
+        raise Malformed("it cannot be decoded") from error
+
+
+def _unpack_state(payload: Any) -> Graph | Layer:
+    state = payload.state
+    if payload.stateType == schema.State.Layer:
+        return Layer(Kind(state.kind), _unpack(state.settings))
+    records = [(term.kind, term.count, term.value) for term in payload.terms]
+    terms = TermReader(records, _ints(payload.operands), bytes(_ints(payload.text)))
+    return Graph(
+        tuple(
+            Value(tuple(map(terms.size, _ints(v.shape))), v.weight, _ints(v.axes))
+            for v in state.values
+        ),
+        tuple(
+            Node(Kind(n.kind), _ints(n.inputs), n.output, _unpack(n.settings)) for n in state.nodes
+        ),
+        _ints(state.inputs),
+        _ints(state.outputs),
+    )
+
+
+def _pack(settings: Settings) -> Any:
+    return schema.SettingsT(*(getattr(settings, field.name) for field in fields(Settings)))
+
+
+def _unpack(table: Any) -> Settings:
+    return Settings(
+        kernel=_ints(table.kernel),
+        stride=_ints(table.stride),
+        dilation=_ints(table.dilation),
+        before=_ints(table.before),
+        after=_ints(table.after),
+        output_padding=_ints(table.outputPadding),
+        groups=table.groups,
+        low=table.low,
+        high=table.high,
+        scalar=table.scalar,
+        align_corners=table.alignCorners,
+    )
+
+
+def _ints(vector: Any) -> tuple[int, ...]:
+    return () if vector is None else tuple(map(int, vector))
