@@ -99,7 +99,9 @@ def build(
     file = emit_program(module, backends, version)
     if captured.examples:
         report("Checking against eager PyTorch")
-    return Program(file, graph, [*_describe_targets(file), *check_against_eager(file, captured)])
+    needs = {b.name: b.needs for b in backends if b.needs and file.has_regions_on(b.name)}
+    checked = check_against_eager(file, captured, optional=list(needs))
+    return Program(file, graph, [*_describe_targets(file, needs), *checked])
 
 
 def _require_label(option: str, text: object) -> None:
@@ -135,12 +137,13 @@ def _create_backends(
     ]
 
 
-def _describe_targets(file: ProgramFile) -> list[str]:
-    uses_xnnpack = file.has_regions_on("xnnpack")
-    needs = ["Its xnnpack regions need XNNPACK on the device, or they fall back to NumPy."]
+def _describe_targets(file: ProgramFile, needs: Mapping[str, str]) -> list[str]:
+    conditions = [
+        f"Its {backend} regions need {what} on the device, or they fall back to NumPy."
+        for backend, what in needs.items()
+    ]
     if not file.libraries:
-        if uses_xnnpack:
-            return ["It holds no machine code, and runs on any CPU.", *needs]
-        return ["It holds no machine code, and runs on NumPy on any CPU."]
+        where = "on any CPU" if needs else "on NumPy on any CPU"
+        return [f"It holds no machine code, and runs {where}.", *conditions]
     cpus = "; ".join(f"{lib.platform} ({', '.join(lib.levels)})" for lib in file.libraries)
-    return [f"Fast on {cpus}. Other CPUs fall back to NumPy.", *needs * uses_xnnpack]
+    return [f"Fast on {cpus}. Other CPUs fall back to NumPy.", *conditions]

@@ -143,10 +143,10 @@ class Interpreter:
                 return run(arguments)
             except Declined:
                 calls[handle.backend] -= 1
-                if index not in self._bytecode:
+                if index not in self.bytecode:
                     function = self.program.functions[index]
-                    _require_built_in([row.name for row in function.operators])
-                    self._bytecode[index] = _prepare(function)
+                    found = _find_all(sorted(operator_names(function)), find_operator)
+                    self.bytecode[index] = _prepare(function, found)
         bytecode = self.bytecode[index]
         if not bytecode.implementations:
             return self._interpret(bytecode, arguments, calls)

@@ -76,9 +76,9 @@ def named_tuple(kind: ScriptType, values: Sequence[Any]) -> tuple[Any, ...]:
 
 @lru_cache(maxsize=256)
 def _tuple_class(name: str, fields: tuple[str, ...]) -> Callable[..., tuple[Any, ...]]:
-    made: Any = namedtuple("NamedTuple", fields, rename=True)  # type: ignore[misc]
+    made = namedtuple("made", fields, rename=True)  # type: ignore[misc]
     made.__name__ = made.__qualname__ = name.rpartition(".")[2]
-    return made  # type: ignore[no-any-return]
+    return made
 
 
 def is_instance(value: Any, kind: ScriptType, tensor: type | tuple[type, ...] = np.ndarray) -> bool:

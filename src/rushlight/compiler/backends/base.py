@@ -28,6 +28,8 @@ class Backend(ABC):
     """Whether its regions can hold calls to those of the backends that are preferred to it."""
     explains_itself = True
     """Whether the printed program should say why it declined a node."""
+    needs: str | None = None
+    """What a device must have to run its regions. The workstation may lack it."""
     glue = ""
     """C that a caller's library needs in order to call this backend's regions."""
 

@@ -5,6 +5,7 @@ output is random, it follows from a tie, or it is so small that it is only round
 """
 
 import warnings
+from collections.abc import Sequence
 
 from rushlight.compiler.capture import Capture, Example
 from rushlight.compiler.ir.effects import is_random
@@ -12,7 +13,7 @@ from rushlight.compiler.ir.graph import Method, Module
 from rushlight.compiler.self_check.comparison import TOLERANCES, form_difference, value_difference
 from rushlight.compiler.self_check.noise import RoundingNoise
 from rushlight.compiler.self_check.outcomes import (
-    XnnpackUse,
+    Coverage,
     expected_outcome,
     reached_from,
     run_example,
@@ -29,24 +30,32 @@ _REMEDY = (
 )
 
 
-def check_against_eager(file: ProgramFile, captured: Capture) -> list[str]:
-    """Returns lines that say what was checked, and what was not."""
+def check_against_eager(file: ProgramFile, captured: Capture, optional: Sequence[str]) -> list[str]:
+    """Returns lines that say what was checked, and what was not.
+
+    `optional` names the backends that this machine need not be able to run.
+    """
     if not captured.examples:
         return ["Not checked against eager PyTorch."]
     methods = {method.name: method for method in captured.module.methods}
-    caveats, use = [], XnnpackUse()
+    caveats, coverage = [], Coverage(optional)
     with warnings.catch_warnings(), temporary_ops(captured.custom_operators):
         warnings.simplefilter("ignore", FallbackWarning)
         for example in captured.examples:
-            caveats += _check(file, captured.module, methods[example.method], example, use)
+            caveats += _check(file, captured.module, methods[example.method], example, coverage)
     checked = dict.fromkeys(example.method for example in captured.examples)
     if skipped := [name for name in methods if name not in checked]:
         caveats.append(f"Not checked, for want of example inputs: {', '.join(skipped)}.")
-    caveats += [f"Some xnnpack regions were checked on NumPy instead: {p}" for p in use.problems]
-    return [*_describe_coverage(file, list(checked), use), *caveats]
+    caveats += [
+        f"Some {backend} regions were checked on NumPy instead: {reason}"
+        for backend, reason in coverage.fallbacks
+    ]
+    return [*_describe_coverage(file, list(checked), coverage), *caveats]
 
 
-def _check(file: ProgramFile, module: Module, method: Method, example: Example, use: XnnpackUse) -> list[str]:
+def _check(
+    file: ProgramFile, module: Module, method: Method, example: Example, coverage: Coverage
+) -> list[str]:
     def mismatch(problem: str) -> MismatchError:
         return MismatchError(
             f"The compiled method {method.name!r} disagrees with eager PyTorch on the example "
@@ -54,7 +63,7 @@ def _check(file: ProgramFile, module: Module, method: Method, example: Example, 
         )
 
     try:
-        actual = run_example(file, example, use)
+        actual = run_example(file, example, coverage)
     except (ExecutionError, InputError) as error:
         raise mismatch(f"eager ran, but it failed ({error})") from error
     expected = expected_outcome(example)
@@ -75,7 +84,7 @@ def _check(file: ProgramFile, module: Module, method: Method, example: Example, 
     excuses = {place: "is random" for place in expected if place in random}
     if problems:
         tied = reached_from(tied_indices(module, method, example, tolerance), method)
-        noise = RoundingNoise(file, example, actual)
+        noise = RoundingNoise(file, example, actual, coverage)
         for place, problem in problems.items():
             if place in tied:
                 excuses[place] = "follows from a tie, which may be broken either way"
@@ -89,11 +98,11 @@ def _check(file: ProgramFile, module: Module, method: Method, example: Example, 
     ]
 
 
-def _describe_coverage(file: ProgramFile, methods: list[str], use: XnnpackUse) -> list[str]:
+def _describe_coverage(file: ProgramFile, methods: list[str], coverage: Coverage) -> list[str]:
     ran = target_run_here(file)
     targets = [f"{lib.platform}:{level}" for lib in file.libraries for level in lib.levels]
     not_run = [target for target in targets if target != ran]
-    backends = {"xnnpack": use.has_run, f"native ({ran})": ran}
-    where = " and ".join(name for name, has_run in backends.items() if has_run) or "reference"
+    backends = [name for name in coverage.optional if name in coverage.ran]
+    where = " and ".join([*backends, f"native ({ran})"] if ran else backends) or "reference"
     lines = [f"Checked {', '.join(methods)} against eager PyTorch on {where}."]
     return [*lines, f"Not run here: {', '.join(not_run)}."] if not_run else lines

@@ -11,7 +11,7 @@ import numpy as np
 
 from rushlight.compiler.capture import Example
 from rushlight.compiler.self_check.comparison import errors, largest
-from rushlight.compiler.self_check.outcomes import Outcome, run_example
+from rushlight.compiler.self_check.outcomes import Coverage, Outcome, run_example
 from rushlight.errors import ExecutionError
 from rushlight.format.program import ProgramFile
 
@@ -24,10 +24,13 @@ _CEILING = 1e-3
 
 
 class RoundingNoise:
-    def __init__(self, file: ProgramFile, example: Example, actual: Outcome) -> None:
+    def __init__(
+        self, file: ProgramFile, example: Example, actual: Outcome, coverage: Coverage
+    ) -> None:
         self._file = file
         self._example = example
         self._actual = actual
+        self._coverage = coverage
         self._random = np.random.default_rng(0)
 
     def explains(self, place: str, expected: Any) -> bool:
@@ -52,8 +55,9 @@ class RoundingNoise:
         for _ in range(_TRIALS):
             weights = tuple(replace(w, stored=self._nudged(w.stored)) for w in self._file.weights)
             example = replace(self._example, arguments=self._nudged(self._example.arguments))
+            file = replace(self._file, weights=weights)
             try:
-                outcomes.append(run_example(replace(self._file, weights=weights), example))
+                outcomes.append(run_example(file, example, self._coverage))
             except ExecutionError:
                 continue  # The model asserts something exact about its inputs.
         return outcomes

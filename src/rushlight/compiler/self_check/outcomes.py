@@ -1,7 +1,7 @@
 """All that a call leaves behind, flattened: its result, its arguments and the state."""
 
 import copy
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -24,26 +24,28 @@ def target_run_here(file: ProgramFile) -> str | None:
 
 
 @dataclass
-class XnnpackUse:
-    """A workstation need not have XNNPACK, so a check records whether it ran, and why not."""
+class Coverage:
+    """Which of the backends that a workstation may lack a check has run, and why not the rest."""
 
-    has_run: bool = False
-    problems: list[str] = field(default_factory=list)
+    optional: Sequence[str] = ()
+    ran: set[str] = field(default_factory=set)
+    fallbacks: dict[tuple[str, str], None] = field(default_factory=dict)
+    """Each backend and reason, once."""
 
     def excuses(self, backend: str, reason: str) -> bool:
-        if backend == "xnnpack" and reason not in self.problems:
-            self.problems.append(reason)
-        return backend == "xnnpack"
+        if backend in self.optional:
+            self.fallbacks[backend, reason] = None
+        return backend in self.optional
 
 
-def run_example(file: ProgramFile, example: Example, use: XnnpackUse | None = None) -> Outcome:
-    is_runnable, use = target_run_here(file) is not None, use or XnnpackUse()
-    model = instantiate(file, allow_native=is_runnable, strict=is_runnable, excuses=use.excuses)
+def run_example(file: ProgramFile, example: Example, coverage: Coverage) -> Outcome:
+    runnable = target_run_here(file) is not None
+    model = instantiate(file, allow_native=runnable, strict=runnable, excuses=coverage.excuses)
     try:
         arguments = copy.deepcopy(example.arguments)
         result = model.run(example.method, **arguments)
         states = model.read_state()
-        use.has_run |= any(name.startswith("xnnpack") for name in +model.region_calls)
+        coverage.ran |= {name.partition(" in ")[0] for name in +model.region_calls}
     finally:
         model.close()
     return _outcome(result, arguments, {n: states[n] for n in example.states_after if n in states})

@@ -10,7 +10,7 @@ from rushlight.compiler.ir.builder import clone_of
 from rushlight.compiler.ir.effects import family
 from rushlight.compiler.ir.graph import Block, Method, Module, Node, Value
 from rushlight.compiler.self_check.comparison import largest
-from rushlight.compiler.self_check.outcomes import run_example
+from rushlight.compiler.self_check.outcomes import Coverage, run_example
 from rushlight.format.dtypes import Array
 from rushlight.format.program import Tree, TreeKind
 
@@ -36,7 +36,8 @@ def tied_indices(module: Module, method: Method, example: Example, tolerance: fl
         result=Tree(TreeKind.TUPLE, leaves),
     )
     methods = [probe if other is method else other for other in module.methods]
-    outcome = run_example(emit_program(replace(module, methods=methods), [], "probe"), example)
+    file = emit_program(replace(module, methods=methods), [], "probe")
+    outcome = run_example(file, example, Coverage())
     return [
         node.outputs[-1]
         for index, node in enumerate(seen)

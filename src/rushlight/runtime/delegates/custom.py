@@ -73,7 +73,7 @@ class _BoundOperator(OpaqueObject):
                     f"{self._name} takes {spec.dtype} {shape}, but got {value.dtype} {value.shape}."
                 )
         outputs = [buffers.allocate(shapes[i], specs[i].dtype) for i in range(count, len(specs))]
-        arrays = [*(np.require(value, requirements="CA") for value in arguments[:count]), *outputs]
+        arrays = [*(np.require(value, None, ("C", "A")) for value in arguments[:count]), *outputs]
         dimensions = [_ffi.new("int64_t[]", list(shape)) for shape in shapes]
         tensors = [
             (_ffi.from_buffer(array), shape, array.ndim, CODE_OF_DTYPE[array.dtype])

@@ -27,6 +27,7 @@ _LARGE_BOUNDARY = 1 << 19
 
 class XnnpackBackend(Backend):
     name = "xnnpack"
+    needs = "XNNPACK"
     glue = "\n".join(
         (
             "#include <stddef.h>",

@@ -122,7 +122,9 @@ class _Builder:
         elif kind is Kind.PAD:
             inputs = [self.read(x, _in_order(x, order))]
             before = tuple(settings.before[axis] for axis in order)
-            settings = replace(settings, before=before, after=tuple(settings.after[a] for a in order))
+            settings = replace(
+                settings, before=before, after=tuple(settings.after[a] for a in order)
+            )
         elif kind is Kind.CLAMP:
             return self._clamp(self.read(x), settings)
         else:
