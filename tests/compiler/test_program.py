@@ -16,7 +16,7 @@ from tests.support import assert_matches, assert_ran_on, compile_program
         ({"disable": ["layout", "typo"]}, "no pass named 'typo'.*constant-folding"),
         ({"disable": "state"}, "no pass named 'state'"),
         ({"disable": 3}, "no pass named 3"),
-        ({"backends": ("xnnpack",)}, "no backend named 'xnnpack'.*native, reference"),
+        ({"backends": ("tpu",)}, "no backend named 'tpu'.*native, xnnpack"),
         ({"backends": ("reference", "native")}, "Put it last"),
         ({"backends": ()}, "`backends` must be"),
         ({"targets": [None]}, "`targets` must be"),
