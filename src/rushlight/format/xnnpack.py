@@ -50,6 +50,7 @@ class Kind(IntEnum):
     GELU = schema.Kind.Gelu
     TANH = schema.Kind.Tanh
     BATCH_MATMUL = schema.Kind.BatchMatmul
+    HARDSWISH = schema.Kind.Hardswish
 
 
 CONVOLUTIONS = frozenset({Kind.CONVOLUTION, Kind.TRANSPOSED_CONVOLUTION})

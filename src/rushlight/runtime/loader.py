@@ -72,7 +72,10 @@ def _instantiate(
     for backend, reason in reasons:
         if excuses and excuses(backend, reason):
             continue
-        problem = f"The model {program.name!r} cannot use its {backend} backend here"
+        handles = (program.functions[index].handle for index in regions)
+        is_partial = any(handle and handle.backend == backend for handle in handles)
+        where = "for some regions here" if is_partial else "here"
+        problem = f"The model {program.name!r} cannot use its {backend} backend {where}"
         if strict:
             raise BackendError(f"{problem}, and strict=True forbids falling back: {reason}")
         message = f"{problem}, so it falls back to the much slower reference backend: {reason}"

@@ -37,6 +37,7 @@ class Kind(object):
     Gelu = 27
     Tanh = 28
     BatchMatmul = 29
+    Hardswish = 30
 
 
 class State(object):

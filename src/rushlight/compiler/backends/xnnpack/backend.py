@@ -40,7 +40,7 @@ class XnnpackBackend(Backend):
         """`beside_native` says whether what it leaves becomes machine code, or runs on NumPy."""
         self._beside_native = beside_native
         self._uses: Counter[Value] = Counter()
-        self._steps: dict[Node, Step] = {}
+        self._steps: dict[Node, list[Step]] = {}
         self._layouts: dict[Region, Layout] = {}
 
     def survey(self, module: Module) -> None:
@@ -48,21 +48,21 @@ class XnnpackBackend(Backend):
 
     def why_declined(self, node: Node) -> str | None:
         try:
-            step = self._steps[node] = self._steps.get(node) or translate(node)
+            self._steps[node] = self._steps.get(node) or translate(node)
         except Decline as reason:
             return str(reason)
         if any(self._uses[indices] for indices in node.outputs[1:]):
             return "it does not give the indices"
-        if step.kind in NEWER and self._beside_native:
+        if self._kind(node) in NEWER and self._beside_native:
             return "older releases lack it"
         return None
 
     def divide(self, nodes: list[Node]) -> list[list[Node]]:
         regions: list[list[Node]] = []
-        for is_newer, run in groupby(nodes, lambda node: self._steps[node].kind in NEWER):
+        for is_newer, run in groupby(nodes, lambda node: self._kind(node) in NEWER):
             rest = list(run)
             while rest:
-                count = 1 if is_newer else lay_out(self._steps_of(rest))[0]
+                count = 1 if is_newer else self._lay_out(rest)[0]
                 regions.append(rest[:count])
                 del rest[:count]
         return regions
@@ -77,7 +77,7 @@ class XnnpackBackend(Backend):
         crossing = [x for x in {*reads, *made} if x not in made or self._uses[x] > reads[x]]
         boundary = sum(hint(value.numel) for value in crossing)
         if self._beside_native:
-            flops = sum(count_flops(node) for node in nodes if self._steps[node].kind in LAYERS)
+            flops = sum(count_flops(node) for node in nodes if self._kind(node) in LAYERS)
             repays = flops >= _FLOPS_FOR_A_CALL + _FLOPS_FOR_AN_ELEMENT * boundary
         else:
             repays = len(work) > 1 or work[0] not in _ONE_PASS or boundary < _LARGE_BOUNDARY
@@ -90,7 +90,7 @@ class XnnpackBackend(Backend):
         # value that nothing reads.
         exposed = [step.output for step in steps if _may_make_nan(step) or step.output not in read]
         region.outputs = list(dict.fromkeys([*region.outputs, *exposed]))
-        layout = self._layouts[region] = lay_out(steps)[1]
+        layout = self._layouts[region] = self._lay_out(nodes)[1]
         crossing = (*region.inputs, *region.outputs)
         region.orders = {x: layout[x] for x in crossing if not is_row_major(x, layout[x])}
         region.is_final = True
@@ -101,7 +101,13 @@ class XnnpackBackend(Backend):
         return CompiledRegion(weights, fingerprint=payload, payload=payload)
 
     def _steps_of(self, nodes: Sequence[Node]) -> list[Step]:
-        return [self._steps[node] for node in nodes]
+        return [step for node in nodes for step in self._steps[node]]
+
+    def _kind(self, node: Node) -> Kind:
+        return self._steps[node][-1].kind
+
+    def _lay_out(self, nodes: Sequence[Node]) -> tuple[int, Layout]:
+        return lay_out([self._steps[node] for node in nodes])
 
 
 def _may_make_nan(step: Step) -> bool:

@@ -1,37 +1,20 @@
 """Turns a region's steps into the graph that its handle holds."""
 
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
+from rushlight.compiler.backends.xnnpack.fusion import Operation, Tensor, fuse, within
 from rushlight.compiler.backends.xnnpack.layouts import Layout, Order, broadcast_order, image_order
 from rushlight.compiler.backends.xnnpack.operators import Step
 from rushlight.compiler.ir.graph import Constant, Region, Value
 from rushlight.compiler.ir.symbolic import Shape, product, to_size
 from rushlight.format import xnnpack as payload
 from rushlight.format.dtypes import FLOAT32
-from rushlight.format.xnnpack import BINARY, CLAMPING, LAYERS, ON_IMAGES, POOLS, Kind, Settings
+from rushlight.format.xnnpack import BINARY, LAYERS, ON_IMAGES, POOLS, Kind, Settings
 
 _PLAIN = Settings()
-
-
-@dataclass(eq=False)
-class _Tensor:
-    shape: Shape
-    weight: Constant | None = None
-    axes: Order = ()
-    bounds: Settings = _PLAIN
-    """Its `low` and `high` are the clamps that made it."""
-
-
-@dataclass(eq=False)
-class _Node:
-    kind: Kind
-    inputs: list[_Tensor]
-    output: _Tensor
-    settings: Settings
 
 
 def build(
@@ -43,7 +26,7 @@ def build(
         builder.add(step)
     outputs = builder.outputs(region.outputs)
     inputs = [builder.read(value) for value in region.inputs]
-    nodes = _fuse(builder.nodes, outputs)
+    nodes = fuse(builder.nodes, outputs)
 
     tensors = dict.fromkeys([*inputs, *(t for n in nodes for t in (*n.inputs, n.output))])
     weights = list(dict.fromkeys(tensor.weight for tensor in tensors if tensor.weight))
@@ -56,10 +39,10 @@ def build(
 
     ids = {tensor: number for number, tensor in enumerate(tensors)}
 
-    def numbers(listed: Sequence[_Tensor]) -> tuple[int, ...]:
+    def numbers(listed: Sequence[Tensor]) -> tuple[int, ...]:
         return tuple(ids[tensor] for tensor in listed)
 
-    def value(tensor: _Tensor) -> payload.Value:
+    def value(tensor: Tensor) -> payload.Value:
         weight = weights.index(tensor.weight) if tensor.weight else None
         return payload.Value(tuple(map(to_size, tensor.shape)), weight, tensor.axes)
 
@@ -72,22 +55,22 @@ class _Builder:
     """A view costs nothing here. XNNPACK's reshape copies, so one is added only where needed."""
 
     def __init__(self, layout: Layout) -> None:
-        self.nodes: list[_Node] = []
+        self.nodes: list[Operation] = []
         self._layout = layout
         self._viewed: dict[Value, Value] = {}
-        self._tensors: dict[Value, list[_Tensor]] = {}
+        self._tensors: dict[Value, list[Tensor]] = {}
         """Each value's tensor, and then the reshaped copies of it."""
 
-    def read(self, value: Value, shape: Shape | None = None) -> _Tensor:
+    def read(self, value: Value, shape: Shape | None = None) -> Tensor:
         """The value's memory in this shape, or in any. An input takes the first that is wanted."""
         own = shape or _in_order(value, self._layout[value])
-        forms = self._tensors.setdefault(self._viewed.get(value, value), [_Tensor(own)])
+        forms = self._tensors.setdefault(self._viewed.get(value, value), [Tensor(own)])
         if not (matching := [tensor for tensor in forms if shape in (None, tensor.shape)]):
             matching.append(self._copy(forms[0], own))
             forms += matching
         return matching[0]
 
-    def outputs(self, values: Sequence[Value]) -> list[_Tensor]:
+    def outputs(self, values: Sequence[Value]) -> list[Tensor]:
         """Each must be made by a node, and be no other output."""
         available, tensors = {node.output for node in self.nodes}, []
         for tensor in map(self.read, values):
@@ -101,7 +84,7 @@ class _Builder:
         else:
             self._tensors[step.output] = [self._compute(step)]
 
-    def _compute(self, step: Step) -> _Tensor:
+    def _compute(self, step: Step) -> Tensor:
         kind, settings, x, out = step.kind, step.settings, step.operands[0], step.output
         order = self._layout[out]
         shape = _in_order(out, order)
@@ -122,9 +105,8 @@ class _Builder:
         elif kind is Kind.PAD:
             inputs = [self.read(x, _in_order(x, order))]
             before = tuple(settings.before[axis] for axis in order)
-            settings = replace(
-                settings, before=before, after=tuple(settings.after[a] for a in order)
-            )
+            after = tuple(settings.after[axis] for axis in order)
+            settings = replace(settings, before=before, after=after)
         elif kind is Kind.CLAMP:
             return self._clamp(self.read(x), settings)
         else:
@@ -133,86 +115,54 @@ class _Builder:
         for weight in step.operands[len(inputs) :]:
             assert isinstance(weight, Constant)
             sizes = weight.shape
-            inputs.append(_Tensor((*sizes[:2], 1, sizes[2]) if len(sizes) == 3 else sizes, weight))
+            inputs.append(Tensor((*sizes[:2], 1, sizes[2]) if len(sizes) == 3 else sizes, weight))
         return self._emit(kind, inputs, shape, settings)
 
-    def _rows(self, value: Value, shape: Shape) -> _Tensor:
+    def _rows(self, value: Value, shape: Shape) -> Tensor:
         forms = self._tensors.get(self._viewed.get(value, value), ())
         usable = (t for t in forms if len(t.shape) > 1 and t.shape[-1] == shape[-1])
         return next(usable, None) or self.read(value, shape if len(shape) > 1 else (1, *shape))
 
-    def _binary(self, step: Step, order: Order) -> _Tensor:
+    def _binary(self, step: Step, order: Order) -> Tensor:
         out = step.output
         tensors = [x for x in step.operands if not (isinstance(x, Constant) and x.numel == 1)]
         is_uniform = all(x.shape == out.shape and not isinstance(x, Constant) for x in tensors)
         shape = self.read(tensors[0]).shape if is_uniform else _in_order(out, order)
 
-        def operand(x: Value) -> _Tensor:
+        def operand(x: Value) -> Tensor:
             sizes = (*[1] * (out.rank - x.rank), *x.shape)
             aligned = tuple(sizes[axis] for axis in order)
             if not isinstance(x, Constant):
                 return self.read(x, shape if is_uniform else aligned)
-            return _Tensor((1,) if x.numel == 1 else aligned, x, broadcast_order(order, x))
+            return Tensor((1,) if x.numel == 1 else aligned, x, broadcast_order(order, x))
 
         return self._emit(step.kind, list(map(operand, step.operands)), shape)
 
-    def _clamp(self, x: _Tensor, settings: Settings) -> _Tensor:
-        bounds = _within(x.bounds, settings)
+    def _clamp(self, x: Tensor, settings: Settings) -> Tensor:
+        bounds = within(x.bounds, settings)
         if bounds.low < bounds.high:
             return self._emit(Kind.CLAMP, [x], x.shape, bounds, bounds=bounds)
         # XNNPACK would merge the two clamps into an empty range. The result is this one number.
         zeros = self._emit(Kind.MULTIPLY, [x, _scalar(0)], x.shape)
         return self._emit(Kind.ADD, [zeros, _scalar(bounds.low)], x.shape)
 
-    def _copy(self, x: _Tensor, shape: Shape) -> _Tensor:
+    def _copy(self, x: Tensor, shape: Shape) -> Tensor:
         return self._emit(Kind.RESHAPE, [x], shape, bounds=x.bounds)
 
     def _emit(
         self,
         kind: Kind,
-        inputs: list[_Tensor],
+        inputs: list[Tensor],
         shape: Shape,
         settings: Settings = _PLAIN,
         bounds: Settings = _PLAIN,
-    ) -> _Tensor:
-        self.nodes.append(_Node(kind, inputs, _Tensor(shape, bounds=bounds), settings))
+    ) -> Tensor:
+        self.nodes.append(Operation(kind, inputs, Tensor(shape, bounds=bounds), settings))
         return self.nodes[-1].output
 
 
-def _fuse(nodes: list[_Node], outputs: list[_Tensor]) -> list[_Node]:
-    """Folds a clamp into the node before it, and zero padding into the convolution after it."""
-    readers = Counter([*outputs, *(tensor for node in nodes for tensor in node.inputs)])
-    kept: dict[_Tensor, _Node] = {}
-    for node in nodes:
-        earlier = kept.get(node.inputs[0]) if readers[node.inputs[0]] == 1 else None
-        if earlier and node.kind is Kind.CLAMP and earlier.kind in CLAMPING:
-            del kept[earlier.output]
-            settings = _within(earlier.settings, node.settings)
-            node = _Node(earlier.kind, earlier.inputs, node.output, settings)
-        elif earlier and node.kind is Kind.CONVOLUTION and _pads_pixels_with_zeros(earlier):
-            del kept[earlier.output]
-            own, pad = node.settings, earlier.settings
-            before = tuple(map(int.__add__, own.before, pad.before[1:]))
-            after = tuple(map(int.__add__, own.after, pad.after[1:]))
-            node.inputs[0] = earlier.inputs[0]
-            node.settings = replace(own, before=before, after=after)
-        kept[node.output] = node
-    return list(kept.values())
-
-
-def _pads_pixels_with_zeros(node: _Node) -> bool:
-    s = node.settings
-    return node.kind is Kind.PAD and not any((s.scalar, *s.before[::3], *s.after[::3]))
-
-
-def _within(first: Settings, second: Settings) -> Settings:
-    """The first, followed by the second's clamp."""
-    low, high = (min(max(bound, second.low), second.high) for bound in (first.low, first.high))
-    return replace(first, low=low, high=high)
-
-
-def _scalar(number: float) -> _Tensor:
-    return _Tensor((1,), Constant(np.array(number, FLOAT32)))
+def _scalar(number: float) -> Tensor:
+    return Tensor((1,), Constant(np.array(number, FLOAT32)))
 
 
 def _in_order(value: Value, order: Order) -> Shape:

@@ -19,15 +19,17 @@ _LAYOUTS_KEPT = 16
 """An elementwise node suits any order, so several stay open until later nodes decide."""
 
 
-def lay_out(steps: Sequence[Step]) -> tuple[int, Layout]:
-    """How many of the first steps can share a region, and their layout. It is at least one."""
+def lay_out(nodes: Sequence[Sequence[Step]]) -> tuple[int, Layout]:
+    """How many of the first nodes can share a region, and their layout. It is at least one."""
     layouts: list[Layout] = [{}]
-    for count, step in enumerate(steps):
-        extended = [longer for layout in layouts for longer in _extensions(layout, step)]
+    for count, steps in enumerate(nodes):
+        extended = layouts
+        for step in steps:
+            extended = [longer for layout in extended for longer in _extensions(layout, step)]
         if not extended:
             return count, layouts[0]
         layouts = extended[:_LAYOUTS_KEPT]
-    return len(steps), layouts[0]
+    return len(nodes), layouts[0]
 
 
 def is_row_major(value: Value, order: Order) -> bool:

@@ -35,7 +35,8 @@ class Step:
     """The dimension of a softmax, or those of a RESHAPE that is a permutation."""
 
 
-def translate(node: Node) -> Step:
+def translate(node: Node) -> list[Step]:
+    """Most operators are one step. The last one makes the node's output."""
     if node.op not in _RULES:
         raise Decline("it has no such operator")
     for value in (*operands(node), node.outputs[0]):
@@ -44,13 +45,19 @@ def translate(node: Node) -> Step:
         _unless(value.rank <= MAX_RANK, f"a tensor has more than {MAX_RANK} dimensions")
         _unless(value.rank or isinstance(value, Constant), "a tensor has no dimensions")
         _unless(0 not in value.shape, "a tensor is empty")
-    step = _RULES[node.op](node.outputs[0], *node.args)
+    made = _RULES[node.op](node.outputs[0], *node.args)
+    steps = made if isinstance(made, list) else [made]
+    for step in steps:
+        _check_constants(step)
+    return steps
+
+
+def _check_constants(step: Step) -> None:
     computed = step.operands if step.kind in BINARY else step.operands[:1]
     _unless(not all(isinstance(x, Constant) for x in computed), "its input is a constant")
     for x in step.operands:
         is_finite = not isinstance(x, Constant) or np.isfinite(x.data).all()
         _unless(is_finite, "a constant is NaN or infinite, which its clamps would lose")
-    return step
 
 
 def _unless(holds: object, reason: str) -> None:
@@ -115,18 +122,33 @@ def _pool(kind: Kind, out: Value, x: Value, *options: Any) -> Step:
     stride = _pair(stride) if stride else kernel
     _unless(kernel != (1, 1), "its window is a single pixel")
     _unless(all(map(int.__le__, stride, kernel)), "its stride is larger than its window")
-    _unless(dilation == (1, 1) or not any(padding), "it is both dilated and padded")
-    for axis in (-2, -1) if ceil_mode else ():
-        room = x.shape[axis] + 2 * padding[axis] - (kernel[axis] - 1) * dilation[axis] - 1
-        _unless(out.shape[axis] == room // stride[axis] + 1, "ceil_mode adds a partial window")
-    return Step(kind, [x], out, Settings(kernel, stride, dilation, padding, padding))
+
+    def after(axis: int) -> int:
+        """The partial window that ceil_mode adds is more padding."""
+        span = (kernel[axis] - 1) * dilation[axis] + 1
+        room = x.shape[axis] + 2 * padding[axis] - span
+        if not ceil_mode or out.shape[axis] == room // stride[axis] + 1:
+            return padding[axis]
+        overhang = (out.shape[axis] - 1) * stride[axis] - room
+        _unless(isinstance(overhang, int), "the padding that ceil_mode adds depends on a size")
+        return padding[axis] + _ints([overhang])[0]
+
+    settings = Settings(kernel, stride, dilation, padding, (after(-2), after(-1)))
+    _unless(dilation == (1, 1) or not any(settings.after), "it is both dilated and padded")
+    return Step(kind, [x], out, settings)
 
 
-def _average_pool(out: Value, x: Value, *options: Any) -> Step:
+def _average_pool(out: Value, x: Value, *options: Any) -> list[Step]:
     kernel, stride, padding, ceil_mode, count_include_pad, divisor = options
     _unless(divisor is None, "it has no divisor_override")
-    _unless(not (count_include_pad and any(_ints(padding))), "it has no count_include_pad")
-    return _pool(Kind.AVERAGE_POOL, out, x, kernel, stride, padding, [1], ceil_mode)
+    steps, (rows, columns) = [], _pair(padding)
+    if count_include_pad and (rows or columns):
+        # XNNPACK does not count its own padding.
+        _unless(x.rank == 4, "it counts padding only in a batch of images")
+        padded = Value(FLOAT32, (*x.shape[:2], x.shape[2] + 2 * rows, x.shape[3] + 2 * columns))
+        steps.append(_pad(padded, x, [columns, columns, rows, rows], 0))
+        x, padding = padded, [0]
+    return [*steps, _pool(Kind.AVERAGE_POOL, out, x, kernel, stride, padding, [1], ceil_mode)]
 
 
 def _mean(out: Value, x: Value, dims: list[int] | None, *_: Any) -> Step:
@@ -162,8 +184,7 @@ def _pad(out: Value, x: Value, widths: list[Dim], fill: Any) -> Step:
     return Step(Kind.PAD, [x], out, settings)
 
 
-def _binary(kind: Kind, out: Value, left: Any, right: Any, alpha: Any = 1) -> Step:
-    _unless(isinstance(alpha, int | float) and alpha == 1, "it has no alpha")
+def _binary(kind: Kind, out: Value, left: Any, right: Any) -> Step:
     pair = [
         x if isinstance(x, Value) else Constant(np.array(_number(x), FLOAT32))
         for x in (left, right)
@@ -171,6 +192,18 @@ def _binary(kind: Kind, out: Value, left: Any, right: Any, alpha: Any = 1) -> St
     if kind is Kind.DIVIDE and isinstance(pair[1], Constant):
         _unless((np.abs(pair[1].data) >= _SMALLEST).all(), "it divides by zero")
     return Step(kind, pair, out)
+
+
+def _sum(kind: Kind, out: Value, left: Any, right: Any, alpha: Any = 1) -> list[Step]:
+    if (alpha := _number(alpha)) == 1:
+        return [_binary(kind, out, left, right)]
+    if isinstance(right, Constant):
+        with np.errstate(over="ignore"):
+            return [_binary(kind, out, left, Constant(np.asarray(right.data * alpha)))]
+    if not isinstance(right, Value):
+        return [_binary(kind, out, left, _number(right) * alpha)]
+    scaled = Value(FLOAT32, right.shape)
+    return [_binary(Kind.MULTIPLY, scaled, right, alpha), _binary(kind, out, left, scaled)]
 
 
 def _divide(out: Value, left: Any, right: Any, rounding_mode: str | None = None) -> Step:
@@ -220,7 +253,7 @@ def _permute(out: Value, x: Value, dims: list[int]) -> Step:
     return Step(Kind.RESHAPE, [x], out, axes=tuple(dim % x.rank for dim in dims))
 
 
-_FAMILIES: dict[str, Callable[..., Step]] = {
+_FAMILIES: dict[str, Callable[..., Step | list[Step]]] = {
     "linear": _linear,
     "convolution": _convolution,
     "max_pool2d_with_indices": partial(_pool, Kind.MAX_POOL),
@@ -232,8 +265,8 @@ _FAMILIES: dict[str, Callable[..., Step]] = {
     "view": lambda out, x, _: Step(Kind.RESHAPE, [x], out),
     "permute": _permute,
     "_softmax": _softmax,
-    "add.Tensor add.Scalar": partial(_binary, Kind.ADD),
-    "sub.Tensor sub.Scalar": partial(_binary, Kind.SUBTRACT),
+    "add.Tensor add.Scalar": partial(_sum, Kind.ADD),
+    "sub.Tensor sub.Scalar": partial(_sum, Kind.SUBTRACT),
     "mul.Tensor mul.Scalar": partial(_binary, Kind.MULTIPLY),
     "div.Tensor div.Scalar div.Tensor_mode div.Scalar_mode": _divide,
     "reciprocal": lambda out, x: _divide(out, 1, x),

@@ -124,18 +124,14 @@ class XnnpackRegion(OpaqueObject):
                 f"{np.asarray(value).dtype} {np.shape(value)}. If a custom operator made it, that "
                 "must return the dtypes and shapes that it did at compile time."
             )
-        return _in_memory_order(value, spec)
+        return value.transpose(spec.order) if spec.order else value
 
 
 def _give(flat: Array, spec: TensorSpec, shape: Shape) -> Array:
-    result = buffers.allocate(shape, FLOAT32)
-    target = _in_memory_order(result, spec)
-    target[...] = flat.reshape(target.shape)
-    return result
-
-
-def _in_memory_order(array: Array, spec: TensorSpec) -> Array:
-    return array.transpose(spec.order) if spec.order else array
+    """A copy in XNNPACK's order, which NumPy's operators keep until the next region takes it."""
+    stored = buffers.allocate(tuple(shape[axis] for axis in spec.order) or shape, FLOAT32)
+    stored[...] = flat.reshape(stored.shape)
+    return stored.transpose(np.argsort(spec.order)) if spec.order else stored
 
 
 def _make_plan(signature: Signature, values: tuple[int, ...]) -> _Plan:

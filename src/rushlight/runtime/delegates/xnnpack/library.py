@@ -21,7 +21,10 @@ _IN_EXECUTORCH = "lib/libexecutorch_backend_xnnpack.so"
 # Other packages export functions of the same names. A library must call its own pool's.
 _OPEN_FLAGS = sum(getattr(os, name, 0) for name in ("RTLD_NOW", "RTLD_LOCAL", "RTLD_DEEPBIND"))
 
-_UNARY = "abs bankers_rounding ceiling floor gelu negate sigmoid softmax square square_root tanh"
+_UNARY = (
+    "abs bankers_rounding ceiling floor gelu hardswish negate sigmoid softmax square square_root "
+    "tanh"
+)
 _CLAMP, _ID = "float, float", "uint32_t"
 
 
@@ -152,14 +155,21 @@ def find_library() -> Library:
                 f"{VARIABLE} is {named!r}, which is not a usable XNNPACK library ({cause}). "
                 "Give the path of one, or unset the variable."
             ) from None
-    return _installed_library()
+    found = _search()
+    if isinstance(found, str):
+        raise Unavailable(
+            f"{found}. Install libxnnpack0 (on Debian 13, libxnnpack0.20241108), or give the path "
+            f"of a library in {VARIABLE}."
+        )
+    return found
 
 
 _open = cache(Library)
 
 
 @cache
-def _installed_library() -> Library:
+def _search() -> Library | str:
+    """The library, or why there is none. A search that fails is slow, and every region asks."""
     problem = "XNNPACK is not installed"
     for name in _candidates():
         try:
@@ -168,10 +178,7 @@ def _installed_library() -> Library:
             continue
         except Refused as error:
             problem = f"{name} cannot be used ({error})"
-    raise Unavailable(
-        f"{problem}. Install libxnnpack0 (on Debian 13, libxnnpack0.20241108), or give the path "
-        f"of a library in {VARIABLE}."
-    )
+    return problem
 
 
 def _candidates() -> Iterator[str]:

@@ -18,6 +18,8 @@ from rushlight.runtime.delegates.xnnpack.subgraph import function_of
 from rushlight.runtime.delegates.xnnpack.validation import Shape, check_structure, shapes_at
 
 CACHED_RUNTIMES = 4
+_SIZED_KINDS = (Kind.RESHAPE, Kind.RESIZE)
+"""The nodes that are told their result's shape."""
 
 
 class Sizes(NamedTuple):
@@ -32,7 +34,7 @@ class XnnpackObject(ABC):
     """Keeps a runtime for each of the last few sizes that it met."""
 
     is_resizable = False
-    """Whether its graph states no sizes but those of its inputs, so one runtime can serve all."""
+    """Whether its graph states no size that varies, but for its inputs', so one runtime serves."""
 
     def __init__(self, state: Mapping[str, Any], threads: int) -> None:
         self._threads = threads
@@ -120,6 +122,8 @@ class DelegateRuntime(XnnpackObject):
         check_structure(graph, weights)
         self._adopt((node.kind for node in graph.nodes), weights)
         self._graph: Graph = graph
+        stated = (graph.values[n.output].shape for n in graph.nodes if n.kind in _SIZED_KINDS)
+        self.is_resizable = all(isinstance(size, int) for shape in stated for size in shape)
 
     def _graph_at(self, sizes: Sizes) -> Graph:
         return self._graph
@@ -134,4 +138,5 @@ def _release_after_fork() -> None:
         each.release()
 
 
-os.register_at_fork(after_in_child=_release_after_fork)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_release_after_fork)

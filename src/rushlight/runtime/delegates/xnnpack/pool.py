@@ -48,4 +48,5 @@ def _forget_pools_after_fork() -> None:
     _pools.clear()
 
 
-os.register_at_fork(after_in_child=_forget_pools_after_fork)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_pools_after_fork)

@@ -10,6 +10,7 @@ from rushlight.format.alignment import aligned_bytes
 from rushlight.format.dtypes import FLOAT32, Array
 from rushlight.format.program import Weight
 from rushlight.format.xnnpack import CLAMPING, CONVOLUTIONS, LAYERS, Graph, Kind, Node
+from rushlight.runtime.buffers import release_pages
 from rushlight.runtime.delegates.xnnpack.library import Library, ffi
 from rushlight.runtime.delegates.xnnpack.validation import Shape
 
@@ -78,12 +79,14 @@ class Subgraph:
         index = node.inputs[position]
         value = self._graph.values[index]
         assert value.weight is not None
-        array = self._weights[value.weight].to_array()
+        weight = self._weights[value.weight]
+        array = weight.to_array()
         array = (array.transpose(value.axes) if value.axes else array).reshape(self._shapes[index])
         if node.kind in CONVOLUTIONS and position == 1:
             array = _as_filter(array, node)
         copy = padded(array.shape)
         copy[...] = array
+        release_pages(weight.stored)
         (self._unpacked if node.kind in LAYERS else self.constants).append(copy)
         return self._define_value(copy.shape, ffi.from_buffer(copy))
 
