@@ -5,6 +5,9 @@ import sys
 import numpy as np
 import pytest
 
+from rushlight.runtime.delegates.xnnpack.library import VARIABLE
+from tests.needs import CURRENT_XNNPACK, need_backend, unavailable
+
 
 @pytest.fixture(scope="session", autouse=True)
 def build_cache(tmp_path_factory):
@@ -13,6 +16,25 @@ def build_cache(tmp_path_factory):
         if "RUSHLIGHT_CACHE_DIR" not in os.environ:
             patch.setenv("RUSHLIGHT_CACHE_DIR", str(tmp_path_factory.mktemp("build-cache")))
         yield
+
+
+@pytest.fixture
+def backend(request):
+    """For `parametrize(..., indirect=True)`: the name, once this machine is known to run it."""
+    need_backend(request.param)
+    return request.param
+
+
+@pytest.fixture(params=["system", "current"])
+def xnnpack_library(request, monkeypatch):
+    """Runs the test on the distribution's XNNPACK, and on the one that the Makefile fetches."""
+    monkeypatch.delenv(VARIABLE, raising=False)
+    if request.param == "current":
+        if not CURRENT_XNNPACK.exists():
+            unavailable(f"{CURRENT_XNNPACK} is missing. `make test` fetches it.")
+        monkeypatch.setenv(VARIABLE, str(CURRENT_XNNPACK))
+    need_backend("xnnpack")
+    return request.param
 
 
 @pytest.fixture(autouse=True)

@@ -5,13 +5,25 @@ from pathlib import Path
 
 import pytest
 
+from rushlight.runtime.delegates.base import Unavailable
+from rushlight.runtime.delegates.xnnpack.library import find_library
+
 ROOT = Path(__file__).resolve().parent.parent
+CURRENT_XNNPACK = ROOT / "build/xnnpack/executorch/lib/libexecutorch_backend_xnnpack.so"
 
 
 def unavailable(reason):
     if os.environ.get("CI") == "true":
         pytest.fail(reason)
     pytest.skip(reason)
+
+
+def need_backend(name):
+    try:
+        if "xnnpack" in name:
+            find_library()
+    except Unavailable as error:
+        unavailable(str(error))
 
 
 def need_model(name):

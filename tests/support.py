@@ -2,6 +2,7 @@
 
 import copy
 import tempfile
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -13,6 +14,9 @@ import rushlight
 from rushlight.runtime.cpu import host_levels, host_platform
 
 BACKENDS = ("reference", "native")
+"""These run every program alone."""
+DELEGATES = ("xnnpack",)
+"""These take what they can, and leave the rest to the next. "a+b" is an order of preference."""
 
 # One CPU level builds in half the time of "host", which adds the baseline.
 TARGETS = (f"{host_platform()}:{host_levels()[0]}",)
@@ -41,15 +45,19 @@ def compile_program(source, args=(), kwargs=None, *, backend="native", **options
     module = as_module(source)
     if module is not source and options.get("dynamic_shapes") is not None:
         options["dynamic_shapes"] = (tuple(options["dynamic_shapes"]),)
-    options = {"backends": (backend,), "targets": TARGETS, "check": False, **options}
+    options = {"backends": backend.split("+"), "targets": TARGETS, "check": False, **options}
     return rushlight.compile(module, tuple(args), kwargs, **options)
 
 
 def save_and_load(program, **options):
-    with tempfile.TemporaryDirectory() as folder:
+    """Any fallback is an error, but for a node that this XNNPACK is too old to have."""
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
         path = Path(folder, "model.rush")
         program.save(path)
-        return rushlight.load(path.read_bytes(), **{"strict": True, **options})
+        if "strict" not in options:
+            warnings.simplefilter("error", rushlight.FallbackWarning)
+            warnings.filterwarnings("ignore", ".* is too old to have xnn_")
+        return rushlight.load(path.read_bytes(), **options)
 
 
 def compile_and_load(source, args=(), kwargs=None, *, backend="native", **options):
@@ -101,12 +109,20 @@ def assert_matches(actual, expected, tolerance=1e-4, place="output"):
 
 
 def assert_ran_on(model, backend, calls=1):
-    """Each of the model's `calls` so far was one native call, or none of them left NumPy."""
+    """Each of the model's `calls` so far was one native call, or none of them left NumPy.
+
+    A delegate must have been entered if it was given anything, if only to decline a NaN.
+    """
     ran = {name: count for name, count in model.region_calls.items() if count}
     if backend == "reference":
         assert set(ran) == {"reference"}, f"ran on {ran}"
-    else:
+    elif backend == "native":
         assert ran == {backend: calls}, f"ran on {ran}"
+    else:
+        delegate = backend.partition("+")[0]
+        entered = {delegate, f"{delegate} in native"} & set(model.region_calls)
+        assert bool(entered) == (delegate in model.bound_backends), f"ran on {ran}"
+        assert "+" not in backend or "reference" not in ran, f"ran on {ran}"
 
 
 def check_against_eager(source, args, *more_args, backend, tolerance=1e-4, **options):

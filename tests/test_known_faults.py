@@ -12,13 +12,14 @@ import rushlight
 from tests.compiler.graphs import Net
 from tests.support import (
     BACKENDS,
+    DELEGATES,
     assert_matches,
     assert_ran_on,
     check_against_eager,
     compile_and_load,
 )
 
-pytestmark = pytest.mark.parametrize("backend", BACKENDS)
+pytestmark = pytest.mark.parametrize("backend", [*BACKENDS, *DELEGATES], indirect=True)
 
 
 def test_the_callers_strides_are_honoured(backend):

@@ -12,18 +12,19 @@ from tests.conformance import report
 from tests.conformance.entries import entries
 from tests.conformance.judge import Verdict
 from tests.conformance.workers import judge_all
-from tests.support import BACKENDS
+from tests.support import BACKENDS, DELEGATES
 
 _PAGE = Path(__file__).parents[2] / "docs" / "operators.md"
 _DTYPES = ("float32", "float64", "float16", "int64", "int32", "int16", "int8", "uint8", "bool")
 _LEAST_SAMPLES = 3
+_BACKENDS = (*BACKENDS, *DELEGATES)
 
 
 def _parser():
     parser = argparse.ArgumentParser("python -m tests.conformance", description=__doc__)
     option = parser.add_argument
     option("patterns", nargs="*", help="entries to run, such as 'nn.functional.conv*'")
-    option("--backend", action="append", choices=BACKENDS, help="may be repeated; default: all")
+    option("--backend", action="append", choices=_BACKENDS, help="may be repeated; default: all")
     option("--dtype", default=_DTYPES[0], choices=_DTYPES)
     option("--samples", type=int, default=_LEAST_SAMPLES, help="for each entry; 0 means all")
     option("--slice", type=int, help="run only this many entries, chosen by the seed")
@@ -35,7 +36,7 @@ def _parser():
 def main():
     parser = _parser()
     options = parser.parse_args()
-    backends = options.backend or list(BACKENDS)
+    backends = options.backend or list(_BACKENDS)
     every = list(entries(options.dtype))
     names = [name for name in every if any(fnmatchcase(name, p) for p in options.patterns or "*")]
     if options.slice:

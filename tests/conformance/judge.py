@@ -1,17 +1,15 @@
 """Compiles and runs one entry's samples, and says how each backend did."""
 
-import tempfile
 from dataclasses import dataclass
 from enum import IntEnum
-from pathlib import Path
 
 import numpy as np
 import torch
 
 import rushlight
-from rushlight.runtime import cpu
 from tests.conformance.entries import Batch, choose_samples
 from tests.conformance.exclusions import SET_ASIDE, has_definite_values
+from tests.support import compile_program, save_and_load
 
 RTOL, ATOL = 1e-3, 1e-4
 
@@ -70,9 +68,8 @@ def _judge_together(name, samples, backends):
 
 def _judge_backend(name, batch, exported, expected, backend):
     label = f"samples {[sample.number for sample in batch.samples]}: "
-    target = f"{cpu.host_platform()}:{cpu.host_levels()[0]}"
     try:
-        program = rushlight.compile(exported, backends=(backend,), targets=(target,), check=False)
+        program = compile_program(exported, backend=backend)
     except rushlight.CompileError as error:
         return Outcome(Verdict.REFUSED, _summary(error))
     except Exception as error:
@@ -92,10 +89,7 @@ def _judge_backend(name, batch, exported, expected, backend):
 
 
 def _run(program, batch):
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "sample.rush"
-        program.save(path)
-        model = rushlight.load(path.read_bytes(), strict=True)
+    model = save_and_load(program)
     try:
         inputs = [[_array(tensor) for tensor in tensors] for tensors in batch.inputs()]
         return model(inputs), model.region_calls

@@ -8,18 +8,24 @@ from tests.conformance.entries import entries
 from tests.conformance.exclusions import SET_ASIDE
 from tests.conformance.judge import Verdict, judge
 from tests.conformance.workers import judge_all
-from tests.support import BACKENDS
+from tests.needs import need_backend
+from tests.support import BACKENDS, DELEGATES
 
 SETTINGS = "float32", 3, 0
 
 
 def test_a_seeded_slice_passes_and_is_never_wrong():
     names = random.Random(0).sample(sorted(entries("float32").keys() - SET_ASIDE), 16)
-    results = dict(judge_all(names, 1, BACKENDS, *SETTINGS))
-    for backend in BACKENDS:
+    backends = [*BACKENDS, *DELEGATES]
+    need_backend("+".join(backends))
+    results = dict(judge_all(names, 1, backends, *SETTINGS))
+    for backend in backends:
         outcomes = {name: results[name][backend] for name in names}
         assert {name: o for name, o in outcomes.items() if o.verdict >= Verdict.WRONG} == {}
-        assert sum(o.verdict is Verdict.PASS for o in outcomes.values()) > len(names) / 2
+        passing = {Verdict.PASS} | (
+            {Verdict.PASS_USING_REFERENCE} if backend in DELEGATES else set()
+        )
+        assert sum(o.verdict in passing for o in outcomes.values()) > len(names) / 2
 
 
 @pytest.mark.parametrize(

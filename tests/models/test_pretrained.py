@@ -10,7 +10,8 @@ from benchmarks import models
 from benchmarks.timing import TOLERANCE, relative_error
 from rushlight.tasks.labels import Labels
 from rushlight.tasks.predict import predict
-from tests.needs import need_model
+from tests.needs import need_backend, need_model
+from tests.support import TARGETS
 
 CHECKPOINTS = {
     "resnet-50": models.RESNET,
@@ -27,10 +28,11 @@ def build(source, folder, **options):
     return rushlight.load(folder / "model.rush", strict=True)
 
 
-@pytest.fixture(
-    scope="module",
-    params=[pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in models.MODELS],
-)
+def group(name):
+    return pytest.param(name, marks=pytest.mark.xdist_group(name))
+
+
+@pytest.fixture(scope="module", params=list(map(group, models.MODELS)))
 def exported(request):
     need_model(CHECKPOINTS[request.param])
     workload = models.MODELS[request.param]()
@@ -44,6 +46,26 @@ def test_a_model_matches_eager(exported, backend, tmp_path):
     assert relative_error(list(model(**arrays).values()), expected) <= TOLERANCE
     assert set(model.region_calls) == {backend}
     assert model.region_calls["native"] == (backend == "native")
+
+
+def test_a_model_runs_mixed_with_xnnpack_in_one_native_call(exported, tmp_path):
+    need_backend("xnnpack")
+    program, arrays, expected = exported
+    model = build(program, tmp_path, backends=("xnnpack", "native"), targets=TARGETS)
+    assert relative_error(list(model(**arrays).values()), expected) <= TOLERANCE
+    assert model.region_calls["xnnpack in native"]
+    assert (model.region_calls["native"], model.region_calls["reference"]) == (1, 0)
+
+
+@pytest.mark.parametrize("exported", [group("resnet-50"), group("mobilenet-v2")], indirect=True)
+def test_convolutional_networks_run_on_xnnpack_alone(exported, xnnpack_library, tmp_path):
+    program, arrays, expected = exported
+    model = build(program, tmp_path, backends=("xnnpack",))
+    assert relative_error(list(model(**arrays).values()), expected) <= TOLERANCE
+    placement = rushlight.inspect(tmp_path / "model.rush")["methods"]["forward"]["placement"]
+    assert placement["xnnpack"]["flops"] >= 0.99 * sum(p["flops"] for p in placement.values())
+    assert model.region_calls["xnnpack"]
+    assert not model.program.libraries
 
 
 def test_resnet_is_compact_and_knows_a_cat(tmp_path):

@@ -16,6 +16,7 @@ from tests.operators.guards import Guards
 from tests.operators.table import CASES
 from tests.support import (
     BACKENDS,
+    DELEGATES,
     Function,
     assert_ran_on,
     compile_program,
@@ -99,8 +100,12 @@ def guards(monkeypatch):
     guards.assert_intact()
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+# A row's backends stay on one worker, which exports it once.
+ROWS = [pytest.param(c, id=c.name, marks=pytest.mark.xdist_group(c.name)) for c in CASES]
+
+
+@pytest.mark.parametrize("backend", [*BACKENDS, *DELEGATES], indirect=True)
+@pytest.mark.parametrize("case", ROWS)
 def test_case(case, backend, guards):
     model = save_and_load(compiled(case, backend))
     calls = [case.inputs, case.resized] if case.resized else [case.inputs]

@@ -13,7 +13,14 @@ import torch
 import rushlight
 from rushlight.compiler.passes.table import PASS_NAMES
 from tests.random_graphs.generator import generate
-from tests.support import BACKENDS, assert_matches, assert_ran_on, compile_and_load, to_numpy
+from tests.support import (
+    BACKENDS,
+    DELEGATES,
+    assert_matches,
+    assert_ran_on,
+    compile_and_load,
+    to_numpy,
+)
 
 
 def check(seed, backend):
@@ -46,12 +53,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=100, help="how many seeds")
-    parser.add_argument("--backend", choices=BACKENDS, action="append", help="by default, each")
+    parser.add_argument("--backend", action="append", help="or several, as a+b; by default, each")
     options = parser.parse_args()
     failures = []
     for seed in range(options.first, options.first + options.count):
         print(f"seed {seed}", end="\r", flush=True)
-        for backend in options.backend or BACKENDS:
+        for backend in options.backend or (*BACKENDS, *DELEGATES):
             try:
                 check(seed, backend)
             except Exception:

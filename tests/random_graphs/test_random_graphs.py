@@ -2,10 +2,10 @@ import pytest
 
 from tests.random_graphs.generator import generate
 from tests.random_graphs.runner import check
-from tests.support import BACKENDS, assert_matches
+from tests.support import BACKENDS, DELEGATES, assert_matches
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("backend", [*BACKENDS, *DELEGATES], indirect=True)
 @pytest.mark.parametrize("seed", range(10))
 def test_a_random_model_matches_eager(seed, backend):
     check(seed, backend)

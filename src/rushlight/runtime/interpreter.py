@@ -100,6 +100,7 @@ class Interpreter:
             for index, function in enumerate(program.functions)
             if function.handle is not None and index in regions
         }
+        self.bound_backends = {handle.backend for handle, _ in self._regions.values()}
         # At exit a daemon thread may still be inside a kernel.
         weakref.finalize(self, _close_all, list(regions.values())).atexit = False
         self._arrays: dict[int, Array] = {}

@@ -47,6 +47,7 @@ class _Parts(NamedTuple):
     program: ProgramFile
     runners: dict[str, _Runner]
     state: State
+    backends: set[str]
 
 
 class Model:
@@ -121,6 +122,11 @@ class Model:
         """Internal: the file's contents."""
         return self._open().program
 
+    @property
+    def bound_backends(self) -> set[str]:
+        """Internal: the backends to which some region was bound at load."""
+        return self._open().backends
+
     def read_state(self) -> dict[str, Array]:
         """Internal: a copy of each state tensor, by name."""
         state = self._open().state
@@ -134,7 +140,7 @@ class Model:
         return parts
 
     def _run(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        _, runners, state = self._parts or self._open()
+        _, runners, state, _ = self._parts or self._open()
         runner = runners.get(name)
         if runner is None:
             raise InputError(
@@ -154,4 +160,4 @@ class Model:
 def create_model(interpreter: Interpreter) -> Model:
     program = interpreter.program
     runners = {method.name: _Runner(interpreter, method) for method in program.methods}
-    return Model(_Parts(program, runners, State(program)))
+    return Model(_Parts(program, runners, State(program), interpreter.bound_backends))
