@@ -120,7 +120,7 @@ def _identify(start: bytes) -> str:
         return "it is empty. Copy or compile it again."
     if start.startswith(b"PK\x03\x04"):
         return (
-            "it is a zip archive, such as PyTorch's .pt2, .pt or .ptl. "
+            "it is a zip archive, such as PyTorch's .pt2 or .ptl. "
             "Compile the model first: `rushlight compile model.pt2 -o model.rush`."
         )
     if start.startswith((b"\x7fELF", b"\xcf\xfa\xed\xfe", b"MZ")):

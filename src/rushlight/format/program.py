@@ -11,6 +11,8 @@ from rushlight.format.sizes import Size
 
 ATEN_OPERATOR_VERSION = 10
 OWN_OPERATOR_VERSION = 1
+EXTRA_FILES = "extra/"
+"""What the names of assets start with, if they were a .ptl file's extra files."""
 
 Literal: TypeAlias = "bool | int | float | complex | str | tuple[Literal, ...] | None"
 
@@ -242,6 +244,9 @@ class ProgramFile:
     """Named data for tasks, such as labels or a tokenizer."""
     aten_operator_version: int = ATEN_OPERATOR_VERSION
     own_operator_version: int = OWN_OPERATOR_VERSION
+
+    def find_method(self, name: str) -> Method | None:
+        return next((method for method in self.methods if method.name == name), None)
 
     def has_regions_on(self, backend: str) -> bool:
         return any(f.handle and f.handle.backend == backend for f in self.functions)

@@ -20,14 +20,20 @@ from rushlight.format.sizes import Size
 from rushlight.format.sizes import describe as describe_size
 from rushlight.runtime.bytecode import interpreted_functions
 from rushlight.runtime.custom_ops import is_built_in
+from rushlight.runtime.ptl.recognition import is_pytorch_file
 from rushlight.runtime.verifier import verify
 
 
 def inspect(path: Source) -> dict[str, Any]:
-    """Describes a .rush file: its methods, where they run, its state, targets and sizes."""
-    program = read_program(path)
-    verify(program)
-    report = describe(program)
+    """Describes a file: its methods, where they run, its state, targets and sizes."""
+    if is_pytorch_file(path):
+        from rushlight.runtime.ptl.inspection import describe_mobile_file
+
+        report = describe_mobile_file(path)
+    else:
+        program = read_program(path)
+        verify(program)
+        report = describe(program)
     report["sizes"]["file"] = (
         os.path.getsize(path) if isinstance(path, str | os.PathLike) else memoryview(path).nbytes
     )

@@ -275,10 +275,8 @@ def find_operator(name: str) -> Callable[..., Any] | None:
         return None
     # Imported late: a model that is one native call starts without them, and only PyTorch
     # Mobile's files and upgraders need TorchScript's.
-    operators: Mapping[str, Callable[..., Any]] = import_module("rushlight.runtime.ops").OPERATORS
-    if name not in operators:
-        import_module("rushlight.runtime.ops.script")
-    return operators.get(name)
+    found: Callable[..., Any] | None = import_module("rushlight.runtime.ops").OPERATORS.get(name)
+    return found or import_module("rushlight.runtime.ops.script").find(name)
 
 
 def _find_all(names: list[str], lookup: Lookup) -> dict[str, Callable[..., Any]]:

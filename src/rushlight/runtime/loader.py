@@ -11,8 +11,10 @@ from rushlight.format.program import ProgramFile
 from rushlight.format.reader import Source, read_program
 from rushlight.runtime import cpu
 from rushlight.runtime.delegates.base import BoundRegion, Callee, Delegate, Unavailable
+from rushlight.runtime.engine import CompiledEngine
 from rushlight.runtime.interpreter import Interpreter
-from rushlight.runtime.model import Model, create_model
+from rushlight.runtime.model import Model
+from rushlight.runtime.ptl.recognition import is_pytorch_file
 from rushlight.runtime.verifier import verify
 
 Kernels: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
@@ -28,7 +30,7 @@ def load(
     allow_native: bool = True,
     strict: bool = False,
 ) -> Model:
-    """Opens a .rush file.
+    """Opens a .rush file, or one of PyTorch Mobile's .ptl files.
 
     Args:
         path_or_bytes: The file's path, or its contents.
@@ -37,6 +39,8 @@ def load(
         allow_native: If false, none of the file's machine code is loaded.
         strict: If true, a region that cannot run on its backend is an error, not a warning.
     """
+    if is_pytorch_file(path_or_bytes):
+        return _open_mobile_file(path_or_bytes, _thread_count(threads), strict)
     return _instantiate(read_program(path_or_bytes), threads, kernels, allow_native, strict)
 
 
@@ -75,12 +79,26 @@ def _instantiate(
         handles = (program.functions[index].handle for index in regions)
         is_partial = any(handle and handle.backend == backend for handle in handles)
         where = "for some regions here" if is_partial else "here"
-        problem = f"The model {program.name!r} cannot use its {backend} backend {where}"
-        if strict:
-            raise BackendError(f"{problem}, and strict=True forbids falling back: {reason}")
-        message = f"{problem}, so it falls back to the much slower reference backend: {reason}"
-        warnings.warn(message, FallbackWarning, stacklevel=3)
-    return create_model(interpreter)
+        _fall_back(program, f"{backend} backend {where}", reason, strict)
+    return Model(CompiledEngine(interpreter))
+
+
+def _open_mobile_file(source: Source, threads: int, strict: bool) -> Model:
+    from rushlight.runtime.ptl.engine import ScriptEngine, pack_layers
+    from rushlight.runtime.ptl.reader import read_mobile_file
+
+    file = read_mobile_file(source)
+    if reason := pack_layers(file.layers, threads):
+        _fall_back(file.program, "xnnpack backend here", reason, strict)
+    return Model(ScriptEngine(file))
+
+
+def _fall_back(program: ProgramFile, what: str, reason: str, strict: bool) -> None:
+    problem = f"The model {program.name!r} cannot use its {what}"
+    if strict:
+        raise BackendError(f"{problem}, and strict=True forbids falling back: {reason}")
+    message = f"{problem}, so it falls back to the much slower reference backend: {reason}"
+    warnings.warn(message, FallbackWarning, stacklevel=4)
 
 
 def up_to_date(program: ProgramFile) -> ProgramFile:

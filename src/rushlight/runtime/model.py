@@ -2,52 +2,13 @@
 
 from collections import Counter
 from types import TracebackType
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 from rushlight.errors import InputError, StateError
 from rushlight.format.dtypes import Array
-from rushlight.format.program import Method, ProgramFile
-from rushlight.runtime.arguments import ArgumentBinder
-from rushlight.runtime.custom_ops import is_built_in, require_custom_ops
-from rushlight.runtime.interpreter import Calls, Interpreter
-from rushlight.runtime.results import build_result, check_outputs
-from rushlight.runtime.state import State
-
-
-class _Runner:
-    """Takes one method from a caller's arguments to its result. Clones share it."""
-
-    def __init__(self, interpreter: Interpreter, method: Method) -> None:
-        self.method = method
-        self._interpreter = interpreter
-        self._binder = ArgumentBinder(method)
-        operators = interpreter.operators_of([method.function])
-        self._custom_ops = [name for name in operators if not is_built_in(name)]
-
-    def run(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any], states: list[Array], calls: Calls
-    ) -> Any:
-        inputs, symbols, mutated = self._binder.bind(args, kwargs)
-        if self._custom_ops:
-            require_custom_ops(self._custom_ops)
-        arguments = [*states, *inputs, *symbols.values()]
-        taken = set(map(id, arguments))
-        outputs = self._interpreter.call(self.method.function, arguments, calls)
-        if self._custom_ops:
-            check_outputs(self.method.signature, outputs, symbols)
-        result = build_result(self.method, outputs, symbols, taken)
-        for target in mutated:
-            target.write_back()
-        return result
-
-
-class _Parts(NamedTuple):
-    """All that an open model holds. A call keeps it alive, which makes close() safe at any time."""
-
-    program: ProgramFile
-    runners: dict[str, _Runner]
-    state: State
-    backends: set[str]
+from rushlight.format.program import EXTRA_FILES, ProgramFile
+from rushlight.runtime.engine import Engine
+from rushlight.runtime.interpreter import Calls
 
 
 class Model:
@@ -56,10 +17,10 @@ class Model:
     Threads may call a model without state at once. Calls on a model with state take turns.
     """
 
-    def __init__(self, parts: _Parts) -> None:
-        self._parts: _Parts | None = parts
-        self._name = parts.program.name
-        self._methods = tuple(parts.runners)
+    def __init__(self, engine: Engine) -> None:
+        self._engine: Engine | None = engine
+        self._name = engine.program.name
+        self._methods = engine.methods
         self._default = self._methods[0] if len(self._methods) == 1 else "forward"
         self.region_calls: Calls = Counter()
         """Internal: the regions that each backend has run, and the operators for "reference".
@@ -71,6 +32,14 @@ class Model:
     def methods(self) -> tuple[str, ...]:
         """The names that run() accepts."""
         return self._methods
+
+    @property
+    def extra_files(self) -> dict[str, bytes]:
+        """The extra files of a .ptl file, or of the one that this was compiled from."""
+        assets = self.program.assets.items()
+        return {
+            n.removeprefix(EXTRA_FILES): data for n, data in assets if n.startswith(EXTRA_FILES)
+        }
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Runs `forward`, or the only method."""
@@ -87,19 +56,15 @@ class Model:
 
     def reset(self) -> None:
         """Gives the state its first values again."""
-        state = self._open().state
-        with state.lock:
-            state.reset()
+        self._open().reset()
 
     def clone(self) -> "Model":
         """A model that shares this one's weights and code, and starts with a copy of its state."""
-        parts = self._open()
-        with parts.state.lock:
-            return Model(parts._replace(state=State(parts.program, parts.state)))
+        return Model(self._open().clone())
 
     def close(self) -> None:
         """Lets go of the file, the code and the threads. Clones and calls in flight carry on."""
-        self._parts = None
+        self._engine = None
 
     def __enter__(self) -> Self:
         self._open()
@@ -114,7 +79,7 @@ class Model:
         self.close()
 
     def __repr__(self) -> str:
-        status = "closed" if self._parts is None else f"methods: {', '.join(self._methods)}"
+        status = "closed" if self._engine is None else f"methods: {', '.join(self._methods)}"
         return f"<rushlight.Model {self._name!r}, {status}>"
 
     @property
@@ -129,35 +94,19 @@ class Model:
 
     def read_state(self) -> dict[str, Array]:
         """Internal: a copy of each state tensor, by name."""
-        state = self._open().state
-        with state.lock:
-            return state.snapshot()
+        return self._open().read_state()
 
-    def _open(self) -> _Parts:
-        parts = self._parts
-        if parts is None:
+    def _open(self) -> Engine:
+        engine = self._engine
+        if engine is None:
             raise StateError(f"The model {self._name!r} is closed. Load it again.")
-        return parts
+        return engine
 
     def _run(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        _, runners, state, _ = self._parts or self._open()
-        runner = runners.get(name)
-        if runner is None:
+        engine = self._engine or self._open()
+        if name not in self._methods:
             raise InputError(
                 f"The model has no method {name!r}. "
                 f"Call run(name, ...) with one of {list(self._methods)}."
             )
-        if not state.arrays:
-            return runner.run(args, kwargs, state.arrays, self.region_calls)
-        with state.lock:
-            state.require_whole()
-            arrays = [state.arrays[index] for index in runner.method.states]
-            result = runner.run(args, kwargs, arrays, self.region_calls)
-            state.mark_whole()
-            return result
-
-
-def create_model(interpreter: Interpreter) -> Model:
-    program = interpreter.program
-    runners = {method.name: _Runner(interpreter, method) for method in program.methods}
-    return Model(_Parts(program, runners, State(program), interpreter.bound_backends))
+        return engine.run(name, args, kwargs, self.region_calls)

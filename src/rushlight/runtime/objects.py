@@ -1,16 +1,15 @@
 """TorchScript's objects and types, as PyTorch Mobile's bytecode uses them."""
 
 import re
-from collections import namedtuple
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from rushlight.format.container import Malformed
 from rushlight.format.program import ScriptType
+from rushlight.runtime.results import named_result
 
 __all__ = ["ScriptObject", "ScriptType", "is_instance", "named_tuple", "parse_type"]
 
@@ -71,14 +70,9 @@ def parse_type(text: str) -> ScriptType:
 
 def named_tuple(kind: ScriptType, values: Sequence[Any]) -> tuple[Any, ...]:
     """A plain tuple if the file does not give the fields' names."""
-    return _tuple_class(kind.name, kind.fields)(*values) if kind.fields else tuple(values)
-
-
-@lru_cache(maxsize=256)
-def _tuple_class(name: str, fields: tuple[str, ...]) -> Callable[..., tuple[Any, ...]]:
-    made = namedtuple("made", fields, rename=True)  # type: ignore[misc]
-    made.__name__ = made.__qualname__ = name.rpartition(".")[2]
-    return made
+    if not kind.fields:
+        return tuple(values)
+    return named_result(kind.name.rpartition(".")[2], kind.fields, values)
 
 
 def is_instance(value: Any, kind: ScriptType, tensor: type | tuple[type, ...] = np.ndarray) -> bool:

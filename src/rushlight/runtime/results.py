@@ -36,7 +36,7 @@ class NamedResult(tuple[Any, ...]):
         return f"{type(self).__name__}({fields})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _named_result, (type(self).__name__, self._fields, tuple(self))
+        return named_result, (type(self).__name__, self._fields, tuple(self))
 
 
 @lru_cache(maxsize=256)
@@ -50,7 +50,7 @@ def _named_result_type(name: str, fields: tuple[str, ...]) -> type[NamedResult]:
     return type(name, (NamedResult,), {"__slots__": (), "_fields": fields, **members})
 
 
-def _named_result(name: Any, fields: Any, values: Iterable[Any]) -> NamedResult:
+def named_result(name: Any, fields: Any, values: Iterable[Any]) -> NamedResult:
     return _named_result_type(name, fields)(*values)
 
 
@@ -97,7 +97,7 @@ def _build(tree: Tree, outputs: list[Any], symbols: Mapping[str, int], taken: se
         case TreeKind.LIST:
             return items
         case TreeKind.NAMED_TUPLE:
-            return _named_result(tree.value, tree.keys, items)
+            return named_result(tree.value, tree.keys, items)
         case TreeKind.SIZE:
             try:
                 return evaluate(tree.size, symbols)

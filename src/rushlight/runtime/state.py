@@ -1,13 +1,10 @@
 """The tensors that persist between a model's calls."""
 
-import os
-import threading
-import weakref
-
 from rushlight.errors import ExecutionError, StateError
 from rushlight.format.dtypes import Array
 from rushlight.format.program import ProgramFile
 from rushlight.runtime import buffers
+from rushlight.runtime.locks import ForkSafeLock
 
 
 class State:
@@ -17,8 +14,7 @@ class State:
         self._program = program
         self._flag = program.write_flag
         self.arrays = self._make_arrays(source)
-        self.lock = threading.Lock()
-        _live_states.add(self)
+        self.lock = ForkSafeLock()
 
     def reset(self) -> None:
         self.arrays = self._make_arrays(None)
@@ -50,16 +46,3 @@ class State:
             ]
         except (MemoryError, ValueError) as error:
             raise ExecutionError(f"There is no memory for the model's state: {error}") from error
-
-
-_live_states: weakref.WeakSet[State] = weakref.WeakSet()
-
-
-def _replace_locks() -> None:
-    """A thread that held one does not exist in the child. The write flag says how far it got."""
-    for state in _live_states:
-        state.lock = threading.Lock()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_replace_locks)

@@ -70,6 +70,22 @@ def verify_code(program: ProgramFile) -> None:
         raise _malformed(program, place, problem) from None
 
 
+def is_well_formed(function: Function) -> bool:
+    """For a function that calls no other."""
+    try:
+        _check_function(function, ProgramFile("", "", (), ()))
+    except Malformed:
+        return False
+    return True
+
+
+def stack_effect(
+    function: Function, functions: Sequence[Function], instruction: Instruction
+) -> tuple[int, int]:
+    """How many values an instruction of a verified function pops, and how many it pushes."""
+    return _effect(function, functions, *instruction, filled=-1)[:2]
+
+
 def _malformed(program: ProgramFile, place: str, problem: Malformed) -> FileError:
     return FileError(
         f"The model {program.name!r} is malformed: in {place}, {problem}. Copy or compile it again."

@@ -25,10 +25,7 @@ from rushlight.runtime.ops.registry import OPERATORS
 
 __all__ = ["OPERATORS", "is_graph_operator"]
 
-# Python runs this file before anything in `script`, which adds to the same table.
-_GRAPH_OPERATORS = frozenset(OPERATORS)
-
 
 def is_graph_operator(name: str) -> bool:
     """Whether a compiled graph may hold it. Those of `script` write and alias too freely."""
-    return name in _GRAPH_OPERATORS and name in OPERATORS
+    return name in OPERATORS

@@ -14,29 +14,33 @@ import numpy as np
 
 Implementation = TypeVar("Implementation", bound=Callable[..., Any])
 
-OPERATORS: dict[str, Callable[..., Any]] = {}
+
+class Table(dict[str, Callable[..., Any]]):
+    """Implementations by qualified name."""
+
+    def operator(self, *names: str) -> Callable[[Implementation], Implementation]:
+        """Registers a function under names such as "add.Tensor", in "aten::" unless they say."""
+
+        def register(implementation: Implementation) -> Implementation:
+            self.primitive(*names)(_like_aten(implementation))
+            return implementation
+
+        return register
+
+    def primitive(self, *names: str) -> Callable[[Implementation], Implementation]:
+        """Registers a function that does no arithmetic in NumPy, and so can be called as it is."""
+
+        def register(implementation: Implementation) -> Implementation:
+            for name in map(qualified, names):
+                if self.setdefault(name, implementation) is not implementation:
+                    raise ValueError(f"{name} is registered twice")
+            return implementation
+
+        return register
 
 
-def operator(*names: str) -> Callable[[Implementation], Implementation]:
-    """Registers a function under names such as "add.Tensor", in "aten::" unless they say."""
-
-    def register(implementation: Implementation) -> Implementation:
-        primitive(*names)(_like_aten(implementation))
-        return implementation
-
-    return register
-
-
-def primitive(*names: str) -> Callable[[Implementation], Implementation]:
-    """Registers a function that does no arithmetic in NumPy, and so can be called as it is."""
-
-    def register(implementation: Implementation) -> Implementation:
-        for name in map(qualified, names):
-            if OPERATORS.setdefault(name, implementation) is not implementation:
-                raise ValueError(f"{name} is registered twice")
-        return implementation
-
-    return register
+OPERATORS = Table()
+operator = OPERATORS.operator
 
 
 def qualified(name: str) -> str:

@@ -10,12 +10,7 @@ import numpy as np
 from rushlight.errors import ExecutionError
 from rushlight.format.dtypes import Array
 from rushlight.runtime.ops.promotion import can_cast
-from rushlight.runtime.ops.registry import OPERATORS, operator, primitive, qualified
-
-
-def aten(name: str) -> Callable[..., Array]:
-    """An operator that is registered already, and gives one tensor."""
-    return OPERATORS[qualified(name)]
+from rushlight.runtime.ops.script.table import aten, operator, primitive
 
 
 def synonyms(table: dict[str, str]) -> None:
@@ -35,7 +30,7 @@ def in_place_forms(*names: str) -> None:
 def in_place(function: Callable[..., Array]) -> Callable[..., Array]:
     @wraps(function)
     def run(target: Array, *arguments: Any) -> Array:
-        return _write(target, function(target, *arguments))
+        return write(target, function(target, *arguments))
 
     return run
 
@@ -61,10 +56,10 @@ def write_out(out: Array, result: Array) -> Array:
     # NumPy cannot move an array's views along with it, but an empty array's views see nothing.
     if out.size == 0 and out.flags.owndata and can_cast(result.dtype, out.dtype):
         out.resize(result.shape, refcheck=False)
-    return _write(out, result)
+    return write(out, result)
 
 
-def _write(target: Array, result: Array) -> Array:
+def write(target: Array, result: Array) -> Array:
     if result.shape != target.shape:
         raise ExecutionError(
             f"a result of shape {result.shape} cannot be written into a tensor of shape "

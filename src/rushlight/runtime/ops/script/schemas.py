@@ -4,13 +4,10 @@ import inspect
 from functools import cache
 from typing import Any, NamedTuple, get_args, get_origin
 
-from rushlight.runtime.ops.registry import OPERATORS
+from rushlight.runtime.ops.script.table import aten, find
 
 ANY_COUNT = -1
 """The result count of prim::TupleUnpack, which gives as many values as its tuple has."""
-
-# These count elements in row-major order, where TorchScript counts them in the storage.
-_ONLY_FOR_GRAPHS = frozenset({"aten::as_strided", "aten::as_strided_scatter"})
 
 # How many arguments an operator had before its schema grew, since PyTorch 1.8.
 _EARLIER_ARGUMENT_COUNTS = {
@@ -39,13 +36,13 @@ class Arity(NamedTuple):
 
 def is_known(name: str) -> bool:
     """Whether the operator is implemented with the meaning that TorchScript gives it."""
-    return name in OPERATORS and name not in _ONLY_FOR_GRAPHS
+    return find(name) is not None
 
 
 @cache
 def arity(name: str) -> Arity:
     """The counts in the operator's schema today. Raises KeyError for a name that is not there."""
-    signature = inspect.signature(OPERATORS[name])
+    signature = inspect.signature(aten(name))
     count, is_variadic = 0, False
     for parameter in signature.parameters.values():
         if parameter.kind is not parameter.VAR_POSITIONAL:

@@ -1,0 +1,97 @@
+"""What stands behind a Model, and that of a compiled file."""
+
+import copy
+from abc import ABC, abstractmethod
+from typing import Any
+
+from rushlight.format.dtypes import Array
+from rushlight.format.program import Method, ProgramFile
+from rushlight.runtime.arguments import ArgumentBinder
+from rushlight.runtime.custom_ops import is_built_in, require_custom_ops
+from rushlight.runtime.interpreter import Calls, Interpreter
+from rushlight.runtime.results import build_result, check_outputs
+from rushlight.runtime.state import State
+
+
+class Engine(ABC):
+    """All that an open model holds. A call keeps it alive, which makes close() safe at any time."""
+
+    program: ProgramFile
+    methods: tuple[str, ...]
+    backends: set[str]
+    """Those to which some part was bound at load."""
+
+    @abstractmethod
+    def run(
+        self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any], calls: Calls
+    ) -> Any: ...
+
+    @abstractmethod
+    def reset(self) -> None: ...
+
+    @abstractmethod
+    def clone(self) -> "Engine": ...
+
+    def read_state(self) -> dict[str, Array]:
+        return {}
+
+
+class _Runner:
+    """Takes one method from a caller's arguments to its result. Clones share it."""
+
+    def __init__(self, interpreter: Interpreter, method: Method) -> None:
+        self.method = method
+        self._interpreter = interpreter
+        self._binder = ArgumentBinder(method)
+        operators = interpreter.operators_of([method.function])
+        self._custom_ops = [name for name in operators if not is_built_in(name)]
+
+    def run(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], states: list[Array], calls: Calls
+    ) -> Any:
+        inputs, symbols, mutated = self._binder.bind(args, kwargs)
+        if self._custom_ops:
+            require_custom_ops(self._custom_ops)
+        arguments = [*states, *inputs, *symbols.values()]
+        taken = set(map(id, arguments))
+        outputs = self._interpreter.call(self.method.function, arguments, calls)
+        if self._custom_ops:
+            check_outputs(self.method.signature, outputs, symbols)
+        result = build_result(self.method, outputs, symbols, taken)
+        for target in mutated:
+            target.write_back()
+        return result
+
+
+class CompiledEngine(Engine):
+    def __init__(self, interpreter: Interpreter) -> None:
+        self.program = program = interpreter.program
+        self._runners = {method.name: _Runner(interpreter, method) for method in program.methods}
+        self._state = State(program)
+        self.methods = tuple(self._runners)
+        self.backends = interpreter.bound_backends
+
+    def run(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any], calls: Calls) -> Any:
+        runner, state = self._runners[name], self._state
+        if not state.arrays:
+            return runner.run(args, kwargs, state.arrays, calls)
+        with state.lock:
+            state.require_whole()
+            arrays = [state.arrays[index] for index in runner.method.states]
+            result = runner.run(args, kwargs, arrays, calls)
+            state.mark_whole()
+            return result
+
+    def reset(self) -> None:
+        with self._state.lock:
+            self._state.reset()
+
+    def clone(self) -> "CompiledEngine":
+        twin = copy.copy(self)
+        with self._state.lock:
+            twin._state = State(self.program, self._state)
+        return twin
+
+    def read_state(self) -> dict[str, Array]:
+        with self._state.lock:
+            return self._state.snapshot()

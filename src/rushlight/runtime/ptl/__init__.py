@@ -1,0 +1,1 @@
+"""PyTorch Mobile's .ptl files, read and run without torch."""
