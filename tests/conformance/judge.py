@@ -79,13 +79,17 @@ def _judge_backend(name, batch, exported, expected, backend):
     except Exception as error:
         return Outcome(Verdict.CRASH, label + _summary(error))
     try:
-        for sample, got, wanted in zip(batch.samples, actual, expected, strict=True):
-            for pair in zip(got, wanted, strict=True):
-                _compare(*pair, has_definite_values(name, sample))
+        compare_results(name, batch.samples, actual, expected)
     except (AssertionError, ValueError) as error:
         return Outcome(Verdict.WRONG, label + _summary(error))
     fell_back = backend != "reference" and calls["reference"]
     return Outcome(Verdict.PASS_USING_REFERENCE if fell_back else Verdict.PASS)
+
+
+def compare_results(name, samples, actual, expected):
+    for sample, got, wanted in zip(samples, actual, expected, strict=True):
+        for pair in zip(got, wanted, strict=True):
+            _compare(*pair, has_definite_values(name, sample))
 
 
 def _run(program, batch):

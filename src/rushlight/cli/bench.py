@@ -9,7 +9,7 @@ import numpy as np
 import typer
 
 from rushlight.cli import options, terminal
-from rushlight.cli.inputs import Values, are_media, bind, read_values
+from rushlight.cli.inputs import Values, are_media, as_call, read_values
 from rushlight.cli.samples import sample_values
 from rushlight.errors import ExecutionError
 from rushlight.runtime.cpu import usable_cores
@@ -36,25 +36,25 @@ def command(
 ) -> None:
     """Time a compiled model, on made-up inputs if none are given."""
     model = load(file, threads=threads, kernels=kernels, allow_native=not no_native, strict=strict)
-    method = options.choose_method(model.program, method_name)
-    words = inputs or []
-    if are_media(model.program, words):
+    name = options.choose_method(model, method_name)
+    method, words = model.program.find_method(name), inputs or []
+    if are_media(model.program, words) and method:
         values = Values(named=prepare(model.program, method, words))
     else:
-        values = read_values(words) if words else sample_values(method)
-    arguments = bind(method, values)
+        values = sample_values(method) if method and not words else read_values(words)
+    args, kwargs = as_call(method, values)
     arrays = [v for v in (*values.positional, *values.named.values()) if isinstance(v, np.ndarray)]
-    is_mutating = any(spec.is_mutated for spec in method.signature.inputs)
+    is_mutating = not method or any(spec.is_mutated for spec in method.signature.inputs)
     originals = [(array, array.copy()) for array in arrays if is_mutating]
 
     def time_call() -> float:
         """From the same state and inputs each time, or a cache would fill up."""
-        if method.states:
+        if not method or method.states:
             model.reset()
         for array, original in originals:
             array[...] = original
         start = time.perf_counter()
-        model.run(method.name, *arguments)
+        model.run(name, *args, **kwargs)
         return time.perf_counter() - start
 
     try:
@@ -69,7 +69,7 @@ def command(
 
     if as_json:
         report = {
-            "method": method.name,
+            "method": name,
             "shapes": [list(array.shape) for array in arrays],
             "threads": threads,
             "runs": len(seconds),
@@ -82,7 +82,7 @@ def command(
         print(json.dumps(report, indent=2))
         return
     shapes = ", ".join(str(list(array.shape)) for array in arrays)
-    terminal.say(f"{method.name}({shapes}): median {median:.4g} ms", "bold")
+    terminal.say(f"{name}({shapes}): median {median:.4g} ms", "bold")
     terminal.say(f"  10th to 90th percentile {low:.4g} to {high:.4g} ms, fastest {least:.4g} ms")
     terminal.say(f"  runs: {len(seconds)}, threads: {threads}")
 

@@ -10,9 +10,11 @@ import rushlight
 from rushlight.cli import terminal
 from rushlight.cli.inputs import read_values
 from rushlight.cli.report import print_report
+from rushlight.cli.samples import made_up_input
 from rushlight.compiler.axes import AxisSettings
 from rushlight.errors import CompileError, FileError
 from rushlight.format.reader import read_program
+from rushlight.runtime.ptl.recognition import is_torchscript_file
 
 
 def _repeatable(flag: str, metavar: str, explanation: str) -> Any:
@@ -22,12 +24,18 @@ def _repeatable(flag: str, metavar: str, explanation: str) -> Any:
 def command(
     source: Annotated[
         str,
-        typer.Argument(metavar="SOURCE", help="hf:NAME, hf:FOLDER, or a .pt2 from torch.export."),
+        typer.Argument(metavar="SOURCE", help="hf:NAME, hf:FOLDER, a .pt2 or a .ptl."),
     ],
     output: Annotated[Path, typer.Option("--output", "-o", help="The .rush file to write.")],
     inputs: Annotated[
         list[str] | None,
         _repeatable("--input", "[NAME=]FILE", "An example input, from a .npy or .npz file."),
+    ] = None,
+    shapes: Annotated[
+        list[str] | None,
+        _repeatable(
+            "--shape", "[NAME=]SIZES[:DTYPE]", "A made-up example input, such as 1,3,224,224."
+        ),
     ] = None,
     dynamic: Annotated[
         list[str] | None,
@@ -64,13 +72,15 @@ def command(
     """Compile a model into one file."""
     _check_destinations(source, output, kernels)
     axes = AxisSettings.parse(dynamic or ())
-    if axes and not source.startswith("hf:"):
+    if axes and not source.startswith("hf:") and not is_torchscript_file(Path(source)):
         raise CompileError(
-            "--dynamic applies to hf: models. A .pt2 has its shapes built in, along with every "
+            "--dynamic applies to hf: and .ptl models. A .pt2 has its shapes built in, with every "
             "number that was computed from them. Export it again with torch.export's "
             "dynamic_shapes, and those dimensions will stay dynamic here."
         )
     examples = read_values(inputs or ())
+    for shape in shapes or ():
+        examples.add(*made_up_input(shape))
     chosen: dict[str, Any] = {
         "dynamic_shapes": axes,
         "backends": _split(backends),

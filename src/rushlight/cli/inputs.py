@@ -98,7 +98,12 @@ def _children(tree: Tree, name: str) -> Iterator[tuple[str, Tree]]:
         yield (f"{name}.{key}" if name else str(key)), child
 
 
-def bind(method: Method, values: Values) -> list[Any]:
+def as_call(method: Method | None, values: Values) -> tuple[list[Any], dict[str, Any]]:
+    """A .ptl file's method has no description here, and checks its own arguments."""
+    return (_bind(method, values), {}) if method else (values.positional, values.named)
+
+
+def _bind(method: Method, values: Values) -> list[Any]:
     """The method's positional arguments. One that was fixed at compile time may be left out."""
     slots = dict(leaves(method.arguments))
     needed = [name for name, leaf in slots.items() if leaf.kind != TreeKind.CONSTANT]

@@ -1,22 +1,56 @@
 """`rushlight inspect`."""
 
 import json
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from rushlight.cli import options
-from rushlight.cli.report import print_report
+from rushlight.cli import options, terminal
+from rushlight.cli.report import print_mobile_report, print_report
+from rushlight.format.program import ProgramFile
 from rushlight.format.reader import read_program
 from rushlight.runtime.inspection import inspect
+from rushlight.runtime.listing import disassemble
+from rushlight.runtime.loader import up_to_date
+from rushlight.runtime.ptl.recognition import is_pytorch_file
+from rushlight.runtime.verifier import verify
 
 
 def command(
     file: options.File,
     as_json: Annotated[bool, typer.Option("--json", help="Print every detail as JSON.")] = False,
+    bytecode: Annotated[
+        bool, typer.Option("--bytecode", help="Disassemble, before and after upgrading.")
+    ] = False,
 ) -> None:
     """Show a file's methods and where they run, without running any code from it."""
     if as_json:
         print(json.dumps(inspect(file), indent=2))
+    elif bytecode:
+        _print_bytecode(file)
+    elif is_pytorch_file(file):
+        print_mobile_report(file, inspect(file))
     else:
-        print_report(file, read_program(file))
+        print_report(file, _verified(file))
+
+
+def _verified(file: Path) -> ProgramFile:
+    if is_pytorch_file(file):
+        from rushlight.runtime.ptl.reader import read_mobile_file
+
+        return read_mobile_file(file).program
+    program = read_program(file)
+    verify(program)
+    return program
+
+
+def _print_bytecode(file: Path) -> None:
+    program = _verified(file)
+    upgraded = up_to_date(program)
+    listings = {"As written": program}
+    if len(upgraded.functions) > len(program.functions):
+        listings["Upgraded"] = upgraded
+    for title, each in listings.items():
+        terminal.say(f"{title}, for ATen operator version {each.aten_operator_version}", "bold")
+        terminal.say("\n".join(disassemble(each)))

@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 from rushlight.errors import InputError
-from rushlight.format.program import Method, ProgramFile
+from rushlight.runtime.model import Model
 
-File = Annotated[Path, typer.Argument(metavar="FILE", help="A compiled model.")]
+File = Annotated[Path, typer.Argument(metavar="FILE", help="A .rush or .ptl file.")]
 Inputs = Annotated[
     list[str] | None,
     typer.Argument(
@@ -31,11 +31,11 @@ Strict = Annotated[
 NoNative = Annotated[bool, typer.Option("--no-native", help="Run no machine code from the file.")]
 
 
-def choose_method(program: ProgramFile, name: str | None) -> Method:
-    methods = {method.name: method for method in program.methods}
+def choose_method(model: Model, name: str | None) -> str:
+    methods = model.methods
     if name is None and len(methods) == 1:
-        return program.methods[0]
-    if found := methods.get("forward" if name is None else name):
-        return found
+        return methods[0]
+    if (chosen := "forward" if name is None else name) in methods:
+        return chosen
     problem = "This file has several methods" if name is None else f"There is no method {name!r}"
     raise InputError(f"{problem}. Choose one of {', '.join(methods)} with --method.")

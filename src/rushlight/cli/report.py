@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from rushlight.cli import terminal
 from rushlight.cli.inputs import leaves
@@ -18,6 +19,23 @@ def print_report(path: Path, program: ProgramFile) -> None:
         terminal.say()
         terminal.say(method.name, "bold")
         terminal.table((*_interface(method), *_placement(method)), "<<<")
+
+
+def print_mobile_report(path: Path, report: dict[str, Any]) -> None:
+    size = terminal.with_unit(report["sizes"]["file"], "B")
+    terminal.say(f"{path}: PyTorch Mobile, {size}", "bold")
+    rows = {
+        "bytecode version": report["bytecode_version"],
+        "operator version": report["operator_versions"]["aten"],
+        "upgraders": ", ".join(report["upgraders"]),
+        "XNNPACK layers": report["prepacked_layers"],
+        "assets": ", ".join(report["assets"]),
+    }
+    terminal.table(((label, str(value)) for label, value in rows.items() if value), "<<")
+    for name, method in report["methods"].items():
+        terminal.say()
+        terminal.say(name, "bold")
+        terminal.table((("input", *argument) for argument in method["arguments"].items()), "<<<")
 
 
 def _contents(program: ProgramFile) -> Iterator[tuple[str, str]]:

@@ -1,6 +1,7 @@
 """`rushlight run`."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -9,9 +10,10 @@ import typer
 
 from rushlight.cli import options, terminal
 from rushlight.cli.arrays import flatten_result, write_arrays
-from rushlight.cli.inputs import are_media, bind, read_values
+from rushlight.cli.inputs import are_media, as_call, read_values
 from rushlight.format.dtypes import Array
 from rushlight.runtime.loader import load
+from rushlight.runtime.tracing import tracing
 from rushlight.tasks.labels import Labels
 from rushlight.tasks.predict import predict
 
@@ -30,17 +32,22 @@ def command(
     kernels: options.Kernels = None,
     strict: options.Strict = False,
     no_native: options.NoNative = False,
+    trace: Annotated[
+        bool, typer.Option("--trace", help="Print each instruction as it runs.")
+    ] = False,
 ) -> None:
     """Run a compiled model on images, sentences or arrays."""
-    model = load(file, threads=threads, kernels=kernels, allow_native=not no_native, strict=strict)
-    method = options.choose_method(model.program, method_name)
-    words = inputs or []
-    labels = None
-    if are_media(model.program, words):
-        labels = Labels.find(model.program.assets)
-        results = predict(model, method, words)
-    else:
-        results = flatten_result(model.run(method.name, *bind(method, read_values(words))))
+    words, labels, native = inputs or [], None, not no_native
+    with tracing(terminal.say) if trace else nullcontext():
+        model = load(file, threads=threads, kernels=kernels, allow_native=native, strict=strict)
+        name = options.choose_method(model, method_name)
+        method = model.program.find_method(name)
+        if are_media(model.program, words) and method:
+            labels = Labels.find(model.program.assets)
+            results = predict(model, method, words)
+        else:
+            args, kwargs = as_call(method, read_values(words))
+            results = flatten_result(model.run(name, *args, **kwargs))
 
     if output is not None:
         write_arrays(results, output)

@@ -1,5 +1,6 @@
-"""Makes up inputs for a method from its signature, for timing."""
+"""Makes up inputs, from a method's signature or from shapes."""
 
+import re
 from itertools import islice, product
 from typing import Any
 
@@ -7,12 +8,31 @@ import numpy as np
 
 from rushlight.cli.inputs import Values, leaves
 from rushlight.errors import InputError
+from rushlight.format.dtypes import CODE_OF_DTYPE
 from rushlight.format.program import Method, SymbolSpec, TensorSpec, TreeKind
 from rushlight.format.sizes import evaluate
 
 _USUAL_LENGTH = 128
 _NEIGHBOURS = 32
 _MOST_TRIES = 50_000
+_SHAPE = re.compile(r"(?:(?P<name>\w+)=)?(?P<sizes>\d+(?:[,x]\d+)*|)(?::(?P<dtype>\w+))?", re.ASCII)
+
+
+def made_up_input(text: str) -> tuple[str | None, Any]:
+    """A name, if one is given, and an array, from text such as "tokens=1,128:int64"."""
+    dtypes = {dtype.name: dtype for dtype in CODE_OF_DTYPE}
+    match = _SHAPE.fullmatch(text)
+    if match is None or (dtype := dtypes.get(match["dtype"] or "float32")) is None:
+        raise InputError(
+            f"Cannot read --shape {text!r}. Write [NAME=]SIZES[:DTYPE], as in 1,3,224,224 or "
+            "tokens=1,128:int64."
+        )
+    shape = tuple(map(int, re.findall(r"\d+", match["sizes"])))
+    spec = TensorSpec(match["name"] or "", dtype, shape)
+    try:
+        return match["name"], _sample(spec, {}, np.random.default_rng(0))
+    except (MemoryError, ValueError):
+        raise InputError(f"An input of shape {shape} does not fit in memory.") from None
 
 
 def sample_values(method: Method) -> Values:

@@ -126,6 +126,8 @@ def _trace(
             program = torch.export.export(
                 module, inputs.args, inputs.kwargs, dynamic_shapes=dynamic_shapes, strict=False
             )
+    except CompileError:
+        raise
     except Exception as error:
         raise _explain(f"torch.export could not capture {type(module).__name__}", error) from error
     # Export forgets an assignment to an attribute, though the next call would read it.

@@ -9,16 +9,18 @@ from typing import Any
 import torch
 from torch.export import ExportedProgram
 
+from rushlight.compiler.capture import Example
 from rushlight.compiler.frontend.entry import Call, Entry
 from rushlight.compiler.frontend.exporting import export, quietly
 from rushlight.compiler.frontend.fx import user_inputs
 from rushlight.compiler.frontend.trees import argument_names, children_of
 from rushlight.errors import CompileError
+from rushlight.runtime.ptl.recognition import is_torchscript_file
 
 _HUB_PREFIX = "hf:"
 _ACCEPTED = (
     "Give an nn.Module, an ExportedProgram, a dict of method name to ExportedProgram, "
-    'the path of a .pt2 file, or "hf:NAME".'
+    'the path of a .pt2 or .ptl file, or "hf:NAME".'
 )
 
 
@@ -27,6 +29,8 @@ class Source:
     name: str
     entries: list[Entry]
     assets: dict[str, bytes] = field(default_factory=dict)
+    oracle: Callable[[Example], Example] = lambda example: example
+    """Corrects what eager PyTorch gave, where something else is the authority."""
 
 
 def open_source(
@@ -58,6 +62,13 @@ def open_source(
     if isinstance(source, str | os.PathLike):
         progress("Loading the model")
         path = Path(os.fsdecode(source))
+        if is_torchscript_file(path):
+            from rushlight.compiler.frontend.mobile import MobileSource
+
+            mobile = MobileSource(path)
+            progress("Exporting the model")
+            entries = [mobile.export(call, dynamic_shapes)]
+            return Source(mobile.name, entries, mobile.assets, mobile.held_to_interpreter)
         name, source = path.stem, _load(path)
     programs = {"forward": source} if isinstance(source, ExportedProgram) else source
     _check_programs(programs)

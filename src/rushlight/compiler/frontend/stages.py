@@ -44,7 +44,7 @@ def run_stages(
             if check:
                 progress("Running eager PyTorch")
                 examples = [
-                    record_example(entry, program, method, weights)
+                    opened.oracle(record_example(entry, program, method, weights))
                     for entry, program, method in zip(
                         opened.entries, programs, methods, strict=True
                     )

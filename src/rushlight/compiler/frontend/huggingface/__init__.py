@@ -24,8 +24,8 @@ from rushlight.compiler.frontend.huggingface.audio import audio_defaults
 from rushlight.compiler.frontend.huggingface.checkpoint import Checkpoint, Defaults
 from rushlight.compiler.frontend.huggingface.image import image_defaults
 from rushlight.compiler.frontend.huggingface.models import label_assets, load_model
-from rushlight.compiler.frontend.huggingface.shapes import shape_inputs
 from rushlight.compiler.frontend.huggingface.text import text_defaults
+from rushlight.compiler.frontend.named_axes import shape_inputs
 
 _DEFAULTS_BY_MAIN_INPUT = {
     "pixel_values": image_defaults,
