@@ -50,10 +50,10 @@ PASSES = """dropout-removal dead-code constant-folding linear-recognition pad-fo
     batch-norm-folding common-subexpressions in-place-updates activation-fusion residual-fusion
     layout loop-fusion"""
 FLAGS = {
-    "compile": "--output -o --input --dynamic --backend --target --disable --kernels --no-check "
-    "--name --model-version",
-    "run": "--output -o --method --threads --kernels --strict --no-native",
-    "inspect": "--json",
+    "compile": "--output -o --input --shape --dynamic --backend --target --disable --kernels "
+    "--no-check --name --model-version",
+    "run": "--output -o --method --threads --kernels --strict --no-native --trace",
+    "inspect": "--json --bytecode",
     "bench": "--runs --json --method --threads --kernels --strict --no-native",
 }
 VARIABLES = {"RUSHLIGHT_CACHE_DIR", "RUSHLIGHT_XNNPACK"}

@@ -48,6 +48,7 @@ def test_a_model_matches_eager(exported, backend, tmp_path):
     assert model.region_calls["native"] == (backend == "native")
 
 
+@pytest.mark.parametrize("exported", [group("minilm")], indirect=True)
 def test_a_model_runs_mixed_with_xnnpack_in_one_native_call(exported, tmp_path):
     need_backend("xnnpack")
     program, arrays, expected = exported

@@ -1,0 +1,25 @@
+"""Files that earlier releases saved run as they did, each on its own backend."""
+
+import pytest
+
+import rushlight
+from tests.compatibility.write import FIXTURES, VARIANTS
+from tests.needs import need_backend
+from tests.ptl.calls import load_calls
+from tests.support import assert_matches
+
+FILES = sorted(FIXTURES.glob("*/*.rush"))
+
+
+@pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_a_saved_file_runs_without_falling_back(path):
+    placement = rushlight.inspect(path)["methods"]["forward"]["placement"]
+    need_backend("+".join(placement))
+    model = rushlight.load(path, strict=True)
+    for method, args, result in load_calls(path.with_suffix(".npz")):
+        assert_matches(model.run(method, *args), result)
+    assert {name.split()[0] for name in +model.region_calls} >= set(placement)
+
+
+def test_every_backend_has_one():
+    assert {path.stem for path in FILES} >= set(VARIANTS)

@@ -1,0 +1,62 @@
+"""Saves a file for each backend, with eager's results: python -m tests.compatibility.write NAME
+
+Give a new NAME when the format or an operator version changes. Never write over a released one.
+"""
+
+import copy
+import sys
+from pathlib import Path
+
+import torch
+from torch import nn
+
+import rushlight
+from tests.ptl.calls import Call, save_calls
+from tests.support import to_numpy
+
+FIXTURES = Path(__file__).with_name("fixtures")
+TARGETS = ("x86_64-linux:baseline", "aarch64-linux:neon")
+VARIANTS = {
+    "reference": {"backends": "reference"},
+    "native": {"backends": "native"},
+    "xnnpack": {"backends": "xnnpack"},
+    "mixed": {"backends": ("xnnpack", "native")},
+}
+
+
+class Sample(nn.Module):
+    """Layers, a dynamic batch, an index, a branch and state."""
+
+    def __init__(self):
+        super().__init__()
+        self.features = nn.Sequential(
+            nn.Conv2d(3, 16, 5, padding=2), nn.ReLU(), nn.MaxPool2d(2), nn.Conv2d(16, 32, 1)
+        )
+        self.table, self.norm, self.head = nn.Embedding(40, 32), nn.LayerNorm(32), nn.Linear(32, 16)
+        self.register_buffer("total", torch.ones(16))
+
+    def forward(self, image, tokens):
+        x = self.norm(self.features(image).mean((2, 3))[:, None] + self.table(tokens))
+        scores = self.head(nn.functional.scaled_dot_product_attention(x, x, x)).softmax(-1)
+        self.total += scores.sum((0, 1))
+        return {"scores": torch.cond(image.sum() > 0, torch.sqrt, torch.neg, (scores,))}, self.total
+
+
+def main(folder):
+    torch.manual_seed(0)
+    folder.mkdir(parents=True, exist_ok=True)
+    module = Sample().eval().requires_grad_(False)
+    inputs = [(torch.randn(n, 3, 12, 12) + n - 2.5, torch.randint(40, (n, 5))) for n in (3, 1, 2)]
+    shapes = [{0: torch.export.Dim("batch", max=8)}] * 2
+    for name, options in VARIANTS.items():
+        program = rushlight.compile(
+            module, inputs[0], dynamic_shapes=shapes, targets=TARGETS, **options
+        )
+        program.save(folder / f"{name}.rush")
+        eager = copy.deepcopy(module)
+        calls = [Call("forward", to_numpy(args), to_numpy(eager(*args))) for args in inputs]
+        save_calls(folder / f"{name}.npz", calls)
+
+
+if __name__ == "__main__":
+    main(FIXTURES / sys.argv[1])
