@@ -6,7 +6,10 @@ import numpy as np
 import pytest
 
 from rushlight.runtime.delegates.xnnpack.library import VARIABLE
+from tests.vulkan import validation
 from tests.needs import CURRENT_XNNPACK, need_backend, unavailable
+
+validation.turn_on()
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -22,7 +25,19 @@ def build_cache(tmp_path_factory):
 def backend(request):
     """For `parametrize(..., indirect=True)`: the name, once this machine is known to run it."""
     need_backend(request.param)
+    if "vulkan" in request.param:
+        request.getfixturevalue("validated")
     return request.param
+
+
+@pytest.fixture
+def validated():
+    """Fails the test if Vulkan's validation layers say anything."""
+    need_backend("vulkan")
+    messages = validation.messages()
+    messages.clear()
+    yield messages
+    assert messages == []
 
 
 @pytest.fixture(params=["system", "current"])

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from rushlight.runtime.delegates.base import Unavailable
+from rushlight.runtime.delegates.vulkan import open_device
 from rushlight.runtime.delegates.xnnpack.library import find_library
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -22,6 +23,8 @@ def need_backend(name):
     try:
         if "xnnpack" in name:
             find_library()
+        if "vulkan" in name:
+            open_device()
     except Unavailable as error:
         unavailable(str(error))
 

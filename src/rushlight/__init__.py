@@ -18,6 +18,7 @@ from rushlight.errors import (
 )
 from rushlight.runtime.c_operator import COperator
 from rushlight.runtime.custom_ops import register_op
+from rushlight.runtime.device_array import DeviceArray
 from rushlight.runtime.inspection import inspect
 from rushlight.runtime.loader import load
 from rushlight.runtime.model import Model
@@ -28,6 +29,7 @@ __all__ = [
     "BackendError",
     "COperator",
     "CompileError",
+    "DeviceArray",
     "ExecutionError",
     "FallbackWarning",
     "FileError",

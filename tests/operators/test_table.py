@@ -11,6 +11,7 @@ from rushlight import ExecutionError
 from rushlight.compiler.ir.effects import VIEWS
 from rushlight.runtime import buffers
 from rushlight.runtime.ops import OPERATORS, is_graph_operator
+from tests.needs import need_backend
 from tests.operators import cases  # noqa: F401 (importing them fills the table)
 from tests.operators.guards import Guards
 from tests.operators.table import CASES
@@ -48,6 +49,8 @@ BYTECODE_PRIMITIVES = {
     "prim::max.int",
     "prim::min.int",
     "rushlight::check_indices",
+    "rushlight::download",
+    "rushlight::upload",
 }
 
 
@@ -126,6 +129,16 @@ def test_case(case, backend, guards):
             model(*map(guards.surround, to_numpy(inputs)))
 
 
+@pytest.mark.xdist_group("whole-table")
+def test_most_float32_rows_run_wholly_on_the_gpu():
+    need_backend("vulkan")
+    rows = [c for c in CASES if {x.dtype for x in c.inputs if x.is_floating_point()} == {torch.float32}]
+    placements = (compiled(row, "vulkan").file.methods[0].placement for row in rows)
+    wholly = [[share.backend for share in placement] == ["vulkan"] for placement in placements]
+    assert sum(wholly) >= 0.8 * len(rows), [r.name for r, on in zip(rows, wholly, strict=True) if not on]
+
+
+@pytest.mark.xdist_group("whole-table")
 def test_every_operator_is_in_some_row():
     programs = (save_and_load(compiled(case, "reference")).program for case in CASES)
     functions = [function for program in programs for function in program.functions]

@@ -46,7 +46,13 @@ def _signature(
     def tensor(value: Value, name: str) -> file.TensorSpec:
         shape = tuple(map(to_size, value.shape))
         return file.TensorSpec(
-            name, value.dtype, shape, value.is_scalar, value in written, orders.get(value, ())
+            name,
+            value.dtype,
+            shape,
+            value.is_scalar,
+            value in written,
+            orders.get(value, ()),
+            value.is_on_device,
         )
 
     def bound(number: float) -> int | None:
@@ -151,7 +157,7 @@ class _Emitter:
     def _state(self, state: State) -> file.StateSpec:
         first = state.initial
         weight = self._weight(Constant(first, state.name)) if raw_bytes(first).any() else None
-        return file.StateSpec(state.name, first.dtype, first.shape, weight)
+        return file.StateSpec(state.name, first.dtype, first.shape, weight, state.is_on_device)
 
     def _weight(self, constant: Constant) -> int:
         data, layout = constant.data, constant.layout

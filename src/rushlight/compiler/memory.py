@@ -5,7 +5,7 @@ sizes of the call, so the plan holds for every size and the arena follows the ac
 """
 
 import bisect
-from collections.abc import Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from functools import reduce
 
@@ -73,15 +73,18 @@ def plan_memory(lowered: LoweredRegion, known: Set[Symbol]) -> Arena:
     end = _trace_lifetimes(lowered.steps, lifetimes, 0)
     for buffer in lowered.outputs:
         lifetimes[buffer] = (lifetimes.get(buffer, (end, end))[0], end)
-    slots: list[Slot] = []
-    blocks: dict[Buffer, int] = {}
     temporaries = [buffer for buffer in lifetimes if buffer.home is Home.TEMPORARY]
-    for buffer in sorted(temporaries, key=lambda buffer: -hint(buffer.nbytes)):
-        if not symbols_of(buffer.count) <= known:
-            blocks[buffer] = 1 + len(blocks)
-        elif not any(slot.admit(buffer, lifetimes[buffer]) for slot in slots):
+    late = [buffer for buffer in temporaries if not symbols_of(buffer.count) <= known]
+    blocks = {buffer: number for number, buffer in enumerate(late, start=1)}
+    return Arena(arrange({b: lifetimes[b] for b in temporaries if b not in blocks}).slots, blocks)
+
+
+def arrange(lifetimes: Mapping[Buffer, Lifetime]) -> Arena:
+    slots: list[Slot] = []
+    for buffer in sorted(lifetimes, key=lambda buffer: -hint(buffer.nbytes)):
+        if not any(slot.admit(buffer, lifetimes[buffer]) for slot in slots):
             slots.append(Slot([buffer], [lifetimes[buffer]]))
-    return Arena(slots, blocks)
+    return Arena(slots, {})
 
 
 def _trace_lifetimes(steps: Sequence[Step], lifetimes: dict[Buffer, Lifetime], clock: int) -> int:

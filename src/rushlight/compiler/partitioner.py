@@ -2,12 +2,12 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
 from itertools import groupby
 
 from rushlight.compiler.backends.base import Backend
-from rushlight.compiler.ir.builder import clone_of
+from rushlight.compiler.ir.builder import blocks_of, clone_of
 from rushlight.compiler.ir.effects import (
     aliased_operands,
     has_effect,
@@ -53,7 +53,8 @@ def partition(module: Module, backends: Sequence[Backend]) -> dict[Node, str]:
     If a backend can call others, those before it go first, and their regions become its nodes.
     """
     split = next((i for i, backend in enumerate(backends) if backend.calls_others), 0)
-    guests, hosts = _Partitioner(backends[:split]), _Partitioner(backends[split:])
+    apart = {backend.name for backend in backends if not backend.is_callable}
+    guests, hosts = _Partitioner(backends[:split]), _Partitioner(backends[split:], apart)
     for method in module.methods:
         _copy_borrowed_results(method.body)
     for backend in backends:
@@ -62,8 +63,14 @@ def partition(module: Module, backends: Sequence[Backend]) -> dict[Node, str]:
         called = guests.partition(method.body) if split else []
         _wrap_regions_as_calls(method.body)
         regions = hosts.partition(method.body)
+        _unwrap_calls(method.body, apart)
+        is_sole = len(regions or called) == 1
         for number, region in enumerate([*regions, *called], start=1):
-            region.name = method.name if regions == [region] else f"{method.name}.{number}"
+            region.name = (
+                method.name
+                if region in (regions or called) and is_sole
+                else f"{method.name}.{number}"
+            )
     reasons = {
         node: [*guests.reasons.get(node, ()), *hosts.reasons.get(node, ())]
         for node in (*guests.reasons, *hosts.reasons)
@@ -85,6 +92,19 @@ def _wrap_regions_as_calls(block: Block) -> None:
     block.nodes = nodes
 
 
+def _unwrap_calls(block: Block, backends: Set[str]) -> None:
+    for inner in list(blocks_of(block)):
+        inner.nodes = [
+            member
+            for node in inner.nodes
+            for member in (node.callee if _calls_into(node, backends) else [node])
+        ]
+
+
+def _calls_into(node: Node, backends: Set[str]) -> bool:
+    return bool(node.callee) and node.called_region.backend in backends
+
+
 def _copy_borrowed_results(body: Block) -> None:
     """Makes each tensor that a method returns the output of a node, and returns none twice."""
     taken = set(body.params)
@@ -96,7 +116,9 @@ def _copy_borrowed_results(body: Block) -> None:
 
 
 class _Partitioner:
-    def __init__(self, backends: Sequence[Backend]) -> None:
+    def __init__(self, backends: Sequence[Backend], apart: Set[str] = frozenset()) -> None:
+        """`apart` names the backends whose regions stay outside these backends' own."""
+        self._apart = apart
         self.reasons: dict[Node, list[str]] = {}
         self._backends = {backend.name: backend for backend in backends}
         self._not_worthwhile: dict[tuple[str, Node], str] = {}
@@ -116,7 +138,7 @@ class _Partitioner:
                 made.append((regions[-1], nodes))
                 for member in (member for node in nodes for member in with_nested(node)):
                     member.region = regions[-1]
-        _describe_boundaries(block)
+        describe_boundaries(block)
         for region, nodes in made:
             self._backends[region.backend].arrange(region, nodes)
         return regions
@@ -150,6 +172,8 @@ class _Partitioner:
 
     def _choose_backend(self, nodes: list[Node]) -> str | None:
         declines = self.reasons[nodes[-1]] = []
+        if any(_calls_into(inner, self._apart) for inner in with_nested(nodes[-1])):
+            return None
         for name, backend in self._backends.items():
             reason = self._not_worthwhile.get((name, nodes[-1])) or _why_declined(nodes, backend)
             if reason is None:
@@ -256,7 +280,7 @@ def _sink_to_source_order(units: list[_Unit], stages: list[str | None]) -> None:
         unit.stage = stage
 
 
-def _describe_boundaries(block: Block) -> None:
+def describe_boundaries(block: Block, backend: str | None = None) -> None:
     """Fills in what each region takes and gives, in the order of the block's own signature."""
     results = values_in(block.results)
     needed: set[Definition] = {*results, *symbols_of(*(d for r in results for d in r.shape))}
@@ -269,7 +293,7 @@ def _describe_boundaries(block: Block) -> None:
     runs = [(region, list(run)) for region, run in groupby(block.nodes, lambda n: n.region)]
     for region, nodes in reversed(runs):
         taken = in_order(Block(nodes=nodes).free())
-        if region:
+        if region and backend in (None, region.backend):
             given = in_order([d for node in nodes for d in node.defines() if d in needed])
             region.inputs = [v for v in values_in(taken) if not isinstance(v, Constant)]
             region.symbols = [symbol for symbol in taken if isinstance(symbol, Symbol)]

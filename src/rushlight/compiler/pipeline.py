@@ -6,6 +6,7 @@ from typing import Any
 from rushlight.compiler.backends.base import Backend
 from rushlight.compiler.backends.custom import CustomBackend
 from rushlight.compiler.backends.native.backend import NativeBackend
+from rushlight.compiler.backends.vulkan.backend import VulkanBackend
 from rushlight.compiler.backends.xnnpack.backend import XnnpackBackend
 from rushlight.compiler.capture import Capture
 from rushlight.compiler.emitter import emit_program
@@ -15,12 +16,13 @@ from rushlight.compiler.ir.printer import print_module
 from rushlight.compiler.ir.verifier import verify
 from rushlight.compiler.partitioner import partition
 from rushlight.compiler.passes.table import GRAPH_PASSES, REGION_PASSES, blocked_passes, run_passes
+from rushlight.compiler.passes.transfers import GPU, insert_transfers
 from rushlight.compiler.program import Program
 from rushlight.compiler.self_check import check_against_eager
 from rushlight.errors import CompileError
 from rushlight.format.program import ProgramFile
 
-_BACKEND_NAMES = ("native", "xnnpack", REFERENCE)
+_BACKEND_NAMES = ("native", "xnnpack", "vulkan", REFERENCE)
 
 
 def compile(
@@ -37,6 +39,7 @@ def compile(
     check: bool = True,
     name: str | None = None,
     version: str = "1",
+    vulkan_images: bool = False,
     progress: Callable[[str], None] | None = None,
 ) -> Program:
     """Compiles a model ahead of time.
@@ -52,12 +55,9 @@ def compile(
         disable: The names of passes to block.
         check: Whether to run the result on the example inputs and compare it with eager PyTorch.
         name, version: Identify the model, and are part of each kernel's id.
+        vulkan_images: Whether convolutions keep their activations in images, as mobile GPUs favour.
         progress: Told the name of each stage as it begins.
     """
-    if quantize is not None or calibration is not None:
-        raise CompileError(
-            "This release does not quantise. Leave out `quantize` and `calibration`."
-        )
     if name is not None:
         _require_label("name", name)
     _require_label("version", version)
@@ -65,7 +65,13 @@ def compile(
         raise CompileError(f"`progress` must be a function of a stage's name, not {progress!r}.")
     blocked = blocked_passes(disable)
     require_extra(source)
-    chosen = _create_backends(_names("backends", backends), _names("targets", targets), blocked)
+    chosen = _create_backends(
+        _names("backends", backends),
+        _names("targets", targets),
+        blocked,
+        quantize == "fp16",
+        vulkan_images,
+    )
 
     # Imported late, so that a bad option is refused without waiting for torch.
     from rushlight.compiler.frontend import capture
@@ -93,6 +99,9 @@ def build(
     reasons = partition(module, backends)
     verify(module, after="partitioning")
     run_passes(module, REGION_PASSES, blocked)
+    if any(backend.name == GPU for backend in backends):
+        insert_transfers(module, at_ends="vulkan-transfers" not in blocked)
+        verify(module, after="inserting transfers")
     graph = print_module(module, reasons)
 
     report("Generating code")
@@ -117,7 +126,7 @@ def _names(option: str, given: object) -> list[str]:
 
 
 def _create_backends(
-    names: list[str], targets: list[str], blocked: frozenset[str]
+    names: list[str], targets: list[str], blocked: frozenset[str], is_half: bool, uses_images: bool
 ) -> list[Backend]:
     for name in names:
         if name not in _BACKEND_NAMES:
@@ -130,11 +139,14 @@ def _create_backends(
             'The "reference" backend runs every operator, so no backend after it would be used. '
             "Put it last in `backends`, or leave it out."
         )
-    return [
-        NativeBackend(targets, blocked) if name == "native" else XnnpackBackend("native" in names)
-        for name in names
-        if name != REFERENCE
-    ]
+    if uses_images and "vulkan" not in names:
+        raise CompileError('`vulkan_images` needs "vulkan" among the `backends`. Add it there.')
+    makers: dict[str, Callable[[], Backend]] = {
+        "native": lambda: NativeBackend(targets, blocked),
+        "xnnpack": lambda: XnnpackBackend(beside_native="native" in names),
+        "vulkan": lambda: VulkanBackend(blocked, is_half, uses_images),
+    }
+    return [makers[name]() for name in names if name != REFERENCE]
 
 
 def _describe_targets(file: ProgramFile, needs: Mapping[str, str]) -> list[str]:

@@ -25,6 +25,9 @@ class Panels:
         panels = math.ceil(outputs // self.groups / PANEL_WIDTH)
         return (self.groups, panels, *window, inputs, PANEL_WIDTH)
 
+    def stored_count(self, shape: tuple[int, ...]) -> int:
+        return math.prod(self.stored_shape(shape))
+
     def pack(self, weight: Array) -> Array:
         groups, panels, *depth, _ = self.stored_shape(weight.shape)
         per_group = weight.shape[0] // groups

@@ -45,6 +45,7 @@ class StateSpec:
     shape: tuple[int, ...]
     initial: int | None
     """The weight that holds its first value, or None for zeros."""
+    is_on_device: bool = False
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,8 @@ class TensorSpec:
     is_mutated: bool = False
     order: tuple[int, ...] = ()
     """Its dimensions in memory, outermost first, when a kernel passes it. Empty for row-major."""
+    is_on_device: bool = False
+    """Whether it is passed in a GPU's memory."""
 
 
 @dataclass(frozen=True)
@@ -215,6 +218,11 @@ class Method:
     guards: tuple[Size, ...] = ()
     """Conditions on the symbols that every call must meet."""
     placement: tuple[Placement, ...] = ()
+
+    @property
+    def requires_transfers(self) -> bool:
+        """Whether its caller must move tensors to the GPU and back."""
+        return any(spec.is_on_device for spec in (*self.signature.inputs, *self.signature.outputs))
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from rushlight.format.dtypes import DTYPE_OF_CODE, DType
 from rushlight.format.generated import program_generated as schema
 from rushlight.format.layouts import Panels
 from rushlight.format.opcodes import STORED_OPCODES, Instruction
+from rushlight.format.payloads import DECODING_ERRORS
 from rushlight.format.program import (
     Allocation,
     Function,
@@ -41,9 +42,6 @@ from rushlight.format.terms import MAX_DEPTH, TermReader
 
 Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
 
-# The flatbuffers package has no verifier, and reports a bad offset as whatever it runs into.
-_DECODING_ERRORS = (struct.error, TypeError, ValueError, LookupError, AttributeError, OverflowError)
-
 
 def read_program(source: Source) -> ProgramFile:
     if isinstance(source, bytes | bytearray | memoryview):
@@ -56,7 +54,7 @@ def read_program(source: Source) -> ProgramFile:
         )
     try:
         return _Decoder(data, container.read_header(data, label), label).program()
-    except (Malformed, *_DECODING_ERRORS) as error:
+    except (Malformed, *DECODING_ERRORS) as error:
         problem = error if isinstance(error, Malformed) else "its program cannot be decoded"
         raise FileError(f"{label} is damaged: {problem}. Copy or compile it again.") from error
 
@@ -160,7 +158,7 @@ class _Decoder:
 
     def _state(self, table: Any) -> StateSpec:
         name, shape = self._terms.text(table.Name()), self._terms.shape(table.Shape())
-        return StateSpec(name, _dtype(table), shape, table.Initial())
+        return StateSpec(name, _dtype(table), shape, table.Initial(), table.IsOnDevice())
 
     def _library(self, table: Any) -> Library:
         index = table.Segment()
@@ -214,7 +212,9 @@ class _Decoder:
         name = self._terms.text(table.Name())
         shape = tuple(map(self._terms.size, _numbers(table, "Shape")))
         flags = table.IsScalar(), table.IsMutated()
-        return TensorSpec(name, _dtype(table), shape, *flags, _numbers(table, "Order"))
+        return TensorSpec(
+            name, _dtype(table), shape, *flags, _numbers(table, "Order"), table.IsOnDevice()
+        )
 
     def _function(self, table: Any) -> Function:
         text, handle = self._terms.text, table.Handle()

@@ -107,7 +107,9 @@ class _Encoder:
     def _state(self, state: StateSpec) -> Any:
         term = self.terms.add
         dtype = CODE_OF_DTYPE[state.dtype]
-        return schema.StateT(term(state.name), dtype, term(state.shape), state.initial)
+        return schema.StateT(
+            term(state.name), dtype, term(state.shape), state.initial, state.is_on_device
+        )
 
     def _library(self, library: Library) -> Any:
         entry = schema.LibraryT(self.terms.add(library.platform), self._vector(library.levels))
@@ -156,6 +158,7 @@ class _Encoder:
             isScalar=spec.is_scalar,
             isMutated=spec.is_mutated,
             order=_indices(spec.order),
+            isOnDevice=spec.is_on_device,
         )
 
     def _function(self, function: Function) -> Any:

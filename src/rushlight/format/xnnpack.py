@@ -1,22 +1,20 @@
 """The portable state of an XNNPACK object, as plain data and as the bytes of xnnpack.fbs."""
 
 import math
-import struct
 from dataclasses import dataclass, fields
 from enum import IntEnum
 from typing import Any
 
 import flatbuffers
 
-from rushlight.format.container import Malformed
 from rushlight.format.generated import xnnpack_generated as schema
+from rushlight.format.payloads import decoding, integers, term_fields, term_reader
 from rushlight.format.sizes import Size
-from rushlight.format.terms import TermReader, TermWriter
+from rushlight.format.terms import TermWriter
 
 VERSION = 1
 MAX_RANK = 6
 _IDENTIFIER = b"RXNN"
-_DECODING_ERRORS = (struct.error, TypeError, ValueError, LookupError, AttributeError, OverflowError)
 
 
 class Kind(IntEnum):
@@ -61,10 +59,6 @@ ARITHMETIC = frozenset({Kind.ADD, Kind.SUBTRACT, Kind.MULTIPLY, Kind.DIVIDE})
 BINARY = ARITHMETIC | {Kind.MAXIMUM, Kind.MINIMUM}
 CLAMPING = LAYERS | POOLS | ARITHMETIC | {Kind.GLOBAL_AVERAGE_POOL, Kind.CLAMP}
 NEWER = frozenset({Kind.GELU, Kind.TANH, Kind.BATCH_MATMUL})
-
-
-class NewerPayload(Exception):
-    """A later release wrote it."""
 
 
 @dataclass(frozen=True)
@@ -119,8 +113,7 @@ def encode(state: Graph | Layer) -> bytes:
         values = [schema.ValueT(terms.add_all(v.shape), v.weight, v.axes) for v in state.values]
         nodes = [schema.NodeT(n.kind, n.inputs, n.output, _pack(n.settings)) for n in state.nodes]
         kind, table = schema.State.Graph, schema.GraphT(values, nodes, state.inputs, state.outputs)
-    records = [schema.TermT(*record) for record in terms.records]
-    payload = schema.PayloadT(VERSION, records, terms.operands, list(terms.text), kind, table)
+    payload = schema.PayloadT(VERSION, *term_fields(terms, schema), kind, table)
     builder = flatbuffers.Builder()
     builder.Finish(payload.Pack(builder), _IDENTIFIER)
     return bytes(builder.Output())
@@ -128,33 +121,26 @@ def encode(state: Graph | Layer) -> bytes:
 
 def decode(data: bytes) -> Graph | Layer:
     """Raises Malformed or NewerPayload. Whether the state makes sense is for its user to check."""
-    if data[4:8] != _IDENTIFIER:
-        raise Malformed("it is not an XNNPACK payload")
-    try:
-        root = schema.Payload.GetRootAs(data)
-        if root.Version() > VERSION:
-            raise NewerPayload(f"version {root.Version()}, and this release reads {VERSION}")
-        return _unpack_state(schema.PayloadT.InitFromObj(root))
-    except _DECODING_ERRORS as error:
-        raise Malformed("it cannot be decoded") from error
+    with decoding(data, schema, _IDENTIFIER, VERSION) as root:
+        return _unpack_state(root)
 
 
 def _unpack_state(payload: Any) -> Graph | Layer:
     state = payload.state
     if payload.stateType == schema.State.Layer:
         return Layer(Kind(state.kind), _unpack(state.settings))
-    records = [(term.kind, term.count, term.value) for term in payload.terms]
-    terms = TermReader(records, _ints(payload.operands), bytes(_ints(payload.text)))
+    terms = term_reader(payload)
     return Graph(
         tuple(
-            Value(tuple(map(terms.size, _ints(v.shape))), v.weight, _ints(v.axes))
+            Value(tuple(map(terms.size, integers(v.shape))), v.weight, integers(v.axes))
             for v in state.values
         ),
         tuple(
-            Node(Kind(n.kind), _ints(n.inputs), n.output, _unpack(n.settings)) for n in state.nodes
+            Node(Kind(n.kind), integers(n.inputs), n.output, _unpack(n.settings))
+            for n in state.nodes
         ),
-        _ints(state.inputs),
-        _ints(state.outputs),
+        integers(state.inputs),
+        integers(state.outputs),
     )
 
 
@@ -164,19 +150,15 @@ def _pack(settings: Settings) -> Any:
 
 def _unpack(table: Any) -> Settings:
     return Settings(
-        kernel=_ints(table.kernel),
-        stride=_ints(table.stride),
-        dilation=_ints(table.dilation),
-        before=_ints(table.before),
-        after=_ints(table.after),
-        output_padding=_ints(table.outputPadding),
+        kernel=integers(table.kernel),
+        stride=integers(table.stride),
+        dilation=integers(table.dilation),
+        before=integers(table.before),
+        after=integers(table.after),
+        output_padding=integers(table.outputPadding),
         groups=table.groups,
         low=table.low,
         high=table.high,
         scalar=table.scalar,
         align_corners=table.alignCorners,
     )
-
-
-def _ints(vector: Any) -> tuple[int, ...]:
-    return () if vector is None else tuple(map(int, vector))

@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 
 from rushlight.errors import InputError
+from rushlight.format.dtypes import DType
 from rushlight.format.program import Method, Tree, TreeKind
 from rushlight.format.sizes import describe
+from rushlight.runtime.device_array import DeviceArray
 from rushlight.runtime.symbols import Observation, bind_symbols
 from rushlight.runtime.tensors import MutatedInput, to_input
 
@@ -23,6 +25,7 @@ class ArgumentBinder:
         self._method = method
         self._specs = method.signature.inputs
         self._dtypes = [spec.dtype for spec in self._specs]
+        self._on_host = not any(spec.is_on_device for spec in self._specs)
         self._parameters = {
             str(name): tree
             for name, tree in zip(method.arguments.keys, method.arguments.children, strict=True)
@@ -53,8 +56,14 @@ class ArgumentBinder:
         mutated = self._copy_mutated(inputs) if self._mutated else []
         for index, dtype in enumerate(self._dtypes):
             value = inputs[index]
-            if type(value) is not np.ndarray or value.dtype != dtype or not value.flags.carray:
-                inputs[index] = value = to_input(value, dtype, self._labels[index])
+            if not (
+                type(value) is np.ndarray
+                and value.dtype == dtype
+                and value.flags.carray
+                and self._on_host
+            ):
+                convert = _require_on_device if self._specs[index].is_on_device else to_input
+                inputs[index] = value = convert(value, dtype, self._labels[index])
             key.append(value.shape)
         symbols = self._bindings.get(tuple(key))
         if symbols is None:
@@ -128,6 +137,17 @@ def _child_label(tree: Tree, label: str, position: int) -> str:
     if tree.kind == TreeKind.NAMED_TUPLE:
         return f"{label}.{tree.keys[position]}"
     return f"{label}[{tree.keys[position] if tree.kind == TreeKind.DICT else position!r}]"
+
+
+def _require_on_device(value: Any, dtype: DType, label: str) -> Any:
+    if not isinstance(value, DeviceArray):
+        raise InputError(
+            f"Argument {label} is a {type(value).__name__}, but the model was compiled without "
+            "transfers. Pass rushlight.DeviceArray(array)."
+        )
+    if value.dtype != dtype:
+        raise InputError(f"Argument {label} has dtype {value.dtype}, but the model takes {dtype}.")
+    return value
 
 
 def _leaves(tree: Tree, label: str) -> Iterator[tuple[str, Tree]]:

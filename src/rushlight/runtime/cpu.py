@@ -5,14 +5,16 @@ import platform
 import sys
 from importlib import import_module
 
+_AVX512 = ("AVX512F", "AVX512CD", "AVX512BW", "AVX512DQ", "AVX512VL")
 # Best first. Features carry NumPy's names.
 LEVELS: dict[str, dict[str, tuple[str, ...]]] = {
     "x86_64": {
-        "avx512": ("AVX512F", "AVX512CD", "AVX512BW", "AVX512DQ", "AVX512VL"),
+        "avx512vnni": (*_AVX512, "AVX512VNNI"),
+        "avx512": _AVX512,
         "avx2": ("AVX2", "FMA3", "F16C"),
         "baseline": (),
     },
-    "aarch64": {"neon": ()},
+    "aarch64": {"dotprod": ("ASIMDDP",), "neon": ()},
 }
 
 _ARCHITECTURE_ALIASES = {"amd64": "x86_64", "arm64": "aarch64"}

@@ -8,6 +8,7 @@ from rushlight.format.dtypes import Array
 from rushlight.format.program import Method, ProgramFile
 from rushlight.runtime.arguments import ArgumentBinder
 from rushlight.runtime.custom_ops import is_built_in, require_custom_ops
+from rushlight.runtime.device_array import DeviceArray
 from rushlight.runtime.interpreter import Calls, Interpreter
 from rushlight.runtime.results import build_result, check_outputs
 from rushlight.runtime.state import State
@@ -45,6 +46,9 @@ class _Runner:
         self._binder = ArgumentBinder(method)
         operators = interpreter.operators_of([method.function])
         self._custom_ops = [name for name in operators if not is_built_in(name)]
+        self._on_device = [
+            i for i, spec in enumerate(method.signature.outputs) if spec.is_on_device
+        ]
 
     def run(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], states: list[Array], calls: Calls
@@ -57,6 +61,9 @@ class _Runner:
         outputs = self._interpreter.call(self.method.function, arguments, calls)
         if self._custom_ops:
             check_outputs(self.method.signature, outputs, symbols)
+        for index in self._on_device:
+            if not isinstance(array := outputs[index], DeviceArray):
+                outputs[index] = DeviceArray.adopt(array.copy(), array.shape, array.dtype)
         result = build_result(self.method, outputs, symbols, taken)
         for target in mutated:
             target.write_back()

@@ -83,6 +83,7 @@ def _method(method: Method, program: ProgramFile) -> dict[str, Any]:
         **_signature(method.signature),
         "arguments": {name: _tree(tree) for name, tree in parameters},
         "result": _tree(method.result),
+        "requires_transfers": method.requires_transfers,
         "guards": [describe_size(guard) for guard in method.guards],
         "states": [program.states[i].name for i in method.states if i != program.write_flag],
         "placement": {

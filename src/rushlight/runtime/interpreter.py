@@ -24,6 +24,7 @@ from rushlight.runtime.bytecode import (
 )
 from rushlight.runtime.custom_ops import call_custom_op, is_built_in
 from rushlight.runtime.delegates.base import BoundRegion, Declined
+from rushlight.runtime.device_array import DeviceArray
 from rushlight.runtime.mobile_instructions import as_object, pop
 from rushlight.runtime.verifier import MAX_CALL_DEPTH
 
@@ -149,6 +150,8 @@ class Interpreter:
                     found = _find_all(sorted(operator_names(function)), find_operator)
                     self.bytecode[index] = _prepare(function, found)
         bytecode = self.bytecode[index]
+        if bytecode.function.handle is not None:
+            arguments = [x.on_host() if isinstance(x, DeviceArray) else x for x in arguments]
         if not bytecode.implementations:
             return self._interpret(bytecode, arguments, calls)
         with np.errstate(all="ignore"):

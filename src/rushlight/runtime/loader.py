@@ -10,6 +10,7 @@ from rushlight.errors import BackendError, FallbackWarning, InputError
 from rushlight.format.program import ProgramFile
 from rushlight.format.reader import Source, read_program
 from rushlight.runtime import cpu
+from rushlight.runtime.delegates import vulkan
 from rushlight.runtime.delegates.base import BoundRegion, Callee, Delegate, Unavailable
 from rushlight.runtime.engine import CompiledEngine
 from rushlight.runtime.interpreter import Interpreter
@@ -136,10 +137,15 @@ class _Delegates:
             from rushlight.runtime.delegates.xnnpack.delegate import XnnpackDelegate
 
             return XnnpackDelegate(self._threads)
-        if backend != "native":
+        if backend not in ("native", "vulkan"):
             raise Unavailable("this release does not have that backend. Upgrade Rushlight.")
         if not self._allow_native:
-            raise Unavailable("allow_native=False forbids machine code.")
+            raise Unavailable("allow_native=False forbids machine code and shaders.")
+        if backend == "vulkan":
+            device = vulkan.open_device()
+            from rushlight.runtime.delegates.vulkan.delegate import VulkanDelegate
+
+            return VulkanDelegate(device)
         if os.name != "posix":
             raise Unavailable("this release loads machine code only on POSIX systems.")
         from rushlight.runtime.delegates.native.delegate import NativeDelegate

@@ -34,6 +34,11 @@ class Model:
         return self._methods
 
     @property
+    def requires_transfers(self) -> bool:
+        """Whether it takes and returns DeviceArrays, because "vulkan-transfers" was disabled."""
+        return any(method.requires_transfers for method in self.program.methods)
+
+    @property
     def extra_files(self) -> dict[str, bytes]:
         """The extra files of a .ptl file, or of the one that this was compiled from."""
         assets = self.program.assets.items()

@@ -68,7 +68,7 @@ def check_outputs(signature: Signature, outputs: Sequence[Any], symbols: Mapping
     symbols = _with_discovered(signature, outputs, symbols)
     for position, (spec, value) in enumerate(zip(signature.outputs, outputs, strict=False)):
         shape = tuple(evaluate(size, symbols) for size in spec.shape)
-        is_array = isinstance(value, np.ndarray)
+        is_array = hasattr(value, "dtype")
         if not (spec.is_scalar or (is_array and (value.dtype, value.shape) == (spec.dtype, shape))):
             found = f"{value.dtype} {value.shape}" if is_array else type(value).__name__
             raise ExecutionError(

@@ -1,9 +1,14 @@
 """The tensors that persist between a model's calls."""
 
+from typing import Any
+
+import numpy as np
+
 from rushlight.errors import ExecutionError, StateError
 from rushlight.format.dtypes import Array
-from rushlight.format.program import ProgramFile
+from rushlight.format.program import ProgramFile, StateSpec
 from rushlight.runtime import buffers
+from rushlight.runtime.device_array import DeviceArray
 from rushlight.runtime.locks import ForkSafeLock
 
 
@@ -21,7 +26,7 @@ class State:
 
     def snapshot(self) -> dict[str, Array]:
         specs = enumerate(self._program.states)
-        return {spec.name: self.arrays[i].copy() for i, spec in specs if i != self._flag}
+        return {spec.name: np.array(self.arrays[i]) for i, spec in specs if i != self._flag}
 
     def require_whole(self) -> None:
         if self._flag is not None and self.arrays[self._flag].item():
@@ -34,15 +39,21 @@ class State:
         if self._flag is not None:
             self.arrays[self._flag].fill(False)
 
-    def _make_arrays(self, source: "State | None") -> list[Array]:
+    def _make_arrays(self, source: "State | None") -> list[Any]:
+        specs = self._program.states
         try:
-            if source is not None:
-                return [buffers.aligned_copy(array) for array in source.arrays]
-            return [
-                buffers.aligned_zeros(spec.shape, spec.dtype)
-                if spec.initial is None
-                else buffers.aligned_copy(self._program.weights[spec.initial].to_array())
-                for spec in self._program.states
-            ]
+            if source is None:
+                arrays = list(map(self._first_value, specs))
+            else:
+                arrays = [buffers.aligned_copy(np.asarray(array)) for array in source.arrays]
         except (MemoryError, ValueError) as error:
             raise ExecutionError(f"There is no memory for the model's state: {error}") from error
+        return [
+            DeviceArray.adopt(array, spec.shape, spec.dtype) if spec.is_on_device else array
+            for array, spec in zip(arrays, specs, strict=True)
+        ]
+
+    def _first_value(self, spec: StateSpec) -> Array:
+        if spec.initial is None:
+            return buffers.aligned_zeros(spec.shape, spec.dtype)
+        return buffers.aligned_copy(self._program.weights[spec.initial].to_array())

@@ -26,6 +26,8 @@ class Backend(ABC):
     name: str
     calls_others = False
     """Whether its regions can hold calls to those of the backends that are preferred to it."""
+    is_callable = True
+    """Whether such a call can reach its regions."""
     explains_itself = True
     """Whether the printed program should say why it declined a node."""
     needs: str | None = None

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import TypeAlias
 
 from rushlight.compiler.ir.effects import is_repeatable
@@ -123,6 +124,13 @@ class Rewriter:
         value = self.emit(node.op, args, node.output.dtype, node.output.shape)
         self._producers[value].origin = node.origin
         return value
+
+    def emit_copy(self, node: Node) -> list[Value]:
+        """Adds the node again, with new outputs, so that the rule can put something after it."""
+        copy = replace(node, outputs=[replace(output) for output in node.outputs])
+        self.uses.update(operands(copy))
+        self._keep(copy)
+        return copy.outputs
 
     def _keep(self, node: Node) -> None:
         self._kept[node] = None

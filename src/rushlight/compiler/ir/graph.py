@@ -33,6 +33,8 @@ from rushlight.format.sizes import Size
 IF = "prim::If"
 LOOP = "prim::Loop"
 CALL = "prim::CallFunction"
+UPLOAD = "rushlight::upload"
+DOWNLOAD = "rushlight::download"
 
 Argument: TypeAlias = Any
 """A Value, a Dim, a NumPy dtype, a Python literal, or a list of these."""
@@ -47,6 +49,8 @@ class Value:
     """A Python number, which only aten::_local_scalar_dense produces."""
     order: tuple[int, ...] | None = None
     """The dimensions in memory, outermost first, if a backend stores it. None is row-major."""
+    is_on_device: bool = False
+    """Whether it stays in a GPU's memory where it passes between regions, or to the caller."""
 
     @property
     def rank(self) -> int:
@@ -193,6 +197,7 @@ class State:
 
     name: str
     initial: Array
+    is_on_device: bool = False
 
 
 @dataclass(eq=False)

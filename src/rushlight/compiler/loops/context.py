@@ -1,13 +1,14 @@
 """What an operator's index function may ask for besides composing: memory, checks and steps."""
 
 from collections import ChainMap
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeAlias
 
 from rushlight.compiler.ir.graph import Constant, Node
 from rushlight.compiler.ir.symbolic import Dim, Shape, hint, is_at_most, product
 from rushlight.compiler.loops.buffers import Buffer, Home
+from rushlight.compiler.loops.encoding import grid_of
 from rushlight.compiler.loops.fields import Field
 from rushlight.compiler.loops.indices import Indices, position_of, positions_of, variable, with_item
 from rushlight.compiler.loops.scalars import (
@@ -28,7 +29,7 @@ from rushlight.format.dtypes import INT64, DType
 
 Order: TypeAlias = Sequence[int] | None
 
-_QUICK_OPS = {"cast", "not", "and", "or", "lt", "le", "eq", "ne", "add", "sub", "mul", "neg"}
+_QUICK_OPS = {"cast", "not", "and", "or", "lt", "le", "eq", "ne", "add", "sub", "mul", "neg", "decode"}
 _MOST_QUICK_OPS = 2
 
 
@@ -39,7 +40,7 @@ class Context:
     def __init__(self) -> None:
         self.steps: list[Step] = []
         self.weights: dict[Constant, Field] = {}
-        self._copies: ChainMap[tuple[Field, tuple[int, ...]], Field] = ChainMap()
+        self._copies: ChainMap[Hashable, Field] = ChainMap()
 
     @property
     def shape(self) -> Shape:
@@ -96,6 +97,22 @@ class Context:
         self.emit(Allocate(buffer))
         return Field.over(buffer, shape, order)
 
+    def allocate_for(self, field: Field, order: Order = None) -> tuple[Field, Field, Field]:
+        """New memory, what to write there, and the field as it is then read.
+
+        A field that has been rounded to bytes is stored as bytes.
+        """
+        grid = grid_of(field.body)
+        stored = field.map(grid.encode) if grid else field
+        target = self.allocate(stored.dtype, stored.shape, order)
+        return target, stored, target.map(grid.decode) if grid else target
+
+    def saved(self, field: Field, order: Order = None) -> Field:
+        """The field, computed now. The caller only reads it."""
+        target, stored, value = self.allocate_for(field, order)
+        self.assign(target, stored)
+        return value
+
     def assign(self, target: Field, source: Field) -> None:
         """Writes every element of a view of memory."""
         if 0 in target.shape:
@@ -116,13 +133,20 @@ class Context:
         if is_whole_buffer(field, order):
             return field
         key = (field, tuple(range(field.rank) if order is None else order))
+        return self.once(key, lambda: self.copy(field, order))
+
+    def once(self, key: Hashable, compute: Callable[[], Field]) -> Field:
+        """What an earlier step has stored under this key, if that step is sure to have run."""
         if key not in self._copies:
-            self._copies[key] = self.copy(field, order)
+            self._copies[key] = compute()
         return self._copies[key]
 
     def stored(self, field: Field) -> Field:
         """The field as a view of memory, unless reading it is already free."""
-        return field if field.is_free else self.dense(field, _natural_order(field))
+        if field.is_free:
+            return field
+        order = _natural_order(field)
+        return self.saved(field, order) if grid_of(field.body) else self.dense(field, order)
 
     def rereadable(self, field: Field) -> Field:
         """The field, stored first if computing each element more than once would be costly."""

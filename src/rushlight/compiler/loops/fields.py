@@ -18,6 +18,7 @@ from rushlight.compiler.ir.symbolic import (
     symbols_of,
 )
 from rushlight.compiler.loops.buffers import Buffer
+from rushlight.compiler.loops.encoding import grid_of
 from rushlight.compiler.loops.indices import (
     Indices,
     applications,
@@ -105,8 +106,9 @@ class Field:
 
     @property
     def is_free(self) -> bool:
-        """Whether reading an element computes nothing."""
-        return isinstance(self.body, Load | Const | Index)
+        """Whether reading an element computes nothing, but for decoding a byte."""
+        stored = self.body.children[0] if grid_of(self.body) else self.body
+        return isinstance(stored, Load | Const | Index)
 
     @property
     def has_reduction(self) -> bool:

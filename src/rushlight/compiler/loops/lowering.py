@@ -41,6 +41,7 @@ def lower(
     region: Region, nodes: Sequence[Node], templates: Mapping[str, TemplateRule], fuse: bool
 ) -> LoweredRegion:
     lowering = _Lowering(region.inputs, templates, fuse)
+    inputs = [lowering.read(value).buffer for value in region.inputs]
     lowering.lower_block(Block(nodes=list(nodes), results=list(region.outputs)))
     outputs: list[Buffer] = []
     for position, value in enumerate(region.outputs):
@@ -48,7 +49,7 @@ def lower(
         if symbols_of(*value.shape) <= set(region.symbols):
             buffer.home, buffer.position = Home.OUTPUT, position
         outputs.append(buffer)
-    return LoweredRegion(lowering.context.steps, list(lowering.context.weights), outputs)
+    return LoweredRegion(lowering.context.steps, list(lowering.context.weights), inputs, outputs)
 
 
 def accumulator(shape: Sequence[Any]) -> Field:
@@ -156,7 +157,7 @@ class _Lowering:
         return self._readers[value] > 1 and not is_quick(field)
 
     def _store(self, value: Value) -> None:
-        self.define(value, self.context.copy(self._fields[value], value.order))
+        self.define(value, self.context.saved(self._fields[value], value.order))
 
     def _detach_readers(self, target: Value, operands: list[Value]) -> None:
         """Stores whatever would otherwise read the old contents only after they are overwritten."""

@@ -23,14 +23,22 @@ def schedule(variables: tuple[Symbol, ...], store: Store) -> list[Step]:
     variables, store = _split_divided(tuple(v for v in variables if extent_of(v) != 1), store)
     steps: list[Step] = []
     while (repeated := _repeated_reduction(variables, store.value)) is not None:
-        own = tuple(v for v in variables if v in repeated.symbols)
-        shape = [extent_of(v) for v in own]
-        buffer = Buffer(repeated.dtype, product(shape))
-        saved = load(buffer, flatten_index(positions_of(own), shape))
-        steps += [Allocate(buffer), *schedule(own, Store(saved, repeated))]
-        store = replace(store, value=_replace(store.value, repeated, saved))
+        earlier, store = computed_first(repeated, variables, store)
+        steps += earlier
     variables, store = _merge_adjacent(variables, store)
     return [*steps, Nest(variables, store, len(variables))]
+
+
+def computed_first(
+    part: Scalar, variables: tuple[Symbol, ...], store: Store
+) -> tuple[list[Step], Store]:
+    """Steps that save a part of the store's value in memory, and the store that reads it there."""
+    own = tuple(v for v in variables if v in part.symbols)
+    shape = [extent_of(v) for v in own]
+    buffer = Buffer(part.dtype, product(shape))
+    saved = load(buffer, flatten_index(positions_of(own), shape))
+    steps = [Allocate(buffer), *schedule(own, Store(saved, part))]
+    return steps, replace(store, value=replace_part(store.value, part, saved))
 
 
 def outer_reductions(value: Scalar) -> Iterator[Reduce]:
@@ -55,7 +63,7 @@ def _repeated_reduction(variables: tuple[Symbol, ...], value: Scalar) -> Reduce 
     return None
 
 
-def _replace(root: Scalar, old: Scalar, new: Scalar) -> Scalar:
+def replace_part(root: Scalar, old: Scalar, new: Scalar) -> Scalar:
     return rewrite(root, {}, lambda part: new if part is old else part)
 
 

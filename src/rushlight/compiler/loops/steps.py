@@ -6,9 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from rushlight.compiler.ir.graph import Constant, Region
-from rushlight.compiler.ir.symbolic import Dim, Shape, Symbol
+from rushlight.compiler.ir.symbolic import Dim, Shape, Symbol, hint, product
 from rushlight.compiler.loops.buffers import Buffer
-from rushlight.compiler.loops.scalars import TRUE, Load, Scalar, loads_in, substitute
+from rushlight.compiler.loops.indices import extent_of
+from rushlight.compiler.loops.scalars import TRUE, Load, Op, Reduce, Scalar, loads_in, substitute
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,9 @@ class Step:
     def nested(self) -> Sequence[list[Step]]:
         return ()
 
+    def flops(self) -> Dim:
+        return 0
+
     def buffers(self) -> list[Buffer]:
         return list(dict.fromkeys(part.buffer for part in loads_in(*self.scalars())))
 
@@ -59,6 +63,16 @@ class Nest(Step):
 
     def scalars(self) -> Sequence[Scalar]:
         return self.store.scalars
+
+    def flops(self) -> Dim:
+        """One for each operation on each result, but for reductions, which count their terms."""
+        per_result = 0
+        for part in self.store.value.walk():
+            if isinstance(part, Reduce):
+                varying = [v for v in self.variables if v not in part.symbols]
+                per_result += hint(part.stop - part.start) // max(hint(_count(varying)), 1)
+            per_result += isinstance(part, Op)
+        return _count(self.variables) * per_result
 
 
 @dataclass(eq=False)
@@ -158,7 +172,12 @@ class Repeat(Step):
 class LoweredRegion:
     steps: list[Step]
     weights: list[Constant]
+    inputs: list[Buffer]
     outputs: list[Buffer]
+
+
+def _count(variables: Sequence[Symbol]) -> Dim:
+    return product(map(extent_of, variables))
 
 
 def walk_steps(steps: Sequence[Step]) -> Iterator[Step]:

@@ -4,8 +4,6 @@ Convolutions write channels innermost (NHWC), and what follows them keeps that o
 converts once on the way in. Constant weights are stored in the panels that products stream.
 """
 
-import math
-
 from rushlight.compiler.ir.builder import nodes_of, operands
 from rushlight.compiler.ir.graph import Constant, Module, Node
 from rushlight.compiler.ir.symbolic import hint
@@ -42,7 +40,7 @@ def choose_layouts(module: Module) -> None:
 
 
 def _order_of(node: Node, rank: int) -> tuple[int, ...] | None:
-    if node.op == "aten::convolution":
+    if node.op in ("aten::convolution", "rushlight::quantized_convolution"):
         return channels_last(rank)
     if node.op == "aten::scaled_dot_product_attention" and rank == 4:
         return (0, 2, 1, 3)  # a position's heads are about to be joined
@@ -67,6 +65,6 @@ def _pack_weight(node: Node) -> None:
         case _:
             return
     if weight.layout is None and arithmetic_type(weight.dtype) == FLOAT32 and weight.data.size > 1:
-        padding = math.prod(layout.stored_shape(weight.data.shape)) - weight.data.size
+        padding = layout.stored_count(weight.data.shape) - weight.data.size
         if padding <= max(weight.data.size, _TOLERABLE_PADDING):
             weight.layout = layout

@@ -59,7 +59,8 @@ REGION_PASSES = (
 
 PASS_NAMES = (
     *dict.fromkeys(step.name for step in (*GRAPH_PASSES, *REGION_PASSES) if step.is_optional),
-    "loop-fusion",  # The native backend reads this one.
+    "loop-fusion",  # The backends read this one.
+    "vulkan-transfers",  # Blocking it leaves only the transfers between backends.
 )
 
 

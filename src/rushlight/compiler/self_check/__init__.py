@@ -5,7 +5,8 @@ output is random, it follows from a tie, or it is so small that it is only round
 """
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from rushlight.compiler.capture import Capture, Example
 from rushlight.compiler.ir.effects import is_random
@@ -24,10 +25,17 @@ from rushlight.errors import ExecutionError, FallbackWarning, InputError, Mismat
 from rushlight.format.program import ProgramFile
 from rushlight.runtime.custom_ops import temporary_ops
 
-_REMEDY = (
+REMEDY = (
     'To find the cause, compile with backends=("reference",) or block passes with disable=, and '
     "please report it. If the model is itself this sensitive to rounding, pass check=False."
 )
+
+
+@contextmanager
+def checking(captured: Capture) -> Iterator[None]:
+    with warnings.catch_warnings(), temporary_ops(captured.custom_operators):
+        warnings.simplefilter("ignore", FallbackWarning)
+        yield
 
 
 def check_against_eager(file: ProgramFile, captured: Capture, optional: Sequence[str]) -> list[str]:
@@ -39,18 +47,13 @@ def check_against_eager(file: ProgramFile, captured: Capture, optional: Sequence
         return ["Not checked against eager PyTorch."]
     methods = {method.name: method for method in captured.module.methods}
     caveats, coverage = [], Coverage(optional)
-    with warnings.catch_warnings(), temporary_ops(captured.custom_operators):
-        warnings.simplefilter("ignore", FallbackWarning)
+    with checking(captured):
         for example in captured.examples:
             caveats += _check(file, captured.module, methods[example.method], example, coverage)
     checked = dict.fromkeys(example.method for example in captured.examples)
     if skipped := [name for name in methods if name not in checked]:
         caveats.append(f"Not checked, for want of example inputs: {', '.join(skipped)}.")
-    caveats += [
-        f"Some {backend} regions were checked on NumPy instead: {reason}"
-        for backend, reason in coverage.fallbacks
-    ]
-    return [*_describe_coverage(file, list(checked), coverage), *caveats]
+    return [*describe_coverage(file, list(checked), coverage, "eager PyTorch"), *caveats]
 
 
 def _check(
@@ -59,7 +62,7 @@ def _check(
     def mismatch(problem: str) -> MismatchError:
         return MismatchError(
             f"The compiled method {method.name!r} disagrees with eager PyTorch on the example "
-            f"inputs: {problem}. {_REMEDY}"
+            f"inputs: {problem}. {REMEDY}"
         )
 
     try:
@@ -98,11 +101,15 @@ def _check(
     ]
 
 
-def _describe_coverage(file: ProgramFile, methods: list[str], coverage: Coverage) -> list[str]:
+def describe_coverage(file: ProgramFile, methods: list[str], coverage: Coverage, oracle: str) -> list[str]:
     ran = target_run_here(file)
     targets = [f"{lib.platform}:{level}" for lib in file.libraries for level in lib.levels]
     not_run = [target for target in targets if target != ran]
     backends = [name for name in coverage.optional if name in coverage.ran]
     where = " and ".join([*backends, f"native ({ran})"] if ran else backends) or "reference"
-    lines = [f"Checked {', '.join(methods)} against eager PyTorch on {where}."]
-    return [*lines, f"Not run here: {', '.join(not_run)}."] if not_run else lines
+    lines = [f"Checked {', '.join(methods)} against {oracle} on {where}."]
+    lines += [f"Not run here: {', '.join(not_run)}."] if not_run else []
+    return lines + [
+        f"Some {backend} regions were checked on NumPy instead: {reason}"
+        for backend, reason in coverage.fallbacks
+    ]

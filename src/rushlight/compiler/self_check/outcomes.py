@@ -8,8 +8,10 @@ from typing import Any, TypeAlias
 from rushlight.compiler.capture import Example
 from rushlight.compiler.ir.effects import with_nested, write_targets
 from rushlight.compiler.ir.graph import Definition, Method, Value
+from rushlight.format import program as file_format
 from rushlight.format.program import ProgramFile, Tree, TreeKind
 from rushlight.runtime.cpu import host_levels, host_platform
+from rushlight.runtime.device_array import DeviceArray
 from rushlight.runtime.loader import instantiate
 
 Outcome: TypeAlias = dict[str, Any]
@@ -40,15 +42,29 @@ class Coverage:
 
 def run_example(file: ProgramFile, example: Example, coverage: Coverage) -> Outcome:
     runnable = target_run_here(file) is not None
-    model = instantiate(file, allow_native=runnable, strict=runnable, excuses=coverage.excuses)
+    model = instantiate(file, strict=runnable, excuses=coverage.excuses)
     try:
         arguments = copy.deepcopy(example.arguments)
-        result = model.run(example.method, **arguments)
+        method = file.find_method(example.method)
+        assert method is not None
+        result = model.run(method.name, **_moved_to_device(arguments, method.arguments, method))
         states = model.read_state()
         coverage.ran |= {name.partition(" in ")[0] for name in +model.region_calls}
     finally:
         model.close()
     return _outcome(result, arguments, {n: states[n] for n in example.states_after if n in states})
+
+
+def _moved_to_device(value: Any, tree: Tree, method: file_format.Method) -> Any:
+    if not method.requires_transfers or not tree.children:
+        is_wanted = (
+            tree.kind is TreeKind.TENSOR and method.signature.inputs[tree.index].is_on_device
+        )
+        return DeviceArray(value) if is_wanted else value
+    if isinstance(value, Mapping):
+        pairs = zip(tree.keys, tree.children, strict=True)
+        return {key: _moved_to_device(value[key], child, method) for key, child in pairs}
+    return [_moved_to_device(*pair, method) for pair in zip(value, tree.children, strict=True)]
 
 
 def expected_outcome(example: Example) -> Outcome:
@@ -68,7 +84,7 @@ def _flatten(place: str, value: Any) -> Iterator[tuple[str, Any]]:
         children, value = value.items(), "a dict"
     elif isinstance(value, list | tuple):
         children, value = enumerate(value), "a list" if isinstance(value, list) else "a tuple"
-    yield place, value
+    yield place, value.numpy() if isinstance(value, DeviceArray) else value
     for key, child in children:
         yield from _flatten(f"{place}[{key!r}]", child)
 

@@ -847,8 +847,15 @@ class State(object):
             return self._tab.Get(flatbuffers.number_types.Uint32Flags, o + self._tab.Pos)
         return None
 
+    # State
+    def IsOnDevice(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(12))
+        if o != 0:
+            return bool(self._tab.Get(flatbuffers.number_types.BoolFlags, o + self._tab.Pos))
+        return False
+
 def StateStart(builder):
-    builder.StartObject(4)
+    builder.StartObject(5)
 
 def StateAddName(builder, name):
     builder.PrependUint32Slot(0, name, 0)
@@ -861,6 +868,9 @@ def StateAddShape(builder, shape):
 
 def StateAddInitial(builder, initial):
     builder.PrependUint32Slot(3, initial, None)
+
+def StateAddIsOnDevice(builder, isOnDevice):
+    builder.PrependBoolSlot(4, isOnDevice, 0)
 
 def StateEnd(builder):
     return builder.EndObject()
@@ -880,11 +890,13 @@ class StateT(object):
         dtype = 0,
         shape = 0,
         initial = None,
+        isOnDevice = False,
     ):
         self.name = name  # type: int
         self.dtype = dtype  # type: int
         self.shape = shape  # type: int
         self.initial = initial  # type: Optional[int]
+        self.isOnDevice = isOnDevice  # type: bool
 
     @classmethod
     def InitFromBuf(cls, buf, pos):
@@ -911,6 +923,7 @@ class StateT(object):
         self.dtype = state.Dtype()
         self.shape = state.Shape()
         self.initial = state.Initial()
+        self.isOnDevice = state.IsOnDevice()
 
     # StateT
     def Pack(self, builder):
@@ -919,6 +932,7 @@ class StateT(object):
         StateAddDtype(builder, self.dtype)
         StateAddShape(builder, self.shape)
         StateAddInitial(builder, self.initial)
+        StateAddIsOnDevice(builder, self.isOnDevice)
         state = StateEnd(builder)
         return state
 
@@ -1027,8 +1041,15 @@ class TensorSpec(object):
         o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(14))
         return o == 0
 
+    # TensorSpec
+    def IsOnDevice(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(16))
+        if o != 0:
+            return bool(self._tab.Get(flatbuffers.number_types.BoolFlags, o + self._tab.Pos))
+        return False
+
 def TensorSpecStart(builder):
-    builder.StartObject(6)
+    builder.StartObject(7)
 
 def TensorSpecAddName(builder, name):
     builder.PrependUint32Slot(0, name, 0)
@@ -1054,6 +1075,9 @@ def TensorSpecAddOrder(builder, order):
 def TensorSpecStartOrderVector(builder, numElems):
     return builder.StartVector(4, numElems, 4)
 
+def TensorSpecAddIsOnDevice(builder, isOnDevice):
+    builder.PrependBoolSlot(6, isOnDevice, 0)
+
 def TensorSpecEnd(builder):
     return builder.EndObject()
 
@@ -1074,6 +1098,7 @@ class TensorSpecT(object):
         isScalar = False,
         isMutated = False,
         order = None,
+        isOnDevice = False,
     ):
         self.name = name  # type: int
         self.dtype = dtype  # type: int
@@ -1081,6 +1106,7 @@ class TensorSpecT(object):
         self.isScalar = isScalar  # type: bool
         self.isMutated = isMutated  # type: bool
         self.order = order  # type: Optional[List[int]]
+        self.isOnDevice = isOnDevice  # type: bool
 
     @classmethod
     def InitFromBuf(cls, buf, pos):
@@ -1121,6 +1147,7 @@ class TensorSpecT(object):
                     self.order.append(tensorSpec.Order(i))
             else:
                 self.order = tensorSpec.OrderAsNumpy()
+        self.isOnDevice = tensorSpec.IsOnDevice()
 
     # TensorSpecT
     def Pack(self, builder):
@@ -1149,6 +1176,7 @@ class TensorSpecT(object):
         TensorSpecAddIsMutated(builder, self.isMutated)
         if self.order is not None:
             TensorSpecAddOrder(builder, order)
+        TensorSpecAddIsOnDevice(builder, self.isOnDevice)
         tensorSpec = TensorSpecEnd(builder)
         return tensorSpec
 

@@ -1,10 +1,11 @@
 """The run half of a backend: all that the interpreter knows of one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
+from rushlight.errors import ExecutionError
 from rushlight.format.program import Handle, Weight
 
 Call: TypeAlias = Callable[[int, list[Any]], list[Any]]
@@ -17,6 +18,13 @@ class Unavailable(Exception):
 
 class Declined(Exception):
     """A bound region cannot take this one call, and has changed nothing. Its bytecode runs."""
+
+
+def describe_failure(handle: Handle, code: int, details: Iterable[int]) -> ExecutionError:
+    if not 0 < code <= len(handle.failures):
+        return ExecutionError(f"The kernel {handle.kernel} failed with code {code}.")
+    first, second = map(str, details)
+    return ExecutionError(handle.failures[code - 1].replace("{0}", first).replace("{1}", second))
 
 
 class BoundRegion(Protocol):

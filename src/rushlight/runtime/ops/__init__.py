@@ -14,6 +14,7 @@ from rushlight.runtime.ops import (  # noqa: F401 (importing a family registers 
     normalization,
     pooling,
     primitives,
+    quantization,
     reductions,
     resampling,
     scattering,

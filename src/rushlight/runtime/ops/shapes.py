@@ -83,6 +83,12 @@ def clone(x: Array, memory_format: object = None) -> Array:
     return x.copy()
 
 
+@operator("rushlight::upload", "rushlight::download")
+def transfer(x: Array) -> Array:
+    """With no GPU it is a copy. NumPy downloads a DeviceArray by itself."""
+    return np.array(x)
+
+
 @operator("flip")
 def flip(x: Array, dims: Ints) -> Array:
     return np.array(np.flip(x, axes(x, dims)) if dims else x)

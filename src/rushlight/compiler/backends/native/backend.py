@@ -12,10 +12,11 @@ from rushlight.compiler.backends.native.library import (
     support,
     table_source,
 )
-from rushlight.compiler.backends.native.targets import resolve_targets
-from rushlight.compiler.backends.native.templates import TEMPLATES
+from rushlight.compiler.backends.native.schedules import INTEGER_PRODUCTS, TEMPLATES
+from rushlight.compiler.backends.native.targets import Level, resolve_targets
 from rushlight.compiler.backends.native.toolchain import Source, Toolchain
-from rushlight.compiler.ir.graph import Node, Region
+from rushlight.compiler.ir.builder import nodes_of
+from rushlight.compiler.ir.graph import Module, Node, Region
 from rushlight.compiler.loops.lowering import lower
 from rushlight.compiler.loops.support import why_not_lowerable
 from rushlight.compiler.memory import plan_memory
@@ -29,11 +30,15 @@ class NativeBackend(Backend):
     def __init__(self, targets: Sequence[str], disabled: frozenset[str]) -> None:
         self._platforms = resolve_targets(targets)
         self._toolchains = {platform: Toolchain.find(platform) for platform in self._platforms}
-        self._units = {
-            level: Unit(level) for levels in self._platforms.values() for level in levels
-        }
+        self._units: dict[Level, Unit] = {}
         self._fuses_loops = "loop-fusion" not in disabled
         self._compiled: list[CompiledRegion] = []
+
+    def survey(self, module: Module) -> None:
+        if not any(node.op in INTEGER_PRODUCTS for node in nodes_of(module)):
+            for platform, levels in self._platforms.items():
+                self._platforms[platform] = [*dict.fromkeys(x.extends or x for x in levels)]
+        self._units = {level: Unit(level) for levels in self._platforms.values() for level in levels}
 
     def why_declined(self, node: Node) -> str | None:
         return why_not_lowerable(node)

@@ -3,15 +3,15 @@
 import hashlib
 from collections.abc import Sequence
 
-from rushlight.compiler.backends.native.code import indented
-from rushlight.compiler.backends.native.kernel import Kernel, Template
-from rushlight.compiler.backends.native.nests import write_nest, write_sort
+from rushlight.compiler.backends.native.kernel import Kernel
 from rushlight.compiler.backends.native.renderer import Renderer
+from rushlight.compiler.backends.native.schedules import write_kernel
 from rushlight.compiler.backends.native.spelling import c_type
 from rushlight.compiler.backends.native.targets import Level
 from rushlight.compiler.ir.graph import Region
 from rushlight.compiler.ir.symbolic import Dim, Symbol, bounds, spell
 from rushlight.compiler.loops.buffers import Buffer, Home
+from rushlight.compiler.loops.code import indented
 from rushlight.compiler.loops.steps import (
     Allocate,
     Bind,
@@ -20,9 +20,7 @@ from rushlight.compiler.loops.steps import (
     Choose,
     DrawSeed,
     LoweredRegion,
-    Nest,
     Repeat,
-    Sort,
     Step,
     walk_steps,
 )
@@ -46,13 +44,7 @@ class Unit:
 
     def add_kernel(self, step: Step) -> tuple[str, Kernel]:
         kernel = Kernel(self.level)
-        if isinstance(step, Nest):
-            write_nest(step, kernel)
-        elif isinstance(step, Sort):
-            write_sort(step, kernel)
-        else:
-            assert isinstance(step, Template)
-            step.write(kernel)
+        write_kernel(step, kernel)
         self._helpers |= kernel.helpers
         self.digest.update("".join([*kernel.helpers.values(), kernel.body]).encode())
         name = f"{type(step).__name__.lower()}_{len(self._kernels)}"

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from functools import cache
 from importlib import resources
 
-from rushlight.compiler.backends.native.code import Code, string_literal
 from rushlight.compiler.backends.native.targets import Level
 from rushlight.compiler.backends.native.toolchain import Source
+from rushlight.compiler.loops.code import Code, string_literal
 from rushlight.format.program import KernelId
 from rushlight.runtime.delegates.native import declarations
 
-_KERNEL_HEADERS = ("scalar.h", "vector.h", "launch.h", "sort.h")
+_KERNEL_HEADERS = ("scalar.h", "vector.h", "integer.h", "launch.h", "sort.h")
 
 
 def entry_name(number: int, level: Level) -> str:

@@ -9,16 +9,17 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from rushlight.compiler.backends.native import spelling
-from rushlight.compiler.backends.native.code import Code
 from rushlight.compiler.backends.native.spelling import VECTOR_COMBINERS, VECTOR_TYPES, c_type
 from rushlight.compiler.backends.native.targets import Level
 from rushlight.compiler.backends.native.vectorization import (
+    encoded_value,
     has_vector_form,
     is_worth_vectorizing,
     ramp_of,
 )
 from rushlight.compiler.ir.symbolic import Atom, Dim, Symbol, as_symbol, bounds, is_at_most, spell
 from rushlight.compiler.loops.buffers import Buffer, Home
+from rushlight.compiler.loops.code import Code
 from rushlight.compiler.loops.indices import extent_of, is_multiple, stride_of
 from rushlight.compiler.loops.scalars import (
     TRUE,
@@ -205,6 +206,8 @@ class Renderer:
             self.line(f"{self.element(store.target)} = {self.scalar(store.value)};")
         elif store.value.dtype == FLOAT32 and stride_of(store.target.offset, lanes.symbol) == 1:
             self.line(self._access("store", store.target, self.vector(store.value)) + ";")
+        elif encoded_value(store.value) and stride_of(store.target.offset, lanes.symbol) == 1:
+            self.line(self._access("store_bytes", store.target, self._codes(store.value)) + ";")
         else:
             self.hoist([store.value], set())
             with self._each_lane():
@@ -253,10 +256,19 @@ class Renderer:
             return self._access("load_mask" if scalar.dtype == BOOL else "load", scalar)
         assert isinstance(scalar, Op)
         assert self._lanes is not None
+        if scalar.name == "decode":
+            byte, scale, zero_point = scalar.operands
+            return f"({self._codes(byte)} - {self.scalar(zero_point)}) * {self.scalar(scale)}"
         if (ramp := ramp_of(scalar, self._lanes.symbol)) is not None:
             operands = [f"rl_ramp({self.index(ramp[0])}, {ramp[1]})", "0"]
             return spelling.scalar_operation(scalar.name, FLOAT32, operands)
         return str(spelling.vector_form(scalar)).format(*map(self.vector, scalar.operands))
+
+    def _codes(self, byte: Scalar) -> str:
+        """Bytes that are being loaded or encoded, as floats."""
+        if isinstance(byte, Load):
+            return self._access("load_bytes", byte)
+        return f"rl_codes({', '.join(map(self.vector, byte.children))})"
 
     def _by_lane(self, scalar: Scalar) -> str:
         self.hoist([scalar], set())

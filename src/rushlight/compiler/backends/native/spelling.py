@@ -106,6 +106,8 @@ def scalar_form(op: Op, operands: list[str]) -> str:
             return "{} ? {} : {}".format(*operands)
         case "bitcast":
             return f"RL_BITCAST({c_type(op.dtype)}, {c_type(source)}, {operands[0]})"
+        case "encode" | "decode":
+            return f"rl_{op.name}({', '.join(operands)})"
         case "cast":
             return _cast(operands[0], source, op.dtype)
     return scalar_operation(op.name, source, operands)

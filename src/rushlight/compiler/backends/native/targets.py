@@ -1,7 +1,7 @@
 """The table of targets: all that the generators know about a CPU."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rushlight.errors import CompileError
 from rushlight.runtime import cpu
@@ -15,9 +15,13 @@ class Level:
     tile_rows: int
     tile_vectors: int
     """A matrix product keeps tile_rows x tile_vectors sums in registers."""
+    integer_rows: int
+    """The rows of a tile of integers, which needs more registers for its steps."""
     cache_bytes: int
     """The least private cache that a core of this level is likely to have."""
     flags: tuple[str, ...] = ()
+    extends: "Level | None" = None
+    """A level that it differs from only in integer products."""
 
     @property
     def tile_columns(self) -> int:
@@ -31,16 +35,20 @@ _AVX512_FLAGS = (
     "-mprefer-vector-width=512",
 )
 
+_AVX512 = Level("avx512", 16, 6, 4, 6, cache_bytes=1 << 20, flags=_AVX512_FLAGS)
+_NEON = Level("neon", 4, 5, 4, 5, cache_bytes=1 << 18)
+
 # Best first, under the names of runtime.cpu.LEVELS. The last runs on every CPU of its kind.
 LEVELS: dict[str, tuple[Level, ...]] = {
     "x86_64": (
-        Level("avx512", 16, 6, 4, cache_bytes=1 << 20, flags=_AVX512_FLAGS),
-        Level("avx2", 8, 6, 2, cache_bytes=1 << 18, flags=_AVX2_FLAGS),
-        Level("baseline", 4, 6, 2, cache_bytes=1 << 18),
+        replace(_AVX512, name="avx512vnni", flags=(*_AVX512_FLAGS, "-mavx512vnni"), extends=_AVX512),
+        _AVX512,
+        Level("avx2", 8, 6, 2, 5, cache_bytes=1 << 18, flags=_AVX2_FLAGS),
+        Level("baseline", 4, 6, 2, 4, cache_bytes=1 << 18),
     ),
-    "aarch64": (Level("neon", 4, 5, 4, cache_bytes=1 << 18),),
+    "aarch64": (replace(_NEON, name="dotprod", flags=("-mcpu=generic+v8_2a+dotprod",), extends=_NEON), _NEON),
 }
-_OTHER_LEVELS = (Level("baseline", 4, 4, 2, cache_bytes=1 << 18),)
+_OTHER_LEVELS = (Level("baseline", 4, 4, 2, 4, cache_bytes=1 << 18),)
 _CROSS_PLATFORMS = ("x86_64-linux", "aarch64-linux")
 
 

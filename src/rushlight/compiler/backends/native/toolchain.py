@@ -1,7 +1,5 @@
 """Runs the C compiler, and keeps what it builds in a cache."""
 
-import contextlib
-import hashlib
 import os
 import shlex
 import shutil
@@ -15,15 +13,15 @@ from functools import cache
 from importlib import metadata, util
 from pathlib import Path
 
-from rushlight.errors import CompileError, FileError, MissingDependencyError
-from rushlight.format.atomic import atomic_write
+from rushlight.errors import CompileError, MissingDependencyError
 from rushlight.runtime import cpu
+from rushlight.runtime.cache import DiskCache
 
 _FLAGS = (
     *("-std=gnu11", "-O2", "-g0", "-w", "-fPIC", "-fvisibility=hidden", "-fno-stack-protector"),
     *("-fwrapv", "-fno-strict-aliasing", "-fno-math-errno", "-fno-asynchronous-unwind-tables"),
 )
-_DIGEST_BYTES = hashlib.sha256().digest_size
+_CACHE = DiskCache("native")
 
 
 @dataclass(frozen=True)
@@ -70,10 +68,14 @@ class Toolchain:
         # Only what one expression multiplies and adds is fused, so operators round as in eager.
         # GCC takes that setting to mean never.
         fusing = "-ffp-contract=on" if "clang" in self.version else "-ffp-contract=fast"
-        arguments = [*_FLAGS, fusing, *source.flags, "-c", "kernels.c"]
+        arguments = [*_FLAGS, fusing, *map(self._spelled, source.flags), "-c", "kernels.c"]
         return self._cached(
             source, lambda: self.run(arguments, {"kernels.c": source.text.encode()})
         )
+
+    def _spelled(self, flag: str) -> str:
+        """The table of targets names Arm's features as zig does."""
+        return flag if self.version.startswith("zig") else flag.replace("-mcpu=generic+v8_2a", "-march=armv8.2-a")
 
     def run(self, arguments: Sequence[str], files: Mapping[str, bytes]) -> bytes:
         """Runs the compiler in a folder that holds these files, and returns what it writes."""
@@ -81,7 +83,7 @@ class Toolchain:
             with tempfile.TemporaryDirectory(prefix="rushlight-") as folder:
                 for name, data in files.items():
                     Path(folder, name).write_bytes(data)
-                shared = _cache_folder() or Path(folder)
+                shared = _CACHE.folder() or Path(folder)
                 caches = {
                     "ZIG_GLOBAL_CACHE_DIR": str(shared / "zig"),
                     "ZIG_LOCAL_CACHE_DIR": folder,
@@ -105,17 +107,9 @@ class Toolchain:
         )
 
     def _cached(self, inputs: object, build: Callable[[], bytes]) -> bytes:
-        folder = _cache_folder()
-        if folder is None:
-            return build()
-        entry = folder / hashlib.sha256(repr((self, _FLAGS, inputs)).encode()).hexdigest()
-        with contextlib.suppress(OSError):
-            saved = entry.read_bytes()
-            if hashlib.sha256(saved[_DIGEST_BYTES:]).digest() == saved[:_DIGEST_BYTES]:
-                return saved[_DIGEST_BYTES:]
-        built = build()
-        with contextlib.suppress(FileError), atomic_write(entry) as file:
-            file.write(hashlib.sha256(built).digest() + built)
+        key = repr((self, _FLAGS, inputs)).encode()
+        if (built := _CACHE.read(key)) is None:
+            _CACHE.write(key, built := build())
         return built
 
 
@@ -132,18 +126,3 @@ def _identify(setting: str) -> tuple[tuple[str, ...], str]:
             "use ziglang."
         ) from error
     return command, outcome.stdout.decode(errors="replace")
-
-
-def _cache_folder() -> Path | None:
-    """None where nothing can be written, as without a home directory."""
-    try:
-        chosen = os.environ.get("RUSHLIGHT_CACHE_DIR")
-        if not chosen:
-            chosen = str(
-                Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "rushlight")
-            )
-        folder = Path(chosen, "native").absolute()
-        folder.mkdir(parents=True, exist_ok=True)
-    except (OSError, RuntimeError):
-        return None
-    return folder if os.access(folder, os.W_OK) else None

@@ -3,6 +3,7 @@
 from rushlight.compiler.backends.native.spelling import VECTOR_TYPES, vector_form
 from rushlight.compiler.ir.symbolic import Dim, Symbol, bounds, symbols_of
 from rushlight.compiler.loops.buffers import Home
+from rushlight.compiler.loops.encoding import grid_of
 from rushlight.compiler.loops.indices import extent_of, stride_of
 from rushlight.compiler.loops.scalars import (
     COMPARISONS,
@@ -33,6 +34,11 @@ def ramp_of(scalar: Scalar, lane: Symbol) -> tuple[Dim, int] | None:
     return (left - right, step) if isinstance(step, int) and abs(step) < _STEEPEST_RAMP else None
 
 
+def encoded_value(scalar: Scalar) -> Scalar | None:
+    """The float that a byte is being made from."""
+    return scalar.children[0] if isinstance(scalar, Op) and scalar.name == "encode" else None
+
+
 def has_vector_form(scalar: Scalar, lane: Symbol) -> bool:
     """Whether the outermost part of a scalar that varies with the lane is a vector operation."""
     if scalar.dtype not in VECTOR_TYPES:
@@ -40,6 +46,10 @@ def has_vector_form(scalar: Scalar, lane: Symbol) -> bool:
     match scalar:
         case Load(buffer, offset):
             return buffer.home is Home.ACCUMULATOR or stride_of(offset, lane) == 1
+        case Op("decode", _, (Load(_, offset), *_)):
+            return stride_of(offset, lane) == 1
+        case Op("decode", _, (Op("encode"), *_)):
+            return True
         case Op():
             return vector_form(scalar) is not None or ramp_of(scalar, lane) is not None
         case Branch(decider, _, _) | Lookup(_, decider, _):
@@ -50,9 +60,11 @@ def has_vector_form(scalar: Scalar, lane: Symbol) -> bool:
 
 
 def is_worth_vectorizing(scalar: Scalar, lane: Symbol) -> bool:
+    scalar = encoded_value(scalar) or scalar
     if scalar.dtype != FLOAT32 or bounds(extent_of(lane))[1] < _FEWEST_LANES:
         return False
-    varying = [part for part in scalar.walk() if lane in part.symbols]
+    bytes_ = {part.children[0] for part in scalar.walk() if grid_of(part)}
+    varying = [part for part in scalar.walk() if lane in part.symbols and part not in bytes_]
     if all(isinstance(part, Index) or has_vector_form(part, lane) for part in varying):
         return True
     if any(isinstance(part, Reduce) for part in varying):

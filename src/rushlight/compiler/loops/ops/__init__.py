@@ -10,6 +10,7 @@ from rushlight.compiler.loops.ops import (  # noqa: F401  (importing a family re
     normalization,
     pointwise,
     pooling,
+    quantization,
     reductions,
     resampling,
     scattering,

@@ -209,6 +209,7 @@ def choose(context: Context, *operands: Any) -> Field:
     return Field.of(context.shape, element)
 
 
+@index_function("rushlight::upload", "rushlight::download")
 @index_function("_to_copy", "clone", "dropout", is_pointwise=True)
 def convert(context: Context, x: Field, *_: Any) -> Field:
     return x

@@ -13,7 +13,7 @@ from rushlight.format.dtypes import Array, DType
 from rushlight.format.program import Handle, TensorSpec, Weight
 from rushlight.format.sizes import evaluate, symbols_in
 from rushlight.runtime import buffers
-from rushlight.runtime.delegates.base import Call
+from rushlight.runtime.delegates.base import Call, describe_failure
 from rushlight.runtime.delegates.native.abi import OUT_OF_MEMORY, ffi
 from rushlight.runtime.delegates.native.context import Context, take_failure
 from rushlight.runtime.delegates.native.externals import Externals
@@ -185,12 +185,8 @@ class NativeRegion:
         cause = take_failure()
         if cause is not None and status != OUT_OF_MEMORY:
             return cause
-        if 0 < status <= len(self._handle.failures):
-            first, second = map(str, context.struct.details)
-            message = self._handle.failures[status - 1]
-            return ExecutionError(message.replace("{0}", first).replace("{1}", second))
         if status != OUT_OF_MEMORY:
-            return ExecutionError(f"The kernel {self._handle.kernel} failed with code {status}.")
+            return describe_failure(self._handle, status, context.struct.details)
         if cause is None or isinstance(cause, MemoryError | ValueError):
             return ExecutionError(
                 f"The kernel {self._handle.kernel} ran out of memory. Use smaller inputs."

@@ -11,8 +11,9 @@ import numpy as np
 from rushlight.errors import ExecutionError, FileError
 from rushlight.format.container import Malformed
 from rushlight.format.dtypes import FLOAT32, Array
+from rushlight.format.payloads import NewerPayload
 from rushlight.format.program import Handle, Signature, TensorSpec, Weight
-from rushlight.format.xnnpack import LAYERS, Graph, Kind, NewerPayload, decode
+from rushlight.format.xnnpack import LAYERS, Graph, Kind, decode
 from rushlight.runtime import buffers
 from rushlight.runtime.delegates.base import (
     Call,

@@ -49,6 +49,22 @@ RL_INLINE float rl_round_to_bfloat16(float value) {
   return value != value ? value : RL_BITCAST(float, uint32_t, rounded);
 }
 
+/* Adding this rounds a small float to a whole number, which is then in its low bits. */
+#define RL_ROUNDER 0x1.8p23f
+
+RL_INLINE uint8_t rl_encode(float value, float inverse, float zero_point) {
+  const float steps = value * inverse, low = steps > -zero_point ? steps : -zero_point;
+  return (steps > 255 - zero_point ? 255 - zero_point : low) + RL_ROUNDER - RL_ROUNDER + zero_point;
+}
+
+RL_INLINE float rl_decode(uint8_t byte, float scale, float zero_point) { return (byte - zero_point) * scale; }
+
+RL_INLINE int32_t rl_load_word(const uint8_t *from) {
+  int32_t word;
+  __builtin_memcpy(&word, from, sizeof word);
+  return word;
+}
+
 /* The value that the SplitMix64 generator gives at a position of its sequence. */
 RL_INLINE uint64_t rl_hash(uint64_t seed, uint64_t position) {
   uint64_t z = seed + (position + 1) * 0x9e3779b97f4a7c15u;

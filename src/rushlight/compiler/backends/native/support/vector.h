@@ -2,6 +2,7 @@
 
 typedef float rl_vector __attribute__((vector_size(RL_LANES * 4)));
 typedef int32_t rl_mask __attribute__((vector_size(RL_LANES * 4))); /* each lane is 0 or -1 */
+typedef uint32_t rl_bits __attribute__((vector_size(RL_LANES * 4)));
 typedef float rl_unaligned __attribute__((vector_size(RL_LANES * 4), aligned(4), may_alias));
 typedef uint8_t rl_bytes __attribute__((vector_size(RL_LANES), aligned(1), may_alias));
 
@@ -33,6 +34,18 @@ RL_INLINE void rl_store(float *to, rl_vector x) { *(rl_unaligned *)to = x; }
 
 RL_INLINE rl_mask rl_load_mask(const uint8_t *from) {
   return __builtin_convertvector(*(const rl_bytes *)from, rl_mask) != 0;
+}
+
+RL_INLINE rl_vector rl_load_half(const rl_half *from) {
+#if defined(__F16C__) || defined(__aarch64__)
+  typedef _Float16 halves __attribute__((vector_size(RL_LANES * 2), aligned(2), may_alias));
+  return __builtin_convertvector(*(const halves *)from, rl_vector);
+#else
+  typedef uint16_t halves __attribute__((vector_size(RL_LANES * 2), aligned(2), may_alias));
+  const rl_mask bits = __builtin_convertvector(*(const halves *)from, rl_mask);
+  const rl_mask rest = (bits & 0x7fff) << 13, all_ones = (rest >= 0x0f800000) & 0x7f800000;
+  return (rl_vector)((rl_mask)((rl_vector)rest * 0x1p112f) | all_ones | (bits & 0x8000) << 16);
+#endif
 }
 
 /* The partial forms touch only the first `count` lanes' memory, and load zeros in the rest. */
@@ -70,6 +83,36 @@ RL_INLINE rl_mask rl_load_mask_partial(const uint8_t *from, int64_t count) {
   uint8_t bytes[RL_LANES] = {0};
   for (int lane = 0; lane < count; lane++) bytes[lane] = from[lane];
   return rl_load_mask(bytes);
+}
+
+/* Bytes that stand for floats. In a vector they are whole floats from 0 to 255. */
+
+RL_INLINE rl_bytes rl_low_bytes(rl_mask words) { return __builtin_convertvector(words, rl_bytes); }
+
+RL_INLINE rl_vector rl_codes(rl_vector value, rl_vector inverse, rl_vector zero_point) {
+  const rl_vector steps = value * inverse, low = rl_select(steps > -zero_point, steps, -zero_point);
+  const rl_vector shifted = rl_select(low < 255 - zero_point, low, 255 - zero_point) + RL_ROUNDER;
+  return shifted - (RL_ROUNDER - zero_point);
+}
+
+RL_INLINE rl_vector rl_load_bytes(const uint8_t *from) {
+  return __builtin_convertvector(__builtin_convertvector(*(const rl_bytes *)from, rl_mask), rl_vector);
+}
+
+RL_INLINE void rl_store_bytes(uint8_t *to, rl_vector codes) {
+  *(rl_bytes *)to = rl_low_bytes(__builtin_convertvector(codes, rl_mask));
+}
+
+RL_INLINE rl_vector rl_load_bytes_partial(const uint8_t *from, int64_t count) {
+  if (count == RL_LANES) return rl_load_bytes(from);
+  uint8_t bytes[RL_LANES] = {0};
+  for (int lane = 0; lane < count; lane++) bytes[lane] = from[lane];
+  return rl_load_bytes(bytes);
+}
+
+RL_INLINE void rl_store_bytes_partial(uint8_t *to, rl_vector codes, int64_t count) {
+  if (count == RL_LANES) rl_store_bytes(to, codes);
+  else for (int lane = 0; lane < count; lane++) to[lane] = codes[lane];
 }
 
 /* As in ATen, a NaN on either side wins. */
@@ -110,7 +153,7 @@ RL_INLINE rl_vector rl_sqrt(rl_vector x) {
 
 /* Finds m and a whole n such that exp(x) = m * 2^n. */
 RL_INLINE rl_vector rl_split_exp(rl_vector x, rl_mask *n) {
-  const rl_vector rounder = rl_splat(0x1.8p23f), shifted = x * 1.44269504f + rounder;
+  const rl_vector rounder = rl_splat(RL_ROUNDER), shifted = x * 1.44269504f + rounder;
   const rl_vector whole = shifted - rounder;
   const rl_vector r = x - whole * 0.693145751953125f - whole * 1.42860682e-6f;
   const rl_vector high = (r * 0.00138145594f + 0.00836873597f) * r + 0.0416683899f;

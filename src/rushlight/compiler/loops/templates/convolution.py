@@ -3,18 +3,9 @@
 from dataclasses import replace
 from typing import Any
 
-from rushlight.compiler.backends.native.templates.depthwise import Depthwise
-from rushlight.compiler.backends.native.templates.matmul import multiply
-from rushlight.compiler.backends.native.templates.operands import (
-    computes_in_float32,
-    dense_along,
-    in_panels,
-    place_of,
-    weight_panels,
-)
-from rushlight.compiler.backends.native.templates.product import Product
 from rushlight.compiler.ir.symbolic import Dim, hint, product
 from rushlight.compiler.loops.context import Context
+from rushlight.compiler.loops.encoding import grid_of
 from rushlight.compiler.loops.fields import Field, reduce_over
 from rushlight.compiler.loops.indices import (
     Indices,
@@ -26,7 +17,16 @@ from rushlight.compiler.loops.indices import (
 from rushlight.compiler.loops.lowering import Epilogue, accumulator, store_of
 from rushlight.compiler.loops.ops.convolution import Window, with_channel_bias
 from rushlight.compiler.loops.ops.views import padded
-from rushlight.compiler.loops.scalars import TRUE, Scalar, branch, const
+from rushlight.compiler.loops.scalars import TRUE, Const, Scalar, branch, const
+from rushlight.compiler.loops.templates.matmul import multiply
+from rushlight.compiler.loops.templates.operands import (
+    computes_in_float32,
+    dense_along,
+    in_panels,
+    place_of,
+    weight_panels,
+)
+from rushlight.compiler.loops.templates.steps import Depthwise, Product
 from rushlight.format.dtypes import FLOAT32
 
 # With fewer channels, a tap is too short to repay its row pointers.
@@ -56,25 +56,27 @@ def convolution(
             with_channel_bias(context, _transposed(context, x, weight, window, groups), bias)
         )
     result = epilogue(with_channel_bias(context, accumulator(context.shape), bias))
-    target = context.allocate(result.dtype, result.shape, context.order)
+    target, result, value = context.allocate_for(result, context.order)
     is_depthwise = groups > 1 and x.shape[1] == weight.shape[0] == groups
     if is_depthwise:
         _depthwise(context, x, weight_panels(context, weight, 1), window, target, result)
     else:
-        _dense(context, x, weight_panels(context, weight, groups), window, target, result)
-    return target
+        panels = weight_panels(context, weight, groups)
+        context.emit(describe(context, x.widened(), panels, window, target, result, const(0, FLOAT32)))
+    return value
 
 
-def _dense(
-    context: Context, x: Field, panels: Field, window: Window, target: Field, result: Field
-) -> None:
+def describe(
+    context: Context, x: Field, panels: Field, window: Window, target: Field, result: Field, fill: Const
+) -> Product:
+    """The step that writes `result` to `target`. The padding round `x` is `fill`."""
     groups = panels.shape[0]
     count, outputs, *space = target.shape
     inputs, outputs = x.shape[1] // groups, outputs // groups
     taps, depth = window.taps, inputs
     if groups == 1 and hint(inputs) < _FEW_CHANNELS and window.dilation[-1] == 1:
         # Once the padding is really there, a row of the window is one run of memory.
-        x, window = _with_padding(context, x, window)
+        x, window = _with_padding(context, x, window, fill)
         taps, depth = (*taps[:-1], 1), taps[-1] * inputs
     else:
         x = dense_along(context, x, 1, channels_last(x.rank))
@@ -83,23 +85,22 @@ def _dense(
     group, row, column, tap = positions_of(variables)
     sample, *pixel = unflatten_index(row, [count, *space])
     source, exists = window.source(tuple(pixel), unflatten_index(tap, taps))
-    step = Product(
+    return Product(
         *variables,
         depth=depth,
         left=place_of(x[(sample, group * inputs, *source)]),
         exists=exists if any(window.padding) else TRUE,
         right=place_of(panels[group, 0, 0, 0]),
         store=store_of(target, result, (sample, group * outputs + column, *pixel)),
+        line=space[-1] * target.shape[1],
     )
-    context.emit(step)
 
 
-def _with_padding(context: Context, x: Field, window: Window) -> tuple[Field, Window]:
+def _with_padding(context: Context, x: Field, window: Window, fill: Const) -> tuple[Field, Window]:
     sizes = tuple(size + 2 * pad for size, pad in zip(window.sizes, window.padding, strict=True))
-    x = x.to(FLOAT32)
     if any(window.padding):
         x = padded(
-            context.simple(x), [0, 0, *window.padding], [*x.shape[:2], *sizes], const(0, FLOAT32)
+            context.simple(x), [0, 0, *window.padding], [*x.shape[:2], *sizes], fill
         )
     unpadded: list[Dim] = [0] * len(sizes)
     return context.dense(x, channels_last(x.rank)), replace(window, sizes=sizes, padding=unpadded)
@@ -108,7 +109,8 @@ def _with_padding(context: Context, x: Field, window: Window) -> tuple[Field, Wi
 def _depthwise(
     context: Context, x: Field, panels: Field, window: Window, target: Field, result: Field
 ) -> None:
-    x = dense_along(context, x, 1, channels_last(x.rank))
+    grid, order = grid_of(x.body), channels_last(x.rank)
+    x = dense_along(context, x.map(grid.encode), 1, order).map(grid.decode) if grid else dense_along(context, x, 1, order)
     weights = place_of(panels.body).buffer
     store = store_of(target, result, positions_of(target.variables))
     context.emit(Depthwise(x, weights, window, target.variables, store))

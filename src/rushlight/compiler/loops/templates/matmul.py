@@ -4,14 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from rushlight.compiler.backends.native.templates.operands import (
-    computes_in_float32,
-    dense_along,
-    in_panels,
-    place_of,
-    weight_panels,
-)
-from rushlight.compiler.backends.native.templates.product import Product
 from rushlight.compiler.ir.symbolic import Dim, ceil_divide, hint, product
 from rushlight.compiler.loops.context import Context
 from rushlight.compiler.loops.fields import Field
@@ -26,6 +18,14 @@ from rushlight.compiler.loops.ops.matmul import (
 )
 from rushlight.compiler.loops.scalars import TRUE, const
 from rushlight.compiler.loops.steps import Bind, Repeat
+from rushlight.compiler.loops.templates.operands import (
+    computes_in_float32,
+    dense_along,
+    in_panels,
+    place_of,
+    weight_panels,
+)
+from rushlight.compiler.loops.templates.steps import Product
 from rushlight.format.dtypes import FLOAT32
 
 
@@ -93,9 +93,20 @@ def multiply(
     finish: Callable[[Field], Field],
 ) -> Field:
     """left (..., row, depth) times panels (..., panel, depth, lane), giving `shape`."""
-    left = dense_along(context, left, -1)
-    result = finish(accumulator(shape))
-    target = context.allocate(result.dtype, result.shape)
+    step, result = describe(context, dense_along(context, left, -1), panels, shape, finish)
+    context.emit(step)
+    return result
+
+
+def describe(
+    context: Context,
+    left: Field,
+    panels: Field,
+    shape: Sequence[Dim],
+    finish: Callable[[Field], Field],
+) -> tuple[Product, Field]:
+    """The step, for a `left` that is in memory, and the result that it will leave."""
+    target, result, value = context.allocate_for(finish(accumulator(shape)))
     # Leading axes that share one right-hand matrix are just more rows.
     outer = len(shape) - 2 if product(panels.shape[:-3]) != 1 else 0
     batch, row, column = map(
@@ -115,5 +126,4 @@ def multiply(
         right=place_of(panels.broadcast_at((*matrix, 0, 0, 0))),
         store=store_of(target.reshape(shape), result.reshape(shape), i),
     )
-    context.emit(step)
-    return target
+    return step, value

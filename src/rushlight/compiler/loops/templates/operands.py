@@ -24,10 +24,9 @@ def place_of(scalar: Scalar) -> Load:
 
 
 def dense_along(context: Context, x: Field, axis: int, order: Order = None) -> Field:
-    """The field in float32 memory, with its neighbours on one axis adjacent."""
-    if x.dtype == FLOAT32 and x.is_dense_along(axis):
-        return x
-    return context.dense(x.to(FLOAT32), order)
+    """The field in memory, with its neighbours on one axis adjacent. Floats become float32."""
+    x = x.widened()
+    return x if x.is_dense_along(axis) else context.dense(x, order)
 
 
 def in_panels(context: Context, matrices: Field) -> Field:
@@ -46,6 +45,12 @@ def in_panels(context: Context, matrices: Field) -> Field:
     return context.copy(Field.of([*batch, panels, depth, PANEL_WIDTH], element))
 
 
+def stored_panels(weight: Field, groups: int) -> Field:
+    """A weight that lies in panels, as (group, panel, depth, lane)."""
+    panels = ceil_divide(weight.shape[0] // groups, PANEL_WIDTH)
+    return Field.over(weight.buffer, [groups, panels, product(weight.shape[1:]), PANEL_WIDTH])
+
+
 def weight_panels(context: Context, weight: Field, groups: int) -> Field:
     """A weight of (outputs, inputs, *window) as (group, panel, depth, lane).
 
@@ -53,10 +58,9 @@ def weight_panels(context: Context, weight: Field, groups: int) -> Field:
     """
     outputs, inputs, *window = weight.shape
     depth = product(weight.shape[1:])
-    shape = [groups, ceil_divide(outputs // groups, PANEL_WIDTH), depth, PANEL_WIDTH]
     for constant, field in context.weights.items():
         if field is weight and constant.layout == Panels(groups):
-            return dense_along(context, Field.over(place_of(weight.body).buffer, shape), -1)
+            return stored_panels(weight, groups)
 
     def element(i: Indices) -> Scalar:
         *tap, channel = unflatten_index(i[2], [*window, inputs])

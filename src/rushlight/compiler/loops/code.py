@@ -1,4 +1,4 @@
-"""A builder of indented C."""
+"""A builder of indented C or GLSL."""
 
 import re
 from collections import Counter

@@ -2,12 +2,10 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from rushlight.compiler.backends.native.kernel import Kernel, Template
-from rushlight.compiler.ir.symbolic import Dim, Symbol, product
-from rushlight.compiler.loops.buffers import Buffer
-from rushlight.compiler.loops.fields import Field
+from rushlight.compiler.backends.native.kernel import Kernel
+from rushlight.compiler.ir.symbolic import Dim, product
 from rushlight.compiler.loops.indices import (
     extent_of,
     flatten_index,
@@ -15,28 +13,25 @@ from rushlight.compiler.loops.indices import (
     positions_of,
     variable,
 )
-from rushlight.compiler.loops.ops.convolution import Window
 from rushlight.compiler.loops.scalars import Load, Scalar, index
-from rushlight.compiler.loops.steps import Store
+from rushlight.compiler.loops.templates.steps import Depthwise
+from rushlight.format.dtypes import FLOAT16
 from rushlight.format.layouts import PANEL_WIDTH
 
 _PIXELS = 4
 _MOST_UNROLLED_TAPS = 7
 
 
-@dataclass(eq=False)
-class Depthwise(Template):
+def write_depthwise(step: Depthwise, kernel: Kernel) -> None:
+    _Schedule(step).write(kernel)
+
+
+class _Schedule:
     """Neighbouring pixels of a line share their loads. Those at an edge go one at a time."""
 
-    source: Field
-    weights: Buffer
-    window: Window
-    variables: tuple[Symbol, ...]
-    """The output's sample, channel and spatial position."""
-    store: Store
-
-    def scalars(self) -> Sequence[Scalar]:
-        return [self.source.body, Load(self.weights, 0), *self.store.scalars]
+    def __init__(self, step: Depthwise) -> None:
+        self.source, self.weights, self.window = step.source, step.weights, step.window
+        self.variables, self.store = step.variables, step.store
 
     def write(self, kernel: Kernel) -> None:
         sample, channel, *lines, x = self.variables
@@ -70,6 +65,7 @@ class Depthwise(Template):
         channel, window = self.variables[1].dim, self.window
         *outer, inner = map(variable, window.taps)
         width = window.taps[-1]
+        load = "rl_load_half" if self.weights.dtype == FLOAT16 else "rl_load"
         is_unrolled = pixels > 1 and isinstance(width, int) and width <= _MOST_UNROLLED_TAPS
         kernel.line(f"rl_vector {', '.join(f'sum{p} = {{0}}' for p in range(pixels))};")
         with ExitStack() as loops:
@@ -97,7 +93,7 @@ class Depthwise(Template):
                 place = kernel.element(
                     Load(self.weights, row * PANEL_WIDTH + channel % PANEL_WIDTH)
                 )
-                weight = kernel.define("rl_vector", "weight", f"rl_load(&{place})")
+                weight = kernel.define("rl_vector", "weight", f"{load}(&{place})")
                 for p in range(pixels):
                     source, _ = window.source((*lines, left + p), tap_index)
                     value = kernel.vector(self.source[(sample, channel, *source)])

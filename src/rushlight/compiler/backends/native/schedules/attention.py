@@ -3,103 +3,52 @@
 Keys and values are read where they lie, which suits a cache that is mostly old.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from rushlight.compiler.backends.native.kernel import Kernel, Template, share
-from rushlight.compiler.backends.native.templates.operands import (
-    computes_in_float32,
-    dense_along,
-    place_of,
-)
-from rushlight.compiler.backends.native.templates.tile import Tile, part_sizes, run_tile
-from rushlight.compiler.ir.symbolic import Dim, Symbol, ceil_divide, minimum, product
+from rushlight.compiler.backends.native.schedules.arithmetic import Strided
+from rushlight.compiler.backends.native.schedules.tile import Tile, part_sizes, run_tile
+from rushlight.compiler.ir.symbolic import Dim, ceil_divide, minimum
 from rushlight.compiler.loops.buffers import Buffer
 from rushlight.compiler.loops.context import Context
 from rushlight.compiler.loops.fields import Field
 from rushlight.compiler.loops.indices import (
     extent_of,
     position_of,
-    positions_of,
     stride_of,
-    unflatten_index,
     variable,
 )
-from rushlight.compiler.loops.lowering import Epilogue, accumulator, store_of
-from rushlight.compiler.loops.ops.matmul import attention_scale, masked_score, share_heads
-from rushlight.compiler.loops.scalars import Const, Load, Reduce, Scalar, index, substitute
+from rushlight.compiler.loops.lowering import accumulator
+from rushlight.compiler.loops.scalars import FALSE, TRUE, Load, Reduce, index, substitute
 from rushlight.compiler.loops.steps import Choose, Store
+from rushlight.compiler.loops.templates.attention import Describe
+from rushlight.compiler.loops.templates.operands import (
+    place_of,
+)
+from rushlight.compiler.loops.templates.steps import Attention
 from rushlight.format.dtypes import FLOAT32
 
-_WIDEST_HEAD = 512
 _FEW_QUERIES = 4
 _TILES_OF_KEYS = 12
 _KEYS_FOR_A_ROW = 256
 
 
-def attention(
-    context: Context,
-    epilogue: Epilogue,
-    query: Field,
-    key: Field,
-    value: Field,
-    mask: Field | None,
-    dropout: float,
-    is_causal: bool,
-    scale: Any,
-    enable_gqa: bool,
-) -> Field | None:
-    heads_fit = all(
-        isinstance(x.shape[-1], int) and x.shape[-1] <= _WIDEST_HEAD for x in (key, value)
-    )
-    if not (heads_fit and computes_in_float32(context, query, key, value)):
-        return None
-    *leading, queries, width = context.shape
-    query = context.simple(query).to(FLOAT32)
-    key, value = (share_heads(_in_rows(context, x), query, enable_gqa) for x in (key, value))
-    result = epilogue(accumulator(context.shape))
-    target = context.allocate(result.dtype, result.shape, context.order)
-    keys, depth = key.shape[-2:]
-    batch = variable(product(leading))
-    variables = (batch, variable(queries), variable(keys), variable(depth), variable(width))
-    b, q, k, d, e = positions_of(variables)
-    outer = unflatten_index(b, leading)
-
-    def emit(schedule: type["_Attention"], mask: Field | None) -> None:
-        score = masked_score(accumulator([queries, keys])[q, k], (*outer, q, k), mask, is_causal)
-        step = schedule(
-            *variables,
-            scaled_query=query.broadcast_at((*outer, q, d))
-            * attention_scale(query, scale, FLOAT32),
-            key_element=place_of(key.broadcast_at((*outer, k, d))),
-            value_element=place_of(value.broadcast_at((*outer, k, e))),
-            score=score,
-            is_causal=is_causal,
-            store=store_of(target, result, (*outer, q, e)),
-        )
-        context.emit(step)
-
-    mask = mask and context.rereadable(mask)
-    are_few = index(queries) <= _FEW_QUERIES
-    if isinstance(are_few, Const) and are_few.value:
-        emit(AttentionByRow, mask)
-        return target
-    by_query = mask and _with_queries_adjacent(context, mask)
-    if isinstance(are_few, Const):
-        emit(AttentionByBlock, by_query)
-        return target
+def emit_attention(context: Context, describe: Describe, mask: Field | None) -> None:
+    """Chooses a schedule by the number of queries, during the call if that varies."""
+    by_row = AttentionByRow(**vars(describe(mask)))
+    are_few = index(extent_of(by_row.query)) <= _FEW_QUERIES
+    if are_few is TRUE:
+        context.emit(by_row)
+        return
+    by_block = AttentionByBlock(**vars(describe(mask and _with_queries_adjacent(context, mask))))
+    if are_few is FALSE:
+        context.emit(by_block)
+        return
     with context.nested() as few:
-        emit(AttentionByRow, mask)
+        context.emit(by_row)
     with context.nested() as many:
-        emit(AttentionByBlock, by_query)
+        context.emit(by_block)
     context.emit(Choose(are_few, few, many))
-    return target
-
-
-def _in_rows(context: Context, x: Field) -> Field:
-    x = dense_along(context, x, -1)
-    return x if x.stride(-2) is not None else context.dense(x)
 
 
 def _with_queries_adjacent(context: Context, mask: Field) -> Field:
@@ -109,41 +58,7 @@ def _with_queries_adjacent(context: Context, mask: Field) -> Field:
 
 
 @dataclass(eq=False)
-class _Attention(Template):
-    batch: Symbol
-    query: Symbol
-    key: Symbol
-    depth: Symbol
-    feature: Symbol
-    """Runs along a value, and along the output."""
-    scaled_query: Scalar
-    key_element: Load
-    value_element: Load
-    score: Scalar
-    """The masked score, from the accumulator's raw one."""
-    is_causal: bool
-    store: Store
-
-    def scalars(self) -> Sequence[Scalar]:
-        return [
-            self.scaled_query,
-            self.key_element,
-            self.value_element,
-            self.score,
-            *self.store.scalars,
-        ]
-
-    @property
-    def work(self) -> Dim:
-        pairs = product(map(extent_of, (self.batch, self.query))) * (extent_of(self.key) + 1)
-        return pairs * (extent_of(self.depth) + extent_of(self.feature))
-
-    def keys_seen(self, stop_query: Dim) -> Dim:
-        return minimum(extent_of(self.key), stop_query) if self.is_causal else extent_of(self.key)
-
-
-@dataclass(eq=False)
-class AttentionByBlock(_Attention):
+class AttentionByBlock(Attention, Template):
     """Queries lie across the lanes, so the softmax needs no sums within a vector."""
 
     def write(self, kernel: Kernel) -> None:
@@ -156,7 +71,7 @@ class AttentionByBlock(_Attention):
         kernel.line(f"float scores[{most_keys}][{across}] RL_ALIGNED;")
         kernel.line(f"float outputs[{extent_of(self.feature)}][{across}] RL_ALIGNED;")
         kernel.line(f"float greatest[{across}] RL_ALIGNED, totals[{across}] RL_ALIGNED;")
-        kernel.line(f"const float *rows[{level.tile_rows}];")
+        kernel.line(f"const void *rows[{level.tile_rows}];")
         with kernel.parallel([self.batch, block], self.work, ["batch", "block"]):
             first_vector, stop_vector = share(position_of(block), extent_of(block), all_vectors)
             first = kernel.let("first_vector", first_vector) * level.lanes
@@ -204,7 +119,7 @@ class AttentionByBlock(_Attention):
                 kernel.line(f"rows[{kernel.index(r.dim)}] = &{kernel.element(start)};")
             run_tile(
                 kernel,
-                [Tile(height, width, reads_panels=False) for width in widths],
+                [Tile(height, width, Strided()) for width in widths],
                 height,
                 vectors,
                 rows="rows",
@@ -256,7 +171,7 @@ class AttentionByBlock(_Attention):
                 )
             run_tile(
                 kernel,
-                [Tile(height, width, reads_panels=False) for height in heights for width in widths],
+                [Tile(height, width, Strided()) for height in heights for width in widths],
                 bottom - top,
                 vectors,
                 rows="rows",
@@ -270,7 +185,7 @@ class AttentionByBlock(_Attention):
 
 
 @dataclass(eq=False)
-class AttentionByRow(_Attention):
+class AttentionByRow(Attention, Template):
     """One query at a time, for when there are too few to fill the lanes."""
 
     def write(self, kernel: Kernel) -> None:

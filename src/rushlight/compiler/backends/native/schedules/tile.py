@@ -7,79 +7,79 @@ kernel of a library calls the same handful of tiles, which keeps the code small 
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from rushlight.compiler.backends.native.code import Code
 from rushlight.compiler.backends.native.kernel import Kernel
+from rushlight.compiler.backends.native.schedules.arithmetic import Arithmetic, Strided
 from rushlight.compiler.backends.native.targets import Level
 from rushlight.compiler.ir.symbolic import Dim
+from rushlight.compiler.loops.code import Code
 from rushlight.format.layouts import PANEL_WIDTH
 
 _TYPES = """\
 typedef struct rl_tile_work {
-  const float *const *rows; /* for each tap, a pointer for each row */
+  const void *const *rows; /* for each tap, a pointer for each row */
   int64_t taps, depth;
   int64_t row_step; /* between a row's elements; panel tiles take it to be 1 */
-  const float *columns;
+  const void *columns;
+  const rl_half *scales;    /* of 4-bit columns, in panels of their own */
   int64_t panel_stride;
   float *sums;
   int64_t is_continued; /* whether to add to the sums, rather than start from zero */
-  const char *prefetch; /* advances by prefetch_step bytes for each step of depth */
+  const char *prefetch; /* advances by prefetch_step bytes for each row of a panel */
   int64_t prefetch_step;
 } rl_tile_work;
 
 typedef void (*rl_tile)(const rl_tile_work *work);"""
 
-_UNROLL = 2
 
 
 @dataclass(frozen=True)
 class Tile:
     rows: int
     vectors: int
-    reads_panels: bool
-    """Whether the columns lie in panels. If not, they lie as the sums do."""
+    arithmetic: Arithmetic
 
     @property
     def name(self) -> str:
-        return f"{'panel' if self.reads_panels else 'strided'}_tile_{self.rows}x{self.vectors}"
+        return f"{self.arithmetic.name}_tile_{self.rows}x{self.vectors}"
 
     def source(self, level: Level) -> str:
-        code = Code()
+        code, arithmetic, level = Code(), self.arithmetic, self.arithmetic.tiled(level)
         cells = [(r, v) for r in range(self.rows) for v in range(self.vectors)]
         places = {(r, v): f"sums + {r * level.tile_columns + v * level.lanes}" for r, v in cells}
+        suffix = "_words" if arithmetic.sum_type == "rl_mask" else ""
         with code.block(f"static void {self.name}(const rl_tile_work *work)"):
             code.line("const int64_t depth = work->depth, stride = work->panel_stride;")
             code.line("const int64_t row_step = work->row_step, ahead = work->prefetch_step;")
-            code.line("const float *columns = work->columns;")
+            code.line(f"const {arithmetic.right_type} *columns = work->columns;")
+            code.line("const rl_half *scales = work->scales;")
             code.line("const char *prefetch = work->prefetch;")
             code.line("float *const sums = work->sums;")
             for r in range(self.rows):
-                code.line(
-                    f"rl_vector {', '.join(f's{r}{v} = {{0}}' for v in range(self.vectors))};"
-                )
+                zeroed = (f"s{r}{v} = {{0}}" for v in range(self.vectors))
+                code.line(f"{arithmetic.sum_type} {', '.join(zeroed)};")
             with code.block("if (work->is_continued)"):
                 for r, v in cells:
-                    code.line(f"s{r}{v} = rl_load({places[r, v]});")
+                    code.line(f"s{r}{v} = rl_load{suffix}({places[r, v]});")
             with code.block("for (int64_t tap = 0; tap < work->taps; tap++)"):
                 for r in range(self.rows):
-                    code.line(f"const float *row{r} = work->rows[tap * {level.tile_rows} + {r}];")
-                code.line(f"#pragma GCC unroll {_UNROLL}")
+                    row = f"work->rows[tap * {level.tile_rows} + {r}]"
+                    code.line(f"const {arithmetic.left_type} *row{r} = {row};")
+                code.line(f"#pragma GCC unroll {arithmetic.unroll}")
                 with code.block("for (int64_t k = 0; k < depth; k++)"):
                     self._write_step(code, level)
             for r, v in cells:
-                code.line(f"rl_store({places[r, v]}, s{r}{v});")
+                code.line(f"rl_store{suffix}({places[r, v]}, s{r}{v});")
         return str(code)
 
     def _write_step(self, code: Code, level: Level) -> None:
-        for v in range(self.vectors):
-            panel, lane = divmod(v * level.lanes, PANEL_WIDTH)
-            offset = f"{panel} * stride + {lane}" if self.reads_panels else v * level.lanes
-            code.line(f"const rl_vector b{v} = rl_load(columns + {offset});")
-        for r in range(self.rows):
-            element = f"row{r}[{'k' if self.reads_panels else 'k * row_step'}]"
-            code.line(f"const rl_vector a{r} = rl_splat({element});")
-            code.line(" ".join(f"s{r}{v} += a{r} * b{v};" for v in range(self.vectors)))
-        code.line(f"columns += {PANEL_WIDTH if self.reads_panels else level.tile_columns};")
-        if self.reads_panels:
+        arithmetic = self.arithmetic
+        for line in arithmetic.step(self.rows, self.vectors, level):
+            code.line(line)
+        if isinstance(arithmetic, Strided):
+            code.line(f"columns += {level.tile_columns};")
+            return
+        code.line(f"columns += {PANEL_WIDTH * arithmetic.right_step};")
+        for _ in range(arithmetic.right_step):
             code.line("__builtin_prefetch(prefetch, 0, 2);")
             code.line("prefetch += ahead;")
 

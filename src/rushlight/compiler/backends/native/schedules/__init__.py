@@ -1,0 +1,40 @@
+"""Hand-scheduled kernels for the operators that take most of the time."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from rushlight.compiler.backends.native.kernel import Kernel, Template
+from rushlight.compiler.backends.native.nests import write_nest, write_sort
+from rushlight.compiler.backends.native.schedules import quantized
+from rushlight.compiler.backends.native.schedules.attention import emit_attention
+from rushlight.compiler.backends.native.schedules.depthwise import write_depthwise
+from rushlight.compiler.backends.native.schedules.product import write_product
+from rushlight.compiler.loops.lowering import TemplateRule
+from rushlight.compiler.loops.steps import Nest, Sort, Step
+from rushlight.compiler.loops.templates import PRODUCTS, attention, matmul
+from rushlight.compiler.loops.templates.steps import Depthwise, Product
+
+INTEGER_PRODUCTS: dict[str, TemplateRule] = {
+    "rushlight::quantized_linear": quantized.quantized_linear,
+    "rushlight::quantized_convolution": quantized.quantized_convolution,
+}
+TEMPLATES: dict[str, TemplateRule] = {
+    **PRODUCTS,
+    **INTEGER_PRODUCTS,
+    "rushlight::grouped_linear": matmul.grouped_linear,
+    "aten::scaled_dot_product_attention": partial(attention.attention, emit_attention),
+}
+_WRITERS: dict[type[Step], Callable[[Any, Kernel], None]] = {
+    Nest: write_nest,
+    Sort: write_sort,
+    Product: write_product,
+    Depthwise: write_depthwise,
+}
+
+
+def write_kernel(step: Step, kernel: Kernel) -> None:
+    if isinstance(step, Template):
+        step.write(kernel)
+    else:
+        _WRITERS[type(step)](step, kernel)

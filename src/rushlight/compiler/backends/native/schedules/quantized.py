@@ -1,0 +1,160 @@
+"""Quantised layers as integer products."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rushlight.compiler.backends.native.kernel import Kernel, Template
+from rushlight.compiler.backends.native.schedules.arithmetic import BLOCK_WORDS, Blocks, Bytes
+from rushlight.compiler.backends.native.schedules.product import Schedule
+from rushlight.compiler.ir.graph import Constant
+from rushlight.compiler.ir.symbolic import Dim, ceil_divide, product
+from rushlight.compiler.loops.buffers import Buffer
+from rushlight.compiler.loops.context import Context
+from rushlight.compiler.loops.encoding import ByteGrid
+from rushlight.compiler.loops.fields import Field
+from rushlight.compiler.loops.indices import channels_last, extent_of, position_of, positions_of, variable
+from rushlight.compiler.loops.lowering import Epilogue, accumulator
+from rushlight.compiler.loops.ops.convolution import Window, with_channel_bias
+from rushlight.compiler.loops.ops.matmul import with_bias
+from rushlight.compiler.loops.ops.quantization import in_whole_blocks, round_to_bytes
+from rushlight.compiler.loops.ops.reductions import combined
+from rushlight.compiler.loops.ops.views import padded
+from rushlight.compiler.loops.scalars import Load, Scalar, const
+from rushlight.compiler.loops.steps import Store
+from rushlight.compiler.loops.templates import convolution, matmul
+from rushlight.compiler.loops.templates.operands import place_of, stored_panels
+from rushlight.compiler.loops.templates.steps import Product
+from rushlight.format.dtypes import FLOAT32, INT32, UINT8
+from rushlight.format.layouts import PANEL_WIDTH, Panels
+from rushlight.format.packing import BLOCK, middle, unpack_signed
+
+
+@dataclass(eq=False)
+class QuantizeRows(Template):
+    source: Field
+    blocks: Field
+    bits: int
+    """Of the weights, whose offset each block allows for."""
+
+    def scalars(self) -> Sequence[Scalar]:
+        return [self.source.body, self.blocks.body]
+
+    def write(self, kernel: Kernel) -> None:
+        *rows, block, _ = self.blocks.variables
+        k, floats = variable(BLOCK), Buffer(FLOAT32, BLOCK)
+        value = self.source[(*positions_of(rows), position_of(block) * BLOCK + k.dim)]
+        target = place_of(self.blocks[(*positions_of([*rows, block]), 0)])
+        offset = f"{middle(self.bits)}{' - RL_DOT_SHIFT' * (self.bits == 8)}"
+        kernel.declare(floats, "floats")
+        with kernel.parallel(rows, 4 * product(self.source.shape)):
+            kernel.hoist([value], {block, k})
+            with kernel.loop(block, name="block"):
+                with kernel.vector_loop(k):
+                    kernel.store(Store(Load(floats, k.dim), value))
+                kernel.line(f"rl_quantize_block(floats, {offset}, &{kernel.element(target)});")
+
+
+@dataclass(eq=False, kw_only=True)
+class BlockProduct(Product, Template):
+    """Its depth counts blocks."""
+
+    bits: int
+    group_scales: Load | None
+
+    def scalars(self) -> Sequence[Scalar]:
+        return [*super().scalars(), *([self.group_scales] if self.group_scales else [])]
+
+    def flops(self) -> Dim:
+        return super().flops() * BLOCK
+
+    def write(self, kernel: Kernel) -> None:
+        Schedule(self, kernel, Blocks(self.bits), scales=self.group_scales).write()
+
+
+@dataclass(eq=False, kw_only=True)
+class ByteProduct(Product, Template):
+    """Its depth counts words. Padding is the zero point, whose share is then taken from the sums."""
+
+    zero_point: int
+    column_sums: Load
+
+    def scalars(self) -> Sequence[Scalar]:
+        return [*super().scalars(), self.column_sums]
+
+    def flops(self) -> Dim:
+        return super().flops() * 4
+
+    def write(self, kernel: Kernel) -> None:
+        def result(place: str) -> str:
+            sums = f"rl_load_words(&{kernel.element(self.column_sums)})"
+            return f"rl_to_float(rl_load_words({place}) - ({self.zero_point} - RL_DOT_SHIFT) * {sums})"
+
+        Schedule(self, kernel, Bytes(), padding=self.zero_point, result=result).write()
+
+
+def quantized_linear(
+    context: Context, epilogue: Epilogue, x: Field, words: Field, scales: Field, bias: Any, bits: int
+) -> Field | None:
+    if 0 in x.shape:
+        return None
+
+    def quantize_rows() -> Field:
+        source = in_whole_blocks(context, x)
+        blocks = context.allocate(INT32, [*x.shape[:-1], source.shape[-1] // BLOCK, BLOCK_WORDS])
+        context.emit(QuantizeRows(source, blocks, bits))
+        return blocks
+
+    def finish(raw: Field) -> Field:
+        scaled = raw if bits == 4 else combined(Scalar.__mul__, raw, scales.reshape(words.shape[:1]))
+        return epilogue(with_bias(context, scaled, bias))
+
+    blocks = context.once((x, bits), quantize_rows)
+    firsts = Field.of(blocks.shape[:-1], lambda i: blocks[(*i, 0)])
+    step, result = matmul.describe(context, firsts, stored_panels(words, 1), context.shape, finish)
+    group_scales = Load(scales.buffer, 0) if bits == 4 else None
+    context.emit(BlockProduct(**vars(step), bits=bits, group_scales=group_scales))
+    return result
+
+
+def quantized_convolution(
+    context: Context,
+    epilogue: Epilogue,
+    x: Field,
+    scale: float,
+    zero_point: int,
+    words: Field,
+    scales: Field,
+    bias: Field | None,
+    *settings: Any,
+) -> Field | None:
+    if 0 in x.shape or 0 in context.shape:
+        return None
+    (stride, padding, dilation, groups), stored = settings, context.node.args[3]
+    steps = unpack_signed(stored.data, 4 * stored.data.shape[1])
+    units = context.node.args[4].data
+    if stored.layout is None:
+        real = Constant(steps[:, :1] * units.reshape(-1, *[1] * (x.rank - 1)))
+        real.layout = Panels()
+        x = context.stored(round_to_bytes(context, x, scale, zero_point))
+        options = stride, padding, dilation, False, [0], groups
+        return convolution.convolution(context, epilogue, x, context.weight(real), bias, *options)
+
+    fill, channels = const(zero_point, UINT8), 4 * words.shape[1] * groups
+    codes = x.map(ByteGrid(scale, zero_point).encode)
+    if channels != x.shape[1]:
+        codes = padded(context.simple(codes), [0] * x.rank, [x.shape[0], channels, *x.shape[2:]], fill)
+    unit = context.weight(Constant(units.reshape(-1, *[1] * (x.rank - 2)) * np.float32(scale)))
+    raw = combined(Scalar.__mul__, accumulator(context.shape), unit)
+    result = epilogue(with_channel_bias(context, raw, bias))
+    target, result, value = context.allocate_for(result, context.order)
+    window = Window.of(x, words, stride, padding, dilation, False)
+    step = convolution.describe(context, codes, stored_panels(words, groups), window, target, result, fill)
+    step.depth = step.depth // 4
+    sums = np.pad(steps.reshape(len(steps), -1).sum(1, INT32), (0, PANEL_WIDTH))
+    column = position_of(step.batch) * extent_of(step.column) + step.column.dim
+    column_sums = Load(context.weight(Constant(sums)).buffer, column)
+    context.emit(ByteProduct(**vars(step), zero_point=zero_point, column_sums=column_sums))
+    return value

@@ -1,0 +1,99 @@
+/* Products of bytes. Each 32-bit lane adds four of them, unsigned times signed.
+ *
+ * The quantiser keeps every pair's sum within 16 bits, so that nothing here saturates. */
+
+typedef int16_t rl_shorts __attribute__((vector_size(RL_LANES * 4)));
+typedef uint16_t rl_unsigned_shorts __attribute__((vector_size(RL_LANES * 4)));
+typedef int32_t rl_unaligned_words __attribute__((vector_size(RL_LANES * 4), aligned(4), may_alias));
+
+RL_INLINE rl_mask rl_load_words(const void *from) { return *(const rl_unaligned_words *)from; }
+RL_INLINE void rl_store_words(void *to, rl_mask x) { *(rl_unaligned_words *)to = x; }
+RL_INLINE rl_mask rl_splat_word(int32_t x) { return x + (rl_mask){0}; }
+RL_INLINE rl_vector rl_to_float(rl_mask x) { return __builtin_convertvector(x, rl_vector); }
+
+#if defined(__ARM_FEATURE_DOTPROD)
+/* Arm multiplies signed by signed, so a whole unsigned byte is first lowered by this. */
+enum { RL_DOT_SHIFT = 128 };
+#else
+enum { RL_DOT_SHIFT = 0 };
+#endif
+
+RL_INLINE rl_mask rl_shifted(rl_mask bytes) { return bytes ^ (int32_t)(RL_DOT_SHIFT * 0x01010101u); }
+
+/* These are assembly so that the compiler keeps each sum in one register, in order. */
+#if defined(__AVX512VNNI__) || defined(__ARM_FEATURE_DOTPROD)
+
+RL_INLINE rl_mask rl_dot(rl_mask sum, rl_mask u, rl_mask s) {
+#if defined(__AVX512VNNI__)
+  __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(u), "v"(s));
+#else
+  __asm__("sdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(u), "w"(s));
+#endif
+  return sum;
+}
+
+#define rl_dot_nibbles rl_dot
+#define rl_total_of_nibbles(sum) (sum)
+
+#elif defined(__AVX2__)
+
+RL_INLINE rl_mask rl_total_of_nibbles(rl_mask pairs) {
+  __asm__("vpmaddwd %1, %0, %0" : "+v"(pairs) : "v"(rl_splat_word(0x00010001)));
+  return pairs;
+}
+
+RL_INLINE rl_mask rl_dot(rl_mask sum, rl_mask u, rl_mask s) {
+  rl_mask pairs;
+  __asm__("vpmaddubsw %3, %2, %1; vpmaddwd %4, %1, %1; vpaddd %1, %0, %0"
+          : "+v"(sum), "=&v"(pairs)
+          : "v"(u), "v"(s), "v"(rl_splat_word(0x00010001)));
+  return sum;
+}
+
+/* A block's products with nibbles fit 16 bits, so their halves are joined only at its end. */
+RL_INLINE rl_mask rl_dot_nibbles(rl_mask sum, rl_mask u, rl_mask s) {
+  rl_mask pairs;
+  __asm__("vpmaddubsw %3, %2, %1; vpaddw %1, %0, %0" : "+v"(sum), "=&v"(pairs) : "v"(u), "v"(s));
+  return sum;
+}
+
+#else
+
+RL_INLINE rl_mask rl_dot_nibbles(rl_mask sum, rl_mask u, rl_mask s) {
+  const rl_shorts even = ((rl_shorts)u & 255) * ((rl_shorts)((rl_unsigned_shorts)s << 8) >> 8);
+  const rl_shorts odd = (rl_shorts)((rl_unsigned_shorts)u >> 8) * ((rl_shorts)s >> 8);
+  return (rl_mask)((rl_shorts)sum + even + odd);
+}
+
+RL_INLINE rl_mask rl_total_of_nibbles(rl_mask pairs) {
+  return (pairs >> 16) + ((rl_mask)((rl_bits)pairs << 16) >> 16);
+}
+
+RL_INLINE rl_mask rl_dot(rl_mask sum, rl_mask u, rl_mask s) {
+  return sum + rl_total_of_nibbles(rl_dot_nibbles((rl_mask){0}, u, s));
+}
+
+#endif
+
+/* A block is 32 signed bytes, their scale, and what the weights' offset takes from their sum. */
+enum { RL_BLOCK = 32, RL_BLOCK_SCALE = 8, RL_BLOCK_OFFSET = 9 };
+
+static __attribute__((unused)) void rl_quantize_block(const float *x, int32_t offset, int32_t *block) {
+  rl_vector extents = rl_splat(1e-30f), sums = {0};
+  for (int k = 0; k < RL_BLOCK; k += RL_LANES) {
+    const rl_vector own = rl_load(x + k);
+    rl_vector partner;
+#pragma GCC unroll 16
+    for (int lane = 0; lane < RL_LANES; lane++) partner[lane] = own[lane ^ 1];
+    extents = rl_maximum(rl_maximum(rl_abs(own + partner), rl_abs(own)), extents);
+  }
+  const float extent = rl_fold(rl_maximum, extents), inverse = 127 / extent;
+  for (int k = 0; k < RL_BLOCK; k += RL_LANES) {
+    const rl_vector scaled = rl_load(x + k) * inverse, shifted = scaled + RL_ROUNDER;
+    *(rl_bytes *)((char *)block + k) = rl_low_bytes((rl_mask)shifted);
+    sums += shifted - RL_ROUNDER;
+  }
+  const float sum = rl_fold(rl_add, sums);
+  block[RL_BLOCK_SCALE] = RL_BITCAST(int32_t, float, extent / 127);
+  block[RL_BLOCK_OFFSET] = sum == sum ? -offset * (int32_t)sum : 0;
+}

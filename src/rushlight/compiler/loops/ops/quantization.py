@@ -1,0 +1,102 @@
+"""Quantised operators, on weights that are decoded wherever they are read."""
+
+from typing import Any
+
+import numpy as np
+
+from rushlight.compiler.ir.symbolic import Dim, ceil_divide
+from rushlight.compiler.loops.context import Context
+from rushlight.compiler.loops.encoding import ByteGrid
+from rushlight.compiler.loops.fields import Field, lookup, reduce_over
+from rushlight.compiler.loops.indices import Indices
+from rushlight.compiler.loops.ops import convolution, matmul
+from rushlight.compiler.loops.ops.gathering import checked
+from rushlight.compiler.loops.ops.registry import index_function
+from rushlight.compiler.loops.ops.views import padded
+from rushlight.compiler.loops.scalars import Scalar, apply, const, index
+from rushlight.format.dtypes import FLOAT32, INT32
+from rushlight.format.packing import BLOCK, LEAST_BLOCK_RANGE, middle
+
+
+def real_element(words: Field, scales: Field, bits: int, row: Dim, k: Dim) -> Scalar:
+    shift = k % 4 * 8 + (k // 4 % 2 * 4 if bits == 4 else 0)
+    unsigned = apply("right_shift", words[row, k // (32 // bits)], index(shift).to(INT32))
+    scale = scales[row, k // BLOCK if bits == 4 else 0].to(FLOAT32)
+    return ((unsigned & (1 << bits) - 1) - middle(bits)).to(FLOAT32) * scale
+
+
+def signed_byte(word: Scalar, k: Dim) -> Scalar:
+    shifted = apply("right_shift", word, index(k % 4 * 8).to(INT32))
+    return shifted.to(np.dtype("int8")).to(FLOAT32)
+
+
+def in_whole_blocks(context: Context, x: Field) -> Field:
+    width = ceil_divide(x.shape[-1], BLOCK) * BLOCK
+    if width == x.shape[-1]:
+        return x
+    return padded(context.simple(x), [0] * x.rank, [*x.shape[:-1], width], const(0, FLOAT32))
+
+
+def rounded_in_blocks(context: Context, x: Field) -> Field:
+    whole = in_whole_blocks(context, context.rereadable(x))
+
+    def extent(i: Indices) -> Scalar:
+        def of_pair(pair: Indices) -> Scalar:
+            a, b = (whole[(*i[:-1], i[-1] * BLOCK + pair[0] * 2 + k)] for k in (0, 1))
+            return apply("max", apply("max", abs(a), abs(b)), abs(a + b))
+
+        return apply("max", reduce_over("max", [BLOCK // 2], of_pair), LEAST_BLOCK_RANGE)
+
+    extents = context.stored(Field.of([*x.shape[:-1], whole.shape[-1] // BLOCK], extent))
+
+    def element(i: Indices) -> Scalar:
+        own = extents[(*i[:-1], i[-1] // BLOCK)]
+        return apply("rint", whole[i] * (127 / own)) * (own / 127)
+
+    return context.stored(Field.of(whole.shape, element))
+
+
+def real_rows(words: Field, scales: Field, bits: int) -> Field:
+    shape = [words.shape[0], words.shape[1] * (32 // bits)]
+    return Field.of(shape, lambda i: real_element(words, scales, bits, i[0], i[1]))
+
+
+@index_function("rushlight::quantized_linear")
+def quantized_linear(
+    context: Context, x: Field, words: Field, scales: Field, bias: Field | None, bits: int
+) -> Field:
+    return matmul.linear(context, rounded_in_blocks(context, x), real_rows(words, scales, bits), bias)
+
+
+@index_function("rushlight::quantized_embedding")
+def quantized_embedding(
+    context: Context, words: Field, scales: Field, indices: Field, bits: int, width: int
+) -> Field:
+    size = words.shape[0]
+    rows = checked(context, indices, size)
+    return Field.of(
+        context.shape,
+        lambda i: lookup(rows[i[:-1]], size, lambda row: real_element(words, scales, bits, row, i[-1])),
+    )
+
+
+@index_function("rushlight::round_to_bytes", is_pointwise=True)
+def round_to_bytes(context: Context, x: Field, scale: float, zero_point: int) -> Field:
+    grid = ByteGrid(scale, zero_point)
+    return x.map(lambda value: grid.decode(grid.encode(value)))
+
+
+def real_filter(words: Field, scales: Field, inputs: Dim) -> Field:
+    return Field.of(
+        [words.shape[0], inputs, *words.shape[2:]],
+        lambda i: signed_byte(words[(i[0], i[1] // 4, *i[2:])], i[1]) * scales[i[:1]],
+    )
+
+
+@index_function("rushlight::quantized_convolution")
+def quantized_convolution(
+    context: Context, x: Field, scale: float, zero_point: int, words: Field, scales: Field, *rest: Any
+) -> Field:
+    *settings, groups = rest
+    weight, x = real_filter(words, scales, x.shape[1] // groups), round_to_bytes(context, x, scale, zero_point)
+    return convolution.convolution(context, x, weight, *settings, False, [0], groups)  # type: ignore[call-arg]

@@ -1,0 +1,110 @@
+"""The steps that each backend schedules by hand. Each ends in a store that reads its sums."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rushlight.compiler.ir.symbolic import Dim, Symbol, minimum, product
+from rushlight.compiler.loops.buffers import Buffer
+from rushlight.compiler.loops.fields import Field
+from rushlight.compiler.loops.indices import extent_of, position_of
+from rushlight.compiler.loops.ops.convolution import Window
+from rushlight.compiler.loops.scalars import Load, Scalar, load
+from rushlight.compiler.loops.steps import Step, Store
+from rushlight.format.dtypes import FLOAT32
+from rushlight.format.layouts import PANEL_WIDTH
+
+
+@dataclass(eq=False)
+class Product(Step):
+    """result[batch, row, column] is the sum, over taps and depth, of left times right."""
+
+    batch: Symbol
+    row: Symbol
+    column: Symbol
+    tap: Symbol
+    depth: Dim
+    left: Load
+    """The first of `depth` adjacent elements, for a batch, a row and a tap."""
+    exists: Scalar
+    """Where this is false, the elements are zeros."""
+    right: Load
+    """The start of a batch's panels."""
+    store: Store
+    line: Dim | None = None
+    """For a convolution, the elements in one line of its result."""
+
+    def scalars(self) -> Sequence[Scalar]:
+        return [self.left, self.right, *self.store.scalars]
+
+    def flops(self) -> Dim:
+        return (
+            2 * product(map(extent_of, (self.batch, self.row, self.column, self.tap))) * self.depth
+        )
+
+    def weight_offset(self, k: Dim, column: Dim) -> Dim:
+        panel_row = (
+            column // PANEL_WIDTH * extent_of(self.tap) + position_of(self.tap)
+        ) * self.depth + k
+        return self.right.offset + panel_row * PANEL_WIDTH + column % PANEL_WIDTH
+
+    def weight(self, k: Dim, column: Dim) -> Scalar:
+        """The right-hand element, at the current batch and tap."""
+        return load(self.right.buffer, self.weight_offset(k, column)).to(FLOAT32)
+
+
+@dataclass(eq=False)
+class Depthwise(Step):
+    """A convolution of each channel with its own filter."""
+
+    source: Field
+    weights: Buffer
+    """In panels."""
+    window: Window
+    variables: tuple[Symbol, ...]
+    """The output's sample, channel and spatial position."""
+    store: Store
+
+    def scalars(self) -> Sequence[Scalar]:
+        return [self.source.body, Load(self.weights, 0), *self.store.scalars]
+
+    def flops(self) -> Dim:
+        return 2 * product(map(extent_of, self.variables)) * product(self.window.taps)
+
+
+@dataclass(eq=False)
+class Attention(Step):
+    """For each batch and query, the values' mean, weighted by the softmax of the scores."""
+
+    batch: Symbol
+    query: Symbol
+    key: Symbol
+    depth: Symbol
+    feature: Symbol
+    """Runs along a value, and along the output."""
+    scaled_query: Scalar
+    key_element: Load
+    value_element: Load
+    score: Scalar
+    """The masked score, from the accumulator's raw one."""
+    is_causal: bool
+    store: Store
+
+    def scalars(self) -> Sequence[Scalar]:
+        return [
+            self.scaled_query,
+            self.key_element,
+            self.value_element,
+            self.score,
+            *self.store.scalars,
+        ]
+
+    @property
+    def work(self) -> Dim:
+        pairs = product(map(extent_of, (self.batch, self.query))) * (extent_of(self.key) + 1)
+        return pairs * (extent_of(self.depth) + extent_of(self.feature))
+
+    def flops(self) -> Dim:
+        return 2 * self.work
+
+    def keys_seen(self, stop_query: Dim) -> Dim:
+        return minimum(extent_of(self.key), stop_query) if self.is_causal else extent_of(self.key)

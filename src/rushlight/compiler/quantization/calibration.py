@@ -1,0 +1,115 @@
+"""Runs the float program on sample inputs, and watches chosen values."""
+
+import copy
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rushlight.compiler.capture import Capture
+from rushlight.compiler.emitter import emit_program
+from rushlight.compiler.ir.builder import blocks_of
+from rushlight.compiler.ir.graph import Module, Node, Value
+from rushlight.errors import CompileError, ExecutionError, InputError
+from rushlight.format.dtypes import Array
+from rushlight.format.program import Method, ProgramFile
+from rushlight.runtime.custom_ops import temporary_ops
+from rushlight.runtime.loader import instantiate
+from rushlight.tasks.batches import axis_range
+from rushlight.tasks.predict import prepare, takes_media
+
+_OBSERVE = "calibration::observe"
+_IMAGES = (".bmp", ".gif", ".jpeg", ".jpg", ".png", ".ppm", ".tif", ".tiff", ".webp")
+
+
+class _Sample(NamedTuple):
+    method: str
+    args: tuple[Any, ...]
+    kwargs: Mapping[str, Any]
+
+
+def observe(
+    captured: Capture, calibration: Any, values: Iterable[Value], see: Callable[[Value, Array], None]
+) -> None:
+    """With no calibration inputs, it runs the examples."""
+    watched = list(dict.fromkeys(values))
+    if not watched:
+        return
+    program = _with_observers(captured.module, watched)
+    observers = {_OBSERVE: lambda array, number: see(watched[number], array)}
+    count = 0
+    with temporary_ops(captured.custom_operators | observers), instantiate(program) as model:
+        for count, sample in enumerate(_samples(captured, calibration, program), start=1):
+            try:
+                model.reset()
+                model.run(sample.method, *copy.deepcopy(sample.args), **copy.deepcopy(sample.kwargs))
+            except (ExecutionError, InputError) as error:
+                raise CompileError(f"The model refuses calibration input {count}. {error}") from error
+    if calibration is not None and not count:
+        raise CompileError("`calibration` holds no inputs. Give at least one, and better dozens.")
+
+
+def _with_observers(module: Module, watched: list[Value]) -> ProgramFile:
+    """Each value is shown just before its first reader in a block."""
+    numbers = {value: number for number, value in enumerate(watched)}
+    original = {block: block.nodes for method in module.methods for block in blocks_of(method.body)}
+    for block, nodes in original.items():
+        block.nodes, seen = [], set()
+        for node in nodes:
+            if node.args and isinstance(x := node.args[0], Value) and x in numbers and x not in seen:
+                block.nodes.append(Node(_OBSERVE, [x, numbers[x]], []))
+                seen.add(x)
+            block.nodes.append(node)
+            for output in numbers.keys() & node.outputs:
+                block.nodes.append(Node(_OBSERVE, [output, numbers[output]], []))
+                seen.add(output)
+    try:
+        return emit_program(module, [], "1")
+    finally:
+        for block, nodes in original.items():
+            block.nodes = nodes
+
+
+def _samples(captured: Capture, calibration: Any, program: ProgramFile) -> Iterator[_Sample]:
+    if calibration is None:
+        yield from (_Sample(e.method, (), e.arguments) for e in captured.examples)
+        return
+    method = program.find_method("forward") or program.methods[0]
+    if isinstance(calibration, str | os.PathLike):
+        calibration = _from_folder(Path(calibration), program, method)
+    elif hasattr(calibration, "shape") or isinstance(calibration, Mapping):
+        calibration = [calibration]
+    if not isinstance(calibration, Iterable):
+        raise CompileError(f"`calibration` must be a list of inputs or a folder, not {calibration!r}.")
+    for item in calibration:
+        if isinstance(item, Mapping) and item.keys() <= set(method.arguments.keys):
+            yield _Sample(method.name, (), dict(item))
+        else:
+            yield _Sample(method.name, tuple(item) if isinstance(item, tuple | list) else (item,), {})
+
+
+def _from_folder(folder: Path, program: ProgramFile, method: Method) -> Iterator[Any]:
+    paths = sorted(path for path in folder.rglob("*") if path.is_file() and path.name[0] != ".")
+    images = [path for path in paths if path.suffix.lower() in _IMAGES]
+    arrays = [path for path in paths if path.suffix.lower() in (".npy", ".npz")]
+    if images and not arrays and not takes_media(program):
+        raise CompileError(
+            f"This model stores no preprocessing for the images in {folder}. Calibrate it with .npy "
+            "or .npz files, as it takes them."
+        )
+    if not images and not arrays:
+        raise CompileError(f"{folder} is not a folder of images, .npy or .npz files.")
+    for path in images if takes_media(program) else ():
+        yield prepare(program, method, [str(path)] * axis_range(method, 0)[0])
+    for path in arrays:
+        try:
+            loaded = np.load(path, allow_pickle=False)
+            yield loaded if isinstance(loaded, np.ndarray) else _from_archive(dict(loaded), method)
+        except (OSError, ValueError, EOFError) as error:
+            raise CompileError(f"Cannot read the calibration file {path}: {error}.") from error
+
+
+def _from_archive(arrays: dict[str, Array], method: Method) -> Any:
+    return arrays if arrays.keys() <= set(method.arguments.keys) else tuple(arrays.values())

@@ -1,0 +1,56 @@
+"""What the user asked of quantisation."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Any
+
+from rushlight.compiler.ir.builder import nodes_of
+from rushlight.compiler.ir.graph import Module, Node
+from rushlight.errors import CompileError
+
+MODES = ("int8", "int4", "int8-static", "fp16")
+
+
+@dataclass(frozen=True)
+class Quantization:
+    mode: str
+    calibration: Any
+    keep_float: tuple[str, ...]
+
+    @staticmethod
+    def of(mode: Any, calibration: Any, keep_float: Any) -> "Quantization | None":
+        is_several = isinstance(keep_float, Iterable) and not isinstance(keep_float, str)
+        kept = tuple(keep_float) if is_several else (keep_float,)
+        if mode is None:
+            if calibration is not None or kept:
+                raise CompileError("`calibration` and `keep_float` need `quantize`. Choose a mode.")
+            return None
+        if not isinstance(mode, str) or mode not in MODES:
+            raise CompileError(f"`quantize` must be one of {', '.join(MODES)}, not {mode!r}.")
+        if not all(isinstance(name, str) for name in kept):
+            raise CompileError(f"`keep_float` must name modules, and is {keep_float!r}.")
+        if mode == "int8-static" and calibration is None:
+            raise CompileError(
+                '"int8-static" needs `calibration`: a list of inputs like the real ones, or a '
+                "folder of images."
+            )
+        return Quantization(mode, calibration, kept)
+
+    def keeps(self, node: Node) -> bool:
+        return any(_names(pattern, node) for pattern in self.keep_float)
+
+    def require_known_names(self, module: Module) -> None:
+        for pattern in self.keep_float:
+            if not any(_names(pattern, node) for node in nodes_of(module)):
+                known = [*dict.fromkeys(filter(None, (n.origin.module for n in nodes_of(module))))]
+                raise CompileError(
+                    f"`keep_float` names {pattern!r}, which is no module of this model. Give a name "
+                    f"from named_modules(), such as {', '.join(map(repr, known[-3:]))}."
+                )
+
+
+def _names(pattern: str, node: Node) -> bool:
+    """A module's name covers its submodules too."""
+    path = node.origin.module
+    return path == pattern or any(fnmatchcase(path, pattern + tail) for tail in ("", ".*"))

@@ -1,0 +1,58 @@
+"""Quantisation as a stage of the pipeline."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from rushlight.compiler.capture import Capture
+from rushlight.compiler.ir.builder import nodes_of, operands
+from rushlight.compiler.ir.graph import Constant, Module
+from rushlight.compiler.ir.verifier import verify
+from rushlight.compiler.quantization.dynamic import quantize_dynamically
+from rushlight.compiler.quantization.half import halve_weights
+from rushlight.compiler.quantization.options import Quantization
+from rushlight.compiler.quantization.static import quantize_statically
+from rushlight.compiler.quantization.weights import Loss
+
+_WORST_SHOWN = 3
+
+
+class _Weights(NamedTuple):
+    count: int
+    nbytes: int
+
+
+def quantize(captured: Capture, options: Quantization, for_xnnpack: bool) -> list[str]:
+    """Rewrites the captured module. Returns lines that say what was saved, and where most is lost."""
+    module = captured.module
+    options.require_known_names(module)
+    before = _measure(module)
+    if options.mode == "fp16":
+        losses = halve_weights(module, options)
+    else:
+        is_static = options.mode == "int8-static"
+        losses = quantize_statically(captured, options, for_xnnpack) if is_static else []
+        losses += quantize_dynamically(captured, options)
+    verify(module, after="quantising")
+    return _describe(options.mode, before, _measure(module).nbytes, losses)
+
+
+def _measure(module: Module) -> _Weights:
+    constants = {x for node in nodes_of(module) for x in operands(node) if isinstance(x, Constant)}
+    return _Weights(sum(x.data.size for x in constants), sum(x.data.nbytes for x in constants))
+
+
+def _describe(mode: str, before: _Weights, nbytes: int, losses: list[Loss]) -> list[str]:
+    if not losses:
+        others = ' Convolutions need "int8-static".' if mode in ("int8", "int4") else ""
+        return [f"Nothing was quantised: no layer is one that {mode} would make smaller.{others}"]
+    forms = " and ".join(f"{n} to {form}" for form, n in Counter(x.form for x in losses).items())
+    worst = sorted(losses, key=lambda loss: -loss.error)[:_WORST_SHOWN]
+    return [
+        f"Quantised {len(losses)} weights ({forms}), from {_size(before.nbytes)} to {_size(nbytes)}: "
+        f"{1 - nbytes / before.nbytes:.0%} saved, at {8 * nbytes / before.count:.1f} bits a weight.",
+        f"The layers that lose most: {', '.join(f'{x.layer} ({x.error:.2%})' for x in worst)}.",
+    ]
+
+
+def _size(nbytes: int) -> str:
+    return f"{nbytes / 1e6:.1f} MB" if nbytes >= 1e6 else f"{nbytes / 1e3:.1f} kB"

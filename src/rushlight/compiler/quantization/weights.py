@@ -1,0 +1,56 @@
+"""Finds the weights that a mode can narrow, and measures what narrowing one loses."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from rushlight.compiler.ir.builder import count_uses, nodes_of
+from rushlight.compiler.ir.graph import Constant, Module, Node
+from rushlight.compiler.quantization.options import Quantization
+from rushlight.format.dtypes import FLOAT32, Array
+
+LINEAR, EMBEDDING, CONVOLUTION = "aten::linear", "aten::embedding", "aten::convolution"
+_POSITIONS = {LINEAR: 1, EMBEDDING: 0, CONVOLUTION: 1}
+
+
+class Loss(NamedTuple):
+    """What quantising did to one weight."""
+
+    layer: str
+    form: str
+    error: float
+    """Of the layer's result, as a share of its root mean square."""
+
+
+def weight_of(node: Node) -> Constant | None:
+    weight = node.args[_POSITIONS[node.op]] if node.op in _POSITIONS else None
+    is_weight = isinstance(weight, Constant) and weight.dtype == FLOAT32 and weight.rank >= 2
+    return weight if is_weight else None
+
+
+def find_weights(
+    module: Module, options: Quantization, suits: Callable[[Node], bool]
+) -> dict[Constant, list[Node]]:
+    """Each weight with its readers. One that anything else reads would be stored twice."""
+    readers: defaultdict[Constant, list[Node]] = defaultdict(list)
+    for node in nodes_of(module):
+        if (weight := weight_of(node)) and suits(node) and not options.keeps(node):
+            readers[weight].append(node)
+    uses = count_uses(module)
+    return {
+        weight: nodes
+        for weight, nodes in readers.items()
+        if len(nodes) == uses[weight] and weight.data.size > 1 and np.isfinite(weight.data).all()
+    }
+
+
+def name_of(weight: Constant, readers: list[Node]) -> str:
+    return readers[0].origin.module or weight.name or readers[0].op
+
+
+def relative_error(exact: Array, rounded: Array, importance: Array | float = 1.0) -> float:
+    """`importance` is the mean square of what each column multiplies."""
+    error, size = (float((np.square(x).sum(0) * importance).sum()) for x in (rounded - exact, exact))
+    return float(np.sqrt(error / size)) if size else 0.0

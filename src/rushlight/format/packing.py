@@ -1,0 +1,43 @@
+"""Quantised weights as int32 words, so that they take the same layouts as floats."""
+
+import numpy as np
+
+from rushlight.format.dtypes import INT32, UINT8, Array
+
+BLOCK = 32
+"""Activations, and 4-bit weights, have a scale for this many elements."""
+LEAST_BLOCK_RANGE = 1e-30
+
+
+def middle(bits: int) -> int:
+    """The unsigned number that stands for zero."""
+    return 1 << (bits - 1)
+
+
+def pack_unsigned(steps: Array, bits: int) -> Array:
+    """Rows of signed steps. With 4 bits, a word's first four lie in the low halves of its bytes."""
+    unsigned = (steps + middle(bits)).astype(UINT8)
+    if bits == 4:
+        halves = unsigned.reshape(len(steps), -1, 2, 4)
+        unsigned = (halves[:, :, 0] | halves[:, :, 1] << 4).reshape(len(steps), -1)
+    return np.ascontiguousarray(unsigned).view(INT32)
+
+
+def unpack_unsigned(words: Array, bits: int) -> Array:
+    unsigned = np.ascontiguousarray(words)[..., None].view(UINT8)
+    if bits == 4:
+        unsigned = np.concatenate([unsigned & 15, unsigned >> 4], -1)
+    steps: Array = (unsigned - np.uint8(middle(bits))).view(np.int8)
+    return steps.reshape(*words.shape[:-1], words.shape[-1] * 32 // bits)
+
+
+def pack_signed(steps: Array) -> Array:
+    """A filter of (outputs, inputs, *window), with four inputs in each word."""
+    last = np.moveaxis(steps.astype(np.int8), 1, -1)
+    padded = np.pad(last, [*[(0, 0)] * (last.ndim - 1), (0, -last.shape[-1] % 4)])
+    return np.ascontiguousarray(np.moveaxis(np.ascontiguousarray(padded).view(INT32), -1, 1))
+
+
+def unpack_signed(words: Array, inputs: int) -> Array:
+    last = np.ascontiguousarray(np.moveaxis(words, 1, -1)).view(np.int8)
+    return np.moveaxis(last[..., :inputs], -1, 1)

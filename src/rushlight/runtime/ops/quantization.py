@@ -1,0 +1,83 @@
+"""What quantised weights and activations mean. docs/quantization.md describes each form."""
+
+import numpy as np
+
+from rushlight.format.dtypes import FLOAT32, Array
+from rushlight.format.packing import BLOCK, LEAST_BLOCK_RANGE, unpack_signed, unpack_unsigned
+from rushlight.runtime.ops.convolution import convolution
+from rushlight.runtime.ops.gathering import embedding
+from rushlight.runtime.ops.matmul import linear
+from rushlight.runtime.ops.operands import Ints
+from rushlight.runtime.ops.registry import operator
+
+
+def in_blocks(x: Array) -> Array:
+    """The last dimension as (block, element), padded with zeros."""
+    blocks = -(-x.shape[-1] // BLOCK)
+    padded = np.pad(x, [*[(0, 0)] * (x.ndim - 1), (0, blocks * BLOCK - x.shape[-1])])
+    return padded.reshape(*x.shape[:-1], blocks, BLOCK)
+
+
+def pair_range(x: Array) -> Array:
+    """The largest magnitude, along the last dimension, of an element or of a pair's sum.
+
+    With both within 127, two products with unsigned bytes add up within 16 bits.
+    """
+    sums = x[..., ::2] + x[..., 1::2]
+    return np.asarray(np.maximum(np.abs(x).max(-1), np.abs(sums).max(-1)))
+
+
+def rounded_in_blocks(x: Array) -> Array:
+    blocks = in_blocks(x)
+    extent = np.maximum(pair_range(blocks), np.float32(LEAST_BLOCK_RANGE))[..., None]
+    rounded: Array = np.rint(blocks * (127 / extent)) * (extent / 127)
+    return rounded.reshape(*x.shape[:-1], blocks.shape[-2] * BLOCK)
+
+
+def real_rows(words: Array, scales: Array, bits: int) -> Array:
+    """Each scale serves an equal share of its row."""
+    steps = unpack_unsigned(words, bits)
+    shares = steps.reshape(*scales.shape, steps.shape[-1] // scales.shape[-1])
+    return (shares * scales.astype(FLOAT32)[..., None]).reshape(steps.shape)
+
+
+@operator("rushlight::quantized_linear")
+def quantized_linear(x: Array, words: Array, scales: Array, bias: Array | None, bits: int) -> Array:
+    return linear(rounded_in_blocks(x), real_rows(words, scales, bits), bias)
+
+
+@operator("rushlight::quantized_embedding")
+def quantized_embedding(words: Array, scales: Array, indices: Array, bits: int, width: int) -> Array:
+    return real_rows(embedding(words, indices), embedding(scales, indices), bits)[..., :width].copy()
+
+
+def _steps(x: Array, scale: float, zero_point: int) -> Array:
+    """How far each byte lies from the zero point. NaN becomes the least."""
+    steps: Array = np.rint(x * np.float32(1 / scale))
+    return np.fmin(np.fmax(steps, -zero_point), 255 - zero_point)
+
+
+@operator("rushlight::round_to_bytes")
+def round_to_bytes(x: Array, scale: float, zero_point: int) -> Array:
+    return _steps(x, scale, zero_point) * np.float32(scale)
+
+
+@operator("rushlight::quantized_convolution")
+def quantized_convolution(
+    x: Array,
+    scale: float,
+    zero_point: int,
+    words: Array,
+    scales: Array,
+    bias: Array | None,
+    stride: Ints,
+    padding: Ints,
+    dilation: Ints,
+    groups: int,
+) -> Array:
+    weight = unpack_signed(words, x.shape[1] // groups).astype(FLOAT32)
+    options = stride, padding, dilation, False, (0,), groups
+    result = convolution(_steps(x, scale, zero_point), weight, None, *options)
+    per_channel = (-1, *[1] * (x.ndim - 2))
+    result *= (scales * np.float32(scale)).reshape(per_channel)
+    return result if bias is None else result + bias.reshape(per_channel)
