@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from rushlight.runtime.delegates.xnnpack.library import VARIABLE
-from tests.vulkan import validation
 from tests.needs import CURRENT_XNNPACK, need_backend, unavailable
+from tests.vulkan import validation
 
 validation.turn_on()
 

@@ -33,6 +33,7 @@ __all__ = [
     "ExecutionError",
     "FallbackWarning",
     "FileError",
+    "Generation",
     "InputError",
     "MismatchError",
     "MissingDependencyError",
@@ -42,17 +43,25 @@ __all__ = [
     "StateError",
     "UnsupportedOperatorError",
     "compile",
+    "generate",
     "inspect",
     "load",
     "register_op",
 ]
 
-# A device never needs the compiler, so its names are imported on first use.
-_LAZY = {"compile": "rushlight.compiler.pipeline", "Program": "rushlight.compiler.program"}
+# A device never needs the compiler, and may not generate, so these are imported on first use.
+_LAZY = {
+    "compile": "rushlight.compiler.pipeline",
+    "Program": "rushlight.compiler.program",
+    "generate": "rushlight.tasks.generation.request",
+    "Generation": "rushlight.tasks.generation.stream",
+}
 
 if TYPE_CHECKING:
     from rushlight.compiler.pipeline import compile
     from rushlight.compiler.program import Program
+    from rushlight.tasks.generation.request import generate
+    from rushlight.tasks.generation.stream import Generation
 else:
 
     def __getattr__(name: str) -> object:

@@ -132,10 +132,14 @@ def test_case(case, backend, guards):
 @pytest.mark.xdist_group("whole-table")
 def test_most_float32_rows_run_wholly_on_the_gpu():
     need_backend("vulkan")
-    rows = [c for c in CASES if {x.dtype for x in c.inputs if x.is_floating_point()} == {torch.float32}]
+    rows = [
+        c for c in CASES if {x.dtype for x in c.inputs if x.is_floating_point()} == {torch.float32}
+    ]
     placements = (compiled(row, "vulkan").file.methods[0].placement for row in rows)
     wholly = [[share.backend for share in placement] == ["vulkan"] for placement in placements]
-    assert sum(wholly) >= 0.8 * len(rows), [r.name for r, on in zip(rows, wholly, strict=True) if not on]
+    assert sum(wholly) >= 0.8 * len(rows), [
+        r.name for r, on in zip(rows, wholly, strict=True) if not on
+    ]
 
 
 @pytest.mark.xdist_group("whole-table")

@@ -38,7 +38,10 @@ def blocks():
         return m.head((m.project(m.depthwise(y).clamp(0, 6)) + y).mean((2, 3)))
 
     layers = {"first": nn.Conv2d(3, 16, 3, padding=1), "head": nn.Linear(16, 5)}
-    layers |= {"depthwise": nn.Conv2d(16, 16, 3, padding=1, groups=16), "project": nn.Conv2d(16, 16, 1)}
+    layers |= {
+        "depthwise": nn.Conv2d(16, 16, 3, padding=1, groups=16),
+        "project": nn.Conv2d(16, 16, 1),
+    }
     return Net(function, **layers), (torch.randn(2, 3, 10, 12),)
 
 
@@ -47,7 +50,9 @@ def test_the_layers_object_when_a_barrier_is_removed(validated, monkeypatch):
 
     emit = Barriers.emit
     monkeypatch.setattr(
-        Barriers, "emit", lambda self, *given: given[:2] == ({COMPUTE}, {COMPUTE}) or emit(self, *given)
+        Barriers,
+        "emit",
+        lambda self, *given: given[:2] == ({COMPUTE}, {COMPUTE}) or emit(self, *given),
     )
     compile_and_load(*blocks(), backend="vulkan")
     assert any("SYNC-HAZARD" in message for message in validated)
@@ -143,7 +148,9 @@ def test_a_real_gpu_is_preferred_unless_the_user_chooses(monkeypatch):
     from rushlight.runtime.delegates.vulkan.adapters import VARIABLE, choose_adapter
 
     own = open_device().adapter
-    adapters = [replace(own, name=kind, kind=kind) for kind in ("software", "discrete", "integrated")]
+    adapters = [
+        replace(own, name=kind, kind=kind) for kind in ("software", "discrete", "integrated")
+    ]
     for setting, chosen in (("", "discrete"), ("0", "software"), ("Integ", "integrated")):
         monkeypatch.setenv(VARIABLE, setting)
         assert choose_adapter(adapters).name == chosen
@@ -155,11 +162,20 @@ def test_with_no_driver_it_warns_and_pipelines_are_cached_on_disk(tmp_path):
 
     def run(**settings):
         environment = {**os.environ, "RUSHLIGHT_CACHE_DIR": "cache", **settings}
-        done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, capture_output=True, text=True, check=True)
+        done = subprocess.run(
+            [sys.executable, "-c", script],
+            cwd=tmp_path,
+            env=environment,
+            capture_output=True,
+            text=True,
+            check=True,
+        )
         assert done.stdout == "[2. 3.]\n"
         return done.stderr
 
-    assert "there is no Vulkan driver" in run(VK_DRIVER_FILES="absent.json", VK_ICD_FILENAMES="absent.json")
+    assert "there is no Vulkan driver" in run(
+        VK_DRIVER_FILES="absent.json", VK_ICD_FILENAMES="absent.json"
+    )
     assert "FallbackWarning" not in run()
     assert list((tmp_path / "cache" / "vulkan").iterdir())
 

@@ -47,7 +47,10 @@ def test_only_what_the_cpu_reads_crosses_a_boundary(backend):
 
 def test_two_models_chain_without_touching_the_host(monkeypatch):
     first, second = nn.Linear(8, 5), lambda y: (y.relu(), y > 0)
-    models = compile_and_load(first, (X,), check=True, **BLOCKED), compile_and_load(second, (first(X),), **BLOCKED)
+    models = (
+        compile_and_load(first, (X,), check=True, **BLOCKED),
+        compile_and_load(second, (first(X),), **BLOCKED),
+    )
     assert all(model.requires_transfers for model in models)
     on_device = DeviceArray(X)
     with monkeypatch.context() as patch:

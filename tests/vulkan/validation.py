@@ -15,7 +15,9 @@ def turn_on():
     """Before the instance is made."""
     if _MANIFEST.exists():
         os.environ["VK_INSTANCE_LAYERS"] = "VK_LAYER_KHRONOS_validation"
-        os.environ["VK_LAYER_ENABLES"] = "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT"
+        os.environ["VK_LAYER_ENABLES"] = (
+            "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT"
+        )
 
 
 @cache

@@ -45,14 +45,34 @@ def command(
             "Name a dimension (input_ids:0=batch:1..8), or fix its size (input_ids:1=128).",
         ),
     ] = None,
+    context: Annotated[
+        int | None,
+        typer.Option(
+            metavar="TOKENS",
+            help="A language model's longest sequence. By default 2048, or its limit if lower.",
+        ),
+    ] = None,
     backends: Annotated[
         list[str] | None,
-        _repeatable("--backend", "NAME", "native (default), xnnpack or reference, best first."),
+        _repeatable("--backend", "NAME", "native (default), xnnpack, vulkan or reference."),
     ] = None,
     targets: Annotated[
         list[str] | None,
         _repeatable("--target", "TARGET", "A CPU to build for. The default is host."),
     ] = None,
+    quantize: Annotated[
+        str | None, typer.Option(metavar="MODE", help="int8, int4, int8-static or fp16.")
+    ] = None,
+    calibration: Annotated[
+        Path | None,
+        typer.Option(metavar="FOLDER", help="Images, or .npy and .npz inputs, for int8-static."),
+    ] = None,
+    keep_float: Annotated[
+        list[str] | None, _repeatable("--keep-float", "MODULE", "A module not to quantise.")
+    ] = None,
+    vulkan_images: Annotated[
+        bool, typer.Option("--vulkan-images", help="Keep activations in images, for mobile GPUs.")
+    ] = False,
     disable: Annotated[
         list[str] | None, _repeatable("--disable", "PASS", "A pass to leave out.")
     ] = None,
@@ -85,6 +105,10 @@ def command(
         "dynamic_shapes": axes,
         "backends": _split(backends),
         "targets": _split(targets),
+        "quantize": quantize,
+        "calibration": calibration,
+        "keep_float": keep_float,
+        "vulkan_images": vulkan_images,
         "disable": _split(disable),
         "name": name,
         "version": model_version,
@@ -94,6 +118,7 @@ def command(
             source,
             tuple(examples.positional),
             examples.named,
+            context=context,
             check=not no_check,
             progress=progress,
             **{option: value for option, value in chosen.items() if value},

@@ -7,6 +7,7 @@ import typer
 
 from rushlight.errors import InputError
 from rushlight.runtime.model import Model
+from rushlight.tasks.generation.recipe import GenerationRecipe
 
 File = Annotated[Path, typer.Argument(metavar="FILE", help="A .rush or .ptl file.")]
 Inputs = Annotated[
@@ -37,5 +38,10 @@ def choose_method(model: Model, name: str | None) -> str:
         return methods[0]
     if (chosen := "forward" if name is None else name) in methods:
         return chosen
+    if name is None and GenerationRecipe.NAME in model.program.assets:
+        raise InputError(
+            "This file is a language model. Use `rushlight generate`, or choose one of "
+            f"{', '.join(methods)} with --method."
+        )
     problem = "This file has several methods" if name is None else f"There is no method {name!r}"
     raise InputError(f"{problem}. Choose one of {', '.join(methods)} with --method.")

@@ -17,9 +17,16 @@ _messages = Console(soft_wrap=True, stderr=True)
 
 
 def _literal(text: str, style: str = "") -> Text:
-    text = _CONTROL_CHARACTERS.sub(lambda match: repr(match[0])[1:-1], text)
+    return Text(_encodable(_without_controls(text)), style)
+
+
+def _without_controls(text: str) -> str:
+    return _CONTROL_CHARACTERS.sub(lambda match: repr(match[0])[1:-1], text)
+
+
+def _encodable(text: str) -> str:
     encoding = sys.stdout.encoding or "utf-8"
-    return Text(text.encode(encoding, "backslashreplace").decode(encoding), style)
+    return text.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def say(text: str = "", style: str = "") -> None:
@@ -36,6 +43,18 @@ def table(rows: Iterable[Sequence[str]], align: str) -> None:
             padding = " " * (width - cell_len(cell))
             line += "  " + (cell + padding if side == "<" else padding + cell)
         say(line.rstrip())
+
+
+def stream(text: str) -> None:
+    """Generated text, at once and as it is, except that it may not control a terminal."""
+    if sys.stdout.isatty():
+        text = "\t".join(map(_without_controls, text.split("\t")))
+    sys.stdout.write(_encodable(text))
+    sys.stdout.flush()
+
+
+def note(text: str, end: str = "\n") -> None:
+    _messages.print(_literal(text, "dim"), end=end)
 
 
 def warn(text: str) -> None:

@@ -1,6 +1,7 @@
 """From a model to a program: capture, rewrite, partition, emit, check."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from rushlight.compiler.backends.base import Backend
@@ -18,7 +19,10 @@ from rushlight.compiler.partitioner import partition
 from rushlight.compiler.passes.table import GRAPH_PASSES, REGION_PASSES, blocked_passes, run_passes
 from rushlight.compiler.passes.transfers import GPU, insert_transfers
 from rushlight.compiler.program import Program
+from rushlight.compiler.quantization.options import Quantization
+from rushlight.compiler.quantization.stage import quantize_module
 from rushlight.compiler.self_check import check_against_eager
+from rushlight.compiler.self_check.quantized import QuantizedOracle
 from rushlight.errors import CompileError
 from rushlight.format.program import ProgramFile
 
@@ -31,10 +35,12 @@ def compile(
     kwargs: Mapping[str, Any] | None = None,
     *,
     dynamic_shapes: Any = None,
+    context: int | None = None,
     backends: str | Sequence[str] = ("native",),
     targets: str | Sequence[str] = ("host",),
-    quantize: None = None,
-    calibration: None = None,
+    quantize: str | None = None,
+    calibration: Any = None,
+    keep_float: str | Iterable[str] = (),
     disable: str | Iterable[str] = (),
     check: bool = True,
     name: str | None = None,
@@ -49,9 +55,12 @@ def compile(
             .pt2 file, or "hf:NAME".
         args, kwargs: Example inputs.
         dynamic_shapes: The dimensions that may vary, as torch.export takes them.
+        context: For a causal language model from "hf:NAME", the most tokens that its cache holds.
         backends: An order of preference. "reference" always comes last.
         targets: The CPUs to generate machine code for.
-        quantize, calibration: Must be None; this release does not quantise.
+        quantize: "int8", "int4", "int8-static" or "fp16".
+        calibration: Inputs like the real ones, or a folder of images. "int8-static" needs them.
+        keep_float: The names of modules that are not to be quantised.
         disable: The names of passes to block.
         check: Whether to run the result on the example inputs and compare it with eager PyTorch.
         name, version: Identify the model, and are part of each kernel's id.
@@ -63,7 +72,10 @@ def compile(
     _require_label("version", version)
     if progress is not None and not callable(progress):
         raise CompileError(f"`progress` must be a function of a stage's name, not {progress!r}.")
+    if context is not None and type(context) is not int:
+        raise CompileError(f"`context` must be a whole number of tokens, not {context!r}.")
     blocked = blocked_passes(disable)
+    quantization = Quantization.of(quantize, calibration, keep_float)
     require_extra(source)
     chosen = _create_backends(
         _names("backends", backends),
@@ -78,10 +90,16 @@ def compile(
 
     report = progress or (lambda stage: None)
     captured = capture(
-        source, args, kwargs, dynamic_shapes=dynamic_shapes, check=check, progress=report
+        source,
+        args,
+        kwargs,
+        dynamic_shapes=dynamic_shapes,
+        context=context,
+        check=check or quantization is not None,
+        progress=report,
     )
     captured.module.name = name or captured.module.name
-    return build(captured, chosen, blocked, version, report)
+    return build(captured, chosen, blocked, version, report, quantization, check)
 
 
 def build(
@@ -90,12 +108,26 @@ def build(
     blocked: frozenset[str] = frozenset(),
     version: str = "1",
     report: Callable[[str], None] = lambda stage: None,
+    quantization: Quantization | None = None,
+    check: bool = True,
 ) -> Program:
     """Everything after the frontend. It rewrites the captured module."""
     module, backends = captured.module, [CustomBackend(), *backends]
     report("Optimising the graph")
     verify(module, after="import")
     run_passes(module, GRAPH_PASSES, blocked)
+    notes, oracle = [], None
+    if quantization:
+        if check and captured.examples:
+            report("Checking the float graph against eager PyTorch")
+            check_against_eager(emit_program(module, [], version), captured, optional=[])
+        report("Quantising")
+        notes = quantize_module(captured, quantization, {backend.name for backend in backends})
+        if check and captured.examples:
+            oracle = QuantizedOracle(emit_program(module, [], version), captured)
+            notes += oracle.describe_error()
+    if not check:
+        captured = replace(captured, examples=[])
     reasons = partition(module, backends)
     verify(module, after="partitioning")
     run_passes(module, REGION_PASSES, blocked)
@@ -107,10 +139,13 @@ def build(
     report("Generating code")
     file = emit_program(module, backends, version)
     if captured.examples:
-        report("Checking against eager PyTorch")
+        report("Checking the quantised code" if oracle else "Checking against eager PyTorch")
     needs = {b.name: b.needs for b in backends if b.needs and file.has_regions_on(b.name)}
-    checked = check_against_eager(file, captured, optional=list(needs))
-    return Program(file, graph, [*_describe_targets(file, needs), *checked])
+    if oracle and quantization:
+        checked = oracle.check(file, list(needs), quantization.mode == "fp16" and GPU in needs)
+    else:
+        checked = check_against_eager(file, captured, optional=list(needs))
+    return Program(file, graph, [*notes, *_describe_targets(file, needs), *checked])
 
 
 def _require_label(option: str, text: object) -> None:

@@ -21,6 +21,7 @@ class Engine(ABC):
     methods: tuple[str, ...]
     backends: set[str]
     """Those to which some part was bound at load."""
+    revision = 0
 
     @abstractmethod
     def run(
@@ -83,6 +84,7 @@ class CompiledEngine(Engine):
         if not state.arrays:
             return runner.run(args, kwargs, state.arrays, calls)
         with state.lock:
+            self.revision += 1
             state.require_whole()
             arrays = [state.arrays[index] for index in runner.method.states]
             result = runner.run(args, kwargs, arrays, calls)
@@ -91,6 +93,7 @@ class CompiledEngine(Engine):
 
     def reset(self) -> None:
         with self._state.lock:
+            self.revision += 1
             self._state.reset()
 
     def clone(self) -> "CompiledEngine":

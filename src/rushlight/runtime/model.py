@@ -93,6 +93,11 @@ class Model:
         return self._open().program
 
     @property
+    def revision(self) -> int:
+        """Internal: counts the calls and resets that may have changed the state."""
+        return self._open().revision
+
+    @property
     def bound_backends(self) -> set[str]:
         """Internal: the backends to which some region was bound at load."""
         return self._open().backends

@@ -75,7 +75,7 @@ def tokenize(
     lengths: tuple[int, int | None] = (1, None),
 ) -> dict[str, Array]:
     """All of TOKEN_INPUTS, padded to one length that lies within the inclusive `lengths`."""
-    tokenizer = _load_tokenizer(assets)
+    tokenizer = load_tokenizer(assets)
     shortest, longest = lengths
     limit = min((bound for bound in (longest, recipe.max_length) if bound), default=None)
     encodings = []
@@ -115,7 +115,7 @@ def _clean(sentence: str, number: int, lowercase: bool) -> str:
     return sentence.lower() if lowercase else sentence
 
 
-def _load_tokenizer(assets: Mapping[str, bytes]) -> Any:
+def load_tokenizer(assets: Mapping[str, bytes]) -> Any:
     tokenizers = import_extra("tokenizers", "Reading a sentence")
     try:
         tokenizer = tokenizers.Tokenizer.from_buffer(bytes(assets[TOKENIZER]))

@@ -23,6 +23,7 @@ def capture(
     kwargs: Mapping[str, Any] | None = None,
     *,
     dynamic_shapes: Any = None,
+    context: int | None = None,
     check: bool = True,
     progress: Callable[[str], None] | None = None,
 ) -> Capture:
@@ -30,4 +31,5 @@ def capture(
     require_extra(source)
     from rushlight.compiler.frontend.stages import run_stages
 
-    return run_stages(source, args, kwargs, dynamic_shapes, check, progress or (lambda _: None))
+    report = progress or (lambda _: None)
+    return run_stages(source, args, kwargs, dynamic_shapes, context, check, report)

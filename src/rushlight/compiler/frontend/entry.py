@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -45,6 +45,14 @@ class Call:
         return self.with_leaves([_copy_leaf(leaf) for leaf in self.leaves])
 
 
+class Variant(NamedTuple):
+    """A further method, which is an entry's graph with some of its dynamic sizes fixed."""
+
+    name: str
+    sizes: dict[str, int]
+    example: Call
+
+
 @dataclass(frozen=True)
 class Entry:
     name: str
@@ -54,6 +62,7 @@ class Entry:
     """The eager module, if the program was exported here."""
     declared: list[Any] | None = None
     """For each flat input, its part of dynamic_shapes, if the program was exported here."""
+    variants: tuple[Variant, ...] = ()
 
 
 def _copy_leaf(leaf: Any) -> Any:

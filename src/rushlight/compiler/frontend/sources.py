@@ -34,7 +34,12 @@ class Source:
 
 
 def open_source(
-    source: Any, args: Any, kwargs: Any, dynamic_shapes: Any, progress: Callable[[str], None]
+    source: Any,
+    args: Any,
+    kwargs: Any,
+    dynamic_shapes: Any,
+    context: int | None,
+    progress: Callable[[str], None],
 ) -> Source:
     call = Call.of(args, kwargs)
     if isinstance(source, str) and source.startswith(_HUB_PREFIX):
@@ -42,10 +47,12 @@ def open_source(
 
         progress("Loading the model")
         name = source.removeprefix(_HUB_PREFIX)
-        loaded = load_pretrained(name, call.args, call.kwargs, dynamic_shapes)
+        loaded = load_pretrained(name, call.args, call.kwargs, dynamic_shapes, context)
         progress("Exporting the model")
-        entry = export(loaded.module, Call.of(loaded.args, loaded.kwargs), loaded.dynamic_shapes)
-        return Source(loaded.name, [entry], dict(loaded.assets))
+        return Source(loaded.name, [loaded.export()], dict(loaded.assets))
+
+    if context is not None:
+        raise CompileError('`context` is for causal language models from "hf:NAME". Leave it out.')
 
     if isinstance(source, torch.jit.ScriptModule):
         raise CompileError("A TorchScript module cannot be exported. Give the original nn.Module.")

@@ -1,6 +1,7 @@
 """The frontend from end to end: export, decompose, import, and run the examples."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -13,6 +14,7 @@ from rushlight.compiler.frontend.sources import open_source
 from rushlight.compiler.frontend.training import check_training_mode
 from rushlight.compiler.frontend.weights import Weights
 from rushlight.compiler.ir.graph import Module
+from rushlight.compiler.ir.specialization import specialize
 
 
 def run_stages(
@@ -20,11 +22,12 @@ def run_stages(
     args: Any,
     kwargs: Any,
     dynamic_shapes: Any,
+    context: int | None,
     check: bool,
     progress: Callable[[str], None],
 ) -> Capture:
     with torch.inference_mode(False), torch.no_grad(), torch.random.fork_rng(devices=[]):
-        opened = open_source(source, args, kwargs, dynamic_shapes, progress)
+        opened = open_source(source, args, kwargs, dynamic_shapes, context, progress)
         for entry in opened.entries:
             check_training_mode(entry)
 
@@ -35,19 +38,21 @@ def run_stages(
             progress("Importing the graph")
             weights = Weights(programs)
             custom_operators: dict[str, Callable[..., Any]] = {}
-            methods = [
-                import_method(entry, program, weights, custom_operators)
-                for entry, program in zip(opened.entries, programs, strict=True)
-            ]
+            imported = []
+            for entry, program in zip(opened.entries, programs, strict=True):
+                method = import_method(entry, program, weights, custom_operators)
+                imported.append((entry, program, method))
+                for name, sizes, example in entry.variants:
+                    variant = replace(entry, name=name, example=example)
+                    imported.append((variant, program, specialize(method, name, sizes)))
 
             examples = []
             if check:
                 progress("Running eager PyTorch")
                 examples = [
                     opened.oracle(record_example(entry, program, method, weights))
-                    for entry, program, method in zip(
-                        opened.entries, programs, methods, strict=True
-                    )
+                    for entry, program, method in imported
                     if entry.example is not None
                 ]
+    methods = [method for _, _, method in imported]
     return Capture(Module(opened.name, methods, assets=opened.assets), examples, custom_operators)

@@ -31,7 +31,8 @@ def describe_type(value: Value) -> str:
     if value.is_scalar:
         return f"{value.dtype.name} number"
     order = f" order{list(value.order)}" if value.order else ""
-    return f"{value.dtype.name}[{', '.join(map(str, value.shape))}]{order}{' on GPU' * value.is_on_device}"
+    place = " on GPU" if value.is_on_device else ""
+    return f"{value.dtype.name}[{', '.join(map(str, value.shape))}]{order}{place}"
 
 
 def _describe_symbol(symbol: Symbol) -> str:

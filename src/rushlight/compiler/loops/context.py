@@ -29,7 +29,21 @@ from rushlight.format.dtypes import INT64, DType
 
 Order: TypeAlias = Sequence[int] | None
 
-_QUICK_OPS = {"cast", "not", "and", "or", "lt", "le", "eq", "ne", "add", "sub", "mul", "neg", "decode"}
+_QUICK_OPS = {
+    "cast",
+    "not",
+    "and",
+    "or",
+    "lt",
+    "le",
+    "eq",
+    "ne",
+    "add",
+    "sub",
+    "mul",
+    "neg",
+    "decode",
+}
 _MOST_QUICK_OPS = 2
 
 

@@ -13,10 +13,16 @@ class ByteGrid(NamedTuple):
     def encode(self, value: Scalar) -> Scalar:
         if grid_of(value) == self:
             return value.children[0]
-        return Op("encode", UINT8, (value, const(1 / self.scale, FLOAT32), const(self.zero_point, FLOAT32)))
+        return Op(
+            "encode",
+            UINT8,
+            (value, const(1 / self.scale, FLOAT32), const(self.zero_point, FLOAT32)),
+        )
 
     def decode(self, byte: Scalar) -> Scalar:
-        return Op("decode", FLOAT32, (byte, const(self.scale, FLOAT32), const(self.zero_point, FLOAT32)))
+        return Op(
+            "decode", FLOAT32, (byte, const(self.scale, FLOAT32), const(self.zero_point, FLOAT32))
+        )
 
 
 def grid_of(value: Scalar) -> ByteGrid | None:

@@ -13,7 +13,9 @@ from rushlight.compiler.loops.ops import POINTWISE
 Admits: TypeAlias = Callable[[list[Value]], bool]
 """Whether a node may join, given those of its operands that come from outside the epilogue."""
 
-_PRODUCTS = {f"aten::{name}" for name in ("linear", "matmul", "mm", "bmm", "addmm", "convolution")} | {
+_PRODUCTS = {
+    f"aten::{name}" for name in ("linear", "matmul", "mm", "bmm", "addmm", "convolution")
+} | {
     "rushlight::quantized_linear",
     "rushlight::quantized_convolution",
 }

@@ -31,7 +31,10 @@ class _Sample(NamedTuple):
 
 
 def observe(
-    captured: Capture, calibration: Any, values: Iterable[Value], see: Callable[[Value, Array], None]
+    captured: Capture,
+    calibration: Any,
+    values: Iterable[Value],
+    see: Callable[[Value, Array], None],
 ) -> None:
     """With no calibration inputs, it runs the examples."""
     watched = list(dict.fromkeys(values))
@@ -44,9 +47,13 @@ def observe(
         for count, sample in enumerate(_samples(captured, calibration, program), start=1):
             try:
                 model.reset()
-                model.run(sample.method, *copy.deepcopy(sample.args), **copy.deepcopy(sample.kwargs))
+                model.run(
+                    sample.method, *copy.deepcopy(sample.args), **copy.deepcopy(sample.kwargs)
+                )
             except (ExecutionError, InputError) as error:
-                raise CompileError(f"The model refuses calibration input {count}. {error}") from error
+                raise CompileError(
+                    f"The model refuses calibration input {count}. {error}"
+                ) from error
     if calibration is not None and not count:
         raise CompileError("`calibration` holds no inputs. Give at least one, and better dozens.")
 
@@ -58,7 +65,12 @@ def _with_observers(module: Module, watched: list[Value]) -> ProgramFile:
     for block, nodes in original.items():
         block.nodes, seen = [], set()
         for node in nodes:
-            if node.args and isinstance(x := node.args[0], Value) and x in numbers and x not in seen:
+            if (
+                node.args
+                and isinstance(x := node.args[0], Value)
+                and x in numbers
+                and x not in seen
+            ):
                 block.nodes.append(Node(_OBSERVE, [x, numbers[x]], []))
                 seen.add(x)
             block.nodes.append(node)
@@ -82,12 +94,16 @@ def _samples(captured: Capture, calibration: Any, program: ProgramFile) -> Itera
     elif hasattr(calibration, "shape") or isinstance(calibration, Mapping):
         calibration = [calibration]
     if not isinstance(calibration, Iterable):
-        raise CompileError(f"`calibration` must be a list of inputs or a folder, not {calibration!r}.")
+        raise CompileError(
+            f"`calibration` must be a list of inputs or a folder, not {calibration!r}."
+        )
     for item in calibration:
         if isinstance(item, Mapping) and item.keys() <= set(method.arguments.keys):
             yield _Sample(method.name, (), dict(item))
         else:
-            yield _Sample(method.name, tuple(item) if isinstance(item, tuple | list) else (item,), {})
+            yield _Sample(
+                method.name, tuple(item) if isinstance(item, tuple | list) else (item,), {}
+            )
 
 
 def _from_folder(folder: Path, program: ProgramFile, method: Method) -> Iterator[Any]:
@@ -96,8 +112,8 @@ def _from_folder(folder: Path, program: ProgramFile, method: Method) -> Iterator
     arrays = [path for path in paths if path.suffix.lower() in (".npy", ".npz")]
     if images and not arrays and not takes_media(program):
         raise CompileError(
-            f"This model stores no preprocessing for the images in {folder}. Calibrate it with .npy "
-            "or .npz files, as it takes them."
+            f"This model stores no preprocessing for the images in {folder}. Calibrate it with "
+            ".npy or .npz files, as it takes them."
         )
     if not images and not arrays:
         raise CompileError(f"{folder} is not a folder of images, .npy or .npz files.")

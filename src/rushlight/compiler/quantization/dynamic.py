@@ -65,7 +65,9 @@ def _importance(
 
     def see(value: Value, array: Array) -> None:
         if array.size:
-            rows = np.nan_to_num(array.reshape(-1, array.shape[-1]).astype(np.float64), posinf=0, neginf=0)
+            rows = np.nan_to_num(
+                array.reshape(-1, array.shape[-1]).astype(np.float64), posinf=0, neginf=0
+            )
             # Every row counts alike. The first token's can be a thousand times the others.
             rows = np.square(rows)
             squares[value] += [rows / rows.mean(1, keepdims=True).clip(1e-300)]
@@ -88,7 +90,7 @@ def _may_take_int4(weights: dict[Constant, list[Node]]) -> list[Constant]:
     linear = [w for w, nodes in weights.items() if any(node.op == LINEAR for node in nodes)]
     ends = [*linear[-1:], *(w for w, nodes in weights.items() if nodes[0].op == EMBEDDING)]
     room = total * (_MEAN_BITS - _INT4_BITS)
-    wide = []
+    wide: list[Constant] = []
     for weight in dict.fromkeys(ends):
         if (cost := weight.data.size * (8 - _INT4_BITS)) <= room:
             wide, room = [*wide, weight], room - cost
@@ -114,7 +116,10 @@ def _to_int8(weight: Array, importance: Array | float) -> Packed:
 
 def _to_int4(weight: Array, importance: Array) -> Packed:
     count = max(_ROWS_AT_ONCE // weight.shape[1], 1)
-    parts = [_search(in_blocks(weight[i : i + count]), in_blocks(importance)) for i in range(0, len(weight), count)]
+    parts = [
+        _search(in_blocks(weight[i : i + count]), in_blocks(importance))
+        for i in range(0, len(weight), count)
+    ]
     steps, scales = (np.concatenate(each) for each in zip(*parts, strict=True))
     words = pack_unsigned(steps.reshape(len(weight), -1), 4)
     rounded = real_rows(words, scales, 4)[:, : weight.shape[1]]
@@ -135,15 +140,23 @@ def _search(groups: Array, importance: Array) -> tuple[Array, Array]:
         weighted = steps * importance
         along, length = (np.einsum("...k,...k", weighted, x) for x in (groups, steps))
         fitted = along / np.maximum(length, 1e-30)
-        best, gains = np.where(fitted * along > gains, fitted, best), np.maximum(fitted * along, gains)
+        best, gains = (
+            np.where(fitted * along > gains, fitted, best),
+            np.maximum(fitted * along, gains),
+        )
     scales = best.astype(FLOAT16)
     return steps_at(scales.astype(FLOAT32)).astype(np.int8), scales
 
 
-def _use(module: Module, packed: dict[Constant, Packed], readers: dict[Constant, list[Node]]) -> None:
+def _use(
+    module: Module, packed: dict[Constant, Packed], readers: dict[Constant, list[Node]]
+) -> None:
     stored = {}
     for weight, each in packed.items():
-        stored[weight] = Constant(each.words, weight.name), Constant(each.scales, f"{weight.name}.scales")
+        stored[weight] = (
+            Constant(each.words, weight.name),
+            Constant(each.scales, f"{weight.name}.scales"),
+        )
         if any(node.op == LINEAR for node in readers[weight]):
             for constant in stored[weight]:
                 constant.layout = Panels()
@@ -154,7 +167,9 @@ def _use(module: Module, packed: dict[Constant, Packed], readers: dict[Constant,
         out, bits = node.output, packed[weight].bits
         if node.op == LINEAR:
             x, _, bias = node.args
-            return rewriter.emit_like(out, "rushlight::quantized_linear", x, *stored[weight], bias, bits)
+            return rewriter.emit_like(
+                out, "rushlight::quantized_linear", x, *stored[weight], bias, bits
+            )
         options = node.args[1], bits, weight.shape[1]
         return rewriter.emit_like(out, "rushlight::quantized_embedding", *stored[weight], *options)
 

@@ -21,7 +21,9 @@ def halve_weights(module: Module, options: Quantization) -> list[Loss]:
     for weight, readers in find_weights(module, options, lambda node: True).items():
         if np.abs(weight.data).max() <= np.finfo(FLOAT16).max:
             halves[weight] = half = Constant(weight.data.astype(FLOAT16), weight.name)
-            losses.append(Loss(name_of(weight, readers), "fp16", relative_error(weight.data, half.data)))
+            losses.append(
+                Loss(name_of(weight, readers), "fp16", relative_error(weight.data, half.data))
+            )
 
     def use_half(node: Node, rewriter: Rewriter) -> Replacement:
         if (weight := weight_of(node)) not in halves:
@@ -31,7 +33,9 @@ def halve_weights(module: Module, options: Quantization) -> list[Loss]:
         if node.op != EMBEDDING:
             return rewriter.emit_like(node.output, node.op, *args)
         rows = rewriter.emit(node.op, args, FLOAT16, node.output.shape)
-        return rewriter.emit_like(node.output, "aten::_to_copy", rows, FLOAT32, *[None] * 3, False, None)
+        return rewriter.emit_like(
+            node.output, "aten::_to_copy", rows, FLOAT32, *[None] * 3, False, None
+        )
 
     rewrite(module, use_half)
     return losses

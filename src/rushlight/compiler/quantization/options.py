@@ -45,8 +45,8 @@ class Quantization:
             if not any(_names(pattern, node) for node in nodes_of(module)):
                 known = [*dict.fromkeys(filter(None, (n.origin.module for n in nodes_of(module))))]
                 raise CompileError(
-                    f"`keep_float` names {pattern!r}, which is no module of this model. Give a name "
-                    f"from named_modules(), such as {', '.join(map(repr, known[-3:]))}."
+                    f"`keep_float` names {pattern!r}, which is no module of this model. Give a "
+                    f"name from named_modules(), such as {', '.join(map(repr, known[-3:]))}."
                 )
 
 

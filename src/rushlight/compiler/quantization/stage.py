@@ -17,12 +17,12 @@ _WORST_SHOWN = 3
 
 
 class _Weights(NamedTuple):
-    count: int
+    elements: int
     nbytes: int
 
 
-def quantize(captured: Capture, options: Quantization, for_xnnpack: bool) -> list[str]:
-    """Rewrites the captured module. Returns lines that say what was saved, and where most is lost."""
+def quantize_module(captured: Capture, options: Quantization, backends: set[str]) -> list[str]:
+    """Rewrites the captured module, and says what was saved and where most is lost."""
     module = captured.module
     options.require_known_names(module)
     before = _measure(module)
@@ -30,7 +30,7 @@ def quantize(captured: Capture, options: Quantization, for_xnnpack: bool) -> lis
         losses = halve_weights(module, options)
     else:
         is_static = options.mode == "int8-static"
-        losses = quantize_statically(captured, options, for_xnnpack) if is_static else []
+        losses = quantize_statically(captured, options, "xnnpack" in backends) if is_static else []
         losses += quantize_dynamically(captured, options)
     verify(module, after="quantising")
     return _describe(options.mode, before, _measure(module).nbytes, losses)
@@ -48,8 +48,10 @@ def _describe(mode: str, before: _Weights, nbytes: int, losses: list[Loss]) -> l
     forms = " and ".join(f"{n} to {form}" for form, n in Counter(x.form for x in losses).items())
     worst = sorted(losses, key=lambda loss: -loss.error)[:_WORST_SHOWN]
     return [
-        f"Quantised {len(losses)} weights ({forms}), from {_size(before.nbytes)} to {_size(nbytes)}: "
-        f"{1 - nbytes / before.nbytes:.0%} saved, at {8 * nbytes / before.count:.1f} bits a weight.",
+        f"Quantised {len(losses)} weights ({forms}), "
+ f"from {_size(before.nbytes)} to {_size(nbytes)}: "
+        f"{1 - nbytes / before.nbytes:.0%} saved, "
+ f"at {8 * nbytes / before.elements:.1f} bits a weight.",
         f"The layers that lose most: {', '.join(f'{x.layer} ({x.error:.2%})' for x in worst)}.",
     ]
 

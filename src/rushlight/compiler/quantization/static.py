@@ -40,16 +40,24 @@ _CLAMPS = ("aten::relu", "aten::hardtanh", "aten::clamp")
 _MOST_TERMS = 1 << 16
 
 
-def quantize_statically(captured: Capture, options: Quantization, rounds_results: bool) -> list[Loss]:
+def quantize_statically(
+    captured: Capture, options: Quantization, rounds_results: bool
+) -> list[Loss]:
     """XNNPACK needs `rounds_results`: it has bytes on both sides of every convolution and sum."""
     module = captured.module
     weights = find_weights(module, options, _suits)
     layers = [node for nodes in weights.values() for node in nodes]
-    rounded = [node.args[0] for node in layers] + (_results(module, layers) if rounds_results else [])
+    rounded = [node.args[0] for node in layers] + (
+        _results(module, layers) if rounds_results else []
+    )
     statistics: defaultdict[Value, Statistics] = defaultdict(Statistics)
-    observe(captured, options.calibration, rounded, lambda value, array: statistics[value].add(array))
+    observe(
+        captured, options.calibration, rounded, lambda value, array: statistics[value].add(array)
+    )
     # A branch that calibration never took stays in float.
-    chosen = {x: each.best_grid() for x, each in statistics.items() if each.channel_means is not None}
+    chosen = {
+        x: each.best_grid() for x, each in statistics.items() if each.channel_means is not None
+    }
     weights = {w: nodes for w, nodes in weights.items() if all(n.args[0] in chosen for n in nodes)}
 
     arguments, losses = {}, []
@@ -59,8 +67,19 @@ def quantize_statically(captured: Capture, options: Quantization, rounds_results
         words.layout = None if _is_depthwise(nodes[0]) else Panels(nodes[0].args[-1])
         for node in nodes:
             x, _, bias, stride, padding, dilation, *_, groups = node.args
-            bias = _corrected(bias, weight.data - steps * scales, statistics[x].channel_means, groups)
-            arguments[node] = [*chosen[x][0], words, per_channel, bias, stride, padding, dilation, groups]
+            bias = _corrected(
+                bias, weight.data - steps * scales, statistics[x].channel_means, groups
+            )
+            arguments[node] = [
+                *chosen[x][0],
+                words,
+                per_channel,
+                bias,
+                stride,
+                padding,
+                dilation,
+                groups,
+            ]
         error = math.hypot(relative_error(weight.data, steps * scales), chosen[nodes[0].args[0]][1])
         losses.append(Loss(name_of(weight, nodes), "int8", error))
 
@@ -86,12 +105,18 @@ def _suits(node: Node) -> bool:
 def _results(module: Module, layers: list[Node]) -> list[Value]:
     """Those of the layers and of sums of two of them, each after its clamp if it has one."""
     uses = count_uses(module)
-    clamps = {n.args[0]: n.output for n in nodes_of(module) if n.op in _CLAMPS and uses[n.args[0]] == 1}
+    clamps = {
+        n.args[0]: n.output for n in nodes_of(module) if n.op in _CLAMPS and uses[n.args[0]] == 1
+    }
     results = {clamps.get(node.output, node.output): None for node in layers}
     inputs = {node.args[0] for node in layers}
     for node in nodes_of(module):
         terms = operands(node)
-        if node.op == "aten::add.Tensor" and len(terms) == 2 and all(x in results or x in inputs for x in terms):
+        if (
+            node.op == "aten::add.Tensor"
+            and len(terms) == 2
+            and all(x in results or x in inputs for x in terms)
+        ):
             results[clamps.get(node.output, node.output)] = None
     return list(results)
 

@@ -52,5 +52,7 @@ def name_of(weight: Constant, readers: list[Node]) -> str:
 
 def relative_error(exact: Array, rounded: Array, importance: Array | float = 1.0) -> float:
     """`importance` is the mean square of what each column multiplies."""
-    error, size = (float((np.square(x).sum(0) * importance).sum()) for x in (rounded - exact, exact))
+    error, size = (
+        float((np.square(x).sum(0) * importance).sum()) for x in (rounded - exact, exact)
+    )
     return float(np.sqrt(error / size)) if size else 0.0

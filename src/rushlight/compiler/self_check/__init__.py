@@ -101,7 +101,9 @@ def _check(
     ]
 
 
-def describe_coverage(file: ProgramFile, methods: list[str], coverage: Coverage, oracle: str) -> list[str]:
+def describe_coverage(
+    file: ProgramFile, methods: list[str], coverage: Coverage, oracle: str
+) -> list[str]:
     ran = target_run_here(file)
     targets = [f"{lib.platform}:{level}" for lib in file.libraries for level in lib.levels]
     not_run = [target for target in targets if target != ran]

@@ -47,8 +47,12 @@ def quantized_linear(x: Array, words: Array, scales: Array, bias: Array | None, 
 
 
 @operator("rushlight::quantized_embedding")
-def quantized_embedding(words: Array, scales: Array, indices: Array, bits: int, width: int) -> Array:
-    return real_rows(embedding(words, indices), embedding(scales, indices), bits)[..., :width].copy()
+def quantized_embedding(
+    words: Array, scales: Array, indices: Array, bits: int, width: int
+) -> Array:
+    return real_rows(embedding(words, indices), embedding(scales, indices), bits)[
+        ..., :width
+    ].copy()
 
 
 def _steps(x: Array, scale: float, zero_point: int) -> Array:

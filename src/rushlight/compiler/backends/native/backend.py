@@ -38,7 +38,9 @@ class NativeBackend(Backend):
         if not any(node.op in INTEGER_PRODUCTS for node in nodes_of(module)):
             for platform, levels in self._platforms.items():
                 self._platforms[platform] = [*dict.fromkeys(x.extends or x for x in levels)]
-        self._units = {level: Unit(level) for levels in self._platforms.values() for level in levels}
+        self._units = {
+            level: Unit(level) for levels in self._platforms.values() for level in levels
+        }
 
     def why_declined(self, node: Node) -> str | None:
         return why_not_lowerable(node)

@@ -13,7 +13,21 @@ from rushlight.compiler.loops.steps import Nest, Sort
 _ENOUGH_UNITS = 128
 _CHUNK_WORK = 1 << 14
 _CHUNK_ALIGNMENT = 64
-_QUICK_OPS = {"add", "sub", "mul", "neg", "cast", "where", "lt", "le", "eq", "ne", "and", "or", "decode"}
+_QUICK_OPS = {
+    "add",
+    "sub",
+    "mul",
+    "neg",
+    "cast",
+    "where",
+    "lt",
+    "le",
+    "eq",
+    "ne",
+    "and",
+    "or",
+    "decode",
+}
 _SLOW_OP_COST = 10
 _COMPARISON_COST = 20
 

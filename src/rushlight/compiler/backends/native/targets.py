@@ -41,12 +41,17 @@ _NEON = Level("neon", 4, 5, 4, 5, cache_bytes=1 << 18)
 # Best first, under the names of runtime.cpu.LEVELS. The last runs on every CPU of its kind.
 LEVELS: dict[str, tuple[Level, ...]] = {
     "x86_64": (
-        replace(_AVX512, name="avx512vnni", flags=(*_AVX512_FLAGS, "-mavx512vnni"), extends=_AVX512),
+        replace(
+            _AVX512, name="avx512vnni", flags=(*_AVX512_FLAGS, "-mavx512vnni"), extends=_AVX512
+        ),
         _AVX512,
         Level("avx2", 8, 6, 2, 5, cache_bytes=1 << 18, flags=_AVX2_FLAGS),
         Level("baseline", 4, 6, 2, 4, cache_bytes=1 << 18),
     ),
-    "aarch64": (replace(_NEON, name="dotprod", flags=("-mcpu=generic+v8_2a+dotprod",), extends=_NEON), _NEON),
+    "aarch64": (
+        replace(_NEON, name="dotprod", flags=("-mcpu=generic+v8_2a+dotprod",), extends=_NEON),
+        _NEON,
+    ),
 }
 _OTHER_LEVELS = (Level("baseline", 4, 4, 2, 4, cache_bytes=1 << 18),)
 _CROSS_PLATFORMS = ("x86_64-linux", "aarch64-linux")

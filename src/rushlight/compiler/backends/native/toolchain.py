@@ -75,7 +75,11 @@ class Toolchain:
 
     def _spelled(self, flag: str) -> str:
         """The table of targets names Arm's features as zig does."""
-        return flag if self.version.startswith("zig") else flag.replace("-mcpu=generic+v8_2a", "-march=armv8.2-a")
+        return (
+            flag
+            if self.version.startswith("zig")
+            else flag.replace("-mcpu=generic+v8_2a", "-march=armv8.2-a")
+        )
 
     def run(self, arguments: Sequence[str], files: Mapping[str, bytes]) -> bytes:
         """Runs the compiler in a folder that holds these files, and returns what it writes."""

@@ -138,8 +138,12 @@ class Kernels:
         if kernel.line is None:
             return [b for b in kernel.shader.accessors if self.storage(b).image_width]
         assert isinstance(step, Product | Depthwise)
-        source = step.left.buffer if isinstance(step, Product) else loads_in(step.source.body)[0].buffer
-        fits = (source.home, source.dtype) == (Home.TEMPORARY, FLOAT32) and is_multiple(source.count, 4)
+        source = (
+            step.left.buffer if isinstance(step, Product) else loads_in(step.source.body)[0].buffer
+        )
+        fits = (source.home, source.dtype) == (Home.TEMPORARY, FLOAT32) and is_multiple(
+            source.count, 4
+        )
         return [source] if fits and not self.storage(source).image_width else []
 
     def _convert(self, source: Buffer, label: str) -> Buffer:

@@ -79,7 +79,8 @@ def write_product(product: Product, shader: Shader) -> None:
                     for k, part in enumerate("xyzw"):
                         shader.line(f"sums[r] = fma(vec4(a.{part}), b{k}, sums[r]);")
         shader.line(
-            "for (int r = 0; r < UNIT; r++) parts[split * QUADS + r * TEAM + thread % TEAM] = sums[r];"
+            "for (int r = 0; r < UNIT; r++) "
+ "parts[split * QUADS + r * TEAM + thread % TEAM] = sums[r];"
         )
 
 
@@ -94,7 +95,8 @@ def write_cooperative_product(product: Product, shader: Shader) -> None:
             "layout(constant_id = 5) const int SUBGROUP = 32;",
             "const int DOWN = TILE_ROWS / UNIT, ACROSS = TILE_COLUMNS / UNIT;",
             f"shared uvec2 staged[SPLITS * TILE_ROWS * {_STAGED_STRIDE}];",
-            "#define MATRIX(type, use) coopmat<type, gl_ScopeSubgroup, UNIT, UNIT, gl_MatrixUse##use>",
+            "#define MATRIX(type, use) "
+ "coopmat<type, gl_ScopeSubgroup, UNIT, UNIT, gl_MatrixUse##use>",
             "#define BY_ROW gl_CooperativeMatrixLayoutRowMajor",
         ]
         shader.line("int split = int(gl_SubgroupID), member = int(gl_SubgroupInvocationID);")

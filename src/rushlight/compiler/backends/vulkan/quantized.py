@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from rushlight.compiler.ir.symbolic import Dim, minimum, product
+from rushlight.compiler.ir.symbolic import Dim, minimum
 from rushlight.compiler.loops.context import Context
 from rushlight.compiler.loops.fields import Field
 from rushlight.compiler.loops.indices import extent_of, position_of, unflatten_index
@@ -31,7 +31,13 @@ class PackedProduct(Product):
 
 
 def quantized_linear(
-    context: Context, epilogue: Epilogue, x: Field, words: Field, scales: Field, bias: Any, bits: int
+    context: Context,
+    epilogue: Epilogue,
+    x: Field,
+    words: Field,
+    scales: Field,
+    bias: Any,
+    bits: int,
 ) -> Field | None:
     if 0 in x.shape:
         return None
@@ -66,10 +72,15 @@ def quantized_convolution(
     if 0 in x.shape or 0 in context.shape or context.node.args[3].layout is None:
         return None
     inputs, window = x.shape[1] // groups, Window.of(x, words, stride, padding, dilation, False)
-    weight, rounded = quantization.real_filter(words, scales, inputs), quantization.round_to_bytes(context, x, scale, zero_point)
+    weight, rounded = (
+        quantization.real_filter(words, scales, inputs),
+        quantization.round_to_bytes(context, x, scale, zero_point),
+    )
     result = epilogue(with_channel_bias(context, accumulator(context.shape), bias))
     target, result, value = context.allocate_for(result, context.order)
-    step = convolution.describe(context, rounded, stored_panels(words, groups), window, target, result, const(0, FLOAT32))
+    step = convolution.describe(
+        context, rounded, stored_panels(words, groups), window, target, result, const(0, FLOAT32)
+    )
 
     def decode(k: Dim, column: Dim) -> Scalar:
         columns = extent_of(step.column)

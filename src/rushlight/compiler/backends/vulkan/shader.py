@@ -95,7 +95,7 @@ class Shader:
 
     @contextmanager
     def spread(self, symbols: Sequence[Symbol], start: str, step: int | str) -> Iterator[None]:
-        """One loop over every combination of the symbols, shared among invocations or workgroups."""
+        """One loop over all the symbols, shared among invocations or workgroups."""
         extents = list(map(extent_of, symbols))
         unit = variable(symbolic.product(extents))
         self.limits.require_int(extent_of(unit) * 2)

@@ -54,7 +54,8 @@ class Binding:
         for view in views:
             for part, slot in enumerate(self.slots):
                 name = self._array(view, part)
-                yield f"layout(binding = {slot}) {qualifier}buffer {name.title()} {{ {view} {name}[]; }};"
+                block = f"{name.title()} {{ {view} {name}[]; }}"
+                yield f"layout(binding = {slot}) {qualifier}buffer {block};"
         yield from accessors
 
     def _array(self, view: str, part: int) -> str:

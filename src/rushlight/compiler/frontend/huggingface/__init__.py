@@ -4,7 +4,6 @@ import inspect
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from rushlight.compiler.axes import AxisSettings
@@ -20,10 +19,13 @@ except ImportError as error:
         'Install Rushlight with it: pip install ".[hf]"'
     ) from error
 
+from rushlight.compiler.frontend.entry import Call, Entry
+from rushlight.compiler.frontend.exporting import export
 from rushlight.compiler.frontend.huggingface.audio import audio_defaults
+from rushlight.compiler.frontend.huggingface.causal import LanguageModel
 from rushlight.compiler.frontend.huggingface.checkpoint import Checkpoint, Defaults
 from rushlight.compiler.frontend.huggingface.image import image_defaults
-from rushlight.compiler.frontend.huggingface.models import label_assets, load_model
+from rushlight.compiler.frontend.huggingface.models import is_causal, label_assets, load_model
 from rushlight.compiler.frontend.huggingface.text import text_defaults
 from rushlight.compiler.frontend.named_axes import shape_inputs
 
@@ -44,15 +46,32 @@ class Pretrained:
     dynamic_shapes: Any
     assets: dict[str, bytes]
 
+    def export(self) -> Entry:
+        return export(self.module, Call.of(self.args, self.kwargs), self.dynamic_shapes)
+
 
 def load_pretrained(
-    name: str, args: Sequence[Any], kwargs: Mapping[str, Any] | None, dynamic_shapes: Any
-) -> Pretrained:
-    """`name` is a hub name or a folder. Whatever the caller gives replaces its default."""
+    name: str,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any] | None,
+    dynamic_shapes: Any,
+    context: int | None = None,
+) -> Pretrained | LanguageModel:
+    """`name` is a hub name or a folder. Whatever the caller gives replaces its default.
+
+    A causal language model is prepared for generation, unless the caller describes its inputs.
+    """
     kwargs = dict(kwargs or {})
     with _quiet_transformers():
         checkpoint = Checkpoint(name.removeprefix("hf:"))
         module = load_model(checkpoint, wants_decoder=any(k.startswith("decoder_") for k in kwargs))
+        if is_causal(module) and not (args or kwargs) and dynamic_shapes is None:
+            return LanguageModel(checkpoint, module, context)
+        if context is not None:
+            raise CompileError(
+                "`context` is for a causal language model that is compiled with no example inputs "
+                f"or dynamic shapes. Leave it out for this {type(module).__name__}."
+            )
         find_defaults = _DEFAULTS_BY_MAIN_INPUT.get(str(module.main_input_name))
         defaults = find_defaults(checkpoint, module) if find_defaults else Defaults()
 
@@ -61,12 +80,11 @@ def load_pretrained(
     assets = label_assets(module)
     if defaults.describes(inputs):
         assets |= defaults.assets
-    title = Path(checkpoint.name).resolve().name if checkpoint.is_folder else checkpoint.name
 
     if dynamic_shapes is None or isinstance(dynamic_shapes, AxisSettings):
         settings = dynamic_shapes or AxisSettings()
         inputs, dynamic_shapes = shape_inputs(inputs, defaults.axes(inputs), settings)
-    return Pretrained(title, module, (), inputs, dynamic_shapes or None, assets)
+    return Pretrained(checkpoint.title, module, (), inputs, dynamic_shapes or None, assets)
 
 
 def _default_inputs(checkpoint: Checkpoint, module: Any, defaults: Defaults) -> dict[str, Any]:

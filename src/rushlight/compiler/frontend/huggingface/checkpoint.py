@@ -46,6 +46,7 @@ class Checkpoint:
         folder = Path(name).expanduser()
         self.is_folder = folder.is_dir()
         self.name = str(folder) if self.is_folder else name
+        self.title = folder.resolve().name if self.is_folder else name
         if self.is_folder and not (folder / "config.json").is_file():
             raise CompileError(
                 f"The folder {name} has no config.json. Write it with save_pretrained."

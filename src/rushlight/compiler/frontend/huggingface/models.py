@@ -48,6 +48,12 @@ def load_model(checkpoint: Checkpoint, *, wants_decoder: bool) -> Any:
     return model.eval()
 
 
+def is_causal(model: Any) -> bool:
+    name = type(model).__name__
+    is_masked = _is_listed(name, (tasks.MODEL_FOR_MASKED_LM_MAPPING_NAMES,))
+    return _is_listed(name, (tasks.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES,)) and not is_masked
+
+
 def label_assets(model: Any) -> dict[str, bytes]:
     if not _is_listed(type(model).__name__, _CLASSIFIERS):
         return {}

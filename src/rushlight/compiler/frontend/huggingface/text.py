@@ -2,7 +2,6 @@
 
 import inspect
 import warnings
-from dataclasses import replace
 from typing import Any
 
 import torch
@@ -19,7 +18,7 @@ from rushlight.tasks.text import (
     tokenize,
 )
 
-_SENTENCES = (
+SENTENCES = (
     "A small light burns.",
     "Zoë's café opens at 7:30, and the bread is still warm!",
     "  東京 naïve\tUPPER case\n",
@@ -35,15 +34,13 @@ _POOLING_SWITCHES = {
 
 
 def text_defaults(checkpoint: Checkpoint, model: Any) -> Defaults:
-    tokenizer = None
-    if checkpoint.find(TOKENIZER, "tokenizer_config.json", "vocab.txt", "vocab.json"):
-        tokenizer = checkpoint.load(transformers.AutoTokenizer, "tokenizer")
+    tokenizer = find_tokenizer(checkpoint)
     parameters = inspect.signature(model.forward).parameters
     wanted = {"input_ids", "attention_mask", *getattr(tokenizer, "model_input_names", ())}
     example = _example(model, tokenizer)
     dynamic = (
         DynamicAxis("batch", 1, None),
-        DynamicAxis("length", 1, _positions(model, tokenizer)),
+        DynamicAxis("length", 1, position_limit(model, tokenizer)),
     )
     return Defaults(
         {name: example[name] for name in TOKEN_INPUTS if name in wanted and name in parameters},
@@ -51,6 +48,12 @@ def text_defaults(checkpoint: Checkpoint, model: Any) -> Defaults:
         prepared=TOKEN_INPUTS,
         dynamic=dynamic,
     )
+
+
+def find_tokenizer(checkpoint: Checkpoint) -> Any:
+    """None if the checkpoint has none."""
+    found = checkpoint.find(TOKENIZER, "tokenizer_config.json", "vocab.txt", "vocab.json")
+    return found and checkpoint.load(transformers.AutoTokenizer, "tokenizer")
 
 
 def _example(model: Any, tokenizer: Any) -> dict[str, Any]:
@@ -61,14 +64,14 @@ def _example(model: Any, tokenizer: Any) -> dict[str, Any]:
         mask = torch.ones_like(ids)
         mask[0, _EXAMPLE_LENGTH // 2 :] = 0
     else:
-        short, long = (torch.tensor(tokenizer(text)["input_ids"]) for text in _SENTENCES[:2])
+        short, long = (torch.tensor(tokenizer(text)["input_ids"]) for text in SENTENCES[:2])
         pad = torch.nn.utils.rnn.pad_sequence
         ids = pad([short, long], batch_first=True, padding_value=tokenizer.pad_token_id or 0)
         mask = pad([torch.ones_like(short), torch.ones_like(long)], batch_first=True)
     return {"input_ids": ids, "attention_mask": mask, "token_type_ids": torch.zeros_like(ids)}
 
 
-def _positions(model: Any, tokenizer: Any) -> int | None:
+def position_limit(model: Any, tokenizer: Any) -> int | None:
     """The most tokens that the model has positions for."""
     positions = getattr(model.config.get_text_config(), "max_position_embeddings", None)
     if not positions or positions < 0:
@@ -86,15 +89,14 @@ def _tokenizer_limit(tokenizer: Any) -> int | None:
     return int(limit) if limit < _NO_REAL_LIMIT else None
 
 
-def _assets(checkpoint: Checkpoint, model: Any, tokenizer: Any) -> dict[str, bytes]:
+def tokenizer_assets(tokenizer: Any) -> dict[str, bytes]:
+    """Nothing, with a warning, unless the stored tokenizer gives the same tokens."""
     backend = getattr(tokenizer, "backend_tokenizer", None)
     assets = {TOKENIZER: backend.to_str().encode()} if backend else {}
-    recipe = TextRecipe(
-        tokenizer.pad_token_id or 0, tokenizer.pad_token_type_id, tokenizer.padding_side
-    )
+    recipe = TextRecipe(pad_id=0)
     if not assets or any(
         tokenize([text], recipe, assets)["input_ids"][0].tolist() != tokenizer(text)["input_ids"]
-        for text in _SENTENCES
+        for text in SENTENCES
     ):
         warnings.warn(
             f"The tokenizers package alone does not reproduce {type(tokenizer).__name__}. "
@@ -102,9 +104,17 @@ def _assets(checkpoint: Checkpoint, model: Any, tokenizer: Any) -> dict[str, byt
             stacklevel=2,
         )
         return {}
+    return assets
+
+
+def _assets(checkpoint: Checkpoint, model: Any, tokenizer: Any) -> dict[str, bytes]:
+    if not (assets := tokenizer_assets(tokenizer)):
+        return {}
     settings = checkpoint.read_json("sentence_bert_config.json") or {}
-    recipe = replace(
-        recipe,
+    recipe = TextRecipe(
+        tokenizer.pad_token_id or 0,
+        tokenizer.pad_token_type_id,
+        tokenizer.padding_side,
         max_length=settings.get("max_seq_length") or _tokenizer_limit(tokenizer),
         lowercase=bool(settings.get("do_lower_case")),
     )

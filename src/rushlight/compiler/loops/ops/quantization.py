@@ -65,7 +65,9 @@ def real_rows(words: Field, scales: Field, bits: int) -> Field:
 def quantized_linear(
     context: Context, x: Field, words: Field, scales: Field, bias: Field | None, bits: int
 ) -> Field:
-    return matmul.linear(context, rounded_in_blocks(context, x), real_rows(words, scales, bits), bias)
+    return matmul.linear(
+        context, rounded_in_blocks(context, x), real_rows(words, scales, bits), bias
+    )
 
 
 @index_function("rushlight::quantized_embedding")
@@ -76,7 +78,9 @@ def quantized_embedding(
     rows = checked(context, indices, size)
     return Field.of(
         context.shape,
-        lambda i: lookup(rows[i[:-1]], size, lambda row: real_element(words, scales, bits, row, i[-1])),
+        lambda i: lookup(
+            rows[i[:-1]], size, lambda row: real_element(words, scales, bits, row, i[-1])
+        ),
     )
 
 
@@ -95,8 +99,17 @@ def real_filter(words: Field, scales: Field, inputs: Dim) -> Field:
 
 @index_function("rushlight::quantized_convolution")
 def quantized_convolution(
-    context: Context, x: Field, scale: float, zero_point: int, words: Field, scales: Field, *rest: Any
+    context: Context,
+    x: Field,
+    scale: float,
+    zero_point: int,
+    words: Field,
+    scales: Field,
+    *rest: Any,
 ) -> Field:
     *settings, groups = rest
-    weight, x = real_filter(words, scales, x.shape[1] // groups), round_to_bytes(context, x, scale, zero_point)
+    weight, x = (
+        real_filter(words, scales, x.shape[1] // groups),
+        round_to_bytes(context, x, scale, zero_point),
+    )
     return convolution.convolution(context, x, weight, *settings, False, [0], groups)  # type: ignore[call-arg]

@@ -62,12 +62,20 @@ def convolution(
         _depthwise(context, x, weight_panels(context, weight, 1), window, target, result)
     else:
         panels = weight_panels(context, weight, groups)
-        context.emit(describe(context, x.widened(), panels, window, target, result, const(0, FLOAT32)))
+        context.emit(
+            describe(context, x.widened(), panels, window, target, result, const(0, FLOAT32))
+        )
     return value
 
 
 def describe(
-    context: Context, x: Field, panels: Field, window: Window, target: Field, result: Field, fill: Const
+    context: Context,
+    x: Field,
+    panels: Field,
+    window: Window,
+    target: Field,
+    result: Field,
+    fill: Const,
 ) -> Product:
     """The step that writes `result` to `target`. The padding round `x` is `fill`."""
     groups = panels.shape[0]
@@ -99,9 +107,7 @@ def describe(
 def _with_padding(context: Context, x: Field, window: Window, fill: Const) -> tuple[Field, Window]:
     sizes = tuple(size + 2 * pad for size, pad in zip(window.sizes, window.padding, strict=True))
     if any(window.padding):
-        x = padded(
-            context.simple(x), [0, 0, *window.padding], [*x.shape[:2], *sizes], fill
-        )
+        x = padded(context.simple(x), [0, 0, *window.padding], [*x.shape[:2], *sizes], fill)
     unpadded: list[Dim] = [0] * len(sizes)
     return context.dense(x, channels_last(x.rank)), replace(window, sizes=sizes, padding=unpadded)
 
@@ -110,7 +116,11 @@ def _depthwise(
     context: Context, x: Field, panels: Field, window: Window, target: Field, result: Field
 ) -> None:
     grid, order = grid_of(x.body), channels_last(x.rank)
-    x = dense_along(context, x.map(grid.encode), 1, order).map(grid.decode) if grid else dense_along(context, x, 1, order)
+    x = (
+        dense_along(context, x.map(grid.encode), 1, order).map(grid.decode)
+        if grid
+        else dense_along(context, x, 1, order)
+    )
     weights = place_of(panels.body).buffer
     store = store_of(target, result, positions_of(target.variables))
     context.emit(Depthwise(x, weights, window, target.variables, store))

@@ -64,7 +64,9 @@ def instance() -> Any:
     offered = {each.extensionName for each in vk.vkEnumerateInstanceExtensionProperties(None)}
     extensions = [name for name in (_PORTABILITY, _DEBUGGING) if name in offered]
     settings = vk.VkInstanceCreateInfo(
-        flags=_PORTABILITY in offered, pApplicationInfo=application, ppEnabledExtensionNames=extensions
+        flags=_PORTABILITY in offered,
+        pApplicationInfo=application,
+        ppEnabledExtensionNames=extensions,
     )
     return vk.vkCreateInstance(settings, None)
 
@@ -136,7 +138,7 @@ def _describe(handle: Any) -> Adapter | None:
 
 
 def _cooperative_shape(handle: Any) -> tuple[int, ...]:
-    """A side and a subgroup size, if the shaders' assumptions hold: one size of subgroup, all full."""
+    """A side and a subgroup size, if all subgroups are full and of one size, as shaders assume."""
     sizes = vk.VkPhysicalDeviceVulkan13Properties()
     vk.vkGetPhysicalDeviceProperties2(
         handle, vk.ffi.addressof(vk.VkPhysicalDeviceProperties2(pNext=sizes))

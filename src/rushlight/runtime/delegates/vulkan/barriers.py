@@ -1,4 +1,4 @@
-"""Derives barriers and image layout changes from what each node declares that it reads and writes."""
+"""Derives barriers and image layout changes from the access that each node declares."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple

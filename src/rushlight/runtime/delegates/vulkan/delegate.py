@@ -43,7 +43,8 @@ class VulkanDelegate:
                 return VulkanRegion(device, handle, payload, plan, self._upload(plan, weights))
         except Malformed as problem:
             raise FileError(
-                f"The Vulkan plan of {handle.kernel} is damaged: {problem}. Copy or compile it again."
+                f"The Vulkan plan of {handle.kernel} is damaged: {problem}. "
+ "Copy or compile it again."
             ) from problem
         except NewerPayload as error:
             raise Unavailable(f"its plan has {error}. Upgrade Rushlight.") from None

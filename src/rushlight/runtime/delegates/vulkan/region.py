@@ -52,7 +52,9 @@ class VulkanRegion:
         sizes = dict.fromkeys((*(value.size for value in plan.values), *extents))
         self._varying: list[Size] = [size for size in sizes if not isinstance(size, int)]
         self._states = {n: v.number for n, v in enumerate(plan.values) if v.place is Place.STATE}
-        self._sizes_at = lru_cache(_CACHED_SIZES)(partial(_sizes_at, device, handle, payload, self._varying))
+        self._sizes_at = lru_cache(_CACHED_SIZES)(
+            partial(_sizes_at, device, handle, payload, self._varying)
+        )
         if not handle.signature.symbols and not self._states:
             self._recording(self._sizes_at(()), ())
 
@@ -159,7 +161,9 @@ class VulkanRegion:
             ComputeGraph(self._device, [CopyNode(source, target)]).record().run()
 
 
-def _sizes_at(device: Device, handle: Handle, payload: Payload, varying: list[Size], values: tuple[int, ...]) -> _Sizes:
+def _sizes_at(
+    device: Device, handle: Handle, payload: Payload, varying: list[Size], values: tuple[int, ...]
+) -> _Sizes:
     signature = handle.signature
     symbols = dict(zip((symbol.name for symbol in signature.symbols), values, strict=True))
     try:

@@ -1,4 +1,4 @@
-"""Chooses a product's tile for its sizes and the device, by an estimate of each candidate's time."""
+"""Chooses a product's tile for its sizes and the device, by estimating each candidate's time."""
 
 import itertools
 from collections.abc import Iterator

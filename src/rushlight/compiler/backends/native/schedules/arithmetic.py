@@ -102,12 +102,17 @@ class Blocks(Arithmetic):
         for part in range(BLOCK // 4):
             yield from self._multiply(part, rows, vectors, level)
         for v in range(vectors if self.bits == 4 else 0):
-            yield f"const rl_vector scale{v} = rl_load_half({_in_panels(v, level, 'scales', 'stride / 4')});"
+            place = _in_panels(v, level, "scales", "stride / 4")
+            yield f"const rl_vector scale{v} = rl_load_half({place});"
         for r in range(rows):
             yield f"const rl_vector unit{r} = rl_splat(((const float *)block{r})[RL_BLOCK_SCALE]);"
             for v in range(vectors):
                 nibbles = f"rl_total_of_nibbles(d{r}{v}) + block{r}[RL_BLOCK_OFFSET]"
-                total = f"rl_to_float({nibbles}) * scale{v}" if self.bits == 4 else f"rl_to_float(d{r}{v})"
+                total = (
+                    f"rl_to_float({nibbles}) * scale{v}"
+                    if self.bits == 4
+                    else f"rl_to_float(d{r}{v})"
+                )
                 yield f"s{r}{v} += {total} * unit{r};"
         if self.bits == 4:
             yield f"scales += {PANEL_WIDTH};"
@@ -118,10 +123,13 @@ class Blocks(Arithmetic):
         for v in range(vectors):
             words = f"rl_load_words({_in_panels(v, level)} + {word * PANEL_WIDTH})"
             nibbles = f"{words}{' >> 4' * (part % 2)} & 0x0f0f0f0f"
-            yield f"const rl_mask b{part}_{v} = {f'rl_shifted({words})' if self.bits == 8 else nibbles};"
+            weights = f"rl_shifted({words})" if self.bits == 8 else nibbles
+            yield f"const rl_mask b{part}_{v} = {weights};"
         for r in range(rows):
             yield f"const rl_mask a{part}_{r} = rl_splat_word(block{r}[{part}]);"
-            yield " ".join(f"d{r}{v} = {dot}(d{r}{v}, b{part}_{v}, a{part}_{r});" for v in range(vectors))
+            yield " ".join(
+                f"d{r}{v} = {dot}(d{r}{v}, b{part}_{v}, a{part}_{r});" for v in range(vectors)
+            )
 
 
 def _in_panels(vector: int, level: Level, first: str = "columns", stride: str = "stride") -> str:

@@ -58,7 +58,12 @@ class Schedule:
         self.rows, self.columns = extent_of(product.row), extent_of(product.column)
         self.taps, self.depth = extent_of(product.tap), product.depth
 
-        tile_bytes = max(hint(self.depth), 1) * level.tile_rows * arithmetic.left_step * product.left.dtype.itemsize
+        tile_bytes = (
+            max(hint(self.depth), 1)
+            * level.tile_rows
+            * arithmetic.left_step
+            * product.left.dtype.itemsize
+        )
         fitting = level.cache_bytes // 2 // tile_bytes
         self.block_tiles = max(_BLOCK_TILES[0], min(fitting, _BLOCK_TILES[-1]))
         self.tile = variable(ceil_divide(self.rows, level.tile_rows))
@@ -88,7 +93,12 @@ class Schedule:
         loops = [(self.block, "block"), (self.strip, "strip")][:: -1 if self.splits_weights else 1]
         variables, names = zip((product.batch, "batch"), *loops, strict=True)
         terms = self.taps * self.depth
-        work = extent_of(product.batch) * self.rows * self.columns * (terms * self.arithmetic.terms // 2 + 1)
+        work = (
+            extent_of(product.batch)
+            * self.rows
+            * self.columns
+            * (terms * self.arithmetic.terms // 2 + 1)
+        )
         with kernel.parallel(variables, work, names):
             tiles = share(position_of(self.block), extent_of(self.block), extent_of(self.tile))
             first, stop = kernel.let("first_tile", tiles[0]), kernel.let("stop_tile", tiles[1])
@@ -150,7 +160,10 @@ class Schedule:
             with kernel.loop(
                 product.tap, chunk.first_tap, chunk.first_tap + chunk.taps, name="tap"
             ):
-                first = Load(product.left.buffer, product.left.offset + chunk.first_k * self.arithmetic.left_step)
+                first = Load(
+                    product.left.buffer,
+                    product.left.offset + chunk.first_k * self.arithmetic.left_step,
+                )
                 source = f"&{kernel.element(first)}"
                 if product.exists is not TRUE:
                     source = f"{kernel.scalar(product.exists)} ? (const void *){source} : padding"
@@ -164,7 +177,10 @@ class Schedule:
         parts = kernel.let("parts", maximum(tiles // panels, 1))
         step = kernel.let("step", ceil_divide(self.step_bytes // rows, parts))
         panel_start = tile % panels * self.taps * self.depth * self.step_bytes
-        offset = panel_start + minimum(tile // panels, parts - 1) * step * rows * chunk.taps * chunk.depth
+        offset = (
+            panel_start
+            + minimum(tile // panels, parts - 1) * step * rows * chunk.taps * chunk.depth
+        )
         return {"prefetch": f"upcoming + {kernel.index(offset)}", "prefetch_step": step}
 
     def _multiply(
@@ -176,7 +192,9 @@ class Schedule:
         if isinstance(vectors := ceil_divide(self.columns, level.lanes), int):
             widths &= {min(vectors, level.tile_vectors), vectors % level.tile_vectors}
         if self.scales is not None:
-            prefetch["scales"] = self._address(self.scales, 1, position_of(self.strip), position_of(self.chunk))
+            prefetch["scales"] = self._address(
+                self.scales, 1, position_of(self.strip), position_of(self.chunk)
+            )
         first_column, stop_column = self.strip_columns
         run_tile(
             self.kernel,

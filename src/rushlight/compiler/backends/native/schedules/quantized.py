@@ -1,6 +1,6 @@
 """Quantised layers as integer products."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,12 +10,17 @@ from rushlight.compiler.backends.native.kernel import Kernel, Template
 from rushlight.compiler.backends.native.schedules.arithmetic import BLOCK_WORDS, Blocks, Bytes
 from rushlight.compiler.backends.native.schedules.product import Schedule
 from rushlight.compiler.ir.graph import Constant
-from rushlight.compiler.ir.symbolic import Dim, ceil_divide, product
+from rushlight.compiler.ir.symbolic import Dim, product
 from rushlight.compiler.loops.buffers import Buffer
 from rushlight.compiler.loops.context import Context
 from rushlight.compiler.loops.encoding import ByteGrid
 from rushlight.compiler.loops.fields import Field
-from rushlight.compiler.loops.indices import channels_last, extent_of, position_of, positions_of, variable
+from rushlight.compiler.loops.indices import (
+    extent_of,
+    position_of,
+    positions_of,
+    variable,
+)
 from rushlight.compiler.loops.lowering import Epilogue, accumulator
 from rushlight.compiler.loops.ops.convolution import Window, with_channel_bias
 from rushlight.compiler.loops.ops.matmul import with_bias
@@ -76,7 +81,7 @@ class BlockProduct(Product, Template):
 
 @dataclass(eq=False, kw_only=True)
 class ByteProduct(Product, Template):
-    """Its depth counts words. Padding is the zero point, whose share is then taken from the sums."""
+    """Its depth counts words. Padding is the zero point, whose share is taken from the sums."""
 
     zero_point: int
     column_sums: Load
@@ -90,13 +95,21 @@ class ByteProduct(Product, Template):
     def write(self, kernel: Kernel) -> None:
         def result(place: str) -> str:
             sums = f"rl_load_words(&{kernel.element(self.column_sums)})"
-            return f"rl_to_float(rl_load_words({place}) - ({self.zero_point} - RL_DOT_SHIFT) * {sums})"
+            return (
+                f"rl_to_float(rl_load_words({place}) - ({self.zero_point} - RL_DOT_SHIFT) * {sums})"
+            )
 
         Schedule(self, kernel, Bytes(), padding=self.zero_point, result=result).write()
 
 
 def quantized_linear(
-    context: Context, epilogue: Epilogue, x: Field, words: Field, scales: Field, bias: Any, bits: int
+    context: Context,
+    epilogue: Epilogue,
+    x: Field,
+    words: Field,
+    scales: Field,
+    bias: Any,
+    bits: int,
 ) -> Field | None:
     if 0 in x.shape:
         return None
@@ -108,7 +121,9 @@ def quantized_linear(
         return blocks
 
     def finish(raw: Field) -> Field:
-        scaled = raw if bits == 4 else combined(Scalar.__mul__, raw, scales.reshape(words.shape[:1]))
+        scaled = (
+            raw if bits == 4 else combined(Scalar.__mul__, raw, scales.reshape(words.shape[:1]))
+        )
         return epilogue(with_bias(context, scaled, bias))
 
     blocks = context.once((x, bits), quantize_rows)
@@ -145,13 +160,17 @@ def quantized_convolution(
     fill, channels = const(zero_point, UINT8), 4 * words.shape[1] * groups
     codes = x.map(ByteGrid(scale, zero_point).encode)
     if channels != x.shape[1]:
-        codes = padded(context.simple(codes), [0] * x.rank, [x.shape[0], channels, *x.shape[2:]], fill)
+        codes = padded(
+            context.simple(codes), [0] * x.rank, [x.shape[0], channels, *x.shape[2:]], fill
+        )
     unit = context.weight(Constant(units.reshape(-1, *[1] * (x.rank - 2)) * np.float32(scale)))
     raw = combined(Scalar.__mul__, accumulator(context.shape), unit)
     result = epilogue(with_channel_bias(context, raw, bias))
     target, result, value = context.allocate_for(result, context.order)
     window = Window.of(x, words, stride, padding, dilation, False)
-    step = convolution.describe(context, codes, stored_panels(words, groups), window, target, result, fill)
+    step = convolution.describe(
+        context, codes, stored_panels(words, groups), window, target, result, fill
+    )
     step.depth = step.depth // 4
     sums = np.pad(steps.reshape(len(steps), -1).sum(1, INT32), (0, PANEL_WIDTH))
     column = position_of(step.batch) * extent_of(step.column) + step.column.dim

@@ -31,7 +31,6 @@ typedef struct rl_tile_work {
 typedef void (*rl_tile)(const rl_tile_work *work);"""
 
 
-
 @dataclass(frozen=True)
 class Tile:
     rows: int

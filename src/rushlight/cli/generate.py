@@ -1,0 +1,143 @@
+"""`rushlight generate`."""
+
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import chain
+from typing import Annotated
+
+import typer
+
+from rushlight.cli import options, terminal
+from rushlight.errors import InputError
+from rushlight.runtime.loader import load
+from rushlight.tasks.generation.chat import ChatTemplate
+from rushlight.tasks.generation.request import DEFAULT_MAX_TOKENS, find_recipe, generate
+from rushlight.tasks.generation.stream import Generation
+from rushlight.tasks.generation.vocabulary import Prompt
+
+_STANDARD_INPUT = "-"
+
+
+def command(
+    file: options.File,
+    prompt: Annotated[
+        str | None,
+        typer.Argument(metavar="[PROMPT]", help="The text, or - to read it from standard input."),
+    ] = None,
+    max_tokens: Annotated[
+        int, typer.Option(metavar="N", help="The most tokens to generate.")
+    ] = DEFAULT_MAX_TOKENS,
+    temperature: Annotated[
+        float | None, typer.Option(metavar="T", help="0 is greedy. By default, the model's own.")
+    ] = None,
+    top_k: Annotated[
+        int | None, typer.Option(metavar="K", help="Draw from the K likeliest tokens.")
+    ] = None,
+    top_p: Annotated[
+        float | None, typer.Option(metavar="P", help="Draw from the likeliest share P.")
+    ] = None,
+    repetition_penalty: Annotated[
+        float | None, typer.Option(metavar="R", help="Above 1, discourage repeated tokens.")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(metavar="N", help="Make draws repeatable.")] = None,
+    stop: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TEXT", help="End before this text or token. May be repeated."),
+    ] = None,
+    raw: Annotated[bool, typer.Option("--raw", help="Skip the chat template.")] = False,
+    system: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="A system message to begin with.")
+    ] = None,
+    chat: Annotated[
+        bool, typer.Option("--chat", help="Reply to each line of standard input in turn.")
+    ] = False,
+    threads: options.Threads = None,
+    kernels: options.Kernels = None,
+    strict: options.Strict = False,
+    no_native: options.NoNative = False,
+) -> None:
+    """Stream text from a language model."""
+    if prompt is None and not chat:
+        raise typer.BadParameter("give a prompt, or --chat")
+    if raw and (chat or system is not None):
+        raise typer.BadParameter("--chat and --system need the chat template, which --raw skips")
+    model = load(file, threads=threads, kernels=kernels, allow_native=not no_native, strict=strict)
+    find_recipe(model)
+    if (chat or system is not None) and ChatTemplate.find(model.program.assets) is None:
+        raise InputError("This model has no chat template. Leave out --chat and --system.")
+    start = partial(
+        generate,
+        model,
+        max_tokens=max_tokens,
+        temperature=temperature,
+        top_k=top_k,
+        top_p=top_p,
+        repetition_penalty=repetition_penalty,
+        seed=seed,
+        stop=stop,
+        raw=raw,
+    )
+    prompt = _read(sys.stdin.read) if prompt == _STANDARD_INPUT else prompt
+    messages = [] if system is None else [{"role": "system", "content": system}]
+    if chat:
+        _converse(start, messages, chain([] if prompt is None else [prompt], _turns()))
+    elif prompt is not None:
+        request: Prompt = [*messages, {"role": "user", "content": prompt}] if messages else prompt
+        _show(start(request), ends_line=sys.stdout.isatty())
+
+
+def _converse(
+    start: Callable[[Prompt], Generation], messages: list[dict[str, str]], turns: Iterator[str]
+) -> None:
+    for turn in turns:
+        messages.append({"role": "user", "content": turn})
+        reply = start(messages)
+        _show(reply, ends_line=True)
+        messages.append({"role": "assistant", "content": reply.text})
+
+
+def _turns() -> Iterator[str]:
+    while True:
+        if sys.stdin.isatty():
+            terminal.note("> ", end="")
+        if not (line := _read(sys.stdin.readline)):
+            return
+        if line.strip():
+            yield line.rstrip("\r\n")
+
+
+def _read(read: Callable[[], str]) -> str:
+    try:
+        return read()
+    except UnicodeDecodeError as error:
+        raise InputError("Standard input is not valid text. Encode it as UTF-8.") from error
+
+
+def _show(generation: Generation, ends_line: bool) -> None:
+    for piece in generation:
+        terminal.stream(piece)
+    if ends_line:
+        terminal.stream("\n")
+    else:
+        terminal.note("")  # the text may still reach the same screen, through a pipe
+    if generation.finish_reason == "context":
+        terminal.warn("The context is full. To go on, compile with a longer --context.")
+    terminal.note(_describe_rates(generation))
+
+
+def _describe_rates(generation: Generation) -> str:
+    def rate(count: int, seconds: float) -> str:
+        return f", {count / seconds:.1f} tokens/s" if count > 0 and seconds else ""
+
+    prompt, reused, made = (
+        len(generation.prompt_tokens),
+        generation.reused_tokens,
+        generation.tokens,
+    )
+    return (
+        f"prompt: {prompt} tokens{f' ({reused} cached)' if reused else ''}"
+        f"{rate(prompt - reused, generation.prefill_seconds)}; "
+        f"generated: {len(made)} tokens{rate(len(made) - 1, generation.decode_seconds)}"
+        f"{'; stopped by --max-tokens' if generation.finish_reason == 'max_tokens' else ''}"
+    )

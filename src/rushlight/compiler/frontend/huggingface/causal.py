@@ -1,0 +1,145 @@
+"""A causal language model as `prefill` and `decode`, with the assets that generation needs."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import torch
+import transformers
+from torch.export import Dim
+
+from rushlight.compiler.frontend.entry import Call, Entry, Variant
+from rushlight.compiler.frontend.exporting import export
+from rushlight.compiler.frontend.huggingface.cached_model import CachedModel
+from rushlight.compiler.frontend.huggingface.checkpoint import Checkpoint
+from rushlight.compiler.frontend.huggingface.text import (
+    SENTENCES,
+    find_tokenizer,
+    position_limit,
+    tokenizer_assets,
+)
+from rushlight.errors import CompileError, RushlightError
+from rushlight.tasks.generation.chat import ChatTemplate
+from rushlight.tasks.generation.recipe import DECODE, PREFILL, GenerationRecipe
+
+DEFAULT_CONTEXT = 2048
+
+_LEAST_CONTEXT = 8
+_EXAMPLE_LENGTH = 24
+_CONVERSATION = [
+    {"role": role, "content": text}
+    for role, text in zip(("user", "assistant", "user"), SENTENCES, strict=True)
+]
+_UNFOLLOWED_SETTINGS = (
+    *("no_repeat_ngram_size", "bad_words_ids", "suppress_tokens", "begin_suppress_tokens"),
+    *("sequence_bias", "min_length", "min_new_tokens", "min_p", "forced_bos_token_id"),
+)
+
+
+class LanguageModel:
+    def __init__(self, checkpoint: Checkpoint, model: Any, context: int | None) -> None:
+        self.name, tokenizer = checkpoint.title, find_tokenizer(checkpoint)
+        self._context = _choose_context(checkpoint, model, tokenizer, context)
+        self._module = CachedModel(model, self._context)
+        self._tokens = _example_tokens(model, tokenizer)[: min(self._context // 2, _EXAMPLE_LENGTH)]
+        self.assets = _recipe(model, tokenizer, self._context).as_assets()
+        if tokenizer is not None and (stored := tokenizer_assets(tokenizer)):
+            self.assets |= stored | _chat_assets(tokenizer)
+
+    def export(self) -> Entry:
+        """Tracing is most of the time that compiling takes, so `decode` is not traced again."""
+        tokens, length = self._tokens, Dim("length", min=1, max=self._context)
+        entry = export(self._module, Call((tokens, 3), {}), ({0: length}, Dim.DYNAMIC))
+        decode = Variant(DECODE, {"length": 1}, Call((tokens[:1], 2), {}))
+        return replace(entry, name=PREFILL, example=Call((tokens, 0), {}), variants=(decode,))
+
+
+def _choose_context(checkpoint: Checkpoint, model: Any, tokenizer: Any, wanted: int | None) -> int:
+    limits = [position_limit(model, tokenizer), *_freeze_rotations(model)]
+    limit = min(filter(None, limits), default=None)
+    if wanted is None:
+        return min(DEFAULT_CONTEXT, limit or DEFAULT_CONTEXT)
+    if wanted < _LEAST_CONTEXT:
+        raise CompileError(f"The context must be at least {_LEAST_CONTEXT} tokens, not {wanted}.")
+    if limit is not None and wanted > limit:
+        raise CompileError(
+            f"{checkpoint.name} can be compiled for a context of at most {limit} tokens, "
+            f"not {wanted}. Choose a shorter one."
+        )
+    return wanted
+
+
+def _freeze_rotations(model: Any) -> Iterator[int]:
+    """Fixes rotary embeddings that would change with the length, and gives where they would.
+
+    Past that length the keys in a cache are out of date, so the context stops there.
+    """
+
+    def lasts(kind: str, config: Any, layer_type: str | None) -> int | None:
+        if kind == "longrope":
+            settings = config.rope_parameters[layer_type] if layer_type else config.rope_parameters
+            return int(settings["original_max_position_embeddings"])
+        return int(config.max_position_embeddings) if "dynamic" in kind else None
+
+    for part in model.modules():
+        kinds = getattr(part, "rope_type", None)
+        if isinstance(kinds, str) and (length := lasts(kinds, part.config, None)):
+            part.rope_type = "default"
+            yield length
+        for layer_type, kind in kinds.items() if isinstance(kinds, dict) else ():
+            if length := lasts(kind, part.config, layer_type):
+                kinds[layer_type] = "default"
+                yield length
+
+
+def _example_tokens(model: Any, tokenizer: Any) -> torch.Tensor:
+    """Real text if possible, since the error of quantisation is measured on it."""
+    vocabulary = model.config.get_text_config().vocab_size
+    text = tokenizer(" ".join(SENTENCES))["input_ids"] if tokenizer is not None else []
+    return torch.tensor([*text, *range(3, 3 + _EXAMPLE_LENGTH)]) % vocabulary
+
+
+def _recipe(model: Any, tokenizer: Any, context: int) -> GenerationRecipe:
+    config = getattr(model, "generation_config", None) or transformers.GenerationConfig()
+    if unfollowed := [name for name in _UNFOLLOWED_SETTINGS if getattr(config, name, None)]:
+        warnings.warn(
+            f"The model's generation_config sets {', '.join(unfollowed)}, which Rushlight's "
+            "generate does not apply.",
+            stacklevel=2,
+        )
+    ends = config.eos_token_id if isinstance(config.eos_token_id, list) else [config.eos_token_id]
+    ends = [*ends, getattr(tokenizer, "eos_token_id", None)]
+    return GenerationRecipe(
+        context,
+        end_tokens=sorted({int(token) for token in ends if token is not None}),
+        temperature=(config.temperature or 1.0) if config.do_sample else 0.0,
+        top_k=config.top_k or 0,
+        top_p=config.top_p or 1.0,
+        repetition_penalty=config.repetition_penalty or 1.0,
+    )
+
+
+def _chat_assets(tokenizer: Any) -> dict[str, bytes]:
+    source = tokenizer.chat_template
+    if not (source := source.get("default") if isinstance(source, dict) else source):
+        return {}
+    specials = {name: str(token) for name, token in tokenizer.special_tokens_map.items()}
+    template = ChatTemplate(source, specials)
+    try:
+        theirs = tokenizer.apply_chat_template(
+            _CONVERSATION, tokenize=False, add_generation_prompt=True
+        )
+    except Exception:  # a template may refuse any conversation, and then does so here too
+        return template.as_assets()
+    try:
+        if template.render(_CONVERSATION) == theirs:
+            return template.as_assets()
+    except RushlightError:
+        pass
+    warnings.warn(
+        "Rushlight does not render this model's chat template as transformers does, so it is left "
+        "out. Prompts will be continued as they are.",
+        stacklevel=2,
+    )
+    return {}

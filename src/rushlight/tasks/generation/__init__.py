@@ -1,0 +1,1 @@
+"""Text generation from a compiled causal language model."""

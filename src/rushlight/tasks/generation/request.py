@@ -1,0 +1,134 @@
+"""`rushlight.generate`: checks a request, so that nothing is refused once text has begun."""
+
+import math
+from collections.abc import Callable, Iterable
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from rushlight.errors import InputError
+from rushlight.format.reader import Source
+from rushlight.runtime.loader import load
+from rushlight.runtime.model import Model
+from rushlight.tasks.generation.pieces import Detokenizer
+from rushlight.tasks.generation.recipe import DECODE, PREFILL, GenerationRecipe
+from rushlight.tasks.generation.sampling import Sampler
+from rushlight.tasks.generation.stream import Generation, Limits
+from rushlight.tasks.generation.vocabulary import (
+    Prompt,
+    Vocabulary,
+    is_whole_number,
+    vocabulary_of,
+)
+
+DEFAULT_MAX_TOKENS = 256
+
+
+def generate(
+    model: Model | Source,
+    prompt: Prompt,
+    *,
+    max_tokens: int = DEFAULT_MAX_TOKENS,
+    temperature: float | None = None,
+    top_k: int | None = None,
+    top_p: float | None = None,
+    repetition_penalty: float | None = None,
+    seed: int | None = None,
+    stop: str | int | Iterable[str | int] | None = (),
+    raw: bool = False,
+) -> Generation:
+    """Streams a language model's continuation of a prompt.
+
+    Whatever the prompt shares with the model's last sequence is not computed again, so a chat
+    passes all its messages each time. A sampling option of None takes the model's own setting.
+
+    Args:
+        model: A loaded model, or its file.
+        prompt: Text, a list of {"role": ..., "content": ...} messages, or a list of token ids.
+        max_tokens: The most tokens to generate.
+        temperature: 0 always takes the likeliest token.
+        top_k: Draws from this many of the likeliest tokens. 0 is all of them.
+        top_p: Draws from the fewest tokens that have this much probability between them.
+        repetition_penalty: Above 1, discourages tokens that are already in the sequence.
+        seed: Makes the draws repeatable.
+        stop: Strings or token ids that end the text, besides the model's own. They are left out.
+        raw: Whether to continue the text as it is, with no chat template.
+    """
+    model = model if isinstance(model, Model) else load(model)
+    recipe = find_recipe(model)
+    _require_count("max_tokens", max_tokens)
+    sampler = _sampler(recipe, temperature, top_k, top_p, repetition_penalty, seed)
+    vocabulary = vocabulary_of(model)
+    tokens, is_reply = vocabulary.encode(prompt, raw)
+    if not tokens:
+        raise InputError("The prompt has no tokens. Give the model something to continue.")
+    if len(tokens) > recipe.context:
+        raise InputError(
+            f"The prompt has {len(tokens)} tokens, but this file's context is {recipe.context}. "
+            "Shorten the prompt, or compile the model with a longer --context."
+        )
+    stop_tokens, stop_strings = _stops(vocabulary, stop)
+    limits = Limits(max_tokens, recipe.context, {*recipe.end_tokens, *stop_tokens}, stop_strings)
+    detokenizer = Detokenizer(vocabulary.decode, [] if is_reply else tokens)
+    return Generation(model, tokens, sampler, detokenizer, limits)
+
+
+def find_recipe(model: Model) -> GenerationRecipe:
+    recipe = GenerationRecipe.find(model.program.assets)
+    if recipe is None or not {PREFILL, DECODE} <= set(model.methods):
+        raise InputError(
+            f"{model.program.name} was not compiled for generation. Compile a causal language "
+            "model from hf:NAME, with no example inputs or dynamic shapes."
+        )
+    return recipe
+
+
+def _sampler(
+    recipe: GenerationRecipe,
+    temperature: float | None,
+    top_k: int | None,
+    top_p: float | None,
+    penalty: float | None,
+    seed: int | None,
+) -> Sampler:
+    if temperature is None:
+        asks_to_draw = top_k is not None or top_p is not None
+        temperature = recipe.temperature or float(asks_to_draw)
+    top_k = recipe.top_k if top_k is None else top_k
+    top_p = recipe.top_p if top_p is None else top_p
+    penalty = recipe.repetition_penalty if penalty is None else penalty
+    _require_number("temperature", temperature, "of 0 or more", lambda x: x >= 0)
+    _require_count("top_k", top_k)
+    _require_number("top_p", top_p, "above 0 and at most 1", lambda x: 0 < x <= 1)
+    _require_number("repetition_penalty", penalty, "above 0", lambda x: x > 0)
+    _require_count("seed", 0 if seed is None else seed)
+    random = np.random.default_rng(seed)
+    return Sampler(float(temperature), int(top_k), float(top_p), float(penalty), random)
+
+
+def _stops(vocabulary: Vocabulary, stop: Any) -> tuple[list[int], list[str]]:
+    """A special token has no text in the output, so its name stands for its id."""
+    tokens, strings = [], []
+    is_several = isinstance(stop, Iterable) and not isinstance(stop, str | bytes)
+    for item in stop if is_several else [] if stop is None else [stop]:
+        if is_whole_number(item):
+            tokens.append(vocabulary.checked(item))
+        elif not (isinstance(item, str) and item):
+            raise InputError(f"A stop must be a token id or a non-empty string, not {item!r}.")
+        elif (special := vocabulary.special_token(item)) is not None:
+            tokens.append(special)
+        else:
+            strings.append(item)
+    return tokens, strings
+
+
+def _require_count(name: str, value: Any) -> None:
+    if not (is_whole_number(value) and value >= 0):
+        raise InputError(f"{name} must be a whole number of 0 or more, not {value!r}.")
+
+
+def _require_number(name: str, value: Any, rule: str, holds: Callable[[float], bool]) -> None:
+    is_number = isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+    if not (is_number and holds(value)):
+        raise InputError(f"{name} must be a number {rule}, not {value!r}.")

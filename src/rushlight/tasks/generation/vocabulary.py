@@ -1,0 +1,101 @@
+"""From a prompt to tokens, and from tokens to text."""
+
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+from typing import Any, TypeAlias
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from rushlight.errors import InputError
+from rushlight.format.sizes import evaluate
+from rushlight.runtime.model import Model
+from rushlight.tasks.generation.chat import ChatTemplate, Message
+from rushlight.tasks.generation.recipe import DECODE
+from rushlight.tasks.text import TOKENIZER, load_tokenizer
+
+Prompt: TypeAlias = str | Sequence[Message] | Sequence[int]
+
+
+class Vocabulary:
+    def __init__(self, model: Model) -> None:
+        assets = model.program.assets
+        decode = next(method for method in model.program.methods if method.name == DECODE)
+        self._size = evaluate(decode.signature.outputs[0].shape[0], {})
+        self._tokenizer = load_tokenizer(assets) if TOKENIZER in assets else None
+        self._template = ChatTemplate.find(assets)
+
+    def encode(self, prompt: Prompt, raw: bool) -> tuple[list[int], bool]:
+        """The tokens, and whether they ask for a reply, as against a continuation."""
+        if isinstance(prompt, str):
+            if raw or self._template is None:
+                return self._tokenize(prompt, add_special_tokens=True), False
+            prompt = [{"role": "user", "content": prompt}]
+        items: Any = prompt.tolist() if isinstance(prompt, np.ndarray) else prompt
+        if isinstance(items, list | tuple) and all(map(is_whole_number, items)):
+            return [self.checked(token) for token in items], False
+        if isinstance(items, list | tuple) and all(map(_is_message, items)):
+            return self._tokenize(self._render(items, raw), add_special_tokens=False), True
+        raise InputError(
+            "A prompt must be a string, a list of token ids, or a list of messages such as "
+            '{"role": "user", "content": "Hello"}.'
+        )
+
+    def decode(self, tokens: list[int]) -> str:
+        """Special tokens have no text."""
+        return "" if self._tokenizer is None else str(self._tokenizer.decode(tokens))
+
+    def checked(self, token: int) -> int:
+        if not 0 <= token < self._size:
+            raise InputError(f"There is no token {token}. This model's are 0 to {self._size - 1}.")
+        return int(token)
+
+    def special_token(self, text: str) -> int | None:
+        token: int | None = self._require_tokenizer(text).token_to_id(text)
+        return token if token is not None and not self.decode([token]) else None
+
+    def _render(self, messages: Sequence[Message], raw: bool) -> str:
+        if self._template is None:
+            raise InputError(
+                "This model has no chat template, so it takes no messages. "
+ "Give it text to continue."
+            )
+        if raw:
+            raise InputError("Messages need the chat template, which `raw` skips. Give it text.")
+        return self._template.render([dict(message) for message in messages])
+
+    def _tokenize(self, text: str, add_special_tokens: bool) -> list[int]:
+        encoding = self._require_tokenizer(text).encode(text, add_special_tokens=add_special_tokens)
+        return [self.checked(token) for token in encoding.ids]
+
+    def _require_tokenizer(self, text: str) -> Any:
+        if self._tokenizer is None:
+            raise InputError(
+                "This file has no tokenizer, so it takes token ids and no text. "
+                "Save a tokenizer beside the model, and compile it again."
+            )
+        try:
+            text.encode()
+        except UnicodeEncodeError as error:
+            raise InputError("The text is not valid Unicode. Encode it as UTF-8.") from error
+        return self._tokenizer
+
+
+_vocabularies: WeakKeyDictionary[Model, Vocabulary] = WeakKeyDictionary()
+
+
+def vocabulary_of(model: Model) -> Vocabulary:
+    """Reading a tokenizer takes as long as dozens of tokens, so it is done once."""
+    if model not in _vocabularies:
+        _vocabularies[model] = Vocabulary(model)
+    return _vocabularies[model]
+
+
+def is_whole_number(value: object) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)
+
+
+def _is_message(item: object) -> bool:
+    if not (isinstance(item, Mapping) and isinstance(item.get("role"), str)):
+        return False
+    return isinstance(item.get("content"), str | list) or "tool_calls" in item
