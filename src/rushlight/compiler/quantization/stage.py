@@ -49,9 +49,9 @@ def _describe(mode: str, before: _Weights, nbytes: int, losses: list[Loss]) -> l
     worst = sorted(losses, key=lambda loss: -loss.error)[:_WORST_SHOWN]
     return [
         f"Quantised {len(losses)} weights ({forms}), "
- f"from {_size(before.nbytes)} to {_size(nbytes)}: "
+        f"from {_size(before.nbytes)} to {_size(nbytes)}: "
         f"{1 - nbytes / before.nbytes:.0%} saved, "
- f"at {8 * nbytes / before.elements:.1f} bits a weight.",
+        f"at {8 * nbytes / before.elements:.1f} bits a weight.",
         f"The layers that lose most: {', '.join(f'{x.layer} ({x.error:.2%})' for x in worst)}.",
     ]
 

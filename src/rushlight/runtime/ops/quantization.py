@@ -38,7 +38,7 @@ def real_rows(words: Array, scales: Array, bits: int) -> Array:
     """Each scale serves an equal share of its row."""
     steps = unpack_unsigned(words, bits)
     shares = steps.reshape(*scales.shape, steps.shape[-1] // scales.shape[-1])
-    return (shares * scales.astype(FLOAT32)[..., None]).reshape(steps.shape)
+    return np.reshape(shares * scales.astype(FLOAT32)[..., None], steps.shape)
 
 
 @operator("rushlight::quantized_linear")

@@ -58,7 +58,7 @@ class Vocabulary:
         if self._template is None:
             raise InputError(
                 "This model has no chat template, so it takes no messages. "
- "Give it text to continue."
+                "Give it text to continue."
             )
         if raw:
             raise InputError("Messages need the chat template, which `raw` skips. Give it text.")

@@ -112,7 +112,7 @@ class _Schedule:
             shader.accumulate(step.score, ["raw"])
             shader.line(
                 f"scores[n] = n * {team} + member < count "
- f"? {shader.scalar(step.score)} : -rl_infinity();"
+                f"? {shader.scalar(step.score)} : -rl_infinity();"
             )
             shader.line("top = max(top, scores[n]);")
         shader.line("partial[slot][member] = top;")
@@ -150,7 +150,7 @@ class _Schedule:
                 shader.line("float whole = 0.0;")
                 shader.line(
                     f"for (int other = 0; other < {self.team}; other++) "
- "whole += partial[slot][other];"
+                    "whole += partial[slot][other];"
                 )
                 shader.line(f"{width.kind} sum = sums[n];")
                 with shader.block(f"for (int other = 1; other < {self.splits}; other++)"):

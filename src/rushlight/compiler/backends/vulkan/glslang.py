@@ -112,6 +112,6 @@ def _run_program(program: str, source: str) -> bytes:
 def _failure(complaint: str) -> CompileError:
     return CompileError(
         f"The GLSL compiler failed. If {VARIABLE} is set, it must name a recent glslang; "
- "unset it to "
+        "unset it to "
         f"use the `vulkan` extra's.\n{complaint[:2000].strip()}"
     )

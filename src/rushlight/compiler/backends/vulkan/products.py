@@ -80,7 +80,7 @@ def write_product(product: Product, shader: Shader) -> None:
                         shader.line(f"sums[r] = fma(vec4(a.{part}), b{k}, sums[r]);")
         shader.line(
             "for (int r = 0; r < UNIT; r++) "
- "parts[split * QUADS + r * TEAM + thread % TEAM] = sums[r];"
+            "parts[split * QUADS + r * TEAM + thread % TEAM] = sums[r];"
         )
 
 
@@ -96,7 +96,7 @@ def write_cooperative_product(product: Product, shader: Shader) -> None:
             "const int DOWN = TILE_ROWS / UNIT, ACROSS = TILE_COLUMNS / UNIT;",
             f"shared uvec2 staged[SPLITS * TILE_ROWS * {_STAGED_STRIDE}];",
             "#define MATRIX(type, use) "
- "coopmat<type, gl_ScopeSubgroup, UNIT, UNIT, gl_MatrixUse##use>",
+            "coopmat<type, gl_ScopeSubgroup, UNIT, UNIT, gl_MatrixUse##use>",
             "#define BY_ROW gl_CooperativeMatrixLayoutRowMajor",
         ]
         shader.line("int split = int(gl_SubgroupID), member = int(gl_SubgroupInvocationID);")

@@ -87,10 +87,11 @@ def _freeze_rotations(model: Any) -> Iterator[int]:
         if isinstance(kinds, str) and (length := lasts(kinds, part.config, None)):
             part.rope_type = "default"
             yield length
-        for layer_type, kind in kinds.items() if isinstance(kinds, dict) else ():
-            if length := lasts(kind, part.config, layer_type):
-                kinds[layer_type] = "default"
-                yield length
+        if isinstance(kinds, dict):
+            for layer_type, kind in kinds.items():
+                if length := lasts(kind, part.config, layer_type):
+                    kinds[layer_type] = "default"
+                    yield length
 
 
 def _example_tokens(model: Any, tokenizer: Any) -> torch.Tensor:

@@ -44,7 +44,7 @@ class VulkanDelegate:
         except Malformed as problem:
             raise FileError(
                 f"The Vulkan plan of {handle.kernel} is damaged: {problem}. "
- "Copy or compile it again."
+                "Copy or compile it again."
             ) from problem
         except NewerPayload as error:
             raise Unavailable(f"its plan has {error}. Upgrade Rushlight.") from None
