@@ -8,20 +8,19 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import torch
 
 import rushlight
 from benchmarks.models import Workload
+from benchmarks.timing import Runner
 from rushlight.format.atomic import atomic_write
 from rushlight.format.dtypes import Array
 
 BUILD = Path(__file__).resolve().parent.parent / "build" / "benchmarks"
 CURRENT_XNNPACK = BUILD.parent / "xnnpack/executorch/lib/libexecutorch_backend_xnnpack.so"
 """The Makefile fetches it."""
-
-Runner: TypeAlias = Callable[[], Sequence[Array]]
 
 
 class Engine(Protocol):

@@ -3,13 +3,13 @@
 import math
 import statistics
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from benchmarks.engines import Runner
 from rushlight.format.dtypes import Array
 
+Runner = Callable[[], Sequence[Array]]
 TOLERANCE = 1e-4
 TURN_SECONDS = 0.4
 PAUSE_SECONDS = 0.25

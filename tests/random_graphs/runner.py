@@ -26,8 +26,9 @@ from tests.support import (
 def check(seed, backend):
     case = generate(seed)
     exported = torch.export.export(case.model, case.calls[0], dynamic_shapes=case.dynamic_shapes)
-    some = random.Random(seed).sample(PASS_NAMES, len(PASS_NAMES) // 2)
-    for disable in ((), some if seed % 2 else PASS_NAMES):
+    passes = [name for name in PASS_NAMES if name != "vulkan-transfers"]  # it changes the call
+    some = random.Random(seed).sample(passes, len(passes) // 2)
+    for disable in ((), some if seed % 2 else passes):
         try:
             _compare(case, compile_and_load(exported, backend=backend, disable=disable), backend)
         except Exception as error:

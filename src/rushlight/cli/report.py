@@ -10,6 +10,8 @@ from rushlight.cli.inputs import leaves
 from rushlight.format.program import Method, ProgramFile, TensorSpec, Tree, TreeKind
 from rushlight.format.sizes import describe
 
+_STATES_SHOWN = 6
+
 
 def print_report(path: Path, program: ProgramFile) -> None:
     size = terminal.with_unit(path.stat().st_size, "B")
@@ -41,9 +43,11 @@ def print_mobile_report(path: Path, report: dict[str, Any]) -> None:
 def _contents(program: ProgramFile) -> Iterator[tuple[str, str]]:
     weight_bytes = sum(weight.stored.nbytes for weight in program.weights)
     yield "weights", f"{terminal.with_unit(weight_bytes, 'B')} in {len(program.weights)} tensors"
-    for index, state in enumerate(program.states):
-        if index != program.write_flag:
-            yield "state", f"{state.name}: {state.dtype} {list(state.shape)}"
+    states = [state for index, state in enumerate(program.states) if index != program.write_flag]
+    for state in states[:_STATES_SHOWN]:
+        yield "state", f"{state.name}: {state.dtype} {list(state.shape)}"
+    if len(states) > _STATES_SHOWN:
+        yield "state", f"and {len(states) - _STATES_SHOWN} more"
     for library in program.libraries:
         where = "in a separate library" if library.code is None else "embedded"
         yield "kernels", f"{library.platform} ({', '.join(library.levels)}), {where}"

@@ -131,9 +131,10 @@ class ComputeGraph:
             barriers, clock = Barriers(handle), iter(range(len(dispatches) + 1))
             if timestamps:
                 vk.vkCmdResetQueryPool(handle, timestamps, 0, len(dispatches) + 1)
-            for node in self.nodes:
+            first = self.nodes.index(dispatches[0]) if dispatches else None
+            for position, node in enumerate(self.nodes):
                 barriers.before(node.stage, node.args)
-                if timestamps and dispatches and node is dispatches[0]:
+                if timestamps and position == first:
                     vk.vkCmdWriteTimestamp(handle, TRANSFER, timestamps, next(clock))
                 node.record(handle, self.device, pool)
                 if timestamps and isinstance(node, ExecuteNode):

@@ -41,7 +41,7 @@ class Recording:
         capacity: Callable[[Size], int],
     ) -> None:
         """`given` holds the plan's weights and states, by value."""
-        self._device, self._pipelines, self._capacity = device, pipelines, capacity
+        self._device, self.pipelines, self.capacity = device, pipelines, capacity
         self._uniform = Buffer(device, 4 * len(signature.symbols), Heap.UNIFORM)
         self.sizes = self._uniform.bytes.view(np.int32)[: len(signature.symbols)]
         self.values: dict[int, Value] = {**given, **self._allocate(plan.values)}
@@ -77,7 +77,7 @@ class Recording:
 
     def _allocate(self, values: Sequence[payload.Value]) -> dict[int, Value]:
         limits = self._device.limits
-        sizes = {n: round_up(max(self._capacity(v.size), 1), 16) for n, v in enumerate(values)}
+        sizes = {n: round_up(max(self.capacity(v.size), 1), 16) for n, v in enumerate(values)}
         slots: defaultdict[int, int] = defaultdict(int)
         for number, value in enumerate(values):
             if value.place is Place.ARENA:
@@ -114,7 +114,7 @@ class Recording:
 
     def _add(self, dispatch: payload.Dispatch) -> bool:
         """Says whether there was any work to add."""
-        extents, limits = list(map(self._capacity, dispatch.extents)), self._device.limits
+        extents, limits = list(map(self.capacity, dispatch.extents)), self._device.limits
         workgroups, constants = extents[0], tuple[int, ...]()
         if dispatch.tiling is not Tiling.FIXED:
             cores = _LIKELY_CORES.get(self._device.adapter.kind, _FEW_CORES)
@@ -132,7 +132,7 @@ class Recording:
         if end > limits.binding_bytes:
             raise Declined("the tensors of one shader are larger than it can bind")
         types = tuple(descriptor_type(value) for group in args for value in group.values)
-        pipeline = self._pipelines.get(dispatch.shader, types, constants)
+        pipeline = self.pipelines.get(dispatch.shader, types, constants)
         pushed = [start // 16 for start in starts]
         self.graph.nodes.append(
             ExecuteNode(pipeline, args, min(workgroups, limits.workgroups), pushed)

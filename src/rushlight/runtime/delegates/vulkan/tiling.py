@@ -10,6 +10,7 @@ from rushlight.runtime.delegates.vulkan.adapters import Limits
 
 _SPLITS = (1, 2, 4, 8, 16, 32, 64)
 _STAGED_ROW_BYTES = 80
+_RESIDENT_THREADS = 1024
 
 
 class Extents(NamedTuple):
@@ -67,7 +68,14 @@ def choose_tile(tiling: Tiling, extents: Extents, limits: Limits, cores: int) ->
 
 
 def estimate(tile: Tile, extents: Extents, cores: int) -> float:
-    trips = extents.taps * -(-extents.depth // (4 * tile.splits))
+    """In nanoseconds. The costs are fitted to what `benchmarks.tiles` measures on a Hopper GPU."""
+    if tile.subgroup:
+        trips = -(-extents.taps * -(-extents.depth // 32) // tile.splits)
+        loads, (issue, wait, join) = (tile.rows + tile.columns) / 16, (12.0, 130.0, 50.0)
+    else:
+        trips = extents.taps * -(-extents.depth // (4 * tile.splits))
+        loads, (issue, wait, join) = tile.unit + 4, (2.4, 14.0, 22.0)
     rounds = -(-tile.workgroups(extents) // cores)
-    work = tile.threads / 32 * (4 + tile.unit) * 4
-    return rounds * (trips + 2) * work + trips * 200 * -(-rounds * tile.threads // 1024)
+    waves = -(-rounds * tile.threads // _RESIDENT_THREADS)
+    loading = trips * loads * (issue * rounds * tile.threads / 32 + wait * waves)
+    return loading + join * rounds * tile.splits * tile.rows * tile.columns / 256
