@@ -16,7 +16,6 @@ import rushlight
 from benchmarks.models import Workload
 from benchmarks.timing import Runner
 from rushlight.format.atomic import atomic_write
-from rushlight.format.dtypes import Array
 
 BUILD = Path(__file__).resolve().parent.parent / "build" / "benchmarks"
 CURRENT_XNNPACK = BUILD.parent / "xnnpack/executorch/lib/libexecutorch_backend_xnnpack.so"

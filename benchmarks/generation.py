@@ -51,7 +51,9 @@ def theirs(form: str) -> Engine:
         _write_gguf(path, gguf.GGMLQuantizationType[form])
     settings = llama_cpp.llama_context_default_params()
     settings.n_ctx, settings.n_threads, settings.n_threads_batch = 2048, THREADS, THREADS
-    model = llama_cpp.llama_model_load_from_file(bytes(path), llama_cpp.llama_model_default_params())
+    model = llama_cpp.llama_model_load_from_file(
+        bytes(path), llama_cpp.llama_model_default_params()
+    )
     context = llama_cpp.llama_init_from_model(model, settings)
     size = transformers.AutoConfig.from_pretrained(MODEL).vocab_size
 

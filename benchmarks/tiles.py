@@ -35,7 +35,9 @@ def sweep(recording: Recording) -> None:
             extents, types = Extents(*sizes), tuple(map(descriptor_type, node.values))
             tiles = [t for t in candidates(dispatch.tiling, device.limits) if _fits(t, extents)]
             with ThreadPoolExecutor() as pool:
-                jobs = [pool.submit(recording.pipelines.get, dispatch.shader, types, t) for t in tiles]
+                jobs = [
+                    pool.submit(recording.pipelines.get, dispatch.shader, types, t) for t in tiles
+                ]
             trials = (
                 replace(node, pipeline=job.result(), workgroups=tile.workgroups(extents))
                 for job, tile in zip(jobs, tiles, strict=True)

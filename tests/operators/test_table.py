@@ -52,6 +52,8 @@ BYTECODE_PRIMITIVES = {
     "rushlight::download",
     "rushlight::upload",
 }
+# Only `quantize=` brings these, and tests/quantization has them.
+QUANTIZED = {name for name in GRAPH_OPERATORS if "quantized_" in name or "to_bytes" in name}
 
 
 @cache
@@ -132,9 +134,13 @@ def test_case(case, backend, guards):
 @pytest.mark.xdist_group("whole-table")
 def test_most_float32_rows_run_wholly_on_the_gpu():
     need_backend("vulkan")
-    rows = [
-        c for c in CASES if {x.dtype for x in c.inputs if x.is_floating_point()} == {torch.float32}
-    ]
+
+    def float_types(row):
+        tensors = tree_leaves([row.inputs, row.function(*row.inputs)])
+        return {x.dtype for x in tensors if x.is_floating_point() or x.is_complex()}
+
+    taking = [row for row in CASES if any(x.dtype == torch.float32 for x in row.inputs)]
+    rows = [row for row in taking if float_types(row) == {torch.float32}]
     placements = (compiled(row, "vulkan").file.methods[0].placement for row in rows)
     wholly = [[share.backend for share in placement] == ["vulkan"] for placement in placements]
     assert sum(wholly) >= 0.8 * len(rows), [
@@ -147,4 +153,4 @@ def test_every_operator_is_in_some_row():
     programs = (save_and_load(compiled(case, "reference")).program for case in CASES)
     functions = [function for program in programs for function in program.functions]
     used = {row.name for function in functions for row in function.operators}
-    assert sorted(GRAPH_OPERATORS - used - BYTECODE_PRIMITIVES) == []
+    assert sorted(GRAPH_OPERATORS - used - BYTECODE_PRIMITIVES - QUANTIZED) == []

@@ -35,10 +35,10 @@ def test_a_sum_is_an_upload_an_add_and_a_download():
 def test_only_what_the_cpu_reads_crosses_a_boundary(backend):
     def function(x):
         kept, sent = x.exp(), x.sin()
-        return kept * sent.sort().values
+        return kept * sent.double().float()
 
     assert printed_operators(function, backend=backend) == [
-        *("upload", "exp", "sin", "download", "sort", "upload", "mul", "download")
+        *("upload", "exp", "sin", "download", "_to_copy", "_to_copy", "upload", "mul", "download")
     ]
     model = compile_and_load(function, (X,), backend=backend)
     assert_matches(model(X), function(X))
@@ -66,7 +66,7 @@ def test_two_models_chain_without_touching_the_host(monkeypatch):
 
 def test_without_transfers_the_cpu_may_still_come_first_and_last():
     def function(x):
-        return (x.sort().values * x).sort().values
+        return (x.double().sin().float() * x).double().sin()
 
     assert_matches(compile_and_load(function, (X,), **BLOCKED)(DeviceArray(X)).numpy(), function(X))
 

@@ -1,5 +1,7 @@
 """Quantised weights as int32 words, so that they take the same layouts as floats."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from rushlight.format.dtypes import INT32, UINT8, Array
@@ -7,6 +9,13 @@ from rushlight.format.dtypes import INT32, UINT8, Array
 BLOCK = 32
 """Activations, and 4-bit weights, have a scale for this many elements."""
 LEAST_BLOCK_RANGE = 1e-30
+
+
+class Grid(NamedTuple):
+    """A byte stands for (byte - zero_point) * scale."""
+
+    scale: float
+    zero_point: int
 
 
 def middle(bits: int) -> int:

@@ -8,6 +8,7 @@ from typing import Any
 import flatbuffers
 
 from rushlight.format.generated import xnnpack_generated as schema
+from rushlight.format.packing import Grid
 from rushlight.format.payloads import decoding, integers, term_fields, term_reader
 from rushlight.format.sizes import Size
 from rushlight.format.terms import TermWriter
@@ -49,6 +50,7 @@ class Kind(IntEnum):
     TANH = schema.Kind.Tanh
     BATCH_MATMUL = schema.Kind.BatchMatmul
     HARDSWISH = schema.Kind.Hardswish
+    CONVERT = schema.Kind.Convert
 
 
 CONVOLUTIONS = frozenset({Kind.CONVOLUTION, Kind.TRANSPOSED_CONVOLUTION})
@@ -81,6 +83,7 @@ class Value:
     shape: tuple[Size, ...]
     weight: int | None = None
     axes: tuple[int, ...] = ()
+    grid: Grid | None = None
 
 
 @dataclass(frozen=True)
@@ -110,7 +113,10 @@ def encode(state: Graph | Layer) -> bytes:
     if isinstance(state, Layer):
         kind, table = schema.State.Layer, schema.LayerT(state.kind, _pack(state.settings))
     else:
-        values = [schema.ValueT(terms.add_all(v.shape), v.weight, v.axes) for v in state.values]
+        values = [
+            schema.ValueT(terms.add_all(v.shape), v.weight, v.axes, *(v.grid or ()))
+            for v in state.values
+        ]
         nodes = [schema.NodeT(n.kind, n.inputs, n.output, _pack(n.settings)) for n in state.nodes]
         kind, table = schema.State.Graph, schema.GraphT(values, nodes, state.inputs, state.outputs)
     payload = schema.PayloadT(VERSION, *term_fields(terms, schema), kind, table)
@@ -132,7 +138,12 @@ def _unpack_state(payload: Any) -> Graph | Layer:
     terms = term_reader(payload)
     return Graph(
         tuple(
-            Value(tuple(map(terms.size, integers(v.shape))), v.weight, integers(v.axes))
+            Value(
+                tuple(map(terms.size, integers(v.shape))),
+                v.weight,
+                integers(v.axes),
+                Grid(v.scale, v.zeroPoint) if v.scale else None,
+            )
             for v in state.values
         ),
         tuple(

@@ -1,18 +1,12 @@
 """Chooses the 256 values that a tensor's activations are rounded to."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from rushlight.format.dtypes import FLOAT32, Array
+from rushlight.format.packing import Grid
 
 _BINS = 1 << 16
 _SHRINKINGS = np.geomspace(1, 1 / 8, 25)
-
-
-class Grid(NamedTuple):
-    scale: float
-    zero_point: int
 
 
 class Statistics:

@@ -20,7 +20,7 @@ from rushlight.compiler.ir.builder import (
 from rushlight.compiler.ir.graph import Constant, Module, Node, Value
 from rushlight.compiler.quantization.calibration import observe
 from rushlight.compiler.quantization.options import Quantization
-from rushlight.compiler.quantization.ranges import Grid, Statistics
+from rushlight.compiler.quantization.ranges import Statistics
 from rushlight.compiler.quantization.weights import (
     CONVOLUTION,
     Loss,
@@ -31,7 +31,7 @@ from rushlight.compiler.quantization.weights import (
 )
 from rushlight.format.dtypes import FLOAT32, Array
 from rushlight.format.layouts import Panels
-from rushlight.format.packing import pack_signed
+from rushlight.format.packing import Grid, pack_signed
 from rushlight.runtime.ops.quantization import in_blocks, pair_range
 
 ROUND = "rushlight::round_to_bytes"

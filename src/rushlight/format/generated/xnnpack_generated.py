@@ -38,6 +38,7 @@ class Kind(object):
     Tanh = 28
     BatchMatmul = 29
     Hardswish = 30
+    Convert = 31
 
 
 class State(object):
@@ -660,8 +661,22 @@ class Value(object):
         o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(8))
         return o == 0
 
+    # Value
+    def Scale(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(10))
+        if o != 0:
+            return self._tab.Get(flatbuffers.number_types.Float32Flags, o + self._tab.Pos)
+        return 0.0
+
+    # Value
+    def ZeroPoint(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(12))
+        if o != 0:
+            return self._tab.Get(flatbuffers.number_types.Uint8Flags, o + self._tab.Pos)
+        return 0
+
 def ValueStart(builder):
-    builder.StartObject(3)
+    builder.StartObject(5)
 
 def ValueAddShape(builder, shape):
     builder.PrependUOffsetTRelativeSlot(0, flatbuffers.number_types.UOffsetTFlags.py_type(shape), 0)
@@ -677,6 +692,12 @@ def ValueAddAxes(builder, axes):
 
 def ValueStartAxesVector(builder, numElems):
     return builder.StartVector(4, numElems, 4)
+
+def ValueAddScale(builder, scale):
+    builder.PrependFloat32Slot(3, scale, 0.0)
+
+def ValueAddZeroPoint(builder, zeroPoint):
+    builder.PrependUint8Slot(4, zeroPoint, 0)
 
 def ValueEnd(builder):
     return builder.EndObject()
@@ -695,10 +716,14 @@ class ValueT(object):
         shape = None,
         weight = None,
         axes = None,
+        scale = 0.0,
+        zeroPoint = 0,
     ):
         self.shape = shape  # type: Optional[List[int]]
         self.weight = weight  # type: Optional[int]
         self.axes = axes  # type: Optional[List[int]]
+        self.scale = scale  # type: float
+        self.zeroPoint = zeroPoint  # type: int
 
     @classmethod
     def InitFromBuf(cls, buf, pos):
@@ -736,6 +761,8 @@ class ValueT(object):
                     self.axes.append(value.Axes(i))
             else:
                 self.axes = value.AxesAsNumpy()
+        self.scale = value.Scale()
+        self.zeroPoint = value.ZeroPoint()
 
     # ValueT
     def Pack(self, builder):
@@ -761,6 +788,8 @@ class ValueT(object):
         ValueAddWeight(builder, self.weight)
         if self.axes is not None:
             ValueAddAxes(builder, axes)
+        ValueAddScale(builder, self.scale)
+        ValueAddZeroPoint(builder, self.zeroPoint)
         value = ValueEnd(builder)
         return value
 

@@ -81,6 +81,17 @@ uvec2 rl_wide_div(uvec2 a, uvec2 b) {
   return int(a.y ^ b.y) < 0 ? rl_wide_neg(quotient) : quotient;
 }
 
+uvec2 rl_wide_left_shift(uvec2 a, uvec2 n) {
+  if (n.y != 0u || n.x >= 64u) return uvec2(0);
+  return n.x >= 32u ? uvec2(0, a.x << (n.x - 32u)) : uvec2(a.x << n.x, a.y << n.x | a.x >> 1 >> (31u - n.x));
+}
+
+uvec2 rl_wide_right_shift(uvec2 a, uvec2 n) {
+  uint by = n.y != 0u ? 63u : min(n.x, 63u);
+  if (by >= 32u) return rl_wide(int(a.y) >> (by - 32u));
+  return uvec2(a.x >> by | a.y << 1 << (31u - by), int(a.y) >> by);
+}
+
 float rl_wide_to_float(uvec2 a) {
   uvec2 size = rl_wide_abs(a);
   if (size.y == 0u) return int(a.y) < 0 ? -float(size.x) : float(size.x);
@@ -216,6 +227,26 @@ float rl_pow(float x, float y) {
   // A whole power of a whole number is whole.
   if (x == trunc(x) && y == trunc(y) && y > 0.0 && size < 1e6) size = roundEven(size);
   return fract(0.5 * y) == 0.5 ? rl_copysign(size, x) : size;
+}
+
+float rl_nextafter(float x, float y) {
+  int from = floatBitsToInt(x), to = floatBitsToInt(y), size = from & 0x7fffffff;
+  if (rl_is_nan(x) || rl_is_nan(y)) return rl_nan();
+  if (from == to || (size | to & 0x7fffffff) == 0) return y;
+  if (size == 0) return intBitsToFloat(to & ~0x7fffffff | 1);
+  return intBitsToFloat(from + ((from ^ to) >= 0 && to > from ? 1 : -1));
+}
+
+float rl_lgamma(float x) {
+  if (!rl_is_finite(x)) return abs(x);
+  if (x <= 0.0 && x == floor(x)) return rl_infinity();
+  if (x == 1.0 || x == 2.0) return 0.0;
+  // Stirling's series, once the recurrence has carried the argument past 5.
+  float z = x < 0.0 ? 1.0 - x : x, product = 1.0;
+  for (; z < 5.0; z += 1.0) product *= z;
+  float r = 1.0 / z, series = r * (1.0 / 12.0 - r * r * (1.0 / 360.0 - r * r / 1260.0));
+  float result = (z - 0.5) * (rl_log(z) - 1.0) + 0.41893853 + series - rl_log(product);
+  return x > 0.0 ? result : 1.14472989 - rl_log(rl_sin(3.14159265 * abs(x - round(x)))) - result;
 }
 
 float rl_erf(float x) {

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from rushlight.compiler.backends.vulkan import attention, nests, products, quantized
+from rushlight.compiler.backends.vulkan import attention, nests, products, quantized, sequential
 from rushlight.compiler.backends.vulkan.limits import Limits
 from rushlight.compiler.backends.vulkan.shader import Shader
 from rushlight.compiler.backends.vulkan.spelling import Unsupported
@@ -15,7 +15,7 @@ from rushlight.compiler.loops.buffers import Buffer, Home
 from rushlight.compiler.loops.indices import extent_of, is_multiple, variable
 from rushlight.compiler.loops.lowering import TemplateRule
 from rushlight.compiler.loops.scalars import load, loads_in
-from rushlight.compiler.loops.steps import Allocate, Check, LoweredRegion, Nest, Step, Store
+from rushlight.compiler.loops.steps import Allocate, Check, LoweredRegion, Nest, Sort, Step, Store
 from rushlight.compiler.loops.templates import attention as attention_template
 from rushlight.compiler.loops.templates.steps import Attention, Depthwise, Product
 from rushlight.format.dtypes import FLOAT16, FLOAT32, INT32
@@ -23,6 +23,7 @@ from rushlight.format.vulkan import STATUS_WORDS, stored_type
 
 TEMPLATES: dict[str, TemplateRule] = {
     **templates.PRODUCTS,
+    "aten::cumsum": sequential.cumulative_sum,
     "rushlight::quantized_linear": quantized.quantized_linear,
     "rushlight::quantized_convolution": quantized.quantized_convolution,
     "aten::scaled_dot_product_attention": partial(
@@ -34,7 +35,6 @@ _USUAL_IMAGE_WIDTH = 1024
 _NEED_THE_HOST = {
     "Bind": "a size depends on data",
     "DrawSeed": "it draws no random numbers",
-    "Sort": "it does not sort",
 }
 
 
@@ -92,6 +92,8 @@ class Kernels:
     def _kernels_for(self, step: Step) -> list[Kernel]:
         if isinstance(step, Allocate):
             return []
+        if isinstance(step, Sort):
+            return [k for nest in sequential.sorting_nests(step) for k in self._kernels_for(nest)]
         if isinstance(step, Nest):
             parts = nests.with_one_kind_of_row(self._unless_failed(step))
             return [Kernel(part, self._shader(part)) for part in parts]

@@ -18,14 +18,15 @@ _SHARED |= {"lt": "{0} < {1}", "le": "{0} <= {1}", "eq": "{0} == {1}", "ne": "{0
 _BITWISE = {"and": "{0} & {1}", "or": "{0} | {1}", "xor": "{0} ^ {1}", "not": "~{0}"}
 _OWN_FUNCTIONS = """
     acos acosh asin asinh atan atanh cos cosh erf erfc expm1 log log10 log1p log2 round_to_bfloat16
-    sin sinh sqrt tan tanh
+    lgamma sin sinh sqrt tan tanh
 """
+_OWN_PAIRS = "atan2 copysign fmod hypot max min nextafter pow"
 _FORMS = {
     "float": {
         **_SHARED,
         **{name: f"{name}({{0}})" for name in "abs ceil exp exp2 floor trunc".split()},
         **{name: f"rl_{name}({{0}})" for name in _OWN_FUNCTIONS.split()},
-        **{n: f"rl_{n}({{0}}, {{1}})" for n in "atan2 copysign fmod hypot max min pow".split()},
+        **{name: f"rl_{name}({{0}}, {{1}})" for name in _OWN_PAIRS.split()},
         "div": "{0} / {1}",
         "rint": "roundEven({0})",
     },
@@ -44,6 +45,7 @@ _FORMS = {
         **{name: _SHARED[name] for name in ("eq", "ne")},
         **{name: f"rl_wide_{name}({{0}})" for name in ("abs", "neg")},
         **{name: f"rl_wide_{name}({{0}}, {{1}})" for name in "add div lt mul sub".split()},
+        **{name: f"rl_wide_{name}({{0}}, {{1}})" for name in ("left_shift", "right_shift")},
         "le": "!rl_wide_lt({1}, {0})",
         "max": "rl_wide_lt({0}, {1}) ? {1} : {0}",
         "min": "rl_wide_lt({0}, {1}) ? {0} : {1}",

@@ -5,13 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from rushlight.compiler.backends.xnnpack.conversions import fold_conversions
 from rushlight.compiler.backends.xnnpack.fusion import Operation, Tensor, fuse, within
 from rushlight.compiler.backends.xnnpack.layouts import Layout, Order, broadcast_order, image_order
 from rushlight.compiler.backends.xnnpack.operators import Step
 from rushlight.compiler.ir.graph import Constant, Region, Value
 from rushlight.compiler.ir.symbolic import Shape, product, to_size
 from rushlight.format import xnnpack as payload
-from rushlight.format.dtypes import FLOAT32
+from rushlight.format.dtypes import FLOAT32, INT32
+from rushlight.format.packing import Grid
 from rushlight.format.xnnpack import BINARY, LAYERS, ON_IMAGES, POOLS, Kind, Settings
 
 _PLAIN = Settings()
@@ -27,6 +29,8 @@ def build(
     outputs = builder.outputs(region.outputs)
     inputs = [builder.read(value) for value in region.inputs]
     nodes = fuse(builder.nodes, outputs)
+    if any(node.kind is Kind.CONVERT for node in nodes):
+        nodes = fuse(fold_conversions(nodes, outputs), outputs)
 
     tensors = dict.fromkeys([*inputs, *(t for n in nodes for t in (*n.inputs, n.output))])
     weights = list(dict.fromkeys(tensor.weight for tensor in tensors if tensor.weight))
@@ -44,7 +48,7 @@ def build(
 
     def value(tensor: Tensor) -> payload.Value:
         weight = weights.index(tensor.weight) if tensor.weight else None
-        return payload.Value(tuple(map(to_size, tensor.shape)), weight, tensor.axes)
+        return payload.Value(tuple(map(to_size, tensor.shape)), weight, tensor.axes, tensor.grid)
 
     numbered = (payload.Node(n.kind, numbers(n.inputs), ids[n.output], n.settings) for n in nodes)
     values = tuple(map(value, tensors))
@@ -95,7 +99,7 @@ class _Builder:
             if kind in POOLS and x.rank == 3:
                 image, shape = (1, *image), (1, *shape)
             shape = x.shape[:2] if kind is Kind.GLOBAL_AVERAGE_POOL else _as_image(shape)
-            inputs = [self.read(x, _as_image(image))]
+            inputs = [self._rounded(self.read(x, _as_image(image)), step.grid)]
         elif kind is Kind.BATCH_MATMUL:
             inputs = [self.read(operand, _as_stack(operand.shape)) for operand in step.operands]
             shape = _as_stack(shape)
@@ -107,6 +111,8 @@ class _Builder:
             before = tuple(settings.before[axis] for axis in order)
             after = tuple(settings.after[axis] for axis in order)
             settings = replace(settings, before=before, after=after)
+        elif kind is Kind.CONVERT:
+            return self._rounded(self.read(x), step.grid)
         elif kind is Kind.CLAMP:
             return self._clamp(self.read(x), settings)
         else:
@@ -115,8 +121,18 @@ class _Builder:
         for weight in step.operands[len(inputs) :]:
             assert isinstance(weight, Constant)
             sizes = weight.shape
+            if weight.dtype == INT32:
+                sizes = (sizes[0], x.shape[1] // settings.groups, *sizes[2:])
             inputs.append(Tensor((*sizes[:2], 1, sizes[2]) if len(sizes) == 3 else sizes, weight))
         return self._emit(kind, inputs, shape, settings)
+
+    def _rounded(self, x: Tensor, grid: Grid | None) -> Tensor:
+        if grid is None or (x.decodes and x.decodes.grid == grid):
+            return x
+        encoded = self._emit(Kind.CONVERT, [x], x.shape)
+        decoded = self._emit(Kind.CONVERT, [encoded], x.shape)
+        encoded.grid, decoded.decodes = grid, encoded
+        return decoded
 
     def _rows(self, value: Value, shape: Shape) -> Tensor:
         forms = self._tensors.get(self._viewed.get(value, value), ())

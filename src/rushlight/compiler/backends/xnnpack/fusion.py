@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from rushlight.compiler.backends.xnnpack.layouts import Order
 from rushlight.compiler.ir.graph import Constant
 from rushlight.compiler.ir.symbolic import Shape
+from rushlight.format.packing import Grid
 from rushlight.format.xnnpack import CLAMPING, Kind, Settings
 
 _PLAIN = Settings()
@@ -19,6 +20,10 @@ class Tensor:
     axes: Order = ()
     bounds: Settings = _PLAIN
     """Its `low` and `high` are the clamps that made it."""
+    grid: Grid | None = None
+    """Set if it holds bytes."""
+    decodes: "Tensor | None" = None
+    """The bytes that these floats were converted from."""
 
 
 @dataclass(eq=False)

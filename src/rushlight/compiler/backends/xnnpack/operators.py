@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -12,11 +12,13 @@ from rushlight.compiler.ir.builder import operands
 from rushlight.compiler.ir.graph import Constant, Node, Value
 from rushlight.compiler.ir.symbolic import Dim
 from rushlight.format.dtypes import FLOAT32
+from rushlight.format.packing import Grid
 from rushlight.format.xnnpack import BINARY, MAX_RANK, Kind, Settings
 from rushlight.runtime.delegates.xnnpack.validation import MAX_SETTING
 
 _SMALLEST, _LARGEST = float(np.finfo(FLOAT32).tiny), float(np.finfo(FLOAT32).max)
 _PLAIN = Settings()
+_TAKE_NARROW_WEIGHTS = ("aten::linear", "aten::convolution", "rushlight::quantized_convolution")
 
 
 class Decline(Exception):
@@ -33,6 +35,8 @@ class Step:
     settings: Settings = _PLAIN
     axes: tuple[int, ...] = ()
     """The dimension of a softmax, or those of a RESHAPE that is a permutation."""
+    grid: Grid | None = None
+    """What its first operand is rounded to."""
 
 
 def translate(node: Node) -> list[Step]:
@@ -41,7 +45,10 @@ def translate(node: Node) -> list[Step]:
         raise Decline("it has no such operator")
     for value in (*operands(node), node.outputs[0]):
         _unless(not value.is_scalar, "an argument is known only at run time")
-        _unless(value.dtype == FLOAT32, f"it computes in float32, not {value.dtype}")
+        is_narrow_weight = isinstance(value, Constant) and node.op in _TAKE_NARROW_WEIGHTS
+        _unless(
+            value.dtype == FLOAT32 or is_narrow_weight, f"it computes in float32, not {value.dtype}"
+        )
         _unless(value.rank <= MAX_RANK, f"a tensor has more than {MAX_RANK} dimensions")
         _unless(value.rank or isinstance(value, Constant), "a tensor has no dimensions")
         _unless(0 not in value.shape, "a tensor is empty")
@@ -114,6 +121,17 @@ def _convolution(out: Value, x: Value, weight: Value, bias: Value | None, *optio
     _unless(is_within, "its output_padding is not less than its stride")
     kind = Kind.TRANSPOSED_CONVOLUTION if transposed else Kind.CONVOLUTION
     return Step(kind, _layer_operands(x, weight, bias, out.shape[1]), out, settings)
+
+
+def _quantized_convolution(out: Value, x: Value, scale: float, zero_point: int, *rest: Any) -> Step:
+    words, scales, bias, stride, padding, dilation, groups = rest
+    _unless(isinstance(scales, Constant) and bias, "its weights are not constants")
+    step = _convolution(out, x, words, bias, stride, padding, dilation, False, [0], groups)
+    return replace(step, operands=[x, words, scales, bias], grid=Grid(scale, zero_point))
+
+
+def _round_to_bytes(out: Value, x: Value, scale: float, zero_point: int) -> Step:
+    return Step(Kind.CONVERT, [x], out, grid=Grid(scale, zero_point))
 
 
 def _pool(kind: Kind, out: Value, x: Value, *options: Any) -> Step:
@@ -288,3 +306,5 @@ _FAMILIES: dict[str, Callable[..., Step | list[Step]]] = {
     "matmul mm bmm": _matmul,
 }
 _RULES = {f"aten::{name}": rule for names, rule in _FAMILIES.items() for name in names.split()}
+_RULES["rushlight::quantized_convolution"] = _quantized_convolution
+_RULES["rushlight::round_to_bytes"] = _round_to_bytes

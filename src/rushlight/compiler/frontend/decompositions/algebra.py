@@ -100,9 +100,12 @@ def round_to_decimals(x: Tensor, *, decimals: int) -> Tensor:
 
 
 def _times_power_of_two(x: Tensor, exponent: Tensor) -> Tensor:
-    """In float64, and in two steps, since the power may overflow where the product does not."""
-    half = (exponent.double() / 2).trunc()
-    return x.double() * half.exp2() * (exponent - half).exp2()
+    """In three steps, since the power may overflow where the product does not."""
+    x = widened(x)
+    reach = 3 * math.frexp(torch.finfo(x.dtype).max)[1] - 12
+    exponent = exponent.to(x.dtype).clamp(-reach, reach)
+    third = (exponent / 3).trunc()
+    return x * (exponent - 2 * third).exp2() * third.exp2() * third.exp2()
 
 
 @decomposes("ldexp.Tensor")
@@ -115,7 +118,7 @@ def ldexp(x: Tensor, exponent: Tensor) -> Tensor:
 @decomposes("frexp.Tensor")
 def frexp(x: Tensor) -> tuple[Tensor, Tensor]:
     ordinary = x.isfinite() & (x != 0)
-    nearest = torch.where(ordinary, x.double().abs().log2().round(), 0)
+    nearest = torch.where(ordinary, widened(x).abs().log2().round(), 0)
     exponent = nearest + (ordinary & (_times_power_of_two(x, -nearest).abs() >= 1))
     return _times_power_of_two(x, -exponent).to(x.dtype), exponent.int()
 

@@ -15,14 +15,15 @@ from rushlight.compiler.loops.scalars import (
     where,
 )
 from rushlight.compiler.loops.steps import Sort
-from rushlight.format.dtypes import FLOAT64, INT64
+from rushlight.format.dtypes import FLOAT32, FLOAT64, INT32, INT64
 
 
 def _key(value: Scalar) -> Scalar:
     """An integer that orders as the value does, with both zeros equal and NaN greatest."""
     if value.dtype.kind != "f":
         return value.to(INT64)
-    magnitude = bitcast(abs(value.to(FLOAT64)), INT64)
+    real, bits = (FLOAT64, INT64) if value.dtype == FLOAT64 else (FLOAT32, INT32)
+    magnitude = bitcast(abs(value.to(real)), bits).to(INT64)
     return where(is_nan(value), identity_of("min", INT64), where(value < 0, -magnitude, magnitude))
 
 

@@ -35,7 +35,7 @@ class _Context(XnnpackObject):
         settings: Settings = state["settings"]
         weights = [_as_weight(state[key]) for key in ("weight", "bias") if state[key] is not None]
         check_settings(kind, settings)
-        require(all(w.stored.dtype == FLOAT32 for w in weights), "a weight is not float32")
+        require(all(w.stored.dtype.kind == "f" for w in weights), "a weight does not hold floats")
         shape = weights[0].shape
         require(len(shape) in ranks and min(shape) > 0, "the weight has the wrong shape")
         require(shape[0] % settings.groups == 0, "the groups do not divide the weight")

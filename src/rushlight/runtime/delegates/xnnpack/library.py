@@ -22,8 +22,8 @@ _IN_EXECUTORCH = "lib/libexecutorch_backend_xnnpack.so"
 _OPEN_FLAGS = sum(getattr(os, name, 0) for name in ("RTLD_NOW", "RTLD_LOCAL", "RTLD_DEEPBIND"))
 
 _UNARY = (
-    "abs bankers_rounding ceiling floor gelu hardswish negate sigmoid softmax square square_root "
-    "tanh"
+    "abs bankers_rounding ceiling convert floor gelu hardswish negate sigmoid softmax square "
+    "square_root tanh"
 )
 _CLAMP, _ID = "float, float", "uint32_t"
 
@@ -45,6 +45,13 @@ ffi.cdef(
     int xnn_define_tensor_value(void *subgraph, int datatype, size_t rank, const size_t *shape,
                                 const void *data, uint32_t external_id, uint32_t flags,
                                 uint32_t *id);
+    int xnn_define_quantized_tensor_value(void *subgraph, int datatype, int32_t zero_point,
+                                          float scale, size_t rank, const size_t *shape,
+                                          const void *data, uint32_t external_id, uint32_t flags,
+                                          uint32_t *id);
+    int xnn_define_channelwise_quantized_tensor_value(
+        void *subgraph, int datatype, const float *scales, size_t rank, size_t axis,
+        const size_t *shape, const void *data, uint32_t external_id, uint32_t flags, uint32_t *id);
     int xnn_create_runtime_v2(void *subgraph, void *pool, uint32_t flags, void **runtime);
     int xnn_setup_runtime(void *runtime, size_t count, const rl_xnn_binding *bindings);
     int xnn_invoke_runtime(void *runtime);

@@ -7,15 +7,17 @@ from typing import Any
 import numpy as np
 
 from rushlight.format.alignment import aligned_bytes
-from rushlight.format.dtypes import FLOAT32, Array
+from rushlight.format.dtypes import FLOAT32, INT32, Array, DType
+from rushlight.format.packing import Grid, unpack_signed
 from rushlight.format.program import Weight
 from rushlight.format.xnnpack import CLAMPING, CONVOLUTIONS, LAYERS, Graph, Kind, Node
 from rushlight.runtime.buffers import release_pages
-from rushlight.runtime.delegates.xnnpack.library import Library, ffi
+from rushlight.runtime.delegates.xnnpack.library import Library, Refused, ffi
 from rushlight.runtime.delegates.xnnpack.validation import Shape
 
 _OVER_READ_BYTES = 128
-_FP32, _NO_ID = 1, 0xFFFFFFFF
+_FP32, _INT8, _CHANNELWISE_INT8, _CHANNELWISE_INT32 = 1, 3, 6, 7
+_NO_ID = 0xFFFFFFFF
 _EXTERNAL_INPUT, _EXTERNAL_OUTPUT = 1, 2
 _ALIGN_CORNERS = 8
 
@@ -41,12 +43,12 @@ def function_of(kind: Kind) -> str:
     return f"xnn_define_{_NAMES.get(kind, kind.name.lower())}"
 
 
-def padded(shape: Shape) -> Array:
+def padded(shape: Shape, dtype: DType = FLOAT32) -> Array:
     """Uninitialised memory that XNNPACK may read a little beyond."""
-    size = math.prod(shape) * FLOAT32.itemsize
+    size = math.prod(shape) * dtype.itemsize
     memory = aligned_bytes(size + _OVER_READ_BYTES)
     memory[size:] = 0
-    return memory[:size].view(FLOAT32).reshape(shape)
+    return memory[:size].view(dtype).reshape(shape)
 
 
 class Subgraph:
@@ -70,10 +72,42 @@ class Subgraph:
             self._define_node(node)
 
     def _define_value(self, shape: Shape, data: Any, external: int = _NO_ID, flags: int = 0) -> int:
+        return self._define("tensor", _FP32, len(shape), shape, data, external, flags)
+
+    def _define(self, kind: str, *arguments: Any) -> int:
         made = ffi.new("uint32_t *")
-        arguments = _FP32, len(shape), shape, data, external, flags, made
-        self._library.call("xnn_define_tensor_value", self.pointer, *arguments)
+        self._library.call(f"xnn_define_{kind}_value", self.pointer, *arguments, made)
         return int(made[0])
+
+    def _define_result(self, index: int) -> int:
+        shape, grid = self._shapes[index], self._graph.values[index].grid
+        if grid is None:
+            return self._define_value(shape, ffi.NULL)
+        signed = _INT8, grid.zero_point - 128, grid.scale
+        return self._define("quantized_tensor", *signed, len(shape), shape, ffi.NULL, _NO_ID, 0)
+
+    def _define_integer_weights(self, node: Node, grid: Grid) -> list[int]:
+        stored = (self._weights[self._graph.values[i].weight or 0] for i in node.inputs[1:])
+        words, scales, bias = (weight.to_array() for weight in stored)
+        shape, units = self._shapes[node.inputs[1]], scales * np.float32(grid.scale)
+        steps = unpack_signed(words.reshape(shape[0], -1, *shape[2:]), shape[1])
+        offsets = np.rint(bias / units.astype(np.float64))
+        if not (np.abs(offsets) < 1 << 30).all():
+            raise Refused("a bias is too large for its integer sums")
+
+        def define(datatype: int, array: Array, each: Array) -> int:
+            data, per_output = padded(array.shape, array.dtype), padded(each.shape)
+            data[...], per_output[...] = array, each
+            self.constants.append(per_output)
+            self._unpacked.append(data)
+            layout = ffi.from_buffer("float[]", per_output), data.ndim, 0, data.shape
+            place = ffi.from_buffer(data), _NO_ID, 0
+            return self._define("channelwise_quantized_tensor", datatype, *layout, *place)
+
+        return [
+            define(_CHANNELWISE_INT8, _as_filter(steps.astype(np.int8), node), scales),
+            define(_CHANNELWISE_INT32, offsets.astype(INT32), units),
+        ]
 
     def _define_weight(self, node: Node, position: int) -> int:
         index = node.inputs[position]
@@ -91,14 +125,17 @@ class Subgraph:
         return self._define_value(copy.shape, ffi.from_buffer(copy))
 
     def _define_node(self, node: Node) -> None:
-        inputs = [
-            self._ids[index] if index in self._ids else self._define_weight(node, position)
-            for position, index in enumerate(node.inputs)
-        ]
+        if node.kind is Kind.CONVOLUTION and (grid := self._graph.values[node.inputs[0]].grid):
+            inputs = [self._ids[node.inputs[0]], *self._define_integer_weights(node, grid)]
+        else:
+            inputs = [
+                self._ids[index] if index in self._ids else self._define_weight(node, position)
+                for position, index in enumerate(node.inputs)
+            ]
         if node.kind in LAYERS and len(inputs) == 2:
             inputs.append(_NO_ID)
         if node.output not in self._ids:
-            self._ids[node.output] = self._define_value(self._shapes[node.output], ffi.NULL)
+            self._ids[node.output] = self._define_result(node.output)
         clamp = (node.settings.low, node.settings.high) if node.kind in CLAMPING else ()
         flags = _ALIGN_CORNERS if node.kind is Kind.RESIZE and node.settings.align_corners else 0
         arguments = *self._parameters(node), *clamp, *inputs, self._ids[node.output], flags

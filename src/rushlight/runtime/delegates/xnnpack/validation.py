@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from rushlight.format.container import Malformed
-from rushlight.format.dtypes import FLOAT32
+from rushlight.format.dtypes import FLOAT16, FLOAT32, INT32
 from rushlight.format.program import Weight
 from rushlight.format.sizes import Size, evaluate
 from rushlight.format.xnnpack import (
@@ -37,14 +37,18 @@ def require(holds: object, problem: str) -> None:
 def check_structure(graph: Graph, weights: Sequence[Weight]) -> None:
     """All that does not depend on sizes."""
     static = {index for index, value in enumerate(graph.values) if value.weight is not None}
-    for value in graph.values:
+    packed = {node.inputs[1] for node in graph.nodes if len(node.inputs) == 4}
+    for index, value in enumerate(graph.values):
         require(1 <= len(value.shape) <= MAX_RANK, "a value has too few or too many dimensions")
         if value.weight is not None:
             require(value.weight < len(weights), "a weight does not exist")
             weight = weights[value.weight]
             sizes = [size for size in value.shape if isinstance(size, int)]
-            fits = len(sizes) == len(value.shape) and math.prod(sizes) == math.prod(weight.shape)
-            require(fits and weight.stored.dtype == FLOAT32, "a weight does not fit its value")
+            fits, dtypes = len(sizes) == len(value.shape), [FLOAT32, FLOAT16]
+            if index in packed and len(sizes) == 4:
+                sizes[1], dtypes = -(-sizes[1] // 4), [INT32]
+            fits &= math.prod(sizes) == math.prod(weight.shape) and weight.stored.dtype in dtypes
+            require(fits, "a weight does not fit its value")
             is_order = sorted(value.axes) in ([], list(range(len(weight.shape))))
             require(is_order, "a weight's axes do not list its dimensions")
 
@@ -57,12 +61,17 @@ def check_structure(graph: Graph, weights: Sequence[Weight]) -> None:
     require({*reads, *graph.outputs} == set(definitions), "a value is missing, or is never read")
     require(all(reads.count(index) == 1 for index in static), "nodes share a weight's value")
 
+    ends = (*static, *graph.inputs, *graph.outputs)
+    require(not any(graph.values[index].grid for index in ends), "bytes cross its boundary")
+
     defined = {*static, *graph.inputs}
     for node in graph.nodes:
         require(defined.issuperset(node.inputs), "a value is read before it is made")
         defined.add(node.output)
         is_static = [index in static for index in node.inputs]
-        if node.kind in LAYERS:
+        if _is_on_bytes(graph, node) and node.kind is Kind.CONVOLUTION:
+            allowed = [[False, True, True, True]]
+        elif node.kind in LAYERS:
             allowed = [[False, True], [False, True, True]]
         elif node.kind in BINARY:
             allowed = [[False, False], [False, True], [True, False]]
@@ -70,6 +79,16 @@ def check_structure(graph: Graph, weights: Sequence[Weight]) -> None:
             allowed = [[False, False] if node.kind is Kind.BATCH_MATMUL else [False]]
         require(is_static in allowed, f"{node.kind.name} has the wrong inputs")
         check_settings(node.kind, node.settings)
+
+
+def _is_on_bytes(graph: Graph, node: Node) -> bool:
+    """Checks too that floats and bytes do not mix."""
+    operands = node.inputs[:1] if node.kind in LAYERS else node.inputs
+    kinds = {graph.values[index].grid is not None for index in (*operands, node.output)}
+    allowed = [{False, True}] if node.kind is Kind.CONVERT else [{False}]
+    allowed += [{True}] * (node.kind in (Kind.CONVOLUTION, Kind.ADD, Kind.MAX_POOL, Kind.PAD))
+    require(kinds in allowed, f"{node.kind.name} cannot take or give bytes")
+    return kinds == {True}
 
 
 def check_settings(kind: Kind, settings: Settings) -> None:
@@ -120,7 +139,7 @@ def _output_shape(node: Node, inputs: list[Shape], given: Shape) -> Shape | None
     if kind in ON_IMAGES and len(x) != 4:
         return None
     if kind in LAYERS:
-        is_bias_right = inputs[2:] in ([], [given[-1:]])
+        is_bias_right = all(shape == given[-1:] for shape in inputs[2:])
         return layer_shape(kind, settings, x, inputs[1]) if is_bias_right else None
     if kind in POOLS:
         is_dense = kind is Kind.MAX_POOL or settings.dilation == (1, 1)

@@ -1,0 +1,134 @@
+"""Each mode on each backend, held to the NumPy operators that define it and to eager."""
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import rushlight
+from tests.support import (
+    assert_matches,
+    assert_ran_on,
+    compile_and_load,
+    compile_program,
+    save_and_load,
+)
+
+LOSSES = {"int8": 0.03, "int4": 0.2, "fp16": 2e-3}
+
+
+def weight_bytes(model):
+    return sum(weight.stored.nbytes for weight in model.program.weights)
+
+
+class Text(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.embedding = nn.Embedding(50, 72)
+        self.body = nn.Sequential(nn.Linear(72, 330), nn.ReLU(), nn.Linear(330, 160, bias=False))
+        self.head = nn.Linear(160, 19)
+
+    def forward(self, tokens):
+        return self.head(self.body(self.embedding(tokens)))
+
+
+class Residual(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.stem = nn.Sequential(nn.Conv2d(3, 16, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2))
+        self.block = nn.Sequential(
+            nn.ZeroPad2d((0, 2, 2, 0)),
+            nn.Conv2d(16, 16, 3, groups=16),
+            nn.ReLU6(),
+            nn.Conv2d(16, 16, 1),
+        )
+        self.head = nn.Conv2d(16, 22, 3, stride=2, dilation=2, groups=2)
+
+    def forward(self, x):
+        x = self.stem(x)
+        return self.head((x + self.block(x)).relu())
+
+
+@pytest.mark.parametrize("backend", ["native", "vulkan"], indirect=True)
+@pytest.mark.parametrize("mode", LOSSES)
+def test_weights_shrink_and_results_stay_close(mode, backend):
+    module, length = Text().eval(), torch.export.Dim("length")
+    options = {"quantize": mode, "dynamic_shapes": ({0: length},)}
+    model = compile_and_load(module, [torch.arange(7)], backend=backend, **options)
+    for count in (1, 2, 29):
+        tokens = torch.randint(50, (count,))
+        assert_matches(model(tokens.numpy()), module(tokens), LOSSES[mode])
+    assert_ran_on(model, backend, calls=3)
+    full = sum(parameter.nbytes for parameter in module.parameters())
+    assert weight_bytes(model) < full * {"int8": 0.33, "int4": 0.24, "fp16": 0.57}[mode]
+    with pytest.raises(rushlight.ExecutionError, match="50"):
+        model(np.array([3, 50]))
+
+
+@pytest.mark.parametrize("backend", ["native", "vulkan"], indirect=True)
+@pytest.mark.parametrize("mode", ["int8", "int4"])
+def test_integer_products_do_not_saturate(mode, backend):
+    layer = nn.Linear(100, 37)
+    layer.weight.data = layer.weight.sign().detach()
+    layer.weight.data[:2] = torch.tensor([[1.0], [-1.0]])
+    x = torch.cat([torch.ones(1, 100), -torch.ones(1, 100), torch.zeros(1, 100), layer.weight[5:9]])
+    x = x.detach()
+    model, reference = (
+        compile_and_load(layer, [x], backend=name, quantize=mode) for name in (backend, "reference")
+    )
+    assert_matches(model(x.numpy()), reference(x.numpy()))
+    assert_matches(model(x.numpy()), layer(x), 0.02)
+    assert_ran_on(model, backend, calls=2)
+
+
+def static(backend):
+    module, images = Residual().eval(), torch.randn(5, 2, 3, 18, 18)
+    options = {"quantize": "int8-static", "calibration": list(images), "check": True}
+    model = compile_and_load(module, [images[0]], backend=backend, **options)
+    x = images[1:3].mean(0)  # new, but within the calibrated ranges
+    assert_matches(model(x.numpy()), module(x), 0.04)
+    return model
+
+
+@pytest.mark.parametrize("backend", ["native", "vulkan"], indirect=True)
+def test_static_int8(backend):
+    assert_ran_on(static(backend), backend)
+
+
+def test_static_int8_stays_in_bytes_on_xnnpack(xnnpack_library):
+    from rushlight.format.xnnpack import Kind, decode
+
+    model = static("xnnpack")
+    assert model.region_calls["xnnpack"] == 1
+    (graph,) = (decode(f.handle.payload) for f in model.program.functions if f.handle)
+    inner = graph.nodes[1:-1]
+    assert [graph.nodes[0].kind, graph.nodes[-1].kind] == [Kind.CONVERT] * 2
+    assert all(graph.values[node.output].grid for node in inner)
+    assert [node.kind for node in inner].count(Kind.CONVOLUTION) == 4
+
+
+def test_the_report_says_what_was_saved_and_lost_and_modules_can_stay_in_float():
+    module, tokens = Text().eval(), torch.arange(9)
+    options = {"backend": "reference", "quantize": "int8", "check": True}
+    notes = "\n".join(compile_program(module, [tokens], **options).notes)
+    for part in ("Quantised 4 weights", "saved", "lose most: embedding", "error against fp32"):
+        assert part in notes
+    kept = compile_program(module, [tokens], keep_float=["body", "embed*"], **options)
+    assert "Quantised 1 weights" in kept.notes[0]
+    assert_matches(save_and_load(kept)(tokens.numpy()), module(tokens), 0.02)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"quantize": "int3"}, "one of int8"),
+        ({"quantize": "int8-static"}, "needs `calibration`"),
+        ({"calibration": []}, "need `quantize`"),
+        ({"quantize": "int8", "keep_float": "tail"}, "no module of this model"),
+        ({"quantize": "int8-static", "calibration": []}, "holds no inputs"),
+        ({"quantize": "int8-static", "calibration": [torch.ones(3)]}, "calibration input 1"),
+    ],
+)
+def test_bad_options_are_refused(options, message):
+    with pytest.raises(rushlight.CompileError, match=message):
+        compile_program(nn.Conv2d(4, 4, 1), [torch.ones(1, 4, 2, 2)], **options)

@@ -1,0 +1,101 @@
+"""Generation from a small Llama with random weights, whose tokens are single bytes."""
+
+import subprocess
+import sys
+
+import pytest
+import tokenizers
+import torch
+import transformers
+
+import rushlight
+from tests.checkpoints import TRANSFORMER, save
+from tests.support import TARGETS, save_and_load
+
+pytestmark = pytest.mark.xdist_group("generation")
+CONTEXT = 96
+TEMPLATE = "{% for m in messages %}{{ m.role[0] }}:{{ m.content }}\n{% endfor %}a:"
+
+
+@pytest.fixture(scope="module")
+def checkpoint(tmp_path_factory):
+    bytes_only = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
+    vocabulary = {piece: n for n, piece in enumerate(sorted(bytes_only.alphabet()))}
+    core = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, []))
+    core.pre_tokenizer, core.decoder = bytes_only, tokenizers.decoders.ByteLevel()
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=core, chat_template=TEMPLATE)
+    settings = {"num_key_value_heads": 1, "eos_token_id": None, "bos_token_id": None}
+    config = transformers.LlamaConfig(vocab_size=256, **TRANSFORMER, **settings)
+    folder = tmp_path_factory.mktemp("llama")
+    return folder, save(folder, transformers.LlamaForCausalLM, config, tokenizer), tokenizer
+
+
+@pytest.fixture(scope="module")
+def path(checkpoint):
+    path = checkpoint[0] / "model.rush"
+    rushlight.compile(f"hf:{checkpoint[0]}", context=CONTEXT, targets=TARGETS).save(path)
+    return path
+
+
+def greedy(checkpoint, tokens, count):
+    made = checkpoint[1].generate(torch.tensor([tokens]), max_new_tokens=count, do_sample=False)
+    return made[0, len(tokens) :].tolist()
+
+
+@pytest.mark.parametrize("backend", ["native", "vulkan"], indirect=True)
+def test_greedy_tokens_are_those_of_transformers(checkpoint, path, backend):
+    if backend == "native":
+        model = rushlight.load(path, strict=True)
+    else:
+        source = f"hf:{checkpoint[0]}"
+        model = save_and_load(rushlight.compile(source, context=CONTEXT, backends=backend))
+    for prompt in ("A", "Grüße, 世界", "Grüße again"):
+        reply = rushlight.generate(model, prompt, max_tokens=24, temperature=0, raw=True)
+        text = "".join(reply)
+        assert reply.tokens == greedy(checkpoint, reply.prompt_tokens, 24)
+        # A character that the limit cut short is left out.
+        assert text.rstrip("\ufffd") == checkpoint[2].decode(reply.tokens).rstrip("\ufffd")
+    assert set(model.region_calls) == {backend}
+
+
+def test_a_chat_applies_the_template_and_reuses_the_cache(checkpoint, path):
+    model, messages = rushlight.load(path), [{"role": "user", "content": "hello"}]
+    first = rushlight.generate(model, "hello", max_tokens=3, temperature=0)
+    assert checkpoint[2].decode(first.prompt_tokens) == "u:hello\na:"
+    messages += [{"role": "assistant", "content": first.text}, {"role": "user", "content": "more"}]
+    second = rushlight.generate(model, messages, max_tokens=8, temperature=0)
+    assert second.text
+    assert second.reused_tokens >= len(first.prompt_tokens)
+    assert second.tokens == greedy(checkpoint, second.prompt_tokens, 8)
+
+
+def test_sampling_stopping_and_the_end_of_the_context(path):
+    model = rushlight.load(path)
+
+    def run(**options):
+        reply = rushlight.generate(model, "seed", **{"max_tokens": 20, "raw": True, **options})
+        list(reply)
+        return reply
+
+    assert run(temperature=2, seed=1).tokens == run(temperature=2, seed=1).tokens
+    assert run(temperature=2, seed=1).tokens != run(temperature=2, seed=2).tokens
+    plain = run(temperature=0).tokens
+    assert run(temperature=2, top_k=1).tokens == run(temperature=2, top_p=1e-6).tokens == plain
+    stopped = run(temperature=0, stop=plain[5])
+    assert (stopped.tokens, stopped.finish_reason) == (plain[: plain.index(plain[5]) + 1], "stop")
+    assert run(max_tokens=1000).finish_reason == "context"
+    with pytest.raises(rushlight.InputError, match=f"context is {CONTEXT}.*--context"):
+        rushlight.generate(model, "x" * (CONTEXT + 1), raw=True)
+
+
+def test_the_command_prints_the_continuation_alone_without_torch(path):
+    script = (
+        "import sys; sys.modules['torch'] = sys.modules['transformers'] = None; "
+        "from rushlight.cli import main; main()"
+    )
+    flags = ["--raw", "--temperature", "0", "--max-tokens", "30"]
+    command = [sys.executable, "-c", script, "generate", path, "Grüße", *flags]
+    done = subprocess.run(command, capture_output=True, check=True)
+    expected = rushlight.generate(path, "Grüße", raw=True, temperature=0, max_tokens=30).text
+    assert done.stdout.decode() == expected
+    assert b"tokens/s" in done.stderr
