@@ -60,6 +60,7 @@ def quantize_statically(
     }
     weights = {w: nodes for w, nodes in weights.items() if all(n.args[0] in chosen for n in nodes)}
 
+    grids = _shared(module, {x: grid for x, (grid, _) in chosen.items()})
     arguments, losses = {}, []
     for weight, nodes in weights.items():
         steps, scales = _to_int8(weight.data)
@@ -71,7 +72,7 @@ def quantize_statically(
                 bias, weight.data - steps * scales, statistics[x].channel_means, groups
             )
             arguments[node] = [
-                *chosen[x][0],
+                *grids[x],
                 words,
                 per_channel,
                 bias,
@@ -85,7 +86,7 @@ def quantize_statically(
 
     for node, rest in arguments.items():
         node.op, node.args = "rushlight::quantized_convolution", [node.args[0], *rest]
-    _round(module, {x: grid for x, (grid, _) in chosen.items()})
+    _round(module, grids)
     return losses
 
 
@@ -112,6 +113,8 @@ def _results(module: Module, layers: list[Node]) -> list[Value]:
     inputs = {node.args[0] for node in layers}
     for node in nodes_of(module):
         terms = operands(node)
+        if _keeps_grid(node) and terms[0] in results:
+            results[node.outputs[0]] = None
         if (
             node.op == "aten::add.Tensor"
             and len(terms) == 2
@@ -142,12 +145,20 @@ def _keeps_grid(node: Node) -> bool:
     return is_padding or node.op.startswith("aten::max_pool")
 
 
+def _shared(module: Module, grids: dict[Value, Grid]) -> dict[Value, Grid]:
+    """Gives one grid to both sides of each node that keeps it."""
+    uses, keeping = count_uses(module), list(filter(_keeps_grid, nodes_of(module)))
+    for node in reversed(keeping):
+        if node.outputs[0] in grids and uses[node.args[0]] == 1:
+            grids[node.args[0]] = grids[node.outputs[0]]
+    for node in keeping:
+        if node.args[0] in grids and node.outputs[0] in grids:
+            grids[node.outputs[0]] = grids[node.args[0]]
+    return grids
+
+
 def _round(module: Module, grids: dict[Value, Grid]) -> None:
     """Rounds each value where it is made, so that all of its readers share the bytes."""
-    uses = count_uses(module)
-    for node in reversed(list(nodes_of(module))):
-        if _keeps_grid(node) and node.outputs[0] in grids and uses[node.args[0]] == 1:
-            grids[node.args[0]] = grids[node.outputs[0]]
 
     def round_result(node: Node, rewriter: Rewriter) -> Replacement:
         if not node.outputs or node.outputs[0] not in grids or node.blocks or node.binds:
