@@ -17,7 +17,9 @@ def build_cache(tmp_path_factory):
     """Keeps the suite out of the user's own cache, unless the environment names one."""
     with pytest.MonkeyPatch.context() as patch:
         if "RUSHLIGHT_CACHE_DIR" not in os.environ:
-            patch.setenv("RUSHLIGHT_CACHE_DIR", str(tmp_path_factory.mktemp("build-cache")))
+            own = tmp_path_factory.getbasetemp()
+            shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+            patch.setenv("RUSHLIGHT_CACHE_DIR", str(shared / "build-cache"))
         yield
 
 

@@ -1,6 +1,7 @@
 """What a test needs from outside. Without it the test is skipped, or in CI it fails."""
 
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -27,6 +28,12 @@ def need_backend(name):
             open_device()
     except Unavailable as error:
         unavailable(str(error))
+
+
+def need_program(*names):
+    for name in names:
+        if not shutil.which(name):
+            unavailable(f"{name} is not installed")
 
 
 def need_model(name):

@@ -12,20 +12,17 @@ from rushlight.compiler.ir.effects import VIEWS
 from rushlight.runtime import buffers
 from rushlight.runtime.ops import OPERATORS, is_graph_operator
 from tests.needs import need_backend
-from tests.operators import cases  # noqa: F401 (importing them fills the table)
+from tests.operators.checking import assert_close, exported
 from tests.operators.guards import Guards
 from tests.operators.table import CASES
 from tests.support import (
     BACKENDS,
     DELEGATES,
-    Function,
     assert_ran_on,
     compile_program,
     save_and_load,
     to_numpy,
 )
-
-TOLERANCES = {"float16": 4e-3, "float32": 3e-5, "complex64": 3e-5, "float64": 1e-10}
 
 GRAPH_OPERATORS = set(filter(is_graph_operator, OPERATORS))
 
@@ -57,31 +54,8 @@ QUANTIZED = {name for name in GRAPH_OPERATORS if "quantized_" in name or "to_byt
 
 
 @cache
-def exported(case):
-    def dynamic_dims(first, second):
-        changed = [dim for dim in range(first.dim()) if first.shape[dim] != second.shape[dim]]
-        return dict.fromkeys(changed, torch.export.Dim.DYNAMIC)
-
-    dynamic = (tuple(map(dynamic_dims, case.inputs, case.resized)),) if case.resized else None
-    return torch.export.export(Function(case.function).eval(), case.inputs, dynamic_shapes=dynamic)
-
-
-@cache
 def compiled(case, backend):
     return compile_program(exported(case), backend=backend)
-
-
-def assert_close(actual, expected):
-    assert len(actual) == len(expected)
-    for number, (got, wanted) in enumerate(zip(actual, expected, strict=True)):
-        assert isinstance(got, np.ndarray), f"output {number}"
-        tolerance = TOLERANCES.get(wanted.dtype.name)
-        if tolerance is None:
-            np.testing.assert_array_equal(got, wanted, f"output {number}", strict=True)
-        else:
-            np.testing.assert_allclose(
-                got, wanted, tolerance, tolerance, err_msg=f"output {number}", strict=True
-            )
 
 
 def giving_fresh_arrays(name, implementation):

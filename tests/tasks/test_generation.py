@@ -4,30 +4,20 @@ import subprocess
 import sys
 
 import pytest
-import tokenizers
 import torch
-import transformers
 
 import rushlight
-from tests.checkpoints import TRANSFORMER, save
+from tests.checkpoints import save_language_model
 from tests.support import TARGETS, save_and_load
 
 pytestmark = pytest.mark.xdist_group("generation")
 CONTEXT = 96
-TEMPLATE = "{% for m in messages %}{{ m.role[0] }}:{{ m.content }}\n{% endfor %}a:"
 
 
 @pytest.fixture(scope="module")
 def checkpoint(tmp_path_factory):
-    bytes_only = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
-    vocabulary = {piece: n for n, piece in enumerate(sorted(bytes_only.alphabet()))}
-    core = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, []))
-    core.pre_tokenizer, core.decoder = bytes_only, tokenizers.decoders.ByteLevel()
-    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=core, chat_template=TEMPLATE)
-    settings = {"num_key_value_heads": 1, "eos_token_id": None, "bos_token_id": None}
-    config = transformers.LlamaConfig(vocab_size=256, **TRANSFORMER, **settings)
     folder = tmp_path_factory.mktemp("llama")
-    return folder, save(folder, transformers.LlamaForCausalLM, config, tokenizer), tokenizer
+    return folder, *save_language_model(folder)
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from rushlight import __version__
-from rushlight.cli import bench, compile, generate, inspect, run, terminal
+from rushlight.cli import bench, bundle, compile, generate, inspect, run, terminal
 from rushlight.errors import RushlightError
 
 app = typer.Typer(
@@ -22,6 +22,7 @@ app = typer.Typer(
 _TAKES_NUMBERS = {"ignore_unknown_options": True}
 
 app.command("compile")(compile.command)
+app.command("bundle")(bundle.command)
 app.command("run", context_settings=_TAKES_NUMBERS)(run.command)
 app.command("generate")(generate.command)
 app.command("inspect")(inspect.command)

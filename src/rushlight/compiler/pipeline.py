@@ -9,6 +9,8 @@ from rushlight.compiler.backends.custom import CustomBackend
 from rushlight.compiler.backends.native.backend import NativeBackend
 from rushlight.compiler.backends.vulkan.backend import VulkanBackend
 from rushlight.compiler.backends.xnnpack.backend import XnnpackBackend
+from rushlight.compiler.bundle.wiring import wire
+from rushlight.compiler.bundle.writer import Ingredients
 from rushlight.compiler.capture import Capture
 from rushlight.compiler.emitter import emit_program
 from rushlight.compiler.flops import REFERENCE
@@ -145,7 +147,12 @@ def build(
         checked = oracle.check(file, list(needs), quantization.mode == "fp16" and GPU in needs)
     else:
         checked = check_against_eager(file, captured, optional=list(needs))
-    return Program(file, graph, [*notes, *_describe_targets(file, needs), *checked])
+    ingredients = Ingredients(
+        [backend.name for backend in backends[1:]],
+        [wire(method, reasons) for method in module.methods],
+        next((b.code() for b in backends if isinstance(b, NativeBackend)), None),
+    )
+    return Program(file, graph, [*notes, *checked], _describe_targets(file, needs), ingredients)
 
 
 def _require_label(option: str, text: object) -> None:

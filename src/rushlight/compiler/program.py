@@ -3,7 +3,9 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
+from rushlight.compiler.bundle.writer import Ingredients, write_bundle
 from rushlight.errors import FileError
 from rushlight.format.atomic import atomic_write
 from rushlight.format.program import Library, Method, ProgramFile
@@ -13,10 +15,18 @@ from rushlight.format.writer import write_program
 class Program:
     """A compiled model. `str(program)` shows its graph and where each part runs."""
 
-    def __init__(self, file: ProgramFile, graph: str, notes: Sequence[str]) -> None:
+    def __init__(
+        self,
+        file: ProgramFile,
+        graph: str,
+        check_notes: Sequence[str],
+        target_notes: Sequence[str] = (),
+        ingredients: Ingredients | None = None,
+    ) -> None:
         self.file = file
-        self.notes = list(notes)
-        self._graph = graph
+        self.check_notes = list(check_notes)
+        self.notes = [*target_notes, *check_notes]
+        self._graph, self._ingredients = graph, ingredients or Ingredients()
 
     def save(
         self, path: str | os.PathLike[str], *, kernels: str | os.PathLike[str] | None = None
@@ -40,6 +50,14 @@ class Program:
             stream.flush()
             os.fsync(stream.fileno())
             write_program(replace(self.file, libraries=(replace(library, code=None),)), path)
+
+    def bundle(self, folder: str | os.PathLike[str], name: str = "model") -> list[Path]:
+        """Writes the model as a C library, with its header, weights, sources and a runner.
+
+        `name` prefixes the files and the functions. With several platforms among the program's
+        targets, each gets a folder of its own inside `folder`. Returns the files' paths.
+        """
+        return write_bundle(self.file, self._ingredients, folder, name)
 
     def _only_library(self) -> Library:
         libraries = self.file.libraries

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from rushlight.compiler.backends.base import Backend, CompiledRegion
 from rushlight.compiler.backends.native.entry import Unit, failures_of, objects_of
 from rushlight.compiler.backends.native.library import (
+    MachineCode,
     entry_name,
     kernel_source,
     plain_source,
@@ -13,8 +14,8 @@ from rushlight.compiler.backends.native.library import (
     table_source,
 )
 from rushlight.compiler.backends.native.schedules import INTEGER_PRODUCTS, TEMPLATES
-from rushlight.compiler.backends.native.targets import Level, resolve_targets
-from rushlight.compiler.backends.native.toolchain import Source, Toolchain
+from rushlight.compiler.backends.native.targets import BUNDLE_ONLY, Level, resolve_targets
+from rushlight.compiler.backends.native.toolchain import Toolchain
 from rushlight.compiler.ir.builder import nodes_of
 from rushlight.compiler.ir.graph import Module, Node, Region
 from rushlight.compiler.loops.lowering import lower
@@ -33,6 +34,7 @@ class NativeBackend(Backend):
         self._units: dict[Level, Unit] = {}
         self._fuses_loops = "loop-fusion" not in disabled
         self._compiled: list[CompiledRegion] = []
+        self._ids: list[KernelId] = []
 
     def survey(self, module: Module) -> None:
         if not any(node.op in INTEGER_PRODUCTS for node in nodes_of(module)):
@@ -69,19 +71,20 @@ class NativeBackend(Backend):
         if not kernels:
             return []
         id_of = {compiled: kernel for kernel, compiled in kernels.items()}
-        ids = [id_of[compiled] for compiled in self._compiled]
+        self._ids = [id_of[compiled] for compiled in self._compiled]
+        code, shared = self.code(), list(map(plain_source, [support("pool.c"), *glue]))
         return [
             Library(
                 platform,
                 tuple(level.name for level in levels),
                 self._toolchains[platform].build_library(
-                    [*self._sources(platform, ids), *map(plain_source, glue)]
+                    [*code.kernels(platform).values(), table_source(code.ids, levels), *shared]
                 ),
             )
             for platform, levels in self._platforms.items()
+            if platform not in BUNDLE_ONLY
         ]
 
-    def _sources(self, platform: str, ids: Sequence[KernelId]) -> list[Source]:
-        levels = self._platforms[platform]
-        kernels = [kernel_source(level, str(self._units[level])) for level in levels]
-        return [*kernels, table_source(ids, levels), plain_source(support("pool.c"))]
+    def code(self) -> MachineCode:
+        units = {level: str(unit) for level, unit in self._units.items()}
+        return MachineCode(self._ids, self._platforms, units)

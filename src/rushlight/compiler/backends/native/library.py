@@ -1,6 +1,7 @@
 """Assembles the C sources of a shared library: the kernels of each level, their table, the pool."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import cache
 from importlib import resources
 
@@ -11,6 +12,26 @@ from rushlight.format.program import KernelId
 from rushlight.runtime.delegates.native import declarations
 
 _KERNEL_HEADERS = ("scalar.h", "vector.h", "integer.h", "launch.h", "sort.h")
+_EXPORT = """\
+#if defined(_WIN32)
+__declspec(dllexport)
+#else
+__attribute__((visibility("default")))
+#endif"""
+
+
+@dataclass(frozen=True)
+class MachineCode:
+    """The generated C of a program. Entry points are numbered as `ids` are."""
+
+    ids: Sequence[KernelId]
+    platforms: Mapping[str, Sequence[Level]]
+    units: Mapping[Level, str]
+
+    def kernels(self, platform: str) -> dict[Level, Source]:
+        return {
+            level: kernel_source(level, self.units[level]) for level in self.platforms[platform]
+        }
 
 
 def entry_name(number: int, level: Level) -> str:
@@ -53,7 +74,7 @@ def table_source(ids: Sequence[KernelId], levels: Sequence[Level]) -> Source:
     for kernel, level, entry in rows:
         code.line(f'  {{{kernel}, "{level}", {entry}}},')
     code.line("};")
-    code.line('__attribute__((visibility("default"))) const rl_library rushlight_library = {')
+    code.line(f"{_EXPORT}\nconst rl_library rushlight_library = {{")
     code.line(f"  RL_ABI_VERSION, {len(rows)}, kernels,")
     code.line("  rl_pool_create, rl_pool_destroy, rl_pool_parallel_for,")
     code.line("};")

@@ -15,8 +15,9 @@ class Level:
     tile_rows: int
     tile_vectors: int
     """A matrix product keeps tile_rows x tile_vectors sums in registers."""
-    integer_rows: int
-    """The rows of a tile of integers, which needs more registers for its steps."""
+    byte_rows: int
+    block_rows: int
+    """Tiles of integers need more registers for their steps, and blocks keep two sets of sums."""
     cache_bytes: int
     """The least private cache that a core of this level is likely to have."""
     flags: tuple[str, ...] = ()
@@ -35,8 +36,8 @@ _AVX512_FLAGS = (
     "-mprefer-vector-width=512",
 )
 
-_AVX512 = Level("avx512", 16, 6, 4, 6, cache_bytes=1 << 20, flags=_AVX512_FLAGS)
-_NEON = Level("neon", 4, 5, 4, 5, cache_bytes=1 << 18)
+_AVX512 = Level("avx512", 16, 6, 4, 6, 5, cache_bytes=1 << 20, flags=_AVX512_FLAGS)
+_NEON = Level("neon", 4, 5, 4, 5, 2, cache_bytes=1 << 18)
 
 # Best first, under the names of runtime.cpu.LEVELS. The last runs on every CPU of its kind.
 LEVELS: dict[str, tuple[Level, ...]] = {
@@ -45,16 +46,22 @@ LEVELS: dict[str, tuple[Level, ...]] = {
             _AVX512, name="avx512vnni", flags=(*_AVX512_FLAGS, "-mavx512vnni"), extends=_AVX512
         ),
         _AVX512,
-        Level("avx2", 8, 6, 2, 5, cache_bytes=1 << 18, flags=_AVX2_FLAGS),
-        Level("baseline", 4, 6, 2, 4, cache_bytes=1 << 18),
+        Level("avx2", 8, 6, 2, 5, 4, cache_bytes=1 << 18, flags=_AVX2_FLAGS),
+        Level("baseline", 4, 6, 2, 4, 3, cache_bytes=1 << 18),
     ),
     "aarch64": (
         replace(_NEON, name="dotprod", flags=("-mcpu=generic+v8_2a+dotprod",), extends=_NEON),
         _NEON,
     ),
+    "wasm32": (Level("simd128", 4, 4, 2, 4, 3, cache_bytes=1 << 18, flags=("-msimd128",)),),
 }
-_OTHER_LEVELS = (Level("baseline", 4, 4, 2, 4, cache_bytes=1 << 18),)
-_CROSS_PLATFORMS = ("x86_64-linux", "aarch64-linux")
+_OTHER_LEVELS = (Level("baseline", 4, 4, 2, 4, 3, cache_bytes=1 << 18),)
+_CROSS_PLATFORMS = (
+    *("x86_64-linux", "aarch64-linux", "aarch64-android", "aarch64-macos", "x86_64-windows"),
+    *("riscv64-linux", "wasm32-wasi"),
+)
+BUNDLE_ONLY = ("wasm32-wasi",)
+"""These have no shared libraries for a .rush file to hold."""
 
 
 def resolve_targets(names: Sequence[str]) -> dict[str, list[Level]]:

@@ -8,7 +8,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib import metadata, util
 from pathlib import Path
@@ -17,10 +17,14 @@ from rushlight.errors import CompileError, MissingDependencyError
 from rushlight.runtime import cpu
 from rushlight.runtime.cache import DiskCache
 
+SEMANTIC_FLAGS = ("-std=gnu11", "-fwrapv", "-fno-strict-aliasing", "-fno-math-errno")
 _FLAGS = (
-    *("-std=gnu11", "-O2", "-g0", "-w", "-fPIC", "-fvisibility=hidden", "-fno-stack-protector"),
-    *("-fwrapv", "-fno-strict-aliasing", "-fno-math-errno", "-fno-asynchronous-unwind-tables"),
+    *SEMANTIC_FLAGS,
+    *("-O2", "-g0", "-w", "-fPIC", "-fvisibility=hidden", "-fno-stack-protector"),
+    "-fno-asynchronous-unwind-tables",
 )
+_TRIPLES = {"linux": "linux-gnu", "android": "linux-android", "windows": "windows-gnu"}
+_WASM_STACK_BYTES = 4 << 20
 _CACHE = DiskCache("native")
 
 
@@ -49,40 +53,102 @@ class Toolchain:
             )
         zig = shutil.which("zig", path=Path(package.origin).parent)
         program = (zig,) if zig else (sys.executable, "-m", "ziglang")
-        triple = f"{platform}-gnu" if platform.endswith("-linux") else platform
+        architecture, _, system = platform.partition("-")
+        triple = f"{architecture}-{_TRIPLES.get(system, system)}"
         command = (*program, "cc", "-target", triple, "-mcpu=baseline")
+        if system == "android":
+            # zig has no headers for Bionic. musl's agree with it on the little that is used.
+            headers = Path(package.origin).parent / "lib" / "libc" / "include"
+            command += tuple(
+                f"-isystem{headers / x}" for x in ("aarch64-linux-musl", "generic-musl")
+            )
         return Toolchain(command, f"zig {metadata.version('ziglang')} clang", platform)
+
+    @property
+    def is_zig(self) -> bool:
+        return self.version.startswith("zig")
+
+    def for_programs(self) -> "Toolchain":
+        """On Linux it uses musl, which can be linked statically."""
+        command = tuple(word.replace("-linux-gnu", "-linux-musl") for word in self.command)
+        return replace(self, command=command) if self.is_zig else self
 
     def build_library(self, sources: Sequence[Source]) -> bytes:
         def link() -> bytes:
-            with ThreadPoolExecutor(cpu.usable_cores()) as workers:
-                objects = list(workers.map(self.compile, sources))
-            files = {f"{position}.o": data for position, data in enumerate(objects)}
+            objects = self.compile_all(sources)
+            if not self.platform.endswith("-linux"):
+                return self.link_shared(objects, "kernels")
             # Whatever loads the library supplies libc's symbols, so no sysroot is needed.
-            bare = ("-nostdlib",) if self.platform.endswith("-linux") else ()
-            return self.run(["-shared", "-s", *bare, *files], files)
+            return self._link(["-shared", "-nostdlib"], objects)
 
         return self._cached(list(sources), link)
+
+    def link_shared(self, objects: Sequence[bytes], name: str) -> bytes:
+        match self.platform.partition("-")[2]:
+            case "macos":
+                return self._link(["-shared", f"-Wl,-install_name,@rpath/{name}"], objects)
+            case "windows":
+                return self._link(["-shared", "-lpthread"], objects, name)
+            case "android":
+                # Empty stand-ins make it ask the device's linker for the real ones.
+                nothing = [self.compile(Source("int unused;"))]
+                bare = ["-shared", "-nostdlib", "-Wl,-z,max-page-size=16384"]
+                stubs = {x: self._link([*bare, f"-Wl,-soname,lib{x}.so"], nothing) for x in "cm"}
+                files = {f"needed_{x}.so": data for x, data in stubs.items()}
+                options = [*bare, f"-Wl,-soname,{name}", "-Wl,--no-as-needed", *files]
+                return self._link(options, objects, inputs=files)
+        # Nothing needs zig's own runtime, which would take ten seconds to build.
+        options = ["-shared", f"-Wl,-soname,{name}", *["-rtlib=none"] * self.is_zig]
+        return self._link([*options, "-Wl,--as-needed", "-lm"], objects)
+
+    def link_program(self, objects: Sequence[bytes]) -> bytes:
+        options = {
+            "linux": ["-static", "-lm", "-lpthread"],
+            "windows": ["-lpthread"],
+            "wasi": [f"-Wl,-z,stack-size={_WASM_STACK_BYTES}"],
+        }
+        return self._link(options.get(self.platform.partition("-")[2], []), objects)
+
+    def archive(self, objects: Mapping[str, bytes]) -> bytes:
+        """Takes the objects by the names of their sources."""
+        files = {f"{Path(name).stem}.o": data for name, data in objects.items()}
+        style = "darwin" if self.platform.endswith("-macos") else "gnu"
+        if self.is_zig:
+            archiver = [*self.command[: self.command.index("cc")], "ar", f"--format={style}"]
+        else:
+            archiver = ["ar"]
+        return self._execute([*archiver, "rcs", "output", *files], files, "output")
+
+    def _link(
+        self,
+        options: Sequence[str],
+        objects: Sequence[bytes],
+        output: str = "output",
+        inputs: Mapping[str, bytes] | None = None,
+    ) -> bytes:
+        files = {f"{position}.o": data for position, data in enumerate(objects)}
+        command = [*self.command, "-s", "-fno-sanitize=undefined", *files, *options, "-o", output]
+        return self._execute(command, {**files, **(inputs or {})}, output)
+
+    def compile_all(self, sources: Sequence[Source]) -> list[bytes]:
+        with ThreadPoolExecutor(cpu.usable_cores()) as workers:
+            return list(workers.map(self.compile, sources))
 
     def compile(self, source: Source) -> bytes:
         # Only what one expression multiplies and adds is fused, so operators round as in eager.
         # GCC takes that setting to mean never.
         fusing = "-ffp-contract=on" if "clang" in self.version else "-ffp-contract=fast"
-        arguments = [*_FLAGS, fusing, *map(self._spelled, source.flags), "-c", "kernels.c"]
+        flags = source.flags if self.is_zig else map(spelled_for_others, source.flags)
+        arguments = [*_FLAGS, fusing, *flags, "-c", "kernels.c"]
         return self._cached(
             source, lambda: self.run(arguments, {"kernels.c": source.text.encode()})
         )
 
-    def _spelled(self, flag: str) -> str:
-        """The table of targets names Arm's features as zig does."""
-        return (
-            flag
-            if self.version.startswith("zig")
-            else flag.replace("-mcpu=generic+v8_2a", "-march=armv8.2-a")
-        )
-
     def run(self, arguments: Sequence[str], files: Mapping[str, bytes]) -> bytes:
         """Runs the compiler in a folder that holds these files, and returns what it writes."""
+        return self._execute([*self.command, *arguments, "-o", "output"], files, "output")
+
+    def _execute(self, command: Sequence[str], files: Mapping[str, bytes], output: str) -> bytes:
         try:
             with tempfile.TemporaryDirectory(prefix="rushlight-") as folder:
                 for name, data in files.items():
@@ -93,7 +159,7 @@ class Toolchain:
                     "ZIG_LOCAL_CACHE_DIR": folder,
                 }
                 outcome = subprocess.run(
-                    [*self.command, *arguments, "-o", "output"],
+                    command,
                     cwd=folder,
                     env={**caches, **os.environ},
                     stdin=subprocess.DEVNULL,
@@ -101,7 +167,7 @@ class Toolchain:
                     check=False,
                 )
                 if outcome.returncode == 0:
-                    return Path(folder, "output").read_bytes()
+                    return Path(folder, output).read_bytes()
                 complaint = outcome.stderr.decode(errors="replace")[:2000].strip()
         except OSError as error:
             complaint = str(error)
@@ -115,6 +181,11 @@ class Toolchain:
         if (built := _CACHE.read(key)) is None:
             _CACHE.write(key, built := build())
         return built
+
+
+def spelled_for_others(flag: str) -> str:
+    """The table of targets names Arm's features as zig does."""
+    return flag.replace("-mcpu=generic+v8_2a", "-march=armv8.2-a")
 
 
 @cache

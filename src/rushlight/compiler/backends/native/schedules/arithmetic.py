@@ -69,7 +69,7 @@ class Bytes(Arithmetic):
     left_step, terms = 4, 2
 
     def tiled(self, level: Level) -> Level:
-        return replace(level, tile_rows=level.integer_rows)
+        return replace(level, tile_rows=level.byte_rows)
 
     def step(self, rows: int, vectors: int, level: Level) -> Iterator[str]:
         for v in range(vectors):
@@ -92,7 +92,7 @@ class Blocks(Arithmetic):
         self.name, self.right_step = f"int{self.bits}", self.bits
 
     def tiled(self, level: Level) -> Level:
-        return replace(level, tile_rows=level.integer_rows - 1)
+        return replace(level, tile_rows=level.block_rows)
 
     def step(self, rows: int, vectors: int, level: Level) -> Iterator[str]:
         for r in range(rows):

@@ -5,6 +5,17 @@
  * A job ends when its tasks are done, so a worker that is asleep or descheduled delays nobody.
  * Workers inherit the CPU affinity of the thread that creates the pool. */
 
+#if defined(__wasm__)
+
+void *rl_pool_create(int32_t threads) { return 0; }
+void rl_pool_destroy(void *handle) {}
+
+void rl_pool_parallel_for(void *handle, rl_task task, const void *arguments, int64_t count) {
+  for (int64_t index = 0; index < count; index++) task(arguments, index);
+}
+
+#else
+
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
@@ -30,6 +41,7 @@ struct pool {
   _Alignas(128) atomic_uint generation;
   atomic_int is_stopping;
   int32_t threads;
+  void *memory; /* not every C library can allocate on a boundary */
   rl_task task;
   const void *arguments;
   _Alignas(128) _Atomic int64_t unfinished;
@@ -138,15 +150,16 @@ void rl_pool_destroy(void *handle) {
   for (int32_t rank = 1; rank < self->threads; rank++) pthread_join(self->members[rank].thread, NULL);
   pthread_cond_destroy(&self->wake);
   pthread_mutex_destroy(&self->lock);
-  free(self);
+  free(self->memory);
 }
 
 /* If the system refuses a thread, the pool makes do with those that it has. */
 void *rl_pool_create(int32_t threads) {
   if (threads < 1) return NULL;
-  pool *self = aligned_alloc(_Alignof(pool), sizeof(pool) + threads * sizeof(member));
-  if (!self) return NULL;
-  *self = (pool){.threads = 1};
+  char *const memory = malloc(_Alignof(pool) + sizeof(pool) + threads * sizeof(member));
+  if (!memory) return NULL;
+  pool *self = (pool *)(memory + (-(uintptr_t)memory & (_Alignof(pool) - 1)));
+  *self = (pool){.threads = 1, .memory = memory};
   for (int32_t rank = 0; rank < threads; rank++) self->members[rank] = (member){.owner = self};
   pthread_mutex_init(&self->lock, NULL);
   pthread_cond_init(&self->wake, NULL);
@@ -160,3 +173,5 @@ void *rl_pool_create(int32_t threads) {
   pthread_attr_destroy(&attributes);
   return self;
 }
+
+#endif

@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.13)
+project(classify C)
+find_package(classifier REQUIRED)
+add_executable(classify classify.c)
+target_link_libraries(classify classifier::classifier)

@@ -1,0 +1,1 @@
+"""A model as a C library: the native backend's own code, behind a plain interface."""

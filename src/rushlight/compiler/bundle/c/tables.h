@@ -1,0 +1,42 @@
+/* What the compiler writes about a model, for model.c to read. */
+
+typedef union rl_number {
+  int64_t whole;
+  double real;
+  uint8_t truth;
+} rl_number;
+
+typedef struct state_plan {
+  int64_t bytes;
+  int64_t initial; /* its first value's offset in the weights, or 0 for zeros */
+} state_plan;
+
+/* One run. */
+typedef struct call {
+  const rushlight_tensor *inputs;
+  void *const *states;
+  int64_t *symbols; /* the method's, and then those that its kernel discovers */
+  void **kernel_inputs, **kernel_outputs;
+  int64_t *kernel_sizes;
+} call;
+
+typedef struct method_plan {
+  /* Finds the symbols and points the kernel at its inputs. Returns null, or the rule that was broken. */
+  const char *(*bind)(const call *call);
+  /* The bytes of each kernel output, or 0 where the kernel places it itself. */
+  void (*measure)(const call *call, double *bytes);
+  /* Gives each result its data and its sizes. `numbers` holds those that no kernel makes. */
+  void (*finish)(const call *call, rushlight_tensor *results, int64_t *sizes, rl_number *numbers);
+  int32_t first_kernel, kernel_output_count;
+  const int64_t *parameters; /* offsets in the weights, which end with 0 */
+  const char *const *failures;
+} method_plan;
+
+static inline int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
+static inline int64_t most(int64_t a, int64_t b) { return a > b ? a : b; }
+
+static inline int64_t floor_divide(int64_t a, int64_t b) {
+  return b == 0 || b == -1 ? a * b : a / b - (a % b != 0 && (a < 0) != (b < 0));
+}
+
+static inline int64_t modulo(int64_t a, int64_t b) { return a - floor_divide(a, b) * b; }

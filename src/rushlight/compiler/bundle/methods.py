@@ -1,0 +1,202 @@
+"""The C that describes one method, checks a call's sizes, and arranges its results."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from rushlight.compiler.bundle.wiring import Wiring
+from rushlight.compiler.loops.code import Code, string_literal
+from rushlight.errors import CompileError
+from rushlight.format.dtypes import CODE_OF_DTYPE, INT64
+from rushlight.format.program import Handle, Method, Signature, TensorSpec, Tree, TreeKind
+from rushlight.format.sizes import Formula, Size, describe, symbols_in
+
+_FUNCTIONS = {"//": "floor_divide", "%": "modulo", "min": "least", "max": "most"}
+_OPERATORS = {"and": "&", "or": "|"}
+_MEMBERS = {"i": "whole", "f": "real", "b": "truth"}
+
+
+def array(element: str, items: Sequence[object]) -> str:
+    """A constant array, with a final zero because C has no empty one."""
+    return f"(const {element}[]){{{''.join(f'{item}, ' for item in items)}0}}"
+
+
+class MethodWriter:
+    def __init__(self, number: int, method: Method, wiring: Wiring, handle: Handle | None) -> None:
+        self.method, self.handle = method, handle
+        self._number, self._wiring = number, wiring
+        self.kernel = handle.signature if handle else Signature((), (), ())
+        names = [*(symbol.name for symbol in method.signature.symbols), *self.kernel.discovered]
+        self.symbols = {name: f"call->symbols[{n}]" for n, name in enumerate(names)}
+        arguments = _leaves(method.arguments, "")
+        self._inputs = [(name, x) for name, x in arguments if x.kind != TreeKind.CONSTANT]
+        self._places = {
+            x.index: n for n, (_, x) in enumerate(self._inputs) if x.kind == TreeKind.TENSOR
+        }
+        self._results = [(name, x) for name, x in _leaves(method.result, "") if _is_numeric(x)]
+        self.inputs = [_spec(name, x, method.signature.inputs) for name, x in self._inputs]
+        self.outputs = [
+            _spec(name or "0", x, method.signature.outputs) for name, x in self._results
+        ]
+
+    def description(self) -> str:
+        ports = (array("rushlight_port", list(map(_port, x))) for x in (self.inputs, self.outputs))
+        counts = f"{len(self.inputs)}, {len(self.outputs)}"
+        return f"{{{string_literal(self.method.name)}, {', '.join(ports)}, {counts}}}"
+
+    def plan(self, first_kernel: int, offsets: Mapping[int, int]) -> str:
+        handle, functions = (
+            self.handle,
+            (f"{f}_{self._number}" for f in ("bind", "measure", "finish")),
+        )
+        parameters = array("int64_t", [offsets[n] for n in handle.parameters] if handle else [])
+        failures = array(
+            "char *const", list(map(string_literal, handle.failures if handle else ()))
+        )
+        numbers = f"{first_kernel if handle else -1}, {len(self.kernel.outputs)}"
+        return f"{{{', '.join(functions)}, {numbers}, {parameters}, {failures}}}"
+
+    def write_functions(self, code: Code) -> None:
+        with code.block(f"static const char *bind_{self._number}(const call *call)"):
+            self._write_checks(code)
+            for position, parameter in enumerate(self._wiring.arguments):
+                code.line(f"call->kernel_inputs[{position}] = {self._parameter(parameter)};")
+            for position, symbol in enumerate(self.kernel.symbols):
+                code.line(f"call->kernel_sizes[{position}] = {self.symbols[symbol.name]};")
+            code.line("return NULL;")
+        with code.block(f"static void measure_{self._number}(const call *call, double *bytes)"):
+            for position, spec in enumerate(self.kernel.outputs):
+                is_known = all(symbols_in(x).isdisjoint(self.kernel.discovered) for x in spec.shape)
+                sizes = "".join(
+                    f" * most({self._spell(size)}, 0)" for size in spec.shape if is_known
+                )
+                code.line(f"bytes[{position}] = {spec.dtype.itemsize * is_known}.0{sizes};")
+        parameters = (
+            "const call *call, rushlight_tensor *results, int64_t *sizes, rl_number *numbers"
+        )
+        with code.block(f"static void finish_{self._number}({parameters})"):
+            for position, name in enumerate(self.kernel.discovered, len(self.kernel.symbols)):
+                code.line(f"{self.symbols[name]} = call->kernel_sizes[{position}];")
+            for position, ((_, leaf), spec) in enumerate(
+                zip(self._results, self.outputs, strict=True)
+            ):
+                code.line(f"results[{position}].data = {self._data(code, position, leaf, spec)};")
+                code.line(f"results[{position}].shape = sizes;")
+                for size in spec.shape:
+                    code.line(f"*sizes++ = {self._spell(size)};")
+
+    def _write_checks(self, code: Code) -> None:
+        def require(condition: str, rule: str) -> None:
+            code.line(f"if (!({condition})) return {string_literal(f'The model needs {rule}.')};")
+
+        seen = list(self._observations())
+        self._solve(code, [(size, actual) for _, size, actual in seen])
+        for symbol in self.method.signature.symbols:
+            places = [place for place, size, _ in seen if symbol.name in symbols_in(size)]
+            for relation, bound in ((">=", symbol.low), ("<=", symbol.high)):
+                if bound is not None:
+                    rule = f"{symbol.name} {relation} {bound} ({places[0]})"
+                    require(f"{self.symbols[symbol.name]} {relation} {bound}", rule)
+        for place, size, actual in seen:
+            require(f"{self._spell(size)} == {actual}", f"{place} to equal {describe(size)}")
+        for guard in self.method.guards:
+            require(self._spell(guard), f"sizes with {describe(guard)}")
+
+    def _observations(self) -> Iterator[tuple[str, Size, str]]:
+        for n, ((name, leaf), spec) in enumerate(zip(self._inputs, self.inputs, strict=True)):
+            if leaf.kind == TreeKind.SIZE:
+                yield name, leaf.size, f"*(const int64_t *)call->inputs[{n}].data"
+            for axis, size in enumerate(spec.shape):
+                if not isinstance(size, int):
+                    yield f"dimension {axis} of {name}", size, f"call->inputs[{n}].shape[{axis}]"
+
+    def _solve(self, code: Code, seen: list[tuple[Size, str]]) -> None:
+        """Takes each size to be linear in its one unknown. Later checks catch the rest."""
+        unknown = {symbol.name for symbol in self.method.signature.symbols}
+        usable = sorted(
+            (x for x in seen if _is_polynomial(x[0])), key=lambda x: not isinstance(x[0], str)
+        )
+        while unknown:
+            size, actual = next(
+                (x for x in usable if len(symbols_in(x[0]) & unknown) == 1), (0, "")
+            )
+            if not actual:
+                raise CompileError(
+                    f"The size {min(unknown)} of {self.method.name} cannot be worked out from its "
+                    "inputs. Compile the model with it as a whole dimension of an input."
+                )
+            (name,) = symbols_in(size) & unknown
+            at_0, at_1 = (self._spell(size, {name: trial}) for trial in "01")
+            solved = f"floor_divide({actual} - {at_0}, {at_1} - {at_0})"
+            code.line(f"{self.symbols[name]} = {actual if size == name else solved};")
+            unknown.remove(name)
+
+    def _parameter(self, index: int) -> str:
+        states = self.method.states
+        if index < len(states):
+            return f"call->states[{states[index]}]"
+        return f"call->inputs[{self._places[index - len(states)]}].data"
+
+    def _data(self, code: Code, position: int, leaf: Tree, spec: TensorSpec) -> str:
+        is_tensor = leaf.kind == TreeKind.TENSOR
+        source: Any
+        kind, source = self._wiring.results[leaf.index] if is_tensor else ("number", leaf.value)
+        if kind != "number":
+            return (
+                f"call->kernel_outputs[{source}]" if kind == "output" else self._parameter(source)
+            )
+        value = self._spell(leaf.size) if leaf.kind == TreeKind.SIZE else _number(source)
+        code.line(f"numbers[{position}].{_MEMBERS[spec.dtype.kind]} = {value};")
+        return f"&numbers[{position}]"
+
+    def _spell(self, size: Size, trial: Mapping[str, str] | None = None) -> str:
+        if not isinstance(size, Formula):
+            return {**self.symbols, **(trial or {})}[size] if isinstance(size, str) else f"{size}LL"
+        function, operator = _FUNCTIONS.get(size.op), _OPERATORS.get(size.op, size.op)
+        form = f"{function}({{}}, {{}})" if function else f"({{}} {operator} {{}})"
+        return reduce(form.format, (self._spell(x, trial) for x in size.operands))
+
+
+def _leaves(tree: Tree, name: str) -> Iterator[tuple[str, Tree]]:
+    if tree.kind in (TreeKind.TENSOR, TreeKind.SIZE, TreeKind.CONSTANT):
+        yield name, tree
+    for position, child in enumerate(tree.children):
+        key = tree.keys[position] if tree.keys else position
+        yield from _leaves(child, f"{name}.{key}" if name else str(key))
+
+
+def _is_numeric(leaf: Tree) -> bool:
+    return leaf.kind != TreeKind.CONSTANT or isinstance(leaf.value, int | float)
+
+
+def _is_polynomial(size: Size) -> bool:
+    return not isinstance(size, Formula) or (
+        size.op in "+*" and all(map(_is_polynomial, size.operands))
+    )
+
+
+def _spec(name: str, leaf: Tree, tensors: Sequence[TensorSpec]) -> TensorSpec:
+    if leaf.kind != TreeKind.TENSOR:
+        return TensorSpec(
+            name, INT64 if leaf.kind == TreeKind.SIZE else np.asarray(leaf.value).dtype, ()
+        )
+    spec = tensors[leaf.index]
+    if spec.dtype.kind == "c":
+        raise CompileError(
+            f"{name} is complex, which a bundle cannot pass. Use torch.view_as_real."
+        )
+    return TensorSpec(name, spec.dtype, spec.shape, is_mutated=spec.is_mutated)
+
+
+def _port(spec: TensorSpec) -> str:
+    shape = array("int64_t", [size if isinstance(size, int) else -1 for size in spec.shape])
+    numbers = len(spec.shape), CODE_OF_DTYPE[spec.dtype], spec.dtype.itemsize, int(spec.is_mutated)
+    return f"{{{string_literal(spec.name)}, {shape}, {', '.join(map(str, numbers))}}}"
+
+
+def _number(value: Any) -> str:
+    if not isinstance(value, float):
+        return f"{int(value)}LL"
+    return value.hex().replace("inf", "__builtin_inf()").replace("nan", '__builtin_nan("")')

@@ -1,0 +1,142 @@
+"""The C files of a bundle. Every name that they export begins with the model's."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from importlib import resources
+
+from rushlight.compiler.backends.native.library import (
+    MachineCode,
+    entry_name,
+    plain_source,
+    support,
+)
+from rushlight.compiler.backends.native.toolchain import Source
+from rushlight.compiler.bundle.methods import MethodWriter
+from rushlight.compiler.bundle.weights import WeightsFile
+from rushlight.compiler.bundle.wiring import Wiring
+from rushlight.compiler.loops.code import Code, string_literal
+from rushlight.format.program import ProgramFile
+
+_POOL_FUNCTIONS = ("rl_pool_create", "rl_pool_destroy", "rl_pool_parallel_for")
+_EXPORTING = """\
+#define _GNU_SOURCE
+#if defined(_WIN32)
+#define MODEL_API __declspec(dllexport)
+#else
+#define MODEL_API __attribute__((visibility("default")))
+#endif
+"""
+
+
+class Sources:
+    def __init__(
+        self, name: str, program: ProgramFile, wirings: Sequence[Wiring], code: MachineCode
+    ) -> None:
+        self._name, self._program, self._code = name, program, code
+        handles = {f.handle.kernel.method: f.handle for f in program.functions if f.handle}
+        self._methods = [
+            MethodWriter(number, method, wiring, handles[wiring.region] if wiring.region else None)
+            for number, (method, wiring) in enumerate(zip(program.methods, wirings, strict=True))
+        ]
+        parameters = [index for handle in handles.values() for index in handle.parameters]
+        initial = [state.initial for state in program.states if state.initial is not None]
+        self.weights = WeightsFile(program, [*parameters, *initial])
+        self.header = self._template("api.h")
+
+    def library(self, platform: str) -> dict[str, Source]:
+        """Each file stands alone, and includes only the system's headers."""
+        name, kernels = self._name, self._code.kernels(platform)
+        levels = [level.name for level in kernels]
+        entries = {
+            level: [entry_name(n, level) for n in range(len(self._code.ids))] for level in kernels
+        }
+        every_entry = [entry for listed in entries.values() for entry in listed]
+        start = self._renaming([*_POOL_FUNCTIONS, *every_entry]) + self._named(_EXPORTING)
+        parts = [
+            start,
+            self.header,
+            plain_source("").text,
+            *map(self._template, ("system.h", "tables.h")),
+        ]
+        parts += [
+            self._tables(levels, dict(zip(levels, entries.values(), strict=True))),
+            self._template("model.c"),
+        ]
+        pool = self._renaming(_POOL_FUNCTIONS) + plain_source(support("pool.c")).text
+        files = {f"{name}.c": Source("\n".join(parts)), f"{name}_pool.c": Source(pool)}
+        for level, source in kernels.items():
+            text = self._renaming(entries[level]) + source.text
+            files[f"{name}_{level.name}.c"] = Source(text, source.flags)
+        return files
+
+    def runner(self) -> Source:
+        parts = map(self._template, ("runner.h", "api.h", "npy.h", "runner.c"))
+        return Source("\n".join(parts))
+
+    def _tables(self, levels: Sequence[str], entries: Mapping[str, Sequence[str]]) -> str:
+        code, ids, offsets = Code(), self._code.ids, self.weights.offsets
+
+        def table(declaration: str, rows: Sequence[str]) -> None:
+            code.line(f"{declaration}[] = {{")
+            for row in rows:
+                code.line(f"  {row},")
+            code.line("};")
+
+        for constant, value in self._counts(len(levels)).items():
+            code.line(f"enum {{ {constant} = {value} }};")
+        code.line(f"static const uint64_t WEIGHTS_BYTES = {self.weights.nbytes};")
+        code.line(
+            f"static const uint8_t IDENTITY[] = {{{', '.join(map(str, self.weights.identity))}}};"
+        )
+        table("static const char *const LEVELS", list(map(string_literal, levels)))
+        rows = [
+            (kernel, level, entries[level][n]) for n, kernel in enumerate(ids) for level in levels
+        ]
+        for *_, entry in rows:
+            code.line(f"int32_t {entry}(rl_context *context);")
+        kernels = [f'{{{string_literal(str(k))}, "{level}", {entry}}}' for k, level, entry in rows]
+        table(f"const rushlight_kernel {self._name}_kernels", [*kernels, "{0}"])
+        states = [
+            f"{{{math.prod(s.shape) * s.dtype.itemsize}, "
+            f"{0 if s.initial is None else offsets[s.initial]}}}"
+            for s in self._program.states
+        ]
+        table("static const state_plan STATES", [*states, "{0}"])
+        for method in self._methods:
+            method.write_functions(code)
+        table("static const rushlight_method METHODS", [m.description() for m in self._methods])
+        firsts = [
+            len(levels) * ids.index(m.handle.kernel) if m.handle else 0 for m in self._methods
+        ]
+        plans = [m.plan(first, offsets) for m, first in zip(self._methods, firsts, strict=True)]
+        table("static const method_plan PLANS", plans)
+        return str(code)
+
+    def _counts(self, level_count: int) -> dict[str, int]:
+        methods, flag = self._methods, self._program.write_flag
+        handles = [method.handle for method in methods if method.handle]
+        needs = {
+            "BLOCKS": [handle.memory.block_count for handle in handles],
+            "PARAMETERS": [len(handle.parameters) for handle in handles],
+            "INPUTS": [len(m.kernel.inputs) for m in methods],
+            "OUTPUTS": [max(len(m.kernel.outputs), len(m.outputs)) for m in methods],
+            "SYMBOLS": [len(m.symbols) for m in methods],
+            "RESULT_SIZES": [sum(len(spec.shape) for spec in m.outputs) for m in methods],
+        }
+        return {
+            "METHOD_COUNT": len(methods),
+            "LEVEL_COUNT": level_count,
+            "STATE_COUNT": len(self._program.states),
+            "WRITE_FLAG": -1 if flag is None else flag,
+            **{f"MOST_{what}": max([1, *counts]) for what, counts in needs.items()},
+        }
+
+    def _renaming(self, symbols: Sequence[str]) -> str:
+        return "".join(f"#define {symbol} {self._name}_{symbol}\n" for symbol in symbols)
+
+    def _template(self, file: str) -> str:
+        return self._named(resources.files(__package__).joinpath("c", file).read_text("utf-8"))
+
+    def _named(self, text: str) -> str:
+        return re.sub(r"\bMODEL", self._name, text)

@@ -1,0 +1,47 @@
+"""NAME.weights: a header, and then each tensor as the kernels read it, on a 64-byte boundary."""
+
+import hashlib
+import struct
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from rushlight.format.alignment import TENSOR_ALIGNMENT, round_up
+from rushlight.format.dtypes import Array
+from rushlight.format.program import ProgramFile
+
+_HEADER = struct.Struct("<8s32sQQQ")
+_WORDS_AT_ONCE = 1 << 20
+
+
+class WeightsFile:
+    def __init__(self, program: ProgramFile, used: Iterable[int]) -> None:
+        kernels = [str(function.handle.kernel) for function in program.functions if function.handle]
+        hasher = hashlib.sha256(repr(kernels).encode())
+        self._tensors: list[Array] = []
+        self.offsets: dict[int, int] = {}
+        """By the weight's number in the program."""
+        self.nbytes = _HEADER.size
+        for index in dict.fromkeys(used):
+            self._tensors.append(np.ravel(program.weights[index].stored).view(np.uint8))
+            self.offsets[index] = self.nbytes
+            self.nbytes += round_up(self._tensors[-1].size, TENSOR_ALIGNMENT)
+            hasher.update(self._tensors[-1].data)
+        self.identity = hasher.digest()
+
+    def pieces(self) -> Iterator[bytes | memoryview]:
+        total = sum_of_sums = 0
+        for words in self._words():
+            running = np.cumsum(words, dtype=np.uint64)
+            sum_of_sums += int(running.sum(dtype=np.uint64)) + total * len(words)
+            total += int(running[-1])
+        yield _HEADER.pack(
+            b"RUSHWTS1", self.identity, self.nbytes, total % 2**64, sum_of_sums % 2**64
+        )
+        yield from (words.data for words in self._words())
+
+    def _words(self) -> Iterator[Array]:
+        for tensor in self._tensors:
+            for start in range(0, tensor.size, 8 * _WORDS_AT_ONCE):
+                part = tensor[start : start + 8 * _WORDS_AT_ONCE]
+                yield np.pad(part, (0, -part.size % TENSOR_ALIGNMENT)).view("<u8")

@@ -1,0 +1,140 @@
+"""The C interface, the runner, the examples and the command."""
+
+import copy
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from torch import nn
+
+import rushlight
+from rushlight.cli import main
+from tests.bundles.running import HOST, Runner
+from tests.needs import ROOT, need_program
+from tests.support import TARGETS, assert_matches, compile_program
+
+pytestmark = pytest.mark.xdist_group(HOST)
+
+
+class Counter(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("total", torch.full((4,), 10.0))
+
+    def forward(self, x):
+        self.total += x.sum(0)
+        return x * self.total
+
+
+def run(*command, cwd=None):
+    outcome = subprocess.run(list(map(str, command)), cwd=cwd, capture_output=True, text=True)
+    assert outcome.returncode == 0, outcome.stdout + outcome.stderr
+    return outcome.stdout
+
+
+@pytest.fixture(scope="module")
+def counter(tmp_path_factory):
+    dynamic = ({0: torch.export.Dim("rows", min=1, max=8)},)
+    program = compile_program(Counter(), (torch.ones(3, 4),), dynamic_shapes=dynamic)
+    return Runner(program, tmp_path_factory.mktemp("two models é") / "counter", name="counter")
+
+
+def test_two_models_in_one_program(counter):
+    need_program("gcc")
+    folder, table = counter.folder.parent, torch.arange(21.0).view(7, 3)
+    program = compile_program(nn.Embedding.from_pretrained(table), (torch.tensor([1]),))
+    program.bundle(folder / "table", "table")
+    client = ["gcc", Path(__file__).with_name("client.c"), "-Icounter", "-Itable"]
+    client += ["counter/libcounter.a", "table/libtable.a", "-Wl,--wrap=calloc,--wrap=malloc"]
+    run(*client, "-Wall", "-Werror", "-lm", "-pthread", "-o", "client", cwd=folder)
+    assert run("./client", cwd=folder) == "done\n"
+
+
+def test_the_library_has_no_writable_globals(counter):
+    need_program("objdump")
+    symbols = run("objdump", "-t", counter.folder / "libcounter.a").splitlines()
+    assert any("counter_run" in line for line in symbols)
+    assert [x for x in symbols if " O .bss" in x or " O .data\t" in x] == []
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [np.asfortranarray, lambda x: x.astype(">f4"), lambda x: x.astype(np.float64)],
+    ids=["fortran", "big-endian", "float64"],
+)
+def test_arrays_as_people_have_them(counter, convert):
+    x = torch.randn(3, 4)
+    assert_matches(counter(convert(x.numpy())), [Counter()(x)])
+
+
+def test_calls_in_turn_share_the_state_and_can_be_timed(counter):
+    eager, x = Counter(), torch.randn(2, 4)
+    assert_matches(counter.call_in_turn([("forward", [x.numpy()])] * 2), [[eager(x)], [eager(x)]])
+    assert "median of 3 more" in counter.start("in0_0.npy", "--time", 3).stdout
+    assert "input x: f4 [-1, 4]" in counter.start("--help").stdout
+
+
+def test_damaged_files_get_an_error(counter, tmp_path):
+    checked = copy.copy(counter)
+    checked.sanitize("address,undefined")
+    (name,) = checked.words([np.ones((2, 4), np.float32)])
+    array, weights = ((counter.folder / x).read_bytes() for x in (name, "counter.weights"))
+    edits = [(b"(2, 4)", b"(9, 4)"), (b"(2, 4)", b"(-2,4)"), (b"<f4", b"<U4"), (b"shape", b"sh")]
+    edits += [(b"(2, 4), }" + b" " * 18, b"(2, 9999999999999999999), }"), (b"4), }", b"4,,,,")]
+    arrays = [array[:n] for n in range(0, len(array), 13)] + [array.replace(*x) for x in edits]
+    flipped = weights[:-1] + bytes([weights[-1] ^ 1])
+    cases = [(x, weights) for x in arrays] + [(array, weights[:n]) for n in (0, 9, 64, -1)]
+    for given, held in [*cases, (array, flipped)]:
+        (tmp_path / "x.npy").write_bytes(given)
+        (tmp_path / "w").write_bytes(held)
+        outcome = checked.start(
+            tmp_path / "x.npy", "--weights", tmp_path / "w", "-o", tmp_path / "o"
+        )
+        assert outcome.returncode == 1
+        assert outcome.stderr.startswith("counter-run: ")
+        assert not (tmp_path / "o").exists()
+
+
+def test_the_command_and_the_classifier_example(tmp_path, capsys):
+    need_program("cmake", "gcc")
+    layers = [nn.Conv2d(3, 8, 3, 2), nn.ReLU(), nn.Flatten(), nn.Linear(8 * 15 * 15, 12)]
+    module = nn.Sequential(*layers).eval()
+    picture = Image.open(ROOT / "examples/cat.png").convert("RGB").resize((32, 32))
+    picture.save(tmp_path / "cat.ppm")
+    pixels = (np.asarray(picture) / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+    x = torch.from_numpy(pixels).float().permute(2, 0, 1)[None].contiguous()
+    torch.export.save(torch.export.export(module, (x,)), tmp_path / "net.pt2")
+    bundle = tmp_path / "bundle"
+    words = [tmp_path / "net.pt2", "--name", "classifier", "--target", *TARGETS, "-o", bundle]
+    with pytest.raises(SystemExit, match="0"):
+        main(["bundle", *map(str, words)])
+    assert "libclassifier.a" in capsys.readouterr().out
+
+    example = ROOT / "examples/c_classifier"
+    run("cmake", "-S", example, "-B", tmp_path / "app", f"-Dclassifier_DIR={bundle}")
+    run("cmake", "--build", tmp_path / "app")
+    run("cmake", "-S", bundle / "src", "-B", tmp_path / "own")
+    run("cmake", "--build", tmp_path / "own")
+    shutil.copy(tmp_path / "own/libclassifier.a", tmp_path)
+    build = ["gcc", f"-I{bundle}", example / "classify.c", "-o"]
+    run(*build, "rebuilt", "libclassifier.a", "-lm", "-pthread", cwd=tmp_path)
+    run(*build, "shared", bundle / "libclassifier.so", f"-Wl,-rpath,{bundle}", cwd=tmp_path)
+    for program in ("app/classify", "rebuilt", "shared"):
+        lines = run(tmp_path / program, bundle / "classifier.weights", tmp_path / "cat.ppm")
+        classes = [int(line.split()[1].rstrip(":")) for line in lines.splitlines()]
+        assert classes == module(x)[0].topk(5).indices.tolist()
+
+
+def test_what_cannot_be_bundled_is_named(tmp_path):
+    x = (torch.randn(8),)
+    with pytest.raises(rushlight.CompileError, match=r"cannot run:\n.*fft.*test_interface.py"):
+        compile_program(lambda x: torch.fft.rfft(x).abs(), x).bundle(tmp_path / "out")
+    with pytest.raises(rushlight.CompileError, match="cannot use the xnnpack backend"):
+        compile_program(torch.relu, x, backend="xnnpack+native").bundle(tmp_path / "out")
+    with pytest.raises(rushlight.CompileError, match="prefixes its C functions"):
+        compile_program(torch.relu, x).bundle(tmp_path / "out", "my-model")
+    assert not (tmp_path / "out").exists()

@@ -1,0 +1,80 @@
+"""Whole models as Arm bundles, under emulation."""
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from torch.utils._pytree import tree_leaves
+
+import rushlight
+from benchmarks import models
+from benchmarks.timing import relative_error
+from tests.bundles.running import Runner
+from tests.checkpoints import save_language_model, save_text_model
+from tests.needs import need_model
+from tests.ptl.calls import load_calls
+from tests.ptl.files import FIXTURES, calls_path
+from tests.support import assert_matches, compile_program, save_and_load
+
+ARM = "aarch64-linux"
+pytestmark = pytest.mark.xdist_group(ARM)
+
+
+def check_text_encoder(source, eager, folder):
+    runner = Runner(compile_program(source, targets=ARM), folder, ARM)
+    for batch, length in ((1, 1), (2, 19)):
+        ids, mask = torch.randint(5, 50, (batch, length)), torch.ones(batch, length).long()
+        mask[1:, 11:] = 0
+        inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": 0 * ids}
+        order = [
+            x.split()[1][:-1] for x in runner.start("-h").stdout.splitlines() if "  input" in x
+        ]
+        results = runner(*(inputs[name].numpy() for name in order))
+        assert_matches(results[0], eager(**inputs).last_hidden_state)
+
+
+def test_a_text_encoder_of_any_length(tmp_path):
+    eager = save_text_model(tmp_path / "bert")
+    check_text_encoder(f"hf:{tmp_path / 'bert'}", eager, tmp_path)
+
+
+@pytest.mark.parametrize(("quantize", "cpu"), [("int4", "max"), ("int8", "cortex-a53")])
+def test_a_quantised_decoder_with_its_cache(quantize, cpu, tmp_path):
+    save_language_model(tmp_path / "llama", hidden_size=64, intermediate_size=96)
+    options = {"context": 32, "quantize": quantize, "targets": ARM}
+    program = compile_program(f"hf:{tmp_path / 'llama'}", **options)
+    runner = Runner(program, tmp_path, ARM)
+    runner.command = ["qemu-aarch64", "-cpu", cpu, runner.command[-1]]
+    calls = []
+    for tokens in np.random.randint(256, size=(8, 8)):
+        calls += [("prefill", [tokens[:7], 0]), ("decode", [tokens[7:], 7])]
+    with pytest.warns(rushlight.FallbackWarning):
+        reference = save_and_load(program, allow_native=False, strict=False)
+        expected = [reference.run(method, *inputs) for method, inputs in calls]
+    results = zip(runner.call_in_turn(calls), expected, strict=True)
+    errors = [relative_error(got, [wanted]) for got, wanted in results]
+    # Now and then an activation lies on the edge between two bytes, and rounds the other way.
+    assert np.median(errors) < 1e-5
+    assert max(errors) < 0.05
+
+
+def test_a_migrated_ptl(tmp_path):
+    path = FIXTURES / "classifier-scripted-optimized.ptl"
+    call = next(call for call in load_calls(calls_path(path)) if call.method == "forward")
+    runner = Runner(compile_program(path, call.args, targets=ARM), tmp_path, ARM)
+    assert_matches(runner(*call.args), tree_leaves(call.result))
+
+
+@pytest.mark.large
+def test_minilm(tmp_path):
+    need_model(models.MINILM)
+    eager = transformers.AutoModel.from_pretrained(models.MINILM).eval()
+    check_text_encoder(f"hf:{models.MINILM}", eager, tmp_path)
+
+
+@pytest.mark.large
+def test_mobilenet(tmp_path):
+    workload = models.mobilenet()
+    runner = Runner(compile_program(workload.export(), targets=ARM), tmp_path, ARM)
+    assert_matches(runner(*workload.arrays.values()), workload.run_eagerly())
+    assert (tmp_path / "libmodel.so").stat().st_size < 300_000
