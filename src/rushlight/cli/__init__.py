@@ -6,7 +6,18 @@ from typing import Annotated
 import typer
 
 from rushlight import __version__
-from rushlight.cli import bench, bundle, compile, generate, inspect, run, terminal
+from rushlight.cli import (
+    bench,
+    bundle,
+    compare,
+    compile,
+    doctor,
+    generate,
+    inspect,
+    profile,
+    run,
+    terminal,
+)
 from rushlight.errors import RushlightError
 
 app = typer.Typer(
@@ -27,6 +38,9 @@ app.command("run", context_settings=_TAKES_NUMBERS)(run.command)
 app.command("generate")(generate.command)
 app.command("inspect")(inspect.command)
 app.command("bench", context_settings=_TAKES_NUMBERS)(bench.command)
+app.command("profile", context_settings=_TAKES_NUMBERS)(profile.command)
+app.command("compare")(compare.command)
+app.command("doctor")(doctor.command)
 
 
 def _print_version(wanted: bool) -> None:

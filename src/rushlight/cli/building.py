@@ -85,6 +85,9 @@ class Build:
 
     def options(self) -> dict[str, Any]:
         """The arguments of rushlight.compile."""
+        return self.source_options() | self.recipe_options()
+
+    def source_options(self) -> dict[str, Any]:
         axes = AxisSettings.parse(self.dynamic or ())
         is_traced_here = self.source.startswith("hf:") or is_torchscript_file(Path(self.source))
         if axes and not is_traced_here:
@@ -96,10 +99,16 @@ class Build:
         examples = read_values(self.inputs or ())
         for shape in self.shapes or ():
             examples.add(*made_up_input(shape))
-        chosen = {
+        return {
+            "source": self.source,
             "args": tuple(examples.positional),
-            "kwargs": examples.named,
-            "dynamic_shapes": axes,
+            "kwargs": examples.named or None,
+            "dynamic_shapes": axes or None,
+            "context": self.context,
+        }
+
+    def recipe_options(self) -> dict[str, Any]:
+        chosen = {
             "backends": _split(self.backends),
             "targets": _split(self.targets),
             "quantize": self.quantize,
@@ -108,8 +117,7 @@ class Build:
             "vulkan_images": self.vulkan_images,
             "disable": _split(self.disable),
         }
-        given = {option: value for option, value in chosen.items() if value}
-        return {"source": self.source, "context": self.context, **given}
+        return {option: value for option, value in chosen.items() if value}
 
 
 def takes_build(command: Callable[..., None]) -> Callable[..., None]:

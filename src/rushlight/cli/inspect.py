@@ -6,8 +6,10 @@ from typing import Annotated
 
 import typer
 
-from rushlight.cli import options, terminal
+from rushlight.cli import options, page, terminal
 from rushlight.cli.report import print_mobile_report, print_report
+from rushlight.errors import InputError
+from rushlight.format.atomic import atomic_write
 from rushlight.format.program import ProgramFile
 from rushlight.format.reader import read_program
 from rushlight.runtime.inspection import inspect
@@ -23,9 +25,19 @@ def command(
     bytecode: Annotated[
         bool, typer.Option("--bytecode", help="Disassemble, before and after upgrading.")
     ] = False,
+    html: Annotated[
+        Path | None, typer.Option(metavar="PAGE", help="Write the graph and more as one web page.")
+    ] = None,
+    profile: Annotated[
+        Path | None, typer.Option(metavar="TRACE", help="For the page: what `profile -o` wrote.")
+    ] = None,
 ) -> None:
     """Show a file's methods and where they run, without running any code from it."""
-    if as_json:
+    if profile and not html:
+        raise typer.BadParameter("--profile needs --html")
+    if html:
+        _write_page(file, html, profile)
+    elif as_json:
         print(json.dumps(inspect(file), indent=2))
     elif bytecode:
         _print_bytecode(file)
@@ -43,6 +55,17 @@ def _verified(file: Path) -> ProgramFile:
     program = read_program(file)
     verify(program)
     return program
+
+
+def _write_page(file: Path, path: Path, profile: Path | None) -> None:
+    if is_pytorch_file(file):
+        raise InputError("--html shows a .rush file. Migrate this one with `rushlight compile`.")
+    text = page.render(file, _verified(file), profile)
+    if path.exists() and path.samefile(file):
+        raise InputError(f"{path} is the model, and would be overwritten. Choose another.")
+    with atomic_write(path) as stream:
+        stream.write(text.encode(errors="replace"))
+    terminal.say(f"Wrote {path}.")
 
 
 def _print_bytecode(file: Path) -> None:

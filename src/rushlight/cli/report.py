@@ -7,6 +7,7 @@ from typing import Any
 
 from rushlight.cli import terminal
 from rushlight.cli.inputs import leaves
+from rushlight.format import outline
 from rushlight.format.program import Method, ProgramFile, TensorSpec, Tree, TreeKind
 from rushlight.format.sizes import describe
 
@@ -16,11 +17,11 @@ _STATES_SHOWN = 6
 def print_report(path: Path, program: ProgramFile) -> None:
     size = terminal.with_unit(path.stat().st_size, "B")
     terminal.say(f"{path}: {program.name}, version {program.version}, {size}", "bold")
-    terminal.table(_contents(program), "<<")
+    terminal.table(describe_contents(program), "<<")
     for method in program.methods:
         terminal.say()
         terminal.say(method.name, "bold")
-        terminal.table((*_interface(method), *_placement(method)), "<<<")
+        terminal.table((*describe_interface(method), *describe_placement(method)), "<<<")
 
 
 def print_mobile_report(path: Path, report: dict[str, Any]) -> None:
@@ -40,7 +41,7 @@ def print_mobile_report(path: Path, report: dict[str, Any]) -> None:
         terminal.table((("input", *argument) for argument in method["arguments"].items()), "<<<")
 
 
-def _contents(program: ProgramFile) -> Iterator[tuple[str, str]]:
+def describe_contents(program: ProgramFile) -> Iterator[tuple[str, str]]:
     weight_bytes = sum(weight.stored.nbytes for weight in program.weights)
     yield "weights", f"{terminal.with_unit(weight_bytes, 'B')} in {len(program.weights)} tensors"
     states = [state for index, state in enumerate(program.states) if index != program.write_flag]
@@ -54,11 +55,11 @@ def _contents(program: ProgramFile) -> Iterator[tuple[str, str]]:
     handles = (function.handle for function in program.functions if function.handle)
     for backend, count in Counter(h.backend for h in handles if h.backend != "native").items():
         yield "objects", f"{count} on {backend}"
-    if program.assets:
-        yield "assets", ", ".join(program.assets)
+    if assets := [name for name in program.assets if name != outline.ASSET]:
+        yield "assets", ", ".join(assets)
 
 
-def _interface(method: Method) -> Iterator[tuple[str, str, str]]:
+def describe_interface(method: Method) -> Iterator[tuple[str, str, str]]:
     signature = method.signature
     for name, leaf in leaves(method.arguments):
         yield "input", name, _describe_leaf(leaf, signature.inputs)
@@ -80,7 +81,7 @@ def _describe_leaf(leaf: Tree, specs: tuple[TensorSpec, ...]) -> str:
     return f"{spec.dtype} {shape}{', written in place' if spec.is_mutated else ''}"
 
 
-def _placement(method: Method) -> Iterator[tuple[str, str, str]]:
+def describe_placement(method: Method) -> Iterator[tuple[str, str, str]]:
     total = sum(share.flops for share in method.placement)
     for share in method.placement:
         work = terminal.with_unit(share.flops, "FLOP")

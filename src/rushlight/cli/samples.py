@@ -36,7 +36,7 @@ def made_up_input(text: str) -> tuple[str | None, Any]:
 
 
 def sample_values(method: Method) -> Values:
-    symbols = _choose_symbols(method)
+    symbols = choose_symbols(method)
     random = np.random.default_rng(0)
     values = Values()
     for name, leaf in leaves(method.arguments):
@@ -47,7 +47,7 @@ def sample_values(method: Method) -> Values:
     return values
 
 
-def _choose_symbols(method: Method) -> dict[str, int]:
+def choose_symbols(method: Method) -> dict[str, int]:
     """One for a batch or an int argument and 128 for a length, or the nearest that are allowed."""
     symbols, inputs = method.signature.symbols, method.signature.inputs
     batches = {spec.shape[0] for spec in inputs if len(spec.shape) > 1}

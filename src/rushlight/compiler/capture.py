@@ -21,6 +21,8 @@ class Example:
     states_after: dict[str, Array] = field(default_factory=dict)
     narrowest_float: str = "float32"
     """The least precise type that eager computed in: "bfloat16", "float16" or "float32"."""
+    intermediates: dict[str, Array] = field(default_factory=dict)
+    """If they were asked for, what eager's operators make of each value of the graph, by name."""
 
 
 @dataclass(frozen=True)

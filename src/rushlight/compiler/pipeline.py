@@ -7,28 +7,26 @@ from typing import Any
 from rushlight.compiler.backends.base import Backend
 from rushlight.compiler.backends.custom import CustomBackend
 from rushlight.compiler.backends.native.backend import NativeBackend
-from rushlight.compiler.backends.vulkan.backend import VulkanBackend
-from rushlight.compiler.backends.xnnpack.backend import XnnpackBackend
 from rushlight.compiler.bundle.wiring import wire
 from rushlight.compiler.bundle.writer import Ingredients
 from rushlight.compiler.capture import Capture
 from rushlight.compiler.emitter import emit_program
-from rushlight.compiler.flops import REFERENCE
 from rushlight.compiler.frontend import require_extra
 from rushlight.compiler.ir.printer import print_module
 from rushlight.compiler.ir.verifier import verify
+from rushlight.compiler.outline import outline_of
 from rushlight.compiler.partitioner import partition
-from rushlight.compiler.passes.table import GRAPH_PASSES, REGION_PASSES, blocked_passes, run_passes
+from rushlight.compiler.passes.table import GRAPH_PASSES, REGION_PASSES, run_passes
 from rushlight.compiler.passes.transfers import GPU, insert_transfers
 from rushlight.compiler.program import Program
 from rushlight.compiler.quantization.options import Quantization
 from rushlight.compiler.quantization.stage import quantize_module
+from rushlight.compiler.recipe import Recipe
 from rushlight.compiler.self_check import check_against_eager
 from rushlight.compiler.self_check.quantized import QuantizedOracle
 from rushlight.errors import CompileError
+from rushlight.format import outline
 from rushlight.format.program import ProgramFile
-
-_BACKEND_NAMES = ("native", "xnnpack", "vulkan", REFERENCE)
 
 
 def compile(
@@ -76,16 +74,9 @@ def compile(
         raise CompileError(f"`progress` must be a function of a stage's name, not {progress!r}.")
     if context is not None and type(context) is not int:
         raise CompileError(f"`context` must be a whole number of tokens, not {context!r}.")
-    blocked = blocked_passes(disable)
-    quantization = Quantization.of(quantize, calibration, keep_float)
+    recipe = Recipe.of(backends, targets, quantize, calibration, keep_float, disable, vulkan_images)
     require_extra(source)
-    chosen = _create_backends(
-        _names("backends", backends),
-        _names("targets", targets),
-        blocked,
-        quantize == "fp16",
-        vulkan_images,
-    )
+    chosen = recipe.create_backends()
 
     # Imported late, so that a bad option is refused without waiting for torch.
     from rushlight.compiler.frontend import capture
@@ -97,11 +88,11 @@ def compile(
         kwargs,
         dynamic_shapes=dynamic_shapes,
         context=context,
-        check=check or quantization is not None,
+        check=check or recipe.quantization is not None,
         progress=report,
     )
     captured.module.name = name or captured.module.name
-    return build(captured, chosen, blocked, version, report, quantization, check)
+    return build(captured, chosen, recipe.blocked, version, report, recipe.quantization, check)
 
 
 def build(
@@ -137,6 +128,7 @@ def build(
         insert_transfers(module, at_ends="vulkan-transfers" not in blocked)
         verify(module, after="inserting transfers")
     graph = print_module(module, reasons)
+    module.assets = {**module.assets, outline.ASSET: outline_of(module, reasons)}
 
     report("Generating code")
     file = emit_program(module, backends, version)
@@ -158,37 +150,6 @@ def build(
 def _require_label(option: str, text: object) -> None:
     if not (isinstance(text, str) and text and text.isprintable()):
         raise CompileError(f"`{option}` must be a non-empty line of text, not {text!r}.")
-
-
-def _names(option: str, given: object) -> list[str]:
-    names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    if not names or not all(isinstance(name, str) for name in names):
-        raise CompileError(f"`{option}` must be one name or several, not {given!r}.")
-    return list(dict.fromkeys(map(str, names)))
-
-
-def _create_backends(
-    names: list[str], targets: list[str], blocked: frozenset[str], is_half: bool, uses_images: bool
-) -> list[Backend]:
-    for name in names:
-        if name not in _BACKEND_NAMES:
-            raise CompileError(
-                f"This release has no backend named {name!r}. "
-                f"Choose from: {', '.join(_BACKEND_NAMES)}."
-            )
-    if REFERENCE in names[:-1]:
-        raise CompileError(
-            'The "reference" backend runs every operator, so no backend after it would be used. '
-            "Put it last in `backends`, or leave it out."
-        )
-    if uses_images and "vulkan" not in names:
-        raise CompileError('`vulkan_images` needs "vulkan" among the `backends`. Add it there.')
-    makers: dict[str, Callable[[], Backend]] = {
-        "native": lambda: NativeBackend(targets, blocked),
-        "xnnpack": lambda: XnnpackBackend(beside_native="native" in names),
-        "vulkan": lambda: VulkanBackend(blocked, is_half, uses_images),
-    }
-    return [makers[name]() for name in names if name != REFERENCE]
 
 
 def _describe_targets(file: ProgramFile, needs: Mapping[str, str]) -> list[str]:

@@ -25,7 +25,7 @@ class Program:
     ) -> None:
         self.file = file
         self.check_notes = list(check_notes)
-        self.notes = [*target_notes, *check_notes]
+        self.notes = [*check_notes, *target_notes]
         self._graph, self._ingredients = graph, ingredients or Ingredients()
 
     def save(

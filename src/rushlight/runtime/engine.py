@@ -4,6 +4,8 @@ import copy
 from abc import ABC, abstractmethod
 from typing import Any
 
+import numpy as np
+
 from rushlight.format.dtypes import Array
 from rushlight.format.program import Method, ProgramFile
 from rushlight.runtime.arguments import ArgumentBinder
@@ -36,6 +38,13 @@ class Engine(ABC):
 
     def read_state(self) -> dict[str, Array]:
         return {}
+
+    @abstractmethod
+    def changed_state(self) -> list[Array] | None:
+        """What `adopt_state` takes, or None while the state is the first."""
+
+    def adopt_state(self, arrays: list[Array]) -> None:
+        raise NotImplementedError
 
 
 class _Runner:
@@ -99,9 +108,16 @@ class CompiledEngine(Engine):
     def clone(self) -> "CompiledEngine":
         twin = copy.copy(self)
         with self._state.lock:
-            twin._state = State(self.program, self._state)
+            twin._state = State(self.program, self._state.arrays)
         return twin
 
     def read_state(self) -> dict[str, Array]:
         with self._state.lock:
             return self._state.snapshot()
+
+    def changed_state(self) -> list[Array] | None:
+        with self._state.lock:
+            return list(map(np.array, self._state.arrays)) if self.revision else None
+
+    def adopt_state(self, arrays: list[Array]) -> None:
+        self._state, self.revision = State(self.program, arrays), self.revision + 1

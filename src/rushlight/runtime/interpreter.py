@@ -96,12 +96,13 @@ class Interpreter:
         if program.is_outdated:
             raise ValueError("A program must be upgraded before it is interpreted.")
         self.program = program
-        self._regions = {
-            index: (function.handle, regions[index].run)
+        self.regions = {
+            index: (function.handle, regions[index])
             for index, function in enumerate(program.functions)
             if function.handle is not None and index in regions
         }
-        self.bound_backends = {handle.backend for handle, _ in self._regions.values()}
+        self.entries = {index: region.run for index, region in regions.items()}
+        self.bound_backends = {handle.backend for handle, _ in self.regions.values()}
         # At exit a daemon thread may still be inside a kernel.
         weakref.finalize(self, _close_all, list(regions.values())).atexit = False
         self._arrays: dict[int, Array] = {}
@@ -113,12 +114,13 @@ class Interpreter:
             index: _prepare(program.functions[index], found)
             for index in interpreted_functions(program, roots, regions.__contains__)
         }
+        self.is_watched = on_creation.get() is not None
         if hook := on_creation.get():
             hook(self)
 
     def operators_of(self, roots: Iterable[int]) -> list[str]:
         """The names of the operators that calling these functions may run in NumPy."""
-        reached = interpreted_functions(self.program, roots, self._regions.__contains__)
+        reached = interpreted_functions(self.program, roots, self.regions.__contains__)
         functions = [self.program.functions[index] for index in reached]
         return sorted({name for function in functions for name in operator_names(function)})
 
@@ -134,11 +136,11 @@ class Interpreter:
 
     def call(self, index: int, arguments: list[Any], calls: Calls) -> list[Any]:
         """Runs a function. Takes over `arguments`, and counts each backend's work in `calls`."""
-        if index in self._regions:
-            handle, run = self._regions[index]
+        if index in self.regions:
+            handle, run = self.regions[index][0], self.entries[index]
             calls[handle.backend] += 1
             if handle.objects:
-                bound = (self._regions[i][0] for i in handle.objects if i in self._regions)
+                bound = (self.regions[i][0] for i in handle.objects if i in self.regions)
                 calls.update(f"{inner.backend} in {handle.backend}" for inner in bound)
                 return run(arguments, partial(self.call, calls=calls))
             try:

@@ -15,6 +15,7 @@ from rushlight.runtime.delegates.base import BoundRegion, Callee, Delegate, Unav
 from rushlight.runtime.engine import CompiledEngine
 from rushlight.runtime.interpreter import Interpreter
 from rushlight.runtime.model import Model
+from rushlight.runtime.pickling import Provenance
 from rushlight.runtime.ptl.recognition import is_pytorch_file
 from rushlight.runtime.verifier import verify
 
@@ -40,9 +41,22 @@ def load(
         allow_native: If false, none of the file's machine code is loaded.
         strict: If true, a region that cannot run on its backend is an error, not a warning.
     """
+    paths, provenance = _paths(kernels), None
+    if isinstance(path_or_bytes, str | os.PathLike):
+        libraries = list(map(os.path.abspath, paths))
+        provenance = Provenance.of(
+            path_or_bytes,
+            threads=threads,
+            kernels=libraries,
+            allow_native=allow_native,
+            strict=strict,
+        )
     if is_pytorch_file(path_or_bytes):
-        return _open_mobile_file(path_or_bytes, _thread_count(threads), strict)
-    return _instantiate(read_program(path_or_bytes), threads, kernels, allow_native, strict)
+        model = _open_mobile_file(path_or_bytes, _thread_count(threads), strict)
+    else:
+        model = _instantiate(read_program(path_or_bytes), threads, paths, allow_native, strict)
+    model.provenance = provenance
+    return model
 
 
 def instantiate(

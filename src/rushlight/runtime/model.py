@@ -9,6 +9,7 @@ from rushlight.format.dtypes import Array
 from rushlight.format.program import EXTRA_FILES, ProgramFile
 from rushlight.runtime.engine import Engine
 from rushlight.runtime.interpreter import Calls
+from rushlight.runtime.pickling import Provenance
 
 
 class Model:
@@ -22,6 +23,8 @@ class Model:
         self._name = engine.program.name
         self._methods = engine.methods
         self._default = self._methods[0] if len(self._methods) == 1 else "forward"
+        self.provenance: Provenance | None = None
+        """Internal: the path and options that it was loaded with."""
         self.region_calls: Calls = Counter()
         """Internal: the regions that each backend has run, and the operators for "reference".
 
@@ -65,7 +68,22 @@ class Model:
 
     def clone(self) -> "Model":
         """A model that shares this one's weights and code, and starts with a copy of its state."""
-        return Model(self._open().clone())
+        twin = Model(self._open().clone())
+        twin.provenance = self.provenance
+        return twin
+
+    def __deepcopy__(self, memo: object) -> "Model":
+        return self.clone()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """It pickles as its path, and its state if that may have changed."""
+        engine = self._open()
+        if self.provenance is None:
+            raise StateError(
+                f"The model {self._name!r} was loaded from bytes, and a model pickles as its path. "
+                "Load it from a file."
+            )
+        return _unpickle, (self.provenance, engine.changed_state())
 
     def close(self) -> None:
         """Lets go of the file, the code and the threads. Clones and calls in flight carry on."""
@@ -120,3 +138,13 @@ class Model:
                 f"Call run(name, ...) with one of {list(self._methods)}."
             )
         return engine.run(name, args, kwargs, self.region_calls)
+
+
+def _unpickle(provenance: Provenance, state: list[Array] | None) -> Model:
+    from rushlight.runtime.loader import load
+
+    model = load(provenance.path, **provenance.options)
+    provenance.require_same_file(model.provenance)
+    if state is not None:
+        model._open().adopt_state(state)
+    return model

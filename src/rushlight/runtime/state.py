@@ -15,7 +15,7 @@ from rushlight.runtime.locks import ForkSafeLock
 class State:
     """One model's state: the first values, or a copy of `source`. Hold `lock` to use it."""
 
-    def __init__(self, program: ProgramFile, source: "State | None" = None) -> None:
+    def __init__(self, program: ProgramFile, source: list[Any] | None = None) -> None:
         self._program = program
         self._flag = program.write_flag
         self.arrays = self._make_arrays(source)
@@ -39,13 +39,13 @@ class State:
         if self._flag is not None:
             self.arrays[self._flag].fill(False)
 
-    def _make_arrays(self, source: "State | None") -> list[Any]:
+    def _make_arrays(self, source: list[Any] | None) -> list[Any]:
         specs = self._program.states
         try:
             if source is None:
                 arrays = list(map(self._first_value, specs))
             else:
-                arrays = [buffers.aligned_copy(np.asarray(array)) for array in source.arrays]
+                arrays = [buffers.aligned_copy(np.asarray(array)) for array in source]
         except (MemoryError, ValueError) as error:
             raise ExecutionError(f"There is no memory for the model's state: {error}") from error
         return [

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch.export import ExportedProgram
+from torch.export.graph_signature import InputKind
 from torch.utils import _pytree as pytree
 
 from rushlight.compiler.capture import Example
@@ -18,6 +19,7 @@ from rushlight.compiler.frontend.trees import fill
 from rushlight.compiler.frontend.weights import Weights
 from rushlight.compiler.ir.graph import Method
 from rushlight.errors import CompileError
+from rushlight.format.dtypes import Array
 from rushlight.format.program import Tree
 
 
@@ -48,6 +50,23 @@ def record_example(
             },
             narrowest_float(program),
         )
+
+
+def record_intermediates(entry: Entry, program: ExportedProgram) -> dict[str, Array]:
+    """The graph has been made functional, so running it changes nothing."""
+    assert entry.example is not None
+    given = iter(entry.example.copy().leaves)
+    inputs = [
+        next(given) if spec.kind == InputKind.USER_INPUT else stored_value(program, spec.target)
+        for spec in program.graph_signature.input_specs
+    ]
+    interpreter = torch.fx.Interpreter(program.graph_module, garbage_collect_values=False)
+    interpreter.run(*inputs)
+    return {
+        node.name: to_array(value)
+        for node, value in interpreter.env.items()
+        if node.op == "call_function" and isinstance(value, torch.Tensor)
+    }
 
 
 def narrowest_float(program: ExportedProgram) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from rushlight.compiler.capture import Capture
-from rushlight.compiler.frontend.eager import record_example
+from rushlight.compiler.frontend.eager import record_example, record_intermediates
 from rushlight.compiler.frontend.exporting import decompose, quietly
 from rushlight.compiler.frontend.methods import import_method
 from rushlight.compiler.frontend.sources import open_source
@@ -24,6 +24,7 @@ def run_stages(
     dynamic_shapes: Any,
     context: int | None,
     check: bool,
+    keeps_intermediates: bool,
     progress: Callable[[str], None],
 ) -> Capture:
     with torch.inference_mode(False), torch.no_grad(), torch.random.fork_rng(devices=[]):
@@ -42,17 +43,18 @@ def run_stages(
             for entry, program in zip(opened.entries, programs, strict=True):
                 method = import_method(entry, program, weights, custom_operators)
                 imported.append((entry, program, method))
-                for name, sizes, example in entry.variants:
-                    variant = replace(entry, name=name, example=example)
+                for name, sizes, call in entry.variants:
+                    variant = replace(entry, name=name, example=call)
                     imported.append((variant, program, specialize(method, name, sizes)))
 
             examples = []
             if check:
                 progress("Running eager PyTorch")
-                examples = [
-                    opened.oracle(record_example(entry, program, method, weights))
-                    for entry, program, method in imported
-                    if entry.example is not None
-                ]
+                for entry, program, method in imported:
+                    if entry.example is not None:
+                        example = opened.oracle(record_example(entry, program, method, weights))
+                        if keeps_intermediates:
+                            example.intermediates.update(record_intermediates(entry, program))
+                        examples.append(example)
     methods = [method for _, _, method in imported]
     return Capture(Module(opened.name, methods, assets=opened.assets), examples, custom_operators)

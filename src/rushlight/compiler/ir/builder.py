@@ -157,6 +157,8 @@ class Rewriter:
     def _replace(self, node: Node, values: Sequence[Value]) -> None:
         for old, new in zip(node.outputs, values, strict=True):
             self._replacements[old] = new
+            if not isinstance(new, Constant):
+                new.name = new.name or old.name
             self._stands_for[new].append(old)
             self.uses[new] += self.uses.pop(old, 0)
         released = operands(node)

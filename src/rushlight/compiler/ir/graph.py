@@ -20,6 +20,7 @@ region that calls it.
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -68,6 +69,10 @@ class Constant(Value):
         super().__init__(data.dtype, data.shape, name)
         self.data = data
         self.layout: Panels | None = None
+
+    def __deepcopy__(self, memo: object) -> Constant:
+        """No pass writes to the data, so a copy shares it."""
+        return copy.copy(self)
 
 
 Definition: TypeAlias = Value | Symbol
@@ -224,6 +229,9 @@ class Module:
     methods: list[Method]
     write_flag: State | None = None
     assets: dict[str, bytes] = field(default_factory=dict)
+
+    def copy(self) -> Module:
+        return copy.deepcopy(self)
 
 
 def flatten(args: Iterable[Argument]) -> Iterator[Argument]:

@@ -41,6 +41,6 @@ def indented(text: str) -> str:
 
 
 def string_literal(text: str) -> str:
-    plain = re.compile(rb"[A-Za-z0-9_.@/# -]")
+    plain = re.compile(rb"[A-Za-z0-9_.:@/# -]")
     encoded = (bytes([byte]) for byte in text.encode(errors="replace"))
     return '"' + "".join(c.decode() if plain.match(c) else f"\\{c[0]:03o}" for c in encoded) + '"'

@@ -48,6 +48,10 @@ class Step:
     def flops(self) -> Dim:
         return 0
 
+    def traffic(self) -> Dim:
+        """The bytes that it reads and writes, at least."""
+        return sum(buffer.nbytes for buffer in self.buffers())
+
     def buffers(self) -> list[Buffer]:
         return list(dict.fromkeys(part.buffer for part in loads_in(*self.scalars())))
 
@@ -74,6 +78,14 @@ class Nest(Step):
             per_result += isinstance(part, Op)
         return _count(self.variables) * per_result
 
+    def traffic(self) -> Dim:
+        """A table or a cache may be far larger than the part of it that is touched."""
+        touches = hint(_count(self.variables) + self.flops())
+        return sum(
+            b.nbytes if hint(b.count) <= touches else _count(self.variables) * b.dtype.itemsize
+            for b in self.buffers()
+        )
+
 
 @dataclass(eq=False)
 class Sort(Step):
@@ -97,6 +109,10 @@ class CallOut(Step):
     tensors: list[tuple[Buffer, Shape]]
     """Its inputs and then its outputs, each with its shape in memory."""
     message: str
+    example_flops: int
+
+    def flops(self) -> Dim:
+        return self.example_flops
 
     def buffers(self) -> list[Buffer]:
         return [buffer for buffer, _ in self.tensors]

@@ -26,8 +26,9 @@ from rushlight.format.program import ProgramFile
 from rushlight.runtime.custom_ops import temporary_ops
 
 REMEDY = (
-    'To find the cause, compile with backends=("reference",) or block passes with disable=, and '
-    "please report it. If the model is itself this sensitive to rounding, pass check=False."
+    "`rushlight compare SOURCE --bisect` names the layer and the pass at fault (torch.export.save "
+    "makes a source of any model). Please report it. "
+    "If the model is itself this sensitive to rounding, pass check=False."
 )
 
 

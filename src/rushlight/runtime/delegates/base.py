@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 from rushlight.errors import ExecutionError
 from rushlight.format.program import Handle, Weight
@@ -35,6 +35,25 @@ class BoundRegion(Protocol):
         """
 
     def close(self) -> None: ...
+
+
+class Timing(NamedTuple):
+    """One kernel's part in a call. Times are in seconds, on the clock of time.perf_counter."""
+
+    label: str
+    backend: str
+    start: float
+    seconds: float
+    flops: int
+    nbytes: int
+
+
+@runtime_checkable
+class TimedRegion(Protocol):
+    def run_timed(
+        self, arguments: Sequence[Any], call: Call | None, timings: list[Timing]
+    ) -> list[Any]:
+        """As `run`, for one thread at a time. It adds a timing for each of its kernels."""
 
 
 class External(NamedTuple):

@@ -3,7 +3,7 @@
 import copy
 from typing import Any
 
-from rushlight.errors import ExecutionError, FileError
+from rushlight.errors import ExecutionError, FileError, StateError
 from rushlight.format.container import Malformed
 from rushlight.runtime.delegates.base import Unavailable
 from rushlight.runtime.engine import Engine
@@ -105,6 +105,13 @@ class ScriptEngine(Engine):
         twin = copy.copy(self)
         twin._lock = ForkSafeLock()
         return twin
+
+    def changed_state(self) -> None:
+        if self._current[0] is not self.first:
+            raise StateError(
+                "This .ptl model has changed its attributes, which cannot be pickled. Call reset() "
+                "first, or migrate it with `rushlight compile`."
+            )
 
     def _prepare(self, state: ModuleState) -> tuple[ModuleState, Interpreter]:
         roots = [method.function for method in self._methods.values()]

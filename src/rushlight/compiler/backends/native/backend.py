@@ -14,6 +14,7 @@ from rushlight.compiler.backends.native.library import (
     table_source,
 )
 from rushlight.compiler.backends.native.schedules import INTEGER_PRODUCTS, TEMPLATES
+from rushlight.compiler.backends.native.schedules.bands import fuse_bands
 from rushlight.compiler.backends.native.targets import BUNDLE_ONLY, Level, resolve_targets
 from rushlight.compiler.backends.native.toolchain import Toolchain
 from rushlight.compiler.ir.builder import nodes_of
@@ -49,6 +50,8 @@ class NativeBackend(Backend):
 
     def compile(self, region: Region, nodes: Sequence[Node]) -> CompiledRegion:
         lowered = lower(region, nodes, TEMPLATES, self._fuses_loops)
+        if self._fuses_loops:
+            fuse_bands(lowered)
         arena = plan_memory(lowered, set(region.symbols))
         digest = hashlib.sha256()
         for level, unit in self._units.items():

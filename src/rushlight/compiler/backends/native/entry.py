@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 
-from rushlight.compiler.backends.native.kernel import Kernel
+from rushlight.compiler.backends.native.kernel import THREADS, Kernel
 from rushlight.compiler.backends.native.renderer import Renderer
 from rushlight.compiler.backends.native.schedules import write_kernel
 from rushlight.compiler.backends.native.spelling import c_type
@@ -11,7 +11,7 @@ from rushlight.compiler.backends.native.targets import Level
 from rushlight.compiler.ir.graph import Region
 from rushlight.compiler.ir.symbolic import Dim, Symbol, bounds, spell
 from rushlight.compiler.loops.buffers import Buffer, Home
-from rushlight.compiler.loops.code import indented
+from rushlight.compiler.loops.code import indented, string_literal
 from rushlight.compiler.loops.steps import (
     Allocate,
     Bind,
@@ -79,7 +79,7 @@ class _Entry:
         self._codes = {message: code for code, message in enumerate(failures_of(lowered), 1)}
         self._objects = {inner: number for number, inner in enumerate(objects_of(lowered))}
         self._slots = {b: number for number, slot in enumerate(arena.slots) for b in slot.buffers}
-        self._sizes: dict[Symbol, str] = {}
+        self._sizes: dict[Symbol, str] = {THREADS: "context->threads"}
 
     def pointer(self, buffer: Buffer) -> str:
         return f"(({c_type(buffer.dtype)} *){self._address(buffer)})"
@@ -104,6 +104,7 @@ class _Entry:
                 self._sizes[step.symbol] = c.code.fresh("found")
                 c.line(f"int64_t {self._sizes[step.symbol]} = 0;")
         self._lay_out_arena()
+        c.line("if (context->observe) context->observe(0, 0, 0);")
         self._write_steps(self._lowered.steps)
         for position, symbol in enumerate(self._region.discovered, len(given)):
             c.line(f"context->sizes[{position}] = {self.size(symbol)};")
@@ -150,6 +151,7 @@ class _Entry:
                 self._write_check(step, variables)
             case CallOut():
                 self._call_out(step)
+                self._report(step, step.region.backend)
             case Choose(condition, then, otherwise):
                 c.line("uint8_t chosen;")
                 with c.block():
@@ -167,6 +169,12 @@ class _Entry:
                     self._write_steps(body)
             case _:
                 self._launch(step)
+                self._report(step, "native")
+
+    def _report(self, step: Step, backend: str) -> None:
+        label = string_literal(f"{backend} {step.label}")
+        work = ", ".join(map(self._c.index, (step.flops(), step.traffic())))
+        self._c.line(f"if (context->observe) context->observe({label}, {work});")
 
     def _write_check(self, check: Check, variables: Sequence[Symbol]) -> None:
         c = self._c

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 from rushlight.compiler.backends.native.renderer import Renderer
 from rushlight.compiler.backends.native.spelling import c_type
 from rushlight.compiler.backends.native.targets import Level
-from rushlight.compiler.ir.symbolic import Dim, Symbol, bounds, minimum, product
+from rushlight.compiler.ir.symbolic import Dim, Symbol, bounds, hint, maximum, minimum, product
 from rushlight.compiler.loops.buffers import Buffer
 from rushlight.compiler.loops.indices import (
     extent_of,
@@ -23,6 +23,9 @@ from rushlight.compiler.loops.steps import Step
 # Below this many simple operations, handing a task to another thread costs more than it saves.
 _LEAST_TASK_WORK = 1 << 15
 _MOST_TASKS = 256
+
+THREADS = Symbol("_threads", 1, 1024, hint=1)
+"""How many the call may use. A result must not depend on it."""
 
 
 class Kernel(Renderer):
@@ -59,12 +62,23 @@ class Kernel(Renderer):
                 self.bind(symbol, position, names[k] if k < len(names) else "i")
             yield
 
+    @contextmanager
+    def serial(self, variables: Sequence[Symbol], names: Sequence[str]) -> Iterator[None]:
+        with ExitStack() as loops:
+            for symbol, name in zip(variables, names, strict=True):
+                loops.enter_context(self.loop(symbol, name=name))
+            yield
+
+    def call(self, function: str, *arguments: Dim | str) -> None:
+        spelled = (x if isinstance(x, str) else self.index(x) for x in arguments)
+        self.line(f"{function}({', '.join(spelled)});")
+
     def let(self, name: str, value: Dim) -> Dim:
         """Gives an index a name in the code, and keeps what is known of its bounds."""
         if isinstance(value, int):
             return value
         low, high = (int(bound) if abs(bound) < 2**62 else None for bound in bounds(value))
-        symbol = Symbol(variable(1).name, low, high)
+        symbol = Symbol(variable(1).name, low, high, hint(value))
         self.bind(symbol, value, name)
         return symbol.dim
 
@@ -72,6 +86,17 @@ class Kernel(Renderer):
 def share(part: Dim, parts: Dim, total: Dim) -> tuple[Dim, Dim]:
     """Where one of several near-equal parts starts and stops."""
     return part * total // parts, (part + 1) * total // parts
+
+
+class Parts:
+    """Near-equal parts of a total, whose edges cost no division."""
+
+    def __init__(self, kernel: Kernel, total: Dim, count: Dim) -> None:
+        self._least = kernel.let("least", total // maximum(count, 1))
+        self._longer = kernel.let("longer", total % maximum(count, 1))
+
+    def start(self, part: Dim) -> Dim:
+        return part * self._least + minimum(part, self._longer)
 
 
 @dataclass(eq=False)

@@ -69,6 +69,7 @@ class Renderer:
         self._surroundings = surroundings
         self._known: ChainMap[Scalar | Symbol | Buffer, _Variable] = ChainMap()
         self._lanes: _Lanes | None = None
+        self._firsts: dict[Buffer, Dim] = {}
 
     # Structure
 
@@ -123,10 +124,13 @@ class Renderer:
     def name(self, symbol: Symbol, name: str) -> None:
         self._known[symbol] = _Variable(name)
 
-    def declare(self, buffer: Buffer, name: str) -> None:
-        """Puts a small buffer on the stack."""
-        self._known[buffer] = _Variable(self.code.fresh(name))
-        self.line(f"{c_type(buffer.dtype)} {self._known[buffer].name}[{buffer.count}] RL_ALIGNED;")
+    def declare(self, buffer: Buffer, name: str, count: int | None = None) -> None:
+        """Puts a small buffer on the stack, or a part of a large one that `slide` then places."""
+        self._known[buffer] = _Variable(name := self.code.fresh(name))
+        self.line(f"{c_type(buffer.dtype)} {name}[{count or buffer.count}] RL_ALIGNED;")
+
+    def slide(self, buffer: Buffer, first: Dim) -> None:
+        self._firsts[buffer] = first
 
     def accumulate(self, value: Scalar, text: str) -> None:
         """Says what the template's accumulator holds, for a value that reads it."""
@@ -192,7 +196,8 @@ class Renderer:
         )
 
     def element(self, load: Load) -> str:
-        return f"{self.pointer(load.buffer)}[{self.index(load.offset)}]"
+        offset = load.offset - self._firsts.get(load.buffer, 0)
+        return f"{self.pointer(load.buffer)}[{self.index(offset)}]"
 
     def store(self, store: Store) -> None:
         if store.condition is not TRUE:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from rushlight.compiler.flops import count_flops
 from rushlight.compiler.ir.graph import CALL
 from rushlight.compiler.loops.buffers import Home
 from rushlight.compiler.loops.context import Context, Order
@@ -29,7 +30,10 @@ def call(context: Context, *arguments: Any) -> list[Field]:
         order = region.orders.get(value, range(value.rank))
         tensors.append((field.buffer, tuple(value.shape[axis] for axis in order)))
     place = f" at {first.origin}" if str(first.origin) else ""
-    context.emit(CallOut(region, tensors, f"{first.op}{place} failed with code {{0}}."))
+    message = f"{first.op}{place} failed with code {{0}}."
+    step = CallOut(region, tensors, message, sum(map(count_flops, context.node.callee)))
+    context.emit(step)
+    step.label = f"{first.op} {first.origin.module}".strip()
     return fields[len(region.inputs) :]
 
 

@@ -1,5 +1,6 @@
 """Convolutions of one to three dimensions, with channels innermost."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -45,7 +46,9 @@ def convolution(
     is_transposed: bool,
     output_padding: Any,
     groups: int,
+    shortcut: Callable[[Context, Field, Field, Window, Field, Field], bool] | None = None,
 ) -> Field | None:
+    """`shortcut` takes what `describe` does, and says whether it emitted steps of its own."""
     if not computes_in_float32(context, x, weight):
         return None
     window = Window.of(x, weight, stride, padding, dilation, is_transposed)
@@ -61,10 +64,9 @@ def convolution(
     if is_depthwise:
         _depthwise(context, x, weight_panels(context, weight, 1), window, target, result)
     else:
-        panels = weight_panels(context, weight, groups)
-        context.emit(
-            describe(context, x.widened(), panels, window, target, result, const(0, FLOAT32))
-        )
+        operands = x.widened(), weight_panels(context, weight, groups), window, target, result
+        if not (shortcut and shortcut(context, *operands)):
+            context.emit(describe(context, *operands, const(0, FLOAT32)))
     return value
 
 

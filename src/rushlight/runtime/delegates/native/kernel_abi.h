@@ -20,6 +20,9 @@ typedef struct rl_block {
   int64_t capacity;
 } rl_block;
 
+/* Is told as each step ends. A label is a backend, an operator and a module, or null at the start. */
+typedef void (*rl_observer)(const char *label, int64_t flops, int64_t bytes);
+
 typedef struct rl_context rl_context;
 
 /* One of a handle's objects. Its tensors are those of its own handle's signature, each laid out in
@@ -50,6 +53,7 @@ struct rl_context {
   uint64_t seed;      /* random operators read and advance it */
   int64_t details[2]; /* on failure, the numbers for the message */
   void *host;         /* for the host's own use */
+  rl_observer observe; /* null unless the call is being profiled */
 };
 
 typedef struct rl_kernel {

@@ -13,12 +13,13 @@ from rushlight.format.dtypes import Array, DType
 from rushlight.format.program import Handle, TensorSpec, Weight
 from rushlight.format.sizes import evaluate, symbols_in
 from rushlight.runtime import buffers
-from rushlight.runtime.delegates.base import Call, describe_failure
+from rushlight.runtime.delegates.base import Call, Timing, describe_failure
 from rushlight.runtime.delegates.native.abi import OUT_OF_MEMORY, ffi
 from rushlight.runtime.delegates.native.context import Context, take_failure
 from rushlight.runtime.delegates.native.externals import Externals
 from rushlight.runtime.delegates.native.library import KernelLibrary
 from rushlight.runtime.delegates.native.pool import ThreadPool
+from rushlight.runtime.delegates.native.timing import observer
 from rushlight.runtime.symbols import broken_bound
 
 _CACHED_PLANS = 1024
@@ -117,6 +118,18 @@ class NativeRegion:
         finally:
             if context is not None:
                 self._idle.append(context)
+
+    def run_timed(
+        self, arguments: Sequence[Any], call: Call | None, timings: list[Timing]
+    ) -> list[Any]:
+        if not self._idle:
+            self._idle.append(Context(self._handle, self._parameters, self._pool))
+        struct = self._idle[-1].struct
+        struct.observe = _kept_alive = observer(timings)
+        try:
+            return self.run(arguments, call)
+        finally:
+            struct.observe = ffi.NULL
 
     def close(self) -> None:
         self.drop_idle_contexts()

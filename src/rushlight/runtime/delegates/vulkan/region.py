@@ -1,6 +1,7 @@
 """A plan bound to a device: stages each call's tensors, and replays a recording."""
 
 import threading
+import time
 from collections.abc import Mapping, Sequence
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ from rushlight.format.program import Handle, TensorSpec
 from rushlight.format.sizes import Size, evaluate
 from rushlight.format.vulkan import STATUS_WORDS, Payload, Place, Plan
 from rushlight.runtime import buffers
-from rushlight.runtime.delegates.base import Call, Declined, describe_failure
+from rushlight.runtime.delegates.base import Call, Declined, Timing, describe_failure
 from rushlight.runtime.delegates.vulkan.device import Device, require_own_process
 from rushlight.runtime.delegates.vulkan.graph import ComputeGraph, CopyNode
 from rushlight.runtime.delegates.vulkan.memory import Span
@@ -59,6 +60,11 @@ class VulkanRegion:
             self._recording(self._sizes_at(()), ())
 
     def run(self, arguments: Sequence[Any], call: Call | None = None) -> list[Any]:
+        return self.run_timed(arguments, call, None)
+
+    def run_timed(
+        self, arguments: Sequence[Any], call: Call | None, timings: list[Timing] | None
+    ) -> list[Any]:
         require_own_process()
         signature, plan = self._handle.signature, self._plan
         symbols = tuple(arguments[len(plan.inputs) :])
@@ -74,7 +80,10 @@ class VulkanRegion:
             if plan.status is not None:
                 status = view_of(recording.staged[plan.status], (STATUS_WORDS,), np.dtype("uint32"))
                 status.fill(0)
-            self._execute(recording)
+            if timings is None:
+                recording.commands.run()
+            else:
+                timings += self._time_dispatches(recording, symbols)
             for argument, value, spec in zip(
                 arguments, plan.inputs, signature.inputs, strict=False
             ):
@@ -92,8 +101,17 @@ class VulkanRegion:
     def close(self) -> None:
         self.recordings.clear()
 
-    def _execute(self, recording: Recording) -> None:
-        recording.commands.run()
+    def _time_dispatches(self, recording: Recording, values: tuple[int, ...]) -> list[Timing]:
+        """By the GPU's own clock."""
+        symbols = dict(zip((s.name for s in self._handle.signature.symbols), values, strict=True))
+        times = [0.0, *recording.graph.time_dispatches()]
+        origin, timings = time.perf_counter() - times[-1], []
+        for each, start, end in zip(recording.dispatches, times, times[1:], strict=False):
+            used = {*each.gathered, *(value for group in each.args for value in group.values)}
+            moved = sum(evaluate(self._plan.values[value].size, symbols) for value in used)
+            work = evaluate(each.flops, symbols), moved
+            timings.append(Timing(each.label, "vulkan", origin + start, end - start, *work))
+        return timings
 
     def _recording(self, sizes: _Sizes, arguments: Sequence[Any]) -> Recording:
         states = {value: self._buffer_of(arguments[n]) for value, n in self._states.items()}

@@ -1,6 +1,7 @@
 """Restores the object that a handle's payload describes, and binds it to the handle's signature."""
 
 import math
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache, partial
@@ -21,6 +22,7 @@ from rushlight.runtime.delegates.base import (
     Declined,
     External,
     OpaqueObject,
+    Timing,
     Unavailable,
 )
 from rushlight.runtime.delegates.xnnpack.contexts import ConvolutionContext, LinearContext
@@ -77,6 +79,7 @@ class XnnpackRegion(OpaqueObject):
     def __init__(self, handle: Handle, restored: XnnpackObject) -> None:
         self.object, self._handle = restored, handle
         self._plan = lru_cache(_CACHED_PLANS)(partial(_make_plan, handle.signature))
+        self._shares = lru_cache(1)(restored.shares_of_nodes)
         if not handle.signature.symbols:
             try:
                 self._runtime(self._plan(()))
@@ -106,6 +109,18 @@ class XnnpackRegion(OpaqueObject):
             raise ExecutionError(
                 f"XNNPACK cannot run {self._handle.kernel} ({error}). Try smaller inputs."
             ) from error
+
+    def run_timed(
+        self, arguments: Sequence[Any], call: Call | None, timings: list[Timing]
+    ) -> list[Any]:
+        start = time.perf_counter()
+        results = self.run(arguments)
+        whole = time.perf_counter() - start
+        plan = self._plan(tuple(arguments[len(self._handle.signature.inputs) :]))
+        for share in self._shares(plan.sizes):
+            begins = start + share.start * whole
+            timings.append(share._replace(start=begins, seconds=share.seconds * whole))
+        return results
 
     def close(self) -> None:
         self.object.release()

@@ -10,11 +10,12 @@ from typing import Any, NamedTuple, Self
 
 from rushlight.format.program import Weight
 from rushlight.format.xnnpack import Graph, Kind
-from rushlight.runtime.delegates.base import Declined
+from rushlight.runtime.delegates.base import Declined, Timing
 from rushlight.runtime.delegates.xnnpack.library import Refused, find_library
 from rushlight.runtime.delegates.xnnpack.pool import Pool, shared_pool
 from rushlight.runtime.delegates.xnnpack.runtime import Runtime, WeightsCache
 from rushlight.runtime.delegates.xnnpack.subgraph import function_of
+from rushlight.runtime.delegates.xnnpack.timing import shares_of_nodes
 from rushlight.runtime.delegates.xnnpack.validation import Shape, check_structure, shapes_at
 
 CACHED_RUNTIMES = 4
@@ -90,6 +91,11 @@ class XnnpackObject(ABC):
                 raise Declined(str(error)) from None
         self.runtimes[sizes] = runtime
         return runtime
+
+    def shares_of_nodes(self, sizes: Sizes) -> list[Timing]:
+        graph = self._graph_at(sizes)
+        shapes = shapes_at(graph, dict(sizes.symbols))
+        return shares_of_nodes(self.library, self.pool, graph, shapes, self._weights)
 
     def _prepare(self, graph: Graph, shapes: list[Shape], sizes: Sizes) -> Runtime:
         resizes = self.is_resizable and self.library.can_reshape

@@ -100,8 +100,11 @@ class Runtime:
         if not state.is_set_up:
             check(state.setup(state.runtime, state.count, self._bindings), "xnn_setup_runtime")
             state.is_set_up = True
-        check(state.invoke(state.runtime), "xnn_invoke_runtime")
+        self.invoke()
         return _require_finite(self._buffers[len(inputs) :])
+
+    def invoke(self) -> None:
+        check(self._state.invoke(self._state.runtime), "xnn_invoke_runtime")
 
 
 def _require_finite(arrays: list[Array]) -> list[Array]:

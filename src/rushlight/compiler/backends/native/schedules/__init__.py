@@ -6,13 +6,13 @@ from typing import Any
 
 from rushlight.compiler.backends.native.kernel import Kernel, Template
 from rushlight.compiler.backends.native.nests import write_nest, write_sort
-from rushlight.compiler.backends.native.schedules import quantized
+from rushlight.compiler.backends.native.schedules import quantized, winograd
 from rushlight.compiler.backends.native.schedules.attention import emit_attention
 from rushlight.compiler.backends.native.schedules.depthwise import write_depthwise
 from rushlight.compiler.backends.native.schedules.product import write_product
 from rushlight.compiler.loops.lowering import TemplateRule
 from rushlight.compiler.loops.steps import Nest, Sort, Step
-from rushlight.compiler.loops.templates import PRODUCTS, attention, matmul
+from rushlight.compiler.loops.templates import PRODUCTS, attention, convolution, matmul
 from rushlight.compiler.loops.templates.steps import Depthwise, Product
 
 INTEGER_PRODUCTS: dict[str, TemplateRule] = {
@@ -22,6 +22,7 @@ INTEGER_PRODUCTS: dict[str, TemplateRule] = {
 TEMPLATES: dict[str, TemplateRule] = {
     **PRODUCTS,
     **INTEGER_PRODUCTS,
+    "aten::convolution": partial(convolution.convolution, shortcut=winograd.emit),
     "rushlight::grouped_linear": matmul.grouped_linear,
     "aten::scaled_dot_product_attention": partial(attention.attention, emit_attention),
 }

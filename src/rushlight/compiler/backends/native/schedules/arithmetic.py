@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from rushlight.compiler.backends.native.targets import Level
+from rushlight.compiler.ir.symbolic import Dim
 from rushlight.format.layouts import PANEL_WIDTH
 from rushlight.format.packing import BLOCK
 
@@ -23,7 +24,7 @@ class Arithmetic:
     """The elements of a row, and the rows of a panel, that one step takes."""
     terms = 1
     """How many steps of floats one step costs as much as."""
-    unroll = 2
+    unroll = 4
 
     def tiled(self, level: Level) -> Level:
         """The level, with the tile that suits this arithmetic."""
@@ -53,13 +54,15 @@ class Halves(Arithmetic):
 class Strided(Arithmetic):
     """The columns lie as the sums do, and a row's elements may lie apart."""
 
-    name = "strided"
+    def __init__(self, row_step: Dim) -> None:
+        self._row_step = row_step if isinstance(row_step, int) and row_step >= 0 else "row_step"
+        self.name = f"strided_{self._row_step}"
 
     def _load(self, vector: int, level: Level) -> str:
         return f"rl_load(columns + {vector * level.lanes})"
 
     def _element(self, row: int) -> str:
-        return f"row{row}[k * row_step]"
+        return f"row{row}[k * {self._row_step}]"
 
 
 class Bytes(Arithmetic):

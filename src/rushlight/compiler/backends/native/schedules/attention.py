@@ -3,11 +3,13 @@
 Keys and values are read where they lie, which suits a cache that is mostly old.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from rushlight.compiler.backends.native.kernel import Kernel, Template, share
 from rushlight.compiler.backends.native.schedules.arithmetic import Strided
-from rushlight.compiler.backends.native.schedules.tile import Tile, part_sizes, run_tile
+from rushlight.compiler.backends.native.schedules.tile import Tile, part_sizes, run_tile, widths_of
 from rushlight.compiler.ir.symbolic import Dim, ceil_divide, minimum
 from rushlight.compiler.loops.buffers import Buffer
 from rushlight.compiler.loops.context import Context
@@ -29,7 +31,8 @@ from rushlight.compiler.loops.templates.steps import Attention
 from rushlight.format.dtypes import FLOAT32
 
 _FEW_QUERIES = 4
-_TILES_OF_KEYS = 12
+_TILES_OF_KEYS = 16
+_STRIPS_OF_QUERIES = 6
 _KEYS_FOR_A_ROW = 256
 
 
@@ -51,6 +54,12 @@ def emit_attention(context: Context, describe: Describe, mask: Field | None) -> 
     context.emit(Choose(are_few, few, many))
 
 
+def _even_keys(keys: Dim, tile_rows: int) -> int:
+    """Whole tiles, in blocks that are near-equal if the number of keys is known."""
+    tiles = -(-keys // tile_rows) if isinstance(keys, int) else _TILES_OF_KEYS
+    return -(-tiles // -(-tiles // _TILES_OF_KEYS)) * tile_rows
+
+
 def _with_queries_adjacent(context: Context, mask: Field) -> Field:
     if mask.rank < 2 or mask.variables[-2] not in mask.body.symbols or mask.is_dense_along(-2):
         return mask
@@ -59,52 +68,79 @@ def _with_queries_adjacent(context: Context, mask: Field) -> Field:
 
 @dataclass(eq=False)
 class AttentionByBlock(Attention, Template):
-    """Queries lie across the lanes, so the softmax needs no sums within a vector."""
+    """Queries lie across the lanes, so the softmax needs no sums within a vector.
+
+    A task takes several strips of them, which share each block of keys while it is in the cache.
+    """
 
     def write(self, kernel: Kernel) -> None:
-        level, across = kernel.level, kernel.level.tile_columns
-        all_vectors = ceil_divide(extent_of(self.query), level.lanes)
-        block = variable(ceil_divide(all_vectors, level.tile_vectors))
-        widths = part_sizes(all_vectors, extent_of(block), level.tile_vectors)
-        most_keys = _TILES_OF_KEYS * level.tile_rows
-        kernel.line(f"float queries[{extent_of(self.depth)}][{across}] RL_ALIGNED;")
-        kernel.line(f"float scores[{most_keys}][{across}] RL_ALIGNED;")
-        kernel.line(f"float outputs[{extent_of(self.feature)}][{across}] RL_ALIGNED;")
-        kernel.line(f"float greatest[{across}] RL_ALIGNED, totals[{across}] RL_ALIGNED;")
+        level, queries = kernel.level, extent_of(self.query)
+        all_vectors = ceil_divide(queries, level.lanes)
+        strip = variable(ceil_divide(all_vectors, level.tile_vectors))
+        block = variable(ceil_divide(extent_of(strip), _STRIPS_OF_QUERIES))
+        widths = widths_of(queries, level)
+        most_keys = _even_keys(extent_of(self.key), level.tile_rows)
+        kernel.line(f"float scores[{most_keys}][{level.tile_columns}] RL_ALIGNED;")
         kernel.line(f"const void *rows[{level.tile_rows}];")
-        with kernel.parallel([self.batch, block], self.work, ["batch", "block"]):
-            first_vector, stop_vector = share(position_of(block), extent_of(block), all_vectors)
-            first = kernel.let("first_vector", first_vector) * level.lanes
-            vectors = kernel.let("vectors", stop_vector - first_vector)
-            stop = minimum(first + vectors * level.lanes, extent_of(self.query))
-            self._start(kernel, first, stop)
-            first_key, seen = variable(extent_of(self.key)), self.keys_seen(stop)
-            with kernel.loop(first_key, 0, seen, most_keys, name="first_key"):
-                keys = (
-                    first_key.dim,
-                    kernel.let("stop_key", minimum(first_key.dim + most_keys, seen)),
+        with kernel.block("struct RL_ALIGNED strip"):
+            for name, rows in (("queries", self.depth), ("outputs", self.feature)):
+                kernel.line(f"float {name}[{extent_of(rows)}][{level.tile_columns}];")
+            kernel.line(f"float greatest[{level.tile_columns}], totals[{level.tile_columns}];")
+        kernel.line(f"strips[{_STRIPS_OF_QUERIES}];")
+
+        @contextmanager
+        def each_strip() -> Iterator[tuple[Dim, Dim]]:
+            with kernel.loop(strip, first_strip, stop_strip, name="strip"):
+                kernel.line(
+                    f"struct strip *const own = &strips[{kernel.index(strip.dim - first_strip)}];"
                 )
+                first = strip.dim * level.tile_columns
+                yield first, minimum(first + level.tile_columns, queries)
+
+        with kernel.parallel([self.batch, block], self.work, ["batch", "block"]):
+            edges = share(position_of(block), extent_of(block), extent_of(strip))
+            first_strip, stop_strip = map(kernel.let, ("first_strip", "stop_strip"), edges)
+            with each_strip() as (first, stop):
+                self._start(kernel, first, stop)
+            first_key = variable(extent_of(self.key))
+            with (
+                kernel.loop(first_key, step=most_keys, name="first_key"),
+                each_strip() as (first, stop),
+            ):
+                last = minimum(first_key.dim + most_keys, self.keys_seen(stop))
+                keys = first_key.dim, kernel.let("stop_key", last)
+                kernel.line(f"if ({kernel.index(keys[1] - keys[0])} <= 0) continue;")
+                vectors = kernel.let("vectors", ceil_divide(stop - first, level.lanes))
                 self._multiply_keys(kernel, keys, widths, vectors)
                 with kernel.vector_loop(self.query, first, stop, name="query"):
                     self._weigh(kernel, keys, kernel.index(self.query.dim - first))
                 self._multiply_values(kernel, keys, widths, vectors)
-            with kernel.loop(self.query, first, stop, name="query"):
-                lane = kernel.index(self.query.dim - first)
-                kernel.line(f"const float share = totals[{lane}] == 0 ? 0 : 1 / totals[{lane}];")
-                with kernel.loop(self.feature, name="feature"):
-                    output = f"outputs[{kernel.index(self.feature.dim)}][{lane}]"
-                    kernel.accumulate(self.store.value, f"{output} * share")
-                    kernel.store(self.store)
+            with each_strip() as (first, stop):
+                self._finish(kernel, first, stop)
 
-    def _start(self, kernel: Kernel, first: Dim, stop: Dim) -> None:
-        for name in ("queries", "outputs", "totals"):
-            kernel.line(f"__builtin_memset({name}, 0, sizeof {name});")
+    def _finish(self, kernel: Kernel, first: Dim, stop: Dim) -> None:
+        with kernel.vector_loop(self.query, first, stop, name="query"):
+            lane = kernel.index(self.query.dim - first)
+            kernel.line(f"const rl_vector total = rl_load(&own->totals[{lane}]);")
+            kernel.line("const rl_vector share = rl_select(total == 0, total, 1 / total);")
+            with kernel.loop(self.feature, name="feature"):
+                place = f"&own->outputs[{kernel.index(self.feature.dim)}][{lane}]"
+                kernel.line(f"rl_store({place}, rl_load({place}) * share);")
         with kernel.loop(self.query, first, stop, name="query"):
             lane = kernel.index(self.query.dim - first)
-            kernel.line(f"greatest[{lane}] = -RL_INFINITY;")
+            with kernel.loop(self.feature, name="feature"):
+                output = f"own->outputs[{kernel.index(self.feature.dim)}][{lane}]"
+                kernel.accumulate(self.store.value, output)
+                kernel.store(self.store)
+
+    def _start(self, kernel: Kernel, first: Dim, stop: Dim) -> None:
+        kernel.line("__builtin_memset(own, 0, sizeof *own);")
+        with kernel.loop(self.query, first, stop, name="query"):
+            lane = kernel.index(self.query.dim - first)
+            kernel.line(f"own->greatest[{lane}] = -RL_INFINITY;")
             with kernel.loop(self.depth, name="depth"):
                 element = kernel.scalar(self.scaled_query)
-                kernel.line(f"queries[{kernel.index(self.depth.dim)}][{lane}] = {element};")
+                kernel.line(f"own->queries[{kernel.index(self.depth.dim)}][{lane}] = {element};")
 
     def _multiply_keys(
         self, kernel: Kernel, keys: tuple[Dim, Dim], widths: set[int], vectors: Dim
@@ -119,20 +155,19 @@ class AttentionByBlock(Attention, Template):
                 kernel.line(f"rows[{kernel.index(r.dim)}] = &{kernel.element(start)};")
             run_tile(
                 kernel,
-                [Tile(height, width, Strided()) for width in widths],
+                [Tile(height, width, Strided(1)) for width in widths],
                 height,
                 vectors,
                 rows="rows",
                 taps=1,
                 depth=extent_of(self.depth),
-                row_step=1,
-                columns="queries[0]",
+                columns="own->queries[0]",
                 sums=f"scores[{kernel.index(top.dim - keys[0])}]",
             )
 
     def _weigh(self, kernel: Kernel, keys: tuple[Dim, Dim], lane: str) -> None:
         """Turns a vector's scores into weights, and fades what earlier blocks have summed."""
-        kernel.line(f"const rl_vector before = rl_load(&greatest[{lane}]);")
+        kernel.line(f"const rl_vector before = rl_load(&own->greatest[{lane}]);")
         kernel.line("rl_vector top = before, sum = {0};")
         with kernel.loop(self.key, *keys, name="key"):
             place = f"&scores[{kernel.index(self.key.dim - keys[0])}][{lane}]"
@@ -147,13 +182,13 @@ class AttentionByBlock(Attention, Template):
             kernel.line(f"rl_store({place}, weight);")
             kernel.line("sum += weight;")
         kernel.line("const rl_vector fade = rl_exp_weight(before - base);")
-        kernel.line(f"rl_store(&greatest[{lane}], top);")
-        kernel.line(f"rl_store(&totals[{lane}], rl_load(&totals[{lane}]) * fade + sum);")
+        kernel.line(f"rl_store(&own->greatest[{lane}], top);")
+        kernel.line(f"rl_store(&own->totals[{lane}], rl_load(&own->totals[{lane}]) * fade + sum);")
         with (
             kernel.block(f"if ({kernel.index(keys[0])} > 0)"),
             kernel.loop(self.feature, name="feature"),
         ):
-            place = f"&outputs[{kernel.index(self.feature.dim)}][{lane}]"
+            place = f"&own->outputs[{kernel.index(self.feature.dim)}][{lane}]"
             kernel.line(f"rl_store({place}, rl_load({place}) * fade);")
 
     def _multiply_values(
@@ -161,6 +196,7 @@ class AttentionByBlock(Attention, Template):
     ) -> None:
         features, most = extent_of(self.feature), kernel.level.tile_rows
         tile = variable(ceil_divide(features, most))
+        row_step = stride_of(self.value_element.offset, self.key) or 0
         heights = part_sizes(features, extent_of(tile), most)
         with kernel.loop(tile, name="tile"):
             top, bottom = share(position_of(tile), extent_of(tile), features)
@@ -171,15 +207,15 @@ class AttentionByBlock(Attention, Template):
                 )
             run_tile(
                 kernel,
-                [Tile(height, width, Strided()) for height in heights for width in widths],
+                [Tile(height, width, Strided(row_step)) for height in heights for width in widths],
                 bottom - top,
                 vectors,
                 rows="rows",
                 taps=1,
                 depth=keys[1] - keys[0],
-                row_step=stride_of(self.value_element.offset, self.key) or 0,
+                row_step=row_step,
                 columns="scores[0]",
-                sums=f"outputs[{kernel.index(top)}]",
+                sums=f"own->outputs[{kernel.index(top)}]",
                 is_continued=1,
             )
 

@@ -1,101 +1,119 @@
 """The schedule of a depthwise convolution: channels across the lanes, pixels across registers."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
-from dataclasses import replace
+from functools import reduce
+from itertools import repeat
+from operator import and_
 
 from rushlight.compiler.backends.native.kernel import Kernel
-from rushlight.compiler.ir.symbolic import Dim, product
+from rushlight.compiler.ir.symbolic import Dim, hint, product
 from rushlight.compiler.loops.indices import (
+    Indices,
     extent_of,
     flatten_index,
     fresh_integer,
     positions_of,
     variable,
 )
-from rushlight.compiler.loops.scalars import Load, Scalar, index
+from rushlight.compiler.loops.scalars import FALSE, TRUE, Load, Scalar, branch, index, within
 from rushlight.compiler.loops.templates.steps import Depthwise
 from rushlight.format.dtypes import FLOAT16
 from rushlight.format.layouts import PANEL_WIDTH
 
-_PIXELS = 4
+_FIXED_RUN, _VARYING_RUN = 7, 4
+_MOST_EDGE_RUNS = 4
 _MOST_UNROLLED_TAPS = 7
 
 
 def write_depthwise(step: Depthwise, kernel: Kernel) -> None:
-    _Schedule(step).write(kernel)
+    sample, _, *lines, _ = step.variables
+    with kernel.parallel([sample, *lines], step.flops() // 2, ["sample"]):
+        write_line(step, kernel)
 
 
-class _Schedule:
-    """Neighbouring pixels of a line share their loads. Those at an edge go one at a time."""
+def write_line(step: Depthwise, kernel: Kernel) -> None:
+    """One line of the result, whose sample and position the kernel already knows."""
+    _Line(step, kernel).write()
 
-    def __init__(self, step: Depthwise) -> None:
-        self.source, self.weights, self.window = step.source, step.weights, step.window
-        self.variables, self.store = step.variables, step.store
 
-    def write(self, kernel: Kernel) -> None:
-        sample, channel, *lines, x = self.variables
-        work = product(map(extent_of, self.variables)) * product(self.window.taps)
-        left, count = variable(extent_of(x)), fresh_integer()
-        with kernel.parallel([sample, *lines], work, ["sample"]):
-            kernel.line("int64_t count;")
-            kernel.name(count, "count")
-            with kernel.loop(left, step=count.dim, name="left"):
-                kernel.line(f"count = {kernel.scalar(self._is_inside(left.dim))} ? {_PIXELS} : 1;")
-                with kernel.vector_loop(channel, name="channel"):
-                    kernel.line(f"rl_vector sums[{_PIXELS}] = {{0}};")
-                    for header, pixels in (("if (count == 1)", 1), ("else", _PIXELS)):
-                        with kernel.block(header):
-                            self._sum(kernel, left.dim, pixels)
-                    with kernel.loop(x, left.dim, left.dim + count.dim, name="pixel"):
-                        kernel.accumulate(
-                            self.store.value, f"sums[{kernel.index(x.dim - left.dim)}]"
-                        )
-                        kernel.store(self.store)
+class _Line:
+    """A run of neighbouring pixels shares its loads."""
 
-    def _is_inside(self, left: Dim) -> Scalar:
-        """Whether a whole run of pixels from here exists, and reads no padding."""
+    def __init__(self, step: Depthwise, kernel: Kernel) -> None:
+        self.step, self.window, self.kernel = step, step.window, kernel
+        self.width, self.taps = extent_of(step.variables[-1]), step.window.taps[-1]
+
+    def write(self) -> None:
+        is_fixed = all(isinstance(x, int) for x in (self.width, self.window.sizes[-1], self.taps))
+        if is_fixed and hint(self.taps) <= _MOST_UNROLLED_TAPS:
+            width = hint(self.width)
+            size = -(-width // -(-width // _FIXED_RUN))
+            lefts = range(0, width, size)
+            inside = [x for x in lefts if self._is_inside(x, size) is TRUE]
+            if len(lefts) - len(inside) <= _MOST_EDGE_RUNS:
+                self._write_fixed(lefts, inside)
+                return
+        self._write_varying()
+
+    def _write_fixed(self, lefts: range, inside: list[int]) -> None:
+        """A run at an edge has code of its own, which leaves out the taps that meet padding."""
+        for start in lefts:
+            if start not in inside:
+                self._write_run(start, min(lefts.step, lefts.stop - start), is_inside=False)
+            elif start == inside[0]:
+                left = variable(self.width)
+                with self.kernel.loop(left, start, inside[-1] + 1, lefts.step, name="left"):
+                    self._write_run(left.dim, lefts.step, is_inside=True)
+
+    def _write_varying(self) -> None:
+        """Pixels at an edge go one at a time."""
+        kernel, left, count = self.kernel, variable(self.width), fresh_integer()
+        kernel.line("int64_t count;")
+        kernel.name(count, "count")
+        with kernel.loop(left, step=count.dim, name="left"):
+            is_inside = kernel.scalar(self._is_inside(left.dim, _VARYING_RUN))
+            kernel.line(f"count = {is_inside} ? {_VARYING_RUN} : 1;")
+            for header, pixels in (("if (count == 1)", 1), ("else", _VARYING_RUN)):
+                with kernel.block(header):
+                    self._write_run(left.dim, pixels, is_inside=pixels > 1)
+
+    def _is_inside(self, left: Dim, pixels: int) -> Scalar:
+        """Whether a whole run from here exists, and reads no padding."""
         window = self.window
         first = left * window.stride[-1] - window.padding[-1]
-        reach = (_PIXELS - 1) * window.stride[-1] + (window.taps[-1] - 1) * window.dilation[-1]
+        reach = (pixels - 1) * window.stride[-1] + (self.taps - 1) * window.dilation[-1]
         return (index(first) >= 0) & (index(first + reach) < index(window.sizes[-1]))
 
-    def _sum(self, kernel: Kernel, left: Dim, pixels: int) -> None:
-        sample, _, *lines, _ = positions_of(self.variables)
-        channel, window = self.variables[1].dim, self.window
+    def _write_run(self, left: Dim, pixels: int, is_inside: bool) -> None:
+        kernel, store, window = self.kernel, self.step.store, self.window
+        _, channel, *lines, x = self.step.variables
         *outer, inner = map(variable, window.taps)
-        width = window.taps[-1]
-        load = "rl_load_half" if self.weights.dtype == FLOAT16 else "rl_load"
-        is_unrolled = pixels > 1 and isinstance(width, int) and width <= _MOST_UNROLLED_TAPS
-        kernel.line(f"rl_vector {', '.join(f'sum{p} = {{0}}' for p in range(pixels))};")
-        with ExitStack() as loops:
-            for tap in outer if is_unrolled else [*outer, inner]:
-                loops.enter_context(kernel.loop(tap, name="tap"))
-            # A run of pixels is known to lie inside the input along its line.
-            checked = (
-                window
-                if pixels == 1
-                else replace(
-                    window, sizes=(*window.sizes[:-1], 1), padding=[*window.padding[:-1], 0]
-                )
-            )
-            along = (left, inner.dim) if pixels == 1 else (0, 0)
-            _, exists = checked.source((*lines, along[0]), (*positions_of(outer), along[1]))
-            loops.enter_context(kernel.block(f"if ({kernel.scalar(exists)})"))
-            columns: Sequence[Dim] = (
-                range(width) if isinstance(width, int) and is_unrolled else [inner.dim]
-            )
-            for column in columns:
-                tap_index = (*positions_of(outer), column)
-                row = channel // PANEL_WIDTH * product(window.taps) + flatten_index(
-                    tap_index, window.taps
-                )
-                place = kernel.element(
-                    Load(self.weights, row * PANEL_WIDTH + channel % PANEL_WIDTH)
-                )
-                weight = kernel.define("rl_vector", "weight", f"{load}(&{place})")
-                for p in range(pixels):
-                    source, _ = window.source((*lines, left + p), tap_index)
-                    value = kernel.vector(self.source[(sample, channel, *source)])
-                    kernel.line(f"sum{p} += {value} * {weight};")
-        kernel.line(" ".join(f"sums[{p}] = sum{p};" for p in range(pixels)))
+        is_unrolled = isinstance(self.taps, int) and self.taps <= _MOST_UNROLLED_TAPS
+        columns: Sequence[Dim] = range(hint(self.taps)) if is_unrolled else [inner.dim]
+        looped = outer if is_unrolled else [*outer, inner]
+        with kernel.vector_loop(channel, name="channel"):
+            kernel.line(f"rl_vector sums[{pixels}] = {{0}};")
+            with kernel.serial(looped, ["tap"] * len(looped)):
+                places, _ = window.source((*positions_of(lines), 0), (*positions_of(outer), 0))
+                exists = reduce(and_, map(within, places[:-1], repeat(0), window.sizes), TRUE)
+                with kernel.block(f"if ({kernel.scalar(exists)})"):
+                    for column in columns:
+                        self._add_tap((*positions_of(outer), column), left, pixels, is_inside)
+            with kernel.loop(x, left, left + pixels, name="pixel"):
+                kernel.accumulate(store.value, f"sums[{kernel.index(x.dim - left)}]")
+                kernel.store(store)
+
+    def _add_tap(self, tap: Indices, left: Dim, pixels: int, is_inside: bool) -> None:
+        kernel, window, weights = self.kernel, self.window, self.step.weights
+        sample, _, *lines, _ = positions_of(self.step.variables)
+        channel = self.step.variables[1].dim
+        row = channel // PANEL_WIDTH * product(window.taps) + flatten_index(tap, window.taps)
+        place = kernel.element(Load(weights, row * PANEL_WIDTH + channel % PANEL_WIDTH))
+        load = "rl_load_half" if weights.dtype == FLOAT16 else "rl_load"
+        weight = kernel.define("rl_vector", "weight", f"{load}(&{place})")
+        for p in range(pixels):
+            source, _ = window.source((*lines, left + p), tap)
+            exists = TRUE if is_inside else within(source[-1], 0, window.sizes[-1])
+            if exists is not FALSE:
+                value = branch(exists, self.step.source[(sample, channel, *source)], 0)
+                kernel.line(f"sums[{p}] += {kernel.vector(value)} * {weight};")

@@ -2,15 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
-from rushlight.compiler.backends.native.kernel import Kernel, share
+from rushlight.compiler.backends.native.kernel import Kernel, Parts, share
 from rushlight.compiler.backends.native.schedules.arithmetic import Arithmetic, Halves
-from rushlight.compiler.backends.native.schedules.tile import Tile, part_sizes, run_tile
+from rushlight.compiler.backends.native.schedules.tile import Tile, part_sizes, run_tile, widths_of
 from rushlight.compiler.ir.symbolic import Dim, bounds, ceil_divide, hint, maximum, minimum
-from rushlight.compiler.loops.buffers import Buffer
-from rushlight.compiler.loops.indices import extent_of, position_of, variable
-from rushlight.compiler.loops.scalars import TRUE, Load
+from rushlight.compiler.loops.buffers import Buffer, Home
+from rushlight.compiler.loops.indices import extent_of, position_of, stride_of, variable
+from rushlight.compiler.loops.scalars import TRUE, Load, Lookup, Reduce, loads_in
 from rushlight.compiler.loops.templates.steps import Product
 from rushlight.format.dtypes import FLOAT16, FLOAT32
 from rushlight.format.layouts import PANEL_WIDTH
@@ -18,10 +17,16 @@ from rushlight.format.layouts import PANEL_WIDTH
 _BLOCK_TILES = range(12, 25)
 _MOST_CHUNK_DEPTH = 1024
 _MOST_CHUNK_TAPS = 64
+_SMALL_BLOCK_TILES = 4
+_LINE = 16
+"""Floats in a cache line."""
+
+_Fields = dict[str, Dim | str]
 
 
-def write_product(product: Product, kernel: Kernel) -> None:
-    Schedule(product, kernel, Halves() if product.right.dtype == FLOAT16 else Arithmetic()).write()
+def write_product(product: Product, kernel: Kernel, is_shared: bool = True) -> None:
+    arithmetic = Halves() if product.right.dtype == FLOAT16 else Arithmetic()
+    Schedule(product, kernel, arithmetic).write(is_shared)
 
 
 @dataclass(frozen=True)
@@ -58,18 +63,6 @@ class Schedule:
         self.rows, self.columns = extent_of(product.row), extent_of(product.column)
         self.taps, self.depth = extent_of(product.tap), product.depth
 
-        tile_bytes = (
-            max(hint(self.depth), 1)
-            * level.tile_rows
-            * arithmetic.left_step
-            * product.left.dtype.itemsize
-        )
-        fitting = level.cache_bytes // 2 // tile_bytes
-        self.block_tiles = max(_BLOCK_TILES[0], min(fitting, _BLOCK_TILES[-1]))
-        self.tile = variable(ceil_divide(self.rows, level.tile_rows))
-        self.block = variable(ceil_divide(extent_of(self.tile), self.block_tiles))
-        self.strip = variable(ceil_divide(self.columns, level.tile_columns))
-
         fitting = level.cache_bytes // 4 // (level.tile_columns * FLOAT32.itemsize)
         longest = min(fitting, _MOST_CHUNK_DEPTH) // arithmetic.right_step
         self.chunk_depth = _even_part(self.depth, longest)
@@ -78,42 +71,79 @@ class Schedule:
         self.depth_chunks = maximum(ceil_divide(self.depth, self.chunk_depth), 1)
         self.chunk = variable(ceil_divide(self.taps, self.chunk_taps) * self.depth_chunks)
 
+        self.strip = variable(ceil_divide(self.columns, level.tile_columns))
+        weight_bytes = self.columns * self.taps * self.depth * (self.step_bytes // PANEL_WIDTH)
+        fit = bounds(weight_bytes)[1] <= level.cache_bytes // 2
+        self.has_few_weights = fit and extent_of(self.chunk) == 1
+
+        row_bytes = max(hint(self.depth), 1) * arithmetic.left_step * product.left.dtype.itemsize
+        fitting = level.cache_bytes // 2 // (row_bytes * level.tile_rows)
+        fitting = max(_BLOCK_TILES[0], min(fitting, _BLOCK_TILES[-1]))
+        self.block_tiles = _SMALL_BLOCK_TILES if self.has_few_weights else fitting
+        self.tile = variable(ceil_divide(self.rows, level.tile_rows))
+        self.block = variable(ceil_divide(extent_of(self.tile), self.block_tiles))
         # Threads split whichever operand is larger, so that it is read once.
         self.splits_weights = hint(self.columns * self.taps) > hint(self.rows)
 
-    def write(self) -> None:
+    def write(self, is_shared: bool = True) -> None:
+        """Unless it is shared among tasks, it is a part of another schedule's task."""
         kernel, product = self.kernel, self.product
-        tile_size = self.level.tile_rows * self.level.tile_columns
-        is_chunked = extent_of(self.chunk) != 1
-        sums = Buffer(FLOAT32, tile_size * (self.block_tiles if is_chunked else 1))
-        kernel.declare(sums, "sums")
+        self.tile_size = self.level.tile_rows * self.level.tile_columns
+        self.is_chunked = extent_of(self.chunk) != 1
+        self.sums = Buffer(FLOAT32, self.tile_size * (self.block_tiles if self.is_chunked else 1))
+        kernel.declare(self.sums, "sums")
         if product.exists is not TRUE:
             words = f"[0 ... {self.chunk_depth - 1}] = {self.padding * 0x01010101}u"
             kernel.line(f"static const uint32_t padding[] = {{{words}}};")
+        self.tiles = Parts(kernel, self.rows, extent_of(self.tile))
         loops = [(self.block, "block"), (self.strip, "strip")][:: -1 if self.splits_weights else 1]
+        loops = [(self.block, "block")] if self.has_few_weights else loops
         variables, names = zip((product.batch, "batch"), *loops, strict=True)
-        terms = self.taps * self.depth
-        work = (
-            extent_of(product.batch)
-            * self.rows
-            * self.columns
-            * (terms * self.arithmetic.terms // 2 + 1)
-        )
-        with kernel.parallel(variables, work, names):
+        terms = self.taps * self.depth * self.arithmetic.terms // 2 + 1
+        work = extent_of(product.batch) * self.rows * self.columns * terms
+        with (
+            kernel.parallel(variables, work, names)
+            if is_shared
+            else kernel.serial(variables, names)
+        ):
             tiles = share(position_of(self.block), extent_of(self.block), extent_of(self.tile))
-            first, stop = kernel.let("first_tile", tiles[0]), kernel.let("stop_tile", tiles[1])
-            with kernel.loop(self.chunk, name="chunk"):
-                chunk = self._name_chunk()
-                with kernel.loop(self.tile, first, stop, name="tile"):
-                    top, bottom = share(self.tile.dim, extent_of(self.tile), self.rows)
-                    rows = kernel.let("top", top), kernel.let("bottom", bottom)
-                    own = Load(sums, (self.tile.dim - first) * tile_size if is_chunked else 0)
-                    self._point_at_rows(rows, chunk)
-                    prefetch = self._prefetch(self.tile.dim - first, stop - first, chunk)
-                    self._multiply(rows, chunk, own, prefetch)
-                    is_last = f"{kernel.index(self.chunk.dim)} == {kernel.index(self.last_chunk)}"
-                    with kernel.block(f"if ({is_last})" if is_chunked else ""):
-                        self._finish(rows, own)
+            first, stop = map(kernel.let, ("first_tile", "stop_tile"), tiles)
+            (self._write_by_tile if self.has_few_weights else self._write_by_chunk)(first, stop)
+
+    def _write_by_chunk(self, first: Dim, stop: Dim) -> None:
+        kernel = self.kernel
+        with kernel.loop(self.chunk, name="chunk"):
+            chunk = self._name_chunk()
+            prefetch = self._share_prefetching(stop - first, chunk)
+            is_last = f"if ({kernel.index(self.chunk.dim)} == {kernel.index(self.last_chunk)})"
+            with kernel.loop(self.tile, first, stop, name="tile"):
+                rows, place = self._name_rows(), self.tile.dim - first
+                own = Load(self.sums, place * self.tile_size if self.is_chunked else 0)
+                self._point_at_rows(rows, chunk)
+                with kernel.block(is_last if self.is_chunked else ""):
+                    self._prefetch_for_finish(rows)
+                self._multiply(rows, chunk, own, prefetch(place))
+                with kernel.block(is_last if self.is_chunked else ""):
+                    self._finish(rows, own)
+
+    def _write_by_tile(self, first: Dim, stop: Dim) -> None:
+        """All the weights stay in the cache, so rows are read and written once, in order."""
+        kernel, sums = self.kernel, Load(self.sums, 0)
+        chunk = _Chunk(0, self.taps, 0, self.depth)
+        with kernel.loop(self.tile, first, stop, name="tile"):
+            rows = self._name_rows()
+            self._point_at_rows(rows, chunk)
+            with kernel.loop(self.strip, name="strip"):
+                kernel.line(f"const void *const weights = {self._weights(self.strip.dim, 0)};")
+                self._multiply(rows, chunk, sums, {"prefetch": "weights"})
+                self._finish(rows, sums)
+
+    def _name_rows(self) -> tuple[Dim, Dim]:
+        top, bottom = (self.tiles.start(self.tile.dim + n) for n in (0, 1))
+        return self.kernel.let("top", top), self.kernel.let("bottom", bottom)
+
+    def _weights(self, strip: Dim, chunk: Dim) -> str:
+        return self._address(self.product.right, self.arithmetic.right_step, strip, chunk)
 
     @property
     def last_chunk(self) -> Dim:
@@ -122,6 +152,8 @@ class Schedule:
     @property
     def strip_columns(self) -> tuple[Dim, Dim]:
         first = position_of(self.strip) * self.level.tile_columns
+        if self.columns % self.level.tile_columns == 0:
+            return first, first + self.level.tile_columns
         return first, minimum(first + self.level.tile_columns, self.columns)
 
     def _chunk_start(self, chunk: Dim) -> tuple[Dim, Dim]:
@@ -146,9 +178,8 @@ class Schedule:
         if self.splits_weights:
             moves_on *= (position_of(self.block) + 1) // extent_of(self.block)
         next_strip = (position_of(self.strip) + moves_on) % extent_of(self.strip)
-        weights = partial(self._address, self.product.right, self.arithmetic.right_step)
-        upcoming = weights(next_strip, (now + 1) % extent_of(self.chunk))
-        kernel.line(f"const void *const weights = {weights(position_of(self.strip), now)};")
+        upcoming = self._weights(next_strip, (now + 1) % extent_of(self.chunk))
+        kernel.line(f"const void *const weights = {self._weights(position_of(self.strip), now)};")
         kernel.line(f"const char *const upcoming = (const char *){upcoming};")
         return _Chunk(tap, taps, k, depth)
 
@@ -170,27 +201,46 @@ class Schedule:
                 place = (product.tap.dim - chunk.first_tap) * stride + product.row.dim - rows[0]
                 kernel.line(f"rows[{kernel.index(place)}] = {source};")
 
-    def _prefetch(self, tile: Dim, tiles: Dim, chunk: _Chunk) -> dict[str, Dim | str]:
+    def _share_prefetching(self, tiles: Dim, chunk: _Chunk) -> Callable[[Dim], _Fields]:
         """Shares the upcoming panels among a block's tiles, to fetch them at an even pace."""
         kernel = self.kernel
         panels, rows = ceil_divide(self.level.tile_columns, PANEL_WIDTH), self.arithmetic.right_step
         parts = kernel.let("parts", maximum(tiles // panels, 1))
         step = kernel.let("step", ceil_divide(self.step_bytes // rows, parts))
-        panel_start = tile % panels * self.taps * self.depth * self.step_bytes
-        offset = (
-            panel_start
-            + minimum(tile // panels, parts - 1) * step * rows * chunk.taps * chunk.depth
-        )
-        return {"prefetch": f"upcoming + {kernel.index(offset)}", "prefetch_step": step}
+
+        def part_of(tile: Dim) -> _Fields:
+            panel_start = tile % panels * self.taps * self.depth * self.step_bytes
+            part = minimum(tile // panels, parts - 1) * step * rows * chunk.taps * chunk.depth
+            return {
+                "prefetch": f"upcoming + {kernel.index(panel_start + part)}",
+                "prefetch_step": step,
+            }
+
+        return part_of
+
+    def _prefetch_for_finish(self, rows: tuple[Dim, Dim]) -> None:
+        """A strip's results and residuals lie a row apart, which the hardware does not foresee."""
+        kernel, row, column = self.kernel, self.product.row, self.product.column
+        store = self.product.store
+        inner = {x.variable for x in store.value.walk() if isinstance(x, Lookup | Reduce)}
+        places = [
+            load
+            for load in loads_in(store.target, store.value)
+            if load.buffer.home is not Home.ACCUMULATOR
+            and row in load.symbols
+            and stride_of(load.offset, column) == 1
+            and inner.isdisjoint(load.symbols)
+        ]
+        with kernel.loop(row, *rows, name="row"), kernel.loop(column, *self.strip_columns, _LINE):
+            for load in places:
+                kernel.line(f"__builtin_prefetch(&{kernel.element(load)});")
 
     def _multiply(
-        self, rows: tuple[Dim, Dim], chunk: _Chunk, sums: Load, prefetch: dict[str, Dim | str]
+        self, rows: tuple[Dim, Dim], chunk: _Chunk, sums: Load, prefetch: _Fields
     ) -> None:
         level = self.level
         heights = part_sizes(self.rows, extent_of(self.tile), level.tile_rows)
-        widths = set(range(1, level.tile_vectors + 1))
-        if isinstance(vectors := ceil_divide(self.columns, level.lanes), int):
-            widths &= {min(vectors, level.tile_vectors), vectors % level.tile_vectors}
+        widths = widths_of(self.columns, level)
         if self.scales is not None:
             prefetch["scales"] = self._address(
                 self.scales, 1, position_of(self.strip), position_of(self.chunk)

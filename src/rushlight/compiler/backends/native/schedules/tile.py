@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from rushlight.compiler.backends.native.kernel import Kernel
 from rushlight.compiler.backends.native.schedules.arithmetic import Arithmetic, Strided
 from rushlight.compiler.backends.native.targets import Level
-from rushlight.compiler.ir.symbolic import Dim
+from rushlight.compiler.ir.symbolic import Dim, ceil_divide
 from rushlight.compiler.loops.code import Code
 from rushlight.format.layouts import PANEL_WIDTH
 
@@ -63,24 +63,32 @@ class Tile:
                 for r in range(self.rows):
                     row = f"work->rows[tap * {level.tile_rows} + {r}]"
                     code.line(f"const {arithmetic.left_type} *row{r} = {row};")
-                code.line(f"#pragma GCC unroll {arithmetic.unroll}")
-                with code.block("for (int64_t k = 0; k < depth; k++)"):
-                    self._write_step(code, level)
+                self._write_steps(code, level)
             for r, v in cells:
                 code.line(f"rl_store{suffix}({places[r, v]}, s{r}{v});")
         return str(code)
 
+    def _write_steps(self, code: Code, level: Level) -> None:
+        """A tall tile shares the next panel with others, and so needs to prefetch less often."""
+        is_tall = self.rows >= level.tile_rows - 1
+        unroll = self.arithmetic.unroll if is_tall else 1
+        prefetches = 0 if isinstance(self.arithmetic, Strided) else self.arithmetic.right_step
+        code.line("int64_t k = 0;")
+        for steps in dict.fromkeys((unroll, 1)):
+            code.line("#pragma GCC unroll 1")
+            with code.block(f"while (k + {steps} <= depth)"):
+                for _ in range(steps):
+                    with code.block():
+                        self._write_step(code, level)
+                for _ in range(prefetches):
+                    code.line("__builtin_prefetch(prefetch, 0, 2);")
+                    code.line(f"prefetch += {steps} * ahead;")
+
     def _write_step(self, code: Code, level: Level) -> None:
-        arithmetic = self.arithmetic
-        for line in arithmetic.step(self.rows, self.vectors, level):
+        for line in self.arithmetic.step(self.rows, self.vectors, level):
             code.line(line)
-        if isinstance(arithmetic, Strided):
-            code.line(f"columns += {level.tile_columns};")
-            return
-        code.line(f"columns += {PANEL_WIDTH * arithmetic.right_step};")
-        for _ in range(arithmetic.right_step):
-            code.line("__builtin_prefetch(prefetch, 0, 2);")
-            code.line("prefetch += ahead;")
+        width = level.tile_columns if isinstance(self.arithmetic, Strided) else PANEL_WIDTH
+        code.line(f"k++, columns += {width * self.arithmetic.right_step};")
 
 
 def part_sizes(total: Dim, parts: Dim, most: int) -> set[int]:
@@ -88,6 +96,14 @@ def part_sizes(total: Dim, parts: Dim, most: int) -> set[int]:
     if isinstance(total, int) and isinstance(parts, int):
         return {total // parts, -(-total // parts)}
     return set(range(1, most + 1))
+
+
+def widths_of(columns: Dim, level: Level) -> set[int]:
+    """The vectors that a strip of these columns can have."""
+    widths = set(range(1, level.tile_vectors + 1))
+    if isinstance(vectors := ceil_divide(columns, level.lanes), int):
+        widths &= {min(vectors, level.tile_vectors), vectors % level.tile_vectors}
+    return widths
 
 
 def run_tile(

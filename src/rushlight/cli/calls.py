@@ -1,0 +1,61 @@
+"""The call that `bench` and `profile` repeat."""
+
+import time
+
+import numpy as np
+
+from rushlight.cli import options
+from rushlight.cli.inputs import Values, are_media, as_call, read_values
+from rushlight.cli.samples import sample_values
+from rushlight.errors import ExecutionError
+from rushlight.runtime.model import Model
+from rushlight.tasks.predict import prepare
+
+_WARM_UP_RUNS, _WARM_UP_SECONDS = 2, 0.2
+
+
+class RepeatedCall:
+    """Starts from the same state and inputs each time, or a cache would fill up."""
+
+    def __init__(self, model: Model, method_name: str | None, words: list[str]) -> None:
+        self._model, self._is_made_up = model, not words
+        self.name = options.choose_method(model, method_name)
+        method = model.program.find_method(self.name)
+        if are_media(model.program, words) and method:
+            values = Values(named=prepare(model.program, method, words))
+        else:
+            values = sample_values(method) if method and not words else read_values(words)
+        self._args, self._kwargs = as_call(method, values)
+        given = (*values.positional, *values.named.values())
+        arrays = [value for value in given if isinstance(value, np.ndarray)]
+        self.shapes = [list(array.shape) for array in arrays]
+        self._has_state = not method or bool(method.states)
+        is_mutating = not method or any(spec.is_mutated for spec in method.signature.inputs)
+        self._originals = [(array, array.copy()) for array in arrays if is_mutating]
+
+    def __str__(self) -> str:
+        return f"{self.name}({', '.join(map(str, self.shapes))})"
+
+    def time(self) -> float:
+        if self._has_state:
+            self._model.reset()
+        for array, original in self._originals:
+            array[...] = original
+        start = time.perf_counter()
+        self._model.run(self.name, *self._args, **self._kwargs)
+        return time.perf_counter() - start
+
+    def repeat(self, fewest: int, duration: float) -> list[float]:
+        deadline = time.perf_counter() + duration
+        seconds: list[float] = []
+        while len(seconds) < fewest or time.perf_counter() < deadline:
+            seconds.append(self.time())
+        return seconds
+
+    def warm_up(self) -> None:
+        try:
+            self.repeat(_WARM_UP_RUNS, _WARM_UP_SECONDS)
+        except ExecutionError as error:
+            if not self._is_made_up:
+                raise
+            raise ExecutionError(f"{error} These inputs were made up: give real ones.") from error

@@ -1,0 +1,104 @@
+"""`rushlight doctor`."""
+
+import os
+import platform
+from collections.abc import Callable
+from importlib import metadata
+
+from rushlight import __version__
+from rushlight.cli import terminal
+from rushlight.errors import MissingDependencyError, RushlightError
+from rushlight.runtime import cpu
+from rushlight.runtime.cache import DiskCache
+from rushlight.runtime.delegates import vulkan
+from rushlight.runtime.delegates.base import Unavailable
+
+
+def command() -> None:
+    """Say which backends work here, and how to get the rest."""
+    terminal.say(f"Rushlight {__version__}, Python {platform.python_version()}", "bold")
+    running = {
+        "reference": lambda: f"NumPy {metadata.version('numpy')}",
+        "native": _native,
+        "xnnpack": _xnnpack,
+        "vulkan": _vulkan,
+        "images and text": lambda: _packages("tasks", "pillow", "tokenizers", "jinja2"),
+    }
+    compiling = {
+        "PyTorch": lambda: _packages("compile", "torch"),
+        "hf: models": lambda: _packages("hf", "transformers"),
+        "C compiler": _c_compiler,
+        "shader compiler": _shader_compiler,
+        "build cache": _cache,
+    }
+    for title, checks in (("Running", running), ("Compiling", compiling)):
+        terminal.say()
+        terminal.say(title, "bold")
+        terminal.table(((name, *_outcome(check)) for name, check in checks.items()), "<<<")
+
+
+def _outcome(check: Callable[[], str]) -> tuple[str, str]:
+    try:
+        return "works", check()
+    except (Unavailable, RushlightError) as problem:
+        return "missing", str(problem)
+
+
+def _packages(extra: str, *names: str) -> str:
+    try:
+        return ", ".join(f"{name} {metadata.version(name)}" for name in names)
+    except metadata.PackageNotFoundError:
+        raise MissingDependencyError(
+            f'Install the `{extra}` extra: pip install ".[{extra}]"'
+        ) from None
+
+
+def _native() -> str:
+    if os.name != "posix":
+        raise Unavailable("Machine code loads only on POSIX systems. Use `rushlight bundle`.")
+    levels = cpu.LEVELS.get(cpu.host_architecture(), {})
+    features = dict.fromkeys(x for level in cpu.host_levels() for x in levels.get(level, ()))
+    return (
+        f"{cpu.host_platform()} ({', '.join(cpu.host_levels())}), {cpu.usable_cores()} cores, "
+        f"with {' '.join(features) or 'no optional features'}"
+    )
+
+
+def _xnnpack() -> str:
+    from rushlight.format.xnnpack import Kind
+    from rushlight.runtime.delegates.xnnpack.library import find_library
+    from rushlight.runtime.delegates.xnnpack.subgraph import function_of
+
+    library = find_library()
+    lacking = [kind.name.lower() for kind in Kind if not library.has(function_of(kind))]
+    return library.name + (f", too old for {', '.join(lacking)}" if lacking else "")
+
+
+def _vulkan() -> str:
+    chosen = vulkan.open_device().adapter
+    from rushlight.runtime.delegates.vulkan.adapters import list_adapters
+
+    others = [each.name for each in list_adapters() if each.name != chosen.name]
+    matrices = "with" if chosen.limits.matrix_side else "without"
+    return f"{chosen.name} ({chosen.kind}), {matrices} cooperative matrices" + (
+        f". {vulkan.VARIABLE} can choose {', '.join(others)}" if others else ""
+    )
+
+
+def _c_compiler() -> str:
+    from rushlight.compiler.backends.native.toolchain import Toolchain
+
+    return Toolchain.find(cpu.host_platform()).version.partition("\n")[0]
+
+
+def _shader_compiler() -> str:
+    from rushlight.compiler.backends.vulkan.glslang import find_compiler
+
+    find_compiler()("#version 450\nlayout(local_size_x = 1) in;\nvoid main() {}\n")
+    return "glslang"
+
+
+def _cache() -> str:
+    if folder := DiskCache("native").folder():
+        return str(folder.parent)
+    raise Unavailable("Nothing is cached. Set RUSHLIGHT_CACHE_DIR to a writable folder.")

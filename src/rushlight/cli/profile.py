@@ -1,0 +1,108 @@
+"""`rushlight profile`."""
+
+import json
+import statistics
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from rushlight.cli import options, terminal
+from rushlight.cli.calls import RepeatedCall
+from rushlight.format.atomic import atomic_write
+from rushlight.runtime.delegates.base import Timing
+from rushlight.runtime.loader import load
+from rushlight.runtime.profiling import profiling
+
+
+def command(
+    file: options.File,
+    inputs: options.Inputs = None,
+    runs: Annotated[int, typer.Option(min=1, metavar="N", help="Calls to take medians of.")] = 9,
+    top: Annotated[int, typer.Option(min=0, metavar="N", help="Rows to show. 0 is all.")] = 25,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", help="Write a Chrome trace, for Perfetto."),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print every kernel as JSON.")] = False,
+    method_name: options.MethodName = None,
+    threads: options.Threads = None,
+    kernels: options.Kernels = None,
+    strict: options.Strict = False,
+    no_native: options.NoNative = False,
+) -> None:
+    """Time each kernel of a compiled model, on made-up inputs if none are given."""
+    with profiling() as timings:
+        native = not no_native
+        model = load(file, threads=threads, kernels=kernels, allow_native=native, strict=strict)
+    call = RepeatedCall(model, method_name, inputs or [])
+    call.warm_up()
+    calls = []
+    for _ in range(runs):
+        timings.clear()
+        calls.append((call.time(), list(timings)))
+    rows = _summarise([each for _, each in calls])
+    if output is not None:
+        _, typical = sorted(calls, key=lambda each: each[0])[runs // 2]
+        with atomic_write(output) as stream:
+            stream.write(json.dumps(_chrome_trace(typical)).encode())
+    if as_json:
+        print(json.dumps({"method": call.name, "runs": runs, "kernels": rows}, indent=2))
+        return
+    total = sum(row["ms"] for row in rows)
+    terminal.say(f"{call}: {total:.4g} ms in {len(rows)} kernels", "bold")
+    shown = sorted(rows, key=lambda row: -row["ms"])[: top or None]
+    header = "ms", "share", "GFLOP/s", "GB/s", "calls", "backend", "kernel"
+    terminal.table([header, *(_cells(row, total) for row in shown)], ">>>>><<")
+    if len(shown) < len(rows):
+        terminal.say(f"  and {len(rows) - len(shown)} more, which --top 0 shows")
+
+
+def _summarise(calls: Sequence[Sequence[Timing]]) -> list[dict[str, Any]]:
+    """A row for each label, in order of first use."""
+    groups: defaultdict[tuple[str, str], dict[int, list[Timing]]] = defaultdict(dict)
+    for number, timings in enumerate(calls):
+        for timing in timings:
+            groups[timing.label, timing.backend].setdefault(number, []).append(timing)
+    rows = []
+    for (label, backend), by_call in groups.items():
+        first, *_ = by_call.values()
+        seconds = statistics.median(sum(s.seconds for s in each) for each in by_call.values())
+        per_nanosecond = 1e-9 / seconds if seconds > 0 else 0
+        rows.append(
+            {
+                "kernel": label,
+                "backend": backend,
+                "calls": len(first),
+                "ms": 1e3 * seconds,
+                "gflops": sum(timing.flops for timing in first) * per_nanosecond,
+                "gbps": sum(timing.nbytes for timing in first) * per_nanosecond,
+            }
+        )
+    return rows
+
+
+def _cells(row: dict[str, Any], total: float) -> tuple[str, ...]:
+    times = f"{row['ms']:.3f}", f"{row['ms'] / (total or 1):.1%}"
+    rates = f"{row['gflops']:.1f}", f"{row['gbps']:.1f}"
+    return *times, *rates, str(row["calls"]), row["backend"], row["kernel"]
+
+
+def _chrome_trace(timings: Sequence[Timing]) -> dict[str, Any]:
+    origin = min((timing.start for timing in timings), default=0)
+    events = [
+        {
+            "name": timing.label,
+            "cat": timing.backend,
+            "ph": "X",
+            "pid": 1,
+            "tid": 1,
+            "ts": 1e6 * (timing.start - origin),
+            "dur": 1e6 * timing.seconds,
+            "args": {"flops": timing.flops, "bytes": timing.nbytes},
+        }
+        for timing in timings
+    ]
+    return {"traceEvents": events, "displayTimeUnit": "ms"}

@@ -1,0 +1,189 @@
+"""A depthwise convolution with the products before and after it, a few lines at a time.
+
+The wide tensors between them then never leave the cache, and each core keeps its own lines.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from rushlight.compiler.backends.native.kernel import THREADS, Kernel, Template, share
+from rushlight.compiler.backends.native.schedules.depthwise import write_line
+from rushlight.compiler.backends.native.schedules.product import write_product
+from rushlight.compiler.ir.symbolic import Dim, hint, maximum, minimum, product
+from rushlight.compiler.loops.buffers import Buffer, Home
+from rushlight.compiler.loops.context import is_whole_buffer
+from rushlight.compiler.loops.fields import Field
+from rushlight.compiler.loops.indices import channels_last, extent_of, position_of, variable
+from rushlight.compiler.loops.scalars import TRUE, Load, loads_in, substitute
+from rushlight.compiler.loops.steps import Allocate, LoweredRegion, Step, walk_steps
+from rushlight.compiler.loops.templates.steps import Depthwise, Product
+from rushlight.format.dtypes import FLOAT32
+
+_LEAST_BYTES = 1 << 18
+"""Smaller tensors stay in the cache as they are."""
+_MOST_STACK_BYTES = 3 << 18
+_MOST_LINES = 63
+_LINES_FOR_A_BAND = 14
+"""A band recomputes the lines that it shares with its neighbour."""
+
+
+def fuse_bands(lowered: LoweredRegion) -> None:
+    steps = lowered.steps
+    work = [step for step in walk_steps(steps) if not isinstance(step, Allocate)]
+    users = Counter(buffer for step in work for buffer in step.buffers())
+    private = {b for b, n in users.items() if n == 2 and b.home is Home.TEMPORARY}
+    private -= set(lowered.outputs)
+    taken: set[Step] = set()
+    chain = [step for step in steps if not isinstance(step, Allocate)]
+    for before, step, after in zip([None, *chain], chain, [*chain[1:], None], strict=False):
+        if isinstance(step, Depthwise) and _suits(step):
+            expand = _as_expansion(before, step, private) if before not in taken else None
+            band = Band(expand, step, _as_projection(after, step, private), label=step.label)
+            if len(band.parts) > 1:
+                taken.update(band.parts)
+                steps[steps.index(band.parts[-1])] = band
+    hidden = {buffer for step in steps if isinstance(step, Band) for buffer in step.hidden}
+    steps[:] = [
+        step
+        for step in steps
+        if step not in taken and not (isinstance(step, Allocate) and step.buffer in hidden)
+    ]
+
+
+def _suits(step: Depthwise) -> bool:
+    source, window = step.source, step.window
+    fixed = (*source.shape[1::2], extent_of(step.variables[-1]), *window.taps)
+    fixed += (*window.stride, *window.dilation)
+    if source.rank != 4 or not all(isinstance(size, int) for size in fixed):
+        return False
+    stack_bytes = hint((_reach(step) + 1) * product(source.shape[1::2])) * FLOAT32.itemsize
+    image_bytes = hint(product(source.shape[1:])) * FLOAT32.itemsize
+    return image_bytes >= _LEAST_BYTES and stack_bytes <= _MOST_STACK_BYTES
+
+
+def _reach(step: Depthwise) -> int:
+    return hint((step.window.taps[0] - 1) * step.window.dilation[0] + 1)
+
+
+def _is_image(field: Field, private: set[Buffer]) -> bool:
+    is_whole = is_whole_buffer(field, channels_last(field.rank))
+    return is_whole and field.dtype == FLOAT32 and field.buffer in private
+
+
+def _as_expansion(step: Step | None, depthwise: Depthwise, private: set[Buffer]) -> Product | None:
+    """The step, if its rows are the pixels that the depthwise one reads, and only as its source."""
+    source = depthwise.source
+    if type(step) is not Product or extent_of(step.batch) != 1 or not _is_image(source, private):
+        return None
+    place = position_of(step.row) * source.shape[1] + position_of(step.column)
+    is_source = step.store.target is Load(source.buffer, place)
+    is_as_wide = extent_of(step.column) == source.shape[1]
+    is_read_again = any(x.buffer is source.buffer for x in loads_in(depthwise.store.value))
+    return step if is_source and is_as_wide and not is_read_again else None
+
+
+def _as_projection(step: Step | None, depthwise: Depthwise, private: set[Buffer]) -> Product | None:
+    result = Field(depthwise.variables, depthwise.store.target)
+    if type(step) is not Product or not _is_image(result, private):
+        return None
+    sample, channels, *space = result.shape
+    extents = extent_of(step.batch), extent_of(step.tap), extent_of(step.row), step.depth
+    is_pointwise = extents == (1, 1, sample * product(space), channels) and step.exists is TRUE
+    reads_pixels = step.left is Load(result.buffer, position_of(step.row) * channels)
+    is_read_again = any(x.buffer is result.buffer for x in loads_in(step.right, step.store.value))
+    return step if is_pointwise and reads_pixels and not is_read_again else None
+
+
+@dataclass(eq=False)
+class Band(Template):
+    expand: Product | None
+    depthwise: Depthwise
+    project: Product | None
+
+    @property
+    def parts(self) -> list[Step]:
+        return [step for step in (self.expand, self.depthwise, self.project) if step]
+
+    @property
+    def hidden(self) -> list[Buffer]:
+        """These exist only a few lines at a time, on the stack."""
+        stores = [self.expand and self.expand.store, self.project and self.depthwise.store]
+        return [store.target.buffer for store in stores if store]
+
+    def buffers(self) -> list[Buffer]:
+        touched = dict.fromkeys(buffer for step in self.parts for buffer in step.buffers())
+        return [buffer for buffer in touched if buffer not in self.hidden]
+
+    def flops(self) -> Dim:
+        return sum(step.flops() for step in self.parts)
+
+    def write(self, kernel: Kernel) -> None:
+        step, stride = self.depthwise, hint(self.depthwise.window.stride[0])
+        sample, channel, y, x = step.variables
+        height, line = extent_of(y), hint(extent_of(x) * extent_of(channel))
+        source_line = hint(product(step.source.shape[1::2]))
+        room = kernel.level.cache_bytes * 3 // 4 // FLOAT32.itemsize - _reach(step) * source_line
+        lines = max(min(room // (stride * source_line + line), _MOST_LINES), 0) + 1
+        if self.expand:
+            count = ((lines - 1) * stride + _reach(step)) * source_line
+            kernel.declare(step.source.buffer, "expanded", count)
+        if self.project:
+            kernel.declare(step.store.target.buffer, "filtered", lines * line)
+        each = minimum(THREADS.dim, maximum(height // _LINES_FOR_A_BAND // THREADS.dim, 1))
+        band, top = variable(minimum(THREADS.dim * each, height)), variable(height)
+        with kernel.parallel([sample, band], self.flops(), ["sample", "band"]):
+            edges = share(position_of(band), maximum(extent_of(band), 1), height)
+            first, stop = map(kernel.let, ("first_line", "stop_line"), edges)
+            with kernel.loop(top, first, stop, lines, name="top_line"):
+                bottom = kernel.let("bottom_line", minimum(top.dim + lines, stop))
+                if self.expand:
+                    self._expand(kernel, self.expand, top.dim, bottom, lines, top.dim - first)
+                done = position_of(sample) * height + top.dim
+                if self.project:
+                    kernel.slide(step.store.target.buffer, done * line)
+                with kernel.loop(y, top.dim, bottom, name="y"):
+                    write_line(step, kernel)
+                if self.project:
+                    pixels = (bottom - top.dim) * extent_of(x)
+                    _write_rows(
+                        kernel, self.project, done * extent_of(x), pixels, lines * extent_of(x)
+                    )
+
+    def _expand(
+        self, kernel: Kernel, expand: Product, top: Dim, bottom: Dim, lines: int, progress: Dim
+    ) -> None:
+        """Keeps the lines that the last round made and this one needs, and makes the rest."""
+        source, window, reach = self.depthwise.source, self.depthwise.window, _reach(self.depthwise)
+        _, channels, height, width = source.shape
+
+        def needed(first: Dim, stop: Dim) -> Sequence[Dim]:
+            start = first * window.stride[0] - window.padding[0]
+            edges = start, start + (stop - first - 1) * window.stride[0] + reach
+            return [kernel.let("edge", minimum(maximum(edge, 0), height)) for edge in edges]
+
+        (low, high), (last_low, last_high) = needed(top, bottom), needed(top - lines, top)
+        kept = kernel.let("kept", minimum(maximum(last_high - low, 0), progress * reach))
+        line, place = width * channels, kernel.pointer(source.buffer)
+        with kernel.block(f"if ({kernel.index(kept)} > 0)"):
+            rest = f"{place} + {kernel.index((low - last_low) * line)}"
+            kernel.call("__builtin_memmove", place, rest, kept * line * FLOAT32.itemsize)
+        first = position_of(self.depthwise.variables[0]) * height + low
+        kernel.slide(source.buffer, first * line)
+        pixels = (high - low - kept) * width
+        _write_rows(kernel, expand, (first + kept) * width, pixels, lines * width)
+
+
+def _write_rows(kernel: Kernel, step: Product, first: Dim, count: Dim, usual: Dim) -> None:
+    with kernel.block():
+        start = variable(extent_of(step.row))
+        rows = replace(variable(extent_of(step.row) + 1), hint=hint(usual))
+        kernel.bind(start, first, "first_row")
+        kernel.bind(rows, count, "row_count")
+        row = variable(rows.dim)
+        shift = {step.row: start.dim + row.dim}
+        left = substitute(step.left, shift)
+        assert isinstance(left, Load)
+        exists, store = substitute(step.exists, shift), step.store.substitute(shift)
+        part = replace(step, row=row, left=left, exists=exists, store=store)
+        write_product(part, kernel, is_shared=False)

@@ -1,0 +1,1 @@
+"""Finds where a compiled model parts from eager PyTorch: in which layer, and through which pass."""

@@ -1,0 +1,93 @@
+"""Times each kernel of a call. A model that is loaded outside `profiling` pays nothing for this."""
+
+import math
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from rushlight.format.program import Function
+from rushlight.runtime.delegates.base import BoundRegion, Call, TimedRegion, Timing
+from rushlight.runtime.interpreter import REFERENCE, SIZE_OPERATORS, Interpreter, on_creation
+from rushlight.runtime.tracing import watch
+
+
+@contextmanager
+def profiling() -> Iterator[list[Timing]]:
+    """Models that are loaded within the block add to the list whenever they run."""
+    timings: list[Timing] = []
+    token = on_creation.set(lambda interpreter: _Profiler(timings).attach(interpreter))
+    try:
+        yield timings
+    finally:
+        on_creation.reset(token)
+
+
+class _Profiler:
+    def __init__(self, timings: list[Timing]) -> None:
+        self._timings = timings
+        self._origin = ""
+
+    def attach(self, interpreter: Interpreter) -> None:
+        for index, (handle, region) in interpreter.regions.items():
+            function = interpreter.program.functions[index]
+            interpreter.entries[index] = partial(self._run_region, function, handle.backend, region)
+        watch(interpreter, self._note_origin)
+        for bytecode in interpreter.bytecode.values():
+            for n, row in enumerate(bytecode.operators):
+                if row.name not in SIZE_OPERATORS:
+                    timed = partial(self._run_operator, row.name, bytecode.implementations[n])
+                    bytecode.implementations[n] = timed
+
+    def _note_origin(self, function: Function, position: int) -> None:
+        self._origin = function.origins[position] if function.origins else ""
+
+    def _run_region(
+        self,
+        function: Function,
+        backend: str,
+        region: BoundRegion,
+        arguments: Sequence[Any],
+        call: Call | None = None,
+    ) -> list[Any]:
+        if isinstance(region, TimedRegion):
+            return region.run_timed(arguments, call, self._timings)
+        start = time.perf_counter()
+        results = region.run(arguments, call)
+        seconds, moved = time.perf_counter() - start, _bytes_in([*arguments, *results])
+        self._timings.append(Timing(function.name, backend, start, seconds, 0, moved))
+        return results
+
+    def _run_operator(self, name: str, implementation: Callable[..., Any], *arguments: Any) -> Any:
+        start = time.perf_counter()
+        result = implementation(*arguments)
+        seconds = time.perf_counter() - start
+        results = result if isinstance(result, list | tuple) else [result]
+        outputs = [x for x in results if isinstance(x, np.ndarray)]
+        if outputs:
+            label = f"{name} {self._origin.partition(' (')[0]}".strip()
+            flops, moved = _flops(name, arguments, outputs[0]), _bytes_in([*arguments, *outputs])
+            self._timings.append(Timing(label, REFERENCE, start, seconds, flops, moved))
+        return result
+
+
+def _bytes_in(values: Sequence[Any]) -> int:
+    return sum(value.nbytes for value in values if isinstance(value, np.ndarray))
+
+
+def _flops(name: str, arguments: Sequence[Any], output: Any) -> int:
+    """Two for each multiply-add of a product, and otherwise one an element."""
+    shapes = [x.shape for x in arguments if isinstance(x, np.ndarray)]
+    match name.partition("::")[2], shapes:
+        case "linear" | "matmul" | "mm" | "bmm" | "quantized_linear", [(*_, depth), *_]:
+            return int(2 * output.size * depth)
+        case "addmm", [_, (*_, depth), *_]:
+            return int(2 * output.size * depth)
+        case "convolution" | "conv1d" | "conv2d", [_, (_, *window), *_]:
+            return int(2 * output.size * math.prod(window))
+        case "scaled_dot_product_attention", [_, (*_, keys, _), *_]:
+            return int(4 * output.size * keys)
+    return int(output.size)
