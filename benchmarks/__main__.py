@@ -14,16 +14,18 @@ import transformers
 
 from benchmarks import timing
 from benchmarks.engines import CURRENT_XNNPACK, PEERS, Engine, Rushlight
-from benchmarks.models import MODELS
+from benchmarks.models import MODELS, MORE_MODELS
+from benchmarks.peak import multiply_adds
 from rushlight.runtime import cpu
 from rushlight.runtime.delegates.xnnpack.library import VARIABLE, find_library
 
 OURS, DYNAMIC = "rushlight", "rushlight, dynamic"
+EVERY_MODEL = MODELS | MORE_MODELS
 
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
+    parser.add_argument("--models", nargs="+", choices=[*EVERY_MODEL, "all"], default=[*MODELS])
     parser.add_argument(
         "--peers", nargs="+", choices=PEERS, default=["onnxruntime", "openvino", "eager"]
     )
@@ -35,10 +37,12 @@ def parse_options() -> argparse.Namespace:
         help="Rushlight's, in order of preference",
     )
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
-    parser.add_argument("--rounds", type=int, default=7, help="how many turns each engine takes")
+    parser.add_argument("--rounds", type=int, default=11, help="how many turns each engine takes")
     options = parser.parse_args()
     if min(options.rounds, *options.threads) < 1:
         parser.error("--rounds and --threads must be at least 1")
+    if "all" in options.models:
+        options.models = list(EVERY_MODEL)
     return options
 
 
@@ -56,22 +60,32 @@ def measure(
     rounds: int,
 ) -> Iterator[list[str]]:
     """One row of the table for each thread count."""
-    workload = MODELS[name]()
+    workload = EVERY_MODEL[name]()
     expected = workload.run_eagerly()
     ours = Rushlight(name, workload, backends)
     engines: dict[str, Engine] = {OURS: ours}
     if workload.dynamic_source:
         engines[DYNAMIC] = Rushlight(name, workload, backends, dynamic=True)
-    engines |= {peer: PEERS[peer](name, workload) for peer in peers}
+    for peer in peers:
+        try:
+            engine = PEERS[peer](name, workload)
+            timing.check({peer: engine.runner(1)}, expected)
+            engines[peer] = engine
+        except Exception as error:
+            print(f"{name}: {peer} is left out: {str(error)[:200]!r}", file=sys.stderr)
+    spin, spin_flops = multiply_adds()
     for threads in thread_counts:
         runners = {label: engine.runner(threads) for label, engine in engines.items()}
         timing.check(runners, expected)
-        medians = timing.median_milliseconds(runners, rounds)
+        medians = timing.median_milliseconds(runners | {"peak": spin}, rounds)
+        best = min((medians[peer] for peer in peers if peer in medians), default=None)
+        share = ours.flops / medians[OURS] / (threads * spin_flops / medians["peak"])
         row = [
             name,
             str(threads),
-            *(f"{medians[e]:.1f}" if e in medians else "" for e in (OURS, DYNAMIC, *peers)),
-            f"{medians[OURS] / min(medians[peer] for peer in peers):.2f}",
+            *(f"{medians[e]:.3g}" if e in medians else "" for e in (OURS, DYNAMIC, *peers)),
+            f"{best / medians[OURS]:.2f}" if best else "",
+            f"{share:.0%}",
             f"{ours.compile_seconds:.1f}",
             f"{ours.path.stat().st_size / 1e6:.1f}",
         ]
@@ -89,7 +103,17 @@ def main() -> None:
         if CURRENT_XNNPACK.exists():
             os.environ.setdefault(VARIABLE, str(CURRENT_XNNPACK))
         ours += f", with {Path(find_library().name).name}"
-    header = ["Model", "Threads", OURS, DYNAMIC, *peers, "Ratio", "Compile (s)", "File (MB)"]
+    header = [
+        "Model",
+        "Threads",
+        OURS,
+        DYNAMIC,
+        *peers,
+        "Speed-up",
+        "Of peak",
+        "Compile (s)",
+        "File (MB)",
+    ]
     with tempfile.TemporaryDirectory() as cache:
         # An earlier run's build cache would flatter the compile times.
         os.environ["RUSHLIGHT_CACHE_DIR"] = cache
@@ -102,8 +126,8 @@ def main() -> None:
         print(f"| {' | '.join(row)} |")
     packages = ["torch" if peer == "eager" else peer for peer in peers]
     print(
-        f"\nMedian milliseconds over {options.rounds} interleaved rounds, float32, batch 1. "
-        "The ratio is Rushlight's time over the fastest peer's. "
+        f"\nMedian milliseconds over {options.rounds} interleaved rounds, in float32. "
+        "The speed-up is over the fastest peer. "
         f"{ours}."
         f"\n{cpu_name()} ({cpu.host_levels()[0]}, {cpu.usable_cores()} cores); "
         + ", ".join(f"{package} {version(package)}" for package in packages)

@@ -69,7 +69,9 @@ class Rushlight:
 
     def runner(self, threads: int) -> Runner:
         model = rushlight.load(self.path, threads=threads, strict=True)
-        return lambda: list(model(**self.arrays).values())
+        (method,) = model.program.methods
+        self.flops = sum(share.flops for share in method.placement)
+        return partial(model, *(self.arrays[str(name)] for name in method.arguments.keys))
 
 
 class Eager:
@@ -96,7 +98,8 @@ class OnnxRuntime:
         options.intra_op_num_threads = threads
         options.inter_op_num_threads = 1
         session = onnxruntime.InferenceSession(self.path, options, ["CPUExecutionProvider"])
-        return partial(session.run, None, self.arrays)
+        used = {each.name: self.arrays[each.name] for each in session.get_inputs()}
+        return partial(session.run, None, used)
 
 
 class OpenVino:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import transformers
 from PIL import Image
 from torch.utils import _pytree
 
+from benchmarks.architectures import ARCHITECTURES
 from examples.whisper.audio import SAMPLE_RATE, read_wav
 from rushlight.format.dtypes import Array
 
@@ -58,9 +60,10 @@ def _pixels(name: str) -> dict[str, Any]:
     return {"pixel_values": pixels.contiguous()}
 
 
-def resnet() -> Workload:
+def resnet(batch: int = 1) -> Workload:
     module = transformers.AutoModelForImageClassification.from_pretrained(RESNET)
-    return Workload(module.eval(), _pixels(RESNET))
+    pixels = _pixels(RESNET)["pixel_values"].repeat(batch, 1, 1, 1)
+    return Workload(module.eval(), {"pixel_values": pixels})
 
 
 def mobilenet() -> Workload:
@@ -80,14 +83,15 @@ def mobilenet() -> Workload:
     return Workload(module.eval(), inputs)
 
 
-def minilm() -> Workload:
+def minilm(length: int = 128) -> Workload:
     tokenizer = transformers.AutoTokenizer.from_pretrained(MINILM)
     tokens = tokenizer(
-        PARAGRAPH, padding="max_length", truncation=True, max_length=128, return_tensors="pt"
+        PARAGRAPH, padding="max_length", truncation=True, max_length=length, return_tensors="pt"
     )
     module = transformers.AutoModel.from_pretrained(MINILM, use_cache=False)
     names = ("input_ids", "attention_mask", "token_type_ids")
-    return Workload(module.eval(), {name: tokens[name] for name in names}, f"hf:{MINILM}")
+    dynamic = f"hf:{MINILM}" if length == 128 else None
+    return Workload(module.eval(), {name: tokens[name] for name in names}, dynamic)
 
 
 def dinov2() -> Workload:
@@ -101,10 +105,30 @@ def whisper_encoder() -> Workload:
     return Workload(module.eval(), {"input_features": features["input_features"].contiguous()})
 
 
+def perceptron() -> Workload:
+    torch.manual_seed(0)
+    first, second, third = map(torch.nn.Linear, (64, 128, 128), (128, 128, 10))
+    module = torch.nn.Sequential(first, torch.nn.ReLU(), second, torch.nn.ReLU(), third)
+    return Workload(module.eval(), {"input": torch.randn(1, 64)})
+
+
+def architecture(name: str) -> Workload:
+    torch.manual_seed(0)
+    chosen = ARCHITECTURES[name]
+    return Workload(chosen.build(), chosen.draw_inputs(chosen.sizes[0]))
+
+
 MODELS: dict[str, Callable[[], Workload]] = {
     "resnet-50": resnet,
     "mobilenet-v2": mobilenet,
     "minilm": minilm,
     "dinov2-small": dinov2,
     "whisper-tiny-encoder": whisper_encoder,
+}
+MORE_MODELS: dict[str, Callable[[], Workload]] = {
+    "perceptron": perceptron,
+    "minilm-16": partial(minilm, 16),
+    "minilm-512": partial(minilm, 512),
+    "resnet-50-batch-8": partial(resnet, 8),
+    **{name: partial(architecture, name) for name in ARCHITECTURES},
 }

@@ -4,15 +4,18 @@ import math
 import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
+from torch.utils._pytree import tree_leaves
 
 from rushlight.format.dtypes import Array
 
-Runner = Callable[[], Sequence[Array]]
+Runner = Callable[[], Any]
+"""Gives the outputs, in any structure."""
 TOLERANCE = 1e-4
-TURN_SECONDS = 0.4
-PAUSE_SECONDS = 0.25
+TURN_SECONDS = 0.15
+PAUSE_SECONDS = 0.1
 """Long enough for the last engine's workers to stop spinning."""
 
 
@@ -20,22 +23,25 @@ def relative_error(actual: Sequence[Array], expected: Sequence[Array]) -> float:
     """The worst error in any output, as a share of that output's largest value."""
     if [a.shape for a in actual] != [e.shape for e in expected]:
         return math.inf
-    errors = [np.abs(a - e).max() / np.abs(e).max() for a, e in zip(actual, expected, strict=True)]
+    errors = [
+        np.abs(a - e).max() / (np.abs(e).max() or 1) for a, e in zip(actual, expected, strict=True)
+    ]
     return float(np.nan_to_num(errors, nan=math.inf).max())
 
 
 def check(runners: Mapping[str, Runner], expected: Sequence[Array]) -> None:
     for name, run in runners.items():
-        if (error := relative_error(run(), expected)) > TOLERANCE:
-            raise SystemExit(f"{name} differs from eager by {error:.1e} of the largest output.")
+        if (error := relative_error(tree_leaves(run()), expected)) > TOLERANCE:
+            raise ValueError(f"{name} differs from eager by {error:.1e} of the largest output.")
 
 
 def median_milliseconds(runners: Mapping[str, Runner], rounds: int) -> dict[str, float]:
+    """The median of each turn's own median."""
     samples: dict[str, list[float]] = {name: [] for name in runners}
     order = list(runners)
     for _ in range(rounds):
         for name in order:
-            samples[name] += _take_turn(runners[name])
+            samples[name].append(statistics.median(_take_turn(runners[name])))
         order = order[1:] + order[:1]
     return {name: 1e3 * statistics.median(seconds) for name, seconds in samples.items()}
 
@@ -44,8 +50,8 @@ def _take_turn(run: Runner) -> list[float]:
     time.sleep(PAUSE_SECONDS)
     run()  # wakes the workers and refills the caches
     seconds: list[float] = []
-    while sum(seconds) < TURN_SECONDS:
-        start = time.perf_counter()
+    deadline = time.perf_counter() + TURN_SECONDS
+    while (start := time.perf_counter()) < deadline:
         run()
         seconds.append(time.perf_counter() - start)
     return seconds

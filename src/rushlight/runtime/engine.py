@@ -2,6 +2,8 @@
 
 import copy
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from rushlight.runtime.custom_ops import is_built_in, require_custom_ops
 from rushlight.runtime.device_array import DeviceArray
 from rushlight.runtime.interpreter import Calls, Interpreter
 from rushlight.runtime.results import build_result, check_outputs
+from rushlight.runtime.shortcut import Direct, prepare_shortcut
 from rushlight.runtime.state import State
 
 
@@ -24,6 +27,7 @@ class Engine(ABC):
     backends: set[str]
     """Those to which some part was bound at load."""
     revision = 0
+    shortcuts: Mapping[str, Direct | None] = MappingProxyType({})
 
     @abstractmethod
     def run(
@@ -87,6 +91,7 @@ class CompiledEngine(Engine):
         self._state = State(program)
         self.methods = tuple(self._runners)
         self.backends = interpreter.bound_backends
+        self.shortcuts = {m.name: prepare_shortcut(interpreter, m) for m in program.methods}
 
     def run(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any], calls: Calls) -> Any:
         runner, state = self._runners[name], self._state

@@ -51,6 +51,12 @@ class Model:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Runs `forward`, or the only method."""
+        engine = self._engine  # which keeps the shortcut's code loaded
+        if engine and not kwargs and (shortcut := engine.shortcuts.get(self._default)):
+            result = shortcut(args)
+            if result is not None:
+                self.region_calls["native"] += 1
+                return result
         return self._run(self._default, args, kwargs)
 
     def run(self, method: str, /, *args: Any, **kwargs: Any) -> Any:

@@ -54,6 +54,8 @@ class Context:
     def __init__(self) -> None:
         self.steps: list[Step] = []
         self.weights: dict[Constant, Field] = {}
+        self.zero_padded: dict[Hashable, tuple[Field, list[Dim]]] = {}
+        """By a field's variables and body: the image inside it, and the zeros before that."""
         self._copies: ChainMap[Hashable, Field] = ChainMap()
 
     @property

@@ -17,6 +17,7 @@ from rushlight.compiler.passes.interning import intern_constants
 from rushlight.compiler.passes.layout import choose_layouts
 from rushlight.compiler.passes.linear import recognise_linear_layers
 from rushlight.compiler.passes.padding import fold_padding
+from rushlight.compiler.passes.projections import merge_projections
 from rushlight.compiler.passes.state import copy_updates_back, write_updates_in_place
 from rushlight.compiler.passes.support import require_supported_operators
 from rushlight.errors import CompileError
@@ -53,6 +54,7 @@ REGION_PASSES = (
     Pass("activation-fusion", fuse_activations),
     Pass("residual-fusion", fuse_residuals),
     Pass("activation-fusion", fuse_activations),
+    Pass("projection-merging", merge_projections),
     Pass("layout", choose_layouts),
 )
 """These run after partitioning."""

@@ -23,6 +23,8 @@ class Window:
     padding: list[Dim]
     dilation: list[Dim]
     is_transposed: bool
+    overhang: Shape = ()
+    """If the input was padded unevenly, how much more padding follows it than precedes it."""
 
     @staticmethod
     def of(

@@ -165,7 +165,12 @@ def padded(x: Field, before: Sequence[Dim], shape: Sequence[Dim], fill: Scalar) 
 @index_function("constant_pad_nd")
 def constant_pad(context: Context, x: Field, pads: list[Dim], value: Any) -> Field:
     before = [0] * (x.rank - len(pads) // 2) + pads[::2][::-1]
-    return padded(context.simple(x), before, context.shape, number(value, x.dtype))
+    x = context.simple(x)
+    result = padded(x, before, context.shape, number(value, x.dtype))
+    is_around_space = not any(pads[2 * max(x.rank - 2, 0) :])
+    if value == 0 and is_around_space and all(isinstance(p, int) and p >= 0 for p in pads):
+        context.zero_padded[result.variables, result.body] = x, before[2:]
+    return result
 
 
 @index_function("_local_scalar_dense")

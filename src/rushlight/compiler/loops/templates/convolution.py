@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import zip_longest
 from typing import Any
 
 from rushlight.compiler.ir.symbolic import Dim, hint, product
@@ -58,6 +59,7 @@ def convolution(
         return epilogue(
             with_channel_bias(context, _transposed(context, x, weight, window, groups), bias)
         )
+    x, window = _without_padding(context, x, window)
     result = epilogue(with_channel_bias(context, accumulator(context.shape), bias))
     target, result, value = context.allocate_for(result, context.order)
     is_depthwise = groups > 1 and x.shape[1] == weight.shape[0] == groups
@@ -99,19 +101,33 @@ def describe(
         *variables,
         depth=depth,
         left=place_of(x[(sample, group * inputs, *source)]),
-        exists=exists if any(window.padding) else TRUE,
+        exists=exists if any(window.padding) or window.overhang else TRUE,
         right=place_of(panels[group, 0, 0, 0]),
         store=store_of(target, result, (sample, group * outputs + column, *pixel)),
         line=space[-1] * target.shape[1],
     )
 
 
+def _without_padding(context: Context, x: Field, window: Window) -> tuple[Field, Window]:
+    """Uneven padding has no place among a convolution's arguments, but need not be stored."""
+    image, before = context.zero_padded.get((x.variables, x.body), (x, []))
+    if image is x or 0 in image.shape:
+        return x, window
+    sizes = image.shape[2:]
+    padding = [own + more for own, more in zip(window.padding, before, strict=True)]
+    axes = zip(window.sizes, sizes, before, strict=True)
+    overhang = tuple(whole - size - 2 * more for whole, size, more in axes)
+    return image, replace(window, sizes=sizes, padding=padding, overhang=overhang)
+
+
 def _with_padding(context: Context, x: Field, window: Window, fill: Const) -> tuple[Field, Window]:
-    sizes = tuple(size + 2 * pad for size, pad in zip(window.sizes, window.padding, strict=True))
-    if any(window.padding):
+    axes = zip_longest(window.sizes, window.padding, window.overhang, fillvalue=0)
+    sizes = tuple(size + 2 * pad + more for size, pad, more in axes)
+    if sizes != tuple(window.sizes):
         x = padded(context.simple(x), [0, 0, *window.padding], [*x.shape[:2], *sizes], fill)
     unpadded: list[Dim] = [0] * len(sizes)
-    return context.dense(x, channels_last(x.rank)), replace(window, sizes=sizes, padding=unpadded)
+    window = replace(window, sizes=sizes, padding=unpadded, overhang=())
+    return context.dense(x, channels_last(x.rank)), window
 
 
 def _depthwise(

@@ -2,7 +2,7 @@
 
 import os
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -74,6 +74,8 @@ class NativeRegion:
                 context = self._idle.pop()
             except IndexError:
                 context = Context(self._handle, self._parameters, self._pool)
+            pool = self._pool.pointer
+            context.struct.pool = self._pool.start() if pool is None else pool
 
             converted = []
             for index, shape, dtype in inputs:
@@ -93,8 +95,6 @@ class NativeRegion:
                 context.outputs[index] = _from_buffer(_BYTES, value)
             if symbols:
                 context.sizes[0 : len(symbols)] = symbols
-            pool = self._pool.pointer
-            context.struct.pool = self._pool.start() if pool is None else pool
 
             if self._externals is None or call is None:
                 status = self._entry(context.struct)
@@ -118,6 +118,44 @@ class NativeRegion:
         finally:
             if context is not None:
                 self._idle.append(context)
+
+    def direct(self) -> Callable[[Sequence[Any]], list[Array] | None] | None:
+        """`run` with all that can be known beforehand worked out, if the sizes are fixed."""
+        signature, specs = self._signature, (*self._signature.inputs, *self._signature.outputs)
+        is_plain = not any(spec.is_scalar or spec.is_mutated for spec in specs)
+        if signature.symbols or signature.discovered or self._externals or not is_plain:
+            return None
+        inputs, outputs = self._plan(())
+        idle, entry, count, array_type = self._idle, self._entry, len(inputs), np.ndarray
+
+        def call(arguments: Sequence[Any]) -> list[Array] | None:
+            if len(arguments) != count:
+                return None
+            try:
+                context = idle.pop()  # `run` has given it the pool
+            except IndexError:
+                return None
+            try:
+                for index, shape, dtype in inputs:
+                    value = arguments[index]
+                    if type(value) is not array_type or value.dtype is not dtype:
+                        return None
+                    if value.shape != shape or not value.flags.carray:
+                        return None
+                    context.inputs[index] = _from_buffer(_BYTES, value)
+                results = []
+                for index, shape, dtype in outputs:
+                    results.append(value := buffers.allocate(shape, dtype))
+                    context.outputs[index] = _from_buffer(_BYTES, value)
+                if status := entry(context.struct):
+                    raise self._failure(status, context)
+                return results
+            except MemoryError:
+                return None
+            finally:
+                idle.append(context)
+
+        return call if outputs else None
 
     def run_timed(
         self, arguments: Sequence[Any], call: Call | None, timings: list[Timing]

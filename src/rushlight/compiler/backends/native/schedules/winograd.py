@@ -31,7 +31,9 @@ from rushlight.format.dtypes import FLOAT16, FLOAT32
 from rushlight.format.layouts import PANEL_WIDTH
 
 _SIDE, _PATCH_SIDE, _POINTS = 4, 6, 36
-_MOST_CHUNK_DEPTH = 128
+_MOST_CHUNK_DEPTH = 64
+_FEW_PATCHES = 8
+"""With so few, transforming filters is most of the work, and a chunk of them had best fit L1."""
 _MOST_BLOCK_PATCHES = 54
 _SKEW = 16
 """Floats between arrays that are used together, which keeps them in different cache sets."""
@@ -58,7 +60,8 @@ def emit(
     x = dense_along(context, x, 1, channels_last(x.rank))
     grid = [target.shape[0], *(ceil_divide(size, _SIDE) for size in target.shape[2:])]
     channels = hint(x.shape[1])
-    chunks = -(-channels // _MOST_CHUNK_DEPTH)
+    longest = _MOST_CHUNK_DEPTH // (2 if hint(product(grid)) <= _FEW_PATCHES else 1)
+    chunks = -(-channels // longest)
     depth = -(-channels // chunks // PANEL_WIDTH) * PANEL_WIDTH
     spread = context.allocate(FLOAT32, [chunks, _POINTS, product(grid) * depth + _SKEW])
     patches = _Patches(x, window, grid, depth, spread)

@@ -1,0 +1,41 @@
+"""The usual call, prepared once: plain arrays into one native kernel, and its arrays out."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, TypeAlias, runtime_checkable
+
+from rushlight.format.program import Method, TreeKind
+from rushlight.runtime.interpreter import Interpreter
+
+Direct: TypeAlias = Callable[[Sequence[Any]], Any]
+"""Gives None, and does nothing, unless the arguments are exactly what the kernel takes."""
+
+
+@runtime_checkable
+class HasDirectCall(Protocol):
+    def direct(self) -> Direct | None: ...
+
+
+def prepare_shortcut(interpreter: Interpreter, method: Method) -> Direct | None:
+    """For a method of fixed shapes and no state, that takes tensors and gives one or a tuple."""
+    _, region = interpreter.regions.get(method.function, (None, None))
+    if interpreter.is_watched or interpreter.program.states or method.guards:
+        return None
+    result = method.result
+    is_single = result.kind is TreeKind.TENSOR
+    outputs = [result] if is_single else result.children
+    sides = (
+        (method.arguments.children, method.signature.inputs),
+        (outputs, method.signature.outputs),
+    )
+    are_flat = all(
+        [(tree.kind, tree.index) for tree in trees]
+        == [(TreeKind.TENSOR, n) for n in range(len(specs))]
+        for trees, specs in sides
+    )
+    if not (are_flat and isinstance(region, HasDirectCall) and (direct := region.direct())):
+        return None
+    if is_single:
+        return lambda arguments: (results := direct(arguments)) and results[0]
+    if result.kind is TreeKind.TUPLE:
+        return lambda arguments: (results := direct(arguments)) and tuple(results)
+    return None
