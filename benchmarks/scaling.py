@@ -26,9 +26,7 @@ def by_batch() -> None:
                 evaluate(f.handle.memory.arena_bytes, {}) for f in file.functions if f.handle
             ]
         one, ten = median_milliseconds(runners, rounds=5).values()
-        print(
-            f"{make.__name__}: {ten / one:.1f} times the time, {arenas[1] / arenas[0]:.1f} the arena"
-        )
+        print(f"{make.__name__}: time x{ten / one:.1f}, arena x{arenas[1] / arenas[0]:.1f}")
 
 
 def by_layers() -> None:

@@ -21,7 +21,7 @@ ROUNDS = 7
 _BEFORE = "import os, sys, numpy; inputs = dict(numpy.load(sys.argv[2])); "
 _AFTER = "; print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0], flush=True)"
 _PROGRAMS = {
-    "rushlight": "import rushlight; model = rushlight.load(sys.argv[1], threads=2); model(**inputs)",
+    "rushlight": "import rushlight; rushlight.load(sys.argv[1], threads=2)(**inputs)",
     "onnxruntime": "os.environ['ORT_DISABLE_TELEMETRY'] = '1'; import onnxruntime as peer; "
     "options = peer.SessionOptions(); options.intra_op_num_threads = 2; "
     "model = peer.InferenceSession(sys.argv[1], options); model.run(None, inputs)",

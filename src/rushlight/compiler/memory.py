@@ -19,7 +19,9 @@ from rushlight.compiler.ir.symbolic import (
     to_size,
 )
 from rushlight.compiler.loops.buffers import Buffer, Home
-from rushlight.compiler.loops.steps import LoweredRegion, Repeat, Step
+from rushlight.compiler.loops.steps import Allocate, LoweredRegion, Repeat, Step, walk_steps
+from rushlight.compiler.loops.scalars import loads_in
+from rushlight.compiler.loops.templates.steps import Product
 from rushlight.format.program import Allocation, MemoryPlan
 
 ALIGNMENT = 64
@@ -32,6 +34,8 @@ class Slot:
     buffers: list[Buffer] = field(default_factory=list)
     lifetimes: list[Lifetime] = field(default_factory=list)
     """In order of time."""
+    heirs: list[Buffer] = field(default_factory=list)
+    """Each takes over the memory of one of the buffers, whose lifetime then covers both."""
 
     @property
     def nbytes(self) -> Dim:
@@ -76,7 +80,40 @@ def plan_memory(lowered: LoweredRegion, known: Set[Symbol]) -> Arena:
     temporaries = [buffer for buffer in lifetimes if buffer.home is Home.TEMPORARY]
     late = [buffer for buffer in temporaries if not symbols_of(buffer.count) <= known]
     blocks = {buffer: number for number, buffer in enumerate(late, start=1)}
-    return Arena(arrange({b: lifetimes[b] for b in temporaries if b not in blocks}).slots, blocks)
+    planned = {b: lifetimes[b] for b in temporaries if b not in blocks}
+    heirs = _heirs(lowered.steps, planned)
+    for heir, first in heirs.items():
+        planned[first] = planned[first][0], planned.pop(heir)[1]
+    slots = arrange(planned).slots
+    homes = {buffer: slot for slot in slots for buffer in slot.buffers}
+    for heir, first in heirs.items():
+        homes[first].heirs.append(heir)
+    return Arena(slots, blocks)
+
+
+def _heirs(steps: Sequence[Step], lifetimes: Mapping[Buffer, Lifetime]) -> dict[Buffer, Buffer]:
+    """Products that can write over the residual that they add, which is then already in the cache.
+
+    Each one's result maps to the buffer that first had that memory.
+    """
+    heirs: dict[Buffer, Buffer] = {}
+    outermost, written = set(steps), set[Buffer]()
+    for clock, step in enumerate(walk_steps(steps)):
+        is_first_use = isinstance(step, Product) and step.store.target.buffer not in written
+        written.update(() if isinstance(step, Allocate) else step.buffers())
+        if not (isinstance(step, Product) and is_first_use and step in outermost):
+            continue
+        target = step.store.target
+        reads = loads_in(*(x for x in step.scalars() if x is not target))
+        for read in loads_in(step.store.value):
+            old, new = read.buffer, target.buffer
+            is_alike = (read.offset, old.dtype, old.nbytes) == (target.offset, new.dtype, new.nbytes)
+            is_last_read = [x for x in reads if x.buffer is old] == [read] and read is not step.left
+            dies_here = old in lifetimes and lifetimes[old][1] == clock
+            is_fresh = new in lifetimes and new not in heirs and old is not new
+            if is_alike and is_last_read and dies_here and is_fresh:
+                heirs[new] = heirs.get(old, old)
+    return heirs
 
 
 def arrange(lifetimes: Mapping[Buffer, Lifetime]) -> Arena:

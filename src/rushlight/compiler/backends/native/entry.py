@@ -78,7 +78,11 @@ class _Entry:
         self._c = Renderer(unit.level, self)
         self._codes = {message: code for code, message in enumerate(failures_of(lowered), 1)}
         self._objects = {inner: number for number, inner in enumerate(objects_of(lowered))}
-        self._slots = {b: number for number, slot in enumerate(arena.slots) for b in slot.buffers}
+        self._slots = {
+            buffer: number
+            for number, slot in enumerate(arena.slots)
+            for buffer in (*slot.buffers, *slot.heirs)
+        }
         self._sizes: dict[Symbol, str] = {THREADS: "context->threads"}
 
     def pointer(self, buffer: Buffer) -> str:

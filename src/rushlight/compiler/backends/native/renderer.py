@@ -129,6 +129,9 @@ class Renderer:
         self._known[buffer] = _Variable(name := self.code.fresh(name))
         self.line(f"{c_type(buffer.dtype)} {name}[{count or buffer.count}] RL_ALIGNED;")
 
+    def is_on_stack(self, buffer: Buffer) -> bool:
+        return buffer in self._known
+
     def slide(self, buffer: Buffer, first: Dim) -> None:
         self._firsts[buffer] = first
 

@@ -123,7 +123,10 @@ class Band(Template):
         sample, channel, y, x = step.variables
         height, line = extent_of(y), hint(extent_of(x) * extent_of(channel))
         source_line = hint(product(step.source.shape[1::2]))
-        room = kernel.level.cache_bytes * 3 // 4 // FLOAT32.itemsize - _reach(step) * source_line
+        # Each round reads all the weights, so where those are large the rounds had better be long.
+        weights = sum(hint(part.right.buffer.nbytes) for part in (self.expand, self.project) if part)
+        room_bytes = min(max(kernel.level.cache_bytes * 3 // 4, 3 * weights), _MOST_STACK_BYTES)
+        room = room_bytes // FLOAT32.itemsize - _reach(step) * source_line
         lines = max(min(room // (stride * source_line + line), _MOST_LINES), 0) + 1
         if self.expand:
             count = ((lines - 1) * stride + _reach(step)) * source_line

@@ -135,8 +135,19 @@ class Schedule:
             self._point_at_rows(rows, chunk)
             with kernel.loop(self.strip, name="strip"):
                 kernel.line(f"const void *const weights = {self._weights(self.strip.dim, 0)};")
-                self._multiply(rows, chunk, sums, {"prefetch": "weights"})
+                self._prefetch_for_finish((rows[1], 2 * rows[1] - rows[0]))
+                self._multiply(rows, chunk, sums, self._prefetch_next_rows())
                 self._finish(rows, sums)
+
+    def _prefetch_next_rows(self) -> _Fields:
+        """Each strip fetches a share of the rows that follow this tile's."""
+        product = self.product
+        if self.taps != 1 or stride_of(product.left.offset, product.row) != self.depth:
+            return {"prefetch": "weights"}
+        row_bytes = self.level.tile_rows * product.left.dtype.itemsize
+        step = ceil_divide(row_bytes, extent_of(self.strip))
+        ahead = self.kernel.index((row_bytes + step * self.strip.dim) * self.depth)
+        return {"prefetch": f"(const char *)rows[0] + {ahead}", "prefetch_step": step}
 
     def _name_rows(self) -> tuple[Dim, Dim]:
         top, bottom = (self.tiles.start(self.tile.dim + n) for n in (0, 1))
@@ -227,10 +238,13 @@ class Schedule:
             load
             for load in loads_in(store.target, store.value)
             if load.buffer.home is not Home.ACCUMULATOR
+            and not kernel.is_on_stack(load.buffer)
             and row in load.symbols
             and stride_of(load.offset, column) == 1
             and inner.isdisjoint(load.symbols)
         ]
+        if not places:
+            return
         with kernel.loop(row, *rows, name="row"), kernel.loop(column, *self.strip_columns, _LINE):
             for load in places:
                 kernel.line(f"__builtin_prefetch(&{kernel.element(load)});")
