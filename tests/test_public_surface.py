@@ -17,9 +17,15 @@ from tests.needs import ROOT
 API_PAGE = (ROOT / "docs" / "api.md").read_text()
 
 SIGNATURES = {
-    "compile": "(source, args=(), kwargs=None, *, dynamic_shapes=None, backends=('native',), "
-    "targets=('host',), quantize=None, calibration=None, disable=(), check=True, name=None, "
-    "version='1', progress=None)",
+    "compile": "(source, args=(), kwargs=None, *, dynamic_shapes=None, context=None, "
+    "backends=('native',), targets=('host',), quantize=None, calibration=None, keep_float=(), "
+    "disable=(), check=True, name=None, version='1', vulkan_images=False, progress=None)",
+    "generate": "(model, prompt, *, max_tokens=256, temperature=None, top_k=None, top_p=None, "
+    "repetition_penalty=None, seed=None, stop=(), raw=False)",
+    "Generation.__iter__": "(self)",
+    "DeviceArray": "(array)",
+    "DeviceArray.numpy": "(self)",
+    "Program.bundle": "(self, folder, name='model')",
     "load": "(path_or_bytes, *, threads=None, kernels=None, allow_native=True, strict=False)",
     "inspect": "(path)",
     "register_op": "(name, function=None)",
@@ -48,15 +54,30 @@ ERRORS = {
 }
 PASSES = """dropout-removal dead-code constant-folding linear-recognition pad-folding bias-fusion
     batch-norm-folding common-subexpressions in-place-updates activation-fusion residual-fusion
-    layout loop-fusion"""
+    projection-merging layout loop-fusion vulkan-transfers"""
+BUILD = (
+    "--input --shape --dynamic --context --backend --target --quantize --calibration "
+    "--keep-float --vulkan-images --disable"
+)
+LOAD = "--threads --kernels --strict --no-native"
 FLAGS = {
-    "compile": "--output -o --input --shape --dynamic --backend --target --disable --kernels "
-    "--no-check --name --model-version",
-    "run": "--output -o --method --threads --kernels --strict --no-native --trace",
-    "inspect": "--json --bytecode",
-    "bench": "--runs --json --method --threads --kernels --strict --no-native",
+    "compile": f"{BUILD} --output -o --kernels --no-check --name --model-version",
+    "bundle": f"{BUILD} --output -o --no-check --name --model-version",
+    "compare": f"{BUILD} --method --tolerance --bisect --all",
+    "run": f"{LOAD} --output -o --method --trace",
+    "generate": f"{LOAD} --max-tokens --temperature --top-k --top-p --repetition-penalty --seed "
+    "--stop --raw --system --chat",
+    "inspect": "--json --bytecode --html --profile",
+    "bench": f"{LOAD} --runs --json --method",
+    "profile": f"{LOAD} --runs --top --output -o --json --method",
+    "doctor": "",
 }
-VARIABLES = {"RUSHLIGHT_CACHE_DIR", "RUSHLIGHT_XNNPACK"}
+VARIABLES = {
+    "RUSHLIGHT_CACHE_DIR",
+    "RUSHLIGHT_XNNPACK",
+    "RUSHLIGHT_GLSLANG",
+    "RUSHLIGHT_VULKAN_DEVICE",
+}
 
 
 @pytest.mark.parametrize("name", SIGNATURES)

@@ -14,20 +14,11 @@ from torch import nn
 import rushlight
 from rushlight.cli import main
 from tests.bundles.running import HOST, Runner
+from tests.native.workloads import Counter
 from tests.needs import ROOT, need_program
 from tests.support import TARGETS, assert_matches, compile_program
 
 pytestmark = pytest.mark.xdist_group(HOST)
-
-
-class Counter(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.register_buffer("total", torch.full((4,), 10.0))
-
-    def forward(self, x):
-        self.total += x.sum(0)
-        return x * self.total
 
 
 def run(*command, cwd=None):

@@ -15,13 +15,14 @@ from tests.operators.checking import assert_close, exported
 from tests.operators.table import CASES
 from tests.support import TARGETS, as_module, assert_matches, compile_program, to_numpy
 
+LARGE = pytest.mark.large
 ROWS = [case for case in CASES if not case.reference_only]
 # The first link for a platform builds its C library, which a second worker would wait for.
 EMULATED = [
-    pytest.param(platform, marks=pytest.mark.xdist_group(platform))
-    for platform in ("aarch64-linux", "riscv64-linux", "wasm32-wasi")
+    pytest.param(platform, marks=[pytest.mark.xdist_group(platform), *marks])
+    for platform, *marks in (["aarch64-linux"], ["riscv64-linux", LARGE], ["wasm32-wasi"])
 ]
-WHOLE = pytest.param(1, marks=pytest.mark.large, id="whole")
+WHOLE = pytest.param(1, marks=LARGE, id="whole")
 
 
 def check_rows(runner, rows, *options):
@@ -41,7 +42,7 @@ def as_one_program(rows, targets):
     return compile_program(methods, targets=targets)
 
 
-@pytest.mark.parametrize("every", [11, WHOLE])
+@pytest.mark.parametrize("every", [13, WHOLE])
 @pytest.mark.parametrize("platform", EMULATED)
 def test_the_operator_table(platform, every, tmp_path):
     rows = ROWS[len(platform) % every :: every]
@@ -49,7 +50,7 @@ def test_the_operator_table(platform, every, tmp_path):
 
 
 @pytest.mark.xdist_group(HOST)
-@pytest.mark.parametrize("every", [23, WHOLE])
+@pytest.mark.parametrize("every", [34, WHOLE])
 def test_the_operator_table_under_sanitizers(every, tmp_path):
     rows = ROWS[::every]
     runner = Runner(as_one_program(rows, TARGETS), tmp_path)

@@ -16,8 +16,10 @@ def test_a_saved_file_runs_without_falling_back(path):
     placement = rushlight.inspect(path)["methods"]["forward"]["placement"]
     need_backend("+".join(placement))
     model = rushlight.load(path, strict=True)
+    # XNNPACK rounds its bytes in its own way.
+    tolerance = 2e-2 if path.stem == "xnnpack-int8-static" else 1e-4
     for method, args, result in load_calls(path.with_suffix(".npz")):
-        assert_matches(model.run(method, *args), result)
+        assert_matches(model.run(method, *args), result, tolerance)
     assert {name.split()[0] for name in +model.region_calls} >= set(placement)
 
 

@@ -1,16 +1,19 @@
-"""Saves a file for each backend, with eager's results: python -m tests.compatibility.write NAME
+"""Saves a file for each backend, with its results: python -m tests.compatibility.write NAME
 
+The results are eager's, or for a quantised file those of the NumPy operators.
 Give a new NAME when the format or an operator version changes. Never write over a released one.
 """
 
 import copy
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import torch
 from torch import nn
 
 import rushlight
+from rushlight.runtime.loader import instantiate
 from tests.ptl.calls import Call, save_calls
 from tests.support import to_numpy
 
@@ -21,6 +24,10 @@ VARIANTS = {
     "native": {"backends": "native"},
     "xnnpack": {"backends": "xnnpack"},
     "mixed": {"backends": ("xnnpack", "native")},
+    "vulkan": {"backends": "vulkan"},
+    "vulkan-images": {"backends": "vulkan", "vulkan_images": True},
+    **{mode: {"quantize": mode} for mode in ("fp16", "int8", "int4", "int8-static")},
+    "xnnpack-int8-static": {"backends": "xnnpack", "quantize": "int8-static"},
 }
 
 
@@ -42,6 +49,10 @@ class Sample(nn.Module):
         return {"scores": torch.cond(image.sum() > 0, torch.sqrt, torch.neg, (scores,))}, self.total
 
 
+def without_handles(file):
+    return replace(file, functions=tuple(replace(f, handle=None) for f in file.functions))
+
+
 def main(folder):
     torch.manual_seed(0)
     folder.mkdir(parents=True, exist_ok=True)
@@ -49,12 +60,21 @@ def main(folder):
     inputs = [(torch.randn(n, 3, 12, 12) + n - 2.5, torch.randint(40, (n, 5))) for n in (3, 1, 2)]
     shapes = [{0: torch.export.Dim("batch", max=8)}] * 2
     for name, options in VARIANTS.items():
+        calibration = inputs if "static" in name else None
         program = rushlight.compile(
-            module, inputs[0], dynamic_shapes=shapes, targets=TARGETS, **options
+            module,
+            inputs[0],
+            dynamic_shapes=shapes,
+            targets=TARGETS,
+            calibration=calibration,
+            **options,
         )
         program.save(folder / f"{name}.rush")
-        eager = copy.deepcopy(module)
-        calls = [Call("forward", to_numpy(args), to_numpy(eager(*args))) for args in inputs]
+        if "quantize" in options:
+            oracle = instantiate(without_handles(program.file))
+        else:
+            oracle = copy.deepcopy(module)
+        calls = [Call("forward", to_numpy(args), to_numpy(oracle(*args))) for args in inputs]
         save_calls(folder / f"{name}.npz", calls)
 
 

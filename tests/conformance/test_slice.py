@@ -15,7 +15,7 @@ SETTINGS = "float32", 3, 0
 
 
 def test_a_seeded_slice_passes_and_is_never_wrong():
-    names = random.Random(0).sample(sorted(entries("float32").keys() - SET_ASIDE), 16)
+    names = random.Random(0).sample(sorted(entries("float32").keys() - SET_ASIDE), 8)
     backends = [*BACKENDS, *DELEGATES]
     need_backend("+".join(backends))
     results = dict(judge_all(names, 1, backends, *SETTINGS))

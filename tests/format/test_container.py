@@ -219,7 +219,7 @@ def test_other_files_are_recognised(tmp_path, content, message):
 
 def test_other_mistakes_are_recognised(tmp_path):
     with zipfile.ZipFile(tmp_path / "m.pt2", "w") as archive:
-        archive.writestr("version", "6")
+        archive.writestr("m/archive_format", "pt2")
     for source, message in [
         (tmp_path / "m.pt2", "rushlight compile"),
         (tmp_path, "folder"),

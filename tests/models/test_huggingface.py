@@ -51,11 +51,10 @@ def test_a_causal_language_model_gives_logits(tmp_path):
     eager.to(torch.bfloat16).save_pretrained(tmp_path)
     eager = transformers.AutoModelForCausalLM.from_pretrained(tmp_path, dtype=torch.float32)
     rushlight.compile(f"hf:{tmp_path}").save(tmp_path / "m.rush")
-    ids = np.array([[5, 6, 7, 8, 9]])
-    result = rushlight.load(tmp_path / "m.rush")(ids, np.ones_like(ids))
-    assert list(result) == ["logits"]
-    expected = eager(torch.from_numpy(ids)).logits.detach()
-    np.testing.assert_allclose(result["logits"], expected, atol=1e-5)
+    ids = np.array([5, 6, 7, 8, 9])
+    result = rushlight.load(tmp_path / "m.rush").run("prefill", ids, 0)
+    expected = eager(torch.from_numpy(ids[None])).logits.detach()
+    np.testing.assert_allclose(result, expected[0, -1], atol=1e-5)
 
 
 def test_an_encoder_decoder_is_its_encoder_unless_given_decoder_inputs(tmp_path):

@@ -50,4 +50,26 @@ def loops():
     return mix, (torch.randn(29, 45), torch.randn(45))
 
 
-WORKLOADS = (convolutions, perceptron, attention, loops)
+def mobile():
+    layers = nn.Sequential(
+        nn.Conv2d(40, 44, 3, padding=1),
+        nn.ReLU(),
+        nn.Conv2d(44, 100, 1),
+        nn.ReLU6(),
+        nn.Conv2d(100, 100, 3, stride=2, padding=1, groups=100),
+        nn.Conv2d(100, 10, 1),
+    )
+    return layers, (torch.randn(1, 40, 27, 29),)
+
+
+class Counter(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("total", torch.full((4,), 10.0))
+
+    def forward(self, x):
+        self.total += x.sum(0)
+        return x * self.total
+
+
+WORKLOADS = (convolutions, mobile, perceptron, attention, loops)

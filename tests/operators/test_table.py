@@ -1,5 +1,6 @@
 """Runs every row of the table on every backend."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -8,7 +9,10 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 from rushlight import ExecutionError
+from rushlight.compiler.frontend import capture
 from rushlight.compiler.ir.effects import VIEWS
+from rushlight.compiler.pipeline import build
+from rushlight.compiler.recipe import Recipe
 from rushlight.runtime import buffers
 from rushlight.runtime.ops import OPERATORS, is_graph_operator
 from tests.needs import need_backend
@@ -18,8 +22,8 @@ from tests.operators.table import CASES
 from tests.support import (
     BACKENDS,
     DELEGATES,
+    TARGETS,
     assert_ran_on,
-    compile_program,
     save_and_load,
     to_numpy,
 )
@@ -54,8 +58,15 @@ QUANTIZED = {name for name in GRAPH_OPERATORS if "quantized_" in name or "to_byt
 
 
 @cache
+def captured(case):
+    return capture(exported(case), check=False)
+
+
+@cache
 def compiled(case, backend):
-    return compile_program(exported(case), backend=backend)
+    """The frontend is most of the work, and is the same for every backend."""
+    own = replace(captured(case), module=captured(case).module.copy())
+    return build(own, Recipe.of(backend, TARGETS).create_backends())
 
 
 def giving_fresh_arrays(name, implementation):
@@ -79,12 +90,12 @@ def guards(monkeypatch):
     guards.assert_intact()
 
 
-# A row's backends stay on one worker, which exports it once.
-ROWS = [pytest.param(c, id=c.name, marks=pytest.mark.xdist_group(c.name)) for c in CASES]
+# The whole table stays on one worker, which captures each row once.
+pytestmark = pytest.mark.xdist_group("operator-table")
 
 
 @pytest.mark.parametrize("backend", [*BACKENDS, *DELEGATES], indirect=True)
-@pytest.mark.parametrize("case", ROWS)
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_case(case, backend, guards):
     model = save_and_load(compiled(case, backend))
     calls = [case.inputs, case.resized] if case.resized else [case.inputs]
@@ -105,7 +116,6 @@ def test_case(case, backend, guards):
             model(*map(guards.surround, to_numpy(inputs)))
 
 
-@pytest.mark.xdist_group("whole-table")
 def test_most_float32_rows_run_wholly_on_the_gpu():
     need_backend("vulkan")
 
@@ -122,7 +132,6 @@ def test_most_float32_rows_run_wholly_on_the_gpu():
     ]
 
 
-@pytest.mark.xdist_group("whole-table")
 def test_every_operator_is_in_some_row():
     programs = (save_and_load(compiled(case, "reference")).program for case in CASES)
     functions = [function for program in programs for function in program.functions]

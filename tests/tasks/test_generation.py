@@ -1,5 +1,6 @@
 """Generation from a small Llama with random weights, whose tokens are single bytes."""
 
+import signal
 import subprocess
 import sys
 
@@ -89,3 +90,15 @@ def test_the_command_prints_the_continuation_alone_without_torch(path):
     expected = rushlight.generate(path, "Grüße", raw=True, temperature=0, max_tokens=30).text
     assert done.stdout.decode() == expected
     assert b"tokens/s" in done.stderr
+
+
+def test_ctrl_c_ends_a_chat_cleanly(path):
+    command = [sys.executable, "-m", "rushlight", "generate", path, "--chat", "--max-tokens=5"]
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(
+        [*command, "\N{ZERO WIDTH NO-BREAK SPACE}Привет\r\n"], **pipes
+    ) as process:
+        assert process.stdout.read(1)
+        process.send_signal(signal.SIGINT)
+        assert b"Traceback" not in process.stderr.read()
+    assert process.returncode == 130

@@ -1,10 +1,7 @@
 """Partitioning, the search for a library, opaque objects, and the life of a runtime."""
 
-import gc
-import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -19,6 +16,7 @@ from rushlight.format.xnnpack import Kind, Settings, decode
 from rushlight.runtime.delegates.xnnpack import library
 from rushlight.runtime.delegates.xnnpack.contexts import ConvolutionContext, LinearContext
 from tests.compiler.graphs import Net
+from tests.memory import resident_bytes
 from tests.needs import need_backend
 from tests.random_graphs.runner import check
 from tests.support import assert_matches, compile_program, save_and_load
@@ -155,13 +153,12 @@ def test_contexts_are_restored_from_their_state(xnnpack_library):
         linear(np.zeros((2, 5), np.float32))
 
 
-def resident_bytes():
-    gc.collect()
-    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-
-
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-@pytest.mark.parametrize("backend", ["xnnpack", MIXED])
+@pytest.mark.parametrize(
+    ("backend", "xnnpack_library"),
+    [("xnnpack", "system"), (MIXED, "current")],
+    indirect=["xnnpack_library"],
+)
 def test_a_thousand_rounds_do_not_grow_memory(backend, xnnpack_library, tmp_path):
     module, x = nn.Sequential(nn.Conv2d(32, 32, 3), nn.ReLU()), torch.randn(1, 32, 12, 12)
     compile_program(module, (x,), backend=backend).save(tmp_path / "model.rush")

@@ -19,8 +19,8 @@ from rushlight.compiler.ir.symbolic import (
     to_size,
 )
 from rushlight.compiler.loops.buffers import Buffer, Home
-from rushlight.compiler.loops.steps import Allocate, LoweredRegion, Repeat, Step, walk_steps
 from rushlight.compiler.loops.scalars import loads_in
+from rushlight.compiler.loops.steps import Allocate, LoweredRegion, Repeat, Step, walk_steps
 from rushlight.compiler.loops.templates.steps import Product
 from rushlight.format.program import Allocation, MemoryPlan
 
@@ -107,7 +107,11 @@ def _heirs(steps: Sequence[Step], lifetimes: Mapping[Buffer, Lifetime]) -> dict[
         reads = loads_in(*(x for x in step.scalars() if x is not target))
         for read in loads_in(step.store.value):
             old, new = read.buffer, target.buffer
-            is_alike = (read.offset, old.dtype, old.nbytes) == (target.offset, new.dtype, new.nbytes)
+            is_alike = (read.offset, old.dtype, old.nbytes) == (
+                target.offset,
+                new.dtype,
+                new.nbytes,
+            )
             is_last_read = [x for x in reads if x.buffer is old] == [read] and read is not step.left
             dies_here = old in lifetimes and lifetimes[old][1] == clock
             is_fresh = new in lifetimes and new not in heirs and old is not new

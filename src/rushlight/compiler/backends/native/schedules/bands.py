@@ -124,7 +124,9 @@ class Band(Template):
         height, line = extent_of(y), hint(extent_of(x) * extent_of(channel))
         source_line = hint(product(step.source.shape[1::2]))
         # Each round reads all the weights, so where those are large the rounds had better be long.
-        weights = sum(hint(part.right.buffer.nbytes) for part in (self.expand, self.project) if part)
+        weights = sum(
+            hint(part.right.buffer.nbytes) for part in (self.expand, self.project) if part
+        )
         room_bytes = min(max(kernel.level.cache_bytes * 3 // 4, 3 * weights), _MOST_STACK_BYTES)
         room = room_bytes // FLOAT32.itemsize - _reach(step) * source_line
         lines = max(min(room // (stride * source_line + line), _MOST_LINES), 0) + 1

@@ -1,0 +1,30 @@
+"""Fuzzes a reader: python -m tests.fuzzing rush|ptl [SECONDS]. It needs `pip install atheris`.
+
+A failing input is saved in found/, where test_readers.py keeps running it.
+"""
+
+import resource
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import atheris
+
+MEMORY_BYTES = 4 << 30
+
+with atheris.instrument_imports(include=["rushlight"]):
+    import rushlight.runtime.delegates.xnnpack.delegate
+    import rushlight.runtime.ptl.engine  # noqa: F401
+    from tests.fuzzing.readers import READERS, read
+
+kind, seconds = [*sys.argv[1:], "600"][:2]
+resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_BYTES, MEMORY_BYTES))
+with tempfile.TemporaryDirectory() as corpus:
+    for number, seed in enumerate(READERS[kind][0]()):
+        Path(corpus, str(number)).write_bytes(seed)
+    found = Path(__file__).with_name("found")
+    found.mkdir(exist_ok=True)
+    options = f"-max_total_time={seconds}", "-timeout=20", f"-artifact_prefix={found}/{kind}-"
+    atheris.Setup([sys.argv[0], corpus, *options], partial(read, kind))
+    atheris.Fuzz()

@@ -1,0 +1,109 @@
+"""The schedules that are chosen by shape: Winograd's method, bands, and sums in place."""
+
+import math
+
+import pytest
+import torch
+from torch import nn
+from torch.export import Dim
+from torch.nn import functional as F
+
+from rushlight.compiler.backends.native import entry
+from tests.support import check_against_eager, compile_program
+
+
+@pytest.fixture
+def kernels(monkeypatch):
+    kinds, write = [], entry.write_kernel
+    monkeypatch.setattr(
+        entry, "write_kernel", lambda step, k: (kinds.append(type(step).__name__), write(step, k))
+    )
+    return kinds
+
+
+class Block(nn.Module):
+    """Expand, filter each channel, project."""
+
+    def __init__(self, size, stride=1, dilation=1, pad=(0, 0, 0, 0), squeezes=False):
+        super().__init__()
+        padding = 0 if any(pad) else size // 2 * dilation
+        self.expand, self.project = nn.Conv2d(12, 76, 1), nn.Conv2d(76, 12, 1)
+        self.filter = nn.Conv2d(76, 76, size, stride, padding, dilation, groups=76)
+        self.pad, self.squeezes = pad, squeezes
+
+    def forward(self, x):
+        y = F.silu(self.filter(F.pad(F.relu6(self.expand(x)), self.pad)))
+        y = self.project(y * y.mean((2, 3), keepdim=True) if self.squeezes else y)
+        return x + y if y.shape[3] == x.shape[3] else y
+
+
+@pytest.mark.parametrize(
+    ("channels", "padding", "quantize"),
+    [((70, 41), 1, None), ((48, 150), (0, 2), None), ((64, 64), 1, "fp16")],
+)
+def test_winograd_at_any_size(channels, padding, quantize, kernels):
+    layer = nn.Conv2d(*channels, 3, padding=padding).half().float()
+    calls = [
+        (torch.randn(n, channels[0], *size),) for n, *size in ((2, 23, 30), (1, 3, 3), (3, 9, 61))
+    ]
+    dynamic = (dict.fromkeys((0, 2, 3), Dim.DYNAMIC),)
+    module = nn.Sequential(layer, nn.PReLU(channels[1]))
+    options = {"dynamic_shapes": dynamic, "quantize": quantize, "tolerance": 1e-5}
+    check_against_eager(module, *calls, backend="native", **options)
+    assert "WinogradProduct" in kernels
+
+
+def test_winograd_does_not_smear_what_is_not_finite(kernels):
+    x = torch.randn(1, 48, 16, 16)
+    x[0, 3, 5, 5], x[0, 7, 12, 0] = math.inf, math.nan
+    check_against_eager(nn.Conv2d(48, 48, 3, padding=1), (x,), backend="native")
+    assert "WinogradProduct" in kernels
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"size": 3},
+        {"size": 3, "stride": 2, "pad": (0, 1, 0, 1)},
+        {"size": 5, "dilation": 2, "squeezes": True},
+        {"size": 2, "stride": 3},
+        {"size": 9},
+    ],
+    ids=str,
+)
+def test_a_band_of_any_filter_and_height(options, kernels):
+    calls = [(torch.randn(n, 12, height, 33),) for n, height in ((2, 37), (1, 3), (1, 90))]
+    dynamic = ({0: Dim.AUTO, 2: Dim.AUTO},)
+    check_against_eager(Block(**options), *calls, backend="native", dynamic_shapes=dynamic)
+    assert "Band" in kernels
+    assert "Depthwise" not in kernels
+
+
+def test_a_band_keeps_its_wide_tensors_out_of_the_arena():
+    def arena(**options):
+        file = compile_program(Block(3), (torch.randn(1, 12, 40, 40),), **options).file
+        return file.functions[-1].handle.memory.arena_bytes
+
+    assert arena() < arena(disable="loop-fusion") / 4
+
+
+class Tower(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.ModuleList(nn.Linear(40, 40) for _ in range(7))
+
+    def forward(self, x):
+        first, query, key, value, own, shifted, last = self.layers
+        x = first(x)
+        x = x + own(F.scaled_dot_product_attention(query(x), key(x), value(x)))
+        y = x + own(x)  # reads its residual as its input too
+        z = y.roll(1, 1) + shifted(x)  # and this one reads it at another place
+        return (z + last(x)).cumsum(1)
+
+
+def test_projections_merge_and_only_a_spent_residual_is_overwritten():
+    inputs = (torch.randn(2, 33, 40),)
+    check_against_eager(module := Tower(), inputs, backend="native")
+    merged = "float32[2, 33, 120]"
+    assert merged in str(compile_program(module, inputs))
+    assert merged not in str(compile_program(module, inputs, disable="projection-merging"))
