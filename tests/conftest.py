@@ -1,27 +1,20 @@
-import gc
 import os
 import random
 import sys
-from functools import cache
 
 import numpy as np
 import pytest
 
 from rushlight.runtime.delegates.xnnpack.library import VARIABLE
+from tests.haste import hasten
 from tests.needs import CURRENT_XNNPACK, need_backend, unavailable
 from tests.vulkan import validation
 
 validation.turn_on()
-# Optimising a shader takes the software driver far longer than these tests take to run it.
-os.environ.setdefault("GALLIVM_PERF", "nopt")
 
 
 def pytest_collection_finish():
-    """Spares each of a thousand small compiles some work that only the first needs."""
-    if helpers := sys.modules.get("torch._export.utils"):
-        helpers._materialize_cpp_cia_ops = cache(helpers._materialize_cpp_cia_ops)
-    gc.freeze()
-    gc.set_threshold(50_000, 20, 100)
+    hasten()
 
 
 @pytest.fixture(scope="session", autouse=True)

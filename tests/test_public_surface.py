@@ -4,9 +4,7 @@ import inspect
 import re
 from pathlib import Path
 
-import numpy
 import pytest
-import torch
 import typer.main
 
 import rushlight
@@ -115,10 +113,3 @@ def test_variables():
 def test_the_manual_lists_all_of_it():
     names = [*rushlight.__all__, *PASSES.split(), *VARIABLES]
     assert [name for name in names if name not in API_PAGE] == []
-
-
-def test_the_manuals_example_runs(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (example,) = re.findall(r"```python\n(class Counter.*?)```", API_PAGE, re.DOTALL)
-    exec(example, {"numpy": numpy, "torch": torch, "rushlight": rushlight})
-    assert rushlight.inspect("counter.rush")["states"][0]["name"] == "total"

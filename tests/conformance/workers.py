@@ -11,11 +11,13 @@ from concurrent.futures.process import BrokenProcessPool
 import torch
 
 from tests.conformance.judge import Outcome, Verdict, judge
+from tests.haste import hasten
 
 _PATIENCE_SECONDS = 900
 
 
 def _prepare():
+    hasten()
     torch.set_num_threads(1)
     warnings.simplefilter("ignore")
     logging.disable(logging.CRITICAL)

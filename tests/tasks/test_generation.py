@@ -9,6 +9,7 @@ import torch
 
 import rushlight
 from tests.checkpoints import save_language_model
+from tests.manual import python_of
 from tests.support import TARGETS, save_and_load
 
 pytestmark = pytest.mark.xdist_group("generation")
@@ -102,3 +103,10 @@ def test_ctrl_c_ends_a_chat_cleanly(path):
         process.send_signal(signal.SIGINT)
         assert b"Traceback" not in process.stderr.read()
     assert process.returncode == 130
+
+
+def test_the_manuals_example_runs(path, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "chat.rush").symlink_to(path)
+    exec(python_of("docs/generation.md"), names := {"rushlight": rushlight})
+    assert len(names["reply"].tokens) == 20
