@@ -48,7 +48,7 @@ def test_the_page_shows_backends_transfers_reasons_memory_and_a_profile(cli, bac
         "node reference",
         "node transfer",
         "<rect",
-        "Profile: ",
+        "Profile of",
         "_fft_r2c",
     ):
         assert part in document

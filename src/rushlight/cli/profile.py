@@ -47,7 +47,7 @@ def command(
     if output is not None:
         _, typical = sorted(calls, key=lambda each: each[0])[runs // 2]
         with atomic_write(output) as stream:
-            stream.write(json.dumps(_chrome_trace(typical)).encode())
+            stream.write(json.dumps(_chrome_trace(call.name, typical)).encode())
     if as_json:
         print(json.dumps({"method": call.name, "runs": runs, "kernels": rows}, indent=2))
         return
@@ -90,7 +90,7 @@ def _cells(row: dict[str, Any], total: float) -> tuple[str, ...]:
     return *times, *rates, str(row["calls"]), row["backend"], row["kernel"]
 
 
-def _chrome_trace(timings: Sequence[Timing]) -> dict[str, Any]:
+def _chrome_trace(method: str, timings: Sequence[Timing]) -> dict[str, Any]:
     origin = min((timing.start for timing in timings), default=0)
     events = [
         {
@@ -105,4 +105,4 @@ def _chrome_trace(timings: Sequence[Timing]) -> dict[str, Any]:
         }
         for timing in timings
     ]
-    return {"traceEvents": events, "displayTimeUnit": "ms"}
+    return {"traceEvents": events, "displayTimeUnit": "ms", "otherData": {"method": method}}

@@ -21,7 +21,11 @@ _ROWS_SHOWN = 15
 def render(path: Path, program: ProgramFile, profile: Path | None) -> str:
     stored = program.assets.get(outline.ASSET)
     outlines = outline.decode(stored) if stored else {}
-    times = _read_profile(profile) if profile else {}
+    profiled, times = _read_profile(profile) if profile else ("", {})
+    graphs = [
+        Graph(number, outlines.get(method.name, []), times if method.name == profiled else {})
+        for number, method in enumerate(program.methods)
+    ]
     head = [
         Html('<meta charset="utf-8"><meta name="viewport" content="width=device-width">'),
         tag("title", program.name),
@@ -37,10 +41,10 @@ def render(path: Path, program: ProgramFile, profile: Path | None) -> str:
         tag("p", f"{path.name}, version {program.version}, {with_unit(path.stat().st_size, 'B')}"),
         table(describe_contents(program)),
         tag("details", tag("summary", "Largest weights"), table(weights)),
-        *_profile_section(times),
+        *_profile_section(profiled, times),
         *(
-            tag("section", *_method(program, m, Graph(n, outlines.get(m.name, []), times)))
-            for n, m in enumerate(program.methods)
+            tag("section", *_method(program, method, graph))
+            for method, graph in zip(program.methods, graphs, strict=True)
         ),
         tag("script", _resource("page.js")),
     ]
@@ -58,24 +62,26 @@ def _method(program: ProgramFile, method: Method, graph: Graph) -> Iterator[Html
     yield graph.tree()
 
 
-def _profile_section(times: Mapping[str, float]) -> Iterator[Html]:
+def _profile_section(method: str, times: Mapping[str, float]) -> Iterator[Html]:
     if total := sum(times.values()):
-        yield tag("h2", f"Profile: {total:.4g} ms")
+        yield tag("h2", f"Profile of {method}: {total:.4g} ms")
         slowest = sorted(times.items(), key=lambda item: -item[1])[:_ROWS_SHOWN]
         yield table((f"{ms:.3f} ms", f"{ms / total:.1%}", label) for label, ms in slowest)
 
 
-def _read_profile(path: Path) -> Mapping[str, float]:
-    """Milliseconds by kernel."""
+def _read_profile(path: Path) -> tuple[str, Mapping[str, float]]:
+    """The method, and milliseconds by kernel."""
     times: defaultdict[str, float] = defaultdict(float)
     try:
-        for event in json.loads(path.read_bytes())["traceEvents"]:
+        trace = json.loads(path.read_bytes())
+        method = str(trace["otherData"]["method"])
+        for event in trace["traceEvents"]:
             times[str(event["name"])] += event["dur"] / 1e3
     except (OSError, ValueError, LookupError, TypeError) as error:
         raise FileError(
             f"Cannot read {path} as a profile ({error}). Write one with `rushlight profile -o`."
         ) from error
-    return times
+    return method, times
 
 
 def _resource(name: str) -> Html:

@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import groupby
 
 from rushlight.cli.page.markup import Html, table, tag
 from rushlight.cli.terminal import with_unit
@@ -44,20 +43,20 @@ class Graph:
         return tag("div", *self._level(range(len(self._nodes)), 0), class_="graph")
 
     def _level(self, numbers: Sequence[int], depth: int) -> Iterator[Html]:
-        def path(number: int) -> list[str]:
-            parts = self._nodes[number].module.split(".")[:_DEEPEST]
-            return parts[: depth + 1] if len(parts) > depth and parts[0] else []
-
-        for parts, run in groupby(numbers, path):
-            members = list(run)
-            if not parts or len(members) == 1:
-                yield from map(self._row, members)
+        groups: defaultdict[tuple[str, ...] | int, list[int]] = defaultdict(list)
+        for number in numbers:
+            path = self._nodes[number].module.split(".")[:_DEEPEST]
+            is_deeper = len(path) > depth and path[0]
+            groups[tuple(path[: depth + 1]) if is_deeper else number].append(number)
+        for parts, members in groups.items():
+            if isinstance(parts, int) or len(members) == 1:
+                yield self._row(members[0])
             else:
                 inside = self._level(members, depth + 1)
                 is_alone = {"open": ""} if len(members) * 2 > len(self._nodes) else {}
                 yield tag("details", self._summary(parts, members), *inside, **is_alone)
 
-    def _summary(self, parts: list[str], numbers: list[int]) -> Html:
+    def _summary(self, parts: Sequence[str], numbers: list[int]) -> Html:
         nodes = [self._nodes[number] for number in numbers]
         shares = Counter(map(_kind, nodes))
         bar = (tag("i", class_=kind, style=f"flex:{count}") for kind, count in shares.items())
