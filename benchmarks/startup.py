@@ -3,6 +3,7 @@
 python -m benchmarks.startup [MODEL...]
 """
 
+import compileall
 import statistics
 import subprocess
 import sys
@@ -76,6 +77,8 @@ def measure(name: str, folder: Path) -> None:
 
 
 if __name__ == "__main__":
+    # pip has done this for the peer, but does not for an editable install.
+    compileall.compile_dir(Path(rushlight.__file__).parent, quiet=1)
     print("| Model | Rushlight | ONNX Runtime | Bundle | Steady, C | Steady, Python | Library |")
     for model_name in sys.argv[1:] or MODELS:
         with tempfile.TemporaryDirectory() as temporary:

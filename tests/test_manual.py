@@ -62,6 +62,7 @@ def test_links_lead_to_files_and_headings():
             target = page.parent / name if name else page
             text = target.read_text() if anchor and target.exists() else ""
             headings = re.findall(r"^#+ (.*)", text.lower(), re.MULTILINE)
-            if not target.exists() or (anchor and anchor.replace("-", " ") not in headings):
+            anchors = {heading.replace(" ", "-") for heading in headings}
+            if not target.exists() or (anchor and anchor not in anchors):
                 broken.append(f"{page.name}: {link}")
     assert broken == []
