@@ -10,10 +10,10 @@ DOCS = Path(__file__).resolve().parent.parent / "docs"
 
 
 def main() -> None:
-    lines = (DOCS / "performance.md").read_text().splitlines()
-    header, *rows = ([cell.strip() for cell in x.split("|")[1:-1]] for x in lines if "|" in x)
-    column = header.index("Speed-up")
-    ratios = {(row[0], row[1]): row[column] for row in reversed(rows) if len(row) == len(header)}
+    blocks = (DOCS / "performance.md").read_text().split("\n\n")
+    table = next(block for block in blocks if "| Speed-up |" in block)
+    header, *rows = ([cell.strip() for cell in x.split("|")[1:-1]] for x in table.splitlines())
+    ratios = {(row[0], row[1]): row[header.index("Speed-up")] for row in rows}
     plt.rcParams |= {"svg.fonttype": "none", "svg.hashsalt": "", "font.family": "sans-serif"}
     figure, axes = plt.subplots(figsize=(7, 3.2), layout="constrained")
     for shift, threads, colour in ((-0.2, "1", "#e08a1e"), (0.2, "2", "#2f6f9e")):
