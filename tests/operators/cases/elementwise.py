@@ -40,6 +40,11 @@ def float_pairs(a, b):
     ]
 
 
+@case(torch.tensor([torch.nan, torch.inf, 0, -2]), values(4))
+def constant_zeros_keep_nan(a, b):
+    return a * 0.0, 0.0 / a, b.add(a, alpha=0), a * F.pad(b[:2], (2, 0))
+
+
 @case(values(5, 9), values(9))
 def arguments_and_scalars(a, b):
     return [

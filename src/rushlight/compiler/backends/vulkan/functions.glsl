@@ -18,6 +18,9 @@ float rl_select(bool chosen, float a, float b) {
   return uintBitsToFloat(chosen ? floatBitsToUint(a) : floatBitsToUint(b));
 }
 
+// Unchanged, but no longer a constant: lavapipe folds 0 * x and 0 / x to 0, even where that is NaN.
+float rl_opaque(float x) { return uintBitsToFloat(floatBitsToUint(x) | gl_NumWorkGroups.x >> 31); }
+
 float rl_max(float a, float b) { return rl_is_nan(a) ? a : rl_is_nan(b) ? b : max(a, b); }
 
 float rl_min(float a, float b) { return rl_is_nan(a) ? a : rl_is_nan(b) ? b : min(a, b); }

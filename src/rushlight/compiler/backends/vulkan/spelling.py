@@ -103,6 +103,15 @@ def _fits_int(scalar: Scalar) -> bool:
     return isinstance(scalar, Index)
 
 
+def _may_be_constant_zero(scalar: Scalar) -> bool:
+    match scalar:
+        case Const(value):
+            return value == 0
+        case Op("where", _, (_, a, b)) | Branch(_, a, b):
+            return _may_be_constant_zero(a) or _may_be_constant_zero(b)
+    return False
+
+
 def literal(constant: Const) -> str:
     value, kind = constant.value, type_of(constant)
     if kind == "bool":
@@ -157,6 +166,9 @@ def form(op: Op, operands: list[str]) -> str:
         return pattern.format(operands[0], *sides)
     if op.name == "ne" and kinds[0] == "float" and op.operands[0] is op.operands[1]:
         return f"rl_is_nan({operands[0]})"
+    if op.name in ("mul", "div") and result == "float":
+        pairs = zip(op.operands, operands, strict=True)
+        operands = [f"rl_opaque({x})" if _may_be_constant_zero(own) else x for own, x in pairs]
     stays_int = op.name in _KEEP_WITHIN_INT and WIDE not in kinds
     kind = kinds[0] if stays_int else type_for(op.operands[0].dtype)
     converted = (convert(x, own, kind) for x, own in zip(operands, kinds, strict=True))
