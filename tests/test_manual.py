@@ -46,6 +46,8 @@ def test_a_pages_python_runs(page, made, tmp_path, monkeypatch):
     names |= {"model": torch.nn.Linear(64, 64).eval(), "x": torch.randn(2, 64)}
     exec(python_of(page), names)
     assert made in names
+    if made == "counter":
+        assert rushlight.inspect("counter.rush")["states"][0]["name"] == "total"
 
 
 def test_the_extensions_work():
