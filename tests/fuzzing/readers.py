@@ -14,6 +14,7 @@ from tests.needs import ROOT
 
 _SEPARATOR = b"\xfe\xed\xfa\xce"
 _PTL = ROOT / "tests/ptl/fixtures"
+_RUSH = [path.read_bytes() for path in sorted(ROOT.glob("tests/compatibility/fixtures/*/*.rush"))]
 
 
 def _program_of(data):
@@ -21,14 +22,12 @@ def _program_of(data):
 
 
 def rush_seeds():
-    paths = sorted((ROOT / "tests/compatibility/fixtures").glob("*/*.rush"))
-    return [bytes([n]) + _program_of(path.read_bytes()) for n, path in enumerate(paths)]
+    return [bytes([n]) + _program_of(data) for n, data in enumerate(_RUSH)]
 
 
 def as_rush(data):
     """The first byte chooses a fixture, and the rest takes the place of its program."""
-    paths = sorted((ROOT / "tests/compatibility/fixtures").glob("*/*.rush"))
-    original, program = paths[sum(data[:1]) % len(paths)].read_bytes(), data[1:]
+    original, program = _RUSH[sum(data[:1]) % len(_RUSH)], data[1:]
     segments = original[container.segments_start(len(_program_of(original))) :]
     start = container.segments_start(len(program))
     sizes = zlib.crc32(program), len(program), start + len(segments)

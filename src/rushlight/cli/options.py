@@ -1,4 +1,4 @@
-"""Arguments that `run` and `bench` share."""
+"""Arguments that several commands share."""
 
 from pathlib import Path
 from typing import Annotated

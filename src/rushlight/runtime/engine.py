@@ -2,8 +2,6 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -27,7 +25,12 @@ class Engine(ABC):
     backends: set[str]
     """Those to which some part was bound at load."""
     revision = 0
-    shortcuts: Mapping[str, Direct | None] = MappingProxyType({})
+    shortcut: Direct | None = None
+    """For the default method."""
+
+    @property
+    def default_method(self) -> str:
+        return self.methods[0] if len(self.methods) == 1 else "forward"
 
     @abstractmethod
     def run(
@@ -91,7 +94,8 @@ class CompiledEngine(Engine):
         self._state = State(program)
         self.methods = tuple(self._runners)
         self.backends = interpreter.bound_backends
-        self.shortcuts = {m.name: prepare_shortcut(interpreter, m) for m in program.methods}
+        if runner := self._runners.get(self.default_method):
+            self.shortcut = prepare_shortcut(interpreter, runner.method)
 
     def run(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any], calls: Calls) -> Any:
         runner, state = self._runners[name], self._state

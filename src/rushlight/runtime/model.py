@@ -22,7 +22,7 @@ class Model:
         self._engine: Engine | None = engine
         self._name = engine.program.name
         self._methods = engine.methods
-        self._default = self._methods[0] if len(self._methods) == 1 else "forward"
+        self._default = engine.default_method
         self.provenance: Provenance | None = None
         """Internal: the path and options that it was loaded with."""
         self.region_calls: Calls = Counter()
@@ -52,7 +52,7 @@ class Model:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Runs `forward`, or the only method."""
         engine = self._engine  # which keeps the shortcut's code loaded
-        if engine and not kwargs and (shortcut := engine.shortcuts.get(self._default)):
+        if engine and not kwargs and (shortcut := engine.shortcut):
             result = shortcut(args)
             if result is not None:
                 self.region_calls["native"] += 1

@@ -11,19 +11,16 @@ import numpy as np
 
 from rushlight.format.program import Function
 from rushlight.runtime.delegates.base import BoundRegion, Call, TimedRegion, Timing
-from rushlight.runtime.interpreter import REFERENCE, SIZE_OPERATORS, Interpreter, on_creation
-from rushlight.runtime.tracing import watch
+from rushlight.runtime.interpreter import REFERENCE, SIZE_OPERATORS, Interpreter
+from rushlight.runtime.tracing import attaching, watch
 
 
 @contextmanager
 def profiling() -> Iterator[list[Timing]]:
     """Models that are loaded within the block add to the list whenever they run."""
     timings: list[Timing] = []
-    token = on_creation.set(lambda interpreter: _Profiler(timings).attach(interpreter))
-    try:
+    with attaching(lambda interpreter: _Profiler(timings).attach(interpreter)):
         yield timings
-    finally:
-        on_creation.reset(token)
 
 
 class _Profiler:

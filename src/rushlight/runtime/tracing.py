@@ -1,7 +1,7 @@
 """Watches each instruction as it runs. An interpreter that is not watched pays nothing for this."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import Any
 
@@ -28,13 +28,18 @@ def watch(interpreter: Interpreter, before: Callable[[Function, int], None]) -> 
 
 
 @contextmanager
-def tracing(write: Callable[[str], None]) -> Iterator[None]:
-    """Models that are loaded and run within the block write a line for each instruction."""
-    token = on_creation.set(partial(_trace, write))
+def attaching(hook: Callable[[Interpreter], None]) -> Iterator[None]:
+    """Hands `hook` each interpreter that is made within the block."""
+    token = on_creation.set(hook)
     try:
         yield
     finally:
         on_creation.reset(token)
+
+
+def tracing(write: Callable[[str], None]) -> AbstractContextManager[None]:
+    """Models that are loaded and run within the block write a line for each instruction."""
+    return attaching(partial(_trace, write))
 
 
 def _trace(write: Callable[[str], None], interpreter: Interpreter) -> None:

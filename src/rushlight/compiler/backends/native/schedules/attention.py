@@ -9,7 +9,13 @@ from dataclasses import dataclass
 
 from rushlight.compiler.backends.native.kernel import Kernel, Template, share
 from rushlight.compiler.backends.native.schedules.arithmetic import Strided
-from rushlight.compiler.backends.native.schedules.tile import Tile, part_sizes, run_tile, widths_of
+from rushlight.compiler.backends.native.schedules.tile import (
+    Tile,
+    even_part,
+    part_sizes,
+    run_tile,
+    widths_of,
+)
 from rushlight.compiler.ir.symbolic import Dim, ceil_divide, minimum
 from rushlight.compiler.loops.buffers import Buffer
 from rushlight.compiler.loops.context import Context
@@ -54,12 +60,6 @@ def emit_attention(context: Context, describe: Describe, mask: Field | None) -> 
     context.emit(Choose(are_few, few, many))
 
 
-def _even_keys(keys: Dim, tile_rows: int) -> int:
-    """Whole tiles, in blocks that are near-equal if the number of keys is known."""
-    tiles = -(-keys // tile_rows) if isinstance(keys, int) else _TILES_OF_KEYS
-    return -(-tiles // -(-tiles // _TILES_OF_KEYS)) * tile_rows
-
-
 def _with_queries_adjacent(context: Context, mask: Field) -> Field:
     if mask.rank < 2 or mask.variables[-2] not in mask.body.symbols or mask.is_dense_along(-2):
         return mask
@@ -79,7 +79,8 @@ class AttentionByBlock(Attention, Template):
         strip = variable(ceil_divide(all_vectors, level.tile_vectors))
         block = variable(ceil_divide(extent_of(strip), _STRIPS_OF_QUERIES))
         widths = widths_of(queries, level)
-        most_keys = _even_keys(extent_of(self.key), level.tile_rows)
+        key_tiles = ceil_divide(extent_of(self.key), level.tile_rows)
+        most_keys = even_part(key_tiles, _TILES_OF_KEYS) * level.tile_rows
         kernel.line(f"float scores[{most_keys}][{level.tile_columns}] RL_ALIGNED;")
         kernel.line(f"const void *rows[{level.tile_rows}];")
         with kernel.block("struct RL_ALIGNED strip"):

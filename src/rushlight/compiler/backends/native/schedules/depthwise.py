@@ -6,6 +6,7 @@ from itertools import repeat
 from operator import and_
 
 from rushlight.compiler.backends.native.kernel import Kernel
+from rushlight.compiler.backends.native.schedules.tile import even_part
 from rushlight.compiler.ir.symbolic import Dim, hint, product
 from rushlight.compiler.loops.indices import (
     Indices,
@@ -47,7 +48,7 @@ class _Line:
         is_fixed = all(isinstance(x, int) for x in (self.width, self.window.sizes[-1], self.taps))
         if is_fixed and hint(self.taps) <= _MOST_UNROLLED_TAPS:
             width = hint(self.width)
-            size = -(-width // -(-width // _FIXED_RUN))
+            size = even_part(width, _FIXED_RUN)
             lefts = range(0, width, size)
             inside = [x for x in lefts if self._is_inside(x, size) is TRUE]
             if len(lefts) - len(inside) <= _MOST_EDGE_RUNS:

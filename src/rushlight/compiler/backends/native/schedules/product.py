@@ -5,7 +5,13 @@ from dataclasses import dataclass
 
 from rushlight.compiler.backends.native.kernel import Kernel, Parts, share
 from rushlight.compiler.backends.native.schedules.arithmetic import Arithmetic, Halves
-from rushlight.compiler.backends.native.schedules.tile import Tile, part_sizes, run_tile, widths_of
+from rushlight.compiler.backends.native.schedules.tile import (
+    Tile,
+    even_part,
+    part_sizes,
+    run_tile,
+    widths_of,
+)
 from rushlight.compiler.ir.symbolic import Dim, bounds, ceil_divide, hint, maximum, minimum
 from rushlight.compiler.loops.buffers import Buffer, Home
 from rushlight.compiler.loops.indices import extent_of, position_of, stride_of, variable
@@ -65,9 +71,9 @@ class Schedule:
 
         fitting = level.cache_bytes // 4 // (level.tile_columns * FLOAT32.itemsize)
         longest = min(fitting, _MOST_CHUNK_DEPTH) // arithmetic.right_step
-        self.chunk_depth = _even_part(self.depth, longest)
+        self.chunk_depth = even_part(self.depth, longest)
         whole_taps = longest // self.chunk_depth if bounds(self.depth)[1] <= longest else 1
-        self.chunk_taps = _even_part(self.taps, min(whole_taps, _MOST_CHUNK_TAPS))
+        self.chunk_taps = even_part(self.taps, min(whole_taps, _MOST_CHUNK_TAPS))
         self.depth_chunks = maximum(ceil_divide(self.depth, self.chunk_depth), 1)
         self.chunk = variable(ceil_divide(self.taps, self.chunk_taps) * self.depth_chunks)
 
@@ -285,11 +291,3 @@ class Schedule:
             total = Load(sums.buffer, sums.offset + down * self.level.tile_columns + across)
             kernel.accumulate(self.product.store.value, self.result(f"&{kernel.element(total)}"))
             kernel.store(self.product.store)
-
-
-def _even_part(total: Dim, most: int) -> int:
-    """The size of the fewest near-equal parts, none above `most`, that the total could need."""
-    largest = bounds(total)[1]
-    if not isinstance(total, int):
-        return max(int(min(largest, most)), 1)
-    return -(-total // -(-total // most))

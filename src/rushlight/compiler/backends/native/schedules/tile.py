@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from rushlight.compiler.backends.native.kernel import Kernel
 from rushlight.compiler.backends.native.schedules.arithmetic import Arithmetic, Strided
 from rushlight.compiler.backends.native.targets import Level
-from rushlight.compiler.ir.symbolic import Dim, ceil_divide
+from rushlight.compiler.ir.symbolic import Dim, bounds, ceil_divide
 from rushlight.compiler.loops.code import Code
 from rushlight.format.layouts import PANEL_WIDTH
 
@@ -89,6 +89,14 @@ class Tile:
             code.line(line)
         width = level.tile_columns if isinstance(self.arithmetic, Strided) else PANEL_WIDTH
         code.line(f"k++, columns += {width * self.arithmetic.right_step};")
+
+
+def even_part(total: Dim, most: int) -> int:
+    """The size of the fewest near-equal parts, none above `most`, that the total could need."""
+    largest = bounds(total)[1]
+    if not isinstance(total, int):
+        return max(int(min(largest, most)), 1)
+    return -(-total // -(-total // most))
 
 
 def part_sizes(total: Dim, parts: Dim, most: int) -> set[int]:
