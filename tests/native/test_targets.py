@@ -44,7 +44,12 @@ def test_the_compiler_and_the_runtime_name_the_same_levels():
 def test_host_adds_the_baseline_which_an_older_cpu_then_runs(monkeypatch):
     module, inputs = perceptron()
     program = compile_program(module, inputs, targets="host")
-    levels = cpu.host_levels()
+    for_floats = {
+        level.name
+        for level in targets.LEVELS[cpu.host_platform().partition("-")[0]]
+        if not level.extends
+    }
+    levels = [level for level in cpu.host_levels() if level in for_floats]
     assert set(program.file.libraries[0].levels) == {levels[0], levels[-1]}
     monkeypatch.setattr(cpu, "host_features", set)
     model = save_and_load(program)
