@@ -23,6 +23,10 @@ class Level:
     flags: tuple[str, ...] = ()
     extends: "Level | None" = None
     """A level that it differs from only in integer products."""
+    lookahead: int = 0
+    """How many steps ahead a tile fetches weights into L1, where the hardware does not keep up."""
+    skips_zeros: bool = False
+    """Whether it loads about as fast as it multiplies, which a sparse product needs."""
 
     @property
     def tile_columns(self) -> int:
@@ -36,7 +40,18 @@ _AVX512_FLAGS = (
     "-mprefer-vector-width=512",
 )
 
-_AVX512 = Level("avx512", 16, 6, 4, 6, 5, cache_bytes=1 << 20, flags=_AVX512_FLAGS)
+_AVX512 = Level(
+    "avx512",
+    16,
+    6,
+    4,
+    6,
+    5,
+    cache_bytes=1 << 20,
+    flags=_AVX512_FLAGS,
+    lookahead=8,
+    skips_zeros=True,
+)
 _NEON = Level("neon", 4, 5, 4, 5, 2, cache_bytes=1 << 18)
 
 # Best first, under the names of runtime.cpu.LEVELS. The last runs on every CPU of its kind.
@@ -46,7 +61,7 @@ LEVELS: dict[str, tuple[Level, ...]] = {
             _AVX512, name="avx512vnni", flags=(*_AVX512_FLAGS, "-mavx512vnni"), extends=_AVX512
         ),
         _AVX512,
-        Level("avx2", 8, 6, 2, 5, 4, cache_bytes=1 << 18, flags=_AVX2_FLAGS),
+        Level("avx2", 8, 6, 2, 5, 4, cache_bytes=1 << 18, flags=_AVX2_FLAGS, skips_zeros=True),
         Level("baseline", 4, 6, 2, 4, 3, cache_bytes=1 << 18),
     ),
     "aarch64": (

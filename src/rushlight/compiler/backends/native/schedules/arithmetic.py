@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from rushlight.compiler.backends.native.targets import Level
-from rushlight.compiler.ir.symbolic import Dim
 from rushlight.format.layouts import PANEL_WIDTH
 from rushlight.format.packing import BLOCK
 
@@ -54,9 +53,8 @@ class Halves(Arithmetic):
 class Strided(Arithmetic):
     """The columns lie as the sums do, and a row's elements may lie apart."""
 
-    def __init__(self, row_step: Dim) -> None:
-        self._row_step = row_step if isinstance(row_step, int) and row_step >= 0 else "row_step"
-        self.name = f"strided_{self._row_step}"
+    def __init__(self, row_step: int) -> None:
+        self._row_step, self.name = row_step, f"strided_{row_step}"
 
     def _load(self, vector: int, level: Level) -> str:
         return f"rl_load(columns + {vector * level.lanes})"

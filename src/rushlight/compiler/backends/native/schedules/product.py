@@ -24,6 +24,7 @@ _BLOCK_TILES = range(12, 25)
 _MOST_CHUNK_DEPTH = 1024
 _MOST_CHUNK_TAPS = 64
 _SMALL_BLOCK_TILES = 4
+_L1_BYTES = 1 << 15
 _LINE = 16
 """Floats in a cache line."""
 
@@ -82,6 +83,11 @@ class Schedule:
         fit = bounds(weight_bytes)[1] <= level.cache_bytes // 2
         self.has_few_weights = fit and extent_of(self.chunk) == 1
 
+        strip_bytes = hint(self.taps * self.depth * minimum(self.columns, level.tile_columns))
+        strip_bytes *= self.step_bytes // PANEL_WIDTH
+        streams = strip_bytes > _L1_BYTES // 2 and arithmetic.right_step == 1
+        self.lookahead = level.lookahead if streams else 0
+
         row_bytes = max(hint(self.depth), 1) * arithmetic.left_step * product.left.dtype.itemsize
         fitting = level.cache_bytes // 2 // (row_bytes * level.tile_rows)
         fitting = max(_BLOCK_TILES[0], min(fitting, _BLOCK_TILES[-1]))
@@ -127,7 +133,7 @@ class Schedule:
                 own = Load(self.sums, place * self.tile_size if self.is_chunked else 0)
                 self._point_at_rows(rows, chunk)
                 with kernel.block(is_last if self.is_chunked else ""):
-                    self._prefetch_for_finish(rows)
+                    prefetch_for_finish(self.product, kernel, rows, self.strip_columns)
                 self._multiply(rows, chunk, own, prefetch(place))
                 with kernel.block(is_last if self.is_chunked else ""):
                     self._finish(rows, own)
@@ -138,10 +144,11 @@ class Schedule:
         chunk = _Chunk(0, self.taps, 0, self.depth)
         with kernel.loop(self.tile, first, stop, name="tile"):
             rows = self._name_rows()
+            next_rows = rows[1], 2 * rows[1] - rows[0]
             self._point_at_rows(rows, chunk)
             with kernel.loop(self.strip, name="strip"):
                 kernel.line(f"const void *const weights = {self._weights(self.strip.dim, 0)};")
-                self._prefetch_for_finish((rows[1], 2 * rows[1] - rows[0]))
+                prefetch_for_finish(self.product, kernel, next_rows, self.strip_columns)
                 self._multiply(rows, chunk, sums, self._prefetch_next_rows())
                 self._finish(rows, sums)
 
@@ -235,26 +242,6 @@ class Schedule:
 
         return part_of
 
-    def _prefetch_for_finish(self, rows: tuple[Dim, Dim]) -> None:
-        """A strip's results and residuals lie a row apart, which the hardware does not foresee."""
-        kernel, row, column = self.kernel, self.product.row, self.product.column
-        store = self.product.store
-        inner = {x.variable for x in store.value.walk() if isinstance(x, Lookup | Reduce)}
-        places = [
-            load
-            for load in loads_in(store.target, store.value)
-            if load.buffer.home is not Home.ACCUMULATOR
-            and not kernel.is_on_stack(load.buffer)
-            and row in load.symbols
-            and stride_of(load.offset, column) == 1
-            and inner.isdisjoint(load.symbols)
-        ]
-        if not places:
-            return
-        with kernel.loop(row, *rows, name="row"), kernel.loop(column, *self.strip_columns, _LINE):
-            for load in places:
-                kernel.line(f"__builtin_prefetch(&{kernel.element(load)});")
-
     def _multiply(
         self, rows: tuple[Dim, Dim], chunk: _Chunk, sums: Load, prefetch: _Fields
     ) -> None:
@@ -268,7 +255,7 @@ class Schedule:
         first_column, stop_column = self.strip_columns
         run_tile(
             self.kernel,
-            [Tile(height, width, self.arithmetic) for height in heights for width in widths],
+            [Tile(h, w, self.arithmetic, self.lookahead) for h in heights for w in widths],
             rows[1] - rows[0],
             ceil_divide(stop_column - first_column, level.lanes),
             rows="rows",
@@ -282,12 +269,42 @@ class Schedule:
         )
 
     def _finish(self, rows: tuple[Dim, Dim], sums: Load) -> None:
-        kernel, row, column = self.kernel, self.product.row, self.product.column
-        with (
-            kernel.loop(row, *rows, name="row"),
-            kernel.vector_loop(column, *self.strip_columns, name="column"),
-        ):
-            down, across = row.dim - rows[0], column.dim - self.strip_columns[0]
-            total = Load(sums.buffer, sums.offset + down * self.level.tile_columns + across)
-            kernel.accumulate(self.product.store.value, self.result(f"&{kernel.element(total)}"))
-            kernel.store(self.product.store)
+        kernel, row = self.kernel, self.product.row
+
+        def result(across: Dim) -> str:
+            place = sums.offset + (row.dim - rows[0]) * self.level.tile_columns + across
+            return self.result(f"&{kernel.element(Load(sums.buffer, place))}")
+
+        with kernel.loop(row, *rows, name="row"):
+            finish_row(self.product, kernel, self.strip_columns, result)
+
+
+def finish_row(
+    product: Product, kernel: Kernel, columns: tuple[Dim, Dim], result: Callable[[Dim], str]
+) -> None:
+    """`result` gives a vector of sums, by its distance from the first column."""
+    with kernel.vector_loop(product.column, *columns, name="column"):
+        kernel.accumulate(product.store.value, result(product.column.dim - columns[0]))
+        kernel.store(product.store)
+
+
+def prefetch_for_finish(
+    product: Product, kernel: Kernel, rows: tuple[Dim, Dim], columns: tuple[Dim, Dim]
+) -> None:
+    """A strip's results and residuals lie a row apart, which the hardware does not foresee."""
+    row, column, store = product.row, product.column, product.store
+    inner = {x.variable for x in store.value.walk() if isinstance(x, Lookup | Reduce)}
+    places = [
+        load
+        for load in loads_in(store.target, store.value)
+        if load.buffer.home is not Home.ACCUMULATOR
+        and not kernel.is_on_stack(load.buffer)
+        and row in load.symbols
+        and stride_of(load.offset, column) == 1
+        and inner.isdisjoint(load.symbols)
+    ]
+    if not places:
+        return
+    with kernel.loop(row, *rows, name="row"), kernel.loop(column, *columns, _LINE):
+        for load in places:
+            kernel.line(f"__builtin_prefetch(&{kernel.element(load)});")

@@ -18,7 +18,6 @@ _TYPES = """\
 typedef struct rl_tile_work {
   const void *const *rows; /* for each tap, a pointer for each row */
   int64_t taps, depth;
-  int64_t row_step; /* between a row's elements; panel tiles take it to be 1 */
   const void *columns;
   const rl_half *scales;    /* of 4-bit columns, in panels of their own */
   int64_t panel_stride;
@@ -36,10 +35,12 @@ class Tile:
     rows: int
     vectors: int
     arithmetic: Arithmetic
+    lookahead: int = 0
 
     @property
     def name(self) -> str:
-        return f"{self.arithmetic.name}_tile_{self.rows}x{self.vectors}"
+        suffix = "_fetching" if self.lookahead else ""
+        return f"{self.arithmetic.name}_tile_{self.rows}x{self.vectors}{suffix}"
 
     def source(self, level: Level) -> str:
         code, arithmetic, level = Code(), self.arithmetic, self.arithmetic.tiled(level)
@@ -48,7 +49,7 @@ class Tile:
         suffix = "_words" if arithmetic.sum_type == "rl_mask" else ""
         with code.block(f"static void {self.name}(const rl_tile_work *work)"):
             code.line("const int64_t depth = work->depth, stride = work->panel_stride;")
-            code.line("const int64_t row_step = work->row_step, ahead = work->prefetch_step;")
+            code.line("const int64_t ahead = work->prefetch_step;")
             code.line(f"const {arithmetic.right_type} *columns = work->columns;")
             code.line("const rl_half *scales = work->scales;")
             code.line("const char *prefetch = work->prefetch;")
@@ -88,6 +89,11 @@ class Tile:
         for line in self.arithmetic.step(self.rows, self.vectors, level):
             code.line(line)
         width = level.tile_columns if isinstance(self.arithmetic, Strided) else PANEL_WIDTH
+        if self.lookahead:
+            for panel in range(-(-self.vectors * level.lanes // PANEL_WIDTH)):
+                code.line(
+                    f"__builtin_prefetch(columns + {panel} * stride + {self.lookahead * width});"
+                )
         code.line(f"k++, columns += {width * self.arithmetic.right_step};")
 
 

@@ -7,6 +7,7 @@ typedef float rl_unaligned __attribute__((vector_size(RL_LANES * 4), aligned(4),
 typedef uint8_t rl_bytes __attribute__((vector_size(RL_LANES), aligned(1), may_alias));
 
 #define RL_ALIGNED __attribute__((aligned(64)))
+#define RL_UNROLLED _Pragma("GCC unroll 16")
 #define RL_INFINITY __builtin_inff()
 
 RL_INLINE rl_vector rl_splat(float x) { return x - (rl_vector){0}; }
@@ -46,6 +47,10 @@ RL_INLINE rl_vector rl_load_half(const rl_half *from) {
   const rl_mask rest = (bits & 0x7fff) << 13, all_ones = (rest >= 0x0f800000) & 0x7f800000;
   return (rl_vector)((rl_mask)((rl_vector)rest * 0x1p112f) | all_ones | (bits & 0x8000) << 16);
 #endif
+}
+
+RL_INLINE rl_vector rl_load_weights(const void *panel, int is_half, int64_t offset) {
+  return is_half ? rl_load_half((const rl_half *)panel + offset) : rl_load((const float *)panel + offset);
 }
 
 /* The partial forms touch only the first `count` lanes' memory, and load zeros in the rest. */
@@ -129,14 +134,25 @@ RL_INLINE rl_vector rl_clamp(rl_vector x, float low, float high) {
 
 /* Combines all lanes, by halves. */
 RL_INLINE float rl_fold(rl_vector (*combine)(rl_vector, rl_vector), rl_vector x) {
-#pragma GCC unroll 4
-  for (int half = RL_LANES / 2; half > 0; half /= 2) {
+  RL_UNROLLED for (int half = RL_LANES / 2; half > 0; half /= 2) {
     rl_vector upper;
-#pragma GCC unroll 16
-    for (int lane = 0; lane < RL_LANES; lane++) upper[lane] = x[lane ^ half];
+    RL_UNROLLED for (int lane = 0; lane < RL_LANES; lane++) upper[lane] = x[lane ^ half];
     x = combine(x, upper);
   }
   return x[0];
+}
+
+/* A square of RL_LANES vectors. Each round interleaves its upper half with its lower. */
+static void rl_transpose(const float *from, int64_t from_stride, float *to, int64_t to_stride) {
+  rl_vector rows[RL_LANES], next[RL_LANES];
+  RL_UNROLLED for (int row = 0; row < RL_LANES; row++) rows[row] = rl_load(from + row * from_stride);
+  RL_UNROLLED for (int round = 1; round < RL_LANES; round *= 2) {
+    RL_UNROLLED for (int row = 0; row < RL_LANES; row++)
+      RL_UNROLLED for (int lane = 0; lane < RL_LANES; lane++)
+        next[row][lane] = rows[(lane % 2 * RL_LANES + row) / 2][(row % 2 * RL_LANES + lane) / 2];
+    RL_UNROLLED for (int row = 0; row < RL_LANES; row++) rows[row] = next[row];
+  }
+  RL_UNROLLED for (int row = 0; row < RL_LANES; row++) rl_store(to + row * to_stride, rows[row]);
 }
 
 RL_INLINE rl_vector rl_sqrt(rl_vector x) {
@@ -151,29 +167,27 @@ RL_INLINE rl_vector rl_sqrt(rl_vector x) {
 /* The polynomials below are minimax fits. Each function is within 4e-7 of the true value,
  * relatively, and passes NaN through. */
 
-/* Finds m and a whole n such that exp(x) = m * 2^n. */
-RL_INLINE rl_vector rl_split_exp(rl_vector x, rl_mask *n) {
+RL_INLINE rl_vector rl_power_of_two(rl_mask n) { return (rl_vector)((n + 127) << 23); }
+
+RL_INLINE rl_vector rl_exp(rl_vector x) {
+  x = rl_clamp(x, -104.0f, 89.0f);
   const rl_vector rounder = rl_splat(RL_ROUNDER), shifted = x * 1.44269504f + rounder;
   const rl_vector whole = shifted - rounder;
   const rl_vector r = x - whole * 0.693145751953125f - whole * 1.42860682e-6f;
   const rl_vector high = (r * 0.00138145594f + 0.00836873597f) * r + 0.0416683899f;
-  *n = (rl_mask)shifted - (rl_mask)rounder;
-  return (((high * r + 0.166665205f) * r + 0.499999934f) * r + 1.0f) * r + 1.0f;
-}
-
-RL_INLINE rl_vector rl_power_of_two(rl_mask n) { return (rl_vector)((n + 127) << 23); }
-
-RL_INLINE rl_vector rl_exp(rl_vector x) {
-  rl_mask n;
-  const rl_vector m = rl_split_exp(rl_clamp(x, -104.0f, 89.0f), &n);
+  const rl_vector m = (((high * r + 0.166665205f) * r + 0.499999934f) * r + 1.0f) * r + 1.0f;
+  const rl_mask n = (rl_mask)shifted - (rl_mask)rounder;
   return m * rl_power_of_two(n >> 1) * rl_power_of_two(n - (n >> 1));
 }
 
-/* For x <= 0. Gives zero for what is too small to matter in a softmax, as subnormals are slow. */
+/* exp(x) for x <= 0, within 2e-7 absolutely, which is all that a softmax needs.
+ * It gives zero for what is too small to matter there, as subnormals are slow. */
 RL_INLINE rl_vector rl_exp_weight(rl_vector x) {
-  rl_mask n;
-  const rl_vector m = rl_split_exp(x, &n);
-  return rl_select(x < -60.0f, rl_splat(0), m * rl_power_of_two(n));
+  const rl_vector rounder = rl_splat(RL_ROUNDER + 127), shifted = x * 1.44269504f + rounder;
+  const rl_vector r = x * 1.44269504f - (shifted - rounder);
+  const rl_vector high = (r * 0.00132647273f + 0.00967151279f) * r + 0.0555073374f;
+  const rl_vector m = ((high * r + 0.240222421f) * r + 0.693146978f) * r + 1.0f;
+  return rl_select(x < -60.0f, rl_splat(0), m * (rl_vector)((rl_bits)shifted << 23));
 }
 
 /* An odd function's value, or exactly 1 or -1 where x is beyond `edge`. */

@@ -34,10 +34,6 @@ static void rl_winograd_patch(const float *const *pixels, int64_t first, int64_t
   }
 }
 
-RL_INLINE rl_vector rl_load_weights(const void *panel, int is_half, int64_t offset) {
-  return is_half ? rl_load_half((const rl_half *)panel + offset) : rl_load((const float *)panel + offset);
-}
-
 RL_INLINE void rl_spread_filters(const void *panel, int is_half, int64_t tap_stride, int64_t depth, int lanes,
                                  int top, float point, float *to, int64_t stride) {
   for (int64_t row = 0; row < 16 * depth; row += 16) {
