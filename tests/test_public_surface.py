@@ -52,7 +52,7 @@ ERRORS = {
 }
 PASSES = """dropout-removal dead-code constant-folding linear-recognition pad-folding bias-fusion
     batch-norm-folding common-subexpressions in-place-updates activation-fusion residual-fusion
-    projection-merging layout loop-fusion vulkan-transfers"""
+    projection-merging layout loop-fusion zero-skipping vulkan-transfers"""
 BUILD = (
     "--input --shape --dynamic --context --backend --target --quantize --calibration "
     "--keep-float --vulkan-images --disable"

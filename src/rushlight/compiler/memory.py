@@ -21,7 +21,7 @@ from rushlight.compiler.ir.symbolic import (
 from rushlight.compiler.loops.buffers import Buffer, Home
 from rushlight.compiler.loops.scalars import loads_in
 from rushlight.compiler.loops.steps import Allocate, LoweredRegion, Repeat, Step, walk_steps
-from rushlight.compiler.loops.templates.steps import Product
+from rushlight.compiler.loops.templates.steps import Either, Product
 from rushlight.format.program import Allocation, MemoryPlan
 
 ALIGNMENT = 64
@@ -99,21 +99,23 @@ def _heirs(steps: Sequence[Step], lifetimes: Mapping[Buffer, Lifetime]) -> dict[
     heirs: dict[Buffer, Buffer] = {}
     outermost, written = set(steps), set[Buffer]()
     for clock, step in enumerate(walk_steps(steps)):
-        is_first_use = isinstance(step, Product) and step.store.target.buffer not in written
+        product = step.product if isinstance(step, Either) else step
+        is_first_use = isinstance(product, Product) and product.store.target.buffer not in written
         written.update(() if isinstance(step, Allocate) else step.buffers())
-        if not (isinstance(step, Product) and is_first_use and step in outermost):
+        if not (isinstance(product, Product) and is_first_use and step in outermost):
             continue
-        target = step.store.target
-        reads = loads_in(*(x for x in step.scalars() if x is not target))
-        for read in loads_in(step.store.value):
+        target, end = product.store.target, clock + sum(map(len, step.nested()))
+        reads = loads_in(*(x for x in product.scalars() if x is not target))
+        for read in loads_in(product.store.value):
             old, new = read.buffer, target.buffer
             is_alike = (read.offset, old.dtype, old.nbytes) == (
                 target.offset,
                 new.dtype,
                 new.nbytes,
             )
-            is_last_read = [x for x in reads if x.buffer is old] == [read] and read is not step.left
-            dies_here = old in lifetimes and lifetimes[old][1] == clock
+            is_only_read = [x for x in reads if x.buffer is old] == [read]
+            is_last_read = is_only_read and read is not product.left
+            dies_here = old in lifetimes and lifetimes[old][1] == end
             is_fresh = new in lifetimes and new not in heirs and old is not new
             if is_alike and is_last_read and dies_here and is_fresh:
                 heirs[new] = heirs.get(old, old)

@@ -62,6 +62,7 @@ REGION_PASSES = (
 PASS_NAMES = (
     *dict.fromkeys(step.name for step in (*GRAPH_PASSES, *REGION_PASSES) if step.is_optional),
     "loop-fusion",  # The backends read this one.
+    "zero-skipping",  # The native backend does.
     "vulkan-transfers",  # Blocking it leaves only the transfers between backends.
 )
 

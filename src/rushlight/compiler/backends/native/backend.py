@@ -15,6 +15,7 @@ from rushlight.compiler.backends.native.library import (
 )
 from rushlight.compiler.backends.native.schedules import INTEGER_PRODUCTS, TEMPLATES
 from rushlight.compiler.backends.native.schedules.bands import fuse_bands
+from rushlight.compiler.backends.native.schedules.zeros import skip_zeros
 from rushlight.compiler.backends.native.targets import BUNDLE_ONLY, Level, resolve_targets
 from rushlight.compiler.backends.native.toolchain import Toolchain
 from rushlight.compiler.ir.builder import nodes_of
@@ -34,6 +35,7 @@ class NativeBackend(Backend):
         self._toolchains = {platform: Toolchain.find(platform) for platform in self._platforms}
         self._units: dict[Level, Unit] = {}
         self._fuses_loops = "loop-fusion" not in disabled
+        self._skips_zeros = "zero-skipping" not in disabled
         self._compiled: list[CompiledRegion] = []
         self._ids: list[KernelId] = []
 
@@ -52,6 +54,8 @@ class NativeBackend(Backend):
         lowered = lower(region, nodes, TEMPLATES, self._fuses_loops)
         if self._fuses_loops:
             fuse_bands(lowered)
+        if self._skips_zeros:
+            skip_zeros(lowered)
         arena = plan_memory(lowered, set(region.symbols))
         digest = hashlib.sha256()
         for level, unit in self._units.items():

@@ -24,6 +24,7 @@ from rushlight.compiler.loops.steps import (
     Step,
     walk_steps,
 )
+from rushlight.compiler.loops.templates.steps import Either
 from rushlight.compiler.memory import Arena
 from rushlight.format.dtypes import CODE_OF_DTYPE, INT64
 
@@ -156,6 +157,8 @@ class _Entry:
             case CallOut():
                 self._call_out(step)
                 self._report(step, step.region.backend)
+            case Either() if not self._unit.level.skips_zeros:
+                self._write_steps(step.otherwise)
             case Choose(condition, then, otherwise):
                 c.line("uint8_t chosen;")
                 with c.block():

@@ -9,7 +9,7 @@ from rushlight.compiler.loops.fields import Field
 from rushlight.compiler.loops.indices import extent_of, position_of
 from rushlight.compiler.loops.ops.convolution import Window
 from rushlight.compiler.loops.scalars import Load, Scalar, load
-from rushlight.compiler.loops.steps import Step, Store
+from rushlight.compiler.loops.steps import Choose, Step, Store
 from rushlight.format.dtypes import FLOAT32
 from rushlight.format.layouts import PANEL_WIDTH
 
@@ -50,6 +50,13 @@ class Product(Step):
     def weight(self, k: Dim, column: Dim) -> Scalar:
         """The right-hand element, at the current batch and tap."""
         return load(self.right.buffer, self.weight_offset(k, column)).to(FLOAT32)
+
+
+@dataclass(eq=False)
+class Either(Choose):
+    """Two ways to compute one product."""
+
+    product: Product
 
 
 @dataclass(eq=False)

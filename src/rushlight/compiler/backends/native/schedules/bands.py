@@ -15,7 +15,7 @@ from rushlight.compiler.loops.buffers import Buffer, Home
 from rushlight.compiler.loops.context import is_whole_buffer
 from rushlight.compiler.loops.fields import Field
 from rushlight.compiler.loops.indices import channels_last, extent_of, position_of, variable
-from rushlight.compiler.loops.scalars import TRUE, Load, loads_in, substitute
+from rushlight.compiler.loops.scalars import TRUE, Load, Scalar, loads_in, substitute
 from rushlight.compiler.loops.steps import Allocate, LoweredRegion, Step, walk_steps
 from rushlight.compiler.loops.templates.steps import Depthwise, Product
 from rushlight.format.dtypes import FLOAT32
@@ -111,9 +111,11 @@ class Band(Template):
         stores = [self.expand and self.expand.store, self.project and self.depthwise.store]
         return [store.target.buffer for store in stores if store]
 
+    def scalars(self) -> Sequence[Scalar]:
+        return [scalar for step in self.parts for scalar in step.scalars()]
+
     def buffers(self) -> list[Buffer]:
-        touched = dict.fromkeys(buffer for step in self.parts for buffer in step.buffers())
-        return [buffer for buffer in touched if buffer not in self.hidden]
+        return [buffer for buffer in super().buffers() if buffer not in self.hidden]
 
     def flops(self) -> Dim:
         return sum(step.flops() for step in self.parts)

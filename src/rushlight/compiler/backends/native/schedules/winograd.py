@@ -25,12 +25,15 @@ from rushlight.compiler.loops.indices import (
 )
 from rushlight.compiler.loops.lowering import store_of
 from rushlight.compiler.loops.ops.convolution import Window
-from rushlight.compiler.loops.scalars import Load, Scalar, within
+from rushlight.compiler.loops.scalars import Load, Scalar, const, within
+from rushlight.compiler.loops.templates.convolution import describe
 from rushlight.compiler.loops.templates.operands import dense_along, place_of
+from rushlight.compiler.loops.templates.steps import Product
 from rushlight.format.dtypes import FLOAT16, FLOAT32
 from rushlight.format.layouts import PANEL_WIDTH
 
 _SIDE, _PATCH_SIDE, _POINTS = 4, 6, 36
+_FILTER_COST = 10
 _MOST_CHUNK_DEPTH = 64
 _FEW_PATCHES = 8
 """With so few, transforming filters is most of the work, and a chunk of them had best fit L1."""
@@ -39,16 +42,20 @@ _SKEW = 16
 """Floats between arrays that are used together, which keeps them in different cache sets."""
 
 
-def _pays(window: Window, inputs: Dim, result: Field) -> bool:
-    """Compares multiply-adds. A transform's cost is given in the same unit."""
-    settings = tuple(window.taps), tuple(window.stride), tuple(window.dilation)
+def _relative_cost(inputs: int, result: Field) -> float:
+    """As a share of the direct multiply-adds, in which unit the transforms are measured too."""
     count, outputs, *space = map(hint, result.shape)
+    patches = count * hint(product(ceil_divide(size, _SIDE) for size in space))
+    transforms = patches * 20 * (inputs + outputs) + _FILTER_COST * inputs * outputs
+    cost = _POINTS * (patches * inputs * outputs + transforms)
+    return cost / max(9 * count * hint(product(space)) * inputs * outputs, 1)
+
+
+def _pays(window: Window, inputs: Dim, result: Field) -> bool:
+    settings = tuple(window.taps), tuple(window.stride), tuple(window.dilation)
     if settings != ((3, 3), (1, 1), (1, 1)) or not isinstance(inputs, int):
         return False
-    patches = count * hint(product(ceil_divide(size, _SIDE) for size in space))
-    transforms = patches * 20 * (inputs + outputs) + 4 * inputs * outputs
-    cost = _POINTS * (patches * inputs * outputs + transforms)
-    return cost < 0.85 * 9 * count * hint(product(space)) * inputs * outputs
+    return inputs >= PANEL_WIDTH and _relative_cost(inputs, result) < 0.85
 
 
 def emit(
@@ -66,7 +73,8 @@ def emit(
     spread = context.allocate(FLOAT32, [chunks, _POINTS, product(grid) * depth + _SKEW])
     patches = _Patches(x, window, grid, depth, spread)
     weights = place_of(panels.body).buffer
-    context.emit(SpreadPatches(patches), WinogradProduct(patches, weights, target, result))
+    direct = describe(context, x, panels, window, target, result, const(0, FLOAT32))
+    context.emit(SpreadPatches(patches), WinogradProduct(patches, weights, target, result, direct))
     return True
 
 
@@ -137,6 +145,12 @@ class WinogradProduct(Template):
     weights: Buffer
     target: Field
     result: Field
+    direct: Product
+    """The same convolution."""
+
+    @property
+    def relative_cost(self) -> float:
+        return _relative_cost(self.patches.channels, self.result)
 
     def scalars(self) -> Sequence[Scalar]:
         own = self.patches.source, self.patches.spread, self.target, self.result

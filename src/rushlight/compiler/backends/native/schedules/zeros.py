@@ -1,0 +1,106 @@
+"""Lets products that follow a ReLU skip its zeros, in the calls where a sample finds enough."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from rushlight.compiler.backends.native.schedules.sparse import LINE_VECTORS, SparseProduct
+from rushlight.compiler.backends.native.schedules.winograd import WinogradProduct
+from rushlight.compiler.ir.graph import Constant
+from rushlight.compiler.ir.symbolic import hint
+from rushlight.compiler.loops.buffers import Buffer, Home
+from rushlight.compiler.loops.fields import reduce_over
+from rushlight.compiler.loops.indices import Indices, extent_of
+from rushlight.compiler.loops.scalars import (
+    Const,
+    Load,
+    Op,
+    Scalar,
+    branch,
+    const,
+    index,
+    substitute,
+    where,
+)
+from rushlight.compiler.loops.steps import Allocate, LoweredRegion, Nest, Step
+from rushlight.compiler.loops.templates.steps import Either, Product
+from rushlight.format.dtypes import FLOAT32
+
+_WIDEST_STRIP = LINE_VECTORS * 16
+_EVEN_DENSITY = 0.7
+"""With this share of nonzeros, skipping is still as fast as the dense schedule."""
+_COPYING_ROWS = 3
+"""Copying the weights costs as much as this many dense rows."""
+_LEAST_LIMIT = 0.3
+"""Inputs are seldom sparser, so a kernel that needs them to be is not worth its code."""
+_RUNS, _RUN = 61, 16
+
+
+def skip_zeros(lowered: LoweredRegion) -> None:
+    rectified, steps = _rectified(lowered.steps), list[Step]()
+    for step in lowered.steps:
+        steps.append(step)
+        dense, product, cost = steps[-1:], step, 1.0
+        if isinstance(step, WinogradProduct):  # It follows the step that spreads its patches.
+            dense, product, cost = steps[-2:], step.direct, step.relative_cost
+        if type(product) is not Product or product.left.buffer not in rectified:
+            continue
+        limit = _density_limit(product, cost)
+        if limit >= _LEAST_LIMIT and _may_skip(product, lowered.weights):
+            sparse = SparseProduct(**vars(product))
+            sparse.label = f"{step.label} (skipping zeros)"
+            steps[-len(dense) :] = [Either(_is_sparser(product, limit), [sparse], dense, product)]
+    lowered.steps[:] = steps
+
+
+def _rectified(steps: Sequence[Step]) -> set[Buffer]:
+    """The results of ReLUs, and what is pooled or copied from those. No result depends on this."""
+    rectified, written = set[Buffer](), set[Buffer]()
+    for step in steps:
+        if isinstance(step, Allocate):
+            continue
+        results = {buffer for buffer in step.buffers() if buffer.home is Home.TEMPORARY} - written
+        inherits = isinstance(step, Nest) and set(step.buffers()) - results <= rectified
+        if inherits or any(_is_relu(part) for whole in step.scalars() for part in whole.walk()):
+            rectified |= results
+        written |= results
+    return rectified
+
+
+def _is_relu(scalar: Scalar) -> bool:
+    match scalar:
+        case Op("where", _, (Op("lt", _, (_, Const(0))), Const(0), _)):
+            return True
+    return False
+
+
+def _may_skip(product: Product, weights: Sequence[Constant]) -> bool:
+    """Zero times infinity is NaN, so the weights must be known, and finite."""
+    right = product.right.buffer
+    if right.home is not Home.WEIGHT or extent_of(product.batch) != 1:
+        return False
+    is_deep = isinstance(product.depth, int) and product.depth >= 2 * _RUN
+    return is_deep and bool(np.isfinite(weights[right.position].data).all())
+
+
+def _density_limit(product: Product, cost: float) -> float:
+    """The share of nonzeros below which skipping wins. `cost` is 1 for the plain dense schedule."""
+    rows, columns = hint(extent_of(product.row)), hint(extent_of(product.column))
+    filled = columns / (-(-columns // _WIDEST_STRIP) * _WIDEST_STRIP)
+    return _EVEN_DENSITY * cost * filled - _COPYING_ROWS / max(rows, 1)
+
+
+def _is_sparser(product: Product, limit: float) -> Scalar:
+    """Counts the nonzeros in short runs, spread over the rows, the taps and the depth."""
+    rows = extent_of(product.row)
+
+    def is_counted(i: Indices) -> Scalar:
+        run, lane = i
+        place = {product.row: run * rows // _RUNS, product.tap: run % extent_of(product.tap)}
+        k = run * 7 % (product.depth // _RUN) * _RUN + lane
+        element = substitute(Load(product.left.buffer, product.left.offset + k), place)
+        is_nonzero = where(element.differs(0), const(1, FLOAT32), 0)
+        return branch(substitute(product.exists, place), is_nonzero, 0)
+
+    count = reduce_over("add", [_RUNS, _RUN], is_counted)
+    return branch(index(rows) >= _RUN, count < limit * _RUNS * _RUN, False)
