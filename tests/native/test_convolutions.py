@@ -90,7 +90,7 @@ def test_a_band_keeps_its_wide_tensors_out_of_the_arena():
 class Tower(nn.Module):
     def __init__(self):
         super().__init__()
-        self.layers = nn.ModuleList(nn.Linear(40, 40) for _ in range(7))
+        self.layers = nn.ModuleList(nn.Linear(40, 40, bias=n != 2) for n in range(7))
 
     def forward(self, x):
         first, query, key, value, own, shifted, last = self.layers

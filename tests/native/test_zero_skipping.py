@@ -26,11 +26,12 @@ class Residual(nn.Module):
 
     def __init__(self, layer, shortcut):
         super().__init__()
+        self.rectifier = nn.ReLU()
         self.layer, self.shortcut = layer, shortcut
 
     def forward(self, x):
         rest = self.shortcut(x)
-        return (self.layer(x.relu()) + rest).cumsum(-1)
+        return (self.layer(self.rectifier(x)) + rest).cumsum(-1)
 
 
 def linear(inputs=150, outputs=237):
@@ -78,6 +79,13 @@ def test_each_call_chooses_by_its_own_values_and_size():
     calls = [mostly_negative(64, 150), torch.rand(64, 150), torch.zeros(999, 150)]
     _, skipped = run(linear(), *calls, mostly_negative(2, 150), dynamic_shapes=({0: Dim.AUTO},))
     assert skipped == (True, False, True, False)
+
+
+@pytest.mark.parametrize("approximate", ["none", "tanh"])
+def test_the_far_end_of_a_gelu_is_skipped(approximate):
+    module, x = linear(), mostly_negative(64, 150)
+    module.rectifier = nn.GELU(approximate)
+    assert run(module, 20 * x, x)[1] == (True, False)
 
 
 @pytest.mark.parametrize("quantize", [None, "fp16"])

@@ -5,6 +5,7 @@ One wide product reads the input once, and threads meet once where they met thre
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
+from functools import cache
 
 import numpy as np
 
@@ -12,25 +13,29 @@ from rushlight.compiler.ir.builder import blocks_of, count_uses
 from rushlight.compiler.ir.effects import with_nested
 from rushlight.compiler.ir.graph import Block, Constant, Module, Node, Value, is_in_place
 from rushlight.compiler.ir.symbolic import hint
+from rushlight.format.dtypes import DType
 
 
 def merge_projections(module: Module) -> None:
     blocks = [block for method in module.methods for block in blocks_of(method.body)]
     groups = [(block, layers) for block in blocks for layers in _siblings(block)]
     uses, merged_uses = count_uses(module), Counter(_weights(layers) for _, layers in groups)
-    joined: dict[tuple[Constant, ...], Constant] = {}
 
+    @cache
     def join(parts: tuple[Constant, ...]) -> Constant:
-        if parts not in joined:
-            joined[parts] = Constant(np.concatenate([part.data for part in parts]), parts[0].name)
-        return joined[parts]
+        return Constant(np.concatenate([part.data for part in parts]), parts[0].name)
+
+    @cache
+    def zeros(weight: Constant, dtype: DType) -> Constant:
+        return Constant(np.zeros(len(weight.data), dtype), f"{weight.name}.bias")
 
     for block, layers in groups:
         weights = _weights(layers)
         # A weight that is also used alone would be stored twice.
         if all(uses[weight] == merged_uses[weights] for weight in weights):
-            biases = tuple(layer.args[2] for layer in layers)
-            _merge(block, layers, join(weights), biases[0] and join(biases))
+            has_bias = any(layer.args[2] for layer in layers)
+            biases = (x.args[2] or zeros(x.args[1], x.output.dtype) for x in layers)
+            _merge(block, layers, join(weights), join(tuple(biases)) if has_bias else None)
 
 
 def _weights(layers: list[Node]) -> tuple[Constant, ...]:
@@ -48,7 +53,7 @@ def _siblings(block: Block) -> Iterator[list[Node]]:
         is_fixed = isinstance(weight, Constant) and weight.rank == 2 and weight.layout is None
         has_plain_bias = isinstance(bias, Constant) and bias.shape == weight.shape[:1]
         if is_fixed and (bias is None or has_plain_bias):
-            groups[node.region, x, weight.dtype, str(bias and bias.dtype), writes].append(node)
+            groups[node.region, x, weight.dtype, (bias or node.output).dtype, writes].append(node)
     return (layers for layers in groups.values() if len(layers) > 1)
 
 

@@ -34,6 +34,8 @@ from rushlight.format.layouts import PANEL_WIDTH
 _FEW_QUERIES = 4
 _TILES_OF_KEYS = 16
 _STRIPS_OF_QUERIES = 6
+_SLACK = 4
+"""A score may exceed the running maximum by this much, so that sums seldom need fading."""
 
 
 def emit_attention(context: Context, describe: Describe, mask: Field | None) -> None:
@@ -114,7 +116,8 @@ class AttentionByBlock(Attention, Template):
                     keys = first_key.dim, kernel.let("stop_key", last)
                     kernel.line(f"if ({kernel.index(keys[1] - keys[0])} <= 0) continue;")
                     vectors = kernel.let("vectors", ceil_divide(stop - first, level.lanes))
-                    self._multiply_keys(kernel, keys, widths, vectors)
+                    turn = most_keys + strip.dim - first_strip, stop_strip - first_strip
+                    self._multiply_keys(kernel, keys, widths, vectors, *turn)
                     with kernel.vector_loop(self.query, first, stop, name="query"):
                         self._weigh(kernel, keys, kernel.index(self.query.dim - first))
                     self._multiply_values(kernel, keys, widths, vectors)
@@ -161,11 +164,19 @@ class AttentionByBlock(Attention, Template):
             yield (start.dim, minimum(start.dim + lanes, stop)), kernel.index(start.dim - first)
 
     def _multiply_keys(
-        self, kernel: Kernel, keys: tuple[Dim, Dim], widths: set[int], vectors: Dim
+        self,
+        kernel: Kernel,
+        keys: tuple[Dim, Dim],
+        widths: set[int],
+        vectors: Dim,
+        ahead: Dim,
+        strips: Dim,
     ) -> None:
+        """Meanwhile the strips take turns to fetch the keys and values that are `ahead`."""
         height = kernel.level.tile_rows
         top, r = variable(extent_of(self.key)), variable(height)
         with kernel.loop(top, *keys, height, name="top"):
+            self._prefetch(kernel, top.dim + ahead, height, strips)
             with kernel.loop(r, name="r"):
                 # The last tile repeats the last key, rather than being shorter.
                 kernel.bind(self.key, minimum(top.dim + r.dim, keys[1] - 1), "key")
@@ -183,6 +194,16 @@ class AttentionByBlock(Attention, Template):
                 sums=f"scores[{kernel.index(top.dim - keys[0])}]",
             )
 
+    def _prefetch(self, kernel: Kernel, first: Dim, count: int, step: Dim) -> None:
+        stop = minimum(first + count, extent_of(self.key))
+        with kernel.loop(self.key, first, stop, step, name="key"):
+            for element, across in (
+                (self.key_element, self.depth),
+                (self.value_element, self.feature),
+            ):
+                with kernel.loop(across, step=PANEL_WIDTH):
+                    kernel.line(f"__builtin_prefetch(&{kernel.element(element)}, 0, 2);")
+
     def _weigh(self, kernel: Kernel, keys: tuple[Dim, Dim], lane: str) -> None:
         """Turns a vector's scores into weights, and fades what earlier blocks have summed."""
         kernel.line(f"const rl_vector before = rl_load(&own->greatest[{lane}]);")
@@ -197,6 +218,7 @@ class AttentionByBlock(Attention, Template):
             kernel.line(f"const rl_vector raised = rl_select({score} > top, {score}, top);")
             kernel.line("top = second, second = third, third = fourth, fourth = raised;")
         kernel.line("top = rl_maximum(rl_maximum(top, second), rl_maximum(third, fourth));")
+        kernel.line(f"top = rl_select(top <= before + {_SLACK}, before, top);")
         kernel.line("const rl_vector base = rl_select(top == -RL_INFINITY, rl_splat(0), top);")
         kernel.line("#pragma GCC unroll 2")
         with kernel.loop(self.key, *keys, name="key"):
@@ -208,7 +230,7 @@ class AttentionByBlock(Attention, Template):
         kernel.line(f"rl_store(&own->greatest[{lane}], top);")
         kernel.line(f"rl_store(&own->totals[{lane}], rl_load(&own->totals[{lane}]) * fade + sum);")
         with (
-            kernel.block(f"if ({kernel.index(keys[0])} > 0)"),
+            kernel.block(f"if ({kernel.index(keys[0])} > 0 && rl_fold(rl_minimum, fade) != 1)"),
             kernel.loop(self.feature, name="feature"),
         ):
             place = f"&own->outputs[{kernel.index(self.feature.dim)}][{lane}]"

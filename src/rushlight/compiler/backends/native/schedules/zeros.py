@@ -1,4 +1,4 @@
-"""Lets products that follow a ReLU skip its zeros, in the calls where a sample finds enough."""
+"""Lets a product skip the zeros of a rectifier before it, in calls where a sample finds enough."""
 
 from collections.abc import Sequence
 
@@ -54,22 +54,25 @@ def skip_zeros(lowered: LoweredRegion) -> None:
 
 
 def _rectified(steps: Sequence[Step]) -> set[Buffer]:
-    """The results of ReLUs, and what is pooled or copied from those. No result depends on this."""
+    """The results of rectifiers, and what is pooled or copied from those. It is only a hint."""
     rectified, written = set[Buffer](), set[Buffer]()
     for step in steps:
         if isinstance(step, Allocate):
             continue
         results = {buffer for buffer in step.buffers() if buffer.home is Home.TEMPORARY} - written
         inherits = isinstance(step, Nest) and set(step.buffers()) - results <= rectified
-        if inherits or any(_is_relu(part) for whole in step.scalars() for part in whole.walk()):
+        if inherits or any(_rectifies(part) for whole in step.scalars() for part in whole.walk()):
             rectified |= results
         written |= results
     return rectified
 
 
-def _is_relu(scalar: Scalar) -> bool:
+def _rectifies(scalar: Scalar) -> bool:
+    """A ReLU, or the gate of a GELU, which in float32 is exactly zero below about -5."""
     match scalar:
         case Op("where", _, (Op("lt", _, (_, Const(0))), Const(0), _)):
+            return True
+        case Op("add", _, (Const(1), Op("erf" | "tanh"))):
             return True
     return False
 
