@@ -7,10 +7,10 @@ from torch import nn
 
 import rushlight
 from rushlight.compiler.pipeline import build
-from rushlight.runtime.cpu import host_architecture
+from rushlight.runtime.cpu import host_architecture, host_levels, host_platform
 from rushlight.runtime.ops import OPERATORS
 from tests.compiler.graphs import Net, captured
-from tests.support import BACKENDS, TARGETS, compile_program
+from tests.support import BACKENDS, compile_program
 
 
 def checked(source, *args, backend="reference", **options):
@@ -102,7 +102,9 @@ def test_targets_that_cannot_run_here_are_named():
     notes = checked(torch.relu, torch.randn(3), backend="native", targets=(foreign,))
     assert "on reference" in notes
     assert f"Not run here: {foreign}" in notes
-    assert f"on native ({TARGETS[0]})" in checked(torch.relu, torch.randn(3), backend="native")
+    own = f"{host_platform()}:{host_levels()[-1]}"
+    notes = checked(torch.relu, torch.randn(3), backend="native", targets=(own,))
+    assert f"on native ({own})" in notes
 
 
 def test_an_unchecked_program_says_so():

@@ -9,6 +9,7 @@ from torch.export import Dim
 from torch.nn import functional as F
 
 from rushlight.compiler.backends.native import entry
+from rushlight.compiler.backends.native.schedules.tile import Tile
 from tests.support import check_against_eager, compile_program
 
 
@@ -107,3 +108,22 @@ def test_projections_merge_and_only_a_spent_residual_is_overwritten():
     merged = "float32[2, 33, 120]"
     assert merged in str(compile_program(module, inputs))
     assert merged not in str(compile_program(module, inputs, disable="projection-merging"))
+
+
+class Shallow(nn.Module):
+    def __init__(self, outputs):
+        super().__init__()
+        self.first, self.second = nn.Linear(9, outputs), nn.Linear(23, outputs)
+
+    def forward(self, x, y):
+        return (self.first(x).relu() + self.second(y)).cumsum(1)
+
+
+@pytest.mark.parametrize(("outputs", "quantize"), [(5, None), (128, "fp16"), (149, None)])
+def test_a_shallow_product_finishes_in_registers(outputs, quantize, monkeypatch):
+    tiles, source = [], Tile.source
+    monkeypatch.setattr(Tile, "source", lambda *both: tiles.append(both[0]) or source(*both))
+    calls = [(torch.randn(rows, 9), torch.randn(rows, 23)) for rows in (200, 2, 6, 53)]
+    options = {"dynamic_shapes": ({0: Dim.DYNAMIC},) * 2, "quantize": quantize}
+    check_against_eager(Shallow(outputs).half().float(), *calls, backend="native", **options)
+    assert any(tile.is_inline for tile in tiles)

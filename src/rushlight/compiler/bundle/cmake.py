@@ -43,7 +43,7 @@ def project(name: str, sources: Mapping[str, Source]) -> str:
         f"target_link_libraries({name} PUBLIC m ${{CMAKE_THREAD_LIBS_INIT}})",
     ]
     for file, source in sources.items():
-        if flags := ";".join(map(spelled_for_others, source.flags)):
+        if flags := ";".join(spelled_for_others(source.flags)):
             lines.append(
                 f'set_source_files_properties({file} PROPERTIES COMPILE_OPTIONS "{flags}")'
             )

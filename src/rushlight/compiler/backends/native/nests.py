@@ -34,7 +34,7 @@ _COMPARISON_COST = 20
 
 def write_nest(nest: Nest, kernel: Kernel) -> None:
     variables, store = nest.variables, nest.store
-    cost = _cost(store.value, variables)
+    cost = cost_of(store.value, variables)
     shared = _shared_loops(nest)
     outer, inner = list(variables[:shared]), variables[shared:]
     start: Dim = 0
@@ -76,7 +76,7 @@ def _shared_loops(nest: Nest) -> int:
     return next((depth for depth, count in enumerate(counts) if count >= _ENOUGH_UNITS), most)
 
 
-def _cost(value: Scalar, variables: tuple[Symbol, ...]) -> int:
+def cost_of(value: Scalar, variables: tuple[Symbol, ...]) -> int:
     """Roughly how many simple operations an element takes, at the example's sizes."""
     parts = list(value.walk())
     cost = 1 + sum(

@@ -70,6 +70,7 @@ class Renderer:
         self._known: ChainMap[Scalar | Symbol | Buffer, _Variable] = ChainMap()
         self._lanes: _Lanes | None = None
         self._firsts: dict[Buffer, Dim] = {}
+        self._unrolls = False
 
     # Structure
 
@@ -94,9 +95,17 @@ class Renderer:
         i = self.code.fresh(name)
         end = self.index(extent_of(symbol) if stop is None else stop)
         advance = f"{i}++" if step == 1 else f"{i} += {self.index(step)}"
-        with self.block(f"for (int64_t {i} = {self.index(start)}; {i} < {end}; {advance})"):
+        header = f"for (int64_t {i} = {self.index(start)}; {i} < {end}; {advance})"
+        with self.block(f"RL_UNROLLED {header}" if self._unrolls else header):
             self.name(symbol, i)
             yield
+
+    @contextmanager
+    def unrolling(self, is_wanted: bool = True) -> Iterator[None]:
+        """Unrolls every loop that is written within."""
+        before, self._unrolls = self._unrolls, is_wanted
+        yield
+        self._unrolls = before
 
     @contextmanager
     def vector_loop(

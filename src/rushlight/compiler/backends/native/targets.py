@@ -38,6 +38,7 @@ _AVX512_FLAGS = (
     *_AVX2_FLAGS,
     *(f"-mavx512{part}" for part in ("f", "cd", "bw", "dq", "vl")),
     "-mprefer-vector-width=512",
+    "-mcpu=baseline+prefer_no_scatter",
 )
 
 _AVX512 = Level(

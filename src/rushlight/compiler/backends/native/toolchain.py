@@ -138,7 +138,7 @@ class Toolchain:
         # Only what one expression multiplies and adds is fused, so operators round as in eager.
         # GCC takes that setting to mean never.
         fusing = "-ffp-contract=on" if "clang" in self.version else "-ffp-contract=fast"
-        flags = source.flags if self.is_zig else map(spelled_for_others, source.flags)
+        flags = source.flags if self.is_zig else spelled_for_others(source.flags)
         arguments = [*_FLAGS, fusing, *flags, "-c", "kernels.c"]
         return self._cached(
             source, lambda: self.run(arguments, {"kernels.c": source.text.encode()})
@@ -183,9 +183,10 @@ class Toolchain:
         return built
 
 
-def spelled_for_others(flag: str) -> str:
-    """The table of targets names Arm's features as zig does."""
-    return flag.replace("-mcpu=generic+v8_2a", "-march=armv8.2-a")
+def spelled_for_others(flags: Sequence[str]) -> list[str]:
+    """The table of targets names Arm's features as zig does, and has hints that only zig takes."""
+    spelled = (flag.replace("-mcpu=generic+v8_2a", "-march=armv8.2-a") for flag in flags)
+    return [flag for flag in spelled if not flag.startswith("-mcpu=baseline")]
 
 
 @cache

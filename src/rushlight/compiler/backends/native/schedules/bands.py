@@ -129,7 +129,8 @@ class Band(Template):
         weights = sum(
             hint(part.right.buffer.nbytes) for part in (self.expand, self.project) if part
         )
-        room_bytes = min(max(kernel.level.cache_bytes * 3 // 4, 3 * weights), _MOST_STACK_BYTES)
+        usual_bytes = min(kernel.level.cache_bytes * 3 // 4, _LEAST_BYTES)
+        room_bytes = min(max(usual_bytes, 4 * weights), _MOST_STACK_BYTES)
         room = room_bytes // FLOAT32.itemsize - _reach(step) * source_line
         lines = max(min(room // (stride * source_line + line), _MOST_LINES), 0) + 1
         if self.expand:

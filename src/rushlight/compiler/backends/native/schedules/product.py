@@ -5,6 +5,11 @@ from dataclasses import dataclass
 
 from rushlight.compiler.backends.native.kernel import Kernel, Parts, share
 from rushlight.compiler.backends.native.schedules.arithmetic import Arithmetic, Halves
+from rushlight.compiler.backends.native.schedules.epilogue import (
+    finish_row,
+    has_brief_finish,
+    prefetch_for_finish,
+)
 from rushlight.compiler.backends.native.schedules.tile import (
     Tile,
     even_part,
@@ -13,9 +18,9 @@ from rushlight.compiler.backends.native.schedules.tile import (
     widths_of,
 )
 from rushlight.compiler.ir.symbolic import Dim, bounds, ceil_divide, hint, maximum, minimum
-from rushlight.compiler.loops.buffers import Buffer, Home
+from rushlight.compiler.loops.buffers import Buffer
 from rushlight.compiler.loops.indices import extent_of, position_of, stride_of, variable
-from rushlight.compiler.loops.scalars import TRUE, Load, Lookup, Reduce, loads_in
+from rushlight.compiler.loops.scalars import TRUE, Load
 from rushlight.compiler.loops.templates.steps import Product
 from rushlight.format.dtypes import FLOAT16, FLOAT32
 from rushlight.format.layouts import PANEL_WIDTH
@@ -25,10 +30,12 @@ _MOST_CHUNK_DEPTH = 1024
 _MOST_CHUNK_TAPS = 64
 _SMALL_BLOCK_TILES = 4
 _L1_BYTES = 1 << 15
-_LINE = 16
-"""Floats in a cache line."""
+_SHALLOW_TERMS = 96
+"""With so few terms to a sum, its way through the stack is a good part of its cost."""
+_LEAST_INLINE_ROWS = 48
 
 _Fields = dict[str, Dim | str]
+_Span = tuple[Dim, Dim]
 
 
 def write_product(product: Product, kernel: Kernel, is_shared: bool = True) -> None:
@@ -140,17 +147,45 @@ class Schedule:
 
     def _write_by_tile(self, first: Dim, stop: Dim) -> None:
         """All the weights stay in the cache, so rows are read and written once, in order."""
-        kernel, sums = self.kernel, Load(self.sums, 0)
+        kernel, sums, height = self.kernel, Load(self.sums, 0), self.level.tile_rows
         chunk = _Chunk(0, self.taps, 0, self.depth)
         with kernel.loop(self.tile, first, stop, name="tile"):
             rows = self._name_rows()
-            next_rows = rows[1], 2 * rows[1] - rows[0]
             self._point_at_rows(rows, chunk)
+            if self._is_shallow():
+                with kernel.block(f"if ({kernel.index(rows[1] - rows[0])} == {height})"):
+                    self._write_in_registers((rows[0], rows[0] + height), chunk)
+                    kernel.line("continue;")
             with kernel.loop(self.strip, name="strip"):
-                kernel.line(f"const void *const weights = {self._weights(self.strip.dim, 0)};")
-                prefetch_for_finish(self.product, kernel, next_rows, self.strip_columns)
+                self._enter_strip(rows, self.strip_columns)
                 self._multiply(rows, chunk, sums, self._prefetch_next_rows())
                 self._finish(rows, sums)
+
+    def _enter_strip(self, rows: _Span, columns: _Span) -> None:
+        self.kernel.line(f"const void *const weights = {self._weights(self.strip.dim, 0)};")
+        prefetch_for_finish(self.product, self.kernel, (rows[1], 2 * rows[1] - rows[0]), columns)
+
+    def _is_shallow(self) -> bool:
+        is_fixed = isinstance(self.columns, int) and self.arithmetic.terms == 1
+        is_shallow = bounds(self.taps * self.depth)[1] <= _SHALLOW_TERMS
+        repays_code = hint(self.rows) >= _LEAST_INLINE_ROWS and has_brief_finish(self.product)
+        return is_fixed and is_shallow and repays_code
+
+    def _write_in_registers(self, rows: _Span, chunk: _Chunk) -> None:
+        """With the tile inline and the epilogue unrolled, the sums never reach the stack."""
+        kernel, level, sums = self.kernel, self.level, Buffer(FLOAT32, self.tile_size)
+        whole, rest = divmod(hint(self.columns), level.tile_columns)
+        for first, count, width in ((0, whole, level.tile_columns), (whole, 1, rest)):
+            if not count * width:
+                continue
+            tile = Tile(level.tile_rows, -(-width // level.lanes), self.arithmetic, is_inline=True)
+            with kernel.loop(self.strip, first, first + count, name="strip"):
+                left = self.strip.dim * level.tile_columns
+                kernel.declare(sums, "registers")
+                self._enter_strip(rows, (left, left + width))
+                work = self._work(chunk, Load(sums, 0)) | self._prefetch_next_rows()
+                run_tile(kernel, [tile], tile.rows, tile.vectors, **work)
+                self._finish(rows, Load(sums, 0), (left, left + width))
 
     def _prefetch_next_rows(self) -> _Fields:
         """Each strip fetches a share of the rows that follow this tile's."""
@@ -162,7 +197,7 @@ class Schedule:
         ahead = self.kernel.index((row_bytes + step * self.strip.dim) * self.depth)
         return {"prefetch": f"(const char *)rows[0] + {ahead}", "prefetch_step": step}
 
-    def _name_rows(self) -> tuple[Dim, Dim]:
+    def _name_rows(self) -> _Span:
         top, bottom = (self.tiles.start(self.tile.dim + n) for n in (0, 1))
         return self.kernel.let("top", top), self.kernel.let("bottom", bottom)
 
@@ -174,7 +209,7 @@ class Schedule:
         return extent_of(self.chunk) - 1
 
     @property
-    def strip_columns(self) -> tuple[Dim, Dim]:
+    def strip_columns(self) -> _Span:
         first = position_of(self.strip) * self.level.tile_columns
         if self.columns % self.level.tile_columns == 0:
             return first, first + self.level.tile_columns
@@ -207,7 +242,7 @@ class Schedule:
         kernel.line(f"const char *const upcoming = (const char *){upcoming};")
         return _Chunk(tap, taps, k, depth)
 
-    def _point_at_rows(self, rows: tuple[Dim, Dim], chunk: _Chunk) -> None:
+    def _point_at_rows(self, rows: _Span, chunk: _Chunk) -> None:
         kernel, product, stride = self.kernel, self.product, self.level.tile_rows
         kernel.line(f"const void *rows[{self.chunk_taps * stride}];")
         with kernel.loop(product.row, *rows, name="row"):
@@ -242,9 +277,7 @@ class Schedule:
 
         return part_of
 
-    def _multiply(
-        self, rows: tuple[Dim, Dim], chunk: _Chunk, sums: Load, prefetch: _Fields
-    ) -> None:
+    def _multiply(self, rows: _Span, chunk: _Chunk, sums: Load, prefetch: _Fields) -> None:
         level = self.level
         heights = part_sizes(self.rows, extent_of(self.tile), level.tile_rows)
         widths = widths_of(self.columns, level)
@@ -258,53 +291,27 @@ class Schedule:
             [Tile(h, w, self.arithmetic, self.lookahead) for h in heights for w in widths],
             rows[1] - rows[0],
             ceil_divide(stop_column - first_column, level.lanes),
-            rows="rows",
-            taps=chunk.taps,
-            depth=chunk.depth,
-            columns="weights",
-            panel_stride=self.taps * self.depth * self.arithmetic.right_step * PANEL_WIDTH,
-            sums=f"&{self.kernel.element(sums)}",
+            **self._work(chunk, sums),
             is_continued=position_of(self.chunk),
             **prefetch,
         )
 
-    def _finish(self, rows: tuple[Dim, Dim], sums: Load) -> None:
+    def _work(self, chunk: _Chunk, sums: Load) -> _Fields:
+        return {
+            "rows": "rows",
+            "taps": chunk.taps,
+            "depth": chunk.depth,
+            "columns": "weights",
+            "panel_stride": self.taps * self.depth * self.arithmetic.right_step * PANEL_WIDTH,
+            "sums": f"&{self.kernel.element(sums)}",
+        }
+
+    def _finish(self, rows: _Span, sums: Load, unrolled_columns: _Span | None = None) -> None:
         kernel, row = self.kernel, self.product.row
 
         def result(across: Dim) -> str:
             place = sums.offset + (row.dim - rows[0]) * self.level.tile_columns + across
             return self.result(f"&{kernel.element(Load(sums.buffer, place))}")
 
-        with kernel.loop(row, *rows, name="row"):
-            finish_row(self.product, kernel, self.strip_columns, result)
-
-
-def finish_row(
-    product: Product, kernel: Kernel, columns: tuple[Dim, Dim], result: Callable[[Dim], str]
-) -> None:
-    """`result` gives a vector of sums, by its distance from the first column."""
-    with kernel.vector_loop(product.column, *columns, name="column"):
-        kernel.accumulate(product.store.value, result(product.column.dim - columns[0]))
-        kernel.store(product.store)
-
-
-def prefetch_for_finish(
-    product: Product, kernel: Kernel, rows: tuple[Dim, Dim], columns: tuple[Dim, Dim]
-) -> None:
-    """A strip's results and residuals lie a row apart, which the hardware does not foresee."""
-    row, column, store = product.row, product.column, product.store
-    inner = {x.variable for x in store.value.walk() if isinstance(x, Lookup | Reduce)}
-    places = [
-        load
-        for load in loads_in(store.target, store.value)
-        if load.buffer.home is not Home.ACCUMULATOR
-        and not kernel.is_on_stack(load.buffer)
-        and row in load.symbols
-        and stride_of(load.offset, column) == 1
-        and inner.isdisjoint(load.symbols)
-    ]
-    if not places:
-        return
-    with kernel.loop(row, *rows, name="row"), kernel.loop(column, *columns, _LINE):
-        for load in places:
-            kernel.line(f"__builtin_prefetch(&{kernel.element(load)});")
+        with kernel.unrolling(bool(unrolled_columns)), kernel.loop(row, *rows, name="row"):
+            finish_row(self.product, kernel, unrolled_columns or self.strip_columns, result)

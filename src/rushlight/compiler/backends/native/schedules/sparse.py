@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from rushlight.compiler.backends.native.kernel import THREADS, Kernel, Template, share
 from rushlight.compiler.backends.native.library import support
-from rushlight.compiler.backends.native.schedules.product import finish_row, prefetch_for_finish
+from rushlight.compiler.backends.native.schedules.epilogue import finish_row, prefetch_for_finish
 from rushlight.compiler.ir.symbolic import Dim, ceil_divide, hint, maximum, minimum
 from rushlight.compiler.loops.indices import extent_of, position_of, variable
 from rushlight.compiler.loops.scalars import TRUE, Load

@@ -36,18 +36,20 @@ class Tile:
     vectors: int
     arithmetic: Arithmetic
     lookahead: int = 0
+    is_inline: bool = False
 
     @property
     def name(self) -> str:
-        suffix = "_fetching" if self.lookahead else ""
+        suffix = "_fetching" if self.lookahead else "_inline" if self.is_inline else ""
         return f"{self.arithmetic.name}_tile_{self.rows}x{self.vectors}{suffix}"
 
     def source(self, level: Level) -> str:
         code, arithmetic, level = Code(), self.arithmetic, self.arithmetic.tiled(level)
         cells = [(r, v) for r in range(self.rows) for v in range(self.vectors)]
         places = {(r, v): f"sums + {r * level.tile_columns + v * level.lanes}" for r, v in cells}
+        linkage = "RL_INLINE" if self.is_inline else "static"
         suffix = "_words" if arithmetic.sum_type == "rl_mask" else ""
-        with code.block(f"static void {self.name}(const rl_tile_work *work)"):
+        with code.block(f"{linkage} void {self.name}(const rl_tile_work *work)"):
             code.line("const int64_t depth = work->depth, stride = work->panel_stride;")
             code.line("const int64_t ahead = work->prefetch_step;")
             code.line(f"const {arithmetic.right_type} *columns = work->columns;")
@@ -72,7 +74,7 @@ class Tile:
     def _write_steps(self, code: Code, level: Level) -> None:
         """A tall tile shares the next panel with others, and so needs to prefetch less often."""
         is_tall = self.rows >= level.tile_rows - 1
-        unroll = self.arithmetic.unroll if is_tall else 1
+        unroll = self.arithmetic.unroll if is_tall and not self.is_inline else 1
         prefetches = 0 if isinstance(self.arithmetic, Strided) else self.arithmetic.right_step
         code.line("int64_t k = 0;")
         for steps in dict.fromkeys((unroll, 1)):
@@ -129,12 +131,12 @@ def run_tile(
     for tile in (*others, last):
         kernel.helpers[tile.name] = tile.source(kernel.level)
     with kernel.block():
-        kernel.line(f"rl_tile multiply = {last.name};")
         if others:
+            kernel.line(f"rl_tile multiply = {last.name};")
             with kernel.block(f"switch ({kernel.index(height * 10 + width)})"):
                 for tile in others:
                     kernel.line(f"case {tile.rows}{tile.vectors}: multiply = {tile.name}; break;")
-        kernel.line("multiply(&(rl_tile_work){")
+        kernel.line(f"{'multiply' if others else last.name}(&(rl_tile_work){{")
         for name, value in work.items():
             kernel.line(f"  .{name} = {value if isinstance(value, str) else kernel.index(value)},")
         kernel.line("});")

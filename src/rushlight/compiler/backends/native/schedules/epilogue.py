@@ -1,0 +1,57 @@
+"""What becomes of a product's sums: its bias, activation and residual, and the store."""
+
+from collections.abc import Callable
+
+from rushlight.compiler.backends.native.kernel import Kernel
+from rushlight.compiler.backends.native.nests import cost_of
+from rushlight.compiler.backends.native.vectorization import is_worth_vectorizing
+from rushlight.compiler.ir.symbolic import Dim
+from rushlight.compiler.loops.buffers import Home
+from rushlight.compiler.loops.indices import stride_of
+from rushlight.compiler.loops.scalars import Lookup, Reduce, loads_in
+from rushlight.compiler.loops.templates.steps import Product
+
+_LINE = 16
+"""Floats in a cache line."""
+_MOST_BRIEF_COST = 16
+
+
+def has_brief_finish(product: Product) -> bool:
+    """Whether it is a few vector instructions, which can be repeated for every register."""
+    store, column = product.store, product.column
+    if any(isinstance(part, Lookup | Reduce) for part in store.value.walk()):
+        return False
+    is_brief = cost_of(store.value, (column,)) <= _MOST_BRIEF_COST
+    is_dense = stride_of(store.target.offset, column) == 1
+    return is_brief and is_dense and is_worth_vectorizing(store.value, column)
+
+
+def finish_row(
+    product: Product, kernel: Kernel, columns: tuple[Dim, Dim], result: Callable[[Dim], str]
+) -> None:
+    """`result` gives a vector of sums, by its distance from the first column."""
+    with kernel.vector_loop(product.column, *columns, name="column"):
+        kernel.accumulate(product.store.value, result(product.column.dim - columns[0]))
+        kernel.store(product.store)
+
+
+def prefetch_for_finish(
+    product: Product, kernel: Kernel, rows: tuple[Dim, Dim], columns: tuple[Dim, Dim]
+) -> None:
+    """A strip's results and residuals lie a row apart, which the hardware does not foresee."""
+    row, column, store = product.row, product.column, product.store
+    inner = {x.variable for x in store.value.walk() if isinstance(x, Lookup | Reduce)}
+    places = [
+        load
+        for load in loads_in(store.target, store.value)
+        if load.buffer.home is not Home.ACCUMULATOR
+        and not kernel.is_on_stack(load.buffer)
+        and row in load.symbols
+        and stride_of(load.offset, column) == 1
+        and inner.isdisjoint(load.symbols)
+    ]
+    if not places:
+        return
+    with kernel.loop(row, *rows, name="row"), kernel.loop(column, *columns, _LINE):
+        for load in places:
+            kernel.line(f"__builtin_prefetch(&{kernel.element(load)});")
