@@ -10,8 +10,9 @@ import torch
 from torch.export import ExportedProgram
 
 from rushlight.compiler.capture import Example
+from rushlight.compiler.frontend.archive import load_archive
 from rushlight.compiler.frontend.entry import Call, Entry
-from rushlight.compiler.frontend.exporting import export, quietly
+from rushlight.compiler.frontend.exporting import export
 from rushlight.compiler.frontend.fx import user_inputs
 from rushlight.compiler.frontend.trees import argument_names, children_of
 from rushlight.errors import CompileError
@@ -97,16 +98,7 @@ def open_source(
 def _load(path: Path) -> ExportedProgram:
     if not path.is_file():
         raise CompileError(f"There is no file {str(path)!r}. {_ACCEPTED}")
-    try:
-        with quietly(), path.open("rb") as file:
-            return torch.export.load(file)
-    except PermissionError as error:
-        raise CompileError(f"Cannot read {str(path)!r}. Check its permissions.") from error
-    except Exception as error:
-        raise CompileError(
-            f"{str(path)!r} is damaged, or is not a .pt2 file that PyTorch {torch.__version__} "
-            "reads. Write it again with torch.export.save."
-        ) from error
+    return load_archive(path)
 
 
 def _check_programs(programs: Any) -> None:

@@ -27,7 +27,7 @@ from rushlight.compiler.loops.templates.steps import Either, Product
 from rushlight.format.dtypes import FLOAT32
 
 _WIDEST_STRIP = LINE_VECTORS * 16
-_EVEN_DENSITY = 0.7
+_EVEN_DENSITY = 0.65
 """With this share of nonzeros, skipping is still as fast as the dense schedule."""
 _COPYING_ROWS = 3
 """Copying the weights costs as much as this many dense rows."""
