@@ -146,7 +146,8 @@ RL_INLINE float rl_fold(rl_vector (*combine)(rl_vector, rl_vector), rl_vector x)
 static void rl_transpose(const float *from, int64_t from_stride, float *to, int64_t to_stride) {
   rl_vector rows[RL_LANES], next[RL_LANES];
   RL_UNROLLED for (int row = 0; row < RL_LANES; row++) rows[row] = rl_load(from + row * from_stride);
-  RL_UNROLLED for (int round = 1; round < RL_LANES; round *= 2) {
+#pragma GCC unroll 1 /* merged, the rounds take three times the shuffles */
+  for (int round = 1; round < RL_LANES; round *= 2) {
     RL_UNROLLED for (int row = 0; row < RL_LANES; row++)
       RL_UNROLLED for (int lane = 0; lane < RL_LANES; lane++)
         next[row][lane] = rows[(lane % 2 * RL_LANES + row) / 2][(row % 2 * RL_LANES + lane) / 2];
