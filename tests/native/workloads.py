@@ -62,6 +62,11 @@ def mobile():
     return layers, (torch.randn(1, 40, 27, 29),)
 
 
+def sparse():
+    layers = nn.Sequential(nn.ReLU(), nn.Conv2d(67, 119, 3, stride=2, padding=1))
+    return layers, (torch.randn(1, 67, 15, 13) - 1,)
+
+
 class Counter(nn.Module):
     def __init__(self):
         super().__init__()
@@ -72,4 +77,4 @@ class Counter(nn.Module):
         return x * self.total
 
 
-WORKLOADS = (convolutions, mobile, perceptron, attention, loops)
+WORKLOADS = (convolutions, mobile, perceptron, attention, loops, sparse)
