@@ -127,3 +127,18 @@ def test_a_shallow_product_finishes_in_registers(outputs, quantize, monkeypatch)
     options = {"dynamic_shapes": ({0: Dim.DYNAMIC},) * 2, "quantize": quantize}
     check_against_eager(Shallow(outputs).half().float(), *calls, backend="native", **options)
     assert any(tile.is_inline for tile in tiles)
+
+
+class Patches(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.embed, self.first = nn.Conv2d(3, 20, 4, 4), nn.Parameter(torch.randn(1, 1, 20))
+
+    def forward(self, x):
+        return torch.cat([self.first, self.embed(x).flatten(2).transpose(1, 2)], 1).softmax(2)
+
+
+def test_patches_become_tokens_without_changing_places():
+    inputs = (torch.randn(1, 3, 12, 16),)
+    check_against_eager(module := Patches(), inputs, backend="native")
+    assert "float32[1, 13, 20] = aten::cat" in str(compile_program(module, inputs))

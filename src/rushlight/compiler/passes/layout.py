@@ -5,8 +5,8 @@ converts once on the way in. Constant weights are stored in the panels that prod
 """
 
 from rushlight.compiler.ir.builder import nodes_of, operands
-from rushlight.compiler.ir.graph import Constant, Module, Node
-from rushlight.compiler.ir.symbolic import hint
+from rushlight.compiler.ir.graph import Constant, Module, Node, Value
+from rushlight.compiler.ir.symbolic import hint, product
 from rushlight.compiler.loops.indices import channels_last
 from rushlight.compiler.loops.ops import POINTWISE
 from rushlight.format.dtypes import FLOAT32
@@ -48,9 +48,29 @@ def _order_of(node: Node, rank: int) -> tuple[int, ...] | None:
         source, dims = node.args
         axes = [dim % rank for dim in dims]
         return tuple(axes.index(axis) for axis in source.order or range(rank))
+    if node.op == "aten::view":
+        return _viewed_order(node.args[0], node.output)
     if node.op in _KEEP_ORDER:
         return next((x.order for x in operands(node) if x.rank == rank and x.order), None)
     return None
+
+
+def _viewed_order(source: Value, result: Value) -> tuple[int, ...] | None:
+    """Each new axis lies where the old one does that its steps first move along."""
+    if source.order is None:
+        return None
+    order, old_steps, new_steps = source.order, _steps(source), _steps(result)
+
+    def place(axis: int) -> int:
+        outer = sum(step > new_steps[axis] for step in old_steps)
+        is_leading = hint(result.numel) <= new_steps[axis]
+        return -1 if is_leading else order.index(outer)
+
+    return tuple(sorted(range(result.rank), key=place))
+
+
+def _steps(value: Value) -> list[int]:
+    return [hint(product(value.shape[axis + 1 :])) for axis in range(value.rank)]
 
 
 def _pack_weight(node: Node) -> None:
