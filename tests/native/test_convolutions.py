@@ -8,18 +8,8 @@ from torch import nn
 from torch.export import Dim
 from torch.nn import functional as F
 
-from rushlight.compiler.backends.native import entry
 from rushlight.compiler.backends.native.schedules.tile import Tile
 from tests.support import check_against_eager, compile_program
-
-
-@pytest.fixture
-def kernels(monkeypatch):
-    kinds, write = [], entry.write_kernel
-    monkeypatch.setattr(
-        entry, "write_kernel", lambda step, k: (kinds.append(type(step).__name__), write(step, k))
-    )
-    return kinds
 
 
 class Block(nn.Module):

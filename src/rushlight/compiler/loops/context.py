@@ -25,7 +25,7 @@ from rushlight.compiler.loops.scalars import (
 )
 from rushlight.compiler.loops.schedule import schedule
 from rushlight.compiler.loops.steps import Allocate, Check, Nest, Repeat, Step, Store
-from rushlight.format.dtypes import INT64, DType
+from rushlight.format.dtypes import BOOL, INT64, DType
 
 Order: TypeAlias = Sequence[int] | None
 
@@ -97,8 +97,9 @@ class Context:
         self._copies.clear()
 
     def weight(self, constant: Constant) -> Field:
-        if constant.numel == 1 and constant.dtype.kind != "c":
-            return Field.of(constant.shape, lambda _: const(constant.data.item(), constant.dtype))
+        is_blank_mask = constant.dtype == BOOL and constant.data.size and constant.data.all()
+        if is_blank_mask or (constant.numel == 1 and constant.dtype.kind != "c"):
+            return Field.of(constant.shape, lambda _: const(constant.data.item(0), constant.dtype))
         if constant not in self.weights:
             buffer = Buffer(constant.dtype, constant.numel, Home.WEIGHT, len(self.weights))
             self.weights[constant] = (

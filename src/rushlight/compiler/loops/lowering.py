@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeAlias
 
 from rushlight.compiler.ir.graph import (
@@ -18,11 +19,12 @@ from rushlight.compiler.ir.graph import (
     map_leaves,
     values_in,
 )
-from rushlight.compiler.ir.symbolic import as_symbol, symbols_of
+from rushlight.compiler.ir.symbolic import as_symbol, minimum, symbols_of
 from rushlight.compiler.loops.buffers import Buffer, Home
+from rushlight.compiler.loops.chains import ATTENTION, with_attention_joined
 from rushlight.compiler.loops.context import Context, is_quick, is_whole_buffer
 from rushlight.compiler.loops.fields import Field, number
-from rushlight.compiler.loops.indices import flatten_index, positions_of
+from rushlight.compiler.loops.indices import flatten_index, positions_of, variable
 from rushlight.compiler.loops.ops import INDEX_FUNCTIONS
 from rushlight.compiler.loops.ops.views import narrow
 from rushlight.compiler.loops.scalars import Load, Scalar, index, load
@@ -100,10 +102,12 @@ class _Lowering:
         return self.context.copy(field).buffer
 
     def lower_block(self, block: Block) -> None:
-        reads = [values_in(node.reads()) for node in block.nodes]
+        joins = self._fuse and ATTENTION in self._templates
+        nodes = with_attention_joined(block) if joins else block.nodes
+        reads = [values_in(node.reads()) for node in nodes]
         self._readers.update(value for values in reads for value in values)
         self._readers.update(value for value in block.results if isinstance(value, Value))
-        for node, values in zip(block.nodes, reads, strict=True):
+        for node, values in zip(nodes, reads, strict=True):
             self.context.node = node
             if node.op == IF:
                 self._lower_if(node)
@@ -115,14 +119,15 @@ class _Lowering:
                 self._lower_operator(node)
                 for output in node.outputs:
                     if self._readers[output] and self._should_store(output):
-                        self._store(output)
+                        self._store_shared(output)
             self._readers.subtract(values)
             for value in (*values, *node.outputs):
                 if not self._readers[value]:
                     self._fields.pop(value, None)
 
-    def _lower_operator(self, node: Node) -> None:
-        arguments = map_leaves(node.args, self.read)
+    def _lower_operator(self, node: Node, read: Callable[[Argument], Any] | None = None) -> None:
+        functions = (partial(self._apply, block) for block in node.blocks)
+        arguments = [*map_leaves(node.args, read or self.read), *functions]
         template = self._templates.get(node.op)
         results: Any = template and template(self.context, self._epilogue(node), *arguments)
         if results is None:
@@ -136,17 +141,27 @@ class _Lowering:
             self.define(output, field)
 
     def _epilogue(self, node: Node) -> Epilogue:
-        def finish(raw: Field) -> Field:
-            if node.epilogue is None:
-                return raw.to(node.output.dtype)
-            self.define(node.epilogue.params[0], raw)
-            for fused in node.epilogue.nodes:
-                self.context.node = fused
-                self._lower_operator(fused)
-            self.context.node = node
-            return self._fields[node.epilogue.results[0]]
+        if node.epilogue is None:
+            return lambda raw: raw.to(node.output.dtype)
+        return partial(self._apply, node.epilogue)
 
-        return finish
+    def _apply(
+        self, block: Block, raw: Field, prepare: Callable[[Field], Field] = lambda x: x
+    ) -> Field:
+        """An elementwise block's result. It reads each tensor from around it through `prepare`."""
+        node, outer = self.context.node, set(values_in(block.free()))
+
+        def read(argument: Argument) -> Any:
+            is_outer = isinstance(argument, Value) and argument in outer
+            return prepare(self.read(argument)) if is_outer else self.read(argument)
+
+        self.define(block.params[0], raw)
+        for fused in block.nodes:
+            self.context.node = fused
+            self._lower_operator(fused, read)
+        self.context.node = node
+        result: Field = self.read(block.results[0])
+        return result
 
     def _should_store(self, value: Value) -> bool:
         field = self._fields[value]
@@ -158,6 +173,14 @@ class _Lowering:
 
     def _store(self, value: Value) -> None:
         self.define(value, self.context.saved(self._fields[value], value.order))
+
+    def _store_shared(self, value: Value) -> None:
+        """Along an axis that it was only broadcast over, one element is enough."""
+        field = self._fields[value]
+        axes = zip(field.variables, field.shape, strict=True)
+        own = tuple(v if v in field.body.symbols else variable(minimum(n, 1)) for v, n in axes)
+        stored = self.context.saved(Field(own, field.body), value.order)
+        self.define(value, Field.of(value.shape, stored.broadcast_at))
 
     def _detach_readers(self, target: Value, operands: list[Value]) -> None:
         """Stores whatever would otherwise read the old contents only after they are overwritten."""

@@ -27,7 +27,7 @@ TEMPLATES: dict[str, TemplateRule] = {
     "rushlight::quantized_linear": quantized.quantized_linear,
     "rushlight::quantized_convolution": quantized.quantized_convolution,
     "aten::scaled_dot_product_attention": partial(
-        attention_template.attention, lambda context, describe, mask: context.emit(describe(mask))
+        attention_template.attention, lambda context, describe: context.emit(describe(lambda x: x))
     ),
 }
 _IMAGE_WIDTHS = range(64, 4097)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from rushlight.compiler.ir.symbolic import Dim, Symbol, minimum, product
+from rushlight.compiler.ir.symbolic import Dim, Symbol, hint, minimum, product
 from rushlight.compiler.loops.buffers import Buffer
 from rushlight.compiler.loops.fields import Field
 from rushlight.compiler.loops.indices import extent_of, position_of
@@ -39,6 +39,14 @@ class Product(Step):
     def flops(self) -> Dim:
         return (
             2 * product(map(extent_of, (self.batch, self.row, self.column, self.tap))) * self.depth
+        )
+
+    @property
+    def has_larger_right(self) -> bool:
+        """Taps that overlap read the same elements of the left."""
+        rows, columns, taps = (hint(extent_of(v)) for v in (self.row, self.column, self.tap))
+        return columns * taps > min(
+            rows * taps, hint(self.left.buffer.count) / max(hint(self.depth), 1)
         )
 
     def weight_offset(self, k: Dim, column: Dim) -> Dim:
@@ -94,6 +102,8 @@ class Attention(Step):
     score: Scalar
     """The masked score, from the accumulator's raw one."""
     is_causal: bool
+    unattended: Scalar
+    """The result for a query whose every key is masked: zero or NaN."""
     store: Store
 
     def scalars(self) -> Sequence[Scalar]:
@@ -102,6 +112,7 @@ class Attention(Step):
             self.key_element,
             self.value_element,
             self.score,
+            self.unattended,
             *self.store.scalars,
         ]
 

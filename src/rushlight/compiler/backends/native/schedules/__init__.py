@@ -10,6 +10,7 @@ from rushlight.compiler.backends.native.schedules import quantized, winograd
 from rushlight.compiler.backends.native.schedules.attention import emit_attention
 from rushlight.compiler.backends.native.schedules.depthwise import write_depthwise
 from rushlight.compiler.backends.native.schedules.product import write_product
+from rushlight.compiler.loops.chains import ATTENTION
 from rushlight.compiler.loops.lowering import TemplateRule
 from rushlight.compiler.loops.steps import Nest, Sort, Step
 from rushlight.compiler.loops.templates import PRODUCTS, attention, convolution, matmul
@@ -25,6 +26,7 @@ TEMPLATES: dict[str, TemplateRule] = {
     "aten::convolution": partial(convolution.convolution, shortcut=winograd.emit),
     "rushlight::grouped_linear": matmul.grouped_linear,
     "aten::scaled_dot_product_attention": partial(attention.attention, emit_attention),
+    ATTENTION: partial(attention.spelled_out, emit_attention),
 }
 _WRITERS: dict[type[Step], Callable[[Any, Kernel], None]] = {
     Nest: write_nest,

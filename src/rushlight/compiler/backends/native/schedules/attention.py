@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 from rushlight.compiler.backends.native.kernel import Kernel, Template, share
 from rushlight.compiler.backends.native.schedules.arithmetic import Strided
@@ -38,14 +39,14 @@ _SLACK = 4
 """A score may exceed the running maximum by this much, so that sums seldom need fading."""
 
 
-def emit_attention(context: Context, describe: Describe, mask: Field | None) -> None:
+def emit_attention(context: Context, describe: Describe) -> None:
     """Chooses a schedule by the number of queries, during the call if that varies."""
-    by_row = AttentionByRow(**vars(describe(mask)))
+    by_row = AttentionByRow(**vars(describe(lambda mask: mask)))
     are_few = index(extent_of(by_row.query)) <= _FEW_QUERIES
     if are_few is TRUE:
         context.emit(by_row)
         return
-    by_block = AttentionByBlock(**vars(describe(mask and _with_queries_adjacent(context, mask))))
+    by_block = AttentionByBlock(**vars(describe(partial(_with_queries_adjacent, context))))
     if are_few is FALSE:
         context.emit(by_block)
         return
@@ -142,7 +143,8 @@ class AttentionByBlock(Attention, Template):
     def _finish(self, kernel: Kernel, first: Dim, stop: Dim) -> None:
         with self._each_vector(kernel, first, stop) as (queries, lane):
             kernel.line(f"const rl_vector total = rl_load(&own->totals[{lane}]);")
-            kernel.line("const rl_vector shares = rl_select(total == 0, total, 1 / total);")
+            empty = f"rl_splat({kernel.scalar(self.unattended)})"
+            kernel.line(f"const rl_vector shares = rl_select(total == 0, {empty}, 1 / total);")
             kernel.line(f"rl_store(&own->totals[{lane}], shares);")
             with kernel.vector_loop(self.feature, name="feature"):
                 place = f"&own->outputs[{kernel.index(self.feature.dim)}][{lane}]"

@@ -52,7 +52,8 @@ class AttentionByRow(Attention, Template):
                     faded = accumulator([extent_of(self.feature)])[[position_of(self.feature)]]
                     kernel.accumulate(faded, f"{kernel.vector(output)} * fade + {part}")
                     kernel.store(Store(output, faded))
-            kernel.line("const float share = total == 0 ? 0 : 1 / total;")
+            empty = kernel.scalar(self.unattended)
+            kernel.line(f"const float share = total == 0 ? {empty} : 1 / total;")
             with kernel.vector_loop(self.feature, name="feature"):
                 kernel.accumulate(self.store.value, f"{kernel.vector(output)} * share")
                 kernel.store(self.store)

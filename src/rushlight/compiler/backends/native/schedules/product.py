@@ -102,7 +102,7 @@ class Schedule:
         self.tile = variable(ceil_divide(self.rows, level.tile_rows))
         self.block = variable(ceil_divide(extent_of(self.tile), self.block_tiles))
         # Threads split whichever operand is larger, so that it is read once.
-        self.splits_weights = hint(self.columns * self.taps) > hint(self.rows)
+        self.splits_weights = product.has_larger_right
 
     def write(self, is_shared: bool = True) -> None:
         """Unless it is shared among tasks, it is a part of another schedule's task."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from rushlight.compiler.backends.native.kernel import THREADS, Kernel, Template, share
 from rushlight.compiler.backends.native.library import support
 from rushlight.compiler.backends.native.schedules.epilogue import finish_row, prefetch_for_finish
-from rushlight.compiler.ir.symbolic import Dim, ceil_divide, hint, maximum, minimum
+from rushlight.compiler.ir.symbolic import Dim, ceil_divide, maximum, minimum
 from rushlight.compiler.loops.indices import extent_of, position_of, variable
 from rushlight.compiler.loops.scalars import TRUE, Load
 from rushlight.compiler.loops.templates.steps import Product
@@ -50,7 +50,7 @@ class _Schedule:
         kernel.line(f"const float *rows[{_MOST_BLOCK_ROWS + _ROWS_AHEAD}] = {{0}};")
         # Threads split whichever operand is larger, so that it is read once.
         loops = [(self.block, "block"), (self.strip, "strip")]
-        if hint(self.columns * self.taps) > hint(self.rows):
+        if step.has_larger_right:
             loops.reverse()
         variables, names = zip(*loops, strict=True)
         with kernel.parallel(variables, step.flops(), names):

@@ -1,0 +1,85 @@
+"""Attention that a model spells out runs as one kernel, and means exactly what it did."""
+
+import math
+
+import pytest
+import torch
+from torch.export import Dim
+
+from tests.support import check_against_eager, compile_program
+
+CAUSAL = torch.ones(70, 70, dtype=torch.bool).tril()
+SCORES = {
+    "bare": lambda s, mask, bias: s,
+    "scaled and masked": lambda s, mask, bias: (s / 3).masked_fill(mask, -math.inf),
+    "softly masked": lambda s, mask, bias: s.masked_fill(mask, -1e9),
+    "capped and biased": lambda s, mask, bias: (s / 5).tanh() * 5 + bias * 2 + mask,
+    "causal": lambda s, mask, bias: s.where(CAUSAL[: s.shape[-2], : s.shape[-1]], -math.inf),
+}
+
+
+def operands(queries, keys, leading=(2, 3)):
+    mask = torch.rand(queries, keys) > 0.6
+    mask[1] = True
+    shapes = (queries, 19), (keys, 19), (keys, 23)
+    return *(torch.randn(*leading, *shape) for shape in shapes), mask, torch.randn(keys)
+
+
+def attending(score):
+    def attend(query, key, value, mask, bias):
+        return (score(query @ key.mT, mask, bias).softmax(-1) @ value).relu()
+
+    return attend
+
+
+@pytest.mark.parametrize("score", SCORES)
+def test_any_function_of_the_scores_at_any_size(score, kernels):
+    calls = [operands(*sizes) for sizes in ((37, 66), (2, 3), (69, 17))]
+    queries, keys = Dim("queries", max=69), Dim("keys", max=69)
+    dynamic = {2: queries}, {2: keys}, {2: keys}, {0: queries, 1: keys}, {0: keys}
+    check_against_eager(attending(SCORES[score]), *calls, backend="native", dynamic_shapes=dynamic)
+    assert {"AttentionByBlock", "AttentionByRow"} <= set(kernels)
+    assert "Product" not in kernels
+
+
+@pytest.mark.parametrize("leading", [(), (5,)])
+def test_a_mask_hides_a_key_that_is_not_finite(leading, kernels):
+    query, key, value, mask, bias = operands(20, 211, leading)
+    key[..., 7, :], mask[:, 7] = math.nan, True
+    attend = attending(SCORES["scaled and masked"])
+    check_against_eager(attend, (query, key, value, mask, bias), backend="native")
+    assert "AttentionByBlock" in kernels
+
+
+def test_operands_broadcast_and_there_may_be_no_keys(kernels):
+    def attend(query, key, value, kept):
+        return (query @ key[kept].mT).softmax(-1) @ value[:, :, kept]
+
+    shapes = (3, 9, 8), (30, 8), (2, 1, 30, 5)
+    calls = [(*map(torch.randn, shapes), torch.rand(30) < share) for share in (0.5, 0)]
+    check_against_eager(attend, *calls, backend="native")
+    assert "AttentionByBlock" in kernels
+
+
+@pytest.mark.parametrize(
+    "attend",
+    [
+        lambda x: (weights := (x @ x.mT).softmax(-1), weights @ x),
+        lambda x: (x @ x.mT).softmax(0) @ x,
+        lambda x: (weights := (x @ x.mT).softmax(-1)) @ x + weights,
+    ],
+    ids=["returned", "another axis", "added"],
+)
+def test_weights_that_must_exist_are_not_fused_away(attend, kernels):
+    check_against_eager(attend, (torch.randn(12, 12),), backend="native")
+    assert "AttentionByBlock" not in kernels
+
+
+def test_a_mask_that_layers_share_is_stored_without_its_broadcast_axes():
+    def masked(x, padding):
+        mask = torch.where(padding.expand(300, 300), -1e9, 0.0).exp()
+        return (x + mask).sum(1), (x * mask).sum(0)
+
+    inputs = torch.randn(300, 300), torch.rand(300) > 0.5
+    check_against_eager(masked, inputs, backend="native")
+    assert compile_program(masked, inputs).file.functions[-1].handle.memory.arena_bytes < 9000
