@@ -132,3 +132,10 @@ def test_patches_become_tokens_without_changing_places():
     inputs = (torch.randn(1, 3, 12, 16),)
     check_against_eager(module := Patches(), inputs, backend="native")
     assert "float32[1, 13, 20] = aten::cat" in str(compile_program(module, inputs))
+
+
+def test_reflection_padding_keeps_channels_last():
+    module = nn.Sequential(nn.Conv2d(3, 20, 3), nn.ReflectionPad2d(1), nn.Conv2d(20, 4, 3))
+    inputs = (torch.randn(1, 3, 9, 12),)
+    check_against_eager(module, inputs, backend="native")
+    assert "[1, 20, 9, 12] order[0, 2, 3, 1]" in str(compile_program(module, inputs))

@@ -15,6 +15,7 @@ from rushlight.compiler.loops.scalars import (
     TRUE,
     Const,
     Load,
+    Lookup,
     Op,
     Scalar,
     apply,
@@ -22,6 +23,8 @@ from rushlight.compiler.loops.scalars import (
     const,
     identity_of,
     index,
+    loads_in,
+    substitute,
 )
 from rushlight.compiler.loops.schedule import schedule
 from rushlight.compiler.loops.steps import Allocate, Check, Nest, Repeat, Step, Store
@@ -221,7 +224,14 @@ def is_whole_buffer(field: Field, order: Order = None) -> bool:
 
 def _natural_order(field: Field) -> Order:
     """The order in which the field's fullest operand lies in memory."""
-    operands = [Field(field.variables, p) for p in field.body.walk() if isinstance(p, Load)]
+    # An index that is looked up along one axis counts as that axis.
+    stand_ins = {
+        part.variable: axis.dim
+        for part in field.body.walk()
+        for axis in field.variables
+        if isinstance(part, Lookup) and part.position.symbols & set(field.variables) == {axis}
+    }
+    operands = [Field(field.variables, substitute(x, stand_ins)) for x in loads_in(field.body)]
     long_axes = [axis for axis, size in enumerate(field.shape) if size != 1]
     for operand in operands:
         strides = {axis: abs(hint(operand.stride(axis) or 0)) for axis in long_axes}
