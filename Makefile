@@ -10,7 +10,7 @@ PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
 BENCH_NEEDS := $(STAMPS)/bench $(if $(findstring executorch,$(ARGS)),$(STAMPS)/executorch)
 CURRENT_XNNPACK := build/xnnpack/executorch/lib/libexecutorch_backend_xnnpack.so
 
-.PHONY: demo test lint bench conformance schema
+.PHONY: demo test lint bench conformance schema abi
 .NOTPARALLEL:
 
 demo: $(STAMPS)/base
@@ -38,6 +38,10 @@ conformance: $(STAMPS)/test
 schema: | $(FLATC)
 	$(FLATC) --python --gen-onefile --gen-object-api \
 		-o src/rushlight/format/generated src/rushlight/format/*.fbs
+
+abi: $(STAMPS)/base
+	$(BIN)/python scripts/generate-kernel-ffi.py \
+		src/rushlight/runtime/delegates/native/generated/kernel_ffi.py
 
 # Only the libraries of a wheel that holds a current XNNPACK. Without them, their tests are skipped.
 $(CURRENT_XNNPACK): | $(BIN)/python

@@ -1,20 +1,10 @@
-"""kernel_abi.h as cffi sees it. Importing this module parses the header."""
+"""kernel_abi.h as cffi sees it."""
 
 from typing import Any
 
-import cffi
+from rushlight.runtime.delegates.native.generated import kernel_ffi
 
-from rushlight.runtime.delegates.native import declarations
-
-_DYNAMIC_LINKER = """
-void *dlopen(const char *path, int flags);
-void *dlsym(void *library, const char *name);
-int dlclose(void *library);
-const char *dlerror(void);
-"""
-
-ffi: Any = cffi.FFI()
-ffi.cdef(declarations() + _DYNAMIC_LINKER)
+ffi: Any = kernel_ffi.ffi
 
 process: Any = ffi.dlopen(None)
 """The header's constants, and the dynamic linker. cffi's own dlopen never unloads a library."""

@@ -1,0 +1,19 @@
+"""Writes the kernel ABI to the given path as cffi's tables, so that no load has to parse C."""
+
+import sys
+
+import cffi
+
+from rushlight.runtime.delegates.native import declarations
+
+DYNAMIC_LINKER = """
+void *dlopen(const char *path, int flags);
+void *dlsym(void *library, const char *name);
+int dlclose(void *library);
+const char *dlerror(void);
+"""
+
+ffi = cffi.FFI()
+ffi.cdef(declarations() + DYNAMIC_LINKER)
+ffi.set_source("kernel_ffi", None)
+ffi.emit_python_code(sys.argv[1])

@@ -1,0 +1,1 @@
+"""What cffi makes of the headers beside this package. `make abi` writes it."""

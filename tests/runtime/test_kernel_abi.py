@@ -1,0 +1,30 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from rushlight.runtime.delegates.native.generated import kernel_ffi
+from tests.needs import ROOT
+from tests.support import compile_program
+
+
+def test_the_tables_are_those_of_the_headers(tmp_path):
+    fresh = tmp_path / "kernel_ffi.py"
+    subprocess.run([sys.executable, ROOT / "scripts/generate-kernel-ffi.py", fresh], check=True)
+    assert fresh.read_text() == Path(kernel_ffi.__file__).read_text(), "Run `make abi`."
+
+
+def test_native_kernels_run_without_a_parser_of_c(tmp_path):
+    program = compile_program(nn.ReLU(), (torch.randn(2),), backend="native")
+    program.save(tmp_path / "m.rush")
+    script = """
+import sys
+sys.modules["pycparser"] = None
+import rushlight
+assert rushlight.load(sys.argv[1])([-1, 2]).tolist() == [0, 2]
+assert "rushlight.runtime.delegates.native.region" in sys.modules
+assert "rushlight.runtime.ops" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script, tmp_path / "m.rush"], check=True)
