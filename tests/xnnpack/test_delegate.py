@@ -1,5 +1,6 @@
 """Partitioning, the search for a library, opaque objects, and the life of a runtime."""
 
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -106,6 +107,20 @@ def test_a_wrong_library_is_named(monkeypatch):
     monkeypatch.setenv(library.VARIABLE, "libm.so.6")
     with pytest.raises(rushlight.BackendError, match=r"libm\.so\.6.*lacks xnn_initialize"):
         save_and_load(program, strict=True)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_the_workers_code_stays_mapped_when_cffi_closes_the_library(xnnpack_library):
+    """cffi does so at exit, when a pool's workers may still be spinning."""
+    script = (
+        "from rushlight.runtime.delegates.xnnpack.library import ffi, find_library\n"
+        "c = find_library().c\n"
+        "code = int(ffi.cast('uintptr_t', c.pthreadpool_create))\n"
+        "ffi.dlclose(c)\n"
+        "spans = [line.split()[0].split('-') for line in open('/proc/self/maps')]\n"
+        "assert any(int(start, 16) <= code < int(end, 16) for start, end in spans)"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_mixed_code_calls_xnnpack_with_no_python_between(any_size_repays, xnnpack_library):

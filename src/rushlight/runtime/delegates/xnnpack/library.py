@@ -18,8 +18,11 @@ VARIABLE = "RUSHLIGHT_XNNPACK"
 # Debian 13's, then Debian 12's and Ubuntu 24.04's, then that of a build from source.
 _SYSTEM_NAMES = ("libXNNPACK.so.0.20241108", "libXNNPACK.so.0", "libXNNPACK.so")
 _IN_EXECUTORCH = "lib/libexecutorch_backend_xnnpack.so"
-# Other packages export functions of the same names. A library must call its own pool's.
-_OPEN_FLAGS = sum(getattr(os, name, 0) for name in ("RTLD_NOW", "RTLD_LOCAL", "RTLD_DEEPBIND"))
+# DEEPBIND: other packages export functions of the same names, and a library must call its own
+# pool's. NODELETE: cffi closes the library at exit, when the pool's workers may still be in it.
+_OPEN_FLAGS = sum(
+    getattr(os, f"RTLD_{name}", 0) for name in ("NOW", "LOCAL", "DEEPBIND", "NODELETE")
+)
 
 _UNARY = (
     "abs bankers_rounding ceiling convert floor gelu hardswish negate sigmoid softmax square "
