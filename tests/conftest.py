@@ -1,5 +1,6 @@
 import os
 import random
+import signal
 import sys
 
 import numpy as np
@@ -35,6 +36,14 @@ def backend(request):
     if "vulkan" in request.param:
         request.getfixturevalue("validated")
     return request.param
+
+
+@pytest.fixture
+def interruptible():
+    """A suite started in the background ignores Ctrl-C, and its children would inherit that."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
 
 
 @pytest.fixture

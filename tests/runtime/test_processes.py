@@ -99,7 +99,7 @@ def test_no_room_or_a_kill_during_a_save_leaves_the_earlier_file(path, action, s
     assert path.read_bytes() == earlier
 
 
-def test_ctrl_c_stops_a_compile_cleanly(tmp_path):
+def test_ctrl_c_stops_a_compile_cleanly(tmp_path, interruptible):
     module = nn.Sequential(*(nn.Linear(4, 4) for _ in range(150))).eval()
     torch.export.save(torch.export.export(module, (torch.ones(1, 4),)), tmp_path / "net.pt2")
     command = [sys.executable, "-m", "rushlight", "compile", "net.pt2", "-o", "net.rush"]

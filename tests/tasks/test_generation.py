@@ -93,7 +93,7 @@ def test_the_command_prints_the_continuation_alone_without_torch(path):
     assert b"tokens/s" in done.stderr
 
 
-def test_ctrl_c_ends_a_chat_cleanly(path):
+def test_ctrl_c_ends_a_chat_cleanly(path, interruptible):
     command = [sys.executable, "-m", "rushlight", "generate", path, "--chat", "--max-tokens=5"]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen(
