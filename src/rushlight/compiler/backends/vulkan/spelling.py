@@ -7,7 +7,7 @@ from importlib import resources
 
 import numpy as np
 
-from rushlight.compiler.loops.scalars import Branch, Const, Index, Lookup, Op, Scalar
+from rushlight.compiler.loops.scalars import Branch, Const, Index, Lookup, Op, Scalar, loads_in
 from rushlight.format.dtypes import BOOL, FLOAT16, FLOAT32, INT64, DType
 
 WIDE = "uvec2"
@@ -109,6 +109,9 @@ def _may_be_constant_zero(scalar: Scalar) -> bool:
             return value == 0
         case Op("where", _, (_, a, b)) | Branch(_, a, b):
             return _may_be_constant_zero(a) or _may_be_constant_zero(b)
+        case Op():
+            # The driver works out whatever depends on no position, size or memory.
+            return not scalar.symbols and not loads_in(scalar)
     return False
 
 
@@ -166,6 +169,9 @@ def form(op: Op, operands: list[str]) -> str:
         return pattern.format(operands[0], *sides)
     if op.name == "ne" and kinds[0] == "float" and op.operands[0] is op.operands[1]:
         return f"rl_is_nan({operands[0]})"
+    if op.name == "sub" and result == "float" and op.operands[0] is op.operands[1]:
+        # Drivers take x - x for zero, which it is not for an infinity or a NaN.
+        return f"{operands[0]} - rl_opaque({operands[1]})"
     if op.name in ("mul", "div") and result == "float":
         pairs = zip(op.operands, operands, strict=True)
         operands = [f"rl_opaque({x})" if _may_be_constant_zero(own) else x for own, x in pairs]
