@@ -169,9 +169,6 @@ def form(op: Op, operands: list[str]) -> str:
         return pattern.format(operands[0], *sides)
     if op.name == "ne" and kinds[0] == "float" and op.operands[0] is op.operands[1]:
         return f"rl_is_nan({operands[0]})"
-    if op.name == "sub" and result == "float" and op.operands[0] is op.operands[1]:
-        # Drivers take x - x for zero, which it is not for an infinity or a NaN.
-        return f"{operands[0]} - rl_opaque({operands[1]})"
     if op.name in ("mul", "div") and result == "float":
         pairs = zip(op.operands, operands, strict=True)
         operands = [f"rl_opaque({x})" if _may_be_constant_zero(own) else x for own, x in pairs]
