@@ -101,9 +101,16 @@ def choose_adapter(adapters: list[Adapter]) -> Adapter:
     return min(matching, key=lambda adapter: list(_KINDS.values()).index(adapter.kind))
 
 
+def read_properties(handle: Any, blank: Any) -> Any:
+    """Fills in a structure that extends VkPhysicalDeviceProperties2, and returns it."""
+    vk.vkGetPhysicalDeviceProperties2(handle, vk.VkPhysicalDeviceProperties2(pNext=blank))
+    return blank
+
+
 def _describe(handle: Any) -> Adapter | None:
     properties = vk.vkGetPhysicalDeviceProperties(handle)
-    families = list(vk.vkGetPhysicalDeviceQueueFamilyProperties(handle))
+    # Its items point into the array, so a list of them would outlive their memory.
+    families = vk.vkGetPhysicalDeviceQueueFamilyProperties(handle)
     family = next(
         (n for n, f in enumerate(families) if f.queueFlags & vk.VK_QUEUE_COMPUTE_BIT), None
     )
@@ -139,10 +146,7 @@ def _describe(handle: Any) -> Adapter | None:
 
 def _cooperative_shape(handle: Any) -> tuple[int, ...]:
     """A side and a subgroup size, if all subgroups are full and of one size, as shaders assume."""
-    sizes = vk.VkPhysicalDeviceVulkan13Properties()
-    vk.vkGetPhysicalDeviceProperties2(
-        handle, vk.ffi.addressof(vk.VkPhysicalDeviceProperties2(pNext=sizes))
-    )
+    sizes = read_properties(handle, vk.VkPhysicalDeviceVulkan13Properties())
     name = b"vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR"
     query = vk.ffi.cast(f"PFN_{name.decode()}", vk.lib.vkGetInstanceProcAddr(instance(), name))
     if not query or sizes.minSubgroupSize != sizes.maxSubgroupSize or sizes.minSubgroupSize < 8:

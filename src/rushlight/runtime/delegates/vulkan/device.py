@@ -17,6 +17,7 @@ from rushlight.runtime.delegates.vulkan.adapters import (
     Adapter,
     choose_adapter,
     list_adapters,
+    read_properties,
     version_number,
 )
 
@@ -169,7 +170,5 @@ def _keeps_nan(adapter: Adapter) -> bool:
     """Whether a shader may ask for NaN, infinity and signed zero to be preserved."""
     if adapter.version < version_number(2):
         return False
-    controls = vk.VkPhysicalDeviceFloatControlsProperties()
-    wanted = vk.VkPhysicalDeviceProperties2(pNext=controls)
-    vk.vkGetPhysicalDeviceProperties2(adapter.handle, vk.ffi.addressof(wanted))
+    controls = read_properties(adapter.handle, vk.VkPhysicalDeviceFloatControlsProperties())
     return bool(controls.shaderSignedZeroInfNanPreserveFloat32)
