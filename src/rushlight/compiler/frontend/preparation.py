@@ -1,4 +1,4 @@
-"""Temporary changes to programs that torch exports but would then refuse to decompose."""
+"""Temporary changes to programs that torch exports but would then fail to decompose whole."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -7,6 +7,8 @@ from typing import Any
 
 import torch
 from torch._export import config
+from torch._higher_order_ops import effects
+from torch._library.effects import EffectType
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind
 
@@ -29,6 +31,9 @@ def prepared(program: ExportedProgram) -> Iterator[None]:
     with ExitStack() as stack:
         # The first form hands a mutating operator its tensors, where the second has their bases.
         stack.enter_context(config.patch(enable_auto_functionalized_v2_for_export=False))
+        # PyTorch 2.11 takes this for dead code, so that a singular matrix would raise no error.
+        if effects._get_effect(check := torch.ops.aten._linalg_check_errors.default) is None:
+            stack.callback(effects._register_effectful_op(check, EffectType.ORDERED).destroy)
         for change in (_promote_written_constants, _untie_unread_names, _separate_operands):
             for undo in change(program):
                 stack.callback(undo)
