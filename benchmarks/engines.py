@@ -1,6 +1,8 @@
 """How each engine builds a model and runs it, in float32 with static shapes."""
 
+import copy
 import hashlib
+import io
 import os
 import sys
 import time
@@ -11,6 +13,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 import torch
+from torch.utils import _pytree
 
 import rushlight
 from benchmarks.models import Workload
@@ -20,6 +23,8 @@ from rushlight.format.atomic import atomic_write
 BUILD = Path(__file__).resolve().parent.parent / "build" / "benchmarks"
 CURRENT_XNNPACK = BUILD.parent / "xnnpack/executorch/lib/libexecutorch_backend_xnnpack.so"
 """The Makefile fetches it."""
+ONNX_OPERATOR_SET = 20
+"""It keeps GELU and layer norm whole."""
 
 
 class Engine(Protocol):
@@ -43,13 +48,45 @@ def cached(name: str, workload: Workload, suffix: str, build: Callable[[], bytes
 
 def onnx_file(name: str, workload: Workload) -> Path:
     def build() -> bytes:
-        # Operator set 20 keeps GELU and layer norm whole.
-        program = torch.onnx.export(
-            workload.module, (), kwargs=workload.inputs, opset_version=20, verbose=False
-        )
+        try:
+            program = torch.onnx.export(
+                workload.module,
+                kwargs=workload.inputs,
+                opset_version=ONNX_OPERATOR_SET,
+                verbose=False,
+            )
+        except torch.onnx.OnnxExporterError:
+            return _traced_to_onnx(workload)
         return bytes(program.model_proto.SerializeToString())
 
     return cached(name, workload, ".onnx", build)
+
+
+def _traced_to_onnx(workload: Workload) -> bytes:
+    """PyTorch's older exporter takes some models that the current one refuses."""
+
+    class Positional(torch.nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            self.module = copy.deepcopy(workload.module)
+
+        def forward(self, *inputs: torch.Tensor) -> Any:
+            named = dict(zip(workload.inputs, inputs, strict=True))
+            return _pytree.tree_leaves(self.module(**named))
+
+    positional, file = Positional().eval(), io.BytesIO()
+    if hasattr(positional.module, "set_experts_implementation"):
+        # ONNX has no grouped product, so a mixture loops over its experts.
+        positional.module.set_experts_implementation("eager")
+    torch.onnx.export(
+        positional,
+        tuple(workload.inputs.values()),
+        file,
+        input_names=list(workload.inputs),
+        opset_version=ONNX_OPERATOR_SET,
+        dynamo=False,
+    )
+    return file.getvalue()
 
 
 class Rushlight:
