@@ -48,6 +48,7 @@ ERRORS = {
     "InputError": "RushlightError",
     "ExecutionError": "RushlightError",
     "StateError": "RushlightError",
+    "CompileWarning": "UserWarning",
     "FallbackWarning": "UserWarning",
 }
 PASSES = """dropout-removal dead-code constant-folding linear-recognition pad-folding bias-fusion

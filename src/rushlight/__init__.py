@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from rushlight.errors import (
     BackendError,
     CompileError,
+    CompileWarning,
     ExecutionError,
     FallbackWarning,
     FileError,
@@ -29,6 +30,7 @@ __all__ = [
     "BackendError",
     "COperator",
     "CompileError",
+    "CompileWarning",
     "DeviceArray",
     "ExecutionError",
     "FallbackWarning",

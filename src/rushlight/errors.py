@@ -41,5 +41,9 @@ class StateError(RushlightError):
     """The model is closed, or a failed call left its state half written."""
 
 
+class CompileWarning(UserWarning):
+    """A model was compiled with a caveat, such as a part that could not be checked here."""
+
+
 class FallbackWarning(UserWarning):
     """A region runs on a slower backend than it was compiled for."""

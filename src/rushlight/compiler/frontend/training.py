@@ -14,7 +14,7 @@ from rushlight.compiler.frontend.fx import (
     user_frame,
 )
 from rushlight.compiler.ir.graph import Origin
-from rushlight.errors import CompileError
+from rushlight.errors import CompileError, CompileWarning
 
 
 def check_training_mode(entry: Entry) -> None:
@@ -32,6 +32,7 @@ def check_training_mode(entry: Entry) -> None:
         warnings.warn(
             f"{type(entry.module).__name__} is in training mode, and is compiled as it is. "
             "Call .eval() on it first if it behaves differently for inference.",
+            CompileWarning,
             stacklevel=5,
         )
 
