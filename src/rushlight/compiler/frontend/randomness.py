@@ -8,15 +8,15 @@ import torch
 from rushlight.compiler.frontend.fx import all_nodes, bind_schema
 from rushlight.compiler.frontend.scope import Scope
 from rushlight.compiler.ir.graph import Value
-from rushlight.format.dtypes import BOOL, FLOAT32
+from rushlight.format.dtypes import BOOL, FLOAT64
 
 _ATTENTION = torch.ops.aten.scaled_dot_product_attention.default
 
 
 def drop(scope: Scope, x: Value, probability: float) -> tuple[Value, Value]:
-    """The result, and the mask of what was kept."""
-    noise = scope.emit("aten::rand", [list(x.shape), FLOAT32, None, None, None], FLOAT32, x.shape)
-    kept = scope.emit("aten::ge.Scalar", [noise, probability], BOOL, x.shape)
+    """The result, and the mask of what was kept. It draws as bernoulli does, like eager's."""
+    noise = scope.emit("aten::rand", [list(x.shape), FLOAT64, None, None, None], FLOAT64, x.shape)
+    kept = scope.emit("aten::lt.Scalar", [noise, 1 - probability], BOOL, x.shape)
     masked = scope.emit("aten::mul.Tensor", [x, kept], x.dtype, x.shape)
     scale = 1 / (1 - probability) if probability < 1 else 0.0
     return scope.emit("aten::mul.Tensor", [masked, scale], x.dtype, x.shape), kept

@@ -6,6 +6,7 @@ import numpy as np
 
 from rushlight.errors import ExecutionError
 from rushlight.format.dtypes import FLOAT64, INT64, Array
+from rushlight.runtime import draws
 from rushlight.runtime.ops.operands import (
     DTypeArgument,
     Ints,
@@ -51,10 +52,9 @@ def arange(
 @operator("rand")
 def uniform(size: Ints, dtype: DTypeArgument = None, *placement: Placement) -> Array:
     # Drawing only as many bits as the type holds keeps a value from rounding up to 1.
-    steps = 2 ** (np.finfo(as_dtype(dtype)).nmant + 1)
-    return cast(np.random.default_rng().integers(steps, size=size) / steps, as_dtype(dtype))
+    return cast(draws.uniform(size, np.finfo(as_dtype(dtype)).nmant + 1), as_dtype(dtype))
 
 
 @operator("randn")
 def normal(size: Ints, dtype: DTypeArgument = None, *placement: Placement) -> Array:
-    return cast(np.random.default_rng().standard_normal(size), as_dtype(dtype))
+    return cast(draws.normal(size), as_dtype(dtype))

@@ -151,7 +151,7 @@ class _Entry:
             case Bind(symbol, value):
                 c.line(f"{self.size(symbol)} = {c.scalar(value)};")
             case DrawSeed(symbol):
-                c.line(f"{self.size(symbol)} = context->seed = rl_hash(context->seed, -2);")
+                c.line(f"{self.size(symbol)} = context->seed = rl_hash(context->seed, -1);")
             case Check(variables):
                 self._write_check(step, variables)
             case CallOut():

@@ -1,6 +1,5 @@
 """The argument block and the working memory of one call to a kernel."""
 
-import os
 import threading
 from typing import Any
 
@@ -9,6 +8,7 @@ from rushlight.format.program import Handle
 from rushlight.runtime import buffers
 from rushlight.runtime.delegates.native.abi import ABI_VERSION, OK, OUT_OF_MEMORY, ffi
 from rushlight.runtime.delegates.native.pool import ThreadPool
+from rushlight.runtime.draws import new_seed
 
 _this_thread = threading.local()
 
@@ -37,7 +37,7 @@ class Context:
                 "sizes": self.sizes,
                 "blocks": self._blocks,
                 "reserve": _reserve,
-                "seed": int.from_bytes(os.urandom(8)),
+                "seed": new_seed(),
                 "host": self._host,
             },
         )

@@ -31,6 +31,8 @@ class NativeDelegate:
             for library in libraries
             if library.platform == self._platform and set(library.levels) & set(self._levels)
         ]
+        offered = {level for library in self._runnable for level in library.levels}
+        self._choices = [level for level in self._levels if level in offered or paths]
         self._embedded: list[KernelLibrary] = []
         self._load_failure: str | None = None
         for library in self._runnable:
@@ -45,7 +47,7 @@ class NativeDelegate:
     ) -> BoundRegion:
         name = _as_libraries_spell_it(handle.kernel)
         holders = [lib for lib in (*self._given.values(), *self._embedded) if name in lib.kernels]
-        for level in self._levels:
+        for level in self._choices:
             for library in holders:
                 if level in library.kernels[name]:
                     externals = Externals(handle, library, objects) if objects else None
