@@ -10,7 +10,8 @@ from rushlight.format.atomic import atomic_write
 from rushlight.runtime.cpu import usable_cores
 from tests.conformance import report
 from tests.conformance.entries import entries
-from tests.conformance.judge import Verdict
+from tests.conformance.journal import Journal
+from tests.conformance.verdicts import NOT_COUNTED, PASSING, Verdict
 from tests.conformance.workers import judge_all
 from tests.support import BACKENDS, DELEGATES
 
@@ -18,6 +19,7 @@ _PAGE = Path(__file__).parents[2] / "docs" / "operators.md"
 _DTYPES = ("float32", "float64", "float16", "int64", "int32", "int16", "int8", "uint8", "bool")
 _LEAST_SAMPLES = 3
 _BACKENDS = (*BACKENDS, *DELEGATES)
+_SIZES = ("fixed", "dynamic")
 
 
 def _parser():
@@ -25,12 +27,43 @@ def _parser():
     option = parser.add_argument
     option("patterns", nargs="*", help="entries to run, such as 'nn.functional.conv*'")
     option("--backend", action="append", choices=_BACKENDS, help="may be repeated; default: all")
+    option("--sizes", action="append", choices=_SIZES, help="may be repeated; default: both")
     option("--dtype", default=_DTYPES[0], choices=_DTYPES)
     option("--samples", type=int, default=_LEAST_SAMPLES, help="for each entry; 0 means all")
     option("--slice", type=int, help="run only this many entries, chosen by the seed")
     option("--seed", type=int, default=0)
     option("--jobs", type=int, default=usable_cores(), help="worker processes")
+    option("--journal", type=Path, help="keep outcomes in this file, and skip those that it has")
+    option(
+        "--again", choices=("failed", "all"), help="entries to judge though the journal has them"
+    )
     return parser
+
+
+def _run(names, backends, sizes, options):
+    settings = options.dtype, options.samples, options.seed, sizes == "dynamic"
+    journal = Journal(options.journal, settings)
+
+    def is_due(name):
+        known = journal.results.get(name, {})
+        if options.again == "all" or not known.keys() >= set(backends):
+            return True
+        return options.again == "failed" and any(_is_failure(known[b]) for b in backends)
+
+    due = list(filter(is_due, names))
+    for done, (name, outcomes) in enumerate(judge_all(due, options.jobs, backends, *settings), 1):
+        journal.add(name, outcomes)
+        for outcome in filter(_is_failure, sorted(set(outcomes.values()))):
+            where = ", ".join(backend for backend in backends if outcomes[backend] == outcome)
+            progress = f"[{done}/{len(due)} {sizes}]"
+            print(progress, f"{name} on {where}:", outcome.verdict, outcome.detail, flush=True)
+    results = {name: {b: journal.results[name][b] for b in backends} for name in names}
+    print(report.summary(results, backends, sizes))
+    return results
+
+
+def _is_failure(outcome):
+    return outcome.verdict not in PASSING | NOT_COUNTED
 
 
 def main():
@@ -44,23 +77,12 @@ def main():
     if not names:
         parser.error(f"no {options.dtype} entry matches {' or '.join(options.patterns)}")
 
-    results = {}
-    settings = options.dtype, options.samples, options.seed
-    for name, outcomes in judge_all(names, options.jobs, backends, *settings):
-        results[name] = outcomes
-        for backend, outcome in outcomes.items():
-            if outcome.verdict not in (Verdict.PASS, Verdict.NOT_EXPORTABLE, Verdict.SET_ASIDE):
-                progress = f"[{len(results)}/{len(names)}]"
-                print(
-                    progress, f"{name} on {backend}:", outcome.verdict, outcome.detail, flush=True
-                )
-    print(report.summary(results, backends))
-
-    is_full = names == every and not options.backend and options.dtype == _DTYPES[0]
-    if is_full and options.samples >= _LEAST_SAMPLES:
+    runs = {sizes: _run(names, backends, sizes, options) for sizes in options.sizes or _SIZES}
+    is_full = names == every and not (options.backend or options.sizes)
+    if is_full and options.dtype == _DTYPES[0] and options.samples >= _LEAST_SAMPLES:
         with atomic_write(_PAGE) as file:
-            file.write(report.page(results, backends, options.dtype, options.samples).encode())
-    verdicts = {outcome.verdict for outcomes in results.values() for outcome in outcomes.values()}
+            file.write(report.page(runs, backends, options.dtype, options.samples).encode())
+    verdicts = {o.verdict for run in runs.values() for each in run.values() for o in each.values()}
     return 1 if max(verdicts) >= Verdict.WRONG else 0
 
 

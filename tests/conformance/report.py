@@ -4,7 +4,7 @@ from collections import Counter
 
 import torch
 
-from tests.conformance.judge import ATOL, RTOL, Verdict
+from tests.conformance.verdicts import ATOL, NOT_COUNTED, PASSING, RTOL, Verdict
 
 _PAGE = """\
 # Operators
@@ -16,7 +16,9 @@ with the module and source line that use it. `register_op` supplies a custom ope
 
 PyTorch {version}, {dtype}.
 
-{summary}
+{fixed}
+
+{dynamic}
 
 ## Method
 
@@ -36,9 +38,25 @@ must agree at rtol {rtol} and atol {atol}. An entry takes the worst verdict of i
 | set aside | The result is random, uninitialised, sparse, complex or not unique. Not counted, \
 unless it crashes or its shape, dtype or complex value is wrong |
 
+The second run marks every axis of every tensor `Dim.AUTO`, and compiles the module. Each sample is
+called at its own sizes, and then with its axes larger, smaller, 1 and 0: all together, in groups of
+equal size, and singly. Every such call that eager accepts must agree with it or be refused. Its
+values are excused only if eager's own move by half the tolerance when the inputs are rounded
+differently. This run has four more verdicts.
+
+| Verdict | Meaning |
+|---|---|
+| pass but for 0 or 1 | The only calls refused move an axis to or from 0 or 1, as when an operand \
+begins to broadcast. Counted as passing |
+| some sizes refused | Some other call is refused. Not passing |
+| sizes fixed | Only the samples' own sizes run. Not passing |
+| no other sizes | No sample has an axis that can vary above 1 in eager. Not counted |
+
 `python -m tests.conformance --help` lists the options for other entries, dtypes and samples.
 
 ## Entries
+
+The last column is the worst verdict of any backend with dynamic sizes.
 
 {entries}
 """
@@ -53,33 +71,39 @@ def _share(part, whole):
     return f"{part} of {whole} ({part / whole:.1%})" if whole else "none"
 
 
-def summary(results, backends):
-    columns = []
-    for backend in backends:
-        counts = Counter(outcomes[backend].verdict for outcomes in results.values())
-        passed = counts[Verdict.PASS] + counts[Verdict.PASS_USING_REFERENCE]
-        counted = len(results) - counts[Verdict.NOT_EXPORTABLE] - counts[Verdict.SET_ASIDE]
-        shares = [_share(passed, counted), _share(counts[Verdict.PASS], passed)]
-        columns.append([*shares, *(counts[verdict] for verdict in Verdict)])
-    labels = ["**Passing**", "**Of those, wholly on the backend**", *Verdict]
-    return _table(["Entries", *backends], zip(labels, *columns, strict=True))
+def summary(results, backends, sizes):
+    counts = [Counter(each[backend].verdict for each in results.values()) for backend in backends]
+    passed = [sum(count[verdict] for verdict in PASSING) for count in counts]
+    counted = [len(results) - sum(count[verdict] for verdict in NOT_COUNTED) for count in counts]
+    rows = [["**Passing**", *map(_share, passed, counted)]]
+    if sizes == "fixed":
+        whole = [count[Verdict.PASS] for count in counts]
+        rows.append(["**Of those, wholly on the backend**", *map(_share, whole, passed)])
+    rows += [
+        [verdict, *(count[verdict] for count in counts)]
+        for verdict in Verdict
+        if verdict >= Verdict.WRONG or any(count[verdict] for count in counts)
+    ]
+    return _table([f"Entries, with {sizes} sizes", *backends], rows)
 
 
-def page(results, backends, dtype, samples):
+def page(runs, backends, dtype, samples):
     def cell(outcome):
         is_aside = outcome.verdict is Verdict.SET_ASIDE
         return f"{outcome.verdict}: {outcome.detail}" if is_aside else outcome.verdict
 
-    rows = [
-        [f"`{name}`", *(cell(results[name][backend]) for backend in backends)]
-        for name in sorted(results, key=str.lower)
-    ]
+    def row(name):
+        worst = max(runs["dynamic"][name].values()).verdict
+        dynamic = Verdict.PASS if worst is Verdict.PASS_USING_REFERENCE else worst
+        return [f"`{name}`", *(cell(runs["fixed"][name][b]) for b in backends), dynamic]
+
+    rows = map(row, sorted(runs["fixed"], key=str.lower))
     return _PAGE.format(
         version=torch.__version__.partition("+")[0],
         dtype=dtype,
-        summary=summary(results, backends),
+        **{sizes: summary(results, backends, sizes) for sizes, results in runs.items()},
         samples=samples,
         rtol=RTOL,
         atol=ATOL,
-        entries=_table(["Entry", *backends], rows),
+        entries=_table(["Entry", *backends, "dynamic sizes"], rows),
     )

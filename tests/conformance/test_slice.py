@@ -6,7 +6,8 @@ import torch
 from rushlight.runtime.ops import OPERATORS
 from tests.conformance.entries import entries
 from tests.conformance.exclusions import SET_ASIDE
-from tests.conformance.judge import Verdict, judge
+from tests.conformance.judge import judge
+from tests.conformance.verdicts import Verdict
 from tests.conformance.workers import judge_all
 from tests.needs import need_backend
 from tests.support import BACKENDS, DELEGATES

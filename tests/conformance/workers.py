@@ -10,7 +10,8 @@ from concurrent.futures.process import BrokenProcessPool
 
 import torch
 
-from tests.conformance.judge import Outcome, Verdict, judge
+from tests.conformance.judge import judge
+from tests.conformance.verdicts import Outcome, Verdict
 from tests.haste import hasten
 
 _PATIENCE_SECONDS = 900

@@ -15,7 +15,7 @@ from rushlight.runtime.ops.script import schemas
 from rushlight.runtime.ops.script.table import SCRIPT_OPERATORS
 from tests.conformance.entries import Batch, choose_samples, entries
 from tests.conformance.exclusions import SET_ASIDE
-from tests.conformance.judge import compare_results
+from tests.conformance.verdicts import compare_results
 from tests.ptl.files import from_source, saved
 from tests.support import assert_matches, to_numpy
 
