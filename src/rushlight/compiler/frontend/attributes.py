@@ -1,5 +1,6 @@
 """Plain tensor attributes that a model rebinds. Torch keeps state only in buffers."""
 
+import operator
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -42,3 +43,8 @@ def register_as_buffers(module: torch.nn.Module, names: Iterable[str]) -> None:
         path, _, attribute = name.rpartition(".")
         owner = module.get_submodule(path)
         owner.register_buffer(attribute, vars(owner).pop(attribute))
+
+
+def state_tensor(module: torch.nn.Module, name: str) -> torch.Tensor:
+    """What the eager module now holds for the state that its program knows by this name."""
+    return operator.attrgetter(name)(module)

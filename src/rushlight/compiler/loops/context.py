@@ -104,11 +104,11 @@ class Context:
         if is_blank_mask or (constant.numel == 1 and constant.dtype.kind != "c"):
             return Field.of(constant.shape, lambda _: const(constant.data.item(0), constant.dtype))
         if constant not in self.weights:
-            buffer = Buffer(constant.dtype, constant.numel, Home.WEIGHT, len(self.weights))
+            shape, layout = constant.data.shape, constant.layout
+            count = layout.stored_count(shape) if layout else constant.numel
+            buffer = Buffer(constant.dtype, count, Home.WEIGHT, len(self.weights))
             self.weights[constant] = (
-                Field.over(buffer, constant.shape)
-                if constant.layout is None
-                else Field.over_panels(buffer, constant.shape, constant.layout)
+                Field.over_panels(buffer, shape, layout) if layout else Field.over(buffer, shape)
             )
         return self.weights[constant]
 

@@ -24,7 +24,7 @@ from rushlight.compiler.loops.buffers import Buffer, Home
 from rushlight.compiler.loops.chains import ATTENTION, with_attention_joined
 from rushlight.compiler.loops.context import Context, is_quick, is_whole_buffer
 from rushlight.compiler.loops.fields import Field, number
-from rushlight.compiler.loops.indices import flatten_index, positions_of, variable
+from rushlight.compiler.loops.indices import Indices, flatten_index, positions_of
 from rushlight.compiler.loops.ops import INDEX_FUNCTIONS
 from rushlight.compiler.loops.ops.views import narrow
 from rushlight.compiler.loops.scalars import Load, Scalar, index, load
@@ -177,10 +177,15 @@ class _Lowering:
     def _store_shared(self, value: Value) -> None:
         """Along an axis that it was only broadcast over, one element is enough."""
         field = self._fields[value]
-        axes = zip(field.variables, field.shape, strict=True)
-        own = tuple(v if v in field.body.symbols else variable(minimum(n, 1)) for v, n in axes)
-        stored = self.context.saved(Field(own, field.body), value.order)
-        self.define(value, Field.of(value.shape, stored.broadcast_at))
+        varies = [v in field.body.symbols for v in field.variables]
+        # Not even one where the axis is empty, since the checks that make its loads safe had none.
+        own = [n if v else minimum(n, 1) for v, n in zip(varies, field.shape, strict=True)]
+        stored = self.context.saved(Field.of(own, field.__getitem__), value.order)
+
+        def element(i: Indices) -> Scalar:
+            return stored[[position if v else 0 for v, position in zip(varies, i, strict=True)]]
+
+        self.define(value, Field.of(value.shape, element))
 
     def _detach_readers(self, target: Value, operands: list[Value]) -> None:
         """Stores whatever would otherwise read the old contents only after they are overwritten."""

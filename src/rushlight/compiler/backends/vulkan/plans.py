@@ -96,11 +96,7 @@ class Planner:
         storage = self._kernels.storage(buffer)
         size = storage.nbytes(buffer.count)
         if buffer.home is Home.WEIGHT:
-            layout, shape = (
-                (weight := self._lowered.weights[buffer.position]).layout,
-                weight.data.shape,
-            )
-            total = hint(storage.nbytes(layout.stored_count(shape) if layout else buffer.count))
+            total = hint(size)
             step = (
                 kind.binding_bytes // 2
                 if total + payload.WEIGHT_SLACK > kind.binding_bytes
