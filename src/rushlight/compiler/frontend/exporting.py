@@ -23,9 +23,11 @@ from rushlight.compiler.frontend.fx import (
     user_frame,
     user_inputs,
 )
+from rushlight.compiler.frontend.libraries import library_decompositions
 from rushlight.compiler.frontend.preparation import prepared
 from rushlight.compiler.frontend.randomness import attention_decompositions
 from rushlight.compiler.frontend.snapshot import preserved
+from rushlight.compiler.frontend.stand_ins import standing_in
 from rushlight.compiler.frontend.tensors import check_tensor
 from rushlight.compiler.frontend.weights import refuse_shared_buffers
 from rushlight.errors import CompileError
@@ -92,6 +94,7 @@ def decompose(program: ExportedProgram) -> ExportedProgram:
             check_tensor(tensor, f"The model's tensor {spec.target!r}")
     table = {
         **decomposition_table(),
+        **library_decompositions(program),
         **recurrent.DECOMPOSITIONS,
         **attention_decompositions(program),
     }
@@ -119,7 +122,7 @@ def _trace(
             quietly(),
             preserved(module),
             recording_helper_frames(),
-            recurrent.keeping_lengths_dynamic(module),
+            standing_in(module),
             attributes.watching_assignments(module) as assigned,
         ):
             attributes.register_as_buffers(module, buffers)

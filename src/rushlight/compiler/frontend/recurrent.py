@@ -5,7 +5,6 @@ opaque operator, with its input projection outside, and is imported as a LOOP.
 """
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -18,7 +17,7 @@ from rushlight.compiler.frontend.rules import Site, rule
 from rushlight.compiler.frontend.scope import Scope
 from rushlight.compiler.ir.graph import Value
 
-_CELLS = ("lstm", "gru", "rnn_tanh", "rnn_relu")
+CELLS = ("lstm", "gru", "rnn_tanh", "rnn_relu")
 _RECURRENCE = "rushlight::recurrence"
 
 
@@ -27,6 +26,7 @@ class _EagerAlgebra:
 
     linear = staticmethod(linear)
     chunk = staticmethod(partial(torch.chunk, dim=1))
+    where = staticmethod(torch.where)
 
     @staticmethod
     def apply(name: str, *operands: Tensor) -> Tensor:
@@ -52,6 +52,9 @@ class _GraphAlgebra:
         args = [*operands, 1] if name in ("add", "sub") else list(operands)
         return self._scope.emit(op, args, operands[0].dtype, operands[0].shape)
 
+    def where(self, condition: Value, x: Value, other: Value) -> Value:
+        return self._scope.emit("aten::where.self", [condition, x, other], x.dtype, x.shape)
+
 
 def _step(
     algebra: Any, cell: str, x: Any, state: list[Any], weight: Any, bias: Any, projection: Any
@@ -74,39 +77,51 @@ def _step(
     return [algebra.apply(cell.removeprefix("rnn_"), add(x, recurring))]
 
 
-def _run_eagerly(cell: str, xs: Tensor, state: list[Tensor], *weights: Any) -> list[Tensor]:
-    rows = xs.new_empty((xs.shape[0], *state[0].shape))
-    for position, x in enumerate(xs):
-        state = _step(_EagerAlgebra, cell, x, state, *weights)
-        rows[position] = state[0]
-    return [*(part.clone() for part in state), rows]
+def _advance(
+    algebra: Any, cell: str, rows: list[Any], state: list[Any], *weights: Any
+) -> list[Any]:
+    """`rows` has the input and, in a padded batch, which sequences have this step."""
+    following = _step(algebra, cell, rows[0], state, *weights)
+    if len(rows) == 1:
+        return following
+    return [algebra.where(rows[1], *pair) for pair in zip(following, state, strict=True)]
 
 
-def _run_on_shapes(cell: str, xs: Tensor, state: list[Tensor], *weights: Any) -> list[Tensor]:
-    shapes = [*(part.shape for part in state), (xs.shape[0], *state[0].shape)]
-    return [xs.new_empty(shape) for shape in shapes]
+def _run_eagerly(cell: str, xs: list[Tensor], state: list[Tensor], *weights: Any) -> list[Tensor]:
+    stack = xs[0].new_empty((xs[0].shape[0], *state[0].shape))
+    for position, rows in enumerate(zip(*xs, strict=True)):
+        state = _advance(_EagerAlgebra, cell, list(rows), state, *weights)
+        stack[position] = state[0]
+    return [*(part.clone() for part in state), stack]
+
+
+def _run_on_shapes(cell: str, xs: list[Tensor], state: list[Tensor], *weights: Any) -> list[Tensor]:
+    shapes = [*(part.shape for part in state), (xs[0].shape[0], *state[0].shape)]
+    return [xs[0].new_empty(shape) for shape in shapes]
 
 
 _recurrence = torch.library.custom_op(
     _RECURRENCE,
     _run_eagerly,
     mutates_args=(),
-    schema="(str cell, Tensor xs, Tensor[] state, Tensor weight, Tensor? bias, Tensor? projection)"
-    " -> Tensor[]",
+    schema="(str cell, Tensor[] xs, Tensor[] state, Tensor weight, Tensor? bias,"
+    " Tensor? projection) -> Tensor[]",
 )
 _recurrence.register_fake(_run_on_shapes)
 
 
 @rule(_RECURRENCE)
-def _import(site: Site, cell: str, xs: Value, state: list[Value], *weights: Any) -> list[Value]:
+def _import(
+    site: Site, cell: str, xs: list[Value], state: list[Value], *weights: Any
+) -> list[Value]:
     def step(body: Scope, carried: list[Value], rows: list[Value]) -> list[Value]:
-        following = _step(_GraphAlgebra(body), cell, rows[0], carried, *weights)
+        following = _advance(_GraphAlgebra(body), cell, rows, carried, *weights)
         return [*following, following[0]]
 
-    return scan(site.scope, step, state, [xs])
+    return scan(site.scope, step, state, xs)
 
 
-def _layers(
+def run_layers(
     cell: str,
     x: Tensor,
     first: Any,
@@ -117,12 +132,14 @@ def _layers(
     is_training: bool,
     is_bidirectional: bool,
     is_batch_first: bool,
+    is_present: Tensor | None = None,
 ) -> tuple[Tensor, ...]:
-    """Stands in for torch.lstm and its like."""
+    """Stands in for torch.lstm and its like. `is_present` marks what is not padding, time first."""
     first = list(first) if cell == "lstm" else [first]
     directions = 2 if is_bidirectional else 1
     per_direction = len(parameters) // (layer_count * directions)
     x = x.transpose(0, 1) if is_batch_first else x
+    masks = [] if is_present is None else [is_present.unsqueeze(2)]
     last_states = []
     for layer in range(layer_count):
         if layer and dropout and is_training:
@@ -133,8 +150,8 @@ def _layers(
             own = list(parameters[index * per_direction : (index + 1) * per_direction])
             projection = own.pop() if len(own) % 2 else None
             input_weight, weight, input_bias, bias = own if has_biases else (*own, None, None)
-            xs = linear(x, input_weight, input_bias)
-            xs = xs.flip(0) if is_reversed else xs
+            xs = [linear(x, input_weight, input_bias), *masks]
+            xs = [each.flip(0) for each in xs] if is_reversed else xs
             state = [part[index] for part in first]
             *state, rows = _recurrence(cell, xs, state, weight, bias, projection)
             outputs.append(rows.flip(0) if is_reversed else rows)
@@ -145,20 +162,5 @@ def _layers(
 
 
 DECOMPOSITIONS: dict[Any, Callable[..., Any]] = {
-    getattr(torch.ops.aten, cell).input: partial(_layers, cell) for cell in _CELLS
+    getattr(torch.ops.aten, cell).input: partial(run_layers, cell) for cell in CELLS
 }
-_STAND_INS = {getattr(torch, cell): partial(_layers, cell) for cell in _CELLS}
-
-
-class _Substitution(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        # The overloads for packed sequences have the parameters one place later.
-        if func in _STAND_INS and not kwargs and isinstance(args[3], bool):
-            return _STAND_INS[func](*args)
-        return func(*args, **(kwargs or {}))
-
-
-def keeping_lengths_dynamic(module: torch.nn.Module) -> AbstractContextManager[Any]:
-    """A context in which exporting the module does not unroll its recurrent layers."""
-    is_recurrent = any(isinstance(part, torch.nn.RNNBase) for part in module.modules())
-    return _Substitution() if is_recurrent else nullcontext()

@@ -8,11 +8,13 @@ from torch._decomp import decomposition_table as pytorch_decompositions
 
 from rushlight.compiler.frontend.decompositions import (  # noqa: F401 (importing registers them)
     algebra,
+    fake_quantization,
     indexing,
     layers,
     ordering,
     random,
     resampling,
+    sound,
     special,
 )
 from rushlight.compiler.frontend.decompositions.registry import (

@@ -1,0 +1,110 @@
+"""What quantisation-aware training leaves in a model: floats rounded to a grid of integers."""
+
+import torch
+from torch import Tensor
+
+from rushlight.compiler.frontend.decompositions.registry import decomposes, widened
+
+_LEAST_SCALE = 6.1e-5
+
+
+def along(parameters: Tensor, x: Tensor, axis: int) -> Tensor:
+    """One for each channel, shaped to broadcast against x."""
+    return parameters.reshape(-1, *[1] * (x.dim() - 1 - axis % x.dim()))
+
+
+def _on_grid(x: Tensor, scale: Tensor, zero: Tensor, low: int, high: int) -> tuple[Tensor, Tensor]:
+    """The second result, of what was not clipped, serves only the backward pass."""
+    scaled = widened(x) * (1.0 / scale.float())
+    steps = (scaled + zero).round() if zero.is_floating_point() else scaled.round() + zero
+    clipped = torch.where(steps >= low, steps.clamp(max=high), low)  # NaN becomes the least
+    return ((clipped - zero) * scale.float()).to(x.dtype), clipped == steps
+
+
+@decomposes("fake_quantize_per_tensor_affine_cachemask")
+def per_tensor(x: Tensor, scale: float, zero: int, low: int, high: int) -> tuple[Tensor, Tensor]:
+    return _on_grid(x, torch.full((), scale, dtype=torch.float32), torch.full((), zero), low, high)
+
+
+@decomposes("_fake_quantize_per_tensor_affine_cachemask_tensor_qparams")
+def per_tensor_if_enabled(
+    x: Tensor, scale: Tensor, zero: Tensor, is_enabled: Tensor, low: int, high: int
+) -> tuple[Tensor, Tensor]:
+    rounded, is_inside = _on_grid(x, scale.reshape(()), zero.reshape(()).int(), low, high)
+    is_off = is_enabled.reshape(()) == 0
+    return torch.where(is_off, x, rounded), is_inside | is_off
+
+
+@decomposes("fake_quantize_per_channel_affine_cachemask")
+def per_channel(
+    x: Tensor, scales: Tensor, zeros: Tensor, axis: int, low: int, high: int
+) -> tuple[Tensor, Tensor]:
+    return _on_grid(x, along(scales, x, axis), along(zeros, x, axis), low, high)
+
+
+@decomposes("_fake_quantize_learnable_per_tensor_affine")
+def learnt_per_tensor(
+    x: Tensor, scale: Tensor, zero: Tensor, low: int, high: int, grad_factor: float = 1.0
+) -> Tensor:
+    zero = zero.reshape(()).round().clamp(low, high).int()
+    return _on_grid(x, scale.reshape(()), zero, low, high)[0]
+
+
+@decomposes("_fake_quantize_learnable_per_channel_affine")
+def learnt_per_channel(
+    x: Tensor, scales: Tensor, zeros: Tensor, axis: int, low: int, high: int, grad_factor: float = 1
+) -> Tensor:
+    return per_channel(x, scales, zeros.round().clamp(low, high).int(), axis, low, high)[0]
+
+
+@decomposes("_fused_moving_avg_obs_fq_helper_functional")
+def observed(
+    x: Tensor,
+    observes: Tensor,
+    rounds: Tensor,
+    least: Tensor,
+    most: Tensor,
+    scale: Tensor,
+    zero: Tensor,
+    rate: float,
+    low: int,
+    high: int,
+    axis: int,
+    is_per_channel: bool = False,
+    is_symmetric: bool = False,
+) -> tuple[Tensor, ...]:
+    """Moves the range towards x's, and rounds x to it. Also gives the new state."""
+    observes, rounds = observes.reshape(()) != 0, rounds.reshape(()) != 0
+    rows = x.movedim(axis, 0).reshape(x.shape[axis], -1) if is_per_channel else x.reshape(1, -1)
+    least, most = (
+        torch.where(observes, torch.where(old.isinf(), new, old + rate * (new - old)), old)
+        for old, seen in ((least, rows.amin(1)), (most, rows.amax(1)))
+        for new in [seen.view(old.shape).to(old.dtype)]
+    )
+    chosen = grid_for_range(least, most, low, high, is_symmetric)
+    scale, zero = (
+        torch.where(rounds, new.view(old.shape).to(old.dtype), old)
+        for new, old in zip(chosen, (scale, zero), strict=True)
+    )
+    grid = [along(each, x, axis) if is_per_channel else each.view(()) for each in (scale, zero)]
+    rounded, is_inside = _on_grid(x, grid[0], grid[1], low, high)
+    return torch.where(rounds, rounded, x), is_inside | ~rounds, least, most, scale, zero
+
+
+def grid_for_range(
+    least: Tensor, most: Tensor, low: int, high: int, is_symmetric: bool
+) -> tuple[Tensor, Tensor]:
+    """The scale and zero point that the fused observer chooses."""
+    is_centred = (least < 0) & (most > 0) & is_symmetric
+    if is_symmetric:
+        below, above = -((high - low) // 2 + 1), (high - low) // 2
+        step = torch.maximum((least / below).abs(), (most / above).abs())
+        least = torch.where(is_centred, step * below, least)
+        most = torch.where(is_centred, step * above, most)
+    least, most = least.clamp(max=0).double(), most.clamp(min=0).double()
+    scale = ((most - least) / (high - low)).float()
+    is_degenerate = (1 / scale).isinf()
+    scale = torch.where(is_degenerate, 0.1, scale).double()
+    # Widening the range to the least scale leaves the zero point where it was.
+    zero = torch.where(is_centred, (low + high) / 2, low - least / scale)
+    return scale.clamp(min=_LEAST_SCALE).float(), zero.clamp(low, high).round().int()

@@ -1,0 +1,56 @@
+"""The parts of nn.Transformer that look inside a mask to choose a faster path."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.modules import transformer
+
+from rushlight.compiler.frontend.stand_ins.replacing import (
+    Function,
+    Replacements,
+    replaced,
+    replaced_method,
+)
+
+
+def replacements(module: nn.Module) -> Replacements:
+    yield replaced(transformer._detect_is_causal_mask, _is_said_to_be_causal)
+    yield replaced_method(nn.TransformerEncoder, "forward", _encode)
+
+
+def _is_said_to_be_causal(
+    _: Function, mask: Tensor | None, is_causal: bool | None = None, size: int | None = None
+) -> bool:
+    """A mask that happens to be causal gives the same answer when applied like any other."""
+    return is_causal is True
+
+
+def _encode(
+    forward: Function,
+    encoder: nn.TransformerEncoder,
+    src: Tensor,
+    mask: Tensor | None = None,
+    src_key_padding_mask: Tensor | None = None,
+    is_causal: bool | None = None,
+) -> Tensor:
+    """Eager cuts off padding that comes last in every row, and puts zeros in its place."""
+    may_cut = (
+        src_key_padding_mask is not None
+        and mask is None
+        and src.dim() == 3
+        and getattr(encoder, "use_nested_tensor", False)
+        and torch.backends.mha.get_fastpath_enabled()
+        and not (encoder.layers[0].training or torch.is_autocast_enabled())
+    )
+    if not may_cut:
+        return forward(encoder, src, mask, src_key_padding_mask, is_causal)
+    assert src_key_padding_mask is not None
+    is_padding = src_key_padding_mask != 0
+    is_cut = is_padding.cumsum(1) > 0
+    if getattr(encoder, "mask_check", True):
+        is_cut = is_cut & (is_cut == is_padding).all()
+    else:
+        is_padding = is_cut
+    for layer in encoder.layers:
+        src = layer(src, src_mask=None, is_causal=False, src_key_padding_mask=is_padding)
+    src = src.masked_fill(is_cut.unsqueeze(2), 0)
+    return src if encoder.norm is None else encoder.norm(src)
