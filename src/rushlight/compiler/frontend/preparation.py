@@ -12,6 +12,7 @@ from torch._library.effects import EffectType
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind
 
+from rushlight.compiler.frontend.decompositions.fake_quantization import unobserved
 from rushlight.compiler.frontend.fx import (
     input_nodes,
     operator_name,
@@ -20,6 +21,7 @@ from rushlight.compiler.frontend.fx import (
     written_in_place,
     written_nodes,
 )
+from rushlight.compiler.frontend.stand_ins.detectors import counting_from_zero
 
 _CONTROL_FLOW = tuple(f"higher_order::{op}" for op in ("cond", "while_loop", "scan", "map_impl"))
 
@@ -34,10 +36,39 @@ def prepared(program: ExportedProgram) -> Iterator[None]:
         # PyTorch 2.11 takes this for dead code, so that a singular matrix would raise no error.
         if effects._get_effect(check := torch.ops.aten._linalg_check_errors.default) is None:
             stack.callback(effects._register_effectful_op(check, EffectType.ORDERED).destroy)
-        for change in (_promote_written_constants, _untie_unread_names, _separate_operands):
+        stack.enter_context(counting_from_zero())
+        changes = (
+            _still_observers,
+            _promote_written_constants,
+            _untie_unread_names,
+            _separate_operands,
+        )
+        for change in changes:
             for undo in change(program):
                 stack.callback(undo)
         yield
+
+
+def _still_observers(program: ExportedProgram) -> Iterator[Undo]:
+    """A fused fake quantiser writes its buffers even if its observer is switched off."""
+    fused = torch.ops.aten.fused_moving_avg_obs_fake_quant.default
+    own = {
+        node: stored_value(program, spec.target)
+        for spec, node in input_nodes(program)
+        if spec.target and {user.target for user in node.users} == {fused}
+    }
+    for node in program.graph.nodes:
+        if (
+            node.target is fused
+            and all(buffer in own for buffer in node.args[1:7])
+            and not own[node.args[1]]
+        ):
+            yield partial(_redirect, node, fused, node.args)
+            _redirect(node, unobserved, (bool(own[node.args[2]]), *node.args))
+
+
+def _redirect(node: torch.fx.Node, target: Any, args: tuple[Any, ...]) -> None:
+    node.target, node.args = target, args
 
 
 def _promote_written_constants(program: ExportedProgram) -> Iterator[Undo]:

@@ -13,6 +13,7 @@ from rushlight.compiler.frontend.decompositions import (  # noqa: F401 (importin
     layers,
     ordering,
     random,
+    reflections,
     resampling,
     sound,
     special,

@@ -22,15 +22,23 @@ def _on_grid(x: Tensor, scale: Tensor, zero: Tensor, low: int, high: int) -> tup
 
 
 @decomposes("fake_quantize_per_tensor_affine_cachemask")
-def per_tensor(x: Tensor, scale: float, zero: int, low: int, high: int) -> tuple[Tensor, Tensor]:
-    return _on_grid(x, torch.full((), scale, dtype=torch.float32), torch.full((), zero), low, high)
+def per_tensor(
+    x: Tensor, scale: Tensor | float, zero: Tensor | int, low: int, high: int
+) -> tuple[Tensor, Tensor]:
+    scale, zero = (
+        number.reshape(()).to(dtype)
+        if isinstance(number, Tensor)
+        else torch.full((), number, dtype=dtype)
+        for number, dtype in ((scale, torch.float32), (zero, torch.int32))
+    )
+    return _on_grid(x, scale, zero, low, high)
 
 
 @decomposes("_fake_quantize_per_tensor_affine_cachemask_tensor_qparams")
 def per_tensor_if_enabled(
     x: Tensor, scale: Tensor, zero: Tensor, is_enabled: Tensor, low: int, high: int
 ) -> tuple[Tensor, Tensor]:
-    rounded, is_inside = _on_grid(x, scale.reshape(()), zero.reshape(()).int(), low, high)
+    rounded, is_inside = per_tensor(x, scale, zero, low, high)
     is_off = is_enabled.reshape(()) == 0
     return torch.where(is_off, x, rounded), is_inside | is_off
 
@@ -46,8 +54,7 @@ def per_channel(
 def learnt_per_tensor(
     x: Tensor, scale: Tensor, zero: Tensor, low: int, high: int, grad_factor: float = 1.0
 ) -> Tensor:
-    zero = zero.reshape(()).round().clamp(low, high).int()
-    return _on_grid(x, scale.reshape(()), zero, low, high)[0]
+    return per_tensor(x, scale, zero.round().clamp(low, high), low, high)[0]
 
 
 @decomposes("_fake_quantize_learnable_per_channel_affine")
@@ -75,23 +82,65 @@ def observed(
 ) -> tuple[Tensor, ...]:
     """Moves the range towards x's, and rounds x to it. Also gives the new state."""
     observes, rounds = observes.reshape(()) != 0, rounds.reshape(()) != 0
-    rows = x.movedim(axis, 0).reshape(x.shape[axis], -1) if is_per_channel else x.reshape(1, -1)
-    least, most = (
-        torch.where(observes, torch.where(old.isinf(), new, old + rate * (new - old)), old)
-        for old, seen in ((least, rows.amin(1)), (most, rows.amax(1)))
-        for new in [seen.view(old.shape).to(old.dtype)]
-    )
-    chosen = grid_for_range(least, most, low, high, is_symmetric)
+    moved = moved_range(x, least, most, rate, axis if is_per_channel else None)
+    least, most = torch.where(observes, moved[0], least), torch.where(observes, moved[1], most)
+    chosen = _grid_for_range(least, most, low, high, is_symmetric)
     scale, zero = (
         torch.where(rounds, new.view(old.shape).to(old.dtype), old)
         for new, old in zip(chosen, (scale, zero), strict=True)
     )
-    grid = [along(each, x, axis) if is_per_channel else each.view(()) for each in (scale, zero)]
-    rounded, is_inside = _on_grid(x, grid[0], grid[1], low, high)
+    rounded, is_inside = _on_grids(x, scale, zero, low, high, axis if is_per_channel else None)
     return torch.where(rounds, rounded, x), is_inside | ~rounds, least, most, scale, zero
 
 
-def grid_for_range(
+def unobserved(
+    is_rounded: bool,
+    x: Tensor,
+    observes: Tensor,
+    rounds: Tensor,
+    least: Tensor,
+    most: Tensor,
+    scale: Tensor,
+    zero: Tensor,
+    rate: float,
+    low: int,
+    high: int,
+    axis: int,
+    is_per_channel: bool = False,
+    is_symmetric: bool = False,
+) -> Tensor:
+    """The same where it is known not to observe, and so has no state."""
+    if not is_rounded:
+        return x.clone()
+    scale, zero = _grid_for_range(least, most, low, high, is_symmetric)
+    return _on_grids(x, scale, zero, low, high, axis if is_per_channel else None)[0]
+
+
+def _on_grids(
+    x: Tensor, scale: Tensor, zero: Tensor, low: int, high: int, axis: int | None
+) -> tuple[Tensor, Tensor]:
+    if axis is None:
+        return per_tensor(x, scale, zero, low, high)
+    return per_channel(x, scale, zero, axis, low, high)
+
+
+def moved_range(
+    x: Tensor, least: Tensor, most: Tensor, rate: float | None, axis: int | None
+) -> list[Tensor]:
+    """An observer's range after it sees x: a moving average, or with no `rate` the widest yet."""
+    rows = x.reshape(1, -1) if axis is None else x.movedim(axis, 0).reshape(x.shape[axis], -1)
+    ends = []
+    for old, seen, widest in (
+        (least, rows.amin(1), torch.minimum),
+        (most, rows.amax(1), torch.maximum),
+    ):
+        new = seen.view(old.shape).to(old.dtype)
+        moved = widest(old, new) if rate is None else old + rate * (new - old)
+        ends.append(torch.where(old.isinf(), new, moved))
+    return ends
+
+
+def _grid_for_range(
     least: Tensor, most: Tensor, low: int, high: int, is_symmetric: bool
 ) -> tuple[Tensor, Tensor]:
     """The scale and zero point that the fused observer chooses."""

@@ -22,8 +22,8 @@ def _per_tensor(name: str) -> list[str]:
     return [f"{name}_per_tensor{overload}" for overload in ("", ".tensor", ".tensor2")]
 
 
-def _single(number: Number, dtype: torch.dtype = torch.float32) -> Number:
-    return number.reshape(()).to(dtype) if isinstance(number, Tensor) else number
+def _single(number: Number) -> Number:
+    return number.float().reshape(()) if isinstance(number, Tensor) else number
 
 
 @_implements(*_per_tensor("quantize"))
@@ -115,6 +115,8 @@ def dequantize_groups(
 
 
 def _real(steps: Tensor, scales: Tensor, zeros: Tensor | None, dtype: torch.dtype) -> Tensor:
+    if zeros is not None and zeros.itemsize > 2 >= steps.itemsize and not zeros.is_floating_point():
+        zeros = zeros.float()  # as exact, and quicker
     return ((steps if zeros is None else steps - zeros) * scales).to(dtype)
 
 

@@ -1,28 +1,82 @@
-"""The modules of quantisation-aware training, which branch on switches that are buffers."""
+"""Quantisation-aware training's modules and functions, which look at their own state.
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+Classes go by name, since torch.ao and torchao each have their own.
+"""
 
-from torch import nn
+import sys
+from functools import partial
 
-from rushlight.compiler.frontend.stand_ins.replacing import Replacements
+import torch
+from torch import Tensor, nn
+
+from rushlight.compiler.frontend.decompositions import fake_quantization
+from rushlight.compiler.frontend.stand_ins.replacing import (
+    Replacements,
+    replaced,
+    replaced_attributes,
+    stands_in_for,
+)
+from rushlight.errors import CompileError
+
+_RANGE_OBSERVERS = {"MinMaxObserver", "PerChannelMinMaxObserver"}
+_STILL_OBSERVERS = {"FixedQParamsObserver"}
 
 
 def replacements(module: nn.Module) -> Replacements:
-    for part in module.modules():
-        # By name, since torch.ao and torchao each have these classes.
-        kinds = {kind.__name__ for kind in type(part).__mro__}
-        if "FakeQuantizeBase" in kinds and "FusedMovingAvgObsFakeQuantize" not in kinds:
-            yield _switches_as_numbers(part)
+    for path, part in module.named_modules():
+        if "FakeQuantizeBase" not in _kinds(part) or "FusedMovingAvgObsFakeQuantize" in _kinds(
+            part
+        ):
+            continue
+        switches = {n: b.tolist() for n, b in part.named_buffers(recurse=False) if "_enabled" in n}
+        yield replaced_attributes(part, **switches)
+        if switches.get("static_enabled", switches.get("observer_enabled")) == [1]:
+            yield from _observing(path, part.activation_post_process)
 
 
-@contextmanager
-def _switches_as_numbers(quantizer: nn.Module) -> Iterator[None]:
-    """An attribute hides the buffer of its name."""
-    names = [name for name in quantizer._buffers if name.endswith("_enabled")]
-    vars(quantizer).update({name: tuple(quantizer._buffers[name].tolist()) for name in names})
-    try:
-        yield
-    finally:
-        for name in names:
-            del vars(quantizer)[name]
+def _kinds(module: nn.Module) -> set[str]:
+    return {kind.__name__ for kind in type(module).__mro__}
+
+
+def _observing(path: str, observer: nn.Module) -> Replacements:
+    """Eval mode does not stop an observer, so its range is state."""
+    if _kinds(observer) & _STILL_OBSERVERS:
+        return
+    if not (_kinds(observer) & _RANGE_OBSERVERS and observer.min_val.numel()):
+        raise CompileError(
+            f"The fake quantiser {path!r} still observes its inputs, and has yet to see any or "
+            "keeps more than their range. Run the model on some data, then call "
+            "model.apply(disable_observer)."
+        )
+    home = sys.modules[observer._calculate_qparams.__module__]
+    yield replaced(home.check_min_max_valid, lambda *_: True)
+    yield replaced_attributes(
+        observer,
+        forward=partial(_observe, observer),
+        calculate_qparams=lambda: observer._calculate_qparams(
+            observer.min_val.view(-1), observer.max_val.view(-1)
+        ),
+    )
+
+
+def _observe(observer: nn.Module, x: Tensor) -> Tensor:
+    ends = observer.min_val, observer.max_val
+    rate = getattr(observer, "averaging_constant", None)
+    axis = getattr(observer, "ch_axis", None)
+    for end, moved in zip(ends, fake_quantization.moved_range(x, *ends, rate, axis), strict=True):
+        end.copy_(moved)
+    return x
+
+
+@stands_in_for(torch.fake_quantize_per_tensor_affine)
+def _per_tensor(
+    input: Tensor, scale: Tensor | float, zero_point: Tensor | int, quant_min: int, quant_max: int
+) -> Tensor:
+    """Export has no rule for the shape of this, where the scale is a tensor and a size dynamic."""
+    return fake_quantization.per_tensor(input, scale, zero_point, quant_min, quant_max)[0]
+
+
+stands_in_for(torch._fake_quantize_learnable_per_tensor_affine)(fake_quantization.learnt_per_tensor)
+stands_in_for(torch._fake_quantize_learnable_per_channel_affine)(
+    fake_quantization.learnt_per_channel
+)

@@ -38,6 +38,17 @@ class ReplacedOperators(torch.overrides.TorchFunctionMode):  # type: ignore[misc
 
 
 @contextmanager
+def replaced_attributes(module: torch.nn.Module, **attributes: object) -> Iterator[None]:
+    """They hide the module's methods and buffers of the same names."""
+    vars(module).update(attributes)
+    try:
+        yield
+    finally:
+        for name in attributes:
+            vars(module).pop(name, None)
+
+
+@contextmanager
 def replaced_method(owner: type, name: str, stand_in: Function) -> Iterator[None]:
     """The stand-in gets the original, and then the arguments."""
     original = getattr(owner, name)
