@@ -11,21 +11,34 @@ from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
 from rushlight.compiler.frontend.exporting import quietly
+from rushlight.compiler.frontend.libraries.loading import define, is_defined
 from rushlight.errors import CompileError
 
 _CONTAINER = re.compile(r'\\"type\\": \\"([\w.]+)\\"')
 """In the descriptions of arguments and results, which are JSON within a JSON string."""
+_OPERATOR = re.compile(r'"torch\.ops\.(?!aten\.|higher_order\.)(\w+)\.(\w+)\.\w+"')
 
 
 def load_archive(path: Path) -> ExportedProgram:
     unknown: list[str] = []
+    operators: list[str] = []
     try:
         with quietly(), path.open("rb") as file:
-            unknown = [name for name in _containers(path) if not _is_known(name)]
+            graphs = _graphs(path)
+            operators = sorted({"::".join(found) for found in _OPERATOR.findall(graphs)})
+            define(operators)
+            unknown = sorted(
+                name for name in set(_CONTAINER.findall(graphs)) if not _is_known(name)
+            )
             return torch.export.load(file)
     except PermissionError as error:
         raise CompileError(f"Cannot read {str(path)!r}. Check its permissions.") from error
     except Exception as error:
+        if missing := [name for name in operators if not is_defined(name)]:
+            raise CompileError(
+                f"{str(path)!r} uses the operator {missing[0]}, which PyTorch does not know here. "
+                "Import the package that defines it and call rushlight.compile from Python."
+            ) from error
         if unknown:
             raise CompileError(
                 f"{str(path)!r} uses the class {unknown[0]}, which PyTorch does not know here. "
@@ -38,11 +51,10 @@ def load_archive(path: Path) -> ExportedProgram:
         ) from error
 
 
-def _containers(path: Path) -> list[str]:
+def _graphs(path: Path) -> str:
     with zipfile.ZipFile(path) as archive:
         models = [name for name in archive.namelist() if re.search(r"models/[^/]+\.json$", name)]
-        found = (_CONTAINER.findall(archive.read(name).decode()) for name in models)
-        return sorted(set().union(*found))
+        return "".join(archive.read(name).decode() for name in models)
 
 
 def _is_known(container: str) -> bool:

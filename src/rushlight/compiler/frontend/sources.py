@@ -14,6 +14,7 @@ from rushlight.compiler.frontend.archive import load_archive
 from rushlight.compiler.frontend.entry import Call, Entry
 from rushlight.compiler.frontend.exporting import export
 from rushlight.compiler.frontend.fx import user_inputs
+from rushlight.compiler.frontend.libraries.loading import warn_of_library_limits
 from rushlight.compiler.frontend.trees import argument_names, children_of
 from rushlight.errors import CompileError
 from rushlight.runtime.ptl.recognition import is_torchscript_file
@@ -117,6 +118,7 @@ def _check_programs(programs: Any) -> None:
 
 
 def _adopt(name: str, program: ExportedProgram, given: Call | None) -> Entry:
+    warn_of_library_limits(program)
     if program.example_inputs is None:
         return Entry(name, program, given and _arrange(given, program))
     stored = _arrange(Call(*program.example_inputs), program)

@@ -155,5 +155,7 @@ def _grid_for_range(
     is_degenerate = (1 / scale).isinf()
     scale = torch.where(is_degenerate, 0.1, scale).double()
     # Widening the range to the least scale leaves the zero point where it was.
-    zero = torch.where(is_centred, (low + high) / 2, low - least / scale)
+    is_low_nearer = abs(low) - least / scale < abs(high) + most / scale
+    zero = torch.where(is_low_nearer, low - least / scale, high - most / scale)
+    zero = torch.where(is_centred, (low + high) / 2, zero)
     return scale.clamp(min=_LEAST_SCALE).float(), zero.clamp(low, high).round().int()

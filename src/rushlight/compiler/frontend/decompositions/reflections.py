@@ -9,7 +9,7 @@ from rushlight.compiler.frontend.decompositions.registry import decomposes
 @decomposes("linalg_householder_product")
 def householder_product(x: Tensor, strengths: Tensor) -> Tensor:
     """All at once, as I - V T V*, where T is triangular."""
-    rows, columns, count = *x.shape[-2:], strengths.shape[-1]
+    (rows, columns), count = x.shape[-2:], strengths.shape[-1]
     vectors = x.narrow(-1, 0, count).tril(-1) + torch.eye(rows, count, dtype=x.dtype)
     weighted = strengths.unsqueeze(-1) * vectors.mH
     shares = torch.linalg.solve_triangular(

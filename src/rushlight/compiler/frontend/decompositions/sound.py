@@ -1,4 +1,7 @@
-"""The inverse short-time Fourier transform, for any number of frames and samples."""
+"""Short-time Fourier transforms for any number of frames and samples, and their windows."""
+
+import math
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -8,6 +11,35 @@ from rushlight.compiler.frontend.decompositions.registry import decomposes
 aten = torch.ops.aten
 
 _LEAST_ENVELOPE = 1e-11
+
+
+def stft(
+    input: Tensor,
+    n_fft: int,
+    hop_length: int | None = None,
+    win_length: int | None = None,
+    window: Tensor | None = None,
+    center: bool = True,
+    pad_mode: str = "reflect",
+    normalized: bool = False,
+    onesided: bool | None = None,
+    return_complex: bool | None = None,
+    align_to_window: bool | None = None,
+) -> Any:
+    """PyTorch's own takes its frames as a view, which holds only if they leave a remainder."""
+    is_real = input.is_floating_point() and not (window is not None and window.is_complex())
+    if not is_real or input.dim() not in (1, 2) or return_complex is None or align_to_window:
+        return NotImplemented
+    hop = n_fft // 4 if hop_length is None else hop_length
+    window = _centred(window, n_fft if win_length is None else win_length, n_fft, input.dtype)
+    if center:
+        input = aten.pad(input.unsqueeze(0), [n_fft // 2] * 2, pad_mode).select(0, 0)
+    torch._check(input.shape[-1] >= n_fft, lambda: f"stft needs at least {n_fft} samples")
+    starts = torch.arange((input.shape[-1] - n_fft) // hop + 1).unsqueeze(1) * hop
+    frames = aten.index(input, [*[None] * (input.dim() - 1), starts + torch.arange(n_fft)])
+    transform = torch.fft.fft if onesided is False else torch.fft.rfft
+    result = transform(frames * window, norm="ortho" if normalized else None).transpose(-1, -2)
+    return result if return_complex else torch.view_as_real(result)
 
 
 @decomposes("istft")
@@ -23,7 +55,6 @@ def istft(
     length: int | None = None,
     return_complex: bool = False,
 ) -> Tensor:
-    """Also traced in place of torch.istft, whose `length` export would fix."""
     hop = n_fft // 4 if hop_length is None else hop_length
     width = n_fft if win_length is None else win_length
     if not input.is_complex() or input.dim() not in (2, 3):
@@ -32,12 +63,10 @@ def istft(
     onesided = bins != n_fft if onesided is None else onesided
     if bins != (n_fft // 2 + 1 if onesided else n_fft) or (onesided and return_complex):
         raise ValueError(f"istft cannot invert {bins} frequencies with {n_fft=} and {onesided=}")
-    if not 0 < hop <= width <= n_fft or (window is not None and window.shape != (width,)):
-        raise ValueError("istft needs 0 < hop_length <= win_length <= n_fft, and such a window")
+    if not 0 < hop <= width:
+        raise ValueError(f"istft needs a hop_length from 1 to {width}, not {hop}")
 
-    if window is None:
-        window = torch.ones(width, dtype=input.dtype.to_real())
-    window = aten.constant_pad_nd(window, [(n_fft - width) // 2, (n_fft - width + 1) // 2])
+    window = _centred(window, width, n_fft, input.dtype)
     invert = torch.fft.ifft if return_complex else torch.fft.irfft
     frames = invert(input.transpose(-1, -2), n_fft, norm="ortho" if normalized else None)
 
@@ -55,3 +84,43 @@ def istft(
     message = "istft's windows leave a sample uncovered, so it has no inverse there"
     aten._assert_async.msg((envelope.abs() >= _LEAST_ENVELOPE).all(), message)
     return torch.where(is_inside, samples * weight, 0).sum(-2) / envelope
+
+
+def _centred(window: Tensor | None, width: int, n_fft: int, dtype: torch.dtype) -> Tensor:
+    window = torch.ones(width, dtype=dtype.to_real()) if window is None else window
+    if not 0 < width <= n_fft or window.shape != (width,):
+        raise ValueError(f"The window must have win_length ({width}) samples, and at most {n_fft=}")
+    return aten.constant_pad_nd(window, [(n_fft - width) // 2, (n_fft - width + 1) // 2])
+
+
+def _offsets(length: int, periodic: bool, dtype: torch.dtype | None) -> Tensor:
+    """From -1 to 1 across a window. One of a single sample is all centre."""
+    span = length - 1 + periodic * torch.sym_min(length - 1, 1)
+    steps = torch.arange(length, dtype=dtype or torch.get_default_dtype())
+    return (2 * steps - span) / torch.sym_max(span, 1)
+
+
+@decomposes("hamming_window", "hamming_window.periodic")
+@decomposes("hamming_window.periodic_alpha", "hamming_window.periodic_alpha_beta")
+def hamming_window(
+    length: int, periodic: bool = True, alpha: float = 0.54, beta: float = 0.46, **options: Any
+) -> Tensor:
+    offsets = _offsets(length, periodic, options.get("dtype"))
+    return torch.where(torch.full((), length) == 1, 1, alpha + beta * (offsets * math.pi).cos())
+
+
+@decomposes("blackman_window", "blackman_window.periodic")
+def blackman_window(length: int, periodic: bool = True, **options: Any) -> Tensor:
+    angles = _offsets(length, periodic, options.get("dtype")) * math.pi
+    return 0.42 + 0.5 * angles.cos() + 0.08 * (2 * angles).cos()
+
+
+@decomposes("bartlett_window", "bartlett_window.periodic")
+def bartlett_window(length: int, periodic: bool = True, **options: Any) -> Tensor:
+    return 1 - _offsets(length, periodic, options.get("dtype")).abs()
+
+
+@decomposes("kaiser_window", "kaiser_window.periodic", "kaiser_window.beta")
+def kaiser_window(length: int, periodic: bool = True, beta: float = 12.0, **options: Any) -> Tensor:
+    offsets = _offsets(length, periodic, options.get("dtype"))
+    return torch.i0(beta * (1 - offsets * offsets).sqrt()) / torch.i0(offsets.new_full((), beta))

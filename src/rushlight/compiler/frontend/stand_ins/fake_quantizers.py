@@ -19,6 +19,7 @@ from rushlight.compiler.frontend.stand_ins.replacing import (
 from rushlight.errors import CompileError
 
 _RANGE_OBSERVERS = {"MinMaxObserver", "PerChannelMinMaxObserver"}
+_LEARNERS = {"LearnableFakeQuantize", "_LearnableFakeQuantize"}
 _STILL_OBSERVERS = {"FixedQParamsObserver"}
 
 
@@ -30,8 +31,11 @@ def replacements(module: nn.Module) -> Replacements:
             continue
         switches = {n: b.tolist() for n, b in part.named_buffers(recurse=False) if "_enabled" in n}
         yield replaced_attributes(part, **switches)
-        if switches.get("static_enabled", switches.get("observer_enabled")) == [1]:
+        observes = switches.get("static_enabled", switches.get("observer_enabled")) == [1]
+        if observes:
             yield from _observing(path, part.activation_post_process)
+        if type(part).__name__ in _LEARNERS and getattr(part, "_initialized", True):
+            yield replaced_attributes(part, forward=partial(_learnt, part, observes))
 
 
 def _kinds(module: nn.Module) -> set[str]:
@@ -66,6 +70,24 @@ def _observe(observer: nn.Module, x: Tensor) -> Tensor:
     for end, moved in zip(ends, fake_quantization.moved_range(x, *ends, rate, axis), strict=True):
         end.copy_(moved)
     return x
+
+
+def _learnt(quantizer: nn.Module, observes: bool, x: Tensor) -> Tensor:
+    """The original writes these values into its parameters through `.data`, which export loses."""
+    scale, zero = quantizer.scale, quantizer.zero_point
+    if observes:
+        quantizer.activation_post_process(x)
+        scale, zero = quantizer.activation_post_process.calculate_qparams()
+    elif hasattr(quantizer, "static_enabled"):  # only torch.ao's has a least scale
+        scale = torch.maximum(scale, quantizer.eps)
+    if quantizer.fake_quant_enabled != [1]:
+        return x
+    is_symmetric = quantizer.qscheme in (torch.per_tensor_symmetric, torch.per_channel_symmetric)
+    grid = scale, torch.zeros_like(scale) if is_symmetric else zero.float()
+    limits = quantizer.quant_min, quantizer.quant_max
+    if quantizer.qscheme in (torch.per_channel_affine, torch.per_channel_symmetric):
+        return fake_quantization.learnt_per_channel(x, *grid, quantizer.ch_axis, *limits)
+    return fake_quantization.learnt_per_tensor(x, *grid, *limits)
 
 
 @stands_in_for(torch.fake_quantize_per_tensor_affine)

@@ -4,7 +4,7 @@ A packed sequence is laid out as in eager, so a model may work on its rows. A re
 it again, and holds each sequence's state still outside its length.
 """
 
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import torch
@@ -55,6 +55,28 @@ def _pack(x: Tensor, lengths: Tensor, batch_first: bool) -> tuple[Tensor, Tensor
     batch_sizes = (torch.arange(longest).unsqueeze(1) < lengths).sum(1)
     batch_sizes.sequence_count = count  # its first element, as a size that tracing knows
     return _rows(x, batch_sizes, _positive(lengths.sum())), batch_sizes
+
+
+@stands_in_for(torch._C._nn.pad_sequence)
+def _stack_padded(
+    sequences: list[Tensor], batch_first: bool = False, fill: float = 0.0, side: str = "right"
+) -> Tensor:
+    """The original fixes which sequence is the longest."""
+    longest = reduce(torch.sym_max, (sequence.shape[0] for sequence in sequences))
+    padded = []
+    for sequence in sequences:
+        filler = sequence.new_full((longest - sequence.shape[0], *sequence.shape[1:]), fill)
+        padded.append(torch.cat([filler, sequence] if side == "left" else [sequence, filler]))
+    return torch.stack(padded, 0 if batch_first else 1)
+
+
+@stands_in_for(torch.as_tensor)
+def _lengths_as_tensor(data: Any, dtype: torch.dtype | None = None, device: Any = None) -> Any:
+    """The original fixes each number in a list, such as `lengths.tolist()`."""
+    kinds = set(map(type, data)) if isinstance(data, list | tuple) else set()
+    if kinds - {int} != {torch.SymInt}:
+        return NotImplemented
+    return torch.stack([torch.full((), number, dtype=dtype or torch.int64) for number in data])
 
 
 def _pad(

@@ -49,7 +49,7 @@ def replaced_attributes(module: torch.nn.Module, **attributes: object) -> Iterat
 
 
 @contextmanager
-def replaced_method(owner: type, name: str, stand_in: Function) -> Iterator[None]:
+def replaced_method(owner: object, name: str, stand_in: Function) -> Iterator[None]:
     """The stand-in gets the original, and then the arguments."""
     original = getattr(owner, name)
     setattr(owner, name, wraps(original)(_in_this_thread(stand_in, original)))

@@ -45,7 +45,7 @@ def _encode(
         return forward(encoder, src, mask, src_key_padding_mask, is_causal)
     assert src_key_padding_mask is not None
     is_padding = src_key_padding_mask != 0
-    is_cut = is_padding.cumsum(1) > 0
+    is_cut = torch.arange(src.shape[1]) >= (~is_padding).sum(1, keepdim=True)
     if getattr(encoder, "mask_check", True):
         is_cut = is_cut & (is_cut == is_padding).all()
     else:
