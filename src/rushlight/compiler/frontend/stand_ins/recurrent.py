@@ -65,8 +65,12 @@ def _stack_padded(
     longest = reduce(torch.sym_max, (sequence.shape[0] for sequence in sequences))
     padded = []
     for sequence in sequences:
-        filler = sequence.new_full((longest - sequence.shape[0], *sequence.shape[1:]), fill)
-        padded.append(torch.cat([filler, sequence] if side == "left" else [sequence, filler]))
+        length = sequence.shape[0]
+        place = torch.arange(longest) - (longest - length if side == "left" else 0)
+        filled = torch.cat([sequence, sequence.new_full((1, *sequence.shape[1:]), fill)])
+        padded.append(
+            filled.index_select(0, torch.where(place < 0, length, place.clamp(max=length)))
+        )
     return torch.stack(padded, 0 if batch_first else 1)
 
 
