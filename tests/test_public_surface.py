@@ -63,7 +63,7 @@ FLAGS = {
     "compile": f"{BUILD} --output -o --kernels --no-check --name --model-version",
     "bundle": f"{BUILD} --output -o --no-check --name --model-version",
     "compare": f"{BUILD} --method --tolerance --bisect --all",
-    "run": f"{LOAD} --output -o --method --trace",
+    "run": f"{LOAD} --output -o --method --trace --query",
     "generate": f"{LOAD} --max-tokens --temperature --top-k --top-p --repetition-penalty --seed "
     "--stop --raw --system --chat",
     "inspect": "--json --bytecode --html --profile",

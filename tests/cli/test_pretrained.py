@@ -62,7 +62,8 @@ def test_a_sentence_gives_labels(cli):
     cli("compile", "hf:bert", "-o", "m.rush", "--backend", "reference", "--input", "ids.npy")
     share = run_eagerly(model, SENTENCES[:1])[0].logits.softmax(1)[0, 1]
     assert f"{share:.1%}  bright" in cli("run", "m.rush", SENTENCES[0]).out
-    assert "no attention mask" in cli("run", "m.rush", *SENTENCES, status=1).err
+    assert f"{share:.1%}  bright" in cli("run", "m.rush", *SENTENCES).out
+    assert "token_type_ids" in cli("run", "m.rush", "cat", "--query", "the", status=1).err
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import transformers
 import rushlight
 from rushlight.compiler.frontend.huggingface import load_pretrained
 from rushlight.errors import CompileError
-from rushlight.tasks.text import Pooling
+from rushlight.tasks.pooling import Pooling
 from tests import checkpoints
 
 

@@ -5,12 +5,18 @@ import numpy as np
 import pytest
 
 from rushlight.errors import InputError
-from rushlight.tasks.text import TOKENIZER, Pooling, TextRecipe, TruncationWarning, tokenize
+from rushlight.tasks.pooling import Pooling
+from rushlight.tasks.text import SentenceEncoder, TextRecipe, TruncationWarning, pad
+from rushlight.tasks.tokenizer import TOKENIZER
 from tests import checkpoints
 
 REAL = checkpoints.tokenizer()
 ASSETS = {TOKENIZER: REAL.backend_tokenizer.to_str().encode()}
 SENTENCES = ["The light burns", "", "a small cat\r\n東京"]
+
+
+def tokenize(sentences, recipe, assets, lengths=(1, None)):
+    return pad(SentenceEncoder(recipe, assets, lengths[1]).encode(sentences), recipe, lengths[0])
 
 
 def assert_same_tokens(ours, theirs):
@@ -48,7 +54,7 @@ def test_undecodable_text_is_refused():
 )
 def test_pooling_ignores_padding(mode, expected):
     states = np.array([[[-3], [-6], [100]]], np.float32)
-    pooled = Pooling([mode], normalize=False).apply(states, np.array([[1, 1, 0]]))
+    pooled = Pooling([mode], normalize=False).apply(states, np.array([[1, 1, 0]]), {})
     assert pooled.item() == pytest.approx(expected)
 
 

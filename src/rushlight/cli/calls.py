@@ -7,6 +7,7 @@ import numpy as np
 from rushlight.cli import options
 from rushlight.cli.inputs import Values, are_media, as_call, read_values
 from rushlight.cli.samples import sample_values
+from rushlight.cli.texts import read_media
 from rushlight.errors import ExecutionError
 from rushlight.runtime.model import Model
 from rushlight.tasks.predict import prepare
@@ -22,7 +23,8 @@ class RepeatedCall:
         self.name = options.choose_method(model, method_name)
         method = model.program.find_method(self.name)
         if are_media(model.program, words) and method:
-            values = Values(named=prepare(model.program, method, words))
+            media = read_media(model.program, method, words)
+            values = Values(named=prepare(model.program, method, *media))
         else:
             values = sample_values(method) if method and not words else read_values(words)
         self._args, self._kwargs = as_call(method, values)

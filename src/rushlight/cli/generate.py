@@ -9,25 +9,29 @@ from typing import Annotated
 import typer
 
 from rushlight.cli import options, terminal
+from rushlight.cli.texts import STANDARD_INPUT, lines_of, read_text
 from rushlight.errors import InputError
 from rushlight.runtime.loader import load
-from rushlight.tasks.generation.chat import ChatTemplate
+from rushlight.tasks.chat import ChatTemplate
 from rushlight.tasks.generation.request import DEFAULT_MAX_TOKENS, find_recipe, generate
 from rushlight.tasks.generation.stream import Generation
 from rushlight.tasks.generation.vocabulary import Prompt
-
-_STANDARD_INPUT = "-"
+from rushlight.tasks.refusals import NoChat, NoText
 
 
 def command(
     file: options.File,
     prompt: Annotated[
         str | None,
-        typer.Argument(metavar="[PROMPT]", help="The text, or - to read it from standard input."),
+        typer.Argument(metavar="[PROMPT]", help="The text, its file, or - for standard input."),
     ] = None,
     max_tokens: Annotated[
-        int, typer.Option(metavar="N", help="The most tokens to generate.")
-    ] = DEFAULT_MAX_TOKENS,
+        int | None,
+        typer.Option(
+            metavar="N",
+            help=f"The most to make. By default, the model's limit, or {DEFAULT_MAX_TOKENS}.",
+        ),
+    ] = None,
     temperature: Annotated[
         float | None, typer.Option(metavar="T", help="0 is greedy. By default, the model's own.")
     ] = None,
@@ -65,11 +69,13 @@ def command(
     model = load(file, threads=threads, kernels=kernels, allow_native=not no_native, strict=strict)
     find_recipe(model)
     if (chat or system is not None) and ChatTemplate.find(model.program.assets) is None:
+        NoText.enforce(model.program.assets)
+        NoChat.enforce(model.program.assets)
         raise InputError("This model has no chat template. Leave out --chat and --system.")
     start = partial(
         generate,
         model,
-        max_tokens=max_tokens,
+        max_tokens=DEFAULT_MAX_TOKENS if max_tokens is None else max_tokens,
         temperature=temperature,
         top_k=top_k,
         top_p=top_p,
@@ -78,7 +84,7 @@ def command(
         stop=stop,
         raw=raw,
     )
-    prompt = _read(sys.stdin.read) if prompt == _STANDARD_INPUT else prompt
+    prompt = None if prompt is None else read_text(prompt)
     messages = [] if system is None else [{"role": "system", "content": system}]
     if chat:
         _converse(start, messages, chain([] if prompt is None else [prompt], _turns()))
@@ -98,20 +104,14 @@ def _converse(
 
 
 def _turns() -> Iterator[str]:
+    lines = lines_of(STANDARD_INPUT)
     while True:
         if sys.stdin.isatty():
             terminal.note("> ", end="")
-        if not (line := _read(sys.stdin.readline)):
+        if not (line := next(lines, "")):
             return
         if line.strip():
             yield line.rstrip("\r\n")
-
-
-def _read(read: Callable[[], str]) -> str:
-    try:
-        return read()
-    except UnicodeDecodeError as error:
-        raise InputError("Standard input is not valid text. Encode it as UTF-8.") from error
 
 
 def _show(generation: Generation, ends_line: bool) -> None:

@@ -14,6 +14,7 @@ from rushlight.cli.arrays import SUFFIXES, read_arrays
 from rushlight.errors import InputError
 from rushlight.format.program import Method, ProgramFile, Tree, TreeKind
 from rushlight.tasks.predict import takes_media
+from rushlight.tasks.refusals import NoMedia
 
 _OPTION = re.compile(r"--?[A-Za-z][\w-]*(=.*)?")
 _NAMED = re.compile(r"([A-Za-z_][\w.]*)=(.+)", re.DOTALL)
@@ -40,9 +41,11 @@ def are_media(program: ProgramFile, words: Sequence[str]) -> bool:
     for word in words:
         if _OPTION.fullmatch(word) and _number(word) is None:
             raise typer.BadParameter(f"there is no option {word}")
+    arrays = [word.lower().endswith(SUFFIXES) for word in words]
+    if words and not any(arrays):
+        NoMedia.enforce(program.assets)
     if not words or not takes_media(program):
         return False
-    arrays = [word.lower().endswith(SUFFIXES) for word in words]
     if any(arrays) and not all(arrays):
         raise InputError("Give either arrays, or images or sentences, and not both.")
     return not any(arrays)

@@ -14,7 +14,8 @@ Inputs = Annotated[
     list[str] | None,
     typer.Argument(
         metavar="[INPUTS]...",
-        help="Images, sentences, .npy or .npz files, or numbers: by position, or as NAME=VALUE.",
+        help="Images, sentences, files of lines (- is standard input), .npy or .npz files, or "
+        "numbers: by position, or as NAME=VALUE.",
     ),
 ]
 MethodName = Annotated[

@@ -11,6 +11,8 @@ import typer
 from rushlight.cli import options, terminal
 from rushlight.cli.arrays import flatten_result, write_arrays
 from rushlight.cli.inputs import are_media, as_call, read_values
+from rushlight.cli.texts import read_media
+from rushlight.errors import InputError
 from rushlight.format.dtypes import Array
 from rushlight.runtime.loader import load
 from rushlight.runtime.tracing import tracing
@@ -23,6 +25,10 @@ _SHOWN_VALUES = 6
 def command(
     file: options.File,
     inputs: options.Inputs = None,
+    query: Annotated[
+        str | None,
+        typer.Option(metavar="TEXT", help="Pair this text with each input, as a reranker needs."),
+    ] = None,
     output: Annotated[
         Path | None,
         typer.Option("--output", "-o", help="Write the results: a .npy, a .npz or a folder."),
@@ -37,14 +43,18 @@ def command(
     ] = False,
 ) -> None:
     """Run a compiled model on images, sentences or arrays."""
-    words, labels, native = inputs or [], None, not no_native
+    words: Sequence[str] = inputs or []
+    labels, native = None, not no_native
     with tracing(terminal.say) if trace else nullcontext():
         model = load(file, threads=threads, kernels=kernels, allow_native=native, strict=strict)
         name = options.choose_method(model, method_name)
         method = model.program.find_method(name)
         if are_media(model.program, words) and method:
             labels = Labels.find(model.program.assets)
-            results = predict(model, method, words)
+            words, query = read_media(model.program, method, words, query)
+            results = predict(model, method, words, query)
+        elif query is not None:
+            raise InputError("--query pairs a text with others. Give a text model some sentences.")
         else:
             args, kwargs = as_call(method, read_values(words))
             results = flatten_result(model.run(name, *args, **kwargs))
@@ -58,7 +68,7 @@ def command(
 
 
 def _print_labels(labels: Labels, items: Sequence[str], logits: Array) -> None:
-    style = ".4g" if labels.scoring == "raw" else ".1%"
+    style = ".1%" if labels.scoring in ("softmax", "sigmoid") else ".4g"
     for item, row in zip(items, logits, strict=True):
         if len(items) > 1:
             terminal.say(item, "bold")

@@ -1,6 +1,7 @@
 """Runs any number of rows through a model that accepts only some batch sizes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
 
 import numpy as np
 
@@ -22,8 +23,37 @@ def axis_range(method: Method, axis: int) -> tuple[int, int | None]:
     return 1, None
 
 
-def run_rows(model: Model, method: Method, inputs: Mapping[str, Array]) -> dict[str, Array]:
-    """Splits the rows into batches, fills up the last with repeats, and joins the results."""
+def batches_of_one_length(lengths: Sequence[int]) -> Iterator[list[int]]:
+    """The places of the rows in each batch."""
+    order = sorted(range(len(lengths)), key=lengths.__getitem__)
+    for _, group in groupby(order, lengths.__getitem__):
+        places = list(group)
+        for start in range(0, len(places), _LARGEST_BATCH):
+            yield places[start : start + _LARGEST_BATCH]
+
+
+def join_rows(
+    parts: Sequence[tuple[Sequence[int], Mapping[str, Array]]], side: str
+) -> dict[str, Array]:
+    """Puts each batch's results in their places. Short ones get zeros on one side."""
+    total, joined = sum(len(places) for places, _ in parts), {}
+    for name, first in parts[0][1].items():
+        sizes = zip(*(results[name].shape[1:] for _, results in parts), strict=True)
+        joined[name] = whole = np.zeros((total, *map(max, sizes)), first.dtype)
+        for places, results in parts:
+            shape = results[name].shape[1:]
+            spans = (slice(n) if side == "right" else slice(-n, None) for n in shape)
+            whole[:, *spans][list(places)] = results[name]
+    return joined
+
+
+def run_rows(
+    model: Model, method: Method, inputs: Mapping[str, Array], first_name: str
+) -> dict[str, Array]:
+    """Splits the rows into batches, fills up the last with repeats, and joins the results.
+
+    If the model gives a tuple, its first result is called `first_name`.
+    """
     least, most = axis_range(method, 0)
     step = max(least, min(most or _LARGEST_BATCH, _LARGEST_BATCH))
     total = len(next(iter(inputs.values())))
@@ -32,6 +62,8 @@ def run_rows(model: Model, method: Method, inputs: Mapping[str, Array]) -> dict[
         count = min(step, total - start)
         rows = start + np.arange(max(count, least)) % count
         result = model.run(method.name, **{name: array[rows] for name, array in inputs.items()})
+        if not isinstance(result, Mapping):
+            result = {f"output_{n}" if n else first_name: part for n, part in enumerate(result)}
         parts.append(
             {
                 name: array[:count]

@@ -36,14 +36,15 @@ class ImageRecipe(Asset):
     bgr: bool = False
 
     def apply(self, image: Image) -> Array:
-        """An RGB image as float32 (channel, height, width)."""
+        """An RGB or a grey image as float32 (channel, height, width)."""
         if self.resize is not None:
             image = image.resize(_resized(image.size, self.resize), self.resample)
         if self.crop is not None:
             height, width = self.crop
             left, top = (image.width - width) // 2, (image.height - height) // 2
             image = image.crop((left, top, left + width, top + height))
-        pixels: Array = (np.asarray(image, np.float64) * self.scale).astype(np.float32)
+        samples = np.atleast_3d(np.asarray(image, np.float64))
+        pixels: Array = (samples * self.scale).astype(np.float32)
         pixels = (pixels - np.array(self.mean, np.float32)) / np.array(self.std, np.float32)
         planes = pixels.transpose(2, 0, 1)
         return np.ascontiguousarray(planes[::-1] if self.bgr else planes)
@@ -60,8 +61,8 @@ def _resized(size: tuple[int, int], target: int | Sequence[int]) -> tuple[int, i
     return (target, longer) if width <= height else (longer, target)
 
 
-def read_image(path: Path) -> Image:
-    """The picture as a viewer shows it: upright, 8-bit RGB, and over white where transparent."""
+def read_image(path: Path, mode: str = "RGB") -> Image:
+    """The picture as a viewer shows it: upright, 8 bits deep, and over white where transparent."""
     pillow = import_extra("PIL.Image", "Reading an image")
     from PIL import ImageOps
 
@@ -71,7 +72,7 @@ def read_image(path: Path) -> Image:
             if image.has_transparency_data:
                 white = pillow.new("RGBA", image.size, "white")
                 image = pillow.alpha_composite(white, image.convert("RGBA"))
-            return image.convert("RGB")
+            return image.convert("RGB").convert(mode)
     except pillow.UnidentifiedImageError as error:
         raise InputError(
             f"{path} is not an image that Pillow can read. Try PNG or JPEG."

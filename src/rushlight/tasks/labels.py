@@ -1,12 +1,14 @@
 """Turns a classifier's logits into its best labels."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import numpy as np
 
 from rushlight.format.dtypes import Array
 from rushlight.tasks.assets import Asset
+
+Scoring: TypeAlias = Literal["softmax", "sigmoid", "tanh", "raw"]
 
 
 @dataclass(frozen=True)
@@ -14,12 +16,20 @@ class Labels(Asset):
     NAME = "labels.json"
 
     names: list[str]
-    scoring: Literal["softmax", "sigmoid", "raw"]
+    scoring: Scoring
+
+    @property
+    def suggest_pairs(self) -> bool:
+        """Whether they are those of a reranker, or of a model of entailment."""
+        is_bare_score = self.names == ["LABEL_0"] and self.scoring == "sigmoid"
+        return is_bare_score or any(name.lower().startswith("entail") for name in self.names)
 
     def scores(self, logits: Array) -> Array:
         logits = logits.astype(np.float64)
         if self.scoring == "raw":
             return logits
+        if self.scoring == "tanh":
+            return np.tanh(logits)
         total = (
             np.logaddexp.reduce(logits) if self.scoring == "softmax" else np.logaddexp(0, logits)
         )

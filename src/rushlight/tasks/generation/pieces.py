@@ -1,8 +1,12 @@
 """Turns tokens into text as they come, and gives out only text that can no longer change."""
 
+import re
 from collections.abc import Callable, Sequence
 
-_UNFINISHED = "\N{REPLACEMENT CHARACTER}"
+UNFINISHED = "\N{REPLACEMENT CHARACTER}"
+_LOOSE_SPACES = (" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're")
+# None of those can reach across three other characters.
+_SETTLED = re.compile(r".*[^ ]{3}|[^ ]*", re.DOTALL)
 
 
 class Detokenizer:
@@ -11,27 +15,53 @@ class Detokenizer:
     A token's text depends on what precedes it, so each is decoded after those of the last piece.
     """
 
-    def __init__(self, decode: Callable[[list[int]], str], preceding: Sequence[int]) -> None:
+    def __init__(
+        self, decode: Callable[[list[int]], str], preceding: Sequence[int], cleans_spaces: bool
+    ) -> None:
         self._decode = decode
+        self._cleaner = SpaceCleaner() if cleans_spaces else None
         self._tokens = list(preceding)
         self._given = len(self._tokens)
-        self._given_length = len(decode(self._tokens).rstrip(_UNFINISHED))
+        self._given_length = len(decode(self._tokens).rstrip(UNFINISHED))
 
     def add(self, token: int) -> str:
         self._tokens.append(token)
         piece = self._pending()
-        if not piece or piece.endswith(_UNFINISHED):
+        if not piece or piece.endswith(UNFINISHED):
             return ""
         del self._tokens[: self._given]
         self._given, self._given_length = len(self._tokens), len(self._decode(self._tokens))
-        return piece
+        return self._cleaner.add(piece) if self._cleaner else piece
 
     def finish(self) -> str:
         """What is left, less a character that was never completed."""
-        return self._pending().rstrip(_UNFINISHED)
+        rest = self._pending().rstrip(UNFINISHED)
+        return self._cleaner.add(rest) + self._cleaner.finish() if self._cleaner else rest
 
     def _pending(self) -> str:
         return self._decode(self._tokens)[self._given_length :]
+
+
+class SpaceCleaner:
+    """Drops the space before punctuation, holding back text until that is decided."""
+
+    def __init__(self) -> None:
+        self._held = ""
+
+    def add(self, piece: str) -> str:
+        text = self._held + piece
+        settled = match[0] if (match := _SETTLED.match(text)) else ""
+        self._held = text[len(settled) :]
+        return _cleaned(settled)
+
+    def finish(self) -> str:
+        return _cleaned(self._held)
+
+
+def _cleaned(text: str) -> str:
+    for loose in _LOOSE_SPACES:
+        text = text.replace(loose, loose.strip())
+    return text
 
 
 class StopFilter:

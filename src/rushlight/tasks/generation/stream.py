@@ -1,7 +1,7 @@
 """The loop that generates: run the model, choose a token, give out its text."""
 
 import time
-from collections.abc import Sequence, Set
+from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass
 from typing import Literal, Self
 
@@ -17,6 +17,9 @@ class Limits:
     context: int
     stop_tokens: Set[int]
     stop_strings: Sequence[str]
+    ends_in_stop: Callable[[list[int]], bool]
+    """Finds the model's own stop strings, which may begin in the prompt or hold special tokens."""
+    max_seconds: float | None
 
 
 class Generation:
@@ -26,7 +29,7 @@ class Generation:
         tokens: The ids generated so far, with the one that stopped it.
         prompt_tokens: The ids of the prompt, after any chat template.
         reused_tokens: How many of those were in the cache already.
-        finish_reason: "stop", "max_tokens" or "context", or None until the end.
+        finish_reason: "stop", "max_tokens", "max_time" or "context", or None until the end.
         prefill_seconds: The time to the first token.
         decode_seconds: The time for all the later ones.
     """
@@ -42,7 +45,7 @@ class Generation:
         self.tokens: list[int] = []
         self.prompt_tokens = prompt
         self.reused_tokens = 0
-        self.finish_reason: Literal["stop", "max_tokens", "context"] | None = None
+        self.finish_reason: Literal["stop", "max_tokens", "max_time", "context"] | None = None
         self.prefill_seconds = self.decode_seconds = 0.0
         self._model, self._sampler, self._limits = model, sampler, limits
         self._cache, self._detokenizer = cache_of(model), detokenizer
@@ -78,12 +81,16 @@ class Generation:
         if limits.max_tokens:
             is_stop = (token := self._next_token()) in limits.stop_tokens
             piece = "" if is_stop else self._stops.add(self._detokenizer.add(token))
+            is_stop = is_stop or limits.ends_in_stop(self._sequence)
+        seconds = self.prefill_seconds + self.decode_seconds
         if is_stop or self._stops.has_stopped:
             self.finish_reason = "stop"
         elif len(self.tokens) == limits.max_tokens:
             self.finish_reason = "max_tokens"
         elif len(self._sequence) > limits.context:
             self.finish_reason = "context"
+        elif limits.max_seconds is not None and seconds > limits.max_seconds:
+            self.finish_reason = "max_time"
         if self.finish_reason and not self._stops.has_stopped:
             piece += self._stops.add(self._detokenizer.finish()) + self._stops.finish()
         return piece

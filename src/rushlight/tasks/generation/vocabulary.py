@@ -10,9 +10,11 @@ import numpy as np
 from rushlight.errors import InputError
 from rushlight.format.sizes import evaluate
 from rushlight.runtime.model import Model
-from rushlight.tasks.generation.chat import ChatTemplate, Message
+from rushlight.tasks.chat import ChatTemplate, Message
+from rushlight.tasks.generation.pieces import UNFINISHED
 from rushlight.tasks.generation.recipe import DECODE
-from rushlight.tasks.text import TOKENIZER, load_tokenizer
+from rushlight.tasks.refusals import NoChat, NoText
+from rushlight.tasks.tokenizer import TOKENIZER, Tokenizer
 
 Prompt: TypeAlias = str | Sequence[Message] | Sequence[int]
 
@@ -22,28 +24,43 @@ class Vocabulary:
         assets = model.program.assets
         decode = next(method for method in model.program.methods if method.name == DECODE)
         self._size = evaluate(decode.signature.outputs[0].shape[0], {})
-        self._tokenizer = load_tokenizer(assets) if TOKENIZER in assets else None
+        self._tokenizer = Tokenizer(assets) if TOKENIZER in assets else None
         self._template = ChatTemplate.find(assets)
+        self._no_text = NoText.find(assets)
+        self._no_chat = NoChat.find(assets) or self._no_text
+        self.cleans_spaces = self._tokenizer is not None and self._tokenizer.settings.cleans_spaces
 
-    def encode(self, prompt: Prompt, raw: bool) -> tuple[list[int], bool]:
+    def encode(self, prompt: Prompt, raw: bool, prefix: str) -> tuple[list[int], bool]:
         """The tokens, and whether they ask for a reply, as against a continuation."""
         if isinstance(prompt, str):
-            if raw or self._template is None:
-                return self._tokenize(prompt, add_special_tokens=True), False
+            if raw or not (self._template or self._no_chat):
+                return self._tokenize(prefix + prompt, add_special_tokens=True), False
             prompt = [{"role": "user", "content": prompt}]
         items: Any = prompt.tolist() if isinstance(prompt, np.ndarray) else prompt
         if isinstance(items, list | tuple) and all(map(is_whole_number, items)):
             return [self.checked(token) for token in items], False
         if isinstance(items, list | tuple) and all(map(_is_message, items)):
-            return self._tokenize(self._render(items, raw), add_special_tokens=False), True
+            tokens = self._tokenize(self._render(items, raw), add_special_tokens=False)
+            return tokens, items[-1]["role"] != "assistant"
         raise InputError(
             "A prompt must be a string, a list of token ids, or a list of messages such as "
             '{"role": "user", "content": "Hello"}.'
         )
 
     def decode(self, tokens: list[int]) -> str:
-        """Special tokens have no text."""
-        return "" if self._tokenizer is None else str(self._tokenizer.decode(tokens))
+        """Special tokens have no text, unless the model's replies are parsed by them."""
+        return "" if self._tokenizer is None else self._tokenizer.decode(tokens)
+
+    def ends_in(self, strings: Sequence[str], tokens: list[int]) -> bool:
+        """Whether the last token completes one of the strings."""
+        for string in strings:
+            tail = tokens[-len(string.encode()) - 1 :]
+            decode = self._require_tokenizer().decode
+            before, text = (decode(part, shows_special_tokens=True) for part in (tail[:-1], tail))
+            old = len(before.rstrip(UNFINISHED))
+            if string in text[max(old - len(string) + 1, 0) :]:
+                return True
+        return False
 
     def checked(self, token: int) -> int:
         if not 0 <= token < self._size:
@@ -51,10 +68,12 @@ class Vocabulary:
         return int(token)
 
     def special_token(self, text: str) -> int | None:
-        token: int | None = self._require_tokenizer(text).token_to_id(text)
+        token = self._require_tokenizer().token_named(text)
         return token if token is not None and not self.decode([token]) else None
 
     def _render(self, messages: Sequence[Message], raw: bool) -> str:
+        if self._no_chat:
+            raise InputError(str(self._no_chat))
         if self._template is None:
             raise InputError(
                 "This model has no chat template, so it takes no messages. "
@@ -62,22 +81,20 @@ class Vocabulary:
             )
         if raw:
             raise InputError("Messages need the chat template, which `raw` skips. Give it text.")
-        return self._template.render([dict(message) for message in messages])
+        return self._template.ask(messages)
 
     def _tokenize(self, text: str, add_special_tokens: bool) -> list[int]:
-        encoding = self._require_tokenizer(text).encode(text, add_special_tokens=add_special_tokens)
-        return [self.checked(token) for token in encoding.ids]
+        tokens = self._require_tokenizer().encode(text, adds_special_tokens=add_special_tokens)
+        return [self.checked(token) for token in tokens.ids]
 
-    def _require_tokenizer(self, text: str) -> Any:
+    def _require_tokenizer(self) -> Tokenizer:
+        if self._no_text:
+            raise InputError(str(self._no_text))
         if self._tokenizer is None:
             raise InputError(
                 "This file has no tokenizer, so it takes token ids and no text. "
                 "Save a tokenizer beside the model, and compile it again."
             )
-        try:
-            text.encode()
-        except UnicodeEncodeError as error:
-            raise InputError("The text is not valid Unicode. Encode it as UTF-8.") from error
         return self._tokenizer
 
 

@@ -26,6 +26,8 @@ from rushlight.compiler.frontend.huggingface.causal import LanguageModel
 from rushlight.compiler.frontend.huggingface.checkpoint import Checkpoint, Defaults
 from rushlight.compiler.frontend.huggingface.image import image_defaults
 from rushlight.compiler.frontend.huggingface.models import is_causal, label_assets, load_model
+from rushlight.compiler.frontend.huggingface.sentence_folder import SentenceFolder
+from rushlight.compiler.frontend.huggingface.settings import caution
 from rushlight.compiler.frontend.huggingface.text import text_defaults
 from rushlight.compiler.frontend.named_axes import shape_inputs
 
@@ -64,8 +66,15 @@ def load_pretrained(
     kwargs = dict(kwargs or {})
     with _quiet_transformers():
         checkpoint = Checkpoint(name.removeprefix("hf:"))
-        module = load_model(checkpoint, wants_decoder=any(k.startswith("decoder_") for k in kwargs))
+        folder = SentenceFolder(checkpoint)
+        wants_decoder = any(key.startswith("decoder_") for key in kwargs)
+        module = load_model(checkpoint, embeds=folder.embeds, wants_decoder=wants_decoder)
         if is_causal(module) and not (args or kwargs) and dynamic_shapes is None:
+            if folder.has_modules:
+                caution(
+                    "Rushlight does not follow this model's modules.json, so the file generates "
+                    "text, and gives no scores or embeddings."
+                )
             return LanguageModel(checkpoint, module, context)
         if context is not None:
             raise CompileError(
@@ -73,13 +82,11 @@ def load_pretrained(
                 f"or dynamic shapes. Leave it out for this {type(module).__name__}."
             )
         find_defaults = _DEFAULTS_BY_MAIN_INPUT.get(str(module.main_input_name))
-        defaults = find_defaults(checkpoint, module) if find_defaults else Defaults()
+        defaults = find_defaults(checkpoint, module, folder) if find_defaults else Defaults()
 
     given = _by_name(module, args, kwargs)
     inputs = given or _by_name(module, (), _default_inputs(checkpoint, module, defaults))
-    assets = label_assets(module)
-    if defaults.describes(inputs):
-        assets |= defaults.assets
+    assets = (defaults.assets if defaults.describes(inputs) else {}) | label_assets(module, folder)
 
     if dynamic_shapes is None or isinstance(dynamic_shapes, AxisSettings):
         settings = dynamic_shapes or AxisSettings()

@@ -8,7 +8,7 @@ import transformers
 from rushlight.compiler.frontend.huggingface.checkpoint import Checkpoint, Defaults
 
 
-def audio_defaults(checkpoint: Checkpoint, model: Any) -> Defaults:
+def audio_defaults(checkpoint: Checkpoint, model: Any, _folder: object) -> Defaults:
     """The features of a rising tone of one second, which the extractor may pad."""
     if not checkpoint.find("preprocessor_config.json", "processor_config.json"):
         return Defaults()

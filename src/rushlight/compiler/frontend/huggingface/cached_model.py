@@ -104,7 +104,7 @@ class CachedModel(nn.Module):  # type: ignore[misc]
             reason = f"it needs more of its cache than keys and values. {summarize(error)}"
             raise UncacheableError(model, reason) from error
         wanted = expected[[stop - 1 for stop in stops]]
-        bound = _TOLERANCE * float(wanted.nan_to_num(0, 0, 0).abs().max())
+        bound = _TOLERANCE * float(wanted.detach().nan_to_num(0, 0, 0).abs().max())
         if not torch.allclose(torch.stack(actual), wanted, rtol=0, atol=bound):
             raise UncacheableError(model, "it gives other logits with a cache than without one.")
         for buffer in self.kv_cache.buffers():

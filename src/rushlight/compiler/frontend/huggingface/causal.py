@@ -1,51 +1,36 @@
 """A causal language model as `prefill` and `decode`, with the assets that generation needs."""
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import torch
-import transformers
 from torch.export import Dim
 
 from rushlight.compiler.frontend.entry import Call, Entry, Variant
 from rushlight.compiler.frontend.exporting import export
 from rushlight.compiler.frontend.huggingface.cached_model import CachedModel
 from rushlight.compiler.frontend.huggingface.checkpoint import Checkpoint
-from rushlight.compiler.frontend.huggingface.text import (
-    SENTENCES,
-    find_tokenizer,
-    position_limit,
-    tokenizer_assets,
-)
-from rushlight.errors import CompileError, RushlightError
-from rushlight.tasks.generation.chat import ChatTemplate
-from rushlight.tasks.generation.recipe import DECODE, PREFILL, GenerationRecipe
+from rushlight.compiler.frontend.huggingface.generation import generation_assets
+from rushlight.compiler.frontend.huggingface.text import position_limit
+from rushlight.compiler.frontend.huggingface.tokenizing import SENTENCES, find_tokenizer
+from rushlight.errors import CompileError
+from rushlight.tasks.generation.recipe import DECODE, PREFILL
 
 DEFAULT_CONTEXT = 2048
 
 _LEAST_CONTEXT = 8
 _EXAMPLE_LENGTH = 24
-_CONVERSATION = [
-    {"role": role, "content": text}
-    for role, text in zip(("user", "assistant", "user"), SENTENCES, strict=True)
-]
-_UNFOLLOWED_SETTINGS = (
-    *("no_repeat_ngram_size", "bad_words_ids", "suppress_tokens", "begin_suppress_tokens"),
-    *("sequence_bias", "min_length", "min_new_tokens", "min_p", "forced_bos_token_id"),
-)
 
 
 class LanguageModel:
     def __init__(self, checkpoint: Checkpoint, model: Any, context: int | None) -> None:
         self.name, tokenizer = checkpoint.title, find_tokenizer(checkpoint)
         self._context = _choose_context(checkpoint, model, tokenizer, context)
+        model.config.return_dict = True
         self._module = CachedModel(model, self._context)
         self._tokens = _example_tokens(model, tokenizer)[: min(self._context // 2, _EXAMPLE_LENGTH)]
-        self.assets = _recipe(model, tokenizer, self._context).as_assets()
-        if tokenizer is not None and (stored := tokenizer_assets(tokenizer)):
-            self.assets |= stored | _chat_assets(tokenizer)
+        self.assets = generation_assets(checkpoint, model, tokenizer, self._context)
 
     def export(self) -> Entry:
         """Tracing is most of the time that compiling takes, so `decode` is not traced again."""
@@ -99,48 +84,3 @@ def _example_tokens(model: Any, tokenizer: Any) -> torch.Tensor:
     vocabulary = model.config.get_text_config().vocab_size
     text = tokenizer(" ".join(SENTENCES))["input_ids"] if tokenizer is not None else []
     return torch.tensor([*text, *range(3, 3 + _EXAMPLE_LENGTH)]) % vocabulary
-
-
-def _recipe(model: Any, tokenizer: Any, context: int) -> GenerationRecipe:
-    config = getattr(model, "generation_config", None) or transformers.GenerationConfig()
-    if unfollowed := [name for name in _UNFOLLOWED_SETTINGS if getattr(config, name, None)]:
-        warnings.warn(
-            f"The model's generation_config sets {', '.join(unfollowed)}, which Rushlight's "
-            "generate does not apply.",
-            stacklevel=2,
-        )
-    ends = config.eos_token_id if isinstance(config.eos_token_id, list) else [config.eos_token_id]
-    ends = [*ends, getattr(tokenizer, "eos_token_id", None)]
-    return GenerationRecipe(
-        context,
-        end_tokens=sorted({int(token) for token in ends if token is not None}),
-        temperature=(config.temperature or 1.0) if config.do_sample else 0.0,
-        top_k=config.top_k or 0,
-        top_p=config.top_p or 1.0,
-        repetition_penalty=config.repetition_penalty or 1.0,
-    )
-
-
-def _chat_assets(tokenizer: Any) -> dict[str, bytes]:
-    source = tokenizer.chat_template
-    if not (source := source.get("default") if isinstance(source, dict) else source):
-        return {}
-    specials = {name: str(token) for name, token in tokenizer.special_tokens_map.items()}
-    template = ChatTemplate(source, specials)
-    try:
-        theirs = tokenizer.apply_chat_template(
-            _CONVERSATION, tokenize=False, add_generation_prompt=True
-        )
-    except Exception:  # a template may refuse any conversation, and then does so here too
-        return template.as_assets()
-    try:
-        if template.render(_CONVERSATION) == theirs:
-            return template.as_assets()
-    except RushlightError:
-        pass
-    warnings.warn(
-        "Rushlight does not render this model's chat template as transformers does, so it is left "
-        "out. Prompts will be continued as they are.",
-        stacklevel=2,
-    )
-    return {}

@@ -19,8 +19,8 @@ class Defaults:
     assets: dict[str, bytes] = field(default_factory=dict)
     prepared: tuple[str, ...] = ()
     """The inputs that the assets can make from an image or a sentence, the main one first."""
-    dynamic: tuple[DynamicAxis, ...] = ()
-    """The leading axes of the prepared inputs."""
+    dynamic: tuple[DynamicAxis | int, ...] = ()
+    """The leading axes of the prepared inputs. A number is one that stays as the example has it."""
 
     def describes(self, inputs: Mapping[str, Any]) -> bool:
         return (
@@ -36,7 +36,8 @@ class Defaults:
         shapes = {tuple(value.shape) for value in inputs.values() if torch.is_tensor(value)}
         if [len(shape) for shape in shapes] != [len(self.dynamic)]:
             return {}
-        return {(main, axis): setting for axis, setting in enumerate(self.dynamic)}
+        axes = enumerate(self.dynamic)
+        return {(main, axis): setting for axis, setting in axes if isinstance(setting, DynamicAxis)}
 
 
 class Checkpoint:
@@ -81,11 +82,14 @@ class Checkpoint:
                 return Path(found)
         return None
 
-    def read_json(self, filename: str) -> Any:
+    def read_json(self, filename: str, kind: type = dict) -> Any:
         """None if there is no such file."""
-        path = self.find(filename)
+        if (path := self.find(filename)) is None:
+            return None
         try:
-            return path and json.loads(path.read_bytes())
+            if not isinstance(content := json.loads(path.read_bytes()), kind):
+                raise ValueError(f"it holds a {type(content).__name__}, and not a {kind.__name__}")
+            return content
         except (OSError, ValueError) as error:
             raise CompileError(f"Cannot read {filename} of {self.name}: {error}.") from error
 

@@ -4,7 +4,7 @@ Processors give the same settings different meanings. So each reading of them is
 real processor, and only one that gives the same pixels is stored.
 """
 
-import warnings
+import inspect
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
@@ -14,9 +14,13 @@ import transformers
 from PIL import Image
 
 from rushlight.compiler.frontend.huggingface.checkpoint import Checkpoint, Defaults
+from rushlight.compiler.frontend.huggingface.sentence_folder import SentenceFolder
+from rushlight.compiler.frontend.huggingface.settings import UnfollowedError, refusing
+from rushlight.compiler.frontend.huggingface.tables import IMAGE_PROCESSOR
 from rushlight.errors import CompileError
 from rushlight.format.dtypes import Array
 from rushlight.tasks.image import ImageRecipe
+from rushlight.tasks.refusals import NoMedia
 
 _Pair: TypeAlias = tuple[int, int]
 
@@ -25,22 +29,52 @@ _USUAL_EDGE = 224
 _USUAL_CROP_SHARE = 224 / 256
 
 
-def image_defaults(checkpoint: Checkpoint, model: Any) -> Defaults:
-    if not checkpoint.find("preprocessor_config.json", "processor_config.json"):
-        return Defaults({"pixel_values": _noise(model.config)})
+def image_defaults(checkpoint: Checkpoint, model: Any, folder: SentenceFolder) -> Defaults:
+    pixels = _noise(model.config)
+    if not checkpoint.find(IMAGE_PROCESSOR.file, "processor_config.json"):
+        return Defaults({"pixel_values": pixels})
     try:
         processor = checkpoint.load(
             transformers.AutoImageProcessor, "image processor", backend="pil"
         )
+        mode = "L" if pixels.shape[1] == 1 else "RGB"
+        probes = [_probe(*size).convert(mode) for size in _PROBE_SIZES]
+        pixels = _example(processor, probes[0], channels=pixels.shape[1])
+        _review(checkpoint, processor)
+        folder.review("image")
+        recipe = find_recipe(processor, probes)
+        if recipe is None or _gives_more_inputs(processor, model, probes[-1]):
+            raise UnfollowedError(
+                f"Rushlight does not reproduce {type(processor).__name__} with these settings."
+            )
+        assets = recipe.as_assets() | (folder.pooling_assets() if folder.embeds else {})
     except CompileError as error:
-        _warn_of_arrays(str(error))
-        return Defaults({"pixel_values": _noise(model.config)})
-    probes = [_probe(*size) for size in _PROBE_SIZES]
-    inputs = {"pixel_values": torch.from_numpy(_process(processor, probes[0])[None])}
-    if recipe := find_recipe(processor, probes):
-        return Defaults(inputs, recipe.as_assets(), prepared=("pixel_values",))
-    _warn_of_arrays(f"Rushlight does not reproduce {type(processor).__name__} with these settings.")
-    return Defaults(inputs)
+        assets = refusing(NoMedia, error)
+    return Defaults({"pixel_values": pixels}, assets, prepared=("pixel_values",))
+
+
+def _example(processor: Any, image: Image.Image, channels: int) -> Any:
+    pixels = _process(processor, image)
+    if pixels.ndim == 3 and len(pixels) != channels:
+        raise UnfollowedError(
+            f"{type(processor).__name__} gives {len(pixels)} channels, and the model takes "
+            f"{channels}."
+        )
+    return torch.from_numpy(pixels[None])
+
+
+def _review(checkpoint: Checkpoint, processor: Any) -> None:
+    nested = (checkpoint.read_json("processor_config.json") or {}).get("image_processor")
+    arguments = getattr(getattr(processor, "valid_kwargs", None), "__annotations__", ())
+    saved = nested or checkpoint.read_json(IMAGE_PROCESSOR.file) or {}
+    IMAGE_PROCESSOR.review(saved, {*arguments, *dir(type(processor))})
+
+
+def _gives_more_inputs(processor: Any, model: Any, image: Image.Image) -> bool:
+    """Besides the pixels, and a mask that hides none of them."""
+    others = inspect.signature(model.forward).parameters.keys() - {"pixel_values"}
+    given = processor(image, return_tensors="np")
+    return any(not np.all(given[name] == 1) for name in others & given.keys())
 
 
 def find_recipe(processor: Any, probes: Sequence[Image.Image]) -> ImageRecipe | None:
@@ -53,16 +87,16 @@ def find_recipe(processor: Any, probes: Sequence[Image.Image]) -> ImageRecipe | 
     return None
 
 
-def _warn_of_arrays(reason: str) -> None:
-    warnings.warn(f"{reason} The file will take arrays, and not images.", stacklevel=2)
-
-
 def _same_pixels(ours: Array, theirs: Array) -> bool:
     return ours.shape == theirs.shape and np.allclose(ours, theirs, rtol=1e-5, atol=1e-5)
 
 
 def _process(processor: Any, image: Image.Image) -> Array:
-    return np.ascontiguousarray(processor(image, return_tensors="np")["pixel_values"][0], "float32")
+    try:
+        pixels = processor(image, return_tensors="np")["pixel_values"][0]
+    except Exception as error:  # its settings may suit no image of the model's channels
+        raise UnfollowedError(f"{type(processor).__name__} fails on an image: {error}.") from error
+    return np.ascontiguousarray(pixels, "float32")
 
 
 def _candidates(processor: Any) -> Iterator[ImageRecipe]:

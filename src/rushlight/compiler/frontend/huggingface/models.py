@@ -1,7 +1,6 @@
 """Chooses and loads the module for a checkpoint."""
 
 import inspect
-import warnings
 from typing import Any
 
 import torch
@@ -9,8 +8,13 @@ import transformers
 from transformers.models.auto import modeling_auto as tasks
 
 from rushlight.compiler.frontend.huggingface.checkpoint import Checkpoint
+from rushlight.compiler.frontend.huggingface.padding import try_model
+from rushlight.compiler.frontend.huggingface.sentence_folder import SentenceFolder
+from rushlight.compiler.frontend.huggingface.sentence_modules import torch_class
+from rushlight.compiler.frontend.huggingface.settings import caution, refusing
 from rushlight.errors import CompileError
-from rushlight.tasks.labels import Labels
+from rushlight.tasks.labels import Labels, Scoring
+from rushlight.tasks.refusals import NoMedia
 
 _CLASSIFIERS = (
     tasks.MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING_NAMES,
@@ -22,16 +26,24 @@ _GENERATORS = (
     tasks.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES,
     tasks.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES,
 )
+_SCORING_BY_ACTIVATION: dict[str | None, Scoring] = {
+    "Identity": "raw",
+    "Sigmoid": "sigmoid",
+    "Softmax": "softmax",
+    "Tanh": "tanh",
+}
 
 
-def load_model(checkpoint: Checkpoint, *, wants_decoder: bool) -> Any:
+def load_model(checkpoint: Checkpoint, *, embeds: bool, wants_decoder: bool) -> Any:
     """In float32 and evaluation mode, with no cache among its outputs."""
-    model_class = _choose_class(checkpoint)
+    model_class = _choose_class(checkpoint, embeds)
+    # The two differ where only one of them follows a setting, such as a cap on the scores.
+    is_eager = checkpoint.config._attn_implementation == "eager" or not model_class._supports_sdpa
     model, report = checkpoint.load(
         model_class,
         "weights",
         dtype=torch.float32,
-        attn_implementation="sdpa" if model_class._supports_sdpa else "eager",
+        attn_implementation="eager" if is_eager else "sdpa",
         output_loading_info=True,
     )
     _refuse_random_weights(checkpoint, model, sorted(report["missing_keys"]))
@@ -39,10 +51,11 @@ def load_model(checkpoint: Checkpoint, *, wants_decoder: bool) -> Any:
         if isinstance(module, transformers.PreTrainedModel):
             module.config.use_cache = False
     if _needs_decoder_inputs(model) and not wants_decoder:
-        warnings.warn(
+        if embeds and try_model(model, {"input_ids": [[0, 1]]}):
+            return model.eval()  # it makes its decoder's inputs, and those states are pooled
+        caution(
             f"{checkpoint.name} has an encoder and a decoder, and only the encoder is compiled. "
-            "Give decoder_input_ids among the example inputs to compile both.",
-            stacklevel=2,
+            "Give decoder_input_ids among the example inputs to compile both."
         )
         model = model.get_encoder()
     return model.eval()
@@ -54,11 +67,16 @@ def is_causal(model: Any) -> bool:
     return _is_listed(name, (tasks.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES,)) and not is_masked
 
 
-def label_assets(model: Any) -> dict[str, bytes]:
+def label_assets(model: Any, folder: SentenceFolder) -> dict[str, bytes]:
     if not _is_listed(type(model).__name__, _CLASSIFIERS):
         return {}
     config = model.config
     names = [str(config.id2label.get(index, index)) for index in range(config.num_labels)]
+    if folder.scores_pairs:
+        path = folder.activation or f"torch.nn.{'Sigmoid' if len(names) == 1 else 'Identity'}"
+        if scoring := _SCORING_BY_ACTIVATION.get(torch_class(path)):
+            return Labels(names, scoring).as_assets()
+        return refusing(NoMedia, f"Rushlight does not apply this model's activation_fn, {path}.")
     problem = getattr(config, "problem_type", None)
     if problem == "regression":
         return Labels(names, "raw").as_assets()
@@ -74,11 +92,13 @@ def _is_listed(class_name: str, tables: tuple[Any, ...]) -> bool:
     )
 
 
-def _choose_class(checkpoint: Checkpoint) -> Any:
-    """The class that was saved, less any head that only served to pretrain an encoder."""
+def _choose_class(checkpoint: Checkpoint, embeds: bool) -> Any:
+    """The class that was saved, less any head that served to pretrain it or that pooling skips."""
     for name in checkpoint.config.architectures or ():
         is_pretraining = _is_listed(name, _PRETRAINING) and not _is_listed(name, _GENERATORS)
-        if not is_pretraining and hasattr(transformers, name):
+        has_head = not name.endswith(("Model", "Encoder"))
+        is_skipped = embeds and (has_head or _is_listed(name, _GENERATORS))
+        if not (is_pretraining or is_skipped) and hasattr(transformers, name):
             return getattr(transformers, name)
     if type(checkpoint.config) not in tasks.MODEL_MAPPING:
         raise CompileError(

@@ -1,149 +1,105 @@
-"""Example inputs, the tokenizer and pooling for models of text."""
+"""Example inputs, and what turns sentences into inputs, for models of text."""
 
 import inspect
-import warnings
 from typing import Any
 
 import torch
-import transformers
 
 from rushlight.compiler.axes import DynamicAxis
 from rushlight.compiler.frontend.huggingface.checkpoint import Checkpoint, Defaults
-from rushlight.tasks.text import (
-    POOLING_MODES,
-    TOKEN_INPUTS,
-    TOKENIZER,
-    Pooling,
-    TextRecipe,
-    tokenize,
+from rushlight.compiler.frontend.huggingface.padding import try_model, with_harmless_padding
+from rushlight.compiler.frontend.huggingface.sentence_folder import SentenceFolder
+from rushlight.compiler.frontend.huggingface.settings import UnfollowedError, refusing
+from rushlight.compiler.frontend.huggingface.tokenizing import (
+    SENTENCES,
+    find_tokenizer,
+    tokenizer_assets,
+    tokenizer_limit,
 )
+from rushlight.tasks.pooling import Pooling
+from rushlight.tasks.refusals import NoMedia
+from rushlight.tasks.text import TOKEN_INPUTS, TextRecipe, pad
+from rushlight.tasks.tokenizer import Tokens
 
-SENTENCES = (
-    "A small light burns.",
-    "Zoë's café opens at 7:30, and the bread is still warm!",
-    "  東京 naïve\tUPPER case\n",
-)
 _EXAMPLE_LENGTH = 11
-_NO_REAL_LIMIT = 1_000_000
-_POOLING_SWITCHES = {
-    "cls": "cls_token",
-    "max": "max_tokens",
-    "mean": "mean_tokens",
-    "weightedmean": "weightedmean_tokens",
-}
 
 
-def text_defaults(checkpoint: Checkpoint, model: Any) -> Defaults:
+def text_defaults(checkpoint: Checkpoint, model: Any, folder: SentenceFolder) -> Defaults:
     tokenizer = find_tokenizer(checkpoint)
     parameters = inspect.signature(model.forward).parameters
     wanted = {"input_ids", "attention_mask", *getattr(tokenizer, "model_input_names", ())}
-    example = _example(model, tokenizer)
-    dynamic = (
-        DynamicAxis("batch", 1, None),
-        DynamicAxis("length", 1, position_limit(model, tokenizer)),
-    )
-    return Defaults(
-        {name: example[name] for name in TOKEN_INPUTS if name in wanted and name in parameters},
-        {} if tokenizer is None else _assets(checkpoint, model, tokenizer),
-        prepared=TOKEN_INPUTS,
-        dynamic=dynamic,
-    )
+    names = [name for name in TOKEN_INPUTS if name in wanted and name in parameters]
+    limit = position_limit(model, tokenizer)
+    rows = _example_rows(model, tokenizer, limit)
+    recipe = with_harmless_padding(_plain_recipe(tokenizer, names), model, names, rows)
+
+    def run(rows: list[Tokens]) -> tuple[dict[str, Any], dict[str, Any] | None]:
+        arrays = pad(rows, TextRecipe(recipe.pad_id))
+        inputs = {name: torch.from_numpy(arrays[name]) for name in names}
+        return inputs, try_model(model, inputs)
+
+    batch: DynamicAxis | int = DynamicAxis("batch", 1, None)
+    example, outputs = run(rows)
+    if outputs is None and (single := run(rows[1:]))[1]:  # a classifier with no padding id
+        batch, (example, outputs) = 1, single
+    has_states = outputs is None or "last_hidden_state" in outputs
+    try:
+        assets = _assets(checkpoint, tokenizer, folder, recipe) if tokenizer is not None else {}
+        if folder.embeds and not has_states:
+            raise UnfollowedError(
+                f"{type(model).__name__} gives no states for its modules to pool."
+            )
+    except UnfollowedError as error:
+        assets = refusing(NoMedia, error)
+    is_encoder = model.base_model is model and not model.can_generate() and has_states
+    if is_encoder and TextRecipe.NAME in assets and not folder.has_modules:
+        assets |= Pooling(["mean"], normalize=False).as_assets()
+    length = DynamicAxis("length", 1, limit)
+    return Defaults(example, assets, prepared=TOKEN_INPUTS, dynamic=(batch, length))
 
 
-def find_tokenizer(checkpoint: Checkpoint) -> Any:
-    """None if the checkpoint has none."""
-    found = checkpoint.find(TOKENIZER, "tokenizer_config.json", "vocab.txt", "vocab.json")
-    return found and checkpoint.load(transformers.AutoTokenizer, "tokenizer")
+def _assets(
+    checkpoint: Checkpoint, tokenizer: Any, folder: SentenceFolder, recipe: TextRecipe
+) -> dict[str, bytes]:
+    stored = tokenizer_assets(checkpoint, tokenizer)
+    return stored | folder.text_assets(recipe, tokenizer, stored)
 
 
-def _example(model: Any, tokenizer: Any) -> dict[str, Any]:
-    """Two rows, the first of them padded, so that the mask is traced and checked."""
+def _plain_recipe(tokenizer: Any, names: list[str]) -> TextRecipe:
     if tokenizer is None:
-        rows = torch.arange(2 * _EXAMPLE_LENGTH).view(2, -1) + 3
-        ids = rows % model.config.get_text_config().vocab_size
-        mask = torch.ones_like(ids)
-        mask[0, _EXAMPLE_LENGTH // 2 :] = 0
+        return TextRecipe(None)
+    return TextRecipe(
+        tokenizer.pad_token_id,
+        tokenizer.pad_token_type_id,
+        tokenizer.padding_side,
+        max_length=tokenizer_limit(tokenizer),
+        truncation_side=tokenizer.truncation_side,
+        has_token_types="token_type_ids" in names,
+    )
+
+
+def _example_rows(model: Any, tokenizer: Any, limit: int | None) -> list[Tokens]:
+    """A short one and a long one, so that the mask is traced and checked."""
+    if tokenizer is None:
+        vocabulary = model.config.get_text_config().vocab_size
+        ids = [(3 + number) % vocabulary for number in range(2 * _EXAMPLE_LENGTH)]
+        rows = [ids[: _EXAMPLE_LENGTH // 2], ids[_EXAMPLE_LENGTH:]]
     else:
-        short, long = (torch.tensor(tokenizer(text)["input_ids"]) for text in SENTENCES[:2])
-        pad = torch.nn.utils.rnn.pad_sequence
-        ids = pad([short, long], batch_first=True, padding_value=tokenizer.pad_token_id or 0)
-        mask = pad([torch.ones_like(short), torch.ones_like(long)], batch_first=True)
-    return {"input_ids": ids, "attention_mask": mask, "token_type_ids": torch.zeros_like(ids)}
+        rows = [tokenizer(text)["input_ids"] for text in SENTENCES[:2]]
+    if limit is not None:  # each keeps its last token, which some classifiers look for
+        lengths = max(limit // 2, 1), limit
+        rows = [row[:-1][: most - 1] + row[-1:] for row, most in zip(rows, lengths, strict=True)]
+    return [Tokens(row, [0] * len(row)) for row in rows]
 
 
 def position_limit(model: Any, tokenizer: Any) -> int | None:
     """The most tokens that the model has positions for."""
     positions = getattr(model.config.get_text_config(), "max_position_embeddings", None)
     if not positions or positions < 0:
-        return _tokenizer_limit(tokenizer)
+        return tokenizer_limit(tokenizer)
     words = model.get_input_embeddings()
     for table in model.modules():
         is_positions = isinstance(table, torch.nn.Embedding) and table.num_embeddings == positions
         if is_positions and table is not words and table.padding_idx is not None:
             return int(positions - table.padding_idx - 1)  # they count from after the padding
     return int(positions)
-
-
-def _tokenizer_limit(tokenizer: Any) -> int | None:
-    limit = getattr(tokenizer, "model_max_length", _NO_REAL_LIMIT)
-    return int(limit) if limit < _NO_REAL_LIMIT else None
-
-
-def tokenizer_assets(tokenizer: Any) -> dict[str, bytes]:
-    """Nothing, with a warning, unless the stored tokenizer gives the same tokens."""
-    backend = getattr(tokenizer, "backend_tokenizer", None)
-    assets = {TOKENIZER: backend.to_str().encode()} if backend else {}
-    recipe = TextRecipe(pad_id=0)
-    if not assets or any(
-        tokenize([text], recipe, assets)["input_ids"][0].tolist() != tokenizer(text)["input_ids"]
-        for text in SENTENCES
-    ):
-        warnings.warn(
-            f"The tokenizers package alone does not reproduce {type(tokenizer).__name__}. "
-            "The file will take arrays, and not sentences.",
-            stacklevel=2,
-        )
-        return {}
-    return assets
-
-
-def _assets(checkpoint: Checkpoint, model: Any, tokenizer: Any) -> dict[str, bytes]:
-    if not (assets := tokenizer_assets(tokenizer)):
-        return {}
-    settings = checkpoint.read_json("sentence_bert_config.json") or {}
-    recipe = TextRecipe(
-        tokenizer.pad_token_id or 0,
-        tokenizer.pad_token_type_id,
-        tokenizer.padding_side,
-        max_length=settings.get("max_seq_length") or _tokenizer_limit(tokenizer),
-        lowercase=bool(settings.get("do_lower_case")),
-    )
-    if model.base_model is model and not model.can_generate() and (pooling := _pooling(checkpoint)):
-        assets |= pooling.as_assets()
-    return assets | recipe.as_assets()
-
-
-def _pooling(checkpoint: Checkpoint) -> Pooling | None:
-    """What the sentence-transformers configuration asks for, or without one the plain mean."""
-    stages = checkpoint.read_json("modules.json")
-    if stages is None:
-        return Pooling(["mean"], normalize=False)
-    kinds = [stage["type"].rpartition(".")[2] for stage in stages]
-    general = checkpoint.read_json("config_sentence_transformers.json") or {}
-    is_plain = kinds[:2] == ["Transformer", "Pooling"] and kinds[2:] in ([], ["Normalize"])
-    if is_plain and not general.get("default_prompt_name"):
-        modes = _pooling_modes(checkpoint.read_json(f"{stages[1]['path']}/config.json") or {})
-        if modes and set(modes) <= set(POOLING_MODES):
-            return Pooling(modes, normalize="Normalize" in kinds)
-    warnings.warn(
-        f"Rushlight does not reproduce this sentence-transformers pipeline ({', '.join(kinds)}). "
-        "A sentence will give the states of its tokens, and not an embedding.",
-        stacklevel=2,
-    )
-    return None
-
-
-def _pooling_modes(config: dict[str, Any]) -> list[str]:
-    if named := config.get("pooling_mode"):
-        return [named] if isinstance(named, str) else list(named)
-    return [m for m in POOLING_MODES if config.get(f"pooling_mode_{_POOLING_SWITCHES.get(m, m)}")]

@@ -1,0 +1,122 @@
+"""What a language model's settings say about generating from it."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any
+
+import transformers
+
+from rushlight.compiler.frontend.huggingface.checkpoint import Checkpoint
+from rushlight.compiler.frontend.huggingface.settings import UnfollowedError, refusing
+from rushlight.compiler.frontend.huggingface.tables import GENERATION
+from rushlight.compiler.frontend.huggingface.tokenizing import chat_template, tokenizer_assets
+from rushlight.tasks.generation.recipe import GenerationRecipe
+from rushlight.tasks.refusals import NoChat, NoGeneration, NoText
+from rushlight.tasks.tokenizer import TOKENIZER
+
+UNSET_TOP_K = 50
+"""transformers fills this in. What it fills in for the other settings does nothing."""
+_LEAST_SHARE = 1e-12
+
+
+def generation_assets(
+    checkpoint: Checkpoint, model: Any, tokenizer: Any, context: int
+) -> dict[str, bytes]:
+    assets = {} if tokenizer is None else _text_assets(checkpoint, tokenizer)
+    try:
+        recipe = read_recipe(_settings(checkpoint, model), model.config, context)
+        if recipe.stop_strings and TOKENIZER not in assets:
+            raise UnfollowedError("The model has stop_strings, and no tokenizer to find them with.")
+    except UnfollowedError as error:
+        return assets | GenerationRecipe(context, []).as_assets() | refusing(NoGeneration, error)
+    return assets | recipe.as_assets()
+
+
+def _text_assets(checkpoint: Checkpoint, tokenizer: Any) -> dict[str, bytes]:
+    try:
+        assets = tokenizer_assets(checkpoint, tokenizer)
+    except UnfollowedError as error:
+        return refusing(NoText, error)
+    try:
+        return assets | (chat_template(tokenizer).as_assets() if tokenizer.chat_template else {})
+    except UnfollowedError as error:
+        return assets | refusing(NoChat, error)
+
+
+def _settings(checkpoint: Checkpoint, model: Any) -> dict[str, Any]:
+    """Those that are set, wherever transformers found them."""
+    config = getattr(model, "generation_config", None) or transformers.GenerationConfig()
+    read = vars(transformers.GenerationConfig())
+    settings = {key: value for key in read if (value := getattr(config, key, None)) is not None}
+    saved = checkpoint.read_json(GENERATION.file) or {}
+    GENERATION.review({key: value for key, value in saved.items() if key not in read})
+    # A key that this release of transformers reads, and that the table lacks, may do anything.
+    replace(GENERATION, is_closed=True).review(settings)
+    return settings
+
+
+def read_recipe(settings: dict[str, Any], config: Any, context: int) -> GenerationRecipe:
+    fields = {}
+    for key, read in _readers(config.get_text_config().vocab_size).items():
+        if key in settings:
+            try:
+                fields[key] = read(settings[key])
+            except (TypeError, ValueError):
+                GENERATION.refuse(key, settings[key])
+    temperature = fields.pop("temperature", 1.0)
+    return GenerationRecipe(
+        context,
+        end_tokens=fields.pop("eos_token_id", []),
+        temperature=temperature if fields.pop("do_sample", False) else 0.0,
+        drawing_temperature=temperature or 1.0,
+        prefix=str(getattr(config, "prefix", None) or ""),
+        **{"top_k": UNSET_TOP_K, **fields},
+    )
+
+
+def _readers(vocabulary: int) -> dict[str, Callable[[Any], Any]]:
+    """For each applied key, what gives its value in the recipe, or raises if it has no meaning."""
+
+    def checked(
+        convert: Callable[[Any], Any], holds: Callable[[Any], bool]
+    ) -> Callable[[Any], Any]:
+        def read(value: object) -> object:
+            if not holds(converted := convert(value)):
+                raise ValueError(value)
+            return converted
+
+        return read
+
+    def each(read: Callable[[Any], Any]) -> Callable[[Any], list[Any]]:
+        return lambda values: [read(v) for v in (values if isinstance(values, list) else [values])]
+
+    def within_vocabulary(tokens: Iterable[int]) -> list[int]:
+        return sorted({token for token in each(int)(tokens) if 0 <= token < vocabulary})
+
+    count, positive = checked(int, lambda n: n >= 0), checked(float, lambda x: x > 0)
+    share = checked(float, lambda x: 0 <= x <= 1)
+    token = checked(int, lambda n: 0 <= n < vocabulary)
+    phrase = checked(lambda tokens: list(map(token, tokens)), bool)
+    return {
+        **dict.fromkeys(("do_sample", "remove_invalid_values"), bool),
+        **dict.fromkeys(("temperature", "epsilon_cutoff", "eta_cutoff", "max_time"), float),
+        **dict.fromkeys(
+            ("typical_p", "repetition_penalty", "encoder_repetition_penalty"), positive
+        ),
+        **dict.fromkeys(("min_p", "top_h"), share),
+        **dict.fromkeys(
+            ("min_length", "no_repeat_ngram_size", "encoder_no_repeat_ngram_size"), int
+        ),
+        **dict.fromkeys(("min_new_tokens", "max_length", "max_new_tokens"), count),
+        **dict.fromkeys(
+            ("eos_token_id", "suppress_tokens", "begin_suppress_tokens"), within_vocabulary
+        ),
+        "top_k": int,
+        "top_p": lambda value: min(max(float(value), _LEAST_SHARE), 1.0),
+        "forced_bos_token_id": token,
+        "forced_eos_token_id": each(token),
+        "bad_words_ids": each(phrase),
+        "sequence_bias": lambda pairs: [(phrase(tokens), float(bias)) for tokens, bias in pairs],
+        "exponential_decay_length_penalty": checked(each(float), lambda pair: len(pair) == 2),
+        "stop_strings": each(checked(str, bool)),
+    }

@@ -1,0 +1,122 @@
+"""Stores a tokenizer and its chat template, as far as they agree with the originals."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import transformers
+
+from rushlight.compiler.frontend.huggingface import tables
+from rushlight.compiler.frontend.huggingface.checkpoint import Checkpoint
+from rushlight.compiler.frontend.huggingface.settings import UnfollowedError
+from rushlight.errors import FileError, InputError
+from rushlight.tasks.chat import ChatTemplate
+from rushlight.tasks.tokenizer import TOKENIZER, Tokenizer, TokenizerSettings
+
+SENTENCES = (
+    "A small light burns.",
+    "Zoë's café opens at 7:30, and the bread is still warm!",
+    "  東京 naïve\tUPPER case\n",
+)
+_NO_REAL_LIMIT = 1_000_000
+_CONVERSATIONS = (("user",), ("system", "user"), ("user", "assistant", "user"))
+_CLEANS_BPE = "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output"
+
+
+def find_tokenizer(checkpoint: Checkpoint) -> Any:
+    """None if the checkpoint has none."""
+    found = checkpoint.find(TOKENIZER, "tokenizer_config.json", "vocab.txt", "vocab.json")
+    return found and checkpoint.load(transformers.AutoTokenizer, "tokenizer")
+
+
+def tokenizer_limit(tokenizer: Any) -> int | None:
+    limit = getattr(tokenizer, "model_max_length", _NO_REAL_LIMIT)
+    return int(limit) if limit < _NO_REAL_LIMIT else None
+
+
+def tokenizer_assets(checkpoint: Checkpoint, tokenizer: Any) -> dict[str, bytes]:
+    unlike = UnfollowedError(
+        f"The tokenizers package alone does not reproduce {type(tokenizer).__name__}."
+    )
+    if not (backend := getattr(tokenizer, "backend_tokenizer", None)):
+        raise unlike
+    _review(checkpoint, tokenizer)
+    # Releases that have this switch leave the spaces of BPE alone without it.
+    may_clean = type(backend.model).__name__ != "BPE" or getattr(tokenizer, _CLEANS_BPE, True)
+    settings = TokenizerSettings(
+        splits_special_tokens=bool(tokenizer.split_special_tokens),
+        shows_special_tokens=bool(getattr(tokenizer, "response_template", None)),
+        cleans_spaces=bool(tokenizer.clean_up_tokenization_spaces and may_clean),
+    )
+    assets = {TOKENIZER: backend.to_str().encode()}
+    ours = Tokenizer(assets | settings.as_assets())
+
+    def agrees(*texts: str) -> bool:
+        try:
+            return bool(ours.encode(*texts).ids == tokenizer(*texts)["input_ids"])
+        except Exception:  # some take only words with their boxes, or tables
+            return False
+
+    if not all(map(agrees, SENTENCES)):
+        raise unlike
+    named = (value for key, value in tokenizer.init_kwargs.items() if key.endswith("_token"))
+    markers = {*tokenizer.all_special_tokens, *(name for name in named if isinstance(name, str))}
+    reserved = sorted(marker for marker in markers if marker and not agrees(f"a {marker} b"))
+    return assets | replace(settings, reserved=reserved).as_assets()
+
+
+def _review(checkpoint: Checkpoint, tokenizer: Any) -> None:
+    arguments = {
+        name
+        for base in type(tokenizer).__mro__
+        for name in inspect.signature(vars(base).get("__init__", lambda: None)).parameters
+    }
+    for file in (tables.TOKENIZER_CONFIG.file, "special_tokens_map.json"):
+        saved = checkpoint.read_json(file) or {}
+        special_tokens = {key for key in saved if key.endswith("_token")}
+        replace(tables.TOKENIZER_CONFIG, file=file).review(saved, arguments | special_tokens)
+    tables.TOKENIZER_FILE.review(checkpoint.read_json(TOKENIZER) or {})
+
+
+def chat_template(tokenizer: Any) -> ChatTemplate:
+    source = tokenizer.chat_template
+    if not isinstance(source := source.get("default") if isinstance(source, dict) else source, str):
+        raise UnfollowedError("The model has no chat template that is the default.")
+    specials = {name: str(token) for name, token in tokenizer.special_tokens_map.items()}
+    controls = set()
+    if getattr(tokenizer, "sanitize_control_tokens", False):
+        controls = {*tokenizer.get_added_vocab(), *(tokenizer.chat_control_tokens or ())}
+    template = ChatTemplate(source, specials, sorted(controls))
+    variables = {"add_generation_prompt": True}
+    for roles in _CONVERSATIONS:
+        turns = zip(roles, SENTENCES, strict=False)
+        messages = [{"role": role, "content": text} for role, text in turns]
+        theirs = partial(tokenizer.apply_chat_template, messages, tokenize=False, **variables)
+        if _rendered(template, messages, variables) != _text_or_none(theirs):
+            raise UnfollowedError(
+                "Rushlight does not render this model's chat template as transformers does."
+            )
+    return template
+
+
+def _rendered(
+    template: ChatTemplate, messages: list[dict[str, str]], variables: Mapping[str, object]
+) -> str | None:
+    """None if it refuses this conversation, as a template may."""
+    try:
+        return template.render(messages, variables)
+    except InputError:
+        return None
+    except FileError as error:
+        raise UnfollowedError(
+            f"The model's chat template is invalid or unsafe ({error.__cause__})."
+        ) from error
+
+
+def _text_or_none(render: Callable[[], str]) -> str | None:
+    try:
+        return render()
+    except Exception:  # a template's expressions can raise anything
+        return None

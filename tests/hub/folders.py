@@ -1,0 +1,39 @@
+"""Changes a saved model's settings, and runs it with them without compiling it again."""
+
+import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import rushlight
+from rushlight.compiler.frontend.huggingface import load_pretrained
+from rushlight.runtime.loader import instantiate
+from rushlight.tasks.predict import predict
+
+
+def edit(path, **changes):
+    path = Path(path)
+    saved = json.loads(path.read_text()) if path.exists() else {}
+    path.write_text(json.dumps(saved | changes))
+
+
+class Compiled:
+    """The settings around a model change only the assets of its file."""
+
+    def __init__(self, folder, **options):
+        self.folder, self.context = folder, options.get("context")
+        self.path = folder.with_suffix(".rush")
+        program = rushlight.compile(f"hf:{folder}", backends="reference", check=False, **options)
+        program.save(self.path)
+        self.program = rushlight.load(self.path).program
+
+    def copy(self, parent):
+        return shutil.copytree(self.folder, parent / "copy")
+
+    def with_settings_of(self, folder):
+        assets = load_pretrained(str(folder), (), {}, None, self.context).assets
+        return instantiate(replace(self.program, assets=assets))
+
+
+def run(model, items, query=None):
+    return predict(model, model.program.methods[0], items, query)

@@ -1,0 +1,287 @@
+"""Each saved setting of a language model, against transformers."""
+
+import random
+
+import numpy as np
+import pytest
+import torch
+import transformers
+
+import rushlight
+from rushlight.compiler.frontend.huggingface.generation import read_recipe
+from rushlight.compiler.frontend.huggingface.tables import GENERATION
+from rushlight.tasks.generation.pieces import SpaceCleaner
+from rushlight.tasks.generation.sampling import candidates
+from tests.checkpoints import save_language_model
+from tests.hub.folders import Compiled, edit
+
+pytestmark = [
+    pytest.mark.xdist_group("hub-generation"),
+    pytest.mark.filterwarnings("error::rushlight.CompileWarning"),
+]
+PROMPT = "the cat"
+COUNT = 12
+
+# Each takes the prompt's tokens, and those that the model makes with no settings.
+GREEDY = [
+    lambda prompt, made: {"max_new_tokens": 5},
+    lambda prompt, made: {"max_new_tokens": None, "max_length": len(prompt) + 4},
+    lambda prompt, made: {"max_time": 0.0},
+    lambda prompt, made: {"eos_token_id": [made[3], 999]},
+    lambda prompt, made: {"eos_token_id": made[1], "min_new_tokens": 2, "min_length": 99},
+    lambda prompt, made: {"eos_token_id": made[1], "min_length": len(prompt) + 2},
+    lambda prompt, made: {"eos_token_id": 7, "exponential_decay_length_penalty": [2, 3.0]},
+    lambda prompt, made: {"repetition_penalty": 0.3},
+    lambda prompt, made: {"encoder_repetition_penalty": 30.0},
+    lambda prompt, made: {"repetition_penalty": 0.05, "no_repeat_ngram_size": 2},
+    lambda prompt, made: {"repetition_penalty": 0.05, "no_repeat_ngram_size": 1},
+    lambda prompt, made: {"repetition_penalty": 0.05, "encoder_no_repeat_ngram_size": 1},
+    lambda prompt, made: {"bad_words_ids": [made[2:4], [prompt[0], made[0]], [made[1], 0, 1]]},
+    lambda prompt, made: {"bad_words_ids": [[made[2]]], "eos_token_id": made[2]},
+    lambda prompt, made: {"sequence_bias": [[[made[1], 9], 50.0], [[made[5]], -9.0]]},
+    lambda prompt, made: {"suppress_tokens": [made[2], 999], "remove_invalid_values": True},
+    lambda prompt, made: {"begin_suppress_tokens": made[:3]},
+    lambda prompt, made: {"forced_eos_token_id": 3},
+]
+DRAWN = [
+    {},
+    {"top_k": 0, "temperature": 0.6},
+    {"top_k": 7, "top_p": 0.8},
+    {"top_p": 0.0},
+    {"top_h": 0.6, "temperature": 1.5},
+    {"min_p": 0.2, "temperature": 2.0},
+    {"typical_p": 0.4, "top_k": 0},
+    {"epsilon_cutoff": 0.02},
+    {"eta_cutoff": 0.05, "top_k": 0},
+    {"top_p": 0.95, "min_p": 0.02, "typical_p": 0.8, "epsilon_cutoff": 0.02, "eta_cutoff": 0.03},
+]
+
+
+@pytest.fixture(scope="module")
+def llama(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("settings") / "llama"
+    save_language_model(folder)
+    edit(folder / GENERATION.file, max_new_tokens=COUNT)
+    return Compiled(folder, context=96)
+
+
+@pytest.fixture
+def folder(llama, tmp_path):
+    return llama.copy(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def plain(llama):
+    return ours(rushlight.load(llama.path))
+
+
+def ours(model, prompt=PROMPT, raw=True, **options):
+    reply = rushlight.generate(model, prompt, raw=raw, **options)
+    list(reply)
+    return reply
+
+
+def theirs(folder, prompt, **options):
+    model = transformers.AutoModelForCausalLM.from_pretrained(folder)
+    made = model.generate(torch.tensor([prompt]), **options)
+    return made if "output_scores" in options else made[0, len(prompt) :].tolist()
+
+
+def test_every_applied_key_has_a_case():
+    cases = [*DRAWN, *(case([0] * 9, [0] * 9) for case in GREEDY)]
+    tested_alone = {"do_sample", "stop_strings", "forced_bos_token_id"}
+    assert {key for case in cases for key in case} | tested_alone == GENERATION.applied
+
+
+@pytest.mark.parametrize("case", GREEDY, ids=lambda case: "+".join(case([0] * 9, [0] * 9)))
+def test_greedy_tokens(llama, folder, plain, case):
+    edit(folder / GENERATION.file, **case(plain.prompt_tokens, plain.tokens))
+    reply = ours(llama.with_settings_of(folder))
+    assert reply.tokens == theirs(folder, plain.prompt_tokens) != plain.tokens
+
+
+def test_a_forced_first_token(llama, folder):
+    edit(folder / GENERATION.file, forced_bos_token_id=9)
+    second = theirs(folder, [5])[1]
+    edit(folder / GENERATION.file, begin_suppress_tokens=[second])
+    tokens = ours(llama.with_settings_of(folder), [5]).tokens
+    assert tokens == theirs(folder, [5])
+    assert tokens[0] == 9
+    assert tokens[1] != second
+
+
+@pytest.mark.parametrize("settings", DRAWN, ids="+".join)
+def test_the_distribution_of_draws(llama, plain, settings):
+    settings = {"do_sample": True, **settings}
+    outputs = {"output_scores": True, "output_logits": True, "return_dict_in_generate": True}
+    made = theirs(llama.folder, plain.prompt_tokens, **settings, **outputs)
+    recipe = read_recipe(settings, transformers.AutoConfig.from_pretrained(llama.folder), 96)
+    for logits, scores in zip(made.logits, made.scores, strict=True):
+        tokens, weights = candidates(logits[0].numpy(), recipe)
+        probabilities = np.bincount(tokens, weights / weights.sum(), minlength=256)
+        np.testing.assert_allclose(probabilities, scores[0].softmax(0), atol=1e-6)
+
+
+def test_the_callers_options_win_and_the_rest_stay(llama, folder, plain):
+    edit(folder / GENERATION.file, temperature=1e-4, max_new_tokens=3)
+    model = llama.with_settings_of(folder)
+    assert ours(model, top_p=1.0, seed=0).tokens == plain.tokens[:3]
+    assert len(ours(model, max_tokens=256).tokens) > 80
+
+    def drawn(**options):
+        return {
+            ours(model, temperature=50, max_tokens=1, seed=n, **options).tokens[0]
+            for n in range(99)
+        }
+
+    assert len(drawn()) <= 50 < len(drawn(top_k=0))
+
+
+def test_a_prompt_beyond_max_length_is_refused(llama, folder):
+    edit(folder / GENERATION.file, max_new_tokens=None, max_length=4)
+    with pytest.raises(rushlight.InputError, match=r"max_length.*--max-tokens"):
+        ours(llama.with_settings_of(folder))
+
+
+@pytest.mark.parametrize(("stop", "text"), [("cd", "ab"), ("ta", "a"), ("d<end>e", "abcde")])
+def test_stop_strings(llama, folder, stop, text):
+    """The second begins in the prompt, and the third holds a special token."""
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    edit(folder / "tokenizer_config.json", eos_token="<end>")
+    saved = (folder / "tokenizer.json").read_text()
+    (folder / "tokenizer.json").write_text(saved.replace('"~":', '"<end>":'))
+    script = tokenizer("tabcd~efg")["input_ids"]
+    biases = [[script[n : n + 2], 99.0] for n in range(len(script) - 1)]
+    edit(folder / GENERATION.file, stop_strings=stop, sequence_bias=biases)
+    reply = ours(llama.with_settings_of(folder))
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    assert reply.tokens == theirs(folder, reply.prompt_tokens, tokenizer=tokenizer)
+    assert (reply.text, reply.finish_reason) == (text, "stop")
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"num_beams": 3},
+        {"guidance_scale": 2.0},
+        {"watermarking_config": {"bias": 2.5}},
+        {"cache_implementation": "quantized"},
+        {"bad_words_ids": [[256]]},
+        {"min_p": 3},
+    ],
+    ids="+".join,
+)
+def test_a_setting_that_is_not_followed_refuses_only_generation(llama, folder, settings):
+    edit(folder / GENERATION.file, **settings)
+    with pytest.warns(rushlight.CompileWarning, match=min(settings)):
+        model = llama.with_settings_of(folder)
+    with pytest.raises(rushlight.InputError, match=min(settings)):
+        ours(model)
+    assert model.run("prefill", np.array([1, 2]), 0).shape == (256,)
+
+
+def test_settings_that_do_nothing_are_no_obstacle(llama, folder, plain):
+    edit(folder / GENERATION.file, num_beams=1, length_penalty=2.0, cache_implementation="hybrid")
+    assert ours(llama.with_settings_of(folder)).tokens == plain.tokens
+
+
+@pytest.mark.parametrize("file", [GENERATION.file, "tokenizer_config.json"])
+def test_an_unknown_key_is_reported(llama, folder, plain, file):
+    edit(folder / file, novelty=2)
+    with pytest.warns(rushlight.CompileWarning, match=f"{file} has novelty"):
+        assert ours(llama.with_settings_of(folder)).tokens == plain.tokens
+
+
+def test_a_key_of_a_later_transformers_is_refused(llama, folder, monkeypatch):
+    monkeypatch.setattr(Config := transformers.GenerationConfig, "__init__", with_novelty(Config))
+    edit(folder / GENERATION.file, novelty=2)
+    with pytest.warns(rushlight.CompileWarning, match="novelty.*does not generate"):
+        llama.with_settings_of(folder)
+
+
+def with_novelty(config_class):
+    original = config_class.__init__
+
+    def initialize(self, novelty=None, **settings):
+        original(self, **settings)
+        self.novelty = novelty
+
+    return initialize
+
+
+def test_settings_in_an_older_config_json(llama, folder, plain):
+    (folder / GENERATION.file).unlink()
+    edit(folder / "config.json", suppress_tokens=plain.tokens[:1], prefix="the ")
+    reply = ours(llama.with_settings_of(folder), "cat", max_tokens=1)
+    assert reply.prompt_tokens == plain.prompt_tokens
+    assert reply.tokens == theirs(folder, plain.prompt_tokens, max_new_tokens=1) != plain.tokens[:1]
+
+
+def test_spaces_are_cleaned_as_transformers_cleans_them_in_any_pieces(llama):
+    tokenizer, draws = transformers.AutoTokenizer.from_pretrained(llama.folder), random.Random(0)
+    for _ in range(2000):
+        pieces = draws.choices([" ", " ", "'", "n", "t", "s", ".", "ve", "word", " n't"], k=9)
+        cleaner = SpaceCleaner()
+        text = "".join(map(cleaner.add, pieces)) + cleaner.finish()
+        assert text == tokenizer.clean_up_tokenization("".join(pieces))
+
+
+USER = {"role": "user", "content": "hi"}
+
+
+@pytest.mark.parametrize(
+    ("template", "messages"),
+    [
+        ("{% set n = namespace(a=1) %}{% set n.a = dict(b=2) %}{{ n.a | tojson }}", [USER]),
+        ("{% set a = 1 %}{% generation %}{% set a = 2 %}x{% endgeneration %}{{ a }}", [USER]),
+        (
+            "{{ 'name' in messages[0] }}{{ messages[0].thinking }}",
+            [{**USER, "name": None, "reasoning": "r"}],
+        ),
+        (
+            "{% for m in messages %}{{ m.content }}|{% endfor %}",
+            [USER, {"role": "assistant", "content": "So "}],
+        ),
+        (
+            "{% for m in messages %}{{ m.content | trim }}|{% endfor %}",
+            [USER, {"role": "assistant", "content": "So "}],
+        ),
+    ],
+)
+def test_a_chat_begins_as_in_the_pipeline(llama, folder, template, messages):
+    (folder / "chat_template.jinja").write_text(template)
+    pipeline = transformers.pipeline("text-generation", str(folder))
+    expected = pipeline.preprocess(transformers.utils.chat_template_utils.Chat(messages))
+    reply = rushlight.generate(llama.with_settings_of(folder), messages)
+    assert reply.prompt_tokens == expected["input_ids"][0].tolist()
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "{% set ns = namespace(_x=1) %}hi",
+        "{% set ns = namespace() %}{% set ns._x = 1 %}hi",
+        "{{ messages.append(1) }}",
+        "{% homemade %}",
+        [{"name": "tool_use", "template": "hi"}],
+    ],
+)
+def test_a_template_that_transformers_refuses_is_refused(llama, folder, plain, template):
+    (folder / "chat_template.jinja").unlink()
+    edit(folder / "tokenizer_config.json", chat_template=template)
+    with pytest.raises(Exception, match=r"(?i)template|unsafe|tag|underscore|namespace"):
+        transformers.AutoTokenizer.from_pretrained(folder).apply_chat_template([USER])
+    with pytest.warns(rushlight.CompileWarning, match="chat template"):
+        model = llama.with_settings_of(folder)
+    for prompt in ("hi", [USER]):
+        with pytest.raises(rushlight.InputError, match=r"chat template.*--raw"):
+            rushlight.generate(model, prompt)
+    assert ours(model).tokens == plain.tokens
+
+
+def test_only_a_message_with_a_control_token_is_refused(llama, folder):
+    edit(folder / "tokenizer_config.json", sanitize_control_tokens=True, eos_token="~")
+    model = llama.with_settings_of(folder)
+    assert ours(model, "plain", raw=False).tokens
+    with pytest.raises(rushlight.InputError, match="control token ~"):
+        ours(model, "a ~ b", raw=False)
