@@ -15,7 +15,9 @@ from tests.random_graphs.recipes import RECIPES
 
 DTYPES = [torch.float32] * 6 + [torch.float64, torch.int64, torch.int32, torch.uint8, torch.bool]
 SIZES = [1, 2, 3, 4, 5, 6, 7, 8, 16, 17, 33]
-DYNAMIC_SIZES = (11, 2, 19)
+DYNAMIC_SIZES = [(11, 6), (2, 19), (35, 3)]
+"""Each call's, for up to two dimensions. The first call is the example."""
+EDGE_SIZES = [(1, 5), (7, 1), (1, 1), (0, 4), (3, 0), (0, 1)]
 MOST_ELEMENTS = 40_000
 
 
@@ -88,19 +90,23 @@ class Draft:
 
     def add_inputs(self):
         rng = self.random
-        shape = [rng.choice(SIZES[: 11 if axis else 4]) for axis in range(rng.choice([2, 3, 4, 4]))]
-        varying = rng.randrange(len(shape)) if rng.random() < 0.35 else None
-        dim = torch.export.Dim.AUTO
-        dtypes = [torch.float32, *rng.choices(DTYPES, k=rng.randint(0, 2))]
-        for dtype in dtypes:
-            shapes = [
-                [size if axis == varying else fixed for axis, fixed in enumerate(shape)]
-                for size in (DYNAMIC_SIZES if varying is not None else DYNAMIC_SIZES[:1])
-            ]
-            samples = [self.tensor(sizes, dtype) for sizes in shapes]
+        shape = [rng.choice(SIZES[: 11 if axis else 4]) for axis in range(rng.randint(1, 4))]
+        varying = rng.sample(range(len(shape)), min(rng.choice([0, 1, 2, 2]), len(shape)))
+        # Many steps fail on an empty tensor, so only some models are drawn to take one.
+        edges = rng.sample(EDGE_SIZES[: rng.choice([3, 6])], 3)
+        calls = [*DYNAMIC_SIZES, *edges] if varying else DYNAMIC_SIZES[:1]
+        dims = []
+        for dtype in [torch.float32, *rng.choices(DTYPES, k=rng.randint(0, 2))]:
+            # A further input may lack axes, and be there to broadcast.
+            flat = {axis for axis in range(len(shape)) if self.values and rng.random() < 0.2}
+            samples = []
+            for call in calls:
+                sizes = dict(enumerate(shape)) | dict(zip(varying, call, strict=False))
+                samples.append(self.tensor((sizes | dict.fromkeys(flat, 1)).values(), dtype))
             self.values.append(Operand(len(self.values), samples, is_exact=True))
-        if varying is not None:
-            self.dynamic_shapes = (tuple({varying: dim} for _ in dtypes),)
+            dims.append({axis: torch.export.Dim.AUTO for axis in varying if axis not in flat})
+        if varying:
+            self.dynamic_shapes = (tuple(dims),)
         return list(zip(*(value.samples for value in self.values), strict=True))
 
     def try_step(self):
@@ -111,7 +117,9 @@ class Draft:
             samples = [function(*call) for call in calls]
         except (RuntimeError, IndexError, TypeError, ValueError):
             return  # No value fits the recipe, or eager refuses these.
-        if not all(map(_is_tame, samples)):
+        if len({y.dim() for y in samples}) > 1:
+            return
+        if not samples[0].numel() or not all(map(_is_tame, samples)):
             return
         if not all(
             _is_stable(function, call, operands, y) for call, y in zip(calls, samples, strict=True)
@@ -124,22 +132,24 @@ class Draft:
 
 
 def _is_tame(y):
-    return 0 < y.numel() <= MOST_ELEMENTS and y.dim() <= 6 and y.double().abs().max() < 1e3
+    return y.numel() <= MOST_ELEMENTS and y.dim() <= 6 and (y.double().abs() < 1e3).all()
 
 
 def _is_stable(function, call, operands, y):
     """Whether the step leaves its operands' rounding errors about as small as they were."""
-    if not y.dtype.is_floating_point:
+    if not (y.dtype.is_floating_point and y.numel()):
         return True
     generator = torch.Generator().manual_seed(0)
     nudged = [
         x + (torch.rand(x.shape, generator=generator) - 0.5) * 1e-5 * x.abs().max()
-        if x.dtype.is_floating_point and not operand.is_exact
+        if x.dtype.is_floating_point and x.numel() and not operand.is_exact
         else x
         for x, operand in zip(call, operands, strict=True)
     ]
     largest = y.abs().max()
-    return largest > 1e-2 and (function(*nudged) - y).abs().max() <= 2e-5 * largest
+    is_exact = all(operand.is_exact for operand in operands)
+    is_clear = largest > 1e-2 or (is_exact and largest == 0)
+    return is_clear and (function(*nudged) - y).abs().max() <= 2e-5 * largest
 
 
 @dataclass

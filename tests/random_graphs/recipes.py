@@ -67,6 +67,88 @@ def combine_with_constant(draft):
     return (lambda x: function(x, constant)), x
 
 
+@recipe(weight=4, is_exact=True)
+def alike(draft):
+    """A tensor that has another's sizes, and is the same along some or all of them."""
+    x = draft.pick()
+    axis = draft.axis(x)
+    functions = [
+        torch.ones_like,
+        lambda x: torch.full_like(x, 2),
+        lambda x: torch.zeros_like(x) + 1,
+        lambda x: x.new_full(x.shape[-1:], 3),
+        lambda x: torch.full_like(x, x.shape[axis]),
+        lambda x: torch.arange(x.shape[-1]).expand_as(x),
+        lambda x: torch.arange(x.shape[axis], dtype=torch.float32).unsqueeze(-1),
+        lambda x: x.narrow(axis, 0, 1).expand_as(x),
+        lambda x: torch.eye(x.shape[-2], x.shape[-1]),
+        lambda x: torch.ones_like(x).tril(1),
+    ]
+    return draft.random.choice(functions), x
+
+
+@recipe(weight=4)
+def share(draft):
+    """A value that is computed, and then read more than once."""
+    rng, other = draft.random, draft.pick(real=True)
+    compute = rng.choice([torch.tanh, torch.cos, lambda x: (-x * x).exp(), torch.sigmoid])
+    read = rng.choice(
+        [
+            lambda m, y: torch.maximum(m, y) + m,
+            lambda m, y: m * y + m.flip(-1),
+            lambda m, y: m + y * m.sum(-1, keepdim=True),
+            lambda m, y: torch.cat([m, y * m]),
+            lambda m, y: m @ m.transpose(-1, -2),
+        ]
+    )
+    return (lambda x, y: read(compute(x.to(y.dtype)), y)), draft.pick(), other
+
+
+@recipe(weight=2, is_exact=True)
+def resize(draft):
+    """Sizes that are arithmetic on other sizes."""
+    x = draft.pick()
+    axis = draft.axis(x)
+    functions = [
+        lambda x: x.narrow(axis, 0, x.shape[axis] // 2),
+        lambda x: x.movedim(axis, 0)[x.shape[axis] // 3 :],
+        lambda x: x.movedim(axis, 0)[-3:],
+        lambda x: functional.pad(x, [0, -x.shape[-1] % 4]),
+        lambda x: x.repeat_interleave(2, axis),
+        lambda x: x.repeat(2, *[1] * (x.dim() - 1)),
+        lambda x: x.unfold(axis, 2, 1),
+        lambda x: x.diagonal(0, -2, -1),
+        lambda x: x.flatten(),
+        lambda x: x.unsqueeze(-1).expand(*x.shape, x.shape[axis]),
+    ]
+    return draft.random.choice(functions), x
+
+
+@recipe(weight=2, is_exact=True)
+def update(draft):
+    def write(x, y):
+        x = x.clone()
+        x[places] = y[places].to(x.dtype)
+        return x
+
+    places = (..., draft.random.choice([slice(1, None), slice(None, None, 2), slice(-2, None), 0]))
+    return write, draft.pick(), draft.pick()
+
+
+@recipe(weight=2, is_exact=True)
+def look_up(draft):
+    """Places, and counts, that come from data."""
+    x, keys = draft.pick(), draft.pick(exact=True)
+    axis = draft.axis(x)
+    functions = [
+        lambda x, keys: x.gather(axis, keys.long() % x.shape[axis]),
+        lambda x, keys: x.index_select(axis, keys.long().flatten() % x.shape[axis]),
+        lambda x, keys: x.gather(axis, keys.sort(dim=axis, stable=True).indices),
+        lambda x, keys: x[keys > 0].unsqueeze(0),
+    ]
+    return draft.random.choice(functions), x, keys
+
+
 @recipe(is_exact=True)
 def jump(draft):
     functions = [

@@ -1,71 +1,110 @@
 """Holds each backend to eager on random models, with all passes, with none, and with some.
 
-For a longer run: python -m tests.random_graphs.runner --first 100 --count 500
+For a longer run: python -m tests.random_graphs.runner --count 2000 --backend checked
 """
 
 import argparse
 import random
 import sys
 import traceback
-
-import torch
+from collections import Counter
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import lru_cache
 
 import rushlight
+from rushlight.compiler.frontend import capture
 from rushlight.compiler.passes.table import PASS_NAMES
+from rushlight.compiler.pipeline import build
+from rushlight.compiler.recipe import Recipe
+from tests.haste import hasten
+from tests.random_graphs.access import checking_accesses
 from tests.random_graphs.generator import generate
 from tests.support import (
     BACKENDS,
     DELEGATES,
+    TARGETS,
     assert_matches,
     assert_ran_on,
-    compile_and_load,
+    save_and_load,
     to_numpy,
 )
 
+CHECKED = "checked"
+"""The native backend, with every access checked against its buffer."""
+
+
+@lru_cache(1)
+def _captured(seed):
+    """Draws again where torch cannot trace the model, as after a size that comes from data."""
+    case = generate(seed)
+    try:
+        shapes = case.dynamic_shapes
+        return case, capture(case.model, case.calls[0], dynamic_shapes=shapes, check=False)
+    except rushlight.CompileError as error:
+        if "torch.export could not capture" in str(error):
+            return _captured(seed + (1 << 32))
+        error.add_note(f"Seed {seed}:\n{case}")
+        raise
+
 
 def check(seed, backend):
-    case = generate(seed)
-    exported = torch.export.export(case.model, case.calls[0], dynamic_shapes=case.dynamic_shapes)
+    """Counts the calls that were served and those that were refused."""
+    case, captured = _captured(seed)
     passes = [name for name in PASS_NAMES if name != "vulkan-transfers"]  # it changes the call
     some = random.Random(seed).sample(passes, len(passes) // 2)
+    name, counts = "native" if backend == CHECKED else backend, Counter()
     for disable in ((), some if seed % 2 else passes):
+        recipe = Recipe.of(name.split("+"), TARGETS, disable=disable)
+        fresh = replace(captured, module=captured.module.copy())
         try:
-            _compare(case, compile_and_load(exported, backend=backend, disable=disable), backend)
+            with checking_accesses() if backend == CHECKED else nullcontext():
+                program = build(fresh, recipe.create_backends(), recipe.blocked, check=False)
+            counts += _compare(case, save_and_load(program, threads=1 + seed % 3), name)
         except Exception as error:
             error.add_note(f"Seed {seed} on {backend}, with {list(disable)} disabled:\n{case}")
             raise
+    return counts
 
 
 def _compare(case, model, backend):
-    calls = 0
+    counts = Counter()
     for call in case.calls:
         try:
             actual = model(*to_numpy(call))
         except rushlight.InputError:
-            # Export may narrow a dimension, as when a slice of it could be of size one.
+            # Dim.AUTO lets export narrow a dimension.
             assert call is not case.calls[0]
-            continue
-        assert_matches(actual, case.model(*call))
-        calls += 1
-    assert_ran_on(model, backend, calls)
+            counts["refused"] += 1
+        else:
+            assert_matches(actual, case.model(*call), place=f"at {list(call[0].shape)}, output")
+            counts["served"] += 1
+    assert_ran_on(model, backend, counts["served"])
+    return counts
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=100, help="how many seeds")
+    parser.add_argument("--seed", type=int, nargs="+", help="these seeds, in place of a range")
     parser.add_argument("--backend", action="append", help="or several, as a+b; by default, each")
     options = parser.parse_args()
-    failures = []
-    for seed in range(options.first, options.first + options.count):
+    seeds = options.seed or range(options.first, options.first + options.count)
+    failures, counts = [], Counter()
+    for seed in seeds:
         print(f"seed {seed}", end="\r", flush=True)
-        for backend in options.backend or (*BACKENDS, *DELEGATES):
+        for backend in options.backend or (CHECKED, *BACKENDS, *DELEGATES):
             try:
-                check(seed, backend)
+                counts += check(seed, backend)
             except Exception:
-                traceback.print_exc(limit=-3)
+                print(f"\nSeed {seed} fails on {backend}.", flush=True)
+                traceback.print_exc(limit=-3, chain=False)
                 failures.append(f"{seed} on {backend}")
-    print(f"{options.count} models, {len(failures)} failures: {', '.join(failures) or 'none'}")
+        if seed == seeds[0]:
+            hasten()
+    print(f"{len(seeds)} models served {counts['served']} calls, and refused {counts['refused']}.")
+    print(f"{len(failures)} failures: {', '.join(failures) or 'none'}")
     return 1 if failures else 0
 
 

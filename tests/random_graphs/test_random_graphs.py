@@ -1,13 +1,13 @@
 import pytest
 
 from tests.random_graphs.generator import generate
-from tests.random_graphs.runner import check
+from tests.random_graphs.runner import CHECKED, check
 from tests.support import BACKENDS, DELEGATES, assert_matches
 
 LARGE = pytest.mark.large
 
 
-@pytest.mark.parametrize("backend", [*BACKENDS, *DELEGATES], indirect=True)
+@pytest.mark.parametrize("backend", [CHECKED, *BACKENDS, *DELEGATES], indirect=True)
 @pytest.mark.parametrize("seed", [*range(4), *(pytest.param(n, marks=LARGE) for n in range(4, 24))])
 def test_a_random_model_matches_eager(seed, backend):
     check(seed, backend)
