@@ -5,14 +5,15 @@ import io
 import logging
 import traceback
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr
 from typing import Any
 
 import torch
 from torch.export import ExportedProgram
 
-from rushlight.compiler.frontend import attributes, recurrent
+from rushlight.compiler.frontend import recurrent
+from rushlight.compiler.frontend.attributes import trace_faithfully
 from rushlight.compiler.frontend.declared import declarations, enlarge
 from rushlight.compiler.frontend.decompositions import decomposition_table
 from rushlight.compiler.frontend.entry import Call, Entry
@@ -24,9 +25,9 @@ from rushlight.compiler.frontend.fx import (
     user_inputs,
 )
 from rushlight.compiler.frontend.libraries import library_decompositions
+from rushlight.compiler.frontend.other_sizes import at_other_sizes
 from rushlight.compiler.frontend.preparation import prepared
 from rushlight.compiler.frontend.randomness import attention_decompositions
-from rushlight.compiler.frontend.snapshot import preserved
 from rushlight.compiler.frontend.stand_ins import standing_in
 from rushlight.compiler.frontend.tensors import check_tensor
 from rushlight.compiler.frontend.weights import refuse_shared_buffers
@@ -112,31 +113,23 @@ def summarize(error: Exception) -> str:
     return f"{type(error).__name__}: " + "\n  ".join(lines[:_SUMMARY_LINES])
 
 
-def _trace(
-    module: torch.nn.Module, call: Call, dynamic_shapes: Any, buffers: Sequence[str] = ()
-) -> ExportedProgram:
-    """`buffers` names attributes to be traced as buffers."""
+def _trace(module: torch.nn.Module, call: Call, dynamic_shapes: Any) -> ExportedProgram:
+    others = at_other_sizes(call, declarations(module, call, dynamic_shapes))
+    with quietly():
+        return trace_faithfully(module, call, others, lambda: _export(module, call, dynamic_shapes))
+
+
+def _export(module: torch.nn.Module, call: Call, dynamic_shapes: Any) -> ExportedProgram:
     inputs = call.copy()
     try:
-        with (
-            quietly(),
-            preserved(module),
-            recording_helper_frames(),
-            standing_in(module),
-            attributes.watching_assignments(module) as assigned,
-        ):
-            attributes.register_as_buffers(module, buffers)
-            program = torch.export.export(
+        with recording_helper_frames(), standing_in(module):
+            return torch.export.export(
                 module, inputs.args, inputs.kwargs, dynamic_shapes=dynamic_shapes, strict=False
             )
     except CompileError:
         raise
     except Exception as error:
         raise _explain(f"torch.export could not capture {type(module).__name__}", error) from error
-    # Export forgets an assignment to an attribute, though the next call would read it.
-    read = [spec.target for spec, node in input_nodes(program) if node.users]
-    lost = [name for name in read if name in assigned]
-    return _trace(module, call, dynamic_shapes, [*buffers, *lost]) if lost else program
 
 
 def _explain(failure: str, error: Exception) -> CompileError:

@@ -1,50 +1,145 @@
-"""Runs a user's module and leaves no trace on it."""
+"""What a user's module held at one moment: to find what a call changed, and to leave no trace."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+import array
+import copy
+import inspect
+import pickle
+import random
+from collections import deque
+from collections.abc import Iterable, Iterator, MutableMapping
+from contextlib import contextmanager, suppress
 from typing import Any
 
+import numpy as np
 import torch
+
+from rushlight.compiler.frontend.ownership import (
+    CONTAINERS,
+    PLAIN,
+    Slot,
+    namespaces_of,
+    parts_of,
+    slots_in,
+)
+
+_ARRAYS = (np.ndarray, bytearray, array.array)
+_GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
+
+
+class Snapshot:
+    """It reads no tensor's values, and so may be taken within a trace."""
+
+    def __init__(self, module: torch.nn.Module) -> None:
+        self.owners: set[int] = set()
+        self._namespaces = {
+            space: dict(space.values) for space in namespaces_of(module, self.owners)
+        }
+        self.parts = {
+            slot: parts_of(slot.get()) for space in self._namespaces for slot in slots_in(space)
+        }
+        held = {id(part): part for parts in self.parts.values() for _, part in parts}
+        self.tensors = [part for part in held.values() if isinstance(part, torch.Tensor)]
+        self._contents = {key: contents_of(part) for key, part in held.items()}
+        self._copies = [(part, kept) for part in held.values() if (kept := _copy(part)) is not None]
+
+    def changed(self) -> list[Slot]:
+        slots = {**self.parts, **{s: None for space in self._namespaces for s in slots_in(space)}}
+        return [slot for slot in slots if not self._is_as_it_was(slot)]
+
+    def _is_as_it_was(self, slot: Slot) -> bool:
+        before, now = self.parts.get(slot, []), parts_of(slot.get())
+        return len(before) == len(now) and all(
+            place == new_place and self._is_same(part, new_part)
+            for (place, part), (new_place, new_part) in zip(before, now, strict=True)
+        )
+
+    def _is_same(self, before: Any, now: Any) -> bool:
+        if before is now:
+            return self._contents[id(before)] == contents_of(now)
+        if type(before) is not type(now):
+            return False
+        return type(now) in CONTAINERS or (type(now) in PLAIN and repr(before) == repr(now))
+
+    def restore(self, sparing: Iterable[Slot] = ()) -> None:
+        spared = {slot: slot.get() for slot in sparing}
+        within = {id(part) for value in spared.values() for _, part in parts_of(value)}
+        for space, values in self._namespaces.items():
+            _restore_mapping(space.values, values)
+        for slot, value in spared.items():
+            slot.set(value)
+        for part, kept in self._copies:
+            if id(part) in within:
+                continue
+            if isinstance(part, dict):
+                _restore_mapping(part, kept)
+            elif isinstance(part, list | deque | set):
+                if list(map(id, part)) != list(map(id, kept)):
+                    part.clear()
+                    (part.update if isinstance(part, set) else part.extend)(kept)
+            elif self._contents[id(part)] != contents_of(part):
+                _restore_contents(part, kept)
+
+
+def contents_of(part: Any) -> bytes | str | None:
+    """For an object that changes with no attribute to show for it."""
+    if isinstance(part, _ARRAYS):
+        return np.asarray(part).tobytes() if _is_writable(part) else None
+    if inspect.isgenerator(part):
+        return repr(part.gi_frame and (part.gi_frame.f_lasti, part.gi_frame.f_locals))
+    if isinstance(part, (*_GENERATORS, Iterator)):
+        with suppress(Exception):
+            return pickle.dumps(part)
+        return repr(part)
+    return None
+
+
+def _is_writable(part: Any) -> bool:
+    return not isinstance(part, np.ndarray) or part.flags.writeable
+
+
+def _copy(part: Any) -> Any:
+    """None for what does not change, or cannot be put back."""
+    if isinstance(part, CONTAINERS):
+        return None if isinstance(part, tuple) else (dict if isinstance(part, dict) else list)(part)
+    if isinstance(part, _GENERATORS) and not isinstance(part, random.SystemRandom):
+        return copy.deepcopy(part)
+    return copy.copy(part) if isinstance(part, _ARRAYS) and _is_writable(part) else None
+
+
+def _restore_mapping(mapping: MutableMapping[Any, Any], values: dict[Any, Any]) -> None:
+    if list(map(id, mapping)) != list(map(id, values)):
+        for key in list(mapping):
+            del mapping[key]
+    for key, value in values.items():
+        if key not in mapping or mapping[key] is not value:
+            mapping[key] = value
+
+
+def _restore_contents(part: Any, kept: Any) -> None:
+    if isinstance(part, np.random.Generator):
+        part.bit_generator.state = kept.bit_generator.state
+    elif isinstance(part, np.random.RandomState):
+        part.set_state(kept.get_state())
+    elif isinstance(part, random.Random):
+        part.setstate(kept.getstate())
+    else:
+        part[... if isinstance(part, np.ndarray) else slice(None)] = kept
 
 
 @contextmanager
-def preserved(module: torch.nn.Module, written: Iterable[torch.Tensor] = ()) -> Iterator[None]:
-    """Restores attributes and buffers on leaving. Parameters are saved only if `written`."""
-    containers: list[tuple[Any, Any]] = []
-    tensors = {id(tensor): tensor for tensor in written}
-    seen: set[int] = set()
-    pending: list[Any] = [vars(part) for part in module.modules()]
-    while pending:
-        item = pending.pop()
-        if id(item) in seen:
-            continue
-        seen.add(id(item))
-        if isinstance(item, dict):
-            containers.append((item, dict(item)))
-            pending += item.values()
-        elif isinstance(item, list | tuple):
-            containers += [(item, list(item))] if isinstance(item, list) else []
-            pending += item
-        elif type(item) is torch.Tensor and item.layout == torch.strided and not item.is_meta:
-            tensors[id(item)] = item
+def preserved(module: torch.nn.Module, written: Iterable[torch.Tensor] = ()) -> Iterator[Snapshot]:
+    """Restores all that it owns on leaving. Parameters' values are saved only if `written`."""
+    snapshot = Snapshot(module)
+    plain = (x for x in snapshot.tensors if type(x) is torch.Tensor and x.layout == torch.strided)
+    tensors = {id(tensor): tensor for tensor in (*written, *plain) if not tensor.is_meta}
     saved = [(tensor, tensor.detach(), tensor.detach().clone()) for tensor in tensors.values()]
     try:
-        yield
+        yield snapshot
     finally:
-        for container, contents in containers:
-            _restore_container(container, contents)
+        snapshot.restore()
         for tensor, memory, values in saved:
             if not tensor.is_set_to(memory):
                 tensor.data = memory
             if not torch.equal(memory, values):
                 with torch.inference_mode(memory.is_inference()):
                     memory.copy_(values)
-
-
-def _restore_container(container: Any, contents: Any) -> None:
-    def identities(items: Any) -> list[int]:
-        return [id(item) for item in (items.values() if isinstance(items, dict) else items)]
-
-    if identities(container) != identities(contents):
-        container.clear()
-        (container.update if isinstance(container, dict) else container.extend)(contents)

@@ -1,0 +1,165 @@
+"""Finds all that a module owns: its attributes, and theirs, at any depth."""
+
+from __future__ import annotations
+
+import sys
+from collections import deque
+from collections.abc import Iterator, MutableMapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from types import CellType, FunctionType, MemberDescriptorType, MethodType, ModuleType
+from typing import Any
+
+import torch
+
+MISSING: Any = object()
+"""The value of an attribute that is not set."""
+
+CONTAINERS = (dict, list, tuple, deque, set)
+PLAIN = (type(None), bool, int, float, complex, str, bytes)
+
+_REGISTRIES = ("_parameters", "_buffers", "_modules")
+_LIBRARIES = {*sys.stdlib_module_names, "torch", "numpy", "rushlight"}
+_IMMUTABLE_TYPE = 1 << 8
+_OPEN_LIBRARY_CLASSES = {"SimpleNamespace", "Namespace", "UserDict", "UserList", "ChainMap"}
+
+
+@dataclass(frozen=True, eq=False)
+class Namespace:
+    """Where an object keeps attributes."""
+
+    prefix: str
+    values: MutableMapping[str, Any]
+    kind: type = object
+    """What an attribute that is not set is looked up in."""
+    is_registry: bool = False
+    """Whether it holds a module's parameters, buffers or submodules."""
+
+
+@dataclass(frozen=True)
+class Slot:
+    """One attribute."""
+
+    path: str
+    namespace: Namespace = field(compare=False)
+    name: str = field(compare=False)
+
+    def get(self) -> Any:
+        value = self.namespace.values.get(self.name, MISSING)
+        return getattr(self.namespace.kind, self.name, MISSING) if value is MISSING else value
+
+    def set(self, value: Any) -> None:
+        if value is MISSING:
+            self.namespace.values.pop(self.name, None)
+        else:
+            self.namespace.values[self.name] = value
+
+
+def slots_in(namespace: Namespace) -> list[Slot]:
+    names = (name for name in namespace.values if name not in _REGISTRIES)
+    return [Slot(f"{namespace.prefix}{name}", namespace, name) for name in names]
+
+
+def parts_of(value: Any, path: str = "", around: tuple[int, ...] = ()) -> list[tuple[str, Any]]:
+    """The value and, if it is a container, all that it holds, each with its subscripts."""
+    parts = [(path, value)]
+    if isinstance(value, CONTAINERS) and value and id(value) not in around:
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            parts += parts_of(item, f"{path}[{key!r}]", (*around, id(value)))
+    return parts
+
+
+def namespaces_of(root: Any, seen: set[int]) -> Iterator[Namespace]:
+    """Nearest first. `seen` holds the identities of objects to pass over, and gains the rest."""
+    pending = deque([("", root)])
+    while pending:
+        path, owner = pending.popleft()
+        if id(owner) in seen:
+            continue
+        seen.add(id(owner))
+        pending += _indirect_parts(path, owner)
+        for namespace in _own_namespaces(path, owner):
+            yield namespace
+            for slot in slots_in(namespace):
+                pending += (x for x in parts_of(slot.get(), slot.path) if _leads_on(owner, x[1]))
+
+
+def _leads_on(owner: Any, part: Any) -> bool:
+    if isinstance(owner, CellType | type):
+        # These can reach the whole application, which is not the module's.
+        return isinstance(part, FunctionType | torch.nn.Module)
+    is_plain = type(part) in (*PLAIN, *CONTAINERS)
+    return not (is_plain or isinstance(part, type | ModuleType | torch.Tensor))
+
+
+def _indirect_parts(path: str, owner: Any) -> list[tuple[str, Any]]:
+    match owner:
+        case FunctionType():
+            names = (f"{path}.<{name}>" for name in owner.__code__.co_freevars)
+            return list(zip(names, owner.__closure__ or (), strict=True))
+        case MethodType() if not isinstance(owner.__self__, ModuleType):
+            return [(f"{path}.__self__", owner.__self__)]
+        case partial():
+            return [(f"{path}.func", owner.func)]
+    return [(kind.__name__, kind) for kind in type(owner).__mro__ if _is_users(kind)]
+
+
+def _own_namespaces(path: str, owner: Any) -> Iterator[Namespace]:
+    prefix, kind = f"{path}." if path else "", type(owner)
+    if isinstance(owner, CellType):
+        yield Namespace(prefix, _Fields(owner, ["cell_contents"]))
+    elif isinstance(owner, type):
+        names = [n for n, x in vars(owner).items() if not isinstance(x, MemberDescriptorType)]
+        yield Namespace(prefix, _Fields(owner, [n for n in names if not n.startswith("__")]))
+    elif isinstance(owner, torch.nn.Module):
+        for registry in (vars(owner)[name] for name in _REGISTRIES):
+            if isinstance(registry, dict):
+                yield Namespace(prefix, registry, is_registry=True)
+        yield Namespace(prefix, vars(owner), kind)
+    elif _is_users(kind) or kind.__name__ in _OPEN_LIBRARY_CLASSES:
+        if isinstance(values := getattr(owner, "__dict__", None), dict):
+            yield Namespace(prefix, values, kind)
+        if members := _members(kind):
+            yield Namespace(prefix, _Fields(owner, members))
+
+
+def _is_users(kind: type) -> bool:
+    """A logger, a lock or a graph has insides that are no part of the model."""
+    package = str(kind.__module__).partition(".")[0]
+    if package == "builtins":  # as is a class that exec made
+        return not kind.__flags__ & _IMMUTABLE_TYPE
+    return package not in _LIBRARIES
+
+
+def _members(kind: type) -> list[str]:
+    """The names that its `__slots__` gave."""
+    entries = (entry for base in kind.__mro__ for entry in vars(base).items())
+    return [name for name, entry in entries if isinstance(entry, MemberDescriptorType)]
+
+
+class _Fields(MutableMapping[str, Any]):
+    """The attributes of an object that has no dict to write to."""
+
+    def __init__(self, owner: Any, names: list[str]) -> None:
+        self._owner, self._names = owner, names
+        self._base = type if isinstance(owner, type) else object
+
+    def __getitem__(self, name: str) -> Any:
+        if isinstance(self._owner, type):
+            return vars(self._owner)[name]
+        with suppress(AttributeError, ValueError):
+            return getattr(self._owner, name)
+        raise KeyError(name)
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        self._base.__setattr__(self._owner, name, value)
+
+    def __delitem__(self, name: str) -> None:
+        self._base.__delattr__(self._owner, name)
+
+    def __iter__(self) -> Iterator[str]:
+        return (name for name in self._names if name in self)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
