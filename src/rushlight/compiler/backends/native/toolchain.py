@@ -153,9 +153,8 @@ class Toolchain:
             with tempfile.TemporaryDirectory(prefix="rushlight-") as folder:
                 for name, data in files.items():
                     Path(folder, name).write_bytes(data)
-                shared = _CACHE.folder() or Path(folder)
                 caches = {
-                    "ZIG_GLOBAL_CACHE_DIR": str(shared / "zig"),
+                    "ZIG_GLOBAL_CACHE_DIR": str(_CACHE.workspace("zig") or Path(folder, "zig")),
                     "ZIG_LOCAL_CACHE_DIR": folder,
                 }
                 outcome = subprocess.run(
