@@ -54,7 +54,7 @@ static void check_refusals(counter_model *model) {
   assert(strstr(counter_last_error(model), "rows <= 8"));
   assert(counter_run(model, "backward", &tall, 1, &output, 1) == RUSHLIGHT_BAD_ARGUMENT);
   assert(add(model, 1) == 12);
-  for (int status = RUSHLIGHT_OK; status <= RUSHLIGHT_BUSY; status++)
+  for (int status = RUSHLIGHT_OK; status <= RUSHLIGHT_CHANGED_WEIGHTS; status++)
     assert(strcmp(counter_status_message(status), counter_status_message(99)));
 }
 

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 from rushlight.format.dtypes import Array, DType
 from rushlight.format.layouts import Panels
+from rushlight.format.mapping import MappedFile
 from rushlight.format.opcodes import Instruction
 from rushlight.format.sizes import Size
 
@@ -252,6 +253,8 @@ class ProgramFile:
     """Named data for tasks, such as labels or a tokenizer."""
     aten_operator_version: int = ATEN_OPERATOR_VERSION
     own_operator_version: int = OWN_OPERATOR_VERSION
+    mapping: MappedFile | None = field(default=None, compare=False)
+    """The file that the weights and libraries are views of, unless they are a copy."""
 
     def find_method(self, name: str) -> Method | None:
         return next((method for method in self.methods if method.name == name), None)

@@ -6,17 +6,19 @@ import os
 import stat
 import struct
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from rushlight.errors import FileError
-from rushlight.format import container
+from rushlight.format import container, mapping
 from rushlight.format.alignment import PAGE_ALIGNMENT, TENSOR_ALIGNMENT, aligned_bytes
 from rushlight.format.container import HEADER_SIZE, SEGMENT_VERSION, Header, Malformed
 from rushlight.format.dtypes import DTYPE_OF_CODE, DType
 from rushlight.format.generated import program_generated as schema
 from rushlight.format.layouts import Panels
+from rushlight.format.mapping import MappedFile
 from rushlight.format.opcodes import STORED_OPCODES, Instruction
 from rushlight.format.payloads import DECODING_ERRORS
 from rushlight.format.program import (
@@ -45,18 +47,30 @@ Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
 
 def read_program(source: Source) -> ProgramFile:
     if isinstance(source, bytes | bytearray | memoryview):
-        label, data = "The data given", _aligned_copy(source)
-    elif isinstance(source, str | os.PathLike):
-        label, data = os.fsdecode(source), _map(source)
-    else:
+        return _decode(_aligned_copy(source), "The data given")
+    if not isinstance(source, str | os.PathLike):
         raise FileError(
             f"Expected the path or the bytes of a .rush file, not {type(source).__name__}."
         )
+    name = os.fsdecode(source)
+    if isinstance(opened := _open(name), memoryview):
+        return _decode(opened, name)
+    return replace(mapping.reading(opened, _decode, opened.data, name), mapping=opened)
+
+
+def _decode(data: memoryview, label: str) -> ProgramFile:
     try:
         return _Decoder(data, container.read_header(data, label), label).program()
     except (Malformed, *DECODING_ERRORS) as error:
         problem = error if isinstance(error, Malformed) else "its program cannot be decoded"
         raise FileError(f"{label} is damaged: {problem}. Copy or compile it again.") from error
+
+
+def _is_whole(data: memoryview) -> bool:
+    try:
+        return bool(_decode(data, ""))
+    except FileError:
+        return False
 
 
 def _aligned_copy(data: bytes | bytearray | memoryview) -> memoryview:
@@ -67,8 +81,7 @@ def _aligned_copy(data: bytes | bytearray | memoryview) -> memoryview:
     return copy.data.toreadonly()
 
 
-def _map(path: str | os.PathLike[str]) -> memoryview:
-    name = os.fsdecode(path)
+def _open(name: str) -> MappedFile | memoryview:
     if os.path.isdir(name):
         raise FileError(
             f"{name} is a folder, not a .rush file. If it holds a Hugging Face model, "
@@ -77,9 +90,12 @@ def _map(path: str | os.PathLike[str]) -> memoryview:
     try:
         with open(name, "rb") as file:
             status = os.fstat(file.fileno())
+            if stat.S_ISREG(status.st_mode) and status.st_size >= mapping.LEAST_BYTES:
+                return MappedFile(file.fileno(), name, _is_whole)
             if stat.S_ISREG(status.st_mode) and status.st_size:
-                return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-            # A pipe cannot be mapped, and a device may never end.
+                copy = memoryview(mmap.mmap(-1, status.st_size))  # which children share
+                return copy[: file.readinto(copy)].toreadonly()
+            # A pipe has no size, and a device may never end.
             start = file.read(len(container.MAGIC))
             return _aligned_copy(start + file.read() if start == container.MAGIC else start)
     except (OSError, ValueError) as error:

@@ -2,11 +2,13 @@
 
 import copy
 from abc import ABC, abstractmethod
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from rushlight.format.dtypes import Array
+from rushlight.format.mapping import reading
 from rushlight.format.program import Method, ProgramFile
 from rushlight.runtime.arguments import ArgumentBinder
 from rushlight.runtime.custom_ops import is_built_in, require_custom_ops
@@ -59,7 +61,7 @@ class _Runner:
 
     def __init__(self, interpreter: Interpreter, method: Method) -> None:
         self.method = method
-        self._interpreter = interpreter
+        self._interpreter, self._file = interpreter, interpreter.program.mapping
         self._binder = ArgumentBinder(method)
         operators = interpreter.operators_of([method.function])
         self._custom_ops = [name for name in operators if not is_built_in(name)]
@@ -74,6 +76,12 @@ class _Runner:
         if self._custom_ops:
             require_custom_ops(self._custom_ops)
         arguments = [*states, *inputs, *symbols.values()]
+        result = reading(self._file, self._compute, arguments, symbols, calls)
+        for target in mutated:
+            target.write_back()
+        return result
+
+    def _compute(self, arguments: list[Any], symbols: dict[str, int], calls: Calls) -> Any:
         taken = set(map(id, arguments))
         outputs = self._interpreter.call(self.method.function, arguments, calls)
         if self._custom_ops:
@@ -81,10 +89,7 @@ class _Runner:
         for index in self._on_device:
             if not isinstance(array := outputs[index], DeviceArray):
                 outputs[index] = DeviceArray.adopt(array.copy(), array.shape, array.dtype)
-        result = build_result(self.method, outputs, symbols, taken)
-        for target in mutated:
-            target.write_back()
-        return result
+        return build_result(self.method, outputs, symbols, taken)
 
 
 class CompiledEngine(Engine):
@@ -95,7 +100,9 @@ class CompiledEngine(Engine):
         self.methods = tuple(self._runners)
         self.backends = interpreter.bound_backends
         if runner := self._runners.get(self.default_method):
-            self.shortcut = prepare_shortcut(interpreter, runner.method)
+            self.shortcut = direct = prepare_shortcut(interpreter, runner.method)
+            if direct and program.mapping:
+                self.shortcut = partial(reading, program.mapping, direct)
 
     def run(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any], calls: Calls) -> Any:
         runner, state = self._runners[name], self._state
@@ -112,7 +119,7 @@ class CompiledEngine(Engine):
     def reset(self) -> None:
         with self._state.lock:
             self.revision += 1
-            self._state.reset()
+            reading(self.program.mapping, self._state.reset)
 
     def clone(self) -> "CompiledEngine":
         twin = copy.copy(self)

@@ -7,6 +7,7 @@ from numbers import Integral
 from typing import TypeAlias
 
 from rushlight.errors import BackendError, FallbackWarning, InputError
+from rushlight.format.mapping import reading
 from rushlight.format.program import ProgramFile
 from rushlight.format.reader import Source, read_program
 from rushlight.runtime import cpu
@@ -54,7 +55,8 @@ def load(
     if is_pytorch_file(path_or_bytes):
         model = _open_mobile_file(path_or_bytes, _thread_count(threads), strict)
     else:
-        model = _instantiate(read_program(path_or_bytes), threads, paths, allow_native, strict)
+        file = read_program(path_or_bytes)
+        model = reading(file.mapping, _instantiate, file, threads, paths, allow_native, strict)
     model.provenance = provenance
     return model
 
@@ -94,7 +96,7 @@ def _instantiate(
         handles = (program.functions[index].handle for index in regions)
         is_partial = any(handle and handle.backend == backend for handle in handles)
         where = "for some regions here" if is_partial else "here"
-        _fall_back(program, f"{backend} backend {where}", reason, strict)
+        _fall_back(program, f"{backend} backend {where}", reason, strict, depth=5)
     return Model(CompiledEngine(interpreter))
 
 
@@ -104,16 +106,16 @@ def _open_mobile_file(source: Source, threads: int, strict: bool) -> Model:
 
     file = read_mobile_file(source)
     if reason := pack_layers(file.layers, threads):
-        _fall_back(file.program, "xnnpack backend here", reason, strict)
+        _fall_back(file.program, "xnnpack backend here", reason, strict, depth=4)
     return Model(ScriptEngine(file))
 
 
-def _fall_back(program: ProgramFile, what: str, reason: str, strict: bool) -> None:
+def _fall_back(program: ProgramFile, what: str, reason: str, strict: bool, depth: int) -> None:
     problem = f"The model {program.name!r} cannot use its {what}"
     if strict:
         raise BackendError(f"{problem}, and strict=True forbids falling back: {reason}")
     message = f"{problem}, so it falls back to the much slower reference backend: {reason}"
-    warnings.warn(message, FallbackWarning, stacklevel=4)
+    warnings.warn(message, FallbackWarning, stacklevel=depth)
 
 
 def up_to_date(program: ProgramFile) -> ProgramFile:

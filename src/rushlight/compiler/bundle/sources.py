@@ -57,7 +57,7 @@ class Sources:
             start,
             self.header,
             plain_source("").text,
-            *map(self._template, ("system.h", "tables.h")),
+            *map(self._template, ("system.h", "weights_file.h", "tables.h")),
         ]
         parts += [
             self._tables(levels, dict(zip(levels, entries.values(), strict=True))),

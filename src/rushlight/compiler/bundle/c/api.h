@@ -25,7 +25,8 @@ typedef enum rushlight_status {
   RUSHLIGHT_BAD_INPUT = 7,
   RUSHLIGHT_FAILED_CHECK = 8,
   RUSHLIGHT_NEEDS_RESET = 9,
-  RUSHLIGHT_BUSY = 10
+  RUSHLIGHT_BUSY = 10,
+  RUSHLIGHT_CHANGED_WEIGHTS = 11
 } rushlight_status;
 
 typedef enum rushlight_dtype {

@@ -16,6 +16,8 @@ typedef struct weights_header {
 
 struct MODEL_model {
   weights_file *weights;
+  file_stamp checked; /* of a mapped file, when it was last found to hold these weights */
+  int lease;
   rl_context context;
   int32_t level;
   atomic_int is_busy;
@@ -32,17 +34,48 @@ struct MODEL_model {
   char error[512];
 };
 
+static int has_identity(const weights_file *file) {
+  const weights_header *const header = (const weights_header *)file->data;
+  return !memcmp(header->magic, "RUSHWTS1", 8) && !memcmp(header->identity, IDENTITY, sizeof header->identity);
+}
+
 static rushlight_status check_weights(const weights_file *file) {
   weights_header header;
   if (file->bytes < sizeof header) return RUSHLIGHT_DAMAGED_WEIGHTS;
   memcpy(&header, file->data, sizeof header);
-  if (memcmp(header.magic, "RUSHWTS1", 8) || memcmp(header.identity, IDENTITY, sizeof header.identity))
-    return RUSHLIGHT_WRONG_WEIGHTS;
+  if (!has_identity(file)) return RUSHLIGHT_WRONG_WEIGHTS;
   if (file->bytes != WEIGHTS_BYTES || header.bytes != WEIGHTS_BYTES) return RUSHLIGHT_DAMAGED_WEIGHTS;
   uint64_t sum = 0, sum_of_sums = 0;
   const uint64_t *const words = (const uint64_t *)file->data;
   for (size_t n = sizeof header / 8; n < file->bytes / 8; n++) sum_of_sums += sum += words[n];
   return sum == header.sum && sum_of_sums == header.sum_of_sums ? RUSHLIGHT_OK : RUSHLIGHT_DAMAGED_WEIGHTS;
+}
+
+static void let_go(MODEL_model *model) {
+  if (model->weights->takes_leases) end_lease(model->lease);
+}
+
+/* Every use of the weights lies between these two. */
+static rushlight_status begin_reading(MODEL_model *model) {
+  const weights_file *const file = model->weights;
+  if (!file->mapping) return RUSHLIGHT_OK;
+  if (file->takes_leases && (model->lease = take_lease(file->descriptor)) < 0) return RUSHLIGHT_CHANGED_WEIGHTS;
+  const file_stamp now = stamp_of(file);
+  /* The header too, since some file systems keep times only to the second. */
+  if (is_untouched(now, model->checked) && has_identity(file)) return RUSHLIGHT_OK;
+  const rushlight_status status = now.bytes == (int64_t)file->bytes ? check_weights(file) : RUSHLIGHT_DAMAGED_WEIGHTS;
+  if (!status) return model->checked = now, status;
+  let_go(model);
+  return model->checked.bytes ? RUSHLIGHT_CHANGED_WEIGHTS : status;
+}
+
+/* A writer waits only so long, and root needs no permission. */
+static rushlight_status end_reading(MODEL_model *model, rushlight_status status) {
+  if (!model->weights->mapping) return status;
+  const int is_as_it_was = is_unwritten(stamp_of(model->weights), model->checked);
+  let_go(model);
+  if (!is_as_it_was && WRITE_FLAG >= 0) *(uint8_t *)model->states[most(WRITE_FLAG, 0)] = 1;
+  return is_as_it_was ? status : RUSHLIGHT_CHANGED_WEIGHTS;
 }
 
 static int32_t reserve(rl_context *context, int32_t index, int64_t bytes) {
@@ -78,7 +111,9 @@ void MODEL_destroy(MODEL_model *model) {
   free(model);
 }
 
-static void set_first_state(MODEL_model *model, int is_zeroed) {
+static rushlight_status set_first_state(MODEL_model *model, int is_zeroed) {
+  const rushlight_status status = begin_reading(model);
+  if (status) return status;
   for (int index = 0; index < STATE_COUNT; index++) {
     const state_plan *const state = &STATES[index];
     if (state->initial)
@@ -86,19 +121,22 @@ static void set_first_state(MODEL_model *model, int is_zeroed) {
     else if (!is_zeroed)
       memset(model->states[index], 0, state->bytes);
   }
+  return end_reading(model, RUSHLIGHT_OK);
 }
 
 /* Takes over one use of the weights, even if it fails. */
-static rushlight_status assemble(weights_file *weights, int32_t threads, MODEL_model **made) {
+static rushlight_status assemble(weights_file *weights, file_stamp checked, int32_t threads, MODEL_model **made) {
   MODEL_model *const model = calloc(1, sizeof *model);
   if (!model) return release_file(weights), RUSHLIGHT_OUT_OF_MEMORY;
   model->weights = weights;
+  model->checked = checked;
   while (model->level < LEVEL_COUNT && !cpu_has(LEVELS[model->level])) model->level++;
   if (model->level == LEVEL_COUNT) return MODEL_destroy(model), RUSHLIGHT_UNSUPPORTED_CPU;
   for (int index = 0; index < STATE_COUNT; index++)
     if (!(model->states[index] = allocate(STATES[index].bytes, &model->state_owners[index])))
       return MODEL_destroy(model), RUSHLIGHT_OUT_OF_MEMORY;
-  set_first_state(model, 1);
+  const rushlight_status status = set_first_state(model, 1);
+  if (status) return MODEL_destroy(model), status;
   threads = most(least(threads ? threads : usable_cores(), MOST_THREADS), 1);
   model->context = (rl_context){
       .abi_version = RL_ABI_VERSION,
@@ -125,14 +163,14 @@ static rushlight_status create(const char *path, const void *data, size_t bytes,
   weights_file *const file = calloc(1, sizeof *file);
   if (!file) return RUSHLIGHT_OUT_OF_MEMORY;
   *file = (weights_file){.data = data, .bytes = bytes, .users = 1};
-  if (path && !read_file(path, file)) return release_file(file), RUSHLIGHT_CANNOT_READ;
+  if (path && !map_file(path, file) && !copy_file(path, file)) return release_file(file), RUSHLIGHT_CANNOT_READ;
   if ((uintptr_t)data % ALIGNMENT) {
     void *const copy = allocate(bytes, &file->owner);
     if (!copy) return release_file(file), RUSHLIGHT_OUT_OF_MEMORY;
     file->data = memcpy(copy, data, bytes);
   }
-  const rushlight_status status = check_weights(file);
-  return status ? (release_file(file), status) : assemble(file, threads, model);
+  const rushlight_status status = file->mapping ? RUSHLIGHT_OK : check_weights(file); /* or its first use does */
+  return status ? (release_file(file), status) : assemble(file, (file_stamp){0}, threads, model);
 }
 
 rushlight_status MODEL_create(const char *weights_path, int32_t threads, MODEL_model **model) {
@@ -157,7 +195,7 @@ rushlight_status MODEL_clone(MODEL_model *model, MODEL_model **clone) {
   rushlight_status status = clone ? enter(model) : RUSHLIGHT_BAD_ARGUMENT;
   if (status) return status;
   atomic_fetch_add(&model->weights->users, 1);
-  status = assemble(model->weights, model->context.threads, clone);
+  status = assemble(model->weights, model->checked, model->context.threads, clone);
   for (int index = 0; !status && index < STATE_COUNT; index++)
     memcpy((*clone)->states[index], model->states[index], STATES[index].bytes);
   return leave(model, status);
@@ -165,9 +203,7 @@ rushlight_status MODEL_clone(MODEL_model *model, MODEL_model **clone) {
 
 rushlight_status MODEL_reset(MODEL_model *model) {
   const rushlight_status status = enter(model);
-  if (status) return status;
-  set_first_state(model, 0);
-  return leave(model, RUSHLIGHT_OK);
+  return status ? status : leave(model, set_first_state(model, 0));
 }
 
 rushlight_status MODEL_use_arena(MODEL_model *model, void *memory, size_t bytes) {
@@ -206,6 +242,7 @@ const char *MODEL_status_message(rushlight_status status) {
       "The model refused a value in its inputs, such as an index that is out of range.",
       "An earlier run failed after it had begun to write the state. Reset the model.",
       "Another thread is using this model. Give each thread a clone.",
+      "The weights file was overwritten, or is open for writing. Create the model again, and replace a file by renaming.",
   };
   return (size_t)status < sizeof messages / sizeof *messages ? messages[status] : "No such status.";
 }
@@ -297,5 +334,7 @@ rushlight_status MODEL_run(MODEL_model *model, const char *name, const rushlight
       (output_count && !outputs))
     return leave(model, FAIL(RUSHLIGHT_BAD_ARGUMENT, "%s takes %d inputs and gives %d outputs.", method->name,
                              method->input_count, method->output_count));
-  return leave(model, run(model, method, inputs, outputs));
+  rushlight_status outcome = begin_reading(model);
+  if (!outcome) outcome = end_reading(model, run(model, method, inputs, outputs));
+  return leave(model, outcome == RUSHLIGHT_CHANGED_WEIGHTS ? FAIL_PLAINLY(outcome) : outcome);
 }

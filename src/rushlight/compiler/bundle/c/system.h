@@ -1,4 +1,4 @@
-/* What differs between systems: memory, files, cores and CPU features. */
+/* What differs between systems: memory, cores and CPU features. */
 
 #include <stdatomic.h>
 #include <stdint.h>
@@ -10,10 +10,7 @@
 #if defined(_WIN32)
 #include <windows.h>
 #elif !defined(__wasm__)
-#define CAN_MAP_FILES
-#include <fcntl.h>
 #include <sched.h>
-#include <sys/mman.h>
 #include <unistd.h>
 #endif
 #if defined(__aarch64__) && defined(__linux__)
@@ -28,51 +25,6 @@ static char *aligned_up(void *place) { return (char *)place + (-(uintptr_t)place
 static void *allocate(uint64_t bytes, void **owner) {
   *owner = bytes < SIZE_MAX / 2 ? calloc(1, bytes + ALIGNMENT) : NULL;
   return *owner ? aligned_up(*owner) : NULL;
-}
-
-/* Clones share one of these. */
-typedef struct weights_file {
-  const char *data;
-  size_t bytes;
-  void *owner, *mapping;
-  atomic_int users;
-} weights_file;
-
-static int read_file(const char *path, weights_file *file) {
-#if defined(CAN_MAP_FILES)
-  const int descriptor = open(path, O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) return 0;
-  const off_t size = lseek(descriptor, 0, SEEK_END);
-  void *const mapping = size > 0 ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, descriptor, 0) : NULL;
-  close(descriptor);
-  if (size < 0 || mapping == MAP_FAILED) return 0;
-  file->data = file->mapping = mapping;
-  file->bytes = size;
-  return 1;
-#else
-  FILE *const stream = fopen(path, "rb");
-  if (!stream) return 0;
-#if defined(_WIN32)
-  const int64_t size = _fseeki64(stream, 0, SEEK_END) ? -1 : _ftelli64(stream);
-#else
-  const int64_t size = fseeko(stream, 0, SEEK_END) ? -1 : ftello(stream);
-#endif
-  void *const data = size < 0 ? NULL : allocate(size, &file->owner);
-  rewind(stream);
-  file->data = data;
-  file->bytes = data ? fread(data, 1, size, stream) : 0;
-  fclose(stream);
-  return data != NULL;
-#endif
-}
-
-static void release_file(weights_file *file) {
-  if (atomic_fetch_sub(&file->users, 1) != 1) return;
-#if defined(CAN_MAP_FILES)
-  if (file->mapping) munmap(file->mapping, file->bytes);
-#endif
-  free(file->owner);
-  free(file);
 }
 
 static int32_t usable_cores(void) {
