@@ -121,6 +121,15 @@ def test_a_rows_answer_is_its_own(cli, pad_token_id, tokenizer, axes):
     np.testing.assert_allclose(np.load("out.npy"), [*expected, expected[1]], atol=1e-5)
 
 
+def test_a_fixed_length_is_refused_where_padding_would_show(cli):
+    save_gpt2(Path("gpt2"), None)
+    cli("compile", "hf:gpt2", "-o", "m.rush", "--backend=reference", "--dynamic=input_ids:1=3")
+    cli("run", "m.rush", "cat", "-o", "out.npy")
+    expected = alone("gpt2", transformers.GPT2ForSequenceClassification, "cat")
+    np.testing.assert_allclose(np.load("out.npy")[0], expected, atol=1e-5)
+    assert "padding changes" in cli("run", "m.rush", "a", status=1).err
+
+
 def test_a_model_that_no_padding_suits_is_never_padded(tmp_path):
     checkpoints.save_text_model(
         folder := tmp_path / "m", transformers.ConvBertForTokenClassification, embedding_size=16

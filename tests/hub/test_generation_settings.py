@@ -21,6 +21,7 @@ pytestmark = [
 ]
 PROMPT = "the cat"
 COUNT = 12
+CLEANS_BPE = "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output"
 
 # Each takes the prompt's tokens, and those that the model makes with no settings.
 GREEDY = [
@@ -209,12 +210,47 @@ def with_novelty(config_class):
     return initialize
 
 
+def test_a_prefix_does_not_count_towards_max_length(llama, folder):
+    edit(folder / "config.json", prefix="the ")
+    edit(folder / GENERATION.file, max_new_tokens=None, max_length=8, do_sample=False)
+    [made] = transformers.pipeline("text-generation", str(folder))("cat", return_tensors=True)
+    reply = ours(llama.with_settings_of(folder), "cat")
+    assert reply.prompt_tokens + reply.tokens == made["generated_token_ids"]
+
+
 def test_settings_in_an_older_config_json(llama, folder, plain):
     (folder / GENERATION.file).unlink()
     edit(folder / "config.json", suppress_tokens=plain.tokens[:1], prefix="the ")
     reply = ours(llama.with_settings_of(folder), "cat", max_tokens=1)
     assert reply.prompt_tokens == plain.prompt_tokens
     assert reply.tokens == theirs(folder, plain.prompt_tokens, max_new_tokens=1) != plain.tokens[:1]
+
+
+@pytest.mark.parametrize(
+    ("tokenizer", "text"),
+    [
+        ({}, "a ."),
+        ({"clean_up_tokenization_spaces": True}, "a ."),
+        ({"clean_up_tokenization_spaces": True, CLEANS_BPE: True}, "a."),
+        ({"response_template": {"fields": {}}}, "a~ ."),
+    ],
+)
+def test_the_text_is_the_pipelines(llama, folder, tokenizer, text):
+    script = transformers.AutoTokenizer.from_pretrained(folder)("ta~ .")["input_ids"]
+    biases = [[script[n : n + 2], 99.0] for n in range(4)]
+    edit(folder / GENERATION.file, sequence_bias=biases, do_sample=False, max_new_tokens=4)
+    edit(folder / "tokenizer_config.json", eos_token="~", **tokenizer)
+    [made] = transformers.pipeline("text-generation", str(folder))(PROMPT, return_full_text=False)
+    assert ours(llama.with_settings_of(folder)).text == made["generated_text"] == text
+
+
+def test_only_a_text_with_a_marker_that_python_code_handles_is_refused(llama, folder):
+    vocabulary = {piece: n for n, piece in enumerate(["<unk>", "<s>", "</s>", *"▁theca"])}
+    transformers.CodeLlamaTokenizer(vocab=vocabulary, merges=[]).save_pretrained(folder)
+    model = llama.with_settings_of(folder)
+    assert ours(model).tokens
+    with pytest.raises(rushlight.InputError, match="<FILL_ME>"):
+        ours(model, "the <FILL_ME> cat")
 
 
 def test_spaces_are_cleaned_as_transformers_cleans_them_in_any_pieces(llama):

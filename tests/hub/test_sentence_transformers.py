@@ -10,8 +10,11 @@ from sentence_transformers import CrossEncoder, SentenceTransformer
 from sentence_transformers.sentence_transformer import modules
 
 import rushlight
+from benchmarks.models import PHOTOGRAPH
+from rushlight.compiler.frontend.huggingface import load_pretrained
+from rushlight.tasks.image import read_image
 from rushlight.tasks.labels import Labels
-from rushlight.tasks.pooling import ACTIVATIONS, POOLING_MODES
+from rushlight.tasks.pooling import ACTIVATIONS, POOLING_MODES, Pooling
 from tests import checkpoints
 from tests.hub.folders import Compiled, edit, run
 
@@ -133,6 +136,24 @@ def test_pooling_makes_an_embedder_of_a_causal_class(llama, tmp_path):
     edit(folder / "tokenizer_config.json", pad_token="~")
     assert json.loads((folder / "config.json").read_text())["architectures"] == ["LlamaForCausalLM"]
     assert_same_embeddings(llama.with_settings_of(folder), folder)
+
+
+def test_the_states_of_a_decoder_that_makes_its_own_inputs_are_pooled(tmp_path):
+    sizes = {"layers": 1, "attention_heads": 2, "ffn_dim": 8}
+    halves = {f"{half}coder_{name}": n for half in ("en", "de") for name, n in sizes.items()}
+    config = transformers.BartConfig(vocab_size=62, d_model=16, **halves)
+    checkpoints.save(tmp_path / "a", transformers.BartModel, config, checkpoints.tokenizer())
+    pretrained = load_pretrained(str(save(tmp_path / "a", tmp_path / "b")), (), {}, None)
+    assert type(pretrained.module) is transformers.BartModel
+    assert Pooling.find(pretrained.assets).modes == ["mean"]
+
+
+def test_an_embedder_of_images(tmp_path):
+    checkpoints.save_image_classifier(tmp_path / "a", ["cat"])
+    folder = save(tmp_path / "a", tmp_path / "b", modules.Pooling(16, "cls"), modules.Normalize())
+    expected = SentenceTransformer(str(folder)).encode([read_image(PHOTOGRAPH)])
+    actual = run(rushlight.load(Compiled(folder).path), [str(PHOTOGRAPH)])["embedding"]
+    np.testing.assert_allclose(actual, expected, atol=2e-5)
 
 
 @pytest.mark.parametrize(

@@ -36,6 +36,18 @@ def test_a_fixed_length_pads_and_truncates_with_a_warning():
     assert_same_tokens(tokens, REAL(sentences, padding="max_length", truncation=True, max_length=8))
 
 
+def test_the_first_version_of_the_assets_keeps_its_meaning():
+    assets = {
+        TextRecipe.NAME: b'{"version": 1, "pad_id": 0, "pad_type_id": 0, "pad_side": "right", '
+        b'"max_length": 64, "lowercase": true}',
+        Pooling.NAME: b'{"version": 1, "modes": ["mean"], "normalize": true}',
+    }
+    tokens = tokenize(SENTENCES, TextRecipe.find(assets), ASSETS)
+    assert_same_tokens(tokens, REAL(SENTENCES, padding=True))
+    pooled = Pooling.find(assets).apply(np.array([[[2.0, 8], [4, 0]]]), np.ones((1, 2)), assets)
+    np.testing.assert_allclose(pooled, [[0.6, 0.8]])
+
+
 def test_undecodable_text_is_refused():
     with pytest.raises(InputError, match="UTF-8"):
         tokenize(["caf\udce9"], TextRecipe(0), ASSETS)

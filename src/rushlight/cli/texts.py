@@ -44,7 +44,7 @@ def read_media(
                 "with each input, give it with --query. To run each alone, give them as the "
                 "lines of a file."
             )
-    items = [text for word in words for text in ([word] if word in typed else _read_lines(word))]
+    items = [text for word in words for text in (_read_lines(word) if _is_source(word) else [word])]
     if query is not None and _is_source(query):
         query = read_text(query).strip()
     return Media(items, query)
@@ -52,7 +52,12 @@ def read_media(
 
 def read_text(word: str) -> str:
     """The whole of the file or of standard input, if the word names one, or else the word."""
-    return "".join(lines_of(word)) if _is_source(word) else word
+    if not _is_source(word):
+        return word
+    text = "".join(lines_of(word))
+    if word != STANDARD_INPUT:
+        terminal.note(f"{word}: {len(text)} characters")
+    return text
 
 
 def lines_of(source: str) -> Iterator[str]:

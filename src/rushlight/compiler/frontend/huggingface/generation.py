@@ -29,6 +29,13 @@ def generation_assets(
             raise UnfollowedError("The model has stop_strings, and no tokenizer to find them with.")
     except UnfollowedError as error:
         return assets | GenerationRecipe(context, []).as_assets() | refusing(NoGeneration, error)
+    if recipe.prefix and TOKENIZER in assets:  # the model's limits do not count it
+        extra = len(tokenizer(recipe.prefix)["input_ids"])
+        recipe = replace(
+            recipe,
+            min_length=recipe.min_length and recipe.min_length + extra,
+            max_length=recipe.max_length and recipe.max_length + extra,
+        )
     return assets | recipe.as_assets()
 
 

@@ -30,16 +30,16 @@ _USUAL_CROP_SHARE = 224 / 256
 
 
 def image_defaults(checkpoint: Checkpoint, model: Any, folder: SentenceFolder) -> Defaults:
-    pixels = _noise(model.config)
+    channels, pixels = _channels(model.config), None
     if not checkpoint.find(IMAGE_PROCESSOR.file, "processor_config.json"):
-        return Defaults({"pixel_values": pixels})
+        return Defaults({"pixel_values": _noise(model.config)})
     try:
         processor = checkpoint.load(
             transformers.AutoImageProcessor, "image processor", backend="pil"
         )
-        mode = "L" if pixels.shape[1] == 1 else "RGB"
+        mode = "L" if channels == 1 else "RGB"
         probes = [_probe(*size).convert(mode) for size in _PROBE_SIZES]
-        pixels = _example(processor, probes[0], channels=pixels.shape[1])
+        pixels = _example(processor, probes[0], channels)
         _review(checkpoint, processor)
         folder.review("image")
         recipe = find_recipe(processor, probes)
@@ -50,12 +50,20 @@ def image_defaults(checkpoint: Checkpoint, model: Any, folder: SentenceFolder) -
         assets = recipe.as_assets() | (folder.pooling_assets() if folder.embeds else {})
     except CompileError as error:
         assets = refusing(NoMedia, error)
+    pixels = _noise(model.config) if pixels is None else pixels
     return Defaults({"pixel_values": pixels}, assets, prepared=("pixel_values",))
 
 
-def _example(processor: Any, image: Image.Image, channels: int) -> Any:
+def _channels(config: Any) -> int | None:
+    """As the model says, or the part of it that reads the image."""
+    parts = (getattr(config, name, None) for name in config.sub_configs)
+    counts = (getattr(part, "num_channels", None) for part in (config, *parts))
+    return next(filter(None, counts), None)
+
+
+def _example(processor: Any, image: Image.Image, channels: int | None) -> Any:
     pixels = _process(processor, image)
-    if pixels.ndim == 3 and len(pixels) != channels:
+    if pixels.ndim == 3 and channels not in (None, len(pixels)):
         raise UnfollowedError(
             f"{type(processor).__name__} gives {len(pixels)} channels, and the model takes "
             f"{channels}."
@@ -158,5 +166,5 @@ def _probe(height: int, width: int) -> Image.Image:
 def _noise(config: Any) -> Any:
     size = getattr(config, "image_size", _USUAL_EDGE)
     height, width = (size, size) if isinstance(size, int) else size
-    shape = (1, getattr(config, "num_channels", 3), height, width)
+    shape = (1, _channels(config) or 3, height, width)
     return torch.randn(shape, generator=torch.Generator().manual_seed(0))

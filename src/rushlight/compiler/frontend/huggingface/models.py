@@ -46,6 +46,11 @@ def load_model(checkpoint: Checkpoint, *, embeds: bool, wants_decoder: bool) -> 
         attn_implementation="eager" if is_eager else "sdpa",
         output_loading_info=True,
     )
+    if not transformers.utils.is_peft_available() and checkpoint.find("adapter_config.json"):
+        caution(
+            f"The adapter in {checkpoint.name} is left out, as transformers leaves it out without "
+            "the peft package. To apply it, install that, or merge it into the weights."
+        )
     _refuse_random_weights(checkpoint, model, sorted(report["missing_keys"]))
     for module in model.modules():
         if isinstance(module, transformers.PreTrainedModel):
