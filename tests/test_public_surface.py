@@ -17,7 +17,8 @@ API_PAGE = (ROOT / "docs" / "api.md").read_text()
 SIGNATURES = {
     "compile": "(source, args=(), kwargs=None, *, dynamic_shapes=None, context=None, "
     "backends=('native',), targets=('host',), quantize=None, calibration=None, keep_float=(), "
-    "disable=(), check=True, name=None, version='1', vulkan_images=False, progress=None)",
+    "max_error=None, disable=(), check=True, name=None, version='1', vulkan_images=False, "
+    "progress=None)",
     "generate": "(model, prompt, *, max_tokens=256, temperature=None, top_k=None, top_p=None, "
     "repetition_penalty=None, seed=None, stop=(), raw=False)",
     "Generation.__iter__": "(self)",
@@ -56,7 +57,7 @@ PASSES = """dropout-removal dead-code constant-folding linear-recognition pad-fo
     projection-merging layout loop-fusion zero-skipping vulkan-transfers"""
 BUILD = (
     "--input --shape --dynamic --context --backend --target --quantize --calibration "
-    "--keep-float --vulkan-images --disable"
+    "--keep-float --max-error --vulkan-images --disable"
 )
 LOAD = "--threads --kernels --strict --no-native"
 FLAGS = {

@@ -14,7 +14,8 @@ from rushlight.compiler.backends.native import spelling
 from rushlight.compiler.ir.builder import nodes_of
 from rushlight.compiler.ir.graph import Constant
 from rushlight.runtime.delegates.xnnpack.library import VARIABLE
-from tests.support import TARGETS, compile_program
+from tests.quantization.test_limit import Encoder
+from tests.support import TARGETS, Function, compile_program
 
 SOURCE = "net.pt2", "--target", *TARGETS
 
@@ -100,3 +101,22 @@ def test_the_doctor_says_what_works_and_how_to_get_the_rest(cli, backend, monkey
     (line,) = (line for line in cli("doctor").out.splitlines() if "missing" in line)
     assert line.split()[0] == "xnnpack"
     assert "unset the variable" in line
+
+
+def test_compare_agrees_with_the_self_check_on_excuses_and_padding(cli):
+    tied = Function(lambda x: (x.sign().topk(5).indices, x + torch.rand_like(x)))
+    torch.export.save(torch.export.export(tied, (torch.randn(4, 300),)), "tied.pt2")
+    assert "the outputs agree" in cli("compare", "tied.pt2", "--backend=reference").out
+
+    args = torch.randn(2, 5, 64), torch.tensor([[1, 1, 0, 0, 0], [1, 1, 1, 1, 1]])
+    torch.export.save(torch.export.export(Encoder(), args), "text.pt2")
+    words = "compare", "text.pt2", "--backend=reference", "--quantize=int8"
+    assert "the outputs agree" in cli(*words).out
+    assert "Quantising moves output" in cli(*words, "--tolerance=1e-4", status=1).out
+
+
+@pytest.mark.filterwarnings("default::rushlight.CompileWarning")
+def test_the_command_line_shows_a_caveat_once(cli):
+    torch.export.save(torch.export.export(Function(torch.rand_like), (torch.ones(3),)), "r.pt2")
+    printed = cli("compile", "r.pt2", "--backend=reference", "-o", "r.rush")
+    assert (printed.out + printed.err).count("is random") == 1

@@ -1,3 +1,4 @@
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -6,15 +7,31 @@ import torch
 from torch import nn
 
 import rushlight
+from rushlight.compiler.backends.native import backend as native
+from rushlight.compiler.backends.native import library
 from rushlight.compiler.pipeline import build
+from rushlight.compiler.self_check import emulation
 from rushlight.runtime.cpu import host_architecture, host_levels, host_platform
 from rushlight.runtime.ops import OPERATORS
 from tests.compiler.graphs import Net, captured
+from tests.needs import need_program
+from tests.operators.test_random import COUNT, draw
 from tests.support import BACKENDS, compile_program
 
 
 def checked(source, *args, backend="reference", **options):
-    return "\n".join(compile_program(source, args, backend=backend, check=True, **options).notes)
+    """The notes, once each caveat among them is seen to have been a warning."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", rushlight.CompileWarning)
+        program = compile_program(source, args, backend=backend, check=True, **options)
+    said = [str(w.message) for w in caught if w.category is rushlight.CompileWarning]
+    assert set(program.caveats) <= set(said)
+    return "\n".join(program.notes)
+
+
+def exported_as(wrong, right):
+    """A function whose graph is not what eager runs."""
+    return lambda *args: (wrong if torch.compiler.is_exporting() else right)(*args)
 
 
 def plant(monkeypatch, op, fault):
@@ -81,10 +98,154 @@ def test_another_structure_is_caught():
         lambda x: x[torch.rand(4) > 0.5],
         lambda x: (x.half() @ x.half().T).tanh(),
         lambda x: (x.bfloat16().softmax(-1) @ x.bfloat16().T).float(),
+        lambda x: (x.T @ x[:, :20] * 9).flatten().softmax(0).argsort(),
+        lambda x: ((x.T @ x).tanh() * 1000).floor(),
+        lambda x: (((x.T @ x * 50).round() @ x.T).sin() * 20).round() @ x,
+        lambda x: x[x.softmax(-1).sum(-1) >= 1],
+        lambda x: torch.linalg.svd(x[:, :5], full_matrices=False),
+        lambda x: torch.linalg.cholesky(x[:, :4].abs().diagonal().diag() + 1e-3),
+        lambda x: torch.cond(x.softmax(-1).sum() > 4, torch.sin, torch.cos, (x,)),
     ],
 )
 def test_right_programs_are_not_refused(function, backend):
     assert f"on {backend}" in checked(function, torch.randn(4, 300), backend=backend)
+
+
+def test_inputs_that_must_be_valid_stay_so():
+    def model(m, tokens, mask, edges, covariance, positive, steps):
+        _, counted = torch.while_loop(
+            lambda left, n: left != 0, lambda left, n: (left - 1, n + 1), (steps, torch.zeros(()))
+        )
+        pooled = (m.table(tokens) * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
+        buckets = torch.bucketize(positive, edges)
+        return pooled, buckets, torch.linalg.cholesky(covariance), positive.log(), counted
+
+    ids, mask = torch.zeros(2, 5, dtype=torch.long), torch.ones(2, 5, dtype=torch.long)
+    args = ids, mask, torch.linspace(0, 1, 9), torch.eye(3) + 1, torch.rand(20), torch.tensor(3.0)
+    notes = checked(Net(model, table=nn.Embedding(2, 4)), *args)
+    assert "refuses" not in notes
+
+
+TABLE = torch.arange(8.0)
+
+
+@pytest.mark.parametrize(
+    ("wrong", "right", "example"),
+    [
+        (lambda x: x * 3, lambda x: x * 2, torch.zeros(8)),
+        (lambda x: x + 0, torch.relu, torch.rand(8)),
+        (torch.relu, nn.functional.relu6, torch.zeros(64)),
+        (lambda i: TABLE[i * 0], lambda i: TABLE[i], torch.zeros(6, dtype=torch.long)),
+        (lambda mask: TABLE + 0, lambda mask: TABLE * mask, torch.ones(8, dtype=torch.bool)),
+    ],
+)
+def test_other_values_show_what_the_example_hides(wrong, right, example):
+    with pytest.raises(rushlight.MismatchError, match="with other values"):
+        checked(exported_as(wrong, right), example)
+
+
+def test_another_size_shows_what_the_example_hides():
+    function = exported_as(lambda x: x / 8, lambda x: x / len(x))
+    with pytest.raises(rushlight.MismatchError, match="with other sizes"):
+        checked(function, torch.ones(8), dynamic_shapes=[{0: torch.export.Dim("n")}])
+
+
+def test_a_later_call_shows_a_stale_state():
+    def step(m, x):
+        m.count.add_(1)
+        return x * (m.count.clamp(max=4) if torch.compiler.is_exporting() else m.count)
+
+    with pytest.raises(rushlight.MismatchError, match="in a later call"):
+        checked(Net(step, count=torch.zeros(())), torch.ones(3))
+
+
+def beside(excuse, error):
+    return exported_as(lambda x: excuse(x, x * error), lambda x: excuse(x, x * 1))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        beside(lambda x, y: y + 1e-9 * torch.rand_like(x), 1000),
+        beside(lambda x, y: y + torch.randn_like(x), 1.01),
+        beside(lambda x, y: nn.functional.dropout(y, 0.5, training=True), 1.01),
+        beside(lambda x, y: (y, x.bfloat16() * 3), 1.07),
+        beside(lambda x, y: (y * x.bfloat16().gt(0), x.half().exp()), 1.002),
+        beside(lambda x, y: y.double().exp(), 1.002),
+        beside(lambda x, y: y.gather(1, (x.sign() * 2).topk(5).indices), 1.01),
+        beside(lambda x, y: torch.cat([(x - x.mean()).sum()[None], y[0] * 1e-5]), 1.5),
+        beside(lambda x, y: y.masked_fill(x > 1, -1e30), 1.01),
+        # The third of these is not among the tied.
+        exported_as(
+            lambda x: x.new_tensor([0, 0, 1, 0]).argmax() + 0 * x.sum().long(),
+            lambda x: (x.softmax(-1).sum(-1) * x.new_tensor([1, 1, 0, 1])).argmax(),
+        ),
+    ],
+)
+def test_an_excuse_covers_only_what_it_explains(function):
+    with pytest.raises(rushlight.MismatchError):
+        checked(function, torch.randn(4, 300))
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_both_sides_draw_the_same_numbers(backend):
+    def noisy(x):
+        heads = x[:24].view(1, 2, 4, 3)
+        attended = nn.functional.scaled_dot_product_attention(heads, heads, heads, dropout_p=0.3)
+        dropped = (f(heads, 0.4, True) for f in (nn.functional.alpha_dropout, torch.dropout))
+        return draw(x), attended, *dropped, nn.functional.gumbel_softmax(x), x.sigmoid().bernoulli()
+
+    notes = checked(noisy, torch.ones(COUNT), backend=backend)
+    assert "same numbers drawn on both sides" in notes
+
+
+def test_a_loop_that_waits_for_a_draw_ends():
+    def until_small(x):
+        return torch.while_loop(lambda u: u > 0.05, lambda u: (torch.rand(()),), (x,))
+
+    assert "only its type was compared" in checked(until_small, torch.tensor(1.0))
+
+
+@pytest.mark.filterwarnings("error::rushlight.CompileWarning")
+def test_a_plain_compile_runs_every_level_and_warns_of_nothing():
+    program = rushlight.compile(nn.Linear(8, 8).eval(), (torch.randn(2, 8),))
+    (library,) = program.file.libraries
+    assert all(f"{library.platform}:{level}" in program.notes[0] for level in library.levels)
+
+
+def spoil(monkeypatch, level_name):
+    """Makes tanh wrong in one level's code."""
+    right = library.kernel_source
+
+    def source(level, code):
+        return right(
+            level, code.replace("rl_tanh(", "rl_erf(") if level.name == level_name else code
+        )
+
+    monkeypatch.setattr(library, "kernel_source", source)
+    monkeypatch.setattr(native, "kernel_source", source)
+
+
+def test_a_fault_in_a_level_that_this_cpu_would_not_choose_is_caught(monkeypatch):
+    spoil(monkeypatch, host_levels()[-1])
+    with pytest.raises(rushlight.MismatchError, match=f"on {host_platform()}:{host_levels()[-1]}"):
+        checked(torch.tanh, torch.randn(64), backend="native", targets="host")
+
+
+@pytest.mark.parametrize(
+    ("target", "emulator"),
+    [("aarch64-linux:neon", "qemu-aarch64"), ("wasm32-wasi:simd128", "node")],
+)
+def test_another_platform_runs_under_emulation(monkeypatch, target, emulator):
+    need_program(emulator)
+    net = Net(lambda m, x: {"y": m.total.add_(x.sum()) * x.tanh()}, total=torch.zeros(()))
+    options = {"backend": "native", "targets": target}
+    notes = checked(net, torch.randn(64), **options)
+    assert target in notes.splitlines()[0]
+    assert "Not run" not in notes
+    spoil(monkeypatch, target.partition(":")[2])
+    with pytest.raises(rushlight.MismatchError, match=f"on {target}"):
+        checked(net, torch.randn(64), **options)
 
 
 def test_what_was_excused_is_said():
@@ -97,14 +258,12 @@ def test_the_module_and_arguments_are_left_alone():
     assert net.total.tolist() == x.tolist() == [1, 1, 1]
 
 
-def test_targets_that_cannot_run_here_are_named():
+def test_targets_that_cannot_run_here_are_named(monkeypatch):
     foreign = "aarch64-linux:neon" if host_architecture() == "x86_64" else "x86_64-linux:avx2"
+    monkeypatch.setattr(emulation.shutil, "which", lambda name, path=None: None)
     notes = checked(torch.relu, torch.randn(3), backend="native", targets=(foreign,))
     assert "on reference" in notes
-    assert f"Not run here: {foreign}" in notes
-    own = f"{host_platform()}:{host_levels()[-1]}"
-    notes = checked(torch.relu, torch.randn(3), backend="native", targets=(own,))
-    assert f"on native ({own})" in notes
+    assert f"Not run here: {foreign} (qemu-" in notes
 
 
 def test_an_unchecked_program_says_so():

@@ -104,4 +104,4 @@ def test_bfloat16_is_widened_and_casts_to_it_round():
     check_against_eager(lambda x: x.bfloat16().float(), (randn(9),), backend="reference")
     layer = nn.Linear(3, 2).bfloat16().eval()
     (example,) = capture(layer, randn(4, 3).bfloat16()).examples
-    assert (example.result.dtype, example.narrowest_float) == ("float32", "bfloat16")
+    assert (example.result.dtype, example.precisions["output"]) == ("float32", "bfloat16")

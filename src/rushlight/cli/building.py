@@ -76,6 +76,10 @@ class Build:
     keep_float: Annotated[
         list[str] | None, _repeatable("--keep-float", "MODULE", "A module not to quantise.")
     ] = None
+    max_error: Annotated[
+        float | None,
+        typer.Option(metavar="SHARE", help="How far quantising may move an output, such as 0.2."),
+    ] = None
     vulkan_images: Annotated[
         bool, typer.Option("--vulkan-images", help="Keep activations in images, for mobile GPUs.")
     ] = False
@@ -117,7 +121,8 @@ class Build:
             "vulkan_images": self.vulkan_images,
             "disable": _split(self.disable),
         }
-        return {option: value for option, value in chosen.items() if value}
+        given = {option: value for option, value in chosen.items() if value}
+        return given | {"max_error": self.max_error}
 
 
 def takes_build(command: Callable[..., None]) -> Callable[..., None]:

@@ -24,7 +24,7 @@ def command(
     ] = None,
     tolerance: Annotated[
         float | None,
-        typer.Option(min=0, help="As a share of a layer's largest value. For float32, 1e-4."),
+        typer.Option(min=0, help="As a share of a layer's largest value. By default, compile's."),
     ] = None,
     bisect: Annotated[bool, typer.Option("--bisect", help="Find the pass at fault.")] = False,
     every_layer: Annotated[bool, typer.Option("--all", help="List every layer.")] = False,
@@ -67,8 +67,10 @@ def _cell(verdict: "Verdict", layer: "Layer") -> str:
 
 
 def _conclusions(verdict: "Verdict", has_bisected: bool) -> Iterator[str]:
-    agreement = "do not agree" if verdict.is_wrong else "agree"
-    yield f"the outputs {agreement} with eager's within {verdict.tolerance:g}."
+    if verdict.disagreement:
+        yield f"the outputs do not agree with eager's. {verdict.disagreement}"
+    else:
+        yield "the outputs agree with eager's."
     if layer := verdict.first_wrong:
         yield f"The first layer to diverge is {layer.op} in {layer.origin}."
     elif verdict.is_wrong:
@@ -78,5 +80,4 @@ def _conclusions(verdict: "Verdict", has_bisected: bool) -> Iterator[str]:
     elif verdict.is_wrong or layer:
         with_none = "It does so with every pass blocked, so suspect a kernel."
         yield with_none if has_bisected else "--bisect looks for a pass at fault."
-    for backend, reason in verdict.fallbacks:
-        yield f"Some {backend} regions ran on NumPy instead: {reason}"
+    yield from verdict.caveats

@@ -37,9 +37,8 @@ def command(
         progress("Saving")
         program.save(output, kernels=kernels)
     print_report(output, read_program(output))
-    if program.notes:
-        terminal.say()
-    for note in program.notes:
+    terminal.say()
+    for note in (*program.check_notes, *program.target_notes):
         terminal.say(note)
 
 

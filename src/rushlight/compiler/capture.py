@@ -1,16 +1,24 @@
 """What a frontend hands to the rest of the compiler. Nothing in it needs torch."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
 
 from rushlight.compiler.ir.graph import Module
 from rushlight.format.dtypes import Array
 
+Outcome: TypeAlias = dict[str, Any]
+"""All that a call leaves behind, by place, such as "output['logits']" or "state total".
+
+A container's own entry says what kind it is.
+"""
+
 
 @dataclass(frozen=True)
 class Example:
-    """One call of a method from the first state, and what eager PyTorch made of it."""
+    """One call of a method, and what eager PyTorch made of it."""
 
     method: str
     arguments: dict[str, Any]
@@ -19,16 +27,79 @@ class Example:
     """In the structure that a Model returns."""
     arguments_after: dict[str, Any]
     states_after: dict[str, Array] = field(default_factory=dict)
-    narrowest_float: str = "float32"
-    """The least precise type that eager computed in: "bfloat16", "float16" or "float32"."""
-    intermediates: dict[str, Array] = field(default_factory=dict)
-    """If they were asked for, what eager's operators make of each value of the graph, by name."""
+    """It may be left out where later calls will show it."""
+    precisions: Mapping[str, str] = field(default_factory=dict)
+    """By place, the least precise float type in the arithmetic that reaches it."""
+    padding_mask: str | None = None
+    """The argument of shape (batch, length) that is zero where a row is only padded."""
+    variation: str = ""
+    """How its inputs differ from those that the user gave, if they do."""
+    is_typical: bool = True
+    """Whether its values are about as large as the user's."""
+
+    def without_padding(self, array: Array) -> Array:
+        """If it has an axis for the batch and another for the length, the real positions."""
+        mask = np.asarray(self.arguments.get(self.padding_mask or ""))
+        if (
+            mask.ndim != 2
+            or array.shape[:1] != mask.shape[:1]
+            or mask.shape[1] not in array.shape[1:]
+        ):
+            return array
+        return np.asarray(np.moveaxis(array, array.shape.index(mask.shape[1], 1), 1)[mask != 0])
+
+    @property
+    def outcome(self) -> Outcome:
+        return outcome_of(self.result, self.arguments_after, self.states_after)
+
+
+class Oracle(Protocol):
+    """Eager PyTorch, for the questions that only a disagreement raises."""
+
+    def rerun(self, calls: Sequence[Example], seed: int) -> Example | None:
+        """The last of these calls in a row, as another right implementation might make it.
+
+        Ties are broken as Rushlight breaks them, and each seed but 0 rounds in its own way.
+        None if the model then fails.
+        """
+
+    def intermediates(self, call: Example) -> dict[str, tuple[Array, str]]:
+        """Each value of the graph and its precision, by name, in a call from the first state."""
 
 
 @dataclass(frozen=True)
 class Capture:
     module: Module
     examples: list[Example]
-    """Empty when no check was asked for, or the source has no example inputs."""
+    """Each is from the first state. Empty when no check was asked for, or there are no inputs."""
     custom_operators: dict[str, Callable[..., Any]] = field(default_factory=dict)
     """The eager implementation of each torch.library operator, taking and giving arrays."""
+    sequels: list[Example] = field(default_factory=list)
+    """Calls with other values and sizes, which follow the last example in a row."""
+    oracle: Oracle | None = None
+    has_fixed_draws: bool = True
+    """Whether eager was given the random numbers of `fixed_draws`."""
+
+    @property
+    def runs(self) -> list[list[Example]]:
+        """Each is a list of calls in a row, from the first state."""
+        alone = [[example] for example in self.examples]
+        return [*alone[:-1], *([*last, *self.sequels] for last in alone[-1:])]
+
+
+def outcome_of(result: Any, arguments: Mapping[str, Any], states: Mapping[str, Any]) -> Outcome:
+    outcome = dict(_flatten("output", result))
+    for name, argument in arguments.items():
+        outcome.update(_flatten(f"argument {name}", argument))
+    return outcome | {f"state {name}": state for name, state in states.items()}
+
+
+def _flatten(place: str, value: Any) -> Iterator[tuple[str, Any]]:
+    children: Iterable[tuple[Any, Any]] = ()
+    if isinstance(value, Mapping):
+        children, value = value.items(), "a dict"
+    elif isinstance(value, list | tuple):
+        children, value = enumerate(value), "a list" if isinstance(value, list) else "a tuple"
+    yield place, value
+    for key, child in children:
+        yield from _flatten(f"{place}[{key!r}]", child)

@@ -41,6 +41,10 @@ def _multiply_adds(node: Node) -> "Dim | None":
     return None
 
 
+def total_flops(method: Method) -> int:
+    return sum(share.flops for share in placement(method))
+
+
 def placement(method: Method) -> tuple[Placement, ...]:
     ops: Counter[str] = Counter()
     flops: Counter[str] = Counter()

@@ -1,7 +1,7 @@
 """From a model to a program: capture, rewrite, partition, emit, check."""
 
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from rushlight.compiler.backends.base import Backend
@@ -19,14 +19,20 @@ from rushlight.compiler.partitioner import partition
 from rushlight.compiler.passes.table import GRAPH_PASSES, REGION_PASSES, run_passes
 from rushlight.compiler.passes.transfers import GPU, insert_transfers
 from rushlight.compiler.program import Program
+from rushlight.compiler.quantization.limit import quantize_within_limit
 from rushlight.compiler.quantization.options import Quantization
 from rushlight.compiler.quantization.stage import quantize_module
 from rushlight.compiler.recipe import Recipe
-from rushlight.compiler.self_check import check_against_eager
-from rushlight.compiler.self_check.quantized import QuantizedOracle
-from rushlight.errors import CompileError
+from rushlight.compiler.self_check import Scope, check_file, hold
+from rushlight.compiler.self_check.findings import Findings
+from rushlight.compiler.self_check.judge import Judge
+from rushlight.compiler.self_check.machines import InProcess
+from rushlight.compiler.self_check.quantized import QuantizedJudge
+from rushlight.errors import CompileError, CompileWarning
 from rushlight.format import outline
 from rushlight.format.program import ProgramFile
+
+_WHOLE = Scope()
 
 
 def compile(
@@ -41,6 +47,7 @@ def compile(
     quantize: str | None = None,
     calibration: Any = None,
     keep_float: str | Iterable[str] = (),
+    max_error: float | None = None,
     disable: str | Iterable[str] = (),
     check: bool = True,
     name: str | None = None,
@@ -61,8 +68,9 @@ def compile(
         quantize: "int8", "int4", "int8-static" or "fp16".
         calibration: Inputs like the real ones, or a folder of images. "int8-static" needs them.
         keep_float: The names of modules that are not to be quantised.
+        max_error: The share by which quantising may move an output. Each mode has a default.
         disable: The names of passes to block.
-        check: Whether to run the result on the example inputs and compare it with eager PyTorch.
+        check: Whether to run the result and compare it with eager PyTorch.
         name, version: Identify the model, and are part of each kernel's id.
         vulkan_images: Whether convolutions keep their activations in images, as mobile GPUs favour.
         progress: Told the name of each stage as it begins.
@@ -74,7 +82,9 @@ def compile(
         raise CompileError(f"`progress` must be a function of a stage's name, not {progress!r}.")
     if context is not None and type(context) is not int:
         raise CompileError(f"`context` must be a whole number of tokens, not {context!r}.")
-    recipe = Recipe.of(backends, targets, quantize, calibration, keep_float, disable, vulkan_images)
+    recipe = Recipe.of(
+        backends, targets, quantize, calibration, keep_float, disable, vulkan_images, max_error
+    )
     require_extra(source)
     chosen = recipe.create_backends()
 
@@ -92,7 +102,11 @@ def compile(
         progress=report,
     )
     captured.module.name = name or captured.module.name
-    return build(captured, chosen, recipe.blocked, version, report, recipe.quantization, check)
+    scope = _WHOLE if check else None
+    program = build(captured, chosen, recipe.blocked, version, report, recipe.quantization, scope)
+    for caveat in program.caveats:
+        warnings.warn(caveat, CompileWarning, stacklevel=2)
+    return program
 
 
 def build(
@@ -102,25 +116,31 @@ def build(
     version: str = "1",
     report: Callable[[str], None] = lambda stage: None,
     quantization: Quantization | None = None,
-    check: bool = True,
+    check: Scope | None = _WHOLE,
 ) -> Program:
-    """Everything after the frontend. It rewrites the captured module."""
-    module, backends = captured.module, [CustomBackend(), *backends]
+    """Everything after the frontend. It may rewrite the captured module."""
+    backends, findings = [CustomBackend(), *backends], Findings()
+    scope = _what_can_be_checked(captured, check, findings)
     report("Optimising the graph")
-    verify(module, after="import")
-    run_passes(module, GRAPH_PASSES, blocked)
-    notes, oracle = [], None
-    if quantization:
-        if check and captured.examples:
-            report("Checking the float graph against eager PyTorch")
-            check_against_eager(emit_program(module, [], version), captured, optional=[])
+    verify(captured.module, after="import")
+    run_passes(captured.module, GRAPH_PASSES, blocked)
+    judge = Judge(captured, findings, scope.tolerance) if scope else None
+    names = {backend.name for backend in backends}
+    if quantization and scope:
+        report("Checking the float graph against eager PyTorch")
+        floats = InProcess(emit_program(captured.module, [], version), captured)
+        hold(floats, Judge(captured, findings), scope)
         report("Quantising")
-        notes = quantize_module(captured, quantization, {backend.name for backend in backends})
-        if check and captured.examples:
-            oracle = QuantizedOracle(emit_program(module, [], version), captured)
-            notes += oracle.describe_error()
-    if not check:
-        captured = replace(captured, examples=[])
+        chosen = quantize_within_limit(captured, quantization, names, findings)
+        chosen.require_within(scope)
+        captured, quantization = chosen.reference.captured, chosen.options
+        is_half = quantization.mode == "fp16" and GPU in names
+        judge = QuantizedJudge(chosen.reference, findings, quantization.limit, is_half)
+    elif quantization:
+        report("Quantising")
+        findings.notes += quantize_module(captured, quantization, names).notes
+
+    module = captured.module
     reasons = partition(module, backends)
     verify(module, after="partitioning")
     run_passes(module, REGION_PASSES, blocked)
@@ -132,19 +152,27 @@ def build(
 
     report("Generating code")
     file = emit_program(module, backends, version)
-    if captured.examples:
-        report("Checking the quantised code" if oracle else "Checking against eager PyTorch")
     needs = {b.name: b.needs for b in backends if b.needs and file.has_regions_on(b.name)}
-    if oracle and quantization:
-        checked = oracle.check(file, list(needs), quantization.mode == "fp16" and GPU in needs)
-    else:
-        checked = check_against_eager(file, captured, optional=list(needs))
     ingredients = Ingredients(
         [backend.name for backend in backends[1:]],
         [wire(method, reasons) for method in module.methods],
         next((b.code() for b in backends if isinstance(b, NativeBackend)), None),
     )
-    return Program(file, graph, [*notes, *checked], _describe_targets(file, needs), ingredients)
+    if judge and scope:
+        report("Checking the quantised code" if quantization else "Checking against eager PyTorch")
+        check_file(file, judge, ingredients, list(needs), scope)
+    else:
+        findings.notes.append("Not checked against eager PyTorch.")
+    return Program(file, graph, findings, _describe_targets(file, needs), ingredients, quantization)
+
+
+def _what_can_be_checked(
+    captured: Capture, check: Scope | None, findings: Findings
+) -> Scope | None:
+    given = {example.method for example in captured.examples}
+    if check and (others := [m.name for m in captured.module.methods if m.name not in given]):
+        findings.warn(f"Not checked, for want of example inputs: {', '.join(others)}.")
+    return check if given else None
 
 
 def _require_label(option: str, text: object) -> None:

@@ -6,6 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from rushlight.compiler.bundle.writer import Ingredients, write_bundle
+from rushlight.compiler.quantization.options import Quantization
+from rushlight.compiler.self_check.findings import Findings
 from rushlight.errors import FileError
 from rushlight.format.atomic import atomic_write
 from rushlight.format.program import Library, Method, ProgramFile
@@ -19,13 +21,15 @@ class Program:
         self,
         file: ProgramFile,
         graph: str,
-        check_notes: Sequence[str],
+        findings: Findings,
         target_notes: Sequence[str] = (),
         ingredients: Ingredients | None = None,
+        quantization: Quantization | None = None,
     ) -> None:
-        self.file = file
-        self.check_notes = list(check_notes)
-        self.notes = [*check_notes, *target_notes]
+        self.file, self.quantization = file, quantization
+        self.check_notes, self.target_notes = findings.notes, list(target_notes)
+        self.caveats = list(findings.caveats.values())
+        self.notes = [*self.check_notes, *self.caveats, *target_notes]
         self._graph, self._ingredients = graph, ingredients or Ingredients()
 
     def save(

@@ -33,9 +33,10 @@ class Recipe:
         keep_float: str | Iterable[str] = (),
         disable: str | Iterable[str] = (),
         vulkan_images: bool = False,
+        max_error: float | None = None,
     ) -> "Recipe":
         blocked = blocked_passes(disable)
-        quantization = Quantization.of(quantize, calibration, keep_float)
+        quantization = Quantization.of(quantize, calibration, keep_float, max_error)
         names = _names("backends", backends)
         _check_backends(names, vulkan_images)
         return Recipe(names, _names("targets", targets), quantization, blocked, vulkan_images)

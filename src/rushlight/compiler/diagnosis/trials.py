@@ -7,18 +7,22 @@ from itertools import groupby
 import numpy as np
 
 from rushlight.compiler.capture import Capture, Example
-from rushlight.compiler.ir.effects import VIEWS, is_random
+from rushlight.compiler.ir.effects import VIEWS
 from rushlight.compiler.ir.graph import Method, Node, Origin
 from rushlight.compiler.pipeline import build
 from rushlight.compiler.recipe import Recipe
-from rushlight.compiler.self_check import checking
-from rushlight.compiler.self_check.comparison import errors, form_difference, largest
-from rushlight.compiler.self_check.outcomes import (
-    Coverage,
-    expected_outcome,
-    reached_from,
-    run_example,
+from rushlight.compiler.self_check import Scope
+from rushlight.compiler.self_check.comparison import (
+    TOLERANCES,
+    errors,
+    form_difference,
+    is_inexact,
+    is_numeric,
+    largest,
 )
+from rushlight.compiler.self_check.findings import DisagreementError
+from rushlight.compiler.self_check.machines import Coverage, host_machines
+from rushlight.errors import RushlightError
 from rushlight.format.program import Tree, TreeKind
 
 
@@ -39,11 +43,51 @@ class Errors:
 
 
 class Trials:
-    def __init__(self, captured: Capture, example: Example, recipe: Recipe) -> None:
-        (method,) = (m for m in captured.module.methods if m.name == example.method)
-        self._captured = replace(captured, module=replace(captured.module, methods=[method]))
-        self._example, self.recipe = example, recipe
+    def __init__(
+        self, captured: Capture, example: Example, recipe: Recipe, tolerance: float | None
+    ) -> None:
+        self._whole, self.recipe = captured, recipe
+        self._scope = Scope(example.method, tolerance)
         self.coverage = Coverage(("xnnpack", "vulkan"))
+        self.caveats: list[str] = []
+        self.disagreement = self.check()
+        # A later call can be looked into only where it owes nothing to those before it.
+        if self.disagreement and not example.states_after:
+            example = (
+                self.disagreement.call
+                if self.disagreement.call.method == example.method
+                else example
+            )
+        (method,) = (m for m in captured.module.methods if m.name == example.method)
+        self._captured = replace(
+            captured, module=replace(captured.module, methods=[method]), examples=[example]
+        )
+        self.example = example
+        assert captured.oracle is not None
+        self._intermediates = captured.oracle.intermediates(example)
+
+    def check(self, blocked: Sequence[str] = ()) -> DisagreementError | None:
+        """What `compile` would say."""
+        captured = replace(self._whole, module=self._whole.module.copy())
+        recipe = replace(self.recipe, blocked=self.recipe.blocked.union(blocked))
+        backends, quantization = recipe.create_backends(), recipe.quantization
+        try:
+            program = build(
+                captured, backends, recipe.blocked, quantization=quantization, check=self._scope
+            )
+        except DisagreementError as error:
+            return error
+        if not blocked:
+            self.recipe = replace(recipe, quantization=program.quantization)
+            self.caveats = program.caveats
+        return None
+
+    def tolerance(self, layer: Layer) -> float:
+        if self._scope.tolerance is not None:
+            return self._scope.tolerance
+        if self.recipe.quantization:
+            return self.recipe.quantization.limit
+        return TOLERANCES[self._intermediates[layer.value][1]]
 
     def run(
         self, layers: Sequence[Layer] = (), blocked: Sequence[str] = ()
@@ -52,27 +96,38 @@ class Trials:
         module = self._captured.module.copy()
         (method,) = module.methods
         _expose(method, [layer.value for layer in layers])
-        drawn = [x for node in method.body.walk() if is_random(node) for x in node.outputs]
-        random = reached_from(drawn, method)
-        wanted = [self._example.intermediates[layer.value] for layer in layers]
-        example = replace(self._example, result=(self._example.result, wanted))
+        wanted = [self._intermediates[layer.value][0] for layer in layers]
+        example = replace(self.example, result=(self.example.result, wanted))
         recipe = replace(self.recipe, blocked=self.recipe.blocked.union(blocked))
         captured, backends = replace(self._captured, module=module), recipe.create_backends()
         file = build(
-            captured, backends, recipe.blocked, quantization=recipe.quantization, check=False
+            captured, backends, recipe.blocked, quantization=recipe.quantization, check=None
         ).file
-        with checking(self._captured):
-            actual = run_example(file, example, self.coverage)
-        expected = expected_outcome(example).items()
-        found = {at: _error(actual.get(at), x) for at, x in expected if at not in random}
-        by_layer = {layer: found.pop(f"output[1][{n}]", 0.0) for n, layer in enumerate(layers)}
+        (actual,) = host_machines(file, captured, self.coverage)[0].run([example])
+        if isinstance(actual, RushlightError):
+            raise actual
+        found = {at: self._error(actual.get(at), x) for at, x in example.outcome.items()}
+        by_layer = {layer: found.pop(f"output[1][{n}]") for n, layer in enumerate(layers)}
         return Errors(by_layer, max(found.values(), default=0.0)), method
+
+    def _error(self, actual: object, expected: object) -> float:
+        if form_difference(actual, expected, sizes_may_differ=False):
+            return np.inf
+        if not is_numeric(expected):
+            return 0.0
+        got, wanted = np.asarray(actual), np.asarray(expected)
+        if self.recipe.quantization:
+            got, wanted = map(self.example.without_padding, (got, wanted))
+        if not is_inexact(wanted):
+            share = float(np.mean(got != wanted)) if got.size else 0.0
+            return share if self.recipe.quantization or not share else np.inf
+        return float(errors(got, wanted).max(initial=0)) / (largest(wanted) or 1)
 
     def layers_of(self, built: Method) -> list[Layer]:
         """The last result of each source line that the passes kept, so watching changes little."""
         (captured,) = self._captured.module.methods
         known = {x.name for node in captured.body.nodes for x in node.outputs if not x.is_scalar}
-        known &= self._example.intermediates.keys()
+        known &= self._intermediates.keys()
         nodes = [inner for node in built.body.nodes for inner in node.callee or [node]]
         kept = [node for node in nodes if node.op not in VIEWS and _result_name(node) in known]
         lasts = (list(run)[-1] for _, run in groupby(kept, lambda node: node.origin))
@@ -89,12 +144,3 @@ def _expose(method: Method, names: Sequence[str]) -> None:
     method.body.results += [values[name] for name in names]
     leaves = tuple(Tree(TreeKind.TENSOR, index=first + n) for n in range(len(names)))
     method.result = Tree(TreeKind.TUPLE, (method.result, Tree(TreeKind.LIST, leaves)))
-
-
-def _error(actual: object, expected: object) -> float:
-    if form_difference(actual, expected, sizes_may_differ=False):
-        return np.inf
-    got, wanted = np.asarray(actual), np.asarray(expected)
-    if wanted.dtype.kind not in "fc":
-        return 0.0 if np.array_equal(got, wanted) else np.inf
-    return float(errors(got, wanted).max(initial=0)) / (largest(wanted) or 1)

@@ -25,7 +25,6 @@ def capture(
     dynamic_shapes: Any = None,
     context: int | None = None,
     check: bool = True,
-    keeps_intermediates: bool = False,
     progress: Callable[[str], None] | None = None,
 ) -> Capture:
     """The source as IR and, if `check` is set, what eager PyTorch makes of the example inputs."""
@@ -33,6 +32,4 @@ def capture(
     from rushlight.compiler.frontend.stages import run_stages
 
     report = progress or (lambda _: None)
-    return run_stages(
-        source, args, kwargs, dynamic_shapes, context, check, keeps_intermediates, report
-    )
+    return run_stages(source, args, kwargs, dynamic_shapes, context, check, report)

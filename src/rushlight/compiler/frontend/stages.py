@@ -7,7 +7,8 @@ from typing import Any
 import torch
 
 from rushlight.compiler.capture import Capture
-from rushlight.compiler.frontend.eager import record_example, record_intermediates
+from rushlight.compiler.frontend.eager import EagerOracle
+from rushlight.compiler.frontend.eager.subject import Subject
 from rushlight.compiler.frontend.exporting import decompose, quietly
 from rushlight.compiler.frontend.methods import import_method
 from rushlight.compiler.frontend.sources import open_source
@@ -24,7 +25,6 @@ def run_stages(
     dynamic_shapes: Any,
     context: int | None,
     check: bool,
-    keeps_intermediates: bool,
     progress: Callable[[str], None],
 ) -> Capture:
     with torch.inference_mode(False), torch.no_grad(), torch.random.fork_rng(devices=[]):
@@ -47,14 +47,15 @@ def run_stages(
                     variant = replace(entry, name=name, example=call)
                     imported.append((variant, program, specialize(method, name, sizes)))
 
-            examples = []
-            if check:
-                progress("Running eager PyTorch")
-                for entry, program, method in imported:
-                    if entry.example is not None:
-                        example = opened.oracle(record_example(entry, program, method, weights))
-                        if keeps_intermediates:
-                            example.intermediates.update(record_intermediates(entry, program))
-                        examples.append(example)
-    methods = [method for _, _, method in imported]
-    return Capture(Module(opened.name, methods, assets=opened.assets), examples, custom_operators)
+            module = Module(opened.name, [each[-1] for each in imported], assets=opened.assets)
+            runnable = [each for each in imported if check and each[0].example is not None]
+            if not runnable:
+                return Capture(module, [], custom_operators)
+
+            progress("Running eager PyTorch")
+            subjects = [Subject(*each, weights) for each in runnable]
+            oracle = EagerOracle(subjects)
+            examples, sequels = oracle.record()
+            if not any(subject.is_random for subject in subjects):
+                examples = list(map(opened.oracle, examples))
+    return Capture(module, examples, custom_operators, sequels, oracle, oracle.has_fixed_draws)

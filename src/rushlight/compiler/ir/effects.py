@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from rushlight.compiler.ir.graph import Node, Value, is_in_place, values_in
+from rushlight.compiler.ir.graph import LOOP, Method, Node, Value, is_in_place, values_in
 from rushlight.runtime.custom_ops import is_built_in
 
 ASSERT = "aten::_assert_async.msg"
@@ -43,6 +43,12 @@ def is_random(node: Node) -> bool:
         case "aten::scaled_dot_product_attention", [_, _, _, _, probability, *_]:
             return bool(probability != 0)
     return family(node) in _RANDOM
+
+
+def may_draw_for_ever(method: Method) -> bool:
+    """Whether a loop may go on until it draws a number that it likes."""
+    loops = (node for node in method.body.walk() if node.op == LOOP and node.args[0] is None)
+    return any(is_random(inner) for loop in loops for inner in with_nested(loop))
 
 
 def with_nested(node: Node) -> Iterator[Node]:

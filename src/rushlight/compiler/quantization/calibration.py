@@ -3,24 +3,30 @@
 import copy
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import nullcontext, suppress
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from rushlight.compiler.capture import Capture
+from rushlight.compiler.capture import Capture, Example
 from rushlight.compiler.emitter import emit_program
+from rushlight.compiler.flops import total_flops
 from rushlight.compiler.ir.builder import blocks_of
 from rushlight.compiler.ir.graph import Module, Node, Value
 from rushlight.errors import CompileError, ExecutionError, InputError
 from rushlight.format.dtypes import Array
 from rushlight.format.program import Method, ProgramFile
 from rushlight.runtime.custom_ops import temporary_ops
+from rushlight.runtime.draws import fixed_draws
 from rushlight.runtime.loader import instantiate
 from rushlight.tasks.batches import axis_range
 from rushlight.tasks.predict import prepare, takes_media
 
 _OBSERVE = "calibration::observe"
+_MOST_MEASURED, _MEASURED_FLOPS = 16, 10**10
 _IMAGES = (".bmp", ".gif", ".jpeg", ".jpg", ".png", ".ppm", ".tif", ".tiff", ".webp")
 
 
@@ -56,6 +62,36 @@ def observe(
                 ) from error
     if calibration is not None and not count:
         raise CompileError("`calibration` holds no inputs. Give at least one, and better dozens.")
+
+
+def calibration_examples(captured: Capture, calibration: Any) -> list[Example]:
+    """The first few calibration inputs, with what the float program makes of them."""
+    if calibration is None:
+        return []
+    program = emit_program(captured.module, [], "1")
+    given = {example.method: example for example in captured.examples}
+    flops = sum(map(total_flops, captured.module.methods))
+    count = min(max(_MEASURED_FLOPS // (flops + 1), 1), _MOST_MEASURED)
+    examples = []
+    draws = fixed_draws() if captured.has_fixed_draws else nullcontext()
+    with temporary_ops(captured.custom_operators), draws, instantiate(program) as model:
+        for name, args, kwargs in islice(_samples(captured, calibration, program), count):
+            if name in given:
+                arguments = dict(zip(given[name].arguments, args, strict=False)) | dict(kwargs)
+                model.reset()
+                with suppress(ExecutionError, InputError):  # `observe` says so
+                    result = model.run(name, **copy.deepcopy(arguments))
+                    examples.append(
+                        replace(
+                            given[name],
+                            arguments=arguments,
+                            result=result,
+                            arguments_after={},
+                            states_after={},
+                            variation="a calibration input",
+                        )
+                    )
+    return examples
 
 
 def _with_observers(module: Module, watched: list[Value]) -> ProgramFile:

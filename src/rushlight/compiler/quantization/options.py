@@ -1,15 +1,17 @@
 """What the user asked of quantisation."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from numbers import Real
 from typing import Any
 
 from rushlight.compiler.ir.builder import nodes_of
 from rushlight.compiler.ir.graph import Module, Node
 from rushlight.errors import CompileError
 
-MODES = ("int8", "int4", "int8-static", "fp16")
+LIMITS = {"int8": 0.1, "int4": 0.3, "int8-static": 0.3, "fp16": 0.1}
+"""Each mode, and the share by which it may move an output unless the user says otherwise."""
 
 
 @dataclass(frozen=True)
@@ -17,17 +19,24 @@ class Quantization:
     mode: str
     calibration: Any
     keep_float: tuple[str, ...]
+    limit: float
+    spared: frozenset[str] = frozenset()
+    """The layers that were found to break the limit."""
 
     @staticmethod
-    def of(mode: Any, calibration: Any, keep_float: Any) -> "Quantization | None":
+    def of(
+        mode: Any, calibration: Any, keep_float: Any, max_error: object
+    ) -> "Quantization | None":
         is_several = isinstance(keep_float, Iterable) and not isinstance(keep_float, str)
         kept = tuple(keep_float) if is_several else (keep_float,)
         if mode is None:
-            if calibration is not None or kept:
-                raise CompileError("`calibration` and `keep_float` need `quantize`. Choose a mode.")
+            if calibration is not None or kept or max_error is not None:
+                raise CompileError(
+                    "`calibration`, `keep_float` and `max_error` need `quantize`. Choose a mode."
+                )
             return None
-        if not isinstance(mode, str) or mode not in MODES:
-            raise CompileError(f"`quantize` must be one of {', '.join(MODES)}, not {mode!r}.")
+        if not isinstance(mode, str) or mode not in LIMITS:
+            raise CompileError(f"`quantize` must be one of {', '.join(LIMITS)}, not {mode!r}.")
         if not all(isinstance(name, str) for name in kept):
             raise CompileError(f"`keep_float` must name modules, and is {keep_float!r}.")
         if mode == "int8-static" and calibration is None:
@@ -35,7 +44,14 @@ class Quantization:
                 '"int8-static" needs `calibration`: a list of inputs like the real ones, or a '
                 "folder of images."
             )
-        return Quantization(mode, calibration, kept)
+        limit = LIMITS[mode] if max_error is None else max_error
+        if isinstance(limit, bool) or not isinstance(limit, Real) or not float(limit) > 0:
+            raise CompileError(
+                f"`max_error` must be a share above zero, such as 0.2 for 20%, not {max_error!r}."
+            )
+        if isinstance(calibration, Iterator):
+            calibration = list(calibration)  # it is read more than once
+        return Quantization(mode, calibration, kept, float(limit))
 
     def keeps(self, node: Node) -> bool:
         return any(_names(pattern, node) for pattern in self.keep_float)

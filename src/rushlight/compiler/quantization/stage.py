@@ -21,8 +21,14 @@ class _Weights(NamedTuple):
     nbytes: int
 
 
-def quantize_module(captured: Capture, options: Quantization, backends: set[str]) -> list[str]:
-    """Rewrites the captured module, and says what was saved and where most is lost."""
+class Quantized(NamedTuple):
+    losses: list[Loss]
+    notes: list[str]
+    """What was saved, and where most is lost."""
+
+
+def quantize_module(captured: Capture, options: Quantization, backends: set[str]) -> Quantized:
+    """Rewrites the captured module."""
     module = captured.module
     options.require_known_names(module)
     before = _measure(module)
@@ -33,7 +39,7 @@ def quantize_module(captured: Capture, options: Quantization, backends: set[str]
         losses = quantize_statically(captured, options, "xnnpack" in backends) if is_static else []
         losses += quantize_dynamically(captured, options)
     verify(module, after="quantising")
-    return _describe(options.mode, before, _measure(module).nbytes, losses)
+    return Quantized(losses, _describe(options, before, _measure(module).nbytes, losses))
 
 
 def _measure(module: Module) -> _Weights:
@@ -41,7 +47,12 @@ def _measure(module: Module) -> _Weights:
     return _Weights(sum(x.data.size for x in constants), sum(x.data.nbytes for x in constants))
 
 
-def _describe(mode: str, before: _Weights, nbytes: int, losses: list[Loss]) -> list[str]:
+def _describe(
+    options: Quantization, before: _Weights, nbytes: int, losses: list[Loss]
+) -> list[str]:
+    mode = options.mode
+    if not losses and options.spared:
+        return ["Nothing was quantised."]
     if not losses:
         others = ' Convolutions need "int8-static".' if mode in ("int8", "int4") else ""
         return [f"Nothing was quantised: no layer is one that {mode} would make smaller.{others}"]

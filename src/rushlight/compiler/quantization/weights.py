@@ -43,6 +43,7 @@ def find_weights(
         weight: nodes
         for weight, nodes in readers.items()
         if len(nodes) == uses[weight] and weight.data.size > 1 and np.isfinite(weight.data).all()
+        if name_of(weight, nodes) not in options.spared
     }
 
 

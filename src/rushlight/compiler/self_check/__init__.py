@@ -1,118 +1,112 @@
-"""Runs what was built on the example inputs, and refuses it unless eager PyTorch agrees.
+"""Runs what was built, wherever this machine can, and refuses it unless eager PyTorch agrees."""
 
-A right program can differ from eager in three ways, each of which must be shown to apply: an
-output is random, it follows from a tie, or it is so small that it is only rounding error.
-"""
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-
+from rushlight.compiler.bundle.writer import Ingredients
 from rushlight.compiler.capture import Capture, Example
-from rushlight.compiler.ir.effects import is_random
-from rushlight.compiler.ir.graph import Method, Module
-from rushlight.compiler.self_check.comparison import TOLERANCES, form_difference, value_difference
-from rushlight.compiler.self_check.noise import RoundingNoise
-from rushlight.compiler.self_check.outcomes import (
-    Coverage,
-    expected_outcome,
-    reached_from,
-    run_example,
-    target_run_here,
-)
-from rushlight.compiler.self_check.ties import tied_indices
-from rushlight.errors import ExecutionError, FallbackWarning, InputError, MismatchError
+from rushlight.compiler.flops import REFERENCE
+from rushlight.compiler.self_check.emulation import CannotRunError, Emulated
+from rushlight.compiler.self_check.findings import disagreement
+from rushlight.compiler.self_check.judge import Judge
+from rushlight.compiler.self_check.machines import Coverage, Machine, host_machines
+from rushlight.errors import RushlightError
 from rushlight.format.program import ProgramFile
-from rushlight.runtime.custom_ops import temporary_ops
 
-REMEDY = (
-    "`rushlight compare SOURCE --bisect` names the layer and the pass at fault (torch.export.save "
-    "makes a source of any model). Please report it. "
-    "If the model is itself this sensitive to rounding, pass check=False."
-)
+_CHEAP_FLOPS = 10**9
+"""A level that is not this CPU's best makes every call only if they come to less than this."""
 
 
-@contextmanager
-def checking(captured: Capture) -> Iterator[None]:
-    with warnings.catch_warnings(), temporary_ops(captured.custom_operators):
-        warnings.simplefilter("ignore", FallbackWarning)
-        yield
+@dataclass(frozen=True)
+class Scope:
+    """What `rushlight compare` may change about the check."""
+
+    method: str | None = None
+    tolerance: float | None = None
 
 
-def check_against_eager(file: ProgramFile, captured: Capture, optional: Sequence[str]) -> list[str]:
-    """Returns lines that say what was checked, and what was not.
+def check_file(
+    file: ProgramFile, judge: Judge, ingredients: Ingredients, optional: Sequence[str], scope: Scope
+) -> None:
+    """Adds to the judge's findings what was checked, and what was not.
 
     `optional` names the backends that this machine need not be able to run.
     """
-    if not captured.examples:
-        return ["Not checked against eager PyTorch."]
-    methods = {method.name: method for method in captured.module.methods}
-    caveats, coverage = [], Coverage(optional)
-    with checking(captured):
-        for example in captured.examples:
-            caveats += _check(file, captured.module, methods[example.method], example, coverage)
-    checked = dict.fromkeys(example.method for example in captured.examples)
-    if skipped := [name for name in methods if name not in checked]:
-        caveats.append(f"Not checked, for want of example inputs: {', '.join(skipped)}.")
-    return [*describe_coverage(file, list(checked), coverage, "eager PyTorch"), *caveats]
-
-
-def _check(
-    file: ProgramFile, module: Module, method: Method, example: Example, coverage: Coverage
-) -> list[str]:
-    def mismatch(problem: str) -> MismatchError:
-        return MismatchError(
-            f"The compiled method {method.name!r} disagrees with eager PyTorch on the example "
-            f"inputs: {problem}. {REMEDY}"
+    captured, findings, coverage = judge.captured, judge.findings, Coverage(optional)
+    best, *others = host_machines(file, captured, coverage)
+    hold(best, judge, scope)
+    for machine in others:
+        hold(
+            machine,
+            judge,
+            scope,
+            _affordable(file, captured, _CHEAP_FLOPS) or _least(file, captured),
         )
+    ran = [machine.name for machine in (best, *others) if machine.name != REFERENCE]
 
-    try:
-        actual = run_example(file, example, coverage)
-    except (ExecutionError, InputError) as error:
-        raise mismatch(f"eager ran, but it failed ({error})") from error
-    expected = expected_outcome(example)
-    if actual.keys() != expected.keys():
-        unmatched = sorted(actual.keys() ^ expected.keys())
-        raise mismatch(f"only one of them has {', '.join(unmatched)}")
+    not_run = defaultdict(list)
+    platforms = ingredients.code.platforms if ingredients.code and ingredients.code.ids else {}
+    for platform, level in ((p, level) for p, levels in platforms.items() for level in levels):
+        if (name := f"{platform}:{level.name}") not in ran:
+            try:
+                emulated = Emulated(file, ingredients, platform, level)
+                if not (runs := _affordable(file, captured, emulated.most_flops)):
+                    raise CannotRunError("the model is too large to emulate")
+                hold(emulated, judge, scope, runs)
+                ran.append(f"{name} under emulation")
+            except CannotRunError as reason:
+                not_run[str(reason)].append(name)
 
-    tolerance = TOLERANCES[example.narrowest_float]
-    drawn = [output for node in method.body.walk() if is_random(node) for output in node.outputs]
-    random = reached_from(drawn, method)
-    problems = {}
-    for place, wanted in expected.items():
-        if problem := form_difference(actual[place], wanted, sizes_may_differ=place in random):
-            raise mismatch(f"{place} {problem}")
-        if place not in random and (problem := value_difference(actual[place], wanted, tolerance)):
-            problems[place] = problem
+    backends = [name for name in optional if name in coverage.ran]
+    backends += [REFERENCE] * (best.name == REFERENCE and not backends)
+    where = " and ".join([*backends, f"native ({', '.join(ran)})"] if ran else backends)
+    methods = ", ".join(example.method for example in captured.examples)
+    count = len(captured.examples) + len(captured.sequels)
+    findings.notes.append(f"Checked {methods} against {judge.oracle} on {where}, in {count} calls.")
+    for why, names in not_run.items():
+        findings.warn(f"Not run here: {', '.join(names)} ({why}).")
+    for backend, why in coverage.fallbacks:
+        findings.warn(f"Some {backend} regions were checked on NumPy instead: {why}")
 
-    excuses = {place: "is random" for place in expected if place in random}
-    if problems:
-        tied = reached_from(tied_indices(module, method, example, tolerance), method)
-        noise = RoundingNoise(file, example, actual, coverage)
-        for place, problem in problems.items():
-            if place in tied:
-                excuses[place] = "follows from a tie, which may be broken either way"
-            elif noise.explains(place, expected[place]):
-                excuses[place] = "cancels down to rounding error"
+
+def hold(
+    machine: Machine, judge: Judge, scope: Scope, runs: list[list[Example]] | None = None
+) -> None:
+    """Makes each run of calls, by default all, and raises at the first that is wrong."""
+    captured = judge.captured
+    has_state = any(method.states for method in captured.module.methods)
+    histories = {id(call): run[: n + 1] for run in captured.runs for n, call in enumerate(run)}
+    for run in runs or captured.runs:
+        for call, actual in zip(run, machine.run(run), strict=False):
+            if not isinstance(actual, RushlightError):
+                is_wanted = scope.method in (None, call.method)
+                if is_wanted and (problem := judge.fault(histories[id(call)], actual, machine)):
+                    raise disagreement(call, judge.oracle, machine.name, problem)
+            elif not call.variation:
+                problem = f"eager ran, but it failed ({actual})"
+                raise disagreement(call, judge.oracle, machine.name, problem)
             else:
-                raise mismatch(f"{place} {problem}")
-    return [
-        f"In {method.name}, {place} {excuse}, so its values were not held to eager's."
-        for place, excuse in excuses.items()
-    ]
+                # Export assumes things of data, such as that a mask selects something.
+                judge.findings.warn(
+                    f"The compiled method {call.method!r} refuses a call with {call.variation} "
+                    f"that eager PyTorch takes: {actual}",
+                    subject=("refusal", call.method),
+                )
+                if has_state:
+                    break
 
 
-def describe_coverage(
-    file: ProgramFile, methods: list[str], coverage: Coverage, oracle: str
-) -> list[str]:
-    ran = target_run_here(file)
-    targets = [f"{lib.platform}:{level}" for lib in file.libraries for level in lib.levels]
-    not_run = [target for target in targets if target != ran]
-    backends = [name for name in coverage.optional if name in coverage.ran]
-    where = " and ".join([*backends, f"native ({ran})"] if ran else backends) or "reference"
-    lines = [f"Checked {', '.join(methods)} against {oracle} on {where}."]
-    lines += [f"Not run here: {', '.join(not_run)}."] if not_run else []
-    return lines + [
-        f"Some {backend} regions were checked on NumPy instead: {reason}"
-        for backend, reason in coverage.fallbacks
-    ]
+def _least(file: ProgramFile, captured: Capture) -> list[list[Example]]:
+    """The fewest calls that give each method varied inputs."""
+    last = captured.runs[-1]
+    if not {example.method for example in captured.examples} <= {call.method for call in last}:
+        return captured.runs
+    return [last if file.states else list({call.method: call for call in last}.values())]
+
+
+def _affordable(file: ProgramFile, captured: Capture, budget: int) -> list[list[Example]] | None:
+    flops = {m.name: sum(share.flops for share in m.placement) for m in file.methods}
+    choices = (captured.runs, _least(file, captured), [[each] for each in captured.examples])
+    costs = ((runs, sum(flops[call.method] for run in runs for call in run)) for runs in choices)
+    return next((runs for runs, cost in costs if cost <= budget), None)

@@ -44,10 +44,9 @@ class MobileSource:
         """The self-check compares with what the file itself gives."""
         used = {row.name for function in self._file.program.functions for row in function.operators}
         # A value on the edge of two quantisation steps may fall on either side.
-        precision = "float16" if any("quantized" in name for name in used) else "float32"
-        return replace(
-            example, result=self._interpret(example.arguments), narrowest_float=precision
-        )
+        if any("quantized" in name for name in used):
+            example = replace(example, precisions=dict.fromkeys(example.precisions, "float16"))
+        return replace(example, result=self._interpret(example.arguments))
 
     def _named_inputs(self, call: Call) -> dict[str, Any]:
         """Those that were given, converted to their declared types."""

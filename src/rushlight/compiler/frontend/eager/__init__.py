@@ -1,0 +1,140 @@
+"""Runs a source in eager PyTorch, for the self-check to compare with."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from rushlight.compiler.capture import Example
+from rushlight.compiler.flops import total_flops
+from rushlight.compiler.frontend.eager.latitude import Latitude
+from rushlight.compiler.frontend.eager.steering import Steering
+from rushlight.compiler.frontend.eager.subject import Subject, Writers
+from rushlight.compiler.frontend.eager.variations import Ladder, plan_sequels
+from rushlight.compiler.frontend.exporting import quietly, summarize
+from rushlight.compiler.frontend.snapshot import preserved
+from rushlight.compiler.ir.effects import may_draw_for_ever
+from rushlight.errors import CompileError
+from rushlight.format.dtypes import Array
+
+
+class EagerOracle:
+    def __init__(self, subjects: Sequence[Subject]) -> None:
+        self._subjects = {subject.method.name: subject for subject in subjects}
+        self._has_state = any(subject.states for subject in subjects)
+        self.has_fixed_draws = not any(may_draw_for_ever(s.method) for s in subjects)
+
+    def record(self) -> tuple[list[Example], list[Example]]:
+        """Each method's example from the first state, and the sequels of the last."""
+        if self.has_fixed_draws and any(s.is_random for s in self._subjects.values()):
+            with suppress(CompileError):
+                return self._record()
+            self.has_fixed_draws = False  # equal draws may make a matrix singular, for one
+        return self._record()
+
+    def _record(self) -> tuple[list[Example], list[Example]]:
+        *others, last = subjects = list(self._subjects.values())
+        examples = {}
+        for subject in others:
+            with self._from_first_state() as writers:
+                examples[subject] = self._record_example(subject, writers)
+        ladders = plan_sequels(subjects, sum(total_flops(s.method) for s in subjects))
+        sequels = None
+        while sequels is None:
+            with self._from_first_state() as writers:
+                examples[last] = self._record_example(last, writers)
+                sequels = self._record_sequels(ladders, examples, writers)
+        return list(examples.values()), sequels
+
+    def rerun(self, calls: Sequence[Example], seed: int) -> Example | None:
+        latitude = Latitude(seed, self.has_fixed_draws)
+        with self._from_first_state() as writers:
+            try:
+                for call in calls:
+                    subject = self._subjects[call.method]
+                    matters = self._has_state or call is calls[-1]
+                    mode = latitude if matters else nullcontext()
+                    made = subject.run(subject.call_of(call), writers, mode)
+            except Exception:
+                return None
+            return replace(made, states_after=_states(writers) if call.states_after else {})
+
+    def intermediates(self, call: Example) -> dict[str, tuple[Array, str]]:
+        subject = self._subjects[call.method]
+        with self._from_first_state():
+            return subject.intermediates(subject.call_of(call), Steering(self.has_fixed_draws))
+
+    @contextmanager
+    def _from_first_state(self) -> Iterator[Writers]:
+        with ExitStack() as stack:
+            stack.enter_context(torch.inference_mode(False))
+            stack.enter_context(torch.no_grad())
+            stack.enter_context(quietly())
+            stack.enter_context(_without_fast_paths())
+            # Otherwise torch.cond and its kin are traced again, for each size.
+            stack.enter_context(torch.compiler.set_stance("force_eager"))
+            for subject in {id(s.module): s for s in self._subjects.values()}.values():
+                stack.enter_context(preserved(subject.module, subject.written))
+            yield {}
+
+    def _record_example(self, subject: Subject, writers: Writers) -> Example:
+        mode = Steering(True) if subject.is_random and self.has_fixed_draws else nullcontext()
+        try:
+            example = subject.run(subject.example, writers, mode)
+        except Exception as error:
+            raise CompileError(
+                f"The method {subject.method.name!r} fails on its example inputs in eager PyTorch. "
+                f"{summarize(error)}\nGive inputs that it accepts, or pass check=False."
+            ) from error
+        return replace(example, states_after=_states(writers))
+
+    def _record_sequels(
+        self, ladders: list[Ladder], examples: dict[Subject, Example], writers: Writers
+    ) -> list[Example] | None:
+        """Takes the first call of each ladder that eager accepts, and strikes out those before.
+
+        None if a rejected call may have changed the state, so that all must begin again.
+        """
+        sequels: list[Example] = []
+        for subject, rungs in ladders:
+            while rungs:
+                variation, is_typical, make = rungs[0]
+                call, mode = make(), Steering(self.has_fixed_draws, rejects_undefined=True)
+                try:
+                    sequel = subject.run(call, writers, mode)
+                except Exception:
+                    sequel = None
+                if sequel and _places_not_finite(sequel) <= _places_not_finite(examples[subject]):
+                    sequels.append(replace(sequel, variation=variation, is_typical=is_typical))
+                    break
+                del rungs[0]
+                if self._has_state:
+                    return None
+        return [*sequels[:-1], *(replace(x, states_after=_states(writers)) for x in sequels[-1:])]
+
+
+def _states(writers: Writers) -> dict[str, Array]:
+    return {name: subject.read_state(name) for name, subject in writers.items()}
+
+
+def _places_not_finite(example: Example) -> set[str]:
+    """More of them than the example has is a sign of inputs outside the model's domain."""
+    return {
+        place
+        for place, value in example.outcome.items()
+        if isinstance(value, np.ndarray | float) and not place.startswith("state")
+        if not np.isfinite(value).all()
+    }
+
+
+@contextmanager
+def _without_fast_paths() -> Iterator[None]:
+    """nn.Transformer's, taken only without gradients, has other values at padded positions."""
+    was_enabled = torch.backends.mha.get_fastpath_enabled()
+    torch.backends.mha.set_fastpath_enabled(False)
+    try:
+        yield
+    finally:
+        torch.backends.mha.set_fastpath_enabled(was_enabled)

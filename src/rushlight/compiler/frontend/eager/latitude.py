@@ -1,0 +1,141 @@
+"""Eager PyTorch, taking the liberties that any right implementation may take.
+
+It rounds otherwise, chooses another of equal values, and gives an eigenvector the other sign. What
+these do to a result is what they can explain of a difference from eager.
+"""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch._ops import OpOverload
+from torch.utils import _pytree as pytree
+
+from rushlight.compiler.frontend.decompositions.registry import OWN_DECOMPOSITIONS
+from rushlight.compiler.frontend.eager.steering import Steering, aten
+from rushlight.compiler.frontend.fx import bind_schema
+from rushlight.runtime.draws import mixed
+
+# How far a value may move, in steps of its type. Sums are taken in another order, and Winograd's
+# convolution loses more. Types of 16 bits are summed in 32.
+_POINTWISE_STEPS, _SUM_STEPS, _CONVOLUTION_STEPS, _NARROW_STEPS = 4, 32, 256, 1.5
+_LEAST_NORMAL = torch.finfo(torch.float32).tiny
+
+# These move, choose or make values, and round none.
+_EXACT = frozenset(
+    """
+    _local_scalar_dense _unique2 _unsafe_index _unsafe_view abs adaptive_max_pool2d
+    adaptive_max_pool3d amax amin aminmax argmax argmin bucketize cat ceil clamp clamp_max clamp_min
+    clone constant_pad_nd copy copysign cummax cummin embedding empty empty_like eye fill flip floor
+    full full_like gather hardtanh index index_copy index_fill index_put index_select isin kthvalue
+    masked_fill masked_scatter masked_select max max_pool2d_with_indices max_pool3d_with_indices
+    maximum median min minimum mode nan_to_num nanmedian neg new_empty new_full new_ones new_zeros
+    nonzero ones ones_like relu repeat roll round scalar_tensor scatter searchsorted select_scatter
+    sgn sign slice_scatter sort stack topk tril triu trunc unique_consecutive unique_dim
+    unsafe_split where zero zeros zeros_like
+    """.split()
+)
+_RANKING = (aten.kthvalue.default, aten.median.dim, aten.nanmedian.dim, aten.mode.default)
+
+
+def is_exact(op: object) -> bool:
+    if not isinstance(op, OpOverload) or op.namespace != "aten":
+        return False
+    return op.is_view or torch.Tag.inplace_view in op.tags or op._opname.removesuffix("_") in _EXACT
+
+
+class Latitude(Steering):
+    """Seed 0 only breaks ties as Rushlight does, in favour of the first."""
+
+    def __init__(self, seed: int, fixes_draws: bool) -> None:
+        super().__init__(fixes_draws)
+        self._seed, self._random = seed, np.random.default_rng(seed)
+
+    def apply(self, op: OpOverload, args: Any, kwargs: Any) -> Any:
+        if op is aten.topk.default:
+            return _first_of_equals(*bind_schema(op, args, kwargs).values())
+        if op in (aten.sort.default, aten.sort.stable):
+            return aten.sort.stable(**bind_schema(op, args, kwargs) | {"stable": True})
+        if op in _RANKING:
+            return OWN_DECOMPOSITIONS[op](*args, **kwargs)
+        if op.name().startswith(("aten::empty", "aten::new_empty")):
+            return op(*args, **kwargs).zero_()
+        if not self._seed or is_exact(op) or _is_widening(op, args, kwargs):
+            return op(*args, **kwargs)
+        if _is_pointwise(op):
+            return self._apply_pointwise(op, args, kwargs)
+        return self._apply_to_moved(op, args, kwargs)
+
+    def _apply_pointwise(self, op: OpOverload, args: Any, kwargs: Any) -> Any:
+        """The error is a function of the operands, so that what was equal stays equal."""
+        key = self._random.integers(1 << 63, size=1, dtype=np.uint64)
+        for operand in filter(torch.is_tensor, pytree.tree_leaves((args, kwargs))):
+            real = operand.real if operand.is_complex() else operand
+            key = mixed(key + real.double().numpy(force=True).view(np.uint64))
+        result = op(*args, **kwargs)
+        if _is_inexact(result):
+            shares = np.broadcast_to(key / 2.0**63 - 1, result.shape or (1,)).reshape(result.shape)
+            result.copy_(_moved(result, shares, _POINTWISE_STEPS))
+        return result
+
+    def _apply_to_moved(self, op: OpOverload, args: Any, kwargs: Any) -> Any:
+        """Moving the terms of a sum shows how much of it cancels."""
+        steps = _CONVOLUTION_STEPS if op is aten.convolution.default else _SUM_STEPS
+
+        def move(x: Any) -> Any:
+            if not _is_inexact(x):
+                return x
+            return _moved(x, self._random.random(x.shape, np.float32) * 2 - 1, steps)
+
+        if not op._schema.is_mutable:
+            # Batch norm writes to its statistics without saying so, and a weight is only a factor.
+            count = 1 if "batch_norm" in op.name() or op is aten.convolution.default else len(args)
+            args = (*map(move, args[:count]), *args[count:])
+        result = op(*args, **kwargs)
+        for tensor in filter(_is_inexact, pytree.tree_leaves(result)):
+            tensor.copy_(move(tensor))
+        if op in (aten._linalg_eigh.default, aten._linalg_svd.default):
+            self._flip_vectors(*((result[1], None) if len(result) == 2 else result[::2]))
+        return result
+
+    def _flip_vectors(self, columns: Tensor, rows: Tensor | None) -> None:
+        if columns.ndim >= 2:
+            count = max(columns.shape[-1], 0 if rows is None else rows.shape[-2])
+            signs = torch.from_numpy(self._random.choice([-1, 1], (*columns.shape[:-2], count)))
+            columns *= signs[..., None, : columns.shape[-1]]
+            if rows is not None:
+                rows *= signs[..., : rows.shape[-2], None]
+
+
+def _first_of_equals(x: Tensor, k: int, dim: int, largest: bool, _: bool) -> tuple[Tensor, ...]:
+    ranked = x.sort(dim=dim, descending=largest, stable=True)
+    return tuple(part.narrow(dim, 0, k).contiguous() if x.ndim else part for part in ranked)
+
+
+def _is_pointwise(op: OpOverload) -> bool:
+    return torch.Tag.pointwise in op.tags or op is aten._to_copy.default
+
+
+def _is_widening(op: OpOverload, args: Any, kwargs: Any) -> bool:
+    if op is not aten._to_copy.default:
+        return False
+    dtype = kwargs.get("dtype") or args[0].dtype
+    return bool(torch.promote_types(args[0].dtype, dtype) == dtype)
+
+
+def _is_inexact(x: object) -> bool:
+    return isinstance(x, Tensor) and (x.is_floating_point() or x.is_complex())
+
+
+def _moved(x: Tensor, shares: Any, steps: float) -> Tensor:
+    """Each element moves by its share, from -1 to 1, of that many steps. None overflows."""
+    limits = torch.finfo(x.dtype)
+    reach = limits.eps * (_NARROW_STEPS if limits.bits == 16 else steps)
+    wide = x.to(torch.promote_types(x.dtype, torch.float32))
+    moved = wide + wide * torch.tensor(shares * reach)
+    if not x.is_complex() and ((is_tiny := wide.abs() < _LEAST_NORMAL) & (wide != 0)).any():
+        # What underflows keeps few of its bits, or none.
+        moved = torch.where(is_tiny, torch.tensor(shares).clamp(min=0) * _LEAST_NORMAL, moved)
+    moved = moved.to(x.dtype)
+    return torch.where(moved.isfinite(), moved, x)

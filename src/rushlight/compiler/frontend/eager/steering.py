@@ -1,0 +1,125 @@
+"""Runs eager PyTorch an operator at a time: on our random numbers, and only where it is defined."""
+
+from collections.abc import Callable
+from itertools import count
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._ops import HigherOrderOperator, OpOverload
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from rushlight.compiler.frontend.decompositions import decomposition_table
+from rushlight.compiler.frontend.fx import bind_schema
+from rushlight.runtime import draws
+
+aten = torch.ops.aten
+
+_MOST_TRIPS = 1000
+_FUNCTIONAL_FORMS = {
+    aten.bernoulli_.float: aten.bernoulli.p,
+    aten.bernoulli_.Tensor: aten.bernoulli.Tensor,
+    aten.cauchy_.default: aten.cauchy.default,
+    aten.exponential_.default: aten.exponential.default,
+    aten.geometric_.default: aten.geometric.default,
+    aten.log_normal_.default: aten.log_normal.default,
+    aten.normal_.default: aten.normal_functional.default,
+    aten.uniform_.default: aten.uniform.default,
+}
+
+
+class UndefinedError(Exception):
+    """Eager would go on, but with no result that another implementation must share."""
+
+
+class Steering(TorchDispatchMode):  # type: ignore[misc]
+    supports_higher_order_operators = True
+
+    def __init__(self, fixes_draws: bool, *, rejects_undefined: bool = False) -> None:
+        super().__init__()
+        self._fixes_draws, self._rejects_undefined = fixes_draws, rejects_undefined
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if isinstance(op, HigherOrderOperator):
+            is_limited = self._rejects_undefined and op.name() == "while_loop"
+            return op(*(self._steered(x, is_limited) if _is_body(x) else x for x in args), **kwargs)
+        if self._rejects_undefined:
+            _require_defined(op, args, kwargs)
+        if self._fixes_draws and _draws(op):
+            return self._draw(op, args, kwargs)
+        return self.apply(op, args, kwargs)
+
+    def apply(self, op: OpOverload, args: Any, kwargs: Any) -> Any:
+        return op(*args, **kwargs)
+
+    def _steered(self, body: Callable[..., Any], is_limited: bool) -> Callable[..., Any]:
+        trips = count()
+
+        def run(*args: Any) -> Any:
+            if is_limited and next(trips) > _MOST_TRIPS:
+                raise UndefinedError("a loop that may never end")
+            with self:
+                return body(*args)
+
+        return run
+
+    def _draw(self, op: OpOverload, args: Any, kwargs: Any) -> Any:
+        """Every distribution is made from rand and randn, as it is in the compiled graph."""
+        if op.overloadpacket in (aten.rand, aten.rand_like, aten.randn, aten.randn_like):
+            return _fixed_like(op(*args, **kwargs), is_normal="randn" in op.name())
+        with self:
+            if op in _FUNCTIONAL_FORMS:
+                return args[0].copy_(_FUNCTIONAL_FORMS[op](**bind_schema(op, args, kwargs)))
+            if op.overloadpacket in (aten.rrelu_with_noise, aten.rrelu_with_noise_):
+                result, _ = aten.rrelu_with_noise_functional(*args, **kwargs)
+                return args[0].copy_(result) if op is aten.rrelu_with_noise_.default else result
+            if op is aten.native_dropout.default and args[2] is not False and args[1] < 1:
+                kept = aten.bernoulli.p(args[0], 1 - args[1])
+                return args[0] * kept / (1 - args[1]), kept.bool()
+            if decomposition := decomposition_table().get(op):
+                return decomposition(*args, **kwargs)
+        return op(*args, **kwargs)
+
+
+def _is_body(argument: object) -> bool:
+    return callable(argument) and not isinstance(argument, OpOverload)
+
+
+def _draws(op: OpOverload) -> bool:
+    """Attention with dropout is taken apart before it gets here."""
+    return torch.Tag.nondeterministic_seeded in op.tags and "attention" not in op.name()
+
+
+def _fixed_like(drawn: Tensor, is_normal: bool) -> Tensor:
+    # The compiled graph has float32 in place of bfloat16.
+    dtype = torch.float32 if drawn.dtype == torch.bfloat16 else drawn.dtype
+    bits = 1 - round(torch.tensor(torch.finfo(dtype).eps).log2().item())
+    with draws.fixed_draws():
+        numbers = draws.normal(drawn.shape) if is_normal else draws.uniform(drawn.shape, bits)
+    return drawn.copy_(torch.from_numpy(numbers))
+
+
+def _require_defined(op: OpOverload, args: Any, kwargs: Any) -> None:
+    """The conditions that PyTorch documents, and does not check."""
+    if op.overloadpacket in (aten.searchsorted, aten.bucketize):
+        bound = bind_schema(op, args, kwargs)
+        edges = bound["sorted_sequence" if "sorted_sequence" in bound else "boundaries"]
+        edges = edges if bound.get("sorter") is None else edges.gather(-1, bound["sorter"])
+        if (edges[..., 1:] < edges[..., :-1]).any():
+            raise UndefinedError("a search among values that are not in order")
+    elif op.name().startswith("aten::_embedding_bag"):
+        _, indices, offsets, *_ = args
+        is_last_an_end = bind_schema(op, args, kwargs)["include_last_offset"]
+        if (offsets.diff() < 0).any() or (is_last_an_end and offsets[-1] != len(indices)):
+            raise UndefinedError("bags that overlap, or leave indices out")
+    elif op.name() == "aten::_grouped_mm" and args[0].ndim == 2 and args[1].ndim == 3:
+        ends = bind_schema(op, args, kwargs)["offs"]
+        if (ends.diff() < 0).any() or ends[-1] != len(args[0]):
+            raise UndefinedError("rows that belong to no group")
+    elif op is aten._to_copy.default and args[0].is_floating_point():
+        dtype = kwargs.get("dtype") or args[0].dtype
+        if not (dtype.is_floating_point or dtype.is_complex or dtype == torch.bool):
+            limits = torch.iinfo(dtype)
+            if not ((args[0] > limits.min - 1.0) & (args[0] < limits.max + 1.0)).all():
+                raise UndefinedError("a float that the integer type cannot hold")

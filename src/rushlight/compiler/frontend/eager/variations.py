@@ -1,0 +1,197 @@
+"""Inputs unlike the example, since zeros hide much and one size hides more.
+
+Nothing says which inputs are valid. So each variation is a ladder, from bold to timid, of which
+the first rung that eager accepts is taken.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import torch
+from torch import Generator, Tensor
+
+from rushlight.compiler.frontend.eager.subject import Subject
+from rushlight.compiler.frontend.entry import Call
+from rushlight.compiler.ir.graph import Method
+from rushlight.compiler.ir.symbolic import bounds, to_size
+from rushlight.format.program import Tree, TreeKind
+from rushlight.format.sizes import evaluate
+
+_CHEAP_FLOPS = 2 * 10**8
+_MORE_CALLS_WITH_STATE = 4
+"""So that a short cycle comes round."""
+_MASKING = 1e4
+"""A float as large as this, in a tensor of two values, hides something."""
+
+_Change = Callable[[Tensor, Generator], Tensor]
+
+
+class Rung(NamedTuple):
+    variation: str
+    is_typical: bool
+    make: Callable[[], Call]
+
+
+class Ladder(NamedTuple):
+    subject: Subject
+    rungs: list[Rung]
+
+
+class _Wish(NamedTuple):
+    growth: int = 0
+    """Whether sizes are to be larger, smaller or the same."""
+    is_large: bool = False
+
+
+def plan_sequels(subjects: Sequence[Subject], flops: int) -> list[Ladder]:
+    """A large model can afford only a call or two of each method, at smaller sizes."""
+    has_state = any(subject.states for subject in subjects)
+    if flops <= _CHEAP_FLOPS:
+        wishes = [_Wish(), _Wish(growth=1), _Wish(growth=-1)]
+        wishes += [_Wish()] * _MORE_CALLS_WITH_STATE * has_state + [_Wish(is_large=True)]
+    else:
+        wishes = [_Wish(growth=-1)] * (1 + has_state)
+    return [
+        Ladder(subject, list(_rungs(subject, wish, seed)))
+        for seed, wish in enumerate(wishes)
+        for subject in subjects
+    ]
+
+
+def _rungs(subject: Subject, wish: _Wish, seed: int) -> Iterator[Rung]:
+    redrawn = partial(_redrawn, is_large=wish.is_large)
+    # Each has a change for real numbers, and one for ids, masks and the like.
+    changes: list[tuple[_Change, _Change]] = [
+        (redrawn, _rearranged),
+        (_within_range, _rearranged),
+        (_within_range, _unchanged),
+        (_scaled, _unchanged),
+    ]
+    changes[:0] = [(redrawn, partial(_rearranged, most=3))] * wish.is_large
+    if wish.growth and (resized := _resized(subject, wish.growth)):
+        for change in changes:
+            yield Rung("other sizes and values", True, partial(_varied, resized, *change, seed))
+    for change in changes:
+        yield Rung(
+            "other values", not wish.is_large, partial(_varied, subject.example, *change, seed)
+        )
+    yield Rung("the example inputs again", True, subject.example.copy)
+
+
+def _varied(call: Call, real: _Change, discrete: _Change, seed: int) -> Call:
+    generator = Generator().manual_seed(seed)
+
+    def vary(x: object) -> object:
+        if not isinstance(x, Tensor) or not x.numel():
+            return x
+        if x.is_complex():
+            return torch.complex(vary(x.real), vary(x.imag))
+        if not x.is_floating_point() or _is_mask(x):
+            return discrete(x, generator).to(x.dtype)
+        is_finite = x.isfinite()
+        varied = real(torch.where(is_finite, x, 0).double(), generator).to(x.dtype)
+        return torch.where(is_finite, varied, x)
+
+    return call.with_leaves(list(map(vary, call.leaves)))
+
+
+def _is_mask(x: Tensor) -> bool:
+    low, high = x.min(), x.max()
+    is_pair = bool(((x == low) | (x == high)).all())
+    return is_pair and ((low == 0 and high == 1) or (low <= -_MASKING and high == 0))
+
+
+def _unchanged(x: Tensor, _: Generator) -> Tensor:
+    return x
+
+
+def _scaled(x: Tensor, generator: Generator) -> Tensor:
+    """It keeps order, symmetry, definiteness and a bound of one."""
+    return x * (0.5 + 0.4 * torch.rand((), generator=generator))
+
+
+def _within_range(x: Tensor, generator: Generator) -> Tensor:
+    low, high = x.min(), x.max()
+    if low == high:
+        low, high = (0.1, 0.9) if low == 0 else (low / 2, low)
+    return low + (high - low) * torch.rand(x.shape, generator=generator, dtype=x.dtype)
+
+
+def _redrawn(x: Tensor, generator: Generator, is_large: bool) -> Tensor:
+    size = float(x.square().mean().sqrt()) or 1.0
+    spread = 4 * max(size, 1) if is_large else size
+    return x.mean() + spread * torch.randn(x.shape, generator=generator, dtype=x.dtype)
+
+
+def _rearranged(x: Tensor, generator: Generator, most: int = 1) -> Tensor:
+    """Rows are shuffled, unless they are in order, as offsets and masks of padding must stay.
+
+    A constant keeps its order too: the end of each row moves, up from zero or else towards it.
+    """
+    rows = torch.atleast_1d(x if x.is_floating_point() else x.long())
+    first, length = rows.flatten()[0], rows.shape[-1]
+    if (rows == first).all():
+        starts = torch.randint(int(length > 1), length, (*rows.shape[:-1], 1), generator=generator)
+        past = (torch.arange(length) + 1 - starts).clamp(min=0)
+        rows = past.clamp(max=most) if first == 0 else rows - first.sign() * past.clamp(max=1)
+    elif (rows[..., 1:] > rows[..., :-1]).any() and (rows[..., 1:] < rows[..., :-1]).any():
+        rows = rows.gather(-1, torch.rand(rows.shape, generator=generator).argsort())
+    return rows.reshape(x.shape)
+
+
+def _resized(subject: Subject, growth: int) -> Call | None:
+    """The example, stretched to larger or smaller sizes that the method takes."""
+    method = subject.method
+    sizes = _other_sizes(method, growth) or _other_sizes(method, -growth)
+    if sizes is None:
+        return None
+    leaves = subject.example.leaves
+    for position, tree in enumerate(_leaf_trees(method.arguments)):
+        if tree.kind is TreeKind.SIZE:
+            leaves[position] = evaluate(tree.size, sizes)
+        elif tree.kind is TreeKind.TENSOR:
+            for axis, dim in enumerate(method.inputs[tree.index].shape):
+                leaves[position] = _stretched(leaves[position], axis, evaluate(to_size(dim), sizes))
+    return subject.example.with_leaves(leaves)
+
+
+def _stretched(x: Tensor, axis: int, size: int) -> Tensor:
+    """What was in order stays so, and positions go on counting."""
+    shape, old = (*x.shape[:axis], size, *x.shape[axis + 1 :]), x.shape[axis]
+    if size == old or not old:
+        return x if size == old else x.new_zeros(shape)
+    if x.dtype in (torch.int32, torch.int64) and old > 1 and (x.diff(dim=axis) == 1).all():
+        steps = torch.arange(size, dtype=x.dtype).view(-1, *[1] * (x.ndim - 1 - axis))
+        return x.narrow(axis, 0, 1) + steps
+    return x.index_select(axis, torch.arange(size) * old // max(size, 1))
+
+
+def _other_sizes(method: Method, growth: int) -> dict[str, int] | None:
+    """Each symbol moves in turn, as far as its bounds and the guards allow. None if none can."""
+    symbols = method.body.symbols
+    sizes = traced = {symbol.name: symbol.hint for symbol in symbols}
+    for number, symbol in enumerate(symbols):
+        low, high = bounds(symbol.dim)
+        hint = symbol.hint
+        # Each by its own amount, so that two sizes which were equal are no longer.
+        wanted = hint + hint // 2 + 1 + number if growth > 0 else hint - hint // 3 - 1
+        nearest = sorted(range(max(wanted - 32, 1), wanted + 33), key=lambda n: abs(n - wanted))
+        allowed = (n for n in nearest if low <= n <= high and (n - hint) * growth > 0)
+        trials = (sizes | {symbol.name: n} for n in allowed)
+        sizes = next((trial for trial in trials if _meets_guards(method, trial)), sizes)
+    return None if sizes == traced else sizes
+
+
+def _meets_guards(method: Method, sizes: dict[str, int]) -> bool:
+    try:
+        return all(evaluate(guard, sizes) for guard in method.guards)
+    except ZeroDivisionError:
+        return False
+
+
+def _leaf_trees(tree: Tree) -> Iterator[Tree]:
+    if tree.kind in (TreeKind.TENSOR, TreeKind.SIZE, TreeKind.CONSTANT):
+        yield tree
+    for child in tree.children:
+        yield from _leaf_trees(child)

@@ -1,0 +1,127 @@
+"""Keeps in float the layers without which quantising stays within its limit."""
+
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from rushlight.compiler.capture import Capture, Example
+from rushlight.compiler.quantization.calibration import calibration_examples
+from rushlight.compiler.quantization.options import Quantization
+from rushlight.compiler.quantization.stage import Quantized, quantize_module
+from rushlight.compiler.self_check import Scope
+from rushlight.compiler.self_check.findings import DisagreementError, Findings
+from rushlight.compiler.self_check.loss import OutputLoss, measure
+from rushlight.compiler.self_check.quantized import QuantizedReference
+from rushlight.errors import RushlightError
+
+_MOST_SEARCHES = 4
+"""Each finds one layer. A loss that outlasts them is spread over many."""
+_NAMES_SHOWN = 8
+
+
+@dataclass(frozen=True)
+class Attempt:
+    options: Quantization
+    quantized: Quantized
+    reference: QuantizedReference
+    losses: list[OutputLoss]
+
+    @property
+    def worst(self) -> OutputLoss | None:
+        return max(self.losses, key=lambda loss: loss.share, default=None)
+
+    @property
+    def is_within_limit(self) -> bool:
+        return self.worst is None or self.worst.share <= self.options.limit
+
+    def require_within(self, scope: Scope) -> None:
+        """`rushlight compare` may ask for less than the limit allows."""
+        for loss in self.losses if scope.tolerance is not None else ():
+            if scope.method in (None, loss.call.method) and loss.share > (scope.tolerance or 0):
+                raise DisagreementError.at(loss.call, f"Quantising {loss.description}.")
+
+
+def quantize_within_limit(
+    captured: Capture, options: Quantization, backends: set[str], findings: Findings
+) -> Attempt:
+    """The result has a module of its own."""
+    search = _Search(captured, options, backends)
+    chosen = first = search.attempt(())
+    if not first.is_within_limit and first.quantized.losses:
+        assert first.worst is not None
+        ranked = sorted(first.quantized.losses, key=lambda loss: loss.error)
+        layers = list(dict.fromkeys(loss.layer for loss in ranked))
+        spared, chosen = search.spare(layers)
+        problem = (
+            f"Quantising to {options.mode} {first.worst.description}, "
+            f"which is beyond the limit of {options.limit:.0%}"
+        )
+        if not chosen.is_within_limit or 1 < len(layers) == len(spared):
+            raise DisagreementError.at(
+                first.worst.call,
+                f"{problem}, and no layer can stay quantised within it: {_listed(spared)}. "
+                "Choose another mode, or raise `max_error` (--max-error) and name the layers "
+                "that matter most in `keep_float`.",
+            )
+        findings.warn(
+            f"{problem}. So these stay in float: {_listed(spared)}. Name them in `keep_float` to "
+            "agree, or raise `max_error` (--max-error) to quantise them."
+        )
+    findings.notes += [*chosen.quantized.notes, *_describe(chosen)]
+    return chosen
+
+
+class _Search:
+    def __init__(self, captured: Capture, options: Quantization, backends: set[str]) -> None:
+        self._captured, self._options, self._backends = captured, options, backends
+        self._calibration = calibration_examples(captured, options.calibration)
+
+    def attempt(self, spared: Sequence[str]) -> Attempt:
+        captured = replace(self._captured, module=self._captured.module.copy())
+        options = replace(self._options, spared=self._options.spared.union(spared))
+        quantized = quantize_module(captured, options, self._backends)
+        reference = QuantizedReference(captured)
+        pairs = [(call, outcome) for call, outcome in reference.calls if self._counts(call)]
+        for call in self._calibration:
+            (outcome,) = reference.machine.run([call])
+            pairs += [] if isinstance(outcome, RushlightError) else [(call, outcome)]
+        losses = measure(pairs, reference.choices)
+        affected = [x for x in losses if x.place in reference.quantized[x.call.method]]
+        return Attempt(options, quantized, reference, affected)
+
+    def spare(self, layers: list[str]) -> tuple[list[str], Attempt]:
+        """`layers` begins with those whose own weights lose least, and all together are too many.
+
+        The first that breaks the limit, when they are quantised in that order, stays in float.
+        """
+        spared: list[str] = []
+        for _ in range(_MOST_SEARCHES):
+            count = bisect_left(
+                range(1, len(layers)),
+                True,
+                key=lambda n: not self.attempt([*spared, *layers[n:]]).is_within_limit,
+            )
+            spared.append(layers[count])
+            layers = layers[count + 1 :]
+            if (attempt := self.attempt(spared)).is_within_limit or not layers:
+                return spared, attempt
+        return [*spared, *layers], self.attempt([*spared, *layers])
+
+    def _counts(self, call: Example) -> bool:
+        """Fixed grids clip whatever is unlike the calibration inputs, as they are meant to."""
+        return not call.variation or (self._options.mode != "int8-static" and call.is_typical)
+
+
+def _describe(attempt: Attempt) -> Iterator[str]:
+    given = [x.typical for x in attempt.losses if not x.call.variation and x.typical is not None]
+    if given:
+        yield (
+            f"On the example inputs, the error against fp32 is {max(given):.2%} (root mean square)."
+        )
+    if worst := attempt.worst:
+        yield f"At worst, quantising {worst.description}. The limit is {attempt.options.limit:.0%}."
+
+
+def _listed(layers: list[str]) -> str:
+    more = f" and {len(layers) - _NAMES_SHOWN} more" if len(layers) > _NAMES_SHOWN else ""
+    return ", ".join(layers[:_NAMES_SHOWN]) + more

@@ -1,0 +1,141 @@
+"""Runs another platform's kernels under an emulator, linked into a bundle's runner."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rushlight.compiler.backends.native.targets import Level
+from rushlight.compiler.backends.native.toolchain import Toolchain
+from rushlight.compiler.bundle.sources import Sources
+from rushlight.compiler.bundle.wiring import Wiring
+from rushlight.compiler.bundle.writer import Ingredients
+from rushlight.compiler.capture import Example, Outcome, outcome_of
+from rushlight.errors import CompileError, ExecutionError, RushlightError
+from rushlight.format.program import ProgramFile, Tree, TreeKind
+from rushlight.runtime.results import build_result
+
+_NAME = "checked"
+_WASI_HOST = """
+const wasi = new (require("node:wasi").WASI)({
+  version: "preview1", args: process.argv.slice(1), preopens: {".": "."}, returnOnExit: true,
+});
+WebAssembly.instantiate(require("node:fs").readFileSync(process.argv[1]), wasi.getImportObject())
+  .then(({instance}) => { process.exitCode = wasi.start(instance); });
+"""
+# Each with the arithmetic that it does in a few seconds.
+_EMULATORS = {
+    "aarch64-linux": (("qemu-aarch64", "-cpu", "max"), 4 * 10**8),
+    "riscv64-linux": (("qemu-riscv64",), 4 * 10**8),
+    "x86_64-linux": (("qemu-x86_64", "-cpu", "max"), 4 * 10**8),
+    "wasm32-wasi": (("node", "--no-warnings", "-e", _WASI_HOST), 4 * 10**10),
+}
+_MOST_SECONDS = 120
+
+
+class CannotRunError(Exception):
+    """It says why."""
+
+
+class _Unprefixed(Sources):
+    """Its kernels are then the very objects that the file's library was linked from."""
+
+    def _renaming(self, symbols: Sequence[str]) -> str:
+        return ""
+
+
+class Emulated:
+    is_emulated = True
+
+    def __init__(
+        self, file: ProgramFile, ingredients: Ingredients, platform: str, level: Level
+    ) -> None:
+        if platform not in _EMULATORS or level.name.startswith("avx512"):
+            raise CannotRunError("this machine cannot run it")
+        self._command, self.most_flops = _EMULATORS[platform]
+        if not shutil.which(self._command[0]):
+            raise CannotRunError(f"{self._command[0]} is not installed")
+        wirings = [wiring for wiring in ingredients.wirings if isinstance(wiring, Wiring)]
+        if len(wirings) < len(ingredients.wirings):
+            raise CannotRunError("only a model that is wholly native can be emulated")
+        assert ingredients.code is not None
+        code = replace(ingredients.code, platforms={platform: [level]})
+        self.name, self._file, self._platform = f"{platform}:{level.name}", file, platform
+        self._sources = _Unprefixed(_NAME, file, wirings, code)
+
+    def run(self, calls: Sequence[Example]) -> Iterator[Outcome | RushlightError]:
+        with tempfile.TemporaryDirectory(prefix="rushlight-") as name:
+            folder = Path(name)
+            try:
+                self._install(folder)
+                words = [w for n, call in enumerate(calls) for w in self._words(call, folder, n)]
+                ended = subprocess.run(
+                    [*self._command, _NAME, "--weights", "weights", "--threads", "1", *words[:-1]],
+                    cwd=folder,
+                    stdin=subprocess.DEVNULL,
+                    capture_output=True,
+                    timeout=_MOST_SECONDS,
+                    check=False,
+                )
+            except subprocess.TimeoutExpired:
+                raise CannotRunError("emulating it takes too long") from None
+            except (CompileError, OSError) as error:
+                raise CannotRunError(f"its runner cannot be started: {error}") from error
+            complaint = " ".join(ended.stderr.decode(errors="replace").split())[:300]
+            for number, call in enumerate(calls):
+                if (outcome := self._read(call, folder / str(number))) is not None:
+                    yield outcome
+                elif complaint.startswith(f"{_NAME}-run: ") and "weights:" not in complaint:
+                    yield ExecutionError(complaint.partition(": ")[2])
+                    return
+                else:
+                    raise CannotRunError(
+                        f"{self._command[0]} failed: {complaint or ended.returncode}"
+                    )
+
+    def _install(self, folder: Path) -> None:
+        toolchain = Toolchain.find(self._platform)
+        api, pool, kernels = self._sources.library(self._platform).values()
+        alone = toolchain.for_programs()
+        objects = [
+            *alone.compile_all([self._sources.runner(), api, pool]),
+            toolchain.compile(kernels),
+        ]
+        (folder / _NAME).write_bytes(alone.link_program(objects))
+        os.chmod(folder / _NAME, 0o700)
+        with open(folder / "weights", "wb") as stream:
+            stream.writelines(self._sources.weights.pieces())
+
+    def _words(self, call: Example, folder: Path, number: int) -> Iterator[str]:
+        method = self._file.find_method(call.method)
+        assert method is not None
+        for position, value in enumerate(_inputs(method.arguments, call.arguments)):
+            np.save(folder / f"{number}_{position}.npy", value)
+            yield f"{number}_{position}.npy"
+        yield from ("--method", call.method, "-o", str(number), "--then")
+
+    def _read(self, call: Example, folder: Path) -> Outcome | None:
+        method = self._file.find_method(call.method)
+        assert method is not None
+        specs = method.signature.outputs
+        paths = [folder / f"{position}.npy" for position in range(len(specs))]
+        if not all(path.exists() for path in (folder, *paths)):
+            return None
+        arrays = zip(map(np.load, paths), specs, strict=True)
+        outputs = [array.item() if spec.is_scalar else array for array, spec in arrays]
+        unsized = replace(method, signature=replace(method.signature, discovered=()))
+        return outcome_of(build_result(unsized, outputs, {}, set()), {}, {})
+
+
+def _inputs(tree: Tree, value: Any) -> Iterator[Any]:
+    if tree.kind in (TreeKind.TENSOR, TreeKind.SIZE):
+        yield value
+    for position, child in enumerate(tree.children):
+        key = tree.keys[position] if tree.kind is TreeKind.DICT else position
+        yield from _inputs(child, value[key])

@@ -1,0 +1,94 @@
+"""Tells what a tie or rounding explains from a fault, an element at a time.
+
+Eager PyTorch makes the call again and again, rounding otherwise each time. An element is explained
+if these reruns give its value too, or if they scatter and it lies among them. Only eager has a say
+in this, so a wrong program cannot widen its own excuse.
+"""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from rushlight.compiler.capture import Example, Oracle, Outcome
+from rushlight.compiler.self_check.comparison import allowance, errors, too_far
+from rushlight.format.dtypes import Array
+
+_RERUNS = (1, 3, 8, 32)
+"""It stops at the first of these counts that explains everything."""
+_FEW_VALUES = 4
+"""An element that takes more values than this may well take yet another."""
+_FEW_SHAPES = 2
+
+
+class Envelope:
+    def __init__(self, oracle: Oracle, calls: Sequence[Example], places: Collection[str]) -> None:
+        """Of these places, after the last of these calls in a row."""
+        self._oracle, self._calls, self._places = oracle, calls, places
+        self._outcomes: list[Outcome] = [calls[-1].outcome]
+        self._seeds = 0
+
+    def unexplained(self, place: str, actual: Array, tolerance: float) -> Array | None:
+        """The flat positions of the elements at fault, or None if the very shape is."""
+        wrong = None
+        for count in _RERUNS:
+            samples = self._samples(place, count)
+            if alike := [sample for sample in samples if sample.shape == actual.shape]:
+                wrong = _outside(actual, alike, tolerance)
+                if not len(wrong):
+                    return wrong
+        if len({sample.shape for sample in samples}) > _FEW_SHAPES:
+            # Several elements come and go, and the rest move up. No rerun need match.
+            return np.arange(0) if _is_among_sizes(actual, samples) else None
+        if wrong is not None and _is_no_stranger(actual, alike, wrong, tolerance):
+            return wrong[:0]
+        return wrong
+
+    def _samples(self, place: str, count: int) -> list[Array]:
+        for seed in range(self._seeds, count):
+            if rerun := self._oracle.rerun(self._calls, seed):
+                outcome = rerun.outcome
+                self._outcomes.append({at: outcome[at] for at in self._places})
+        self._seeds = max(self._seeds, count)
+        return [np.asarray(outcome[place]) for outcome in self._outcomes]
+
+
+def _outside(actual: Array, samples: list[Array], tolerance: float) -> Array:
+    wrong = too_far(actual, samples[0], tolerance)
+    allowed = allowance(samples[0], tolerance)
+    seen = np.stack([sample.ravel()[wrong] for sample in samples])
+    nearest = errors(actual.ravel()[wrong], seen).min(0)
+    gaps = _gaps(seen)
+    is_scattered = (gaps > allowed).sum(0) >= _FEW_VALUES
+    return np.asarray(wrong[nearest > allowed + is_scattered * gaps.sum(0)])
+
+
+def _gaps(seen: Array) -> Array:
+    """Between each element's values, in order. A NaN or an infinity is no distance from any."""
+    ordered = np.sort(seen, 0)
+    gaps = errors(ordered[1:], ordered[:-1])
+    return np.where(np.isfinite(gaps), gaps, 0)
+
+
+def _is_no_stranger(actual: Array, samples: list[Array], wrong: Array, tolerance: float) -> bool:
+    """Whether the reruns lie outside one another about as often, and as far.
+
+    They do where one rounding to a grid sets off others, each too rare to be seen twice.
+    """
+    counts, jumps = [], [0.0]
+    for number in range(1, len(samples), 2):
+        sample, others = samples[number], samples[:number] + samples[number + 1 :]
+        if len(own := _outside(sample, others, tolerance)):
+            counts.append(len(own))
+            jumps.append(_furthest(sample, others, own))
+    is_usual = len(counts) >= 2 and len(wrong) <= 2 * max(counts)
+    return is_usual and _furthest(actual, samples, wrong) <= 2 * max(filter(np.isfinite, jumps))
+
+
+def _furthest(actual: Array, samples: list[Array], positions: Array) -> float:
+    seen = np.stack([sample.ravel()[positions] for sample in samples])
+    return float(errors(actual.ravel()[positions], seen).min(0).max())
+
+
+def _is_among_sizes(actual: Array, samples: list[Array]) -> bool:
+    sizes = np.array([sample.shape for sample in samples])
+    return bool((np.abs(sizes - actual.shape).min(0) <= np.ptp(sizes, axis=0)).all())

@@ -1,0 +1,113 @@
+"""The ways in which this machine can run a file: on each CPU level that it has, or on NumPy."""
+
+import copy
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, nullcontext
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
+
+from rushlight.compiler.capture import Capture, Example, Outcome, outcome_of
+from rushlight.compiler.flops import REFERENCE
+from rushlight.errors import ExecutionError, FallbackWarning, InputError, RushlightError
+from rushlight.format.program import Method, ProgramFile, Tree, TreeKind
+from rushlight.runtime.cpu import host_levels, host_platform
+from rushlight.runtime.custom_ops import temporary_ops
+from rushlight.runtime.device_array import DeviceArray
+from rushlight.runtime.draws import fixed_draws
+from rushlight.runtime.loader import instantiate
+from rushlight.runtime.model import Model
+
+
+class Machine(Protocol):
+    name: str
+    is_emulated: bool
+    """It then gives only results, and draws random numbers of its own."""
+
+    def run(self, calls: Sequence[Example]) -> Iterator[Outcome | RushlightError]:
+        """Makes the calls in a row, from the first state."""
+
+
+@dataclass
+class Coverage:
+    """Which of the backends that a workstation may lack a check has run, and why not the rest."""
+
+    optional: Sequence[str] = ()
+    ran: set[str] = field(default_factory=set)
+    fallbacks: dict[tuple[str, str], None] = field(default_factory=dict)
+    """Each backend and reason, once."""
+
+    def excuses(self, backend: str, reason: str) -> bool:
+        if backend in self.optional:
+            self.fallbacks[backend, reason] = None
+        return backend in self.optional
+
+
+@dataclass
+class InProcess:
+    file: ProgramFile
+    captured: Capture
+    coverage: Coverage = field(default_factory=Coverage)
+    name: str = REFERENCE
+    is_emulated: bool = False
+
+    def run(self, calls: Sequence[Example]) -> Iterator[Outcome | RushlightError]:
+        with self._as_eager_ran():
+            strict = self.name != REFERENCE
+            model = instantiate(self.file, strict=strict, excuses=self.coverage.excuses)
+        with closing(model):
+            for call in calls:
+                try:
+                    yield self._make(call, model)
+                except (ExecutionError, InputError) as error:
+                    yield error
+
+    def _make(self, call: Example, model: Model) -> Outcome:
+        method = self.file.find_method(call.method)
+        assert method is not None
+        arguments = copy.deepcopy(call.arguments)
+        with self._as_eager_ran():
+            result = model.run(method.name, **_moved_to_device(arguments, method.arguments, method))
+        self.coverage.ran |= {name.partition(" in ")[0] for name in +model.region_calls}
+        states = model.read_state() if call.states_after else {}
+        outcome = outcome_of(
+            result, arguments, {n: states[n] for n in call.states_after if n in states}
+        )
+        return {at: x.numpy() if isinstance(x, DeviceArray) else x for at, x in outcome.items()}
+
+    @contextmanager
+    def _as_eager_ran(self) -> Iterator[None]:
+        with (
+            warnings.catch_warnings(action="ignore", category=FallbackWarning),
+            temporary_ops(self.captured.custom_operators),
+            fixed_draws() if self.captured.has_fixed_draws else nullcontext(),
+        ):
+            yield
+
+
+def host_machines(file: ProgramFile, captured: Capture, coverage: Coverage) -> list[InProcess]:
+    """First comes the one that a load here would choose."""
+    machines = [
+        InProcess(
+            replace(file, libraries=(replace(library, levels=(level,)),)),
+            captured,
+            coverage,
+            f"{library.platform}:{level}",
+        )
+        for library in file.libraries
+        for level in library.levels
+        if library.platform == host_platform() and level in host_levels()
+    ]
+    return machines or [InProcess(file, captured, coverage)]
+
+
+def _moved_to_device(value: Any, tree: Tree, method: Method) -> Any:
+    if not method.requires_transfers or not tree.children:
+        is_wanted = (
+            tree.kind is TreeKind.TENSOR and method.signature.inputs[tree.index].is_on_device
+        )
+        return DeviceArray(value) if is_wanted else value
+    if isinstance(value, Mapping):
+        pairs = zip(tree.keys, tree.children, strict=True)
+        return {key: _moved_to_device(value[key], child, method) for key, child in pairs}
+    return [_moved_to_device(*pair, method) for pair in zip(value, tree.children, strict=True)]
