@@ -1,10 +1,12 @@
+import warnings
+
 import numpy as np
 import pytest
 import torch
 from torch.export import Dim
 
 import rushlight
-from tests.support import BACKENDS, assert_matches, compile_and_load, compile_program
+from tests.support import BACKENDS, Function, assert_matches, compile_and_load, compile_program
 
 
 @torch.library.custom_op("programs::bounds", mutates_args=())
@@ -84,3 +86,35 @@ def test_what_is_unsupported_beside_it_is_still_listed():
         compile_program(narrow, (torch.randn(3, 2),), backend="reference")
     for words in ("float8_e5m2", "test_custom_operators.py:"):
         assert words in str(caught.value)
+
+
+def test_compile_says_what_the_device_must_register():
+    with pytest.warns(rushlight.CompileWarning, match=r"register_op\('programs::positives'"):
+        compile_program(lambda x: positives(x), (torch.randn(4),), backend="reference")
+    supplied = {"programs::positives": lambda x: x[x > 0]}
+    with rushlight.runtime.custom_ops.temporary_ops(supplied), warnings.catch_warnings():
+        warnings.simplefilter("error", rushlight.CompileWarning)
+        compile_program(lambda x: positives(x), (torch.randn(4),), backend="reference")
+
+
+def test_a_missing_operator_of_pytorchs_own_is_refused_unless_registered():
+    with torch.library._scoped_library("torchaudio", "FRAGMENT") as library:
+        library.define("louder(Tensor x) -> Tensor")
+        library.impl("louder", lambda x: x * 2, "CompositeExplicitAutograd")
+        louder, x = torch.ops.torchaudio.louder, torch.randn(4)
+        with pytest.raises(rushlight.UnsupportedOperatorError, match="torchaudio::louder"):
+            compile_program(louder, (x,), backend="reference")
+        with rushlight.runtime.custom_ops.temporary_ops({"torchaudio::louder": lambda x: x * 2}):
+            assert_matches(compile_and_load(louder, (x,), backend="reference")(x), x * 2)
+
+
+def test_one_that_is_made_of_others_needs_nothing_whenever_it_was_defined(tmp_path):
+    compile_program(torch.neg, (x := torch.randn(4),), backend="reference")
+    with torch.library._scoped_library("late", "DEF") as library:
+        library.define("twice(Tensor x) -> Tensor")
+        library.impl("twice", lambda x: x * 2, "CompositeImplicitAutograd")
+        program = torch.export.export(Function(torch.ops.late.twice), (x,))
+        assert_matches(compile_and_load(program, backend="reference")(x), x * 2)
+        torch.export.save(program, tmp_path / "late.pt2")
+    with pytest.raises(rushlight.CompileError, match=r"late::twice.*Import the package"):
+        compile_program(tmp_path / "late.pt2", backend="reference")

@@ -12,7 +12,7 @@ from torch._library.effects import EffectType
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind
 
-from rushlight.compiler.frontend.decompositions.fake_quantization import unobserved
+from rushlight.compiler.frontend.decompositions import fake_quantization
 from rushlight.compiler.frontend.fx import (
     input_nodes,
     operator_name,
@@ -24,6 +24,10 @@ from rushlight.compiler.frontend.fx import (
 from rushlight.compiler.frontend.stand_ins.detectors import counting_from_zero
 
 _CONTROL_FLOW = tuple(f"higher_order::{op}" for op in ("cond", "while_loop", "scan", "map_impl"))
+_LEARNT_GRIDS: dict[str, Callable[..., torch.Tensor]] = {
+    "aten::_fake_quantize_learnable_per_tensor_affine": fake_quantization.learnt_per_tensor,
+    "aten::_fake_quantize_learnable_per_channel_affine": fake_quantization.learnt_per_channel,
+}
 
 Undo = Callable[[], Any]
 
@@ -39,6 +43,7 @@ def prepared(program: ExportedProgram) -> Iterator[None]:
         stack.enter_context(counting_from_zero())
         changes = (
             _still_observers,
+            _inline_learnt_grids,
             _promote_written_constants,
             _untie_unread_names,
             _separate_operands,
@@ -64,7 +69,15 @@ def _still_observers(program: ExportedProgram) -> Iterator[Undo]:
             and not own[node.args[1]]
         ):
             yield partial(_redirect, node, fused, node.args)
-            _redirect(node, unobserved, (bool(own[node.args[2]]), *node.args))
+            _redirect(node, fake_quantization.unobserved, (bool(own[node.args[2]]), *node.args))
+
+
+def _inline_learnt_grids(program: ExportedProgram) -> Iterator[Undo]:
+    """Torch asks for an operator's shapes before it decomposes it, and has no rule for these."""
+    for node in program.graph.nodes:
+        if decomposition := _LEARNT_GRIDS.get(operator_name(node.target)):
+            yield partial(_redirect, node, node.target, node.args)
+            _redirect(node, decomposition, node.args)
 
 
 def _redirect(node: torch.fx.Node, target: Any, args: tuple[Any, ...]) -> None:

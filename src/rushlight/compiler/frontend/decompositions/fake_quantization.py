@@ -50,6 +50,20 @@ def per_channel(
     return _on_grid(x, along(scales, x, axis), along(zeros, x, axis), low, high)
 
 
+@decomposes("fake_quantize_per_tensor_affine", "fake_quantize_per_tensor_affine.tensor_qparams")
+def rounded_per_tensor(
+    input: Tensor, scale: Tensor | float, zero_point: Tensor | int, quant_min: int, quant_max: int
+) -> Tensor:
+    return per_tensor(input, scale, zero_point, quant_min, quant_max)[0]
+
+
+@decomposes("fake_quantize_per_channel_affine")
+def rounded_per_channel(
+    input: Tensor, scale: Tensor, zero_point: Tensor, axis: int, quant_min: int, quant_max: int
+) -> Tensor:
+    return per_channel(input, scale, zero_point, axis, quant_min, quant_max)[0]
+
+
 @decomposes("_fake_quantize_learnable_per_tensor_affine")
 def learnt_per_tensor(
     x: Tensor, scale: Tensor, zero: Tensor, low: int, high: int, grad_factor: float = 1.0

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from rushlight.compiler.frontend.decompositions import fake_quantization
 from rushlight.compiler.frontend.stand_ins.replacing import (
+    Function,
     Replacements,
     replaced,
     replaced_attributes,
@@ -90,15 +91,12 @@ def _learnt(quantizer: nn.Module, observes: bool, x: Tensor) -> Tensor:
     return fake_quantization.learnt_per_tensor(x, *grid, *limits)
 
 
-@stands_in_for(torch.fake_quantize_per_tensor_affine)
-def _per_tensor(
-    input: Tensor, scale: Tensor | float, zero_point: Tensor | int, quant_min: int, quant_max: int
-) -> Tensor:
-    """Export has no rule for the shape of this, where the scale is a tensor and a size dynamic."""
-    return fake_quantization.per_tensor(input, scale, zero_point, quant_min, quant_max)[0]
-
-
-stands_in_for(torch._fake_quantize_learnable_per_tensor_affine)(fake_quantization.learnt_per_tensor)
-stands_in_for(torch._fake_quantize_learnable_per_channel_affine)(
-    fake_quantization.learnt_per_channel
-)
+# Export has no rules for the shapes of these, and runs them for real only at fixed sizes.
+_FUNCTIONS: dict[Function, Function] = {
+    torch.fake_quantize_per_tensor_affine: fake_quantization.rounded_per_tensor,
+    torch.fake_quantize_per_channel_affine: fake_quantization.rounded_per_channel,
+    torch._fake_quantize_learnable_per_tensor_affine: fake_quantization.learnt_per_tensor,
+    torch._fake_quantize_learnable_per_channel_affine: fake_quantization.learnt_per_channel,
+}
+for _function, _stand_in in _FUNCTIONS.items():
+    stands_in_for(_function)(_stand_in)

@@ -1,0 +1,59 @@
+"""Holds a model to eager with the self-check on, from each kind of source."""
+
+import copy
+import warnings
+
+import pytest
+import torch
+
+import rushlight
+from tests.support import (
+    DELEGATES,
+    assert_matches,
+    assert_ran_on,
+    compile_program,
+    save_and_load,
+    to_numpy,
+)
+
+
+def _on(*usual):
+    slow = [pytest.param(name, marks=pytest.mark.large) for name in DELEGATES if name not in usual]
+    return pytest.mark.parametrize("backend", [*usual, *slow], indirect=True)
+
+
+on_every_backend = _on("native", *DELEGATES)
+on_native = _on("native")
+on_reference = _on("reference")
+"""The backends that these do not name are for `-m large`."""
+
+
+def check(module, *calls, backend, shapes=None, archive=None, is_whole=True):
+    """Through a .pt2 file if `archive` is a folder. `is_whole` is False where NumPy has a part.
+
+    A native file is run on the reference backend too, which spares a compile.
+    """
+    module.eval()
+    if archive:
+        exported = torch.export.export(module, calls[0], dynamic_shapes=shapes)
+        torch.export.save(exported, archive / "model.pt2")
+        program = compile_program(archive / "model.pt2", backend=backend, check=True)
+    else:
+        program = compile_program(
+            module, calls[0], backend=backend, dynamic_shapes=shapes, check=True
+        )
+    models = {backend: save_and_load(program)}
+    if backend == "native":
+        with warnings.catch_warnings(action="ignore", category=rushlight.FallbackWarning):
+            models["reference"] = save_and_load(program, allow_native=False, strict=False)
+    for call in calls:
+        with torch.no_grad():
+            expected = module(*copy.deepcopy(call))
+        for model in models.values():
+            assert_matches(model(*to_numpy(call)), expected)
+    for name, model in models.items():
+        if is_whole or name != "native":
+            assert_ran_on(model, name, calls=len(calls))
+        else:
+            assert model.region_calls["native"] >= len(calls)
+    return models[backend]
