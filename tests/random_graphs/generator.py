@@ -147,7 +147,7 @@ def _is_stable(function, call, operands, y):
         for x, operand in zip(call, operands, strict=True)
     ]
     largest = y.abs().max()
-    is_exact = all(operand.is_exact for operand in operands)
+    is_exact = all(o.is_exact or not x.numel() for x, o in zip(call, operands, strict=True))
     is_clear = largest > 1e-2 or (is_exact and largest == 0)
     return is_clear and (function(*nudged) - y).abs().max() <= 2e-5 * largest
 

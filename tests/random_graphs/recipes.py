@@ -249,6 +249,7 @@ def reduce(draft):
     axes, keep = sorted({draft.axis(x) % x.rank for _ in range(2)}), rng.random() < 0.6
     functions = [
         lambda x: x.sum(axes, keep),
+        lambda x: x.sum(axes[-1], keep) + x.sum(),
         lambda x: x.mean(axes, keep),
         lambda x: x.amax(axes, keep),
         lambda x: x.var(axes, correction=0, keepdim=keep),

@@ -7,6 +7,7 @@ import argparse
 import random
 import sys
 import traceback
+import warnings
 from collections import Counter
 from contextlib import nullcontext
 from dataclasses import replace
@@ -84,6 +85,7 @@ def _compare(case, model, backend):
 
 
 def main():
+    warnings.filterwarnings("ignore", "var.*degrees of freedom")
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=100, help="how many seeds")

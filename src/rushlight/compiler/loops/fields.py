@@ -39,11 +39,13 @@ from rushlight.compiler.loops.scalars import (
     Reduce,
     Scalar,
     as_dim,
+    branch,
     const,
     identity_of,
     index,
     load,
     loads_in,
+    rewrite,
     substitute,
 )
 from rushlight.format.dtypes import FLOAT32, INT64, DType
@@ -194,7 +196,7 @@ def reduce_range(
 ) -> Scalar:
     """Combines term(k) for k in range(start, stop), which lies within range(limit)."""
     k = variable(limit)
-    return Reduce(combine, k, start, stop, term(position_of(k)))
+    return Reduce(combine, k, start, stop, safe_to_hoist(term(position_of(k)), limit))
 
 
 def reduce_over(combine: str, extents: Sequence[Dim], term: Callable[[Indices], Scalar]) -> Scalar:
@@ -219,12 +221,32 @@ def _reduce_variable(combine: str, k: Symbol, body: Scalar) -> Scalar:
     extent = extent_of(k)
     if extent == 1:
         return body
+    body = safe_to_hoist(body, extent)
     if (combine, body.dtype) != ("add", FLOAT32) or bounds(extent)[1] <= 2 * _SUM_BLOCK:
         return Reduce(combine, k, 0, extent, body)
     block = variable(ceil_divide(extent, _SUM_BLOCK))
     start = block.dim * _SUM_BLOCK
     part = Reduce(combine, k, start, minimum(start + _SUM_BLOCK, extent), body)
     return Reduce(combine, block, 0, extent_of(block), part)
+
+
+def safe_to_hoist(body: Scalar, extent: Dim) -> Scalar:
+    """The body of a loop, whose parts may then be computed even if the loop has no steps.
+
+    With an empty axis, a buffer may be empty too, and no index along it has been checked.
+    """
+    if bounds(extent)[0] > 0:
+        return body
+    sizes = symbols_of(extent)
+
+    def guard(part: Scalar) -> Scalar:
+        is_exposed = isinstance(part, Lookup) or (
+            isinstance(part, Load) and sizes & symbols_of(part.buffer.count)
+        )
+        is_inside = any(sizes & symbols_of(v.high or 0) for v in part.symbols)
+        return branch(index(extent) > 0, part, 0) if is_exposed and not is_inside else part
+
+    return rewrite(body, {}, guard)
 
 
 def is_divided(scalar: Scalar, symbol: Symbol) -> bool:

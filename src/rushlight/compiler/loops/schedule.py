@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import reduce
 
 from rushlight.compiler.ir.symbolic import Symbol, product
 from rushlight.compiler.loops.buffers import Buffer
-from rushlight.compiler.loops.fields import is_divided
+from rushlight.compiler.loops.fields import is_divided, safe_to_hoist
 from rushlight.compiler.loops.indices import (
     applications,
     extent_of,
@@ -37,7 +38,8 @@ def computed_first(
     shape = [extent_of(v) for v in own]
     buffer = Buffer(part.dtype, product(shape))
     saved = load(buffer, flatten_index(positions_of(own), shape))
-    steps = [Allocate(buffer), *schedule(own, Store(saved, part))]
+    value = reduce(safe_to_hoist, (extent_of(v) for v in variables if v not in own), part)
+    steps = [Allocate(buffer), *schedule(own, Store(saved, value))]
     return steps, replace(store, value=replace_part(store.value, part, saved))
 
 
