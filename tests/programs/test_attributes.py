@@ -41,7 +41,7 @@ class Tally:
     total: torch.Tensor
 
 
-def case(table, **attributes):
+def case(table, /, **attributes):
     def register(function):
         table[function.__name__] = lambda: Holder(function, **copy.deepcopy(attributes))
 
@@ -126,6 +126,13 @@ def state_beside_a_cache(self, x):
     return ((x - previous).abs() > 0.5) * self.grid
 
 
+@case(KEPT, steps=0, mean=zeros(4), cursor=0, table=torch.arange(64.0))
+def arithmetic_on_counts(self, x):
+    self.steps, self.mean = min(self.steps + 1, 3), 0.9 * self.mean + 0.1 * x
+    self.cursor += len(x)
+    return self.mean / (1 - 0.9**self.steps) + self.table[self.cursor - len(x) : self.cursor]
+
+
 class ClassDefault(nn.Module):
     step = 0
 
@@ -140,6 +147,14 @@ def test_state_in_attributes_is_kept(backend):
     calls = [(randn(4),) for _ in range(5)]
     check_against_eager(model, (zeros(4),), *calls, backend=backend)
     assert (model[0].n, model[-1].step) == (0, 0)
+
+
+def test_state_beside_control_flow():
+    def choose(self, x):
+        self.n, self.last = self.n + 1, x
+        return torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,)) * self.n
+
+    check_against_eager(Holder(choose, n=0), (ones(4),), (-ones(4),), backend="reference")
 
 
 def test_a_count_begins_again_on_reset_and_from_where_the_module_was():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections import deque
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Container, Iterator, MutableMapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -17,7 +17,7 @@ MISSING: Any = object()
 """The value of an attribute that is not set."""
 
 CONTAINERS = (dict, list, tuple, deque, set)
-PLAIN = (type(None), bool, int, float, complex, str, bytes)
+PLAIN = frozenset({type(None), bool, int, float, complex, str, bytes})
 
 _REGISTRIES = ("_parameters", "_buffers", "_modules")
 _LIBRARIES = {*sys.stdlib_module_names, "torch", "numpy", "rushlight"}
@@ -61,13 +61,17 @@ def slots_in(namespace: Namespace) -> list[Slot]:
     return [Slot(f"{namespace.prefix}{name}", namespace, name) for name in names]
 
 
-def parts_of(value: Any, path: str = "", around: tuple[int, ...] = ()) -> list[tuple[str, Any]]:
-    """The value and, if it is a container, all that it holds, each with its subscripts."""
-    parts = [(path, value)]
-    if isinstance(value, CONTAINERS) and value and id(value) not in around:
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            parts += parts_of(item, f"{path}[{key!r}]", (*around, id(value)))
-    return parts
+def parts_of(value: Any, path: str = "", but: Container[type] = ()) -> list[tuple[str, Any]]:
+    """The value and all that its containers hold, each with its subscripts, `but` some types."""
+
+    def visit(place: str, part: Any, around: tuple[int, ...]) -> Iterator[tuple[str, Any]]:
+        yield place, part
+        if isinstance(part, CONTAINERS) and id(part) not in around:
+            for key, item in part.items() if isinstance(part, dict) else enumerate(part):
+                if type(item) not in but:
+                    yield from visit(f"{place}[{key!r}]", item, (*around, id(part)))
+
+    return list(visit(path, value, ()))
 
 
 def namespaces_of(root: Any, seen: set[int]) -> Iterator[Namespace]:
@@ -82,14 +86,15 @@ def namespaces_of(root: Any, seen: set[int]) -> Iterator[Namespace]:
         for namespace in _own_namespaces(path, owner):
             yield namespace
             for slot in slots_in(namespace):
-                pending += (x for x in parts_of(slot.get(), slot.path) if _leads_on(owner, x[1]))
+                parts = parts_of(slot.get(), slot.path, but=PLAIN)
+                pending += (part for part in parts if _leads_on(owner, part[1]))
 
 
 def _leads_on(owner: Any, part: Any) -> bool:
     if isinstance(owner, CellType | type):
         # These can reach the whole application, which is not the module's.
         return isinstance(part, FunctionType | torch.nn.Module)
-    is_plain = type(part) in (*PLAIN, *CONTAINERS)
+    is_plain = type(part) in PLAIN or type(part) in CONTAINERS
     return not (is_plain or isinstance(part, type | ModuleType | torch.Tensor))
 
 

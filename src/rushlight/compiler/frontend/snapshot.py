@@ -3,6 +3,7 @@
 import array
 import copy
 import inspect
+import operator
 import pickle
 import random
 from collections import deque
@@ -15,6 +16,7 @@ import torch
 
 from rushlight.compiler.frontend.ownership import (
     CONTAINERS,
+    MISSING,
     PLAIN,
     Slot,
     namespaces_of,
@@ -34,49 +36,47 @@ class Snapshot:
         self._namespaces = {
             space: dict(space.values) for space in namespaces_of(module, self.owners)
         }
-        self.parts = {
-            slot: parts_of(slot.get()) for space in self._namespaces for slot in slots_in(space)
-        }
+        slots = (slot for space in self._namespaces for slot in slots_in(space))
+        self.parts = {slot: parts_of(slot.get(), but=PLAIN) for slot in slots}
+        """Not the plain values within containers, of which a vocabulary has very many."""
         held = {id(part): part for parts in self.parts.values() for _, part in parts}
         self.tensors = [part for part in held.values() if isinstance(part, torch.Tensor)]
         self._contents = {key: contents_of(part) for key, part in held.items()}
-        self._copies = [(part, kept) for part in held.values() if (kept := _copy(part)) is not None]
+        self._copies = {key: (x, kept) for key, x in held.items() if (kept := _copy(x)) is not None}
+
+    def tensor_paths(self) -> dict[int, str]:
+        """By each tensor's identity, the shortest."""
+        return {
+            id(part): slot.path + place
+            for slot, parts in reversed(self.parts.items())
+            for place, part in parts
+            if isinstance(part, torch.Tensor)
+        }
 
     def changed(self) -> list[Slot]:
         slots = {**self.parts, **{s: None for space in self._namespaces for s in slots_in(space)}}
         return [slot for slot in slots if not self._is_as_it_was(slot)]
 
     def _is_as_it_was(self, slot: Slot) -> bool:
-        before, now = self.parts.get(slot, []), parts_of(slot.get())
-        return len(before) == len(now) and all(
-            place == new_place and self._is_same(part, new_part)
-            for (place, part), (new_place, new_part) in zip(before, now, strict=True)
-        )
+        parts = [part for _, part in self.parts.get(slot, [("", MISSING)])]
+        before, now = parts[0], slot.get()
+        is_equal = type(before) is type(now) and type(now) in PLAIN and repr(before) == repr(now)
+        return is_equal or (before is now and not any(map(self._has_changed_within, parts)))
 
-    def _is_same(self, before: Any, now: Any) -> bool:
-        if before is now:
-            return self._contents[id(before)] == contents_of(now)
-        if type(before) is not type(now):
-            return False
-        return type(now) in CONTAINERS or (type(now) in PLAIN and repr(before) == repr(now))
+    def _has_changed_within(self, part: Any) -> bool:
+        if isinstance(part, CONTAINERS) and id(part) in self._copies:
+            return not _hold_the_same(*self._copies[id(part)])
+        return self._contents.get(id(part)) != contents_of(part)
 
     def restore(self, sparing: Iterable[Slot] = ()) -> None:
         spared = {slot: slot.get() for slot in sparing}
-        within = {id(part) for value in spared.values() for _, part in parts_of(value)}
+        within = {id(part) for value in spared.values() for _, part in parts_of(value, but=PLAIN)}
         for space, values in self._namespaces.items():
             _restore_mapping(space.values, values)
         for slot, value in spared.items():
             slot.set(value)
-        for part, kept in self._copies:
-            if id(part) in within:
-                continue
-            if isinstance(part, dict):
-                _restore_mapping(part, kept)
-            elif isinstance(part, list | deque | set):
-                if list(map(id, part)) != list(map(id, kept)):
-                    part.clear()
-                    (part.update if isinstance(part, set) else part.extend)(kept)
-            elif self._contents[id(part)] != contents_of(part):
+        for key, (part, kept) in self._copies.items():
+            if key not in within and self._has_changed_within(part):
                 _restore_contents(part, kept)
 
 
@@ -106,6 +106,12 @@ def _copy(part: Any) -> Any:
     return copy.copy(part) if isinstance(part, _ARRAYS) and _is_writable(part) else None
 
 
+def _hold_the_same(container: Any, kept: Any) -> bool:
+    if len(container) != len(kept) or not all(map(operator.is_, container, kept)):
+        return False
+    return not isinstance(kept, dict) or all(map(operator.is_, container.values(), kept.values()))
+
+
 def _restore_mapping(mapping: MutableMapping[Any, Any], values: dict[Any, Any]) -> None:
     if list(map(id, mapping)) != list(map(id, values)):
         for key in list(mapping):
@@ -116,7 +122,12 @@ def _restore_mapping(mapping: MutableMapping[Any, Any], values: dict[Any, Any]) 
 
 
 def _restore_contents(part: Any, kept: Any) -> None:
-    if isinstance(part, np.random.Generator):
+    if isinstance(part, dict):
+        _restore_mapping(part, kept)
+    elif isinstance(part, list | deque | set):
+        part.clear()
+        (part.update if isinstance(part, set) else part.extend)(kept)
+    elif isinstance(part, np.random.Generator):
         part.bit_generator.state = kept.bit_generator.state
     elif isinstance(part, np.random.RandomState):
         part.set_state(kept.get_state())

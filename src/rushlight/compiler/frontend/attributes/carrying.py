@@ -1,8 +1,9 @@
 """Carries the tensors and numbers that attributes hold from call to call, in buffers."""
 
 import operator
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import torch
@@ -10,7 +11,13 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind
 
 from rushlight.compiler.frontend.fx import written_in_place
-from rushlight.compiler.frontend.ownership import CONTAINERS, Slot, parts_of
+from rushlight.compiler.frontend.ownership import (
+    CONTAINERS,
+    Slot,
+    namespaces_of,
+    parts_of,
+    slots_in,
+)
 from rushlight.compiler.frontend.snapshot import Snapshot
 from rushlight.errors import CompileError
 
@@ -81,30 +88,29 @@ def _with_part(value: Any, place: str, new: Mapping[str, Any]) -> Any:
     return value
 
 
-def _by_buffer_name(module: torch.nn.Module) -> Iterator[tuple[str, Any]]:
-    for slot, parts in Snapshot(module).parts.items():
-        yield from ((_buffer_name(slot.path + place), part) for place, part in parts)
-
-
 def state_tensor(module: torch.nn.Module, name: str) -> torch.Tensor:
     """What the eager module now holds for the state that its program knows by this name."""
     if not name.startswith(_MARK):
         return operator.attrgetter(name)(module)
-    value = dict(_by_buffer_name(module))[name]
+    slots = (slot for space in namespaces_of(module, set()) for slot in slots_in(space))
+    holders = (slot for slot in slots if name.startswith(_buffer_name(slot.path)))
+    parts = (part for slot in holders for part in parts_of(slot.get(), slot.path))
+    value = next(part for path, part in parts if _buffer_name(path) == name)
     return torch.as_tensor(value, dtype=number_type(value))
 
 
 def name_nested_states(module: torch.nn.Module, program: ExportedProgram) -> ExportedProgram:
     """Export has no name for a tensor that is written in place inside a list or an object."""
     written = written_in_place(program)
+    paths = cache(lambda: Snapshot(module).tensor_paths())
     for spec in program.graph_signature.input_specs:
         if spec.kind == InputKind.CONSTANT_TENSOR and spec.target in written:
             tensor = program.constants.pop(spec.target)
-            names = (name for name, part in _by_buffer_name(module) if part is tensor)
-            if (name := next(names, None)) is None:
+            if (path := paths().get(id(tensor))) is None:
                 raise CompileError(
                     f"{type(module).__name__} writes to a tensor that it does not own, such as a "
                     "global. Keep it in a buffer: self.register_buffer(name, tensor) in __init__."
                 )
-            spec.target, program.constants[name] = name, tensor
+            spec.target = _buffer_name(path)
+            program.constants[spec.target] = tensor
     return program

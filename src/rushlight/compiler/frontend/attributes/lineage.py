@@ -8,6 +8,7 @@ from collections.abc import Hashable
 from typing import Any
 from weakref import WeakKeyDictionary
 
+import numpy as np
 import torch
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -35,7 +36,7 @@ class Lineage(TorchDispatchMode):  # type: ignore[misc]
     def describe(self, value: Any) -> Hashable:
         """A tensor that comes from data by its history, and any other by its values."""
         if not _is_dense(value):
-            is_plain = isinstance(value, (*PLAIN, torch.dtype))
+            is_plain = isinstance(value, (*PLAIN, torch.dtype, np.generic))
             return repr(value) if is_plain else type(value).__name__
         if self.is_from_data(value):
             origin = self._origins[value.untyped_storage()]

@@ -83,7 +83,8 @@ class Rehearsal:
         call, answer = call.copy(), None
         lineage.begin_call(call.leaves)
         with suppress(Exception):
-            with lineage:
+            # Control flow would otherwise go through the compiler, which cannot follow a mode.
+            with torch.compiler.set_stance("force_eager"), lineage:
                 result = self._module(*call.args, **call.kwargs)
             left = [*pytree.tree_leaves(result), *call.leaves]
             for wire in (leaf for leaf in left if isinstance(leaf, Tripwire)):

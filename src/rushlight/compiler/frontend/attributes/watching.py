@@ -60,13 +60,8 @@ class Watch:
         # Export's own hook on buffers copies a new one into an input, and gets a swap wrong.
         for key in _global_buffer_registration_hooks.keys() - self._others_hooks:
             del _global_buffer_registration_hooks[key]
-        self._before = before = Snapshot(self._module)
-        self._paths = {
-            id(part): slot.path + place
-            for slot, parts in before.parts.items()
-            for place, part in parts
-            if isinstance(part, torch.Tensor)
-        }
+        self._before = Snapshot(self._module)
+        self._paths = self._before.tensor_paths()
         for slot, empty in self._plan.emptied.items():
             slot.set(empty())
         for leaf in self._plan.carried:
