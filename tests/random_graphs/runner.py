@@ -77,10 +77,16 @@ def _compare(case, model, backend):
             # Dim.AUTO lets export narrow a dimension.
             assert call is not case.calls[0]
             counts["refused"] += 1
+        except rushlight.ExecutionError as error:
+            # Export also assumes that a size which comes from data does not broadcast.
+            if "_assert_async" not in str(error):
+                raise
+            counts["refused"] += 1
+            counts["entered"] += 1
         else:
             assert_matches(actual, case.model(*call), place=f"at {list(call[0].shape)}, output")
             counts["served"] += 1
-    assert_ran_on(model, backend, counts["served"])
+    assert_ran_on(model, backend, counts["served"] + counts["entered"])
     return counts
 
 

@@ -12,7 +12,7 @@ from rushlight.compiler.frontend.exporting import export
 from rushlight.compiler.frontend.mobile.module import as_module
 from rushlight.compiler.frontend.named_axes import shape_inputs
 from rushlight.compiler.frontend.tensors import to_tensor
-from rushlight.errors import CompileError, ExecutionError, InputError
+from rushlight.errors import CompileError, CompileWarning, ExecutionError, InputError
 from rushlight.runtime.interpreter import Calls
 from rushlight.runtime.ptl.arguments import Arguments, by_parameter
 from rushlight.runtime.ptl.engine import ScriptEngine
@@ -29,6 +29,7 @@ class MobileSource:
         if others := [name for name in file.methods if name != self._method and name[0] != "_"]:
             warnings.warn(
                 f"Only {self._method} is migrated. These stay in {path.name}: {', '.join(others)}.",
+                CompileWarning,
                 stacklevel=6,
             )
 
