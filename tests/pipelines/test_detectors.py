@@ -57,20 +57,22 @@ def batched_nms(boxes, scores, idxs, iou_threshold):
     return kept[scores[kept].argsort(descending=True)]
 
 
-@on_native
-def test_a_threshold_the_best_few_and_suppression_by_class(backend, monkeypatch):
-    def detect(boxes, logits):
+class Detect(nn.Module):
+    def forward(self, boxes, logits):
         scores, labels = logits.sigmoid().max(1)
         boxes, labels, scores = (each[scores > 0.6] for each in (boxes, labels, scores))
-        scores, best = scores.topk(min(1500, scores.shape[0]))
+        scores, best = scores.topk(min(1500, len(scores)))
         kept = batched_nms(boxes[best].clamp(0, 18), scores, labels[best], 0.5)[:100]
         return boxes[best[kept]], scores[kept], labels[best[kept]]
 
+
+@on_native
+def test_a_threshold_the_best_few_and_suppression_by_class(backend, monkeypatch):
     library = SimpleNamespace(batched_nms=batched_nms)
     monkeypatch.setitem(sys.modules, "torchvision.ops.boxes", library)
     logits = [torch.randperm(3 * n).view(n, 3) / n - 1.5 for n in (60, 1, 3000)]
     calls = [(boxes(len(each)), each) for each in (*logits, -torch.ones(9, 3))]
-    check(Function(detect), *calls, backend=backend, shapes=((COUNT, COUNT),))
+    check(Detect(), *calls, backend=backend, shapes=(COUNT, COUNT))
 
 
 @on_native

@@ -99,6 +99,12 @@ def test_an_observer_of_histograms_is_refused_with_the_remedy():
         compile_program(net, images()[0], backend="reference")
 
 
+def test_weights_packed_for_pytorchs_kernels_are_refused_with_the_remedy():
+    net = quantization.quantize_dynamic(classifier(), {nn.Linear})
+    with pytest.raises(rushlight.CompileError, match=r"'3\._packed_params'.*float model"):
+        compile_program(net, images()[0], backend="reference")
+
+
 class Converted(nn.Module):
     """A layer as convert_pt2e leaves it: bytes for each channel, and a range found in each call."""
 

@@ -42,6 +42,7 @@ def test_the_options_of_both_transforms(backend):
             torch.istft(second, 16, center=False, length=x.shape[1] + 5),
             torch.view_as_real(torch.istft(second * 1j, 16, return_complex=True)),
             mel.log(),
+            first.mean(-1).abs(),
         )
 
     calls = [(randn(shape),) for shape in ((2, 100), (1, 57), (3, 36))]

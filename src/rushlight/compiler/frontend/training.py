@@ -28,7 +28,9 @@ def check_training_mode(entry: Entry) -> None:
                 f"The model is in training mode: {origin or 'it'} {effect}. "
                 f"Call .eval() on it before {'compiling' if parts else 'exporting'}."
             )
-    if entry.module is not None and entry.module.training:
+    # A traced module's flag chooses nothing, and that of an exported one cannot be changed.
+    is_traced = isinstance(entry.module, torch.fx.GraphModule)
+    if entry.module is not None and entry.module.training and not is_traced:
         warnings.warn(
             f"{type(entry.module).__name__} is in training mode, and is compiled as it is. "
             "Call .eval() on it first if it behaves differently for inference.",

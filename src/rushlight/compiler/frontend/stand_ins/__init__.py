@@ -5,25 +5,23 @@ from contextlib import ExitStack, contextmanager
 
 import torch
 
-from rushlight.compiler.frontend.decompositions.sound import istft, stft
 from rushlight.compiler.frontend.stand_ins import (
+    counts,
     detectors,
     fake_quantizers,
     probabilities,
     recurrent,
+    sound,  # noqa: F401 (importing registers it)
     transformer,
 )
-from rushlight.compiler.frontend.stand_ins.replacing import ReplacedOperators, stands_in_for
-
-stands_in_for(torch.stft, torch.Tensor.stft)(stft)
-stands_in_for(torch.istft, torch.Tensor.istft)(istft)
+from rushlight.compiler.frontend.stand_ins.replacing import ReplacedOperators
 
 
 @contextmanager
 def standing_in(module: torch.nn.Module) -> Iterator[None]:
     with ExitStack() as stack:
         stack.enter_context(ReplacedOperators())
-        for family in (detectors, fake_quantizers, probabilities, recurrent, transformer):
+        for family in (counts, detectors, fake_quantizers, probabilities, recurrent, transformer):
             for replacement in family.replacements(module):
                 stack.enter_context(replacement)
         yield

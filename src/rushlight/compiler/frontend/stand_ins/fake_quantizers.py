@@ -26,6 +26,12 @@ _STILL_OBSERVERS = {"FixedQParamsObserver"}
 
 def replacements(module: nn.Module) -> Replacements:
     for path, part in module.named_modules():
+        if isinstance(vars(part).get("_packed_params"), torch.ScriptObject):
+            raise CompileError(
+                f"The layer {path!r} holds weights that torch.ao.quantization packed for its own "
+                "kernels, which torch.export cannot read. Compile the float model with `quantize`, "
+                "or quantise it with torchao."
+            )
         if "FakeQuantizeBase" not in _kinds(part) or "FusedMovingAvgObsFakeQuantize" in _kinds(
             part
         ):

@@ -33,12 +33,15 @@ def _encode(
     is_causal: bool | None = None,
 ) -> Tensor:
     """Eager cuts off padding that comes last in every row, and puts zeros in its place."""
+    checks_mask = getattr(encoder, "mask_check", True)
     may_cut = (
         src_key_padding_mask is not None
         and mask is None
         and src.dim() == 3
         and getattr(encoder, "use_nested_tensor", False)
         and torch.backends.mha.get_fastpath_enabled()
+        # Eager runs the branches of torch.cond through Dynamo, where it cannot check a mask.
+        and not (checks_mask and torch.compiler.is_dynamo_compiling())
         and not (encoder.layers[0].training or torch.is_autocast_enabled())
     )
     if not may_cut:
@@ -46,7 +49,7 @@ def _encode(
     assert src_key_padding_mask is not None
     is_padding = src_key_padding_mask != 0
     is_cut = torch.arange(src.shape[1]) >= (~is_padding).sum(1, keepdim=True)
-    if getattr(encoder, "mask_check", True):
+    if checks_mask:
         is_cut = is_cut & (is_cut == is_padding).all()
     else:
         is_padding = is_cut
