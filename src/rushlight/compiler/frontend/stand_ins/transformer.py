@@ -1,5 +1,8 @@
 """The parts of nn.Transformer that look inside a mask to choose a faster path."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+
 import torch
 from torch import Tensor, nn
 from torch.nn.modules import transformer
@@ -14,7 +17,23 @@ from rushlight.compiler.frontend.stand_ins.replacing import (
 
 def replacements(module: nn.Module) -> Replacements:
     yield replaced(transformer._detect_is_causal_mask, _is_said_to_be_causal)
-    yield replaced_method(nn.TransformerEncoder, "forward", _encode)
+    yield without_fast_paths()
+
+
+@contextmanager
+def without_fast_paths() -> Iterator[None]:
+    """Ordinary operators in place of the fused ones, which take a float mask for a boolean one.
+
+    Padding still comes out as it does from those.
+    """
+    was_enabled = torch.backends.mha.get_fastpath_enabled()
+    cutting = replaced_method(nn.TransformerEncoder, "forward", _encode)
+    torch.backends.mha.set_fastpath_enabled(False)
+    try:
+        with cutting if was_enabled else nullcontext():
+            yield
+    finally:
+        torch.backends.mha.set_fastpath_enabled(was_enabled)
 
 
 def _is_said_to_be_causal(
@@ -39,7 +58,6 @@ def _encode(
         and mask is None
         and src.dim() == 3
         and getattr(encoder, "use_nested_tensor", False)
-        and torch.backends.mha.get_fastpath_enabled()
         # Eager runs the branches of torch.cond through Dynamo, where it cannot check a mask.
         and not (checks_mask and torch.compiler.is_dynamo_compiling())
         and not (encoder.layers[0].training or torch.is_autocast_enabled())
