@@ -102,6 +102,8 @@ def test_another_structure_is_caught():
         lambda x: ((x.T @ x).tanh() * 1000).floor(),
         lambda x: (((x.T @ x * 50).round() @ x.T).sin() * 20).round() @ x,
         lambda x: x[x.softmax(-1).sum(-1) >= 1],
+        lambda x: x[x.exp() * (-x).exp() >= 1].softmax(0),
+        lambda x: (x.sign().median(1), x.round().sort(), x.bfloat16().clamp(min=0.1).float()),
         lambda x: torch.linalg.svd(x[:, :5], full_matrices=False),
         lambda x: torch.linalg.cholesky(x[:, :4].abs().diagonal().diag() + 1e-3),
         lambda x: torch.cond(x.softmax(-1).sum() > 4, torch.sin, torch.cos, (x,)),
@@ -174,6 +176,7 @@ def beside(excuse, error):
         beside(lambda x, y: y.double().exp(), 1.002),
         beside(lambda x, y: y.gather(1, (x.sign() * 2).topk(5).indices), 1.01),
         beside(lambda x, y: torch.cat([(x - x.mean()).sum()[None], y[0] * 1e-5]), 1.5),
+        beside(lambda x, y: y[x.exp() * (-x).exp() >= 1], 1.5),
         beside(lambda x, y: y.masked_fill(x > 1, -1e30), 1.01),
         # The third of these is not among the tied.
         exported_as(

@@ -1,7 +1,9 @@
 """From a model to a program: capture, rewrite, partition, emit, check."""
 
+import gc
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from rushlight.compiler.backends.base import Backend
@@ -33,6 +35,7 @@ from rushlight.format import outline
 from rushlight.format.program import ProgramFile
 
 _WHOLE = Scope()
+_RARELY = 100_000
 
 
 def compile(
@@ -92,15 +95,16 @@ def compile(
     from rushlight.compiler.frontend import capture
 
     report = progress or (lambda stage: None)
-    captured = capture(
-        source,
-        args,
-        kwargs,
-        dynamic_shapes=dynamic_shapes,
-        context=context,
-        check=check or recipe.quantization is not None,
-        progress=report,
-    )
+    with _without_full_collections():
+        captured = capture(
+            source,
+            args,
+            kwargs,
+            dynamic_shapes=dynamic_shapes,
+            context=context,
+            check=check or recipe.quantization is not None,
+            progress=report,
+        )
     captured.module.name = name or captured.module.name
     scope = _WHOLE if check else None
     program = build(captured, chosen, recipe.blocked, version, report, recipe.quantization, scope)
@@ -164,6 +168,18 @@ def build(
     else:
         findings.notes.append("Not checked against eager PyTorch.")
     return Program(file, graph, findings, _describe_targets(file, needs), ingredients, quantization)
+
+
+@contextmanager
+def _without_full_collections() -> Iterator[None]:
+    """Most of what tracing makes lives on, and visiting it all takes a tenth of the time."""
+    young, middle, old = gc.get_threshold()
+    gc.set_threshold(young, middle, _RARELY)
+    try:
+        yield
+    finally:
+        if old != _RARELY:  # or another thread is compiling, and will restore it
+            gc.set_threshold(young, middle, old)
 
 
 def _what_can_be_checked(

@@ -5,7 +5,7 @@ if these reruns give its value too, or if they scatter and it lies among them. O
 in this, so a wrong program cannot widen its own excuse.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
@@ -38,7 +38,7 @@ class Envelope:
                     return wrong
         if len({sample.shape for sample in samples}) > _FEW_SHAPES:
             # Several elements come and go, and the rest move up. No rerun need match.
-            return np.arange(0) if _is_among_sizes(actual, samples) else None
+            return np.arange(0) if _is_like_selections(actual, samples, tolerance) else None
         if wrong is not None and _is_no_stranger(actual, alike, wrong, tolerance):
             return wrong[:0]
         return wrong
@@ -75,8 +75,7 @@ def _is_no_stranger(actual: Array, samples: list[Array], wrong: Array, tolerance
     They do where one rounding to a grid sets off others, each too rare to be seen twice.
     """
     counts, jumps = [], [0.0]
-    for number in range(1, len(samples), 2):
-        sample, others = samples[number], samples[:number] + samples[number + 1 :]
+    for sample, others in _each_with_the_others(samples):
         if len(own := _outside(sample, others, tolerance)):
             counts.append(len(own))
             jumps.append(_furthest(sample, others, own))
@@ -89,6 +88,25 @@ def _furthest(actual: Array, samples: list[Array], positions: Array) -> float:
     return float(errors(actual.ravel()[positions], seen).min(0).max())
 
 
-def _is_among_sizes(actual: Array, samples: list[Array]) -> bool:
+def _is_like_selections(actual: Array, samples: list[Array], tolerance: float) -> bool:
+    """Whether it has about their size, and no more values that they lack than one of them has."""
+    allowed = max(allowance(sample, tolerance) for sample in samples)
+
+    def count_new(array: Array, others: list[Array]) -> int:
+        pool, values = np.unique(np.concatenate(others, axis=None)), array.ravel()
+        if not len(pool):
+            return len(values)
+        above = np.searchsorted(pool, values)
+        neighbours = pool[np.clip([above - 1, above], 0, len(pool) - 1)]
+        return int(np.count_nonzero(errors(values, neighbours).min(0) > allowed))
+
     sizes = np.array([sample.shape for sample in samples])
-    return bool((np.abs(sizes - actual.shape).min(0) <= np.ptp(sizes, axis=0)).all())
+    usual = max(count_new(*pair) for pair in _each_with_the_others(samples))
+    is_near = (np.abs(sizes - actual.shape).min(0) <= np.ptp(sizes, axis=0)).all()
+    return bool(is_near) and count_new(actual, samples) <= 2 * usual
+
+
+def _each_with_the_others(samples: list[Array]) -> Iterator[tuple[Array, list[Array]]]:
+    """Half of them are enough."""
+    for number in range(1, len(samples), 2):
+        yield samples[number], samples[:number] + samples[number + 1 :]

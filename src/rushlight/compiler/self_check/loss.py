@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from rushlight.format.dtypes import Array
 
 _FEW_ELEMENTS = 4
 """So few may all be near zero by chance, and are measured against their largest in any call."""
+
+_Calls: TypeAlias = list[tuple[Example, Array, Array]]
+"""Each with a place's quantised value, and its exact one."""
 
 
 class OutputLoss(NamedTuple):
@@ -32,7 +35,7 @@ def measure(
 
     `choices` has, by method, the places that depend on an argmax, a comparison or the like.
     """
-    seen: defaultdict[tuple[str, str], list[tuple[Example, Array, Array]]] = defaultdict(list)
+    seen: defaultdict[tuple[str, str], _Calls] = defaultdict(list)
     for call, outcome in pairs:
         for place, exact in call.outcome.items():
             if is_numeric(exact) and not is_state(place):
@@ -40,16 +43,8 @@ def measure(
                 seen[call.method, place].append((call, next(arrays), next(arrays)))
     losses = []
     for (method, place), calls in seen.items():
-        resized = [(call, x.size, exact.size) for call, x, exact in calls if x.shape != exact.shape]
-        if resized:
-            # One row that comes or goes may be a near tie.
-            changed = sum(abs(size - wanted) for _, size, wanted in resized)
-            total = sum(max(x.size, exact.size) for _, x, exact in calls)
-            row = max(x.size // max(*x.shape, 1) for _, x, _ in calls)
-            description = f"changes the number of elements of {place} by {changed / total:.0%}"
-            losses.append(
-                OutputLoss((changed - row) / total / 2, description, place, resized[0][0])
-            )
+        if any(actual.shape != exact.shape for _, actual, exact in calls):
+            losses.append(_of_sizes(place, calls))
         calls = [(call, x, exact) for call, x, exact in calls if x.shape == exact.shape]
         if calls and not is_inexact(calls[0][2]) and place in choices[method]:
             losses.append(_of_choices(place, calls))
@@ -68,6 +63,11 @@ def changed_choices(actual: Array, exact: Array) -> int:
     return sum(len(np.setdiff1d(wanted, got)) for got, wanted in rows)
 
 
+def row_size(array: Array) -> int:
+    """The fewest elements that a change of shape is likely to add."""
+    return array.size // max([1, *array.shape])
+
+
 def typical(array: Array) -> float:
     """The root mean square."""
     with np.errstate(all="ignore"):
@@ -80,22 +80,27 @@ def size_of(exact: Array) -> float:
     return typical(sizes[sizes <= largest(exact * 1.0)])
 
 
-def _of_choices(place: str, calls: list[tuple[Example, Array, Array]]) -> OutputLoss:
-    """Near ties are common, so one change is forgiven and the others count half."""
-    changes = [changed_choices(actual, exact) for _, actual, exact in calls]
-    sizes = [max(exact.size, 1) for _, _, exact in calls]
-    groups = [*zip(changes, sizes, strict=True), (sum(changes), sum(sizes))]
-    # A call on its own must have many changes, since it is the worst of several.
-    shares = [
-        (changed - 1 - (size**0.5 if n < len(calls) else 0)) / size / 2
-        for n, (changed, size) in enumerate(groups)
-    ]
-    changed, size = groups[int(np.argmax(shares))]
-    description = f"changes {changed / size:.0%} of the elements of {place}"
-    return OutputLoss(max(0, *shares), description, place, calls[int(np.argmax(changes))][0])
+def _of_sizes(place: str, calls: _Calls) -> OutputLoss:
+    """Near ties are common, so one row is forgiven and the others count half."""
+    changes = [abs(actual.size - exact.size) for _, actual, exact in calls]
+    total = sum(max(actual.size, exact.size, 1) for _, actual, exact in calls)
+    row = max(row_size(array) for _, *arrays in calls for array in arrays)
+    description = f"changes the size of {place} by {sum(changes) / total:.0%}"
+    call, *_ = calls[int(np.argmax(changes))]
+    return OutputLoss((sum(changes) - row) / total / 2, description, place, call)
 
 
-def _of_numbers(place: str, calls: list[tuple[Example, Array, Array]]) -> Iterable[OutputLoss]:
+def _of_choices(place: str, calls: _Calls) -> OutputLoss:
+    """One change is forgiven here too. The worst of several calls is allowed for its bad luck."""
+    counts = [(changed_choices(actual, exact), max(exact.size, 1)) for _, actual, exact in calls]
+    changed, size = map(sum, zip(*counts, strict=True))
+    alone = [((count - 1 - n**0.5) / n, count / n) for count, n in counts]
+    counted, share = max(((changed - 1) / size, changed / size), *alone)
+    call, *_ = calls[alone.index(max(alone))]
+    return OutputLoss(counted / 2, f"changes {share:.0%} of the elements of {place}", place, call)
+
+
+def _of_numbers(place: str, calls: _Calls) -> Iterable[OutputLoss]:
     peaks = [largest(exact * 1.0) for _, _, exact in calls]
     for (call, actual, exact), peak in zip(calls, peaks, strict=True):
         error, size = errors(actual, exact), size_of(exact)

@@ -17,13 +17,14 @@ from rushlight.compiler.ir.graph import Constant, Node
 from rushlight.compiler.self_check.comparison import TOLERANCES, errors, is_inexact, largest
 from rushlight.compiler.self_check.findings import Findings
 from rushlight.compiler.self_check.judge import Judge
-from rushlight.compiler.self_check.loss import changed_choices, size_of, typical
+from rushlight.compiler.self_check.loss import changed_choices, row_size, size_of, typical
 from rushlight.compiler.self_check.machines import InProcess
 from rushlight.compiler.self_check.reach import places_reached
 from rushlight.errors import RushlightError
 from rushlight.format.dtypes import FLOAT16, Array
 
 _MARGIN = 2
+_ENOUGH_ELEMENTS = 16
 _CHOOSERS = {
     f"aten::{name}"
     for name in (
@@ -63,6 +64,15 @@ class QuantizedReference:
                     break
         return made
 
+    def beside_eager(self, method: str, place: str) -> list[tuple[Array, Array]]:
+        """The place here and in eager, in each call. Where the shapes differ, ours twice."""
+        pairs = [
+            (np.asarray(outcome[place]), np.asarray(call.outcome[place]))
+            for call, outcome in self.calls
+            if call.method == method and place in outcome
+        ]
+        return [(ours, exact if ours.shape == exact.shape else ours) for ours, exact in pairs]
+
 
 class QuantizedJudge(Judge):
     """What no quantised layer reaches is held to eager, as ever."""
@@ -97,42 +107,36 @@ class QuantizedJudge(Judge):
 
     def _difference(self, call: Example, place: str, actual: Array) -> str | None:
         reference = np.asarray(self._outcomes[id(call)][place])
-        is_chosen = place in self._reference.choices[call.method]
+        # A near tie, as between experts, may fall the other way here and not there.
+        leeway = self._limit if place in self._reference.choices[call.method] else 0
         if actual.shape != reference.shape:
-            shapes = f"has the shape {list(actual.shape)}, and not {list(reference.shape)}"
-            return None if is_chosen else shapes
+            row = max(map(row_size, (actual, reference)))
+            if leeway and abs(actual.size - reference.size) <= 2 * (leeway * reference.size + row):
+                return None
+            return f"has the shape {list(actual.shape)}, and not {list(reference.shape)}"
         if np.array_equal(actual, reference):
             return None
-        # In one call the reference may lose little by chance, so every call has a say.
-        pairs = [
-            (np.asarray(outcome[place]), np.asarray(other.outcome[place]))
-            for other, outcome in self._reference.calls
-            if other.method == call.method and place in outcome
-        ]
-        pairs = [(ours, exact) for ours, exact in pairs if ours.shape == exact.shape]
-        if is_chosen and not is_inexact(reference):
-            share = max(
-                (changed_choices(*pair) / max(pair[1].size, 1) for pair in pairs), default=0
-            )
-            changed, usual = changed_choices(actual, reference), share * actual.size
-            if changed > _MARGIN * (usual + usual**0.5) + 1 + self._limit * actual.size / 4:
-                return f"differs in {changed} elements, where quantising changed only {usual:.0f}"
+        pairs = self._reference.beside_eager(call.method, place)
+        if leeway and not is_inexact(reference):
+            usual = actual.size * max(changed_choices(*x) / max(x[1].size, 1) for x in pairs)
+            changed = changed_choices(actual, reference)
+            if changed <= _MARGIN * (usual + usual**0.5) + 1 + leeway * actual.size / 4:
+                return None
+            return f"differs in {changed} elements, where quantising changed only {usual:.0f}"
+        error, lost = typical(errors(actual, reference)), _lost(reference, pairs)
+        step = self.tolerance(call, place) * largest(reference) if is_inexact(reference) else 1
+        if error <= _MARGIN * lost + step + leeway * size_of(reference):
             return None
-        size = size_of(reference)
-        losses = [(typical(errors(ours, exact)), size_of(exact)) for ours, exact in pairs]
-        lost = max(
-            (loss * min(size / (exact or 1), 4) if size else loss for loss, exact in losses),
-            default=0,
-        )
-        if reference.size < 16:
-            lost = max([lost, *(loss for loss, _ in losses)])
-        # A near tie between experts, say, may fall the other way here and not there.
-        slack = self._limit * size if is_chosen else 0
-        slack += self.tolerance(call, place) * largest(reference) if is_inexact(reference) else 1
-        error = typical(errors(actual, reference))
-        if error > _MARGIN * lost + slack:
-            return f"differs by {error:.3g}, where quantising lost only {lost:.3g}"
-        return None
+        return f"differs by {error:.3g}, where quantising lost only {lost:.3g}"
+
+
+def _lost(reference: Array, pairs: list[tuple[Array, Array]]) -> float:
+    """The most that any call loses, at this one's scale, since one may lose little by chance."""
+    size, losses = size_of(reference), []
+    for rounded, exact in pairs:
+        has_scale = reference.size >= _ENOUGH_ELEMENTS and size and size_of(exact)
+        losses.append(typical(errors(rounded, exact)) * (size / size_of(exact) if has_scale else 1))
+    return max(losses)
 
 
 def _is_quantized(node: Node) -> bool:

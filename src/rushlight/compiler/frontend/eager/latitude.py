@@ -39,8 +39,8 @@ _EXACT = frozenset(
 _RANKING = (aten.kthvalue.default, aten.median.dim, aten.nanmedian.dim, aten.mode.default)
 
 
-def is_exact(op: object) -> bool:
-    if not isinstance(op, OpOverload) or op.namespace != "aten":
+def _is_exact(op: OpOverload) -> bool:
+    if op.namespace != "aten":
         return False
     return op.is_view or torch.Tag.inplace_view in op.tags or op._opname.removesuffix("_") in _EXACT
 
@@ -58,10 +58,12 @@ class Latitude(Steering):
         if op in (aten.sort.default, aten.sort.stable):
             return aten.sort.stable(**bind_schema(op, args, kwargs) | {"stable": True})
         if op in _RANKING:
-            return OWN_DECOMPOSITIONS[op](*args, **kwargs)
+            values, indices = op(*args, **kwargs)
+            ours, our_indices = OWN_DECOMPOSITIONS[op](*args, **kwargs)
+            return values, torch.where(ours == values, our_indices, indices)
         if op.name().startswith(("aten::empty", "aten::new_empty")):
             return op(*args, **kwargs).zero_()
-        if not self._seed or is_exact(op) or _is_widening(op, args, kwargs):
+        if not self._seed or _is_exact(op) or _is_widening(op, args, kwargs):
             return op(*args, **kwargs)
         if _is_pointwise(op):
             return self._apply_pointwise(op, args, kwargs)

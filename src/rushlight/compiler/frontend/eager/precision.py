@@ -10,12 +10,12 @@ from torch.fx import GraphModule, Node
 from torch.utils import _pytree as pytree
 
 from rushlight.compiler.capture import outcome_of
-from rushlight.compiler.frontend.eager.latitude import is_exact
 from rushlight.compiler.frontend.fx import input_nodes, user_inputs
 from rushlight.compiler.frontend.trees import fill
 from rushlight.compiler.ir.graph import Method
 
 _LEAST_PRECISE_FIRST = ("bfloat16", "float16", "float32", "float64")
+_ONLY_MOVING = ("cat", "clone", "embedding", "gather", "index", "index_select")
 _READS_ONLY_A_SHAPE = ("full_like", "empty_like", "rand_like", "randn_like")
 
 
@@ -35,13 +35,15 @@ class Precisions:
             for node in program.graph.nodes:
                 if node.op == "call_function":
                     self._found[node] = self._reaching(node)
-            carried = {param: self.of(final) for param, final in states.items()}
-            if all(self.of(param) == precision for param, precision in carried.items()):
+            carried = {param: self._rounded_in(final) for param, final in states.items()}
+            if all(self._rounded_in(param) == precision for param, precision in carried.items()):
                 break
             self._found |= carried
 
     def of(self, node: object) -> str:
-        return self._found.get(node, _LEAST_PRECISE_FIRST[-1])
+        """As a result, whose own type counts too."""
+        own = _float_types(node) if isinstance(node, Node) else []
+        return _least_precise([self._rounded_in(node), *own])
 
     def by_place(self, method: Method, states: Mapping[str, str]) -> dict[str, str]:
         """`states` has the path in the program of each state tensor, by its name."""
@@ -51,21 +53,26 @@ class Precisions:
         places = outcome_of(fill(method.result, results), fill(method.arguments, arguments), finals)
         return {place: name for place, name in places.items() if name in _LEAST_PRECISE_FIRST}
 
+    def _rounded_in(self, node: object) -> str:
+        """A narrow input or weight is exact, until something computes in its type."""
+        return self._found.get(node, _LEAST_PRECISE_FIRST[-1])
+
     def _reaching(self, node: Node) -> str:
         own = _float_types(node)
         if not own and not isinstance(node.meta.get("val"), torch.SymFloat):
-            return self.of(None)
-        if node.target is operator.getitem or is_exact(node.target):
+            return _LEAST_PRECISE_FIRST[-1]
+        name, is_view = getattr(node.target, "_opname", ""), getattr(node.target, "is_view", False)
+        if is_view or name in _ONLY_MOVING or node.target is operator.getitem:
             own = []
         sources = node.all_input_nodes
-        if getattr(node.target, "_opname", "") in _READS_ONLY_A_SHAPE:
+        if name in _READS_ONLY_A_SHAPE:
             sources = []
         for source in sources:
             if source.op == "get_attr":
                 own += _float_types_inside(
                     operator.attrgetter(source.target)(node.graph.owning_module)
                 )
-        return _least_precise([*own, *map(self.of, sources)])
+        return _least_precise([*own, *map(self._rounded_in, sources)])
 
 
 def _float_types(node: Node) -> list[str]:
