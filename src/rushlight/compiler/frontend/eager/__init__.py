@@ -15,6 +15,7 @@ from rushlight.compiler.frontend.eager.subject import Subject, Writers
 from rushlight.compiler.frontend.eager.variations import Ladder, plan_sequels
 from rushlight.compiler.frontend.exporting import quietly, summarize
 from rushlight.compiler.frontend.snapshot import preserved
+from rushlight.compiler.frontend.stand_ins.transformer import without_fast_paths
 from rushlight.compiler.ir.effects import may_draw_for_ever
 from rushlight.errors import CompileError
 from rushlight.format.dtypes import Array
@@ -72,7 +73,7 @@ class EagerOracle:
             stack.enter_context(torch.inference_mode(False))
             stack.enter_context(torch.no_grad())
             stack.enter_context(quietly())
-            stack.enter_context(_without_fast_paths())
+            stack.enter_context(without_fast_paths())
             # Otherwise torch.cond and its kin are traced again, for each size.
             stack.enter_context(torch.compiler.set_stance("force_eager"))
             for subject in {id(s.module): s for s in self._subjects.values()}.values():
@@ -127,14 +128,3 @@ def _places_not_finite(example: Example) -> set[str]:
         if isinstance(value, np.ndarray | float) and not place.startswith("state")
         if not np.isfinite(value).all()
     }
-
-
-@contextmanager
-def _without_fast_paths() -> Iterator[None]:
-    """nn.Transformer's, taken only without gradients, has other values at padded positions."""
-    was_enabled = torch.backends.mha.get_fastpath_enabled()
-    torch.backends.mha.set_fastpath_enabled(False)
-    try:
-        yield
-    finally:
-        torch.backends.mha.set_fastpath_enabled(was_enabled)
