@@ -48,6 +48,11 @@ def test_suppression_of_any_number_of_boxes(backend):
     check(Function(suppress), *calls, tied, at_threshold, backend=backend, shapes=shapes)
 
 
+@pytest.mark.parametrize("count", [0, 1])
+def test_suppression_of_a_fixed_few(count):
+    check(Function(suppress), (boxes(count), torch.rand(count)), backend="reference")
+
+
 def batched_nms(boxes, scores, idxs, iou_threshold):
     """Like torchvision's, it asks how many boxes there are."""
     if boxes.numel() == 0:
@@ -88,6 +93,7 @@ def test_regions_are_aligned(backend, tmp_path):
 
 
 @on_reference
+@pytest.mark.large
 def test_regions_are_pooled_and_position_sensitive(backend):
     def pool(x, rois):
         return [
@@ -117,10 +123,11 @@ def test_a_program_that_assumed_two_boxes_says_so():
     with pytest.warns(rushlight.CompileWarning, match="at least 2 boxes"):
         model = compile_and_load(program, backend="reference", check=True)
     assert_matches(model(*example), suppress(*example))
-    with pytest.raises(rushlight.ExecutionError, match="2 <= count"):
+    with pytest.raises(rushlight.ExecutionError, match="expected 2 <="):
         model(boxes(1).expand(60, 4), example[1])
 
 
+@pytest.mark.large
 def test_a_saved_program_compiles_where_its_libraries_are_not_imported(tmp_path):
     import torch.ao.quantization.fx._decomposed
 

@@ -61,6 +61,7 @@ def test_sorted_lengths_a_given_state_and_work_on_the_packed_rows(backend):
         model(*batch(5, 2, 3, 1), randn(2, 3, 4))
 
 
+@pytest.mark.large
 def test_separate_sequences_of_which_either_may_be_longer():
     def encode(net, a, b, first):
         packed = pack_sequence([a, b], enforce_sorted=False)
@@ -85,6 +86,7 @@ def test_a_transformer_obeys_whatever_its_masks_hold(backend):
     check(net, *((randn(2, 5, 8), randn(2, 4, 8), *pair) for pair in masks), backend=backend)
 
 
+@pytest.mark.large
 def test_a_causal_mask_of_any_length_and_padding_that_is_not_checked():
     def encode(net, x, is_padding):
         return net.layers(x, causal(x.shape[1])), net.layers(x, src_key_padding_mask=is_padding)

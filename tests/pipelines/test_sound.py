@@ -29,6 +29,7 @@ def test_a_complex_mask_from_a_recurrent_layer(backend):
 
 
 @on_reference
+@pytest.mark.large
 def test_the_options_of_both_transforms(backend):
     def there_and_back(x):
         odd = {"n_fft": 31, "hop_length": 7, "win_length": 20, "window": torch.hamming_window(20)}

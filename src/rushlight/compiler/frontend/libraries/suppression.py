@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch._higher_order_ops.while_loop import while_loop_op
 
-from rushlight.compiler.frontend.decompositions.registry import widened
+from rushlight.compiler.frontend.decompositions.registry import segment_numbers, widened
 from rushlight.compiler.frontend.libraries.registry import implements
 
 aten = torch.ops.aten
@@ -41,7 +41,11 @@ def nms(boxes: Tensor, scores: Tensor, threshold: float, classes: Tensor | None 
 
     first = torch.zeros((), dtype=torch.int32), torch.ones(ranked.shape[0], dtype=torch.bool)
     _, is_kept = while_loop_op(goes_on, suppress, first, tuple(columns))
-    return order.index_select(0, is_kept.narrow(0, 0, order.shape[0]).nonzero().select(1, 0))
+    # Torch cannot give nonzero's count another's name where there is only one box.
+    is_kept = is_kept.narrow(0, 0, order.shape[0])
+    count = is_kept.sum().item()
+    torch._check(count >= 0)
+    return order.index_select(0, segment_numbers(is_kept.cumsum(0), count))
 
 
 def _overlap(a: list[Tensor], b: list[Tensor]) -> Tensor:
