@@ -10,7 +10,7 @@ from rushlight.compiler.ir.builder import nodes_of
 from rushlight.compiler.ir.graph import Module, Node
 from rushlight.errors import CompileError
 
-LIMITS = {"int8": 0.1, "int4": 0.3, "int8-static": 0.3, "fp16": 0.1}
+LIMITS = {"int8": 0.1, "int4": 0.4, "int8-static": 0.2, "fp16": 0.1}
 """Each mode, and the share by which it may move an output unless the user says otherwise."""
 
 

@@ -48,7 +48,10 @@ class Steering(TorchDispatchMode):  # type: ignore[misc]
             _require_defined(op, args, kwargs)
         if self._fixes_draws and _draws(op):
             return self._draw(op, args, kwargs)
-        return self.apply(op, args, kwargs)
+        result = self.apply(op, args, kwargs)
+        if self._rejects_undefined and op is aten.linalg_cholesky_ex.default and result[1].any():
+            raise UndefinedError("a matrix that is not positive definite")
+        return result
 
     def apply(self, op: OpOverload, args: Any, kwargs: Any) -> Any:
         return op(*args, **kwargs)
