@@ -27,6 +27,11 @@ _NAMES_BY_REASON = {
 
 _DROPOUT_POSITION = 10
 
+TRUSTING_SHAPES = {
+    *("native_batch_norm", "_native_batch_norm_legit", "_batch_norm_with_update", "lu_unpack"),
+}
+"""Eager does not check the shapes of these, and crashes if they are empty or do not fit."""
+
 SET_ASIDE = {name: reason for reason, names in _NAMES_BY_REASON.items() for name in names.split()}
 
 

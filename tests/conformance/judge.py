@@ -11,8 +11,8 @@ from rushlight.compiler.frontend import capture
 from rushlight.compiler.pipeline import build
 from rushlight.compiler.recipe import Recipe
 from tests.conformance.entries import Batch, choose_samples
-from tests.conformance.exclusions import SET_ASIDE
-from tests.conformance.resizing import other_shapes, passes_an_edge, resized
+from tests.conformance.exclusions import SET_ASIDE, TRUSTING_SHAPES
+from tests.conformance.resizing import keeps_its_form, other_shapes, passes_an_edge, resized
 from tests.conformance.verdicts import (
     ATOL,
     RTOL,
@@ -80,7 +80,7 @@ def _judge_together(name, samples, backends, is_dynamic):
         is_ours = not is_dynamic or _is_exportable(batch)
         failure = _failure(batch, error) if is_ours else Outcome(Verdict.NOT_EXPORTABLE)
         return dict.fromkeys(backends, failure)
-    resizings = list(_resizings(samples)) if is_dynamic else None
+    resizings = list(_resizings(name, samples)) if is_dynamic else None
     return {
         backend: _judge_backend(name, batch, captured, expected, resizings, backend)
         for backend in backends
@@ -90,7 +90,7 @@ def _judge_together(name, samples, backends, is_dynamic):
 def _capture_dynamic(batch):
     inputs = batch.inputs()
     shapes = [[[torch.export.Dim.AUTO] * x.ndim for x in tensors] for tensors in inputs]
-    return capture(batch, (inputs,), dynamic_shapes=(shapes,), check=False)
+    return capture(batch, (inputs,), dynamic_shapes=(shapes,) if any(inputs) else None, check=False)
 
 
 def _is_exportable(batch):
@@ -99,11 +99,13 @@ def _is_exportable(batch):
     return False
 
 
-def _resizings(samples):
+def _resizings(name, samples):
     """Those that eager accepts."""
     for position, sample in enumerate(samples):
         originals = [tuple(x.shape) for x in sample.tensors()]
         for shapes in other_shapes(originals, sample.number):
+            if name in TRUSTING_SHAPES and not keeps_its_form(shapes, originals):
+                continue
             with suppress(Exception):
                 expected = sample(_tensors_at(sample, shapes))
                 yield _Resizing(position, shapes, passes_an_edge(shapes, originals), expected)
@@ -116,7 +118,7 @@ def _tensors_at(sample, shapes):
 def _judge_backend(name, batch, captured, expected, resizings, backend):
     try:
         backends = Recipe.of(backend, TARGETS).create_backends()
-        model = save_and_load(build(copy.deepcopy(captured), backends, check=False))
+        model = save_and_load(build(copy.deepcopy(captured), backends, check=None))
     except Exception as error:
         return _failure(batch, error)
     with model:

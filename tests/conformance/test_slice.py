@@ -7,7 +7,7 @@ from rushlight.runtime.ops import OPERATORS
 from tests.conformance.entries import entries
 from tests.conformance.exclusions import SET_ASIDE
 from tests.conformance.judge import judge
-from tests.conformance.verdicts import Verdict
+from tests.conformance.verdicts import PASSING, Verdict
 from tests.conformance.workers import judge_all
 from tests.needs import need_backend
 from tests.support import BACKENDS, DELEGATES
@@ -27,6 +27,30 @@ def test_a_seeded_slice_passes_and_is_never_wrong():
             {Verdict.PASS_USING_REFERENCE} if backend in DELEGATES else set()
         )
         assert sum(o.verdict in passing for o in outcomes.values()) > len(names) / 2
+
+
+def test_a_seeded_slice_passes_with_every_size_dynamic():
+    names = random.Random(1).sample(sorted(entries("float32").keys() - SET_ASIDE), 5)
+    with torch.random.fork_rng():
+        verdicts = [
+            outcome.verdict
+            for name in names
+            for outcome in judge(name, BACKENDS, "float32", 1, 0, is_dynamic=True).values()
+        ]
+    assert max(verdicts) < Verdict.WRONG
+    assert sum(verdict in PASSING for verdict in verdicts) > len(verdicts) / 2
+
+
+def test_the_judge_notices_a_fixed_size_and_a_fault_at_another(monkeypatch):
+    def verdict():
+        with torch.random.fork_rng():
+            return judge("sin", ["reference"], *SETTINGS, is_dynamic=True)["reference"].verdict
+
+    sine = OPERATORS["aten::sin"]
+    monkeypatch.setitem(OPERATORS, "aten::sin", lambda x: sine(x + (x.size == 1)))
+    assert verdict() is Verdict.WRONG
+    monkeypatch.setattr(entries("float32")["sin"], "op", lambda x: x + sum(map(int, x.shape)))
+    assert verdict() is Verdict.SIZES_FIXED
 
 
 @pytest.mark.parametrize(

@@ -49,19 +49,25 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("form", ["module", "program", "file"])
 @pytest.mark.parametrize("name", CASES)
-def test_the_sizes_that_run(name, form, tmp_path):
+def test_the_sizes_that_run(name, tmp_path):
     function, dim, expected = CASES[name]
-    assert accepted_sizes(function, dim, form, tmp_path) == list(expected)
+    assert accepted_sizes(function, dim, "module", tmp_path) == list(expected)
 
 
-@pytest.mark.parametrize("form", ["module", "program"])
-def test_torchs_own_guards_yield_and_the_users_do_not(form, tmp_path):
+@pytest.mark.filterwarnings("ignore::rushlight.CompileWarning")
+@pytest.mark.parametrize("form", ["program", "file"])
+@pytest.mark.parametrize("name", ["declared", "divisible", "branch", "float branch", "strided"])
+def test_an_exported_program_keeps_its_guards(name, form, tmp_path):
+    function, dim, expected = CASES[name]
+    assert accepted_sizes(function, dim, form, tmp_path) == [size for size in expected if size > 1]
+
+
+def test_torchs_own_guards_yield_and_the_users_do_not(tmp_path):
     def fold(x):
         return x.view(4, -1, 2) + (1 if x.shape[0] - 11 == 1 else 0)
 
-    assert accepted_sizes(fold, Dim.AUTO, form, tmp_path) == [4, 8]
+    assert accepted_sizes(fold, Dim.AUTO, "module", tmp_path) == [4, 8]
 
 
 @pytest.mark.parametrize("edge", [0, 1])

@@ -15,7 +15,9 @@ from rushlight.compiler.ir.digests import digest, raw_bytes
 from rushlight.compiler.ir.effects import written_parameters
 from rushlight.compiler.ir.graph import Block, Constant, Method, Module, Node, Region, State, Value
 from rushlight.compiler.ir.symbolic import Symbol, bounds, symbols_of, to_size
+from rushlight.errors import CompileError, FileError
 from rushlight.format import program as file
+from rushlight.runtime.verifier import verify
 
 _HASH_DIGITS = 16
 _INT64_LIMIT = 2**63
@@ -23,7 +25,15 @@ _INT64_LIMIT = 2**63
 
 def emit_program(module: Module, backends: Sequence[Backend], version: str) -> file.ProgramFile:
     """Regions of a backend that is not in `backends` become plain bytecode."""
-    return _Emitter(module, backends, version).program()
+    program = _Emitter(module, backends, version).program()
+    try:
+        verify(program)
+    except FileError as error:
+        raise CompileError(
+            f"The compiled model would not load: {error.__context__ or error}. This is a fault in "
+            "Rushlight; please report it. An optional pass can be blocked with disable=."
+        ) from error
+    return program
 
 
 def _regions(block: Block) -> Iterator[tuple[Region, list[Node]]]:

@@ -8,6 +8,10 @@ from rushlight.format.program import SymbolSpec
 from rushlight.format.sizes import Size, describe, evaluate, symbols_in
 
 _INT64_MIN, _INT64_MAX = -(2**63), 2**63 - 1
+_EDGES = (
+    " A size of 0 or 1 is served only where it was shown right: compile the nn.Module itself, "
+    "not an exported program, or compile for this size alone."
+)
 
 
 class Observation(NamedTuple):
@@ -38,9 +42,10 @@ def bind_symbols(
                 "Compile the model with it as a whole dimension of an input."
             )
         if rule := broken_bound(spec, values[spec.name]):
+            is_edge = values[spec.name] in (0, 1) and spec.low in (1, 2)
             raise InputError(
-                f"The model was compiled for {rule}, but {explain(spec.name)}. "
-                "Keep within that range, or compile with wider bounds in dynamic_shapes."
+                f"The model was compiled for {rule}, but {explain(spec.name)}. Keep within that "
+                f"range, or compile with wider bounds in dynamic_shapes.{_EDGES if is_edge else ''}"
             )
     for seen in observations:
         expected = _evaluate(seen.size, values)

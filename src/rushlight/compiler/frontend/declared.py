@@ -9,10 +9,8 @@ from torch.export import Dim
 from torch.utils import _pytree as pytree
 
 from rushlight.compiler.frontend.entry import Call
+from rushlight.compiler.frontend.sizes.grid import SMALLEST_TRACED
 from rushlight.compiler.frontend.trees import children_of, keys_of
-
-_SMALLEST_TRACED = 2
-"""Export takes a size of 0 or 1 for a constant."""
 
 
 def declarations(module: torch.nn.Module, call: Call, dynamic_shapes: Any) -> list[Any]:
@@ -44,6 +42,11 @@ def declared_axis(declared: Any, axis: int, rank: int) -> Any:
     return None if isinstance(dim, int) or dim == Dim.STATIC else dim
 
 
+def is_automatic(dim: Any) -> bool:
+    """Dim.AUTO, with or without bounds."""
+    return bool(getattr(dim, "type", None) == Dim.AUTO.type)
+
+
 def root_of(dim: Any) -> Any:
     """The d of a derived dimension such as 2 * d + 1."""
     return getattr(dim, "root", dim)
@@ -64,7 +67,7 @@ def enlarge(call: Call, declared: list[Any], *, automatic: bool) -> Call:
         if isinstance(leaf, torch.Tensor):
             for axis, size in enumerate(leaf.shape):
                 dim = declared_axis(part, axis, leaf.ndim)
-                if dim is not None and (automatic or dim != Dim.AUTO):
+                if dim is not None and (automatic or not is_automatic(dim)):
                     leaves[position] = resize(leaves[position], axis, _traceable_size(dim, size))
     return call.with_leaves(leaves)
 
@@ -79,7 +82,7 @@ def resize(tensor: torch.Tensor, axis: int, size: int) -> torch.Tensor:
 
 
 def _traceable_size(dim: Any, size: int) -> int:
-    smallest = dim.fn(_SMALLEST_TRACED) if hasattr(dim, "fn") else _SMALLEST_TRACED
+    smallest = dim.fn(SMALLEST_TRACED) if hasattr(dim, "fn") else SMALLEST_TRACED
     high = getattr(dim, "max", None)
     return size if high is not None and high < smallest else max(size, int(smallest))
 

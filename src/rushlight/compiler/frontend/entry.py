@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -62,6 +62,10 @@ class Entry:
     """The eager module, if the program was exported here."""
     declared: list[Any] | None = None
     """For each flat input, its part of dynamic_shapes, if the program was exported here."""
+    retrace: Callable[[Call], torch.export.ExportedProgram] | None = None
+    """Exports the module again from another example, if the program was exported here."""
+    promises_one: bool = True
+    """Whether a `min` of 1 is the user's own wish, and not a default."""
     variants: tuple[Variant, ...] = ()
 
 

@@ -7,6 +7,7 @@ import traceback
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr
+from functools import partial
 from typing import Any
 
 import torch
@@ -28,6 +29,7 @@ from rushlight.compiler.frontend.libraries import library_decompositions
 from rushlight.compiler.frontend.other_sizes import at_other_sizes
 from rushlight.compiler.frontend.preparation import prepared
 from rushlight.compiler.frontend.randomness import attention_decompositions
+from rushlight.compiler.frontend.sizes.tracing import decomposing_sizes, exporting_sizes
 from rushlight.compiler.frontend.stand_ins import standing_in
 from rushlight.compiler.frontend.tensors import check_tensor
 from rushlight.compiler.frontend.weights import refuse_shared_buffers
@@ -65,20 +67,21 @@ def export(module: torch.nn.Module, call: Call, dynamic_shapes: Any) -> Entry:
         check_tensor(tensor, f"The model's tensor {name!r}")
     call = _in_signature_order(module, call)
     declared = declarations(module, call, dynamic_shapes)
+    trace = partial(_trace, module, dynamic_shapes=dynamic_shapes)
 
     traced = enlarge(call, declared, automatic=False)
     generous = enlarge(call, declared, automatic=True)
     if _shapes(generous) != _shapes(traced):
         # An axis of size 1 that is marked Dim.AUTO may be dynamic, or may be there to broadcast.
         try:
-            program = _trace(module, generous, dynamic_shapes)
+            program = trace(generous)
         except CompileError:
             pass
         else:
             if _accepts(program, call):
-                return Entry("forward", program, call, module, declared)
+                return Entry("forward", program, call, module, declared, trace)
     try:
-        return Entry("forward", _trace(module, traced, dynamic_shapes), call, module, declared)
+        return Entry("forward", trace(traced), call, module, declared, trace)
     except CompileError as error:
         if _shapes(traced) == _shapes(call):
             raise
@@ -100,7 +103,7 @@ def decompose(program: ExportedProgram) -> ExportedProgram:
         **attention_decompositions(program),
     }
     try:
-        with prepared(program):
+        with prepared(program), decomposing_sizes(program):
             return program.run_decompositions(table)
     except Exception as error:
         refuse_shared_buffers(program)
@@ -122,7 +125,7 @@ def _trace(module: torch.nn.Module, call: Call, dynamic_shapes: Any) -> Exported
 def _export(module: torch.nn.Module, call: Call, dynamic_shapes: Any) -> ExportedProgram:
     inputs = call.copy()
     try:
-        with recording_helper_frames(), standing_in(module):
+        with recording_helper_frames(), standing_in(module), exporting_sizes():
             return torch.export.export(
                 module, inputs.args, inputs.kwargs, dynamic_shapes=dynamic_shapes, strict=False
             )

@@ -108,6 +108,10 @@ def is_torch_file(path: str) -> bool:
     return path.startswith(_TORCH_FOLDER) or bool(_TORCH_FILE.search(path))
 
 
+def is_own_file(path: str) -> bool:
+    return path.startswith(_OWN_FOLDER)
+
+
 @contextmanager
 def recording_helper_frames() -> Iterator[None]:
     """Has export note the user's functions in each stack trace, and not only `forward` methods."""
@@ -127,6 +131,11 @@ def recording_helper_frames() -> Iterator[None]:
         tracer._filter_traceback_frames = original
 
 
+def frames_of(trace: str) -> list[tuple[str, int, str]]:
+    """The file, line number and text of each frame, outermost first."""
+    return [(file, int(line), text) for file, line, text in _FRAME.findall(trace)]
+
+
 def user_frame(trace: str | None) -> tuple[str, str]:
     """The innermost frame that is not torch's own, as "file.py:line", and that line's text."""
     return _user_frame(trace) if trace else ("", "")
@@ -136,7 +145,7 @@ def user_frame(trace: str | None) -> tuple[str, str]:
 def _user_frame(trace: str) -> tuple[str, str]:
     frames = [
         frame
-        for frame in _FRAME.findall(trace)
+        for frame in frames_of(trace)
         if not frame[0].startswith((_OWN_FOLDER, "<eval_", "<string>"))
     ]
     users = [frame for frame in frames if not is_torch_file(frame[0])]

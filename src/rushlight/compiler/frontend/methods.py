@@ -18,8 +18,8 @@ from rushlight.compiler.frontend import (  # noqa: F401 (they register their rul
 from rushlight.compiler.frontend.entry import Entry
 from rushlight.compiler.frontend.fx import input_nodes
 from rushlight.compiler.frontend.importer import import_graph
-from rushlight.compiler.frontend.input_sizes import open_scope
 from rushlight.compiler.frontend.scope import Scope, UnimportableError
+from rushlight.compiler.frontend.sizes.fitted import Fitted
 from rushlight.compiler.frontend.trees import argument_specs, input_paths, to_literal, to_tree
 from rushlight.compiler.frontend.weights import Weights
 from rushlight.compiler.ir.graph import Method, State, Value
@@ -31,19 +31,13 @@ _RUN_TIME_NUMBERS = (Expr, scalars.Ratio, scalars.Comparison, scalars.Computed)
 
 
 def import_method(
-    entry: Entry,
-    program: ExportedProgram,
-    weights: Weights,
-    custom_operators: dict[str, Callable[..., Any]],
+    fitted: Fitted, weights: Weights, custom_operators: dict[str, Callable[..., Any]]
 ) -> Method:
-    """`program` is the entry's, decomposed."""
     try:
-        return _import_method(entry, program, weights, open_scope(entry, program, custom_operators))
+        scope = fitted.open_scope(custom_operators)
+        return _import_method(fitted.entry, fitted.program, weights, scope)
     except UnimportableError as reason:
-        raise CompileError(
-            f"The method {entry.name!r} cannot be compiled, because it {reason}. "
-            "Export it with simpler inputs or fewer dynamic dimensions."
-        ) from None
+        raise reason.of_method(fitted.entry.name) from None
 
 
 def _import_method(

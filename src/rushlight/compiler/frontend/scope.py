@@ -10,12 +10,19 @@ from typing import Any
 
 from rushlight.compiler.ir.graph import Argument, Block, Node, Origin, Value
 from rushlight.compiler.ir.symbolic import Dim, Symbol
+from rushlight.errors import CompileError
 from rushlight.format.dtypes import DType
 from rushlight.format.sizes import Size
 
 
 class UnimportableError(Exception):
     """This use of an operator has no form in the IR. The message completes "op, which ..."."""
+
+    def of_method(self, name: str) -> CompileError:
+        return CompileError(
+            f"The method {name!r} cannot be compiled, because it {self}. "
+            "Export it with simpler inputs or fewer dynamic dimensions."
+        )
 
 
 class SymbolNames:

@@ -137,20 +137,30 @@ def _restore_contents(part: Any, kept: Any) -> None:
         part[... if isinstance(part, np.ndarray) else slice(None)] = kept
 
 
-@contextmanager
-def preserved(module: torch.nn.Module, written: Iterable[torch.Tensor] = ()) -> Iterator[Snapshot]:
-    """Restores all that it owns on leaving. Parameters' values are saved only if `written`."""
-    snapshot = Snapshot(module)
-    plain = (x for x in snapshot.tensors if type(x) is torch.Tensor and x.layout == torch.strided)
-    tensors = {id(tensor): tensor for tensor in (*written, *plain) if not tensor.is_meta}
-    saved = [(tensor, tensor.detach(), tensor.detach().clone()) for tensor in tensors.values()]
-    try:
-        yield snapshot
-    finally:
-        snapshot.restore()
-        for tensor, memory, values in saved:
+class Checkpoint:
+    """Puts back all that a module owns. Parameters' values are saved only if `written`."""
+
+    def __init__(self, module: torch.nn.Module, written: Iterable[torch.Tensor] = ()) -> None:
+        self.snapshot = Snapshot(module)
+        held = self.snapshot.tensors
+        plain = (x for x in held if type(x) is torch.Tensor and x.layout == torch.strided)
+        tensors = {id(tensor): tensor for tensor in (*written, *plain) if not tensor.is_meta}
+        self._saved = [(x, x.detach(), x.detach().clone()) for x in tensors.values()]
+
+    def restore(self) -> None:
+        self.snapshot.restore()
+        for tensor, memory, values in self._saved:
             if not tensor.is_set_to(memory):
                 tensor.data = memory
             if not torch.equal(memory, values):
                 with torch.inference_mode(memory.is_inference()):
                     memory.copy_(values)
+
+
+@contextmanager
+def preserved(module: torch.nn.Module, written: Iterable[torch.Tensor] = ()) -> Iterator[Snapshot]:
+    checkpoint = Checkpoint(module, written)
+    try:
+        yield checkpoint.snapshot
+    finally:
+        checkpoint.restore()

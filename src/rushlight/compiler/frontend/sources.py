@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -51,7 +51,8 @@ def open_source(
         name = source.removeprefix(_HUB_PREFIX)
         loaded = load_pretrained(name, call.args, call.kwargs, dynamic_shapes, context)
         progress("Exporting the model")
-        return Source(loaded.name, [loaded.export()], dict(loaded.assets))
+        entry = replace(loaded.export(), promises_one=dynamic_shapes is not None)
+        return Source(loaded.name, [entry], dict(loaded.assets))
 
     if context is not None:
         raise CompileError('`context` is for causal language models from "hf:NAME". Leave it out.')

@@ -1,5 +1,6 @@
 """The frontend from end to end: export, decompose, import, and run the examples."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -9,13 +10,15 @@ import torch
 from rushlight.compiler.capture import Capture
 from rushlight.compiler.frontend.eager import EagerOracle
 from rushlight.compiler.frontend.eager.subject import Subject
-from rushlight.compiler.frontend.exporting import decompose, quietly
+from rushlight.compiler.frontend.exporting import quietly
 from rushlight.compiler.frontend.methods import import_method
+from rushlight.compiler.frontend.sizes.fitting import fit_sizes
 from rushlight.compiler.frontend.sources import open_source
 from rushlight.compiler.frontend.training import check_training_mode
 from rushlight.compiler.frontend.weights import Weights
 from rushlight.compiler.ir.graph import Module
 from rushlight.compiler.ir.specialization import specialize
+from rushlight.errors import CompileWarning
 
 
 def run_stages(
@@ -34,14 +37,19 @@ def run_stages(
 
         with quietly():
             progress("Decomposing operators")
-            programs = [decompose(entry.program) for entry in opened.entries]
+            fits = list(map(fit_sizes, opened.entries))
+        for caveat in (caveat for fitted in fits for caveat in fitted.caveats):
+            warnings.warn(caveat, CompileWarning, stacklevel=4)
 
+        with quietly():
             progress("Importing the graph")
-            weights = Weights(programs)
+            weights = Weights([fitted.program for fitted in fits])
             custom_operators: dict[str, Callable[..., Any]] = {}
             imported = []
-            for entry, program in zip(opened.entries, programs, strict=True):
-                method = import_method(entry, program, weights, custom_operators)
+            for fitted in fits:
+                entry, program = fitted.entry, fitted.program
+                method = import_method(fitted, weights, custom_operators)
+                fitted.refuse_if_narrowed(method)
                 imported.append((entry, program, method))
                 for name, sizes, call in entry.variants:
                     variant = replace(entry, name=name, example=call)

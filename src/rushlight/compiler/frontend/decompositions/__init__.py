@@ -17,6 +17,7 @@ from rushlight.compiler.frontend.decompositions import (  # noqa: F401 (importin
     resampling,
     sound,
     special,
+    zooming,
 )
 from rushlight.compiler.frontend.decompositions.registry import (
     OWN_DECOMPOSITIONS,
@@ -50,7 +51,6 @@ _FROM_PYTORCH = (
     "tril_indices",
     "triu_indices",
     "upsample_bicubic2d",
-    "upsample_nearest2d.vec",
     "upsample_trilinear3d",
 )
 

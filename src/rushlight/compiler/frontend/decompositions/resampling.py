@@ -106,7 +106,12 @@ def _antialiased(
         total = weights.sum(1, keepdim=True)
         weights = weights / torch.where(total == 0, 1, total)
         gathered = result.movedim(dim, -1)[..., torch.minimum(taps, last)]
-        result = (gathered * weights).sum(-1).movedim(-1, dim)
+        resized = (gathered * weights).sum(-1)
+        if zoom and not align_corners and math.floor(zoom) == 1 and not isinstance(size, int):
+            # Rounding may leave the axis as long as it was, and eager then copies it.
+            copied = result.movedim(dim, -1)[..., torch.arange(count).clamp(max=size - 1)]
+            resized = torch.where(torch.full((), count) == size, copied, resized)
+        result = resized.movedim(-1, dim)
     return dense(result.to(x.dtype), x)
 
 

@@ -11,6 +11,7 @@ from rushlight.compiler.frontend.stand_ins import (
     fake_quantizers,
     probabilities,
     recurrent,
+    sized,  # noqa: F401 (importing registers them)
     sound,  # noqa: F401 (importing registers it)
     transformer,
 )

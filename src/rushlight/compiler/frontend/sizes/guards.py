@@ -12,10 +12,11 @@ from torch.export import ExportedProgram
 from torch.utils._sympy import functions
 
 from rushlight.compiler.frontend import expressions, scalars
-from rushlight.compiler.frontend.fx import is_torch_file, user_inputs
+from rushlight.compiler.frontend.fx import is_own_file, is_torch_file, user_inputs
 from rushlight.compiler.frontend.scope import Scope, UnimportableError
+from rushlight.compiler.frontend.sizes.tracing import export_guard_count
 from rushlight.compiler.frontend.trees import input_paths
-from rushlight.format.sizes import Formula, Size
+from rushlight.format.sizes import Formula, Size, symbols_in
 
 _SYNTAX: dict[Any, Callable[..., Any]] = {
     ast.Add: operator.add,
@@ -53,6 +54,7 @@ class Author(Enum):
 
     USER = auto()
     TORCH = auto()
+    DECOMPOSITION = auto()
     UNKNOWN = auto()
 
 
@@ -60,7 +62,9 @@ def traced_guards(
     exported: ExportedProgram, program: ExportedProgram, shape_env: Any
 ) -> dict[Any, Author]:
     """Each as a SymPy condition, from the export and from its decomposition into `program`."""
-    guards = [(guard.expr, _author(guard)) for guard in shape_env.guards]
+    count = export_guard_count(shape_env)
+    guards = [(guard.expr, Author.DECOMPOSITION) for guard in shape_env.guards[count:]]
+    guards += [(guard.expr, _author(guard)) for guard in shape_env.guards[:count]]
     if not shape_env.var_to_sources:
         # A program that was loaded from a file has its guards only as Python source.
         fakes = (node.meta.get("val") for node in user_inputs(program))
@@ -80,7 +84,13 @@ def _author(guard: Any) -> Author:
     frame = guard.sloc.framework_loc
     if frame is None:
         return Author.UNKNOWN
-    return Author.TORCH if is_torch_file(getattr(frame, "filename", frame)) else Author.USER
+    file = getattr(frame, "filename", frame)
+    return Author.TORCH if is_torch_file(file) or is_own_file(file) else Author.USER
+
+
+def at_least(size: sympy.Basic, low: int) -> sympy.Basic:
+    """Torch tells SymPy that sizes are positive, so it would take some of these for granted."""
+    return sympy.Ge(size, low, evaluate=False)
 
 
 def impose(scope: Scope, guard: Any) -> None:
@@ -108,9 +118,13 @@ def _to_size(scope: Scope, guard: Any) -> Size:
         return Formula(op, tuple(parts)) if len(parts) > 1 else parts[0] if parts else neutral
     trial = scope.nested()
     condition = expressions.evaluate(trial, guard)
-    if trial.block.nodes:
+    if isinstance(condition, bool):
+        return int(condition)
+    # An earlier guard may have computed a size that this one reads.
+    inputs = {symbol.name for symbol in scope.context.input_symbols}
+    if not isinstance(condition, scalars.Comparison) or symbols_in(condition.formula) - inputs:
         raise _NotIntegralError
-    return condition.formula if isinstance(condition, scalars.Comparison) else int(bool(condition))
+    return condition.formula
 
 
 def _parse(code: str, inputs: Mapping[tuple[Any, ...], Any]) -> Any:

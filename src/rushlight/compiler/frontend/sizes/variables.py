@@ -1,6 +1,6 @@
 """Names and true bounds for the sizes that a caller chooses."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,22 +8,18 @@ import sympy
 import torch
 from torch.export import ExportedProgram
 
-from rushlight.compiler.frontend.declared import declared_axis, name_of, root_of
-from rushlight.compiler.frontend.edge_sizes import Range, allows_one_more, revise_guards
+from rushlight.compiler.frontend.declared import declared_axis, is_automatic, name_of, root_of
 from rushlight.compiler.frontend.entry import Entry
 from rushlight.compiler.frontend.fx import user_inputs
-from rushlight.compiler.frontend.guards import impose, traced_guards
-from rushlight.compiler.frontend.scope import MethodContext, Scope, SymbolNames
+from rushlight.compiler.frontend.sizes.grid import SMALLEST_TRACED, Point
+from rushlight.compiler.frontend.sizes.guards import Author, at_least, traced_guards
 from rushlight.compiler.frontend.trees import input_paths
-from rushlight.compiler.frontend.trials import Trials
-from rushlight.compiler.ir.symbolic import Symbol
 
-_ASSUMED_LOW = 2
 _NO_LIMIT = 1 << 62
 
 
 @dataclass
-class _Variable:
+class Variable:
     """What is known so far about one of torch's symbols."""
 
     name: str
@@ -38,74 +34,85 @@ class _Variable:
         if high is not None and high < _NO_LIMIT:
             self.high = high if self.high is None else min(self.high, high)
 
+    def allows(self, size: int) -> bool:
+        return (self.low is None or self.low <= size) and (self.high is None or size <= self.high)
+
+    def bounds(self, symbol: sympy.Symbol) -> list[sympy.Basic]:
+        below = [] if self.low is None else [at_least(symbol, self.low)]
+        return below if self.high is None else [*below, symbol <= self.high]
+
 
 @dataclass(frozen=True)
-class _Sighting:
-    """An input's axis, or an int argument, that is not fixed."""
+class Sighting:
+    """An input's axis, or an int argument, that is or was meant to be dynamic."""
 
-    size: torch.SymInt
+    size: Any
     name: str
     declared: Any
     is_size: bool
+    given: int | None
+    """Its value in the user's example, which may not be the one that was traced."""
+
+    @property
+    def was_enlarged(self) -> bool:
+        return self.is_size and is_variable(self.size) and self.given in range(SMALLEST_TRACED)
+
+    @property
+    def is_promised(self) -> bool:
+        """Whether the user asked for a range, and did not leave that to Dim.AUTO."""
+        return self.declared is not None and not is_automatic(self.declared)
 
 
-def open_scope(
-    entry: Entry, program: ExportedProgram, custom_operators: dict[str, Callable[..., Any]]
-) -> Scope:
-    """The method's top block, knowing the input symbols and holding their guards."""
-    names = SymbolNames()
-    sightings = list(_sightings(entry, program))
-    if not sightings:
-        return Scope(MethodContext(names, frozenset(), custom_operators))
+@dataclass(frozen=True)
+class Traced:
+    """What export says of the input sizes."""
 
-    shape_env = sightings[0].size.node.shape_env
+    sightings: list[Sighting]
+    variables: dict[sympy.Symbol, Variable]
+    example: Point
+    declared: list[sympy.Basic]
+    guards: dict[sympy.Basic, Author]
+
+
+def read_sizes(entry: Entry, program: ExportedProgram, shape_env: Any) -> Traced:
+    sightings = [each for each in find_sightings(entry, program) if is_variable(each.size)]
     _tie_shared_dims(sightings, shape_env)
-    traced = traced_guards(entry.program, program, shape_env)
-    variables: dict[Any, _Variable] = {}
+    guards = traced_guards(entry.program, program, shape_env)
+    variables: dict[Any, Variable] = {}
     for sighting in sorted(sightings, key=lambda sighting: not sighting.size.node.expr.is_Symbol):
         for symbol in sorted(sighting.size.node.expr.free_symbols - variables.keys(), key=str):
-            variables[symbol] = _variable(symbol, sighting, entry, program, list(traced))
-    traced = {g: author for g, author in traced.items() if g.free_symbols <= variables.keys()}
+            variables[symbol] = _variable(symbol, sighting, entry, program, list(guards))
+    guards = {g: author for g, author in guards.items() if g.free_symbols <= variables.keys()}
+    for symbol, variable in variables.items():
+        if entry.module is not None and variable.is_size and (variable.low or 0) > SMALLEST_TRACED:
+            # Unless it was declared, torch inferred it from guards that may yet be dropped.
+            guards.setdefault(at_least(symbol, variable.low or 0), Author.TORCH)
+            variable.low = 0
     declared = _declared_bounds(sightings, program)
     for bound in declared:
-        _absorb(bound, variables)
-
+        absorb(bound, variables)
     hints = _hints(sightings, shape_env)
-    ranges = {symbol: Range(v.low or 0, v.high, v.is_size) for symbol, v in variables.items()}
-    trials = Trials(entry, program, hints)
-    guards = revise_guards(declared, traced, ranges, trials)
-    for symbol, variable in variables.items():
-        if variable.high and trials.has_eager and allows_one_more(symbol, guards, ranges, trials):
-            variable.high += 1
-    guards = [guard for guard in guards if not _absorb(guard, variables)]
-
-    symbols = {
-        symbol: Symbol(names.claim(v.name), v.low, v.high, hints[symbol])
-        for symbol, v in variables.items()
-    }
-    scope = Scope(MethodContext(names, frozenset(symbols.values()), custom_operators))
-    scope.block.symbols = list(symbols.values())
-    scope.known.update({theirs: ours.dim for theirs, ours in symbols.items()})
-    for guard in guards:
-        impose(scope, guard)
-    return scope
+    return Traced(sightings, variables, {s: hints[s] for s in variables}, declared, guards)
 
 
-def _sightings(entry: Entry, program: ExportedProgram) -> Iterator[_Sighting]:
+def find_sightings(entry: Entry, program: ExportedProgram) -> Iterator[Sighting]:
     nodes = user_inputs(program)
     declarations = entry.declared or [None] * len(nodes)
-    for node, path, declared in zip(nodes, input_paths(entry.program), declarations, strict=True):
+    leaves = entry.example.leaves if entry.example else [None] * len(nodes)
+    paths = input_paths(entry.program)
+    for node, path, declared, leaf in zip(nodes, paths, declarations, leaves, strict=False):
         fake, name = node.meta.get("val"), "_".join(map(str, path))
         if isinstance(fake, torch.Tensor):
             for axis, size in enumerate(fake.shape):
-                if _is_variable(size):
-                    dim = declared_axis(declared, axis, fake.ndim)
-                    yield _Sighting(size, f"{name}_{axis}", dim, is_size=True)
-        elif _is_variable(fake):
-            yield _Sighting(fake, name, declared, is_size=False)
+                dim = declared_axis(declared, axis, fake.ndim)
+                if dim is not None or is_variable(size):
+                    given = dict(enumerate(getattr(leaf, "shape", ()))).get(axis)
+                    yield Sighting(size, f"{name}_{axis}", dim, True, given)
+        elif is_variable(fake):
+            yield Sighting(fake, name, declared, False, leaf if isinstance(leaf, int) else None)
 
 
-def _tie_shared_dims(sightings: list[_Sighting], shape_env: Any) -> None:
+def _tie_shared_dims(sightings: list[Sighting], shape_env: Any) -> None:
     """Torch takes a Dim whose maximum is 2 for a constant, and so never equates its uses."""
     symbols: dict[str, Any] = {}
     for sighting in sightings:
@@ -114,13 +121,13 @@ def _tie_shared_dims(sightings: list[_Sighting], shape_env: Any) -> None:
             shape_env._set_replacement(expr, symbols[name], "one Dim")
 
 
-def _is_variable(size: Any) -> bool:
+def is_variable(size: Any) -> bool:
     return isinstance(size, torch.SymInt) and not size.node.expr.is_number
 
 
 def _variable(
-    symbol: Any, sighting: _Sighting, entry: Entry, program: ExportedProgram, guards: list[Any]
-) -> _Variable:
+    symbol: Any, sighting: Sighting, entry: Entry, program: ExportedProgram, guards: list[Any]
+) -> Variable:
     shape_env = sighting.size.node.shape_env
     sources = shape_env.var_to_sources.get(symbol, ())
     recorded = (shape_env.source_name_to_debug_name.get(_source_name(s), "") for s in sources)
@@ -128,12 +135,15 @@ def _variable(
     limits = program.range_constraints.get(symbol) or shape_env.var_to_range[symbol]
     low, high = _limit(limits.lower), _limit(limits.upper)
 
-    guarded = _Variable("", None, None, sighting.is_size)
+    guarded = Variable("", None, None, sighting.is_size)
     for guard in guards:
-        _absorb(guard, {symbol: guarded})
+        absorb(guard, {symbol: guarded})
+    # A bound that a guard explains stands or falls with that guard.
+    if entry.module is not None and high == guarded.high:
+        high = None
     if low == guarded.low:
-        low = None  # it stands or falls with that guard
-    elif low == (_ASSUMED_LOW if sighting.is_size else 0):
+        low = None
+    elif low == (SMALLEST_TRACED if sighting.is_size else 0):
         # This is what torch reports where the user gave no minimum.
         if entry.declared is not None:
             is_declared = getattr(root_of(sighting.declared), "min", None) == low
@@ -143,7 +153,7 @@ def _variable(
             # A file keeps no names. A maximum that no guard explains is a sign of a named Dim.
             is_declared = high not in (None, guarded.high) and sighting.size.node.expr.is_Symbol
         low = low if is_declared else None
-    variable = _Variable(name or sighting.name, low, high, sighting.is_size)
+    variable = Variable(name or sighting.name, low, high, sighting.is_size)
     variable.tighten(low=0 if sighting.is_size else None)
     return variable
 
@@ -156,7 +166,7 @@ def _limit(bound: Any) -> int | None:
     return int(bound) if bound.is_Integer and abs(int(bound)) < _NO_LIMIT else None
 
 
-def _declared_bounds(sightings: list[_Sighting], program: ExportedProgram) -> list[Any]:
+def _declared_bounds(sightings: list[Sighting], program: ExportedProgram) -> list[Any]:
     """The bounds of every axis, since torch may have merged its symbol with another's."""
     bounds = []
     for sighting in sightings:
@@ -165,12 +175,12 @@ def _declared_bounds(sightings: list[_Sighting], program: ExportedProgram) -> li
         highs = [getattr(sighting.declared, "max", None)]
         if not expr.is_Symbol and (limits := program.range_constraints.get(expr)):
             highs.append(limits.upper)
-        bounds += [expr >= low for low in lows if isinstance(low, int)]
+        bounds += [at_least(expr, low) for low in lows if isinstance(low, int)]
         bounds += [expr <= high for high in highs if isinstance(high, int | sympy.Integer)]
     return [bound for bound in bounds if bound != sympy.true]
 
 
-def _absorb(guard: Any, variables: dict[Any, _Variable]) -> bool:
+def absorb(guard: Any, variables: dict[Any, Variable]) -> bool:
     """Makes a bound of a linear inequality in one symbol, and says whether it was one."""
     if not isinstance(guard, sympy.Le | sympy.Lt | sympy.Ge | sympy.Gt):
         return False
@@ -186,7 +196,7 @@ def _absorb(guard: Any, variables: dict[Any, _Variable]) -> bool:
     return True
 
 
-def _hints(sightings: list[_Sighting], shape_env: Any) -> dict[Any, int]:
+def _hints(sightings: list[Sighting], shape_env: Any) -> dict[Any, int]:
     """Each symbol's value in the traced example."""
     values = getattr(shape_env, "backed_var_to_val", None) or shape_env.var_to_val
     hints: dict[Any, int] = {}
@@ -196,6 +206,8 @@ def _hints(sightings: list[_Sighting], shape_env: Any) -> dict[Any, int]:
             if symbol in values:
                 hints[symbol] = int(values[symbol])
             else:
-                roots = sympy.solve(node.expr.xreplace(hints) - (node.hint or _ASSUMED_LOW), symbol)
-                hints[symbol] = next((int(r) for r in roots if r.is_Integer), _ASSUMED_LOW)
+                roots = sympy.solve(
+                    node.expr.xreplace(hints) - (node.hint or SMALLEST_TRACED), symbol
+                )
+                hints[symbol] = next((int(r) for r in roots if r.is_Integer), SMALLEST_TRACED)
     return hints

@@ -1,0 +1,96 @@
+"""Chooses the trace of a method that serves the most sizes."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from rushlight.compiler.frontend.declared import enlarge
+from rushlight.compiler.frontend.entry import Call, Entry
+from rushlight.compiler.frontend.exporting import decompose
+from rushlight.compiler.frontend.methods import import_method
+from rushlight.compiler.frontend.scope import UnimportableError
+from rushlight.compiler.frontend.sizes import promises
+from rushlight.compiler.frontend.sizes.fitted import Fitted
+from rushlight.compiler.frontend.sizes.serving import Served
+from rushlight.compiler.frontend.sizes.tracing import exact_slices, shape_env_of
+from rushlight.compiler.frontend.sizes.variables import find_sightings, is_variable
+from rushlight.compiler.frontend.weights import Weights
+from rushlight.errors import CompileError
+
+_MOST_RETRACES = 2
+_FEW_SIZES = 0.5
+
+
+def fit_sizes(entry: Entry) -> Fitted:
+    """An example may be a special case, such as one that needs no padding or has one window.
+
+    Then the model is traced again at a size that was refused, as that graph often serves both.
+    """
+    if entry.module is None:
+        return _fit(entry)
+    best = _fit_example(entry)
+    for _ in range(_MOST_RETRACES):
+        call = best.served and _better_example(best.served, entry)
+        other = call and _refit(entry, call)
+        if not other or _share_served(other) <= _share_served(best):
+            break
+        best = other
+    return best
+
+
+def _fit_example(entry: Entry) -> Fitted:
+    """An axis of size 1 that was enlarged for Dim.AUTO may have to stay as it is."""
+    assert entry.example is not None and entry.declared is not None and entry.retrace is not None
+    axes = find_sightings(entry, entry.program)
+    if not any(each.was_enlarged and not each.is_promised for each in axes):
+        return _fit(entry)
+    with suppress(CompileError):
+        if _serves_example(fitted := _fit(entry)):
+            return fitted
+    exact = enlarge(entry.example, entry.declared, automatic=False)
+    return _fit(replace(entry, program=entry.retrace(exact)))
+
+
+def _fit(entry: Entry) -> Fitted:
+    program = decompose(entry.program)
+    if not any(is_variable(each.size) for each in find_sightings(entry, program)):
+        return Fitted(entry, program, None)
+    try:
+        return Fitted(entry, program, Served(entry, program, shape_env_of(program)))
+    except UnimportableError as reason:
+        raise reason.of_method(entry.name) from None
+
+
+def _refit(entry: Entry, call: Call) -> Fitted | None:
+    assert entry.retrace is not None
+    with suppress(CompileError), exact_slices():
+        if _serves_example(fitted := _fit(replace(entry, program=entry.retrace(call)))):
+            return fitted
+    return None
+
+
+def _serves_example(fitted: Fitted) -> bool:
+    sightings = find_sightings(fitted.entry, fitted.program)
+    if any(not is_variable(each.size) and int(each.size) != each.given for each in sightings):
+        return False
+    if fitted.served is None:
+        return True
+    method = import_method(fitted, Weights([fitted.program]), {})
+    return promises.serves_example(fitted.served, method)
+
+
+def _better_example(served: Served, entry: Entry) -> Call | None:
+    ordinary = promises.ordinary_points(served)
+    refused = ordinary & ~served.grid.holds(*served.conditions)
+    promised = promises.promised_points(served, entry)
+    if (refused & promised).any() or refused.sum() < _FEW_SIZES * ordinary.sum():
+        refused &= promised
+    point = promises.point_that_eager_runs(served, refused, most_broken=True)
+    return served.trials.call_at(point) if point else None
+
+
+def _share_served(fitted: Fitted) -> tuple[int, float]:
+    """First of all, how many sizes vary."""
+    if (served := fitted.served) is None:
+        return 0, 0
+    allowed = served.grid.holds(*served.conditions)[promises.ordinary_points(served)]
+    return len(served.variables), float(allowed.mean())

@@ -1,0 +1,96 @@
+"""The sizes that one traced graph serves."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import sympy
+from torch.export import ExportedProgram
+
+from rushlight.compiler.frontend.entry import Entry
+from rushlight.compiler.frontend.scope import MethodContext, Scope, SymbolNames
+from rushlight.compiler.frontend.sizes.edges import allows_one_more, edge_guards
+from rushlight.compiler.frontend.sizes.grid import SMALLEST_TRACED, Grid
+from rushlight.compiler.frontend.sizes.guards import at_least, impose
+from rushlight.compiler.frontend.sizes.plain_code import is_plain
+from rushlight.compiler.frontend.sizes.relaxing import doubtful_guards, needed_guards
+from rushlight.compiler.frontend.sizes.trials import Trials
+from rushlight.compiler.frontend.sizes.variables import absorb, read_sizes
+from rushlight.compiler.ir.symbolic import Symbol
+
+_MOST_SEARCHED = 4096
+
+
+class Served:
+    def __init__(self, entry: Entry, program: ExportedProgram, shape_env: Any) -> None:
+        self.shape_env = shape_env
+        self.traced = traced = read_sizes(entry, program, shape_env)
+        variables = {symbol: replace(each) for symbol, each in traced.variables.items()}
+        self.sizes = [symbol for symbol, variable in variables.items() if variable.is_size]
+        self.trials = trials = Trials(entry, program, traced.example)
+        bounds = [bound for s, variable in variables.items() for bound in variable.bounds(s)]
+        signed = variables.keys() - self.sizes
+        self.grid = grid = Grid.around(traced.example, signed, [*bounds, *traced.guards])
+
+        has_eager = entry.module is not None
+        can_be_shown = has_eager or is_plain(entry.program)
+        floors = {s: 0 if can_be_shown else self._least_traced(s) for s in self.sizes}
+        self.unshown = [
+            variables[s].name for s in floors if floors[s] > 1 and variables[s].allows(1)
+        ]
+        """The sizes that may not be 1 only because nothing can show the graph right there."""
+
+        doubtful = doubtful_guards(traced.guards, grid, has_eager=has_eager, is_plain=can_be_shown)
+        guards = [*traced.declared, *(at_least(symbol, low) for symbol, low in floors.items())]
+        guards += [guard for guard in traced.guards if guard not in doubtful]
+        guards += needed_guards(doubtful, grid, grid.holds(*bounds, *guards), self.sizes, trials)
+        guards += edge_guards([*bounds, *guards], variables, grid, trials)
+        for symbol, variable in variables.items():
+            if (
+                variable.high
+                and can_be_shown
+                and allows_one_more(symbol, guards, variables, trials)
+            ):
+                variable.high += 1
+        self.guards = [guard for guard in guards if not absorb(guard, variables)]
+        self.variables = variables
+        for symbol in self.sizes:
+            variables[symbol].tighten(low=self._least_allowed(symbol))
+
+    @property
+    def conditions(self) -> list[sympy.Basic]:
+        bounds = (bound for s, variable in self.variables.items() for bound in variable.bounds(s))
+        return [*bounds, *self.guards]
+
+    def open_scope(self, custom_operators: dict[str, Callable[..., Any]]) -> Scope:
+        """The method's top block, knowing the input symbols and holding their guards."""
+        names = SymbolNames()
+        symbols = {
+            symbol: Symbol(names.claim(v.name), v.low, v.high, self.traced.example[symbol])
+            for symbol, v in self.variables.items()
+        }
+        scope = Scope(MethodContext(names, frozenset(symbols.values()), custom_operators))
+        scope.block.symbols = list(symbols.values())
+        scope.known.update({theirs: ours.dim for theirs, ours in symbols.items()})
+        for guard in self.guards:
+            impose(scope, guard)
+        return scope
+
+    def _least_allowed(self, symbol: sympy.Symbol) -> int:
+        """A bound makes simpler code than the guards that imply it, and a plainer error."""
+        own = [guard for guard in self.guards if guard.free_symbols == {symbol}]
+        sizes = np.arange(min(self.traced.example[symbol], _MOST_SEARCHED) + 1.0)
+        return int(Grid({symbol: sizes}).holds(*own).argmax())
+
+    def _least_traced(self, symbol: sympy.Symbol) -> int:
+        """A Dim's `min` is no evidence, as export raises it to 2 before it runs the model.
+
+        Under `backed_size_oblivious` a test for 1 does leave a guard, though one for 0 still does
+        not. A file forgets that setting, but only with it can a size be 1 and stay dynamic.
+        """
+        is_loaded = not self.shape_env.var_to_sources
+        least = (
+            self.traced.example[symbol] if is_loaded else self.shape_env.var_to_range[symbol].lower
+        )
+        return 1 if least < SMALLEST_TRACED else SMALLEST_TRACED

@@ -1,0 +1,163 @@
+"""Functions that take a size as a plain integer, which would fix a dynamic one."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, TypeAlias
+
+import torch
+from torch import SymInt, Tensor
+from torch.nn import functional
+
+from rushlight.compiler.frontend.expressions import SYMBOLIC
+from rushlight.compiler.frontend.stand_ins.replacing import stands_in_for
+
+Size: TypeAlias = int | SymInt
+
+
+def _any_symbolic(*numbers: Any) -> bool:
+    return any(isinstance(number, SYMBOLIC) for number in numbers)
+
+
+def _as_tensor(number: Any, dtype: torch.dtype) -> Tensor:
+    return number.to(dtype) if isinstance(number, Tensor) else torch.full((), number, dtype=dtype)
+
+
+def _evenly_spaced(start: Any, end: Any, steps: Size, dtype: torch.dtype) -> Tensor:
+    """As eager does, each half counts from its own end, so that both ends are exact."""
+    start, end = _as_tensor(start, dtype), _as_tensor(end, dtype)
+    step = (end - start) / _as_tensor(steps - 1, dtype).clamp(min=1)
+    position = torch.arange(steps)
+    is_early = (position < steps // 2) | (position == 0)
+    return torch.where(is_early, start + step * position, end - step * position.flip(0))
+
+
+@stands_in_for(torch.linspace)
+def linspace(start: Any, end: Any, steps: Size, *, dtype: Any = None, **placement: Any) -> Any:
+    dtype = dtype or torch.get_default_dtype()
+    if not _any_symbolic(start, end, steps) or dtype.is_complex or placement.get("out") is not None:
+        return NotImplemented
+    if dtype.is_floating_point:
+        return _evenly_spaced(start, end, steps, torch.promote_types(dtype, torch.float32)).to(
+            dtype
+        )
+    ends = (_as_tensor(number, torch.float64).trunc() for number in (start, end))
+    return _evenly_spaced(next(ends), next(ends), steps, torch.float64).to(dtype)
+
+
+@stands_in_for(torch.logspace)
+def logspace(
+    start: Any, end: Any, steps: Size, base: float = 10.0, *, dtype: Any = None, **placement: Any
+) -> Any:
+    dtype = dtype or torch.get_default_dtype()
+    is_plain = dtype.is_floating_point and placement.get("out") is None
+    if not (_any_symbolic(start, end, steps) and is_plain):
+        return NotImplemented
+    return torch.pow(base, _evenly_spaced(start, end, steps, torch.float64)).to(dtype)
+
+
+def _window(
+    shape: Callable[..., Tensor],
+    window_length: Size,
+    periodic: bool = True,
+    *parameters: float,
+    dtype: Any = None,
+    device: Any = None,
+    layout: Any = None,
+    requires_grad: bool = False,
+    **named: float,
+) -> Any:
+    """`shape` takes positions from 0 to 1."""
+    if not _any_symbolic(window_length):
+        return NotImplemented
+    gaps = _as_tensor(window_length - (not periodic), torch.float64).clamp(min=1)
+    window = shape(torch.arange(window_length) / gaps, *parameters, **named)
+    is_single = _as_tensor(window_length, torch.int64) == 1
+    return torch.where(is_single, 1, window).to(dtype or torch.get_default_dtype())
+
+
+def _hamming(position: Tensor, alpha: float = 0.54, beta: float = 0.46) -> Tensor:
+    return alpha - beta * torch.cos(math.tau * position)
+
+
+def _blackman(position: Tensor) -> Tensor:
+    return _hamming(position, 0.42, 0.5) + 0.08 * torch.cos(2 * math.tau * position)
+
+
+def _kaiser(position: Tensor, beta: float = 12.0) -> Tensor:
+    height = (1 - (2 * position - 1) ** 2).clamp(min=0).sqrt()
+    return torch.i0(beta * height) / torch.i0(_as_tensor(beta, position.dtype))
+
+
+stands_in_for(torch.hann_window)(partial(_window, partial(_hamming, alpha=0.5, beta=0.5)))
+stands_in_for(torch.hamming_window)(partial(_window, _hamming))
+stands_in_for(torch.blackman_window)(partial(_window, _blackman))
+stands_in_for(torch.kaiser_window)(partial(_window, _kaiser))
+stands_in_for(torch.bartlett_window)(partial(_window, lambda place: 1 - (2 * place - 1).abs()))
+
+
+def _frequencies(is_real: bool, n: Size, d: Any = 1.0, *, dtype: Any = None, **_: Any) -> Any:
+    if not _any_symbolic(n, d):
+        return NotImplemented
+    cycles = torch.arange(n // 2 + 1 if is_real else n)
+    if not is_real:
+        cycles = torch.where(cycles < (n + 1) // 2, cycles, cycles - n)
+    duration = _as_tensor(n, torch.float64) * _as_tensor(d, torch.float64)
+    return (cycles / duration).to(dtype or torch.get_default_dtype())
+
+
+stands_in_for(torch.fft.fftfreq)(partial(_frequencies, False))
+stands_in_for(torch.fft.rfftfreq)(partial(_frequencies, True))
+
+
+@stands_in_for(functional.affine_grid)
+def affine_grid(theta: Tensor, size: Sequence[Size], align_corners: bool | None = None) -> Any:
+    rank = len(size) - 2
+    if not _any_symbolic(*size) or rank not in (2, 3) or theta.shape[1:] != (rank, rank + 1):
+        return NotImplemented
+    torch._check(size[0] == theta.shape[0])
+    columns = theta.transpose(1, 2)[:, *[None] * rank]
+    grid = columns[..., rank, :]
+    for axis, count in enumerate(reversed(size[2:])):
+        span = _as_tensor(count - 1 if align_corners else count, theta.dtype).clamp(min=1)
+        places = (2 * torch.arange(count) - (count - 1)) / span
+        grid = grid + places.view(-1, *[1] * (axis + 1)) * columns[..., axis, :]
+    return grid.contiguous()
+
+
+@stands_in_for(functional.one_hot)
+def one_hot(input: Tensor, num_classes: Size = -1) -> Any:
+    if not _any_symbolic(num_classes):
+        return NotImplemented
+    return input.new_zeros(*input.shape, num_classes).scatter(-1, input.unsqueeze(-1), 1)
+
+
+@stands_in_for(torch.max_pool1d, functional.max_pool1d)
+def max_pool1d(input: Tensor, *args: Any, return_indices: bool = False, **kwargs: Any) -> Any:
+    if return_indices or not _any_symbolic(*input.shape):
+        return NotImplemented
+    options = {name: value for name, value in kwargs.items() if value is not None}
+    return torch.max_pool1d_with_indices(input, *args, **options)[0]
+
+
+@stands_in_for(torch.tensor_split, torch.Tensor.tensor_split)
+def tensor_split(input: Tensor, sections: Any = None, dim: int = 0, **others: Any) -> Any:
+    if others or type(sections) is not int or sections < 1 or not _any_symbolic(input.shape[dim]):
+        return NotImplemented
+    pieces, start = [], 0
+    for piece in range(sections):
+        length = (input.shape[dim] + sections - 1 - piece) // sections
+        pieces.append(input.narrow(dim, start, length))
+        start += length
+    return tuple(pieces)
+
+
+@stands_in_for(torch.kron, torch.Tensor.kron)
+def kron(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Any:
+    if out is not None or not _any_symbolic(*input.shape, *other.shape):
+        return NotImplemented
+    rank = max(input.ndim, other.ndim)
+    left, right = ([1] * (rank - x.ndim) + list(x.shape) for x in (input, other))
+    blocks = input.reshape([n for size in left for n in (size, 1)])
+    within = other.reshape([n for size in right for n in (1, size)])
+    return (blocks * within).reshape([a * b for a, b in zip(left, right, strict=True)])
