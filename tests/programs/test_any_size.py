@@ -80,6 +80,8 @@ def test_a_factor_that_rounding_undoes(backend):
             F.interpolate(x, scale_factor=1.05, mode="nearest-exact"),
             F.interpolate(x, scale_factor=1.05, mode="bilinear", antialias=True),
             F.interpolate(x[0], scale_factor=1.05, mode="linear"),
+            F.interpolate(x[0], scale_factor=2, mode="linear"),
+            F.interpolate(x, size=(5, 7), mode="nearest-exact"),
         )
 
     calls = images((30, 21), (13, 18), (10, 70), (25, 4))

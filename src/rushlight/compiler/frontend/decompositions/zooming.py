@@ -12,6 +12,7 @@ from torch import Tensor
 from torch._decomp.decompositions import upsample_compute_output_size
 
 from rushlight.compiler.frontend.decompositions.registry import (
+    Decomposition,
     decomposes,
     dense,
     overloads,
@@ -29,10 +30,14 @@ def _is_fractional(zooms: list[float] | None) -> bool:
 
 
 def _nearest(
-    is_exact: bool, overload: Any, x: Tensor, sizes: list[int] | None, zooms: list[float] | None
+    is_exact: bool,
+    usual: Decomposition,
+    x: Tensor,
+    sizes: list[int] | None,
+    zooms: list[float] | None,
 ) -> Any:
     if zooms is None or not _is_fractional(zooms):
-        return overload.decompose(x, sizes, zooms)
+        return usual(x, sizes, zooms)
     counts = upsample_compute_output_size(x.shape, sizes, zooms)
     real = torch.float64 if x.dtype == torch.float64 else torch.float32
     indices = []
@@ -55,10 +60,14 @@ def _has_shortcuts(x: Tensor, counts: list[int]) -> Tensor:
 
 
 def _linear(
-    overload: Any, x: Tensor, sizes: list[int] | None, aligned: bool, zooms: list[float] | None
+    usual: Decomposition,
+    x: Tensor,
+    sizes: list[int] | None,
+    aligned: bool,
+    zooms: list[float] | None,
 ) -> Any:
     if zooms is None or aligned or not (_is_fractional(zooms) and x.is_floating_point()):
-        return overload.decompose(x, sizes, aligned, zooms)
+        return usual(x, sizes, aligned, zooms)
     counts = upsample_compute_output_size(x.shape, sizes, zooms)
     result = widened(x)
     for dim, (count, zoom) in reversed(list(enumerate(zip(counts, zooms, strict=True), 2))):
@@ -73,8 +82,13 @@ def _linear(
     return dense(result.to(x.dtype), x)
 
 
+def _pytorchs(name: str) -> Any:
+    """Taken now, since a decomposition replaces the operator's own kernel while it runs."""
+    return next(overloads(name)).py_kernels[torch._C.DispatchKey.CompositeImplicitAutograd]
+
+
 for _rank in (1, 2, 3):
     for _name in (f"upsample_nearest{_rank}d.vec", f"_upsample_nearest_exact{_rank}d.vec"):
-        decomposes(_name)(partial(_nearest, "exact" in _name, *overloads(_name)))
+        decomposes(_name)(partial(_nearest, "exact" in _name, _pytorchs(_name)))
 for _name in ("upsample_linear1d.vec", "upsample_trilinear3d.vec"):
-    decomposes(_name)(partial(_linear, *overloads(_name)))
+    decomposes(_name)(partial(_linear, _pytorchs(_name)))
