@@ -81,7 +81,7 @@ def test_a_threshold_the_best_few_and_suppression_by_class(backend, monkeypatch)
 
 
 @on_native
-def test_regions_are_aligned(backend, tmp_path):
+def test_regions_are_aligned(backend):
     def pool(x, rois):
         return [
             ops.roi_align(x, rois, 0.5, 2, 3, 2, False),
@@ -89,12 +89,12 @@ def test_regions_are_aligned(backend, tmp_path):
         ]
 
     calls = [(torch.randn(2, 12, 9, 7), regions(count)) for count in (4, 0, 1, 12)]
-    check(Function(pool), *calls, backend=backend, shapes=((None, COUNT),), archive=tmp_path)
+    check(Function(pool), *calls, backend=backend, shapes=((None, COUNT),))
 
 
 @on_reference
 @pytest.mark.large
-def test_regions_are_pooled_and_position_sensitive(backend):
+def test_regions_are_pooled_and_position_sensitive(backend, tmp_path):
     def pool(x, rois):
         return [
             ops.ps_roi_align(x, rois, 0.5, 2, 3, 1)[0],
@@ -102,7 +102,9 @@ def test_regions_are_pooled_and_position_sensitive(backend):
             ops.ps_roi_pool(x, rois, 0.5, 2, 2)[0],
         ]
 
-    check(Function(pool), (torch.randn(2, 12, 9, 7), regions(12)), backend=backend)
+    check(
+        Function(pool), (torch.randn(2, 12, 9, 7), regions(12)), backend=backend, archive=tmp_path
+    )
 
 
 @on_reference

@@ -116,6 +116,12 @@ def test_other_layers_that_look_at_their_data(backend):
             model(randn(3, 8), torch.full((3, 8), spread), [0, 1, 2])
 
 
+def test_a_packed_example_is_refused_with_the_remedy():
+    packed = pack_sequence([randn(2, 3)])
+    with pytest.raises(rushlight.CompileError, match="pack them in forward"):
+        rushlight.compile(nn.GRU(3, 4).eval(), (packed,), backends="reference")
+
+
 def test_pytorch_is_left_as_it_was():
     before = nn.LSTM.forward, pad_packed_sequence.__code__, torch.any
     with pytest.raises(rushlight.CompileError):

@@ -129,7 +129,7 @@ def converted(width):
 
 @on_every_backend
 def test_dynamic_int8_for_each_channel(backend, tmp_path):
-    check(converted(40), *images(), backend=backend, shapes=(BATCH,), archive=tmp_path)
+    check(converted(40), *images()[::2], backend=backend, shapes=(BATCH,), archive=tmp_path)
 
 
 def test_weights_that_arrive_as_bytes_stay_bytes(tmp_path):

@@ -31,7 +31,13 @@ class Call:
                 f"args must be a tuple of example inputs, not {type(args).__name__}. "
                 "Write args=(x,), and give inputs by name in kwargs."
             )
-        return Call(tuple(args or ()), dict(kwargs or {})).copy()
+        call = Call(tuple(args or ()), dict(kwargs or {}))
+        if any(map(_is_packed, pytree.tree_leaves((call.args, call.kwargs), is_leaf=_is_packed))):
+            raise CompileError(
+                "An example input is a PackedSequence. Give the padded batch and its lengths, "
+                "and pack them in forward."
+            )
+        return call.copy()
 
     @property
     def leaves(self) -> list[Any]:
@@ -67,6 +73,10 @@ class Entry:
     promises_one: bool = True
     """Whether a `min` of 1 is the user's own wish, and not a default."""
     variants: tuple[Variant, ...] = ()
+
+
+def _is_packed(part: object) -> bool:
+    return isinstance(part, torch.nn.utils.rnn.PackedSequence)
 
 
 def _copy_leaf(leaf: Any) -> Any:

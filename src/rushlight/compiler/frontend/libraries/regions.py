@@ -162,7 +162,9 @@ def _one_at_a_time(pool: Pool, pixels: Tensor, rois: Tensor) -> list[Tensor]:
     def pool_one(roi: Tensor, pixels: Tensor) -> list[Tensor]:
         return [result.squeeze(0) for result in pool(pixels, roi.unsqueeze(0))]
 
-    return list(map_impl(pool_one, [rois], [pixels]))
+    # Torch cannot map over no rows, so there is a spare one.
+    results = map_impl(pool_one, [aten.constant_pad_nd(rois, [0, 0, 0, 1])], [pixels])
+    return [result.narrow(0, 0, rois.shape[0]) for result in results]
 
 
 def _pixels(x: Tensor, bins: tuple[int, int] | None = None) -> Tensor:

@@ -14,14 +14,15 @@ Function = Callable[..., Any]
 Replacements = Iterator[AbstractContextManager[object]]
 _StandIn = TypeVar("_StandIn", bound=Function)
 
-_STAND_INS: dict[Function, Function] = {}
+_STAND_INS: dict[Function, list[Function]] = {}
 
 
 def stands_in_for(*functions: Function) -> Callable[[_StandIn], _StandIn]:
-    """For PyTorch's tensor functions. A stand-in may decline a call with NotImplemented."""
+    """For PyTorch's tensor functions. NotImplemented leaves a call to the next stand-in."""
 
     def register(stand_in: _StandIn) -> _StandIn:
-        _STAND_INS.update(dict.fromkeys(functions, stand_in))
+        for function in functions:
+            _STAND_INS.setdefault(function, []).append(stand_in)
         return stand_in
 
     return register
@@ -30,8 +31,8 @@ def stands_in_for(*functions: Function) -> Callable[[_StandIn], _StandIn]:
 class ReplacedOperators(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if func in _STAND_INS:
-            result = _STAND_INS[func](*args, **kwargs)
+        for stand_in in _STAND_INS.get(func, ()):
+            result = stand_in(*args, **kwargs)
             if result is not NotImplemented:
                 return result
         return func(*args, **kwargs)
