@@ -69,6 +69,11 @@ class Counting(nn.Module):
         return x * (x.shape[0] == 1)
 
 
+class Overriding(nn.Conv1d):
+    def _conv_forward(self, x, weight, bias):
+        return louder_alone(x)
+
+
 def hooked():
     net = nn.Sequential(nn.Linear(2, 2))
     net[0].register_forward_hook(lambda layer, inputs, output: louder_alone(output))
@@ -108,7 +113,14 @@ def test_an_exported_branch_on_one_row_is_refused(form, dim, backend, tmp_path):
 
 @pytest.mark.filterwarnings("ignore::rushlight.CompileWarning")
 @pytest.mark.parametrize(
-    "make", [Helped, Counting, hooked, lambda: nn.Sequential(nn.Linear(2, 2), Idle())]
+    "make",
+    [
+        Helped,
+        Counting,
+        hooked,
+        lambda: Overriding(1, 1, 1),
+        lambda: nn.Sequential(nn.Linear(2, 2), Idle()),
+    ],
 )
 def test_a_branch_may_hide_anywhere_behind_a_program(make, tmp_path):
     module = make()

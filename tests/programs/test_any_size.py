@@ -144,6 +144,16 @@ def test_other_constants_that_are_sized_by_the_input(backend):
     check_against_eager(constants, *calls, backend=backend, dynamic_shapes=({0: Dim("n", min=1)},))
 
 
+def test_pythons_own_arithmetic_keeps_a_size_dynamic():
+    def resize(x):
+        height, width = x.shape[2:]
+        return F.interpolate(x, size=(int(height * 0.7), min(height, width)), mode="bilinear")
+
+    calls = images((13, 18), (30, 7), (9, 9), (90, 2))
+    check_against_eager(resize, *calls, backend="reference", dynamic_shapes=IMAGE)
+    assert "int" not in globals()
+
+
 @pytest.mark.parametrize(
     ("function", "dim", "sizes"),
     [

@@ -9,7 +9,9 @@ from rushlight.compiler.frontend.exporting import decompose
 from rushlight.compiler.frontend.methods import import_method
 from rushlight.compiler.frontend.scope import UnimportableError
 from rushlight.compiler.frontend.sizes import promises
+from rushlight.compiler.frontend.sizes.arithmetic import symbolic_arithmetic
 from rushlight.compiler.frontend.sizes.fitted import Fitted
+from rushlight.compiler.frontend.sizes.guards import asking_files
 from rushlight.compiler.frontend.sizes.serving import Served
 from rushlight.compiler.frontend.sizes.tracing import exact_slices, shape_env_of
 from rushlight.compiler.frontend.sizes.variables import find_sightings, is_variable
@@ -28,10 +30,13 @@ def fit_sizes(entry: Entry) -> Fitted:
     if entry.module is None:
         return _fit(entry)
     best = _fit_example(entry)
+    files: set[str] = set()
     for _ in range(_MOST_RETRACES):
-        call = best.served and _better_example(best.served, entry)
-        other = call and _refit(entry, call)
-        if not other or _share_served(other) <= _share_served(best):
+        if best.served is None or (call := _better_example(best.served, entry)) is None:
+            break
+        files |= asking_files(best.served.shape_env)
+        other = _refit(entry, call, files)
+        if other is None or _share_served(other) <= _share_served(best):
             break
         best = other
     return best
@@ -60,10 +65,15 @@ def _fit(entry: Entry) -> Fitted:
         raise reason.of_method(entry.name) from None
 
 
-def _refit(entry: Entry, call: Call) -> Fitted | None:
+def _refit(entry: Entry, call: Call, files: set[str]) -> Fitted | None:
+    """The trials come afterwards, and so hold the graph to the model as it was written."""
     assert entry.retrace is not None
     with suppress(CompileError), exact_slices():
-        if _serves_example(fitted := _fit(replace(entry, program=entry.retrace(call)))):
+        with symbolic_arithmetic(files):
+            program = entry.retrace(call)
+        fitted = _fit(replace(entry, program=program))
+        served = fitted.served
+        if served and served.trials.works(served.traced.example) and _serves_example(fitted):
             return fitted
     return None
 

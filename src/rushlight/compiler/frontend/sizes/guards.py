@@ -81,11 +81,19 @@ def traced_guards(
 
 
 def _author(guard: Any) -> Author:
-    frame = guard.sloc.framework_loc
-    if frame is None:
+    if (file := _file_of(guard)) is None:
         return Author.UNKNOWN
-    file = getattr(frame, "filename", frame)
     return Author.TORCH if is_torch_file(file) or is_own_file(file) else Author.USER
+
+
+def _file_of(guard: Any) -> Any:
+    frame = guard.sloc.framework_loc
+    return getattr(frame, "filename", frame)
+
+
+def asking_files(shape_env: Any) -> set[str]:
+    """The user's source files that asked something of a size."""
+    return {_file_of(guard) for guard in shape_env.guards if _author(guard) is Author.USER}
 
 
 def at_least(size: sympy.Basic, low: int) -> sympy.Basic:

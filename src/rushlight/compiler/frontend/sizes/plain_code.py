@@ -15,6 +15,8 @@ from torch.export import ExportedProgram
 from rushlight.compiler.frontend.fx import frames_of, is_torch_file
 
 _LIBRARIES = ("torch", "math")
+_CALLS_BACK = "utils"
+"""The part of torch that runs functions of the model's own, as `checkpoint` does."""
 _TRACER_FOLDERS = {"fx", "export", "_export", "_dynamo"}
 _PLAIN_SYNTAX = (
     *(ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Return, ast.Expr, ast.Pass, ast.For, ast.If),
@@ -33,10 +35,13 @@ def is_plain(program: ExportedProgram) -> bool:
             return False  # the bodies of branches and loops have no frames of their own
         if node.op != "call_function" or not isinstance(node.meta.get("val"), torch.Tensor):
             continue
-        paths = [path for path, _ in (node.meta.get("nn_module_stack") or {}).values()]
+        stack = list((node.meta.get("nn_module_stack") or {}).values())
+        paths = [path for path, _ in stack]
         frames = [f for f in frames_of(node.meta.get("stack_trace") or "") if not _is_tracer(f[0])]
         if not paths or len(frames) != len(paths):
             return False  # such as a hook's node
+        if any(map(_may_override_a_step, (kind for _, kind in stack), (f[0] for f in frames))):
+            return False
         seen.update(paths)
         lines.update((path, *frame) for path, frame in zip(paths, frames, strict=True))
     # A module that left no node may have done something at another size.
@@ -52,6 +57,12 @@ def is_plain(program: ExportedProgram) -> bool:
 
 def _is_tracer(file: str) -> bool:
     return is_torch_file(file) and not _TRACER_FOLDERS.isdisjoint(Path(file).parts[-3:])
+
+
+def _may_override_a_step(kind: object, file: str) -> bool:
+    """A subclass that inherits `forward` from one of PyTorch's layers, as Conv2d's may."""
+    is_layer = is_torch_file(file) and Path(file).name != "container.py"
+    return is_layer and not str(kind).startswith("torch.")
 
 
 def _children(path: str, modules: set[str]) -> set[str]:
@@ -82,7 +93,8 @@ def _libraries_named_by(node: ast.AST) -> Iterator[str]:
     if isinstance(node, ast.Import | ast.ImportFrom):
         for alias in node.names:
             source = alias.name if isinstance(node, ast.Import) else node.module or ""
-            if source.partition(".")[0] in _LIBRARIES and not getattr(node, "level", 0):
+            is_library = source.partition(".")[0] in _LIBRARIES and not getattr(node, "level", 0)
+            if is_library and _CALLS_BACK not in f"{source}.{alias.name}":
                 yield alias.asname or alias.name.partition(".")[0]
 
 
@@ -121,7 +133,8 @@ class _Function:
         root = _root(callee)
         name = ast.unparse(callee).rpartition(".")[2]
         if root in self._libraries - self._locals:
-            return not name.startswith(("sym_", "_"))  # these work out sizes in Python
+            works_out_sizes = name.startswith(("sym_", "_"))
+            return not works_out_sizes and _CALLS_BACK not in ast.unparse(callee)
         if self._is_submodule(callee) or ast.unparse(callee) in self._layers:
             return True
         is_method = isinstance(callee, ast.Attribute) and ast.unparse(callee.value) != "self"

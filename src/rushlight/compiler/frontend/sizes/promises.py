@@ -24,7 +24,7 @@ _MOST_PROBES = {True: 24, False: 4}
 _LONGEST_RULE = 200
 _REMEDY = (
     "Declare only those in dynamic_shapes, or use Dim.AUTO to take what the model allows. "
-    "To keep a size dynamic, branch on it with torch.cond, and write torch.sym_int for int."
+    "A branch on a size keeps both its sides if it is written with torch.cond."
 )
 
 
@@ -124,7 +124,7 @@ def refuse_narrowed(served: Served, entry: Entry, method: Method) -> None:
     if point := point_that_eager_runs(served, refused, most_broken=False):
         why = "the traced graph does not do what eager PyTorch does"
     elif len(disputed := np.flatnonzero(refused & _disputed_points(served))):
-        point, why = grid.point(disputed[0]), "the model does not run"
+        point, why = grid.point(disputed[0]), "the model does not run as it was traced"
     else:
         return
     where = ", ".join(f"{name} = {size}" for name, size in named(point).items())
