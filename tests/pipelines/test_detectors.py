@@ -119,6 +119,19 @@ def test_deformable_convolution(backend):
     check(Net(deform, shifts=shifts, filters=filters), (torch.randn(2, 6, 5, 4),), backend=backend)
 
 
+def test_a_region_in_no_image_never_reaches_torchvisions_kernel():
+    def pool(x, rois):
+        return ops.roi_pool(x, rois, 1.0, 1, 1)[0]
+
+    x, rois = torch.randn(2, 1, 4, 4), regions(3)
+    model = compile_and_load(pool, (x, rois), backend="reference")
+    for bad in ((x, rois + 2), (x[..., :0], rois)):
+        with pytest.raises(IndexError, match="none of its images"):
+            pool(*bad)
+    with pytest.raises(rushlight.ExecutionError, match="out of range"):
+        model(x, rois + 2)
+
+
 def test_a_program_that_assumed_two_boxes_says_so():
     example = boxes(60), torch.rand(60)
     program = torch.export.export(Function(suppress), example)
