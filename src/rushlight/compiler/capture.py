@@ -9,6 +9,9 @@ import numpy as np
 from rushlight.compiler.ir.graph import Module
 from rushlight.format.dtypes import Array
 
+MASKED = -1e9
+"""Scores are hidden by a value this low, which says nothing of the size of the rest."""
+
 Outcome: TypeAlias = dict[str, Any]
 """All that a call leaves behind, by place, such as "output['logits']" or "state total".
 

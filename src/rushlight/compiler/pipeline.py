@@ -142,7 +142,7 @@ def build(
         judge = QuantizedJudge(chosen.reference, findings, quantization.limit, is_half)
     elif quantization:
         report("Quantising")
-        findings.notes += quantize_module(captured, quantization, names).notes
+        quantize_module(captured, quantization, names).report(findings)
 
     module = captured.module
     reasons = partition(module, backends)

@@ -48,7 +48,6 @@ class Trials:
     ) -> None:
         self._whole, self.recipe = captured, recipe
         self._scope = Scope(example.method, tolerance)
-        self.coverage = Coverage(("xnnpack", "vulkan"))
         self.caveats: list[str] = []
         self.disagreement = self.check()
         # A later call can be looked into only where it owes nothing to those before it.
@@ -103,7 +102,11 @@ class Trials:
         file = build(
             captured, backends, recipe.blocked, quantization=recipe.quantization, check=None
         ).file
-        (actual,) = host_machines(file, captured, self.coverage)[0].run([example])
+        machines = host_machines(file, captured, Coverage(("xnnpack", "vulkan")))
+        at_fault = [
+            x for x in machines if self.disagreement and x.name == self.disagreement.machine
+        ]
+        (actual,) = (at_fault or machines)[0].run([example])
         if isinstance(actual, RushlightError):
             raise actual
         found = {at: self._error(actual.get(at), x) for at, x in example.outcome.items()}

@@ -67,7 +67,9 @@ def quantize_within_limit(
             f"{problem}. So these stay in float: {_listed(spared)}. Name them in `keep_float` to "
             "agree, or raise `max_error` (--max-error) to quantise them."
         )
-    findings.notes += [*chosen.quantized.notes, *_describe(chosen)]
+    if chosen.quantized.losses or chosen is first:
+        chosen.quantized.report(findings)
+    findings.notes += _describe(chosen)
     return chosen
 
 

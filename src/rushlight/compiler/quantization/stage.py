@@ -12,6 +12,7 @@ from rushlight.compiler.quantization.half import halve_weights
 from rushlight.compiler.quantization.options import Quantization
 from rushlight.compiler.quantization.static import quantize_statically
 from rushlight.compiler.quantization.weights import Loss
+from rushlight.compiler.self_check.findings import Findings
 
 _WORST_SHOWN = 3
 
@@ -22,9 +23,31 @@ class _Weights(NamedTuple):
 
 
 class Quantized(NamedTuple):
+    mode: str
     losses: list[Loss]
-    notes: list[str]
-    """What was saved, and where most is lost."""
+    before: _Weights
+    nbytes: int
+
+    def report(self, findings: Findings) -> None:
+        """Says what was saved, and where most is lost."""
+        mode, losses, before, nbytes = self
+        if not losses:
+            others = ' Convolutions need "int8-static".' if mode in ("int8", "int4") else ""
+            findings.warn(
+                f"Nothing was quantised: no layer is one that {mode} would make smaller.{others}"
+            )
+            return
+        counts = Counter(loss.form for loss in losses)
+        forms = " and ".join(f"{n} to {form}" for form, n in counts.items())
+        worst = sorted(losses, key=lambda loss: -loss.error)[:_WORST_SHOWN]
+        named = ", ".join(f"{loss.layer} ({loss.error:.2%})" for loss in worst)
+        findings.notes += [
+            f"Quantised {len(losses)} weights ({forms}), "
+            f"from {_size(before.nbytes)} to {_size(nbytes)}: "
+            f"{1 - nbytes / before.nbytes:.0%} saved, "
+            f"at {8 * nbytes / before.elements:.1f} bits a weight.",
+            f"The layers that lose most: {named}.",
+        ]
 
 
 def quantize_module(captured: Capture, options: Quantization, backends: set[str]) -> Quantized:
@@ -39,32 +62,12 @@ def quantize_module(captured: Capture, options: Quantization, backends: set[str]
         losses = quantize_statically(captured, options, "xnnpack" in backends) if is_static else []
         losses += quantize_dynamically(captured, options)
     verify(module, after="quantising")
-    return Quantized(losses, _describe(options, before, _measure(module).nbytes, losses))
+    return Quantized(options.mode, losses, before, _measure(module).nbytes)
 
 
 def _measure(module: Module) -> _Weights:
     constants = {x for node in nodes_of(module) for x in operands(node) if isinstance(x, Constant)}
     return _Weights(sum(x.data.size for x in constants), sum(x.data.nbytes for x in constants))
-
-
-def _describe(
-    options: Quantization, before: _Weights, nbytes: int, losses: list[Loss]
-) -> list[str]:
-    mode = options.mode
-    if not losses and options.spared:
-        return ["Nothing was quantised."]
-    if not losses:
-        others = ' Convolutions need "int8-static".' if mode in ("int8", "int4") else ""
-        return [f"Nothing was quantised: no layer is one that {mode} would make smaller.{others}"]
-    forms = " and ".join(f"{n} to {form}" for form, n in Counter(x.form for x in losses).items())
-    worst = sorted(losses, key=lambda loss: -loss.error)[:_WORST_SHOWN]
-    return [
-        f"Quantised {len(losses)} weights ({forms}), "
-        f"from {_size(before.nbytes)} to {_size(nbytes)}: "
-        f"{1 - nbytes / before.nbytes:.0%} saved, "
-        f"at {8 * nbytes / before.elements:.1f} bits a weight.",
-        f"The layers that lose most: {', '.join(f'{x.layer} ({x.error:.2%})' for x in worst)}.",
-    ]
 
 
 def _size(nbytes: int) -> str:

@@ -36,27 +36,13 @@ def check_file(
     captured, findings, coverage = judge.captured, judge.findings, Coverage(optional)
     best, *others = host_machines(file, captured, coverage)
     hold(best, judge, scope)
+    is_cheap = _cost(file, captured.runs) <= _CHEAP_FLOPS
     for machine in others:
-        hold(
-            machine,
-            judge,
-            scope,
-            _affordable(file, captured, _CHEAP_FLOPS) or _least(file, captured),
-        )
+        hold(machine, judge, scope, captured.runs if is_cheap else _least(file, captured))
     ran = [machine.name for machine in (best, *others) if machine.name != REFERENCE]
 
-    not_run = defaultdict(list)
-    platforms = ingredients.code.platforms if ingredients.code and ingredients.code.ids else {}
-    for platform, level in ((p, level) for p, levels in platforms.items() for level in levels):
-        if (name := f"{platform}:{level.name}") not in ran:
-            try:
-                emulated = Emulated(file, ingredients, platform, level)
-                if not (runs := _affordable(file, captured, emulated.most_flops)):
-                    raise CannotRunError("the model is too large to emulate")
-                hold(emulated, judge, scope, runs)
-                ran.append(f"{name} under emulation")
-            except CannotRunError as reason:
-                not_run[str(reason)].append(name)
+    if ingredients.code and ingredients.code.ids:
+        ran += _emulate(file, judge, ingredients, scope, already_run=ran)
 
     backends = [name for name in optional if name in coverage.ran]
     backends += [REFERENCE] * (best.name == REFERENCE and not backends)
@@ -64,8 +50,6 @@ def check_file(
     methods = ", ".join(example.method for example in captured.examples)
     count = len(captured.examples) + len(captured.sequels)
     findings.notes.append(f"Checked {methods} against {judge.oracle} on {where}, in {count} calls.")
-    for why, names in not_run.items():
-        findings.warn(f"Not run here: {', '.join(names)} ({why}).")
     for backend, why in coverage.fallbacks:
         findings.warn(f"Some {backend} regions were checked on NumPy instead: {why}")
 
@@ -97,6 +81,31 @@ def hold(
                     break
 
 
+def _emulate(
+    file: ProgramFile, judge: Judge, ingredients: Ingredients, scope: Scope, already_run: list[str]
+) -> list[str]:
+    """Gives the targets that ran, and warns of the rest."""
+    assert ingredients.code is not None
+    captured, ran, not_run = judge.captured, [], defaultdict(list)
+    choices = captured.runs, _least(file, captured), [[each] for each in captured.examples]
+    for platform, levels in ingredients.code.platforms.items():
+        for level in levels:
+            if (name := f"{platform}:{level.name}") in already_run:
+                continue
+            try:
+                machine = Emulated(file, ingredients, platform, level)
+                affordable = [runs for runs in choices if _cost(file, runs) <= machine.most_flops]
+                if not affordable:
+                    raise CannotRunError("the model is too large to emulate")
+                hold(machine, judge, scope, affordable[0])
+                ran.append(f"{name} under emulation")
+            except CannotRunError as reason:
+                not_run[str(reason)].append(name)
+    for why, names in not_run.items():
+        judge.findings.warn(f"Not run here: {', '.join(names)} ({why}).")
+    return ran
+
+
 def _least(file: ProgramFile, captured: Capture) -> list[list[Example]]:
     """The fewest calls that give each method varied inputs."""
     last = captured.runs[-1]
@@ -105,8 +114,6 @@ def _least(file: ProgramFile, captured: Capture) -> list[list[Example]]:
     return [last if file.states else list({call.method: call for call in last}.values())]
 
 
-def _affordable(file: ProgramFile, captured: Capture, budget: int) -> list[list[Example]] | None:
+def _cost(file: ProgramFile, runs: list[list[Example]]) -> int:
     flops = {m.name: sum(share.flops for share in m.placement) for m in file.methods}
-    choices = (captured.runs, _least(file, captured), [[each] for each in captured.examples])
-    costs = ((runs, sum(flops[call.method] for run in runs for call in run)) for runs in choices)
-    return next((runs for runs, cost in costs if cost <= budget), None)
+    return sum(flops[call.method] for run in runs for call in run)

@@ -2,13 +2,11 @@
 
 import numpy as np
 
+from rushlight.compiler.capture import MASKED
 from rushlight.format.dtypes import Array
 
 TOLERANCES = {"float64": 1e-6, "float32": 1e-4, "float16": 1e-2, "bfloat16": 8e-2}
 """As a share of an output's largest value. Half-precision eager is allowed ten of its own steps."""
-
-_MASKED = -1e9
-"""Scores are hidden by a value this low, which says nothing of the size of the rest."""
 
 
 def is_numeric(value: object) -> bool:
@@ -23,10 +21,10 @@ def largest(array: Array) -> float:
     """The greatest finite magnitude."""
     sizes = np.abs(array)
     greatest = float(sizes.max(initial=0))
-    if greatest < -_MASKED:
+    if greatest < -MASKED:
         return greatest
     is_finite = np.isfinite(sizes)
-    shown = float(sizes.max(where=is_finite & (array.real > _MASKED), initial=0))
+    shown = float(sizes.max(where=is_finite & (array.real > MASKED), initial=0))
     return shown or float(sizes.max(where=is_finite, initial=0))
 
 

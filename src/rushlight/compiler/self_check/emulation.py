@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -91,8 +92,8 @@ class Emulated:
             for number, call in enumerate(calls):
                 if (outcome := self._read(call, folder / str(number))) is not None:
                     yield outcome
-                elif complaint.startswith(f"{_NAME}-run: ") and "weights:" not in complaint:
-                    yield ExecutionError(complaint.partition(": ")[2])
+                elif ended.returncode == -signal.SIGSEGV:
+                    yield ExecutionError("it touched memory that is not its own")
                     return
                 else:
                     raise CannotRunError(

@@ -26,11 +26,14 @@ class DisagreementError(MismatchError):
 
     call: Example
     problem: str
+    machine: str
 
     @classmethod
-    def at(cls, call: Example, problem: str, remedy: str = "") -> "DisagreementError":
+    def at(
+        cls, call: Example, problem: str, remedy: str = "", machine: str = ""
+    ) -> "DisagreementError":
         error = cls(f"{problem} {remedy}".rstrip())
-        error.call, error.problem = call, problem
+        error.call, error.problem, error.machine = call, problem, machine
         return error
 
 
@@ -43,4 +46,5 @@ def disagreement(call: Example, oracle: str, machine: str, problem: str) -> Disa
         f"The compiled method {call.method!r} disagrees with {oracle} {inputs}, on {machine}: "
         f"{problem}.",
         _REMEDY,
+        machine,
     )

@@ -27,7 +27,7 @@ class Judge:
     def __init__(
         self, captured: Capture, findings: Findings, tolerance: float | None = None
     ) -> None:
-        """A `tolerance` replaces each place's own."""
+        """A `tolerance` replaces each place's own, and leaves no room for ties or rounding."""
         self.captured, self.findings, self._tolerance = captured, findings, tolerance
         self._random = places_reached(captured.module, is_random)
         self._examples = {example.method: example for example in captured.examples}
@@ -60,7 +60,10 @@ class Judge:
         ]
         for place in doubtful:
             got, wanted, tolerance = actual[place], expected[place], self.tolerance(call, place)
-            wrong = self._envelope(calls, doubtful).unexplained(place, got, tolerance)
+            if self._tolerance is None:
+                wrong = self._envelope(calls, doubtful).unexplained(place, got, tolerance)
+            else:
+                wrong = too_far(got, wanted, tolerance) if got.shape == wanted.shape else None
             if wrong is not None and not len(wrong):
                 self._excuse(call, place, got, wanted)
             elif wrong is None or got.shape != wanted.shape:

@@ -93,7 +93,8 @@ class QuantizedJudge(Judge):
 
     def fault_in_values(self, calls: Sequence[Example], actual: dict[str, Array]) -> str | None:
         call = calls[-1]
-        if id(call) not in self._outcomes:
+        may_overflow = self._least_tolerance and not call.is_typical
+        if may_overflow or id(call) not in self._outcomes:
             return None
         quantized = (
             actual.keys() if self._least_tolerance else self._reference.quantized[call.method]

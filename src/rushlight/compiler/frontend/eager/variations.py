@@ -11,6 +11,7 @@ from typing import NamedTuple
 import torch
 from torch import Generator, Tensor
 
+from rushlight.compiler.capture import MASKED
 from rushlight.compiler.frontend.eager.subject import Subject
 from rushlight.compiler.frontend.entry import Call
 from rushlight.compiler.ir.graph import Method
@@ -89,9 +90,9 @@ def _varied(call: Call, real: _Change, discrete: _Change, seed: int) -> Call:
             return torch.complex(vary(x.real), vary(x.imag))
         if not x.is_floating_point() or _is_mask(x):
             return discrete(x, generator).to(x.dtype)
-        is_finite = x.isfinite()
-        varied = real(torch.where(is_finite, x, 0).double(), generator).to(x.dtype)
-        return torch.where(is_finite, varied, x)
+        is_ordinary = x.isfinite() & (x.double() > MASKED)
+        varied = real(torch.where(is_ordinary, x, 0).double(), generator).to(x.dtype)
+        return torch.where(is_ordinary, varied, x)
 
     return call.with_leaves(list(map(vary, call.leaves)))
 
