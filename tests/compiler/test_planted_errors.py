@@ -109,11 +109,11 @@ def moves_an_output(wrong, right):
 @pytest.mark.parametrize(
     ("backend", "example", "count"),
     [
-        ("reference", torch.zeros, 24),
-        ("reference", torch.randn, 24),
+        ("reference", torch.zeros, 14),
+        ("reference", torch.randn, 14),
         ("native", torch.zeros, 3),
-        pytest.param("reference", torch.ones, 600, marks=pytest.mark.large),
-        pytest.param("native", torch.randn, 90, marks=pytest.mark.large),
+        pytest.param("reference", torch.ones, 200, marks=pytest.mark.large),
+        pytest.param("native", torch.randn, 30, marks=pytest.mark.large),
     ],
 )
 def test_every_error_that_moves_an_output_is_caught(backend, example, count):

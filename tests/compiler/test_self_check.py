@@ -241,7 +241,7 @@ def test_a_fault_in_a_level_that_this_cpu_would_not_choose_is_caught(monkeypatch
 )
 def test_another_platform_runs_under_emulation(monkeypatch, target, emulator):
     need_program(emulator)
-    net = Net(lambda m, x: {"y": m.total.add_(x.sum()) * x.tanh()}, total=torch.zeros(()))
+    net = Net(lambda m, x: {"n": 3, "y": m.total.add_(x.sum()) * x.tanh()}, total=torch.zeros(()))
     options = {"backend": "native", "targets": target}
     notes = checked(net, torch.randn(64), **options)
     assert target in notes.splitlines()[0]

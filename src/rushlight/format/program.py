@@ -1,5 +1,6 @@
 """The contents of a .rush file, as plain data that the compiler writes and the runtime reads."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, TypeAlias
@@ -194,6 +195,12 @@ class Tree:
     index: int = 0
     size: Size = 0
     value: Literal = None
+
+    def leaves(self) -> Iterator["Tree"]:
+        if self.kind in (TreeKind.TENSOR, TreeKind.SIZE, TreeKind.CONSTANT):
+            yield self
+        for child in self.children:
+            yield from child.leaves()
 
 
 @dataclass(frozen=True)

@@ -68,7 +68,10 @@ class Emulated:
         assert ingredients.code is not None
         code = replace(ingredients.code, platforms={platform: [level]})
         self.name, self._file, self._platform = f"{platform}:{level.name}", file, platform
-        self._sources = _Unprefixed(_NAME, file, wirings, code)
+        try:
+            self._sources = _Unprefixed(_NAME, file, wirings, code)
+        except CompileError as error:
+            raise CannotRunError(f"it cannot be given a runner: {error}") from error
 
     def run(self, calls: Sequence[Example]) -> Iterator[Outcome | RushlightError]:
         with tempfile.TemporaryDirectory(prefix="rushlight-") as name:
@@ -124,12 +127,20 @@ class Emulated:
     def _read(self, call: Example, folder: Path) -> Outcome | None:
         method = self._file.find_method(call.method)
         assert method is not None
-        specs = method.signature.outputs
-        paths = [folder / f"{position}.npy" for position in range(len(specs))]
+        # The runner writes a file for each leaf that is a tensor or a number.
+        leaves = [
+            x
+            for x in method.result.leaves()
+            if x.kind is TreeKind.TENSOR or isinstance(x.value, int | float)
+        ]
+        paths = [folder / f"{position}.npy" for position in range(len(leaves))]
         if not all(path.exists() for path in (folder, *paths)):
             return None
-        arrays = zip(map(np.load, paths), specs, strict=True)
-        outputs = [array.item() if spec.is_scalar else array for array, spec in arrays]
+        specs = method.signature.outputs
+        outputs: list[Any] = [None] * len(specs)
+        for leaf, array in zip(leaves, map(np.load, paths), strict=True):
+            if leaf.kind is TreeKind.TENSOR:
+                outputs[leaf.index] = array.item() if specs[leaf.index].is_scalar else array
         unsized = replace(method, signature=replace(method.signature, discovered=()))
         return outcome_of(build_result(unsized, outputs, {}, set()), {}, {})
 

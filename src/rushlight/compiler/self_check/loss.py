@@ -49,7 +49,7 @@ def measure(
         if calls and not is_inexact(calls[0][2]) and place in choices[method]:
             losses.append(_of_choices(place, calls))
         elif calls:
-            losses += _of_numbers(place, calls)
+            losses += _of_numbers(place, calls, is_chosen=place in choices[method])
     return losses
 
 
@@ -100,13 +100,15 @@ def _of_choices(place: str, calls: _Calls) -> OutputLoss:
     return OutputLoss(counted / 2, f"changes {share:.0%} of the elements of {place}", place, call)
 
 
-def _of_numbers(place: str, calls: _Calls) -> Iterable[OutputLoss]:
+def _of_numbers(place: str, calls: _Calls, is_chosen: bool) -> Iterable[OutputLoss]:
+    """After a choice, one near tie may move a single element by any amount."""
     peaks = [largest(exact * 1.0) for _, _, exact in calls]
     for (call, actual, exact), peak in zip(calls, peaks, strict=True):
         error, size = errors(actual, exact), size_of(exact)
         if exact.size < _FEW_ELEMENTS or not peak:
             size = peak = max(peaks) or 1
         usual, worst = typical(error) / size, float(error.max(initial=0)) / peak
+        worst = 0 if is_chosen else worst
         measure = "its root mean square" if usual >= worst else "its largest value"
         share = max(usual, worst)
         yield OutputLoss(share, f"moves {place} by {share:.0%} of {measure}", place, call, usual)

@@ -16,7 +16,7 @@ from rushlight.compiler.frontend.eager.subject import Subject
 from rushlight.compiler.frontend.entry import Call
 from rushlight.compiler.ir.graph import Method
 from rushlight.compiler.ir.symbolic import bounds, to_size
-from rushlight.format.program import Tree, TreeKind
+from rushlight.format.program import TreeKind
 from rushlight.format.sizes import evaluate
 
 _CHEAP_FLOPS = 2 * 10**8
@@ -148,7 +148,7 @@ def _resized(subject: Subject, growth: int) -> Call | None:
     if sizes is None:
         return None
     leaves = subject.example.leaves
-    for position, tree in enumerate(_leaf_trees(method.arguments)):
+    for position, tree in enumerate(method.arguments.leaves()):
         if tree.kind is TreeKind.SIZE:
             leaves[position] = evaluate(tree.size, sizes)
         elif tree.kind is TreeKind.TENSOR:
@@ -189,10 +189,3 @@ def _meets_guards(method: Method, sizes: dict[str, int]) -> bool:
         return all(evaluate(guard, sizes) for guard in method.guards)
     except ZeroDivisionError:
         return False
-
-
-def _leaf_trees(tree: Tree) -> Iterator[Tree]:
-    if tree.kind in (TreeKind.TENSOR, TreeKind.SIZE, TreeKind.CONSTANT):
-        yield tree
-    for child in tree.children:
-        yield from _leaf_trees(child)
