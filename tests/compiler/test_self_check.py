@@ -1,4 +1,5 @@
 import warnings
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -137,6 +138,7 @@ TABLE = torch.arange(8.0)
         (lambda x: x * 3, lambda x: x * 2, torch.zeros(8)),
         (lambda x: x + 0, torch.relu, torch.rand(8)),
         (torch.relu, nn.functional.relu6, torch.zeros(64)),
+        (torch.sin, lambda x: x.sin() if x.sum() > 0 else x.cos(), torch.ones(200)),
         (lambda i: TABLE[i * 0], lambda i: TABLE[i], torch.zeros(6, dtype=torch.long)),
         (lambda mask: TABLE + 0, lambda mask: TABLE * mask, torch.ones(8, dtype=torch.bool)),
     ],
@@ -188,6 +190,16 @@ def beside(excuse, error):
 def test_an_excuse_covers_only_what_it_explains(function):
     with pytest.raises(rushlight.MismatchError):
         checked(function, torch.randn(4, 300))
+
+
+@pytest.mark.parametrize(("choice", "is_tied"), [(0, True), (6, True), (14, True), (7, False)])
+def test_a_wide_tie_allows_any_of_its_candidates_and_no_other(choice, is_tied):
+    def scores(x):
+        return x.softmax(-1).sum(-1) * (torch.arange(16) % 2 == 0)
+
+    function = exported_as(lambda x: scores(x).argmax() * 0 + choice, lambda x: scores(x).argmax())
+    with nullcontext() if is_tied else pytest.raises(rushlight.MismatchError):
+        checked(function, torch.randn(16, 30))
 
 
 @pytest.mark.parametrize("backend", BACKENDS)

@@ -15,8 +15,11 @@ from rushlight.format.dtypes import Array
 
 _RERUNS = (1, 3, 8, 32)
 """It stops at the first of these counts that explains everything."""
+_RERUNS_FOR_A_WIDE_TIE = 128
 _FEW_VALUES = 4
-"""An element that takes more values than this may well take yet another."""
+"""Any more, and the reruns may have missed one."""
+_FAR_APART = 1000
+"""Values that span this many tolerances may be a tie's candidates, with nothing right between."""
 _FEW_SHAPES = 2
 
 
@@ -33,14 +36,22 @@ class Envelope:
         for count in _RERUNS:
             samples = self._samples(place, count)
             if alike := [sample for sample in samples if sample.shape == actual.shape]:
-                wrong = _outside(actual, alike, tolerance)
+                outside = _outside(actual, alike, tolerance)
+                wrong = outside if wrong is None else np.intersect1d(wrong, outside)
                 if not len(wrong):
                     return wrong
         if len({sample.shape for sample in samples}) > _FEW_SHAPES:
             # Several elements come and go, and the rest move up. No rerun need match.
             return np.arange(0) if _is_like_selections(actual, samples, tolerance) else None
-        if wrong is not None and _is_no_stranger(actual, alike, wrong, tolerance):
+        if wrong is None:
+            return None
+        if _is_no_stranger(actual, alike, wrong, tolerance):
             return wrong[:0]
+        gaps = _gaps(_at(wrong, alike))
+        if (_count_values(gaps, allowance(alike[0], tolerance)) > _FEW_VALUES).all():
+            more = self._samples(place, _RERUNS_FOR_A_WIDE_TIE)
+            alike = [sample for sample in more if sample.shape == actual.shape]
+            return np.intersect1d(wrong, _outside(actual, alike, tolerance))
         return wrong
 
     def _samples(self, place: str, count: int) -> list[Array]:
@@ -55,11 +66,21 @@ class Envelope:
 def _outside(actual: Array, samples: list[Array], tolerance: float) -> Array:
     wrong = too_far(actual, samples[0], tolerance)
     allowed = allowance(samples[0], tolerance)
-    seen = np.stack([sample.ravel()[wrong] for sample in samples])
+    seen = _at(wrong, samples)
     nearest = errors(actual.ravel()[wrong], seen).min(0)
     gaps = _gaps(seen)
-    is_scattered = (gaps > allowed).sum(0) >= _FEW_VALUES
-    return np.asarray(wrong[nearest > allowed + is_scattered * gaps.sum(0)])
+    span, values = gaps.sum(0), _count_values(gaps, allowed)
+    # The candidates of a tie soon come round again, and those of rounding never do.
+    most = np.where(span > _FAR_APART * allowed, 2.6 * len(samples) ** 0.5, _FEW_VALUES)
+    return np.asarray(wrong[nearest > allowed + (values > most) * span])
+
+
+def _at(positions: Array, samples: list[Array]) -> Array:
+    return np.stack([sample.ravel()[positions] for sample in samples])
+
+
+def _count_values(gaps: Array, allowed: float) -> Array:
+    return np.asarray((gaps > allowed).sum(0) + 1)
 
 
 def _gaps(seen: Array) -> Array:
@@ -84,8 +105,7 @@ def _is_no_stranger(actual: Array, samples: list[Array], wrong: Array, tolerance
 
 
 def _furthest(actual: Array, samples: list[Array], positions: Array) -> float:
-    seen = np.stack([sample.ravel()[positions] for sample in samples])
-    return float(errors(actual.ravel()[positions], seen).min(0).max())
+    return float(errors(actual.ravel()[positions], _at(positions, samples)).min(0).max())
 
 
 def _is_like_selections(actual: Array, samples: list[Array], tolerance: float) -> bool:

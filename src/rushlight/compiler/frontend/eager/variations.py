@@ -121,8 +121,9 @@ def _within_range(x: Tensor, generator: Generator) -> Tensor:
 
 def _redrawn(x: Tensor, generator: Generator, is_large: bool) -> Tensor:
     size = float(x.square().mean().sqrt()) or 1.0
-    spread = 4 * max(size, 1) if is_large else size
-    return x.mean() + spread * torch.randn(x.shape, generator=generator, dtype=x.dtype)
+    # On the other side of zero, a branch on a sum or a mean goes the other way.
+    centre, spread = (-x.mean(), 4 * max(size, 1)) if is_large else (x.mean(), size)
+    return centre + spread * torch.randn(x.shape, generator=generator, dtype=x.dtype)
 
 
 def _rearranged(x: Tensor, generator: Generator, most: int = 1) -> Tensor:
