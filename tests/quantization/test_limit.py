@@ -73,18 +73,30 @@ def test_a_model_that_nothing_can_save_is_refused():
         quantized(module, torch.randn(8, 64))
 
 
-@pytest.mark.parametrize("place", ["output[0]", "output[1]", "output[2]"])
-def test_every_output_of_the_quantised_code_is_compared(monkeypatch, place):
+def spoil(monkeypatch, place, fault):
+    """In what machine code gives, and not in what its reference does."""
     make = machines.InProcess._make
 
     def spoiled(self, call, model):
         outcome = make(self, call, model)
-        return outcome | ({place: np.roll(outcome[place], 1)} if model.bound_backends else {})
+        return outcome | ({place: fault(outcome[place])} if model.bound_backends else {})
 
     monkeypatch.setattr(machines.InProcess, "_make", spoiled)
+
+
+@pytest.mark.parametrize("place", ["output[0]", "output[1]", "output[2]"])
+def test_every_output_of_the_quantised_code_is_compared(monkeypatch, place):
+    spoil(monkeypatch, place, lambda y: np.roll(y, 1))
     net = Net(lambda m, x: (m.layer(x), m.layer(x).argmax(1), x.argmin(1)), layer=nn.Linear(64, 64))
     with pytest.raises(rushlight.MismatchError, match=place.replace("[", r"\[")):
         quantized(net, torch.randn(12, 64), backend="native")
+
+
+def test_inputs_beyond_the_calibration_excuse_no_fault(monkeypatch):
+    spoil(monkeypatch, "output", lambda y: y * np.float32(1.1))
+    x = torch.rand(2, 4, 6, 6)
+    with pytest.raises(rushlight.MismatchError, match="quantising lost only"):
+        quantized(stack(nn.Conv2d(4, 8, 1)), x, "int8-static", "native", calibration=[x])
 
 
 class Encoder(nn.Module):

@@ -139,7 +139,7 @@ def build(
         chosen.require_within(scope)
         captured, quantization = chosen.reference.captured, chosen.options
         is_half = quantization.mode == "fp16" and GPU in names
-        judge = QuantizedJudge(chosen.reference, findings, quantization.limit, is_half)
+        judge = QuantizedJudge(chosen.reference, findings, is_half)
     elif quantization:
         report("Quantising")
         quantize_module(captured, quantization, names).report(findings)

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from rushlight.compiler.capture import Capture, Example
+from rushlight.compiler.capture import Capture
 from rushlight.compiler.quantization.calibration import calibration_examples
 from rushlight.compiler.quantization.options import Quantization
 from rushlight.compiler.quantization.stage import Quantized, quantize_module
@@ -21,10 +21,13 @@ _NAMES_SHOWN = 8
 
 @dataclass(frozen=True)
 class Attempt:
-    options: Quantization
     quantized: Quantized
     reference: QuantizedReference
     losses: list[OutputLoss]
+
+    @property
+    def options(self) -> Quantization:
+        return self.reference.options
 
     @property
     def worst(self) -> OutputLoss | None:
@@ -82,14 +85,14 @@ class _Search:
         captured = replace(self._captured, module=self._captured.module.copy())
         options = replace(self._options, spared=self._options.spared.union(spared))
         quantized = quantize_module(captured, options, self._backends)
-        reference = QuantizedReference(captured)
-        pairs = [(call, outcome) for call, outcome in reference.calls if self._counts(call)]
+        reference = QuantizedReference(captured, options)
+        pairs = [(call, outcome) for call, outcome in reference.calls if options.is_meant_for(call)]
         for call in self._calibration:
             (outcome,) = reference.machine.run([call])
             pairs += [] if isinstance(outcome, RushlightError) else [(call, outcome)]
         losses = measure(pairs, reference.choices)
         affected = [x for x in losses if x.place in reference.quantized[x.call.method]]
-        return Attempt(options, quantized, reference, affected)
+        return Attempt(quantized, reference, affected)
 
     def spare(self, layers: list[str]) -> tuple[list[str], Attempt]:
         """`layers` begins with those whose own weights lose least, and all together are too many.
@@ -108,10 +111,6 @@ class _Search:
             if (attempt := self.attempt(spared)).is_within_limit or not layers:
                 return spared, attempt
         return [*spared, *layers], self.attempt([*spared, *layers])
-
-    def _counts(self, call: Example) -> bool:
-        """Fixed grids clip whatever is unlike the calibration inputs, as they are meant to."""
-        return not call.variation or (self._options.mode != "int8-static" and call.is_typical)
 
 
 def _describe(attempt: Attempt) -> Iterator[str]:

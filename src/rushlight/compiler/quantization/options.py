@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from numbers import Real
 from typing import Any
 
+from rushlight.compiler.capture import Example
 from rushlight.compiler.ir.builder import nodes_of
 from rushlight.compiler.ir.graph import Module, Node
 from rushlight.errors import CompileError
@@ -52,6 +53,10 @@ class Quantization:
         if isinstance(calibration, Iterator):
             calibration = list(calibration)  # it is read more than once
         return Quantization(mode, calibration, kept, float(limit))
+
+    def is_meant_for(self, call: Example) -> bool:
+        """Fixed grids clip whatever is unlike the calibration inputs, by design."""
+        return not call.variation or (self.mode != "int8-static" and call.is_typical)
 
     def keeps(self, node: Node) -> bool:
         return any(_names(pattern, node) for pattern in self.keep_float)

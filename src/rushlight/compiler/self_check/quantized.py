@@ -14,6 +14,7 @@ from rushlight.compiler.emitter import emit_program
 from rushlight.compiler.ir.builder import operands
 from rushlight.compiler.ir.effects import family
 from rushlight.compiler.ir.graph import Constant, Node
+from rushlight.compiler.quantization.options import Quantization
 from rushlight.compiler.self_check.comparison import TOLERANCES, errors, is_inexact, largest
 from rushlight.compiler.self_check.findings import Findings
 from rushlight.compiler.self_check.judge import Judge
@@ -25,29 +26,16 @@ from rushlight.format.dtypes import FLOAT16, Array
 
 _MARGIN = 2
 _ENOUGH_ELEMENTS = 16
-_CHOOSERS = {
-    f"aten::{name}"
-    for name in (
-        "argmax",
-        "argmin",
-        "max",
-        "min",
-        "sort",
-        "topk",
-        "ge",
-        "gt",
-        "le",
-        "lt",
-        "nonzero",
-    )
-}
+"""Fewer may lose little by chance, so the other calls have a say."""
+_RANKING = {f"aten::{name}" for name in ("argmax", "argmin", "max", "min", "sort", "topk")}
+_CHOOSERS = _RANKING | {f"aten::{name}" for name in ("ge", "gt", "le", "lt", "nonzero")}
 
 
 class QuantizedReference:
     """A quantised module on NumPy. It must be made before the module is partitioned."""
 
-    def __init__(self, captured: Capture) -> None:
-        self.captured = captured
+    def __init__(self, captured: Capture, options: Quantization) -> None:
+        self.captured, self.options = captured, options
         self.machine = InProcess(emit_program(captured.module, [], "1"), captured)
         self.quantized = places_reached(captured.module, _is_quantized)
         self.choices = places_reached(captured.module, _is_choice)
@@ -64,13 +52,15 @@ class QuantizedReference:
                     break
         return made
 
-    def beside_eager(self, method: str, place: str) -> list[tuple[Array, Array]]:
-        """The place here and in eager, in each call. Where the shapes differ, ours twice."""
+    def beside_eager(self, call: Example, place: str) -> list[tuple[Array, Array]]:
+        """The place here and in eager: in this call, and then in the others that are fair."""
         pairs = [
-            (np.asarray(outcome[place]), np.asarray(call.outcome[place]))
-            for call, outcome in self.calls
-            if call.method == method and place in outcome
+            (np.asarray(outcome[place]), np.asarray(other.outcome[place]))
+            for other, outcome in sorted(self.calls, key=lambda made: made[0] is not call)
+            if other.method == call.method and place in outcome
+            if other is call or self.options.is_meant_for(other)
         ]
+        # Where the shapes differ, nothing can be said to be lost.
         return [(ours, exact if ours.shape == exact.shape else ours) for ours, exact in pairs]
 
 
@@ -79,12 +69,10 @@ class QuantizedJudge(Judge):
 
     oracle = "the quantised reference"
 
-    def __init__(
-        self, reference: QuantizedReference, findings: Findings, limit: float, is_half: bool
-    ) -> None:
+    def __init__(self, reference: QuantizedReference, findings: Findings, is_half: bool) -> None:
         """`is_half` says that a backend computes in 16 bits, whatever the layer."""
         super().__init__(reference.captured, findings)
-        self._reference, self._limit = reference, limit
+        self._reference, self._limit = reference, reference.options.limit
         self._least_tolerance = TOLERANCES["float16"] if is_half else 0.0
         self._outcomes = {id(call): outcome for call, outcome in reference.calls}
 
@@ -117,27 +105,24 @@ class QuantizedJudge(Judge):
             return f"has the shape {list(actual.shape)}, and not {list(reference.shape)}"
         if np.array_equal(actual, reference):
             return None
-        pairs = self._reference.beside_eager(call.method, place)
+        pairs = self._reference.beside_eager(call, place)
         if leeway and not is_inexact(reference):
             usual = actual.size * max(changed_choices(*x) / max(x[1].size, 1) for x in pairs)
             changed = changed_choices(actual, reference)
             if changed <= _MARGIN * (usual + usual**0.5) + 1 + leeway * actual.size / 4:
                 return None
             return f"differs in {changed} elements, where quantising changed only {usual:.0f}"
-        error, lost = typical(errors(actual, reference)), _lost(reference, pairs)
+        error, is_few = errors(actual, reference), reference.size < _ENOUGH_ELEMENTS
+        losses = [errors(*pair) for pair in (pairs if is_few else pairs[:1])]
         step = self.tolerance(call, place) * largest(reference) if is_inexact(reference) else 1
-        if error <= _MARGIN * lost + step + leeway * size_of(reference):
-            return None
-        return f"differs by {error:.3g}, where quantising lost only {lost:.3g}"
-
-
-def _lost(reference: Array, pairs: list[tuple[Array, Array]]) -> float:
-    """The most that any call loses, at this one's scale, since one may lose little by chance."""
-    size, losses = size_of(reference), []
-    for rounded, exact in pairs:
-        has_scale = reference.size >= _ENOUGH_ELEMENTS and size and size_of(exact)
-        losses.append(typical(errors(rounded, exact)) * (size / size_of(exact) if has_scale else 1))
-    return max(losses)
+        usual, lost = typical(error), max(map(typical, losses))
+        slack = step if is_inexact(reference) or is_few else step / 2
+        if usual > _MARGIN * lost + slack + leeway * size_of(reference):
+            return f"differs by {usual:.3g}, where quantising lost only {lost:.3g}"
+        worst, lost = error.max(), max(loss.max(initial=0) for loss in losses)
+        if not leeway and worst > 2 * _MARGIN * lost + step:
+            return f"differs by up to {worst:.3g}, where quantising lost at most {lost:.3g}"
+        return None
 
 
 def _is_quantized(node: Node) -> bool:

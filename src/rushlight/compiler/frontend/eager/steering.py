@@ -120,6 +120,9 @@ def _require_defined(op: OpOverload, args: Any, kwargs: Any) -> None:
         ends = bind_schema(op, args, kwargs)["offs"]
         if (ends.diff() < 0).any() or ends[-1] != len(args[0]):
             raise UndefinedError("rows that belong to no group")
+    elif op is aten.polygamma.default:
+        if ((args[1] <= 0) & (args[1] == args[1].round())).any():
+            raise UndefinedError("a pole, where eager gives some large number")
     elif op is aten._to_copy.default and args[0].is_floating_point():
         dtype = kwargs.get("dtype") or args[0].dtype
         if not (dtype.is_floating_point or dtype.is_complex or dtype == torch.bool):
