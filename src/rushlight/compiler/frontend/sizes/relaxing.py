@@ -62,13 +62,15 @@ def needed_guards(
     trials: Trials,
 ) -> list[sympy.Basic]:
     doubtful = list(dict.fromkeys((*doubtful, *_weaker_forms(doubtful, grid))))
+    special = {index for index, guard in enumerate(doubtful) if _is_a_special_case(guard, grid)}
     dropped: set[int] = set()
     failed: list[frozenset[int]] = []
     spare = _MOST_SPARE_TRIALS if trials.is_cheap else 0
     for cell, points in _cells(doubtful, grid, allowed & trials.affordable(grid), sizes):
         if any(map(cell.issuperset, failed)) or (cell <= dropped and (spare := spare - 1) < 0):
             continue
-        if trials.works_among(trials.witnesses(grid, points, 3 if trials.is_cheap else 2)):
+        count = 3 if trials.is_cheap else 1 if cell <= special else 2
+        if trials.works_among(trials.witnesses(grid, points, count)):
             dropped |= cell
         else:
             failed.append(cell)

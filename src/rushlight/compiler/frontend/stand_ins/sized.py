@@ -9,6 +9,7 @@ import torch
 from torch import SymInt, Tensor
 from torch.nn import functional
 
+from rushlight.compiler.frontend.decompositions.resampling import adaptive_max_pool
 from rushlight.compiler.frontend.expressions import SYMBOLIC
 from rushlight.compiler.frontend.stand_ins.replacing import stands_in_for
 
@@ -140,6 +141,23 @@ def max_pool1d(input: Tensor, *args: Any, return_indices: bool = False, **kwargs
     return torch.max_pool1d_with_indices(input, *args, **options)[0]
 
 
+def _adaptive_max_pool(
+    rank: int, gives_indices: bool, input: Tensor, output_size: Any, return_indices: bool = False
+) -> Any:
+    counts = output_size if isinstance(output_size, Sequence) else [output_size] * rank
+    counts = [s if n is None else n for n, s in zip(counts, input.shape[-rank:], strict=False)]
+    if not _any_symbolic(*counts):
+        return NotImplemented
+    values, indices = adaptive_max_pool(input, counts)
+    return (values, indices) if gives_indices or return_indices else values
+
+
+for _rank in (1, 2, 3):
+    for _suffix in ("", "_with_indices"):
+        _function = getattr(functional, f"adaptive_max_pool{_rank}d{_suffix}")
+        stands_in_for(_function)(partial(_adaptive_max_pool, _rank, bool(_suffix)))
+
+
 @stands_in_for(torch.tensor_split, torch.Tensor.tensor_split)
 def tensor_split(input: Tensor, sections: Any = None, dim: int = 0, **others: Any) -> Any:
     if others or type(sections) is not int or sections < 1 or not _any_symbolic(input.shape[dim]):
@@ -161,3 +179,21 @@ def kron(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Any:
     blocks = input.reshape([n for size in left for n in (size, 1)])
     within = other.reshape([n for size in right for n in (1, size)])
     return (blocks * within).reshape([a * b for a, b in zip(left, right, strict=True)])
+
+
+@stands_in_for(torch.lu_unpack)
+def lu_unpack(
+    LU_data: Tensor,
+    LU_pivots: Tensor,
+    unpack_data: bool = True,
+    unpack_pivots: bool = True,
+    **_: Any,
+) -> Any:
+    """States what eager relies on without checking, so that no trial runs it out of bounds."""
+    if unpack_pivots and _any_symbolic(*LU_data.shape, *LU_pivots.shape):
+        *batch, rows, columns = LU_data.shape
+        for size, wanted in zip(LU_pivots.shape[:-1], batch, strict=True):
+            torch._check(size == wanted)
+        fits = LU_pivots.shape[-1] == torch.sym_min(rows, columns)
+        torch.ops.aten._assert_scalar(fits, "lu_unpack needs a pivot for each step")
+    return NotImplemented
