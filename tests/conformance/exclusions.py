@@ -27,11 +27,6 @@ _NAMES_BY_REASON = {
 
 _DROPOUT_POSITION = 10
 
-TRUSTING_SHAPES = {
-    *("native_batch_norm", "_native_batch_norm_legit", "_batch_norm_with_update", "lu_unpack"),
-}
-"""Eager does not check the shapes of these, and crashes if they are empty or do not fit."""
-
 SET_ASIDE = {name: reason for reason, names in _NAMES_BY_REASON.items() for name in names.split()}
 
 
@@ -44,3 +39,8 @@ def has_definite_values(name, sample):
     if "fractional_max_pool" in name:
         return sample.kwargs.get("_random_samples") is not None
     return not sample.kwargs.get("dropout_p")
+
+
+def reports_failure(name, results):
+    """A function such as cholesky_ex gives a status in place of an error, and then no values."""
+    return name.endswith("_ex") and bool(results[-1].any())

@@ -8,11 +8,12 @@ import torch
 
 import rushlight
 from rushlight.compiler.frontend import capture
+from rushlight.compiler.frontend.sizes.unchecked import CheckedKernels
 from rushlight.compiler.pipeline import build
 from rushlight.compiler.recipe import Recipe
 from tests.conformance.entries import Batch, choose_samples
-from tests.conformance.exclusions import SET_ASIDE, TRUSTING_SHAPES
-from tests.conformance.resizing import keeps_its_form, other_shapes, passes_an_edge, resized
+from tests.conformance.exclusions import SET_ASIDE, reports_failure
+from tests.conformance.resizing import other_shapes, passes_an_edge, resized
 from tests.conformance.verdicts import (
     ATOL,
     RTOL,
@@ -104,10 +105,12 @@ def _resizings(name, samples):
     for position, sample in enumerate(samples):
         originals = [tuple(x.shape) for x in sample.tensors()]
         for shapes in other_shapes(originals, sample.number):
-            if name in TRUSTING_SHAPES and not keeps_its_form(shapes, originals):
+            try:
+                with CheckedKernels():
+                    expected = sample(_tensors_at(sample, shapes))
+            except Exception:
                 continue
-            with suppress(Exception):
-                expected = sample(_tensors_at(sample, shapes))
+            if not reports_failure(name, expected):
                 yield _Resizing(position, shapes, passes_an_edge(shapes, originals), expected)
 
 

@@ -41,22 +41,10 @@ def _is_small(shapes, originals):
     return all(new.numel() <= max(old.numel(), _MOST_ELEMENTS) for new, old in sizes)
 
 
-def _moves(shapes, originals):
-    """Each distinct pair of an axis's old size and its new one."""
-    return set(zip(chain(*originals), chain(*shapes), strict=True))
-
-
 def passes_an_edge(shapes, originals):
     """Whether a tensor is empty, or some axis moves from or to a size of 0 or 1."""
-    return any(
-        not new or (new != old and min(new, old) < 2) for old, new in _moves(shapes, originals)
-    )
-
-
-def keeps_its_form(shapes, originals):
-    """Whether axes that were equal still are, and have only grown."""
-    moves = _moves(shapes, originals)
-    return len(dict(moves)) == len(moves) and all(new >= max(old, 1) for old, new in moves)
+    moves = zip(chain(*originals), chain(*shapes), strict=True)
+    return any(not new or (new != old and min(new, old) < 2) for old, new in moves)
 
 
 def resized(tensor, shape):

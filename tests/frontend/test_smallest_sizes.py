@@ -211,6 +211,14 @@ def test_an_automatic_axis_that_is_squeezed_stays_one():
     assert served_rows(torch.squeeze, torch.squeeze, **options) == [1]
 
 
+def test_no_trial_crashes_in_a_kernel_that_trusts_its_offsets():
+    bags = nn.EmbeddingBag(9, 2, mode="max")
+    args, shapes = (torch.arange(8), torch.tensor([0, 2, 7])), ({0: Dim.DYNAMIC},) * 2
+    model = compile_and_load(bags, args, backend="reference", dynamic_shapes=shapes)
+    calls = {n: (torch.arange(n), torch.tensor([0])) for n in (1, 5)}
+    assert served(model, bags, calls) == [1, 5]
+
+
 def test_an_int_argument_beside_a_size_of_one():
     def step(x, position):
         return x * 100 if x.shape[0] == 1 and position == 0 else x + position

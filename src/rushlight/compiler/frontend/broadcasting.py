@@ -12,7 +12,7 @@ import torch
 from rushlight.compiler.frontend import expressions, scalars
 from rushlight.compiler.frontend.scope import Scope
 from rushlight.compiler.ir.graph import Value
-from rushlight.compiler.ir.symbolic import Dim, Shape, hint, symbols_of
+from rushlight.compiler.ir.symbolic import Dim, Shape, hint, minimum, symbols_of
 
 
 def broadcastable(scope: Scope, x: Any, shape: Sequence[Dim | None]) -> Any:
@@ -45,6 +45,10 @@ def agreeing(scope: Scope, target: Any, args: list[Any], fake: Any) -> list[Any]
     def result() -> Shape:
         return expressions.shape_of(scope, fake)
 
+    if name == "lu_unpack" and args[3]:
+        *batch, rows, columns = args[0].shape
+        for size, wanted in zip(args[1].shape, (*batch, minimum(rows, columns)), strict=False):
+            _require_equal(scope, size, wanted)
     if not isinstance(fake, torch.Tensor):
         return args
     if torch.Tag.pointwise in target.tags:

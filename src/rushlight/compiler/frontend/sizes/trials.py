@@ -23,6 +23,7 @@ from rushlight.compiler.frontend.sizes import values
 from rushlight.compiler.frontend.sizes.grid import SMALLEST_TRACED, Column, Grid, Mask, Point
 from rushlight.compiler.frontend.sizes.runs import Runs
 from rushlight.compiler.frontend.sizes.shapes import Predictions
+from rushlight.compiler.frontend.sizes.unchecked import checking_for
 
 _TOLERANCES = {torch.bfloat16: 5e-2, torch.float16: 1e-2}
 _TOLERANCE = 1e-4
@@ -53,6 +54,7 @@ class Trials:
         """Whether the graph is so small that trials need not be spared."""
 
         self._runs = Runs(entry, program, repeats=self.is_cheap)
+        self._checking = checking_for(entry.program)
         self._is_random = any(map(_draws, all_nodes(program)))
         # On values that it was not written for, a loop may never end.
         loops = any(node.target is torch.ops.higher_order.while_loop for node in all_nodes(program))
@@ -157,7 +159,7 @@ class Trials:
     def _attempt(self, run: _Run, point: Point, filling: values.Filling) -> list[Any] | None:
         try:
             leaves = values.leaves_at(self._leaves, self._fakes, point, filling)
-            with torch.random.fork_rng(devices=[]):
+            with self._checking, torch.random.fork_rng(devices=[]):
                 torch.default_generator.manual_seed(0)
                 return run(leaves)
         except Exception:

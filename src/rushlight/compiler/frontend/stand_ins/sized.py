@@ -179,21 +179,3 @@ def kron(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Any:
     blocks = input.reshape([n for size in left for n in (size, 1)])
     within = other.reshape([n for size in right for n in (1, size)])
     return (blocks * within).reshape([a * b for a, b in zip(left, right, strict=True)])
-
-
-@stands_in_for(torch.lu_unpack)
-def lu_unpack(
-    LU_data: Tensor,
-    LU_pivots: Tensor,
-    unpack_data: bool = True,
-    unpack_pivots: bool = True,
-    **_: Any,
-) -> Any:
-    """States what eager relies on without checking, so that no trial runs it out of bounds."""
-    if unpack_pivots and _any_symbolic(*LU_data.shape, *LU_pivots.shape):
-        *batch, rows, columns = LU_data.shape
-        for size, wanted in zip(LU_pivots.shape[:-1], batch, strict=True):
-            torch._check(size == wanted)
-        fits = LU_pivots.shape[-1] == torch.sym_min(rows, columns)
-        torch.ops.aten._assert_scalar(fits, "lu_unpack needs a pivot for each step")
-    return NotImplemented

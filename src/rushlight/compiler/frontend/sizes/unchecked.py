@@ -1,0 +1,57 @@
+"""Stops a trial short of the eager kernels that crash on arguments that they do not check."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+from torch import Tensor
+from torch.export import ExportedProgram
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from rushlight.compiler.frontend.fx import all_nodes, bind_schema, operator_name
+
+
+def _are_bags(indices: Tensor, offsets: Tensor, include_last_offset: bool, **_: Any) -> bool:
+    has_a_bag = offsets.numel() > include_last_offset or not indices.numel()
+    return has_a_bag and bool((offsets.diff() >= 0).all())
+
+
+def _are_pivots(LU_data: Tensor, LU_pivots: Tensor, unpack_pivots: bool, **_: Any) -> bool:
+    wanted = (*LU_data.shape[:-2], min(LU_data.shape[-2:]))
+    return not unpack_pivots or LU_pivots.shape == wanted
+
+
+def _are_statistics(input: Tensor, **others: Any) -> bool:
+    tensors = (x for x in others.values() if isinstance(x, Tensor))
+    return input.numel() > 0 and all(x.shape == input.shape[1:2] for x in tensors)
+
+
+_PRECONDITIONS: dict[str, Callable[..., bool]] = {
+    "embedding_bag": _are_bags,
+    "lu_unpack": _are_pivots,
+    "native_batch_norm": _are_statistics,
+    "batch_norm_with_update": _are_statistics,
+    "segment_reduce": lambda **_: False,  # no backend has it, so nothing is lost
+}
+
+
+def _precondition(target: Any) -> Callable[..., bool] | None:
+    name = operator_name(target)
+    return next((check for part, check in _PRECONDITIONS.items() if part in name), None)
+
+
+class CheckedKernels(TorchDispatchMode):  # type: ignore[misc]
+    supports_higher_order_operators = True
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        check = _precondition(func)
+        if check and not check(**bind_schema(func, args, kwargs or {})):
+            raise ValueError(f"{func} is not safe on these arguments")
+        return func(*args, **(kwargs or {}))
+
+
+def checking_for(program: ExportedProgram) -> AbstractContextManager[Any]:
+    """A context to run the program's source in."""
+    targets = {node.target for node in all_nodes(program)}
+    is_needed = any(_precondition(t) and operator_name(t).startswith("aten::") for t in targets)
+    return CheckedKernels() if is_needed else nullcontext()
