@@ -10,6 +10,7 @@ from torch import nn
 from torch.export import Dim
 
 import rushlight
+from rushlight.compiler.frontend.libraries.bounds import checking_regions
 from tests.compiler.graphs import Net
 from tests.pipelines import vision_operators
 from tests.pipelines.sources import check, on_every_backend, on_native, on_reference
@@ -119,17 +120,19 @@ def test_deformable_convolution(backend):
     check(Net(deform, shifts=shifts, filters=filters), (torch.randn(2, 6, 5, 4),), backend=backend)
 
 
-def test_a_region_in_no_image_never_reaches_torchvisions_kernel():
+def test_a_region_in_no_image_is_kept_from_torchvisions_kernel_while_compiling():
     def pool(x, rois):
-        return ops.roi_pool(x, rois, 1.0, 1, 1)[0]
+        return ops.roi_align(x, rois, 1.0, 1, 1, 1, False)
 
     x, rois = torch.randn(2, 1, 4, 4), regions(3)
-    model = compile_and_load(pool, (x, rois), backend="reference")
-    for bad in ((x, rois + 2), (x[..., :0], rois)):
-        with pytest.raises(IndexError, match="none of its images"):
-            pool(*bad)
     with pytest.raises(rushlight.ExecutionError, match="out of range"):
-        model(x, rois + 2)
+        compile_and_load(pool, (x, rois), backend="reference")(x, rois + 2)
+    with pytest.raises(rushlight.CompileError, match="none of its images"):
+        rushlight.compile(Function(pool).eval(), (x, rois + 2), backends="reference")
+    with checking_regions(), checking_regions(), pytest.raises(IndexError, match="none of its"):
+        pool(x[..., :0], rois)
+    has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
+    assert not has_kernel("torchvision::roi_align", "BackendSelect")
 
 
 def test_a_program_that_assumed_two_boxes_says_so():

@@ -11,6 +11,7 @@ from rushlight.compiler.capture import Capture
 from rushlight.compiler.frontend.eager import EagerOracle
 from rushlight.compiler.frontend.eager.subject import Subject
 from rushlight.compiler.frontend.exporting import quietly
+from rushlight.compiler.frontend.libraries.bounds import checking_regions
 from rushlight.compiler.frontend.methods import import_method
 from rushlight.compiler.frontend.sizes.fitting import fit_sizes
 from rushlight.compiler.frontend.sources import open_source
@@ -31,11 +32,12 @@ def run_stages(
     progress: Callable[[str], None],
 ) -> Capture:
     with torch.inference_mode(False), torch.no_grad(), torch.random.fork_rng(devices=[]):
-        opened = open_source(source, args, kwargs, dynamic_shapes, context, progress)
+        with checking_regions():
+            opened = open_source(source, args, kwargs, dynamic_shapes, context, progress)
         for entry in opened.entries:
             check_training_mode(entry)
 
-        with quietly():
+        with quietly(), checking_regions():
             progress("Decomposing operators")
             fits = list(map(fit_sizes, opened.entries))
         for caveat in (caveat for fitted in fits for caveat in fitted.caveats):

@@ -14,6 +14,7 @@ from rushlight.compiler.frontend.eager.steering import Steering
 from rushlight.compiler.frontend.eager.subject import Subject, Writers
 from rushlight.compiler.frontend.eager.variations import Ladder, plan_sequels
 from rushlight.compiler.frontend.exporting import quietly, summarize
+from rushlight.compiler.frontend.libraries.bounds import checking_regions
 from rushlight.compiler.frontend.snapshot import preserved
 from rushlight.compiler.frontend.stand_ins.transformer import without_fast_paths
 from rushlight.compiler.ir.effects import may_draw_for_ever
@@ -74,6 +75,7 @@ class EagerOracle:
             stack.enter_context(torch.no_grad())
             stack.enter_context(quietly())
             stack.enter_context(without_fast_paths())
+            stack.enter_context(checking_regions())
             # Otherwise torch.cond and its kin are traced again, for each size.
             stack.enter_context(torch.compiler.set_stance("force_eager"))
             for subject in {id(s.module): s for s in self._subjects.values()}.values():

@@ -13,7 +13,6 @@ from rushlight.compiler.frontend.libraries import (  # noqa: F401 (importing reg
     regions,
     suppression,
 )
-from rushlight.compiler.frontend.libraries.bounds import UNCHECKED, check_regions_of
 from rushlight.compiler.frontend.libraries.registry import LIBRARY_DECOMPOSITIONS
 
 
@@ -22,8 +21,6 @@ def library_decompositions(program: ExportedProgram) -> dict[Any, Decomposition]
     table = {}
     for target in {node.target for node in all_nodes(program)}:
         if isinstance(target, OpOverload) and target.namespace != "aten":
-            if target.name() in UNCHECKED:
-                check_regions_of(target.name())
             if target.name() in LIBRARY_DECOMPOSITIONS:
                 table[target] = LIBRARY_DECOMPOSITIONS[target.name()]
             elif _is_preservable_cia_op(target):  # it is defined by other operators
