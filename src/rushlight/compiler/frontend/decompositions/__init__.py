@@ -17,6 +17,7 @@ from rushlight.compiler.frontend.decompositions import (  # noqa: F401 (importin
     resampling,
     sound,
     special,
+    windows,
     zooming,
 )
 from rushlight.compiler.frontend.decompositions.registry import (

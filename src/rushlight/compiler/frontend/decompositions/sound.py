@@ -1,6 +1,5 @@
-"""Short-time Fourier transforms for any number of frames and samples, and their windows."""
+"""Short-time Fourier transforms for any number of frames and samples."""
 
-import math
 from typing import Any
 
 import torch
@@ -91,36 +90,3 @@ def _centred(window: Tensor | None, width: int, n_fft: int, dtype: torch.dtype) 
     if not 0 < width <= n_fft or window.shape != (width,):
         raise ValueError(f"The window must have win_length ({width}) samples, and at most {n_fft=}")
     return aten.constant_pad_nd(window, [(n_fft - width) // 2, (n_fft - width + 1) // 2])
-
-
-def _offsets(length: int, periodic: bool, dtype: torch.dtype | None) -> Tensor:
-    """From -1 to 1 across a window. One of a single sample is all centre."""
-    span = length - 1 + periodic * torch.sym_min(length - 1, 1)
-    steps = torch.arange(length, dtype=dtype or torch.get_default_dtype())
-    return (2 * steps - span) / torch.sym_max(span, 1)
-
-
-@decomposes("hamming_window", "hamming_window.periodic")
-@decomposes("hamming_window.periodic_alpha", "hamming_window.periodic_alpha_beta")
-def hamming_window(
-    length: int, periodic: bool = True, alpha: float = 0.54, beta: float = 0.46, **options: Any
-) -> Tensor:
-    offsets = _offsets(length, periodic, options.get("dtype"))
-    return torch.where(torch.full((), length) == 1, 1, alpha + beta * (offsets * math.pi).cos())
-
-
-@decomposes("blackman_window", "blackman_window.periodic")
-def blackman_window(length: int, periodic: bool = True, **options: Any) -> Tensor:
-    angles = _offsets(length, periodic, options.get("dtype")) * math.pi
-    return 0.42 + 0.5 * angles.cos() + 0.08 * (2 * angles).cos()
-
-
-@decomposes("bartlett_window", "bartlett_window.periodic")
-def bartlett_window(length: int, periodic: bool = True, **options: Any) -> Tensor:
-    return 1 - _offsets(length, periodic, options.get("dtype")).abs()
-
-
-@decomposes("kaiser_window", "kaiser_window.periodic", "kaiser_window.beta")
-def kaiser_window(length: int, periodic: bool = True, beta: float = 12.0, **options: Any) -> Tensor:
-    offsets = _offsets(length, periodic, options.get("dtype"))
-    return torch.i0(beta * (1 - offsets * offsets).sqrt()) / torch.i0(offsets.new_full((), beta))

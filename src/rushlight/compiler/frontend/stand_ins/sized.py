@@ -1,6 +1,5 @@
 """Functions that take a size as a plain integer, which would fix a dynamic one."""
 
-import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeAlias
@@ -10,6 +9,7 @@ from torch import SymInt, Tensor
 from torch.nn import functional
 
 from rushlight.compiler.frontend.decompositions.resampling import adaptive_max_pool
+from rushlight.compiler.frontend.decompositions.windows import WINDOWS
 from rushlight.compiler.frontend.expressions import SYMBOLIC
 from rushlight.compiler.frontend.stand_ins.replacing import stands_in_for
 
@@ -57,44 +57,12 @@ def logspace(
     return torch.pow(base, _evenly_spaced(start, end, steps, torch.float64)).to(dtype)
 
 
-def _window(
-    shape: Callable[..., Tensor],
-    window_length: Size,
-    periodic: bool = True,
-    *parameters: float,
-    dtype: Any = None,
-    device: Any = None,
-    layout: Any = None,
-    requires_grad: bool = False,
-    **named: float,
-) -> Any:
-    """`shape` takes positions from 0 to 1."""
-    if not _any_symbolic(window_length):
-        return NotImplemented
-    gaps = _as_tensor(window_length - (not periodic), torch.float64).clamp(min=1)
-    window = shape(torch.arange(window_length) / gaps, *parameters, **named)
-    is_single = _as_tensor(window_length, torch.int64) == 1
-    return torch.where(is_single, 1, window).to(dtype or torch.get_default_dtype())
+def _window(make: Callable[..., Tensor], window_length: Size, *args: Any, **kwargs: Any) -> Any:
+    return make(window_length, *args, **kwargs) if _any_symbolic(window_length) else NotImplemented
 
 
-def _hamming(position: Tensor, alpha: float = 0.54, beta: float = 0.46) -> Tensor:
-    return alpha - beta * torch.cos(math.tau * position)
-
-
-def _blackman(position: Tensor) -> Tensor:
-    return _hamming(position, 0.42, 0.5) + 0.08 * torch.cos(2 * math.tau * position)
-
-
-def _kaiser(position: Tensor, beta: float = 12.0) -> Tensor:
-    height = (1 - (2 * position - 1) ** 2).clamp(min=0).sqrt()
-    return torch.i0(beta * height) / torch.i0(_as_tensor(beta, position.dtype))
-
-
-stands_in_for(torch.hann_window)(partial(_window, partial(_hamming, alpha=0.5, beta=0.5)))
-stands_in_for(torch.hamming_window)(partial(_window, _hamming))
-stands_in_for(torch.blackman_window)(partial(_window, _blackman))
-stands_in_for(torch.kaiser_window)(partial(_window, _kaiser))
-stands_in_for(torch.bartlett_window)(partial(_window, lambda place: 1 - (2 * place - 1).abs()))
+for _name, _make in WINDOWS.items():
+    stands_in_for(getattr(torch, _name))(partial(_window, _make))
 
 
 def _frequencies(is_real: bool, n: Size, d: Any = 1.0, *, dtype: Any = None, **_: Any) -> Any:
