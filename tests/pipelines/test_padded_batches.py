@@ -5,6 +5,7 @@ import torch
 from torch import nn, randn, tensor
 from torch.export import Dim
 from torch.nn import functional
+from torch.nn.utils import prune
 from torch.nn.utils.rnn import (
     pack_padded_sequence,
     pack_sequence,
@@ -59,6 +60,14 @@ def test_sorted_lengths_a_given_state_and_work_on_the_packed_rows(backend):
     model = check(net, *calls, backend=backend, shapes=(({1: TIME}, None, None),))
     with pytest.raises(rushlight.ExecutionError, match="must decrease"):
         model(*batch(5, 2, 3, 1), randn(2, 3, 4))
+
+
+def test_a_pruned_layer_keeps_no_state_though_sorting_starts_from_unset_memory():
+    def encode(net, x, lengths):
+        return net.layer(pack_padded_sequence(x, lengths, True, enforce_sorted=False))[1]
+
+    layer = prune.l1_unstructured(nn.GRU(3, 4), "weight_hh_l0", 0.5)
+    check(Net(encode, layer=layer), batch(3, 1, 3), batch(3, 2, 1), backend="reference")
 
 
 @pytest.mark.large

@@ -46,6 +46,9 @@ class Lineage(TorchDispatchMode):  # type: ignore[misc]
         return value.dtype, value.shape, zlib.crc32(dense.view(torch.uint8).numpy())
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func.__name__.removeprefix("new_").startswith("empty"):
+            # What the memory last held would tell two calls apart.
+            return func(*args, **(kwargs or {})).zero_()
         operands = pytree.tree_leaves((args, kwargs))
         is_random = torch.Tag.nondeterministic_seeded in getattr(func, "tags", ())
         is_random &= "attention" not in str(func)
