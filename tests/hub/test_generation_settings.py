@@ -1,15 +1,18 @@
 """Each saved setting of a language model, against transformers."""
 
 import random
+from dataclasses import make_dataclass
 
 import numpy as np
 import pytest
 import torch
 import transformers
+from transformers.utils.chat_template_utils import render_jinja_template
 
 import rushlight
 from rushlight.compiler.frontend.huggingface.generation import read_recipe
 from rushlight.compiler.frontend.huggingface.tables import GENERATION
+from rushlight.tasks.chat import ChatTemplate
 from rushlight.tasks.generation.pieces import SpaceCleaner
 from rushlight.tasks.generation.sampling import candidates
 from tests.checkpoints import save_language_model
@@ -321,3 +324,23 @@ def test_only_a_message_with_a_control_token_is_refused(llama, folder):
     assert ours(model, "plain", raw=False).tokens
     with pytest.raises(rushlight.InputError, match="control token ~"):
         ours(model, "a ~ b", raw=False)
+
+
+def test_a_template_gets_plain_data_and_no_objects(tmp_path):
+    call = make_dataclass("Call", ["name", "arguments"])("f", (np.int8(1),))
+    message = {**USER, "image": np.zeros(2), "seen": np.False_, "call": call}
+    shows = "{{ messages[0] | tojson }}"
+    assert (
+        ChatTemplate(shows, {}).ask([message])
+        == render_jinja_template([[message]], chat_template=shows)[0][0]
+    )
+    writes = ChatTemplate("{{ messages[0].image.tofile(messages[0].content) }}", {})
+    with pytest.raises(rushlight.InputError, match="tofile"):
+        writes.ask([{**message, "content": str(tmp_path / "written")}])
+    assert not (tmp_path / "written").exists()
+
+
+def test_a_jinja_with_known_escapes_renders_nothing(monkeypatch):
+    monkeypatch.setattr("jinja2.__version__", "3.1.5")
+    with pytest.raises(rushlight.MissingDependencyError, match="upgrade jinja2"):
+        ChatTemplate("hi", {}).ask([USER])

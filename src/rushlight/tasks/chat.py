@@ -1,17 +1,22 @@
 """Renders a conversation with a model's chat template, which is untrusted code."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from datetime import datetime
 from functools import lru_cache
+from types import ModuleType
 from typing import Any, NoReturn, TypeAlias
 
-from rushlight.errors import FileError, InputError
+import numpy as np
+
+from rushlight.errors import FileError, InputError, MissingDependencyError
 from rushlight.tasks.assets import Asset, import_extra
 
 Message: TypeAlias = Mapping[str, Any]
 
+_LEAST_JINJA = (3, 1, 6)
 _MOST_CHARACTERS = 1 << 25
 _REASONING_FIELDS = ("reasoning_content", "thinking", "reasoning")
 _END_MARK = "END-OF-THE-OPEN-MESSAGE"
@@ -40,16 +45,17 @@ class ChatTemplate(Asset):
         return before.rstrip() if is_trimmed else before
 
     def render(self, messages: Sequence[Message], variables: Mapping[str, object]) -> str:
-        jinja2 = import_extra("jinja2", "A chat template")
+        jinja2 = _import_jinja()
+        plain = [_plain(_normalized(message)) for message in messages]
         for token in self.control_tokens:
-            if any(token in text for text in _strings(messages)):
+            if any(token in text for text in _strings(plain)):
                 _refuse(f"one holds the control token {token}. Leave it out.")
         unset = {"tools": None, "documents": None, "add_generation_prompt": False}
         names = {**self.special_tokens, **unset, **variables}
         pieces, length = [], 0
         try:
             template = _compile(self.source)
-            for piece in template.generate(names, messages=list(map(_normalized, messages))):
+            for piece in template.generate(names, messages=plain):
                 pieces.append(piece)
                 if (length := length + len(piece)) > _MOST_CHARACTERS:
                     _refuse(f"they come to more than {_MOST_CHARACTERS:,} characters")
@@ -65,13 +71,49 @@ class ChatTemplate(Asset):
         return "".join(pieces)
 
 
+def _import_jinja() -> ModuleType:
+    jinja2 = import_extra("jinja2", "A chat template")
+    if tuple(map(int, re.findall(r"\d+", jinja2.__version__))) < _LEAST_JINJA:
+        raise MissingDependencyError(
+            f"A chat template can escape the sandbox of Jinja {jinja2.__version__}. "
+            "Upgrade it: pip install --upgrade jinja2"
+        )
+    return jinja2
+
+
+def _plain(value: object) -> object:
+    """JSON's types alone. The sandbox would let a template call an array's `tofile`, for one."""
+    match value:
+        case None | bool():
+            return value
+        case str():
+            return str.__str__(value)
+        case int():
+            return int(value)
+        case float():
+            return float(value)
+        case np.bool_() | np.number():
+            return _plain(value.item())
+        case Mapping():
+            return {_plain(key): _plain(item) for key, item in value.items()}
+        case list():
+            return list(map(_plain, value))
+        case tuple():
+            return tuple(map(_plain, value))
+    if is_dataclass(value) and not isinstance(value, type):
+        return _plain({field.name: getattr(value, field.name) for field in fields(value)})
+    if callable(dump := getattr(value, "model_dump", None)):  # as the OpenAI client's objects have
+        return _plain(dump())
+    return f"<{type(value).__name__}>"
+
+
 def _normalized(message: Message) -> Message:
     """With no empty fields, and with its reasoning under the names that templates look for."""
-    fields = {name: value for name, value in message.items() if value is not None}
+    given = {name: value for name, value in message.items() if value is not None}
     for name in _REASONING_FIELDS:
-        if name in fields:
-            return {"thinking": fields[name], **fields, "reasoning_content": fields[name]}
-    return fields
+        if name in given:
+            return {"thinking": given[name], **given, "reasoning_content": given[name]}
+    return given
 
 
 def _marked(message: Message) -> Message:
