@@ -93,6 +93,7 @@ def test_every_module_after_pooling(bert, tmp_path):
     [
         ({"max_seq_length": 6}, {"truncation_side": "left", "padding_side": "left"}),
         ({"do_lower_case": True}, {"do_lower_case": False}),
+        ({}, {"model_max_length": 512}),
         ({"processing_kwargs": {"text": {"max_length": 9}}}, {"split_special_tokens": True}),
     ],
 )

@@ -31,7 +31,7 @@ def text_defaults(checkpoint: Checkpoint, model: Any, folder: SentenceFolder) ->
     names = [name for name in TOKEN_INPUTS if name in wanted and name in parameters]
     limit = position_limit(model, tokenizer)
     rows = _example_rows(model, tokenizer, limit)
-    recipe = with_harmless_padding(_plain_recipe(tokenizer, names), model, names, rows)
+    recipe = with_harmless_padding(_plain_recipe(tokenizer, names, limit), model, names, rows)
 
     def run(rows: list[Tokens]) -> tuple[dict[str, Any], dict[str, Any] | None]:
         arrays = pad(rows, TextRecipe(recipe.pad_id))
@@ -65,14 +65,15 @@ def _assets(
     return stored | folder.text_assets(recipe, tokenizer, stored)
 
 
-def _plain_recipe(tokenizer: Any, names: list[str]) -> TextRecipe:
+def _plain_recipe(tokenizer: Any, names: list[str], positions: int | None) -> TextRecipe:
     if tokenizer is None:
         return TextRecipe(None)
+    longest = tokenizer_limit(tokenizer)
     return TextRecipe(
         tokenizer.pad_token_id,
         tokenizer.pad_token_type_id,
         tokenizer.padding_side,
-        max_length=tokenizer_limit(tokenizer),
+        max_length=longest and min(longest, positions or longest),
         truncation_side=tokenizer.truncation_side,
         has_token_types="token_type_ids" in names,
     )
