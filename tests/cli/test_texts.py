@@ -62,7 +62,10 @@ def test_a_rerankers_texts_are_scored_as_a_pair(cli, scorer):
 
 
 def test_a_model_that_may_be_a_reranker_must_be_told(cli, unmarked):
-    assert "--query" in cli("run", unmarked.path, *LINES[:2], status=1).err
+    for name, line in zip(files := ["query.txt", "passage.txt"], LINES, strict=False):
+        Path(name).write_text(line)
+    for words in (LINES[:2], files):
+        assert "--query" in cli("run", unmarked.path, *words, status=1).err
     cli("run", unmarked.path, LINES[1], "--query", LINES[0], "-o", "out.npy")
     np.testing.assert_allclose(np.load("out.npy"), scores(unmarked, LINES[:2]), atol=1e-5)
 

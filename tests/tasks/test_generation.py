@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import rushlight
+from rushlight.cli import main
 from tests.checkpoints import save_language_model
 from tests.manual import python_of
 from tests.support import TARGETS, save_and_load
@@ -91,6 +92,15 @@ def test_the_command_prints_the_continuation_alone_without_torch(path):
     expected = rushlight.generate(path, "Grüße", raw=True, temperature=0, max_tokens=30).text
     assert done.stdout.decode() == expected
     assert b"tokens/s" in done.stderr
+
+
+def test_a_system_message_is_read_from_its_file(path, tmp_path, capsys):
+    (file := tmp_path / "system.txt").write_text("Be brief.")
+    with pytest.raises(SystemExit, match="0"):
+        main(["generate", str(path), "Hello", "--system", str(file), "--max-tokens=1"])
+    messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hello"}]
+    count = len(rushlight.generate(path, messages).prompt_tokens)
+    assert f"prompt: {count} tokens" in capsys.readouterr().err
 
 
 def test_ctrl_c_ends_a_chat_cleanly(path, interruptible):

@@ -51,7 +51,7 @@ def command(
     ] = None,
     raw: Annotated[bool, typer.Option("--raw", help="Skip the chat template.")] = False,
     system: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="A system message to begin with.")
+        str | None, typer.Option(metavar="TEXT", help="A system message, or its file.")
     ] = None,
     chat: Annotated[
         bool, typer.Option("--chat", help="Reply to each line of standard input in turn.")
@@ -66,6 +66,8 @@ def command(
         raise typer.BadParameter("give a prompt, or --chat")
     if raw and (chat or system is not None):
         raise typer.BadParameter("--chat and --system need the chat template, which --raw skips")
+    if system == STANDARD_INPUT and (chat or prompt == STANDARD_INPUT):
+        raise typer.BadParameter("standard input can be read only once")
     model = load(file, threads=threads, kernels=kernels, allow_native=not no_native, strict=strict)
     find_recipe(model)
     if (chat or system is not None) and ChatTemplate.find(model.program.assets) is None:
@@ -85,7 +87,7 @@ def command(
         raw=raw,
     )
     prompt = None if prompt is None else read_text(prompt)
-    messages = [] if system is None else [{"role": "system", "content": system}]
+    messages = [] if system is None else [{"role": "system", "content": read_text(system)}]
     if chat:
         _converse(start, messages, chain([] if prompt is None else [prompt], _turns()))
     elif prompt is not None:

@@ -34,15 +34,14 @@ def read_media(
         return Media(words, query)
     if [*words, query].count(STANDARD_INPUT) > 1:
         raise InputError("Standard input can be read only once. Give - once.")
-    typed = [word for word in words if not _is_source(word)]
-    if query is None and len(words) > 1 and typed:
-        if recipe.needs_pairs and len(typed) == len(words) == 2:
-            return Media(typed[1:], typed[0])
+    if query is None and len(words) > 1:
+        if recipe.needs_pairs and len(words) == 2 and not any(map(_is_source, words)):
+            return Media(words[1:], words[0])
         if not recipe.needs_pairs and _may_take_pairs(program, method):
             raise InputError(
                 "This model may compare two texts, and its files do not say. To pair one text "
                 "with each input, give it with --query. To run each alone, give them as the "
-                "lines of a file."
+                "lines of one file."
             )
     items = [text for word in words for text in (_read_lines(word) if _is_source(word) else [word])]
     if query is not None and _is_source(query):
