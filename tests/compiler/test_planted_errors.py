@@ -39,7 +39,9 @@ class Excuses(nn.Module):
     def forward(self, x):
         plain, noisy, tied, half, brain, kept = (layer(x) for layer in self.layers)
         dropped = nn.functional.dropout(noisy.tanh() * 1.5, 0.25, training=True)
-        chosen = tied.gather(1, (x.sign() * 2).topk(3).indices).sum(1, keepdim=True)
+        # Among few, so that no column is read only by rare inputs, which no check need find.
+        picks = (x.view(-1, 4, 4).sign() * 2).topk(2).indices
+        chosen = tied.view(-1, 4, 4).gather(2, picks).sum(2).repeat(1, 4)
         self.total.mul_(0.5).add_(kept.sum(0))
         delayed = self.before * 0.75 + self.total
         self.before.copy_(kept.sin())
@@ -137,5 +139,5 @@ def test_every_error_that_moves_an_output_is_caught(backend, example, count):
                 missed.append(f"seed {seed}: {description}")
             except rushlight.MismatchError:
                 pass
-    assert missed == []
+    assert not missed, "\n".join(missed)
     assert mattered >= count // 3

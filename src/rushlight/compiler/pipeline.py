@@ -105,9 +105,11 @@ def compile(
             check=check or recipe.quantization is not None,
             progress=report,
         )
-    captured.module.name = name or captured.module.name
-    scope = _WHOLE if check else None
-    program = build(captured, chosen, recipe.blocked, version, report, recipe.quantization, scope)
+        captured.module.name = name or captured.module.name
+        scope = _WHOLE if check else None
+        program = build(
+            captured, chosen, recipe.blocked, version, report, recipe.quantization, scope
+        )
     for caveat in program.caveats:
         warnings.warn(caveat, CompileWarning, stacklevel=2)
     return program

@@ -42,6 +42,8 @@ class Ladder(NamedTuple):
 class _Wish(NamedTuple):
     growth: int = 0
     """Whether sizes are to be larger, smaller or the same."""
+    centre: int = 1
+    """A multiple of the example's mean. Across zero, a branch on a sum goes the other way."""
     is_large: bool = False
 
 
@@ -49,8 +51,9 @@ def plan_sequels(subjects: Sequence[Subject], flops: int) -> list[Ladder]:
     """A large model can afford only a call or two of each method, at smaller sizes."""
     has_state = any(subject.states for subject in subjects)
     if flops <= _CHEAP_FLOPS:
-        wishes = [_Wish(), _Wish(growth=1), _Wish(growth=-1)]
-        wishes += [_Wish()] * _MORE_CALLS_WITH_STATE * has_state + [_Wish(is_large=True)]
+        wishes = [_Wish(), _Wish(growth=1, centre=0), _Wish(growth=-1)]
+        wishes += [_Wish(centre=0)] * _MORE_CALLS_WITH_STATE * has_state
+        wishes += [_Wish(centre=-1, is_large=True)]
     else:
         wishes = [_Wish(growth=-1)] * (1 + has_state)
     return [
@@ -61,7 +64,7 @@ def plan_sequels(subjects: Sequence[Subject], flops: int) -> list[Ladder]:
 
 
 def _rungs(subject: Subject, wish: _Wish, seed: int) -> Iterator[Rung]:
-    redrawn = partial(_redrawn, is_large=wish.is_large)
+    redrawn = partial(_redrawn, wish=wish)
     # Each has a change for real numbers, and one for ids, masks and the like.
     changes: list[tuple[_Change, _Change]] = [
         (redrawn, _rearranged),
@@ -119,11 +122,12 @@ def _within_range(x: Tensor, generator: Generator) -> Tensor:
     return low + (high - low) * torch.rand(x.shape, generator=generator, dtype=x.dtype)
 
 
-def _redrawn(x: Tensor, generator: Generator, is_large: bool) -> Tensor:
+def _redrawn(x: Tensor, generator: Generator, wish: _Wish) -> Tensor:
     size = float(x.square().mean().sqrt()) or 1.0
-    # On the other side of zero, a branch on a sum or a mean goes the other way.
-    centre, spread = (-x.mean(), 4 * max(size, 1)) if is_large else (x.mean(), size)
-    return centre + spread * torch.randn(x.shape, generator=generator, dtype=x.dtype)
+    spread = 4 * max(size, 1) if wish.is_large else size
+    return wish.centre * x.mean() + spread * torch.randn(
+        x.shape, generator=generator, dtype=x.dtype
+    )
 
 
 def _rearranged(x: Tensor, generator: Generator, most: int = 1) -> Tensor:
