@@ -132,6 +132,23 @@ def test_dynamic_int8_for_each_channel(backend, tmp_path):
     check(converted(40), *images()[::2], backend=backend, shapes=(BATCH,), archive=tmp_path)
 
 
+def test_an_exported_converted_graph_takes_one_row_unless_code_surrounds_it(tmp_path):
+    x = randn(3, 4)
+    graph = torch.export.export(nn.Tanh(), (x,), dynamic_shapes=(BATCH,)).module()
+    [tanh] = graph.graph.find_nodes(op="call_function", target=torch.ops.aten.tanh.default)
+    with graph.graph.inserting_before(tanh):
+        for step in (decomposed.quantize_per_tensor, decomposed.dequantize_per_tensor):
+            tanh.args = (graph.graph.call_function(step.default, (*tanh.args, 0.1, 0, *BYTE)),)
+    graph.recompile()
+    graph.eval = lambda: graph  # an exported module's own raises
+    check(graph, (x,), (x[:1],), backend="reference", shapes=(BATCH,), archive=tmp_path)
+
+    around = Net(lambda net, x: net.graph(x) * (100 if x.shape[0] == 1 else 2), graph=graph)
+    program = torch.export.export(around, (x,), dynamic_shapes=(({0: Dim.AUTO},),))
+    with pytest.warns(rushlight.CompileWarning, match="is 0 or 1"):
+        compile_program(program, backend="reference")
+
+
 def test_weights_that_arrive_as_bytes_stay_bytes(tmp_path):
     net = converted(4000)
     compile_program(net, images()[0], backend="reference").save(tmp_path / "model.rush")

@@ -27,6 +27,8 @@ _PLAIN_SYNTAX = (
 
 
 def is_plain(program: ExportedProgram) -> bool:
+    if any(map(_was_added_to_a_graph, program.graph.nodes)):
+        return True
     modules = {entry.fqn for entry in program.module_call_graph}
     seen: set[str] = set()
     lines: set[tuple[str, str, int, str]] = set()
@@ -53,6 +55,13 @@ def is_plain(program: ExportedProgram) -> bool:
         for path, file, line, text in lines
         if file in files
     )
+
+
+def _was_added_to_a_graph(node: torch.fx.Node) -> bool:
+    """By convert_pt2e, so that what was exported was that graph, which has only one path."""
+    kinds = [str(kind) for _, kind in (node.meta.get("nn_module_stack") or {}).values()]
+    is_in_no_module = len(kinds) == 1 and kinds[0].startswith("torch.export.")
+    return is_in_no_module and getattr(node.target, "namespace", None) == "quantized_decomposed"
 
 
 def _is_tracer(file: str) -> bool:
