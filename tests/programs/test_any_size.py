@@ -51,7 +51,8 @@ def attend_in_windows(x, pads_always=True):
 @pytest.mark.parametrize("backend", EVERY_BACKEND, indirect=True)
 def test_windows_fit_any_image(backend):
     calls = images((13, 18), (16, 12), (16, 13), (5, 8), (4, 4), (3, 21))
-    check_against_eager(attend_in_windows, *calls, backend=backend, dynamic_shapes=IMAGE)
+    shapes = ({2: Dim("height", min=1, max=99), 3: Dim("width")},)
+    check_against_eager(attend_in_windows, *calls, backend=backend, dynamic_shapes=shapes)
 
 
 def test_an_example_that_needs_no_padding_serves_those_that_do():

@@ -152,9 +152,10 @@ def _disputed_points(served: Served) -> Mask:
                 for guard, author in traced.guards.items()
                 if guard.free_symbols == expr.free_symbols and author is not Author.DECOMPOSITION
             ]
+            kept = [each for each in served.conditions if each.free_symbols == expr.free_symbols]
             sizes = grid.values(expr)
             is_asked = sizes > sizes[0] if sighting.declared.min < SMALLEST_TRACED else True
-            disputed |= ~grid.holds(*own) & is_asked
+            disputed |= ~grid.holds(*own) & ~grid.holds(*kept) & is_asked
     return disputed
 
 

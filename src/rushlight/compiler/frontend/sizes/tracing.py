@@ -1,7 +1,7 @@
 """Changes how torch reasons about sizes while it traces, and keeps what it does not."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 from weakref import WeakKeyDictionary, WeakSet
 
@@ -13,6 +13,7 @@ from torch.export import ExportedProgram, _trace
 from torch.fx.experimental import _config
 from torch.fx.experimental.symbolic_shapes import (
     ConstraintViolationError,
+    DimConstraints,
     ShapeEnv,
     guard_or_false,
     statically_known_true,
@@ -53,7 +54,18 @@ def exporting_sizes() -> Iterator[None]:
                 raise
             _DISPUTED.add(fake_mode.shape_env)
 
-    with _exact_shapes(), replaced_method(_trace, "produce_guards_and_solve_constraints", solve):
+    def suggest(original: Callable[..., Any], *args: Any) -> Any:
+        """Torch's search for better ranges may itself fail, on guards that hold remainders."""
+        with suppress(Exception):
+            return original(*args)
+        return ""
+
+    with (
+        _exact_shapes(),
+        replaced_method(_trace, "produce_guards_and_solve_constraints", solve),
+        replaced_method(DimConstraints, "solve", suggest),
+        replaced_method(DimConstraints, "prettify_results", suggest),
+    ):
         yield
 
 
