@@ -54,6 +54,18 @@ def test_suppression_of_a_fixed_few(count):
     check(Function(suppress), (boxes(count), torch.rand(count)), backend="reference")
 
 
+def test_the_self_check_leaves_out_boxes_on_which_implementations_differ():
+    def merging_empty_boxes(dets, scores, threshold):
+        kept = vision_operators.nms(dets, scores, threshold)
+        is_empty = (dets[kept, 2:] <= dets[kept, :2]).any(1)
+        return kept[~is_empty | (is_empty.cumsum(0) == 1)]
+
+    with torch.library._scoped_library("torchvision", "IMPL") as library:
+        library.impl("nms", merging_empty_boxes, "CPU", allow_override=True)
+        calls = [(boxes(count), torch.rand(count)) for count in (30, 1)]
+        check(Function(suppress), *calls, backend="reference", shapes=((COUNT, COUNT),))
+
+
 def batched_nms(boxes, scores, idxs, iou_threshold):
     """Like torchvision's, it asks how many boxes there are."""
     if boxes.numel() == 0:

@@ -11,6 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from rushlight.compiler.frontend.decompositions import decomposition_table
 from rushlight.compiler.frontend.fx import bind_schema
+from rushlight.compiler.frontend.libraries.suppression import nms
 from rushlight.runtime import draws
 
 aten = torch.ops.aten
@@ -120,6 +121,11 @@ def _require_defined(op: OpOverload, args: Any, kwargs: Any) -> None:
         ends = bind_schema(op, args, kwargs)["offs"]
         if (ends.diff() < 0).any() or ends[-1] != len(args[0]):
             raise UndefinedError("rows that belong to no group")
+    elif op.name() == "torchvision::nms":
+        boxes, scores, _ = args
+        is_open = (boxes[:, 2:] <= boxes[:, :2]).any() or len(scores.unique()) < len(scores)
+        if is_open and not torch.equal(op(*args), nms(*args)):
+            raise UndefinedError("empty boxes or equal scores, where implementations differ")
     elif op is aten.polygamma.default:
         if ((args[1] <= 0) & (args[1] == args[1].round())).any():
             raise UndefinedError("a pole, where eager gives some large number")
