@@ -67,7 +67,7 @@ def test_torchs_own_guards_yield_and_the_users_do_not(tmp_path):
     def fold(x):
         return x.view(4, -1, 2) + (1 if x.shape[0] - 11 == 1 else 0)
 
-    assert accepted_sizes(fold, Dim.AUTO, "module", tmp_path) == [4, 8]
+    assert accepted_sizes(fold, Dim.AUTO, "module", tmp_path) == [0, 4, 8]
 
 
 @pytest.mark.parametrize("edge", [0, 1])
