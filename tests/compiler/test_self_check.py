@@ -1,6 +1,8 @@
+import random
 import warnings
 from contextlib import nullcontext
 from dataclasses import replace
+from itertools import count, cycle
 
 import numpy as np
 import pytest
@@ -161,6 +163,14 @@ def test_a_later_call_shows_a_stale_state():
 
     with pytest.raises(rushlight.MismatchError, match="in a later call"):
         checked(Net(step, count=torch.zeros(())), torch.ones(3))
+
+
+@pytest.mark.parametrize(
+    "outside", [count(1).__next__, cycle([1, 2]).__next__, random.random, np.random.rand]
+)
+def test_what_comes_from_outside_the_model_is_no_excuse(outside):
+    with pytest.raises(rushlight.MismatchError, match=r"outside itself.*in a buffer"):
+        checked(lambda x: x * outside(), torch.ones(3))
 
 
 def beside(excuse, error):

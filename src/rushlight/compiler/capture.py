@@ -66,6 +66,9 @@ class Oracle(Protocol):
         None if the model then fails.
         """
 
+    def repetitions(self, calls: Sequence[Example]) -> list[Example]:
+        """The last of these calls as it was first made, and as it comes out when made again."""
+
     def intermediates(self, call: Example) -> dict[str, tuple[Array, str]]:
         """Each value of the graph and its precision, by name, in a call from the first state."""
 

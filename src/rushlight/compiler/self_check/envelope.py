@@ -6,6 +6,7 @@ in this, so a wrong program cannot widen its own excuse.
 """
 
 from collections.abc import Collection, Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -29,6 +30,16 @@ class Envelope:
         self._oracle, self._calls, self._places = oracle, calls, places
         self._outcomes: list[Outcome] = [calls[-1].outcome]
         self._seeds = 0
+
+    def is_repeatable(self, place: str, tolerance: float) -> bool:
+        """If eager moves when nothing is changed, that its reruns move explains nothing."""
+        first, *again = (np.asarray(outcome[place]) for outcome in self._repetitions)
+        return all(x.shape == first.shape and not len(too_far(x, first, tolerance)) for x in again)
+
+    @cached_property
+    def _repetitions(self) -> list[Outcome]:
+        outcomes = (call.outcome for call in self._oracle.repetitions(self._calls))
+        return [{at: outcome[at] for at in self._places} for outcome in outcomes]
 
     def unexplained(self, place: str, actual: Array, tolerance: float) -> Array | None:
         """The flat positions of the elements at fault, or None if the very shape is."""

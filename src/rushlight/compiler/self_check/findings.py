@@ -48,3 +48,13 @@ def disagreement(call: Example, oracle: str, machine: str, problem: str) -> Disa
         _REMEDY,
         machine,
     )
+
+
+def unrepeatable(call: Example, place: str) -> DisagreementError:
+    return DisagreementError.at(
+        call,
+        f"In eager PyTorch, {place} of {call.method!r} changes when the same calls are made again. "
+        "The model depends on something outside itself, which compiling would freeze: a global, "
+        "Python's or NumPy's random numbers, the time, or memory that was never written.",
+        "Keep state in a buffer, draw with torch.rand, and pass anything else as an input.",
+    )

@@ -15,7 +15,7 @@ from rushlight.compiler.self_check.comparison import (
     value_difference,
 )
 from rushlight.compiler.self_check.envelope import Envelope
-from rushlight.compiler.self_check.findings import Findings
+from rushlight.compiler.self_check.findings import Findings, unrepeatable
 from rushlight.compiler.self_check.machines import Machine
 from rushlight.compiler.self_check.reach import places_reached
 from rushlight.format.dtypes import Array
@@ -60,8 +60,11 @@ class Judge:
         ]
         for place in doubtful:
             got, wanted, tolerance = actual[place], expected[place], self.tolerance(call, place)
+            envelope = self._envelope(calls, doubtful)
+            if not envelope.is_repeatable(place, tolerance):
+                raise unrepeatable(call, place)
             if self._tolerance is None:
-                wrong = self._envelope(calls, doubtful).unexplained(place, got, tolerance)
+                wrong = envelope.unexplained(place, got, tolerance)
             else:
                 wrong = too_far(got, wanted, tolerance) if got.shape == wanted.shape else None
             if wrong is not None and not len(wrong):

@@ -1,8 +1,9 @@
 """Runs a source in eager PyTorch, for the self-check to compare with."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 import torch
@@ -21,11 +22,15 @@ from rushlight.compiler.ir.effects import may_draw_for_ever
 from rushlight.errors import CompileError
 from rushlight.format.dtypes import Array
 
+_Mode: TypeAlias = AbstractContextManager[object]
+_REPETITIONS = 2
+
 
 class EagerOracle:
     def __init__(self, subjects: Sequence[Subject]) -> None:
         self._subjects = {subject.method.name: subject for subject in subjects}
         self._has_state = any(subject.states for subject in subjects)
+        self._examples: dict[Subject, Example] = {}
         self.has_fixed_draws = not any(may_draw_for_ever(s.method) for s in subjects)
 
     def record(self) -> tuple[list[Example], list[Example]]:
@@ -38,7 +43,7 @@ class EagerOracle:
 
     def _record(self) -> tuple[list[Example], list[Example]]:
         *others, last = subjects = list(self._subjects.values())
-        examples = {}
+        examples = self._examples
         for subject in others:
             with self._from_first_state() as writers:
                 examples[subject] = self._record_example(subject, writers)
@@ -52,21 +57,36 @@ class EagerOracle:
 
     def rerun(self, calls: Sequence[Example], seed: int) -> Example | None:
         latitude = Latitude(seed, self.has_fixed_draws)
-        with self._from_first_state() as writers:
-            try:
-                for call in calls:
-                    subject = self._subjects[call.method]
-                    matters = self._has_state or call is calls[-1]
-                    mode = latitude if matters else nullcontext()
-                    made = subject.run(subject.call_of(call), writers, mode)
-            except Exception:
-                return None
-            return replace(made, states_after=_states(writers) if call.states_after else {})
+        modes = [latitude if self._has_state or x is calls[-1] else nullcontext() for x in calls]
+        return self._replay(calls, modes)
+
+    def repetitions(self, calls: Sequence[Example]) -> list[Example]:
+        last = calls[-1]
+        first = last if last.variation else self._examples[self._subjects[last.method]]
+        modes = [
+            Steering(self.has_fixed_draws) if x.variation else self._mode(self._subjects[x.method])
+            for x in calls
+        ]
+        return [first, *filter(None, (self._replay(calls, modes) for _ in range(_REPETITIONS)))]
 
     def intermediates(self, call: Example) -> dict[str, tuple[Array, str]]:
         subject = self._subjects[call.method]
         with self._from_first_state():
             return subject.intermediates(subject.call_of(call), Steering(self.has_fixed_draws))
+
+    def _replay(self, calls: Sequence[Example], modes: Sequence[_Mode]) -> Example | None:
+        with self._from_first_state() as writers:
+            try:
+                for call, mode in zip(calls, modes, strict=True):
+                    subject = self._subjects[call.method]
+                    made = subject.run(subject.call_of(call), writers, mode)
+            except Exception:
+                return None
+            return replace(made, states_after=_states(writers) if call.states_after else {})
+
+    def _mode(self, subject: Subject) -> _Mode:
+        """An example runs as the user would run it, unless it draws."""
+        return Steering(True) if subject.is_random and self.has_fixed_draws else nullcontext()
 
     @contextmanager
     def _from_first_state(self) -> Iterator[Writers]:
@@ -83,9 +103,8 @@ class EagerOracle:
             yield {}
 
     def _record_example(self, subject: Subject, writers: Writers) -> Example:
-        mode = Steering(True) if subject.is_random and self.has_fixed_draws else nullcontext()
         try:
-            example = subject.run(subject.example, writers, mode)
+            example = subject.run(subject.example, writers, self._mode(subject))
         except Exception as error:
             raise CompileError(
                 f"The method {subject.method.name!r} fails on its example inputs in eager PyTorch. "
