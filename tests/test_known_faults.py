@@ -44,6 +44,15 @@ def test_the_examples_strides_are_not_assumed(backend):
     check_against_eager(lambda x: (x * 2).flatten(1), (example,), (x,), backend=backend)
 
 
+def test_a_copy_that_only_restores_strides_is_no_operator(backend):
+    def function(x):
+        return x.permute(3, 0, 1, 2).index_fill(-1, torch.tensor([1, 0]), 1)
+
+    shapes = ({0: Dim.AUTO, 1: Dim.AUTO},)
+    calls = [(torch.randn(*sizes, 6, 1),) for sizes in ((11, 6), (2, 19))]
+    check_against_eager(function, *calls, backend=backend, dynamic_shapes=shapes)
+
+
 def test_constants_that_are_views_keep_their_values(backend):
     base = torch.randn(6, 8)
     net = Net(

@@ -16,6 +16,7 @@ from rushlight.format.dtypes import BOOL, FLOAT32
 
 @rule("alias", "alias_copy", "detach", "detach_copy", "clone", "contiguous")
 @rule("lift_fresh", "lift_fresh_copy", "resolve_conj", "resolve_neg", "_lazy_clone")
+@rule("prims::copy_strided")
 def _identity(site: Site, x: Value, *_: Any) -> Value:
     return x
 
