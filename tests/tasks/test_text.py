@@ -36,11 +36,6 @@ def test_a_fixed_length_pads_and_truncates_with_a_warning():
     assert_same_tokens(tokens, REAL(sentences, padding="max_length", truncation=True, max_length=8))
 
 
-def test_a_text_that_the_model_would_read_whole_is_never_cut():
-    with pytest.raises(InputError, match="22 tokens, and this file was compiled for at most 8"):
-        tokenize(["the light " * 10], TextRecipe(0, max_length=512), ASSETS, (8, 8))
-
-
 def test_the_first_version_of_the_assets_keeps_its_meaning():
     assets = {
         TextRecipe.NAME: b'{"version": 1, "pad_id": 0, "pad_type_id": 0, "pad_side": "right", '

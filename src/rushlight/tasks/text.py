@@ -70,16 +70,12 @@ class SentenceEncoder:
         if not row.ids:
             raise InputError(f"Sentence {number} has no tokens. Give it some words.")
         if limit is not None and len(row.ids) > limit:
-            problem = (
-                f"{'Pair' if len(texts) > 1 else 'Sentence'} {number} has {len(row.ids)} tokens"
+            warnings.warn(
+                f"{'Pair' if len(texts) > 1 else 'Sentence'} {number} has {len(row.ids)} tokens, "
+                f"and is cut to {limit}, the most that this model takes.",
+                TruncationWarning,
+                stacklevel=2,
             )
-            if limit < (self._recipe.max_length or limit):
-                raise InputError(
-                    f"{problem}, and this file was compiled for at most {limit}. Shorten it, or "
-                    "compile the model for longer inputs."
-                )
-            message = f"{problem}, and is cut to {limit}, the most that this model takes."
-            warnings.warn(message, TruncationWarning, stacklevel=2)
             row = self._tokens(texts, limit)
             if self._template and self._recipe.keeps_template_end:
                 end = self._template_end(len(texts))[-limit:]
