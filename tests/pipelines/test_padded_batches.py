@@ -112,7 +112,7 @@ def test_other_layers_that_look_at_their_data(backend):
         return (
             functional.one_hot(labels),
             functional.gaussian_nll_loss(x, x.flip(0), spread),
-            torch.distributions.Normal(x, spread).log_prob(x.flip(0)),
+            torch.distributions.Normal(x, spread, validate_args=True).log_prob(x.flip(0)),
             net.words.predict(x),
             *net.words(x, labels),
         )

@@ -69,24 +69,27 @@ def check(seed, backend):
 
 
 def _compare(case, model, backend):
-    counts = Counter()
+    counts, entries = Counter(), 0
     for call in case.calls:
+        # A delegate leaves empty tensors to NumPy, so a clone takes those calls and their counts.
+        is_counted = backend in BACKENDS or call[0].numel()
         try:
-            actual = model(*to_numpy(call))
+            actual = (model if is_counted else model.clone())(*to_numpy(call))
         except rushlight.InputError:
             # Dim.AUTO lets export narrow a dimension.
             assert call is not case.calls[0]
             counts["refused"] += 1
+            continue
         except rushlight.ExecutionError as error:
             # Export also assumes that a size which comes from data does not broadcast.
             if "_assert_async" not in str(error):
                 raise
             counts["refused"] += 1
-            counts["entered"] += 1
         else:
             assert_matches(actual, case.model(*call), place=f"at {list(call[0].shape)}, output")
             counts["served"] += 1
-    assert_ran_on(model, backend, counts["served"] + counts["entered"])
+        entries += 1
+    assert_ran_on(model, backend, entries)
     return counts
 
 

@@ -169,7 +169,8 @@ def build(
         check_file(file, judge, ingredients, list(needs), scope)
     else:
         findings.notes.append("Not checked against eager PyTorch.")
-    return Program(file, graph, findings, _describe_targets(file, needs), ingredients, quantization)
+    targets, caveats = _describe_targets(file, needs), findings.caveats.values()
+    return Program(file, graph, findings.notes, targets, ingredients, quantization, caveats)
 
 
 @contextmanager

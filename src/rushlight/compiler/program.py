@@ -1,13 +1,12 @@
 """What `compile` returns."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from rushlight.compiler.bundle.writer import Ingredients, write_bundle
 from rushlight.compiler.quantization.options import Quantization
-from rushlight.compiler.self_check.findings import Findings
 from rushlight.errors import FileError
 from rushlight.format.atomic import atomic_write
 from rushlight.format.program import Library, Method, ProgramFile
@@ -21,14 +20,15 @@ class Program:
         self,
         file: ProgramFile,
         graph: str,
-        findings: Findings,
+        check_notes: Sequence[str],
         target_notes: Sequence[str] = (),
         ingredients: Ingredients | None = None,
         quantization: Quantization | None = None,
+        caveats: Iterable[str] = (),
     ) -> None:
         self.file, self.quantization = file, quantization
-        self.check_notes, self.target_notes = findings.notes, list(target_notes)
-        self.caveats = list(findings.caveats.values())
+        self.check_notes, self.target_notes = list(check_notes), list(target_notes)
+        self.caveats = list(caveats)
         self.notes = [*self.check_notes, *self.caveats, *target_notes]
         self._graph, self._ingredients = graph, ingredients or Ingredients()
 
