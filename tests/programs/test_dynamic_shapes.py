@@ -135,3 +135,13 @@ def test_a_size_that_overflows_is_refused(backend):
     model = check_against_eager(square, (torch.tensor(3),), backend=backend)
     with pytest.raises(rushlight.ExecutionError):
         model(np.array(2**32))
+
+
+def test_a_view_past_the_example_is_refused_though_a_larger_input_would_hold_it(backend):
+    with pytest.raises(rushlight.CompileError, match="addresses storage outside"):
+        compile_and_load(
+            lambda x: x.as_strided((2, 2), (1, 2), 10),
+            (torch.ones(10),),
+            dynamic_shapes=({0: Dim.AUTO},),
+            backend=backend,
+        )

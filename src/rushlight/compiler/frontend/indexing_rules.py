@@ -13,7 +13,15 @@ from rushlight.compiler.frontend.fx import viewed_base
 from rushlight.compiler.frontend.rules import Site, rule
 from rushlight.compiler.frontend.scope import Scope, UnimportableError
 from rushlight.compiler.ir.graph import Value
-from rushlight.compiler.ir.symbolic import Dim, Shape, hint, is_at_most, minimum, product
+from rushlight.compiler.ir.symbolic import (
+    Dim,
+    Shape,
+    hint,
+    is_at_most,
+    minimum,
+    product,
+    substitute,
+)
 from rushlight.format.dtypes import BOOL, INT64, UINT8
 
 Indices = list[Value | None]
@@ -182,7 +190,11 @@ def _require_inside(
     scope: Scope, memory: Value, shape: Sequence[Dim], strides: list[Dim], offset: Dim
 ) -> None:
     last = offset + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
-    if 0 not in shape and (is_at_most(offset, -1) or is_at_most(memory.numel, last)):
+    example = {symbol: symbol.hint for symbol in scope.context.input_symbols}
+    count, first, room = (
+        substitute(x, example) for x in (product(shape), offset, memory.numel - last)
+    )
+    if count != 0 and (is_at_most(first, -1) or is_at_most(room, 0)):
         raise UnimportableError("addresses storage outside the tensor that it was given")
     # Scaled by this, an empty view may lie anywhere.
     is_filled = minimum(product(shape), 1)
