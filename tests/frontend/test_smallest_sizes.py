@@ -1,6 +1,7 @@
 """Export assumes that no size is 0 or 1. Such sizes are served only where they are shown right."""
 
 import itertools
+import math
 import warnings
 
 import pytest
@@ -10,7 +11,14 @@ from torch import nn
 from torch.export import Dim, export
 
 import rushlight
-from tests.support import BACKENDS, Function, assert_matches, compile_and_load, to_numpy
+from tests.support import (
+    BACKENDS,
+    Function,
+    assert_matches,
+    check_against_eager,
+    compile_and_load,
+    to_numpy,
+)
 
 randn = torch.randn
 
@@ -227,3 +235,18 @@ def test_an_int_argument_beside_a_size_of_one():
     model = compile_and_load(step, (randn(3), 5), backend="reference", dynamic_shapes=shapes)
     calls = {(n, p): (randn(n), p) for n in (1, 2) for p in (0, 1, 7)}
     assert served(model, step, calls) == [key for key in calls if key != (1, 0)]
+
+
+def test_an_empty_axis_does_not_make_a_trial_of_huge_sizes_look_cheap():
+    extents = []
+
+    def add(long, block):
+        if not torch.compiler.is_exporting():
+            record(math.prod(max(size, 1) for size in block.shape))
+        return long.sum() + block.sum(0)
+
+    record = extents.append
+    shapes = ({0: Dim.AUTO}, dict.fromkeys(range(3), Dim.AUTO))
+    calls = [(torch.randn(8000), torch.randn(rows, 10, 5)) for rows in (5, 0)]
+    check_against_eager(add, *calls, backend="reference", dynamic_shapes=shapes)
+    assert 0 < max(extents) <= 1 << 24

@@ -119,7 +119,8 @@ class Trials:
         total = grid.values(expr_of(0)).copy()
         for shape, count in self._shapes.items():
             sizes = (grid.values(n) for n in shape if n.free_symbols <= self.example.keys())
-            total += count * np.nan_to_num(np.abs(np.prod(list(sizes), 0)))
+            # An empty axis counts as one, since reducing over it leaves all the others.
+            total += count * np.nan_to_num(np.prod([np.maximum(np.abs(n), 1) for n in sizes], 0))
         return total
 
     def _agrees(self, point: Point) -> bool:

@@ -23,8 +23,9 @@ def leaves_at(leaves: list[Any], fakes: list[Any], point: Point, filling: Fillin
         if not isinstance(fake, Tensor):
             return at(fake) if isinstance(fake, SYMBOLIC) else leaf
         resized = leaf
-        for axis, size in enumerate(fake.shape):
-            resized = resize(resized, axis, at(size))
+        sizes = [at(size) for size in fake.shape]
+        for axis in sorted(range(leaf.ndim), key=lambda axis: sizes[axis] > leaf.shape[axis]):
+            resized = resize(resized, axis, sizes[axis])  # shrinking comes first
         return filling(leaf, resized) if leaf.numel() else resized
 
     with torch.random.fork_rng(devices=[]):
