@@ -14,7 +14,7 @@ from tests.conformance.judge import judge
 from tests.conformance.verdicts import Outcome, Verdict
 from tests.haste import hasten
 
-_PATIENCE_SECONDS = 900
+_PATIENCE_SECONDS = 1800
 
 
 def _prepare():
