@@ -145,3 +145,13 @@ def test_a_view_past_the_example_is_refused_though_a_larger_input_would_hold_it(
             dynamic_shapes=({0: Dim.AUTO},),
             backend=backend,
         )
+
+
+def test_an_offset_into_the_storage_behind_a_slice_is_refused(backend):
+    def first(x):
+        return x.as_strided((2, 2), (1, 2), 0)
+
+    whole = torch.arange(20.0)
+    check_against_eager(first, (whole,), backend=backend)
+    with pytest.raises(rushlight.CompileError, match="slice of a larger tensor"):
+        compile_and_load(first, (whole[5:15],), backend=backend)

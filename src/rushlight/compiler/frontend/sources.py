@@ -8,12 +8,19 @@ from typing import Any
 
 import torch
 from torch.export import ExportedProgram
+from torch.utils import _pytree as pytree
 
 from rushlight.compiler.capture import Example
 from rushlight.compiler.frontend.archive import load_archive
 from rushlight.compiler.frontend.entry import Call, Entry
 from rushlight.compiler.frontend.exporting import export
-from rushlight.compiler.frontend.fx import user_inputs
+from rushlight.compiler.frontend.fx import (
+    all_nodes,
+    bind_schema,
+    operator_name,
+    user_inputs,
+    viewed_base,
+)
 from rushlight.compiler.frontend.libraries.loading import warn_of_library_limits
 from rushlight.compiler.frontend.trees import argument_names, children_of
 from rushlight.errors import CompileError
@@ -66,7 +73,9 @@ def open_source(
             given = (args,) if isinstance(args, torch.Tensor) else tuple(args or ())
             dynamic_shapes = dynamic_shapes.dynamic_shapes(source, given, kwargs)
         progress("Exporting the model")
-        return Source(type(source).__name__, [export(source, call, dynamic_shapes)])
+        entry = export(source, call, dynamic_shapes)
+        _refuse_places_in_storage(entry.program, pytree.tree_leaves((args, kwargs)))
+        return Source(type(source).__name__, [entry])
 
     name = "model"
     if isinstance(source, str | os.PathLike):
@@ -95,6 +104,21 @@ def open_source(
         )
     given_call = call if has_inputs else None
     return Source(name, [_adopt(method, each, given_call) for method, each in programs.items()])
+
+
+def _refuse_places_in_storage(program: ExportedProgram, given: list[object]) -> None:
+    """The examples were traced as copies, in which an offset into storage means another place."""
+    if not any(isinstance(x, torch.Tensor) and x.storage_offset() for x in given):
+        return
+    for node in all_nodes(program):
+        if operator_name(node.target).startswith("aten::as_strided"):
+            offset = bind_schema(node.target, node.args, node.kwargs)["storage_offset"]
+            if offset is not None and viewed_base(node.args[0]) in user_inputs(program):
+                raise CompileError(
+                    "as_strided is given an offset into the storage of an input, and an example "
+                    "is a slice of a larger tensor. A compiled model sees only the slice: pass "
+                    "the whole tensor, or a .clone() if the offset counts from the slice's start."
+                )
 
 
 def _load(path: Path) -> ExportedProgram:
