@@ -145,7 +145,7 @@ class ClassDefault(nn.Module):
 def test_state_in_attributes_is_kept(backend):
     model = Several([*(make() for make in KEPT.values()), ClassDefault()])
     calls = [(randn(4),) for _ in range(5)]
-    check_against_eager(model, (zeros(4),), *calls, backend=backend)
+    check_against_eager(model, (zeros(4),), *calls, backend=backend, check=backend == "native")
     assert (model[0].n, model[-1].step) == (0, 0)
 
 
@@ -220,7 +220,9 @@ def test_caches_and_records_compile(is_dynamic, is_warm):
     before = repr([vars(part) for part in module])
     calls = [(randn(n if is_dynamic else 6),) for n in (6, 9, 3, 6)]
     shapes = ({0: Dim("n", min=2, max=64)},) if is_dynamic else None
-    model = check_against_eager(module, *calls, backend="reference", dynamic_shapes=shapes)
+    model = check_against_eager(
+        module, *calls, backend="reference", dynamic_shapes=shapes, check=True
+    )
     assert repr([vars(part) for part in module]) == before.replace("ing': True", "ing': False")
     assert is_warm or not model.program.states
 
@@ -346,7 +348,7 @@ def test_state_in_a_closure_or_a_class_is_kept():
             Shared.total += 10
             return x * calls + Shared.total
 
-    program = compile_program(Shared(), (ones(1),), backend="reference")
+    program = compile_program(Shared(), (ones(1),), backend="reference", check=True)
     assert (calls, Shared.total) == (0, 0)
     model = save_and_load(program)
     assert [model(np.ones(1)).item() for _ in range(3)] == [11, 22, 33]
