@@ -179,6 +179,13 @@ def grid_that_is_its_own_key(self, x):
     return x + self.grid
 
 
+@case(HARMLESS, ramp=zeros(0))
+def grid_that_starts_empty(self, x):
+    if self.ramp.shape != x.shape:
+        self.ramp = torch.linspace(0, 1, x.shape[0])
+    return x - self.ramp
+
+
 @case(HARMLESS, tables={}, hits=0)
 def table_for_each_size(self, x):
     if x.shape[0] not in self.tables:

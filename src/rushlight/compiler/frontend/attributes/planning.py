@@ -1,5 +1,6 @@
 """Decides which changing attributes are state, and which are only caches or records."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
@@ -131,10 +132,14 @@ class _Planner:
             if slot.get() is not None and slot.get() is not MISSING
             if any(turn.summaries.get(slot) != settled.get(slot) for turn in self._turns[2:])
         ]
-        emptied: Makers = {}
+        # Layers of one class empty alike, so a deep model costs no more trials than a shallow one.
+        kinds: dict[tuple[type, str], list[Slot]] = defaultdict(list)
         # Keys go first, since a table may be emptied only once its key says that it is stale.
         for slot in sorted(caches, key=lambda slot: isinstance(slot.get(), torch.Tensor)):
-            choices = ({**emptied, slot: empty} for empty in _empties(slot.get()))
+            kinds[slot.namespace.kind, slot.name].append(slot)
+        emptied: Makers = {}
+        for slots in kinds.values():
+            choices = ({**emptied, **dict.fromkeys(slots, x)} for x in _empties(slots[0].get()))
             emptied = next((x for x in choices if self._answers_hold(kept, x)), emptied)
         return emptied
 
@@ -143,4 +148,6 @@ def _empties(value: Any) -> list[Callable[[], Any]]:
     """A key may be compared for equality, or be the greatest size so far."""
     if isinstance(value, dict):
         return [SymbolicDict]
+    if isinstance(value, torch.Tensor):
+        return [lambda: None, lambda: torch.empty((0,) * value.ndim, dtype=value.dtype)]
     return [lambda: None, *([int] if number_type(value) else [])]
