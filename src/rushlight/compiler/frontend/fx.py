@@ -159,3 +159,9 @@ def _user_frame(trace: str) -> tuple[str, str]:
 def origin_of(node: torch.fx.Node, around: Origin) -> Origin:
     module, source = owner_of(node)[0], user_frame(node.meta.get("stack_trace"))[0]
     return Origin(module or around.module, source or around.source)
+
+
+def draws_numbers(target: object) -> bool:
+    """Attention is tagged as random too, but with dropout it is taken apart before it runs."""
+    is_tagged = torch.Tag.nondeterministic_seeded in getattr(target, "tags", ())
+    return is_tagged and "attention" not in operator_name(target)

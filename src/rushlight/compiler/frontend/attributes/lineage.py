@@ -13,6 +13,7 @@ import torch
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from rushlight.compiler.frontend.fx import draws_numbers
 from rushlight.compiler.frontend.ownership import PLAIN
 
 
@@ -50,8 +51,7 @@ class Lineage(TorchDispatchMode):  # type: ignore[misc]
             # What the memory last held would tell two calls apart.
             return func(*args, **(kwargs or {})).zero_()
         operands = pytree.tree_leaves((args, kwargs))
-        is_random = torch.Tag.nondeterministic_seeded in getattr(func, "tags", ())
-        is_random &= "attention" not in str(func)
+        is_random = draws_numbers(func)
         if getattr(func, "is_view", False) or not (is_random or self._reads_data(func, operands)):
             return func(*args, **(kwargs or {}))
         if func is torch.ops.aten.copy_.default and _is_whole(args[0]):

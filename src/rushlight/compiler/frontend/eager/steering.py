@@ -10,7 +10,7 @@ from torch._ops import HigherOrderOperator, OpOverload
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from rushlight.compiler.frontend.decompositions import decomposition_table
-from rushlight.compiler.frontend.fx import bind_schema
+from rushlight.compiler.frontend.fx import bind_schema, draws_numbers
 from rushlight.compiler.frontend.libraries.suppression import nms
 from rushlight.runtime import draws
 
@@ -47,7 +47,7 @@ class Steering(TorchDispatchMode):  # type: ignore[misc]
             return op(*(self._steered(x, is_limited) if _is_body(x) else x for x in args), **kwargs)
         if self._rejects_undefined:
             _require_defined(op, args, kwargs)
-        if self._fixes_draws and _draws(op):
+        if self._fixes_draws and draws_numbers(op):
             return self._draw(op, args, kwargs)
         result = self.apply(op, args, kwargs)
         if self._rejects_undefined and op is aten.linalg_cholesky_ex.default and result[1].any():
@@ -88,11 +88,6 @@ class Steering(TorchDispatchMode):  # type: ignore[misc]
 
 def _is_body(argument: object) -> bool:
     return callable(argument) and not isinstance(argument, OpOverload)
-
-
-def _draws(op: OpOverload) -> bool:
-    """Attention with dropout is taken apart before it gets here."""
-    return torch.Tag.nondeterministic_seeded in op.tags and "attention" not in op.name()
 
 
 def _fixed_like(drawn: Tensor, is_normal: bool) -> Tensor:
