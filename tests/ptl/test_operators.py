@@ -10,9 +10,9 @@ from torch import nn
 from torch.utils import _pytree
 
 import rushlight
+from rushlight.mobile.ops import schemas
+from rushlight.mobile.ops.table import SCRIPT_OPERATORS
 from rushlight.runtime.ops import OPERATORS
-from rushlight.runtime.ops.script import schemas
-from rushlight.runtime.ops.script.table import SCRIPT_OPERATORS
 from tests.conformance.entries import Batch, choose_samples, entries
 from tests.conformance.exclusions import SET_ASIDE
 from tests.conformance.verdicts import compare_results

@@ -10,10 +10,10 @@ import rushlight
 from rushlight.cli import main
 from rushlight.format.opcodes import Opcode
 from rushlight.format.program import ProgramFile
+from rushlight.mobile.ops import find
 from rushlight.runtime.assembler import assemble
 from rushlight.runtime.interpreter import Calls, Interpreter
 from rushlight.runtime.loader import instantiate
-from rushlight.runtime.ops.script import find
 from rushlight.runtime.upgraders import all_upgraders
 from tests.ptl.files import at_version, from_source
 from tests.support import assert_matches, compile_and_load, to_numpy

@@ -13,7 +13,7 @@ from rushlight.cli.inputs import read_values
 from rushlight.cli.samples import made_up_input
 from rushlight.compiler.axes import AxisSettings
 from rushlight.errors import CompileError
-from rushlight.runtime.ptl.recognition import is_torchscript_file
+from rushlight.format.recognition import is_torchscript_file
 
 NoCheck = Annotated[
     bool, typer.Option("--no-check", help="Skip the comparison with eager PyTorch.")

@@ -12,10 +12,10 @@ from rushlight.errors import InputError
 from rushlight.format.atomic import atomic_write
 from rushlight.format.program import ProgramFile
 from rushlight.format.reader import read_program
+from rushlight.format.recognition import is_pytorch_file
 from rushlight.runtime.inspection import inspect
 from rushlight.runtime.listing import disassemble
 from rushlight.runtime.loader import up_to_date
-from rushlight.runtime.ptl.recognition import is_pytorch_file
 from rushlight.runtime.verifier import verify
 
 
@@ -49,7 +49,7 @@ def command(
 
 def _verified(file: Path) -> ProgramFile:
     if is_pytorch_file(file):
-        from rushlight.runtime.ptl.reader import read_mobile_file
+        from rushlight.mobile.reader import read_mobile_file
 
         return read_mobile_file(file).program
     program = read_program(file)

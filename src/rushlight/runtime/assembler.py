@@ -22,7 +22,7 @@ from typing import Any, TypeVar
 
 from rushlight.format.opcodes import JUMPS, Instruction, Opcode
 from rushlight.format.program import Function, Operator, ScriptType
-from rushlight.runtime.objects import parse_type
+from rushlight.mobile.objects import parse_type
 
 T = TypeVar("T")
 

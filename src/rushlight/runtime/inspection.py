@@ -16,18 +16,18 @@ from rushlight.format.program import (
     TreeKind,
 )
 from rushlight.format.reader import Source, read_program
+from rushlight.format.recognition import is_pytorch_file
 from rushlight.format.sizes import Size
 from rushlight.format.sizes import describe as describe_size
 from rushlight.runtime.bytecode import interpreted_functions
 from rushlight.runtime.custom_ops import is_built_in
-from rushlight.runtime.ptl.recognition import is_pytorch_file
 from rushlight.runtime.verifier import verify
 
 
 def inspect(path: Source) -> dict[str, Any]:
     """Describes a file: its methods, where they run, its state, targets and sizes."""
     if is_pytorch_file(path):
-        from rushlight.runtime.ptl.inspection import describe_mobile_file
+        from rushlight.mobile.inspection import describe_mobile_file
 
         report = describe_mobile_file(path)
     else:

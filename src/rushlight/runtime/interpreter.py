@@ -15,7 +15,8 @@ from rushlight.errors import ExecutionError, FileError
 from rushlight.format.dtypes import Array
 from rushlight.format.opcodes import Opcode
 from rushlight.format.program import Function, Operator, ProgramFile, WeightRef
-from rushlight.runtime import mobile_instructions
+from rushlight.mobile import instructions as mobile_instructions
+from rushlight.mobile.instructions import as_object, pop
 from rushlight.runtime.bytecode import (
     IMPLICIT_CALLS,
     implicit_operator,
@@ -25,7 +26,6 @@ from rushlight.runtime.bytecode import (
 from rushlight.runtime.custom_ops import call_custom_op, is_built_in
 from rushlight.runtime.delegates.base import BoundRegion, Declined
 from rushlight.runtime.device_array import DeviceArray
-from rushlight.runtime.mobile_instructions import as_object, pop
 from rushlight.runtime.verifier import MAX_CALL_DEPTH
 
 REFERENCE = "reference"
@@ -281,7 +281,7 @@ def find_operator(name: str) -> Callable[..., Any] | None:
     # Imported late: a model that is one native call starts without them, and only PyTorch
     # Mobile's files and upgraders need TorchScript's.
     found: Callable[..., Any] | None = import_module("rushlight.runtime.ops").OPERATORS.get(name)
-    return found or import_module("rushlight.runtime.ops.script").find(name)
+    return found or import_module("rushlight.mobile.ops").find(name)
 
 
 def _find_all(names: list[str], lookup: Lookup) -> dict[str, Callable[..., Any]]:

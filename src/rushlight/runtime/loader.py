@@ -10,6 +10,7 @@ from rushlight.errors import BackendError, FallbackWarning, InputError
 from rushlight.format.mapping import reading
 from rushlight.format.program import ProgramFile
 from rushlight.format.reader import Source, read_program
+from rushlight.format.recognition import is_pytorch_file
 from rushlight.runtime import cpu
 from rushlight.runtime.delegates import vulkan
 from rushlight.runtime.delegates.base import BoundRegion, Callee, Delegate, Unavailable
@@ -17,7 +18,6 @@ from rushlight.runtime.engine import CompiledEngine
 from rushlight.runtime.interpreter import Interpreter
 from rushlight.runtime.model import Model
 from rushlight.runtime.pickling import Provenance
-from rushlight.runtime.ptl.recognition import is_pytorch_file
 from rushlight.runtime.verifier import verify
 
 Kernels: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
@@ -101,8 +101,8 @@ def _instantiate(
 
 
 def _open_mobile_file(source: Source, threads: int, strict: bool) -> Model:
-    from rushlight.runtime.ptl.engine import ScriptEngine, pack_layers
-    from rushlight.runtime.ptl.reader import read_mobile_file
+    from rushlight.mobile.engine import ScriptEngine, pack_layers
+    from rushlight.mobile.reader import read_mobile_file
 
     file = read_mobile_file(source)
     if reason := pack_layers(file.layers, threads):

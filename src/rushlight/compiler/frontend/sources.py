@@ -24,7 +24,7 @@ from rushlight.compiler.frontend.fx import (
 from rushlight.compiler.frontend.libraries.loading import warn_of_library_limits
 from rushlight.compiler.frontend.trees import argument_names, children_of
 from rushlight.errors import CompileError
-from rushlight.runtime.ptl.recognition import is_torchscript_file
+from rushlight.format.recognition import is_torchscript_file
 
 _HUB_PREFIX = "hf:"
 _ACCEPTED = (
@@ -82,7 +82,7 @@ def open_source(
         progress("Loading the model")
         path = Path(os.fsdecode(source))
         if is_torchscript_file(path):
-            from rushlight.compiler.frontend.mobile import MobileSource
+            from rushlight.compiler.frontend.migration import MobileSource
 
             mobile = MobileSource(path)
             progress("Exporting the model")

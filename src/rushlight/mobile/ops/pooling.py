@@ -1,0 +1,70 @@
+"""Pooling in one to three dimensions, under its TorchScript names."""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from rushlight.format.dtypes import INT64, Array
+from rushlight.mobile.ops.table import operator
+from rushlight.runtime.ops import pooling
+from rushlight.runtime.ops.operands import Ints, per_dimension
+from rushlight.runtime.ops.scattering import scatter_in_place
+
+
+def max_pool(
+    rank: int,
+    x: Array,
+    kernel: Ints,
+    stride: Ints = (),
+    padding: Ints = (0,),
+    dilation: Ints = (1,),
+    ceil_mode: bool = False,
+) -> Array:
+    return pooling.max_pool(rank, x, kernel, stride, padding, dilation, ceil_mode)[0]
+
+
+@operator("avg_pool1d")
+def average_pool_1d(
+    x: Array,
+    kernel: Ints,
+    stride: Ints = (),
+    padding: Ints = (0,),
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+) -> Array:
+    return pooling.average_pool(1, x, kernel, stride, padding, ceil_mode, count_include_pad)
+
+
+def adaptive_average_pool(rank: int, x: Array, size: Ints) -> Array:
+    return pooling.adaptive_average_pool(rank, x, per_dimension(size, rank))
+
+
+def adaptive_max_pool(rank: int, x: Array, size: Ints) -> tuple[Array, Array]:
+    batch, sizes, counts = x.shape[:-rank], x.shape[-rank:], per_dimension(size, rank)
+    places = np.arange(math.prod(sizes)).reshape(sizes)
+    values, indices = np.empty(batch + counts, x.dtype), np.empty(batch + counts, INT64)
+    for cell in np.ndindex(counts):
+        bounds = zip(cell, sizes, counts, strict=True)
+        box: Any = tuple(slice(i * n // count, -(-(i + 1) * n // count)) for i, n, count in bounds)
+        members = x[(..., *box)].reshape(*batch, places[box].size)
+        values[(..., *cell)] = members.max(-1)
+        indices[(..., *cell)] = places[box].ravel()[members.argmax(-1)]
+    return values, indices
+
+
+@operator("max_unpool2d")
+def unpool(x: Array, indices: Array, size: Ints) -> Array:
+    planes = math.prod(x.shape[: -len(size)])
+    result = np.zeros((planes, math.prod(size)), x.dtype)
+    scatter_in_place(result, 1, indices.reshape(planes, -1), x.reshape(planes, -1))
+    return result.reshape(*x.shape[: -len(size)], *size)
+
+
+operator("max_unpool3d")(lambda x, indices, size, stride, padding: unpool(x, indices, size))
+operator("max_pool1d_with_indices")(partial(pooling.max_pool, 1))
+for _rank in (1, 2, 3):
+    operator(f"max_pool{_rank}d")(partial(max_pool, _rank))
+    operator(f"adaptive_avg_pool{_rank}d")(partial(adaptive_average_pool, _rank))
+    operator(f"adaptive_max_pool{_rank}d")(partial(adaptive_max_pool, _rank))
