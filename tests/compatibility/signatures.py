@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 from rushlight.format.program import ATEN_OPERATOR_VERSION, OWN_OPERATOR_VERSION
-from rushlight.runtime.ops import OPERATORS
+from rushlight.reference.ops import OPERATORS
 from rushlight.runtime.upgraders import all_upgraders
 
 RECORD = Path(__file__).with_name("signatures.json")

@@ -1,6 +1,6 @@
 import json
 
-from rushlight.runtime.ops import OPERATORS
+from rushlight.reference.ops import OPERATORS
 from rushlight.runtime.upgraders import all_upgraders, parse_upgraders
 from tests.compatibility.signatures import RECORD, VERSIONS, current, unversioned_changes
 

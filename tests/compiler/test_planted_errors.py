@@ -15,7 +15,7 @@ import rushlight
 from rushlight.compiler.ir.graph import Constant, Value
 from rushlight.compiler.pipeline import build
 from rushlight.compiler.recipe import Recipe
-from rushlight.runtime.draws import fixed_draws
+from rushlight.reference.draws import fixed_draws
 from tests.compiler.graphs import captured
 from tests.support import TARGETS, save_and_load
 

@@ -14,8 +14,8 @@ from rushlight.compiler.backends.native import backend as native
 from rushlight.compiler.backends.native import library
 from rushlight.compiler.pipeline import build
 from rushlight.compiler.self_check import emulation
+from rushlight.reference.ops import OPERATORS
 from rushlight.runtime.cpu import host_architecture, host_levels, host_platform
-from rushlight.runtime.ops import OPERATORS
 from tests.compiler.graphs import Net, captured
 from tests.needs import need_program
 from tests.operators.test_random import COUNT, draw

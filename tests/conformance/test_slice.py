@@ -3,7 +3,7 @@ import random
 import pytest
 import torch
 
-from rushlight.runtime.ops import OPERATORS
+from rushlight.reference.ops import OPERATORS
 from tests.conformance.entries import entries
 from tests.conformance.exclusions import SET_ASIDE
 from tests.conformance.judge import judge

@@ -10,7 +10,7 @@ import torch
 from rushlight import ExecutionError
 from rushlight.compiler.frontend.decompositions import decomposition_table
 from rushlight.format.dtypes import CODE_OF_DTYPE, INT32
-from rushlight.runtime.ops import OPERATORS, is_graph_operator
+from rushlight.reference.ops import OPERATORS, is_graph_operator
 
 
 def aten(name, *arguments):

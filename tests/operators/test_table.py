@@ -13,8 +13,8 @@ from rushlight.compiler.frontend import capture
 from rushlight.compiler.ir.effects import VIEWS
 from rushlight.compiler.pipeline import build
 from rushlight.compiler.recipe import Recipe
+from rushlight.reference.ops import OPERATORS, is_graph_operator
 from rushlight.runtime import buffers
-from rushlight.runtime.ops import OPERATORS, is_graph_operator
 from tests.needs import need_backend
 from tests.operators.checking import assert_close, exported
 from tests.operators.guards import Guards

@@ -12,7 +12,7 @@ from torch.utils import _pytree
 import rushlight
 from rushlight.mobile.ops import schemas
 from rushlight.mobile.ops.table import SCRIPT_OPERATORS
-from rushlight.runtime.ops import OPERATORS
+from rushlight.reference.ops import OPERATORS
 from tests.conformance.entries import Batch, choose_samples, entries
 from tests.conformance.exclusions import SET_ASIDE
 from tests.conformance.verdicts import compare_results

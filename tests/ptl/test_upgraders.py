@@ -11,8 +11,8 @@ from rushlight.cli import main
 from rushlight.format.opcodes import Opcode
 from rushlight.format.program import ProgramFile
 from rushlight.mobile.ops import find
+from rushlight.reference.interpreter import Calls, Interpreter
 from rushlight.runtime.assembler import assemble
-from rushlight.runtime.interpreter import Calls, Interpreter
 from rushlight.runtime.loader import instantiate
 from rushlight.runtime.upgraders import all_upgraders
 from tests.ptl.files import at_version, from_source

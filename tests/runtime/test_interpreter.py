@@ -4,7 +4,7 @@ import pytest
 from rushlight import ExecutionError, FileError
 from rushlight.format.layouts import Panels
 from rushlight.format.program import Weight, WeightRef
-from rushlight.runtime.ops import OPERATORS
+from rushlight.reference.ops import OPERATORS
 from tests.runtime.assembly import (
     ADD,
     MUL,

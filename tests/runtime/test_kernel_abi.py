@@ -25,6 +25,6 @@ sys.modules["pycparser"] = None
 import rushlight
 assert rushlight.load(sys.argv[1])([-1, 2]).tolist() == [0, 2]
 assert "rushlight.runtime.delegates.native.region" in sys.modules
-assert "rushlight.runtime.ops" not in sys.modules
+assert "rushlight.reference.ops" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script, tmp_path / "m.rush"], check=True)

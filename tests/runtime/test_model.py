@@ -258,7 +258,7 @@ import sys
 sys.modules["torch"] = None
 import rushlight
 assert rushlight.load(sys.argv[1])([1, 2]).tolist() == [1, 2]
-assert not {"rushlight.compiler", "rushlight.runtime.ops", "cffi"} & set(sys.modules)
+assert not {"rushlight.compiler", "rushlight.reference.ops", "cffi"} & set(sys.modules)
 from rushlight import *
 import inspect
 assert "dynamic_shapes" in inspect.signature(compile).parameters

@@ -14,8 +14,8 @@ from rushlight.cli.inputs import are_media, as_call, read_values
 from rushlight.cli.texts import read_media
 from rushlight.errors import InputError
 from rushlight.format.dtypes import Array
+from rushlight.reference.tracing import tracing
 from rushlight.runtime.loader import load
-from rushlight.runtime.tracing import tracing
 from rushlight.tasks.labels import Labels
 from rushlight.tasks.predict import predict
 

@@ -11,11 +11,11 @@ from rushlight.mobile.ops.prepacked import Prepacked
 from rushlight.mobile.reader import MobileFile
 from rushlight.mobile.state import ModuleState
 from rushlight.mobile.writes import may_write_state
+from rushlight.reference.interpreter import Calls, Interpreter
+from rushlight.reference.tracing import watch
 from rushlight.runtime.delegates.base import Unavailable
 from rushlight.runtime.engine import Engine
-from rushlight.runtime.interpreter import Calls, Interpreter
 from rushlight.runtime.locks import ForkSafeLock
-from rushlight.runtime.tracing import watch
 from rushlight.runtime.upgraders import upgrade
 
 MAX_RESTORING_STEPS = 1_000_000

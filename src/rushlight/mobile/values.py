@@ -14,7 +14,7 @@ from rushlight.mobile.archive import Archive
 from rushlight.mobile.objects import ScriptObject
 from rushlight.mobile.ops import prepacked, quantized
 from rushlight.mobile.unpickler import Global, unpickle
-from rushlight.runtime.ops import shapes
+from rushlight.reference.ops import shapes
 
 MAX_ELEMENTS = 1 << 31
 """Of one tensor. Strides of zero let a small file claim any number."""

@@ -10,10 +10,10 @@ import numpy as np
 from rushlight.format.dtypes import Array
 from rushlight.format.mapping import reading
 from rushlight.format.program import Method, ProgramFile
+from rushlight.reference.interpreter import Calls, Interpreter
 from rushlight.runtime.arguments import ArgumentBinder
 from rushlight.runtime.custom_ops import is_built_in, require_custom_ops
 from rushlight.runtime.device_array import DeviceArray
-from rushlight.runtime.interpreter import Calls, Interpreter
 from rushlight.runtime.results import build_result, check_outputs
 from rushlight.runtime.shortcut import Direct, prepare_shortcut
 from rushlight.runtime.state import State

@@ -11,11 +11,11 @@ from rushlight.format.mapping import reading
 from rushlight.format.program import ProgramFile
 from rushlight.format.reader import Source, read_program
 from rushlight.format.recognition import is_pytorch_file
+from rushlight.reference.interpreter import Interpreter
 from rushlight.runtime import cpu
 from rushlight.runtime.delegates import vulkan
 from rushlight.runtime.delegates.base import BoundRegion, Callee, Delegate, Unavailable
 from rushlight.runtime.engine import CompiledEngine
-from rushlight.runtime.interpreter import Interpreter
 from rushlight.runtime.model import Model
 from rushlight.runtime.pickling import Provenance
 from rushlight.runtime.verifier import verify

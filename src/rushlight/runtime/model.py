@@ -7,8 +7,8 @@ from typing import Any, Self
 from rushlight.errors import InputError, StateError
 from rushlight.format.dtypes import Array
 from rushlight.format.program import EXTRA_FILES, ProgramFile
+from rushlight.reference.interpreter import Calls
 from rushlight.runtime.engine import Engine
-from rushlight.runtime.interpreter import Calls
 from rushlight.runtime.pickling import Provenance
 
 

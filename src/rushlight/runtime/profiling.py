@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from rushlight.format.program import Function
+from rushlight.reference.interpreter import REFERENCE, SIZE_OPERATORS, Interpreter
+from rushlight.reference.tracing import attaching, watch
 from rushlight.runtime.delegates.base import BoundRegion, Call, TimedRegion, Timing
-from rushlight.runtime.interpreter import REFERENCE, SIZE_OPERATORS, Interpreter
-from rushlight.runtime.tracing import attaching, watch
 
 
 @contextmanager

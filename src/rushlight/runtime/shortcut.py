@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 from rushlight.format.program import Method, TreeKind
-from rushlight.runtime.interpreter import Interpreter
+from rushlight.reference.interpreter import Interpreter
 
 Direct: TypeAlias = Callable[[Sequence[Any]], Any]
 """Gives None, and does nothing, unless the arguments are exactly what the kernel takes."""

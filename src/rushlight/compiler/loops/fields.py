@@ -50,7 +50,7 @@ from rushlight.compiler.loops.scalars import (
 )
 from rushlight.format.dtypes import FLOAT32, INT64, DType
 from rushlight.format.layouts import PANEL_WIDTH, Panels
-from rushlight.runtime.ops.promotion import arithmetic_type
+from rushlight.reference.ops.promotion import arithmetic_type
 
 # Longer float32 sums are taken in blocks, or each late term would be lost to rounding.
 _SUM_BLOCK = 2048

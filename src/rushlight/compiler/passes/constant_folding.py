@@ -21,7 +21,7 @@ from rushlight.compiler.ir.graph import Constant, Module, Node, Value, flatten, 
 from rushlight.compiler.ir.symbolic import Expr, hint, symbols_of
 from rushlight.compiler.passes.constant_branches import inline_constant_branches
 from rushlight.compiler.passes.identities import remove_identities
-from rushlight.runtime.ops import OPERATORS, is_graph_operator
+from rushlight.reference.ops import OPERATORS, is_graph_operator
 
 SMALL_BYTES = 4096
 """A tensor up to this size is worth storing, whatever it replaces."""

@@ -11,7 +11,7 @@ from rushlight.compiler.loops.indices import channels_last
 from rushlight.compiler.loops.ops import POINTWISE
 from rushlight.format.dtypes import FLOAT32
 from rushlight.format.layouts import Panels
-from rushlight.runtime.ops.promotion import arithmetic_type
+from rushlight.reference.ops.promotion import arithmetic_type
 
 _KEEP_ORDER = POINTWISE | {
     f"aten::{name}"

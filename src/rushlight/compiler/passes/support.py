@@ -6,8 +6,8 @@ from collections import defaultdict
 from rushlight.compiler.ir.builder import nodes_of
 from rushlight.compiler.ir.graph import IF, LOOP, Module
 from rushlight.errors import CompileWarning, UnsupportedOperatorError
+from rushlight.reference.ops import is_graph_operator
 from rushlight.runtime.custom_ops import find_c_operator, find_custom_op, is_built_in
-from rushlight.runtime.ops import is_graph_operator
 
 _MOST_PLACES_SHOWN = 5
 _PYTORCH_LIBRARIES = frozenset(

@@ -19,8 +19,8 @@ from rushlight.compiler.ir.graph import Module, Node, Value
 from rushlight.errors import CompileError, ExecutionError, InputError
 from rushlight.format.dtypes import Array
 from rushlight.format.program import Method, ProgramFile
+from rushlight.reference.draws import fixed_draws
 from rushlight.runtime.custom_ops import temporary_ops
-from rushlight.runtime.draws import fixed_draws
 from rushlight.runtime.loader import instantiate
 from rushlight.tasks.batches import axis_range
 from rushlight.tasks.predict import prepare, takes_media

@@ -22,7 +22,7 @@ from rushlight.compiler.quantization.weights import (
 from rushlight.format.dtypes import FLOAT16, FLOAT32, Array
 from rushlight.format.layouts import Panels
 from rushlight.format.packing import BLOCK, pack_unsigned
-from rushlight.runtime.ops.quantization import in_blocks, real_rows
+from rushlight.reference.ops.quantization import in_blocks, real_rows
 
 _FEWEST_WEIGHTS = 1024
 _INT4_BITS, _MEAN_BITS = 4 + 16 / BLOCK, 5.5

@@ -32,7 +32,7 @@ from rushlight.compiler.quantization.weights import (
 from rushlight.format.dtypes import FLOAT32, Array
 from rushlight.format.layouts import Panels
 from rushlight.format.packing import Grid, pack_signed
-from rushlight.runtime.ops.quantization import in_blocks, pair_range
+from rushlight.reference.ops.quantization import in_blocks, pair_range
 
 ROUND = "rushlight::round_to_bytes"
 _CLAMPS = ("aten::relu", "aten::hardtanh", "aten::clamp")

@@ -12,8 +12,8 @@ import numpy as np
 
 from rushlight.format.dtypes import Array
 from rushlight.mobile.ops.table import operator, primitive
-from rushlight.runtime.ops import activations, matmul, normalization
-from rushlight.runtime.ops.operands import Ints
+from rushlight.reference.ops import activations, matmul, normalization
+from rushlight.reference.ops.operands import Ints
 
 _KEY_PADDING = 1
 NUMPY = SimpleNamespace(

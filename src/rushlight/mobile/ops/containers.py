@@ -8,7 +8,7 @@ import numpy as np
 
 from rushlight.errors import ExecutionError
 from rushlight.mobile.ops.table import primitive
-from rushlight.runtime.ops.primitives import truth
+from rushlight.reference.ops.primitives import truth
 
 Items = list[Any]
 Dict = dict[Any, Any]

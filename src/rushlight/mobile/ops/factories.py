@@ -9,8 +9,8 @@ import numpy as np
 from rushlight.format.dtypes import FLOAT32, FLOAT64, Array
 from rushlight.mobile.ops.forms import write, write_out
 from rushlight.mobile.ops.table import operator
-from rushlight.runtime.ops import factories
-from rushlight.runtime.ops.operands import (
+from rushlight.reference.ops import factories
+from rushlight.reference.ops.operands import (
     DTypeArgument,
     Ints,
     Number,
@@ -18,7 +18,7 @@ from rushlight.runtime.ops.operands import (
     PlacementAndFormat,
     cast,
 )
-from rushlight.runtime.ops.promotion import as_dtype
+from rushlight.reference.ops.promotion import as_dtype
 
 
 def _register_filled(name: str, value: int) -> None:

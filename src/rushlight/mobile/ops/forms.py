@@ -10,7 +10,7 @@ import numpy as np
 from rushlight.errors import ExecutionError
 from rushlight.format.dtypes import Array
 from rushlight.mobile.ops.table import aten, operator, primitive
-from rushlight.runtime.ops.promotion import can_cast
+from rushlight.reference.ops.promotion import can_cast
 
 
 def synonyms(table: dict[str, str]) -> None:

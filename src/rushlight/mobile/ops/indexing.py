@@ -8,9 +8,9 @@ from rushlight.errors import ExecutionError
 from rushlight.format.dtypes import INT64, Array
 from rushlight.mobile.ops.forms import in_place_forms, synonyms
 from rushlight.mobile.ops.table import operator, primitive
-from rushlight.runtime.ops import gathering, scattering, shapes
-from rushlight.runtime.ops.checks import check_indices
-from rushlight.runtime.ops.operands import Ints, Operand, cast, per_dimension
+from rushlight.reference.ops import gathering, scattering, shapes
+from rushlight.reference.ops.checks import check_indices
+from rushlight.reference.ops.operands import Ints, Operand, cast, per_dimension
 
 synonyms({"concat": "cat", "concatenate": "cat", "index.Tensor_hacked_twin": "index.Tensor"})
 synonyms({f"{name}.hacked_twin": name for name in ("index_put", "index_put_")})

@@ -9,12 +9,12 @@ import numpy as np
 from rushlight.errors import ExecutionError
 from rushlight.format.dtypes import INT64, Array
 from rushlight.mobile.ops.table import operator
-from rushlight.runtime.ops import normalization
-from rushlight.runtime.ops.convolution import convolution
-from rushlight.runtime.ops.gathering import embedding
-from rushlight.runtime.ops.operands import DTypeArgument, Ints, cast, per_dimension, widen
-from rushlight.runtime.ops.promotion import as_dtype
-from rushlight.runtime.ops.shapes import constant_pad
+from rushlight.reference.ops import normalization
+from rushlight.reference.ops.convolution import convolution
+from rushlight.reference.ops.gathering import embedding
+from rushlight.reference.ops.operands import DTypeArgument, Ints, cast, per_dimension, widen
+from rushlight.reference.ops.promotion import as_dtype
+from rushlight.reference.ops.shapes import constant_pad
 
 CudnnFlags: TypeAlias = Annotated[bool, "benchmark", "deterministic", "cudnn_enabled"]
 

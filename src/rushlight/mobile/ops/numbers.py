@@ -9,8 +9,8 @@ import numpy as np
 
 from rushlight.errors import ExecutionError
 from rushlight.mobile.ops.table import operator, primitive
-from rushlight.runtime.ops import primitives
-from rushlight.runtime.ops.operands import Number
+from rushlight.reference.ops import primitives
+from rushlight.reference.ops.operands import Number
 
 _WITH_A_FLOAT = (".float", ".int_float", ".float_int")
 _ANY_PAIR = ("", ".int", *_WITH_A_FLOAT)

@@ -9,9 +9,9 @@ import numpy as np
 from rushlight.errors import ExecutionError
 from rushlight.format.dtypes import Array
 from rushlight.mobile.ops.table import operator
-from rushlight.runtime.ops.operands import Ints, per_dimension
-from rushlight.runtime.ops.shapes import constant_pad
-from rushlight.runtime.ops.windows import Window
+from rushlight.reference.ops.operands import Ints, per_dimension
+from rushlight.reference.ops.shapes import constant_pad
+from rushlight.reference.ops.windows import Window
 
 _NUMPY_MODES: dict[str, Any] = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 

@@ -8,9 +8,9 @@ import numpy as np
 from rushlight.format.dtypes import Array
 from rushlight.mobile.ops.forms import in_place, in_place_forms, out_forms, synonyms
 from rushlight.mobile.ops.table import aten, operator, primitive
-from rushlight.runtime.ops import activations, arithmetic
-from rushlight.runtime.ops.arithmetic import add, clamp, multiply, true_divide, where
-from rushlight.runtime.ops.operands import Number, Operand, cast, floating, widen
+from rushlight.reference.ops import activations, arithmetic
+from rushlight.reference.ops.arithmetic import add, clamp, multiply, true_divide, where
+from rushlight.reference.ops.operands import Number, Operand, cast, floating, widen
 
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 

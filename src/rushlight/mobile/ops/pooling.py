@@ -8,9 +8,9 @@ import numpy as np
 
 from rushlight.format.dtypes import INT64, Array
 from rushlight.mobile.ops.table import operator
-from rushlight.runtime.ops import pooling
-from rushlight.runtime.ops.operands import Ints, per_dimension
-from rushlight.runtime.ops.scattering import scatter_in_place
+from rushlight.reference.ops import pooling
+from rushlight.reference.ops.operands import Ints, per_dimension
+from rushlight.reference.ops.scattering import scatter_in_place
 
 
 def max_pool(

@@ -12,8 +12,8 @@ from rushlight.format.dtypes import FLOAT32, Array
 from rushlight.format.xnnpack import Settings
 from rushlight.mobile.ops.layers import convolve
 from rushlight.mobile.ops.table import operator, primitive
-from rushlight.runtime.ops.matmul import linear
-from rushlight.runtime.ops.operands import Ints, Number, per_dimension
+from rushlight.reference.ops.matmul import linear
+from rushlight.reference.ops.operands import Ints, Number, per_dimension
 
 
 @dataclass(eq=False)

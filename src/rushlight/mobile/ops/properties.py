@@ -7,9 +7,9 @@ import numpy as np
 from rushlight.errors import ExecutionError
 from rushlight.format.dtypes import CODE_OF_DTYPE, DTYPE_OF_CODE, FLOAT64, Array, DType
 from rushlight.mobile.ops.table import operator, primitive
-from rushlight.runtime.ops.operands import DTypeArgument, Ints, Number, cast
-from rushlight.runtime.ops.primitives import item, truth
-from rushlight.runtime.ops.promotion import as_dtype, promote, result_type
+from rushlight.reference.ops.operands import DTypeArgument, Ints, Number, cast
+from rushlight.reference.ops.primitives import item, truth
+from rushlight.reference.ops.promotion import as_dtype, promote, result_type
 
 CONTIGUOUS, PRESERVE, CHANNELS_LAST, CHANNELS_LAST_3D = range(4)
 """ATen's memory formats."""

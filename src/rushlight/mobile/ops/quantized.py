@@ -9,7 +9,7 @@ import numpy as np
 from rushlight.format.dtypes import FLOAT32, Array
 from rushlight.mobile.ops.recurrence import Cell
 from rushlight.mobile.ops.table import operator, primitive
-from rushlight.runtime.ops.gathering import embedding
+from rushlight.reference.ops.gathering import embedding
 
 _SMALLEST_SCALE = 6.1e-5
 

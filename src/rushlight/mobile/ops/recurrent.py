@@ -11,8 +11,8 @@ from rushlight.format.dtypes import Array
 from rushlight.mobile.ops.quantized import QuantizedCell
 from rushlight.mobile.ops.recurrence import STEPS, Cell, run_sequence
 from rushlight.mobile.ops.table import operator
-from rushlight.runtime.ops.matmul import linear
-from rushlight.runtime.ops.operands import Number
+from rushlight.reference.ops.matmul import linear
+from rushlight.reference.ops.operands import Number
 
 _THREE = tuple[Array, Array, Array]
 

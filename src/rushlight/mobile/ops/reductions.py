@@ -9,10 +9,10 @@ import numpy as np
 from rushlight.format.dtypes import BOOL, INT64, UINT8, Array
 from rushlight.mobile.ops.forms import in_place_forms, synonyms
 from rushlight.mobile.ops.table import aten, operator
-from rushlight.runtime.ops import matmul, reductions, sorting
-from rushlight.runtime.ops.operands import DTypeArgument, Ints, Number, axes, cast, part, widen
-from rushlight.runtime.ops.promotion import as_dtype
-from rushlight.runtime.ops.reductions import sum_over, variance
+from rushlight.reference.ops import matmul, reductions, sorting
+from rushlight.reference.ops.operands import DTypeArgument, Ints, Number, axes, cast, part, widen
+from rushlight.reference.ops.promotion import as_dtype
+from rushlight.reference.ops.reductions import sum_over, variance
 
 operator("sum")(lambda x, dtype=None: sum_over(x, None, False, dtype))
 operator("max")(lambda x: aten("amax")(x))

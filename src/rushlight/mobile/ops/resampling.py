@@ -10,8 +10,8 @@ import numpy as np
 from rushlight.errors import ExecutionError
 from rushlight.format.dtypes import INT64, Array
 from rushlight.mobile.ops.table import operator
-from rushlight.runtime.ops.operands import Ints, cast, per_dimension, widen
-from rushlight.runtime.ops.pooling import adaptive_average_pool
+from rushlight.reference.ops.operands import Ints, cast, per_dimension, widen
+from rushlight.reference.ops.pooling import adaptive_average_pool
 
 Zooms = Sequence[float | None]
 _SCALES = {

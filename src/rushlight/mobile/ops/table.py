@@ -4,7 +4,7 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
-from rushlight.runtime.ops.registry import OPERATORS, Table, qualified
+from rushlight.reference.ops.registry import OPERATORS, Table, qualified
 
 
 class _ScriptTable(Table):

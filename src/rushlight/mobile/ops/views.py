@@ -13,9 +13,9 @@ from numpy.lib import array_utils, stride_tricks
 from rushlight.errors import ExecutionError
 from rushlight.format.dtypes import Array
 from rushlight.mobile.ops.table import aten, primitive
-from rushlight.runtime.ops import fourier, shapes
-from rushlight.runtime.ops.operands import DTypeArgument, Ints, axes, part
-from rushlight.runtime.ops.promotion import as_dtype
+from rushlight.reference.ops import fourier, shapes
+from rushlight.reference.ops.operands import DTypeArgument, Ints, axes, part
+from rushlight.reference.ops.promotion import as_dtype
 
 
 def dimension(dim: int, rank: int) -> int:

@@ -12,7 +12,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from rushlight.compiler.frontend.decompositions import decomposition_table
 from rushlight.compiler.frontend.fx import bind_schema, draws_numbers
 from rushlight.compiler.frontend.libraries.suppression import nms
-from rushlight.runtime import draws
+from rushlight.reference import draws
 
 aten = torch.ops.aten
 

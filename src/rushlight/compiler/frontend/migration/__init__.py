@@ -17,7 +17,7 @@ from rushlight.mobile.arguments import Arguments, by_parameter
 from rushlight.mobile.engine import ScriptEngine
 from rushlight.mobile.reader import read_mobile_file
 from rushlight.mobile.state import map_leaves
-from rushlight.runtime.interpreter import Calls
+from rushlight.reference.interpreter import Calls
 
 
 class MobileSource:

@@ -20,7 +20,7 @@ from rushlight.compiler.frontend.migration.values import (
 )
 from rushlight.format.opcodes import JUMPS, Opcode
 from rushlight.format.program import Function, ProgramFile
-from rushlight.runtime.interpreter import Frame, Interpreter
+from rushlight.reference.interpreter import Frame, Interpreter
 
 _NUMBERS = (bool, int, float, *SYMBOLIC)
 

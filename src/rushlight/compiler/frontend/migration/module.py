@@ -17,7 +17,7 @@ from rushlight.mobile.arguments import by_parameter
 from rushlight.mobile.engine import ScriptEngine
 from rushlight.mobile.reader import MobileFile
 from rushlight.mobile.state import ModuleState, map_leaves, storage_of
-from rushlight.runtime.interpreter import Calls
+from rushlight.reference.interpreter import Calls
 
 
 def as_module(file: MobileFile, engine: ScriptEngine, name: str, inputs: Sequence[str]) -> Any:

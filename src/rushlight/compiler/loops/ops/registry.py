@@ -16,7 +16,7 @@ from rushlight.compiler.loops.fields import Field, number
 from rushlight.compiler.loops.indices import Indices
 from rushlight.compiler.loops.scalars import Scalar
 from rushlight.format.dtypes import INT64, DType
-from rushlight.runtime.ops.promotion import Priority, arithmetic_type, promote_operands
+from rushlight.reference.ops.promotion import Priority, arithmetic_type, promote_operands
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -8,7 +8,7 @@ from rushlight.compiler.loops.ops.views import padded
 from rushlight.compiler.loops.scalars import Load, Scalar, const
 from rushlight.format.dtypes import FLOAT32
 from rushlight.format.layouts import PANEL_WIDTH, Panels
-from rushlight.runtime.ops.promotion import arithmetic_type
+from rushlight.reference.ops.promotion import arithmetic_type
 
 
 def computes_in_float32(context: Context, *operands: Field) -> bool:

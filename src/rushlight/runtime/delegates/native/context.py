@@ -5,10 +5,10 @@ from typing import Any
 
 from rushlight.format.dtypes import UINT8, Array
 from rushlight.format.program import Handle
+from rushlight.reference.draws import new_seed
 from rushlight.runtime import buffers
 from rushlight.runtime.delegates.native.abi import ABI_VERSION, OK, OUT_OF_MEMORY, ffi
 from rushlight.runtime.delegates.native.pool import ThreadPool
-from rushlight.runtime.draws import new_seed
 
 _this_thread = threading.local()
 

@@ -64,7 +64,7 @@ class _Context(XnnpackObject):
             return flat.reshape(result).copy()
 
     def _in_numpy(self, operator: str, x: Array, *options: Any) -> Array:
-        from rushlight.runtime.ops import OPERATORS
+        from rushlight.reference.ops import OPERATORS
 
         state = self.get_state()
         weight = state["weight"].reshape(self._filter)

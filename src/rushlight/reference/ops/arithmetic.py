@@ -7,9 +7,9 @@ import numpy as np
 
 from rushlight.errors import ExecutionError
 from rushlight.format.dtypes import BOOL, Array, DType
-from rushlight.runtime.ops.operands import Number, Operand, cast, floating, widen
-from rushlight.runtime.ops.promotion import arithmetic_type, result_type
-from rushlight.runtime.ops.registry import operator
+from rushlight.reference.ops.operands import Number, Operand, cast, floating, widen
+from rushlight.reference.ops.promotion import arithmetic_type, result_type
+from rushlight.reference.ops.registry import operator
 
 Function = Callable[[Any, Any], Any]
 

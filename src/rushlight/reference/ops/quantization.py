@@ -4,11 +4,11 @@ import numpy as np
 
 from rushlight.format.dtypes import FLOAT32, Array
 from rushlight.format.packing import BLOCK, LEAST_BLOCK_RANGE, unpack_signed, unpack_unsigned
-from rushlight.runtime.ops.convolution import convolution
-from rushlight.runtime.ops.gathering import embedding
-from rushlight.runtime.ops.matmul import linear
-from rushlight.runtime.ops.operands import Ints
-from rushlight.runtime.ops.registry import operator
+from rushlight.reference.ops.convolution import convolution
+from rushlight.reference.ops.gathering import embedding
+from rushlight.reference.ops.matmul import linear
+from rushlight.reference.ops.operands import Ints
+from rushlight.reference.ops.registry import operator
 
 
 def in_blocks(x: Array) -> Array:

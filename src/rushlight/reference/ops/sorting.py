@@ -4,8 +4,8 @@ import numpy as np
 
 from rushlight.errors import ExecutionError
 from rushlight.format.dtypes import INT64, Array
-from rushlight.runtime.ops.operands import cast, part
-from rushlight.runtime.ops.registry import operator
+from rushlight.reference.ops.operands import cast, part
+from rushlight.reference.ops.registry import operator
 
 
 @operator("sort")

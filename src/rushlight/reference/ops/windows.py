@@ -6,7 +6,7 @@ from itertools import product
 from typing import Any, NamedTuple
 
 from rushlight.errors import ExecutionError
-from rushlight.runtime.ops.operands import Ints, per_dimension
+from rushlight.reference.ops.operands import Ints, per_dimension
 
 
 class Tap(NamedTuple):

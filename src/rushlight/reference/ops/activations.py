@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from rushlight.format.dtypes import Array
-from rushlight.runtime.ops.arithmetic import clamp
-from rushlight.runtime.ops.operands import Number, cast, widen
-from rushlight.runtime.ops.registry import operator
-from rushlight.runtime.ops.special import erfc
+from rushlight.reference.ops.arithmetic import clamp
+from rushlight.reference.ops.operands import Number, cast, widen
+from rushlight.reference.ops.registry import operator
+from rushlight.reference.ops.special import erfc
 
 
 @operator("relu")

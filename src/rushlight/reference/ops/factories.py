@@ -6,8 +6,8 @@ import numpy as np
 
 from rushlight.errors import ExecutionError
 from rushlight.format.dtypes import FLOAT64, INT64, Array
-from rushlight.runtime import draws
-from rushlight.runtime.ops.operands import (
+from rushlight.reference import draws
+from rushlight.reference.ops.operands import (
     DTypeArgument,
     Ints,
     Number,
@@ -15,8 +15,8 @@ from rushlight.runtime.ops.operands import (
     PlacementAndFormat,
     cast,
 )
-from rushlight.runtime.ops.promotion import as_dtype, result_type
-from rushlight.runtime.ops.registry import operator
+from rushlight.reference.ops.promotion import as_dtype, result_type
+from rushlight.reference.ops.registry import operator
 
 
 @operator("full")

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from rushlight.format.dtypes import Array
-from rushlight.runtime.ops.operands import Ints, cast, per_dimension, widen
-from rushlight.runtime.ops.registry import operator
-from rushlight.runtime.ops.windows import Window
+from rushlight.reference.ops.operands import Ints, cast, per_dimension, widen
+from rushlight.reference.ops.registry import operator
+from rushlight.reference.ops.windows import Window
 
 
 @operator("convolution")

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from rushlight.format.dtypes import BOOL, FLOAT32, Array
-from rushlight.runtime.ops import special
-from rushlight.runtime.ops.operands import DTypeArgument, cast, floating, widen
-from rushlight.runtime.ops.promotion import as_dtype
-from rushlight.runtime.ops.registry import operator
+from rushlight.reference.ops import special
+from rushlight.reference.ops.operands import DTypeArgument, cast, floating, widen
+from rushlight.reference.ops.promotion import as_dtype
+from rushlight.reference.ops.registry import operator
 
 Function = Callable[[Array], Any]
 

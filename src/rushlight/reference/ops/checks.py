@@ -2,7 +2,7 @@
 
 from rushlight.errors import ExecutionError
 from rushlight.format.dtypes import Array
-from rushlight.runtime.ops.registry import operator
+from rushlight.reference.ops.registry import operator
 
 
 @operator("rushlight::check_indices")

@@ -280,7 +280,7 @@ def find_operator(name: str) -> Callable[..., Any] | None:
         return None
     # Imported late: a model that is one native call starts without them, and only PyTorch
     # Mobile's files and upgraders need TorchScript's.
-    found: Callable[..., Any] | None = import_module("rushlight.runtime.ops").OPERATORS.get(name)
+    found: Callable[..., Any] | None = import_module("rushlight.reference.ops").OPERATORS.get(name)
     return found or import_module("rushlight.mobile.ops").find(name)
 
 

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from rushlight.format.program import Function
-from rushlight.runtime.interpreter import Calls, Interpreter, on_creation
+from rushlight.reference.interpreter import Calls, Interpreter, on_creation
 from rushlight.runtime.listing import describe_instruction
 
 

@@ -2,8 +2,8 @@
 
 from rushlight.errors import ExecutionError
 from rushlight.format.dtypes import Array
-from rushlight.runtime.ops.operands import Number
-from rushlight.runtime.ops.registry import operator
+from rushlight.reference.ops.operands import Number
+from rushlight.reference.ops.registry import operator
 
 
 @operator("add.int")

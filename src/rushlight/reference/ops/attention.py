@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from rushlight.format.dtypes import BOOL, Array
-from rushlight.runtime.ops.activations import dropout
-from rushlight.runtime.ops.matmul import wide_product
-from rushlight.runtime.ops.operands import cast
-from rushlight.runtime.ops.registry import operator
+from rushlight.reference.ops.activations import dropout
+from rushlight.reference.ops.matmul import wide_product
+from rushlight.reference.ops.operands import cast
+from rushlight.reference.ops.registry import operator
 
 
 @operator("scaled_dot_product_attention")

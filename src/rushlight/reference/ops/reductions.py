@@ -8,9 +8,9 @@ import numpy as np
 
 from rushlight.errors import ExecutionError
 from rushlight.format.dtypes import BOOL, FLOAT64, INT64, UINT8, Array, DType
-from rushlight.runtime.ops.operands import DTypeArgument, Ints, Number, axes, cast, widen
-from rushlight.runtime.ops.promotion import as_dtype
-from rushlight.runtime.ops.registry import operator
+from rushlight.reference.ops.operands import DTypeArgument, Ints, Number, axes, cast, widen
+from rushlight.reference.ops.promotion import as_dtype
+from rushlight.reference.ops.registry import operator
 
 
 def _summand(x: Array, dtype: DTypeArgument) -> Array:

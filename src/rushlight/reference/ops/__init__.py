@@ -1,6 +1,6 @@
 """The NumPy operators: the reference for every backend, and the fallback for all of them."""
 
-from rushlight.runtime.ops import (  # noqa: F401 (importing a family registers it)
+from rushlight.reference.ops import (  # noqa: F401 (importing a family registers it)
     activations,
     arithmetic,
     attention,
@@ -22,7 +22,7 @@ from rushlight.runtime.ops import (  # noqa: F401 (importing a family registers 
     sorting,
     unary,
 )
-from rushlight.runtime.ops.registry import OPERATORS
+from rushlight.reference.ops.registry import OPERATORS
 
 __all__ = ["OPERATORS", "is_graph_operator"]
 

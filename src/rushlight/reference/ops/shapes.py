@@ -9,10 +9,10 @@ from numpy.lib import stride_tricks
 
 from rushlight.errors import ExecutionError
 from rushlight.format.dtypes import Array
-from rushlight.runtime.ops.checks import check_indices
-from rushlight.runtime.ops.operands import DTypeArgument, Ints, Number, axes, cast, part
-from rushlight.runtime.ops.promotion import as_dtype, promote
-from rushlight.runtime.ops.registry import operator
+from rushlight.reference.ops.checks import check_indices
+from rushlight.reference.ops.operands import DTypeArgument, Ints, Number, axes, cast, part
+from rushlight.reference.ops.promotion import as_dtype, promote
+from rushlight.reference.ops.registry import operator
 
 
 @operator("view")

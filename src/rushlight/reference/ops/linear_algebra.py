@@ -10,8 +10,8 @@ import numpy as np
 
 from rushlight.errors import ExecutionError
 from rushlight.format.dtypes import FLOAT64, INT32, Array
-from rushlight.runtime.ops.operands import cast
-from rushlight.runtime.ops.registry import operator
+from rushlight.reference.ops.operands import cast
+from rushlight.reference.ops.registry import operator
 
 
 def _first_failure(failed: Array) -> Array:

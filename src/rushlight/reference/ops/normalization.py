@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from rushlight.format.dtypes import FLOAT32, Array
-from rushlight.runtime.ops.operands import Ints, axes, cast, widen
-from rushlight.runtime.ops.reductions import mean_over, sum_over
-from rushlight.runtime.ops.registry import operator
+from rushlight.reference.ops.operands import Ints, axes, cast, widen
+from rushlight.reference.ops.reductions import mean_over, sum_over
+from rushlight.reference.ops.registry import operator
 
 
 def _below_peak(x: Array, dim: int) -> Array:

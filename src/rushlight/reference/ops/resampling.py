@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from rushlight.format.dtypes import INT64, Array
-from rushlight.runtime.ops.operands import Ints, cast, widen
-from rushlight.runtime.ops.registry import operator
+from rushlight.reference.ops.operands import Ints, cast, widen
+from rushlight.reference.ops.registry import operator
 
 
 @operator("upsample_bilinear2d")

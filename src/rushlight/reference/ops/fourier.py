@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from rushlight.format.dtypes import Array, DType
-from rushlight.runtime.ops.operands import Ints, cast
-from rushlight.runtime.ops.registry import operator
+from rushlight.reference.ops.operands import Ints, cast
+from rushlight.reference.ops.registry import operator
 
 
 def _complex_type(dtype: DType) -> DType:

@@ -6,10 +6,10 @@ import numpy as np
 
 from rushlight.errors import ExecutionError
 from rushlight.format.dtypes import INT64, Array
-from rushlight.runtime.ops import shapes
-from rushlight.runtime.ops.gathering import advanced_subscript, elementwise_subscript
-from rushlight.runtime.ops.operands import Ints, Operand, cast, highest, lowest, widen
-from rushlight.runtime.ops.registry import operator
+from rushlight.reference.ops import shapes
+from rushlight.reference.ops.gathering import advanced_subscript, elementwise_subscript
+from rushlight.reference.ops.operands import Ints, Operand, cast, highest, lowest, widen
+from rushlight.reference.ops.registry import operator
 
 _COMBINERS: dict[str, np.ufunc] = {
     "amax": np.maximum,

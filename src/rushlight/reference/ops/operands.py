@@ -6,7 +6,7 @@ from typing import Annotated, Any, TypeAlias
 import numpy as np
 
 from rushlight.format.dtypes import FLOAT32, INT64, Array, DType
-from rushlight.runtime.ops.promotion import arithmetic_type
+from rushlight.reference.ops.promotion import arithmetic_type
 
 Number: TypeAlias = bool | int | float
 Operand: TypeAlias = Array | Number

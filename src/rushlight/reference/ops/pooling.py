@@ -6,9 +6,9 @@ from functools import partial, reduce
 import numpy as np
 
 from rushlight.format.dtypes import FLOAT64, INT64, Array
-from rushlight.runtime.ops.operands import Ints, cast, lowest, part, widen
-from rushlight.runtime.ops.registry import operator
-from rushlight.runtime.ops.windows import Axis, Window
+from rushlight.reference.ops.operands import Ints, cast, lowest, part, widen
+from rushlight.reference.ops.registry import operator
+from rushlight.reference.ops.windows import Axis, Window
 
 
 def max_pool(

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from rushlight.format.dtypes import INT64, UINT8, Array
-from rushlight.runtime.ops.checks import check_indices
-from rushlight.runtime.ops.operands import cast
-from rushlight.runtime.ops.registry import operator
+from rushlight.reference.ops.checks import check_indices
+from rushlight.reference.ops.operands import cast
+from rushlight.reference.ops.registry import operator
 
 
 def advanced_subscript(x: Array, indices: Sequence[Array | None]) -> tuple[Any, ...]:

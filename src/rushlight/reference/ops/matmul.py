@@ -6,8 +6,8 @@ import numpy as np
 
 from rushlight.errors import ExecutionError
 from rushlight.format.dtypes import Array
-from rushlight.runtime.ops.operands import Number, cast, widen
-from rushlight.runtime.ops.registry import operator
+from rushlight.reference.ops.operands import Number, cast, widen
+from rushlight.reference.ops.registry import operator
 
 
 def wide_product(a: Array, b: Array) -> Array:

@@ -1,0 +1,1 @@
+"""The NumPy operators and their interpreter: the oracle for every backend."""
