@@ -5,8 +5,8 @@ import json
 from pathlib import Path
 
 from rushlight.format.program import ATEN_OPERATOR_VERSION, OWN_OPERATOR_VERSION
+from rushlight.format.upgraders import all_upgraders
 from rushlight.reference.ops import OPERATORS
-from rushlight.runtime.upgraders import all_upgraders
 
 RECORD = Path(__file__).with_name("signatures.json")
 VERSIONS = {"aten": ATEN_OPERATOR_VERSION, "rushlight": OWN_OPERATOR_VERSION}

@@ -1,7 +1,7 @@
 import json
 
+from rushlight.format.upgraders import all_upgraders, parse_upgraders
 from rushlight.reference.ops import OPERATORS
-from rushlight.runtime.upgraders import all_upgraders, parse_upgraders
 from tests.compatibility.signatures import RECORD, VERSIONS, current, unversioned_changes
 
 RECORDED = json.loads(RECORD.read_text())

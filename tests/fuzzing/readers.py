@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import rushlight
 from rushlight.format import container
-from rushlight.runtime.listing import disassemble
+from rushlight.format.listing import disassemble
 from tests.needs import ROOT
 
 _SEPARATOR = b"\xfe\xed\xfa\xce"

@@ -8,13 +8,13 @@ import torch
 
 import rushlight
 from rushlight.cli import main
+from rushlight.format.assembler import assemble
 from rushlight.format.opcodes import Opcode
 from rushlight.format.program import ProgramFile
+from rushlight.format.upgraders import all_upgraders
 from rushlight.mobile.ops import find
 from rushlight.reference.interpreter import Calls, Interpreter
-from rushlight.runtime.assembler import assemble
 from rushlight.runtime.loader import instantiate
-from rushlight.runtime.upgraders import all_upgraders
 from tests.ptl.files import at_version, from_source
 from tests.support import assert_matches, compile_and_load, to_numpy
 

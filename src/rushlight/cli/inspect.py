@@ -10,13 +10,13 @@ from rushlight.cli import options, page, terminal
 from rushlight.cli.report import print_mobile_report, print_report
 from rushlight.errors import InputError
 from rushlight.format.atomic import atomic_write
+from rushlight.format.listing import disassemble
 from rushlight.format.program import ProgramFile
 from rushlight.format.reader import read_program
 from rushlight.format.recognition import is_pytorch_file
+from rushlight.format.verifier import verify
 from rushlight.runtime.inspection import inspect
-from rushlight.runtime.listing import disassemble
 from rushlight.runtime.loader import up_to_date
-from rushlight.runtime.verifier import verify
 
 
 def command(

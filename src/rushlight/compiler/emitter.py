@@ -17,7 +17,7 @@ from rushlight.compiler.ir.graph import Block, Constant, Method, Module, Node, R
 from rushlight.compiler.ir.symbolic import Symbol, bounds, symbols_of, to_size
 from rushlight.errors import CompileError, FileError
 from rushlight.format import program as file
-from rushlight.runtime.verifier import verify
+from rushlight.format.verifier import verify
 
 _HASH_DIGITS = 16
 _INT64_LIMIT = 2**63

@@ -5,6 +5,7 @@ from typing import Any
 
 from rushlight.errors import ExecutionError, FileError, StateError
 from rushlight.format.container import Malformed
+from rushlight.format.upgraders import upgrade
 from rushlight.mobile.arguments import Arguments, by_parameter, detached
 from rushlight.mobile.ops import find
 from rushlight.mobile.ops.prepacked import Prepacked
@@ -16,7 +17,6 @@ from rushlight.reference.tracing import watch
 from rushlight.runtime.delegates.base import Unavailable
 from rushlight.runtime.engine import Engine
 from rushlight.runtime.locks import ForkSafeLock
-from rushlight.runtime.upgraders import upgrade
 
 MAX_RESTORING_STEPS = 1_000_000
 """The instructions that all of a file's __setstate__ functions may run."""

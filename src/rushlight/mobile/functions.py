@@ -9,9 +9,9 @@ from typing import Any
 from rushlight.format.container import Malformed
 from rushlight.format.opcodes import Instruction, Opcode
 from rushlight.format.program import Function, Operator, ScriptType
+from rushlight.format.verifier import is_well_formed
 from rushlight.mobile.objects import parse_type
 from rushlight.mobile.ops import schemas
-from rushlight.runtime.verifier import is_well_formed
 
 _MAX_READINGS = 64
 

@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from rushlight.format.bytecode import operator_names
 from rushlight.format.reader import Source
+from rushlight.format.upgraders import upgrade
 from rushlight.mobile.reader import read_mobile_file
-from rushlight.runtime.bytecode import operator_names
-from rushlight.runtime.upgraders import upgrade
 
 
 def describe_mobile_file(source: Source) -> dict[str, Any]:

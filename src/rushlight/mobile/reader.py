@@ -7,13 +7,13 @@ from rushlight.errors import FileError
 from rushlight.format.container import Malformed
 from rushlight.format.program import EXTRA_FILES, ProgramFile
 from rushlight.format.reader import Source
+from rushlight.format.verifier import verify_code
 from rushlight.mobile.archive import Archive, label_of, open_archive, stem_of
 from rushlight.mobile.functions import Parameter, ScriptFunction, convert, operator_names
 from rushlight.mobile.objects import ScriptObject
 from rushlight.mobile.ops import schemas
 from rushlight.mobile.ops.prepacked import Prepacked
 from rushlight.mobile.values import Values
-from rushlight.runtime.verifier import verify_code
 
 BYTECODE_VERSIONS = range(4, 9)
 

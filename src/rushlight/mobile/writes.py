@@ -1,10 +1,10 @@
 """Finds which functions may change what a module holds, so that the others need no precautions."""
 
+from rushlight.format.bytecode import IMPLICIT_CALLS, implicit_operator
 from rushlight.format.opcodes import JUMPS, Opcode
 from rushlight.format.program import Function, ProgramFile
+from rushlight.format.verifier import stack_effect
 from rushlight.mobile.ops import effects
-from rushlight.runtime.bytecode import IMPLICIT_CALLS, implicit_operator
-from rushlight.runtime.verifier import stack_effect
 
 _NUMBERS_AND_TEXT = (bool, int, float, complex, str, type(None))
 _GETTERS = ("__getitem__", "get", "items", "pop", "popitem", "select", "setdefault", "values")

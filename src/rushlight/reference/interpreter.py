@@ -12,21 +12,21 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from rushlight.errors import ExecutionError, FileError
-from rushlight.format.dtypes import Array
-from rushlight.format.opcodes import Opcode
-from rushlight.format.program import Function, Operator, ProgramFile, WeightRef
-from rushlight.mobile import instructions as mobile_instructions
-from rushlight.mobile.instructions import as_object, pop
-from rushlight.runtime.bytecode import (
+from rushlight.format.bytecode import (
     IMPLICIT_CALLS,
     implicit_operator,
     interpreted_functions,
     operator_names,
 )
+from rushlight.format.dtypes import Array
+from rushlight.format.opcodes import Opcode
+from rushlight.format.program import Function, Operator, ProgramFile, WeightRef
+from rushlight.format.verifier import MAX_CALL_DEPTH
+from rushlight.mobile import instructions as mobile_instructions
+from rushlight.mobile.instructions import as_object, pop
 from rushlight.runtime.custom_ops import call_custom_op, is_built_in
 from rushlight.runtime.delegates.base import BoundRegion, Declined
 from rushlight.runtime.device_array import DeviceArray
-from rushlight.runtime.verifier import MAX_CALL_DEPTH
 
 REFERENCE = "reference"
 

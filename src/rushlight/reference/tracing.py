@@ -5,9 +5,9 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import Any
 
+from rushlight.format.listing import describe_instruction
 from rushlight.format.program import Function
 from rushlight.reference.interpreter import Calls, Interpreter, on_creation
-from rushlight.runtime.listing import describe_instruction
 
 
 class _Watched(list[tuple[int, int, int]]):

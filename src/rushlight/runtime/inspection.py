@@ -4,6 +4,7 @@ import math
 import os
 from typing import Any
 
+from rushlight.format.bytecode import interpreted_functions
 from rushlight.format.container import FORMAT_VERSION
 from rushlight.format.program import (
     Handle,
@@ -19,9 +20,8 @@ from rushlight.format.reader import Source, read_program
 from rushlight.format.recognition import is_pytorch_file
 from rushlight.format.sizes import Size
 from rushlight.format.sizes import describe as describe_size
-from rushlight.runtime.bytecode import interpreted_functions
+from rushlight.format.verifier import verify
 from rushlight.runtime.custom_ops import is_built_in
-from rushlight.runtime.verifier import verify
 
 
 def inspect(path: Source) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from rushlight.format.mapping import reading
 from rushlight.format.program import ProgramFile
 from rushlight.format.reader import Source, read_program
 from rushlight.format.recognition import is_pytorch_file
+from rushlight.format.verifier import verify
 from rushlight.reference.interpreter import Interpreter
 from rushlight.runtime import cpu
 from rushlight.runtime.delegates import vulkan
@@ -18,7 +19,6 @@ from rushlight.runtime.delegates.base import BoundRegion, Callee, Delegate, Unav
 from rushlight.runtime.engine import CompiledEngine
 from rushlight.runtime.model import Model
 from rushlight.runtime.pickling import Provenance
-from rushlight.runtime.verifier import verify
 
 Kernels: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
@@ -122,7 +122,7 @@ def up_to_date(program: ProgramFile) -> ProgramFile:
     """A verified program, upgraded if it is old. A current one pays for nothing, not the import."""
     if not program.is_outdated:
         return program
-    from rushlight.runtime.upgraders import upgrade
+    from rushlight.format.upgraders import upgrade
 
     return upgrade(program)
 

@@ -8,9 +8,9 @@ from rushlight.cli.page.markup import Html, tag
 from rushlight.cli.samples import choose_symbols
 from rushlight.cli.terminal import with_unit
 from rushlight.errors import InputError
+from rushlight.format.bytecode import interpreted_functions
 from rushlight.format.program import MemoryPlan, Method, ProgramFile
 from rushlight.format.sizes import evaluate
-from rushlight.runtime.bytecode import interpreted_functions
 
 
 def memory_plans(program: ProgramFile, method: Method) -> Iterator[Html]:

@@ -10,6 +10,7 @@ from functools import cache
 from importlib.resources import files
 
 from rushlight.errors import FileError
+from rushlight.format.assembler import Source, assemble, code_lines, parse
 from rushlight.format.opcodes import Instruction, Opcode
 from rushlight.format.program import (
     ATEN_OPERATOR_VERSION,
@@ -18,7 +19,6 @@ from rushlight.format.program import (
     Operator,
     ProgramFile,
 )
-from rushlight.runtime.assembler import Source, assemble, code_lines, parse
 
 _DIRECTIVE = re.compile(r"upgrade (\S+) for (aten|rushlight) (\d+)\.\.(\d+)")
 

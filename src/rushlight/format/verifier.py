@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence, Sized
 from graphlib import CycleError, TopologicalSorter
 
 from rushlight.errors import FileError
+from rushlight.format.bytecode import IMPLICIT_CALLS, callees, implicit_operator
 from rushlight.format.container import Malformed, newer_than_release
 from rushlight.format.dtypes import BOOL, CODE_OF_DTYPE
 from rushlight.format.opcodes import JUMPS, Instruction, Opcode
@@ -22,7 +23,6 @@ from rushlight.format.program import (
     WeightRef,
 )
 from rushlight.format.sizes import Size, symbols_in
-from rushlight.runtime.bytecode import IMPLICIT_CALLS, callees, implicit_operator
 
 MAX_CALL_DEPTH = 100
 MAX_COUNT = 1 << 20
