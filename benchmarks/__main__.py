@@ -17,7 +17,7 @@ from benchmarks.engines import CURRENT_XNNPACK, PEERS, Engine, Rushlight
 from benchmarks.models import MODELS, MORE_MODELS
 from benchmarks.peak import multiply_adds
 from rushlight.runtime import cpu
-from rushlight.runtime.delegates.xnnpack.library import VARIABLE, find_library
+from rushlight.runtime.backends.xnnpack.library import VARIABLE, find_library
 
 OURS, DYNAMIC = "rushlight", "rushlight, dynamic"
 EVERY_MODEL = MODELS | MORE_MODELS

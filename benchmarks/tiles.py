@@ -14,9 +14,9 @@ import torch
 
 from benchmarks.vulkan import CASES, load
 from rushlight.format.vulkan import Tiling
-from rushlight.runtime.delegates.vulkan.graph import ComputeGraph, ExecuteNode, descriptor_type
-from rushlight.runtime.delegates.vulkan.recording import Recording
-from rushlight.runtime.delegates.vulkan.tiling import Extents, Tile, candidates
+from rushlight.runtime.backends.vulkan.graph import ComputeGraph, ExecuteNode, descriptor_type
+from rushlight.runtime.backends.vulkan.recording import Recording
+from rushlight.runtime.backends.vulkan.tiling import Extents, Tile, candidates
 
 _REPEATS = 8
 

@@ -22,7 +22,7 @@ import transformers
 
 import rushlight
 from benchmarks.timing import Runner, median_milliseconds, relative_error
-from rushlight.runtime.delegates.vulkan.device import shared_device
+from rushlight.runtime.backends.vulkan.device import shared_device
 
 TOLERANCES = {"fp32": 1e-4, "fp16": 1e-2}
 Case = tuple[torch.nn.Module, tuple[torch.Tensor, ...]]

@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 
-from rushlight.runtime.delegates.xnnpack.library import VARIABLE
+from rushlight.runtime.backends.xnnpack.library import VARIABLE
 from tests.haste import hasten
 from tests.needs import CURRENT_XNNPACK, need_backend, unavailable
 from tests.vulkan import validation

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from rushlight.runtime.delegates.base import Unavailable
-from rushlight.runtime.delegates.vulkan import open_device
-from rushlight.runtime.delegates.xnnpack.library import find_library
+from rushlight.runtime.backends.base import Unavailable
+from rushlight.runtime.backends.vulkan import open_device
+from rushlight.runtime.backends.xnnpack.library import find_library
 
 ROOT = Path(__file__).resolve().parent.parent
 CURRENT_XNNPACK = ROOT / "build/xnnpack/executorch/lib/libexecutorch_backend_xnnpack.so"

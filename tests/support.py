@@ -15,7 +15,7 @@ from rushlight.runtime.cpu import host_levels, host_platform
 
 BACKENDS = ("reference", "native")
 """These run every program alone."""
-DELEGATES = ("xnnpack", "vulkan")
+PARTIAL_BACKENDS = ("xnnpack", "vulkan")
 """These take what they can, and leave the rest to the next. "a+b" is an order of preference."""
 
 # One CPU level builds in half the time of "host", which adds the baseline.

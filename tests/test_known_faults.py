@@ -12,14 +12,14 @@ import rushlight
 from tests.compiler.graphs import Net
 from tests.support import (
     BACKENDS,
-    DELEGATES,
+    PARTIAL_BACKENDS,
     assert_matches,
     assert_ran_on,
     check_against_eager,
     compile_and_load,
 )
 
-pytestmark = pytest.mark.parametrize("backend", [*BACKENDS, *DELEGATES], indirect=True)
+pytestmark = pytest.mark.parametrize("backend", [*BACKENDS, *PARTIAL_BACKENDS], indirect=True)
 
 
 def test_the_callers_strides_are_honoured(backend):

@@ -24,7 +24,7 @@ for backend in BACKENDS:
     check_against_eager(hermite_polynomials, (x,), backend=backend)
 captured = capture(Function(lambda x: x.neg().neg().neg()).eval(), (x,))
 cancel_negations(captured.module)
-loader._Delegates._make = lambda self, name: NegatorDelegate()
+loader._Backends._make = lambda self, name: NegatorBackend()
 model = loader.instantiate(build(captured, [Negator()]).file)
 assert (model(x) == -x.numpy()).all() and model.region_calls == {"negator": 1}
 """

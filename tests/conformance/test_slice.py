@@ -10,21 +10,21 @@ from tests.conformance.judge import judge
 from tests.conformance.verdicts import PASSING, Verdict
 from tests.conformance.workers import judge_all
 from tests.needs import need_backend
-from tests.support import BACKENDS, DELEGATES
+from tests.support import BACKENDS, PARTIAL_BACKENDS
 
 SETTINGS = "float32", 3, 0
 
 
 def test_a_seeded_slice_passes_and_is_never_wrong():
     names = random.Random(0).sample(sorted(entries("float32").keys() - SET_ASIDE), 8)
-    backends = [*BACKENDS, *DELEGATES]
+    backends = [*BACKENDS, *PARTIAL_BACKENDS]
     need_backend("+".join(backends))
     results = dict(judge_all(names, 1, backends, *SETTINGS))
     for backend in backends:
         outcomes = {name: results[name][backend] for name in names}
         assert {name: o for name, o in outcomes.items() if o.verdict >= Verdict.WRONG} == {}
         passing = {Verdict.PASS} | (
-            {Verdict.PASS_USING_REFERENCE} if backend in DELEGATES else set()
+            {Verdict.PASS_USING_REFERENCE} if backend in PARTIAL_BACKENDS else set()
         )
         assert sum(o.verdict in passing for o in outcomes.values()) > len(names) / 2
 

@@ -15,7 +15,7 @@ MEMORY_BYTES = 4 << 30
 
 with atheris.instrument_imports(include=["rushlight"]):
     import rushlight.mobile.engine  # noqa: F401
-    import rushlight.runtime.delegates.xnnpack.delegate
+    import rushlight.runtime.backends.xnnpack.backend
     from tests.fuzzing.readers import READERS, read
 
 kind, seconds = [*sys.argv[1:], "600"][:2]

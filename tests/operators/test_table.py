@@ -21,7 +21,7 @@ from tests.operators.guards import Guards
 from tests.operators.table import CASES
 from tests.support import (
     BACKENDS,
-    DELEGATES,
+    PARTIAL_BACKENDS,
     TARGETS,
     assert_ran_on,
     save_and_load,
@@ -94,7 +94,7 @@ def guards(monkeypatch):
 pytestmark = pytest.mark.xdist_group("operator-table")
 
 
-@pytest.mark.parametrize("backend", [*BACKENDS, *DELEGATES], indirect=True)
+@pytest.mark.parametrize("backend", [*BACKENDS, *PARTIAL_BACKENDS], indirect=True)
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_case(case, backend, guards):
     model = save_and_load(compiled(case, backend))

@@ -8,7 +8,7 @@ import torch
 
 import rushlight
 from tests.support import (
-    DELEGATES,
+    PARTIAL_BACKENDS,
     assert_matches,
     assert_ran_on,
     compile_program,
@@ -18,11 +18,15 @@ from tests.support import (
 
 
 def _on(*usual):
-    slow = [pytest.param(name, marks=pytest.mark.large) for name in DELEGATES if name not in usual]
+    slow = [
+        pytest.param(name, marks=pytest.mark.large)
+        for name in PARTIAL_BACKENDS
+        if name not in usual
+    ]
     return pytest.mark.parametrize("backend", [*usual, *slow], indirect=True)
 
 
-on_every_backend = _on("native", *DELEGATES)
+on_every_backend = _on("native", *PARTIAL_BACKENDS)
 on_native = _on("native")
 on_reference = _on("reference")
 """The backends that these do not name are for `-m large`."""

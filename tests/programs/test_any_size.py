@@ -9,11 +9,11 @@ from torch.export import Dim
 
 import rushlight
 from rushlight.compiler import emitter, frontend
-from tests.support import BACKENDS, DELEGATES, check_against_eager, compile_program
+from tests.support import BACKENDS, PARTIAL_BACKENDS, check_against_eager, compile_program
 
 randn = torch.randn
 IMAGE = ({2: Dim.DYNAMIC, 3: Dim.DYNAMIC},)
-EVERY_BACKEND = [*BACKENDS, *(f"{delegate}+native" for delegate in DELEGATES)]
+EVERY_BACKEND = [*BACKENDS, *(f"{delegate}+native" for delegate in PARTIAL_BACKENDS)]
 CAPTURES = {}
 
 

@@ -14,7 +14,13 @@ from torch import nn, ones, randn, zeros
 from torch.export import Dim
 
 import rushlight
-from tests.support import BACKENDS, DELEGATES, check_against_eager, compile_program, save_and_load
+from tests.support import (
+    BACKENDS,
+    PARTIAL_BACKENDS,
+    check_against_eager,
+    compile_program,
+    save_and_load,
+)
 
 
 class Holder(nn.Module):
@@ -141,7 +147,7 @@ class ClassDefault(nn.Module):
         return x + self.step
 
 
-@pytest.mark.parametrize("backend", [*BACKENDS, *DELEGATES], indirect=True)
+@pytest.mark.parametrize("backend", [*BACKENDS, *PARTIAL_BACKENDS], indirect=True)
 def test_state_in_attributes_is_kept(backend):
     model = Several([*(make() for make in KEPT.values()), ClassDefault()])
     calls = [(randn(4),) for _ in range(5)]

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import rushlight
-from rushlight.runtime.delegates.xnnpack import library
+from rushlight.runtime.backends.xnnpack import library
 from tests.needs import need_backend
 from tests.ptl.calls import load_calls
 from tests.ptl.files import FIXTURES, at_version, calls_path, from_source, with_record

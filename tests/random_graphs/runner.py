@@ -23,7 +23,7 @@ from tests.random_graphs.access import checking_accesses
 from tests.random_graphs.generator import generate
 from tests.support import (
     BACKENDS,
-    DELEGATES,
+    PARTIAL_BACKENDS,
     TARGETS,
     assert_matches,
     assert_ran_on,
@@ -105,7 +105,7 @@ def main():
     failures, counts = [], Counter()
     for seed in seeds:
         print(f"seed {seed}", end="\r", flush=True)
-        for backend in options.backend or (CHECKED, *BACKENDS, *DELEGATES):
+        for backend in options.backend or (CHECKED, *BACKENDS, *PARTIAL_BACKENDS):
             try:
                 counts += check(seed, backend)
             except Exception:

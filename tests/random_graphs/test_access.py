@@ -9,7 +9,7 @@ from torch.export import Dim
 import rushlight
 from rushlight.compiler.loops.context import Context
 from tests.random_graphs.access import STRAY_ACCESS, checking_accesses
-from tests.support import BACKENDS, DELEGATES, check_against_eager
+from tests.support import BACKENDS, PARTIAL_BACKENDS, check_against_eager
 
 SHAPES = ({0: Dim("n")}, None)
 
@@ -28,7 +28,7 @@ def constant_along_an_axis(x, row):
     )
 
 
-@pytest.mark.parametrize("backend", [*BACKENDS, *DELEGATES], indirect=True)
+@pytest.mark.parametrize("backend", [*BACKENDS, *PARTIAL_BACKENDS], indirect=True)
 def test_a_value_that_is_constant_along_a_dynamic_axis(backend):
     inputs = [torch.zeros(8), torch.tensor([0, 0.7, 2, 5]), *map(torch.rand, (100_000, 1, 0))]
     calls = [(x, torch.randn(3)) for x in inputs]

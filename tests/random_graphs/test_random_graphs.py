@@ -2,12 +2,12 @@ import pytest
 
 from tests.random_graphs.generator import generate
 from tests.random_graphs.runner import CHECKED, check
-from tests.support import BACKENDS, DELEGATES, assert_matches
+from tests.support import BACKENDS, PARTIAL_BACKENDS, assert_matches
 
 LARGE = pytest.mark.large
 
 
-@pytest.mark.parametrize("backend", [CHECKED, *BACKENDS, *DELEGATES], indirect=True)
+@pytest.mark.parametrize("backend", [CHECKED, *BACKENDS, *PARTIAL_BACKENDS], indirect=True)
 @pytest.mark.parametrize("seed", [*range(4), *(pytest.param(n, marks=LARGE) for n in range(4, 24))])
 def test_a_random_model_matches_eager(seed, backend):
     check(seed, backend)

@@ -16,7 +16,7 @@ from torch import nn
 
 import rushlight
 from tests.bundles.running import HOST
-from tests.support import BACKENDS, DELEGATES, assert_matches, compile_program
+from tests.support import BACKENDS, PARTIAL_BACKENDS, assert_matches, compile_program
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 X = torch.linspace(-1, 1, 256)[None]
@@ -75,7 +75,7 @@ def is_mapped(path):
     return str(path) in Path("/proc/self/maps").read_text()
 
 
-@pytest.mark.parametrize("backend", [*BACKENDS, *DELEGATES], indirect=True)
+@pytest.mark.parametrize("backend", [*BACKENDS, *PARTIAL_BACKENDS], indirect=True)
 def test_a_small_file_is_copied_and_a_large_one_is_watched(backend, tmp_path):
     for change in HARMFUL:
         path, answer, other = saved(tmp_path, SMALL, backend)

@@ -5,7 +5,7 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from rushlight.runtime.delegates.native.generated import kernel_ffi
+from rushlight.runtime.backends.native.generated import kernel_ffi
 from tests.needs import ROOT
 from tests.support import compile_program
 
@@ -24,7 +24,7 @@ import sys
 sys.modules["pycparser"] = None
 import rushlight
 assert rushlight.load(sys.argv[1])([-1, 2]).tolist() == [0, 2]
-assert "rushlight.runtime.delegates.native.region" in sys.modules
+assert "rushlight.runtime.backends.native.region" in sys.modules
 assert "rushlight.reference.ops" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script, tmp_path / "m.rush"], check=True)

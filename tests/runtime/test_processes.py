@@ -18,7 +18,7 @@ import rushlight
 from tests.memory import resident_bytes
 from tests.native.workloads import Counter
 from tests.ptl.files import FIXTURES
-from tests.support import BACKENDS, DELEGATES, assert_matches, compile_program
+from tests.support import BACKENDS, PARTIAL_BACKENDS, assert_matches, compile_program
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc, and forks")
 ONES = np.ones((1, 4), np.float32)
@@ -30,7 +30,7 @@ def path(tmp_path):
     return tmp_path / "model.rush"
 
 
-@pytest.mark.parametrize("backend", [*BACKENDS, *DELEGATES], indirect=True)
+@pytest.mark.parametrize("backend", [*BACKENDS, *PARTIAL_BACKENDS], indirect=True)
 def test_eight_threads_get_right_answers_in_flat_memory_and_then_idle(backend, tmp_path):
     module, inputs = nn.Sequential(nn.Linear(64, 160), nn.ReLU()), torch.randn(8, 16, 64)
     compile_program(module, (inputs[0],), backend=backend).save(tmp_path / "model.rush")

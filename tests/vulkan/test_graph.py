@@ -15,7 +15,7 @@ from torch.nn import functional
 import rushlight
 from rushlight.compiler.backends.vulkan import glslang, plans
 from rushlight.format.vulkan import MemoryAccess, Place, decode
-from rushlight.runtime.delegates.vulkan import open_device
+from rushlight.runtime.backends.vulkan import open_device
 from tests.compiler.graphs import Net
 from tests.support import assert_matches, check_against_eager, compile_and_load, compile_program
 
@@ -46,7 +46,7 @@ def blocks():
 
 
 def test_the_layers_object_when_a_barrier_is_removed(validated, monkeypatch):
-    from rushlight.runtime.delegates.vulkan.barriers import COMPUTE, Barriers
+    from rushlight.runtime.backends.vulkan.barriers import COMPUTE, Barriers
 
     emit = Barriers.emit
     monkeypatch.setattr(
@@ -60,7 +60,7 @@ def test_the_layers_object_when_a_barrier_is_removed(validated, monkeypatch):
 
 
 def test_it_records_again_only_when_sizes_outgrow_a_recording(monkeypatch):
-    from rushlight.runtime.delegates.vulkan.graph import ComputeGraph
+    from rushlight.runtime.backends.vulkan.graph import ComputeGraph
 
     model = run_wholly(nn.Linear(8, 4), (torch.randn(12, 8),), dynamic_shapes=({0: Dim("n")},))
     record, recorded = ComputeGraph.record, []
@@ -86,7 +86,7 @@ def test_half_precision(images):
 
 
 def test_it_runs_within_the_least_limits_with_a_split_weight(monkeypatch):
-    from rushlight.runtime.delegates.vulkan.adapters import Limits
+    from rushlight.runtime.backends.vulkan.adapters import Limits
 
     monkeypatch.setattr(plans, "KINDS", (plans.KINDS[1], plans.DeviceKind(4, 1 << 16)))
     monkeypatch.setattr(open_device(), "limits", Limits(binding_bytes=1 << 16))
@@ -133,7 +133,7 @@ def test_sines_of_large_angles():
     ("status", "message"), [(-4, "was lost.*Load the model again"), (-2, "out of memory")]
 )
 def test_a_failing_device_is_a_clear_error(status, message, monkeypatch):
-    from rushlight.runtime.delegates.vulkan import device
+    from rushlight.runtime.backends.vulkan import device
 
     model = compile_and_load(lambda x: x + 1, (torch.ones(2),), backend="vulkan")
     failing = type("Failing", (), {"vkQueueSubmit": lambda *_: status})()
@@ -145,7 +145,7 @@ def test_a_failing_device_is_a_clear_error(status, message, monkeypatch):
 
 
 def test_a_real_gpu_is_preferred_unless_the_user_chooses(monkeypatch):
-    from rushlight.runtime.delegates.vulkan.adapters import VARIABLE, choose_adapter
+    from rushlight.runtime.backends.vulkan.adapters import VARIABLE, choose_adapter
 
     own = open_device().adapter
     adapters = [

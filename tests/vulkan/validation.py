@@ -27,7 +27,7 @@ def messages():
         unavailable("Vulkan's validation layers are not installed.")
     import vulkan as vk
 
-    from rushlight.runtime.delegates.vulkan.adapters import instance
+    from rushlight.runtime.backends.vulkan.adapters import instance
 
     heard = []
 

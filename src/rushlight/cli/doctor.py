@@ -9,9 +9,9 @@ from rushlight import __version__
 from rushlight.cli import terminal
 from rushlight.errors import MissingDependencyError, RushlightError
 from rushlight.runtime import cpu
+from rushlight.runtime.backends import vulkan
+from rushlight.runtime.backends.base import Unavailable
 from rushlight.runtime.cache import DiskCache
-from rushlight.runtime.delegates import vulkan
-from rushlight.runtime.delegates.base import Unavailable
 
 
 def command() -> None:
@@ -66,8 +66,8 @@ def _native() -> str:
 
 def _xnnpack() -> str:
     from rushlight.format.xnnpack import Kind
-    from rushlight.runtime.delegates.xnnpack.library import find_library
-    from rushlight.runtime.delegates.xnnpack.subgraph import function_of
+    from rushlight.runtime.backends.xnnpack.library import find_library
+    from rushlight.runtime.backends.xnnpack.subgraph import function_of
 
     library = find_library()
     lacking = [kind.name.lower() for kind in Kind if not library.has(function_of(kind))]
@@ -76,7 +76,7 @@ def _xnnpack() -> str:
 
 def _vulkan() -> str:
     chosen = vulkan.open_device().adapter
-    from rushlight.runtime.delegates.vulkan.adapters import list_adapters
+    from rushlight.runtime.backends.vulkan.adapters import list_adapters
 
     others = [each.name for each in list_adapters() if each.name != chosen.name]
     matrices = "with" if chosen.limits.matrix_side else "without"

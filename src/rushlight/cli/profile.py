@@ -12,7 +12,7 @@ import typer
 from rushlight.cli import options, terminal
 from rushlight.cli.calls import RepeatedCall
 from rushlight.format.atomic import atomic_write
-from rushlight.runtime.delegates.base import Timing
+from rushlight.runtime.backends.base import Timing
 from rushlight.runtime.loader import load
 from rushlight.runtime.profiling import profiling
 

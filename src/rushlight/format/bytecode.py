@@ -57,7 +57,7 @@ def interface_callees(function: Function, functions: Sequence[Function]) -> list
 
 
 def interpreted_functions(
-    program: ProgramFile, roots: Iterable[int], is_delegated: Callable[[int], bool]
+    program: ProgramFile, roots: Iterable[int], is_bound: Callable[[int], bool]
 ) -> list[int]:
     """The functions whose bytecode may run. Asks once about each function that it reaches."""
     interpreted = []
@@ -65,7 +65,7 @@ def interpreted_functions(
     seen = set(reached)
     for index in reached:
         function = program.functions[index]
-        if is_delegated(index) and function.handle is not None:
+        if is_bound(index) and function.handle is not None:
             called: Iterable[int] = function.handle.objects
         else:
             interpreted.append(index)

@@ -14,7 +14,7 @@ from rushlight.mobile.state import ModuleState
 from rushlight.mobile.writes import may_write_state
 from rushlight.reference.interpreter import Calls, Interpreter
 from rushlight.reference.tracing import watch
-from rushlight.runtime.delegates.base import Unavailable
+from rushlight.runtime.backends.base import Unavailable
 from rushlight.runtime.engine import Engine
 from rushlight.runtime.locks import ForkSafeLock
 

@@ -24,8 +24,8 @@ from rushlight.format.program import Function, Operator, ProgramFile, WeightRef
 from rushlight.format.verifier import MAX_CALL_DEPTH
 from rushlight.mobile import instructions as mobile_instructions
 from rushlight.mobile.instructions import as_object, pop
+from rushlight.runtime.backends.base import BoundRegion, Declined
 from rushlight.runtime.custom_ops import call_custom_op, is_built_in
-from rushlight.runtime.delegates.base import BoundRegion, Declined
 from rushlight.runtime.device_array import DeviceArray
 
 REFERENCE = "reference"

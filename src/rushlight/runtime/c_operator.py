@@ -13,7 +13,7 @@ class COperator:
     `function` with `pointer`, from any thread and with no Python in between.
     """
 
-    header: ClassVar[Path] = Path(__file__).parent / "delegates" / "native" / "operator_abi.h"
+    header: ClassVar[Path] = Path(__file__).parent / "backends" / "native" / "operator_abi.h"
     """Declares rl_operator and rl_tensor."""
     inputs: ClassVar[int] = 1
     """How many leading arguments are tensors of the call. The rest must be constants."""

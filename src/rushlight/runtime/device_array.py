@@ -7,7 +7,7 @@ import numpy as np
 
 from rushlight.errors import InputError
 from rushlight.format.dtypes import CODE_OF_DTYPE, Array, DType
-from rushlight.runtime.delegates.base import Unavailable
+from rushlight.runtime.backends.base import Unavailable
 from rushlight.runtime.tensors import view_as_array
 
 
@@ -73,7 +73,7 @@ class DeviceArray:
         """Internal: moves it to the GPU if need be, and gives its buffer."""
         with self._lock:
             if isinstance(self._contents, np.ndarray):
-                from rushlight.runtime.delegates.vulkan import upload
+                from rushlight.runtime.backends.vulkan import upload
 
                 self._contents = upload(self._contents)
             return self._contents

@@ -14,8 +14,8 @@ from rushlight.format.recognition import is_pytorch_file
 from rushlight.format.verifier import verify
 from rushlight.reference.interpreter import Interpreter
 from rushlight.runtime import cpu
-from rushlight.runtime.delegates import vulkan
-from rushlight.runtime.delegates.base import BoundRegion, Callee, Delegate, Unavailable
+from rushlight.runtime.backends import vulkan
+from rushlight.runtime.backends.base import Backend, BoundRegion, Callee, Unavailable
 from rushlight.runtime.engine import CompiledEngine
 from rushlight.runtime.model import Model
 from rushlight.runtime.pickling import Provenance
@@ -85,10 +85,10 @@ def _instantiate(
     strict: bool,
     excuses: Callable[[str, str], bool] | None = None,
 ) -> Model:
-    delegates = _Delegates(program, _thread_count(threads), _paths(kernels), allow_native)
+    backends = _Backends(program, _thread_count(threads), _paths(kernels), allow_native)
     verify(program)
     program = up_to_date(program)
-    regions, reasons = _bind_regions(program, delegates)
+    regions, reasons = _bind_regions(program, backends)
     interpreter = Interpreter(program, regions)
     for backend, reason in reasons:
         if excuses and excuses(backend, reason):
@@ -127,7 +127,7 @@ def up_to_date(program: ProgramFile) -> ProgramFile:
     return upgrade(program)
 
 
-class _Delegates:
+class _Backends:
     """Makes each backend's run half when a region first needs it."""
 
     def __init__(
@@ -137,40 +137,40 @@ class _Delegates:
         self._threads = threads
         self._kernels = kernels
         self._allow_native = allow_native
-        self._made: dict[str, Delegate] = {}
+        self._made: dict[str, Backend] = {}
 
-    def find(self, backend: str) -> Delegate:
+    def find(self, backend: str) -> Backend:
         if backend not in self._made:
             self._made[backend] = self._make(backend)
         return self._made[backend]
 
-    def _make(self, backend: str) -> Delegate:
+    def _make(self, backend: str) -> Backend:
         if backend == "custom":
-            from rushlight.runtime.delegates.custom import CustomDelegate
+            from rushlight.runtime.backends.custom import CustomBackend
 
-            return CustomDelegate()
+            return CustomBackend()
         if backend == "xnnpack":
-            from rushlight.runtime.delegates.xnnpack.delegate import XnnpackDelegate
+            from rushlight.runtime.backends.xnnpack.backend import XnnpackBackend
 
-            return XnnpackDelegate(self._threads)
+            return XnnpackBackend(self._threads)
         if backend not in ("native", "vulkan"):
             raise Unavailable("this release does not have that backend. Upgrade Rushlight.")
         if not self._allow_native:
             raise Unavailable("allow_native=False forbids machine code and shaders.")
         if backend == "vulkan":
             device = vulkan.open_device()
-            from rushlight.runtime.delegates.vulkan.delegate import VulkanDelegate
+            from rushlight.runtime.backends.vulkan.backend import VulkanBackend
 
-            return VulkanDelegate(device)
+            return VulkanBackend(device)
         if os.name != "posix":
             raise Unavailable("this release loads machine code only on POSIX systems.")
-        from rushlight.runtime.delegates.native.delegate import NativeDelegate
+        from rushlight.runtime.backends.native.backend import NativeBackend
 
-        return NativeDelegate(self._program.libraries, self._kernels, self._threads)
+        return NativeBackend(self._program.libraries, self._kernels, self._threads)
 
 
 def _bind_regions(
-    program: ProgramFile, delegates: _Delegates
+    program: ProgramFile, backends: _Backends
 ) -> tuple[dict[int, BoundRegion], list[tuple[str, str]]]:
     """The regions by function, and each distinct backend and reason for which one fell back."""
     regions: dict[int, BoundRegion] = {}
@@ -181,7 +181,7 @@ def _bind_regions(
         weights = [program.weights[parameter] for parameter in handle.parameters]
         objects = [Callee(i, handles[i], regions.get(i)) for i in handle.objects]
         try:
-            regions[index] = delegates.find(handle.backend).bind(handle, weights, objects)
+            regions[index] = backends.find(handle.backend).bind(handle, weights, objects)
         except Unavailable as reason:
             reasons[handle.backend, str(reason)] = None
     return regions, list(reasons)

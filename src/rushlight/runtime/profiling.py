@@ -12,7 +12,7 @@ import numpy as np
 from rushlight.format.program import Function
 from rushlight.reference.interpreter import REFERENCE, SIZE_OPERATORS, Interpreter
 from rushlight.reference.tracing import attaching, watch
-from rushlight.runtime.delegates.base import BoundRegion, Call, TimedRegion, Timing
+from rushlight.runtime.backends.base import BoundRegion, Call, TimedRegion, Timing
 
 
 @contextmanager

@@ -56,7 +56,7 @@ class PrepackedLinear(Prepacked):
         self._check(2, lambda: len(self.weight))
 
     def pack(self, threads: int) -> None:
-        from rushlight.runtime.delegates.xnnpack.contexts import LinearContext
+        from rushlight.runtime.backends.xnnpack.contexts import LinearContext
 
         settings = Settings(low=self.low, high=self.high)
         self.context = LinearContext(self.weight, self.bias, settings, threads=threads)
@@ -82,7 +82,7 @@ class PrepackedConvolution(Prepacked):
             raise Malformed("a prepacked convolution's settings are out of range")
 
     def pack(self, threads: int) -> None:
-        from rushlight.runtime.delegates.xnnpack.contexts import ConvolutionContext
+        from rushlight.runtime.backends.xnnpack.contexts import ConvolutionContext
 
         settings = Settings(
             kernel=self.weight.shape[2:],

@@ -9,7 +9,7 @@ from rushlight.compiler.backends.native.targets import Level
 from rushlight.compiler.backends.native.toolchain import Source
 from rushlight.compiler.loops.code import Code, string_literal
 from rushlight.format.program import KernelId
-from rushlight.runtime.delegates.native import declarations
+from rushlight.runtime.backends.native import declarations
 
 _KERNEL_HEADERS = ("scalar.h", "vector.h", "integer.h", "launch.h", "sort.h")
 _EXPORT = """\

@@ -14,7 +14,7 @@ from rushlight.compiler.ir.builder import count_uses
 from rushlight.compiler.ir.graph import Constant, Module, Node, Region, Value
 from rushlight.compiler.ir.symbolic import hint
 from rushlight.format.xnnpack import BINARY, LAYERS, NEWER, Kind, encode
-from rushlight.runtime.delegates.xnnpack import glue_declarations
+from rushlight.runtime.backends.xnnpack import glue_declarations
 
 # A boundary in native code costs a call, and a pass over each tensor that would have been fused.
 _FLOPS_FOR_A_CALL = 200_000

@@ -14,7 +14,7 @@ from rushlight.compiler.ir.symbolic import Dim
 from rushlight.format.dtypes import FLOAT32
 from rushlight.format.packing import Grid
 from rushlight.format.xnnpack import BINARY, MAX_RANK, Kind, Settings
-from rushlight.runtime.delegates.xnnpack.validation import MAX_SETTING
+from rushlight.runtime.backends.xnnpack.validation import MAX_SETTING
 
 _SMALLEST, _LARGEST = float(np.finfo(FLOAT32).tiny), float(np.finfo(FLOAT32).max)
 _PLAIN = Settings()

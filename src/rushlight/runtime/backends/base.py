@@ -1,0 +1,101 @@
+"""The run half of a backend: all that the interpreter knows of one."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple, Protocol, TypeAlias, runtime_checkable
+
+from rushlight.errors import ExecutionError
+from rushlight.format.program import Handle, Weight
+
+Call: TypeAlias = Callable[[int, list[Any]], list[Any]]
+"""Runs one of the program's functions, by its index."""
+
+
+class Unavailable(Exception):
+    """This machine cannot run a region. The message says why, and what would change that."""
+
+
+class Declined(Exception):
+    """A bound region cannot take this one call, and has changed nothing. Its bytecode runs."""
+
+
+def describe_failure(handle: Handle, code: int, details: Iterable[int]) -> ExecutionError:
+    if not 0 < code <= len(handle.failures):
+        return ExecutionError(f"The kernel {handle.kernel} failed with code {code}.")
+    first, second = map(str, details)
+    return ExecutionError(handle.failures[code - 1].replace("{0}", first).replace("{1}", second))
+
+
+class BoundRegion(Protocol):
+    def run(self, arguments: Sequence[Any], call: Call | None = None) -> list[Any]:
+        """Takes and returns what the region's bytecode does. Threads may call it at once.
+
+        `call` is given if the handle has objects.
+        """
+
+    def close(self) -> None: ...
+
+
+class Timing(NamedTuple):
+    """One kernel's part in a call. Times are in seconds, on the clock of time.perf_counter."""
+
+    label: str
+    backend: str
+    start: float
+    seconds: float
+    flops: int
+    nbytes: int
+
+
+@runtime_checkable
+class TimedRegion(Protocol):
+    def run_timed(
+        self, arguments: Sequence[Any], call: Call | None, timings: list[Timing]
+    ) -> list[Any]:
+        """As `run`, for one thread at a time. It adds a timing for each of its kernels."""
+
+
+class External(NamedTuple):
+    """A C function, and the pointer that it takes first."""
+
+    function: int | str
+    """Its address, or its name in the glue that was linked into the caller's library."""
+    state: int
+
+
+class OpaqueObject(ABC):
+    """A bound region that a generated kernel can call, with no Python in between."""
+
+    @abstractmethod
+    def run(self, arguments: Sequence[Any], call: Call | None = None) -> list[Any]: ...
+
+    @abstractmethod
+    def lend(self, symbols: Sequence[int]) -> AbstractContextManager[External]:
+        """Its rl_operator at these sizes, which the borrower may call until it leaves the block.
+
+        It may raise Declined, and the operator may return RL_DECLINED.
+        """
+
+    def workers(self) -> External | None:
+        """An rl_parallel_for and its pool, if the object has threads that callers should share."""
+        return None
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+
+class Callee(NamedTuple):
+    """One of a handle's objects."""
+
+    function: int
+    handle: Handle
+    bound: BoundRegion | None
+    """None if it fell back to its bytecode."""
+
+
+class Backend(Protocol):
+    def bind(
+        self, handle: Handle, weights: Sequence[Weight], objects: Sequence[Callee] = ()
+    ) -> BoundRegion:
+        """Prepares a region, given what its handle names, or raises Unavailable."""

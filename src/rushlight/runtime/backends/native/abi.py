@@ -1,0 +1,14 @@
+"""kernel_abi.h as cffi sees it."""
+
+from typing import Any
+
+from rushlight.runtime.backends.native.generated import kernel_ffi
+
+ffi: Any = kernel_ffi.ffi
+
+process: Any = ffi.dlopen(None)
+"""The header's constants, and the dynamic linker. cffi's own dlopen never unloads a library."""
+
+ABI_VERSION: int = process.RL_ABI_VERSION
+OK: int = process.RL_OK
+OUT_OF_MEMORY: int = process.RL_OUT_OF_MEMORY

@@ -1,0 +1,97 @@
+"""Hands a kernel its opaque parameters, each as a C function and an untyped pointer."""
+
+import math
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from rushlight.errors import ExecutionError
+from rushlight.format.dtypes import Array
+from rushlight.format.program import Handle, TensorSpec
+from rushlight.runtime.backends.base import Call, Callee, Declined, External, OpaqueObject
+from rushlight.runtime.backends.native.abi import OK, ffi
+from rushlight.runtime.backends.native.context import note_failure
+from rushlight.runtime.backends.native.library import KernelLibrary
+
+
+class Externals:
+    def __init__(self, handle: Handle, library: KernelLibrary, objects: Sequence[Callee]) -> None:
+        self._find, self._objects = cache(library.find), objects
+        known = [symbol.name for symbol in handle.signature.symbols]
+        self._lenders: list[tuple[OpaqueObject, list[int]] | None] = []
+        for callee in objects:
+            names = [symbol.name for symbol in callee.handle.signature.symbols]
+            # An object is prepared before the call, which sizes found during it do not allow.
+            if isinstance(callee.bound, OpaqueObject) and set(names) <= set(known):
+                self._lenders.append((callee.bound, list(map(known.index, names))))
+            else:
+                self._lenders.append(None)
+
+    def run(self, entry: Any, context: Any, symbols: Sequence[int], call: Call) -> int:
+        table = context.externals = ffi.new("rl_external[]", len(self._objects))
+        kept_alive = []
+        with ExitStack() as loans:
+            for slot, callee, lender in zip(table, self._objects, self._lenders, strict=True):
+                kept_alive.append(ffi.new_handle(_Interpreted(callee, call)))
+                slot.run = slot.fallback = _call_back
+                slot.state = slot.fallback_state = kept_alive[-1]
+                if lender is not None:
+                    with suppress(Declined):
+                        loan = lender[0].lend([symbols[position] for position in lender[1]])
+                        external = loans.enter_context(loan)
+                        slot.run, slot.state = self._resolve(external, "rl_operator")
+            if (workers := self.workers()) is not None:
+                context.parallel_for, context.pool = self._resolve(workers, "rl_parallel_for")
+            return int(entry(context))
+
+    def workers(self) -> External | None:
+        """Another library's threads. Two pools would spin on each other's cores."""
+        offers = (lender[0].workers() for lender in self._lenders if lender is not None)
+        return next(filter(None, offers), None)
+
+    def _resolve(self, external: External, type_name: str) -> tuple[Any, Any]:
+        function = external.function
+        address = self._find(function) if isinstance(function, str) else function
+        return ffi.cast(type_name, address), ffi.cast("void *", external.state)
+
+
+@dataclass(frozen=True)
+class _Interpreted:
+    """An object that runs through the interpreter, so that it alone falls back."""
+
+    callee: Callee
+    call: Call
+
+    def run(self, tensors: Any) -> None:
+        signature = self.callee.handle.signature
+        specs = (*signature.inputs, *signature.outputs)
+        arrays = [_view(tensors[index], spec) for index, spec in enumerate(specs)]
+        inputs, outputs = arrays[: len(signature.inputs)], arrays[len(signature.inputs) :]
+        sizes = [tensors[len(specs) + index].data for index in range(len(signature.symbols))]
+        arguments = [*inputs, *(ffi.cast("int64_t *", size)[0] for size in sizes)]
+        for output, result in zip(outputs, self.call(self.callee.function, arguments), strict=True):
+            if (result.dtype, result.shape) != (output.dtype, output.shape):
+                raise ExecutionError(
+                    f"{self.callee.handle.kernel} gave {result.dtype} {result.shape}, where it "
+                    f"gave {output.dtype} {output.shape} at compile time."
+                )
+            output[...] = result
+
+
+def _view(tensor: Any, spec: TensorSpec) -> Array:
+    shape = list(tensor.shape[0 : tensor.rank])
+    memory = ffi.buffer(tensor.data, math.prod(shape) * spec.dtype.itemsize)
+    array = np.frombuffer(memory, spec.dtype).reshape(shape)
+    return array.transpose(np.argsort(spec.order)) if spec.order else array
+
+
+def _run_interpreted(state: Any, tensors: Any) -> int:
+    ffi.from_handle(state).run(tensors)
+    return OK
+
+
+_call_back = ffi.callback("rl_operator", _run_interpreted, error=1, onerror=note_failure)

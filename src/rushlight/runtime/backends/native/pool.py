@@ -1,0 +1,61 @@
+"""Worker threads, shared by every model in the process that asks for the same number."""
+
+import os
+import threading
+import weakref
+from typing import Any
+
+from rushlight.runtime.backends.native.abi import ffi
+from rushlight.runtime.backends.native.library import KernelLibrary
+
+_pools: weakref.WeakValueDictionary[int, "ThreadPool"] = weakref.WeakValueDictionary()
+
+
+class ThreadPool:
+    """Starts on first use, and stops when the last region that uses it goes."""
+
+    def __init__(self, library: KernelLibrary, threads: int) -> None:
+        self.threads = threads
+        self.parallel_for: Any = library.table.parallel_for
+        self.pointer: Any = ffi.NULL if threads == 1 else None
+        """None until the pool has started. A null pool runs everything on the calling thread."""
+        self._library = library
+        self._lock = threading.Lock()
+
+    def start(self) -> Any:
+        with self._lock:
+            if self.pointer is None:
+                self.pointer = self._library.table.create_pool(self.threads)
+                if self.pointer:
+                    owner = os.getpid()
+                    finalizer = weakref.finalize(self, _stop, self._library, self.pointer, owner)
+                    finalizer.atexit = False  # a daemon thread may still be using it
+            return self.pointer
+
+    def forget_threads(self) -> None:
+        self._lock = threading.Lock()
+        self.pointer = None
+
+
+def shared_pool(library: KernelLibrary, threads: int) -> ThreadPool:
+    """The pool's code comes from whichever library first needed it, and keeps that one loaded."""
+    if threads == 1:
+        return ThreadPool(library, 1)
+    pool = _pools.get(threads)
+    if pool is None:
+        pool = _pools[threads] = ThreadPool(library, threads)
+    return pool
+
+
+def _stop(library: KernelLibrary, pointer: Any, owner: int) -> None:
+    if os.getpid() == owner:
+        library.table.destroy_pool(pointer)
+
+
+def _forget_threads_after_fork() -> None:
+    """A child has none of its parent's workers, and starts its own when it needs them."""
+    for pool in _pools.values():
+        pool.forget_threads()
+
+
+os.register_at_fork(after_in_child=_forget_threads_after_fork)

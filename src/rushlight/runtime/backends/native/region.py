@@ -1,0 +1,266 @@
+"""A kernel bound to its handle: checks each call against the specs, and makes it."""
+
+import os
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rushlight.errors import ExecutionError
+from rushlight.format.alignment import TENSOR_ALIGNMENT, address_of
+from rushlight.format.dtypes import Array, DType
+from rushlight.format.program import Handle, TensorSpec, Weight
+from rushlight.format.sizes import evaluate, symbols_in
+from rushlight.runtime import buffers
+from rushlight.runtime.backends.base import Call, Timing, describe_failure
+from rushlight.runtime.backends.native.abi import OUT_OF_MEMORY, ffi
+from rushlight.runtime.backends.native.context import Context, take_failure
+from rushlight.runtime.backends.native.externals import Externals
+from rushlight.runtime.backends.native.library import KernelLibrary
+from rushlight.runtime.backends.native.pool import ThreadPool
+from rushlight.runtime.backends.native.timing import observer
+from rushlight.runtime.symbols import broken_bound
+
+_CACHED_PLANS = 1024
+_BYTES = ffi.typeof("char[]")
+_from_buffer = ffi.from_buffer
+
+
+class _Plan(NamedTuple):
+    """The position, shape and dtype of each tensor, at some values of the symbols."""
+
+    inputs: list[tuple[int, tuple[int, ...], DType]]
+    outputs: list[tuple[int, tuple[int, ...], DType]]
+    """Only those that the host allocates."""
+
+
+class NativeRegion:
+    def __init__(
+        self,
+        handle: Handle,
+        weights: Sequence[Weight],
+        library: KernelLibrary,
+        entry: Any,
+        pool: ThreadPool,
+        externals: Externals | None,
+    ) -> None:
+        self._handle = handle
+        self._signature = signature = handle.signature
+        self._entry = entry
+        self._pool = pool
+        self._externals = externals
+        stored = [_on_tensor_boundary(weight.stored) for weight in weights]
+        self._parameters = ffi.new("const void *[]", [_from_buffer(array) for array in stored])
+        self._kept_alive = [library, stored]
+        self._input_count = len(signature.inputs)
+        self._output_count = len(signature.outputs)
+        self._placed_by_kernel = [
+            index
+            for index, spec in enumerate(signature.outputs)
+            if any(symbols_in(size).intersection(signature.discovered) for size in spec.shape)
+        ]
+        self._scalars = [index for index, spec in enumerate(signature.outputs) if spec.is_scalar]
+        self._plans: dict[tuple[int, ...], _Plan] = {}
+        self._idle: list[Context] = []
+        _live_regions.add(self)
+
+    def run(self, arguments: Sequence[Any], call: Call | None = None) -> list[Any]:
+        symbols = tuple(arguments[self._input_count :])
+        context = None
+        try:
+            inputs, outputs = self._plans.get(symbols) or self._plan(symbols)
+            try:
+                context = self._idle.pop()
+            except IndexError:
+                context = Context(self._handle, self._parameters, self._pool)
+            pool = self._pool.pointer
+            context.struct.pool = self._pool.start() if pool is None else pool
+
+            converted = []
+            for index, shape, dtype in inputs:
+                value = arguments[index]
+                if not (
+                    type(value) is np.ndarray
+                    and value.shape == shape
+                    and value.dtype == dtype
+                    and value.flags.carray
+                ):
+                    value = self._conform(value, index, shape)
+                    converted.append((index, value))
+                context.inputs[index] = _from_buffer(_BYTES, value)
+            results: list[Any] = [None] * self._output_count
+            for index, shape, dtype in outputs:
+                results[index] = value = buffers.allocate(shape, dtype)
+                context.outputs[index] = _from_buffer(_BYTES, value)
+            if symbols:
+                context.sizes[0 : len(symbols)] = symbols
+
+            if self._externals is None or call is None:
+                status = self._entry(context.struct)
+            else:
+                status = self._externals.run(self._entry, context.struct, symbols, call)
+            if status:
+                raise self._failure(status, context)
+
+            for index, value in converted:
+                if self._signature.inputs[index].is_mutated:
+                    np.copyto(arguments[index], value)
+            if self._signature.discovered:
+                self._collect_discovered(context, results)
+            for index in self._scalars:
+                results[index] = results[index].item()
+            return results
+        except (MemoryError, ValueError, TypeError, ArithmeticError) as error:
+            raise ExecutionError(
+                f"The kernel {self._handle.kernel} cannot run at these sizes: {error}"
+            ) from error
+        finally:
+            if context is not None:
+                self._idle.append(context)
+
+    def direct(self) -> Callable[[Sequence[Any]], list[Array] | None] | None:
+        """`run` with all that can be known beforehand worked out, if the sizes are fixed."""
+        signature, specs = self._signature, (*self._signature.inputs, *self._signature.outputs)
+        is_plain = not any(spec.is_scalar or spec.is_mutated for spec in specs)
+        if signature.symbols or signature.discovered or self._externals or not is_plain:
+            return None
+        inputs, outputs = self._plan(())
+        idle, entry, count, array_type = self._idle, self._entry, len(inputs), np.ndarray
+
+        def call(arguments: Sequence[Any]) -> list[Array] | None:
+            if len(arguments) != count:
+                return None
+            try:
+                context = idle.pop()  # `run` has given it the pool
+            except IndexError:
+                return None
+            try:
+                for index, shape, dtype in inputs:
+                    value = arguments[index]
+                    if type(value) is not array_type or value.dtype is not dtype:
+                        return None
+                    if value.shape != shape or not value.flags.carray:
+                        return None
+                    context.inputs[index] = _from_buffer(_BYTES, value)
+                results = []
+                for index, shape, dtype in outputs:
+                    results.append(value := buffers.allocate(shape, dtype))
+                    context.outputs[index] = _from_buffer(_BYTES, value)
+                if status := entry(context.struct):
+                    raise self._failure(status, context)
+                return results
+            except MemoryError:
+                return None
+            finally:
+                idle.append(context)
+
+        return call if outputs else None
+
+    def run_timed(
+        self, arguments: Sequence[Any], call: Call | None, timings: list[Timing]
+    ) -> list[Any]:
+        if not self._idle:
+            self._idle.append(Context(self._handle, self._parameters, self._pool))
+        struct = self._idle[-1].struct
+        struct.observe = _kept_alive = observer(timings)
+        try:
+            return self.run(arguments, call)
+        finally:
+            struct.observe = ffi.NULL
+
+    def close(self) -> None:
+        self.drop_idle_contexts()
+        del self._entry, self._pool, self._parameters, self._kept_alive, self._externals
+
+    def drop_idle_contexts(self) -> None:
+        self._idle.clear()
+
+    def _plan(self, symbols: tuple[int, ...]) -> _Plan:
+        values = {}
+        for spec, value in zip(self._signature.symbols, symbols, strict=True):
+            if rule := broken_bound(spec, value):
+                raise ExecutionError(
+                    f"The kernel {self._handle.kernel} needs {rule}, but {spec.name} is {value}."
+                )
+            values[spec.name] = value
+        plan = _Plan(
+            [
+                (i, _shape(spec, values), spec.dtype)
+                for i, spec in enumerate(self._signature.inputs)
+            ],
+            [
+                (i, _shape(spec, values), spec.dtype)
+                for i, spec in enumerate(self._signature.outputs)
+                if i not in self._placed_by_kernel
+            ],
+        )
+        if len(self._plans) >= _CACHED_PLANS:
+            self._plans.clear()
+        self._plans[symbols] = plan
+        return plan
+
+    def _conform(self, value: Any, index: int, shape: tuple[int, ...]) -> Array:
+        """The input as memory that the kernel can take, if it meets its spec."""
+        spec = self._signature.inputs[index]
+        if spec.is_scalar and not spec.is_mutated and isinstance(value, int | float | complex):
+            value = np.array(value, spec.dtype)
+        is_array = isinstance(value, np.ndarray)
+        if not is_array or (value.dtype, value.shape) != (spec.dtype, shape):
+            found = f"{value.dtype} {value.shape}" if is_array else type(value).__name__
+            raise ExecutionError(
+                f"The kernel {self._handle.kernel} takes {spec.dtype} {shape} as input {index} "
+                f"({spec.name}), but got {found}. If a custom operator made it, that must return "
+                "the dtypes and shapes that it did at compile time."
+            )
+        if spec.is_mutated and not value.flags.writeable:
+            raise ExecutionError(f"The kernel {self._handle.kernel} cannot write to {spec.name}.")
+        array: Array = value
+        is_usable = array.flags.c_contiguous and array.flags.aligned
+        return array if is_usable else buffers.aligned_copy(array)
+
+    def _collect_discovered(self, context: Context, results: list[Any]) -> None:
+        """Copies out what lies in the context's blocks, and appends the discovered symbols."""
+        signature = self._signature
+        names = [*(spec.name for spec in signature.symbols), *signature.discovered]
+        sizes = list(context.sizes)
+        values = dict(zip(names, sizes, strict=True))
+        for index in self._placed_by_kernel:
+            spec = signature.outputs[index]
+            results[index] = array = buffers.allocate(_shape(spec, values), spec.dtype)
+            if array.size:
+                ffi.memmove(_from_buffer(_BYTES, array), context.outputs[index], array.nbytes)
+        results += sizes[len(signature.symbols) :]
+
+    def _failure(self, status: int, context: Context) -> BaseException:
+        cause = take_failure()
+        if cause is not None and status != OUT_OF_MEMORY:
+            return cause
+        if status != OUT_OF_MEMORY:
+            return describe_failure(self._handle, status, context.struct.details)
+        if cause is None or isinstance(cause, MemoryError | ValueError):
+            return ExecutionError(
+                f"The kernel {self._handle.kernel} ran out of memory. Use smaller inputs."
+            )
+        return cause
+
+
+def _shape(spec: TensorSpec, symbols: Mapping[str, int]) -> tuple[int, ...]:
+    return tuple(evaluate(size, symbols) for size in spec.shape)
+
+
+def _on_tensor_boundary(array: Array) -> Array:
+    """A file's weights always are. Those of a program fresh from the compiler may not be."""
+    return buffers.aligned_copy(array) if address_of(array) % TENSOR_ALIGNMENT else array
+
+
+_live_regions: weakref.WeakSet[NativeRegion] = weakref.WeakSet()
+
+
+def _reseed_after_fork() -> None:
+    """Contexts carry seeds, and children must not all draw the same random numbers."""
+    for region in _live_regions:
+        region.drop_idle_contexts()
+
+
+os.register_at_fork(after_in_child=_reseed_after_fork)

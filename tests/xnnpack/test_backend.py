@@ -1,0 +1,190 @@
+"""Partitioning, the search for a library, opaque objects, and the life of a runtime."""
+
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+from torch.export import Dim
+from torch.nn import functional
+
+import rushlight
+from rushlight.compiler.backends.xnnpack import backend as compile_half
+from rushlight.format.xnnpack import Kind, Settings, decode
+from rushlight.runtime.backends.xnnpack import library
+from rushlight.runtime.backends.xnnpack.contexts import ConvolutionContext, LinearContext
+from tests.compiler.graphs import Net
+from tests.memory import resident_bytes
+from tests.needs import need_backend
+from tests.random_graphs.runner import check
+from tests.support import assert_matches, compile_program, save_and_load
+
+MIXED = "xnnpack+native"
+
+
+@pytest.fixture(autouse=True)
+def _library():
+    need_backend("xnnpack")
+
+
+@pytest.fixture
+def any_size_repays(monkeypatch):
+    monkeypatch.setattr(compile_half, "_FLOPS_FOR_A_CALL", 0)
+    monkeypatch.setattr(compile_half, "_FLOPS_FOR_AN_ELEMENT", 0)
+
+
+def network():
+    layers = nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.ReLU6(), nn.MaxPool2d(2), nn.Conv2d(8, 4, 1)
+    return nn.Sequential(*layers).eval().requires_grad_(False), torch.randn(1, 3, 12, 12)
+
+
+def payloads(model):
+    handles = [function.handle for function in model.program.functions if function.handle]
+    return [decode(handle.payload) for handle in handles if handle.backend == "xnnpack"]
+
+
+def test_a_network_is_one_graph_with_its_clamp_fused():
+    module, x = network()
+    (graph,) = payloads(save_and_load(compile_program(module, (x,), backend="xnnpack")))
+    assert [node.kind for node in graph.nodes] == [
+        Kind.CONVOLUTION,
+        Kind.MAX_POOL,
+        Kind.CONVOLUTION,
+    ]
+    assert (graph.nodes[0].settings.low, graph.nodes[0].settings.high) == (0, 6)
+
+
+def test_a_declined_node_splits_regions_without_a_cycle_and_says_why():
+    def function(m, x):
+        y = m.first(x)
+        return m.second(y.cumsum(1)) + y
+
+    net, x = Net(function, first=nn.Linear(8, 8), second=nn.Linear(8, 8)), torch.randn(2, 8)
+    program = compile_program(net, (x,), backend="xnnpack")
+    model = save_and_load(program)
+    assert_matches(model(x), net(x))
+    assert +model.region_calls == {"xnnpack": 2, "reference": 1}
+    assert "not on xnnpack: it has no such operator" in str(program)
+
+
+def test_beside_native_code_a_small_layer_is_left_out():
+    program = compile_program(nn.Linear(8, 8), (torch.randn(2, 8),), backend=MIXED)
+    assert "too little work to repay the boundary" in str(program)
+    assert not payloads(save_and_load(program))
+
+
+def test_only_a_node_that_the_library_lacks_falls_back(monkeypatch):
+    module = nn.Sequential(nn.Linear(8, 8), nn.GELU(), nn.Linear(8, 8))
+    program = compile_program(module, (x := torch.randn(2, 8),), backend="xnnpack")
+    has = library.Library.has
+    monkeypatch.setattr(library.Library, "has", lambda s, name: "gelu" not in name and has(s, name))
+    with pytest.warns(rushlight.FallbackWarning, match="some regions.*xnn_define_gelu.*Install"):
+        model = save_and_load(program, strict=False)
+    assert_matches(model(x), module(x))
+    assert +model.region_calls == {"xnnpack": 2, "reference": 1}
+
+
+@pytest.mark.parametrize("backend", ["xnnpack", MIXED])
+def test_with_no_library_it_compiles_and_falls_back(backend, any_size_repays, monkeypatch):
+    monkeypatch.delenv(library.VARIABLE, raising=False)
+    monkeypatch.setattr(library, "_candidates", lambda: iter(()))
+    monkeypatch.setattr(library, "_search", library._search.__wrapped__)
+    module, x = network()
+    program = compile_program(module, (x,), backend=backend, check=True)
+    with pytest.warns(rushlight.FallbackWarning, match="Install libxnnpack0"):
+        model = save_and_load(program, strict=False)
+    assert_matches(model(x), module(x))
+    with pytest.raises(rushlight.BackendError, match="XNNPACK is not installed"):
+        save_and_load(program, strict=True)
+
+
+def test_a_wrong_library_is_named(monkeypatch):
+    module, x = network()
+    program = compile_program(module, (x,), backend="xnnpack")
+    monkeypatch.setenv(library.VARIABLE, "libm.so.6")
+    with pytest.raises(rushlight.BackendError, match=r"libm\.so\.6.*lacks xnn_initialize"):
+        save_and_load(program, strict=True)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_the_workers_code_stays_mapped_when_cffi_closes_the_library(xnnpack_library):
+    """cffi does so at exit, when a pool's workers may still be spinning."""
+    script = (
+        "from rushlight.runtime.backends.xnnpack.library import ffi, find_library\n"
+        "c = find_library().c\n"
+        "code = int(ffi.cast('uintptr_t', c.pthreadpool_create))\n"
+        "ffi.dlclose(c)\n"
+        "spans = [line.split()[0].split('-') for line in open('/proc/self/maps')]\n"
+        "assert any(int(start, 16) <= code < int(end, 16) for start, end in spans)"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_mixed_code_calls_xnnpack_with_no_python_between(any_size_repays, xnnpack_library):
+    module = nn.Sequential(nn.Linear(8, 32), nn.GELU(), nn.LayerNorm(32), nn.Linear(32, 4))
+    shapes = ({0: Dim("rows", max=100)},)
+    program = compile_program(module, (torch.randn(5, 8),), backend=MIXED, dynamic_shapes=shapes)
+    model, frames = save_and_load(program, threads=2), []
+    inputs = [torch.randn(rows, 8) for rows in (5, 1, 100, 7, 9, 11, 5)]
+    sys.setprofile(lambda frame, event, _: frames.append(frame.f_code.co_name))
+    results = [model(x.numpy()) for x in inputs]
+    sys.setprofile(None)
+    assert_matches(results, list(map(module, inputs)))
+    assert model.region_calls == {"native": 7, "xnnpack in native": 14}
+    assert "_run_interpreted" not in frames
+    for odd in (torch.zeros(0, 8), torch.full((2, 8), torch.nan)):
+        assert_matches(model(odd), module(odd))
+
+
+@pytest.mark.parametrize("seed", range(10, 14))
+def test_random_models_run_mixed(seed, any_size_repays):
+    check(seed, MIXED)
+
+
+@pytest.mark.parametrize("backend", ["xnnpack", MIXED])
+def test_threads_take_turns_on_a_runtime(backend, any_size_repays, xnnpack_library):
+    module, x = network()
+    model = save_and_load(compile_program(module, (x,), backend=backend), threads=2)
+    inputs = [torch.randn_like(x) for _ in range(100)]
+    with ThreadPoolExecutor(4) as pool:
+        assert_matches(list(pool.map(model, inputs)), list(map(module, inputs)))
+
+
+def test_contexts_are_restored_from_their_state(xnnpack_library):
+    weight, bias, x = torch.randn(4, 3, 3, 3), torch.randn(4), torch.randn(2, 3, 7, 8)
+    settings = Settings(stride=(2, 1), before=(1, 0), after=(1, 0), low=0.0)
+    state = ConvolutionContext(weight.numpy(), bias.numpy(), settings).get_state()
+    convolution = ConvolutionContext.from_state(state)
+    expected = functional.conv2d(x, weight, bias, (2, 1), (1, 0)).relu()
+    assert_matches(convolution(x.numpy()), expected)
+    assert convolution.runtimes
+    matrix = weight.view(4, -1)[:, :8]
+    linear = LinearContext.from_state(LinearContext(matrix.numpy()).get_state())
+    assert_matches(linear(x.numpy()), functional.linear(x, matrix))
+    with pytest.raises(rushlight.InputError, match="cannot take"):
+        linear(np.zeros((2, 5), np.float32))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.parametrize(
+    ("backend", "xnnpack_library"),
+    [("xnnpack", "system"), (MIXED, "current")],
+    indirect=["xnnpack_library"],
+)
+def test_a_thousand_rounds_do_not_grow_memory(backend, xnnpack_library, tmp_path):
+    module, x = nn.Sequential(nn.Conv2d(32, 32, 3), nn.ReLU()), torch.randn(1, 32, 12, 12)
+    compile_program(module, (x,), backend=backend).save(tmp_path / "model.rush")
+
+    def rounds(count):
+        for _ in range(count):
+            with rushlight.load(tmp_path / "model.rush", threads=2, strict=True) as model:
+                model(x)
+        assert model.region_calls.keys() & {"xnnpack", "xnnpack in native"}
+        return resident_bytes()
+
+    # A round that kept its packed weights would add 37 KB.
+    before = rounds(100)
+    assert rounds(1000) - before < 2 << 20
