@@ -13,8 +13,8 @@ import numpy as np
 import rushlight
 from benchmarks import timing
 from benchmarks.engines import BUILD
+from tests.harness import assert_matches
 from tests.ptl.calls import load_calls
-from tests.support import assert_matches
 
 OLD_PYTHON = "/usr/bin/python3"
 FOLDER = BUILD / "mobile"

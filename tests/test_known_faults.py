@@ -10,7 +10,7 @@ from torch.nn import functional
 
 import rushlight
 from tests.compiler.graphs import Net
-from tests.support import (
+from tests.harness import (
     BACKENDS,
     PARTIAL_BACKENDS,
     assert_matches,

@@ -18,7 +18,7 @@ AFTER_EXTENDING = """
 from rushlight.compiler.frontend import capture
 from rushlight.compiler.pipeline import build
 from rushlight.runtime import loader
-from tests.support import BACKENDS, Function, check_against_eager
+from tests.harness import BACKENDS, Function, check_against_eager
 x = torch.randn(3, 37)
 for backend in BACKENDS:
     check_against_eager(hermite_polynomials, (x,), backend=backend)

@@ -14,9 +14,9 @@ from torch import nn
 import rushlight
 from rushlight.cli import main
 from tests.bundles.running import HOST, Runner
+from tests.harness import TARGETS, assert_matches, compile_program
 from tests.native.workloads import Counter
 from tests.needs import ROOT, need_program
-from tests.support import TARGETS, assert_matches, compile_program
 
 pytestmark = pytest.mark.xdist_group(HOST)
 

@@ -11,10 +11,10 @@ from benchmarks import models
 from benchmarks.timing import relative_error
 from tests.bundles.running import Runner
 from tests.checkpoints import save_language_model, save_text_model
+from tests.harness import assert_matches, compile_program, save_and_load
 from tests.needs import need_model
 from tests.ptl.calls import load_calls
 from tests.ptl.files import FIXTURES, calls_path
-from tests.support import assert_matches, compile_program, save_and_load
 
 ARM = "aarch64-linux"
 pytestmark = pytest.mark.xdist_group(ARM)

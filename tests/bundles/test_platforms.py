@@ -9,11 +9,11 @@ from torch.utils._pytree import tree_leaves
 
 from rushlight.compiler.backends.native.toolchain import Toolchain
 from tests.bundles.running import HOST, Runner
+from tests.harness import TARGETS, as_module, assert_matches, compile_program, to_numpy
 from tests.native.workloads import WORKLOADS, perceptron
 from tests.needs import need_program
 from tests.operators.checking import assert_close, exported
 from tests.operators.table import CASES
-from tests.support import TARGETS, as_module, assert_matches, compile_program, to_numpy
 
 LARGE = pytest.mark.large
 ROWS = [case for case in CASES if not case.reference_only]

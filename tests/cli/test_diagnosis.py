@@ -14,8 +14,8 @@ from rushlight.compiler.backends.native import spelling
 from rushlight.compiler.ir.builder import nodes_of
 from rushlight.compiler.ir.graph import Constant
 from rushlight.runtime.backends.xnnpack.library import VARIABLE
+from tests.harness import TARGETS, Function, compile_program
 from tests.quantization.test_limit import Encoder
-from tests.support import TARGETS, Function, compile_program
 
 SOURCE = "net.pt2", "--target", *TARGETS
 

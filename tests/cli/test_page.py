@@ -8,8 +8,8 @@ import torch
 from torch import nn
 
 from tests.bundles.running import HOST, Runner
+from tests.harness import assert_matches, compile_program
 from tests.needs import need_program
-from tests.support import assert_matches, compile_program
 
 AWKWARD = "it's */ é</script><script>document+=pwned()</script>\\"
 

@@ -4,9 +4,9 @@ import pytest
 
 import rushlight
 from tests.compatibility.write import FIXTURES, VARIANTS
+from tests.harness import assert_matches
 from tests.needs import need_backend
 from tests.ptl.calls import load_calls
-from tests.support import assert_matches
 
 FILES = sorted(FIXTURES.glob("*/*.rush"))
 

@@ -14,8 +14,8 @@ from torch import nn
 
 import rushlight
 from rushlight.runtime.loader import instantiate
+from tests.harness import to_numpy
 from tests.ptl.calls import Call, save_calls
-from tests.support import to_numpy
 
 FIXTURES = Path(__file__).with_name("fixtures")
 TARGETS = ("x86_64-linux:baseline", "aarch64-linux:neon")

@@ -7,7 +7,7 @@ from rushlight.compiler.frontend import capture
 from rushlight.compiler.ir.graph import Block, Method, Module, Node, Value
 from rushlight.compiler.passes.table import GRAPH_PASSES, run_passes
 from rushlight.format.program import Tree, TreeKind
-from tests.support import as_module, check_against_eager
+from tests.harness import as_module, check_against_eager
 
 
 def tensor(*shape, dtype="float32", name=""):

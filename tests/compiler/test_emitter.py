@@ -15,7 +15,7 @@ from rushlight.compiler.ir.graph import LOOP, Block, Node
 from rushlight.compiler.ir.symbolic import Symbol
 from rushlight.runtime.loader import instantiate
 from tests.compiler.graphs import Net, like, module_of, tensor, weight_bytes
-from tests.support import (
+from tests.harness import (
     BACKENDS,
     assert_matches,
     check_against_eager,
@@ -131,7 +131,7 @@ def test_a_kernel_id_follows_the_weights_and_the_code():
 SCRIPT = """
 import sys, torch
 from tests.compiler.test_state import calls, fill_cache_layer_by_layer, Net
-from tests.support import compile_program
+from tests.harness import compile_program
 
 def function(m, x, at, rows):
     m.b[0] += 1

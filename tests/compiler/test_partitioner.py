@@ -11,7 +11,7 @@ from rushlight.compiler.pipeline import build
 from rushlight.runtime.loader import instantiate
 from tests.compiler.graphs import Net, captured
 from tests.compiler.test_state import PARTIAL, WHOLE, calls, stateful
-from tests.support import as_module, assert_matches, to_numpy
+from tests.harness import as_module, assert_matches, to_numpy
 
 
 class Fake(Backend):

@@ -14,10 +14,10 @@ from rushlight.compiler.passes.common_subexpressions import merge_common_subexpr
 from rushlight.compiler.passes.constant_folding import fold_constants
 from rushlight.compiler.passes.dead_code import remove_dead_code
 from rushlight.compiler.passes.dropout import remove_dropout
-from rushlight.compiler.passes.support import require_supported_operators
+from rushlight.compiler.passes.operator_support import require_supported_operators
 from rushlight.compiler.passes.table import PASS_NAMES
 from tests.compiler.graphs import Net, checked_operators, like, module_of, tensor, weight_bytes
-from tests.support import BACKENDS, check_against_eager, compile_and_load
+from tests.harness import BACKENDS, check_against_eager, compile_and_load
 
 
 def fitted(norm):

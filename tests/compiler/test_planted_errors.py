@@ -17,7 +17,7 @@ from rushlight.compiler.pipeline import build
 from rushlight.compiler.recipe import Recipe
 from rushlight.reference.draws import fixed_draws
 from tests.compiler.graphs import captured
-from tests.support import TARGETS, save_and_load
+from tests.harness import TARGETS, save_and_load
 
 SHAPE = 6, 16
 TOLERANCES = {"plain": 1e-4, "noisy": 1e-4, "tied": 1e-4, "half": 1e-2, "brain": 8e-2, "kept": 1e-4}

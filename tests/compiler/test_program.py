@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 import rushlight
-from tests.support import assert_matches, assert_ran_on, compile_program
+from tests.harness import assert_matches, assert_ran_on, compile_program
 
 
 @pytest.mark.parametrize(

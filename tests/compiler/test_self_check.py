@@ -17,9 +17,9 @@ from rushlight.compiler.self_check import emulation
 from rushlight.reference.ops import OPERATORS
 from rushlight.runtime.cpu import host_architecture, host_levels, host_platform
 from tests.compiler.graphs import Net, captured
+from tests.harness import BACKENDS, compile_program
 from tests.needs import need_program
 from tests.operators.test_random import COUNT, draw
-from tests.support import BACKENDS, compile_program
 
 
 def checked(source, *args, backend="reference", **options):

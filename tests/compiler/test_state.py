@@ -9,7 +9,7 @@ import torch
 import rushlight
 from rushlight.compiler.ir.graph import is_in_place
 from tests.compiler.graphs import Net, optimised
-from tests.support import BACKENDS, assert_matches, check_against_eager, compile_and_load
+from tests.harness import BACKENDS, assert_matches, check_against_eager, compile_and_load
 
 SHAPE = (3, 6, 4)
 

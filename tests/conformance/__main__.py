@@ -13,7 +13,7 @@ from tests.conformance.entries import entries
 from tests.conformance.journal import Journal
 from tests.conformance.verdicts import NOT_COUNTED, PASSING, Verdict
 from tests.conformance.workers import judge_all
-from tests.support import BACKENDS, PARTIAL_BACKENDS
+from tests.harness import BACKENDS, PARTIAL_BACKENDS
 
 _PAGE = Path(__file__).parents[2] / "docs" / "operators.md"
 _DTYPES = ("float32", "float64", "float16", "int64", "int32", "int16", "int8", "uint8", "bool")

@@ -22,7 +22,7 @@ from tests.conformance.verdicts import (
     compare_results,
     to_array,
 )
-from tests.support import TARGETS, save_and_load
+from tests.harness import TARGETS, save_and_load
 
 
 class _Resizing(NamedTuple):

@@ -9,8 +9,8 @@ from tests.conformance.exclusions import SET_ASIDE
 from tests.conformance.judge import judge
 from tests.conformance.verdicts import PASSING, Verdict
 from tests.conformance.workers import judge_all
+from tests.harness import BACKENDS, PARTIAL_BACKENDS
 from tests.needs import need_backend
-from tests.support import BACKENDS, PARTIAL_BACKENDS
 
 SETTINGS = "float32", 3, 0
 

@@ -8,7 +8,7 @@ import torch
 from transformers.modeling_outputs import BaseModelOutput
 
 import rushlight
-from tests.support import Function, assert_matches
+from tests.harness import Function, assert_matches
 
 
 @dataclass

@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from rushlight.compiler.frontend import capture
-from tests.support import Function, assert_matches, check_against_eager, compile_and_load, to_numpy
+from tests.harness import Function, assert_matches, check_against_eager, compile_and_load, to_numpy
 
 randn = torch.randn
 Pair = namedtuple("Pair", "low high")

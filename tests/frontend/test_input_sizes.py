@@ -7,7 +7,7 @@ from torch.export import Dim, export
 
 import rushlight
 from rushlight.compiler.frontend import capture
-from tests.support import Function, assert_matches, check_against_eager, compile_and_load
+from tests.harness import Function, assert_matches, check_against_eager, compile_and_load
 
 randn = torch.randn
 

@@ -11,7 +11,7 @@ from torch import nn
 from torch.export import Dim, export
 
 import rushlight
-from tests.support import (
+from tests.harness import (
     BACKENDS,
     Function,
     assert_matches,

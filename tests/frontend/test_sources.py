@@ -9,7 +9,7 @@ from torch.export import Dim, export
 
 import rushlight
 from rushlight.compiler import frontend
-from tests.support import Function, assert_matches, save_and_load
+from tests.harness import Function, assert_matches, save_and_load
 
 randn = torch.randn
 

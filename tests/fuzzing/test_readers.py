@@ -6,9 +6,9 @@ import pytest
 import rushlight
 from tests.compatibility.write import FIXTURES as SAVED
 from tests.fuzzing.readers import READERS, read
+from tests.harness import assert_matches
 from tests.ptl.calls import load_calls
 from tests.ptl.files import FIXTURES
-from tests.support import assert_matches
 
 FOUND = sorted(Path(__file__).with_name("found").glob("*"))
 

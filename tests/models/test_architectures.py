@@ -5,7 +5,7 @@ import torch
 
 import rushlight
 from benchmarks.architectures import ARCHITECTURES
-from tests.support import assert_matches, assert_ran_on, compile_program, to_numpy
+from tests.harness import assert_matches, assert_ran_on, compile_program, to_numpy
 
 ALSO_ON_REFERENCE = ("hifi-gan", "mamba-2", "swin", "videomae")
 

@@ -7,8 +7,8 @@ import transformers
 import rushlight
 from benchmarks import models
 from benchmarks.timing import relative_error
+from tests.harness import TARGETS, save_and_load
 from tests.needs import need_model
-from tests.support import TARGETS, save_and_load
 
 pytestmark = pytest.mark.large
 SMOL, DISTILGPT2 = "HuggingFaceTB/SmolLM2-135M-Instruct", "distilbert/distilgpt2"

@@ -10,8 +10,8 @@ from benchmarks import models
 from benchmarks.timing import TOLERANCE, relative_error
 from rushlight.tasks.labels import Labels
 from rushlight.tasks.predict import predict
+from tests.harness import TARGETS
 from tests.needs import need_backend, need_model
-from tests.support import TARGETS
 
 CHECKPOINTS = {
     "resnet-50": models.RESNET,

@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch.export import Dim
 
-from tests.support import check_against_eager, compile_program
+from tests.harness import check_against_eager, compile_program
 
 CAUSAL = torch.ones(70, 70, dtype=torch.bool).tril()
 SCORES = {

@@ -9,7 +9,7 @@ from torch.export import Dim
 from torch.nn import functional as F
 
 from rushlight.compiler.backends.native.schedules.tile import Tile
-from tests.support import check_against_eager, compile_program
+from tests.harness import check_against_eager, compile_program
 
 
 class Block(nn.Module):

@@ -8,7 +8,7 @@ from torch.nn import functional as F
 from rushlight.compiler.backends.native import backend
 from rushlight.compiler.loops.steps import Allocate, walk_steps
 from rushlight.format.sizes import evaluate
-from tests.support import check_against_eager, compile_program
+from tests.harness import check_against_eager, compile_program
 
 FUSIONS = ("residual-fusion", "activation-fusion", "layout", "loop-fusion")
 

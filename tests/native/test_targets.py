@@ -8,9 +8,7 @@ import rushlight
 from rushlight.compiler.backends.native import targets
 from rushlight.compiler.backends.native.toolchain import Toolchain
 from rushlight.runtime import cpu
-from tests.native.workloads import WORKLOADS, perceptron
-from tests.needs import unavailable
-from tests.support import (
+from tests.harness import (
     assert_matches,
     assert_ran_on,
     check_against_eager,
@@ -18,6 +16,8 @@ from tests.support import (
     save_and_load,
     to_numpy,
 )
+from tests.native.workloads import WORKLOADS, perceptron
+from tests.needs import unavailable
 
 
 @pytest.mark.parametrize("workload", WORKLOADS)

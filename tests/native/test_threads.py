@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import rushlight
+from tests.harness import assert_matches, assert_ran_on, compile_program, to_numpy
 from tests.native.workloads import convolutions
-from tests.support import assert_matches, assert_ran_on, compile_program, to_numpy
 
 pytestmark = [
     pytest.mark.skipif(sys.platform != "linux", reason="looks at threads through /proc"),

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import rushlight
-from tests.support import check_against_eager, compile_program
+from tests.harness import check_against_eager, compile_program
 
 INPUTS = (torch.ones(5),)
 

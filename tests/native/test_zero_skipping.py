@@ -11,7 +11,7 @@ from torch.export import Dim
 from rushlight.compiler.backends.native.targets import LEVELS
 from rushlight.runtime import cpu
 from rushlight.runtime.profiling import profiling
-from tests.support import assert_matches, compile_and_load, to_numpy
+from tests.harness import assert_matches, compile_and_load, to_numpy
 
 SKIPPING = [
     level.name

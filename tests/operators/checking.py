@@ -5,8 +5,8 @@ from functools import cache
 import numpy as np
 import torch
 
+from tests.harness import Function
 from tests.operators import cases  # noqa: F401 (importing them fills the table)
-from tests.support import Function
 
 TOLERANCES = {"float16": 4e-3, "float32": 3e-5, "complex64": 3e-5, "float64": 1e-10}
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch.nn import functional
 
-from tests.support import BACKENDS, assert_ran_on, compile_and_load, to_numpy
+from tests.harness import BACKENDS, assert_ran_on, compile_and_load, to_numpy
 
 COUNT = 20_000
 # A two-sample Kolmogorov-Smirnov distance that chance exceeds about once in 10^13 tries.

@@ -15,11 +15,7 @@ from rushlight.compiler.pipeline import build
 from rushlight.compiler.recipe import Recipe
 from rushlight.reference.ops import OPERATORS, is_graph_operator
 from rushlight.runtime import buffers
-from tests.needs import need_backend
-from tests.operators.checking import assert_close, exported
-from tests.operators.guards import Guards
-from tests.operators.table import CASES
-from tests.support import (
+from tests.harness import (
     BACKENDS,
     PARTIAL_BACKENDS,
     TARGETS,
@@ -27,6 +23,10 @@ from tests.support import (
     save_and_load,
     to_numpy,
 )
+from tests.needs import need_backend
+from tests.operators.checking import assert_close, exported
+from tests.operators.guards import Guards
+from tests.operators.table import CASES
 
 GRAPH_OPERATORS = set(filter(is_graph_operator, OPERATORS))
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import rushlight
-from tests.support import (
+from tests.harness import (
     PARTIAL_BACKENDS,
     assert_matches,
     assert_ran_on,

@@ -12,9 +12,9 @@ from torch.export import Dim
 import rushlight
 from rushlight.compiler.frontend.libraries.bounds import checking_regions
 from tests.compiler.graphs import Net
+from tests.harness import Function, assert_matches, compile_and_load
 from tests.pipelines import vision_operators
 from tests.pipelines.sources import check, on_every_backend, on_native, on_reference
-from tests.support import Function, assert_matches, compile_and_load
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*create_unbacked_symint")
 ops = torch.ops.torchvision

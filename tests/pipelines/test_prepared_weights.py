@@ -14,9 +14,9 @@ from torch.nn.utils import parametrizations, parametrize, prune
 
 import rushlight
 from tests.compiler.graphs import Net
+from tests.harness import Function, compile_program
 from tests.needs import unavailable
 from tests.pipelines.sources import check, on_every_backend, on_native
-from tests.support import Function, compile_program
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 decomposed = torch.ops.quantized_decomposed

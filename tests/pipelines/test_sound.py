@@ -7,8 +7,8 @@ from torch.export import Dim
 
 import rushlight
 from tests.compiler.graphs import Net
+from tests.harness import Function, compile_and_load
 from tests.pipelines.sources import check, on_every_backend, on_reference
-from tests.support import Function, compile_and_load
 
 randn = torch.randn
 SAMPLES = Dim("samples", min=33)

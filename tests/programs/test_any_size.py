@@ -9,7 +9,7 @@ from torch.export import Dim
 
 import rushlight
 from rushlight.compiler import emitter, frontend
-from tests.support import BACKENDS, PARTIAL_BACKENDS, check_against_eager, compile_program
+from tests.harness import BACKENDS, PARTIAL_BACKENDS, check_against_eager, compile_program
 
 randn = torch.randn
 IMAGE = ({2: Dim.DYNAMIC, 3: Dim.DYNAMIC},)

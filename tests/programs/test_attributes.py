@@ -14,7 +14,7 @@ from torch import nn, ones, randn, zeros
 from torch.export import Dim
 
 import rushlight
-from tests.support import (
+from tests.harness import (
     BACKENDS,
     PARTIAL_BACKENDS,
     check_against_eager,

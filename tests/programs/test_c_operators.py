@@ -11,8 +11,8 @@ import rushlight
 from examples.c_operator import export
 from examples.c_operator.curve import register
 from rushlight.runtime import custom_ops
+from tests.harness import assert_matches, compile_and_load, compile_program, save_and_load
 from tests.needs import ROOT
-from tests.support import assert_matches, compile_and_load, compile_program, save_and_load
 
 pytestmark = pytest.mark.xdist_group("c-operators")
 

@@ -5,7 +5,7 @@ from torch._higher_order_ops import associative_scan, scan
 from torch._higher_order_ops import map as map_rows
 from torch.export import Dim
 
-from tests.support import BACKENDS, check_against_eager
+from tests.harness import BACKENDS, check_against_eager
 
 pytestmark = pytest.mark.parametrize("backend", BACKENDS)
 randn = torch.randn

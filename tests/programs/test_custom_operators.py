@@ -6,7 +6,7 @@ import torch
 from torch.export import Dim
 
 import rushlight
-from tests.support import BACKENDS, Function, assert_matches, compile_and_load, compile_program
+from tests.harness import BACKENDS, Function, assert_matches, compile_and_load, compile_program
 
 
 @torch.library.custom_op("programs::bounds", mutates_args=())

@@ -6,7 +6,7 @@ from torch import nn
 from torch.export import Dim
 
 import rushlight
-from tests.support import BACKENDS, check_against_eager, compile_and_load
+from tests.harness import BACKENDS, check_against_eager, compile_and_load
 
 pytestmark = pytest.mark.parametrize("backend", BACKENDS)
 randn = torch.randn

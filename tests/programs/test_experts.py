@@ -5,7 +5,7 @@ import torch
 import transformers.integrations.moe  # noqa: F401 (it defines the operator)
 
 from rushlight import ExecutionError
-from tests.support import BACKENDS, check_against_eager, to_numpy
+from tests.harness import BACKENDS, check_against_eager, to_numpy
 
 
 @pytest.mark.parametrize("backend", BACKENDS)

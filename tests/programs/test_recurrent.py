@@ -3,7 +3,7 @@ import torch
 from torch import nn
 from torch.export import Dim
 
-from tests.support import (
+from tests.harness import (
     BACKENDS,
     assert_matches,
     assert_ran_on,

@@ -7,7 +7,7 @@ from torch import nn
 from torch.export import Dim, export
 
 import rushlight
-from tests.support import (
+from tests.harness import (
     BACKENDS,
     assert_matches,
     assert_ran_on,

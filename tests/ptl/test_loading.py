@@ -9,10 +9,10 @@ import pytest
 
 import rushlight
 from rushlight.runtime.backends.xnnpack import library
+from tests.harness import assert_matches
 from tests.needs import need_backend
 from tests.ptl.calls import load_calls
 from tests.ptl.files import FIXTURES, at_version, calls_path, from_source, with_record
-from tests.support import assert_matches
 
 CLASSIFIER = FIXTURES / "classifier-scripted-optimized.ptl"
 

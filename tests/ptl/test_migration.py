@@ -6,9 +6,9 @@ import torch
 
 import rushlight
 from rushlight.cli import main
+from tests.harness import assert_matches, assert_ran_on, compile_and_load
 from tests.ptl.calls import load_calls
 from tests.ptl.files import FIXTURES, at_version, calls_path, from_source
-from tests.support import assert_matches, assert_ran_on, compile_and_load
 
 NETWORKS = [
     *(

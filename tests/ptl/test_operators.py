@@ -16,8 +16,8 @@ from rushlight.reference.ops import OPERATORS
 from tests.conformance.entries import Batch, choose_samples, entries
 from tests.conformance.exclusions import SET_ASIDE
 from tests.conformance.verdicts import compare_results
+from tests.harness import assert_matches, to_numpy
 from tests.ptl.files import from_source, saved
-from tests.support import assert_matches, to_numpy
 
 LINE, IMAGE, VOLUME, STEPS = (2, 4, 9), (2, 4, 7, 8), (2, 4, 5, 6, 7), (5, 2, 8)
 

@@ -15,8 +15,8 @@ from rushlight.format.upgraders import all_upgraders
 from rushlight.mobile.ops import find
 from rushlight.reference.interpreter import Calls, Interpreter
 from rushlight.runtime.loader import instantiate
+from tests.harness import assert_matches, compile_and_load, to_numpy
 from tests.ptl.files import at_version, from_source
-from tests.support import assert_matches, compile_and_load, to_numpy
 
 THREE_DIVISIONS = "def forward(self, a, b):\n    return a / b, torch.div(a, b + 0), a.div(b * 1)\n"
 WHOLE, REAL, TWOS = torch.tensor([7, -7]), torch.tensor([7.0, -7.0]), torch.tensor([2, 2])

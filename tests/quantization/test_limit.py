@@ -8,7 +8,7 @@ from torch import nn
 import rushlight
 from rushlight.compiler.self_check import machines
 from tests.compiler.graphs import Net
-from tests.support import assert_matches, compile_program, save_and_load
+from tests.harness import assert_matches, compile_program, save_and_load
 
 pytestmark = pytest.mark.filterwarnings("error:Quantising:rushlight.CompileWarning")
 

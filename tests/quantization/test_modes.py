@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 import rushlight
-from tests.support import (
+from tests.harness import (
     assert_matches,
     assert_ran_on,
     compile_and_load,

@@ -4,9 +4,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
-from rushlight.compiler import memory
 from rushlight.compiler.backends.native import backend, entry, library
 from rushlight.compiler.backends.native.toolchain import Source
+from rushlight.compiler.loops import memory
 from rushlight.compiler.loops.buffers import Home
 from rushlight.compiler.loops.steps import Allocate, walk_steps
 

@@ -18,10 +18,7 @@ from rushlight.compiler.frontend import capture
 from rushlight.compiler.passes.table import PASS_NAMES
 from rushlight.compiler.pipeline import build
 from rushlight.compiler.recipe import Recipe
-from tests.haste import hasten
-from tests.random_graphs.access import checking_accesses
-from tests.random_graphs.generator import generate
-from tests.support import (
+from tests.harness import (
     BACKENDS,
     PARTIAL_BACKENDS,
     TARGETS,
@@ -30,6 +27,9 @@ from tests.support import (
     save_and_load,
     to_numpy,
 )
+from tests.haste import hasten
+from tests.random_graphs.access import checking_accesses
+from tests.random_graphs.generator import generate
 
 CHECKED = "checked"
 """The native backend, with every access checked against its buffer."""

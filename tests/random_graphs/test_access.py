@@ -8,8 +8,8 @@ from torch.export import Dim
 
 import rushlight
 from rushlight.compiler.loops.context import Context
+from tests.harness import BACKENDS, PARTIAL_BACKENDS, check_against_eager
 from tests.random_graphs.access import STRAY_ACCESS, checking_accesses
-from tests.support import BACKENDS, PARTIAL_BACKENDS, check_against_eager
 
 SHAPES = ({0: Dim("n")}, None)
 

@@ -1,8 +1,8 @@
 import pytest
 
+from tests.harness import BACKENDS, PARTIAL_BACKENDS, assert_matches
 from tests.random_graphs.generator import generate
 from tests.random_graphs.runner import CHECKED, check
-from tests.support import BACKENDS, PARTIAL_BACKENDS, assert_matches
 
 LARGE = pytest.mark.large
 

@@ -16,7 +16,7 @@ from torch import nn
 
 import rushlight
 from tests.bundles.running import HOST
-from tests.support import BACKENDS, PARTIAL_BACKENDS, assert_matches, compile_program
+from tests.harness import BACKENDS, PARTIAL_BACKENDS, assert_matches, compile_program
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 X = torch.linspace(-1, 1, 256)[None]

@@ -6,8 +6,8 @@ import torch
 from torch import nn
 
 from rushlight.runtime.backends.native.generated import kernel_ffi
+from tests.harness import compile_program
 from tests.needs import ROOT
-from tests.support import compile_program
 
 
 def test_the_tables_are_those_of_the_headers(tmp_path):

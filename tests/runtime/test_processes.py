@@ -15,10 +15,10 @@ import torch
 from torch import nn
 
 import rushlight
+from tests.harness import BACKENDS, PARTIAL_BACKENDS, assert_matches, compile_program
 from tests.memory import resident_bytes
 from tests.native.workloads import Counter
 from tests.ptl.files import FIXTURES
-from tests.support import BACKENDS, PARTIAL_BACKENDS, assert_matches, compile_program
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc, and forks")
 ONES = np.ones((1, 4), np.float32)

@@ -10,8 +10,8 @@ import torch
 import rushlight
 from rushlight.cli import main
 from tests.checkpoints import save_language_model
+from tests.harness import TARGETS, save_and_load
 from tests.manual import python_of
-from tests.support import TARGETS, save_and_load
 
 pytestmark = pytest.mark.xdist_group("generation")
 CONTEXT = 96

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from tests.support import assert_ran_on, compile_and_load
+from tests.harness import assert_ran_on, compile_and_load
 
 pytestmark = pytest.mark.usefixtures("validated")
 COLUMN = torch.tensor([[2.5], [0.0], [torch.inf], [torch.nan]])

@@ -17,7 +17,7 @@ from rushlight.compiler.backends.vulkan import glslang, plans
 from rushlight.format.vulkan import MemoryAccess, Place, decode
 from rushlight.runtime.backends.vulkan import open_device
 from tests.compiler.graphs import Net
-from tests.support import assert_matches, check_against_eager, compile_and_load, compile_program
+from tests.harness import assert_matches, check_against_eager, compile_and_load, compile_program
 
 pytestmark = pytest.mark.usefixtures("validated")
 

@@ -7,7 +7,7 @@ import sys
 import pytest
 import torch
 
-from tests.support import compile_program
+from tests.harness import compile_program
 
 pytestmark = pytest.mark.usefixtures("validated")
 # glibc then overwrites every block as it is freed.

@@ -13,7 +13,7 @@ import rushlight
 from rushlight import DeviceArray
 from rushlight.runtime.backends.vulkan import VARIABLE
 from tests.compiler.graphs import Net
-from tests.support import assert_matches, compile_and_load, compile_program, save_and_load
+from tests.harness import assert_matches, compile_and_load, compile_program, save_and_load
 
 pytestmark = pytest.mark.usefixtures("validated")
 X = torch.randn(3, 8)

@@ -17,10 +17,10 @@ from rushlight.format.xnnpack import Kind, Settings, decode
 from rushlight.runtime.backends.xnnpack import library
 from rushlight.runtime.backends.xnnpack.contexts import ConvolutionContext, LinearContext
 from tests.compiler.graphs import Net
+from tests.harness import assert_matches, compile_program, save_and_load
 from tests.memory import resident_bytes
 from tests.needs import need_backend
 from tests.random_graphs.runner import check
-from tests.support import assert_matches, compile_program, save_and_load
 
 MIXED = "xnnpack+native"
 

@@ -9,7 +9,7 @@ from torch.export import Dim
 from torch.nn import functional
 
 from tests.compiler.graphs import Net
-from tests.support import as_module, assert_matches, compile_program, save_and_load
+from tests.harness import as_module, assert_matches, compile_program, save_and_load
 
 IMAGE, LINE, ROWS = (2, 6, 9, 11), (2, 6, 13), (3, 5, 6)
 

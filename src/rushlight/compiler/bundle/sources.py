@@ -7,9 +7,9 @@ from importlib import resources
 
 from rushlight.compiler.backends.native.library import (
     MachineCode,
+    c_text,
     entry_name,
     plain_source,
-    support,
 )
 from rushlight.compiler.backends.native.toolchain import Source
 from rushlight.compiler.bundle.methods import MethodWriter
@@ -63,7 +63,7 @@ class Sources:
             self._tables(levels, dict(zip(levels, entries.values(), strict=True))),
             self._template("model.c"),
         ]
-        pool = self._renaming(_POOL_FUNCTIONS) + plain_source(support("pool.c")).text
+        pool = self._renaming(_POOL_FUNCTIONS) + plain_source(c_text("pool.c")).text
         files = {f"{name}.c": Source("\n".join(parts)), f"{name}_pool.c": Source(pool)}
         for level, source in kernels.items():
             text = self._renaming(entries[level]) + source.text

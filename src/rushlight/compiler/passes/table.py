@@ -16,10 +16,10 @@ from rushlight.compiler.passes.epilogues import fuse_activations, fuse_residuals
 from rushlight.compiler.passes.interning import intern_constants
 from rushlight.compiler.passes.layout import choose_layouts
 from rushlight.compiler.passes.linear import recognise_linear_layers
+from rushlight.compiler.passes.operator_support import require_supported_operators
 from rushlight.compiler.passes.padding import fold_padding
 from rushlight.compiler.passes.projections import merge_projections
 from rushlight.compiler.passes.state import copy_updates_back, write_updates_in_place
-from rushlight.compiler.passes.support import require_supported_operators
 from rushlight.errors import CompileError
 
 

@@ -7,10 +7,10 @@ from rushlight.compiler.backends.base import Backend, CompiledRegion
 from rushlight.compiler.backends.native.entry import Unit, failures_of, objects_of
 from rushlight.compiler.backends.native.library import (
     MachineCode,
+    c_text,
     entry_name,
     kernel_source,
     plain_source,
-    support,
     table_source,
 )
 from rushlight.compiler.backends.native.schedules import INTEGER_PRODUCTS, TEMPLATES
@@ -20,9 +20,9 @@ from rushlight.compiler.backends.native.targets import BUNDLE_ONLY, Level, resol
 from rushlight.compiler.backends.native.toolchain import Toolchain
 from rushlight.compiler.ir.builder import nodes_of
 from rushlight.compiler.ir.graph import Module, Node, Region
+from rushlight.compiler.loops.coverage import why_not_lowerable
 from rushlight.compiler.loops.lowering import lower
-from rushlight.compiler.loops.support import why_not_lowerable
-from rushlight.compiler.memory import plan_memory
+from rushlight.compiler.loops.memory import plan_memory
 from rushlight.format.program import KernelId, Library
 
 
@@ -79,7 +79,7 @@ class NativeBackend(Backend):
             return []
         id_of = {compiled: kernel for kernel, compiled in kernels.items()}
         self._ids = [id_of[compiled] for compiled in self._compiled]
-        code, shared = self.code(), list(map(plain_source, [support("pool.c"), *glue]))
+        code, shared = self.code(), list(map(plain_source, [c_text("pool.c"), *glue]))
         return [
             Library(
                 platform,

@@ -12,6 +12,7 @@ from rushlight.compiler.ir.graph import Region
 from rushlight.compiler.ir.symbolic import Dim, Symbol, bounds, spell
 from rushlight.compiler.loops.buffers import Buffer, Home
 from rushlight.compiler.loops.code import indented, string_literal
+from rushlight.compiler.loops.memory import Arena
 from rushlight.compiler.loops.steps import (
     Allocate,
     Bind,
@@ -25,7 +26,6 @@ from rushlight.compiler.loops.steps import (
     walk_steps,
 )
 from rushlight.compiler.loops.templates.steps import Either
-from rushlight.compiler.memory import Arena
 from rushlight.format.dtypes import CODE_OF_DTYPE, INT64
 
 _TABLE_OF_HOME = {Home.INPUT: "inputs", Home.OUTPUT: "outputs", Home.WEIGHT: "parameters"}

@@ -39,8 +39,8 @@ def entry_name(number: int, level: Level) -> str:
 
 
 @cache
-def support(name: str) -> str:
-    return resources.files(__package__).joinpath("support", name).read_text()
+def c_text(name: str) -> str:
+    return resources.files(__package__).joinpath("c", name).read_text()
 
 
 @cache
@@ -49,7 +49,7 @@ def _abi() -> str:
 
 
 def kernel_source(level: Level, code: str) -> Source:
-    parts = (_abi(), f"#define RL_LANES {level.lanes}\n", *map(support, _KERNEL_HEADERS), code)
+    parts = (_abi(), f"#define RL_LANES {level.lanes}\n", *map(c_text, _KERNEL_HEADERS), code)
     return Source("\n".join(parts), level.flags)
 
 

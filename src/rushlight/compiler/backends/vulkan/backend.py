@@ -11,8 +11,8 @@ from rushlight.compiler.backends.vulkan.spelling import INT_LIMIT, Unsupported
 from rushlight.compiler.ir.builder import argument_key, operands
 from rushlight.compiler.ir.graph import Constant, Module, Node, Region, Value, map_leaves
 from rushlight.compiler.ir.symbolic import Symbol, hint
+from rushlight.compiler.loops.coverage import why_not_lowerable
 from rushlight.compiler.loops.lowering import lower
-from rushlight.compiler.loops.support import why_not_lowerable
 from rushlight.format.vulkan import encode
 
 _DTYPES = ("float32", "float16", "int64", "int32", "int16", "int8", "uint8", "bool")

@@ -12,8 +12,8 @@ from rushlight.compiler.ir.graph import Region
 from rushlight.compiler.ir.symbolic import hint, to_size
 from rushlight.compiler.loops.buffers import Buffer, Home
 from rushlight.compiler.loops.code import indented
+from rushlight.compiler.loops.memory import Arena, Lifetime, arrange
 from rushlight.compiler.loops.steps import LoweredRegion
-from rushlight.compiler.memory import Arena, Lifetime, arrange
 from rushlight.format import vulkan as payload
 from rushlight.format.dtypes import UINT8
 from rushlight.format.vulkan import MOST_GATHERED, ArgGroup, MemoryAccess, Place, Tiling
