@@ -6,8 +6,8 @@ import cffi
 
 from benchmarks.engines import BUILD
 from benchmarks.timing import Runner
-from rushlight.compiler.backends.native.targets import resolve_targets
-from rushlight.compiler.backends.native.toolchain import Source, Toolchain
+from rushlight.sdk.targets import resolve_targets
+from rushlight.sdk.toolchain import Source, Toolchain
 
 _TRIPS, _CHAINS = 500_000, 12
 _SOURCE = """

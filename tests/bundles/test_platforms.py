@@ -7,7 +7,7 @@ import pytest
 import torch
 from torch.utils._pytree import tree_leaves
 
-from rushlight.compiler.backends.native.toolchain import Toolchain
+from rushlight.sdk.toolchain import Toolchain
 from tests.bundles.running import HOST, Runner
 from tests.harness import TARGETS, as_module, assert_matches, compile_program, to_numpy
 from tests.native.workloads import WORKLOADS, perceptron

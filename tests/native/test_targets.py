@@ -5,9 +5,9 @@ import shutil
 import pytest
 
 import rushlight
-from rushlight.compiler.backends.native import targets
-from rushlight.compiler.backends.native.toolchain import Toolchain
 from rushlight.runtime import cpu
+from rushlight.sdk import targets
+from rushlight.sdk.toolchain import Toolchain
 from tests.harness import (
     assert_matches,
     assert_ran_on,

@@ -5,10 +5,10 @@ from pathlib import Path
 from unittest.mock import patch
 
 from rushlight.compiler.backends.native import backend, entry, library
-from rushlight.compiler.backends.native.toolchain import Source
 from rushlight.compiler.loops import memory
 from rushlight.compiler.loops.buffers import Home
 from rushlight.compiler.loops.steps import Allocate, walk_steps
+from rushlight.sdk.toolchain import Source
 
 STRAY_ACCESS = "A kernel touched memory outside its buffers"
 

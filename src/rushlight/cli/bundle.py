@@ -22,7 +22,7 @@ def command(
     model_version: ModelVersion = "1",
 ) -> None:
     """Compile a model into a C library, for devices with no Python."""
-    from rushlight.compiler.bundle.writer import require_name, require_native
+    from rushlight.sdk.bundle.writer import require_name, require_native
 
     options = build.options()
     require_name(name)

@@ -86,7 +86,7 @@ def _vulkan() -> str:
 
 
 def _c_compiler() -> str:
-    from rushlight.compiler.backends.native.toolchain import Toolchain
+    from rushlight.sdk.toolchain import Toolchain
 
     return Toolchain.find(cpu.host_platform()).version.partition("\n")[0]
 

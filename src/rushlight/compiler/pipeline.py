@@ -9,8 +9,6 @@ from typing import Any
 from rushlight.compiler.backends.base import Backend
 from rushlight.compiler.backends.custom import CustomBackend
 from rushlight.compiler.backends.native.backend import NativeBackend
-from rushlight.compiler.bundle.wiring import wire
-from rushlight.compiler.bundle.writer import Ingredients
 from rushlight.compiler.capture import Capture
 from rushlight.compiler.emitter import emit_program
 from rushlight.compiler.frontend import require_extra
@@ -33,6 +31,8 @@ from rushlight.compiler.self_check.quantized import QuantizedJudge
 from rushlight.errors import CompileError, CompileWarning
 from rushlight.format import outline
 from rushlight.format.program import ProgramFile
+from rushlight.sdk.bundle.wiring import wire
+from rushlight.sdk.bundle.writer import Ingredients
 
 _WHOLE = Scope()
 _RARELY = 100_000

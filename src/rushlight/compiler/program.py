@@ -5,12 +5,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from rushlight.compiler.bundle.writer import Ingredients, write_bundle
 from rushlight.compiler.quantization.options import Quantization
 from rushlight.errors import FileError
 from rushlight.format.atomic import atomic_write
 from rushlight.format.program import Library, Method, ProgramFile
 from rushlight.format.writer import write_program
+from rushlight.sdk.bundle.writer import Ingredients, write_bundle
 
 
 class Program:

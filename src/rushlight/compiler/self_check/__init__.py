@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from rushlight.compiler.bundle.writer import Ingredients
 from rushlight.compiler.capture import Capture, Example
 from rushlight.compiler.flops import REFERENCE
 from rushlight.compiler.self_check.emulation import CannotRunError, Emulated
@@ -13,6 +12,7 @@ from rushlight.compiler.self_check.judge import Judge
 from rushlight.compiler.self_check.machines import Coverage, Machine, host_machines
 from rushlight.errors import RushlightError
 from rushlight.format.program import ProgramFile
+from rushlight.sdk.bundle.writer import Ingredients
 
 _CHEAP_FLOPS = 10**9
 """A level that is not this CPU's best makes every call only if they come to less than this."""

@@ -12,15 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from rushlight.compiler.backends.native.targets import Level
-from rushlight.compiler.backends.native.toolchain import Toolchain
-from rushlight.compiler.bundle.sources import Sources
-from rushlight.compiler.bundle.wiring import Wiring
-from rushlight.compiler.bundle.writer import Ingredients
 from rushlight.compiler.capture import Example, Outcome, outcome_of
 from rushlight.errors import CompileError, ExecutionError, RushlightError
 from rushlight.format.program import ProgramFile, Tree, TreeKind
 from rushlight.runtime.results import build_result
+from rushlight.sdk.bundle.sources import Sources
+from rushlight.sdk.bundle.wiring import Wiring
+from rushlight.sdk.bundle.writer import Ingredients
+from rushlight.sdk.targets import Level
+from rushlight.sdk.toolchain import Toolchain
 
 _NAME = "checked"
 _WASI_HOST = """

@@ -16,14 +16,14 @@ from rushlight.compiler.backends.native.library import (
 from rushlight.compiler.backends.native.schedules import INTEGER_PRODUCTS, TEMPLATES
 from rushlight.compiler.backends.native.schedules.bands import fuse_bands
 from rushlight.compiler.backends.native.schedules.zeros import skip_zeros
-from rushlight.compiler.backends.native.targets import BUNDLE_ONLY, Level, resolve_targets
-from rushlight.compiler.backends.native.toolchain import Toolchain
 from rushlight.compiler.ir.builder import nodes_of
 from rushlight.compiler.ir.graph import Module, Node, Region
 from rushlight.compiler.loops.coverage import why_not_lowerable
 from rushlight.compiler.loops.lowering import lower
 from rushlight.compiler.loops.memory import plan_memory
 from rushlight.format.program import KernelId, Library
+from rushlight.sdk.targets import BUNDLE_ONLY, Level, resolve_targets
+from rushlight.sdk.toolchain import Toolchain
 
 
 class NativeBackend(Backend):

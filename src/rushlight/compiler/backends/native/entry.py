@@ -7,11 +7,9 @@ from rushlight.compiler.backends.native.kernel import THREADS, Kernel
 from rushlight.compiler.backends.native.renderer import Renderer
 from rushlight.compiler.backends.native.schedules import write_kernel
 from rushlight.compiler.backends.native.spelling import c_type
-from rushlight.compiler.backends.native.targets import Level
 from rushlight.compiler.ir.graph import Region
 from rushlight.compiler.ir.symbolic import Dim, Symbol, bounds, spell
 from rushlight.compiler.loops.buffers import Buffer, Home
-from rushlight.compiler.loops.code import indented, string_literal
 from rushlight.compiler.loops.memory import Arena
 from rushlight.compiler.loops.steps import (
     Allocate,
@@ -27,6 +25,8 @@ from rushlight.compiler.loops.steps import (
 )
 from rushlight.compiler.loops.templates.steps import Either
 from rushlight.format.dtypes import CODE_OF_DTYPE, INT64
+from rushlight.sdk.code import indented, string_literal
+from rushlight.sdk.targets import Level
 
 _TABLE_OF_HOME = {Home.INPUT: "inputs", Home.OUTPUT: "outputs", Home.WEIGHT: "parameters"}
 _MOST_BYTES = 1 << 48

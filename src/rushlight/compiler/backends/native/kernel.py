@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 from rushlight.compiler.backends.native.renderer import Renderer
 from rushlight.compiler.backends.native.spelling import c_type
-from rushlight.compiler.backends.native.targets import Level
 from rushlight.compiler.ir.symbolic import Dim, Symbol, bounds, hint, maximum, minimum, product
 from rushlight.compiler.loops.buffers import Buffer
 from rushlight.compiler.loops.indices import (
@@ -19,6 +18,7 @@ from rushlight.compiler.loops.indices import (
     variable,
 )
 from rushlight.compiler.loops.steps import Step
+from rushlight.sdk.targets import Level
 
 # Below this many simple operations, handing a task to another thread costs more than it saves.
 _LEAST_TASK_WORK = 1 << 15

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import cache
 from importlib import resources
 
-from rushlight.compiler.backends.native.targets import Level
-from rushlight.compiler.backends.native.toolchain import Source
-from rushlight.compiler.loops.code import Code, string_literal
 from rushlight.format.program import KernelId
 from rushlight.runtime.backends.native import declarations
+from rushlight.sdk.code import Code, string_literal
+from rushlight.sdk.targets import Level
+from rushlight.sdk.toolchain import Source
 
 _KERNEL_HEADERS = ("scalar.h", "vector.h", "integer.h", "launch.h", "sort.h")
 _EXPORT = """\

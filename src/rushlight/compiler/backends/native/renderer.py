@@ -10,7 +10,6 @@ from typing import Protocol
 
 from rushlight.compiler.backends.native import spelling
 from rushlight.compiler.backends.native.spelling import VECTOR_COMBINERS, VECTOR_TYPES, c_type
-from rushlight.compiler.backends.native.targets import Level
 from rushlight.compiler.backends.native.vectorization import (
     encoded_value,
     has_vector_form,
@@ -19,7 +18,6 @@ from rushlight.compiler.backends.native.vectorization import (
 )
 from rushlight.compiler.ir.symbolic import Atom, Dim, Symbol, as_symbol, bounds, is_at_most, spell
 from rushlight.compiler.loops.buffers import Buffer, Home
-from rushlight.compiler.loops.code import Code
 from rushlight.compiler.loops.indices import extent_of, is_multiple, stride_of
 from rushlight.compiler.loops.scalars import (
     TRUE,
@@ -36,6 +34,8 @@ from rushlight.compiler.loops.scalars import (
 )
 from rushlight.compiler.loops.steps import Store
 from rushlight.format.dtypes import BOOL, FLOAT32, FLOAT64
+from rushlight.sdk.code import Code
+from rushlight.sdk.targets import Level
 
 
 class Surroundings(Protocol):

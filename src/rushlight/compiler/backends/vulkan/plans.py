@@ -11,12 +11,12 @@ from rushlight.compiler.backends.vulkan.storage import Binding, access_of
 from rushlight.compiler.ir.graph import Region
 from rushlight.compiler.ir.symbolic import hint, to_size
 from rushlight.compiler.loops.buffers import Buffer, Home
-from rushlight.compiler.loops.code import indented
 from rushlight.compiler.loops.memory import Arena, Lifetime, arrange
 from rushlight.compiler.loops.steps import LoweredRegion
 from rushlight.format import vulkan as payload
 from rushlight.format.dtypes import UINT8
 from rushlight.format.vulkan import MOST_GATHERED, ArgGroup, MemoryAccess, Place, Tiling
+from rushlight.sdk.code import indented
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,6 @@ from rushlight.compiler.backends.vulkan.spelling import INT_LIMIT, convert, type
 from rushlight.compiler.ir import symbolic
 from rushlight.compiler.ir.symbolic import Atom, Dim, Symbol, as_symbol, bounds, is_at_most, spell
 from rushlight.compiler.loops.buffers import Buffer, Home
-from rushlight.compiler.loops.code import Code
 from rushlight.compiler.loops.indices import (
     extent_of,
     is_multiple,
@@ -35,6 +34,7 @@ from rushlight.compiler.loops.scalars import (
 )
 from rushlight.compiler.loops.steps import Store
 from rushlight.format.vulkan import Tiling
+from rushlight.sdk.code import Code
 
 THREADS = 128
 """The most that every device allows in a workgroup."""

@@ -7,9 +7,9 @@ A row's elements are read through `row0`, `row1` and so on, at step `k`. The wei
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from rushlight.compiler.backends.native.targets import Level
 from rushlight.format.layouts import PANEL_WIDTH
 from rushlight.format.packing import BLOCK
+from rushlight.sdk.targets import Level
 
 BLOCK_WORDS = BLOCK // 4 + 2
 

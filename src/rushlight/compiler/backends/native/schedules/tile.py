@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 from rushlight.compiler.backends.native.kernel import Kernel
 from rushlight.compiler.backends.native.schedules.arithmetic import Arithmetic, Strided
-from rushlight.compiler.backends.native.targets import Level
 from rushlight.compiler.ir.symbolic import Dim, bounds, ceil_divide
-from rushlight.compiler.loops.code import Code
 from rushlight.format.layouts import PANEL_WIDTH
+from rushlight.sdk.code import Code
+from rushlight.sdk.targets import Level
 
 _TYPES = """\
 typedef struct rl_tile_work {

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from rushlight.compiler.backends.native.toolchain import SEMANTIC_FLAGS, Source, spelled_for_others
+from rushlight.sdk.toolchain import SEMANTIC_FLAGS, Source, spelled_for_others
 
 
 def package(name: str, platform: str, static: str, shared: str | None) -> str:

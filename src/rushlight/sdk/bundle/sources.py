@@ -11,12 +11,12 @@ from rushlight.compiler.backends.native.library import (
     entry_name,
     plain_source,
 )
-from rushlight.compiler.backends.native.toolchain import Source
-from rushlight.compiler.bundle.methods import MethodWriter
-from rushlight.compiler.bundle.weights import WeightsFile
-from rushlight.compiler.bundle.wiring import Wiring
-from rushlight.compiler.loops.code import Code, string_literal
 from rushlight.format.program import ProgramFile
+from rushlight.sdk.bundle.methods import MethodWriter
+from rushlight.sdk.bundle.weights import WeightsFile
+from rushlight.sdk.bundle.wiring import Wiring
+from rushlight.sdk.code import Code, string_literal
+from rushlight.sdk.toolchain import Source
 
 _POOL_FUNCTIONS = ("rl_pool_create", "rl_pool_destroy", "rl_pool_parallel_for")
 _EXPORTING = """\

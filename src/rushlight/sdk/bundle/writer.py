@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rushlight.compiler.backends.native.library import MachineCode
-from rushlight.compiler.backends.native.toolchain import Toolchain
-from rushlight.compiler.bundle import cmake
-from rushlight.compiler.bundle.sources import Sources
-from rushlight.compiler.bundle.wiring import Wiring
 from rushlight.errors import CompileError, FileError
 from rushlight.format.atomic import atomic_write
 from rushlight.format.program import ProgramFile
+from rushlight.sdk.bundle import cmake
+from rushlight.sdk.bundle.sources import Sources
+from rushlight.sdk.bundle.wiring import Wiring
+from rushlight.sdk.toolchain import Toolchain
 
 _Files = dict[str, Iterable[bytes | memoryview]]
 _SHARED_NAMES = {"macos": "lib{}.dylib", "windows": "{}.dll", "wasi": ""}

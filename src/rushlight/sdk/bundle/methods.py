@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from rushlight.compiler.bundle.wiring import Wiring
-from rushlight.compiler.loops.code import Code, string_literal
 from rushlight.errors import CompileError
 from rushlight.format.dtypes import CODE_OF_DTYPE, INT64
 from rushlight.format.program import Handle, Method, Signature, TensorSpec, Tree, TreeKind
 from rushlight.format.sizes import Formula, Size, describe, symbols_in
+from rushlight.sdk.bundle.wiring import Wiring
+from rushlight.sdk.code import Code, string_literal
 
 _FUNCTIONS = {"//": "floor_divide", "%": "modulo", "min": "least", "max": "most"}
 _OPERATORS = {"and": "&", "or": "|"}

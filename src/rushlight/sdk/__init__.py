@@ -1,0 +1,1 @@
+"""Builds C for a target: the toolchain, the table of targets, and bundles."""
