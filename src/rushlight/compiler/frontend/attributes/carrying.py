@@ -10,15 +10,15 @@ import torch
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind
 
-from rushlight.compiler.frontend.fx import written_in_place
-from rushlight.compiler.frontend.ownership import (
+from rushlight.compiler.frontend.attributes.ownership import (
     CONTAINERS,
     Slot,
     namespaces_of,
     parts_of,
     slots_in,
 )
-from rushlight.compiler.frontend.snapshot import Snapshot
+from rushlight.compiler.frontend.attributes.snapshot import Snapshot
+from rushlight.compiler.frontend.exported.fx import written_in_place
 from rushlight.errors import CompileError
 
 _NUMBERS = {

@@ -13,8 +13,8 @@ import torch
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from rushlight.compiler.frontend.fx import draws_numbers
-from rushlight.compiler.frontend.ownership import PLAIN
+from rushlight.compiler.frontend.attributes.ownership import PLAIN
+from rushlight.compiler.frontend.exported.fx import draws_numbers
 
 
 class Lineage(TorchDispatchMode):  # type: ignore[misc]

@@ -13,10 +13,10 @@ from torch.nn.modules.module import _global_buffer_registration_hooks
 from torch.utils import _pytree as pytree
 
 from rushlight.compiler.frontend.attributes.carrying import Leaf, form_of
+from rushlight.compiler.frontend.attributes.ownership import Slot, parts_of
 from rushlight.compiler.frontend.attributes.rehearsal import Makers
-from rushlight.compiler.frontend.expressions import SYMBOLIC
-from rushlight.compiler.frontend.ownership import Slot, parts_of
-from rushlight.compiler.frontend.snapshot import Snapshot, preserved
+from rushlight.compiler.frontend.attributes.snapshot import Snapshot, preserved
+from rushlight.compiler.frontend.importing.expressions import SYMBOLIC
 from rushlight.errors import CompileError
 
 

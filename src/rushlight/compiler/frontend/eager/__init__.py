@@ -10,13 +10,13 @@ import torch
 
 from rushlight.compiler.capture import Example
 from rushlight.compiler.flops import total_flops
+from rushlight.compiler.frontend.attributes.snapshot import preserved
 from rushlight.compiler.frontend.eager.latitude import Latitude
 from rushlight.compiler.frontend.eager.steering import Steering
 from rushlight.compiler.frontend.eager.subject import Subject, Writers
 from rushlight.compiler.frontend.eager.variations import Ladder, plan_sequels
-from rushlight.compiler.frontend.exporting import quietly, summarize
+from rushlight.compiler.frontend.exporting.exporter import quietly, summarize
 from rushlight.compiler.frontend.libraries.bounds import checking_regions
-from rushlight.compiler.frontend.snapshot import preserved
 from rushlight.compiler.frontend.stand_ins.transformer import without_fast_paths
 from rushlight.compiler.ir.effects import may_draw_for_ever
 from rushlight.errors import CompileError

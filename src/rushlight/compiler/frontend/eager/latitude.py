@@ -14,7 +14,7 @@ from torch.utils import _pytree as pytree
 
 from rushlight.compiler.frontend.decompositions.registry import OWN_DECOMPOSITIONS
 from rushlight.compiler.frontend.eager.steering import Steering, aten
-from rushlight.compiler.frontend.fx import bind_schema
+from rushlight.compiler.frontend.exported.fx import bind_schema
 from rushlight.reference.draws import mixed
 
 # How far a value may move, in steps of its type. Sums are taken in another order, and Winograd's

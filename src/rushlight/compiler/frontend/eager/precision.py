@@ -10,8 +10,8 @@ from torch.fx import GraphModule, Node
 from torch.utils import _pytree as pytree
 
 from rushlight.compiler.capture import outcome_of
-from rushlight.compiler.frontend.fx import input_nodes, user_inputs
-from rushlight.compiler.frontend.trees import fill
+from rushlight.compiler.frontend.exported.fx import input_nodes, user_inputs
+from rushlight.compiler.frontend.exported.trees import fill
 from rushlight.compiler.ir.graph import Method
 
 _LEAST_PRECISE_FIRST = ("bfloat16", "float16", "float32", "float64")

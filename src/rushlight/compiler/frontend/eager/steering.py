@@ -10,7 +10,7 @@ from torch._ops import HigherOrderOperator, OpOverload
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from rushlight.compiler.frontend.decompositions import decomposition_table
-from rushlight.compiler.frontend.fx import bind_schema, draws_numbers
+from rushlight.compiler.frontend.exported.fx import bind_schema, draws_numbers
 from rushlight.compiler.frontend.libraries.suppression import nms
 from rushlight.reference import draws
 

@@ -13,11 +13,11 @@ from torch.utils import _pytree as pytree
 from rushlight.compiler.capture import Example
 from rushlight.compiler.frontend.attributes import state_tensor
 from rushlight.compiler.frontend.eager.precision import Precisions
-from rushlight.compiler.frontend.entry import Call, Entry
-from rushlight.compiler.frontend.fx import stored_value
-from rushlight.compiler.frontend.tensors import to_array, to_tensor
-from rushlight.compiler.frontend.trees import fill
-from rushlight.compiler.frontend.weights import Weights
+from rushlight.compiler.frontend.exported.entry import Call, Entry
+from rushlight.compiler.frontend.exported.fx import stored_value
+from rushlight.compiler.frontend.exported.tensors import to_array, to_tensor
+from rushlight.compiler.frontend.exported.trees import fill
+from rushlight.compiler.frontend.exported.weights import Weights
 from rushlight.compiler.ir.effects import is_random
 from rushlight.compiler.ir.graph import Method
 from rushlight.format.dtypes import Array

@@ -13,7 +13,7 @@ from torch import Generator, Tensor
 
 from rushlight.compiler.capture import MASKED
 from rushlight.compiler.frontend.eager.subject import Subject
-from rushlight.compiler.frontend.entry import Call
+from rushlight.compiler.frontend.exported.entry import Call
 from rushlight.compiler.ir.graph import Method
 from rushlight.compiler.ir.symbolic import bounds, to_size
 from rushlight.format.program import TreeKind

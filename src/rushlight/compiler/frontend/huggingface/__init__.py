@@ -19,8 +19,9 @@ except ImportError as error:
         'Install Rushlight with it: pip install ".[hf]"'
     ) from error
 
-from rushlight.compiler.frontend.entry import Call, Entry
-from rushlight.compiler.frontend.exporting import export
+from rushlight.compiler.frontend.exported.entry import Call, Entry
+from rushlight.compiler.frontend.exported.named_axes import shape_inputs
+from rushlight.compiler.frontend.exporting.exporter import export
 from rushlight.compiler.frontend.huggingface.audio import audio_defaults
 from rushlight.compiler.frontend.huggingface.causal import LanguageModel
 from rushlight.compiler.frontend.huggingface.checkpoint import Checkpoint, Defaults
@@ -29,7 +30,6 @@ from rushlight.compiler.frontend.huggingface.models import is_causal, label_asse
 from rushlight.compiler.frontend.huggingface.sentence_folder import SentenceFolder
 from rushlight.compiler.frontend.huggingface.settings import caution
 from rushlight.compiler.frontend.huggingface.text import text_defaults
-from rushlight.compiler.frontend.named_axes import shape_inputs
 
 _DEFAULTS_BY_MAIN_INPUT = {
     "pixel_values": image_defaults,

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from transformers import cache_utils
 from transformers.integrations import sdpa_attention
 
-from rushlight.compiler.frontend.exporting import summarize
+from rushlight.compiler.frontend.exporting.exporter import summarize
 from rushlight.errors import CompileError
 
 _CACHE_PARAMETERS = ("cache", "past_key_values")

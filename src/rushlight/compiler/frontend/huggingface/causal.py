@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch.export import Dim
 
-from rushlight.compiler.frontend.entry import Call, Entry, Variant
-from rushlight.compiler.frontend.exporting import export
+from rushlight.compiler.frontend.exported.entry import Call, Entry, Variant
+from rushlight.compiler.frontend.exporting.exporter import export
 from rushlight.compiler.frontend.huggingface.cached_model import CachedModel
 from rushlight.compiler.frontend.huggingface.checkpoint import Checkpoint
 from rushlight.compiler.frontend.huggingface.generation import generation_assets

@@ -7,7 +7,7 @@ from torch._ops import OpOverload
 from torch.export import ExportedProgram
 
 from rushlight.compiler.frontend.decompositions.registry import Decomposition
-from rushlight.compiler.frontend.fx import all_nodes
+from rushlight.compiler.frontend.exported.fx import all_nodes
 from rushlight.compiler.frontend.libraries import (  # noqa: F401 (importing registers them)
     quantized,
     regions,

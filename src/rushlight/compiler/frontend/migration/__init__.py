@@ -7,11 +7,11 @@ from typing import Any
 
 from rushlight.compiler.axes import AxisSettings
 from rushlight.compiler.capture import Example
-from rushlight.compiler.frontend.entry import Call, Entry
-from rushlight.compiler.frontend.exporting import export
+from rushlight.compiler.frontend.exported.entry import Call, Entry
+from rushlight.compiler.frontend.exported.named_axes import shape_inputs
+from rushlight.compiler.frontend.exported.tensors import to_tensor
+from rushlight.compiler.frontend.exporting.exporter import export
 from rushlight.compiler.frontend.migration.module import as_module
-from rushlight.compiler.frontend.named_axes import shape_inputs
-from rushlight.compiler.frontend.tensors import to_tensor
 from rushlight.errors import CompileError, CompileWarning, ExecutionError, InputError
 from rushlight.mobile.arguments import Arguments, by_parameter
 from rushlight.mobile.engine import ScriptEngine

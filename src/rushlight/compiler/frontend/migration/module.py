@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch.utils import _pytree as pytree
 
+from rushlight.compiler.frontend.exported.tensors import to_tensor
 from rushlight.compiler.frontend.migration.control_flow import SymbolicInterpreter
 from rushlight.compiler.frontend.migration.values import Known, Refusal, UnknownText, with_tensors
-from rushlight.compiler.frontend.tensors import to_tensor
 from rushlight.errors import CompileError, ExecutionError
 from rushlight.mobile.arguments import by_parameter
 from rushlight.mobile.engine import ScriptEngine

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch.utils import _pytree as pytree
 
+from rushlight.compiler.frontend.exported.tensors import DTYPES
 from rushlight.compiler.frontend.migration.layers import LAYERS
 from rushlight.compiler.frontend.migration.values import (
     SYMBOLIC,
@@ -19,7 +20,6 @@ from rushlight.compiler.frontend.migration.values import (
     UnknownText,
     with_tensors,
 )
-from rushlight.compiler.frontend.tensors import DTYPES
 from rushlight.format.dtypes import CODE_OF_DTYPE, DTYPE_OF_CODE, INT64
 from rushlight.mobile.ops import effects
 from rushlight.mobile.ops.table import SCRIPT_OPERATORS, aten

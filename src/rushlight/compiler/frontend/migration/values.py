@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch.utils import _pytree as pytree
 
-from rushlight.compiler.frontend.tensors import DTYPES
+from rushlight.compiler.frontend.exported.tensors import DTYPES
 from rushlight.mobile.objects import ScriptObject
 from rushlight.mobile.ops import prepacked, quantized
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from torch.export import ExportedProgram
 
-from rushlight.compiler.frontend.entry import Entry
-from rushlight.compiler.frontend.scope import MethodContext, Scope, SymbolNames
+from rushlight.compiler.frontend.exported.entry import Entry
+from rushlight.compiler.frontend.importing.scope import MethodContext, Scope, SymbolNames
 from rushlight.compiler.frontend.sizes import promises
 from rushlight.compiler.frontend.sizes.serving import Served
 from rushlight.compiler.ir.graph import Method

@@ -3,19 +3,19 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from rushlight.compiler.frontend.declared import enlarge
-from rushlight.compiler.frontend.entry import Call, Entry
-from rushlight.compiler.frontend.exporting import decompose
-from rushlight.compiler.frontend.methods import import_method
-from rushlight.compiler.frontend.scope import UnimportableError
+from rushlight.compiler.frontend.exported.declared import enlarge
+from rushlight.compiler.frontend.exported.entry import Call, Entry
+from rushlight.compiler.frontend.exported.weights import Weights
+from rushlight.compiler.frontend.exporting.exporter import decompose
+from rushlight.compiler.frontend.exporting.tracing import exact_slices, shape_env_of
+from rushlight.compiler.frontend.importing.methods import import_method
+from rushlight.compiler.frontend.importing.scope import UnimportableError
 from rushlight.compiler.frontend.sizes import promises
 from rushlight.compiler.frontend.sizes.arithmetic import symbolic_arithmetic
 from rushlight.compiler.frontend.sizes.fitted import Fitted
 from rushlight.compiler.frontend.sizes.guards import asking_files
 from rushlight.compiler.frontend.sizes.serving import Served
-from rushlight.compiler.frontend.sizes.tracing import exact_slices, shape_env_of
 from rushlight.compiler.frontend.sizes.variables import find_sightings, is_variable
-from rushlight.compiler.frontend.weights import Weights
 from rushlight.errors import CompileError
 
 _MOST_RETRACES = 2

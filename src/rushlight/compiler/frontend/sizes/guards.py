@@ -11,11 +11,11 @@ import sympy
 from torch.export import ExportedProgram
 from torch.utils._sympy import functions
 
-from rushlight.compiler.frontend import expressions, scalars
-from rushlight.compiler.frontend.fx import is_own_file, is_torch_file, user_inputs
-from rushlight.compiler.frontend.scope import Scope, UnimportableError
-from rushlight.compiler.frontend.sizes.tracing import export_guard_count
-from rushlight.compiler.frontend.trees import input_paths
+from rushlight.compiler.frontend.exported.fx import is_own_file, is_torch_file, user_inputs
+from rushlight.compiler.frontend.exported.trees import input_paths
+from rushlight.compiler.frontend.exporting.tracing import export_guard_count
+from rushlight.compiler.frontend.importing import expressions, scalars
+from rushlight.compiler.frontend.importing.scope import Scope, UnimportableError
 from rushlight.format.sizes import Formula, Size, symbols_in
 
 _SYNTAX: dict[Any, Callable[..., Any]] = {

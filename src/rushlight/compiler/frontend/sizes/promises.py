@@ -8,12 +8,12 @@ import numpy as np
 import sympy
 from torch.export import ExportedProgram
 
-from rushlight.compiler.frontend.declared import name_of
-from rushlight.compiler.frontend.entry import Entry
-from rushlight.compiler.frontend.sizes.grid import SMALLEST_TRACED, Grid, Mask, Point
+from rushlight.compiler.frontend.exported.declared import name_of
+from rushlight.compiler.frontend.exported.entry import Entry
+from rushlight.compiler.frontend.exported.grid import SMALLEST_TRACED, Grid, Mask, Point
+from rushlight.compiler.frontend.exporting.tracing import was_disputed
 from rushlight.compiler.frontend.sizes.guards import Author, at_least
 from rushlight.compiler.frontend.sizes.serving import Served
-from rushlight.compiler.frontend.sizes.tracing import was_disputed
 from rushlight.compiler.frontend.sizes.variables import Sighting, find_sightings, is_variable
 from rushlight.compiler.ir.graph import Method
 from rushlight.errors import CompileError

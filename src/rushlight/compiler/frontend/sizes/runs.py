@@ -9,9 +9,9 @@ from torch.export.graph_signature import InputKind, OutputKind
 from torch.utils import _pytree as pytree
 
 from rushlight.compiler.frontend.attributes import state_tensor
-from rushlight.compiler.frontend.entry import Entry
-from rushlight.compiler.frontend.fx import input_nodes, stored_value, user_inputs
-from rushlight.compiler.frontend.snapshot import Checkpoint
+from rushlight.compiler.frontend.attributes.snapshot import Checkpoint
+from rushlight.compiler.frontend.exported.entry import Entry
+from rushlight.compiler.frontend.exported.fx import input_nodes, stored_value, user_inputs
 
 
 class Runs:

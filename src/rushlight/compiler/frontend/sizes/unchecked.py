@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.export import ExportedProgram
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from rushlight.compiler.frontend.fx import all_nodes, bind_schema, operator_name
+from rushlight.compiler.frontend.exported.fx import all_nodes, bind_schema, operator_name
 
 
 def _are_bags(indices: Tensor, offsets: Tensor, include_last_offset: bool, **_: Any) -> bool:

@@ -7,9 +7,9 @@ from typing import Any, TypeAlias
 import torch
 from torch import Tensor
 
-from rushlight.compiler.frontend.declared import resize
-from rushlight.compiler.frontend.expressions import SYMBOLIC
-from rushlight.compiler.frontend.sizes.grid import Point
+from rushlight.compiler.frontend.exported.declared import resize
+from rushlight.compiler.frontend.exported.grid import Point
+from rushlight.compiler.frontend.importing.expressions import SYMBOLIC
 from rushlight.compiler.frontend.sizes.shapes import Numbers
 
 Filling: TypeAlias = Callable[[Tensor, Tensor], Tensor]

@@ -8,12 +8,17 @@ import sympy
 import torch
 from torch.export import ExportedProgram
 
-from rushlight.compiler.frontend.declared import declared_axis, is_automatic, name_of, root_of
-from rushlight.compiler.frontend.entry import Entry
-from rushlight.compiler.frontend.fx import user_inputs
-from rushlight.compiler.frontend.sizes.grid import SMALLEST_TRACED, Point
+from rushlight.compiler.frontend.exported.declared import (
+    declared_axis,
+    is_automatic,
+    name_of,
+    root_of,
+)
+from rushlight.compiler.frontend.exported.entry import Entry
+from rushlight.compiler.frontend.exported.fx import user_inputs
+from rushlight.compiler.frontend.exported.grid import SMALLEST_TRACED, Point
+from rushlight.compiler.frontend.exported.trees import input_paths
 from rushlight.compiler.frontend.sizes.guards import Author, at_least, traced_guards
-from rushlight.compiler.frontend.trees import input_paths
 
 _NO_LIMIT = 1 << 62
 

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence
 
 from rushlight.compiler.frontend.decompositions.registry import segment_numbers
-from rushlight.compiler.frontend.recurrent import CELLS, run_layers
+from rushlight.compiler.frontend.importing.recurrent import CELLS, run_layers
 from rushlight.compiler.frontend.stand_ins.replacing import (
     Function,
     Replacements,

@@ -6,10 +6,10 @@ from typing import Any
 import sympy
 import torch
 
-from rushlight.compiler.frontend import scalars
-from rushlight.compiler.frontend.scalars import Number
-from rushlight.compiler.frontend.scope import Scope, UnimportableError
-from rushlight.compiler.frontend.tensors import DTYPES
+from rushlight.compiler.frontend.exported.tensors import DTYPES
+from rushlight.compiler.frontend.importing import scalars
+from rushlight.compiler.frontend.importing.scalars import Number
+from rushlight.compiler.frontend.importing.scope import Scope, UnimportableError
 from rushlight.compiler.ir.graph import Value
 from rushlight.compiler.ir.symbolic import Dim, Expr, Shape, Symbol
 from rushlight.format.dtypes import DType

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from rushlight.compiler.frontend.fx import bind_schema
-from rushlight.compiler.frontend.tensors import to_array, to_tensor
+from rushlight.compiler.frontend.exported.fx import bind_schema
+from rushlight.compiler.frontend.exported.tensors import to_array, to_tensor
 from rushlight.format.dtypes import DTYPE_OF_CODE
 
 

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from rushlight.compiler.frontend.ownership import (
+from rushlight.compiler.frontend.attributes.ownership import (
     CONTAINERS,
     MISSING,
     PLAIN,

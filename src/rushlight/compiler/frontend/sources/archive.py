@@ -10,7 +10,7 @@ import torch
 from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
-from rushlight.compiler.frontend.exporting import quietly
+from rushlight.compiler.frontend.exporting.exporter import quietly
 from rushlight.compiler.frontend.libraries.loading import define, is_defined
 from rushlight.errors import CompileError
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import torch
 
-from rushlight.compiler.frontend.fx import all_nodes, bind_schema
-from rushlight.compiler.frontend.scope import Scope
+from rushlight.compiler.frontend.exported.fx import all_nodes, bind_schema
+from rushlight.compiler.frontend.importing.scope import Scope
 from rushlight.compiler.ir.graph import Value
 from rushlight.format.dtypes import BOOL, FLOAT64
 

@@ -6,11 +6,11 @@ from typing import Any
 import torch
 from torch.fx import GraphModule
 
-from rushlight.compiler.frontend import expressions, scalars
-from rushlight.compiler.frontend.fx import operator_name
-from rushlight.compiler.frontend.importer import import_call, import_graph
-from rushlight.compiler.frontend.rules import Site, rule
-from rushlight.compiler.frontend.scope import Scope, UnimportableError
+from rushlight.compiler.frontend.exported.fx import operator_name
+from rushlight.compiler.frontend.importing import expressions, scalars
+from rushlight.compiler.frontend.importing.importer import import_call, import_graph
+from rushlight.compiler.frontend.importing.rules import Site, rule
+from rushlight.compiler.frontend.importing.scope import Scope, UnimportableError
 from rushlight.compiler.ir.graph import IF, LOOP, Argument, Value
 from rushlight.compiler.ir.symbolic import Dim, Symbol, hint, symbols_of
 from rushlight.format.dtypes import BOOL

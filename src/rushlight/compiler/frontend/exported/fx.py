@@ -18,7 +18,7 @@ from torch.export.graph_signature import InputKind
 from rushlight.compiler.ir.graph import Origin
 
 _FRAME = re.compile(r'File "([^"]+)", line (\d+)[^\n]*(?:\n {4}([^\n]*))?')
-_OWN_FOLDER = str(Path(__file__).parent)
+_OWN_FOLDER = str(Path(__file__).parents[1])
 _TORCH_FOLDER = f"{Path(torch.__file__).parent}{os.sep}"
 _TORCH_FILE = re.compile(r"(^|-packages[/\\])torch[/\\]")
 

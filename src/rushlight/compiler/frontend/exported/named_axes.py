@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from rushlight.compiler.axes import AxisSettings, DynamicAxis
-from rushlight.compiler.frontend.declared import resize
+from rushlight.compiler.frontend.exported.declared import resize
 from rushlight.errors import CompileError
 
 

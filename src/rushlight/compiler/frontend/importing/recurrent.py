@@ -12,9 +12,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import linear
 
-from rushlight.compiler.frontend.control_flow import scan
-from rushlight.compiler.frontend.rules import Site, rule
-from rushlight.compiler.frontend.scope import Scope
+from rushlight.compiler.frontend.importing.control_flow import scan
+from rushlight.compiler.frontend.importing.rules import Site, rule
+from rushlight.compiler.frontend.importing.scope import Scope
 from rushlight.compiler.ir.graph import Value
 
 CELLS = ("lstm", "gru", "rnn_tanh", "rnn_relu")

@@ -13,7 +13,7 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind
 
 from rushlight.compiler.frontend.decompositions import fake_quantization
-from rushlight.compiler.frontend.fx import (
+from rushlight.compiler.frontend.exported.fx import (
     input_nodes,
     operator_name,
     stored_value,

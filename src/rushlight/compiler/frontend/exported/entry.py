@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch.utils import _pytree as pytree
 
-from rushlight.compiler.frontend.tensors import check_tensor, fresh_copy, to_tensor
+from rushlight.compiler.frontend.exported.tensors import check_tensor, fresh_copy, to_tensor
 from rushlight.errors import CompileError
 
 

@@ -8,9 +8,9 @@ import torch
 from torch.export import Dim
 from torch.utils import _pytree as pytree
 
-from rushlight.compiler.frontend.entry import Call
-from rushlight.compiler.frontend.sizes.grid import SMALLEST_TRACED
-from rushlight.compiler.frontend.trees import children_of, keys_of
+from rushlight.compiler.frontend.exported.entry import Call
+from rushlight.compiler.frontend.exported.grid import SMALLEST_TRACED
+from rushlight.compiler.frontend.exported.trees import children_of, keys_of
 
 
 def declarations(module: torch.nn.Module, call: Call, dynamic_shapes: Any) -> list[Any]:

@@ -4,11 +4,11 @@ from typing import Any
 
 import torch
 
-from rushlight.compiler.frontend import expressions, scalars
-from rushlight.compiler.frontend.broadcasting import broadcastable, was_one
-from rushlight.compiler.frontend.randomness import drop
-from rushlight.compiler.frontend.rules import Site, rule
-from rushlight.compiler.frontend.scope import UnimportableError
+from rushlight.compiler.frontend.importing import expressions, scalars
+from rushlight.compiler.frontend.importing.broadcasting import broadcastable, was_one
+from rushlight.compiler.frontend.importing.randomness import drop
+from rushlight.compiler.frontend.importing.rules import Site, rule
+from rushlight.compiler.frontend.importing.scope import UnimportableError
 from rushlight.compiler.ir.graph import Value
 from rushlight.compiler.ir.symbolic import Dim, is_at_most, maximum, minimum
 from rushlight.format.dtypes import BOOL, FLOAT32

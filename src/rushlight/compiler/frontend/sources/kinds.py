@@ -11,18 +11,18 @@ from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
 from rushlight.compiler.capture import Example
-from rushlight.compiler.frontend.archive import load_archive
-from rushlight.compiler.frontend.entry import Call, Entry
-from rushlight.compiler.frontend.exporting import export
-from rushlight.compiler.frontend.fx import (
+from rushlight.compiler.frontend.exported.entry import Call, Entry
+from rushlight.compiler.frontend.exported.fx import (
     all_nodes,
     bind_schema,
     operator_name,
     user_inputs,
     viewed_base,
 )
+from rushlight.compiler.frontend.exported.trees import argument_names, children_of
+from rushlight.compiler.frontend.exporting.exporter import export
 from rushlight.compiler.frontend.libraries.loading import warn_of_library_limits
-from rushlight.compiler.frontend.trees import argument_names, children_of
+from rushlight.compiler.frontend.sources.archive import load_archive
 from rushlight.errors import CompileError
 from rushlight.format.recognition import is_torchscript_file
 

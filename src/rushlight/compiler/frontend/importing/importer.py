@@ -6,13 +6,18 @@ from typing import Any
 
 import torch
 
-from rushlight.compiler.frontend import expressions, scalars
-from rushlight.compiler.frontend.broadcasting import agreeing
-from rushlight.compiler.frontend.custom_operators import eager_implementation
-from rushlight.compiler.frontend.fx import bind_schema, operator_name, origin_of, placeholders
-from rushlight.compiler.frontend.rules import RULES, Site
-from rushlight.compiler.frontend.scope import Scope, UnimportableError
-from rushlight.compiler.frontend.tensors import DTYPES, to_array
+from rushlight.compiler.frontend.exported.custom_operators import eager_implementation
+from rushlight.compiler.frontend.exported.fx import (
+    bind_schema,
+    operator_name,
+    origin_of,
+    placeholders,
+)
+from rushlight.compiler.frontend.exported.tensors import DTYPES, to_array
+from rushlight.compiler.frontend.importing import expressions, scalars
+from rushlight.compiler.frontend.importing.broadcasting import agreeing
+from rushlight.compiler.frontend.importing.rules import RULES, Site
+from rushlight.compiler.frontend.importing.scope import Scope, UnimportableError
 from rushlight.compiler.ir.graph import Argument, Constant, Value, flatten
 from rushlight.compiler.ir.symbolic import Symbol
 from rushlight.format.dtypes import DTYPE_OF_CODE, FLOAT32

@@ -13,26 +13,26 @@ from typing import Any
 import torch
 from torch.export import ExportedProgram
 
-from rushlight.compiler.frontend import recurrent
 from rushlight.compiler.frontend.attributes import trace_faithfully
-from rushlight.compiler.frontend.declared import declarations, enlarge
 from rushlight.compiler.frontend.decompositions import decomposition_table
-from rushlight.compiler.frontend.entry import Call, Entry
-from rushlight.compiler.frontend.fx import (
+from rushlight.compiler.frontend.exported.declared import declarations, enlarge
+from rushlight.compiler.frontend.exported.entry import Call, Entry
+from rushlight.compiler.frontend.exported.fx import (
     input_nodes,
     recording_helper_frames,
     stored_value,
     user_frame,
     user_inputs,
 )
+from rushlight.compiler.frontend.exported.other_sizes import at_other_sizes
+from rushlight.compiler.frontend.exported.tensors import check_tensor
+from rushlight.compiler.frontend.exported.weights import refuse_shared_buffers
+from rushlight.compiler.frontend.exporting.preparation import prepared
+from rushlight.compiler.frontend.exporting.tracing import decomposing_sizes, exporting_sizes
+from rushlight.compiler.frontend.importing import recurrent
+from rushlight.compiler.frontend.importing.randomness import attention_decompositions
 from rushlight.compiler.frontend.libraries import library_decompositions
-from rushlight.compiler.frontend.other_sizes import at_other_sizes
-from rushlight.compiler.frontend.preparation import prepared
-from rushlight.compiler.frontend.randomness import attention_decompositions
-from rushlight.compiler.frontend.sizes.tracing import decomposing_sizes, exporting_sizes
 from rushlight.compiler.frontend.stand_ins import standing_in
-from rushlight.compiler.frontend.tensors import check_tensor
-from rushlight.compiler.frontend.weights import refuse_shared_buffers
 from rushlight.errors import CompileError
 
 _REMEDIES = {

@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 
 import torch
 
-from rushlight.compiler.frontend import expressions
-from rushlight.compiler.frontend.scope import Scope
+from rushlight.compiler.frontend.importing import expressions
+from rushlight.compiler.frontend.importing.scope import Scope
 from rushlight.compiler.ir.symbolic import Shape
 from rushlight.format.dtypes import DType
 

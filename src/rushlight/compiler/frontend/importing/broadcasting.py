@@ -9,8 +9,8 @@ from typing import Any
 
 import torch
 
-from rushlight.compiler.frontend import expressions, scalars
-from rushlight.compiler.frontend.scope import Scope
+from rushlight.compiler.frontend.importing import expressions, scalars
+from rushlight.compiler.frontend.importing.scope import Scope
 from rushlight.compiler.ir.graph import Value
 from rushlight.compiler.ir.symbolic import Dim, Shape, hint, minimum, symbols_of
 

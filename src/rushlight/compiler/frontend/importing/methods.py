@@ -7,7 +7,16 @@ import torch
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
 
-from rushlight.compiler.frontend import (  # noqa: F401 (they register their rules)
+from rushlight.compiler.frontend.exported.entry import Entry
+from rushlight.compiler.frontend.exported.fx import input_nodes
+from rushlight.compiler.frontend.exported.trees import (
+    argument_specs,
+    input_paths,
+    to_literal,
+    to_tree,
+)
+from rushlight.compiler.frontend.exported.weights import Weights
+from rushlight.compiler.frontend.importing import (  # noqa: F401 (they register their rules)
     control_flow,
     expressions,
     indexing_rules,
@@ -15,13 +24,9 @@ from rushlight.compiler.frontend import (  # noqa: F401 (they register their rul
     scalars,
     tensor_rules,
 )
-from rushlight.compiler.frontend.entry import Entry
-from rushlight.compiler.frontend.fx import input_nodes
-from rushlight.compiler.frontend.importer import import_graph
-from rushlight.compiler.frontend.scope import Scope, UnimportableError
+from rushlight.compiler.frontend.importing.importer import import_graph
+from rushlight.compiler.frontend.importing.scope import Scope, UnimportableError
 from rushlight.compiler.frontend.sizes.fitted import Fitted
-from rushlight.compiler.frontend.trees import argument_specs, input_paths, to_literal, to_tree
-from rushlight.compiler.frontend.weights import Weights
 from rushlight.compiler.ir.graph import Method, State, Value
 from rushlight.compiler.ir.symbolic import Expr, to_size
 from rushlight.errors import CompileError

@@ -7,11 +7,11 @@ from typing import Any
 
 import torch
 
-from rushlight.compiler.frontend import expressions, scalars
-from rushlight.compiler.frontend.broadcasting import broadcastable, common_shape
-from rushlight.compiler.frontend.fx import viewed_base
-from rushlight.compiler.frontend.rules import Site, rule
-from rushlight.compiler.frontend.scope import Scope, UnimportableError
+from rushlight.compiler.frontend.exported.fx import viewed_base
+from rushlight.compiler.frontend.importing import expressions, scalars
+from rushlight.compiler.frontend.importing.broadcasting import broadcastable, common_shape
+from rushlight.compiler.frontend.importing.rules import Site, rule
+from rushlight.compiler.frontend.importing.scope import Scope, UnimportableError
 from rushlight.compiler.ir.graph import Value
 from rushlight.compiler.ir.symbolic import (
     Dim,

@@ -8,9 +8,9 @@ from typing import Any
 import sympy
 import torch
 
-from rushlight.compiler.frontend import expressions, scalars
-from rushlight.compiler.frontend.rules import Rule, Site, rule
-from rushlight.compiler.frontend.scalars import Number
+from rushlight.compiler.frontend.importing import expressions, scalars
+from rushlight.compiler.frontend.importing.rules import Rule, Site, rule
+from rushlight.compiler.frontend.importing.scalars import Number
 from rushlight.compiler.ir.graph import Value, flatten
 from rushlight.compiler.ir.symbolic import Dim, Expr
 from rushlight.format.dtypes import BOOL

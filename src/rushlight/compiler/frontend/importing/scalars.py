@@ -12,7 +12,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from rushlight.compiler.frontend.scope import Scope
+from rushlight.compiler.frontend.importing.scope import Scope
 from rushlight.compiler.ir.graph import Argument, Value
 from rushlight.compiler.ir.symbolic import (
     Dim,

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch.export import ExportedProgram
 
-from rushlight.compiler.frontend.fx import input_nodes, stored_value, written_in_place
-from rushlight.compiler.frontend.tensors import to_array
+from rushlight.compiler.frontend.exported.fx import input_nodes, stored_value, written_in_place
+from rushlight.compiler.frontend.exported.tensors import to_array
 from rushlight.compiler.ir.graph import Constant, State
 from rushlight.errors import CompileError
 from rushlight.format.dtypes import Array

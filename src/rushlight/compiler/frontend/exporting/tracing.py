@@ -20,7 +20,7 @@ from torch.fx.experimental.symbolic_shapes import (
 )
 from torch.utils import _pytree as pytree
 
-from rushlight.compiler.frontend.fx import user_inputs
+from rushlight.compiler.frontend.exported.fx import user_inputs
 from rushlight.compiler.frontend.stand_ins.replacing import replaced_method
 
 _DISPUTED: WeakSet[ShapeEnv] = WeakSet()

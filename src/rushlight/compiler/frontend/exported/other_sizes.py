@@ -5,8 +5,8 @@ from typing import Any
 
 import torch
 
-from rushlight.compiler.frontend.declared import declared_axis, resize
-from rushlight.compiler.frontend.entry import Call
+from rushlight.compiler.frontend.exported.declared import declared_axis, resize
+from rushlight.compiler.frontend.exported.entry import Call
 
 _CHANGES: list[Callable[[int], int]] = [
     lambda size: size + 1,

@@ -4,8 +4,8 @@ import warnings
 
 import torch
 
-from rushlight.compiler.frontend.entry import Entry
-from rushlight.compiler.frontend.fx import (
+from rushlight.compiler.frontend.exported.entry import Entry
+from rushlight.compiler.frontend.exported.fx import (
     all_nodes,
     bind_schema,
     operator_name,

@@ -1,0 +1,1 @@
+"""What torch.export takes and gives, read without changing it."""

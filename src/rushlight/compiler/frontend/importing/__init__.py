@@ -1,0 +1,1 @@
+"""From an exported FX graph to a method of the IR."""
