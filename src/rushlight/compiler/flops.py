@@ -5,7 +5,7 @@ from collections import Counter
 from rushlight.compiler.ir.builder import operands
 from rushlight.compiler.ir.effects import VIEWS
 from rushlight.compiler.ir.graph import DOWNLOAD, LOOP, UPLOAD, Method, Node, is_in_place
-from rushlight.compiler.ir.symbolic import Dim, hint, product
+from rushlight.compiler.ir.symbolic import Dim, hint, prod
 from rushlight.format.program import Placement
 
 REFERENCE = "reference"
@@ -26,18 +26,18 @@ def count_flops(node: Node) -> int:
 def _multiply_adds(node: Node) -> "Dim | None":
     match node.op, node.args:
         case "aten::linear" | "aten::matmul" | "aten::mm" | "aten::bmm", [left, *_]:
-            return product((node.output.numel, left.shape[-1]))
+            return prod((node.output.numel, left.shape[-1]))
         case "rushlight::grouped_linear" | "rushlight::quantized_linear", [left, *_]:
-            return product((node.output.numel, left.shape[-1]))
+            return prod((node.output.numel, left.shape[-1]))
         case "aten::addmm" | "aten::baddbmm", [_, left, *_]:
-            return product((node.output.numel, left.shape[-1]))
+            return prod((node.output.numel, left.shape[-1]))
         case "aten::convolution", [image, weight, _, _, _, _, transposed, *_]:
-            return product(((image if transposed else node.output).numel, *weight.shape[1:]))
+            return prod(((image if transposed else node.output).numel, *weight.shape[1:]))
         case "rushlight::quantized_convolution", [image, _, _, words, *_, groups]:
-            return product((node.output.numel, image.shape[1] // groups, *words.shape[2:]))
+            return prod((node.output.numel, image.shape[1] // groups, *words.shape[2:]))
         case "aten::scaled_dot_product_attention", [query, key, value, *_]:
             depth = query.shape[-1] + value.shape[-1]
-            return product((*node.output.shape[:-1], key.shape[-2], depth))
+            return prod((*node.output.shape[:-1], key.shape[-2], depth))
     return None
 
 

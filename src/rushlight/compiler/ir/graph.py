@@ -25,7 +25,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from rushlight.compiler.ir.symbolic import Dim, Expr, Shape, Symbol, product, symbols_of
+from rushlight.compiler.ir.symbolic import Dim, Expr, Shape, Symbol, prod, symbols_of
 from rushlight.format.dtypes import Array, DType
 from rushlight.format.layouts import Panels
 from rushlight.format.program import Tree
@@ -59,7 +59,7 @@ class Value:
 
     @property
     def numel(self) -> Dim:
-        return product(self.shape)
+        return prod(self.shape)
 
 
 class Constant(Value):

@@ -190,7 +190,7 @@ def as_symbol(dim: Dim) -> Symbol | None:
     return None
 
 
-def product(dims: Iterable[Dim]) -> Dim:
+def prod(dims: Iterable[Dim]) -> Dim:
     result: Dim = 1
     for dim in dims:
         result = result * dim
@@ -225,7 +225,7 @@ def map_atoms(dim: Dim, replace: Callable[[Atom], Dim]) -> Dim:
     return from_terms(
         term
         for atoms, coefficient in terms_of(dim)
-        for term in terms_of(product(map(replace, atoms)) * coefficient)
+        for term in terms_of(prod(map(replace, atoms)) * coefficient)
     )
 
 

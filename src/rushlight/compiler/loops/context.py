@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import TypeAlias
 
 from rushlight.compiler.ir.graph import Constant, Node
-from rushlight.compiler.ir.symbolic import Dim, Shape, hint, is_at_most, product
+from rushlight.compiler.ir.symbolic import Dim, Shape, hint, is_at_most, prod
 from rushlight.compiler.loops.buffers import Buffer, Home
 from rushlight.compiler.loops.encoding import grid_of
 from rushlight.compiler.loops.fields import Field
@@ -113,7 +113,7 @@ class Context:
         return self.weights[constant]
 
     def allocate(self, dtype: DType, shape: Sequence[Dim], order: Order = None) -> Field:
-        buffer = Buffer(dtype, product(shape))
+        buffer = Buffer(dtype, prod(shape))
         self.emit(Allocate(buffer))
         return Field.over(buffer, shape, order)
 
@@ -216,7 +216,7 @@ def is_quick(field: Field) -> bool:
 
 
 def is_whole_buffer(field: Field, order: Order = None) -> bool:
-    if not isinstance(field.body, Load) or field.body.buffer.count != product(field.shape):
+    if not isinstance(field.body, Load) or field.body.buffer.count != prod(field.shape):
         return False
     expected = Field.over(field.body.buffer, field.shape, order)
     return expected[positions_of(field.variables)] is field.body

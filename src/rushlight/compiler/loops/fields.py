@@ -14,7 +14,7 @@ from rushlight.compiler.ir.symbolic import (
     ceil_divide,
     hint,
     minimum,
-    product,
+    prod,
     symbols_of,
 )
 from rushlight.compiler.loops.buffers import Buffer
@@ -168,7 +168,7 @@ def _matching_axes(old: Shape, new: Shape) -> list[tuple[slice, slice]]:
             (i, j)
             for i in range(a + 1, len(old))
             for j in range(b + 1, len(new))
-            if product(old[a:i]) == product(new[b:j]) != 0
+            if prod(old[a:i]) == prod(new[b:j]) != 0
         )
         i, j = next(ends, (len(old), len(new)))
         groups.append((slice(a, i), slice(b, j)))
@@ -208,7 +208,7 @@ def reduce_over(combine: str, extents: Sequence[Dim], term: Callable[[Indices], 
     if loads:
         strides = [abs(hint(stride_of(loads[0].offset, v) or 0)) for v in terms.variables]
         terms = terms.permute(sorted(range(terms.rank), key=lambda axis: -strides[axis]))
-    flat = terms.reshape([product(extents)])
+    flat = terms.reshape([prod(extents)])
     if terms.rank > 1 and not is_divided(flat.body, flat.variables[0]):
         terms = flat
     total = terms.body

@@ -11,7 +11,7 @@ from rushlight.compiler.ir.symbolic import (
     Symbol,
     from_terms,
     map_atoms,
-    product,
+    prod,
     symbols_of,
     terms_of,
 )
@@ -56,8 +56,8 @@ def unflatten_index(offset: Dim, shape: Sequence[Dim]) -> Indices:
         return (0,) * len(shape)
     indices: list[Dim] = []
     for axis, size in enumerate(shape):
-        quotient = offset // product(shape[axis + 1 :])
-        is_outermost = product(shape[:axis]) == 1
+        quotient = offset // prod(shape[axis + 1 :])
+        is_outermost = prod(shape[:axis]) == 1
         indices.append(0 if size == 1 else quotient if is_outermost else quotient % size)
     return tuple(indices)
 

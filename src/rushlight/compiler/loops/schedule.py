@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import reduce
 
-from rushlight.compiler.ir.symbolic import Symbol, product
+from rushlight.compiler.ir.symbolic import Symbol, prod
 from rushlight.compiler.loops.buffers import Buffer
 from rushlight.compiler.loops.fields import is_divided, safe_to_hoist
 from rushlight.compiler.loops.indices import (
@@ -36,7 +36,7 @@ def computed_first(
     """Steps that save a part of the store's value in memory, and the store that reads it there."""
     own = tuple(v for v in variables if v in part.symbols)
     shape = [extent_of(v) for v in own]
-    buffer = Buffer(part.dtype, product(shape))
+    buffer = Buffer(part.dtype, prod(shape))
     saved = load(buffer, flatten_index(positions_of(own), shape))
     value = reduce(safe_to_hoist, (extent_of(v) for v in variables if v not in own), part)
     steps = [Allocate(buffer), *schedule(own, Store(saved, value))]

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from rushlight.compiler.ir.graph import Constant, Region
-from rushlight.compiler.ir.symbolic import Dim, Shape, Symbol, hint, product
+from rushlight.compiler.ir.symbolic import Dim, Shape, Symbol, hint, prod
 from rushlight.compiler.loops.buffers import Buffer
 from rushlight.compiler.loops.indices import extent_of
 from rushlight.compiler.loops.scalars import TRUE, Load, Op, Reduce, Scalar, loads_in, substitute
@@ -193,7 +193,7 @@ class LoweredRegion:
 
 
 def _count(variables: Sequence[Symbol]) -> Dim:
-    return product(map(extent_of, variables))
+    return prod(map(extent_of, variables))
 
 
 def walk_steps(steps: Sequence[Step]) -> Iterator[Step]:

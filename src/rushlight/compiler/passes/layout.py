@@ -6,7 +6,7 @@ converts once on the way in. Constant weights are stored in the panels that prod
 
 from rushlight.compiler.ir.builder import nodes_of, operands
 from rushlight.compiler.ir.graph import Constant, Module, Node, Value
-from rushlight.compiler.ir.symbolic import hint, product
+from rushlight.compiler.ir.symbolic import hint, prod
 from rushlight.compiler.loops.indices import channels_last
 from rushlight.compiler.loops.ops import POINTWISE
 from rushlight.format.dtypes import FLOAT32
@@ -70,7 +70,7 @@ def _viewed_order(source: Value, result: Value) -> tuple[int, ...] | None:
 
 
 def _steps(value: Value) -> list[int]:
-    return [hint(product(value.shape[axis + 1 :])) for axis in range(value.rank)]
+    return [hint(prod(value.shape[axis + 1 :])) for axis in range(value.rank)]
 
 
 def _pack_weight(node: Node) -> None:

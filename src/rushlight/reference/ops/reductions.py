@@ -53,7 +53,7 @@ def mean(x: Array, dtype: DTypeArgument = None) -> Array:
 
 
 @operator("prod.dim_int")
-def product_over(
+def prod_over(
     x: Array, dim: int | None, keepdim: bool = False, dtype: DTypeArgument = None
 ) -> Array:
     x = _summand(x, dtype)
@@ -62,8 +62,8 @@ def product_over(
 
 
 @operator("prod")
-def product(x: Array, dtype: DTypeArgument = None) -> Array:
-    return product_over(x, None, False, dtype)
+def prod(x: Array, dtype: DTypeArgument = None) -> Array:
+    return prod_over(x, None, False, dtype)
 
 
 @operator("var.correction")

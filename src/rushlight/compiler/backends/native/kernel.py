@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from rushlight.compiler.backends.native.renderer import Renderer
 from rushlight.compiler.backends.native.spelling import c_type
-from rushlight.compiler.ir.symbolic import Dim, Symbol, bounds, hint, maximum, minimum, product
+from rushlight.compiler.ir.symbolic import Dim, Symbol, bounds, hint, maximum, minimum, prod
 from rushlight.compiler.loops.buffers import Buffer
 from rushlight.compiler.loops.indices import (
     extent_of,
@@ -50,7 +50,7 @@ class Kernel(Renderer):
     ) -> Iterator[None]:
         """Loops over the variables, shared among as many tasks as the total work repays."""
         extents = [extent_of(v) for v in variables]
-        units = product(extents)
+        units = prod(extents)
         self.task_count = minimum(units, minimum(work // _LEAST_TASK_WORK + 1, _MOST_TASKS))
         if bounds(work)[0] <= 0:
             self.task_count = minimum(self.task_count, work)

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 
 from rushlight.compiler.backends.native.kernel import Kernel
 from rushlight.compiler.backends.native.vectorization import is_worth_vectorizing
-from rushlight.compiler.ir.symbolic import Dim, Symbol, bounds, ceil_divide, hint, minimum, product
+from rushlight.compiler.ir.symbolic import Dim, Symbol, bounds, ceil_divide, hint, minimum, prod
 from rushlight.compiler.loops.indices import extent_of, variable
 from rushlight.compiler.loops.scalars import TRUE, Load, Op, Reduce, Scalar
 from rushlight.compiler.loops.schedule import outer_reductions
@@ -48,7 +48,7 @@ def write_nest(nest: Nest, kernel: Kernel) -> None:
             start = outer[-1].dim * size
             stop = minimum(start + size, extent)
     is_plain = nest.independent == len(variables) and store.condition is TRUE and not store.lookups
-    with kernel.parallel(outer, product(map(extent_of, variables)) * cost), ExitStack() as loops:
+    with kernel.parallel(outer, prod(map(extent_of, variables)) * cost), ExitStack() as loops:
         for depth, symbol in enumerate(inner):
             if is_plain:
                 kernel.hoist([store.value], set(inner[depth:]))
@@ -72,7 +72,7 @@ def _may_share(nest: Nest) -> int:
 
 def _shared_loops(nest: Nest) -> int:
     most = min(_may_share(nest), max(len(nest.variables) - 1, 0))
-    counts = (hint(product(map(extent_of, nest.variables[:depth]))) for depth in range(most))
+    counts = (hint(prod(map(extent_of, nest.variables[:depth]))) for depth in range(most))
     return next((depth for depth, count in enumerate(counts) if count >= _ENOUGH_UNITS), most)
 
 

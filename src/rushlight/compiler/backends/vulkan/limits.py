@@ -10,7 +10,7 @@ from rushlight.compiler.ir.symbolic import (
     bounds,
     maximum,
     minimum,
-    product,
+    prod,
     terms_of,
 )
 from rushlight.compiler.loops.indices import applications, extent_of
@@ -42,9 +42,7 @@ class Limits:
 
     def magnitude(self, dim: Dim) -> Dim:
         """At least its absolute value, in the call's sizes alone."""
-        return sum(
-            abs(scale) * product(map(self._of_atom, atoms)) for atoms, scale in terms_of(dim)
-        )
+        return sum(abs(scale) * prod(map(self._of_atom, atoms)) for atoms, scale in terms_of(dim))
 
     def _of_atom(self, atom: Atom) -> Dim:
         if isinstance(atom, Symbol):

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from rushlight.compiler.backends.vulkan.shader import LANE, THREADS, Shader, quad_of
 from rushlight.compiler.backends.vulkan.spelling import WIDE, type_of
-from rushlight.compiler.ir.symbolic import Dim, Symbol, ceil_divide, hint, product
+from rushlight.compiler.ir.symbolic import Dim, Symbol, ceil_divide, hint, prod
 from rushlight.compiler.loops.buffers import Buffer, Home
 from rushlight.compiler.loops.fields import reduce_over
 from rushlight.compiler.loops.indices import (
@@ -38,7 +38,7 @@ def depthwise_nest(step: Depthwise) -> Nest:
 
     def term(tap: Indices) -> Scalar:
         source, exists = step.window.source(tuple(pixel), tap)
-        row = channel // PANEL_WIDTH * product(taps) + flatten_index(tap, taps)
+        row = channel // PANEL_WIDTH * prod(taps) + flatten_index(tap, taps)
         weight = load(step.weights, row * PANEL_WIDTH + channel % PANEL_WIDTH).to(FLOAT32)
         return branch(exists, step.source[(sample, channel, *source)], 0) * weight
 
@@ -65,7 +65,7 @@ def with_one_kind_of_row(nest: Nest) -> list[Step]:
 
 
 def _count(variables: tuple[Symbol, ...]) -> Dim:
-    return product(map(extent_of, variables))
+    return prod(map(extent_of, variables))
 
 
 def _depth(reduction: Reduce, nest: Nest) -> int:

@@ -97,7 +97,7 @@ class Shader:
     def spread(self, symbols: Sequence[Symbol], start: str, step: int | str) -> Iterator[None]:
         """One loop over all the symbols, shared among invocations or workgroups."""
         extents = list(map(extent_of, symbols))
-        unit = variable(symbolic.product(extents))
+        unit = variable(symbolic.prod(extents))
         self.limits.require_int(extent_of(unit) * 2)
         with self.loop(unit, start, step=step, name="unit"):
             for symbol, position in zip(symbols, unflatten_index(unit.dim, extents), strict=True):

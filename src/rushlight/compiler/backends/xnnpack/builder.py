@@ -10,7 +10,7 @@ from rushlight.compiler.backends.xnnpack.fusion import Operation, Tensor, fuse, 
 from rushlight.compiler.backends.xnnpack.layouts import Layout, Order, broadcast_order, image_order
 from rushlight.compiler.backends.xnnpack.operators import Step
 from rushlight.compiler.ir.graph import Constant, Region, Value
-from rushlight.compiler.ir.symbolic import Shape, product, to_size
+from rushlight.compiler.ir.symbolic import Shape, prod, to_size
 from rushlight.format import xnnpack as payload
 from rushlight.format.dtypes import FLOAT32, INT32
 from rushlight.format.packing import Grid
@@ -190,4 +190,4 @@ def _as_image(shape: Shape) -> Shape:
 
 
 def _as_stack(shape: Shape) -> Shape:
-    return product(shape[:-2]), *shape[-2:]
+    return prod(shape[:-2]), *shape[-2:]

@@ -19,7 +19,7 @@ from rushlight.compiler.ir.symbolic import (
     hint,
     is_at_most,
     minimum,
-    product,
+    prod,
     substitute,
 )
 from rushlight.format.dtypes import BOOL, INT64, UINT8
@@ -192,12 +192,12 @@ def _require_inside(
     last = offset + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
     example = {symbol: symbol.hint for symbol in scope.context.input_symbols}
     count, first, room = (
-        substitute(x, example) for x in (product(shape), offset, memory.numel - last)
+        substitute(x, example) for x in (prod(shape), offset, memory.numel - last)
     )
     if count != 0 and (is_at_most(first, -1) or is_at_most(room, 0)):
         raise UnimportableError("addresses storage outside the tensor that it was given")
     # Scaled by this, an empty view may lie anywhere.
-    is_filled = minimum(product(shape), 1)
+    is_filled = minimum(prod(shape), 1)
     for low, high in ((0, offset), (last + 1, memory.numel)):
         if not is_at_most(low, high):
             holds = scalars.compare("le", is_filled * low, is_filled * high)

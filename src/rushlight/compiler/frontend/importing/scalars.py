@@ -20,7 +20,7 @@ from rushlight.compiler.ir.symbolic import (
     is_at_most,
     maximum,
     minimum,
-    product,
+    prod,
     symbols_of,
     to_size,
 )
@@ -201,12 +201,12 @@ def _on_ints(name: str, operands: tuple[Any, ...]) -> Number | None:
     if name in _SIGNS:
         return compare(name, *dims)
     if name in _ROUNDINGS:
-        return product(dims)
+        return prod(dims)
     if name == "pow" and isinstance(dims[1], int):
-        power = product([dims[0]] * abs(dims[1]))
+        power = prod([dims[0]] * abs(dims[1]))
         return power if dims[1] >= 0 else Ratio(1, power)
     if name in ("float", "truediv"):
-        return Ratio(dims[0], product(dims[1:]))
+        return Ratio(dims[0], prod(dims[1:]))
     return None
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from rushlight.compiler.ir.symbolic import Dim, Shape, product
+from rushlight.compiler.ir.symbolic import Dim, Shape, prod
 from rushlight.compiler.loops.context import Context
 from rushlight.compiler.loops.fields import Field, lookup
 from rushlight.compiler.loops.indices import (
@@ -133,7 +133,7 @@ def advanced_index(context: Context, x: Field, indices: list[Field | None]) -> F
 @index_function("nonzero")
 def nonzero(context: Context, x: Field) -> Field:
     """A running count gives each element that is set its row in the result."""
-    size = product(x.shape)
+    size = prod(x.shape)
     is_set = context.stored(x.to(BOOL)).reshape([size])
     counts = context.scan("add", is_set.to(INT64), 0)
     total = fresh_integer()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from rushlight.compiler.ir.symbolic import Dim, ceil_divide, maximum, minimum, product
+from rushlight.compiler.ir.symbolic import Dim, ceil_divide, maximum, minimum, prod
 from rushlight.compiler.loops.context import Context
 from rushlight.compiler.loops.fields import Field, reduce_range
 from rushlight.compiler.loops.indices import Indices, flatten_index
@@ -104,7 +104,7 @@ def _average_pool(
             else span.stop_before(span.size) - span.first_inside
             for span, pad in zip(spans(i), per_dimension(padding, rank), strict=True)
         )
-        count = index(divisor or product(counts))
+        count = index(divisor or prod(counts))
         return where(count.equals(0), 0, total / count.to(x.dtype))
 
     return Field.of(context.shape, element)
@@ -119,7 +119,7 @@ def _adaptive_average_pool(rank: int, context: Context, x: Field, sizes: list[Di
             start = p * old // new
             spans.append(_Span(start, ceil_divide((p + 1) * old, new) - start, 1, old))
         total = _reduce_window("add", spans, lambda p: x[(*i[:-rank], *p)])
-        return total / index(product(span.count for span in spans)).to(x.dtype)
+        return total / index(prod(span.count for span in spans)).to(x.dtype)
 
     return Field.of(context.shape, element)
 

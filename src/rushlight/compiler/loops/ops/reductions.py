@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from rushlight.compiler.ir.symbolic import Dim, product
+from rushlight.compiler.ir.symbolic import Dim, prod
 from rushlight.compiler.loops.context import Context
 from rushlight.compiler.loops.fields import Field, number, reduce_over
 from rushlight.compiler.loops.indices import Indices
@@ -38,7 +38,7 @@ def combined(function: Callable[..., Scalar], x: Field, *statistics: Field) -> F
 
 
 def count_of(x: Field, axes: Sequence[int]) -> Scalar:
-    return index(product(x.shape[axis] for axis in axes)).to(x.dtype)
+    return index(prod(x.shape[axis] for axis in axes)).to(x.dtype)
 
 
 def mean_of(x: Field, axes: Sequence[int]) -> Field:
@@ -61,7 +61,7 @@ index_function("amin")(partial(_reduction, "min"))
 
 
 @index_function("prod")
-def prod(context: Context, x: Field, dtype: Any) -> Field:
+def multiply_along(context: Context, x: Field, dtype: Any) -> Field:
     return _reduction("mul", context, x)
 
 
@@ -99,7 +99,7 @@ def position_if_extreme(value: Scalar, extreme: Scalar, position: Dim) -> Scalar
 
 def _extreme(combine: str, context: Context, x: Field, dim: int | None, *_: Any) -> list[Field]:
     x = context.rereadable(x).widened()
-    x = x.reshape([product(x.shape)]) if dim is None else at_least_1d(x)
+    x = x.reshape([prod(x.shape)]) if dim is None else at_least_1d(x)
     axis = axis_of(dim or 0, x.rank)
     context.require(index(x.shape[axis]) > 0, "the dimension to search is empty")
     extreme = context.stored(reduce(combine, x, [axis]))

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from rushlight.compiler.ir.symbolic import Expr, product
+from rushlight.compiler.ir.symbolic import Expr, prod
 from rushlight.compiler.loops.context import Context
 from rushlight.compiler.loops.fields import Field, number
 from rushlight.compiler.loops.indices import Indices
@@ -83,7 +83,7 @@ def elementwise(
 
 def broadcastable(context: Context, operand: Field) -> Field:
     """The operand, stored first if broadcasting to the output would repeat its work."""
-    if product(operand.shape) == product(context.shape):
+    if prod(operand.shape) == prod(context.shape):
         return operand
     return replace(context.rereadable(operand), is_number=operand.is_number)
 

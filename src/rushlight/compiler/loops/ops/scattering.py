@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, TypeAlias
 
-from rushlight.compiler.ir.symbolic import Dim, product
+from rushlight.compiler.ir.symbolic import Dim, prod
 from rushlight.compiler.loops.context import Context
 from rushlight.compiler.loops.fields import Field, number
 from rushlight.compiler.loops.indices import position_of, positions_of, variable, with_item
@@ -179,6 +179,6 @@ def as_strided_scatter(
     context: Context, x: Field, source: Field, shape: list[Dim], strides: list[Dim], start: Any
 ) -> Field:
     result = context.copy(x)
-    flat = result.reshape([product(x.shape)])
+    flat = result.reshape([prod(x.shape)])
     context.assign(Field.of(shape, lambda i: flat[[strided_offset(i, strides, start)]]), source)
     return result

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from rushlight.compiler.ir.symbolic import Dim, product
+from rushlight.compiler.ir.symbolic import Dim, prod
 from rushlight.compiler.loops.context import Context
 from rushlight.compiler.loops.fields import Field, lookup
 from rushlight.compiler.loops.ops.registry import at_least_1d, axis_of, index_function
@@ -38,7 +38,7 @@ def _first_in_order(
     context.require(index(kept) <= index(length), "k is {0}, of only {1} elements", kept, length)
     keys = context.copy(rows.map(lambda value: ~_key(value) if descending else _key(value)))
     positions = context.allocate(INT64, [*outer, kept])
-    context.emit(Sort(keys.buffer, positions.buffer, product(outer), length, kept))
+    context.emit(Sort(keys.buffer, positions.buffer, prod(outer), length, kept))
     values = Field.of(
         positions.shape, lambda i: lookup(positions[i], length, lambda p: rows[(*i[:-1], p)])
     )

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from rushlight.compiler.ir.symbolic import Dim, as_symbol, ceil_divide, maximum, minimum, product
+from rushlight.compiler.ir.symbolic import Dim, as_symbol, ceil_divide, maximum, minimum, prod
 from rushlight.compiler.loops.context import Context
 from rushlight.compiler.loops.fields import Field, number
 from rushlight.compiler.loops.indices import Indices, with_item
@@ -114,7 +114,7 @@ def unfold(context: Context, x: Field, dim: int, size: Dim, step: Dim) -> Field:
 def as_strided(
     context: Context, x: Field, shape: list[Dim], strides: list[Dim], start: Dim | None
 ) -> Field:
-    flat = context.rereadable(x).reshape([product(x.shape)])
+    flat = context.rereadable(x).reshape([prod(x.shape)])
     return Field.of(context.shape, lambda i: flat[[strided_offset(i, strides, start)]])
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-from rushlight.compiler.ir.symbolic import product
+from rushlight.compiler.ir.symbolic import prod
 from rushlight.compiler.loops.chains import WIDEST_HEAD
 from rushlight.compiler.loops.context import Context, Order
 from rushlight.compiler.loops.fields import Field
@@ -96,7 +96,7 @@ def _unmasked(
     result = epilogue(accumulator(context.shape))
     target = context.allocate(result.dtype, result.shape, order)
     keys, depth = key.shape[-2:]
-    batch = variable(product(leading))
+    batch = variable(prod(leading))
     variables = (batch, variable(queries), variable(keys), variable(depth), variable(width))
     b, q, k, d, e = positions_of(variables)
     outer = unflatten_index(b, leading)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import zip_longest
 from typing import Any
 
-from rushlight.compiler.ir.symbolic import Dim, hint, product
+from rushlight.compiler.ir.symbolic import Dim, hint, prod
 from rushlight.compiler.loops.context import Context
 from rushlight.compiler.loops.encoding import grid_of
 from rushlight.compiler.loops.fields import Field, reduce_over
@@ -92,8 +92,8 @@ def describe(
         taps, depth = (*taps[:-1], 1), taps[-1] * inputs
     else:
         x = dense_along(context, x, 1, channels_last(x.rank))
-    pixels = count * product(space)
-    variables = (variable(groups), variable(pixels), variable(outputs), variable(product(taps)))
+    pixels = count * prod(space)
+    variables = (variable(groups), variable(pixels), variable(outputs), variable(prod(taps)))
     group, row, column, tap = positions_of(variables)
     sample, *pixel = unflatten_index(row, [count, *space])
     source, exists = window.source(tuple(pixel), unflatten_index(tap, taps))
@@ -159,9 +159,9 @@ def _transposed(context: Context, x: Field, weight: Field, window: Window, group
         return weight[(i[0] * inputs + i[2], output, *tap)]
 
     x = dense_along(context, x, 1, channels_last(x.rank))
-    left = Field.of([groups, count * product(space), inputs], pixel)
-    panels = in_panels(context, Field.of([groups, product(columns), inputs], filter_))
-    shape = [*left.shape[:2], product(columns)]
+    left = Field.of([groups, count * prod(space), inputs], pixel)
+    panels = in_panels(context, Field.of([groups, prod(columns), inputs], filter_))
+    shape = [*left.shape[:2], prod(columns)]
     parts = multiply(context, left, panels, shape, lambda raw: raw)
     parts = parts.reshape([groups, count, *space, *columns])
 

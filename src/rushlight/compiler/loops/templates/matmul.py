@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from rushlight.compiler.ir.symbolic import Dim, ceil_divide, hint, product
+from rushlight.compiler.ir.symbolic import Dim, ceil_divide, hint, prod
 from rushlight.compiler.loops.context import Context
 from rushlight.compiler.loops.fields import Field
 from rushlight.compiler.loops.indices import positions_of, unflatten_index, variable
@@ -108,10 +108,8 @@ def describe(
     """The step, for a `left` that is in memory, and the result that it will leave."""
     target, result, value = context.allocate_for(finish(accumulator(shape)))
     # Leading axes that share one right-hand matrix are just more rows.
-    outer = len(shape) - 2 if product(panels.shape[:-3]) != 1 else 0
-    batch, row, column = map(
-        variable, (product(shape[:outer]), product(shape[outer:-1]), shape[-1])
-    )
+    outer = len(shape) - 2 if prod(panels.shape[:-3]) != 1 else 0
+    batch, row, column = map(variable, (prod(shape[:outer]), prod(shape[outer:-1]), shape[-1]))
     b, r, c = positions_of([batch, row, column])
     i = (*unflatten_index(b, shape[:outer]), *unflatten_index(r, shape[outer:-1]), c)
     matrix = i[:outer] if outer else (0,) * (panels.rank - 3)

@@ -1,6 +1,6 @@
 """Brings a template's operands into the forms that its kernel reads."""
 
-from rushlight.compiler.ir.symbolic import ceil_divide, product
+from rushlight.compiler.ir.symbolic import ceil_divide, prod
 from rushlight.compiler.loops.context import Context, Order
 from rushlight.compiler.loops.fields import Field
 from rushlight.compiler.loops.indices import Indices, unflatten_index
@@ -48,7 +48,7 @@ def in_panels(context: Context, matrices: Field) -> Field:
 def stored_panels(weight: Field, groups: int) -> Field:
     """A weight that lies in panels, as (group, panel, depth, lane)."""
     panels = ceil_divide(weight.shape[0] // groups, PANEL_WIDTH)
-    return Field.over(weight.buffer, [groups, panels, product(weight.shape[1:]), PANEL_WIDTH])
+    return Field.over(weight.buffer, [groups, panels, prod(weight.shape[1:]), PANEL_WIDTH])
 
 
 def weight_panels(context: Context, weight: Field, groups: int) -> Field:
@@ -57,7 +57,7 @@ def weight_panels(context: Context, weight: Field, groups: int) -> Field:
     One that the file holds in that layout is read in place. Any other is packed during the call.
     """
     outputs, inputs, *window = weight.shape
-    depth = product(weight.shape[1:])
+    depth = prod(weight.shape[1:])
     for constant, field in context.weights.items():
         if field is weight and constant.layout == Panels(groups):
             return stored_panels(weight, groups)

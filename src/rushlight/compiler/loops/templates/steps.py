@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from rushlight.compiler.ir.symbolic import Dim, Symbol, hint, minimum, product
+from rushlight.compiler.ir.symbolic import Dim, Symbol, hint, minimum, prod
 from rushlight.compiler.loops.buffers import Buffer
 from rushlight.compiler.loops.fields import Field
 from rushlight.compiler.loops.indices import extent_of, position_of
@@ -37,9 +37,7 @@ class Product(Step):
         return [self.left, self.right, *self.store.scalars]
 
     def flops(self) -> Dim:
-        return (
-            2 * product(map(extent_of, (self.batch, self.row, self.column, self.tap))) * self.depth
-        )
+        return 2 * prod(map(extent_of, (self.batch, self.row, self.column, self.tap))) * self.depth
 
     @property
     def has_larger_right(self) -> bool:
@@ -83,7 +81,7 @@ class Depthwise(Step):
         return [self.source.body, Load(self.weights, 0), *self.store.scalars]
 
     def flops(self) -> Dim:
-        return 2 * product(map(extent_of, self.variables)) * product(self.window.taps)
+        return 2 * prod(map(extent_of, self.variables)) * prod(self.window.taps)
 
 
 @dataclass(eq=False)
@@ -118,7 +116,7 @@ class Attention(Step):
 
     @property
     def work(self) -> Dim:
-        pairs = product(map(extent_of, (self.batch, self.query))) * (extent_of(self.key) + 1)
+        pairs = prod(map(extent_of, (self.batch, self.query))) * (extent_of(self.key) + 1)
         return pairs * (extent_of(self.depth) + extent_of(self.feature))
 
     def flops(self) -> Dim:

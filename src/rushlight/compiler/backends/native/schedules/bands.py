@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from rushlight.compiler.backends.native.kernel import THREADS, Kernel, Template, share
 from rushlight.compiler.backends.native.schedules.depthwise import write_line
 from rushlight.compiler.backends.native.schedules.product import write_product
-from rushlight.compiler.ir.symbolic import Dim, hint, maximum, minimum, product
+from rushlight.compiler.ir.symbolic import Dim, hint, maximum, minimum, prod
 from rushlight.compiler.loops.buffers import Buffer, Home
 from rushlight.compiler.loops.context import is_whole_buffer
 from rushlight.compiler.loops.fields import Field
@@ -57,8 +57,8 @@ def _suits(step: Depthwise) -> bool:
     fixed += (*window.stride, *window.dilation)
     if source.rank != 4 or not all(isinstance(size, int) for size in fixed):
         return False
-    stack_bytes = hint((_reach(step) + 1) * product(source.shape[1::2])) * FLOAT32.itemsize
-    image_bytes = hint(product(source.shape[1:])) * FLOAT32.itemsize
+    stack_bytes = hint((_reach(step) + 1) * prod(source.shape[1::2])) * FLOAT32.itemsize
+    image_bytes = hint(prod(source.shape[1:])) * FLOAT32.itemsize
     return image_bytes >= _LEAST_BYTES and stack_bytes <= _MOST_STACK_BYTES
 
 
@@ -89,7 +89,7 @@ def _as_projection(step: Step | None, depthwise: Depthwise, private: set[Buffer]
         return None
     sample, channels, *space = result.shape
     extents = extent_of(step.batch), extent_of(step.tap), extent_of(step.row), step.depth
-    is_pointwise = extents == (1, 1, sample * product(space), channels) and step.exists is TRUE
+    is_pointwise = extents == (1, 1, sample * prod(space), channels) and step.exists is TRUE
     reads_pixels = step.left is Load(result.buffer, position_of(step.row) * channels)
     is_read_again = any(x.buffer is result.buffer for x in loads_in(step.right, step.store.value))
     return step if is_pointwise and reads_pixels and not is_read_again else None
@@ -124,7 +124,7 @@ class Band(Template):
         step, stride = self.depthwise, hint(self.depthwise.window.stride[0])
         sample, channel, y, x = step.variables
         height, line = extent_of(y), hint(extent_of(x) * extent_of(channel))
-        source_line = hint(product(step.source.shape[1::2]))
+        source_line = hint(prod(step.source.shape[1::2]))
         # Each round reads all the weights, so where those are large the rounds had better be long.
         weights = sum(
             hint(part.right.buffer.nbytes) for part in (self.expand, self.project) if part

@@ -7,7 +7,7 @@ from operator import and_
 
 from rushlight.compiler.backends.native.kernel import Kernel
 from rushlight.compiler.backends.native.schedules.tile import even_part
-from rushlight.compiler.ir.symbolic import Dim, hint, product
+from rushlight.compiler.ir.symbolic import Dim, hint, prod
 from rushlight.compiler.loops.indices import (
     Indices,
     extent_of,
@@ -108,7 +108,7 @@ class _Line:
         kernel, window, weights = self.kernel, self.window, self.step.weights
         sample, _, *lines, _ = positions_of(self.step.variables)
         channel = self.step.variables[1].dim
-        row = channel // PANEL_WIDTH * product(window.taps) + flatten_index(tap, window.taps)
+        row = channel // PANEL_WIDTH * prod(window.taps) + flatten_index(tap, window.taps)
         place = kernel.element(Load(weights, row * PANEL_WIDTH + channel % PANEL_WIDTH))
         load = "rl_load_half" if weights.dtype == FLOAT16 else "rl_load"
         weight = kernel.define("rl_vector", "weight", f"{load}(&{place})")

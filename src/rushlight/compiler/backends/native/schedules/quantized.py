@@ -10,7 +10,7 @@ from rushlight.compiler.backends.native.kernel import Kernel, Template
 from rushlight.compiler.backends.native.schedules.arithmetic import BLOCK_WORDS, Blocks, Bytes
 from rushlight.compiler.backends.native.schedules.product import Schedule
 from rushlight.compiler.ir.graph import Constant
-from rushlight.compiler.ir.symbolic import Dim, product
+from rushlight.compiler.ir.symbolic import Dim, prod
 from rushlight.compiler.loops.buffers import Buffer
 from rushlight.compiler.loops.context import Context
 from rushlight.compiler.loops.encoding import ByteGrid
@@ -54,7 +54,7 @@ class QuantizeRows(Template):
         target = place_of(self.blocks[(*positions_of([*rows, block]), 0)])
         offset = f"{middle(self.bits)}{' - RL_DOT_SHIFT' * (self.bits == 8)}"
         kernel.declare(floats, "floats")
-        with kernel.parallel(rows, 4 * product(self.source.shape)):
+        with kernel.parallel(rows, 4 * prod(self.source.shape)):
             kernel.hoist([value], {block, k})
             with kernel.loop(block, name="block"):
                 with kernel.vector_loop(k):

@@ -11,7 +11,7 @@ from rushlight.compiler.backends.native.kernel import Kernel, Template, share
 from rushlight.compiler.backends.native.library import c_text
 from rushlight.compiler.backends.native.schedules.arithmetic import Arithmetic
 from rushlight.compiler.backends.native.schedules.tile import Tile, part_sizes, run_tile, widths_of
-from rushlight.compiler.ir.symbolic import Dim, ceil_divide, hint, minimum, product
+from rushlight.compiler.ir.symbolic import Dim, ceil_divide, hint, minimum, prod
 from rushlight.compiler.loops.buffers import Buffer
 from rushlight.compiler.loops.context import Context
 from rushlight.compiler.loops.fields import Field
@@ -45,10 +45,10 @@ _SKEW = 16
 def _relative_cost(inputs: int, result: Field) -> float:
     """As a share of the direct multiply-adds, in which unit the transforms are measured too."""
     count, outputs, *space = map(hint, result.shape)
-    patches = count * hint(product(ceil_divide(size, _SIDE) for size in space))
+    patches = count * hint(prod(ceil_divide(size, _SIDE) for size in space))
     transforms = patches * 20 * (inputs + outputs) + _FILTER_COST * inputs * outputs
     cost = _POINTS * (patches * inputs * outputs + transforms)
-    return cost / max(9 * count * hint(product(space)) * inputs * outputs, 1)
+    return cost / max(9 * count * hint(prod(space)) * inputs * outputs, 1)
 
 
 def _pays(window: Window, inputs: Dim, result: Field) -> bool:
@@ -67,10 +67,10 @@ def emit(
     x = dense_along(context, x, 1, channels_last(x.rank))
     grid = [target.shape[0], *(ceil_divide(size, _SIDE) for size in target.shape[2:])]
     channels = hint(x.shape[1])
-    longest = _MOST_CHUNK_DEPTH // (2 if hint(product(grid)) <= _FEW_PATCHES else 1)
+    longest = _MOST_CHUNK_DEPTH // (2 if hint(prod(grid)) <= _FEW_PATCHES else 1)
     chunks = -(-channels // longest)
     depth = -(-channels // chunks // PANEL_WIDTH) * PANEL_WIDTH
-    spread = context.allocate(FLOAT32, [chunks, _POINTS, product(grid) * depth + _SKEW])
+    spread = context.allocate(FLOAT32, [chunks, _POINTS, prod(grid) * depth + _SKEW])
     patches = _Patches(x, window, grid, depth, spread)
     weights = place_of(panels.body).buffer
     direct = describe(context, x, panels, window, target, result, const(0, FLOAT32))
@@ -122,11 +122,11 @@ class SpreadPatches(Template):
         return [self.patches.source.body, self.patches.spread.body]
 
     def flops(self) -> Dim:
-        return 6 * product(self.patches.spread.shape)
+        return 6 * prod(self.patches.spread.shape)
 
     def write(self, kernel: Kernel) -> None:
         patches, kernel.helpers["winograd"] = self.patches, c_text("winograd.h")
-        patch, chunk = variable(product(patches.grid)), variable(patches.spread.shape[0])
+        patch, chunk = variable(prod(patches.grid)), variable(patches.spread.shape[0])
         with kernel.parallel([patch], self.flops(), ["patch"]):
             patches.point_at_pixels(kernel, *patches.locate(kernel, position_of(patch)))
             with kernel.loop(chunk, name="chunk"):
@@ -158,7 +158,7 @@ class WinogradProduct(Template):
 
     def flops(self) -> Dim:
         """Those of the plain convolution, so that rates can be compared."""
-        return 2 * 9 * self.patches.channels * product(self.target.shape)
+        return 2 * 9 * self.patches.channels * prod(self.target.shape)
 
     def write(self, kernel: Kernel) -> None:
         kernel.helpers["winograd"] = c_text("winograd.h")
@@ -168,7 +168,7 @@ class WinogradProduct(Template):
 class _Schedule:
     def __init__(self, step: WinogradProduct, kernel: Kernel) -> None:
         self.step, self.patches, self.kernel, level = step, step.patches, kernel, kernel.level
-        self.count, self.columns = product(step.patches.grid), step.target.shape[1]
+        self.count, self.columns = prod(step.patches.grid), step.target.shape[1]
         self.tile = variable(ceil_divide(self.count, level.tile_rows))
         block_tiles = _MOST_BLOCK_PATCHES // level.tile_rows
         self.block = variable(ceil_divide(extent_of(self.tile), block_tiles))
