@@ -14,6 +14,7 @@ from torch import Generator, Tensor
 from rushlight.compiler.capture import MASKED
 from rushlight.compiler.frontend.eager.subject import Subject
 from rushlight.compiler.frontend.exported.entry import Call
+from rushlight.compiler.frontend.exported.resizing import resized, stretched
 from rushlight.compiler.ir.graph import Method
 from rushlight.compiler.ir.symbolic import bounds, to_size
 from rushlight.format.program import TreeKind
@@ -73,9 +74,9 @@ def _rungs(subject: Subject, wish: _Wish, seed: int) -> Iterator[Rung]:
         (_scaled, _unchanged),
     ]
     changes[:0] = [(redrawn, partial(_rearranged, most=3))] * wish.is_large
-    if wish.growth and (resized := _resized(subject, wish.growth)):
+    if wish.growth and (moved := _resized(subject, wish.growth)):
         for change in changes:
-            yield Rung("other sizes and values", True, partial(_varied, resized, *change, seed))
+            yield Rung("other sizes and values", True, partial(_varied, moved, *change, seed))
     for change in changes:
         yield Rung(
             "other values", not wish.is_large, partial(_varied, subject.example, *change, seed)
@@ -157,20 +158,9 @@ def _resized(subject: Subject, growth: int) -> Call | None:
         if tree.kind is TreeKind.SIZE:
             leaves[position] = evaluate(tree.size, sizes)
         elif tree.kind is TreeKind.TENSOR:
-            for axis, dim in enumerate(method.inputs[tree.index].shape):
-                leaves[position] = _stretched(leaves[position], axis, evaluate(to_size(dim), sizes))
+            shape = [evaluate(to_size(dim), sizes) for dim in method.inputs[tree.index].shape]
+            leaves[position] = resized(leaves[position], shape, stretched)
     return subject.example.with_leaves(leaves)
-
-
-def _stretched(x: Tensor, axis: int, size: int) -> Tensor:
-    """What was in order stays so, and positions go on counting."""
-    shape, old = (*x.shape[:axis], size, *x.shape[axis + 1 :]), x.shape[axis]
-    if size == old or not old:
-        return x if size == old else x.new_zeros(shape)
-    if x.dtype in (torch.int32, torch.int64) and old > 1 and (x.diff(dim=axis) == 1).all():
-        steps = torch.arange(size, dtype=x.dtype).view(-1, *[1] * (x.ndim - 1 - axis))
-        return x.narrow(axis, 0, 1) + steps
-    return x.index_select(axis, torch.arange(size) * old // max(size, 1))
 
 
 def _other_sizes(method: Method, growth: int) -> dict[str, int] | None:

@@ -9,7 +9,6 @@ from torch.export import Dim
 from torch.utils import _pytree as pytree
 
 from rushlight.compiler.frontend.exported.entry import Call
-from rushlight.compiler.frontend.exported.grid import SMALLEST_TRACED
 from rushlight.compiler.frontend.exported.trees import children_of, keys_of
 
 
@@ -55,36 +54,6 @@ def root_of(dim: Any) -> Any:
 def name_of(dim: Any) -> str | None:
     """None for a hint such as Dim.AUTO."""
     return getattr(root_of(dim), "__name__", None)
-
-
-def enlarge(call: Call, declared: list[Any], *, automatic: bool) -> Call:
-    """Repeats example inputs along the dynamic axes that are too short to be traced.
-
-    The axes marked Dim.AUTO are left alone unless `automatic` is set.
-    """
-    leaves = call.leaves
-    for position, (leaf, part) in enumerate(zip(leaves, declared, strict=True)):
-        if isinstance(leaf, torch.Tensor):
-            for axis, size in enumerate(leaf.shape):
-                dim = declared_axis(part, axis, leaf.ndim)
-                if dim is not None and (automatic or not is_automatic(dim)):
-                    leaves[position] = resize(leaves[position], axis, _traceable_size(dim, size))
-    return call.with_leaves(leaves)
-
-
-def resize(tensor: torch.Tensor, axis: int, size: int) -> torch.Tensor:
-    """The tensor cut short or repeated along an axis."""
-    if size == tensor.shape[axis]:
-        return tensor
-    if tensor.shape[axis] == 0:
-        return tensor.new_zeros((*tensor.shape[:axis], size, *tensor.shape[axis + 1 :]))
-    return tensor.index_select(axis, torch.arange(size) % tensor.shape[axis])
-
-
-def _traceable_size(dim: Any, size: int) -> int:
-    smallest = dim.fn(SMALLEST_TRACED) if hasattr(dim, "fn") else SMALLEST_TRACED
-    high = getattr(dim, "max", None)
-    return size if high is not None and high < smallest else max(size, int(smallest))
 
 
 def _part(holder: Any, key: Any, position: int | None) -> Any:

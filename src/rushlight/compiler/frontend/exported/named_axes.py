@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from rushlight.compiler.axes import AxisSettings, DynamicAxis
-from rushlight.compiler.frontend.exported.declared import resize
+from rushlight.compiler.frontend.exported.resizing import resized
 from rushlight.errors import CompileError
 
 
@@ -35,7 +35,7 @@ def shape_inputs(
     dims: dict[str, tuple[DynamicAxis, Any, int]] = {}
     for (name, axis), setting in chosen.items():
         if isinstance(setting, int):
-            examples[name] = resize(examples[name], axis, setting)
+            examples[name] = _with_size(examples[name], axis, setting)
             continue
         if setting.name not in dims:
             dim = torch.export.Dim(setting.name, min=setting.low, max=setting.high)
@@ -43,7 +43,7 @@ def shape_inputs(
         first, dim, size = dims[setting.name]
         if first != setting:
             raise CompileError(f"The dimension {setting.name} is given two different ranges.")
-        examples[name] = resize(examples[name], axis, size)
+        examples[name] = _with_size(examples[name], axis, size)
         dynamic_shapes[name] = {**(dynamic_shapes[name] or {}), axis: dim}
     return examples, dynamic_shapes if dims else None
 
@@ -65,3 +65,7 @@ def _within(setting: DynamicAxis | int, default: DynamicAxis | None) -> DynamicA
 def _example_size(size: int, axis: DynamicAxis) -> int:
     size = max(size, axis.low)
     return size if axis.high is None else min(size, axis.high)
+
+
+def _with_size(x: torch.Tensor, axis: int, size: int) -> torch.Tensor:
+    return resized(x, (*x.shape[:axis], size, *x.shape[axis + 1 :]))

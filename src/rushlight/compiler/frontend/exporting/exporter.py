@@ -15,7 +15,7 @@ from torch.export import ExportedProgram
 
 from rushlight.compiler.frontend.attributes import trace_faithfully
 from rushlight.compiler.frontend.decompositions import decomposition_table
-from rushlight.compiler.frontend.exported.declared import declarations, enlarge
+from rushlight.compiler.frontend.exported.declared import declarations
 from rushlight.compiler.frontend.exported.entry import Call, Entry
 from rushlight.compiler.frontend.exported.fx import (
     input_nodes,
@@ -24,7 +24,7 @@ from rushlight.compiler.frontend.exported.fx import (
     user_frame,
     user_inputs,
 )
-from rushlight.compiler.frontend.exported.other_sizes import at_other_sizes
+from rushlight.compiler.frontend.exported.resizing import at_other_sizes, enlarge, shapes_of
 from rushlight.compiler.frontend.exported.tensors import check_tensor
 from rushlight.compiler.frontend.exported.weights import refuse_shared_buffers
 from rushlight.compiler.frontend.exporting.preparation import prepared
@@ -71,7 +71,7 @@ def export(module: torch.nn.Module, call: Call, dynamic_shapes: Any) -> Entry:
 
     traced = enlarge(call, declared, automatic=False)
     generous = enlarge(call, declared, automatic=True)
-    if _shapes(generous) != _shapes(traced):
+    if shapes_of(generous) != shapes_of(traced):
         # An axis of size 1 that is marked Dim.AUTO may be dynamic, or may be there to broadcast.
         try:
             program = trace(generous)
@@ -83,7 +83,7 @@ def export(module: torch.nn.Module, call: Call, dynamic_shapes: Any) -> Entry:
     try:
         return Entry("forward", trace(traced), call, module, declared, trace)
     except CompileError as error:
-        if _shapes(traced) == _shapes(call):
+        if shapes_of(traced) == shapes_of(call):
             raise
         raise CompileError(
             f"{error}\nExport cannot trace a dynamic dimension of size 0 or 1, so the example "
@@ -154,14 +154,10 @@ def _in_signature_order(module: torch.nn.Module, call: Call) -> Call:
     return Call(call.args, ordered | call.kwargs)
 
 
-def _shapes(call: Call) -> list[Any]:
-    return [getattr(leaf, "shape", ()) for leaf in call.leaves]
-
-
 def _accepts(program: ExportedProgram, call: Call) -> bool:
     """Whether the call's sizes agree wherever the program fixes them or makes them equal."""
     sizes: dict[Any, int] = {}
-    for node, shape in zip(user_inputs(program), _shapes(call), strict=True):
+    for node, shape in zip(user_inputs(program), shapes_of(call), strict=True):
         for traced, size in zip(getattr(node.meta.get("val"), "shape", ()), shape, strict=True):
             expr = traced.node.expr if isinstance(traced, torch.SymInt) else traced
             is_fixed = isinstance(expr, int) or expr.is_number

@@ -3,8 +3,8 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from rushlight.compiler.frontend.exported.declared import enlarge
 from rushlight.compiler.frontend.exported.entry import Call, Entry
+from rushlight.compiler.frontend.exported.resizing import enlarge
 from rushlight.compiler.frontend.exported.weights import Weights
 from rushlight.compiler.frontend.exporting.exporter import decompose
 from rushlight.compiler.frontend.exporting.tracing import exact_slices, shape_env_of

@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 import torch
 from torch import Tensor
 
-from rushlight.compiler.frontend.exported.declared import resize
 from rushlight.compiler.frontend.exported.grid import Point
+from rushlight.compiler.frontend.exported.resizing import resized
 from rushlight.compiler.frontend.importing.expressions import SYMBOLIC
 from rushlight.compiler.frontend.sizes.shapes import Numbers
 
@@ -22,19 +22,16 @@ def leaves_at(leaves: list[Any], fakes: list[Any], point: Point, filling: Fillin
     def moved(leaf: Any, fake: Any) -> Any:
         if not isinstance(fake, Tensor):
             return at(fake) if isinstance(fake, SYMBOLIC) else leaf
-        resized = leaf
-        sizes = [at(size) for size in fake.shape]
-        for axis in sorted(range(leaf.ndim), key=lambda axis: sizes[axis] > leaf.shape[axis]):
-            resized = resize(resized, axis, sizes[axis])  # shrinking comes first
-        return filling(leaf, resized) if leaf.numel() else resized
+        copy = resized(leaf, [at(size) for size in fake.shape])
+        return filling(leaf, copy) if leaf.numel() else copy
 
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         return list(map(moved, leaves, fakes))
 
 
-def unchanged(example: Tensor, resized: Tensor) -> Tensor:
-    return resized
+def unchanged(example: Tensor, copy: Tensor) -> Tensor:
+    return copy
 
 
 def fillings() -> Iterator[Filling]:
@@ -47,17 +44,17 @@ def fillings() -> Iterator[Filling]:
     yield partial(_whole_numbers, 1)
 
 
-def _varied(sign: Callable[[Tensor], Tensor], example: Tensor, resized: Tensor) -> Tensor:
+def _varied(sign: Callable[[Tensor], Tensor], example: Tensor, copy: Tensor) -> Tensor:
     if example.is_floating_point() or example.is_complex():
-        return sign(torch.randn(resized.shape)).to(example.dtype)
+        return sign(torch.randn(copy.shape)).to(example.dtype)
     if example.dtype == torch.bool:
-        return sign(torch.randn(resized.shape)) > 0
+        return sign(torch.randn(copy.shape)) > 0
     low, high = (int(limit) for limit in example.long().aminmax())
     span = min(max(high, 1) - low + 1, torch.iinfo(torch.int32).max)
-    steps = sign(torch.randint(span, resized.shape) * 2 + 1) // 2 % span
+    steps = sign(torch.randint(span, copy.shape) * 2 + 1) // 2 % span
     return (low + steps).to(example.dtype)
 
 
-def _whole_numbers(number: int, example: Tensor, resized: Tensor) -> Tensor:
+def _whole_numbers(number: int, example: Tensor, copy: Tensor) -> Tensor:
     is_whole = not (example.is_floating_point() or example.is_complex())
-    return torch.full_like(resized, number) if is_whole else resized
+    return torch.full_like(copy, number) if is_whole else copy
