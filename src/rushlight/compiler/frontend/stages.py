@@ -16,7 +16,7 @@ from rushlight.compiler.frontend.exporting.exporter import quietly
 from rushlight.compiler.frontend.importing.methods import import_method
 from rushlight.compiler.frontend.libraries.bounds import checking_regions
 from rushlight.compiler.frontend.sizes.fitting import fit_sizes
-from rushlight.compiler.frontend.sources.kinds import open_source
+from rushlight.compiler.frontend.sources.opening import open_source
 from rushlight.compiler.ir.graph import Module
 from rushlight.compiler.ir.specialization import specialize
 from rushlight.errors import CompileWarning

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch.utils import _pytree as pytree
 
-from rushlight.compiler.frontend.exported.grid import Grid, Point
 from rushlight.compiler.frontend.importing.expressions import SYMBOLIC
+from rushlight.compiler.frontend.sizes.grid import Grid, Point
 
 
 class _DependsOnDataError(Exception):

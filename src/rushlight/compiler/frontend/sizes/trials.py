@@ -18,9 +18,9 @@ from rushlight.compiler.frontend.exported.fx import (
     bind_schema,
     user_inputs,
 )
-from rushlight.compiler.frontend.exported.grid import SMALLEST_TRACED, Column, Grid, Mask, Point
 from rushlight.compiler.frontend.importing.expressions import expr_of
 from rushlight.compiler.frontend.sizes import values
+from rushlight.compiler.frontend.sizes.grid import SMALLEST_TRACED, Column, Grid, Mask, Point
 from rushlight.compiler.frontend.sizes.runs import Runs
 from rushlight.compiler.frontend.sizes.shapes import Predictions
 from rushlight.compiler.frontend.sizes.unchecked import checking_for
