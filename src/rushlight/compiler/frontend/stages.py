@@ -13,7 +13,6 @@ from rushlight.compiler.frontend.eager.subject import Subject
 from rushlight.compiler.frontend.exported.training import check_training_mode
 from rushlight.compiler.frontend.exported.weights import Weights
 from rushlight.compiler.frontend.exporting.exporter import quietly
-from rushlight.compiler.frontend.importing.methods import import_method
 from rushlight.compiler.frontend.libraries.bounds import checking_regions
 from rushlight.compiler.frontend.sizes.fitting import fit_sizes
 from rushlight.compiler.frontend.sources.opening import open_source
@@ -50,7 +49,7 @@ def run_stages(
             imported = []
             for fitted in fits:
                 entry, program = fitted.entry, fitted.program
-                method = import_method(fitted, weights, custom_operators)
+                method = fitted.import_method(weights, custom_operators)
                 fitted.refuse_if_narrowed(method)
                 imported.append((entry, program, method))
                 for name, sizes, call in entry.variants:

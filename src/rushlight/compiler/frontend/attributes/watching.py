@@ -16,7 +16,7 @@ from rushlight.compiler.frontend.attributes.carrying import Leaf, form_of
 from rushlight.compiler.frontend.attributes.ownership import Slot, parts_of
 from rushlight.compiler.frontend.attributes.rehearsal import Makers
 from rushlight.compiler.frontend.attributes.snapshot import Snapshot, preserved
-from rushlight.compiler.frontend.importing.expressions import SYMBOLIC
+from rushlight.compiler.frontend.exported.fakes import SYMBOLIC
 from rushlight.errors import CompileError
 
 

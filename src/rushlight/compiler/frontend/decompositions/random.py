@@ -6,7 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rushlight.compiler.frontend.decompositions.registry import decomposes
+from rushlight.compiler.frontend.decompositions.registry import Decomposition, decomposes
+from rushlight.compiler.frontend.exported.fx import all_nodes, bind_schema
+
+_ATTENTION = torch.ops.aten.scaled_dot_product_attention.default
 
 # `options` takes the schemas' dtype, with the layout, device and generator that mean nothing here.
 
@@ -115,3 +118,25 @@ def randomized_relu(
         return torch.nn.functional.leaky_relu(x, (lower + upper) / 2), noise.clone()
     slopes = torch.where(x <= 0, uniform(x, lower, upper), 1)
     return x * slopes, slopes
+
+
+def attention_decompositions(
+    program: torch.export.ExportedProgram,
+) -> dict[Any, Decomposition]:
+    """Opens up the attention that has dropout, if there is any, and no other."""
+    has_dropout = any(
+        bind_schema(node.target, node.args, node.kwargs)["dropout_p"]
+        for node in all_nodes(program)
+        if node.target is _ATTENTION
+    )
+    return {_ATTENTION: _attention_with_dropout} if has_dropout else {}
+
+
+def _attention_with_dropout(*args: Any, **kwargs: Any) -> Any:
+    bound = bind_schema(_ATTENTION, args, kwargs)
+    if not bound["dropout_p"]:
+        return NotImplemented
+    mask = bound["attn_mask"]
+    if mask is not None and mask.dtype == torch.bool:
+        bound["attn_mask"] = torch.where(mask, 0.0, -torch.inf).to(bound["query"].dtype)
+    return torch.ops.aten._scaled_dot_product_attention_math(**bound)[0]

@@ -11,6 +11,9 @@ from torch.utils import _pytree as pytree
 from rushlight.compiler.frontend.exported.entry import Call
 from rushlight.compiler.frontend.exported.trees import children_of, keys_of
 
+SMALLEST_TRACED = 2
+"""Export takes a size of 0 or 1 for a constant."""
+
 
 def declarations(module: torch.nn.Module, call: Call, dynamic_shapes: Any) -> list[Any]:
     """For each flat input, its part of dynamic_shapes, or None."""

@@ -7,9 +7,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rushlight.compiler.frontend.exported.declared import declared_axis, is_automatic
+from rushlight.compiler.frontend.exported.declared import (
+    SMALLEST_TRACED,
+    declared_axis,
+    is_automatic,
+)
 from rushlight.compiler.frontend.exported.entry import Call
-from rushlight.compiler.frontend.exported.grid import SMALLEST_TRACED
 
 _CHANGES: list[Callable[[int], int]] = [
     lambda size: size + 1,

@@ -5,14 +5,8 @@ import warnings
 import torch
 
 from rushlight.compiler.frontend.exported.entry import Entry
-from rushlight.compiler.frontend.exported.fx import (
-    all_nodes,
-    bind_schema,
-    operator_name,
-    origin_of,
-    owner_of,
-    user_frame,
-)
+from rushlight.compiler.frontend.exported.fx import all_nodes, bind_schema, operator_name
+from rushlight.compiler.frontend.exported.origins import origin_of, owner_of, user_frame
 from rushlight.compiler.ir.graph import Origin
 from rushlight.errors import CompileError, CompileWarning
 

@@ -15,22 +15,17 @@ from torch.export import ExportedProgram
 
 from rushlight.compiler.frontend.attributes import trace_faithfully
 from rushlight.compiler.frontend.decompositions import decomposition_table
+from rushlight.compiler.frontend.decompositions.random import attention_decompositions
 from rushlight.compiler.frontend.exported.declared import declarations
 from rushlight.compiler.frontend.exported.entry import Call, Entry
-from rushlight.compiler.frontend.exported.fx import (
-    input_nodes,
-    recording_helper_frames,
-    stored_value,
-    user_frame,
-    user_inputs,
-)
+from rushlight.compiler.frontend.exported.fx import input_nodes, stored_value, user_inputs
+from rushlight.compiler.frontend.exported.origins import recording_helper_frames, user_frame
 from rushlight.compiler.frontend.exported.resizing import at_other_sizes, enlarge, shapes_of
 from rushlight.compiler.frontend.exported.tensors import check_tensor
 from rushlight.compiler.frontend.exported.weights import refuse_shared_buffers
 from rushlight.compiler.frontend.exporting.preparation import prepared
 from rushlight.compiler.frontend.exporting.tracing import decomposing_sizes, exporting_sizes
 from rushlight.compiler.frontend.importing import recurrent
-from rushlight.compiler.frontend.importing.randomness import attention_decompositions
 from rushlight.compiler.frontend.libraries import library_decompositions
 from rushlight.compiler.frontend.stand_ins import standing_in
 from rushlight.errors import CompileError

@@ -6,6 +6,7 @@ from typing import Any
 import sympy
 import torch
 
+from rushlight.compiler.frontend.exported.fakes import SYMBOLIC
 from rushlight.compiler.frontend.exported.tensors import DTYPES
 from rushlight.compiler.frontend.importing import scalars
 from rushlight.compiler.frontend.importing.scalars import Number
@@ -13,8 +14,6 @@ from rushlight.compiler.frontend.importing.scope import Scope, UnimportableError
 from rushlight.compiler.ir.graph import Value
 from rushlight.compiler.ir.symbolic import Dim, Expr, Shape, Symbol
 from rushlight.format.dtypes import DType
-
-SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 
 _FOLDED = {"Add": "add", "Mul": "mul", "Min": "min", "Max": "max", "And": "and", "Or": "or"}
 _OPERATIONS = {
@@ -38,11 +37,6 @@ _OPERATIONS = {
     "StrictGreaterThan": "gt",
     "GreaterThan": "ge",
 }
-
-
-def expr_of(number: Any) -> Any:
-    """A number of torch's, symbolic or not, as SymPy holds it."""
-    return number.node.expr if isinstance(number, SYMBOLIC) else sympy.sympify(number)
 
 
 def unknowns(scope: Scope, expr: Any) -> list[Any]:

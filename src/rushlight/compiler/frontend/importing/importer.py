@@ -7,12 +7,13 @@ from typing import Any
 import torch
 
 from rushlight.compiler.frontend.exported.custom_operators import eager_implementation
+from rushlight.compiler.frontend.exported.fakes import SYMBOLIC
 from rushlight.compiler.frontend.exported.fx import (
     bind_schema,
     operator_name,
-    origin_of,
     placeholders,
 )
+from rushlight.compiler.frontend.exported.origins import origin_of
 from rushlight.compiler.frontend.exported.tensors import DTYPES, to_array
 from rushlight.compiler.frontend.importing import expressions, scalars
 from rushlight.compiler.frontend.importing.broadcasting import agreeing
@@ -78,7 +79,7 @@ def _import_node(site: Site) -> Any:
             operands = bind_schema(target, args, kwargs).values() if has_schema else args
             if (result := RULES[name](site, *operands)) is not NotImplemented:
                 return result
-        if isinstance(site.fake, expressions.SYMBOLIC) and name.startswith("python::"):
+        if isinstance(site.fake, SYMBOLIC) and name.startswith("python::"):
             return expressions.number_of(site.scope, site.fake)
         return import_call(site, target, args, kwargs, site.fake)
     except UnimportableError as reason:
@@ -123,7 +124,7 @@ def _stand_in_for_sizes(scope: Scope, fake: Any, result: Any) -> None:
             _stand_in_for_sizes(scope, item, part)
         return
     for size in fake.shape if isinstance(fake, torch.Tensor) else [fake]:
-        if isinstance(size, expressions.SYMBOLIC):
+        if isinstance(size, SYMBOLIC):
             scope.known.update(dict.fromkeys(expressions.unknowns(scope, size.node.expr), 1))
             scope.known.setdefault(size.node.expr, 1)
     if isinstance(fake, torch.Tensor):

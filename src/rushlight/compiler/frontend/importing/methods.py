@@ -1,6 +1,6 @@
 """One exported program as a Method: its parameters, body, results and updates."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -25,8 +25,7 @@ from rushlight.compiler.frontend.importing import (  # noqa: F401 (they register
     tensor_rules,
 )
 from rushlight.compiler.frontend.importing.importer import import_graph
-from rushlight.compiler.frontend.importing.scope import Scope, UnimportableError
-from rushlight.compiler.frontend.sizes.fitted import Fitted
+from rushlight.compiler.frontend.importing.scope import Scope
 from rushlight.compiler.ir.graph import Method, State, Value
 from rushlight.compiler.ir.symbolic import Expr, to_size
 from rushlight.errors import CompileError
@@ -35,19 +34,7 @@ from rushlight.format.program import Tree, TreeKind
 _RUN_TIME_NUMBERS = (Expr, scalars.Ratio, scalars.Comparison, scalars.Computed)
 
 
-def import_method(
-    fitted: Fitted, weights: Weights, custom_operators: dict[str, Callable[..., Any]]
-) -> Method:
-    try:
-        scope = fitted.open_scope(custom_operators)
-        return _import_method(fitted.entry, fitted.program, weights, scope)
-    except UnimportableError as reason:
-        raise reason.of_method(fitted.entry.name) from None
-
-
-def _import_method(
-    entry: Entry, program: ExportedProgram, weights: Weights, scope: Scope
-) -> Method:
+def import_method(entry: Entry, program: ExportedProgram, weights: Weights, scope: Scope) -> Method:
     states: dict[State, Value] = {}
     inputs: list[Value] = []
     leaves: list[Tree] = []

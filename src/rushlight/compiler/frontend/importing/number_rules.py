@@ -8,6 +8,7 @@ from typing import Any
 import sympy
 import torch
 
+from rushlight.compiler.frontend.exported.fakes import expr_of
 from rushlight.compiler.frontend.importing import expressions, scalars
 from rushlight.compiler.frontend.importing.rules import Rule, Site, rule
 from rushlight.compiler.frontend.importing.scalars import Number
@@ -35,7 +36,7 @@ def _arithmetic(operation: str) -> Rule:
         scope = site.scope
         if operation == "round" and len(operands) > 1:
             return NotImplemented
-        expr = expressions.expr_of(site.fake) if site.fake is not None else None
+        expr = expr_of(site.fake) if site.fake is not None else None
         emitted = len(scope.block.nodes)
         result = scalars.apply(scope, operation, *operands)
         if isinstance(result, Expr) and expr is not None and len(scope.block.nodes) > emitted:

@@ -6,12 +6,11 @@ import torch
 
 from rushlight.compiler.frontend.importing import expressions, scalars
 from rushlight.compiler.frontend.importing.broadcasting import broadcastable, was_one
-from rushlight.compiler.frontend.importing.randomness import drop
 from rushlight.compiler.frontend.importing.rules import Site, rule
-from rushlight.compiler.frontend.importing.scope import UnimportableError
+from rushlight.compiler.frontend.importing.scope import Scope, UnimportableError
 from rushlight.compiler.ir.graph import Value
 from rushlight.compiler.ir.symbolic import Dim, is_at_most, maximum, minimum
-from rushlight.format.dtypes import BOOL, FLOAT32
+from rushlight.format.dtypes import BOOL, FLOAT32, FLOAT64
 
 
 @rule("alias", "alias_copy", "detach", "detach_copy", "clone", "contiguous")
@@ -165,14 +164,23 @@ def _random_like(site: Site, *_: Any) -> Value:
 
 @rule("dropout")
 def _dropout(site: Site, x: Value, probability: float, is_training: bool) -> Any:
-    return drop(site.scope, x, probability)[0] if is_training and probability else NotImplemented
+    return _drop(site.scope, x, probability)[0] if is_training and probability else NotImplemented
 
 
 @rule("native_dropout")
 def _native_dropout(site: Site, x: Value, probability: float, is_training: bool | None) -> Any:
     if is_training is not False and probability:
-        return drop(site.scope, x, probability)
+        return _drop(site.scope, x, probability)
     return x, site.scope.full(x.shape, True, BOOL)
+
+
+def _drop(scope: Scope, x: Value, probability: float) -> tuple[Value, Value]:
+    """The result, and the mask of what was kept. It draws as bernoulli does, like eager's."""
+    noise = scope.emit("aten::rand", [list(x.shape), FLOAT64, None, None, None], FLOAT64, x.shape)
+    kept = scope.emit("aten::lt.Scalar", [noise, 1 - probability], BOOL, x.shape)
+    masked = scope.emit("aten::mul.Tensor", [x, kept], x.dtype, x.shape)
+    scale = 1 / (1 - probability) if probability < 1 else 0.0
+    return scope.emit("aten::mul.Tensor", [masked, scale], x.dtype, x.shape), kept
 
 
 @rule("_native_batch_norm_legit_no_training")

@@ -9,8 +9,8 @@ from importlib import import_module
 import torch
 from torch.export import ExportedProgram
 
+from rushlight.compiler.frontend.exported.fakes import expr_of
 from rushlight.compiler.frontend.exported.fx import all_nodes, operator_name
-from rushlight.compiler.frontend.importing.expressions import expr_of
 from rushlight.compiler.frontend.libraries.registry import LIBRARY_DECOMPOSITIONS
 from rushlight.errors import CompileWarning
 

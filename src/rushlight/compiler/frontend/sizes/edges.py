@@ -10,7 +10,8 @@ from itertools import chain, combinations, islice, product
 
 import sympy
 
-from rushlight.compiler.frontend.sizes.grid import SMALLEST_TRACED, Grid, Point
+from rushlight.compiler.frontend.exported.declared import SMALLEST_TRACED
+from rushlight.compiler.frontend.sizes.grid import Grid, Point
 from rushlight.compiler.frontend.sizes.guards import at_least
 from rushlight.compiler.frontend.sizes.trials import Trials
 from rushlight.compiler.frontend.sizes.variables import Variable

@@ -7,7 +7,14 @@ from typing import Any
 from torch.export import ExportedProgram
 
 from rushlight.compiler.frontend.exported.entry import Entry
-from rushlight.compiler.frontend.importing.scope import MethodContext, Scope, SymbolNames
+from rushlight.compiler.frontend.exported.weights import Weights
+from rushlight.compiler.frontend.importing.methods import import_method
+from rushlight.compiler.frontend.importing.scope import (
+    MethodContext,
+    Scope,
+    SymbolNames,
+    UnimportableError,
+)
 from rushlight.compiler.frontend.sizes import promises
 from rushlight.compiler.frontend.sizes.serving import Served
 from rushlight.compiler.ir.graph import Method
@@ -32,10 +39,17 @@ class Fitted:
             "nn.Module itself, with dynamic_shapes."
         ]
 
-    def open_scope(self, custom_operators: dict[str, Callable[..., Any]]) -> Scope:
-        if self.served is None:
-            return Scope(MethodContext(SymbolNames(), frozenset(), custom_operators))
-        return self.served.open_scope(custom_operators)
+    def import_method(
+        self, weights: Weights, custom_operators: dict[str, Callable[..., Any]]
+    ) -> Method:
+        try:
+            if self.served is None:
+                scope = Scope(MethodContext(SymbolNames(), frozenset(), custom_operators))
+            else:
+                scope = self.served.open_scope(custom_operators)
+            return import_method(self.entry, self.program, weights, scope)
+        except UnimportableError as reason:
+            raise reason.of_method(self.entry.name) from None
 
     def refuse_if_narrowed(self, method: Method) -> None:
         if self.entry.module is not None:

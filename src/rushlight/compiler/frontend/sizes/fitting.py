@@ -8,7 +8,6 @@ from rushlight.compiler.frontend.exported.resizing import enlarge
 from rushlight.compiler.frontend.exported.weights import Weights
 from rushlight.compiler.frontend.exporting.exporter import decompose
 from rushlight.compiler.frontend.exporting.tracing import exact_slices, shape_env_of
-from rushlight.compiler.frontend.importing.methods import import_method
 from rushlight.compiler.frontend.importing.scope import UnimportableError
 from rushlight.compiler.frontend.sizes import promises
 from rushlight.compiler.frontend.sizes.arithmetic import symbolic_arithmetic
@@ -84,7 +83,7 @@ def _serves_example(fitted: Fitted) -> bool:
         return False
     if fitted.served is None:
         return True
-    method = import_method(fitted, Weights([fitted.program]), {})
+    method = fitted.import_method(Weights([fitted.program]), {})
     return promises.serves_example(fitted.served, method)
 
 

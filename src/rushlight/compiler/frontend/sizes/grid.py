@@ -17,9 +17,6 @@ Point: TypeAlias = dict[sympy.Symbol, int]
 Mask: TypeAlias = NDArray[np.bool_]
 Column: TypeAlias = NDArray[np.float64]
 
-SMALLEST_TRACED = 2
-"""Export takes a size of 0 or 1 for a constant."""
-
 _SMALL_SIZES = range(41)
 _STEPS = range(-8, 34)
 _RANDOM_POINTS = 1500

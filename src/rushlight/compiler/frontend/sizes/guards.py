@@ -11,7 +11,9 @@ import sympy
 from torch.export import ExportedProgram
 from torch.utils._sympy import functions
 
-from rushlight.compiler.frontend.exported.fx import is_own_file, is_torch_file, user_inputs
+from rushlight.compiler.frontend.exported.fakes import expr_of
+from rushlight.compiler.frontend.exported.fx import user_inputs
+from rushlight.compiler.frontend.exported.origins import is_own_file, is_torch_file
 from rushlight.compiler.frontend.exported.trees import input_paths
 from rushlight.compiler.frontend.exporting.tracing import export_guard_count
 from rushlight.compiler.frontend.importing import expressions, scalars
@@ -150,12 +152,12 @@ def _parse(code: str, inputs: Mapping[tuple[Any, ...], Any]) -> Any:
                 return reduce(_SYNTAX[type(joint)], map(convert, values))
             case ast.Subscript(ast.Call(ast.Attribute(tensor, "size" | "stride" as query)), axis):
                 sizes = getattr(_find(_path(tensor), inputs), query)()
-                return expressions.expr_of(sizes[ast.literal_eval(axis)])
+                return expr_of(sizes[ast.literal_eval(axis)])
             case ast.Call(ast.Name(name) | ast.Attribute(_, name), arguments):
                 return _SYNTAX[name.removeprefix("_").removeprefix("sym_")](
                     *map(convert, arguments)
                 )
-        return expressions.expr_of(_find(_path(node), inputs))
+        return expr_of(_find(_path(node), inputs))
 
     try:
         return convert(ast.parse(code, mode="eval").body)

@@ -12,7 +12,7 @@ from pathlib import Path
 import torch
 from torch.export import ExportedProgram
 
-from rushlight.compiler.frontend.exported.fx import frames_of, is_torch_file
+from rushlight.compiler.frontend.exported.origins import frames_of, is_torch_file
 
 _LIBRARIES = ("torch", "math")
 _CALLS_BACK = "utils"

@@ -8,10 +8,10 @@ import numpy as np
 import sympy
 from torch.export import ExportedProgram
 
-from rushlight.compiler.frontend.exported.declared import name_of
+from rushlight.compiler.frontend.exported.declared import SMALLEST_TRACED, name_of
 from rushlight.compiler.frontend.exported.entry import Entry
 from rushlight.compiler.frontend.exporting.tracing import was_disputed
-from rushlight.compiler.frontend.sizes.grid import SMALLEST_TRACED, Grid, Mask, Point
+from rushlight.compiler.frontend.sizes.grid import Grid, Mask, Point
 from rushlight.compiler.frontend.sizes.guards import Author, at_least
 from rushlight.compiler.frontend.sizes.serving import Served
 from rushlight.compiler.frontend.sizes.variables import Sighting, find_sightings, is_variable

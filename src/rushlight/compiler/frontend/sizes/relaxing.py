@@ -11,7 +11,8 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 import sympy
 
-from rushlight.compiler.frontend.sizes.grid import SMALLEST_TRACED, Grid, Mask
+from rushlight.compiler.frontend.exported.declared import SMALLEST_TRACED
+from rushlight.compiler.frontend.sizes.grid import Grid, Mask
 from rushlight.compiler.frontend.sizes.guards import Author, at_least
 from rushlight.compiler.frontend.sizes.trials import Trials
 

@@ -8,10 +8,11 @@ import numpy as np
 import sympy
 from torch.export import ExportedProgram
 
+from rushlight.compiler.frontend.exported.declared import SMALLEST_TRACED
 from rushlight.compiler.frontend.exported.entry import Entry
 from rushlight.compiler.frontend.importing.scope import MethodContext, Scope, SymbolNames
 from rushlight.compiler.frontend.sizes.edges import allows_one_more, edge_guards
-from rushlight.compiler.frontend.sizes.grid import SMALLEST_TRACED, Grid
+from rushlight.compiler.frontend.sizes.grid import Grid
 from rushlight.compiler.frontend.sizes.guards import at_least, impose
 from rushlight.compiler.frontend.sizes.plain_code import is_plain
 from rushlight.compiler.frontend.sizes.relaxing import doubtful_guards, needed_guards

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch.utils import _pytree as pytree
 
-from rushlight.compiler.frontend.importing.expressions import SYMBOLIC
+from rushlight.compiler.frontend.exported.fakes import SYMBOLIC
 from rushlight.compiler.frontend.sizes.grid import Grid, Point
 
 

@@ -12,15 +12,16 @@ import numpy as np
 import torch
 from torch.export import ExportedProgram
 
+from rushlight.compiler.frontend.exported.declared import SMALLEST_TRACED
 from rushlight.compiler.frontend.exported.entry import Call, Entry
+from rushlight.compiler.frontend.exported.fakes import expr_of
 from rushlight.compiler.frontend.exported.fx import (
     all_nodes,
     bind_schema,
     user_inputs,
 )
-from rushlight.compiler.frontend.importing.expressions import expr_of
 from rushlight.compiler.frontend.sizes import values
-from rushlight.compiler.frontend.sizes.grid import SMALLEST_TRACED, Column, Grid, Mask, Point
+from rushlight.compiler.frontend.sizes.grid import Column, Grid, Mask, Point
 from rushlight.compiler.frontend.sizes.runs import Runs
 from rushlight.compiler.frontend.sizes.shapes import Predictions
 from rushlight.compiler.frontend.sizes.unchecked import checking_for

@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 import torch
 from torch import Tensor
 
+from rushlight.compiler.frontend.exported.fakes import SYMBOLIC
 from rushlight.compiler.frontend.exported.resizing import resized
-from rushlight.compiler.frontend.importing.expressions import SYMBOLIC
 from rushlight.compiler.frontend.sizes.grid import Point
 from rushlight.compiler.frontend.sizes.shapes import Numbers
 

@@ -9,6 +9,7 @@ import torch
 from torch.export import ExportedProgram
 
 from rushlight.compiler.frontend.exported.declared import (
+    SMALLEST_TRACED,
     declared_axis,
     is_automatic,
     name_of,
@@ -17,7 +18,7 @@ from rushlight.compiler.frontend.exported.declared import (
 from rushlight.compiler.frontend.exported.entry import Entry
 from rushlight.compiler.frontend.exported.fx import user_inputs
 from rushlight.compiler.frontend.exported.trees import input_paths
-from rushlight.compiler.frontend.sizes.grid import SMALLEST_TRACED, Point
+from rushlight.compiler.frontend.sizes.grid import Point
 from rushlight.compiler.frontend.sizes.guards import Author, at_least, traced_guards
 
 _NO_LIMIT = 1 << 62

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from rushlight.compiler.frontend.decompositions.resampling import adaptive_max_pool
 from rushlight.compiler.frontend.decompositions.windows import WINDOWS
-from rushlight.compiler.frontend.importing.expressions import SYMBOLIC
+from rushlight.compiler.frontend.exported.fakes import SYMBOLIC
 from rushlight.compiler.frontend.stand_ins.replacing import stands_in_for
 
 Size: TypeAlias = int | SymInt

@@ -1,0 +1,87 @@
+"""Where in the user's modules and source files each traced node came from."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from itertools import dropwhile
+from pathlib import Path, PureWindowsPath
+from traceback import StackSummary
+
+import torch
+
+from rushlight.compiler.ir.graph import Origin
+
+_FRAME = re.compile(r'File "([^"]+)", line (\d+)[^\n]*(?:\n {4}([^\n]*))?')
+_OWN_FOLDER = str(Path(__file__).parents[1])
+_TORCH_FOLDER = f"{Path(torch.__file__).parent}{os.sep}"
+_TORCH_FILE = re.compile(r"(^|-packages[/\\])torch[/\\]")
+
+
+def owner_of(node: torch.fx.Node) -> tuple[str, str]:
+    """The path and the qualified class name of the innermost module that was running."""
+    stack = list((node.meta.get("nn_module_stack") or {}).values())
+    path, kind = stack[-1] if stack else ("", "")
+    if isinstance(kind, type):
+        kind = f"{kind.__module__}.{kind.__qualname__}"
+    path = re.sub(r"^L\['self'\]\.?|^_empty_nn_module_stack.*", "", path)
+    return path, str(kind)
+
+
+def is_torch_file(path: str) -> bool:
+    """The path may come from another machine, by way of a .pt2 file."""
+    return path.startswith(_TORCH_FOLDER) or bool(_TORCH_FILE.search(path))
+
+
+def is_own_file(path: str) -> bool:
+    return path.startswith(_OWN_FOLDER)
+
+
+@contextmanager
+def recording_helper_frames() -> Iterator[None]:
+    """Has export note the user's functions in each stack trace, and not only `forward` methods."""
+    tracer = torch.fx.proxy.TracerBase
+    original = getattr(tracer, "_filter_traceback_frames", None)
+
+    def keep(_: object, stack: StackSummary) -> StackSummary:
+        inside = dropwhile(lambda frame: frame.name != "forward", stack)
+        return StackSummary.from_list(
+            [f for f in inside if f.name == "forward" or not is_torch_file(f.filename)]
+        )
+
+    tracer._filter_traceback_frames = keep
+    try:
+        yield
+    finally:
+        tracer._filter_traceback_frames = original
+
+
+def frames_of(trace: str) -> list[tuple[str, int, str]]:
+    """The file, line number and text of each frame, outermost first."""
+    return [(file, int(line), text) for file, line, text in _FRAME.findall(trace)]
+
+
+def user_frame(trace: str | None) -> tuple[str, str]:
+    """The innermost frame that is not torch's own, as "file.py:line", and that line's text."""
+    return _user_frame(trace) if trace else ("", "")
+
+
+@lru_cache(maxsize=1024)
+def _user_frame(trace: str) -> tuple[str, str]:
+    frames = [
+        frame
+        for frame in frames_of(trace)
+        if not frame[0].startswith((_OWN_FOLDER, "<eval_", "<string>"))
+    ]
+    users = [frame for frame in frames if not is_torch_file(frame[0])]
+    layers = [frame for frame in frames if "nn" in PureWindowsPath(frame[0]).parts]
+    if not users and not layers:
+        return "", ""
+    file, line, text = (users or layers)[-1]
+    return f"{PureWindowsPath(file).name}:{line}", text
+
+
+def origin_of(node: torch.fx.Node, around: Origin) -> Origin:
+    module, source = owner_of(node)[0], user_frame(node.meta.get("stack_trace"))[0]
+    return Origin(module or around.module, source or around.source)
