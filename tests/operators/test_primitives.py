@@ -10,7 +10,7 @@ import torch
 from rushlight import ExecutionError
 from rushlight.compiler.frontend.decompositions import decomposition_table
 from rushlight.format.dtypes import CODE_OF_DTYPE, INT32
-from rushlight.reference.ops import OPERATORS, is_graph_operator
+from rushlight.reference.ops import OPERATORS
 
 
 def aten(name, *arguments):
@@ -19,7 +19,7 @@ def aten(name, *arguments):
 
 def test_every_operator_takes_the_arguments_of_its_schema():
     for name, implementation in OPERATORS.items():
-        if is_graph_operator(name) and not name.startswith("rushlight::"):
+        if not name.startswith("rushlight::"):
             base, _, overload = name.partition(".")
             arguments = torch._C._get_schema(base, overload).arguments
             assert inspect.signature(implementation).bind(*arguments), name

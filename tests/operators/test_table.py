@@ -13,7 +13,7 @@ from rushlight.compiler.frontend import capture
 from rushlight.compiler.ir.effects import VIEWS
 from rushlight.compiler.pipeline import build
 from rushlight.compiler.recipe import Recipe
-from rushlight.reference.ops import OPERATORS, is_graph_operator
+from rushlight.reference.ops import OPERATORS
 from rushlight.runtime import buffers
 from tests.harness import (
     BACKENDS,
@@ -27,8 +27,6 @@ from tests.needs import need_backend
 from tests.operators.checking import assert_close, exported
 from tests.operators.guards import Guards
 from tests.operators.table import CASES
-
-GRAPH_OPERATORS = set(filter(is_graph_operator, OPERATORS))
 
 # Control flow, state and other writers of bytecode bring these, and test_primitives.py has them.
 BYTECODE_PRIMITIVES = {
@@ -54,7 +52,7 @@ BYTECODE_PRIMITIVES = {
     "rushlight::upload",
 }
 # Only `quantize=` brings these, and tests/quantization has them.
-QUANTIZED = {name for name in GRAPH_OPERATORS if "quantized_" in name or "to_bytes" in name}
+QUANTIZED = {name for name in OPERATORS if "quantized_" in name or "to_bytes" in name}
 
 
 @cache
@@ -84,7 +82,7 @@ def giving_fresh_arrays(name, implementation):
 def guards(monkeypatch):
     guards = Guards()
     monkeypatch.setattr(buffers, "allocate", guards.allocate)
-    for name in GRAPH_OPERATORS - VIEWS - BYTECODE_PRIMITIVES:
+    for name in OPERATORS.keys() - VIEWS - BYTECODE_PRIMITIVES:
         monkeypatch.setitem(OPERATORS, name, giving_fresh_arrays(name, OPERATORS[name]))
     yield guards
     guards.assert_intact()
@@ -136,4 +134,4 @@ def test_every_operator_is_in_some_row():
     programs = (save_and_load(compiled(case, "reference")).program for case in CASES)
     functions = [function for program in programs for function in program.functions]
     used = {row.name for function in functions for row in function.operators}
-    assert sorted(GRAPH_OPERATORS - used - BYTECODE_PRIMITIVES - QUANTIZED) == []
+    assert sorted(OPERATORS.keys() - used - BYTECODE_PRIMITIVES - QUANTIZED) == []

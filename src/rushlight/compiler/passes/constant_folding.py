@@ -21,7 +21,7 @@ from rushlight.compiler.ir.graph import Constant, Module, Node, Value, flatten, 
 from rushlight.compiler.ir.symbolic import Expr, hint, symbols_of
 from rushlight.compiler.passes.constant_branches import inline_constant_branches
 from rushlight.compiler.passes.identities import remove_identities
-from rushlight.reference.ops import OPERATORS, is_graph_operator
+from rushlight.reference.ops import OPERATORS
 
 SMALL_BYTES = 4096
 """A tensor up to this size is worth storing, whatever it replaces."""
@@ -67,7 +67,7 @@ def _large(values: Iterable[Value]) -> list[Value]:
 def _is_static(node: Node) -> bool:
     return (
         is_repeatable(node)
-        and is_graph_operator(node.op)
+        and node.op in OPERATORS
         and not any(isinstance(leaf, Expr) for leaf in flatten(node.args))
         and not any(output.is_scalar or symbols_of(*output.shape) for output in node.outputs)
     )

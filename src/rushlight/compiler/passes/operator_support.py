@@ -6,7 +6,7 @@ from collections import defaultdict
 from rushlight.compiler.ir.builder import nodes_of
 from rushlight.compiler.ir.graph import IF, LOOP, Module
 from rushlight.errors import CompileWarning, UnsupportedOperatorError
-from rushlight.reference.ops import is_graph_operator
+from rushlight.reference.ops import OPERATORS
 from rushlight.runtime.custom_ops import find_c_operator, find_custom_op, is_built_in
 
 _MOST_PLACES_SHOWN = 5
@@ -22,7 +22,7 @@ def require_supported_operators(module: Module) -> None:
     places: defaultdict[str, dict[str, None]] = defaultdict(dict)
     for node in nodes_of(module):
         is_registered = find_custom_op(node.op) or find_c_operator(node.op)
-        if not (is_graph_operator(node.op) or node.op in (IF, LOOP) or is_registered):
+        if not (node.op in OPERATORS or node.op in (IF, LOOP) or is_registered):
             places[node.op][str(node.origin) or "an unknown place"] = None
     if lacking := {op: list(origins) for op, origins in places.items() if not _is_users(op)}:
         raise _refusal(module, lacking)

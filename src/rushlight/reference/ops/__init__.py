@@ -24,9 +24,4 @@ from rushlight.reference.ops import (  # noqa: F401 (importing a family register
 )
 from rushlight.reference.ops.registry import OPERATORS
 
-__all__ = ["OPERATORS", "is_graph_operator"]
-
-
-def is_graph_operator(name: str) -> bool:
-    """Whether a compiled graph may hold it. Those of `script` write and alias too freely."""
-    return name in OPERATORS
+__all__ = ["OPERATORS"]
