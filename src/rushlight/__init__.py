@@ -17,11 +17,10 @@ from rushlight.errors import (
     StateError,
     UnsupportedOperatorError,
 )
+from rushlight.loading import inspect, load
 from rushlight.runtime.c_operator import COperator
 from rushlight.runtime.custom_ops import register_op
 from rushlight.runtime.device_array import DeviceArray
-from rushlight.runtime.inspection import inspect
-from rushlight.runtime.loader import load
 from rushlight.runtime.model import Model
 
 __version__ = "0.1.0"

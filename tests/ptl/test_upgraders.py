@@ -12,8 +12,8 @@ from rushlight.format.assembler import assemble
 from rushlight.format.opcodes import Opcode
 from rushlight.format.program import ProgramFile
 from rushlight.format.upgraders import all_upgraders
-from rushlight.mobile.ops import find
-from rushlight.reference.interpreter import Calls, Interpreter
+from rushlight.mobile.interpreter import ScriptInterpreter
+from rushlight.reference.interpreter import Calls
 from rushlight.runtime.loader import instantiate
 from tests.harness import assert_matches, compile_and_load, to_numpy
 from tests.ptl.files import at_version, from_source
@@ -62,7 +62,7 @@ def test_an_upgrader_agrees_with_pytorchs_own(upgrader):
     for sample in SAMPLES[upgrader.operator.removeprefix("aten::")]:
         tensors = [x.clone() if torch.is_tensor(x) else x for x in sample]
         arrays = to_numpy(tensors)
-        (result,) = Interpreter(program, {}, find, [0]).call(0, list(arrays), Calls())
+        (result,) = ScriptInterpreter(program, [0]).call(0, list(arrays), Calls())
         assert_matches([result, *arrays], [theirs(*tensors), *tensors], 1e-6)
 
 

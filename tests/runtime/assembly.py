@@ -15,7 +15,7 @@ from rushlight.format.program import (
     TreeKind,
 )
 from rushlight.format.writer import to_bytes
-from rushlight.runtime.loader import load
+from rushlight.loading import load
 
 ADD = ("OP", "aten::add.Tensor", 3, 1)
 MUL = ("OP", "aten::mul.Tensor", 2, 1)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from tokenize import TokenError
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 
@@ -36,7 +36,7 @@ def read_arrays(path: Path) -> Array | dict[str, Array]:
         ) from error
 
 
-def flatten_result(result: Any) -> dict[str, Array]:
+def flatten_result(result: object) -> dict[str, Array]:
     """Names each array by its keys and positions, such as "logits", "0" or "states.2"."""
     flat: dict[str, Array] = {}
     for path, array in _leaves(result, ()):
@@ -47,7 +47,7 @@ def flatten_result(result: Any) -> dict[str, Array]:
     return flat
 
 
-def _leaves(result: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Array]]:
+def _leaves(result: object, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Array]]:
     if isinstance(result, dict | tuple | list):
         for key, child in result.items() if isinstance(result, dict) else enumerate(result):
             yield from _leaves(child, (*path, str(key)))

@@ -9,13 +9,13 @@ import typer
 from rushlight.cli import options, terminal
 from rushlight.cli.calls import RepeatedCall
 from rushlight.runtime.cpu import usable_cores
-from rushlight.runtime.loader import load
 
 _FEWEST_RUNS, _SECONDS = 10, 2.0
 
 
+@options.spliced
 def command(
-    file: options.File,
+    opening: options.Opening,
     inputs: options.Inputs = None,
     runs: Annotated[
         int | None,
@@ -23,18 +23,14 @@ def command(
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     method_name: options.MethodName = None,
-    threads: options.Threads = None,
-    kernels: options.Kernels = None,
-    strict: options.Strict = False,
-    no_native: options.NoNative = False,
 ) -> None:
     """Time a compiled model, on made-up inputs if none are given."""
-    model = load(file, threads=threads, kernels=kernels, allow_native=not no_native, strict=strict)
+    model = opening.load()
     call = RepeatedCall(model, method_name, inputs or [])
     call.warm_up()
     seconds = call.repeat(runs or _FEWEST_RUNS, 0 if runs else _SECONDS)
     least, low, median, high, most = (1e3 * np.percentile(seconds, [0, 10, 50, 90, 100])).tolist()
-    threads = threads or usable_cores()
+    threads = opening.threads or usable_cores()
 
     if as_json:
         report = {

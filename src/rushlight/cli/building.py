@@ -1,9 +1,6 @@
 """The source and the options that `compile`, `bundle` and `compare` share."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import wraps
-from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,6 +11,7 @@ from rushlight.cli.samples import made_up_input
 from rushlight.compiler.axes import AxisSettings
 from rushlight.errors import CompileError
 from rushlight.format.recognition import is_torchscript_file
+from rushlight.runtime.loader import BACKENDS
 
 NoCheck = Annotated[
     bool, typer.Option("--no-check", help="Skip the comparison with eager PyTorch.")
@@ -21,6 +19,8 @@ NoCheck = Annotated[
 ModelVersion = Annotated[
     str, typer.Option(metavar="VERSION", help="The model's version in kernel ids.")
 ]
+
+_BACKENDS = ", ".join(BACKENDS).replace("native", "native (default)")
 
 
 def _repeatable(flag: str, metavar: str, explanation: str) -> Any:
@@ -60,7 +60,7 @@ class Build:
     ] = None
     backends: Annotated[
         list[str] | None,
-        _repeatable("--backend", "NAME", "native (default), xnnpack, vulkan or reference."),
+        _repeatable("--backend", "NAME", f"{_BACKENDS} or reference."),
     ] = None
     targets: Annotated[
         list[str] | None,
@@ -123,20 +123,6 @@ class Build:
         }
         given = {option: value for option, value in chosen.items() if value}
         return given | {"max_error": self.max_error}
-
-
-def takes_build(command: Callable[..., None]) -> Callable[..., None]:
-    """Shows typer the fields of a Build, in place of the command's first parameter."""
-    shared, (_, *own) = signature(Build).parameters, signature(command).parameters.values()
-
-    @wraps(command)
-    def spliced(**given: Any) -> None:
-        command(Build(**{name: given.pop(name) for name in shared}), **given)
-
-    parameters = [p.replace(kind=Parameter.KEYWORD_ONLY) for p in (*own, *shared.values())]
-    vars(spliced)["__signature__"] = Signature(parameters)
-    spliced.__annotations__ = {p.name: p.annotation for p in parameters}
-    return spliced
 
 
 def _split(lists: list[str] | None) -> tuple[str, ...]:

@@ -7,11 +7,12 @@ import typer
 
 import rushlight
 from rushlight.cli import terminal
-from rushlight.cli.building import Build, ModelVersion, NoCheck, takes_build
+from rushlight.cli.building import Build, ModelVersion, NoCheck
+from rushlight.cli.options import spliced
 from rushlight.errors import FileError
 
 
-@takes_build
+@spliced
 def command(
     build: Build,
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder to write into.")],

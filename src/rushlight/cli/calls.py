@@ -24,7 +24,7 @@ class RepeatedCall:
         method = model.program.find_method(self.name)
         if are_media(model.program, words) and method:
             media = read_media(model.program, method, words)
-            values = Values(named=prepare(model.program, method, *media))
+            values = Values(named={**prepare(model.program, method, *media)})
         else:
             values = sample_values(method) if method and not words else read_values(words)
         self._args, self._kwargs = as_call(method, values)

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rushlight.cli import terminal
-from rushlight.cli.building import Build, takes_build
+from rushlight.cli.building import Build
+from rushlight.cli.options import spliced
 
 if TYPE_CHECKING:
     from rushlight.compiler.diagnosis.trials import Layer
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 _ROWS_ROUND_A_FAULT, _MOST_ROWS = 4, 20
 
 
-@takes_build
+@spliced
 def command(
     build: Build,
     method: Annotated[

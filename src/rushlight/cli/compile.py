@@ -8,13 +8,14 @@ import typer
 
 import rushlight
 from rushlight.cli import terminal
-from rushlight.cli.building import Build, ModelVersion, NoCheck, takes_build
+from rushlight.cli.building import Build, ModelVersion, NoCheck
+from rushlight.cli.options import spliced
 from rushlight.cli.report import print_report
 from rushlight.errors import FileError
 from rushlight.format.reader import read_program
 
 
-@takes_build
+@spliced
 def command(
     build: Build,
     output: Annotated[Path, typer.Option("--output", "-o", help="The .rush file to write.")],

@@ -3,6 +3,7 @@
 import os
 import platform
 from collections.abc import Callable
+from functools import partial
 from importlib import metadata
 
 from rushlight import __version__
@@ -12,16 +13,16 @@ from rushlight.runtime import cpu
 from rushlight.runtime.backends import vulkan
 from rushlight.runtime.backends.base import Unavailable
 from rushlight.runtime.cache import DiskCache
+from rushlight.runtime.loader import BACKENDS, Request
 
 
 def command() -> None:
     """Say which backends work here, and how to get the rest."""
     terminal.say(f"Rushlight {__version__}, Python {platform.python_version()}", "bold")
+    details = {"native": _native, "xnnpack": _xnnpack, "vulkan": _vulkan}
     running = {
         "reference": lambda: f"NumPy {metadata.version('numpy')}",
-        "native": _native,
-        "xnnpack": _xnnpack,
-        "vulkan": _vulkan,
+        **{name: details.get(name, partial(_opens, name)) for name in BACKENDS},
         "images and text": lambda: _packages("tasks", "pillow", "tokenizers", "jinja2"),
     }
     compiling = {
@@ -51,6 +52,11 @@ def _packages(extra: str, *names: str) -> str:
         raise MissingDependencyError(
             f'Install the `{extra}` extra: pip install ".[{extra}]"'
         ) from None
+
+
+def _opens(backend: str) -> str:
+    BACKENDS[backend](Request())
+    return ""
 
 
 def _native() -> str:

@@ -11,7 +11,6 @@ import typer
 from rushlight.cli import options, terminal
 from rushlight.cli.texts import STANDARD_INPUT, lines_of, read_text
 from rushlight.errors import InputError
-from rushlight.runtime.loader import load
 from rushlight.tasks.chat import ChatTemplate
 from rushlight.tasks.generation.request import DEFAULT_MAX_TOKENS, find_recipe, generate
 from rushlight.tasks.generation.stream import Generation
@@ -19,8 +18,9 @@ from rushlight.tasks.generation.vocabulary import Prompt
 from rushlight.tasks.refusals import NoChat, NoText
 
 
+@options.spliced
 def command(
-    file: options.File,
+    opening: options.Opening,
     prompt: Annotated[
         str | None,
         typer.Argument(metavar="[PROMPT]", help="The text, its file, or - for standard input."),
@@ -56,10 +56,6 @@ def command(
     chat: Annotated[
         bool, typer.Option("--chat", help="Reply to each line of standard input in turn.")
     ] = False,
-    threads: options.Threads = None,
-    kernels: options.Kernels = None,
-    strict: options.Strict = False,
-    no_native: options.NoNative = False,
 ) -> None:
     """Stream text from a language model."""
     if prompt is None and not chat:
@@ -68,7 +64,7 @@ def command(
         raise typer.BadParameter("--chat and --system need the chat template, which --raw skips")
     if system == STANDARD_INPUT and (chat or prompt == STANDARD_INPUT):
         raise typer.BadParameter("standard input can be read only once")
-    model = load(file, threads=threads, kernels=kernels, allow_native=not no_native, strict=strict)
+    model = opening.load()
     find_recipe(model)
     if (chat or system is not None) and ChatTemplate.find(model.program.assets) is None:
         NoText.enforce(model.program.assets)

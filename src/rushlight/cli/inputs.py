@@ -6,12 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TypeAlias
 
 import typer
 
 from rushlight.cli.arrays import SUFFIXES, read_arrays
 from rushlight.errors import InputError
+from rushlight.format.dtypes import Array
 from rushlight.format.program import Method, ProgramFile, Tree, TreeKind
 from rushlight.tasks.predict import takes_media
 from rushlight.tasks.refusals import NoMedia
@@ -22,12 +23,15 @@ _UNNAMED_MEMBER = re.compile(r"(arr_)?\d+")
 _LEAVES = (TreeKind.TENSOR, TreeKind.SIZE, TreeKind.CONSTANT)
 
 
+Value: TypeAlias = Array | float
+
+
 @dataclass
 class Values:
-    positional: list[Any] = field(default_factory=list)
-    named: dict[str, Any] = field(default_factory=dict)
+    positional: list[Value] = field(default_factory=list)
+    named: dict[str, Value] = field(default_factory=dict)
 
-    def add(self, name: str | None, value: Any) -> None:
+    def add(self, name: str | None, value: Value) -> None:
         if name is None:
             self.positional.append(value)
         elif name in self.named:
@@ -68,7 +72,7 @@ def read_values(words: Sequence[str]) -> Values:
     return values
 
 
-def _read_value(text: str) -> Any:
+def _read_value(text: str) -> Value | dict[str, Array]:
     if text.lower().endswith(SUFFIXES):
         return read_arrays(Path(text))
     if (number := _number(text)) is None:
@@ -101,12 +105,12 @@ def _children(tree: Tree, name: str) -> Iterator[tuple[str, Tree]]:
         yield (f"{name}.{key}" if name else str(key)), child
 
 
-def as_call(method: Method | None, values: Values) -> tuple[list[Any], dict[str, Any]]:
+def as_call(method: Method | None, values: Values) -> tuple[Sequence[object], dict[str, Value]]:
     """A .ptl file's method has no description here, and checks its own arguments."""
     return (_bind(method, values), {}) if method else (values.positional, values.named)
 
 
-def _bind(method: Method, values: Values) -> list[Any]:
+def _bind(method: Method, values: Values) -> list[object]:
     """The method's positional arguments. One that was fixed at compile time may be left out."""
     slots = dict(leaves(method.arguments))
     needed = [name for name, leaf in slots.items() if leaf.kind != TreeKind.CONSTANT]
@@ -126,12 +130,12 @@ def _bind(method: Method, values: Values) -> list[Any]:
     return [_build(child, name, given) for name, child in _children(method.arguments, "")]
 
 
-def _can_fill(leaf: Tree, value: Any) -> bool:
+def _can_fill(leaf: Tree, value: Value) -> bool:
     numbers = isinstance(value, int | float) and isinstance(leaf.value, int | float)
     return leaf.kind != TreeKind.CONSTANT or numbers
 
 
-def _build(tree: Tree, name: str, given: Mapping[str, Any]) -> Any:
+def _build(tree: Tree, name: str, given: Mapping[str, Value]) -> object:
     if tree.kind in _LEAVES:
         return given.get(name, tree.value)
     parts = [_build(child, part, given) for part, child in _children(tree, name)]

@@ -11,11 +11,8 @@ from rushlight.cli.report import print_mobile_report, print_report
 from rushlight.errors import InputError
 from rushlight.format.atomic import atomic_write
 from rushlight.format.listing import disassemble
-from rushlight.format.program import ProgramFile
-from rushlight.format.reader import read_program
 from rushlight.format.recognition import is_pytorch_file
-from rushlight.format.verifier import verify
-from rushlight.runtime.inspection import inspect
+from rushlight.loading import inspect, read_verified
 from rushlight.runtime.loader import up_to_date
 
 
@@ -44,23 +41,13 @@ def command(
     elif is_pytorch_file(file):
         print_mobile_report(file, inspect(file))
     else:
-        print_report(file, _verified(file))
-
-
-def _verified(file: Path) -> ProgramFile:
-    if is_pytorch_file(file):
-        from rushlight.mobile.reader import read_mobile_file
-
-        return read_mobile_file(file).program
-    program = read_program(file)
-    verify(program)
-    return program
+        print_report(file, read_verified(file))
 
 
 def _write_page(file: Path, path: Path, profile: Path | None) -> None:
     if is_pytorch_file(file):
         raise InputError("--html shows a .rush file. Migrate this one with `rushlight compile`.")
-    text = page.render(file, _verified(file), profile)
+    text = page.render(file, read_verified(file), profile)
     if path.exists() and path.samefile(file):
         raise InputError(f"{path} is the model, and would be overwritten. Choose another.")
     with atomic_write(path) as stream:
@@ -69,7 +56,7 @@ def _write_page(file: Path, path: Path, profile: Path | None) -> None:
 
 
 def _print_bytecode(file: Path) -> None:
-    program = _verified(file)
+    program = read_verified(file)
     upgraded = up_to_date(program)
     listings = {"As written": program}
     if len(upgraded.functions) > len(program.functions):

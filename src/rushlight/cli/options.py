@@ -1,11 +1,16 @@
 """Arguments that several commands share."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import wraps
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from rushlight.errors import InputError
+from rushlight.loading import load
 from rushlight.runtime.model import Model
 from rushlight.tasks.generation.recipe import GenerationRecipe
 
@@ -21,16 +26,54 @@ Inputs = Annotated[
 MethodName = Annotated[
     str | None, typer.Option("--method", metavar="NAME", help="The method, if there are several.")
 ]
-Threads = Annotated[
-    int | None, typer.Option(min=1, metavar="N", help="By default, every core that may be used.")
-]
-Kernels = Annotated[
-    Path | None, typer.Option(metavar="LIBRARY", help="The kernels, if they were saved apart.")
-]
-Strict = Annotated[
-    bool, typer.Option("--strict", help="Fail rather than fall back to a slower backend.")
-]
-NoNative = Annotated[bool, typer.Option("--no-native", help="Run no machine code from the file.")]
+
+
+@dataclass(frozen=True)
+class Opening:
+    """A file, and the options of each command that runs one."""
+
+    file: File
+    threads: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="By default, every core that may be used."),
+    ] = None
+    kernels: Annotated[
+        Path | None, typer.Option(metavar="LIBRARY", help="The kernels, if they were saved apart.")
+    ] = None
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Fail rather than fall back to a slower backend.")
+    ] = False
+    no_native: Annotated[
+        bool, typer.Option("--no-native", help="Run no machine code from the file.")
+    ] = False
+
+    def load(self) -> Model:
+        return load(
+            self.file,
+            threads=self.threads,
+            kernels=self.kernels,
+            allow_native=not self.no_native,
+            strict=self.strict,
+        )
+
+
+def spliced(command: Callable[..., None]) -> Callable[..., None]:
+    """Shows typer the fields of the command's first parameter, a dataclass, in its place.
+
+    The first field stays the first argument, and the rest follow the command's own options.
+    """
+    group, *own = signature(command).parameters.values()
+    shared = signature(group.annotation).parameters
+    first, *rest = shared.values()
+
+    @wraps(command)
+    def run(**given: object) -> None:
+        command(group.annotation(**{name: given.pop(name) for name in shared}), **given)
+
+    parameters = [p.replace(kind=Parameter.KEYWORD_ONLY) for p in (first, *own, *rest)]
+    vars(run)["__signature__"] = Signature(parameters)
+    run.__annotations__ = {p.name: p.annotation for p in parameters}
+    return run
 
 
 def choose_method(model: Model, name: str | None) -> str:

@@ -5,7 +5,7 @@ import statistics
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, NamedTuple
 
 import typer
 
@@ -13,12 +13,26 @@ from rushlight.cli import options, terminal
 from rushlight.cli.calls import RepeatedCall
 from rushlight.format.atomic import atomic_write
 from rushlight.runtime.backends.base import Timing
-from rushlight.runtime.loader import load
 from rushlight.runtime.profiling import profiling
 
 
+class _Row(NamedTuple):
+    kernel: str
+    backend: str
+    calls: int
+    ms: float
+    gflops: float
+    gbps: float
+
+    def cells(self, total: float) -> tuple[str, ...]:
+        times = f"{self.ms:.3f}", f"{self.ms / (total or 1):.1%}"
+        rates = f"{self.gflops:.1f}", f"{self.gbps:.1f}"
+        return *times, *rates, str(self.calls), self.backend, self.kernel
+
+
+@options.spliced
 def command(
-    file: options.File,
+    opening: options.Opening,
     inputs: options.Inputs = None,
     runs: Annotated[int, typer.Option(min=1, metavar="N", help="Calls to take medians of.")] = 9,
     top: Annotated[int, typer.Option(min=0, metavar="N", help="Rows to show. 0 is all.")] = 25,
@@ -28,15 +42,10 @@ def command(
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print every kernel as JSON.")] = False,
     method_name: options.MethodName = None,
-    threads: options.Threads = None,
-    kernels: options.Kernels = None,
-    strict: options.Strict = False,
-    no_native: options.NoNative = False,
 ) -> None:
     """Time each kernel of a compiled model, on made-up inputs if none are given."""
     with profiling() as timings:
-        native = not no_native
-        model = load(file, threads=threads, kernels=kernels, allow_native=native, strict=strict)
+        model = opening.load()
     call = RepeatedCall(model, method_name, inputs or [])
     call.warm_up()
     calls = []
@@ -49,18 +58,19 @@ def command(
         with atomic_write(output) as stream:
             stream.write(json.dumps(_chrome_trace(call.name, typical)).encode())
     if as_json:
-        print(json.dumps({"method": call.name, "runs": runs, "kernels": rows}, indent=2))
+        kernels = [row._asdict() for row in rows]
+        print(json.dumps({"method": call.name, "runs": runs, "kernels": kernels}, indent=2))
         return
-    total = sum(row["ms"] for row in rows)
+    total = sum(row.ms for row in rows)
     terminal.say(f"{call}: {total:.4g} ms in {len(rows)} kernels", "bold")
-    shown = sorted(rows, key=lambda row: -row["ms"])[: top or None]
+    shown = sorted(rows, key=lambda row: -row.ms)[: top or None]
     header = "ms", "share", "GFLOP/s", "GB/s", "calls", "backend", "kernel"
-    terminal.table([header, *(_cells(row, total) for row in shown)], ">>>>><<")
+    terminal.table([header, *(row.cells(total) for row in shown)], ">>>>><<")
     if len(shown) < len(rows):
         terminal.say(f"  and {len(rows) - len(shown)} more, which --top 0 shows")
 
 
-def _summarise(calls: Sequence[Sequence[Timing]]) -> list[dict[str, Any]]:
+def _summarise(calls: Sequence[Sequence[Timing]]) -> list[_Row]:
     """A row for each label, in order of first use."""
     groups: defaultdict[tuple[str, str], dict[int, list[Timing]]] = defaultdict(dict)
     for number, timings in enumerate(calls):
@@ -71,26 +81,13 @@ def _summarise(calls: Sequence[Sequence[Timing]]) -> list[dict[str, Any]]:
         first, *_ = by_call.values()
         seconds = statistics.median(sum(s.seconds for s in each) for each in by_call.values())
         per_nanosecond = 1e-9 / seconds if seconds > 0 else 0
-        rows.append(
-            {
-                "kernel": label,
-                "backend": backend,
-                "calls": len(first),
-                "ms": 1e3 * seconds,
-                "gflops": sum(timing.flops for timing in first) * per_nanosecond,
-                "gbps": sum(timing.nbytes for timing in first) * per_nanosecond,
-            }
-        )
+        gflops = sum(timing.flops for timing in first) * per_nanosecond
+        gbps = sum(timing.nbytes for timing in first) * per_nanosecond
+        rows.append(_Row(label, backend, len(first), 1e3 * seconds, gflops, gbps))
     return rows
 
 
-def _cells(row: dict[str, Any], total: float) -> tuple[str, ...]:
-    times = f"{row['ms']:.3f}", f"{row['ms'] / (total or 1):.1%}"
-    rates = f"{row['gflops']:.1f}", f"{row['gbps']:.1f}"
-    return *times, *rates, str(row["calls"]), row["backend"], row["kernel"]
-
-
-def _chrome_trace(method: str, timings: Sequence[Timing]) -> dict[str, Any]:
+def _chrome_trace(method: str, timings: Sequence[Timing]) -> dict[str, object]:
     origin = min((timing.start for timing in timings), default=0)
     events = [
         {

@@ -15,15 +15,15 @@ from rushlight.cli.texts import read_media
 from rushlight.errors import InputError
 from rushlight.format.dtypes import Array
 from rushlight.reference.tracing import tracing
-from rushlight.runtime.loader import load
 from rushlight.tasks.labels import Labels
 from rushlight.tasks.predict import predict
 
 _SHOWN_VALUES = 6
 
 
+@options.spliced
 def command(
-    file: options.File,
+    opening: options.Opening,
     inputs: options.Inputs = None,
     query: Annotated[
         str | None,
@@ -34,19 +34,15 @@ def command(
         typer.Option("--output", "-o", help="Write the results: a .npy, a .npz or a folder."),
     ] = None,
     method_name: options.MethodName = None,
-    threads: options.Threads = None,
-    kernels: options.Kernels = None,
-    strict: options.Strict = False,
-    no_native: options.NoNative = False,
     trace: Annotated[
         bool, typer.Option("--trace", help="Print each instruction as it runs.")
     ] = False,
 ) -> None:
     """Run a compiled model on images, sentences or arrays."""
     words: Sequence[str] = inputs or []
-    labels, native = None, not no_native
+    labels = None
     with tracing(terminal.say) if trace else nullcontext():
-        model = load(file, threads=threads, kernels=kernels, allow_native=native, strict=strict)
+        model = opening.load()
         name = options.choose_method(model, method_name)
         method = model.program.find_method(name)
         if are_media(model.program, words) and method:

@@ -2,11 +2,10 @@
 
 import re
 from itertools import islice, product
-from typing import Any
 
 import numpy as np
 
-from rushlight.cli.inputs import Values, leaves
+from rushlight.cli.inputs import Value, Values, leaves
 from rushlight.errors import InputError
 from rushlight.format.dtypes import CODE_OF_DTYPE
 from rushlight.format.program import Method, SymbolSpec, TensorSpec, TreeKind
@@ -18,7 +17,7 @@ _MOST_TRIES = 50_000
 _SHAPE = re.compile(r"(?:(?P<name>\w+)=)?(?P<sizes>\d+(?:[,x]\d+)*|)(?::(?P<dtype>\w+))?", re.ASCII)
 
 
-def made_up_input(text: str) -> tuple[str | None, Any]:
+def made_up_input(text: str) -> tuple[str | None, Value]:
     """A name, if one is given, and an array, from text such as "tokens=1,128:int64"."""
     dtypes = {dtype.name: dtype for dtype in CODE_OF_DTYPE}
     match = _SHAPE.fullmatch(text)
@@ -68,11 +67,12 @@ def _nearest(symbol: SymbolSpec, wanted: int) -> list[int]:
     return sorted(around, key=lambda size: abs(size - centre))
 
 
-def _sample(spec: TensorSpec, symbols: dict[str, int], random: np.random.Generator) -> Any:
+def _sample(spec: TensorSpec, symbols: dict[str, int], random: np.random.Generator) -> Value:
     """Masks hide nothing, and other integers are zero, which any table can be indexed by."""
     shape = tuple(evaluate(size, symbols) for size in spec.shape)
     if spec.is_scalar:
-        return np.ones((), spec.dtype).item()
+        number: float = np.ones((), spec.dtype).item()
+        return number
     if spec.dtype.kind == "b" or "mask" in spec.name:
         return np.ones(shape, spec.dtype)
     if spec.dtype.kind in "iu":

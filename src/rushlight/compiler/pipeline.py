@@ -4,7 +4,6 @@ import gc
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 from rushlight.compiler.backends.base import Backend
 from rushlight.compiler.backends.custom import CustomBackend
@@ -39,16 +38,16 @@ _RARELY = 100_000
 
 
 def compile(
-    source: Any,
-    args: Sequence[Any] = (),
-    kwargs: Mapping[str, Any] | None = None,
+    source: object,
+    args: Sequence[object] = (),
+    kwargs: Mapping[str, object] | None = None,
     *,
-    dynamic_shapes: Any = None,
+    dynamic_shapes: object = None,
     context: int | None = None,
     backends: str | Sequence[str] = ("native",),
     targets: str | Sequence[str] = ("host",),
     quantize: str | None = None,
-    calibration: Any = None,
+    calibration: object = None,
     keep_float: str | Iterable[str] = (),
     max_error: float | None = None,
     disable: str | Iterable[str] = (),

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
 
 from rushlight.compiler.backends.base import Backend
 from rushlight.compiler.backends.native.backend import NativeBackend
@@ -12,8 +11,6 @@ from rushlight.compiler.flops import REFERENCE
 from rushlight.compiler.passes.table import blocked_passes
 from rushlight.compiler.quantization.options import Quantization
 from rushlight.errors import CompileError
-
-_BACKEND_NAMES = ("native", "xnnpack", "vulkan", REFERENCE)
 
 
 @dataclass(frozen=True)
@@ -29,7 +26,7 @@ class Recipe:
         backends: object = "native",
         targets: object = "host",
         quantize: str | None = None,
-        calibration: Any = None,
+        calibration: object = None,
         keep_float: str | Iterable[str] = (),
         disable: str | Iterable[str] = (),
         vulkan_images: bool = False,
@@ -43,13 +40,19 @@ class Recipe:
 
     def create_backends(self) -> list[Backend]:
         """Each serves one build."""
-        is_half = self.quantization is not None and self.quantization.mode == "fp16"
-        makers: dict[str, Callable[[], Backend]] = {
-            "native": lambda: NativeBackend(self.targets, self.blocked),
-            "xnnpack": lambda: XnnpackBackend(beside_native="native" in self.backends),
-            "vulkan": lambda: VulkanBackend(self.blocked, is_half, self.uses_images),
-        }
-        return [makers[name]() for name in self.backends if name != REFERENCE]
+        return [BACKENDS[name](self) for name in self.backends if name != REFERENCE]
+
+    @property
+    def is_half(self) -> bool:
+        return self.quantization is not None and self.quantization.mode == "fp16"
+
+
+BACKENDS: dict[str, Callable[[Recipe], Backend]] = {
+    "native": lambda recipe: NativeBackend(recipe.targets, recipe.blocked),
+    "xnnpack": lambda recipe: XnnpackBackend(beside_native="native" in recipe.backends),
+    "vulkan": lambda recipe: VulkanBackend(recipe.blocked, recipe.is_half, recipe.uses_images),
+}
+"""The compile halves."""
 
 
 def _names(option: str, given: object) -> list[str]:
@@ -60,11 +63,11 @@ def _names(option: str, given: object) -> list[str]:
 
 
 def _check_backends(names: list[str], uses_images: bool) -> None:
+    known = [*BACKENDS, REFERENCE]
     for name in names:
-        if name not in _BACKEND_NAMES:
+        if name not in known:
             raise CompileError(
-                f"This release has no backend named {name!r}. "
-                f"Choose from: {', '.join(_BACKEND_NAMES)}."
+                f"This release has no backend named {name!r}. Choose from: {', '.join(known)}."
             )
     if REFERENCE in names[:-1]:
         raise CompileError(

@@ -18,11 +18,11 @@ import ast
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from rushlight.format.opcodes import JUMPS, Instruction, Opcode
 from rushlight.format.program import Function, Operator, ScriptType
-from rushlight.mobile.objects import parse_type
+from rushlight.format.script_types import parse_type
 
 T = TypeVar("T")
 
@@ -38,7 +38,7 @@ class Source:
 
     name: str
     parameters: tuple[str, ...]
-    defaults: dict[str, Any]
+    defaults: dict[str, object]
     outs: tuple[str, ...]
     result_count: int
     lines: tuple[str, ...]
@@ -61,7 +61,8 @@ def parse(lines: Iterable[str]) -> Source:
     match = _HEADER.fullmatch(header)
     if match is None:
         raise SyntaxError(f"expected `function name(parameters) -> count`, not {header!r}")
-    signature: Any = ast.parse(f"lambda {match[2]}: 0", mode="eval").body
+    signature = ast.parse(f"lambda {match[2]}: 0", mode="eval").body
+    assert isinstance(signature, ast.Lambda)
     parameters = tuple(each.arg for each in signature.args.args)
     values = map(ast.literal_eval, reversed(signature.args.defaults))
     defaults = dict(zip(reversed(parameters), values, strict=False))
@@ -111,7 +112,7 @@ class _Tables:
         self.labels: dict[str, int] = {}
         self.registers: list[str] = []
         self.operators: list[Operator] = []
-        self.constants: list[Any] = []
+        self.constants: list[object] = []
         self.types: list[ScriptType] = []
 
     def encode(self, line: str, position: int) -> Instruction:

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 from rushlight.format.opcodes import Instruction, Opcode
 from rushlight.format.program import Function, Operator, ProgramFile
 
+_BUILT_IN_NAMESPACES = ("aten", "prim", "prims", "rushlight")
+
 PRIMITIVES = {
     Opcode.TUPLE_INDEX: Operator("prim::TupleIndex", 2, 1),
     Opcode.DICT_INDEX: Operator("aten::__getitem__.Dict_str", 2, 1),
@@ -26,6 +28,10 @@ PRIMITIVES = {
 
 IMPLICIT_CALLS = frozenset({*PRIMITIVES, Opcode.OPN, Opcode.FORMAT})
 """The instructions other than OP that run an operator."""
+
+
+def is_built_in(name: str) -> bool:
+    return name.partition("::")[0] in _BUILT_IN_NAMESPACES
 
 
 def implicit_operator(function: Function, instruction: Instruction) -> Operator:

@@ -1,8 +1,9 @@
 """What the FlatBuffers payloads of handles share: a version, and a table of terms."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from types import ModuleType
 from typing import Any
 
 from rushlight.format.container import Malformed
@@ -17,7 +18,7 @@ class NewerPayload(Exception):
 
 
 @contextmanager
-def decoding(data: bytes, schema: Any, identifier: bytes, version: int) -> Iterator[Any]:
+def decoding(data: bytes, schema: ModuleType, identifier: bytes, version: int) -> Iterator[Any]:
     """Gives the root table as objects. Whatever then fails to decode raises Malformed."""
     if data[4:8] != identifier:
         raise Malformed("its payload is of another kind")
@@ -30,7 +31,7 @@ def decoding(data: bytes, schema: Any, identifier: bytes, version: int) -> Itera
         raise Malformed("it cannot be decoded") from error
 
 
-def term_fields(terms: TermWriter, schema: Any) -> tuple[Any, ...]:
+def term_fields(terms: TermWriter, schema: ModuleType) -> tuple[object, ...]:
     return [schema.TermT(*record) for record in terms.records], terms.operands, list(terms.text)
 
 
@@ -39,5 +40,5 @@ def term_reader(root: Any) -> TermReader:
     return TermReader(records, integers(root.operands), bytes(integers(root.text)))
 
 
-def integers(vector: Any) -> tuple[int, ...]:
+def integers(vector: Iterable[int] | None) -> tuple[int, ...]:
     return () if vector is None else tuple(map(int, vector))

@@ -161,27 +161,27 @@ class _Decoder:
             )
         return span
 
-    def _weight(self, table: Any) -> Weight:
+    def _weight(self, table: schema.Weight) -> Weight:
         name, shape = self._terms.text(table.Name()), self._terms.shape(table.Shape())
         layout = _layout(table, name, shape)
         stored_shape = layout.stored_shape(shape) if layout else shape
-        dtype, offset, count = _dtype(table), table.Offset(), math.prod(stored_shape)
+        dtype, offset, count = _dtype(table.Dtype()), table.Offset(), math.prod(stored_shape)
         segment = self._segment(table.Segment(), schema.SegmentKind.Weights)
         if offset % TENSOR_ALIGNMENT or offset + count * dtype.itemsize > len(segment):
             raise Malformed(f"weight {name!r} is misaligned or lies outside its segment")
         stored = np.frombuffer(segment, dtype, count, offset).reshape(stored_shape)
         return Weight(name, shape, stored, layout)
 
-    def _state(self, table: Any) -> StateSpec:
+    def _state(self, table: schema.State) -> StateSpec:
         name, shape = self._terms.text(table.Name()), self._terms.shape(table.Shape())
-        return StateSpec(name, _dtype(table), shape, table.Initial(), table.IsOnDevice())
+        return StateSpec(name, _dtype(table.Dtype()), shape, table.Initial(), table.IsOnDevice())
 
-    def _library(self, table: Any) -> Library:
+    def _library(self, table: schema.Library) -> Library:
         index = table.Segment()
         code = None if index is None else self._segment(index, schema.SegmentKind.Library)
         return Library(self._terms.text(table.Platform()), self._texts(table, "Levels"), code)
 
-    def _method(self, table: Any) -> Method:
+    def _method(self, table: schema.Method) -> Method:
         text = self._terms.text
         return Method(
             name=text(table.Name()),
@@ -213,7 +213,7 @@ class _Decoder:
             terms.literal(value),
         )
 
-    def _signature(self, table: Any) -> Signature:
+    def _signature(self, table: schema.Signature) -> Signature:
         return Signature(
             inputs=tuple(map(self._tensor, _tables(table, "Inputs"))),
             symbols=tuple(
@@ -224,15 +224,15 @@ class _Decoder:
             discovered=self._texts(table, "Discovered"),
         )
 
-    def _tensor(self, table: Any) -> TensorSpec:
+    def _tensor(self, table: schema.TensorSpec) -> TensorSpec:
         name = self._terms.text(table.Name())
         shape = tuple(map(self._terms.size, _numbers(table, "Shape")))
         flags = table.IsScalar(), table.IsMutated()
         return TensorSpec(
-            name, _dtype(table), shape, *flags, _numbers(table, "Order"), table.IsOnDevice()
+            name, _dtype(table.Dtype()), shape, *flags, _numbers(table, "Order"), table.IsOnDevice()
         )
 
-    def _function(self, table: Any) -> Function:
+    def _function(self, table: schema.Function) -> Function:
         text, handle = self._terms.text, table.Handle()
         return Function(
             name=text(table.Name()),
@@ -252,7 +252,7 @@ class _Decoder:
             origins=self._texts(table, "Origins"),
         )
 
-    def _handle(self, table: Any) -> Handle:
+    def _handle(self, table: schema.Handle) -> Handle:
         text, size = self._terms.text, self._terms.size
         kernel, memory = table.Kernel(), table.Memory()
         names = kernel.Model(), kernel.Version(), kernel.Method(), kernel.ContentHash()
@@ -271,18 +271,17 @@ class _Decoder:
             objects=_numbers(table, "Objects"),
         )
 
-    def _texts(self, table: Any, field: str) -> tuple[str, ...]:
+    def _texts(self, table: object, field: str) -> tuple[str, ...]:
         return tuple(map(self._terms.text, _numbers(table, field)))
 
 
-def _dtype(table: Any) -> DType:
-    code = table.Dtype()
+def _dtype(code: int) -> DType:
     if code not in DTYPE_OF_CODE:
         raise Malformed(f"{code} is not the code of an element type")
     return DTYPE_OF_CODE[code]
 
 
-def _layout(weight: Any, name: str, shape: tuple[int, ...]) -> Panels | None:
+def _layout(weight: schema.Weight, name: str, shape: tuple[int, ...]) -> Panels | None:
     kind = weight.LayoutType()
     if kind == schema.Layout.NONE:
         return None
@@ -293,7 +292,7 @@ def _layout(weight: Any, name: str, shape: tuple[int, ...]) -> Panels | None:
     raise Malformed(f"weight {name!r} has an unknown layout, or one that does not fit its shape")
 
 
-def _length(table: Any, field: str) -> int:
+def _length(table: object, field: str) -> int:
     return int(getattr(table, f"{field}Length")())
 
 
@@ -304,15 +303,15 @@ def _tables(table: Any, field: str) -> Iterator[Any]:
     return map(getattr(table, field), range(length))
 
 
-def _numbers(table: Any, field: str) -> tuple[int, ...]:
+def _numbers(table: object, field: str) -> tuple[int, ...]:
     return tuple(getattr(table, f"{field}AsNumpy")().tolist()) if _length(table, field) else ()
 
 
-def _bytes(table: Any, field: str) -> bytes:
+def _bytes(table: object, field: str) -> bytes:
     return bytes(getattr(table, f"{field}AsNumpy")()) if _length(table, field) else b""
 
 
-def _structs(table: Any, field: str, layout: str) -> Iterator[Any]:
+def _structs(table: object, field: str, layout: str) -> Iterator[tuple[int, ...]]:
     """A vector of structs as tuples, unpacked in bulk: the accessors take microseconds a field."""
     size = _length(table, field) * struct.calcsize(layout)
     if not size:

@@ -4,8 +4,8 @@ It is three flat vectors, so that Python reads it in one pass and not field by f
 """
 
 import struct
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -23,6 +23,7 @@ MAX_EXPANDED_TERMS = 1 << 22
 _DOUBLE = struct.Struct("<d")
 _SIGNED = struct.Struct("<q")
 
+Term: TypeAlias = "Literal | Size | WeightRef"
 Record = tuple[int, int, int]
 """A term's kind, count and value."""
 
@@ -34,7 +35,7 @@ class TermWriter:
         self.text = bytearray()
         self._indices: dict[tuple[int, int | bytes | tuple[int, ...]], int] = {}
 
-    def add(self, value: "Literal | Size | WeightRef") -> int:
+    def add(self, value: Term) -> int:
         key = kind, content = self._split(value)
         if key not in self._indices:
             self._indices[key] = len(self.records)
@@ -48,7 +49,7 @@ class TermWriter:
                 self.records.append((kind, 0, content))
         return self._indices[key]
 
-    def add_all(self, values: Iterable["Literal | Size | WeightRef"]) -> tuple[int, ...]:
+    def add_all(self, values: Iterable[Term]) -> tuple[int, ...]:
         return tuple(map(self.add, values))
 
     def _split(self, value: object) -> tuple[int, int | bytes | tuple[int, ...]]:
@@ -84,7 +85,9 @@ class TermWriter:
 class TermReader:
     """Decodes the pool, and hands out terms that are of the kind that a field needs."""
 
-    def __init__(self, records: Iterable[Record], operands: tuple[int, ...], text: bytes) -> None:
+    def __init__(
+        self, records: Iterable[Sequence[int]], operands: tuple[int, ...], text: bytes
+    ) -> None:
         self._values: list[Any] = []
         extents: dict[int, tuple[int, int]] = {}  # the depth and expanded size of compound terms
         for index, (kind, count, value) in enumerate(records):

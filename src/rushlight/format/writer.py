@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
 import flatbuffers
 import numpy as np
@@ -24,7 +23,7 @@ from rushlight.format.program import (
     Tree,
     Weight,
 )
-from rushlight.format.terms import TermWriter
+from rushlight.format.terms import Term, TermWriter
 
 
 def write_program(program: ProgramFile, path: str | os.PathLike[str]) -> None:
@@ -51,9 +50,9 @@ class _Encoder:
         self.terms = TermWriter()
         self.segments: list[Segment] = []
 
-    def program(self, program: ProgramFile) -> Any:
+    def program(self, program: ProgramFile) -> schema.ProgramT:
         term = self.terms.add
-        root = schema.ProgramT(
+        return schema.ProgramT(
             name=term(program.name),
             version=term(program.version),
             methods=[self._method(method) for method in program.methods],
@@ -66,22 +65,22 @@ class _Encoder:
                 schema.AssetT(term(name), self._segment(schema.SegmentKind.Asset, [data]))
                 for name, data in sorted(program.assets.items())
             ],
+            # These come last, once the fields above have filled them.
+            terms=[schema.TermT(*record) for record in self.terms.records],
+            operands=_indices(self.terms.operands),
+            text=np.frombuffer(self.terms.text, np.uint8),
+            segments=[
+                schema.SegmentT(s.kind, SEGMENT_VERSION, s.offset, s.length, s.checksum())
+                for s in self.segments
+            ],
         )
-        root.terms = [schema.TermT(*record) for record in self.terms.records]
-        root.operands = _indices(self.terms.operands)
-        root.text = np.frombuffer(self.terms.text, np.uint8)
-        root.segments = [
-            schema.SegmentT(s.kind, SEGMENT_VERSION, s.offset, s.length, s.checksum())
-            for s in self.segments
-        ]
-        return root
 
     def _segment(self, kind: int, chunks: Sequence[bytes | memoryview]) -> int:
         end = self.segments[-1].offset + self.segments[-1].length if self.segments else 0
         self.segments.append(Segment(kind, round_up(end, PAGE_ALIGNMENT), chunks))
         return len(self.segments) - 1
 
-    def _weights(self, weights: Sequence[Weight]) -> list[Any]:
+    def _weights(self, weights: Sequence[Weight]) -> list[schema.WeightT]:
         entries = []
         chunks: list[bytes | memoryview] = []
         end = 0
@@ -104,20 +103,20 @@ class _Encoder:
             self._segment(schema.SegmentKind.Weights, chunks)
         return entries
 
-    def _state(self, state: StateSpec) -> Any:
+    def _state(self, state: StateSpec) -> schema.StateT:
         term = self.terms.add
         dtype = CODE_OF_DTYPE[state.dtype]
         return schema.StateT(
             term(state.name), dtype, term(state.shape), state.initial, state.is_on_device
         )
 
-    def _library(self, library: Library) -> Any:
+    def _library(self, library: Library) -> schema.LibraryT:
         entry = schema.LibraryT(self.terms.add(library.platform), self._vector(library.levels))
         if library.code is not None:
             entry.segment = self._segment(schema.SegmentKind.Library, [library.code])
         return entry
 
-    def _method(self, method: Method) -> Any:
+    def _method(self, method: Method) -> schema.MethodT:
         term = self.terms.add
         return schema.MethodT(
             name=term(method.name),
@@ -133,13 +132,13 @@ class _Encoder:
             ],
         )
 
-    def _tree(self, tree: Tree) -> Iterator[Any]:
+    def _tree(self, tree: Tree) -> Iterator[schema.TreeNodeT]:
         terms = self.terms.add_all((tree.keys, tree.size, tree.value))
         yield schema.TreeNodeT(int(tree.kind), len(tree.children), tree.index, *terms)
         for child in tree.children:
             yield from self._tree(child)
 
-    def _signature(self, signature: Signature) -> Any:
+    def _signature(self, signature: Signature) -> schema.SignatureT:
         return schema.SignatureT(
             inputs=[self._tensor(spec) for spec in signature.inputs],
             symbols=[
@@ -150,7 +149,7 @@ class _Encoder:
             discovered=self._vector(signature.discovered),
         )
 
-    def _tensor(self, spec: TensorSpec) -> Any:
+    def _tensor(self, spec: TensorSpec) -> schema.TensorSpecT:
         return schema.TensorSpecT(
             name=self.terms.add(spec.name),
             dtype=CODE_OF_DTYPE[spec.dtype],
@@ -161,7 +160,7 @@ class _Encoder:
             isOnDevice=spec.is_on_device,
         )
 
-    def _function(self, function: Function) -> Any:
+    def _function(self, function: Function) -> schema.FunctionT:
         term = self.terms.add
         return schema.FunctionT(
             name=term(function.name),
@@ -178,7 +177,7 @@ class _Encoder:
             origins=self._vector(function.origins),
         )
 
-    def _handle(self, handle: Handle) -> Any:
+    def _handle(self, handle: Handle) -> schema.HandleT:
         term = self.terms.add
         kernel, memory = handle.kernel, handle.memory
         names = kernel.model, kernel.version, kernel.method, kernel.content_hash
@@ -197,7 +196,7 @@ class _Encoder:
             objects=_indices(handle.objects),
         )
 
-    def _vector(self, values: Iterable[Any]) -> Array:
+    def _vector(self, values: Iterable[Term]) -> Array:
         return _indices(self.terms.add_all(values))
 
 

@@ -1,19 +1,19 @@
 """Runs a .ptl file's methods."""
 
 import copy
-from typing import Any
 
 from rushlight.errors import ExecutionError, FileError, StateError
 from rushlight.format.container import Malformed
 from rushlight.format.upgraders import upgrade
 from rushlight.mobile.arguments import Arguments, by_parameter, detached
-from rushlight.mobile.ops import find
+from rushlight.mobile.interpreter import ScriptInterpreter
 from rushlight.mobile.ops.prepacked import Prepacked
 from rushlight.mobile.reader import MobileFile
 from rushlight.mobile.state import ModuleState
 from rushlight.mobile.writes import may_write_state
 from rushlight.reference.interpreter import Calls, Interpreter
 from rushlight.reference.tracing import watch
+from rushlight.runtime.arguments import Named, Positional
 from rushlight.runtime.backends.base import Unavailable
 from rushlight.runtime.engine import Engine
 from rushlight.runtime.locks import ForkSafeLock
@@ -26,7 +26,7 @@ def first_state(file: MobileFile) -> ModuleState:
     """Upgrades the program, and finishes the objects that restore themselves."""
     program = upgrade(file.program)
     if file.restorers:
-        interpreter = Interpreter(program, {}, find, [index for index, *_ in file.restorers])
+        interpreter = ScriptInterpreter(program, [index for index, *_ in file.restorers])
         steps = iter(range(MAX_RESTORING_STEPS))
 
         def count_step(*_: object) -> None:
@@ -74,13 +74,13 @@ class ScriptEngine(Engine):
         self._lock = ForkSafeLock()
         self._current = self._prepare(self.first)
 
-    def run(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any], calls: Calls) -> Any:
+    def run(self, name: str, args: Positional, kwargs: Named, calls: Calls) -> object:
         method = self._methods[name]
         arguments = Arguments(
             method.parameters, by_parameter(name, method.parameters, args, kwargs)
         )
 
-        def call(state: ModuleState, interpreter: Interpreter) -> Any:
+        def call(state: ModuleState, interpreter: Interpreter) -> object:
             (result,) = interpreter.call(method.function, [state.module, *arguments.values], calls)
             try:
                 result = detached(result)
@@ -115,4 +115,4 @@ class ScriptEngine(Engine):
 
     def _prepare(self, state: ModuleState) -> tuple[ModuleState, Interpreter]:
         roots = [method.function for method in self._methods.values()]
-        return state, Interpreter(state.program, {}, find, roots)
+        return state, ScriptInterpreter(state.program, roots)

@@ -9,8 +9,8 @@ from typing import Any
 from rushlight.format.container import Malformed
 from rushlight.format.opcodes import Instruction, Opcode
 from rushlight.format.program import Function, Operator, ScriptType
+from rushlight.format.script_types import parse_type
 from rushlight.format.verifier import is_well_formed
-from rushlight.mobile.objects import parse_type
 from rushlight.mobile.ops import schemas
 
 _MAX_READINGS = 64

@@ -7,7 +7,7 @@ from typing import Any
 
 from rushlight.format.listing import describe_instruction
 from rushlight.format.program import Function
-from rushlight.reference.interpreter import Calls, Interpreter, on_creation
+from rushlight.reference.interpreter import Calls, Interpreter, Stack, on_creation
 
 
 class _Watched(list[tuple[int, int, int]]):
@@ -48,7 +48,7 @@ def _trace(write: Callable[[str], None], interpreter: Interpreter) -> None:
     def instruction(function: Function, position: int) -> None:
         write("    " * (depth - 1) + describe_instruction(program, function, position))
 
-    def nested_call(index: int, arguments: list[Any], calls: Calls) -> list[Any]:
+    def nested_call(index: int, arguments: Stack, calls: Calls) -> Stack:
         nonlocal depth
         handle = program.functions[index].handle
         where = (

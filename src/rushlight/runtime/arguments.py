@@ -3,18 +3,23 @@
 import dataclasses
 import math
 import operator
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from rushlight.errors import InputError
 from rushlight.format.dtypes import DType
-from rushlight.format.program import Method, Tree, TreeKind
+from rushlight.format.program import Literal, Method, Tree, TreeKind
 from rushlight.format.sizes import describe
+from rushlight.reference.interpreter import Stack
 from rushlight.runtime.device_array import DeviceArray
 from rushlight.runtime.symbols import Observation, bind_symbols
 from rushlight.runtime.tensors import MutatedInput, to_input
+
+Positional: TypeAlias = tuple[object, ...]
+Named: TypeAlias = dict[str, object]
 
 _CACHED_BINDINGS = 1024
 _SEQUENCES = (TreeKind.TUPLE, TreeKind.LIST, TreeKind.NAMED_TUPLE)
@@ -41,15 +46,15 @@ class ArgumentBinder:
             for position, tree in enumerate(self._parameters.values())
         )
         self._flat_count = len(self._specs) if is_flat else None
-        self._bindings: dict[tuple[Any, ...], dict[str, int]] = {}
+        self._bindings: dict[tuple[object, ...], dict[str, int]] = {}
 
     def bind(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> tuple[list[Any], dict[str, int], list[MutatedInput]]:
+        self, args: Positional, kwargs: Named
+    ) -> tuple[Stack, dict[str, int], list[MutatedInput]]:
         """The inputs, the symbols' values in order, and what to write back after the call."""
         key: list[Any] = []  # the int arguments, then the inputs' shapes
         if len(args) == self._flat_count and not kwargs:
-            inputs = list(args)
+            inputs: Stack = list(args)
         else:
             inputs = [None] * len(self._specs)
             self._flatten_call(args, kwargs, inputs, key)
@@ -73,7 +78,7 @@ class ArgumentBinder:
         return inputs, symbols, mutated
 
     def _flatten_call(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any], inputs: list[Any], sizes: list[int]
+        self, args: Positional, kwargs: Named, inputs: Stack, sizes: list[int]
     ) -> None:
         if len(args) > len(self._parameters):
             raise self._bad_call(f"it got {len(args)} positional arguments")
@@ -95,7 +100,7 @@ class ArgumentBinder:
         names = ", ".join(self._parameters)
         return InputError(f"The method {self._method.name} takes ({names}), but {problem}.")
 
-    def _copy_mutated(self, inputs: list[Any]) -> list[MutatedInput]:
+    def _copy_mutated(self, inputs: Stack) -> list[MutatedInput]:
         mutated = [MutatedInput(inputs[i], self._dtypes[i], self._labels[i]) for i in self._mutated]
         for index, target in zip(self._mutated, mutated, strict=True):
             for other, value in enumerate(inputs):
@@ -139,7 +144,7 @@ def _child_label(tree: Tree, label: str, position: int) -> str:
     return f"{label}[{tree.keys[position] if tree.kind == TreeKind.DICT else position!r}]"
 
 
-def _require_on_device(value: Any, dtype: DType, label: str) -> Any:
+def _require_on_device(value: object, dtype: DType, label: str) -> DeviceArray:
     if not isinstance(value, DeviceArray):
         raise InputError(
             f"Argument {label} is a {type(value).__name__}, but the model was compiled without "
@@ -157,7 +162,7 @@ def _leaves(tree: Tree, label: str) -> Iterator[tuple[str, Tree]]:
         yield from _leaves(child, _child_label(tree, label, position))
 
 
-def _flatten(tree: Tree, value: Any, label: str, inputs: list[Any], sizes: list[int]) -> None:
+def _flatten(tree: Tree, value: object, label: str, inputs: Stack, sizes: list[int]) -> None:
     if tree.kind == TreeKind.TENSOR:
         inputs[tree.index] = value
     elif tree.kind == TreeKind.SIZE:
@@ -175,7 +180,7 @@ def _flatten(tree: Tree, value: Any, label: str, inputs: list[Any], sizes: list[
             _flatten(tree.children[position], item, child_label, inputs, sizes)
 
 
-def _items(tree: Tree, value: Any, label: str) -> list[Any]:
+def _items(tree: Tree, value: object, label: str) -> list[object]:
     """A container's values, in the order of the tree's children."""
     named = _as_mapping(value) if tree.kind in (TreeKind.DICT, TreeKind.NAMED_TUPLE) else None
     if named is not None:
@@ -192,27 +197,28 @@ def _items(tree: Tree, value: Any, label: str) -> list[Any]:
     raise InputError(f"Argument {label} is {_summary(value)}, but the model takes {wanted}.")
 
 
-def _as_mapping(value: Any) -> Mapping[Any, Any] | None:
+def _as_mapping(value: object) -> Mapping[object, object] | None:
     if isinstance(value, Mapping):
         return value
     if dataclasses.is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    return dict(zip(value._fields, value, strict=True)) if hasattr(value, "_fields") else None
+    if isinstance(value, Iterable) and hasattr(value, "_fields"):
+        return dict(zip(value._fields, value, strict=True))
+    return None
 
 
-def _to_int(value: Any, label: str) -> int:
-    if not isinstance(value, bool):
-        try:
+def _to_int(value: object, label: str) -> int:
+    if hasattr(value, "__index__") and not isinstance(value, bool):
+        with suppress(TypeError):
             return operator.index(value)
-        except TypeError:
-            pass
     raise InputError(f"Argument {label} is {_summary(value)}, but the model takes an int.")
 
 
-def _is_same_constant(value: Any, constant: Any) -> bool:
+def _is_same_constant(value: object, constant: Literal) -> bool:
     if isinstance(constant, tuple):
-        is_as_long = isinstance(value, tuple | list) and len(value) == len(constant)
-        return is_as_long and all(map(_is_same_constant, value, constant))
+        if not isinstance(value, tuple | list) or len(value) != len(constant):
+            return False
+        return all(map(_is_same_constant, value, constant))
     if isinstance(value, np.generic | np.ndarray) and not value.ndim:
         value = value.item()
     if isinstance(value, bool) != isinstance(constant, bool):
@@ -225,7 +231,7 @@ def _is_same_constant(value: Any, constant: Any) -> bool:
     return isinstance(value, kind) and bool(value == constant)
 
 
-def _summary(value: Any) -> str:
+def _summary(value: object) -> str:
     if isinstance(value, Mapping):
         return f"a dict with the keys {list(value)}"
     if isinstance(value, tuple | list):

@@ -3,19 +3,20 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from types import MappingProxyType
-from typing import Any, TypeAlias, TypeVar, overload
+from typing import TypeVar, overload
 
 import numpy as np
 
 from rushlight.errors import ExecutionError, InputError
+from rushlight.format.bytecode import is_built_in
+from rushlight.format.program import Operator
+from rushlight.reference.interpreter import Implementation
 from rushlight.runtime.c_operator import COperator
 from rushlight.runtime.tensors import view_as_array
 
-Implementation: TypeAlias = Callable[..., Any]
 F = TypeVar("F", bound=Implementation)
-
-_BUILT_IN_NAMESPACES = ("aten", "prim", "prims", "rushlight")
 
 _registered: dict[str, Implementation] = {}
 _c_operators: dict[str, type[COperator]] = {}
@@ -28,7 +29,7 @@ _temporary: ContextVar[Mapping[str, Implementation]] = ContextVar(
 def register_op(name: object, function: None = None) -> Callable[[F], F]: ...
 @overload
 def register_op(name: object, function: F) -> F: ...
-def register_op(name: object, function: Implementation | None = None) -> Any:
+def register_op(name: object, function: Implementation | None = None) -> Implementation:
     """Supplies a custom operator as a NumPy function, before or after a model is loaded.
 
     `name` is "mylib::foo", "mylib::foo.overload" or the operator itself. The function gets the
@@ -55,10 +56,6 @@ def register_op(name: object, function: Implementation | None = None) -> Any:
         return implementation
 
     return register if function is None else register(function)
-
-
-def is_built_in(name: str) -> bool:
-    return name.partition("::")[0] in _BUILT_IN_NAMESPACES
 
 
 def find_custom_op(name: str) -> Implementation | None:
@@ -91,7 +88,12 @@ def require_custom_ops(names: list[str]) -> list[Implementation]:
     return [function for function in found.values() if function is not None]
 
 
-def call_custom_op(name: str, result_count: int, *arguments: Any) -> Any:
+def as_custom_op(row: Operator) -> Implementation | None:
+    """Looks its function up on each call, since that may be registered after loading."""
+    return None if is_built_in(row.name) else partial(_call, row.name, row.result_count)
+
+
+def _call(name: str, result_count: int, *arguments: object) -> object:
     """Runs a user's function on copies, so that it shares no memory with the model."""
     (function,) = require_custom_ops([name])
     try:
@@ -104,7 +106,7 @@ def call_custom_op(name: str, result_count: int, *arguments: Any) -> Any:
         raise ExecutionError(
             "its function returned nothing. Return the results, and then any mutated arguments"
         )
-    results = _detached(result if isinstance(result, tuple | list) else [result])
+    results = list(map(_detached, result if isinstance(result, tuple | list) else [result]))
     if len(results) != result_count:
         raise ExecutionError(
             f"its function must return {result_count} array(s), but returned {len(results)} values"
@@ -112,7 +114,7 @@ def call_custom_op(name: str, result_count: int, *arguments: Any) -> Any:
     return results[0] if result_count == 1 else results
 
 
-def _detached(value: Any) -> Any:
+def _detached(value: object) -> object:
     if isinstance(value, list | tuple):
         return [_detached(item) for item in value]
     array = view_as_array(value)

@@ -3,17 +3,17 @@
 import copy
 from abc import ABC, abstractmethod
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from rushlight.format.dtypes import Array
 from rushlight.format.mapping import reading
 from rushlight.format.program import Method, ProgramFile
-from rushlight.reference.interpreter import Calls, Interpreter
-from rushlight.runtime.arguments import ArgumentBinder
-from rushlight.runtime.custom_ops import is_built_in, require_custom_ops
+from rushlight.reference.interpreter import Calls, Stack
+from rushlight.runtime.arguments import ArgumentBinder, Named, Positional
+from rushlight.runtime.custom_ops import require_custom_ops
 from rushlight.runtime.device_array import DeviceArray
+from rushlight.runtime.dispatcher import Dispatcher
 from rushlight.runtime.results import build_result, check_outputs
 from rushlight.runtime.shortcut import Direct, prepare_shortcut
 from rushlight.runtime.state import State
@@ -35,9 +35,7 @@ class Engine(ABC):
         return self.methods[0] if len(self.methods) == 1 else "forward"
 
     @abstractmethod
-    def run(
-        self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any], calls: Calls
-    ) -> Any: ...
+    def run(self, name: str, args: Positional, kwargs: Named, calls: Calls) -> object: ...
 
     @abstractmethod
     def reset(self) -> None: ...
@@ -59,19 +57,16 @@ class Engine(ABC):
 class _Runner:
     """Takes one method from a caller's arguments to its result. Clones share it."""
 
-    def __init__(self, interpreter: Interpreter, method: Method) -> None:
+    def __init__(self, interpreter: Dispatcher, method: Method) -> None:
         self.method = method
         self._interpreter, self._file = interpreter, interpreter.program.mapping
         self._binder = ArgumentBinder(method)
-        operators = interpreter.operators_of([method.function])
-        self._custom_ops = [name for name in operators if not is_built_in(name)]
+        self._custom_ops = interpreter.custom_operators(method.function)
         self._on_device = [
             i for i, spec in enumerate(method.signature.outputs) if spec.is_on_device
         ]
 
-    def run(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any], states: list[Array], calls: Calls
-    ) -> Any:
+    def run(self, args: Positional, kwargs: Named, states: list[Array], calls: Calls) -> object:
         inputs, symbols, mutated = self._binder.bind(args, kwargs)
         if self._custom_ops:
             require_custom_ops(self._custom_ops)
@@ -81,7 +76,7 @@ class _Runner:
             target.write_back()
         return result
 
-    def _compute(self, arguments: list[Any], symbols: dict[str, int], calls: Calls) -> Any:
+    def _compute(self, arguments: Stack, symbols: dict[str, int], calls: Calls) -> object:
         taken = set(map(id, arguments))
         outputs = self._interpreter.call(self.method.function, arguments, calls)
         if self._custom_ops:
@@ -93,18 +88,18 @@ class _Runner:
 
 
 class CompiledEngine(Engine):
-    def __init__(self, interpreter: Interpreter) -> None:
+    def __init__(self, interpreter: Dispatcher) -> None:
         self.program = program = interpreter.program
         self._runners = {method.name: _Runner(interpreter, method) for method in program.methods}
         self._state = State(program)
         self.methods = tuple(self._runners)
-        self.backends = interpreter.bound_backends
+        self.backends = {handle.backend for handle, _ in interpreter.regions.values()}
         if runner := self._runners.get(self.default_method):
             self.shortcut = direct = prepare_shortcut(interpreter, runner.method)
             if direct and program.mapping:
                 self.shortcut = partial(reading, program.mapping, direct)
 
-    def run(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any], calls: Calls) -> Any:
+    def run(self, name: str, args: Positional, kwargs: Named, calls: Calls) -> object:
         runner, state = self._runners[name], self._state
         if not state.arrays:
             return runner.run(args, kwargs, state.arrays, calls)

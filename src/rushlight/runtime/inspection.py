@@ -1,10 +1,9 @@
 """What a file holds, as data that is ready for JSON. None of the file's code is run."""
 
 import math
-import os
 from typing import Any
 
-from rushlight.format.bytecode import interpreted_functions
+from rushlight.format.bytecode import interpreted_functions, is_built_in
 from rushlight.format.container import FORMAT_VERSION
 from rushlight.format.program import (
     Handle,
@@ -16,28 +15,8 @@ from rushlight.format.program import (
     Tree,
     TreeKind,
 )
-from rushlight.format.reader import Source, read_program
-from rushlight.format.recognition import is_pytorch_file
 from rushlight.format.sizes import Size
 from rushlight.format.sizes import describe as describe_size
-from rushlight.format.verifier import verify
-from rushlight.runtime.custom_ops import is_built_in
-
-
-def inspect(path: Source) -> dict[str, Any]:
-    """Describes a file: its methods, where they run, its state, targets and sizes."""
-    if is_pytorch_file(path):
-        from rushlight.mobile.inspection import describe_mobile_file
-
-        report = describe_mobile_file(path)
-    else:
-        program = read_program(path)
-        verify(program)
-        report = describe(program)
-    report["sizes"]["file"] = (
-        os.path.getsize(path) if isinstance(path, str | os.PathLike) else memoryview(path).nbytes
-    )
-    return report
 
 
 def describe(program: ProgramFile) -> dict[str, Any]:
@@ -74,7 +53,7 @@ def describe(program: ProgramFile) -> dict[str, Any]:
     }
 
 
-def _method(method: Method, program: ProgramFile) -> dict[str, Any]:
+def _method(method: Method, program: ProgramFile) -> dict[str, object]:
     reached = interpreted_functions(program, [method.function], lambda _: False)
     functions = [program.functions[index] for index in reached]
     operators = {row.name for function in functions for row in function.operators}
@@ -94,7 +73,7 @@ def _method(method: Method, program: ProgramFile) -> dict[str, Any]:
     }
 
 
-def _kernel(handle: Handle, program: ProgramFile) -> dict[str, Any]:
+def _kernel(handle: Handle, program: ProgramFile) -> dict[str, object]:
     objects = (program.functions[index].handle for index in handle.objects)
     return {
         "id": str(handle.kernel),
@@ -106,7 +85,7 @@ def _kernel(handle: Handle, program: ProgramFile) -> dict[str, Any]:
     }
 
 
-def _signature(signature: Signature) -> dict[str, Any]:
+def _signature(signature: Signature) -> dict[str, object]:
     return {
         "inputs": [_tensor(spec) for spec in signature.inputs],
         "outputs": [_tensor(spec) for spec in signature.outputs],
@@ -114,7 +93,7 @@ def _signature(signature: Signature) -> dict[str, Any]:
     }
 
 
-def _tensor(spec: TensorSpec) -> dict[str, Any]:
+def _tensor(spec: TensorSpec) -> dict[str, object]:
     return {
         "name": spec.name,
         "dtype": spec.dtype.name,
@@ -123,10 +102,10 @@ def _tensor(spec: TensorSpec) -> dict[str, Any]:
     }
 
 
-def _tree(tree: Tree) -> dict[str, Any]:
+def _tree(tree: Tree) -> dict[str, object]:
     """One key that says the kind, such as {"tuple": [{"tensor": 0}, {"constant": None}]}."""
     children = [_tree(child) for child in tree.children]
-    content: Any = children
+    content: object = children
     if tree.kind in (TreeKind.DICT, TreeKind.NAMED_TUPLE):
         content = dict(zip(map(str, tree.keys), children, strict=True))
     elif tree.kind == TreeKind.TENSOR:
@@ -142,7 +121,7 @@ def _size(size: Size) -> int | str:
     return size if isinstance(size, int) else describe_size(size)
 
 
-def _literal(value: Literal) -> Any:
+def _literal(value: Literal) -> object:
     if isinstance(value, tuple):
         return [_literal(item) for item in value]
     lacks_json_form = isinstance(value, complex) or (

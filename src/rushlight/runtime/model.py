@@ -1,6 +1,7 @@
 """A loaded model."""
 
 from collections import Counter
+from importlib import import_module
 from types import TracebackType
 from typing import Any, Self
 
@@ -8,6 +9,7 @@ from rushlight.errors import InputError, StateError
 from rushlight.format.dtypes import Array
 from rushlight.format.program import EXTRA_FILES, ProgramFile
 from rushlight.reference.interpreter import Calls
+from rushlight.runtime.arguments import Named, Positional
 from rushlight.runtime.engine import Engine
 from rushlight.runtime.pickling import Provenance
 
@@ -49,7 +51,7 @@ class Model:
             n.removeprefix(EXTRA_FILES): data for n, data in assets if n.startswith(EXTRA_FILES)
         }
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: object, **kwargs: object) -> Any:
         """Runs `forward`, or the only method."""
         engine = self._engine  # which keeps the shortcut's code loaded
         if engine and not kwargs and (shortcut := engine.shortcut):
@@ -59,7 +61,7 @@ class Model:
                 return result
         return self._run(self._default, args, kwargs)
 
-    def run(self, method: str, /, *args: Any, **kwargs: Any) -> Any:
+    def run(self, method: str, /, *args: object, **kwargs: object) -> Any:
         """Runs a method. The result has the module's structure, in arrays that are the caller's."""
         if not isinstance(method, str):
             raise InputError(
@@ -81,7 +83,7 @@ class Model:
     def __deepcopy__(self, memo: object) -> "Model":
         return self.clone()
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         """It pickles as its path, and its state if that may have changed."""
         engine = self._open()
         if self.provenance is None:
@@ -136,7 +138,7 @@ class Model:
             raise StateError(f"The model {self._name!r} is closed. Load it again.")
         return engine
 
-    def _run(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _run(self, name: str, args: Positional, kwargs: Named) -> object:
         engine = self._engine or self._open()
         if name not in self._methods:
             raise InputError(
@@ -147,9 +149,8 @@ class Model:
 
 
 def _unpickle(provenance: Provenance, state: list[Array] | None) -> Model:
-    from rushlight.runtime.loader import load
-
-    model = load(provenance.path, **provenance.options)
+    # As a pickle does, it finds the function by its public name.
+    model: Model = import_module("rushlight").load(provenance.path, **provenance.options)
     provenance.require_same_file(model.provenance)
     if state is not None:
         model._open().adopt_state(state)

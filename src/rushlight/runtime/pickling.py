@@ -4,7 +4,6 @@ import hashlib
 import os
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 from rushlight.errors import FileError
 
@@ -15,10 +14,10 @@ _END_BYTES = 1 << 16
 class Provenance:
     path: str
     fingerprint: bytes
-    options: dict[str, Any]
+    options: dict[str, object]
 
     @staticmethod
-    def of(path: str | os.PathLike[str], **options: Any) -> "Provenance":
+    def of(path: str | os.PathLike[str], **options: object) -> "Provenance":
         return Provenance(os.path.abspath(path), _fingerprint(path), options)
 
     def require_same_file(self, other: "Provenance | None") -> None:

@@ -2,17 +2,24 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
 
 import numpy as np
 
+from rushlight.format.dtypes import Array
 from rushlight.format.program import Function
-from rushlight.reference.interpreter import REFERENCE, SIZE_OPERATORS, Interpreter
+from rushlight.reference.interpreter import (
+    REFERENCE,
+    SIZE_OPERATORS,
+    Implementation,
+    Interpreter,
+    Stack,
+)
 from rushlight.reference.tracing import attaching, watch
 from rushlight.runtime.backends.base import BoundRegion, Call, TimedRegion, Timing
+from rushlight.runtime.dispatcher import Dispatcher
 
 
 @contextmanager
@@ -29,9 +36,10 @@ class _Profiler:
         self._origin = ""
 
     def attach(self, interpreter: Interpreter) -> None:
-        for index, (handle, region) in interpreter.regions.items():
-            function = interpreter.program.functions[index]
-            interpreter.entries[index] = partial(self._run_region, function, handle.backend, region)
+        if isinstance(interpreter, Dispatcher):
+            for index, (handle, region) in interpreter.regions.items():
+                name = interpreter.program.functions[index].name
+                interpreter.entries[index] = partial(self._run_region, name, handle.backend, region)
         watch(interpreter, self._note_origin)
         for bytecode in interpreter.bytecode.values():
             for n, row in enumerate(bytecode.operators):
@@ -44,21 +52,23 @@ class _Profiler:
 
     def _run_region(
         self,
-        function: Function,
+        name: str,
         backend: str,
         region: BoundRegion,
-        arguments: Sequence[Any],
+        arguments: Stack,
         call: Call | None = None,
-    ) -> list[Any]:
+    ) -> Stack:
         if isinstance(region, TimedRegion):
             return region.run_timed(arguments, call, self._timings)
         start = time.perf_counter()
         results = region.run(arguments, call)
         seconds, moved = time.perf_counter() - start, _bytes_in([*arguments, *results])
-        self._timings.append(Timing(function.name, backend, start, seconds, 0, moved))
+        self._timings.append(Timing(name, backend, start, seconds, 0, moved))
         return results
 
-    def _run_operator(self, name: str, implementation: Callable[..., Any], *arguments: Any) -> Any:
+    def _run_operator(
+        self, name: str, implementation: Implementation, *arguments: object
+    ) -> object:
         start = time.perf_counter()
         result = implementation(*arguments)
         seconds = time.perf_counter() - start
@@ -71,11 +81,11 @@ class _Profiler:
         return result
 
 
-def _bytes_in(values: Sequence[Any]) -> int:
+def _bytes_in(values: Sequence[object]) -> int:
     return sum(value.nbytes for value in values if isinstance(value, np.ndarray))
 
 
-def _flops(name: str, arguments: Sequence[Any], output: Any) -> int:
+def _flops(name: str, arguments: Sequence[object], output: Array) -> int:
     """Two for each multiply-add of a product, and otherwise one an element."""
     shapes = [x.shape for x in arguments if isinstance(x, np.ndarray)]
     match name.partition("::")[2], shapes:

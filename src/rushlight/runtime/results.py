@@ -1,9 +1,9 @@
 """Arranges a method's flat outputs as the module returned them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from operator import itemgetter
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -11,31 +11,32 @@ from rushlight.errors import ExecutionError
 from rushlight.format.dtypes import Array
 from rushlight.format.program import Method, Signature, Tree, TreeKind
 from rushlight.format.sizes import evaluate
+from rushlight.reference.interpreter import Stack
 
 _TENSOR = TreeKind.TENSOR
 
 
-class NamedResult(tuple[Any, ...]):
+class NamedResult(tuple[object, ...]):
     """Stands in for a named tuple. collections.namedtuple would pass a file's text to eval."""
 
     __slots__ = ()
     _fields: ClassVar[tuple[str, ...]] = ()
 
-    def __new__(cls, *values: Any) -> Self:
+    def __new__(cls, *values: object) -> Self:
         return super().__new__(cls, values)
 
     @classmethod
-    def _make(cls, values: Iterable[Any]) -> Self:
+    def _make(cls, values: Iterable[object]) -> Self:
         return cls(*values)
 
-    def _asdict(self) -> dict[str, Any]:
+    def _asdict(self) -> dict[str, object]:
         return dict(zip(self._fields, self, strict=True))
 
     def __repr__(self) -> str:
         fields = ", ".join(f"{name}={value!r}" for name, value in self._asdict().items())
         return f"{type(self).__name__}({fields})"
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return named_result, (type(self).__name__, self._fields, tuple(self))
 
 
@@ -50,20 +51,20 @@ def _named_result_type(name: str, fields: tuple[str, ...]) -> type[NamedResult]:
     return type(name, (NamedResult,), {"__slots__": (), "_fields": fields, **members})
 
 
-def named_result(name: Any, fields: Any, values: Iterable[Any]) -> NamedResult:
+def named_result(name: str, fields: tuple[str, ...], values: Iterable[object]) -> NamedResult:
     return _named_result_type(name, fields)(*values)
 
 
 def build_result(
-    method: Method, outputs: list[Any], symbols: Mapping[str, int], taken: set[int]
-) -> Any:
+    method: Method, outputs: Stack, symbols: Mapping[str, int], taken: set[int]
+) -> object:
     """`taken` holds the ids of the arrays that the caller or the model already has."""
     if method.signature.discovered:
         symbols = _with_discovered(method.signature, outputs, symbols)
     return _build(method.result, outputs, symbols, taken)
 
 
-def check_outputs(signature: Signature, outputs: Sequence[Any], symbols: Mapping[str, int]) -> None:
+def check_outputs(signature: Signature, outputs: Stack, symbols: Mapping[str, int]) -> None:
     """Holds outputs to the signature, where code that is not ours had a part in them."""
     symbols = _with_discovered(signature, outputs, symbols)
     for position, (spec, value) in enumerate(zip(signature.outputs, outputs, strict=False)):
@@ -78,13 +79,13 @@ def check_outputs(signature: Signature, outputs: Sequence[Any], symbols: Mapping
 
 
 def _with_discovered(
-    signature: Signature, outputs: Sequence[Any], symbols: Mapping[str, int]
+    signature: Signature, outputs: Stack, symbols: Mapping[str, int]
 ) -> dict[str, int]:
     found = outputs[len(signature.outputs) :]
     return {**symbols, **dict(zip(signature.discovered, found, strict=True))}
 
 
-def _build(tree: Tree, outputs: list[Any], symbols: Mapping[str, int], taken: set[int]) -> Any:
+def _build(tree: Tree, outputs: Stack, symbols: Mapping[str, int], taken: set[int]) -> object:
     if tree.kind == _TENSOR:
         value = outputs[tree.index]
         return _unshared(value, taken) if isinstance(value, np.ndarray) else value
@@ -97,7 +98,7 @@ def _build(tree: Tree, outputs: list[Any], symbols: Mapping[str, int], taken: se
         case TreeKind.LIST:
             return items
         case TreeKind.NAMED_TUPLE:
-            return named_result(tree.value, tree.keys, items)
+            return named_result(str(tree.value), tuple(map(str, tree.keys)), items)
         case TreeKind.SIZE:
             try:
                 return evaluate(tree.size, symbols)

@@ -1,21 +1,22 @@
 """The usual call, prepared once: plain arrays into one native kernel, and its arrays out."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol, TypeAlias, runtime_checkable
+from typing import Protocol, TypeAlias, runtime_checkable
 
 from rushlight.format.program import Method, TreeKind
-from rushlight.reference.interpreter import Interpreter
+from rushlight.reference.interpreter import Stack
+from rushlight.runtime.dispatcher import Dispatcher
 
-Direct: TypeAlias = Callable[[Sequence[Any]], Any]
+Direct: TypeAlias = Callable[[Sequence[object]], object]
 """Gives None, and does nothing, unless the arguments are exactly what the kernel takes."""
 
 
 @runtime_checkable
 class HasDirectCall(Protocol):
-    def direct(self) -> Direct | None: ...
+    def direct(self) -> Callable[[Sequence[object]], Stack | None] | None: ...
 
 
-def prepare_shortcut(interpreter: Interpreter, method: Method) -> Direct | None:
+def prepare_shortcut(interpreter: Dispatcher, method: Method) -> Direct | None:
     """For a method of fixed shapes and no state, that takes tensors and gives one or a tuple."""
     _, region = interpreter.regions.get(method.function, (None, None))
     if interpreter.is_watched or interpreter.program.states or method.guards:

@@ -1,12 +1,11 @@
 """The tensors that persist between a model's calls."""
 
-from typing import Any
-
 import numpy as np
 
 from rushlight.errors import ExecutionError, StateError
 from rushlight.format.dtypes import Array
 from rushlight.format.program import ProgramFile, StateSpec
+from rushlight.reference.interpreter import Stack
 from rushlight.runtime import buffers
 from rushlight.runtime.device_array import DeviceArray
 from rushlight.runtime.locks import ForkSafeLock
@@ -15,7 +14,7 @@ from rushlight.runtime.locks import ForkSafeLock
 class State:
     """One model's state: the first values, or a copy of `source`. Hold `lock` to use it."""
 
-    def __init__(self, program: ProgramFile, source: list[Any] | None = None) -> None:
+    def __init__(self, program: ProgramFile, source: Stack | None = None) -> None:
         self._program = program
         self._flag = program.write_flag
         self.arrays = self._make_arrays(source)
@@ -39,7 +38,7 @@ class State:
         if self._flag is not None:
             self.arrays[self._flag].fill(False)
 
-    def _make_arrays(self, source: list[Any] | None) -> list[Any]:
+    def _make_arrays(self, source: Stack | None) -> Stack:
         specs = self._program.states
         try:
             if source is None:

@@ -7,12 +7,16 @@ from dataclasses import dataclass, fields, is_dataclass
 from datetime import datetime
 from functools import lru_cache
 from types import ModuleType
-from typing import Any, NoReturn, TypeAlias
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 import numpy as np
 
 from rushlight.errors import FileError, InputError, MissingDependencyError
 from rushlight.tasks.assets import Asset, import_extra
+
+if TYPE_CHECKING:
+    from jinja2 import Template
+    from jinja2.parser import Parser
 
 Message: TypeAlias = Mapping[str, Any]
 
@@ -139,7 +143,7 @@ def _strings(value: object) -> Iterator[str]:
 
 
 @lru_cache(maxsize=8)
-def _compile(source: str) -> Any:
+def _compile(source: str) -> "Template":
     """In Jinja's sandbox, with the dialect that templates on the hub are written in."""
     from jinja2 import exceptions, ext, nodes, sandbox, utils
 
@@ -148,7 +152,7 @@ def _compile(source: str) -> Any:
 
         tags = {"generation"}  # noqa: RUF012
 
-        def parse(self, parser: Any) -> Any:
+        def parse(self, parser: "Parser") -> nodes.Scope:
             next(parser.stream)
             return nodes.Scope(parser.parse_statements(("name:endgeneration",), drop_needle=True))
 
@@ -162,7 +166,7 @@ def _compile(source: str) -> Any:
                 )
             super().__setitem__(name, value)
 
-    def namespace(*args: Any, **kwargs: object) -> PublicNamespace:
+    def namespace(*args: Mapping[str, object], **kwargs: object) -> PublicNamespace:
         made = PublicNamespace()
         for name, value in dict(*args, **kwargs).items():
             made[name] = value
@@ -183,7 +187,7 @@ class _DictMaker:
 
     fromkeys = staticmethod(dict.fromkeys)
 
-    def __call__(self, /, *args: Any, **kwargs: object) -> dict[str, object]:
+    def __call__(self, /, *args: Mapping[str, object], **kwargs: object) -> dict[str, object]:
         return dict(*args, **kwargs)
 
 
@@ -196,7 +200,7 @@ def _format_now(pattern: str) -> str:
 
 
 def _to_json(
-    value: Any,
+    value: object,
     ensure_ascii: bool = False,
     indent: int | None = None,
     separators: tuple[str, str] | None = None,

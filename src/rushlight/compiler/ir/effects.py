@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from rushlight.compiler.ir.graph import LOOP, Method, Node, Value, is_in_place, values_in
-from rushlight.runtime.custom_ops import is_built_in
+from rushlight.format.bytecode import is_built_in
 
 ASSERT = "aten::_assert_async.msg"
 CHECK_INDICES = "rushlight::check_indices"

@@ -6,8 +6,9 @@ from collections import defaultdict
 from rushlight.compiler.ir.builder import nodes_of
 from rushlight.compiler.ir.graph import IF, LOOP, Module
 from rushlight.errors import CompileWarning, UnsupportedOperatorError
+from rushlight.format.bytecode import is_built_in
 from rushlight.reference.ops import OPERATORS
-from rushlight.runtime.custom_ops import find_c_operator, find_custom_op, is_built_in
+from rushlight.runtime.custom_ops import find_c_operator, find_custom_op
 
 _MOST_PLACES_SHOWN = 5
 _PYTORCH_LIBRARIES = frozenset(

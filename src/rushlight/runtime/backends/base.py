@@ -3,12 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, NamedTuple, Protocol, TypeAlias, runtime_checkable
+from typing import NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 from rushlight.errors import ExecutionError
 from rushlight.format.program import Handle, Weight
+from rushlight.reference.interpreter import Stack
 
-Call: TypeAlias = Callable[[int, list[Any]], list[Any]]
+Call: TypeAlias = Callable[[int, Stack], Stack]
 """Runs one of the program's functions, by its index."""
 
 
@@ -28,7 +29,7 @@ def describe_failure(handle: Handle, code: int, details: Iterable[int]) -> Execu
 
 
 class BoundRegion(Protocol):
-    def run(self, arguments: Sequence[Any], call: Call | None = None) -> list[Any]:
+    def run(self, arguments: Stack, call: Call | None = None) -> Stack:
         """Takes and returns what the region's bytecode does. Threads may call it at once.
 
         `call` is given if the handle has objects.
@@ -50,9 +51,7 @@ class Timing(NamedTuple):
 
 @runtime_checkable
 class TimedRegion(Protocol):
-    def run_timed(
-        self, arguments: Sequence[Any], call: Call | None, timings: list[Timing]
-    ) -> list[Any]:
+    def run_timed(self, arguments: Stack, call: Call | None, timings: list[Timing]) -> Stack:
         """As `run`, for one thread at a time. It adds a timing for each of its kernels."""
 
 
@@ -68,7 +67,7 @@ class OpaqueObject(ABC):
     """A bound region that a generated kernel can call, with no Python in between."""
 
     @abstractmethod
-    def run(self, arguments: Sequence[Any], call: Call | None = None) -> list[Any]: ...
+    def run(self, arguments: Stack, call: Call | None = None) -> Stack: ...
 
     @abstractmethod
     def lend(self, symbols: Sequence[int]) -> AbstractContextManager[External]:

@@ -13,6 +13,7 @@ from rushlight.errors import BackendError, ExecutionError, FileError
 from rushlight.format.dtypes import CODE_OF_DTYPE
 from rushlight.format.program import Handle, Weight
 from rushlight.format.sizes import evaluate
+from rushlight.reference.interpreter import Stack
 from rushlight.runtime import buffers
 from rushlight.runtime.backends.base import Call, Callee, External, OpaqueObject, Unavailable
 from rushlight.runtime.c_operator import COperator
@@ -44,7 +45,9 @@ class CustomBackend:
 
 
 class _BoundOperator(OpaqueObject):
-    def __init__(self, name: str, handle: Handle, kind: type[COperator], state: Any) -> None:
+    def __init__(
+        self, name: str, handle: Handle, kind: type[COperator], state: dict[str, object]
+    ) -> None:
         self._name, self._signature = name, handle.signature
         self._instance = kind.__new__(kind)
         try:
@@ -62,7 +65,7 @@ class _BoundOperator(OpaqueObject):
     def lend(self, symbols: Sequence[int]) -> AbstractContextManager[External]:
         return nullcontext(self._external)
 
-    def run(self, arguments: Sequence[Any], call: Call | None = None) -> list[Any]:
+    def run(self, arguments: Stack, call: Call | None = None) -> Stack:
         signature, count = self._signature, len(self._signature.inputs)
         sizes = dict(zip((s.name for s in signature.symbols), arguments[count:], strict=True))
         specs = (*signature.inputs, *signature.outputs)

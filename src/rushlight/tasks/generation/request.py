@@ -5,13 +5,12 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from numbers import Real
-from typing import Any
 
 import numpy as np
 
 from rushlight.errors import InputError
 from rushlight.format.reader import Source
-from rushlight.runtime.loader import load
+from rushlight.loading import load
 from rushlight.runtime.model import Model
 from rushlight.tasks.generation.adjustments import Adjustments
 from rushlight.tasks.generation.pieces import Detokenizer
@@ -145,11 +144,12 @@ def _with_options(
     )
 
 
-def _stops(vocabulary: Vocabulary, stop: Any) -> tuple[list[int], list[str]]:
+def _stops(vocabulary: Vocabulary, stop: object) -> tuple[list[int], list[str]]:
     """A special token has no text in the output, so its name stands for its id."""
     tokens, strings = [], []
-    is_several = isinstance(stop, Iterable) and not isinstance(stop, str | bytes)
-    for item in stop if is_several else [] if stop is None else [stop]:
+    if not isinstance(stop, Iterable) or isinstance(stop, str | bytes):
+        stop = [] if stop is None else [stop]
+    for item in stop:
         if is_whole_number(item):
             tokens.append(vocabulary.checked(item))
         elif not (isinstance(item, str) and item):
@@ -161,12 +161,12 @@ def _stops(vocabulary: Vocabulary, stop: Any) -> tuple[list[int], list[str]]:
     return tokens, strings
 
 
-def _require_count(name: str, value: Any) -> None:
+def _require_count(name: str, value: object) -> None:
     if not (is_whole_number(value) and value >= 0):
         raise InputError(f"{name} must be a whole number of 0 or more, not {value!r}.")
 
 
-def _require_number(name: str, value: Any, rule: str, holds: Callable[[float], bool]) -> None:
-    is_number = isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
-    if not (is_number and holds(value)):
+def _require_number(name: str, value: object, rule: str, holds: Callable[[float], bool]) -> None:
+    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
+    if not (math.isfinite(number) and holds(number)):
         raise InputError(f"{name} must be a number {rule}, not {value!r}.")

@@ -19,19 +19,24 @@ from rushlight.compiler.frontend.migration.values import (
     with_tensors,
 )
 from rushlight.format.opcodes import JUMPS, Opcode
-from rushlight.format.program import Function, ProgramFile
-from rushlight.reference.interpreter import Frame, Interpreter
+from rushlight.format.program import Function, Operator, ProgramFile
+from rushlight.mobile.interpreter import ScriptInterpreter
+from rushlight.reference.interpreter import Frame, Implementation, Interpreter
+from rushlight.runtime.custom_ops import as_custom_op
 
 _NUMBERS = (bool, int, float, *SYMBOLIC)
 
 
-class SymbolicInterpreter(Interpreter):
+class SymbolicInterpreter(ScriptInterpreter):
     tensor_type = (torch.Tensor, Known)
 
     def __init__(self, program: ProgramFile, root: int) -> None:
-        super().__init__(program, {}, operators.find, [root])
+        super().__init__(program, [root])
         self._copied: list[tuple[torch.Tensor, int]] = []
         """Tensors that a block passed on as copies, and those copies, with their versions then."""
+
+    def find(self, row: Operator) -> Implementation | None:
+        return operators.find(row.name) or as_custom_op(row)
 
     def require_copies_unchanged(self) -> None:
         if any(tensor._version != version for tensor, version in self._copied):
