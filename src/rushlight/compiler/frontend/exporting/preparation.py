@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
+from functools import cache, partial
 from typing import Any
+from unittest import mock
 
 import torch
-from torch._export import config
+from torch._C import DispatchKey
+from torch._export import config, utils
 from torch._higher_order_ops import effects
 from torch._library.effects import EffectType
-from torch.export import ExportedProgram
+from torch.export import ExportedProgram, exported_program
 from torch.export.graph_signature import InputKind
 
 from rushlight.compiler.frontend.decompositions import fake_quantization
@@ -22,6 +24,7 @@ from rushlight.compiler.frontend.exported.fx import (
     written_nodes,
 )
 from rushlight.compiler.frontend.stand_ins.detectors import counting_from_zero
+from rushlight.compiler.frontend.stand_ins.replacing import replaced_method
 
 _CONTROL_FLOW = tuple(f"higher_order::{op}" for op in ("cond", "while_loop", "scan", "map_impl"))
 _LEARNT_GRIDS: dict[str, Callable[..., torch.Tensor]] = {
@@ -41,6 +44,7 @@ def prepared(program: ExportedProgram) -> Iterator[None]:
         if effects._get_effect(check := torch.ops.aten._linalg_check_errors.default) is None:
             stack.callback(effects._register_effectful_op(check, EffectType.ORDERED).destroy)
         stack.enter_context(counting_from_zero())
+        stack.enter_context(_without_needless_setup())
         changes = (
             _still_observers,
             _inline_learnt_grids,
@@ -51,6 +55,24 @@ def prepared(program: ExportedProgram) -> Iterator[None]:
         for change in changes:
             for undo in change(program):
                 stack.callback(undo)
+        yield
+
+
+@contextmanager
+def _without_needless_setup() -> Iterator[None]:
+    """Torch lists all composite operators for each namespace, and overrides each for 12 devices."""
+    with (
+        replaced_method(utils, "_materialize_cpp_cia_ops", cache(lambda original: original())),
+        mock.patch.multiple(
+            exported_program,
+            create=True,
+            _BACKEND_KEYS_TO_OVERRIDE=[DispatchKey.CPU, DispatchKey.Meta],
+            _AUTOGRAD_ALIAS_BACKEND_KEYS_TO_OVERRIDE=[
+                DispatchKey.AutogradCPU,
+                DispatchKey.AutogradMeta,
+            ],
+        ),
+    ):
         yield
 
 
