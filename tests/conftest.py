@@ -2,30 +2,30 @@ import os
 import random
 import signal
 import sys
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
 
 from rushlight.runtime.backends.xnnpack.library import VARIABLE
+from tests.captures import captures_for
 from tests.haste import hasten
-from tests.needs import CURRENT_XNNPACK, need_backend, unavailable
+from tests.needs import CURRENT_XNNPACK, ROOT, need_backend, unavailable
 from tests.vulkan import validation
 
 validation.turn_on()
+# Built code is found by its content, so it serves later runs. The user's own cache is left alone.
+os.environ.setdefault("RUSHLIGHT_CACHE_DIR", str(ROOT / "build/cache"))
 
 
 def pytest_collection_finish():
     hasten()
 
 
-@pytest.fixture(scope="session", autouse=True)
-def build_cache(tmp_path_factory):
-    """Keeps the suite out of the user's own cache, unless the environment names one."""
-    with pytest.MonkeyPatch.context() as patch:
-        if "RUSHLIGHT_CACHE_DIR" not in os.environ:
-            own = tmp_path_factory.getbasetemp()
-            shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
-            patch.setenv("RUSHLIGHT_CACHE_DIR", str(shared / "build-cache"))
+@pytest.fixture(autouse=True)
+def shared_captures(request):
+    captures = captures_for(request.node)
+    with captures.in_use() if captures else nullcontext():
         yield
 
 

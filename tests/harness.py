@@ -4,6 +4,7 @@ import copy
 import tempfile
 import warnings
 from collections.abc import Mapping
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from torch.utils import _pytree
 
 import rushlight
 from rushlight.runtime.cpu import host_levels, host_platform
+from tests.captures import CapturedOnce
 
 BACKENDS = ("reference", "native")
 """These run every program alone."""
@@ -34,6 +36,8 @@ class Function(torch.nn.Module):
 
 
 def as_module(source):
+    if isinstance(source, CapturedOnce):
+        return as_module(source.source)
     if isinstance(source, torch.nn.Module):
         return source.eval()
     is_function = callable(source) and not isinstance(source, torch.export.ExportedProgram)
@@ -42,11 +46,15 @@ def as_module(source):
 
 def compile_program(source, args=(), kwargs=None, *, backend="native", **options):
     """`source` may also be a function. The self-check is off, so that it cannot mask a test."""
+    sharing = nullcontext()
+    if isinstance(source, CapturedOnce):
+        source, sharing = source.source, source.in_use()
     module = as_module(source)
     if module is not source and options.get("dynamic_shapes") is not None:
         options["dynamic_shapes"] = (tuple(options["dynamic_shapes"]),)
     options = {"backends": backend.split("+"), "targets": TARGETS, "check": False, **options}
-    return rushlight.compile(module, tuple(args), kwargs, **options)
+    with sharing:
+        return rushlight.compile(module, tuple(args), kwargs, **options)
 
 
 def save_and_load(program, **options):
