@@ -11,7 +11,6 @@ from torch import nn
 
 import rushlight
 from rushlight.compiler.backends.native import backend as native
-from rushlight.compiler.backends.native import library
 from rushlight.compiler.pipeline import build
 from rushlight.compiler.self_check import emulation
 from rushlight.reference.ops import OPERATORS
@@ -240,14 +239,13 @@ def test_a_plain_compile_runs_every_level_and_warns_of_nothing():
 
 def spoil(monkeypatch, level_name):
     """Makes tanh wrong in one level's code."""
-    right = library.kernel_source
+    right = native.kernel_source
 
     def source(level, code):
         return right(
             level, code.replace("rl_tanh(", "rl_erf(") if level.name == level_name else code
         )
 
-    monkeypatch.setattr(library, "kernel_source", source)
     monkeypatch.setattr(native, "kernel_source", source)
 
 

@@ -4,7 +4,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
-from rushlight.compiler.backends.native import backend, entry, library
+from rushlight.compiler.backends.native import backend, entry
 from rushlight.compiler.loops import memory
 from rushlight.compiler.loops.buffers import Home
 from rushlight.compiler.loops.steps import Allocate, walk_steps
@@ -56,7 +56,7 @@ class _CheckedEntry(entry._Entry):
 @contextmanager
 def checking_accesses():
     """For one CPU level, built with zig. A stray access is an ExecutionError."""
-    kernel_source, aligned = library.kernel_source, memory._aligned
+    kernel_source, aligned = backend.kernel_source, memory._aligned
 
     def checked_source(level, code):
         source = kernel_source(level, _HEADER + code)
@@ -67,7 +67,7 @@ def checking_accesses():
 
     with (
         patch.object(entry, "_Entry", _CheckedEntry),
-        patch.object(library, "kernel_source", checked_source),
+        patch.object(backend, "kernel_source", checked_source),
         patch.object(backend, "failures_of", failures),
         patch.object(memory, "_aligned", lambda nbytes: aligned(nbytes) + _GAP_BYTES),
     ):

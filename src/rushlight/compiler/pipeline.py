@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from rushlight.compiler.backends.base import Backend
 from rushlight.compiler.backends.custom import CustomBackend
 from rushlight.compiler.backends.native.backend import NativeBackend
+from rushlight.compiler.backends.native.wiring import wire
 from rushlight.compiler.capture import Capture
 from rushlight.compiler.emitter import emit_program
 from rushlight.compiler.frontend import require_extra
@@ -30,7 +31,6 @@ from rushlight.compiler.self_check.quantized import QuantizedJudge
 from rushlight.errors import CompileError, CompileWarning
 from rushlight.format import outline
 from rushlight.format.program import ProgramFile
-from rushlight.sdk.bundle.wiring import wire
 from rushlight.sdk.bundle.writer import Ingredients
 
 _WHOLE = Scope()

@@ -2,8 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache
+from importlib import resources
 
 
 class Code:
@@ -14,6 +16,13 @@ class Code:
 
     def line(self, text: str) -> None:
         self._lines.append("  " * self._depth + text)
+
+    def lines(self, texts: Iterable[str]) -> None:
+        for text in texts:
+            self.line(text)
+
+    def array(self, declaration: str, rows: Iterable[str]) -> None:
+        self.lines([f"{declaration}[] = {{", *(f"  {row}," for row in rows), "};"])
 
     def comment(self, text: str) -> None:
         """Keeps only harmless characters, as the text may be a user's."""
@@ -34,6 +43,12 @@ class Code:
 
     def __str__(self) -> str:
         return "\n".join(self._lines)
+
+
+@cache
+def c_text(package: str, name: str) -> str:
+    """A hand-written file from the package's folder of C."""
+    return resources.files(package).joinpath("c", name).read_text("utf-8")
 
 
 def indented(text: str) -> str:

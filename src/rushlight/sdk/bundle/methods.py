@@ -1,8 +1,9 @@
 """The C that describes one method, checks a call's sizes, and arranges its results."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import reduce
-from typing import Any
+from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -10,12 +11,23 @@ from rushlight.errors import CompileError
 from rushlight.format.dtypes import CODE_OF_DTYPE, INT64
 from rushlight.format.program import Handle, Method, Signature, TensorSpec, Tree, TreeKind
 from rushlight.format.sizes import Formula, Size, describe, symbols_in
-from rushlight.sdk.bundle.wiring import Wiring
 from rushlight.sdk.code import Code, string_literal
 
 _FUNCTIONS = {"//": "floor_divide", "%": "modulo", "min": "least", "max": "most"}
 _OPERATORS = {"and": "&", "or": "|"}
 _MEMBERS = {"i": "whole", "f": "real", "b": "truth"}
+
+Result: TypeAlias = tuple[Literal["output", "parameter"], int] | tuple[Literal["number"], float]
+"""A kernel's output or a method's parameter by its place, or a number."""
+
+
+@dataclass(frozen=True)
+class Wiring:
+    region: str | None
+    """None if the method computes nothing."""
+    arguments: tuple[int, ...]
+    """For each of the kernel's inputs, its place among the method's states and then inputs."""
+    results: tuple[Result, ...]
 
 
 def array(element: str, items: Sequence[object]) -> str:
@@ -140,14 +152,15 @@ class MethodWriter:
         return f"call->inputs[{self._places[index - len(states)]}].data"
 
     def _data(self, code: Code, position: int, leaf: Tree, spec: TensorSpec) -> str:
-        is_tensor = leaf.kind == TreeKind.TENSOR
-        source: Any
-        kind, source = self._wiring.results[leaf.index] if is_tensor else ("number", leaf.value)
-        if kind != "number":
-            return (
-                f"call->kernel_outputs[{source}]" if kind == "output" else self._parameter(source)
-            )
-        value = self._spell(leaf.size) if leaf.kind == TreeKind.SIZE else _number(source)
+        if leaf.kind == TreeKind.TENSOR:
+            source = self._wiring.results[leaf.index]
+            if source[0] == "output":
+                return f"call->kernel_outputs[{source[1]}]"
+            if source[0] == "parameter":
+                return self._parameter(source[1])
+            value = _number(source[1])
+        else:
+            value = self._spell(leaf.size) if leaf.kind == TreeKind.SIZE else _number(leaf.value)
         code.line(f"numbers[{position}].{_MEMBERS[spec.dtype.kind]} = {value};")
         return f"&numbers[{position}]"
 
@@ -196,7 +209,7 @@ def _port(spec: TensorSpec) -> str:
     return f"{{{string_literal(spec.name)}, {shape}, {', '.join(map(str, numbers))}}}"
 
 
-def _number(value: Any) -> str:
+def _number(value: object) -> str:
     if not isinstance(value, float):
-        return f"{int(value)}LL"
+        return f"{value:d}LL"
     return value.hex().replace("inf", "__builtin_inf()").replace("nan", '__builtin_nan("")')

@@ -2,31 +2,16 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
-from importlib import resources
+from collections.abc import Sequence
 
-from rushlight.compiler.backends.native.library import (
-    MachineCode,
-    c_text,
-    entry_name,
-    plain_source,
-)
 from rushlight.format.program import ProgramFile
-from rushlight.sdk.bundle.methods import MethodWriter
+from rushlight.sdk.bundle.methods import MethodWriter, Wiring
 from rushlight.sdk.bundle.weights import WeightsFile
-from rushlight.sdk.bundle.wiring import Wiring
-from rushlight.sdk.code import Code, string_literal
+from rushlight.sdk.code import Code, c_text, string_literal
+from rushlight.sdk.library import LINKAGE, POOL, MachineCode, entry_name
 from rushlight.sdk.toolchain import Source
 
 _POOL_FUNCTIONS = ("rl_pool_create", "rl_pool_destroy", "rl_pool_parallel_for")
-_EXPORTING = """\
-#define _GNU_SOURCE
-#if defined(_WIN32)
-#define MODEL_API __declspec(dllexport)
-#else
-#define MODEL_API __attribute__((visibility("default")))
-#endif
-"""
 
 
 class Sources:
@@ -47,23 +32,20 @@ class Sources:
     def library(self, platform: str) -> dict[str, Source]:
         """Each file stands alone, and includes only the system's headers."""
         name, kernels = self._name, self._code.kernels(platform)
-        levels = [level.name for level in kernels]
         entries = {
             level: [entry_name(n, level) for n in range(len(self._code.ids))] for level in kernels
         }
         every_entry = [entry for listed in entries.values() for entry in listed]
-        start = self._renaming([*_POOL_FUNCTIONS, *every_entry]) + self._named(_EXPORTING)
         parts = [
-            start,
+            self._renaming([*_POOL_FUNCTIONS, *every_entry]),
+            f"#define _GNU_SOURCE\n#define {name}_API RL_EXPORT",
+            LINKAGE,
             self.header,
-            plain_source("").text,
             *map(self._template, ("system.h", "weights_file.h", "tables.h")),
-        ]
-        parts += [
-            self._tables(levels, dict(zip(levels, entries.values(), strict=True))),
+            self._tables(platform),
             self._template("model.c"),
         ]
-        pool = self._renaming(_POOL_FUNCTIONS) + plain_source(c_text("pool.c")).text
+        pool = self._renaming(_POOL_FUNCTIONS) + POOL
         files = {f"{name}.c": Source("\n".join(parts)), f"{name}_pool.c": Source(pool)}
         for level, source in kernels.items():
             text = self._renaming(entries[level]) + source.text
@@ -74,43 +56,32 @@ class Sources:
         parts = map(self._template, ("runner.h", "api.h", "npy.h", "runner.c"))
         return Source("\n".join(parts))
 
-    def _tables(self, levels: Sequence[str], entries: Mapping[str, Sequence[str]]) -> str:
+    def _tables(self, platform: str) -> str:
         code, ids, offsets = Code(), self._code.ids, self.weights.offsets
-
-        def table(declaration: str, rows: Sequence[str]) -> None:
-            code.line(f"{declaration}[] = {{")
-            for row in rows:
-                code.line(f"  {row},")
-            code.line("};")
-
+        levels = [level.name for level in self._code.platforms[platform]]
         for constant, value in self._counts(len(levels)).items():
             code.line(f"enum {{ {constant} = {value} }};")
         code.line(f"static const uint64_t WEIGHTS_BYTES = {self.weights.nbytes};")
         code.line(
             f"static const uint8_t IDENTITY[] = {{{', '.join(map(str, self.weights.identity))}}};"
         )
-        table("static const char *const LEVELS", list(map(string_literal, levels)))
-        rows = [
-            (kernel, level, entries[level][n]) for n, kernel in enumerate(ids) for level in levels
-        ]
-        for *_, entry in rows:
-            code.line(f"int32_t {entry}(rl_context *context);")
-        kernels = [f'{{{string_literal(str(k))}, "{level}", {entry}}}' for k, level, entry in rows]
-        table(f"const rushlight_kernel {self._name}_kernels", [*kernels, "{0}"])
+        code.array("static const char *const LEVELS", list(map(string_literal, levels)))
+        kernels = self._code.declare_entries(code, platform)
+        code.array(f"const rushlight_kernel {self._name}_kernels", [*kernels, "{0}"])
         states = [
             f"{{{math.prod(s.shape) * s.dtype.itemsize}, "
             f"{0 if s.initial is None else offsets[s.initial]}}}"
             for s in self._program.states
         ]
-        table("static const state_plan STATES", [*states, "{0}"])
+        code.array("static const state_plan STATES", [*states, "{0}"])
         for method in self._methods:
             method.write_functions(code)
-        table("static const rushlight_method METHODS", [m.description() for m in self._methods])
+        code.array("static const rushlight_method METHODS", [m.description() for m in self._methods])
         firsts = [
             len(levels) * ids.index(m.handle.kernel) if m.handle else 0 for m in self._methods
         ]
         plans = [m.plan(first, offsets) for m, first in zip(self._methods, firsts, strict=True)]
-        table("static const method_plan PLANS", plans)
+        code.array("static const method_plan PLANS", plans)
         return str(code)
 
     def _counts(self, level_count: int) -> dict[str, int]:
@@ -136,7 +107,4 @@ class Sources:
         return "".join(f"#define {symbol} {self._name}_{symbol}\n" for symbol in symbols)
 
     def _template(self, file: str) -> str:
-        return self._named(resources.files(__package__).joinpath("c", file).read_text("utf-8"))
-
-    def _named(self, text: str) -> str:
-        return re.sub(r"\bMODEL", self._name, text)
+        return re.sub(r"\bMODEL", self._name, c_text(__package__, file))

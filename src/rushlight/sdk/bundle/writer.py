@@ -7,13 +7,13 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from rushlight.compiler.backends.native.library import MachineCode
 from rushlight.errors import CompileError, FileError
 from rushlight.format.atomic import atomic_write
 from rushlight.format.program import ProgramFile
 from rushlight.sdk.bundle import cmake
+from rushlight.sdk.bundle.methods import Wiring
 from rushlight.sdk.bundle.sources import Sources
-from rushlight.sdk.bundle.wiring import Wiring
+from rushlight.sdk.library import MachineCode
 from rushlight.sdk.toolchain import Toolchain
 
 _Files = dict[str, Iterable[bytes | memoryview]]

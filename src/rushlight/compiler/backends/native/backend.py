@@ -5,14 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from rushlight.compiler.backends.base import Backend, CompiledRegion
 from rushlight.compiler.backends.native.entry import Unit, failures_of, objects_of
-from rushlight.compiler.backends.native.library import (
-    MachineCode,
-    c_text,
-    entry_name,
-    kernel_source,
-    plain_source,
-    table_source,
-)
+from rushlight.compiler.backends.native.headers import kernel_source
 from rushlight.compiler.backends.native.schedules import INTEGER_PRODUCTS, TEMPLATES
 from rushlight.compiler.backends.native.schedules.bands import fuse_bands
 from rushlight.compiler.backends.native.schedules.zeros import skip_zeros
@@ -22,6 +15,7 @@ from rushlight.compiler.loops.coverage import why_not_lowerable
 from rushlight.compiler.loops.lowering import lower
 from rushlight.compiler.loops.memory import plan_memory
 from rushlight.format.program import KernelId, Library
+from rushlight.sdk.library import MachineCode, entry_name
 from rushlight.sdk.targets import BUNDLE_ONLY, Level, resolve_targets
 from rushlight.sdk.toolchain import Toolchain
 
@@ -79,19 +73,17 @@ class NativeBackend(Backend):
             return []
         id_of = {compiled: kernel for kernel, compiled in kernels.items()}
         self._ids = [id_of[compiled] for compiled in self._compiled]
-        code, shared = self.code(), list(map(plain_source, [c_text("pool.c"), *glue]))
+        code = self.code()
         return [
             Library(
                 platform,
                 tuple(level.name for level in levels),
-                self._toolchains[platform].build_library(
-                    [*code.kernels(platform).values(), table_source(code.ids, levels), *shared]
-                ),
+                self._toolchains[platform].build_library(code.shared_library(platform, glue)),
             )
             for platform, levels in self._platforms.items()
             if platform not in BUNDLE_ONLY
         ]
 
     def code(self) -> MachineCode:
-        units = {level: str(unit) for level, unit in self._units.items()}
-        return MachineCode(self._ids, self._platforms, units)
+        sources = {level: kernel_source(level, str(unit)) for level, unit in self._units.items()}
+        return MachineCode(self._ids, self._platforms, sources)

@@ -1,9 +1,5 @@
 /* The interface of api.h, over the tables above. */
 
-void *rl_pool_create(int32_t threads);
-void rl_pool_destroy(void *pool);
-void rl_pool_parallel_for(void *pool, rl_task task, const void *arguments, int64_t count);
-
 /* A kernel's own blocks come first, and then one for each output. */
 enum { ALL_BLOCKS = MOST_BLOCKS + MOST_OUTPUTS, MOST_THREADS = 1024 };
 static const double MOST_BYTES = 0x1p48;

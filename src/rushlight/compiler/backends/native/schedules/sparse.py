@@ -6,7 +6,7 @@ It adds the remaining terms in the order that the dense schedule does, so the tw
 from dataclasses import dataclass
 
 from rushlight.compiler.backends.native.kernel import THREADS, Kernel, Template, share
-from rushlight.compiler.backends.native.library import c_text
+from rushlight.compiler.backends.native.headers import header
 from rushlight.compiler.backends.native.schedules.epilogue import finish_row, prefetch_for_finish
 from rushlight.compiler.ir.symbolic import Dim, ceil_divide, maximum, minimum
 from rushlight.compiler.loops.indices import extent_of, position_of, variable
@@ -26,7 +26,7 @@ _ROWS_AHEAD = 2
 @dataclass(eq=False)
 class SparseProduct(Product, Template):
     def write(self, kernel: Kernel) -> None:
-        kernel.helpers["sparse"] = c_text("sparse.h")
+        kernel.helpers["sparse"] = header("sparse.h")
         _Schedule(self, kernel).write()
 
 

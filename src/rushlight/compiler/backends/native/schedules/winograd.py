@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rushlight.compiler.backends.native.kernel import Kernel, Template, share
-from rushlight.compiler.backends.native.library import c_text
+from rushlight.compiler.backends.native.headers import header
 from rushlight.compiler.backends.native.schedules.arithmetic import Arithmetic
 from rushlight.compiler.backends.native.schedules.tile import Tile, part_sizes, run_tile, widths_of
 from rushlight.compiler.ir.symbolic import Dim, ceil_divide, hint, minimum, prod
@@ -125,7 +125,7 @@ class SpreadPatches(Template):
         return 6 * prod(self.patches.spread.shape)
 
     def write(self, kernel: Kernel) -> None:
-        patches, kernel.helpers["winograd"] = self.patches, c_text("winograd.h")
+        patches, kernel.helpers["winograd"] = self.patches, header("winograd.h")
         patch, chunk = variable(prod(patches.grid)), variable(patches.spread.shape[0])
         with kernel.parallel([patch], self.flops(), ["patch"]):
             patches.point_at_pixels(kernel, *patches.locate(kernel, position_of(patch)))
@@ -161,7 +161,7 @@ class WinogradProduct(Template):
         return 2 * 9 * self.patches.channels * prod(self.target.shape)
 
     def write(self, kernel: Kernel) -> None:
-        kernel.helpers["winograd"] = c_text("winograd.h")
+        kernel.helpers["winograd"] = header("winograd.h")
         _Schedule(self, kernel).write()
 
 

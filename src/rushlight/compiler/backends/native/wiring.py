@@ -1,22 +1,11 @@
 """How each method's inputs and results meet its one native kernel, or why it has no such kernel."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
 
 from rushlight.compiler.ir.graph import Block, Constant, Method, Node, Value
+from rushlight.sdk.bundle.methods import Result, Wiring
 
 _SHOWN = 8
-
-
-@dataclass(frozen=True)
-class Wiring:
-    region: str | None
-    """None if the method computes nothing."""
-    arguments: tuple[int, ...]
-    """For each of the kernel's inputs, its place among the method's states and then inputs."""
-    results: tuple[tuple[str, Any], ...]
-    """Each is a kernel's "output" or a "parameter" by its place, or a "number"."""
 
 
 def wire(method: Method, reasons: dict[Node, str]) -> Wiring | str:
@@ -29,7 +18,7 @@ def wire(method: Method, reasons: dict[Node, str]) -> Wiring | str:
         return "".join(f"\n  {method.name}: {line}" for line in (*lines[:_SHOWN], *more))
     region = body.nodes[0].region if body.nodes else None
 
-    def source(result: Value) -> tuple[str, Any]:
+    def source(result: Value) -> Result:
         if isinstance(result, Constant):
             return "number", result.data.item()
         if region and result in region.outputs:

@@ -1,0 +1,53 @@
+"""The C of a library: the kernels of each level, their table and the thread pool."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from rushlight.format.program import KernelId
+from rushlight.runtime.backends.native import declarations
+from rushlight.sdk.code import Code, c_text, string_literal
+from rushlight.sdk.targets import Level
+from rushlight.sdk.toolchain import Source
+
+ABI = f"#include <stdint.h>\n\n{declarations()}\n"
+"""Every file begins with this."""
+POOL = ABI + c_text(__package__, "pool.c")
+LINKAGE = ABI + c_text(__package__, "library.h")
+
+
+def entry_name(number: int, level: Level) -> str:
+    return f"rl_run_{number}_{level.name}"
+
+
+@dataclass(frozen=True)
+class MachineCode:
+    """The generated C of a program. Entry points are numbered as `ids` are."""
+
+    ids: Sequence[KernelId]
+    platforms: Mapping[str, Sequence[Level]]
+    sources: Mapping[Level, Source]
+
+    def kernels(self, platform: str) -> dict[Level, Source]:
+        return {level: self.sources[level] for level in self.platforms[platform]}
+
+    def declare_entries(self, code: Code, platform: str) -> list[str]:
+        """Gives the rl_kernel of each."""
+        rows = []
+        for number, kernel in enumerate(self.ids):
+            for level in self.platforms[platform]:
+                entry = entry_name(number, level)
+                code.line(f"int32_t {entry}(rl_context *context);")
+                rows.append(f'{{{string_literal(str(kernel))}, "{level.name}", {entry}}}')
+        return rows
+
+    def shared_library(self, platform: str, glue: Sequence[str]) -> list[Source]:
+        """The sources of the one that a .rush file holds."""
+        table = Code()
+        rows = self.declare_entries(table, platform)
+        table.array("static const rl_kernel kernels", rows)
+        table.line("RL_EXPORT const rl_library rushlight_library = {")
+        table.line(f"  RL_ABI_VERSION, {len(rows)}, kernels,")
+        table.line("  rl_pool_create, rl_pool_destroy, rl_pool_parallel_for,")
+        table.line("};")
+        plain = f"{LINKAGE}{table}\n", POOL, *(ABI + text for text in glue)
+        return [*self.kernels(platform).values(), *map(Source, plain)]
