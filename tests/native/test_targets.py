@@ -6,7 +6,6 @@ import pytest
 
 import rushlight
 from rushlight.runtime import cpu
-from rushlight.sdk import targets
 from rushlight.sdk.toolchain import Toolchain
 from tests.harness import (
     assert_matches,
@@ -35,21 +34,10 @@ def test_gcc_as_cc(workload, monkeypatch):
     check_against_eager(*workload(), backend="native", targets="host")
 
 
-def test_the_compiler_and_the_runtime_name_the_same_levels():
-    generated = {name: [level.name for level in row] for name, row in targets.LEVELS.items()}
-    del generated["wasm32"]  # only bundles run there
-    assert generated == {name: list(levels) for name, levels in cpu.LEVELS.items()}
-
-
 def test_host_adds_the_baseline_which_an_older_cpu_then_runs(monkeypatch):
     module, inputs = perceptron()
     program = compile_program(module, inputs, targets="host")
-    for_floats = {
-        level.name
-        for level in targets.LEVELS[cpu.host_platform().partition("-")[0]]
-        if not level.extends
-    }
-    levels = [level for level in cpu.host_levels() if level in for_floats]
+    levels = [level.name for level in cpu.runnable_levels() if not level.extends]
     assert set(program.file.libraries[0].levels) == {levels[0], levels[-1]}
     monkeypatch.setattr(cpu, "host_features", set)
     model = save_and_load(program)

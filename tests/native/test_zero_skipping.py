@@ -8,9 +8,9 @@ import torch
 from torch import nn
 from torch.export import Dim
 
+from rushlight.format.levels import LEVELS
 from rushlight.runtime import cpu
 from rushlight.runtime.profiling import profiling
-from rushlight.sdk.targets import LEVELS
 from tests.harness import assert_matches, compile_and_load, to_numpy
 
 SKIPPING = [

@@ -62,8 +62,7 @@ def _opens(backend: str) -> str:
 def _native() -> str:
     if os.name != "posix":
         raise Unavailable("Machine code loads only on POSIX systems. Use `rushlight bundle`.")
-    levels = cpu.LEVELS.get(cpu.host_architecture(), {})
-    features = dict.fromkeys(x for level in cpu.host_levels() for x in levels.get(level, ()))
+    features = [feature.name for feature in cpu.runnable_levels()[0].features]
     return (
         f"{cpu.host_platform()} ({', '.join(cpu.host_levels())}), {cpu.usable_cores()} cores, "
         f"with {' '.join(features) or 'no optional features'}"

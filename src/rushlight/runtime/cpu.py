@@ -5,18 +5,9 @@ import platform
 import sys
 from importlib import import_module
 
-_AVX512 = ("AVX512F", "AVX512CD", "AVX512BW", "AVX512DQ", "AVX512VL")
-# Best first. Features carry NumPy's names.
-LEVELS: dict[str, dict[str, tuple[str, ...]]] = {
-    "x86_64": {
-        "avx512vnni": (*_AVX512, "AVX512VNNI"),
-        "avx512": _AVX512,
-        "avx2": ("AVX2", "FMA3", "F16C"),
-        "baseline": (),
-    },
-    "aarch64": {"dotprod": ("ASIMDDP",), "neon": ()},
-}
+from rushlight.format.levels import Level, levels_of
 
+MAX_THREADS = 1024
 _ARCHITECTURE_ALIASES = {"amd64": "x86_64", "arm64": "aarch64"}
 _SYSTEM_ALIASES = {"darwin": "macos", "win32": "windows"}
 
@@ -37,11 +28,14 @@ def host_features() -> set[str]:
     return {name for name, present in detected.items() if present}
 
 
+def runnable_levels() -> list[Level]:
+    """Best first."""
+    present, levels = host_features(), levels_of(host_platform())
+    return [level for level in levels if all(x.name in present for x in level.features)]
+
+
 def host_levels() -> list[str]:
-    """The levels that this CPU can run, best first."""
-    features = host_features()
-    levels = LEVELS.get(host_architecture(), {"baseline": ()})
-    return [level for level, needed in levels.items() if features.issuperset(needed)]
+    return [level.name for level in runnable_levels()]
 
 
 def usable_cores() -> int:

@@ -17,8 +17,6 @@ from rushlight.runtime.dispatcher import Dispatcher
 from rushlight.runtime.engine import CompiledEngine
 from rushlight.runtime.model import Model
 
-MAX_THREADS = 1024
-
 
 class Request(NamedTuple):
     """What a backend is told when one model first needs it."""
@@ -142,11 +140,11 @@ def _bind_regions(
 
 def thread_count(threads: object) -> int:
     if threads is None:
-        return min(cpu.usable_cores(), MAX_THREADS)
+        return min(cpu.usable_cores(), cpu.MAX_THREADS)
     count = int(threads) if isinstance(threads, Integral) and not isinstance(threads, bool) else 0
-    if 1 <= count <= MAX_THREADS:
+    if 1 <= count <= cpu.MAX_THREADS:
         return count
     raise InputError(
-        f"threads must be a whole number from 1 to {MAX_THREADS}, or None for every core, "
+        f"threads must be a whole number from 1 to {cpu.MAX_THREADS}, or None for every core, "
         f"not {threads!r}."
     )

@@ -51,6 +51,10 @@ def c_text(package: str, name: str) -> str:
     return resources.files(package).joinpath("c", name).read_text("utf-8")
 
 
+def defines(**constants: object) -> str:
+    return "\n".join(f"#define {name} {value}" for name, value in constants.items())
+
+
 def indented(text: str) -> str:
     return "\n".join(f"  {line}" for line in text.splitlines())
 

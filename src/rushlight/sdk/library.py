@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from rushlight.format.program import KernelId
 from rushlight.runtime.backends.native import declarations
 from rushlight.sdk.code import Code, c_text, string_literal
-from rushlight.sdk.targets import Level
+from rushlight.format.levels import Level
 from rushlight.sdk.toolchain import Source
 
 ABI = f"#include <stdint.h>\n\n{declarations()}\n"

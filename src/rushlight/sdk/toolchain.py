@@ -183,7 +183,7 @@ class Toolchain:
 
 
 def spelled_for_others(flags: Sequence[str]) -> list[str]:
-    """The table of targets names Arm's features as zig does, and has hints that only zig takes."""
+    """The table of levels names Arm's features as zig does, and has hints that only zig takes."""
     spelled = (flag.replace("-mcpu=generic+v8_2a", "-march=armv8.2-a") for flag in flags)
     return [flag for flag in spelled if not flag.startswith("-mcpu=baseline")]
 

@@ -14,12 +14,12 @@ import numpy as np
 
 from rushlight.compiler.capture import Example, Outcome, outcome_of
 from rushlight.errors import CompileError, ExecutionError, RushlightError
+from rushlight.format.levels import Level
 from rushlight.format.program import ProgramFile, Tree, TreeKind
 from rushlight.runtime.results import build_result
+from rushlight.sdk.bundle.methods import Wiring
 from rushlight.sdk.bundle.sources import Sources
-from rushlight.sdk.bundle.wiring import Wiring
 from rushlight.sdk.bundle.writer import Ingredients
-from rushlight.sdk.targets import Level
 from rushlight.sdk.toolchain import Toolchain
 
 _NAME = "checked"

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from rushlight.format.program import ProgramFile
 from rushlight.sdk.bundle.methods import MethodWriter, Wiring
 from rushlight.sdk.bundle.weights import WeightsFile
-from rushlight.sdk.code import Code, c_text, string_literal
+from rushlight.sdk.code import Code, c_text
+from rushlight.sdk.targets import detection
 from rushlight.sdk.library import LINKAGE, POOL, MachineCode, entry_name
 from rushlight.sdk.toolchain import Source
 
@@ -58,14 +59,14 @@ class Sources:
 
     def _tables(self, platform: str) -> str:
         code, ids, offsets = Code(), self._code.ids, self.weights.offsets
-        levels = [level.name for level in self._code.platforms[platform]]
+        levels = self._code.platforms[platform]
         for constant, value in self._counts(len(levels)).items():
             code.line(f"enum {{ {constant} = {value} }};")
         code.line(f"static const uint64_t WEIGHTS_BYTES = {self.weights.nbytes};")
         code.line(
             f"static const uint8_t IDENTITY[] = {{{', '.join(map(str, self.weights.identity))}}};"
         )
-        code.array("static const char *const LEVELS", list(map(string_literal, levels)))
+        code.line(detection(levels))
         kernels = self._code.declare_entries(code, platform)
         code.array(f"const rushlight_kernel {self._name}_kernels", [*kernels, "{0}"])
         states = [

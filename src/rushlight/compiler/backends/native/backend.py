@@ -16,7 +16,8 @@ from rushlight.compiler.loops.lowering import lower
 from rushlight.compiler.loops.memory import plan_memory
 from rushlight.format.program import KernelId, Library
 from rushlight.sdk.library import MachineCode, entry_name
-from rushlight.sdk.targets import BUNDLE_ONLY, Level, resolve_targets
+from rushlight.format.levels import Level
+from rushlight.sdk.targets import BUNDLE_ONLY, resolve_targets
 from rushlight.sdk.toolchain import Toolchain
 
 

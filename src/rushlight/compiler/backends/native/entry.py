@@ -26,7 +26,7 @@ from rushlight.compiler.loops.steps import (
 from rushlight.compiler.loops.templates.steps import Either
 from rushlight.format.dtypes import CODE_OF_DTYPE, INT64
 from rushlight.sdk.code import indented, string_literal
-from rushlight.sdk.targets import Level
+from rushlight.format.levels import Level
 
 _TABLE_OF_HOME = {Home.INPUT: "inputs", Home.OUTPUT: "outputs", Home.WEIGHT: "parameters"}
 _MOST_BYTES = 1 << 48

@@ -2,7 +2,7 @@
 
 from rushlight.sdk.code import c_text
 from rushlight.sdk.library import ABI
-from rushlight.sdk.targets import Level
+from rushlight.format.levels import Level
 from rushlight.sdk.toolchain import Source
 
 _FOR_EVERY_KERNEL = ("scalar.h", "vector.h", "integer.h", "launch.h", "sort.h")

@@ -18,7 +18,7 @@ from rushlight.compiler.loops.indices import (
     variable,
 )
 from rushlight.compiler.loops.steps import Step
-from rushlight.sdk.targets import Level
+from rushlight.format.levels import Level
 
 # Below this many simple operations, handing a task to another thread costs more than it saves.
 _LEAST_TASK_WORK = 1 << 15

@@ -34,8 +34,8 @@ from rushlight.compiler.loops.scalars import (
 )
 from rushlight.compiler.loops.steps import Store
 from rushlight.format.dtypes import BOOL, FLOAT32, FLOAT64
+from rushlight.format.levels import Level
 from rushlight.sdk.code import Code
-from rushlight.sdk.targets import Level
 
 
 class Surroundings(Protocol):

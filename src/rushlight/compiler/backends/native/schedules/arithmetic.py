@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 from rushlight.format.layouts import PANEL_WIDTH
 from rushlight.format.packing import BLOCK
-from rushlight.sdk.targets import Level
+from rushlight.format.levels import Level
 
 BLOCK_WORDS = BLOCK // 4 + 2
 

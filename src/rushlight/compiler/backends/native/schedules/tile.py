@@ -12,7 +12,7 @@ from rushlight.compiler.backends.native.schedules.arithmetic import Arithmetic, 
 from rushlight.compiler.ir.symbolic import Dim, bounds, ceil_divide
 from rushlight.format.layouts import PANEL_WIDTH
 from rushlight.sdk.code import Code
-from rushlight.sdk.targets import Level
+from rushlight.format.levels import Level
 
 _TYPES = """\
 typedef struct rl_tile_work {

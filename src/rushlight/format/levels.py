@@ -1,0 +1,105 @@
+"""The levels of machine code: what each needs of a CPU, and all that the generators know of it.
+
+Compiler flags, the runtime's detection and a bundle's detection in C all derive from this table.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+
+class Feature(NamedTuple):
+    name: str
+    """As NumPy reports it."""
+    flag: str
+    word: str
+    bit: int
+    """Where the CPU reports it, among the words that sdk/c/cpu.h reads."""
+    saved: int = 0
+    """The bits of XCR0 by which an x86 system promises to save its registers."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Level:
+    name: str
+    features: tuple[Feature, ...] = ()
+    options: tuple[str, ...] = ()
+    """Flags that need no feature to be detected."""
+    lanes: int = 4
+    """Floats in a vector register."""
+    tile_rows: int
+    tile_vectors: int
+    """A matrix product keeps tile_rows x tile_vectors sums in registers."""
+    byte_rows: int
+    block_rows: int
+    """Tiles of integers need more registers for their steps, and blocks keep two sets of sums."""
+    cache_bytes: int = 1 << 18
+    """The least private cache that a core of this level is likely to have."""
+    extends: "Level | None" = None
+    """A level that it differs from only in integer products."""
+    lookahead: int = 0
+    """How many steps ahead a tile fetches weights into L1, where the hardware does not keep up."""
+    skips_zeros: bool = False
+    """Whether it loads about as fast as it multiplies, which a sparse product needs."""
+
+    @property
+    def flags(self) -> tuple[str, ...]:
+        return *(feature.flag for feature in self.features), *self.options
+
+    @property
+    def tile_columns(self) -> int:
+        return self.tile_vectors * self.lanes
+
+
+_YMM, _ZMM = 0x06, 0xE6
+_AVX2 = (
+    Feature("AVX2", "-mavx2", "LEAF_7_EBX", 5, _YMM),
+    Feature("FMA3", "-mfma", "LEAF_1_ECX", 12, _YMM),
+    Feature("F16C", "-mf16c", "LEAF_1_ECX", 29, _YMM),
+)
+_AVX512 = tuple(
+    Feature(f"AVX512{part.upper()}", f"-mavx512{part}", "LEAF_7_EBX", bit, _ZMM)
+    for part, bit in {"f": 16, "cd": 28, "bw": 30, "dq": 17, "vl": 31}.items()
+)
+_VNNI = Feature("AVX512VNNI", "-mavx512vnni", "LEAF_7_ECX", 11, _ZMM)
+DOT_PRODUCTS = Feature("ASIMDDP", "-mcpu=generic+v8_2a+dotprod", "HWCAP", 20)
+
+_PLAIN = Level(name="baseline", tile_rows=4, tile_vectors=2, byte_rows=4, block_rows=3)
+_NEON = Level(name="neon", tile_rows=5, tile_vectors=4, byte_rows=5, block_rows=2)
+_WIDE = Level(
+    name="avx2",
+    features=_AVX2,
+    lanes=8,
+    tile_rows=6,
+    tile_vectors=2,
+    byte_rows=5,
+    block_rows=4,
+    skips_zeros=True,
+)
+_WIDEST = Level(
+    name="avx512",
+    features=(*_AVX512, *_AVX2),
+    options=("-mprefer-vector-width=512", "-mcpu=baseline+prefer_no_scatter"),
+    lanes=16,
+    tile_rows=6,
+    tile_vectors=4,
+    byte_rows=6,
+    block_rows=5,
+    cache_bytes=1 << 20,
+    lookahead=8,
+    skips_zeros=True,
+)
+LEVELS: dict[str, tuple[Level, ...]] = {
+    "x86_64": (
+        replace(_WIDEST, name="avx512vnni", features=(*_AVX512, _VNNI, *_AVX2), extends=_WIDEST),
+        _WIDEST,
+        _WIDE,
+        replace(_PLAIN, tile_rows=6),
+    ),
+    "aarch64": (replace(_NEON, name="dotprod", features=(DOT_PRODUCTS,), extends=_NEON), _NEON),
+    "wasm32": (replace(_PLAIN, name="simd128", options=("-msimd128",)),),
+}
+
+
+def levels_of(platform: str) -> tuple[Level, ...]:
+    """Best first. The last runs on every CPU of its kind."""
+    return LEVELS.get(platform.partition("-")[0], (_PLAIN,))

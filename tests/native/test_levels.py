@@ -1,0 +1,52 @@
+"""A bundle's C accepts the levels that its CPU has, and no others."""
+
+import subprocess
+from dataclasses import replace
+
+import pytest
+
+from rushlight.format.levels import Feature, levels_of
+from rushlight.runtime import cpu
+from rushlight.sdk.targets import detection
+from rushlight.sdk.toolchain import Source, Toolchain
+from tests.needs import need_program
+
+# A bit that no x86 CPU sets, and a word that no Arm system is asked for.
+UNHEARD_OF = {"x86_64": ("LEAF_1_ECX", 16), "aarch64": ("LEAF_7_EBX", 0)}
+MAIN = """
+int main(void) {
+  int accepted = 0;
+  for (int n = 0; n < sizeof LEVELS / sizeof *LEVELS; n++) accepted |= cpu_has(LEVELS[n]) << n;
+  return accepted;
+}"""
+
+
+def accepted(platform, folder, *emulator):
+    known = levels_of(platform)
+    feature = Feature("FUTURE", "", *UNHEARD_OF[platform.partition("-")[0]])
+    levels = [replace(known[-1], name="future", features=(feature,)), *known]
+    toolchain, program = Toolchain.find(platform).for_programs(), folder / "detect"
+    code = toolchain.compile(Source(f"#include <stdint.h>\n{detection(levels)}{MAIN}"))
+    program.write_bytes(toolchain.link_program([code]))
+    program.chmod(0o700)
+    bits = subprocess.run([*emulator, program], capture_output=True).returncode
+    return [level.name for n, level in enumerate(levels) if bits >> n & 1]
+
+
+def test_c_and_numpy_agree_about_this_cpu(tmp_path):
+    assert accepted(cpu.host_platform(), tmp_path) == cpu.host_levels()
+
+
+@pytest.mark.parametrize(
+    ("architecture", "model", "levels"),
+    [
+        ("x86_64", "Haswell", ["avx2", "baseline"]),
+        ("x86_64", "Haswell,-xsave", ["baseline"]),
+        ("x86_64", "Haswell,-fma", ["baseline"]),
+        ("aarch64", "max", ["dotprod", "neon"]),
+        ("aarch64", "cortex-a53", ["neon"]),
+    ],
+)
+def test_an_emulated_cpu(architecture, model, levels, tmp_path):
+    need_program(emulator := f"qemu-{architecture}")
+    assert accepted(f"{architecture}-linux", tmp_path, emulator, "-cpu", model) == levels
