@@ -8,7 +8,12 @@ from rushlight.format.dtypes import INT32, UINT8, Array
 
 BLOCK = 32
 """Activations, and 4-bit weights, have a scale for this many elements."""
+BLOCK_STEPS = 127
+"""A block of activations is rounded to this many steps on each side of zero."""
 LEAST_BLOCK_RANGE = 1e-30
+BLOCK_SCALE, BLOCK_OFFSET, BLOCK_WORDS = (BLOCK // 4 + n for n in range(3))
+"""Its bytes are followed by two words: their scale, and what the weights' offset takes from their
+sum."""
 
 
 class Grid(NamedTuple):

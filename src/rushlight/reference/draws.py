@@ -10,6 +10,7 @@ import numpy as np
 
 from rushlight.format.dtypes import Array
 
+HASH_STEP, HASH_FACTORS = 0x9E3779B97F4A7C15, (0xBF58476D1CE4E5B9, 0x94D049BB133111EB)
 _are_fixed = ContextVar("fixed_draws", default=False)
 
 
@@ -33,15 +34,15 @@ def new_seed() -> int:
 
 def mixed(words: Array) -> Array:
     """SplitMix64's finaliser, on an array of uint64."""
-    words = (words ^ words >> 30) * 0xBF58476D1CE4E5B9
-    words = (words ^ words >> 27) * 0x94D049BB133111EB
+    words = (words ^ words >> 30) * HASH_FACTORS[0]
+    words = (words ^ words >> 27) * HASH_FACTORS[1]
     return np.asarray(words ^ words >> 31)
 
 
 def uniform(shape: Sequence[int], bits: int = 53) -> Array:
     """Multiples of 2 ** -bits in [0, 1), as float64."""
     positions = np.arange(1, math.prod(shape) + 1, dtype=np.uint64)
-    noise = mixed(positions * 0x9E3779B97F4A7C15 + new_seed())
+    noise = mixed(positions * HASH_STEP + new_seed())
     return np.reshape((noise & ((1 << bits) - 1)) / (1 << bits), shape)
 
 

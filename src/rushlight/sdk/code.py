@@ -55,6 +55,10 @@ def defines(**constants: object) -> str:
     return "\n".join(f"#define {name} {value}" for name, value in constants.items())
 
 
+def braced(items: Iterable[object]) -> str:
+    return f"{{{', '.join(map(str, items))}}}"
+
+
 def indented(text: str) -> str:
     return "\n".join(f"  {line}" for line in text.splitlines())
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from rushlight.format.program import KernelId
 from rushlight.runtime.backends.native import declarations
-from rushlight.sdk.code import Code, c_text, string_literal
+from rushlight.sdk.code import Code, braced, c_text, string_literal
 from rushlight.format.levels import Level
 from rushlight.sdk.toolchain import Source
 
@@ -13,6 +13,8 @@ ABI = f"#include <stdint.h>\n\n{declarations()}\n"
 """Every file begins with this."""
 POOL = ABI + c_text(__package__, "pool.c")
 LINKAGE = ABI + c_text(__package__, "library.h")
+MOST_BYTES = 1 << 48
+"""A larger tensor is refused before its size can wrap round."""
 
 
 def entry_name(number: int, level: Level) -> str:
@@ -37,7 +39,7 @@ class MachineCode:
             for level in self.platforms[platform]:
                 entry = entry_name(number, level)
                 code.line(f"int32_t {entry}(rl_context *context);")
-                rows.append(f'{{{string_literal(str(kernel))}, "{level.name}", {entry}}}')
+                rows.append(braced([*map(string_literal, (str(kernel), level.name)), entry]))
         return rows
 
     def shared_library(self, platform: str, glue: Sequence[str]) -> list[Source]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from rushlight.errors import CompileError
 from rushlight.format.levels import DOT_PRODUCTS, Level, levels_of
 from rushlight.runtime import cpu
-from rushlight.sdk.code import Code, c_text, defines
+from rushlight.sdk.code import Code, braced, c_text, defines
 
 _CROSS_PLATFORMS = (
     *("x86_64-linux", "aarch64-linux", "aarch64-android", "aarch64-macos", "x86_64-windows"),
@@ -62,5 +62,4 @@ def _feature_set(level: Level) -> str:
     for feature in level.features:
         words[feature.word] |= 1 << feature.bit
         words["XCR0"] |= feature.saved
-    members = ", ".join(f"[{word}] = {bits:#x}" for word, bits in words.items())
-    return f"{{{members}}} /* {level.name} */"
+    return braced(f"[{word}] = {bits:#x}" for word, bits in words.items()) + f" /* {level.name} */"

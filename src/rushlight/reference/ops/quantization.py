@@ -3,7 +3,13 @@
 import numpy as np
 
 from rushlight.format.dtypes import FLOAT32, Array
-from rushlight.format.packing import BLOCK, LEAST_BLOCK_RANGE, unpack_signed, unpack_unsigned
+from rushlight.format.packing import (
+    BLOCK,
+    BLOCK_STEPS,
+    LEAST_BLOCK_RANGE,
+    unpack_signed,
+    unpack_unsigned,
+)
 from rushlight.reference.ops.convolution import convolution
 from rushlight.reference.ops.gathering import embedding
 from rushlight.reference.ops.matmul import linear
@@ -30,7 +36,7 @@ def pair_range(x: Array) -> Array:
 def rounded_in_blocks(x: Array) -> Array:
     blocks = in_blocks(x)
     extent = np.maximum(pair_range(blocks), np.float32(LEAST_BLOCK_RANGE))[..., None]
-    rounded: Array = np.rint(blocks * (127 / extent)) * (extent / 127)
+    rounded: Array = np.rint(blocks * (BLOCK_STEPS / extent)) * (extent / BLOCK_STEPS)
     return rounded.reshape(*x.shape[:-1], blocks.shape[-2] * BLOCK)
 
 

@@ -1,6 +1,6 @@
 """The C that describes one method, checks a call's sizes, and arranges its results."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Literal, TypeAlias
@@ -9,9 +9,9 @@ import numpy as np
 
 from rushlight.errors import CompileError
 from rushlight.format.dtypes import CODE_OF_DTYPE, INT64
-from rushlight.format.program import Handle, Method, Signature, TensorSpec, Tree, TreeKind
+from rushlight.format.program import Handle, KernelId, Method, Signature, TensorSpec, Tree, TreeKind
 from rushlight.format.sizes import Formula, Size, describe, symbols_in
-from rushlight.sdk.code import Code, string_literal
+from rushlight.sdk.code import Code, braced, string_literal
 
 _FUNCTIONS = {"//": "floor_divide", "%": "modulo", "min": "least", "max": "most"}
 _OPERATORS = {"and": "&", "or": "|"}
@@ -30,11 +30,6 @@ class Wiring:
     results: tuple[Result, ...]
 
 
-def array(element: str, items: Sequence[object]) -> str:
-    """A constant array, with a final zero because C has no empty one."""
-    return f"(const {element}[]){{{''.join(f'{item}, ' for item in items)}0}}"
-
-
 class MethodWriter:
     def __init__(self, number: int, method: Method, wiring: Wiring, handle: Handle | None) -> None:
         self.method, self.handle = method, handle
@@ -44,60 +39,49 @@ class MethodWriter:
         self.symbols = {name: f"call->symbols[{n}]" for n, name in enumerate(names)}
         arguments = _leaves(method.arguments, "")
         self._inputs = [(name, x) for name, x in arguments if x.kind != TreeKind.CONSTANT]
-        self._places = {
-            x.index: n for n, (_, x) in enumerate(self._inputs) if x.kind == TreeKind.TENSOR
-        }
-        self._results = [(name, x) for name, x in _leaves(method.result, "") if _is_numeric(x)]
+        places = enumerate(leaf for _, leaf in self._inputs)
+        self._places = {leaf.index: n for n, leaf in places if leaf.kind == TreeKind.TENSOR}
+        results = [(name or "0", x) for name, x in _leaves(method.result, "") if _is_numeric(x)]
+        self._results = [leaf for _, leaf in results]
         self.inputs = [_spec(name, x, method.signature.inputs) for name, x in self._inputs]
-        self.outputs = [
-            _spec(name or "0", x, method.signature.outputs) for name, x in self._results
-        ]
+        self.outputs = [_spec(name, x, method.signature.outputs) for name, x in results]
 
     def description(self) -> str:
-        ports = (array("rushlight_port", list(map(_port, x))) for x in (self.inputs, self.outputs))
-        counts = f"{len(self.inputs)}, {len(self.outputs)}"
-        return f"{{{string_literal(self.method.name)}, {', '.join(ports)}, {counts}}}"
+        """Its rushlight_method."""
+        ports = (_array("rushlight_port", map(_port, x)) for x in (self.inputs, self.outputs))
+        counts = len(self.inputs), len(self.outputs)
+        return braced([string_literal(self.method.name), *ports, *counts])
 
-    def plan(self, first_kernel: int, offsets: Mapping[int, int]) -> str:
-        handle, functions = (
-            self.handle,
-            (f"{f}_{self._number}" for f in ("bind", "measure", "finish")),
-        )
-        parameters = array("int64_t", [offsets[n] for n in handle.parameters] if handle else [])
-        failures = array(
-            "char *const", list(map(string_literal, handle.failures if handle else ()))
-        )
-        numbers = f"{first_kernel if handle else -1}, {len(self.kernel.outputs)}"
-        return f"{{{', '.join(functions)}, {numbers}, {parameters}, {failures}}}"
+    def plan(self, first_kernels: Mapping[KernelId, int], offsets: Mapping[int, int]) -> str:
+        """Its method_plan."""
+        handle = self.handle
+        functions = (f"{verb}_{self._number}" for verb in ("bind", "measure", "finish"))
+        first_kernel = first_kernels[handle.kernel] if handle else -1
+        parameters = _array("int64_t", [offsets[n] for n in handle.parameters] if handle else [])
+        failures = _array("char *const", map(string_literal, handle.failures if handle else ()))
+        return braced([*functions, first_kernel, len(self.kernel.outputs), parameters, failures])
 
     def write_functions(self, code: Code) -> None:
         with code.block(f"static const char *bind_{self._number}(const call *call)"):
             self._write_checks(code)
-            for position, parameter in enumerate(self._wiring.arguments):
-                code.line(f"call->kernel_inputs[{position}] = {self._parameter(parameter)};")
-            for position, symbol in enumerate(self.kernel.symbols):
-                code.line(f"call->kernel_sizes[{position}] = {self.symbols[symbol.name]};")
+            for n, parameter in enumerate(self._wiring.arguments):
+                code.line(f"call->kernel_inputs[{n}] = {self._parameter(parameter)};")
+            for n, symbol in enumerate(self.kernel.symbols):
+                code.line(f"call->kernel_sizes[{n}] = {self.symbols[symbol.name]};")
             code.line("return NULL;")
         with code.block(f"static void measure_{self._number}(const call *call, double *bytes)"):
-            for position, spec in enumerate(self.kernel.outputs):
+            for n, spec in enumerate(self.kernel.outputs):
                 is_known = all(symbols_in(x).isdisjoint(self.kernel.discovered) for x in spec.shape)
-                sizes = "".join(
-                    f" * most({self._spell(size)}, 0)" for size in spec.shape if is_known
-                )
-                code.line(f"bytes[{position}] = {spec.dtype.itemsize * is_known}.0{sizes};")
-        parameters = (
-            "const call *call, rushlight_tensor *results, int64_t *sizes, rl_number *numbers"
-        )
-        with code.block(f"static void finish_{self._number}({parameters})"):
-            for position, name in enumerate(self.kernel.discovered, len(self.kernel.symbols)):
-                code.line(f"{self.symbols[name]} = call->kernel_sizes[{position}];")
-            for position, ((_, leaf), spec) in enumerate(
-                zip(self._results, self.outputs, strict=True)
-            ):
-                code.line(f"results[{position}].data = {self._data(code, position, leaf, spec)};")
-                code.line(f"results[{position}].shape = sizes;")
-                for size in spec.shape:
-                    code.line(f"*sizes++ = {self._spell(size)};")
+                sizes = "".join(f" * most({self._spell(x)}, 0)" for x in spec.shape if is_known)
+                code.line(f"bytes[{n}] = {spec.dtype.itemsize * is_known}.0{sizes};")
+        places = "rushlight_tensor *results, int64_t *sizes, rl_number *numbers"
+        with code.block(f"static void finish_{self._number}(const call *call, {places})"):
+            for n, name in enumerate(self.kernel.discovered, len(self.kernel.symbols)):
+                code.line(f"{self.symbols[name]} = call->kernel_sizes[{n}];")
+            for n, (leaf, spec) in enumerate(zip(self._results, self.outputs, strict=True)):
+                code.line(f"results[{n}].data = {self._data(code, n, leaf, spec)};")
+                code.line(f"results[{n}].shape = sizes;")
+                code.lines(f"*sizes++ = {self._spell(size)};" for size in spec.shape)
 
     def _write_checks(self, code: Code) -> None:
         def require(condition: str, rule: str) -> None:
@@ -127,18 +111,16 @@ class MethodWriter:
     def _solve(self, code: Code, seen: list[tuple[Size, str]]) -> None:
         """Takes each size to be linear in its one unknown. Later checks catch the rest."""
         unknown = {symbol.name for symbol in self.method.signature.symbols}
-        usable = sorted(
-            (x for x in seen if _is_polynomial(x[0])), key=lambda x: not isinstance(x[0], str)
-        )
+        usable = [(size, actual) for size, actual in seen if _is_polynomial(size)]
+        usable.sort(key=lambda pair: not isinstance(pair[0], str))
         while unknown:
-            size, actual = next(
-                (x for x in usable if len(symbols_in(x[0]) & unknown) == 1), (0, "")
-            )
-            if not actual:
+            solvable = [pair for pair in usable if len(symbols_in(pair[0]) & unknown) == 1]
+            if not solvable:
                 raise CompileError(
                     f"The size {min(unknown)} of {self.method.name} cannot be worked out from its "
                     "inputs. Compile the model with it as a whole dimension of an input."
                 )
+            size, actual = solvable[0]
             (name,) = symbols_in(size) & unknown
             at_0, at_1 = (self._spell(size, {name: trial}) for trial in "01")
             solved = f"floor_divide({actual} - {at_0}, {at_1} - {at_0})"
@@ -192,9 +174,8 @@ def _is_polynomial(size: Size) -> bool:
 
 def _spec(name: str, leaf: Tree, tensors: Sequence[TensorSpec]) -> TensorSpec:
     if leaf.kind != TreeKind.TENSOR:
-        return TensorSpec(
-            name, INT64 if leaf.kind == TreeKind.SIZE else np.asarray(leaf.value).dtype, ()
-        )
+        dtype = INT64 if leaf.kind == TreeKind.SIZE else np.asarray(leaf.value).dtype
+        return TensorSpec(name, dtype, ())
     spec = tensors[leaf.index]
     if spec.dtype.kind == "c":
         raise CompileError(
@@ -203,10 +184,15 @@ def _spec(name: str, leaf: Tree, tensors: Sequence[TensorSpec]) -> TensorSpec:
     return TensorSpec(name, spec.dtype, spec.shape, is_mutated=spec.is_mutated)
 
 
+def _array(element: str, items: Iterable[object]) -> str:
+    """A constant array, with a final zero because C has no empty one."""
+    return f"(const {element}[]){braced([*items, 0])}"
+
+
 def _port(spec: TensorSpec) -> str:
-    shape = array("int64_t", [size if isinstance(size, int) else -1 for size in spec.shape])
+    shape = _array("int64_t", [size if isinstance(size, int) else -1 for size in spec.shape])
     numbers = len(spec.shape), CODE_OF_DTYPE[spec.dtype], spec.dtype.itemsize, int(spec.is_mutated)
-    return f"{{{string_literal(spec.name)}, {shape}, {', '.join(map(str, numbers))}}}"
+    return braced([string_literal(spec.name), shape, *numbers])
 
 
 def _number(value: object) -> str:

@@ -3,16 +3,21 @@
 import math
 import re
 from collections.abc import Sequence
+from itertools import chain
 
-from rushlight.format.program import ProgramFile
+from rushlight.format.alignment import TENSOR_ALIGNMENT
+from rushlight.format.dtypes import DTYPE_OF_CODE
+from rushlight.format.program import ProgramFile, StateSpec
+from rushlight.runtime.cpu import MAX_THREADS
 from rushlight.sdk.bundle.methods import MethodWriter, Wiring
 from rushlight.sdk.bundle.weights import WeightsFile
-from rushlight.sdk.code import Code, c_text
+from rushlight.sdk.code import Code, braced, c_text
 from rushlight.sdk.targets import detection
-from rushlight.sdk.library import LINKAGE, POOL, MachineCode, entry_name
+from rushlight.sdk.library import LINKAGE, MOST_BYTES, POOL, MachineCode, entry_name
 from rushlight.sdk.toolchain import Source
 
 _POOL_FUNCTIONS = ("rl_pool_create", "rl_pool_destroy", "rl_pool_parallel_for")
+_DTYPES = [f"RUSHLIGHT_{x.name.upper()} = {n}" for n, x in DTYPE_OF_CODE.items() if x.kind != "c"]
 
 
 class Sources:
@@ -33,15 +38,15 @@ class Sources:
     def library(self, platform: str) -> dict[str, Source]:
         """Each file stands alone, and includes only the system's headers."""
         name, kernels = self._name, self._code.kernels(platform)
-        entries = {
-            level: [entry_name(n, level) for n in range(len(self._code.ids))] for level in kernels
-        }
-        every_entry = [entry for listed in entries.values() for entry in listed]
+        numbers = range(len(self._code.ids))
+        entries = {level: [entry_name(n, level) for n in numbers] for level in kernels}
         parts = [
-            self._renaming([*_POOL_FUNCTIONS, *every_entry]),
+            self._renaming([*chain(_POOL_FUNCTIONS, *entries.values())]),
             f"#define _GNU_SOURCE\n#define {name}_API RL_EXPORT",
             LINKAGE,
             self.header,
+            f"enum {{ ALIGNMENT = {TENSOR_ALIGNMENT}, MOST_THREADS = {MAX_THREADS} }};",
+            f"static const double MOST_BYTES = {MOST_BYTES};",
             *map(self._template, ("system.h", "weights_file.h", "tables.h")),
             self._tables(platform),
             self._template("model.c"),
@@ -58,32 +63,26 @@ class Sources:
         return Source("\n".join(parts))
 
     def _tables(self, platform: str) -> str:
-        code, ids, offsets = Code(), self._code.ids, self.weights.offsets
-        levels = self._code.platforms[platform]
+        code, levels = Code(), self._code.platforms[platform]
         for constant, value in self._counts(len(levels)).items():
             code.line(f"enum {{ {constant} = {value} }};")
-        code.line(f"static const uint64_t WEIGHTS_BYTES = {self.weights.nbytes};")
-        code.line(
-            f"static const uint8_t IDENTITY[] = {{{', '.join(map(str, self.weights.identity))}}};"
-        )
+        self.weights.declare(code)
         code.line(detection(levels))
         kernels = self._code.declare_entries(code, platform)
         code.array(f"const rushlight_kernel {self._name}_kernels", [*kernels, "{0}"])
-        states = [
-            f"{{{math.prod(s.shape) * s.dtype.itemsize}, "
-            f"{0 if s.initial is None else offsets[s.initial]}}}"
-            for s in self._program.states
-        ]
+        states = map(self._state_plan, self._program.states)
         code.array("static const state_plan STATES", [*states, "{0}"])
         for method in self._methods:
             method.write_functions(code)
         code.array("static const rushlight_method METHODS", [m.description() for m in self._methods])
-        firsts = [
-            len(levels) * ids.index(m.handle.kernel) if m.handle else 0 for m in self._methods
-        ]
-        plans = [m.plan(first, offsets) for m, first in zip(self._methods, firsts, strict=True)]
+        firsts = {kernel: number * len(levels) for number, kernel in enumerate(self._code.ids)}
+        plans = (method.plan(firsts, self.weights.offsets) for method in self._methods)
         code.array("static const method_plan PLANS", plans)
         return str(code)
+
+    def _state_plan(self, state: StateSpec) -> str:
+        offset = 0 if state.initial is None else self.weights.offsets[state.initial]
+        return braced([math.prod(state.shape) * state.dtype.itemsize, offset])
 
     def _counts(self, level_count: int) -> dict[str, int]:
         methods, flag = self._methods, self._program.write_flag
@@ -108,4 +107,5 @@ class Sources:
         return "".join(f"#define {symbol} {self._name}_{symbol}\n" for symbol in symbols)
 
     def _template(self, file: str) -> str:
-        return re.sub(r"\bMODEL", self._name, c_text(__package__, file))
+        text = c_text(__package__, file).replace("DTYPE_CODES", ",\n  ".join(_DTYPES))
+        return re.sub(r"\bMODEL", self._name, text)

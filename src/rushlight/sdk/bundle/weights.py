@@ -1,7 +1,6 @@
 """NAME.weights: a header, and then each tensor as the kernels read it, on a 64-byte boundary."""
 
 import hashlib
-import struct
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -9,8 +8,11 @@ import numpy as np
 from rushlight.format.alignment import TENSOR_ALIGNMENT, round_up
 from rushlight.format.dtypes import Array
 from rushlight.format.program import ProgramFile
+from rushlight.sdk.code import Code, braced
 
-_HEADER = struct.Struct("<8s32sQQQ")
+_MAGIC = b"RUSHWTS1"
+_FIELDS = {"identity": "40u1", "bytes": "<u8", "sum": "<u8", "sum_of_sums": "<u8"}
+_HEADER = np.dtype(list(_FIELDS.items()))
 _WORDS_AT_ONCE = 1 << 20
 
 
@@ -21,13 +23,20 @@ class WeightsFile:
         self._tensors: list[Array] = []
         self.offsets: dict[int, int] = {}
         """By the weight's number in the program."""
-        self.nbytes = _HEADER.size
+        self.nbytes = _HEADER.itemsize
         for index in dict.fromkeys(used):
             self._tensors.append(np.ravel(program.weights[index].stored).view(np.uint8))
             self.offsets[index] = self.nbytes
             self.nbytes += round_up(self._tensors[-1].size, TENSOR_ALIGNMENT)
             hasher.update(self._tensors[-1].data)
-        self.identity = hasher.digest()
+        self._identity = list(_MAGIC + hasher.digest())
+
+    def declare(self, code: Code) -> None:
+        """Tells a bundle's C what to expect."""
+        members = (f"{_HEADER[x].base}_t {x}{list(_HEADER[x].shape) or ''};" for x in _FIELDS)
+        code.line(f"typedef struct {{ {' '.join(members)} }} weights_header;")
+        code.line(f"static const uint64_t WEIGHTS_BYTES = {self.nbytes};")
+        code.line(f"static const uint8_t IDENTITY[] = {braced(self._identity)};")
 
     def pieces(self) -> Iterator[bytes | memoryview]:
         total = sum_of_sums = 0
@@ -35,9 +44,8 @@ class WeightsFile:
             running = np.cumsum(words, dtype=np.uint64)
             sum_of_sums += int(running.sum(dtype=np.uint64)) + total * len(words)
             total += int(running[-1])
-        yield _HEADER.pack(
-            b"RUSHWTS1", self.identity, self.nbytes, total % 2**64, sum_of_sums % 2**64
-        )
+        header = self._identity, self.nbytes, total % 2**64, sum_of_sums % 2**64
+        yield np.array(header, _HEADER).tobytes()
         yield from (words.data for words in self._words())
 
     def _words(self) -> Iterator[Array]:

@@ -27,9 +27,9 @@ from rushlight.compiler.loops.templates.steps import Either
 from rushlight.format.dtypes import CODE_OF_DTYPE, INT64
 from rushlight.sdk.code import indented, string_literal
 from rushlight.format.levels import Level
+from rushlight.sdk.library import MOST_BYTES
 
 _TABLE_OF_HOME = {Home.INPUT: "inputs", Home.OUTPUT: "outputs", Home.WEIGHT: "parameters"}
-_MOST_BYTES = 1 << 48
 
 
 class Unit:
@@ -128,10 +128,10 @@ class _Entry:
 
     def _reserve(self, block: int, nbytes: Dim, buffers: Sequence[Buffer]) -> None:
         for size in dict.fromkeys(buffer.nbytes for buffer in buffers):
-            if bounds(size)[1] > _MOST_BYTES:
+            if bounds(size)[1] > MOST_BYTES:
                 # In floating point, because an absurd size could wrap round to a small one.
                 rough = spell(size, lambda atom: f"(double){self._c.index(atom.dim)}")
-                self._c.line(f"if ({rough} > {_MOST_BYTES}) return RL_OUT_OF_MEMORY;")
+                self._c.line(f"if ({rough} > {MOST_BYTES}) return RL_OUT_OF_MEMORY;")
         wanted = self._c.index(nbytes)
         self._c.line(f"if (!rl_has_room(context, {block}, {wanted})) return RL_OUT_OF_MEMORY;")
 

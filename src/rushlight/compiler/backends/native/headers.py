@@ -1,8 +1,12 @@
-"""The hand-written C that generated kernels build on."""
+"""The hand-written C that generated kernels build on, and the constants that it takes from here."""
 
-from rushlight.sdk.code import c_text
-from rushlight.sdk.library import ABI
+from rushlight.format import packing
+from rushlight.format.alignment import TENSOR_ALIGNMENT
+from rushlight.format.layouts import PANEL_WIDTH
 from rushlight.format.levels import Level
+from rushlight.reference.draws import HASH_FACTORS, HASH_STEP
+from rushlight.sdk.code import c_text, defines
+from rushlight.sdk.library import ABI
 from rushlight.sdk.toolchain import Source
 
 _FOR_EVERY_KERNEL = ("scalar.h", "vector.h", "integer.h", "launch.h", "sort.h")
@@ -13,5 +17,17 @@ def header(name: str) -> str:
 
 
 def kernel_source(level: Level, code: str) -> Source:
-    parts = (ABI, f"#define RL_LANES {level.lanes}\n", *map(header, _FOR_EVERY_KERNEL), code)
-    return Source("\n".join(parts), level.flags)
+    constants = defines(
+        RL_LANES=level.lanes,
+        RL_ALIGNMENT=TENSOR_ALIGNMENT,
+        RL_PANEL=PANEL_WIDTH,
+        RL_BLOCK=packing.BLOCK,
+        RL_BLOCK_SCALE=packing.BLOCK_SCALE,
+        RL_BLOCK_OFFSET=packing.BLOCK_OFFSET,
+        RL_BLOCK_STEPS=packing.BLOCK_STEPS,
+        RL_LEAST_BLOCK_RANGE=f"{packing.LEAST_BLOCK_RANGE}f",
+        RL_HASH_STEP=f"{HASH_STEP:#x}u",
+        RL_HASH_FIRST_FACTOR=f"{HASH_FACTORS[0]:#x}u",
+        RL_HASH_SECOND_FACTOR=f"{HASH_FACTORS[1]:#x}u",
+    )
+    return Source("\n".join([ABI, constants, *map(header, _FOR_EVERY_KERNEL), code]), level.flags)

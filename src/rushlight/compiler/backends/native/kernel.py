@@ -19,12 +19,13 @@ from rushlight.compiler.loops.indices import (
 )
 from rushlight.compiler.loops.steps import Step
 from rushlight.format.levels import Level
+from rushlight.runtime.cpu import MAX_THREADS
 
 # Below this many simple operations, handing a task to another thread costs more than it saves.
 _LEAST_TASK_WORK = 1 << 15
 _MOST_TASKS = 256
 
-THREADS = Symbol("_threads", 1, 1024, hint=1)
+THREADS = Symbol("_threads", 1, MAX_THREADS, hint=1)
 """How many the call may use. A result must not depend on it."""
 
 

@@ -15,7 +15,7 @@ from rushlight.compiler.loops.ops.registry import index_function
 from rushlight.compiler.loops.ops.views import padded
 from rushlight.compiler.loops.scalars import Scalar, apply, const, index
 from rushlight.format.dtypes import FLOAT32, INT32
-from rushlight.format.packing import BLOCK, LEAST_BLOCK_RANGE, middle
+from rushlight.format.packing import BLOCK, BLOCK_STEPS, LEAST_BLOCK_RANGE, middle
 
 
 def real_element(words: Field, scales: Field, bits: int, row: Dim, k: Dim) -> Scalar:
@@ -51,7 +51,7 @@ def rounded_in_blocks(context: Context, x: Field) -> Field:
 
     def element(i: Indices) -> Scalar:
         own = extents[(*i[:-1], i[-1] // BLOCK)]
-        return apply("rint", whole[i] * (127 / own)) * (own / 127)
+        return apply("rint", whole[i] * (BLOCK_STEPS / own)) * (own / BLOCK_STEPS)
 
     return context.stored(Field.of(whole.shape, element))
 

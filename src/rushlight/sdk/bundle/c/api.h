@@ -30,18 +30,7 @@ typedef enum rushlight_status {
 } rushlight_status;
 
 typedef enum rushlight_dtype {
-  RUSHLIGHT_UINT8 = 0,
-  RUSHLIGHT_INT8 = 1,
-  RUSHLIGHT_INT16 = 2,
-  RUSHLIGHT_INT32 = 3,
-  RUSHLIGHT_INT64 = 4,
-  RUSHLIGHT_FLOAT16 = 5,
-  RUSHLIGHT_FLOAT32 = 6,
-  RUSHLIGHT_FLOAT64 = 7,
-  RUSHLIGHT_BOOL = 11,
-  RUSHLIGHT_UINT16 = 27,
-  RUSHLIGHT_UINT32 = 28,
-  RUSHLIGHT_UINT64 = 29
+  DTYPE_CODES
 } rushlight_dtype;
 
 /* Dense and row-major. A Python number is a tensor of rank 0. */

@@ -1,14 +1,7 @@
 /* The interface of api.h, over the tables above. */
 
 /* A kernel's own blocks come first, and then one for each output. */
-enum { ALL_BLOCKS = MOST_BLOCKS + MOST_OUTPUTS, MOST_THREADS = 1024 };
-static const double MOST_BYTES = 0x1p48;
-
-typedef struct weights_header {
-  char magic[8];
-  uint8_t identity[32];
-  uint64_t bytes, sum, sum_of_sums;
-} weights_header;
+enum { ALL_BLOCKS = MOST_BLOCKS + MOST_OUTPUTS };
 
 struct MODEL_model {
   weights_file *weights;
@@ -31,8 +24,7 @@ struct MODEL_model {
 };
 
 static int has_identity(const weights_file *file) {
-  const weights_header *const header = (const weights_header *)file->data;
-  return !memcmp(header->magic, "RUSHWTS1", 8) && !memcmp(header->identity, IDENTITY, sizeof header->identity);
+  return !memcmp(((const weights_header *)file->data)->identity, IDENTITY, sizeof IDENTITY);
 }
 
 static rushlight_status check_weights(const weights_file *file) {

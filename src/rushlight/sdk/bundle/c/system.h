@@ -14,8 +14,6 @@
 #include <unistd.h>
 #endif
 
-enum { ALIGNMENT = 64 };
-
 static char *aligned_up(void *place) { return (char *)place + (-(uintptr_t)place & (ALIGNMENT - 1)); }
 
 /* Zeroed. `*owner` is what to free. */

@@ -1,4 +1,4 @@
-/* Products of bytes. Each 32-bit lane adds four of them, unsigned times signed.
+/* Dot products of bytes. Each 32-bit lane adds four of them, unsigned times signed.
  *
  * The quantiser keeps every pair's sum within 16 bits, so that nothing here saturates. */
 
@@ -75,11 +75,8 @@ RL_INLINE rl_mask rl_dot(rl_mask sum, rl_mask u, rl_mask s) {
 
 #endif
 
-/* A block is 32 signed bytes, their scale, and what the weights' offset takes from their sum. */
-enum { RL_BLOCK = 32, RL_BLOCK_SCALE = 8, RL_BLOCK_OFFSET = 9 };
-
 static __attribute__((unused)) void rl_quantize_block(const float *x, int32_t offset, int32_t *block) {
-  rl_vector extents = rl_splat(1e-30f), sums = {0};
+  rl_vector extents = rl_splat(RL_LEAST_BLOCK_RANGE), sums = {0};
   for (int k = 0; k < RL_BLOCK; k += RL_LANES) {
     const rl_vector own = rl_load(x + k);
     rl_vector partner;
@@ -87,13 +84,13 @@ static __attribute__((unused)) void rl_quantize_block(const float *x, int32_t of
     for (int lane = 0; lane < RL_LANES; lane++) partner[lane] = own[lane ^ 1];
     extents = rl_maximum(rl_maximum(rl_abs(own + partner), rl_abs(own)), extents);
   }
-  const float extent = rl_fold(rl_maximum, extents), inverse = 127 / extent;
+  const float extent = rl_fold(rl_maximum, extents), inverse = RL_BLOCK_STEPS / extent;
   for (int k = 0; k < RL_BLOCK; k += RL_LANES) {
     const rl_vector scaled = rl_load(x + k) * inverse, shifted = scaled + RL_ROUNDER;
     *(rl_bytes *)((char *)block + k) = rl_low_bytes((rl_mask)shifted);
     sums += shifted - RL_ROUNDER;
   }
   const float sum = rl_fold(rl_add, sums);
-  block[RL_BLOCK_SCALE] = RL_BITCAST(int32_t, float, extent / 127);
+  block[RL_BLOCK_SCALE] = RL_BITCAST(int32_t, float, extent / RL_BLOCK_STEPS);
   block[RL_BLOCK_OFFSET] = sum == sum ? -offset * (int32_t)sum : 0;
 }

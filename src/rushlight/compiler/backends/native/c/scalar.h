@@ -67,8 +67,8 @@ RL_INLINE int32_t rl_load_word(const uint8_t *from) {
 
 /* The value that the SplitMix64 generator gives at a position of its sequence. */
 RL_INLINE uint64_t rl_hash(uint64_t seed, uint64_t position) {
-  uint64_t z = seed + (position + 1) * 0x9e3779b97f4a7c15u;
-  z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9u;
-  z = (z ^ z >> 27) * 0x94d049bb133111ebu;
+  uint64_t z = seed + (position + 1) * RL_HASH_STEP;
+  z = (z ^ z >> 30) * RL_HASH_FIRST_FACTOR;
+  z = (z ^ z >> 27) * RL_HASH_SECOND_FACTOR;
   return z ^ z >> 31;
 }

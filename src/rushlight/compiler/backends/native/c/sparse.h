@@ -3,7 +3,7 @@
  * One row at a time, each element that is not zero scales a line of weights into the row's sums.
  * Every multiply-add loads a weight, so a chunk of lines is first copied to where it fits L1. */
 
-enum { RL_LINE_VECTORS = 8, RL_LINE_FLOATS = RL_LINE_VECTORS * RL_LANES };
+enum { RL_LINE_FLOATS = RL_LINE_VECTORS * RL_LANES };
 
 /* A bit for each of up to 64 elements. A row of padding is null. */
 RL_INLINE uint64_t rl_nonzeros(const float *row, int64_t first, int64_t depth) {
@@ -23,17 +23,18 @@ RL_INLINE void rl_gather_lines(const void *panels, int is_half, int64_t panel_st
                                int64_t depth, rl_vector *lines) {
   for (int64_t k = 0; k < depth; k++)
     RL_UNROLLED for (int n = 0; n < RL_LINE_FLOATS; n += RL_LANES)
-      *lines++ = n < columns ? rl_load_weights(panels, is_half, n / 16 * panel_stride + 16 * k + n % 16) : rl_splat(0);
+      *lines++ = n < columns ? rl_load_weights(panels, is_half, n / RL_PANEL * panel_stride + RL_PANEL * k + n % RL_PANEL)
+                             : rl_splat(0);
 }
 
 RL_INLINE void rl_prefetch_lines(const void *panels, int is_half, int64_t panel_stride, int64_t first, int64_t stop) {
   for (int64_t k = first; k < stop; k++)
-    RL_UNROLLED for (int panel = 0; panel < RL_LINE_FLOATS / 16; panel++)
-      __builtin_prefetch((const char *)panels + (panel * panel_stride + 16 * k) * (is_half ? 2 : 4), 0, 2);
+    RL_UNROLLED for (int panel = 0; panel < RL_LINE_FLOATS / RL_PANEL; panel++)
+      __builtin_prefetch((const char *)panels + (panel * panel_stride + RL_PANEL * k) * (is_half ? 2 : 4), 0, 2);
 }
 
 RL_INLINE void rl_prefetch_row(const float *row, int64_t first, int64_t depth) {
-  for (int64_t k = 0; row && k < depth; k += 16) __builtin_prefetch(row + first + k);
+  for (int64_t k = 0; row && k < depth; k += RL_CACHE_LINE_FLOATS) __builtin_prefetch(row + first + k);
 }
 
 RL_INLINE void rl_add_lines(const float *row, int64_t first, uint64_t nonzeros, const rl_vector *lines,

@@ -6,7 +6,7 @@ typedef uint32_t rl_bits __attribute__((vector_size(RL_LANES * 4)));
 typedef float rl_unaligned __attribute__((vector_size(RL_LANES * 4), aligned(4), may_alias));
 typedef uint8_t rl_bytes __attribute__((vector_size(RL_LANES), aligned(1), may_alias));
 
-#define RL_ALIGNED __attribute__((aligned(64)))
+#define RL_ALIGNED __attribute__((aligned(RL_ALIGNMENT)))
 #define RL_UNROLLED _Pragma("GCC unroll 16")
 #define RL_INFINITY __builtin_inff()
 

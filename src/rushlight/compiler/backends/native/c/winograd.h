@@ -1,4 +1,4 @@
-/* Winograd's F(4x4, 3x3): a 6x6 patch and a 3x3 filter give 4x4 outputs in 36 products, not 144.
+/* Winograd's F(4x4, 3x3): a 6x6 patch and a 3x3 filter give 4x4 outputs in 36 multiplications, not 144.
  *
  * It evaluates at 0, +-A, +-B and infinity. These points round better than the usual 1 and 2.
  * The filter's transform is the one that repeats, so every scale factor is left to the patch's. */
@@ -36,7 +36,7 @@ static void rl_winograd_patch(const float *const *pixels, int64_t first, int64_t
 
 RL_INLINE void rl_spread_filters(const void *panel, int is_half, int64_t tap_stride, int64_t depth, int lanes,
                                  int top, float point, float *to, int64_t stride) {
-  for (int64_t row = 0; row < 16 * depth; row += 16) {
+  for (int64_t row = 0; row < RL_PANEL * depth; row += RL_PANEL) {
     for (int64_t n = row; n < row + lanes; n += RL_LANES) {
       rl_vector g[3];
 #pragma GCC unroll 3
@@ -92,6 +92,6 @@ static void rl_convolve_patch(const float *const *pixels, int64_t channels, cons
     for (int tap = 0; tap < 9; tap++)
       for (int64_t k = 0; k < channels; k++)
         outputs[n] += pixels[6 * (n / 4 + tap / 3) + n % 4 + tap % 3][k] *
-                      rl_load_weights(panel, is_half, (tap * channels + k) * 16);
+                      rl_load_weights(panel, is_half, (tap * channels + k) * RL_PANEL);
   }
 }

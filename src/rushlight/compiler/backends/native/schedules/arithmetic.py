@@ -8,10 +8,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from rushlight.format.layouts import PANEL_WIDTH
-from rushlight.format.packing import BLOCK
 from rushlight.format.levels import Level
-
-BLOCK_WORDS = BLOCK // 4 + 2
+from rushlight.format.packing import BLOCK, BLOCK_WORDS
 
 
 class Arithmetic:

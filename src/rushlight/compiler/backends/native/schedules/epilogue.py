@@ -11,8 +11,7 @@ from rushlight.compiler.loops.indices import stride_of
 from rushlight.compiler.loops.scalars import Lookup, Reduce, loads_in
 from rushlight.compiler.loops.templates.steps import Product
 
-_LINE = 16
-"""Floats in a cache line."""
+CACHE_LINE_FLOATS = 16
 _MOST_BRIEF_COST = 16
 
 
@@ -52,6 +51,6 @@ def prefetch_for_finish(
     ]
     if not places:
         return
-    with kernel.loop(row, *rows, name="row"), kernel.loop(column, *columns, _LINE):
+    with kernel.loop(row, *rows, name="row"), kernel.loop(column, *columns, CACHE_LINE_FLOATS):
         for load in places:
             kernel.line(f"__builtin_prefetch(&{kernel.element(load)});")

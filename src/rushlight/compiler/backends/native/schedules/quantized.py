@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rushlight.compiler.backends.native.kernel import Kernel, Template
-from rushlight.compiler.backends.native.schedules.arithmetic import BLOCK_WORDS, Blocks, Bytes
+from rushlight.compiler.backends.native.schedules.arithmetic import Blocks, Bytes
 from rushlight.compiler.backends.native.schedules.product import Schedule
 from rushlight.compiler.ir.graph import Constant
 from rushlight.compiler.ir.symbolic import Dim, prod
@@ -34,7 +34,7 @@ from rushlight.compiler.loops.templates.operands import place_of, stored_panels
 from rushlight.compiler.loops.templates.steps import Product
 from rushlight.format.dtypes import FLOAT32, INT32, UINT8
 from rushlight.format.layouts import PANEL_WIDTH, Panels
-from rushlight.format.packing import BLOCK, middle, unpack_signed
+from rushlight.format.packing import BLOCK, BLOCK_WORDS, middle, unpack_signed
 
 
 @dataclass(eq=False)

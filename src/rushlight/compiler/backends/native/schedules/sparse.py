@@ -14,6 +14,8 @@ from rushlight.compiler.loops.scalars import TRUE, Load
 from rushlight.compiler.loops.templates.steps import Product
 from rushlight.format.dtypes import FLOAT16
 from rushlight.format.layouts import PANEL_WIDTH
+from rushlight.compiler.backends.native.schedules.epilogue import CACHE_LINE_FLOATS
+from rushlight.sdk.code import defines
 
 LINE_VECTORS = 8
 """As many sums as keep the multipliers busy."""
@@ -26,7 +28,8 @@ _ROWS_AHEAD = 2
 @dataclass(eq=False)
 class SparseProduct(Product, Template):
     def write(self, kernel: Kernel) -> None:
-        kernel.helpers["sparse"] = header("sparse.h")
+        constants = defines(RL_LINE_VECTORS=LINE_VECTORS, RL_CACHE_LINE_FLOATS=CACHE_LINE_FLOATS)
+        kernel.helpers["sparse"] = f"{constants}\n{header('sparse.h')}"
         _Schedule(self, kernel).write()
 
 
