@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from rushlight.format.levels import Level
 from rushlight.format.program import KernelId
 from rushlight.runtime.backends.native import declarations
 from rushlight.sdk.code import Code, braced, c_text, string_literal
-from rushlight.format.levels import Level
 from rushlight.sdk.toolchain import Source
 
 ABI = f"#include <stdint.h>\n\n{declarations()}\n"

@@ -12,8 +12,8 @@ from rushlight.runtime.cpu import MAX_THREADS
 from rushlight.sdk.bundle.methods import MethodWriter, Wiring
 from rushlight.sdk.bundle.weights import WeightsFile
 from rushlight.sdk.code import Code, braced, c_text
-from rushlight.sdk.targets import detection
 from rushlight.sdk.library import LINKAGE, MOST_BYTES, POOL, MachineCode, entry_name
+from rushlight.sdk.targets import detection
 from rushlight.sdk.toolchain import Source
 
 _POOL_FUNCTIONS = ("rl_pool_create", "rl_pool_destroy", "rl_pool_parallel_for")
@@ -74,7 +74,9 @@ class Sources:
         code.array("static const state_plan STATES", [*states, "{0}"])
         for method in self._methods:
             method.write_functions(code)
-        code.array("static const rushlight_method METHODS", [m.description() for m in self._methods])
+        code.array(
+            "static const rushlight_method METHODS", [m.description() for m in self._methods]
+        )
         firsts = {kernel: number * len(levels) for number, kernel in enumerate(self._code.ids)}
         plans = (method.plan(firsts, self.weights.offsets) for method in self._methods)
         code.array("static const method_plan PLANS", plans)

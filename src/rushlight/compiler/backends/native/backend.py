@@ -14,9 +14,9 @@ from rushlight.compiler.ir.graph import Module, Node, Region
 from rushlight.compiler.loops.coverage import why_not_lowerable
 from rushlight.compiler.loops.lowering import lower
 from rushlight.compiler.loops.memory import plan_memory
+from rushlight.format.levels import Level
 from rushlight.format.program import KernelId, Library
 from rushlight.sdk.library import MachineCode, entry_name
-from rushlight.format.levels import Level
 from rushlight.sdk.targets import BUNDLE_ONLY, resolve_targets
 from rushlight.sdk.toolchain import Toolchain
 

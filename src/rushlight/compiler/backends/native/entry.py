@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from contextlib import ExitStack
 
 from rushlight.compiler.backends.native.kernel import THREADS, Kernel
 from rushlight.compiler.backends.native.renderer import Renderer
@@ -25,8 +26,8 @@ from rushlight.compiler.loops.steps import (
 )
 from rushlight.compiler.loops.templates.steps import Either
 from rushlight.format.dtypes import CODE_OF_DTYPE, INT64
-from rushlight.sdk.code import indented, string_literal
 from rushlight.format.levels import Level
+from rushlight.sdk.code import braced, indented, string_literal
 from rushlight.sdk.library import MOST_BYTES
 
 _TABLE_OF_HOME = {Home.INPUT: "inputs", Home.OUTPUT: "outputs", Home.WEIGHT: "parameters"}
@@ -79,11 +80,8 @@ class _Entry:
         self._c = Renderer(unit.level, self)
         self._codes = {message: code for code, message in enumerate(failures_of(lowered), 1)}
         self._objects = {inner: number for number, inner in enumerate(objects_of(lowered))}
-        self._slots = {
-            buffer: number
-            for number, slot in enumerate(arena.slots)
-            for buffer in (*slot.buffers, *slot.heirs)
-        }
+        slots = enumerate(arena.slots)
+        self._slots = {buffer: n for n, slot in slots for buffer in (*slot.buffers, *slot.heirs)}
         self._sizes: dict[Symbol, str] = {THREADS: "context->threads"}
 
     def pointer(self, buffer: Buffer) -> str:
@@ -152,8 +150,8 @@ class _Entry:
                 c.line(f"{self.size(symbol)} = {c.scalar(value)};")
             case DrawSeed(symbol):
                 c.line(f"{self.size(symbol)} = context->seed = rl_hash(context->seed, -1);")
-            case Check(variables):
-                self._write_check(step, variables)
+            case Check():
+                self._write_check(step)
             case CallOut():
                 self._call_out(step)
                 self._report(step, step.region.backend)
@@ -183,44 +181,40 @@ class _Entry:
         work = ", ".join(map(self._c.index, (step.flops(), step.traffic())))
         self._c.line(f"if (context->observe) context->observe({label}, {work});")
 
-    def _write_check(self, check: Check, variables: Sequence[Symbol]) -> None:
+    def _write_check(self, check: Check) -> None:
         c = self._c
-        if variables:
-            with c.loop(variables[0]):
-                self._write_check(check, variables[1:])
-            return
-        with c.block(f"if (!{c.scalar(check.holds)})"):
-            first, second, *_ = *map(c.scalar, check.details), "0", "0"
-            c.line(f"return rl_fail(context, {self._codes[check.message]}, {first}, {second});")
+        with ExitStack() as loops:
+            for symbol in check.variables:
+                loops.enter_context(c.loop(symbol))
+            with c.block(f"if (!{c.scalar(check.holds)})"):
+                first, second, *_ = *map(c.scalar, check.details), "0", "0"
+                c.line(f"return rl_fail(context, {self._codes[check.message]}, {first}, {second});")
 
     def _call_out(self, call: CallOut) -> None:
-        c = self._c
+        c, number = self._c, self._objects[call.region]
 
         def numbers(dims: Sequence[Dim]) -> str:
-            return f"(int64_t[]){{{', '.join(map(c.index, dims or [0]))}}}"
+            return f"(int64_t[]){braced(map(c.index, dims or [0]))}"
 
-        c.line("const rl_tensor tensors[] = {")
-        for buffer, shape in call.tensors:
-            code = CODE_OF_DTYPE[buffer.dtype]
-            c.line(f"  {{{self._address(buffer)}, {numbers(shape)}, {len(shape)}, {code}}},")
-        for symbol in call.region.symbols:
-            c.line(f"  {{{numbers([symbol.dim])}, 0, 0, {CODE_OF_DTYPE[INT64]}}},")
-        c.line("};")
-        c.line(
-            f"const rl_external *const object = &context->externals[{self._objects[call.region]}];"
-        )
+        tensors = [
+            [self._address(buffer), numbers(shape), len(shape), CODE_OF_DTYPE[buffer.dtype]]
+            for buffer, shape in call.tensors
+        ]
+        sizes = [[numbers([x.dim]), 0, 0, CODE_OF_DTYPE[INT64]] for x in call.region.symbols]
+        c.code.array("const rl_tensor tensors", map(braced, tensors + sizes))
+        c.line(f"const rl_external *const object = &context->externals[{number}];")
         c.line("int32_t status = object->run(object->state, tensors);")
         c.line("if (status == RL_DECLINED)")
         c.line("  status = object->fallback(object->fallback_state, tensors);")
         c.line(f"if (status) return rl_fail(context, {self._codes[call.message]}, status, 0);")
 
+    def _argument(self, argument: Buffer | Symbol) -> str:
+        if isinstance(argument, Buffer):
+            return f"{{(void *){self._address(argument)}}}"
+        return f"{{.number = {self._c.index(argument.dim)}}}"
+
     def _launch(self, step: Step) -> None:
         name, kernel = self._unit.add_kernel(step)
-        arguments = ", ".join(
-            f"{{(void *){self._address(a)}}}"
-            if isinstance(a, Buffer)
-            else f"{{.number = {self._c.index(a.dim)}}}"
-            for a in kernel.arguments
-        )
-        self._c.line(f"const rl_argument arguments[] = {{{arguments}}};")
+        arguments = braced(map(self._argument, kernel.arguments))
+        self._c.line(f"const rl_argument arguments[] = {arguments};")
         self._c.line(f"rl_launch(context, {name}, {self._c.index(kernel.task_count)}, arguments);")

@@ -1,22 +1,17 @@
 """One task function, with its arguments and the helpers that it calls."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from rushlight.compiler.backends.native.renderer import Renderer
 from rushlight.compiler.backends.native.spelling import c_type
-from rushlight.compiler.ir.symbolic import Dim, Symbol, bounds, hint, maximum, minimum, prod
+from rushlight.compiler.ir.symbolic import Dim, Symbol, bounds, hint, minimum, prod
 from rushlight.compiler.loops.buffers import Buffer
-from rushlight.compiler.loops.indices import (
-    extent_of,
-    position_of,
-    unflatten_index,
-    variable,
-)
+from rushlight.compiler.loops.indices import extent_of, position_of, unflatten_index, variable
+from rushlight.compiler.loops.scalars import Load
 from rushlight.compiler.loops.steps import Step
 from rushlight.format.levels import Level
 from rushlight.runtime.cpu import MAX_THREADS
@@ -27,6 +22,9 @@ _MOST_TASKS = 256
 
 THREADS = Symbol("_threads", 1, MAX_THREADS, hint=1)
 """How many the call may use. A result must not depend on it."""
+
+Span: TypeAlias = tuple[Dim, Dim]
+"""A start and a stop."""
 
 
 class Kernel(Renderer):
@@ -70,9 +68,17 @@ class Kernel(Renderer):
                 loops.enter_context(self.loop(symbol, name=name))
             yield
 
+    def spelled(self, value: Dim | str) -> str:
+        return value if isinstance(value, str) else self.index(value)
+
     def call(self, function: str, *arguments: Dim | str) -> None:
-        spelled = (x if isinstance(x, str) else self.index(x) for x in arguments)
-        self.line(f"{function}({', '.join(spelled)});")
+        self.line(f"{function}({', '.join(map(self.spelled, arguments))});")
+
+    def item(self, array: str, *indices: Dim | str) -> str:
+        return array + "".join(f"[{self.spelled(x)}]" for x in indices)
+
+    def address(self, place: Load, beyond: Dim = 0) -> str:
+        return f"&{self.element(Load(place.buffer, place.offset + beyond))}"
 
     def let(self, name: str, value: Dim) -> Dim:
         """Gives an index a name in the code, and keeps what is known of its bounds."""
@@ -83,21 +89,25 @@ class Kernel(Renderer):
         self.bind(symbol, value, name)
         return symbol.dim
 
+    def let_span(self, span: Span, of: str = "") -> Span:
+        """Names it for what it counts, or else as rows."""
+        start, stop = (f"first_{of}", f"stop_{of}") if of else ("top", "bottom")
+        return self.let(start, span[0]), self.let(stop, span[1])
 
-def share(part: Dim, parts: Dim, total: Dim) -> tuple[Dim, Dim]:
-    """Where one of several near-equal parts starts and stops."""
+
+def share(part: Dim, parts: Dim, total: Dim) -> Span:
+    """One of several near-equal parts."""
     return part * total // parts, (part + 1) * total // parts
 
 
-class Parts:
-    """Near-equal parts of a total, whose edges cost no division."""
+def share_of(part: Symbol, total: Dim) -> Span:
+    return share(position_of(part), extent_of(part), total)
 
-    def __init__(self, kernel: Kernel, total: Dim, count: Dim) -> None:
-        self._least = kernel.let("least", total // maximum(count, 1))
-        self._longer = kernel.let("longer", total % maximum(count, 1))
 
-    def start(self, part: Dim) -> Dim:
-        return part * self._least + minimum(part, self._longer)
+def piece(number: Dim, size: int, total: Dim) -> Span:
+    """One of several parts of this size, of which the last may be short."""
+    start = number * size
+    return start, start + size if total % size == 0 else minimum(start + size, total)
 
 
 @dataclass(eq=False)

@@ -14,6 +14,11 @@ from rushlight.format.dtypes import FLOAT32
 from rushlight.format.layouts import PANEL_WIDTH
 
 
+def in_panels(column: Dim, k: Dim, depth: Dim) -> Dim:
+    """The offset of a column's kth element, where each column has `depth` of them."""
+    return (column // PANEL_WIDTH * depth + k) * PANEL_WIDTH + column % PANEL_WIDTH
+
+
 @dataclass(eq=False)
 class Product(Step):
     """result[batch, row, column] is the sum, over taps and depth, of left times right."""
@@ -43,15 +48,12 @@ class Product(Step):
     def has_larger_right(self) -> bool:
         """Taps that overlap read the same elements of the left."""
         rows, columns, taps = (hint(extent_of(v)) for v in (self.row, self.column, self.tap))
-        return columns * taps > min(
-            rows * taps, hint(self.left.buffer.count) / max(hint(self.depth), 1)
-        )
+        distinct_rows = hint(self.left.buffer.count) / max(hint(self.depth), 1)
+        return columns * taps > min(rows * taps, distinct_rows)
 
     def weight_offset(self, k: Dim, column: Dim) -> Dim:
-        panel_row = (
-            column // PANEL_WIDTH * extent_of(self.tap) + position_of(self.tap)
-        ) * self.depth + k
-        return self.right.offset + panel_row * PANEL_WIDTH + column % PANEL_WIDTH
+        term, terms = position_of(self.tap) * self.depth + k, extent_of(self.tap) * self.depth
+        return self.right.offset + in_panels(column, term, terms)
 
     def weight(self, k: Dim, column: Dim) -> Scalar:
         """The right-hand element, at the current batch and tap."""
@@ -105,14 +107,8 @@ class Attention(Step):
     store: Store
 
     def scalars(self) -> Sequence[Scalar]:
-        return [
-            self.scaled_query,
-            self.key_element,
-            self.value_element,
-            self.score,
-            self.unattended,
-            *self.store.scalars,
-        ]
+        operands = self.scaled_query, self.key_element, self.value_element
+        return [*operands, self.score, self.unattended, *self.store.scalars]
 
     @property
     def work(self) -> Dim:

@@ -1,8 +1,6 @@
 """Hand-scheduled kernels for the operators that take most of the time."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from rushlight.compiler.backends.native.kernel import Kernel, Template
 from rushlight.compiler.backends.native.nests import write_nest, write_sort
@@ -28,16 +26,18 @@ TEMPLATES: dict[str, TemplateRule] = {
     "aten::scaled_dot_product_attention": partial(attention.attention, emit_attention),
     ATTENTION: partial(attention.spelled_out, emit_attention),
 }
-_WRITERS: dict[type[Step], Callable[[Any, Kernel], None]] = {
-    Nest: write_nest,
-    Sort: write_sort,
-    Product: write_product,
-    Depthwise: write_depthwise,
-}
 
 
 def write_kernel(step: Step, kernel: Kernel) -> None:
-    if isinstance(step, Template):
-        step.write(kernel)
-    else:
-        _WRITERS[type(step)](step, kernel)
+    match step:
+        case Template():
+            step.write(kernel)
+        case Product():
+            write_product(step, kernel)
+        case Depthwise():
+            write_depthwise(step, kernel)
+        case Sort():
+            write_sort(step, kernel)
+        case _:
+            assert isinstance(step, Nest)
+            write_nest(step, kernel)

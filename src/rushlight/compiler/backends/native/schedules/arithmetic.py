@@ -5,8 +5,8 @@ A row's elements are read through `row0`, `row1` and so on, at step `k`. The wei
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 
+from rushlight.format.dtypes import FLOAT16, FLOAT32, INT32, UINT8
 from rushlight.format.layouts import PANEL_WIDTH
 from rushlight.format.levels import Level
 from rushlight.format.packing import BLOCK, BLOCK_WORDS
@@ -16,16 +16,15 @@ class Arithmetic:
     """Floats, times floats in panels."""
 
     name = "panel"
-    left_type, right_type, sum_type = "float", "float", "rl_vector"
+    left, right, sum_type = FLOAT32, FLOAT32, "rl_vector"
     left_step, right_step = 1, 1
     """The elements of a row, and the rows of a panel, that one step takes."""
     terms = 1
     """How many steps of floats one step costs as much as."""
     unroll = 4
 
-    def tiled(self, level: Level) -> Level:
-        """The level, with the tile that suits this arithmetic."""
-        return level
+    def tile_rows(self, level: Level) -> int:
+        return level.tile_rows
 
     def step(self, rows: int, vectors: int, level: Level) -> Iterator[str]:
         for v in range(vectors):
@@ -42,7 +41,7 @@ class Arithmetic:
 
 
 class Halves(Arithmetic):
-    name, right_type = "half", "rl_half"
+    name, right = "half", FLOAT16
 
     def _load(self, vector: int, level: Level) -> str:
         return f"rl_load_half({_in_panels(vector, level)})"
@@ -64,11 +63,11 @@ class Strided(Arithmetic):
 class Bytes(Arithmetic):
     """Unsigned bytes, times signed ones, four to a word."""
 
-    name, left_type, right_type, sum_type = "bytes", "uint8_t", "int32_t", "rl_mask"
+    name, left, right, sum_type = "bytes", UINT8, INT32, "rl_mask"
     left_step, terms = 4, 2
 
-    def tiled(self, level: Level) -> Level:
-        return replace(level, tile_rows=level.byte_rows)
+    def tile_rows(self, level: Level) -> int:
+        return level.byte_rows
 
     def step(self, rows: int, vectors: int, level: Level) -> Iterator[str]:
         for v in range(vectors):
@@ -78,20 +77,17 @@ class Bytes(Arithmetic):
             yield " ".join(f"s{r}{v} = rl_dot(s{r}{v}, a{r}, b{v});" for v in range(vectors))
 
 
-@dataclass
 class Blocks(Arithmetic):
     """A block of signed bytes, times unsigned weights. Each block's sums are scaled to floats."""
 
-    bits: int
-
-    left_type, right_type = "int32_t", "int32_t"
+    left, right = INT32, INT32
     left_step, terms, unroll = BLOCK_WORDS, BLOCK // 2, 1
 
-    def __post_init__(self) -> None:
-        self.name, self.right_step = f"int{self.bits}", self.bits
+    def __init__(self, bits: int) -> None:
+        self.bits, self.name, self.right_step = bits, f"int{bits}", bits
 
-    def tiled(self, level: Level) -> Level:
-        return replace(level, tile_rows=level.block_rows)
+    def tile_rows(self, level: Level) -> int:
+        return level.block_rows
 
     def step(self, rows: int, vectors: int, level: Level) -> Iterator[str]:
         for r in range(rows):
@@ -106,12 +102,10 @@ class Blocks(Arithmetic):
         for r in range(rows):
             yield f"const rl_vector unit{r} = rl_splat(((const float *)block{r})[RL_BLOCK_SCALE]);"
             for v in range(vectors):
-                nibbles = f"rl_total_of_nibbles(d{r}{v}) + block{r}[RL_BLOCK_OFFSET]"
-                total = (
-                    f"rl_to_float({nibbles}) * scale{v}"
-                    if self.bits == 4
-                    else f"rl_to_float(d{r}{v})"
-                )
+                total = f"rl_to_float(d{r}{v})"
+                if self.bits == 4:
+                    nibbles = f"rl_total_of_nibbles(d{r}{v}) + block{r}[RL_BLOCK_OFFSET]"
+                    total = f"rl_to_float({nibbles}) * scale{v}"
                 yield f"s{r}{v} += {total} * unit{r};"
         if self.bits == 4:
             yield f"scales += {PANEL_WIDTH};"
@@ -125,10 +119,9 @@ class Blocks(Arithmetic):
             weights = f"rl_shifted({words})" if self.bits == 8 else nibbles
             yield f"const rl_mask b{part}_{v} = {weights};"
         for r in range(rows):
-            yield f"const rl_mask a{part}_{r} = rl_splat_word(block{r}[{part}]);"
-            yield " ".join(
-                f"d{r}{v} = {dot}(d{r}{v}, b{part}_{v}, a{part}_{r});" for v in range(vectors)
-            )
+            a, b = f"a{part}_{r}", f"b{part}_"
+            yield f"const rl_mask {a} = rl_splat_word(block{r}[{part}]);"
+            yield " ".join(f"d{r}{v} = {dot}(d{r}{v}, {b}{v}, {a});" for v in range(vectors))
 
 
 def _in_panels(vector: int, level: Level, first: str = "columns", stride: str = "stride") -> str:

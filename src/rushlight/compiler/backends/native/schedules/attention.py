@@ -5,36 +5,23 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
-from rushlight.compiler.backends.native.kernel import Kernel, Template, share
+from rushlight.compiler.backends.native.kernel import Kernel, Span, Template, share_of
+from rushlight.compiler.backends.native.schedules import policies
 from rushlight.compiler.backends.native.schedules.arithmetic import Strided
 from rushlight.compiler.backends.native.schedules.attention_by_row import AttentionByRow
-from rushlight.compiler.backends.native.schedules.tile import (
-    Tile,
-    even_part,
-    part_sizes,
-    run_tile,
-    widths_of,
-)
+from rushlight.compiler.backends.native.schedules.tile import Tile, Work, run_tile
 from rushlight.compiler.ir.symbolic import Dim, ceil_divide, minimum
 from rushlight.compiler.loops.context import Context
 from rushlight.compiler.loops.fields import Field
-from rushlight.compiler.loops.indices import (
-    extent_of,
-    position_of,
-    variable,
-)
+from rushlight.compiler.loops.indices import extent_of, variable
 from rushlight.compiler.loops.scalars import FALSE, TRUE, index, substitute
 from rushlight.compiler.loops.steps import Choose
 from rushlight.compiler.loops.templates.attention import Describe
-from rushlight.compiler.loops.templates.operands import (
-    place_of,
-)
+from rushlight.compiler.loops.templates.operands import place_of
 from rushlight.compiler.loops.templates.steps import Attention
 from rushlight.format.layouts import PANEL_WIDTH
 
 _FEW_QUERIES = 4
-_TILES_OF_KEYS = 16
-_STRIPS_OF_QUERIES = 6
 _SLACK = 4
 """A score may exceed the running maximum by this much, so that sums seldom need fading."""
 
@@ -65,157 +52,136 @@ def _with_queries_adjacent(context: Context, mask: Field) -> Field:
 
 @dataclass(eq=False)
 class AttentionByBlock(Attention, Template):
+    def write(self, kernel: Kernel) -> None:
+        _Schedule(self, kernel).write()
+
+
+class _Schedule:
     """Queries lie across the lanes, so the softmax needs no sums within a vector.
 
     A task takes several strips of them, which share each block of keys while it is in the cache.
     """
 
-    def write(self, kernel: Kernel) -> None:
-        level, queries = kernel.level, extent_of(self.query)
-        all_vectors = ceil_divide(queries, level.lanes)
-        strip = variable(ceil_divide(all_vectors, level.tile_vectors))
-        block = variable(ceil_divide(extent_of(strip), _STRIPS_OF_QUERIES))
-        widths = widths_of(queries, level)
-        key_tiles = ceil_divide(extent_of(self.key), level.tile_rows)
-        most_keys = even_part(key_tiles, _TILES_OF_KEYS) * level.tile_rows
-        kernel.line(f"float scores[{most_keys}][{level.tile_columns}] RL_ALIGNED;")
-        kernel.line(f"const void *rows[{level.tile_rows}];")
-        kernel.line(f"rl_vector square[{level.lanes}];")
-        panels = ceil_divide(extent_of(self.feature), PANEL_WIDTH)
-        kernel.line(f"float values[{panels}][{most_keys}][{PANEL_WIDTH}] RL_ALIGNED;")
-        with kernel.block("struct RL_ALIGNED strip"):
-            for name, rows in (("queries", self.depth), ("outputs", self.feature)):
-                padded = ceil_divide(extent_of(rows), level.lanes) * level.lanes
-                kernel.line(f"float {name}[{padded}][{level.tile_columns}];")
-            kernel.line(f"float greatest[{level.tile_columns}], totals[{level.tile_columns}];")
-        kernel.line(f"strips[{_STRIPS_OF_QUERIES}];")
+    def __init__(self, step: Attention, kernel: Kernel) -> None:
+        self.step, self.kernel, level = step, kernel, kernel.level
+        self.height, self.width, self.lanes = level.tile_rows, level.tile_columns, level.lanes
+        self.queries, self.keys = extent_of(step.query), extent_of(step.key)
+        self.blocking = policies.block_attention(self.queries, self.keys, level)
+        self.strip, self.block = variable(self.blocking.strips), variable(self.blocking.blocks)
 
-        @contextmanager
-        def each_strip() -> Iterator[tuple[Dim, Dim]]:
-            with kernel.loop(strip, first_strip, stop_strip, name="strip"):
-                kernel.line(
-                    f"struct strip *const own = &strips[{kernel.index(strip.dim - first_strip)}];"
-                )
-                first = strip.dim * level.tile_columns
-                yield first, minimum(first + level.tile_columns, queries)
-
-        with kernel.parallel([self.batch, block], self.work, ["batch", "block"]):
-            edges = share(position_of(block), extent_of(block), extent_of(strip))
-            first_strip, stop_strip = map(kernel.let, ("first_strip", "stop_strip"), edges)
-            with each_strip() as (first, stop):
-                self._start(kernel, first, stop)
-            first_key = variable(extent_of(self.key))
-            with kernel.loop(first_key, step=most_keys, name="first_key"):
-                stop_key = minimum(first_key.dim + most_keys, extent_of(self.key))
-                self._pack_values(
-                    kernel,
-                    first_key.dim,
-                    minimum(stop_key, self.keys_seen(stop_strip * level.tile_columns)),
-                )
-                with each_strip() as (first, stop):
-                    last = minimum(stop_key, self.keys_seen(stop))
-                    keys = first_key.dim, kernel.let("stop_key", last)
+    def write(self) -> None:
+        kernel, step, block_keys = self.kernel, self.step, self.blocking.block_keys
+        self._declare()
+        with kernel.parallel([step.batch, self.block], step.work, ["batch", "block"]):
+            strips = kernel.let_span(share_of(self.block, self.blocking.strips), "strip")
+            with self._each_strip(strips) as queries:
+                self._start(queries)
+            start = variable(self.keys)
+            with kernel.loop(start, step=block_keys, name="first_key"):
+                end = minimum(start.dim + block_keys, self.keys)
+                self._pack_values((start.dim, minimum(end, step.keys_seen(strips[1] * self.width))))
+                with self._each_strip(strips) as (first, stop):
+                    keys = start.dim, kernel.let("stop_key", minimum(end, step.keys_seen(stop)))
                     kernel.line(f"if ({kernel.index(keys[1] - keys[0])} <= 0) continue;")
-                    vectors = kernel.let("vectors", ceil_divide(stop - first, level.lanes))
-                    turn = most_keys + strip.dim - first_strip, stop_strip - first_strip
-                    self._multiply_keys(kernel, keys, widths, vectors, *turn)
-                    with kernel.vector_loop(self.query, first, stop, name="query"):
-                        self._weigh(kernel, keys, kernel.index(self.query.dim - first))
-                    self._multiply_values(kernel, keys, widths, vectors)
-            with each_strip() as (first, stop):
-                self._finish(kernel, first, stop)
+                    vectors = kernel.let("vectors", ceil_divide(stop - first, self.lanes))
+                    self._multiply_keys(keys, strips, vectors)
+                    with kernel.vector_loop(step.query, first, stop, name="query"):
+                        self._weigh(keys, kernel.index(step.query.dim - first))
+                    self._multiply_values(keys, vectors)
+            with self._each_strip(strips) as queries:
+                self._finish(queries)
 
-    def _start(self, kernel: Kernel, first: Dim, stop: Dim) -> None:
+    def _declare(self) -> None:
+        kernel, step, keys, width = self.kernel, self.step, self.blocking.block_keys, self.width
+        panels = ceil_divide(extent_of(step.feature), PANEL_WIDTH)
+        kernel.line(f"float scores[{keys}][{width}] RL_ALIGNED;")
+        kernel.line(f"const void *rows[{self.height}];")
+        kernel.line(f"rl_vector square[{self.lanes}];")
+        kernel.line(f"float values[{panels}][{keys}][{PANEL_WIDTH}] RL_ALIGNED;")
+        with kernel.block("struct RL_ALIGNED strip"):
+            for name, rows in (("queries", step.depth), ("outputs", step.feature)):
+                padded = ceil_divide(extent_of(rows), self.lanes) * self.lanes
+                kernel.line(f"float {name}[{padded}][{width}];")
+            kernel.line(f"float greatest[{width}], totals[{width}];")
+        kernel.line(f"strips[{policies.BLOCK_STRIPS}];")
+
+    @contextmanager
+    def _each_strip(self, strips: Span) -> Iterator[Span]:
+        """Gives its queries."""
+        kernel, strip = self.kernel, self.strip.dim
+        with kernel.loop(self.strip, *strips, name="strip"):
+            kernel.line(f"struct strip *const own = &strips[{kernel.index(strip - strips[0])}];")
+            yield strip * self.width, minimum((strip + 1) * self.width, self.queries)
+
+    @contextmanager
+    def _each_vector(self, queries: Span) -> Iterator[tuple[Span, str]]:
+        """Gives a vector's queries, and where in the strip they lie."""
+        kernel, start, (first, stop) = self.kernel, variable(self.queries), queries
+        with kernel.loop(start, first, stop, self.lanes, name="start"):
+            own = start.dim, minimum(start.dim + self.lanes, stop)
+            yield own, kernel.index(start.dim - first)
+
+    def _start(self, queries: Span) -> None:
+        kernel, step = self.kernel, self.step
         kernel.line("__builtin_memset(own->outputs, 0, sizeof own->outputs);")
-        with self._each_vector(kernel, first, stop) as (queries, lane):
+        with self._each_vector(queries) as (own, lane):
             kernel.line(f"rl_store(&own->greatest[{lane}], rl_splat(-RL_INFINITY));")
             kernel.line(f"rl_store(&own->totals[{lane}], rl_splat(0));")
             kernel.line("__builtin_memset(square, 0, sizeof square);")
-            with kernel.vector_loop(self.depth, name="depth"):
-                with kernel.loop(self.query, *queries, name="query"):
-                    row = kernel.index(self.query.dim - queries[0])
-                    kernel.line(f"square[{row}] = {kernel.vector(self.scaled_query)};")
-                place = f"&own->queries[{kernel.index(self.depth.dim)}][{lane}]"
-                kernel.call(
-                    "rl_transpose", "(float *)square", "RL_LANES", place, kernel.level.tile_columns
-                )
+            with kernel.vector_loop(step.depth, name="depth"):
+                with kernel.loop(step.query, *own, name="query"):
+                    row = kernel.item("square", step.query.dim - own[0])
+                    kernel.line(f"{row} = {kernel.vector(step.scaled_query)};")
+                place = kernel.item("&own->queries", step.depth.dim, lane)
+                kernel.line(f"rl_transpose((float *)square, RL_LANES, {place}, {self.width});")
 
-    def _finish(self, kernel: Kernel, first: Dim, stop: Dim) -> None:
-        with self._each_vector(kernel, first, stop) as (queries, lane):
-            kernel.line(f"const rl_vector total = rl_load(&own->totals[{lane}]);")
-            empty = f"rl_splat({kernel.scalar(self.unattended)})"
-            kernel.line(f"const rl_vector shares = rl_select(total == 0, {empty}, 1 / total);")
-            kernel.line(f"rl_store(&own->totals[{lane}], shares);")
-            with kernel.vector_loop(self.feature, name="feature"):
-                place = f"&own->outputs[{kernel.index(self.feature.dim)}][{lane}]"
-                kernel.call(
-                    "rl_transpose", place, kernel.level.tile_columns, "(float *)square", "RL_LANES"
-                )
-                with kernel.loop(self.query, *queries, name="query"):
-                    row, column = (kernel.index(self.query.dim - x) for x in (queries[0], first))
-                    kernel.accumulate(self.store.value, f"square[{row}] * own->totals[{column}]")
-                    kernel.store(self.store)
+    def _pack_values(self, keys: Span) -> None:
+        """Where they lie, a feature's values may all compete for a few sets of the cache."""
+        kernel, key, feature = self.kernel, self.step.key, self.step.feature
+        with kernel.loop(key, *keys, name="key"), kernel.vector_loop(feature, name="feature"):
+            place = self._packed(key.dim - keys[0])
+            kernel.line(f"rl_store({place}, {kernel.vector(self.step.value_element)});")
 
-    @contextmanager
-    def _each_vector(
-        self, kernel: Kernel, first: Dim, stop: Dim
-    ) -> Iterator[tuple[tuple[Dim, Dim], str]]:
-        """Gives a vector's queries, and where in the strip they lie."""
-        start, lanes = variable(extent_of(self.query)), kernel.level.lanes
-        with kernel.loop(start, first, stop, lanes, name="start"):
-            yield (start.dim, minimum(start.dim + lanes, stop)), kernel.index(start.dim - first)
+    def _packed(self, key: Dim) -> str:
+        feature = self.step.feature.dim
+        return self.kernel.item("&values", feature // PANEL_WIDTH, key, feature % PANEL_WIDTH)
 
-    def _multiply_keys(
-        self,
-        kernel: Kernel,
-        keys: tuple[Dim, Dim],
-        widths: set[int],
-        vectors: Dim,
-        ahead: Dim,
-        strips: Dim,
-    ) -> None:
-        """Meanwhile the strips take turns to fetch the keys and values that are `ahead`."""
-        height = kernel.level.tile_rows
-        top, r = variable(extent_of(self.key)), variable(height)
-        with kernel.loop(top, *keys, height, name="top"):
-            self._prefetch(kernel, top.dim + ahead, height, strips)
+    def _multiply_keys(self, keys: Span, strips: Span, vectors: Dim) -> None:
+        kernel, step = self.kernel, self.step
+        top, r = variable(self.keys), variable(self.height)
+        with kernel.loop(top, *keys, self.height, name="top"):
+            self._prefetch(top.dim + self.blocking.block_keys, strips)
             with kernel.loop(r, name="r"):
                 # The last tile repeats the last key, rather than being shorter.
-                kernel.bind(self.key, minimum(top.dim + r.dim, keys[1] - 1), "key")
-                start = place_of(substitute(self.key_element, {self.depth: 0}))
-                kernel.line(f"rows[{kernel.index(r.dim)}] = &{kernel.element(start)};")
-            run_tile(
-                kernel,
-                [Tile(height, width, Strided(1)) for width in widths],
-                height,
-                vectors,
-                rows="rows",
-                taps=1,
-                depth=extent_of(self.depth),
-                columns="own->queries[0]",
-                sums=f"scores[{kernel.index(top.dim - keys[0])}]",
-            )
+                kernel.bind(step.key, minimum(top.dim + r.dim, keys[1] - 1), "key")
+                start = place_of(substitute(step.key_element, {step.depth: 0}))
+                kernel.line(f"{kernel.item('rows', r.dim)} = {kernel.address(start)};")
+            shapes = policies.tile_shapes(self.height, self.queries, self.height, kernel.level)
+            tiles = [Tile(*shape, Strided(1)) for shape in shapes]
+            work = Work(taps=1, depth=extent_of(step.depth), columns="own->queries[0]")
+            work["sums"] = kernel.item("scores", top.dim - keys[0])
+            run_tile(kernel, tiles, self.height, vectors, work)
 
-    def _prefetch(self, kernel: Kernel, first: Dim, count: int, step: Dim) -> None:
-        stop = minimum(first + count, extent_of(self.key))
-        with kernel.loop(self.key, first, stop, step, name="key"):
-            for element, across in (
-                (self.key_element, self.depth),
-                (self.value_element, self.feature),
-            ):
-                with kernel.loop(across, step=PANEL_WIDTH):
-                    kernel.line(f"__builtin_prefetch(&{kernel.element(element)}, 0, 2);")
+    def _prefetch(self, top: Dim, strips: Span) -> None:
+        """The strips take turns to fetch a later tile's keys and values."""
+        kernel, step, first = self.kernel, self.step, top + self.strip.dim - strips[0]
+        stop = minimum(first + self.height, self.keys)
+        with kernel.loop(step.key, first, stop, strips[1] - strips[0], name="key"):
+            for load, along in (step.key_element, step.depth), (step.value_element, step.feature):
+                with kernel.loop(along, step=policies.CACHE_LINE_FLOATS):
+                    kernel.line(f"__builtin_prefetch({kernel.address(load)}, 0, 2);")
 
-    def _weigh(self, kernel: Kernel, keys: tuple[Dim, Dim], lane: str) -> None:
+    def _weigh(self, keys: Span, lane: str) -> None:
         """Turns a vector's scores into weights, and fades what earlier blocks have summed."""
+        kernel, step = self.kernel, self.step
         kernel.line(f"const rl_vector before = rl_load(&own->greatest[{lane}]);")
         # Four maxima take turns, so that none waits for the last.
         kernel.line("rl_vector top = before, second = top, third = top, fourth = top, sum = {0};")
         kernel.line("#pragma GCC unroll 4")
-        with kernel.loop(self.key, *keys, name="key"):
-            place = f"&scores[{kernel.index(self.key.dim - keys[0])}][{lane}]"
-            kernel.accumulate(self.score, f"rl_load({place})")
-            score = kernel.vector(self.score)
+        with kernel.loop(step.key, *keys, name="key"):
+            place = kernel.item("&scores", step.key.dim - keys[0], lane)
+            kernel.accumulate(step.score, f"rl_load({place})")
+            score = kernel.vector(step.score)
             kernel.line(f"rl_store({place}, {score});")
             kernel.line(f"const rl_vector raised = rl_select({score} > top, {score}, top);")
             kernel.line("top = second, second = third, third = fourth, fourth = raised;")
@@ -223,59 +189,43 @@ class AttentionByBlock(Attention, Template):
         kernel.line(f"top = rl_select(top <= before + {_SLACK}, before, top);")
         kernel.line("const rl_vector base = rl_select(top == -RL_INFINITY, rl_splat(0), top);")
         kernel.line("#pragma GCC unroll 2")
-        with kernel.loop(self.key, *keys, name="key"):
-            place = f"&scores[{kernel.index(self.key.dim - keys[0])}][{lane}]"
+        with kernel.loop(step.key, *keys, name="key"):
+            place = kernel.item("&scores", step.key.dim - keys[0], lane)
             kernel.line(f"const rl_vector weight = rl_exp_weight(rl_load({place}) - base);")
             kernel.line(f"rl_store({place}, weight);")
             kernel.line("sum += weight;")
         kernel.line("const rl_vector fade = rl_exp_weight(before - base);")
         kernel.line(f"rl_store(&own->greatest[{lane}], top);")
         kernel.line(f"rl_store(&own->totals[{lane}], rl_load(&own->totals[{lane}]) * fade + sum);")
-        with (
-            kernel.block(f"if ({kernel.index(keys[0])} > 0 && rl_fold(rl_minimum, fade) != 1)"),
-            kernel.loop(self.feature, name="feature"),
-        ):
-            place = f"&own->outputs[{kernel.index(self.feature.dim)}][{lane}]"
+        has_faded = f"{kernel.index(keys[0])} > 0 && rl_fold(rl_minimum, fade) != 1"
+        with kernel.block(f"if ({has_faded})"), kernel.loop(step.feature, name="feature"):
+            place = kernel.item("&own->outputs", step.feature.dim, lane)
             kernel.line(f"rl_store({place}, rl_load({place}) * fade);")
 
-    def _packed(self, kernel: Kernel, key: Dim) -> str:
-        places = self.feature.dim // PANEL_WIDTH, key, self.feature.dim % PANEL_WIDTH
-        return "values[{}][{}][{}]".format(*map(kernel.index, places))
-
-    def _pack_values(self, kernel: Kernel, first: Dim, stop: Dim) -> None:
-        """Where they lie, a feature's values may all compete for a few sets of the cache."""
-        with (
-            kernel.loop(self.key, first, stop, name="key"),
-            kernel.vector_loop(self.feature, name="feature"),
-        ):
-            place = self._packed(kernel, self.key.dim - first)
-            kernel.line(f"rl_store(&{place}, {kernel.vector(self.value_element)});")
-
-    def _multiply_values(
-        self, kernel: Kernel, keys: tuple[Dim, Dim], widths: set[int], vectors: Dim
-    ) -> None:
-        features, most = extent_of(self.feature), kernel.level.tile_rows
-        tile = variable(ceil_divide(features, most))
-        heights = part_sizes(features, extent_of(tile), most)
+    def _multiply_values(self, keys: Span, vectors: Dim) -> None:
+        kernel, feature, features = self.kernel, self.step.feature, extent_of(self.step.feature)
+        tile = variable(ceil_divide(features, self.height))
         with kernel.loop(tile, name="tile"):
-            top, bottom = share(position_of(tile), extent_of(tile), features)
-            with kernel.loop(self.feature, top, bottom, name="feature"):
-                kernel.line(
-                    f"rows[{kernel.index(self.feature.dim - top)}] = &{self._packed(kernel, 0)};"
-                )
-            run_tile(
-                kernel,
-                [
-                    Tile(height, width, Strided(PANEL_WIDTH))
-                    for height in heights
-                    for width in widths
-                ],
-                bottom - top,
-                vectors,
-                rows="rows",
-                taps=1,
-                depth=keys[1] - keys[0],
-                columns="scores[0]",
-                sums=f"own->outputs[{kernel.index(top)}]",
-                is_continued=1,
-            )
+            top, bottom = share_of(tile, features)
+            with kernel.loop(feature, top, bottom, name="feature"):
+                kernel.line(f"{kernel.item('rows', feature.dim - top)} = {self._packed(0)};")
+            shapes = policies.tile_shapes(features, self.queries, self.height, kernel.level)
+            tiles = [Tile(*shape, Strided(PANEL_WIDTH)) for shape in shapes]
+            work = Work(taps=1, depth=keys[1] - keys[0], columns="scores[0]")
+            work |= Work(sums=kernel.item("own->outputs", top), is_continued=1)
+            run_tile(kernel, tiles, bottom - top, vectors, work)
+
+    def _finish(self, queries: Span) -> None:
+        kernel, step = self.kernel, self.step
+        with self._each_vector(queries) as (own, lane):
+            kernel.line(f"const rl_vector total = rl_load(&own->totals[{lane}]);")
+            empty = f"rl_splat({kernel.scalar(step.unattended)})"
+            kernel.line(f"const rl_vector shares = rl_select(total == 0, {empty}, 1 / total);")
+            kernel.line(f"rl_store(&own->totals[{lane}], shares);")
+            with kernel.vector_loop(step.feature, name="feature"):
+                place = kernel.item("&own->outputs", step.feature.dim, lane)
+                kernel.line(f"rl_transpose({place}, {self.width}, (float *)square, RL_LANES);")
+                with kernel.loop(step.query, *own, name="query"):
+                    row, column = (kernel.index(step.query.dim - x[0]) for x in (own, queries))
+                    kernel.accumulate(step.store.value, f"square[{row}] * own->totals[{column}]")
+                    kernel.store(step.store)

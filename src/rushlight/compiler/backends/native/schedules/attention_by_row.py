@@ -5,14 +5,10 @@ Keys and values are read where they lie, which suits a cache that is mostly old.
 
 from dataclasses import dataclass
 
-from rushlight.compiler.backends.native.kernel import Kernel, Template
-from rushlight.compiler.ir.symbolic import Dim, minimum
+from rushlight.compiler.backends.native.kernel import Kernel, Span, Template
+from rushlight.compiler.ir.symbolic import minimum
 from rushlight.compiler.loops.buffers import Buffer
-from rushlight.compiler.loops.indices import (
-    extent_of,
-    position_of,
-    variable,
-)
+from rushlight.compiler.loops.indices import extent_of, position_of, variable
 from rushlight.compiler.loops.lowering import accumulator
 from rushlight.compiler.loops.scalars import Load, Reduce
 from rushlight.compiler.loops.steps import Store
@@ -39,16 +35,13 @@ class AttentionByRow(Attention, Template):
                 kernel.store(Store(Load(row, self.depth.dim), self.scaled_query))
             first, seen = variable(extent_of(self.key)), self.keys_seen(self.query.dim + 1)
             with kernel.loop(first, 0, seen, _KEYS_FOR_A_ROW, name="first_key"):
-                keys = (
-                    first.dim,
-                    kernel.let("stop_key", minimum(first.dim + _KEYS_FOR_A_ROW, seen)),
-                )
+                stop = kernel.let("stop_key", minimum(first.dim + _KEYS_FOR_A_ROW, seen))
+                keys = first.dim, stop
                 weight = Load(scores, self.key.dim - first.dim)
                 self._weigh(kernel, keys, Load(row, self.depth.dim), weight)
                 with kernel.vector_loop(self.feature, name="feature"):
-                    part = kernel.vector(
-                        Reduce("add", self.key, *keys, weight * self.value_element)
-                    )
+                    weighted = Reduce("add", self.key, *keys, weight * self.value_element)
+                    part = kernel.vector(weighted)
                     faded = accumulator([extent_of(self.feature)])[[position_of(self.feature)]]
                     kernel.accumulate(faded, f"{kernel.vector(output)} * fade + {part}")
                     kernel.store(Store(output, faded))
@@ -58,7 +51,7 @@ class AttentionByRow(Attention, Template):
                 kernel.accumulate(self.store.value, f"{kernel.vector(output)} * share")
                 kernel.store(self.store)
 
-    def _weigh(self, kernel: Kernel, keys: tuple[Dim, Dim], query: Load, weight: Load) -> None:
+    def _weigh(self, kernel: Kernel, keys: Span, query: Load, weight: Load) -> None:
         kernel.line("float top = greatest;")
         with kernel.loop(self.key, *keys, name="key"):
             raw = Reduce("add", self.depth, 0, extent_of(self.depth), query * self.key_element)
@@ -68,11 +61,10 @@ class AttentionByRow(Attention, Template):
             kernel.line(f"top = {score} > top ? {score} : top;")
         kernel.line("const float base = top == -RL_INFINITY ? 0 : top;")
         with kernel.vector_loop(self.key, *keys, name="key"):
-            place = f"&{kernel.element(weight)}"
+            place = kernel.address(weight)
             kernel.line(f"rl_store({place}, rl_exp_weight({kernel.vector(weight)} - base));")
         kernel.line("const float fade = rl_exp_weight(rl_splat(greatest - base))[0];")
         with kernel.block():
-            kernel.line(
-                f"total = total * fade + {kernel.scalar(Reduce('add', self.key, *keys, weight))};"
-            )
+            weights = kernel.scalar(Reduce("add", self.key, *keys, weight))
+            kernel.line(f"total = total * fade + {weights};")
         kernel.line("greatest = top;")

@@ -7,8 +7,9 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from rushlight.compiler.backends.native.kernel import THREADS, Kernel, Template, share
-from rushlight.compiler.backends.native.schedules.depthwise import write_line
+from rushlight.compiler.backends.native.kernel import THREADS, Kernel, Span, Template, share
+from rushlight.compiler.backends.native.schedules import policies
+from rushlight.compiler.backends.native.schedules.depthwise import Line
 from rushlight.compiler.backends.native.schedules.product import write_product
 from rushlight.compiler.ir.symbolic import Dim, hint, maximum, minimum, prod
 from rushlight.compiler.loops.buffers import Buffer, Home
@@ -17,15 +18,9 @@ from rushlight.compiler.loops.fields import Field
 from rushlight.compiler.loops.indices import channels_last, extent_of, position_of, variable
 from rushlight.compiler.loops.scalars import TRUE, Load, Scalar, loads_in, substitute
 from rushlight.compiler.loops.steps import Allocate, LoweredRegion, Step, walk_steps
+from rushlight.compiler.loops.templates.operands import place_of
 from rushlight.compiler.loops.templates.steps import Depthwise, Product
 from rushlight.format.dtypes import FLOAT32
-
-_LEAST_BYTES = 1 << 18
-"""Smaller tensors stay in the cache as they are."""
-_MOST_STACK_BYTES = 3 << 18
-_MOST_LINES = 63
-_LINES_FOR_A_BAND = 14
-"""A band recomputes the lines that it shares with its neighbour."""
 
 
 def fuse_bands(lowered: LoweredRegion) -> None:
@@ -44,11 +39,8 @@ def fuse_bands(lowered: LoweredRegion) -> None:
                 taken.update(band.parts)
                 steps[steps.index(band.parts[-1])] = band
     hidden = {buffer for step in steps if isinstance(step, Band) for buffer in step.hidden}
-    steps[:] = [
-        step
-        for step in steps
-        if step not in taken and not (isinstance(step, Allocate) and step.buffer in hidden)
-    ]
+    taken.update(step for step in steps if isinstance(step, Allocate) and step.buffer in hidden)
+    steps[:] = [step for step in steps if step not in taken]
 
 
 def _suits(step: Depthwise) -> bool:
@@ -57,9 +49,12 @@ def _suits(step: Depthwise) -> bool:
     fixed += (*window.stride, *window.dilation)
     if source.rank != 4 or not all(isinstance(size, int) for size in fixed):
         return False
-    stack_bytes = hint((_reach(step) + 1) * prod(source.shape[1::2])) * FLOAT32.itemsize
-    image_bytes = hint(prod(source.shape[1:])) * FLOAT32.itemsize
-    return image_bytes >= _LEAST_BYTES and stack_bytes <= _MOST_STACK_BYTES
+    return policies.suits_bands(hint(source.shape[2]), _line(source), _reach(step))
+
+
+def _line(image: Field) -> int:
+    """The floats in one line."""
+    return hint(image.shape[1] * image.shape[3])
 
 
 def _reach(step: Depthwise) -> int:
@@ -121,46 +116,35 @@ class Band(Template):
         return sum(step.flops() for step in self.parts)
 
     def write(self, kernel: Kernel) -> None:
-        step, stride = self.depthwise, hint(self.depthwise.window.stride[0])
+        step, expand, project = self.depthwise, self.expand, self.project
         sample, channel, y, x = step.variables
-        height, line = extent_of(y), hint(extent_of(x) * extent_of(channel))
-        source_line = hint(prod(step.source.shape[1::2]))
-        # Each round reads all the weights, so where those are large the rounds had better be long.
-        weights = sum(
-            hint(part.right.buffer.nbytes) for part in (self.expand, self.project) if part
-        )
-        usual_bytes = min(kernel.level.cache_bytes * 3 // 4, _LEAST_BYTES)
-        room_bytes = min(max(usual_bytes, 4 * weights), _MOST_STACK_BYTES)
-        room = room_bytes // FLOAT32.itemsize - _reach(step) * source_line
-        lines = max(min(room // (stride * source_line + line), _MOST_LINES), 0) + 1
-        if self.expand:
-            count = ((lines - 1) * stride + _reach(step)) * source_line
-            kernel.declare(step.source.buffer, "expanded", count)
-        if self.project:
+        height, width, line = extent_of(y), extent_of(x), hint(extent_of(x) * extent_of(channel))
+        first_source = _reach(step) * _line(step.source)
+        next_source = hint(step.window.stride[0]) * _line(step.source)
+        weights = sum(hint(part.right.buffer.nbytes) for part in (expand, project) if part)
+        lines = policies.lines_in_a_round(first_source, next_source + line, weights, kernel.level)
+        if expand:
+            kernel.declare(step.source.buffer, "expanded", first_source + (lines - 1) * next_source)
+        if project:
             kernel.declare(step.store.target.buffer, "filtered", lines * line)
-        each = minimum(THREADS.dim, maximum(height // _LINES_FOR_A_BAND // THREADS.dim, 1))
-        band, top = variable(minimum(THREADS.dim * each, height)), variable(height)
+        band, top = variable(policies.count_bands(height, THREADS.dim)), variable(height)
         with kernel.parallel([sample, band], self.flops(), ["sample", "band"]):
             edges = share(position_of(band), maximum(extent_of(band), 1), height)
-            first, stop = map(kernel.let, ("first_line", "stop_line"), edges)
+            first, stop = kernel.let_span(edges, "line")
             with kernel.loop(top, first, stop, lines, name="top_line"):
                 bottom = kernel.let("bottom_line", minimum(top.dim + lines, stop))
-                if self.expand:
-                    self._expand(kernel, self.expand, top.dim, bottom, lines, top.dim - first)
+                if expand:
+                    self._expand(kernel, expand, (top.dim, bottom), lines, top.dim - first)
                 done = position_of(sample) * height + top.dim
-                if self.project:
+                if project:
                     kernel.slide(step.store.target.buffer, done * line)
                 with kernel.loop(y, top.dim, bottom, name="y"):
-                    write_line(step, kernel)
-                if self.project:
-                    pixels = (bottom - top.dim) * extent_of(x)
-                    _write_rows(
-                        kernel, self.project, done * extent_of(x), pixels, lines * extent_of(x)
-                    )
+                    Line(step, kernel).write()
+                if project:
+                    pixels = (bottom - top.dim) * width
+                    _write_rows(kernel, project, done * width, pixels, lines * width)
 
-    def _expand(
-        self, kernel: Kernel, expand: Product, top: Dim, bottom: Dim, lines: int, progress: Dim
-    ) -> None:
+    def _expand(self, kernel: Kernel, expand: Product, span: Span, lines: int, done: Dim) -> None:
         """Keeps the lines that the last round made and this one needs, and makes the rest."""
         source, window, reach = self.depthwise.source, self.depthwise.window, _reach(self.depthwise)
         _, channels, height, width = source.shape
@@ -170,8 +154,8 @@ class Band(Template):
             edges = start, start + (stop - first - 1) * window.stride[0] + reach
             return [kernel.let("edge", minimum(maximum(edge, 0), height)) for edge in edges]
 
-        (low, high), (last_low, last_high) = needed(top, bottom), needed(top - lines, top)
-        kept = kernel.let("kept", minimum(maximum(last_high - low, 0), progress * reach))
+        (low, high), (last_low, last_high) = needed(*span), needed(span[0] - lines, span[0])
+        kept = kernel.let("kept", minimum(maximum(last_high - low, 0), done * reach))
         line, place = width * channels, kernel.pointer(source.buffer)
         with kernel.block(f"if ({kernel.index(kept)} > 0)"):
             rest = f"{place} + {kernel.index((low - last_low) * line)}"
@@ -190,8 +174,7 @@ def _write_rows(kernel: Kernel, step: Product, first: Dim, count: Dim, usual: Di
         kernel.bind(rows, count, "row_count")
         row = variable(rows.dim)
         shift = {step.row: start.dim + row.dim}
-        left = substitute(step.left, shift)
-        assert isinstance(left, Load)
+        left = place_of(substitute(step.left, shift))
         exists, store = substitute(step.exists, shift), step.store.substitute(shift)
         part = replace(step, row=row, left=left, exists=exists, store=store)
         write_product(part, kernel, is_shared=False)

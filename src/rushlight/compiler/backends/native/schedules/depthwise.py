@@ -6,7 +6,7 @@ from itertools import repeat
 from operator import and_
 
 from rushlight.compiler.backends.native.kernel import Kernel
-from rushlight.compiler.backends.native.schedules.tile import even_part
+from rushlight.compiler.backends.native.schedules.policies import even_part
 from rushlight.compiler.ir.symbolic import Dim, hint, prod
 from rushlight.compiler.loops.indices import (
     Indices,
@@ -17,9 +17,8 @@ from rushlight.compiler.loops.indices import (
     variable,
 )
 from rushlight.compiler.loops.scalars import FALSE, TRUE, Load, Scalar, branch, index, within
-from rushlight.compiler.loops.templates.steps import Depthwise
+from rushlight.compiler.loops.templates.steps import Depthwise, in_panels
 from rushlight.format.dtypes import FLOAT16
-from rushlight.format.layouts import PANEL_WIDTH
 
 _FIXED_RUN, _VARYING_RUN = 7, 4
 _MOST_EDGE_RUNS = 4
@@ -29,16 +28,14 @@ _MOST_UNROLLED_TAPS = 7
 def write_depthwise(step: Depthwise, kernel: Kernel) -> None:
     sample, _, *lines, _ = step.variables
     with kernel.parallel([sample, *lines], step.flops() // 2, ["sample"]):
-        write_line(step, kernel)
+        Line(step, kernel).write()
 
 
-def write_line(step: Depthwise, kernel: Kernel) -> None:
-    """One line of the result, whose sample and position the kernel already knows."""
-    _Line(step, kernel).write()
+class Line:
+    """One line of the result, whose sample and position the kernel already knows.
 
-
-class _Line:
-    """A run of neighbouring pixels shares its loads."""
+    A run of neighbouring pixels shares its loads.
+    """
 
     def __init__(self, step: Depthwise, kernel: Kernel) -> None:
         self.step, self.window, self.kernel = step, step.window, kernel
@@ -101,17 +98,16 @@ class _Line:
                     for column in columns:
                         self._add_tap((*positions_of(outer), column), left, pixels, is_inside)
             with kernel.loop(x, left, left + pixels, name="pixel"):
-                kernel.accumulate(store.value, f"sums[{kernel.index(x.dim - left)}]")
+                kernel.accumulate(store.value, kernel.item("sums", x.dim - left))
                 kernel.store(store)
 
     def _add_tap(self, tap: Indices, left: Dim, pixels: int, is_inside: bool) -> None:
-        kernel, window, weights = self.kernel, self.window, self.step.weights
+        kernel, window, weights = self.kernel, self.window, Load(self.step.weights, 0)
         sample, _, *lines, _ = positions_of(self.step.variables)
         channel = self.step.variables[1].dim
-        row = channel // PANEL_WIDTH * prod(window.taps) + flatten_index(tap, window.taps)
-        place = kernel.element(Load(weights, row * PANEL_WIDTH + channel % PANEL_WIDTH))
+        offset = in_panels(channel, flatten_index(tap, window.taps), prod(window.taps))
         load = "rl_load_half" if weights.dtype == FLOAT16 else "rl_load"
-        weight = kernel.define("rl_vector", "weight", f"{load}(&{place})")
+        weight = kernel.define("rl_vector", "weight", f"{load}({kernel.address(weights, offset)})")
         for p in range(pixels):
             source, _ = window.source((*lines, left + p), tap)
             exists = TRUE if is_inside else within(source[-1], 0, window.sizes[-1])

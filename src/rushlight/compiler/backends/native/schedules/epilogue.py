@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 
-from rushlight.compiler.backends.native.kernel import Kernel
+from rushlight.compiler.backends.native.kernel import Kernel, Span
 from rushlight.compiler.backends.native.nests import cost_of
+from rushlight.compiler.backends.native.schedules.policies import CACHE_LINE_FLOATS
 from rushlight.compiler.backends.native.vectorization import is_worth_vectorizing
 from rushlight.compiler.ir.symbolic import Dim
 from rushlight.compiler.loops.buffers import Home
@@ -11,13 +12,12 @@ from rushlight.compiler.loops.indices import stride_of
 from rushlight.compiler.loops.scalars import Lookup, Reduce, loads_in
 from rushlight.compiler.loops.templates.steps import Product
 
-CACHE_LINE_FLOATS = 16
 _MOST_BRIEF_COST = 16
 
 
-def has_brief_finish(product: Product) -> bool:
+def has_brief_finish(step: Product) -> bool:
     """Whether it is a few vector instructions, which can be repeated for every register."""
-    store, column = product.store, product.column
+    store, column = step.store, step.column
     if any(isinstance(part, Lookup | Reduce) for part in store.value.walk()):
         return False
     is_brief = cost_of(store.value, (column,)) <= _MOST_BRIEF_COST
@@ -25,20 +25,16 @@ def has_brief_finish(product: Product) -> bool:
     return is_brief and is_dense and is_worth_vectorizing(store.value, column)
 
 
-def finish_row(
-    product: Product, kernel: Kernel, columns: tuple[Dim, Dim], result: Callable[[Dim], str]
-) -> None:
+def finish_row(step: Product, kernel: Kernel, columns: Span, result: Callable[[Dim], str]) -> None:
     """`result` gives a vector of sums, by its distance from the first column."""
-    with kernel.vector_loop(product.column, *columns, name="column"):
-        kernel.accumulate(product.store.value, result(product.column.dim - columns[0]))
-        kernel.store(product.store)
+    with kernel.vector_loop(step.column, *columns, name="column"):
+        kernel.accumulate(step.store.value, result(step.column.dim - columns[0]))
+        kernel.store(step.store)
 
 
-def prefetch_for_finish(
-    product: Product, kernel: Kernel, rows: tuple[Dim, Dim], columns: tuple[Dim, Dim]
-) -> None:
+def prefetch_for_finish(step: Product, kernel: Kernel, rows: Span, columns: Span) -> None:
     """A strip's results and residuals lie a row apart, which the hardware does not foresee."""
-    row, column, store = product.row, product.column, product.store
+    row, column, store = step.row, step.column, step.store
     inner = {x.variable for x in store.value.walk() if isinstance(x, Lookup | Reduce)}
     places = [
         load
@@ -53,4 +49,4 @@ def prefetch_for_finish(
         return
     with kernel.loop(row, *rows, name="row"), kernel.loop(column, *columns, CACHE_LINE_FLOATS):
         for load in places:
-            kernel.line(f"__builtin_prefetch(&{kernel.element(load)});")
+            kernel.call("__builtin_prefetch", kernel.address(load))

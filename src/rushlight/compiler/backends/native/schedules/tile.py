@@ -6,13 +6,15 @@ kernel of a library calls the same handful of tiles, which keeps the code small 
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from math import ceil
 
 from rushlight.compiler.backends.native.kernel import Kernel
 from rushlight.compiler.backends.native.schedules.arithmetic import Arithmetic, Strided
-from rushlight.compiler.ir.symbolic import Dim, bounds, ceil_divide
+from rushlight.compiler.backends.native.spelling import c_type
+from rushlight.compiler.ir.symbolic import Dim
 from rushlight.format.layouts import PANEL_WIDTH
-from rushlight.sdk.code import Code
 from rushlight.format.levels import Level
+from rushlight.sdk.code import Code
 
 _TYPES = """\
 typedef struct rl_tile_work {
@@ -28,6 +30,8 @@ typedef struct rl_tile_work {
 } rl_tile_work;
 
 typedef void (*rl_tile)(const rl_tile_work *work);"""
+Work = dict[str, Dim | str]
+"""The members of an rl_tile_work but `rows`, which is the kernel's array of that name."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,7 @@ class Tile:
         return f"{self.arithmetic.name}_tile_{self.rows}x{self.vectors}{suffix}"
 
     def source(self, level: Level) -> str:
-        code, arithmetic, level = Code(), self.arithmetic, self.arithmetic.tiled(level)
+        code, arithmetic = Code(), self.arithmetic
         cells = [(r, v) for r in range(self.rows) for v in range(self.vectors)]
         places = {(r, v): f"sums + {r * level.tile_columns + v * level.lanes}" for r, v in cells}
         linkage = "RL_INLINE" if self.is_inline else "static"
@@ -52,7 +56,7 @@ class Tile:
         with code.block(f"{linkage} void {self.name}(const rl_tile_work *work)"):
             code.line("const int64_t depth = work->depth, stride = work->panel_stride;")
             code.line("const int64_t ahead = work->prefetch_step;")
-            code.line(f"const {arithmetic.right_type} *columns = work->columns;")
+            code.line(f"const {c_type(arithmetic.right)} *columns = work->columns;")
             code.line("const rl_half *scales = work->scales;")
             code.line("const char *prefetch = work->prefetch;")
             code.line("float *const sums = work->sums;")
@@ -60,20 +64,18 @@ class Tile:
                 zeroed = (f"s{r}{v} = {{0}}" for v in range(self.vectors))
                 code.line(f"{arithmetic.sum_type} {', '.join(zeroed)};")
             with code.block("if (work->is_continued)"):
-                for r, v in cells:
-                    code.line(f"s{r}{v} = rl_load{suffix}({places[r, v]});")
+                code.lines(f"s{r}{v} = rl_load{suffix}({places[r, v]});" for r, v in cells)
             with code.block("for (int64_t tap = 0; tap < work->taps; tap++)"):
                 for r in range(self.rows):
-                    row = f"work->rows[tap * {level.tile_rows} + {r}]"
-                    code.line(f"const {arithmetic.left_type} *row{r} = {row};")
+                    row = f"work->rows[tap * {arithmetic.tile_rows(level)} + {r}]"
+                    code.line(f"const {c_type(arithmetic.left)} *row{r} = {row};")
                 self._write_steps(code, level)
-            for r, v in cells:
-                code.line(f"rl_store{suffix}({places[r, v]}, s{r}{v});")
+            code.lines(f"rl_store{suffix}({places[r, v]}, s{r}{v});" for r, v in cells)
         return str(code)
 
     def _write_steps(self, code: Code, level: Level) -> None:
         """A tall tile shares the next panel with others, and so needs to prefetch less often."""
-        is_tall = self.rows >= level.tile_rows - 1
+        is_tall = self.rows >= self.arithmetic.tile_rows(level) - 1
         unroll = self.arithmetic.unroll if is_tall and not self.is_inline else 1
         prefetches = 0 if isinstance(self.arithmetic, Strided) else self.arithmetic.right_step
         code.line("int64_t k = 0;")
@@ -88,45 +90,17 @@ class Tile:
                     code.line(f"prefetch += {steps} * ahead;")
 
     def _write_step(self, code: Code, level: Level) -> None:
-        for line in self.arithmetic.step(self.rows, self.vectors, level):
-            code.line(line)
+        code.lines(self.arithmetic.step(self.rows, self.vectors, level))
         width = level.tile_columns if isinstance(self.arithmetic, Strided) else PANEL_WIDTH
-        if self.lookahead:
-            for panel in range(-(-self.vectors * level.lanes // PANEL_WIDTH)):
-                code.line(
-                    f"__builtin_prefetch(columns + {panel} * stride + {self.lookahead * width});"
-                )
+        if ahead := self.lookahead * width:
+            for panel in range(ceil(self.vectors * level.lanes / PANEL_WIDTH)):
+                code.line(f"__builtin_prefetch(columns + {panel} * stride + {ahead});")
         code.line(f"k++, columns += {width * self.arithmetic.right_step};")
 
 
-def even_part(total: Dim, most: int) -> int:
-    """The size of the fewest near-equal parts, none above `most`, that the total could need."""
-    largest = bounds(total)[1]
-    if not isinstance(total, int):
-        return max(int(min(largest, most)), 1)
-    return -(-total // -(-total // most))
-
-
-def part_sizes(total: Dim, parts: Dim, most: int) -> set[int]:
-    """The sizes that near-equal parts can have."""
-    if isinstance(total, int) and isinstance(parts, int):
-        return {total // parts, -(-total // parts)}
-    return set(range(1, most + 1))
-
-
-def widths_of(columns: Dim, level: Level) -> set[int]:
-    """The vectors that a strip of these columns can have."""
-    widths = set(range(1, level.tile_vectors + 1))
-    if isinstance(vectors := ceil_divide(columns, level.lanes), int):
-        widths &= {min(vectors, level.tile_vectors), vectors % level.tile_vectors}
-    return widths
-
-
-def run_tile(
-    kernel: Kernel, tiles: Iterable[Tile], height: Dim, width: Dim, **work: Dim | str
-) -> None:
+def run_tile(kernel: Kernel, tiles: Iterable[Tile], height: Dim, width: Dim, work: Work) -> None:
     """Calls whichever of the tiles has this many rows and vectors."""
-    *others, last = sorted(tiles, key=lambda tile: (tile.rows, tile.vectors))
+    *others, last = tiles
     kernel.helpers["rl_tile_work"] = _TYPES
     for tile in (*others, last):
         kernel.helpers[tile.name] = tile.source(kernel.level)
@@ -137,6 +111,6 @@ def run_tile(
                 for tile in others:
                     kernel.line(f"case {tile.rows}{tile.vectors}: multiply = {tile.name}; break;")
         kernel.line(f"{'multiply' if others else last.name}(&(rl_tile_work){{")
-        for name, value in work.items():
-            kernel.line(f"  .{name} = {value if isinstance(value, str) else kernel.index(value)},")
+        kernel.line("  .rows = rows,")
+        kernel.code.lines(f"  .{name} = {kernel.spelled(value)}," for name, value in work.items())
         kernel.line("});")

@@ -6,13 +6,14 @@ would be four times the size, and reading them from memory would cost more than 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import ceil
 
-from rushlight.compiler.backends.native.kernel import Kernel, Template, share
 from rushlight.compiler.backends.native.headers import header
+from rushlight.compiler.backends.native.kernel import Kernel, Span, Template, piece, share, share_of
+from rushlight.compiler.backends.native.schedules import policies
 from rushlight.compiler.backends.native.schedules.arithmetic import Arithmetic
-from rushlight.compiler.backends.native.schedules.tile import Tile, part_sizes, run_tile, widths_of
+from rushlight.compiler.backends.native.schedules.tile import Tile, Work, run_tile
 from rushlight.compiler.ir.symbolic import Dim, ceil_divide, hint, minimum, prod
-from rushlight.compiler.loops.buffers import Buffer
 from rushlight.compiler.loops.context import Context
 from rushlight.compiler.loops.fields import Field
 from rushlight.compiler.loops.indices import (
@@ -28,17 +29,14 @@ from rushlight.compiler.loops.ops.convolution import Window
 from rushlight.compiler.loops.scalars import Load, Scalar, const, within
 from rushlight.compiler.loops.templates.convolution import describe
 from rushlight.compiler.loops.templates.operands import dense_along, place_of
-from rushlight.compiler.loops.templates.steps import Product
+from rushlight.compiler.loops.templates.steps import Product, in_panels
 from rushlight.format.dtypes import FLOAT16, FLOAT32
 from rushlight.format.layouts import PANEL_WIDTH
 
-_SIDE, _PATCH_SIDE, _POINTS = 4, 6, 36
-_FILTER_COST = 10
-_MOST_CHUNK_DEPTH = 64
-_FEW_PATCHES = 8
-"""With so few, transforming filters is most of the work, and a chunk of them had best fit L1."""
-_MOST_BLOCK_PATCHES = 54
-_SKEW = 16
+_SIDE, _PATCH_SIDE, _POINTS, _TAPS = 4, 6, 36, 9
+_POINTS_FOR_A_TAP = _POINTS // _TAPS
+_PATCH_COST, _FILTER_COST, _MOST_COST = 20, 10, 0.85
+_SKEW = policies.CACHE_LINE_FLOATS
 """Floats between arrays that are used together, which keeps them in different cache sets."""
 
 
@@ -46,16 +44,16 @@ def _relative_cost(inputs: int, result: Field) -> float:
     """As a share of the direct multiply-adds, in which unit the transforms are measured too."""
     count, outputs, *space = map(hint, result.shape)
     patches = count * hint(prod(ceil_divide(size, _SIDE) for size in space))
-    transforms = patches * 20 * (inputs + outputs) + _FILTER_COST * inputs * outputs
+    transforms = _PATCH_COST * patches * (inputs + outputs) + _FILTER_COST * inputs * outputs
     cost = _POINTS * (patches * inputs * outputs + transforms)
-    return cost / max(9 * count * hint(prod(space)) * inputs * outputs, 1)
+    return cost / max(_TAPS * count * hint(prod(space)) * inputs * outputs, 1)
 
 
 def _pays(window: Window, inputs: Dim, result: Field) -> bool:
     settings = tuple(window.taps), tuple(window.stride), tuple(window.dilation)
     if settings != ((3, 3), (1, 1), (1, 1)) or not isinstance(inputs, int):
         return False
-    return inputs >= PANEL_WIDTH and _relative_cost(inputs, result) < 0.85
+    return inputs >= PANEL_WIDTH and _relative_cost(inputs, result) < _MOST_COST
 
 
 def emit(
@@ -66,14 +64,11 @@ def emit(
         return False
     x = dense_along(context, x, 1, channels_last(x.rank))
     grid = [target.shape[0], *(ceil_divide(size, _SIDE) for size in target.shape[2:])]
-    channels = hint(x.shape[1])
-    longest = _MOST_CHUNK_DEPTH // (2 if hint(prod(grid)) <= _FEW_PATCHES else 1)
-    chunks = -(-channels // longest)
-    depth = -(-channels // chunks // PANEL_WIDTH) * PANEL_WIDTH
-    spread = context.allocate(FLOAT32, [chunks, _POINTS, prod(grid) * depth + _SKEW])
-    patches = _Patches(x, window, grid, depth, spread)
-    weights = place_of(panels.body).buffer
+    chunks = policies.chunk_patches(prod(grid), hint(x.shape[1]))
+    spread = context.allocate(FLOAT32, [chunks.count, _POINTS, prod(grid) * chunks.depth + _SKEW])
+    patches = _Patches(x, window, grid, chunks, spread)
     direct = describe(context, x, panels, window, target, result, const(0, FLOAT32))
+    weights = Load(place_of(panels.body).buffer, 0)
     context.emit(SpreadPatches(patches), WinogradProduct(patches, weights, target, result, direct))
     return True
 
@@ -84,7 +79,7 @@ class _Patches:
     window: Window
     grid: Sequence[Dim]
     """The patches in the batch, down and across."""
-    depth: int
+    chunks: policies.PatchChunks
     spread: Field
     """(chunk of channels, point, patch and channel)."""
 
@@ -106,12 +101,12 @@ class _Patches:
             places = zip(corner, (down, across), self.window.padding, strict=True)
             y, x = (start + step.dim - padding for start, step, padding in places)
             exists = within(y, 0, self.window.sizes[0]) & within(x, 0, self.window.sizes[1])
-            pixel = kernel.element(place_of(self.source[sample, 0, y, x]))
-            slot = kernel.index(down.dim * _PATCH_SIDE + across.dim)
-            kernel.line(f"pixels[{slot}] = {kernel.scalar(exists)} ? &{pixel} : padding;")
+            pixel = kernel.address(place_of(self.source[sample, 0, y, x]))
+            slot = kernel.item("pixels", down.dim * _PATCH_SIDE + across.dim)
+            kernel.line(f"{slot} = {kernel.scalar(exists)} ? {pixel} : padding;")
 
     def address(self, kernel: Kernel, chunk: Dim, point: Dim, patch: Dim) -> str:
-        return f"&{kernel.element(place_of(self.spread[chunk, point, patch * self.depth]))}"
+        return kernel.address(place_of(self.spread[chunk, point, patch * self.chunks.depth]))
 
 
 @dataclass(eq=False)
@@ -126,12 +121,11 @@ class SpreadPatches(Template):
 
     def write(self, kernel: Kernel) -> None:
         patches, kernel.helpers["winograd"] = self.patches, header("winograd.h")
-        patch, chunk = variable(prod(patches.grid)), variable(patches.spread.shape[0])
+        patch, chunk = variable(prod(patches.grid)), variable(patches.chunks.count)
         with kernel.parallel([patch], self.flops(), ["patch"]):
             patches.point_at_pixels(kernel, *patches.locate(kernel, position_of(patch)))
             with kernel.loop(chunk, name="chunk"):
-                first = chunk.dim * patches.depth
-                channels = first, minimum(first + patches.depth, patches.channels)
+                channels = piece(chunk.dim, patches.chunks.depth, patches.channels)
                 target = patches.address(kernel, chunk.dim, 0, position_of(patch))
                 stride = patches.spread.shape[2]
                 kernel.call("rl_winograd_patch", "pixels", *channels, target, stride)
@@ -142,7 +136,7 @@ class WinogradProduct(Template):
     """A task takes a block of patches by a strip of outputs, and keeps their sums at all points."""
 
     patches: _Patches
-    weights: Buffer
+    weights: Load
     target: Field
     result: Field
     direct: Product
@@ -154,11 +148,11 @@ class WinogradProduct(Template):
 
     def scalars(self) -> Sequence[Scalar]:
         own = self.patches.source, self.patches.spread, self.target, self.result
-        return [Load(self.weights, 0), *(field.body for field in own)]
+        return [self.weights, *(field.body for field in own)]
 
     def flops(self) -> Dim:
         """Those of the plain convolution, so that rates can be compared."""
-        return 2 * 9 * self.patches.channels * prod(self.target.shape)
+        return 2 * _TAPS * self.patches.channels * prod(self.target.shape)
 
     def write(self, kernel: Kernel) -> None:
         kernel.helpers["winograd"] = header("winograd.h")
@@ -167,32 +161,31 @@ class WinogradProduct(Template):
 
 class _Schedule:
     def __init__(self, step: WinogradProduct, kernel: Kernel) -> None:
-        self.step, self.patches, self.kernel, level = step, step.patches, kernel, kernel.level
+        self.step, self.patches, self.kernel = step, step.patches, kernel
         self.count, self.columns = prod(step.patches.grid), step.target.shape[1]
-        self.tile = variable(ceil_divide(self.count, level.tile_rows))
-        block_tiles = _MOST_BLOCK_PATCHES // level.tile_rows
+        self.height, self.width = kernel.level.tile_rows, kernel.level.tile_columns
+        block_tiles = policies.WINOGRAD_BLOCK_PATCHES // self.height
+        self.tile = variable(ceil_divide(self.count, self.height))
         self.block = variable(ceil_divide(extent_of(self.tile), block_tiles))
-        self.strip = variable(ceil_divide(self.columns, level.tile_columns))
-        self.left = position_of(self.strip) * level.tile_columns
-        self.right = minimum(self.left + level.tile_columns, self.columns)
-        self.panels = -(-level.tile_columns // PANEL_WIDTH)
-        self.panel_size = self.patches.depth * PANEL_WIDTH + _SKEW
-        self.point_size = block_tiles * level.tile_rows * level.tile_columns + _SKEW
+        self.strip = variable(ceil_divide(self.columns, self.width))
+        self.left, self.right = piece(position_of(self.strip), self.width, self.columns)
+        self.panels = ceil(self.width / PANEL_WIDTH)
+        self.panel_size = step.patches.chunks.depth * PANEL_WIDTH + _SKEW
+        self.point_size = block_tiles * self.height * self.width + _SKEW
         self.is_half = int(step.weights.dtype == FLOAT16)
 
     def write(self) -> None:
-        kernel, patches = self.kernel, self.patches
+        kernel, chunks = self.kernel, self.patches.chunks
         kernel.line(f"float sums[{_POINTS}][{self.point_size}] RL_ALIGNED;")
         kernel.line(f"float filters[{_PATCH_SIDE}][{self.panels}][{self.panel_size}] RL_ALIGNED;")
-        chunk, line, across = map(variable, (patches.spread.shape[0], _PATCH_SIDE, _PATCH_SIDE))
+        chunk, line, across = map(variable, (chunks.count, _PATCH_SIDE, _PATCH_SIDE))
         with kernel.parallel([self.block, self.strip], self.step.flops(), ["block", "strip"]):
-            tiles = share(position_of(self.block), extent_of(self.block), extent_of(self.tile))
-            first, stop = kernel.let("first_tile", tiles[0]), kernel.let("stop_tile", tiles[1])
+            first, stop = kernel.let_span(share_of(self.block, extent_of(self.tile)), "tile")
             start = kernel.let("first_patch", self._rows(first)[0])
             with kernel.loop(chunk, name="chunk"), kernel.loop(line, name="line"):
-                rest = patches.channels - chunk.dim * patches.depth
-                depth = kernel.let("depth", minimum(patches.depth, rest))
-                self._spread_filters(chunk.dim, line.dim, depth)
+                first_k = chunk.dim * chunks.depth
+                depth = kernel.let("depth", minimum(chunks.depth, self.patches.channels - first_k))
+                self._spread_filters(first_k, depth, line.dim)
                 with kernel.loop(across, name="across"):
                     point = kernel.let("point", line.dim * _PATCH_SIDE + across.dim)
                     upcoming = self._upcoming(chunk.dim, point)
@@ -202,81 +195,70 @@ class _Schedule:
             with kernel.loop(patch, start, self._rows(stop)[0], name="patch"):
                 self._finish(patch.dim, start)
 
-    def _rows(self, tile: Dim) -> tuple[Dim, Dim]:
+    def _rows(self, tile: Dim) -> Span:
         return share(tile, extent_of(self.tile), self.count)
 
     def _weights(self, column: Dim, k: Dim) -> str:
-        row = column // PANEL_WIDTH * 9 * self.patches.channels + k
-        place = Load(self.step.weights, row * PANEL_WIDTH + column % PANEL_WIDTH)
-        return f"&{self.kernel.element(place)}"
+        terms = _TAPS * self.patches.channels
+        return self.kernel.address(self.step.weights, in_panels(column, k, terms))
 
-    def _spread_filters(self, chunk: Dim, line: Dim, depth: Dim) -> None:
+    def _spread_filters(self, first_k: Dim, depth: Dim, line: Dim) -> None:
         kernel, panel = self.kernel, variable(self.panels)
         with kernel.loop(panel, 0, ceil_divide(self.right - self.left, PANEL_WIDTH), name="panel"):
-            kernel.call(
-                "rl_winograd_filters",
-                self._weights(self.left + panel.dim * PANEL_WIDTH, chunk * self.patches.depth),
-                self.is_half,
-                self.patches.channels * PANEL_WIDTH,
-                depth,
-                min(kernel.level.tile_columns, PANEL_WIDTH),
-                line,
-                f"filters[0][{kernel.index(panel.dim)}]",
-                self.panels * self.panel_size,
-            )
+            weights = self._weights(self.left + panel.dim * PANEL_WIDTH, first_k)
+            tap_stride, lanes = self.patches.channels * PANEL_WIDTH, min(self.width, PANEL_WIDTH)
+            source = weights, self.is_half, tap_stride, depth, lanes
+            target = kernel.item("filters", 0, panel.dim), self.panels * self.panel_size
+            kernel.call("rl_winograd_filters", *source, line, *target)
 
     def _upcoming(self, chunk: Dim, point: Dim) -> str:
         """Each point fetches a quarter of one tap of the next chunk's filters."""
-        chunks, depth = self.patches.spread.shape[0], self.patches.depth
-        strip = (position_of(self.strip) + (chunk + 1) // chunks) % extent_of(self.strip)
-        column = strip * self.kernel.level.tile_columns + point % self.panels * PANEL_WIDTH
-        part = point % 4 // self.panels * self.panels * depth // 4
-        k = point // 4 * self.patches.channels + (chunk + 1) % chunks * depth + part
-        place = f"(const char *){self._weights(column, k)}"
-        return self.kernel.define("char *const", "upcoming", place)
+        chunks, depth = self.patches.chunks.count, self.patches.chunks.depth
+        next_chunk, ends_strip = (chunk + 1) % chunks, (chunk + 1) // chunks
+        strip = (position_of(self.strip) + ends_strip) % extent_of(self.strip)
+        tap, quarter = point // _POINTS_FOR_A_TAP, point % _POINTS_FOR_A_TAP
+        # Where a strip has fewer panels than a tap has points, those split the depth as well.
+        panel, part = point % self.panels, quarter // self.panels
+        part_depth = self.panels * depth // _POINTS_FOR_A_TAP
+        k = tap * self.patches.channels + next_chunk * depth + part * part_depth
+        weights = self._weights(strip * self.width + panel * PANEL_WIDTH, k)
+        return self.kernel.define("char *const", "upcoming", f"(const char *){weights}")
 
     def _multiply(
         self, chunk: Dim, point: Dim, across: Dim, depth: Dim, start: Dim, upcoming: str
     ) -> None:
-        kernel, level, row = self.kernel, self.kernel.level, variable(self.count)
-        top, bottom = map(kernel.let, ("top", "bottom"), self._rows(self.tile.dim))
-        kernel.line(f"const void *rows[{level.tile_rows}];")
-        with kernel.loop(row, top, top + level.tile_rows, name="row"):
+        kernel, row = self.kernel, variable(self.count)
+        top, bottom = kernel.let_span(self._rows(self.tile.dim))
+        kernel.line(f"const void *rows[{self.height}];")
+        with kernel.loop(row, top, top + self.height, name="row"):
             address = self.patches.address(kernel, chunk, point, row.dim)
-            kernel.line(f"rows[{kernel.index(row.dim - top)}] = {address};")
-        heights = part_sizes(self.count, extent_of(self.tile), level.tile_rows)
-        own = kernel.index((top - start) * level.tile_columns)
-        run_tile(
-            kernel,
-            [Tile(h, w, Arithmetic()) for h in heights for w in widths_of(self.columns, level)],
-            bottom - top,
-            ceil_divide(self.right - self.left, level.lanes),
-            rows="rows",
+            kernel.line(f"{kernel.item('rows', row.dim - top)} = {address};")
+        shapes = policies.tile_shapes(self.count, self.columns, self.height, kernel.level)
+        strip_bytes = self.panels * PANEL_WIDTH * self.step.weights.dtype.itemsize
+        work = Work(
             taps=1,
             depth=depth,
-            columns=f"filters[{kernel.index(across)}]",
+            columns=kernel.item("filters", across),
             panel_stride=self.panel_size,
-            sums=f"&sums[{kernel.index(point)}][{own}]",
+            sums=kernel.item("&sums", point, (top - start) * self.width),
             is_continued=chunk,
             prefetch=upcoming,
-            prefetch_step=self.panels * PANEL_WIDTH * self.step.weights.dtype.itemsize // 4,
+            prefetch_step=strip_bytes // _POINTS_FOR_A_TAP,
         )
+        vectors = ceil_divide(self.right - self.left, kernel.level.lanes)
+        run_tile(kernel, [Tile(*x, Arithmetic()) for x in shapes], bottom - top, vectors, work)
 
     def _finish(self, patch: Dim, start: Dim) -> None:
         kernel, step = self.kernel, self.step
-        sample, *corner = self.patches.locate(kernel, patch)
+        sample, top, left = self.patches.locate(kernel, patch)
         column, y, x = map(variable, step.target.shape[1:])
         with kernel.vector_loop(column, self.left, self.right, name="column"):
-            own = (patch - start) * kernel.level.tile_columns + column.dim - self.left
+            sums = kernel.item("&sums", 0, (patch - start) * self.width + column.dim - self.left)
             kernel.line(f"rl_vector outputs[{_SIDE * _SIDE}];")
-            sums = f"&sums[0][{kernel.index(own)}], {self.point_size}"
-            with kernel.block(f"if (!rl_winograd_outputs({sums}, outputs))"):
-                self.patches.point_at_pixels(kernel, sample, *corner)
-                filters = self._weights(column.dim, 0), self.is_half
-                kernel.call(
-                    "rl_convolve_patch", "pixels", self.patches.channels, *filters, "outputs"
-                )
-            top, left = corner
+            with kernel.block(f"if (!rl_winograd_outputs({sums}, {self.point_size}, outputs))"):
+                self.patches.point_at_pixels(kernel, sample, top, left)
+                filters = self.patches.channels, self._weights(column.dim, 0), self.is_half
+                kernel.call("rl_convolve_patch", "pixels", *filters, "outputs")
             store = store_of(step.target, step.result, (sample, *positions_of([column, y, x])))
             kernel.hoist([store.value], {y, x})
             with (
@@ -284,5 +266,5 @@ class _Schedule:
                 kernel.loop(x, left, minimum(left + _SIDE, extent_of(x)), name="x"),
             ):
                 place = (y.dim - top) * _SIDE + x.dim - left
-                kernel.accumulate(store.value, f"outputs[{kernel.index(place)}]")
+                kernel.accumulate(store.value, kernel.item("outputs", place))
                 kernel.store(store)

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rushlight.compiler.backends.native.schedules.sparse import LINE_VECTORS, SparseProduct
+from rushlight.compiler.backends.native.schedules.policies import LEAST_DENSITY, density_limit
+from rushlight.compiler.backends.native.schedules.sparse import SparseProduct
 from rushlight.compiler.backends.native.schedules.winograd import WinogradProduct
 from rushlight.compiler.ir.graph import Constant
-from rushlight.compiler.ir.symbolic import hint
 from rushlight.compiler.loops.buffers import Buffer, Home
 from rushlight.compiler.loops.fields import reduce_over
 from rushlight.compiler.loops.indices import Indices, extent_of
@@ -26,13 +26,6 @@ from rushlight.compiler.loops.steps import Allocate, LoweredRegion, Nest, Step
 from rushlight.compiler.loops.templates.steps import Either, Product
 from rushlight.format.dtypes import FLOAT32
 
-_WIDEST_STRIP = LINE_VECTORS * 16
-_EVEN_DENSITY = 0.65
-"""With this share of nonzeros, skipping is still as fast as the dense schedule."""
-_COPYING_ROWS = 3
-"""Copying the weights costs as much as this many dense rows."""
-_LEAST_LIMIT = 0.3
-"""Inputs are seldom sparser, so a kernel that needs them to be is not worth its code."""
 _RUNS, _RUN = 61, 16
 
 
@@ -45,8 +38,8 @@ def skip_zeros(lowered: LoweredRegion) -> None:
             dense, product, cost = steps[-2:], step.direct, step.relative_cost
         if type(product) is not Product or product.left.buffer not in rectified:
             continue
-        limit = _density_limit(product, cost)
-        if limit >= _LEAST_LIMIT and _may_skip(product, lowered.weights):
+        limit = density_limit(extent_of(product.row), extent_of(product.column), cost)
+        if limit >= LEAST_DENSITY and _may_skip(product, lowered.weights):
             sparse = SparseProduct(**vars(product))
             sparse.label = f"{step.label} (skipping zeros)"
             steps[-len(dense) :] = [Either(_is_sparser(product, limit), [sparse], dense, product)]
@@ -86,13 +79,6 @@ def _may_skip(product: Product, weights: Sequence[Constant]) -> bool:
     return is_deep and bool(np.isfinite(weights[right.position].data).all())
 
 
-def _density_limit(product: Product, cost: float) -> float:
-    """The share of nonzeros below which skipping wins. `cost` is 1 for the plain dense schedule."""
-    rows, columns = hint(extent_of(product.row)), hint(extent_of(product.column))
-    filled = columns / (-(-columns // _WIDEST_STRIP) * _WIDEST_STRIP)
-    return _EVEN_DENSITY * cost * filled - _COPYING_ROWS / max(rows, 1)
-
-
 def _is_sparser(product: Product, limit: float) -> Scalar:
     """Counts the nonzeros in short runs, spread over the rows, the taps and the depth."""
     rows = extent_of(product.row)
@@ -100,7 +86,8 @@ def _is_sparser(product: Product, limit: float) -> Scalar:
     def is_counted(i: Indices) -> Scalar:
         run, lane = i
         place = {product.row: run * rows // _RUNS, product.tap: run % extent_of(product.tap)}
-        k = run * 7 % (product.depth // _RUN) * _RUN + lane
+        scattered = run * 7 % (product.depth // _RUN)
+        k = scattered * _RUN + lane
         element = substitute(Load(product.left.buffer, product.left.offset + k), place)
         is_nonzero = where(element.differs(0), const(1, FLOAT32), 0)
         return branch(substitute(product.exists, place), is_nonzero, 0)

@@ -1,0 +1,193 @@
+"""How each schedule cuts its work to fit the registers, the caches and the threads.
+
+Each policy is a plain value, made from sizes and a level. Nothing here writes code.
+"""
+
+from dataclasses import dataclass
+from math import ceil
+
+from rushlight.compiler.backends.native.schedules.arithmetic import Arithmetic
+from rushlight.compiler.ir.symbolic import Dim, Symbol, bounds, ceil_divide, hint, maximum, minimum
+from rushlight.format.alignment import round_up
+from rushlight.format.dtypes import FLOAT32
+from rushlight.format.layouts import PANEL_WIDTH
+from rushlight.format.levels import LEVELS, Level
+
+CACHE_LINE_FLOATS = 16
+_L1_BYTES = 1 << 15
+
+
+def even_part(total: Dim, most: int) -> int:
+    """The size of the fewest near-equal parts, none above `most`, that the total could need."""
+    if isinstance(total, int):
+        return ceil(total / ceil(total / most))
+    return max(int(min(bounds(total)[1], most)), 1)
+
+
+def tile_shapes(rows: Dim, columns: Dim, tile_rows: int, level: Level) -> list[tuple[int, int]]:
+    """The rows and vectors that tiles can have, when they are near-equal in height."""
+    heights, widths = set(range(1, tile_rows + 1)), set(range(1, level.tile_vectors + 1))
+    if isinstance(rows, int):
+        tiles = ceil(rows / tile_rows)
+        heights = {rows // tiles, ceil(rows / tiles)}
+    if isinstance(vectors := ceil_divide(columns, level.lanes), int):
+        widths &= {min(vectors, level.tile_vectors), vectors % level.tile_vectors}
+    return sorted((height, width) for height in heights for width in widths)
+
+
+def order_loops(block: Symbol, strip: Symbol, has_larger_right: bool) -> dict[str, Symbol]:
+    """Threads split whichever operand is larger, so that it is read once."""
+    loops = {"block": block, "strip": strip}
+    return dict(reversed(loops.items())) if has_larger_right else loops
+
+
+_SMALL_BLOCK_TILES, _LEAST_BLOCK_TILES, _MOST_BLOCK_TILES = 4, 12, 24
+_MOST_CHUNK_DEPTH, _MOST_CHUNK_TAPS = 1024, 64
+_SHALLOW_TERMS = 96
+"""With so few terms to a sum, its way through the stack is a good part of its cost."""
+_LEAST_INLINE_ROWS = 48
+
+
+@dataclass(frozen=True)
+class ProductBlocking:
+    tile_rows: int
+    block_tiles: int
+    chunk_taps: int
+    chunk_depth: int
+    """A chunk of the sum is several whole taps, or a part of one tap's depth."""
+    chunks: Dim
+    has_few_weights: bool
+    """Whether all of them stay in the cache."""
+    is_shallow: bool
+    """Whether inline tiles would repay their code."""
+    lookahead: int
+
+
+def block_product(
+    rows: Dim, columns: Dim, taps: Dim, depth: Dim, arithmetic: Arithmetic, level: Level
+) -> ProductBlocking:
+    tile_rows, half_cache = arithmetic.tile_rows(level), level.cache_bytes // 2
+    fitting_depth = half_cache // 2 // (level.tile_columns * FLOAT32.itemsize)
+    longest = min(fitting_depth, _MOST_CHUNK_DEPTH) // arithmetic.right_step
+    chunk_depth = even_part(depth, longest)
+    whole_taps = longest // chunk_depth if bounds(depth)[1] <= longest else 1
+    chunk_taps = even_part(taps, min(whole_taps, _MOST_CHUNK_TAPS))
+    chunks = ceil_divide(taps, chunk_taps) * maximum(ceil_divide(depth, chunk_depth), 1)
+
+    column_bytes = taps * depth * arithmetic.right_step * arithmetic.right.itemsize
+    has_few_weights = chunks == 1 and bounds(columns * column_bytes)[1] <= half_cache
+    streams = hint(minimum(columns, level.tile_columns) * column_bytes) > _L1_BYTES // 2
+    row_bytes = max(hint(depth), 1) * arithmetic.left_step * arithmetic.left.itemsize
+    block_tiles = max(half_cache // (tile_rows * row_bytes), _LEAST_BLOCK_TILES)
+    may_inline = isinstance(columns, int) and arithmetic.terms == 1
+    has_few_terms = bounds(taps * depth)[1] <= _SHALLOW_TERMS
+    return ProductBlocking(
+        tile_rows=tile_rows,
+        block_tiles=_SMALL_BLOCK_TILES if has_few_weights else min(block_tiles, _MOST_BLOCK_TILES),
+        chunk_taps=chunk_taps,
+        chunk_depth=chunk_depth,
+        chunks=chunks,
+        has_few_weights=has_few_weights,
+        is_shallow=may_inline and has_few_terms and hint(rows) >= _LEAST_INLINE_ROWS,
+        lookahead=level.lookahead if streams and arithmetic.right_step == 1 else 0,
+    )
+
+
+WINOGRAD_BLOCK_PATCHES = 54
+_MOST_WINOGRAD_DEPTH = 64
+_FEW_PATCHES = 8
+"""With so few, transforming filters is most of the work, and a chunk of them had best fit L1."""
+
+
+@dataclass(frozen=True)
+class PatchChunks:
+    """How Winograd's patches are cut along their channels, alike on every level."""
+
+    count: int
+    depth: int
+
+
+def chunk_patches(patches: Dim, channels: int) -> PatchChunks:
+    longest = _MOST_WINOGRAD_DEPTH // (2 if hint(patches) <= _FEW_PATCHES else 1)
+    depth = round_up(even_part(channels, longest), PANEL_WIDTH)
+    return PatchChunks(ceil(channels / longest), depth)
+
+
+LINE_VECTORS = 8
+"""As many sums as keep the multipliers busy in a sparse product."""
+MOST_SPARSE_ROWS = 200
+_WIDEST_STRIP = LINE_VECTORS * max(level.lanes for levels in LEVELS.values() for level in levels)
+_EVEN_DENSITY = 0.65
+"""With this share of nonzeros, skipping is still as fast as the dense schedule."""
+_COPYING_ROWS = 3
+"""Copying the weights costs as much as this many dense rows."""
+LEAST_DENSITY = 0.3
+"""Inputs are seldom sparser, so a kernel that needs them to be is not worth its code."""
+
+
+def density_limit(rows: Dim, columns: Dim, cost: float) -> float:
+    """The share of nonzeros below which skipping wins. `cost` is 1 for the plain dense schedule."""
+    filled = hint(columns) / round_up(hint(columns), _WIDEST_STRIP)
+    return _EVEN_DENSITY * cost * filled - _COPYING_ROWS / max(hint(rows), 1)
+
+
+@dataclass(frozen=True)
+class SparseBlocking:
+    strip_columns: int
+    strips: Dim
+    blocks: Dim
+
+
+def block_sparse(rows: Dim, columns: Dim, threads: Dim, level: Level) -> SparseBlocking:
+    """Each block copies the weights again, so there are only as many as must be."""
+    width = LINE_VECTORS * level.lanes
+    strips = ceil_divide(columns, width)
+    for_threads = minimum(ceil_divide(threads, strips), rows)
+    return SparseBlocking(width, strips, maximum(ceil_divide(rows, MOST_SPARSE_ROWS), for_threads))
+
+
+_LEAST_BANDED_BYTES = 1 << 18
+"""Smaller tensors stay in the cache as they are."""
+_MOST_STACK_BYTES = 3 << 18
+_MOST_ROUND_LINES = 64
+_LINES_FOR_A_BAND = 14
+"""A band recomputes the lines that it shares with its neighbour."""
+
+
+def suits_bands(height: int, line_floats: int, reach: int) -> bool:
+    """Of an image, whose lines a window reads `reach` at a time."""
+    line = line_floats * FLOAT32.itemsize
+    return height * line >= _LEAST_BANDED_BYTES and (reach + 1) * line <= _MOST_STACK_BYTES
+
+
+def count_bands(height: Dim, threads: Dim) -> Dim:
+    for_each_thread = minimum(threads, maximum(height // _LINES_FOR_A_BAND // threads, 1))
+    return minimum(threads * for_each_thread, height)
+
+
+def lines_in_a_round(first_floats: int, next_floats: int, weight_bytes: int, level: Level) -> int:
+    """Of a band, given the stack that the first line and each further one take.
+
+    Each round reads all the weights, so where those are large the rounds had better be long.
+    """
+    usual_bytes = min(level.cache_bytes * 3 // 4, _LEAST_BANDED_BYTES)
+    room = min(max(usual_bytes, 4 * weight_bytes), _MOST_STACK_BYTES) // FLOAT32.itemsize
+    return min(1 + max(room - first_floats, 0) // next_floats, _MOST_ROUND_LINES)
+
+
+_TILES_OF_KEYS = 16
+BLOCK_STRIPS = 6
+"""Of queries, which share each block of keys while it is in the cache."""
+
+
+@dataclass(frozen=True)
+class AttentionBlocking:
+    strips: Dim
+    blocks: Dim
+    block_keys: int
+
+
+def block_attention(queries: Dim, keys: Dim, level: Level) -> AttentionBlocking:
+    strips = ceil_divide(ceil_divide(queries, level.lanes), level.tile_vectors)
+    key_tiles = even_part(ceil_divide(keys, level.tile_rows), _TILES_OF_KEYS)
+    return AttentionBlocking(strips, ceil_divide(strips, BLOCK_STRIPS), key_tiles * level.tile_rows)
