@@ -4,18 +4,15 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
 import pytest
 import torch
 from torch import nn
 from torch.export import Dim
-from torch.nn import functional
 
 import rushlight
 from rushlight.compiler.backends.xnnpack import backend as compile_half
-from rushlight.format.xnnpack import Kind, Settings, decode
+from rushlight.format.xnnpack import Kind, decode
 from rushlight.runtime.backends.xnnpack import library
-from rushlight.runtime.backends.xnnpack.contexts import ConvolutionContext, LinearContext
 from tests.compiler.graphs import Net
 from tests.harness import assert_matches, compile_program, save_and_load
 from tests.memory import resident_bytes
@@ -151,21 +148,6 @@ def test_threads_take_turns_on_a_runtime(backend, any_size_repays, xnnpack_libra
     inputs = [torch.randn_like(x) for _ in range(100)]
     with ThreadPoolExecutor(4) as pool:
         assert_matches(list(pool.map(model, inputs)), list(map(module, inputs)))
-
-
-def test_contexts_are_restored_from_their_state(xnnpack_library):
-    weight, bias, x = torch.randn(4, 3, 3, 3), torch.randn(4), torch.randn(2, 3, 7, 8)
-    settings = Settings(stride=(2, 1), before=(1, 0), after=(1, 0), low=0.0)
-    state = ConvolutionContext(weight.numpy(), bias.numpy(), settings).get_state()
-    convolution = ConvolutionContext.from_state(state)
-    expected = functional.conv2d(x, weight, bias, (2, 1), (1, 0)).relu()
-    assert_matches(convolution(x.numpy()), expected)
-    assert convolution.runtimes
-    matrix = weight.view(4, -1)[:, :8]
-    linear = LinearContext.from_state(LinearContext(matrix.numpy()).get_state())
-    assert_matches(linear(x.numpy()), functional.linear(x, matrix))
-    with pytest.raises(rushlight.InputError, match="cannot take"):
-        linear(np.zeros((2, 5), np.float32))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

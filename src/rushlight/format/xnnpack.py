@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass, fields
 from enum import IntEnum
-from typing import Any
 
 import flatbuffers
 
@@ -110,6 +109,7 @@ class Layer:
 
 def encode(state: Graph | Layer) -> bytes:
     terms = TermWriter()
+    table: schema.LayerT | schema.GraphT
     if isinstance(state, Layer):
         kind, table = schema.State.Layer, schema.LayerT(state.kind, _pack(state.settings))
     else:
@@ -119,7 +119,8 @@ def encode(state: Graph | Layer) -> bytes:
         ]
         nodes = [schema.NodeT(n.kind, n.inputs, n.output, _pack(n.settings)) for n in state.nodes]
         kind, table = schema.State.Graph, schema.GraphT(values, nodes, state.inputs, state.outputs)
-    payload = schema.PayloadT(VERSION, *term_fields(terms, schema), kind, table)
+    payload = schema.PayloadT(VERSION, *term_fields(terms, schema))
+    payload.stateType, payload.state = kind, table
     builder = flatbuffers.Builder()
     builder.Finish(payload.Pack(builder), _IDENTIFIER)
     return bytes(builder.Output())
@@ -128,16 +129,11 @@ def encode(state: Graph | Layer) -> bytes:
 def decode(data: bytes) -> Graph | Layer:
     """Raises Malformed or NewerPayload. Whether the state makes sense is for its user to check."""
     with decoding(data, schema, _IDENTIFIER, VERSION) as root:
-        return _unpack_state(root)
-
-
-def _unpack_state(payload: Any) -> Graph | Layer:
-    state = payload.state
-    if payload.stateType == schema.State.Layer:
-        return Layer(Kind(state.kind), _unpack(state.settings))
-    terms = term_reader(payload)
-    return Graph(
-        tuple(
+        state = root.state
+        if root.stateType == schema.State.Layer:
+            return Layer(Kind(state.kind), _unpack(state.settings))
+        terms = term_reader(root)
+        values = tuple(
             Value(
                 tuple(map(terms.size, integers(v.shape))),
                 v.weight,
@@ -145,21 +141,19 @@ def _unpack_state(payload: Any) -> Graph | Layer:
                 Grid(v.scale, v.zeroPoint) if v.scale else None,
             )
             for v in state.values
-        ),
-        tuple(
+        )
+        nodes = tuple(
             Node(Kind(n.kind), integers(n.inputs), n.output, _unpack(n.settings))
             for n in state.nodes
-        ),
-        integers(state.inputs),
-        integers(state.outputs),
-    )
+        )
+        return Graph(values, nodes, integers(state.inputs), integers(state.outputs))
 
 
-def _pack(settings: Settings) -> Any:
+def _pack(settings: Settings) -> schema.SettingsT:
     return schema.SettingsT(*(getattr(settings, field.name) for field in fields(Settings)))
 
 
-def _unpack(table: Any) -> Settings:
+def _unpack(table: schema.SettingsT) -> Settings:
     return Settings(
         kernel=integers(table.kernel),
         stride=integers(table.stride),

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,11 +10,12 @@ import numpy as np
 from rushlight.errors import ExecutionError
 from rushlight.format.container import Malformed
 from rushlight.format.dtypes import FLOAT32, Array
-from rushlight.format.xnnpack import Settings
+from rushlight.format.xnnpack import Kind, Layer, Settings
 from rushlight.mobile.ops.layers import convolve
-from rushlight.mobile.ops.table import operator, primitive
+from rushlight.mobile.ops.table import operator
 from rushlight.reference.ops.matmul import linear
 from rushlight.reference.ops.operands import Ints, Number, per_dimension
+from rushlight.runtime.backends.base import Declined
 
 
 @dataclass(eq=False)
@@ -28,6 +30,18 @@ class Prepacked:
 
     def pack(self, threads: int) -> None:
         """Hands the layer to XNNPACK. Raises Unavailable if there is no library."""
+        from rushlight.mobile.contexts import ConvolutionContext, LinearContext
+
+        kind = LinearContext if self.weight.ndim == 2 else ConvolutionContext
+        context = kind(self._layer(), self._tensors(), threads)
+        # XNNPACK's clamp would turn a NaN into one of its bounds.
+        if all(np.isfinite(tensor).all() for tensor in self._tensors()):
+            self.context = context
+
+    def _tensors(self) -> list[Array]:
+        return [self.weight] if self.bias is None else [self.weight, self.bias]
+
+    def _layer(self) -> Layer:
         raise NotImplementedError
 
     def _unclamped(self, x: Array) -> Array:
@@ -37,12 +51,13 @@ class Prepacked:
         if x.dtype != FLOAT32:
             raise ExecutionError(f"the layer takes float32, not {x.dtype}")
         if self.context is not None:
-            return self.context(x)
+            with suppress(Declined):
+                return self.context(x)
         result = self._unclamped(x)
         return np.clip(result, self.low, self.high, out=result)
 
     def _check(self, rank: int, outputs: Callable[[], int]) -> None:
-        for tensor in (self.weight, *([] if self.bias is None else [self.bias])):
+        for tensor in self._tensors():
             # During migration they are torch's.
             if not str(getattr(tensor, "dtype", "")).endswith("float32"):
                 raise Malformed("a prepacked layer's weight or bias is not a float32 tensor")
@@ -55,11 +70,8 @@ class PrepackedLinear(Prepacked):
     def __post_init__(self) -> None:
         self._check(2, lambda: len(self.weight))
 
-    def pack(self, threads: int) -> None:
-        from rushlight.runtime.backends.xnnpack.contexts import LinearContext
-
-        settings = Settings(low=self.low, high=self.high)
-        self.context = LinearContext(self.weight, self.bias, settings, threads=threads)
+    def _layer(self) -> Layer:
+        return Layer(Kind.FULLY_CONNECTED, Settings(low=self.low, high=self.high))
 
     def _unclamped(self, x: Array) -> Array:
         return linear(x, self.weight, self.bias)
@@ -81,9 +93,7 @@ class PrepackedConvolution(Prepacked):
         if any(len(pair) != 2 for pair in pairs) or min(*pairs[0], *pairs[1], self.groups) < 1:
             raise Malformed("a prepacked convolution's settings are out of range")
 
-    def pack(self, threads: int) -> None:
-        from rushlight.runtime.backends.xnnpack.contexts import ConvolutionContext
-
+    def _layer(self) -> Layer:
         settings = Settings(
             kernel=self.weight.shape[2:],
             stride=self.stride,
@@ -95,9 +105,7 @@ class PrepackedConvolution(Prepacked):
             low=self.low,
             high=self.high,
         )
-        self.context = ConvolutionContext(
-            self.weight, self.bias, settings, transposed=self.transposed, threads=threads
-        )
+        return Layer(Kind.TRANSPOSED_CONVOLUTION if self.transposed else Kind.CONVOLUTION, settings)
 
     def _unclamped(self, x: Array) -> Array:
         window = self.stride, self.padding, self.dilation
@@ -113,14 +121,14 @@ def _pair(setting: Ints) -> tuple[int, ...]:
     return tuple(map(int, per_dimension(setting, 2)))
 
 
-@primitive("prepacked::linear_clamp_prepack")
+@operator("prepacked::linear_clamp_prepack")
 def prepack_linear(
     weight: Array, bias: Array | None = None, low: Number | None = None, high: Number | None = None
 ) -> PrepackedLinear:
     return PrepackedLinear(weight, bias, *_bounds(low, high))
 
 
-@primitive("prepacked::conv2d_clamp_prepack")
+@operator("prepacked::conv2d_clamp_prepack")
 def prepack_convolution(
     weight: Array,
     bias: Array | None,
@@ -135,7 +143,7 @@ def prepack_convolution(
     return PrepackedConvolution(weight, bias, *_bounds(low, high), *window, groups)
 
 
-@primitive("prepacked::conv2d_transpose_clamp_prepack")
+@operator("prepacked::conv2d_transpose_clamp_prepack")
 def prepack_transposed_convolution(
     weight: Array,
     bias: Array | None,

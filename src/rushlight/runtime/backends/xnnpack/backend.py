@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,8 @@ from rushlight.format.container import Malformed
 from rushlight.format.dtypes import FLOAT32, Array
 from rushlight.format.payloads import NewerPayload
 from rushlight.format.program import Handle, Signature, TensorSpec, Weight
-from rushlight.format.xnnpack import LAYERS, Graph, Kind, decode
+from rushlight.format.xnnpack import LAYERS, Graph, decode
+from rushlight.reference.interpreter import Stack
 from rushlight.runtime import buffers
 from rushlight.runtime.backends.base import (
     Call,
@@ -25,7 +26,7 @@ from rushlight.runtime.backends.base import (
     Timing,
     Unavailable,
 )
-from rushlight.runtime.backends.xnnpack.contexts import ConvolutionContext, LinearContext
+from rushlight.runtime.backends.xnnpack.contexts import Context
 from rushlight.runtime.backends.xnnpack.library import Refused
 from rushlight.runtime.backends.xnnpack.objects import RegionRuntime, Sizes, XnnpackObject
 from rushlight.runtime.backends.xnnpack.runtime import Runtime
@@ -56,15 +57,10 @@ class XnnpackBackend:
         counts = len(signature.inputs), len(signature.outputs)
         if isinstance(state, Graph):
             require(counts == (len(state.inputs), len(state.outputs)), "it does not fit its handle")
-            return RegionRuntime(state, weights, threads=self._threads)
+            return RegionRuntime(state, weights, self._threads)
         is_layer = state.kind in LAYERS and counts == (1, 1) and len(weights) in (1, 2)
         require(is_layer, "it does not fit its handle")
-        weight, bias, *_ = *weights, None
-        saved = {"weight": weight, "bias": bias, "settings": state.settings}
-        if state.kind is Kind.FULLY_CONNECTED:
-            return LinearContext.from_state(saved, self._threads)
-        saved["transposed"] = state.kind is Kind.TRANSPOSED_CONVOLUTION
-        return ConvolutionContext.from_state(saved, self._threads)
+        return Context(state, weights, self._threads)
 
 
 class _Plan(NamedTuple):
@@ -97,7 +93,7 @@ class XnnpackRegion(OpaqueObject):
     def workers(self) -> External | None:
         return self.object.pool.workers
 
-    def run(self, arguments: Sequence[Any], call: Call | None = None) -> list[Any]:
+    def run(self, arguments: Stack, call: Call | None = None) -> Stack:
         signature, count = self._handle.signature, len(self._handle.signature.inputs)
         plan = self._plan(tuple(arguments[count:]))
         inputs = list(map(self._take, arguments, signature.inputs, plan.shapes))
@@ -110,9 +106,7 @@ class XnnpackRegion(OpaqueObject):
                 f"XNNPACK cannot run {self._handle.kernel} ({error}). Try smaller inputs."
             ) from error
 
-    def run_timed(
-        self, arguments: Sequence[Any], call: Call | None, timings: list[Timing]
-    ) -> list[Any]:
+    def run_timed(self, arguments: Stack, call: Call | None, timings: list[Timing]) -> Stack:
         start = time.perf_counter()
         results = self.run(arguments)
         whole = time.perf_counter() - start
@@ -133,11 +127,12 @@ class XnnpackRegion(OpaqueObject):
             raise _damaged(self._handle, error) from error
         return runtime
 
-    def _take(self, value: Any, spec: TensorSpec, shape: Shape) -> Array:
+    def _take(self, value: object, spec: TensorSpec, shape: Shape) -> Array:
         if not isinstance(value, np.ndarray) or (value.dtype, value.shape) != (FLOAT32, shape):
+            given = np.asarray(value)
             raise ExecutionError(
                 f"{self._handle.kernel} takes float32 {shape} as {spec.name}, but got "
-                f"{np.asarray(value).dtype} {np.shape(value)}. If a custom operator made it, that "
+                f"{given.dtype} {given.shape}. If a custom operator made it, that "
                 "must return the dtypes and shapes that it did at compile time."
             )
         return value.transpose(spec.order) if spec.order else value

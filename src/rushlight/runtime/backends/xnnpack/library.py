@@ -6,7 +6,6 @@ import os
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import cffi
 
@@ -38,7 +37,7 @@ def _defines(names: str, *parameters: str) -> str:
 
 
 # Only named functions: the enums of the generic ones have been renumbered between releases.
-ffi: Any = cffi.FFI()
+ffi = cffi.FFI()
 ffi.cdef(
     glue_declarations()
     + """
@@ -123,7 +122,7 @@ class Library:
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self.c: Any = ffi.dlopen(name, _OPEN_FLAGS)
+        self.c = ffi.dlopen(name, _OPEN_FLAGS)
         if missing := [function for function in _ESSENTIAL if not self.has(function)]:
             raise Refused(f"it lacks {missing[0]}")
         self.call("xnn_initialize", ffi.NULL)
@@ -140,10 +139,10 @@ class Library:
                 f"that in executorch 1.5 or later from PyPI, or name one in {VARIABLE}."
             )
 
-    def call(self, function: str, *arguments: Any) -> None:
+    def call(self, function: str, *arguments: object) -> None:
         check(getattr(self.c, function)(*arguments), function)
 
-    def create(self, function: str, *arguments: Any) -> Any:
+    def create(self, function: str, *arguments: object) -> object:
         """Calls a function whose last parameter receives a new object."""
         made = ffi.new("void **")
         self.call(function, *arguments, made)

@@ -1,12 +1,12 @@
-"""Opaque objects: portable state on one side, and packed XNNPACK runtimes on the other."""
+"""Opaque objects: made from a file's portable state, they hold packed XNNPACK runtimes."""
 
 import os
 import threading
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple
 
 from rushlight.format.program import Weight
 from rushlight.format.xnnpack import Graph, Kind
@@ -37,34 +37,16 @@ class XnnpackObject(ABC):
     is_resizable = False
     """Whether its graph states no size that varies, but for its inputs', so one runtime serves."""
 
-    def __init__(self, state: Mapping[str, Any], threads: int) -> None:
-        self._threads = threads
-        self.set_state(state)
-
-    @classmethod
-    def from_state(cls, state: Mapping[str, Any], threads: int = 1) -> Self:
-        restored = cls.__new__(cls)
-        XnnpackObject.__init__(restored, state, threads)
-        return restored
-
-    @abstractmethod
-    def get_state(self) -> dict[str, Any]:
-        """What a file holds. None of it depends on the CPU, or on XNNPACK's version."""
-
-    @abstractmethod
-    def set_state(self, state: Mapping[str, Any]) -> None:
-        """Raises Malformed if the state makes no sense, and Unavailable without a library."""
+    def __init__(self, kinds: Iterable[Kind], weights: Sequence[Weight], threads: int) -> None:
+        """Raises Unavailable unless there is a library that has these kinds of node."""
+        self.library, self._weights, self._threads = find_library(), weights, threads
+        for kind in sorted(set(kinds)):
+            self.library.require(function_of(kind))
+        self.release()
+        _live_objects.add(self)
 
     @abstractmethod
     def _graph_at(self, sizes: Sizes) -> Graph: ...
-
-    def _adopt(self, kinds: Iterable[Kind], weights: Sequence[Weight]) -> None:
-        library = find_library()
-        for kind in sorted(set(kinds)):
-            library.require(function_of(kind))
-        self.library, self._weights = library, weights
-        self.release()
-        _live_objects.add(self)
 
     def release(self) -> None:
         """Lets go of the runtimes and the threads. A later call makes new ones."""
@@ -115,19 +97,12 @@ class XnnpackObject(ABC):
 
 
 class RegionRuntime(XnnpackObject):
-    """A whole graph. Its state is the `graph`, and the `weights` that it refers to."""
+    """A whole graph."""
 
-    def __init__(self, graph: Graph, weights: Sequence[Weight], *, threads: int = 1) -> None:
-        super().__init__({"graph": graph, "weights": weights}, threads)
-
-    def get_state(self) -> dict[str, Any]:
-        return {"graph": self._graph, "weights": self._weights}
-
-    def set_state(self, state: Mapping[str, Any]) -> None:
-        graph, weights = state["graph"], tuple(state["weights"])
+    def __init__(self, graph: Graph, weights: Sequence[Weight], threads: int) -> None:
         check_structure(graph, weights)
-        self._adopt((node.kind for node in graph.nodes), weights)
-        self._graph: Graph = graph
+        super().__init__((node.kind for node in graph.nodes), weights, threads)
+        self._graph = graph
         stated = (graph.values[n.output].shape for n in graph.nodes if n.kind in _SIZED_KINDS)
         self.is_resizable = all(isinstance(size, int) for shape in stated for size in shape)
 

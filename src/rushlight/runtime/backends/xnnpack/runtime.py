@@ -3,8 +3,7 @@
 import math
 import os
 import weakref
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -114,7 +113,9 @@ def _require_finite(arrays: list[Array]) -> list[Array]:
     return arrays
 
 
-def _free_with(owner: object, delete: Any, pointer: Any, *needed_until_then: object) -> None:
+def _free_with(
+    owner: object, delete: Callable[[object], int], pointer: object, *needed_until_then: object
+) -> None:
     def free(process: int, *_: object) -> None:
         # A fork may have copied it in the middle of another thread's call.
         if os.getpid() == process:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -71,10 +70,12 @@ class Subgraph:
         for node in graph.nodes:
             self._define_node(node)
 
-    def _define_value(self, shape: Shape, data: Any, external: int = _NO_ID, flags: int = 0) -> int:
+    def _define_value(
+        self, shape: Shape, data: object, external: int = _NO_ID, flags: int = 0
+    ) -> int:
         return self._define("tensor", _FP32, len(shape), shape, data, external, flags)
 
-    def _define(self, kind: str, *arguments: Any) -> int:
+    def _define(self, kind: str, *arguments: object) -> int:
         made = ffi.new("uint32_t *")
         self._library.call(f"xnn_define_{kind}_value", self.pointer, *arguments, made)
         return int(made[0])
@@ -141,7 +142,7 @@ class Subgraph:
         arguments = *self._parameters(node), *clamp, *inputs, self._ids[node.output], flags
         self._library.call(function_of(node.kind), self.pointer, *arguments)
 
-    def _parameters(self, node: Node) -> tuple[Any, ...]:
+    def _parameters(self, node: Node) -> tuple[object, ...]:
         s, result = node.settings, self._shapes[node.output]
         if node.kind is Kind.PAD:
             return s.before, s.after, s.scalar
