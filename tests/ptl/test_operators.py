@@ -10,7 +10,7 @@ from torch import nn
 from torch.utils import _pytree
 
 import rushlight
-from rushlight.mobile.ops import schemas
+from rushlight.mobile.ops import find, schemas
 from rushlight.mobile.ops.table import SCRIPT_OPERATORS
 from rushlight.reference.ops import OPERATORS
 from tests.conformance.entries import Batch, choose_samples, entries
@@ -162,7 +162,7 @@ def test_counts_of_arguments_and_results_are_those_of_the_schemas():
         for schema in torch._C._jit_get_all_schemas()
     }
     wrong = {}
-    for name in filter(schemas.is_known, theirs.keys() & {*OPERATORS, *SCRIPT_OPERATORS}):
+    for name in filter(find, theirs.keys() & {*OPERATORS, *SCRIPT_OPERATORS}):
         arity, schema = schemas.arity(name), theirs[name]
         counts = len(schema.arguments), len(schema.returns)
         if "..." not in str(schema) and counts != arity[:2]:

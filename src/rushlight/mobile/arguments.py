@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from numbers import Integral, Real
-from typing import Any
+from types import UnionType
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from rushlight.mobile.objects import named_tuple
 from rushlight.mobile.ops.factories import from_numbers
 from rushlight.runtime.tensors import view_as_array
 
-_NUMBERS: dict[str, tuple[Any, type]] = {
+_NUMBERS: dict[str, tuple[type | UnionType, type]] = {
     "bool": (bool | np.bool_, bool),
     "int": (Integral, int),
     "float": (Real, float),
@@ -24,8 +24,11 @@ _NUMBERS: dict[str, tuple[Any, type]] = {
 
 
 def by_parameter(
-    method: str, parameters: Sequence[Parameter], args: Sequence[Any], kwargs: Mapping[str, Any]
-) -> list[Any]:
+    method: str,
+    parameters: Sequence[Parameter],
+    args: Sequence[object],
+    kwargs: Mapping[str, object],
+) -> list[object]:
     names = [parameter.name for parameter in parameters]
 
     def refuse(problem: str) -> InputError:
@@ -46,7 +49,7 @@ def by_parameter(
 class Arguments:
     """The method works on copies of the tensors, so a call that fails has changed none."""
 
-    def __init__(self, parameters: Sequence[Parameter], given: Sequence[Any]) -> None:
+    def __init__(self, parameters: Sequence[Parameter], given: Sequence[object]) -> None:
         self._copies: list[tuple[str, Array, Array]] = []
         self.values = [
             self._take(v, p.type, p.name) for v, p in zip(given, parameters, strict=True)
@@ -60,8 +63,8 @@ class Arguments:
         for _, original, copy in changed:
             original[...] = copy
 
-    def _take(self, value: Any, kind: ScriptType, label: str) -> Any:
-        parts, is_sequence = kind.arguments, isinstance(value, list | tuple)
+    def _take(self, value: object, kind: ScriptType, label: str) -> object:
+        parts = kind.arguments
         if kind.name in _NUMBERS and isinstance(value, _NUMBERS[kind.name][0]):
             return _NUMBERS[kind.name][1](value)
         if kind.name in ("number", "Scalar") and isinstance(value, int | float):
@@ -70,14 +73,15 @@ class Arguments:
             return None
         if kind.name == "Optional" and parts:
             return self._take(value, parts[0], label)
-        if kind.name == "List" and is_sequence and parts:
+        if kind.name == "List" and isinstance(value, list | tuple) and parts:
             return [self._take(item, parts[0], f"{label}[{i}]") for i, item in enumerate(value)]
         if kind.name == "Dict" and isinstance(value, Mapping) and len(parts) == 2:
             return {
                 self._take(key, parts[0], label): self._take(item, parts[1], f"{label}[{key!r}]")
                 for key, item in value.items()
             }
-        if (kind.name == "Tuple" or kind.fields) and is_sequence and len(value) == len(parts):
+        is_tuple = kind.name == "Tuple" or kind.fields
+        if is_tuple and isinstance(value, list | tuple) and len(value) == len(parts):
             items = [self._take(value[i], part, f"{label}[{i}]") for i, part in enumerate(parts)]
             return named_tuple(kind, items)
         if kind.name == "Tensor" and (tensor := self._tensor(value, label)) is not None:
@@ -86,7 +90,7 @@ class Arguments:
             f"Argument {label} is a {type(value).__name__}, but the model takes {kind}."
         )
 
-    def _tensor(self, value: Any, label: str) -> Array | None:
+    def _tensor(self, value: object, label: str) -> Array | None:
         try:
             view = view_as_array(value)
             array = from_numbers(value) if view is None else view
@@ -100,7 +104,7 @@ class Arguments:
         return copy.view()  # an operator such as unsqueeze_ changes the very object
 
 
-def detached(result: Any) -> Any:
+def detached(result: object) -> object:
     """A copy that shares nothing with the model."""
     if isinstance(result, np.ndarray):
         return result.copy()

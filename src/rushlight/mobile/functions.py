@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from keyword import iskeyword
-from typing import Any
+from typing import Any, TypeAlias
 
 from rushlight.format.container import Malformed
 from rushlight.format.opcodes import Instruction, Opcode
@@ -15,12 +15,16 @@ from rushlight.mobile.ops import schemas
 
 _MAX_READINGS = 64
 
+Table: TypeAlias = Sequence[tuple[str, Any]]
+Record: TypeAlias = tuple[object, Table, Table]
+"""A function's name, code and schema. `reader` refuses a file in which they are anything else."""
+
 
 @dataclass(frozen=True)
 class Parameter:
     name: str
     type: ScriptType
-    default: Any
+    default: object
     """None also where there is no default: a file does not tell the two apart."""
 
 
@@ -31,12 +35,12 @@ class ScriptFunction:
     """The first is `self`."""
 
 
-def operator_names(record: Any) -> Iterator[str]:
+def operator_names(record: Record) -> Iterator[str]:
     for name, overload, *_ in dict(record[1])["operators"]:
         yield ".".join(filter(None, (name, overload)))
 
 
-def convert(record: Any) -> ScriptFunction:
+def convert(record: Record) -> ScriptFunction:
     """Its operators' arity comes from their implementations, so it may use no unknown one."""
     name, tables, schema = record[0], dict(record[1]), dict(record[2])
     parameters = tuple(
@@ -45,20 +49,19 @@ def convert(record: Any) -> ScriptFunction:
     )
     parameters = tuple(_with_distinct_names(parameters))
     names = list(operator_names(record))
-    code = [_instruction(*instruction) for instruction in tables["instructions"]]
     function = Function(
         _text(name),
         len(parameters),
         1,
         _integer(tables["register_size"]),
-        (),
+        tuple(_instruction(*instruction) for instruction in tables["instructions"]),
         (),
         tuple(tables["constants"]),
         types=tuple(map(parse_type, tables["types"])),
     )
     choices = [_argument_counts(*pair) for pair in zip(names, tables["operators"], strict=True)]
     readings = [
-        replace(function, **_link(code, names, counts))
+        _linked(function, names, counts)
         for counts in itertools.islice(itertools.product(*choices), _MAX_READINGS)
     ]
     # If none fits, the verifier will say what is wrong with the likeliest.
@@ -77,16 +80,16 @@ def _with_distinct_names(parameters: Sequence[Parameter]) -> Iterator[Parameter]
         yield replace(parameter, name=name)
 
 
-def _argument_counts(name: str, row: Sequence[Any]) -> Sequence[int]:
+def _argument_counts(name: str, row: Sequence[object]) -> Sequence[int]:
     # What an exception leaves on the stack never mattered, so its count is not to be trusted.
     is_stated = len(row) > 2 and _integer(row[2]) >= 0 and name != "prim::RaiseException"
-    return row[2:3] if is_stated else schemas.argument_counts(name)
+    return (_integer(row[2]),) if is_stated else schemas.argument_counts(name)
 
 
-def _link(code: list[Instruction], names: list[str], counts: Sequence[int]) -> dict[str, Any]:
-    """The instructions, and an operator table with one row for each way an operator is used."""
+def _linked(function: Function, names: list[str], counts: Sequence[int]) -> Function:
+    """With an operator table that has one row for each way an operator is used."""
     rows: dict[Operator, int] = {}
-    linked = list(code)
+    code, linked = function.instructions, list(function.instructions)
     for position, (opcode, x, n) in enumerate(code):
         if opcode in (Opcode.OP, Opcode.OPN):
             if not 0 <= x < len(names):
@@ -97,24 +100,23 @@ def _link(code: list[Instruction], names: list[str], counts: Sequence[int]) -> d
                 results = after.n if after.opcode == Opcode.STOREN else 1
             row = Operator(names[x], counts[x], results)
             linked[position] = Instruction(opcode, rows.setdefault(row, len(rows)), n)
-    return {"instructions": tuple(linked), "operators": tuple(rows)}
+    return replace(function, instructions=tuple(linked), operators=tuple(rows))
 
 
 def _instruction(name: str, x: int, n: int) -> Instruction:
     opcode = Opcode.__members__.get(_text(name).strip("_"))
-    if opcode in (None, Opcode.CALL):
+    if opcode is None or opcode is Opcode.CALL:
         raise Malformed(f"PyTorch Mobile has no instruction {name[:50]!r}")
-    assert opcode is not None
     return Instruction(opcode, _integer(x), _integer(n))
 
 
-def _integer(value: Any) -> int:
+def _integer(value: object) -> int:
     if type(value) is not int:
         raise Malformed("a number in its bytecode is not an integer")
     return value
 
 
-def _text(value: Any) -> str:
+def _text(value: object) -> str:
     if type(value) is not str:
         raise Malformed("a name in its bytecode is not text")
     return value

@@ -1,7 +1,6 @@
 """Reads a .ptl file into a verified program and a module. It runs none of the file's bytecode."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from rushlight.errors import FileError
 from rushlight.format.container import Malformed
@@ -11,7 +10,7 @@ from rushlight.format.verifier import verify_code
 from rushlight.mobile.archive import Archive, label_of, open_archive, stem_of
 from rushlight.mobile.functions import Parameter, ScriptFunction, convert, operator_names
 from rushlight.mobile.objects import ScriptObject
-from rushlight.mobile.ops import schemas
+from rushlight.mobile.ops import find
 from rushlight.mobile.ops.prepacked import Prepacked
 from rushlight.mobile.values import Values
 
@@ -32,7 +31,7 @@ class MobileFile:
     bytecode_version: int
     module: ScriptObject
     methods: dict[str, ScriptMethod]
-    restorers: list[tuple[int, ScriptObject, Any]]
+    restorers: list[tuple[int, ScriptObject, object]]
     """A __setstate__ function, its object and the state, for each object that is still empty."""
     layers: list[Prepacked]
 
@@ -61,7 +60,7 @@ def _read(archive: Archive, label: str, name: str) -> MobileFile:
     if not isinstance(module, ScriptObject):
         raise Malformed("its data is not a module")
     used = {operator for record in records for operator in operator_names(record)}
-    if missing := sorted(operator for operator in used if not schemas.is_known(operator)):
+    if missing := sorted(operator for operator in used if find(operator) is None):
         raise FileError(
             f"{label} uses operators that this release lacks: {', '.join(missing)}. Upgrade "
             "Rushlight, or give the original nn.Module to rushlight.compile."
@@ -100,8 +99,8 @@ def _methods(module: ScriptObject, functions: list[ScriptFunction]) -> dict[str,
 
 
 def _fill_objects(
-    states: list[tuple[ScriptObject, Any]], functions: list[ScriptFunction]
-) -> list[tuple[int, ScriptObject, Any]]:
+    states: list[tuple[ScriptObject, object]], functions: list[ScriptFunction]
+) -> list[tuple[int, ScriptObject, object]]:
     indices = {
         each.function.name: i for i, each in enumerate(functions) if len(each.parameters) == 2
     }

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from rushlight.format.dtypes import Array
 from rushlight.format.program import ProgramFile
 from rushlight.mobile.objects import ScriptObject
 
+Convert: TypeAlias = Callable[[object], object]
+
 
 class ModuleState(NamedTuple):
     """A traced program holds tensors as constants, and may write to them."""
@@ -18,8 +20,8 @@ class ModuleState(NamedTuple):
     module: ScriptObject
     program: ProgramFile
 
-    def mapped(self, convert: Callable[[Any], Any]) -> "ModuleState":
-        memo: dict[int, Any] = {}
+    def mapped(self, convert: Convert) -> "ModuleState":
+        memo: dict[int, object] = {}
         functions = [
             replace(function, constants=map_leaves(function.constants, convert, memo))
             for function in self.program.functions
@@ -30,7 +32,7 @@ class ModuleState(NamedTuple):
     def copy(self) -> "ModuleState":
         storages: dict[int, Array] = {}
 
-        def copy_tensor(leaf: Any) -> Any:
+        def copy_tensor(leaf: object) -> object:
             if not isinstance(leaf, np.ndarray):
                 return leaf
             whole = storage_of(leaf)
@@ -45,16 +47,19 @@ class ModuleState(NamedTuple):
 
 
 def storage_of(tensor: Array) -> Array:
-    while isinstance(tensor.base, np.ndarray):
-        tensor = tensor.base
+    """The whole array that it is a view of. as_strided puts another object between the two."""
+    owner = tensor.base
+    while owner is not None:
+        tensor = owner if isinstance(owner, np.ndarray) else tensor
+        owner = getattr(owner, "base", None)
     return tensor
 
 
-def map_leaves(value: Any, convert: Callable[[Any], Any], memo: dict[int, Any]) -> Any:
+def map_leaves(value: object, convert: Convert, memo: dict[int, object]) -> Any:
     """Rebuilds the containers and objects round converted leaves. What was shared stays shared."""
     if id(value) in memo:
         return memo[id(value)]
-    made: Any
+    made: object
     if isinstance(value, ScriptObject):
         made = memo[id(value)] = replace(value)
         made.slots = map_leaves(value.slots, convert, memo)

@@ -30,9 +30,9 @@ class Global:
 
 class Meanings(Protocol):
     def check_global(self, name: str) -> None: ...
-    def call(self, name: str, arguments: tuple[Any, ...]) -> Any: ...
-    def build(self, class_name: str, state: Any) -> Any: ...
-    def persistent(self, identifier: Any) -> Any: ...
+    def call(self, name: str, arguments: tuple[object, ...]) -> object: ...
+    def build(self, class_name: str, state: Any) -> object: ...
+    def persistent(self, identifier: tuple[object, ...]) -> object: ...
 
 
 @dataclass(eq=False, slots=True)
@@ -46,7 +46,7 @@ class _Item:
     """Once it is inside another value it may not change, which rules out cycles."""
     is_unbuilt: bool = False
 
-    def hold(self, parts: Iterable["_Item"]) -> list[Any]:
+    def hold(self, parts: Iterable["_Item"]) -> list[object]:
         values = []
         for part in parts:
             if part.is_unbuilt:
@@ -125,18 +125,18 @@ class _Machine:
     def _pop(self, count: int) -> list[_Item]:
         return [self.frames[-1].pop() for _ in range(count)][::-1]
 
-    def _make(self, parts: list[_Item], make: Callable[..., Any]) -> None:
+    def _make(self, parts: list[_Item], make: Callable[..., object]) -> None:
         item = _Item(None)
         item.value = make(*item.hold(parts))
         item.is_held = True  # it may be one of its own parts, as a list with a type tag is
         self.frames[-1].append(item)
 
-    def _fill(self, parts: list[_Item]) -> tuple[Any, list[Any]]:
+    def _fill(self, parts: list[_Item]) -> tuple[Any, list[object]]:
         target = self.frames[-1][-1]
         return target.value, target.hold(parts)
 
 
-def _name(value: Any) -> str:
+def _name(value: object) -> str:
     if not isinstance(value, Global):
         raise Malformed("something that is not a class or a function is called")
     return value.name

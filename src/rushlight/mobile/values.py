@@ -12,9 +12,18 @@ from rushlight.format.container import Malformed
 from rushlight.format.dtypes import FLOAT32, Array
 from rushlight.mobile.archive import Archive
 from rushlight.mobile.objects import ScriptObject
-from rushlight.mobile.ops import prepacked, quantized
+from rushlight.mobile.ops import prepacked
+from rushlight.mobile.ops.library import NUMPY
+from rushlight.mobile.ops.quantized import (
+    QuantizedCell,
+    QuantizedEmbedding,
+    QuantizedLinear,
+    QuantizedTensor,
+    dequantize,
+)
 from rushlight.mobile.unpickler import Global, unpickle
 from rushlight.reference.ops import shapes
+from rushlight.reference.ops.operands import Ints
 
 MAX_ELEMENTS = 1 << 31
 """Of one tensor. Strides of zero let a small file claim any number."""
@@ -39,6 +48,8 @@ _STORAGES = {
     }.items()
 }
 _SCHEMES = ("per_tensor_affine", "per_channel_affine", "per_channel_affine_float_qparams")
+_Scheme = tuple[Global, float | Array, int | Array, *tuple[int, ...]]
+"""One of those, the scale, the zero point, and the axis if they are a channel's."""
 _USER_CLASSES, _CUSTOM_CLASSES = "__torch__.", "__torch__.torch.classes."
 
 
@@ -49,7 +60,7 @@ class Values:
         self._archive = archive
         self._folder = ""
         self._storages: dict[str, Array] = {}
-        self.states: list[tuple[ScriptObject, Any]] = []
+        self.states: list[tuple[ScriptObject, object]] = []
         """Each object with its pickled state, innermost first."""
         self.layers: list[prepacked.Prepacked] = []
 
@@ -67,12 +78,12 @@ class Values:
                 "the model again in floating point, for the CPU."
             )
 
-    def call(self, name: str, arguments: tuple[Any, ...]) -> Any:
+    def call(self, name: str, arguments: tuple[object, ...]) -> object:
         if name not in _FUNCTIONS:
             raise Malformed(f"{name} is called, and is not a function")
         return _checked(name, _FUNCTIONS[name], *arguments)
 
-    def build(self, class_name: str, state: Any) -> Any:
+    def build(self, class_name: str, state: Any) -> object:
         if class_name in _CLASSES:
             made = _checked(class_name, _CLASSES[class_name], *state)
             if isinstance(made, prepacked.Prepacked):
@@ -81,7 +92,7 @@ class Values:
         self.states.append((ScriptObject(class_name), state))
         return self.states[-1][0]
 
-    def persistent(self, identifier: Any) -> Array:
+    def persistent(self, identifier: tuple[object, ...]) -> Array:
         _, kind, key, _, count = identifier
         # From bytecode 5, tensors are shared with the full TorchScript form.
         record = f"{self._folder}/{key}"
@@ -93,7 +104,8 @@ class Values:
         return self._storages[record].view(_STORAGES[kind.name])
 
 
-def _checked(name: str, function: Callable[..., Any], *arguments: Any) -> Any:
+def _checked(name: str, function: Callable[..., object], *arguments: object) -> object:
+    """The arguments are whatever the file says, and may not be what the function declares."""
     try:
         with np.errstate(all="ignore"):
             return function(*arguments)
@@ -101,7 +113,7 @@ def _checked(name: str, function: Callable[..., Any], *arguments: Any) -> Any:
         raise Malformed(f"a value of {name} has the wrong parts") from error
 
 
-def _tensor(storage: Array, offset: int, size: Any, stride: Any, *_: object) -> Array:
+def _tensor(storage: Array, offset: int, size: Ints, stride: Ints, *_: object) -> Array:
     if not all(type(n) is int and n >= 0 for n in (offset, *size, *stride)):
         raise Malformed("a tensor's size or strides are not whole numbers")
     if math.prod(n or 1 for n in size) > MAX_ELEMENTS:
@@ -112,34 +124,38 @@ def _tensor(storage: Array, offset: int, size: Any, stride: Any, *_: object) -> 
     return np.ndarray(size, storage.dtype, storage, first, strides)
 
 
-def _quantized_tensor(storage: Array, offset: int, size: Any, stride: Any, *rest: Any) -> Any:
-    values, (_, scale, zero_point, *axis) = _tensor(storage, offset, size, stride), rest[0]
+def _quantized_tensor(
+    storage: Array, offset: int, size: Ints, stride: Ints, scheme: _Scheme, *_: object
+) -> QuantizedTensor:
+    values, (_kind, scale, zero_point, *axis) = _tensor(storage, offset, size, stride), scheme
     if values.size > storage.size:
         raise Malformed("a quantised tensor repeats its elements")
     shape = (
         (values.shape[axis[0]], *[1] * (values.ndim - 1 - axis[0] % values.ndim)) if axis else ()
     )
     parameters = (np.asarray(each, np.float64).reshape(shape) for each in (scale, zero_point))
-    return quantized.QuantizedTensor(values, *parameters)
+    return QuantizedTensor(values, *parameters)
 
 
-def _linear(weight: Any, bias: Array | None) -> quantized.QuantizedLinear:
-    real = quantized.dequantize(weight)
+def _linear(weight: QuantizedTensor | Array, bias: Array | None) -> QuantizedLinear:
+    real = dequantize(NUMPY, weight)
     if real.ndim != 2 or (
         bias is not None and (bias.shape, bias.dtype) != (real.shape[:1], FLOAT32)
     ):
         raise Malformed("a quantised layer's weight or bias has the wrong shape")
-    return quantized.QuantizedLinear(real, bias)
+    return QuantizedLinear(real, bias)
 
 
-def _cell(kind: str, _: Any, __: Any, flags: list[int], layers: list[Any]) -> Any:
+def _cell(
+    kind: str, _: object, __: object, flags: list[int], layers: list[QuantizedLinear]
+) -> QuantizedCell:
     if kind not in ("quantized_dynamic", "quantized_fp16"):
         raise Malformed(f"a recurrent layer is of the unknown kind {kind!r}")
     reduce_range = bool(flags and flags[0]) if kind == "quantized_dynamic" else None
-    return quantized.QuantizedCell(layers[0], layers[1], reduce_range)
+    return QuantizedCell(layers[0], layers[1], reduce_range)
 
 
-_FUNCTIONS: dict[str, Callable[..., Any]] = {
+_FUNCTIONS: dict[str, Callable[..., object]] = {
     "builtins.complex": complex,
     "collections.OrderedDict": lambda: OrderedDict(),
     "torch._utils._rebuild_qtensor": _quantized_tensor,
@@ -151,9 +167,9 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
         for kind in ("bool", "double", "int", "tensor")
     },
 }
-_MAKERS: dict[str, Callable[..., Any]] = {
+_MAKERS: dict[str, Callable[..., object]] = {
     "quantized.EmbeddingPackedParamsBase": (
-        lambda version, tensors, *_: quantized.QuantizedEmbedding(tensors[0].dequantize())
+        lambda version, tensors, *_: QuantizedEmbedding(dequantize(NUMPY, tensors[0]))
     ),
     "quantized.LinearPackedParamsBase": _linear,
     "rnn.CellParamsBase": _cell,

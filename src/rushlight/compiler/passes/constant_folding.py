@@ -149,7 +149,8 @@ def _evaluate(node: Node) -> list[Constant] | None:
         results = OPERATORS[node.op](*args)
     except Exception:
         return None  # The node may lie in a branch that never runs. If it runs, it fails then.
-    arrays = [np.asarray(r, order="C") for r in (results if len(node.outputs) > 1 else [results])]
+    several = results if isinstance(results, tuple) else [results]
+    arrays = [np.asarray(result, order="C") for result in several]
     if [(a.dtype, a.shape) for a in arrays] != [(v.dtype, v.shape) for v in node.outputs]:
         return None
     name = max(operands(node), key=byte_count, default=node.outputs[0]).name

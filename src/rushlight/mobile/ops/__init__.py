@@ -3,10 +3,11 @@
 Beyond the conventions of the registry: a view shares its operand's memory, an in-place operator
 writes through it and returns the very operand, lists and dicts are changed where they are, and a
 device is a string. An implementation's parameters, defaults and return annotation are those of
-its schema, because `schemas.arity` and bytecode that omits defaults rely on them.
+its schema, because `schemas.arity` and bytecode that omits defaults rely on them. It leaves two
+things to the interpreter: to silence NumPy's warnings, and to make arrays of NumPy's scalars.
 """
 
-from rushlight.mobile.ops.table import SCRIPT_OPERATORS, find
+from rushlight.mobile.ops.table import find, load
 
 __all__ = ["find"]
 
@@ -16,4 +17,4 @@ _FAMILIES = """
     layers padding pooling resampling attention quantized recurrent prepacked
 """
 for _family in _FAMILIES.split():
-    SCRIPT_OPERATORS.load(_family)
+    load(_family)

@@ -2,7 +2,7 @@
 
 import re
 
-from rushlight.mobile.ops.table import SCRIPT_OPERATORS
+from rushlight.mobile.ops.table import FAMILIES
 
 _NONE, _FIRST, _LAST, _ALL = slice(0), slice(1), slice(-1, None), slice(None)
 _IN_PLACE = re.compile(r".*[^_]_|__i(and|or|xor)__")
@@ -23,7 +23,7 @@ def written_operands(name: str) -> slice:
 def aliased_operands(name: str) -> slice:
     if is_structural(name):
         return _ALL
-    is_view = SCRIPT_OPERATORS.families.get(name) in ("properties", "views")
+    is_view = FAMILIES.get(name) in ("properties", "views")
     return _FIRST if is_view or _OTHER_VIEWS.fullmatch(split_name(name)[0]) else _NONE
 
 
@@ -34,7 +34,7 @@ def is_insertion(name: str) -> bool:
 
 def is_structural(name: str) -> bool:
     """Whether it works on lists, tuples, dicts and objects, whatever they hold."""
-    return SCRIPT_OPERATORS.families.get(name) in ("containers", "control")
+    return FAMILIES.get(name) in ("containers", "control")
 
 
 def split_name(name: str) -> tuple[str, str]:

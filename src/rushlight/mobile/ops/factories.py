@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Callable
-from typing import Annotated, Any
+from functools import partial
 
 import numpy as np
 
 from rushlight.format.dtypes import FLOAT32, FLOAT64, Array
-from rushlight.mobile.ops.forms import write, write_out
+from rushlight.mobile.ops.forms import taking, write, write_out
 from rushlight.mobile.ops.table import operator
 from rushlight.reference.ops import factories
 from rushlight.reference.ops.operands import (
@@ -19,6 +19,8 @@ from rushlight.reference.ops.operands import (
     cast,
 )
 from rushlight.reference.ops.promotion import as_dtype
+
+_PLACED = "dtype _layout _device _pin_memory"
 
 
 def _register_filled(name: str, value: int) -> None:
@@ -81,14 +83,8 @@ def draw_normal(x: Array, mean: float = 0.0, std: float = 1.0, generator: object
     return write(x, np.asarray(np.random.default_rng().normal(mean, std, x.shape)))
 
 
-@operator("arange")
-def count_to(end: Number, dtype: DTypeArgument = None, *placement: Placement) -> Array:
-    return factories.arange(0, end, 1, dtype)
-
-
-@operator("arange.start")
-def count_from(start: Number, end: Number, dtype: DTypeArgument = None, *rest: Placement) -> Array:
-    return factories.arange(start, end, 1, dtype)
+operator("arange")(taking(f"end {_PLACED}", partial(factories.arange, 0)))
+operator("arange.start")(taking(f"start end {_PLACED}", factories.arange))
 
 
 @operator("linspace")
@@ -119,43 +115,37 @@ def linspace_into(start: Number, end: Number, steps: int, out: Array) -> Array:
 
 
 @operator("logspace.out")
-def logspace_into(start: Number, end: Number, steps: int, base: Any, out: Any = None) -> Array:
+def logspace_into(
+    start: Number, end: Number, steps: int, base: float | Array, out: Array | None = None
+) -> Array:
     """Bytecode leaves out a default `base`, though `out` follows it."""
-    base, out = (10.0, base) if out is None else (base, out)
+    base, out = (10.0, np.asarray(base)) if out is None else (float(base), out)
     return write_out(out, logspace(start, end, steps, base, out.dtype))
 
 
 @operator("eye.m")
-def rectangular_eye(n: int, m: int, dtype: DTypeArgument = None, *placement: Placement) -> Array:
+def eye(n: int, m: int | None = None, dtype: DTypeArgument = None, *placement: Placement) -> Array:
     return np.eye(n, m, dtype=as_dtype(dtype))
 
 
-@operator("eye")
-def eye(n: int, dtype: DTypeArgument = None, *placement: Placement) -> Array:
-    return rectangular_eye(n, n, dtype)
-
-
 @operator("hann_window.periodic")
-def hann(length: int, is_periodic: bool, dtype: DTypeArgument = None, *rest: Placement) -> Array:
-    if length <= 1:
-        return np.ones(length, as_dtype(dtype))
-    turns = np.arange(length) / (length - (not is_periodic))
+def hann(size: int, periodic: bool = True, dtype: DTypeArgument = None, *rest: Placement) -> Array:
+    if size <= 1:
+        return np.ones(size, as_dtype(dtype))
+    turns = np.arange(size) / (size - (not periodic))
     return cast(0.5 - 0.5 * np.cos(2 * math.pi * turns), as_dtype(dtype))
 
 
-@operator("hann_window")
-def periodic_hann(length: int, dtype: DTypeArgument = None, *placement: Placement) -> Array:
-    return hann(length, True, dtype)
+operator("eye")(taking(f"n {_PLACED}", eye))
+operator("hann_window")(taking(f"size {_PLACED}", hann))
 
 
 @operator("as_tensor.list", "as_tensor.int", "as_tensor.float", "as_tensor.bool")
-def from_numbers(data: Any, dtype: DTypeArgument = None, device: object = None) -> Array:
+def from_numbers(data: object, dtype: DTypeArgument = None, device: object = None) -> Array:
     array = np.array(data)
     return cast(array, as_dtype(dtype, FLOAT32 if array.dtype == FLOAT64 else array.dtype))
 
 
-@operator("tensor", "tensor.int", "tensor.float", "tensor.bool")
-def tensor(
-    data: Any, dtype: DTypeArgument = None, *rest: Annotated[object, "device", "requires_grad"]
-) -> Array:
-    return from_numbers(data, dtype)
+operator("tensor", "tensor.int", "tensor.float", "tensor.bool")(
+    taking("data dtype _device _requires_grad", from_numbers)
+)

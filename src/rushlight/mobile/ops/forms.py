@@ -1,22 +1,41 @@
-"""Derives an operator's other names, its in-place form and its `out` form from the plain one."""
+"""Derives an operator's other names, overloads, in-place form and `out` form from the plain one."""
 
 import inspect
-from collections.abc import Callable
 from functools import wraps
-from typing import Any
 
 import numpy as np
 
 from rushlight.errors import ExecutionError
 from rushlight.format.dtypes import Array
-from rushlight.mobile.ops.table import aten, operator, primitive
+from rushlight.mobile.ops.table import aten, operator
 from rushlight.reference.ops.promotion import can_cast
+from rushlight.reference.ops.registry import Implementation
 
 
 def synonyms(table: dict[str, str]) -> None:
     """Registers each key as another name for its value."""
     for name, original in table.items():
-        primitive(name)(aten(original))
+        operator(name)(aten(original))
+
+
+def taking(schema: str, function: Implementation) -> Implementation:
+    """The overload whose arguments are these parameters of the function, in this order.
+
+    A name that starts with an underscore is an argument that means nothing here.
+    """
+    names = schema.split()
+
+    def run(*arguments: object) -> object:
+        given = zip(names[: len(arguments)], arguments, strict=True)
+        return function(**{name: value for name, value in given if not name.startswith("_")})
+
+    return _declared(run, names, function)
+
+
+def _declared(run: Implementation, names: list[str], original: Implementation) -> Implementation:
+    parameters = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in names]
+    vars(run)["__signature__"] = inspect.signature(original).replace(parameters=parameters)
+    return run
 
 
 def in_place_forms(*names: str) -> None:
@@ -27,10 +46,10 @@ def in_place_forms(*names: str) -> None:
         operator(written + dot + overload)(in_place(aten(name)))
 
 
-def in_place(function: Callable[..., Array]) -> Callable[..., Array]:
+def in_place(function: Implementation) -> Implementation:
     @wraps(function)
-    def run(target: Array, *arguments: Any) -> Array:
-        return write(target, function(target, *arguments))
+    def run(target: Array, *arguments: object) -> Array:
+        return write(target, np.asarray(function(target, *arguments)))
 
     return run
 
@@ -41,15 +60,12 @@ def out_forms(table: dict[str, str]) -> None:
         operator(name)(_with_out(aten(original)))
 
 
-def _with_out(function: Callable[..., Array]) -> Callable[..., Array]:
+def _with_out(function: Implementation) -> Implementation:
     # Bytecode leaves out defaults that come before `out`, so that is always the last one given.
-    def run(*arguments: Any) -> Array:
-        return write_out(arguments[-1], function(*arguments[:-1]))
+    def run(*arguments: *tuple[*tuple[object, ...], Array]) -> Array:
+        return write_out(arguments[-1], np.asarray(function(*arguments[:-1])))
 
-    out = inspect.Parameter("out", inspect.Parameter.KEYWORD_ONLY, annotation=Array)
-    signature = inspect.signature(function)
-    vars(run)["__signature__"] = signature.replace(parameters=[*signature.parameters.values(), out])
-    return run
+    return _declared(run, [*inspect.signature(function).parameters, "out"], function)
 
 
 def write_out(out: Array, result: Array) -> Array:

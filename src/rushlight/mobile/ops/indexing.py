@@ -7,7 +7,7 @@ import numpy as np
 from rushlight.errors import ExecutionError
 from rushlight.format.dtypes import INT64, Array
 from rushlight.mobile.ops.forms import in_place_forms, synonyms
-from rushlight.mobile.ops.table import operator, primitive
+from rushlight.mobile.ops.table import operator
 from rushlight.reference.ops import gathering, scattering, shapes
 from rushlight.reference.ops.checks import check_indices
 from rushlight.reference.ops.operands import Ints, Operand, cast, per_dimension
@@ -27,7 +27,7 @@ operator("vstack")(lambda tensors: shapes.concatenate(list(map(np.atleast_2d, te
 operator("where", "nonzero_numpy")(lambda x: [cast(i, INT64) for i in np.atleast_1d(x).nonzero()])
 
 
-@primitive("_index_put_impl_", "_index_put_impl_.hacked_twin")
+@operator("_index_put_impl_", "_index_put_impl_.hacked_twin")
 def _put(
     x: Array, indices: Sequence[Array | None], values: Array, add: bool = False, _: bool = False
 ) -> Array:

@@ -1,14 +1,15 @@
 """Convolution, normalisation and embedding layers under their TorchScript names."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
-from typing import Annotated, TypeAlias
 
 import numpy as np
 
 from rushlight.errors import ExecutionError
 from rushlight.format.dtypes import INT64, Array
-from rushlight.mobile.ops.table import operator
+from rushlight.mobile.ops.forms import taking
+from rushlight.mobile.ops.table import aten, operator
 from rushlight.reference.ops import normalization
 from rushlight.reference.ops.convolution import convolution
 from rushlight.reference.ops.gathering import embedding
@@ -16,22 +17,25 @@ from rushlight.reference.ops.operands import DTypeArgument, Ints, cast, per_dime
 from rushlight.reference.ops.promotion import as_dtype
 from rushlight.reference.ops.shapes import constant_pad
 
-CudnnFlags: TypeAlias = Annotated[bool, "benchmark", "deterministic", "cudnn_enabled"]
-
 
 @operator("convolution")
 def convolve(
     x: Array,
     weight: Array,
-    bias: Array | None,
-    stride: Ints,
-    padding: Ints,
-    dilation: Ints,
-    transposed: bool,
-    output_padding: Ints,
-    groups: int,
+    bias: Array | None = None,
+    stride: Ints = (1,),
+    padding: Ints | str = (0,),
+    dilation: Ints = (1,),
+    transposed: bool = False,
+    output_padding: Ints = (0,),
+    groups: int = 1,
 ) -> Array:
     """Takes an image with or without a batch. No compiler has checked its shape."""
+    if padding == "same":
+        steps = zip(weight.shape[2:], per_dimension(dilation, weight.ndim - 2), strict=True)
+        totals = [step * (size - 1) for size, step in steps]
+        x = constant_pad(x, [n for total in totals[::-1] for n in (total // 2, total - total // 2)])
+    padding = (0,) if isinstance(padding, str) else padding
     channels = len(weight) if transposed else weight.shape[1] * groups
     fits = x.ndim in (weight.ndim - 1, weight.ndim) and x.shape[1 - weight.ndim] == channels
     if not fits or x.dtype != weight.dtype:
@@ -45,80 +49,16 @@ def convolve(
     return convolution(x, weight, bias, *options)
 
 
-@operator("_convolution.deprecated")
-def _traced_before_tf32(
-    x: Array,
-    weight: Array,
-    bias: Array | None,
-    stride: Ints,
-    padding: Ints,
-    dilation: Ints,
-    transposed: bool,
-    output_padding: Ints,
-    groups: int,
-    *cudnn: CudnnFlags,
-) -> Array:
-    return convolve(x, weight, bias, stride, padding, dilation, transposed, output_padding, groups)
-
-
-@operator("_convolution")
-def _traced(
-    x: Array,
-    weight: Array,
-    bias: Array | None,
-    stride: Ints,
-    padding: Ints,
-    dilation: Ints,
-    transposed: bool,
-    output_padding: Ints,
-    groups: int,
-    *cudnn: Annotated[CudnnFlags, "allow_tf32"],
-) -> Array:
-    return convolve(x, weight, bias, stride, padding, dilation, transposed, output_padding, groups)
-
-
-@operator("conv1d", "conv2d", "conv3d")
-def convolve_forwards(
-    x: Array,
-    weight: Array,
-    bias: Array | None = None,
-    stride: Ints = (1,),
-    padding: Ints = (0,),
-    dilation: Ints = (1,),
-    groups: int = 1,
-) -> Array:
-    return convolve(x, weight, bias, stride, padding, dilation, False, (0,), groups)
-
-
-@operator("conv1d.padding", "conv2d.padding", "conv3d.padding", "_convolution_mode")
-def convolve_with_named_padding(
-    x: Array,
-    weight: Array,
-    bias: Array | None = None,
-    stride: Ints = (1,),
-    padding: str = "valid",
-    dilation: Ints = (1,),
-    groups: int = 1,
-) -> Array:
-    if padding == "same":
-        steps = zip(weight.shape[2:], per_dimension(dilation, weight.ndim - 2), strict=True)
-        totals = [step * (size - 1) for size, step in steps]
-        x = constant_pad(x, [n for total in totals[::-1] for n in (total // 2, total - total // 2)])
-    return convolve_forwards(x, weight, bias, stride, (0,), dilation, groups)
-
-
-@operator("conv_transpose1d", "conv_transpose2d.input", "conv_transpose3d.input")
-def convolve_backwards(
-    x: Array,
-    weight: Array,
-    bias: Array | None = None,
-    stride: Ints = (1,),
-    padding: Ints = (0,),
-    output_padding: Ints = (0,),
-    groups: int = 1,
-    dilation: Ints = (1,),
-) -> Array:
-    return convolve(x, weight, bias, stride, padding, dilation, True, output_padding, groups)
+_FIRST = "x weight bias stride padding"
+_TRACED = f"{_FIRST} dilation transposed output_padding groups _benchmark _deterministic _cudnn"
+operator("_convolution.deprecated")(taking(_TRACED, convolve))
+operator("_convolution")(taking(f"{_TRACED} _allow_tf32", convolve))
+for _name in ("conv1d", "conv2d", "conv3d"):
+    operator(_name, f"{_name}.padding")(taking(f"{_FIRST} dilation groups", convolve))
+operator("_convolution_mode")(aten("conv2d"))
+operator("conv_transpose1d", "conv_transpose2d.input", "conv_transpose3d.input")(
+    taking(f"{_FIRST} output_padding groups dilation", partial(convolve, transposed=True))
+)
 
 
 def _along(function: Callable[[Array, int, bool], Array]) -> Callable[..., Array]:
@@ -187,20 +127,6 @@ def instance_norm(
     return normalization.group_norm(x, x.shape[1], weight, bias, eps)
 
 
-@operator("layer_norm")
-def layer_norm(
-    x: Array,
-    shape: Ints,
-    weight: Array | None = None,
-    bias: Array | None = None,
-    eps: float = 1e-5,
-    cudnn_enable: bool = True,
-) -> Array:
-    if x.shape[-len(shape) :] != tuple(shape):
-        raise ExecutionError(f"the input's shape {x.shape} must end in {tuple(shape)}")
-    return normalization.layer_norm(x, shape, weight, bias, eps)
-
-
 @operator("norm_except_dim")
 def norm_except(x: Array, power: int = 2, dim: int = 0) -> Array:
     others = None if dim == -1 else tuple(i for i in range(x.ndim) if i != dim % x.ndim)
@@ -226,12 +152,12 @@ def embedding_bag(
     weight: Array,
     indices: Array,
     offsets: Array,
-    scale_grad_by_freq: bool,
-    mode: int,
-    sparse: bool,
-    per_sample_weights: Array | None,
-    include_last_offset: bool,
-    padding_idx: int | None,
+    scale_grad_by_freq: bool = False,
+    mode: int = 0,
+    sparse: bool = False,
+    per_sample_weights: Array | None = None,
+    include_last_offset: bool = False,
+    padding_idx: int | None = None,
 ) -> tuple[Array, Array, Array, Array]:
     """Only gradients need the last three results, which are left empty."""
     rows = embedding(weight, indices)
@@ -248,16 +174,5 @@ def embedding_bag(
     return result, np.empty(0, INT64), np.empty(0, INT64), np.empty(0, INT64)
 
 
-@operator("embedding_bag")
-def embedding_bag_without_padding(
-    weight: Array,
-    indices: Array,
-    offsets: Array,
-    scale_grad_by_freq: bool = False,
-    mode: int = 0,
-    sparse: bool = False,
-    per_sample_weights: Array | None = None,
-    include_last_offset: bool = False,
-) -> tuple[Array, Array, Array, Array]:
-    options = mode, sparse, per_sample_weights, include_last_offset
-    return embedding_bag(weight, indices, offsets, False, *options, None)
+_BAG = "weight indices offsets _scale_grad mode _sparse per_sample_weights include_last_offset"
+operator("embedding_bag")(taking(_BAG, embedding_bag))

@@ -2,7 +2,7 @@
 
 import math
 from functools import partial
-from typing import Any
+from typing import Literal
 
 import numpy as np
 
@@ -13,7 +13,8 @@ from rushlight.reference.ops.operands import Ints, per_dimension
 from rushlight.reference.ops.shapes import constant_pad
 from rushlight.reference.ops.windows import Window
 
-_NUMPY_MODES: dict[str, Any] = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}
+_Mode = Literal["reflect", "edge", "wrap"]
+_NUMPY_MODES: dict[str, _Mode] = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
 
 @operator("pad")

@@ -1,29 +1,18 @@
 """Elementwise operators that compiled graphs hold only in decomposed form."""
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 
 from rushlight.format.dtypes import Array
 from rushlight.mobile.ops.forms import in_place, in_place_forms, out_forms, synonyms
-from rushlight.mobile.ops.table import aten, operator, primitive
+from rushlight.mobile.ops.table import aten, operator
 from rushlight.reference.ops import activations, arithmetic
 from rushlight.reference.ops.arithmetic import add, clamp, multiply, true_divide, where
 from rushlight.reference.ops.operands import Number, Operand, cast, floating, widen
+from rushlight.reference.ops.unary import Function, on_reals, sigmoid
 
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 
-
-def sigmoid(x: Array) -> Array:
-    return np.asarray(1 / (1 + np.exp(-x)))
-
-
-def _real(function: Callable[[Array], Any]) -> Callable[[Array], Array]:
-    return lambda x: cast(function(widen(cast(x, floating(x.dtype)))), floating(x.dtype))
-
-
-_REAL_FUNCTIONS: dict[str, Callable[[Array], Any]] = {
+_REAL_FUNCTIONS: dict[str, Function] = {
     "deg2rad": np.radians,
     "frac": lambda x: x - np.trunc(x),
     "hardsigmoid": lambda x: (x + 3).clip(0, 6) / 6,
@@ -37,7 +26,7 @@ _REAL_FUNCTIONS: dict[str, Callable[[Array], Any]] = {
     "sinc": np.sinc,
 }
 for _name, _function in _REAL_FUNCTIONS.items():
-    operator(_name)(_real(_function))
+    operator(_name)(on_reals(_function))
 
 operator("square")(lambda x: multiply(x, x))
 operator("isfinite")(lambda x: np.isfinite(x))
@@ -121,13 +110,11 @@ def fill(x: Array, value: Operand) -> Array:
 
 
 operator("zero")(lambda x: fill(x, 0))
-
-
 operator("floor_divide", "floor_divide.Scalar")(lambda a, b: arithmetic.divide(a, b, "floor"))
 
 
-@primitive("dropout", "dropout_", "feature_dropout", "feature_dropout_")
-@primitive("alpha_dropout", "alpha_dropout_", "feature_alpha_dropout", "feature_alpha_dropout_")
+@operator("dropout", "dropout_", "feature_dropout", "feature_dropout_")
+@operator("alpha_dropout", "alpha_dropout_", "feature_alpha_dropout", "feature_alpha_dropout_")
 def dropout(x: Array, p: float, train: bool) -> Array:
     if train and p:
         raise ValueError("the model was saved in training mode. Call eval() and export it again")

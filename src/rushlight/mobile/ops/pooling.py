@@ -2,11 +2,11 @@
 
 import math
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from rushlight.format.dtypes import INT64, Array
+from rushlight.mobile.ops.forms import taking
 from rushlight.mobile.ops.table import operator
 from rushlight.reference.ops import pooling
 from rushlight.reference.ops.operands import Ints, per_dimension
@@ -25,18 +25,6 @@ def max_pool(
     return pooling.max_pool(rank, x, kernel, stride, padding, dilation, ceil_mode)[0]
 
 
-@operator("avg_pool1d")
-def average_pool_1d(
-    x: Array,
-    kernel: Ints,
-    stride: Ints = (),
-    padding: Ints = (0,),
-    ceil_mode: bool = False,
-    count_include_pad: bool = True,
-) -> Array:
-    return pooling.average_pool(1, x, kernel, stride, padding, ceil_mode, count_include_pad)
-
-
 def adaptive_average_pool(rank: int, x: Array, size: Ints) -> Array:
     return pooling.adaptive_average_pool(rank, x, per_dimension(size, rank))
 
@@ -47,8 +35,8 @@ def adaptive_max_pool(rank: int, x: Array, size: Ints) -> tuple[Array, Array]:
     values, indices = np.empty(batch + counts, x.dtype), np.empty(batch + counts, INT64)
     for cell in np.ndindex(counts):
         bounds = zip(cell, sizes, counts, strict=True)
-        box: Any = tuple(slice(i * n // count, -(-(i + 1) * n // count)) for i, n, count in bounds)
-        members = x[(..., *box)].reshape(*batch, places[box].size)
+        box = tuple(slice(i * n // count, -(-(i + 1) * n // count)) for i, n, count in bounds)
+        members = x[(slice(None),) * len(batch) + box].reshape(*batch, places[box].size)
         values[(..., *cell)] = members.max(-1)
         indices[(..., *cell)] = places[box].ravel()[members.argmax(-1)]
     return values, indices
@@ -62,7 +50,10 @@ def unpool(x: Array, indices: Array, size: Ints) -> Array:
     return result.reshape(*x.shape[: -len(size)], *size)
 
 
-operator("max_unpool3d")(lambda x, indices, size, stride, padding: unpool(x, indices, size))
+operator("max_unpool3d")(taking("x indices size _stride _padding", unpool))
+operator("avg_pool1d")(
+    taking("x kernel stride padding ceil_mode count_include_pad", partial(pooling.average_pool, 1))
+)
 operator("max_pool1d_with_indices")(partial(pooling.max_pool, 1))
 for _rank in (1, 2, 3):
     operator(f"max_pool{_rank}d")(partial(max_pool, _rank))

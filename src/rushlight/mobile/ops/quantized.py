@@ -1,15 +1,9 @@
-"""PyTorch's dynamically quantised layers. `xp` is NumPy, or torch when a file is being migrated."""
+"""PyTorch's dynamically quantised layers."""
 
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Any
 
-import numpy as np
-
-from rushlight.format.dtypes import FLOAT32, Array
-from rushlight.mobile.ops.recurrence import Cell
-from rushlight.mobile.ops.table import operator, primitive
-from rushlight.reference.ops.gathering import embedding
+from rushlight.format.dtypes import Array
+from rushlight.mobile.ops.library import Library, layer
 
 _SMALLEST_SCALE = 6.1e-5
 
@@ -22,21 +16,17 @@ class QuantizedTensor:
     scale: Array
     zero_point: Array
 
-    def dequantize(self) -> Array:
-        steps = self.values.astype(FLOAT32) - self.zero_point.astype(FLOAT32)
-        return np.asarray(steps * self.scale.astype(FLOAT32))
-
 
 @dataclass(eq=False)
 class QuantizedLinear:
-    weight: Any = field(repr=False)
+    weight: Array = field(repr=False)
     """Dequantised."""
-    bias: Any = field(repr=False)
+    bias: Array | None = field(repr=False)
 
 
 @dataclass(eq=False)
 class QuantizedEmbedding:
-    weight: Any = field(repr=False)
+    weight: Array = field(repr=False)
     """Dequantised."""
 
 
@@ -47,58 +37,42 @@ class QuantizedCell:
     reduce_range: bool | None
     """None if the weights are half-precision floats, which leave the input as it is."""
 
-    def on(self, xp: Any) -> Cell:
-        of_input, of_hidden = (
-            partial(dynamic_linear, xp, layer=layer, reduce_range=self.reduce_range)
-            for layer in (self.of_input, self.of_hidden)
-        )
-        return Cell(of_input, of_hidden)
 
-
-def rounded_to_bytes(xp: Any, x: Any, reduce_range: bool) -> Any:
+def _rounded_to_bytes(xp: Library[Array], x: Array, reduce_range: bool) -> Array:
     """The values that remain after quantising the whole tensor over its own range."""
     top = 127 if reduce_range else 255
-    low, high = (_as(n, xp.float64) for n in (x.min().clip(None, 0), x.max().clip(0)))
+    low, high = map(xp.float64, (x.min().clip(None, 0), x.max().clip(0)))
     exact = (high - low) / top
     zero_point = (-low / xp.where(exact > 0, exact, 1)).round().clip(0, top)
     scale = xp.where(exact > 0, exact.clip(_SMALLEST_SCALE), 0.1)
-    scale, zero_point = (_as(n, xp.float32) for n in (scale, zero_point))
-    return (((x * (1 / scale)).round() + zero_point).clip(0, 255) - zero_point) * scale
+    scale, zero_point = map(xp.float32, (scale, zero_point))
+    rounded: Array = (((x * (1 / scale)).round() + zero_point).clip(0, 255) - zero_point) * scale
+    return rounded
 
 
-def _as(x: Any, dtype: Any) -> Any:
-    return x.astype(dtype) if hasattr(x, "astype") else x.to(dtype)
-
-
-def dynamic_linear(xp: Any, x: Any, layer: QuantizedLinear, reduce_range: bool | None) -> Any:
+@layer("quantized::linear_dynamic")
+def dynamic_linear(
+    xp: Library[Array], x: Array, packed: QuantizedLinear, reduce_range: bool | None = False
+) -> Array:
     if reduce_range is not None and 0 not in x.shape:
-        x = rounded_to_bytes(xp, x, reduce_range)
-    product = x @ layer.weight.T
-    return product if layer.bias is None else product + layer.bias
+        x = _rounded_to_bytes(xp, x, reduce_range)
+    product: Array = x @ packed.weight.T
+    return product if packed.bias is None else product + packed.bias
 
 
-def linear_operators(xp: Any) -> dict[str, Any]:
-    def linear(x: Any, layer: QuantizedLinear, reduce_range: bool | None = False) -> Any:
-        return dynamic_linear(xp, x, layer, reduce_range)
-
-    return {
-        "quantized::linear_dynamic": linear,
-        "quantized::linear_dynamic_fp16": lambda x, layer: linear(x, layer, None),
-        "quantized::linear_relu_dynamic": (
-            lambda x, layer, reduce_range=False: linear(x, layer, reduce_range).clip(0)
-        ),
-    }
+layer("quantized::linear_dynamic_fp16")(lambda xp, x, packed: dynamic_linear(xp, x, packed, None))
+layer("quantized::linear_relu_dynamic")(
+    lambda xp, x, packed, reduce_range=False: dynamic_linear(xp, x, packed, reduce_range).clip(0)
+)
+layer("quantized::embedding_byte", "quantized::embedding_4bit")(
+    lambda xp, table, indices, is_pruned=False: xp.embedding(table.weight, indices)
+)
 
 
-for _name, _function in linear_operators(np).items():
-    operator(_name)(_function)
-
-
-@operator("quantized::embedding_byte", "quantized::embedding_4bit")
-def quantized_embedding(table: QuantizedEmbedding, indices: Array, pruned: bool = False) -> Array:
-    return embedding(table.weight, indices)
-
-
-@primitive("dequantize.self")
-def dequantize(x: QuantizedTensor | Array) -> Array:
-    return x.dequantize() if isinstance(x, QuantizedTensor) else x.astype(FLOAT32, copy=False)
+@layer("dequantize.self")
+def dequantize(xp: Library[Array], x: QuantizedTensor | Array) -> Array:
+    if not isinstance(x, QuantizedTensor):
+        return xp.float32(x)
+    values, scale, zero_point = map(xp.float32, (x.values, x.scale, x.zero_point))
+    real: Array = (values - zero_point) * scale
+    return real

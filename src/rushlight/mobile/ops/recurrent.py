@@ -2,60 +2,81 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Annotated, Any
+from itertools import zip_longest
 
 import numpy as np
 
 from rushlight.errors import ExecutionError
 from rushlight.format.dtypes import Array
-from rushlight.mobile.ops.quantized import QuantizedCell
-from rushlight.mobile.ops.recurrence import STEPS, Cell, run_sequence
+from rushlight.mobile.ops.forms import taking
+from rushlight.mobile.ops.library import NUMPY, Library, layer
+from rushlight.mobile.ops.quantized import QuantizedCell, dynamic_linear
+from rushlight.mobile.ops.recurrence import STEPS, Cell, Hidden, run_layers
 from rushlight.mobile.ops.table import operator
 from rushlight.reference.ops.matmul import linear
 from rushlight.reference.ops.operands import Number
 
-_THREE = tuple[Array, Array, Array]
 
-
-def _cell(*maps: tuple[Array, Array | None]) -> Cell:
-    return Cell(*(partial(linear, weight=weight, bias=bias) for weight, bias in maps))
-
-
-def _cells(weights: Sequence[Any], has_biases: bool, options: Sequence[Any]) -> list[Cell]:
-    if isinstance(weights[0], QuantizedCell):
-        return [cell.on(np) for cell in weights]
-    each = len(weights) // (options[0] * (1 + options[3]))
-    cells = []
+def _float_cells(weights: Sequence[Array], has_biases: bool, count: int) -> list[Cell]:
+    each, cells = len(weights) // count, []
     for start in range(0, len(weights), each):
         of_input, of_hidden, *rest = weights[start : start + each]
-        biases = rest[:2] if has_biases else [None, None]
-        projection = [(weight, None) for weight in rest[2 * has_biases :]]
-        cells.append(_cell((of_input, biases[0]), (of_hidden, biases[1]), *projection))
+        biases = rest[:2] if has_biases else []
+        maps = zip_longest((of_input, of_hidden, *rest[len(biases) :]), biases)
+        cells.append(Cell(*(partial(linear, weight=weight, bias=bias) for weight, bias in maps)))
     return cells
 
 
-def _register(name: str, kind: str, *ignored: str) -> None:
-    def padded(x: Array, first: Any, weights: Any, has_biases: bool, *options: Any) -> Any:
-        return run_sequence(np, kind, x, first, _cells(weights, has_biases, options), options)
+def _quantized_cell(xp: Library[Array], cell: QuantizedCell) -> Cell:
+    linear = partial(dynamic_linear, xp, reduce_range=cell.reduce_range)
+    return Cell(partial(linear, packed=cell.of_input), partial(linear, packed=cell.of_hidden))
 
-    def packed(
-        data: Array, counts: Array, first: Any, weights: Any, has_biases: bool, *options: Any
-    ) -> Any:
-        (x, valid), cells = _unpacked(data, counts, 0), _cells(weights, has_biases, options)
-        output, *finals = run_sequence(np, kind, x, first, cells, (*options[:4], False), valid)
-        return output[valid], *finals
 
-    for overload, function, last in (("input", padded, ["batch_first"]), ("data", packed, [])):
-        names = ("layers", "dropout", "train", "bidirectional", *last, *ignored)
-        function.__annotations__["options"] = Annotated[(Any, *names)]
-        function.__annotations__["return"] = _THREE if kind == "lstm" else tuple[Array, Array]
-        operator(f"{name}.{overload}")(function)
+def run_sequence(
+    kind: str,
+    xp: Library[Array],
+    x: Array,
+    first: Array | Sequence[Array],
+    layers: int,
+    dropout: float,
+    train: bool,
+    bidirectional: bool,
+    weights: Sequence[Array] = (),
+    has_biases: bool = False,
+    quantized: Sequence[QuantizedCell] = (),
+    batch_first: bool = False,
+    counts: Array | None = None,
+) -> Hidden:
+    """With `counts`, the input and the output are packed sequences."""
+    if dropout and train:
+        raise ValueError("the model was saved in training mode. Call eval() and export it again")
+    directions = 1 + bidirectional
+    cells = [_quantized_cell(xp, cell) for cell in quantized]
+    cells = cells or _float_cells(weights, has_biases, layers * directions)
+    states = tuple(first) if isinstance(first, Sequence) else (first,)
+    x, valid = (x, None) if counts is None else _unpacked(x, counts, 0)
+    x = x.swapaxes(0, 1) if batch_first else x
+    output, *finals = run_layers(xp, STEPS[kind], x, states, cells, directions, valid)
+    output = output.swapaxes(0, 1) if batch_first else output
+    return output if valid is None else output[valid], *finals
+
+
+def _register(name: str, kind: str, weights: str, unused: str = "") -> None:
+    shared = f"first {weights} layers dropout train bidirectional"
+    run, results = partial(run_sequence, kind), 3 if kind == "lstm" else 2
+    padded = taking(f"xp x {shared} batch_first {unused}", run)
+    packed = taking(f"x counts {shared} {unused}", partial(run, NUMPY))
+    operator(f"{name}.data", results=results)(packed)
+    if name == kind:  # migration leaves these to torch's own operators
+        operator(f"{name}.input", results=results)(partial(padded, NUMPY))
+    else:
+        layer(f"{name}.input", results=results)(padded)
 
 
 for _kind in STEPS:
-    _register(_kind, _kind)
-_register("quantized_lstm", "lstm", "dtype", "use_dynamic")
-_register("quantized_gru", "gru")
+    _register(_kind, _kind, "weights has_biases")
+_register("quantized_lstm", "lstm", "quantized _has_biases", "_dtype _use_dynamic")
+_register("quantized_gru", "gru", "quantized _has_biases")
 
 
 def _unpacked(data: Array, counts: Array, fill: Number) -> tuple[Array, Array]:
@@ -83,19 +104,19 @@ def unpack(
     return padded.swapaxes(0, 1) if batch_first else padded, valid.sum(0)
 
 
-@operator("lstm_cell")
-def lstm_cell(
-    x: Array, hidden: Any, w_ih: Array, w_hh: Array, b_ih: Any = None, b_hh: Any = None
-) -> tuple[Array, Array]:
-    output, memory = STEPS["lstm"](np, linear(x, w_ih, b_ih), linear(hidden[0], w_hh, b_hh), hidden)
-    return output, memory
+def run_cell(
+    kind: str,
+    x: Array,
+    hidden: Array | Sequence[Array],
+    w_ih: Array,
+    w_hh: Array,
+    b_ih: Array | None = None,
+    b_hh: Array | None = None,
+) -> Array | Hidden:
+    before = tuple(hidden) if isinstance(hidden, Sequence) else (hidden,)
+    after = STEPS[kind](NUMPY, linear(x, w_ih, b_ih), linear(before[0], w_hh, b_hh), before)
+    return after if kind == "lstm" else after[0]
 
 
-def cell_with_one_state(
-    kind: str, x: Array, hidden: Array, w_ih: Array, w_hh: Array, b_ih: Any = None, b_hh: Any = None
-) -> Any:
-    return STEPS[kind](np, linear(x, w_ih, b_ih), linear(hidden, w_hh, b_hh), (hidden,))[0]
-
-
-for _kind in ("gru", "rnn_tanh", "rnn_relu"):
-    operator(f"{_kind}_cell")(partial(cell_with_one_state, _kind))
+for _kind in STEPS:
+    operator(f"{_kind}_cell", results=2 if _kind == "lstm" else 1)(partial(run_cell, _kind))

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -126,7 +125,7 @@ operator("outer", "ger")(lambda a, b: aten("mul.Tensor")(a[:, None], b))
 
 
 @operator("einsum")
-def einsum(equation: str, tensors: Sequence[Array], path: Any = None) -> Array:
+def einsum(equation: str, tensors: Sequence[Array], path: object = None) -> Array:
     return np.array(np.einsum(equation, *tensors, optimize=len(tensors) > 1), order="C")
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 
@@ -14,11 +14,6 @@ from rushlight.reference.ops.operands import Ints, cast, per_dimension, widen
 from rushlight.reference.ops.pooling import adaptive_average_pool
 
 Zooms = Sequence[float | None]
-_SCALES = {
-    1: Annotated[Any, "scales"],
-    2: Annotated[Any, "scales_h", "scales_w"],
-    3: Annotated[Any, "scales_d", "scales_h", "scales_w"],
-}
 
 
 def _cubic_weight(distance: Array, slope: float = -0.75) -> Array:
@@ -80,14 +75,14 @@ def resize(mode: str, x: Array, size: Ints | None, aligned: bool, zooms: Zooms |
 
 
 def _register(name: str, mode: str, rank: int) -> None:
-    def nearest(x: Array, size: Ints, *zooms: Any) -> Array:
+    def nearest(x: Array, size: Ints, *zooms: float | None) -> Array:
         return resize(mode, x, size, False, zooms)
 
-    def weighted(x: Array, size: Ints, aligned: bool, *zooms: Any) -> Array:
+    def weighted(x: Array, size: Ints, aligned: bool, *zooms: float | None) -> Array:
         return resize(mode, x, size, aligned, zooms)
 
     plain: Callable[..., Array] = nearest if "nearest" in mode else weighted
-    plain.__annotations__["zooms"] = _SCALES[rank]
+    plain.__annotations__["zooms"] = Annotated[float | None, *("depth", "height", "width")[-rank:]]
     operator(name)(plain)
     if "nearest" in mode:
         operator(f"{name}.vec")(lambda x, size, zooms: resize(mode, x, size, False, zooms))

@@ -2,9 +2,9 @@
 
 import inspect
 from functools import cache
-from typing import Any, NamedTuple, get_args, get_origin
+from typing import NamedTuple, get_args, get_origin
 
-from rushlight.mobile.ops.table import aten, find
+from rushlight.mobile.ops.table import RESULT_COUNTS, aten
 
 ANY_COUNT = -1
 """The result count of prim::TupleUnpack, which gives as many values as its tuple has."""
@@ -31,27 +31,17 @@ class Arity(NamedTuple):
     argument_count: int
     """With every default and `out` argument. A variadic operator takes at least this many."""
     result_count: int
-    is_variadic: bool
-
-
-def is_known(name: str) -> bool:
-    """Whether the operator is implemented with the meaning that TorchScript gives it."""
-    return find(name) is not None
 
 
 @cache
 def arity(name: str) -> Arity:
     """The counts in the operator's schema today. Raises KeyError for a name that is not there."""
     signature = inspect.signature(aten(name))
-    count, is_variadic = 0, False
-    for parameter in signature.parameters.values():
-        if parameter.kind is not parameter.VAR_POSITIONAL:
-            count += 1
-        elif ignored := getattr(parameter.annotation, "__metadata__", ()):
-            count += len(ignored)
-        else:
-            is_variadic = True
-    return Arity(count, _result_count(signature.return_annotation), is_variadic)
+    count = sum(
+        len(getattr(each.annotation, "__metadata__", ())) if each.kind is each.VAR_POSITIONAL else 1
+        for each in signature.parameters.values()
+    )
+    return Arity(count, RESULT_COUNTS.get(name, _result_count(signature.return_annotation)))
 
 
 def argument_counts(name: str) -> tuple[int, ...]:
@@ -63,7 +53,7 @@ def argument_counts(name: str) -> tuple[int, ...]:
     return (arity(name).argument_count, *_EARLIER_ARGUMENT_COUNTS.get(name, ()))
 
 
-def _result_count(annotation: Any) -> int:
+def _result_count(annotation: object) -> int:
     if annotation is None:
         return 0
     if get_origin(annotation) is not tuple:

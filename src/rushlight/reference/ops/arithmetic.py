@@ -1,7 +1,6 @@
 """Elementwise functions of several tensors, with broadcasting and type promotion."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -11,7 +10,8 @@ from rushlight.reference.ops.operands import Number, Operand, cast, floating, wi
 from rushlight.reference.ops.promotion import arithmetic_type, result_type
 from rushlight.reference.ops.registry import operator
 
-Function = Callable[[Any, Any], Any]
+Function = Callable[[Array, Array], Array]
+Binary = Callable[[Operand, Operand], Array]
 
 
 def _apply(function: Function, dtype: DType, a: Operand, b: Operand) -> Array:
@@ -54,12 +54,12 @@ def divide(a: Operand, b: Operand, rounding_mode: str | None = None) -> Array:
     return _scale(_refusing_zero(function), result_type(a, b), a, b)
 
 
-def _truncating_divide(a: Array, b: Array) -> Any:
+def _truncating_divide(a: Array, b: Array) -> Array:
     return np.trunc(a / b) if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b
 
 
 def _refusing_zero(function: Function) -> Function:
-    def checked(a: Array, b: Array) -> Any:
+    def checked(a: Array, b: Array) -> Array:
         if b.dtype.kind != "f" and a.size and not b.all():
             raise ExecutionError("integer division by zero: a divisor is 0, and must not be")
         return function(a, b)
@@ -103,23 +103,23 @@ def clamp(x: Array, low: Operand | None = None, high: Operand | None = None) -> 
     return result
 
 
-def _promoting(function: Function) -> Function:
+def _promoting(function: Function) -> Binary:
     return lambda a, b: _apply(function, result_type(a, b), a, b)
 
 
-def _real(function: Function) -> Function:
+def _real(function: Function) -> Binary:
     return lambda a, b: _apply(function, floating(result_type(a, b)), a, b)
 
 
-def _unwidened(function: Function) -> Function:
-    def run(a: Operand, b: Operand) -> Any:
+def _unwidened(function: Function) -> Binary:
+    def run(a: Operand, b: Operand) -> Array:
         dtype = result_type(a, b)
         return function(cast(a, dtype), cast(b, dtype))
 
     return run
 
 
-def _logical(function: Function) -> Function:
+def _logical(function: Function) -> Binary:
     return lambda a, b: function(cast(a, BOOL), cast(b, BOOL))
 
 
@@ -128,7 +128,7 @@ _WITH_SCALAR = (".Tensor", ".Scalar")
 _EITHER_SCALAR = (".Tensor", ".Scalar", ".Scalar_Tensor")
 _SHIFTS = (".Tensor", ".Tensor_Scalar", ".Scalar_Tensor")
 
-_BINARY: dict[str, tuple[Function, tuple[str, ...]]] = {
+_BINARY: dict[str, tuple[Binary, tuple[str, ...]]] = {
     "atan2": (_real(np.arctan2), _PLAIN),
     "bitwise_and": (_promoting(np.bitwise_and), _EITHER_SCALAR),
     "bitwise_left_shift": (_promoting(np.left_shift), _SHIFTS),

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from rushlight.errors import ExecutionError
 from rushlight.format.dtypes import FLOAT32, Array
 from rushlight.reference.ops.operands import Ints, axes, cast, widen
 from rushlight.reference.ops.reductions import mean_over, sum_over
@@ -57,6 +58,8 @@ def layer_norm(
     eps: float = 1e-5,
     cudnn_enable: bool = True,
 ) -> Array:
+    if x.shape[-len(normalized_shape) :] != tuple(normalized_shape):
+        raise ExecutionError(f"the input's shape {x.shape} must end in {tuple(normalized_shape)}")
     normalized = _standardized(x, range(-len(normalized_shape), 0), eps)
     return cast(_affine(normalized, weight, bias), x.dtype)
 

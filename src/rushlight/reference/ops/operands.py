@@ -1,9 +1,10 @@
 """Conversions that the operators of every family apply to their operands and results."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from rushlight.format.dtypes import FLOAT32, INT64, Array, DType
 from rushlight.reference.ops.promotion import arithmetic_type
@@ -18,7 +19,7 @@ Placement: TypeAlias = Annotated[object, "layout", "device", "pin_memory"]
 PlacementAndFormat: TypeAlias = Annotated[Placement, "memory_format"]
 
 
-def cast(operand: Any, dtype: DType) -> Array:
+def cast(operand: ArrayLike, dtype: DType) -> Array:
     """Converts as ATen does, so integers wrap. The result may be the operand itself."""
     array = np.asarray(operand)
     if array.dtype.kind == "c" and dtype.kind not in "cb":

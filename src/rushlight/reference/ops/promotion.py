@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from enum import IntEnum
 from functools import reduce
-from typing import Any
 
 import numpy as np
 
@@ -55,14 +54,14 @@ def promote_operands(operands: Iterable[tuple[DType, Priority]]) -> DType:
     return result
 
 
-def classify(operand: Any) -> tuple[DType, Priority]:
+def classify(operand: object) -> tuple[DType, Priority]:
     """The dtype and priority of an array or a Python number."""
     if isinstance(operand, np.ndarray | np.generic):
         return operand.dtype, Priority.TENSOR if operand.ndim else Priority.ZERO_DIMENSIONAL
     return np.dtype(type(operand)), Priority.NUMBER
 
 
-def result_type(*operands: Any) -> DType:
+def result_type(*operands: object) -> DType:
     return promote_operands(map(classify, operands))
 
 

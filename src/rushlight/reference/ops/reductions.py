@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -27,8 +26,8 @@ def _count(x: Array, dims: Ints | None) -> int:
     return math.prod(x.shape[axis] for axis in axes(x, dims))
 
 
-def _total(x: Array, dims: Ints | None, keepdim: bool) -> Any:
-    return np.sum(x, axes(x, dims), _accumulator(x.dtype), keepdims=keepdim)
+def _total(x: Array, dims: Ints | None, keepdim: bool) -> Array:
+    return np.asarray(np.sum(x, axes(x, dims), _accumulator(x.dtype), keepdims=keepdim))
 
 
 @operator("sum.dim_IntList")
@@ -98,9 +97,11 @@ def _nonempty_axes(x: Array, dims: int | Ints | None) -> tuple[int, ...]:
     return reduced
 
 
-def _register_extreme(name: str, extreme: Callable[..., Any], locate: Callable[..., Any]) -> None:
+def _register_extreme(
+    name: str, extreme: Callable[..., Array], locate: Callable[..., Array]
+) -> None:
     @operator(f"a{name}")
-    def value(x: Array, dims: int | Ints = (), keepdim: bool = False) -> Any:
+    def value(x: Array, dims: int | Ints = (), keepdim: bool = False) -> Array:
         return extreme(x, _nonempty_axes(x, dims), keepdims=keepdim)
 
     @operator(f"arg{name}")
@@ -117,7 +118,7 @@ _register_extreme("max", np.max, np.argmax)
 _register_extreme("min", np.min, np.argmin)
 
 
-def _scan(function: Callable[..., Any], x: Array, dim: int) -> Array:
+def _scan(function: Callable[..., Array], x: Array, dim: int) -> Array:
     running = function(np.atleast_1d(x), dim, _accumulator(x.dtype))
     return cast(running, x.dtype).reshape(x.shape)
 

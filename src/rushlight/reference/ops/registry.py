@@ -8,29 +8,30 @@ memory.
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, TypeVar
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 
-Implementation = TypeVar("Implementation", bound=Callable[..., Any])
+Implementation: TypeAlias = Callable[..., object]
+Registered = TypeVar("Registered", bound=Implementation)
 
 
-class Table(dict[str, Callable[..., Any]]):
+class Table(dict[str, Implementation]):
     """Implementations by qualified name."""
 
-    def operator(self, *names: str) -> Callable[[Implementation], Implementation]:
+    def operator(self, *names: str) -> Callable[[Registered], Registered]:
         """Registers a function under names such as "add.Tensor", in "aten::" unless they say."""
 
-        def register(implementation: Implementation) -> Implementation:
+        def register(implementation: Registered) -> Registered:
             self.primitive(*names)(_like_aten(implementation))
             return implementation
 
         return register
 
-    def primitive(self, *names: str) -> Callable[[Implementation], Implementation]:
-        """Registers a function that does no arithmetic in NumPy, and so can be called as it is."""
+    def primitive(self, *names: str) -> Callable[[Registered], Registered]:
+        """Registers a function that is to be called as it is."""
 
-        def register(implementation: Implementation) -> Implementation:
+        def register(implementation: Registered) -> Registered:
             for name in map(qualified, names):
                 if self.setdefault(name, implementation) is not implementation:
                     raise ValueError(f"{name} is registered twice")
@@ -40,18 +41,18 @@ class Table(dict[str, Callable[..., Any]]):
 
 
 OPERATORS = Table()
-operator = OPERATORS.operator
+operator, primitive = OPERATORS.operator, OPERATORS.primitive
 
 
 def qualified(name: str) -> str:
     return name if "::" in name else f"aten::{name}"
 
 
-def _like_aten(implementation: Callable[..., Any]) -> Callable[..., Any]:
+def _like_aten(implementation: Implementation) -> Implementation:
     """ATen overflows without a warning, and a result with no dimensions is still a tensor."""
 
     @wraps(implementation)
-    def run(*arguments: Any) -> Any:
+    def run(*arguments: object) -> object:
         with np.errstate(all="ignore"):
             result = implementation(*arguments)
         return tuple(map(_boxed, result)) if isinstance(result, tuple) else _boxed(result)
@@ -59,5 +60,5 @@ def _like_aten(implementation: Callable[..., Any]) -> Callable[..., Any]:
     return run
 
 
-def _boxed(result: Any) -> Any:
+def _boxed(result: object) -> object:
     return np.asarray(result) if isinstance(result, np.generic) else result

@@ -1,7 +1,5 @@
 """Resizing images."""
 
-from typing import Any
-
 import numpy as np
 
 from rushlight.format.dtypes import INT64, Array
@@ -28,7 +26,9 @@ def upsample_bilinear(
     return cast(result, x.dtype)
 
 
-def _source_places(size: int, count: int, aligned: bool, zoom: float | None, real: Any) -> Array:
+def _source_places(
+    size: int, count: int, aligned: bool, zoom: float | None, real: type[np.floating]
+) -> Array:
     places: Array = np.arange(count, dtype=real)
     if size == count:
         return places

@@ -1,7 +1,6 @@
 """Elementwise functions of one tensor, and casts."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -11,7 +10,12 @@ from rushlight.reference.ops.operands import DTypeArgument, cast, floating, wide
 from rushlight.reference.ops.promotion import as_dtype
 from rushlight.reference.ops.registry import operator
 
-Function = Callable[[Array], Any]
+Function = Callable[[Array], Array]
+
+
+def sigmoid(x: Array) -> Array:
+    return np.asarray(1 / (1 + np.exp(-x)))
+
 
 _REAL_FUNCTIONS: dict[str, Function] = {
     "acos": np.arccos,
@@ -34,7 +38,7 @@ _REAL_FUNCTIONS: dict[str, Function] = {
     "log2": np.log2,
     "reciprocal": lambda x: 1 / x,
     "rsqrt": lambda x: 1 / np.sqrt(x),
-    "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
+    "sigmoid": sigmoid,
     "sin": np.sin,
     "sinh": np.sinh,
     "sqrt": np.sqrt,
@@ -60,7 +64,9 @@ _EXACT_FUNCTIONS: dict[str, Function] = {
 }
 
 
-def _real(function: Function) -> Function:
+def on_reals(function: Function) -> Function:
+    """Integers become float32, and half precision is widened meanwhile."""
+
     def run(x: Array) -> Array:
         dtype = floating(x.dtype)
         return cast(function(widen(cast(x, dtype))), dtype)
@@ -78,7 +84,7 @@ def _exact(function: Function) -> Function:
 
 
 for _family, _adapt in (
-    (_REAL_FUNCTIONS, _real),
+    (_REAL_FUNCTIONS, on_reals),
     (_ROUNDINGS, _rounding),
     (_EXACT_FUNCTIONS, _exact),
 ):

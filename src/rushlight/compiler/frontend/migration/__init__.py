@@ -3,20 +3,17 @@
 import warnings
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from rushlight.compiler.axes import AxisSettings
 from rushlight.compiler.capture import Example
 from rushlight.compiler.frontend.exported.entry import Call, Entry
 from rushlight.compiler.frontend.exported.named_axes import shape_inputs
-from rushlight.compiler.frontend.exported.tensors import to_tensor
 from rushlight.compiler.frontend.exporting.exporter import export
-from rushlight.compiler.frontend.migration.module import as_module
+from rushlight.compiler.frontend.migration.module import as_module, to_tensors
 from rushlight.errors import CompileError, CompileWarning, ExecutionError, InputError
 from rushlight.mobile.arguments import Arguments, by_parameter
 from rushlight.mobile.engine import ScriptEngine
 from rushlight.mobile.reader import read_mobile_file
-from rushlight.mobile.state import map_leaves
 from rushlight.reference.interpreter import Calls
 
 
@@ -33,7 +30,7 @@ class MobileSource:
                 stacklevel=6,
             )
 
-    def export(self, call: Call, dynamic_shapes: Any) -> Entry:
+    def export(self, call: Call, dynamic_shapes: object) -> Entry:
         inputs = self._named_inputs(call)
         if isinstance(dynamic_shapes, AxisSettings):
             inputs, dynamic_shapes = shape_inputs(inputs, {}, dynamic_shapes)
@@ -49,28 +46,24 @@ class MobileSource:
             example = replace(example, precisions=dict.fromkeys(example.precisions, "float16"))
         return replace(example, result=self._interpret(example.arguments))
 
-    def _named_inputs(self, call: Call) -> dict[str, Any]:
+    def _named_inputs(self, call: Call) -> dict[str, object]:
         """Those that were given, converted to their declared types."""
         parameters = self._file.methods[self._method].parameters
         try:
             given = by_parameter(self._method, parameters, call.args, call.kwargs)
-            values = Arguments(parameters, given).values
+            values = to_tensors(Arguments(parameters, given).values)
         except InputError as error:
             raise CompileError(f"{error} Give example inputs, or their shapes.") from None
         return {
-            parameter.name: map_leaves(value, _as_torch, {})
+            parameter.name: value
             for position, (parameter, value) in enumerate(zip(parameters, values, strict=True))
             if position < len(call.args) or parameter.name in call.kwargs
         }
 
-    def _interpret(self, inputs: dict[str, Any]) -> Any:
+    def _interpret(self, inputs: dict[str, object]) -> object:
         try:
             return self._engine.clone().run(
                 self._method, (), Call((), inputs).copy().kwargs, Calls()
             )
         except ExecutionError as error:
             raise CompileError(f"The model fails on its example inputs: {error}") from error
-
-
-def _as_torch(leaf: Any) -> Any:
-    return to_tensor(leaf) if hasattr(leaf, "dtype") else leaf

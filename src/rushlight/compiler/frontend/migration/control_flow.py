@@ -1,8 +1,7 @@
 """The interpreter on torch.export's values. A branch or a loop on data becomes one in the graph."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TypeAlias
 
 import torch
 from torch._higher_order_ops.cond import cond_op
@@ -10,21 +9,16 @@ from torch._higher_order_ops.while_loop import while_loop_op
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from torch.utils import _pytree as pytree
 
+from rushlight.compiler.frontend.exported.fakes import SYMBOLIC, Symbolic
 from rushlight.compiler.frontend.migration import operators
-from rushlight.compiler.frontend.migration.values import (
-    SYMBOLIC,
-    Known,
-    Refusal,
-    boxed,
-    with_tensors,
-)
-from rushlight.format.opcodes import JUMPS, Opcode
-from rushlight.format.program import Function, Operator, ProgramFile
+from rushlight.compiler.frontend.migration.values import Known, Refusal, boxed, with_tensors
+from rushlight.format.opcodes import Opcode
+from rushlight.format.program import Operator, ProgramFile
+from rushlight.mobile.branches import arms_of, certain_failure
 from rushlight.mobile.interpreter import ScriptInterpreter
-from rushlight.reference.interpreter import Frame, Implementation, Interpreter
-from rushlight.runtime.custom_ops import as_custom_op
+from rushlight.reference.interpreter import Frame, Implementation, Interpreter, Stack
 
-_NUMBERS = (bool, int, float, *SYMBOLIC)
+Tensors: TypeAlias = tuple[torch.Tensor, ...]
 
 
 class SymbolicInterpreter(ScriptInterpreter):
@@ -35,8 +29,8 @@ class SymbolicInterpreter(ScriptInterpreter):
         self._copied: list[tuple[torch.Tensor, int]] = []
         """Tensors that a block passed on as copies, and those copies, with their versions then."""
 
-    def find(self, row: Operator) -> Implementation | None:
-        return operators.find(row.name) or as_custom_op(row)
+    def find(self, row: Operator) -> Implementation:
+        return operators.find(row.name)
 
     def require_copies_unchanged(self) -> None:
         if any(tensor._version != version for tensor, version in self._copied):
@@ -47,18 +41,15 @@ class SymbolicInterpreter(ScriptInterpreter):
         if not free_unbacked_symbols(condition):
             return super().branch(frame)  # on sizes, which torch records as a guard
         frame.stack.pop()
-        middle = frame.position + function.instructions[frame.position].x
-        join = function.instructions[middle - 1]
-        if join.opcode != Opcode.JMP or join.x < 1:
+        if (arms := arms_of(function, frame.position)) is None:
             raise Refusal("branches on data in a way that TorchScript never writes")
-        arms = range(frame.position + 1, middle - 1), range(middle, middle - 1 + join.x)
         for raises, other, holds in ((*arms, torch.sym_not(condition)), (*arms[::-1], condition)):
-            if message := _certain_failure(function, raises):
+            if message := certain_failure(function, raises):
                 torch.ops.aten._assert_async.msg(boxed(holds), message)
                 return other.start
         block = _Block(self, frame, range(arms[0].start, arms[1].stop))
-        bodies = [lambda *outer, arm=arm: block.run(arm, [], outer) for arm in arms]
-        frame.stack.extend(self._take(block, cond_op(condition, *bodies, block.operands)))
+        then, otherwise = (lambda *outer, arm=arm: block.run(arm, [], outer) for arm in arms)
+        frame.stack.extend(self._take(block, cond_op(condition, then, otherwise, block.operands)))
         return arms[1].stop
 
     def loop(self, frame: Frame) -> int:
@@ -69,19 +60,21 @@ class SymbolicInterpreter(ScriptInterpreter):
         block = _Block(self, frame, body)
         first = block.flatten([count, limit, condition, *carried])
 
-        def goes_on(count: Any, limit: Any, condition: Any, *_: Any) -> Any:
+        def goes_on(*values: torch.Tensor) -> torch.Tensor:
+            count, limit, condition, *_ = values
             return (count < limit) & condition
 
-        def step(*values: Any) -> tuple[Any, ...]:
+        def step(*values: torch.Tensor) -> Tensors:
             count, limit, _, *carried = block.unflatten(values[: len(first)])
             return block.run(body, [count + 1, limit, count, *carried], values[len(first) :])
 
         block.passed_on += pytree.tree_leaves(carried)
-        results = while_loop_op(goes_on, step, first, block.operands)
+        # Torch declares the carried values as a tuple of exactly one.
+        results = while_loop_op(goes_on, step, first, block.operands)  # type: ignore[arg-type]
         frame.stack.extend(self._take(block, results)[3:])
         return frame.position + jump
 
-    def _take(self, block: "_Block", results: Sequence[Any]) -> list[Any]:
+    def _take(self, block: "_Block", results: Tensors) -> Stack:
         if passed_on := [x for x in block.passed_on if torch.is_tensor(x)]:
             self._copied += [(tensor, tensor._version) for tensor in (*passed_on, *results)]
         return block.unflatten(results)
@@ -101,10 +94,10 @@ class _Block:
         traced = (torch.Tensor, *SYMBOLIC)
         self._outer = list({id(x): x for x in self._leaves if isinstance(x, traced)}.values())
         self.operands = tuple(x if isinstance(x, torch.SymInt) else boxed(x) for x in self._outer)
-        self.passed_on: list[Any] = []
-        self._form: tuple[Any, list[Any]] | None = None
+        self.passed_on: list[object] = []
+        self._form: tuple[pytree.TreeSpec, list[object]] | None = None
 
-    def run(self, span: range, stack: list[Any], operands: Sequence[Any]) -> tuple[Any, ...]:
+    def run(self, span: range, stack: Stack, operands: Tensors) -> Tensors:
         inner = {
             id(outer): operand.item() if isinstance(outer, SYMBOLIC[1:]) else operand
             for outer, operand in zip(self._outer, operands, strict=True)
@@ -133,7 +126,7 @@ class _Block:
         self.passed_on += [x for x in self._outer if any(inner[id(x)] is base for base in bases)]
         return self.flatten(results)
 
-    def flatten(self, values: list[Any]) -> tuple[Any, ...]:
+    def flatten(self, values: Stack) -> Tensors:
         """As fresh tensors. Each call must give values of the same form."""
         leaves, structure = pytree.tree_flatten(with_tensors(values))
         kinds = list(map(_unboxer, leaves))
@@ -143,37 +136,23 @@ class _Block:
         chosen = (x for x, kind in zip(leaves, kinds, strict=True) if callable(kind))
         return tuple(boxed(x).clone(memory_format=torch.contiguous_format) for x in chosen)
 
-    def unflatten(self, tensors: Sequence[Any]) -> list[Any]:
+    def unflatten(self, tensors: Tensors) -> Stack:
         assert self._form is not None
         (structure, kinds), rest = self._form, iter(tensors)
         leaves = [kind(next(rest)) if callable(kind) else kind for kind in kinds]
         return list(pytree.tree_unflatten(leaves, structure))
 
 
-def _unboxer(leaf: Any) -> Any:
+def _unboxer(leaf: object) -> object:
     """What turns a block's tensor back into such a leaf, or else the leaf, which is fixed."""
-    if isinstance(leaf, _NUMBERS):
+    if isinstance(leaf, bool | int | float | Symbolic):
         return _as_number
     return _as_tensor if torch.is_tensor(leaf) else leaf
 
 
-def _as_number(tensor: torch.Tensor) -> Any:
+def _as_number(tensor: torch.Tensor) -> float:
     return tensor.item()
 
 
 def _as_tensor(tensor: torch.Tensor) -> torch.Tensor:
     return tensor
-
-
-def _certain_failure(function: Function, arm: range) -> str | None:
-    """The message, if the arm raises an exception before it can branch."""
-    texts = []
-    for opcode, x, _ in function.instructions[arm.start : arm.stop]:
-        if opcode in JUMPS:
-            break
-        if opcode == Opcode.LOADC and isinstance(function.constants[x], str):
-            texts.append(function.constants[x])
-        name = function.operators[x].name if opcode == Opcode.OP else ""
-        if opcode == Opcode.RAISE_EXCEPTION or name == "prim::RaiseException":
-            return next(filter(None, texts), "The model raised an exception.")
-    return None

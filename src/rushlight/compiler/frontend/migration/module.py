@@ -3,39 +3,42 @@
 import inspect
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 import torch
+from torch import nn
 from torch.utils import _pytree as pytree
 
 from rushlight.compiler.frontend.exported.tensors import to_tensor
 from rushlight.compiler.frontend.migration.control_flow import SymbolicInterpreter
 from rushlight.compiler.frontend.migration.values import Known, Refusal, UnknownText, with_tensors
 from rushlight.errors import CompileError, ExecutionError
+from rushlight.format.dtypes import Array
 from rushlight.mobile.arguments import by_parameter
 from rushlight.mobile.engine import ScriptEngine
 from rushlight.mobile.reader import MobileFile
-from rushlight.mobile.state import ModuleState, map_leaves, storage_of
-from rushlight.reference.interpreter import Calls
+from rushlight.mobile.state import Convert, ModuleState, map_leaves, storage_of
+from rushlight.reference.interpreter import Calls, Stack
 
 
-def as_module(file: MobileFile, engine: ScriptEngine, name: str, inputs: Sequence[str]) -> Any:
+def as_module(
+    file: MobileFile, engine: ScriptEngine, name: str, inputs: Sequence[str]
+) -> nn.Module:
     """It takes the parameters named in `inputs`. The others keep their defaults."""
     method, first, is_writer = file.methods[name], engine.first, name in engine.writers
-    arrays: dict[int, Any] = {}
+    arrays: dict[int, Array] = {}
     first.mapped(_each_array(lambda array: arrays.setdefault(id(array), array)))
     names = {key: f"tensor_{number}" for number, key in enumerate(arrays)}
     uses = Counter(id(storage_of(array)) for array in arrays.values())
     shared = [key for key, array in arrays.items() if uses[id(storage_of(array))] > 1]
 
-    def forward(self: Any, *args: Any, **kwargs: Any) -> Any:
-        def held(array: Any) -> Any:
+    def forward(self: nn.Module, *args: object, **kwargs: object) -> object:
+        def held(array: Array) -> object:
             is_number = not array.ndim and not is_writer
             return Known(array) if is_number else getattr(self, names[id(array)])
 
         given = dict(zip(inputs, args, strict=False)) | kwargs
-        values = map_leaves(by_parameter(name, method.parameters, (), given), _from_default, {})
+        values = to_tensors(by_parameter(name, method.parameters, (), given))
         aliases = [held(arrays[key]) for key in shared if is_writer]
         try:
             return _interpret(first.mapped(_each_array(held)), method.function, values, aliases)
@@ -45,22 +48,22 @@ def as_module(file: MobileFile, engine: ScriptEngine, name: str, inputs: Sequenc
     kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
     parameters = [inspect.Parameter(each, kind) for each in ("self", *inputs)]
     vars(forward)["__signature__"] = inspect.Signature(parameters)
-    module = type("MobileModule", (torch.nn.Module,), {"forward": forward})()
+    module: nn.Module = type("MobileModule", (nn.Module,), {"forward": forward})()
     for key, array in arrays.items():
         module.register_buffer(names[key], to_tensor(array))
     return module.eval()
 
 
-def _each_array(convert: Callable[[Any], Any]) -> Callable[[Any], Any]:
+def _each_array(convert: Callable[[Array], object]) -> Convert:
     """Reaches into prepacked and quantised layers too."""
     return lambda leaf: pytree.tree_map_only(np.ndarray, convert, leaf)
 
 
-def _from_default(leaf: Any) -> Any:
-    return to_tensor(leaf) if isinstance(leaf, np.ndarray) else leaf
+def to_tensors(values: Stack) -> Stack:
+    return list(map_leaves(values, _each_array(to_tensor), {}))
 
 
-def _interpret(state: ModuleState, function: int, arguments: list[Any], aliases: list[Any]) -> Any:
+def _interpret(state: ModuleState, function: int, arguments: Stack, aliases: Stack) -> object:
     interpreter = SymbolicInterpreter(state.program, function)
     before, structure = pytree.tree_flatten(state.module)
     versions = [tensor._version for tensor in aliases]

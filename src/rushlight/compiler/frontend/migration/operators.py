@@ -2,7 +2,6 @@
 
 import math
 import operator
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -10,10 +9,10 @@ import numpy as np
 import torch
 from torch.utils import _pytree as pytree
 
+from rushlight.compiler.frontend.exported.fakes import SYMBOLIC
 from rushlight.compiler.frontend.exported.tensors import DTYPES
 from rushlight.compiler.frontend.migration.layers import LAYERS
 from rushlight.compiler.frontend.migration.values import (
-    SYMBOLIC,
     TORCH_DTYPES,
     Known,
     Refusal,
@@ -22,11 +21,12 @@ from rushlight.compiler.frontend.migration.values import (
 )
 from rushlight.format.dtypes import CODE_OF_DTYPE, DTYPE_OF_CODE, INT64
 from rushlight.mobile.ops import effects
-from rushlight.mobile.ops.table import SCRIPT_OPERATORS, aten
+from rushlight.mobile.ops.properties import number_to_tensor
+from rushlight.mobile.ops.table import FAMILIES, aten
+from rushlight.reference.interpreter import Implementation, Stack
 
-Operator = Callable[..., Any]
 _FORMATS = "contiguous_format preserve_format channels_last channels_last_3d"
-_ON_SYMBOLS: dict[str, Operator] = {
+_ON_SYMBOLS: dict[str, Implementation] = {
     **{name: getattr(operator, name) for name in ["add", "sub", "mul", "floordiv", "neg", "abs"]},
     **{name: getattr(operator, name) for name in "eq ne lt le gt ge __and__ __or__".split()},
     "div": operator.truediv,
@@ -42,7 +42,7 @@ _ON_SYMBOLS: dict[str, Operator] = {
     "Bool": lambda number: number != 0,
     "__range_length": lambda start, stop, step: torch.sym_max(0, -((start - stop) // step)),
 }
-_ON_SIZES: dict[str, Operator] = {
+_ON_SIZES: dict[str, Implementation] = {
     "add": lambda a, b, alpha=1: a + alpha * b,
     "sub": lambda a, b, alpha=1: a - alpha * b,
     "mul": operator.mul,
@@ -51,7 +51,7 @@ _ON_SIZES: dict[str, Operator] = {
     "detach": lambda a: a,
     **dict.fromkeys(("Int", "IntImplicit", "ScalarImplicit"), lambda a: a),
 }
-_ON_TENSORS: dict[str, Operator] = {
+_ON_TENSORS: dict[str, Implementation] = {
     "aten::Bool.Tensor": lambda x: x.to(torch.bool).item(),
     "aten::is_nonzero": lambda x: x.to(torch.bool).item(),
     "aten::Int.Tensor": lambda x: x.to(torch.int64).item(),
@@ -79,13 +79,13 @@ _ON_TENSORS: dict[str, Operator] = {
 _ASKED_OF_SHAPES = ("aten::size", "aten::dim", "aten::len.Tensor", "aten::is_same_size")
 
 
-def find(name: str) -> Operator:
+def find(name: str) -> Implementation:
     own, base = aten(name), effects.split_name(name)[0]
-    family = SCRIPT_OPERATORS.families.get(name)
+    family = FAMILIES.get(name)
     if effects.is_structural(name):
         return own
     if name.startswith("prim::NumToTensor"):
-        return lambda number: Known(number if isinstance(number, SYMBOLIC) else own(number))
+        return lambda n: Known(n if isinstance(n, SYMBOLIC) else number_to_tensor(n))
     if family == "strings":
         return partial(_on_text, own)
     if family == "numbers":
@@ -101,21 +101,23 @@ def find(name: str) -> Operator:
     return partial(_on_tensors, name, own, general)
 
 
-def _on_text(own: Operator, *arguments: Any) -> Any:
+def _on_text(own: Implementation, *arguments: object) -> object:
     unknown = (torch.Tensor, UnknownText, *SYMBOLIC)
     is_unknown = any(isinstance(leaf, unknown) for leaf in pytree.tree_leaves(arguments))
     return UnknownText() if is_unknown else own(*arguments)
 
 
-def _on_numbers(own: Operator, symbolic: Operator, *arguments: Any) -> Any:
+def _on_numbers(own: Implementation, symbolic: Implementation, *arguments: object) -> object:
     return (symbolic if any(isinstance(x, SYMBOLIC) for x in arguments) else own)(*arguments)
 
 
-def _on_tensors(name: str, own: Operator, general: Operator, *arguments: Any) -> Any:
+def _on_tensors(
+    name: str, own: Implementation, general: Implementation, *arguments: object
+) -> object:
     leaves = pytree.tree_leaves(arguments)
     targets = [x for x in arguments[effects.written_operands(name)] if isinstance(x, Known)]
     if arguments and isinstance(arguments[0], Known) and not any(map(torch.is_tensor, leaves)):
-        result = _without_data(name, own, arguments)
+        result = _without_data(name, own, list(arguments))
         if result is not NotImplemented:
             return result
     for target in targets:
@@ -123,25 +125,24 @@ def _on_tensors(name: str, own: Operator, general: Operator, *arguments: Any) ->
     return general(*with_tensors(arguments))
 
 
-def _without_data(name: str, own: Operator, arguments: tuple[Any, ...]) -> Any:
+def _without_data(name: str, own: Implementation, arguments: Stack) -> object:
     """Keeps arithmetic on sizes out of the graph, where it would seem to depend on data."""
     base = effects.split_name(name)[0]
     values = [x.value if isinstance(x, Known) else x for x in arguments]
     is_in_place = bool(arguments[effects.written_operands(name)])
     if not any(isinstance(leaf, SYMBOLIC) for leaf in pytree.tree_leaves(values)):
         result = own(*(x.copy() if isinstance(x, np.ndarray) else x for x in values))
-        if not isinstance(result, np.ndarray):
+        if not isinstance(result, np.ndarray | np.generic):
             return result if isinstance(result, int | float) else NotImplemented
-        if result.ndim:
+        if (result := np.asarray(result)).ndim:
             return NotImplemented
     else:
         if base == "div" and values[2:] in (["floor"], ["trunc"]) and _are_sizes(values[:2]):
             base, values = "floor_divide", values[:2]
         if base.rstrip("_") not in _ON_SIZES or not all(map(_is_integer, values)):
             return NotImplemented
-        result = _ON_SIZES[base.rstrip("_")](
-            *(x.item() if hasattr(x, "ndim") else x for x in values)
-        )
+        numbers = (x.item() if isinstance(x, np.ndarray) else x for x in values)
+        result = _ON_SIZES[base.rstrip("_")](*numbers)
         if base[0].isupper():
             return result
         result = result if isinstance(result, SYMBOLIC) else np.array(result)
@@ -150,15 +151,15 @@ def _without_data(name: str, own: Operator, arguments: tuple[Any, ...]) -> Any:
     return arguments[0] if is_in_place else Known(result)
 
 
-def _is_integer(value: Any) -> bool:
+def _is_integer(value: object) -> bool:
     return isinstance(value, int | torch.SymInt) or getattr(value, "dtype", None) == INT64
 
 
-def _are_sizes(values: list[Any]) -> bool:
+def _are_sizes(values: Stack) -> bool:
     return all(_is_integer(value) and value >= 0 for value in values)
 
 
-def _dtype(code: int | None) -> Any:
+def _dtype(code: int | None) -> torch.dtype | None:
     return None if code is None else TORCH_DTYPES[DTYPE_OF_CODE[code]]
 
 
@@ -166,7 +167,7 @@ def _to(x: torch.Tensor, dtype: int | None, copy: bool) -> torch.Tensor:
     return x.to(_dtype(dtype) or x.dtype, copy=copy)
 
 
-def _call_aten(name: str, *arguments: Any) -> Any:
+def _call_aten(name: str, *arguments: Any) -> object:
     namespace, _, rest = name.partition("::")
     base, _, overload = rest.partition(".")
     try:

@@ -1,5 +1,6 @@
 """What the interpreter holds, besides torch's tensors and numbers, while a file is migrated."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,11 +8,12 @@ import numpy as np
 import torch
 from torch.utils import _pytree as pytree
 
+from rushlight.compiler.frontend.exported.fakes import Symbolic
 from rushlight.compiler.frontend.exported.tensors import DTYPES
+from rushlight.format.dtypes import Array
 from rushlight.mobile.objects import ScriptObject
 from rushlight.mobile.ops import prepacked, quantized
 
-SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 TORCH_DTYPES = {dtype: name for name, dtype in DTYPES.items() if name != torch.bfloat16}
 
 
@@ -26,7 +28,7 @@ class Known:
     Its value is an array, or a SymInt, until an operator needs a real tensor.
     """
 
-    value: Any
+    value: Array | Symbolic | torch.Tensor
 
     def as_tensor(self) -> torch.Tensor:
         if isinstance(self.value, np.ndarray):
@@ -42,26 +44,24 @@ class UnknownText:
         raise Refusal("compares text that is made from its data")
 
 
-def boxed(number: Any) -> torch.Tensor:
-    if isinstance(number, Known):
-        return number.as_tensor()
-    for kinds, dtype in (
-        (bool | torch.SymBool, torch.bool),
-        (int | torch.SymInt, torch.int64),
-        (float | torch.SymFloat, torch.float64),
-    ):
-        if isinstance(number, kinds):
-            return torch.scalar_tensor(number, dtype=dtype)
-    return number
+def boxed(value: Any) -> torch.Tensor:
+    """A tensor, or a number as one. Torch's annotations leave out the symbolic numbers it takes."""
+    if isinstance(value, torch.Tensor):
+        return value
+    if isinstance(value, bool | torch.SymBool):
+        dtype = torch.bool
+    else:
+        dtype = torch.int64 if isinstance(value, int | torch.SymInt) else torch.float64
+    return torch.scalar_tensor(value, dtype=dtype)
 
 
-def with_tensors(value: Any) -> Any:
-    return pytree.tree_map_only(Known, boxed, value, is_leaf=lambda x: isinstance(x, Known))
+def with_tensors(value: object) -> Any:
+    return pytree.tree_map_only(Known, Known.as_tensor, value, lambda x: isinstance(x, Known))
 
 
 def _register(kind: type) -> None:
-    def unflatten(values: Any, names: list[str]) -> Any:
-        made: Any = object.__new__(kind)
+    def unflatten(values: Iterable[object], names: list[str]) -> object:
+        made: object = object.__new__(kind)
         vars(made).update(zip(names, values, strict=True))
         return made
 
