@@ -8,6 +8,7 @@ import numpy as np
 
 from rushlight.errors import ExecutionError
 from rushlight.format.dtypes import INT64, Array
+from rushlight.format.windows import Axis
 from rushlight.mobile.ops.forms import taking
 from rushlight.mobile.ops.table import aten, operator
 from rushlight.reference.ops import normalization
@@ -33,7 +34,7 @@ def convolve(
     """Takes an image with or without a batch. No compiler has checked its shape."""
     if padding == "same":
         steps = zip(weight.shape[2:], per_dimension(dilation, weight.ndim - 2), strict=True)
-        totals = [step * (size - 1) for size, step in steps]
+        totals = [Axis(size, dilation=step).span - 1 for size, step in steps]
         x = constant_pad(x, [n for total in totals[::-1] for n in (total // 2, total - total // 2)])
     padding = (0,) if isinstance(padding, str) else padding
     channels = len(weight) if transposed else weight.shape[1] * groups

@@ -53,10 +53,8 @@ def _spread(x: Array, filters: Array, window: Window, channels: int, extra: Ints
     """The adjoint of _collect: each input element is one position of the window."""
     batch, _, *counts = x.shape
     groups, group_inputs, _ = filters.shape
-    sizes = [
-        (count - 1) * axis.stride - 2 * axis.padding + axis.span + more
-        for axis, count, more in zip(window.axes, counts, extra, strict=True)
-    ]
+    axes = zip(window.axes, counts, extra, strict=True)
+    sizes = [axis.extent(count) + more for axis, count, more in axes]
     taps = list(window.taps(sizes, counts))
     result = np.zeros((batch, channels, *sizes), x.dtype)
     for image, output in zip(x, result, strict=True):

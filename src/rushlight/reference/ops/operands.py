@@ -1,7 +1,7 @@
 """Conversions that the operators of every family apply to their operands and results."""
 
 from collections.abc import Sequence
-from typing import Annotated, TypeAlias
+from typing import Annotated, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +12,7 @@ from rushlight.reference.ops.promotion import arithmetic_type
 Number: TypeAlias = bool | int | float
 Operand: TypeAlias = Array | Number
 Ints: TypeAlias = Sequence[int]
+_Size = TypeVar("_Size")
 DTypeArgument: TypeAlias = int | DType | None
 
 # A `*placement` parameter takes the arguments named here, which mean nothing to NumPy.
@@ -53,7 +54,7 @@ def part(x: Array, dim: int, key: int | slice) -> Array:
     return view
 
 
-def per_dimension(setting: int | Ints, count: int) -> tuple[int, ...]:
+def per_dimension(setting: int | Sequence[_Size], count: int) -> tuple[int | _Size, ...]:
     """A stride, padding or the like, where a single number stands for every dimension."""
     listed = (setting,) if isinstance(setting, int) else tuple(setting)
     return listed * count if len(listed) == 1 else listed

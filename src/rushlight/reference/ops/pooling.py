@@ -6,9 +6,10 @@ from functools import partial, reduce
 import numpy as np
 
 from rushlight.format.dtypes import FLOAT64, INT64, Array
+from rushlight.format.windows import Axis
 from rushlight.reference.ops.operands import Ints, cast, lowest, part, widen
 from rushlight.reference.ops.registry import operator
-from rushlight.reference.ops.windows import Axis, Window
+from rushlight.reference.ops.windows import Window
 
 
 def max_pool(
@@ -56,8 +57,8 @@ def average_pool(
 
 def _extents(include_padding: bool, axis: Axis, size: int, count: int) -> Array:
     """How many elements the window counts at each of its positions."""
-    margin = axis.padding if include_padding else 0
-    starts = np.arange(count) * axis.stride - axis.padding
+    margin = axis.before if include_padding else 0
+    starts = np.arange(count) * axis.stride - axis.before
     return np.asarray(np.minimum(starts + axis.kernel, size + margin) - np.maximum(starts, -margin))
 
 

@@ -22,6 +22,7 @@ from torch.utils import _pytree as pytree
 
 from rushlight.compiler.frontend.exported.fx import user_inputs
 from rushlight.compiler.frontend.stand_ins.replacing import replaced_method
+from rushlight.format.windows import Axis
 
 _DISPUTED: WeakSet[ShapeEnv] = WeakSet()
 _EXPORT_GUARD_COUNTS: WeakKeyDictionary[ShapeEnv, int] = WeakKeyDictionary()
@@ -140,8 +141,7 @@ def _pooled_size(
     """Rounding up adds no window that would start past the input. Torch branches on that."""
     if not rounds_up or isinstance(size, int):
         return original(size, kernel, before, after, stride, dilation, rounds_up)
-    overhang = min(after - dilation * (kernel - 1) + stride - 1, 0)
-    return (size + before - 1 + overhang) // stride + 1
+    return Axis(kernel, stride, dilation, before, after).positions(size, ceil_mode=True)
 
 
 def _resampling_step(

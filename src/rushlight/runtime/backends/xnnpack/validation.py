@@ -10,6 +10,7 @@ from rushlight.format.container import Malformed
 from rushlight.format.dtypes import FLOAT16, FLOAT32, INT32
 from rushlight.format.program import Weight
 from rushlight.format.sizes import Size, evaluate
+from rushlight.format.windows import Axis
 from rushlight.format.xnnpack import (
     BINARY,
     LAYERS,
@@ -167,11 +168,8 @@ def _output_shape(node: Node, inputs: list[Shape], given: Shape) -> Shape | None
 
 
 def _positions(image: Shape, kernel: Shape, s: Settings, is_transposed: bool = False) -> Shape:
-    def along(axis: int) -> int:
-        size, span = image[1 + axis], (kernel[axis] - 1) * s.dilation[axis] + 1
-        padding = s.before[axis] + s.after[axis]
-        if is_transposed:
-            return (size - 1) * s.stride[axis] + span + s.output_padding[axis] - padding
-        return (size + padding - span) // s.stride[axis] + 1
-
-    return along(0), along(1)
+    axes = map(Axis, kernel, s.stride, s.dilation, s.before, s.after)
+    return tuple(
+        axis.extent(size) + more if is_transposed else axis.positions(size)
+        for axis, size, more in zip(axes, image[1:3], s.output_padding, strict=True)
+    )
