@@ -1,18 +1,16 @@
 """Turns a block of nodes into a function for the stack machine."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import partial
-from itertools import groupby
-from typing import Any
 
 import numpy as np
 
 from rushlight.compiler.ir.graph import (
-    CALL,
-    IF,
-    LOOP,
     Argument,
     Block,
+    Condition,
     Constant,
     Definition,
     Node,
@@ -20,12 +18,14 @@ from rushlight.compiler.ir.graph import (
     Value,
     flatten,
     is_in_place,
+    runs_of,
     values_in,
 )
+from rushlight.compiler.ir.operators import If, Loop, Select
 from rushlight.compiler.ir.symbolic import Expr, Symbol, to_size
 from rushlight.format.dtypes import CODE_OF_DTYPE
 from rushlight.format.opcodes import Instruction, Opcode
-from rushlight.format.program import Function, Operator, WeightRef
+from rushlight.format.program import Function, Literal, Operator, WeightRef
 from rushlight.format.sizes import Formula, Size
 
 _NO_LIMIT = 2**63 - 1
@@ -66,7 +66,8 @@ def emit_function(
     )
 
 
-def _as_literal(arg: Argument) -> Any:
+def _as_literal(arg: Argument) -> Literal:
+    assert not isinstance(arg, Value | Expr)
     if isinstance(arg, list | tuple):
         return tuple(map(_as_literal, arg))
     if isinstance(arg, np.dtype):
@@ -79,7 +80,7 @@ class _FunctionBuilder:
         self.instructions: list[Instruction] = []
         self.origins: list[str] = []
         self.operators: dict[Operator, int] = {}
-        self.constants: list[Any] = []
+        self.constants: list[Literal | WeightRef] = []
         self.register_count = 0
         self._weight_of = weight_of
         self._callees = callees
@@ -106,7 +107,7 @@ class _FunctionBuilder:
         for arg in args:
             self._push(arg)
 
-    def block(self, block: Block, push_results: Callable[[], None]) -> None:
+    def block(self, block: Block, push_results: Callable[[], None] | None = None) -> None:
         """Runs a block whose parameters are stored, and frees each tensor at its last use."""
         steps = self._steps(block.nodes)
         last_use = dict.fromkeys(block.params, 0)
@@ -114,7 +115,7 @@ class _FunctionBuilder:
             for node in nodes:
                 last_use.update({v: index for v in values_in(node.reads()) if v in last_use})
                 last_use.update(dict.fromkeys(node.outputs, index))
-        last_use.update({v: len(steps) for v in values_in(block.results) if v in last_use})
+        last_use.update({v: len(steps) for v in block.outputs if v in last_use})
         dying: list[list[Value]] = [[] for _ in range(len(steps) + 1)]
         for value, index in last_use.items():
             dying[index].append(value)
@@ -132,13 +133,12 @@ class _FunctionBuilder:
             self._free(values, start)
         self._origin = outer_origin
         start = len(self.instructions)
-        push_results()
+        (push_results or partial(self.push_all, block.results))()
         self._free(dying[-1], start)
 
     def _steps(self, nodes: list[Node]) -> list[list[Node]]:
         steps: list[list[Node]] = []
-        for region, run in groupby(nodes, lambda node: node.region):
-            members = list(run)
+        for region, members in runs_of(nodes):
             steps += [members] if region in self._callees else [[node] for node in members]
         return steps
 
@@ -161,15 +161,15 @@ class _FunctionBuilder:
         self.store([*region.outputs, *region.discovered])
 
     def _node(self, node: Node) -> None:
-        if node.op == CALL and node.called_region in self._callees:
+        if node.callee and node.called_region in self._callees:
             self._call_region(node.called_region)
-        elif node.op == CALL:
+        elif node.callee:
             for inner in node.callee:
                 self._node(inner)
-        elif node.op == IF:
-            self._branch(node)
-        elif node.op == LOOP:
-            self._loop(node)
+        elif branch := If.of(node):
+            self._branch(branch, node.outputs)
+        elif loop := Loop.of(node):
+            self._loop(loop, node.outputs)
         elif is_in_place(node):
             self._call(node.op, node.args)
             self.add(Opcode.DROP)
@@ -177,7 +177,7 @@ class _FunctionBuilder:
             self._call(node.op, node.args, len(node.outputs))
             if node.epilogue:
                 self.store(node.epilogue.params)
-                self.block(node.epilogue, partial(self.push_all, node.epilogue.results))
+                self.block(node.epilogue)
             self.store(node.outputs)
         for symbol in node.binds:
             self._bind(symbol, node)
@@ -191,44 +191,40 @@ class _FunctionBuilder:
             self._push(next(output for output in node.outputs if output.is_scalar))
         self.store([symbol])
 
-    def _branch(self, node: Node) -> None:
-        then, otherwise = node.blocks
-        self._push_condition(node.args[0])
+    def _branch(self, branch: If, outputs: list[Value]) -> None:
+        self._push_condition(branch.condition)
         skip_then = self.add(Opcode.JF)
-        self.block(then, partial(self.push_all, then.results))
+        self.block(branch.then)
         skip_otherwise = self.add(Opcode.JMP)
         self._land(skip_then)
-        self.block(otherwise, partial(self.push_all, otherwise.results))
+        self.block(branch.otherwise)
         self._land(skip_otherwise)
-        self.store(node.outputs)
+        self.store(outputs)
 
-    def _loop(self, node: Node) -> None:
-        limit, condition, *carried = node.args
-        (body,) = node.blocks
-        (trip,) = body.symbols
-        stacks = node.outputs[len(carried) :]
-        for stack in stacks:
+    def _loop(self, loop: Loop, outputs: list[Value]) -> None:
+        count = len(loop.initial)
+        for stack in outputs[count:]:
             self._call("aten::empty.memory_format", [list(stack.shape), stack.dtype, *[None] * 4])
             self.store([stack])
 
         def finish_trip() -> None:
-            for stack, row in zip(stacks, body.results[1 + len(carried) :], strict=True):
-                self._call("aten::select.int", [stack, 0, trip.dim])
+            for stack, row in zip(outputs[count:], loop.rows, strict=True):
+                self._call(Select.op, Select(stack, 0, loop.trip.dim).args)
                 self.push_all([row, False])
                 self._operator("aten::copy_", 3)
                 self.add(Opcode.DROP)
-            self._push_condition(body.results[0])
-            self.push_all(body.results[1 : 1 + len(carried)])
+            self._push_condition(loop.next_condition)
+            self.push_all(loop.next_values)
 
-        self.push_all([0, _NO_LIMIT if limit is None else limit])
-        self._push_condition(condition)
-        self.push_all(carried)
-        top = self.add(Opcode.LOOP, n=len(carried) + 2)
-        self.store([trip, *body.params])
-        self.block(body, finish_trip)
+        self.push_all([0, _NO_LIMIT if loop.limit is None else loop.limit])
+        self._push_condition(loop.condition)
+        self.push_all(loop.initial)
+        top = self.add(Opcode.LOOP, n=count + 2)
+        self.store([loop.trip, *loop.body.params])
+        self.block(loop.body, finish_trip)
         self.add(Opcode.JMP, top - len(self.instructions))
         self._land(top)
-        self.store(node.outputs[: len(carried)])
+        self.store(outputs[:count])
 
     def _land(self, jump: int) -> None:
         """Points an earlier jump at the next instruction."""
@@ -242,7 +238,7 @@ class _FunctionBuilder:
         row = Operator(op, argument_count, result_count)
         self.add(Opcode.OP, self.operators.setdefault(row, len(self.operators)))
 
-    def _push_condition(self, condition: Argument) -> None:
+    def _push_condition(self, condition: Condition) -> None:
         self._push(condition)
         if isinstance(condition, Value) and not condition.is_scalar:
             self._operator("aten::Bool.Tensor", 1)
@@ -254,7 +250,7 @@ class _FunctionBuilder:
             self.add(Opcode.LOAD, self._registers[arg])
         elif isinstance(arg, Expr):
             self._push_size(to_size(arg))
-        elif any(isinstance(leaf, Value | Expr) for leaf in flatten([arg])):
+        elif isinstance(arg, list) and any(isinstance(x, Value | Expr) for x in flatten(arg)):
             self.push_all(arg)
             self.add(Opcode.LIST_CONSTRUCT, n=len(arg))
         else:
@@ -272,7 +268,7 @@ class _FunctionBuilder:
         else:
             self._push_constant(size)
 
-    def _push_constant(self, constant: Any) -> None:
+    def _push_constant(self, constant: Literal | WeightRef) -> None:
         # By spelling, because 1, 1.0 and True are equal, and so are the two zeros.
         index = self._constant_indices.setdefault(repr(constant), len(self.constants))
         if index == len(self.constants):

@@ -4,7 +4,6 @@ import hashlib
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import groupby
 
 import numpy as np
 
@@ -13,8 +12,19 @@ from rushlight.compiler.bytecode import emit_function
 from rushlight.compiler.flops import placement
 from rushlight.compiler.ir.digests import digest, raw_bytes
 from rushlight.compiler.ir.effects import written_parameters
-from rushlight.compiler.ir.graph import Block, Constant, Method, Module, Node, Region, State, Value
-from rushlight.compiler.ir.symbolic import Symbol, bounds, symbols_of, to_size
+from rushlight.compiler.ir.graph import (
+    Block,
+    Constant,
+    Method,
+    Module,
+    Node,
+    Region,
+    State,
+    Value,
+    runs_of,
+    sizes_of,
+)
+from rushlight.compiler.ir.symbolic import Symbol, bounds, to_size
 from rushlight.errors import CompileError, FileError
 from rushlight.format import program as file
 from rushlight.format.verifier import verify
@@ -37,9 +47,9 @@ def emit_program(module: Module, backends: Sequence[Backend], version: str) -> f
 
 
 def _regions(block: Block) -> Iterator[tuple[Region, list[Node]]]:
-    for region, run in groupby(block.nodes, lambda node: node.region):
+    for region, run in runs_of(block.nodes):
         if region:
-            yield region, list(run)
+            yield region, run
         else:
             for inner in (inner for node in run for inner in node.blocks):
                 yield from _regions(inner)
@@ -71,7 +81,7 @@ def _signature(
     return file.Signature(
         inputs=tuple(tensor(v, v.name or f"input_{index}") for index, v in enumerate(inputs)),
         symbols=tuple(file.SymbolSpec(s.name, *map(bound, bounds(s.dim))) for s in block.symbols),
-        outputs=tuple(tensor(v, f"output_{index}") for index, v in enumerate(block.results)),
+        outputs=tuple(tensor(v, f"output_{index}") for index, v in enumerate(block.outputs)),
         discovered=tuple(symbol.name for symbol in discovered),
     )
 
@@ -111,8 +121,7 @@ class _Emitter:
 
     def _method(self, method: Method) -> file.Method:
         body = method.body
-        in_results = symbols_of(*(dim for result in body.results for dim in result.shape))
-        discovered = sorted(in_results.difference(body.symbols), key=str)
+        discovered = sorted(sizes_of(body.outputs).difference(body.symbols), key=str)
         regions = {r: nodes for r, nodes in _regions(body) if r.backend in self._backends}
         callees = {region: self._region(region, nodes) for region, nodes in regions.items()}
         whole = (body.nodes, body.params, body.symbols, body.results, discovered)
@@ -135,7 +144,7 @@ class _Emitter:
         )
 
     def _region(self, region: Region, nodes: list[Node]) -> int:
-        block = Block(region.inputs, region.symbols, nodes, region.outputs)
+        block = Block(region.inputs, region.symbols, nodes, [*region.outputs])
         signature = _signature(block, region.inputs, region.discovered, region.orders)
         calls = [node for node in block.walk() if node.callee]
         callees = {n.called_region: self._region(n.called_region, n.callee) for n in calls}

@@ -4,11 +4,22 @@ from collections import Counter
 
 from rushlight.compiler.ir.builder import operands
 from rushlight.compiler.ir.effects import VIEWS
-from rushlight.compiler.ir.graph import DOWNLOAD, LOOP, UPLOAD, Method, Node, is_in_place
+from rushlight.compiler.ir.graph import DOWNLOAD, UPLOAD, Method, Node, is_in_place
+from rushlight.compiler.ir.operators import (
+    Addmm,
+    Attention,
+    Convolution,
+    GroupedLinear,
+    Linear,
+    Loop,
+    Matmul,
+    Operator,
+    QuantizedConvolution,
+    QuantizedLinear,
+)
 from rushlight.compiler.ir.symbolic import Dim, hint, prod
 from rushlight.format.program import Placement
-
-REFERENCE = "reference"
+from rushlight.reference.interpreter import REFERENCE
 
 
 def count_flops(node: Node) -> int:
@@ -23,19 +34,15 @@ def count_flops(node: Node) -> int:
     return max((hint(value.numel) for value in touched), default=0)
 
 
-def _multiply_adds(node: Node) -> "Dim | None":
-    match node.op, node.args:
-        case "aten::linear" | "aten::matmul" | "aten::mm" | "aten::bmm", [left, *_]:
-            return prod((node.output.numel, left.shape[-1]))
-        case "rushlight::grouped_linear" | "rushlight::quantized_linear", [left, *_]:
-            return prod((node.output.numel, left.shape[-1]))
-        case "aten::addmm" | "aten::baddbmm", [_, left, *_]:
-            return prod((node.output.numel, left.shape[-1]))
-        case "aten::convolution", [image, weight, _, _, _, _, transposed, *_]:
-            return prod(((image if transposed else node.output).numel, *weight.shape[1:]))
-        case "rushlight::quantized_convolution", [image, _, _, words, *_, groups]:
-            return prod((node.output.numel, image.shape[1] // groups, *words.shape[2:]))
-        case "aten::scaled_dot_product_attention", [query, key, value, *_]:
+def _multiply_adds(node: Node) -> Dim | None:
+    match Operator.of(node):
+        case Linear(x) | QuantizedLinear(x) | GroupedLinear(x) | Matmul(x) | Addmm(x=x):
+            return node.output.numel * x.shape[-1]
+        case Convolution(x, weight, is_transposed=is_transposed):
+            return (x if is_transposed else node.output).numel * prod(weight.shape[1:])
+        case QuantizedConvolution(x, words=words, groups=groups):
+            return prod((node.output.numel, x.shape[1] // groups, *words.shape[2:]))
+        case Attention(query, key, value):
             depth = query.shape[-1] + value.shape[-1]
             return prod((*node.output.shape[:-1], key.shape[-2], depth))
     return None
@@ -57,7 +64,7 @@ def placement(method: Method) -> tuple[Placement, ...]:
             backend = node.region.backend if node.region else around
             ops[backend] += 1
             flops[backend] += trips * max(count_flops(node), 0)
-            limit = node.args[0] if node.op == LOOP else None
+            limit = loop.limit if (loop := Loop.of(node)) else None
             for inner in node.nested:
                 tally(inner.nodes, backend, trips * (1 if limit is None else max(hint(limit), 0)))
 

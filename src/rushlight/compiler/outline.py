@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from rushlight.compiler.flops import REFERENCE, count_flops
+from rushlight.compiler.flops import count_flops
 from rushlight.compiler.ir.graph import Constant, Method, Module, Node, values_in
 from rushlight.compiler.ir.printer import describe_type
 from rushlight.format import outline
 from rushlight.format.outline import OutlineNode
+from rushlight.reference.interpreter import REFERENCE
 
 
 def outline_of(module: Module, reasons: Mapping[Node, str]) -> bytes:

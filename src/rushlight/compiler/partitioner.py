@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 
 from rushlight.compiler.backends.base import Backend
-from rushlight.compiler.ir.builder import blocks_of, clone_of
+from rushlight.compiler.ir.builder import blocks_of, clone_of, connected
 from rushlight.compiler.ir.effects import (
     aliased_operands,
     has_effect,
@@ -17,6 +17,7 @@ from rushlight.compiler.ir.effects import (
 )
 from rushlight.compiler.ir.graph import (
     CALL,
+    Argument,
     Block,
     Constant,
     Definition,
@@ -26,9 +27,11 @@ from rushlight.compiler.ir.graph import (
     Region,
     Value,
     is_in_place,
+    runs_of,
+    sizes_of,
     values_in,
 )
-from rushlight.compiler.ir.symbolic import Symbol, symbols_of
+from rushlight.compiler.ir.symbolic import Symbol
 
 _Run = tuple[str | None, list[Node]]
 """Consecutive nodes, and their backend."""
@@ -66,11 +69,8 @@ def partition(module: Module, backends: Sequence[Backend]) -> dict[Node, str]:
         _unwrap_calls(method.body, apart)
         is_sole = len(regions or called) == 1
         for number, region in enumerate([*regions, *called], start=1):
-            region.name = (
-                method.name
-                if region in (regions or called) and is_sole
-                else f"{method.name}.{number}"
-            )
+            is_only = is_sole and region in (regions or called)
+            region.name = method.name if is_only else f"{method.name}.{number}"
     reasons = {
         node: [*guests.reasons.get(node, ()), *hosts.reasons.get(node, ())]
         for node in (*guests.reasons, *hosts.reasons)
@@ -80,20 +80,19 @@ def partition(module: Module, backends: Sequence[Backend]) -> dict[Node, str]:
 
 def _wrap_regions_as_calls(block: Block) -> None:
     nodes: list[Node] = []
-    for region, run in groupby(block.nodes, lambda node: node.region):
-        members = list(run)
+    for region, members in runs_of(block.nodes):
         if region is None:
             nodes += members
             for inner in (inner for node in members for inner in node.blocks):
                 _wrap_regions_as_calls(inner)
         else:
-            args = [*region.inputs, *(symbol.dim for symbol in region.symbols)]
+            args: list[Argument] = [*region.inputs, *(symbol.dim for symbol in region.symbols)]
             nodes.append(Node(CALL, args, region.outputs, origin=members[0].origin, callee=members))
     block.nodes = nodes
 
 
 def _unwrap_calls(block: Block, backends: Set[str]) -> None:
-    for inner in list(blocks_of(block)):
+    for inner in blocks_of(block):
         inner.nodes = [
             member
             for node in inner.nodes
@@ -108,7 +107,7 @@ def _calls_into(node: Node, backends: Set[str]) -> bool:
 def _copy_borrowed_results(body: Block) -> None:
     """Makes each tensor that a method returns the output of a node, and returns none twice."""
     taken = set(body.params)
-    for position, result in enumerate(body.results):
+    for position, result in enumerate(body.outputs):
         if (isinstance(result, Constant) or result in taken) and not result.is_scalar:
             body.nodes.append(clone_of(result, Origin()))
             body.results[position] = body.nodes[-1].output
@@ -165,8 +164,7 @@ class _Partitioner:
         count = len(self._not_worthwhile)
         for name, nodes in runs:
             for part in _connected_parts(nodes) if name else ():
-                assert name is not None
-                if reason := self._backends[name].why_not_worthwhile(part):
+                if name and (reason := self._backends[name].why_not_worthwhile(part)):
                     self._not_worthwhile |= {(name, node): reason for node in part}
         return len(self._not_worthwhile) > count
 
@@ -192,23 +190,8 @@ def _why_declined(nodes: list[Node], backend: Backend) -> str | None:
 
 def _connected_parts(nodes: list[Node]) -> list[list[Node]]:
     """The nodes, grouped so that one that reads another's output is with it."""
-    leaders = {node: node for node in nodes}
-    producers = {output: node for node in nodes for output in node.outputs}
-
-    def leader(node: Node) -> Node:
-        while leaders[node] is not node:
-            leaders[node] = leaders[leaders[node]]
-            node = leaders[node]
-        return node
-
-    for node in nodes:
-        for value in values_in(node.reads()):
-            if value in producers:
-                leaders[leader(node)] = leader(producers[value])
-    parts: defaultdict[Node, list[Node]] = defaultdict(list)
-    for node in nodes:
-        parts[leader(node)].append(node)
-    return list(parts.values())
+    made = {output for node in nodes for output in node.outputs}
+    return connected(nodes, lambda node: made.intersection(node.reads()).union(node.outputs))
 
 
 def _link_dependencies(units: list[_Unit], written: set[Value]) -> None:
@@ -282,16 +265,15 @@ def _sink_to_source_order(units: list[_Unit], stages: list[str | None]) -> None:
 
 def describe_boundaries(block: Block, backend: str | None = None) -> None:
     """Fills in what each region takes and gives, in the order of the block's own signature."""
-    results = values_in(block.results)
-    needed: set[Definition] = {*results, *symbols_of(*(d for r in results for d in r.shape))}
+    results = block.outputs
+    needed: set[Definition] = {*results, *sizes_of(results)}
     signature: list[Definition] = [*block.params, *block.symbols, *dict.fromkeys(results)]
     rank = {definition: index for index, definition in enumerate(signature)}
 
     def in_order(definitions: list[Definition]) -> list[Definition]:
         return sorted(definitions, key=lambda definition: rank.get(definition, len(rank)))
 
-    runs = [(region, list(run)) for region, run in groupby(block.nodes, lambda n: n.region)]
-    for region, nodes in reversed(runs):
+    for region, nodes in reversed(runs_of(block.nodes)):
         taken = in_order(Block(nodes=nodes).free())
         if region and backend in (None, region.backend):
             given = in_order([d for node in nodes for d in node.defines() if d in needed])

@@ -2,15 +2,24 @@
 
 import json
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from rushlight.compiler.backends.base import Backend, CompiledRegion
-from rushlight.compiler.ir.graph import Constant, Node, Region, Value, flatten, map_leaves
+from rushlight.compiler.ir.graph import (
+    Constant,
+    Leaf,
+    Node,
+    Region,
+    Value,
+    flatten,
+    map_leaves,
+    values_in,
+)
 from rushlight.compiler.ir.symbolic import Expr
 from rushlight.errors import CompileError
 from rushlight.format.dtypes import CODE_OF_DTYPE
+from rushlight.runtime.c_operator import COperator
 from rushlight.runtime.custom_ops import find_c_operator
 
 
@@ -37,12 +46,14 @@ class CustomBackend(Backend):
     def arrange(self, region: Region, nodes: Sequence[Node]) -> None:
         """The region's tensors are the operator's own, in its order."""
         (node,) = nodes
-        region.inputs, region.outputs = node.args[: _input_count(node)], list(node.outputs)
+        region.inputs, region.outputs = (
+            values_in(node.args[: _kind(node).inputs]),
+            list(node.outputs),
+        )
 
     def compile(self, region: Region, nodes: Sequence[Node]) -> CompiledRegion:
         (node,) = nodes
-        kind = find_c_operator(node.op)
-        assert kind is not None
+        kind = _kind(node)
         constants = map_leaves(node.args[kind.inputs :], _plain)
         try:
             state = dict(kind(*constants).get_state())
@@ -63,12 +74,13 @@ class CustomBackend(Backend):
         return CompiledRegion(weights, fingerprint=payload, payload=payload)
 
 
-def _input_count(node: Node) -> int:
+def _kind(node: Node) -> type[COperator]:
     kind = find_c_operator(node.op)
-    return kind.inputs if kind else 0
+    assert kind is not None
+    return kind
 
 
-def _plain(argument: Any) -> Any:
+def _plain(argument: Leaf) -> object:
     return argument.data.copy() if isinstance(argument, Constant) else argument
 
 

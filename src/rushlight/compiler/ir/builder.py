@@ -1,25 +1,25 @@
 """What the passes share: a rewriter that knows each value's producer and number of readers."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
 from rushlight.compiler.ir.effects import is_repeatable
 from rushlight.compiler.ir.graph import (
-    Argument,
     Block,
     Constant,
-    Method,
     Module,
     Node,
     Origin,
     Value,
     flatten,
-    map_leaves,
+    replaced,
+    swapped,
+    values_in,
 )
-from rushlight.compiler.ir.symbolic import Expr, Shape
-from rushlight.format.dtypes import DType
+from rushlight.compiler.ir.operators import Operator
+from rushlight.compiler.ir.symbolic import Expr
 
 Replacement: TypeAlias = Value | Sequence[Value] | None
 Rule: TypeAlias = Callable[[Node, "Rewriter"], Replacement]
@@ -28,20 +28,16 @@ Rule: TypeAlias = Callable[[Node, "Rewriter"], Replacement]
 
 def operands(node: Node) -> list[Value]:
     """The values among the node's own arguments, repeats included."""
-    return [leaf for leaf in flatten(node.args) if isinstance(leaf, Value)]
+    return values_in(flatten(node.args))
 
 
-def replaced(args: list[Argument], replacements: Mapping[Value, Value]) -> list[Argument]:
-    return map_leaves(
-        args, lambda leaf: replacements.get(leaf, leaf) if isinstance(leaf, Value) else leaf
-    )
-
-
-def blocks_of(block: Block) -> Iterator[Block]:
+def blocks_of(block: Block) -> list[Block]:
     """The block and all those inside it."""
-    yield block
-    for node in block.walk():
-        yield from node.nested
+    return [block, *(inner for node in block.walk() for inner in node.nested)]
+
+
+def blocks_in(module: Module) -> list[Block]:
+    return [block for method in module.methods for block in blocks_of(method.body)]
 
 
 def nodes_of(module: Module) -> Iterator[Node]:
@@ -49,19 +45,35 @@ def nodes_of(module: Module) -> Iterator[Node]:
         yield from method.body.walk()
 
 
-def results_of(method: Method) -> list[Value]:
-    """Each value that is read by something other than a node."""
-    results = [result for block in blocks_of(method.body) for result in block.results]
-    return [value for value in (*results, *method.updates.values()) if isinstance(value, Value)]
-
-
 def count_uses(module: Module) -> Counter[Value]:
     uses = Counter(value for node in nodes_of(module) for value in operands(node))
-    uses.update(value for method in module.methods for value in results_of(method))
+    for method in module.methods:
+        uses.update(value for block in blocks_of(method.body) for value in block.outputs)
+        uses.update(method.updates.values())
     return uses
 
 
-def argument_key(arg: Argument) -> Hashable:
+def connected(nodes: list[Node], links: Callable[[Node], Iterable[Value]]) -> list[list[Node]]:
+    """The nodes in groups, such that any two that have a link in common are together."""
+    leaders = {node: node for node in nodes}
+    first_with: dict[Value, Node] = {}
+
+    def leader(node: Node) -> Node:
+        while leaders[node] is not node:
+            leaders[node] = leaders[leaders[node]]
+            node = leaders[node]
+        return node
+
+    for node in nodes:
+        for value in links(node):
+            leaders[leader(node)] = leader(first_with.setdefault(value, node))
+    groups: defaultdict[Node, list[Node]] = defaultdict(list)
+    for node in nodes:
+        groups[leader(node)].append(node)
+    return list(groups.values())
+
+
+def argument_key(arg: object) -> Hashable:
     """Equal for arguments that mean the same. Unlike ==, it tells 1 from 1.0 and 0.0 from -0.0."""
     if isinstance(arg, list):
         return tuple(map(argument_key, arg))
@@ -92,45 +104,43 @@ class Rewriter:
     def apply(self, rule: Rule) -> None:
         for method in self._module.methods:
             self._rewrite_block(method.body, rule)
-            finals = replaced(list(method.updates.values()), self._replacements)
-            method.updates = dict(zip(method.updates, finals, strict=True))
+            method.updates = {p: swapped(x, self._replacements) for p, x in method.updates.items()}
 
-    def producer(self, value: Argument, *ops: str) -> Node | None:
-        """The node that defines the value, if it is one of these operators."""
-        node = self._producers.get(value) if isinstance(value, Value) else None
-        return node if node and node.op in ops else None
+    def producer(self, value: Value, *ops: str) -> Node | None:
+        """The node that defines the value. If operators are named, it must be one of them."""
+        node = self._producers.get(value)
+        return node if node and (node.op in ops or not ops) else None
 
-    def sole_producer(self, value: Argument, *ops: str) -> Node | None:
+    def sole_producer(self, value: Value) -> Node | None:
         """As `producer`, if the node is in this block and the value has no other reader."""
-        node = self.producer(value, *ops)
+        node = self.producer(value)
         return node if node in self._kept and self.uses[value] == 1 else None
 
     def is_visible(self, node: Node) -> bool:
         """Whether the node is still in the graph, in this block or one around it."""
         return node in self._home.get(node, ())
 
-    def emit(self, op: str, args: list[Argument], dtype: DType, shape: Shape) -> Value:
-        """Adds a node ahead of the one being rewritten."""
-        node = Node(op, args, [Value(dtype, tuple(shape))], origin=self._origin)
-        self.uses.update(operands(node))
-        self._keep(node)
-        return node.output
+    def emit(self, operator: Operator, like: Value) -> Value:
+        """Adds a node ahead of the one being rewritten. Its output has the type of `like`."""
+        output = Value(like.dtype, like.shape)
+        self._add(Node(operator.op, operator.args, [output], origin=self._origin))
+        return output
 
-    def emit_like(self, model: Value, op: str, *args: Argument) -> Value:
-        return self.emit(op, list(args), model.dtype, model.shape)
-
-    def emit_instead(self, node: Node, args: list[Argument]) -> Value:
-        """Adds a variant of an earlier node, which keeps that node's place in the user's source."""
-        value = self.emit(node.op, args, node.output.dtype, node.output.shape)
-        self._producers[value].origin = node.origin
+    def emit_instead(self, earlier: Value, operator: Operator) -> Value:
+        """Adds a variant of an earlier value's node, with that one's place in the user's source."""
+        value = self.emit(operator, earlier)
+        self._producers[value].origin = self._producers[earlier].origin
         return value
 
     def emit_copy(self, node: Node) -> list[Value]:
         """Adds the node again, with new outputs, so that the rule can put something after it."""
         copy = replace(node, outputs=[replace(output) for output in node.outputs])
-        self.uses.update(operands(copy))
-        self._keep(copy)
+        self._add(copy)
         return copy.outputs
+
+    def _add(self, node: Node) -> None:
+        self.uses.update(operands(node))
+        self._keep(node)
 
     def _keep(self, node: Node) -> None:
         self._kept[node] = None
@@ -150,7 +160,7 @@ class Rewriter:
             else:
                 self._replace(node, [values] if isinstance(values, Value) else values)
         block.nodes = list(self._kept)
-        block.results = replaced(block.results, self._replacements)
+        block.results = [swapped(result, self._replacements) for result in block.results]
         self._kept.clear()
         self._kept = outer
 

@@ -1,18 +1,29 @@
 """What a node does besides computing its outputs, and so what limits moving or merging it."""
 
 from collections.abc import Iterator
+from itertools import accumulate
 
-from rushlight.compiler.ir.graph import LOOP, Method, Node, Value, is_in_place, values_in
+from rushlight.compiler.ir.graph import Method, Node, Value, is_in_place, values_in
+from rushlight.compiler.ir.operators import (
+    Attention,
+    Dropout,
+    Loop,
+    Operator,
+    Permute,
+    Select,
+    Slice,
+    View,
+)
 from rushlight.format.bytecode import is_built_in
 
 ASSERT = "aten::_assert_async.msg"
 CHECK_INDICES = "rushlight::check_indices"
 
-TARGET_VIEWS = frozenset({"aten::select.int", "aten::slice.Tensor", "aten::permute"})
+TARGET_VIEWS = frozenset({Select.op, Slice.op, Permute.op})
 """The views that an in-place node may write through."""
 
 VIEWS = TARGET_VIEWS | {
-    "aten::view",
+    View.op,
     "aten::view.dtype",
     "aten::expand",
     "aten::diagonal",
@@ -37,18 +48,18 @@ def is_custom(node: Node) -> bool:
 
 
 def is_random(node: Node) -> bool:
-    match node.op, node.args:
-        case "aten::dropout", [_, probability, training]:
-            return bool(training and probability != 0)
-        case "aten::scaled_dot_product_attention", [_, _, _, _, probability, *_]:
-            return bool(probability != 0)
+    match Operator.of(node):
+        case Dropout(_, probability, is_training):
+            return bool(is_training and probability != 0)
+        case Attention(dropout=probability):
+            return probability != 0
     return family(node) in _RANDOM
 
 
 def may_draw_for_ever(method: Method) -> bool:
     """Whether a loop may go on until it draws a number that it likes."""
-    loops = (node for node in method.body.walk() if node.op == LOOP and node.args[0] is None)
-    return any(is_random(inner) for loop in loops for inner in with_nested(loop))
+    loops = filter(None, map(Loop.of, method.body.walk()))
+    return any(loop.limit is None and any(map(is_random, loop.body.walk())) for loop in loops)
 
 
 def with_nested(node: Node) -> Iterator[Node]:
@@ -72,9 +83,14 @@ def is_repeatable(node: Node) -> bool:
 def aliased_operands(node: Node, output: Value) -> list[Value]:
     """The values whose memory `output` may share."""
     if node.op in VIEWS:
-        return [node.args[0]]
+        return [node.operand]
     # A branch, or a loop that makes no trips, may pass on anything that it reads.
     return values_in(node.reads()) if node.blocks and not output.is_scalar else []
+
+
+def writes_before(nodes: list[Node]) -> dict[Node, int]:
+    """How many writes each node follows. It may move only among nodes with the same count."""
+    return dict(zip(nodes, accumulate(map(is_in_place, nodes)), strict=True))
 
 
 def write_targets(nodes: list[Node]) -> dict[Node, list[Node]]:
@@ -83,15 +99,13 @@ def write_targets(nodes: list[Node]) -> dict[Node, list[Node]]:
     for end, node in enumerate(nodes):
         if is_in_place(node):
             start = end
-            while (
-                start
-                and nodes[start - 1].op in TARGET_VIEWS
-                and nodes[start - 1].output is nodes[start].args[0]
-            ):
+            while start and (view := nodes[start - 1]).op in TARGET_VIEWS:
+                if view.output is not nodes[start].operand:
+                    break
                 start -= 1
             chains[node] = nodes[start : end + 1]
     return chains
 
 
 def written_parameters(nodes: list[Node]) -> set[Value]:
-    return {chain[0].args[0] for chain in write_targets(nodes).values()}
+    return {chain[0].operand for chain in write_targets(nodes).values()}

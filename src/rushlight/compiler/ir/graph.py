@@ -1,18 +1,8 @@
 """The intermediate representation: SSA values, nodes in order, and nested blocks.
 
 A node's `op` is an ATen name such as "aten::add.Tensor", and its `args` are all of that schema's
-arguments by position. Two more operators give structure, and their blocks may read any value or
-symbol of the blocks around them:
-
-IF(condition)
-    Two blocks without parameters. The outputs are the results of the one that runs.
-LOOP(limit, condition, *carried)
-    One block, whose parameters are the carried values and whose one symbol counts the trips. It
-    runs until `limit` trips (a Dim, or None) or until the condition is false. The block's results
-    are the next condition, the next carried values, and any further values to stack. The outputs
-    are the last carried values, then the stacks, each of `limit` rows.
-
-A condition is a bool tensor of one element, or a bool literal.
+arguments by position; `operators.py` names them. Two more operators, IF and LOOP, give structure.
+Their blocks may read any value or symbol of the blocks around them.
 
 After partitioning, CALL(*inputs, *symbols) stands for a whole region of another backend, inside a
 region that calls it.
@@ -23,7 +13,8 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from itertools import groupby
+from typing import TypeAlias, TypeVar
 
 from rushlight.compiler.ir.symbolic import Dim, Expr, Shape, Symbol, prod, symbols_of
 from rushlight.format.dtypes import Array, DType
@@ -37,8 +28,7 @@ CALL = "prim::CallFunction"
 UPLOAD = "rushlight::upload"
 DOWNLOAD = "rushlight::download"
 
-Argument: TypeAlias = Any
-"""A Value, a Dim, a NumPy dtype, a Python literal, or a list of these."""
+_T = TypeVar("_T")
 
 
 @dataclass(eq=False)
@@ -76,6 +66,11 @@ class Constant(Value):
 
 
 Definition: TypeAlias = Value | Symbol
+Condition: TypeAlias = Value | bool
+"""A bool tensor of one element, or a literal."""
+Leaf: TypeAlias = Value | Dim | DType | float | complex | str | None
+Nested: TypeAlias = _T | list["Nested[_T]"]
+Argument: TypeAlias = Nested[Leaf]
 
 
 @dataclass(frozen=True)
@@ -108,6 +103,12 @@ class Node:
     """For a CALL, the nodes of the region that it calls. No pass looks inside."""
 
     @property
+    def operand(self) -> Value:
+        """The first argument, of an operator that takes a tensor there."""
+        assert isinstance(self.args[0], Value)
+        return self.args[0]
+
+    @property
     def output(self) -> Value:
         (only,) = self.outputs
         return only
@@ -128,13 +129,11 @@ class Node:
     def reads(self) -> list[Definition]:
         """Each value and symbol that must exist before the node runs, once, in a stable order."""
         leaves = list(flatten(self.args))
-        found: list[Definition] = [leaf for leaf in leaves if isinstance(leaf, Value)]
+        found: list[Definition] = [*values_in(leaves)]
         for block in self.nested:
             found += block.free()
         dims = [leaf for leaf in leaves if isinstance(leaf, Expr)]
-        for value in (*found, *self.outputs):
-            dims += [dim for dim in getattr(value, "shape", ()) if isinstance(dim, Expr)]
-        found += sorted(symbols_of(*dims), key=str)
+        found += sorted(symbols_of(*dims) | sizes_of([*values_in(found), *self.outputs]), key=str)
         return [definition for definition in dict.fromkeys(found) if definition not in self.binds]
 
 
@@ -143,8 +142,12 @@ class Block:
     params: list[Value] = field(default_factory=list)
     symbols: list[Symbol] = field(default_factory=list)
     nodes: list[Node] = field(default_factory=list)
-    results: list[Argument] = field(default_factory=list)
-    """Values, but for a loop's condition, which may be a literal."""
+    results: list[Value | bool] = field(default_factory=list)
+    """Only a loop's condition may be a literal."""
+
+    @property
+    def outputs(self) -> list[Value]:
+        return values_in(self.results)
 
     def walk(self) -> Iterator[Node]:
         """Every node, nested ones included."""
@@ -160,20 +163,15 @@ class Block:
         for node in self.nodes:
             read += node.reads()
             own.update(node.defines())
-        for result in self.results:
-            if isinstance(result, Value):
-                read += [result, *sorted(symbols_of(*result.shape), key=str)]
+        for result in self.outputs:
+            read += [result, *sorted(symbols_of(*result.shape), key=str)]
         return [definition for definition in dict.fromkeys(read) if definition not in own]
 
     def replace(self, replacements: Mapping[Value, Value]) -> None:
         """Makes every reader of a key read its replacement."""
-
-        def swap(leaf: Argument) -> Argument:
-            return replacements.get(leaf, leaf) if isinstance(leaf, Value) else leaf
-
-        self.results = map_leaves(self.results, swap)
+        self.results = [swapped(result, replacements) for result in self.results]
         for node in self.nodes:
-            node.args = map_leaves(node.args, swap)
+            node.args = replaced(node.args, replacements)
             for block in node.nested:
                 block.replace(replacements)
 
@@ -222,6 +220,10 @@ class Method:
     def inputs(self) -> list[Value]:
         return self.body.params[len(self.states) :]
 
+    def replace(self, replacements: Mapping[Value, Value]) -> None:
+        self.body.replace(replacements)
+        self.updates = {param: swapped(x, replacements) for param, x in self.updates.items()}
+
 
 @dataclass(eq=False)
 class Module:
@@ -234,7 +236,7 @@ class Module:
         return copy.deepcopy(self)
 
 
-def flatten(args: Iterable[Argument]) -> Iterator[Argument]:
+def flatten(args: Iterable[Argument]) -> Iterator[Leaf]:
     for arg in args:
         if isinstance(arg, list):
             yield from flatten(arg)
@@ -242,12 +244,30 @@ def flatten(args: Iterable[Argument]) -> Iterator[Argument]:
             yield arg
 
 
-def map_leaves(args: list[Argument], change: Callable[[Argument], Argument]) -> list[Argument]:
+def map_leaves(args: Iterable[Argument], change: Callable[[Leaf], _T]) -> list[Nested[_T]]:
     return [map_leaves(arg, change) if isinstance(arg, list) else change(arg) for arg in args]
 
 
-def values_in(definitions: Iterable[Definition]) -> list[Value]:
-    return [definition for definition in definitions if isinstance(definition, Value)]
+def swapped(leaf: _T, replacements: Mapping[Value, Value]) -> _T | Value:
+    return replacements.get(leaf, leaf) if isinstance(leaf, Value) else leaf
+
+
+def replaced(args: Iterable[Argument], replacements: Mapping[Value, Value]) -> list[Argument]:
+    return map_leaves(args, lambda leaf: swapped(leaf, replacements))
+
+
+def values_in(items: Iterable[Argument | Symbol]) -> list[Value]:
+    return [item for item in items if isinstance(item, Value)]
+
+
+def sizes_of(values: Iterable[Value]) -> frozenset[Symbol]:
+    """The symbols in the values' shapes."""
+    return symbols_of(*(dim for value in values for dim in value.shape))
+
+
+def runs_of(nodes: Iterable[Node]) -> list[tuple[Region | None, list[Node]]]:
+    """Consecutive nodes that share a region, or that have none."""
+    return [(region, list(run)) for region, run in groupby(nodes, lambda node: node.region)]
 
 
 def is_in_place(node: Node) -> bool:

@@ -2,12 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import groupby
 
 import numpy as np
 
 from rushlight.compiler.ir.graph import (
-    CALL,
     IF,
     Argument,
     Block,
@@ -16,6 +14,7 @@ from rushlight.compiler.ir.graph import (
     Module,
     Node,
     Value,
+    runs_of,
 )
 from rushlight.compiler.ir.symbolic import Expr, Symbol
 
@@ -64,7 +63,7 @@ class _Printer:
         yield f"{_INDENT}return {self._arguments(body.results)}".rstrip()
 
     def _nodes(self, nodes: list[Node], show_regions: bool) -> Iterator[str]:
-        for region, run in groupby(nodes, lambda node: node.region if show_regions else None):
+        for region, run in runs_of(nodes) if show_regions else [(None, nodes)]:
             if region:
                 yield f"region {region.name} on {region.backend}:"
             for node in run:
@@ -72,7 +71,7 @@ class _Printer:
                 yield from _indented(lines) if region else lines
 
     def _node(self, node: Node, show_regions: bool) -> Iterator[str]:
-        if node.op == CALL:
+        if node.callee:
             yield from self._nodes(node.callee, show_regions=True)
             return
         text = f"{node.op}({self._arguments(node.args)})"

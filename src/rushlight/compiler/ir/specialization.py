@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from rushlight.compiler.ir.graph import Argument, Block, Constant, Method, Node, Value, map_leaves
+from rushlight.compiler.ir.graph import Block, Constant, Leaf, Method, Node, Value, map_leaves
 from rushlight.compiler.ir.symbolic import Dim, Expr, Symbol, bounds, substitute
 from rushlight.errors import CompileError
 from rushlight.format.program import Tree
@@ -43,13 +43,15 @@ class _Copier:
         symbols = [self._symbol(symbol) for symbol in block.symbols if symbol not in self._fixed]
         params = [self.value(param) for param in block.params]
         nodes = [self._node(node) for node in block.nodes]
-        return Block(params, symbols, nodes, map_leaves(block.results, self._argument))
+        results = [self.value(x) if isinstance(x, Value) else x for x in block.results]
+        return Block(params, symbols, nodes, results)
 
     def value(self, value: Value) -> Value:
         if isinstance(value, Constant):
             return value
         if value not in self._values:
-            self._values[value] = replace(value, shape=tuple(map(self._argument, value.shape)))
+            shape = tuple(substitute(dim, self._dims) for dim in value.shape)
+            self._values[value] = replace(value, shape=shape)
         return self._values[value]
 
     def _node(self, node: Node) -> Node:
@@ -60,11 +62,11 @@ class _Copier:
 
     def _symbol(self, symbol: Symbol) -> Symbol:
         """A size that depends on data may be bounded by one that is being fixed."""
-        copy = replace(symbol, high=self._argument(symbol.high))
+        copy = replace(symbol, high=symbol.high and substitute(symbol.high, self._dims))
         self._dims[symbol] = copy.dim
         return copy
 
-    def _argument(self, leaf: Argument) -> Argument:
+    def _argument(self, leaf: Leaf) -> Leaf:
         if isinstance(leaf, Expr):
             return substitute(leaf, self._dims)
         return self.value(leaf) if isinstance(leaf, Value) else leaf

@@ -2,13 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import groupby
 
 from rushlight.compiler.ir.builder import operands
 from rushlight.compiler.ir.effects import VIEWS, write_targets
 from rushlight.compiler.ir.graph import (
-    IF,
-    LOOP,
     Argument,
     Block,
     Constant,
@@ -20,8 +17,9 @@ from rushlight.compiler.ir.graph import (
     Value,
     flatten,
     is_in_place,
-    values_in,
+    runs_of,
 )
+from rushlight.compiler.ir.operators import If, Loop
 from rushlight.compiler.ir.printer import describe_type
 from rushlight.compiler.ir.symbolic import Expr, Symbol, symbols_of
 from rushlight.errors import CompileError
@@ -51,7 +49,7 @@ def _require(holds: object, rule: str, node: Node | None = None) -> None:
         raise _BrokenRule(rule, node)
 
 
-def _is_condition(arg: Argument) -> bool:
+def _is_condition(arg: object) -> bool:
     if isinstance(arg, Value):
         return arg.dtype == BOOL and all(dim == 1 for dim in arg.shape)
     return isinstance(arg, bool)
@@ -61,7 +59,8 @@ def _require_alike(given: Sequence[Argument], wanted: Sequence[Value], node: Nod
     """Symbolic sizes may be equal only by a guard, so only numbers are compared."""
     _require(len(given) == len(wanted), f"{len(given)} values stand for {len(wanted)}", node)
     for a, b in zip(given, wanted, strict=True):
-        _require(isinstance(a, Value), f"{a!r} stands for a value", node)
+        if not isinstance(a, Value):
+            raise _BrokenRule(f"{a!r} stands for a value", node)
         sizes = [pair for pair in zip(a.shape, b.shape, strict=False) if not symbols_of(*pair)]
         if (a.dtype, a.rank) != (b.dtype, b.rank) or any(x != y for x, y in sizes):
             raise _BrokenRule(f"{describe_type(a)} stands for {describe_type(b)}", node)
@@ -75,11 +74,10 @@ class _Verifier:
 
     def method(self, method: Method) -> None:
         body = method.body
-        _require(len(body.params) >= len(method.states), "a state has no parameter")
-        _require_alike(
-            [Constant(s.initial) for s in method.states], body.params[: len(method.states)], None
-        )
-        _require(all(isinstance(r, Value) for r in body.results), "a result is not a value")
+        states = [Constant(state.initial) for state in method.states]
+        _require(len(body.params) >= len(states), "a state has no parameter")
+        _require_alike(states, body.params[: len(states)], None)
+        _require(body.results == body.outputs, "a result is not a value")
         _require(set(body.params).issuperset(method.updates), "only parameters can be updated")
         _require_alike(list(method.updates.values()), list(method.updates), None)
         self._block(body, None, also_read=method.updates.values())
@@ -123,8 +121,7 @@ class _Verifier:
         if not any(node.region for node in block.nodes):
             return
         hidden: set[Definition] = set()
-        for region, run in groupby(block.nodes, lambda node: node.region):
-            nodes = list(run)
+        for region, nodes in runs_of(block.nodes):
             taken = [d for d in Block(nodes=nodes).free() if not isinstance(d, Constant)]
             _require(hidden.isdisjoint(taken), "it reads what a region does not give", nodes[0])
             if region:
@@ -138,17 +135,19 @@ class _Verifier:
                 _require(defined.issuperset(given), f"{name} gives what it does not define")
                 _require(len(set(given)) == len(given), f"{name} gives a value twice")
                 hidden |= defined.difference(given)
-        _require(hidden.isdisjoint(values_in(block.results)), "a region does not give a result")
+        _require(hidden.isdisjoint(block.outputs), "a region does not give a result")
 
 
 def _verify_structure(node: Node) -> None:
-    _require(len(node.blocks) == {IF: 2, LOOP: 1}.get(node.op, 0), "wrong number of blocks", node)
-    if node.op == IF:
-        _require(len(node.args) == 1 and _is_condition(node.args[0]), "bad condition", node)
+    _require(
+        len(node.blocks) == {If.op: 2, Loop.op: 1}.get(node.op, 0), "wrong number of blocks", node
+    )
+    if node.op == If.op:
+        _require(len(node.args) == 1 and _is_condition(*node.args), "bad condition", node)
         for branch in node.blocks:
             _require(not (branch.params or branch.symbols), "a branch has parameters", node)
             _require_alike(branch.results, node.outputs, node)
-    elif node.op == LOOP:
+    elif node.op == Loop.op:
         _verify_loop(node)
     if node.epilogue:
         _require(len(node.epilogue.params) == 1, "an epilogue takes one value", node)
@@ -163,16 +162,15 @@ def _verify_structure(node: Node) -> None:
 def _verify_loop(node: Node) -> None:
     (body,) = node.blocks
     _require(len(node.args) >= 2 and body.results, "a loop lacks a condition", node)
-    limit, condition, *carried = node.args
-    count = len(carried)
-    _require(limit is None or isinstance(limit, int | Expr), "the limit is not a size", node)
-    _require(_is_condition(condition) and _is_condition(body.results[0]), "bad condition", node)
+    loop = Loop.read(node)
+    limit, count = loop.limit, len(loop.initial)
+    _require(isinstance(limit, int | Expr | None), "the limit is not a size", node)
+    _require(all(map(_is_condition, (loop.condition, loop.next_condition))), "bad condition", node)
     _require(len(body.symbols) == 1, "a loop needs one symbol to count its trips", node)
-    for values in (carried, body.results[1 : 1 + count], node.outputs[:count]):
+    for values in (loop.initial, loop.next_values, node.outputs[:count]):
         _require_alike(values, body.params, node)
-    rows = values_in(body.results[1 + count :])
-    _require(limit is not None or not rows, "a loop that stacks values has no limit", node)
-    stacks = [Value(row.dtype, (limit, *row.shape)) for row in rows]
+    _require(limit is not None or not loop.rows, "a loop that stacks values has no limit", node)
+    stacks = [Value(row.dtype, (limit or 0, *row.shape)) for row in loop.rows]
     _require_alike(node.outputs[count:], stacks, node)
 
 
@@ -181,17 +179,17 @@ def _verify_writes(body: Block) -> None:
     if not chains:
         return
     uses = Counter(value for node in body.walk() for value in operands(node))
-    uses.update(body.results)
+    uses.update(body.outputs)
     viewed: dict[Value, Value] = {param: param for param in body.params}
     views: dict[Value, list[Value]] = {param: [] for param in body.params}
     stale: set[Definition] = set()
     for node in body.nodes:
         _require(stale.isdisjoint(node.reads()), "it reads a view of overwritten contents", node)
-        if node.op in VIEWS and node.args[0] in viewed:
-            viewed[node.output] = viewed[node.args[0]]
+        if node.op in VIEWS and node.operand in viewed:
+            viewed[node.output] = viewed[node.operand]
             views[viewed[node.output]].append(node.output)
         elif node in chains:
-            param = chains[node][0].args[0]
+            param = chains[node][0].operand
             _require(not node.outputs, "an in-place node has outputs", node)
             _require(param in views, "the target is not a parameter or a view of one", node)
             for view in chains[node][:-1]:

@@ -1,11 +1,14 @@
 """Makes a constant that is added to each output channel of a layer part of the layer's bias."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from rushlight.compiler.ir.builder import Replacement, Rewriter, rewrite
-from rushlight.compiler.ir.graph import Argument, Constant, Module, Node, Value
+from rushlight.compiler.ir.graph import Constant, Module, Node, Value
+from rushlight.compiler.ir.operators import Add, Operator, Subtract
 from rushlight.compiler.ir.symbolic import hint
-from rushlight.compiler.passes.channels import channel_axis, in_float64, sole_layer
+from rushlight.compiler.passes.channels import in_float64, sole_layer
 
 
 def fuse_biases(module: Module) -> None:
@@ -13,28 +16,26 @@ def fuse_biases(module: Module) -> None:
 
 
 def _fuse(node: Node, graph: Rewriter) -> Replacement:
-    match node.op, node.args:
-        case "aten::add.Tensor", [y, Constant() as addend, int() | float() as alpha]:
+    match Operator.of(node):
+        case Add(Value() as y, Constant() as addend, int() | float() as alpha):
             return _add_to_bias(graph, node.output, y, addend, alpha)
-        case "aten::sub.Tensor", [y, Constant() as addend, int() | float() as alpha]:
+        case Subtract(Value() as y, Constant() as addend, int() | float() as alpha):
             return _add_to_bias(graph, node.output, y, addend, -alpha)
-        case "aten::add.Tensor", [Constant() as addend, y, 1]:
+        case Add(Constant() as addend, Value() as y, alpha=1):
             return _add_to_bias(graph, node.output, y, addend, 1)
     return None
 
 
 def _add_to_bias(
-    graph: Rewriter, total: Value, y: Argument, addend: Constant, alpha: float
+    graph: Rewriter, total: Value, y: Value, addend: Constant, alpha: float
 ) -> Replacement:
     layer = sole_layer(graph, y)
     if layer is None or (total.dtype, total.shape) != (y.dtype, y.shape):
         return None
-    axis = channel_axis(layer)
     aligned = (1,) * (total.rank - addend.rank) + addend.data.shape
-    if any(size != 1 for position, size in enumerate(aligned) if position != axis):
+    if any(size != 1 for axis, size in enumerate(aligned) if axis != layer.channel_axis):
         return None
-    source, weight, bias, *options = layer.args
     with np.errstate(all="ignore"):
-        summed = in_float64(bias, 0) + alpha * in_float64(addend, 0).reshape(-1)
-        data = np.broadcast_to(summed, hint(total.shape[axis])).astype(total.dtype)
-    return graph.emit_instead(layer, [source, weight, Constant(data, addend.name), *options])
+        summed = in_float64(layer.bias) + alpha * in_float64(addend).reshape(-1)
+        data = np.broadcast_to(summed, hint(total.shape[layer.channel_axis])).astype(total.dtype)
+    return graph.emit_instead(y, replace(layer, bias=Constant(data, addend.name)))

@@ -1,8 +1,8 @@
 """Computes at compile time what does not depend on a call, unless that would grow the file."""
 
 import math
-from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Hashable, Iterable
 
 import numpy as np
 
@@ -10,14 +10,14 @@ from rushlight.compiler.ir.builder import (
     Replacement,
     Rewriter,
     argument_key,
+    connected,
     count_uses,
     nodes_of,
     operands,
-    replaced,
     rewrite,
 )
 from rushlight.compiler.ir.effects import is_repeatable
-from rushlight.compiler.ir.graph import Constant, Module, Node, Value, flatten, map_leaves
+from rushlight.compiler.ir.graph import Constant, Module, Node, Value, flatten, map_leaves, replaced
 from rushlight.compiler.ir.symbolic import Expr, hint, symbols_of
 from rushlight.compiler.passes.constant_branches import inline_constant_branches
 from rushlight.compiler.passes.identities import remove_identities
@@ -107,7 +107,7 @@ def _affordable(nodes: list[Node], uses: Counter[Value]) -> set[Node]:
 
     twin = _first_equal_values(inner)
     affordable = set()
-    for group in _joined_by_large_values(inner):
+    for group in connected(inner, lambda node: _large([*operands(node), *node.outputs])):
         stored = {twin[v] for node in group for v in _large(node.outputs) if outside_uses[v]}
         read = {v for node in group for v in _large(operands(node)) if isinstance(v, Constant)}
         if _total(stored) <= _total(v for v in read if not outside_uses[v]) + SMALL_BYTES:
@@ -123,24 +123,6 @@ def _first_equal_values(nodes: list[Node]) -> dict[Value, Value]:
         first = first_with.setdefault((node.op, argument_key(replaced(node.args, twin))), node)
         twin.update(zip(node.outputs, first.outputs, strict=True))
     return twin
-
-
-def _joined_by_large_values(nodes: list[Node]) -> Iterator[list[Node]]:
-    touching: defaultdict[Value, list[Node]] = defaultdict(list)
-    for node in nodes:
-        for value in _large([*operands(node), *node.outputs]):
-            touching[value].append(node)
-    seen = set()
-    for start in nodes:
-        if start not in seen:
-            seen.add(start)
-            group = [start]
-            for node in group:
-                for value in (*operands(node), *node.outputs):
-                    found = [n for n in dict.fromkeys(touching.pop(value, ())) if n not in seen]
-                    seen.update(found)
-                    group += found
-            yield group
 
 
 def _evaluate(node: Node) -> list[Constant] | None:

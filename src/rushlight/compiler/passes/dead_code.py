@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 
 from rushlight.compiler.ir.effects import has_effect
-from rushlight.compiler.ir.graph import Block, Definition, Module, Value, values_in
-from rushlight.compiler.ir.symbolic import symbols_of
+from rushlight.compiler.ir.graph import Block, Definition, Module, Value, sizes_of
 
 
 def remove_dead_code(module: Module) -> None:
@@ -13,8 +12,8 @@ def remove_dead_code(module: Module) -> None:
 
 
 def sweep(block: Block, also_needed: Iterable[Value] = ()) -> None:
-    values = [*values_in(block.results), *also_needed]
-    needed: set[Definition] = {*values, *symbols_of(*(dim for v in values for dim in v.shape))}
+    values = [*block.outputs, *also_needed]
+    needed: set[Definition] = {*values, *sizes_of(values)}
     kept = []
     for node in reversed(block.nodes):
         if has_effect(node) or not needed.isdisjoint(node.defines()):

@@ -3,6 +3,7 @@
 from rushlight.compiler.ir.builder import Replacement, Rewriter, rewrite
 from rushlight.compiler.ir.effects import is_random
 from rushlight.compiler.ir.graph import Module, Node
+from rushlight.compiler.ir.operators import Dropout
 
 
 def remove_dropout(module: Module) -> None:
@@ -10,4 +11,4 @@ def remove_dropout(module: Module) -> None:
 
 
 def _pass_through(node: Node, graph: Rewriter) -> Replacement:
-    return node.args[:1] if node.op == "aten::dropout" and not is_random(node) else None
+    return node.operand if node.op == Dropout.op and not is_random(node) else None

@@ -3,22 +3,25 @@
 from collections import defaultdict
 from collections.abc import Callable
 from heapq import heappop, heappush
-from itertools import accumulate
 from typing import TypeAlias
 
-from rushlight.compiler.ir.builder import blocks_of, operands
-from rushlight.compiler.ir.graph import Block, Constant, Module, Node, Value, is_in_place, values_in
+from rushlight.compiler.ir.builder import blocks_in, operands
+from rushlight.compiler.ir.effects import writes_before
+from rushlight.compiler.ir.graph import Block, Constant, Module, Node, Value, values_in
+from rushlight.compiler.ir.operators import (
+    Addmm,
+    Layer,
+    Matmul,
+    Operator,
+    QuantizedConvolution,
+    QuantizedLinear,
+)
 from rushlight.compiler.loops.ops import POINTWISE
 
 Admits: TypeAlias = Callable[[list[Value]], bool]
 """Whether a node may join, given those of its operands that come from outside the epilogue."""
 
-_PRODUCTS = {
-    f"aten::{name}" for name in ("linear", "matmul", "mm", "bmm", "addmm", "convolution")
-} | {
-    "rushlight::quantized_linear",
-    "rushlight::quantized_convolution",
-}
+_PRODUCTS = Layer | Matmul | Addmm | QuantizedLinear | QuantizedConvolution
 _MOST_NODES = 24
 
 
@@ -33,26 +36,29 @@ def fuse_residuals(module: Module) -> None:
 
 
 def _fuse(module: Module, admits: Admits) -> None:
-    for method in module.methods:
-        for block in list(blocks_of(method.body)):
-            _Fuser(block, admits).run()
+    for block in blocks_in(module):
+        _Fuser(block, admits).run()
 
 
 class _Fuser:
     def __init__(self, block: Block, admits: Admits) -> None:
         self._block, self._admits = block, admits
         self._nodes: list[Node | None] = list(block.nodes)
-        self._writes_before = list(accumulate(map(is_in_place, block.nodes)))
+        self._writes_before = list(writes_before(block.nodes).values())
         self._readers: defaultdict[Value, set[int]] = defaultdict(set)
         for position, node in enumerate(block.nodes):
             for value in values_in(node.reads()):
                 self._readers[value].add(position)
-        for value in values_in(block.results):
+        for value in block.outputs:
             self._readers[value].add(len(block.nodes))
 
     def run(self) -> None:
         for position, node in enumerate(self._block.nodes):
-            if node.op in _PRODUCTS and node.region and not node.region.is_final:
+            if (
+                isinstance(Operator.of(node), _PRODUCTS)
+                and node.region
+                and not node.region.is_final
+            ):
                 self._absorb(position, node, self._followers(position, node))
         self._block.nodes = [node for node in self._nodes if node is not None]
 
@@ -95,12 +101,11 @@ class _Fuser:
         epilogue = product.epilogue or Block([product.output], results=[product.output])
         last = followers[-1].output
         followers[-1].outputs = [Value(last.dtype, last.shape)]
-        added = Block(nodes=followers)
-        added.replace({product.output: epilogue.results[0]})
+        Block(nodes=followers).replace({product.output: epilogue.outputs[0]})
         for follower in followers:
             follower.region = None
         epilogue.nodes += followers
-        epilogue.results = list(followers[-1].outputs)
+        epilogue.results = [followers[-1].output]
         product.epilogue, product.outputs = epilogue, [last]
         for position in (start, *positions):
             self._nodes[position] = None

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from rushlight.compiler.ir.builder import count_uses, replaced
+from rushlight.compiler.ir.builder import count_uses
 from rushlight.compiler.ir.digests import digest
 from rushlight.compiler.ir.graph import Constant, Module, Value
 
@@ -21,6 +21,4 @@ def intern_constants(module: Module) -> None:
         for constant in group
     }
     for method in module.methods:
-        method.body.replace(replacements)
-        finals = replaced(list(method.updates.values()), replacements)
-        method.updates = dict(zip(method.updates, finals, strict=True))
+        method.replace(replacements)

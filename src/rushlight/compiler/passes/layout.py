@@ -6,6 +6,22 @@ converts once on the way in. Constant weights are stored in the panels that prod
 
 from rushlight.compiler.ir.builder import nodes_of, operands
 from rushlight.compiler.ir.graph import Constant, Module, Node, Value
+from rushlight.compiler.ir.operators import (
+    Attention,
+    AveragePool,
+    BatchNorm,
+    Convolution,
+    GroupedLinear,
+    Linear,
+    MaxPool,
+    Operator,
+    Pad,
+    Permute,
+    QuantizedConvolution,
+    Slice,
+    Softmax,
+    View,
+)
 from rushlight.compiler.ir.symbolic import hint, prod
 from rushlight.compiler.loops.indices import channels_last
 from rushlight.compiler.loops.ops import POINTWISE
@@ -13,14 +29,12 @@ from rushlight.format.dtypes import FLOAT32
 from rushlight.format.layouts import Panels
 from rushlight.reference.ops.promotion import arithmetic_type
 
-_KEEP_ORDER = POINTWISE | {
-    f"aten::{name}"
-    for name in (
-        *("cat", "constant_pad_nd", "slice.Tensor", "flip", "index.Tensor", "index_select"),
-        *("batch_norm", "group_norm", "_softmax", "_log_softmax", "upsample_bilinear2d"),
-        *(f"{kind}_pool{rank}d" for kind in ("avg", "_adaptive_avg") for rank in (2, 3)),
-        *(f"max_pool{rank}d_with_indices" for rank in (2, 3)),
-    )
+_KEEP_ORDER = {
+    *POINTWISE,
+    *(op for kind in (Pad, Slice, BatchNorm, Softmax, MaxPool, AveragePool) for op in kind.ops),
+    *("aten::cat", "aten::flip", "aten::index.Tensor", "aten::index_select"),
+    *("aten::group_norm", "aten::_log_softmax", "aten::upsample_bilinear2d"),
+    *("aten::_adaptive_avg_pool2d", "aten::_adaptive_avg_pool3d"),
 }
 _TOLERABLE_PADDING = 1 << 14
 
@@ -30,26 +44,24 @@ def choose_layouts(module: Module) -> None:
         if node.region is None or node.region.is_final:
             continue
         for output in node.outputs:
-            order = (
-                node.called_region.orders.get(output)
-                if node.callee
-                else _order_of(node, output.rank)
-            )
+            order = _order_of(node, output)
             output.order = None if order == tuple(range(output.rank)) else order
         _pack_weight(node)
 
 
-def _order_of(node: Node, rank: int) -> tuple[int, ...] | None:
-    if node.op in ("aten::convolution", "rushlight::quantized_convolution"):
-        return channels_last(rank)
-    if node.op == "aten::scaled_dot_product_attention" and rank == 4:
-        return (0, 2, 1, 3)  # a position's heads are about to be joined
-    if node.op == "aten::permute":
-        source, dims = node.args
-        axes = [dim % rank for dim in dims]
-        return tuple(axes.index(axis) for axis in source.order or range(rank))
-    if node.op == "aten::view":
-        return _viewed_order(node.args[0], node.output)
+def _order_of(node: Node, output: Value) -> tuple[int, ...] | None:
+    if node.callee:
+        return node.called_region.orders.get(output)
+    rank = output.rank
+    match Operator.of(node):
+        case Convolution() | QuantizedConvolution():
+            return channels_last(rank)
+        case Attention() if rank == 4:
+            return (0, 2, 1, 3)  # a position's heads are about to be joined
+        case Permute(x) as permute:
+            return tuple(map(permute.axes.index, x.order or range(rank)))
+        case View(x):
+            return _viewed_order(x, output)
     if node.op in _KEEP_ORDER:
         return next((x.order for x in operands(node) if x.rank == rank and x.order), None)
     return None
@@ -74,14 +86,13 @@ def _steps(value: Value) -> list[int]:
 
 
 def _pack_weight(node: Node) -> None:
-    match node.op, node.args:
-        case "aten::linear", [_, Constant() as weight, _] if weight.rank == 2:
+    match Operator.of(node):
+        case Linear(weight=Constant(rank=2) as weight):
             layout = Panels()
-        case "rushlight::grouped_linear", [_, Constant() as weight, ends]:
+        case GroupedLinear(weight=Constant() as weight, ends=ends):
             layout = Panels(hint(ends.numel))
-        case "aten::convolution", [x, Constant() as weight, *_, False, _, groups]:
-            is_depthwise = x.shape[1] == weight.shape[0] == groups
-            layout = Panels(1 if is_depthwise else groups)
+        case Convolution(weight=Constant() as weight, is_transposed=False) as layer:
+            layout = Panels(1 if layer.is_depthwise else layer.groups)
         case _:
             return
     if weight.layout is None and arithmetic_type(weight.dtype) == FLOAT32 and weight.data.size > 1:

@@ -3,8 +3,12 @@
 Pooling is left alone: its own padding is skipped, not read as zeros.
 """
 
+from dataclasses import replace
+
 from rushlight.compiler.ir.builder import Replacement, Rewriter, rewrite
 from rushlight.compiler.ir.graph import Module, Node
+from rushlight.compiler.ir.operators import Convolution, Pad
+from rushlight.reference.ops.operands import per_dimension
 
 
 def fold_padding(module: Module) -> None:
@@ -12,23 +16,14 @@ def fold_padding(module: Module) -> None:
 
 
 def _fold(node: Node, graph: Rewriter) -> Replacement:
-    if node.op != "aten::convolution":
+    layer = Convolution.of(node)
+    if layer is None or layer.is_transposed or not (pad := Pad.of(graph.producer(layer.x))):
         return None
-    padded, weight, bias, stride, padding, dilation, transposed, *options = node.args
-    pad = graph.producer(padded, "aten::constant_pad_nd")
-    if pad is None or transposed:
+    if pad.fill != 0 or not all(isinstance(width, int) and width >= 0 for width in pad.widths):
         return None
-    image, widths, fill = pad.args
-    if fill != 0 or not all(isinstance(width, int) and width >= 0 for width in widths):
+    before, after = pad.sides
+    if before != after or any(before[:2]):
         return None
-    # The widths come in pairs, from the last dimension backwards.
-    rank = weight.rank - 2
-    before, after = widths[0::2], widths[1::2]
-    if before != after or any(before[rank:]):
-        return None
-    extra = [*before, *[0] * rank][:rank][::-1]
-    own = padding * rank if len(padding) == 1 else padding
-    total = [a + b for a, b in zip(own, extra, strict=True)]
-    return graph.emit_instead(
-        node, [image, weight, bias, stride, total, dilation, transposed, *options]
-    )
+    own = per_dimension(layer.padding, layer.weight.rank - 2)
+    total = [a + b for a, b in zip(own, before[2:], strict=True)]
+    return graph.emit(replace(layer, x=pad.x, padding=total), like=node.output)

@@ -67,9 +67,13 @@ PASS_NAMES = (
 )
 
 
+def listed(names: object) -> list[object]:
+    """The items of an option that takes one name or several."""
+    return list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+
+
 def blocked_passes(disable: str | Iterable[str]) -> frozenset[str]:
-    is_collection = isinstance(disable, Iterable) and not isinstance(disable, str)
-    names = list(disable) if is_collection else [disable]
+    names = listed(disable)
     if unknown := [name for name in names if name not in PASS_NAMES]:
         raise CompileError(
             f"There is no pass named {', '.join(map(repr, unknown))} to disable. "

@@ -6,7 +6,6 @@ download is dead, and none is followed by an upload.
 
 from collections import defaultdict
 from dataclasses import replace
-from itertools import groupby
 
 from rushlight.compiler.ir.builder import blocks_of, operands
 from rushlight.compiler.ir.effects import written_parameters
@@ -20,7 +19,7 @@ from rushlight.compiler.ir.graph import (
     Region,
     State,
     Value,
-    values_in,
+    runs_of,
 )
 from rushlight.compiler.partitioner import describe_boundaries
 
@@ -62,22 +61,17 @@ class _Transfers:
         on_cpu = (node for block in self._blocks for node in block.nodes if not _is_on_gpu(node))
         self._read_by_cpu = {value for node in on_cpu for value in operands(node)}
         for block in self._blocks[not at_ends :]:
-            self._read_by_cpu.update(values_in(block.results))
+            self._read_by_cpu.update(block.outputs)
 
     def insert(self) -> None:
         if not self._at_ends:
             self._take_inputs_on_device()
         for block in self._blocks:
-            runs = [(region, list(run)) for region, run in groupby(block.nodes, lambda n: n.region)]
-            block.nodes = [
-                node
-                for region, nodes in runs
-                for node in (
-                    self._surround(region, nodes) if region and _is_on_gpu(nodes[0]) else nodes
-                )
-            ]
+            runs, block.nodes = runs_of(block.nodes), []
+            for region, run in runs:
+                block.nodes += self._surround(region, run) if region and _is_on_gpu(run[0]) else run
         if not self._at_ends:
-            self._body.results = list(map(self._result_on_device, self._body.results))
+            self._body.results = list(map(self._result_on_device, self._body.outputs))
         for block in self._blocks:
             describe_boundaries(block, GPU)
 
@@ -107,8 +101,6 @@ class _Transfers:
         twins = {value: self._twin(value) for value in region.outputs}
         for node in nodes:
             node.outputs = [twins.get(value, value) for value in node.outputs]
-        Block(nodes=nodes).replace(
-            self._on_device | {node.args[0]: node.output for node in uploads}
-        )
+        Block(nodes=nodes).replace(self._on_device | {up.operand: up.output for up in uploads})
         wanted = [value for value in region.outputs if value in self._read_by_cpu]
         return [*uploads, *nodes, *(Node(DOWNLOAD, [twins[x]], [x], region=region) for x in wanted)]

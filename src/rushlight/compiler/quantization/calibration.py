@@ -7,15 +7,15 @@ from contextlib import nullcontext, suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from rushlight.compiler.capture import Capture, Example
 from rushlight.compiler.emitter import emit_program
 from rushlight.compiler.flops import total_flops
-from rushlight.compiler.ir.builder import blocks_of
-from rushlight.compiler.ir.graph import Module, Node, Value
+from rushlight.compiler.ir.builder import blocks_in
+from rushlight.compiler.ir.graph import Module, Node, Value, values_in
 from rushlight.errors import CompileError, ExecutionError, InputError
 from rushlight.format.dtypes import Array
 from rushlight.format.program import Method, ProgramFile
@@ -32,13 +32,13 @@ _IMAGES = (".bmp", ".gif", ".jpeg", ".jpg", ".png", ".ppm", ".tif", ".tiff", ".w
 
 class _Sample(NamedTuple):
     method: str
-    args: tuple[Any, ...]
-    kwargs: Mapping[str, Any]
+    args: tuple[object, ...]
+    kwargs: Mapping[str, object]
 
 
 def observe(
     captured: Capture,
-    calibration: Any,
+    calibration: object,
     values: Iterable[Value],
     see: Callable[[Value, Array], None],
 ) -> None:
@@ -50,12 +50,10 @@ def observe(
     observers = {_OBSERVE: lambda array, number: see(watched[number], array)}
     count = 0
     with temporary_ops(captured.custom_operators | observers), instantiate(program) as model:
-        for count, sample in enumerate(_samples(captured, calibration, program), start=1):
+        for count, (name, args, kwargs) in enumerate(_samples(captured, calibration, program), 1):
             try:
                 model.reset()
-                model.run(
-                    sample.method, *copy.deepcopy(sample.args), **copy.deepcopy(sample.kwargs)
-                )
+                model.run(name, *copy.deepcopy(args), **copy.deepcopy(kwargs))
             except (ExecutionError, InputError) as error:
                 raise CompileError(
                     f"The model refuses calibration input {count}. {error}"
@@ -64,7 +62,7 @@ def observe(
         raise CompileError("`calibration` holds no inputs. Give at least one, and better dozens.")
 
 
-def calibration_examples(captured: Capture, calibration: Any) -> list[Example]:
+def calibration_examples(captured: Capture, calibration: object) -> list[Example]:
     """The first few calibration inputs, with what the float program makes of them."""
     if calibration is None:
         return []
@@ -97,22 +95,18 @@ def calibration_examples(captured: Capture, calibration: Any) -> list[Example]:
 def _with_observers(module: Module, watched: list[Value]) -> ProgramFile:
     """Each value is shown just before its first reader in a block."""
     numbers = {value: number for number, value in enumerate(watched)}
-    original = {block: block.nodes for method in module.methods for block in blocks_of(method.body)}
+    original = {block: block.nodes for block in blocks_in(module)}
+
+    def observer(value: Value) -> Node:
+        return Node(_OBSERVE, [value, numbers[value]], [])
+
     for block, nodes in original.items():
-        block.nodes, seen = [], set()
+        block.nodes, unseen = [], set(numbers)
         for node in nodes:
-            if (
-                node.args
-                and isinstance(x := node.args[0], Value)
-                and x in numbers
-                and x not in seen
-            ):
-                block.nodes.append(Node(_OBSERVE, [x, numbers[x]], []))
-                seen.add(x)
-            block.nodes.append(node)
-            for output in numbers.keys() & node.outputs:
-                block.nodes.append(Node(_OBSERVE, [output, numbers[output]], []))
-                seen.add(output)
+            before = unseen.intersection(values_in(node.args[:1]))
+            after = unseen.intersection(node.outputs)
+            block.nodes += [*map(observer, before), node, *map(observer, after)]
+            unseen -= before | after
     try:
         return emit_program(module, [], "1")
     finally:
@@ -120,7 +114,7 @@ def _with_observers(module: Module, watched: list[Value]) -> ProgramFile:
             block.nodes = nodes
 
 
-def _samples(captured: Capture, calibration: Any, program: ProgramFile) -> Iterator[_Sample]:
+def _samples(captured: Capture, calibration: object, program: ProgramFile) -> Iterator[_Sample]:
     if calibration is None:
         yield from (_Sample(e.method, (), e.arguments) for e in captured.examples)
         return
@@ -137,12 +131,11 @@ def _samples(captured: Capture, calibration: Any, program: ProgramFile) -> Itera
         if isinstance(item, Mapping) and item.keys() <= set(method.arguments.keys):
             yield _Sample(method.name, (), dict(item))
         else:
-            yield _Sample(
-                method.name, tuple(item) if isinstance(item, tuple | list) else (item,), {}
-            )
+            args = tuple(item) if isinstance(item, tuple | list) else (item,)
+            yield _Sample(method.name, args, {})
 
 
-def _from_folder(folder: Path, program: ProgramFile, method: Method) -> Iterator[Any]:
+def _from_folder(folder: Path, program: ProgramFile, method: Method) -> Iterator[object]:
     paths = sorted(path for path in folder.rglob("*") if path.is_file() and path.name[0] != ".")
     images = [path for path in paths if path.suffix.lower() in _IMAGES]
     arrays = [path for path in paths if path.suffix.lower() in (".npy", ".npz")]
@@ -163,5 +156,5 @@ def _from_folder(folder: Path, program: ProgramFile, method: Method) -> Iterator
             raise CompileError(f"Cannot read the calibration file {path}: {error}.") from error
 
 
-def _from_archive(arrays: dict[str, Array], method: Method) -> Any:
+def _from_archive(arrays: dict[str, Array], method: Method) -> object:
     return arrays if arrays.keys() <= set(method.arguments.keys) else tuple(arrays.values())

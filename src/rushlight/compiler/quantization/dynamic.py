@@ -8,17 +8,16 @@ import numpy as np
 from rushlight.compiler.capture import Capture
 from rushlight.compiler.ir.builder import Replacement, Rewriter, rewrite
 from rushlight.compiler.ir.graph import Constant, Module, Node, Value
+from rushlight.compiler.ir.operators import (
+    Embedding,
+    Linear,
+    Operator,
+    QuantizedEmbedding,
+    QuantizedLinear,
+)
 from rushlight.compiler.quantization.calibration import observe
 from rushlight.compiler.quantization.options import Quantization
-from rushlight.compiler.quantization.weights import (
-    EMBEDDING,
-    LINEAR,
-    Loss,
-    find_weights,
-    name_of,
-    relative_error,
-    weight_of,
-)
+from rushlight.compiler.quantization.weights import Loss, find_weights, name_of, relative_error
 from rushlight.format.dtypes import FLOAT16, FLOAT32, Array
 from rushlight.format.layouts import Panels
 from rushlight.format.packing import BLOCK, pack_unsigned
@@ -49,10 +48,9 @@ def quantize_dynamically(captured: Capture, options: Quantization) -> list[Loss]
     return [Loss(name_of(w, weights[w]), f"int{p.bits}", p.error) for w, p in packed.items()]
 
 
-def _suits(node: Node) -> bool:
+def _suits(node: Node, weight: Constant) -> bool:
     """Padding must not eat up what is saved."""
-    weight = weight_of(node)
-    if weight is None or node.op not in (LINEAR, EMBEDDING) or weight.rank != 2:
+    if node.op not in (Linear.op, Embedding.op) or weight.rank != 2:
         return False
     return weight.data.size >= _FEWEST_WEIGHTS and weight.data.shape[1] >= BLOCK // 2
 
@@ -65,14 +63,12 @@ def _importance(
 
     def see(value: Value, array: Array) -> None:
         if array.size:
-            rows = np.nan_to_num(
-                array.reshape(-1, array.shape[-1]).astype(np.float64), posinf=0, neginf=0
-            )
+            wide = array.reshape(-1, array.shape[-1]).astype(np.float64)
+            rows = np.square(np.nan_to_num(wide, posinf=0, neginf=0))
             # Every row counts alike. The first token's can be a thousand times the others.
-            rows = np.square(rows)
             squares[value] += [rows / rows.mean(1, keepdims=True).clip(1e-300)]
 
-    inputs = {w: [n.args[0] for n in nodes if n.op == LINEAR] for w, nodes in weights.items()}
+    inputs = {w: [n.operand for n in nodes if n.op == Linear.op] for w, nodes in weights.items()}
     observe(captured, options.calibration, (x for listed in inputs.values() for x in listed), see)
 
     def of(weight: Constant) -> Array:
@@ -87,8 +83,8 @@ def _importance(
 def _may_take_int4(weights: dict[Constant, list[Node]]) -> list[Constant]:
     """Errors in an embedding or an output layer are not averaged away by any later layer."""
     total = sum(weight.data.size for weight in weights)
-    linear = [w for w, nodes in weights.items() if any(node.op == LINEAR for node in nodes)]
-    ends = [*linear[-1:], *(w for w, nodes in weights.items() if nodes[0].op == EMBEDDING)]
+    linear = [w for w, nodes in weights.items() if any(map(Linear.of, nodes))]
+    ends = [*linear[-1:], *(w for w, nodes in weights.items() if nodes[0].op == Embedding.op)]
     room = total * (_MEAN_BITS - _INT4_BITS)
     wide: list[Constant] = []
     for weight in dict.fromkeys(ends):
@@ -140,10 +136,8 @@ def _search(groups: Array, importance: Array) -> tuple[Array, Array]:
         weighted = steps * importance
         along, length = (np.einsum("...k,...k", weighted, x) for x in (groups, steps))
         fitted = along / np.maximum(length, 1e-30)
-        best, gains = (
-            np.where(fitted * along > gains, fitted, best),
-            np.maximum(fitted * along, gains),
-        )
+        best = np.where(fitted * along > gains, fitted, best)
+        gains = np.maximum(fitted * along, gains)
     scales = best.astype(FLOAT16)
     return steps_at(scales.astype(FLOAT32)).astype(np.int8), scales
 
@@ -151,26 +145,23 @@ def _search(groups: Array, importance: Array) -> tuple[Array, Array]:
 def _use(
     module: Module, packed: dict[Constant, Packed], readers: dict[Constant, list[Node]]
 ) -> None:
-    stored = {}
+    stored: dict[Value, tuple[Constant, Constant, int]] = {}
     for weight, each in packed.items():
-        stored[weight] = (
-            Constant(each.words, weight.name),
-            Constant(each.scales, f"{weight.name}.scales"),
-        )
-        if any(node.op == LINEAR for node in readers[weight]):
-            for constant in stored[weight]:
-                constant.layout = Panels()
+        words = Constant(each.words, weight.name)
+        scales = Constant(each.scales, f"{weight.name}.scales")
+        if any(map(Linear.of, readers[weight])):
+            words.layout = scales.layout = Panels()
+        stored[weight] = words, scales, each.bits
 
     def use_packed(node: Node, rewriter: Rewriter) -> Replacement:
-        if (weight := weight_of(node)) is None or weight not in packed:
-            return None
-        out, bits = node.output, packed[weight].bits
-        if node.op == LINEAR:
-            x, _, bias = node.args
-            return rewriter.emit_like(
-                out, "rushlight::quantized_linear", x, *stored[weight], bias, bits
-            )
-        options = node.args[1], bits, weight.shape[1]
-        return rewriter.emit_like(out, "rushlight::quantized_embedding", *stored[weight], *options)
+        match Operator.of(node):
+            case Linear(x, weight, bias) if weight in stored:
+                words, scales, bits = stored[weight]
+                return rewriter.emit(QuantizedLinear(x, words, scales, bias, bits), node.output)
+            case Embedding(weight, indices) if weight in stored:
+                words, scales, bits = stored[weight]
+                table = QuantizedEmbedding(words, scales, indices, bits, width=weight.shape[1])
+                return rewriter.emit(table, node.output)
+        return None
 
     rewrite(module, use_packed)

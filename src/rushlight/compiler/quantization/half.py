@@ -1,41 +1,35 @@
 """Stores the weights of layers as float16."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from rushlight.compiler.ir.builder import Replacement, Rewriter, replaced, rewrite
-from rushlight.compiler.ir.graph import Constant, Module, Node
+from rushlight.compiler.ir.builder import Replacement, Rewriter, rewrite
+from rushlight.compiler.ir.graph import Constant, Module, Node, Value
+from rushlight.compiler.ir.operators import Convert, Embedding, Layer, Operator
 from rushlight.compiler.quantization.options import Quantization
-from rushlight.compiler.quantization.weights import (
-    EMBEDDING,
-    Loss,
-    find_weights,
-    name_of,
-    relative_error,
-    weight_of,
-)
+from rushlight.compiler.quantization.weights import Loss, find_weights, name_of, relative_error
 from rushlight.format.dtypes import FLOAT16, FLOAT32
 
 
 def halve_weights(module: Module, options: Quantization) -> list[Loss]:
-    halves, losses = {}, []
-    for weight, readers in find_weights(module, options, lambda node: True).items():
+    halves: dict[Value, Constant] = {}
+    losses = []
+    for weight, readers in find_weights(module, options, lambda *_: True).items():
         if np.abs(weight.data).max() <= np.finfo(FLOAT16).max:
             halves[weight] = half = Constant(weight.data.astype(FLOAT16), weight.name)
-            losses.append(
-                Loss(name_of(weight, readers), "fp16", relative_error(weight.data, half.data))
-            )
+            error = relative_error(weight.data, half.data)
+            losses.append(Loss(name_of(weight, readers), "fp16", error))
 
     def use_half(node: Node, rewriter: Rewriter) -> Replacement:
-        if (weight := weight_of(node)) not in halves:
-            return None
-        assert weight is not None
-        args = replaced(node.args, {weight: halves[weight]})
-        if node.op != EMBEDDING:
-            return rewriter.emit_like(node.output, node.op, *args)
-        rows = rewriter.emit(node.op, args, FLOAT16, node.output.shape)
-        return rewriter.emit_like(
-            node.output, "aten::_to_copy", rows, FLOAT32, *[None] * 3, False, None
-        )
+        match Operator.of(node):
+            case Layer(weight=weight) as layer if weight in halves:
+                return rewriter.emit(replace(layer, weight=halves[weight]), like=node.output)
+            case Embedding(weight) as table if weight in halves:
+                narrow = Value(FLOAT16, node.output.shape)
+                rows = rewriter.emit(replace(table, weight=halves[weight]), like=narrow)
+                return rewriter.emit(Convert(rows, FLOAT32), like=node.output)
+        return None
 
     rewrite(module, use_half)
     return losses

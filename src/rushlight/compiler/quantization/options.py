@@ -1,14 +1,14 @@
 """What the user asked of quantisation."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from numbers import Real
-from typing import Any
 
 from rushlight.compiler.capture import Example
 from rushlight.compiler.ir.builder import nodes_of
 from rushlight.compiler.ir.graph import Module, Node
+from rushlight.compiler.passes.table import listed
 from rushlight.errors import CompileError
 
 LIMITS = {"int8": 0.1, "int4": 0.4, "int8-static": 0.2, "fp16": 0.1}
@@ -18,7 +18,7 @@ LIMITS = {"int8": 0.1, "int4": 0.4, "int8-static": 0.2, "fp16": 0.1}
 @dataclass(frozen=True)
 class Quantization:
     mode: str
-    calibration: Any
+    calibration: object
     keep_float: tuple[str, ...]
     limit: float
     spared: frozenset[str] = frozenset()
@@ -26,10 +26,9 @@ class Quantization:
 
     @staticmethod
     def of(
-        mode: Any, calibration: Any, keep_float: Any, max_error: object
+        mode: object, calibration: object, keep_float: object, max_error: object
     ) -> "Quantization | None":
-        is_several = isinstance(keep_float, Iterable) and not isinstance(keep_float, str)
-        kept = tuple(keep_float) if is_several else (keep_float,)
+        kept = listed(keep_float)
         if mode is None:
             if calibration is not None or kept or max_error is not None:
                 raise CompileError(
@@ -52,7 +51,7 @@ class Quantization:
             )
         if isinstance(calibration, Iterator):
             calibration = list(calibration)  # it is read more than once
-        return Quantization(mode, calibration, kept, float(limit))
+        return Quantization(mode, calibration, tuple(map(str, kept)), float(limit))
 
     def is_meant_for(self, call: Example) -> bool:
         """Fixed grids clip whatever is unlike the calibration inputs, by design."""

@@ -25,8 +25,12 @@ class Statistics:
             self._low, self._high = min(self._low, array.min()), max(self._high, array.max())
 
     @property
-    def channel_means(self) -> Array | None:
-        return np.mean(self._means, 0) if self._means else None
+    def has_samples(self) -> bool:
+        return bool(self._means)
+
+    @property
+    def channel_means(self) -> Array:
+        return np.asarray(np.mean(self._means, 0))
 
     def best_grid(self) -> tuple[Grid, float]:
         """Clips as far as that lowers the squared error. Gives the relative error too."""

@@ -18,23 +18,24 @@ from rushlight.compiler.ir.builder import (
     rewrite,
 )
 from rushlight.compiler.ir.graph import Constant, Module, Node, Value
+from rushlight.compiler.ir.operators import (
+    Add,
+    Convolution,
+    MaxPool,
+    Operator,
+    Pad,
+    QuantizedConvolution,
+    RoundToBytes,
+)
 from rushlight.compiler.quantization.calibration import observe
 from rushlight.compiler.quantization.options import Quantization
 from rushlight.compiler.quantization.ranges import Statistics
-from rushlight.compiler.quantization.weights import (
-    CONVOLUTION,
-    Loss,
-    find_weights,
-    name_of,
-    relative_error,
-    weight_of,
-)
+from rushlight.compiler.quantization.weights import Loss, find_weights, name_of, relative_error
 from rushlight.format.dtypes import FLOAT32, Array
 from rushlight.format.layouts import Panels
 from rushlight.format.packing import Grid, pack_signed
 from rushlight.reference.ops.quantization import in_blocks, pair_range
 
-ROUND = "rushlight::round_to_bytes"
 _CLAMPS = ("aten::relu", "aten::hardtanh", "aten::clamp")
 # Beyond this many terms, a sum of byte products could overflow 32 bits.
 _MOST_TERMS = 1 << 16
@@ -47,79 +48,57 @@ def quantize_statically(
     module = captured.module
     weights = find_weights(module, options, _suits)
     layers = [node for nodes in weights.values() for node in nodes]
-    rounded = [node.args[0] for node in layers] + (
-        _results(module, layers) if rounds_results else []
-    )
+    results = _results(module, layers) if rounds_results else []
+    rounded = [*(node.operand for node in layers), *results]
     statistics: defaultdict[Value, Statistics] = defaultdict(Statistics)
-    observe(
-        captured, options.calibration, rounded, lambda value, array: statistics[value].add(array)
-    )
+    observe(captured, options.calibration, rounded, lambda x, array: statistics[x].add(array))
     # A branch that calibration never took stays in float.
-    chosen = {
-        x: each.best_grid() for x, each in statistics.items() if each.channel_means is not None
-    }
-    weights = {w: nodes for w, nodes in weights.items() if all(n.args[0] in chosen for n in nodes)}
+    chosen = {x: seen.best_grid() for x, seen in statistics.items() if seen.has_samples}
+    weights = {w: nodes for w, nodes in weights.items() if all(n.operand in chosen for n in nodes)}
 
     grids = _shared(module, {x: grid for x, (grid, _) in chosen.items()})
-    arguments, losses = {}, []
+    losses = []
     for weight, nodes in weights.items():
         steps, scales = _to_int8(weight.data)
         words, per_channel = Constant(pack_signed(steps), weight.name), Constant(scales.ravel())
-        words.layout = None if _is_depthwise(nodes[0]) else Panels(nodes[0].args[-1])
+        first, rounded_weight = Convolution.read(nodes[0]), steps * scales
+        words.layout = None if first.is_depthwise else Panels(first.groups)
         for node in nodes:
-            x, _, bias, stride, padding, dilation, *_, groups = node.args
-            bias = _corrected(
-                bias, weight.data - steps * scales, statistics[x].channel_means, groups
+            layer = Convolution.read(node)
+            x, grid, window = layer.x, grids[layer.x], (layer.stride, layer.padding, layer.dilation)
+            bias = _corrected(layer, weight.data - rounded_weight, statistics[x].channel_means)
+            packed = QuantizedConvolution(
+                x, grid.scale, grid.zero_point, words, per_channel, bias, *window, layer.groups
             )
-            arguments[node] = [
-                *grids[x],
-                words,
-                per_channel,
-                bias,
-                stride,
-                padding,
-                dilation,
-                groups,
-            ]
-        error = math.hypot(relative_error(weight.data, steps * scales), chosen[nodes[0].args[0]][1])
+            packed.overwrite(node)
+        error = math.hypot(relative_error(weight.data, rounded_weight), chosen[first.x][1])
         losses.append(Loss(name_of(weight, nodes), "int8", error))
-
-    for node, rest in arguments.items():
-        node.op, node.args = "rushlight::quantized_convolution", [node.args[0], *rest]
     _round(module, grids)
     return losses
 
 
-def _is_depthwise(node: Node) -> bool:
-    return bool(node.args[-1] == node.args[0].shape[1] == node.output.shape[1] != 1)
-
-
-def _suits(node: Node) -> bool:
-    if node.op != CONVOLUTION or (weight := weight_of(node)) is None:
+def _suits(node: Node, weight: Constant) -> bool:
+    layer = Convolution.of(node)
+    if layer is None or layer.is_transposed:
         return False
-    x, _, bias, _, _, _, is_transposed, _, groups = node.args
-    is_packable = groups == 1 or weight.shape[1] % 4 == 0 or _is_depthwise(node)
-    is_plain = not isinstance(x, Constant) and (bias is None or isinstance(bias, Constant))
-    return is_plain and is_packable and not is_transposed and weight.data[0].size <= _MOST_TERMS
+    is_packable = layer.groups == 1 or weight.shape[1] % 4 == 0 or layer.is_depthwise
+    is_plain = not isinstance(layer.x, Constant) and isinstance(layer.bias, Constant | None)
+    return is_plain and is_packable and weight.data[0].size <= _MOST_TERMS
 
 
 def _results(module: Module, layers: list[Node]) -> list[Value]:
     """Those of the layers and of sums of two of them, each after its clamp if it has one."""
     uses = count_uses(module)
-    clamps = {
-        n.args[0]: n.output for n in nodes_of(module) if n.op in _CLAMPS and uses[n.args[0]] == 1
-    }
+    clamping = (node for node in nodes_of(module) if node.op in _CLAMPS)
+    clamps = {node.operand: node.output for node in clamping if uses[node.operand] == 1}
     results = {clamps.get(node.output, node.output): None for node in layers}
-    inputs = {node.args[0] for node in layers}
+    inputs = {node.operand for node in layers}
     for node in nodes_of(module):
         terms = operands(node)
         if _keeps_grid(node) and terms[0] in results:
             results[node.outputs[0]] = None
-        if (
-            node.op == "aten::add.Tensor"
-            and len(terms) == 2
-            and all(x in results or x in inputs for x in terms)
-        ):
+        is_sum = node.op == Add.op and len(terms) == 2
+        if is_sum and all(x in results or x in inputs for x in terms):
             results[clamps.get(node.output, node.output)] = None
     return list(results)
 
@@ -131,9 +110,10 @@ def _to_int8(weight: Array) -> tuple[Array, Array]:
     return np.rint(weight / scales), scales
 
 
-def _corrected(bias: Constant | None, lost: Array, means: Array | None, groups: int) -> Constant:
-    """Adds what rounding the weights takes from the mean of each result."""
-    assert means is not None
+def _corrected(layer: Convolution, lost: Array, means: Array) -> Constant:
+    """The bias, with what rounding the weights takes from the mean of each result."""
+    bias, groups = layer.bias, layer.groups
+    assert isinstance(bias, Constant | None)
     by_input = lost.reshape(groups, len(lost) // groups, lost.shape[1], -1).sum(-1)
     shift = np.einsum("goi,gi->go", by_input, means.reshape(groups, -1)).ravel()
     return Constant((shift + (bias.data if bias else 0)).astype(FLOAT32), bias.name if bias else "")
@@ -141,19 +121,21 @@ def _corrected(bias: Constant | None, lost: Array, means: Array | None, groups: 
 
 def _keeps_grid(node: Node) -> bool:
     """Whether rounding before it is the same as rounding after."""
-    is_padding = node.op == "aten::constant_pad_nd" and node.args[2] == 0
-    return is_padding or node.op.startswith("aten::max_pool")
+    match Operator.of(node):
+        case Pad(fill=0) | MaxPool():
+            return True
+    return False
 
 
 def _shared(module: Module, grids: dict[Value, Grid]) -> dict[Value, Grid]:
     """Gives one grid to both sides of each node that keeps it."""
     uses, keeping = count_uses(module), list(filter(_keeps_grid, nodes_of(module)))
     for node in reversed(keeping):
-        if node.outputs[0] in grids and uses[node.args[0]] == 1:
-            grids[node.args[0]] = grids[node.outputs[0]]
+        if node.outputs[0] in grids and uses[node.operand] == 1:
+            grids[node.operand] = grids[node.outputs[0]]
     for node in keeping:
-        if node.args[0] in grids and node.outputs[0] in grids:
-            grids[node.outputs[0]] = grids[node.args[0]]
+        if node.operand in grids and node.outputs[0] in grids:
+            grids[node.outputs[0]] = grids[node.operand]
     return grids
 
 
@@ -163,7 +145,7 @@ def _round(module: Module, grids: dict[Value, Grid]) -> None:
     def round_result(node: Node, rewriter: Rewriter) -> Replacement:
         if not node.outputs or node.outputs[0] not in grids or node.blocks or node.binds:
             return None
-        exact = rewriter.emit_copy(node)
-        return [rewriter.emit_like(exact[0], ROUND, exact[0], *grids[node.outputs[0]]), *exact[1:]]
+        exact, *others = rewriter.emit_copy(node)
+        return [rewriter.emit(RoundToBytes(exact, *grids[node.outputs[0]]), like=exact), *others]
 
     rewrite(module, round_result)

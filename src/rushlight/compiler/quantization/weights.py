@@ -8,11 +8,9 @@ import numpy as np
 
 from rushlight.compiler.ir.builder import count_uses, nodes_of
 from rushlight.compiler.ir.graph import Constant, Module, Node
+from rushlight.compiler.ir.operators import Embedding, Layer, Operator
 from rushlight.compiler.quantization.options import Quantization
 from rushlight.format.dtypes import FLOAT32, Array
-
-LINEAR, EMBEDDING, CONVOLUTION = "aten::linear", "aten::embedding", "aten::convolution"
-_POSITIONS = {LINEAR: 1, EMBEDDING: 0, CONVOLUTION: 1}
 
 
 class Loss(NamedTuple):
@@ -25,18 +23,19 @@ class Loss(NamedTuple):
 
 
 def weight_of(node: Node) -> Constant | None:
-    weight = node.args[_POSITIONS[node.op]] if node.op in _POSITIONS else None
-    is_weight = isinstance(weight, Constant) and weight.dtype == FLOAT32 and weight.rank >= 2
-    return weight if is_weight else None
+    match Operator.of(node):
+        case Layer(weight=Constant() as weight) | Embedding(weight=Constant() as weight):
+            return weight if weight.dtype == FLOAT32 and weight.rank >= 2 else None
+    return None
 
 
 def find_weights(
-    module: Module, options: Quantization, suits: Callable[[Node], bool]
+    module: Module, options: Quantization, suits: Callable[[Node, Constant], bool]
 ) -> dict[Constant, list[Node]]:
     """Each weight with its readers. One that anything else reads would be stored twice."""
     readers: defaultdict[Constant, list[Node]] = defaultdict(list)
     for node in nodes_of(module):
-        if (weight := weight_of(node)) and suits(node) and not options.keeps(node):
+        if (weight := weight_of(node)) and suits(node, weight) and not options.keeps(node):
             readers[weight].append(node)
     uses = count_uses(module)
     return {

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
+from rushlight.compiler.ir.operators import QuantizedConvolution
 from rushlight.compiler.ir.symbolic import Dim, minimum
 from rushlight.compiler.loops.context import Context
 from rushlight.compiler.loops.fields import Field
@@ -36,7 +36,7 @@ def quantized_linear(
     x: Field,
     words: Field,
     scales: Field,
-    bias: Any,
+    bias: Field | None,
     bits: int,
 ) -> Field | None:
     if 0 in x.shape:
@@ -58,24 +58,15 @@ def quantized_linear(
 
 
 def quantized_convolution(
-    context: Context,
-    epilogue: Epilogue,
-    x: Field,
-    scale: float,
-    zero_point: int,
-    words: Field,
-    scales: Field,
-    bias: Field | None,
-    *settings: Any,
+    context: Context, epilogue: Epilogue, x: Field, *_: object
 ) -> Field | None:
-    stride, padding, dilation, groups = settings
-    if 0 in x.shape or 0 in context.shape or context.node.args[3].layout is None:
+    layer, window = QuantizedConvolution.read(context.node), Window.of(context.node)
+    if 0 in x.shape or 0 in context.shape or layer.words.layout is None:
         return None
-    inputs, window = x.shape[1] // groups, Window.of(x, words, stride, padding, dilation, False)
-    weight, rounded = (
-        quantization.real_filter(words, scales, inputs),
-        quantization.round_to_bytes(context, x, scale, zero_point),
-    )
+    words, scales, bias = map(context.weight, (layer.words, layer.scales, layer.bias))
+    groups, inputs = layer.groups, x.shape[1] // layer.groups
+    weight = quantization.real_filter(words, scales, inputs)
+    rounded = quantization.round_to_bytes(context, x, layer.scale, layer.zero_point)
     result = epilogue(with_channel_bias(context, accumulator(context.shape), bias))
     target, result, value = context.allocate_for(result, context.order)
     step = convolution.describe(

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from rushlight.compiler.backends.xnnpack.fusion import Operation, Tensor
 from rushlight.compiler.ir.graph import Constant
+from rushlight.compiler.ir.symbolic import hint
 from rushlight.format.packing import unpack_signed
 from rushlight.format.xnnpack import Kind
 
@@ -56,6 +57,6 @@ def _without_integer_filter(node: Operation) -> Operation:
         return node
     x, words, scales, bias = node.inputs
     assert words.weight and scales.weight
-    steps = unpack_signed(words.weight.data, int(words.shape[1]))  # type: ignore[arg-type]
+    steps = unpack_signed(words.weight.data, hint(words.shape[1]))
     real = steps.reshape(len(steps), -1) * scales.weight.data[:, None]
     return replace(node, inputs=[x, Tensor(words.shape, Constant(real)), bias])

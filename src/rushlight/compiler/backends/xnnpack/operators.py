@@ -4,21 +4,40 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 
 from rushlight.compiler.ir.builder import operands
-from rushlight.compiler.ir.graph import Constant, Node, Value
+from rushlight.compiler.ir.graph import Constant, Node, Value, values_in
+from rushlight.compiler.ir.operators import (
+    AveragePool,
+    Convolution,
+    Layer,
+    Linear,
+    Matmul,
+    MaxPool,
+    Operand,
+    Operator,
+    Pad,
+    Permute,
+    QuantizedConvolution,
+    RoundToBytes,
+    Softmax,
+    View,
+)
 from rushlight.compiler.ir.symbolic import Dim
 from rushlight.format.dtypes import FLOAT32
 from rushlight.format.packing import Grid
+from rushlight.format.windows import Axis
 from rushlight.format.xnnpack import BINARY, MAX_RANK, Kind, Settings
+from rushlight.reference.ops.operands import per_dimension
+from rushlight.reference.ops.registry import qualified
 from rushlight.runtime.backends.xnnpack.validation import MAX_SETTING
 
 _SMALLEST, _LARGEST = float(np.finfo(FLOAT32).tiny), float(np.finfo(FLOAT32).max)
 _PLAIN = Settings()
-_TAKE_NARROW_WEIGHTS = ("aten::linear", "aten::convolution", "rushlight::quantized_convolution")
+_TAKE_NARROW_WEIGHTS = (Linear.op, Convolution.op, QuantizedConvolution.op)
 
 
 class Decline(Exception):
@@ -39,6 +58,12 @@ class Step:
     """What its first operand is rounded to."""
 
 
+_Made: TypeAlias = Step | list[Step]
+_Rule: TypeAlias = Callable[..., _Made]
+"""Takes a node's output, and then its arguments."""
+_Named = TypeVar("_Named", bound=Operator)
+
+
 def translate(node: Node) -> list[Step]:
     """Most operators are one step. The last one makes the node's output."""
     if node.op not in _RULES:
@@ -46,9 +71,8 @@ def translate(node: Node) -> list[Step]:
     for value in (*operands(node), node.outputs[0]):
         _unless(not value.is_scalar, "an argument is known only at run time")
         is_narrow_weight = isinstance(value, Constant) and node.op in _TAKE_NARROW_WEIGHTS
-        _unless(
-            value.dtype == FLOAT32 or is_narrow_weight, f"it computes in float32, not {value.dtype}"
-        )
+        is_usable = value.dtype == FLOAT32 or is_narrow_weight
+        _unless(is_usable, f"it computes in float32, not {value.dtype}")
         _unless(value.rank <= MAX_RANK, f"a tensor has more than {MAX_RANK} dimensions")
         _unless(value.rank or isinstance(value, Constant), "a tensor has no dimensions")
         _unless(0 not in value.shape, "a tensor is empty")
@@ -72,8 +96,9 @@ def _unless(holds: object, reason: str) -> None:
         raise Decline(reason)
 
 
-def _number(argument: Any) -> float:
-    _unless(isinstance(argument, int | float), "an argument is known only at run time")
+def _number(argument: Operand) -> float:
+    if not isinstance(argument, int | float):
+        raise Decline("an argument is known only at run time")
     is_normal = argument == 0 or _SMALLEST <= abs(argument) <= _LARGEST
     _unless(is_normal, f"{argument} is NaN, infinite or subnormal in float32")
     return float(np.float32(argument))
@@ -89,87 +114,83 @@ def _ints(numbers: Sequence[Dim]) -> tuple[int, ...]:
 
 def _pair(numbers: Sequence[Dim], rank: int = 2, height: int = 1) -> tuple[int, ...]:
     """One dimension is the width of an image that has a single row."""
-    fixed = _ints(numbers) * (rank if len(numbers) == 1 else 1)
+    fixed = per_dimension(_ints(numbers), rank)
     return fixed if rank == 2 else (height, *fixed)
 
 
-def _layer_operands(x: Value, weight: Value, bias: Value | None, outputs: Dim) -> list[Value]:
-    parameters = [weight] if bias is None else [weight, bias]
+def _layer_operands(layer: Layer, outputs: Dim) -> list[Value]:
+    bias, parameters = layer.bias, values_in([layer.weight, layer.bias])
     _unless(all(isinstance(p, Constant) for p in parameters), "its weights are not constants")
     _unless(bias is None or bias.shape == (outputs,), "its bias is not one value for each output")
-    return [x, *parameters]
+    return [layer.x, *parameters]
 
 
-def _linear(out: Value, x: Value, weight: Value, bias: Value | None) -> Step:
-    _unless(weight.rank == 2, "its weight is not a matrix")
-    return Step(Kind.FULLY_CONNECTED, _layer_operands(x, weight, bias, weight.shape[0]), out)
+def _linear(out: Value, layer: Linear) -> Step:
+    _unless(layer.weight.rank == 2, "its weight is not a matrix")
+    return Step(Kind.FULLY_CONNECTED, _layer_operands(layer, layer.weight.shape[0]), out)
 
 
-def _convolution(out: Value, x: Value, weight: Value, bias: Value | None, *options: Any) -> Step:
-    stride, padding, dilation, transposed, extra, groups = options
-    rank = weight.rank - 2
-    _unless(rank in (1, 2) and x.rank == weight.rank, "it convolves in one or two dimensions")
+def _convolution(out: Value, layer: Convolution) -> Step:
+    rank = layer.weight.rank - 2
+    _unless(rank in (1, 2) and layer.x.rank == rank + 2, "it convolves in one or two dimensions")
     settings = Settings(
-        stride=_pair(stride, rank),
-        dilation=_pair(dilation, rank),
-        before=_pair(padding, rank, 0),
-        after=_pair(padding, rank, 0),
-        output_padding=_pair(extra, rank, 0) if transposed else (0, 0),
-        groups=_ints([groups])[0],
+        stride=_pair(layer.stride, rank),
+        dilation=_pair(layer.dilation, rank),
+        before=_pair(layer.padding, rank, 0),
+        after=_pair(layer.padding, rank, 0),
+        output_padding=_pair(layer.output_padding, rank, 0) if layer.is_transposed else (0, 0),
+        groups=_ints([layer.groups])[0],
     )
     is_within = all(map(int.__lt__, settings.output_padding, settings.stride))
     _unless(is_within, "its output_padding is not less than its stride")
-    kind = Kind.TRANSPOSED_CONVOLUTION if transposed else Kind.CONVOLUTION
-    return Step(kind, _layer_operands(x, weight, bias, out.shape[1]), out, settings)
+    kind = Kind.TRANSPOSED_CONVOLUTION if layer.is_transposed else Kind.CONVOLUTION
+    return Step(kind, _layer_operands(layer, out.shape[1]), out, settings)
 
 
-def _quantized_convolution(out: Value, x: Value, scale: float, zero_point: int, *rest: Any) -> Step:
-    words, scales, bias, stride, padding, dilation, groups = rest
-    _unless(isinstance(scales, Constant) and bias, "its weights are not constants")
-    step = _convolution(out, x, words, bias, stride, padding, dilation, False, [0], groups)
-    return replace(step, operands=[x, words, scales, bias], grid=Grid(scale, zero_point))
+def _quantized_convolution(out: Value, layer: QuantizedConvolution) -> Step:
+    tensors = [layer.x, layer.words, layer.scales, layer.bias]
+    grid = Grid(layer.scale, layer.zero_point)
+    return replace(_convolution(out, layer.plain), operands=tensors, grid=grid)
 
 
 def _round_to_bytes(out: Value, x: Value, scale: float, zero_point: int) -> Step:
     return Step(Kind.CONVERT, [x], out, grid=Grid(scale, zero_point))
 
 
-def _pool(kind: Kind, out: Value, x: Value, *options: Any) -> Step:
-    kernel, stride, padding, dilation, ceil_mode = options
-    kernel, padding, dilation = _pair(kernel), _pair(padding), _pair(dilation)
-    stride = _pair(stride) if stride else kernel
+def _pool(out: Value, pool: MaxPool | AveragePool) -> Step:
+    kernel, padding, dilation = _pair(pool.kernel), _pair(pool.padding), _pair(pool.dilation)
+    stride = _pair(pool.stride or kernel)
     _unless(kernel != (1, 1), "its window is a single pixel")
     _unless(all(map(int.__le__, stride, kernel)), "its stride is larger than its window")
 
-    def after(axis: int) -> int:
+    def after(axis: Axis, size: Dim, count: Dim) -> int:
         """The partial window that ceil_mode adds is more padding."""
-        span = (kernel[axis] - 1) * dilation[axis] + 1
-        room = x.shape[axis] + 2 * padding[axis] - span
-        if not ceil_mode or out.shape[axis] == room // stride[axis] + 1:
-            return padding[axis]
-        overhang = (out.shape[axis] - 1) * stride[axis] - room
+        if not pool.ceil_mode or count == axis.positions(size):
+            return axis.after
+        overhang = axis.extent(count) - size
         _unless(isinstance(overhang, int), "the padding that ceil_mode adds depends on a size")
-        return padding[axis] + _ints([overhang])[0]
+        return axis.after + _ints([overhang])[0]
 
-    settings = Settings(kernel, stride, dilation, padding, (after(-2), after(-1)))
-    _unless(dilation == (1, 1) or not any(settings.after), "it is both dilated and padded")
-    return Step(kind, [x], out, settings)
-
-
-def _average_pool(out: Value, x: Value, *options: Any) -> list[Step]:
-    kernel, stride, padding, ceil_mode, count_include_pad, divisor = options
-    _unless(divisor is None, "it has no divisor_override")
-    steps, (rows, columns) = [], _pair(padding)
-    if count_include_pad and (rows or columns):
-        # XNNPACK does not count its own padding.
-        _unless(x.rank == 4, "it counts padding only in a batch of images")
-        padded = Value(FLOAT32, (*x.shape[:2], x.shape[2] + 2 * rows, x.shape[3] + 2 * columns))
-        steps.append(_pad(padded, x, [columns, columns, rows, rows], 0))
-        x, padding = padded, [0]
-    return [*steps, _pool(Kind.AVERAGE_POOL, out, x, kernel, stride, padding, [1], ceil_mode)]
+    axes = map(Axis, kernel, stride, dilation, padding, padding)
+    ends = tuple(map(after, axes, pool.x.shape[-2:], out.shape[-2:]))
+    _unless(dilation == (1, 1) or not any(ends), "it is both dilated and padded")
+    kind = Kind.MAX_POOL if isinstance(pool, MaxPool) else Kind.AVERAGE_POOL
+    return Step(kind, [pool.x], out, Settings(kernel, stride, dilation, padding, ends))
 
 
-def _mean(out: Value, x: Value, dims: list[int] | None, *_: Any) -> Step:
+def _average_pool(out: Value, pool: AveragePool) -> list[Step]:
+    _unless(pool.divisor is None, "it has no divisor_override")
+    x, (rows, columns) = pool.x, _pair(pool.padding)
+    if not (pool.counts_padding and (rows or columns)):
+        return [_pool(out, pool)]
+    # XNNPACK does not count its own padding.
+    _unless(x.rank == 4, "it counts padding only in a batch of images")
+    padded = Value(FLOAT32, (*x.shape[:2], x.shape[2] + 2 * rows, x.shape[3] + 2 * columns))
+    pad = _pad(padded, Pad(x, [columns, columns, rows, rows], 0))
+    return [pad, _pool(out, replace(pool, x=padded, padding=[0]))]
+
+
+def _mean(out: Value, x: Value, dims: list[int] | None, *_: object) -> Step:
     is_spatial = x.rank in (3, 4) and sorted(d % x.rank for d in dims or ()) == [2, 3][: x.rank - 2]
     _unless(is_spatial, "it averages only over all of an image's pixels")
     return Step(Kind.GLOBAL_AVERAGE_POOL, [x], out)
@@ -181,10 +202,10 @@ def _adaptive_pool(out: Value, x: Value, size: list[Dim]) -> Step:
         return Step(Kind.GLOBAL_AVERAGE_POOL, [x], out)
     windows = list(map(divmod, _ints(x.shape[2:]), _ints(size)))
     _unless(not any(rest for _, rest in windows), "its windows differ in size")
-    return _pool(Kind.AVERAGE_POOL, out, x, [size for size, _ in windows], [], [0], [1], False)
+    return _pool(out, AveragePool(x, [size for size, _ in windows], [], [0], False, False, None))
 
 
-def _resize(out: Value, x: Value, _: Any, align_corners: bool, *scales: float | None) -> Step:
+def _resize(out: Value, x: Value, _: object, align_corners: bool, *scales: float | None) -> Step:
     for before, after, scale in zip(x.shape[2:], out.shape[2:], scales, strict=True):
         if scale is not None and not align_corners:
             numerator, denominator = _number(scale).as_integer_ratio()
@@ -193,16 +214,15 @@ def _resize(out: Value, x: Value, _: Any, align_corners: bool, *scales: float | 
     return Step(Kind.RESIZE, [x], out, Settings(align_corners=bool(align_corners)))
 
 
-def _pad(out: Value, x: Value, widths: list[Dim], fill: Any) -> Step:
-    # The widths come in pairs, from the last dimension backwards.
-    backwards = (*_ints(widths), *[0] * (2 * x.rank - len(widths)))
-    if not any(backwards):
-        return Step(Kind.RESHAPE, [x], out, axes=tuple(range(x.rank)))
-    settings = Settings(before=backwards[-2::-2], after=backwards[::-2], scalar=_number(fill))
-    return Step(Kind.PAD, [x], out, settings)
+def _pad(out: Value, pad: Pad) -> Step:
+    if not any(_ints(pad.widths)):
+        return Step(Kind.RESHAPE, [pad.x], out, axes=tuple(range(out.rank)))
+    before, after = map(_ints, pad.sides)
+    settings = Settings(before=before, after=after, scalar=_number(pad.fill))
+    return Step(Kind.PAD, [pad.x], out, settings)
 
 
-def _binary(kind: Kind, out: Value, left: Any, right: Any) -> Step:
+def _binary(kind: Kind, out: Value, left: Operand, right: Operand) -> Step:
     pair = [
         x if isinstance(x, Value) else Constant(np.array(_number(x), FLOAT32))
         for x in (left, right)
@@ -212,7 +232,7 @@ def _binary(kind: Kind, out: Value, left: Any, right: Any) -> Step:
     return Step(kind, pair, out)
 
 
-def _sum(kind: Kind, out: Value, left: Any, right: Any, alpha: Any = 1) -> list[Step]:
+def _sum(kind: Kind, out: Value, left: Operand, right: Operand, alpha: Operand = 1) -> list[Step]:
     if (alpha := _number(alpha)) == 1:
         return [_binary(kind, out, left, right)]
     if isinstance(right, Constant):
@@ -224,29 +244,29 @@ def _sum(kind: Kind, out: Value, left: Any, right: Any, alpha: Any = 1) -> list[
     return [_binary(Kind.MULTIPLY, scaled, right, alpha), _binary(kind, out, left, scaled)]
 
 
-def _divide(out: Value, left: Any, right: Any, rounding_mode: str | None = None) -> Step:
+def _divide(out: Value, left: Operand, right: Operand, rounding_mode: str | None = None) -> Step:
     _unless(rounding_mode is None, "it has no rounding_mode")
     return _binary(Kind.DIVIDE, out, left, right)
 
 
-def _clamp(out: Value, x: Value, low: Any = 0, high: Any = None) -> Step:
-    low = -math.inf if low in (None, -math.inf) else _number(low)
-    high = math.inf if high in (None, math.inf) else _number(high)
+def _clamp(out: Value, x: Value, low: Operand | None = 0, high: Operand | None = None) -> Step:
+    low = -math.inf if low is None or low == -math.inf else _number(low)
+    high = math.inf if high is None or high == math.inf else _number(high)
     _unless(low < high, "its bounds leave no range")
     return Step(Kind.CLAMP, [x], out, Settings(low=low, high=high))
 
 
-def _unary(kind: Kind, out: Value, x: Value, scalar: Any = 0) -> Step:
+def _unary(kind: Kind, out: Value, x: Value, scalar: Operand = 0) -> Step:
     return Step(kind, [x], out, Settings(scalar=_number(scalar)))
 
 
-def _elu(out: Value, x: Value, alpha: Any, scale: Any, input_scale: Any) -> Step:
+def _elu(out: Value, x: Value, alpha: Operand, scale: Operand, input_scale: Operand) -> Step:
     _unless(_number(alpha) > 0, "its alpha is not positive")
     _unless(scale == input_scale == 1, "it has no scale or input_scale")
     return _unary(Kind.ELU, out, x, alpha)
 
 
-def _power(out: Value, x: Value, exponent: Any) -> Step:
+def _power(out: Value, x: Value, exponent: Operand) -> Step:
     _unless(exponent == 2, "its only power is the square")
     return Step(Kind.SQUARE, [x], out)
 
@@ -267,22 +287,28 @@ def _softmax(out: Value, x: Value, dim: int, _: bool) -> Step:
     return Step(Kind.SOFTMAX, [x], out, axes=(dim % x.rank,))
 
 
-def _permute(out: Value, x: Value, dims: list[int]) -> Step:
-    return Step(Kind.RESHAPE, [x], out, axes=tuple(dim % x.rank for dim in dims))
+def _permute(out: Value, permute: Permute) -> Step:
+    return Step(Kind.RESHAPE, [permute.x], out, axes=permute.axes)
 
 
-_FAMILIES: dict[str, Callable[..., Step | list[Step]]] = {
-    "linear": _linear,
-    "convolution": _convolution,
-    "max_pool2d_with_indices": partial(_pool, Kind.MAX_POOL),
-    "avg_pool2d": _average_pool,
+def _by_name(kind: Callable[..., _Named], rule: Callable[[Value, _Named], _Made]) -> _Rule:
+    return lambda out, *args: rule(out, kind(*args))
+
+
+_FAMILIES: dict[str, _Rule] = {
+    Linear.op: _by_name(Linear, _linear),
+    Convolution.op: _by_name(Convolution, _convolution),
+    QuantizedConvolution.op: _by_name(QuantizedConvolution, _quantized_convolution),
+    RoundToBytes.op: _round_to_bytes,
+    "max_pool2d_with_indices": _by_name(MaxPool, _pool),
+    "avg_pool2d": _by_name(AveragePool, _average_pool),
     "_adaptive_avg_pool2d": _adaptive_pool,
     "mean.dim": _mean,
     "upsample_bilinear2d": _resize,
-    "constant_pad_nd": _pad,
-    "view": lambda out, x, _: Step(Kind.RESHAPE, [x], out),
-    "permute": _permute,
-    "_softmax": _softmax,
+    Pad.op: _by_name(Pad, _pad),
+    View.op: lambda out, x, _: Step(Kind.RESHAPE, [x], out),
+    Permute.op: _by_name(Permute, _permute),
+    Softmax.op: _softmax,
     "add.Tensor add.Scalar": partial(_sum, Kind.ADD),
     "sub.Tensor sub.Scalar": partial(_sum, Kind.SUBTRACT),
     "mul.Tensor mul.Scalar": partial(_binary, Kind.MULTIPLY),
@@ -303,8 +329,6 @@ _FAMILIES: dict[str, Callable[..., Step | list[Step]]] = {
     "elu": _elu,
     "pow.Tensor_Scalar": _power,
     "gelu": _gelu,
-    "matmul mm bmm": _matmul,
+    **dict.fromkeys(Matmul.ops, _matmul),
 }
-_RULES = {f"aten::{name}": rule for names, rule in _FAMILIES.items() for name in names.split()}
-_RULES["rushlight::quantized_convolution"] = _quantized_convolution
-_RULES["rushlight::round_to_bytes"] = _round_to_bytes
+_RULES = {qualified(name): rule for names, rule in _FAMILIES.items() for name in names.split()}

@@ -1,7 +1,5 @@
 """A call from generated code into a region of another backend."""
 
-from typing import Any
-
 from rushlight.compiler.flops import count_flops
 from rushlight.compiler.ir.graph import CALL
 from rushlight.compiler.loops.buffers import Home
@@ -15,7 +13,7 @@ _OVER_READ_BYTES = 128
 
 
 @index_function(CALL)
-def call(context: Context, *arguments: Any) -> list[Field]:
+def call(context: Context, *arguments: Field) -> list[Field]:
     region, first = context.node.called_region, context.node.callee[0]
     fields = [
         *(

@@ -1,15 +1,17 @@
 """Convolution as a plain reduction, for what no template takes."""
 
 from dataclasses import dataclass
-from typing import Any
 
+from rushlight.compiler.ir.graph import Node
+from rushlight.compiler.ir.operators import Convolution, QuantizedConvolution
 from rushlight.compiler.ir.symbolic import Dim, Shape
 from rushlight.compiler.loops.context import Context
 from rushlight.compiler.loops.fields import Field, reduce_over
 from rushlight.compiler.loops.indices import Indices
 from rushlight.compiler.loops.ops.matmul import with_bias
-from rushlight.compiler.loops.ops.registry import index_function, per_dimension
+from rushlight.compiler.loops.ops.registry import index_function, per_channel
 from rushlight.compiler.loops.scalars import TRUE, Scalar, branch, index, within
+from rushlight.reference.ops.operands import per_dimension
 
 
 @dataclass(frozen=True)
@@ -19,21 +21,23 @@ class Window:
     sizes: Shape
     """The input's spatial sizes."""
     taps: Shape
-    stride: list[Dim]
-    padding: list[Dim]
-    dilation: list[Dim]
+    stride: Shape
+    padding: Shape
+    dilation: Shape
     is_transposed: bool
+    groups: int
     overhang: Shape = ()
     """If the input was padded unevenly, how much more padding follows it than precedes it."""
 
     @staticmethod
-    def of(
-        x: Field, weight: Field, stride: Any, padding: Any, dilation: Any, is_transposed: bool
-    ) -> "Window":
-        stride, padding, dilation = (
-            per_dimension(s, x.rank - 2) for s in (stride, padding, dilation)
-        )
-        return Window(x.shape[2:], weight.shape[2:], stride, padding, dilation, is_transposed)
+    def of(node: Node) -> "Window":
+        """Of a convolution, quantised or not."""
+        quantized = QuantizedConvolution.of(node)
+        layer = quantized.plain if quantized else Convolution.read(node)
+        sizes, taps = layer.x.shape[2:], layer.weight.shape[2:]
+        settings = layer.stride, layer.padding, layer.dilation
+        stride, padding, dilation = (per_dimension(setting, len(taps)) for setting in settings)
+        return Window(sizes, taps, stride, padding, dilation, layer.is_transposed, layer.groups)
 
     def source(self, output: Indices, tap: Indices) -> tuple[list[Dim], Scalar]:
         """The input position that a tap reads, and whether there is one."""
@@ -52,31 +56,20 @@ class Window:
 
 
 def with_channel_bias(context: Context, x: Field, bias: Field | None) -> Field:
-    return with_bias(context, x, bias and bias.reshape([*bias.shape, *[1] * (x.rank - 2)]))
+    return with_bias(context, x, per_channel(x, bias))
 
 
-@index_function("convolution")
-def convolution(
-    context: Context,
-    x: Field,
-    weight: Field,
-    bias: Field | None,
-    stride: list[Dim],
-    padding: list[Dim],
-    dilation: list[Dim],
-    is_transposed: bool,
-    output_padding: list[Dim],
-    groups: int,
-) -> Field:
+@index_function(Convolution.op)
+def convolution(context: Context, x: Field, weight: Field, bias: Field | None, *_: object) -> Field:
     x, weight = context.rereadable(x).widened(), context.rereadable(weight).widened()
-    window = Window.of(x, weight, stride, padding, dilation, is_transposed)
-    inputs, outputs = x.shape[1] // groups, context.shape[1] // groups
+    window = Window.of(context.node)
+    inputs, outputs = x.shape[1] // window.groups, context.shape[1] // window.groups
 
     def element(i: Indices) -> Scalar:
         def term(k: Indices) -> Scalar:
             channel, tap = i[1] // outputs * inputs + k[0], k[1:]
             positions, exists = window.source(i[2:], tap)
-            pair = (channel, i[1] % outputs) if is_transposed else (i[1], k[0])
+            pair = (channel, i[1] % outputs) if window.is_transposed else (i[1], k[0])
             return branch(exists, x[(i[0], channel, *positions)] * weight[(*pair, *tap)], 0)
 
         return reduce_over("add", [inputs, *window.taps], term)

@@ -1,37 +1,37 @@
 """Operators that make a tensor from nothing."""
 
 import math
-from typing import Any
 
 import numpy as np
 
+from rushlight.compiler.ir.symbolic import Dim, Expr
 from rushlight.compiler.loops.context import Context
 from rushlight.compiler.loops.fields import Field, number
 from rushlight.compiler.loops.indices import Indices, flatten_index, fresh_integer
-from rushlight.compiler.loops.ops.registry import index_function
+from rushlight.compiler.loops.ops.registry import Operand, index_function
 from rushlight.compiler.loops.scalars import Scalar, apply, index
 from rushlight.compiler.loops.steps import DrawSeed
 from rushlight.format.dtypes import FLOAT64, INT64
 
 
 @index_function("full")
-def full(context: Context, shape: Any, value: Any, *_: Any) -> Field:
+def full(context: Context, shape: list[Dim], value: Operand, *_: object) -> Field:
     return Field.of(context.shape, lambda _: number(value, context.dtype))
 
 
 @index_function("scalar_tensor")
-def scalar_tensor(context: Context, value: Any, *_: Any) -> Field:
+def scalar_tensor(context: Context, value: Operand, *_: object) -> Field:
     return full(context, [], value)
 
 
 @index_function("empty.memory_format")
-def empty(context: Context, *_: Any) -> Field:
+def empty(context: Context, *_: object) -> Field:
     return full(context, [], 0)
 
 
 @index_function("arange.start_step")
-def arange(context: Context, start: Any, end: Any, step: Any, *_: Any) -> Field:
-    if not any(isinstance(argument, float | Field) for argument in (start, step)):
+def arange(context: Context, start: Operand, end: Operand, step: Operand, *_: object) -> Field:
+    if isinstance(start, int | Expr) and isinstance(step, int | Expr):
         return Field.of(context.shape, lambda i: index(start + i[0] * step))
     dtype = FLOAT64 if context.dtype.kind == "f" else INT64
     first, stride = number(start, dtype), number(step, dtype)
@@ -51,12 +51,12 @@ def _uniform(context: Context, bits: int) -> Field:
 
 
 @index_function("rand")
-def rand(context: Context, *_: Any) -> Field:
+def rand(context: Context, *_: object) -> Field:
     return _uniform(context, np.finfo(context.dtype).nmant + 1)
 
 
 @index_function("randn")
-def randn(context: Context, *_: Any) -> Field:
+def randn(context: Context, *_: object) -> Field:
     """By the Box-Muller transform."""
     radius = _uniform(context, 53).map(lambda u: apply("sqrt", -2 * apply("log", 1 - u)))
     angle = _uniform(context, 53).map(lambda u: u * math.tau)

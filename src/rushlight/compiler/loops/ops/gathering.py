@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
+from rushlight.compiler.ir.effects import ASSERT, CHECK_INDICES
+from rushlight.compiler.ir.operators import Embedding
 from rushlight.compiler.ir.symbolic import Dim, Shape, prod
 from rushlight.compiler.loops.context import Context
 from rushlight.compiler.loops.fields import Field, lookup
@@ -21,7 +22,7 @@ from rushlight.compiler.loops.steps import Bind, Nest, Store
 from rushlight.format.dtypes import BOOL, INT64
 
 
-@index_function("rushlight::check_indices")
+@index_function(CHECK_INDICES)
 def check_indices(context: Context, indices: Field, size: Dim, allow_negative: bool) -> None:
     low, high = index(-size if allow_negative else 0), index(size)
     in_range = indices.to(INT64).map(lambda position: (low <= position) & (position < high))
@@ -39,18 +40,20 @@ def checked(context: Context, indices: Field, size: Dim, allow_negative: bool = 
     return indices
 
 
-@index_function("_assert_async.msg")
+@index_function(ASSERT)
 def assert_true(context: Context, condition: Field, message: str) -> None:
     context.require(condition.to(BOOL), message)
 
 
-@index_function("embedding")
-def embedding(context: Context, table: Field, indices: Field, *_: Any) -> Field:
-    table, size = context.rereadable(table), table.shape[0]
+def rows_at(context: Context, table: Field, indices: Field) -> Field:
+    size = table.shape[0]
     rows = checked(context, indices, size)
-    return Field.of(
-        context.shape, lambda i: lookup(rows[i[:-1]], size, lambda row: table[row, i[-1]])
-    )
+    return Field.of(context.shape, lambda i: lookup(rows[i[:-1]], size, lambda r: table[r, i[-1]]))
+
+
+@index_function(Embedding.op)
+def embedding(context: Context, table: Field, indices: Field, *_: object) -> Field:
+    return rows_at(context, context.rereadable(table), indices)
 
 
 def _gather_along(context: Context, x: Field, axis: int, positions: Field) -> Field:
@@ -62,9 +65,7 @@ def _gather_along(context: Context, x: Field, axis: int, positions: Field) -> Fi
 
 
 @index_function("gather")
-def gather(
-    context: Context, x: Field, dim: int, indices: Field, sparse_grad: bool = False
-) -> Field:
+def gather(context: Context, x: Field, dim: int, indices: Field, *_: object) -> Field:
     if 0 in indices.shape:
         return context.allocate(context.dtype, context.shape)
     x, axis = at_least_1d(x), axis_of(dim, x.rank)

@@ -1,8 +1,8 @@
 """Matrix products and attention as plain reductions, for what no template takes."""
 
 import math
-from typing import Any
 
+from rushlight.compiler.ir.operators import Addmm, Attention, GroupedLinear, Linear, Matmul
 from rushlight.compiler.ir.symbolic import Dim
 from rushlight.compiler.loops.context import Context
 from rushlight.compiler.loops.fields import Field, number, reduce_over
@@ -10,7 +10,7 @@ from rushlight.compiler.loops.indices import Indices
 from rushlight.compiler.loops.ops.normalization import softmax
 from rushlight.compiler.loops.ops.pointwise import rsqrt
 from rushlight.compiler.loops.ops.reductions import combined, reduce
-from rushlight.compiler.loops.ops.registry import index_function
+from rushlight.compiler.loops.ops.registry import Operand, index_function
 from rushlight.compiler.loops.scalars import Scalar, branch, index, where
 from rushlight.format.dtypes import BOOL, FLOAT64, INT64, DType
 
@@ -47,26 +47,28 @@ def with_bias(context: Context, x: Field, bias: Field | None) -> Field:
     return combined(lambda value, b: value + b.to(value.dtype), x, context.rereadable(bias))
 
 
-def scaled_sum(context: Context, x: Field, bias: Field, beta: Any, alpha: Any) -> Field:
+def scaled_sum(context: Context, x: Field, bias: Field, beta: Operand, alpha: Operand) -> Field:
     """beta * bias + alpha * x, in which a beta of zero ignores even NaN."""
     scaled = x.map(lambda value: value * number(alpha, x.dtype))
-    if isinstance(beta, int | float) and beta == 0:
+    if beta == 0:
         return scaled
     return with_bias(context, scaled, bias.to(x.dtype).map(lambda b: b * number(beta, x.dtype)))
 
 
-@index_function("matmul", "mm", "bmm")
+@index_function(*Matmul.ops)
 def matmul(context: Context, a: Field, b: Field) -> Field:
     return _product(context, *as_matrices(context, a, b)).reshape(context.shape)
 
 
-@index_function("linear")
+@index_function(Linear.op)
 def linear(context: Context, x: Field, weight: Field, bias: Field | None) -> Field:
     return with_bias(context, matmul(context, x, transposed(weight)), bias)
 
 
-@index_function("addmm")
-def addmm(context: Context, bias: Field, a: Field, b: Field, beta: Any, alpha: Any) -> Field:
+@index_function(Addmm.op)
+def addmm(
+    context: Context, bias: Field, a: Field, b: Field, beta: Operand, alpha: Operand
+) -> Field:
     return scaled_sum(context, matmul(context, a, b), bias, beta, alpha)
 
 
@@ -79,7 +81,7 @@ def runs_of_rows(context: Context, ends: Field, rows: Dim) -> tuple[Field, Field
     return starts, ends
 
 
-@index_function("rushlight::grouped_linear")
+@index_function(GroupedLinear.op)
 def grouped_linear(context: Context, x: Field, weight: Field, ends: Field) -> Field:
     starts, ends = runs_of_rows(context, ends, x.shape[0])
     x, weight = context.rereadable(x).widened(), context.rereadable(weight).widened()
@@ -105,7 +107,7 @@ def share_heads(x: Field, query: Field, enable_gqa: bool) -> Field:
     return Field.of(shape, lambda i: x[(*i[:-3], i[-3] // readers, *i[-2:])])
 
 
-def attention_scale(query: Field, scale: Any, dtype: DType) -> Scalar:
+def attention_scale(query: Field, scale: Operand | None, dtype: DType) -> Scalar:
     depth = query.shape[-1]
     if scale is None and isinstance(depth, int):
         scale = 1 / math.sqrt(max(depth, 1))
@@ -121,7 +123,7 @@ def masked_score(score: Scalar, i: Indices, mask: Field | None, is_causal: bool)
     return where(index(i[-1]) <= index(i[-2]), score, -math.inf) if is_causal else score
 
 
-@index_function("scaled_dot_product_attention")
+@index_function(Attention.op)
 def attention(
     context: Context,
     query: Field,
@@ -130,7 +132,7 @@ def attention(
     mask: Field | None,
     dropout: float,
     is_causal: bool,
-    scale: Any,
+    scale: Operand | None,
     enable_gqa: bool,
 ) -> Field:
     key, value = (share_heads(x, query, enable_gqa) for x in (key, value))

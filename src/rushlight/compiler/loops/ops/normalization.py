@@ -5,11 +5,12 @@ each operator is one kernel that reads its row while it is in the cache.
 """
 
 import operator
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
-from rushlight.compiler.ir.symbolic import Dim
+from rushlight.compiler.ir.operators import BatchNorm, Softmax
+from rushlight.compiler.ir.symbolic import Shape
 from rushlight.compiler.loops.context import Context
 from rushlight.compiler.loops.fields import Field
 from rushlight.compiler.loops.indices import Indices
@@ -21,8 +22,10 @@ from rushlight.compiler.loops.ops.reductions import (
     reduce,
     squared_deviations,
 )
-from rushlight.compiler.loops.ops.registry import index_function
+from rushlight.compiler.loops.ops.registry import index_function, per_channel
 from rushlight.compiler.loops.scalars import Scalar, apply
+
+_Optional: TypeAlias = Field | None
 
 
 def _exp(x: Scalar) -> Scalar:
@@ -36,7 +39,7 @@ def _shifted(context: Context, x: Field, axes: list[int]) -> tuple[Field, Field]
     return shifted, reduce("add", shifted.map(_exp), axes)
 
 
-@index_function("_softmax")
+@index_function(Softmax.op)
 def softmax(context: Context, x: Field, dim: int, half_to_float: bool = False) -> Field:
     shifted, total = _shifted(context, x, axes_of(dim, x.rank))
     return combined(lambda value, total: _exp(value) * (1 / total), shifted, total)
@@ -65,29 +68,25 @@ def _standardize(value: Scalar, mean: Scalar, scale: Scalar) -> Scalar:
     return (value - mean) * scale
 
 
-def _per_channel(x: Field, operand: Field | None) -> Field | None:
-    return operand and operand.reshape([*operand.shape, *[1] * (x.rank - 2)])
-
-
 @index_function("layer_norm")
 def layer_norm(
-    context: Context, x: Field, row: list[Dim], weight: Any, bias: Any, eps: float, *_: Any
+    context: Context, x: Field, row: Shape, gain: _Optional, bias: _Optional, eps: float, _: bool
 ) -> Field:
     x, axes = context.rereadable(x).widened(), list(range(x.rank - len(row), x.rank))
-    return _affine(context, combined(_standardize, x, *_moments(x, axes, eps)), weight, bias)
+    return _affine(context, combined(_standardize, x, *_moments(x, axes, eps)), gain, bias)
 
 
 @index_function("rms_norm")
-def rms_norm(context: Context, x: Field, row: list[Dim], weight: Any, eps: float | None) -> Field:
+def rms_norm(context: Context, x: Field, row: Shape, gain: _Optional, eps: float | None) -> Field:
     x, axes = context.rereadable(x).widened(), list(range(x.rank - len(row), x.rank))
     least = float(np.finfo(x.dtype).eps) if eps is None else eps
     scale = mean_of(x.map(lambda value: value * value), axes).map(lambda v: rsqrt(v + least))
-    return _affine(context, combined(operator.mul, x, scale), weight, None)
+    return _affine(context, combined(operator.mul, x, scale), gain, None)
 
 
 @index_function("group_norm")
 def group_norm(
-    context: Context, x: Field, groups: int, weight: Any, bias: Any, eps: float, *_: Any
+    context: Context, x: Field, groups: int, gain: _Optional, bias: _Optional, eps: float, _: bool
 ) -> Field:
     """Reduces each channel and then each group, which suits any order in memory."""
     x = context.rereadable(x).widened()
@@ -106,10 +105,10 @@ def group_norm(
     mean = group_mean(x)
     scale = context.stored(group_mean(squared_deviations(x, mean)).map(lambda v: rsqrt(v + eps)))
     standard = combined(_standardize, x, mean, scale)
-    return _affine(context, standard, _per_channel(x, weight), _per_channel(x, bias))
+    return _affine(context, standard, per_channel(x, gain), per_channel(x, bias))
 
 
-@index_function("batch_norm")
+@index_function(BatchNorm.op)
 def batch_norm(
     context: Context,
     x: Field,
@@ -120,9 +119,9 @@ def batch_norm(
     training: bool,
     momentum: float,
     eps: float,
-    *_: Any,
+    *_: object,
 ) -> Field:
-    mean, variance = _per_channel(x, mean), _per_channel(x, variance)
+    mean, variance = per_channel(x, mean), per_channel(x, variance)
     if training or mean is None or variance is None:
         x = context.rereadable(x).widened()
         mean, scale = _moments(x, [0, *range(2, x.rank)], eps)
@@ -130,4 +129,4 @@ def batch_norm(
         x = x.widened()
         mean, scale = mean.to(x.dtype), variance.to(x.dtype).map(lambda v: rsqrt(v + eps))
     standard = combined(_standardize, x, context.rereadable(mean), context.rereadable(scale))
-    return _affine(context, standard, _per_channel(x, weight), _per_channel(x, bias))
+    return _affine(context, standard, per_channel(x, weight), per_channel(x, bias))

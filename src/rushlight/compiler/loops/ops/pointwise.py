@@ -4,14 +4,16 @@ import math
 import operator
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 
+from rushlight.compiler.ir.graph import DOWNLOAD, UPLOAD
+from rushlight.compiler.ir.operators import Convert, Dropout
 from rushlight.compiler.loops.context import Context
 from rushlight.compiler.loops.fields import Field, number
 from rushlight.compiler.loops.indices import Indices
 from rushlight.compiler.loops.ops.registry import (
+    Operand,
     broadcastable,
     common_type,
     elementwise,
@@ -28,7 +30,7 @@ from rushlight.compiler.loops.scalars import (
     is_nan,
     where,
 )
-from rushlight.format.dtypes import BOOL, FLOAT16, FLOAT32
+from rushlight.format.dtypes import BOOL, FLOAT16, FLOAT32, DType
 
 _LIBM = (
     *("acos", "acosh", "asin", "asinh", "atan", "atan2", "atanh", "cos", "cosh", "erf", "erfc"),
@@ -118,7 +120,7 @@ def isinf(x: Scalar) -> Scalar:
 
 
 @index_function("nextafter", is_pointwise=True)
-def nextafter(context: Context, *operands: Any) -> Field:
+def nextafter(context: Context, *operands: Operand) -> Field:
     step = _next_half if context.dtype == FLOAT16 else partial(apply, "nextafter")
     return elementwise(context, step, operands, context.dtype)
 
@@ -194,24 +196,19 @@ def gelu(x: Scalar, approximate: str) -> Scalar:
 
 
 @index_function("where.self", is_pointwise=True)
-def choose(context: Context, *operands: Any) -> Field:
+def choose(context: Context, *operands: Operand) -> Field:
     prepared = [broadcastable(context, x) if isinstance(x, Field) else x for x in operands]
 
-    def element(i: Indices) -> Scalar:
-        dtypes = (BOOL, context.dtype, context.dtype)
-        return where(
-            *(
-                x.broadcast_at(i).to(dtype) if isinstance(x, Field) else number(x, dtype)
-                for x, dtype in zip(prepared, dtypes, strict=True)
-            )
-        )
+    def element(x: Operand, dtype: DType, i: Indices) -> Scalar:
+        return x.broadcast_at(i).to(dtype) if isinstance(x, Field) else number(x, dtype)
 
-    return Field.of(context.shape, element)
+    dtypes = BOOL, context.dtype, context.dtype
+    return Field.of(context.shape, lambda i: where(*map(partial(element, i=i), prepared, dtypes)))
 
 
-@index_function("rushlight::upload", "rushlight::download")
-@index_function("_to_copy", "clone", "dropout", is_pointwise=True)
-def convert(context: Context, x: Field, *_: Any) -> Field:
+@index_function(UPLOAD, DOWNLOAD)
+@index_function(Convert.op, "clone", Dropout.op, is_pointwise=True)
+def convert(context: Context, x: Field, *_: object) -> Field:
     return x
 
 
@@ -225,7 +222,7 @@ def _division(*names: str) -> Callable[[Callable[..., Scalar]], Callable[..., Sc
 
     def register(function: Callable[..., Scalar]) -> Callable[..., Scalar]:
         @index_function(*names, is_pointwise=True)
-        def lower(context: Context, a: Any, b: Any, *rest: Any) -> Field:
+        def lower(context: Context, a: Operand, b: Operand, *rest: object) -> Field:
             if context.dtype.kind != "f":
                 b = context.stored(b) if isinstance(b, Field) else b
                 is_safe = elementwise(context, lambda x: x.differs(0), [b], context.dtype)

@@ -3,15 +3,16 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
+from rushlight.compiler.ir.operators import AveragePool, MaxPool
 from rushlight.compiler.ir.symbolic import Dim, ceil_divide, maximum, minimum, prod
 from rushlight.compiler.loops.context import Context
 from rushlight.compiler.loops.fields import Field, reduce_range
 from rushlight.compiler.loops.indices import Indices, flatten_index
 from rushlight.compiler.loops.ops.reductions import position_if_extreme
-from rushlight.compiler.loops.ops.registry import index_function, per_dimension
+from rushlight.compiler.loops.ops.registry import index_function
 from rushlight.compiler.loops.scalars import Scalar, index, is_nan, where
+from rushlight.reference.ops.operands import per_dimension
 
 
 @dataclass(frozen=True)
@@ -46,26 +47,17 @@ def _reduce_window(
     )
 
 
-def _sliding(
-    x: Field,
-    rank: int,
-    kernel: list[Dim],
-    stride: list[Dim],
-    padding: list[Dim],
-    dilation: list[Dim],
-) -> Callable[[Indices], list[_Span]]:
-    settings = [per_dimension(s, rank) for s in (kernel, stride or kernel, padding, dilation)]
-
-    def spans(i: Indices) -> list[_Span]:
-        axes = zip(i[-rank:], x.shape[-rank:], *settings, strict=True)
-        return [_Span(p * step - pad, count, gap, size) for p, size, count, step, pad, gap in axes]
-
-    return spans
+def _spans(pool: MaxPool | AveragePool, rank: int, i: Indices) -> list[_Span]:
+    given = pool.kernel, pool.stride or pool.kernel, pool.padding, pool.dilation
+    axes = zip(
+        i[-rank:], pool.x.shape[-rank:], *(per_dimension(s, rank) for s in given), strict=True
+    )
+    return [_Span(p * step - pad, count, gap, size) for p, size, count, step, pad, gap in axes]
 
 
-def _max_pool(rank: int, context: Context, x: Field, *settings: Any) -> list[Field]:
+def _max_pool(rank: int, context: Context, x: Field, *_: object) -> list[Field]:
     x = context.rereadable(x).widened()
-    spans = _sliding(x, rank, *settings[:4])
+    spans = partial(_spans, MaxPool.read(context.node), rank)
     greatest = Field.of(
         context.shape, lambda i: _reduce_window("max", spans(i), lambda p: x[(*i[:-rank], *p)])
     )
@@ -82,29 +74,19 @@ def _max_pool(rank: int, context: Context, x: Field, *settings: Any) -> list[Fie
     return [greatest, Field.of(context.shape, place)]
 
 
-def _average_pool(
-    rank: int,
-    context: Context,
-    x: Field,
-    kernel: list[Dim],
-    stride: list[Dim],
-    padding: list[Dim],
-    ceil_mode: bool,
-    count_include_pad: bool,
-    divisor: int | None,
-) -> Field:
-    x = context.rereadable(x).widened()
-    spans = _sliding(x, rank, kernel, stride, padding, [1])
+def _average_pool(rank: int, context: Context, x: Field, *_: object) -> Field:
+    x, pool = context.rereadable(x).widened(), AveragePool.read(context.node)
+    spans = partial(_spans, pool, rank)
 
     def element(i: Indices) -> Scalar:
         total = _reduce_window("add", spans(i), lambda p: x[(*i[:-rank], *p)])
         counts = (
             span.stop_before(span.size + pad)
-            if count_include_pad
+            if pool.counts_padding
             else span.stop_before(span.size) - span.first_inside
-            for span, pad in zip(spans(i), per_dimension(padding, rank), strict=True)
+            for span, pad in zip(spans(i), per_dimension(pool.padding, rank), strict=True)
         )
-        count = index(divisor or prod(counts))
+        count = index(pool.divisor or prod(counts))
         return where(count.equals(0), 0, total / count.to(x.dtype))
 
     return Field.of(context.shape, element)
@@ -124,7 +106,7 @@ def _adaptive_average_pool(rank: int, context: Context, x: Field, sizes: list[Di
     return Field.of(context.shape, element)
 
 
-for _rank in (2, 3):
-    index_function(f"max_pool{_rank}d_with_indices")(partial(_max_pool, _rank))
-    index_function(f"avg_pool{_rank}d")(partial(_average_pool, _rank))
+for _rank, _max, _average in zip((2, 3), MaxPool.ops, AveragePool.ops, strict=True):
+    index_function(_max)(partial(_max_pool, _rank))
+    index_function(_average)(partial(_average_pool, _rank))
     index_function(f"_adaptive_avg_pool{_rank}d")(partial(_adaptive_average_pool, _rank))

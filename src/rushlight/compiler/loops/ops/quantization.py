@@ -1,16 +1,20 @@
 """Quantised operators, on weights that are decoded wherever they are read."""
 
-from typing import Any
-
 import numpy as np
 
+from rushlight.compiler.ir.operators import (
+    QuantizedConvolution,
+    QuantizedEmbedding,
+    QuantizedLinear,
+    RoundToBytes,
+)
 from rushlight.compiler.ir.symbolic import Dim, ceil_divide
 from rushlight.compiler.loops.context import Context
 from rushlight.compiler.loops.encoding import ByteGrid
-from rushlight.compiler.loops.fields import Field, lookup, reduce_over
+from rushlight.compiler.loops.fields import Field, reduce_over
 from rushlight.compiler.loops.indices import Indices
 from rushlight.compiler.loops.ops import convolution, matmul
-from rushlight.compiler.loops.ops.gathering import checked
+from rushlight.compiler.loops.ops.gathering import rows_at
 from rushlight.compiler.loops.ops.registry import index_function
 from rushlight.compiler.loops.ops.views import padded
 from rushlight.compiler.loops.scalars import Scalar, apply, const, index
@@ -61,30 +65,22 @@ def real_rows(words: Field, scales: Field, bits: int) -> Field:
     return Field.of(shape, lambda i: real_element(words, scales, bits, i[0], i[1]))
 
 
-@index_function("rushlight::quantized_linear")
+@index_function(QuantizedLinear.op)
 def quantized_linear(
     context: Context, x: Field, words: Field, scales: Field, bias: Field | None, bits: int
 ) -> Field:
-    return matmul.linear(
-        context, rounded_in_blocks(context, x), real_rows(words, scales, bits), bias
-    )
+    rounded = rounded_in_blocks(context, x)
+    return matmul.linear(context, rounded, real_rows(words, scales, bits), bias)
 
 
-@index_function("rushlight::quantized_embedding")
+@index_function(QuantizedEmbedding.op)
 def quantized_embedding(
     context: Context, words: Field, scales: Field, indices: Field, bits: int, width: int
 ) -> Field:
-    size = words.shape[0]
-    rows = checked(context, indices, size)
-    return Field.of(
-        context.shape,
-        lambda i: lookup(
-            rows[i[:-1]], size, lambda row: real_element(words, scales, bits, row, i[-1])
-        ),
-    )
+    return rows_at(context, real_rows(words, scales, bits), indices)
 
 
-@index_function("rushlight::round_to_bytes", is_pointwise=True)
+@index_function(RoundToBytes.op, is_pointwise=True)
 def round_to_bytes(context: Context, x: Field, scale: float, zero_point: int) -> Field:
     grid = ByteGrid(scale, zero_point)
     return x.map(lambda value: grid.decode(grid.encode(value)))
@@ -97,19 +93,10 @@ def real_filter(words: Field, scales: Field, inputs: Dim) -> Field:
     )
 
 
-@index_function("rushlight::quantized_convolution")
-def quantized_convolution(
-    context: Context,
-    x: Field,
-    scale: float,
-    zero_point: int,
-    words: Field,
-    scales: Field,
-    *rest: Any,
-) -> Field:
-    *settings, groups = rest
-    weight, x = (
-        real_filter(words, scales, x.shape[1] // groups),
-        round_to_bytes(context, x, scale, zero_point),
-    )
-    return convolution.convolution(context, x, weight, *settings, False, [0], groups)  # type: ignore[call-arg]
+@index_function(QuantizedConvolution.op)
+def quantized_convolution(context: Context, x: Field, *_: object) -> Field:
+    layer = QuantizedConvolution.read(context.node)
+    words, scales, bias = map(context.weight, (layer.words, layer.scales, layer.bias))
+    weight = real_filter(words, scales, x.shape[1] // layer.groups)
+    rounded = round_to_bytes(context, x, layer.scale, layer.zero_point)
+    return convolution.convolution(context, rounded, weight, bias)

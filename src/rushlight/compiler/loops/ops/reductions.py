@@ -2,18 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import TypeAlias
 
 from rushlight.compiler.ir.symbolic import Dim, prod
 from rushlight.compiler.loops.context import Context
 from rushlight.compiler.loops.fields import Field, number, reduce_over
 from rushlight.compiler.loops.indices import Indices
-from rushlight.compiler.loops.ops.registry import at_least_1d, axis_of, index_function
+from rushlight.compiler.loops.ops.registry import Operand, at_least_1d, axis_of, index_function
 from rushlight.compiler.loops.scalars import Scalar, apply, identity_of, index, is_nan, where
-from rushlight.format.dtypes import BOOL, FLOAT64, INT64
+from rushlight.format.dtypes import BOOL, FLOAT64, INT64, DType
+
+_Dims: TypeAlias = Sequence[int] | int | None
 
 
-def axes_of(dims: Sequence[int] | int | None, rank: int) -> list[int]:
+def axes_of(dims: _Dims, rank: int) -> list[int]:
     """ATen reduces over every axis when it is given none."""
     chosen = [dims] if isinstance(dims, int) else dims or range(rank)
     return sorted(axis_of(dim, rank) for dim in chosen) if rank else []
@@ -49,7 +51,7 @@ def squared_deviations(x: Field, mean: Field) -> Field:
     return combined(lambda value, centre: (value - centre) * (value - centre), x, mean)
 
 
-def _reduction(combine: str, context: Context, x: Field, dims: Any = None, *_: Any) -> Field:
+def _reduction(combine: str, context: Context, x: Field, dims: _Dims = None, *_: object) -> Field:
     terms = context.simple(x).to(context.dtype).widened()
     return reduce(combine, terms, axes_of(dims, x.rank)).reshape(context.shape)
 
@@ -61,29 +63,31 @@ index_function("amin")(partial(_reduction, "min"))
 
 
 @index_function("prod")
-def multiply_along(context: Context, x: Field, dtype: Any) -> Field:
+def multiply_along(context: Context, x: Field, dtype: DType | None) -> Field:
     return _reduction("mul", context, x)
 
 
 @index_function("any", "any.dim", "any.dims")
-def any_(context: Context, x: Field, dims: Any = None, keepdim: bool = False) -> Field:
+def any_(context: Context, x: Field, dims: _Dims = None, keepdim: bool = False) -> Field:
     axes = [] if dims == [] else axes_of(dims, x.rank)
     return reduce("max", context.simple(x).to(BOOL), axes).reshape(context.shape)
 
 
 @index_function("mean.dim")
-def mean(context: Context, x: Field, dims: Any, *_: Any) -> Field:
+def mean(context: Context, x: Field, dims: _Dims, *_: object) -> Field:
     terms = context.simple(x).to(context.dtype).widened()
     return mean_of(terms, axes_of(dims, x.rank)).reshape(context.shape)
 
 
 @index_function("mean")
-def mean_of_all(context: Context, x: Field, dtype: Any) -> Field:
+def mean_of_all(context: Context, x: Field, dtype: DType | None) -> Field:
     return mean(context, x, None)
 
 
 @index_function("var.correction")
-def variance(context: Context, x: Field, dims: Any, correction: Any, keepdim: bool) -> Field:
+def variance(
+    context: Context, x: Field, dims: _Dims, correction: Operand | None, keepdim: bool
+) -> Field:
     x, axes = context.rereadable(x).widened(), axes_of(dims, x.rank)
     lost = number(1 if correction is None else correction, x.dtype)
     freedom = apply("max", count_of(x, axes) - lost, 0)
@@ -97,7 +101,7 @@ def position_if_extreme(value: Scalar, extreme: Scalar, position: Dim) -> Scalar
     return where(is_extreme, index(position), identity_of("min", INT64))
 
 
-def _extreme(combine: str, context: Context, x: Field, dim: int | None, *_: Any) -> list[Field]:
+def _extreme(combine: str, context: Context, x: Field, dim: int | None, *_: object) -> list[Field]:
     x = context.rereadable(x).widened()
     x = x.reshape([prod(x.shape)]) if dim is None else at_least_1d(x)
     axis = axis_of(dim or 0, x.rank)
@@ -107,8 +111,10 @@ def _extreme(combine: str, context: Context, x: Field, dim: int | None, *_: Any)
     return [field.reshape(context.shape) for field in (extreme, reduce("min", places, [axis]))]
 
 
-def _position_of_extreme(*arguments: Any) -> Field:
-    return _extreme(*arguments)[1]
+def _position_of_extreme(
+    combine: str, context: Context, x: Field, dim: int | None, _: bool
+) -> Field:
+    return _extreme(combine, context, x, dim)[1]
 
 
 for _combine in ("max", "min"):
@@ -116,7 +122,7 @@ for _combine in ("max", "min"):
     index_function(f"arg{_combine}")(partial(_position_of_extreme, _combine))
 
 
-def _cumulative(combine: str, context: Context, x: Field, dim: int, dtype: Any) -> Field:
+def _cumulative(combine: str, context: Context, x: Field, dim: int, dtype: DType | None) -> Field:
     terms = at_least_1d(x).to(context.dtype)
     if terms.dtype.kind == "f":
         terms = terms.to(FLOAT64)

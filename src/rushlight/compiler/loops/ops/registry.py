@@ -4,9 +4,9 @@ An index function takes a Context and then the operator's ATen arguments, with a
 tensor. It returns a Field for each output, which is then cast to that output's dtype.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 
@@ -14,23 +14,24 @@ from rushlight.compiler.ir.symbolic import Expr, prod
 from rushlight.compiler.loops.context import Context
 from rushlight.compiler.loops.fields import Field, number
 from rushlight.compiler.loops.indices import Indices
-from rushlight.compiler.loops.scalars import Scalar
+from rushlight.compiler.loops.scalars import Number, Scalar
 from rushlight.format.dtypes import INT64, DType
 from rushlight.reference.ops.promotion import Priority, arithmetic_type, promote_operands
+from rushlight.reference.ops.registry import qualified
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+Operand: TypeAlias = Field | Expr | Number
+"""A tensor or a number. A Field may be either."""
+IndexFunction: TypeAlias = Callable[..., Field | Sequence[Field] | None]
+_Indexing = TypeVar("_Indexing", bound=IndexFunction)
+_Elementwise = TypeVar("_Elementwise", bound=Callable[..., Scalar])
 
-INDEX_FUNCTIONS: dict[str, Callable[..., Any]] = {}
+INDEX_FUNCTIONS: dict[str, IndexFunction] = {}
 POINTWISE: set[str] = set()
 """Operators whose element at an index depends only on their operands' elements there."""
 
 
-def qualified(name: str) -> str:
-    return name if "::" in name else f"aten::{name}"
-
-
-def index_function(*names: str, is_pointwise: bool = False) -> Callable[[Function], Function]:
-    def register(function: Function) -> Function:
+def index_function(*names: str, is_pointwise: bool = False) -> Callable[[_Indexing], _Indexing]:
+    def register(function: _Indexing) -> _Indexing:
         for name in map(qualified, names):
             INDEX_FUNCTIONS[name] = function
             if is_pointwise:
@@ -42,14 +43,14 @@ def index_function(*names: str, is_pointwise: bool = False) -> Callable[[Functio
 
 def pointwise(
     *names: str, operands: DType | Callable[..., DType] | None = None
-) -> Callable[[Function], Function]:
+) -> Callable[[_Elementwise], _Elementwise]:
     """Registers a function of Scalars, to which broadcasting and promotion are added.
 
     Tensors and numbers arrive in the output's dtype, unless `operands` gives or computes another.
     """
 
-    def register(function: Function) -> Function:
-        def lower(context: Context, *arguments: Any) -> Field:
+    def register(function: _Elementwise) -> _Elementwise:
+        def lower(context: Context, *arguments: object) -> Field:
             chosen = operands(*arguments) if callable(operands) else operands
             dtype = context.dtype if chosen is None else chosen
             return elementwise(context, function, arguments, dtype, exact=operands is not None)
@@ -63,7 +64,7 @@ def pointwise(
 def elementwise(
     context: Context,
     function: Callable[..., Scalar],
-    arguments: Any,
+    arguments: Sequence[object],
     dtype: DType,
     exact: bool = False,
 ) -> Field:
@@ -71,7 +72,7 @@ def elementwise(
     prepared = [broadcastable(context, a) if isinstance(a, Field) else a for a in arguments]
     wide = arithmetic_type(dtype)
 
-    def convert(argument: Any, i: Indices) -> Any:
+    def convert(argument: object, i: Indices) -> object:
         if isinstance(argument, Field) and not argument.is_number:
             return argument.broadcast_at(i).to(dtype).to(wide)
         if isinstance(argument, Field | Expr | int | float):
@@ -88,10 +89,10 @@ def broadcastable(context: Context, operand: Field) -> Field:
     return replace(context.rereadable(operand), is_number=operand.is_number)
 
 
-def common_type(*arguments: Any) -> DType:
+def common_type(*arguments: Operand) -> DType:
     """The dtype that ATen promotes these operands to."""
 
-    def classify(argument: Any) -> tuple[DType, Priority]:
+    def classify(argument: Operand) -> tuple[DType, Priority]:
         if not isinstance(argument, Field):
             dtype = INT64 if isinstance(argument, Expr) else np.dtype(type(argument))
             return dtype, Priority.NUMBER
@@ -110,6 +111,6 @@ def at_least_1d(x: Field) -> Field:
     return x if x.rank else x.reshape([1])
 
 
-def per_dimension(values: list[Any], count: int) -> list[Any]:
-    """ATen lets one number stand for every spatial dimension."""
-    return values * count if len(values) == 1 else values
+def per_channel(x: Field, operand: Field | None) -> Field | None:
+    """An operand with one element for each channel of x, shaped to broadcast to it."""
+    return operand and operand.reshape([*operand.shape, *[1] * (x.rank - 2)])

@@ -3,21 +3,16 @@
 import operator
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
-from rushlight.compiler.ir.symbolic import Dim, prod
+from rushlight.compiler.ir.symbolic import Dim, Shape, prod
 from rushlight.compiler.loops.context import Context
 from rushlight.compiler.loops.fields import Field, number
 from rushlight.compiler.loops.indices import position_of, positions_of, variable, with_item
 from rushlight.compiler.loops.ops.gathering import Selection, checked
 from rushlight.compiler.loops.ops.pointwise import divide
-from rushlight.compiler.loops.ops.registry import at_least_1d, axis_of, index_function
-from rushlight.compiler.loops.ops.views import (
-    checked_position,
-    narrow,
-    slice_range,
-    strided_offset,
-)
+from rushlight.compiler.loops.ops.registry import Operand, at_least_1d, axis_of, index_function
+from rushlight.compiler.loops.ops.views import checked_position, narrow, slice_range, strided_offset
 from rushlight.compiler.loops.scalars import (
     Load,
     Scalar,
@@ -97,7 +92,7 @@ def scatter_into(
     target: Field,
     dim: int,
     indices: Field,
-    source: Any,
+    source: Operand,
     merge: Merge = _overwrite,
 ) -> None:
     if 0 in indices.shape:
@@ -115,7 +110,7 @@ def scatter_into(
 index_function("scatter_add_")(partial(scatter_into, merge=operator.add))
 
 
-def _into_copy(write: Callable[..., None], context: Context, x: Field, *arguments: Any) -> Field:
+def _into_copy(write: Callable[..., None], context: Context, x: Field, *arguments: object) -> Field:
     result = context.copy(x)
     write(context, result, *arguments)
     return result
@@ -131,7 +126,7 @@ def scatter_reduce(
     x: Field,
     dim: int,
     indices: Field,
-    source: Any,
+    source: Field,
     reduction: str = "sum",
     include_self: bool = True,
 ) -> Field:
@@ -162,7 +157,13 @@ def select_scatter(context: Context, x: Field, source: Field, dim: int, position
 
 @index_function("slice_scatter")
 def slice_scatter(
-    context: Context, x: Field, source: Field, dim: int, start: Any, end: Any, step: Dim
+    context: Context,
+    x: Field,
+    source: Field,
+    dim: int,
+    start: Dim | None,
+    end: Dim | None,
+    step: Dim,
 ) -> Field:
     axis = axis_of(dim, x.rank)
     first, length = slice_range(x.shape[axis], start, end, step)
@@ -176,7 +177,7 @@ def slice_scatter(
 
 @index_function("as_strided_scatter")
 def as_strided_scatter(
-    context: Context, x: Field, source: Field, shape: list[Dim], strides: list[Dim], start: Any
+    context: Context, x: Field, source: Field, shape: Shape, strides: Shape, start: Dim | None
 ) -> Field:
     result = context.copy(x)
     flat = result.reshape([prod(x.shape)])

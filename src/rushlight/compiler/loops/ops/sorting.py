@@ -1,19 +1,10 @@
 """Sorting and selection. Both sort integer keys, and then gather the values."""
 
-from typing import Any
-
 from rushlight.compiler.ir.symbolic import Dim, prod
 from rushlight.compiler.loops.context import Context
 from rushlight.compiler.loops.fields import Field, lookup
 from rushlight.compiler.loops.ops.registry import at_least_1d, axis_of, index_function
-from rushlight.compiler.loops.scalars import (
-    Scalar,
-    bitcast,
-    identity_of,
-    index,
-    is_nan,
-    where,
-)
+from rushlight.compiler.loops.scalars import Scalar, bitcast, identity_of, index, is_nan, where
 from rushlight.compiler.loops.steps import Sort
 from rushlight.format.dtypes import FLOAT32, FLOAT64, INT32, INT64
 
@@ -52,10 +43,10 @@ def sort(context: Context, x: Field, dim: int, descending: bool) -> list[Field]:
 
 
 @index_function("sort.stable")
-def stable_sort(context: Context, x: Field, stable: Any, dim: int, descending: bool) -> list[Field]:
+def stable_sort(context: Context, x: Field, _: object, dim: int, descending: bool) -> list[Field]:
     return sort(context, x, dim, descending)
 
 
 @index_function("topk")
-def top_k(context: Context, x: Field, k: Dim, dim: int, largest: bool, *_: Any) -> list[Field]:
+def top_k(context: Context, x: Field, k: Dim, dim: int, largest: bool, *_: object) -> list[Field]:
     return _first_in_order(context, x, dim, k if x.rank else None, largest)

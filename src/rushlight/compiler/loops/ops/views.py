@@ -1,14 +1,15 @@
 """Operators that only move elements, and so are arithmetic on indices."""
 
 from collections.abc import Sequence
-from typing import Any
 
+from rushlight.compiler.ir.operators import Pad, Permute, Select, Slice, View
 from rushlight.compiler.ir.symbolic import Dim, as_symbol, ceil_divide, maximum, minimum, prod
 from rushlight.compiler.loops.context import Context
 from rushlight.compiler.loops.fields import Field, number
 from rushlight.compiler.loops.indices import Indices, with_item
-from rushlight.compiler.loops.ops.registry import axis_of, broadcastable, index_function
+from rushlight.compiler.loops.ops.registry import Operand, axis_of, broadcastable, index_function
 from rushlight.compiler.loops.scalars import TRUE, Scalar, bitcast, branch, index, within
+from rushlight.format.dtypes import DType
 
 
 def from_start(position: Dim, size: Dim) -> Dim:
@@ -44,24 +45,24 @@ def strided_offset(i: Indices, strides: Sequence[Dim], start: Dim | None) -> Dim
     return sum((position * stride for position, stride in zip(i, strides, strict=True)), start or 0)
 
 
-@index_function("view")
+@index_function(View.op)
 def view(context: Context, x: Field, shape: list[Dim]) -> Field:
     regroups = [size for size in x.shape if size != 1] != [s for s in context.shape if s != 1]
     return (context.simple(x) if regroups else x).reshape(context.shape)
 
 
 @index_function("view.dtype")
-def reinterpret(context: Context, x: Field, dtype: Any) -> Field:
+def reinterpret(context: Context, x: Field, dtype: DType) -> Field:
     return x.map(lambda value: bitcast(value, context.dtype))
 
 
-@index_function("permute")
+@index_function(Permute.op)
 def permute(context: Context, x: Field, dims: list[int]) -> Field:
     return x.permute([axis_of(dim, x.rank) for dim in dims])
 
 
 @index_function("expand")
-def expand(context: Context, x: Field, *_: Any) -> Field:
+def expand(context: Context, x: Field, *_: object) -> Field:
     return Field.of(context.shape, broadcastable(context, x).broadcast_at)
 
 
@@ -70,7 +71,7 @@ def copy(context: Context, target: Field, source: Field, non_blocking: bool) -> 
     return expand(context, source)
 
 
-@index_function("slice.Tensor")
+@index_function(Slice.op)
 def slice_(
     context: Context, x: Field, dim: int, start: Dim | None, end: Dim | None, step: Dim
 ) -> Field:
@@ -84,7 +85,7 @@ def slice_(
     return narrow(x, axis, first, length, step)
 
 
-@index_function("select.int")
+@index_function(Select.op)
 def select(context: Context, x: Field, dim: int, position: Dim) -> Field:
     axis = axis_of(dim, x.rank)
     chosen = checked_position(context, position, x.shape[axis])
@@ -162,12 +163,11 @@ def padded(x: Field, before: Sequence[Dim], shape: Sequence[Dim], fill: Scalar) 
     return Field.of(shape, element)
 
 
-@index_function("constant_pad_nd")
-def constant_pad(context: Context, x: Field, pads: list[Dim], value: Any) -> Field:
-    before = [0] * (x.rank - len(pads) // 2) + pads[::2][::-1]
-    x = context.simple(x)
+@index_function(Pad.op)
+def constant_pad(context: Context, x: Field, pads: list[Dim], value: Operand) -> Field:
+    x, (before, after) = context.simple(x), Pad.read(context.node).sides
     result = padded(x, before, context.shape, number(value, x.dtype))
-    is_around_space = not any(pads[2 * max(x.rank - 2, 0) :])
+    is_around_space = not any(before[:2] + after[:2])
     if value == 0 and is_around_space and all(isinstance(p, int) and p >= 0 for p in pads):
         context.zero_padded[result.variables, result.body] = x, before[2:]
     return result

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from rushlight.compiler.ir.symbolic import prod
-from rushlight.compiler.loops.chains import WIDEST_HEAD
+from rushlight.compiler.loops.chains import heads_fit
 from rushlight.compiler.loops.context import Context, Order
 from rushlight.compiler.loops.fields import Field
 from rushlight.compiler.loops.indices import Indices, positions_of, unflatten_index, variable
@@ -17,6 +17,7 @@ from rushlight.compiler.loops.ops.matmul import (
     share_heads,
     transposed,
 )
+from rushlight.compiler.loops.ops.registry import Operand
 from rushlight.compiler.loops.scalars import const, index, where
 from rushlight.compiler.loops.templates.operands import computes_in_float32, dense_along, place_of
 from rushlight.compiler.loops.templates.steps import Attention
@@ -38,13 +39,11 @@ def attention(
     mask: Field | None,
     dropout: float,
     is_causal: bool,
-    scale: Any,
+    scale: Operand | None,
     enable_gqa: bool,
 ) -> Field | None:
-    heads_fit = all(
-        isinstance(x.shape[-1], int) and x.shape[-1] <= WIDEST_HEAD for x in (key, value)
-    )
-    if not (heads_fit and computes_in_float32(context, query, key, value)):
+    fits = heads_fit(key.shape[-1], value.shape[-1])
+    if not (fits and computes_in_float32(context, query, key, value)):
         return None
     query = context.simple(query).to(FLOAT32)
     key, value = (share_heads(_in_rows(context, x), query, enable_gqa) for x in (key, value))

@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import zip_longest
-from typing import Any
 
-from rushlight.compiler.ir.symbolic import Dim, hint, prod
+from rushlight.compiler.ir.symbolic import hint, prod
 from rushlight.compiler.loops.context import Context
 from rushlight.compiler.loops.encoding import grid_of
 from rushlight.compiler.loops.fields import Field, reduce_over
@@ -41,29 +40,22 @@ def convolution(
     x: Field,
     weight: Field,
     bias: Field | None,
-    stride: Any,
-    padding: Any,
-    dilation: Any,
-    is_transposed: bool,
-    output_padding: Any,
-    groups: int,
+    *_: object,
     shortcut: Callable[[Context, Field, Field, Window, Field, Field], bool] | None = None,
 ) -> Field | None:
     """`shortcut` takes what `describe` does, and says whether it emitted steps of its own."""
     if not computes_in_float32(context, x, weight):
         return None
-    window = Window.of(x, weight, stride, padding, dilation, is_transposed)
-    if is_transposed:
+    window = Window.of(context.node)
+    groups = window.groups
+    if window.is_transposed:
         if weight.shape[0] == groups:
             return None
-        return epilogue(
-            with_channel_bias(context, _transposed(context, x, weight, window, groups), bias)
-        )
+        return epilogue(with_channel_bias(context, _transposed(context, x, weight, window), bias))
     x, window = _without_padding(context, x, window)
     result = epilogue(with_channel_bias(context, accumulator(context.shape), bias))
     target, result, value = context.allocate_for(result, context.order)
-    is_depthwise = groups > 1 and x.shape[1] == weight.shape[0] == groups
-    if is_depthwise:
+    if x.shape[1] == weight.shape[0] == groups != 1:
         _depthwise(context, x, weight_panels(context, weight, 1), window, target, result)
     else:
         operands = x.widened(), weight_panels(context, weight, groups), window, target, result
@@ -114,7 +106,7 @@ def _without_padding(context: Context, x: Field, window: Window) -> tuple[Field,
     if image is x or 0 in image.shape:
         return x, window
     sizes = image.shape[2:]
-    padding = [own + more for own, more in zip(window.padding, before, strict=True)]
+    padding = tuple(own + more for own, more in zip(window.padding, before, strict=True))
     axes = zip(window.sizes, sizes, before, strict=True)
     overhang = tuple(whole - size - 2 * more for whole, size, more in axes)
     return image, replace(window, sizes=sizes, padding=padding, overhang=overhang)
@@ -125,8 +117,7 @@ def _with_padding(context: Context, x: Field, window: Window, fill: Const) -> tu
     sizes = tuple(size + 2 * pad + more for size, pad, more in axes)
     if sizes != tuple(window.sizes):
         x = padded(context.simple(x), [0, 0, *window.padding], [*x.shape[:2], *sizes], fill)
-    unpadded: list[Dim] = [0] * len(sizes)
-    window = replace(window, sizes=sizes, padding=unpadded, overhang=())
+    window = replace(window, sizes=sizes, padding=(0,) * len(sizes), overhang=())
     return context.dense(x, channels_last(x.rank)), window
 
 
@@ -134,19 +125,16 @@ def _depthwise(
     context: Context, x: Field, panels: Field, window: Window, target: Field, result: Field
 ) -> None:
     grid, order = grid_of(x.body), channels_last(x.rank)
-    x = (
-        dense_along(context, x.map(grid.encode), 1, order).map(grid.decode)
-        if grid
-        else dense_along(context, x, 1, order)
-    )
+    stored = dense_along(context, x.map(grid.encode) if grid else x, 1, order)
+    x = stored.map(grid.decode) if grid else stored
     weights = place_of(panels.body).buffer
     store = store_of(target, result, positions_of(target.variables))
     context.emit(Depthwise(x, weights, window, target.variables, store))
 
 
-def _transposed(context: Context, x: Field, weight: Field, window: Window, groups: int) -> Field:
+def _transposed(context: Context, x: Field, weight: Field, window: Window) -> Field:
     """Multiplies each input pixel by every tap, and then sums what lands on each output pixel."""
-    count, channels, *space = x.shape
+    (count, channels, *space), groups = x.shape, window.groups
     inputs, outputs = channels // groups, weight.shape[1]
     columns = [*window.taps, outputs]
 

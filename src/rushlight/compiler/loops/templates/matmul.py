@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
 
 from rushlight.compiler.ir.symbolic import Dim, ceil_divide, hint, prod
 from rushlight.compiler.loops.context import Context
@@ -16,6 +15,7 @@ from rushlight.compiler.loops.ops.matmul import (
     transposed,
     with_bias,
 )
+from rushlight.compiler.loops.ops.registry import Operand
 from rushlight.compiler.loops.scalars import TRUE, const
 from rushlight.compiler.loops.steps import Bind, Repeat
 from rushlight.compiler.loops.templates.operands import (
@@ -30,7 +30,7 @@ from rushlight.format.dtypes import FLOAT32
 
 
 def linear(
-    context: Context, epilogue: Epilogue, x: Field, weight: Field, bias: Any
+    context: Context, epilogue: Epilogue, x: Field, weight: Field, bias: Field | None
 ) -> Field | None:
     if weight.rank != 2 or not computes_in_float32(context, x, weight):
         return None
@@ -49,9 +49,9 @@ def matmul(context: Context, epilogue: Epilogue, a: Field, b: Field) -> Field | 
 
 
 def addmm(
-    context: Context, epilogue: Epilogue, bias: Field, a: Field, b: Field, beta: Any, alpha: Any
+    context: Context, epilogue: Epilogue, bias: Field, a: Field, b: Field, *factors: Operand
 ) -> Field | None:
-    return matmul(context, lambda raw: epilogue(scaled_sum(context, raw, bias, beta, alpha)), a, b)
+    return matmul(context, lambda raw: epilogue(scaled_sum(context, raw, bias, *factors)), a, b)
 
 
 def grouped_linear(

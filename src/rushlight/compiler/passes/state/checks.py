@@ -7,8 +7,9 @@ import numpy as np
 from rushlight.compiler.ir.builder import argument_key
 from rushlight.compiler.ir.effects import ASSERT, CHECK_INDICES, family
 from rushlight.compiler.ir.graph import Argument, Block, Constant, Definition, Node, Value
+from rushlight.compiler.ir.operators import Embedding, Operator, Select
 from rushlight.compiler.ir.symbolic import Dim, Expr, is_at_most
-from rushlight.compiler.passes.state.unwinding import Write, view_nodes
+from rushlight.compiler.passes.state.unwinding import Write
 from rushlight.format.dtypes import BOOL, INT64
 
 _ALONG_A_DIMENSION = {
@@ -25,7 +26,7 @@ def checks_ahead_of(block: Block, position: int, writes: dict[Node, Write]) -> l
         known.update(node.defines())
     checks: dict[object, list[Node]] = {}
     for late in block.nodes[position:]:
-        for node in _as_run(late, writes[late]) if late in writes else [late]:
+        for node in writes[late].as_run(late) if late in writes else [late]:
             for subject, nodes in _checks_of(node):
                 needs = Block(nodes=nodes).free()
                 if all(need in known or isinstance(need, Constant) for need in needs):
@@ -33,12 +34,6 @@ def checks_ahead_of(block: Block, position: int, writes: dict[Node, Write]) -> l
                     for check in nodes:
                         check.origin = node.origin
     return [check for nodes in checks.values() for check in nodes]
-
-
-def _as_run(stand_in: Node, write: Write) -> list[Node]:
-    views = view_nodes(write.param, write.path, stand_in.origin)
-    target = views[-1].output if views else write.param
-    return [*views, Node(stand_in.op, [target, *stand_in.args[2:]], [], origin=stand_in.origin)]
 
 
 def _checks_of(node: Node) -> Iterator[tuple[list[Argument], list[Node]]]:
@@ -54,17 +49,18 @@ def _checks_of(node: Node) -> Iterator[tuple[list[Argument], list[Node]]]:
 
 def _lookups(node: Node) -> Iterator[tuple[Value | Expr, Dim, bool]]:
     """Indices, the size that bounds them, and whether they may count from the end."""
-    match family(node), node.args:
-        case "aten::index" | "aten::index_put" | "aten::index_put_", [source, indices, *_]:
-            for index, size in zip(indices, source.shape, strict=False):
-                if index is not None:
-                    yield index, size, True
-        case "aten::embedding", [table, indices, *_]:
+    match Operator.of(node):
+        case Embedding(table, indices):
             yield indices, table.shape[0], False
-        case "aten::select", [source, axis, Expr() as index]:
-            yield index, source.shape[axis], True
-        case name, [source, axis, indices, *_] if name in _ALONG_A_DIMENSION:
-            yield indices, source.shape[axis] if source.rank else 1, False
+        case Select(x, dim, Expr() as position):
+            yield position, x.shape[dim], True
+    match family(node), node.args:
+        case "aten::index" | "aten::index_put" | "aten::index_put_", [Value() as x, [*each], *_]:
+            for index, size in zip(each, x.shape, strict=False):
+                if isinstance(index, Value):
+                    yield index, size, True
+        case name, [Value() as x, int(dim), Value() as indices, *_] if name in _ALONG_A_DIMENSION:
+            yield indices, x.shape[dim] if x.rank else 1, False
 
 
 def _is_in_range(indices: Value | Expr, size: Dim, allow_negative: bool) -> bool:

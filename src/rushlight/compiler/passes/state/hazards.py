@@ -2,18 +2,18 @@
 
 from collections import defaultdict
 
-from rushlight.compiler.ir.builder import clone_of, replaced
+from rushlight.compiler.ir.builder import clone_of, operands
 from rushlight.compiler.ir.effects import aliased_operands
-from rushlight.compiler.ir.graph import Block, Node, Value, flatten, values_in
-from rushlight.compiler.passes.state.unwinding import Write, view_nodes
+from rushlight.compiler.ir.graph import Block, Node, Value, replaced, swapped, values_in
+from rushlight.compiler.passes.state.unwinding import Write
 
 
 def make_writes_real(block: Block, writes: dict[Node, Write]) -> None:
     last_use: dict[Value, int] = {}
     for position, node in enumerate(block.nodes):
-        reads = flatten(node.args[1:]) if node in writes else node.reads()
-        last_use.update(dict.fromkeys(values_in(reads), position))
-    last_use.update(dict.fromkeys(values_in(block.results), len(block.nodes)))
+        reads = operands(node)[1:] if node in writes else values_in(node.reads())
+        last_use.update(dict.fromkeys(reads, position))
+    last_use.update(dict.fromkeys(block.outputs, len(block.nodes)))
 
     # The values that may share memory with each written parameter, and the reverse.
     owners: dict[Value, set[Value]] = {write.param: {write.param} for write in writes.values()}
@@ -23,23 +23,21 @@ def make_writes_real(block: Block, writes: dict[Node, Write]) -> None:
     for position, node in enumerate(block.nodes):
         if node not in writes:
             for output in node.outputs:
-                operands = aliased_operands(node, output)
-                owners[output] = set().union(*(owners.get(value, ()) for value in operands))
+                shared = aliased_operands(node, output)
+                owners[output] = set().union(*(owners.get(value, ()) for value in shared))
                 for param in owners[output]:
                     views[param].append(output)
             Block(nodes=[node]).replace(current)
             nodes.append(node)
             continue
-        param, path = writes[node].param, writes[node].path
+        param = writes[node].param
         for value in views[param]:
             if owners.pop(value, None) and last_use.get(value, -1) >= position:
                 nodes.append(clone_of(current.get(value, value), node.origin))
                 current[value] = nodes[-1].output
-        chain = view_nodes(param, path, node.origin)
-        target = chain[-1].output if chain else param
-        args = [target, *replaced(node.args[2:], current)]
-        nodes += [*chain, Node(node.op, args, [], origin=node.origin)]
+        node.args = replaced(node.args, current)
+        nodes += writes[node].as_run(node)
         current[node.output] = param
         owners[node.output], views[param] = {param}, [node.output]
     block.nodes = nodes
-    block.results = replaced(block.results, current)
+    block.results = [swapped(result, current) for result in block.results]

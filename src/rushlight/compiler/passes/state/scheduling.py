@@ -67,7 +67,7 @@ def _followers(nodes: list[Node]) -> defaultdict[Node, list[Node]]:
 
 def _overwriters(nodes: list[Node], writes: dict[Node, Write]) -> dict[Node, set[Node]]:
     """For each node, the writes that destroy something that it reads."""
-    destroyers: dict[Value, set[Node]] = {write.args[0]: {write} for write in writes}
+    destroyers: dict[Value, set[Node]] = {write.operand: {write} for write in writes}
 
     def of(values: list[Value]) -> set[Node]:
         return set().union(*(destroyers.get(value, ()) for value in values))

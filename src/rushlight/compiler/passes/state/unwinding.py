@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 
 from rushlight.compiler.ir.effects import TARGET_VIEWS
 from rushlight.compiler.ir.graph import Argument, Method, Node, Origin, Value
+from rushlight.compiler.ir.operators import Permute, Select, Slice
 from rushlight.compiler.ir.symbolic import Shape
 from rushlight.compiler.passes.dead_code import sweep
 
@@ -20,10 +21,7 @@ _IN_PLACE_FORM = {
     "aten::scatter.value": "aten::scatter_.value",
     "aten::scatter_add": "aten::scatter_add_",
 }
-_VIEW_OF_SCATTER = {
-    "aten::select_scatter": "aten::select.int",
-    "aten::slice_scatter": "aten::slice.Tensor",
-}
+_VIEW_OF_SCATTER = {"aten::select_scatter": Select.op, "aten::slice_scatter": Slice.op}
 
 
 @dataclass(frozen=True)
@@ -33,6 +31,8 @@ class Step:
     op: str
     args: list[Argument]
     shape: Shape
+    axes: tuple[int, ...] = ()
+    """Of a permutation."""
 
 
 Path = tuple[Step, ...]
@@ -45,6 +45,12 @@ class Write:
 
     param: Value
     path: Path
+
+    def as_run(self, stand_in: Node) -> list[Node]:
+        """The views that lead to the target, and then the in-place node."""
+        views, target = _view_nodes(self.param, self.path, stand_in.origin)
+        _, _, *args = stand_in.args
+        return [*views, Node(stand_in.op, [target, *args], [], origin=stand_in.origin)]
 
 
 @dataclass(eq=False)
@@ -80,13 +86,13 @@ class _Place:
     path: Path = ()
 
 
-def view_nodes(base: Value, path: Path, origin: Origin) -> list[Node]:
+def _view_nodes(base: Value, path: Path, origin: Origin) -> tuple[list[Node], Value]:
     nodes = []
     for step in path:
         view = Value(base.dtype, step.shape)
         nodes.append(Node(step.op, [base, *step.args], [view], origin=origin))
         base = view
-    return nodes
+    return nodes, base
 
 
 def plan_writes(method: Method, unwind: bool) -> dict[Node, Write]:
@@ -138,9 +144,8 @@ def _read_from_versions(
         if place.version.node in unplaced:
             del unplaced[place.version.node]
             nodes.append(place.version.node)
-        views = view_nodes(place.version.whole, place.path, node.origin)
+        views, replacements[node.output] = _view_nodes(place.version.whole, place.path, node.origin)
         nodes += views
-        replacements[node.output] = views[-1].output if views else place.version.whole
     method.body.nodes = [*nodes, *unplaced]
     method.body.replace(replacements)
 
@@ -152,27 +157,27 @@ def _place_of_output(node: Node, places: dict[Value, _Place]) -> _Place | None:
     place = places[base]
     version, path = place.version, place.path
     if node.op in TARGET_VIEWS:
-        return _Place(version, _extended(path, base, Step(node.op, args, node.output.shape)))
+        axes = permute.axes if (permute := Permute.of(node)) else ()
+        return _Place(version, _extended(path, base, Step(node.op, args, node.output.shape, axes)))
     if node.op in _IN_PLACE_FORM:
         return _Place(version.after(path, _IN_PLACE_FORM[node.op], args, node.origin), path)
-    if node.op == "aten::copy":
-        target = path
-    elif node.op in _VIEW_OF_SCATTER:
-        target = _extended(path, base, Step(_VIEW_OF_SCATTER[node.op], args[1:], args[0].shape))
-    else:
+    if node.op != "aten::copy" and node.op not in _VIEW_OF_SCATTER:
         return None
-    source = places.get(args[0])
+    written, *where = args
+    assert isinstance(written, Value)
+    view = _VIEW_OF_SCATTER.get(node.op)
+    target = _extended(path, base, Step(view, where, written.shape)) if view else path
+    source = places.get(written)
     if source and source.path == target and source.version.differs_only_within(target, version):
         return replace(source, path=path)  # The source was updated where it lies.
-    return _Place(version.after(target, "aten::copy_", [args[0], False], node.origin), path)
+    return _Place(version.after(target, "aten::copy_", [written, False], node.origin), path)
 
 
 def _extended(path: Path, base: Value, step: Step) -> Path:
     """The path one view further, less any views that change nothing."""
-    if step.op == "aten::slice.Tensor" and step.shape == base.shape:
+    if step.op == Slice.op and step.shape == base.shape:
         return path
-    if step.op == "aten::permute" and path and path[-1].op == step.op:
-        (first,), (second,) = path[-1].args, step.args
-        if [first[axis] % base.rank for axis in second] == list(range(base.rank)):
-            return path[:-1]
+    are_permutations = path and path[-1].op == step.op == Permute.op
+    if are_permutations and [path[-1].axes[axis] for axis in step.axes] == list(range(base.rank)):
+        return path[:-1]
     return (*path, step)

@@ -10,17 +10,13 @@ from rushlight.compiler.backends.native.kernel import Kernel, Template
 from rushlight.compiler.backends.native.schedules.arithmetic import Blocks, Bytes
 from rushlight.compiler.backends.native.schedules.product import Schedule
 from rushlight.compiler.ir.graph import Constant
+from rushlight.compiler.ir.operators import QuantizedConvolution
 from rushlight.compiler.ir.symbolic import Dim, prod
 from rushlight.compiler.loops.buffers import Buffer
 from rushlight.compiler.loops.context import Context
 from rushlight.compiler.loops.encoding import ByteGrid
 from rushlight.compiler.loops.fields import Field
-from rushlight.compiler.loops.indices import (
-    extent_of,
-    position_of,
-    positions_of,
-    variable,
-)
+from rushlight.compiler.loops.indices import extent_of, position_of, positions_of, variable
 from rushlight.compiler.loops.lowering import Epilogue, accumulator
 from rushlight.compiler.loops.ops.convolution import Window, with_channel_bias
 from rushlight.compiler.loops.ops.matmul import with_bias
@@ -135,27 +131,24 @@ def quantized_linear(
 
 
 def quantized_convolution(
-    context: Context,
-    epilogue: Epilogue,
-    x: Field,
-    scale: float,
-    zero_point: int,
-    words: Field,
-    scales: Field,
-    bias: Field | None,
-    *settings: Any,
+    context: Context, epilogue: Epilogue, x: Field, *_: object
 ) -> Field | None:
     if 0 in x.shape or 0 in context.shape:
         return None
-    (stride, padding, dilation, groups), stored = settings, context.node.args[3]
-    steps = unpack_signed(stored.data, 4 * stored.data.shape[1])
-    units = context.node.args[4].data
-    if stored.layout is None:
+    layer = QuantizedConvolution.read(context.node)
+    scale, zero_point, groups, units = (
+        layer.scale,
+        layer.zero_point,
+        layer.groups,
+        layer.scales.data,
+    )
+    words, bias = context.weight(layer.words), context.weight(layer.bias)
+    steps = unpack_signed(layer.words.data, 4 * layer.words.data.shape[1])
+    if layer.words.layout is None:
         real = Constant(steps[:, :1] * units.reshape(-1, *[1] * (x.rank - 1)))
         real.layout = Panels()
         x = context.stored(round_to_bytes(context, x, scale, zero_point))
-        options = stride, padding, dilation, False, [0], groups
-        return convolution.convolution(context, epilogue, x, context.weight(real), bias, *options)
+        return convolution.convolution(context, epilogue, x, context.weight(real), bias)
 
     fill, channels = const(zero_point, UINT8), 4 * words.shape[1] * groups
     codes = x.map(ByteGrid(scale, zero_point).encode)
@@ -167,7 +160,7 @@ def quantized_convolution(
     raw = combined(Scalar.__mul__, accumulator(context.shape), unit)
     result = epilogue(with_channel_bias(context, raw, bias))
     target, result, value = context.allocate_for(result, context.order)
-    window = Window.of(x, words, stride, padding, dilation, False)
+    window = Window.of(context.node)
     step = convolution.describe(
         context, codes, stored_panels(words, groups), window, target, result, fill
     )
