@@ -7,10 +7,10 @@ from rushlight.compiler.backends.base import Backend
 from rushlight.compiler.backends.native.backend import NativeBackend
 from rushlight.compiler.backends.vulkan.backend import VulkanBackend
 from rushlight.compiler.backends.xnnpack.backend import XnnpackBackend
-from rushlight.compiler.flops import REFERENCE
 from rushlight.compiler.passes.table import blocked_passes
 from rushlight.compiler.quantization.options import Quantization
 from rushlight.errors import CompileError
+from rushlight.reference.interpreter import REFERENCE
 
 
 @dataclass(frozen=True)

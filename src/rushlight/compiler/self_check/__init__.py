@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rushlight.compiler.capture import Capture, Example
-from rushlight.compiler.flops import REFERENCE
 from rushlight.compiler.self_check.emulation import CannotRunError, Emulated
 from rushlight.compiler.self_check.findings import disagreement
 from rushlight.compiler.self_check.judge import Judge
 from rushlight.compiler.self_check.machines import Coverage, Machine, host_machines
 from rushlight.errors import RushlightError
 from rushlight.format.program import ProgramFile
+from rushlight.reference.interpreter import REFERENCE
 from rushlight.sdk.bundle.writer import Ingredients
 
 _CHEAP_FLOPS = 10**9

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 from rushlight.compiler.capture import Capture, Example, Outcome, outcome_of
-from rushlight.compiler.flops import REFERENCE
 from rushlight.errors import ExecutionError, FallbackWarning, InputError, RushlightError
 from rushlight.format.program import Method, ProgramFile, Tree, TreeKind
 from rushlight.reference.draws import fixed_draws
+from rushlight.reference.interpreter import REFERENCE
 from rushlight.runtime.buffers import aligned_copy
 from rushlight.runtime.cpu import host_levels, host_platform
 from rushlight.runtime.custom_ops import temporary_ops

@@ -31,10 +31,10 @@ def _reached(method: Method, is_source: Callable[[Node], bool], states: set[str]
     chains = write_targets(body.nodes)
     for node in body.nodes:
         if any(map(is_source, with_nested(node))) or not reached.isdisjoint(node.reads()):
-            reached.update([chains[node][0].args[0]] if node in chains else node.defines())
+            reached.update([chains[node][0].operand] if node in chains else node.defines())
     reached.update(param for param, final in method.updates.items() if final in reached)
 
-    values |= _leaves("output", method.result, body.results)
+    values |= _leaves("output", method.result, body.outputs)
     for name, tree in zip(method.arguments.keys, method.arguments.children, strict=True):
         values |= _leaves(f"argument {name}", tree, method.inputs)
     return {place for place, value in values.items() if value in reached}
