@@ -2,25 +2,28 @@
 
 import inspect
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import TypeAlias
 
 import torch
-from torch.export import Dim
+from torch.export.dynamic_shapes import Dim, _DimHint
 from torch.utils import _pytree as pytree
 
 from rushlight.compiler.frontend.exported.entry import Call
 from rushlight.compiler.frontend.exported.trees import children_of, keys_of
 
+DeclaredDim: TypeAlias = Dim | _DimHint
+"""A named dimension, or a hint such as Dim.AUTO."""
+
 SMALLEST_TRACED = 2
 """Export takes a size of 0 or 1 for a constant."""
 
 
-def declarations(module: torch.nn.Module, call: Call, dynamic_shapes: Any) -> list[Any]:
+def declarations(module: torch.nn.Module, call: Call, dynamic_shapes: object) -> list[object]:
     """For each flat input, its part of dynamic_shapes, or None."""
     signature = inspect.signature(module.forward)
     bound = signature.bind(*call.args, **call.kwargs).arguments
     parts = {name: _part(dynamic_shapes, name, position) for position, name in enumerate(bound)}
-    positional: list[Any] = []
+    positional: list[object] = []
     for name, value in bound.items():
         kind = signature.parameters[name].kind
         if kind is inspect.Parameter.VAR_POSITIONAL:
@@ -38,28 +41,28 @@ def declarations(module: torch.nn.Module, call: Call, dynamic_shapes: Any) -> li
     ]
 
 
-def declared_axis(declared: Any, axis: int, rank: int) -> Any:
-    """A tensor's Dim or hint for one axis, or None if that is static."""
+def declared_axis(declared: object, axis: int, rank: int) -> DeclaredDim | None:
+    """None if that axis of the tensor is static."""
     dim = _part(declared, axis, axis) or _part(declared, axis - rank, None)
-    return None if isinstance(dim, int) or dim == Dim.STATIC else dim
+    return dim if isinstance(dim, DeclaredDim) and dim != Dim.STATIC else None
 
 
-def is_automatic(dim: Any) -> bool:
+def is_automatic(dim: object) -> bool:
     """Dim.AUTO, with or without bounds."""
-    return bool(getattr(dim, "type", None) == Dim.AUTO.type)
+    return isinstance(dim, _DimHint) and dim.type == Dim.AUTO.type
 
 
-def root_of(dim: Any) -> Any:
+def root_of(dim: object) -> object:
     """The d of a derived dimension such as 2 * d + 1."""
     return getattr(dim, "root", dim)
 
 
-def name_of(dim: Any) -> str | None:
+def name_of(dim: object) -> str | None:
     """None for a hint such as Dim.AUTO."""
     return getattr(root_of(dim), "__name__", None)
 
 
-def _part(holder: Any, key: Any, position: int | None) -> Any:
+def _part(holder: object, key: object, position: int | None) -> object:
     if isinstance(holder, Mapping):
         return holder.get(key)
     if isinstance(holder, tuple | list) and position is not None and position < len(holder):
@@ -67,7 +70,7 @@ def _part(holder: Any, key: Any, position: int | None) -> Any:
     return None
 
 
-def _flatten(spec: pytree.TreeSpec, declared: Any) -> Iterator[Any]:
+def _flatten(spec: pytree.TreeSpec, declared: object) -> Iterator[object]:
     if spec.is_leaf():
         yield declared
         return

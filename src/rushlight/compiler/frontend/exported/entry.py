@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -16,11 +16,11 @@ from rushlight.errors import CompileError
 
 @dataclass(frozen=True)
 class Call:
-    args: tuple[Any, ...]
-    kwargs: dict[str, Any]
+    args: tuple[object, ...]
+    kwargs: dict[str, object]
 
     @staticmethod
-    def of(args: Any, kwargs: Any) -> Call:
+    def of(args: object, kwargs: object) -> Call:
         """The user's example inputs, checked and copied."""
         if kwargs is not None and not isinstance(kwargs, Mapping):
             raise CompileError(f"kwargs must be a dict, not {type(kwargs).__name__}.")
@@ -40,10 +40,10 @@ class Call:
         return call.copy()
 
     @property
-    def leaves(self) -> list[Any]:
-        return list(pytree.tree_leaves((self.args, self.kwargs)))
+    def leaves(self) -> list[object]:
+        return pytree.tree_leaves((self.args, self.kwargs))
 
-    def with_leaves(self, leaves: list[Any]) -> Call:
+    def with_leaves(self, leaves: Iterable[object]) -> Call:
         return Call(*pytree.tree_unflatten(leaves, pytree.tree_structure((self.args, self.kwargs))))
 
     def copy(self) -> Call:
@@ -66,7 +66,7 @@ class Entry:
     example: Call | None
     module: torch.nn.Module | None = None
     """The eager module, if the program was exported here."""
-    declared: list[Any] | None = None
+    declared: list[object] | None = None
     """For each flat input, its part of dynamic_shapes, if the program was exported here."""
     retrace: Callable[[Call], torch.export.ExportedProgram] | None = None
     """Exports the module again from another example, if the program was exported here."""
@@ -79,7 +79,7 @@ def _is_packed(part: object) -> bool:
     return isinstance(part, torch.nn.utils.rnn.PackedSequence)
 
 
-def _copy_leaf(leaf: Any) -> Any:
+def _copy_leaf(leaf: object) -> object:
     if isinstance(leaf, np.generic):
         return leaf.item()
     if isinstance(leaf, np.ndarray):

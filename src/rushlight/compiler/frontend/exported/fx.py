@@ -1,75 +1,87 @@
 """Reading an exported FX graph: its inputs, its nodes and their arguments."""
 
 import operator
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import torch
+from torch._ops import OpOverload
 from torch.export import ExportedProgram
-from torch.export.graph_signature import InputKind
+from torch.export.graph_signature import InputKind, InputSpec
+from torch.fx import Graph, GraphModule, Node
+
+Arguments: TypeAlias = dict[str, Any]
+"""All of an operator's arguments by name, in its schema's order, with defaults filled in."""
 
 
-def placeholders(graph: torch.fx.Graph) -> list[torch.fx.Node]:
+def placeholders(graph: Graph) -> list[Node]:
     return [node for node in graph.nodes if node.op == "placeholder"]
 
 
-def input_nodes(program: ExportedProgram) -> list[tuple[Any, torch.fx.Node]]:
-    """Each input's specification and placeholder."""
+def input_nodes(program: ExportedProgram) -> list[tuple[InputSpec, Node]]:
     return list(zip(program.graph_signature.input_specs, placeholders(program.graph), strict=True))
 
 
-def user_inputs(program: ExportedProgram) -> list[torch.fx.Node]:
+def user_inputs(program: ExportedProgram) -> list[Node]:
     return [node for spec, node in input_nodes(program) if spec.kind == InputKind.USER_INPUT]
 
 
 def stored_value(program: ExportedProgram, name: str) -> Any:
-    """The parameter, buffer or constant of this qualified name."""
+    """The parameter, buffer or constant of this qualified name. A constant need be no tensor."""
     return program.state_dict[name] if name in program.state_dict else program.constants[name]
 
 
-def all_nodes(program: ExportedProgram) -> Iterator[torch.fx.Node]:
+def all_nodes(program: ExportedProgram) -> Iterator[Node]:
     """The calls in the graph and in the graphs of its branches and loops."""
     for module in program.graph_module.modules():
-        if isinstance(module, torch.fx.GraphModule):
+        if isinstance(module, GraphModule):
             yield from (node for node in module.graph.nodes if node.op == "call_function")
 
 
-def operator_name(target: Any) -> str:
+def operator_name(target: object) -> str:
     """Such as "aten::add.Tensor"."""
-    if isinstance(target, torch._ops.OpOverload):
+    if isinstance(target, OpOverload):
         return str(target.name())
     namespace = getattr(target, "namespace", "python")
     return f"{namespace}::{getattr(target, '__name__', target)}"
 
 
-def bind_schema(target: Any, args: Any, kwargs: Any) -> dict[str, Any]:
-    """All of an operator's arguments by name, in the schema's order, with defaults filled in."""
-    bound = {}
-    for position, parameter in enumerate(target._schema.arguments):
-        if position < len(args):
-            bound[parameter.name] = args[position]
-        else:
-            bound[parameter.name] = kwargs.get(parameter.name, parameter.default_value)
-    return bound
+def bind_schema(op: OpOverload, args: Sequence[object], kwargs: Mapping[str, object]) -> Arguments:
+    return {
+        each.name: args[place] if place < len(args) else kwargs.get(each.name, each.default_value)
+        for place, each in enumerate(op._schema.arguments)
+    }
 
 
-def viewed_base(node: torch.fx.Node) -> torch.fx.Node:
+def named_arguments(node: Node) -> Arguments:
+    assert isinstance(node.target, OpOverload)
+    return bind_schema(node.target, node.args, node.kwargs)
+
+
+def operand_of(node: Node, position: int = 0) -> Node:
+    """An argument that is known to be another node's result."""
+    operand = node.args[position]
+    assert isinstance(operand, Node)
+    return operand
+
+
+def viewed_base(node: Node) -> Node:
     """The start of the chain of views that ends in this node, all of one dtype."""
-    view = node.args[0] if getattr(node, "target", None) is operator.getitem else node
-    if not getattr(getattr(view, "target", None), "is_view", False):
+    view = operand_of(node) if node.target is operator.getitem else node
+    if not getattr(view.target, "is_view", False):
         return node
-    source = view.args[0]
+    source = operand_of(view)
     dtypes = {getattr(each.meta.get("val"), "dtype", None) for each in (source, node)}
     return viewed_base(source) if len(dtypes) == 1 else node
 
 
-def written_nodes(graph: torch.fx.Graph) -> set[torch.fx.Node]:
+def written_nodes(graph: Graph) -> set[Node]:
     """What in-place operators write, directly or through views."""
     return {
         viewed_base(node.args[0])
         for node in graph.nodes
-        if isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
-        if node.args and isinstance(node.args[0], torch.fx.Node)
+        if isinstance(node.target, OpOverload) and node.target._schema.is_mutable
+        if node.args and isinstance(node.args[0], Node)
     }
 
 

@@ -1,9 +1,9 @@
 """Applies axis settings to example inputs, giving torch.export's dynamic_shapes."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import torch
+from torch.export import Dim
 
 from rushlight.compiler.axes import AxisSettings, DynamicAxis
 from rushlight.compiler.frontend.exported.resizing import resized
@@ -11,15 +11,16 @@ from rushlight.errors import CompileError
 
 
 def shape_inputs(
-    inputs: Mapping[str, Any],
+    inputs: Mapping[str, object],
     defaults: Mapping[tuple[str, int], DynamicAxis],
     settings: AxisSettings,
-) -> tuple[dict[str, Any], dict[str, Any] | None]:
+) -> tuple[dict[str, object], dict[str, dict[int, Dim] | None] | None]:
     """Examples that fit the settings, and their dynamic shapes, or None if all are fixed.
 
     A setting holds for every input of the same shape, as a mask must follow its tokens.
     """
-    shapes = {name: tuple(value.shape) for name, value in inputs.items() if torch.is_tensor(value)}
+    tensors = {name: value for name, value in inputs.items() if isinstance(value, torch.Tensor)}
+    shapes = {name: tuple(tensor.shape) for name, tensor in tensors.items()}
     chosen: dict[tuple[str, int], DynamicAxis | int] = {}
     for (name, axis), setting in {**defaults, **settings}.items():
         if name not in shapes:
@@ -30,22 +31,21 @@ def shape_inputs(
         setting = _within(setting, defaults.get((main, axis)))
         chosen |= {(other, axis): setting for other in shapes if shapes[other] == shapes[name]}
 
-    examples = dict(inputs)
-    dynamic_shapes: dict[str, Any] = dict.fromkeys(inputs)
-    dims: dict[str, tuple[DynamicAxis, Any, int]] = {}
+    dynamic_shapes: dict[str, dict[int, Dim] | None] = dict.fromkeys(inputs)
+    dims: dict[str, tuple[DynamicAxis, Dim, int]] = {}
     for (name, axis), setting in chosen.items():
         if isinstance(setting, int):
-            examples[name] = _with_size(examples[name], axis, setting)
+            tensors[name] = _with_size(tensors[name], axis, setting)
             continue
         if setting.name not in dims:
-            dim = torch.export.Dim(setting.name, min=setting.low, max=setting.high)
+            dim = Dim(setting.name, min=setting.low, max=setting.high)
             dims[setting.name] = setting, dim, _example_size(shapes[name][axis], setting)
         first, dim, size = dims[setting.name]
         if first != setting:
             raise CompileError(f"The dimension {setting.name} is given two different ranges.")
-        examples[name] = _with_size(examples[name], axis, size)
+        tensors[name] = _with_size(tensors[name], axis, size)
         dynamic_shapes[name] = {**(dynamic_shapes[name] or {}), axis: dim}
-    return examples, dynamic_shapes if dims else None
+    return {**inputs, **tensors}, dynamic_shapes if dims else None
 
 
 def _within(setting: DynamicAxis | int, default: DynamicAxis | None) -> DynamicAxis | int:

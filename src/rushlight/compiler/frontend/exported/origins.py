@@ -62,16 +62,12 @@ def frames_of(trace: str) -> list[tuple[str, int, str]]:
     return [(file, int(line), text) for file, line, text in _FRAME.findall(trace)]
 
 
+@lru_cache(maxsize=1024)
 def user_frame(trace: str | None) -> tuple[str, str]:
     """The innermost frame that is not torch's own, as "file.py:line", and that line's text."""
-    return _user_frame(trace) if trace else ("", "")
-
-
-@lru_cache(maxsize=1024)
-def _user_frame(trace: str) -> tuple[str, str]:
     frames = [
         frame
-        for frame in frames_of(trace)
+        for frame in frames_of(trace or "")
         if not frame[0].startswith((_OWN_FOLDER, "<eval_", "<string>"))
     ]
     users = [frame for frame in frames if not is_torch_file(frame[0])]

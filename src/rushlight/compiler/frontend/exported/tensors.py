@@ -1,14 +1,12 @@
 """Torch's tensors and dtypes as NumPy's. bfloat16 is widened to float32."""
 
-from typing import Any
-
 import numpy as np
 import torch
 
 from rushlight.errors import CompileError
 from rushlight.format.dtypes import DTYPE_OF_CODE, FLOAT32, Array, DType
 
-DTYPES: dict[Any, DType] = {getattr(torch, dtype.name): dtype for dtype in DTYPE_OF_CODE.values()}
+DTYPES: dict[torch.dtype, DType] = {getattr(torch, t.name): t for t in DTYPE_OF_CODE.values()}
 DTYPES[torch.bfloat16] = FLOAT32
 
 

@@ -5,7 +5,7 @@ import warnings
 import torch
 
 from rushlight.compiler.frontend.exported.entry import Entry
-from rushlight.compiler.frontend.exported.fx import all_nodes, bind_schema, operator_name
+from rushlight.compiler.frontend.exported.fx import all_nodes, named_arguments, operator_name
 from rushlight.compiler.frontend.exported.origins import origin_of, owner_of, user_frame
 from rushlight.compiler.ir.graph import Origin
 from rushlight.errors import CompileError, CompileWarning
@@ -36,7 +36,7 @@ def check_training_mode(entry: Entry) -> None:
 def _training_effect(node: torch.fx.Node) -> str | None:
     if not operator_name(node.target).startswith("aten::"):
         return None
-    args = bind_schema(node.target, node.args, node.kwargs)
+    args = named_arguments(node)
     is_training = any(args.get(flag) for flag in ("train", "training", "use_input_stats"))
     if is_training and args.get("running_mean") is not None:
         return "updates its running statistics"

@@ -1,14 +1,17 @@
 """Torch's descriptions of nested arguments and results, as the Trees that a file holds."""
 
 from collections import namedtuple
-from collections.abc import Iterator, Sequence
-from typing import Any, cast
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any, TypeAlias, cast
 
 import torch
 from torch.utils import _pytree as pytree
 
 from rushlight.errors import CompileError
 from rushlight.format.program import Literal, Tree, TreeKind
+
+LeafPath: TypeAlias = tuple[Hashable, ...]
+"""The keys and positions that lead to a leaf."""
 
 _PLAIN_TYPES: tuple[type, ...] = (bool, int, float, complex, str)
 
@@ -17,7 +20,7 @@ def children_of(spec: pytree.TreeSpec) -> list[pytree.TreeSpec]:
     return list(spec.children() if hasattr(spec, "children") else spec.children_specs)
 
 
-def keys_of(spec: pytree.TreeSpec) -> list[Any] | None:
+def keys_of(spec: pytree.TreeSpec) -> list[Hashable] | None:
     """The names of the children of a mapping, a transformers output or a dataclass."""
     context = spec.context
     nested = context if isinstance(context, list | tuple) else []
@@ -28,7 +31,7 @@ def keys_of(spec: pytree.TreeSpec) -> list[Any] | None:
     return None
 
 
-def to_literal(value: Any) -> Literal:
+def to_literal(value: object) -> Literal:
     if value is None:
         return None
     if isinstance(value, tuple):
@@ -73,25 +76,24 @@ def argument_specs(program: torch.export.ExportedProgram) -> dict[str, pytree.Tr
     return dict(zip(argument_names(program), specs, strict=True))
 
 
-def leaf_paths(spec: pytree.TreeSpec) -> Iterator[tuple[Any, ...]]:
-    """The keys and positions that lead to each leaf."""
+def _leaf_paths(spec: pytree.TreeSpec) -> Iterator[LeafPath]:
     if spec.is_leaf():
         yield ()
         return
     fields = spec.context._fields if spec.type is namedtuple else None
-    keys: Sequence[Any] = fields or keys_of(spec) or range(spec.num_children)
+    keys: Sequence[Hashable] = fields or keys_of(spec) or range(spec.num_children)
     for key, child in zip(keys, children_of(spec), strict=True):
-        for path in leaf_paths(child):
+        for path in _leaf_paths(child):
             yield (key, *path)
 
 
-def input_paths(program: torch.export.ExportedProgram) -> list[tuple[Any, ...]]:
+def input_paths(program: torch.export.ExportedProgram) -> list[LeafPath]:
     """For each flat input, its parameter's name and the way to it within that argument."""
     specs = argument_specs(program)
-    return [(name, *path) for name, spec in specs.items() for path in leaf_paths(spec)]
+    return [(name, *path) for name, spec in specs.items() for path in _leaf_paths(spec)]
 
 
-def fill(tree: Tree, leaves: Iterator[Any]) -> Any:
+def fill(tree: Tree, leaves: Iterator[object]) -> Any:
     """The leaves in plain Python containers of the tree's structure."""
     children = [fill(child, leaves) for child in tree.children]
     match tree.kind:

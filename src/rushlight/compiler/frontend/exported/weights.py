@@ -1,9 +1,8 @@
 """Sorts the tensors of all methods into constants and state, each of them stored once."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
@@ -11,6 +10,7 @@ from torch.export import ExportedProgram
 
 from rushlight.compiler.frontend.exported.fx import input_nodes, stored_value, written_in_place
 from rushlight.compiler.frontend.exported.tensors import to_array
+from rushlight.compiler.ir.digests import raw_bytes
 from rushlight.compiler.ir.graph import Constant, State
 from rushlight.errors import CompileError
 from rushlight.format.dtypes import Array
@@ -28,7 +28,7 @@ class _Use:
     is_written: bool
 
     @property
-    def place(self) -> tuple[Any, ...]:
+    def place(self) -> Hashable:
         """Equal for tensors that are the same view of the same memory."""
         tensor = self.tensor
         return (tensor.data_ptr() or id(tensor), tensor.dtype, tensor.shape, tensor.stride())
@@ -39,7 +39,7 @@ class Weights:
         uses = [use for program in programs for use in _uses(program, _written_names(program))]
         self._found: dict[tuple[int, str], Constant | State] = {}
         self._state_names: set[str] = set()
-        self._lookalikes: dict[Any, list[tuple[ExportedProgram, Constant]]] = defaultdict(list)
+        self._lookalikes: dict[Hashable, list[tuple[ExportedProgram, Constant]]] = defaultdict(list)
         _refuse_overlaps(uses)
         for group in _group(uses):
             is_state = any(use.is_written for use in group)
@@ -102,7 +102,7 @@ def _uses(program: ExportedProgram, written: set[str]) -> list[_Use]:
 
 def _group(uses: list[_Use]) -> list[list[_Use]]:
     """The uses of each tensor: those of the same memory, and copies of one mutated buffer."""
-    by_place: dict[Any, list[_Use]] = defaultdict(list)
+    by_place: dict[Hashable, list[_Use]] = defaultdict(list)
     for use in uses:
         by_place[use.place].append(use)
     written_names = {use.name for use in uses if use.is_written}
@@ -129,7 +129,7 @@ def _is_copy(group: list[_Use], other: list[_Use]) -> bool:
 
 
 def _have_same_bits(a: Array, b: Array) -> bool:
-    return np.array_equal(a.reshape(-1).view(np.uint8), b.reshape(-1).view(np.uint8))
+    return np.array_equal(raw_bytes(a), raw_bytes(b))
 
 
 def _refuse_overlaps(uses: list[_Use]) -> None:
@@ -147,6 +147,6 @@ def _refuse_overlaps(uses: list[_Use]) -> None:
                 )
 
 
-def _memory(use: _Use) -> Any:
+def _memory(use: _Use) -> Array:
     tensor = use.tensor.detach()
     return (tensor.view(torch.int16) if tensor.dtype == torch.bfloat16 else tensor).numpy()
