@@ -1,7 +1,6 @@
 """Reduces PyTorch's two thousand operators to the small set that the backends implement."""
 
 from functools import cache
-from typing import Any
 
 import torch
 from torch._decomp import decomposition_table as pytorch_decompositions
@@ -22,7 +21,7 @@ from rushlight.compiler.frontend.decompositions import (  # noqa: F401 (importin
 )
 from rushlight.compiler.frontend.decompositions.registry import (
     OWN_DECOMPOSITIONS,
-    Decomposition,
+    Decompositions,
     overloads,
 )
 
@@ -56,13 +55,13 @@ _FROM_PYTORCH = (
 )
 
 
-def decomposition_table() -> dict[Any, Decomposition]:
+def decomposition_table() -> Decompositions:
     """A fresh table for `ExportedProgram.run_decompositions`, which consumes it."""
     return dict(_build_table())
 
 
 @cache
-def _build_table() -> dict[Any, Decomposition]:
+def _build_table() -> Decompositions:
     table = dict(torch.export.default_decompositions().materialize())
     for overload in overloads(*_KEPT_WHOLE):
         table.pop(overload, None)

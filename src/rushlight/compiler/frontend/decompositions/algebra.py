@@ -1,24 +1,26 @@
 """Operators that are a line or two of arithmetic on others."""
 
 import math
-from typing import Any
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
+from rushlight.compiler.frontend.decompositions.idioms import (
+    aten,
+    dense,
+    require,
+    widened,
+)
 from rushlight.compiler.frontend.decompositions.registry import (
     Decomposition,
     decomposes,
-    dense,
     overloads,
-    widened,
 )
 
-aten = torch.ops.aten
 
-
-def _copy_of(view: Any) -> Decomposition:
+def _copy_of(view: Callable[..., Tensor]) -> Decomposition:
     return lambda *args, **kwargs: dense(view(*args, **kwargs))
 
 
@@ -40,10 +42,10 @@ decomposes("__rshift__.Tensor", "__rshift__.Scalar")(torch.bitwise_right_shift)
 
 
 @decomposes("resize")
-def resize(x: Tensor, size: list[int], memory_format: Any = None) -> Any:
+def resize(x: Tensor, size: list[int], memory_format: object = None) -> Tensor:
     if not x.is_contiguous() or memory_format not in (None, torch.contiguous_format):
         return NotImplemented
-    return aten.constant_pad_nd(x.flatten(), [0, math.prod(size) - x.numel()]).view(size)
+    return torch.constant_pad_nd(x.flatten(), [0, math.prod(size) - x.numel()]).view(size)
 
 
 @decomposes("prims::broadcast_in_dim")
@@ -55,38 +57,28 @@ def broadcast_in_dim(x: Tensor, shape: list[int], broadcast_dimensions: list[int
 
 
 @decomposes("prims::iota")
-def iota(length: int, *, start: int, step: int, dtype: torch.dtype, **placement: Any) -> Tensor:
+def iota(length: int, *, start: int, step: int, dtype: torch.dtype, **placement: object) -> Tensor:
     return torch.arange(length, dtype=dtype) * step + start
 
 
 @decomposes("_assert_async")
 def assert_true(condition: Tensor) -> None:
-    aten._assert_async.msg(condition, "an assertion in the model failed")
+    require(condition, "an assertion in the model failed")
 
 
-@decomposes("_is_all_true")
-def is_all_true(x: Tensor) -> Tensor:
-    return x.all()
-
-
-@decomposes("_is_any_true")
-def is_any_true(x: Tensor) -> Tensor:
-    return x.any()
-
-
-@decomposes("max")
-def largest(x: Tensor) -> Tensor:
-    return x.amax()
-
-
-@decomposes("min")
-def smallest(x: Tensor) -> Tensor:
-    return x.amin()
+decomposes("_is_all_true")(torch.all)
+decomposes("_is_any_true")(torch.any)
+decomposes("max")(torch.amax)
+decomposes("min")(torch.amin)
 
 
 @decomposes("var_mean.correction")
 def variance_and_mean(
-    x: Tensor, dim: list[int] | None = None, *, correction: Any = None, keepdim: bool = False
+    x: Tensor,
+    dim: list[int] | None = None,
+    *,
+    correction: float | None = None,
+    keepdim: bool = False,
 ) -> tuple[Tensor, Tensor]:
     variance = aten.var.correction(x, dim, correction=correction, keepdim=keepdim)
     return variance, aten.mean.dim(x, dim, keepdim)
@@ -142,7 +134,7 @@ def conjugate(x: Tensor) -> Tensor:
 
 
 @decomposes("addbmm")
-def addbmm(x: Tensor, a: Tensor, b: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
+def addbmm(x: Tensor, a: Tensor, b: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
     side_by_side = a.transpose(0, 1).flatten(1)
     return torch.addmm(x, side_by_side, b.flatten(0, 1), beta=beta, alpha=alpha)
 

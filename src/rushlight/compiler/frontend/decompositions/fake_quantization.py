@@ -3,14 +3,16 @@
 import torch
 from torch import Tensor
 
-from rushlight.compiler.frontend.decompositions.registry import decomposes, widened
+from rushlight.compiler.frontend.decompositions.idioms import (
+    along,
+    tensor_of,
+    widened,
+)
+from rushlight.compiler.frontend.decompositions.registry import (
+    decomposes,
+)
 
 _LEAST_SCALE = 6.1e-5
-
-
-def along(parameters: Tensor, x: Tensor, axis: int) -> Tensor:
-    """One for each channel, shaped to broadcast against x."""
-    return parameters.reshape(-1, *[1] * (x.dim() - 1 - axis % x.dim()))
 
 
 def _on_grid(x: Tensor, scale: Tensor, zero: Tensor, low: int, high: int) -> tuple[Tensor, Tensor]:
@@ -25,13 +27,8 @@ def _on_grid(x: Tensor, scale: Tensor, zero: Tensor, low: int, high: int) -> tup
 def per_tensor(
     x: Tensor, scale: Tensor | float, zero: Tensor | int, low: int, high: int
 ) -> tuple[Tensor, Tensor]:
-    scale, zero = (
-        number.reshape(()).to(dtype)
-        if isinstance(number, Tensor)
-        else torch.full((), number, dtype=dtype)
-        for number, dtype in ((scale, torch.float32), (zero, torch.int32))
-    )
-    return _on_grid(x, scale, zero, low, high)
+    scale, zero = tensor_of(scale, torch.float32), tensor_of(zero, torch.int32)
+    return _on_grid(x, scale.reshape(()), zero.reshape(()), low, high)
 
 
 @decomposes("_fake_quantize_per_tensor_affine_cachemask_tensor_qparams")

@@ -1,18 +1,18 @@
 """Indexing operators, in terms of gather, scatter and nonzero."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
-from rushlight.compiler.frontend.decompositions.registry import (
-    decomposes,
+from rushlight.compiler.frontend.decompositions.idioms import (
+    aten,
     dense,
+    indexed,
+    require,
     segment_numbers,
+    size_from,
 )
-
-aten = torch.ops.aten
+from rushlight.compiler.frontend.decompositions.registry import decomposes
 
 _BAG_MEAN, _BAG_MAX = 1, 2
 
@@ -21,7 +21,8 @@ def _put_slices(x: Tensor, dim: int, index: Tensor, source: Tensor, accumulate: 
     rows, source = torch.atleast_1d(x, source)
     # index_put would count a negative index from the end, where these operators refuse it.
     checked = torch.arange(rows.shape[dim]).index_select(0, index.flatten())
-    result = aten.index_put(rows, [*[None] * (dim % rows.dim()), checked], source, accumulate)
+    indices = [*[None] * (dim % rows.dim()), checked]
+    result: Tensor = aten.index_put(rows, indices, source, accumulate)
     return result if x.dim() else result.squeeze(0)
 
 
@@ -31,7 +32,7 @@ def index_copy(x: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
 
 
 @decomposes("index_add")
-def index_add(x: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: Any = 1) -> Tensor:
+def index_add(x: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1) -> Tensor:
     scaled = source if alpha == 1 else (source * alpha).to(x.dtype)
     return _put_slices(x, dim, index, scaled, accumulate=True)
 
@@ -40,18 +41,18 @@ def index_add(x: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: Any 
 def index_reduce(
     x: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, *, include_self: bool = True
 ) -> Tensor:
-    source = torch.atleast_1d(source)
+    rows, source = torch.atleast_1d(x, source)
     shape = [1] * source.dim()
     shape[dim] = source.shape[dim]
     spread = index.long().reshape(shape).expand(source.shape)
-    result = torch.atleast_1d(x).scatter_reduce(
-        dim, spread, source, reduce, include_self=include_self
-    )
+    result: Tensor = rows.scatter_reduce(dim, spread, source, reduce, include_self=include_self)
     return result if x.dim() else result.squeeze(0)
 
 
 @decomposes("scatter.reduce", "scatter.value_reduce")
-def scatter_combining(x: Tensor, dim: int, index: Tensor, source: Any, *, reduce: str) -> Tensor:
+def scatter_combining(
+    x: Tensor, dim: int, index: Tensor, source: Tensor | float, *, reduce: str
+) -> Tensor:
     if not isinstance(source, Tensor):
         source = x.new_full(index.shape, source)
     return x.scatter_reduce(dim, index, source, "sum" if reduce == "add" else "prod")
@@ -59,14 +60,12 @@ def scatter_combining(x: Tensor, dim: int, index: Tensor, source: Any, *, reduce
 
 @decomposes("take")
 def take(x: Tensor, index: Tensor) -> Tensor:
-    return dense(aten.index(x.flatten(), [index]))
+    return dense(indexed(x.flatten(), [index]))
 
 
 @decomposes("put")
 def put(x: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor:
-    return aten.index_put(x.flatten(), [index.flatten()], source.flatten(), accumulate).view(
-        x.shape
-    )
+    return x.flatten().index_put((index.flatten(),), source.flatten(), accumulate).view(x.shape)
 
 
 @decomposes("diagonal_scatter")
@@ -75,7 +74,7 @@ def diagonal_scatter(
 ) -> Tensor:
     steps = torch.arange(source.shape[-1])
     indices = [*[None] * (x.dim() - 2), steps + max(-offset, 0), steps + max(offset, 0)]
-    result = aten.index_put(x.movedim((dim1, dim2), (-2, -1)), indices, source.to(x.dtype))
+    result: Tensor = aten.index_put(x.movedim((dim1, dim2), (-2, -1)), indices, source.to(x.dtype))
     return result.movedim((-2, -1), (dim1, dim2))
 
 
@@ -83,7 +82,7 @@ def diagonal_scatter(
 def masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     x, mask = torch.broadcast_tensors(x, mask)
     # A spare first element gives the unmasked places something to read, even in an empty source.
-    padded = aten.constant_pad_nd(source.flatten(), [1, 0])
+    padded = torch.constant_pad_nd(source.flatten(), [1, 0])
     taken = padded.index_select(0, mask.flatten().cumsum(0)).view(x.shape)
     return dense(torch.where(mask, taken, x))
 
@@ -113,27 +112,21 @@ def nonzero_static(x: Tensor, *, size: int, fill_value: int = -1) -> Tensor:
     return torch.where(found, torch.stack(coordinates[::-1], 1), fill_value)
 
 
-def _size_from(count: Tensor) -> Any:
-    size = count.item()
-    torch._check(size >= 0)
-    return size
-
-
 @decomposes("repeat_interleave.Tensor")
 def repeat_interleave(repeats: Tensor, *, output_size: int | None = None) -> Tensor:
-    aten._assert_async.msg((repeats >= 0).all(), "repeat_interleave was given a negative count")
+    require((repeats >= 0).all(), "repeat_interleave was given a negative count")
     if output_size is None:
-        output_size = _size_from(repeats.sum())
+        output_size = size_from(repeats.sum())
     else:
         message = "repeat_interleave's counts do not add up to its output_size"
-        aten._assert_async.msg(repeats.sum() == output_size, message)
+        require(repeats.sum() == output_size, message)
     return segment_numbers(repeats.cumsum(0), output_size).to(repeats.dtype)
 
 
 @decomposes("bincount")
 def bincount(x: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
     x = x.long()
-    length = _size_from(aten.constant_pad_nd(x + 1, [0, 1], minlength).amax())
+    length = size_from(torch.constant_pad_nd(x + 1, [0, 1], minlength).amax())
     if weights is None:
         weights = torch.ones_like(x)
     elif weights.dtype != torch.float32:
@@ -142,7 +135,7 @@ def bincount(x: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Te
 
 
 @decomposes("histc")
-def histc(x: Tensor, bins: int = 100, min: Any = 0, max: Any = 0) -> Tensor:
+def histc(x: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Tensor:
     values = x.flatten()
     low, high = x.new_full((), min), x.new_full((), max)
     if min == max and x.numel() != 0:
@@ -159,7 +152,7 @@ def embedding_renorm(weight: Tensor, indices: Tensor, max_norm: float, norm_type
     rows = weight[indices.flatten()]
     norms = torch.linalg.vector_norm(rows, norm_type, 1, keepdim=True)
     shrunk = torch.where(norms > max_norm, rows * (max_norm / (norms + 1e-7)), rows)
-    return aten.index_put(weight, [indices.flatten()], shrunk)
+    return weight.index_put((indices.flatten(),), shrunk)
 
 
 @decomposes("_embedding_bag", "_embedding_bag_forward_only")

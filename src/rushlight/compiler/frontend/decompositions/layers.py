@@ -9,15 +9,20 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from rushlight.compiler.frontend.decompositions.registry import decomposes, dense, widened
-
-aten = torch.ops.aten
+from rushlight.compiler.frontend.decompositions.idioms import (
+    aten,
+    dense,
+    widened,
+)
+from rushlight.compiler.frontend.decompositions.registry import (
+    decomposes,
+)
 
 _KEY_PADDING_MASK = 1
 
 
 @decomposes("_convolution")
-def convolution(*arguments: Any) -> Tensor:
+def convolution(*arguments: object) -> object:
     """The last four arguments only choose among cuDNN's algorithms."""
     return aten.convolution(*arguments[:-4])
 
@@ -60,7 +65,7 @@ def reduced_linear_cross_entropy(
     reduction: str,
     ignore_index: int,
     smoothing: float = 0.0,
-    *chunking: Any,
+    *chunking: object,
 ) -> tuple[Tensor, ...]:
     """The last three results are gradients."""
     logits = functional.linear(x, weight, bias)
@@ -73,9 +78,8 @@ def reduced_linear_cross_entropy(
 @decomposes("torch_nn::_linear_cross_entropy_batch_chunked_no_reduction")
 def linear_cross_entropy(*arguments: Any) -> Tensor:
     x, weight, target, bias, class_weight, ignore_index, *_ = arguments
-    return reduced_linear_cross_entropy(
-        x, weight, target, bias, class_weight, "none", ignore_index
-    )[0]
+    logits = functional.linear(x, weight, bias)
+    return functional.cross_entropy(logits, target, class_weight, None, ignore_index, None, "none")
 
 
 @decomposes("_native_multi_head_attention")

@@ -3,21 +3,20 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import torch
 from torch import Tensor
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
-from rushlight.compiler.frontend.decompositions.registry import (
-    decomposes,
+from rushlight.compiler.frontend.decompositions.idioms import (
     dense,
     most_bits,
     positions,
     widened,
 )
-
-aten = torch.ops.aten
+from rushlight.compiler.frontend.decompositions.registry import (
+    decomposes,
+)
 
 
 def _pick(
@@ -78,7 +77,7 @@ def mode(x: Tensor, dim: int = -1, keepdim: bool = False) -> tuple[Tensor, Tenso
     return _pick(x, dim, keepdim, end_of_first_longest_run)
 
 
-def _distinct(x: Tensor, dim: int | None, sort: bool) -> Any:
+def _distinct(x: Tensor, dim: int | None, sort: bool) -> tuple[Tensor, ...]:
     """The runs of equal slices (or elements), the run of each slice, and each run's length."""
     slices = x.flatten() if dim is None else x.movedim(dim, 0)
     rows = slices.unsqueeze(-1).flatten(1)
@@ -101,24 +100,24 @@ def _distinct(x: Tensor, dim: int | None, sort: bool) -> Any:
 @decomposes("unique_consecutive")
 def unique_consecutive(
     x: Tensor, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None
-) -> Any:
+) -> tuple[Tensor, ...]:
     return _distinct(x, dim, sort=False)
 
 
 @decomposes("_unique2")
-def unique(x: Tensor, *flags: bool) -> Any:
+def unique(x: Tensor, *flags: bool) -> tuple[Tensor, ...]:
     return _distinct(x, None, sort=True)
 
 
 @decomposes("unique_dim")
-def unique_slices(x: Tensor, dim: int, *flags: bool) -> Any:
+def unique_slices(x: Tensor, dim: int, *flags: bool) -> tuple[Tensor, ...]:
     return _distinct(x, dim, sort=True)
 
 
 @decomposes("searchsorted.Tensor", "searchsorted.Scalar")
 def searchsorted(
     boundaries: Tensor,
-    values: Any,
+    values: Tensor | float,
     *,
     out_int32: bool = False,
     right: bool = False,
@@ -134,7 +133,7 @@ def searchsorted(
     keys = (values.flatten() if boundaries.dim() == 1 else values).to(dtype)
     size = boundaries.shape[-1]
     # A search that has finished may probe one place past the end.
-    padded = aten.constant_pad_nd(boundaries.to(dtype), [0, 1])
+    padded = torch.constant_pad_nd(boundaries.to(dtype), [0, 1])
     start = torch.zeros(keys.shape, dtype=torch.int64)
     end = start + size
     for _ in range(most_bits(size)):
@@ -147,8 +146,10 @@ def searchsorted(
 
 
 @decomposes("bucketize.Tensor", "bucketize.Scalar")
-def bucketize(values: Any, boundaries: Tensor, **options: Any) -> Tensor:
-    return searchsorted(boundaries, values, **options)
+def bucketize(
+    values: Tensor | float, boundaries: Tensor, *, out_int32: bool = False, right: bool = False
+) -> Tensor:
+    return searchsorted(boundaries, values, out_int32=out_int32, right=right)
 
 
 def _doubling_distances(x: Tensor, dim: int) -> list[int]:

@@ -4,15 +4,19 @@ import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import product
-from typing import Any
 
 import torch
 from torch import Tensor
 from torch._decomp import decomposition_table as pytorch_decompositions
 
-from rushlight.compiler.frontend.decompositions.registry import decomposes, dense, widened
-
-aten = torch.ops.aten
+from rushlight.compiler.frontend.decompositions.idioms import (
+    aten,
+    dense,
+    widened,
+)
+from rushlight.compiler.frontend.decompositions.registry import (
+    decomposes,
+)
 
 _NEAREST, _BICUBIC = 1, 2
 _BORDER, _REFLECTION = 1, 2
@@ -81,7 +85,7 @@ def _antialiased(
     align_corners: bool,
     scales_h: float | None = None,
     scales_w: float | None = None,
-) -> Any:
+) -> Tensor:
     if not x.is_floating_point():
         return NotImplemented  # Eager resizes bytes in fixed point.
     result = widened(x)
@@ -119,7 +123,7 @@ decomposes("_upsample_bilinear2d_aa")(partial(_antialiased, _triangle, 1))
 decomposes("_upsample_bicubic2d_aa")(partial(_antialiased, _cubic, 2))
 
 
-def _bilinear(overload: Any, x: Tensor, *arguments: Any) -> Any:
+def _bilinear(overload: torch._ops.OpOverload, x: Tensor, *arguments: object) -> object:
     """Floats stay whole. Bytes take PyTorch's decomposition, which follows eager's fixed point."""
     if x.is_floating_point():
         return NotImplemented
@@ -141,7 +145,7 @@ def _source_coordinate(unit: Tensor, size: int, padding_mode: int, align_corners
 @decomposes("grid_sampler_2d", "grid_sampler_3d")
 def grid_sampler(
     x: Tensor, grid: Tensor, interpolation_mode: int, padding_mode: int, align_corners: bool
-) -> Any:
+) -> object:
     """Finds each point's neighbours once, and takes all channels of each together."""
     if interpolation_mode == _BICUBIC:
         bicubic = pytorch_decompositions[aten.grid_sampler_2d.default]

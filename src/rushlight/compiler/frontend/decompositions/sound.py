@@ -1,13 +1,10 @@
 """Short-time Fourier transforms for any number of frames and samples."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
+from rushlight.compiler.frontend.decompositions.idioms import aten, indexed, require
 from rushlight.compiler.frontend.decompositions.registry import decomposes
-
-aten = torch.ops.aten
 
 _LEAST_ENVELOPE = 1e-11
 
@@ -24,7 +21,7 @@ def stft(
     onesided: bool | None = None,
     return_complex: bool | None = None,
     align_to_window: bool | None = None,
-) -> Any:
+) -> Tensor:
     """PyTorch's own takes its frames as a view, which holds only if they leave a remainder."""
     is_real = input.is_floating_point() and not (window is not None and window.is_complex())
     if not is_real or input.dim() not in (1, 2) or return_complex is None or align_to_window:
@@ -35,7 +32,7 @@ def stft(
         input = aten.pad(input.unsqueeze(0), [n_fft // 2] * 2, pad_mode).select(0, 0)
     torch._check(input.shape[-1] >= n_fft, lambda: f"stft needs at least {n_fft} samples")
     starts = torch.arange((input.shape[-1] - n_fft) // hop + 1).unsqueeze(1) * hop
-    frames = aten.index(input, [*[None] * (input.dim() - 1), starts + torch.arange(n_fft)])
+    frames = indexed(input, [*[None] * (input.dim() - 1), starts + torch.arange(n_fft)])
     transform = torch.fft.fft if onesided is False else torch.fft.rfft
     result = transform(frames * window, norm="ortho" if normalized else None).transpose(-1, -2)
     return result if return_complex else torch.view_as_real(result)
@@ -76,12 +73,12 @@ def istft(
     place = time - frame * hop
     is_inside = (frame >= 0) & (frame < count) & (place < n_fft)
     frame, place = torch.where(is_inside, frame, 0), torch.where(is_inside, place, 0)
-    weight = aten.index(window, [place])
-    samples = aten.index(frames, [*[None] * (input.dim() - 2), frame, place])
+    weight = indexed(window, [place])
+    samples = indexed(frames, [*[None] * (input.dim() - 2), frame, place])
 
     envelope = torch.where(time < covered, torch.where(is_inside, weight * weight, 0).sum(0), 1)
     message = "istft's windows leave a sample uncovered, so it has no inverse there"
-    aten._assert_async.msg((envelope.abs() >= _LEAST_ENVELOPE).all(), message)
+    require((envelope.abs() >= _LEAST_ENVELOPE).all(), message)
     return torch.where(is_inside, samples * weight, 0).sum(-2) / envelope
 
 
@@ -89,4 +86,4 @@ def _centred(window: Tensor | None, width: int, n_fft: int, dtype: torch.dtype) 
     window = torch.ones(width, dtype=dtype.to_real()) if window is None else window
     if not 0 < width <= n_fft or window.shape != (width,):
         raise ValueError(f"The window must have win_length ({width}) samples, and at most {n_fft=}")
-    return aten.constant_pad_nd(window, [(n_fft - width) // 2, (n_fft - width + 1) // 2])
+    return torch.constant_pad_nd(window, [(n_fft - width) // 2, (n_fft - width + 1) // 2])

@@ -3,12 +3,17 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 import torch
 from torch import Tensor
 
-from rushlight.compiler.frontend.decompositions.registry import Function, decomposes
+from rushlight.compiler.frontend.decompositions.idioms import (
+    tensor_of,
+)
+from rushlight.compiler.frontend.decompositions.registry import (
+    Function,
+    decomposes,
+)
 
 # B(2), B(4), ... B(16)
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
@@ -103,13 +108,10 @@ def _zeta(s: Tensor, q: Tensor) -> Tensor:
 
 
 @decomposes("special_zeta", "special_zeta.other_scalar", "special_zeta.self_scalar")
-def zeta(s: Any, q: Any) -> Tensor:
+def zeta(s: Tensor | float, q: Tensor | float) -> Tensor:
     dtype = torch.result_type(s, q)
-    wide = (
-        x.double() if isinstance(x, Tensor) else torch.full((), x, dtype=torch.float64)
-        for x in (s, q)
-    )
-    return _zeta(*wide).to(dtype if dtype.is_floating_point else torch.float32)
+    result = _zeta(tensor_of(s, torch.float64), tensor_of(q, torch.float64))
+    return result.to(dtype if dtype.is_floating_point else torch.float32)
 
 
 @decomposes("polygamma")

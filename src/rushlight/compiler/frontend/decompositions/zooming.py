@@ -4,22 +4,22 @@ Where rounding leaves an axis as long as it was, eager copies it and forgets the
 decompositions do not. With dynamic sizes, that is decided in each call.
 """
 
+from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import torch
 from torch import Tensor
 from torch._decomp.decompositions import upsample_compute_output_size
 
-from rushlight.compiler.frontend.decompositions.registry import (
-    Decomposition,
-    decomposes,
+from rushlight.compiler.frontend.decompositions.idioms import (
+    aten,
     dense,
-    overloads,
     widened,
 )
-
-aten = torch.ops.aten
+from rushlight.compiler.frontend.decompositions.registry import (
+    decomposes,
+    overloads,
+)
 
 _SMALL_IMAGE = 128
 _FEW_CHANNELS = 3
@@ -31,11 +31,11 @@ def _is_fractional(zooms: list[float] | None) -> bool:
 
 def _nearest(
     is_exact: bool,
-    usual: Decomposition,
+    usual: Callable[..., Tensor],
     x: Tensor,
     sizes: list[int] | None,
     zooms: list[float] | None,
-) -> Any:
+) -> Tensor:
     if zooms is None or not _is_fractional(zooms):
         return usual(x, sizes, zooms)
     counts = upsample_compute_output_size(x.shape, sizes, zooms)
@@ -60,12 +60,12 @@ def _has_shortcuts(x: Tensor, counts: list[int]) -> Tensor:
 
 
 def _linear(
-    usual: Decomposition,
+    usual: Callable[..., Tensor],
     x: Tensor,
     sizes: list[int] | None,
     aligned: bool,
     zooms: list[float] | None,
-) -> Any:
+) -> Tensor:
     if zooms is None or aligned or not (_is_fractional(zooms) and x.is_floating_point()):
         return usual(x, sizes, aligned, zooms)
     counts = upsample_compute_output_size(x.shape, sizes, zooms)
@@ -82,7 +82,7 @@ def _linear(
     return dense(result.to(x.dtype), x)
 
 
-def _pytorchs(name: str) -> Any:
+def _pytorchs(name: str) -> Callable[..., Tensor]:
     """Taken now, since a decomposition replaces the operator's own kernel while it runs."""
     return next(overloads(name)).py_kernels[torch._C.DispatchKey.CompositeImplicitAutograd]
 

@@ -1,12 +1,10 @@
 """The operators that torchvision and PyTorch's quantisation add to ATen's."""
 
-from typing import Any
-
 from torch._export.utils import _get_decomp_for_cia, _is_preservable_cia_op
 from torch._ops import OpOverload
 from torch.export import ExportedProgram
 
-from rushlight.compiler.frontend.decompositions.registry import Decomposition
+from rushlight.compiler.frontend.decompositions.registry import Decompositions
 from rushlight.compiler.frontend.exported.fx import all_nodes
 from rushlight.compiler.frontend.libraries import (  # noqa: F401 (importing registers them)
     quantized,
@@ -16,9 +14,9 @@ from rushlight.compiler.frontend.libraries import (  # noqa: F401 (importing reg
 from rushlight.compiler.frontend.libraries.registry import LIBRARY_DECOMPOSITIONS
 
 
-def library_decompositions(program: ExportedProgram) -> dict[Any, Decomposition]:
+def library_decompositions(program: ExportedProgram) -> Decompositions:
     """Found for each program, since a library may have been imported after the last one."""
-    table = {}
+    table: Decompositions = {}
     for target in {node.target for node in all_nodes(program)}:
         if isinstance(target, OpOverload) and target.namespace != "aten":
             if target.name() in LIBRARY_DECOMPOSITIONS:

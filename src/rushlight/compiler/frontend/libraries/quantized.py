@@ -9,8 +9,10 @@ from typing import TypeAlias
 import torch
 from torch import Tensor
 
-from rushlight.compiler.frontend.decompositions.fake_quantization import along
-from rushlight.compiler.frontend.decompositions.registry import widened
+from rushlight.compiler.frontend.decompositions.idioms import (
+    along,
+    widened,
+)
 from rushlight.compiler.frontend.libraries.registry import implements
 
 Number: TypeAlias = Tensor | float

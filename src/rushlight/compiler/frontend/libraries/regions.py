@@ -7,10 +7,13 @@ import torch
 from torch import Tensor
 from torch._higher_order_ops.map import map_impl
 
-from rushlight.compiler.frontend.decompositions.registry import dense, widened
+from rushlight.compiler.frontend.decompositions.idioms import (
+    dense,
+    indexed,
+    size_from,
+    widened,
+)
 from rushlight.compiler.frontend.libraries.registry import implements
-
-aten = torch.ops.aten
 
 Pool = Callable[[Tensor, Tensor], list[Tensor]]
 """From the pixels and some regions, results by region, row, column and channel."""
@@ -36,17 +39,8 @@ def position_sensitive_roi_align(
 @implements("torchvision", "roi_pool")
 def roi_pool(x: Tensor, rois: Tensor, scale: float, rows: int, columns: int) -> tuple[Tensor, ...]:
     def pool(pixels: Tensor, roi: Tensor) -> list[Tensor]:
-        windows = []
-        for (low, high), bins, size in zip(
-            _edges(roi), (rows, columns), pixels.shape[1:3], strict=True
-        ):
-            low, high = _nearest(low * scale), _nearest(high * scale)
-            step = (high - low + 1).clamp(min=1) / bins
-            bounds = torch.arange(bins) * step, (torch.arange(bins) + 1) * step
-            windows.append(_window(bounds[0].floor() + low, bounds[1].ceil() + low, size))
-        (y, has_y), (x, has_x) = _crossed(*windows)
+        y, x, is_inside = _bins(pixels, roi, scale, (rows, columns), is_sensitive=False)
         values = _read(pixels, roi, y, x, is_sensitive=False)
-        is_inside = (has_y & has_x).unsqueeze(-1)
         lowest = torch.finfo(torch.float32).min
         values = torch.where(is_inside & (values > lowest), values, lowest)
         largest, tap = values.flatten(3, 4).max(3)
@@ -63,16 +57,7 @@ def position_sensitive_roi_pool(
     x: Tensor, rois: Tensor, scale: float, rows: int, columns: int
 ) -> tuple[Tensor, Tensor]:
     def pool(pixels: Tensor, roi: Tensor) -> list[Tensor]:
-        windows = []
-        for (low, high), bins, size in zip(
-            _edges(roi), (rows, columns), pixels.shape[1:3], strict=True
-        ):
-            low, high = _nearest(low * scale), _nearest(high * scale)
-            step = (high - low).clamp(min=1) / bins
-            bounds = torch.arange(bins) * step, (torch.arange(bins) + 1) * step
-            windows.append(_window(bounds[0].floor() + low, bounds[1].ceil() + low, size - 1))
-        (y, has_y), (x, has_x) = _crossed(*windows)
-        is_inside = (has_y & has_x).unsqueeze(-1)
+        y, x, is_inside = _bins(pixels, roi, scale, (rows, columns), is_sensitive=True)
         values = torch.where(is_inside, _read(pixels, roi, y, x, is_sensitive=True), 0)
         return [values.sum((3, 4)) / is_inside.sum((3, 4)).clamp(min=1)]
 
@@ -83,12 +68,7 @@ def position_sensitive_roi_pool(
 
 @implements("torchvision", "deform_conv2d")
 def deformable_convolution(
-    x: Tensor,
-    weight: Tensor,
-    offset: Tensor,
-    mask: Tensor,
-    bias: Tensor,
-    *geometry: int,
+    x: Tensor, weight: Tensor, offset: Tensor, mask: Tensor, bias: Tensor, *geometry: int
 ) -> Tensor:
     """Samples each tap's input, and leaves the rest to a pointwise convolution."""
     *steps, groups, offset_groups, use_mask = geometry
@@ -112,7 +92,7 @@ def deformable_convolution(
     for (row, row_share), (column, column_share) in product(*neighbours):
         is_inside = (row >= 0) & (row < x.shape[2]) & (column >= 0) & (column < x.shape[3])
         where = [torch.where(is_inside, each, 0).long().unsqueeze(2) for each in (row, column)]
-        values = aten.index(planes, [image, group, channel, *where])
+        values = indexed(planes, [image, group, channel, *where])
         share = (row_share * column_share).unsqueeze(2)
         sampled = sampled + torch.where(is_inside.unsqueeze(2), values * share, 0)
     if use_mask:
@@ -163,7 +143,7 @@ def _one_at_a_time(pool: Pool, pixels: Tensor, rois: Tensor) -> list[Tensor]:
         return [result.squeeze(0) for result in pool(pixels, roi.unsqueeze(0))]
 
     # Torch cannot map over no rows, so there is a spare one.
-    results = map_impl(pool_one, [aten.constant_pad_nd(rois, [0, 0, 0, 1])], [pixels])
+    results = map_impl(pool_one, [torch.constant_pad_nd(rois, [0, 0, 0, 1])], [pixels])
     return [result.narrow(0, 0, rois.shape[0]) for result in results]
 
 
@@ -180,7 +160,7 @@ def _read(pixels: Tensor, rois: Tensor, y: Tensor, x: Tensor, is_sensitive: bool
     if is_sensitive:
         rows, columns = map(torch.arange, pixels.shape[3:5])
         indices += [rows.view(-1, 1, 1, 1), columns.view(-1, 1, 1)]
-    return aten.index(pixels, indices)
+    return indexed(pixels, indices)
 
 
 def _channels_first(result: Tensor) -> Tensor:
@@ -204,16 +184,24 @@ def _nearest(x: Tensor) -> Tensor:
 
 
 def _tap_count(wanted: Tensor) -> int:
-    count: int = wanted.nan_to_num(1, 1, 1).clamp(min=1).long().item()
-    torch._check(count >= 1)
-    return count
+    return size_from(wanted.nan_to_num(1, 1, 1).clamp(min=1).long(), least=1)
 
 
-def _window(start: Tensor, end: Tensor, size: int) -> tuple[Tensor, Tensor]:
-    """By region, bin and tap: the coordinate, and whether it lies in the bin."""
-    start, end = (bound.clamp(0, size).long().unsqueeze(2) for bound in (start, end))
-    place = start + torch.arange(_tap_count((end - start).amax()))
-    return torch.where(place < end, place, 0), place < end
+def _bins(
+    pixels: Tensor, roi: Tensor, scale: float, bins: tuple[int, int], is_sensitive: bool
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Each tap's row and column, and whether it lies in its bin."""
+    windows = []
+    for (low, high), parts, size in zip(_edges(roi), bins, pixels.shape[1:3], strict=True):
+        low, high = _nearest(low * scale), _nearest(high * scale)
+        span, limit = (high - low, size - 1) if is_sensitive else (high - low + 1, size)
+        step = span.clamp(min=1) / parts
+        bounds = (torch.arange(parts) * step).floor(), ((torch.arange(parts) + 1) * step).ceil()
+        start, end = ((bound + low).clamp(0, limit).long().unsqueeze(2) for bound in bounds)
+        place = start + torch.arange(_tap_count((end - start).amax()))
+        windows.append((torch.where(place < end, place, 0), place < end))
+    (y, has_y), (x, has_x) = _crossed(*windows)
+    return y, x, (has_y & has_x).unsqueeze(-1)
 
 
 def _neighbours(place: Tensor, is_counted: Tensor, size: int) -> Neighbours:

@@ -8,10 +8,12 @@ import torch
 from torch import Tensor
 from torch._higher_order_ops.while_loop import while_loop_op
 
-from rushlight.compiler.frontend.decompositions.registry import segment_numbers, widened
+from rushlight.compiler.frontend.decompositions.idioms import (
+    segment_numbers,
+    size_from,
+    widened,
+)
 from rushlight.compiler.frontend.libraries.registry import implements
-
-aten = torch.ops.aten
 
 _MOST_BOXES_MOVED_APART = 1000
 
@@ -21,10 +23,10 @@ def nms(boxes: Tensor, scores: Tensor, threshold: float, classes: Tensor | None 
     """A box suppresses only those of its own class, if there are `classes`."""
     order = scores.sort(dim=0, descending=True, stable=True).indices
     # A spare box at the end is where the loop stops, even if there are no others.
-    ranked = aten.constant_pad_nd(widened(boxes).index_select(0, order), [0, 0, 0, 1])
+    ranked = torch.constant_pad_nd(widened(boxes).index_select(0, order), [0, 0, 0, 1])
     columns = [column.clone() for column in ranked.unbind(1)]
     if classes is not None:
-        columns.append(aten.constant_pad_nd(classes.index_select(0, order), [0, 1]))
+        columns.append(torch.constant_pad_nd(classes.index_select(0, order), [0, 1]))
     limit = threshold if ranked.dtype == torch.float64 else _float32_at_most(threshold)
 
     def goes_on(best: Tensor, is_kept: Tensor, *columns: Tensor) -> Tensor:
@@ -43,8 +45,7 @@ def nms(boxes: Tensor, scores: Tensor, threshold: float, classes: Tensor | None 
     _, is_kept = while_loop_op(goes_on, suppress, first, tuple(columns))
     # Torch cannot give nonzero's count another's name where there is only one box.
     is_kept = is_kept.narrow(0, 0, order.shape[0])
-    count = is_kept.sum().item()
-    torch._check(count >= 0)
+    count = size_from(is_kept.sum())
     return order.index_select(0, segment_numbers(is_kept.cumsum(0), count))
 
 
@@ -66,7 +67,7 @@ def _float32_at_most(number: float) -> float:
 def nms_by_class(boxes: Tensor, scores: Tensor, classes: Tensor, threshold: float) -> Tensor:
     """torchvision's batched_nms. It moves a few boxes apart by class, which rounds them."""
     are_few = torch.full((), boxes.shape[0]) <= _MOST_BOXES_MOVED_APART
-    largest = aten.constant_pad_nd(boxes, [0, 0, 0, 1], -torch.inf).amax()
+    largest = torch.constant_pad_nd(boxes, [0, 0, 0, 1], -torch.inf).amax()
     moved = boxes + (classes.to(boxes.dtype) * (largest + 1)).unsqueeze(1)
     return nms(torch.where(are_few, moved, boxes), scores, threshold, classes * ~are_few)
 
@@ -74,6 +75,6 @@ def nms_by_class(boxes: Tensor, scores: Tensor, classes: Tensor, threshold: floa
 _by_class = torch.library.custom_op("rushlight::nms_by_class", nms_by_class, mutates_args=())
 
 
-@_by_class.register_fake  # type: ignore[untyped-decorator]
+@_by_class.register_fake
 def _(boxes: Tensor, *_: object) -> Tensor:
     return boxes.new_empty(torch.library.get_ctx().new_dynamic_size(), dtype=torch.int64)

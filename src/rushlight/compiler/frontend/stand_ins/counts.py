@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Iterator, Sized
 from contextlib import contextmanager
-from typing import Any
 
 import torch
 from torch import nn
@@ -23,7 +22,7 @@ def replacements(module: nn.Module) -> Replacements:
 
 
 @contextmanager
-def _hiding_len(namespace: dict[str, Any]) -> Iterator[None]:
+def _hiding_len(namespace: dict[str, object]) -> Iterator[None]:
     namespace.setdefault("len", _length)
     try:
         yield
@@ -33,8 +32,6 @@ def _hiding_len(namespace: dict[str, Any]) -> Iterator[None]:
 
 
 def _length(sized: Sized) -> int:
-    if not torch.compiler.is_dynamo_compiling() and isinstance(sized, torch.Tensor) and sized.dim():
-        count: int = sized.shape[0]
-        if free_unbacked_symbols(count):
-            return count
-    return len(sized)
+    if torch.compiler.is_dynamo_compiling() or not isinstance(sized, torch.Tensor):
+        return len(sized)
+    return sized.shape[0] if sized.dim() and free_unbacked_symbols(sized.shape[0]) else len(sized)

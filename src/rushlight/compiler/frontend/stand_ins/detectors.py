@@ -1,6 +1,7 @@
 """The parts of torchvision that go by the number of boxes, which is often data."""
 
 import sys
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -30,17 +31,17 @@ def counting_from_zero() -> AbstractContextManager[None]:
 
 
 def _any_count(
-    create: Function, context: FakeImplCtx, *, min: int = 0, max: int | None = None
+    create: Callable[..., int], context: FakeImplCtx, *, min: int = 0, max: int | None = None
 ) -> int:
-    return create(context, min=min, max=max)  # type: ignore[no-any-return]
+    return create(context, min=min, max=max)
 
 
 def _batched_nms(
     _: Function, boxes: Tensor, scores: Tensor, idxs: Tensor, iou_threshold: float
-) -> Tensor:
+) -> object:
     return torch.ops.rushlight.nms_by_class(boxes, scores, idxs, iou_threshold)
 
 
-def _decode(decode: Function, coder: Any, rel_codes: Tensor, boxes: list[Tensor]) -> Tensor:
+def _decode(decode: Function, coder: Any, rel_codes: Tensor, boxes: list[Tensor]) -> object:
     """The original asks whether there are any boxes before it reshapes."""
     return coder.decode_single(rel_codes.flatten(1), torch.cat(boxes)).unflatten(1, (-1, 4))

@@ -5,13 +5,13 @@ Classes go by name, since torch.ao and torchao each have their own.
 
 import sys
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from rushlight.compiler.frontend.decompositions import fake_quantization
 from rushlight.compiler.frontend.stand_ins.replacing import (
-    Function,
     Replacements,
     replaced,
     replaced_attributes,
@@ -32,9 +32,8 @@ def replacements(module: nn.Module) -> Replacements:
                 "kernels, which torch.export cannot read. Compile the float model with `quantize`, "
                 "or quantise it with torchao."
             )
-        if "FakeQuantizeBase" not in _kinds(part) or "FusedMovingAvgObsFakeQuantize" in _kinds(
-            part
-        ):
+        kinds = _kinds(part)
+        if "FakeQuantizeBase" not in kinds or "FusedMovingAvgObsFakeQuantize" in kinds:
             continue
         switches = {n: b.tolist() for n, b in part.named_buffers(recurse=False) if "_enabled" in n}
         yield replaced_attributes(part, **switches)
@@ -49,7 +48,7 @@ def _kinds(module: nn.Module) -> set[str]:
     return {kind.__name__ for kind in type(module).__mro__}
 
 
-def _observing(path: str, observer: nn.Module) -> Replacements:
+def _observing(path: str, observer: Any) -> Replacements:
     """Eval mode does not stop an observer, so its range is state."""
     if _kinds(observer) & _STILL_OBSERVERS:
         return
@@ -70,7 +69,7 @@ def _observing(path: str, observer: nn.Module) -> Replacements:
     )
 
 
-def _observe(observer: nn.Module, x: Tensor) -> Tensor:
+def _observe(observer: Any, x: Tensor) -> Tensor:
     ends = observer.min_val, observer.max_val
     rate = getattr(observer, "averaging_constant", None)
     axis = getattr(observer, "ch_axis", None)
@@ -79,7 +78,7 @@ def _observe(observer: nn.Module, x: Tensor) -> Tensor:
     return x
 
 
-def _learnt(quantizer: nn.Module, observes: bool, x: Tensor) -> Tensor:
+def _learnt(quantizer: Any, observes: bool, x: Tensor) -> Tensor:
     """The original writes these values into its parameters through `.data`, which export loses."""
     scale, zero = quantizer.scale, quantizer.zero_point
     if observes:
@@ -98,11 +97,9 @@ def _learnt(quantizer: nn.Module, observes: bool, x: Tensor) -> Tensor:
 
 
 # Export has no rules for the shapes of these, and runs them for real only at fixed sizes.
-_FUNCTIONS: dict[Function, Function] = {
-    torch.fake_quantize_per_tensor_affine: fake_quantization.rounded_per_tensor,
-    torch.fake_quantize_per_channel_affine: fake_quantization.rounded_per_channel,
-    torch._fake_quantize_learnable_per_tensor_affine: fake_quantization.learnt_per_tensor,
-    torch._fake_quantize_learnable_per_channel_affine: fake_quantization.learnt_per_channel,
-}
-for _function, _stand_in in _FUNCTIONS.items():
-    stands_in_for(_function)(_stand_in)
+stands_in_for(torch.fake_quantize_per_tensor_affine)(fake_quantization.rounded_per_tensor)
+stands_in_for(torch.fake_quantize_per_channel_affine)(fake_quantization.rounded_per_channel)
+stands_in_for(torch._fake_quantize_learnable_per_tensor_affine)(fake_quantization.learnt_per_tensor)
+stands_in_for(torch._fake_quantize_learnable_per_channel_affine)(
+    fake_quantization.learnt_per_channel
+)

@@ -8,14 +8,13 @@ from torch.distributions import Distribution
 from torch.nn import functional
 from torch.nn.modules.adaptive import _ASMoutput
 
+from rushlight.compiler.frontend.decompositions.idioms import require
 from rushlight.compiler.frontend.stand_ins.replacing import (
     Function,
     Replacements,
     replaced_method,
     stands_in_for,
 )
-
-_require = torch.ops.aten._assert_async.msg
 
 
 def replacements(module: nn.Module) -> Replacements:
@@ -26,10 +25,10 @@ def replacements(module: nn.Module) -> Replacements:
 
 
 def _validate_when_run(
-    validate: Function, distribution: Distribution, *args: Any, **kwargs: Any
+    validate: Function, distribution: Distribution, *args: object, **kwargs: object
 ) -> None:
     def is_all_true(_: Function, is_valid: Tensor) -> bool:
-        _require(is_valid.all(), f"{type(distribution).__name__} was given an invalid value")
+        require(is_valid.all(), f"{type(distribution).__name__} was given an invalid value")
         return True
 
     with replaced_method(torch, "_is_all_true", is_all_true):
@@ -39,7 +38,7 @@ def _validate_when_run(
 @stands_in_for(functional.gaussian_nll_loss)
 def _gaussian_loss(*args: Any, **kwargs: Any) -> Tensor:
     def is_any_true(_: Function, is_negative: Tensor) -> bool:
-        _require(~is_negative.any(), "gaussian_nll_loss was given a negative variance")
+        require(~is_negative.any(), "gaussian_nll_loss was given a negative variance")
         return False
 
     with replaced_method(torch, "any", is_any_true):
@@ -47,20 +46,24 @@ def _gaussian_loss(*args: Any, **kwargs: Any) -> Tensor:
 
 
 @stands_in_for(functional.one_hot)
-def _one_hot(input: Tensor, num_classes: int = -1) -> Any:
+def _one_hot(input: Tensor, num_classes: int = -1) -> Tensor:
     if not isinstance(num_classes, int) or num_classes != -1:
         return NotImplemented
-    _require((input >= 0).all(), "one_hot was given a negative class")
+    require((input >= 0).all(), "one_hot was given a negative class")
     count = input.amax().item() + 1
     torch._check(count >= 1)
     return (input.unsqueeze(-1) == torch.arange(count)).long()
 
 
-def _adaptive_loss(_: Function, layer: nn.Module, input_: Tensor, target_: Tensor) -> _ASMoutput:
+def _adaptive_loss(
+    _: Function, layer: nn.AdaptiveLogSoftmaxWithLoss, input_: Tensor, target_: Tensor
+) -> _ASMoutput:
     scores = layer.log_prob(torch.atleast_2d(input_))
     output = scores.gather(1, target_.reshape(-1, 1)).view(target_.shape)
     return _ASMoutput(output, -output.mean())
 
 
-def _adaptive_prediction(_: Function, layer: nn.Module, input: Tensor) -> Tensor:
+def _adaptive_prediction(
+    _: Function, layer: nn.AdaptiveLogSoftmaxWithLoss, input: Tensor
+) -> Tensor:
     return layer.log_prob(input).argmax(1)

@@ -11,7 +11,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence
 
-from rushlight.compiler.frontend.decompositions.registry import segment_numbers
+from rushlight.compiler.frontend.decompositions.idioms import (
+    indexed,
+    require,
+    segment_numbers,
+    size_from,
+)
 from rushlight.compiler.frontend.importing.recurrent import CELLS, run_layers
 from rushlight.compiler.frontend.stand_ins.replacing import (
     Function,
@@ -21,8 +26,6 @@ from rushlight.compiler.frontend.stand_ins.replacing import (
     stands_in_for,
 )
 
-_require = torch.ops.aten._assert_async.msg
-
 
 def replacements(module: nn.Module) -> Replacements:
     yield replaced(pad_packed_sequence, _pad)
@@ -30,7 +33,7 @@ def replacements(module: nn.Module) -> Replacements:
         yield replaced_method(layer, "forward", _recur)
 
 
-def _layers(cell: str, *args: Any, **kwargs: Any) -> Any:
+def _layers(cell: str, *args: Any, **kwargs: object) -> tuple[Tensor, ...]:
     # The overloads for packed sequences have the parameters one place later.
     return run_layers(cell, *args) if not kwargs and isinstance(args[3], bool) else NotImplemented
 
@@ -46,15 +49,16 @@ def _pack(x: Tensor, lengths: Tensor, batch_first: bool) -> tuple[Tensor, Tensor
     steps, count = x.shape[:2]
     torch._check(lengths.shape[0] == count, lambda: "Expected one length for each sequence")
     is_inside = (lengths > 0) & (lengths <= steps)
-    _require(is_inside.all(), "a length must be from 1 to the padded length")
+    require(is_inside.all(), "a length must be from 1 to the padded length")
     previous = lengths.index_select(0, (torch.arange(count) - 1).clamp(min=0))
-    _require((lengths <= previous).all(), "lengths must decrease, unless enforce_sorted=False")
+    require((lengths <= previous).all(), "lengths must decrease, unless enforce_sorted=False")
 
-    longest = _positive(lengths.amax())
+    longest = size_from(lengths.amax(), least=1)
     torch._check(longest <= steps)
     batch_sizes = (torch.arange(longest).unsqueeze(1) < lengths).sum(1)
-    batch_sizes.sequence_count = count  # its first element, as a size that tracing knows
-    return _rows(x, batch_sizes, _positive(lengths.sum())), batch_sizes
+    # Its first element, as a size that tracing knows.
+    batch_sizes.sequence_count = count  # type: ignore[attr-defined]
+    return _rows(x, batch_sizes, size_from(lengths.sum(), least=1)), batch_sizes
 
 
 @stands_in_for(torch._C._nn.pad_sequence)
@@ -68,17 +72,17 @@ def _stack_padded(
         length = sequence.shape[0]
         place = torch.arange(longest) - (longest - length if side == "left" else 0)
         filled = torch.cat([sequence, sequence.new_full((1, *sequence.shape[1:]), fill)])
-        padded.append(
-            filled.index_select(0, torch.where(place < 0, length, place.clamp(max=length)))
-        )
+        place = torch.where(place < 0, length, place.clamp(max=length))
+        padded.append(filled.index_select(0, place))
     return torch.stack(padded, 0 if batch_first else 1)
 
 
 @stands_in_for(torch.as_tensor)
-def _lengths_as_tensor(data: Any, dtype: torch.dtype | None = None, device: Any = None) -> Any:
+def _lengths_as_tensor(
+    data: object, dtype: torch.dtype | None = None, device: object = None
+) -> Tensor:
     """The original fixes each number in a list, such as `lengths.tolist()`."""
-    kinds = set(map(type, data)) if isinstance(data, list | tuple) else set()
-    if kinds - {int} != {torch.SymInt}:
+    if not isinstance(data, list | tuple) or set(map(type, data)) - {int} != {torch.SymInt}:
         return NotImplemented
     return torch.stack([torch.full((), number, dtype=dtype or torch.int64) for number in data])
 
@@ -101,7 +105,7 @@ def _pad(
     return padded.transpose(0, 1) if batch_first else padded, is_present.sum(0)
 
 
-def _recur(forward: Function, layer: nn.RNNBase, input: Any, hx: Any = None) -> Any:
+def _recur(forward: Function, layer: nn.RNNBase, input: object, hx: Any = None) -> object:
     if not isinstance(input, PackedSequence):
         return forward(layer, input, hx)
     layer._update_flat_weights()
@@ -122,7 +126,7 @@ def _recur(forward: Function, layer: nn.RNNBase, input: Any, hx: Any = None) -> 
     y, *last = run_layers(
         layer.mode.lower(),
         x,
-        first if is_lstm else first[0],
+        first,
         layer._flat_weights,
         layer.bias,
         layer.num_layers,
@@ -137,24 +141,18 @@ def _recur(forward: Function, layer: nn.RNNBase, input: Any, hx: Any = None) -> 
     return output, layer.permute_hidden(tuple(last) if is_lstm else last[0], unsorted_indices)
 
 
-def _positive(number: Tensor) -> int:
-    size: int = number.item()
-    torch._check(size >= 1)
-    return size
-
-
 def _sequence_count(sequence: PackedSequence) -> int:
     if sequence.sorted_indices is not None:
-        return sequence.sorted_indices.shape[0]  # type: ignore[no-any-return]
+        return sequence.sorted_indices.shape[0]
     known: int | None = getattr(sequence.batch_sizes, "sequence_count", None)
-    return _positive(sequence.batch_sizes.amax()) if known is None else known
+    return size_from(sequence.batch_sizes.amax(), least=1) if known is None else known
 
 
 def _rows(padded: Tensor, batch_sizes: Tensor, total: int) -> Tensor:
     ends = batch_sizes.cumsum(0)
     step = segment_numbers(ends, total)
     member = torch.arange(total) - (ends - batch_sizes).index_select(0, step)
-    return torch.ops.aten.index(padded, [step, member])
+    return indexed(padded, [step, member])
 
 
 def _padded(
@@ -163,7 +161,7 @@ def _padded(
     """The rows by step and member, and which of those places hold one."""
     is_present = members < batch_sizes.unsqueeze(1)
     starts = (batch_sizes.cumsum(0) - batch_sizes).unsqueeze(1)
-    padded = torch.ops.aten.index(rows, [torch.where(is_present, starts + members, 0)])
+    padded = indexed(rows, [torch.where(is_present, starts + members, 0)])
     is_filled = is_present
     while is_filled.dim() < padded.dim():
         is_filled = is_filled.unsqueeze(-1)

@@ -1,16 +1,16 @@
 """Ways to put one function in another's place for a while."""
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import wraps
 from threading import get_ident
 from types import FunctionType
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import torch
 
-Function = Callable[..., Any]
+Function = Callable[..., object]
 Replacements = Iterator[AbstractContextManager[object]]
 _StandIn = TypeVar("_StandIn", bound=Function)
 
@@ -28,8 +28,14 @@ def stands_in_for(*functions: Function) -> Callable[[_StandIn], _StandIn]:
     return register
 
 
-class ReplacedOperators(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+class ReplacedOperators(torch.overrides.TorchFunctionMode):
+    def __torch_function__(
+        self,
+        func: Function,
+        types: object,
+        args: Sequence[object] = (),
+        kwargs: dict[str, object] | None = None,
+    ) -> object:
         kwargs = kwargs or {}
         for stand_in in _STAND_INS.get(func, ()):
             result = stand_in(*args, **kwargs)
@@ -61,7 +67,7 @@ def replaced_method(owner: object, name: str, stand_in: Function) -> Iterator[No
 
 
 @contextmanager
-def replaced(function: Any, stand_in: Function) -> Iterator[None]:
+def replaced(function: Function, stand_in: Function) -> Iterator[None]:
     """Likewise for a Python function, which a model may have imported under any name."""
     function = inspect.unwrap(function)
     code, keywords = function.__code__, function.__kwdefaults__
@@ -79,7 +85,7 @@ def replaced(function: Any, stand_in: Function) -> Iterator[None]:
 def _in_this_thread(stand_in: Function, original: Function) -> Function:
     tracing_thread = get_ident()
 
-    def choose(*args: Any, **kwargs: Any) -> Any:
+    def choose(*args: object, **kwargs: object) -> object:
         # Dynamo, which traces branches and loops, cannot ask which thread it is in.
         is_traced = torch.compiler.is_dynamo_compiling() or get_ident() == tracing_thread
         return stand_in(original, *args, **kwargs) if is_traced else original(*args, **kwargs)
@@ -87,5 +93,5 @@ def _in_this_thread(stand_in: Function, original: Function) -> Function:
     return choose
 
 
-def _relay(*args: Any, _target: Function, **kwargs: Any) -> Any:
+def _relay(*args: object, _target: Function, **kwargs: object) -> object:
     return _target(*args, **kwargs)

@@ -5,51 +5,55 @@ from functools import partial
 from typing import Any, TypeAlias
 
 import torch
-from torch import SymInt, Tensor
+from torch import Tensor
 from torch.nn import functional
 
+from rushlight.compiler.frontend.decompositions.idioms import tensor_of
 from rushlight.compiler.frontend.decompositions.resampling import adaptive_max_pool
 from rushlight.compiler.frontend.decompositions.windows import WINDOWS
 from rushlight.compiler.frontend.exported.fakes import SYMBOLIC
 from rushlight.compiler.frontend.stand_ins.replacing import stands_in_for
 
-Size: TypeAlias = int | SymInt
+Number: TypeAlias = Tensor | float
+DType: TypeAlias = torch.dtype | None
 
 
-def _any_symbolic(*numbers: Any) -> bool:
+def _any_symbolic(*numbers: object) -> bool:
     return any(isinstance(number, SYMBOLIC) for number in numbers)
 
 
-def _as_tensor(number: Any, dtype: torch.dtype) -> Tensor:
-    return number.to(dtype) if isinstance(number, Tensor) else torch.full((), number, dtype=dtype)
-
-
-def _evenly_spaced(start: Any, end: Any, steps: Size, dtype: torch.dtype) -> Tensor:
+def _evenly_spaced(start: Number, end: Number, steps: int, dtype: torch.dtype) -> Tensor:
     """As eager does, each half counts from its own end, so that both ends are exact."""
-    start, end = _as_tensor(start, dtype), _as_tensor(end, dtype)
-    step = (end - start) / _as_tensor(steps - 1, dtype).clamp(min=1)
+    start, end = tensor_of(start, dtype), tensor_of(end, dtype)
+    step = (end - start) / tensor_of(steps - 1, dtype).clamp(min=1)
     position = torch.arange(steps)
     is_early = (position < steps // 2) | (position == 0)
     return torch.where(is_early, start + step * position, end - step * position.flip(0))
 
 
 @stands_in_for(torch.linspace)
-def linspace(start: Any, end: Any, steps: Size, *, dtype: Any = None, **placement: Any) -> Any:
+def linspace(
+    start: Number, end: Number, steps: int, *, dtype: DType = None, **placement: object
+) -> Tensor:
     dtype = dtype or torch.get_default_dtype()
     if not _any_symbolic(start, end, steps) or dtype.is_complex or placement.get("out") is not None:
         return NotImplemented
-    if dtype.is_floating_point:
-        return _evenly_spaced(start, end, steps, torch.promote_types(dtype, torch.float32)).to(
-            dtype
-        )
-    ends = (_as_tensor(number, torch.float64).trunc() for number in (start, end))
-    return _evenly_spaced(next(ends), next(ends), steps, torch.float64).to(dtype)
+    wide = torch.promote_types(dtype, torch.float32) if dtype.is_floating_point else torch.float64
+    if not dtype.is_floating_point:
+        start, end = (tensor_of(number, wide).trunc() for number in (start, end))
+    return _evenly_spaced(start, end, steps, wide).to(dtype)
 
 
 @stands_in_for(torch.logspace)
 def logspace(
-    start: Any, end: Any, steps: Size, base: float = 10.0, *, dtype: Any = None, **placement: Any
-) -> Any:
+    start: Number,
+    end: Number,
+    steps: int,
+    base: float = 10.0,
+    *,
+    dtype: DType = None,
+    **placement: object,
+) -> Tensor:
     dtype = dtype or torch.get_default_dtype()
     is_plain = dtype.is_floating_point and placement.get("out") is None
     if not (_any_symbolic(start, end, steps) and is_plain):
@@ -57,7 +61,9 @@ def logspace(
     return torch.pow(base, _evenly_spaced(start, end, steps, torch.float64)).to(dtype)
 
 
-def _window(make: Callable[..., Tensor], window_length: Size, *args: Any, **kwargs: Any) -> Any:
+def _window(
+    make: Callable[..., Tensor], window_length: int, *args: object, **kwargs: object
+) -> Tensor:
     return make(window_length, *args, **kwargs) if _any_symbolic(window_length) else NotImplemented
 
 
@@ -65,13 +71,15 @@ for _name, _make in WINDOWS.items():
     stands_in_for(getattr(torch, _name))(partial(_window, _make))
 
 
-def _frequencies(is_real: bool, n: Size, d: Any = 1.0, *, dtype: Any = None, **_: Any) -> Any:
+def _frequencies(
+    is_real: bool, n: int, d: float = 1.0, *, dtype: DType = None, **_: object
+) -> Tensor:
     if not _any_symbolic(n, d):
         return NotImplemented
     cycles = torch.arange(n // 2 + 1 if is_real else n)
     if not is_real:
         cycles = torch.where(cycles < (n + 1) // 2, cycles, cycles - n)
-    duration = _as_tensor(n, torch.float64) * _as_tensor(d, torch.float64)
+    duration = tensor_of(n, torch.float64) * tensor_of(d, torch.float64)
     return (cycles / duration).to(dtype or torch.get_default_dtype())
 
 
@@ -80,7 +88,7 @@ stands_in_for(torch.fft.rfftfreq)(partial(_frequencies, True))
 
 
 @stands_in_for(functional.affine_grid)
-def affine_grid(theta: Tensor, size: Sequence[Size], align_corners: bool | None = None) -> Any:
+def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool | None = None) -> Tensor:
     rank = len(size) - 2
     if not _any_symbolic(*size) or rank not in (2, 3) or theta.shape[1:] != (rank, rank + 1):
         return NotImplemented
@@ -88,21 +96,21 @@ def affine_grid(theta: Tensor, size: Sequence[Size], align_corners: bool | None 
     columns = theta.transpose(1, 2)[:, *[None] * rank]
     grid = columns[..., rank, :]
     for axis, count in enumerate(reversed(size[2:])):
-        span = _as_tensor(count - 1 if align_corners else count, theta.dtype).clamp(min=1)
+        span = tensor_of(count - 1 if align_corners else count, theta.dtype).clamp(min=1)
         places = (2 * torch.arange(count) - (count - 1)) / span
         grid = grid + places.view(-1, *[1] * (axis + 1)) * columns[..., axis, :]
     return grid.contiguous()
 
 
 @stands_in_for(functional.one_hot)
-def one_hot(input: Tensor, num_classes: Size = -1) -> Any:
+def one_hot(input: Tensor, num_classes: int = -1) -> Tensor:
     if not _any_symbolic(num_classes):
         return NotImplemented
     return input.new_zeros(*input.shape, num_classes).scatter(-1, input.unsqueeze(-1), 1)
 
 
 @stands_in_for(torch.max_pool1d, functional.max_pool1d)
-def max_pool1d(input: Tensor, *args: Any, return_indices: bool = False, **kwargs: Any) -> Any:
+def max_pool1d(input: Tensor, *args: Any, return_indices: bool = False, **kwargs: Any) -> object:
     if return_indices or not _any_symbolic(*input.shape):
         return NotImplemented
     options = {name: value for name, value in kwargs.items() if value is not None}
@@ -111,7 +119,7 @@ def max_pool1d(input: Tensor, *args: Any, return_indices: bool = False, **kwargs
 
 def _adaptive_max_pool(
     rank: int, gives_indices: bool, input: Tensor, output_size: Any, return_indices: bool = False
-) -> Any:
+) -> Tensor | tuple[Tensor, Tensor]:
     counts = output_size if isinstance(output_size, Sequence) else [output_size] * rank
     counts = [s if n is None else n for n, s in zip(counts, input.shape[-rank:], strict=False)]
     if not _any_symbolic(*counts):
@@ -127,7 +135,9 @@ for _rank in (1, 2, 3):
 
 
 @stands_in_for(torch.tensor_split, torch.Tensor.tensor_split)
-def tensor_split(input: Tensor, sections: Any = None, dim: int = 0, **others: Any) -> Any:
+def tensor_split(
+    input: Tensor, sections: object = None, dim: int = 0, **others: object
+) -> tuple[Tensor, ...]:
     if others or type(sections) is not int or sections < 1 or not _any_symbolic(input.shape[dim]):
         return NotImplemented
     pieces, start = [], 0
@@ -139,7 +149,7 @@ def tensor_split(input: Tensor, sections: Any = None, dim: int = 0, **others: An
 
 
 @stands_in_for(torch.kron, torch.Tensor.kron)
-def kron(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Any:
+def kron(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     if out is not None or not _any_symbolic(*input.shape, *other.shape):
         return NotImplemented
     rank = max(input.ndim, other.ndim)

@@ -1,6 +1,6 @@
 """The parts of nn.Transformer that look inside a mask to choose a faster path."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 
 import torch
@@ -44,7 +44,7 @@ def _is_said_to_be_causal(
 
 
 def _encode(
-    forward: Function,
+    forward: Callable[..., Tensor],
     encoder: nn.TransformerEncoder,
     src: Tensor,
     mask: Tensor | None = None,
@@ -53,18 +53,17 @@ def _encode(
 ) -> Tensor:
     """Eager cuts off padding that comes last in every row, and puts zeros in its place."""
     checks_mask = getattr(encoder, "mask_check", True)
-    may_cut = (
-        src_key_padding_mask is not None
-        and mask is None
-        and src.dim() == 3
-        and getattr(encoder, "use_nested_tensor", False)
+    if (
+        src_key_padding_mask is None
+        or mask is not None
+        or src.dim() != 3
+        or not getattr(encoder, "use_nested_tensor", False)
         # Eager runs the branches of torch.cond through Dynamo, where it cannot check a mask.
-        and not (checks_mask and torch.compiler.is_dynamo_compiling())
-        and not (encoder.layers[0].training or torch.is_autocast_enabled())
-    )
-    if not may_cut:
+        or (checks_mask and torch.compiler.is_dynamo_compiling())
+        or encoder.layers[0].training
+        or torch.is_autocast_enabled()
+    ):
         return forward(encoder, src, mask, src_key_padding_mask, is_causal)
-    assert src_key_padding_mask is not None
     is_padding = src_key_padding_mask != 0
     is_cut = torch.arange(src.shape[1]) >= (~is_padding).sum(1, keepdim=True)
     if checks_mask:
