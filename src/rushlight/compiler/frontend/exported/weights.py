@@ -46,9 +46,9 @@ class Weights:
             found = self._state(group) if is_state else self._constant(group[0])
             self._found |= {(id(use.program), use.name): found for use in group}
 
-    def find(self, program: ExportedProgram, name: str) -> Constant | State | None:
+    def find(self, program: ExportedProgram, name: str | None) -> Constant | State | None:
         """None if the program does not use the tensor."""
-        return self._found.get((id(program), name))
+        return self._found.get((id(program), name or ""))
 
     def states(self, program: ExportedProgram) -> dict[str, State]:
         """By the program's own names for them."""

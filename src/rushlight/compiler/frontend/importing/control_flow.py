@@ -1,7 +1,6 @@
 """Rules for torch's higher-order operators, which become IF and LOOP nodes."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import torch
 from torch.fx import GraphModule
@@ -9,9 +8,13 @@ from torch.fx import GraphModule
 from rushlight.compiler.frontend.exported.fx import operator_name
 from rushlight.compiler.frontend.importing import expressions, scalars
 from rushlight.compiler.frontend.importing.importer import import_call, import_graph
+from rushlight.compiler.frontend.importing.operands import (
+    Operand,
+    Operands,
+)
 from rushlight.compiler.frontend.importing.rules import Site, rule
 from rushlight.compiler.frontend.importing.scope import Scope, UnimportableError
-from rushlight.compiler.ir.graph import IF, LOOP, Argument, Value
+from rushlight.compiler.ir.graph import IF, LOOP, Value
 from rushlight.compiler.ir.symbolic import Dim, Symbol, hint, symbols_of
 from rushlight.format.dtypes import BOOL
 
@@ -40,12 +43,13 @@ def scan(scope: Scope, step: Step, first: Sequence[Value], xs: Sequence[Value]) 
 
 
 @rule("higher_order::cond")
-def _cond(site: Site, predicate: Any, *operands: Any) -> list[Any]:
+def _cond(
+    site: Site, predicate: Operand, then: GraphModule, otherwise: GraphModule, inputs: list[Operand]
+) -> Operands:
     scope = site.scope
-    *graphs, inputs = operands
     condition = _condition(scope, predicate)
-    branches = [scope.nested() for _ in graphs]
-    results = [import_graph(b, graph, inputs) for b, graph in zip(branches, graphs, strict=True)]
+    branches = scope.nested(), scope.nested()
+    results = import_graph(branches[0], then, inputs), import_graph(branches[1], otherwise, inputs)
 
     binds: list[Symbol] = []
     outputs: list[Value | None] = []
@@ -53,7 +57,7 @@ def _cond(site: Site, predicate: Any, *operands: Any) -> list[Any]:
         if pair[0] is None:
             outputs.append(None)
             continue
-        taken, other = (_boxed(b, result) for b, result in zip(branches, pair, strict=True))
+        taken, other = map(_boxed, branches, pair)
         shape = []
         for first, second in zip(taken.shape, other.shape, strict=True):
             if first != second:
@@ -69,14 +73,13 @@ def _cond(site: Site, predicate: Any, *operands: Any) -> list[Any]:
 
 @rule("higher_order::while_loop")
 def _while_loop(
-    site: Site, test: GraphModule, step: GraphModule, first: list[Any], captured: list[Any]
-) -> list[Any]:
+    site: Site, test: GraphModule, step: GraphModule, first: list[Operand], captured: list[Operand]
+) -> Operands:
     scope = site.scope
 
-    def goes_on(around: Scope, carried: list[Any]) -> Argument:
+    def goes_on(around: Scope, carried: list[Operand]) -> Value | bool:
         # The test is imported twice, and its symbols stand for other numbers each time.
-        inlined = around.nested()
-        inlined.block = around.block
+        inlined = around.inlined()
         return _condition(inlined, import_graph(inlined, test, [*carried, *captured])[0])
 
     condition = goes_on(scope, first)
@@ -87,9 +90,7 @@ def _while_loop(
         param if isinstance(value, Value) else scalars.from_tensor(body, param, "counter")
         for param, value in zip(params, first, strict=True)
     ]
-    inlined = body.nested()
-    inlined.block = body.block
-    results = import_graph(inlined, step, [*carried, *captured])
+    results = import_graph(body.inlined(), step, [*carried, *captured])
     body.block.params, body.block.symbols = params, [scope.symbol("trip")]
     body.block.results = [goes_on(body, results), *_like(body, results, params)]
     outputs = [Value(value.dtype, value.shape) for value in boxed]
@@ -99,8 +100,8 @@ def _while_loop(
 
 @rule("higher_order::scan")
 def _scan(
-    site: Site, combine: GraphModule, first: list[Value], xs: list[Value], captured: list[Any]
-) -> list[Any]:
+    site: Site, combine: GraphModule, first: list[Value], xs: list[Value], captured: list[Operand]
+) -> Operands:
     present: list[bool] = []
 
     def step(body: Scope, carried: list[Value], rows: list[Value]) -> list[Value]:
@@ -113,20 +114,21 @@ def _scan(
 
 
 @rule("higher_order::map_impl")
-def _map(site: Site, function: GraphModule, xs: list[Value], captured: list[Any]) -> Any:
+def _map(site: Site, function: GraphModule, xs: list[Value], captured: list[Operand]) -> Operands:
     return _scan(site, function, [], xs, captured)
 
 
 @rule("higher_order::associative_scan")
 def _associative_scan(
-    site: Site, combine: GraphModule, xs: list[Value], captured: list[Any]
-) -> list[Any]:
+    site: Site, combine: GraphModule, xs: list[Value], captured: list[Operand]
+) -> Operands:
     scope = site.scope
     rest: Dim = xs[0].shape[0] - 1
     scalars.require(scope, scalars.compare("le", 0, rest), "associative_scan needs a row")
 
     def step(body: Scope, carried: list[Value], rows: list[Value]) -> list[Value]:
-        return import_graph(body, combine, [*carried, *rows, *captured]) * 2
+        results = import_graph(body, combine, [*carried, *rows, *captured])
+        return [_boxed(body, result) for result in results] * 2
 
     first = [scope.select(x, 0, 0) for x in xs]
     tails = scan(scope, step, first, [scope.narrow(x, 0, 1, rest) for x in xs])[len(xs) :]
@@ -137,60 +139,66 @@ def _associative_scan(
 
 
 @rule("higher_order::wrap_with_set_grad_enabled")
-def _without_gradients(site: Site, _: bool, graph: GraphModule, *inputs: Any) -> list[Any]:
+def _without_gradients(site: Site, _: bool, graph: GraphModule, *inputs: Operand) -> Operands:
     return import_graph(site.scope, graph, inputs)
 
 
 @rule("higher_order::invoke_subgraph")
-def _subgraph(site: Site, graph: GraphModule, _: str, *inputs: Any) -> list[Any]:
-    inlined = site.scope.nested()
-    inlined.block = site.scope.block
-    return _as_traced(site, import_graph(inlined, graph, inputs))
+def _subgraph(site: Site, graph: GraphModule, _: str, *inputs: Operand) -> Operands:
+    return _as_traced(site, import_graph(site.scope.inlined(), graph, inputs))
 
 
 @rule("higher_order::wrap_with_autocast")
-def _autocast(site: Site, device: str, _: Any, is_enabled: bool, __: Any, *operands: Any) -> Any:
+def _autocast(
+    site: Site,
+    device: str,
+    _: object,
+    is_enabled: bool,
+    __: object,
+    graph: GraphModule,
+    *inputs: Operand,
+) -> Operands:
     if is_enabled and device == "cpu":
         raise UnimportableError("leaves its casts implicit")
-    return import_graph(site.scope, operands[0], operands[1:])
+    return import_graph(site.scope, graph, inputs)
 
 
 @rule("higher_order::with_effects")
-def _with_effects(site: Site, token: None, target: Any, *args: Any) -> list[Any]:
+def _with_effects(site: Site, token: None, target: object, *args: Operands) -> Operands:
     """Nodes run in order, so the token that orders effects has nothing to do."""
-    fakes = list(site.fake[1:])
     if operator_name(target) == "aten::_print":
         return [token, None]
-    kwargs = torch.fx.node.map_arg(site.node.kwargs, site.imported.__getitem__)
-    return [token, *(import_call(site, target, args, kwargs, fakes) or [None])]
+    results = import_call(site, target, args, list(site.fake[1:]))
+    return [token, *results] if isinstance(results, list) and results else [token, None]
 
 
 @rule("higher_order::auto_functionalized")
-def _mutating_custom_operator(site: Site, target: Any) -> Any:
+def _mutating_custom_operator(site: Site, target: object) -> Operands:
     """It gives its results, and then the new value of each tensor that it mutates."""
-    kwargs = torch.fx.node.map_arg(site.node.kwargs, site.imported.__getitem__)
-    return import_call(site, target, (), kwargs, site.fake)
+    return import_call(site, target, (), site.fake)
 
 
 @rule("higher_order::auto_functionalized_v2")
-def _mutation_of_bases(site: Site, target: Any) -> None:
+def _mutation_of_bases(site: Site, target: object) -> None:
     raise UnimportableError(
         f"wraps {operator_name(target)} (compile the program without calling run_decompositions)"
     )
 
 
-def _condition(scope: Scope, predicate: Any) -> Argument:
+def _condition(scope: Scope, predicate: Operand) -> Value | bool:
+    assert predicate is not None
     if isinstance(predicate, Value):
         return scope.cast(scope.view(predicate, ()), BOOL)
     return predicate if isinstance(predicate, bool) else scalars.as_tensor(scope, predicate, BOOL)
 
 
-def _boxed(scope: Scope, operand: Any) -> Value:
+def _boxed(scope: Scope, operand: Operand) -> Value:
     """Blocks take and give only tensors."""
+    assert operand is not None
     return operand if isinstance(operand, Value) else scalars.as_tensor(scope, operand)
 
 
-def _like(scope: Scope, results: Sequence[Any], params: Sequence[Value]) -> list[Value]:
+def _like(scope: Scope, results: Sequence[Operand], params: Sequence[Value]) -> list[Value]:
     """A loop's next carried values, with exactly the types of the first."""
     fitted = []
     for result, param in zip(results, params, strict=False):
@@ -201,11 +209,11 @@ def _like(scope: Scope, results: Sequence[Any], params: Sequence[Value]) -> list
     return fitted
 
 
-def _as_traced(site: Site, outputs: Sequence[Any]) -> list[Any]:
+def _as_traced(site: Site, outputs: Sequence[Operand]) -> list[Operand]:
     """The outputs as the graph expects them: under torch's names for sizes, and numbers unboxed."""
-    results: list[Any] = []
+    results: list[Operand] = []
     for output, fake in zip(outputs, site.fake, strict=True):
-        if isinstance(fake, torch.Tensor):
+        if isinstance(output, Value) and isinstance(fake, torch.Tensor):
             output = expressions.conform(site.scope, output, fake)
         elif isinstance(output, Value):
             output = scalars.from_tensor(site.scope, output)

@@ -1,15 +1,17 @@
 """Torch's symbolic sizes, which are SymPy expressions, as numbers of the IR."""
 
 from functools import reduce
-from typing import Any
 
 import sympy
 import torch
 
-from rushlight.compiler.frontend.exported.fakes import SYMBOLIC
+from rushlight.compiler.frontend.exported.fakes import SYMBOLIC, Symbolic
 from rushlight.compiler.frontend.exported.tensors import DTYPES
 from rushlight.compiler.frontend.importing import scalars
-from rushlight.compiler.frontend.importing.scalars import Number
+from rushlight.compiler.frontend.importing.operands import (
+    Number,
+    Ratio,
+)
 from rushlight.compiler.frontend.importing.scope import Scope, UnimportableError
 from rushlight.compiler.ir.graph import Value
 from rushlight.compiler.ir.symbolic import Dim, Expr, Shape, Symbol
@@ -39,26 +41,25 @@ _OPERATIONS = {
 }
 
 
-def unknowns(scope: Scope, expr: Any) -> list[Any]:
+def unknowns(scope: Scope, expr: sympy.Basic) -> list[sympy.Symbol]:
     return sorted((symbol for symbol in expr.free_symbols if symbol not in scope.known), key=str)
 
 
-def evaluate(scope: Scope, expr: Any) -> Number:
+def evaluate(scope: Scope, expr: sympy.Basic) -> Number:
     if expr not in scope.known:
         scope.known[expr] = _evaluate(scope, expr)
-    number: Number = scope.known[expr]
-    return number
+    return scope.known[expr]
 
 
-def number_of(scope: Scope, number: Any) -> Number:
+def number_of(scope: Scope, number: Symbolic | float) -> Number:
     if not isinstance(number, SYMBOLIC):
-        return number  # type: ignore[no-any-return]
+        return number
     # Torch may have rewritten a size in terms of one that is found only later.
     is_early = unknowns(scope, number.node.expr)
     return evaluate(scope, number.node._expr if is_early else number.node.expr)
 
 
-def dim_of(scope: Scope, size: Any) -> Dim:
+def dim_of(scope: Scope, size: int | torch.SymInt) -> Dim:
     dim = number_of(scope, size)
     if not isinstance(dim, int | Expr):
         dim = scalars.apply(scope, "trunc", dim)
@@ -78,14 +79,14 @@ def dtype_of(fake: torch.Tensor) -> DType:
     return DTYPES[fake.dtype]
 
 
-def is_undiscovered(scope: Scope, size: Any) -> bool:
+def is_undiscovered(scope: Scope, size: object) -> bool:
     """Whether this is the first sight of a size that depends on data."""
     if not isinstance(size, torch.SymInt):
         return False
     return bool(unknowns(scope, size.node._expr) and unknowns(scope, size.node.expr))
 
 
-def learn(scope: Scope, number: Any, actual: Number) -> None:
+def learn(scope: Scope, number: object, actual: Number) -> None:
     """Notes that one of torch's numbers is `actual`, if that tells what a symbol stands for."""
     if not isinstance(number, SYMBOLIC):
         return
@@ -106,8 +107,7 @@ def learn(scope: Scope, number: Any, actual: Number) -> None:
 
 def fit(scope: Scope, x: Value, axis: int, length: Dim) -> Value:
     """`x` with another name for the length of an axis, which is checked."""
-    is_same = scalars.compare("eq", x.shape[axis], length)
-    scalars.require(scope, is_same, f"the size {x.shape[axis]} must equal {length}")
+    scalars.require_equal(scope, x.shape[axis], length)
     return scope.narrow(x, axis, 0, length)
 
 
@@ -133,13 +133,13 @@ def discover_shape(scope: Scope, fake: torch.Tensor, binds: list[Symbol]) -> Sha
     return tuple(shape)
 
 
-def _evaluate(scope: Scope, expr: Any) -> Number:
+def _evaluate(scope: Scope, expr: sympy.Basic) -> Number:
     if expr in (sympy.true, sympy.false):
         return bool(expr)
     if expr.is_Integer:
         return int(expr)
     if expr.is_Rational:
-        return scalars.Ratio(int(expr.p), int(expr.q))
+        return Ratio(int(expr.p), int(expr.q))
     if expr.is_Number:
         return float(expr)
     kind = type(expr).__name__

@@ -1,27 +1,16 @@
 """Rules for masks, data-dependent lengths, and views that are given by strides."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 
-from rushlight.compiler.frontend.exported.fx import viewed_base
+from rushlight.compiler.frontend.exported.fx import operand_of, viewed_base
 from rushlight.compiler.frontend.importing import expressions, scalars
 from rushlight.compiler.frontend.importing.broadcasting import broadcastable, common_shape
 from rushlight.compiler.frontend.importing.rules import Site, rule
 from rushlight.compiler.frontend.importing.scope import Scope, UnimportableError
-from rushlight.compiler.ir.graph import Value
-from rushlight.compiler.ir.symbolic import (
-    Dim,
-    Shape,
-    hint,
-    is_at_most,
-    minimum,
-    prod,
-    substitute,
-)
+from rushlight.compiler.ir.graph import Argument, Value
+from rushlight.compiler.ir.symbolic import Dim, Shape, hint, is_at_most, minimum, prod, substitute
 from rushlight.format.dtypes import BOOL, INT64, UINT8
 
 Indices = list[Value | None]
@@ -41,7 +30,7 @@ def _index(site: Site, x: Value, indices: Indices) -> Value:
         expressions.learn(scope, size, counted[0].shape[0])
         indices = _fit_columns(scope, indices, counted, expressions.dim_of(scope, size))
     indices, _ = _selection(scope, x, indices)
-    return scope.emit("aten::index.Tensor", [x, indices], x.dtype, site.shape)
+    return scope.emit("aten::index.Tensor", [x, [*indices]], x.dtype, site.shape)
 
 
 @rule("index_put", "_unsafe_index_put")
@@ -67,57 +56,28 @@ def _index_put(site: Site, x: Value, indices: Indices, values: Value, accumulate
         indices = _fit_columns(scope, indices, counted, length)
     indices, shape = _selection(scope, x, indices)
     values = broadcastable(scope, values, shape)
-    return scope.emit("aten::index_put", [x, indices, values, accumulate], x.dtype, x.shape)
+    return scope.emit("aten::index_put", [x, [*indices], values, accumulate], x.dtype, x.shape)
 
 
-@rule("masked_select")
-def _masked_select(site: Site, x: Value, mask: Value) -> Any:
-    scope, shape = site.scope, common_shape(site.scope, [x, mask]) or (1,)
-    x, mask = (scope.expand(broadcastable(scope, operand, shape), shape) for operand in (x, mask))
-    return _index(site, x, [mask])
-
-
-@rule("repeat_interleave.Tensor")
-def _repeat_positions(site: Site, repeats: Value, _: Any) -> Value:
-    """Marks where each run ends, and counts the marks up to each position."""
-    scope = site.scope
-    repeats = scope.cast(repeats, INT64)
-    negative = scope.emit("aten::lt.Scalar", [repeats, 0], BOOL, repeats.shape)
-    is_wrong = scalars.Computed(scope.emit("aten::any.dim", [negative, 0, False], BOOL, ()))
-    scalars.require(scope, scalars.apply(scope, "not", is_wrong), "repeats cannot be negative")
-    summed = scope.emit("aten::sum.dim_IntList", [repeats, [0], False, None], INT64, ())
-    total: Any = scalars.from_tensor(scope, summed, "count")
-    scalars.require(scope, scalars.compare("le", 0, total), "the repeats overflow")
-
-    ends = scope.emit("aten::cumsum", [repeats, 0, None], INT64, repeats.shape)
-    zeros, ones = scope.full((total + 1,), 0, INT64), scope.full(repeats.shape, 1, INT64)
-    marks = scope.emit("aten::scatter_add", [zeros, 0, ends, ones], INT64, zeros.shape)
-    runs = scope.emit("aten::cumsum", [marks, 0, None], INT64, marks.shape)
-    positions = scope.cast(scope.narrow(runs, 0, 0, total), site.dtype)
-    return expressions.conform(scope, positions, site.fake)
-
-
-@rule("as_strided", "as_strided_copy")
-def _as_strided(site: Site, _: Value, __: Any, strides: list[Dim], offset: Dim | None) -> Value:
+@rule("as_strided")
+def _as_strided(site: Site, _: Value, __: object, strides: list[Dim], offset: Dim | None) -> Value:
     # The strides address the storage, which may be larger than the view that they are applied to.
-    view = site.node.args[0]
-    base = viewed_base(view)
-    memory, _order = _in_memory_order(site.scope, site.imported[base], base.meta["val"])
-    offset = _offset(site.scope, offset, view.meta["val"], base.meta["val"])
+    base = viewed_base(operand_of(site.node))
+    memory, _order = _in_memory_order(site.scope, site.look_up(base), base.meta["val"])
+    offset = _offset(site.scope, offset, site.traced(0), base.meta["val"])
     _require_inside(site.scope, memory, site.shape, strides, offset)
-    args = [memory, list(site.shape), strides, offset]
-    return site.scope.emit("aten::as_strided", args, site.dtype, site.shape)
+    return site.emit("aten::as_strided", memory, [*site.shape], [*strides], offset)
 
 
 @rule("as_strided_scatter")
 def _as_strided_scatter(
     site: Site, x: Value, source: Value, shape: list[Dim], strides: list[Dim], offset: Dim | None
 ) -> Value:
-    scope, fake = site.scope, site.node.args[0].meta["val"]
+    scope, fake = site.scope, site.traced(0)
     memory, order = _in_memory_order(scope, x, fake)
     offset = _offset(scope, offset, fake, fake)
     _require_inside(scope, memory, shape, strides, offset)
-    args = [memory, source, shape, strides, offset]
+    args: list[Argument] = [memory, source, [*shape], [*strides], offset]
     written = scope.emit("aten::as_strided_scatter", args, x.dtype, memory.shape)
     return scope.permute(written, [order.index(axis) for axis in range(x.rank)])
 

@@ -1,11 +1,10 @@
 """One exported program as a Method: its parameters, body, results and updates."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import torch
 from torch.export import ExportedProgram
-from torch.export.graph_signature import InputKind, OutputKind
+from torch.export.graph_signature import InputKind, InputSpec, OutputKind
 
 from rushlight.compiler.frontend.exported.entry import Entry
 from rushlight.compiler.frontend.exported.fx import input_nodes
@@ -25,45 +24,50 @@ from rushlight.compiler.frontend.importing import (  # noqa: F401 (they register
     tensor_rules,
 )
 from rushlight.compiler.frontend.importing.importer import import_graph
+from rushlight.compiler.frontend.importing.operands import (
+    Comparison,
+    Computed,
+    Operand,
+    Ratio,
+)
 from rushlight.compiler.frontend.importing.scope import Scope
 from rushlight.compiler.ir.graph import Method, State, Value
 from rushlight.compiler.ir.symbolic import Expr, to_size
 from rushlight.errors import CompileError
 from rushlight.format.program import Tree, TreeKind
 
-_RUN_TIME_NUMBERS = (Expr, scalars.Ratio, scalars.Comparison, scalars.Computed)
-
 
 def import_method(entry: Entry, program: ExportedProgram, weights: Weights, scope: Scope) -> Method:
     states: dict[State, Value] = {}
     inputs: list[Value] = []
     leaves: list[Tree] = []
-    operands: list[Any] = []
-    stored: dict[str, Value] = {}
-    given: dict[str, Value] = {}
+    operands: list[Operand] = []
+    stored: dict[str | None, Value] = {}
+    given: dict[str | None, Value] = {}
     paths = iter(input_paths(entry.program))
     for spec, node in input_nodes(program):
-        operand: Any = None
         if spec.kind == InputKind.USER_INPUT:
-            name = ".".join(map(str, next(paths)))
-            operand, leaf = _user_input(scope, spec, node, name, inputs)
-            given[node.name] = operand
+            operand, leaf = _user_input(scope, spec, node, ".".join(map(str, next(paths))), inputs)
             leaves.append(leaf)
-        elif isinstance(operand := weights.find(program, spec.target), State):
-            param = Value(operand.initial.dtype, operand.initial.shape, operand.name)
-            operand = stored[spec.target] = states.setdefault(operand, param)
+            if isinstance(operand, Value):
+                given[node.name] = operand
+        elif isinstance(found := weights.find(program, spec.target), State):
+            param = Value(found.initial.dtype, found.initial.shape, found.name)
+            operand = stored[spec.target] = states.setdefault(found, param)
+        else:
+            operand = found
         operands.append(operand)
     scope.block.params = [*states.values(), *inputs]
 
     results = import_graph(scope, program.graph_module, operands)
     updates: dict[Value, Value] = {}
-    returned: list[Any] = []
+    returned: list[Operand] = []
     for spec, result in zip(program.graph_signature.output_specs, results, strict=True):
         if spec.kind == OutputKind.USER_OUTPUT:
             returned.append(result)
         elif spec.kind.name.endswith("_MUTATION"):
             param = (given if spec.kind == OutputKind.USER_INPUT_MUTATION else stored)[spec.target]
-            if result is not param:
+            if isinstance(result, Value) and result is not param:
                 updates[param] = _written(scope, param, result)
         elif spec.kind != OutputKind.TOKEN:
             raise CompileError("The program computes gradients. Export only the forward pass.")
@@ -81,8 +85,8 @@ def import_method(entry: Entry, program: ExportedProgram, weights: Weights, scop
 
 
 def _user_input(
-    scope: Scope, spec: Any, node: torch.fx.Node, name: str, inputs: list[Value]
-) -> tuple[Any, Tree]:
+    scope: Scope, spec: InputSpec, node: torch.fx.Node, name: str, inputs: list[Value]
+) -> tuple[Operand, Tree]:
     fake = node.meta.get("val")
     if isinstance(fake, torch.Tensor):
         inputs.append(Value(expressions.dtype_of(fake), expressions.shape_of(scope, fake), name))
@@ -109,8 +113,8 @@ def _written(scope: Scope, param: Value, result: Value) -> Value:
     return scope.expand(result, param.shape)
 
 
-def _result_leaf(scope: Scope, result: Any) -> Tree:
-    if isinstance(result, _RUN_TIME_NUMBERS):
+def _result_leaf(scope: Scope, result: Operand) -> Tree:
+    if isinstance(result, Expr | Ratio | Comparison | Computed):
         result = scalars.as_scalar_value(scope, result)
     if not isinstance(result, Value):
         return Tree(TreeKind.CONSTANT, value=to_literal(result))

@@ -3,16 +3,21 @@
 import operator
 import re
 from functools import reduce
-from typing import Any
 
 import sympy
 import torch
+from torch.utils import _pytree as pytree
 
 from rushlight.compiler.frontend.exported.fakes import expr_of
 from rushlight.compiler.frontend.importing import expressions, scalars
+from rushlight.compiler.frontend.importing.operands import (
+    Comparison,
+    Computed,
+    Number,
+    Operands,
+)
 from rushlight.compiler.frontend.importing.rules import Rule, Site, rule
-from rushlight.compiler.frontend.importing.scalars import Number
-from rushlight.compiler.ir.graph import Value, flatten
+from rushlight.compiler.ir.graph import Value
 from rushlight.compiler.ir.symbolic import Dim, Expr
 from rushlight.format.dtypes import BOOL
 
@@ -32,7 +37,7 @@ _PYTHON_OPERATIONS = {
 def _arithmetic(operation: str) -> Rule:
     """Follows the graph's own arithmetic: torch's summary of it assumes that sizes exceed 1."""
 
-    def compute(site: Site, *operands: Number) -> Any:
+    def compute(site: Site, *operands: Number) -> Number:
         scope = site.scope
         if operation == "round" and len(operands) > 1:
             return NotImplemented
@@ -52,8 +57,9 @@ for _name, _operation in _PYTHON_OPERATIONS.items():
 
 
 @rule("python::sym_sum")
-def _sum(site: Site, *terms: Any) -> Any:
-    return reduce(lambda a, b: scalars.apply(site.scope, "add", a, b), flatten(terms))
+def _sum(site: Site, *terms: Operands) -> Number:
+    numbers: list[Number] = pytree.tree_leaves(terms)
+    return reduce(lambda a, b: scalars.apply(site.scope, "add", a, b), numbers)
 
 
 @rule("sym_size.int", "size.int")
@@ -67,7 +73,7 @@ def _numel(site: Site, x: Value) -> Dim:
 
 
 @rule("sym_stride.int", "sym_storage_offset")
-def _as_traced(site: Site, *_: Any) -> Number:
+def _as_traced(site: Site, *_: object) -> Number:
     if expressions.is_undiscovered(site.scope, site.fake):
         return 0  # only torch's own assertions read the offset of a view at a data-dependent index
     return expressions.number_of(site.scope, site.fake)
@@ -84,13 +90,13 @@ def _item(site: Site, x: Value) -> Number:
 def _assert_scalar(site: Site, condition: Number, message: str) -> None:
     if (stated := _stated_limit(site)) is not None:
         condition = expressions.evaluate(site.scope, stated)
-    if isinstance(condition, scalars.Comparison):
+    if isinstance(condition, Comparison):
         ours = f"expected {condition}"
         message = ours if message.startswith("Runtime assertion failed") else message
     scalars.require(site.scope, condition, re.sub(r" on node '\w+'$", "", message))
 
 
-def _stated_limit(site: Site) -> Any:
+def _stated_limit(site: Site) -> sympy.Basic | None:
     """What the user said of a number alone, if this assertion is only torch's inference.
 
     From position + length <= 8 it infers position <= 6, as if no length could be 1. The relation
@@ -99,13 +105,13 @@ def _stated_limit(site: Site) -> Any:
     test = site.node.args[0]
     if not isinstance(test, torch.fx.Node) or test.target is not operator.le:
         return None
-    number, limit = torch.fx.node.map_arg(test.args, lambda node: node.meta.get("val"))
+    number, limit = (x.meta.get("val") if isinstance(x, torch.fx.Node) else x for x in test.args)
     if not (isinstance(number, torch.SymInt) and isinstance(limit, int)):
         return None
     symbol, shape_env = number.node.expr, number.node.shape_env
     checks = [check.expr for check in shape_env.deferred_runtime_asserts.get(symbol, ())]
 
-    def implies_limit(check: Any) -> bool:
+    def implies_limit(check: sympy.Basic) -> bool:
         sizes = check.free_symbols - {symbol}
         if not sizes or any(map(shape_env.is_unbacked_symint, sizes)):
             return False
@@ -120,13 +126,13 @@ def _stated_limit(site: Site) -> Any:
 
 
 @rule("_assert_async", "_assert_async.msg", "_functional_assert_async.msg")
-def _assert_tensor(site: Site, x: Value, message: str = "an assertion failed", *_: Any) -> None:
+def _assert_tensor(site: Site, x: Value, message: str = "an assertion failed", *_: object) -> None:
     condition = site.scope.cast(site.scope.view(x, ()), BOOL)
-    scalars.require(site.scope, scalars.Computed(condition), message)
+    scalars.require(site.scope, Computed(condition), message)
 
 
 @rule("sym_constrain_range", "_functional_sym_constrain_range")
-def _constrain(site: Site, size: Number, low: int | None, high: int | None, *_: Any) -> None:
+def _constrain(site: Site, size: Number, low: int | None, high: int | None, *_: object) -> None:
     for operation, bound, words in (("ge", low, "at least"), ("le", high, "at most")):
         if bound is not None:
             holds = scalars.apply(site.scope, operation, size, bound)
@@ -134,5 +140,7 @@ def _constrain(site: Site, size: Number, low: int | None, high: int | None, *_: 
 
 
 @rule("sym_constrain_range_for_size", "_functional_sym_constrain_range_for_size")
-def _constrain_size(site: Site, size: Number, low: int | None, high: int | None, *_: Any) -> None:
+def _constrain_size(
+    site: Site, size: Number, low: int | None, high: int | None, *_: object
+) -> None:
     _constrain(site, size, low or 0, high)

@@ -4,9 +4,10 @@ Torch unrolls these, which freezes the length. So each direction of each layer i
 opaque operator, with its input projection outside, and is imported as a LOOP.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Generic, TypeAlias, TypeVar
 
 import torch
 from torch import Tensor
@@ -20,46 +21,51 @@ from rushlight.compiler.ir.graph import Value
 CELLS = ("lstm", "gru", "rnn_tanh", "rnn_relu")
 _RECURRENCE = "rushlight::recurrence"
 
-
-class _EagerAlgebra:
-    """What a cell is written in, on torch's tensors."""
-
-    linear = staticmethod(linear)
-    chunk = staticmethod(partial(torch.chunk, dim=1))
-    where = staticmethod(torch.where)
-
-    @staticmethod
-    def apply(name: str, *operands: Tensor) -> Tensor:
-        return getattr(torch, name)(*operands)
+_T = TypeVar("_T", Tensor, Value)
+_Weights: TypeAlias = tuple[_T, _T | None, _T | None]
+"""The recurrent weight, its bias, and an LSTM's projection."""
 
 
-class _GraphAlgebra:
-    """The same on the IR's values."""
+@dataclass(frozen=True)
+class _Algebra(Generic[_T]):
+    """What a cell is written in, on torch's tensors or on the IR's values."""
 
-    def __init__(self, scope: Scope) -> None:
-        self._scope = scope
+    linear: Callable[[_T, _T, _T | None], _T]
+    chunk: Callable[[_T, int], Sequence[_T]]
+    where: Callable[[_T, _T, _T], _T]
+    apply: Callable[..., _T]
+    """An elementwise operator, by name."""
 
-    def linear(self, x: Value, weight: Value, bias: Value | None) -> Value:
-        shape = (x.shape[0], weight.shape[0])
-        return self._scope.emit("aten::linear", [x, weight, bias], x.dtype, shape)
 
-    def chunk(self, x: Value, count: int) -> list[Value]:
+_EAGER: _Algebra[Tensor] = _Algebra(
+    linear, partial(torch.chunk, dim=1), torch.where, lambda name, *xs: getattr(torch, name)(*xs)
+)
+
+
+def _graph_algebra(scope: Scope) -> _Algebra[Value]:
+    def linear(x: Value, weight: Value, bias: Value | None) -> Value:
+        return scope.emit("aten::linear", [x, weight, bias], x.dtype, (x.shape[0], weight.shape[0]))
+
+    def chunk(x: Value, count: int) -> list[Value]:
         width = x.shape[1] // count
-        return [self._scope.narrow(x, 1, width * part, width) for part in range(count)]
+        return [scope.narrow(x, 1, width * part, width) for part in range(count)]
 
-    def apply(self, name: str, *operands: Value) -> Value:
-        op = f"aten::{name}.Tensor" if len(operands) == 2 else f"aten::{name}"
-        args = [*operands, 1] if name in ("add", "sub") else list(operands)
-        return self._scope.emit(op, args, operands[0].dtype, operands[0].shape)
+    def where(condition: Value, x: Value, other: Value) -> Value:
+        return scope.emit("aten::where.self", [condition, x, other], x.dtype, x.shape)
 
-    def where(self, condition: Value, x: Value, other: Value) -> Value:
-        return self._scope.emit("aten::where.self", [condition, x, other], x.dtype, x.shape)
+    def apply(name: str, x: Value, *others: Value) -> Value:
+        op = f"aten::{name}.Tensor" if others else f"aten::{name}"
+        alpha = [1] if name in ("add", "sub") else []
+        return scope.emit(op, [x, *others, *alpha], x.dtype, x.shape)
+
+    return _Algebra(linear, chunk, where, apply)
 
 
 def _step(
-    algebra: Any, cell: str, x: Any, state: list[Any], weight: Any, bias: Any, projection: Any
-) -> list[Any]:
+    algebra: _Algebra[_T], cell: str, x: _T, state: list[_T], weights: _Weights[_T]
+) -> list[_T]:
     """The next state, hidden part first, from the projected input `x`."""
+    weight, bias, projection = weights
     add, sub, mul, sigmoid, tanh = (
         partial(algebra.apply, name) for name in ("add", "sub", "mul", "sigmoid", "tanh")
     )
@@ -78,24 +84,26 @@ def _step(
 
 
 def _advance(
-    algebra: Any, cell: str, rows: list[Any], state: list[Any], *weights: Any
-) -> list[Any]:
+    algebra: _Algebra[_T], cell: str, rows: Sequence[_T], state: list[_T], weights: _Weights[_T]
+) -> list[_T]:
     """`rows` has the input and, in a padded batch, which sequences have this step."""
-    following = _step(algebra, cell, rows[0], state, *weights)
+    following = _step(algebra, cell, rows[0], state, weights)
     if len(rows) == 1:
         return following
     return [algebra.where(rows[1], *pair) for pair in zip(following, state, strict=True)]
 
 
-def _run_eagerly(cell: str, xs: list[Tensor], state: list[Tensor], *weights: Any) -> list[Tensor]:
+def _run_eagerly(
+    cell: str, xs: list[Tensor], state: list[Tensor], *weights: *_Weights[Tensor]
+) -> list[Tensor]:
     stack = xs[0].new_empty((xs[0].shape[0], *state[0].shape))
     for position, rows in enumerate(zip(*xs, strict=True)):
-        state = _advance(_EagerAlgebra, cell, list(rows), state, *weights)
+        state = _advance(_EAGER, cell, rows, state, weights)
         stack[position] = state[0]
     return [*(part.clone() for part in state), stack]
 
 
-def _run_on_shapes(cell: str, xs: list[Tensor], state: list[Tensor], *weights: Any) -> list[Tensor]:
+def _run_on_shapes(cell: str, xs: list[Tensor], state: list[Tensor], *_: object) -> list[Tensor]:
     shapes = [*(part.shape for part in state), (xs[0].shape[0], *state[0].shape)]
     return [xs[0].new_empty(shape) for shape in shapes]
 
@@ -112,10 +120,10 @@ _recurrence.register_fake(_run_on_shapes)
 
 @rule(_RECURRENCE)
 def _import(
-    site: Site, cell: str, xs: list[Value], state: list[Value], *weights: Any
+    site: Site, cell: str, xs: list[Value], state: list[Value], *weights: *_Weights[Value]
 ) -> list[Value]:
     def step(body: Scope, carried: list[Value], rows: list[Value]) -> list[Value]:
-        following = _advance(_GraphAlgebra(body), cell, rows, carried, *weights)
+        following = _advance(_graph_algebra(body), cell, rows, carried, weights)
         return [*following, following[0]]
 
     return scan(site.scope, step, state, xs)
@@ -124,7 +132,7 @@ def _import(
 def run_layers(
     cell: str,
     x: Tensor,
-    first: Any,
+    first: Tensor | Sequence[Tensor],
     parameters: list[Tensor],
     has_biases: bool,
     layer_count: int,
@@ -135,7 +143,7 @@ def run_layers(
     is_present: Tensor | None = None,
 ) -> tuple[Tensor, ...]:
     """Stands in for torch.lstm and its like. `is_present` marks what is not padding, time first."""
-    first = list(first) if cell == "lstm" else [first]
+    first = [first] if isinstance(first, Tensor) else first
     directions = 2 if is_bidirectional else 1
     per_direction = len(parameters) // (layer_count * directions)
     x = x.transpose(0, 1) if is_batch_first else x
@@ -149,7 +157,8 @@ def run_layers(
             index = layer * directions + is_reversed
             own = list(parameters[index * per_direction : (index + 1) * per_direction])
             projection = own.pop() if len(own) % 2 else None
-            input_weight, weight, input_bias, bias = own if has_biases else (*own, None, None)
+            input_weight, weight = own[:2]
+            input_bias, bias = own[2:] if has_biases else (None, None)
             xs = [linear(x, input_weight, input_bias), *masks]
             xs = [each.flip(0) for each in xs] if is_reversed else xs
             state = [part[index] for part in first]
@@ -161,6 +170,6 @@ def run_layers(
     return (x, *(torch.stack(parts) for parts in zip(*last_states, strict=True)))
 
 
-DECOMPOSITIONS: dict[Any, Callable[..., Any]] = {
+DECOMPOSITIONS: dict[torch._ops.OperatorBase, Callable[..., object]] = {
     getattr(torch.ops.aten, cell).input: partial(run_layers, cell) for cell in CELLS
 }

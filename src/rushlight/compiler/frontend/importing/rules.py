@@ -6,8 +6,13 @@ from typing import Any, TypeVar
 
 import torch
 
+from rushlight.compiler.frontend.exported.fx import operand_of
 from rushlight.compiler.frontend.importing import expressions
+from rushlight.compiler.frontend.importing.operands import (
+    Operands,
+)
 from rushlight.compiler.frontend.importing.scope import Scope
+from rushlight.compiler.ir.graph import Argument, Value
 from rushlight.compiler.ir.symbolic import Shape
 from rushlight.format.dtypes import DType
 
@@ -16,7 +21,7 @@ from rushlight.format.dtypes import DType
 class Site:
     scope: Scope
     node: torch.fx.Node
-    imported: dict[torch.fx.Node, Any]
+    imported: dict[torch.fx.Node, Operands]
     """What each earlier node of the graph became."""
 
     @property
@@ -32,12 +37,25 @@ class Site:
     def dtype(self) -> DType:
         return expressions.dtype_of(self.fake)
 
-    @property
-    def uses_only_first_result(self) -> bool:
-        return all(user.args[1] == 0 or not user.users for user in self.node.users)
+    def traced(self, position: int) -> torch.Tensor:
+        """Torch's stand-in for an argument."""
+        fake: torch.Tensor = operand_of(self.node, position).meta["val"]
+        return fake
+
+    def look_up(self, argument: object) -> Any:
+        """One of the node's arguments as it was imported. Only the schema knows its type."""
+        if isinstance(argument, list | tuple):
+            return [self.look_up(item) for item in argument]
+        if isinstance(argument, dict):
+            return {name: self.look_up(item) for name, item in argument.items()}
+        return self.imported[argument] if isinstance(argument, torch.fx.Node) else argument
+
+    def emit(self, op: str, *args: Argument) -> Value:
+        """A node that gives the call's own result."""
+        return self.scope.emit(op, list(args), self.dtype, self.shape)
 
 
-Rule = Callable[..., Any]
+Rule = Callable[..., Operands]
 """Takes a Site and the call's arguments. Gives its result, or NotImplemented to import it as is."""
 
 _Function = TypeVar("_Function", bound=Rule)

@@ -1,67 +1,22 @@
-"""Python numbers that are known only at run time, and arithmetic on them.
-
-An int is always a Dim. A float or a bool stays a formula over Dims for as long as that is exact,
-and is otherwise computed in a tensor with no dimensions.
-"""
-
-from __future__ import annotations
+"""Arithmetic on Python numbers that are known only at run time."""
 
 import math
 import operator
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from collections.abc import Callable, Sequence
 
+from rushlight.compiler.frontend.importing.operands import (
+    SIGNS,
+    Comparison,
+    Computed,
+    Number,
+    Operands,
+    Ratio,
+)
 from rushlight.compiler.frontend.importing.scope import Scope
 from rushlight.compiler.ir.graph import Argument, Value
-from rushlight.compiler.ir.symbolic import (
-    Dim,
-    Expr,
-    is_at_most,
-    maximum,
-    minimum,
-    prod,
-    symbols_of,
-    to_size,
-)
+from rushlight.compiler.ir.symbolic import Dim, Expr, is_at_most, maximum, minimum, prod, symbols_of
 from rushlight.format.dtypes import BOOL, FLOAT64, INT64, DType
-from rushlight.format.sizes import Formula
 
-
-@dataclass(frozen=True)
-class Ratio:
-    """A float that is the quotient of two ints."""
-
-    numerator: Dim
-    denominator: Dim
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """A bool. Its `op` is "eq", "ne", "lt" or "le"."""
-
-    op: str
-    left: Dim
-    right: Dim
-
-    @property
-    def formula(self) -> Formula:
-        return Formula(_SIGNS[self.op], (to_size(self.left), to_size(self.right)))
-
-    def __str__(self) -> str:
-        return f"{self.left} {_SIGNS[self.op]} {self.right}"
-
-
-@dataclass(frozen=True)
-class Computed:
-    """A float64 or a bool, held in a tensor."""
-
-    tensor: Value
-
-
-Number: TypeAlias = "Dim | float | bool | Ratio | Comparison | Computed"
-
-_SIGNS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<="}
 _MIRRORED = {"gt": "lt", "ge": "le"}
 _ROUNDINGS = ("floor", "ceil", "trunc", "round")
 _LARGEST_EXACT_TERM = 1 << 12
@@ -76,7 +31,7 @@ _ON_DIMS: dict[str, Callable[..., Dim]] = {
     "max": maximum,
     "abs": lambda a: maximum(a, -a),
 }
-_ON_TENSORS: dict[str, tuple[Any, ...]] = {
+_ON_TENSORS: dict[str, tuple[str] | tuple[str, Argument]] = {
     "add": ("add.Tensor", 1),
     "sub": ("sub.Tensor", 1),
     "mul": ("mul.Tensor",),
@@ -90,7 +45,7 @@ _ON_TENSORS: dict[str, tuple[Any, ...]] = {
     "or": ("bitwise_or.Tensor",),
     "xor": ("bitwise_xor.Tensor",),
     "not": ("logical_not",),
-    **{name: (f"{name}.Tensor",) for name in _SIGNS},
+    **{name: (f"{name}.Tensor",) for name in SIGNS},
     **{name: (name,) for name in ("neg", "abs", *_ROUNDINGS)},
 }
 FLOAT_FUNCTIONS = (
@@ -158,9 +113,9 @@ def as_scalar_value(scope: Scope, number: Number) -> Value:
     return output
 
 
-def as_argument(scope: Scope, operand: Any) -> Argument:
+def as_argument(scope: Scope, operand: Operands) -> Argument:
     """The form in which a node takes a number, or anything else."""
-    if isinstance(operand, list | tuple):
+    if isinstance(operand, Sequence) and not isinstance(operand, str):
         return [as_argument(scope, item) for item in operand]
     if isinstance(operand, Ratio | Comparison | Computed):
         return as_scalar_value(scope, operand)
@@ -181,6 +136,10 @@ def require(scope: Scope, condition: Number, message: str) -> None:
         scope.add("aten::_assert_async.msg", [as_tensor(scope, condition, BOOL), message])
 
 
+def require_equal(scope: Scope, size: Dim, wanted: Dim) -> None:
+    require(scope, compare("eq", size, wanted), f"the size {size} must equal {wanted}")
+
+
 def compare(op: str, left: Dim, right: Dim) -> bool | Comparison:
     below, above = is_at_most(left + 1, right), is_at_most(right + 1, left)
     holds, fails = {
@@ -192,13 +151,13 @@ def compare(op: str, left: Dim, right: Dim) -> bool | Comparison:
     return holds if holds or fails else Comparison(op, left, right)
 
 
-def _on_ints(name: str, operands: tuple[Any, ...]) -> Number | None:
-    if not all(isinstance(operand, int | Expr) for operand in operands):
+def _on_ints(name: str, operands: tuple[Number, ...]) -> Number | None:
+    dims = [int(x) if isinstance(x, bool) else x for x in operands if isinstance(x, Dim)]
+    if len(dims) != len(operands):
         return None
-    dims = [int(operand) if isinstance(operand, bool) else operand for operand in operands]
     if name in _ON_DIMS:
         return _ON_DIMS[name](*dims)
-    if name in _SIGNS:
+    if name in SIGNS:
         return compare(name, *dims)
     if name in _ROUNDINGS:
         return prod(dims)
@@ -210,7 +169,7 @@ def _on_ints(name: str, operands: tuple[Any, ...]) -> Number | None:
     return None
 
 
-def _on_ratios(name: str, operands: tuple[Any, ...]) -> Number | None:
+def _on_ratios(name: str, operands: tuple[Number, ...]) -> Number | None:
     """Keeps sizes such as int(length * 1.5) and ceil(length / 2) in integer arithmetic."""
     first = operands[0]
     if name in _ROUNDINGS and isinstance(first, Ratio) and is_at_most(0, first.denominator):
@@ -229,10 +188,10 @@ def _on_ratios(name: str, operands: tuple[Any, ...]) -> Number | None:
             return Ratio(a * d, b * c)
         case "add" | "sub":
             return Ratio(_ON_DIMS[name](a * d, c * b), b * d)
-    return compare(name, a * d, c * b) if name in _SIGNS else None
+    return compare(name, a * d, c * b) if name in SIGNS else None
 
 
-def _exact_ratio(number: Any) -> tuple[Dim, int] | None:
+def _exact_ratio(number: Number) -> tuple[Dim, int] | None:
     """The number over a small power of two, with which float arithmetic does not round."""
     if isinstance(number, int | Expr):
         return number, 1
@@ -244,7 +203,7 @@ def _exact_ratio(number: Any) -> tuple[Dim, int] | None:
     return None
 
 
-def _on_bools(name: str, operands: tuple[Any, ...]) -> Number | None:
+def _on_bools(name: str, operands: tuple[Number, ...]) -> Number | None:
     match name, operands:
         case "not", (bool(value),):
             return not value
@@ -269,6 +228,6 @@ def _on_tensors(scope: Scope, name: str, operands: tuple[Number, ...]) -> Number
     if name == "float":
         return Computed(tensors[0])
     op, *options = (name,) if name in FLOAT_FUNCTIONS else _ON_TENSORS[name]
-    result_dtype = BOOL if name in (*_SIGNS, "not") else dtype
+    result_dtype = BOOL if name in (*SIGNS, "not") else dtype
     result = scope.emit(f"aten::{op}", [*tensors, *options], result_dtype, ())
     return from_tensor(scope, scope.cast(result, INT64) if name in _ROUNDINGS else result, "size")

@@ -5,9 +5,11 @@ from __future__ import annotations
 import re
 from collections import ChainMap
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
 
+import sympy
+
+from rushlight.compiler.frontend.importing.operands import Number
 from rushlight.compiler.ir.graph import Argument, Block, Node, Origin, Value
 from rushlight.compiler.ir.symbolic import Dim, Symbol
 from rushlight.errors import CompileError
@@ -48,7 +50,7 @@ class MethodContext:
 
     names: SymbolNames
     input_symbols: frozenset[Symbol]
-    custom_operators: dict[str, Callable[..., Any]]
+    custom_operators: dict[str, Callable[..., object]]
     guards: list[Size] = field(default_factory=list)
 
 
@@ -58,7 +60,7 @@ class Scope:
     block: Block = field(default_factory=Block)
     is_top: bool = True
     origin: Origin = field(default_factory=Origin)
-    known: ChainMap[Any, Any] = field(default_factory=ChainMap)
+    known: ChainMap[sympy.Basic, Number] = field(default_factory=ChainMap)
     """The number that each of torch's symbols, and some of its expressions, stands for."""
     positions: ChainMap[Value, Value] = field(default_factory=ChainMap)
     """The nonzero positions of the masks seen so far."""
@@ -66,6 +68,10 @@ class Scope:
     def nested(self) -> Scope:
         known, positions = self.known.new_child(), self.positions.new_child()
         return Scope(self.context, Block(), False, self.origin, known, positions)
+
+    def inlined(self) -> Scope:
+        """For a graph whose nodes join this block, but whose symbols are its own."""
+        return replace(self.nested(), block=self.block)
 
     def symbol(
         self, name: str, low: int | None = 0, high: Dim | None = None, hint: int = 1
@@ -81,8 +87,7 @@ class Scope:
         blocks: Sequence[Block] = (),
         binds: Sequence[Symbol] = (),
     ) -> None:
-        node = Node(op, args, list(outputs), list(blocks), list(binds), self.origin)
-        self.block.nodes.append(node)
+        self.block.nodes.append(Node(op, args, [*outputs], [*blocks], [*binds], self.origin))
 
     def emit(self, op: str, args: list[Argument], dtype: DType, shape: Sequence[Dim]) -> Value:
         output = Value(dtype, tuple(shape))
@@ -95,8 +100,9 @@ class Scope:
     def cast(self, x: Value, dtype: DType) -> Value:
         if x.dtype == dtype:
             return x
-        args = [x, dtype, None, None, None, False, None]
-        return self.emit("aten::_to_copy", args, dtype, x.shape)
+        return self.emit(
+            "aten::_to_copy", [x, dtype, None, None, None, False, None], dtype, x.shape
+        )
 
     def view(self, x: Value, shape: Sequence[Dim]) -> Value:
         if x.shape == tuple(shape):

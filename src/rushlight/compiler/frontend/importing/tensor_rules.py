@@ -1,14 +1,14 @@
 """Rules that give views, copies, factories and normalisations their one form in the IR."""
 
-from typing import Any
-
 import torch
 
+from rushlight.compiler.frontend.exported.fx import operator_name
 from rushlight.compiler.frontend.importing import expressions, scalars
 from rushlight.compiler.frontend.importing.broadcasting import broadcastable, was_one
+from rushlight.compiler.frontend.importing.operands import Number, Operands
 from rushlight.compiler.frontend.importing.rules import Site, rule
 from rushlight.compiler.frontend.importing.scope import Scope, UnimportableError
-from rushlight.compiler.ir.graph import Value
+from rushlight.compiler.ir.graph import Argument, Value
 from rushlight.compiler.ir.symbolic import Dim, is_at_most, maximum, minimum
 from rushlight.format.dtypes import BOOL, FLOAT32, FLOAT64
 
@@ -16,18 +16,18 @@ from rushlight.format.dtypes import BOOL, FLOAT32, FLOAT64
 @rule("alias", "alias_copy", "detach", "detach_copy", "clone", "contiguous")
 @rule("lift_fresh", "lift_fresh_copy", "resolve_conj", "resolve_neg", "_lazy_clone")
 @rule("prims::copy_strided")
-def _identity(site: Site, x: Value, *_: Any) -> Value:
+def _identity(site: Site, x: Value, *_: object) -> Value:
     return x
 
 
 @rule("_assert_tensor_metadata", "_print", "_make_dep_token")
-def _nothing(site: Site, *_: Any) -> None:
+def _nothing(site: Site, *_: object) -> None:
     return None
 
 
 @rule("view", "view_copy", "_unsafe_view", "reshape", "_reshape_alias", "flatten.using_ints")
 @rule("unsqueeze", "unsqueeze_copy", "unflatten.int")
-def _view(site: Site, x: Value, *_: Any) -> Value:
+def _view(site: Site, x: Value, *_: object) -> Value:
     return site.scope.view(x, site.shape)
 
 
@@ -45,7 +45,7 @@ def _squeeze(site: Site, x: Value, axes: int | list[int] | None = None) -> Value
 
 
 @rule("expand", "expand_copy")
-def _expand(site: Site, x: Value, *_: Any) -> Value:
+def _expand(site: Site, x: Value, *_: object) -> Value:
     return site.scope.expand(broadcastable(site.scope, x, site.shape), site.shape)
 
 
@@ -63,7 +63,7 @@ def _transpose(site: Site, x: Value, first: int = 0, second: int = -1) -> Value:
 
 
 @rule("slice.Tensor")
-def _slice(site: Site, x: Value, axis: int, start: Any, end: Any, step: Dim) -> Any:
+def _slice(site: Site, x: Value, axis: int, start: Dim | None, end: Dim | None, step: Dim) -> Value:
     scope, size = site.scope, x.shape[axis]
     if not expressions.is_undiscovered(scope, site.fake.shape[axis]):
         return NotImplemented
@@ -77,13 +77,13 @@ def _slice(site: Site, x: Value, axis: int, start: Any, end: Any, step: Dim) -> 
     end = size if end is None or is_at_most(torch.iinfo(torch.int64).max, end) else clamp(end)
     length = (maximum(end - start, 0) + step - 1) // step
     expressions.learn(scope, site.fake.shape[axis], length)
-    return scope.emit("aten::slice.Tensor", [x, axis, start, end, step], x.dtype, site.shape)
+    return site.emit("aten::slice.Tensor", x, axis, start, end, step)
 
 
 @rule("split.Tensor", "split.sizes", "split_with_sizes", "chunk")
 @rule("split_copy.Tensor", "split_with_sizes_copy", "unsafe_split.Tensor")
 @rule("unsafe_split_with_sizes", "unsafe_chunk")
-def _split(site: Site, x: Value, _: Any, axis: int) -> list[Value]:
+def _split(site: Site, x: Value, _: object, axis: int) -> list[Value]:
     pieces = []
     start: Dim = 0
     for fake in site.fake:
@@ -99,22 +99,22 @@ def _unbind(site: Site, x: Value, axis: int) -> list[Value]:
 
 
 @rule("_to_copy", "prims::convert_element_type")
-def _cast(site: Site, x: Any, *_: Any) -> Value:
-    return _convert(site, x, site.node.args[0])
+def _cast(site: Site, x: Value | Number, *_: object) -> Value:
+    return _convert(site, x, position=0)
 
 
 @rule("copy")
-def _copy(site: Site, _: Value, source: Any, *__: Any) -> Value:
-    source = _convert(site, source, site.node.args[1])
+def _copy(site: Site, _: Value, source: Value | Number, *__: object) -> Value:
+    source = _convert(site, source, position=1)
     extra_axes = max(source.rank - len(site.shape), 0)
     return _expand(site, site.scope.view(source, source.shape[extra_axes:]))
 
 
-def _convert(site: Site, x: Any, traced: Any) -> Value:
+def _convert(site: Site, x: Value | Number, position: int) -> Value:
     if not isinstance(x, Value):
         return scalars.as_tensor(site.scope, x, site.dtype)
     cast = site.scope.cast(x, site.dtype)
-    if site.fake.dtype == torch.bfloat16 != traced.meta["val"].dtype:
+    if site.fake.dtype == torch.bfloat16 != site.traced(position).dtype:
         return site.scope.emit("rushlight::round_to_bfloat16", [cast], FLOAT32, x.shape)
     return cast
 
@@ -125,8 +125,8 @@ def _negate(site: Site, x: Value) -> Value:
 
 
 @rule("view.dtype")
-def _reinterpret(site: Site, x: Value, dtype: torch.dtype) -> Any:
-    was = site.node.args[0].meta["val"].dtype
+def _reinterpret(site: Site, x: Value, dtype: torch.dtype) -> Value:
+    was = site.traced(0).dtype
     if was == dtype:
         return x
     if torch.bfloat16 in (was, dtype):
@@ -136,39 +136,38 @@ def _reinterpret(site: Site, x: Value, dtype: torch.dtype) -> Any:
 
 @rule("empty.memory_format", "empty_strided", "empty_permuted", "empty_like", "new_empty")
 @rule("new_empty_strided", "zeros", "zeros_like", "new_zeros", "zero")
-def _zeros(site: Site, *_: Any) -> Value:
+def _zeros(site: Site, *_: object) -> Value:
     return _full(site, None, 0)
 
 
 @rule("ones", "ones_like", "new_ones")
-def _ones(site: Site, *_: Any) -> Value:
+def _ones(site: Site, *_: object) -> Value:
     return _full(site, None, 1)
 
 
 @rule("new_full")
-def _new_full(site: Site, _: Value, shape: Any, fill: Any, *__: Any) -> Any:
+def _new_full(site: Site, _: Value, shape: object, fill: Number, *__: object) -> Value:
     return _full(site, shape, fill)
 
 
 @rule("full", "full_like", "fill.Scalar")
-def _full(site: Site, _: Any, fill: Any, *__: Any) -> Value:
+def _full(site: Site, _: object, fill: Number, *__: object) -> Value:
     return site.scope.full(site.shape, scalars.as_argument(site.scope, fill), site.dtype)
 
 
 @rule("rand_like", "randn_like")
-def _random_like(site: Site, *_: Any) -> Value:
-    op = site.node.target.name().removesuffix("_like")
-    args = [list(site.shape), site.dtype, None, None, None]
-    return site.scope.emit(op, args, site.dtype, site.shape)
+def _random_like(site: Site, *_: object) -> Value:
+    op = operator_name(site.node.target).removesuffix("_like")
+    return site.emit(op, [*site.shape], site.dtype, None, None, None)
 
 
 @rule("dropout")
-def _dropout(site: Site, x: Value, probability: float, is_training: bool) -> Any:
+def _dropout(site: Site, x: Value, probability: float, is_training: bool) -> Value:
     return _drop(site.scope, x, probability)[0] if is_training and probability else NotImplemented
 
 
 @rule("native_dropout")
-def _native_dropout(site: Site, x: Value, probability: float, is_training: bool | None) -> Any:
+def _native_dropout(site: Site, x: Value, probability: float, is_training: bool | None) -> Operands:
     if is_training is not False and probability:
         return _drop(site.scope, x, probability)
     return x, site.scope.full(x.shape, True, BOOL)
@@ -184,26 +183,27 @@ def _drop(scope: Scope, x: Value, probability: float) -> tuple[Value, Value]:
 
 
 @rule("_native_batch_norm_legit_no_training")
-def _batch_norm(site: Site, x: Value, *operands: Any) -> Any:
+def _batch_norm(site: Site, x: Value, *operands: Argument) -> Operands:
     *tensors, momentum, epsilon = operands
     args = [x, *tensors, False, momentum, epsilon, False]
-    empty = site.scope.full((0,), 0, x.dtype) if not site.uses_only_first_result else None
+    reads_statistics = any(user.args[1] != 0 and user.users for user in site.node.users)
+    empty = site.scope.full((0,), 0, x.dtype) if reads_statistics else None
     return site.scope.emit("aten::batch_norm", args, x.dtype, x.shape), empty, empty
 
 
 @rule("_grouped_mm", "transformers::grouped_mm_fallback")
-def _grouped_product(site: Site, x: Value, matrices: Value, ends: Any, *options: Any) -> Value:
+def _grouped_product(site: Site, x: Value, matrices: Value, ends: Value, *options: object) -> Value:
     """The experts of a mixture, each applied to the run of rows that was routed to it."""
     if (x.rank, matrices.rank) != (2, 3) or any(option is not None for option in options):
         raise UnimportableError("does more than multiply runs of rows by a matrix each")
     scope, (groups, inputs, outputs) = site.scope, matrices.shape
     weight = scope.view(scope.permute(matrices, (0, 2, 1)), (groups * outputs, inputs))
-    return scope.emit("rushlight::grouped_linear", [x, weight, ends], site.dtype, site.shape)
+    return site.emit("rushlight::grouped_linear", x, weight, ends)
 
 
 @rule("upsample_bilinear2d.vec")
-def _resize(site: Site, x: Value, sizes: Any, align_corners: bool, zooms: Any) -> Value:
-    args = [x, list(site.shape[2:]), align_corners, *(zooms or (None, None))]
-    if any(not isinstance(zoom, int | float | None) for zoom in args[3:]):
+def _resize(site: Site, x: Value, _: object, aligned: bool, zooms: list[Number] | None) -> Value:
+    known = [zoom for zoom in zooms or (None, None) if isinstance(zoom, int | float | None)]
+    if len(known) < len(zooms or ()):
         raise UnimportableError("has a scale factor that is known only at run time")
-    return site.scope.emit("aten::upsample_bilinear2d", args, x.dtype, site.shape)
+    return site.emit("aten::upsample_bilinear2d", x, [*site.shape[2:]], aligned, *known)

@@ -14,7 +14,8 @@ from rushlight.compiler.capture import Example
 from rushlight.compiler.frontend.exported.entry import Call, Entry
 from rushlight.compiler.frontend.exported.fx import (
     all_nodes,
-    bind_schema,
+    named_arguments,
+    operand_of,
     operator_name,
     user_inputs,
     viewed_base,
@@ -43,10 +44,10 @@ class Source:
 
 
 def open_source(
-    source: Any,
+    source: object,
     args: Any,
-    kwargs: Any,
-    dynamic_shapes: Any,
+    kwargs: object,
+    dynamic_shapes: object,
     context: int | None,
     progress: Callable[[str], None],
 ) -> Source:
@@ -88,9 +89,10 @@ def open_source(
             progress("Exporting the model")
             entries = [mobile.export(call, dynamic_shapes)]
             return Source(mobile.name, entries, mobile.assets, mobile.held_to_interpreter)
-        name, source = path.stem, _load(path)
-    programs = {"forward": source} if isinstance(source, ExportedProgram) else source
-    _check_programs(programs)
+        if not path.is_file():
+            raise CompileError(f"There is no file {str(path)!r}. {_ACCEPTED}")
+        name, source = path.stem, load_archive(path)
+    programs = _checked({"forward": source} if isinstance(source, ExportedProgram) else source)
     if dynamic_shapes is not None:
         raise CompileError(
             "dynamic_shapes cannot change a program that is already exported. "
@@ -112,8 +114,8 @@ def _refuse_places_in_storage(program: ExportedProgram, given: list[object]) -> 
         return
     for node in all_nodes(program):
         if operator_name(node.target).startswith("aten::as_strided"):
-            offset = bind_schema(node.target, node.args, node.kwargs)["storage_offset"]
-            if offset is not None and viewed_base(node.args[0]) in user_inputs(program):
+            offset = named_arguments(node)["storage_offset"]
+            if offset is not None and viewed_base(operand_of(node)) in user_inputs(program):
                 raise CompileError(
                     "as_strided is given an offset into the storage of an input, and an example "
                     "is a slice of a larger tensor. A compiled model sees only the slice: pass "
@@ -121,13 +123,7 @@ def _refuse_places_in_storage(program: ExportedProgram, given: list[object]) -> 
                 )
 
 
-def _load(path: Path) -> ExportedProgram:
-    if not path.is_file():
-        raise CompileError(f"There is no file {str(path)!r}. {_ACCEPTED}")
-    return load_archive(path)
-
-
-def _check_programs(programs: Any) -> None:
+def _checked(programs: object) -> Mapping[str, ExportedProgram]:
     if not isinstance(programs, Mapping):
         raise CompileError(f"Cannot compile a {type(programs).__name__}. {_ACCEPTED}")
     if not programs:
@@ -140,6 +136,7 @@ def _check_programs(programs: Any) -> None:
                 f"The method {name!r} is a {type(program).__name__}, not an ExportedProgram. "
                 "Export each method with torch.export.export."
             )
+    return programs
 
 
 def _adopt(name: str, program: ExportedProgram, given: Call | None) -> Entry:
