@@ -7,17 +7,8 @@ import torch
 from torch import Tensor
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
-from rushlight.compiler.frontend.decompositions.idioms import (
-    aten,
-    dense,
-    require,
-    widened,
-)
-from rushlight.compiler.frontend.decompositions.registry import (
-    Decomposition,
-    decomposes,
-    overloads,
-)
+from rushlight.compiler.frontend.decompositions.idioms import aten, dense, require, widened
+from rushlight.compiler.frontend.decompositions.registry import Decomposition, decomposes, overloads
 
 
 def _copy_of(view: Callable[..., Tensor]) -> Decomposition:

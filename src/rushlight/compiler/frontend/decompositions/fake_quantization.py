@@ -3,14 +3,8 @@
 import torch
 from torch import Tensor
 
-from rushlight.compiler.frontend.decompositions.idioms import (
-    along,
-    tensor_of,
-    widened,
-)
-from rushlight.compiler.frontend.decompositions.registry import (
-    decomposes,
-)
+from rushlight.compiler.frontend.decompositions.idioms import along, tensor_of, widened
+from rushlight.compiler.frontend.decompositions.registry import decomposes
 
 _LEAST_SCALE = 6.1e-5
 

@@ -9,14 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from rushlight.compiler.frontend.decompositions.idioms import (
-    aten,
-    dense,
-    widened,
-)
-from rushlight.compiler.frontend.decompositions.registry import (
-    decomposes,
-)
+from rushlight.compiler.frontend.decompositions.idioms import aten, dense, widened
+from rushlight.compiler.frontend.decompositions.registry import decomposes
 
 _KEY_PADDING_MASK = 1
 

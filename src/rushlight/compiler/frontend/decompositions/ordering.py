@@ -8,15 +8,8 @@ import torch
 from torch import Tensor
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
-from rushlight.compiler.frontend.decompositions.idioms import (
-    dense,
-    most_bits,
-    positions,
-    widened,
-)
-from rushlight.compiler.frontend.decompositions.registry import (
-    decomposes,
-)
+from rushlight.compiler.frontend.decompositions.idioms import dense, most_bits, positions, widened
+from rushlight.compiler.frontend.decompositions.registry import decomposes
 
 
 def _pick(

@@ -7,13 +7,8 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from rushlight.compiler.frontend.decompositions.idioms import (
-    require,
-)
-from rushlight.compiler.frontend.decompositions.registry import (
-    Decompositions,
-    decomposes,
-)
+from rushlight.compiler.frontend.decompositions.idioms import require
+from rushlight.compiler.frontend.decompositions.registry import Decompositions, decomposes
 from rushlight.compiler.frontend.exported.fx import all_nodes, bind_schema, named_arguments
 
 _ATTENTION = torch.ops.aten.scaled_dot_product_attention.default

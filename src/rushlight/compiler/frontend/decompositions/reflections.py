@@ -3,9 +3,7 @@
 import torch
 from torch import Tensor
 
-from rushlight.compiler.frontend.decompositions.registry import (
-    decomposes,
-)
+from rushlight.compiler.frontend.decompositions.registry import decomposes
 
 
 @decomposes("linalg_householder_product")

@@ -9,14 +9,8 @@ import torch
 from torch import Tensor
 from torch._decomp import decomposition_table as pytorch_decompositions
 
-from rushlight.compiler.frontend.decompositions.idioms import (
-    aten,
-    dense,
-    widened,
-)
-from rushlight.compiler.frontend.decompositions.registry import (
-    decomposes,
-)
+from rushlight.compiler.frontend.decompositions.idioms import aten, dense, widened
+from rushlight.compiler.frontend.decompositions.registry import decomposes
 
 _NEAREST, _BICUBIC = 1, 2
 _BORDER, _REFLECTION = 1, 2

@@ -7,13 +7,8 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from rushlight.compiler.frontend.decompositions.idioms import (
-    tensor_of,
-)
-from rushlight.compiler.frontend.decompositions.registry import (
-    Function,
-    decomposes,
-)
+from rushlight.compiler.frontend.decompositions.idioms import tensor_of
+from rushlight.compiler.frontend.decompositions.registry import Function, decomposes
 
 # B(2), B(4), ... B(16)
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)

@@ -7,9 +7,7 @@ from functools import partial
 import torch
 from torch import SymInt, Tensor
 
-from rushlight.compiler.frontend.decompositions.registry import (
-    decomposes,
-)
+from rushlight.compiler.frontend.decompositions.registry import decomposes
 
 
 def _window(

@@ -11,15 +11,8 @@ import torch
 from torch import Tensor
 from torch._decomp.decompositions import upsample_compute_output_size
 
-from rushlight.compiler.frontend.decompositions.idioms import (
-    aten,
-    dense,
-    widened,
-)
-from rushlight.compiler.frontend.decompositions.registry import (
-    decomposes,
-    overloads,
-)
+from rushlight.compiler.frontend.decompositions.idioms import aten, dense, widened
+from rushlight.compiler.frontend.decompositions.registry import decomposes, overloads
 
 _SMALL_IMAGE = 128
 _FEW_CHANNELS = 3

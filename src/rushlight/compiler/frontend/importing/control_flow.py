@@ -8,10 +8,7 @@ from torch.fx import GraphModule
 from rushlight.compiler.frontend.exported.fx import operator_name
 from rushlight.compiler.frontend.importing import expressions, scalars
 from rushlight.compiler.frontend.importing.importer import import_call, import_graph
-from rushlight.compiler.frontend.importing.operands import (
-    Operand,
-    Operands,
-)
+from rushlight.compiler.frontend.importing.operands import Operand, Operands
 from rushlight.compiler.frontend.importing.rules import Site, rule
 from rushlight.compiler.frontend.importing.scope import Scope, UnimportableError
 from rushlight.compiler.ir.graph import IF, LOOP, Value

@@ -8,10 +8,7 @@ import torch
 from rushlight.compiler.frontend.exported.fakes import SYMBOLIC, Symbolic
 from rushlight.compiler.frontend.exported.tensors import DTYPES
 from rushlight.compiler.frontend.importing import scalars
-from rushlight.compiler.frontend.importing.operands import (
-    Number,
-    Ratio,
-)
+from rushlight.compiler.frontend.importing.operands import Number, Ratio
 from rushlight.compiler.frontend.importing.scope import Scope, UnimportableError
 from rushlight.compiler.ir.graph import Value
 from rushlight.compiler.ir.symbolic import Dim, Expr, Shape, Symbol

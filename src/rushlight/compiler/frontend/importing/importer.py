@@ -15,11 +15,7 @@ from rushlight.compiler.frontend.exported.origins import origin_of
 from rushlight.compiler.frontend.exported.tensors import DTYPES, to_array
 from rushlight.compiler.frontend.importing import expressions, scalars
 from rushlight.compiler.frontend.importing.broadcasting import agreeing
-from rushlight.compiler.frontend.importing.operands import (
-    Number,
-    Operand,
-    Operands,
-)
+from rushlight.compiler.frontend.importing.operands import Number, Operand, Operands
 from rushlight.compiler.frontend.importing.rules import RULES, Site
 from rushlight.compiler.frontend.importing.scope import Scope, UnimportableError
 from rushlight.compiler.ir.graph import Argument, Constant, Value

@@ -24,12 +24,7 @@ from rushlight.compiler.frontend.importing import (  # noqa: F401 (they register
     tensor_rules,
 )
 from rushlight.compiler.frontend.importing.importer import import_graph
-from rushlight.compiler.frontend.importing.operands import (
-    Comparison,
-    Computed,
-    Operand,
-    Ratio,
-)
+from rushlight.compiler.frontend.importing.operands import Comparison, Computed, Operand, Ratio
 from rushlight.compiler.frontend.importing.scope import Scope
 from rushlight.compiler.ir.graph import Method, State, Value
 from rushlight.compiler.ir.symbolic import Expr, to_size

@@ -10,12 +10,7 @@ from torch.utils import _pytree as pytree
 
 from rushlight.compiler.frontend.exported.fakes import expr_of
 from rushlight.compiler.frontend.importing import expressions, scalars
-from rushlight.compiler.frontend.importing.operands import (
-    Comparison,
-    Computed,
-    Number,
-    Operands,
-)
+from rushlight.compiler.frontend.importing.operands import Comparison, Computed, Number, Operands
 from rushlight.compiler.frontend.importing.rules import Rule, Site, rule
 from rushlight.compiler.ir.graph import Value
 from rushlight.compiler.ir.symbolic import Dim, Expr

@@ -8,9 +8,7 @@ import torch
 
 from rushlight.compiler.frontend.exported.fx import operand_of
 from rushlight.compiler.frontend.importing import expressions
-from rushlight.compiler.frontend.importing.operands import (
-    Operands,
-)
+from rushlight.compiler.frontend.importing.operands import Operands
 from rushlight.compiler.frontend.importing.scope import Scope
 from rushlight.compiler.ir.graph import Argument, Value
 from rushlight.compiler.ir.symbolic import Shape

@@ -6,11 +6,7 @@ from torch.export import ExportedProgram
 
 from rushlight.compiler.frontend.decompositions.registry import Decompositions
 from rushlight.compiler.frontend.exported.fx import all_nodes
-from rushlight.compiler.frontend.libraries import (  # noqa: F401 (importing registers them)
-    quantized,
-    regions,
-    suppression,
-)
+from rushlight.compiler.frontend.libraries import quantized, regions, suppression  # noqa: F401 (importing registers them)
 from rushlight.compiler.frontend.libraries.registry import LIBRARY_DECOMPOSITIONS
 
 

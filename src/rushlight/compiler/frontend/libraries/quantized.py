@@ -9,10 +9,7 @@ from typing import TypeAlias
 import torch
 from torch import Tensor
 
-from rushlight.compiler.frontend.decompositions.idioms import (
-    along,
-    widened,
-)
+from rushlight.compiler.frontend.decompositions.idioms import along, widened
 from rushlight.compiler.frontend.libraries.registry import implements
 
 Number: TypeAlias = Tensor | float

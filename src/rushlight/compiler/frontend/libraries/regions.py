@@ -7,12 +7,7 @@ import torch
 from torch import Tensor
 from torch._higher_order_ops.map import map_impl
 
-from rushlight.compiler.frontend.decompositions.idioms import (
-    dense,
-    indexed,
-    size_from,
-    widened,
-)
+from rushlight.compiler.frontend.decompositions.idioms import dense, indexed, size_from, widened
 from rushlight.compiler.frontend.libraries.registry import implements
 
 Pool = Callable[[Tensor, Tensor], list[Tensor]]

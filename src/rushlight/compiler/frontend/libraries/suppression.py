@@ -8,11 +8,7 @@ import torch
 from torch import Tensor
 from torch._higher_order_ops.while_loop import while_loop_op
 
-from rushlight.compiler.frontend.decompositions.idioms import (
-    segment_numbers,
-    size_from,
-    widened,
-)
+from rushlight.compiler.frontend.decompositions.idioms import segment_numbers, size_from, widened
 from rushlight.compiler.frontend.libraries.registry import implements
 
 _MOST_BOXES_MOVED_APART = 1000
