@@ -33,7 +33,7 @@ decomposes("__rshift__.Tensor", "__rshift__.Scalar")(torch.bitwise_right_shift)
 
 
 @decomposes("resize")
-def resize(x: Tensor, size: list[int], memory_format: object = None) -> Tensor:
+def resize(x: Tensor, size: list[int], memory_format: object = None) -> object:
     if not x.is_contiguous() or memory_format not in (None, torch.contiguous_format):
         return NotImplemented
     return torch.constant_pad_nd(x.flatten(), [0, math.prod(size) - x.numel()]).view(size)
@@ -160,7 +160,8 @@ def cdist(a: Tensor, b: Tensor, p: float, compute_mode: int | None) -> Tensor:
     differences = a.unsqueeze(-2) - b.unsqueeze(-3)
     if statically_known_true(a.shape[-1] == 0):
         return differences.sum(-1)  # The largest of no differences is 0 here, not an error.
-    return torch.linalg.vector_norm(differences, p, -1)
+    distances: Tensor = torch.linalg.vector_norm(differences, p, -1)
+    return distances
 
 
 @decomposes("_pdist_forward")

@@ -89,6 +89,7 @@ def masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
 
 @decomposes("masked_select")
 def masked_select(x: Tensor, mask: Tensor) -> Tensor:
+    spread: Tensor
     spread, mask = torch.broadcast_tensors(x, mask)
     if statically_known_true(spread.numel() > x.numel()):
         raise ValueError(

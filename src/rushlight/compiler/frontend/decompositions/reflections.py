@@ -12,7 +12,7 @@ def householder_product(x: Tensor, strengths: Tensor) -> Tensor:
     (rows, columns), count = x.shape[-2:], strengths.shape[-1]
     vectors = x.narrow(-1, 0, count).tril(-1) + torch.eye(rows, count, dtype=x.dtype)
     weighted = strengths.unsqueeze(-1) * vectors.mH
-    shares = torch.linalg.solve_triangular(
+    shares: Tensor = torch.linalg.solve_triangular(
         weighted @ vectors, weighted.narrow(-1, 0, columns), upper=True, unitriangular=True
     )
     return torch.eye(rows, columns, dtype=x.dtype) - vectors @ shares

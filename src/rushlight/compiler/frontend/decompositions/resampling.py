@@ -79,7 +79,7 @@ def _antialiased(
     align_corners: bool,
     scales_h: float | None = None,
     scales_w: float | None = None,
-) -> Tensor:
+) -> object:
     if not x.is_floating_point():
         return NotImplemented  # Eager resizes bytes in fixed point.
     result = widened(x)
@@ -146,7 +146,7 @@ def grid_sampler(
         return bicubic(x, grid, interpolation_mode, padding_mode, align_corners)
     sizes, points = x.shape[2:], widened(grid).flatten(1, -2).unsqueeze(2)
     pixels = x.flatten(2).transpose(1, 2)
-    neighbours = []
+    neighbours: list[list[tuple[Tensor, Tensor | int]]] = []
     for size, unit in zip(sizes, reversed(points.unbind(-1)), strict=True):
         place = _source_coordinate(unit, size, padding_mode, align_corners)
         if interpolation_mode == _NEAREST:

@@ -21,11 +21,11 @@ def stft(
     onesided: bool | None = None,
     return_complex: bool | None = None,
     align_to_window: bool | None = None,
-) -> Tensor:
+) -> Tensor | None:
     """PyTorch's own takes its frames as a view, which holds only if they leave a remainder."""
     is_real = input.is_floating_point() and not (window is not None and window.is_complex())
     if not is_real or input.dim() not in (1, 2) or return_complex is None or align_to_window:
-        return NotImplemented
+        return None
     hop = n_fft // 4 if hop_length is None else hop_length
     window = _centred(window, n_fft if win_length is None else win_length, n_fft, input.dtype)
     if center:

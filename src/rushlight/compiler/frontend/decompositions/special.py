@@ -3,12 +3,13 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import TypeAlias
 
 import torch
 from torch import Tensor
 
 from rushlight.compiler.frontend.decompositions.idioms import tensor_of
-from rushlight.compiler.frontend.decompositions.registry import Function, decomposes
+from rushlight.compiler.frontend.decompositions.registry import decomposes
 
 # B(2), B(4), ... B(16)
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
@@ -17,10 +18,13 @@ _ASYMPTOTIC_FROM = 25.0
 _QUADRATURE_NODES = 32
 
 
-def _in_float64(*names: str) -> Callable[[Function], Function]:
+_Elementwise: TypeAlias = Callable[[Tensor], Tensor]
+
+
+def _in_float64(*names: str) -> Callable[[_Elementwise], _Elementwise]:
     """Registers a function of one float64 tensor as an operator on tensors of any real type."""
 
-    def register(function: Function) -> Function:
+    def register(function: _Elementwise) -> _Elementwise:
         decomposes(*names)(lambda x: function(x.double()).to(torch.result_type(x, 1.0)))
         return function
 
@@ -127,7 +131,7 @@ def _hankel_series(order: int) -> list[float]:
     return terms
 
 
-def _poisson_integral(order: int, x: Tensor, integrand: Callable[[Tensor], Tensor]) -> Tensor:
+def _poisson_integral(order: int, x: Tensor, integrand: _Elementwise) -> Tensor:
     """J or I of order 0 or 1. The midpoint rule converges very fast on a periodic function."""
     angles = (_counting(_QUADRATURE_NODES) + 0.5) * (math.pi / _QUADRATURE_NODES)
     samples = integrand(x.unsqueeze(-1) * angles.cos())

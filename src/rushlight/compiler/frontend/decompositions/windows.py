@@ -5,14 +5,14 @@ from collections.abc import Callable
 from functools import partial
 
 import torch
-from torch import SymInt, Tensor
+from torch import Tensor
 
 from rushlight.compiler.frontend.decompositions.registry import decomposes
 
 
 def _window(
     shape: Callable[..., Tensor],
-    window_length: int | SymInt,
+    window_length: int,
     periodic: bool = True,
     *parameters: float,
     dtype: torch.dtype | None = None,

@@ -21,7 +21,7 @@ def eager_implementation(target: OpOverload, node: torch.fx.Node) -> Callable[..
             return [to_torch(parameter, item) for item in argument]
         if isinstance(argument, np.ndarray):
             return to_tensor(argument)
-        if "ScalarType" in str(parameter.real_type) and argument is not None:
+        if "ScalarType" in str(parameter.real_type) and isinstance(argument, int | np.dtype):
             dtype = argument if isinstance(argument, np.dtype) else DTYPE_OF_CODE[argument]
             return getattr(torch, dtype.name)
         # The IR holds no devices or layouts, so those are the ones that were traced.

@@ -2,12 +2,12 @@
 
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from functools import lru_cache
 from itertools import dropwhile
 from pathlib import Path, PureWindowsPath
 from traceback import StackSummary
+from unittest.mock import patch
 
 import torch
 
@@ -38,11 +38,8 @@ def is_own_file(path: str) -> bool:
     return path.startswith(_OWN_FOLDER)
 
 
-@contextmanager
-def recording_helper_frames() -> Iterator[None]:
+def recording_helper_frames() -> AbstractContextManager[object]:
     """Has export note the user's functions in each stack trace, and not only `forward` methods."""
-    tracer = torch.fx.proxy.TracerBase
-    original = getattr(tracer, "_filter_traceback_frames", None)
 
     def keep(_: object, stack: StackSummary) -> StackSummary:
         inside = dropwhile(lambda frame: frame.name != "forward", stack)
@@ -50,11 +47,7 @@ def recording_helper_frames() -> Iterator[None]:
             [f for f in inside if f.name == "forward" or not is_torch_file(f.filename)]
         )
 
-    tracer._filter_traceback_frames = keep
-    try:
-        yield
-    finally:
-        tracer._filter_traceback_frames = original
+    return patch.object(torch.fx.proxy.TracerBase, "_filter_traceback_frames", keep, create=True)
 
 
 def frames_of(trace: str) -> list[tuple[str, int, str]]:

@@ -79,29 +79,28 @@ def import_call(site: Site, target: object, args: Sequence[Operands], fake: obje
     return results
 
 
+def import_as_it_is(site: Site) -> Operands:
+    """A call for which no rule has anything better."""
+    target = site.node.target
+    if isinstance(site.fake, SYMBOLIC) and operator_name(target).startswith("python::"):
+        return expressions.number_of(site.scope, site.fake)
+    return import_call(site, target, site.look_up(site.node.args), site.fake)
+
+
 def _import_node(site: Site) -> Operands:
-    scope, target = site.scope, site.node.target
+    scope, target, name = site.scope, site.node.target, operator_name(site.node.target)
     args, kwargs = site.look_up((site.node.args, site.node.kwargs))
-    if target is operator.getitem:
-        item: Operands = args[0][args[1]]
-        return item
-    name = operator_name(target)
     try:
-        if name in RULES:
-            if isinstance(target, torch._ops.OpOverload):
-                result = RULES[name](site, *bind_schema(target, args, kwargs).values())
-            else:
-                result = RULES[name](site, *args)
-            if result is not NotImplemented:
-                return result
-        if isinstance(site.fake, SYMBOLIC) and name.startswith("python::"):
-            return expressions.number_of(scope, site.fake)
-        return import_call(site, target, args, site.fake)
+        if name not in RULES:
+            return import_as_it_is(site)
+        if isinstance(target, torch._ops.OpOverload):
+            return RULES[name](site, *bind_schema(target, args, kwargs).values())
+        return RULES[name](site, *args)
     except UnimportableError as reason:
         # No backend knows this name, so it is reported with the other unsupported operators.
         if name.partition("::")[0] not in _TORCH_NAMESPACES:
             name = f"prim::Call of {name}"  # or it would pass for a custom operator
-        result = pytree.tree_map(partial(_refused_result, scope), site.fake)
+        result: Operands = pytree.tree_map(partial(_refused_result, scope), site.fake)
         scope.add(f"{name}, which {reason}", [*_tensors_in((args, kwargs))], _tensors_in(result))
         return result
 

@@ -2,6 +2,7 @@
 
 import operator
 import re
+from collections.abc import Sequence
 from functools import reduce
 
 import sympy
@@ -10,6 +11,7 @@ from torch.utils import _pytree as pytree
 
 from rushlight.compiler.frontend.exported.fakes import expr_of
 from rushlight.compiler.frontend.importing import expressions, scalars
+from rushlight.compiler.frontend.importing.importer import import_as_it_is
 from rushlight.compiler.frontend.importing.operands import Comparison, Computed, Number, Operands
 from rushlight.compiler.frontend.importing.rules import Rule, Site, rule
 from rushlight.compiler.ir.graph import Value
@@ -32,10 +34,10 @@ _PYTHON_OPERATIONS = {
 def _arithmetic(operation: str) -> Rule:
     """Follows the graph's own arithmetic: torch's summary of it assumes that sizes exceed 1."""
 
-    def compute(site: Site, *operands: Number) -> Number:
+    def compute(site: Site, *operands: Number) -> Operands:
         scope = site.scope
         if operation == "round" and len(operands) > 1:
-            return NotImplemented
+            return import_as_it_is(site)
         expr = expr_of(site.fake) if site.fake is not None else None
         emitted = len(scope.block.nodes)
         result = scalars.apply(scope, operation, *operands)
@@ -49,6 +51,11 @@ def _arithmetic(operation: str) -> Rule:
 
 for _name, _operation in _PYTHON_OPERATIONS.items():
     rule(f"python::{_name}")(_arithmetic(_operation))
+
+
+@rule("python::getitem")
+def _part(site: Site, results: Sequence[Operands], position: int) -> Operands:
+    return results[position]
 
 
 @rule("python::sym_sum")

@@ -54,7 +54,7 @@ class Site:
 
 
 Rule = Callable[..., Operands]
-"""Takes a Site and the call's arguments. Gives its result, or NotImplemented to import it as is."""
+"""Takes a Site and the call's arguments. Gives its result."""
 
 _Function = TypeVar("_Function", bound=Rule)
 

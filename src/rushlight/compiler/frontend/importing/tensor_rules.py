@@ -5,6 +5,7 @@ import torch
 from rushlight.compiler.frontend.exported.fx import operator_name
 from rushlight.compiler.frontend.importing import expressions, scalars
 from rushlight.compiler.frontend.importing.broadcasting import broadcastable, was_one
+from rushlight.compiler.frontend.importing.importer import import_as_it_is
 from rushlight.compiler.frontend.importing.operands import Number, Operands
 from rushlight.compiler.frontend.importing.rules import Site, rule
 from rushlight.compiler.frontend.importing.scope import Scope, UnimportableError
@@ -63,10 +64,12 @@ def _transpose(site: Site, x: Value, first: int = 0, second: int = -1) -> Value:
 
 
 @rule("slice.Tensor")
-def _slice(site: Site, x: Value, axis: int, start: Dim | None, end: Dim | None, step: Dim) -> Value:
+def _slice(
+    site: Site, x: Value, axis: int, start: Dim | None, end: Dim | None, step: Dim
+) -> Operands:
     scope, size = site.scope, x.shape[axis]
     if not expressions.is_undiscovered(scope, site.fake.shape[axis]):
-        return NotImplemented
+        return import_as_it_is(site)
 
     def clamp(index: Dim) -> Dim:
         is_negative = 0 if is_at_most(0, index) else minimum(maximum(-index, 0), 1)
@@ -125,13 +128,13 @@ def _negate(site: Site, x: Value) -> Value:
 
 
 @rule("view.dtype")
-def _reinterpret(site: Site, x: Value, dtype: torch.dtype) -> Value:
+def _reinterpret(site: Site, x: Value, dtype: torch.dtype) -> Operands:
     was = site.traced(0).dtype
     if was == dtype:
         return x
     if torch.bfloat16 in (was, dtype):
         raise UnimportableError("reads the bits of bfloat16")
-    return NotImplemented
+    return import_as_it_is(site)
 
 
 @rule("empty.memory_format", "empty_strided", "empty_permuted", "empty_like", "new_empty")
@@ -162,8 +165,10 @@ def _random_like(site: Site, *_: object) -> Value:
 
 
 @rule("dropout")
-def _dropout(site: Site, x: Value, probability: float, is_training: bool) -> Value:
-    return _drop(site.scope, x, probability)[0] if is_training and probability else NotImplemented
+def _dropout(site: Site, x: Value, probability: float, is_training: bool) -> Operands:
+    if is_training and probability:
+        return _drop(site.scope, x, probability)[0]
+    return import_as_it_is(site)
 
 
 @rule("native_dropout")

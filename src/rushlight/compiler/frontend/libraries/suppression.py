@@ -3,6 +3,8 @@
 A trip compares that box with all the others, so memory is linear in their number.
 """
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -37,7 +39,8 @@ def nms(boxes: Tensor, scores: Tensor, threshold: float, classes: Tensor | None 
         is_kept = is_kept & ~(is_close & (rank > best))
         return torch.where(is_kept & (rank > best), rank, is_kept.shape[0] - 1).amin(), is_kept
 
-    first = torch.zeros((), dtype=torch.int32), torch.ones(ranked.shape[0], dtype=torch.bool)
+    # Torch's annotation allows a loop just one carried value.
+    first: Any = torch.zeros((), dtype=torch.int32), torch.ones(ranked.shape[0], dtype=torch.bool)
     _, is_kept = while_loop_op(goes_on, suppress, first, tuple(columns))
     # Torch cannot give nonzero's count another's name where there is only one box.
     is_kept = is_kept.narrow(0, 0, order.shape[0])

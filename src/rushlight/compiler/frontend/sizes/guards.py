@@ -17,6 +17,7 @@ from rushlight.compiler.frontend.exported.origins import is_own_file, is_torch_f
 from rushlight.compiler.frontend.exported.trees import input_paths
 from rushlight.compiler.frontend.exporting.tracing import export_guard_count
 from rushlight.compiler.frontend.importing import expressions, scalars
+from rushlight.compiler.frontend.importing.operands import Comparison
 from rushlight.compiler.frontend.importing.scope import Scope, UnimportableError
 from rushlight.format.sizes import Formula, Size, symbols_in
 
@@ -132,7 +133,7 @@ def _to_size(scope: Scope, guard: Any) -> Size:
         return int(condition)
     # An earlier guard may have computed a size that this one reads.
     inputs = {symbol.name for symbol in scope.context.input_symbols}
-    if not isinstance(condition, scalars.Comparison) or symbols_in(condition.formula) - inputs:
+    if not isinstance(condition, Comparison) or symbols_in(condition.formula) - inputs:
         raise _NotIntegralError
     return condition.formula
 

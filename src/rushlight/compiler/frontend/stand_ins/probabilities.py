@@ -46,9 +46,9 @@ def _gaussian_loss(*args: Any, **kwargs: Any) -> Tensor:
 
 
 @stands_in_for(functional.one_hot)
-def _one_hot(input: Tensor, num_classes: int = -1) -> Tensor:
+def _one_hot(input: Tensor, num_classes: int = -1) -> Tensor | None:
     if not isinstance(num_classes, int) or num_classes != -1:
-        return NotImplemented
+        return None
     require((input >= 0).all(), "one_hot was given a negative class")
     count = input.amax().item() + 1
     torch._check(count >= 1)

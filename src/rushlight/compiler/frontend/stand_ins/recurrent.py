@@ -33,9 +33,9 @@ def replacements(module: nn.Module) -> Replacements:
         yield replaced_method(layer, "forward", _recur)
 
 
-def _layers(cell: str, *args: Any, **kwargs: object) -> tuple[Tensor, ...]:
+def _layers(cell: str, *args: Any, **kwargs: object) -> tuple[Tensor, ...] | None:
     # The overloads for packed sequences have the parameters one place later.
-    return run_layers(cell, *args) if not kwargs and isinstance(args[3], bool) else NotImplemented
+    return run_layers(cell, *args) if not kwargs and isinstance(args[3], bool) else None
 
 
 for _cell in CELLS:
@@ -80,10 +80,10 @@ def _stack_padded(
 @stands_in_for(torch.as_tensor)
 def _lengths_as_tensor(
     data: object, dtype: torch.dtype | None = None, device: object = None
-) -> Tensor:
+) -> Tensor | None:
     """The original fixes each number in a list, such as `lengths.tolist()`."""
     if not isinstance(data, list | tuple) or set(map(type, data)) - {int} != {torch.SymInt}:
-        return NotImplemented
+        return None
     return torch.stack([torch.full((), number, dtype=dtype or torch.int64) for number in data])
 
 
@@ -105,7 +105,7 @@ def _pad(
     return padded.transpose(0, 1) if batch_first else padded, is_present.sum(0)
 
 
-def _recur(forward: Function, layer: nn.RNNBase, input: object, hx: Any = None) -> object:
+def _recur(forward: Function, layer: Any, input: object, hx: Any = None) -> object:
     if not isinstance(input, PackedSequence):
         return forward(layer, input, hx)
     layer._update_flat_weights()

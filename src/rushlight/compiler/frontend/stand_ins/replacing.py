@@ -18,7 +18,7 @@ _STAND_INS: dict[Function, list[Function]] = {}
 
 
 def stands_in_for(*functions: Function) -> Callable[[_StandIn], _StandIn]:
-    """For PyTorch's tensor functions. NotImplemented leaves a call to the next stand-in."""
+    """For PyTorch's tensor functions. None leaves a call to the next stand-in."""
 
     def register(stand_in: _StandIn) -> _StandIn:
         for function in functions:
@@ -39,7 +39,7 @@ class ReplacedOperators(torch.overrides.TorchFunctionMode):
         kwargs = kwargs or {}
         for stand_in in _STAND_INS.get(func, ()):
             result = stand_in(*args, **kwargs)
-            if result is not NotImplemented:
+            if result is not None:
                 return result
         return func(*args, **kwargs)
 

@@ -34,10 +34,10 @@ def _evenly_spaced(start: Number, end: Number, steps: int, dtype: torch.dtype) -
 @stands_in_for(torch.linspace)
 def linspace(
     start: Number, end: Number, steps: int, *, dtype: DType = None, **placement: object
-) -> Tensor:
+) -> Tensor | None:
     dtype = dtype or torch.get_default_dtype()
     if not _any_symbolic(start, end, steps) or dtype.is_complex or placement.get("out") is not None:
-        return NotImplemented
+        return None
     wide = torch.promote_types(dtype, torch.float32) if dtype.is_floating_point else torch.float64
     if not dtype.is_floating_point:
         start, end = (tensor_of(number, wide).trunc() for number in (start, end))
@@ -53,18 +53,18 @@ def logspace(
     *,
     dtype: DType = None,
     **placement: object,
-) -> Tensor:
+) -> Tensor | None:
     dtype = dtype or torch.get_default_dtype()
     is_plain = dtype.is_floating_point and placement.get("out") is None
     if not (_any_symbolic(start, end, steps) and is_plain):
-        return NotImplemented
+        return None
     return torch.pow(base, _evenly_spaced(start, end, steps, torch.float64)).to(dtype)
 
 
 def _window(
     make: Callable[..., Tensor], window_length: int, *args: object, **kwargs: object
-) -> Tensor:
-    return make(window_length, *args, **kwargs) if _any_symbolic(window_length) else NotImplemented
+) -> Tensor | None:
+    return make(window_length, *args, **kwargs) if _any_symbolic(window_length) else None
 
 
 for _name, _make in WINDOWS.items():
@@ -73,9 +73,9 @@ for _name, _make in WINDOWS.items():
 
 def _frequencies(
     is_real: bool, n: int, d: float = 1.0, *, dtype: DType = None, **_: object
-) -> Tensor:
+) -> Tensor | None:
     if not _any_symbolic(n, d):
-        return NotImplemented
+        return None
     cycles = torch.arange(n // 2 + 1 if is_real else n)
     if not is_real:
         cycles = torch.where(cycles < (n + 1) // 2, cycles, cycles - n)
@@ -88,10 +88,12 @@ stands_in_for(torch.fft.rfftfreq)(partial(_frequencies, True))
 
 
 @stands_in_for(functional.affine_grid)
-def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool | None = None) -> Tensor:
+def affine_grid(
+    theta: Tensor, size: Sequence[int], align_corners: bool | None = None
+) -> Tensor | None:
     rank = len(size) - 2
     if not _any_symbolic(*size) or rank not in (2, 3) or theta.shape[1:] != (rank, rank + 1):
-        return NotImplemented
+        return None
     torch._check(size[0] == theta.shape[0])
     columns = theta.transpose(1, 2)[:, *[None] * rank]
     grid = columns[..., rank, :]
@@ -103,27 +105,29 @@ def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool | None =
 
 
 @stands_in_for(functional.one_hot)
-def one_hot(input: Tensor, num_classes: int = -1) -> Tensor:
+def one_hot(input: Tensor, num_classes: int = -1) -> Tensor | None:
     if not _any_symbolic(num_classes):
-        return NotImplemented
+        return None
     return input.new_zeros(*input.shape, num_classes).scatter(-1, input.unsqueeze(-1), 1)
 
 
 @stands_in_for(torch.max_pool1d, functional.max_pool1d)
-def max_pool1d(input: Tensor, *args: Any, return_indices: bool = False, **kwargs: Any) -> object:
+def max_pool1d(
+    input: Tensor, *args: Any, return_indices: bool = False, **kwargs: Any
+) -> Tensor | None:
     if return_indices or not _any_symbolic(*input.shape):
-        return NotImplemented
+        return None
     options = {name: value for name, value in kwargs.items() if value is not None}
     return torch.max_pool1d_with_indices(input, *args, **options)[0]
 
 
 def _adaptive_max_pool(
     rank: int, gives_indices: bool, input: Tensor, output_size: Any, return_indices: bool = False
-) -> Tensor | tuple[Tensor, Tensor]:
+) -> Tensor | tuple[Tensor, Tensor] | None:
     counts = output_size if isinstance(output_size, Sequence) else [output_size] * rank
     counts = [s if n is None else n for n, s in zip(counts, input.shape[-rank:], strict=False)]
     if not _any_symbolic(*counts):
-        return NotImplemented
+        return None
     values, indices = adaptive_max_pool(input, counts)
     return (values, indices) if gives_indices or return_indices else values
 
@@ -137,9 +141,9 @@ for _rank in (1, 2, 3):
 @stands_in_for(torch.tensor_split, torch.Tensor.tensor_split)
 def tensor_split(
     input: Tensor, sections: object = None, dim: int = 0, **others: object
-) -> tuple[Tensor, ...]:
+) -> tuple[Tensor, ...] | None:
     if others or type(sections) is not int or sections < 1 or not _any_symbolic(input.shape[dim]):
-        return NotImplemented
+        return None
     pieces, start = [], 0
     for piece in range(sections):
         length = (input.shape[dim] + sections - 1 - piece) // sections
@@ -149,9 +153,9 @@ def tensor_split(
 
 
 @stands_in_for(torch.kron, torch.Tensor.kron)
-def kron(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
+def kron(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor | None:
     if out is not None or not _any_symbolic(*input.shape, *other.shape):
-        return NotImplemented
+        return None
     rank = max(input.ndim, other.ndim)
     left, right = ([1] * (rank - x.ndim) + list(x.shape) for x in (input, other))
     blocks = input.reshape([n for size in left for n in (size, 1)])

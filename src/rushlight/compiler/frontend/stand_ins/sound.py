@@ -13,7 +13,7 @@ stands_in_for(torch.istft, Tensor.istft)(istft)
 
 
 @stands_in_for(torch.mean, Tensor.mean)
-def _complex_mean(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+def _complex_mean(input: Tensor, *args: Any, **kwargs: Any) -> Tensor | None:
     if not input.is_complex() or kwargs.keys() - {"dim", "keepdim"}:
-        return NotImplemented
+        return None
     return torch.complex(*(part.mean(*args, **kwargs) for part in (input.real, input.imag)))
