@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
-from typing import NamedTuple, Protocol, TypeAlias, runtime_checkable
+from typing import NamedTuple, NewType, Protocol, TypeAlias, runtime_checkable
 
 from rushlight.errors import ExecutionError
 from rushlight.format.program import Handle, Weight
@@ -11,6 +11,8 @@ from rushlight.reference.interpreter import Stack
 
 Call: TypeAlias = Callable[[int, Stack], Stack]
 """Runs one of the program's functions, by its index."""
+Pointer = NewType("Pointer", object)
+"""One of cffi's, which Python only passes on. It is false if null."""
 
 
 class Unavailable(Exception):

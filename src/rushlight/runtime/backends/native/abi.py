@@ -1,7 +1,9 @@
 """kernel_abi.h as cffi sees it."""
 
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, TypeAlias
 
+from rushlight.runtime.backends.base import Pointer
 from rushlight.runtime.backends.native.generated import kernel_ffi
 
 ffi: Any = kernel_ffi.ffi
@@ -12,3 +14,16 @@ process: Any = ffi.dlopen(None)
 ABI_VERSION: int = process.RL_ABI_VERSION
 OK: int = process.RL_OK
 OUT_OF_MEMORY: int = process.RL_OUT_OF_MEMORY
+
+
+class ContextStruct(Protocol):
+    """What changes in an rl_context from call to call."""
+
+    pool: Pointer
+    parallel_for: Pointer
+    externals: Pointer
+    observe: Pointer
+    details: Sequence[int]
+
+
+Entry: TypeAlias = Callable[[ContextStruct], int]

@@ -21,10 +21,8 @@ class NativeBackend:
     """The registry of one load: the libraries that the application gave, then the file's own."""
 
     def __init__(self, libraries: Sequence[Library], paths: Sequence[str], threads: int) -> None:
-        self._threads = threads
-        self._platform = cpu.host_platform()
-        self._levels = cpu.host_levels()
-        self._declared = libraries
+        self._declared, self._threads = libraries, threads
+        self._platform, self._levels = cpu.host_platform(), cpu.host_levels()
         self._given = {path: load_library_file(path) for path in paths}
         self._runnable = [
             library

@@ -1,13 +1,15 @@
 """The argument block and the working memory of one call to a kernel."""
 
 import threading
+from collections.abc import MutableSequence
 from typing import Any
 
 from rushlight.format.dtypes import UINT8, Array
 from rushlight.format.program import Handle
 from rushlight.reference.draws import new_seed
 from rushlight.runtime import buffers
-from rushlight.runtime.backends.native.abi import ABI_VERSION, OK, OUT_OF_MEMORY, ffi
+from rushlight.runtime.backends.base import Pointer
+from rushlight.runtime.backends.native.abi import ABI_VERSION, OK, OUT_OF_MEMORY, ContextStruct, ffi
 from rushlight.runtime.backends.native.pool import ThreadPool
 
 _this_thread = threading.local()
@@ -17,30 +19,23 @@ class Context:
     """An rl_context, prepared once. It keeps its blocks from call to call."""
 
     __slots__ = ("_blocks", "_host", "inputs", "outputs", "sizes", "struct")
+    inputs: MutableSequence[Pointer]
+    outputs: MutableSequence[Pointer]
+    sizes: MutableSequence[int]
 
-    def __init__(self, handle: Handle, parameters: Any, pool: ThreadPool) -> None:
+    def __init__(self, handle: Handle, parameters: Pointer, pool: ThreadPool) -> None:
         signature, block_count = handle.signature, handle.memory.block_count
-        self.inputs = ffi.new("void *[]", len(signature.inputs))
-        self.outputs = ffi.new("void *[]", len(signature.outputs))
-        self.sizes = ffi.new("int64_t[]", len(signature.symbols) + len(signature.discovered))
-        self._blocks = ffi.new("rl_block[]", block_count)
-        self._host = ffi.new_handle([None] * block_count)  # the arrays behind the blocks
-        self.struct = ffi.new(
-            "rl_context *",
-            {
-                "abi_version": ABI_VERSION,
-                "threads": pool.threads,
-                "parallel_for": pool.parallel_for,
-                "parameters": parameters,
-                "inputs": self.inputs,
-                "outputs": self.outputs,
-                "sizes": self.sizes,
-                "blocks": self._blocks,
-                "reserve": _reserve,
-                "seed": new_seed(),
-                "host": self._host,
-            },
-        )
+        symbol_count = len(signature.symbols) + len(signature.discovered)
+        struct = ffi.new("rl_context *", {"abi_version": ABI_VERSION, "reserve": _reserve})
+        struct.threads, struct.parallel_for = pool.threads, pool.parallel_for
+        struct.parameters, struct.seed = parameters, new_seed()
+        # A struct does not keep alive what it points to.
+        struct.inputs = self.inputs = ffi.new("void *[]", len(signature.inputs))
+        struct.outputs = self.outputs = ffi.new("void *[]", len(signature.outputs))
+        struct.sizes = self.sizes = ffi.new("int64_t[]", symbol_count)
+        struct.blocks = self._blocks = ffi.new("rl_block[]", block_count)
+        struct.host = self._host = ffi.new_handle([None] * block_count)  # the blocks' arrays
+        self.struct: ContextStruct = struct
 
 
 def take_failure() -> BaseException | None:
@@ -62,9 +57,5 @@ def _grow_block(context: Any, index: int, size: int) -> int:
     return OK
 
 
-_reserve = ffi.callback(
-    "int32_t(rl_context *, int32_t, int64_t)",
-    _grow_block,
-    error=OUT_OF_MEMORY,
-    onerror=note_failure,
-)
+_RESERVE = "int32_t(rl_context *, int32_t, int64_t)"
+_reserve = ffi.callback(_RESERVE, _grow_block, error=OUT_OF_MEMORY, onerror=note_failure)

@@ -5,17 +5,23 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 
 from rushlight.errors import ExecutionError
 from rushlight.format.dtypes import Array
 from rushlight.format.program import Handle, TensorSpec
-from rushlight.runtime.backends.base import Call, Callee, Declined, External, OpaqueObject
-from rushlight.runtime.backends.native.abi import OK, ffi
+from rushlight.runtime.backends.base import Call, Callee, Declined, External, OpaqueObject, Pointer
+from rushlight.runtime.backends.native.abi import OK, ContextStruct, Entry, ffi
 from rushlight.runtime.backends.native.context import note_failure
 from rushlight.runtime.backends.native.library import KernelLibrary
+
+
+class _TensorStruct(Protocol):
+    data: Pointer
+    shape: Sequence[int]
+    rank: int
 
 
 class Externals:
@@ -31,7 +37,7 @@ class Externals:
             else:
                 self._lenders.append(None)
 
-    def run(self, entry: Any, context: Any, symbols: Sequence[int], call: Call) -> int:
+    def run(self, entry: Entry, context: ContextStruct, symbols: Sequence[int], call: Call) -> int:
         table = context.externals = ffi.new("rl_external[]", len(self._objects))
         kept_alive = []
         with ExitStack() as loans:
@@ -46,14 +52,14 @@ class Externals:
                         slot.run, slot.state = self._resolve(external, "rl_operator")
             if (workers := self.workers()) is not None:
                 context.parallel_for, context.pool = self._resolve(workers, "rl_parallel_for")
-            return int(entry(context))
+            return entry(context)
 
     def workers(self) -> External | None:
         """Another library's threads. Two pools would spin on each other's cores."""
         offers = (lender[0].workers() for lender in self._lenders if lender is not None)
         return next(filter(None, offers), None)
 
-    def _resolve(self, external: External, type_name: str) -> tuple[Any, Any]:
+    def _resolve(self, external: External, type_name: str) -> tuple[Pointer, Pointer]:
         function = external.function
         address = self._find(function) if isinstance(function, str) else function
         return ffi.cast(type_name, address), ffi.cast("void *", external.state)
@@ -66,7 +72,7 @@ class _Interpreted:
     callee: Callee
     call: Call
 
-    def run(self, tensors: Any) -> None:
+    def run(self, tensors: Sequence[_TensorStruct]) -> None:
         signature = self.callee.handle.signature
         specs = (*signature.inputs, *signature.outputs)
         arrays = [_view(tensors[index], spec) for index, spec in enumerate(specs)]
@@ -82,14 +88,14 @@ class _Interpreted:
             output[...] = result
 
 
-def _view(tensor: Any, spec: TensorSpec) -> Array:
+def _view(tensor: _TensorStruct, spec: TensorSpec) -> Array:
     shape = list(tensor.shape[0 : tensor.rank])
     memory = ffi.buffer(tensor.data, math.prod(shape) * spec.dtype.itemsize)
     array = np.frombuffer(memory, spec.dtype).reshape(shape)
     return array.transpose(np.argsort(spec.order)) if spec.order else array
 
 
-def _run_interpreted(state: Any, tensors: Any) -> int:
+def _run_interpreted(state: Pointer, tensors: Sequence[_TensorStruct]) -> int:
     ffi.from_handle(state).run(tensors)
     return OK
 

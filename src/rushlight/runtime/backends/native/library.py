@@ -5,15 +5,17 @@ import os
 import struct
 import tempfile
 import weakref
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
-from typing import Any
 
 from rushlight.errors import BackendError
-from rushlight.runtime.backends.native.abi import ABI_VERSION, ffi, process
+from rushlight.runtime.backends.base import Pointer
+from rushlight.runtime.backends.native.abi import ABI_VERSION, Entry, ffi, process
 
 # Fetched now, because looking one up clears the error that another has left.
-_dlopen, _dlsym = process.dlopen, process.dlsym
+_dlopen: Callable[[bytes, int], Pointer] = process.dlopen
+_dlsym: Callable[[Pointer, bytes], Pointer] = process.dlsym
 _dlclose, _dlerror = process.dlclose, process.dlerror
 
 _ELF_HEADER = struct.Struct("<32xQ14xHH")  # where the program headers are, their size and count
@@ -35,21 +37,22 @@ class KernelLibrary:
         # At exit a daemon thread may still be inside it.
         weakref.finalize(self, _unload, handle, descriptor).atexit = False
         self._handle = handle
-        self.table: Any = ffi.cast("const rl_library *", _dlsym(handle, b"rushlight_library"))
-        if not self.table:
+        if not (table := ffi.cast("const rl_library *", _dlsym(handle, b"rushlight_library"))):
             raise BackendError(f"{label} is not a library of Rushlight kernels. {_REMEDY}")
-        if self.table.abi_version != ABI_VERSION:
+        if table.abi_version != ABI_VERSION:
             raise BackendError(
-                f"{label} has kernel ABI version {self.table.abi_version}, and this release uses "
+                f"{label} has kernel ABI version {table.abi_version}, and this release uses "
                 f"version {ABI_VERSION}. Compile the model again with this release."
             )
-        self.kernels: dict[str, dict[str, Any]] = {}
+        self.create_pool: Callable[[int], Pointer] = table.create_pool
+        self.destroy_pool: Callable[[Pointer], None] = table.destroy_pool
+        self.parallel_for: Pointer = table.parallel_for
+        self.kernels: dict[str, dict[str, Entry]] = {}
         """Entry points by kernel id, and then by CPU level."""
-        for index in range(self.table.kernel_count):
-            kernel = self.table.kernels[index]
+        for kernel in (table.kernels[index] for index in range(table.kernel_count)):
             self.kernels.setdefault(_text(kernel.id), {})[_text(kernel.level)] = kernel.run
 
-    def find(self, name: str) -> Any:
+    def find(self, name: str) -> Pointer:
         """The address of a function in the library's glue."""
         if not (address := _dlsym(self._handle, name.encode())):
             raise BackendError(f"The model's machine code lacks {name}. Compile it again.")
@@ -58,8 +61,7 @@ class KernelLibrary:
 
 def load_library(code: bytes | memoryview, label: str) -> KernelLibrary:
     digest = hashlib.sha256(code).digest()
-    library = _loaded.get(digest)
-    if library is None:
+    if (library := _loaded.get(digest)) is None:
         library = _loaded[digest] = KernelLibrary(code, label)
     return library
 
@@ -78,11 +80,11 @@ def load_library_file(path: str) -> KernelLibrary:
         raise BackendError(f"{path} cannot be loaded as a library: {error}. {_REMEDY}") from None
 
 
-def _text(pointer: Any) -> str:
+def _text(pointer: Pointer) -> str:
     return str(ffi.string(pointer), "utf-8", "replace")
 
 
-def _open(code: bytes | memoryview) -> tuple[Any, int | None]:
+def _open(code: bytes | memoryview) -> tuple[Pointer, int | None]:
     """The library's handle, and a descriptor that must stay open for as long as it is loaded."""
     if _is_truncated(code):
         raise LoadError("it is truncated")
@@ -99,7 +101,7 @@ def _open(code: bytes | memoryview) -> tuple[Any, int | None]:
         raise LoadError(f"no temporary file can be written ({error})") from error
 
 
-def _open_from_memory(code: bytes | memoryview) -> tuple[Any, int]:
+def _open_from_memory(code: bytes | memoryview) -> tuple[Pointer, int]:
     descriptor = os.memfd_create("rushlight-kernels")
     try:
         with open(descriptor, "wb", closefd=False) as file:
@@ -114,14 +116,13 @@ def _path_of(descriptor: int) -> str:
     return f"/proc/self/fd/{descriptor}"
 
 
-def _open_path(path: str) -> Any:
-    handle = _dlopen(os.fsencode(path), os.RTLD_NOW | os.RTLD_LOCAL)
-    if not handle:
+def _open_path(path: str) -> Pointer:
+    if not (handle := _dlopen(os.fsencode(path), os.RTLD_NOW | os.RTLD_LOCAL)):
         raise LoadError(_text(_dlerror()).removeprefix(f"{path}: "))
     return handle
 
 
-def _unload(handle: Any, descriptor: int | None) -> None:
+def _unload(handle: Pointer, descriptor: int | None) -> None:
     _dlclose(handle)
     if descriptor is None:
         return

@@ -3,8 +3,8 @@
 import os
 import threading
 import weakref
-from typing import Any
 
+from rushlight.runtime.backends.base import Pointer
 from rushlight.runtime.backends.native.abi import ffi
 from rushlight.runtime.backends.native.library import KernelLibrary
 
@@ -15,17 +15,16 @@ class ThreadPool:
     """Starts on first use, and stops when the last region that uses it goes."""
 
     def __init__(self, library: KernelLibrary, threads: int) -> None:
-        self.threads = threads
-        self.parallel_for: Any = library.table.parallel_for
-        self.pointer: Any = ffi.NULL if threads == 1 else None
+        self.threads, self.parallel_for = threads, library.parallel_for
+        self.pointer: Pointer | None = ffi.NULL if threads == 1 else None
         """None until the pool has started. A null pool runs everything on the calling thread."""
         self._library = library
         self._lock = threading.Lock()
 
-    def start(self) -> Any:
+    def start(self) -> Pointer:
         with self._lock:
             if self.pointer is None:
-                self.pointer = self._library.table.create_pool(self.threads)
+                self.pointer = self._library.create_pool(self.threads)
                 if self.pointer:
                     owner = os.getpid()
                     finalizer = weakref.finalize(self, _stop, self._library, self.pointer, owner)
@@ -41,15 +40,14 @@ def shared_pool(library: KernelLibrary, threads: int) -> ThreadPool:
     """The pool's code comes from whichever library first needed it, and keeps that one loaded."""
     if threads == 1:
         return ThreadPool(library, 1)
-    pool = _pools.get(threads)
-    if pool is None:
+    if (pool := _pools.get(threads)) is None:
         pool = _pools[threads] = ThreadPool(library, threads)
     return pool
 
 
-def _stop(library: KernelLibrary, pointer: Any, owner: int) -> None:
+def _stop(library: KernelLibrary, pointer: Pointer, owner: int) -> None:
     if os.getpid() == owner:
-        library.table.destroy_pool(pointer)
+        library.destroy_pool(pointer)
 
 
 def _forget_threads_after_fork() -> None:

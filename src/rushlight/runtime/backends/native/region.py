@@ -3,7 +3,7 @@
 import os
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TypeAlias
 
 import numpy as np
 
@@ -12,9 +12,10 @@ from rushlight.format.alignment import TENSOR_ALIGNMENT, address_of
 from rushlight.format.dtypes import Array, DType
 from rushlight.format.program import Handle, TensorSpec, Weight
 from rushlight.format.sizes import evaluate, symbols_in
+from rushlight.reference.interpreter import Stack
 from rushlight.runtime import buffers
 from rushlight.runtime.backends.base import Call, Timing, describe_failure
-from rushlight.runtime.backends.native.abi import OUT_OF_MEMORY, ffi
+from rushlight.runtime.backends.native.abi import OUT_OF_MEMORY, Entry, ffi
 from rushlight.runtime.backends.native.context import Context, take_failure
 from rushlight.runtime.backends.native.externals import Externals
 from rushlight.runtime.backends.native.library import KernelLibrary
@@ -26,13 +27,8 @@ _CACHED_PLANS = 1024
 _BYTES = ffi.typeof("char[]")
 _from_buffer = ffi.from_buffer
 
-
-class _Plan(NamedTuple):
-    """The position, shape and dtype of each tensor, at some values of the symbols."""
-
-    inputs: list[tuple[int, tuple[int, ...], DType]]
-    outputs: list[tuple[int, tuple[int, ...], DType]]
-    """Only those that the host allocates."""
+_Tensors: TypeAlias = list[tuple[int, tuple[int, ...], DType]]
+"""The position, shape and dtype of each, at some values of the symbols."""
 
 
 class NativeRegion:
@@ -41,15 +37,12 @@ class NativeRegion:
         handle: Handle,
         weights: Sequence[Weight],
         library: KernelLibrary,
-        entry: Any,
+        entry: Entry,
         pool: ThreadPool,
         externals: Externals | None,
     ) -> None:
-        self._handle = handle
+        self._handle, self._entry, self._pool, self._externals = handle, entry, pool, externals
         self._signature = signature = handle.signature
-        self._entry = entry
-        self._pool = pool
-        self._externals = externals
         stored = [_on_tensor_boundary(weight.stored) for weight in weights]
         self._parameters = ffi.new("const void *[]", [_from_buffer(array) for array in stored])
         self._kept_alive = [library, stored]
@@ -61,11 +54,11 @@ class NativeRegion:
             if any(symbols_in(size).intersection(signature.discovered) for size in spec.shape)
         ]
         self._scalars = [index for index, spec in enumerate(signature.outputs) if spec.is_scalar]
-        self._plans: dict[tuple[int, ...], _Plan] = {}
+        self._plans: dict[tuple[int, ...], tuple[_Tensors, _Tensors]] = {}
         self._idle: list[Context] = []
         _live_regions.add(self)
 
-    def run(self, arguments: Sequence[Any], call: Call | None = None) -> list[Any]:
+    def run(self, arguments: Stack, call: Call | None = None) -> Stack:
         symbols = tuple(arguments[self._input_count :])
         context = None
         try:
@@ -89,7 +82,7 @@ class NativeRegion:
                     value = self._conform(value, index, shape)
                     converted.append((index, value))
                 context.inputs[index] = _from_buffer(_BYTES, value)
-            results: list[Any] = [None] * self._output_count
+            results: Stack = [None] * self._output_count
             for index, shape, dtype in outputs:
                 results[index] = value = buffers.allocate(shape, dtype)
                 context.outputs[index] = _from_buffer(_BYTES, value)
@@ -119,7 +112,7 @@ class NativeRegion:
             if context is not None:
                 self._idle.append(context)
 
-    def direct(self) -> Callable[[Sequence[Any]], list[Array] | None] | None:
+    def direct(self) -> Callable[[Sequence[object]], list[Array] | None] | None:
         """`run` with all that can be known beforehand worked out, if the sizes are fixed."""
         signature, specs = self._signature, (*self._signature.inputs, *self._signature.outputs)
         is_plain = not any(spec.is_scalar or spec.is_mutated for spec in specs)
@@ -128,7 +121,7 @@ class NativeRegion:
         inputs, outputs = self._plan(())
         idle, entry, count, array_type = self._idle, self._entry, len(inputs), np.ndarray
 
-        def call(arguments: Sequence[Any]) -> list[Array] | None:
+        def call(arguments: Sequence[object]) -> list[Array] | None:
             if len(arguments) != count:
                 return None
             try:
@@ -157,9 +150,7 @@ class NativeRegion:
 
         return call if outputs else None
 
-    def run_timed(
-        self, arguments: Sequence[Any], call: Call | None, timings: list[Timing]
-    ) -> list[Any]:
+    def run_timed(self, arguments: Stack, call: Call | None, timings: list[Timing]) -> Stack:
         if not self._idle:
             self._idle.append(Context(self._handle, self._parameters, self._pool))
         struct = self._idle[-1].struct
@@ -176,7 +167,8 @@ class NativeRegion:
     def drop_idle_contexts(self) -> None:
         self._idle.clear()
 
-    def _plan(self, symbols: tuple[int, ...]) -> _Plan:
+    def _plan(self, symbols: tuple[int, ...]) -> tuple[_Tensors, _Tensors]:
+        """The inputs, and those outputs that the host allocates."""
         values = {}
         for spec, value in zip(self._signature.symbols, symbols, strict=True):
             if rule := broken_bound(spec, value):
@@ -184,30 +176,24 @@ class NativeRegion:
                     f"The kernel {self._handle.kernel} needs {rule}, but {spec.name} is {value}."
                 )
             values[spec.name] = value
-        plan = _Plan(
-            [
-                (i, _shape(spec, values), spec.dtype)
-                for i, spec in enumerate(self._signature.inputs)
-            ],
-            [
-                (i, _shape(spec, values), spec.dtype)
-                for i, spec in enumerate(self._signature.outputs)
-                if i not in self._placed_by_kernel
-            ],
-        )
+        given, made = enumerate(self._signature.inputs), enumerate(self._signature.outputs)
+        allocated = ((i, spec) for i, spec in made if i not in self._placed_by_kernel)
+        inputs = [(i, _shape(spec, values), spec.dtype) for i, spec in given]
+        outputs = [(i, _shape(spec, values), spec.dtype) for i, spec in allocated]
         if len(self._plans) >= _CACHED_PLANS:
             self._plans.clear()
-        self._plans[symbols] = plan
-        return plan
+        self._plans[symbols] = inputs, outputs
+        return inputs, outputs
 
-    def _conform(self, value: Any, index: int, shape: tuple[int, ...]) -> Array:
+    def _conform(self, value: object, index: int, shape: tuple[int, ...]) -> Array:
         """The input as memory that the kernel can take, if it meets its spec."""
         spec = self._signature.inputs[index]
         if spec.is_scalar and not spec.is_mutated and isinstance(value, int | float | complex):
             value = np.array(value, spec.dtype)
-        is_array = isinstance(value, np.ndarray)
-        if not is_array or (value.dtype, value.shape) != (spec.dtype, shape):
-            found = f"{value.dtype} {value.shape}" if is_array else type(value).__name__
+        if not isinstance(value, np.ndarray) or (value.dtype, value.shape) != (spec.dtype, shape):
+            found = type(value).__name__
+            if isinstance(value, np.ndarray):
+                found = f"{value.dtype} {value.shape}"
             raise ExecutionError(
                 f"The kernel {self._handle.kernel} takes {spec.dtype} {shape} as input {index} "
                 f"({spec.name}), but got {found}. If a custom operator made it, that must return "
@@ -215,11 +201,10 @@ class NativeRegion:
             )
         if spec.is_mutated and not value.flags.writeable:
             raise ExecutionError(f"The kernel {self._handle.kernel} cannot write to {spec.name}.")
-        array: Array = value
-        is_usable = array.flags.c_contiguous and array.flags.aligned
-        return array if is_usable else buffers.aligned_copy(array)
+        is_usable = value.flags.c_contiguous and value.flags.aligned
+        return value if is_usable else buffers.aligned_copy(value)
 
-    def _collect_discovered(self, context: Context, results: list[Any]) -> None:
+    def _collect_discovered(self, context: Context, results: Stack) -> None:
         """Copies out what lies in the context's blocks, and appends the discovered symbols."""
         signature = self._signature
         names = [*(spec.name for spec in signature.symbols), *signature.discovered]

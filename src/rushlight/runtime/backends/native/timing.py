@@ -1,17 +1,16 @@
 """Hears from a kernel as each of its steps ends."""
 
 import time
-from typing import Any
 
-from rushlight.runtime.backends.base import Timing
+from rushlight.runtime.backends.base import Pointer, Timing
 from rushlight.runtime.backends.native.abi import ffi
 
 
-def observer(timings: list[Timing]) -> Any:
+def observer(timings: list[Timing]) -> Pointer:
     """An rl_observer. Its own time is left out of every timing."""
     start = 0.0
 
-    def observe(label: Any, flops: int, nbytes: int) -> None:
+    def observe(label: Pointer, flops: int, nbytes: int) -> None:
         nonlocal start
         seconds = time.perf_counter() - start
         if label:
@@ -19,4 +18,4 @@ def observer(timings: list[Timing]) -> Any:
             timings.append(Timing(text, backend, start, seconds, flops, nbytes))
         start = time.perf_counter()
 
-    return ffi.callback("rl_observer", observe)
+    return Pointer(ffi.callback("rl_observer", observe))
