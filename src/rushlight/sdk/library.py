@@ -42,7 +42,7 @@ class MachineCode:
                 rows.append(braced([*map(string_literal, (str(kernel), level.name)), entry]))
         return rows
 
-    def shared_library(self, platform: str, glue: Sequence[str]) -> list[Source]:
+    def library(self, platform: str, glue: Sequence[str]) -> list[Source]:
         """The sources of the one that a .rush file holds."""
         table = Code()
         rows = self.declare_entries(table, platform)

@@ -59,9 +59,7 @@ class Toolchain:
         if system == "android":
             # zig has no headers for Bionic. musl's agree with it on the little that is used.
             headers = Path(package.origin).parent / "lib" / "libc" / "include"
-            command += tuple(
-                f"-isystem{headers / x}" for x in ("aarch64-linux-musl", "generic-musl")
-            )
+            command += f"-isystem{headers}/aarch64-linux-musl", f"-isystem{headers}/generic-musl"
         return Toolchain(command, f"zig {metadata.version('ziglang')} clang", platform)
 
     @property
@@ -113,10 +111,9 @@ class Toolchain:
         """Takes the objects by the names of their sources."""
         files = {f"{Path(name).stem}.o": data for name, data in objects.items()}
         style = "darwin" if self.platform.endswith("-macos") else "gnu"
+        archiver = ["ar"]
         if self.is_zig:
             archiver = [*self.command[: self.command.index("cc")], "ar", f"--format={style}"]
-        else:
-            archiver = ["ar"]
         return self._execute([*archiver, "rcs", "output", *files], files, "output")
 
     def _link(
@@ -140,9 +137,8 @@ class Toolchain:
         fusing = "-ffp-contract=on" if "clang" in self.version else "-ffp-contract=fast"
         flags = source.flags if self.is_zig else spelled_for_others(source.flags)
         arguments = [*_FLAGS, fusing, *flags, "-c", "kernels.c"]
-        return self._cached(
-            source, lambda: self.run(arguments, {"kernels.c": source.text.encode()})
-        )
+        files = {"kernels.c": source.text.encode()}
+        return self._cached(source, lambda: self.run(arguments, files))
 
     def run(self, arguments: Sequence[str], files: Mapping[str, bytes]) -> bytes:
         """Runs the compiler in a folder that holds these files, and returns what it writes."""

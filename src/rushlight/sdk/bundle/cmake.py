@@ -7,23 +7,21 @@ from rushlight.sdk.toolchain import SEMANTIC_FLAGS, Source, spelled_for_others
 
 def package(name: str, platform: str, static: str, shared: str | None) -> str:
     threads = "" if platform.endswith(("wasi", "android", "macos")) else ";pthread"
-    include = 'INTERFACE_INCLUDE_DIRECTORIES "${CMAKE_CURRENT_LIST_DIR}"'
+    here = "${CMAKE_CURRENT_LIST_DIR}"
 
     def target(suffix: str, kind: str, file: str, more: str) -> str:
         return (
             f"  add_library({name}::{suffix} {kind} IMPORTED)\n"
             f"  set_target_properties({name}::{suffix} PROPERTIES\n"
-            f'    IMPORTED_LOCATION "${{CMAKE_CURRENT_LIST_DIR}}/{file}"\n'
-            f"    {include}{more})\n"
+            f'    IMPORTED_LOCATION "{here}/{file}"\n'
+            f'    INTERFACE_INCLUDE_DIRECTORIES "{here}"{more})\n'
         )
 
     # MinGW links straight against a DLL.
-    implib = f'\n    IMPORTED_IMPLIB "${{CMAKE_CURRENT_LIST_DIR}}/{shared}"' * platform.endswith(
-        "windows"
-    )
+    implib = f'\n    IMPORTED_IMPLIB "{here}/{shared}"' if platform.endswith("windows") else ""
     return (
         f"# For {platform}. Use find_package({name} PATHS <this folder>).\n"
-        f'set({name}_WEIGHTS "${{CMAKE_CURRENT_LIST_DIR}}/{name}.weights")\n'
+        f'set({name}_WEIGHTS "{here}/{name}.weights")\n'
         f"if(NOT TARGET {name}::{name})\n"
         + target(name, "STATIC", static, f'\n    INTERFACE_LINK_LIBRARIES "m{threads}"')
         + (target("shared", "SHARED", shared, implib) if shared else "")
@@ -44,7 +42,5 @@ def project(name: str, sources: Mapping[str, Source]) -> str:
     ]
     for file, source in sources.items():
         if flags := ";".join(spelled_for_others(source.flags)):
-            lines.append(
-                f'set_source_files_properties({file} PROPERTIES COMPILE_OPTIONS "{flags}")'
-            )
+            lines += [f'set_source_files_properties({file} PROPERTIES COMPILE_OPTIONS "{flags}")']
     return "\n".join(lines) + "\n"

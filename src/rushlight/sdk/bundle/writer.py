@@ -86,16 +86,11 @@ def _build(name: str, sources: Sources, platform: str) -> _Files:
         f"{name}.h": sources.header,
         f"{name}Config.cmake": cmake.package(name, platform, static, shared),
         "src/CMakeLists.txt": cmake.project(name, library),
-        **{
-            f"src/{file}": source.text
-            for file, source in {**library, f"{name}_run.c": runner}.items()
-        },
+        **{f"src/{file}": source.text for file, source in library.items()},
+        f"src/{name}_run.c": runner.text,
     }
     built |= {file: text.encode() for file, text in texts.items()}
-    return {
-        f"{name}.weights": sources.weights.pieces(),
-        **{file: [data] for file, data in built.items()},
-    }
+    return {f"{name}.weights": sources.weights.pieces(), **{x: [built[x]] for x in built}}
 
 
 def _write(folder: Path, files: _Files) -> None:
@@ -104,9 +99,8 @@ def _write(folder: Path, files: _Files) -> None:
             try:
                 (folder / file).parent.mkdir(parents=True, exist_ok=True)
             except (OSError, ValueError) as error:
-                raise FileError(
-                    f"Cannot make the folder {folder}: {error}. Choose another."
-                ) from error
+                message = f"Cannot make the folder {folder}: {error}. Choose another."
+                raise FileError(message) from error
             stream = pending.enter_context(atomic_write(folder / file))
             stream.writelines(pieces)
             stream.flush()

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
+from itertools import chain
 
 from rushlight.compiler.backends.base import Backend, CompiledRegion
 from rushlight.compiler.backends.native.entry import Unit, failures_of, objects_of
@@ -38,9 +39,7 @@ class NativeBackend(Backend):
         if not any(node.op in INTEGER_PRODUCTS for node in nodes_of(module)):
             for platform, levels in self._platforms.items():
                 self._platforms[platform] = [*dict.fromkeys(x.extends or x for x in levels)]
-        self._units = {
-            level: Unit(level) for levels in self._platforms.values() for level in levels
-        }
+        self._units = {level: Unit(level) for level in chain(*self._platforms.values())}
 
     def why_declined(self, node: Node) -> str | None:
         return why_not_lowerable(node)
@@ -56,16 +55,10 @@ class NativeBackend(Backend):
         for level, unit in self._units.items():
             unit.add_entry(entry_name(len(self._compiled), level), region, lowered, arena)
             digest.update(kernel_source(level, "").text.encode() + unit.digest.digest())
-        self._compiled.append(
-            CompiledRegion(
-                lowered.weights,
-                digest.digest(),
-                arena.describe(),
-                failures_of(lowered),
-                objects=objects_of(lowered),
-            )
-        )
-        return self._compiled[-1]
+        memory, failures, objects = arena.describe(), failures_of(lowered), objects_of(lowered)
+        done = CompiledRegion(lowered.weights, digest.digest(), memory, failures, objects=objects)
+        self._compiled.append(done)
+        return done
 
     def link(
         self, kernels: Mapping[KernelId, CompiledRegion], glue: Sequence[str]
@@ -74,16 +67,12 @@ class NativeBackend(Backend):
             return []
         id_of = {compiled: kernel for kernel, compiled in kernels.items()}
         self._ids = [id_of[compiled] for compiled in self._compiled]
-        code = self.code()
-        return [
-            Library(
-                platform,
-                tuple(level.name for level in levels),
-                self._toolchains[platform].build_library(code.shared_library(platform, glue)),
-            )
-            for platform, levels in self._platforms.items()
-            if platform not in BUNDLE_ONLY
-        ]
+        code, libraries = self.code(), []
+        for platform, levels in self._platforms.items():
+            if platform not in BUNDLE_ONLY:
+                built = self._toolchains[platform].build_library(code.library(platform, glue))
+                libraries.append(Library(platform, tuple(level.name for level in levels), built))
+        return libraries
 
     def code(self) -> MachineCode:
         sources = {level: kernel_source(level, str(unit)) for level, unit in self._units.items()}
