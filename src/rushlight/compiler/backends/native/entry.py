@@ -215,6 +215,6 @@ class _Entry:
 
     def _launch(self, step: Step) -> None:
         name, kernel = self._unit.add_kernel(step)
-        arguments = braced(map(self._argument, kernel.arguments))
+        arguments = braced(map(self._argument, kernel.arguments.names))
         self._c.line(f"const rl_argument arguments[] = {arguments};")
         self._c.line(f"rl_launch(context, {name}, {self._c.index(kernel.task_count)}, arguments);")

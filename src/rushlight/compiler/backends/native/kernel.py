@@ -29,19 +29,15 @@ Span: TypeAlias = tuple[Dim, Dim]
 
 class Kernel(Renderer):
     def __init__(self, level: Level) -> None:
-        self._arguments = _Arguments()
-        super().__init__(level, self._arguments)
+        self.arguments = Arguments()
+        super().__init__(level, self.arguments)
         self.task_count: Dim = 1
         self.helpers: dict[str, str] = {}
         """Definitions by name, which all kernels of a level share."""
 
     @property
-    def arguments(self) -> list[Buffer | Symbol]:
-        return list(self._arguments.names)
-
-    @property
     def body(self) -> str:
-        return "\n".join([*self._arguments.declarations(), str(self.code)])
+        return "\n".join([*self.arguments.declarations(), str(self.code)])
 
     @contextmanager
     def parallel(
@@ -118,7 +114,7 @@ class Template(Step, ABC):
     def write(self, kernel: Kernel) -> None: ...
 
 
-class _Arguments:
+class Arguments:
     """Whatever a kernel mentions becomes an argument, so kernels that differ only there match."""
 
     def __init__(self) -> None:

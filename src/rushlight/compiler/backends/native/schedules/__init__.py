@@ -29,15 +29,14 @@ TEMPLATES: dict[str, TemplateRule] = {
 
 
 def write_kernel(step: Step, kernel: Kernel) -> None:
-    match step:
-        case Template():
-            step.write(kernel)
-        case Product():
-            write_product(step, kernel)
-        case Depthwise():
-            write_depthwise(step, kernel)
-        case Sort():
-            write_sort(step, kernel)
-        case _:
-            assert isinstance(step, Nest)
-            write_nest(step, kernel)
+    if isinstance(step, Template):
+        step.write(kernel)
+    elif isinstance(step, Product):
+        write_product(step, kernel)
+    elif isinstance(step, Depthwise):
+        write_depthwise(step, kernel)
+    elif isinstance(step, Sort):
+        write_sort(step, kernel)
+    else:
+        assert isinstance(step, Nest)
+        write_nest(step, kernel)

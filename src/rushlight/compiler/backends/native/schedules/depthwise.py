@@ -6,7 +6,7 @@ from itertools import repeat
 from operator import and_
 
 from rushlight.compiler.backends.native.kernel import Kernel
-from rushlight.compiler.backends.native.schedules.policies import even_part
+from rushlight.compiler.backends.native.schedules import policies
 from rushlight.compiler.ir.symbolic import Dim, hint, prod
 from rushlight.compiler.loops.indices import (
     Indices,
@@ -19,10 +19,6 @@ from rushlight.compiler.loops.indices import (
 from rushlight.compiler.loops.scalars import FALSE, TRUE, Load, Scalar, branch, index, within
 from rushlight.compiler.loops.templates.steps import Depthwise, in_panels
 from rushlight.format.dtypes import FLOAT16
-
-_FIXED_RUN, _VARYING_RUN = 7, 4
-_MOST_EDGE_RUNS = 4
-_MOST_UNROLLED_TAPS = 7
 
 
 def write_depthwise(step: Depthwise, kernel: Kernel) -> None:
@@ -42,19 +38,15 @@ class Line:
         self.width, self.taps = extent_of(step.variables[-1]), step.window.taps[-1]
 
     def write(self) -> None:
-        is_fixed = all(isinstance(x, int) for x in (self.width, self.window.sizes[-1], self.taps))
-        if is_fixed and hint(self.taps) <= _MOST_UNROLLED_TAPS:
-            width = hint(self.width)
-            size = even_part(width, _FIXED_RUN)
-            lefts = range(0, width, size)
-            inside = [x for x in lefts if self._is_inside(x, size) is TRUE]
-            if len(lefts) - len(inside) <= _MOST_EDGE_RUNS:
-                self._write_fixed(lefts, inside)
-                return
-        self._write_varying()
+        lefts = policies.fixed_runs(self.width, self.taps, lambda *x: self._is_inside(*x) is TRUE)
+        if lefts is None or not isinstance(self.window.sizes[-1], int):
+            self._write_varying()
+        else:
+            self._write_fixed(lefts)
 
-    def _write_fixed(self, lefts: range, inside: list[int]) -> None:
+    def _write_fixed(self, lefts: range) -> None:
         """A run at an edge has code of its own, which leaves out the taps that meet padding."""
+        inside = [x for x in lefts if self._is_inside(x, lefts.step) is TRUE]
         for start in lefts:
             if start not in inside:
                 self._write_run(start, min(lefts.step, lefts.stop - start), is_inside=False)
@@ -69,9 +61,9 @@ class Line:
         kernel.line("int64_t count;")
         kernel.name(count, "count")
         with kernel.loop(left, step=count.dim, name="left"):
-            is_inside = kernel.scalar(self._is_inside(left.dim, _VARYING_RUN))
-            kernel.line(f"count = {is_inside} ? {_VARYING_RUN} : 1;")
-            for header, pixels in (("if (count == 1)", 1), ("else", _VARYING_RUN)):
+            is_inside = kernel.scalar(self._is_inside(left.dim, policies.VARYING_RUN))
+            kernel.line(f"count = {is_inside} ? {policies.VARYING_RUN} : 1;")
+            for header, pixels in (("if (count == 1)", 1), ("else", policies.VARYING_RUN)):
                 with kernel.block(header):
                     self._write_run(left.dim, pixels, is_inside=pixels > 1)
 
@@ -86,7 +78,7 @@ class Line:
         kernel, store, window = self.kernel, self.step.store, self.window
         _, channel, *lines, x = self.step.variables
         *outer, inner = map(variable, window.taps)
-        is_unrolled = isinstance(self.taps, int) and self.taps <= _MOST_UNROLLED_TAPS
+        is_unrolled = isinstance(self.taps, int) and self.taps <= policies.MOST_UNROLLED_TAPS
         columns: Sequence[Dim] = range(hint(self.taps)) if is_unrolled else [inner.dim]
         looped = outer if is_unrolled else [*outer, inner]
         with kernel.vector_loop(channel, name="channel"):

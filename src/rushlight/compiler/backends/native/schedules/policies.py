@@ -3,6 +3,7 @@
 Each policy is a plain value, made from sizes and a level. Nothing here writes code.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from math import ceil
 
@@ -93,24 +94,33 @@ def block_product(
     )
 
 
-WINOGRAD_BLOCK_PATCHES = 54
-_MOST_WINOGRAD_DEPTH = 64
+_MOST_BLOCK_PATCHES, _MOST_PATCH_DEPTH = 54, 64
 _FEW_PATCHES = 8
 """With so few, transforming filters is most of the work, and a chunk of them had best fit L1."""
+SKEW = CACHE_LINE_FLOATS
+"""Floats between arrays that are used together, which keeps them in different cache sets."""
+
+
+def chunk_patches(patches: Dim, channels: int) -> int:
+    """The depth of a chunk of Winograd's patches, which is alike on every level."""
+    longest = _MOST_PATCH_DEPTH // (2 if hint(patches) <= _FEW_PATCHES else 1)
+    return round_up(even_part(channels, longest), PANEL_WIDTH)
 
 
 @dataclass(frozen=True)
-class PatchChunks:
-    """How Winograd's patches are cut along their channels, alike on every level."""
+class WinogradBlocking:
+    block_tiles: int
+    strip_panels: int
+    panel_floats: int
+    """Of a chunk's transformed filters, at one point."""
+    point_floats: int
+    """Of a block's sums, at one point."""
 
-    count: int
-    depth: int
 
-
-def chunk_patches(patches: Dim, channels: int) -> PatchChunks:
-    longest = _MOST_WINOGRAD_DEPTH // (2 if hint(patches) <= _FEW_PATCHES else 1)
-    depth = round_up(even_part(channels, longest), PANEL_WIDTH)
-    return PatchChunks(ceil(channels / longest), depth)
+def block_winograd(chunk_depth: int, level: Level) -> WinogradBlocking:
+    tiles, panels = _MOST_BLOCK_PATCHES // level.tile_rows, ceil(level.tile_columns / PANEL_WIDTH)
+    sums = tiles * level.tile_rows * level.tile_columns
+    return WinogradBlocking(tiles, panels, chunk_depth * PANEL_WIDTH + SKEW, sums + SKEW)
 
 
 LINE_VECTORS = 8
@@ -144,6 +154,21 @@ def block_sparse(rows: Dim, columns: Dim, threads: Dim, level: Level) -> SparseB
     strips = ceil_divide(columns, width)
     for_threads = minimum(ceil_divide(threads, strips), rows)
     return SparseBlocking(width, strips, maximum(ceil_divide(rows, MOST_SPARSE_ROWS), for_threads))
+
+
+_FIXED_RUN, _MOST_EDGE_RUNS = 7, 4
+VARYING_RUN, MOST_UNROLLED_TAPS = 4, 7
+
+
+def fixed_runs(width: Dim, taps: Dim, is_inside: Callable[[int, int], bool]) -> range | None:
+    """Where a depthwise line's runs of pixels start, unless too many would need code of their own.
+
+    `is_inside` says whether a run with that start and length reads no padding.
+    """
+    if not isinstance(width, int) or not isinstance(taps, int) or taps > MOST_UNROLLED_TAPS:
+        return None
+    runs = range(0, width, even_part(width, _FIXED_RUN))
+    return runs if sum(not is_inside(x, runs.step) for x in runs) <= _MOST_EDGE_RUNS else None
 
 
 _LEAST_BANDED_BYTES = 1 << 18

@@ -6,7 +6,6 @@ would be four times the size, and reading them from memory would cost more than 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import ceil
 
 from rushlight.compiler.backends.native.headers import header
 from rushlight.compiler.backends.native.kernel import Kernel, Span, Template, piece, share, share_of
@@ -36,8 +35,6 @@ from rushlight.format.layouts import PANEL_WIDTH
 _SIDE, _PATCH_SIDE, _POINTS, _TAPS = 4, 6, 36, 9
 _POINTS_FOR_A_TAP = _POINTS // _TAPS
 _PATCH_COST, _FILTER_COST, _MOST_COST = 20, 10, 0.85
-_SKEW = policies.CACHE_LINE_FLOATS
-"""Floats between arrays that are used together, which keeps them in different cache sets."""
 
 
 def _relative_cost(inputs: int, result: Field) -> float:
@@ -64,9 +61,9 @@ def emit(
         return False
     x = dense_along(context, x, 1, channels_last(x.rank))
     grid = [target.shape[0], *(ceil_divide(size, _SIDE) for size in target.shape[2:])]
-    chunks = policies.chunk_patches(prod(grid), hint(x.shape[1]))
-    spread = context.allocate(FLOAT32, [chunks.count, _POINTS, prod(grid) * chunks.depth + _SKEW])
-    patches = _Patches(x, window, grid, chunks, spread)
+    depth = policies.chunk_patches(prod(grid), hint(x.shape[1]))
+    shape = ceil_divide(x.shape[1], depth), _POINTS, prod(grid) * depth + policies.SKEW
+    patches = _Patches(x, window, grid, depth, context.allocate(FLOAT32, shape))
     direct = describe(context, x, panels, window, target, result, const(0, FLOAT32))
     weights = Load(place_of(panels.body).buffer, 0)
     context.emit(SpreadPatches(patches), WinogradProduct(patches, weights, target, result, direct))
@@ -79,7 +76,7 @@ class _Patches:
     window: Window
     grid: Sequence[Dim]
     """The patches in the batch, down and across."""
-    chunks: policies.PatchChunks
+    depth: int
     spread: Field
     """(chunk of channels, point, patch and channel)."""
 
@@ -106,7 +103,7 @@ class _Patches:
             kernel.line(f"{slot} = {kernel.scalar(exists)} ? {pixel} : padding;")
 
     def address(self, kernel: Kernel, chunk: Dim, point: Dim, patch: Dim) -> str:
-        return kernel.address(place_of(self.spread[chunk, point, patch * self.chunks.depth]))
+        return kernel.address(place_of(self.spread[chunk, point, patch * self.depth]))
 
 
 @dataclass(eq=False)
@@ -121,11 +118,11 @@ class SpreadPatches(Template):
 
     def write(self, kernel: Kernel) -> None:
         patches, kernel.helpers["winograd"] = self.patches, header("winograd.h")
-        patch, chunk = variable(prod(patches.grid)), variable(patches.chunks.count)
+        patch, chunk = variable(prod(patches.grid)), variable(patches.spread.shape[0])
         with kernel.parallel([patch], self.flops(), ["patch"]):
             patches.point_at_pixels(kernel, *patches.locate(kernel, position_of(patch)))
             with kernel.loop(chunk, name="chunk"):
-                channels = piece(chunk.dim, patches.chunks.depth, patches.channels)
+                channels = piece(chunk.dim, patches.depth, patches.channels)
                 target = patches.address(kernel, chunk.dim, 0, position_of(patch))
                 stride = patches.spread.shape[2]
                 kernel.call("rl_winograd_patch", "pixels", *channels, target, stride)
@@ -164,27 +161,24 @@ class _Schedule:
         self.step, self.patches, self.kernel = step, step.patches, kernel
         self.count, self.columns = prod(step.patches.grid), step.target.shape[1]
         self.height, self.width = kernel.level.tile_rows, kernel.level.tile_columns
-        block_tiles = policies.WINOGRAD_BLOCK_PATCHES // self.height
+        self.blocking = policies.block_winograd(step.patches.depth, kernel.level)
         self.tile = variable(ceil_divide(self.count, self.height))
-        self.block = variable(ceil_divide(extent_of(self.tile), block_tiles))
+        self.block = variable(ceil_divide(extent_of(self.tile), self.blocking.block_tiles))
         self.strip = variable(ceil_divide(self.columns, self.width))
         self.left, self.right = piece(position_of(self.strip), self.width, self.columns)
-        self.panels = ceil(self.width / PANEL_WIDTH)
-        self.panel_size = step.patches.chunks.depth * PANEL_WIDTH + _SKEW
-        self.point_size = block_tiles * self.height * self.width + _SKEW
-        self.is_half = int(step.weights.dtype == FLOAT16)
+        self.panels, self.is_half = self.blocking.strip_panels, int(step.weights.dtype == FLOAT16)
 
     def write(self) -> None:
-        kernel, chunks = self.kernel, self.patches.chunks
-        kernel.line(f"float sums[{_POINTS}][{self.point_size}] RL_ALIGNED;")
-        kernel.line(f"float filters[{_PATCH_SIDE}][{self.panels}][{self.panel_size}] RL_ALIGNED;")
-        chunk, line, across = map(variable, (chunks.count, _PATCH_SIDE, _PATCH_SIDE))
+        kernel, patches, floats = self.kernel, self.patches, self.blocking.panel_floats
+        kernel.line(f"float sums[{_POINTS}][{self.blocking.point_floats}] RL_ALIGNED;")
+        kernel.line(f"float filters[{_PATCH_SIDE}][{self.panels}][{floats}] RL_ALIGNED;")
+        chunk, line, across = map(variable, (patches.spread.shape[0], _PATCH_SIDE, _PATCH_SIDE))
         with kernel.parallel([self.block, self.strip], self.step.flops(), ["block", "strip"]):
             first, stop = kernel.let_span(share_of(self.block, extent_of(self.tile)), "tile")
             start = kernel.let("first_patch", self._rows(first)[0])
             with kernel.loop(chunk, name="chunk"), kernel.loop(line, name="line"):
-                first_k = chunk.dim * chunks.depth
-                depth = kernel.let("depth", minimum(chunks.depth, self.patches.channels - first_k))
+                first_k = chunk.dim * patches.depth
+                depth = kernel.let("depth", minimum(patches.depth, patches.channels - first_k))
                 self._spread_filters(first_k, depth, line.dim)
                 with kernel.loop(across, name="across"):
                     point = kernel.let("point", line.dim * _PATCH_SIDE + across.dim)
@@ -208,12 +202,12 @@ class _Schedule:
             weights = self._weights(self.left + panel.dim * PANEL_WIDTH, first_k)
             tap_stride, lanes = self.patches.channels * PANEL_WIDTH, min(self.width, PANEL_WIDTH)
             source = weights, self.is_half, tap_stride, depth, lanes
-            target = kernel.item("filters", 0, panel.dim), self.panels * self.panel_size
+            target = kernel.item("filters", 0, panel.dim), self.panels * self.blocking.panel_floats
             kernel.call("rl_winograd_filters", *source, line, *target)
 
     def _upcoming(self, chunk: Dim, point: Dim) -> str:
         """Each point fetches a quarter of one tap of the next chunk's filters."""
-        chunks, depth = self.patches.chunks.count, self.patches.chunks.depth
+        chunks, depth = self.patches.spread.shape[0], self.patches.depth
         next_chunk, ends_strip = (chunk + 1) % chunks, (chunk + 1) // chunks
         strip = (position_of(self.strip) + ends_strip) % extent_of(self.strip)
         tap, quarter = point // _POINTS_FOR_A_TAP, point % _POINTS_FOR_A_TAP
@@ -239,7 +233,7 @@ class _Schedule:
             taps=1,
             depth=depth,
             columns=kernel.item("filters", across),
-            panel_stride=self.panel_size,
+            panel_stride=self.blocking.panel_floats,
             sums=kernel.item("&sums", point, (top - start) * self.width),
             is_continued=chunk,
             prefetch=upcoming,
@@ -255,7 +249,8 @@ class _Schedule:
         with kernel.vector_loop(column, self.left, self.right, name="column"):
             sums = kernel.item("&sums", 0, (patch - start) * self.width + column.dim - self.left)
             kernel.line(f"rl_vector outputs[{_SIDE * _SIDE}];")
-            with kernel.block(f"if (!rl_winograd_outputs({sums}, {self.point_size}, outputs))"):
+            are_finite = f"rl_winograd_outputs({sums}, {self.blocking.point_floats}, outputs)"
+            with kernel.block(f"if (!{are_finite})"):
                 self.patches.point_at_pixels(kernel, sample, top, left)
                 filters = self.patches.channels, self._weights(column.dim, 0), self.is_half
                 kernel.call("rl_convolve_patch", "pixels", *filters, "outputs")

@@ -1,0 +1,77 @@
+"""The schedules' policies keep to their budgets. Nothing here is compiled."""
+
+from itertools import product
+
+import pytest
+
+from rushlight.compiler.backends.native.schedules import policies
+from rushlight.compiler.backends.native.schedules.arithmetic import Arithmetic, Blocks, Bytes
+from rushlight.compiler.ir.symbolic import Symbol
+from rushlight.format.levels import LEVELS
+
+BY_NAME = {level.name: level for levels in LEVELS.values() for level in levels}
+AVX2, AVX512 = BY_NAME["avx2"], BY_NAME["avx512"]
+UNKNOWN = Symbol("n", hint=64).dim
+
+
+@pytest.mark.parametrize("level", BY_NAME.values(), ids=BY_NAME)
+def test_chunks_cover_the_sum_and_fit_the_cache(level):
+    kinds = Arithmetic(), Bytes(), Blocks(4), Blocks(8)
+    for kind, taps, depth in product(kinds, (1, 9, 121), (1, 3, 256, 1025, 11008)):
+        blocking = policies.block_product(197, 1000, taps, depth, kind, level)
+        steps = blocking.chunk_taps * blocking.chunk_depth
+        assert blocking.chunks * steps >= taps * depth
+        assert blocking.chunk_taps == 1 or blocking.chunk_depth == depth
+        assert steps * kind.right_step * 4 * level.tile_columns <= level.cache_bytes // 4
+
+
+def test_a_deep_sum_is_cut_evenly_and_streams():
+    assert policies.block_product(128, 384, 1, 1536, Arithmetic(), AVX512) == (
+        policies.ProductBlocking(
+            tile_rows=6,
+            block_tiles=14,
+            chunk_taps=1,
+            chunk_depth=768,
+            chunks=2,
+            has_few_weights=False,
+            is_shallow=False,
+            lookahead=8,
+        )
+    )
+
+
+@pytest.mark.parametrize(("depth", "is_small"), [(16, True), (UNKNOWN, False)])
+def test_only_a_known_size_is_trusted_to_be_small(depth, is_small):
+    blocking = policies.block_product(3136, 96, 1, depth, Arithmetic(), AVX2)
+    assert (blocking.has_few_weights, blocking.is_shallow) == (is_small, is_small)
+
+
+def test_only_the_tiles_that_can_occur_are_written():
+    assert policies.tile_shapes(13, 80, 6, AVX512) == [(4, 1), (4, 4), (5, 1), (5, 4)]
+    assert len(policies.tile_shapes(UNKNOWN, UNKNOWN, 6, AVX512)) == 6 * 4
+
+
+def test_winograd_chunks_are_whole_panels_and_shorter_for_few_patches():
+    assert [policies.chunk_patches(49, channels) for channels in (16, 70, 512)] == [16, 48, 64]
+    assert policies.chunk_patches(4, 512) == 32
+
+
+def test_a_sparse_product_splits_its_rows_only_for_room_or_idle_threads():
+    sizes = (49, 512, 4), (49, 128, 4), (3, 128, 8), (401, 512, 1)
+    assert [policies.block_sparse(*x, AVX512).blocks for x in sizes] == [1, 4, 3, 3]
+
+
+def test_a_band_takes_longer_rounds_for_larger_weights_but_stays_on_the_stack():
+    lines = [policies.lines_in_a_round(3000, 2000, size, AVX2) for size in (0, 1 << 17, 1 << 30)]
+    assert lines == [24, 64, 64]
+    assert policies.lines_in_a_round(1 << 18, 2000, 1 << 30, AVX2) == 1
+
+
+def test_a_line_that_is_mostly_edges_gets_no_fixed_runs():
+    assert policies.fixed_runs(28, 3, lambda left, _: False) == range(0, 28, 7)
+    assert policies.fixed_runs(35, 3, lambda left, _: False) is None
+
+
+def test_attention_cuts_its_keys_into_near_equal_blocks():
+    blocking = policies.block_attention(1500, 100, AVX512)
+    assert blocking == policies.AttentionBlocking(strips=24, blocks=4, block_keys=54)
