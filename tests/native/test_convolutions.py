@@ -41,14 +41,14 @@ def test_winograd_at_any_size(channels, padding, quantize, kernels):
     module = nn.Sequential(layer, nn.PReLU(channels[1]))
     options = {"dynamic_shapes": dynamic, "quantize": quantize, "tolerance": 1e-5}
     check_against_eager(module, *calls, backend="native", **options)
-    assert "WinogradProduct" in kernels
+    assert "Winograd" in kernels
 
 
 def test_winograd_does_not_smear_what_is_not_finite(kernels):
     x = torch.randn(1, 48, 16, 16)
     x[0, 3, 5, 5], x[0, 7, 12, 0] = math.inf, math.nan
     check_against_eager(nn.Conv2d(48, 48, 3, padding=1), (x,), backend="native")
-    assert "WinogradProduct" in kernels
+    assert "Winograd" in kernels
 
 
 @pytest.mark.parametrize(

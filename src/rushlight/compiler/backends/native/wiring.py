@@ -26,7 +26,7 @@ def wire(method: Method, reasons: dict[Node, str]) -> Wiring | str:
         return "parameter", body.params.index(result)
 
     arguments = tuple(map(body.params.index, region.inputs)) if region else ()
-    return Wiring(region.name if region else None, arguments, tuple(map(source, body.results)))
+    return Wiring(region.name if region else None, arguments, tuple(map(source, body.outputs)))
 
 
 def _outside_epilogues(block: Block) -> Iterator[Node]:

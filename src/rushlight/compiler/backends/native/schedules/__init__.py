@@ -8,6 +8,7 @@ from rushlight.compiler.backends.native.schedules import quantized, winograd
 from rushlight.compiler.backends.native.schedules.attention import emit_attention
 from rushlight.compiler.backends.native.schedules.depthwise import write_depthwise
 from rushlight.compiler.backends.native.schedules.product import write_product
+from rushlight.compiler.ir import operators
 from rushlight.compiler.loops.chains import ATTENTION
 from rushlight.compiler.loops.lowering import TemplateRule
 from rushlight.compiler.loops.steps import Nest, Sort, Step
@@ -15,15 +16,15 @@ from rushlight.compiler.loops.templates import PRODUCTS, attention, convolution,
 from rushlight.compiler.loops.templates.steps import Depthwise, Product
 
 INTEGER_PRODUCTS: dict[str, TemplateRule] = {
-    "rushlight::quantized_linear": quantized.quantized_linear,
-    "rushlight::quantized_convolution": quantized.quantized_convolution,
+    operators.QuantizedLinear.op: quantized.quantized_linear,
+    operators.QuantizedConvolution.op: quantized.quantized_convolution,
 }
 TEMPLATES: dict[str, TemplateRule] = {
     **PRODUCTS,
     **INTEGER_PRODUCTS,
-    "aten::convolution": partial(convolution.convolution, shortcut=winograd.emit),
-    "rushlight::grouped_linear": matmul.grouped_linear,
-    "aten::scaled_dot_product_attention": partial(attention.attention, emit_attention),
+    operators.Convolution.op: partial(convolution.convolution, shortcut=winograd.emit),
+    operators.GroupedLinear.op: matmul.grouped_linear,
+    operators.Attention.op: partial(attention.attention, emit_attention),
     ATTENTION: partial(attention.spelled_out, emit_attention),
 }
 

@@ -21,6 +21,7 @@ from rushlight.compiler.loops.steps import Allocate, LoweredRegion, Step, walk_s
 from rushlight.compiler.loops.templates.operands import place_of
 from rushlight.compiler.loops.templates.steps import Depthwise, Product
 from rushlight.format.dtypes import FLOAT32
+from rushlight.format.windows import Axis
 
 
 def fuse_bands(lowered: LoweredRegion) -> None:
@@ -58,7 +59,7 @@ def _line(image: Field) -> int:
 
 
 def _reach(step: Depthwise) -> int:
-    return hint((step.window.taps[0] - 1) * step.window.dilation[0] + 1)
+    return Axis(hint(step.window.taps[0]), dilation=hint(step.window.dilation[0])).span
 
 
 def _is_image(field: Field, private: set[Buffer]) -> bool:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -55,7 +54,7 @@ class QuantizeRows(Template):
             with kernel.loop(block, name="block"):
                 with kernel.vector_loop(k):
                     kernel.store(Store(Load(floats, k.dim), value))
-                kernel.line(f"rl_quantize_block(floats, {offset}, &{kernel.element(target)});")
+                kernel.line(f"rl_quantize_block(floats, {offset}, {kernel.address(target)});")
 
 
 @dataclass(eq=False, kw_only=True)
@@ -90,10 +89,9 @@ class ByteProduct(Product, Template):
 
     def write(self, kernel: Kernel) -> None:
         def result(place: str) -> str:
-            sums = f"rl_load_words(&{kernel.element(self.column_sums)})"
-            return (
-                f"rl_to_float(rl_load_words({place}) - ({self.zero_point} - RL_DOT_SHIFT) * {sums})"
-            )
+            sums = f"rl_load_words({kernel.address(self.column_sums)})"
+            excess = f"({self.zero_point} - RL_DOT_SHIFT) * {sums}"
+            return f"rl_to_float(rl_load_words({place}) - {excess})"
 
         Schedule(self, kernel, Bytes(), padding=self.zero_point, result=result).write()
 
@@ -104,7 +102,7 @@ def quantized_linear(
     x: Field,
     words: Field,
     scales: Field,
-    bias: Any,
+    bias: Field | None,
     bits: int,
 ) -> Field | None:
     if 0 in x.shape:
@@ -117,10 +115,9 @@ def quantized_linear(
         return blocks
 
     def finish(raw: Field) -> Field:
-        scaled = (
-            raw if bits == 4 else combined(Scalar.__mul__, raw, scales.reshape(words.shape[:1]))
-        )
-        return epilogue(with_bias(context, scaled, bias))
+        if bits == 8:  # With 4, each block has a scale, which the tile has applied.
+            raw = combined(Scalar.__mul__, raw, scales.reshape(words.shape[:1]))
+        return epilogue(with_bias(context, raw, bias))
 
     blocks = context.once((x, bits), quantize_rows)
     firsts = Field.of(blocks.shape[:-1], lambda i: blocks[(*i, 0)])
@@ -136,12 +133,7 @@ def quantized_convolution(
     if 0 in x.shape or 0 in context.shape:
         return None
     layer = QuantizedConvolution.read(context.node)
-    scale, zero_point, groups, units = (
-        layer.scale,
-        layer.zero_point,
-        layer.groups,
-        layer.scales.data,
-    )
+    scale, zero_point, units = layer.scale, layer.zero_point, layer.scales.data
     words, bias = context.weight(layer.words), context.weight(layer.bias)
     steps = unpack_signed(layer.words.data, 4 * layer.words.data.shape[1])
     if layer.words.layout is None:
@@ -150,21 +142,18 @@ def quantized_convolution(
         x = context.stored(round_to_bytes(context, x, scale, zero_point))
         return convolution.convolution(context, epilogue, x, context.weight(real), bias)
 
-    fill, channels = const(zero_point, UINT8), 4 * words.shape[1] * groups
+    fill, channels = const(zero_point, UINT8), 4 * words.shape[1] * layer.groups
     codes = x.map(ByteGrid(scale, zero_point).encode)
     if channels != x.shape[1]:
-        codes = padded(
-            context.simple(codes), [0] * x.rank, [x.shape[0], channels, *x.shape[2:]], fill
-        )
+        in_whole_words = [x.shape[0], channels, *x.shape[2:]]
+        codes = padded(context.simple(codes), [0] * x.rank, in_whole_words, fill)
     unit = context.weight(Constant(units.reshape(-1, *[1] * (x.rank - 2)) * np.float32(scale)))
     raw = combined(Scalar.__mul__, accumulator(context.shape), unit)
     result = epilogue(with_channel_bias(context, raw, bias))
     target, result, value = context.allocate_for(result, context.order)
-    window = Window.of(context.node)
-    step = convolution.describe(
-        context, codes, stored_panels(words, groups), window, target, result, fill
-    )
-    step.depth = step.depth // 4
+    window, panels = Window.of(context.node), stored_panels(words, layer.groups)
+    step = convolution.describe(context, codes, panels, window, target, result, fill)
+    step.depth //= 4
     sums = np.pad(steps.reshape(len(steps), -1).sum(1, INT32), (0, PANEL_WIDTH))
     column = position_of(step.batch) * extent_of(step.column) + step.column.dim
     column_sums = Load(context.weight(Constant(sums)).buffer, column)

@@ -66,7 +66,7 @@ def emit(
     patches = _Patches(x, window, grid, depth, context.allocate(FLOAT32, shape))
     direct = describe(context, x, panels, window, target, result, const(0, FLOAT32))
     weights = Load(place_of(panels.body).buffer, 0)
-    context.emit(SpreadPatches(patches), WinogradProduct(patches, weights, target, result, direct))
+    context.emit(SpreadPatches(patches), Winograd(patches, weights, target, result, direct))
     return True
 
 
@@ -129,7 +129,7 @@ class SpreadPatches(Template):
 
 
 @dataclass(eq=False)
-class WinogradProduct(Template):
+class Winograd(Template):
     """A task takes a block of patches by a strip of outputs, and keeps their sums at all points."""
 
     patches: _Patches
@@ -157,7 +157,7 @@ class WinogradProduct(Template):
 
 
 class _Schedule:
-    def __init__(self, step: WinogradProduct, kernel: Kernel) -> None:
+    def __init__(self, step: Winograd, kernel: Kernel) -> None:
         self.step, self.patches, self.kernel = step, step.patches, kernel
         self.count, self.columns = prod(step.patches.grid), step.target.shape[1]
         self.height, self.width = kernel.level.tile_rows, kernel.level.tile_columns

@@ -6,7 +6,7 @@ import numpy as np
 
 from rushlight.compiler.backends.native.schedules.policies import LEAST_DENSITY, density_limit
 from rushlight.compiler.backends.native.schedules.sparse import SparseProduct
-from rushlight.compiler.backends.native.schedules.winograd import WinogradProduct
+from rushlight.compiler.backends.native.schedules.winograd import Winograd
 from rushlight.compiler.ir.graph import Constant
 from rushlight.compiler.loops.buffers import Buffer, Home
 from rushlight.compiler.loops.fields import reduce_over
@@ -34,7 +34,7 @@ def skip_zeros(lowered: LoweredRegion) -> None:
     for step in lowered.steps:
         steps.append(step)
         dense, product, cost = steps[-1:], step, 1.0
-        if isinstance(step, WinogradProduct):  # It follows the step that spreads its patches.
+        if isinstance(step, Winograd):  # It follows the step that spreads its patches.
             dense, product, cost = steps[-2:], step.direct, step.relative_cost
         if type(product) is not Product or product.left.buffer not in rectified:
             continue
