@@ -12,7 +12,6 @@ from rushlight.compiler.frontend.decompositions import (  # noqa: F401 (importin
     layers,
     ordering,
     random,
-    reflections,
     resampling,
     sound,
     special,

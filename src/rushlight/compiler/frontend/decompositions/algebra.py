@@ -52,11 +52,7 @@ def iota(length: int, *, start: int, step: int, dtype: torch.dtype, **placement:
     return torch.arange(length, dtype=dtype) * step + start
 
 
-@decomposes("_assert_async")
-def assert_true(condition: Tensor) -> None:
-    require(condition, "an assertion in the model failed")
-
-
+decomposes("_assert_async")(lambda x: require(x, "an assertion in the model failed"))
 decomposes("_is_all_true")(torch.all)
 decomposes("_is_any_true")(torch.any)
 decomposes("max")(torch.amax)
@@ -173,3 +169,15 @@ def pdist(x: Tensor, p: float = 2) -> Tensor:
     place = torch.where(row < column, row * count - (row + 1) * (row + 2) // 2 + column, pairs)
     distances = cdist(x, x, p, None).flatten()
     return x.new_zeros(pairs + 1).scatter(0, place.flatten(), distances).narrow(0, 0, pairs)
+
+
+@decomposes("linalg_householder_product")
+def householder_product(x: Tensor, strengths: Tensor) -> Tensor:
+    """The `orthogonal` parametrization's reflections, all at once: I - V T V*, T triangular."""
+    (rows, columns), count = x.shape[-2:], strengths.shape[-1]
+    vectors = x.narrow(-1, 0, count).tril(-1) + torch.eye(rows, count, dtype=x.dtype)
+    weighted = strengths.unsqueeze(-1) * vectors.mH
+    shares: Tensor = torch.linalg.solve_triangular(
+        weighted @ vectors, weighted.narrow(-1, 0, columns), upper=True, unitriangular=True
+    )
+    return torch.eye(rows, columns, dtype=x.dtype) - vectors @ shares

@@ -59,7 +59,9 @@ def normal_like(x: Tensor, mean: float = 0, std: float = 1, **_: object) -> Tens
 
 @decomposes("normal.Tensor_Tensor", "normal.Tensor_float", "normal.float_Tensor")
 def normal(mean: Tensor | float, std: Tensor | float = 1, **_: object) -> Tensor:
-    return torch.randn_like(torch.add(mean, std)) * std + mean
+    broadcast = mean + std
+    assert isinstance(broadcast, Tensor)
+    return torch.randn_like(broadcast) * std + mean
 
 
 @decomposes("normal.float_float")

@@ -9,7 +9,7 @@ from torch.export.dynamic_shapes import Dim, _DimHint
 from torch.utils import _pytree as pytree
 
 from rushlight.compiler.frontend.exported.entry import Call
-from rushlight.compiler.frontend.exported.trees import children_of, keys_of
+from rushlight.compiler.frontend.exported.trees import keys_of
 
 DeclaredDim: TypeAlias = Dim | _DimHint
 """A named dimension, or a hint such as Dim.AUTO."""
@@ -75,5 +75,5 @@ def _flatten(spec: pytree.TreeSpec, declared: object) -> Iterator[object]:
         yield declared
         return
     keys = keys_of(spec)
-    for position, child in enumerate(children_of(spec)):
+    for position, child in enumerate(spec.children()):
         yield from _flatten(child, _part(declared, keys[position] if keys else position, position))

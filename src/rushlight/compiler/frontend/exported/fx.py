@@ -14,12 +14,9 @@ Arguments: TypeAlias = dict[str, Any]
 """All of an operator's arguments by name, in its schema's order, with defaults filled in."""
 
 
-def placeholders(graph: Graph) -> list[Node]:
-    return [node for node in graph.nodes if node.op == "placeholder"]
-
-
 def input_nodes(program: ExportedProgram) -> list[tuple[InputSpec, Node]]:
-    return list(zip(program.graph_signature.input_specs, placeholders(program.graph), strict=True))
+    placeholders = program.graph.find_nodes(op="placeholder")
+    return list(zip(program.graph_signature.input_specs, placeholders, strict=True))
 
 
 def user_inputs(program: ExportedProgram) -> list[Node]:

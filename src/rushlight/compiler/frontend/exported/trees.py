@@ -16,10 +16,6 @@ LeafPath: TypeAlias = tuple[Hashable, ...]
 _PLAIN_TYPES: tuple[type, ...] = (bool, int, float, complex, str)
 
 
-def children_of(spec: pytree.TreeSpec) -> list[pytree.TreeSpec]:
-    return list(spec.children() if hasattr(spec, "children") else spec.children_specs)
-
-
 def keys_of(spec: pytree.TreeSpec) -> list[Hashable] | None:
     """The names of the children of a mapping, a transformers output or a dataclass."""
     context = spec.context
@@ -48,7 +44,7 @@ def to_literal(value: object) -> Literal:
 def to_tree(spec: pytree.TreeSpec, leaves: Iterator[Tree]) -> Tree:
     if spec.is_leaf():
         return next(leaves)
-    children = tuple(to_tree(child, leaves) for child in children_of(spec))
+    children = tuple(to_tree(child, leaves) for child in spec.children())
     if spec.type is list:
         return Tree(TreeKind.LIST, children)
     record = spec.context if spec.type is namedtuple else spec.type
@@ -63,7 +59,7 @@ def to_tree(spec: pytree.TreeSpec, leaves: Iterator[Tree]) -> Tree:
 
 def argument_names(program: torch.export.ExportedProgram) -> list[str]:
     """A name for each positional argument of the exported call, then its keywords."""
-    positional, keywords = children_of(program.call_spec.in_spec)
+    positional, keywords = program.call_spec.in_spec.children()
     signature = program.module_call_graph[0].signature
     known = (getattr(signature, "forward_arg_names", None) or [])[: positional.num_children]
     generated = [f"arg{position}" for position in range(len(known), positional.num_children)]
@@ -71,8 +67,8 @@ def argument_names(program: torch.export.ExportedProgram) -> list[str]:
 
 
 def argument_specs(program: torch.export.ExportedProgram) -> dict[str, pytree.TreeSpec]:
-    positional, keywords = children_of(program.call_spec.in_spec)
-    specs = [*children_of(positional), *children_of(keywords)]
+    positional, keywords = program.call_spec.in_spec.children()
+    specs = [*positional.children(), *keywords.children()]
     return dict(zip(argument_names(program), specs, strict=True))
 
 
@@ -82,7 +78,7 @@ def _leaf_paths(spec: pytree.TreeSpec) -> Iterator[LeafPath]:
         return
     fields = spec.context._fields if spec.type is namedtuple else None
     keys: Sequence[Hashable] = fields or keys_of(spec) or range(spec.num_children)
-    for key, child in zip(keys, children_of(spec), strict=True):
+    for key, child in zip(keys, spec.children(), strict=True):
         for path in _leaf_paths(child):
             yield (key, *path)
 

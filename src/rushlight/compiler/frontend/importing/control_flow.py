@@ -8,10 +8,11 @@ from torch.fx import GraphModule
 from rushlight.compiler.frontend.exported.fx import operator_name
 from rushlight.compiler.frontend.importing import expressions, scalars
 from rushlight.compiler.frontend.importing.importer import import_call, import_graph
-from rushlight.compiler.frontend.importing.operands import Operand, Operands
+from rushlight.compiler.frontend.importing.operands import Imported, Results
 from rushlight.compiler.frontend.importing.rules import Site, rule
 from rushlight.compiler.frontend.importing.scope import Scope, UnimportableError
-from rushlight.compiler.ir.graph import IF, LOOP, Value
+from rushlight.compiler.ir.graph import IF, Condition, Value
+from rushlight.compiler.ir.operators import Loop
 from rushlight.compiler.ir.symbolic import Dim, Symbol, hint, symbols_of
 from rushlight.format.dtypes import BOOL
 
@@ -35,14 +36,20 @@ def scan(scope: Scope, step: Step, first: Sequence[Value], xs: Sequence[Value]) 
     body.block.results = [True, *_like(body, results, first), *rows]
     outputs = [Value(value.dtype, value.shape) for value in first]
     outputs += [Value(row.dtype, (length, *row.shape)) for row in rows]
-    scope.add(LOOP, [length, True, *first], outputs, blocks=[body.block])
+    scope.add(
+        Loop.op, Loop(length, True, list(first), body.block).args, outputs, blocks=[body.block]
+    )
     return outputs
 
 
 @rule("higher_order::cond")
 def _cond(
-    site: Site, predicate: Operand, then: GraphModule, otherwise: GraphModule, inputs: list[Operand]
-) -> Operands:
+    site: Site,
+    predicate: Imported,
+    then: GraphModule,
+    otherwise: GraphModule,
+    inputs: list[Imported],
+) -> Results:
     scope = site.scope
     condition = _condition(scope, predicate)
     branches = scope.nested(), scope.nested()
@@ -70,11 +77,15 @@ def _cond(
 
 @rule("higher_order::while_loop")
 def _while_loop(
-    site: Site, test: GraphModule, step: GraphModule, first: list[Operand], captured: list[Operand]
-) -> Operands:
+    site: Site,
+    test: GraphModule,
+    step: GraphModule,
+    first: list[Imported],
+    captured: list[Imported],
+) -> Results:
     scope = site.scope
 
-    def goes_on(around: Scope, carried: list[Operand]) -> Value | bool:
+    def goes_on(around: Scope, carried: list[Imported]) -> Condition:
         # The test is imported twice, and its symbols stand for other numbers each time.
         inlined = around.inlined()
         return _condition(inlined, import_graph(inlined, test, [*carried, *captured])[0])
@@ -91,14 +102,14 @@ def _while_loop(
     body.block.params, body.block.symbols = params, [scope.symbol("trip")]
     body.block.results = [goes_on(body, results), *_like(body, results, params)]
     outputs = [Value(value.dtype, value.shape) for value in boxed]
-    scope.add(LOOP, [None, condition, *boxed], outputs, blocks=[body.block])
+    scope.add(Loop.op, Loop(None, condition, boxed, body.block).args, outputs, blocks=[body.block])
     return _as_traced(site, outputs)
 
 
 @rule("higher_order::scan")
 def _scan(
-    site: Site, combine: GraphModule, first: list[Value], xs: list[Value], captured: list[Operand]
-) -> Operands:
+    site: Site, combine: GraphModule, first: list[Value], xs: list[Value], captured: list[Imported]
+) -> Results:
     present: list[bool] = []
 
     def step(body: Scope, carried: list[Value], rows: list[Value]) -> list[Value]:
@@ -111,14 +122,14 @@ def _scan(
 
 
 @rule("higher_order::map_impl")
-def _map(site: Site, function: GraphModule, xs: list[Value], captured: list[Operand]) -> Operands:
+def _map(site: Site, function: GraphModule, xs: list[Value], captured: list[Imported]) -> Results:
     return _scan(site, function, [], xs, captured)
 
 
 @rule("higher_order::associative_scan")
 def _associative_scan(
-    site: Site, combine: GraphModule, xs: list[Value], captured: list[Operand]
-) -> Operands:
+    site: Site, combine: GraphModule, xs: list[Value], captured: list[Imported]
+) -> Results:
     scope = site.scope
     rest: Dim = xs[0].shape[0] - 1
     scalars.require(scope, scalars.compare("le", 0, rest), "associative_scan needs a row")
@@ -135,33 +146,13 @@ def _associative_scan(
     ]
 
 
-@rule("higher_order::wrap_with_set_grad_enabled")
-def _without_gradients(site: Site, _: bool, graph: GraphModule, *inputs: Operand) -> Operands:
-    return import_graph(site.scope, graph, inputs)
-
-
 @rule("higher_order::invoke_subgraph")
-def _subgraph(site: Site, graph: GraphModule, _: str, *inputs: Operand) -> Operands:
+def _subgraph(site: Site, graph: GraphModule, _: str, *inputs: Imported) -> Results:
     return _as_traced(site, import_graph(site.scope.inlined(), graph, inputs))
 
 
-@rule("higher_order::wrap_with_autocast")
-def _autocast(
-    site: Site,
-    device: str,
-    _: object,
-    is_enabled: bool,
-    __: object,
-    graph: GraphModule,
-    *inputs: Operand,
-) -> Operands:
-    if is_enabled and device == "cpu":
-        raise UnimportableError("leaves its casts implicit")
-    return import_graph(site.scope, graph, inputs)
-
-
 @rule("higher_order::with_effects")
-def _with_effects(site: Site, token: None, target: object, *args: Operands) -> Operands:
+def _with_effects(site: Site, token: None, target: object, *args: Results) -> Results:
     """Nodes run in order, so the token that orders effects has nothing to do."""
     if operator_name(target) == "aten::_print":
         return [token, None]
@@ -170,7 +161,7 @@ def _with_effects(site: Site, token: None, target: object, *args: Operands) -> O
 
 
 @rule("higher_order::auto_functionalized")
-def _mutating_custom_operator(site: Site, target: object) -> Operands:
+def _mutating_custom_operator(site: Site, target: object) -> Results:
     """It gives its results, and then the new value of each tensor that it mutates."""
     return import_call(site, target, (), site.fake)
 
@@ -182,20 +173,20 @@ def _mutation_of_bases(site: Site, target: object) -> None:
     )
 
 
-def _condition(scope: Scope, predicate: Operand) -> Value | bool:
+def _condition(scope: Scope, predicate: Imported) -> Condition:
     assert predicate is not None
     if isinstance(predicate, Value):
         return scope.cast(scope.view(predicate, ()), BOOL)
     return predicate if isinstance(predicate, bool) else scalars.as_tensor(scope, predicate, BOOL)
 
 
-def _boxed(scope: Scope, operand: Operand) -> Value:
+def _boxed(scope: Scope, operand: Imported) -> Value:
     """Blocks take and give only tensors."""
     assert operand is not None
     return operand if isinstance(operand, Value) else scalars.as_tensor(scope, operand)
 
 
-def _like(scope: Scope, results: Sequence[Operand], params: Sequence[Value]) -> list[Value]:
+def _like(scope: Scope, results: Sequence[Imported], params: Sequence[Value]) -> list[Value]:
     """A loop's next carried values, with exactly the types of the first."""
     fitted = []
     for result, param in zip(results, params, strict=False):
@@ -206,9 +197,9 @@ def _like(scope: Scope, results: Sequence[Operand], params: Sequence[Value]) -> 
     return fitted
 
 
-def _as_traced(site: Site, outputs: Sequence[Operand]) -> list[Operand]:
+def _as_traced(site: Site, outputs: Sequence[Imported]) -> list[Imported]:
     """The outputs as the graph expects them: under torch's names for sizes, and numbers unboxed."""
-    results: list[Operand] = []
+    results: list[Imported] = []
     for output, fake in zip(outputs, site.fake, strict=True):
         if isinstance(output, Value) and isinstance(fake, torch.Tensor):
             output = expressions.conform(site.scope, output, fake)

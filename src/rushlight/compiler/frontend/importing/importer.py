@@ -10,12 +10,12 @@ from torch.utils import _pytree as pytree
 
 from rushlight.compiler.frontend.exported.custom_operators import eager_implementation
 from rushlight.compiler.frontend.exported.fakes import SYMBOLIC
-from rushlight.compiler.frontend.exported.fx import bind_schema, operator_name, placeholders
+from rushlight.compiler.frontend.exported.fx import bind_schema, operator_name
 from rushlight.compiler.frontend.exported.origins import origin_of
 from rushlight.compiler.frontend.exported.tensors import DTYPES, to_array
 from rushlight.compiler.frontend.importing import expressions, scalars
 from rushlight.compiler.frontend.importing.broadcasting import agreeing
-from rushlight.compiler.frontend.importing.operands import Number, Operand, Operands
+from rushlight.compiler.frontend.importing.operands import Imported, Number, Results
 from rushlight.compiler.frontend.importing.rules import RULES, Site
 from rushlight.compiler.frontend.importing.scope import Scope, UnimportableError
 from rushlight.compiler.ir.graph import Argument, Constant, Value
@@ -27,11 +27,11 @@ _TORCH_NAMESPACES = ("aten", "prim", "prims")
 
 
 def import_graph(
-    scope: Scope, module: torch.fx.GraphModule, inputs: Sequence[Operand]
-) -> list[Operand]:
+    scope: Scope, module: torch.fx.GraphModule, inputs: Sequence[Imported]
+) -> list[Imported]:
     """The graph's results, flat, given what its placeholders stand for."""
-    imported: dict[torch.fx.Node, Operands] = {}
-    for node, operand in zip(placeholders(module.graph), inputs, strict=True):
+    imported: dict[torch.fx.Node, Results] = {}
+    for node, operand in zip(module.graph.find_nodes(op="placeholder"), inputs, strict=True):
         imported[node] = operand
         _learn_sizes(scope, node.meta.get("val"), operand)
 
@@ -51,7 +51,7 @@ def import_graph(
     return pytree.tree_leaves(Site(scope, output, imported).look_up(output.args[0]))
 
 
-def import_call(site: Site, target: object, args: Sequence[Operands], fake: object) -> Operands:
+def import_call(site: Site, target: object, args: Sequence[Results], fake: object) -> Results:
     """Adds an operator under its own name. Its keywords are the site's."""
     scope, name = site.scope, operator_name(target)
     if not isinstance(target, torch._ops.OpOverload):
@@ -74,12 +74,12 @@ def import_call(site: Site, target: object, args: Sequence[Operands], fake: obje
         return None
 
     has_results = target._schema.returns or target._schema.is_mutable
-    results: Operands = pytree.tree_map(declare, fake if has_results else None)
+    results: Results = pytree.tree_map(declare, fake if has_results else None)
     scope.add(name, arguments, _tensors_in(results), binds=binds)
     return results
 
 
-def import_as_it_is(site: Site) -> Operands:
+def import_as_it_is(site: Site) -> Results:
     """A call for which no rule has anything better."""
     target = site.node.target
     if isinstance(site.fake, SYMBOLIC) and operator_name(target).startswith("python::"):
@@ -87,7 +87,7 @@ def import_as_it_is(site: Site) -> Operands:
     return import_call(site, target, site.look_up(site.node.args), site.fake)
 
 
-def _import_node(site: Site) -> Operands:
+def _import_node(site: Site) -> Results:
     scope, target, name = site.scope, site.node.target, operator_name(site.node.target)
     args, kwargs = site.look_up((site.node.args, site.node.kwargs))
     try:
@@ -100,12 +100,12 @@ def _import_node(site: Site) -> Operands:
         # No backend knows this name, so it is reported with the other unsupported operators.
         if name.partition("::")[0] not in _TORCH_NAMESPACES:
             name = f"prim::Call of {name}"  # or it would pass for a custom operator
-        result: Operands = pytree.tree_map(partial(_refused_result, scope), site.fake)
+        result: Results = pytree.tree_map(partial(_refused_result, scope), site.fake)
         scope.add(f"{name}, which {reason}", [*_tensors_in((args, kwargs))], _tensors_in(result))
         return result
 
 
-def _refused_result(scope: Scope, fake: object) -> Operand:
+def _refused_result(scope: Scope, fake: object) -> Imported:
     """Lets the import go on past a node that will be refused, so that later ones are seen too."""
     for size in fake.shape if isinstance(fake, torch.Tensor) else [fake]:
         if isinstance(size, SYMBOLIC):
@@ -135,7 +135,7 @@ def _tensors_in(operands: object) -> list[Value]:
     return [operand for operand in pytree.tree_leaves(operands) if isinstance(operand, Value)]
 
 
-def _learn_sizes(scope: Scope, fake: object, operand: Operand) -> None:
+def _learn_sizes(scope: Scope, fake: object, operand: Imported) -> None:
     """A nested graph may have symbols of its own for its inputs' sizes."""
     if isinstance(fake, torch.Tensor) and isinstance(operand, Value):
         for size, dim in zip(fake.shape, operand.shape, strict=False):

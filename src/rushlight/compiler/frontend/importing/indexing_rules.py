@@ -10,6 +10,7 @@ from rushlight.compiler.frontend.importing.broadcasting import broadcastable, co
 from rushlight.compiler.frontend.importing.rules import Site, rule
 from rushlight.compiler.frontend.importing.scope import Scope, UnimportableError
 from rushlight.compiler.ir.graph import Argument, Value
+from rushlight.compiler.ir.operators import Add
 from rushlight.compiler.ir.symbolic import Dim, Shape, hint, is_at_most, minimum, prod, substitute
 from rushlight.format.dtypes import BOOL, INT64, UINT8
 
@@ -43,8 +44,8 @@ def _index_put(site: Site, x: Value, indices: Indices, values: Value, accumulate
         mask = broadcastable(scope, mask, x.shape)
         values = scope.cast(scope.view(values, ()), x.dtype)
         if accumulate:
-            values = scope.emit("aten::add.Tensor", [x, values, 1], x.dtype, x.shape)
-        return scope.emit("aten::where.self", [mask, values, x], x.dtype, x.shape)
+            values = scope.build(Add(x, values), x.dtype, x.shape)
+        return scope.where(mask, values, x)
     if any(map(_is_mask, indices)):
         indices, counted = _expand_masks(scope, indices)
         given = [index for index in indices if index is not None]

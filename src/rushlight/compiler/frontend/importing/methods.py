@@ -24,7 +24,7 @@ from rushlight.compiler.frontend.importing import (  # noqa: F401 (they register
     tensor_rules,
 )
 from rushlight.compiler.frontend.importing.importer import import_graph
-from rushlight.compiler.frontend.importing.operands import Comparison, Computed, Operand, Ratio
+from rushlight.compiler.frontend.importing.operands import Comparison, Computed, Imported, Ratio
 from rushlight.compiler.frontend.importing.scope import Scope
 from rushlight.compiler.ir.graph import Method, State, Value
 from rushlight.compiler.ir.symbolic import Expr, to_size
@@ -36,7 +36,7 @@ def import_method(entry: Entry, program: ExportedProgram, weights: Weights, scop
     states: dict[State, Value] = {}
     inputs: list[Value] = []
     leaves: list[Tree] = []
-    operands: list[Operand] = []
+    operands: list[Imported] = []
     stored: dict[str | None, Value] = {}
     given: dict[str | None, Value] = {}
     paths = iter(input_paths(entry.program))
@@ -56,7 +56,7 @@ def import_method(entry: Entry, program: ExportedProgram, weights: Weights, scop
 
     results = import_graph(scope, program.graph_module, operands)
     updates: dict[Value, Value] = {}
-    returned: list[Operand] = []
+    returned: list[Imported] = []
     for spec, result in zip(program.graph_signature.output_specs, results, strict=True):
         if spec.kind == OutputKind.USER_OUTPUT:
             returned.append(result)
@@ -81,7 +81,7 @@ def import_method(entry: Entry, program: ExportedProgram, weights: Weights, scop
 
 def _user_input(
     scope: Scope, spec: InputSpec, node: torch.fx.Node, name: str, inputs: list[Value]
-) -> tuple[Operand, Tree]:
+) -> tuple[Imported, Tree]:
     fake = node.meta.get("val")
     if isinstance(fake, torch.Tensor):
         inputs.append(Value(expressions.dtype_of(fake), expressions.shape_of(scope, fake), name))
@@ -108,7 +108,7 @@ def _written(scope: Scope, param: Value, result: Value) -> Value:
     return scope.expand(result, param.shape)
 
 
-def _result_leaf(scope: Scope, result: Operand) -> Tree:
+def _result_leaf(scope: Scope, result: Imported) -> Tree:
     if isinstance(result, Expr | Ratio | Comparison | Computed):
         result = scalars.as_scalar_value(scope, result)
     if not isinstance(result, Value):

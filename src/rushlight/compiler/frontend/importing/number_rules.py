@@ -12,7 +12,7 @@ from torch.utils import _pytree as pytree
 from rushlight.compiler.frontend.exported.fakes import expr_of
 from rushlight.compiler.frontend.importing import expressions, scalars
 from rushlight.compiler.frontend.importing.importer import import_as_it_is
-from rushlight.compiler.frontend.importing.operands import Comparison, Computed, Number, Operands
+from rushlight.compiler.frontend.importing.operands import Comparison, Computed, Number, Results
 from rushlight.compiler.frontend.importing.rules import Rule, Site, rule
 from rushlight.compiler.ir.graph import Value
 from rushlight.compiler.ir.symbolic import Dim, Expr
@@ -34,7 +34,7 @@ _PYTHON_OPERATIONS = {
 def _arithmetic(operation: str) -> Rule:
     """Follows the graph's own arithmetic: torch's summary of it assumes that sizes exceed 1."""
 
-    def compute(site: Site, *operands: Number) -> Operands:
+    def compute(site: Site, *operands: Number) -> Results:
         scope = site.scope
         if operation == "round" and len(operands) > 1:
             return import_as_it_is(site)
@@ -54,12 +54,12 @@ for _name, _operation in _PYTHON_OPERATIONS.items():
 
 
 @rule("python::getitem")
-def _part(site: Site, results: Sequence[Operands], position: int) -> Operands:
+def _part(site: Site, results: Sequence[Results], position: int) -> Results:
     return results[position]
 
 
 @rule("python::sym_sum")
-def _sum(site: Site, *terms: Operands) -> Number:
+def _sum(site: Site, *terms: Results) -> Number:
     numbers: list[Number] = pytree.tree_leaves(terms)
     return reduce(lambda a, b: scalars.apply(site.scope, "add", a, b), numbers)
 
@@ -127,8 +127,8 @@ def _stated_limit(site: Site) -> sympy.Basic | None:
     return min(own, key=lambda c: c.rhs - int(isinstance(c, sympy.Lt)), default=sympy.true)
 
 
-@rule("_assert_async", "_assert_async.msg", "_functional_assert_async.msg")
-def _assert_tensor(site: Site, x: Value, message: str = "an assertion failed", *_: object) -> None:
+@rule("_assert_async.msg", "_functional_assert_async.msg")
+def _assert_tensor(site: Site, x: Value, message: str, *_: object) -> None:
     condition = site.scope.cast(site.scope.view(x, ()), BOOL)
     scalars.require(site.scope, Computed(condition), message)
 

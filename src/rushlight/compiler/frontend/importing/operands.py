@@ -47,5 +47,6 @@ class Computed:
 
 
 Number: TypeAlias = Dim | float | bool | Ratio | Comparison | Computed
-Operand: TypeAlias = Value | Number | None
-Operands: TypeAlias = "Operand | Sequence[Operands]"
+Imported: TypeAlias = Value | Number | None
+"""What stands for one input or result of a traced call."""
+Results: TypeAlias = "Imported | Sequence[Results]"

@@ -17,6 +17,7 @@ from rushlight.compiler.frontend.importing.control_flow import scan
 from rushlight.compiler.frontend.importing.rules import Site, rule
 from rushlight.compiler.frontend.importing.scope import Scope
 from rushlight.compiler.ir.graph import Value
+from rushlight.compiler.ir.operators import Linear
 
 CELLS = ("lstm", "gru", "rnn_tanh", "rnn_relu")
 _RECURRENCE = "rushlight::recurrence"
@@ -44,21 +45,18 @@ _EAGER: _Algebra[Tensor] = _Algebra(
 
 def _graph_algebra(scope: Scope) -> _Algebra[Value]:
     def linear(x: Value, weight: Value, bias: Value | None) -> Value:
-        return scope.emit("aten::linear", [x, weight, bias], x.dtype, (x.shape[0], weight.shape[0]))
+        return scope.build(Linear(x, weight, bias), x.dtype, (x.shape[0], weight.shape[0]))
 
     def chunk(x: Value, count: int) -> list[Value]:
         width = x.shape[1] // count
         return [scope.narrow(x, 1, width * part, width) for part in range(count)]
-
-    def where(condition: Value, x: Value, other: Value) -> Value:
-        return scope.emit("aten::where.self", [condition, x, other], x.dtype, x.shape)
 
     def apply(name: str, x: Value, *others: Value) -> Value:
         op = f"aten::{name}.Tensor" if others else f"aten::{name}"
         alpha = [1] if name in ("add", "sub") else []
         return scope.emit(op, [x, *others, *alpha], x.dtype, x.shape)
 
-    return _Algebra(linear, chunk, where, apply)
+    return _Algebra(linear, chunk, scope.where, apply)
 
 
 def _step(

@@ -8,7 +8,7 @@ import torch
 
 from rushlight.compiler.frontend.exported.fx import operand_of
 from rushlight.compiler.frontend.importing import expressions
-from rushlight.compiler.frontend.importing.operands import Operands
+from rushlight.compiler.frontend.importing.operands import Results
 from rushlight.compiler.frontend.importing.scope import Scope
 from rushlight.compiler.ir.graph import Argument, Value
 from rushlight.compiler.ir.symbolic import Shape
@@ -19,7 +19,7 @@ from rushlight.format.dtypes import DType
 class Site:
     scope: Scope
     node: torch.fx.Node
-    imported: dict[torch.fx.Node, Operands]
+    imported: dict[torch.fx.Node, Results]
     """What each earlier node of the graph became."""
 
     @property
@@ -53,7 +53,7 @@ class Site:
         return self.scope.emit(op, list(args), self.dtype, self.shape)
 
 
-Rule = Callable[..., Operands]
+Rule = Callable[..., Results]
 """Takes a Site and the call's arguments. Gives its result."""
 
 _Function = TypeVar("_Function", bound=Rule)

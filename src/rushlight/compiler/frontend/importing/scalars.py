@@ -9,8 +9,8 @@ from rushlight.compiler.frontend.importing.operands import (
     Comparison,
     Computed,
     Number,
-    Operands,
     Ratio,
+    Results,
 )
 from rushlight.compiler.frontend.importing.scope import Scope
 from rushlight.compiler.ir.graph import Argument, Value
@@ -86,7 +86,7 @@ def as_tensor(scope: Scope, number: Number, dtype: DType | None = None) -> Value
                 divisor = as_tensor(scope, denominator, FLOAT64)
                 tensor = scope.emit("aten::div.Tensor", [tensor, divisor], FLOAT64, ())
         case Comparison(op, left, right):
-            sides = [as_tensor(scope, left), as_tensor(scope, right)]
+            sides: list[Argument] = [as_tensor(scope, left), as_tensor(scope, right)]
             tensor = scope.emit(f"aten::{op}.Tensor", sides, BOOL, ())
         case _:
             tensor = scope.emit("aten::scalar_tensor", [number, dtype, None, None, None], dtype, ())
@@ -113,7 +113,7 @@ def as_scalar_value(scope: Scope, number: Number) -> Value:
     return output
 
 
-def as_argument(scope: Scope, operand: Operands) -> Argument:
+def as_argument(scope: Scope, operand: Results) -> Argument:
     """The form in which a node takes a number, or anything else."""
     if isinstance(operand, Sequence) and not isinstance(operand, str):
         return [as_argument(scope, item) for item in operand]

@@ -11,6 +11,7 @@ import sympy
 
 from rushlight.compiler.frontend.importing.operands import Number
 from rushlight.compiler.ir.graph import Argument, Block, Node, Origin, Value
+from rushlight.compiler.ir.operators import Convert, Operator, Permute, Select, Slice, View
 from rushlight.compiler.ir.symbolic import Dim, Symbol
 from rushlight.errors import CompileError
 from rushlight.format.dtypes import DType
@@ -94,20 +95,21 @@ class Scope:
         self.add(op, args, [output])
         return output
 
+    def build(self, operator: Operator, dtype: DType, shape: Sequence[Dim]) -> Value:
+        return self.emit(operator.op, operator.args, dtype, shape)
+
+    def where(self, condition: Value, chosen: Value, other: Value) -> Value:
+        """The result is like `other`."""
+        return self.emit("aten::where.self", [condition, chosen, other], other.dtype, other.shape)
+
     def full(self, shape: Sequence[Dim], fill: Argument, dtype: DType) -> Value:
         return self.emit("aten::full", [list(shape), fill, dtype, None, None, None], dtype, shape)
 
     def cast(self, x: Value, dtype: DType) -> Value:
-        if x.dtype == dtype:
-            return x
-        return self.emit(
-            "aten::_to_copy", [x, dtype, None, None, None, False, None], dtype, x.shape
-        )
+        return x if x.dtype == dtype else self.build(Convert(x, dtype), dtype, x.shape)
 
     def view(self, x: Value, shape: Sequence[Dim]) -> Value:
-        if x.shape == tuple(shape):
-            return x
-        return self.emit("aten::view", [x, list(shape)], x.dtype, shape)
+        return x if x.shape == tuple(shape) else self.build(View(x, list(shape)), x.dtype, shape)
 
     def expand(self, x: Value, shape: Sequence[Dim]) -> Value:
         if x.shape == tuple(shape):
@@ -117,15 +119,13 @@ class Scope:
     def permute(self, x: Value, order: Sequence[int]) -> Value:
         if list(order) == sorted(order):
             return x
-        shape = [x.shape[axis] for axis in order]
-        return self.emit("aten::permute", [x, list(order)], x.dtype, shape)
+        return self.build(Permute(x, list(order)), x.dtype, [x.shape[axis] for axis in order])
 
     def select(self, x: Value, axis: int, index: Dim) -> Value:
-        shape = (*x.shape[:axis], *x.shape[axis + 1 :])
-        return self.emit("aten::select.int", [x, axis, index], x.dtype, shape)
+        return self.build(Select(x, axis, index), x.dtype, (*x.shape[:axis], *x.shape[axis + 1 :]))
 
     def narrow(self, x: Value, axis: int, start: Dim, length: Dim) -> Value:
         if start == 0 and length == x.shape[axis]:
             return x
         shape = (*x.shape[:axis], length, *x.shape[axis + 1 :])
-        return self.emit("aten::slice.Tensor", [x, axis, start, start + length, 1], x.dtype, shape)
+        return self.build(Slice(x, axis, start, start + length), x.dtype, shape)

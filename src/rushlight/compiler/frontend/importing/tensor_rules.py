@@ -1,15 +1,18 @@
 """Rules that give views, copies, factories and normalisations their one form in the IR."""
 
+from typing import Any
+
 import torch
 
 from rushlight.compiler.frontend.exported.fx import operator_name
 from rushlight.compiler.frontend.importing import expressions, scalars
 from rushlight.compiler.frontend.importing.broadcasting import broadcastable, was_one
 from rushlight.compiler.frontend.importing.importer import import_as_it_is
-from rushlight.compiler.frontend.importing.operands import Number, Operands
+from rushlight.compiler.frontend.importing.operands import Number, Results
 from rushlight.compiler.frontend.importing.rules import Site, rule
 from rushlight.compiler.frontend.importing.scope import Scope, UnimportableError
-from rushlight.compiler.ir.graph import Argument, Value
+from rushlight.compiler.ir.graph import Value
+from rushlight.compiler.ir.operators import BatchNorm, Dropout, GroupedLinear, Multiply, Slice
 from rushlight.compiler.ir.symbolic import Dim, is_at_most, maximum, minimum
 from rushlight.format.dtypes import BOOL, FLOAT32, FLOAT64
 
@@ -55,18 +58,10 @@ def _permute(site: Site, x: Value, order: list[int]) -> Value:
     return site.scope.permute(x, [axis % x.rank for axis in order])
 
 
-@rule("t", "t_copy", "transpose.int", "transpose_copy.int")
-def _transpose(site: Site, x: Value, first: int = 0, second: int = -1) -> Value:
-    order = list(range(x.rank))
-    if order:
-        order[first], order[second] = order[second], order[first]
-    return site.scope.permute(x, order)
-
-
-@rule("slice.Tensor")
+@rule(Slice.op)
 def _slice(
     site: Site, x: Value, axis: int, start: Dim | None, end: Dim | None, step: Dim
-) -> Operands:
+) -> Results:
     scope, size = site.scope, x.shape[axis]
     if not expressions.is_undiscovered(scope, site.fake.shape[axis]):
         return import_as_it_is(site)
@@ -80,7 +75,7 @@ def _slice(
     end = size if end is None or is_at_most(torch.iinfo(torch.int64).max, end) else clamp(end)
     length = (maximum(end - start, 0) + step - 1) // step
     expressions.learn(scope, site.fake.shape[axis], length)
-    return site.emit("aten::slice.Tensor", x, axis, start, end, step)
+    return scope.build(Slice(x, axis, start, end, step), x.dtype, site.shape)
 
 
 @rule("split.Tensor", "split.sizes", "split_with_sizes", "chunk")
@@ -124,11 +119,11 @@ def _convert(site: Site, x: Value | Number, position: int) -> Value:
 
 @rule("_neg_view")
 def _negate(site: Site, x: Value) -> Value:
-    return site.scope.emit("aten::neg", [x], x.dtype, x.shape)
+    return site.emit("aten::neg", x)
 
 
 @rule("view.dtype")
-def _reinterpret(site: Site, x: Value, dtype: torch.dtype) -> Operands:
+def _reinterpret(site: Site, x: Value, dtype: torch.dtype) -> Results:
     was = site.traced(0).dtype
     if was == dtype:
         return x
@@ -143,16 +138,6 @@ def _zeros(site: Site, *_: object) -> Value:
     return _full(site, None, 0)
 
 
-@rule("ones", "ones_like", "new_ones")
-def _ones(site: Site, *_: object) -> Value:
-    return _full(site, None, 1)
-
-
-@rule("new_full")
-def _new_full(site: Site, _: Value, shape: object, fill: Number, *__: object) -> Value:
-    return _full(site, shape, fill)
-
-
 @rule("full", "full_like", "fill.Scalar")
 def _full(site: Site, _: object, fill: Number, *__: object) -> Value:
     return site.scope.full(site.shape, scalars.as_argument(site.scope, fill), site.dtype)
@@ -164,15 +149,15 @@ def _random_like(site: Site, *_: object) -> Value:
     return site.emit(op, [*site.shape], site.dtype, None, None, None)
 
 
-@rule("dropout")
-def _dropout(site: Site, x: Value, probability: float, is_training: bool) -> Operands:
+@rule(Dropout.op)
+def _dropout(site: Site, x: Value, probability: float, is_training: bool) -> Results:
     if is_training and probability:
         return _drop(site.scope, x, probability)[0]
     return import_as_it_is(site)
 
 
 @rule("native_dropout")
-def _native_dropout(site: Site, x: Value, probability: float, is_training: bool | None) -> Operands:
+def _native_dropout(site: Site, x: Value, probability: float, is_training: bool | None) -> Results:
     if is_training is not False and probability:
         return _drop(site.scope, x, probability)
     return x, site.scope.full(x.shape, True, BOOL)
@@ -182,18 +167,18 @@ def _drop(scope: Scope, x: Value, probability: float) -> tuple[Value, Value]:
     """The result, and the mask of what was kept. It draws as bernoulli does, like eager's."""
     noise = scope.emit("aten::rand", [list(x.shape), FLOAT64, None, None, None], FLOAT64, x.shape)
     kept = scope.emit("aten::lt.Scalar", [noise, 1 - probability], BOOL, x.shape)
-    masked = scope.emit("aten::mul.Tensor", [x, kept], x.dtype, x.shape)
+    masked = scope.build(Multiply(x, kept), x.dtype, x.shape)
     scale = 1 / (1 - probability) if probability < 1 else 0.0
-    return scope.emit("aten::mul.Tensor", [masked, scale], x.dtype, x.shape), kept
+    return scope.build(Multiply(masked, scale), x.dtype, x.shape), kept
 
 
 @rule("_native_batch_norm_legit_no_training")
-def _batch_norm(site: Site, x: Value, *operands: Argument) -> Operands:
-    *tensors, momentum, epsilon = operands
-    args = [x, *tensors, False, momentum, epsilon, False]
+def _batch_norm(site: Site, x: Value, *operands: Any) -> Results:
+    weight, bias, mean, variance, momentum, epsilon = operands
+    layer = BatchNorm(x, weight, bias, mean, variance, False, momentum, epsilon)
     reads_statistics = any(user.args[1] != 0 and user.users for user in site.node.users)
     empty = site.scope.full((0,), 0, x.dtype) if reads_statistics else None
-    return site.scope.emit("aten::batch_norm", args, x.dtype, x.shape), empty, empty
+    return site.scope.build(layer, x.dtype, x.shape), empty, empty
 
 
 @rule("_grouped_mm", "transformers::grouped_mm_fallback")
@@ -203,7 +188,7 @@ def _grouped_product(site: Site, x: Value, matrices: Value, ends: Value, *option
         raise UnimportableError("does more than multiply runs of rows by a matrix each")
     scope, (groups, inputs, outputs) = site.scope, matrices.shape
     weight = scope.view(scope.permute(matrices, (0, 2, 1)), (groups * outputs, inputs))
-    return site.emit("rushlight::grouped_linear", x, weight, ends)
+    return scope.build(GroupedLinear(x, weight, ends), site.dtype, site.shape)
 
 
 @rule("upsample_bilinear2d.vec")

@@ -9,7 +9,7 @@ from typing import TypeAlias
 import torch
 from torch import Tensor
 
-from rushlight.compiler.frontend.decompositions.idioms import along, aten, widened
+from rushlight.compiler.frontend.decompositions.idioms import along, widened
 from rushlight.compiler.frontend.libraries.registry import implements
 
 Number: TypeAlias = Tensor | float
@@ -28,9 +28,9 @@ def _single(number: Number) -> Number:
 @_implements(*_per_tensor("quantize"))
 def quantize(
     x: Tensor, scale: Number, zero: Number, low: Number, high: Number, dtype: torch.dtype
-) -> object:
+) -> Tensor:
     steps = (widened(x) * (1.0 / _single(scale))).round() + _single(zero)
-    return aten.clamp(steps, _single(low), _single(high)).to(dtype)
+    return steps.clamp(_single(low), _single(high)).to(dtype)  # type: ignore[arg-type]
 
 
 @_implements(*_per_tensor("dequantize"))

@@ -20,7 +20,7 @@ from rushlight.compiler.frontend.exported.fx import (
     user_inputs,
     viewed_base,
 )
-from rushlight.compiler.frontend.exported.trees import argument_names, children_of
+from rushlight.compiler.frontend.exported.trees import argument_names
 from rushlight.compiler.frontend.exporting.exporter import export
 from rushlight.compiler.frontend.libraries.loading import warn_of_library_limits
 from rushlight.compiler.frontend.sources.archive import load_archive
@@ -156,7 +156,7 @@ def _arrange(call: Call, program: ExportedProgram) -> Call:
         raise CompileError(
             f"The example inputs do not fit the exported program, which takes ({', '.join(names)})."
         )
-    count = children_of(program.call_spec.in_spec)[0].num_children
+    count = program.call_spec.in_spec.children()[0].num_children
     return Call(
         tuple(by_name[name] for name in names[:count]),
         {name: by_name[name] for name in names[count:]},

@@ -45,16 +45,6 @@ def _gaussian_loss(*args: Any, **kwargs: Any) -> Tensor:
         return functional.gaussian_nll_loss(*args, **kwargs)
 
 
-@stands_in_for(functional.one_hot)
-def _one_hot(input: Tensor, num_classes: int = -1) -> Tensor | None:
-    if not isinstance(num_classes, int) or num_classes != -1:
-        return None
-    require((input >= 0).all(), "one_hot was given a negative class")
-    count = input.amax().item() + 1
-    torch._check(count >= 1)
-    return (input.unsqueeze(-1) == torch.arange(count)).long()
-
-
 def _adaptive_loss(
     _: Function, layer: nn.AdaptiveLogSoftmaxWithLoss, input_: Tensor, target_: Tensor
 ) -> _ASMoutput:

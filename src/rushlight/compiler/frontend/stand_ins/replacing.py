@@ -14,15 +14,14 @@ Function = Callable[..., object]
 Replacements = Iterator[AbstractContextManager[object]]
 _StandIn = TypeVar("_StandIn", bound=Function)
 
-_STAND_INS: dict[Function, list[Function]] = {}
+_STAND_INS: dict[Function, Function] = {}
 
 
 def stands_in_for(*functions: Function) -> Callable[[_StandIn], _StandIn]:
-    """For PyTorch's tensor functions. None leaves a call to the next stand-in."""
+    """For PyTorch's tensor functions. A stand-in that gives None leaves the call to PyTorch."""
 
     def register(stand_in: _StandIn) -> _StandIn:
-        for function in functions:
-            _STAND_INS.setdefault(function, []).append(stand_in)
+        _STAND_INS.update(dict.fromkeys(functions, stand_in))
         return stand_in
 
     return register
@@ -37,11 +36,8 @@ class ReplacedOperators(torch.overrides.TorchFunctionMode):
         kwargs: dict[str, object] | None = None,
     ) -> object:
         kwargs = kwargs or {}
-        for stand_in in _STAND_INS.get(func, ()):
-            result = stand_in(*args, **kwargs)
-            if result is not None:
-                return result
-        return func(*args, **kwargs)
+        result = _STAND_INS[func](*args, **kwargs) if func in _STAND_INS else None
+        return func(*args, **kwargs) if result is None else result
 
 
 @contextmanager

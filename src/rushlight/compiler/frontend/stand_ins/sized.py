@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from rushlight.compiler.frontend.decompositions.idioms import tensor_of
+from rushlight.compiler.frontend.decompositions.idioms import require, tensor_of
 from rushlight.compiler.frontend.decompositions.resampling import adaptive_max_pool
 from rushlight.compiler.frontend.decompositions.windows import WINDOWS
 from rushlight.compiler.frontend.exported.fakes import SYMBOLIC
@@ -106,9 +106,14 @@ def affine_grid(
 
 @stands_in_for(functional.one_hot)
 def one_hot(input: Tensor, num_classes: int = -1) -> Tensor | None:
-    if not _any_symbolic(num_classes):
+    if _any_symbolic(num_classes):
+        return input.new_zeros(*input.shape, num_classes).scatter(-1, input.unsqueeze(-1), 1)
+    if not isinstance(num_classes, int) or num_classes != -1:
         return None
-    return input.new_zeros(*input.shape, num_classes).scatter(-1, input.unsqueeze(-1), 1)
+    require((input >= 0).all(), "one_hot was given a negative class")
+    count = input.amax().item() + 1
+    torch._check(count >= 1)
+    return (input.unsqueeze(-1) == torch.arange(count)).long()
 
 
 @stands_in_for(torch.max_pool1d, functional.max_pool1d)
