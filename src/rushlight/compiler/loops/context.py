@@ -12,6 +12,7 @@ from rushlight.compiler.loops.encoding import grid_of
 from rushlight.compiler.loops.fields import Field
 from rushlight.compiler.loops.indices import Indices, position_of, positions_of, variable, with_item
 from rushlight.compiler.loops.scalars import (
+    QUICK_OPS,
     TRUE,
     Const,
     Load,
@@ -32,21 +33,7 @@ from rushlight.format.dtypes import BOOL, INT64, DType
 
 Order: TypeAlias = Sequence[int] | None
 
-_QUICK_OPS = {
-    "cast",
-    "not",
-    "and",
-    "or",
-    "lt",
-    "le",
-    "eq",
-    "ne",
-    "add",
-    "sub",
-    "mul",
-    "neg",
-    "decode",
-}
+_QUICK_OPS = QUICK_OPS | {"not"}
 _MOST_QUICK_OPS = 2
 
 

@@ -76,10 +76,8 @@ class Field:
         return Field.of(shape, lambda i: load(buffer, flatten_index([i[a] for a in axes], sizes)))
 
     @staticmethod
-    def over_panels(buffer: Buffer, shape: Shape, layout: Panels) -> Field:
-        outputs, inputs, *window = shape
-        per_group = outputs // layout.groups
-        stored = (layout.groups, ceil_divide(per_group, PANEL_WIDTH), *window, inputs, PANEL_WIDTH)
+    def over_panels(buffer: Buffer, shape: tuple[int, ...], layout: Panels) -> Field:
+        per_group, stored = shape[0] // layout.groups, layout.stored_shape(shape)
 
         def element(i: Indices) -> Scalar:
             group, output = i[0] // per_group, i[0] % per_group

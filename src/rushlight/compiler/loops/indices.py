@@ -1,20 +1,11 @@
 """Loop variables, and the arithmetic between indices and offsets."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeAlias
 
-from rushlight.compiler.ir.symbolic import (
-    Apply,
-    Atom,
-    Dim,
-    Symbol,
-    from_terms,
-    map_atoms,
-    prod,
-    symbols_of,
-    terms_of,
-)
+from rushlight.compiler.ir import symbolic
+from rushlight.compiler.ir.symbolic import Apply, Atom, Dim, Symbol, prod, symbols_of, terms_of
 
 Indices: TypeAlias = tuple[Dim, ...]
 
@@ -33,6 +24,11 @@ def fresh_integer() -> Symbol:
 def extent_of(symbol: Symbol) -> Dim:
     assert symbol.high is not None
     return symbol.high + 1
+
+
+def count_of(symbols: Iterable[Symbol]) -> Dim:
+    """How many steps nested loops over them make."""
+    return prod(map(extent_of, symbols))
 
 
 def position_of(symbol: Symbol) -> Dim:
@@ -83,7 +79,7 @@ def stride_of(offset: Dim, symbol: Symbol) -> Dim | None:
     terms = [term for term in terms_of(offset) if symbol in term[0]]
     if any(atoms.count(symbol) > 1 for atoms, _ in terms):
         return None
-    return from_terms((tuple(a for a in atoms if a != symbol), scale) for atoms, scale in terms)
+    return symbolic.from_terms((tuple(a for a in atoms if a != symbol), n) for atoms, n in terms)
 
 
 def is_multiple(dim: Dim, factor: int) -> bool:
@@ -99,6 +95,10 @@ def is_multiple(dim: Dim, factor: int) -> bool:
     )
 
 
+def rounded_up(dim: Dim, multiple: int) -> Dim:
+    return symbolic.ceil_divide(dim, multiple) * multiple
+
+
 def recombine(offset: Dim) -> Dim:
     """Turns n * (i // n) + i % n back into i, so that reshaping dense memory costs nothing."""
     remainders = [part for part in applications(offset) if part.op == "%"]
@@ -109,7 +109,7 @@ def recombine(offset: Dim) -> Dim:
                 return atom.left - atom.right * (atom.left // atom.right)
             return atom.dim
 
-        candidate = map_atoms(offset, expand)
+        candidate = symbolic.map_atoms(offset, expand)
         if len(list(applications(candidate))) < len(list(applications(offset))):
             return recombine(candidate)
     return offset

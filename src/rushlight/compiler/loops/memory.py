@@ -9,22 +9,14 @@ from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from functools import reduce
 
-from rushlight.compiler.ir.symbolic import (
-    Dim,
-    Symbol,
-    ceil_divide,
-    hint,
-    maximum,
-    symbols_of,
-    to_size,
-)
+from rushlight.compiler.ir.symbolic import Dim, Symbol, hint, maximum, symbols_of, to_size
 from rushlight.compiler.loops.buffers import Buffer, Home
+from rushlight.compiler.loops.indices import rounded_up
 from rushlight.compiler.loops.scalars import loads_in
 from rushlight.compiler.loops.steps import Allocate, LoweredRegion, Repeat, Step, walk_steps
 from rushlight.compiler.loops.templates.steps import Either, Product
+from rushlight.format.alignment import TENSOR_ALIGNMENT
 from rushlight.format.program import Allocation, MemoryPlan
-
-ALIGNMENT = 64
 
 Lifetime = tuple[int, int]
 
@@ -108,16 +100,18 @@ def _heirs(steps: Sequence[Step], lifetimes: Mapping[Buffer, Lifetime]) -> dict[
         reads = loads_in(*(x for x in product.scalars() if x is not target))
         for read in loads_in(product.store.value):
             old, new = read.buffer, target.buffer
-            is_alike = (read.offset, old.dtype, old.nbytes) == (
-                target.offset,
-                new.dtype,
-                new.nbytes,
-            )
+            is_alike = (old.dtype, old.nbytes) == (new.dtype, new.nbytes)
             is_only_read = [x for x in reads if x.buffer is old] == [read]
             is_last_read = is_only_read and read is not product.left
             dies_here = old in lifetimes and lifetimes[old][1] == end
             is_fresh = new in lifetimes and new not in heirs and old is not new
-            if is_alike and is_last_read and dies_here and is_fresh:
+            if (
+                is_alike
+                and read.offset == target.offset
+                and is_last_read
+                and dies_here
+                and is_fresh
+            ):
                 heirs[new] = heirs.get(old, old)
     return heirs
 
@@ -148,4 +142,4 @@ def _trace_lifetimes(steps: Sequence[Step], lifetimes: dict[Buffer, Lifetime], c
 
 
 def _aligned(nbytes: Dim) -> Dim:
-    return ceil_divide(nbytes, ALIGNMENT) * ALIGNMENT
+    return rounded_up(nbytes, TENSOR_ALIGNMENT)

@@ -6,17 +6,17 @@ Scalars are interned: equal expressions are the same object, so each is computed
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, TypeAlias
+from typing import ClassVar, TypeAlias
 from weakref import WeakValueDictionary
 
 import numpy as np
 
 from rushlight.compiler.ir import symbolic
-from rushlight.compiler.ir.symbolic import Dim, Expr, Symbol, is_at_most, symbols_of
-from rushlight.compiler.loops.buffers import Buffer
+from rushlight.compiler.ir.symbolic import Dim, Expr, Symbol, hint, is_at_most, symbols_of
+from rushlight.compiler.loops.buffers import Buffer, Home
 from rushlight.compiler.loops.indices import recombine
 from rushlight.format.dtypes import BOOL, FLOAT16, FLOAT32, INT64, DType
 
@@ -24,34 +24,37 @@ Number: TypeAlias = bool | int | float
 Operand: TypeAlias = "Scalar | Number"
 
 COMPARISONS = ("lt", "le", "eq", "ne")
+QUICK_OPS = {*COMPARISONS, "add", "sub", "mul", "neg", "and", "or", "cast", "decode"}
 _ON_BOOLS = {"add": "or", "max": "or", "mul": "and", "min": "and"}
 
 
 class _Interned(type):
-    _instances: ClassVar[WeakValueDictionary[Any, Any]] = WeakValueDictionary()
+    _instances: ClassVar[WeakValueDictionary[Hashable, object]] = WeakValueDictionary()
 
-    def __call__(cls, *fields: Any) -> Any:
+    def __call__(cls, *fields: Hashable) -> object:
         key = (cls, *map(_identity, fields))
         return cls._instances.setdefault(key, super().__call__(*fields))
 
 
-def _identity(field: Any) -> Any:
+def _identity(field: Hashable) -> Hashable:
     """Tells apart what == does not: signed zeros, and like-named symbols of other models."""
     if isinstance(field, Expr):
         return field, frozenset((s, s.low, s.high, s.hint) for s in field.symbols)
     return repr(field) if isinstance(field, float) else field
 
 
+def _operator(name: str) -> Callable[[Scalar, Operand], Scalar]:
+    return lambda self, other: apply(name, self, other)
+
+
+def _reflected(name: str) -> Callable[[Scalar, Operand], Scalar]:
+    return lambda self, other: apply(name, other, self)
+
+
 class Scalar(metaclass=_Interned):
     dtype: DType
-
-    @property
-    def children(self) -> tuple[Scalar, ...]:
-        return ()
-
-    @property
-    def dims(self) -> tuple[Dim, ...]:
-        return ()
+    children: tuple[Scalar, ...] = ()
+    dims: tuple[Dim, ...] = ()
 
     def rebuild(self, children: list[Scalar], dims: list[Dim]) -> Scalar:
         return self
@@ -84,36 +87,15 @@ class Scalar(metaclass=_Interned):
             return self.to(FLOAT32).to(dtype)
         return Op("cast", dtype, (self,))
 
-    def equals(self, other: Operand) -> Scalar:
-        return apply("eq", self, other)
-
-    def differs(self, other: Operand) -> Scalar:
-        return apply("ne", self, other)
-
-    def __add__(self, other: Operand) -> Scalar:
-        return apply("add", self, other)
-
-    def __radd__(self, other: Number) -> Scalar:
-        return apply("add", other, self)
-
-    def __sub__(self, other: Operand) -> Scalar:
-        return apply("sub", self, other)
-
-    def __rsub__(self, other: Number) -> Scalar:
-        return apply("sub", other, self)
-
-    def __mul__(self, other: Operand) -> Scalar:
-        return apply("mul", self, other)
-
-    def __rmul__(self, other: Number) -> Scalar:
-        return apply("mul", other, self)
-
-    def __truediv__(self, other: Operand) -> Scalar:
-        """Truncates on integers, and gives 0 where it would trap."""
-        return apply("div", self, other)
-
-    def __rtruediv__(self, other: Number) -> Scalar:
-        return apply("div", other, self)
+    __add__, __radd__ = _operator("add"), _reflected("add")
+    __sub__, __rsub__ = _operator("sub"), _reflected("sub")
+    __mul__, __rmul__ = _operator("mul"), _reflected("mul")
+    # Division truncates on integers, and gives 0 where it would trap.
+    __truediv__, __rtruediv__ = _operator("div"), _reflected("div")
+    __and__, __or__, __xor__ = _operator("and"), _operator("or"), _operator("xor")
+    __lt__, __gt__ = _operator("lt"), _reflected("lt")
+    __le__, __ge__ = _operator("le"), _reflected("le")
+    equals, differs = _operator("eq"), _operator("ne")
 
     def __neg__(self) -> Scalar:
         return apply("neg", self)
@@ -121,29 +103,8 @@ class Scalar(metaclass=_Interned):
     def __abs__(self) -> Scalar:
         return apply("abs", self) if self.dtype.kind in "fi" else self
 
-    def __and__(self, other: Operand) -> Scalar:
-        return apply("and", self, other)
-
-    def __or__(self, other: Operand) -> Scalar:
-        return apply("or", self, other)
-
-    def __xor__(self, other: Operand) -> Scalar:
-        return apply("xor", self, other)
-
     def __invert__(self) -> Scalar:
         return apply("not", self)
-
-    def __lt__(self, other: Operand) -> Scalar:
-        return apply("lt", self, other)
-
-    def __le__(self, other: Operand) -> Scalar:
-        return apply("le", self, other)
-
-    def __gt__(self, other: Operand) -> Scalar:
-        return apply("lt", other, self)
-
-    def __ge__(self, other: Operand) -> Scalar:
-        return apply("le", other, self)
 
 
 @dataclass(eq=False)
@@ -159,9 +120,8 @@ class Index(Scalar):
     dim: Dim
     dtype = INT64
 
-    @property
-    def dims(self) -> tuple[Dim, ...]:
-        return (self.dim,)
+    def __post_init__(self) -> None:
+        self.dims = (self.dim,)
 
     def rebuild(self, children: list[Scalar], dims: list[Dim]) -> Scalar:
         return index(dims[0])
@@ -173,11 +133,7 @@ class Load(Scalar):
     offset: Dim
 
     def __post_init__(self) -> None:
-        self.dtype = self.buffer.dtype
-
-    @property
-    def dims(self) -> tuple[Dim, ...]:
-        return (self.offset,)
+        self.dtype, self.dims = self.buffer.dtype, (self.offset,)
 
     def rebuild(self, children: list[Scalar], dims: list[Dim]) -> Scalar:
         return load(self.buffer, dims[0])
@@ -191,9 +147,12 @@ class Op(Scalar):
     dtype: DType
     operands: tuple[Scalar, ...]
 
+    def __post_init__(self) -> None:
+        self.children = self.operands
+
     @property
-    def children(self) -> tuple[Scalar, ...]:
-        return self.operands
+    def is_comparison(self) -> bool:
+        return self.name in COMPARISONS
 
     def rebuild(self, children: list[Scalar], dims: list[Dim]) -> Scalar:
         return _simplify(self.name, self.dtype, tuple(children))
@@ -208,11 +167,7 @@ class Branch(Scalar):
     otherwise: Scalar
 
     def __post_init__(self) -> None:
-        self.dtype = self.then.dtype
-
-    @property
-    def children(self) -> tuple[Scalar, ...]:
-        return self.condition, self.then, self.otherwise
+        self.dtype, self.children = self.then.dtype, (self.condition, self.then, self.otherwise)
 
     def rebuild(self, children: list[Scalar], dims: list[Dim]) -> Scalar:
         return branch(*children)
@@ -227,11 +182,7 @@ class Lookup(Scalar):
     body: Scalar
 
     def __post_init__(self) -> None:
-        self.dtype = self.body.dtype
-
-    @property
-    def children(self) -> tuple[Scalar, ...]:
-        return self.position, self.body
+        self.dtype, self.children = self.body.dtype, (self.position, self.body)
 
     def rebuild(self, children: list[Scalar], dims: list[Dim]) -> Scalar:
         return Lookup(self.variable, *children)
@@ -248,15 +199,18 @@ class Reduce(Scalar):
     body: Scalar
 
     def __post_init__(self) -> None:
-        self.dtype = self.body.dtype
+        self.dtype, self.children = self.body.dtype, (self.body,)
+        self.dims = self.start, self.stop
 
     @property
-    def children(self) -> tuple[Scalar, ...]:
-        return (self.body,)
+    def identity(self) -> Const:
+        return identity_of(self.combine, self.dtype)
 
     @property
-    def dims(self) -> tuple[Dim, ...]:
-        return self.start, self.stop
+    def terms(self) -> int:
+        """How many it has at the example's sizes, with those of a reduction directly inside."""
+        inner = self.body.terms if isinstance(self.body, Reduce) else 1
+        return max(hint(self.stop - self.start), 1) * inner
 
     def rebuild(self, children: list[Scalar], dims: list[Dim]) -> Scalar:
         return Reduce(self.combine, self.variable, dims[0], dims[1], children[0])
@@ -382,3 +336,8 @@ def substitute(root: Scalar, values: Mapping[Symbol, Dim]) -> Scalar:
 
 def loads_in(*roots: Scalar) -> list[Load]:
     return [part for root in roots for part in root.walk() if isinstance(part, Load)]
+
+
+def sums_in(epilogue: Scalar) -> list[Load]:
+    """Where it reads the template's accumulator."""
+    return [part for part in loads_in(epilogue) if part.buffer.home is Home.ACCUMULATOR]

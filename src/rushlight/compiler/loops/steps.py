@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from rushlight.compiler.ir.graph import Constant, Region
-from rushlight.compiler.ir.symbolic import Dim, Shape, Symbol, hint, prod
+from rushlight.compiler.ir.symbolic import Dim, Shape, Symbol, hint
 from rushlight.compiler.loops.buffers import Buffer
-from rushlight.compiler.loops.indices import extent_of
+from rushlight.compiler.loops.indices import count_of
 from rushlight.compiler.loops.scalars import TRUE, Load, Op, Reduce, Scalar, loads_in, substitute
 
 
@@ -74,15 +74,15 @@ class Nest(Step):
         for part in self.store.value.walk():
             if isinstance(part, Reduce):
                 varying = [v for v in self.variables if v not in part.symbols]
-                per_result += hint(part.stop - part.start) // max(hint(_count(varying)), 1)
+                per_result += hint(part.stop - part.start) // max(hint(count_of(varying)), 1)
             per_result += isinstance(part, Op)
-        return _count(self.variables) * per_result
+        return count_of(self.variables) * per_result
 
     def traffic(self) -> Dim:
         """A table or a cache may be far larger than the part of it that is touched."""
-        touches = hint(_count(self.variables) + self.flops())
+        touches = hint(count_of(self.variables) + self.flops())
         return sum(
-            b.nbytes if hint(b.count) <= touches else _count(self.variables) * b.dtype.itemsize
+            b.nbytes if hint(b.count) <= touches else count_of(self.variables) * b.dtype.itemsize
             for b in self.buffers()
         )
 
@@ -190,10 +190,6 @@ class LoweredRegion:
     weights: list[Constant]
     inputs: list[Buffer]
     outputs: list[Buffer]
-
-
-def _count(variables: Sequence[Symbol]) -> Dim:
-    return prod(map(extent_of, variables))
 
 
 def walk_steps(steps: Sequence[Step]) -> Iterator[Step]:

@@ -4,30 +4,16 @@ from contextlib import ExitStack
 
 from rushlight.compiler.backends.native.kernel import Kernel
 from rushlight.compiler.backends.native.vectorization import is_worth_vectorizing
-from rushlight.compiler.ir.symbolic import Dim, Symbol, bounds, ceil_divide, hint, minimum, prod
-from rushlight.compiler.loops.indices import extent_of, variable
-from rushlight.compiler.loops.scalars import TRUE, Load, Op, Reduce, Scalar
+from rushlight.compiler.ir.symbolic import Dim, Symbol, bounds, ceil_divide, hint, minimum
+from rushlight.compiler.loops.indices import count_of, extent_of, variable
+from rushlight.compiler.loops.scalars import QUICK_OPS, TRUE, Load, Op, Reduce, Scalar
 from rushlight.compiler.loops.schedule import outer_reductions
 from rushlight.compiler.loops.steps import Nest, Sort
 
 _ENOUGH_UNITS = 128
 _CHUNK_WORK = 1 << 14
 _CHUNK_ALIGNMENT = 64
-_QUICK_OPS = {
-    "add",
-    "sub",
-    "mul",
-    "neg",
-    "cast",
-    "where",
-    "lt",
-    "le",
-    "eq",
-    "ne",
-    "and",
-    "or",
-    "decode",
-}
+_QUICK_OPS = QUICK_OPS | {"where"}
 _SLOW_OP_COST = 10
 _COMPARISON_COST = 20
 
@@ -48,7 +34,7 @@ def write_nest(nest: Nest, kernel: Kernel) -> None:
             start = outer[-1].dim * size
             stop = minimum(start + size, extent)
     is_plain = nest.independent == len(variables) and store.condition is TRUE and not store.lookups
-    with kernel.parallel(outer, prod(map(extent_of, variables)) * cost), ExitStack() as loops:
+    with kernel.parallel(outer, count_of(variables) * cost), ExitStack() as loops:
         for depth, symbol in enumerate(inner):
             if is_plain:
                 kernel.hoist([store.value], set(inner[depth:]))
@@ -72,7 +58,7 @@ def _may_share(nest: Nest) -> int:
 
 def _shared_loops(nest: Nest) -> int:
     most = min(_may_share(nest), max(len(nest.variables) - 1, 0))
-    counts = (hint(prod(map(extent_of, nest.variables[:depth]))) for depth in range(most))
+    counts = (hint(count_of(nest.variables[:depth])) for depth in range(most))
     return next((depth for depth, count in enumerate(counts) if count >= _ENOUGH_UNITS), most)
 
 
@@ -85,13 +71,7 @@ def cost_of(value: Scalar, variables: tuple[Symbol, ...]) -> int:
         if isinstance(part, Load | Op)
     )
     repeated = [p for p in parts if isinstance(p, Reduce) and set(variables[-1:]) <= p.symbols]
-    return cost * max(map(_steps, repeated), default=1)
-
-
-def _steps(part: Scalar) -> int:
-    if not isinstance(part, Reduce):
-        return 1
-    return max(hint(part.stop - part.start), 1) * _steps(part.body)
+    return cost * max((reduction.terms for reduction in repeated), default=1)
 
 
 def write_sort(sort: Sort, kernel: Kernel) -> None:

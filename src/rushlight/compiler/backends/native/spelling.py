@@ -5,22 +5,17 @@ import math
 import numpy as np
 
 from rushlight.compiler.loops.scalars import Const, Op
+from rushlight.compiler.loops.writer import ARITHMETIC, BITWISE, EQUALITY, ORDER, Dialect
 from rushlight.format.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT32, DType
 
-_ANY_TYPE = {
-    "add": "{0} + {1}",
-    "sub": "{0} - {1}",
-    "mul": "{0} * {1}",
-    "neg": "-{0}",
-    "and": "{0} & {1}",
-    "or": "{0} | {1}",
-    "xor": "{0} ^ {1}",
-    "not": "~{0}",
-    "lt": "{0} < {1}",
-    "le": "{0} <= {1}",
-    "eq": "{0} == {1}",
-    "ne": "{0} != {1}",
-}
+C = Dialect(
+    index_type="int64_t",
+    definition="const {type} {name} = {value};",
+    increment="{}++",
+    extremum="rl_{op}({left}, {right})",
+    natural_division="({dividend} {op} {divisor})",
+)
+_ANY_TYPE = ARITHMETIC | BITWISE | EQUALITY | ORDER
 _FLOATS = _ANY_TYPE | {
     "div": "{0} / {1}",
     "max": "{0} > {1} || {0} != {0} ? {0} : {1}",
@@ -54,9 +49,7 @@ _VECTORS = _ANY_TYPE | {
     "where": "rl_select({0}, {1}, {2})",
     **{name: f"rl_{name}({{0}})" for name in ("abs", "exp", "erf", "sqrt", "tanh")},
 }
-_MASKS = {name: _ANY_TYPE[name] for name in ("and", "or", "xor", "not", "eq", "ne")} | {
-    "where": "({0} & {1}) | (~{0} & {2})"
-}
+_MASKS = BITWISE | EQUALITY | {"where": "({0} & {1}) | (~{0} & {2})"}
 _VECTOR_CASTS = {
     (BOOL, FLOAT32): "rl_select({0}, rl_splat(1), rl_splat(0))",
     (FLOAT32, BOOL): "{0} != 0",
@@ -74,7 +67,7 @@ def literal(constant: Const) -> str:
     if dtype == FLOAT16:
         return hex(np.float16(value).view(np.uint16))
     if dtype.kind != "f":
-        return integer_literal(int(value), dtype.itemsize == 8)
+        return _integer_literal(int(value), dtype.itemsize == 8)
     suffix = "f" if dtype == FLOAT32 else ""
     if math.isfinite(value):
         text = str(dtype.type(abs(value))) + suffix
@@ -83,7 +76,7 @@ def literal(constant: Const) -> str:
     return f"(-{text})" if math.copysign(1, value) < 0 else text
 
 
-def integer_literal(value: int, is_wide: bool) -> str:
+def _integer_literal(value: int, is_wide: bool) -> str:
     if value == -(2**63):
         return "INT64_MIN"
     suffix = "ull" if value >= 2**63 else "ll" if is_wide else ""

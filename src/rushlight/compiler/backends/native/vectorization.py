@@ -5,17 +5,7 @@ from rushlight.compiler.ir.symbolic import Dim, Symbol, bounds, symbols_of
 from rushlight.compiler.loops.buffers import Home
 from rushlight.compiler.loops.encoding import grid_of
 from rushlight.compiler.loops.indices import extent_of, stride_of
-from rushlight.compiler.loops.scalars import (
-    COMPARISONS,
-    Branch,
-    Index,
-    Load,
-    Lookup,
-    Op,
-    Reduce,
-    Scalar,
-    as_dim,
-)
+from rushlight.compiler.loops.scalars import Branch, Index, Load, Lookup, Op, Reduce, Scalar, as_dim
 from rushlight.format.dtypes import FLOAT32
 
 _SLOW_AS_SCALARS = ("exp", "erf", "tanh")
@@ -25,7 +15,7 @@ _STEEPEST_RAMP = 1 << 20
 
 def ramp_of(scalar: Scalar, lane: Symbol) -> tuple[Dim, int] | None:
     """For a comparison of positions, their difference and how much that grows with each lane."""
-    if not (isinstance(scalar, Op) and scalar.name in COMPARISONS):
+    if not (isinstance(scalar, Op) and scalar.is_comparison):
         return None
     left, right = map(as_dim, scalar.operands)
     if left is None or right is None:

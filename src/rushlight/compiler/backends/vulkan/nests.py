@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 
 from rushlight.compiler.backends.vulkan.shader import LANE, THREADS, Shader, quad_of
 from rushlight.compiler.backends.vulkan.spelling import WIDE, type_of
@@ -137,7 +138,7 @@ def _write_rows(nest: Nest, reductions: list[Reduce], shader: Shader) -> None:
 
 def _share(reduction: Reduce, shader: Shader) -> str:
     """Through shared memory in two rounds, which assumes nothing about subgroups."""
-    kind, combine = type_of(reduction), shader.combiner(reduction)
+    kind, combine = type_of(reduction), partial(shader.combined, reduction)
     parts, folded = shader.code.fresh("parts"), shader.code.fresh("folded")
     shader.declarations.append(f"shared {kind} {parts}[{shader.threads}], {folded}[{_FOLDERS}];")
     (total,) = shader.reduce(reduction, shared_by=shader.threads)
@@ -160,6 +161,6 @@ def write_check(check: Check, code: int, status: Buffer, shader: Shader) -> None
         holds, words = shader.scalar(check.holds), shader.accessor("atomic", status)
         with shader.block(f"if (!{holds} && atomicCompSwap({words}[0], 0u, {code}u) == 0u)"):
             for position, detail in enumerate(check.details):
-                name = shader.define(WIDE, shader.typed(detail, WIDE)[0], "detail")
+                name = shader.define(WIDE, "detail", shader.typed(detail, WIDE)[0])
                 for offset, part in enumerate("xy", start=1 + 2 * position):
                     shader.line(f"{words}[{offset}] = {name}.{part};")

@@ -8,14 +8,20 @@ from importlib import resources
 import numpy as np
 
 from rushlight.compiler.loops.scalars import Branch, Const, Index, Lookup, Op, Scalar, loads_in
+from rushlight.compiler.loops.writer import ARITHMETIC, BITWISE, EQUALITY, ORDER, Dialect
 from rushlight.format.dtypes import BOOL, FLOAT16, FLOAT32, INT64, DType
 
 WIDE = "uvec2"
 INT_LIMIT = 2**31
 
-_SHARED = {"add": "{0} + {1}", "sub": "{0} - {1}", "mul": "{0} * {1}", "neg": "-{0}"}
-_SHARED |= {"lt": "{0} < {1}", "le": "{0} <= {1}", "eq": "{0} == {1}", "ne": "{0} != {1}"}
-_BITWISE = {"and": "{0} & {1}", "or": "{0} | {1}", "xor": "{0} ^ {1}", "not": "~{0}"}
+GLSL = Dialect(
+    index_type="int",
+    definition="{type} {name} = {value};",
+    increment="{} += 1",
+    extremum="{op}({left}, {right})",
+    natural_division="int(uint({left}) {op} {divisor})",
+)
+_NUMBERS = ARITHMETIC | EQUALITY | ORDER
 _OWN_FUNCTIONS = """
     acos acosh asin asinh atan atanh cos cosh erf erfc expm1 log log10 log1p log2 round_to_bfloat16
     lgamma sin sinh sqrt tan tanh
@@ -23,7 +29,7 @@ _OWN_FUNCTIONS = """
 _OWN_PAIRS = "atan2 copysign fmod hypot max min nextafter pow"
 _FORMS = {
     "float": {
-        **_SHARED,
+        **_NUMBERS,
         **{name: f"{name}({{0}})" for name in "abs ceil exp exp2 floor trunc".split()},
         **{name: f"rl_{name}({{0}})" for name in _OWN_FUNCTIONS.split()},
         **{name: f"rl_{name}({{0}}, {{1}})" for name in _OWN_PAIRS.split()},
@@ -31,8 +37,8 @@ _FORMS = {
         "rint": "roundEven({0})",
     },
     "int": {
-        **_SHARED,
-        **_BITWISE,
+        **_NUMBERS,
+        **BITWISE,
         **{name: f"{name}({{0}}, {{1}})" for name in ("max", "min")},
         "abs": "abs({0})",
         "div": "rl_divide({0}, {1})",
@@ -41,8 +47,8 @@ _FORMS = {
         "right_shift": "{0} >> min(uint({1}), 31u)",
     },
     WIDE: {
-        **_BITWISE,
-        **{name: _SHARED[name] for name in ("eq", "ne")},
+        **BITWISE,
+        **EQUALITY,
         **{name: f"rl_wide_{name}({{0}})" for name in ("abs", "neg")},
         **{name: f"rl_wide_{name}({{0}}, {{1}})" for name in "add div lt mul sub".split()},
         **{name: f"rl_wide_{name}({{0}}, {{1}})" for name in ("left_shift", "right_shift")},
@@ -52,7 +58,7 @@ _FORMS = {
         "fmod": "rl_wide_sub({0}, rl_wide_mul(rl_wide_div({0}, {1}), {1}))",
     },
     "bool": {
-        **{name: _SHARED[name] for name in ("eq", "ne")},
+        **EQUALITY,
         **dict.fromkeys(("and", "mul", "min"), "{0} && {1}"),
         **dict.fromkeys(("or", "add", "max"), "{0} || {1}"),
         "xor": "{0} != {1}",
@@ -122,22 +128,11 @@ def literal(constant: Const) -> str:
     if kind == WIDE:
         return f"uvec2({int(value) % 2**32}u, {(int(value) >> 32) % 2**32}u)"
     if kind == "int":
-        return (
-            str(value)
-            if value >= 0
-            else f"(~{~int(value)})"
-            if value == -INT_LIMIT
-            else f"({value})"
-        )
+        negative = f"(~{~int(value)})" if value == -INT_LIMIT else f"({value})"
+        return str(value) if value >= 0 else negative
     with np.errstate(over="ignore"):
-        number = np.float32(value)
-    text = (
-        str(abs(number))
-        if np.isfinite(number)
-        else "rl_nan()"
-        if np.isnan(number)
-        else "rl_infinity()"
-    )
+        magnitude = str(abs(np.float32(value)))
+    text = {"nan": "rl_nan()", "inf": "rl_infinity()"}.get(magnitude, magnitude)
     return f"(-{text})" if math.copysign(1, value) < 0 else text
 
 
@@ -181,18 +176,14 @@ def form(op: Op, operands: list[str]) -> str:
 def wrapped(text: str, dtype: DType) -> str:
     if dtype.kind == "f" or dtype == BOOL or dtype.itemsize >= 4:
         return text
-    return (
-        f"({text}) & 255"
-        if dtype.kind == "u"
-        else f"bitfieldExtract({text}, 0, {8 * dtype.itemsize})"
-    )
+    bits = 8 * dtype.itemsize
+    return f"({text}) & 255" if dtype.kind == "u" else f"bitfieldExtract({text}, 0, {bits})"
 
 
 @cache
 def _functions() -> dict[str, str]:
-    _, *paragraphs = (
-        resources.files(__package__).joinpath("functions.glsl").read_text().split("\n\n")
-    )
+    source = resources.files(__package__).joinpath("functions.glsl").read_text()
+    _, *paragraphs = source.split("\n\n")
     return {re.findall(r"\brl_\w+", text)[0]: text.strip() for text in paragraphs}
 
 

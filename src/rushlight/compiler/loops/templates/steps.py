@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from rushlight.compiler.ir.symbolic import Dim, Symbol, hint, minimum, prod
 from rushlight.compiler.loops.buffers import Buffer
 from rushlight.compiler.loops.fields import Field
-from rushlight.compiler.loops.indices import extent_of, position_of
+from rushlight.compiler.loops.indices import count_of, extent_of, position_of
 from rushlight.compiler.loops.ops.convolution import Window
 from rushlight.compiler.loops.scalars import Load, Scalar, load
 from rushlight.compiler.loops.steps import Choose, Step, Store
@@ -42,7 +42,7 @@ class Product(Step):
         return [self.left, self.right, *self.store.scalars]
 
     def flops(self) -> Dim:
-        return 2 * prod(map(extent_of, (self.batch, self.row, self.column, self.tap))) * self.depth
+        return 2 * count_of([self.batch, self.row, self.column, self.tap]) * self.depth
 
     @property
     def has_larger_right(self) -> bool:
@@ -83,7 +83,7 @@ class Depthwise(Step):
         return [self.source.body, Load(self.weights, 0), *self.store.scalars]
 
     def flops(self) -> Dim:
-        return 2 * prod(map(extent_of, self.variables)) * prod(self.window.taps)
+        return 2 * count_of(self.variables) * prod(self.window.taps)
 
 
 @dataclass(eq=False)
@@ -112,7 +112,7 @@ class Attention(Step):
 
     @property
     def work(self) -> Dim:
-        pairs = prod(map(extent_of, (self.batch, self.query))) * (extent_of(self.key) + 1)
+        pairs = count_of([self.batch, self.query]) * (extent_of(self.key) + 1)
         return pairs * (extent_of(self.depth) + extent_of(self.feature))
 
     def flops(self) -> Dim:
