@@ -59,13 +59,11 @@ class Sources:
         return files
 
     def runner(self) -> Source:
-        parts = map(self._template, ("runner.h", "api.h", "npy.h", "runner.c"))
-        return Source("\n".join(parts))
+        return Source("\n".join(map(self._template, ("runner.h", "api.h", "npy.h", "runner.c"))))
 
     def _tables(self, platform: str) -> str:
         code, levels = Code(), self._code.platforms[platform]
-        for constant, value in self._counts(len(levels)).items():
-            code.line(f"enum {{ {constant} = {value} }};")
+        code.lines(f"enum {{ {name} = {n} }};" for name, n in self._counts(len(levels)).items())
         self.weights.declare(code)
         code.line(detection(levels))
         kernels = self._code.declare_entries(code, platform)
@@ -74,9 +72,8 @@ class Sources:
         code.array("static const state_plan STATES", [*states, "{0}"])
         for method in self._methods:
             method.write_functions(code)
-        code.array(
-            "static const rushlight_method METHODS", [m.description() for m in self._methods]
-        )
+        descriptions = map(MethodWriter.description, self._methods)
+        code.array("static const rushlight_method METHODS", descriptions)
         firsts = {kernel: number * len(levels) for number, kernel in enumerate(self._code.ids)}
         plans = (method.plan(firsts, self.weights.offsets) for method in self._methods)
         code.array("static const method_plan PLANS", plans)

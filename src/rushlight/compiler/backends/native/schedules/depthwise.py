@@ -1,9 +1,6 @@
 """The schedule of a depthwise convolution: channels across the lanes, pixels across registers."""
 
 from collections.abc import Sequence
-from functools import reduce
-from itertools import repeat
-from operator import and_
 
 from rushlight.compiler.backends.native.kernel import Kernel
 from rushlight.compiler.backends.native.schedules import policies
@@ -85,7 +82,9 @@ class Line:
             kernel.line(f"rl_vector sums[{pixels}] = {{0}};")
             with kernel.serial(looped, ["tap"] * len(looped)):
                 places, _ = window.source((*positions_of(lines), 0), (*positions_of(outer), 0))
-                exists = reduce(and_, map(within, places[:-1], repeat(0), window.sizes), TRUE)
+                exists: Scalar = TRUE
+                for place, size in zip(places[:-1], window.sizes, strict=False):
+                    exists &= within(place, 0, size)
                 with kernel.block(f"if ({kernel.scalar(exists)})"):
                     for column in columns:
                         self._add_tap((*positions_of(outer), column), left, pixels, is_inside)
