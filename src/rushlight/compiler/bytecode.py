@@ -18,7 +18,6 @@ from rushlight.compiler.ir.graph import (
     Value,
     flatten,
     is_in_place,
-    runs_of,
     values_in,
 )
 from rushlight.compiler.ir.operators import If, Loop, Select
@@ -109,7 +108,9 @@ class _FunctionBuilder:
 
     def block(self, block: Block, push_results: Callable[[], None] | None = None) -> None:
         """Runs a block whose parameters are stored, and frees each tensor at its last use."""
-        steps = self._steps(block.nodes)
+        steps: list[list[Node]] = []
+        for region, run in block.runs():
+            steps += [run] if region in self._callees else [[node] for node in run]
         last_use = dict.fromkeys(block.params, 0)
         for index, nodes in enumerate(steps):
             for node in nodes:
@@ -135,12 +136,6 @@ class _FunctionBuilder:
         start = len(self.instructions)
         (push_results or partial(self.push_all, block.results))()
         self._free(dying[-1], start)
-
-    def _steps(self, nodes: list[Node]) -> list[list[Node]]:
-        steps: list[list[Node]] = []
-        for region, members in runs_of(nodes):
-            steps += [members] if region in self._callees else [[node] for node in members]
-        return steps
 
     def _free(self, values: list[Value], start: int) -> None:
         """Turns each value's last LOAD since `start` into a MOVE, or else clears its register."""

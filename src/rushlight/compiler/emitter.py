@@ -4,31 +4,22 @@ import hashlib
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 
 from rushlight.compiler.backends.base import Backend, CompiledRegion
 from rushlight.compiler.bytecode import emit_function
 from rushlight.compiler.flops import placement
-from rushlight.compiler.ir.digests import digest, raw_bytes
 from rushlight.compiler.ir.effects import written_parameters
-from rushlight.compiler.ir.graph import (
-    Block,
-    Constant,
-    Method,
-    Module,
-    Node,
-    Region,
-    State,
-    Value,
-    runs_of,
-    sizes_of,
-)
+from rushlight.compiler.ir.graph import Block, Constant, Method, Module, Node, Region, State, Value
 from rushlight.compiler.ir.symbolic import Symbol, bounds, to_size
 from rushlight.errors import CompileError, FileError
 from rushlight.format import program as file
+from rushlight.format.dtypes import raw_bytes
 from rushlight.format.verifier import verify
 
+_Orders: TypeAlias = Mapping[Value, tuple[int, ...]]
 _HASH_DIGITS = 16
 _INT64_LIMIT = 2**63
 
@@ -47,7 +38,7 @@ def emit_program(module: Module, backends: Sequence[Backend], version: str) -> f
 
 
 def _regions(block: Block) -> Iterator[tuple[Region, list[Node]]]:
-    for region, run in runs_of(block.nodes):
+    for region, run in block.runs():
         if region:
             yield region, run
         else:
@@ -56,23 +47,14 @@ def _regions(block: Block) -> Iterator[tuple[Region, list[Node]]]:
 
 
 def _signature(
-    block: Block,
-    inputs: Sequence[Value],
-    discovered: Sequence[Symbol],
-    orders: Mapping[Value, tuple[int, ...]],
+    block: Block, inputs: list[Value], discovered: list[Symbol], orders: _Orders
 ) -> file.Signature:
     written = written_parameters(block.nodes)
 
     def tensor(value: Value, name: str) -> file.TensorSpec:
-        shape = tuple(map(to_size, value.shape))
+        shape, order = tuple(map(to_size, value.shape)), orders.get(value, ())
         return file.TensorSpec(
-            name,
-            value.dtype,
-            shape,
-            value.is_scalar,
-            value in written,
-            orders.get(value, ()),
-            value.is_on_device,
+            name, value.dtype, shape, value.is_scalar, value in written, order, value.is_on_device
         )
 
     def bound(number: float) -> int | None:
@@ -121,7 +103,8 @@ class _Emitter:
 
     def _method(self, method: Method) -> file.Method:
         body = method.body
-        discovered = sorted(sizes_of(body.outputs).difference(body.symbols), key=str)
+        in_results = {symbol for symbol in body.given() if isinstance(symbol, Symbol)}
+        discovered = sorted(in_results.difference(body.symbols), key=str)
         regions = {r: nodes for r, nodes in _regions(body) if r.backend in self._backends}
         callees = {region: self._region(region, nodes) for region, nodes in regions.items()}
         whole = (body.nodes, body.params, body.symbols, body.results, discovered)
@@ -129,9 +112,8 @@ class _Emitter:
             (nodes, region.inputs, region.symbols, region.outputs, region.discovered) == whole
             for region, nodes in regions.items()
         ):
-            self._functions.append(
-                emit_function(method.name, body, discovered, self._weight, callees)
-            )
+            function = emit_function(method.name, body, discovered, self._weight, callees)
+            self._functions.append(function)
         return file.Method(
             name=method.name,
             function=len(self._functions) - 1,
@@ -151,7 +133,7 @@ class _Emitter:
         compiled = self._backends[region.backend].compile(region, nodes)
         hasher = hashlib.sha256(compiled.fingerprint + repr(signature).encode())
         for parameter in compiled.parameters:
-            hasher.update(digest(parameter) + repr(parameter.layout).encode())
+            hasher.update(parameter.digest + repr(parameter.layout).encode())
         for inner in compiled.objects:
             hasher.update(repr(self._functions[callees[inner]].handle).encode())
         self._glue.update((self._backends[inner.backend].glue, None) for inner in callees)
@@ -180,7 +162,7 @@ class _Emitter:
 
     def _weight(self, constant: Constant) -> int:
         data, layout = constant.data, constant.layout
-        index = self._weight_indices.setdefault((digest(constant), layout), len(self._weights))
+        index = self._weight_indices.setdefault((constant.digest, layout), len(self._weights))
         if index == len(self._weights):
             stored = layout.pack(data) if layout else np.asarray(data, order="C")
             name = constant.name or f"constant_{index}"

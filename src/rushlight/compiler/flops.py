@@ -1,10 +1,12 @@
 """How much arithmetic each backend does, at the example's sizes."""
 
 from collections import Counter
+from collections.abc import Iterator
+from typing import TypeAlias
 
 from rushlight.compiler.ir.builder import operands
-from rushlight.compiler.ir.effects import VIEWS
-from rushlight.compiler.ir.graph import DOWNLOAD, UPLOAD, Method, Node, is_in_place
+from rushlight.compiler.ir.effects import DOWNLOAD, UPLOAD, VIEWS
+from rushlight.compiler.ir.graph import Method, Node, is_in_place
 from rushlight.compiler.ir.operators import (
     Addmm,
     Attention,
@@ -20,6 +22,9 @@ from rushlight.compiler.ir.operators import (
 from rushlight.compiler.ir.symbolic import Dim, hint, prod
 from rushlight.format.program import Placement
 from rushlight.reference.interpreter import REFERENCE
+
+_Placed: TypeAlias = tuple[Node, str, int]
+"""A node, its backend, and how often it runs."""
 
 
 def count_flops(node: Node) -> int:
@@ -48,25 +53,27 @@ def _multiply_adds(node: Node) -> Dim | None:
     return None
 
 
-def total_flops(method: Method) -> int:
-    return sum(share.flops for share in placement(method))
+def placed(nodes: list[Node], around: str = REFERENCE, trips: int = 1) -> Iterator[_Placed]:
+    """Every node outside an epilogue. A call is replaced by what it calls."""
+    for node in nodes:
+        backend = node.region.backend if node.region else around
+        if not node.callee:
+            yield node, backend, trips
+        limit = loop.limit if (loop := Loop.of(node)) else None
+        repeats = 1 if limit is None else max(hint(limit), 0)
+        for inner in (node.callee, *(block.nodes for block in node.blocks)):
+            yield from placed(inner, backend, trips * repeats)
 
 
 def placement(method: Method) -> tuple[Placement, ...]:
     ops: Counter[str] = Counter()
     flops: Counter[str] = Counter()
-
-    def tally(nodes: list[Node], around: str, trips: int) -> None:
-        for node in nodes:
-            if node.callee:
-                tally(node.callee, around, trips)
-                continue
-            backend = node.region.backend if node.region else around
+    for node, backend, trips in placed(method.body.nodes):
+        for each in node.fused:
             ops[backend] += 1
-            flops[backend] += trips * max(count_flops(node), 0)
-            limit = loop.limit if (loop := Loop.of(node)) else None
-            for inner in node.nested:
-                tally(inner.nodes, backend, trips * (1 if limit is None else max(hint(limit), 0)))
-
-    tally(method.body.nodes, REFERENCE, 1)
+            flops[backend] += trips * max(count_flops(each), 0)
     return tuple(Placement(backend, ops[backend], flops[backend]) for backend in sorted(ops))
+
+
+def total_flops(method: Method) -> int:
+    return sum(share.flops for share in placement(method))

@@ -27,8 +27,6 @@ from rushlight.compiler.ir.graph import (
     Region,
     Value,
     is_in_place,
-    runs_of,
-    sizes_of,
     values_in,
 )
 from rushlight.compiler.ir.symbolic import Symbol
@@ -80,7 +78,7 @@ def partition(module: Module, backends: Sequence[Backend]) -> dict[Node, str]:
 
 def _wrap_regions_as_calls(block: Block) -> None:
     nodes: list[Node] = []
-    for region, members in runs_of(block.nodes):
+    for region, members in block.runs():
         if region is None:
             nodes += members
             for inner in (inner for node in members for inner in node.blocks):
@@ -265,15 +263,14 @@ def _sink_to_source_order(units: list[_Unit], stages: list[str | None]) -> None:
 
 def describe_boundaries(block: Block, backend: str | None = None) -> None:
     """Fills in what each region takes and gives, in the order of the block's own signature."""
-    results = block.outputs
-    needed: set[Definition] = {*results, *sizes_of(results)}
-    signature: list[Definition] = [*block.params, *block.symbols, *dict.fromkeys(results)]
+    needed = set(block.given())
+    signature: list[Definition] = [*block.params, *block.symbols, *dict.fromkeys(block.outputs)]
     rank = {definition: index for index, definition in enumerate(signature)}
 
     def in_order(definitions: list[Definition]) -> list[Definition]:
         return sorted(definitions, key=lambda definition: rank.get(definition, len(rank)))
 
-    for region, nodes in reversed(runs_of(block.nodes)):
+    for region, nodes in reversed(block.runs()):
         taken = in_order(Block(nodes=nodes).free())
         if region and backend in (None, region.backend):
             given = in_order([d for node in nodes for d in node.defines() if d in needed])

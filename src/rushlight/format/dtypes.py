@@ -33,3 +33,7 @@ DTYPE_OF_CODE: dict[int, DType] = {
     29: np.dtype("uint64"),
 }
 CODE_OF_DTYPE: dict[DType, int] = {dtype: code for code, dtype in DTYPE_OF_CODE.items()}
+
+
+def raw_bytes(array: Array) -> Array:
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)

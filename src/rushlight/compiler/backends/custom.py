@@ -6,16 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from rushlight.compiler.backends.base import Backend, CompiledRegion
-from rushlight.compiler.ir.graph import (
-    Constant,
-    Leaf,
-    Node,
-    Region,
-    Value,
-    flatten,
-    map_leaves,
-    values_in,
-)
+from rushlight.compiler.ir.builder import operands
+from rushlight.compiler.ir.graph import Constant, Node, Region, Value, flatten, map_leaves
 from rushlight.compiler.ir.symbolic import Expr
 from rushlight.errors import CompileError
 from rushlight.format.dtypes import CODE_OF_DTYPE
@@ -46,10 +38,7 @@ class CustomBackend(Backend):
     def arrange(self, region: Region, nodes: Sequence[Node]) -> None:
         """The region's tensors are the operator's own, in its order."""
         (node,) = nodes
-        region.inputs, region.outputs = (
-            values_in(node.args[: _kind(node).inputs]),
-            list(node.outputs),
-        )
+        region.inputs, region.outputs = operands(node)[: _kind(node).inputs], list(node.outputs)
 
     def compile(self, region: Region, nodes: Sequence[Node]) -> CompiledRegion:
         (node,) = nodes
@@ -80,7 +69,7 @@ def _kind(node: Node) -> type[COperator]:
     return kind
 
 
-def _plain(argument: Leaf) -> object:
+def _plain(argument: object) -> object:
     return argument.data.copy() if isinstance(argument, Constant) else argument
 
 

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TypeAlias
 
 from rushlight.compiler.ir.effects import is_repeatable
@@ -199,3 +200,8 @@ class Rewriter:
 
 def rewrite(module: Module, rule: Rule) -> None:
     Rewriter(module).apply(rule)
+
+
+def rewriting(rule: Rule) -> Callable[[Module], None]:
+    """Makes a pass of a rule that keeps nothing between nodes."""
+    return partial(rewrite, rule=rule)

@@ -18,6 +18,8 @@ from rushlight.format.bytecode import is_built_in
 
 ASSERT = "aten::_assert_async.msg"
 CHECK_INDICES = "rushlight::check_indices"
+UPLOAD = "rushlight::upload"
+DOWNLOAD = "rushlight::download"
 
 TARGET_VIEWS = frozenset({Select.op, Slice.op, Permute.op})
 """The views that an in-place node may write through."""
@@ -75,9 +77,8 @@ def has_effect(node: Node) -> bool:
 
 def is_repeatable(node: Node) -> bool:
     """Whether the same arguments are sure to give the same outputs, and nothing else happens."""
-    return bool(node.outputs) and not (
-        node.blocks or node.binds or is_custom(node) or is_random(node)
-    )
+    may_vary = node.blocks or node.binds or is_custom(node) or is_random(node)
+    return bool(node.outputs) and not may_vary
 
 
 def aliased_operands(node: Node, output: Value) -> list[Value]:

@@ -11,13 +11,15 @@ region that calls it.
 from __future__ import annotations
 
 import copy
+import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import groupby
 from typing import TypeAlias, TypeVar
 
 from rushlight.compiler.ir.symbolic import Dim, Expr, Shape, Symbol, prod, symbols_of
-from rushlight.format.dtypes import Array, DType
+from rushlight.format.dtypes import Array, DType, raw_bytes
 from rushlight.format.layouts import Panels
 from rushlight.format.program import Tree
 from rushlight.format.sizes import Size
@@ -25,8 +27,6 @@ from rushlight.format.sizes import Size
 IF = "prim::If"
 LOOP = "prim::Loop"
 CALL = "prim::CallFunction"
-UPLOAD = "rushlight::upload"
-DOWNLOAD = "rushlight::download"
 
 _T = TypeVar("_T")
 
@@ -59,6 +59,13 @@ class Constant(Value):
         super().__init__(data.dtype, data.shape, name)
         self.data = data
         self.layout: Panels | None = None
+
+    @cached_property
+    def digest(self) -> bytes:
+        """Equal for constants of one dtype, shape and content."""
+        hasher = hashlib.sha256(f"{self.dtype.name}{self.shape}".encode())
+        hasher.update(raw_bytes(self.data).data)
+        return hasher.digest()
 
     def __deepcopy__(self, memo: object) -> Constant:
         """No pass writes to the data, so a copy shares it."""
@@ -123,6 +130,10 @@ class Node:
     def nested(self) -> list[Block]:
         return [*self.blocks, self.epilogue] if self.epilogue else self.blocks
 
+    @property
+    def fused(self) -> list[Node]:
+        return [self, *self.epilogue.nodes] if self.epilogue else [self]
+
     def defines(self) -> list[Definition]:
         return [*self.outputs, *self.binds]
 
@@ -132,8 +143,8 @@ class Node:
         found: list[Definition] = [*values_in(leaves)]
         for block in self.nested:
             found += block.free()
-        dims = [leaf for leaf in leaves if isinstance(leaf, Expr)]
-        found += sorted(symbols_of(*dims) | sizes_of([*values_in(found), *self.outputs]), key=str)
+        dims = [dim for value in (*values_in(found), *self.outputs) for dim in value.shape]
+        found += sorted(symbols_of(*dims, *(x for x in leaves if isinstance(x, Expr))), key=str)
         return [definition for definition in dict.fromkeys(found) if definition not in self.binds]
 
 
@@ -149,6 +160,17 @@ class Block:
     def outputs(self) -> list[Value]:
         return values_in(self.results)
 
+    def runs(self) -> list[tuple[Region | None, list[Node]]]:
+        """Consecutive nodes that share a region, or that have none."""
+        return [(region, list(run)) for region, run in groupby(self.nodes, lambda n: n.region)]
+
+    def given(self) -> list[Definition]:
+        """The results, each followed by the symbols in its shape."""
+        found: list[Definition] = []
+        for result in self.outputs:
+            found += [result, *sorted(symbols_of(*result.shape), key=str)]
+        return found
+
     def walk(self) -> Iterator[Node]:
         """Every node, nested ones included."""
         for node in self.nodes:
@@ -163,9 +185,7 @@ class Block:
         for node in self.nodes:
             read += node.reads()
             own.update(node.defines())
-        for result in self.outputs:
-            read += [result, *sorted(symbols_of(*result.shape), key=str)]
-        return [definition for definition in dict.fromkeys(read) if definition not in own]
+        return [d for d in dict.fromkeys(read + self.given()) if d not in own]
 
     def replace(self, replacements: Mapping[Value, Value]) -> None:
         """Makes every reader of a key read its replacement."""
@@ -258,16 +278,6 @@ def replaced(args: Iterable[Argument], replacements: Mapping[Value, Value]) -> l
 
 def values_in(items: Iterable[Argument | Symbol]) -> list[Value]:
     return [item for item in items if isinstance(item, Value)]
-
-
-def sizes_of(values: Iterable[Value]) -> frozenset[Symbol]:
-    """The symbols in the values' shapes."""
-    return symbols_of(*(dim for value in values for dim in value.shape))
-
-
-def runs_of(nodes: Iterable[Node]) -> list[tuple[Region | None, list[Node]]]:
-    """Consecutive nodes that share a region, or that have none."""
-    return [(region, list(run)) for region, run in groupby(nodes, lambda node: node.region)]
 
 
 def is_in_place(node: Node) -> bool:

@@ -175,6 +175,10 @@ class QuantizedConvolution(Operator, op="rushlight::quantized_convolution"):
         return Convolution(self.x, self.words, self.bias, *window, False, [0], self.groups)
 
 
+Product = Layer | Matmul | Addmm | QuantizedLinear | QuantizedConvolution
+"""The operators that can have an epilogue."""
+
+
 class Pool(Operator):
     x: Value
     kernel: list[Dim]

@@ -5,17 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
-from rushlight.compiler.ir.graph import (
-    IF,
-    Argument,
-    Block,
-    Constant,
-    Method,
-    Module,
-    Node,
-    Value,
-    runs_of,
-)
+from rushlight.compiler.ir.graph import Argument, Block, Constant, Method, Module, Node, Value
+from rushlight.compiler.ir.operators import If
 from rushlight.compiler.ir.symbolic import Expr, Symbol
 
 _INDENT = "  "
@@ -63,7 +54,7 @@ class _Printer:
         yield f"{_INDENT}return {self._arguments(body.results)}".rstrip()
 
     def _nodes(self, nodes: list[Node], show_regions: bool) -> Iterator[str]:
-        for region, run in runs_of(nodes) if show_regions else [(None, nodes)]:
+        for region, run in Block(nodes=nodes).runs() if show_regions else [(None, nodes)]:
             if region:
                 yield f"region {region.name} on {region.backend}:"
             for node in run:
@@ -81,7 +72,7 @@ class _Printer:
             text += f" binding {', '.join(map(str, node.binds))}"
         comment = "; ".join(filter(None, (str(node.origin), self._remarks.get(node))))
         yield f"{text}  # {comment}" if comment else text
-        titles = ("then", "else") if node.op == IF else ("body",)
+        titles = ("then", "else") if node.op == If.op else ("body",)
         for title, block in zip(titles, node.blocks, strict=False):
             yield from _indented(self._block(title, block, show_regions))
         if node.epilogue:

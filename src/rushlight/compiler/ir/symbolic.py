@@ -11,7 +11,7 @@ import operator
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import TypeAlias
 
 from rushlight.format.sizes import Formula, Size
@@ -191,10 +191,7 @@ def as_symbol(dim: Dim) -> Symbol | None:
 
 
 def prod(dims: Iterable[Dim]) -> Dim:
-    result: Dim = 1
-    for dim in dims:
-        result = result * dim
-    return result
+    return reduce(operator.mul, dims, 1)
 
 
 def ceil_divide(a: Dim, b: Dim) -> Dim:
@@ -315,10 +312,8 @@ def _atom_bounds(atom: Atom) -> Interval:
     def quotient(dividend: float, divisor: float) -> float:
         return dividend if math.isinf(dividend) else dividend // max(divisor, 1)
 
-    low_divisor, high_divisor = (
-        (b_high if a_low >= 0 else b_low),
-        (b_low if a_high >= 0 else b_high),
-    )
+    low_divisor = b_high if a_low >= 0 else b_low
+    high_divisor = b_low if a_high >= 0 else b_high
     return quotient(a_low, low_divisor), quotient(a_high, high_divisor)
 
 
@@ -331,9 +326,8 @@ def _divide_terms(dividend: Dim, divisor: Dim) -> tuple[Dim, Dim]:
     while True:
         for atoms, coefficient in terms_of(rest):
             if coefficient % lead == 0 and needed <= Counter(atoms):
-                step = from_terms(
-                    [(tuple((Counter(atoms) - needed).elements()), coefficient // lead)]
-                )
+                spare = tuple((Counter(atoms) - needed).elements())
+                step = from_terms([(spare, coefficient // lead)])
                 quotient, rest = quotient + step, rest - step * divisor
                 break
         else:
@@ -354,6 +348,17 @@ def _split(dividend: Dim, divisor: Dim) -> tuple[Dim, Dim]:
     return quotient, rest
 
 
+def _in_two_digits(dividend: Dim, divisor: Dim) -> tuple[int, Dim, Dim] | None:
+    """A base that divides the divisor, and two digits: (4 * i + j) // 8 is i // 2 when j < 4."""
+    if isinstance(divisor, int) and divisor > 0:
+        bases = {math.gcd(coefficient, divisor) for _, coefficient in terms_of(dividend)}
+        for base in sorted(bases - {1, divisor}, reverse=True):
+            coarse, fine = _divide_terms(dividend, base)
+            if _is_remainder(fine, base):
+                return base, coarse, fine
+    return None
+
+
 def _floor_divide(dividend: Dim, divisor: Dim) -> Dim:
     quotient, rest = _split(dividend, divisor)
     if _is_remainder(rest, divisor):
@@ -361,17 +366,11 @@ def _floor_divide(dividend: Dim, divisor: Dim) -> Dim:
     if isinstance(rest, int) and isinstance(divisor, int):
         return quotient + (rest // divisor if divisor else 0)
     match terms_of(rest):
-        case (((Apply("//", inner, first),), 1),) if is_at_most(0, first) and is_at_most(
-            0, divisor
-        ):
-            return quotient + inner // (first * divisor)
-    if isinstance(divisor, int) and divisor > 0:
-        # (4 * i + j) // 8 is i // 2 when j < 4.
-        factors = {math.gcd(coefficient, divisor) for _, coefficient in terms_of(rest)}
-        for factor in sorted(factors - {1, divisor}, reverse=True):
-            coarse, fine = _divide_terms(rest, factor)
-            if _is_remainder(fine, factor):
-                return quotient + coarse // (divisor // factor)
+        case (((Apply("//", inner, by),), 1),) if is_at_most(0, by) and is_at_most(0, divisor):
+            return quotient + inner // (by * divisor)
+    if digits := _in_two_digits(rest, divisor):
+        base, coarse, _ = digits
+        return quotient + coarse // (divisor // base)
     return quotient + Apply("//", rest, divisor).dim
 
 
@@ -381,10 +380,7 @@ def _modulo(dividend: Dim, divisor: Dim) -> Dim:
         return rest
     if isinstance(rest, int) and isinstance(divisor, int):
         return rest % divisor if divisor else 0
-    if isinstance(divisor, int) and divisor > 0:
-        factors = {math.gcd(coefficient, divisor) for _, coefficient in terms_of(rest)}
-        for factor in sorted(factors - {1, divisor}, reverse=True):
-            coarse, fine = _divide_terms(rest, factor)
-            if _is_remainder(fine, factor):
-                return coarse % (divisor // factor) * factor + fine
+    if digits := _in_two_digits(rest, divisor):
+        base, coarse, fine = digits
+        return coarse % (divisor // base) * base + fine
     return Apply("%", rest, divisor).dim

@@ -17,7 +17,6 @@ from rushlight.compiler.ir.graph import (
     Value,
     flatten,
     is_in_place,
-    runs_of,
 )
 from rushlight.compiler.ir.operators import If, Loop
 from rushlight.compiler.ir.printer import describe_type
@@ -121,7 +120,7 @@ class _Verifier:
         if not any(node.region for node in block.nodes):
             return
         hidden: set[Definition] = set()
-        for region, nodes in runs_of(block.nodes):
+        for region, nodes in block.runs():
             taken = [d for d in Block(nodes=nodes).free() if not isinstance(d, Constant)]
             _require(hidden.isdisjoint(taken), "it reads what a region does not give", nodes[0])
             if region:
@@ -139,9 +138,8 @@ class _Verifier:
 
 
 def _verify_structure(node: Node) -> None:
-    _require(
-        len(node.blocks) == {If.op: 2, Loop.op: 1}.get(node.op, 0), "wrong number of blocks", node
-    )
+    count = {If.op: 2, Loop.op: 1}.get(node.op, 0)
+    _require(len(node.blocks) == count, "wrong number of blocks", node)
     if node.op == If.op:
         _require(len(node.args) == 1 and _is_condition(*node.args), "bad condition", node)
         for branch in node.blocks:

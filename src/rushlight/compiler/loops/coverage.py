@@ -1,7 +1,7 @@
 """Which nodes have an index function that does all that they ask."""
 
 from rushlight.compiler.ir.effects import is_custom
-from rushlight.compiler.ir.graph import IF, LOOP, Node, flatten, values_in
+from rushlight.compiler.ir.graph import Node, flatten, values_in
 from rushlight.compiler.loops.ops import INDEX_FUNCTIONS
 from rushlight.format.dtypes import BOOL
 
@@ -9,7 +9,7 @@ from rushlight.format.dtypes import BOOL
 def why_not_lowerable(node: Node) -> str | None:
     if is_custom(node):
         return "it is a custom operator"
-    if node.op not in INDEX_FUNCTIONS and node.op not in (IF, LOOP):
+    if node.op not in INDEX_FUNCTIONS and not node.blocks:
         return "it has no index function"
     leaves = [*flatten(node.args), *node.outputs]
     values = values_in(leaves)

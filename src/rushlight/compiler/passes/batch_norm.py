@@ -4,18 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from rushlight.compiler.ir.builder import Replacement, Rewriter, rewrite
-from rushlight.compiler.ir.graph import Constant, Module, Node
+from rushlight.compiler.ir.builder import Replacement, Rewriter, rewriting
+from rushlight.compiler.ir.graph import Constant, Node
 from rushlight.compiler.ir.operators import Add, BatchNorm, Convolution, Layer, Multiply
 from rushlight.compiler.passes.channels import FOLDABLE_DTYPES, in_float64, sole_layer
 from rushlight.format.dtypes import Array
 
 
-def fold_batch_norms(module: Module) -> None:
-    rewrite(module, _fold)
-
-
-def _fold(node: Node, graph: Rewriter) -> Replacement:
+@rewriting
+def fold_batch_norms(node: Node, graph: Rewriter) -> Replacement:
     norm = BatchNorm.of(node)
     if norm is None or norm.mean is None or not (affine := _scale_and_shift(norm)):
         return None

@@ -4,18 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from rushlight.compiler.ir.builder import Replacement, Rewriter, rewrite
-from rushlight.compiler.ir.graph import Constant, Module, Node, Value
+from rushlight.compiler.ir.builder import Replacement, Rewriter, rewriting
+from rushlight.compiler.ir.graph import Constant, Node, Value
 from rushlight.compiler.ir.operators import Add, Operator, Subtract
 from rushlight.compiler.ir.symbolic import hint
 from rushlight.compiler.passes.channels import in_float64, sole_layer
 
 
-def fuse_biases(module: Module) -> None:
-    rewrite(module, _fuse)
-
-
-def _fuse(node: Node, graph: Rewriter) -> Replacement:
+@rewriting
+def fuse_biases(node: Node, graph: Rewriter) -> Replacement:
     match Operator.of(node):
         case Add(Value() as y, Constant() as addend, int() | float() as alpha):
             return _add_to_bias(graph, node.output, y, addend, alpha)

@@ -13,9 +13,8 @@ def separate_c_operator_inputs(module: Module) -> None:
 def _copy_inputs(node: Node) -> list[Node]:
     kind, copies = find_c_operator(node.op), []
     for position, value in enumerate(node.args[: kind.inputs if kind else 0]):
-        if isinstance(value, Value) and (
-            isinstance(value, Constant) or value in node.args[:position]
-        ):
+        is_repeated = any(value is earlier for earlier in node.args[:position])
+        if isinstance(value, Value) and (is_repeated or isinstance(value, Constant)):
             copies.append(clone_of(value, node.origin))
             node.args[position] = copies[-1].output
     return copies

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from rushlight.compiler.ir.effects import has_effect
-from rushlight.compiler.ir.graph import Block, Definition, Module, Value, sizes_of
+from rushlight.compiler.ir.graph import Block, Module, Value
 
 
 def remove_dead_code(module: Module) -> None:
@@ -12,8 +12,7 @@ def remove_dead_code(module: Module) -> None:
 
 
 def sweep(block: Block, also_needed: Iterable[Value] = ()) -> None:
-    values = [*block.outputs, *also_needed]
-    needed: set[Definition] = {*values, *sizes_of(values)}
+    needed = set(Block(results=[*block.results, *also_needed]).given())
     kept = []
     for node in reversed(block.nodes):
         if has_effect(node) or not needed.isdisjoint(node.defines()):

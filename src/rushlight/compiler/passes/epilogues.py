@@ -8,20 +8,12 @@ from typing import TypeAlias
 from rushlight.compiler.ir.builder import blocks_in, operands
 from rushlight.compiler.ir.effects import writes_before
 from rushlight.compiler.ir.graph import Block, Constant, Module, Node, Value, values_in
-from rushlight.compiler.ir.operators import (
-    Addmm,
-    Layer,
-    Matmul,
-    Operator,
-    QuantizedConvolution,
-    QuantizedLinear,
-)
+from rushlight.compiler.ir.operators import Operator, Product
 from rushlight.compiler.loops.ops import POINTWISE
 
 Admits: TypeAlias = Callable[[list[Value]], bool]
 """Whether a node may join, given those of its operands that come from outside the epilogue."""
 
-_PRODUCTS = Layer | Matmul | Addmm | QuantizedLinear | QuantizedConvolution
 _MOST_NODES = 24
 
 
@@ -54,11 +46,7 @@ class _Fuser:
 
     def run(self) -> None:
         for position, node in enumerate(self._block.nodes):
-            if (
-                isinstance(Operator.of(node), _PRODUCTS)
-                and node.region
-                and not node.region.is_final
-            ):
+            if isinstance(Operator.of(node), Product) and node.region and not node.region.is_final:
                 self._absorb(position, node, self._followers(position, node))
         self._block.nodes = [node for node in self._nodes if node is not None]
 
@@ -68,7 +56,7 @@ class _Fuser:
         waiting = sorted(self._readers[product.output])
         taken: list[int] = []
         closed = 0
-        room = _MOST_NODES - len(product.epilogue.nodes if product.epilogue else ())
+        room = _MOST_NODES - len(product.fused[1:])
         while waiting and len(taken) < room:
             position = heappop(waiting)
             if position in taken:

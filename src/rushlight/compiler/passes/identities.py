@@ -1,13 +1,9 @@
 """Removes nodes that give back their operand. It is part of constant folding."""
 
-from rushlight.compiler.ir.builder import Replacement, Rewriter, rewrite
-from rushlight.compiler.ir.graph import Module, Node, Value
+from rushlight.compiler.ir.builder import Replacement, Rewriter, rewriting
+from rushlight.compiler.ir.graph import Node, Value
 from rushlight.compiler.ir.operators import Convert, Operator, Pad, Permute, Slice, View
 from rushlight.compiler.ir.symbolic import Shape
-
-
-def remove_identities(module: Module) -> None:
-    rewrite(module, _simplify)
 
 
 def view_as(graph: Rewriter, value: Value, shape: Shape) -> Value:
@@ -19,7 +15,8 @@ def view_as(graph: Rewriter, value: Value, shape: Shape) -> Value:
     return graph.emit(View(value, list(shape)), like=Value(value.dtype, shape))
 
 
-def _simplify(node: Node, graph: Rewriter) -> Replacement:
+@rewriting
+def remove_identities(node: Node, graph: Rewriter) -> Replacement:
     if (view := View.of(node)) and graph.producer(view.x, View.op):
         return view_as(graph, view.x, node.output.shape)
     source = _source_of_elements(node)

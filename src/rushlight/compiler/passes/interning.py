@@ -3,7 +3,6 @@
 from collections import defaultdict
 
 from rushlight.compiler.ir.builder import count_uses
-from rushlight.compiler.ir.digests import digest
 from rushlight.compiler.ir.graph import Constant, Module, Value
 
 
@@ -15,7 +14,7 @@ def intern_constants(module: Module) -> None:
             lookalikes[value.dtype, value.shape, value.data.flat[:8].tobytes()].append(value)
     first_with: dict[bytes, Constant] = {}
     replacements: dict[Value, Value] = {
-        constant: first_with.setdefault(digest(constant), constant)
+        constant: first_with.setdefault(constant.digest, constant)
         for group in lookalikes.values()
         if len(group) > 1
         for constant in group

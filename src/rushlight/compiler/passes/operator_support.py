@@ -4,7 +4,7 @@ import warnings
 from collections import defaultdict
 
 from rushlight.compiler.ir.builder import nodes_of
-from rushlight.compiler.ir.graph import IF, LOOP, Module
+from rushlight.compiler.ir.graph import Module
 from rushlight.errors import CompileWarning, UnsupportedOperatorError
 from rushlight.format.bytecode import is_built_in
 from rushlight.reference.ops import OPERATORS
@@ -23,7 +23,7 @@ def require_supported_operators(module: Module) -> None:
     places: defaultdict[str, dict[str, None]] = defaultdict(dict)
     for node in nodes_of(module):
         is_registered = find_custom_op(node.op) or find_c_operator(node.op)
-        if not (node.op in OPERATORS or node.op in (IF, LOOP) or is_registered):
+        if not (node.op in OPERATORS or node.blocks or is_registered):
             places[node.op][str(node.origin) or "an unknown place"] = None
     if lacking := {op: list(origins) for op, origins in places.items() if not _is_users(op)}:
         raise _refusal(module, lacking)

@@ -5,17 +5,14 @@ Pooling is left alone: its own padding is skipped, not read as zeros.
 
 from dataclasses import replace
 
-from rushlight.compiler.ir.builder import Replacement, Rewriter, rewrite
-from rushlight.compiler.ir.graph import Module, Node
+from rushlight.compiler.ir.builder import Replacement, Rewriter, rewriting
+from rushlight.compiler.ir.graph import Node
 from rushlight.compiler.ir.operators import Convolution, Pad
 from rushlight.reference.ops.operands import per_dimension
 
 
-def fold_padding(module: Module) -> None:
-    rewrite(module, _fold)
-
-
-def _fold(node: Node, graph: Rewriter) -> Replacement:
+@rewriting
+def fold_padding(node: Node, graph: Rewriter) -> Replacement:
     layer = Convolution.of(node)
     if layer is None or layer.is_transposed or not (pad := Pad.of(graph.producer(layer.x))):
         return None

@@ -8,19 +8,8 @@ from collections import defaultdict
 from dataclasses import replace
 
 from rushlight.compiler.ir.builder import blocks_of, operands
-from rushlight.compiler.ir.effects import written_parameters
-from rushlight.compiler.ir.graph import (
-    DOWNLOAD,
-    UPLOAD,
-    Block,
-    Method,
-    Module,
-    Node,
-    Region,
-    State,
-    Value,
-    runs_of,
-)
+from rushlight.compiler.ir.effects import DOWNLOAD, UPLOAD, written_parameters
+from rushlight.compiler.ir.graph import Block, Method, Module, Node, Region, State, Value
 from rushlight.compiler.partitioner import describe_boundaries
 
 GPU = "vulkan"
@@ -67,7 +56,7 @@ class _Transfers:
         if not self._at_ends:
             self._take_inputs_on_device()
         for block in self._blocks:
-            runs, block.nodes = runs_of(block.nodes), []
+            runs, block.nodes = block.runs(), []
             for region, run in runs:
                 block.nodes += self._surround(region, run) if region and _is_on_gpu(run[0]) else run
         if not self._at_ends:

@@ -7,7 +7,7 @@ from contextlib import nullcontext, suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import TypeAlias
 
 import numpy as np
 
@@ -25,23 +25,16 @@ from rushlight.runtime.loader import instantiate
 from rushlight.tasks.batches import axis_range
 from rushlight.tasks.predict import prepare, takes_media
 
+_See: TypeAlias = Callable[[Value, Array], None]
 _OBSERVE = "calibration::observe"
 _MOST_MEASURED, _MEASURED_FLOPS = 16, 10**10
 _IMAGES = (".bmp", ".gif", ".jpeg", ".jpg", ".png", ".ppm", ".tif", ".tiff", ".webp")
 
-
-class _Sample(NamedTuple):
-    method: str
-    args: tuple[object, ...]
-    kwargs: Mapping[str, object]
+_Sample: TypeAlias = tuple[str, tuple[object, ...], Mapping[str, object]]
+"""A method, and its arguments by position and by name."""
 
 
-def observe(
-    captured: Capture,
-    calibration: object,
-    values: Iterable[Value],
-    see: Callable[[Value, Array], None],
-) -> None:
+def observe(captured: Capture, calibration: object, values: Iterable[Value], see: _See) -> None:
     """With no calibration inputs, it runs the examples."""
     watched = list(dict.fromkeys(values))
     if not watched:
@@ -74,21 +67,14 @@ def calibration_examples(captured: Capture, calibration: object) -> list[Example
     draws = fixed_draws() if captured.has_fixed_draws else nullcontext()
     with temporary_ops(captured.custom_operators), draws, instantiate(program) as model:
         for name, args, kwargs in islice(_samples(captured, calibration, program), count):
-            if name in given:
-                arguments = dict(zip(given[name].arguments, args, strict=False)) | dict(kwargs)
-                model.reset()
-                with suppress(ExecutionError, InputError):  # `observe` says so
-                    result = model.run(name, **copy.deepcopy(arguments))
-                    examples.append(
-                        replace(
-                            given[name],
-                            arguments=arguments,
-                            result=result,
-                            arguments_after={},
-                            states_after={},
-                            variation="a calibration input",
-                        )
-                    )
+            if name not in given:
+                continue
+            arguments = dict(zip(given[name].arguments, args, strict=False)) | dict(kwargs)
+            model.reset()
+            with suppress(ExecutionError, InputError):  # `observe` says so
+                result = model.run(name, **copy.deepcopy(arguments))
+                call = replace(given[name], arguments=arguments, variation="a calibration input")
+                examples.append(replace(call, result=result, arguments_after={}, states_after={}))
     return examples
 
 
@@ -116,7 +102,7 @@ def _with_observers(module: Module, watched: list[Value]) -> ProgramFile:
 
 def _samples(captured: Capture, calibration: object, program: ProgramFile) -> Iterator[_Sample]:
     if calibration is None:
-        yield from (_Sample(e.method, (), e.arguments) for e in captured.examples)
+        yield from ((example.method, (), example.arguments) for example in captured.examples)
         return
     method = program.find_method("forward") or program.methods[0]
     if isinstance(calibration, str | os.PathLike):
@@ -129,10 +115,9 @@ def _samples(captured: Capture, calibration: object, program: ProgramFile) -> It
         )
     for item in calibration:
         if isinstance(item, Mapping) and item.keys() <= set(method.arguments.keys):
-            yield _Sample(method.name, (), dict(item))
+            yield method.name, (), dict(item)
         else:
-            args = tuple(item) if isinstance(item, tuple | list) else (item,)
-            yield _Sample(method.name, args, {})
+            yield method.name, tuple(item) if isinstance(item, tuple | list) else (item,), {}
 
 
 def _from_folder(folder: Path, program: ProgramFile, method: Method) -> Iterator[object]:

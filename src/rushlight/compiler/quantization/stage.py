@@ -17,20 +17,16 @@ from rushlight.compiler.self_check.findings import Findings
 _WORST_SHOWN = 3
 
 
-class _Weights(NamedTuple):
-    elements: int
-    nbytes: int
-
-
 class Quantized(NamedTuple):
     mode: str
     losses: list[Loss]
-    before: _Weights
-    nbytes: int
+    elements: int
+    bytes_before: int
+    bytes_after: int
 
     def report(self, findings: Findings) -> None:
         """Says what was saved, and where most is lost."""
-        mode, losses, before, nbytes = self
+        mode, losses, elements, before, after = self
         if not losses:
             others = ' Convolutions need "int8-static".' if mode in ("int8", "int4") else ""
             findings.warn(
@@ -42,10 +38,8 @@ class Quantized(NamedTuple):
         worst = sorted(losses, key=lambda loss: -loss.error)[:_WORST_SHOWN]
         named = ", ".join(f"{loss.layer} ({loss.error:.2%})" for loss in worst)
         findings.notes += [
-            f"Quantised {len(losses)} weights ({forms}), "
-            f"from {_size(before.nbytes)} to {_size(nbytes)}: "
-            f"{1 - nbytes / before.nbytes:.0%} saved, "
-            f"at {8 * nbytes / before.elements:.1f} bits a weight.",
+            f"Quantised {len(losses)} weights ({forms}), from {_size(before)} to {_size(after)}: "
+            f"{1 - after / before:.0%} saved, at {8 * after / elements:.1f} bits a weight.",
             f"The layers that lose most: {named}.",
         ]
 
@@ -54,7 +48,7 @@ def quantize_module(captured: Capture, options: Quantization, backends: set[str]
     """Rewrites the captured module."""
     module = captured.module
     options.require_known_names(module)
-    before = _measure(module)
+    elements, before = _measure(module)
     if options.mode == "fp16":
         losses = halve_weights(module, options)
     else:
@@ -62,12 +56,13 @@ def quantize_module(captured: Capture, options: Quantization, backends: set[str]
         losses = quantize_statically(captured, options, "xnnpack" in backends) if is_static else []
         losses += quantize_dynamically(captured, options)
     verify(module, after="quantising")
-    return Quantized(options.mode, losses, before, _measure(module).nbytes)
+    return Quantized(options.mode, losses, elements, before, _measure(module)[1])
 
 
-def _measure(module: Module) -> _Weights:
+def _measure(module: Module) -> tuple[int, int]:
+    """The weights' elements and bytes."""
     constants = {x for node in nodes_of(module) for x in operands(node) if isinstance(x, Constant)}
-    return _Weights(sum(x.data.size for x in constants), sum(x.data.nbytes for x in constants))
+    return sum(x.data.size for x in constants), sum(x.data.nbytes for x in constants)
 
 
 def _size(nbytes: int) -> str:

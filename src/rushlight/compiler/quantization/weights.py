@@ -22,21 +22,17 @@ class Loss(NamedTuple):
     """Of the layer's result, as a share of its root mean square."""
 
 
-def weight_of(node: Node) -> Constant | None:
-    match Operator.of(node):
-        case Layer(weight=Constant() as weight) | Embedding(weight=Constant() as weight):
-            return weight if weight.dtype == FLOAT32 and weight.rank >= 2 else None
-    return None
-
-
 def find_weights(
     module: Module, options: Quantization, suits: Callable[[Node, Constant], bool]
 ) -> dict[Constant, list[Node]]:
     """Each weight with its readers. One that anything else reads would be stored twice."""
     readers: defaultdict[Constant, list[Node]] = defaultdict(list)
     for node in nodes_of(module):
-        if (weight := weight_of(node)) and suits(node, weight) and not options.keeps(node):
-            readers[weight].append(node)
+        match Operator.of(node):
+            case Layer(weight=Constant() as weight) | Embedding(weight=Constant() as weight):
+                can_narrow = weight.dtype == FLOAT32 and weight.rank >= 2
+                if can_narrow and suits(node, weight) and not options.keeps(node):
+                    readers[weight].append(node)
     uses = count_uses(module)
     return {
         weight: nodes

@@ -8,15 +8,13 @@ import numpy as np
 from rushlight.compiler.backends.xnnpack.conversions import fold_conversions
 from rushlight.compiler.backends.xnnpack.fusion import Operation, Tensor, fuse, within
 from rushlight.compiler.backends.xnnpack.layouts import Layout, Order, broadcast_order, image_order
-from rushlight.compiler.backends.xnnpack.operators import Step
+from rushlight.compiler.backends.xnnpack.operators import PLAIN, Step
 from rushlight.compiler.ir.graph import Constant, Region, Value
 from rushlight.compiler.ir.symbolic import Shape, prod, to_size
 from rushlight.format import xnnpack as payload
 from rushlight.format.dtypes import FLOAT32, INT32
 from rushlight.format.packing import Grid
 from rushlight.format.xnnpack import BINARY, LAYERS, ON_IMAGES, POOLS, Kind, Settings
-
-_PLAIN = Settings()
 
 
 def build(
@@ -170,8 +168,8 @@ class _Builder:
         kind: Kind,
         inputs: list[Tensor],
         shape: Shape,
-        settings: Settings = _PLAIN,
-        bounds: Settings = _PLAIN,
+        settings: Settings = PLAIN,
+        bounds: Settings = PLAIN,
     ) -> Tensor:
         self.nodes.append(Operation(kind, inputs, Tensor(shape, bounds=bounds), settings))
         return self.nodes[-1].output

@@ -5,12 +5,11 @@ from collections import Counter
 from dataclasses import dataclass, replace
 
 from rushlight.compiler.backends.xnnpack.layouts import Order
+from rushlight.compiler.backends.xnnpack.operators import PLAIN
 from rushlight.compiler.ir.graph import Constant
 from rushlight.compiler.ir.symbolic import Shape
 from rushlight.format.packing import Grid
 from rushlight.format.xnnpack import CLAMPING, Kind, Settings
-
-_PLAIN = Settings()
 
 
 @dataclass(eq=False)
@@ -18,7 +17,7 @@ class Tensor:
     shape: Shape
     weight: Constant | None = None
     axes: Order = ()
-    bounds: Settings = _PLAIN
+    bounds: Settings = PLAIN
     """Its `low` and `high` are the clamps that made it."""
     grid: Grid | None = None
     """Set if it holds bytes."""
@@ -31,7 +30,7 @@ class Operation:
     kind: Kind
     inputs: list[Tensor]
     output: Tensor
-    settings: Settings = _PLAIN
+    settings: Settings = PLAIN
 
 
 def fuse(nodes: list[Operation], outputs: list[Tensor]) -> list[Operation]:
@@ -85,7 +84,7 @@ def _is_hardswish(gate: Operation, product: Operation, quotient: Operation) -> b
         and gate.inputs[0] is product.inputs[0]
         and gate.inputs[0].shape == quotient.output.shape
         and (_number(gate.inputs[1]), _number(quotient.inputs[1])) == (3, 6)
-        and (gate.settings, product.settings) == (Settings(low=0, high=6), _PLAIN)
+        and (gate.settings, product.settings) == (Settings(low=0, high=6), PLAIN)
     )
 
 

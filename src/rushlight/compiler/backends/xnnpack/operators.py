@@ -36,7 +36,7 @@ from rushlight.reference.ops.registry import qualified
 from rushlight.runtime.backends.xnnpack.validation import MAX_SETTING
 
 _SMALLEST, _LARGEST = float(np.finfo(FLOAT32).tiny), float(np.finfo(FLOAT32).max)
-_PLAIN = Settings()
+PLAIN = Settings()
 _TAKE_NARROW_WEIGHTS = (Linear.op, Convolution.op, QuantizedConvolution.op)
 
 
@@ -51,7 +51,7 @@ class Step:
     kind: Kind
     operands: list[Value]
     output: Value
-    settings: Settings = _PLAIN
+    settings: Settings = PLAIN
     axes: tuple[int, ...] = ()
     """The dimension of a softmax, or those of a RESHAPE that is a permutation."""
     grid: Grid | None = None

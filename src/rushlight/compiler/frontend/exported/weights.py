@@ -10,10 +10,9 @@ from torch.export import ExportedProgram
 
 from rushlight.compiler.frontend.exported.fx import input_nodes, stored_value, written_in_place
 from rushlight.compiler.frontend.exported.tensors import to_array
-from rushlight.compiler.ir.digests import raw_bytes
 from rushlight.compiler.ir.graph import Constant, State
 from rushlight.errors import CompileError
-from rushlight.format.dtypes import Array
+from rushlight.format.dtypes import Array, raw_bytes
 
 _SAMPLED_ELEMENTS = 16
 

@@ -117,9 +117,8 @@ def attention_scale(query: Field, scale: Operand | None, dtype: DType) -> Scalar
 def masked_score(score: Scalar, i: Indices, mask: Field | None, is_causal: bool) -> Scalar:
     if mask is not None:
         entry = mask.broadcast_at(i)
-        score = (
-            where(entry, score, -math.inf) if mask.dtype == BOOL else score + entry.to(score.dtype)
-        )
+        is_flag = mask.dtype == BOOL
+        score = where(entry, score, -math.inf) if is_flag else score + entry.to(score.dtype)
     return where(index(i[-1]) <= index(i[-2]), score, -math.inf) if is_causal else score
 
 

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from rushlight.compiler.ir.graph import DOWNLOAD, UPLOAD
+from rushlight.compiler.ir.effects import DOWNLOAD, UPLOAD
 from rushlight.compiler.ir.operators import Convert, Dropout
 from rushlight.compiler.loops.context import Context
 from rushlight.compiler.loops.fields import Field, number

@@ -49,9 +49,8 @@ def _reduce_window(
 
 def _spans(pool: MaxPool | AveragePool, rank: int, i: Indices) -> list[_Span]:
     given = pool.kernel, pool.stride or pool.kernel, pool.padding, pool.dilation
-    axes = zip(
-        i[-rank:], pool.x.shape[-rank:], *(per_dimension(s, rank) for s in given), strict=True
-    )
+    settings = (per_dimension(setting, rank) for setting in given)
+    axes = zip(i[-rank:], pool.x.shape[-rank:], *settings, strict=True)
     return [_Span(p * step - pad, count, gap, size) for p, size, count, step, pad, gap in axes]
 
 

@@ -9,33 +9,28 @@ from rushlight.compiler.loops.indices import Indices
 from rushlight.compiler.loops.ops.pointwise import clamp
 from rushlight.compiler.loops.ops.registry import index_function
 from rushlight.compiler.loops.scalars import Scalar, apply, const, index, where
-from rushlight.format.dtypes import INT64, DType
+from rushlight.format.dtypes import INT64
+from rushlight.reference.ops.promotion import arithmetic_type
 
 
 class _Axis:
     """For each output position, the two input positions round it and the second one's share."""
 
     def __init__(
-        self,
-        context: Context,
-        size: Dim,
-        count: Dim,
-        aligned: bool,
-        zoom: float | None,
-        real: DType,
+        self, context: Context, size: Dim, count: Dim, aligned: bool, zoom: float | None
     ) -> None:
+        real = arithmetic_type(context.dtype)
         self._size, is_same = size, index(size).equals(index(count))
+
+        def ratio(a: Dim, b: Dim) -> Scalar:
+            return index(a).to(real) / index(b).to(real)
 
         def place(i: Indices) -> Scalar:
             position = index(i[0]).to(real)
             if aligned:
-                moved = position * (
-                    index(size - 1).to(real) / index(maximum(count - 1, 1)).to(real)
-                )
+                moved = position * ratio(size - 1, maximum(count - 1, 1))
             else:
-                scale = (
-                    const(1 / zoom, real) if zoom else index(size).to(real) / index(count).to(real)
-                )
+                scale = const(1 / zoom, real) if zoom else ratio(size, count)
                 moved = apply("max", (position + 0.5) * scale - 0.5, 0)
             return where(is_same, position, moved)
 
@@ -58,7 +53,7 @@ def upsample_bilinear(
 ) -> Field:
     x = context.rereadable(x).widened()
     rows, columns = (
-        _Axis(context, size, count, align_corners, zoom, x.dtype)
+        _Axis(context, size, count, align_corners, zoom)
         for size, count, zoom in zip(x.shape[2:], context.shape[2:], zooms, strict=True)
     )
     return Field.of(

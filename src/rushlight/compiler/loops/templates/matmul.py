@@ -1,6 +1,6 @@
 """Linear layers and matrix products, as Products."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from rushlight.compiler.ir.symbolic import Dim, ceil_divide, hint, prod
@@ -86,11 +86,7 @@ def grouped_linear(
 
 
 def multiply(
-    context: Context,
-    left: Field,
-    panels: Field,
-    shape: Sequence[Dim],
-    finish: Callable[[Field], Field],
+    context: Context, left: Field, panels: Field, shape: Sequence[Dim], finish: Epilogue
 ) -> Field:
     """left (..., row, depth) times panels (..., panel, depth, lane), giving `shape`."""
     step, result = describe(context, dense_along(context, left, -1), panels, shape, finish)
@@ -99,11 +95,7 @@ def multiply(
 
 
 def describe(
-    context: Context,
-    left: Field,
-    panels: Field,
-    shape: Sequence[Dim],
-    finish: Callable[[Field], Field],
+    context: Context, left: Field, panels: Field, shape: Sequence[Dim], finish: Epilogue
 ) -> tuple[Product, Field]:
     """The step, for a `left` that is in memory, and the result that it will leave."""
     target, result, value = context.allocate_for(finish(accumulator(shape)))
