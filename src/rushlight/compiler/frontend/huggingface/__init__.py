@@ -4,7 +4,6 @@ import inspect
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
 
 from rushlight.compiler.axes import AxisSettings
 from rushlight.errors import CompileError, MissingDependencyError
@@ -12,7 +11,7 @@ from rushlight.errors import CompileError, MissingDependencyError
 try:
     import PIL  # noqa: F401
     import torch
-    import transformers
+    from transformers import PreTrainedModel, logging
 except ImportError as error:
     raise MissingDependencyError(
         f"Compiling an hf: model needs the `hf` extra, as {error.name} cannot be imported. "
@@ -42,21 +41,20 @@ _DEFAULTS_BY_MAIN_INPUT = {
 @dataclass(frozen=True)
 class Pretrained:
     name: str
-    module: Any
-    args: tuple[Any, ...]
-    kwargs: dict[str, Any]
-    dynamic_shapes: Any
+    module: PreTrainedModel
+    kwargs: dict[str, object]
+    dynamic_shapes: object
     assets: dict[str, bytes]
 
     def export(self) -> Entry:
-        return export(self.module, Call.of(self.args, self.kwargs), self.dynamic_shapes)
+        return export(self.module, Call.of((), self.kwargs), self.dynamic_shapes)
 
 
 def load_pretrained(
     name: str,
-    args: Sequence[Any],
-    kwargs: Mapping[str, Any] | None,
-    dynamic_shapes: Any,
+    args: Sequence[object],
+    kwargs: Mapping[str, object] | None,
+    dynamic_shapes: object,
     context: int | None = None,
 ) -> Pretrained | LanguageModel:
     """`name` is a hub name or a folder. Whatever the caller gives replaces its default.
@@ -85,16 +83,18 @@ def load_pretrained(
         defaults = find_defaults(checkpoint, module, folder) if find_defaults else Defaults()
 
     given = _by_name(module, args, kwargs)
-    inputs = given or _by_name(module, (), _default_inputs(checkpoint, module, defaults))
+    if not given:
+        _require_defaults(checkpoint, module, defaults)
+    inputs = given or _by_name(module, (), defaults.inputs)
     assets = (defaults.assets if defaults.describes(inputs) else {}) | label_assets(module, folder)
 
     if dynamic_shapes is None or isinstance(dynamic_shapes, AxisSettings):
         settings = dynamic_shapes or AxisSettings()
         inputs, dynamic_shapes = shape_inputs(inputs, defaults.axes(inputs), settings)
-    return Pretrained(checkpoint.title, module, (), inputs, dynamic_shapes or None, assets)
+    return Pretrained(checkpoint.title, module, inputs, dynamic_shapes or None, assets)
 
 
-def _default_inputs(checkpoint: Checkpoint, module: Any, defaults: Defaults) -> dict[str, Any]:
+def _require_defaults(checkpoint: Checkpoint, module: PreTrainedModel, defaults: Defaults) -> None:
     parameters = inspect.signature(module.forward).parameters
     if not defaults.inputs or sum(name in parameters for name in _DEFAULTS_BY_MAIN_INPUT) > 1:
         raise CompileError(
@@ -102,10 +102,11 @@ def _default_inputs(checkpoint: Checkpoint, module: Any, defaults: Defaults) -> 
             "made for models of one image, text or sound, from the processor saved with the "
             "model. Give your own, with `kwargs` or --input."
         )
-    return defaults.inputs
 
 
-def _by_name(module: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+def _by_name(
+    module: PreTrainedModel, args: Sequence[object], kwargs: Mapping[str, object]
+) -> dict[str, object]:
     """The arguments in the order of `forward`, which a file's callers may then rely on."""
     try:
         bound = inspect.signature(module.forward).bind_partial(*args, **kwargs)
@@ -113,7 +114,7 @@ def _by_name(module: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dic
         raise CompileError(
             f"The example inputs do not fit {type(module).__name__}.forward: {error}."
         ) from error
-    named: dict[str, Any] = {}
+    named: dict[str, object] = {}
     for name, value in bound.arguments.items():
         is_rest = bound.signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD
         named |= value if is_rest else {name: value}
@@ -126,7 +127,6 @@ def _by_name(module: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dic
 @contextmanager
 def _quiet_transformers() -> Iterator[None]:
     """Hides its loading reports, since whatever matters in them is raised as an error here."""
-    logging = transformers.logging
     verbosity, shows_progress = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()

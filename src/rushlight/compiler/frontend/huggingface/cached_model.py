@@ -5,14 +5,11 @@ it works out its positions, masks and windows itself, and nothing here knows an 
 """
 
 import inspect
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
-from unittest import mock
+from unittest.mock import patch
 
 import torch
 from torch import Tensor, nn
-from transformers import cache_utils
+from transformers import PreTrainedModel, cache_utils
 from transformers.integrations import sdpa_attention
 
 from rushlight.compiler.frontend.exporting.exporter import summarize
@@ -25,20 +22,23 @@ _TOLERANCE = 1e-3
 
 
 class UncacheableError(CompileError):
-    def __init__(self, model: Any, reason: str) -> None:
+    def __init__(self, model: PreTrainedModel, reason: str) -> None:
         super().__init__(
             f"{type(model).__name__} cannot be compiled for generation, because {reason}\n"
             "To compile one pass with no cache, give example inputs with `kwargs` or --input."
         )
 
 
-class _Store(nn.Module):  # type: ignore[misc]
+class _Store(nn.Module):
     """One layer's keys and values, each (1, heads, context + 1, width).
 
     With a row to spare no slice is ever the whole, which export would take for a special case.
     """
 
-    def __init__(self, layer: Any, context: int) -> None:
+    keys: Tensor
+    values: Tensor
+
+    def __init__(self, layer: cache_utils.DynamicLayer, context: int) -> None:
         super().__init__()
         for name in ("keys", "values"):
             if (seen := getattr(layer, name)) is not None:
@@ -54,7 +54,9 @@ class _Layer(cache_utils.DynamicLayer):  # type: ignore[misc]
         self._store, self._position = store, position
         self.is_initialized = True
 
-    def update(self, keys: Tensor, values: Tensor, *_: Any, **__: Any) -> tuple[Tensor, Tensor]:
+    def update(
+        self, keys: Tensor, values: Tensor, *_: object, **__: object
+    ) -> tuple[Tensor, Tensor]:
         start, stop = self._position, self._position + keys.shape[-2]
         self._store.keys[..., start:stop, :] = keys
         self._store.values[..., start:stop, :] = values
@@ -66,8 +68,8 @@ class _Layer(cache_utils.DynamicLayer):  # type: ignore[misc]
         return self._position
 
 
-class CachedModel(nn.Module):  # type: ignore[misc]
-    def __init__(self, model: Any, context: int) -> None:
+class CachedModel(nn.Module):
+    def __init__(self, model: PreTrainedModel, context: int) -> None:
         super().__init__()
         # The model's parts become ours, so that they keep their names in reports and options.
         for name, part in model.named_children():
@@ -90,10 +92,11 @@ class CachedModel(nn.Module):  # type: ignore[misc]
         torch._check(position + tokens.shape[0] <= self._context)
         cache = cache_utils.Cache(layers=[_Layer(store, position) for store in self.kv_cache])
         options = {self._cache_parameter: cache, **self._options}
-        with _sharing_heads():
+        # transformers repeats grouped keys wherever there is a mask, for the sake of CUDA.
+        with patch.object(sdpa_attention, "use_gqa_in_sdpa", lambda *_, **__: True, create=True):
             return self._run_model(input_ids=tokens[None], use_cache=True, **options).logits[0, -1]
 
-    def _require_agreement(self, model: Any, tokens: Tensor, expected: Tensor) -> None:
+    def _require_agreement(self, model: PreTrainedModel, tokens: Tensor, expected: Tensor) -> None:
         """Feeds the tokens in uneven runs, after a false start that must leave no trace."""
         count = len(tokens)
         stops = sorted({max(count // 3, 1), count // 3 + 1, count - 1, count})
@@ -111,14 +114,7 @@ class CachedModel(nn.Module):  # type: ignore[misc]
             buffer.zero_()
 
 
-@contextmanager
-def _sharing_heads() -> Iterator[None]:
-    """transformers repeats grouped keys wherever there is a mask, for the sake of CUDA."""
-    with mock.patch.object(sdpa_attention, "use_gqa_in_sdpa", lambda *_, **__: True, create=True):
-        yield
-
-
-def _probe_tokens(model: Any, context: int) -> Tensor:
+def _probe_tokens(model: PreTrainedModel, context: int) -> Tensor:
     """They avoid the padding token, to which some models give no position."""
     config = model.config.get_text_config()
     tokens = (torch.arange(min(_PROBE_LENGTH, context)) * 7 + 5) % config.vocab_size
@@ -126,7 +122,7 @@ def _probe_tokens(model: Any, context: int) -> Tensor:
     return tokens if padding is None else (tokens + (tokens == padding)) % config.vocab_size
 
 
-def _run_plainly(model: Any, tokens: Tensor) -> Tensor:
+def _run_plainly(model: PreTrainedModel, tokens: Tensor) -> Tensor:
     """The logits at each position, with no cache."""
     try:
         return model(input_ids=tokens[None], use_cache=False).logits[0]
@@ -140,7 +136,7 @@ def _run_plainly(model: Any, tokens: Tensor) -> Tensor:
     return _run_plainly(model, tokens)
 
 
-def _layers(model: Any, tokens: Tensor) -> list[Any]:
+def _layers(model: PreTrainedModel, tokens: Tensor) -> list[cache_utils.DynamicLayer]:
     """The layers of the cache that the model makes for itself."""
     try:
         output = model(input_ids=tokens[None], use_cache=True)

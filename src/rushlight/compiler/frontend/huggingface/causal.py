@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import torch
 from torch.export import Dim
+from transformers import PreTrainedConfig, PreTrainedModel
 
 from rushlight.compiler.frontend.exported.entry import Call, Entry, Variant
 from rushlight.compiler.frontend.exporting.exporter import export
@@ -13,7 +13,7 @@ from rushlight.compiler.frontend.huggingface.cached_model import CachedModel
 from rushlight.compiler.frontend.huggingface.checkpoint import Checkpoint
 from rushlight.compiler.frontend.huggingface.generation import generation_assets
 from rushlight.compiler.frontend.huggingface.text import position_limit
-from rushlight.compiler.frontend.huggingface.tokenizing import SENTENCES, find_tokenizer
+from rushlight.compiler.frontend.huggingface.tokenizing import SENTENCES
 from rushlight.errors import CompileError
 from rushlight.tasks.generation.recipe import DECODE, PREFILL
 
@@ -24,13 +24,12 @@ _EXAMPLE_LENGTH = 24
 
 
 class LanguageModel:
-    def __init__(self, checkpoint: Checkpoint, model: Any, context: int | None) -> None:
-        self.name, tokenizer = checkpoint.title, find_tokenizer(checkpoint)
-        self._context = _choose_context(checkpoint, model, tokenizer, context)
+    def __init__(self, checkpoint: Checkpoint, model: PreTrainedModel, context: int | None) -> None:
+        self.name, self._context = checkpoint.title, _choose_context(checkpoint, model, context)
         model.config.return_dict = True
         self._module = CachedModel(model, self._context)
-        self._tokens = _example_tokens(model, tokenizer)[: min(self._context // 2, _EXAMPLE_LENGTH)]
-        self.assets = generation_assets(checkpoint, model, tokenizer, self._context)
+        self._tokens = _example_tokens(checkpoint, model)[: self._context // 2]
+        self.assets = generation_assets(checkpoint, model, self._context)
 
     def export(self) -> Entry:
         """Tracing is most of the time that compiling takes, so `decode` is not traced again."""
@@ -40,8 +39,8 @@ class LanguageModel:
         return replace(entry, name=PREFILL, example=Call((tokens, 0), {}), variants=(decode,))
 
 
-def _choose_context(checkpoint: Checkpoint, model: Any, tokenizer: Any, wanted: int | None) -> int:
-    limits = [position_limit(model, tokenizer), *_freeze_rotations(model)]
+def _choose_context(checkpoint: Checkpoint, model: PreTrainedModel, wanted: int | None) -> int:
+    limits = [position_limit(checkpoint, model), *_freeze_rotations(model)]
     limit = min(filter(None, limits), default=None)
     if wanted is None:
         return min(DEFAULT_CONTEXT, limit or DEFAULT_CONTEXT)
@@ -55,13 +54,13 @@ def _choose_context(checkpoint: Checkpoint, model: Any, tokenizer: Any, wanted: 
     return wanted
 
 
-def _freeze_rotations(model: Any) -> Iterator[int]:
+def _freeze_rotations(model: PreTrainedModel) -> Iterator[int]:
     """Fixes rotary embeddings that would change with the length, and gives where they would.
 
     Past that length the keys in a cache are out of date, so the context stops there.
     """
 
-    def lasts(kind: str, config: Any, layer_type: str | None) -> int | None:
+    def lasts(kind: str, config: PreTrainedConfig, layer_type: str | None) -> int | None:
         if kind == "longrope":
             settings = config.rope_parameters[layer_type] if layer_type else config.rope_parameters
             return int(settings["original_max_position_embeddings"])
@@ -79,8 +78,12 @@ def _freeze_rotations(model: Any) -> Iterator[int]:
                     yield length
 
 
-def _example_tokens(model: Any, tokenizer: Any) -> torch.Tensor:
+def _example_tokens(checkpoint: Checkpoint, model: PreTrainedModel) -> torch.Tensor:
     """Real text if possible, since the error of quantisation is measured on it."""
-    vocabulary = model.config.get_text_config().vocab_size
-    text = tokenizer(" ".join(SENTENCES))["input_ids"] if tokenizer is not None else []
-    return torch.tensor([*text, *range(3, 3 + _EXAMPLE_LENGTH)]) % vocabulary
+    vocabulary: int = model.config.get_text_config().vocab_size
+    text = (
+        []
+        if checkpoint.tokenizer is None
+        else checkpoint.tokenizer(" ".join(SENTENCES))["input_ids"]
+    )
+    return torch.tensor([*text, *range(3, 3 + _EXAMPLE_LENGTH)][:_EXAMPLE_LENGTH]) % vocabulary

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,25 +12,26 @@ import transformers
 
 from rushlight.compiler.axes import DynamicAxis
 from rushlight.errors import CompileError
+from rushlight.tasks.tokenizer import TOKENIZER
 
 
 @dataclass(frozen=True)
 class Defaults:
-    inputs: dict[str, Any] = field(default_factory=dict)
+    inputs: Mapping[str, object] = field(default_factory=dict)
     assets: dict[str, bytes] = field(default_factory=dict)
     prepared: tuple[str, ...] = ()
     """The inputs that the assets can make from an image or a sentence, the main one first."""
     dynamic: tuple[DynamicAxis | int, ...] = ()
     """The leading axes of the prepared inputs. A number is one that stays as the example has it."""
 
-    def describes(self, inputs: Mapping[str, Any]) -> bool:
+    def describes(self, inputs: Mapping[str, object]) -> bool:
         return (
             bool(self.prepared)
             and self.prepared[0] in inputs
             and all(name in self.prepared and torch.is_tensor(inputs[name]) for name in inputs)
         )
 
-    def axes(self, inputs: Mapping[str, Any]) -> dict[tuple[str, int], DynamicAxis]:
+    def axes(self, inputs: Mapping[str, object]) -> dict[tuple[str, int], DynamicAxis]:
         """Nothing is dynamic unless all the tensors are shaped like the main one."""
         if not self.dynamic or (main := self.prepared[0]) not in inputs:
             return {}
@@ -56,7 +58,12 @@ class Checkpoint:
             raise CompileError(f"There is no folder {name}, and it is not a name on the hub.")
         self.config = self.load(transformers.AutoConfig, "configuration")
 
-    def load(self, loader: Any, what: str, **options: Any) -> Any:
+    @cached_property
+    def tokenizer(self) -> transformers.PreTrainedTokenizerBase | None:
+        found = self.find(TOKENIZER, "tokenizer_config.json", "vocab.txt", "vocab.json")
+        return self.load(transformers.AutoTokenizer, "tokenizer") if found else None
+
+    def load(self, loader: Any, what: str, **options: object) -> Any:
         try:
             return loader.from_pretrained(self.name, trust_remote_code=False, **options)
         except Exception as error:  # transformers, the hub and safetensors share no base class

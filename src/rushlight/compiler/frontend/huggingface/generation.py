@@ -1,10 +1,10 @@
 """What a language model's settings say about generating from it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
-import transformers
+from transformers import GenerationConfig, PreTrainedConfig, PreTrainedModel
 
 from rushlight.compiler.frontend.huggingface.checkpoint import Checkpoint
 from rushlight.compiler.frontend.huggingface.settings import UnfollowedError, refusing
@@ -18,19 +18,23 @@ UNSET_TOP_K = 50
 """transformers fills this in. What it fills in for the other settings does nothing."""
 _LEAST_SHARE = 1e-12
 
+_T = TypeVar("_T")
+_Reader: TypeAlias = Callable[[Any], _T]
+"""Takes whatever the JSON held, and raises if that has no meaning."""
+
 
 def generation_assets(
-    checkpoint: Checkpoint, model: Any, tokenizer: Any, context: int
+    checkpoint: Checkpoint, model: PreTrainedModel, context: int
 ) -> dict[str, bytes]:
-    assets = {} if tokenizer is None else _text_assets(checkpoint, tokenizer)
+    assets, tokenizer = _text_assets(checkpoint), checkpoint.tokenizer
     try:
         recipe = read_recipe(_settings(checkpoint, model), model.config, context)
         if recipe.stop_strings and TOKENIZER not in assets:
             raise UnfollowedError("The model has stop_strings, and no tokenizer to find them with.")
     except UnfollowedError as error:
         return assets | GenerationRecipe(context, []).as_assets() | refusing(NoGeneration, error)
-    if recipe.prefix and TOKENIZER in assets:  # the model's limits do not count it
-        extra = len(tokenizer(recipe.prefix)["input_ids"])
+    if recipe.prefix and tokenizer is not None and TOKENIZER in assets:
+        extra = len(tokenizer(recipe.prefix)["input_ids"])  # the model's limits do not count it
         recipe = replace(
             recipe,
             min_length=recipe.min_length and recipe.min_length + extra,
@@ -39,7 +43,9 @@ def generation_assets(
     return assets | recipe.as_assets()
 
 
-def _text_assets(checkpoint: Checkpoint, tokenizer: Any) -> dict[str, bytes]:
+def _text_assets(checkpoint: Checkpoint) -> dict[str, bytes]:
+    if (tokenizer := checkpoint.tokenizer) is None:
+        return {}
     try:
         assets = tokenizer_assets(checkpoint, tokenizer)
     except UnfollowedError as error:
@@ -50,10 +56,10 @@ def _text_assets(checkpoint: Checkpoint, tokenizer: Any) -> dict[str, bytes]:
         return assets | refusing(NoChat, error)
 
 
-def _settings(checkpoint: Checkpoint, model: Any) -> dict[str, Any]:
+def _settings(checkpoint: Checkpoint, model: PreTrainedModel) -> dict[str, object]:
     """Those that are set, wherever transformers found them."""
-    config = getattr(model, "generation_config", None) or transformers.GenerationConfig()
-    read = vars(transformers.GenerationConfig())
+    config = getattr(model, "generation_config", None) or GenerationConfig()
+    read = vars(GenerationConfig())
     settings = {key: value for key in read if (value := getattr(config, key, None)) is not None}
     saved = checkpoint.read_json(GENERATION.file) or {}
     GENERATION.review({key: value for key, value in saved.items() if key not in read})
@@ -62,8 +68,10 @@ def _settings(checkpoint: Checkpoint, model: Any) -> dict[str, Any]:
     return settings
 
 
-def read_recipe(settings: dict[str, Any], config: Any, context: int) -> GenerationRecipe:
-    fields = {}
+def read_recipe(
+    settings: Mapping[str, object], config: PreTrainedConfig, context: int
+) -> GenerationRecipe:
+    fields: dict[str, Any] = {}
     for key, read in _readers(config.get_text_config().vocab_size).items():
         if key in settings:
             try:
@@ -81,43 +89,35 @@ def read_recipe(settings: dict[str, Any], config: Any, context: int) -> Generati
     )
 
 
-def _readers(vocabulary: int) -> dict[str, Callable[[Any], Any]]:
-    """For each applied key, what gives its value in the recipe, or raises if it has no meaning."""
+def _readers(vocabulary: int) -> dict[str, _Reader[object]]:
+    """For each applied key, what gives its value in the recipe."""
 
-    def checked(
-        convert: Callable[[Any], Any], holds: Callable[[Any], bool]
-    ) -> Callable[[Any], Any]:
-        def read(value: object) -> object:
+    def checked(convert: _Reader[_T], holds: Callable[[_T], bool]) -> _Reader[_T]:
+        def read(value: object) -> _T:
             if not holds(converted := convert(value)):
                 raise ValueError(value)
             return converted
 
         return read
 
-    def each(read: Callable[[Any], Any]) -> Callable[[Any], list[Any]]:
+    def each(read: _Reader[_T]) -> _Reader[list[_T]]:
         return lambda values: [read(v) for v in (values if isinstance(values, list) else [values])]
 
-    def within_vocabulary(tokens: Iterable[int]) -> list[int]:
+    def within_vocabulary(tokens: object) -> list[int]:
         return sorted({token for token in each(int)(tokens) if 0 <= token < vocabulary})
 
     count, positive = checked(int, lambda n: n >= 0), checked(float, lambda x: x > 0)
     share = checked(float, lambda x: 0 <= x <= 1)
     token = checked(int, lambda n: 0 <= n < vocabulary)
     phrase = checked(lambda tokens: list(map(token, tokens)), bool)
-    return {
-        **dict.fromkeys(("do_sample", "remove_invalid_values"), bool),
-        **dict.fromkeys(("temperature", "epsilon_cutoff", "eta_cutoff", "max_time"), float),
-        **dict.fromkeys(
-            ("typical_p", "repetition_penalty", "encoder_repetition_penalty"), positive
-        ),
-        **dict.fromkeys(("min_p", "top_h"), share),
-        **dict.fromkeys(
-            ("min_length", "no_repeat_ngram_size", "encoder_no_repeat_ngram_size"), int
-        ),
-        **dict.fromkeys(("min_new_tokens", "max_length", "max_new_tokens"), count),
-        **dict.fromkeys(
-            ("eos_token_id", "suppress_tokens", "begin_suppress_tokens"), within_vocabulary
-        ),
+    groups: dict[str, _Reader[object]] = {
+        "do_sample remove_invalid_values": bool,
+        "temperature epsilon_cutoff eta_cutoff max_time": float,
+        "typical_p repetition_penalty encoder_repetition_penalty": positive,
+        "min_p top_h": share,
+        "min_length no_repeat_ngram_size encoder_no_repeat_ngram_size": int,
+        "min_new_tokens max_length max_new_tokens": count,
+        "eos_token_id suppress_tokens begin_suppress_tokens": within_vocabulary,
         "top_k": int,
         "top_p": lambda value: min(max(float(value), _LEAST_SHARE), 1.0),
         "forced_bos_token_id": token,
@@ -127,3 +127,4 @@ def _readers(vocabulary: int) -> dict[str, Callable[[Any], Any]]:
         "exponential_decay_length_penalty": checked(each(float), lambda pair: len(pair) == 2),
         "stop_strings": each(checked(str, bool)),
     }
+    return {key: read for keys, read in groups.items() for key in keys.split()}

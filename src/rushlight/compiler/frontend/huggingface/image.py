@@ -5,13 +5,13 @@ real processor, and only one that gives the same pixels is stored.
 """
 
 import inspect
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 import torch
-import transformers
 from PIL import Image
+from transformers import AutoImageProcessor, BaseImageProcessor, PreTrainedConfig, PreTrainedModel
 
 from rushlight.compiler.frontend.huggingface.checkpoint import Checkpoint, Defaults
 from rushlight.compiler.frontend.huggingface.sentence_folder import SentenceFolder
@@ -29,14 +29,14 @@ _USUAL_EDGE = 224
 _USUAL_CROP_SHARE = 224 / 256
 
 
-def image_defaults(checkpoint: Checkpoint, model: Any, folder: SentenceFolder) -> Defaults:
+def image_defaults(
+    checkpoint: Checkpoint, model: PreTrainedModel, folder: SentenceFolder
+) -> Defaults:
     channels, pixels = _channels(model.config), None
     if not checkpoint.find(IMAGE_PROCESSOR.file, "processor_config.json"):
         return Defaults({"pixel_values": _noise(model.config)})
     try:
-        processor = checkpoint.load(
-            transformers.AutoImageProcessor, "image processor", backend="pil"
-        )
+        processor = checkpoint.load(AutoImageProcessor, "image processor", backend="pil")
         mode = "L" if channels == 1 else "RGB"
         probes = [_probe(*size).convert(mode) for size in _PROBE_SIZES]
         pixels = _example(processor, probes[0], channels)
@@ -54,14 +54,16 @@ def image_defaults(checkpoint: Checkpoint, model: Any, folder: SentenceFolder) -
     return Defaults({"pixel_values": pixels}, assets, prepared=("pixel_values",))
 
 
-def _channels(config: Any) -> int | None:
+def _channels(config: PreTrainedConfig) -> int | None:
     """As the model says, or the part of it that reads the image."""
     parts = (getattr(config, name, None) for name in config.sub_configs)
     counts = (getattr(part, "num_channels", None) for part in (config, *parts))
     return next(filter(None, counts), None)
 
 
-def _example(processor: Any, image: Image.Image, channels: int | None) -> Any:
+def _example(
+    processor: BaseImageProcessor, image: Image.Image, channels: int | None
+) -> torch.Tensor:
     pixels = _process(processor, image)
     if pixels.ndim == 3 and channels not in (None, len(pixels)):
         raise UnfollowedError(
@@ -71,21 +73,23 @@ def _example(processor: Any, image: Image.Image, channels: int | None) -> Any:
     return torch.from_numpy(pixels[None])
 
 
-def _review(checkpoint: Checkpoint, processor: Any) -> None:
+def _review(checkpoint: Checkpoint, processor: BaseImageProcessor) -> None:
     nested = (checkpoint.read_json("processor_config.json") or {}).get("image_processor")
     arguments = getattr(getattr(processor, "valid_kwargs", None), "__annotations__", ())
     saved = nested or checkpoint.read_json(IMAGE_PROCESSOR.file) or {}
     IMAGE_PROCESSOR.review(saved, {*arguments, *dir(type(processor))})
 
 
-def _gives_more_inputs(processor: Any, model: Any, image: Image.Image) -> bool:
+def _gives_more_inputs(
+    processor: BaseImageProcessor, model: PreTrainedModel, image: Image.Image
+) -> bool:
     """Besides the pixels, and a mask that hides none of them."""
     others = inspect.signature(model.forward).parameters.keys() - {"pixel_values"}
     given = processor(image, return_tensors="np")
     return any(not np.all(given[name] == 1) for name in others & given.keys())
 
 
-def find_recipe(processor: Any, probes: Sequence[Image.Image]) -> ImageRecipe | None:
+def find_recipe(processor: BaseImageProcessor, probes: Sequence[Image.Image]) -> ImageRecipe | None:
     expected = [_process(processor, probe) for probe in probes]
     if len({pixels.shape for pixels in expected}) > 1:
         return None
@@ -99,7 +103,7 @@ def _same_pixels(ours: Array, theirs: Array) -> bool:
     return ours.shape == theirs.shape and np.allclose(ours, theirs, rtol=1e-5, atol=1e-5)
 
 
-def _process(processor: Any, image: Image.Image) -> Array:
+def _process(processor: BaseImageProcessor, image: Image.Image) -> Array:
     try:
         pixels = processor(image, return_tensors="np")["pixel_values"][0]
     except Exception as error:  # its settings may suit no image of the model's channels
@@ -107,8 +111,8 @@ def _process(processor: Any, image: Image.Image) -> Array:
     return np.ascontiguousarray(pixels, "float32")
 
 
-def _candidates(processor: Any) -> Iterator[ImageRecipe]:
-    def setting(switch: str, name: str, otherwise: Any) -> Any:
+def _candidates(processor: BaseImageProcessor) -> Iterator[ImageRecipe]:
+    def setting(switch: str, name: str, otherwise: float | None) -> Any:
         is_on = getattr(processor, switch, False)
         return getattr(processor, name, otherwise) if is_on else otherwise
 
@@ -143,7 +147,7 @@ def _geometries(
         yield (int(size[0] / share), int(size[1] / share)), crop or size
 
 
-def _read_size(size: Any) -> int | _Pair | None:
+def _read_size(size: Mapping[str, int] | None) -> int | _Pair | None:
     if size is None:
         return None
     if size.get("height") and size.get("width"):
@@ -163,7 +167,7 @@ def _probe(height: int, width: int) -> Image.Image:
     return Image.fromarray((160 * ramps + 95 * noise).astype(np.uint8))
 
 
-def _noise(config: Any) -> Any:
+def _noise(config: PreTrainedConfig) -> torch.Tensor:
     size = getattr(config, "image_size", _USUAL_EDGE)
     height, width = (size, size) if isinstance(size, int) else size
     shape = (1, _channels(config) or 3, height, width)

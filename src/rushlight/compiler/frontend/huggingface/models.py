@@ -1,10 +1,11 @@
 """Chooses and loads the module for a checkpoint."""
 
 import inspect
-from typing import Any
+from collections.abc import Mapping
 
 import torch
 import transformers
+from transformers import PreTrainedModel
 from transformers.models.auto import modeling_auto as tasks
 
 from rushlight.compiler.frontend.huggingface.checkpoint import Checkpoint
@@ -34,7 +35,7 @@ _SCORING_BY_ACTIVATION: dict[str | None, Scoring] = {
 }
 
 
-def load_model(checkpoint: Checkpoint, *, embeds: bool, wants_decoder: bool) -> Any:
+def load_model(checkpoint: Checkpoint, *, embeds: bool, wants_decoder: bool) -> PreTrainedModel:
     """In float32 and evaluation mode, with no cache among its outputs."""
     model_class = _choose_class(checkpoint, embeds)
     # The two differ where only one of them follows a setting, such as a cap on the scores.
@@ -53,7 +54,7 @@ def load_model(checkpoint: Checkpoint, *, embeds: bool, wants_decoder: bool) -> 
         )
     _refuse_random_weights(checkpoint, model, sorted(report["missing_keys"]))
     for module in model.modules():
-        if isinstance(module, transformers.PreTrainedModel):
+        if isinstance(module, PreTrainedModel):
             module.config.use_cache = False
     if _needs_decoder_inputs(model) and not wants_decoder:
         if embeds and try_model(model, {"input_ids": [[0, 1]]}):
@@ -66,14 +67,14 @@ def load_model(checkpoint: Checkpoint, *, embeds: bool, wants_decoder: bool) -> 
     return model.eval()
 
 
-def is_causal(model: Any) -> bool:
+def is_causal(model: PreTrainedModel) -> bool:
     name = type(model).__name__
-    is_masked = _is_listed(name, (tasks.MODEL_FOR_MASKED_LM_MAPPING_NAMES,))
-    return _is_listed(name, (tasks.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES,)) and not is_masked
+    is_masked = _is_listed(name, tasks.MODEL_FOR_MASKED_LM_MAPPING_NAMES)
+    return _is_listed(name, tasks.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES) and not is_masked
 
 
-def label_assets(model: Any, folder: SentenceFolder) -> dict[str, bytes]:
-    if not _is_listed(type(model).__name__, _CLASSIFIERS):
+def label_assets(model: PreTrainedModel, folder: SentenceFolder) -> dict[str, bytes]:
+    if not _is_listed(type(model).__name__, *_CLASSIFIERS):
         return {}
     config = model.config
     names = [str(config.id2label.get(index, index)) for index in range(config.num_labels)]
@@ -89,7 +90,7 @@ def label_assets(model: Any, folder: SentenceFolder) -> dict[str, bytes]:
     return Labels(names, "sigmoid" if is_independent else "softmax").as_assets()
 
 
-def _is_listed(class_name: str, tables: tuple[Any, ...]) -> bool:
+def _is_listed(class_name: str, *tables: Mapping[str, str | tuple[str, ...]]) -> bool:
     return any(
         class_name in ((entry,) if isinstance(entry, str) else entry)
         for table in tables
@@ -97,12 +98,12 @@ def _is_listed(class_name: str, tables: tuple[Any, ...]) -> bool:
     )
 
 
-def _choose_class(checkpoint: Checkpoint, embeds: bool) -> Any:
+def _choose_class(checkpoint: Checkpoint, embeds: bool) -> type[PreTrainedModel]:
     """The class that was saved, less any head that served to pretrain it or that pooling skips."""
     for name in checkpoint.config.architectures or ():
-        is_pretraining = _is_listed(name, _PRETRAINING) and not _is_listed(name, _GENERATORS)
+        is_pretraining = _is_listed(name, *_PRETRAINING) and not _is_listed(name, *_GENERATORS)
         has_head = not name.endswith(("Model", "Encoder"))
-        is_skipped = embeds and (has_head or _is_listed(name, _GENERATORS))
+        is_skipped = embeds and (has_head or _is_listed(name, *_GENERATORS))
         if not (is_pretraining or is_skipped) and hasattr(transformers, name):
             return getattr(transformers, name)
     if type(checkpoint.config) not in tasks.MODEL_MAPPING:
@@ -114,7 +115,9 @@ def _choose_class(checkpoint: Checkpoint, embeds: bool) -> Any:
     return found[0] if isinstance(found, tuple) else found
 
 
-def _refuse_random_weights(checkpoint: Checkpoint, model: Any, missing: list[str]) -> None:
+def _refuse_random_weights(
+    checkpoint: Checkpoint, model: PreTrainedModel, missing: list[str]
+) -> None:
     """transformers fills what a checkpoint lacks at random. An optional pooler is dropped."""
     if not missing:
         return
@@ -127,6 +130,6 @@ def _refuse_random_weights(checkpoint: Checkpoint, model: Any, missing: list[str
     model.pooler = None
 
 
-def _needs_decoder_inputs(model: Any) -> bool:
+def _needs_decoder_inputs(model: PreTrainedModel) -> bool:
     takes_them = "decoder_input_ids" in inspect.signature(model.forward).parameters
     return takes_them and (model.can_generate() or model.base_model is model)

@@ -4,10 +4,10 @@ import copy
 from collections.abc import Mapping
 from dataclasses import replace
 from itertools import product
-from typing import Any
 
 import torch
 from torch import Tensor
+from transformers import PreTrainedModel
 
 from rushlight.tasks.text import TextRecipe, pad
 from rushlight.tasks.tokenizer import Tokens
@@ -15,7 +15,7 @@ from rushlight.tasks.tokenizer import Tokens
 _TOLERANCE = 1e-4
 
 
-def try_model(model: Any, inputs: Mapping[str, object]) -> dict[str, Tensor] | None:
+def try_model(model: PreTrainedModel, inputs: Mapping[str, object]) -> dict[str, Tensor] | None:
     """The tensors that it gives, or None if it refuses these inputs.
 
     A copy runs, on the same weights, since some models switch their kind of attention for good
@@ -32,7 +32,7 @@ def try_model(model: Any, inputs: Mapping[str, object]) -> dict[str, Tensor] | N
 
 
 def with_harmless_padding(
-    recipe: TextRecipe, model: Any, names: list[str], rows: list[Tokens]
+    recipe: TextRecipe, model: PreTrainedModel, names: list[str], rows: list[Tokens]
 ) -> TextRecipe:
     """Tries the first row at the length of the second.
 

@@ -5,11 +5,17 @@ from dataclasses import replace
 from types import UnionType
 from typing import Any
 
+from transformers import PreTrainedTokenizerBase
+
 from rushlight.compiler.frontend.huggingface import tables
 from rushlight.compiler.frontend.huggingface.checkpoint import Checkpoint
 from rushlight.compiler.frontend.huggingface.sentence_modules import module_kind, pooling_assets
 from rushlight.compiler.frontend.huggingface.settings import UnfollowedError
-from rushlight.compiler.frontend.huggingface.tokenizing import SENTENCES, chat_template
+from rushlight.compiler.frontend.huggingface.tokenizing import (
+    SENTENCES,
+    chat_template,
+    tokenizer_assets,
+)
 from rushlight.errors import InputError
 from rushlight.tasks.text import SentenceEncoder, TextRecipe
 
@@ -39,11 +45,9 @@ class SentenceFolder:
         self._checkpoint, config = checkpoint, checkpoint.config
         self._entries = checkpoint.read_json("modules.json", list)
         self.has_modules = self._entries is not None
-        self._general: dict[str, Any] = {}
-        self._settings: dict[str, Any] = {}
-        if self.has_modules:
-            self._general = checkpoint.read_json(tables.SENTENCE_MODEL.file) or {}
-            self._settings = next(filter(None, map(checkpoint.read_json, _SETTINGS_FILES)), {})
+        self._general = self._first_of([tables.SENTENCE_MODEL.file])
+        self._settings = self._first_of(_SETTINGS_FILES)
+        self._processing = self._settings.get("processing_kwargs") or {}
         # Earlier releases kept a CrossEncoder's activation in config.json.
         marks = getattr(config, "sentence_transformers", None) or {}
         self._kind = self._general.get("model_type", "SentenceTransformer")
@@ -64,10 +68,7 @@ class SentenceFolder:
         if not self.has_modules:
             return
         settings = self._settings
-        for table, saved in (
-            (tables.SENTENCE_MODEL, self._general),
-            (tables.TRANSFORMER, settings),
-        ):
+        for table, saved in (tables.SENTENCE_MODEL, self._general), (tables.TRANSFORMER, settings):
             table.review(saved)
             for key in saved.keys() & _TYPES:
                 if not isinstance(saved[key], _TYPES[key]):
@@ -101,9 +102,10 @@ class SentenceFolder:
         return pooling_assets(self._checkpoint, self._entries[1:], prompt_length, width)
 
     def text_assets(
-        self, recipe: TextRecipe, tokenizer: Any, stored: Mapping[str, bytes]
+        self, recipe: TextRecipe, tokenizer: PreTrainedTokenizerBase
     ) -> dict[str, bytes]:
-        """The recipe as these settings change it, with any template and pooling."""
+        """The tokenizer, and the recipe as these settings change it, with template and pooling."""
+        stored = tokenizer_assets(self._checkpoint, tokenizer)
         self.review("text")
         call, variables = self._tokenizer_call()
         recipe = replace(
@@ -117,18 +119,17 @@ class SentenceFolder:
         )
         assets = self._templated(recipe, variables, tokenizer, stored)
         skipped = 0 if assets else _prompt_length(recipe, tokenizer, stored)
-        return (assets or recipe.as_assets()) | (
-            self.pooling_assets(skipped) if self.embeds else {}
-        )
+        pooling = self.pooling_assets(skipped) if self.embeds else {}
+        return stored | (assets or recipe.as_assets()) | pooling
+
+    def _first_of(self, files: list[str]) -> dict[str, Any]:
+        saved = map(self._checkpoint.read_json, files if self.has_modules else ())
+        return next(filter(None, saved), {})
 
     def _has_another_model(self) -> bool:
         """In a folder of its own, whereas the one at the top is compiled."""
         path = self._entries[0].get("path") or "."
         return path != "." and self._checkpoint.find(f"{path}/config.json") is not None
-
-    @property
-    def _processing(self) -> dict[str, Any]:
-        return self._settings.get("processing_kwargs") or {}
 
     def _prompt(self) -> str:
         name, prompts = self._general.get("default_prompt_name"), self._general.get("prompts") or {}
@@ -136,10 +137,10 @@ class SentenceFolder:
             tables.SENTENCE_MODEL.refuse("default_prompt_name", name)
         return str(prompts.get(name) or "")
 
-    def _tokenizer_call(self) -> tuple[dict[str, Any], dict[str, Any]]:
+    def _tokenizer_call(self) -> tuple[dict[str, int], dict[str, object]]:
         """The arguments of the tokenizer, and those of the template."""
         call = {**self._processing.get("text", {}), **self._processing.get("common", {})}
-        variables: dict[str, Any] = {}
+        variables: dict[str, object] = {}
         if "message" in self._settings.get("modality_config", ()):
             for key, value in self._processing.get("chat_template", {}).items():
                 (call if key in tables.TOKENIZER_CALL.keys else variables)[key] = value
@@ -150,8 +151,8 @@ class SentenceFolder:
     def _templated(
         self,
         recipe: TextRecipe,
-        variables: dict[str, Any],
-        tokenizer: Any,
+        variables: dict[str, object],
+        tokenizer: PreTrainedTokenizerBase,
         stored: Mapping[str, bytes],
     ) -> dict[str, bytes]:
         """The recipe and the template, or nothing if texts do not go through one."""
@@ -186,7 +187,9 @@ def _reads_its_texts(recipe: TextRecipe, assets: Mapping[str, bytes]) -> bool:
     return len(set(rows)) == len(rows)
 
 
-def _prompt_length(recipe: TextRecipe, tokenizer: Any, stored: Mapping[str, bytes]) -> int:
+def _prompt_length(
+    recipe: TextRecipe, tokenizer: PreTrainedTokenizerBase, stored: Mapping[str, bytes]
+) -> int:
     """With the special tokens before it, and not one after it."""
     if not recipe.prompt:
         return 0

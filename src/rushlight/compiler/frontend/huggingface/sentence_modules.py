@@ -1,7 +1,6 @@
 """The modules of sentence-transformers that turn a transformer's states into an embedding."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import torch
 from transformers.modeling_utils import load_state_dict
@@ -55,7 +54,7 @@ def pooling_assets(
     return assets | Pooling(modes, normalizes, layers, width, skipped).as_assets()
 
 
-def _modes(config: Mapping[str, Any]) -> list[str]:
+def _modes(config: Mapping[str, object]) -> list[str]:
     switched = [mode for key, mode in tables.POOLING_SWITCHES.items() if config.get(key)]
     named = config.get("pooling_mode") or switched or "mean"
     modes = named if isinstance(named, list) else [named]
@@ -64,7 +63,7 @@ def _modes(config: Mapping[str, Any]) -> list[str]:
     return modes
 
 
-def _dense(config: Mapping[str, Any]) -> tuple[Layer, dict[str, tuple[object, ...]]]:
+def _dense(config: Mapping[str, object]) -> tuple[Layer, dict[str, tuple[object, ...]]]:
     path = config.get("activation_function", "torch.nn.Tanh")
     if (activation := torch_class(path)) is None or activation not in ACTIVATIONS:
         tables.MODULES["Dense"].refuse("activation_function", path)
@@ -78,7 +77,7 @@ def _dense(config: Mapping[str, Any]) -> tuple[Layer, dict[str, tuple[object, ..
     return {"kind": "Dense", "activation": activation, "is_residual": is_residual}, shapes
 
 
-def _layer_norm(config: Mapping[str, Any]) -> tuple[Layer, dict[str, tuple[object, ...]]]:
+def _layer_norm(config: Mapping[str, object]) -> tuple[Layer, dict[str, tuple[object, ...]]]:
     shape = (config.get("dimension"),)
     return {"kind": "LayerNorm"}, {"norm.weight": shape, "norm.bias": shape}
 

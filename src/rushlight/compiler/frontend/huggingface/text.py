@@ -1,39 +1,38 @@
 """Example inputs, and what turns sentences into inputs, for models of text."""
 
 import inspect
-from typing import Any
 
 import torch
+from torch import Tensor
+from transformers import PreTrainedModel
 
 from rushlight.compiler.axes import DynamicAxis
 from rushlight.compiler.frontend.huggingface.checkpoint import Checkpoint, Defaults
 from rushlight.compiler.frontend.huggingface.padding import try_model, with_harmless_padding
 from rushlight.compiler.frontend.huggingface.sentence_folder import SentenceFolder
 from rushlight.compiler.frontend.huggingface.settings import UnfollowedError, refusing
-from rushlight.compiler.frontend.huggingface.tokenizing import (
-    SENTENCES,
-    find_tokenizer,
-    tokenizer_assets,
-    tokenizer_limit,
-)
+from rushlight.compiler.frontend.huggingface.tokenizing import SENTENCES
 from rushlight.tasks.pooling import Pooling
 from rushlight.tasks.refusals import NoMedia
 from rushlight.tasks.text import TOKEN_INPUTS, TextRecipe, pad
 from rushlight.tasks.tokenizer import Tokens
 
 _EXAMPLE_LENGTH = 11
+_NO_REAL_LIMIT = 1_000_000
 
 
-def text_defaults(checkpoint: Checkpoint, model: Any, folder: SentenceFolder) -> Defaults:
-    tokenizer = find_tokenizer(checkpoint)
+def text_defaults(
+    checkpoint: Checkpoint, model: PreTrainedModel, folder: SentenceFolder
+) -> Defaults:
+    tokenizer = checkpoint.tokenizer
     parameters = inspect.signature(model.forward).parameters
     wanted = {"input_ids", "attention_mask", *getattr(tokenizer, "model_input_names", ())}
     names = [name for name in TOKEN_INPUTS if name in wanted and name in parameters]
-    limit = position_limit(model, tokenizer)
-    rows = _example_rows(model, tokenizer, limit)
-    recipe = with_harmless_padding(_plain_recipe(tokenizer, names, limit), model, names, rows)
+    limit = position_limit(checkpoint, model)
+    rows = _example_rows(checkpoint, model, limit)
+    recipe = with_harmless_padding(_plain_recipe(checkpoint, names, limit), model, names, rows)
 
-    def run(rows: list[Tokens]) -> tuple[dict[str, Any], dict[str, Any] | None]:
+    def run(rows: list[Tokens]) -> tuple[dict[str, Tensor], dict[str, Tensor] | None]:
         arrays = pad(rows, TextRecipe(recipe.pad_id))
         inputs = {name: torch.from_numpy(arrays[name]) for name in names}
         return inputs, try_model(model, inputs)
@@ -44,7 +43,7 @@ def text_defaults(checkpoint: Checkpoint, model: Any, folder: SentenceFolder) ->
         batch, (example, outputs) = 1, single
     has_states = outputs is None or "last_hidden_state" in outputs
     try:
-        assets = _assets(checkpoint, tokenizer, folder, recipe) if tokenizer is not None else {}
+        assets = {} if tokenizer is None else folder.text_assets(recipe, tokenizer)
         if folder.embeds and not has_states:
             raise UnfollowedError(
                 f"{type(model).__name__} gives no states for its modules to pool."
@@ -58,17 +57,10 @@ def text_defaults(checkpoint: Checkpoint, model: Any, folder: SentenceFolder) ->
     return Defaults(example, assets, prepared=TOKEN_INPUTS, dynamic=(batch, length))
 
 
-def _assets(
-    checkpoint: Checkpoint, tokenizer: Any, folder: SentenceFolder, recipe: TextRecipe
-) -> dict[str, bytes]:
-    stored = tokenizer_assets(checkpoint, tokenizer)
-    return stored | folder.text_assets(recipe, tokenizer, stored)
-
-
-def _plain_recipe(tokenizer: Any, names: list[str], positions: int | None) -> TextRecipe:
-    if tokenizer is None:
+def _plain_recipe(checkpoint: Checkpoint, names: list[str], positions: int | None) -> TextRecipe:
+    if (tokenizer := checkpoint.tokenizer) is None:
         return TextRecipe(None)
-    longest = tokenizer_limit(tokenizer)
+    longest = _tokenizer_limit(checkpoint)
     return TextRecipe(
         tokenizer.pad_token_id,
         tokenizer.pad_token_type_id,
@@ -79,9 +71,11 @@ def _plain_recipe(tokenizer: Any, names: list[str], positions: int | None) -> Te
     )
 
 
-def _example_rows(model: Any, tokenizer: Any, limit: int | None) -> list[Tokens]:
+def _example_rows(
+    checkpoint: Checkpoint, model: PreTrainedModel, limit: int | None
+) -> list[Tokens]:
     """A short one and a long one, so that the mask is traced and checked."""
-    if tokenizer is None:
+    if (tokenizer := checkpoint.tokenizer) is None:
         vocabulary = model.config.get_text_config().vocab_size
         ids = [(3 + number) % vocabulary for number in range(2 * _EXAMPLE_LENGTH)]
         rows = [ids[: _EXAMPLE_LENGTH // 2], ids[_EXAMPLE_LENGTH:]]
@@ -93,14 +87,19 @@ def _example_rows(model: Any, tokenizer: Any, limit: int | None) -> list[Tokens]
     return [Tokens(row, [0] * len(row)) for row in rows]
 
 
-def position_limit(model: Any, tokenizer: Any) -> int | None:
+def position_limit(checkpoint: Checkpoint, model: PreTrainedModel) -> int | None:
     """The most tokens that the model has positions for."""
     positions = getattr(model.config.get_text_config(), "max_position_embeddings", None)
     if not positions or positions < 0:
-        return tokenizer_limit(tokenizer)
+        return _tokenizer_limit(checkpoint)
     words = model.get_input_embeddings()
     for table in model.modules():
         is_positions = isinstance(table, torch.nn.Embedding) and table.num_embeddings == positions
         if is_positions and table is not words and table.padding_idx is not None:
             return int(positions - table.padding_idx - 1)  # they count from after the padding
     return int(positions)
+
+
+def _tokenizer_limit(checkpoint: Checkpoint) -> int | None:
+    limit = getattr(checkpoint.tokenizer, "model_max_length", _NO_REAL_LIMIT)
+    return int(limit) if limit < _NO_REAL_LIMIT else None

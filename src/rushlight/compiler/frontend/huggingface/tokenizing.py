@@ -1,12 +1,10 @@
 """Stores a tokenizer and its chat template, as far as they agree with the originals."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
-from functools import partial
-from typing import Any
 
-import transformers
+from transformers import PreTrainedTokenizerBase
 
 from rushlight.compiler.frontend.huggingface import tables
 from rushlight.compiler.frontend.huggingface.checkpoint import Checkpoint
@@ -20,23 +18,13 @@ SENTENCES = (
     "Zoë's café opens at 7:30, and the bread is still warm!",
     "  東京 naïve\tUPPER case\n",
 )
-_NO_REAL_LIMIT = 1_000_000
 _CONVERSATIONS = (("user",), ("system", "user"), ("user", "assistant", "user"))
 _CLEANS_BPE = "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output"
 
 
-def find_tokenizer(checkpoint: Checkpoint) -> Any:
-    """None if the checkpoint has none."""
-    found = checkpoint.find(TOKENIZER, "tokenizer_config.json", "vocab.txt", "vocab.json")
-    return found and checkpoint.load(transformers.AutoTokenizer, "tokenizer")
-
-
-def tokenizer_limit(tokenizer: Any) -> int | None:
-    limit = getattr(tokenizer, "model_max_length", _NO_REAL_LIMIT)
-    return int(limit) if limit < _NO_REAL_LIMIT else None
-
-
-def tokenizer_assets(checkpoint: Checkpoint, tokenizer: Any) -> dict[str, bytes]:
+def tokenizer_assets(
+    checkpoint: Checkpoint, tokenizer: PreTrainedTokenizerBase
+) -> dict[str, bytes]:
     unlike = UnfollowedError(
         f"The tokenizers package alone does not reproduce {type(tokenizer).__name__}."
     )
@@ -67,7 +55,7 @@ def tokenizer_assets(checkpoint: Checkpoint, tokenizer: Any) -> dict[str, bytes]
     return assets | replace(settings, reserved=reserved).as_assets()
 
 
-def _review(checkpoint: Checkpoint, tokenizer: Any) -> None:
+def _review(checkpoint: Checkpoint, tokenizer: PreTrainedTokenizerBase) -> None:
     arguments = {
         name
         for base in type(tokenizer).__mro__
@@ -80,7 +68,7 @@ def _review(checkpoint: Checkpoint, tokenizer: Any) -> None:
     tables.TOKENIZER_FILE.review(checkpoint.read_json(TOKENIZER) or {})
 
 
-def chat_template(tokenizer: Any) -> ChatTemplate:
+def chat_template(tokenizer: PreTrainedTokenizerBase) -> ChatTemplate:
     source = tokenizer.chat_template
     if not isinstance(source := source.get("default") if isinstance(source, dict) else source, str):
         raise UnfollowedError("The model has no chat template that is the default.")
@@ -89,34 +77,27 @@ def chat_template(tokenizer: Any) -> ChatTemplate:
     if getattr(tokenizer, "sanitize_control_tokens", False):
         controls = {*tokenizer.get_added_vocab(), *(tokenizer.chat_control_tokens or ())}
     template = ChatTemplate(source, specials, sorted(controls))
-    variables = {"add_generation_prompt": True}
     for roles in _CONVERSATIONS:
         turns = zip(roles, SENTENCES, strict=False)
-        messages = [{"role": role, "content": text} for role, text in turns]
-        theirs = partial(tokenizer.apply_chat_template, messages, tokenize=False, **variables)
-        if _rendered(template, messages, variables) != _text_or_none(theirs):
+        if not _renders_alike(template, tokenizer, [{"role": r, "content": s} for r, s in turns]):
             raise UnfollowedError(
                 "Rushlight does not render this model's chat template as transformers does."
             )
     return template
 
 
-def _rendered(
-    template: ChatTemplate, messages: list[dict[str, str]], variables: Mapping[str, object]
-) -> str | None:
-    """None if it refuses this conversation, as a template may."""
+def _renders_alike(
+    template: ChatTemplate, tokenizer: PreTrainedTokenizerBase, messages: list[dict[str, str]]
+) -> bool:
+    """Both may refuse the conversation."""
+    ours, theirs, variables = None, None, {"add_generation_prompt": True}
     try:
-        return template.render(messages, variables)
-    except InputError:
-        return None
+        with suppress(InputError):
+            ours = template.render(messages, variables)
     except FileError as error:
         raise UnfollowedError(
             f"The model's chat template is invalid or unsafe ({error.__cause__})."
         ) from error
-
-
-def _text_or_none(render: Callable[[], str]) -> str | None:
-    try:
-        return render()
-    except Exception:  # a template's expressions can raise anything
-        return None
+    with suppress(Exception):  # a template's expressions can raise anything
+        theirs = tokenizer.apply_chat_template(messages, tokenize=False, **variables)
+    return ours == theirs
