@@ -7,9 +7,9 @@ from typing import Any
 import torch
 
 from rushlight.compiler.frontend.attributes.carrying import Leaf, form_of, number_type
+from rushlight.compiler.frontend.attributes.doubles import SymbolicDict
 from rushlight.compiler.frontend.attributes.ownership import CONTAINERS, MISSING, Slot, parts_of
 from rushlight.compiler.frontend.attributes.rehearsal import Makers, Rehearsal
-from rushlight.compiler.frontend.attributes.stand_ins import SymbolicDict
 from rushlight.compiler.frontend.attributes.watching import Plan, Watch
 from rushlight.compiler.frontend.exported.entry import Call
 from rushlight.errors import CompileError

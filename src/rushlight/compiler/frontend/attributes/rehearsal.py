@@ -9,10 +9,10 @@ import torch
 from torch.utils import _pytree as pytree
 
 from rushlight.compiler.frontend.attributes.carrying import form_of
+from rushlight.compiler.frontend.attributes.doubles import Tripwire
 from rushlight.compiler.frontend.attributes.lineage import Lineage
 from rushlight.compiler.frontend.attributes.ownership import Slot, namespaces_of, parts_of, slots_in
 from rushlight.compiler.frontend.attributes.snapshot import Snapshot, contents_of, preserved
-from rushlight.compiler.frontend.attributes.stand_ins import Tripwire
 from rushlight.compiler.frontend.exported.entry import Call
 
 Parts: TypeAlias = list[tuple[str, Any]]
