@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeAlias
+from typing import Protocol, TypeAlias
 
 import numpy as np
 
@@ -12,7 +12,12 @@ from rushlight.format.dtypes import Array
 MASKED = -1e9
 """Scores are hidden by a value this low, which says nothing of the size of the rest."""
 
-Outcome: TypeAlias = dict[str, Any]
+TOLERANCES = {"float64": 1e-6, "float32": 1e-4, "float16": 1e-2, "bfloat16": 8e-2}
+"""As a share of an output's largest value. Half-precision eager is allowed ten of its own steps."""
+EXACT = "float64"
+"""The precision of what nothing has rounded."""
+
+Outcome: TypeAlias = dict[str, object]
 """All that a call leaves behind, by place, such as "output['logits']" or "state total".
 
 A container's own entry says what kind it is.
@@ -24,11 +29,11 @@ class Example:
     """One call of a method, and what eager PyTorch made of it."""
 
     method: str
-    arguments: dict[str, Any]
+    arguments: dict[str, object]
     """By parameter name, with arrays in place of tensors."""
-    result: Any
+    result: object
     """In the structure that a Model returns."""
-    arguments_after: dict[str, Any]
+    arguments_after: dict[str, object]
     states_after: dict[str, Array] = field(default_factory=dict)
     """It may be left out where later calls will show it."""
     precisions: Mapping[str, str] = field(default_factory=dict)
@@ -43,11 +48,8 @@ class Example:
     def without_padding(self, array: Array) -> Array:
         """If it has an axis for the batch and another for the length, the real positions."""
         mask = np.asarray(self.arguments.get(self.padding_mask or ""))
-        if (
-            mask.ndim != 2
-            or array.shape[:1] != mask.shape[:1]
-            or mask.shape[1] not in array.shape[1:]
-        ):
+        has_batch = mask.ndim == 2 and array.shape[:1] == mask.shape[:1]
+        if not (has_batch and mask.shape[1] in array.shape[1:]):
             return array
         return np.asarray(np.moveaxis(array, array.shape.index(mask.shape[1], 1), 1)[mask != 0])
 
@@ -78,7 +80,7 @@ class Capture:
     module: Module
     examples: list[Example]
     """Each is from the first state. Empty when no check was asked for, or there are no inputs."""
-    custom_operators: dict[str, Callable[..., Any]] = field(default_factory=dict)
+    custom_operators: dict[str, Callable[..., object]] = field(default_factory=dict)
     """The eager implementation of each torch.library operator, taking and giving arrays."""
     sequels: list[Example] = field(default_factory=list)
     """Calls with other values and sizes, which follow the last example in a row."""
@@ -93,15 +95,21 @@ class Capture:
         return [*alone[:-1], *([*last, *self.sequels] for last in alone[-1:])]
 
 
-def outcome_of(result: Any, arguments: Mapping[str, Any], states: Mapping[str, Any]) -> Outcome:
+def outcome_of(
+    result: object, arguments: Mapping[str, object], states: Mapping[str, object]
+) -> Outcome:
     outcome = dict(_flatten("output", result))
     for name, argument in arguments.items():
         outcome.update(_flatten(f"argument {name}", argument))
     return outcome | {f"state {name}": state for name, state in states.items()}
 
 
-def _flatten(place: str, value: Any) -> Iterator[tuple[str, Any]]:
-    children: Iterable[tuple[Any, Any]] = ()
+def is_state(place: str) -> bool:
+    return place.startswith("state ")
+
+
+def _flatten(place: str, value: object) -> Iterator[tuple[str, object]]:
+    children: Iterable[tuple[object, object]] = ()
     if isinstance(value, Mapping):
         children, value = value.items(), "a dict"
     elif isinstance(value, list | tuple):

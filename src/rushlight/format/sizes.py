@@ -1,7 +1,7 @@
 """Sizes as a file holds them: formulas over named dimensions."""
 
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import reduce
 from typing import TypeAlias
@@ -38,6 +38,13 @@ def evaluate(size: Size, symbols: Mapping[str, int]) -> int:
     if isinstance(size, Formula):
         return int(reduce(OPERATIONS[size.op], (evaluate(s, symbols) for s in size.operands)))
     return symbols[size] if isinstance(size, str) else size
+
+
+def meets(guards: Iterable[Size], symbols: Mapping[str, int]) -> bool:
+    try:
+        return all(evaluate(guard, symbols) for guard in guards)
+    except ZeroDivisionError:
+        return False
 
 
 def symbols_in(size: Size) -> set[str]:

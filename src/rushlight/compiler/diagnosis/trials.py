@@ -6,14 +6,14 @@ from itertools import groupby
 
 import numpy as np
 
-from rushlight.compiler.capture import Capture, Example
+from rushlight.compiler.capture import TOLERANCES, Capture, Example
 from rushlight.compiler.ir.effects import VIEWS
 from rushlight.compiler.ir.graph import Method, Node, Origin
 from rushlight.compiler.pipeline import build
+from rushlight.compiler.program import Program
 from rushlight.compiler.recipe import Recipe
 from rushlight.compiler.self_check import Scope
 from rushlight.compiler.self_check.comparison import (
-    TOLERANCES,
     errors,
     form_difference,
     is_inexact,
@@ -48,36 +48,27 @@ class Trials:
     ) -> None:
         self._whole, self.recipe = captured, recipe
         self._scope = Scope(example.method, tolerance)
+        self._optional = [backend.name for backend in recipe.create_backends() if backend.needs]
         self.caveats: list[str] = []
-        self.disagreement = self.check()
+        self.disagreement = wrong = self.check()
         # A later call can be looked into only where it owes nothing to those before it.
-        if self.disagreement and not example.states_after:
-            example = (
-                self.disagreement.call
-                if self.disagreement.call.method == example.method
-                else example
-            )
+        if wrong and wrong.call.method == example.method and not example.states_after:
+            example = wrong.call
         (method,) = (m for m in captured.module.methods if m.name == example.method)
-        self._captured = replace(
-            captured, module=replace(captured.module, methods=[method]), examples=[example]
-        )
-        self.example = example
+        module = replace(captured.module, methods=[method])
+        self._captured, self.example = replace(captured, module=module, examples=[example]), example
         assert captured.oracle is not None
         self._intermediates = captured.oracle.intermediates(example)
 
     def check(self, blocked: Sequence[str] = ()) -> DisagreementError | None:
         """What `compile` would say."""
         captured = replace(self._whole, module=self._whole.module.copy())
-        recipe = replace(self.recipe, blocked=self.recipe.blocked.union(blocked))
-        backends, quantization = recipe.create_backends(), recipe.quantization
         try:
-            program = build(
-                captured, backends, recipe.blocked, quantization=quantization, check=self._scope
-            )
+            program = self._build(captured, blocked, self._scope)
         except DisagreementError as error:
             return error
         if not blocked:
-            self.recipe = replace(recipe, quantization=program.quantization)
+            self.recipe = replace(self.recipe, quantization=program.quantization)
             self.caveats = program.caveats
         return None
 
@@ -97,21 +88,21 @@ class Trials:
         _expose(method, [layer.value for layer in layers])
         wanted = [self._intermediates[layer.value][0] for layer in layers]
         example = replace(self.example, result=(self.example.result, wanted))
-        recipe = replace(self.recipe, blocked=self.recipe.blocked.union(blocked))
-        captured, backends = replace(self._captured, module=module), recipe.create_backends()
-        file = build(
-            captured, backends, recipe.blocked, quantization=recipe.quantization, check=None
-        ).file
-        machines = host_machines(file, captured, Coverage(("xnnpack", "vulkan")))
-        at_fault = [
-            x for x in machines if self.disagreement and x.name == self.disagreement.machine
-        ]
+        captured = replace(self._captured, module=module)
+        file = self._build(captured, blocked, None).file
+        machines = host_machines(file, captured, Coverage(self._optional))
+        at_fault = [x for x in machines if (wrong := self.disagreement) and x.name == wrong.machine]
         (actual,) = (at_fault or machines)[0].run([example])
         if isinstance(actual, RushlightError):
             raise actual
         found = {at: self._error(actual.get(at), x) for at, x in example.outcome.items()}
         by_layer = {layer: found.pop(f"output[1][{n}]") for n, layer in enumerate(layers)}
         return Errors(by_layer, max(found.values(), default=0.0)), method
+
+    def _build(self, captured: Capture, blocked: Sequence[str], check: Scope | None) -> Program:
+        recipe = replace(self.recipe, blocked=self.recipe.blocked.union(blocked))
+        backends, quantization = recipe.create_backends(), recipe.quantization
+        return build(captured, backends, recipe.blocked, quantization=quantization, check=check)
 
     def _error(self, actual: object, expected: object) -> float:
         if form_difference(actual, expected, sizes_may_differ=False):

@@ -69,16 +69,9 @@ def _judge(trials: Trials, bisects: bool) -> Verdict:
             return errors[layer] > trials.tolerance(layer)
 
         first = [*layers, None][bisect_left(layers, True, key=is_off)]
-    culprit = None
-    if bisects and (wrong or first):
-        culprit = _find_pass(trials, None if wrong else first)
-    return Verdict(
-        Errors(errors, plain.outputs),
-        wrong.problem if wrong else None,
-        first,
-        culprit,
-        trials.caveats,
-    )
+    culprit = _find_pass(trials, None if wrong else first) if bisects and (wrong or first) else None
+    problem = wrong.problem if wrong else None
+    return Verdict(Errors(errors, plain.outputs), problem, first, culprit, trials.caveats)
 
 
 def _find_pass(trials: Trials, layer: Layer | None) -> str | None:

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from importlib.util import find_spec
-from typing import Any
 
 from rushlight.compiler.capture import Capture
 from rushlight.errors import MissingDependencyError
 
 
-def require_extra(source: Any) -> None:
+def require_extra(source: object) -> None:
     """Names the one extra that brings everything this source needs."""
     if find_spec("torch") is None:
         extra = "hf" if isinstance(source, str) and source.startswith("hf:") else "compile"
@@ -18,11 +17,11 @@ def require_extra(source: Any) -> None:
 
 
 def capture(
-    source: Any,
-    args: Any = (),
-    kwargs: Mapping[str, Any] | None = None,
+    source: object,
+    args: object = (),
+    kwargs: Mapping[str, object] | None = None,
     *,
-    dynamic_shapes: Any = None,
+    dynamic_shapes: object = None,
     context: int | None = None,
     check: bool = True,
     progress: Callable[[str], None] | None = None,

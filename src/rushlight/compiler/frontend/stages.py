@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import torch
 
@@ -22,10 +21,10 @@ from rushlight.errors import CompileWarning
 
 
 def run_stages(
-    source: Any,
-    args: Any,
-    kwargs: Any,
-    dynamic_shapes: Any,
+    source: object,
+    args: object,
+    kwargs: object,
+    dynamic_shapes: object,
     context: int | None,
     check: bool,
     progress: Callable[[str], None],
@@ -45,7 +44,7 @@ def run_stages(
         with quietly():
             progress("Importing the graph")
             weights = Weights([fitted.program for fitted in fits])
-            custom_operators: dict[str, Callable[..., Any]] = {}
+            custom_operators: dict[str, Callable[..., object]] = {}
             imported = []
             for fitted in fits:
                 entry, program = fitted.entry, fitted.program

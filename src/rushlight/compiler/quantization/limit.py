@@ -21,13 +21,10 @@ _NAMES_SHOWN = 8
 
 @dataclass(frozen=True)
 class Attempt:
+    options: Quantization
     quantized: Quantized
     reference: QuantizedReference
     losses: list[OutputLoss]
-
-    @property
-    def options(self) -> Quantization:
-        return self.reference.options
 
     @property
     def worst(self) -> OutputLoss | None:
@@ -85,14 +82,14 @@ class _Search:
         captured = replace(self._captured, module=self._captured.module.copy())
         options = replace(self._options, spared=self._options.spared.union(spared))
         quantized = quantize_module(captured, options, self._backends)
-        reference = QuantizedReference(captured, options)
+        reference = QuantizedReference(captured, options.limit, options.is_meant_for)
         pairs = [(call, outcome) for call, outcome in reference.calls if options.is_meant_for(call)]
         for call in self._calibration:
             (outcome,) = reference.machine.run([call])
             pairs += [] if isinstance(outcome, RushlightError) else [(call, outcome)]
         losses = measure(pairs, reference.choices)
         affected = [x for x in losses if x.place in reference.quantized[x.call.method]]
-        return Attempt(quantized, reference, affected)
+        return Attempt(options, quantized, reference, affected)
 
     def spare(self, layers: list[str]) -> tuple[list[str], Attempt]:
         """`layers` begins with those whose own weights lose least, and all together are too many.

@@ -5,9 +5,6 @@ import numpy as np
 from rushlight.compiler.capture import MASKED
 from rushlight.format.dtypes import Array
 
-TOLERANCES = {"float64": 1e-6, "float32": 1e-4, "float16": 1e-2, "bfloat16": 8e-2}
-"""As a share of an output's largest value. Half-precision eager is allowed ten of its own steps."""
-
 
 def is_numeric(value: object) -> bool:
     return isinstance(value, np.ndarray | int | float | complex)

@@ -1,6 +1,5 @@
 """Runs another platform's kernels under an emulator, linked into a bundle's runner."""
 
-import os
 import shutil
 import signal
 import subprocess
@@ -67,7 +66,8 @@ class Emulated:
             raise CannotRunError("only a model that is wholly native can be emulated")
         assert ingredients.code is not None
         code = replace(ingredients.code, platforms={platform: [level]})
-        self.name, self._file, self._platform = f"{platform}:{level.name}", file, platform
+        self.name, self._platform = f"{platform}:{level.name}", platform
+        self._methods = {method.name: method for method in file.methods}
         try:
             self._sources = _Unprefixed(_NAME, file, wirings, code)
         except CompileError as error:
@@ -99,45 +99,37 @@ class Emulated:
                     yield ExecutionError("it touched memory that is not its own")
                     return
                 else:
-                    raise CannotRunError(
-                        f"{self._command[0]} failed: {complaint or ended.returncode}"
-                    )
+                    why = complaint or ended.returncode
+                    raise CannotRunError(f"{self._command[0]} failed: {why}")
 
     def _install(self, folder: Path) -> None:
         toolchain = Toolchain.find(self._platform)
         api, pool, kernels = self._sources.library(self._platform).values()
         alone = toolchain.for_programs()
-        objects = [
-            *alone.compile_all([self._sources.runner(), api, pool]),
-            toolchain.compile(kernels),
-        ]
+        runner = self._sources.runner()
+        objects = [*alone.compile_all([runner, api, pool]), toolchain.compile(kernels)]
         (folder / _NAME).write_bytes(alone.link_program(objects))
-        os.chmod(folder / _NAME, 0o700)
+        (folder / _NAME).chmod(0o700)
         with open(folder / "weights", "wb") as stream:
             stream.writelines(self._sources.weights.pieces())
 
     def _words(self, call: Example, folder: Path, number: int) -> Iterator[str]:
-        method = self._file.find_method(call.method)
-        assert method is not None
+        method = self._methods[call.method]
         for position, value in enumerate(_inputs(method.arguments, call.arguments)):
             np.save(folder / f"{number}_{position}.npy", value)
             yield f"{number}_{position}.npy"
         yield from ("--method", call.method, "-o", str(number), "--then")
 
     def _read(self, call: Example, folder: Path) -> Outcome | None:
-        method = self._file.find_method(call.method)
-        assert method is not None
+        method = self._methods[call.method]
         # The runner writes a file for each leaf that is a tensor or a number.
-        leaves = [
-            x
-            for x in method.result.leaves()
-            if x.kind is TreeKind.TENSOR or isinstance(x.value, int | float)
-        ]
+        every = method.result.leaves()
+        leaves = [x for x in every if x.kind is TreeKind.TENSOR or isinstance(x.value, int | float)]
         paths = [folder / f"{position}.npy" for position in range(len(leaves))]
         if not all(path.exists() for path in (folder, *paths)):
             return None
         specs = method.signature.outputs
-        outputs: list[Any] = [None] * len(specs)
+        outputs: list[object] = [None] * len(specs)
         for leaf, array in zip(leaves, map(np.load, paths), strict=True):
             if leaf.kind is TreeKind.TENSOR:
                 outputs[leaf.index] = array.item() if specs[leaf.index].is_scalar else array

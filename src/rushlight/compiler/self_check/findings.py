@@ -38,16 +38,9 @@ class DisagreementError(MismatchError):
 
 
 def disagreement(call: Example, oracle: str, machine: str, problem: str) -> DisagreementError:
-    inputs = (
-        f"in a later call, with {call.variation}" if call.variation else "on the example inputs"
-    )
-    return DisagreementError.at(
-        call,
-        f"The compiled method {call.method!r} disagrees with {oracle} {inputs}, on {machine}: "
-        f"{problem}.",
-        _REMEDY,
-        machine,
-    )
+    when = f"in a later call, with {call.variation}" if call.variation else "on the example inputs"
+    summary = f"The compiled method {call.method!r} disagrees with {oracle} {when}, on {machine}"
+    return DisagreementError.at(call, f"{summary}: {problem}.", _REMEDY, machine)
 
 
 def unrepeatable(call: Example, place: str) -> DisagreementError:

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rushlight.compiler.capture import Capture, Example, Outcome
+from rushlight.compiler.capture import EXACT, TOLERANCES, Capture, Example, Outcome, is_state
 from rushlight.compiler.ir.effects import is_random
 from rushlight.compiler.self_check.comparison import (
-    TOLERANCES,
     errors,
     form_difference,
     is_numeric,
@@ -44,9 +43,8 @@ class Judge:
         for place, wanted in expected.items():
             if problem := form_difference(actual[place], wanted, sizes_may_differ=True):
                 return f"{place} {problem}"
-        places = [
-            p for p in expected if is_numeric(expected[p]) and self._has_values(call, p, machine)
-        ]
+        numeric = (place for place in expected if is_numeric(expected[place]))
+        places = [place for place in numeric if self._has_values(call, place, machine)]
         return self.fault_in_values(calls, {place: np.asarray(actual[place]) for place in places})
 
     def fault_in_values(self, calls: Sequence[Example], actual: dict[str, Array]) -> str | None:
@@ -79,10 +77,8 @@ class Judge:
         if self._tolerance is not None:
             return self._tolerance
         # The state may have been written by another method.
-        sources = (
-            self._examples.values() if place.startswith("state") else [self._examples[call.method]]
-        )
-        return max(TOLERANCES[source.precisions.get(place, "float64")] for source in sources)
+        sources = self._examples.values() if is_state(place) else [self._examples[call.method]]
+        return max(TOLERANCES[source.precisions.get(place, EXACT)] for source in sources)
 
     def _has_values(self, call: Example, place: str, machine: Machine) -> bool:
         if place not in self._random[call.method]:
@@ -106,9 +102,8 @@ class Judge:
         if actual.shape == expected.shape:
             far = too_far(actual, expected, self.tolerance(call, place))
             most = errors(actual.ravel()[far], expected.ravel()[far]).max()
-            what = (
-                f"differs from eager's in {len(far)} of {actual.size} elements, by up to {most:.3g}"
-            )
+            count = f"{len(far)} of {actual.size} elements"
+            what = f"differs from eager's in {count}, by up to {most:.3g}"
         else:
             what = f"has the shape {list(actual.shape)} where eager's has {list(expected.shape)}"
         self.findings.warn(

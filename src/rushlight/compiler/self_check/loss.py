@@ -6,9 +6,8 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from rushlight.compiler.capture import Example, Outcome
+from rushlight.compiler.capture import Example, Outcome, is_state
 from rushlight.compiler.self_check.comparison import errors, is_inexact, is_numeric, largest
-from rushlight.compiler.self_check.reach import is_state
 from rushlight.format.dtypes import Array
 
 _FEW_ELEMENTS = 4

@@ -71,9 +71,8 @@ class InProcess:
             result = model.run(method.name, **_moved_to_device(arguments, method.arguments, method))
         self.coverage.ran |= {name.partition(" in ")[0] for name in +model.region_calls}
         states = model.read_state() if call.states_after else {}
-        outcome = outcome_of(
-            result, arguments, {n: states[n] for n in call.states_after if n in states}
-        )
+        shown = {name: states[name] for name in call.states_after if name in states}
+        outcome = outcome_of(result, arguments, shown)
         return {at: x.numpy() if isinstance(x, DeviceArray) else x for at, x in outcome.items()}
 
     @contextmanager
@@ -106,11 +105,10 @@ def host_machines(file: ProgramFile, captured: Capture, coverage: Coverage) -> l
 
 
 def _moved_to_device(value: Any, tree: Tree, method: Method) -> Any:
+    if tree.kind is TreeKind.TENSOR and method.signature.inputs[tree.index].is_on_device:
+        return DeviceArray(value)
     if not method.requires_transfers or not tree.children:
-        is_wanted = (
-            tree.kind is TreeKind.TENSOR and method.signature.inputs[tree.index].is_on_device
-        )
-        return DeviceArray(value) if is_wanted else value
+        return value
     if isinstance(value, Mapping):
         pairs = zip(tree.keys, tree.children, strict=True)
         return {key: _moved_to_device(value[key], child, method) for key, child in pairs}

@@ -4,18 +4,18 @@ A value on the edge of two steps may round either way, and later layers magnify 
 may differ from its reference by about as much as the reference differs from eager, and no more.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 import numpy as np
 
-from rushlight.compiler.capture import Capture, Example, Outcome
+from rushlight.compiler.capture import TOLERANCES, Capture, Example, Outcome
 from rushlight.compiler.emitter import emit_program
+from rushlight.compiler.ir import operators as ir
 from rushlight.compiler.ir.builder import operands
 from rushlight.compiler.ir.effects import family
 from rushlight.compiler.ir.graph import Constant, Node
-from rushlight.compiler.quantization.options import Quantization
-from rushlight.compiler.self_check.comparison import TOLERANCES, errors, is_inexact, largest
+from rushlight.compiler.self_check.comparison import errors, is_inexact, largest
 from rushlight.compiler.self_check.findings import Findings
 from rushlight.compiler.self_check.judge import Judge
 from rushlight.compiler.self_check.loss import changed_choices, row_size, size_of, typical
@@ -24,6 +24,7 @@ from rushlight.compiler.self_check.reach import places_reached
 from rushlight.errors import RushlightError
 from rushlight.format.dtypes import FLOAT16, Array
 
+_ROUNDING = (ir.QuantizedConvolution, ir.QuantizedEmbedding, ir.QuantizedLinear, ir.RoundToBytes)
 _MARGIN = 2
 _ENOUGH_ELEMENTS = 16
 """Fewer may lose little by chance, so the other calls have a say."""
@@ -34,8 +35,9 @@ _CHOOSERS = _RANKING | {f"aten::{name}" for name in ("ge", "gt", "le", "lt", "no
 class QuantizedReference:
     """A quantised module on NumPy. It must be made before the module is partitioned."""
 
-    def __init__(self, captured: Capture, options: Quantization) -> None:
-        self.captured, self.options = captured, options
+    def __init__(self, captured: Capture, limit: float, is_fair: Callable[[Example], bool]) -> None:
+        """`limit` is the share that may be lost, in the calls that are fair."""
+        self.captured, self.limit, self._is_fair = captured, limit, is_fair
         self.machine = InProcess(emit_program(captured.module, [], "1"), captured)
         self.quantized = places_reached(captured.module, _is_quantized)
         self.choices = places_reached(captured.module, _is_choice)
@@ -58,7 +60,7 @@ class QuantizedReference:
             (np.asarray(outcome[place]), np.asarray(other.outcome[place]))
             for other, outcome in sorted(self.calls, key=lambda made: made[0] is not call)
             if other.method == call.method and place in outcome
-            if other is call or self.options.is_meant_for(other)
+            if other is call or self._is_fair(other)
         ]
         # Where the shapes differ, nothing can be said to be lost.
         return [(ours, exact if ours.shape == exact.shape else ours) for ours, exact in pairs]
@@ -72,7 +74,7 @@ class QuantizedJudge(Judge):
     def __init__(self, reference: QuantizedReference, findings: Findings, is_half: bool) -> None:
         """`is_half` says that a backend computes in 16 bits, whatever the layer."""
         super().__init__(reference.captured, findings)
-        self._reference, self._limit = reference, reference.options.limit
+        self._reference, self._limit = reference, reference.limit
         self._least_tolerance = TOLERANCES["float16"] if is_half else 0.0
         self._outcomes = {id(call): outcome for call, outcome in reference.calls}
 
@@ -84,15 +86,12 @@ class QuantizedJudge(Judge):
         may_overflow = self._least_tolerance and not call.is_typical
         if may_overflow or id(call) not in self._outcomes:
             return None
-        quantized = (
-            actual.keys() if self._least_tolerance else self._reference.quantized[call.method]
-        )
+        quantized = actual if self._least_tolerance else self._reference.quantized[call.method]
         for place in filter(quantized.__contains__, actual):
             if problem := self._difference(call, place, actual[place]):
                 return f"{place} {problem}"
-        return super().fault_in_values(
-            calls, {p: x for p, x in actual.items() if p not in quantized}
-        )
+        others = {place: x for place, x in actual.items() if place not in quantized}
+        return super().fault_in_values(calls, others)
 
     def _difference(self, call: Example, place: str, actual: Array) -> str | None:
         reference = np.asarray(self._outcomes[id(call)][place])
@@ -126,7 +125,7 @@ class QuantizedJudge(Judge):
 
 
 def _is_quantized(node: Node) -> bool:
-    is_rounded = node.op.startswith(("rushlight::quantized_", "rushlight::round_to_bytes"))
+    is_rounded = isinstance(ir.Operator.of(node), _ROUNDING)
     return is_rounded or any(isinstance(x, Constant) and x.dtype == FLOAT16 for x in operands(node))
 
 

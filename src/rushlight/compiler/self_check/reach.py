@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
+from rushlight.compiler.capture import is_state
 from rushlight.compiler.ir.effects import with_nested, write_targets
 from rushlight.compiler.ir.graph import Definition, Method, Module, Node, Value
 from rushlight.format.program import Tree, TreeKind
@@ -16,10 +17,6 @@ def places_reached(module: Module, is_source: Callable[[Node], bool]) -> dict[st
         if written <= states:
             return {name: places | states for name, places in found.items()}
         states |= written
-
-
-def is_state(place: str) -> bool:
-    return place.startswith("state ")
 
 
 def _reached(method: Method, is_source: Callable[[Node], bool], states: set[str]) -> set[str]:

@@ -9,14 +9,12 @@ from collections.abc import Callable, Sequence
 import torch
 from torch.export import ExportedProgram
 
-from rushlight.compiler.frontend.attributes.carrying import name_nested_states, state_tensor
+from rushlight.compiler.frontend.attributes.carrying import name_nested_states
 from rushlight.compiler.frontend.attributes.planning import plan_for, refusal
 from rushlight.compiler.frontend.attributes.watching import Plan, Watch
 from rushlight.compiler.frontend.exported.entry import Call
 from rushlight.compiler.frontend.exported.fx import stored_value, written_in_place
 from rushlight.errors import CompileError
-
-__all__ = ["state_tensor", "trace_faithfully"]
 
 
 def trace_faithfully(

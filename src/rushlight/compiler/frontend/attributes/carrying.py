@@ -30,11 +30,11 @@ _MARK = "~"
 """Begins a buffer's name, which must differ from the attribute's, and may hold no dot."""
 
 
-def number_type(value: Any) -> torch.dtype | None:
+def number_type(value: object) -> torch.dtype | None:
     return next((dtype for kinds, dtype in _NUMBERS.items() if isinstance(value, kinds)), None)
 
 
-def form_of(value: Any) -> str | None:
+def form_of(value: object) -> str | None:
     """What a buffer needs to stay the same. As text, since comparing sizes would add guards."""
     if isinstance(value, torch.Tensor):
         return f"{value.dtype}{value.shape}"
@@ -60,7 +60,7 @@ class Leaf:
 
     def as_tensor(self) -> torch.Tensor | None:
         """None if the attribute no longer has such a part."""
-        value = dict(parts_of(self.slot.get())).get(self.place)
+        value: Any = dict(parts_of(self.slot.get())).get(self.place)
         if self.number and number_type(value):
             return torch.scalar_tensor(value, dtype=self.number)
         return value if isinstance(value, torch.Tensor) and not self.number else None
@@ -74,7 +74,7 @@ def _buffer_name(path: str) -> str:
     return _MARK + path.replace(".", "/")
 
 
-def _with_part(value: Any, place: str, new: Mapping[str, Any]) -> Any:
+def _with_part(value: object, place: str, new: Mapping[str, object]) -> object:
     """Lists and dicts are changed in place, since another attribute may share them."""
     if place in new or not isinstance(value, CONTAINERS) or isinstance(value, set):
         return new.get(place, value)
@@ -91,7 +91,8 @@ def _with_part(value: Any, place: str, new: Mapping[str, Any]) -> Any:
 def state_tensor(module: torch.nn.Module, name: str) -> torch.Tensor:
     """What the eager module now holds for the state that its program knows by this name."""
     if not name.startswith(_MARK):
-        return operator.attrgetter(name)(module)
+        stored: torch.Tensor = operator.attrgetter(name)(module)
+        return stored
     slots = (slot for space in namespaces_of(module, set()) for slot in slots_in(space))
     holders = (slot for slot in slots if name.startswith(_buffer_name(slot.path)))
     parts = (part for slot in holders for part in parts_of(slot.get(), slot.path))

@@ -1,7 +1,7 @@
 """Objects that take an attribute's place for one call."""
 
-from collections.abc import Iterator, MutableMapping
-from typing import Any, NoReturn
+from collections.abc import Callable, Container, Iterator, MutableMapping
+from typing import NoReturn
 
 from torch.utils import _pytree as pytree
 
@@ -21,10 +21,10 @@ class Tripwire:
 
     is_tripped = False
 
-    def _absorb(self, *_: Any, **__: Any) -> "Tripwire":
+    def _absorb(self, *_: object, **__: object) -> "Tripwire":
         return self
 
-    def _trip(self, *_: Any, **__: Any) -> NoReturn:
+    def _trip(self, *_: object, **__: object) -> NoReturn:
         self.is_tripped = True
         raise TypeError("the attribute is read")
 
@@ -34,7 +34,9 @@ class Tripwire:
         return self
 
     @classmethod
-    def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    def __torch_function__(
+        cls, func: Callable[..., object], _: object, args: object = (), kwargs: Container[str] = ()
+    ) -> "Tripwire":
         wire = next(x for x in pytree.tree_leaves((args, kwargs)) if isinstance(x, cls))
         name = func.__name__
         is_in_place = name.endswith("_") != name.startswith("__") or name.startswith("__i")
@@ -47,22 +49,22 @@ for _name in (*_ABSORBED, *_DECIDING):
     setattr(Tripwire, _name, Tripwire._trip if _name in _DECIDING else Tripwire._absorb)
 
 
-class SymbolicDict(MutableMapping[Any, Any]):
+class SymbolicDict(MutableMapping[object, object]):
     """Its keys may hold symbolic sizes, which have no hash."""
 
     def __init__(self) -> None:
-        self._items: dict[str, tuple[Any, Any]] = {}
+        self._items: dict[str, tuple[object, object]] = {}
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: object) -> object:
         return self._items[repr(key)][1]
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: object, value: object) -> None:
         self._items[repr(key)] = key, value
 
-    def __delitem__(self, key: Any) -> None:
+    def __delitem__(self, key: object) -> None:
         del self._items[repr(key)]
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[object]:
         return (key for key, _ in self._items.values())
 
     def __len__(self) -> int:

@@ -9,11 +9,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from types import CellType, FunctionType, MemberDescriptorType, MethodType, ModuleType
-from typing import Any
 
 import torch
 
-MISSING: Any = object()
+MISSING = object()
 """The value of an attribute that is not set."""
 
 CONTAINERS = (dict, list, tuple, deque, set)
@@ -30,7 +29,7 @@ class Namespace:
     """Where an object keeps attributes."""
 
     prefix: str
-    values: MutableMapping[str, Any]
+    values: MutableMapping[str, object]
     kind: type = object
     """What an attribute that is not set is looked up in."""
     is_registry: bool = False
@@ -45,11 +44,11 @@ class Slot:
     namespace: Namespace = field(compare=False)
     name: str = field(compare=False)
 
-    def get(self) -> Any:
+    def get(self) -> object:
         value = self.namespace.values.get(self.name, MISSING)
         return getattr(self.namespace.kind, self.name, MISSING) if value is MISSING else value
 
-    def set(self, value: Any) -> None:
+    def set(self, value: object) -> None:
         if value is MISSING:
             self.namespace.values.pop(self.name, None)
         else:
@@ -61,10 +60,10 @@ def slots_in(namespace: Namespace) -> list[Slot]:
     return [Slot(f"{namespace.prefix}{name}", namespace, name) for name in names]
 
 
-def parts_of(value: Any, path: str = "", but: Container[type] = ()) -> list[tuple[str, Any]]:
+def parts_of(value: object, path: str = "", but: Container[type] = ()) -> list[tuple[str, object]]:
     """The value and all that its containers hold, each with its subscripts, `but` some types."""
 
-    def visit(place: str, part: Any, around: tuple[int, ...]) -> Iterator[tuple[str, Any]]:
+    def visit(place: str, part: object, around: tuple[int, ...]) -> Iterator[tuple[str, object]]:
         yield place, part
         if isinstance(part, CONTAINERS) and id(part) not in around:
             for key, item in part.items() if isinstance(part, dict) else enumerate(part):
@@ -74,7 +73,7 @@ def parts_of(value: Any, path: str = "", but: Container[type] = ()) -> list[tupl
     return list(visit(path, value, ()))
 
 
-def namespaces_of(root: Any, seen: set[int]) -> Iterator[Namespace]:
+def namespaces_of(root: object, seen: set[int]) -> Iterator[Namespace]:
     """Nearest first. `seen` holds the identities of objects to pass over, and gains the rest."""
     pending = deque([("", root)])
     while pending:
@@ -90,7 +89,7 @@ def namespaces_of(root: Any, seen: set[int]) -> Iterator[Namespace]:
                 pending += (part for part in parts if _leads_on(owner, part[1]))
 
 
-def _leads_on(owner: Any, part: Any) -> bool:
+def _leads_on(owner: object, part: object) -> bool:
     if isinstance(owner, CellType | type):
         # These can reach the whole application, which is not the module's.
         return isinstance(part, FunctionType | torch.nn.Module)
@@ -98,7 +97,7 @@ def _leads_on(owner: Any, part: Any) -> bool:
     return not (is_plain or isinstance(part, type | ModuleType | torch.Tensor))
 
 
-def _indirect_parts(path: str, owner: Any) -> list[tuple[str, Any]]:
+def _indirect_parts(path: str, owner: object) -> list[tuple[str, object]]:
     match owner:
         case FunctionType():
             names = (f"{path}.<{name}>" for name in owner.__code__.co_freevars)
@@ -110,7 +109,7 @@ def _indirect_parts(path: str, owner: Any) -> list[tuple[str, Any]]:
     return [(kind.__name__, kind) for kind in type(owner).__mro__ if _is_users(kind)]
 
 
-def _own_namespaces(path: str, owner: Any) -> Iterator[Namespace]:
+def _own_namespaces(path: str, owner: object) -> Iterator[Namespace]:
     prefix, kind = f"{path}." if path else "", type(owner)
     if isinstance(owner, CellType):
         yield Namespace(prefix, _Fields(owner, ["cell_contents"]))
@@ -143,21 +142,21 @@ def _members(kind: type) -> list[str]:
     return [name for name, entry in entries if isinstance(entry, MemberDescriptorType)]
 
 
-class _Fields(MutableMapping[str, Any]):
+class _Fields(MutableMapping[str, object]):
     """The attributes of an object that has no dict to write to."""
 
-    def __init__(self, owner: Any, names: list[str]) -> None:
+    def __init__(self, owner: object, names: list[str]) -> None:
         self._owner, self._names = owner, names
         self._base = type if isinstance(owner, type) else object
 
-    def __getitem__(self, name: str) -> Any:
+    def __getitem__(self, name: str) -> object:
         if isinstance(self._owner, type):
             return vars(self._owner)[name]
         with suppress(AttributeError, ValueError):
             return getattr(self._owner, name)
         raise KeyError(name)
 
-    def __setitem__(self, name: str, value: Any) -> None:
+    def __setitem__(self, name: str, value: object) -> None:
         self._base.__setattr__(self._owner, name, value)
 
     def __delitem__(self, name: str) -> None:

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
-from typing import Any
 
 import torch
 
@@ -144,7 +143,7 @@ class _Planner:
         return emptied
 
 
-def _empties(value: Any) -> list[Callable[[], Any]]:
+def _empties(value: object) -> list[Callable[[], object]]:
     """A key may be compared for equality, or be the greatest size so far."""
     if isinstance(value, dict):
         return [SymbolicDict]

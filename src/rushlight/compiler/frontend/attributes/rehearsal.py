@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import torch
 from torch.utils import _pytree as pytree
@@ -15,8 +15,8 @@ from rushlight.compiler.frontend.attributes.ownership import Slot, namespaces_of
 from rushlight.compiler.frontend.attributes.snapshot import Snapshot, contents_of, preserved
 from rushlight.compiler.frontend.exported.entry import Call
 
-Parts: TypeAlias = list[tuple[str, Any]]
-Makers: TypeAlias = Mapping[Slot, Callable[[], Any]]
+Parts: TypeAlias = list[tuple[str, object]]
+Makers: TypeAlias = Mapping[Slot, Callable[[], object]]
 """Attributes, each with a maker of a fresh value for it."""
 
 

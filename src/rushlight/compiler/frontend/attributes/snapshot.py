@@ -9,7 +9,7 @@ import random
 from collections import deque
 from collections.abc import Iterable, Iterator, MutableMapping
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -26,6 +26,7 @@ from rushlight.compiler.frontend.attributes.ownership import (
 
 _ARRAYS = (np.ndarray, bytearray, array.array)
 _GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
+_Key = TypeVar("_Key")
 
 
 class Snapshot:
@@ -63,7 +64,7 @@ class Snapshot:
         is_equal = type(before) is type(now) and type(now) in PLAIN and repr(before) == repr(now)
         return is_equal or (before is now and not any(map(self._has_changed_within, parts)))
 
-    def _has_changed_within(self, part: Any) -> bool:
+    def _has_changed_within(self, part: object) -> bool:
         if isinstance(part, CONTAINERS) and id(part) in self._copies:
             return not _hold_the_same(*self._copies[id(part)])
         return self._contents.get(id(part)) != contents_of(part)
@@ -80,7 +81,7 @@ class Snapshot:
                 _restore_contents(part, kept)
 
 
-def contents_of(part: Any) -> bytes | str | None:
+def contents_of(part: object) -> bytes | str | None:
     """For an object that changes with no attribute to show for it."""
     if isinstance(part, _ARRAYS):
         return np.asarray(part).tobytes() if _is_writable(part) else None
@@ -93,11 +94,11 @@ def contents_of(part: Any) -> bytes | str | None:
     return None
 
 
-def _is_writable(part: Any) -> bool:
+def _is_writable(part: object) -> bool:
     return not isinstance(part, np.ndarray) or part.flags.writeable
 
 
-def _copy(part: Any) -> Any:
+def _copy(part: object) -> object:
     """None for what does not change, or cannot be put back."""
     if isinstance(part, CONTAINERS):
         return None if isinstance(part, tuple) else (dict if isinstance(part, dict) else list)(part)
@@ -112,7 +113,7 @@ def _hold_the_same(container: Any, kept: Any) -> bool:
     return not isinstance(kept, dict) or all(map(operator.is_, container.values(), kept.values()))
 
 
-def _restore_mapping(mapping: MutableMapping[Any, Any], values: dict[Any, Any]) -> None:
+def _restore_mapping(mapping: MutableMapping[_Key, object], values: dict[_Key, object]) -> None:
     if list(map(id, mapping)) != list(map(id, values)):
         for key in list(mapping):
             del mapping[key]

@@ -3,10 +3,12 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from inspect import getattr_static
 from unittest import mock
 
 import torch
+from torch import Tensor
+from torch._C import _is_alias_of  # type: ignore[attr-defined]
 from torch.export import ExportedProgram
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from torch.nn.modules.module import _global_buffer_registration_hooks
@@ -56,7 +58,7 @@ class Watch:
                 module.register_buffer(leaf.buffer, first.detach().clone())
             return trace()
 
-    def _begin(self, module: torch.nn.Module, _: Any) -> None:
+    def _begin(self, module: torch.nn.Module, _: object) -> None:
         # Export's own hook on buffers copies a new one into an input, and gets a swap wrong.
         for key in _global_buffer_registration_hooks.keys() - self._others_hooks:
             del _global_buffer_registration_hooks[key]
@@ -67,20 +69,21 @@ class Watch:
         for leaf in self._plan.carried:
             leaf.load(module.get_buffer(leaf.buffer))
 
-    def _end(self, module: torch.nn.Module, _: Any, result: Any) -> Any:
+    def _end(self, module: torch.nn.Module, _: object, result: object) -> object:
         updates = []
         for leaf in self._plan.carried:
             buffer, value = module.get_buffer(leaf.buffer), leaf.as_tensor()
-            if form_of(value) != form_of(buffer):
+            if value is None or form_of(value) != form_of(buffer):
                 raise CompileError(f"`{leaf.path}` changes its shape or dtype.")
             updates.append((buffer, value))
         for slot in self._before.changed():
-            (_, old), *_ = self._before.parts.get(slot, [("", None)])
-            if slot.namespace.is_registry and form_of(old) and form_of(old) == form_of(slot.get()):
-                updates.append((old, slot.get()))
+            old, new = self._before.parts.get(slot, [("", None)])[0][1], slot.get()
+            keeps_form = slot.namespace.is_registry and form_of(old) == form_of(new)
+            if keeps_form and isinstance(old, Tensor) and isinstance(new, Tensor):
+                updates.append((old, new))
                 continue
             self.forgotten.add(slot)
-            numbers = (part for _, part in parts_of(slot.get()) if isinstance(part, SYMBOLIC))
+            numbers = (part for _, part in parts_of(new) if isinstance(part, SYMBOLIC))
             if any(map(free_unbacked_symbols, numbers)):
                 self.from_data.add(slot)
         self._before.restore()
@@ -89,35 +92,31 @@ class Watch:
     @contextmanager
     def _following_data(self) -> Iterator[None]:
         """Export loses track of a stored tensor that is reached through `.data`."""
-        plain = torch.Tensor.data
+        plain = getattr_static(Tensor, "data")
 
-        def read(tensor: torch.Tensor) -> torch.Tensor:
+        def read(tensor: Tensor) -> Tensor:
             return tensor.detach() if id(tensor) in self._paths else plain.__get__(tensor)
 
-        def write(tensor: torch.Tensor, value: torch.Tensor) -> None:
+        def write(tensor: Tensor, value: Tensor) -> None:
             if id(tensor) not in self._paths:
                 plain.__set__(tensor, value)
-            elif not (form_of(tensor) == form_of(value) and _share_memory(tensor, value)):
+            elif not (form_of(tensor) == form_of(value) and _is_alias_of(tensor, value)):
                 raise CompileError(
                     f"The model assigns to `{self._paths[id(tensor)]}.data`, which cannot be "
                     "traced. Keep it in a buffer (register_buffer), and write it with .copy_()."
                 )
 
-        with mock.patch.object(torch.Tensor, "data", property(read, write)):
+        with mock.patch.object(Tensor, "data", property(read, write)):
             yield
 
 
-def _share_memory(a: torch.Tensor, b: torch.Tensor) -> bool:
-    return bool(torch._C._is_alias_of(a, b))
-
-
-def _write_together(updates: list[tuple[torch.Tensor, Any]], result: Any) -> Any:
+def _write_together(updates: list[tuple[Tensor, Tensor]], result: object) -> object:
     """Writes each new value, and gives the result, as they were before any write."""
 
-    def detached(tensor: torch.Tensor) -> torch.Tensor:
-        return tensor.clone() if any(_share_memory(tensor, old) for old, _ in updates) else tensor
+    def detached(tensor: Tensor) -> Tensor:
+        return tensor.clone() if any(_is_alias_of(tensor, old) for old, _ in updates) else tensor
 
-    result = pytree.tree_map_only(torch.Tensor, detached, result)
+    result = pytree.tree_map_only(Tensor, detached, result)
     for old, new in [(old, new.clone()) for old, new in updates]:
         old.copy_(new)
     return result

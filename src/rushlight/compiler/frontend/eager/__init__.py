@@ -8,8 +8,7 @@ from typing import TypeAlias
 import numpy as np
 import torch
 
-from rushlight.compiler.capture import Example
-from rushlight.compiler.flops import total_flops
+from rushlight.compiler.capture import Example, is_state
 from rushlight.compiler.frontend.attributes.snapshot import preserved
 from rushlight.compiler.frontend.eager.latitude import Latitude
 from rushlight.compiler.frontend.eager.steering import Steering
@@ -47,7 +46,7 @@ class EagerOracle:
         for subject in others:
             with self._from_first_state() as writers:
                 examples[subject] = self._record_example(subject, writers)
-        ladders = plan_sequels(subjects, sum(total_flops(s.method) for s in subjects))
+        ladders = plan_sequels(subjects)
         sequels = None
         while sequels is None:
             with self._from_first_state() as writers:
@@ -90,14 +89,16 @@ class EagerOracle:
 
     @contextmanager
     def _from_first_state(self) -> Iterator[Writers]:
-        with ExitStack() as stack:
-            stack.enter_context(torch.inference_mode(False))
-            stack.enter_context(torch.no_grad())
-            stack.enter_context(quietly())
-            stack.enter_context(without_fast_paths())
-            stack.enter_context(checking_regions())
+        with (
+            torch.inference_mode(False),
+            torch.no_grad(),
+            quietly(),
+            without_fast_paths(),
+            checking_regions(),
             # Otherwise torch.cond and its kin are traced again, for each size.
-            stack.enter_context(torch.compiler.set_stance("force_eager"))
+            torch.compiler.set_stance("force_eager"),
+            ExitStack() as stack,
+        ):
             for subject in {id(s.module): s for s in self._subjects.values()}.values():
                 stack.enter_context(preserved(subject.module, subject.written))
             yield {}
@@ -124,10 +125,9 @@ class EagerOracle:
             while rungs:
                 variation, is_typical, make = rungs[0]
                 call, mode = make(), Steering(self.has_fixed_draws, rejects_undefined=True)
-                try:
+                sequel = None
+                with suppress(Exception):
                     sequel = subject.run(call, writers, mode)
-                except Exception:
-                    sequel = None
                 if sequel and _places_not_finite(sequel) <= _places_not_finite(examples[subject]):
                     sequels.append(replace(sequel, variation=variation, is_typical=is_typical))
                     break
@@ -146,6 +146,6 @@ def _places_not_finite(example: Example) -> set[str]:
     return {
         place
         for place, value in example.outcome.items()
-        if isinstance(value, np.ndarray | float) and not place.startswith("state")
+        if isinstance(value, np.ndarray | float) and not is_state(place)
         if not np.isfinite(value).all()
     }

@@ -4,17 +4,16 @@ It rounds otherwise, chooses another of equal values, and gives an eigenvector t
 these do to a result is what they can explain of a difference from eager.
 """
 
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor
-from torch._ops import OpOverload
 from torch.utils import _pytree as pytree
 
 from rushlight.compiler.frontend.decompositions.registry import OWN_DECOMPOSITIONS
 from rushlight.compiler.frontend.eager.steering import Steering, aten
-from rushlight.compiler.frontend.exported.fx import bind_schema
+from rushlight.compiler.frontend.exported.operations import Operation
+from rushlight.compiler.frontend.exported.tensors import is_inexact
+from rushlight.format.dtypes import Array
 from rushlight.reference.draws import mixed
 
 # How far a value may move, in steps of its type. Sums are taken in another order, and Winograd's
@@ -39,10 +38,13 @@ _EXACT = frozenset(
 _RANKING = (aten.kthvalue.default, aten.median.dim, aten.nanmedian.dim, aten.mode.default)
 
 
-def _is_exact(op: OpOverload) -> bool:
-    if op.namespace != "aten":
-        return False
-    return op.is_view or torch.Tag.inplace_view in op.tags or op._opname.removesuffix("_") in _EXACT
+def _is_exact(operation: Operation) -> bool:
+    op, args, _ = operation
+    if op is aten._to_copy.default:
+        dtype = operation.named["dtype"] or args[0].dtype
+        return bool(torch.promote_types(args[0].dtype, dtype) == dtype)
+    is_view = op.is_view or torch.Tag.inplace_view in op.tags
+    return op.namespace == "aten" and (is_view or op._opname.removesuffix("_") in _EXACT)
 
 
 class Latitude(Steering):
@@ -52,50 +54,50 @@ class Latitude(Steering):
         super().__init__(fixes_draws)
         self._seed, self._random = seed, np.random.default_rng(seed)
 
-    def apply(self, op: OpOverload, args: Any, kwargs: Any) -> Any:
+    def apply(self, operation: Operation) -> object:
+        op, args, kwargs = operation
         if op is aten.topk.default:
-            return _first_of_equals(*bind_schema(op, args, kwargs).values())
+            return _first_of_equals(*operation.named.values())
         if op in (aten.sort.default, aten.sort.stable):
-            return aten.sort.stable(**bind_schema(op, args, kwargs) | {"stable": True})
+            return aten.sort.stable(**operation.named | {"stable": True})
         if op in _RANKING:
-            values, indices = op(*args, **kwargs)
-            ours, our_indices = OWN_DECOMPOSITIONS[op](*args, **kwargs)
+            values, indices = operation.run()
+            ours, our_indices = pytree.tree_leaves(OWN_DECOMPOSITIONS[op](*args, **kwargs))
             return values, torch.where(ours == values, our_indices, indices)
         if op.name().startswith(("aten::empty", "aten::new_empty")):
-            return op(*args, **kwargs).zero_()
-        if not self._seed or _is_exact(op) or _is_widening(op, args, kwargs):
-            return op(*args, **kwargs)
-        if _is_pointwise(op):
-            return self._apply_pointwise(op, args, kwargs)
-        return self._apply_to_moved(op, args, kwargs)
+            return operation.run().zero_()
+        if not self._seed or _is_exact(operation):
+            return operation.run()
+        if torch.Tag.pointwise in op.tags or op is aten._to_copy.default:
+            return self._apply_pointwise(operation)
+        return self._apply_to_moved(operation)
 
-    def _apply_pointwise(self, op: OpOverload, args: Any, kwargs: Any) -> Any:
+    def _apply_pointwise(self, operation: Operation) -> object:
         """The error is a function of the operands, so that what was equal stays equal."""
         key = self._random.integers(1 << 63, size=1, dtype=np.uint64)
-        for operand in filter(torch.is_tensor, pytree.tree_leaves((args, kwargs))):
+        for operand in filter(torch.is_tensor, operation.operands):
             real = operand.real if operand.is_complex() else operand
             key = mixed(key + real.double().numpy(force=True).view(np.uint64))
-        result = op(*args, **kwargs)
-        if _is_inexact(result):
+        result = operation.run()
+        if is_inexact(result):
             shares = np.broadcast_to(key / 2.0**63 - 1, result.shape or (1,)).reshape(result.shape)
             result.copy_(_moved(result, shares, _POINTWISE_STEPS))
         return result
 
-    def _apply_to_moved(self, op: OpOverload, args: Any, kwargs: Any) -> Any:
+    def _apply_to_moved(self, operation: Operation) -> object:
         """Moving the terms of a sum shows how much of it cancels."""
+        op, args, kwargs = operation
         steps = _CONVOLUTION_STEPS if op is aten.convolution.default else _SUM_STEPS
 
-        def move(x: Any) -> Any:
-            if not _is_inexact(x):
-                return x
+        def move(x: Tensor) -> Tensor:
             return _moved(x, self._random.random(x.shape, np.float32) * 2 - 1, steps)
 
         if not op._schema.is_mutable:
             # Batch norm writes to its statistics without saying so, and a weight is only a factor.
             count = 1 if "batch_norm" in op.name() or op is aten.convolution.default else len(args)
-            args = (*map(move, args[:count]), *args[count:])
+            args = [move(x) if n < count and is_inexact(x) else x for n, x in enumerate(args)]
         result = op(*args, **kwargs)
-        for tensor in filter(_is_inexact, pytree.tree_leaves(result)):
+        for tensor in filter(is_inexact, pytree.tree_leaves(result)):
             tensor.copy_(move(tensor))
         if op in (aten._linalg_eigh.default, aten._linalg_svd.default):
             self._flip_vectors(*((result[1], None) if len(result) == 2 else result[::2]))
@@ -115,22 +117,7 @@ def _first_of_equals(x: Tensor, k: int, dim: int, largest: bool, _: bool) -> tup
     return tuple(part.narrow(dim, 0, k).contiguous() if x.ndim else part for part in ranked)
 
 
-def _is_pointwise(op: OpOverload) -> bool:
-    return torch.Tag.pointwise in op.tags or op is aten._to_copy.default
-
-
-def _is_widening(op: OpOverload, args: Any, kwargs: Any) -> bool:
-    if op is not aten._to_copy.default:
-        return False
-    dtype = kwargs.get("dtype") or args[0].dtype
-    return bool(torch.promote_types(args[0].dtype, dtype) == dtype)
-
-
-def _is_inexact(x: object) -> bool:
-    return isinstance(x, Tensor) and (x.is_floating_point() or x.is_complex())
-
-
-def _moved(x: Tensor, shares: Any, steps: float) -> Tensor:
+def _moved(x: Tensor, shares: Array, steps: float) -> Tensor:
     """Each element moves by its share, from -1 to 1, of that many steps. None overflows."""
     limits = torch.finfo(x.dtype)
     reach = limits.eps * (_NARROW_STEPS if limits.bits == 16 else steps)

@@ -2,15 +2,14 @@
 
 from collections.abc import Callable
 from itertools import count
-from typing import Any
 
 import torch
 from torch import Tensor
 from torch._ops import HigherOrderOperator, OpOverload
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from rushlight.compiler.frontend.decompositions import decomposition_table
-from rushlight.compiler.frontend.exported.fx import bind_schema, draws_numbers
+from rushlight.compiler.frontend.exported.fx import draws_numbers
+from rushlight.compiler.frontend.exported.operations import Intercepting, Operation
 from rushlight.compiler.frontend.libraries.suppression import nms
 from rushlight.reference import draws
 
@@ -33,34 +32,29 @@ class UndefinedError(Exception):
     """Eager would go on, but with no result that another implementation must share."""
 
 
-class Steering(TorchDispatchMode):  # type: ignore[misc]
-    supports_higher_order_operators = True
-
+class Steering(Intercepting):
     def __init__(self, fixes_draws: bool, *, rejects_undefined: bool = False) -> None:
         super().__init__()
         self._fixes_draws, self._rejects_undefined = fixes_draws, rejects_undefined
 
-    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
+    def intercept(self, operation: Operation) -> object:
+        op, args, kwargs = operation
         if isinstance(op, HigherOrderOperator):
-            is_limited = self._rejects_undefined and op.name() == "while_loop"
+            is_limited = self._rejects_undefined and op is torch.ops.higher_order.while_loop
             return op(*(self._steered(x, is_limited) if _is_body(x) else x for x in args), **kwargs)
         if self._rejects_undefined:
-            _require_defined(op, args, kwargs)
+            _require_defined(operation)
         if self._fixes_draws and draws_numbers(op):
-            return self._draw(op, args, kwargs)
-        result = self.apply(op, args, kwargs)
-        if self._rejects_undefined and op is aten.linalg_cholesky_ex.default and result[1].any():
-            raise UndefinedError("a matrix that is not positive definite")
-        return result
+            return self._draw(operation)
+        return self.apply(operation)
 
-    def apply(self, op: OpOverload, args: Any, kwargs: Any) -> Any:
-        return op(*args, **kwargs)
+    def apply(self, operation: Operation) -> object:
+        return operation.run()
 
-    def _steered(self, body: Callable[..., Any], is_limited: bool) -> Callable[..., Any]:
+    def _steered(self, body: Callable[..., object], is_limited: bool) -> Callable[..., object]:
         trips = count()
 
-        def run(*args: Any) -> Any:
+        def run(*args: object) -> object:
             if is_limited and next(trips) > _MOST_TRIPS:
                 raise UndefinedError("a loop that may never end")
             with self:
@@ -68,13 +62,14 @@ class Steering(TorchDispatchMode):  # type: ignore[misc]
 
         return run
 
-    def _draw(self, op: OpOverload, args: Any, kwargs: Any) -> Any:
+    def _draw(self, operation: Operation) -> object:
         """Every distribution is made from rand and randn, as it is in the compiled graph."""
+        op, args, kwargs = operation
         if op.overloadpacket in (aten.rand, aten.rand_like, aten.randn, aten.randn_like):
-            return _fixed_like(op(*args, **kwargs), is_normal="randn" in op.name())
+            return _fixed_like(operation.run(), is_normal="randn" in op.name())
         with self:
             if op in _FUNCTIONAL_FORMS:
-                return args[0].copy_(_FUNCTIONAL_FORMS[op](**bind_schema(op, args, kwargs)))
+                return args[0].copy_(_FUNCTIONAL_FORMS[op](**operation.named))
             if op.overloadpacket in (aten.rrelu_with_noise, aten.rrelu_with_noise_):
                 result, _ = aten.rrelu_with_noise_functional(*args, **kwargs)
                 return args[0].copy_(result) if op is aten.rrelu_with_noise_.default else result
@@ -83,7 +78,7 @@ class Steering(TorchDispatchMode):  # type: ignore[misc]
                 return args[0] * kept / (1 - args[1]), kept.bool()
             if decomposition := decomposition_table().get(op):
                 return decomposition(*args, **kwargs)
-        return op(*args, **kwargs)
+        return operation.run()
 
 
 def _is_body(argument: object) -> bool:
@@ -99,21 +94,22 @@ def _fixed_like(drawn: Tensor, is_normal: bool) -> Tensor:
     return drawn.copy_(torch.from_numpy(numbers))
 
 
-def _require_defined(op: OpOverload, args: Any, kwargs: Any) -> None:
+def _require_defined(operation: Operation) -> None:
     """The conditions that PyTorch documents, and does not check."""
+    op, args, _ = operation
     if op.overloadpacket in (aten.searchsorted, aten.bucketize):
-        bound = bind_schema(op, args, kwargs)
+        bound = operation.named
         edges = bound["sorted_sequence" if "sorted_sequence" in bound else "boundaries"]
         edges = edges if bound.get("sorter") is None else edges.gather(-1, bound["sorter"])
         if (edges[..., 1:] < edges[..., :-1]).any():
             raise UndefinedError("a search among values that are not in order")
     elif op.name().startswith("aten::_embedding_bag"):
         _, indices, offsets, *_ = args
-        is_last_an_end = bind_schema(op, args, kwargs)["include_last_offset"]
+        is_last_an_end = operation.named["include_last_offset"]
         if (offsets.diff() < 0).any() or (is_last_an_end and offsets[-1] != len(indices)):
             raise UndefinedError("bags that overlap, or leave indices out")
     elif op.name() == "aten::_grouped_mm" and args[0].ndim == 2 and args[1].ndim == 3:
-        ends = bind_schema(op, args, kwargs)["offs"]
+        ends = operation.named["offs"]
         if (ends.diff() < 0).any() or ends[-1] != len(args[0]):
             raise UndefinedError("rows that belong to no group")
     elif op.name() == "torchvision::nms":
@@ -121,11 +117,14 @@ def _require_defined(op: OpOverload, args: Any, kwargs: Any) -> None:
         is_open = (boxes[:, 2:] <= boxes[:, :2]).any() or len(scores.unique()) < len(scores)
         if is_open and not torch.equal(op(*args), nms(*args)):
             raise UndefinedError("empty boxes or equal scores, where implementations differ")
+    elif op is aten.linalg_cholesky_ex.default:
+        if operation.run()[1].any():
+            raise UndefinedError("a matrix that is not positive definite")
     elif op is aten.polygamma.default:
         if ((args[1] <= 0) & (args[1] == args[1].round())).any():
             raise UndefinedError("a pole, where eager gives some large number")
     elif op is aten._to_copy.default and args[0].is_floating_point():
-        dtype = kwargs.get("dtype") or args[0].dtype
+        dtype = operation.named["dtype"] or args[0].dtype
         if not (dtype.is_floating_point or dtype.is_complex or dtype == torch.bool):
             limits = torch.iinfo(dtype)
             if not ((args[0] > limits.min - 1.0) & (args[0] < limits.max + 1.0)).all():

@@ -7,17 +7,17 @@ from typing import Any, TypeAlias
 import numpy as np
 import torch
 from torch.export import ExportedProgram
-from torch.export.graph_signature import InputKind
 from torch.utils import _pytree as pytree
 
 from rushlight.compiler.capture import Example
-from rushlight.compiler.frontend.attributes import state_tensor
+from rushlight.compiler.frontend.attributes.carrying import state_tensor
 from rushlight.compiler.frontend.eager.precision import Precisions
 from rushlight.compiler.frontend.exported.entry import Call, Entry
 from rushlight.compiler.frontend.exported.fx import stored_value
 from rushlight.compiler.frontend.exported.tensors import to_array, to_tensor
 from rushlight.compiler.frontend.exported.trees import fill
 from rushlight.compiler.frontend.exported.weights import Weights
+from rushlight.compiler.frontend.sizes.runs import graph_inputs
 from rushlight.compiler.ir.effects import is_random
 from rushlight.compiler.ir.graph import Method
 from rushlight.format.dtypes import Array
@@ -74,14 +74,9 @@ class Subject:
         self, call: Call, mode: AbstractContextManager[object]
     ) -> dict[str, tuple[Array, str]]:
         """The graph has been made functional, so running it changes nothing."""
-        program, given = self._program, iter(call.leaves)
-        inputs = [
-            next(given) if spec.kind == InputKind.USER_INPUT else stored_value(program, spec.target)
-            for spec in program.graph_signature.input_specs
-        ]
-        interpreter = torch.fx.Interpreter(program.graph_module, garbage_collect_values=False)
+        interpreter = torch.fx.Interpreter(self._program.graph_module, garbage_collect_values=False)
         with mode:
-            interpreter.run(*inputs)
+            interpreter.run(*graph_inputs(self._program, call.leaves, {}))
         return {
             node.name: (to_array(value), self._precisions.of(node))
             for node, value in interpreter.env.items()
@@ -103,5 +98,5 @@ def _is_padding_mask(x: object) -> bool:
     return isinstance(x, np.ndarray) and x.ndim == 2 and x.max(initial=0) == 1
 
 
-def _arrays(tree: Tree, leaves: Iterable[Any]) -> Any:
+def _arrays(tree: Tree, leaves: Iterable[object]) -> Any:
     return fill(tree, (to_array(x) if isinstance(x, torch.Tensor) else x for x in leaves))

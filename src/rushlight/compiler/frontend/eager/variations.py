@@ -12,13 +12,14 @@ import torch
 from torch import Generator, Tensor
 
 from rushlight.compiler.capture import MASKED
+from rushlight.compiler.flops import total_flops
 from rushlight.compiler.frontend.eager.subject import Subject
 from rushlight.compiler.frontend.exported.entry import Call
 from rushlight.compiler.frontend.exported.resizing import resized, stretched
 from rushlight.compiler.ir.graph import Method
 from rushlight.compiler.ir.symbolic import bounds, to_size
 from rushlight.format.program import TreeKind
-from rushlight.format.sizes import evaluate
+from rushlight.format.sizes import evaluate, meets
 
 _CHEAP_FLOPS = 2 * 10**8
 _MORE_CALLS_WITH_STATE = 4
@@ -48,10 +49,10 @@ class _Wish(NamedTuple):
     is_large: bool = False
 
 
-def plan_sequels(subjects: Sequence[Subject], flops: int) -> list[Ladder]:
+def plan_sequels(subjects: Sequence[Subject]) -> list[Ladder]:
     """A large model can afford only a call or two of each method, at smaller sizes."""
     has_state = any(subject.states for subject in subjects)
-    if flops <= _CHEAP_FLOPS:
+    if sum(total_flops(subject.method) for subject in subjects) <= _CHEAP_FLOPS:
         wishes = [_Wish(), _Wish(growth=1, centre=0), _Wish(growth=-1)]
         wishes += [_Wish(centre=0)] * _MORE_CALLS_WITH_STATE * has_state
         wishes += [_Wish(centre=-1, is_large=True)]
@@ -77,18 +78,17 @@ def _rungs(subject: Subject, wish: _Wish, seed: int) -> Iterator[Rung]:
     if wish.growth and (moved := _resized(subject, wish.growth)):
         for change in changes:
             yield Rung("other sizes and values", True, partial(_varied, moved, *change, seed))
+    example = subject.example
     for change in changes:
-        yield Rung(
-            "other values", not wish.is_large, partial(_varied, subject.example, *change, seed)
-        )
-    yield Rung("the example inputs again", True, subject.example.copy)
+        yield Rung("other values", not wish.is_large, partial(_varied, example, *change, seed))
+    yield Rung("the example inputs again", True, example.copy)
 
 
 def _varied(call: Call, real: _Change, discrete: _Change, seed: int) -> Call:
     generator = Generator().manual_seed(seed)
 
-    def vary(x: object) -> object:
-        if not isinstance(x, Tensor) or not x.numel():
+    def vary(x: Tensor) -> Tensor:
+        if not x.numel():
             return x
         if x.is_complex():
             return torch.complex(vary(x.real), vary(x.imag))
@@ -98,13 +98,13 @@ def _varied(call: Call, real: _Change, discrete: _Change, seed: int) -> Call:
         varied = real(torch.where(is_ordinary, x, 0).double(), generator).to(x.dtype)
         return torch.where(is_ordinary, varied, x)
 
-    return call.with_leaves(list(map(vary, call.leaves)))
+    return call.with_leaves([vary(x) if isinstance(x, Tensor) else x for x in call.leaves])
 
 
 def _is_mask(x: Tensor) -> bool:
     low, high = x.min(), x.max()
-    is_pair = bool(((x == low) | (x == high)).all())
-    return is_pair and ((low == 0 and high == 1) or (low <= -_MASKING and high == 0))
+    is_pair = ((x == low) | (x == high)).all()
+    return bool(is_pair and ((low == 0 and high == 1) or (low <= -_MASKING and high == 0)))
 
 
 def _unchanged(x: Tensor, _: Generator) -> Tensor:
@@ -117,7 +117,7 @@ def _scaled(x: Tensor, generator: Generator) -> Tensor:
 
 
 def _within_range(x: Tensor, generator: Generator) -> Tensor:
-    low, high = x.min(), x.max()
+    low, high = float(x.min()), float(x.max())
     if low == high:
         low, high = (0.1, 0.9) if low == 0 else (low / 2, low)
     return low + (high - low) * torch.rand(x.shape, generator=generator, dtype=x.dtype)
@@ -126,9 +126,8 @@ def _within_range(x: Tensor, generator: Generator) -> Tensor:
 def _redrawn(x: Tensor, generator: Generator, wish: _Wish) -> Tensor:
     size = float(x.square().mean().sqrt()) or 1.0
     spread = 4 * max(size, 1) if wish.is_large else size
-    return wish.centre * x.mean() + spread * torch.randn(
-        x.shape, generator=generator, dtype=x.dtype
-    )
+    noise = torch.randn(x.shape, generator=generator, dtype=x.dtype)
+    return wish.centre * x.mean() + spread * noise
 
 
 def _rearranged(x: Tensor, generator: Generator, most: int = 1) -> Tensor:
@@ -144,7 +143,7 @@ def _rearranged(x: Tensor, generator: Generator, most: int = 1) -> Tensor:
         rows = past.clamp(max=most) if first == 0 else rows - first.sign() * past.clamp(max=1)
     elif (rows[..., 1:] > rows[..., :-1]).any() and (rows[..., 1:] < rows[..., :-1]).any():
         rows = rows.gather(-1, torch.rand(rows.shape, generator=generator).argsort())
-    return rows.reshape(x.shape)
+    return torch.reshape(rows, x.shape)
 
 
 def _resized(subject: Subject, growth: int) -> Call | None:
@@ -154,12 +153,12 @@ def _resized(subject: Subject, growth: int) -> Call | None:
     if sizes is None:
         return None
     leaves = subject.example.leaves
-    for position, tree in enumerate(method.arguments.leaves()):
+    for position, (tree, leaf) in enumerate(zip(method.arguments.leaves(), leaves, strict=False)):
         if tree.kind is TreeKind.SIZE:
             leaves[position] = evaluate(tree.size, sizes)
-        elif tree.kind is TreeKind.TENSOR:
+        elif tree.kind is TreeKind.TENSOR and isinstance(leaf, Tensor):
             shape = [evaluate(to_size(dim), sizes) for dim in method.inputs[tree.index].shape]
-            leaves[position] = resized(leaves[position], shape, stretched)
+            leaves[position] = resized(leaf, shape, stretched)
     return subject.example.with_leaves(leaves)
 
 
@@ -175,12 +174,5 @@ def _other_sizes(method: Method, growth: int) -> dict[str, int] | None:
         nearest = sorted(range(max(wanted - 32, 1), wanted + 33), key=lambda n: abs(n - wanted))
         allowed = (n for n in nearest if low <= n <= high and (n - hint) * growth > 0)
         trials = (sizes | {symbol.name: n} for n in allowed)
-        sizes = next((trial for trial in trials if _meets_guards(method, trial)), sizes)
+        sizes = next((trial for trial in trials if meets(method.guards, trial)), sizes)
     return None if sizes == traced else sizes
-
-
-def _meets_guards(method: Method, sizes: dict[str, int]) -> bool:
-    try:
-        return all(evaluate(guard, sizes) for guard in method.guards)
-    except ZeroDivisionError:
-        return False

@@ -35,6 +35,12 @@ def all_nodes(program: ExportedProgram) -> Iterator[Node]:
             yield from (node for node in module.graph.nodes if node.op == "call_function")
 
 
+def graphs_among(nodes: Sequence[Node], module: GraphModule) -> list[GraphModule]:
+    """The branches and loop bodies, where these are the operands of one of the module's nodes."""
+    found = (operator.attrgetter(str(x.target))(module) for x in nodes if x.op == "get_attr")
+    return [graph for graph in found if isinstance(graph, GraphModule)]
+
+
 def operator_name(target: object) -> str:
     """Such as "aten::add.Tensor"."""
     if isinstance(target, OpOverload):

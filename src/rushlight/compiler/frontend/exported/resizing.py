@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from rushlight.compiler.frontend.exported.declared import (
     SMALLEST_TRACED,
+    DeclaredDim,
     declared_axis,
     is_automatic,
 )
@@ -50,10 +50,10 @@ def shapes_of(call: Call) -> list[tuple[int, ...]]:
     return [getattr(leaf, "shape", ()) for leaf in call.leaves]
 
 
-def enlarge(call: Call, declared: list[Any], *, automatic: bool) -> Call:
+def enlarge(call: Call, declared: list[object], *, automatic: bool) -> Call:
     """Along the dynamic axes that are too short to be traced. Dim.AUTO's only if `automatic`."""
 
-    def traceable(dim: Any, size: int) -> int:
+    def traceable(dim: DeclaredDim, size: int) -> int:
         least = int(dim.fn(SMALLEST_TRACED)) if hasattr(dim, "fn") else SMALLEST_TRACED
         is_wanted = (automatic or not is_automatic(dim)) and _is_within_max(dim, least)
         return max(size, least) if is_wanted else size
@@ -61,7 +61,7 @@ def enlarge(call: Call, declared: list[Any], *, automatic: bool) -> Call:
     return _moved(call, declared, traceable)
 
 
-def at_other_sizes(call: Call, declared: list[Any]) -> list[Call]:
+def at_other_sizes(call: Call, declared: list[object]) -> list[Call]:
     """All dynamic sizes move together, which keeps most relations between them."""
 
     def changed(change: Callable[[int], int], dim: object, size: int) -> int:
@@ -76,7 +76,7 @@ def _is_within_max(dim: object, size: int) -> bool:
     return (high := getattr(dim, "max", None)) is None or size <= high
 
 
-def _moved(call: Call, declared: list[Any], move: Callable[[Any, int], int]) -> Call:
+def _moved(call: Call, declared: list[object], move: Callable[[DeclaredDim, int], int]) -> Call:
     """`move` gives each dynamic axis its new size, from its Dim and its old one."""
     leaves = call.leaves
     for position, (leaf, part) in enumerate(zip(leaves, declared, strict=True)):

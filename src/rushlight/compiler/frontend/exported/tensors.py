@@ -1,5 +1,7 @@
 """Torch's tensors and dtypes as NumPy's. bfloat16 is widened to float32."""
 
+from typing import TypeGuard
+
 import numpy as np
 import torch
 
@@ -28,6 +30,10 @@ def check_tensor(tensor: torch.Tensor, what: str) -> None:
         raise CompileError(
             f"{what} has the unsupported dtype {tensor.dtype}. Convert it, as with .float()."
         )
+
+
+def is_inexact(x: object) -> TypeGuard[torch.Tensor]:
+    return isinstance(x, torch.Tensor) and (x.is_floating_point() or x.is_complex())
 
 
 def to_array(tensor: torch.Tensor) -> Array:

@@ -6,7 +6,7 @@ import logging
 import traceback
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stderr
+from contextlib import contextmanager, redirect_stderr, suppress
 from functools import partial
 from typing import Any
 
@@ -18,6 +18,7 @@ from rushlight.compiler.frontend.decompositions import decomposition_table
 from rushlight.compiler.frontend.decompositions.random import attention_decompositions
 from rushlight.compiler.frontend.exported.declared import declarations
 from rushlight.compiler.frontend.exported.entry import Call, Entry
+from rushlight.compiler.frontend.exported.fakes import expr_of
 from rushlight.compiler.frontend.exported.fx import input_nodes, stored_value, user_inputs
 from rushlight.compiler.frontend.exported.origins import recording_helper_frames, user_frame
 from rushlight.compiler.frontend.exported.resizing import at_other_sizes, enlarge, shapes_of
@@ -57,7 +58,7 @@ def quietly() -> Iterator[None]:
         logging.disable(disabled)
 
 
-def export(module: torch.nn.Module, call: Call, dynamic_shapes: Any) -> Entry:
+def export(module: torch.nn.Module, call: Call, dynamic_shapes: object) -> Entry:
     for name, tensor in (*module.named_parameters(), *module.named_buffers()):
         check_tensor(tensor, f"The model's tensor {name!r}")
     call = _in_signature_order(module, call)
@@ -68,12 +69,8 @@ def export(module: torch.nn.Module, call: Call, dynamic_shapes: Any) -> Entry:
     generous = enlarge(call, declared, automatic=True)
     if shapes_of(generous) != shapes_of(traced):
         # An axis of size 1 that is marked Dim.AUTO may be dynamic, or may be there to broadcast.
-        try:
-            program = trace(generous)
-        except CompileError:
-            pass
-        else:
-            if _accepts(program, call):
+        with suppress(CompileError):
+            if _accepts(program := trace(generous), call):
                 return Entry("forward", program, call, module, declared, trace)
     try:
         return Entry("forward", trace(traced), call, module, declared, trace)
@@ -99,7 +96,8 @@ def decompose(program: ExportedProgram) -> ExportedProgram:
     }
     try:
         with prepared(program), decomposing_sizes(program):
-            return program.run_decompositions(table)
+            decomposed: ExportedProgram = program.run_decompositions(table)
+            return decomposed
     except Exception as error:
         refuse_shared_buffers(program)
         raise _explain("PyTorch could not decompose the exported program", error) from error
@@ -111,7 +109,7 @@ def summarize(error: Exception) -> str:
     return f"{type(error).__name__}: " + "\n  ".join(lines[:_SUMMARY_LINES])
 
 
-def _trace(module: torch.nn.Module, call: Call, dynamic_shapes: Any) -> ExportedProgram:
+def _trace(module: torch.nn.Module, call: Call, dynamic_shapes: object) -> ExportedProgram:
     others = at_other_sizes(call, declarations(module, call, dynamic_shapes))
     with quietly():
         return trace_faithfully(module, call, others, lambda: _export(module, call, dynamic_shapes))
@@ -151,11 +149,10 @@ def _in_signature_order(module: torch.nn.Module, call: Call) -> Call:
 
 def _accepts(program: ExportedProgram, call: Call) -> bool:
     """Whether the call's sizes agree wherever the program fixes them or makes them equal."""
-    sizes: dict[Any, int] = {}
+    sizes: dict[object, int] = {}
     for node, shape in zip(user_inputs(program), shapes_of(call), strict=True):
         for traced, size in zip(getattr(node.meta.get("val"), "shape", ()), shape, strict=True):
-            expr = traced.node.expr if isinstance(traced, torch.SymInt) else traced
-            is_fixed = isinstance(expr, int) or expr.is_number
-            if size != (expr if is_fixed else sizes.setdefault(expr, size)):
+            expr = expr_of(traced)
+            if size != (expr if expr.is_number else sizes.setdefault(expr, size)):
                 return False
     return True

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial
-from typing import Any
 from unittest import mock
 
 import torch
@@ -13,6 +12,8 @@ from torch._higher_order_ops import effects
 from torch._library.effects import EffectType
 from torch.export import ExportedProgram, exported_program
 from torch.export.graph_signature import InputKind
+from torch.fx import GraphModule, Node
+from torch.fx.node import Argument, Target, map_arg
 
 from rushlight.compiler.frontend.decompositions import fake_quantization
 from rushlight.compiler.frontend.exported.fx import (
@@ -32,7 +33,7 @@ _LEARNT_GRIDS: dict[str, Callable[..., torch.Tensor]] = {
     "aten::_fake_quantize_learnable_per_channel_affine": fake_quantization.learnt_per_channel,
 }
 
-Undo = Callable[[], Any]
+Undo = Callable[[], object]
 
 
 @contextmanager
@@ -102,7 +103,7 @@ def _inline_learnt_grids(program: ExportedProgram) -> Iterator[Undo]:
             _redirect(node, decomposition, node.args)
 
 
-def _redirect(node: torch.fx.Node, target: Any, args: tuple[Any, ...]) -> None:
+def _redirect(node: Node, target: Target, args: tuple[Argument, ...]) -> None:
     node.target, node.args = target, args
 
 
@@ -128,7 +129,7 @@ def _untie_unread_names(program: ExportedProgram) -> Iterator[Undo]:
 
 def _separate_operands(program: ExportedProgram) -> Iterator[Undo]:
     """A tensor that a loop both carries and captures is cloned, which the importer ignores."""
-    modules = [m for m in program.graph_module.modules() if isinstance(m, torch.fx.GraphModule)]
+    modules = [m for m in program.graph_module.modules() if isinstance(m, GraphModule)]
     if any(node.op == "placeholder" for m in modules[1:] for node in written_nodes(m.graph)):
         return  # a clone would swallow the write
     for module in modules:
@@ -137,10 +138,10 @@ def _separate_operands(program: ExportedProgram) -> Iterator[Undo]:
                 yield _clone_repeated_operands(module, node)
 
 
-def _clone_repeated_operands(module: torch.fx.GraphModule, node: torch.fx.Node) -> Undo:
+def _clone_repeated_operands(module: GraphModule, node: Node) -> Undo:
     original, bases, clones = node.args, set(), []
 
-    def separate(operand: torch.fx.Node) -> torch.fx.Node:
+    def separate(operand: Node) -> Node:
         base = viewed_base(operand)
         if base not in bases or not isinstance(operand.meta.get("val"), torch.Tensor):
             bases.add(base)
@@ -156,6 +157,6 @@ def _clone_repeated_operands(module: torch.fx.GraphModule, node: torch.fx.Node) 
             module.graph.erase_node(clone)
         module.recompile()
 
-    node.args = torch.fx.node.map_arg(original, separate)
+    node.args = map_arg(original, separate)
     module.recompile()
     return undo

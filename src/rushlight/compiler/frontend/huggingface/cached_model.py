@@ -35,9 +35,6 @@ class _Store(nn.Module):
     With a row to spare no slice is ever the whole, which export would take for a special case.
     """
 
-    keys: Tensor
-    values: Tensor
-
     def __init__(self, layer: cache_utils.DynamicLayer, context: int) -> None:
         super().__init__()
         for name in ("keys", "values"):
@@ -49,7 +46,7 @@ class _Store(nn.Module):
 class _Layer(cache_utils.DynamicLayer):  # type: ignore[misc]
     """A store for the length of one call. It shows only the part that is filled."""
 
-    def __init__(self, store: _Store, position: int) -> None:
+    def __init__(self, store: nn.Module, position: int) -> None:
         super().__init__()
         self._store, self._position = store, position
         self.is_initialized = True
@@ -58,9 +55,10 @@ class _Layer(cache_utils.DynamicLayer):  # type: ignore[misc]
         self, keys: Tensor, values: Tensor, *_: object, **__: object
     ) -> tuple[Tensor, Tensor]:
         start, stop = self._position, self._position + keys.shape[-2]
-        self._store.keys[..., start:stop, :] = keys
-        self._store.values[..., start:stop, :] = values
-        self.keys, self.values = self._store.keys[..., :stop, :], self._store.values[..., :stop, :]
+        all_keys, all_values = map(self._store.get_buffer, ("keys", "values"))
+        all_keys[..., start:stop, :] = keys
+        all_values[..., start:stop, :] = values
+        self.keys, self.values = all_keys[..., :stop, :], all_values[..., :stop, :]
         self._position = stop
         return self.keys, self.values
 
@@ -94,7 +92,10 @@ class CachedModel(nn.Module):
         options = {self._cache_parameter: cache, **self._options}
         # transformers repeats grouped keys wherever there is a mask, for the sake of CUDA.
         with patch.object(sdpa_attention, "use_gqa_in_sdpa", lambda *_, **__: True, create=True):
-            return self._run_model(input_ids=tokens[None], use_cache=True, **options).logits[0, -1]
+            logits: Tensor = self._run_model(
+                input_ids=tokens[None], use_cache=True, **options
+            ).logits
+        return logits[0, -1]
 
     def _require_agreement(self, model: PreTrainedModel, tokens: Tensor, expected: Tensor) -> None:
         """Feeds the tokens in uneven runs, after a false start that must leave no trace."""
@@ -117,15 +118,18 @@ class CachedModel(nn.Module):
 def _probe_tokens(model: PreTrainedModel, context: int) -> Tensor:
     """They avoid the padding token, to which some models give no position."""
     config = model.config.get_text_config()
-    tokens = (torch.arange(min(_PROBE_LENGTH, context)) * 7 + 5) % config.vocab_size
+    tokens: Tensor = (torch.arange(min(_PROBE_LENGTH, context)) * 7 + 5) % config.vocab_size
     padding = getattr(config, "pad_token_id", None)
-    return tokens if padding is None else (tokens + (tokens == padding)) % config.vocab_size
+    if padding is not None:
+        tokens = (tokens + (tokens == padding)) % config.vocab_size
+    return tokens
 
 
 def _run_plainly(model: PreTrainedModel, tokens: Tensor) -> Tensor:
     """The logits at each position, with no cache."""
     try:
-        return model(input_ids=tokens[None], use_cache=False).logits[0]
+        logits: Tensor = model(input_ids=tokens[None], use_cache=False).logits
+        return logits[0]
     except Exception as error:
         if model.config._attn_implementation == "eager":
             reason = f"it does not run on tokens alone. {summarize(error)}"

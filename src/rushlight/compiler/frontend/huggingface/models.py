@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Mapping
+from typing import Any
 
 import torch
 import transformers
@@ -98,7 +99,7 @@ def _is_listed(class_name: str, *tables: Mapping[str, str | tuple[str, ...]]) ->
     )
 
 
-def _choose_class(checkpoint: Checkpoint, embeds: bool) -> type[PreTrainedModel]:
+def _choose_class(checkpoint: Checkpoint, embeds: bool) -> Any:
     """The class that was saved, less any head that served to pretrain it or that pooling skips."""
     for name in checkpoint.config.architectures or ():
         is_pretraining = _is_listed(name, *_PRETRAINING) and not _is_listed(name, *_GENERATORS)

@@ -60,7 +60,7 @@ def _modes(config: Mapping[str, object]) -> list[str]:
     modes = named if isinstance(named, list) else [named]
     if not all(mode in POOLING_MODES for mode in modes):
         tables.MODULES["Pooling"].refuse("pooling_mode", named)
-    return modes
+    return list(map(str, modes))
 
 
 def _dense(config: Mapping[str, object]) -> tuple[Layer, dict[str, tuple[object, ...]]]:

@@ -15,12 +15,12 @@ _SYMBOLIC = (torch.SymInt, torch.SymFloat)
 
 
 class _LikeInt(type):
-    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+    def __call__(cls, *args: Any, **kwargs: int) -> object:
         if len(args) == 1 and isinstance(args[0], _SYMBOLIC):
             return torch.sym_int(args[0])
         return int(*args, **kwargs)
 
-    def __instancecheck__(cls, instance: Any) -> bool:
+    def __instancecheck__(cls, instance: object) -> bool:
         return isinstance(instance, int | torch.SymInt)
 
     def __eq__(cls, other: object) -> bool:
@@ -35,8 +35,8 @@ class _Int(int, metaclass=_LikeInt):
 
 
 def _extreme(
-    builtin: Callable[..., Any], symbolic: Callable[[Any, Any], Any], *args: Any, **kwargs: Any
-) -> Any:
+    builtin: Callable[..., object], symbolic: Callable[..., object], *args: object, **kwargs: object
+) -> object:
     numbers = args[0] if len(args) == 1 and isinstance(args[0], tuple | list) else args
     are_numbers = all(isinstance(number, (int, float, *_SYMBOLIC)) for number in numbers)
     if kwargs or not are_numbers or not any(isinstance(number, _SYMBOLIC) for number in numbers):

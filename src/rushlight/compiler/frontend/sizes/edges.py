@@ -5,7 +5,7 @@ same. But x[:2] has a fixed length only from 2 up, and a Python branch on `size 
 trace at all. So each such size is tried, alone and with others.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain, combinations, islice, product
 
 import sympy
@@ -14,12 +14,10 @@ from rushlight.compiler.frontend.exported.declared import SMALLEST_TRACED
 from rushlight.compiler.frontend.sizes.grid import Grid, Point
 from rushlight.compiler.frontend.sizes.guards import at_least
 from rushlight.compiler.frontend.sizes.trials import Trials
-from rushlight.compiler.frontend.sizes.variables import Variable
+from rushlight.compiler.frontend.sizes.variables import Variables
 
 _MOST_COMBINATIONS = {True: 40, False: 6}
 """By whether trials are cheap."""
-
-Variables = Mapping[sympy.Symbol, Variable]
 
 
 def edge_guards(

@@ -1,24 +1,71 @@
 """Chooses the trace of a method that serves the most sizes."""
 
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
+
+from torch.export import ExportedProgram
 
 from rushlight.compiler.frontend.exported.entry import Call, Entry
 from rushlight.compiler.frontend.exported.resizing import enlarge
 from rushlight.compiler.frontend.exported.weights import Weights
 from rushlight.compiler.frontend.exporting.exporter import decompose
 from rushlight.compiler.frontend.exporting.tracing import exact_slices, shape_env_of
-from rushlight.compiler.frontend.importing.scope import UnimportableError
+from rushlight.compiler.frontend.importing.methods import import_method
+from rushlight.compiler.frontend.importing.scope import (
+    MethodContext,
+    Scope,
+    SymbolNames,
+    UnimportableError,
+)
 from rushlight.compiler.frontend.sizes import promises
 from rushlight.compiler.frontend.sizes.arithmetic import symbolic_arithmetic
-from rushlight.compiler.frontend.sizes.fitted import Fitted
 from rushlight.compiler.frontend.sizes.guards import asking_files
 from rushlight.compiler.frontend.sizes.serving import Served
 from rushlight.compiler.frontend.sizes.variables import find_sightings, is_variable
+from rushlight.compiler.ir.graph import Method
 from rushlight.errors import CompileError
 
 _MOST_RETRACES = 2
 _FEW_SIZES = 0.5
+
+
+@dataclass(frozen=True)
+class Fitted:
+    entry: Entry
+    program: ExportedProgram
+    """The entry's, decomposed."""
+    served: Served | None
+    """None if every size is fixed."""
+
+    @property
+    def caveats(self) -> list[str]:
+        if self.served is None or not self.served.unshown:
+            return []
+        return [
+            f"The method {self.entry.name!r} refuses calls in which "
+            f"{' or '.join(self.served.unshown)} is 0 or 1. torch.export assumed larger sizes, and "
+            "the program does not show what the model does at these. To serve them, compile the "
+            "nn.Module itself, with dynamic_shapes."
+        ]
+
+    def import_method(
+        self, weights: Weights, custom_operators: dict[str, Callable[..., object]]
+    ) -> Method:
+        try:
+            if self.served is None:
+                scope = Scope(MethodContext(SymbolNames(), frozenset(), custom_operators))
+            else:
+                scope = self.served.open_scope(custom_operators)
+            return import_method(self.entry, self.program, weights, scope)
+        except UnimportableError as reason:
+            raise reason.of_method(self.entry.name) from None
+
+    def refuse_if_narrowed(self, method: Method) -> None:
+        if self.entry.module is not None:
+            promises.refuse_fixed_axes(self.entry, self.program)
+            if self.served is not None:
+                promises.refuse_narrowed(self.served, self.entry, method)
 
 
 def fit_sizes(entry: Entry) -> Fitted:
@@ -56,10 +103,11 @@ def _fit_example(entry: Entry) -> Fitted:
 
 def _fit(entry: Entry) -> Fitted:
     program = decompose(entry.program)
-    if not any(is_variable(each.size) for each in find_sightings(entry, program)):
+    shape_env, sightings = shape_env_of(program), find_sightings(entry, program)
+    if shape_env is None or not any(is_variable(each.size) for each in sightings):
         return Fitted(entry, program, None)
     try:
-        return Fitted(entry, program, Served(entry, program, shape_env_of(program)))
+        return Fitted(entry, program, Served(entry, program, shape_env))
     except UnimportableError as reason:
         raise reason.of_method(entry.name) from None
 

@@ -6,11 +6,11 @@ import operator
 import random
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import reduce
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import sympy
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Point: TypeAlias = dict[sympy.Symbol, int]
 """A value for each input symbol."""
@@ -21,7 +21,7 @@ _SMALL_SIZES = range(41)
 _STEPS = range(-8, 34)
 _RANDOM_POINTS = 1500
 _LARGEST_LANDMARK = 1 << 20
-_FOLDED: dict[str, Callable[[Any, Any], Any]] = {
+_FOLDED: dict[str, Callable[..., ArrayLike]] = {
     "Add": operator.add,
     "Mul": operator.mul,
     "Min": np.minimum,
@@ -39,7 +39,7 @@ _FOLDED: dict[str, Callable[[Any, Any], Any]] = {
     "StrictGreaterThan": np.greater,
     "GreaterThan": np.greater_equal,
 }
-_UNARY: dict[str, Callable[[Any], Any]] = {
+_UNARY: dict[str, Callable[..., ArrayLike]] = {
     **dict.fromkeys(("floor", "FloorToInt"), np.floor),
     **dict.fromkeys(("ceiling", "CeilToInt"), np.ceil),
     **dict.fromkeys(("ToFloat", "Identity"), np.asarray),
@@ -51,7 +51,7 @@ _UNARY: dict[str, Callable[[Any], Any]] = {
 class Grid:
     def __init__(self, columns: Mapping[sympy.Symbol, Column]) -> None:
         self._columns = dict(columns)
-        self._values: dict[sympy.Basic, Any] = dict(columns)
+        self._values: dict[sympy.Basic, ArrayLike] = dict(columns)
         self._length = len(next(iter(columns.values())))
 
     @staticmethod
@@ -88,12 +88,12 @@ class Grid:
         with np.errstate(all="ignore"):
             return np.broadcast_to(self._value(expr), self._length)
 
-    def _value(self, expr: sympy.Basic) -> Any:
+    def _value(self, expr: sympy.Basic) -> ArrayLike:
         if expr not in self._values:
             self._values[expr] = self._compute(expr)
         return self._values[expr]
 
-    def _compute(self, expr: sympy.Basic) -> Any:
+    def _compute(self, expr: sympy.Basic) -> ArrayLike:
         if expr in (sympy.true, sympy.false):
             return bool(expr)
         if expr.is_Number:

@@ -5,23 +5,25 @@ import operator
 from collections.abc import Callable, Mapping
 from enum import Enum, auto
 from functools import reduce
-from typing import Any
+from traceback import FrameSummary
 
 import sympy
+from torch._guards import ShapeGuard
 from torch.export import ExportedProgram
+from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.utils._sympy import functions
 
 from rushlight.compiler.frontend.exported.fakes import expr_of
 from rushlight.compiler.frontend.exported.fx import user_inputs
 from rushlight.compiler.frontend.exported.origins import is_own_file, is_torch_file
-from rushlight.compiler.frontend.exported.trees import input_paths
+from rushlight.compiler.frontend.exported.trees import LeafPath, input_paths
 from rushlight.compiler.frontend.exporting.tracing import export_guard_count
 from rushlight.compiler.frontend.importing import expressions, scalars
 from rushlight.compiler.frontend.importing.operands import Comparison
 from rushlight.compiler.frontend.importing.scope import Scope, UnimportableError
 from rushlight.format.sizes import Formula, Size, symbols_in
 
-_SYNTAX: dict[Any, Callable[..., Any]] = {
+_SYNTAX: dict[type[ast.AST] | str, Callable[..., sympy.Basic]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
     ast.Mult: operator.mul,
@@ -62,8 +64,8 @@ class Author(Enum):
 
 
 def traced_guards(
-    exported: ExportedProgram, program: ExportedProgram, shape_env: Any
-) -> dict[Any, Author]:
+    exported: ExportedProgram, program: ExportedProgram, shape_env: ShapeEnv
+) -> dict[sympy.Basic, Author]:
     """Each as a SymPy condition, from the export and from its decomposition into `program`."""
     count = export_guard_count(shape_env)
     guards = [(guard.expr, Author.DECOMPOSITION) for guard in shape_env.guards[count:]]
@@ -83,18 +85,18 @@ def traced_guards(
     }
 
 
-def _author(guard: Any) -> Author:
-    if (file := _file_of(guard)) is None:
+def _author(guard: ShapeGuard) -> Author:
+    if not (file := _file_of(guard)):
         return Author.UNKNOWN
     return Author.TORCH if is_torch_file(file) or is_own_file(file) else Author.USER
 
 
-def _file_of(guard: Any) -> Any:
+def _file_of(guard: ShapeGuard) -> str:
     frame = guard.sloc.framework_loc
-    return getattr(frame, "filename", frame)
+    return frame.filename if isinstance(frame, FrameSummary) else frame or ""
 
 
-def asking_files(shape_env: Any) -> set[str]:
+def asking_files(shape_env: ShapeEnv) -> set[str]:
     """The user's source files that asked something of a size."""
     return {_file_of(guard) for guard in shape_env.guards if _author(guard) is Author.USER}
 
@@ -104,7 +106,7 @@ def at_least(size: sympy.Basic, low: int) -> sympy.Basic:
     return sympy.Ge(size, low, evaluate=False)
 
 
-def impose(scope: Scope, guard: Any) -> None:
+def impose(scope: Scope, guard: sympy.Basic) -> None:
     """Makes every call meet the guard."""
     try:
         condition = _to_size(scope, guard)
@@ -120,7 +122,7 @@ class _NotIntegralError(Exception):
     """The condition needs floating-point arithmetic, which a file's formulas lack."""
 
 
-def _to_size(scope: Scope, guard: Any) -> Size:
+def _to_size(scope: Scope, guard: sympy.Basic) -> Size:
     if isinstance(guard, sympy.And | sympy.Or):
         op, neutral = ("and", 1) if isinstance(guard, sympy.And) else ("or", 0)
         parts = [size for part in guard.args if (size := _to_size(scope, part)) != neutral]
@@ -138,10 +140,10 @@ def _to_size(scope: Scope, guard: Any) -> Size:
     return condition.formula
 
 
-def _parse(code: str, inputs: Mapping[tuple[Any, ...], Any]) -> Any:
+def _parse(code: str, inputs: Mapping[LeafPath, object]) -> sympy.Basic:
     """Reads a guard such as "L['x'].size()[0] % 4 == 0" without running it."""
 
-    def convert(node: ast.expr) -> Any:
+    def convert(node: ast.expr) -> sympy.Basic:
         match node:
             case ast.Constant(int() | float() as value):
                 return sympy.sympify(value)
@@ -155,9 +157,8 @@ def _parse(code: str, inputs: Mapping[tuple[Any, ...], Any]) -> Any:
                 sizes = getattr(_find(_path(tensor), inputs), query)()
                 return expr_of(sizes[ast.literal_eval(axis)])
             case ast.Call(ast.Name(name) | ast.Attribute(_, name), arguments):
-                return _SYNTAX[name.removeprefix("_").removeprefix("sym_")](
-                    *map(convert, arguments)
-                )
+                function = _SYNTAX[name.removeprefix("_").removeprefix("sym_")]
+                return function(*map(convert, arguments))
         return expr_of(_find(_path(node), inputs))
 
     try:
@@ -166,7 +167,7 @@ def _parse(code: str, inputs: Mapping[tuple[Any, ...], Any]) -> Any:
         raise UnimportableError(f"was saved with the unreadable guard {code}") from error
 
 
-def _path(node: ast.expr) -> tuple[Any, ...]:
+def _path(node: ast.expr) -> LeafPath:
     match node:
         case ast.Name("L"):
             return ()
@@ -175,11 +176,11 @@ def _path(node: ast.expr) -> tuple[Any, ...]:
     raise ValueError(ast.unparse(node))
 
 
-def _find(path: tuple[Any, ...], inputs: Mapping[tuple[Any, ...], Any]) -> Any:
+def _find(path: LeafPath, inputs: Mapping[LeafPath, object]) -> object:
     if path in inputs:
         return inputs[path]
     holder, key, *rest = path
-    if holder == "flat_args":
+    if holder == "flat_args" and isinstance(key, int):
         return list(inputs.values())[key]
     # One of *args, which has a generated name, or of **kwargs.
     return inputs[(f"{holder}_{key}" if isinstance(key, int) else key, *rest)]

@@ -17,7 +17,7 @@ from rushlight.compiler.frontend.sizes.serving import Served
 from rushlight.compiler.frontend.sizes.variables import Sighting, find_sightings, is_variable
 from rushlight.compiler.ir.graph import Method
 from rushlight.errors import CompileError
-from rushlight.format.sizes import Size, describe, evaluate
+from rushlight.format.sizes import Size, describe, meets
 
 _MOST_PROBES = {True: 24, False: 4}
 """By whether trials are cheap."""
@@ -40,11 +40,9 @@ def promised_points(served: Served, entry: Entry) -> Mask:
     grid, traced = served.grid, served.traced
     promised, has_no_floor = grid.holds(*traced.declared), ~grid.holds()
     for symbol, size in traced.example.items():
-        own = [each for each in traced.sightings if symbol in each.size.node.expr.free_symbols]
-        lows = {getattr(each.declared, "min", None) for each in own}
-        unstated = (
-            {None} if symbol not in served.sizes else {None, 0, 0 if entry.promises_one else 1}
-        )
+        own = [each for each in traced.sightings if symbol in each.expr.free_symbols]
+        lows = {each.low for each in own}
+        unstated = {None, 0, 0 if entry.promises_one else 1} if symbol in served.sizes else {None}
         if not any(each.is_promised for each in own):
             promised &= grid.values(symbol) == size
         elif lows <= unstated:
@@ -70,24 +68,20 @@ def point_that_eager_runs(served: Served, refused: Mask, *, most_broken: bool) -
 def serves_example(served: Served, method: Method) -> bool:
     point = _given_point(served)
     alone = Grid.of(point)
-    fits = (alone.values(s.size.node.expr)[0] == s.given for s in served.traced.sightings)
+    fits = (alone.values(s.expr)[0] == s.given for s in served.traced.sightings)
     named = {ours.name: point[s] for s, ours in zip(point, method.body.symbols, strict=True)}
-    return bool(alone.holds(*served.conditions)[0]) and all(fits) and _meets(method.guards, named)
+    return bool(alone.holds(*served.conditions)[0]) and all(fits) and meets(method.guards, named)
 
 
 def _given_point(served: Served) -> Point:
-    point = dict(served.traced.example)
-    for sighting in served.traced.sightings:
-        expr = sighting.size.node.expr
-        if sighting.given is not None and expr.is_Symbol:
-            point[expr] = sighting.given
-    for sighting in served.traced.sightings:
-        expr = sighting.size.node.expr
-        if sighting.given is not None and len(expr.free_symbols) == 1 and not expr.is_Symbol:
+    point, grid = dict(served.traced.example), served.grid
+    given = [(each.expr, each.given) for each in served.traced.sightings if each.given is not None]
+    point |= {expr: size for expr, size in given if expr.is_Symbol}
+    for expr, size in given:
+        if len(expr.free_symbols) == 1 and not expr.is_Symbol:
             (symbol,) = expr.free_symbols
-            grid = served.grid
-            for index in np.flatnonzero(grid.values(expr) == sighting.given)[:1]:
-                if Grid.of(point).values(expr)[0] != sighting.given:
+            for index in np.flatnonzero(grid.values(expr) == size)[:1]:
+                if Grid.of(point).values(expr)[0] != size:
                     point[symbol] = grid.point(index)[symbol]
     return point
 
@@ -96,15 +90,12 @@ def refuse_fixed_axes(entry: Entry, program: ExportedProgram) -> None:
     """Export refuses these itself, but a decomposition fixes a size without a word."""
     for sighting in find_sightings(entry, program):
         if sighting.is_promised and not is_variable(sighting.size) and _has_a_range(sighting):
-            name = name_of(sighting.declared) or sighting.name
-            _refuse(
-                entry, "one of its operators needs a fixed size", [f"{name} == {sighting.size}"]
-            )
+            rule = f"{name_of(sighting.declared) or sighting.name} == {sighting.size}"
+            _refuse(entry, "one of its operators needs a fixed size", [rule])
 
 
 def _has_a_range(sighting: Sighting) -> bool:
-    low, high = (getattr(sighting.declared, end, None) for end in ("min", "max"))
-    return high is None or high > max(low or 0, SMALLEST_TRACED)
+    return sighting.high is None or sighting.high > max(sighting.low or 0, SMALLEST_TRACED)
 
 
 def refuse_narrowed(served: Served, entry: Entry, method: Method) -> None:
@@ -117,7 +108,7 @@ def refuse_narrowed(served: Served, entry: Entry, method: Method) -> None:
 
     allowed = grid.holds(*served.conditions)
     for index in np.flatnonzero(promised & allowed) if method.guards else ():
-        allowed[index] = _meets(method.guards, named(grid.point(index)))
+        allowed[index] = meets(method.guards, named(grid.point(index)))
     refused = promised & ~allowed
     if not refused.any():
         return
@@ -129,15 +120,8 @@ def refuse_narrowed(served: Served, entry: Entry, method: Method) -> None:
         return
     where = ", ".join(f"{name} = {size}" for name, size in named(point).items())
     others = [named(grid.point(index)) for index in np.flatnonzero(refused)]
-    broken = [guard for guard in method.guards if not all(_meets([guard], each) for each in others)]
+    broken = [guard for guard in method.guards if not all(meets([guard], each) for each in others)]
     _refuse(entry, f"at {where}, {why}", _rules(served, broken, names))
-
-
-def _meets(guards: Sequence[Size], sizes: dict[str, int]) -> bool:
-    try:
-        return all(evaluate(guard, sizes) for guard in guards)
-    except ZeroDivisionError:
-        return False
 
 
 def _disputed_points(served: Served) -> Mask:
@@ -146,7 +130,7 @@ def _disputed_points(served: Served) -> Mask:
     disputed = ~grid.holds()
     for sighting in traced.sightings if was_disputed(served.shape_env) else ():
         if name_of(sighting.declared):
-            expr = sighting.size.node.expr
+            expr = sighting.expr
             own = [
                 guard
                 for guard, author in traced.guards.items()
@@ -154,7 +138,7 @@ def _disputed_points(served: Served) -> Mask:
             ]
             kept = [each for each in served.conditions if each.free_symbols == expr.free_symbols]
             sizes = grid.values(expr)
-            is_asked = sizes > sizes[0] if sighting.declared.min < SMALLEST_TRACED else True
+            is_asked = sizes > sizes[0] if (sighting.low or 0) < SMALLEST_TRACED else True
             disputed |= ~grid.holds(*own) & ~grid.holds(*kept) & is_asked
     return disputed
 

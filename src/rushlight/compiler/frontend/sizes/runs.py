@@ -1,17 +1,17 @@
 """Runs a graph and its source side by side, and leaves no trace of either."""
 
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
-from typing import Any
 
 import torch
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.utils import _pytree as pytree
 
-from rushlight.compiler.frontend.attributes import state_tensor
+from rushlight.compiler.frontend.attributes.carrying import state_tensor
 from rushlight.compiler.frontend.attributes.snapshot import Checkpoint
 from rushlight.compiler.frontend.exported.entry import Entry
-from rushlight.compiler.frontend.exported.fx import input_nodes, stored_value, user_inputs
+from rushlight.compiler.frontend.exported.fx import stored_value, user_inputs
 
 
 class Runs:
@@ -26,7 +26,7 @@ class Runs:
         self._written = [i for i, node in enumerate(user_inputs(program)) if node.name in targets]
         self._calls = range(2 if repeats and self._states else 1)
 
-    def source(self, leaves: list[Any]) -> list[Any]:
+    def source(self, leaves: list[object]) -> list[object]:
         """The eager module, or else the program as it was exported."""
         module, example = self._entry.module, self._entry.example
         if module is None or example is None:
@@ -42,10 +42,10 @@ class Runs:
             checkpoint.restore()
         return results
 
-    def exported(self, leaves: list[Any]) -> list[Any]:
+    def exported(self, leaves: list[object]) -> list[object]:
         return self._graph(self._entry.program, leaves)
 
-    def decomposed(self, leaves: list[Any]) -> list[Any]:
+    def decomposed(self, leaves: list[object]) -> list[object]:
         return self._graph(self._program, leaves)
 
     @cached_property
@@ -54,18 +54,13 @@ class Runs:
         states = [stored_value(self._program, name) for name in self._states]
         return Checkpoint(self._entry.module, states)
 
-    def _graph(self, program: ExportedProgram, leaves: list[Any]) -> list[Any]:
+    def _graph(self, program: ExportedProgram, leaves: list[object]) -> list[object]:
         """A graph either writes to its inputs, or returns their new values."""
         states = {name: stored_value(self._program, name).clone() for name in self._states}
         names, results = [node.name for node in user_inputs(program)], []
         for _ in self._calls:
             given = dict(zip(names, _cloned(leaves), strict=True))
-            inputs = [
-                given[node.name]
-                if spec.kind == InputKind.USER_INPUT
-                else _stored(program, spec, states)
-                for spec, node in input_nodes(program)
-            ]
+            inputs = graph_inputs(program, given.values(), states)
             specs, returned = program.graph_signature.output_specs, []
             for spec, output in zip(specs, program.graph_module(*inputs), strict=True):
                 if spec.kind == OutputKind.USER_OUTPUT:
@@ -78,11 +73,21 @@ class Runs:
         return results
 
 
-def _stored(program: ExportedProgram, spec: Any, states: dict[str, torch.Tensor]) -> Any:
-    if not spec.target:
-        return torch.empty(0)  # a token that orders effects
-    return states[spec.target] if spec.target in states else stored_value(program, spec.target)
+def graph_inputs(
+    program: ExportedProgram, leaves: Iterable[object], states: Mapping[str, object]
+) -> Iterator[object]:
+    """The flat inputs among the stored tensors, for some of which `states` has newer values."""
+    given = iter(leaves)
+    for spec in program.graph_signature.input_specs:
+        if spec.kind == InputKind.USER_INPUT:
+            yield next(given)
+        elif spec.target:
+            yield (
+                states[spec.target] if spec.target in states else stored_value(program, spec.target)
+            )
+        else:
+            yield torch.empty(0)  # a token that orders effects
 
 
-def _cloned(leaves: list[Any]) -> list[Any]:
+def _cloned(leaves: list[object]) -> list[object]:
     return [leaf.clone() if isinstance(leaf, torch.Tensor) else leaf for leaf in leaves]

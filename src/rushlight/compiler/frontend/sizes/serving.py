@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import sympy
 from torch.export import ExportedProgram
+from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
 from rushlight.compiler.frontend.exported.declared import SMALLEST_TRACED
 from rushlight.compiler.frontend.exported.entry import Entry
@@ -17,21 +17,20 @@ from rushlight.compiler.frontend.sizes.guards import at_least, impose
 from rushlight.compiler.frontend.sizes.plain_code import is_plain
 from rushlight.compiler.frontend.sizes.relaxing import doubtful_guards, needed_guards
 from rushlight.compiler.frontend.sizes.trials import Trials
-from rushlight.compiler.frontend.sizes.variables import absorb, read_sizes
+from rushlight.compiler.frontend.sizes.variables import absorb, bounds_of, read_sizes
 from rushlight.compiler.ir.symbolic import Symbol
 
 _MOST_SEARCHED = 4096
 
 
 class Served:
-    def __init__(self, entry: Entry, program: ExportedProgram, shape_env: Any) -> None:
+    def __init__(self, entry: Entry, program: ExportedProgram, shape_env: ShapeEnv) -> None:
         self.shape_env = shape_env
         self.traced = traced = read_sizes(entry, program, shape_env)
         variables = {symbol: replace(each) for symbol, each in traced.variables.items()}
         self.sizes = [symbol for symbol, variable in variables.items() if variable.is_size]
         self.trials = trials = Trials(entry, program, traced.example)
-        bounds = [bound for s, variable in variables.items() for bound in variable.bounds(s)]
-        signed = variables.keys() - self.sizes
+        bounds, signed = bounds_of(variables), variables.keys() - self.sizes
         self.grid = grid = Grid.around(traced.example, signed, [*bounds, *traced.guards])
 
         has_eager = entry.module is not None
@@ -47,12 +46,8 @@ class Served:
         guards += [guard for guard in traced.guards if guard not in doubtful]
         guards += needed_guards(doubtful, grid, grid.holds(*bounds, *guards), self.sizes, trials)
         guards += edge_guards([*bounds, *guards], variables, grid, trials)
-        for symbol, variable in variables.items():
-            if (
-                variable.high
-                and can_be_shown
-                and allows_one_more(symbol, guards, variables, trials)
-            ):
+        for symbol, variable in variables.items() if can_be_shown else ():
+            if variable.high and allows_one_more(symbol, guards, variables, trials):
                 variable.high += 1
         self.guards = [guard for guard in guards if not absorb(guard, variables)]
         self.variables = variables
@@ -61,10 +56,9 @@ class Served:
 
     @property
     def conditions(self) -> list[sympy.Basic]:
-        bounds = (bound for s, variable in self.variables.items() for bound in variable.bounds(s))
-        return [*bounds, *self.guards]
+        return [*bounds_of(self.variables), *self.guards]
 
-    def open_scope(self, custom_operators: dict[str, Callable[..., Any]]) -> Scope:
+    def open_scope(self, custom_operators: dict[str, Callable[..., object]]) -> Scope:
         """The method's top block, knowing the input symbols and holding their guards."""
         names = SymbolNames()
         symbols = {
@@ -90,8 +84,6 @@ class Served:
         Under `backed_size_oblivious` a test for 1 does leave a guard, though one for 0 still does
         not. A file forgets that setting, but only with it can a size be 1 and stay dynamic.
         """
-        is_loaded = not self.shape_env.var_to_sources
-        least = (
-            self.traced.example[symbol] if is_loaded else self.shape_env.var_to_range[symbol].lower
-        )
+        env, is_loaded = self.shape_env, not self.shape_env.var_to_sources
+        least = self.traced.example[symbol] if is_loaded else env.var_to_range[symbol].lower
         return 1 if least < SMALLEST_TRACED else SMALLEST_TRACED

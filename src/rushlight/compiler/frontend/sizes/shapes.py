@@ -1,14 +1,18 @@
 """Whether every node of a graph gives the shape that torch predicted, at other input sizes."""
 
 import math
-import operator
 from contextlib import suppress
 from typing import Any
 
+import sympy
 import torch
+from torch._ops import HigherOrderOperator, OpOverload
+from torch.fx import GraphModule, Node
+from torch.fx.node import map_arg
 from torch.utils import _pytree as pytree
 
 from rushlight.compiler.frontend.exported.fakes import SYMBOLIC
+from rushlight.compiler.frontend.exported.fx import graphs_among
 from rushlight.compiler.frontend.sizes.grid import Grid, Point
 
 
@@ -21,9 +25,9 @@ class Numbers:
 
     def __init__(self, point: Point) -> None:
         self._symbols, self._grid = point.keys(), Grid.of(point)
-        self._values: dict[Any, float] = dict(point)
+        self._values: dict[sympy.Basic, float] = dict(point)
 
-    def __call__(self, number: Any) -> Any:
+    def __call__(self, number: object) -> Any:
         if not isinstance(number, SYMBOLIC):
             return number
         expr = number.node.expr
@@ -36,17 +40,17 @@ class Numbers:
 
 
 class Predictions:
-    def __init__(self, module: torch.fx.GraphModule, example: Point) -> None:
+    def __init__(self, module: GraphModule, example: Point) -> None:
         self._module, self._example = module, Numbers(example)
-        self._shapes: dict[str, Any] = {}
+        self._shapes: dict[str, list[list[int]] | None] = {}
 
     def hold(self, point: Point) -> bool:
         return self._graph_holds(self._module, Numbers(point))
 
-    def _graph_holds(self, module: torch.fx.GraphModule, at: Numbers) -> bool:
+    def _graph_holds(self, module: GraphModule, at: Numbers) -> bool:
         for node in module.graph.nodes:
             try:
-                if isinstance(node.target, torch._ops.HigherOrderOperator):
+                if isinstance(node.target, HigherOrderOperator):
                     if not all(self._graph_holds(g, at) for g in _run_by(node, module, at)):
                         return False
                 elif (
@@ -59,61 +63,55 @@ class Predictions:
                 continue
         return True
 
-    def _shape_holds(self, node: torch.fx.Node, at: Numbers) -> bool:
-        def shapes_in(result: Any) -> list[Any]:
+    def _shape_holds(self, node: Node, at: Numbers) -> bool:
+        op, arguments = node.target, (node.args, node.kwargs)
+        assert isinstance(op, OpOverload)
+
+        def shapes_in(result: Any) -> list[list[int]]:
             # After the first, a tuple may hold statistics whose shapes differ between devices.
-            result = result[0] if len(node.target._schema.returns) > 1 else result
-            tensors = [x for x in pytree.tree_leaves(result) if isinstance(x, torch.Tensor)]
-            return [[at(size) for size in tensor.shape] for tensor in tensors]
+            leaves = pytree.tree_leaves(result[0] if len(op._schema.returns) > 1 else result)
+            return [list(map(at, x.shape)) for x in leaves if isinstance(x, torch.Tensor)]
 
-        def describe(source: torch.fx.Node) -> Any:
-            fake = source.meta.get("val")
-            if not isinstance(fake, torch.Tensor):
+        def describe(source: Node) -> Any:
+            if not isinstance(fake := source.meta.get("val"), torch.Tensor):
                 return at(fake)
-            return fake.dtype, [at(size) for size in fake.shape]
+            return fake.dtype, list(map(at, fake.shape))
 
-        def stand_in(source: torch.fx.Node) -> Any:
-            if not isinstance(source.meta.get("val"), torch.Tensor):
-                return describe(source)
-            dtype, shape = describe(source)
-            return torch.empty(shape, dtype=dtype, device="meta")
+        def stand_in(source: Node) -> Any:
+            if not isinstance(fake := source.meta.get("val"), torch.Tensor):
+                return at(fake)
+            return torch.empty(list(map(at, fake.shape)), dtype=fake.dtype, device="meta")
 
         predicted = shapes_in(node.meta.get("val"))
         if any(size < 0 for shape in predicted for size in shape):
             return False
-        if "strided" in node.target.name() or "squeeze" in node.target.name():
+        if "strided" in op.name() or "squeeze" in op.name():
             return True  # the importer checks these itself
-        key = repr((node.target, torch.fx.node.map_arg((node.args, node.kwargs), describe)))
+        key = repr((op, map_arg(arguments, describe)))
         if key not in self._shapes:
             try:
-                args, kwargs = torch.fx.node.map_arg((node.args, node.kwargs), stand_in)
+                args, kwargs = map_arg(arguments, stand_in)
                 kwargs = {**kwargs, "device": "meta"} if "device" in kwargs else kwargs
-                self._shapes[key] = shapes_in(node.target(*args, **kwargs))
+                self._shapes[key] = shapes_in(op(*args, **kwargs))
             except NotImplementedError:
                 self._shapes[key] = predicted
             except Exception:
                 self._shapes[key] = None
-        return bool(self._shapes[key] == predicted)
+        return self._shapes[key] == predicted
 
 
-def _has_shape_rule(node: torch.fx.Node) -> bool:
+def _has_shape_rule(node: Node) -> bool:
     """Whether the node gives tensors whose shapes follow from its arguments' shapes."""
-    return (
-        isinstance(node.target, torch._ops.OpOverload)
-        and node.target.namespace == "aten"
-        and isinstance(node.meta.get("val"), torch.Tensor | tuple | list)
-        and not (
-            torch.Tag.dynamic_output_shape in node.target.tags and "index" not in str(node.target)
-        )
-    )
+    if not isinstance(op := node.target, OpOverload) or op.namespace != "aten":
+        return False
+    depends_on_data = torch.Tag.dynamic_output_shape in op.tags and "index" not in str(op)
+    return not depends_on_data and isinstance(node.meta.get("val"), torch.Tensor | tuple | list)
 
 
-def _run_by(node: torch.fx.Node, module: torch.fx.GraphModule, at: Numbers) -> list[Any]:
+def _run_by(node: Node, module: GraphModule, at: Numbers) -> list[GraphModule]:
     """The graphs that a higher-order operator may run at these sizes."""
-    attributes = (source for source in node.all_input_nodes if source.op == "get_attr")
-    found = [operator.attrgetter(source.target)(module) for source in attributes]
-    graphs = [graph for graph in found if isinstance(graph, torch.fx.GraphModule)]
-    if node.target is torch.ops.higher_order.cond and isinstance(node.args[0], torch.fx.Node):
+    graphs = graphs_among(node.all_input_nodes, module)
+    if node.target is torch.ops.higher_order.cond and isinstance(node.args[0], Node):
         predicate = node.args[0].meta.get("val")
         if isinstance(predicate, SYMBOLIC):
             with suppress(_DependsOnDataError):

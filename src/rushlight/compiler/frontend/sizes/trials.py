@@ -6,34 +6,36 @@ on varied values. That is the eager module, or else the program before it was de
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 import torch
 from torch.export import ExportedProgram
 
+from rushlight.compiler.capture import TOLERANCES
 from rushlight.compiler.frontend.exported.declared import SMALLEST_TRACED
 from rushlight.compiler.frontend.exported.entry import Call, Entry
 from rushlight.compiler.frontend.exported.fakes import expr_of
 from rushlight.compiler.frontend.exported.fx import (
     all_nodes,
-    bind_schema,
+    draws_numbers,
+    named_arguments,
     user_inputs,
 )
+from rushlight.compiler.frontend.exported.tensors import is_inexact
 from rushlight.compiler.frontend.sizes import values
 from rushlight.compiler.frontend.sizes.grid import Column, Grid, Mask, Point
 from rushlight.compiler.frontend.sizes.runs import Runs
 from rushlight.compiler.frontend.sizes.shapes import Predictions
 from rushlight.compiler.frontend.sizes.unchecked import checking_for
 
-_TOLERANCES = {torch.bfloat16: 5e-2, torch.float16: 1e-2}
-_TOLERANCE = 1e-4
+_MOST_TOLERANCE = 5e-2
+"""The self-check allows more for computing bfloat16 in float32. In a trial both sides round."""
 _FEW_NODES = 300
 _FEW_ELEMENTS = 1 << 20
 _MOST_ELEMENTS = 1 << 24
 _TELLING_ELEMENTS = 32
 
-_Run = Callable[[list[Any]], list[Any]]
+_Run = Callable[[list[object]], list[object]]
 
 
 class Trials:
@@ -46,9 +48,8 @@ class Trials:
 
         results = [node.meta.get("val") for node in program.graph.nodes]
         tensors = [x for x in results if isinstance(x, torch.Tensor)]
-        self._tolerance = (
-            max((_TOLERANCES.get(x.dtype, 0) for x in tensors), default=0) or _TOLERANCE
-        )
+        types = {"float32", *(str(x.dtype).removeprefix("torch.") for x in tensors)}
+        self._tolerance = min(max(TOLERANCES.get(name, 0) for name in types), _MOST_TOLERANCE)
         self._shapes = Counter(tuple(map(expr_of, x.shape)) for x in tensors)
         self._example_work = float(self._work(Grid.of(example))[0])
         self.is_cheap = len(results) <= _FEW_NODES and self._example_work <= _FEW_ELEMENTS
@@ -56,10 +57,11 @@ class Trials:
 
         self._runs = Runs(entry, program, repeats=self.is_cheap)
         self._checking = checking_for(entry.program)
-        self._is_random = any(map(_draws, all_nodes(program)))
+        drawing = (node for node in all_nodes(program) if draws_numbers(node.target))
+        self._is_random = any(named_arguments(node).get("train") is not False for node in drawing)
         # On values that it was not written for, a loop may never end.
         loops = any(node.target is torch.ops.higher_order.while_loop for node in all_nodes(program))
-        self._fillings = [values.unchanged] if loops else list(values.fillings())
+        self._fillings = [values.unchanged] if loops else values.FILLINGS
 
     def affordable(self, grid: Grid) -> Mask:
         return self._work(grid) <= max(2 * self._example_work, _MOST_ELEMENTS)
@@ -91,9 +93,8 @@ class Trials:
 
     def works_among(self, points: Sequence[Point]) -> bool:
         """At some of the points, and with nothing to get wrong at the others."""
-        return all(self.works(p) or self._is_moot(p) for p in points) and any(
-            map(self.works, points)
-        )
+        is_never_wrong = all(self.works(point) or self._is_moot(point) for point in points)
+        return is_never_wrong and any(map(self.works, points))
 
     def _is_moot(self, point: Point) -> bool:
         """The shapes hold, but both runs fail a check that the model makes too, as of an index."""
@@ -106,9 +107,7 @@ class Trials:
     def eager_runs(self, point: Point) -> bool:
         fillings = (values.unchanged, *self._fillings[-2:])
         tried = fillings if any(map(_is_whole, self._leaves)) else fillings[:1]
-        return any(
-            self._attempt(self._runs.source, point, filling) is not None for filling in tried
-        )
+        return any(self._attempt(self._runs.source, point, each) is not None for each in tried)
 
     def call_at(self, point: Point) -> Call:
         assert self._entry.example is not None
@@ -144,7 +143,7 @@ class Trials:
         expected = self._attempt(self._runs.source, self.example, filling)
         return expected is not None and not self._matches(expected, self.example, filling)
 
-    def _matches(self, expected: list[Any], point: Point, filling: values.Filling) -> bool:
+    def _matches(self, expected: list[object], point: Point, filling: values.Filling) -> bool:
         def gives(run: _Run, tolerance: float | None) -> bool:
             actual = self._attempt(run, point, filling)
             return (
@@ -158,42 +157,34 @@ class Trials:
         # A decomposition may draw its numbers in another way, but the exported graph does not.
         return gives(self._runs.decomposed, None) and gives(self._runs.exported, self._tolerance)
 
-    def _attempt(self, run: _Run, point: Point, filling: values.Filling) -> list[Any] | None:
+    def _attempt(self, run: _Run, point: Point, filling: values.Filling) -> list[object] | None:
         try:
             leaves = values.leaves_at(self._leaves, self._fakes, point, filling)
-            with self._checking, torch.random.fork_rng(devices=[]):
-                torch.default_generator.manual_seed(0)
+            with self._checking, values.seeded():
                 return run(leaves)
         except Exception:
             return None
 
 
-def _zeros(fake: Any) -> Any:
+def _zeros(fake: object) -> object:
     """Stands in for an example input that a program was saved without."""
     if not isinstance(fake, torch.Tensor):
         return fake
     return torch.zeros([1] * fake.ndim, dtype=fake.dtype)
 
 
-def _draws(node: torch.fx.Node) -> bool:
-    if torch.Tag.nondeterministic_seeded not in getattr(node.target, "tags", ()):
-        return False
-    options = bind_schema(node.target, node.args, node.kwargs)
-    return options.get("train") is not False and options.get("dropout_p") != 0
+def _is_whole(leaf: object) -> bool:
+    return isinstance(leaf, torch.Tensor) and not is_inexact(leaf)
 
 
-def _is_whole(leaf: Any) -> bool:
-    return isinstance(leaf, torch.Tensor) and not (leaf.is_floating_point() or leaf.is_complex())
-
-
-def _telling_elements(result: Any) -> int:
+def _telling_elements(result: object) -> int:
     """Zeros and NaNs may hide a difference. What is empty has none to hide."""
     if not isinstance(result, torch.Tensor) or not result.numel():
         return _TELLING_ELEMENTS
     return int((result.isfinite() & (result != 0)).sum())
 
 
-def _are_alike(traced: Any, eager: Any, tolerance: float | None) -> bool:
+def _are_alike(traced: object, eager: object, tolerance: float | None) -> bool:
     """With no tolerance, compares only shapes."""
     if not (isinstance(traced, torch.Tensor) and isinstance(eager, torch.Tensor)):
         return type(traced) is type(eager) and traced == eager
@@ -203,6 +194,6 @@ def _are_alike(traced: Any, eager: Any, tolerance: float | None) -> bool:
         return True
     traced = traced.to(eager.dtype)
     if _is_whole(eager):
-        return bool(torch.equal(traced, eager))
+        return torch.equal(traced, eager)
     scale = max(float(eager.abs().nan_to_num(0, 0, 0).max()), 1e-2)
-    return bool(torch.allclose(traced, eager, 0, tolerance * scale, equal_nan=True))
+    return torch.allclose(traced, eager, 0, tolerance * scale, equal_nan=True)

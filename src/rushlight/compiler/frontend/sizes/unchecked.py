@@ -2,26 +2,25 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
 
 from torch import Tensor
 from torch.export import ExportedProgram
-from torch.utils._python_dispatch import TorchDispatchMode
 
-from rushlight.compiler.frontend.exported.fx import all_nodes, bind_schema, operator_name
+from rushlight.compiler.frontend.exported.fx import all_nodes, operator_name
+from rushlight.compiler.frontend.exported.operations import Intercepting, Operation
 
 
-def _are_bags(indices: Tensor, offsets: Tensor, include_last_offset: bool, **_: Any) -> bool:
+def _are_bags(indices: Tensor, offsets: Tensor, include_last_offset: bool, **_: object) -> bool:
     has_a_bag = offsets.numel() > include_last_offset or not indices.numel()
     return has_a_bag and bool((offsets.diff() >= 0).all())
 
 
-def _are_pivots(LU_data: Tensor, LU_pivots: Tensor, unpack_pivots: bool, **_: Any) -> bool:
+def _are_pivots(LU_data: Tensor, LU_pivots: Tensor, unpack_pivots: bool, **_: object) -> bool:
     wanted = (*LU_data.shape[:-2], min(LU_data.shape[-2:]))
     return not unpack_pivots or LU_pivots.shape == wanted
 
 
-def _are_statistics(input: Tensor, **others: Any) -> bool:
+def _are_statistics(input: Tensor, **others: object) -> bool:
     tensors = (x for x in others.values() if isinstance(x, Tensor))
     return input.numel() > 0 and all(x.shape == input.shape[1:2] for x in tensors)
 
@@ -35,22 +34,19 @@ _PRECONDITIONS: dict[str, Callable[..., bool]] = {
 }
 
 
-def _precondition(target: Any) -> Callable[..., bool] | None:
+def _precondition(target: object) -> Callable[..., bool] | None:
     name = operator_name(target)
     return next((check for part, check in _PRECONDITIONS.items() if part in name), None)
 
 
-class CheckedKernels(TorchDispatchMode):  # type: ignore[misc]
-    supports_higher_order_operators = True
-
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        check = _precondition(func)
-        if check and not check(**bind_schema(func, args, kwargs or {})):
-            raise ValueError(f"{func} is not safe on these arguments")
-        return func(*args, **(kwargs or {}))
+class CheckedKernels(Intercepting):
+    def intercept(self, operation: Operation) -> object:
+        if (check := _precondition(operation.op)) and not check(**operation.named):
+            raise ValueError(f"{operation.op} is not safe on these arguments")
+        return operation.run()
 
 
-def checking_for(program: ExportedProgram) -> AbstractContextManager[Any]:
+def checking_for(program: ExportedProgram) -> AbstractContextManager[object]:
     """A context to run the program's source in."""
     targets = {node.target for node in all_nodes(program)}
     is_needed = any(_precondition(t) and operator_name(t).startswith("aten::") for t in targets)

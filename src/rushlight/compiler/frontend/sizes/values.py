@@ -1,14 +1,16 @@
 """The example call at other sizes, with values that leave a difference nowhere to hide."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import torch
 from torch import Tensor
 
 from rushlight.compiler.frontend.exported.fakes import SYMBOLIC
 from rushlight.compiler.frontend.exported.resizing import resized
+from rushlight.compiler.frontend.exported.tensors import is_inexact
 from rushlight.compiler.frontend.sizes.grid import Point
 from rushlight.compiler.frontend.sizes.shapes import Numbers
 
@@ -16,36 +18,35 @@ Filling: TypeAlias = Callable[[Tensor, Tensor], Tensor]
 """Takes an example input and its resized copy, and gives a tensor like the copy."""
 
 
-def leaves_at(leaves: list[Any], fakes: list[Any], point: Point, filling: Filling) -> list[Any]:
+def leaves_at(
+    leaves: list[object], fakes: list[object], point: Point, filling: Filling
+) -> list[object]:
     at = Numbers(point)
 
-    def moved(leaf: Any, fake: Any) -> Any:
+    def moved(leaf: object, fake: object) -> object:
         if not isinstance(fake, Tensor):
             return at(fake) if isinstance(fake, SYMBOLIC) else leaf
+        assert isinstance(leaf, Tensor)
         copy = resized(leaf, [at(size) for size in fake.shape])
         return filling(leaf, copy) if leaf.numel() else copy
 
+    with seeded():
+        return list(map(moved, leaves, fakes))
+
+
+@contextmanager
+def seeded() -> Iterator[None]:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
-        return list(map(moved, leaves, fakes))
+        yield
 
 
 def unchanged(example: Tensor, copy: Tensor) -> Tensor:
     return copy
 
 
-def fillings() -> Iterator[Filling]:
-    """Values of each sign come first. The last ones are there to be valid indices and lengths."""
-    yield partial(_varied, torch.positive)
-    yield partial(_varied, torch.negative)
-    yield unchanged
-    yield partial(_varied, torch.abs)
-    yield partial(_whole_numbers, 0)
-    yield partial(_whole_numbers, 1)
-
-
 def _varied(sign: Callable[[Tensor], Tensor], example: Tensor, copy: Tensor) -> Tensor:
-    if example.is_floating_point() or example.is_complex():
+    if is_inexact(example):
         return sign(torch.randn(copy.shape)).to(example.dtype)
     if example.dtype == torch.bool:
         return sign(torch.randn(copy.shape)) > 0
@@ -56,5 +57,15 @@ def _varied(sign: Callable[[Tensor], Tensor], example: Tensor, copy: Tensor) -> 
 
 
 def _whole_numbers(number: int, example: Tensor, copy: Tensor) -> Tensor:
-    is_whole = not (example.is_floating_point() or example.is_complex())
-    return torch.full_like(copy, number) if is_whole else copy
+    return copy if is_inexact(example) else torch.full_like(copy, number)
+
+
+FILLINGS: list[Filling] = [
+    partial(_varied, torch.positive),
+    partial(_varied, torch.negative),
+    unchanged,
+    partial(_varied, torch.abs),
+    partial(_whole_numbers, 0),
+    partial(_whole_numbers, 1),
+]
+"""Values of each sign come first. The last ones are there to be valid indices and lengths."""

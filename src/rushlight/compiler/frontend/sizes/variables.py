@@ -1,12 +1,13 @@
 """Names and true bounds for the sizes that a caller chooses."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeAlias, TypeGuard
 
 import sympy
 import torch
 from torch.export import ExportedProgram
+from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
 from rushlight.compiler.frontend.exported.declared import (
     SMALLEST_TRACED,
@@ -16,6 +17,7 @@ from rushlight.compiler.frontend.exported.declared import (
     root_of,
 )
 from rushlight.compiler.frontend.exported.entry import Entry
+from rushlight.compiler.frontend.exported.fakes import expr_of
 from rushlight.compiler.frontend.exported.fx import user_inputs
 from rushlight.compiler.frontend.exported.trees import input_paths
 from rushlight.compiler.frontend.sizes.grid import Point
@@ -43,21 +45,40 @@ class Variable:
     def allows(self, size: int) -> bool:
         return (self.low is None or self.low <= size) and (self.high is None or size <= self.high)
 
-    def bounds(self, symbol: sympy.Symbol) -> list[sympy.Basic]:
-        below = [] if self.low is None else [at_least(symbol, self.low)]
-        return below if self.high is None else [*below, symbol <= self.high]
+
+Variables: TypeAlias = Mapping[sympy.Symbol, Variable]
+
+
+def bounds_of(variables: Variables) -> list[sympy.Basic]:
+    bounds = []
+    for symbol, variable in variables.items():
+        bounds += [] if variable.low is None else [at_least(symbol, variable.low)]
+        bounds += [] if variable.high is None else [symbol <= variable.high]
+    return bounds
 
 
 @dataclass(frozen=True)
 class Sighting:
     """An input's axis, or an int argument, that is or was meant to be dynamic."""
 
-    size: Any
+    size: int | torch.SymInt
     name: str
-    declared: Any
+    declared: object
     is_size: bool
     given: int | None
     """Its value in the user's example, which may not be the one that was traced."""
+
+    @property
+    def expr(self) -> sympy.Basic:
+        return expr_of(self.size)
+
+    @property
+    def low(self) -> int | None:
+        return getattr(self.declared, "min", None)
+
+    @property
+    def high(self) -> int | None:
+        return getattr(self.declared, "max", None)
 
     @property
     def was_enlarged(self) -> bool:
@@ -80,14 +101,14 @@ class Traced:
     guards: dict[sympy.Basic, Author]
 
 
-def read_sizes(entry: Entry, program: ExportedProgram, shape_env: Any) -> Traced:
+def read_sizes(entry: Entry, program: ExportedProgram, shape_env: ShapeEnv) -> Traced:
     sightings = [each for each in find_sightings(entry, program) if is_variable(each.size)]
     _tie_shared_dims(sightings, shape_env)
     guards = traced_guards(entry.program, program, shape_env)
-    variables: dict[Any, Variable] = {}
-    for sighting in sorted(sightings, key=lambda sighting: not sighting.size.node.expr.is_Symbol):
-        for symbol in sorted(sighting.size.node.expr.free_symbols - variables.keys(), key=str):
-            variables[symbol] = _variable(symbol, sighting, entry, program, list(guards))
+    variables: dict[sympy.Symbol, Variable] = {}
+    for sighting in sorted(sightings, key=lambda sighting: not sighting.expr.is_Symbol):
+        for symbol in sorted(sighting.expr.free_symbols - variables.keys(), key=str):
+            variables[symbol] = _variable(symbol, sighting, entry, program, guards, shape_env)
     guards = {g: author for g, author in guards.items() if g.free_symbols <= variables.keys()}
     for symbol, variable in variables.items():
         if entry.module is not None and variable.is_size and (variable.low or 0) > SMALLEST_TRACED:
@@ -118,25 +139,30 @@ def find_sightings(entry: Entry, program: ExportedProgram) -> Iterator[Sighting]
             yield Sighting(fake, name, declared, False, leaf if isinstance(leaf, int) else None)
 
 
-def _tie_shared_dims(sightings: list[Sighting], shape_env: Any) -> None:
+def _tie_shared_dims(sightings: list[Sighting], shape_env: ShapeEnv) -> None:
     """Torch takes a Dim whose maximum is 2 for a constant, and so never equates its uses."""
-    symbols: dict[str, Any] = {}
+    symbols: dict[str, sympy.Symbol] = {}
     for sighting in sightings:
-        name, expr = getattr(sighting.declared, "__name__", None), sighting.size.node.expr
+        name, expr = getattr(sighting.declared, "__name__", None), sighting.expr
         if name and expr.is_Symbol and symbols.setdefault(name, expr) != expr:
             shape_env._set_replacement(expr, symbols[name], "one Dim")
 
 
-def is_variable(size: Any) -> bool:
+def is_variable(size: object) -> TypeGuard[torch.SymInt]:
     return isinstance(size, torch.SymInt) and not size.node.expr.is_number
 
 
 def _variable(
-    symbol: Any, sighting: Sighting, entry: Entry, program: ExportedProgram, guards: list[Any]
+    symbol: sympy.Symbol,
+    sighting: Sighting,
+    entry: Entry,
+    program: ExportedProgram,
+    guards: Iterable[sympy.Basic],
+    shape_env: ShapeEnv,
 ) -> Variable:
-    shape_env = sighting.size.node.shape_env
     sources = shape_env.var_to_sources.get(symbol, ())
-    recorded = (shape_env.source_name_to_debug_name.get(_source_name(s), "") for s in sources)
+    names = (s.name() if callable(s.name) else s.name for s in sources)
+    recorded = (shape_env.source_name_to_debug_name.get(name, "") for name in names)
     name = name_of(sighting.declared) or next(filter(str.isidentifier, recorded), None)
     limits = program.range_constraints.get(symbol) or shape_env.var_to_range[symbol]
     low, high = _limit(limits.lower), _limit(limits.upper)
@@ -154,31 +180,27 @@ def _variable(
         if entry.declared is not None:
             is_declared = getattr(root_of(sighting.declared), "min", None) == low
         elif sources or not sighting.is_size:
-            is_declared = name is not None and sighting.size.node.expr.is_Symbol
+            is_declared = name is not None and sighting.expr.is_Symbol
         else:
             # A file keeps no names. A maximum that no guard explains is a sign of a named Dim.
-            is_declared = high not in (None, guarded.high) and sighting.size.node.expr.is_Symbol
+            is_declared = high not in (None, guarded.high) and sighting.expr.is_Symbol
         low = low if is_declared else None
     variable = Variable(name or sighting.name, low, high, sighting.is_size)
     variable.tighten(low=0 if sighting.is_size else None)
     return variable
 
 
-def _source_name(source: Any) -> Any:
-    return source.name() if callable(source.name) else source.name
-
-
-def _limit(bound: Any) -> int | None:
+def _limit(bound: sympy.Basic) -> int | None:
     return int(bound) if bound.is_Integer and abs(int(bound)) < _NO_LIMIT else None
 
 
-def _declared_bounds(sightings: list[Sighting], program: ExportedProgram) -> list[Any]:
+def _declared_bounds(sightings: list[Sighting], program: ExportedProgram) -> list[sympy.Basic]:
     """The bounds of every axis, since torch may have merged its symbol with another's."""
     bounds = []
     for sighting in sightings:
-        expr = sighting.size.node.expr
-        lows = [getattr(sighting.declared, "min", None), 0 if sighting.is_size else None]
-        highs = [getattr(sighting.declared, "max", None)]
+        expr = sighting.expr
+        lows = [sighting.low, 0 if sighting.is_size else None]
+        highs = [sighting.high]
         if not expr.is_Symbol and (limits := program.range_constraints.get(expr)):
             highs.append(limits.upper)
         bounds += [at_least(expr, low) for low in lows if isinstance(low, int)]
@@ -186,7 +208,7 @@ def _declared_bounds(sightings: list[Sighting], program: ExportedProgram) -> lis
     return [bound for bound in bounds if bound != sympy.true]
 
 
-def absorb(guard: Any, variables: dict[Any, Variable]) -> bool:
+def absorb(guard: sympy.Basic, variables: Variables) -> bool:
     """Makes a bound of a linear inequality in one symbol, and says whether it was one."""
     if not isinstance(guard, sympy.Le | sympy.Lt | sympy.Ge | sympy.Gt):
         return False
@@ -202,18 +224,17 @@ def absorb(guard: Any, variables: dict[Any, Variable]) -> bool:
     return True
 
 
-def _hints(sightings: list[Sighting], shape_env: Any) -> dict[Any, int]:
+def _hints(sightings: list[Sighting], shape_env: ShapeEnv) -> dict[sympy.Symbol, int]:
     """Each symbol's value in the traced example."""
     values = getattr(shape_env, "backed_var_to_val", None) or shape_env.var_to_val
-    hints: dict[Any, int] = {}
-    for sighting in sorted(sightings, key=lambda each: len(each.size.node.expr.free_symbols)):
-        node = sighting.size.node
-        for symbol in node.expr.free_symbols - hints.keys():
+    hints: dict[sympy.Symbol, int] = {}
+    for sighting in sorted(sightings, key=lambda each: len(each.expr.free_symbols)):
+        for symbol in sighting.expr.free_symbols - hints.keys():
             if symbol in values:
                 hints[symbol] = int(values[symbol])
             else:
-                roots = sympy.solve(
-                    node.expr.xreplace(hints) - (node.hint or SMALLEST_TRACED), symbol
-                )
+                assert is_variable(sighting.size)
+                hint = sighting.size.node.hint or SMALLEST_TRACED
+                roots = sympy.solve(sighting.expr.xreplace(hints) - hint, symbol)
                 hints[symbol] = next((int(r) for r in roots if r.is_Integer), SMALLEST_TRACED)
     return hints
