@@ -1,18 +1,14 @@
 """A tensor that stays in a GPU's memory between calls."""
 
 import threading
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from rushlight.errors import InputError
 from rushlight.format.dtypes import CODE_OF_DTYPE, Array, DType
-from rushlight.runtime.backends.base import Unavailable
+from rushlight.runtime.backends.base import DeviceMemory, Unavailable
 from rushlight.runtime.tensors import view_as_array
-
-
-class DeviceMemory(Protocol):
-    def download(self, shape: tuple[int, ...], dtype: DType) -> Array: ...
 
 
 class DeviceArray:
@@ -69,7 +65,7 @@ class DeviceArray:
     def __reduce__(self) -> tuple[Any, ...]:
         return DeviceArray, (self.numpy(),)
 
-    def on_device(self) -> Any:
+    def on_device(self) -> DeviceMemory:
         """Internal: moves it to the GPU if need be, and gives its buffer."""
         with self._lock:
             if isinstance(self._contents, np.ndarray):

@@ -13,6 +13,7 @@ from rushlight.format.verifier import verify
 from rushlight.runtime import cpu
 from rushlight.runtime.backends import vulkan
 from rushlight.runtime.backends.base import Backend, BoundRegion, Callee, Unavailable
+from rushlight.runtime.device_array import DeviceArray
 from rushlight.runtime.dispatcher import Dispatcher
 from rushlight.runtime.engine import CompiledEngine
 from rushlight.runtime.model import Model
@@ -51,7 +52,7 @@ def _vulkan(request: Request) -> Backend:
     device = vulkan.open_device()
     from rushlight.runtime.backends.vulkan.backend import VulkanBackend
 
-    return VulkanBackend(device)
+    return VulkanBackend(device, DeviceArray.adopt)
 
 
 def _custom(request: Request) -> Backend:

@@ -14,6 +14,7 @@ from rushlight.compiler.loops.indices import Indices, position_of, positions_of,
 from rushlight.compiler.loops.scalars import (
     QUICK_OPS,
     TRUE,
+    Combine,
     Const,
     Load,
     Lookup,
@@ -163,7 +164,9 @@ class Context:
         """The field, stored first if it holds a reduction that inner loops could repeat."""
         return self.stored(field) if field.has_reduction else field
 
-    def scan(self, combine: str | Callable[[Scalar, Scalar], Scalar], x: Field, axis: int) -> Field:
+    def scan(
+        self, combine: Combine | Callable[[Scalar, Scalar], Scalar], x: Field, axis: int
+    ) -> Field:
         """Running totals along an axis, by a reduction's name or a function of (total, next)."""
         x = self.simple(x)
         totals = self.allocate(x.dtype, x.shape)

@@ -31,6 +31,7 @@ from rushlight.compiler.loops.indices import (
     variable,
 )
 from rushlight.compiler.loops.scalars import (
+    Combine,
     Const,
     Index,
     Load,
@@ -190,14 +191,16 @@ def lookup(position: Scalar, size: Dim, element: Callable[[Dim], Scalar]) -> Sca
 
 
 def reduce_range(
-    combine: str, start: Dim, stop: Dim, limit: Dim, term: Callable[[Dim], Scalar]
+    combine: Combine, start: Dim, stop: Dim, limit: Dim, term: Callable[[Dim], Scalar]
 ) -> Scalar:
     """Combines term(k) for k in range(start, stop), which lies within range(limit)."""
     k = variable(limit)
     return Reduce(combine, k, start, stop, safe_to_hoist(term(position_of(k)), limit))
 
 
-def reduce_over(combine: str, extents: Sequence[Dim], term: Callable[[Indices], Scalar]) -> Scalar:
+def reduce_over(
+    combine: Combine, extents: Sequence[Dim], term: Callable[[Indices], Scalar]
+) -> Scalar:
     """Combines the terms at every index of a shape, visiting memory in order."""
     terms = Field.of(extents, term)
     if 0 in extents:
@@ -215,7 +218,7 @@ def reduce_over(combine: str, extents: Sequence[Dim], term: Callable[[Indices], 
     return total
 
 
-def _reduce_variable(combine: str, k: Symbol, body: Scalar) -> Scalar:
+def _reduce_variable(combine: Combine, k: Symbol, body: Scalar) -> Scalar:
     extent = extent_of(k)
     if extent == 1:
         return body

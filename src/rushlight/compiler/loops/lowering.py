@@ -4,22 +4,21 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
+from rushlight.compiler.ir import graph
 from rushlight.compiler.ir.graph import (
-    IF,
-    LOOP,
-    Argument,
     Block,
+    Condition,
     Constant,
+    Leaf,
     Node,
     Region,
     Value,
-    is_in_place,
-    map_leaves,
     values_in,
 )
-from rushlight.compiler.ir.symbolic import as_symbol, minimum, symbols_of
+from rushlight.compiler.ir.operators import If, Loop
+from rushlight.compiler.ir.symbolic import Dim, as_symbol, minimum, symbols_of
 from rushlight.compiler.loops.buffers import Buffer, Home
 from rushlight.compiler.loops.chains import ATTENTION, with_attention_joined
 from rushlight.compiler.loops.context import Context, is_quick, is_whole_buffer
@@ -54,13 +53,13 @@ def lower(
     return LoweredRegion(lowering.context.steps, list(lowering.context.weights), inputs, outputs)
 
 
-def accumulator(shape: Sequence[Any]) -> Field:
+def accumulator(shape: Sequence[Dim]) -> Field:
     """A template's raw result, for its epilogue to read."""
     buffer = Buffer(FLOAT32, 0, Home.ACCUMULATOR)
     return Field.of(shape, lambda i: load(buffer, flatten_index(i, shape)))
 
 
-def store_of(target: Field, source: Field, indices: Sequence[Any]) -> Store:
+def store_of(target: Field, source: Field, indices: Sequence[Dim]) -> Store:
     place = target[indices]
     assert isinstance(place, Load)
     return Store(place, source[indices].to(target.dtype))
@@ -87,16 +86,14 @@ class _Lowering:
         field = field.to(value.dtype)
         self._fields[value] = replace(field, is_number=value.is_scalar)
 
-    def read(self, argument: Argument) -> Any:
-        if isinstance(argument, Constant):
-            return self.context.weight(argument)
-        return self._fields[argument] if isinstance(argument, Value) else argument
+    def read(self, value: Value) -> Field:
+        return self.context.weight(value) if isinstance(value, Constant) else self._fields[value]
 
     def own_buffer(self, value: Value, taken: list[Buffer]) -> Buffer:
         """A temporary that holds exactly the value, in row-major order."""
         field = self.read(value)
         if is_whole_buffer(field):
-            buffer: Buffer = field.buffer
+            buffer = field.buffer
             if buffer.home is Home.TEMPORARY and not buffer.slack and buffer not in taken:
                 return buffer
         return self.context.copy(field).buffer
@@ -106,17 +103,17 @@ class _Lowering:
         nodes = with_attention_joined(block) if joins else block.nodes
         reads = [values_in(node.reads()) for node in nodes]
         self._readers.update(value for values in reads for value in values)
-        self._readers.update(value for value in block.results if isinstance(value, Value))
+        self._readers.update(block.outputs)
         for node, values in zip(nodes, reads, strict=True):
             self.context.node = node
-            if node.op == IF:
-                self._lower_if(node)
-            elif node.op == LOOP:
-                self._lower_loop(node)
+            if choice := If.of(node):
+                self._lower_if(node, choice)
+            elif loop := Loop.of(node):
+                self._lower_loop(node, loop)
             else:
-                if is_in_place(node):
-                    self._detach_readers(node.args[0], values)
-                self._lower_operator(node)
+                if graph.is_in_place(node):
+                    self._detach_readers(node.operand, values)
+                self._lower_operator(node, self.read)
                 for output in node.outputs:
                     if self._readers[output] and self._should_store(output):
                         self._store_shared(output)
@@ -125,15 +122,20 @@ class _Lowering:
                 if not self._readers[value]:
                     self._fields.pop(value, None)
 
-    def _lower_operator(self, node: Node, read: Callable[[Argument], Any] | None = None) -> None:
+    def _lower_operator(self, node: Node, read: Callable[[Value], Field]) -> None:
+        def convert(leaf: Leaf) -> Leaf | Field:
+            return read(leaf) if isinstance(leaf, Value) else leaf
+
         functions = (partial(self._apply, block) for block in node.blocks)
-        arguments = [*map_leaves(node.args, read or self.read), *functions]
-        template = self._templates.get(node.op)
-        results: Any = template and template(self.context, self._epilogue(node), *arguments)
+        arguments = [*graph.map_leaves(node.args, convert), *functions]
+        template, epilogue = self._templates.get(node.op), self._epilogue(node)
+        results: Field | Sequence[Field] | None
+        results = template(self.context, epilogue, *arguments) if template else None
         if results is None:
             results = INDEX_FUNCTIONS[node.op](self.context, *arguments)
             if node.epilogue:
-                results = self._epilogue(node)(results)
+                assert isinstance(results, Field)
+                results = epilogue(results)
         if isinstance(results, Field):
             results = [results]
         for output, field in zip(node.outputs, results or (), strict=True):
@@ -151,17 +153,15 @@ class _Lowering:
         """An elementwise block's result. It reads each tensor from around it through `prepare`."""
         node, outer = self.context.node, set(values_in(block.free()))
 
-        def read(argument: Argument) -> Any:
-            is_outer = isinstance(argument, Value) and argument in outer
-            return prepare(self.read(argument)) if is_outer else self.read(argument)
+        def read(value: Value) -> Field:
+            return prepare(self.read(value)) if value in outer else self.read(value)
 
         self.define(block.params[0], raw)
         for fused in block.nodes:
             self.context.node = fused
             self._lower_operator(fused, read)
         self.context.node = node
-        result: Field = self.read(block.results[0])
-        return result
+        return self.read(block.outputs[0])
 
     def _should_store(self, value: Value) -> bool:
         field = self._fields[value]
@@ -189,11 +189,10 @@ class _Lowering:
 
     def _detach_readers(self, target: Value, operands: list[Value]) -> None:
         """Stores whatever would otherwise read the old contents only after they are overwritten."""
-        written = self._fields[target].body
-        assert isinstance(written, Load)
+        written = self._fields[target].buffer
         for value, field in list(self._fields.items()):
             is_read_later = self._readers[value] > (value in operands)
-            if is_read_later and value not in self._inputs and field.reads(written.buffer):
+            if is_read_later and value not in self._inputs and field.reads(written):
                 self._store(value)
         self.context.forget_copies()
 
@@ -205,8 +204,8 @@ class _Lowering:
             if symbol is not None and symbol in node.binds and declared != actual:
                 self.context.emit(Bind(symbol, index(actual)))
 
-    def _condition(self, argument: Argument) -> Scalar:
-        return number(self.read(argument), BOOL)
+    def _condition(self, holds: Condition) -> Scalar:
+        return number(self.read(holds) if isinstance(holds, Value) else holds, BOOL)
 
     def _store_captured(self, node: Node) -> None:
         """Computes once, outside, what the node's blocks read from around them."""
@@ -215,7 +214,7 @@ class _Lowering:
                 if not self.read(value).is_free:
                     self._store(value)
 
-    def _lower_if(self, node: Node) -> None:
+    def _lower_if(self, node: Node, choice: If) -> None:
         self._store_captured(node)
         buffers = [Buffer(output.dtype, output.numel) for output in node.outputs]
         targets = [Field.over(b, v.shape) for b, v in zip(buffers, node.outputs, strict=True)]
@@ -223,37 +222,34 @@ class _Lowering:
         for block in node.blocks:
             with self.context.nested() as steps:
                 self.lower_block(block)
-                results = [self.read(result) for result in block.results]
+                results = list(map(self.read, block.outputs))
                 for output, result in zip(node.outputs, results, strict=True):
                     self._bind_sizes(node, output, result)
                 for buffer, result in zip(buffers, results, strict=True):
                     self.context.emit(Allocate(buffer))
                     self.context.assign(Field.over(buffer, result.shape), result)
             sides.append(steps)
-        self.context.emit(Choose(self._condition(node.args[0]), *sides))
+        self.context.emit(Choose(self._condition(choice.condition), *sides))
         for output, target in zip(node.outputs, targets, strict=True):
             self.define(output, target)
 
-    def _lower_loop(self, node: Node) -> None:
+    def _lower_loop(self, node: Node, loop: Loop) -> None:
         context = self.context
         self._store_captured(node)
-        limit, first_condition, *initial = node.args
-        (body,) = node.blocks
-        (trip,) = body.symbols
-        goes_on = context.copy(Field((), self._condition(first_condition)))
-        carried = [context.copy(self.read(value)) for value in initial]
+        goes_on = context.copy(Field((), self._condition(loop.condition)))
+        carried = [context.copy(self.read(value)) for value in loop.initial]
         stacks = [context.allocate(v.dtype, v.shape) for v in node.outputs[len(carried) :]]
-        for parameter, field in zip(body.params, carried, strict=True):
+        for parameter, field in zip(loop.body.params, carried, strict=True):
             self.define(parameter, field)
         with context.nested() as steps:
-            self.lower_block(body)
+            self.lower_block(loop.body)
             context.node = node
-            condition = Field((), self._condition(body.results[0]))
-            results = [self.read(result) for result in body.results[1:]]
-            for stack, row in zip(stacks, results[len(carried) :], strict=True):
-                context.assign(narrow(stack, 0, trip.dim, 1), row)
-            self._assign_together([goes_on, *carried], [condition, *results[: len(carried)]])
-        context.emit(Repeat(trip, limit, goes_on.body, steps))
+            condition = Field((), self._condition(loop.next_condition))
+            following = [condition, *map(self.read, loop.next_values)]
+            for stack, row in zip(stacks, map(self.read, loop.rows), strict=True):
+                context.assign(narrow(stack, 0, loop.trip.dim, 1), row)
+            self._assign_together([goes_on, *carried], following)
+        context.emit(Repeat(loop.trip, loop.limit, goes_on.body, steps))
         for output, field in zip(node.outputs, [*carried, *stacks], strict=True):
             self.define(output, field)
 
@@ -264,7 +260,7 @@ class _Lowering:
             for target, source in zip(targets, sources, strict=True)
             if source[positions_of(target.variables)] is not target.body
         ]
-        written = [target.body.buffer for target, _ in changed if isinstance(target.body, Load)]
+        written = [target.buffer for target, _ in changed]
         saved = [
             self.context.copy(source) if any(map(source.reads, written)) else source
             for _, source in changed

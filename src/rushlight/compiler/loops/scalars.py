@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, TypeAlias
+from typing import ClassVar, Literal, TypeAlias
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -22,6 +22,7 @@ from rushlight.format.dtypes import BOOL, FLOAT16, FLOAT32, INT64, DType
 
 Number: TypeAlias = bool | int | float
 Operand: TypeAlias = "Scalar | Number"
+Combine: TypeAlias = Literal["add", "mul", "max", "min"]
 
 COMPARISONS = ("lt", "le", "eq", "ne")
 QUICK_OPS = {*COMPARISONS, "add", "sub", "mul", "neg", "and", "or", "cast", "decode"}
@@ -190,9 +191,9 @@ class Lookup(Scalar):
 
 @dataclass(eq=False)
 class Reduce(Scalar):
-    """The body combined by "add", "mul", "max" or "min" as `variable` runs from start to stop."""
+    """The body's values, combined as `variable` runs from start to stop."""
 
-    combine: str
+    combine: Combine
     variable: Symbol
     start: Dim
     stop: Dim
@@ -277,7 +278,7 @@ def is_nan(x: Scalar) -> Scalar:
     return x.differs(x) if x.dtype.kind == "f" else FALSE
 
 
-def identity_of(combine: str, dtype: DType) -> Const:
+def identity_of(combine: Combine, dtype: DType) -> Const:
     if combine in ("add", "mul"):
         return const(combine == "mul", dtype)
     if dtype.kind in "iu":

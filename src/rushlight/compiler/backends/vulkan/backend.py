@@ -44,7 +44,7 @@ class VulkanBackend(Backend):
         for value in (*operands(node), *node.outputs):
             if value.dtype.name not in _DTYPES:
                 return f"it has no {value.dtype}"
-        key = node.op, argument_key(map_leaves([node.args, node.outputs], _described))
+        key = node.op, argument_key(map_leaves([node.args, [*node.outputs]], _described))
         if key not in self._reasons:
             self._reasons[key] = why_not_lowerable(node) or _why_not_alone(node)
         return self._reasons[key]

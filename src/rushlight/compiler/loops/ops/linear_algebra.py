@@ -16,7 +16,16 @@ from rushlight.compiler.loops.ops.pointwise import sign
 from rushlight.compiler.loops.ops.reductions import position_if_extreme, reduce
 from rushlight.compiler.loops.ops.registry import index_function
 from rushlight.compiler.loops.ops.views import flip, narrow
-from rushlight.compiler.loops.scalars import Load, Scalar, apply, branch, identity_of, index, where
+from rushlight.compiler.loops.scalars import (
+    Combine,
+    Load,
+    Scalar,
+    apply,
+    branch,
+    identity_of,
+    index,
+    where,
+)
 from rushlight.compiler.loops.steps import Nest, Store
 from rushlight.format.dtypes import INT32, INT64, DType
 
@@ -44,7 +53,7 @@ def _identity_like(a: Field) -> Field:
     return Field.of(a.shape, lambda i: index(i[-1]).equals(index(i[-2])).to(a.dtype))
 
 
-def _over_last_axis(combine: str, x: Field) -> Field:
+def _over_last_axis(combine: Combine, x: Field) -> Field:
     return reduce(combine, x, [x.rank - 1]).reshape(x.shape[:-1])
 
 

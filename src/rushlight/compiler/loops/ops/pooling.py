@@ -11,7 +11,7 @@ from rushlight.compiler.loops.fields import Field, reduce_range
 from rushlight.compiler.loops.indices import Indices, flatten_index
 from rushlight.compiler.loops.ops.reductions import position_if_extreme
 from rushlight.compiler.loops.ops.registry import index_function
-from rushlight.compiler.loops.scalars import Scalar, index, is_nan, where
+from rushlight.compiler.loops.scalars import Combine, Scalar, index, is_nan, where
 from rushlight.reference.ops.operands import per_dimension
 
 
@@ -33,7 +33,7 @@ class _Span:
 
 
 def _reduce_window(
-    combine: str, spans: Sequence[_Span], term: Callable[[Indices], Scalar], outer: Indices = ()
+    combine: Combine, spans: Sequence[_Span], term: Callable[[Indices], Scalar], outer: Indices = ()
 ) -> Scalar:
     if not spans:
         return term(outer)

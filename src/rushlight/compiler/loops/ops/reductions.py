@@ -9,7 +9,15 @@ from rushlight.compiler.loops.context import Context
 from rushlight.compiler.loops.fields import Field, number, reduce_over
 from rushlight.compiler.loops.indices import Indices
 from rushlight.compiler.loops.ops.registry import Operand, at_least_1d, axis_of, index_function
-from rushlight.compiler.loops.scalars import Scalar, apply, identity_of, index, is_nan, where
+from rushlight.compiler.loops.scalars import (
+    Combine,
+    Scalar,
+    apply,
+    identity_of,
+    index,
+    is_nan,
+    where,
+)
 from rushlight.format.dtypes import BOOL, FLOAT64, INT64, DType
 
 _Dims: TypeAlias = Sequence[int] | int | None
@@ -21,7 +29,7 @@ def axes_of(dims: _Dims, rank: int) -> list[int]:
     return sorted(axis_of(dim, rank) for dim in chosen) if rank else []
 
 
-def reduce(combine: str, x: Field, axes: Sequence[int]) -> Field:
+def reduce(combine: Combine, x: Field, axes: Sequence[int]) -> Field:
     """Keeps each reduced axis, with size 1."""
 
     def element(i: Indices) -> Scalar:
@@ -51,7 +59,9 @@ def squared_deviations(x: Field, mean: Field) -> Field:
     return combined(lambda value, centre: (value - centre) * (value - centre), x, mean)
 
 
-def _reduction(combine: str, context: Context, x: Field, dims: _Dims = None, *_: object) -> Field:
+def _reduction(
+    combine: Combine, context: Context, x: Field, dims: _Dims = None, *_: object
+) -> Field:
     terms = context.simple(x).to(context.dtype).widened()
     return reduce(combine, terms, axes_of(dims, x.rank)).reshape(context.shape)
 
@@ -101,7 +111,9 @@ def position_if_extreme(value: Scalar, extreme: Scalar, position: Dim) -> Scalar
     return where(is_extreme, index(position), identity_of("min", INT64))
 
 
-def _extreme(combine: str, context: Context, x: Field, dim: int | None, *_: object) -> list[Field]:
+def _extreme(
+    combine: Combine, context: Context, x: Field, dim: int | None, *_: object
+) -> list[Field]:
     x = context.rereadable(x).widened()
     x = x.reshape([prod(x.shape)]) if dim is None else at_least_1d(x)
     axis = axis_of(dim or 0, x.rank)
@@ -112,7 +124,7 @@ def _extreme(combine: str, context: Context, x: Field, dim: int | None, *_: obje
 
 
 def _position_of_extreme(
-    combine: str, context: Context, x: Field, dim: int | None, _: bool
+    combine: Combine, context: Context, x: Field, dim: int | None, _: bool
 ) -> Field:
     return _extreme(combine, context, x, dim)[1]
 
@@ -122,7 +134,9 @@ for _combine in ("max", "min"):
     index_function(f"arg{_combine}")(partial(_position_of_extreme, _combine))
 
 
-def _cumulative(combine: str, context: Context, x: Field, dim: int, dtype: DType | None) -> Field:
+def _cumulative(
+    combine: Combine, context: Context, x: Field, dim: int, dtype: DType | None
+) -> Field:
     terms = at_least_1d(x).to(context.dtype)
     if terms.dtype.kind == "f":
         terms = terms.to(FLOAT64)

@@ -14,6 +14,7 @@ from rushlight.compiler.loops.ops.pointwise import divide
 from rushlight.compiler.loops.ops.registry import Operand, at_least_1d, axis_of, index_function
 from rushlight.compiler.loops.ops.views import checked_position, narrow, slice_range, strided_offset
 from rushlight.compiler.loops.scalars import (
+    Combine,
     Load,
     Scalar,
     apply,
@@ -28,7 +29,7 @@ from rushlight.format.dtypes import INT64
 Merge: TypeAlias = Callable[[Scalar, Scalar], Scalar]
 """From the old element and the incoming one to the new."""
 
-_COMBINE_OF_REDUCTION: Mapping[str, str] = {
+_COMBINE_OF_REDUCTION: Mapping[str, Combine] = {
     "sum": "add",
     "mean": "add",
     "prod": "mul",

@@ -11,7 +11,7 @@ from rushlight.format.payloads import NewerPayload
 from rushlight.format.program import Handle, Weight
 from rushlight.format.sizes import evaluate
 from rushlight.format.vulkan import WEIGHT_SLACK, Place, Plan, decode
-from rushlight.runtime.backends.base import Callee, Declined, Unavailable
+from rushlight.runtime.backends.base import Adopt, Callee, Declined, Unavailable
 from rushlight.runtime.backends.vulkan.device import Device
 from rushlight.runtime.backends.vulkan.graph import ComputeGraph, PrepackNode
 from rushlight.runtime.backends.vulkan.memory import ALIGNMENT, Buffer, Span
@@ -23,8 +23,8 @@ _Part = tuple[Weight, int, int]
 
 
 class VulkanBackend:
-    def __init__(self, device: Device) -> None:
-        self._device = device
+    def __init__(self, device: Device, adopt: Adopt) -> None:
+        self._device, self._adopt = device, adopt
         self._uploaded: dict[_Part, Span] = {}
         """Regions share their weights."""
 
@@ -40,7 +40,8 @@ class VulkanBackend:
                 raise Declined(reasons[-1])
             plan = payload.plans[reasons.index(None)]
             with device.explaining_errors():
-                return VulkanRegion(device, handle, payload, plan, self._upload(plan, weights))
+                uploaded = self._upload(plan, weights)
+                return VulkanRegion(device, handle, payload, plan, uploaded, self._adopt)
         except Malformed as problem:
             raise FileError(
                 f"The Vulkan plan of {handle.kernel} is damaged: {problem}. "

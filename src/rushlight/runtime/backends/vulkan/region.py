@@ -14,14 +14,20 @@ from rushlight.format.program import Handle, TensorSpec
 from rushlight.format.sizes import Size, evaluate
 from rushlight.format.vulkan import STATUS_WORDS, Payload, Place, Plan
 from rushlight.runtime import buffers
-from rushlight.runtime.backends.base import Call, Declined, Timing, describe_failure
+from rushlight.runtime.backends.base import (
+    Adopt,
+    Call,
+    Declined,
+    Resident,
+    Timing,
+    describe_failure,
+)
 from rushlight.runtime.backends.vulkan.device import Device, require_own_process
 from rushlight.runtime.backends.vulkan.graph import ComputeGraph, CopyNode
 from rushlight.runtime.backends.vulkan.memory import Span
 from rushlight.runtime.backends.vulkan.pipelines import Pipelines
 from rushlight.runtime.backends.vulkan.recording import Recording
 from rushlight.runtime.backends.vulkan.transfers import TensorBuffer, view_of
-from rushlight.runtime.device_array import DeviceArray
 
 _CACHED_RECORDINGS, _CACHED_SIZES = 8, 4096
 _INT_LIMIT = 2**31
@@ -43,9 +49,10 @@ class VulkanRegion:
         payload: Payload,
         plan: Plan,
         weights: Mapping[int, Span],
+        adopt: Adopt,
     ) -> None:
         self._device, self._handle, self._plan, self._weights = device, handle, plan, weights
-        self._pipelines = Pipelines(device, payload.shaders)
+        self._adopt, self._pipelines = adopt, Pipelines(device, payload.shaders)
         self._lock = threading.Lock()
         self.recordings: dict[tuple[Any, ...], Recording] = {}
         """The most recently used is last."""
@@ -133,15 +140,16 @@ class VulkanRegion:
         self.recordings[key] = recording
         return recording
 
-    def _buffer_of(self, array: DeviceArray | Array) -> Span:
+    def _buffer_of(self, array: Resident | Array) -> Span:
         """A region that fell back gives an ordinary array."""
-        held = DeviceArray(array) if isinstance(array, np.ndarray) else array
-        span: Span = held.on_device().span
-        if span.buffer.device is not self._device:
+        if isinstance(array, np.ndarray):
+            array = self._adopt(array, array.shape, array.dtype)
+        memory = array.on_device()
+        if not isinstance(memory, TensorBuffer) or memory.span.buffer.device is not self._device:
             raise ExecutionError(
                 "A DeviceArray is on another device, or on one that was lost. Make it again."
             )
-        return span
+        return memory.span
 
     def _put(
         self,
@@ -169,7 +177,7 @@ class VulkanRegion:
             with self._device.explaining_errors():
                 made = TensorBuffer(self._device, shape, spec.dtype)
             self._copy(recording.span(value), made.span)
-            return DeviceArray.adopt(made, shape, spec.dtype)
+            return self._adopt(made, shape, spec.dtype)
         result = buffers.allocate(shape, spec.dtype)
         result[...] = view_of(recording.staged[value], shape, spec.dtype)
         return result
