@@ -105,3 +105,9 @@ def test_bfloat16_is_widened_and_casts_to_it_round():
     layer = nn.Linear(3, 2).bfloat16().eval()
     (example,) = capture(layer, randn(4, 3).bfloat16()).examples
     assert (example.result.dtype, example.precisions["output"]) == ("float32", "bfloat16")
+
+
+def test_the_layers_of_a_graph_with_effects_can_be_watched():
+    captured = capture(Function(torch.linalg.inv).eval(), 2 * torch.eye(2))
+    layers = captured.oracle.intermediates(captured.examples[0])
+    assert [[0.5, 0], [0, 0.5]] in [value.tolist() for value, _ in layers.values()]

@@ -158,3 +158,12 @@ def test_dropout_that_is_meant_stays_random():
     assert dropped.mean() == pytest.approx(1, abs=0.15)
     assert attended.mean() == pytest.approx(1, abs=0.15)
     assert not np.array_equal(attended, again)
+
+
+@pytest.mark.parametrize("example", [randn(3), randn(3, 4, 2), 3], ids=["less", "more", "number"])
+def test_an_example_of_another_rank_than_a_dynamic_programs_is_refused(example):
+    shapes = torch.export.ShapesCollection()
+    shapes[x := randn(3, 4)] = {0: Dim("batch")}
+    program = export(Function(lambda x: x.sum(1)).eval(), (x,), dynamic_shapes=shapes)
+    with pytest.raises((rushlight.CompileError, rushlight.MismatchError), match="example inputs"):
+        build(program, (example,))

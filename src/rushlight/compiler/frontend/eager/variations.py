@@ -158,7 +158,8 @@ def _resized(subject: Subject, growth: int) -> Call | None:
             leaves[position] = evaluate(tree.size, sizes)
         elif tree.kind is TreeKind.TENSOR and isinstance(leaf, Tensor):
             shape = [evaluate(to_size(dim), sizes) for dim in method.inputs[tree.index].shape]
-            leaves[position] = resized(leaf, shape, stretched)
+            # An example of another rank is left for eager or the check to refuse.
+            leaves[position] = resized(leaf, shape, stretched) if leaf.ndim == len(shape) else leaf
     return subject.example.with_leaves(leaves)
 
 
