@@ -1,6 +1,6 @@
 """TorchScript's operators, through files that this PyTorch writes."""
 
-import os
+import copy
 import random
 import warnings
 
@@ -18,8 +18,10 @@ from tests.conformance.exclusions import SET_ASIDE
 from tests.conformance.verdicts import compare_results
 from tests.harness import assert_matches, to_numpy
 from tests.ptl.files import from_source, saved
+from tests.ptl.refusals import NOT_TRACEABLE, REFUSALS
 
 LINE, IMAGE, VOLUME, STEPS = (2, 4, 9), (2, 4, 7, 8), (2, 4, 5, 6, 7), (5, 2, 8)
+RIGHT = "every answer is PyTorch's"
 
 
 class SelfAttention(nn.Module):
@@ -129,7 +131,29 @@ PROGRAMS = {
         table["c"] = table.get("d", x * 2)
         return [key + "!" for key in table.keys()], table["c"]
     """,
+    "edits": """
+        items, table = [3, 1, 2, 1], {"a": 1, "b": 2, "c": 3}
+        items.extend(x.size())
+        items.remove(1)
+        del items[0], table["b"]
+        items.reverse()
+        items.sort(reverse=True)
+        first = table.popitem()
+        table.clear()
+        return items, items.count(4), items != x.size(), first, len(table)
+    """,
+    "pairs": """
+        text, half = str(x.size(0)) + ",b,c", x.size(0) / 2
+        return text.partition(","), text.rpartition(","), divmod(half, -2), torch.frexp(half)
+    """,
     "text": 'return "{} of {}".format(x.size(0), x.shape).upper().split(" "), "a,b".find(",")',
+    "integer tensors": """
+        n = (x * 9).to(torch.int32)
+        spaced = torch.linspace(4.3, 0.9, 50, dtype=3), torch.logspace(0.5, 3, 4, 2.5, dtype=3)
+        sums = torch.einsum("ij->i", [n]), torch.einsum("ij->ji", [n]), (n > 0).square()
+        return spaced, sums, torch.ops.aten.relu6(n), torch.pairwise_distance(n, n.flip(0))
+    """,
+    "broadcast product": "return torch.ops.aten.tensordot(x[:1], x, [0], [0])",
 }
 
 
@@ -137,8 +161,12 @@ PROGRAMS = {
 @pytest.mark.parametrize(("layer", "shape"), LAYERS, ids=lambda x: type(x).__name__)
 def test_a_layer(layer, shape, is_traced):
     # A script of a recurrent layer has no `forward` of its own.
-    x, layer = torch.randn(shape), nn.Sequential(layer)
+    x, layer = torch.randn(shape), nn.Sequential(copy.deepcopy(layer))
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+        # A new layer's biases, scales and statistics are 0 or 1, which would hide their loss.
+        for tensor in layer.state_dict().values():
+            if tensor.ndim == 1:
+                tensor.uniform_(0.5, 1.5)
         model = rushlight.load(saved(layer, x) if is_traced else saved(layer))
         assert_matches(model(x), layer(x))
 
@@ -156,13 +184,24 @@ def test_a_program(name):
     assert_matches(rushlight.load(from_source(source))(x), expected)
 
 
+def test_bytes_are_resized_only_by_choosing_the_nearest():
+    """PyTorch weighs them in a fixed-point arithmetic of its own."""
+    x = torch.randint(256, IMAGE, dtype=torch.uint8)
+    nearest, linear = (nn.Upsample(5, mode=mode) for mode in ("nearest", "bilinear"))
+    assert_matches(rushlight.load(saved(nearest, x))(x), nearest(x))
+    with pytest.raises(rushlight.ExecutionError, match="linear resizing of uint8"):
+        rushlight.load(saved(linear, x))(x)
+
+
 def test_counts_of_arguments_and_results_are_those_of_the_schemas():
     theirs = {
         f"{schema.name}.{schema.overload_name}".rstrip("."): schema
         for schema in torch._C._jit_get_all_schemas()
     }
-    wrong = {}
-    for name in filter(find, theirs.keys() & {*OPERATORS, *SCRIPT_OPERATORS}):
+    ours, wrong = set(filter(find, {*OPERATORS, *SCRIPT_OPERATORS})), {}
+    # PyTorch no longer has the operators of XNNPACK's layers. The fixtures run those.
+    assert {name for name in ours - theirs.keys() if not name.startswith("prepacked::")} == set()
+    for name in ours & theirs.keys():
         arity, schema = schemas.arity(name), theirs[name]
         counts = len(schema.arguments), len(schema.returns)
         if "..." not in str(schema) and counts != arity[:2]:
@@ -170,29 +209,29 @@ def test_counts_of_arguments_and_results_are_those_of_the_schemas():
     assert wrong == {}
 
 
-def test_traces_of_opinfo_samples_are_right_or_refused():
-    """ALL_OPINFO=1 runs every entry."""
-    names = sorted(entries("float32").keys() - SET_ASIDE)
-    names = names if os.environ.get("ALL_OPINFO") else random.Random(0).sample(names, 60)
-    right, wrong = 0, {}
-    for name in names:
-        batch = Batch(choose_samples(name, "float32", 8, 0))
-        try:
-            expected = batch(batch.inputs())
-            data = saved(_Flat(batch), *_pytree.tree_leaves(batch.inputs()), torch.ones(1))
-            model = rushlight.load(data)
-        except Exception:  # torch cannot run or trace it, or an operator is listed as missing
-            continue
-        try:
-            actual = model(*to_numpy(_pytree.tree_leaves(batch.inputs())), [1.0])
-            compare_results(name, batch.samples, actual, expected)
-            right += 1
-        except rushlight.ExecutionError:
-            continue
-        except (AssertionError, ValueError) as error:
-            wrong[name] = " ".join(str(error).split())[:200]
-    assert wrong == {}, "\n".join(map(str, wrong.items()))
-    assert right > len(names) / 3
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("count", [60, pytest.param(None, marks=pytest.mark.large, id="all")])
+def test_traces_of_opinfo_samples_are_right_or_listed_as_refused(count):
+    names = sorted(entries("float32"))
+    names = random.Random(0).sample(sorted({*names} - {*SET_ASIDE}), count) if count else names
+    outcomes = {name: _outcome(name) for name in names}
+    assert {n: said for n, said in outcomes.items() if REFUSALS.get(n, RIGHT) not in said} == {}
+
+
+def _outcome(name):
+    """Anything but the right answers or a deliberate refusal escapes, or is on no list."""
+    batch = Batch(choose_samples(name, "float32", 8, 0))
+    try:
+        expected = batch(batch.inputs())
+        data = saved(_Flat(batch), *_pytree.tree_leaves(batch.inputs()), torch.ones(1))
+    except (AssertionError, RuntimeError) as error:
+        return f"{NOT_TRACEABLE}: {error}"
+    try:
+        actual = rushlight.load(data)(*to_numpy(_pytree.tree_leaves(batch.inputs())), [1.0])
+        compare_results(name, batch.samples, actual, expected)
+    except (AssertionError, rushlight.RushlightError) as error:
+        return str(error)
+    return RIGHT
 
 
 class _Flat(nn.Module):

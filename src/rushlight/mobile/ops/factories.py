@@ -87,11 +87,17 @@ operator("arange")(taking(f"end {_PLACED}", partial(factories.arange, 0)))
 operator("arange.start")(taking(f"start end {_PLACED}", factories.arange))
 
 
+def _evenly(start: Number, end: Number, steps: int, dtype: DTypeArgument) -> Array:
+    """For a result of integers, PyTorch truncates the ends first."""
+    is_whole = as_dtype(dtype).kind in "iu"
+    return np.linspace(int(start) if is_whole else start, int(end) if is_whole else end, steps)
+
+
 @operator("linspace")
 def linspace(
     start: Number, end: Number, steps: int, dtype: DTypeArgument = None, *placement: Placement
 ) -> Array:
-    return cast(np.linspace(start, end, steps), as_dtype(dtype))
+    return cast(_evenly(start, end, steps, dtype), as_dtype(dtype))
 
 
 @operator("logspace")
@@ -103,7 +109,7 @@ def logspace(
     dtype: DTypeArgument = None,
     *placement: Placement,
 ) -> Array:
-    return cast(base ** np.linspace(start, end, steps), as_dtype(dtype))
+    return cast(base ** _evenly(start, end, steps, dtype), as_dtype(dtype))
 
 
 operator("full.out")(lambda size, value, out: write_out(out, np.full(size, cast(value, out.dtype))))

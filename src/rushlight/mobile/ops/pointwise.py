@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from rushlight.errors import ExecutionError
 from rushlight.format.dtypes import Array
 from rushlight.mobile.ops.forms import in_place, in_place_forms, out_forms, synonyms
 from rushlight.mobile.ops.table import aten, operator
@@ -10,6 +11,7 @@ from rushlight.reference.ops.arithmetic import add, clamp, multiply, true_divide
 from rushlight.reference.ops.operands import Number, Operand, cast, floating, widen
 from rushlight.reference.ops.unary import Function, on_reals, sigmoid
 
+IN_TRAINING = "the model was saved in training mode. Call eval() and export it again"
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 
 _REAL_FUNCTIONS: dict[str, Function] = {
@@ -20,7 +22,6 @@ _REAL_FUNCTIONS: dict[str, Function] = {
     "log_sigmoid": lambda x: -np.logaddexp(0, -x),
     "mish": lambda x: x * np.tanh(np.logaddexp(0, x)),
     "rad2deg": np.degrees,
-    "relu6": lambda x: x.clip(0, 6),
     "selu": lambda x: activations.elu(x, _SELU_ALPHA, _SELU_SCALE),
     "silu": lambda x: x * sigmoid(x),
     "sinc": np.sinc,
@@ -28,7 +29,8 @@ _REAL_FUNCTIONS: dict[str, Function] = {
 for _name, _function in _REAL_FUNCTIONS.items():
     operator(_name)(on_reals(_function))
 
-operator("square")(lambda x: multiply(x, x))
+operator("square")(lambda x: arithmetic.power(x, 2))
+operator("relu6")(lambda x: activations.hardtanh(x, 0, 6))
 operator("isfinite")(lambda x: np.isfinite(x))
 operator("celu")(lambda x, alpha=1.0: activations.elu(x, alpha, 1, 1 / alpha))
 operator("threshold")(lambda x, limit, value: np.where(x <= limit, cast(value, x.dtype), x))
@@ -117,7 +119,7 @@ operator("floor_divide", "floor_divide.Scalar")(lambda a, b: arithmetic.divide(a
 @operator("alpha_dropout", "alpha_dropout_", "feature_alpha_dropout", "feature_alpha_dropout_")
 def dropout(x: Array, p: float, train: bool) -> Array:
     if train and p:
-        raise ValueError("the model was saved in training mode. Call eval() and export it again")
+        raise ExecutionError(IN_TRAINING)
     return x
 
 

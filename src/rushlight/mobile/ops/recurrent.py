@@ -10,6 +10,7 @@ from rushlight.errors import ExecutionError
 from rushlight.format.dtypes import Array
 from rushlight.mobile.ops.forms import taking
 from rushlight.mobile.ops.library import NUMPY, Library, layer
+from rushlight.mobile.ops.pointwise import IN_TRAINING
 from rushlight.mobile.ops.quantized import QuantizedCell, dynamic_linear
 from rushlight.mobile.ops.recurrence import STEPS, Cell, Hidden, run_layers
 from rushlight.mobile.ops.table import operator
@@ -49,7 +50,7 @@ def run_sequence(
 ) -> Hidden:
     """With `counts`, the input and the output are packed sequences."""
     if dropout and train:
-        raise ValueError("the model was saved in training mode. Call eval() and export it again")
+        raise ExecutionError(IN_TRAINING)
     directions = 1 + bidirectional
     cells = [_quantized_cell(xp, cell) for cell in quantized]
     cells = cells or _float_cells(weights, has_biases, layers * directions)

@@ -9,6 +9,7 @@ from rushlight.format.dtypes import BOOL, INT64, UINT8, Array
 from rushlight.mobile.ops.forms import in_place_forms, synonyms
 from rushlight.mobile.ops.table import aten, operator
 from rushlight.reference.ops import matmul, reductions, sorting
+from rushlight.reference.ops.arithmetic import add, subtract
 from rushlight.reference.ops.operands import DTypeArgument, Ints, Number, axes, cast, part, widen
 from rushlight.reference.ops.promotion import as_dtype
 from rushlight.reference.ops.reductions import sum_over, variance
@@ -96,7 +97,7 @@ def cosine_similarity(a: Array, b: Array, dim: int = 1, eps: float = 1e-8) -> Ar
 
 @operator("pairwise_distance")
 def distance(a: Array, b: Array, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False) -> Array:
-    return vector_norm(np.asarray(a - b + eps), p, [-1], keepdim)
+    return vector_norm(add(subtract(a, b), eps), p, [-1], keepdim)
 
 
 @operator("cdist")
@@ -126,11 +127,19 @@ operator("outer", "ger")(lambda a, b: aten("mul.Tensor")(a[:, None], b))
 
 @operator("einsum")
 def einsum(equation: str, tensors: Sequence[Array], path: object = None) -> Array:
-    return np.array(np.einsum(equation, *tensors, optimize=len(tensors) > 1), order="C")
+    result = np.einsum(equation, *tensors, optimize=len(tensors) > 1)
+    # What is no view of a lone operand is a sum of it, and PyTorch sums integers in int64.
+    if len(tensors) == 1 and result.base is None and result.dtype.kind in "biu":
+        result = np.einsum(equation, *tensors, dtype=INT64)
+    return np.array(result, order="C")
 
 
 @operator("tensordot")
 def tensordot(a: Array, b: Array, of_a: Ints, of_b: Ints) -> Array:
+    """A dimension of 1 broadcasts against its partner."""
+    for i, j in zip(of_a, of_b, strict=True):
+        a = a.repeat(b.shape[j], i) if a.shape[i] == 1 else a
+        b = b.repeat(a.shape[i], j) if b.shape[j] == 1 else b
     return np.tensordot(a, b, (of_a, of_b))
 
 

@@ -66,6 +66,8 @@ def resize(mode: str, x: Array, size: Ints | None, aligned: bool, zooms: Zooms |
     counts, zooms = per_dimension(size, rank), [*(zooms or ()), *[None] * rank]
     if len(counts) != rank or min(counts) < 1:
         raise ExecutionError(f"a tensor of shape {x.shape} cannot be resized to {counts}")
+    if x.dtype.kind != "f" and "nearest" not in mode:
+        raise ExecutionError(f"{mode} resizing of {x.dtype} is not implemented. Resize floats")
     if mode == "area":
         return adaptive_average_pool(rank, x, counts)
     result = x if "nearest" in mode else widen(x)
