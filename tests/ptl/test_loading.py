@@ -18,14 +18,16 @@ CLASSIFIER = FIXTURES / "classifier-scripted-optimized.ptl"
 
 
 def replay(model, path):
-    for method, args, result in load_calls(calls_path(path)):
+    calls = load_calls(calls_path(path))
+    assert calls
+    for method, args, result in calls:
         assert_matches(model.run(method, *args), result)
 
 
 @pytest.mark.parametrize("path", sorted(FIXTURES.glob("*.ptl")), ids=lambda path: path.stem)
 def test_a_fixture_matches_the_pytorch_that_wrote_it(path):
     need_backend("xnnpack")
-    model = rushlight.load(path, strict=True)
+    model = rushlight.load(path, strict=True, threads=1)
     replay(model, path)
     model.reset()
     replay(model, path)
@@ -55,8 +57,13 @@ def test_extra_files_methods_and_defaults():
     assert sorted(model.methods) == ["combine", "forward", "label", "summarize"]
     assert list(model([1.0, 2.0, 3.0], mode="mean")) == ["y", "mean"]
     assert model.run("summarize", [np.ones(2), np.zeros(2)]).count == 2
-    for args, kwargs in [((), {}), (("text",), {}), (([1.0],), {"scale": "big"}), ((), {"y": 1})]:
-        with pytest.raises(rushlight.InputError):
+    for args, kwargs, problem in [
+        ((), {}, "'x' is missing"),
+        (("text",), {}, "x is a str"),
+        (([1.0],), {"scale": "big"}, "scale is a str"),
+        ((), {"y": 1}, "'y', which is unknown"),
+    ]:
+        with pytest.raises(rushlight.InputError, match=problem):
             model(*args, **kwargs)
 
 

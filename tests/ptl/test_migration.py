@@ -17,8 +17,14 @@ NETWORKS = [
         for form in ("scripted", "traced-optimized")
     ),
     *("transformer-scripted-optimized", "transformer-traced", "classifier-scripted-optimized.v4"),
-    *("recurrent-scripted", "embedding-scripted", "accumulating-traced", "dividing-scripted"),
+    *("embedding-scripted", "accumulating-traced", "dividing-scripted"),
 ]
+
+
+@pytest.fixture(autouse=True)
+def _no_stack_traces(monkeypatch):
+    """Export spends a sixth of its time on them, and here they hold only our own interpreter."""
+    monkeypatch.setattr(torch.fx.config, "do_not_emit_stack_traces", True)
 
 
 def migrate(name, backend="native", **options):
@@ -41,6 +47,14 @@ def test_a_network_migrates(name):
     assert_ran_on(model, "native", len(calls))
 
 
+def test_quantised_recurrent_layers_migrate():
+    """Each step is unrolled, so two are enough. test_loading holds the interpreter to PyTorch."""
+    path, inputs = FIXTURES / "recurrent-scripted.ptl", torch.randn(2, 2, 3, 5)
+    model = compile_and_load(path, (inputs[0],), check=True)
+    assert_matches(list(map(model, inputs)), list(map(rushlight.load(path), inputs)))
+    assert_ran_on(model, "native", 2)
+
+
 def test_it_migrates_to_xnnpack_with_its_extra_files_and_a_dynamic_batch():
     model, calls = migrate(
         "classifier-traced", "xnnpack", dynamic_shapes=({0: torch.export.Dim("n")},)
@@ -56,6 +70,10 @@ def test_branches_and_loops_on_data_stay(name):
     for _, args, result in calls[:5]:
         assert_matches(model(*args), result)
     assert_ran_on(model, "native", 5)
+    # A size and an argument that were fixed decide the last two.
+    for _, args, _ in calls[5:]:
+        with pytest.raises(rushlight.InputError):
+            model(*args)
 
 
 def test_an_exception_on_data_stays(tmp_path):
@@ -92,6 +110,6 @@ def test_a_write_through_a_tensor_that_a_branch_chose_is_refused(tmp_path):
 def test_the_command_line_migrates_the_upgraded_bytecode_from_shapes(tmp_path):
     path, output = written("return x / 2", tmp_path, version=3), tmp_path / "model.rush"
     options = ["--shape", "4:int64", "--dynamic", "x:0=n", "-o", str(output)]
-    with pytest.raises(SystemExit, match="0"):
+    with pytest.raises(SystemExit, match=r"^0$"):
         main(["compile", str(path), *options])
     assert_matches(rushlight.load(output)(np.array([7, -7])), np.array([3, -3]))

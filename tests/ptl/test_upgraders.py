@@ -74,7 +74,7 @@ def test_the_trace_of_three_divisions(version, dtype, quotient, tmp_path, capsys
     monkeypatch.chdir(tmp_path)
     (tmp_path / "old.ptl").write_bytes(at_version(from_source(THREE_DIVISIONS), version))
     np.savez("inputs.npz", a=np.array([7], dtype), b=np.array([2], dtype))
-    with pytest.raises(SystemExit, match="0"):
+    with pytest.raises(SystemExit, match=r"^0$"):
         main(["run", "old.ptl", "inputs.npz", "--trace"])
     trace = capsys.readouterr().out
     assert trace.count(f"[{quotient}]") == 3
@@ -86,7 +86,7 @@ def test_the_trace_of_three_divisions(version, dtype, quotient, tmp_path, capsys
 
 def test_bytecode_is_listed_before_and_after_upgrading(tmp_path, capsys):
     (tmp_path / "old.ptl").write_bytes(at_version(from_source(THREE_DIVISIONS), 3))
-    with pytest.raises(SystemExit, match="0"):
+    with pytest.raises(SystemExit, match=r"^0$"):
         main(["inspect", str(tmp_path / "old.ptl"), "--bytecode"])
     before, after = capsys.readouterr().out.split("Upgraded")
     assert (before.count("OP aten::div.Tensor"), before.count("CALL")) == (3, 0)
