@@ -122,9 +122,11 @@ def _moved(x: Tensor, shares: Array, steps: float) -> Tensor:
     limits = torch.finfo(x.dtype)
     reach = limits.eps * (_NARROW_STEPS if limits.bits == 16 else steps)
     wide = x.to(torch.promote_types(x.dtype, torch.float32))
-    moved = wide + wide * torch.tensor(shares * reach)
-    if not x.is_complex() and ((is_tiny := wide.abs() < _LEAST_NORMAL) & (wide != 0)).any():
+    moved = (wide * torch.as_tensor(shares * reach)).add_(wide)
+    # Tensors may be large, so a reduction rules out each rare case before a mask is made.
+    may_underflow = x.numel() and not x.is_complex() and not wide.abs().min() >= _LEAST_NORMAL
+    if may_underflow and ((is_tiny := wide.abs() < _LEAST_NORMAL) & (wide != 0)).any():
         # What underflows keeps few of its bits, or none.
         moved = torch.where(is_tiny, torch.tensor(shares).clamp(min=0) * _LEAST_NORMAL, moved)
     moved = moved.to(x.dtype)
-    return torch.where(moved.isfinite(), moved, x)
+    return moved if moved.sum().isfinite() else torch.where(moved.isfinite(), moved, x)
