@@ -11,6 +11,7 @@ from transformers.utils.chat_template_utils import render_jinja_template
 
 import rushlight
 from rushlight.compiler.frontend.huggingface.generation import read_recipe
+from rushlight.compiler.frontend.huggingface.settings import keys_in
 from rushlight.compiler.frontend.huggingface.tables import GENERATION
 from rushlight.tasks.chat import ChatTemplate
 from rushlight.tasks.generation.pieces import SpaceCleaner
@@ -94,7 +95,9 @@ def theirs(folder, prompt, **options):
 def test_every_applied_key_has_a_case():
     cases = [*DRAWN, *(case([0] * 9, [0] * 9) for case in GREEDY)]
     tested_alone = {"do_sample", "stop_strings", "forced_bos_token_id"}
-    assert {key for case in cases for key in case} | tested_alone == GENERATION.applied
+    assert {key for case in cases for key in case} | tested_alone == set(
+        keys_in(GENERATION.applied)
+    )
 
 
 @pytest.mark.parametrize("case", GREEDY, ids=lambda case: "+".join(case([0] * 9, [0] * 9)))

@@ -15,7 +15,7 @@ from sentence_transformers.sentence_transformer import modules
 
 from rushlight.compiler.frontend.huggingface import tables
 from rushlight.compiler.frontend.huggingface.generation import UNSET_TOP_K, read_recipe
-from rushlight.compiler.frontend.huggingface.settings import Table
+from rushlight.compiler.frontend.huggingface.settings import Table, keys_in
 from rushlight.tasks.generation.recipe import GenerationRecipe
 from rushlight.tasks.pooling import POOLING_MODES
 from tests import checkpoints
@@ -38,7 +38,8 @@ def keys_read(function, owner):
 
 def test_no_key_is_in_two_groups():
     for table in ALL:
-        assert len(table.keys) == len(table.applied) + len(table.inert) + len(table.refused)
+        listed = [*keys_in(table.applied), *keys_in(table.inert), *table.refused]
+        assert len(table.keys) == len(listed)
 
 
 def test_generation():

@@ -46,7 +46,7 @@ class Trials:
     def __init__(
         self, captured: Capture, example: Example, recipe: Recipe, tolerance: float | None
     ) -> None:
-        self._whole, self.recipe = captured, recipe
+        self._captured, self.recipe = captured, recipe
         self._scope = Scope(example.method, tolerance)
         self._optional = [backend.name for backend in recipe.create_backends() if backend.needs]
         self.caveats: list[str] = []
@@ -54,15 +54,14 @@ class Trials:
         # A later call can be looked into only where it owes nothing to those before it.
         if wrong and wrong.call.method == example.method and not example.states_after:
             example = wrong.call
-        (method,) = (m for m in captured.module.methods if m.name == example.method)
-        module = replace(captured.module, methods=[method])
-        self._captured, self.example = replace(captured, module=module, examples=[example]), example
+        self.example = example
+        (self._method,) = (m for m in captured.module.methods if m.name == example.method)
         assert captured.oracle is not None
         self._intermediates = captured.oracle.intermediates(example)
 
     def check(self, blocked: Sequence[str] = ()) -> DisagreementError | None:
         """What `compile` would say."""
-        captured = replace(self._whole, module=self._whole.module.copy())
+        captured = replace(self._captured, module=self._captured.module.copy())
         try:
             program = self._build(captured, blocked, self._scope)
         except DisagreementError as error:
@@ -83,12 +82,12 @@ class Trials:
         self, layers: Sequence[Layer] = (), blocked: Sequence[str] = ()
     ) -> tuple[Errors, Method]:
         """The layers become further outputs. Also gives the method as the passes left it."""
-        module = self._captured.module.copy()
+        module = replace(self._captured.module, methods=[self._method]).copy()
         (method,) = module.methods
         _expose(method, [layer.value for layer in layers])
         wanted = [self._intermediates[layer.value][0] for layer in layers]
         example = replace(self.example, result=(self.example.result, wanted))
-        captured = replace(self._captured, module=module)
+        captured = replace(self._captured, module=module, examples=[self.example])
         file = self._build(captured, blocked, None).file
         machines = host_machines(file, captured, Coverage(self._optional))
         at_fault = [x for x in machines if (wrong := self.disagreement) and x.name == wrong.machine]
@@ -119,9 +118,8 @@ class Trials:
 
     def layers_of(self, built: Method) -> list[Layer]:
         """The last result of each source line that the passes kept, so watching changes little."""
-        (captured,) = self._captured.module.methods
-        known = {x.name for node in captured.body.nodes for x in node.outputs if not x.is_scalar}
-        known &= self._intermediates.keys()
+        results = (x for node in self._method.body.nodes for x in node.outputs if not x.is_scalar)
+        known = {x.name for x in results} & self._intermediates.keys()
         nodes = [inner for node in built.body.nodes for inner in node.callee or [node]]
         kept = [node for node in nodes if node.op not in VIEWS and _result_name(node) in known]
         lasts = (list(run)[-1] for _, run in groupby(kept, lambda node: node.origin))

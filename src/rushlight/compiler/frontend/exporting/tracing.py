@@ -143,12 +143,12 @@ def _pooled_size(
 
 def _resampling_step(
     original: Callable[..., object],
-    size: float,
+    size: _Size,
     count: _Size,
     aligns_corners: bool,
     scale: object = None,
 ) -> object:
     """Torch branches on whether there is a second position, without which no step is taken."""
     if aligns_corners and isinstance(count, torch.SymInt):
-        return (size - 1.0) / torch.sym_max(count - 1, 1)
+        return (torch.sym_float(size) - 1.0) / torch.sym_max(count - 1, 1)
     return original(size, count, aligns_corners, scale)

@@ -53,7 +53,7 @@ class Pretrained:
 def load_pretrained(
     name: str,
     args: Sequence[object],
-    kwargs: Mapping[str, object] | None,
+    kwargs: Mapping[str, object],
     dynamic_shapes: object,
     context: int | None = None,
 ) -> Pretrained | LanguageModel:
@@ -61,9 +61,8 @@ def load_pretrained(
 
     A causal language model is prepared for generation, unless the caller describes its inputs.
     """
-    kwargs = dict(kwargs or {})
     with _quiet_transformers():
-        checkpoint = Checkpoint(name.removeprefix("hf:"))
+        checkpoint = Checkpoint(name)
         folder = SentenceFolder(checkpoint)
         wants_decoder = any(key.startswith("decoder_") for key in kwargs)
         module = load_model(checkpoint, embeds=folder.embeds, wants_decoder=wants_decoder)
@@ -82,10 +81,7 @@ def load_pretrained(
         find_defaults = _DEFAULTS_BY_MAIN_INPUT.get(str(module.main_input_name))
         defaults = find_defaults(checkpoint, module, folder) if find_defaults else Defaults()
 
-    given = _by_name(module, args, kwargs)
-    if not given:
-        _require_defaults(checkpoint, module, defaults)
-    inputs = given or _by_name(module, (), defaults.inputs)
+    inputs = _by_name(module, args, kwargs) or _default_inputs(checkpoint, module, defaults)
     assets = (defaults.assets if defaults.describes(inputs) else {}) | label_assets(module, folder)
 
     if dynamic_shapes is None or isinstance(dynamic_shapes, AxisSettings):
@@ -94,7 +90,9 @@ def load_pretrained(
     return Pretrained(checkpoint.title, module, inputs, dynamic_shapes or None, assets)
 
 
-def _require_defaults(checkpoint: Checkpoint, module: PreTrainedModel, defaults: Defaults) -> None:
+def _default_inputs(
+    checkpoint: Checkpoint, module: PreTrainedModel, defaults: Defaults
+) -> dict[str, object]:
     parameters = inspect.signature(module.forward).parameters
     if not defaults.inputs or sum(name in parameters for name in _DEFAULTS_BY_MAIN_INPUT) > 1:
         raise CompileError(
@@ -102,6 +100,7 @@ def _require_defaults(checkpoint: Checkpoint, module: PreTrainedModel, defaults:
             "made for models of one image, text or sound, from the processor saved with the "
             "model. Give your own, with `kwargs` or --input."
         )
+    return _by_name(module, (), defaults.inputs)
 
 
 def _by_name(

@@ -89,12 +89,10 @@ class CachedModel(nn.Module):
         torch._check(position >= 0)
         torch._check(position + tokens.shape[0] <= self._context)
         cache = cache_utils.Cache(layers=[_Layer(store, position) for store in self.kv_cache])
-        options = {self._cache_parameter: cache, **self._options}
+        options = {self._cache_parameter: cache, "use_cache": True, **self._options}
         # transformers repeats grouped keys wherever there is a mask, for the sake of CUDA.
         with patch.object(sdpa_attention, "use_gqa_in_sdpa", lambda *_, **__: True, create=True):
-            logits: Tensor = self._run_model(
-                input_ids=tokens[None], use_cache=True, **options
-            ).logits
+            logits: Tensor = self._run_model(input_ids=tokens[None], **options).logits
         return logits[0, -1]
 
     def _require_agreement(self, model: PreTrainedModel, tokens: Tensor, expected: Tensor) -> None:

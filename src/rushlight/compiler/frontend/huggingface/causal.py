@@ -81,9 +81,6 @@ def _freeze_rotations(model: PreTrainedModel) -> Iterator[int]:
 def _example_tokens(checkpoint: Checkpoint, model: PreTrainedModel) -> torch.Tensor:
     """Real text if possible, since the error of quantisation is measured on it."""
     vocabulary: int = model.config.get_text_config().vocab_size
-    text = (
-        []
-        if checkpoint.tokenizer is None
-        else checkpoint.tokenizer(" ".join(SENTENCES))["input_ids"]
-    )
+    tokenizer = checkpoint.tokenizer
+    text = [] if tokenizer is None else tokenizer(" ".join(SENTENCES))["input_ids"]
     return torch.tensor([*text, *range(3, 3 + _EXAMPLE_LENGTH)][:_EXAMPLE_LENGTH]) % vocabulary

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias, TypeVar
 from transformers import GenerationConfig, PreTrainedConfig, PreTrainedModel
 
 from rushlight.compiler.frontend.huggingface.checkpoint import Checkpoint
-from rushlight.compiler.frontend.huggingface.settings import UnfollowedError, refusing
+from rushlight.compiler.frontend.huggingface.settings import UnfollowedError, keys_in, refusing
 from rushlight.compiler.frontend.huggingface.tables import GENERATION
 from rushlight.compiler.frontend.huggingface.tokenizing import chat_template, tokenizer_assets
 from rushlight.tasks.generation.recipe import GenerationRecipe
@@ -127,4 +127,4 @@ def _readers(vocabulary: int) -> dict[str, _Reader[object]]:
         "exponential_decay_length_penalty": checked(each(float), lambda pair: len(pair) == 2),
         "stop_strings": each(checked(str, bool)),
     }
-    return {key: read for keys, read in groups.items() for key in keys.split()}
+    return {key: read for keys, read in groups.items() for key in keys_in(keys)}

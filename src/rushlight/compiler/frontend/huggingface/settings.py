@@ -1,7 +1,8 @@
 """Holds a file of settings to its table, so that no key is passed over in silence."""
 
+import shlex
 import warnings
-from collections.abc import Container, Mapping, Set
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from typing import NoReturn
 
@@ -18,8 +19,8 @@ class Table:
     """Every key that a library saves in one kind of file, in one of three groups."""
 
     file: str
-    applied: Set[str] = frozenset()
-    inert: Set[str] = frozenset()
+    applied: str = ""
+    inert: str = ""
     """These cannot change a result."""
     refused: Mapping[str, tuple[object, ...]] = field(default_factory=dict)
     """Each with the values, besides null, at which it does nothing."""
@@ -28,7 +29,7 @@ class Table:
 
     @property
     def keys(self) -> set[str]:
-        return {*self.applied, *self.inert, *self.refused}
+        return {*keys_in(self.applied), *keys_in(self.inert), *self.refused}
 
     def review(self, settings: object, also_applied: Container[str] = ()) -> None:
         if not isinstance(settings, Mapping):
@@ -49,6 +50,11 @@ class Table:
         raise UnfollowedError(
             f"The model's {self.file} sets {key} to {value!r:.80}, which Rushlight does not follow."
         )
+
+
+def keys_in(text: str) -> list[str]:
+    """They stand apart by spaces, and may have comments among them."""
+    return shlex.split(text, comments=True)
 
 
 def caution(message: str) -> None:

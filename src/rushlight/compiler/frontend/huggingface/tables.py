@@ -5,53 +5,38 @@ compiled; MODEL has only the keys that act outside it. A feature extractor makes
 since the file takes features and not sound.
 """
 
-from rushlight.compiler.frontend.huggingface.settings import Table
-
-
-def _words(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
+from rushlight.compiler.frontend.huggingface.settings import Table, keys_in
 
 MODEL = Table(
     "config.json",
-    applied=_words(
-        """architectures id2label num_labels problem_type prefix pad_token_id eos_token_id
-        return_dict sentence_transformers sbert_ce_default_activation_function"""
-    ),
+    applied="""architectures id2label num_labels problem_type prefix pad_token_id eos_token_id
+        return_dict sentence_transformers sbert_ce_default_activation_function""",
     # Pipelines read the first only if there are no labels, and the second names remote code.
-    inert=_words("function_to_apply custom_pipelines"),
+    inert="function_to_apply custom_pipelines",
 )
 
 GENERATION = Table(
     "generation_config.json",
-    applied=_words(
-        """do_sample temperature top_k top_p top_h min_p typical_p epsilon_cutoff eta_cutoff
+    applied="""do_sample temperature top_k top_p top_h min_p typical_p epsilon_cutoff eta_cutoff
         repetition_penalty encoder_repetition_penalty no_repeat_ngram_size
         encoder_no_repeat_ngram_size sequence_bias bad_words_ids suppress_tokens
         begin_suppress_tokens forced_bos_token_id forced_eos_token_id remove_invalid_values
         exponential_decay_length_penalty eos_token_id min_length min_new_tokens max_length
-        max_new_tokens max_time stop_strings"""
-    ),
-    inert=(
+        max_new_tokens max_time stop_strings""",
+    inert="""
         # Records, and what else transformers returns.
-        _words(
-            """_from_model_config _commit_hash transformers_version output_attentions
-            output_hidden_states output_scores output_logits return_dict_in_generate
-            renormalize_logits"""
-        )
+        _from_model_config _commit_hash transformers_version output_attentions output_hidden_states
+        output_scores output_logits return_dict_in_generate renormalize_logits
         # For batches, empty prompts and models with an encoder.
-        | _words("pad_token_id bos_token_id decoder_start_token_id")
+        pad_token_id bos_token_id decoder_start_token_id
         # For beam search, which is refused.
-        | _words("early_stopping length_penalty num_beam_groups diversity_penalty low_memory")
+        early_stopping length_penalty num_beam_groups diversity_penalty low_memory
         # Ways to the same tokens in less time or memory.
-        | _words(
-            """use_cache cache_config max_cache_len compile_config disable_compile
-            continuous_batching_config prefill_chunk_size use_mtp speculation_type
-            num_assistant_tokens num_assistant_tokens_schedule assistant_confidence_threshold
-            assistant_early_exit assistant_lookbehind target_lookbehind prompt_lookup_num_tokens
-            max_matching_ngram_size"""
-        )
-    ),
+        use_cache cache_config max_cache_len compile_config disable_compile
+        continuous_batching_config prefill_chunk_size use_mtp speculation_type num_assistant_tokens
+        num_assistant_tokens_schedule assistant_confidence_threshold assistant_early_exit
+        assistant_lookbehind target_lookbehind prompt_lookup_num_tokens max_matching_ngram_size
+    """,
     refused={
         "num_beams": (1,),
         "num_return_sequences": (1,),
@@ -66,7 +51,7 @@ GENERATION = Table(
         "assistant_ensemble_weight": (),
         # All but a quantised cache.
         "cache_implementation": tuple(
-            _words(
+            keys_in(
                 """dynamic dynamic_full offloaded static offloaded_static sliding_window hybrid
                 hybrid_chunked offloaded_hybrid offloaded_hybrid_chunked paged"""
             )
@@ -76,84 +61,67 @@ GENERATION = Table(
 
 TOKENIZER_CONFIG = Table(
     "tokenizer_config.json",
-    applied=(
-        _words(
-            """model_max_length max_len padding_side truncation_side model_input_names
-            pad_token_type_id split_special_tokens chat_template chat_control_tokens
-            sanitize_control_tokens response_template clean_up_tokenization_spaces
-            clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output"""
-        )
+    applied="""
+        model_max_length max_len padding_side truncation_side model_input_names pad_token_type_id
+        split_special_tokens chat_template chat_control_tokens sanitize_control_tokens
+        response_template clean_up_tokenization_spaces
+        clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output
         # transformers builds these into the tokenizer that is stored, as it does each special
         # token and each argument of the tokenizer's class.
-        | _words(
-            """tokenizer_class init_inputs added_tokens_decoder additional_special_tokens
-            extra_special_tokens model_specific_special_tokens add_prefix_space do_lower_case
-            strip_accents tokenize_chinese_chars trim_offsets legacy from_slow fix_mistral_regex
-            post_processor tokenizer_padding tokenizer_truncation vocab merges unk_id"""
-        )
-    ),
-    inert=(
+        tokenizer_class init_inputs added_tokens_decoder additional_special_tokens
+        extra_special_tokens model_specific_special_tokens add_prefix_space do_lower_case
+        strip_accents tokenize_chinese_chars trim_offsets legacy from_slow fix_mistral_regex
+        post_processor tokenizer_padding tokenizer_truncation vocab merges unk_id
+    """,
+    inert="""
         # Records of where it came from.
-        _words(
-            """name_or_path backend is_local local_files_only files_loaded verbose auto_map
-            processor_class tokenizer_object tokenizer_file vocab_file merges_file gguf_file
-            special_tokens_map_file full_tokenizer_file vocab_size use_fast"""
-        )
+        name_or_path backend is_local local_files_only files_loaded verbose auto_map processor_class
+        tokenizer_object tokenizer_file vocab_file merges_file gguf_file special_tokens_map_file
+        full_tokenizer_file vocab_size use_fast
         # Each call of the tokenizer sets these afresh.
-        | _words(
-            """max_length stride truncation truncation_strategy padding pad_to_multiple_of
-            return_attention_mask return_token_type_ids"""
-        )
+        max_length stride truncation truncation_strategy padding pad_to_multiple_of
+        return_attention_mask return_token_type_ids
         # Only tokenizers written in Python read these, and none of them is stored.
-        | _words(
-            """do_basic_tokenize never_split errors sp_model_kwargs keep_accents remove_space
-            spaces_between_special_tokens use_default_system_prompt response_schema"""
-        )
-    ),
+        do_basic_tokenize never_split errors sp_model_kwargs keep_accents remove_space
+        spaces_between_special_tokens use_default_system_prompt response_schema
+    """,
 )
 
 TOKENIZER_FILE = Table(
     "tokenizer.json",
-    applied=_words(
-        "added_tokens normalizer pre_tokenizer model post_processor decoder truncation padding"
-    ),
-    inert=_words("version"),
+    applied="""added_tokens normalizer pre_tokenizer model post_processor decoder truncation
+        padding""",
+    inert="version",
 )
 
 IMAGE_PROCESSOR = Table(
     "preprocessor_config.json",
     # With the arguments of the processor's class. No recipe is stored unless it gives the
     # processor's pixels, so one that is not followed refuses images.
-    applied=_words(
-        """image_processor_type feature_extractor_type do_convert_rgb do_resize size
+    applied="""image_processor_type feature_extractor_type do_convert_rgb do_resize size
         default_to_square resample do_center_crop crop_size crop_pct do_rescale rescale_factor
         do_normalize image_mean image_std do_pad pad_size do_flip_channel_order data_format
-        input_data_format"""
-    ),
-    inert=_words(
-        """processor_class _processor_class _valid_processor_keys auto_map device return_tensors
-        disable_grouping image_seq_length"""
-    ),
+        input_data_format""",
+    inert="""processor_class _processor_class _valid_processor_keys auto_map device return_tensors
+        disable_grouping image_seq_length""",
 )
 
 SENTENCE_MODEL = Table(
     "config_sentence_transformers.json",
-    applied=_words("model_type prompts default_prompt_name truncate_dim activation_fn"),
-    inert=_words("__version__ requirements similarity_fn_name keep_in_fp32_modules"),
+    applied="model_type prompts default_prompt_name truncate_dim activation_fn",
+    inert="__version__ requirements similarity_fn_name keep_in_fp32_modules",
 )
 
-MODULE_ENTRY = Table("modules.json", applied=_words("type path"), inert=_words("idx name kwargs"))
+MODULE_ENTRY = Table("modules.json", applied="type path", inert="idx name kwargs")
 
 TRANSFORMER = Table(
     "sentence_bert_config.json",
-    applied=_words(
-        """transformer_task modality_config module_output_name processing_kwargs max_seq_length
-        do_lower_case"""
-    ),
+    applied="""transformer_task modality_config module_output_name processing_kwargs max_seq_length
+        do_lower_case""",
     # The last three are for encode_query and encode_document.
-    inert=_words("backend unpad_inputs query_length document_length query_expansion"),
+    inert="backend unpad_inputs query_length document_length query_expansion",
     refused=dict.fromkeys(
-        _words(
+        keys_in(
             """model_kwargs processor_kwargs config_kwargs model_args tokenizer_args config_args
             tokenizer_name_or_path"""
         ),
@@ -164,17 +132,17 @@ TRANSFORMER = Table(
 
 PROCESSING = Table(
     f"{TRANSFORMER.file}, in processing_kwargs,",
-    applied=_words("common text chat_template"),
-    inert=_words("audio video"),
+    applied="common text chat_template",
+    inert="audio video",
     refused={"image": ({},)},
     is_closed=True,
 )
 
 TOKENIZER_CALL = Table(
     PROCESSING.file,
-    applied=_words("max_length"),
+    applied="max_length",
     # Sentences are padded only where that changes nothing.
-    inert=_words("padding padding_side pad_to_multiple_of return_tensors"),
+    inert="padding padding_side pad_to_multiple_of return_tensors",
     refused={"truncation": (True, "longest_first"), "add_special_tokens": (True,)},
     is_closed=True,
 )
@@ -182,7 +150,7 @@ TOKENIZER_CALL = Table(
 TEMPLATE_CALL = Table(
     PROCESSING.file,
     # Any other key is a variable of the template.
-    applied=_words("add_generation_prompt restore_suffix"),
+    applied="add_generation_prompt restore_suffix",
     refused={
         "chat_template": (),
         "tools": (),
@@ -207,17 +175,17 @@ _ON_THE_EMBEDDING = dict.fromkeys(
 MODULES = {
     "Pooling": Table(
         "Pooling module",
-        applied={"pooling_mode", "include_prompt", *POOLING_SWITCHES},
-        inert=_words("embedding_dimension word_embedding_dimension"),
+        applied=" ".join(["pooling_mode", "include_prompt", *POOLING_SWITCHES]),
+        inert="embedding_dimension word_embedding_dimension",
         is_closed=True,
     ),
     "Dense": Table(
         "Dense module",
-        applied=_words("in_features out_features bias activation_function use_residual"),
+        applied="in_features out_features bias activation_function use_residual",
         refused=_ON_THE_EMBEDDING,
     ),
-    "LayerNorm": Table("LayerNorm module", applied=_words("dimension"), is_closed=True),
+    "LayerNorm": Table("LayerNorm module", applied="dimension", is_closed=True),
     "Normalize": Table("Normalize module", refused=_ON_THE_EMBEDDING),
-    "Dropout": Table("Dropout module", inert=_words("dropout"), is_closed=True),
+    "Dropout": Table("Dropout module", inert="dropout", is_closed=True),
 }
 """What may follow the Transformer module. Any other is refused."""

@@ -45,9 +45,8 @@ def text_defaults(
     try:
         assets = {} if tokenizer is None else folder.text_assets(recipe, tokenizer)
         if folder.embeds and not has_states:
-            raise UnfollowedError(
-                f"{type(model).__name__} gives no states for its modules to pool."
-            )
+            name = type(model).__name__
+            raise UnfollowedError(f"{name} gives no states for its modules to pool.")
     except UnfollowedError as error:
         assets = refusing(NoMedia, error)
     is_encoder = model.base_model is model and not model.can_generate() and has_states

@@ -1,7 +1,6 @@
 """The sizes that one traced graph serves."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 import sympy
@@ -27,7 +26,7 @@ class Served:
     def __init__(self, entry: Entry, program: ExportedProgram, shape_env: ShapeEnv) -> None:
         self.shape_env = shape_env
         self.traced = traced = read_sizes(entry, program, shape_env)
-        variables = {symbol: replace(each) for symbol, each in traced.variables.items()}
+        self.variables = variables = traced.variables
         self.sizes = [symbol for symbol, variable in variables.items() if variable.is_size]
         self.trials = trials = Trials(entry, program, traced.example)
         bounds, signed = bounds_of(variables), variables.keys() - self.sizes
@@ -36,9 +35,8 @@ class Served:
         has_eager = entry.module is not None
         can_be_shown = has_eager or is_plain(entry.program)
         floors = {s: 0 if can_be_shown else self._least_traced(s) for s in self.sizes}
-        self.unshown = [
-            variables[s].name for s in floors if floors[s] > 1 and variables[s].allows(1)
-        ]
+        raised = (variables[symbol] for symbol, low in floors.items() if low > 1)
+        self.unshown = [variable.name for variable in raised if variable.allows(1)]
         """The sizes that may not be 1 only because nothing can show the graph right there."""
 
         doubtful = doubtful_guards(traced.guards, grid, has_eager=has_eager, is_plain=can_be_shown)
@@ -50,7 +48,6 @@ class Served:
             if variable.high and allows_one_more(symbol, guards, variables, trials):
                 variable.high += 1
         self.guards = [guard for guard in guards if not absorb(guard, variables)]
-        self.variables = variables
         for symbol in self.sizes:
             variables[symbol].tighten(low=self._least_allowed(symbol))
 
