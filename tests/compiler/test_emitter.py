@@ -11,7 +11,8 @@ from torch import nn
 
 import rushlight
 from rushlight.compiler.emitter import emit_program
-from rushlight.compiler.ir.graph import LOOP, Block, Node
+from rushlight.compiler.ir.graph import Block, Node
+from rushlight.compiler.ir.operators import Loop
 from rushlight.compiler.ir.symbolic import Symbol
 from rushlight.runtime.loader import instantiate
 from tests.compiler.graphs import Net, like, module_of, tensor, weight_bytes
@@ -29,7 +30,7 @@ def test_a_loop_carries_and_stacks(trips):
     n, x, carried = Symbol("n"), tensor(), tensor()
     doubled = like("aten::mul.Tensor", carried, 2)
     body = Block([carried], [Symbol("trip")], [doubled], [True, doubled.output, carried])
-    loop = Node(LOOP, [n.dim, True, x], [tensor(), tensor(n.dim)], [body])
+    loop = Node(Loop.op, [n.dim, True, x], [tensor(), tensor(n.dim)], [body])
     module = module_of([x, tensor(n.dim)], [loop], loop.outputs, [n])
     model = instantiate(emit_program(module, [], "1"))
     last, stack = model(np.array(3, "float32"), np.zeros(trips, "float32"))

@@ -9,7 +9,8 @@ from torch import nn
 from torch.nn import functional
 
 import rushlight
-from rushlight.compiler.ir.graph import IF, Block, Constant, Node, Origin
+from rushlight.compiler.ir.graph import Block, Constant, Node, Origin
+from rushlight.compiler.ir.operators import If
 from rushlight.compiler.passes.common_subexpressions import merge_common_subexpressions
 from rushlight.compiler.passes.constant_folding import fold_constants
 from rushlight.compiler.passes.dead_code import remove_dead_code
@@ -108,7 +109,7 @@ class TestConstantFolding:
         then, otherwise = like("aten::relu", x), like("aten::neg", x)
         condition = like("aten::logical_not", Constant(np.array(True)))
         blocks = [Block(nodes=[node], results=node.outputs) for node in (then, otherwise)]
-        branch = Node(IF, condition.outputs, [tensor(2)], blocks)
+        branch = Node(If.op, condition.outputs, [tensor(2)], blocks)
         module = module_of([x], [condition, branch], branch.outputs)
         fold_constants(module)
         assert ops_of(module) == ["aten::neg"]
@@ -264,11 +265,11 @@ class TestCommonSubexpressions:
 def test_dead_code_keeps_only_effects():
     x, ok = tensor(2), tensor(dtype="bool")
     check = Node("aten::_assert_async.msg", [ok, "no"], [])
-    guarded = Node(IF, [ok], [], [Block(nodes=[like("aten::neg", x), check]), Block()])
+    guarded = Node(If.op, [ok], [], [Block(nodes=[like("aten::neg", x), check]), Block()])
     nodes = [like("aten::relu", x), like("mylib::pure", x), Node("mylib::log", [x], []), guarded]
     module = module_of([x, ok], nodes, [x])
     remove_dead_code(module)
-    assert ops_of(module) == ["mylib::log", IF, "aten::_assert_async.msg"]
+    assert ops_of(module) == ["mylib::log", If.op, "aten::_assert_async.msg"]
 
 
 def test_unsupported_operators_are_listed_together():

@@ -1,6 +1,7 @@
 import numpy as np
 
-from rushlight.compiler.ir.graph import IF, Block, Constant, Node, Origin, Region
+from rushlight.compiler.ir.graph import Block, Constant, Node, Origin, Region
+from rushlight.compiler.ir.operators import If
 from rushlight.compiler.ir.printer import print_module
 from rushlight.compiler.ir.symbolic import Symbol
 from tests.compiler.graphs import like, module_of, tensor
@@ -32,6 +33,6 @@ def test_everything_about_a_graph_is_shown():
     linear.output.order = (1, 0)
     half = like("aten::mul.Tensor", linear.output, Constant(np.array(0.5, "float32")))
     branches = [Block(nodes=[half], results=half.outputs), Block(results=[x])]
-    branch = Node(IF, [go], [tensor(n.dim, 3)], branches)
+    branch = Node(If.op, [go], [tensor(n.dim, 3)], branches)
     module = module_of([x, go], [linear, branch], branch.outputs, [n])
     assert print_module(module, {branch: "not on native: too hard"}) == EXPECTED

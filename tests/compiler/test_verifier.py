@@ -1,7 +1,8 @@
 import pytest
 
 from rushlight import CompileError
-from rushlight.compiler.ir.graph import IF, LOOP, Block, Node, Region
+from rushlight.compiler.ir.graph import Block, Node, Region
+from rushlight.compiler.ir.operators import If, Loop
 from rushlight.compiler.ir.symbolic import Symbol
 from rushlight.compiler.ir.verifier import verify
 from rushlight.compiler.passes.table import Pass, run_passes
@@ -22,7 +23,7 @@ def defined_twice(x):
 def escapes_its_branch(x):
     inner = like("aten::relu", x)
     branches = [Block(nodes=[inner], results=[inner.output]), Block(results=[x])]
-    return [Node(IF, [True], [tensor(2, 3)], branches)], [inner.output]
+    return [Node(If.op, [True], [tensor(2, 3)], branches)], [inner.output]
 
 
 def unbound_symbol(x):
@@ -31,24 +32,24 @@ def unbound_symbol(x):
 
 
 def branches_disagree(x):
-    node = Node(IF, [True], [tensor(2, 3, dtype="int64")], [Block(results=[x])] * 2)
+    node = Node(If.op, [True], [tensor(2, 3, dtype="int64")], [Block(results=[x])] * 2)
     return [node], node.outputs
 
 
 def float_condition(x):
-    node = Node(IF, [x], [tensor(2, 3)], [Block(results=[x])] * 2)
+    node = Node(If.op, [x], [tensor(2, 3)], [Block(results=[x])] * 2)
     return [node], node.outputs
 
 
 def carried_shape_changes(x):
     body = Block([tensor(3)], [Symbol("trip")], [], [True, x])
-    node = Node(LOOP, [4, True, x], [tensor(2, 3)], [body])
+    node = Node(Loop.op, [4, True, x], [tensor(2, 3)], [body])
     return [node], node.outputs
 
 
 def stack_without_limit(x):
     body = Block([], [Symbol("trip")], [], [True, x])
-    node = Node(LOOP, [None, True], [tensor(4, 2, 3)], [body])
+    node = Node(Loop.op, [None, True], [tensor(4, 2, 3)], [body])
     return [node], node.outputs
 
 

@@ -1,7 +1,7 @@
 """The intermediate representation: SSA values, nodes in order, and nested blocks.
 
 A node's `op` is an ATen name such as "aten::add.Tensor", and its `args` are all of that schema's
-arguments by position; `operators.py` names them. Two more operators, IF and LOOP, give structure.
+arguments by position; `operators.py` names them. Two more operators, If and Loop, give structure.
 Their blocks may read any value or symbol of the blocks around them.
 
 After partitioning, CALL(*inputs, *symbols) stands for a whole region of another backend, inside a
@@ -24,8 +24,6 @@ from rushlight.format.layouts import Panels
 from rushlight.format.program import Tree
 from rushlight.format.sizes import Size
 
-IF = "prim::If"
-LOOP = "prim::Loop"
 CALL = "prim::CallFunction"
 
 _T = TypeVar("_T")

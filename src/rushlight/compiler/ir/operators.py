@@ -13,17 +13,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self, TypeAlias, dataclass_transform
 
-from rushlight.compiler.ir.graph import (
-    IF,
-    LOOP,
-    Argument,
-    Block,
-    Condition,
-    Constant,
-    Node,
-    Value,
-    values_in,
-)
+from rushlight.compiler.ir.graph import Argument, Block, Condition, Constant, Node, Value, values_in
 from rushlight.compiler.ir.symbolic import Dim, Symbol
 from rushlight.format.dtypes import DType
 
@@ -303,7 +293,7 @@ class Pad(Operator, op="aten::constant_pad_nd"):
         return backwards[-2::-2], backwards[::-2]
 
 
-class If(Operator, op=IF):
+class If(Operator, op="prim::If"):
     """The outputs are the results of the block that runs. Neither has parameters."""
 
     condition: Condition
@@ -311,7 +301,7 @@ class If(Operator, op=IF):
     otherwise: Block
 
 
-class Loop(Operator, op=LOOP):
+class Loop(Operator, op="prim::Loop"):
     """Runs until `limit` trips or until the condition is false.
 
     The body's parameters are the carried values. The outputs are the last of these, and then a
@@ -342,8 +332,8 @@ class Loop(Operator, op=LOOP):
 
     @property
     def next_values(self) -> list[Value]:
-        return values_in(self.body.results[1:])[: len(self.initial)]
+        return values_in(self.body.results[1 : 1 + len(self.initial)])
 
     @property
     def rows(self) -> list[Value]:
-        return values_in(self.body.results[1:])[len(self.initial) :]
+        return values_in(self.body.results[1 + len(self.initial) :])

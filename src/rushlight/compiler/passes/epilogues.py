@@ -1,9 +1,7 @@
 """Moves the elementwise nodes after a product into its epilogue, where they cost no memory."""
 
 from collections import defaultdict
-from collections.abc import Callable
 from heapq import heappop, heappush
-from typing import TypeAlias
 
 from rushlight.compiler.ir.builder import blocks_in, operands
 from rushlight.compiler.ir.effects import writes_before
@@ -11,30 +9,24 @@ from rushlight.compiler.ir.graph import Block, Constant, Module, Node, Value, va
 from rushlight.compiler.ir.operators import Operator, Product
 from rushlight.compiler.loops.ops import POINTWISE
 
-Admits: TypeAlias = Callable[[list[Value]], bool]
-"""Whether a node may join, given those of its operands that come from outside the epilogue."""
-
 _MOST_NODES = 24
 
 
 def fuse_activations(module: Module) -> None:
     """Functions of the product and of constants alone."""
-    _fuse(module, lambda others: all(isinstance(value, Constant) for value in others))
+    for block in blocks_in(module):
+        _Fuser(block, takes_residuals=False).run()
 
 
 def fuse_residuals(module: Module) -> None:
     """Nodes that combine the product with another tensor of the call."""
-    _fuse(module, lambda others: not all(isinstance(value, Constant) for value in others))
-
-
-def _fuse(module: Module, admits: Admits) -> None:
     for block in blocks_in(module):
-        _Fuser(block, admits).run()
+        _Fuser(block, takes_residuals=True).run()
 
 
 class _Fuser:
-    def __init__(self, block: Block, admits: Admits) -> None:
-        self._block, self._admits = block, admits
+    def __init__(self, block: Block, takes_residuals: bool) -> None:
+        self._block, self._takes_residuals = block, takes_residuals
         self._nodes: list[Node | None] = list(block.nodes)
         self._writes_before = list(writes_before(block.nodes).values())
         self._readers: defaultdict[Value, set[int]] = defaultdict(set)
@@ -77,9 +69,9 @@ class _Fuser:
     def _fits(self, node: Node, product: Node, inside: set[Value]) -> bool:
         if node.op not in POINTWISE or node.region is not product.region:
             return False
-        others = [value for value in operands(node) if value not in inside]
+        is_residual = not all(x in inside or isinstance(x, Constant) for x in operands(node))
         is_alike = node.output.shape == product.output.shape and node.output.dtype.kind in "fb"
-        return is_alike and self._admits(others)
+        return is_alike and is_residual == self._takes_residuals
 
     def _absorb(self, start: int, product: Node, positions: list[int]) -> None:
         """The product takes its last follower's place, by when every other operand exists."""

@@ -8,6 +8,7 @@ from rushlight.compiler.backends.vulkan.limits import Limits
 from rushlight.compiler.backends.vulkan.shader import Shader
 from rushlight.compiler.backends.vulkan.spelling import Unsupported
 from rushlight.compiler.backends.vulkan.storage import Storage
+from rushlight.compiler.ir import operators
 from rushlight.compiler.ir.graph import Region
 from rushlight.compiler.ir.symbolic import Dim
 from rushlight.compiler.loops import templates
@@ -24,9 +25,9 @@ from rushlight.format.vulkan import STATUS_WORDS, stored_type
 TEMPLATES: dict[str, TemplateRule] = {
     **templates.PRODUCTS,
     "aten::cumsum": sequential.cumulative_sum,
-    "rushlight::quantized_linear": quantized.quantized_linear,
-    "rushlight::quantized_convolution": quantized.quantized_convolution,
-    "aten::scaled_dot_product_attention": partial(
+    operators.QuantizedLinear.op: quantized.quantized_linear,
+    operators.QuantizedConvolution.op: quantized.quantized_convolution,
+    operators.Attention.op: partial(
         attention_template.attention, lambda context, describe: context.emit(describe(lambda x: x))
     ),
 }

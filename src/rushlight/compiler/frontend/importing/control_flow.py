@@ -1,4 +1,4 @@
-"""Rules for torch's higher-order operators, which become IF and LOOP nodes."""
+"""Rules for torch's higher-order operators, which become If and Loop nodes."""
 
 from collections.abc import Callable, Sequence
 
@@ -11,8 +11,8 @@ from rushlight.compiler.frontend.importing.importer import import_call, import_g
 from rushlight.compiler.frontend.importing.operands import Imported, Results
 from rushlight.compiler.frontend.importing.rules import Site, rule
 from rushlight.compiler.frontend.importing.scope import Scope, UnimportableError
-from rushlight.compiler.ir.graph import IF, Condition, Value
-from rushlight.compiler.ir.operators import Loop
+from rushlight.compiler.ir.graph import Condition, Value
+from rushlight.compiler.ir.operators import If, Loop
 from rushlight.compiler.ir.symbolic import Dim, Symbol, hint, symbols_of
 from rushlight.format.dtypes import BOOL
 
@@ -71,7 +71,7 @@ def _cond(
         branches[0].block.results.append(taken)
         branches[1].block.results.append(other)
     blocks = [branch.block for branch in branches]
-    scope.add(IF, [condition], [value for value in outputs if value], blocks=blocks, binds=binds)
+    scope.add(If.op, [condition], [x for x in outputs if x], blocks=blocks, binds=binds)
     return _as_traced(site, outputs)
 
 

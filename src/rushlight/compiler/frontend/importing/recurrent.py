@@ -1,7 +1,7 @@
 """LSTM, GRU and plain RNN layers as loops.
 
 Torch unrolls these, which freezes the length. So each direction of each layer is traced as one
-opaque operator, with its input projection outside, and is imported as a LOOP.
+opaque operator, with its input projection outside, and is imported as a Loop.
 """
 
 from collections.abc import Callable, Sequence
