@@ -6,4 +6,6 @@ values from `unpickler`, which makes only what `values` allows, and its bytecode
 `engine` runs the methods, with `interpreter` for the instructions on `objects`, and `ops` for the
 operators. Prepacked layers reach XNNPACK through `contexts`. A call's `arguments` are copies, and
 so is the module's `state` wherever `writes` finds that the method may change it.
+
+`inspection` describes a file, and `branches` tells migration how its `if` statements lie.
 """

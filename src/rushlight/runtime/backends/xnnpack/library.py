@@ -9,7 +9,7 @@ from pathlib import Path
 
 import cffi
 
-from rushlight.runtime.backends.base import Unavailable
+from rushlight.runtime.backends.base import Pointer, Unavailable
 from rushlight.runtime.backends.xnnpack import glue_declarations
 
 VARIABLE = "RUSHLIGHT_XNNPACK"
@@ -142,11 +142,11 @@ class Library:
     def call(self, function: str, *arguments: object) -> None:
         check(getattr(self.c, function)(*arguments), function)
 
-    def create(self, function: str, *arguments: object) -> object:
+    def create(self, function: str, *arguments: object) -> Pointer:
         """Calls a function whose last parameter receives a new object."""
         made = ffi.new("void **")
         self.call(function, *arguments, made)
-        return made[0]
+        return Pointer(made[0])
 
 
 def check(status: int, function: str) -> None:

@@ -4,7 +4,7 @@ import os
 import threading
 import weakref
 
-from rushlight.runtime.backends.base import External
+from rushlight.runtime.backends.base import External, Pointer
 from rushlight.runtime.backends.xnnpack.library import Library, ffi
 
 _pools: weakref.WeakValueDictionary[tuple[Library, int], "Pool"] = weakref.WeakValueDictionary()
@@ -15,7 +15,7 @@ class Pool:
     """A pthreadpool. Its workers sleep between calls, and stop when its last user goes."""
 
     def __init__(self, library: Library, threads: int) -> None:
-        self.pointer: object = library.c.pthreadpool_create(threads) if threads > 1 else ffi.NULL
+        self.pointer: Pointer = library.c.pthreadpool_create(threads) if threads > 1 else ffi.NULL
         """Null runs everything on the calling thread."""
         self.workers: External | None = None
         if self.pointer:
@@ -35,7 +35,7 @@ def shared_pool(library: Library, threads: int) -> Pool:
         return pool
 
 
-def _stop(library: Library, pointer: object, owner: int) -> None:
+def _stop(library: Library, pointer: Pointer, owner: int) -> None:
     if os.getpid() == owner:
         library.c.pthreadpool_destroy(pointer)
 

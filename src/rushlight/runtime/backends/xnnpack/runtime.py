@@ -10,7 +10,7 @@ import numpy as np
 from rushlight.format.dtypes import Array
 from rushlight.format.program import Weight
 from rushlight.format.xnnpack import MAX_RANK, Graph
-from rushlight.runtime.backends.base import Declined, External
+from rushlight.runtime.backends.base import Declined, External, Pointer
 from rushlight.runtime.backends.xnnpack.library import Library, Refused, check, ffi
 from rushlight.runtime.backends.xnnpack.pool import Pool
 from rushlight.runtime.backends.xnnpack.subgraph import Subgraph, padded
@@ -114,7 +114,7 @@ def _require_finite(arrays: list[Array]) -> list[Array]:
 
 
 def _free_with(
-    owner: object, delete: Callable[[object], int], pointer: object, *needed_until_then: object
+    owner: object, delete: Callable[[Pointer], int], pointer: Pointer, *needed_until_then: object
 ) -> None:
     def free(process: int, *_: object) -> None:
         # A fork may have copied it in the middle of another thread's call.

@@ -10,6 +10,7 @@ from rushlight.format.dtypes import FLOAT32, INT32, Array, DType
 from rushlight.format.packing import Grid, unpack_signed
 from rushlight.format.program import Weight
 from rushlight.format.xnnpack import CLAMPING, CONVOLUTIONS, LAYERS, Graph, Kind, Node
+from rushlight.runtime.backends.base import Pointer
 from rushlight.runtime.backends.xnnpack.library import Library, Refused, ffi
 from rushlight.runtime.backends.xnnpack.validation import Shape
 from rushlight.runtime.buffers import release_pages
@@ -71,7 +72,7 @@ class Subgraph:
             self._define_node(node)
 
     def _define_value(
-        self, shape: Shape, data: object, external: int = _NO_ID, flags: int = 0
+        self, shape: Shape, data: Pointer, external: int = _NO_ID, flags: int = 0
     ) -> int:
         return self._define("tensor", _FP32, len(shape), shape, data, external, flags)
 
@@ -142,7 +143,7 @@ class Subgraph:
         arguments = *self._parameters(node), *clamp, *inputs, self._ids[node.output], flags
         self._library.call(function_of(node.kind), self.pointer, *arguments)
 
-    def _parameters(self, node: Node) -> tuple[object, ...]:
+    def _parameters(self, node: Node) -> tuple[float | Shape, ...]:
         s, result = node.settings, self._shapes[node.output]
         if node.kind is Kind.PAD:
             return s.before, s.after, s.scalar
