@@ -16,7 +16,7 @@ from benchmarks.vulkan import CASES, load
 from rushlight.format.vulkan import Tiling
 from rushlight.runtime.backends.vulkan.graph import ComputeGraph, ExecuteNode, descriptor_type
 from rushlight.runtime.backends.vulkan.recording import Recording
-from rushlight.runtime.backends.vulkan.tiling import Extents, Tile, candidates
+from rushlight.runtime.gpu.tiling import Extents, Tile, candidates
 
 _REPEATS = 8
 

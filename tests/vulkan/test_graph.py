@@ -13,7 +13,8 @@ from torch.export import Dim
 from torch.nn import functional
 
 import rushlight
-from rushlight.compiler.backends.vulkan import glslang, plans
+from rushlight.compiler.backends.vulkan import glslang
+from rushlight.compiler.gpu import plans
 from rushlight.format.vulkan import MemoryAccess, Place, decode
 from rushlight.runtime.backends.vulkan import open_device
 from tests.compiler.graphs import Net

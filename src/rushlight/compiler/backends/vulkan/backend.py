@@ -5,9 +5,9 @@ from functools import cache
 
 from rushlight.compiler.backends.base import Backend, CompiledRegion
 from rushlight.compiler.backends.vulkan.glslang import find_compiler
-from rushlight.compiler.backends.vulkan.kernels import TEMPLATES, Kernels
-from rushlight.compiler.backends.vulkan.plans import Planner
 from rushlight.compiler.backends.vulkan.spelling import INT_LIMIT, Unsupported
+from rushlight.compiler.gpu.kernels import TEMPLATES, Kernels
+from rushlight.compiler.gpu.plans import Planner
 from rushlight.compiler.ir.builder import argument_key, operands
 from rushlight.compiler.ir.graph import Constant, Module, Node, Region, Value, map_leaves
 from rushlight.compiler.ir.symbolic import Symbol, hint

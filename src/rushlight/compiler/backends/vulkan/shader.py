@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from rushlight.compiler.backends.vulkan import spelling
-from rushlight.compiler.backends.vulkan.limits import Limits
 from rushlight.compiler.backends.vulkan.spelling import INT_LIMIT, convert, type_for, type_of
+from rushlight.compiler.gpu.limits import Limits
 from rushlight.compiler.ir import symbolic
 from rushlight.compiler.ir.symbolic import Dim, Symbol
 from rushlight.compiler.loops.buffers import Buffer

@@ -16,7 +16,7 @@ from rushlight.runtime.backends.vulkan.device import Device
 from rushlight.runtime.backends.vulkan.graph import ComputeGraph, PrepackNode
 from rushlight.runtime.backends.vulkan.memory import ALIGNMENT, Buffer, Span
 from rushlight.runtime.backends.vulkan.region import VulkanRegion
-from rushlight.runtime.backends.vulkan.validation import check_payload, why_unfit
+from rushlight.runtime.gpu.validation import check_payload, why_unfit
 
 _CHUNK_BYTES = 256 << 20
 _Part = tuple[Weight, int, int]

@@ -21,7 +21,7 @@ from rushlight.runtime.backends.vulkan.graph import (
 )
 from rushlight.runtime.backends.vulkan.memory import ALIGNMENT, Buffer, Heap, Image, Span, Value
 from rushlight.runtime.backends.vulkan.pipelines import Pipelines
-from rushlight.runtime.backends.vulkan.tiling import Extents, choose_tile
+from rushlight.runtime.gpu.tiling import Extents, choose_tile
 
 # Vulkan does not say how many cores a device has.
 _LIKELY_CORES = {"discrete": 128, "software": 2}

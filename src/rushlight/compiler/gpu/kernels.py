@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from rushlight.compiler.backends.vulkan import attention, nests, products, quantized, sequential
-from rushlight.compiler.backends.vulkan.limits import Limits
+from rushlight.compiler.backends.vulkan import attention, nests, products
+from rushlight.compiler.backends.vulkan.bindings import Storage
 from rushlight.compiler.backends.vulkan.shader import Shader
 from rushlight.compiler.backends.vulkan.spelling import Unsupported
-from rushlight.compiler.backends.vulkan.storage import Storage
-from rushlight.compiler.ir import operators
+from rushlight.compiler.gpu import quantized, sequential
+from rushlight.compiler.gpu.limits import Limits
 from rushlight.compiler.ir.graph import Region
 from rushlight.compiler.ir.symbolic import Dim
 from rushlight.compiler.loops import templates
@@ -25,9 +25,9 @@ from rushlight.format.vulkan import STATUS_WORDS, stored_type
 TEMPLATES: dict[str, TemplateRule] = {
     **templates.PRODUCTS,
     "aten::cumsum": sequential.cumulative_sum,
-    operators.QuantizedLinear.op: quantized.quantized_linear,
-    operators.QuantizedConvolution.op: quantized.quantized_convolution,
-    operators.Attention.op: partial(
+    "rushlight::quantized_linear": quantized.quantized_linear,
+    "rushlight::quantized_convolution": quantized.quantized_convolution,
+    "aten::scaled_dot_product_attention": partial(
         attention_template.attention, lambda context, describe: context.emit(describe(lambda x: x))
     ),
 }

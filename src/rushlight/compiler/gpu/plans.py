@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
 
-from rushlight.compiler.backends.vulkan.kernels import Kernel, Kernels
+from rushlight.compiler.backends.vulkan.bindings import Binding, access_of
 from rushlight.compiler.backends.vulkan.shader import Shader
 from rushlight.compiler.backends.vulkan.spelling import functions_for
-from rushlight.compiler.backends.vulkan.storage import Binding, access_of
+from rushlight.compiler.gpu.kernels import Kernel, Kernels
 from rushlight.compiler.ir.graph import Region
 from rushlight.compiler.ir.symbolic import hint, to_size
 from rushlight.compiler.loops.buffers import Buffer, Home

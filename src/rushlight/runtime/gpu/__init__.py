@@ -1,0 +1,1 @@
+"""What the host of any GPU decides: whether a plan is sound and fits, and which tiles it takes."""
