@@ -13,10 +13,10 @@ import numpy as np
 import torch
 
 from benchmarks.vulkan import CASES, load
-from rushlight.format.vulkan import Tiling
-from rushlight.runtime.backends.vulkan.graph import ComputeGraph, ExecuteNode, descriptor_type
+from rushlight.format.tiles import Extents, Tile, Tiling
+from rushlight.runtime.backends.vulkan.graph import ComputeGraph, ExecuteNode
 from rushlight.runtime.backends.vulkan.recording import Recording
-from rushlight.runtime.gpu.tiling import Extents, Tile, candidates
+from rushlight.runtime.gpu.tiling import candidates
 
 _REPEATS = 8
 
@@ -32,7 +32,7 @@ def sweep(recording: Recording) -> None:
         row = {"tiling": dispatch.tiling.name, "extents": sizes, "us": 1e6 * seconds}
         if dispatch.tiling is not Tiling.FIXED and sizes not in seen:
             seen.add(sizes)
-            extents, types = Extents(*sizes), tuple(map(descriptor_type, node.values))
+            extents, types = Extents(*sizes), tuple(value.descriptor_type for value in node.values)
             tiles = [t for t in candidates(dispatch.tiling, device.limits) if _fits(t, extents)]
             with ThreadPoolExecutor() as pool:
                 jobs = [

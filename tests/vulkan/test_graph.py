@@ -13,9 +13,9 @@ from torch.export import Dim
 from torch.nn import functional
 
 import rushlight
-from rushlight.compiler.backends.vulkan import glslang
-from rushlight.compiler.gpu import plans
-from rushlight.format.vulkan import MemoryAccess, Place, decode
+from rushlight.compiler.backends.vulkan import backend, glslang
+from rushlight.format.gpu import DeviceLimits, MemoryAccess, Place
+from rushlight.format.vulkan import decode
 from rushlight.runtime.backends.vulkan import open_device
 from tests.compiler.graphs import Net
 from tests.harness import assert_matches, check_against_eager, compile_and_load, compile_program
@@ -87,10 +87,9 @@ def test_half_precision(images):
 
 
 def test_it_runs_within_the_least_limits_with_a_split_weight(monkeypatch):
-    from rushlight.runtime.backends.vulkan.adapters import Limits
-
-    monkeypatch.setattr(plans, "KINDS", (plans.KINDS[1], plans.DeviceKind(4, 1 << 16)))
-    monkeypatch.setattr(open_device(), "limits", Limits(binding_bytes=1 << 16))
+    small = DeviceLimits(binding_bytes=1 << 16)
+    monkeypatch.setattr(backend, "DEVICES", (backend.DEVICES[1], small))
+    monkeypatch.setattr(open_device(), "limits", small)
 
     def function(m, tokens, mask):
         x = m.table(tokens)

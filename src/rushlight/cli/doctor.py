@@ -12,6 +12,7 @@ from rushlight.errors import MissingDependencyError, RushlightError
 from rushlight.runtime import cpu
 from rushlight.runtime.backends import vulkan
 from rushlight.runtime.backends.base import Unavailable
+from rushlight.runtime.backends.vulkan import settings
 from rushlight.runtime.cache import DiskCache
 from rushlight.runtime.loader import BACKENDS, Request
 
@@ -86,7 +87,7 @@ def _vulkan() -> str:
     others = [each.name for each in list_adapters() if each.name != chosen.name]
     matrices = "with" if chosen.limits.matrix_side else "without"
     return f"{chosen.name} ({chosen.kind}), {matrices} cooperative matrices" + (
-        f". {vulkan.VARIABLE} can choose {', '.join(others)}" if others else ""
+        f". {settings.VARIABLE} can choose {', '.join(others)}" if others else ""
     )
 
 

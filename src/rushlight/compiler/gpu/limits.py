@@ -2,24 +2,21 @@
 
 from collections.abc import Sequence
 
-from rushlight.compiler.backends.vulkan.spelling import INT_LIMIT
-from rushlight.compiler.ir.symbolic import (
-    Atom,
-    Dim,
-    Symbol,
-    bounds,
-    maximum,
-    minimum,
-    prod,
-    terms_of,
-)
+from rushlight.compiler.ir import symbolic
+from rushlight.compiler.ir.symbolic import Atom, Dim, Symbol, bounds, maximum, minimum, terms_of
 from rushlight.compiler.loops.indices import applications, extent_of
 from rushlight.compiler.loops.scalars import Reduce
+from rushlight.format.gpu import INT_LIMIT
+
+
+class Unsupported(Exception):
+    """No shader can do this. The message says what."""
 
 
 class Limits:
     def __init__(self, sizes: Sequence[Symbol]) -> None:
-        self._sizes = set(sizes)
+        self.sizes = list(sizes)
+        """The call's, in the order in which shaders are given them."""
         self.magnitudes: dict[Dim, None] = {}
         self.trips: dict[Dim, None] = {}
         for size in sizes:
@@ -42,20 +39,16 @@ class Limits:
 
     def magnitude(self, dim: Dim) -> Dim:
         """At least its absolute value, in the call's sizes alone."""
-        return sum(abs(scale) * prod(map(self._of_atom, atoms)) for atoms, scale in terms_of(dim))
+        terms = terms_of(dim)
+        return sum(abs(scale) * symbolic.prod(map(self._of_atom, atoms)) for atoms, scale in terms)
 
     def _of_atom(self, atom: Atom) -> Dim:
         if isinstance(atom, Symbol):
-            return (
-                maximum(atom.dim, -atom.dim)
-                if atom in self._sizes
-                else self.magnitude(atom.high or 0)
-            )
+            is_given = atom in self.sizes
+            return maximum(atom.dim, -atom.dim) if is_given else self.magnitude(atom.high or 0)
         if atom.op == "//":
-            return (
-                self.magnitude(atom.left) // (abs(atom.right) if isinstance(atom.right, int) else 1)
-                + 1
-            )
+            least_divisor = abs(atom.right) if isinstance(atom.right, int) else 1
+            return self.magnitude(atom.left) // least_divisor + 1
         sides = [x for x in (atom.left, atom.right) if not isinstance(x, int) or abs(x) < INT_LIMIT]
         is_bounded = atom.op == "min" and min(bounds(atom.left)[0], bounds(atom.right)[0]) >= 0
         return (minimum if is_bounded else maximum)(*map(self.magnitude, (sides[0], sides[-1])))

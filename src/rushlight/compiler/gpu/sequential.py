@@ -1,15 +1,11 @@
 """Parallel forms of what a CPU does in order: running sums, and sorting."""
 
-from rushlight.compiler.backends.vulkan.spelling import Unsupported
+from rushlight.compiler.gpu.limits import Unsupported
 from rushlight.compiler.ir.symbolic import Dim, ceil_divide, hint, minimum
 from rushlight.compiler.loops.buffers import Buffer
 from rushlight.compiler.loops.context import Context
 from rushlight.compiler.loops.fields import Field, reduce_over
-from rushlight.compiler.loops.indices import (
-    Indices,
-    variable,
-    with_item,
-)
+from rushlight.compiler.loops.indices import Indices, variable, with_item
 from rushlight.compiler.loops.lowering import Epilogue
 from rushlight.compiler.loops.scalars import Reduce, Scalar, const, index, load, where
 from rushlight.compiler.loops.steps import Nest, Sort, Store
@@ -39,9 +35,8 @@ def cumulative_sum(
         block = i[axis] // _SCAN_BLOCK
         return total(blocks, i, 0, block) + total(terms, i, block * _SCAN_BLOCK, i[axis] + 1)
 
-    blocks = context.copy(
-        Field.of(with_item(x.shape, axis, ceil_divide(length, _SCAN_BLOCK)), of_block)
-    )
+    shape = with_item(x.shape, axis, ceil_divide(length, _SCAN_BLOCK))
+    blocks = context.copy(Field.of(shape, of_block))
     return epilogue(context.copy(Field.of(x.shape, up_to)))
 
 

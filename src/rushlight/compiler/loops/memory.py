@@ -54,6 +54,10 @@ class Arena:
     def nbytes(self) -> Dim:
         return sum(slot.nbytes for slot in self.slots)
 
+    @property
+    def slot_numbers(self) -> dict[Buffer, int]:
+        return {b: n for n, slot in enumerate(self.slots) for b in (*slot.buffers, *slot.heirs)}
+
     def describe(self) -> MemoryPlan:
         allocations = (
             Allocation(number, to_size(buffer.nbytes), *lifetime)

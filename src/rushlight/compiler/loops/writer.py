@@ -77,14 +77,14 @@ class Writer(ABC, Generic[Held]):
         stop: Dim | str | None = None,
         step: Dim | str = 1,
         name: str = "i",
-    ) -> Iterator[None]:
-        """By default, over all of the symbol's range."""
-        i, end = self.code.fresh(name), self.index(extent_of(symbol) if stop is None else stop)
+    ) -> Iterator[str]:
+        """By default, over all of the symbol's range. Gives the variable's name."""
+        i, end = self.code.fresh(name), self.extent(symbol) if stop is None else self.index(stop)
         advance = self._dialect.increment.format(i) if step == 1 else f"{i} += {self.index(step)}"
         begin = f"{self._dialect.index_type} {i} = {self.index(start)}"
         with self.block(f"{self._loop_prefix}for ({begin}; {i} < {end}; {advance})"):
             self.name(symbol, i)
-            yield
+            yield i
 
     def define(self, type_name: str, stem: str, text: str) -> str:
         name = self.code.fresh(stem)
@@ -100,6 +100,9 @@ class Writer(ABC, Generic[Held]):
     def index(self, dim: Dim | str) -> str:
         """Text stands for itself."""
         return dim if isinstance(dim, str) else spell(dim, self._atom)
+
+    def extent(self, symbol: Symbol) -> str:
+        return self.index(extent_of(symbol))
 
     def _atom(self, atom: Atom) -> str:
         if isinstance(atom, Symbol):

@@ -80,8 +80,7 @@ class _Entry:
         self._c = Renderer(unit.level, self)
         self._codes = {message: code for code, message in enumerate(failures_of(lowered), 1)}
         self._objects = {inner: number for number, inner in enumerate(objects_of(lowered))}
-        slots = enumerate(arena.slots)
-        self._slots = {buffer: n for n, slot in slots for buffer in (*slot.buffers, *slot.heirs)}
+        self._slots = arena.slot_numbers
         self._sizes: dict[Symbol, str] = {THREADS: "context->threads"}
 
     def pointer(self, buffer: Buffer) -> str:

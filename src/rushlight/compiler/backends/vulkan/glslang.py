@@ -74,15 +74,12 @@ def _call_library(library: Any, source: str) -> bytes:
         for into in (written, complaints)
     )
     text, path, entry = (ffi.new("char[]", s.encode()) for s in (source, "kernel.comp", "main"))
-    fields = {
-        "size": ffi.sizeof("request"),
-        "path": path,
-        "begin": text,
-        "end": text + len(text) - 1,
-    }
-    fields |= {"write": write, "complain": complain, "stage": _COMPUTE_STAGE, "entry": entry}
+    request = ffi.new("request *")
+    request.size, request.stage, request.version = ffi.sizeof("request"), _COMPUTE_STAGE, (1, 3, 0)
+    request.path, request.begin, request.end = path, text, text + len(text) - 1
+    request.entry, request.write, request.complain = entry, write, complain
     with _lock:
-        status = library.glslang_compile_1_2(ffi.new("request *", {**fields, "version": (1, 3, 0)}))
+        status = library.glslang_compile_1_2(request)
     if status or not written:
         raise _failure(complaints.decode(errors="replace"))
     return bytes(written)
@@ -92,15 +89,7 @@ def _run_program(program: str, source: str) -> bytes:
     try:
         with tempfile.TemporaryDirectory(prefix="rushlight-") as folder:
             Path(folder, "kernel.comp").write_text(source)
-            command = [
-                program,
-                "-V",
-                "--target-env",
-                "vulkan1.1",
-                "kernel.comp",
-                "-o",
-                "kernel.spv",
-            ]
+            command = [program, *"-V --target-env vulkan1.1 kernel.comp -o kernel.spv".split()]
             outcome = subprocess.run(command, cwd=folder, capture_output=True, check=False)
             if outcome.returncode == 0:
                 return Path(folder, "kernel.spv").read_bytes()
@@ -112,6 +101,5 @@ def _run_program(program: str, source: str) -> bytes:
 def _failure(complaint: str) -> CompileError:
     return CompileError(
         f"The GLSL compiler failed. If {VARIABLE} is set, it must name a recent glslang; "
-        "unset it to "
-        f"use the `vulkan` extra's.\n{complaint[:2000].strip()}"
+        f"unset it to use the `vulkan` extra's.\n{complaint[:2000].strip()}"
     )

@@ -1,50 +1,29 @@
 """Renders Scalars as the statements of one compute shader, singly or four at a time."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from rushlight.compiler.backends.vulkan import spelling
-from rushlight.compiler.backends.vulkan.spelling import INT_LIMIT, convert, type_for, type_of
+from rushlight.compiler.backends.vulkan.bindings import Accessors
+from rushlight.compiler.backends.vulkan.spelling import convert, type_for, type_of
 from rushlight.compiler.gpu.limits import Limits
+from rushlight.compiler.gpu.quads import LANE, quad_of
+from rushlight.compiler.gpu.schedules import Schedule
+from rushlight.compiler.gpu.shaders import Binding, Verb
 from rushlight.compiler.ir import symbolic
 from rushlight.compiler.ir.symbolic import Dim, Symbol
+from rushlight.compiler.loops import scalars
 from rushlight.compiler.loops.buffers import Buffer
-from rushlight.compiler.loops.indices import (
-    extent_of,
-    is_multiple,
-    stride_of,
-    unflatten_index,
-    variable,
-)
-from rushlight.compiler.loops.scalars import (
-    Branch,
-    Const,
-    Index,
-    Load,
-    Lookup,
-    Op,
-    Reduce,
-    Scalar,
-    substitute,
-    sums_in,
-)
+from rushlight.compiler.loops.indices import extent_of, unflatten_index, variable
+from rushlight.compiler.loops.scalars import Branch, Const, Index, Load, Lookup, Op, Reduce, Scalar
 from rushlight.compiler.loops.steps import Store
 from rushlight.compiler.loops.writer import Writer
-from rushlight.format.vulkan import Tiling
+from rushlight.format.gpu import INT_LIMIT
+from rushlight.format.tiles import Tiling
+from rushlight.sdk.code import indented
 
-THREADS = 128
-"""The most that every device allows in a workgroup."""
-LANE = variable(4)
-"""Where a scalar depends on this, one invocation computes all four."""
-
-
-def quad_of(load: Load) -> Dim | None:
-    """Which aligned run of four floats the lanes make up, if they do."""
-    first = symbolic.substitute(load.offset, {LANE: 0})
-    is_run = load.dtype.kind == "f" and stride_of(load.offset, LANE) == 1
-    return first // 4 if is_run and is_multiple(first, 4) else None
+EVERY_GROUP = "int(gl_WorkGroupID.x)", "int(gl_NumWorkGroups.x)"
 
 
 def components(vector: str) -> list[str]:
@@ -52,20 +31,28 @@ def components(vector: str) -> list[str]:
 
 
 class Shader(Writer[list[str]]):
-    """It reaches memory only through accessors, which are written once the storage is chosen."""
-
-    def __init__(self, sizes: Sequence[Symbol], limits: Limits) -> None:
+    def __init__(self, schedule: Schedule, limits: Limits) -> None:
         super().__init__(spelling.GLSL)
+        self.schedule, self.limits = schedule, limits
         self.declarations: list[str] = []
-        self.accessors: defaultdict[Buffer, set[str]] = defaultdict(set)
-        """For each buffer, in the order of first use: get, put, get4, put4 or raw."""
+        self.accessors: dict[Buffer, set[Verb]] = {}
         self.reads_sizes = False
-        self.threads = THREADS
-        self.tiling = Tiling.FIXED
-        self.extents: tuple[Dim, ...] = ()
-        self.limits = limits
-        self._sizes = list(sizes)
         self._trips: Dim = 1
+        self.line("int thread = int(gl_LocalInvocationIndex);")
+
+    def source(self, bindings: Sequence[Binding], sizes_slot: int) -> str:
+        is_fixed = self.schedule.tiling is Tiling.FIXED
+        size = f"local_size_x = {self.schedule.threads}" if is_fixed else "local_size_x_id = 0"
+        lines = ["#version 450", *self.declarations, f"layout({size}) in;"]
+        if self.reads_sizes:
+            members = " ".join(f"int size{n};" for n in range(len(self.limits.sizes)))
+            lines.append(f"layout(binding = {sizes_slot}) uniform Sizes {{ {members} }};")
+        if gathered := sum(binding.gathered is not None for binding in bindings):
+            lines.append(f"layout(push_constant) uniform Starts {{ int starts[{gathered}]; }};")
+        for number, binding in enumerate(bindings):
+            lines += Accessors(number, binding).source()
+        main = f"void main() {{\n{indented(str(self.code))}\n}}\n"
+        return "\n".join([*lines, *spelling.functions_for(main), main])
 
     # Structure
 
@@ -88,12 +75,16 @@ class Shader(Writer[list[str]]):
                 self.bind(symbol, position)
             yield
 
+    def bind_within(self, symbol: Symbol, text: str, name: str) -> None:
+        """An invocation with nothing of its own to do repeats the last one's reads."""
+        self.bind(symbol, f"min({text}, {self.index(extent_of(symbol) - 1)})", name)
+
     def know(self, scalar: Scalar, names: list[str]) -> None:
         self._values[scalar] = names
 
     def accumulate(self, value: Scalar, names: list[str]) -> None:
         """Says what the template's accumulator holds, for a value that reads it."""
-        self._values.update(dict.fromkeys(sums_in(value), names))
+        self._values.update(dict.fromkeys(scalars.sums_in(value), names))
 
     # Indices and memory
 
@@ -104,10 +95,10 @@ class Shader(Writer[list[str]]):
 
     def _size(self, symbol: Symbol) -> str:
         self.reads_sizes = True
-        return f"size{self._sizes.index(symbol)}"
+        return f"size{self.limits.sizes.index(symbol)}"
 
-    def accessor(self, verb: str, buffer: Buffer) -> str:
-        self.accessors[buffer].add(verb)
+    def accessor(self, verb: Verb, buffer: Buffer) -> str:
+        self.accessors.setdefault(buffer, set()).add(verb)
         return f"{verb}_{list(self.accessors).index(buffer)}"
 
     def _put(self, store: Store) -> None:
@@ -171,7 +162,8 @@ class Shader(Writer[list[str]]):
                 return names
             case Reduce() if LANE not in symbolic.symbols_of(scalar.start, scalar.stop):
                 return self.reduce(scalar, count)
-        return [self.typed(substitute(scalar, {LANE: lane}), kind)[0] for lane in range(count)]
+        each_lane = (scalars.substitute(scalar, {LANE: lane}) for lane in range(count))
+        return [self.typed(own, kind)[0] for own in each_lane]
 
     def reduce(self, reduction: Reduce, count: int = 1, shared_by: int = 1) -> list[str]:
         """If it is shared, this gives one invocation's part, of the innermost loop."""

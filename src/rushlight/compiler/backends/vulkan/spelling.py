@@ -7,12 +7,13 @@ from importlib import resources
 
 import numpy as np
 
+from rushlight.compiler.gpu.limits import Unsupported
 from rushlight.compiler.loops.scalars import Branch, Const, Index, Lookup, Op, Scalar, loads_in
 from rushlight.compiler.loops.writer import ARITHMETIC, BITWISE, EQUALITY, ORDER, Dialect
 from rushlight.format.dtypes import BOOL, FLOAT16, FLOAT32, INT64, DType
+from rushlight.format.gpu import INT_LIMIT
 
 WIDE = "uvec2"
-INT_LIMIT = 2**31
 
 GLSL = Dialect(
     index_type="int",
@@ -81,10 +82,6 @@ _ON_BYTES = {
     "decode": "(float({0}) - {2}) * {1}",
 }
 _KEEP_WITHIN_INT = ("lt", "le", "eq", "ne", "min", "max", "where")
-
-
-class Unsupported(Exception):
-    """No shader can do this. The message says what."""
 
 
 def type_for(dtype: DType) -> str:

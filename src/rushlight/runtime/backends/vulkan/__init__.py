@@ -4,13 +4,11 @@ from typing import TYPE_CHECKING
 
 from rushlight.format.dtypes import Array
 from rushlight.runtime.backends.base import Unavailable
+from rushlight.runtime.backends.vulkan.settings import REMEDY
 
 if TYPE_CHECKING:
     from rushlight.runtime.backends.vulkan.device import Device
     from rushlight.runtime.backends.vulkan.transfers import TensorBuffer
-
-VARIABLE = "RUSHLIGHT_VULKAN_DEVICE"
-REMEDY = "Install libvulkan1 and a driver for the GPU, such as mesa-vulkan-drivers."
 
 
 def open_device() -> "Device":

@@ -3,13 +3,15 @@
 import os
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import TypeVar
 
 import vulkan as vk
 
-from rushlight.runtime.backends.base import Unavailable
-from rushlight.runtime.backends.vulkan import REMEDY, VARIABLE
+from rushlight.format.gpu import DeviceLimits
+from rushlight.runtime.backends.base import Pointer, Unavailable
+from rushlight.runtime.backends.vulkan.settings import REMEDY, VARIABLE
 
+_Struct = TypeVar("_Struct")
 COOPERATIVE_MATRIX = "VK_KHR_cooperative_matrix"
 _KINDS = {
     vk.VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU: "discrete",
@@ -24,24 +26,8 @@ _DEBUGGING = "VK_EXT_debug_utils"  # lets tools hear the validation layers
 
 
 @dataclass(frozen=True)
-class Limits:
-    """By default, the least that Vulkan 1.1 allows."""
-
-    invocations: int = 128
-    shared_bytes: int = 16384
-    workgroups: int = 65535
-    storage_buffers: int = 4
-    storage_images: int = 4
-    binding_bytes: int = 1 << 27
-    image_side: int = 4096
-    matrix_side: int = 0
-    """Of its square cooperative matrices from float16 to float32, or 0."""
-    subgroup: int = 0
-
-
-@dataclass(frozen=True)
 class Adapter:
-    handle: Any
+    handle: Pointer
     name: str
     kind: str
     version: int
@@ -49,7 +35,7 @@ class Adapter:
     """Differs between drivers whose pipeline caches do."""
     queue_family: int
     extensions: frozenset[str]
-    limits: Limits
+    limits: DeviceLimits
     tick_nanoseconds: float
     """Of a timestamp, or 0 if it takes none."""
 
@@ -59,7 +45,7 @@ def version_number(minor: int) -> int:
 
 
 @cache
-def instance() -> Any:
+def instance() -> Pointer:
     application = vk.VkApplicationInfo(pEngineName="Rushlight", apiVersion=version_number(3))
     offered = {each.extensionName for each in vk.vkEnumerateInstanceExtensionProperties(None)}
     extensions = [name for name in (_PORTABILITY, _DEBUGGING) if name in offered]
@@ -68,7 +54,7 @@ def instance() -> Any:
         pApplicationInfo=application,
         ppEnabledExtensionNames=extensions,
     )
-    return vk.vkCreateInstance(settings, None)
+    return Pointer(vk.vkCreateInstance(settings, None))
 
 
 def list_adapters() -> list[Adapter]:
@@ -84,15 +70,10 @@ def choose_adapter(adapters: list[Adapter]) -> Adapter:
     if not adapters:
         raise Unavailable(f"no device has Vulkan 1.1. {REMEDY}")
     wanted = os.environ.get(VARIABLE, "").strip().lower()
-    matching = [
-        adapter
-        for number, adapter in enumerate(adapters)
-        if (
-            wanted == str(number)
-            if wanted.isdigit() and len(wanted) < 3
-            else wanted in adapter.name.lower()
-        )
-    ]
+    if wanted.isdigit() and len(wanted) < 3:
+        matching = [adapter for number, adapter in enumerate(adapters) if wanted == str(number)]
+    else:
+        matching = [adapter for adapter in adapters if wanted in adapter.name.lower()]
     if not matching:
         listed = ", ".join(f"{number}: {adapter.name}" for number, adapter in enumerate(adapters))
         raise Unavailable(
@@ -101,35 +82,34 @@ def choose_adapter(adapters: list[Adapter]) -> Adapter:
     return min(matching, key=lambda adapter: list(_KINDS.values()).index(adapter.kind))
 
 
-def read_properties(handle: Any, blank: Any) -> Any:
+def read_properties(handle: Pointer, blank: _Struct) -> _Struct:
     """Fills in a structure that extends VkPhysicalDeviceProperties2, and returns it."""
     vk.vkGetPhysicalDeviceProperties2(handle, vk.VkPhysicalDeviceProperties2(pNext=blank))
     return blank
 
 
-def _describe(handle: Any) -> Adapter | None:
+def _describe(handle: Pointer) -> Adapter | None:
     properties = vk.vkGetPhysicalDeviceProperties(handle)
     # Its items point into the array, so a list of them would outlive their memory.
     families = vk.vkGetPhysicalDeviceQueueFamilyProperties(handle)
-    family = next(
-        (n for n, f in enumerate(families) if f.queueFlags & vk.VK_QUEUE_COMPUTE_BIT), None
-    )
-    if family is None or properties.apiVersion < version_number(1):
+    computing = (n for n, each in enumerate(families) if each.queueFlags & vk.VK_QUEUE_COMPUTE_BIT)
+    if (family := next(computing, None)) is None or properties.apiVersion < version_number(1):
         return None
-    extensions = frozenset(
-        e.extensionName for e in vk.vkEnumerateDeviceExtensionProperties(handle, None)
-    )
+    offered = vk.vkEnumerateDeviceExtensionProperties(handle, None)
+    extensions = frozenset(each.extensionName for each in offered)
     cooperates = COOPERATIVE_MATRIX in extensions and properties.apiVersion >= version_number(3)
+    matrix_side, subgroup = _cooperative_shape(handle) if cooperates else (0, 0)
     own = properties.limits
-    limits = Limits(
-        min(own.maxComputeWorkGroupInvocations, own.maxComputeWorkGroupSize[0]),
-        own.maxComputeSharedMemorySize,
-        min(own.maxComputeWorkGroupCount[0], 1 << 20),
-        own.maxPerStageDescriptorStorageBuffers,
-        own.maxPerStageDescriptorStorageImages,
-        own.maxStorageBufferRange,
-        own.maxImageDimension2D,
-        *(_cooperative_shape(handle) if cooperates else ()),
+    limits = DeviceLimits(
+        invocations=min(own.maxComputeWorkGroupInvocations, own.maxComputeWorkGroupSize[0]),
+        shared_bytes=own.maxComputeSharedMemorySize,
+        workgroups=min(own.maxComputeWorkGroupCount[0], 1 << 20),
+        storage_buffers=own.maxPerStageDescriptorStorageBuffers,
+        storage_images=own.maxPerStageDescriptorStorageImages,
+        binding_bytes=own.maxStorageBufferRange,
+        image_side=own.maxImageDimension2D,
+        matrix_side=matrix_side,
+        subgroup=subgroup,
     )
     return Adapter(
         handle,
@@ -144,13 +124,13 @@ def _describe(handle: Any) -> Adapter | None:
     )
 
 
-def _cooperative_shape(handle: Any) -> tuple[int, ...]:
+def _cooperative_shape(handle: Pointer) -> tuple[int, int]:
     """A side and a subgroup size, if all subgroups are full and of one size, as shaders assume."""
     sizes = read_properties(handle, vk.VkPhysicalDeviceVulkan13Properties())
     name = b"vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR"
     query = vk.ffi.cast(f"PFN_{name.decode()}", vk.lib.vkGetInstanceProcAddr(instance(), name))
     if not query or sizes.minSubgroupSize != sizes.maxSubgroupSize or sizes.minSubgroupSize < 8:
-        return ()
+        return 0, 0
     count = vk.ffi.new("uint32_t *")
     query(handle, count, vk.ffi.NULL)
     blank = [vk.VkCooperativeMatrixPropertiesKHR()] * count[0]
@@ -163,4 +143,4 @@ def _cooperative_shape(handle: Any) -> tuple[int, ...]:
         if (s.AType, s.BType, s.CType, s.ResultType, s.scope) == wanted
         if s.MSize == s.NSize == s.KSize and s.MSize in (8, 16)
     ]
-    return (max(sides), sizes.maxSubgroupSize) if sides else ()
+    return (max(sides), sizes.maxSubgroupSize) if sides else (0, 0)

@@ -7,15 +7,17 @@ import numpy as np
 from rushlight.errors import ExecutionError, FileError
 from rushlight.format.alignment import round_up
 from rushlight.format.container import Malformed
+from rushlight.format.gpu import WEIGHT_SLACK, Place, Plan
 from rushlight.format.payloads import NewerPayload
 from rushlight.format.program import Handle, Weight
 from rushlight.format.sizes import evaluate
-from rushlight.format.vulkan import WEIGHT_SLACK, Place, Plan, decode
+from rushlight.format.vulkan import decode
 from rushlight.runtime.backends.base import Adopt, Callee, Declined, Unavailable
 from rushlight.runtime.backends.vulkan.device import Device
 from rushlight.runtime.backends.vulkan.graph import ComputeGraph, PrepackNode
 from rushlight.runtime.backends.vulkan.memory import ALIGNMENT, Buffer, Span
 from rushlight.runtime.backends.vulkan.region import VulkanRegion
+from rushlight.runtime.backends.vulkan.spirv import is_spirv
 from rushlight.runtime.gpu.validation import check_payload, why_unfit
 
 _CHUNK_BYTES = 256 << 20
@@ -34,7 +36,7 @@ class VulkanBackend:
         device = self._device
         try:
             payload = decode(handle.payload)
-            check_payload(payload, handle.signature, weights)
+            check_payload(payload, handle.signature, len(weights), is_spirv)
             reasons = [why_unfit(plan, device.limits) for plan in payload.plans]
             if all(reasons):
                 raise Declined(reasons[-1])

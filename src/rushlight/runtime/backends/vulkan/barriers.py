@@ -1,11 +1,12 @@
 """Derives barriers and image layout changes from the access that each node declares."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import vulkan as vk
 
-from rushlight.format.vulkan import ArgGroup, MemoryAccess
+from rushlight.format.gpu import ArgGroup, MemoryAccess
+from rushlight.runtime.backends.base import Pointer
 from rushlight.runtime.backends.vulkan.memory import WHOLE_IMAGE, Image, Value, overlap
 
 COMPUTE = vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT
@@ -32,7 +33,7 @@ class _Use(NamedTuple):
 class Barriers:
     """Knows, for each stage, the uses that no barrier yet orders before it."""
 
-    def __init__(self, commands: Any) -> None:
+    def __init__(self, commands: Pointer) -> None:
         self._commands = commands
         self._pending: dict[int, list[_Use]] = {stage: [] for stage in _READS}
         self._prepared: set[Image] = set()
@@ -40,17 +41,12 @@ class Barriers:
         self.emit({COMPUTE, TRANSFER}, {COMPUTE, TRANSFER}, [])
 
     def before(self, stage: int, args: Sequence[ArgGroup[Value]]) -> None:
-        uses = [
-            _Use(v, MemoryAccess.WRITE in group.access, stage)
-            for group in args
-            for v in group.values
-        ]
+        uses = [_Use(v, MemoryAccess.WRITE in how, stage) for how, values in args for v in values]
         images = {use.value: None for use in uses if isinstance(use.value, Image)}
         fresh = [image for image in images if image not in self._prepared]
         pending = self._pending[stage]
-        if fresh or any(
-            (a.writes or b.writes) and overlap(a.value, b.value) for a in uses for b in pending
-        ):
+        pairs = ((a.value, b.value) for a in uses for b in pending if a.writes or b.writes)
+        if fresh or any(overlap(*pair) for pair in pairs):
             self.emit({use.stage for use in pending} or {stage}, {stage}, fresh)
             pending.clear()
             self._prepared.update(fresh)

@@ -4,22 +4,15 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 import vulkan as vk
 
 from rushlight.errors import BackendError, ExecutionError
-from rushlight.runtime.backends.base import Unavailable
-from rushlight.runtime.backends.vulkan.adapters import (
-    COOPERATIVE_MATRIX,
-    Adapter,
-    choose_adapter,
-    list_adapters,
-    read_properties,
-    version_number,
-)
+from rushlight.runtime.backends.base import Pointer, Unavailable
+from rushlight.runtime.backends.vulkan import adapters
+from rushlight.runtime.backends.vulkan.adapters import Adapter
 
 # Waking from a blocking wait takes longer than many whole inferences.
 _SPIN_SECONDS = 0.003
@@ -34,16 +27,15 @@ _owner = os.getpid()
 def shared_device() -> "Device":
     require_own_process()
     with _lock:
-        adapters = list_adapters()
-        adapter = choose_adapter(adapters)
-        key = adapter.identity + bytes([adapters.index(adapter)])
+        listed = adapters.list_adapters()
+        adapter = adapters.choose_adapter(listed)
+        key = adapter.identity + bytes([listed.index(adapter)])
         if key not in _devices or _devices[key].is_lost:
             try:
                 _devices[key] = Device(adapter)
             except vk.VkError as error:
-                raise Unavailable(
-                    f"{adapter.name} cannot be opened ({type(error).__name__})."
-                ) from None
+                reason = f"{adapter.name} cannot be opened ({type(error).__name__})."
+                raise Unavailable(reason) from None
         return _devices[key]
 
 
@@ -62,30 +54,30 @@ class Device:
         self.keeps_nan = _keeps_nan(adapter)
         extensions, features = list(adapter.extensions & {_PORTABILITY}), None
         if self.limits.matrix_side:
-            extensions.append(COOPERATIVE_MATRIX)
+            extensions.append(adapters.COOPERATIVE_MATRIX)
             matrices = vk.VkPhysicalDeviceCooperativeMatrixFeaturesKHR(cooperativeMatrix=True)
             features = vk.VkPhysicalDeviceVulkan12Features(
                 pNext=matrices, shaderFloat16=True, vulkanMemoryModel=True
             )
-        queue = vk.VkDeviceQueueCreateInfo(
-            queueFamilyIndex=adapter.queue_family, pQueuePriorities=[1.0]
-        )
+        family = adapter.queue_family
+        queue = vk.VkDeviceQueueCreateInfo(queueFamilyIndex=family, pQueuePriorities=[1.0])
         settings = vk.VkDeviceCreateInfo(
             pNext=features, pQueueCreateInfos=[queue], ppEnabledExtensionNames=extensions
         )
         self.handle = vk.vkCreateDevice(adapter.handle, settings, None)
         self.memory = vk.vkGetPhysicalDeviceMemoryProperties(adapter.handle)
-        self._queue = vk.vkGetDeviceQueue(self.handle, adapter.queue_family, 0)
+        self._queue = vk.vkGetDeviceQueue(self.handle, family, 0)
         self._queue_lock = threading.Lock()
         self._spin_seconds = 0 if adapter.kind == "software" else _SPIN_SECONDS
 
-    def create(self, owner: object, kind: str, settings: Any) -> Any:
-        """Calls vkCreate<kind>. The object lasts as long as its owner."""
-        made = getattr(vk, f"vkCreate{kind}")(self.handle, settings, None)
+    def create(self, owner: object, kind: str, **fields: object) -> Pointer:
+        """Calls vkCreate<kind> with its CreateInfo. The object lasts as long as its owner."""
+        settings = getattr(vk, f"Vk{kind}CreateInfo")(**fields)
+        made = Pointer(getattr(vk, f"vkCreate{kind}")(self.handle, settings, None))
         self.release_with(owner, getattr(vk, f"vkDestroy{kind}"), made)
         return made
 
-    def release_with(self, owner: object, destroy: Callable[..., None], made: Any) -> None:
+    def release_with(self, owner: object, destroy: Callable[..., None], made: Pointer) -> None:
         def release() -> None:
             if os.getpid() == _owner:
                 destroy(self.handle, made, None)
@@ -101,39 +93,34 @@ class Device:
             raise self._explain(error) from None
 
     def _explain(self, error: Exception) -> ExecutionError:
-        name = self.adapter.name
+        name, kind = self.adapter.name, type(error).__name__
         if isinstance(error, vk.VkErrorDeviceLost):
             self.is_lost = True
             return ExecutionError(
                 f"The Vulkan device {name} was lost, as happens when its driver resets or a call "
                 "runs too long. State on it is gone. Load the model again."
             )
-        if "OutOf" in type(error).__name__:
+        if "OutOf" in kind:
             return ExecutionError(
                 f"The Vulkan device {name} is out of memory. Close other models, use smaller "
                 "inputs, or quantise the model."
             )
-        return ExecutionError(
-            f"The Vulkan driver of {name} failed ({type(error).__name__}). Update it."
-        )
+        return ExecutionError(f"The Vulkan driver of {name} failed ({kind}). Update it.")
 
-    def run(self, submission: Any, fence: Any) -> None:
-        """Submits, and waits. `fence` points to one."""
-        lib, handle = vk.lib, self.handle
+    def run(self, submission: Pointer, fences: Sequence[Pointer]) -> None:
+        """Submits, and waits. `fences` is a C array of one."""
+        lib, handle, fence = vk.lib, self.handle, fences[0]
         with self._queue_lock:
-            status = lib.vkQueueSubmit(self._queue, 1, submission, fence[0])
+            status = lib.vkQueueSubmit(self._queue, 1, submission, fence)
         if not status:
             try:
                 deadline = time.perf_counter() + self._spin_seconds
-                while (
-                    lib.vkGetFenceStatus(handle, fence[0]) == 1 and time.perf_counter() < deadline
-                ):
+                while lib.vkGetFenceStatus(handle, fence) == 1 and time.perf_counter() < deadline:
                     pass
             finally:
                 # Even after Ctrl-C, nothing may be freed or reused while the GPU works on it.
-                status = lib.vkWaitForFences(handle, 1, fence, True, _FOREVER) or lib.vkResetFences(
-                    handle, 1, fence
-                )
+                status = lib.vkWaitForFences(handle, 1, fences, True, _FOREVER)
+                status = status or lib.vkResetFences(handle, 1, fences)
         if status:
             raise self._explain(vk.exception_codes[status]())
 
@@ -143,32 +130,28 @@ class Commands:
 
     def __init__(self, device: Device) -> None:
         self._device = device
-        family = device.adapter.queue_family
-        pool = device.create(
-            self, "CommandPool", vk.VkCommandPoolCreateInfo(queueFamilyIndex=family)
-        )
+        pool = device.create(self, "CommandPool", queueFamilyIndex=device.adapter.queue_family)
         settings = vk.VkCommandBufferAllocateInfo(commandPool=pool, commandBufferCount=1)
         self._buffers = vk.vkAllocateCommandBuffers(device.handle, settings)
         self.handle = self._buffers[0]
-        self._fence = vk.ffi.new(
-            "VkFence[]", [device.create(self, "Fence", vk.VkFenceCreateInfo())]
-        )
+        self._fences = vk.ffi.new("VkFence[]", [device.create(self, "Fence")])
         self._submit = vk.VkSubmitInfo(commandBufferCount=1, pCommandBuffers=self._buffers)
         self._submission = vk.ffi.addressof(self._submit)
 
     @contextmanager
-    def recording(self) -> Iterator[Any]:
+    def recording(self) -> Iterator[Pointer]:
         vk.vkBeginCommandBuffer(self.handle, vk.VkCommandBufferBeginInfo())
         yield self.handle
         vk.vkEndCommandBuffer(self.handle)
 
     def run(self) -> None:
-        self._device.run(self._submission, self._fence)
+        self._device.run(self._submission, self._fences)
 
 
 def _keeps_nan(adapter: Adapter) -> bool:
     """Whether a shader may ask for NaN, infinity and signed zero to be preserved."""
-    if adapter.version < version_number(2):
+    if adapter.version < adapters.version_number(2):
         return False
-    controls = read_properties(adapter.handle, vk.VkPhysicalDeviceFloatControlsProperties())
+    controls = vk.VkPhysicalDeviceFloatControlsProperties()
+    adapters.read_properties(adapter.handle, controls)
     return bool(controls.shaderSignedZeroInfNanPreserveFloat32)

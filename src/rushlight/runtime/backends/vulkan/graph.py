@@ -3,31 +3,21 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import vulkan as vk
 
 from rushlight.format.dtypes import Array
-from rushlight.format.vulkan import ArgGroup, MemoryAccess
+from rushlight.format.gpu import ArgGroup, MemoryAccess
+from rushlight.runtime.backends.base import Pointer
 from rushlight.runtime.backends.vulkan.barriers import COMPUTE, HOST, TRANSFER, Barriers
 from rushlight.runtime.backends.vulkan.device import Commands, Device
 from rushlight.runtime.backends.vulkan.memory import Buffer, Heap, Image, Span, Value
-from rushlight.runtime.backends.vulkan.pipelines import Pipeline
+from rushlight.runtime.backends.vulkan.pipelines import SHADER_STAGE, Pipeline
 from rushlight.runtime.buffers import release_pages
 
 _STAGING_BYTES = 32 << 20
 _BIND_POINT = vk.VK_PIPELINE_BIND_POINT_COMPUTE
-
-
-def descriptor_type(value: Value) -> int:
-    if isinstance(value, Image):
-        return int(vk.VK_DESCRIPTOR_TYPE_STORAGE_IMAGE)
-    return int(
-        vk.VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER
-        if value.is_uniform
-        else vk.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER
-    )
 
 
 @dataclass(frozen=True)
@@ -44,11 +34,9 @@ class ExecuteNode:
     def values(self) -> list[Value]:
         return [value for group in self.args for value in group.values]
 
-    def record(self, commands: Any, device: Device, pool: Any) -> None:
-        layout = self.pipeline.layout
-        settings = vk.VkDescriptorSetAllocateInfo(
-            descriptorPool=pool, pSetLayouts=[self.pipeline.descriptors]
-        )
+    def record(self, commands: Pointer, device: Device, pool: Pointer | None) -> None:
+        layout, layouts = self.pipeline.layout, [self.pipeline.descriptors]
+        settings = vk.VkDescriptorSetAllocateInfo(descriptorPool=pool, pSetLayouts=layouts)
         sets = vk.vkAllocateDescriptorSets(device.handle, settings)
         writes = [_descriptor(sets[0], number, value) for number, value in enumerate(self.values)]
         vk.vkUpdateDescriptorSets(device.handle, len(writes), writes, 0, None)
@@ -56,9 +44,7 @@ class ExecuteNode:
         vk.lib.vkCmdBindDescriptorSets(commands, _BIND_POINT, layout, 0, 1, sets, 0, vk.ffi.NULL)
         if self.pushed:
             data = vk.ffi.new("int32_t[]", list(self.pushed))
-            vk.lib.vkCmdPushConstants(
-                commands, layout, vk.VK_SHADER_STAGE_COMPUTE_BIT, 0, 4 * len(data), data
-            )
+            vk.lib.vkCmdPushConstants(commands, layout, SHADER_STAGE, 0, 4 * len(data), data)
         vk.lib.vkCmdDispatch(commands, self.workgroups, 1, 1)
 
 
@@ -72,11 +58,10 @@ class CopyNode:
 
     @property
     def args(self) -> Sequence[ArgGroup[Value]]:
-        return ArgGroup(MemoryAccess.READ, (self.source,)), ArgGroup(
-            MemoryAccess.WRITE, (self.target,)
-        )
+        read = ArgGroup[Value](MemoryAccess.READ, (self.source,))
+        return read, ArgGroup(MemoryAccess.WRITE, (self.target,))
 
-    def record(self, commands: Any, *_: object) -> None:
+    def record(self, commands: Pointer, *_: object) -> None:
         source, target = self.source, self.target
         part = vk.VkBufferCopy(source.offset, target.offset, min(source.size, target.size))
         vk.vkCmdCopyBuffer(commands, source.buffer.handle, target.buffer.handle, 1, [part])
@@ -119,14 +104,14 @@ class ComputeGraph:
         batch.record().run()
         self.prepack_nodes.clear()
 
-    def record(self, timestamps: Any = None) -> Commands:
+    def record(self, timestamps: Pointer | None = None) -> Commands:
         """Given a query pool, it writes the time at first and after each dispatch."""
         commands = Commands(self.device)
         dispatches = [node for node in self.nodes if isinstance(node, ExecuteNode)]
-        counts = Counter(descriptor_type(value) for node in dispatches for value in node.values)
+        counts = Counter(value.descriptor_type for node in dispatches for value in node.values)
         sizes = [vk.VkDescriptorPoolSize(kind, count) for kind, count in counts.items()]
-        settings = vk.VkDescriptorPoolCreateInfo(maxSets=len(dispatches), pPoolSizes=sizes)
-        pool = self.device.create(commands, "DescriptorPool", settings) if counts else None
+        settings = {"maxSets": len(dispatches), "pPoolSizes": sizes}
+        pool = self.device.create(commands, "DescriptorPool", **settings) if counts else None
         with commands.recording() as handle:
             barriers, clock = Barriers(handle), iter(range(len(dispatches) + 1))
             if timestamps:
@@ -145,27 +130,23 @@ class ComputeGraph:
     def time_dispatches(self) -> list[float]:
         """Runs the graph, and gives when each dispatch ended, in seconds from the first's start."""
         count = 1 + sum(isinstance(node, ExecuteNode) for node in self.nodes)
-        owner = ComputeGraph(self.device)
-        settings = vk.VkQueryPoolCreateInfo(queryType=vk.VK_QUERY_TYPE_TIMESTAMP, queryCount=count)
-        pool, ticks = self.device.create(owner, "QueryPool", settings), np.zeros(count, np.int64)
+        owner, ticks = ComputeGraph(self.device), np.zeros(count, np.int64)
+        kind = vk.VK_QUERY_TYPE_TIMESTAMP
+        pool = self.device.create(owner, "QueryPool", queryType=kind, queryCount=count)
         self.record(pool).run()
         results = ticks.nbytes, vk.ffi.from_buffer(ticks), 8, vk.VK_QUERY_RESULT_64_BIT
         vk.lib.vkGetQueryPoolResults(self.device.handle, pool, 0, count, *results)
         return list((ticks[1:] - ticks[0]) * self.device.adapter.tick_nanoseconds / 1e9)
 
 
-def _descriptor(descriptors: Any, number: int, value: Value) -> Any:
+def _descriptor(descriptors: Pointer, number: int, value: Value) -> object:
     if isinstance(value, Image):
-        described = {
-            "pImageInfo": [vk.VkDescriptorImageInfo(None, value.view, vk.VK_IMAGE_LAYOUT_GENERAL)]
-        }
+        image = vk.VkDescriptorImageInfo(None, value.view, vk.VK_IMAGE_LAYOUT_GENERAL)
+        described = {"pImageInfo": [image]}
     else:
-        described = {
-            "pBufferInfo": [
-                vk.VkDescriptorBufferInfo(value.buffer.handle, value.offset, value.size)
-            ]
-        }
-    kind = descriptor_type(value)
+        span = vk.VkDescriptorBufferInfo(value.buffer.handle, value.offset, value.size)
+        described = {"pBufferInfo": [span]}
+    kind = value.descriptor_type
     return vk.VkWriteDescriptorSet(
         dstSet=descriptors, dstBinding=number, descriptorCount=1, descriptorType=kind, **described
     )

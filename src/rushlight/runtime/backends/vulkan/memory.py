@@ -8,6 +8,7 @@ import numpy as np
 import vulkan as vk
 
 from rushlight.format.dtypes import Array
+from rushlight.runtime.backends.base import Pointer
 from rushlight.runtime.backends.vulkan.device import Device
 
 ALIGNMENT = 256
@@ -20,6 +21,7 @@ _USAGE = (
     | vk.VK_BUFFER_USAGE_TRANSFER_SRC_BIT
     | vk.VK_BUFFER_USAGE_TRANSFER_DST_BIT
 )
+AS_UNIFORM = vk.VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER
 WHOLE_IMAGE = vk.VkImageSubresourceRange(vk.VK_IMAGE_ASPECT_COLOR_BIT, 0, 1, 0, 1)
 
 
@@ -31,7 +33,8 @@ class Heap(Enum):
     UNIFORM = (_MAPPED | _LOCAL, _MAPPED)
 
 
-def _allocate(owner: object, device: Device, needs: Any, heap: Heap) -> Any:
+def _allocate(owner: object, device: Device, needs: Any, heap: Heap) -> Pointer:
+    """`needs` is a VkMemoryRequirements."""
     types = list(device.memory.memoryTypes)[: device.memory.memoryTypeCount]
     number = next(
         number
@@ -42,7 +45,7 @@ def _allocate(owner: object, device: Device, needs: Any, heap: Heap) -> Any:
     if needs.size > device.memory.memoryHeaps[types[number].heapIndex].size:
         raise vk.VkErrorOutOfDeviceMemory
     settings = vk.VkMemoryAllocateInfo(allocationSize=needs.size, memoryTypeIndex=number)
-    memory = vk.vkAllocateMemory(device.handle, settings, None)
+    memory = Pointer(vk.vkAllocateMemory(device.handle, settings, None))
     device.release_with(owner, vk.vkFreeMemory, memory)
     return memory
 
@@ -50,9 +53,7 @@ def _allocate(owner: object, device: Device, needs: Any, heap: Heap) -> Any:
 class Buffer:
     def __init__(self, device: Device, size: int, heap: Heap = Heap.DEVICE) -> None:
         self.device, self.size = device, max(size, ALIGNMENT)
-        self.handle = device.create(
-            self, "Buffer", vk.VkBufferCreateInfo(size=self.size, usage=_USAGE)
-        )
+        self.handle = device.create(self, "Buffer", size=self.size, usage=_USAGE)
         needs = vk.vkGetBufferMemoryRequirements(device.handle, self.handle)
         memory = _allocate(self, device, needs, heap)
         vk.vkBindBufferMemory(device.handle, self.handle, memory, 0)
@@ -63,9 +64,13 @@ class Buffer:
 
 
 class Image:
+    descriptor_type: int = vk.VK_DESCRIPTOR_TYPE_STORAGE_IMAGE
+
     def __init__(self, device: Device, width: int, height: int, is_half: bool) -> None:
         texel = vk.VK_FORMAT_R16G16B16A16_SFLOAT if is_half else vk.VK_FORMAT_R32G32B32A32_SFLOAT
-        settings = vk.VkImageCreateInfo(
+        self.handle = device.create(
+            self,
+            "Image",
             imageType=vk.VK_IMAGE_TYPE_2D,
             format=texel,
             extent=vk.VkExtent3D(width, max(height, 1), 1),
@@ -74,18 +79,11 @@ class Image:
             samples=vk.VK_SAMPLE_COUNT_1_BIT,
             usage=vk.VK_IMAGE_USAGE_STORAGE_BIT,
         )
-        self.handle = device.create(self, "Image", settings)
         needs = vk.vkGetImageMemoryRequirements(device.handle, self.handle)
-        vk.vkBindImageMemory(
-            device.handle, self.handle, _allocate(self, device, needs, Heap.DEVICE), 0
-        )
-        view = vk.VkImageViewCreateInfo(
-            image=self.handle,
-            viewType=vk.VK_IMAGE_VIEW_TYPE_2D,
-            format=texel,
-            subresourceRange=WHOLE_IMAGE,
-        )
-        self.view = device.create(self, "ImageView", view)
+        memory = _allocate(self, device, needs, Heap.DEVICE)
+        vk.vkBindImageMemory(device.handle, self.handle, memory, 0)
+        whole = {"viewType": vk.VK_IMAGE_VIEW_TYPE_2D, "subresourceRange": WHOLE_IMAGE}
+        self.view = device.create(self, "ImageView", image=self.handle, format=texel, **whole)
 
 
 @dataclass(frozen=True)
@@ -95,7 +93,7 @@ class Span:
     buffer: Buffer
     offset: int
     size: int
-    is_uniform: bool = False
+    descriptor_type: int = vk.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER
 
 
 Value = Span | Image

@@ -1,55 +1,42 @@
 """Compute pipelines, and the driver's cache of them on disk."""
 
-import struct
-from typing import Any
+from typing import NamedTuple
 
-import numpy as np
 import vulkan as vk
 
-from rushlight.format.vulkan import MOST_GATHERED
+from rushlight.format.gpu import MOST_GATHERED
+from rushlight.runtime.backends.base import Pointer
 from rushlight.runtime.backends.vulkan.device import Device
+from rushlight.runtime.backends.vulkan.spirv import preserving_nan
 from rushlight.runtime.cache import DiskCache
 
+SHADER_STAGE = vk.VK_SHADER_STAGE_COMPUTE_BIT
 _CACHE = DiskCache("vulkan")
-_COMPUTE = vk.VK_SHADER_STAGE_COMPUTE_BIT
-_HEADER_WORDS = 5
-_OP_EXTENSION, _OP_ENTRY_POINT, _OP_EXECUTION_MODE, _OP_CAPABILITY = 10, 15, 16, 17
-_PRESERVING_CAPABILITY, _PRESERVING_MODE = 4466, 4461
+
+
+class _Recipe(NamedTuple):
+    spirv: bytes
+    types: tuple[int, ...]
+    """Of its descriptors."""
+    constants: tuple[int, ...]
 
 
 class Pipeline:
-    def __init__(
-        self,
-        device: Device,
-        cache: Any,
-        spirv: bytes,
-        types: tuple[int, ...],
-        constants: tuple[int, ...],
-    ) -> None:
-        bindings = [
-            vk.VkDescriptorSetLayoutBinding(number, kind, 1, _COMPUTE)
-            for number, kind in enumerate(types)
-        ]
-        settings = vk.VkDescriptorSetLayoutCreateInfo(pBindings=bindings)
-        self.descriptors = device.create(self, "DescriptorSetLayout", settings)
-        pushed = vk.VkPushConstantRange(_COMPUTE, 0, 4 * MOST_GATHERED)
-        settings = vk.VkPipelineLayoutCreateInfo(
-            pSetLayouts=[self.descriptors], pPushConstantRanges=[pushed]
+    def __init__(self, device: Device, cache: Pointer, recipe: _Recipe) -> None:
+        kinds = enumerate(recipe.types)
+        bindings = [vk.VkDescriptorSetLayoutBinding(n, kind, 1, SHADER_STAGE) for n, kind in kinds]
+        self.descriptors = device.create(self, "DescriptorSetLayout", pBindings=bindings)
+        pushed = vk.VkPushConstantRange(SHADER_STAGE, 0, 4 * MOST_GATHERED)
+        self.layout = device.create(
+            self, "PipelineLayout", pSetLayouts=[self.descriptors], pPushConstantRanges=[pushed]
         )
-        self.layout = device.create(self, "PipelineLayout", settings)
-        code = _preserving_nan(spirv) if device.keeps_nan else spirv
-        module = device.create(
-            self, "ShaderModule", vk.VkShaderModuleCreateInfo(codeSize=len(code), pCode=code)
-        )
-        data = vk.ffi.new("int32_t[]", constants)
-        entries = [
-            vk.VkSpecializationMapEntry(number, 4 * number, 4) for number in range(len(data))
-        ]
-        specialized = vk.VkSpecializationInfo(
-            pMapEntries=entries, dataSize=4 * len(data), pData=data
-        )
+        code = preserving_nan(recipe.spirv) if device.keeps_nan else recipe.spirv
+        module = device.create(self, "ShaderModule", codeSize=len(code), pCode=code)
+        data = vk.ffi.new("int32_t[]", recipe.constants)
+        entries = [vk.VkSpecializationMapEntry(n, 4 * n, 4) for n in range(len(data))]
+        chosen = vk.VkSpecializationInfo(pMapEntries=entries, dataSize=4 * len(data), pData=data)
         stage = vk.VkPipelineShaderStageCreateInfo(
-            stage=_COMPUTE, module=module, pName="main", pSpecializationInfo=specialized
+            stage=SHADER_STAGE, module=module, pName="main", pSpecializationInfo=chosen
         )
         settings = vk.VkComputePipelineCreateInfo(stage=stage, layout=self.layout)
         self.handle = vk.vkCreateComputePipelines(device.handle, cache, 1, [settings], None)[0]
@@ -63,19 +50,15 @@ class Pipelines:
         self._device, self._shaders = device, shaders
         self._key = device.adapter.identity + b"".join(shaders)
         self._saved = _CACHE.read(self._key) or b""
-        settings = vk.VkPipelineCacheCreateInfo(
-            initialDataSize=len(self._saved), pInitialData=vk.ffi.from_buffer(self._saved)
-        )
-        self._cache = device.create(self, "PipelineCache", settings)
-        self._made: dict[tuple[Any, ...], Pipeline] = {}
+        size, data = len(self._saved), vk.ffi.from_buffer(self._saved)
+        self._cache = device.create(self, "PipelineCache", initialDataSize=size, pInitialData=data)
+        self._made: dict[_Recipe, Pipeline] = {}
 
     def get(self, shader: int, types: tuple[int, ...], constants: tuple[int, ...]) -> Pipeline:
-        key = shader, types, constants
-        if key not in self._made:
-            self._made[key] = Pipeline(
-                self._device, self._cache, self._shaders[shader], types, constants
-            )
-        return self._made[key]
+        recipe = _Recipe(self._shaders[shader], types, constants)
+        if recipe not in self._made:
+            self._made[recipe] = Pipeline(self._device, self._cache, recipe)
+        return self._made[recipe]
 
     def save(self) -> None:
         size, handle = vk.ffi.new("size_t *"), self._device.handle
@@ -85,25 +68,3 @@ class Pipelines:
             if not vk.lib.vkGetPipelineCacheData(handle, self._cache, size, data):
                 self._saved = bytes(vk.ffi.buffer(data, size[0]))
                 _CACHE.write(self._key, self._saved)
-
-
-def _preserving_nan(spirv: bytes) -> bytes:
-    """Adds the execution mode SignedZeroInfNanPreserve, which GLSL cannot ask for conditionally."""
-    words, position = np.frombuffer(spirv, np.uint32), _HEADER_WORDS
-    while words[position] & 0xFFFF == _OP_CAPABILITY:
-        position += 2
-    first = 4 * position
-    while words[position] & 0xFFFF != _OP_ENTRY_POINT:
-        position += int(words[position]) >> 16 or len(words)
-    second = 4 * (position + (int(words[position]) >> 16))
-    declared = struct.pack(
-        "<3I24s",
-        2 << 16 | _OP_CAPABILITY,
-        _PRESERVING_CAPABILITY,
-        7 << 16 | _OP_EXTENSION,
-        b"SPV_KHR_float_controls",
-    )
-    mode = struct.pack(
-        "<4I", 4 << 16 | _OP_EXECUTION_MODE, words[position + 2], _PRESERVING_MODE, 32
-    )
-    return spirv[:first] + declared + spirv[first:second] + mode + spirv[second:]

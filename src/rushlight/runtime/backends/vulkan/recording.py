@@ -2,26 +2,24 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from itertools import accumulate
 
 import numpy as np
 
-from rushlight.format import vulkan as payload
+from rushlight.format import gpu
 from rushlight.format.alignment import round_up
+from rushlight.format.gpu import QUAD_BYTES, ArgGroup, MemoryAccess, Place
 from rushlight.format.program import Signature
 from rushlight.format.sizes import Size
-from rushlight.format.vulkan import ArgGroup, MemoryAccess, Place, Tiling
+from rushlight.format.tiles import Extents, Tiling
 from rushlight.runtime.backends.base import Declined
+from rushlight.runtime.backends.vulkan import memory
 from rushlight.runtime.backends.vulkan.device import Device
-from rushlight.runtime.backends.vulkan.graph import (
-    ComputeGraph,
-    CopyNode,
-    ExecuteNode,
-    descriptor_type,
-)
+from rushlight.runtime.backends.vulkan.graph import ComputeGraph, CopyNode, ExecuteNode
 from rushlight.runtime.backends.vulkan.memory import ALIGNMENT, Buffer, Heap, Image, Span, Value
 from rushlight.runtime.backends.vulkan.pipelines import Pipelines
-from rushlight.runtime.gpu.tiling import Extents, choose_tile
+from rushlight.runtime.gpu.tiling import choose_tile
 
 # Vulkan does not say how many cores a device has.
 _LIKELY_CORES = {"discrete": 128, "software": 2}
@@ -34,7 +32,7 @@ class Recording:
     def __init__(
         self,
         device: Device,
-        plan: payload.Plan,
+        plan: gpu.Plan,
         signature: Signature,
         pipelines: Pipelines,
         given: Mapping[int, Span],
@@ -48,19 +46,12 @@ class Recording:
         gathered = (sum(self.span(v).size for v in each.gathered) for each in plan.dispatches)
         self._scratch = Buffer(device, max(gathered, default=0))
 
-        on_host = [
-            [value for value, spec in zip(values, specs, strict=True) if not spec.is_on_device]
-            for values, specs in (
-                (plan.inputs, signature.inputs),
-                (plan.outputs, signature.outputs),
-            )
-        ]
-        written = [
-            v for v, spec in zip(plan.inputs, signature.inputs, strict=True) if spec.is_mutated
-        ]
+        inputs = list(zip(plan.inputs, signature.inputs, strict=True))
+        outputs = zip(plan.outputs, signature.outputs, strict=True)
         status = [] if plan.status is None else [plan.status]
-        uploaded = [*on_host[0], *status]
-        downloaded = [*on_host[1], *(v for v in written if v in uploaded), *status]
+        uploaded = [value for value, spec in inputs if not spec.is_on_device] + status
+        written = [value for value, spec in inputs if spec.is_mutated and value in uploaded]
+        downloaded = [value for value, spec in outputs if not spec.is_on_device] + written + status
         self.staged = self._stage(list(dict.fromkeys([*uploaded, *downloaded])))
 
         self.graph = ComputeGraph(device, downloads=[self.staged[value] for value in downloaded])
@@ -75,9 +66,9 @@ class Recording:
         assert isinstance(span, Span)
         return span
 
-    def _allocate(self, values: Sequence[payload.Value]) -> dict[int, Value]:
+    def _allocate(self, values: Sequence[gpu.Value]) -> dict[int, Value]:
         limits = self._device.limits
-        sizes = {n: round_up(max(self.capacity(v.size), 1), 16) for n, v in enumerate(values)}
+        sizes = [round_up(max(self.capacity(value.size), 1), QUAD_BYTES) for value in values]
         slots: defaultdict[int, int] = defaultdict(int)
         for number, value in enumerate(values):
             if value.place is Place.ARENA:
@@ -94,7 +85,7 @@ class Recording:
             if value.place is Place.ARENA:
                 made[number] = Span(arena, starts[value.number], sizes[number])
             elif value.place is Place.SIZES:
-                made[number] = Span(self._uniform, 0, sizes[number], is_uniform=True)
+                made[number] = Span(self._uniform, 0, sizes[number], memory.AS_UNIFORM)
             elif value.place is Place.IMAGE:
                 height = -(-sizes[number] // (value.width * (8 if value.is_half else 16)))
                 if max(value.width, height) > limits.image_side:
@@ -107,12 +98,9 @@ class Recording:
         sizes = [self.span(value).size for value in values]
         staging = Buffer(self._device, sum(sizes), Heap.STAGING)
         starts = accumulate(sizes, initial=0)
-        return {
-            v: Span(staging, start, size)
-            for v, start, size in zip(values, starts, sizes, strict=False)
-        }
+        return dict(zip(values, map(partial(Span, staging), starts, sizes), strict=True))
 
-    def _add(self, dispatch: payload.Dispatch) -> bool:
+    def _add(self, dispatch: gpu.Dispatch) -> bool:
         """Says whether there was any work to add."""
         extents, limits = list(map(self.capacity, dispatch.extents)), self._device.limits
         workgroups, constants = extents[0], tuple[int, ...]()
@@ -131,10 +119,8 @@ class Recording:
             args.append(ArgGroup(MemoryAccess.READ, (Span(self._scratch, 0, end),)))
         if end > limits.binding_bytes:
             raise Declined("the tensors of one shader are larger than it can bind")
-        types = tuple(descriptor_type(value) for group in args for value in group.values)
+        types = tuple(value.descriptor_type for group in args for value in group.values)
         pipeline = self.pipelines.get(dispatch.shader, types, constants)
-        pushed = [start // 16 for start in starts]
-        self.graph.nodes.append(
-            ExecuteNode(pipeline, args, min(workgroups, limits.workgroups), pushed)
-        )
+        workgroups, pushed = min(workgroups, limits.workgroups), [at // QUAD_BYTES for at in starts]
+        self.graph.nodes.append(ExecuteNode(pipeline, args, workgroups, pushed))
         return True

@@ -2,17 +2,19 @@
 
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from rushlight.errors import ExecutionError
+from rushlight.format.alignment import round_up
 from rushlight.format.dtypes import INT64, Array
+from rushlight.format.gpu import INT_LIMIT, STATUS_WORDS, Payload, Place, Plan
 from rushlight.format.program import Handle, TensorSpec
 from rushlight.format.sizes import Size, evaluate
-from rushlight.format.vulkan import STATUS_WORDS, Payload, Place, Plan
+from rushlight.reference.interpreter import Stack
 from rushlight.runtime import buffers
 from rushlight.runtime.backends.base import (
     Adopt,
@@ -30,14 +32,14 @@ from rushlight.runtime.backends.vulkan.recording import Recording
 from rushlight.runtime.backends.vulkan.transfers import TensorBuffer, view_of
 
 _CACHED_RECORDINGS, _CACHED_SIZES = 8, 4096
-_INT_LIMIT = 2**31
 # Mesa's software driver silently leaves a shader's loops after 65,535 trips in all.
 _SOFTWARE_TRIPS = 50_000
+_Shape = tuple[int, ...]
 
 
 class _Sizes(NamedTuple):
-    shapes: list[tuple[int, ...]]
-    """Of the inputs, and then the outputs."""
+    inputs: list[_Shape]
+    outputs: list[_Shape]
     capacities: tuple[int, ...]
 
 
@@ -54,34 +56,30 @@ class VulkanRegion:
         self._device, self._handle, self._plan, self._weights = device, handle, plan, weights
         self._adopt, self._pipelines = adopt, Pipelines(device, payload.shaders)
         self._lock = threading.Lock()
-        self.recordings: dict[tuple[Any, ...], Recording] = {}
+        self.recordings: dict[Hashable, Recording] = {}
         """The most recently used is last."""
         extents = (size for dispatch in plan.dispatches for size in dispatch.extents)
         sizes = dict.fromkeys((*(value.size for value in plan.values), *extents))
         self._varying: list[Size] = [size for size in sizes if not isinstance(size, int)]
         self._states = {n: v.number for n, v in enumerate(plan.values) if v.place is Place.STATE}
-        self._sizes_at = lru_cache(_CACHED_SIZES)(
-            partial(_sizes_at, device, handle, payload, self._varying)
-        )
+        sizes_at = partial(_sizes_at, device, handle, payload, self._varying)
+        self._sizes_at = lru_cache(_CACHED_SIZES)(sizes_at)
         if not handle.signature.symbols and not self._states:
-            self._recording(self._sizes_at(()), ())
+            self._recording(self._sizes_at(()), [])
 
-    def run(self, arguments: Sequence[Any], call: Call | None = None) -> list[Any]:
+    def run(self, arguments: Stack, call: Call | None = None) -> Stack:
         return self.run_timed(arguments, call, None)
 
-    def run_timed(
-        self, arguments: Sequence[Any], call: Call | None, timings: list[Timing] | None
-    ) -> list[Any]:
+    def run_timed(self, arguments: Stack, call: Call | None, timings: list[Timing] | None) -> Stack:
         require_own_process()
         signature, plan = self._handle.signature, self._plan
         symbols = tuple(arguments[len(plan.inputs) :])
         sizes = self._sizes_at(symbols)
+        inputs = list(zip(arguments, plan.inputs, signature.inputs, sizes.inputs, strict=False))
         with self._lock:
             recording = self._recording(sizes, arguments)
             recording.sizes[:] = symbols
-            for argument, value, spec, shape in zip(
-                arguments, plan.inputs, signature.inputs, sizes.shapes, strict=False
-            ):
+            for argument, value, spec, shape in inputs:
                 self._put(recording, argument, value, spec, shape)
             status = None
             if plan.status is not None:
@@ -91,18 +89,13 @@ class VulkanRegion:
                 recording.commands.run()
             else:
                 timings += self._time_dispatches(recording, symbols)
-            for argument, value, spec in zip(
-                arguments, plan.inputs, signature.inputs, strict=False
-            ):
+            for argument, value, spec, _ in inputs:
                 if spec.is_mutated and not spec.is_on_device:
                     argument[...] = view_of(recording.staged[value], argument.shape, spec.dtype)
             if status is not None and status[0]:
-                raise describe_failure(
-                    self._handle, int(status[0]), status[1:].view(INT64).tolist()
-                )
-            outputs = zip(
-                plan.outputs, signature.outputs, sizes.shapes[len(plan.inputs) :], strict=True
-            )
+                details = status[1:].view(INT64).tolist()
+                raise describe_failure(self._handle, int(status[0]), details)
+            outputs = zip(plan.outputs, signature.outputs, sizes.outputs, strict=True)
             return [self._get(recording, *output) for output in outputs]
 
     def close(self) -> None:
@@ -114,13 +107,13 @@ class VulkanRegion:
         times = [0.0, *recording.graph.time_dispatches()]
         origin, timings = time.perf_counter() - times[-1], []
         for each, start, end in zip(recording.dispatches, times, times[1:], strict=False):
-            used = {*each.gathered, *(value for group in each.args for value in group.values)}
+            used = {*each.gathered, *each.bound}
             moved = sum(evaluate(self._plan.values[value].size, symbols) for value in used)
             work = evaluate(each.flops, symbols), moved
             timings.append(Timing(each.label, "vulkan", origin + start, end - start, *work))
         return timings
 
-    def _recording(self, sizes: _Sizes, arguments: Sequence[Any]) -> Recording:
+    def _recording(self, sizes: _Sizes, arguments: Stack) -> Recording:
         states = {value: self._buffer_of(arguments[n]) for value, n in self._states.items()}
         key = sizes.capacities, *(span.buffer for span in states.values())
         recording = self.recordings.pop(key, None)
@@ -152,12 +145,7 @@ class VulkanRegion:
         return memory.span
 
     def _put(
-        self,
-        recording: Recording,
-        argument: Any,
-        value: int,
-        spec: TensorSpec,
-        shape: tuple[int, ...],
+        self, recording: Recording, argument: Any, value: int, spec: TensorSpec, shape: _Shape
     ) -> None:
         if not spec.is_scalar and (argument.shape, argument.dtype) != (shape, spec.dtype):
             raise ExecutionError(
@@ -171,8 +159,8 @@ class VulkanRegion:
             self._copy(self._buffer_of(argument), recording.span(value))
 
     def _get(
-        self, recording: Recording, value: int, spec: TensorSpec, shape: tuple[int, ...]
-    ) -> Any:
+        self, recording: Recording, value: int, spec: TensorSpec, shape: _Shape
+    ) -> Array | Resident:
         if spec.is_on_device:
             with self._device.explaining_errors():
                 made = TensorBuffer(self._device, shape, spec.dtype)
@@ -193,7 +181,7 @@ def _sizes_at(
     signature = handle.signature
     symbols = dict(zip((symbol.name for symbol in signature.symbols), values, strict=True))
     try:
-        if any(evaluate(size, symbols) >= _INT_LIMIT for size in payload.magnitudes):
+        if any(evaluate(size, symbols) >= INT_LIMIT for size in payload.magnitudes):
             raise Declined("a size does not fit 32 bits")
         trips = (evaluate(size, symbols) for size in payload.trips)
         if device.adapter.kind == "software" and max(trips, default=0) > _SOFTWARE_TRIPS:
@@ -205,7 +193,7 @@ def _sizes_at(
         raise Declined("a size divides by zero") from None
     if any(size < 0 for shape in shapes for size in shape):
         raise Declined("a size is negative")
-    return _Sizes(shapes, capacities)
+    return _Sizes(shapes[: len(signature.inputs)], shapes[len(signature.inputs) :], capacities)
 
 
 def _capacity(size: int) -> int:
@@ -213,4 +201,4 @@ def _capacity(size: int) -> int:
     if size <= 0:
         return 0
     step = 1 << max((size - 1).bit_length() - 3 * (size > 1 << 24), 0)
-    return -(-size // step) * step
+    return round_up(size, step)

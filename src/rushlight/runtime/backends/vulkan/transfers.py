@@ -6,7 +6,7 @@ import numpy as np
 
 from rushlight.format.alignment import round_up
 from rushlight.format.dtypes import Array, DType
-from rushlight.format.vulkan import stored_type
+from rushlight.format.gpu import stored_type
 from rushlight.runtime.backends.vulkan.device import Device, require_own_process
 from rushlight.runtime.backends.vulkan.graph import ComputeGraph, CopyNode, PrepackNode
 from rushlight.runtime.backends.vulkan.memory import ALIGNMENT, Buffer, Heap, Span
