@@ -17,7 +17,7 @@ NETWORKS = [
         for form in ("scripted", "traced-optimized")
     ),
     *("transformer-scripted-optimized", "transformer-traced", "classifier-scripted-optimized.v4"),
-    *("embedding-scripted", "accumulating-traced", "dividing-scripted"),
+    *("recurrent-scripted", "embedding-scripted", "accumulating-traced", "dividing-scripted"),
 ]
 
 
@@ -45,14 +45,6 @@ def test_a_network_migrates(name):
     for _, args, result in calls:
         assert_matches(model(*args), result)
     assert_ran_on(model, "native", len(calls))
-
-
-def test_quantised_recurrent_layers_migrate():
-    """Each step is unrolled, so two are enough. test_loading holds the interpreter to PyTorch."""
-    path, inputs = FIXTURES / "recurrent-scripted.ptl", torch.randn(2, 2, 3, 5)
-    model = compile_and_load(path, (inputs[0],), check=True)
-    assert_matches(list(map(model, inputs)), list(map(rushlight.load(path), inputs)))
-    assert_ran_on(model, "native", 2)
 
 
 def test_it_migrates_to_xnnpack_with_its_extra_files_and_a_dynamic_batch():

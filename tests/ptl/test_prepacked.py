@@ -44,3 +44,13 @@ def test_a_layer_runs_packed_and_leaves_nan_to_numpy(name, xnnpack_library):
     layer = prepack(weight.numpy(), bias.numpy())
     layer.pack(threads=1)
     assert_matches(layer(x.numpy()), eager(x, weight, bias).relu())
+
+
+def test_a_context_is_restored_from_anothers_state(xnnpack_library):
+    weights, x = torch.randn(2, 4, 8), torch.randn(3, 8)
+    first, second = (prepacked.prepack_linear(weight.numpy()) for weight in weights)
+    for layer in (first, second):
+        layer.pack(threads=1)
+        layer(x.numpy())
+    second.context.set_state(*first.context.get_state())
+    assert_matches(second.context(x.numpy()), functional.linear(x, weights[0]))

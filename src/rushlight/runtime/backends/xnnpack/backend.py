@@ -28,7 +28,7 @@ from rushlight.runtime.backends.base import (
 )
 from rushlight.runtime.backends.xnnpack.contexts import Context
 from rushlight.runtime.backends.xnnpack.library import Refused
-from rushlight.runtime.backends.xnnpack.objects import RegionRuntime, Sizes, XnnpackObject
+from rushlight.runtime.backends.xnnpack.objects import RegionRuntime, Sizes
 from rushlight.runtime.backends.xnnpack.runtime import Runtime
 from rushlight.runtime.backends.xnnpack.validation import Shape, concrete, require
 
@@ -49,7 +49,7 @@ class XnnpackBackend:
         except NewerPayload as error:
             raise Unavailable(f"its graph has {error}. Upgrade Rushlight.") from None
 
-    def _restore(self, handle: Handle, weights: Sequence[Weight]) -> XnnpackObject:
+    def _restore(self, handle: Handle, weights: Sequence[Weight]) -> RegionRuntime | Context:
         state, signature = decode(handle.payload), handle.signature
         specs = (*signature.inputs, *signature.outputs)
         are_plain = all(s.dtype == FLOAT32 and not (s.is_scalar or s.is_mutated) for s in specs)
@@ -72,7 +72,7 @@ class _Plan(NamedTuple):
 
 
 class XnnpackRegion(OpaqueObject):
-    def __init__(self, handle: Handle, restored: XnnpackObject) -> None:
+    def __init__(self, handle: Handle, restored: RegionRuntime | Context) -> None:
         self.object, self._handle = restored, handle
         self._plan = lru_cache(_CACHED_PLANS)(partial(_make_plan, handle.signature))
         self._shares = lru_cache(1)(restored.shares_of_nodes)

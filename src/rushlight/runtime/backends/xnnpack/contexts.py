@@ -15,15 +15,13 @@ from rushlight.runtime.backends.xnnpack.validation import (
 )
 
 
-class Context(XnnpackObject):
+class Context(XnnpackObject[Layer]):
     """A linear layer, or a convolution in one dimension or two.
 
     The settings are always pairs: one dimension is the width of an image that has a single row.
     """
 
-    is_resizable = True
-
-    def __init__(self, layer: Layer, weights: Sequence[Weight], threads: int) -> None:
+    def _check(self, layer: Layer, weights: Sequence[Weight]) -> set[Kind]:
         kind, settings, shape = layer.kind, layer.settings, weights[0].shape
         check_settings(kind, settings)
         require(all(w.stored.dtype.kind == "f" for w in weights), "a weight does not hold floats")
@@ -32,20 +30,23 @@ class Context(XnnpackObject):
         require(shape[0] % settings.groups == 0, "the groups do not divide the weight")
         outputs = shape[1] * settings.groups if kind is Kind.TRANSPOSED_CONVOLUTION else shape[0]
         require(all(w.shape == (outputs,) for w in weights[1:]), "the bias has the wrong shape")
-        super().__init__([kind], weights, threads)
-        self._kind, self._settings = kind, settings
-        self._filter = (*shape[:2], 1, shape[2]) if len(shape) == 3 else shape
+        return {kind}
+
+    @property
+    def _filter(self) -> Shape:
+        shape = self._weights[0].shape
+        return (*shape[:2], 1, shape[2]) if len(shape) == 3 else shape
 
     def result_shape(self, x: Shape) -> Shape | None:
         """With channels last. None if the input does not fit the weight."""
-        return layer_shape(self._kind, self._settings, x, self._filter)
+        return layer_shape(self._form.kind, self._form.settings, x, self._filter)
 
     def _graph_at(self, sizes: Sizes) -> Graph:
-        x, s = sizes.inputs[0], self._settings
-        is_transposed = self._kind is Kind.TRANSPOSED_CONVOLUTION
+        x, s = sizes.inputs[0], self._form.settings
+        is_transposed = self._form.kind is Kind.TRANSPOSED_CONVOLUTION
         if is_transposed and any(map(int.__ge__, s.output_padding, s.stride)):
             raise Declined("the output padding is not less than the stride")
-        if self._kind is Kind.FULLY_CONNECTED:
+        if self._form.kind is Kind.FULLY_CONNECTED:
             x = math.prod(x) // self._filter[1], self._filter[1]
         elif len(x) == 3:
             x = x[0], 1, *x[1:]
@@ -53,5 +54,5 @@ class Context(XnnpackObject):
         require(result, "the input does not fit the weight")
         assert result is not None
         weights = (Value(self._filter, 0), Value(result[-1:], 1))[: len(self._weights)]
-        node = Node(self._kind, (0, *range(2, 2 + len(weights))), 1, s)
+        node = Node(self._form.kind, (0, *range(2, 2 + len(weights))), 1, s)
         return Graph((Value(x), Value(result), *weights), (node,), (0,), (1,))

@@ -4,12 +4,12 @@ import os
 import threading
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from rushlight.format.program import Weight
-from rushlight.format.xnnpack import Graph, Kind
+from rushlight.format.xnnpack import Graph, Kind, Layer
 from rushlight.runtime.backends.base import Declined, Timing
 from rushlight.runtime.backends.xnnpack.library import Refused, find_library
 from rushlight.runtime.backends.xnnpack.pool import Pool, shared_pool
@@ -17,6 +17,8 @@ from rushlight.runtime.backends.xnnpack.runtime import Runtime, WeightsCache
 from rushlight.runtime.backends.xnnpack.subgraph import function_of
 from rushlight.runtime.backends.xnnpack.timing import shares_of_nodes
 from rushlight.runtime.backends.xnnpack.validation import Shape, check_structure, shapes_at
+
+Form = TypeVar("Form", Graph, Layer)
 
 CACHED_RUNTIMES = 4
 _SIZED_KINDS = (Kind.RESHAPE, Kind.RESIZE)
@@ -31,19 +33,34 @@ class Sizes(NamedTuple):
     symbols: tuple[tuple[str, int], ...] = ()
 
 
-class XnnpackObject(ABC):
+class XnnpackObject(ABC, Generic[Form]):
     """Keeps a runtime for each of the last few sizes that it met."""
 
-    is_resizable = False
-    """Whether its graph states no size that varies, but for its inputs', so one runtime serves."""
-
-    def __init__(self, kinds: Iterable[Kind], weights: Sequence[Weight], threads: int) -> None:
-        """Raises Unavailable unless there is a library that has these kinds of node."""
-        self.library, self._weights, self._threads = find_library(), weights, threads
-        for kind in sorted(set(kinds)):
-            self.library.require(function_of(kind))
-        self.release()
+    def __init__(self, form: Form, weights: Sequence[Weight], threads: int) -> None:
+        self._threads = threads
+        self.set_state(form, weights)
         _live_objects.add(self)
+
+    def get_state(self) -> tuple[Form, Sequence[Weight]]:
+        """What a file holds. None of it depends on the CPU, or on XNNPACK's version."""
+        return self._form, self._weights
+
+    def set_state(self, form: Form, weights: Sequence[Weight]) -> None:
+        """Raises Malformed if it makes no sense, and Unavailable if the library lacks a node."""
+        kinds, library = self._check(form, weights), find_library()
+        for kind in sorted(kinds):
+            library.require(function_of(kind))
+        self.library, self._form, self._weights = library, form, weights
+        self.release()
+
+    @property
+    def is_resizable(self) -> bool:
+        """Whether its graph states no size that varies but its inputs', so one runtime serves."""
+        return True
+
+    @abstractmethod
+    def _check(self, form: Form, weights: Sequence[Weight]) -> set[Kind]:
+        """Gives the kinds of node that it will need."""
 
     @abstractmethod
     def _graph_at(self, sizes: Sizes) -> Graph: ...
@@ -96,21 +113,24 @@ class XnnpackObject(ABC):
         return Runtime(*arguments)
 
 
-class RegionRuntime(XnnpackObject):
+class RegionRuntime(XnnpackObject[Graph]):
     """A whole graph."""
 
-    def __init__(self, graph: Graph, weights: Sequence[Weight], threads: int) -> None:
-        check_structure(graph, weights)
-        super().__init__((node.kind for node in graph.nodes), weights, threads)
-        self._graph = graph
+    @property
+    def is_resizable(self) -> bool:
+        graph = self._form
         stated = (graph.values[n.output].shape for n in graph.nodes if n.kind in _SIZED_KINDS)
-        self.is_resizable = all(isinstance(size, int) for shape in stated for size in shape)
+        return all(isinstance(size, int) for shape in stated for size in shape)
+
+    def _check(self, graph: Graph, weights: Sequence[Weight]) -> set[Kind]:
+        check_structure(graph, weights)
+        return {node.kind for node in graph.nodes}
 
     def _graph_at(self, sizes: Sizes) -> Graph:
-        return self._graph
+        return self._form
 
 
-_live_objects: weakref.WeakSet[XnnpackObject] = weakref.WeakSet()
+_live_objects: weakref.WeakSet[XnnpackObject[Any]] = weakref.WeakSet()
 
 
 def _release_after_fork() -> None:
