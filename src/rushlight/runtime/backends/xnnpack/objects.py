@@ -36,6 +36,8 @@ class Sizes(NamedTuple):
 class XnnpackObject(ABC, Generic[Form]):
     """Keeps a runtime for each of the last few sizes that it met."""
 
+    _form: Form
+
     def __init__(self, form: Form, weights: Sequence[Weight], threads: int) -> None:
         self._threads = threads
         self.set_state(form, weights)
