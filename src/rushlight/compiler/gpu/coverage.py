@@ -40,9 +40,8 @@ class Coverage:
         inputs = [x for x in reads if isinstance(x, Value) and not isinstance(x, Constant)]
         region = Region("", "", inputs, [x for x in reads if isinstance(x, Symbol)], node.outputs)
         try:
-            limits = Kernels(
-                region, lower(region, [node], TEMPLATES, fuse=True), self._write
-            ).limits
+            lowered = lower(region, [node], TEMPLATES, fuse=True)
+            limits = Kernels(region, lowered, self._write).limits
         except Unsupported as reason:
             return str(reason)
         if any(hint(size) >= INT_LIMIT for size in limits.magnitudes):

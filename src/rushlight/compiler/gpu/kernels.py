@@ -47,8 +47,8 @@ class Kernels:
     def __init__(
         self, region: Region, lowered: LoweredRegion, write: WriteShader, is_half: bool = False
     ) -> None:
-        self._write, self.is_half = write, is_half
-        self.limits = Limits(region.symbols)
+        self.limits, self.is_half = Limits(region.symbols), is_half
+        self._write = write
         checks = (step for step in lowered.steps if isinstance(step, Check))
         self.failures = tuple(dict.fromkeys(check.message for check in checks))
         self.status = Buffer(INT32, STATUS_WORDS) if self.failures else None
@@ -59,9 +59,8 @@ class Kernels:
             case Allocate():
                 return []
             case Sort():
-                return [
-                    k for nest in sequential.sorting_nests(step) for k in self.kernels_for(nest)
-                ]
+                parts = sequential.sorting_nests(step)
+                return [kernel for part in parts for kernel in self.kernels_for(part)]
             case Nest():
                 parts = nests.with_one_kind_of_row(self._unless_failed(step))
                 return [self._kernel(part, nests.schedule_nest(part)) for part in parts]
@@ -70,9 +69,8 @@ class Kernels:
             case Product(right=right):
                 kernel = self._kernel(step, Tiles.of(step, Tiling.SCALAR))
                 if self.is_half and (right.dtype, right.buffer.home) == (FLOAT16, Home.WEIGHT):
-                    kernel.cooperative = self._write(
-                        Tiles.of(step, Tiling.COOPERATIVE), self.limits
-                    )
+                    tiles = Tiles.of(step, Tiling.COOPERATIVE)
+                    kernel.cooperative = self._write(tiles, self.limits)
                 return [kernel]
             case Attention():
                 return [self._kernel(step, Teams.of(step))]

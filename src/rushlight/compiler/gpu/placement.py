@@ -47,10 +47,8 @@ class Placement:
         if buffer.home is Home.WEIGHT:
             total = hint(size)
             step = part_bytes(device) if total + WEIGHT_SLACK > device.binding_bytes else total
-            starts = range(0, total, step or 1)
-            return [
-                Value(Place.WEIGHT, buffer.position, min(step, total - at), at) for at in starts
-            ]
+            spans = ((min(step, total - start), start) for start in range(0, total, step or 1))
+            return [Value(Place.WEIGHT, buffer.position, *span) for span in spans]
         if buffer in self._states:
             return [Value(Place.STATE, buffer.position, to_size(size))]
         place, slot = Place.IMAGE if width else Place.ARENA, self._slots[self._in_bytes[buffer]]

@@ -63,11 +63,10 @@ class _Planner:
             return Binding(buffer.dtype, storage, uses[buffer], slots, most, place)
 
         source = shader.source(list(map(binding, uses)), sizes_slot=len(bound) - 1)
+        runs = groupby(bound, lambda value: bound[value])
         return gpu.Dispatch(
             self._sources.setdefault(source, len(self._sources)),
-            tuple(
-                ArgGroup(access, tuple(run)) for access, run in groupby(bound, bound.__getitem__)
-            ),
+            tuple(ArgGroup(access, tuple(run)) for access, run in runs),
             self._wholes(gathered),
             shader.schedule.tiling,
             tuple(map(to_size, shader.schedule.extents)),

@@ -46,12 +46,9 @@ def quantized_linear(
         return quantization.real_element(words, scales, bits, column, k)
 
     rounded = context.once((x, bits), lambda: quantization.rounded_in_blocks(context, x))
+    left, right = context.dense(rounded), stored_panels(words, 1)
     step, result = matmul.describe(
-        context,
-        context.dense(rounded),
-        stored_panels(words, 1),
-        context.shape,
-        lambda raw: epilogue(with_bias(context, raw, bias)),
+        context, left, right, context.shape, lambda raw: epilogue(with_bias(context, raw, bias))
     )
     context.emit(PackedProduct(**vars(step), decode=decode))
     return result

@@ -52,13 +52,12 @@ class Teams(Schedule):
         queries, length = extent_of(step.query), hint(extent_of(step.depth))
         feature, store = in_quads(step.feature, step.store)
         depth = Axis(step.depth, step.depth if length % 4 else variable(length // 4))
+        width = Axis(step.feature, feature)
         # A lone query has the whole workgroup.
         members = THREADS if bounds(queries)[1] == 1 else THREADS // 4
         block = variable(ceil_divide(queries, THREADS // members))
         extents = (extent_of(step.batch) * extent_of(block),)
-        return Teams(
-            step, store, depth, Axis(step.feature, feature), members, block, extents=extents
-        )
+        return Teams(step, store, depth, width, members, block, extents=extents)
 
     @property
     def across(self) -> int:

@@ -7,16 +7,7 @@ from functools import partial
 from typing import TypeAlias
 
 from rushlight.compiler.ir import graph
-from rushlight.compiler.ir.graph import (
-    Block,
-    Condition,
-    Constant,
-    Leaf,
-    Node,
-    Region,
-    Value,
-    values_in,
-)
+from rushlight.compiler.ir.graph import Block, Condition, Constant, Leaf, Node, Region, Value
 from rushlight.compiler.ir.operators import If, Loop
 from rushlight.compiler.ir.symbolic import Dim, as_symbol, minimum, symbols_of
 from rushlight.compiler.loops.buffers import Buffer, Home
@@ -101,7 +92,7 @@ class _Lowering:
     def lower_block(self, block: Block) -> None:
         joins = self._fuse and ATTENTION in self._templates
         nodes = with_attention_joined(block) if joins else block.nodes
-        reads = [values_in(node.reads()) for node in nodes]
+        reads = [graph.values_in(node.reads()) for node in nodes]
         self._readers.update(value for values in reads for value in values)
         self._readers.update(block.outputs)
         for node, values in zip(nodes, reads, strict=True):
@@ -151,7 +142,7 @@ class _Lowering:
         self, block: Block, raw: Field, prepare: Callable[[Field], Field] = lambda x: x
     ) -> Field:
         """An elementwise block's result. It reads each tensor from around it through `prepare`."""
-        node, outer = self.context.node, set(values_in(block.free()))
+        node, outer = self.context.node, set(graph.values_in(block.free()))
 
         def read(value: Value) -> Field:
             return prepare(self.read(value)) if value in outer else self.read(value)
@@ -210,7 +201,7 @@ class _Lowering:
     def _store_captured(self, node: Node) -> None:
         """Computes once, outside, what the node's blocks read from around them."""
         for block in node.blocks:
-            for value in values_in(block.free()):
+            for value in graph.values_in(block.free()):
                 if not self.read(value).is_free:
                     self._store(value)
 
@@ -255,15 +246,11 @@ class _Lowering:
 
     def _assign_together(self, targets: list[Field], sources: list[Field]) -> None:
         """Assigns each source as it was before any of the targets changed."""
-        changed = [
-            (target, source)
-            for target, source in zip(targets, sources, strict=True)
-            if source[positions_of(target.variables)] is not target.body
-        ]
-        written = [target.buffer for target, _ in changed]
-        saved = [
-            self.context.copy(source) if any(map(source.reads, written)) else source
-            for _, source in changed
-        ]
-        for (target, _), source in zip(changed, saved, strict=True):
+        pairs = zip(targets, sources, strict=True)
+        changed = {to: new for to, new in pairs if new[positions_of(to.variables)] is not to.body}
+        written = [target.buffer for target in changed]
+        for target, source in changed.items():
+            if any(map(source.reads, written)):
+                changed[target] = self.context.copy(source)
+        for target, source in changed.items():
             self.context.assign(target, source)

@@ -102,20 +102,14 @@ def _heirs(steps: Sequence[Step], lifetimes: Mapping[Buffer, Lifetime]) -> dict[
             continue
         target, end = product.store.target, clock + sum(map(len, step.nested()))
         reads = loads_in(*(x for x in product.scalars() if x is not target))
-        for read in loads_in(product.store.value):
+        for read in (x for x in loads_in(product.store.value) if x.offset == target.offset):
             old, new = read.buffer, target.buffer
             is_alike = (old.dtype, old.nbytes) == (new.dtype, new.nbytes)
             is_only_read = [x for x in reads if x.buffer is old] == [read]
             is_last_read = is_only_read and read is not product.left
             dies_here = old in lifetimes and lifetimes[old][1] == end
             is_fresh = new in lifetimes and new not in heirs and old is not new
-            if (
-                is_alike
-                and read.offset == target.offset
-                and is_last_read
-                and dies_here
-                and is_fresh
-            ):
+            if is_alike and is_last_read and dies_here and is_fresh:
                 heirs[new] = heirs.get(old, old)
     return heirs
 

@@ -14,10 +14,8 @@ _RESIDENT_THREADS = 1024
 def candidates(tiling: Tiling, limits: DeviceLimits) -> Iterator[Tile]:
     fewest = min(32, limits.subgroup or 32)
     for tile in _tiles(tiling, limits.matrix_side, limits.subgroup):
-        if (
-            fewest <= tile.threads <= limits.invocations
-            and tile.shared_bytes <= limits.shared_bytes
-        ):
+        has_room = tile.shared_bytes <= limits.shared_bytes
+        if has_room and fewest <= tile.threads <= limits.invocations:
             yield tile
 
 

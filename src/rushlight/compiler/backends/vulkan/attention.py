@@ -11,6 +11,7 @@ class Attention:
     def __init__(self, teams: Teams, shader: Shader) -> None:
         self.teams, self.shader = teams, shader
         self.step, self.depth, self.width = teams.step, teams.depth, teams.width
+        self._every_member = f"for (int other = 0; other < {teams.members}; other++)"
 
     def write(self) -> None:
         teams, step, shader, line = self.teams, self.step, self.shader, self.shader.line
@@ -55,9 +56,7 @@ class Attention:
             line("top = max(top, scores[n]);")
         line("partial[slot][member] = top;")
         line("barrier();")
-        line(
-            f"for (int other = 0; other < {members}; other++) top = max(top, partial[slot][other]);"
-        )
+        line(f"{self._every_member} top = max(top, partial[slot][other]);")
         line("float base = top == -rl_infinity() ? 0.0 : top, fade = exp(greatest - base);")
         line("greatest = top;")
         line("total *= fade;")
@@ -78,14 +77,13 @@ class Attention:
     def _finish(self) -> None:
         teams, shader, line, width = self.teams, self.shader, self.shader.line, self.width
         is_owner = f"split == 0 && n * {teams.across} + member < {width.units}"
-        every_member = f"for (int other = 0; other < {teams.members}; other++)"
         line("partial[slot][member] = total;")
         with shader.block(f"for (int n = 0; n < {teams.owned}; n++)"):
             line("parts[slot][member] = sums[n];")
             line("barrier();")
             with shader.block(f"if ({is_owner} && wanted < {shader.extent(self.step.query)})"):
                 line("float whole = 0.0;")
-                line(f"{every_member} whole += partial[slot][other];")
+                line(f"{self._every_member} whole += partial[slot][other];")
                 line(f"{_type(width)} sum = sums[n];")
                 with shader.block(f"for (int other = 1; other < {teams.splits}; other++)"):
                     line(f"sum += parts[slot][other * {teams.across} + member];")

@@ -25,11 +25,8 @@ class Accessors:
         self._views: dict[str, None] = {}
 
     def source(self) -> Iterator[str]:
-        verbs, slots, (element, width) = (
-            self._binding.verbs,
-            self._binding.slots,
-            self._binding.storage,
-        )
+        verbs, slots = self._binding.verbs, self._binding.slots
+        element, width = self._binding.storage
         accessors = list(map(self._of_image if width else self._of_buffer, sorted(verbs)))
         qualifier = _QUALIFIERS.get(access_of(verbs), "")
         if width:
@@ -76,10 +73,8 @@ class Accessors:
         elif kind == "float":
             value = f"unpackHalf2x16({self._word(word, 'i >> 1')} >> (i & 1) * 16).x"
         else:
-            bits, shift = (
-                self._word(word, f"i >> {3 - size}"),
-                f"(i & {4 // size - 1}) * {8 * size}",
-            )
+            bits = self._word(word, f"i >> {3 - size}")
+            shift = f"(i & {4 // size - 1}) * {8 * size}"
             bits = f"int({bits})" if self._binding.dtype.kind == "i" else bits
             value = f"{kind}(bitfieldExtract({bits}, {shift}, {8 * size}))"
         return f"{kind} {name}(int i) {{ return {value}; }}"

@@ -58,16 +58,15 @@ def _open(name: str) -> Callable[[str], bytes]:
         return partial(_run_program, os.path.abspath(program))
     try:
         library = ffi.dlopen(os.path.abspath(name) if os.path.isfile(name) else name)
-        library.glslang_compile_1_2  # noqa: B018
+        return partial(_call_library, library.glslang_compile_1_2)
     except (AttributeError, OSError):
         raise CompileError(
             f"{name!r} is neither a glslang program nor Slang's glslang library. Correct "
             f"{VARIABLE}, or unset it and install the `vulkan` extra."
         ) from None
-    return partial(_call_library, library)
 
 
-def _call_library(library: Any, source: str) -> bytes:
+def _call_library(compile_request: Callable[[object], int], source: str) -> bytes:
     written, complaints = bytearray(), bytearray()
     write, complain = (
         ffi.callback("output", lambda data, size, _, into=into: into.extend(ffi.buffer(data, size)))
@@ -79,7 +78,7 @@ def _call_library(library: Any, source: str) -> bytes:
     request.path, request.begin, request.end = path, text, text + len(text) - 1
     request.entry, request.write, request.complain = entry, write, complain
     with _lock:
-        status = library.glslang_compile_1_2(request)
+        status = compile_request(request)
     if status or not written:
         raise _failure(complaints.decode(errors="replace"))
     return bytes(written)

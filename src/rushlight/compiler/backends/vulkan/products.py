@@ -10,13 +10,7 @@ from rushlight.compiler.backends.vulkan.shader import EVERY_GROUP, Shader, compo
 from rushlight.compiler.gpu.quads import LANE, in_quads
 from rushlight.compiler.gpu.schedules import Tiles
 from rushlight.compiler.ir.symbolic import Dim, Symbol, ceil_divide
-from rushlight.compiler.loops.indices import (
-    extent_of,
-    is_multiple,
-    position_of,
-    rounded_up,
-    variable,
-)
+from rushlight.compiler.loops.indices import extent_of, is_multiple, position_of, variable
 from rushlight.compiler.loops.scalars import TRUE, Scalar, branch, index, load
 from rushlight.compiler.loops.templates.steps import Product
 from rushlight.format.dtypes import FLOAT32
@@ -68,7 +62,7 @@ def _sum_with_quads(product: Product, shader: Shader) -> None:
     """Each invocation keeps UNIT rows by four columns, and takes four steps of depth at a time."""
     line, every_row = shader.line, "for (int r = 0; r < UNIT; r++)"
     quads = ceil_divide(product.depth, 4)
-    quad, across = variable(quads), variable(_padded_columns(product) // 4)
+    quad, across = variable(quads), variable(product.padded_columns // 4)
     first = variable(product.left.buffer.count)
     # Keeping the offset in quads, where it is aligned, lets the loads know that it is.
     unit = 4 if is_multiple(product.left.offset, 4) else 1
@@ -142,7 +136,7 @@ def _stage_rows(product: Product, shader: Shader, quad: Symbol) -> None:
 
 def _multiply_matrices(product: Product, shader: Shader) -> None:
     line, weights = shader.line, shader.accessor("raw", product.right.buffer)
-    k, column = variable(product.depth), variable(_padded_columns(product))
+    k, column = variable(product.depth), variable(product.padded_columns)
     # Past the depth the rows hold zeros, so any weights will do.
     shader.bind_within(k, "4 * (first_quad + part)", "k")
     line("MATRIX(float16_t, A) a[DOWN];")
@@ -196,7 +190,3 @@ def _within_depth(product: Product, k: Dim, value: Scalar) -> Scalar:
     if is_multiple(product.depth, 4):
         return value
     return branch(index(k) < index(product.depth), value, 0)
-
-
-def _padded_columns(product: Product) -> Dim:
-    return rounded_up(extent_of(product.column), PANEL_WIDTH)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from rushlight.compiler.ir.symbolic import Dim, Symbol, hint, minimum, prod
 from rushlight.compiler.loops.buffers import Buffer
 from rushlight.compiler.loops.fields import Field
-from rushlight.compiler.loops.indices import count_of, extent_of, position_of
+from rushlight.compiler.loops.indices import count_of, extent_of, position_of, rounded_up
 from rushlight.compiler.loops.ops.convolution import Window
 from rushlight.compiler.loops.scalars import Load, Scalar, load
 from rushlight.compiler.loops.steps import Choose, Step, Store
@@ -50,6 +50,10 @@ class Product(Step):
         rows, columns, taps = (hint(extent_of(v)) for v in (self.row, self.column, self.tap))
         distinct_rows = hint(self.left.buffer.count) / max(hint(self.depth), 1)
         return columns * taps > min(rows * taps, distinct_rows)
+
+    @property
+    def padded_columns(self) -> Dim:
+        return rounded_up(extent_of(self.column), PANEL_WIDTH)
 
     def weight_offset(self, k: Dim, column: Dim) -> Dim:
         term, terms = position_of(self.tap) * self.depth + k, extent_of(self.tap) * self.depth

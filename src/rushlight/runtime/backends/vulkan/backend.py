@@ -14,10 +14,10 @@ from rushlight.format.sizes import evaluate
 from rushlight.format.vulkan import decode
 from rushlight.runtime.backends.base import Adopt, Callee, Declined, Unavailable
 from rushlight.runtime.backends.vulkan.device import Device
-from rushlight.runtime.backends.vulkan.graph import ComputeGraph, PrepackNode
 from rushlight.runtime.backends.vulkan.memory import ALIGNMENT, Buffer, Span
 from rushlight.runtime.backends.vulkan.region import VulkanRegion
 from rushlight.runtime.backends.vulkan.spirv import is_spirv
+from rushlight.runtime.backends.vulkan.transfers import fill
 from rushlight.runtime.gpu.validation import check_payload, why_unfit
 
 _CHUNK_BYTES = 256 << 20
@@ -69,13 +69,12 @@ class VulkanBackend:
                 chunks, ends = [*chunks, {}], [*ends, 0]
             chunks[-1][part] = ends[-1]
             ends[-1] += round_up(part[2] + WEIGHT_SLACK, ALIGNMENT)
-        graph, made = ComputeGraph(self._device), {}
+        contents, made = {}, {}
         for chunk, end in zip(chunks, ends, strict=True):
             buffer = Buffer(self._device, end)
             for (weight, start, size), offset in chunk.items():
                 made[weight, start, size] = span = Span(buffer, offset, size + WEIGHT_SLACK)
-                data = weight.stored.reshape(-1).view(np.uint8)[start : start + size]
-                graph.prepack_nodes.append(PrepackNode(data, span))
-        graph.prepack()
+                contents[span] = weight.stored.reshape(-1).view(np.uint8)[start : start + size]
+        fill(self._device, contents)
         self._uploaded |= made
         return {number: self._uploaded[part] for number, part in parts.items()}

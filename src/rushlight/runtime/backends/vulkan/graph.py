@@ -7,16 +7,13 @@ from dataclasses import dataclass, field
 import numpy as np
 import vulkan as vk
 
-from rushlight.format.dtypes import Array
 from rushlight.format.gpu import ArgGroup, MemoryAccess
 from rushlight.runtime.backends.base import Pointer
 from rushlight.runtime.backends.vulkan.barriers import COMPUTE, HOST, TRANSFER, Barriers
 from rushlight.runtime.backends.vulkan.device import Commands, Device
-from rushlight.runtime.backends.vulkan.memory import Buffer, Heap, Image, Span, Value
+from rushlight.runtime.backends.vulkan.memory import Image, Span, Value
 from rushlight.runtime.backends.vulkan.pipelines import SHADER_STAGE, Pipeline
-from rushlight.runtime.buffers import release_pages
 
-_STAGING_BYTES = 32 << 20
 _BIND_POINT = vk.VK_PIPELINE_BIND_POINT_COMPUTE
 
 
@@ -67,42 +64,12 @@ class CopyNode:
         vk.vkCmdCopyBuffer(commands, source.buffer.handle, target.buffer.handle, 1, [part])
 
 
-@dataclass(frozen=True)
-class PrepackNode:
-    """Uploads a weight, once. The rest of the target is zeroed."""
-
-    data: Array
-    target: Span
-
-
 @dataclass(eq=False)
 class ComputeGraph:
     device: Device
     nodes: list[ExecuteNode | CopyNode] = field(default_factory=list)
-    prepack_nodes: list[PrepackNode] = field(default_factory=list)
     downloads: list[Span] = field(default_factory=list)
     """What the host reads afterwards."""
-
-    def prepack(self) -> None:
-        """Goes through one staging buffer, however large the weights are."""
-        total = sum(node.target.size for node in self.prepack_nodes)
-        staging = Buffer(self.device, min(total, _STAGING_BYTES), Heap.STAGING)
-        batch, used = ComputeGraph(self.device), 0
-        for node in self.prepack_nodes:
-            for start in range(0, node.target.size, staging.size):
-                size = min(node.target.size - start, staging.size)
-                if used + size > staging.size:
-                    batch.record().run()
-                    batch, used = ComputeGraph(self.device), 0
-                data = node.data[start : start + size]
-                staging.bytes[used : used + len(data)] = data
-                staging.bytes[used + len(data) : used + size] = 0
-                target = Span(node.target.buffer, node.target.offset + start, size)
-                batch.nodes.append(CopyNode(Span(staging, used, size), target))
-                used += size
-            release_pages(node.data)
-        batch.record().run()
-        self.prepack_nodes.clear()
 
     def record(self, timestamps: Pointer | None = None) -> Commands:
         """Given a query pool, it writes the time at first and after each dispatch."""

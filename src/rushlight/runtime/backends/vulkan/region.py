@@ -16,20 +16,13 @@ from rushlight.format.program import Handle, TensorSpec
 from rushlight.format.sizes import Size, evaluate
 from rushlight.reference.interpreter import Stack
 from rushlight.runtime import buffers
-from rushlight.runtime.backends.base import (
-    Adopt,
-    Call,
-    Declined,
-    Resident,
-    Timing,
-    describe_failure,
-)
+from rushlight.runtime.backends import base
+from rushlight.runtime.backends.base import Adopt, Call, Declined, Resident, Timing
 from rushlight.runtime.backends.vulkan.device import Device, require_own_process
-from rushlight.runtime.backends.vulkan.graph import ComputeGraph, CopyNode
 from rushlight.runtime.backends.vulkan.memory import Span
 from rushlight.runtime.backends.vulkan.pipelines import Pipelines
 from rushlight.runtime.backends.vulkan.recording import Recording
-from rushlight.runtime.backends.vulkan.transfers import TensorBuffer, view_of
+from rushlight.runtime.backends.vulkan.transfers import TensorBuffer, copy, view_of
 
 _CACHED_RECORDINGS, _CACHED_SIZES = 8, 4096
 # Mesa's software driver silently leaves a shader's loops after 65,535 trips in all.
@@ -94,7 +87,7 @@ class VulkanRegion:
                     argument[...] = view_of(recording.staged[value], argument.shape, spec.dtype)
             if status is not None and status[0]:
                 details = status[1:].view(INT64).tolist()
-                raise describe_failure(self._handle, int(status[0]), details)
+                raise base.describe_failure(self._handle, int(status[0]), details)
             outputs = zip(plan.outputs, signature.outputs, sizes.outputs, strict=True)
             return [self._get(recording, *output) for output in outputs]
 
@@ -156,7 +149,7 @@ class VulkanRegion:
         if not spec.is_on_device:
             view_of(recording.staged[value], shape, spec.dtype)[...] = argument
         elif value not in self._states:
-            self._copy(self._buffer_of(argument), recording.span(value))
+            copy(self._buffer_of(argument), recording.span(value))
 
     def _get(
         self, recording: Recording, value: int, spec: TensorSpec, shape: _Shape
@@ -164,15 +157,11 @@ class VulkanRegion:
         if spec.is_on_device:
             with self._device.explaining_errors():
                 made = TensorBuffer(self._device, shape, spec.dtype)
-            self._copy(recording.span(value), made.span)
+            copy(recording.span(value), made.span)
             return self._adopt(made, shape, spec.dtype)
         result = buffers.allocate(shape, spec.dtype)
         result[...] = view_of(recording.staged[value], shape, spec.dtype)
         return result
-
-    def _copy(self, source: Span, target: Span) -> None:
-        with self._device.explaining_errors():
-            ComputeGraph(self._device, [CopyNode(source, target)]).record().run()
 
 
 def _sizes_at(
