@@ -1,5 +1,6 @@
 """Tracing a model costs far more than building it, so its builds in one run share a capture."""
 
+import os
 import warnings
 from collections import Counter
 from dataclasses import replace
@@ -26,12 +27,12 @@ class Captures:
         """In this block, the n-th request of a kind gets what the n-th got in an earlier block."""
         asked = Counter()
 
-        def answer(*arguments, progress=None, **options):
-            kind = _kind_of(*arguments, **options)
+        def answer(source, *inputs, progress=None, **options):
+            kind = repr((_described(source), inputs, options))
             asked[kind] += 1
             if (key := (kind, asked[kind])) not in self._made:
                 with warnings.catch_warnings(record=True, action="always") as heard:
-                    self._made[key] = capture(*arguments, progress=progress, **options), heard
+                    self._made[key] = capture(source, *inputs, progress=progress, **options), heard
             captured, heard = self._made[key]
             for each in heard:
                 warnings.warn_explicit(each.message, each.category, each.filename, each.lineno)
@@ -53,7 +54,11 @@ def captures_for(test):
     parameters = test.callspec.params if hasattr(test, "callspec") else {}
     if not BUILD_PARAMETERS & parameters.keys():
         return None
-    others = repr([value for name, value in parameters.items() if name not in BUILD_PARAMETERS])
+    others = tuple(
+        value if isinstance(value, str | int) else id(value)
+        for name, value in parameters.items()
+        if name not in BUILD_PARAMETERS
+    )
     return _of_function(test.function).setdefault(others, Captures())
 
 
@@ -62,8 +67,12 @@ def _of_function(function):
     return {}
 
 
-def _kind_of(source, *inputs, **options):
-    """It leaves out paths, since each test has its own folder."""
-    model = source if hasattr(source, "forward") else type(source)
-    function = getattr(getattr(source, "function", None), "__code__", None)
-    return repr((model, function, inputs, options))
+def _described(source):
+    """Enough to tell apart the models that one test may make."""
+    if isinstance(source, dict):
+        return {name: _described(method) for name, method in source.items()}
+    if isinstance(source, str | os.PathLike):
+        return os.path.basename(source)  # each test has its own folder
+    if hasattr(source, "graph_signature"):
+        return [(node.target, node.args, node.kwargs) for node in source.graph.nodes]
+    return source, getattr(getattr(source, "function", None), "__code__", None)
