@@ -3,6 +3,7 @@
 import gc
 import os
 import sys
+import typing
 from functools import cache
 
 
@@ -10,7 +11,11 @@ def hasten():
     """Call it once the imports are done."""
     # The software driver takes far longer to optimise a shader than to run it.
     os.environ.setdefault("GALLIVM_PERF", "nopt")
-    if helpers := sys.modules.get("torch._export.utils"):
-        helpers._materialize_cpp_cia_ops = cache(helpers._materialize_cpp_cia_ops)
+    if operators := sys.modules.get("torch._ops"):
+        # Each decomposition evaluates one annotation thousands of times. This spelling is cached.
+        operators.Callable = typing.Callable
+    for name in ("torch._export.utils", "torch.export.exported_program"):
+        if module := sys.modules.get(name):
+            module._is_preservable_cia_op = cache(module._is_preservable_cia_op)
     gc.freeze()
     gc.set_threshold(50_000, 20, 100)
