@@ -24,7 +24,7 @@ demo: $(STAMPS)/base
 
 test: lint $(CURRENT_XNNPACK)
 	@scripts/install-system-packages
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: $(STAMPS)/test
 	$(BIN)/ruff check .

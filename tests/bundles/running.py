@@ -1,10 +1,13 @@
 """Bundles a program, and calls it through its runner, under an emulator where that is needed."""
 
+import re
 import subprocess
+from functools import cache
 
 import numpy as np
 
 from rushlight.runtime.cpu import host_platform
+from rushlight.sdk.toolchain import Source, Toolchain
 from tests.needs import ROOT, need_program
 
 HOST = host_platform()
@@ -17,6 +20,15 @@ EMULATORS = {
 }
 
 
+@cache
+def _gcc():
+    """As a toolchain, its objects are cached under its version and what "native" means here."""
+    need_program("gcc")
+    identity = subprocess.check_output(["gcc", "--version"], text=True)
+    identity += subprocess.check_output(["gcc", "-march=native", "-Q", "--help=target"], text=True)
+    return Toolchain(("gcc",), identity, HOST)
+
+
 class Runner:
     def __init__(self, program, folder, platform=HOST, name="model"):
         need_program(*EMULATORS[platform][:1])
@@ -27,17 +39,22 @@ class Runner:
 
     def sanitize(self, sanitizers):
         """Builds the runner again from the bundle's sources, with GCC's checks."""
-        need_program("gcc")
-        flags = ["-O1", "-w", "-fwrapv", "-fno-strict-aliasing", "-march=native", "-pthread"]
-        flags += [f"-fsanitize={sanitizers}", "-fno-sanitize-recover=all"]
-        program, sources = self.folder / "checked", (self.folder / "src").glob("*.c")
-        subprocess.run(["gcc", *flags, *sources, "-lm", "-o", program], check=True)
+        flags = ("-O1", "-march=native", "-pthread", "-fno-sanitize-recover=all")
+        flags += ("-fasynchronous-unwind-tables", f"-fsanitize={sanitizers}")
+        sources = [Source(path.read_text(), flags) for path in self.folder.glob("src/*.c")]
+        objects = {f"{n}.o": code for n, code in enumerate(_gcc().compile_all(sources))}
+        program = self.folder / "checked"
+        program.write_bytes(_gcc().run([*flags, *objects, "-lm"], objects))
+        program.chmod(0o755)
         # The thread sanitizer cannot lay out its shadow under the widest address randomisation.
         self.command = [*["setarch", "-R"] * (sanitizers == "thread"), str(program)]
 
     def start(self, *words):
         command = [*self.command, *map(str, words)]
-        return subprocess.run(command, cwd=self.folder, capture_output=True, text=True)
+        outcome = subprocess.run(command, cwd=self.folder, capture_output=True, text=True)
+        # A sanitizer exits as a refusal does.
+        assert not re.search("Sanitizer|runtime error", outcome.stderr), outcome.stderr
+        return outcome
 
     def words(self, inputs, prefix="in"):
         for n, value in enumerate(inputs):
@@ -50,7 +67,7 @@ class Runner:
         for n, (method, inputs) in enumerate(calls):
             words += [*self.words(inputs, f"in{n}_"), "--method", method, "-o", f"out{n}", "--then"]
         outcome = self.start(*words[:-1])
-        assert (outcome.returncode, outcome.stderr) == (0, "")
+        assert (outcome.returncode, outcome.stderr) == (0, ""), outcome
         folders = [self.folder / f"out{n}" for n in range(len(calls))]
         files = [sorted(folder.iterdir(), key=lambda p: int(p.stem)) for folder in folders]
         return [list(map(np.load, paths)) for paths in files]

@@ -13,12 +13,10 @@ from torch import nn
 
 import rushlight
 from rushlight.cli import main
-from tests.bundles.running import HOST, Runner
+from tests.bundles.running import Runner
 from tests.harness import TARGETS, assert_matches, compile_program
 from tests.native.workloads import Counter
 from tests.needs import ROOT, need_program
-
-pytestmark = pytest.mark.xdist_group(HOST)
 
 
 def run(*command, cwd=None):
@@ -101,7 +99,7 @@ def test_the_command_and_the_classifier_example(tmp_path, capsys):
     torch.export.save(torch.export.export(module, (x,)), tmp_path / "net.pt2")
     bundle = tmp_path / "bundle"
     words = [tmp_path / "net.pt2", "--name", "classifier", "--target", *TARGETS, "-o", bundle]
-    with pytest.raises(SystemExit, match="0"):
+    with pytest.raises(SystemExit, match=r"^0$"):
         main(["bundle", *map(str, words)])
     assert "libclassifier.a" in capsys.readouterr().out
 

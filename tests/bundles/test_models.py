@@ -17,7 +17,7 @@ from tests.ptl.calls import load_calls
 from tests.ptl.files import FIXTURES, calls_path
 
 ARM = "aarch64-linux"
-pytestmark = pytest.mark.xdist_group(ARM)
+CPU_FOR_MODE = {"int4": "max", "int8": "cortex-a53"}
 
 
 def check_text_encoder(source, eager, folder):
@@ -38,13 +38,13 @@ def test_a_text_encoder_of_any_length(tmp_path):
     check_text_encoder(f"hf:{tmp_path / 'bert'}", eager, tmp_path)
 
 
-@pytest.mark.parametrize(("quantize", "cpu"), [("int4", "max"), ("int8", "cortex-a53")])
-def test_a_quantised_decoder_with_its_cache(quantize, cpu, tmp_path):
+@pytest.mark.parametrize("quantize", CPU_FOR_MODE)
+def test_a_quantised_decoder_with_its_cache(quantize, tmp_path):
     save_language_model(tmp_path / "llama", hidden_size=64, intermediate_size=96)
     options = {"context": 32, "quantize": quantize, "targets": ARM}
     program = compile_program(f"hf:{tmp_path / 'llama'}", **options)
     runner = Runner(program, tmp_path, ARM)
-    runner.command = ["qemu-aarch64", "-cpu", cpu, runner.command[-1]]
+    runner.command = ["qemu-aarch64", "-cpu", CPU_FOR_MODE[quantize], runner.command[-1]]
     calls = []
     for tokens in np.random.randint(256, size=(8, 8)):
         calls += [("prefill", [tokens[:7], 0]), ("decode", [tokens[7:], 7])]

@@ -9,6 +9,7 @@ from torch.utils._pytree import tree_leaves
 
 from rushlight.sdk.toolchain import Toolchain
 from tests.bundles.running import HOST, Runner
+from tests.captures import CapturedOnce
 from tests.harness import TARGETS, as_module, assert_matches, compile_program, to_numpy
 from tests.native.workloads import WORKLOADS, perceptron
 from tests.needs import need_program
@@ -17,11 +18,7 @@ from tests.operators.table import CASES
 
 LARGE = pytest.mark.large
 ROWS = [case for case in CASES if not case.reference_only]
-# The first link for a platform builds its C library, which a second worker would wait for.
-EMULATED = [
-    pytest.param(platform, marks=[pytest.mark.xdist_group(platform), *marks])
-    for platform, *marks in (["aarch64-linux"], ["riscv64-linux", LARGE], ["wasm32-wasi"])
-]
+EMULATED = ["aarch64-linux", pytest.param("riscv64-linux", marks=LARGE), "wasm32-wasi"]
 WHOLE = pytest.param(1, marks=LARGE, id="whole")
 
 
@@ -49,7 +46,6 @@ def test_the_operator_table(platform, every, tmp_path):
     check_rows(Runner(as_one_program(rows, platform), tmp_path, platform), rows)
 
 
-@pytest.mark.xdist_group(HOST)
 @pytest.mark.parametrize("every", [34, WHOLE])
 def test_the_operator_table_under_sanitizers(every, tmp_path):
     rows = ROWS[::every]
@@ -59,25 +55,26 @@ def test_the_operator_table_under_sanitizers(every, tmp_path):
         check_rows(runner, rows, "--threads", 3)
 
 
-def workloads(targets):
+@pytest.fixture(scope="module")
+def workloads():
     sources = {make.__name__: make() for make in WORKLOADS}
     methods = {name: torch.export.export(as_module(f), x) for name, (f, x) in sources.items()}
     with torch.no_grad():
         expected = [tree_leaves(as_module(f)(*x)) for f, x in sources.values()]
     calls = [(name, to_numpy(x)) for name, (_, x) in sources.items()]
-    return compile_program(methods, targets=targets), calls, expected
+    return CapturedOnce(methods), calls, expected
 
 
 @pytest.mark.parametrize("platform", EMULATED)
-def test_the_templates(platform, tmp_path):
-    program, calls, expected = workloads(platform)
+def test_the_templates(workloads, platform, tmp_path):
+    methods, calls, expected = workloads
+    program = compile_program(methods, targets=platform)
     assert_matches(Runner(program, tmp_path, platform).call_in_turn(calls), expected)
 
 
-@pytest.mark.xdist_group(HOST)
-def test_the_templates_under_sanitizers(tmp_path):
-    program, calls, expected = workloads(TARGETS)
-    runner = Runner(program, tmp_path)
+def test_the_templates_under_sanitizers(workloads, tmp_path):
+    methods, calls, expected = workloads
+    runner = Runner(compile_program(methods), tmp_path)
     for sanitizers in ("address,undefined", "thread"):
         runner.sanitize(sanitizers)
         assert_matches(runner.call_in_turn(calls, "--threads", 3), expected)
@@ -113,7 +110,6 @@ def test_platforms_that_are_only_linked(platform, files, tmp_path):
         assert (tmp_path / name).read_bytes().startswith(magic)
 
 
-@pytest.mark.xdist_group("aarch64-linux")
 def test_a_cpu_without_the_instructions_is_refused(tmp_path):
     need_program("qemu-aarch64")
     module, inputs = perceptron()
@@ -126,7 +122,6 @@ def test_a_cpu_without_the_instructions_is_refused(tmp_path):
     assert "lacks the instructions" in outcome.stderr
 
 
-@pytest.mark.xdist_group(HOST)
 def test_several_platforms_get_a_folder_each(tmp_path):
     module, inputs = perceptron()
     compile_program(module, inputs, targets=[*TARGETS, "aarch64-android"]).bundle(tmp_path)

@@ -1,5 +1,7 @@
 """Real models on real inputs, against eager PyTorch."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 import torch
@@ -10,7 +12,8 @@ from benchmarks import models
 from benchmarks.timing import TOLERANCE, relative_error
 from rushlight.tasks.labels import Labels
 from rushlight.tasks.predict import predict
-from tests.harness import TARGETS
+from tests.captures import CapturedOnce
+from tests.harness import TARGETS, assert_ran_on, compile_program
 from tests.needs import need_backend, need_model
 
 CHECKPOINTS = {
@@ -22,61 +25,70 @@ CHECKPOINTS = {
 }
 
 
-def build(source, folder, **options):
-    # The tests make the comparison with eager themselves.
-    rushlight.compile(source, check=False, **options).save(folder / "model.rush")
+class Subject:
+    """A model, exported and run eagerly once for all its tests."""
+
+    def __init__(self, name):
+        need_model(CHECKPOINTS[name])
+        self.workload = models.MODELS[name]()
+        self.source = CapturedOnce(self.workload.export())
+        self.expected = self.workload.run_eagerly()
+
+    def assert_matched_by(self, model):
+        actual = list(model(**self.workload.arrays).values())
+        assert relative_error(actual, self.expected) <= TOLERANCE
+
+
+@pytest.fixture(scope="module")
+def subjects():
+    return cache(Subject)
+
+
+def build(source, folder, targets="host", **options):
+    compile_program(source, targets=targets, **options).save(folder / "model.rush")
     return rushlight.load(folder / "model.rush", strict=True)
 
 
-def group(name):
-    return pytest.param(name, marks=pytest.mark.xdist_group(name))
-
-
-@pytest.fixture(scope="module", params=list(map(group, models.MODELS)))
-def exported(request):
-    need_model(CHECKPOINTS[request.param])
-    workload = models.MODELS[request.param]()
-    return workload.export(), workload.arrays, workload.run_eagerly()
-
-
 @pytest.mark.parametrize("backend", ["native", "reference"])
-def test_a_model_matches_eager(exported, backend, tmp_path):
-    program, arrays, expected = exported
-    model = build(program, tmp_path, backends=(backend,))
-    assert relative_error(list(model(**arrays).values()), expected) <= TOLERANCE
-    assert set(model.region_calls) == {backend}
-    assert model.region_calls["native"] == (backend == "native")
+@pytest.mark.parametrize("name", models.MODELS)
+def test_a_model_matches_eager(subjects, name, backend, tmp_path):
+    model = build(subjects(name).source, tmp_path, backend=backend)
+    subjects(name).assert_matched_by(model)
+    assert_ran_on(model, backend)
 
 
-@pytest.mark.parametrize("exported", [group("minilm")], indirect=True)
-def test_a_model_runs_mixed_with_xnnpack_in_one_native_call(exported, tmp_path):
+def test_a_model_runs_mixed_with_xnnpack_in_one_native_call(subjects, tmp_path):
     need_backend("xnnpack")
-    program, arrays, expected = exported
-    model = build(program, tmp_path, backends=("xnnpack", "native"), targets=TARGETS)
-    assert relative_error(list(model(**arrays).values()), expected) <= TOLERANCE
+    model = build(subjects("minilm").source, tmp_path, TARGETS, backend="xnnpack+native")
+    subjects("minilm").assert_matched_by(model)
     assert model.region_calls["xnnpack in native"]
     assert (model.region_calls["native"], model.region_calls["reference"]) == (1, 0)
 
 
-@pytest.mark.parametrize("exported", [group("resnet-50"), group("mobilenet-v2")], indirect=True)
-def test_convolutional_networks_run_on_xnnpack_alone(exported, xnnpack_library, tmp_path):
-    program, arrays, expected = exported
-    model = build(program, tmp_path, backends=("xnnpack",))
-    assert relative_error(list(model(**arrays).values()), expected) <= TOLERANCE
-    placement = rushlight.inspect(tmp_path / "model.rush")["methods"]["forward"]["placement"]
+@pytest.fixture(scope="module", params=["resnet-50", "mobilenet-v2"])
+def on_xnnpack(subjects, request, tmp_path_factory):
+    subject, path = subjects(request.param), tmp_path_factory.mktemp("xnnpack") / "model.rush"
+    compile_program(subject.source, backend="xnnpack").save(path)
+    return subject, path
+
+
+def test_convolutional_networks_run_on_xnnpack_alone(on_xnnpack, xnnpack_library):
+    subject, path = on_xnnpack
+    model = rushlight.load(path, strict=True)
+    subject.assert_matched_by(model)
+    placement = rushlight.inspect(path)["methods"]["forward"]["placement"]
     assert placement["xnnpack"]["flops"] >= 0.99 * sum(p["flops"] for p in placement.values())
     assert model.region_calls["xnnpack"]
     assert not model.program.libraries
 
 
-def test_resnet_is_compact_and_knows_a_cat(tmp_path):
-    need_model(models.RESNET)
+def test_resnet_is_compact_and_knows_a_cat(subjects, tmp_path):
+    resnet = subjects("resnet-50")
     model = build(f"hf:{models.RESNET}", tmp_path)
-    workload = models.resnet()
-    parameter_bytes = sum(parameter.nbytes for parameter in workload.module.parameters())
+    parameter_bytes = sum(parameter.nbytes for parameter in resnet.workload.module.parameters())
     assert (tmp_path / "model.rush").stat().st_size <= 1.1 * parameter_bytes
     logits = predict(model, model.program.methods[0], [str(models.PHOTOGRAPH)])["logits"]
-    assert relative_error([logits], workload.run_eagerly()) <= TOLERANCE
+    assert relative_error([logits], resnet.expected) <= TOLERANCE
     assert "cat" in Labels.find(model.program.assets).top(logits[0])[0][0]
 
 
@@ -87,8 +99,8 @@ def model(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def eager(model):
-    return models.minilm().module
+def eager(subjects):
+    return subjects("minilm").workload.module
 
 
 @pytest.fixture(scope="module")
@@ -96,7 +108,6 @@ def tokenizer(model):
     return transformers.AutoTokenizer.from_pretrained(models.MINILM)
 
 
-@pytest.mark.xdist_group("dynamic-minilm")
 class TestOneMiniLMFile:
     @pytest.mark.parametrize(
         ("batch", "length"),
