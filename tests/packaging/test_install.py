@@ -12,8 +12,6 @@ import torch
 import rushlight
 from tests.needs import ROOT, unavailable
 
-pytestmark = pytest.mark.xdist_group("packaging")
-
 
 def run(*command, cwd=None):
     done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
@@ -55,21 +53,24 @@ def compiled(tmp_path_factory):
     return folder, module(x).detach().numpy()
 
 
-def test_the_wheel_is_pure_and_holds_the_c_sources_and_schema(wheel):
+def test_the_wheel_is_pure_and_holds_every_source_file(source, wheel):
     assert wheel.name.endswith("py3-none-any.whl")
-    files = [path for path in (ROOT / "src").rglob("*") if path.suffix in (".h", ".c", ".fbs")]
-    wanted = {path.relative_to(ROOT / "src").as_posix() for path in files} | {"rushlight/py.typed"}
+    wanted = set(run("git", "ls-files", cwd=source / "src").splitlines())
     with zipfile.ZipFile(wheel) as archive:
-        assert wanted <= set(archive.namelist())
+        assert wanted == {name for name in archive.namelist() if name.startswith("rushlight/")}
 
 
-@pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_a_clean_install_is_small_and_runs_natively(origin, source, wheel, compiled, tmp_path):
+def test_an_install_from_git_gets_the_same_wheel(source, wheel, tmp_path):
+    run(sys.executable, "-m", "pip", "wheel", "--no-deps", f"git+{source.as_uri()}", cwd=tmp_path)
+    assert (tmp_path / wheel.name).read_bytes() == wheel.read_bytes()
+
+
+def test_a_clean_install_is_small_and_runs_natively(wheel, compiled, tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTHONPATH", raising=False)  # it may lead to the working tree
     environment = tmp_path / "device"
     python, command = environment / "bin/python", environment / "bin/rushlight"
     run(sys.executable, "-m", "venv", "--without-pip", environment)
-    requirement = wheel if origin == "wheel" else f"git+{source.as_uri()}"
-    run(sys.executable, "-m", "pip", "--python", python, "install", requirement)
+    run(sys.executable, "-m", "pip", "--python", python, "install", wheel)
 
     files = [path for path in environment.rglob("*") if not path.is_symlink() and path.is_file()]
     assert sum(path.stat().st_size for path in files) <= 100e6
