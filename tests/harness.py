@@ -116,24 +116,31 @@ def assert_matches(actual, expected, tolerance=1e-4, place="output"):
             assert actual == expected, f"{place} is {actual!r}, not {expected!r}"
 
 
-def assert_ran_on(model, backend, calls=1):
+def assert_ran_on(model, backend, calls=1, declined_by=()):
     """Each of the model's `calls` so far was one native call, or none of them left NumPy.
 
-    A delegate must have been entered if it was given anything, if only to decline a NaN.
+    XNNPACK or Vulkan must have computed some part, or nothing at all if `declined_by` names it.
     """
-    ran = {name: count for name, count in model.region_calls.items() if count}
+    ran = +model.region_calls
     if backend == "reference":
         assert set(ran) == {"reference"}, f"ran on {ran}"
     elif backend == "native":
         assert ran == {backend: calls}, f"ran on {ran}"
     else:
-        delegate = backend.partition("+")[0]
-        entered = {delegate, f"{delegate} in native"} & set(model.region_calls)
-        assert bool(entered) == (delegate in model.bound_backends), f"ran on {ran}"
+        first = backend.partition("+")[0]
+        names = {first, f"{first} in native"}
+        is_bound = first in model.bound_backends
+        # `save_and_load` lets a region fall back only if this XNNPACK is too old for it.
+        is_too_old = model.program.has_regions_on(first) and not is_bound
+        is_idle = first in declined_by or is_too_old
+        assert names.isdisjoint(ran) == is_idle, f"ran on {ran}, and `declined_by` is {declined_by}"
+        assert names.isdisjoint(model.region_calls) != is_bound, f"{first} was never entered"
         assert "+" not in backend or "reference" not in ran, f"ran on {ran}"
 
 
-def check_against_eager(source, args, *more_args, backend, tolerance=1e-4, **options):
+def check_against_eager(
+    source, args, *more_args, backend, tolerance=1e-4, declined_by=(), **options
+):
     """Compiles on `args`, then makes that call and each further one both on the model and eagerly.
 
     Compares the results and the arguments afterwards, asserts the backend, and returns the model.
@@ -147,5 +154,5 @@ def check_against_eager(source, args, *more_args, backend, tolerance=1e-4, **opt
             expected = eager(*tensors)
         assert_matches(model(*arrays), expected, tolerance)
         assert_matches(arrays, tensors, tolerance, "arguments")
-    assert_ran_on(model, backend, calls=1 + len(more_args))
+    assert_ran_on(model, backend, 1 + len(more_args), declined_by)
     return model

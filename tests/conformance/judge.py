@@ -1,6 +1,5 @@
 """Compiles and runs one entry's samples, and says how each backend did."""
 
-import copy
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -11,6 +10,7 @@ from rushlight.compiler.frontend import capture
 from rushlight.compiler.frontend.sizes.unchecked import CheckedKernels
 from rushlight.compiler.pipeline import build
 from rushlight.compiler.recipe import Recipe
+from tests.captures import copy_of
 from tests.conformance.entries import Batch, choose_samples
 from tests.conformance.exclusions import SET_ASIDE, reports_failure
 from tests.conformance.resizing import other_shapes, passes_an_edge, resized
@@ -121,7 +121,7 @@ def _tensors_at(sample, shapes):
 def _judge_backend(name, batch, captured, expected, resizings, backend):
     try:
         backends = Recipe.of(backend, TARGETS).create_backends()
-        model = save_and_load(build(copy.deepcopy(captured), backends, check=None))
+        model = save_and_load(build(copy_of(captured), backends, check=None))
     except Exception as error:
         return _failure(batch, error)
     with model:

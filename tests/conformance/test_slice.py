@@ -15,18 +15,19 @@ from tests.needs import need_backend
 SETTINGS = "float32", 3, 0
 
 
-def test_a_seeded_slice_passes_and_is_never_wrong():
+def test_a_seeded_slice_passes():
     names = random.Random(0).sample(sorted(entries("float32").keys() - SET_ASIDE), 8)
+    names.append("nn.functional.hardswish")  # XNNPACK takes few entries whole
     backends = [*BACKENDS, *PARTIAL_BACKENDS]
     need_backend("+".join(backends))
     results = dict(judge_all(names, 1, backends, *SETTINGS))
     for backend in backends:
         outcomes = {name: results[name][backend] for name in names}
-        assert {name: o for name, o in outcomes.items() if o.verdict >= Verdict.WRONG} == {}
         passing = {Verdict.PASS} | (
             {Verdict.PASS_USING_REFERENCE} if backend in PARTIAL_BACKENDS else set()
         )
-        assert sum(o.verdict in passing for o in outcomes.values()) > len(names) / 2
+        assert {name: o for name, o in outcomes.items() if o.verdict not in passing} == {}
+        assert Verdict.PASS in {o.verdict for o in outcomes.values()}, f"none is wholly {backend}'s"
 
 
 def test_a_seeded_slice_passes_with_every_size_dynamic():
@@ -37,8 +38,7 @@ def test_a_seeded_slice_passes_with_every_size_dynamic():
             for name in names
             for outcome in judge(name, BACKENDS, "float32", 1, 0, is_dynamic=True).values()
         ]
-    assert max(verdicts) < Verdict.WRONG
-    assert sum(verdict in PASSING for verdict in verdicts) > len(verdicts) / 2
+    assert set(verdicts) <= PASSING, verdicts
 
 
 def test_the_judge_notices_a_fixed_size_and_a_fault_at_another(monkeypatch):

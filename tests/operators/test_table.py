@@ -1,6 +1,5 @@
 """Runs every row of the table on every backend."""
 
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -9,22 +8,22 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 from rushlight import ExecutionError
-from rushlight.compiler.frontend import capture
 from rushlight.compiler.ir.effects import VIEWS
-from rushlight.compiler.pipeline import build
-from rushlight.compiler.recipe import Recipe
 from rushlight.reference.ops import OPERATORS
 from rushlight.runtime import buffers
+from tests.captures import CapturedOnce
 from tests.harness import (
     BACKENDS,
     PARTIAL_BACKENDS,
-    TARGETS,
     assert_ran_on,
+    compile_and_load,
+    compile_program,
     save_and_load,
     to_numpy,
 )
 from tests.needs import need_backend
 from tests.operators.checking import assert_close, exported
+from tests.operators.declined import DECLINED
 from tests.operators.guards import Guards
 from tests.operators.table import CASES
 
@@ -56,15 +55,13 @@ QUANTIZED = {name for name in OPERATORS if "quantized_" in name or "to_bytes" in
 
 
 @cache
-def captured(case):
-    return capture(exported(case), check=False)
+def source(case):
+    return CapturedOnce(exported(case))
 
 
 @cache
 def compiled(case, backend):
-    """The frontend is most of the work, and is the same for every backend."""
-    own = replace(captured(case), module=captured(case).module.copy())
-    return build(own, Recipe.of(backend, TARGETS).create_backends())
+    return compile_program(source(case), backend=backend)
 
 
 def giving_fresh_arrays(name, implementation):
@@ -88,10 +85,6 @@ def guards(monkeypatch):
     guards.assert_intact()
 
 
-# The whole table stays on one worker, which captures each row once.
-pytestmark = pytest.mark.xdist_group("operator-table")
-
-
 @pytest.mark.parametrize("backend", [*BACKENDS, *PARTIAL_BACKENDS], indirect=True)
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_case(case, backend, guards):
@@ -105,13 +98,19 @@ def test_case(case, backend, guards):
     if case.reference_only:
         assert model.region_calls["reference"]
     else:
-        assert_ran_on(model, backend, len(calls))
+        declined_by = [name for name, rows in DECLINED.items() if case.name in rows]
+        assert_ran_on(model, backend, len(calls), declined_by)
 
     for inputs, message in case.refused:
         with pytest.raises((IndexError, RuntimeError)):
             case.function(*inputs)
         with pytest.raises(ExecutionError, match=message):
             model(*map(guards.surround, to_numpy(inputs)))
+
+
+def test_the_guards_surround_what_kernels_write(guards):
+    result = compile_and_load(torch.neg, [torch.ones(3)])(np.ones(3, np.float32))
+    assert any(np.shares_memory(result, block) for block in guards.blocks)
 
 
 def test_most_float32_rows_run_wholly_on_the_gpu():
@@ -131,7 +130,7 @@ def test_most_float32_rows_run_wholly_on_the_gpu():
 
 
 def test_every_operator_is_in_some_row():
-    programs = (save_and_load(compiled(case, "reference")).program for case in CASES)
-    functions = [function for program in programs for function in program.functions]
+    files = (compiled(case, "reference").file for case in CASES)
+    functions = [function for file in files for function in file.functions]
     used = {row.name for function in functions for row in function.operators}
     assert sorted(OPERATORS.keys() - used - BYTECODE_PRIMITIVES - QUANTIZED) == []

@@ -10,7 +10,6 @@ import traceback
 import warnings
 from collections import Counter
 from contextlib import nullcontext
-from dataclasses import replace
 from functools import lru_cache
 
 import rushlight
@@ -18,6 +17,7 @@ from rushlight.compiler.frontend import capture
 from rushlight.compiler.passes.table import PASS_NAMES
 from rushlight.compiler.pipeline import build
 from rushlight.compiler.recipe import Recipe
+from tests.captures import copy_of
 from tests.harness import (
     BACKENDS,
     PARTIAL_BACKENDS,
@@ -49,29 +49,34 @@ def _captured(seed):
         raise
 
 
-def check(seed, backend):
-    """Counts the calls that were served and those that were refused."""
+def check(seed, backend, may_decline=True):
+    """Counts the calls that were served and those that were refused.
+
+    XNNPACK or Vulkan may find nothing to take in an arbitrary model.
+    """
     case, captured = _captured(seed)
     passes = [name for name in PASS_NAMES if name != "vulkan-transfers"]  # it changes the call
     some = random.Random(seed).sample(passes, len(passes) // 2)
     name, counts = "native" if backend == CHECKED else backend, Counter()
     for disable in ((), some if seed % 2 else passes):
         recipe = Recipe.of(name.split("+"), TARGETS, disable=disable)
-        fresh = replace(captured, module=captured.module.copy())
         try:
             with checking_accesses() if backend == CHECKED else nullcontext():
-                program = build(fresh, recipe.create_backends(), recipe.blocked, check=False)
-            counts += _compare(case, save_and_load(program, threads=1 + seed % 3), name)
+                program = build(
+                    copy_of(captured), recipe.create_backends(), recipe.blocked, check=False
+                )
+            model = save_and_load(program, threads=1 + seed % 3)
+            counts += _compare(case, model, name, may_decline)
         except Exception as error:
             error.add_note(f"Seed {seed} on {backend}, with {list(disable)} disabled:\n{case}")
             raise
     return counts
 
 
-def _compare(case, model, backend):
+def _compare(case, model, backend, may_decline):
     counts, entries = Counter(), 0
     for call in case.calls:
-        # A delegate leaves empty tensors to NumPy, so a clone takes those calls and their counts.
+        # A backend leaves empty tensors to NumPy, so a clone takes those calls and their counts.
         is_counted = backend in BACKENDS or call[0].numel()
         try:
             actual = (model if is_counted else model.clone())(*to_numpy(call))
@@ -82,14 +87,15 @@ def _compare(case, model, backend):
             continue
         except rushlight.ExecutionError as error:
             # Export also assumes that a size which comes from data does not broadcast.
-            if "_assert_async" not in str(error):
+            if "_assert_async" not in str(error) or call is case.calls[0]:
                 raise
             counts["refused"] += 1
         else:
             assert_matches(actual, case.model(*call), place=f"at {list(call[0].shape)}, output")
             counts["served"] += 1
         entries += 1
-    assert_ran_on(model, backend, entries)
+    ran = {name.partition(" in ")[0] for name in +model.region_calls}
+    assert_ran_on(model, backend, entries, set(PARTIAL_BACKENDS) - ran if may_decline else ())
     return counts
 
 

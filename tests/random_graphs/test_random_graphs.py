@@ -4,13 +4,14 @@ from tests.harness import BACKENDS, PARTIAL_BACKENDS, assert_matches
 from tests.random_graphs.generator import generate
 from tests.random_graphs.runner import CHECKED, check
 
-LARGE = pytest.mark.large
+USUAL_SEEDS = range(4)
+MORE_SEEDS = [pytest.param(seed, marks=pytest.mark.large) for seed in range(4, 24)]
 
 
 @pytest.mark.parametrize("backend", [CHECKED, *BACKENDS, *PARTIAL_BACKENDS], indirect=True)
-@pytest.mark.parametrize("seed", [*range(4), *(pytest.param(n, marks=LARGE) for n in range(4, 24))])
+@pytest.mark.parametrize("seed", [*USUAL_SEEDS, *MORE_SEEDS])
 def test_a_random_model_matches_eager(seed, backend):
-    check(seed, backend)
+    check(seed, backend, may_decline=seed not in USUAL_SEEDS)
 
 
 def test_a_seed_names_one_model():
