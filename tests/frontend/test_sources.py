@@ -43,6 +43,12 @@ def test_inputs_given_with_a_program_are_its_example():
     assert example.result.shape == (5, 4)
 
 
+def test_a_program_that_was_exported_for_another_device():
+    """PyTorch traces the lazy device as it does CUDA, and every build has it."""
+    module, x = Function(lambda x: F.linear(y := x.to("lazy"), y).cpu()).eval(), randn(2, 3)
+    assert_matches(build(export(module, (x,)), check=False)(x.numpy()), x @ x.T)
+
+
 class Branching(nn.Module):
     def forward(self, x):
         return x if x.sum() > 0 else -x

@@ -1,7 +1,7 @@
 """Temporary changes to programs that torch exports but would then fail to decompose whole."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache, partial
 from unittest import mock
 
@@ -14,12 +14,15 @@ from torch.export import ExportedProgram, exported_program
 from torch.export.graph_signature import InputKind
 from torch.fx import GraphModule, Node
 from torch.fx.node import Argument, Target, map_arg
+from torch.utils import _pytree as pytree
 
 from rushlight.compiler.frontend.decompositions import fake_quantization
 from rushlight.compiler.frontend.exported.fx import (
+    all_nodes,
     input_nodes,
     operator_name,
     stored_value,
+    user_inputs,
     viewed_base,
     written_in_place,
     written_nodes,
@@ -45,7 +48,11 @@ def prepared(program: ExportedProgram) -> Iterator[None]:
         if effects._get_effect(check := torch.ops.aten._linalg_check_errors.default) is None:
             stack.callback(effects._register_effectful_op(check, EffectType.ORDERED).destroy)
         stack.enter_context(counting_from_zero())
-        stack.enter_context(_without_needless_setup())
+        # Torch would list all composite operators again for each namespace.
+        only_once = cache(lambda original: original())
+        stack.enter_context(replaced_method(utils, "_materialize_cpp_cia_ops", only_once))
+        if _is_all_on_cpu(program):
+            stack.enter_context(_overriding_only_for_cpu())
         changes = (
             _still_observers,
             _inline_learnt_grids,
@@ -59,22 +66,23 @@ def prepared(program: ExportedProgram) -> Iterator[None]:
         yield
 
 
-@contextmanager
-def _without_needless_setup() -> Iterator[None]:
-    """Torch lists all composite operators for each namespace, and overrides each for 12 devices."""
-    with (
-        replaced_method(utils, "_materialize_cpp_cia_ops", cache(lambda original: original())),
-        mock.patch.multiple(
-            exported_program,
-            create=True,
-            _BACKEND_KEYS_TO_OVERRIDE=[DispatchKey.CPU, DispatchKey.Meta],
-            _AUTOGRAD_ALIAS_BACKEND_KEYS_TO_OVERRIDE=[
-                DispatchKey.AutogradCPU,
-                DispatchKey.AutogradMeta,
-            ],
-        ),
-    ):
-        yield
+def _is_all_on_cpu(program: ExportedProgram) -> bool:
+    nodes = (*user_inputs(program), *all_nodes(program))
+    fakes = pytree.tree_leaves([node.meta.get("val") for node in nodes])
+    return all(fake.is_cpu for fake in fakes if isinstance(fake, torch.Tensor))
+
+
+def _overriding_only_for_cpu() -> AbstractContextManager[object]:
+    """Torch would override each composite operator for 12 devices, which takes long."""
+    return mock.patch.multiple(
+        exported_program,
+        create=True,
+        _BACKEND_KEYS_TO_OVERRIDE=[DispatchKey.CPU, DispatchKey.Meta],
+        _AUTOGRAD_ALIAS_BACKEND_KEYS_TO_OVERRIDE=[
+            DispatchKey.AutogradCPU,
+            DispatchKey.AutogradMeta,
+        ],
+    )
 
 
 def _still_observers(program: ExportedProgram) -> Iterator[Undo]:
