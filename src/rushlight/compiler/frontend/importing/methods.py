@@ -62,7 +62,8 @@ def import_method(entry: Entry, program: ExportedProgram, weights: Weights, scop
             returned.append(result)
         elif spec.kind.name.endswith("_MUTATION"):
             param = (given if spec.kind == OutputKind.USER_INPUT_MUTATION else stored)[spec.target]
-            if isinstance(result, Value) and result is not param:
+            assert isinstance(result, Value)
+            if result is not param:
                 updates[param] = _written(scope, param, result)
         elif spec.kind != OutputKind.TOKEN:
             raise CompileError("The program computes gradients. Export only the forward pass.")
