@@ -1,6 +1,7 @@
 """The commands on a model that takes arrays and numbers."""
 
 import json
+import re
 import subprocess
 import sys
 from importlib.metadata import version
@@ -156,3 +157,19 @@ def test_bench(cli, words, rows):
     report = json.loads(cli("bench", "shifted.rush", *words, "--runs", 3, "--json").out)
     assert (report["runs"], report["shapes"]) == (3, [[rows, 3], [rows, 3]])
     assert report["min_ms"] <= report["median_ms"] <= report["max_ms"]
+
+
+def test_only_a_mobile_file_imports_the_code_for_one(cli, monkeypatch):
+    mobile = re.compile(r"rushlight\.(mobile|compiler\.frontend\.migration)\b")
+    for path in Path(rushlight.__file__).parent.rglob("*.py"):
+        if not {"mobile", "migration"} & set(path.parts[-3:]):
+            assert not re.search(f"^(from|import) {mobile.pattern}", path.read_text(), re.M), path
+
+    # Those that import it late would now fail.
+    for name in {"rushlight.mobile", *filter(mobile.match, sys.modules)}:
+        monkeypatch.setitem(sys.modules, name, None)
+    cli("compile", "shifted.pt2", "-o", "m.rush", "--backend", "reference")
+    cli("inspect", "m.rush", "--json")
+    cli("inspect", "m.rush", "--bytecode")
+    cli("run", "m.rush", "named.npz", 4)
+    cli("profile", "m.rush", "--runs", 1)
