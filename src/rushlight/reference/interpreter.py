@@ -38,7 +38,7 @@ Calls: TypeAlias = Counter[str]
 Stack: TypeAlias = list[Any]
 """Tensors, numbers, lists and more. Bytecode has no types, so only its operators know which."""
 Instructions: TypeAlias = list[tuple[int, int, int]]
-Implementation: TypeAlias = Callable[..., Any]
+Implementation: TypeAlias = Callable[..., object]
 
 _UPGRADER_PRIMITIVES: dict[str, Implementation] = {
     "aten::__is__": operator.is_,
