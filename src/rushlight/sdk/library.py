@@ -13,6 +13,7 @@ ABI = f"#include <stdint.h>\n\n{declarations()}\n"
 """Every file begins with this."""
 POOL = ABI + c_text(__package__, "pool.c")
 LINKAGE = ABI + c_text(__package__, "library.h")
+SIZES = c_text(__package__, "sizes.h")
 MOST_BYTES = 1 << 48
 """A larger tensor is refused before its size can wrap round."""
 

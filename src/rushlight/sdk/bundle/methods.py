@@ -13,7 +13,7 @@ from rushlight.format.program import Handle, KernelId, Method, Signature, Tensor
 from rushlight.format.sizes import Formula, Size, describe, symbols_in
 from rushlight.sdk.code import Code, braced, string_literal
 
-_FUNCTIONS = {"//": "floor_divide", "%": "modulo", "min": "least", "max": "most"}
+_FUNCTIONS = {"//": "rl_floor_divide", "%": "modulo", "min": "rl_min", "max": "rl_max"}
 _OPERATORS = {"and": "&", "or": "|"}
 _MEMBERS = {"i": "whole", "f": "real", "b": "truth"}
 
@@ -72,7 +72,7 @@ class MethodWriter:
         with code.block(f"static void measure_{self._number}(const call *call, double *bytes)"):
             for n, spec in enumerate(self.kernel.outputs):
                 is_known = all(symbols_in(x).isdisjoint(self.kernel.discovered) for x in spec.shape)
-                sizes = "".join(f" * most({self._spell(x)}, 0)" for x in spec.shape if is_known)
+                sizes = "".join(f" * rl_max({self._spell(x)}, 0)" for x in spec.shape if is_known)
                 code.line(f"bytes[{n}] = {spec.dtype.itemsize * is_known}.0{sizes};")
         places = "rushlight_tensor *results, int64_t *sizes, rl_number *numbers"
         with code.block(f"static void finish_{self._number}(const call *call, {places})"):
@@ -123,7 +123,7 @@ class MethodWriter:
             size, actual = solvable[0]
             (name,) = symbols_in(size) & unknown
             at_0, at_1 = (self._spell(size, {name: trial}) for trial in "01")
-            solved = f"floor_divide({actual} - {at_0}, {at_1} - {at_0})"
+            solved = f"rl_floor_divide({actual} - {at_0}, {at_1} - {at_0})"
             code.line(f"{self.symbols[name]} = {actual if size == name else solved};")
             unknown.remove(name)
 

@@ -12,7 +12,7 @@ from rushlight.runtime.cpu import MAX_THREADS
 from rushlight.sdk.bundle.methods import MethodWriter, Wiring
 from rushlight.sdk.bundle.weights import WeightsFile
 from rushlight.sdk.code import Code, braced, c_text
-from rushlight.sdk.library import LINKAGE, MOST_BYTES, POOL, MachineCode, entry_name
+from rushlight.sdk.library import LINKAGE, MOST_BYTES, POOL, SIZES, MachineCode, entry_name
 from rushlight.sdk.targets import detection
 from rushlight.sdk.toolchain import Source
 
@@ -44,6 +44,7 @@ class Sources:
             self._renaming([*chain(_POOL_FUNCTIONS, *entries.values())]),
             f"#define _GNU_SOURCE\n#define {name}_API RL_EXPORT",
             LINKAGE,
+            SIZES,
             self.header,
             f"enum {{ ALIGNMENT = {TENSOR_ALIGNMENT}, MOST_THREADS = {MAX_THREADS} }};",
             f"static const double MOST_BYTES = {MOST_BYTES};",

@@ -6,7 +6,7 @@ from rushlight.format.layouts import PANEL_WIDTH
 from rushlight.format.levels import Level
 from rushlight.reference.draws import HASH_FACTORS, HASH_STEP
 from rushlight.sdk.code import c_text, defines
-from rushlight.sdk.library import ABI
+from rushlight.sdk.library import ABI, SIZES
 from rushlight.sdk.toolchain import Source
 
 _FOR_EVERY_KERNEL = ("scalar.h", "vector.h", "integer.h", "launch.h", "sort.h")
@@ -30,4 +30,5 @@ def kernel_source(level: Level, code: str) -> Source:
         RL_HASH_FIRST_FACTOR=f"{HASH_FACTORS[0]:#x}u",
         RL_HASH_SECOND_FACTOR=f"{HASH_FACTORS[1]:#x}u",
     )
-    return Source("\n".join([ABI, constants, *map(header, _FOR_EVERY_KERNEL), code]), level.flags)
+    parts = ABI, constants, SIZES, *map(header, _FOR_EVERY_KERNEL), code
+    return Source("\n".join(parts), level.flags)

@@ -62,7 +62,7 @@ static rushlight_status end_reading(MODEL_model *model, rushlight_status status)
   if (!model->weights->mapping) return status;
   const int is_as_it_was = is_unwritten(stamp_of(model->weights), model->checked);
   let_go(model);
-  if (!is_as_it_was && WRITE_FLAG >= 0) *(uint8_t *)model->states[most(WRITE_FLAG, 0)] = 1;
+  if (!is_as_it_was && WRITE_FLAG >= 0) *(uint8_t *)model->states[rl_max(WRITE_FLAG, 0)] = 1;
   return is_as_it_was ? status : RUSHLIGHT_CHANGED_WEIGHTS;
 }
 
@@ -125,7 +125,7 @@ static rushlight_status assemble(weights_file *weights, file_stamp checked, int3
       return MODEL_destroy(model), RUSHLIGHT_OUT_OF_MEMORY;
   const rushlight_status status = set_first_state(model, 1);
   if (status) return MODEL_destroy(model), status;
-  threads = most(least(threads ? threads : usable_cores(), MOST_THREADS), 1);
+  threads = rl_max(rl_min(threads ? threads : usable_cores(), MOST_THREADS), 1);
   model->context = (rl_context){
       .abi_version = RL_ABI_VERSION,
       .threads = threads,
@@ -199,7 +199,7 @@ rushlight_status MODEL_use_arena(MODEL_model *model, void *memory, size_t bytes)
   if (status) return status;
   drop_blocks(model);
   model->arena = memory ? aligned_up(memory) : NULL;
-  model->arena_size = memory ? most((int64_t)bytes - (model->arena - (char *)memory), 0) : 0;
+  model->arena_size = memory ? rl_max((int64_t)bytes - (model->arena - (char *)memory), 0) : 0;
   return leave(model, RUSHLIGHT_OK);
 }
 
@@ -284,7 +284,7 @@ static rushlight_status run(MODEL_model *model, const rushlight_method *method, 
                             rushlight_tensor *outputs) {
   const method_plan *const plan = &PLANS[method - METHODS];
   const call call = {inputs, model->states, model->symbols, model->inputs, model->outputs, model->kernel_sizes};
-  uint8_t *const is_half_written = WRITE_FLAG < 0 ? NULL : model->states[most(WRITE_FLAG, 0)];
+  uint8_t *const is_half_written = WRITE_FLAG < 0 ? NULL : model->states[rl_max(WRITE_FLAG, 0)];
   if (is_half_written && *is_half_written) return FAIL_PLAINLY(RUSHLIGHT_NEEDS_RESET);
   for (int index = 0; index < method->input_count; index++)
     if (check_input(model, &method->inputs[index], &inputs[index])) return RUSHLIGHT_BAD_INPUT;

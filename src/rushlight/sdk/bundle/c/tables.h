@@ -32,11 +32,5 @@ typedef struct method_plan {
   const char *const *failures;
 } method_plan;
 
-static inline int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
-static inline int64_t most(int64_t a, int64_t b) { return a > b ? a : b; }
-
-static inline int64_t floor_divide(int64_t a, int64_t b) {
-  return b == 0 || b == -1 ? a * b : a / b - (a % b != 0 && (a < 0) != (b < 0));
-}
-
-static inline int64_t modulo(int64_t a, int64_t b) { return a - floor_divide(a, b) * b; }
+/* Unlike a kernel's, this leaves `a` for a divisor of 0, so that a check that `b` divides it fails. */
+RL_INLINE int64_t modulo(int64_t a, int64_t b) { return a - rl_floor_divide(a, b) * b; }

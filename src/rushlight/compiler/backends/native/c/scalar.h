@@ -2,18 +2,9 @@
 
 typedef uint16_t rl_half;
 
-#define RL_INLINE static inline __attribute__((always_inline, unused))
 #define RL_BITCAST(to, from, value) (((union { from source; to result; }){value}).result)
 
-RL_INLINE int64_t rl_min(int64_t a, int64_t b) { return a < b ? a : b; }
-RL_INLINE int64_t rl_max(int64_t a, int64_t b) { return a > b ? a : b; }
-
-/* Python's // and %. An empty tensor can make the divisor zero, and then the result is unused. */
-RL_INLINE int64_t rl_floor_divide(int64_t a, int64_t b) {
-  if (b == 0 || b == -1) return a * b;
-  return a / b - (a % b != 0 && (a < 0) != (b < 0));
-}
-
+/* Python's %, but 0 for a divisor of 0. */
 RL_INLINE int64_t rl_modulo(int64_t a, int64_t b) { return b ? a - rl_floor_divide(a, b) * b : 0; }
 
 RL_INLINE int64_t rl_power(int64_t base, int64_t exponent) {
