@@ -1,4 +1,5 @@
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -173,3 +174,10 @@ def test_an_example_of_another_rank_than_a_dynamic_programs_is_refused(example):
     program = export(Function(lambda x: x.sum(1)).eval(), (x,), dynamic_shapes=shapes)
     with pytest.raises((rushlight.CompileError, rushlight.MismatchError), match="example inputs"):
         build(program, (example,))
+
+
+def test_threads_may_compile_at_once():
+    modules, x = [nn.Linear(3, 2).eval() for _ in range(3)], randn(4, 3)
+    with ThreadPoolExecutor(len(modules)) as threads:
+        models = list(threads.map(lambda module: build(module, (x,)), modules))
+    assert_matches([model(x) for model in models], [module(x) for module in modules])

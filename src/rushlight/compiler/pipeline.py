@@ -1,6 +1,7 @@
 """From a model to a program: capture, rewrite, partition, emit, check."""
 
 import gc
+import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -35,6 +36,8 @@ from rushlight.sdk.bundle.writer import Ingredients
 
 _WHOLE = Scope()
 _RARELY = 100_000
+_TURN = threading.RLock()
+"""Tracing changes torch for the whole process, so compiles take turns."""
 
 
 def compile(
@@ -94,7 +97,7 @@ def compile(
     from rushlight.compiler.frontend import capture
 
     report = progress or (lambda stage: None)
-    with _without_full_collections():
+    with _TURN, _without_full_collections():
         captured = capture(
             source,
             args,
@@ -180,8 +183,7 @@ def _without_full_collections() -> Iterator[None]:
     try:
         yield
     finally:
-        if old != _RARELY:  # or another thread is compiling, and will restore it
-            gc.set_threshold(young, middle, old)
+        gc.set_threshold(young, middle, old)
 
 
 def _what_can_be_checked(
@@ -204,7 +206,7 @@ def _describe_targets(file: ProgramFile, needs: Mapping[str, str]) -> list[str]:
         for backend, what in needs.items()
     ]
     if not file.libraries:
-        where = "on any CPU" if needs else "on NumPy on any CPU"
+        where = "on any CPU" if any(f.handle for f in file.functions) else "on NumPy on any CPU"
         return [f"It holds no machine code, and runs {where}.", *conditions]
     cpus = "; ".join(f"{lib.platform} ({', '.join(lib.levels)})" for lib in file.libraries)
     return [f"Fast on {cpus}. Other CPUs fall back to NumPy.", *conditions]
