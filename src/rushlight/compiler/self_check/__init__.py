@@ -44,7 +44,7 @@ def check_file(
     if ingredients.code and ingredients.code.ids:
         ran += _emulate(file, judge, ingredients, scope, already_run=ran)
 
-    backends = [name for name in optional if name in coverage.ran]
+    backends = [name for name in ingredients.backends if name in coverage.ran - {"native"}]
     backends += [REFERENCE] * (best.name == REFERENCE and not backends)
     where = " and ".join([*backends, f"native ({', '.join(ran)})"] if ran else backends)
     methods = ", ".join(example.method for example in captured.examples)
