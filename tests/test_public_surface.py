@@ -115,4 +115,6 @@ def test_variables():
 
 def test_the_manual_lists_all_of_it():
     names = [*rushlight.__all__, *PASSES.split(), *VARIABLES]
-    assert [name for name in names if name not in API_PAGE] == []
+    assert [
+        name for name in names if not re.search(rf"(`|rushlight\.|-> ){name}\b", API_PAGE)
+    ] == []

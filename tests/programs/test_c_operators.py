@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,10 +12,10 @@ import rushlight
 from examples.c_operator import export
 from examples.c_operator.curve import register
 from rushlight.runtime import custom_ops
+from rushlight.runtime.backends.native import externals
 from tests.harness import assert_matches, compile_and_load, compile_program, save_and_load
+from tests.manual import code_of
 from tests.needs import ROOT
-
-pytestmark = pytest.mark.xdist_group("c-operators")
 
 KNOTS = torch.tensor([0.0, 0.7, 0.8, 1.0])
 
@@ -70,6 +71,15 @@ def test_state_survives_save_and_load_in_a_new_process(tmp_path):
     assert_matches(np.load(tmp_path / "y.npy"), module(x))
 
 
+def test_the_examples_page_runs(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    export.export(Path("build/curve"), module := export.Graded().eval())
+    custom_ops._c_operators.clear()
+    exec(code_of("examples/c_operator/README.md"), {})
+    printed = np.array(capsys.readouterr().out.strip("[]\n").split(), np.float32)
+    assert_matches(printed, module(torch.tensor([0.2, 0.5, 0.9])))
+
+
 def test_it_is_packed_once_and_the_kernel_calls_it_with_no_python_between(events):
     x = torch.randn(4, 6)
     model = compile_and_load(graded, (x,))
@@ -78,7 +88,7 @@ def test_it_is_packed_once_and_the_kernel_calls_it_with_no_python_between(events
     results = [each(x.numpy()) for each in (model, twin, model)]
     sys.setprofile(None)
     assert_matches(results, [graded(x)] * 3)
-    assert "_run_interpreted" not in frames
+    assert externals._run_interpreted.__name__ not in frames
     model.close()
     assert events == ["packed"]
     twin.close()

@@ -9,11 +9,11 @@ import torch
 
 import rushlight
 from rushlight.cli import main
+from tests.captures import CapturedOnce
 from tests.checkpoints import save_language_model
-from tests.harness import TARGETS, save_and_load
-from tests.manual import python_of
+from tests.harness import compile_and_load, compile_program
+from tests.manual import code_of
 
-pytestmark = pytest.mark.xdist_group("generation")
 CONTEXT = 96
 
 
@@ -24,9 +24,14 @@ def checkpoint(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def path(checkpoint):
+def source(checkpoint):
+    return CapturedOnce(f"hf:{checkpoint[0]}")
+
+
+@pytest.fixture(scope="module")
+def path(checkpoint, source):
     path = checkpoint[0] / "model.rush"
-    rushlight.compile(f"hf:{checkpoint[0]}", context=CONTEXT, targets=TARGETS).save(path)
+    compile_program(source, context=CONTEXT, check=True).save(path)
     return path
 
 
@@ -36,19 +41,18 @@ def greedy(checkpoint, tokens, count):
 
 
 @pytest.mark.parametrize("backend", ["native", "vulkan"], indirect=True)
-def test_greedy_tokens_are_those_of_transformers(checkpoint, path, backend):
+def test_greedy_tokens_are_those_of_transformers(checkpoint, source, path, backend):
     if backend == "native":
         model = rushlight.load(path, strict=True)
     else:
-        source = f"hf:{checkpoint[0]}"
-        model = save_and_load(rushlight.compile(source, context=CONTEXT, backends=backend))
+        model = compile_and_load(source, backend=backend, context=CONTEXT, check=True)
     for prompt in ("A", "Grüße, 世界", "Grüße again"):
         reply = rushlight.generate(model, prompt, max_tokens=24, temperature=0, raw=True)
         text = "".join(reply)
         assert reply.tokens == greedy(checkpoint, reply.prompt_tokens, 24)
         # A character that the limit cut short is left out.
         assert text.rstrip("\ufffd") == checkpoint[2].decode(reply.tokens).rstrip("\ufffd")
-    assert set(model.region_calls) == {backend}
+    assert set(+model.region_calls) == {backend}
 
 
 def test_a_chat_applies_the_template_and_reuses_the_cache(checkpoint, path):
@@ -96,7 +100,7 @@ def test_the_command_prints_the_continuation_alone_without_torch(path):
 
 def test_a_system_message_is_read_from_its_file(path, tmp_path, capsys):
     (file := tmp_path / "system.txt").write_text("Be brief.")
-    with pytest.raises(SystemExit, match="0"):
+    with pytest.raises(SystemExit, match=r"^0$"):
         main(["generate", str(path), "Hello", "--system", str(file), "--max-tokens=1"])
     messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hello"}]
     count = len(rushlight.generate(path, messages).prompt_tokens)
@@ -118,5 +122,5 @@ def test_ctrl_c_ends_a_chat_cleanly(path, interruptible):
 def test_the_manuals_example_runs(path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "chat.rush").symlink_to(path)
-    exec(python_of("docs/generation.md"), names := {"rushlight": rushlight})
+    exec(code_of("docs/generation.md"), names := {"rushlight": rushlight})
     assert len(names["reply"].tokens) == 20
