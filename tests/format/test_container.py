@@ -173,7 +173,7 @@ def test_damage_behind_repaired_checksums_raises_only_our_errors():
             model(MATRIX)
         except RushlightError:
             refused += 1
-    assert 0 < refused < 600
+    assert 400 < refused < 550  # The rest only change a name or a number.
 
 
 def test_a_term_that_expands_enormously_is_refused(monkeypatch):

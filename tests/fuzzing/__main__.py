@@ -1,6 +1,6 @@
 """Fuzzes a reader: python -m tests.fuzzing rush|ptl [SECONDS]. It needs `pip install atheris`.
 
-A failing input is saved in found/, where test_readers.py keeps running it.
+A failing input is saved in build/found. Mend the reader, and give that fault a test by its name.
 """
 
 import resource
@@ -17,14 +17,15 @@ with atheris.instrument_imports(include=["rushlight"]):
     import rushlight.mobile.engine
     import rushlight.runtime.backends.xnnpack.backend  # noqa: F401
     from tests.fuzzing.readers import READERS, read
+    from tests.needs import ROOT
 
 kind, seconds = [*sys.argv[1:], "600"][:2]
 resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_BYTES, MEMORY_BYTES))
 with tempfile.TemporaryDirectory() as corpus:
     for number, seed in enumerate(READERS[kind][0]()):
         Path(corpus, str(number)).write_bytes(seed)
-    found = Path(__file__).with_name("found")
-    found.mkdir(exist_ok=True)
+    found = ROOT / "build/found"
+    found.mkdir(parents=True, exist_ok=True)
     options = f"-max_total_time={seconds}", "-timeout=20", f"-artifact_prefix={found}/{kind}-"
     atheris.Setup([sys.argv[0], corpus, *options], partial(read, kind))
     atheris.Fuzz()
