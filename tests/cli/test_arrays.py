@@ -2,6 +2,7 @@
 
 import json
 import re
+import signal
 import subprocess
 import sys
 from importlib.metadata import version
@@ -120,6 +121,19 @@ def test_a_mistake_gets_a_message_and_writes_nothing(cli, words, message):
 
 def test_a_mistyped_option_is_not_an_input(cli):
     assert "--thraeds" in cli("run", "shifted.rush", "--thraeds", 2, status=2).err
+
+
+def test_ctrl_c_stops_a_compile_cleanly(cli, interruptible, monkeypatch):
+    """It comes inside torch, whose own failures are caught and explained."""
+
+    def interrupted(*_):
+        signal.raise_signal(signal.SIGINT)
+
+    monkeypatch.setattr(torch.export.ExportedProgram, "run_decompositions", interrupted)
+    before = set(Path().iterdir())
+    printed = cli("compile", "shifted.pt2", "-o", "m.rush", status=130).err
+    assert printed.endswith("Loading the model\n")
+    assert set(Path().iterdir()) == before
 
 
 def test_compiling_with_kernels_apart(cli):

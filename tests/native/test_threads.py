@@ -1,7 +1,5 @@
-import os
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -10,12 +8,10 @@ import pytest
 
 import rushlight
 from tests.harness import assert_matches, assert_ran_on, compile_program, to_numpy
+from tests.memory import eventually, thread_ids
 from tests.native.workloads import convolutions
 
-pytestmark = [
-    pytest.mark.skipif(sys.platform != "linux", reason="looks at threads through /proc"),
-    pytest.mark.xdist_group("threads"),
-]
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="looks at threads through /proc")
 
 
 @pytest.fixture(scope="module")
@@ -26,16 +22,8 @@ def saved(tmp_path_factory):
     return path, to_numpy(inputs[0]), to_numpy(module(*inputs))
 
 
-def thread_ids():
-    return set(os.listdir("/proc/self/task"))
-
-
 def is_asleep(thread):
     return Path(f"/proc/self/task/{thread}/stat").read_text().rpartition(")")[2].split()[0] == "S"
-
-
-def eventually(condition):
-    return any(condition() or time.sleep(0.05) for _ in range(400))
 
 
 def test_any_number_of_threads_gives_the_same_bits(saved):

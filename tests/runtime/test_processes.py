@@ -15,9 +15,10 @@ import torch
 from torch import nn
 
 import rushlight
-from tests.harness import BACKENDS, PARTIAL_BACKENDS, assert_matches, compile_program
+from tests.harness import BACKENDS, PARTIAL_BACKENDS, assert_matches, assert_ran_on, compile_program
 from tests.memory import resident_bytes
 from tests.native.workloads import Counter
+from tests.ptl.calls import load_calls
 from tests.ptl.files import FIXTURES
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc, and forks")
@@ -30,6 +31,7 @@ def path(tmp_path):
     return tmp_path / "model.rush"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", [*BACKENDS, *PARTIAL_BACKENDS], indirect=True)
 def test_eight_threads_get_right_answers_in_flat_memory_and_then_idle(backend, tmp_path):
     module, inputs = nn.Sequential(nn.Linear(64, 160), nn.ReLU()), torch.randn(8, 16, 64)
@@ -43,9 +45,10 @@ def test_eight_threads_get_right_answers_in_flat_memory_and_then_idle(backend, t
     with ThreadPoolExecutor(8) as threads:
         list(threads.map(worst_error, range(8), [50] * 8))
         before = resident_bytes()
-        assert max(threads.map(worst_error, range(8), [1250] * 8)) < 1e-4 * expected.max()
-        assert resident_bytes() - before < 8 << 20  # A call that kept its result would add 100 MB.
-    assert set(model.region_calls) == {backend}
+        assert max(threads.map(worst_error, range(8), [150] * 8)) < 1e-4 * expected.max()
+        # A call that kept its result would add 10 KB.
+        assert resident_bytes() - before < 800 * 8 * 150
+    assert set(+model.region_calls) == {backend}
     time.sleep(0.3)
     used = time.process_time()
     time.sleep(0.3)
@@ -63,8 +66,9 @@ def test_a_model_pickles_by_path_with_its_state(path, start):
 
 
 def test_a_ptl_model_pickles():
-    model = rushlight.load(FIXTURES / "dividing-scripted.ptl")
-    assert pickle.loads(pickle.dumps(model)).methods == model.methods
+    model = rushlight.load(path := FIXTURES / "dividing-scripted.ptl")
+    method, args, result = load_calls(path.with_suffix(".npz"))[0]
+    assert_matches(pickle.loads(pickle.dumps(model)).run(method, *args), result)
 
 
 def test_saving_over_a_loaded_file_leaves_its_model_and_refuses_its_pickle(path):
@@ -99,26 +103,15 @@ def test_no_room_or_a_kill_during_a_save_leaves_the_earlier_file(path, action, s
     assert path.read_bytes() == earlier
 
 
-def test_ctrl_c_stops_a_compile_cleanly(tmp_path, interruptible):
-    module = nn.Sequential(*(nn.Linear(4, 4) for _ in range(150))).eval()
-    torch.export.save(torch.export.export(module, (torch.ones(1, 4),)), tmp_path / "net.pt2")
-    command = [sys.executable, "-m", "rushlight", "compile", "net.pt2", "-o", "net.rush"]
-    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
-        process.stderr.readline()
-        process.send_signal(signal.SIGINT)
-        assert "Traceback" not in process.stderr.read()
-    assert process.returncode == 130
-    assert [path.name for path in tmp_path.iterdir()] == ["net.pt2"]
-
-
 def test_the_prepared_call_still_checks_and_converts(tmp_path):
     module, x = nn.Embedding(5, 3), torch.tensor([[1, 4], [0, 2]])
     compile_program(module, (x,)).save(tmp_path / "model.rush")
     model = rushlight.load(tmp_path / "model.rush")
     for given in (x.numpy(), x.numpy(), x.int().numpy(), np.asfortranarray(x.numpy()), x):
         assert_matches(model(given), module(x))
-    assert model(x.numpy()) is not model(x.numpy())
-    with pytest.raises(rushlight.ExecutionError, match="5"):
+    assert not np.shares_memory(model(x.numpy()), model(x.numpy()))
+    assert_ran_on(model, "native", calls=7)
+    with pytest.raises(rushlight.ExecutionError, match="index 5 is out of range"):
         model(x.numpy() + 1)
     with pytest.raises(rushlight.InputError):
         model(x.numpy().ravel())

@@ -10,14 +10,15 @@ from torch import nn
 from torch.export import Dim
 
 import rushlight
-from rushlight.compiler.backends.xnnpack import backend as compile_half
 from rushlight.format.xnnpack import Kind, decode
+from rushlight.runtime.backends.native import externals
 from rushlight.runtime.backends.xnnpack import library
 from tests.compiler.graphs import Net
-from tests.harness import assert_matches, compile_program, save_and_load
-from tests.memory import resident_bytes
+from tests.harness import assert_matches, assert_ran_on, compile_program, save_and_load
+from tests.memory import eventually, resident_bytes, thread_ids
 from tests.needs import need_backend
 from tests.random_graphs.runner import check
+from tests.xnnpack.sizes import taking_any_size
 
 MIXED = "xnnpack+native"
 
@@ -28,9 +29,9 @@ def _library():
 
 
 @pytest.fixture
-def any_size_repays(monkeypatch):
-    monkeypatch.setattr(compile_half, "_FLOPS_FOR_A_CALL", 0)
-    monkeypatch.setattr(compile_half, "_FLOPS_FOR_AN_ELEMENT", 0)
+def any_size_repays():
+    with taking_any_size():
+        yield
 
 
 def network():
@@ -131,7 +132,7 @@ def test_mixed_code_calls_xnnpack_with_no_python_between(any_size_repays, xnnpac
     sys.setprofile(None)
     assert_matches(results, list(map(module, inputs)))
     assert model.region_calls == {"native": 7, "xnnpack in native": 14}
-    assert "_run_interpreted" not in frames
+    assert externals._run_interpreted.__name__ not in frames
     for odd in (torch.zeros(0, 8), torch.full((2, 8), torch.nan)):
         assert_matches(model(odd), module(odd))
 
@@ -141,6 +142,7 @@ def test_random_models_run_mixed(seed, any_size_repays):
     check(seed, MIXED)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["xnnpack", MIXED])
 def test_threads_take_turns_on_a_runtime(backend, any_size_repays, xnnpack_library):
     module, x = network()
@@ -148,25 +150,32 @@ def test_threads_take_turns_on_a_runtime(backend, any_size_repays, xnnpack_libra
     inputs = [torch.randn_like(x) for _ in range(100)]
     with ThreadPoolExecutor(4) as pool:
         assert_matches(list(pool.map(model, inputs)), list(map(module, inputs)))
+    assert_ran_on(model, backend, calls=len(inputs))
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.parametrize(
     ("backend", "xnnpack_library"),
     [("xnnpack", "system"), (MIXED, "current")],
     indirect=["xnnpack_library"],
 )
-def test_a_thousand_rounds_do_not_grow_memory(backend, xnnpack_library, tmp_path):
+def test_rounds_of_loading_do_not_grow_memory(backend, xnnpack_library, tmp_path):
     module, x = nn.Sequential(nn.Conv2d(32, 32, 3), nn.ReLU()), torch.randn(1, 32, 12, 12)
     compile_program(module, (x,), backend=backend).save(tmp_path / "model.rush")
 
-    def rounds(count):
+    def rounds(count, threads):
         for _ in range(count):
-            with rushlight.load(tmp_path / "model.rush", threads=2, strict=True) as model:
+            with rushlight.load(tmp_path / "model.rush", threads=threads, strict=True) as model:
                 model(x)
-        assert model.region_calls.keys() & {"xnnpack", "xnnpack in native"}
+                workers = thread_ids() - others
+            assert len(workers) == threads - 1
+            assert eventually(lambda: thread_ids() <= others)
+        assert (+model.region_calls).keys() & {"xnnpack", "xnnpack in native"}
         return resident_bytes()
 
+    others = thread_ids()
+    rounds(10, threads=3)  # few, since a pool spins, and of a size that no other model shares
     # A round that kept its packed weights would add 37 KB.
-    before = rounds(100)
-    assert rounds(1000) - before < 2 << 20
+    before = rounds(50, threads=1)
+    assert rounds(400, threads=1) - before < 400 * 2000
