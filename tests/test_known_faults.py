@@ -50,7 +50,9 @@ def test_a_copy_that_only_restores_strides_is_no_operator(backend):
 
     shapes = ({0: Dim.AUTO, 1: Dim.AUTO},)
     calls = [(torch.randn(*sizes, 6, 1),) for sizes in ((11, 6), (2, 19))]
-    check_against_eager(function, *calls, backend=backend, dynamic_shapes=shapes)
+    check_against_eager(
+        function, *calls, backend=backend, dynamic_shapes=shapes, declined_by="xnnpack"
+    )
 
 
 def test_constants_that_are_views_keep_their_values(backend):
@@ -108,7 +110,9 @@ def test_mixed_dtypes_are_promoted_as_eager_does(backend):
 
     real, whole = torch.tensor([7.5, -7.5, 0.25, -2.0]), torch.tensor([2, 2, -3, -7])
     small = torch.tensor([0, 100, 200, 255], dtype=torch.uint8)
-    check_against_eager(function, (real, whole, small, real > 0), backend=backend)
+    check_against_eager(
+        function, (real, whole, small, real > 0), backend=backend, declined_by="xnnpack"
+    )
 
 
 @pytest.mark.parametrize(
@@ -179,7 +183,7 @@ def test_a_setter_and_a_getter_share_state(backend):
     assert model.run("set", x.numpy()) is None
     assert_matches(model.run("get"), x)
     assert first.tolist() == [3, 3, 3]
-    assert_ran_on(model, backend, calls=3)
+    assert_ran_on(model, backend, calls=3, declined_by="xnnpack")
 
 
 def test_output_sizes_follow_eagers_rules(backend):
@@ -228,7 +232,8 @@ def test_every_dtype_can_be_moved_about(dtype, backend):
         )
 
     x, y = (torch.randint(0, 256 if dtype != torch.bool else 2, (3, 5)).to(dtype) for _ in "xy")
-    check_against_eager(function, (x, y), backend=backend)
+    declined_by = PARTIAL_BACKENDS if dtype == torch.float64 else "xnnpack"
+    check_against_eager(function, (x, y), backend=backend, declined_by=declined_by)
 
 
 def test_legal_values_survive_the_file(backend):
@@ -245,7 +250,8 @@ def test_legal_values_survive_the_file(backend):
             torch.full_like(whole, -(2**63)),
         )
 
-    check_against_eager(function, (torch.randn(4, 5), torch.arange(3)), backend=backend)
+    args = torch.randn(4, 5), torch.arange(3)
+    check_against_eager(function, args, backend=backend, declined_by="xnnpack")
 
 
 @pytest.mark.parametrize(
@@ -278,7 +284,8 @@ def test_control_flow_nests(backend):
 
         return while_loop(lambda n, count: n != 1, step, (n, torch.zeros_like(n)))[1]
 
-    check_against_eager(collatz, *[(torch.tensor(n),) for n in (6, 1, 27)], backend=backend)
+    calls = [(torch.tensor(n),) for n in (6, 1, 27)]
+    check_against_eager(collatz, *calls, backend=backend, declined_by="xnnpack")
 
 
 @pytest.mark.parametrize(
@@ -296,9 +303,10 @@ def test_control_flow_nests(backend):
 )
 def test_a_bad_index_raises(lookup, bad_indices, backend):
     table = torch.randn(5, 3)
-    model = check_against_eager(lookup, (table, torch.tensor([0, 2])), backend=backend)
+    args = table, torch.tensor([0, 2])
+    model = check_against_eager(lookup, args, backend=backend, declined_by="xnnpack")
     for index in bad_indices:
-        with pytest.raises(rushlight.ExecutionError, match=str(index)):
+        with pytest.raises(rushlight.ExecutionError, match=f"index {index} is out of range"):
             model(table.numpy(), np.array([0, index]))
 
 

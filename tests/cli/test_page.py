@@ -7,7 +7,7 @@ import pytest
 import torch
 from torch import nn
 
-from tests.bundles.running import HOST, Runner
+from tests.bundles.running import Runner
 from tests.harness import assert_matches, compile_program
 from tests.needs import need_program
 
@@ -31,6 +31,7 @@ class Spectrum(nn.Module):
         return torch.fft.rfft(x).abs()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["vulkan+native"], indirect=True)
 def test_the_page_shows_backends_transfers_reasons_memory_and_a_profile(cli, backend, tmp_path):
     def block():
@@ -60,7 +61,7 @@ def test_the_page_shows_backends_transfers_reasons_memory_and_a_profile(cli, bac
     )
 
 
-@pytest.mark.xdist_group(HOST)
+@pytest.mark.slow
 def test_awkward_names_compile_bundle_and_display_as_text(cli, tmp_path):
     module = nn.Sequential()
     module.add_module(AWKWARD.rstrip("\\"), nn.Embedding(4, 3))

@@ -34,6 +34,7 @@ def test_an_image_gives_the_top_five(cli):
     assert "[1, 3, 32, 32]" in cli("bench", "m.rush", PHOTOGRAPH, "--runs", 1).out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("axes", "shape"),
     [

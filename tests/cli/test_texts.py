@@ -13,11 +13,11 @@ from PIL import Image
 import rushlight
 from benchmarks.models import PHOTOGRAPH
 from rushlight.compiler.frontend.huggingface import load_pretrained
+from rushlight.format.writer import write_program
 from rushlight.tasks.text import TextRecipe
 from tests import checkpoints
 from tests.hub.folders import Compiled, edit, run
 
-pytestmark = pytest.mark.xdist_group("hub-run")
 LINES = ["the light burns", "cat", "a small cat, é", "the cat burns"]
 
 
@@ -28,18 +28,18 @@ def alone(folder, model_class, *texts):
 
 
 @pytest.fixture(scope="module")
-def scorer(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("run") / "scorer"
-    checkpoints.save_text_model(folder, transformers.BertForSequenceClassification, num_labels=1)
-    edit(folder / "config.json", sbert_ce_default_activation_function="torch.nn.Identity")
-    return Compiled(folder)
-
-
-@pytest.fixture(scope="module")
 def unmarked(tmp_path_factory):
     folder = tmp_path_factory.mktemp("run") / "unmarked"
     checkpoints.save_text_model(folder, transformers.BertForSequenceClassification, num_labels=1)
     return Compiled(folder)
+
+
+@pytest.fixture
+def scorer(unmarked, tmp_path):
+    folder = unmarked.copy(tmp_path)
+    edit(folder / "config.json", sbert_ce_default_activation_function="torch.nn.Identity")
+    write_program(unmarked.file_for(folder), path := tmp_path / "scorer.rush")
+    return path
 
 
 def scores(compiled, *rows):
@@ -50,15 +50,15 @@ def pipe(monkeypatch, content):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content), "ascii"))
 
 
-def test_a_rerankers_texts_are_scored_as_a_pair(cli, scorer):
-    [[expected]] = scores(scorer, LINES[:2])
-    assert cli("run", scorer.path, *LINES[:2]).out.split() == [f"{expected:.4g}", "LABEL_0"]
+def test_a_rerankers_texts_are_scored_as_a_pair(cli, scorer, unmarked):
+    [[expected]] = scores(unmarked, LINES[:2])
+    assert cli("run", scorer, *LINES[:2]).out.split() == [f"{expected:.4g}", "LABEL_0"]
     Path("passages.txt").write_text("\n".join(LINES[1:3]))
-    cli("run", scorer.path, "passages.txt", LINES[3], "--query", LINES[0], "-o", "out.npy")
-    expected = scores(scorer, *((LINES[0], line) for line in LINES[1:]))
+    cli("run", scorer, "passages.txt", LINES[3], "--query", LINES[0], "-o", "out.npy")
+    expected = scores(unmarked, *((LINES[0], line) for line in LINES[1:]))
     np.testing.assert_allclose(np.load("out.npy"), expected, atol=1e-5)
     for words in (LINES[:1], LINES[:3], ["passages.txt"], [LINES[0], "passages.txt"]):
-        assert "--query" in cli("run", scorer.path, *words, status=1).err
+        assert "--query" in cli("run", scorer, *words, status=1).err
 
 
 def test_a_model_that_may_be_a_reranker_must_be_told(cli, unmarked):
@@ -108,6 +108,7 @@ def save_gpt2(folder, pad_token_id, **tokenizer):
     edit(folder / "tokenizer_config.json", **tokenizer)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("pad_token_id", "tokenizer", "axes"),
     [
@@ -133,6 +134,7 @@ def test_a_fixed_length_is_refused_where_padding_would_show(cli):
     assert "padding changes" in cli("run", "m.rush", "a", status=1).err
 
 
+@pytest.mark.slow
 def test_a_model_that_no_padding_suits_is_never_padded(tmp_path):
     checkpoints.save_text_model(
         folder := tmp_path / "m", transformers.ConvBertForTokenClassification, embedding_size=16

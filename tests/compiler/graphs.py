@@ -1,12 +1,15 @@
 """Small graphs built by hand, and the optimised graph of a model."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import torch
 
-from rushlight.compiler.frontend import capture
+from rushlight.compiler import frontend
 from rushlight.compiler.ir.graph import Block, Method, Module, Node, Value
 from rushlight.compiler.passes.table import GRAPH_PASSES, run_passes
 from rushlight.format.program import Tree, TreeKind
+from tests.captures import CapturedOnce
 from tests.harness import as_module, check_against_eager
 
 
@@ -47,15 +50,10 @@ class Net(torch.nn.Module):
         return self.function(self, *args)
 
 
-def captured(source, args=(), check=False, dynamic_shapes=None):
-    return capture(
-        as_module(source),
-        args,
-        None,
-        dynamic_shapes=dynamic_shapes,
-        check=check,
-        progress=lambda stage: None,
-    )
+def captured(source, args=(), check=False):
+    options = {"dynamic_shapes": None, "context": None, "check": check}
+    with source.in_use() if isinstance(source, CapturedOnce) else nullcontext():
+        return frontend.capture(as_module(source), args, None, **options)
 
 
 def optimised(source, args=(), disable=()):

@@ -2,7 +2,6 @@ import os
 import subprocess
 import sys
 import tracemalloc
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,14 +14,17 @@ from rushlight.compiler.ir.graph import Block, Node
 from rushlight.compiler.ir.operators import Loop
 from rushlight.compiler.ir.symbolic import Symbol
 from rushlight.runtime.loader import instantiate
-from tests.compiler.graphs import Net, like, module_of, tensor, weight_bytes
+from tests.compiler.graphs import Net, like, module_of, operators, tensor, weight_bytes
+from tests.compiler.test_state import calls, fill_cache_layer_by_layer
 from tests.harness import (
     BACKENDS,
     assert_matches,
+    assert_ran_on,
     check_against_eager,
     compile_and_load,
     compile_program,
 )
+from tests.needs import ROOT
 
 
 @pytest.mark.parametrize("trips", [0, 1, 5])
@@ -68,6 +70,7 @@ def test_the_interpreter_frees_each_value_at_its_last_use():
     model(x.numpy())
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
+    assert operators(model) == ["neg"] * 30
     assert peak < 4 * x.nbytes
 
 
@@ -80,6 +83,7 @@ def test_methods_store_equal_weights_once(backend):
     model = compile_and_load(methods, backend=backend)
     assert weight_bytes(model) == layer.weight.nbytes + layer.bias.nbytes
     assert_matches(model.run("relu", x.numpy()), twin(x))
+    assert_ran_on(model, backend)
 
 
 def test_state_that_starts_at_zero_stores_no_weight():
@@ -129,31 +133,27 @@ def test_a_kernel_id_follows_the_weights_and_the_code():
     assert first != kernel(lambda m, x: x * m.w, 1.0)
 
 
-SCRIPT = """
-import sys, torch
-from tests.compiler.test_state import calls, fill_cache_layer_by_layer, Net
-from tests.harness import compile_program
+def save_an_intricate_model(path):
+    def function(m, x, at, rows):
+        m.b[0] += 1
+        y = m.layer(fill_cache_layer_by_layer(m, x, at)).relu() + rows.sum()
+        return y[y > 0], torch.cond(y.sum() > 0, torch.sin, torch.cos, (rows,))
 
-def function(m, x, at, rows):
-    m.b[0] += 1
-    y = m.layer(fill_cache_layer_by_layer(m, x, at)).relu() + rows.sum()
-    return y[y > 0], torch.cond(y.sum() > 0, torch.sin, torch.cos, (rows,))
-
-torch.manual_seed(0)
-net = Net(function, a=torch.randn(3, 6, 4), b=torch.zeros(2), layer=torch.nn.Linear(4, 8))
-free = torch.export.Dim.DYNAMIC
-shapes = ((None, None, {0: free, 1: free}),)
-compile_program(net, (*calls()[0], torch.randn(5, 7)), dynamic_shapes=shapes).save(sys.argv[1])
-"""
+    torch.manual_seed(0)
+    net = Net(function, a=torch.randn(3, 6, 4), b=torch.zeros(2), layer=nn.Linear(4, 8))
+    shapes = ((None, None, dict.fromkeys((0, 1), torch.export.Dim.DYNAMIC)),)
+    compile_program(net, (*calls()[0], torch.randn(5, 7)), dynamic_shapes=shapes).save(path)
 
 
+@pytest.mark.slow
 def test_the_same_model_gives_the_same_bytes_in_any_process(tmp_path):
-    for seed in "12":
-        environment = {"PYTHONHASHSEED": seed, "RUSHLIGHT_CACHE_DIR": str(tmp_path / seed)}
-        subprocess.run(
-            [sys.executable, "-c", SCRIPT, tmp_path / f"{seed}.rush"],
-            env=os.environ | environment,
-            cwd=Path(__file__).parents[2],
-            check=True,
-        )
-    assert (tmp_path / "1.rush").read_bytes() == (tmp_path / "2.rush").read_bytes()
+    """The other has a hash seed of its own, has compiled nothing before, and has an empty cache."""
+    save_an_intricate_model(here := tmp_path / "here.rush")
+    script = (
+        "import sys; from tests.compiler.test_emitter import save_an_intricate_model as save; "
+        "from tests.haste import hasten; hasten(); save(sys.argv[1])"
+    )
+    environment = os.environ | {"PYTHONHASHSEED": "random", "RUSHLIGHT_CACHE_DIR": str(tmp_path)}
+    command = [sys.executable, "-c", script, there := tmp_path / "there.rush"]
+    subprocess.run(command, env=environment, cwd=ROOT, check=True)
+    assert here.read_bytes() == there.read_bytes()

@@ -10,7 +10,7 @@ from rushlight.compiler.backends.base import Backend, CompiledRegion
 from rushlight.compiler.pipeline import build
 from rushlight.runtime.loader import instantiate
 from tests.compiler.graphs import Net, captured
-from tests.compiler.test_state import PARTIAL, WHOLE, calls, stateful
+from tests.compiler.test_state import PARTIAL, WHOLE, calls, traced
 from tests.harness import as_module, assert_matches, to_numpy
 
 
@@ -109,4 +109,4 @@ def test_a_size_found_in_one_region_is_passed_to_the_next():
 @pytest.mark.parametrize("function", PARTIAL + WHOLE)
 def test_writes_keep_their_order_across_regions(function, declined):
     first, *rest = calls()
-    partitioned(stateful(function), first, Fake(*declined), more_calls=rest)
+    partitioned(traced(function), first, Fake(*declined), more_calls=rest)

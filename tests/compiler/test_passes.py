@@ -17,7 +17,16 @@ from rushlight.compiler.passes.dead_code import remove_dead_code
 from rushlight.compiler.passes.dropout import remove_dropout
 from rushlight.compiler.passes.operator_support import require_supported_operators
 from rushlight.compiler.passes.table import PASS_NAMES
-from tests.compiler.graphs import Net, checked_operators, like, module_of, tensor, weight_bytes
+from tests.captures import CapturedOnce
+from tests.compiler.graphs import (
+    Net,
+    checked_operators,
+    like,
+    module_of,
+    operators,
+    tensor,
+    weight_bytes,
+)
 from tests.harness import BACKENDS, check_against_eager, compile_and_load
 
 
@@ -44,7 +53,7 @@ def test_dropout_goes_only_where_it_drops_nothing():
 
 class TestConstantFolding:
     def test_folds_and_can_be_blocked(self):
-        net = Net(lambda m, x: x + (m.w * 2).exp(), w=torch.randn(64, 64))
+        net = CapturedOnce(Net(lambda m, x: x + (m.w * 2).exp(), w=torch.randn(64, 64)))
         x = torch.randn(64)
         assert checked_operators(net, x) == ["add"]
         assert checked_operators(net, x, disable="constant-folding") == ["mul", "exp", "add"]
@@ -133,7 +142,7 @@ class TestBatchNormFolding:
         ],
     )
     def test_folds_into_the_layer(self, layer, norm, shape):
-        net, x = nn.Sequential(layer(), fitted(norm(6))), torch.randn(shape)
+        net, x = CapturedOnce(nn.Sequential(layer(), fitted(norm(6)))), torch.randn(shape)
         assert checked_operators(net, x) in (["convolution"], ["linear"])
         assert checked_operators(net, x, disable="batch-norm-folding")[-1] == "batch_norm"
 
@@ -153,7 +162,7 @@ class TestBatchNormFolding:
 
 class TestLinearRecognition:
     def test_a_product_with_a_constant(self):
-        net, x = Net(lambda m, x: x @ m.w, w=torch.randn(5, 7)), torch.randn(2, 3, 5)
+        net, x = CapturedOnce(Net(lambda m, x: x @ m.w, w=torch.randn(5, 7))), torch.randn(2, 3, 5)
         assert checked_operators(net, x) == ["linear"]
         assert checked_operators(net, x, disable="linear-recognition") == ["matmul"]
 
@@ -175,9 +184,9 @@ class TestLinearRecognition:
 
     def test_a_tied_weight_is_stored_once(self):
         net = Net(lambda m, ids: m.table(ids) @ m.table.weight.T, table=nn.Embedding(100, 32))
-        ids = torch.tensor([[3, 99, 0]])
-        assert checked_operators(net, ids) == ["embedding", "linear"]
-        assert weight_bytes(compile_and_load(net, (ids,), backend="reference")) == 100 * 32 * 4
+        model = check_against_eager(net, (torch.tensor([[3, 99, 0]]),), backend="reference")
+        assert operators(model) == ["embedding", "linear"]
+        assert weight_bytes(model) == 100 * 32 * 4
 
 
 class TestPadFolding:

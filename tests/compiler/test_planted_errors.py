@@ -108,6 +108,25 @@ def moves_an_output(wrong, right):
     )
 
 
+class Remembering:
+    """What eager makes of some calls does not depend on the error that raised the question."""
+
+    def __init__(self, oracle):
+        self._oracle, self._answers = oracle, {}
+
+    def rerun(self, calls, seed):
+        return self._ask(self._oracle.rerun, calls, seed)
+
+    def repetitions(self, calls):
+        return self._ask(self._oracle.repetitions, calls)
+
+    def _ask(self, question, calls, *more):
+        if (key := (question, *map(id, calls), *more)) not in self._answers:
+            self._answers[key] = question(calls, *more)
+        return self._answers[key]
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("backend", "example", "count"),
     [
@@ -120,6 +139,7 @@ def moves_an_output(wrong, right):
 )
 def test_every_error_that_moves_an_output_is_caught(backend, example, count):
     capture = captured(Excuses(), (example(SHAPE),), check=True)
+    capture = replace(capture, oracle=Remembering(capture.oracle))
     inputs = np.random.default_rng(1).standard_normal((3, *SHAPE), np.float32)
 
     def built(module, **options):
@@ -140,4 +160,4 @@ def test_every_error_that_moves_an_output_is_caught(backend, example, count):
             except rushlight.MismatchError:
                 pass
     assert not missed, "\n".join(missed)
-    assert mattered >= count // 3
+    assert mattered >= count // 2

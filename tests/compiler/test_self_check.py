@@ -1,4 +1,5 @@
 import random
+import re
 import warnings
 from contextlib import nullcontext
 from dataclasses import replace
@@ -60,7 +61,7 @@ def test_a_planted_fault_is_caught(monkeypatch, fault, message):
     ("function", "place"),
     [
         (lambda m, x: (m.total.copy_(x.sin()), None)[1], "state total"),
-        (lambda m, x: (x.sin_(), None)[1], "argument"),
+        (lambda m, x: (x.sin_(), None)[1], "argument args_0"),
         (lambda m, x: x.sin() * 1e-9, "output"),
         (lambda m, x: (x.sin() * 1000).long(), "output"),
         (lambda m, x: x.sin().topk(2).values, "output"),
@@ -69,7 +70,7 @@ def test_a_planted_fault_is_caught(monkeypatch, fault, message):
 )
 def test_no_place_hides_a_fault(monkeypatch, function, place):
     plant(monkeypatch, "aten::sin", lambda y: y * np.float32(1.01))
-    with pytest.raises(rushlight.MismatchError, match=place):
+    with pytest.raises(rushlight.MismatchError, match=f"on reference: {place} differs"):
         checked(Net(function, total=torch.zeros(8)), torch.randn(8))
 
 
@@ -86,6 +87,7 @@ def test_another_structure_is_caught():
         build(replace(capture, examples=[replace(example, result=list(example.result))]), [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize(
     "function",
@@ -128,6 +130,7 @@ def test_inputs_that_must_be_valid_stay_so():
     args = ids, mask, torch.linspace(0, 1, 9), torch.eye(3) + 1, torch.rand(20), torch.tensor(3.0)
     notes = checked(Net(model, table=nn.Embedding(2, 4)), *args)
     assert "refuses" not in notes
+    assert int(re.search(r"in (\d+) calls", notes)[1]) > 1
 
 
 TABLE = torch.arange(8.0)
@@ -197,7 +200,9 @@ def beside(excuse, error):
     ],
 )
 def test_an_excuse_covers_only_what_it_explains(function):
-    with pytest.raises(rushlight.MismatchError):
+    with pytest.raises(
+        rushlight.MismatchError, match="on the example inputs, on reference: output"
+    ):
         checked(function, torch.randn(4, 300))
 
 
@@ -207,7 +212,7 @@ def test_a_wide_tie_allows_any_of_its_candidates_and_no_other(choice, is_tied):
         return x.softmax(-1).sum(-1) * (torch.arange(16) % 2 == 0)
 
     function = exported_as(lambda x: scores(x).argmax() * 0 + choice, lambda x: scores(x).argmax())
-    with nullcontext() if is_tied else pytest.raises(rushlight.MismatchError):
+    with nullcontext() if is_tied else pytest.raises(rushlight.MismatchError, match="it is 7"):
         checked(function, torch.randn(16, 30))
 
 
@@ -255,6 +260,7 @@ def test_a_fault_in_a_level_that_this_cpu_would_not_choose_is_caught(monkeypatch
         checked(torch.tanh, torch.randn(64), backend="native", targets="host")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("target", "emulator"),
     [("aarch64-linux:neon", "qemu-aarch64"), ("wasm32-wasi:simd128", "node")],

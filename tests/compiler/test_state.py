@@ -1,6 +1,7 @@
 """Updates become in-place writes that copy no more than they must."""
 
 import copy
+from functools import cache
 
 import numpy as np
 import pytest
@@ -8,8 +9,16 @@ import torch
 
 import rushlight
 from rushlight.compiler.ir.graph import is_in_place
+from tests.captures import CapturedOnce
 from tests.compiler.graphs import Net, optimised
-from tests.harness import BACKENDS, assert_matches, check_against_eager, compile_and_load
+from tests.harness import (
+    BACKENDS,
+    as_module,
+    assert_matches,
+    assert_ran_on,
+    check_against_eager,
+    compile_and_load,
+)
 
 SHAPE = (3, 6, 4)
 
@@ -128,8 +137,15 @@ def stateful(function):
     return Net(function, a=torch.randn(SHAPE), b=torch.randn(SHAPE))
 
 
+@cache
+def traced(function):
+    return CapturedOnce(stateful(function))
+
+
 def calls():
-    return [(torch.randn(6, 4), torch.tensor(at)) for at in ([1, 4], [3, 0], [2, 5])]
+    draws = torch.Generator().manual_seed(1)
+    places = [1, 4], [3, 0], [2, 5]
+    return [(torch.randn(6, 4, generator=draws), torch.tensor(at)) for at in places]
 
 
 @pytest.mark.parametrize(
@@ -138,9 +154,9 @@ def calls():
 )
 @pytest.mark.parametrize("function", PARTIAL + WHOLE)
 def test_state_follows_eager(function, backend, disable):
-    net, arguments = stateful(function), calls()
+    net, arguments = traced(function), calls()
     model = check_against_eager(net, *arguments, backend=backend, disable=disable)
-    eager = copy.deepcopy(net)
+    eager = copy.deepcopy(as_module(net))
     for call in arguments:
         eager(*call)
     assert_matches(model.read_state()["a"], eager.a)
@@ -148,7 +164,7 @@ def test_state_follows_eager(function, backend, disable):
 
 @pytest.mark.parametrize("function", PARTIAL)
 def test_the_whole_buffer_is_never_copied(function):
-    body = optimised(stateful(function), calls()[0])
+    body = optimised(traced(function), calls()[0])
     whole = [node.op for node in body.nodes if any(v.shape == SHAPE for v in node.outputs)]
     overwritten = [node.args[0].shape for node in body.nodes if node.op == "aten::copy_"]
     assert not whole
@@ -156,7 +172,7 @@ def test_the_whole_buffer_is_never_copied(function):
 
 
 def test_blocked_the_buffer_is_overwritten_at_the_end():
-    body = optimised(stateful(set_row), calls()[0], disable=["in-place-updates"])
+    body = optimised(traced(set_row), calls()[0], disable=["in-place-updates"])
     flag, write = (node for node in body.nodes if is_in_place(node))
     assert body.nodes[-2:] == [flag, write]
     assert write.args[0].shape == SHAPE
@@ -192,16 +208,23 @@ def late_division(m, x, at):
 
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize(
-    "function",
-    [late_lookup, lookup_in_new_state, second_write_out_of_range, late_assertion, late_division],
+    ("function", "message"),
+    [
+        (late_lookup, "index 6 is out of range"),
+        (lookup_in_new_state, "index 6 is out of range"),
+        (second_write_out_of_range, "index 6 is out of range"),
+        (late_assertion, "too far"),
+        (late_division, "division by zero"),
+    ],
 )
-def test_a_refused_call_leaves_state_as_it_was(function, backend):
+def test_a_refused_call_leaves_state_as_it_was(function, message, backend):
     net, (x, at) = stateful(function), calls()[0]
     model = compile_and_load(net, (x, at), backend=backend)
-    with pytest.raises(rushlight.ExecutionError):
+    with pytest.raises(rushlight.ExecutionError, match=message):
         model(x.numpy(), np.array([0, 6]))
     assert_matches(model.read_state()["a"], net.a, tolerance=0)
     assert_matches(model(x.numpy(), at.numpy()), net(x, at))
+    assert_ran_on(model, backend, calls=2)
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
@@ -212,9 +235,10 @@ def test_a_failure_after_a_write_refuses_calls_until_reset(backend):
 
     net, x, at = stateful(function), torch.ones(6, 4), torch.tensor([0, 1])
     model = compile_and_load(net, (x, at), backend=backend)
-    with pytest.raises(rushlight.ExecutionError):
+    with pytest.raises(rushlight.ExecutionError, match="index 9 is out of range"):
         model(x.numpy() * 9, at.numpy())
     with pytest.raises(rushlight.StateError, match="reset"):
         model(x.numpy(), at.numpy())
     model.reset()
     assert_matches(model(x.numpy(), at.numpy()), net(x, at))
+    assert_ran_on(model, backend, calls=2)

@@ -115,7 +115,7 @@ UNCOMPARED = {
 def test_sizes_that_torch_never_compared_must_agree(name):
     args, shapes = (randn(5, 2), randn(5, 2)), ({0: Dim.AUTO},) * 2
     model = check_against_eager(UNCOMPARED[name], args, backend="reference", dynamic_shapes=shapes)
-    with pytest.raises(rushlight.InputError):
+    with pytest.raises(rushlight.InputError, match="args_1_0 == args_0_0"):
         model(randn(5, 2).numpy(), randn(3, 2).numpy())
 
 

@@ -190,8 +190,7 @@ def test_a_state_of_zeros_hides_no_branch():
 
     shapes = ({0: Dim("n")},)
     model = compile_and_load(Total(), (randn(3, 2),), backend="reference", dynamic_shapes=shapes)
-    with pytest.raises(rushlight.InputError):
-        model(randn(1, 2).numpy())
+    assert served(model, Total(), {n: (randn(n, 2),) for n in (1, 2, 3)}) == [2, 3]
 
 
 @pytest.mark.parametrize("backend", BACKENDS)

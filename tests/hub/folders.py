@@ -30,9 +30,12 @@ class Compiled:
     def copy(self, parent):
         return shutil.copytree(self.folder, parent / "copy")
 
-    def with_settings_of(self, folder):
+    def file_for(self, folder):
         assets = load_pretrained(str(folder), (), {}, None, self.context).assets
-        return instantiate(replace(self.program, assets=assets))
+        return replace(self.program, assets=assets)
+
+    def with_settings_of(self, folder):
+        return instantiate(self.file_for(folder))
 
 
 def run(model, items, query=None):

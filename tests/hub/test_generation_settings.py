@@ -3,6 +3,7 @@
 import random
 from dataclasses import make_dataclass
 
+import jinja2
 import numpy as np
 import pytest
 import torch
@@ -19,10 +20,7 @@ from rushlight.tasks.generation.sampling import candidates
 from tests.checkpoints import save_language_model
 from tests.hub.folders import Compiled, edit
 
-pytestmark = [
-    pytest.mark.xdist_group("hub-generation"),
-    pytest.mark.filterwarnings("error::rushlight.CompileWarning"),
-]
+pytestmark = pytest.mark.filterwarnings("error::rushlight.CompileWarning")
 PROMPT = "the cat"
 COUNT = 12
 CLEANS_BPE = "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output"
@@ -311,7 +309,9 @@ def test_a_chat_begins_as_in_the_pipeline(llama, folder, template, messages):
 def test_a_template_that_transformers_refuses_is_refused(llama, folder, plain, template):
     (folder / "chat_template.jinja").unlink()
     edit(folder / "tokenizer_config.json", chat_template=template)
-    with pytest.raises(Exception, match=r"(?i)template|unsafe|tag|underscore|namespace"):
+    with pytest.raises(
+        (jinja2.TemplateError, ValueError), match=r"underscore|unsafe|tag|no default"
+    ):
         transformers.AutoTokenizer.from_pretrained(folder).apply_chat_template([USER])
     with pytest.warns(rushlight.CompileWarning, match="chat template"):
         model = llama.with_settings_of(folder)

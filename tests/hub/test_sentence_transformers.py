@@ -19,7 +19,6 @@ from tests import checkpoints
 from tests.hub.folders import Compiled, edit, run
 
 pytestmark = [
-    pytest.mark.xdist_group("hub-sentences"),
     pytest.mark.filterwarnings("error::rushlight.CompileWarning"),
     pytest.mark.filterwarnings("ignore::rushlight.tasks.text.TruncationWarning"),
 ]

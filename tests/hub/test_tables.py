@@ -37,6 +37,7 @@ def keys_read(function, owner):
 
 
 def test_no_key_is_in_two_groups():
+    assert tables.GENERATION in ALL
     for table in ALL:
         listed = [*keys_in(table.applied), *keys_in(table.inert), *table.refused]
         assert len(table.keys) == len(listed)

@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch.export import Dim
 
-from tests.harness import check_against_eager, compile_program
+from tests.harness import check_against_eager
 
 CAUSAL = torch.ones(70, 70, dtype=torch.bool).tril()
 SCORES = {
@@ -72,7 +72,7 @@ def test_operands_broadcast_and_there_may_be_no_keys(kernels):
 )
 def test_weights_that_must_exist_are_not_fused_away(attend, kernels):
     check_against_eager(attend, (torch.randn(12, 12),), backend="native")
-    assert "AttentionByBlock" not in kernels
+    assert kernels.count("Product") == 2
 
 
 def test_a_mask_that_layers_share_is_stored_without_its_broadcast_axes():
@@ -81,5 +81,5 @@ def test_a_mask_that_layers_share_is_stored_without_its_broadcast_axes():
         return (x + mask).sum(1), (x * mask).sum(0)
 
     inputs = torch.randn(300, 300), torch.rand(300) > 0.5
-    check_against_eager(masked, inputs, backend="native")
-    assert compile_program(masked, inputs).file.functions[-1].handle.memory.arena_bytes < 9000
+    model = check_against_eager(masked, inputs, backend="native")
+    assert model.program.functions[-1].handle.memory.arena_bytes < 9000

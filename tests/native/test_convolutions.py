@@ -9,6 +9,7 @@ from torch.export import Dim
 from torch.nn import functional as F
 
 from rushlight.compiler.backends.native.schedules.tile import Tile
+from tests.captures import CapturedOnce
 from tests.harness import check_against_eager, compile_program
 
 
@@ -71,8 +72,10 @@ def test_a_band_of_any_filter_and_height(options, kernels):
 
 
 def test_a_band_keeps_its_wide_tensors_out_of_the_arena():
+    block, inputs = CapturedOnce(Block(3)), (torch.randn(1, 12, 40, 40),)
+
     def arena(**options):
-        file = compile_program(Block(3), (torch.randn(1, 12, 40, 40),), **options).file
+        file = compile_program(block, inputs, **options).file
         return file.functions[-1].handle.memory.arena_bytes
 
     assert arena() < arena(disable="loop-fusion") / 4
@@ -94,7 +97,7 @@ class Tower(nn.Module):
 
 def test_projections_merge_and_only_a_spent_residual_is_overwritten():
     inputs = (torch.randn(2, 33, 40),)
-    check_against_eager(module := Tower(), inputs, backend="native")
+    check_against_eager(module := CapturedOnce(Tower()), inputs, backend="native")
     merged = "float32[2, 33, 120]"
     assert merged in str(compile_program(module, inputs))
     assert merged not in str(compile_program(module, inputs, disable="projection-merging"))
@@ -130,12 +133,12 @@ class Patches(nn.Module):
 
 def test_patches_become_tokens_without_changing_places():
     inputs = (torch.randn(1, 3, 12, 16),)
-    check_against_eager(module := Patches(), inputs, backend="native")
+    check_against_eager(module := CapturedOnce(Patches()), inputs, backend="native")
     assert "float32[1, 13, 20] = aten::cat" in str(compile_program(module, inputs))
 
 
 def test_reflection_padding_keeps_channels_last():
     module = nn.Sequential(nn.Conv2d(3, 20, 3), nn.ReflectionPad2d(1), nn.Conv2d(20, 4, 3))
     inputs = (torch.randn(1, 3, 9, 12),)
-    check_against_eager(module, inputs, backend="native")
+    check_against_eager(module := CapturedOnce(module), inputs, backend="native")
     assert "[1, 20, 9, 12] order[0, 2, 3, 1]" in str(compile_program(module, inputs))

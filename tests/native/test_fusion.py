@@ -8,6 +8,7 @@ from torch.nn import functional as F
 from rushlight.compiler.backends.native import backend
 from rushlight.compiler.loops.steps import Allocate, walk_steps
 from rushlight.format.sizes import evaluate
+from tests.captures import CapturedOnce
 from tests.harness import check_against_eager, compile_program
 
 FUSIONS = ("residual-fusion", "activation-fusion", "layout", "loop-fusion")
@@ -48,18 +49,24 @@ def test_a_residual_block_is_its_products_and_one_change_of_layout(kernels):
     assert kernels == ["Nest", "Product", "Product", "Nest"]
 
 
-@pytest.mark.parametrize("name", FUSIONS)
-def test_each_pass_can_be_blocked(name, kernels):
-    def chain(y):
+@pytest.fixture(scope="module")
+def fusible():
+    def chain(module, inputs, y):
         return y.exp().sin() + 1
 
+    torch.manual_seed(0)
     module = nn.Sequential(Residual(), nn.Linear(16, 4), nn.LayerNorm(4))
-    module.register_forward_hook(lambda module, inputs, output: chain(output))
-    module[0].register_forward_hook(lambda module, inputs, output: chain(output))
-    inputs = (torch.randn(2, 16, 9, 9),)
-    fused, fused_kernels = str(compile_program(module, inputs)), len(kernels)
-    check_against_eager(module, inputs, backend="native", disable=name)
-    blocked = str(compile_program(module, inputs, disable=name))
+    module.register_forward_hook(chain)
+    module[0].register_forward_hook(chain)
+    return CapturedOnce(module)
+
+
+@pytest.mark.parametrize("name", FUSIONS)
+def test_each_pass_can_be_blocked(name, fusible, kernels):
+    inputs = (torch.randn(2, 16, 9, 9, generator=torch.manual_seed(1)),)
+    fused, fused_kernels = str(compile_program(fusible, inputs)), len(kernels)
+    check_against_eager(fusible, inputs, backend="native", disable=name)
+    blocked = str(compile_program(fusible, inputs, disable=name))
     assert (blocked, len(kernels)) != (fused, fused_kernels)
 
 

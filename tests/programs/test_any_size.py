@@ -1,34 +1,24 @@
 """A model runs at every size that was declared, or is refused when it is compiled."""
 
-import copy
-
 import pytest
 import torch
 import torch.nn.functional as F
 from torch.export import Dim
 
 import rushlight
-from rushlight.compiler import emitter, frontend
+from rushlight.compiler import emitter
 from tests.harness import BACKENDS, PARTIAL_BACKENDS, check_against_eager, compile_program
+from tests.xnnpack.sizes import taking_any_size
 
 randn = torch.randn
 IMAGE = ({2: Dim.DYNAMIC, 3: Dim.DYNAMIC},)
 EVERY_BACKEND = [*BACKENDS, *(f"{delegate}+native" for delegate in PARTIAL_BACKENDS)]
-CAPTURES = {}
 
 
 @pytest.fixture(autouse=True)
-def one_capture_for_all_backends(request, monkeypatch):
-    """Tracing with symbolic sizes takes far longer than building."""
-    capture, test = frontend.capture, request.node.originalname
-
-    def shared(*args, **kwargs):
-        if test not in CAPTURES:
-            CAPTURES[test] = capture(*args, **kwargs)
-        return copy.deepcopy(CAPTURES[test])
-
-    if "backend" in request.fixturenames:
-        monkeypatch.setattr(frontend, "capture", shared)
+def xnnpack_takes_what_it_can():
+    with taking_any_size():
+        yield
 
 
 def images(*sizes):
@@ -48,6 +38,7 @@ def attend_in_windows(x, pads_always=True):
     return x.roll((2, 2), (2, 3))[:, :, :height, :width]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", EVERY_BACKEND, indirect=True)
 def test_windows_fit_any_image(backend):
     calls = images((13, 18), (16, 12), (16, 13), (5, 8), (4, 4), (3, 21))
@@ -55,6 +46,7 @@ def test_windows_fit_any_image(backend):
     check_against_eager(attend_in_windows, *calls, backend=backend, dynamic_shapes=shapes)
 
 
+@pytest.mark.slow
 def test_an_example_that_needs_no_padding_serves_those_that_do():
     shapes = ({2: Dim("height", min=4, max=64), 3: Dim("width", min=4, max=64)},)
     calls = images((16, 12), (13, 18), (8, 7), (7, 8), (4, 4), (64, 63))
@@ -63,6 +55,7 @@ def test_an_example_that_needs_no_padding_serves_those_that_do():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", EVERY_BACKEND, indirect=True)
 def test_a_size_that_is_a_fraction_of_another(backend):
     def shrink(x):
@@ -73,6 +66,7 @@ def test_a_size_that_is_a_fraction_of_another(backend):
     check_against_eager(shrink, *calls, backend=backend, dynamic_shapes=IMAGE)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_a_factor_that_rounding_undoes(backend):
     def zoom(x):
@@ -89,6 +83,7 @@ def test_a_factor_that_rounding_undoes(backend):
     check_against_eager(zoom, *calls, backend=backend, dynamic_shapes=IMAGE)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", EVERY_BACKEND, indirect=True)
 def test_operators_that_would_fix_a_size(backend):
     edges = torch.linspace(-1, 1, 5)
@@ -110,6 +105,7 @@ def test_operators_that_would_fix_a_size(backend):
     check_against_eager(operators, *calls, backend=backend, dynamic_shapes=({0: Dim("n")},))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", EVERY_BACKEND, indirect=True)
 def test_a_grid_that_is_sized_by_the_input(backend):
     def warp(x):

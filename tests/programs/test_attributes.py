@@ -151,7 +151,7 @@ class ClassDefault(nn.Module):
 def test_state_in_attributes_is_kept(backend):
     model = Several([*(make() for make in KEPT.values()), ClassDefault()])
     calls = [(randn(4),) for _ in range(5)]
-    check_against_eager(model, (zeros(4),), *calls, backend=backend, check=backend == "native")
+    check_against_eager(model, (zeros(4),), *calls, backend=backend, check=True)
     assert (model[0].n, model[-1].step) == (0, 0)
 
 

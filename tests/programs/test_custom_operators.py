@@ -6,6 +6,7 @@ import torch
 from torch.export import Dim
 
 import rushlight
+from rushlight.runtime import custom_ops
 from tests.harness import BACKENDS, Function, assert_matches, compile_and_load, compile_program
 
 
@@ -35,7 +36,9 @@ def increment(x: torch.Tensor) -> None:
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
-def test_the_application_supplies_the_operator(backend):
+def test_the_application_supplies_the_operator(backend, monkeypatch):
+    monkeypatch.setattr(custom_ops, "_registered", {})
+
     def spread(x):
         low, high = bounds(x * 2)
         return high - low
@@ -58,7 +61,7 @@ def test_its_size_may_depend_on_data(backend):
     x = np.array([1, -2, 3, -4], np.float32)
     with pytest.raises(rushlight.ExecutionError, match="programs::positives"):
         model(x)
-    with rushlight.runtime.custom_ops.temporary_ops({"programs::positives": lambda x: x[x > 0]}):
+    with custom_ops.temporary_ops({"programs::positives": lambda x: x[x > 0]}):
         assert model(x).tolist() == [2, 6]
     assert model.region_calls["native"] == (1 if backend == "native" else 0)
 
@@ -73,9 +76,10 @@ def test_one_that_mutates_returns_the_new_value(backend):
 
     model = compile_and_load(mutate, (torch.randn(3),), backend=backend, check=True)
     x = np.ones(3, np.float32)
-    with rushlight.runtime.custom_ops.temporary_ops({"programs::increment": lambda x: x + 1}):
+    with custom_ops.temporary_ops({"programs::increment": lambda x: x + 1}):
         assert model(x).tolist() == [2, 3, 3]
     assert x.tolist() == [2, 2, 2]
+    assert bool(model.region_calls["native"]) == (backend == "native")
 
 
 def test_what_is_unsupported_beside_it_is_still_listed():
@@ -92,7 +96,7 @@ def test_compile_says_what_the_device_must_register():
     with pytest.warns(rushlight.CompileWarning, match=r"register_op\('programs::positives'"):
         compile_program(lambda x: positives(x), (torch.randn(4),), backend="reference")
     supplied = {"programs::positives": lambda x: x[x > 0]}
-    with rushlight.runtime.custom_ops.temporary_ops(supplied), warnings.catch_warnings():
+    with custom_ops.temporary_ops(supplied), warnings.catch_warnings():
         warnings.simplefilter("error", rushlight.CompileWarning)
         compile_program(lambda x: positives(x), (torch.randn(4),), backend="reference")
 
@@ -104,7 +108,7 @@ def test_a_missing_operator_of_pytorchs_own_is_refused_unless_registered():
         louder, x = torch.ops.torchaudio.louder, torch.randn(4)
         with pytest.raises(rushlight.UnsupportedOperatorError, match="torchaudio::louder"):
             compile_program(louder, (x,), backend="reference")
-        with rushlight.runtime.custom_ops.temporary_ops({"torchaudio::louder": lambda x: x * 2}):
+        with custom_ops.temporary_ops({"torchaudio::louder": lambda x: x * 2}):
             assert_matches(compile_and_load(louder, (x,), backend="reference")(x), x * 2)
 
 

@@ -6,7 +6,7 @@ from torch import nn
 from torch.export import Dim
 
 import rushlight
-from tests.harness import BACKENDS, check_against_eager, compile_and_load
+from tests.harness import BACKENDS, assert_ran_on, check_against_eager, compile_and_load
 
 pytestmark = pytest.mark.parametrize("backend", BACKENDS)
 randn = torch.randn
@@ -122,6 +122,7 @@ def test_assertions_run(backend):
     x = np.ones(4, np.float32)
     model = compile_and_load(checked, (torch.ones(4), torch.tensor(2)), backend=backend)
     assert model(x, np.array(2)).tolist() == [2, 2]
+    assert_ran_on(model, backend)
     with pytest.raises(rushlight.ExecutionError, match="x is too large"):
         model(x * 100, np.array(2))
     with pytest.raises(rushlight.ExecutionError, match="expected item"):
@@ -133,7 +134,7 @@ def test_a_size_that_overflows_is_refused(backend):
         return torch.ones(side.item(), side.item()).cumsum(0)
 
     model = check_against_eager(square, (torch.tensor(3),), backend=backend)
-    with pytest.raises(rushlight.ExecutionError):
+    with pytest.raises(rushlight.ExecutionError, match=r"too big|out of memory"):
         model(np.array(2**32))
 
 

@@ -70,6 +70,8 @@ def test_reset_and_clone(backend):
     model.reset()
     assert_matches(model(np.array([0]), ROW), first)
     assert twin(np.array([3]), ROW)[1, 0] == 2
+    assert_ran_on(model, backend, calls=3)
+    assert_ran_on(twin, backend, calls=2)
 
 
 class Stream(nn.Module):
@@ -192,15 +194,17 @@ def test_unrelated_buffers_of_one_name_stay_separate(backend):
     model = compile_and_load(programs, backend=backend)
     model.run("put", np.array([2]), ROW)
     assert_matches(model.run("get"), other.get())
+    assert_ran_on(model, backend, calls=2)
 
 
 def test_a_call_refused_for_its_inputs_leaves_the_state_alone(backend):
     model = compile_and_load(Table(), (torch.tensor([0]), randn(2)), backend=backend)
     with pytest.raises(rushlight.InputError):
         model(np.array([0]), np.ones(3, np.float32))
-    with pytest.raises(rushlight.ExecutionError):
+    with pytest.raises(rushlight.ExecutionError, match="index 4 is out of range"):
         model(np.array([4]), ROW)
     assert model(np.array([1]), ROW)[:, 0].tolist() == [4, 2, 4, 4]
+    assert_ran_on(model, backend, calls=2)
 
 
 class Cursor(nn.Module):
@@ -217,9 +221,10 @@ class Cursor(nn.Module):
 def test_a_failure_after_a_write_refuses_calls_until_reset(backend):
     cursor = Cursor()
     model = compile_and_load(cursor, (torch.tensor([0]), torch.tensor([1])), backend=backend)
-    with pytest.raises(rushlight.ExecutionError):
+    with pytest.raises(rushlight.ExecutionError, match="index 9 is out of range"):
         model(np.array([0]), np.array([9]))
     with pytest.raises(rushlight.StateError, match="reset"):
         model(np.array([0]), np.array([1]))
     model.reset()
     assert_matches(model(np.array([1]), np.array([2])), cursor.table.weight[2])
+    assert_ran_on(model, backend, calls=2)

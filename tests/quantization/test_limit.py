@@ -7,8 +7,9 @@ from torch import nn
 
 import rushlight
 from rushlight.compiler.self_check import machines
+from tests.captures import CapturedOnce
 from tests.compiler.graphs import Net
-from tests.harness import assert_matches, compile_program, save_and_load
+from tests.harness import assert_matches, assert_ran_on, compile_program, save_and_load
 
 pytestmark = pytest.mark.filterwarnings("error:Quantising:rushlight.CompileWarning")
 
@@ -25,8 +26,8 @@ def stack(*layers):
     return nn.Sequential(*layers).eval()
 
 
-def quantized(module, x, mode="int8", backend="reference", **options):
-    return compile_program(module, [x], backend=backend, quantize=mode, check=True, **options)
+def quantized(source, x, mode="int8", backend="reference", **options):
+    return compile_program(source, [x], backend=backend, quantize=mode, check=True, **options)
 
 
 @pytest.mark.parametrize(
@@ -37,12 +38,15 @@ def test_the_layer_at_fault_stays_in_float(mode, size, backend):
     middle, x = fragile(size), torch.randn(8, 64)
     middle.weight.data[:, 0] += 0.8 * (mode == "fp16")
     module = stack(nn.Linear(64, 64), nn.Linear(64, 64), middle, nn.Linear(64, 64))
+    source = CapturedOnce(module)
     with pytest.warns(rushlight.CompileWarning, match=r"limit of \d0%.* stay in float: 2\. "):
-        program = quantized(module, x, mode, backend)
+        program = quantized(source, x, mode, backend)
     assert "Quantised 3 weights" in program.notes[0]
-    assert_matches(save_and_load(program)(x.numpy()), module(x), 0.2 if mode == "int4" else 0.03)
-    assert "Quantised 3 weights" in quantized(module, x, mode, keep_float="2").notes[0]
-    assert "Quantised 4 weights" in quantized(module, x, mode, max_error=10).notes[0]
+    model = save_and_load(program)
+    assert_matches(model(x.numpy()), module(x), 0.2 if mode == "int4" else 0.03)
+    assert_ran_on(model, backend)
+    assert "Quantised 3 weights" in quantized(source, x, mode, keep_float="2").notes[0]
+    assert "Quantised 4 weights" in quantized(source, x, mode, max_error=10).notes[0]
 
 
 def test_a_convolution_whose_grid_is_too_coarse_stays_in_float():

@@ -6,6 +6,8 @@ import torch
 from torch import nn
 
 import rushlight
+from tests.captures import CapturedOnce
+from tests.compiler.graphs import weight_bytes
 from tests.harness import (
     assert_matches,
     assert_ran_on,
@@ -15,10 +17,6 @@ from tests.harness import (
 )
 
 LOSSES = {"int8": 0.03, "int4": 0.2, "fp16": 2e-3}
-
-
-def weight_bytes(model):
-    return sum(weight.stored.nbytes for weight in model.program.weights)
 
 
 class Text(nn.Module):
@@ -50,31 +48,33 @@ class Residual(nn.Module):
 
 
 @pytest.mark.parametrize("backend", ["native", "vulkan"], indirect=True)
-@pytest.mark.parametrize("mode", LOSSES)
-def test_weights_shrink_and_results_stay_close(mode, backend):
+@pytest.mark.parametrize("quantize", LOSSES)
+def test_weights_shrink_and_results_stay_close(quantize, backend):
     module, length = Text().eval(), torch.export.Dim("length")
-    options = {"quantize": mode, "dynamic_shapes": ({0: length},)}
+    options = {"quantize": quantize, "dynamic_shapes": ({0: length},)}
     model = compile_and_load(module, [torch.arange(7)], backend=backend, **options)
     for count in (1, 2, 29):
         tokens = torch.randint(50, (count,))
-        assert_matches(model(tokens.numpy()), module(tokens), LOSSES[mode])
+        assert_matches(model(tokens.numpy()), module(tokens), LOSSES[quantize])
     assert_ran_on(model, backend, calls=3)
     full = sum(parameter.nbytes for parameter in module.parameters())
-    assert weight_bytes(model) < full * {"int8": 0.33, "int4": 0.24, "fp16": 0.57}[mode]
-    with pytest.raises(rushlight.ExecutionError, match="50"):
+    assert weight_bytes(model) < full * {"int8": 0.33, "int4": 0.24, "fp16": 0.57}[quantize]
+    with pytest.raises(rushlight.ExecutionError, match="index 50 is out of range"):
         model(np.array([3, 50]))
 
 
 @pytest.mark.parametrize("backend", ["native", "vulkan"], indirect=True)
-@pytest.mark.parametrize("mode", ["int8", "int4"])
-def test_integer_products_do_not_saturate(mode, backend):
+@pytest.mark.parametrize("quantize", ["int8", "int4"])
+def test_integer_products_do_not_saturate(quantize, backend):
     layer = nn.Linear(100, 37)
     layer.weight.data = layer.weight.sign().detach()
     layer.weight.data[:2] = torch.tensor([[1.0], [-1.0]])
     x = torch.cat([torch.ones(1, 100), -torch.ones(1, 100), torch.zeros(1, 100), layer.weight[5:9]])
     x = x.detach()
+    source = CapturedOnce(layer)
     model, reference = (
-        compile_and_load(layer, [x], backend=name, quantize=mode) for name in (backend, "reference")
+        compile_and_load(source, [x], backend=name, quantize=quantize)
+        for name in (backend, "reference")
     )
     assert_matches(model(x.numpy()), reference(x.numpy()))
     assert_matches(model(x.numpy()), layer(x), 0.02)
@@ -109,11 +109,12 @@ def test_static_int8_stays_in_bytes_on_xnnpack(xnnpack_library):
 
 def test_the_report_says_what_was_saved_and_lost_and_modules_can_stay_in_float():
     module, tokens = Text().eval(), torch.arange(9)
+    source = CapturedOnce(module)
     options = {"backend": "reference", "quantize": "int8", "check": True}
-    notes = "\n".join(compile_program(module, [tokens], **options).notes)
+    notes = "\n".join(compile_program(source, [tokens], **options).notes)
     for part in ("Quantised 4 weights", "saved", "lose most: embedding", "error against fp32"):
         assert part in notes
-    kept = compile_program(module, [tokens], keep_float=["body", "embed*"], **options)
+    kept = compile_program(source, [tokens], keep_float=["body", "embed*"], **options)
     assert "Quantised 1 weights" in kept.notes[0]
     assert_matches(save_and_load(kept)(tokens.numpy()), module(tokens), 0.02)
 

@@ -148,6 +148,7 @@ def test_results_alias_nothing():
         (math.nan, [math.nan], [0.0]),
         ("sum", ["sum"], ["mean", None]),
         ((1, 2), [[1, 2]], [(1,), (1, 3)]),
+        (None, [None], [0, False, floats(1)]),
     ],
 )
 def test_a_constant_must_be_what_it_was(constant, same, different):

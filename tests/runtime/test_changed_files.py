@@ -15,7 +15,6 @@ import torch
 from torch import nn
 
 import rushlight
-from tests.bundles.running import HOST
 from tests.harness import BACKENDS, PARTIAL_BACKENDS, assert_matches, compile_program
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
@@ -86,7 +85,7 @@ def test_a_small_file_is_copied_and_a_large_one_is_watched(backend, tmp_path):
         path, answer, other = saved(tmp_path, LARGE, backend)
         model = rushlight.load(path, strict=True)
         assert_matches([model(X.numpy()), model(X.numpy())], [answer] * 2)
-        assert is_mapped(path) and set(model.region_calls) == {backend}
+        assert is_mapped(path) and set(+model.region_calls) == {backend}
         change(path, other)
         for call in (lambda m: m(X.numpy()), lambda m: m.clone()(input=X), rushlight.Model.reset):
             with pytest.raises(rushlight.FileError, match=r"0\.rush was overwritten.*Load it"):
@@ -158,7 +157,6 @@ class Bundled:
         return status or np.ctypeslib.as_array(data, (1, LARGE)).copy()
 
 
-@pytest.mark.xdist_group(HOST)
 def test_a_bundles_weights(tmp_path):
     program, answer = built(LARGE, "native", 0)
     program.bundle(tmp_path)
@@ -186,7 +184,7 @@ def test_a_bundles_weights(tmp_path):
         threading.Event().wait(0.003)
         os.truncate(path, 5000)
         caller.join()
-        assert all(results)
+        assert results and all(results)
         model.c.model_destroy(model.model)
 
     with path.open("wb") as writer:

@@ -26,5 +26,6 @@ import rushlight
 assert rushlight.load(sys.argv[1])([-1, 2]).tolist() == [0, 2]
 assert "rushlight.runtime.backends.native.region" in sys.modules
 assert "rushlight.reference.ops" not in sys.modules
+import rushlight.reference.ops  # which shows that it still has that name
 """
     subprocess.run([sys.executable, "-c", script, tmp_path / "m.rush"], check=True)

@@ -68,7 +68,9 @@ def test_without_transfers_the_cpu_may_still_come_first_and_last():
     def function(x):
         return (x.double().sin().float() * x).double().sin()
 
-    assert_matches(compile_and_load(function, (X,), **BLOCKED)(DeviceArray(X)).numpy(), function(X))
+    model = compile_and_load(function, (X,), **BLOCKED)
+    assert_matches(model(DeviceArray(X)).numpy(), function(X))
+    assert model.region_calls["vulkan"] == 1
 
 
 def accumulator():
@@ -90,6 +92,7 @@ def test_state_stays_on_the_gpu_and_a_refused_call_leaves_it():
         assert_matches(each([2, 2]), 1 + X[0] + X[1] + 2 * X[2])
     model.reset()
     assert_matches(model([1, 1]), 1 + 2 * X[1])
+    assert +model.region_calls == {"vulkan": 4}
 
 
 def test_with_no_device_it_falls_back_with_its_state_and_its_device_arrays(monkeypatch):
