@@ -52,7 +52,7 @@ def sweep(recording: Recording) -> None:
         print(json.dumps(row))
 
 
-def _fits(tile: Tile, extents: Extents) -> bool:
+def _fits(tile: Tile, extents: Extents[int]) -> bool:
     is_filled = tile.rows <= max(2 * extents.rows, 16) and 4 * tile.splits <= max(extents.depth, 4)
     return is_filled and tile.threads <= 512 and (tile.rows >= 8 or extents.rows < 8)
 

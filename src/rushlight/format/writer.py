@@ -9,7 +9,7 @@ import numpy as np
 from rushlight.format.alignment import PAGE_ALIGNMENT, TENSOR_ALIGNMENT, round_up
 from rushlight.format.atomic import atomic_write
 from rushlight.format.container import SEGMENT_VERSION, Segment, assemble
-from rushlight.format.dtypes import CODE_OF_DTYPE, Array
+from rushlight.format.dtypes import CODE_OF_DTYPE, Array, raw_bytes
 from rushlight.format.generated import program_generated as schema
 from rushlight.format.program import (
     Function,
@@ -86,7 +86,7 @@ class _Encoder:
         end = 0
         for weight in weights:
             offset = round_up(end, TENSOR_ALIGNMENT)
-            chunks += [bytes(offset - end), np.ravel(weight.stored).view(np.uint8).data]
+            chunks += [bytes(offset - end), raw_bytes(weight.stored).data]
             end = offset + weight.stored.nbytes
             entry = schema.WeightT(
                 name=self.terms.add(weight.name),

@@ -1,6 +1,7 @@
 """The operators that the compiler takes apart or builds, with their arguments by name.
 
-A node holds its arguments by position, and only the classes here know their order.
+A node holds its arguments by position, and a pass reads them through the classes here. An index
+function or a NumPy operator is instead called with them in order, as ATen's own kernel is.
 
     match Operator.of(node):
         case Convolution(is_transposed=False) as layer:

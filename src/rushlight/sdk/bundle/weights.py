@@ -6,12 +6,13 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from rushlight.format.alignment import TENSOR_ALIGNMENT, round_up
-from rushlight.format.dtypes import Array
+from rushlight.format.dtypes import Array, raw_bytes
 from rushlight.format.program import ProgramFile
 from rushlight.sdk.code import Code, braced
 
 _MAGIC = b"RUSHWTS1"
 _FIELDS = {"identity": "40u1", "bytes": "<u8", "sum": "<u8", "sum_of_sums": "<u8"}
+"""The identity is the magic, and then a SHA-256 of the tensors."""
 _HEADER = np.dtype(list(_FIELDS.items()))
 _WORDS_AT_ONCE = 1 << 20
 
@@ -25,7 +26,7 @@ class WeightsFile:
         """By the weight's number in the program."""
         self.nbytes = _HEADER.itemsize
         for index in dict.fromkeys(used):
-            self._tensors.append(np.ravel(program.weights[index].stored).view(np.uint8))
+            self._tensors.append(raw_bytes(program.weights[index].stored))
             self.offsets[index] = self.nbytes
             self.nbytes += round_up(self._tensors[-1].size, TENSOR_ALIGNMENT)
             hasher.update(self._tensors[-1].data)
@@ -33,8 +34,7 @@ class WeightsFile:
 
     def declare(self, code: Code) -> None:
         """Tells a bundle's C what to expect."""
-        members = (f"{_HEADER[x].base}_t {x}{list(_HEADER[x].shape) or ''};" for x in _FIELDS)
-        code.line(f"typedef struct {{ {' '.join(members)} }} weights_header;")
+        code.line(f"typedef struct {{ {' '.join(map(_member, _FIELDS))} }} weights_header;")
         code.line(f"static const uint64_t WEIGHTS_BYTES = {self.nbytes};")
         code.line(f"static const uint8_t IDENTITY[] = {braced(self._identity)};")
 
@@ -53,3 +53,8 @@ class WeightsFile:
             for start in range(0, tensor.size, 8 * _WORDS_AT_ONCE):
                 part = tensor[start : start + 8 * _WORDS_AT_ONCE]
                 yield np.pad(part, (0, -part.size % TENSOR_ALIGNMENT)).view("<u8")
+
+
+def _member(name: str) -> str:
+    element, lengths = _HEADER[name].base, "".join(f"[{n}]" for n in _HEADER[name].shape)
+    return f"{element}_t {name}{lengths};"

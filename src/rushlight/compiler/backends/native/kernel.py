@@ -64,14 +64,11 @@ class Kernel(Renderer):
                 loops.enter_context(self.loop(symbol, name=name))
             yield
 
-    def spelled(self, value: Dim | str) -> str:
-        return value if isinstance(value, str) else self.index(value)
-
     def call(self, function: str, *arguments: Dim | str) -> None:
-        self.line(f"{function}({', '.join(map(self.spelled, arguments))});")
+        self.line(f"{function}({', '.join(map(self.index, arguments))});")
 
     def item(self, array: str, *indices: Dim | str) -> str:
-        return array + "".join(f"[{self.spelled(x)}]" for x in indices)
+        return array + "".join(f"[{self.index(x)}]" for x in indices)
 
     def address(self, place: Load, beyond: Dim = 0) -> str:
         return f"&{self.element(Load(place.buffer, place.offset + beyond))}"

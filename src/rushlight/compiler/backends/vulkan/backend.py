@@ -22,7 +22,7 @@ from rushlight.format.vulkan import encode
 
 _LARGE = DeviceLimits(storage_buffers=64, binding_bytes=1 << 31)
 DEVICES = (replace(_LARGE, matrix_side=8), _LARGE, DeviceLimits())
-"""Best first. The last has the least that Vulkan 1.1 allows."""
+"""Best first. The first stands for matrices of any side, and the last for any Vulkan 1.1."""
 
 
 class VulkanBackend(Backend):

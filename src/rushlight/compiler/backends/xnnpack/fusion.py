@@ -77,14 +77,14 @@ def _with_padding(convolution: Operation, pad: Operation) -> Operation:
     return replace(convolution, inputs=inputs, settings=replace(own, before=before, after=after))
 
 
-def _is_hardswish(gate: Operation, product: Operation, quotient: Operation) -> bool:
+def _is_hardswish(gate: Operation, gated: Operation, quotient: Operation) -> bool:
     """x * clamp(x + 3, 0, 6) / 6"""
     return (
-        (gate.kind, product.kind, quotient.kind) == (Kind.ADD, Kind.MULTIPLY, Kind.DIVIDE)
-        and gate.inputs[0] is product.inputs[0]
+        (gate.kind, gated.kind, quotient.kind) == (Kind.ADD, Kind.MULTIPLY, Kind.DIVIDE)
+        and gate.inputs[0] is gated.inputs[0]
         and gate.inputs[0].shape == quotient.output.shape
         and (_number(gate.inputs[1]), _number(quotient.inputs[1])) == (3, 6)
-        and (gate.settings, product.settings) == (Settings(low=0, high=6), PLAIN)
+        and (gate.settings, gated.settings) == (Settings(low=0, high=6), PLAIN)
     )
 
 

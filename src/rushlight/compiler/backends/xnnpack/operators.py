@@ -153,8 +153,8 @@ def _quantized_convolution(out: Value, layer: QuantizedConvolution) -> Step:
     return replace(_convolution(out, layer.plain), operands=tensors, grid=grid)
 
 
-def _round_to_bytes(out: Value, x: Value, scale: float, zero_point: int) -> Step:
-    return Step(Kind.CONVERT, [x], out, grid=Grid(scale, zero_point))
+def _round_to_bytes(out: Value, rounding: RoundToBytes) -> Step:
+    return Step(Kind.CONVERT, [rounding.x], out, grid=Grid(rounding.scale, rounding.zero_point))
 
 
 def _pool(out: Value, pool: MaxPool | AveragePool) -> Step:
@@ -276,15 +276,16 @@ def _gelu(out: Value, x: Value, approximate: str) -> Step:
     return Step(Kind.GELU, [x], out)
 
 
-def _matmul(out: Value, left: Value, right: Value) -> Step:
+def _matmul(out: Value, product: Matmul) -> Step:
+    left, right = product.x, product.matrix
     are_stacks = left.rank == right.rank >= 2 and left.shape[:-2] == right.shape[:-2]
     _unless(are_stacks, "its operands are not equal stacks of matrices")
     _unless(not isinstance(right, Constant), "its input is a constant")
     return Step(Kind.BATCH_MATMUL, [left, right], out)
 
 
-def _softmax(out: Value, x: Value, dim: int, _: bool) -> Step:
-    return Step(Kind.SOFTMAX, [x], out, axes=(dim % x.rank,))
+def _softmax(out: Value, softmax: Softmax) -> Step:
+    return Step(Kind.SOFTMAX, [softmax.x], out, axes=(softmax.dim % out.rank,))
 
 
 def _permute(out: Value, permute: Permute) -> Step:
@@ -299,7 +300,7 @@ _FAMILIES: dict[str, _Rule] = {
     Linear.op: _by_name(Linear, _linear),
     Convolution.op: _by_name(Convolution, _convolution),
     QuantizedConvolution.op: _by_name(QuantizedConvolution, _quantized_convolution),
-    RoundToBytes.op: _round_to_bytes,
+    RoundToBytes.op: _by_name(RoundToBytes, _round_to_bytes),
     "max_pool2d_with_indices": _by_name(MaxPool, _pool),
     "avg_pool2d": _by_name(AveragePool, _average_pool),
     "_adaptive_avg_pool2d": _adaptive_pool,
@@ -308,7 +309,7 @@ _FAMILIES: dict[str, _Rule] = {
     Pad.op: _by_name(Pad, _pad),
     View.op: lambda out, x, _: Step(Kind.RESHAPE, [x], out),
     Permute.op: _by_name(Permute, _permute),
-    Softmax.op: _softmax,
+    Softmax.op: _by_name(Softmax, _softmax),
     "add.Tensor add.Scalar": partial(_sum, Kind.ADD),
     "sub.Tensor sub.Scalar": partial(_sum, Kind.SUBTRACT),
     "mul.Tensor mul.Scalar": partial(_binary, Kind.MULTIPLY),
@@ -329,6 +330,6 @@ _FAMILIES: dict[str, _Rule] = {
     "elu": _elu,
     "pow.Tensor_Scalar": _power,
     "gelu": _gelu,
-    **dict.fromkeys(Matmul.ops, _matmul),
+    **dict.fromkeys(Matmul.ops, _by_name(Matmul, _matmul)),
 }
 _RULES = {qualified(name): rule for names, rule in _FAMILIES.items() for name in names.split()}

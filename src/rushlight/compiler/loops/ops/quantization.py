@@ -8,11 +8,11 @@ from rushlight.compiler.ir.operators import (
     QuantizedLinear,
     RoundToBytes,
 )
-from rushlight.compiler.ir.symbolic import Dim, ceil_divide
+from rushlight.compiler.ir.symbolic import Dim
 from rushlight.compiler.loops.context import Context
 from rushlight.compiler.loops.encoding import ByteGrid
 from rushlight.compiler.loops.fields import Field, reduce_over
-from rushlight.compiler.loops.indices import Indices
+from rushlight.compiler.loops.indices import Indices, rounded_up
 from rushlight.compiler.loops.ops import convolution, matmul
 from rushlight.compiler.loops.ops.gathering import rows_at
 from rushlight.compiler.loops.ops.registry import index_function
@@ -35,7 +35,7 @@ def signed_byte(word: Scalar, k: Dim) -> Scalar:
 
 
 def in_whole_blocks(context: Context, x: Field) -> Field:
-    width = ceil_divide(x.shape[-1], BLOCK) * BLOCK
+    width = rounded_up(x.shape[-1], BLOCK)
     if width == x.shape[-1]:
         return x
     return padded(context.simple(x), [0] * x.rank, [*x.shape[:-1], width], const(0, FLOAT32))

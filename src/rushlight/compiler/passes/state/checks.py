@@ -42,7 +42,7 @@ def _checks_of(node: Node) -> Iterator[tuple[list[Argument], list[Node]]]:
         if not _is_in_range(indices, size, allow_negative):
             yield [indices, size, allow_negative], _check_indices(indices, size, allow_negative)
     if family(node) in _DIVISIONS and node.output.dtype.kind in "iu":
-        divisor = node.args[1]
+        _, divisor, *_ = node.args
         if isinstance(divisor, Value) and not (divisor.is_scalar or isinstance(divisor, Constant)):
             yield [divisor], _check_divisor(divisor)
 

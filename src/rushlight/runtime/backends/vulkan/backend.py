@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from rushlight.errors import ExecutionError, FileError
 from rushlight.format.alignment import round_up
 from rushlight.format.container import Malformed
+from rushlight.format.dtypes import raw_bytes
 from rushlight.format.gpu import WEIGHT_SLACK, Place, Plan
 from rushlight.format.payloads import NewerPayload
 from rushlight.format.program import Handle, Weight
@@ -74,7 +73,7 @@ class VulkanBackend:
             buffer = Buffer(self._device, end)
             for (weight, start, size), offset in chunk.items():
                 made[weight, start, size] = span = Span(buffer, offset, size + WEIGHT_SLACK)
-                contents[span] = weight.stored.reshape(-1).view(np.uint8)[start : start + size]
+                contents[span] = raw_bytes(weight.stored)[start : start + size]
         fill(self._device, contents)
         self._uploaded |= made
         return {number: self._uploaded[part] for number, part in parts.items()}

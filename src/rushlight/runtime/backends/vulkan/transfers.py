@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from rushlight.format.alignment import round_up
-from rushlight.format.dtypes import Array, DType
+from rushlight.format.dtypes import Array, DType, raw_bytes
 from rushlight.format.gpu import stored_type
 from rushlight.runtime.backends.vulkan.device import Device, require_own_process
 from rushlight.runtime.backends.vulkan.graph import ComputeGraph, CopyNode
@@ -56,8 +56,7 @@ class TensorBuffer:
     def holding(device: Device, array: Array) -> "TensorBuffer":
         with device.explaining_errors():
             made = TensorBuffer(device, array.shape, array.dtype)
-            data = np.ascontiguousarray(array, stored_type(array.dtype)).reshape(-1).view(np.uint8)
-            fill(device, {made.span: data})
+            fill(device, {made.span: raw_bytes(np.asarray(array, stored_type(array.dtype)))})
         return made
 
     def download(self, shape: tuple[int, ...], dtype: DType) -> Array:

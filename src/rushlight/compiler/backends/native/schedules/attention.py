@@ -13,7 +13,7 @@ from rushlight.compiler.backends.native.schedules.tile import Tile, Work, run_ti
 from rushlight.compiler.ir.symbolic import Dim, ceil_divide, minimum
 from rushlight.compiler.loops.context import Context
 from rushlight.compiler.loops.fields import Field
-from rushlight.compiler.loops.indices import extent_of, variable
+from rushlight.compiler.loops.indices import extent_of, rounded_up, variable
 from rushlight.compiler.loops.scalars import FALSE, TRUE, index, substitute
 from rushlight.compiler.loops.steps import Choose
 from rushlight.compiler.loops.templates.attention import Describe
@@ -100,8 +100,7 @@ class _Schedule:
         kernel.line(f"float values[{panels}][{keys}][{PANEL_WIDTH}] RL_ALIGNED;")
         with kernel.block("struct RL_ALIGNED strip"):
             for name, rows in (("queries", step.depth), ("outputs", step.feature)):
-                padded = ceil_divide(extent_of(rows), self.lanes) * self.lanes
-                kernel.line(f"float {name}[{padded}][{width}];")
+                kernel.line(f"float {name}[{rounded_up(extent_of(rows), self.lanes)}][{width}];")
             kernel.line(f"float greatest[{width}], totals[{width}];")
         kernel.line(f"strips[{policies.BLOCK_STRIPS}];")
 

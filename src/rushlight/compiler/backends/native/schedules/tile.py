@@ -112,5 +112,5 @@ def run_tile(kernel: Kernel, tiles: Iterable[Tile], height: Dim, width: Dim, wor
                     kernel.line(f"case {tile.rows}{tile.vectors}: multiply = {tile.name}; break;")
         kernel.line(f"{'multiply' if others else last.name}(&(rl_tile_work){{")
         kernel.line("  .rows = rows,")
-        kernel.code.lines(f"  .{name} = {kernel.spelled(value)}," for name, value in work.items())
+        kernel.code.lines(f"  .{name} = {kernel.index(value)}," for name, value in work.items())
         kernel.line("});")
