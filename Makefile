@@ -9,11 +9,16 @@ STAMPS := .venv/stamps
 PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
 BENCH_NEEDS := $(STAMPS)/bench $(if $(findstring executorch,$(ARGS)),$(STAMPS)/executorch)
 CURRENT_XNNPACK := build/xnnpack/executorch/lib/libexecutorch_backend_xnnpack.so
+# A file stays on one worker, which makes what its tests share once. In the order of their names,
+# the long files start early enough.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder
+# These test whole programs and models, or what is built on top of the compiler and the runtime.
+END_TO_END := bundles cli conformance examples hub models packaging pipelines programs tasks
 
-# Some hundred interpreters start in a run of the tests, and would each compile the package again.
+# Many interpreters start in a run of the tests, and would each compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench conformance schema abi
+.PHONY: demo check test lint bench conformance schema abi
 .NOTPARALLEL:
 
 demo: $(STAMPS)/base
@@ -22,9 +27,13 @@ demo: $(STAMPS)/base
 	$(BIN)/rushlight run build/resnet.rush examples/cat.png
 	$(BIN)/python -m examples.demo build/resnet.rush
 
+check: lint $(CURRENT_XNNPACK)
+	@scripts/install-system-packages
+	$(PYTEST) -m "not large and not slow" $(END_TO_END:%=--ignore=tests/%) $(ARGS)
+
 test: lint $(CURRENT_XNNPACK)
 	@scripts/install-system-packages
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(PYTEST) $(ARGS)
 
 lint: $(STAMPS)/test
 	$(BIN)/ruff check .

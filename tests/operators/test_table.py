@@ -85,7 +85,11 @@ def guards(monkeypatch):
     guards.assert_intact()
 
 
-@pytest.mark.parametrize("backend", [*BACKENDS, *PARTIAL_BACKENDS], indirect=True)
+@pytest.mark.parametrize(
+    "backend",
+    [*BACKENDS, *(pytest.param(name, marks=pytest.mark.slow) for name in PARTIAL_BACKENDS)],
+    indirect=True,
+)
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_case(case, backend, guards):
     model = save_and_load(compiled(case, backend))
@@ -113,6 +117,7 @@ def test_the_guards_surround_what_kernels_write(guards):
     assert any(result.tobytes() in block.tobytes() for block in guards.blocks)
 
 
+@pytest.mark.slow
 def test_most_float32_rows_run_wholly_on_the_gpu():
     need_backend("vulkan")
 
