@@ -104,7 +104,7 @@ def test_another_structure_is_caught():
         lambda x: (x.bfloat16().softmax(-1) @ x.bfloat16().T).float(),
         lambda x: (x.T @ x[:, :20] * 9).flatten().softmax(0).argsort(),
         lambda x: ((x.T @ x).tanh() * 1000).floor(),
-        lambda x: (((x.T @ x * 50).round() @ x.T).sin() * 20).round() @ x,
+        lambda x: (((x.T @ x * 50).round() @ x.T).sin() * 20).round() @ x[:, :30],
         lambda x: x[x.softmax(-1).sum(-1) >= 1],
         lambda x: x[x.exp() * (-x).exp() >= 1].softmax(0),
         lambda x: (x.sign().median(1), x.round().sort(), x.bfloat16().clamp(min=0.1).float()),

@@ -6,6 +6,7 @@ import pytest
 import torch
 from torch.export import Dim
 
+from rushlight.compiler.loops.templates.steps import Product
 from tests.harness import check_against_eager
 
 CAUSAL = torch.ones(70, 70, dtype=torch.bool).tril()
@@ -39,7 +40,7 @@ def test_any_function_of_the_scores_at_any_size(score, kernels):
     dynamic = {2: queries}, {2: keys}, {2: keys}, {0: queries, 1: keys}, {0: keys}
     check_against_eager(attending(SCORES[score]), *calls, backend="native", dynamic_shapes=dynamic)
     assert {"AttentionByBlock", "AttentionByRow"} <= set(kernels)
-    assert "Product" not in kernels
+    assert Product.__name__ not in kernels
 
 
 @pytest.mark.parametrize("leading", [(), (5,)])

@@ -9,6 +9,7 @@ from torch.export import Dim
 from torch.nn import functional as F
 
 from rushlight.compiler.backends.native.schedules.tile import Tile
+from rushlight.compiler.loops.templates.steps import Depthwise
 from tests.captures import CapturedOnce
 from tests.harness import check_against_eager, compile_program
 
@@ -68,7 +69,7 @@ def test_a_band_of_any_filter_and_height(options, kernels):
     dynamic = ({0: Dim.AUTO, 2: Dim.AUTO},)
     check_against_eager(Block(**options), *calls, backend="native", dynamic_shapes=dynamic)
     assert "Band" in kernels
-    assert "Depthwise" not in kernels
+    assert Depthwise.__name__ not in kernels
 
 
 def test_a_band_keeps_its_wide_tensors_out_of_the_arena():

@@ -40,6 +40,7 @@ def test_host_adds_the_baseline_which_an_older_cpu_then_runs(monkeypatch):
     levels = [level.name for level in cpu.runnable_levels() if not level.extends]
     assert set(program.file.libraries[0].levels) == {levels[0], levels[-1]}
     monkeypatch.setattr(cpu, "host_features", set)
+    assert cpu.host_levels() == levels[-1:]
     model = save_and_load(program)
     assert_matches(model(*to_numpy(inputs)), module(*inputs))
     assert_ran_on(model, "native")
