@@ -40,6 +40,7 @@ def written(source, tmp_path, version=10):
 
 
 @pytest.mark.parametrize("name", NETWORKS)
+@pytest.mark.slow
 def test_a_network_migrates(name):
     model, calls = migrate(name)
     for _, args, result in calls:
