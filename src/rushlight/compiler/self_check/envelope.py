@@ -5,7 +5,7 @@ if these reruns give its value too, or if they scatter and it lies among them. O
 in this, so a wrong program cannot widen its own excuse.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -25,9 +25,9 @@ _FEW_SHAPES = 2
 
 
 class Envelope:
-    def __init__(self, oracle: Oracle, calls: Sequence[Example], places: Collection[str]) -> None:
+    def __init__(self, oracle: Oracle, calls: Sequence[Example], places: frozenset[str]) -> None:
         """Of these places, after the last of these calls in a row."""
-        self._oracle, self._calls, self._places = oracle, calls, places
+        self._oracle, self._calls, self.places = oracle, calls, places
         self._outcomes: list[Outcome] = [calls[-1].outcome]
         self._seeds = 0
 
@@ -39,7 +39,7 @@ class Envelope:
     @cached_property
     def _repetitions(self) -> list[Outcome]:
         outcomes = (call.outcome for call in self._oracle.repetitions(self._calls))
-        return [{at: outcome[at] for at in self._places} for outcome in outcomes]
+        return [{at: outcome[at] for at in self.places} for outcome in outcomes]
 
     def unexplained(self, place: str, actual: Array, tolerance: float) -> Array | None:
         """The flat positions of the elements at fault, or None if the very shape is."""
@@ -69,7 +69,7 @@ class Envelope:
         for seed in range(self._seeds, count):
             if rerun := self._oracle.rerun(self._calls, seed):
                 outcome = rerun.outcome
-                self._outcomes.append({at: outcome[at] for at in self._places})
+                self._outcomes.append({at: outcome[at] for at in self.places})
         self._seeds = max(self._seeds, count)
         return [np.asarray(outcome[place]) for outcome in self._outcomes]
 

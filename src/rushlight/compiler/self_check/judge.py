@@ -1,5 +1,6 @@
 """Holds one call's outcome to eager's."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -30,7 +31,7 @@ class Judge:
         self.captured, self.findings, self._tolerance = captured, findings, tolerance
         self._random = places_reached(captured.module, is_random)
         self._examples = {example.method: example for example in captured.examples}
-        self._envelopes: dict[tuple[int, frozenset[str]], Envelope] = {}
+        self._envelopes: defaultdict[int, list[Envelope]] = defaultdict(list)
 
     def fault(self, calls: Sequence[Example], actual: Outcome, machine: Machine) -> str | None:
         """What is wrong with the outcome of the last of these calls in a row, if anything."""
@@ -93,10 +94,13 @@ class Judge:
         return shares_draws
 
     def _envelope(self, calls: Sequence[Example], places: list[str]) -> Envelope:
-        """Another CPU level is likely to need the same one."""
-        key = id(calls[-1]), frozenset(places)
+        """Another CPU level is likely to need the same one, or a part of it."""
+        made = self._envelopes[id(calls[-1])]
+        if known := next((each for each in made if each.places >= set(places)), None):
+            return known
         assert self.captured.oracle is not None
-        return self._envelopes.setdefault(key, Envelope(self.captured.oracle, calls, places))
+        made.append(Envelope(self.captured.oracle, calls, frozenset(places)))
+        return made[-1]
 
     def _excuse(self, call: Example, place: str, actual: Array, expected: Array) -> None:
         if actual.shape == expected.shape:
