@@ -5,7 +5,7 @@ import gc
 import os
 import sys
 import typing
-from functools import cache
+from functools import cache, lru_cache
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
@@ -21,12 +21,14 @@ def hasten():
 
 
 def _remember_torchs_answers():
-    """Each decomposition evaluates one annotation, and asks one question, thousands of times."""
+    """Each decomposition evaluates one annotation, and asks a few questions, thousands of times."""
     if operators := sys.modules.get("torch._ops"):
         operators.Callable = typing.Callable  # this spelling caches its subscripts
     for name in ("torch._export.utils", "torch.export.exported_program"):
         if module := sys.modules.get(name):
             module._is_preservable_cia_op = cache(module._is_preservable_cia_op)
+    if sympy := sys.modules.get("sympy"):  # which walks a whole size at each use of it
+        sympy.Expr.is_number = property(lru_cache(4096)(sympy.Expr.is_number.fget))
 
 
 def _keep_freed_memory():
