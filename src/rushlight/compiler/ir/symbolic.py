@@ -72,11 +72,13 @@ class Expr:
     def __add__(self, other: Dim) -> Dim:
         if not isinstance(other, int | Expr):
             return NotImplemented
-        return from_terms((*self.terms, *terms_of(other)))
+        return from_terms((*self.terms, *terms_of(other))) if other != 0 else self
 
     def __mul__(self, other: Dim) -> Dim:
         if not isinstance(other, int | Expr):
             return NotImplemented
+        if isinstance(other, int) and other:  # which leaves the terms in order
+            return self if other == 1 else Expr(tuple((x, a * other) for x, a in self.terms))
         return from_terms(
             (tuple(sorted(atoms + others, key=str)), a * b)
             for atoms, a in self.terms
@@ -161,10 +163,9 @@ def from_terms(terms: Iterable[Term]) -> Dim:
     for atoms, coefficient in terms:
         merged[atoms] = merged.get(atoms, 0) + coefficient
     kept = [term for term in merged.items() if term[1]]
-    if not any(atoms for atoms, _ in kept):
-        return merged.get((), 0)
-    kept.sort(key=lambda term: (-len(term[0]), [str(atom) for atom in term[0]]))
-    return Expr(tuple(kept))
+    if len(kept) > 1:
+        kept.sort(key=lambda term: (-len(term[0]), *map(str, term[0])))
+    return Expr(tuple(kept)) if kept and kept[0][0] else merged.get((), 0)
 
 
 def spell(dim: Dim, spell_atom: Callable[[Atom], str]) -> str:

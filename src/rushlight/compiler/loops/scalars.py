@@ -68,16 +68,16 @@ class Scalar(metaclass=_Interned):
 
     def walk(self) -> Iterator[Scalar]:
         """Each distinct part, children first."""
-        seen: set[Scalar] = set()
+        seen: dict[Scalar, None] = {}
 
-        def visit(scalar: Scalar) -> Iterator[Scalar]:
+        def visit(scalar: Scalar) -> None:
             if scalar not in seen:
-                seen.add(scalar)
                 for child in scalar.children:
-                    yield from visit(child)
-                yield scalar
+                    visit(child)
+                seen[scalar] = None
 
-        return visit(self)
+        visit(self)
+        return iter(seen)
 
     def to(self, dtype: DType) -> Scalar:
         if dtype == self.dtype:
