@@ -188,6 +188,8 @@ def test_another_shader_compiler_may_be_named(monkeypatch, tmp_path):
     program.chmod(0o755)
     monkeypatch.setenv(glslang.VARIABLE, str(program))
     assert glslang.find_compiler()("anything") == spirv
+    (tmp_path / "made.spv").write_bytes(b"later")
+    assert [glslang.find_compiler()(x) for x in ("anything", "else")] == [spirv, b"later"]
     monkeypatch.setenv(glslang.VARIABLE, str(tmp_path / "absent.so"))
     with pytest.raises(rushlight.CompileError, match="neither a glslang program nor"):
         compile_program(lambda x: x + 1, (torch.ones(2),), backend="vulkan")

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +14,7 @@ from typing import ClassVar, Literal, NamedTuple, get_args
 from rushlight.errors import FileError, InputError
 from rushlight.format.atomic import atomic_write
 
-Kind = Literal["native", "vulkan"]
+Kind = Literal["native", "shaders", "vulkan"]
 
 LIMIT_VARIABLE = "RUSHLIGHT_CACHE_MB"
 _DEFAULT_LIMIT_MB = 2000
@@ -52,6 +53,11 @@ class DiskCache:
             with suppress(OSError):
                 os.utime(folder / name)
         return folder and folder / name
+
+    def get(self, key: bytes, make: Callable[[], bytes]) -> bytes:
+        if (data := self.read(key)) is None:
+            self.write(key, data := make())
+        return data
 
     def read(self, key: bytes) -> bytes | None:
         if folder := self.folder():

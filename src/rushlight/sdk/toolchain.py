@@ -172,10 +172,7 @@ class Toolchain:
         )
 
     def _cached(self, inputs: object, build: Callable[[], bytes]) -> bytes:
-        key = repr((self, _FLAGS, inputs)).encode()
-        if (built := _CACHE.read(key)) is None:
-            _CACHE.write(key, built := build())
-        return built
+        return _CACHE.get(repr((self, _FLAGS, inputs)).encode(), build)
 
 
 def spelled_for_others(flags: Sequence[str]) -> list[str]:

@@ -1,5 +1,6 @@
 """GLSL to SPIR-V, through glslang as a library or as a program."""
 
+import hashlib
 import os
 import shutil
 import subprocess
@@ -14,9 +15,11 @@ from typing import Any
 import cffi
 
 from rushlight.errors import CompileError, MissingDependencyError
+from rushlight.runtime.cache import DiskCache
 
 VARIABLE = "RUSHLIGHT_GLSLANG"
 _COMPUTE_STAGE = 6
+_CACHE = DiskCache("shaders")
 _lock = threading.Lock()
 
 # Slang's wrapper of glslang. It is internal to Slang, so the `vulkan` extra pins a release.
@@ -55,15 +58,24 @@ def find_compiler() -> Callable[[str], bytes]:
 @cache
 def _open(name: str) -> Callable[[str], bytes]:
     if not {".so", ".dylib", ".dll"} & set(Path(name).suffixes) and (program := shutil.which(name)):
-        return partial(_run_program, os.path.abspath(program))
+        return _cached(program, partial(_run_program, os.path.abspath(program)))
     try:
         library = ffi.dlopen(os.path.abspath(name) if os.path.isfile(name) else name)
-        return partial(_call_library, library.glslang_compile_1_2)
+        return _cached(name, partial(_call_library, library.glslang_compile_1_2))
     except (AttributeError, OSError):
         raise CompileError(
             f"{name!r} is neither a glslang program nor Slang's glslang library. Correct "
             f"{VARIABLE}, or unset it and install the `vulkan` extra."
         ) from None
+
+
+def _cached(path: str, compile_shader: Callable[[str], bytes]) -> Callable[[str], bytes]:
+    """A library that the system finds by name cannot be told from its next version."""
+    if not os.path.isfile(path):
+        return compile_shader
+    # This file holds the options.
+    compiler = hashlib.sha256(Path(path).read_bytes() + Path(__file__).read_bytes()).digest()
+    return lambda source: _CACHE.get(compiler + source.encode(), partial(compile_shader, source))
 
 
 def _call_library(compile_request: Callable[[object], int], source: str) -> bytes:
