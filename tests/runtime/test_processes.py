@@ -45,9 +45,9 @@ def test_eight_threads_get_right_answers_in_flat_memory_and_then_idle(backend, t
     with ThreadPoolExecutor(8) as threads:
         list(threads.map(worst_error, range(8), [50] * 8))
         before = resident_bytes()
-        assert max(threads.map(worst_error, range(8), [150] * 8)) < 1e-4 * expected.max()
+        assert max(threads.map(worst_error, range(8), [1250] * 8)) < 1e-4 * expected.max()
         # A call that kept its result would add 10 KB.
-        assert resident_bytes() - before < 800 * 8 * 150
+        assert resident_bytes() - before < 800 * 8 * 1250
     assert set(+model.region_calls) == {backend}
     time.sleep(0.3)
     used = time.process_time()
