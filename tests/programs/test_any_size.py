@@ -12,7 +12,7 @@ from tests.xnnpack.sizes import taking_any_size
 
 randn = torch.randn
 IMAGE = ({2: Dim.DYNAMIC, 3: Dim.DYNAMIC},)
-EVERY_BACKEND = [*BACKENDS, *(f"{delegate}+native" for delegate in PARTIAL_BACKENDS)]
+EVERY_BACKEND = [*BACKENDS, *(f"{first}+native" for first in PARTIAL_BACKENDS)]
 
 
 @pytest.fixture(autouse=True)
