@@ -4,7 +4,7 @@ import sys
 
 import cffi
 
-from rushlight.runtime.backends.native import declarations
+from rushlight.core import declarations
 
 DYNAMIC_LINKER = """
 void *dlopen(const char *path, int flags);

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from rushlight.core import declarations
 from rushlight.format.levels import Level
 from rushlight.format.program import KernelId
-from rushlight.runtime.backends.native import declarations
 from rushlight.sdk.code import Code, braced, c_text, string_literal
 from rushlight.sdk.toolchain import Source
 

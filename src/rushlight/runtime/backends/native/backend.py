@@ -6,15 +6,15 @@ from rushlight.errors import BackendError
 from rushlight.format.program import Handle, KernelId, Library, Weight
 from rushlight.runtime import cpu
 from rushlight.runtime.backends.base import BoundRegion, Callee, Unavailable
-from rushlight.runtime.backends.native.externals import Externals
 from rushlight.runtime.backends.native.library import (
     KernelLibrary,
     LoadError,
     load_library,
     load_library_file,
 )
-from rushlight.runtime.backends.native.pool import shared_pool
-from rushlight.runtime.backends.native.region import NativeRegion
+from rushlight.runtime.kernels.externals import Externals
+from rushlight.runtime.kernels.pool import shared_pool
+from rushlight.runtime.kernels.region import NativeRegion
 
 
 class NativeBackend:

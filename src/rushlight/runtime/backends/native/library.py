@@ -11,7 +11,7 @@ from functools import cache
 
 from rushlight.errors import BackendError
 from rushlight.runtime.backends.base import Pointer
-from rushlight.runtime.backends.native.abi import ABI_VERSION, Entry, ffi, process
+from rushlight.runtime.kernels.abi import ABI_VERSION, Entry, ffi, process
 
 # Fetched now, because looking one up clears the error that another has left.
 _dlopen: Callable[[bytes, int], Pointer] = process.dlopen

@@ -9,8 +9,8 @@ from rushlight.format.program import Handle
 from rushlight.reference.draws import new_seed
 from rushlight.runtime import buffers
 from rushlight.runtime.backends.base import Pointer
-from rushlight.runtime.backends.native.abi import ABI_VERSION, OK, OUT_OF_MEMORY, ContextStruct, ffi
-from rushlight.runtime.backends.native.pool import ThreadPool
+from rushlight.runtime.kernels.abi import ABI_VERSION, OK, OUT_OF_MEMORY, ContextStruct, ffi
+from rushlight.runtime.kernels.pool import ThreadPool
 
 _this_thread = threading.local()
 

@@ -15,12 +15,12 @@ from rushlight.format.sizes import evaluate, symbols_in
 from rushlight.reference.interpreter import Stack
 from rushlight.runtime import buffers
 from rushlight.runtime.backends.base import Call, Timing, describe_failure
-from rushlight.runtime.backends.native.abi import OUT_OF_MEMORY, Entry, ffi
-from rushlight.runtime.backends.native.context import Context, take_failure
-from rushlight.runtime.backends.native.externals import Externals
 from rushlight.runtime.backends.native.library import KernelLibrary
-from rushlight.runtime.backends.native.pool import ThreadPool
-from rushlight.runtime.backends.native.timing import observer
+from rushlight.runtime.kernels.abi import OUT_OF_MEMORY, Entry, ffi
+from rushlight.runtime.kernels.context import Context, take_failure
+from rushlight.runtime.kernels.externals import Externals
+from rushlight.runtime.kernels.pool import ThreadPool
+from rushlight.runtime.kernels.timing import observer
 from rushlight.runtime.symbols import broken_bound
 
 _CACHED_PLANS = 1024

@@ -5,8 +5,8 @@ import threading
 import weakref
 
 from rushlight.runtime.backends.base import Pointer
-from rushlight.runtime.backends.native.abi import ffi
 from rushlight.runtime.backends.native.library import KernelLibrary
+from rushlight.runtime.kernels.abi import ffi
 
 _pools: weakref.WeakValueDictionary[int, "ThreadPool"] = weakref.WeakValueDictionary()
 
