@@ -12,8 +12,9 @@ void *dlsym(void *library, const char *name);
 int dlclose(void *library);
 const char *dlerror(void);
 """
+CORE = "int32_t rl_core_abi_version(void);"
 
 ffi = cffi.FFI()
-ffi.cdef(declarations() + DYNAMIC_LINKER)
+ffi.cdef(declarations() + DYNAMIC_LINKER + CORE)
 ffi.set_source("kernel_ffi", None)
 ffi.emit_python_code(sys.argv[1])

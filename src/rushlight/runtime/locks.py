@@ -1,11 +1,20 @@
-"""A lock that a child process can take, though a thread of its parent held it at the fork."""
+"""Surviving a fork, after which a child has none of its parent's threads."""
 
 import os
 import threading
 import weakref
+from collections.abc import Callable
+
+
+def after_fork(mend: Callable[[], None]) -> None:
+    """Has every child call it, on systems that fork."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=mend)
 
 
 class ForkSafeLock:
+    """A child can take it, though a thread of its parent held it at the fork."""
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
         _live_locks.add(self)
@@ -25,5 +34,4 @@ def _replace_locks() -> None:
         each._lock = threading.Lock()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_replace_locks)
+after_fork(_replace_locks)

@@ -45,6 +45,17 @@ class Toolchain:
         """CC if it is set and the platform is this machine's, and otherwise ziglang."""
         if (chosen := os.environ.get("CC", "").strip()) and platform == cpu.host_platform():
             return Toolchain(*_identify(chosen), platform)
+        architecture, _, system = platform.partition("-")
+        return Toolchain.zig(platform, f"{architecture}-{_TRIPLES.get(system, system)}")
+
+    @staticmethod
+    def for_core(platform: str, libc: str | None = None) -> "Toolchain":
+        architecture, _, system = platform.partition("-")
+        oldest = {"linux": "linux-gnu.2.17", "macos": "macos.11.0", "windows": "windows-gnu"}
+        return Toolchain.zig(platform, f"{architecture}-{oldest.get(system, system)}")
+
+    @staticmethod
+    def zig(platform: str, triple: str) -> "Toolchain":
         package = util.find_spec("ziglang")
         if package is None or package.origin is None:
             raise MissingDependencyError(
@@ -53,10 +64,8 @@ class Toolchain:
             )
         zig = shutil.which("zig", path=Path(package.origin).parent)
         program = (zig,) if zig else (sys.executable, "-m", "ziglang")
-        architecture, _, system = platform.partition("-")
-        triple = f"{architecture}-{_TRIPLES.get(system, system)}"
         command = (*program, "cc", "-target", triple, "-mcpu=baseline")
-        if system == "android":
+        if platform.endswith("-android"):
             # zig has no headers for Bionic. musl's agree with it on the little that is used.
             headers = Path(package.origin).parent / "lib" / "libc" / "include"
             command += f"-isystem{headers}/aarch64-linux-musl", f"-isystem{headers}/generic-musl"
@@ -81,7 +90,15 @@ class Toolchain:
 
         return self._cached(list(sources), link)
 
-    def link_shared(self, objects: Sequence[bytes], name: str) -> bytes:
+    def build_shared(self, sources: Sequence[Source], name: str) -> bytes:
+        """A library that names what it needs of the system, and leaves no symbol undefined."""
+        strict = ["-Wl,-z,defs", "-lpthread"] if self.platform.endswith("-linux") else []
+        return self._cached(
+            (list(sources), name, strict),
+            lambda: self.link_shared(self.compile_all(sources), name, strict),
+        )
+
+    def link_shared(self, objects: Sequence[bytes], name: str, extra: Sequence[str] = ()) -> bytes:
         match self.platform.partition("-")[2]:
             case "macos":
                 return self._link(["-shared", f"-Wl,-install_name,@rpath/{name}"], objects)
@@ -97,7 +114,7 @@ class Toolchain:
                 return self._link(options, objects, inputs=files)
         # Nothing needs zig's own runtime, which would take ten seconds to build.
         options = ["-shared", f"-Wl,-soname,{name}", *["-rtlib=none"] * self.is_zig]
-        return self._link([*options, "-Wl,--as-needed", "-lm"], objects)
+        return self._link([*options, "-Wl,--as-needed", "-lm", *extra], objects)
 
     def link_program(self, objects: Sequence[bytes]) -> bytes:
         options = {
@@ -172,7 +189,9 @@ class Toolchain:
         )
 
     def _cached(self, inputs: object, build: Callable[[], bytes]) -> bytes:
-        return _CACHE.get(repr((self, _FLAGS, inputs)).encode(), build)
+        # Its version says all about zig, which pip puts in a new folder for each build.
+        command = self.command[1:] if self.is_zig else self.command
+        return _CACHE.get(repr((command, self.version, _FLAGS, inputs)).encode(), build)
 
 
 def spelled_for_others(flags: Sequence[str]) -> list[str]:

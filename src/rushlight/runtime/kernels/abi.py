@@ -8,12 +8,9 @@ from rushlight.runtime.kernels.generated import kernel_ffi
 
 ffi: Any = kernel_ffi.ffi
 
-process: Any = ffi.dlopen(None)
-"""The header's constants, and the dynamic linker. cffi's own dlopen never unloads a library."""
-
-ABI_VERSION: int = process.RL_ABI_VERSION
-OK: int = process.RL_OK
-OUT_OF_MEMORY: int = process.RL_OUT_OF_MEMORY
+ABI_VERSION: int = ffi.integer_const("RL_ABI_VERSION")
+OK: int = ffi.integer_const("RL_OK")
+OUT_OF_MEMORY: int = ffi.integer_const("RL_OUT_OF_MEMORY")
 
 
 class ContextStruct(Protocol):

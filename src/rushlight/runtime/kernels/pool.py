@@ -7,6 +7,7 @@ import weakref
 from rushlight.runtime.backends.base import Pointer
 from rushlight.runtime.backends.native.library import KernelLibrary
 from rushlight.runtime.kernels.abi import ffi
+from rushlight.runtime.locks import after_fork
 
 _pools: weakref.WeakValueDictionary[int, "ThreadPool"] = weakref.WeakValueDictionary()
 
@@ -56,4 +57,4 @@ def _forget_threads_after_fork() -> None:
         pool.forget_threads()
 
 
-os.register_at_fork(after_in_child=_forget_threads_after_fork)
+after_fork(_forget_threads_after_fork)

@@ -1,6 +1,5 @@
 """A kernel bound to its handle: checks each call against the specs, and makes it."""
 
-import os
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeAlias
@@ -21,6 +20,7 @@ from rushlight.runtime.kernels.context import Context, take_failure
 from rushlight.runtime.kernels.externals import Externals
 from rushlight.runtime.kernels.pool import ThreadPool
 from rushlight.runtime.kernels.timing import observer
+from rushlight.runtime.locks import after_fork
 from rushlight.runtime.symbols import broken_bound
 
 _CACHED_PLANS = 1024
@@ -248,4 +248,4 @@ def _reseed_after_fork() -> None:
         region.drop_idle_contexts()
 
 
-os.register_at_fork(after_in_child=_reseed_after_fork)
+after_fork(_reseed_after_fork)

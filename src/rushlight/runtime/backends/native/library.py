@@ -11,12 +11,14 @@ from functools import cache
 
 from rushlight.errors import BackendError
 from rushlight.runtime.backends.base import Pointer
-from rushlight.runtime.kernels.abi import ABI_VERSION, Entry, ffi, process
+from rushlight.runtime.kernels.abi import ABI_VERSION, Entry, ffi
 
+# cffi's own dlopen never unloads a library.
+_process = ffi.dlopen(None)
 # Fetched now, because looking one up clears the error that another has left.
-_dlopen: Callable[[bytes, int], Pointer] = process.dlopen
-_dlsym: Callable[[Pointer, bytes], Pointer] = process.dlsym
-_dlclose, _dlerror = process.dlclose, process.dlerror
+_dlopen: Callable[[bytes, int], Pointer] = _process.dlopen
+_dlsym: Callable[[Pointer, bytes], Pointer] = _process.dlsym
+_dlclose, _dlerror = _process.dlclose, _process.dlerror
 
 _ELF_HEADER = struct.Struct("<32xQ14xHH")  # where the program headers are, their size and count
 _ELF_SEGMENT = struct.Struct("<8xQ16xQ")  # a segment's offset and size in the file

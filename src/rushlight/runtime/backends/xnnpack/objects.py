@@ -1,6 +1,5 @@
 """Opaque objects: made from a file's portable state, they hold packed XNNPACK runtimes."""
 
-import os
 import threading
 import weakref
 from abc import ABC, abstractmethod
@@ -17,6 +16,7 @@ from rushlight.runtime.backends.xnnpack.runtime import Runtime, WeightsCache
 from rushlight.runtime.backends.xnnpack.subgraph import function_of
 from rushlight.runtime.backends.xnnpack.timing import shares_of_nodes
 from rushlight.runtime.backends.xnnpack.validation import Shape, check_structure, shapes_at
+from rushlight.runtime.locks import after_fork
 
 Form = TypeVar("Form", Graph, Layer)
 
@@ -141,5 +141,4 @@ def _release_after_fork() -> None:
         each.release()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_release_after_fork)
+after_fork(_release_after_fork)

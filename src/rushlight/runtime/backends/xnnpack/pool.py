@@ -6,6 +6,7 @@ import weakref
 
 from rushlight.runtime.backends.base import External, Pointer
 from rushlight.runtime.backends.xnnpack.library import Library, ffi
+from rushlight.runtime.locks import after_fork
 
 _pools: weakref.WeakValueDictionary[tuple[Library, int], "Pool"] = weakref.WeakValueDictionary()
 _lock = threading.Lock()
@@ -47,5 +48,4 @@ def _forget_pools_after_fork() -> None:
     _pools.clear()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_pools_after_fork)
+after_fork(_forget_pools_after_fork)

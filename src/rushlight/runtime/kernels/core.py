@@ -1,0 +1,48 @@
+"""Opens the core library. A wheel brings it, and a checkout builds it whenever it is stale."""
+
+import ctypes
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from rushlight.core import built
+from rushlight.runtime import cpu
+from rushlight.runtime.backends.base import Unavailable
+from rushlight.runtime.kernels.abi import ffi
+
+
+def open_core() -> Any:
+    """The library as cffi sees it, or raises Unavailable."""
+    if isinstance(outcome := _try_to_open(), Unavailable):
+        raise Unavailable(*outcome.args)
+    return outcome
+
+
+@cache
+def _try_to_open() -> Any:
+    """A failure is remembered too, or every region would wait for the same failing build."""
+    library = built.library_path(cpu.host_platform())
+    if (builder := _builder()) and not built.is_current(library):
+        ended = subprocess.run(
+            [sys.executable, builder], stdin=subprocess.DEVNULL, capture_output=True, check=False
+        )
+        if ended.returncode:
+            complaint = ended.stderr.decode(errors="replace").strip()
+            return Unavailable(f"{builder} could not build the core library. {complaint}")
+    try:
+        # cffi would unload what it opened itself, at exit, while workers may still be inside it.
+        return ffi.dlopen(ffi.cast("void *", ctypes.CDLL(str(library))._handle))
+    except OSError as error:
+        return Unavailable(
+            f"the core library cannot be loaded ({error}). Install Rushlight again on this "
+            "machine, with pip, in a folder from which programs may run."
+        )
+
+
+def _builder() -> Path | None:
+    """None unless the package lies in a checkout."""
+    packages = Path(__file__).parents[3]
+    script = packages.parent / "scripts" / "build-core.py"
+    return script if packages.name == "src" and script.exists() else None
