@@ -14,7 +14,6 @@ from rushlight import BackendError, ExecutionError, FallbackWarning, InputError
 from rushlight.format.program import Handle, KernelId, Library, MemoryPlan, Weight
 from rushlight.format.writer import to_bytes
 from rushlight.runtime import buffers, cpu
-from rushlight.runtime.backends import native
 from rushlight.runtime.backends.native import library
 from rushlight.runtime.custom_ops import temporary_ops
 from rushlight.runtime.loader import instantiate
@@ -52,7 +51,7 @@ def build(tmp_path_factory):
         command = [
             *(sys.executable, "-m", "ziglang", "cc", "-shared", "-nostdlib", "-O2", "-fno-builtin"),
             *(f"-D{macro}" for macro in macros),
-            *("-I", Path(native.__file__).parent, Path(__file__).with_name("kernels.c")),
+            *("-I", rushlight.COperator.header.parent, Path(__file__).with_name("kernels.c")),
         ]
         subprocess.run([*command, "-o", output], check=True)
         return output.read_bytes()

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
+from rushlight import core
+
 
 class COperator:
     """A torch.library operator in C, with state of its own. Give a subclass to register_op.
@@ -13,7 +15,7 @@ class COperator:
     `function` with `pointer`, from any thread and with no Python in between.
     """
 
-    header: ClassVar[Path] = Path(__file__).parent / "backends" / "native" / "operator_abi.h"
+    header: ClassVar[Path] = core.FOLDER / "include" / "operator_abi.h"
     """Declares rl_operator and rl_tensor."""
     inputs: ClassVar[int] = 1
     """How many leading arguments are tensors of the call. The rest must be constants."""
