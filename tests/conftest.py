@@ -2,6 +2,7 @@ import os
 import random
 import signal
 import sys
+import tempfile
 from contextlib import nullcontext
 
 import numpy as np
@@ -16,6 +17,13 @@ from tests.vulkan import validation
 validation.turn_on()
 # Built code is found by its content, so it serves later runs. The user's own cache is left alone.
 os.environ.setdefault("RUSHLIGHT_CACHE_DIR", str(ROOT / "build/cache"))
+
+
+def pytest_configure(config):
+    """The tests' record of what they compiled starts empty, and is not the user's."""
+    state = tempfile.TemporaryDirectory(prefix="rushlight-state-")
+    config.add_cleanup(state.cleanup)
+    os.environ["XDG_STATE_HOME"] = state.name
 
 
 def pytest_collection_finish():
@@ -36,6 +44,12 @@ def backend(request):
     if "vulkan" in request.param:
         request.getfixturevalue("validated")
     return request.param
+
+
+@pytest.fixture
+def stranger(monkeypatch, tmp_path_factory):
+    """From here on, the test runs as an account that has compiled nothing."""
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("stranger")))
 
 
 @pytest.fixture

@@ -25,7 +25,7 @@ SIGNATURES = {
     "DeviceArray": "(array)",
     "DeviceArray.numpy": "(self)",
     "Program.bundle": "(self, folder, name='model')",
-    "load": "(path_or_bytes, *, threads=None, kernels=None, allow_native=True, strict=False)",
+    "load": "(path_or_bytes, *, threads=None, kernels=None, allow_native=None, strict=False)",
     "inspect": "(path)",
     "register_op": "(name, function=None)",
     "COperator.get_state": "(self)",
@@ -59,7 +59,7 @@ BUILD = (
     "--input --shape --dynamic --context --backend --target --quantize --calibration "
     "--keep-float --max-error --vulkan-images --disable"
 )
-LOAD = "--threads --kernels --strict --no-native"
+LOAD = "--threads --kernels --strict --allow-native --no-native"
 FLAGS = {
     "compile": f"{BUILD} --output -o --kernels --no-check --name --model-version",
     "bundle": f"{BUILD} --output -o --no-check --name --model-version",

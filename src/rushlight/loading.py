@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -24,7 +25,7 @@ def load(
     *,
     threads: int | None = None,
     kernels: Kernels | None = None,
-    allow_native: bool = True,
+    allow_native: bool | None = None,
     strict: bool = False,
 ) -> Model:
     """Opens a .rush file, or one of PyTorch Mobile's .ptl files.
@@ -33,25 +34,43 @@ def load(
         path_or_bytes: The file's path, or its contents.
         threads: How many threads a call may use. By default, every core that the process may.
         kernels: The path of a kernel library that was saved separately, or several paths.
-        allow_native: If false, none of the file's machine code is loaded.
+        allow_native: Whether the file's machine code and shaders may run. By default they do only
+            if this account compiled the file. False also rules out `kernels`.
         strict: If true, a region that cannot run on its backend is an error, not a warning.
     """
-    paths, provenance = _paths(kernels), None
-    if isinstance(path_or_bytes, str | os.PathLike):
-        libraries = list(map(os.path.abspath, paths))
+    if allow_native is not None and not isinstance(allow_native, bool):
+        raise InputError(f"allow_native must be True, False or None, not {allow_native!r}.")
+    return _load(path_or_bytes, None, threads, _paths(kernels), allow_native, strict)
+
+
+def load_again(pickled: Provenance) -> Model:
+    return _load(pickled.path, pickled, **pickled.options_again())
+
+
+def _load(
+    source: Source,
+    pickled: Provenance | None,
+    threads: int | None,
+    kernels: list[str],
+    allow_native: bool | None,
+    strict: bool,
+) -> Model:
+    provenance = None
+    if isinstance(source, str | os.PathLike):
+        libraries = list(map(os.path.abspath, kernels))
         provenance = Provenance.of(
-            path_or_bytes,
-            threads=threads,
-            kernels=libraries,
-            allow_native=allow_native,
-            strict=strict,
+            source, threads=threads, kernels=libraries, allow_native=allow_native, strict=strict
         )
-    if is_pytorch_file(path_or_bytes):
-        model = _load_mobile_file(path_or_bytes, thread_count(threads), strict)
+    file = None if is_pytorch_file(source) else read_program(source)
+    if provenance and file:
+        provenance = replace(provenance, digest=file.digest)
+    if provenance and pickled:
+        pickled.require_same_file(provenance)  # before any of its code can run
+    if file is None:
+        model = _load_mobile_file(source, thread_count(threads), strict)
     else:
-        file = read_program(path_or_bytes)
         start = partial(
-            instantiate, threads=threads, kernels=paths, allow_native=allow_native, strict=strict
+            instantiate, threads=threads, kernels=kernels, allow_native=allow_native, strict=strict
         )
         model = reading(file.mapping, start, file)
     model.provenance = provenance
@@ -89,7 +108,7 @@ def _load_mobile_file(source: Source, threads: int, strict: bool) -> Model:
 
     file = read_mobile_file(source)
     if reason := pack_layers(file.layers, threads):
-        fall_back(file.program, "xnnpack backend here", reason, strict, depth=4)
+        fall_back(file.program, "xnnpack backend here", reason, strict, depth=5)
     return Model(ScriptEngine(file))
 
 

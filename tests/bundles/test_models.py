@@ -6,7 +6,6 @@ import torch
 import transformers
 from torch.utils._pytree import tree_leaves
 
-import rushlight
 from benchmarks import models
 from benchmarks.timing import relative_error
 from tests.bundles.running import Runner
@@ -48,9 +47,8 @@ def test_a_quantised_decoder_with_its_cache(quantize, tmp_path):
     calls = []
     for tokens in np.random.randint(256, size=(8, 8)):
         calls += [("prefill", [tokens[:7], 0]), ("decode", [tokens[7:], 7])]
-    with pytest.warns(rushlight.FallbackWarning):
-        reference = save_and_load(program, allow_native=False, strict=False)
-        expected = [reference.run(method, *inputs) for method, inputs in calls]
+    reference = save_and_load(program, allow_native=False)
+    expected = [reference.run(method, *inputs) for method, inputs in calls]
     results = zip(runner.call_in_turn(calls), expected, strict=True)
     errors = [relative_error(got, [wanted]) for got, wanted in results]
     # Now and then an activation lies on the edge between two bytes, and rounds the other way.

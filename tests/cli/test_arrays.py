@@ -5,6 +5,7 @@ import re
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
@@ -145,15 +146,18 @@ def test_compiling_with_kernels_apart(cli):
 
 
 @pytest.mark.filterwarnings("default::rushlight.FallbackWarning")
-def test_falling_back_is_a_tidy_warning(cli):
-    outcome = cli("run", "shifted.rush", "named.npz", 4, "--no-native")
-    assert outcome.err.startswith("warning: ")
+def test_a_strangers_file_falls_back_with_a_tidy_warning_unless_a_flag_decides(cli, stranger):
+    outcome = cli("run", "shifted.rush", "named.npz", 4)
+    assert outcome.err.startswith("warning: ") and "--allow-native" in outcome.err
     assert "[5, 6, 7" in outcome.out
+    for flags in (["--allow-native", "--strict"], ["--no-native"]):
+        assert cli("run", "shifted.rush", "named.npz", 4, *flags) == replace(outcome, err="")
+    assert "not both" in cli("run", "shifted.rush", "--allow-native", "--no-native", status=2).err
 
 
-def test_strict_refuses_to_fall_back(cli):
-    outcome = cli("run", "shifted.rush", "named.npz", 4, "--no-native", "--strict", status=1)
-    assert "forbids falling back" in outcome.err
+def test_strict_refuses_to_fall_back(cli, stranger):
+    outcome = cli("run", "shifted.rush", "named.npz", 4, "--strict", status=1)
+    assert "forbids falling back" in outcome.err and "--allow-native" in outcome.err
 
 
 def test_inspect(cli):

@@ -12,8 +12,8 @@ from PIL import Image
 
 import rushlight
 from benchmarks.models import PHOTOGRAPH
+from rushlight import Program
 from rushlight.compiler.frontend.huggingface import load_pretrained
-from rushlight.format.writer import write_program
 from rushlight.tasks.text import TextRecipe
 from tests import checkpoints
 from tests.hub.folders import Compiled, edit, run
@@ -38,7 +38,7 @@ def unmarked(tmp_path_factory):
 def scorer(unmarked, tmp_path):
     folder = unmarked.copy(tmp_path)
     edit(folder / "config.json", sbert_ce_default_activation_function="torch.nn.Identity")
-    write_program(unmarked.file_for(folder), path := tmp_path / "scorer.rush")
+    Program(unmarked.file_for(folder), "", []).save(path := tmp_path / "scorer.rush")
     return path
 
 

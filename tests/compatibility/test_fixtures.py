@@ -15,7 +15,7 @@ FILES = sorted(FIXTURES.glob("*/*.rush"))
 def test_a_saved_file_runs_without_falling_back(path):
     placement = rushlight.inspect(path)["methods"]["forward"]["placement"]
     need_backend("+".join(placement))
-    model = rushlight.load(path, strict=True)
+    model = rushlight.load(path, allow_native=True, strict=True)
     # XNNPACK rounds its bytes in its own way.
     tolerance = 2e-2 if path.stem == "xnnpack-int8-static" else 1e-4
     for method, args, result in load_calls(path.with_suffix(".npz")):

@@ -1,12 +1,10 @@
 """Holds a model to eager with the self-check on, from each kind of source."""
 
 import copy
-import warnings
 
 import pytest
 import torch
 
-import rushlight
 from tests.harness import (
     PARTIAL_BACKENDS,
     assert_matches,
@@ -48,8 +46,7 @@ def check(module, *calls, backend, shapes=None, archive=None, is_whole=True):
         )
     models = {backend: save_and_load(program)}
     if backend == "native":
-        with warnings.catch_warnings(action="ignore", category=rushlight.FallbackWarning):
-            models["reference"] = save_and_load(program, allow_native=False, strict=False)
+        models["reference"] = save_and_load(program, allow_native=False)
     for call in calls:
         with torch.no_grad():
             expected = module(*copy.deepcopy(call))

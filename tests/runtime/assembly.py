@@ -81,7 +81,7 @@ def echo(inputs, bounds=None, **method_fields):
 
 
 def loaded(program, **options):
-    return load(to_bytes(program), **options)
+    return load(to_bytes(program), **{"allow_native": True, **options})
 
 
 def floats(*values):

@@ -177,8 +177,8 @@ def test_the_best_level_that_the_cpu_has_is_chosen(build, monkeypatch):
         ({"platform": "mips-plan9"}, {}, f"mips-plan9.*--target {cpu.host_platform()}"),
         ({"levels": ("wider",)}, {}, "wider.*--target"),
         ({"platform": "mips-plan9", "code": None}, {}, "--target"),
-        ({}, {"allow_native": False}, "allow_native=False"),
-        ({"code": None}, {"allow_native": False, "kernels": "unread.so"}, "allow_native=False"),
+        ({}, {"allow_native": None}, "did not compile.*allow_native=True or --allow-native"),
+        ({"code": None}, {"allow_native": None}, "separate library.*--kernels"),
     ],
 )
 def test_code_that_may_not_run_is_never_loaded(monkeypatch, changes, options, message):
@@ -191,6 +191,14 @@ def test_code_that_may_not_run_is_never_loaded(monkeypatch, changes, options, me
     assert model.region_calls == {"reference": 1}
     with pytest.raises(BackendError, match=message):
         loaded(source, strict=True, **options)
+
+
+def test_forbidding_code_is_quiet_and_covers_a_named_library(monkeypatch):
+    monkeypatch.setattr(library, "KernelLibrary", lambda *_: pytest.fail("loaded"))
+    options = {"allow_native": False, "kernels": "unread.so"}
+    assert loaded(toy(b"code"), **options).run("scale", [1]) == [8]
+    with pytest.raises(BackendError, match="allow_native=False"):
+        loaded(toy(b"code"), strict=True, **options)
 
 
 def test_embedded_code_that_will_not_load_falls_back():

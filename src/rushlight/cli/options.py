@@ -43,16 +43,23 @@ class Opening:
     strict: Annotated[
         bool, typer.Option("--strict", help="Fail rather than fall back to a slower backend.")
     ] = False
-    no_native: Annotated[
-        bool, typer.Option("--no-native", help="Run no machine code from the file.")
+    allow_native: Annotated[
+        bool, typer.Option("--allow-native", help="Run the file's code, whoever compiled it.")
     ] = False
+    no_native: Annotated[
+        bool, typer.Option("--no-native", help="Run none of the file's machine code or shaders.")
+    ] = False
+
+    def __post_init__(self) -> None:
+        if self.allow_native and self.no_native:
+            raise typer.BadParameter("give --allow-native or --no-native, not both")
 
     def load(self) -> Model:
         return load(
             self.file,
             threads=self.threads,
             kernels=self.kernels,
-            allow_native=not self.no_native,
+            allow_native=False if self.no_native else self.allow_native or None,
             strict=self.strict,
         )
 

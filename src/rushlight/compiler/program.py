@@ -9,7 +9,8 @@ from rushlight.compiler.quantization.options import Quantization
 from rushlight.errors import FileError
 from rushlight.format.atomic import atomic_write
 from rushlight.format.program import Library, Method, ProgramFile
-from rushlight.format.writer import write_program
+from rushlight.format.writer import digest_of, write_program
+from rushlight.runtime import ledger, trust
 from rushlight.sdk.bundle.writer import Ingredients, write_bundle
 
 
@@ -35,25 +36,36 @@ class Program:
     def save(
         self, path: str | os.PathLike[str], *, kernels: str | os.PathLike[str] | None = None
     ) -> None:
-        """Writes the .rush file.
+        """Writes the .rush file, and records that this account compiled it.
 
         Given `kernels`, the machine code goes into a shared library at that path instead, which
         the application passes to `load`.
         """
         if kernels is None:
             write_program(self.file, path)
-            return
+            digest = digest_of(self.file)
+        else:
+            digest = self._save_apart(path, kernels)
+        # Saving again what was read from a file does not make it this account's work.
+        if self.file.digest is None:
+            ledger.add(digest)
+
+    def _save_apart(self, path: str | os.PathLike[str], kernels: str | os.PathLike[str]) -> bytes:
+        """Returns the model's digest."""
         library = self._only_library()
         assert library.code is not None
         are_paths = isinstance(path, str | os.PathLike) and isinstance(kernels, str | os.PathLike)
         if are_paths and os.path.realpath(path) == os.path.realpath(kernels):
             raise FileError(f"The model and its kernels cannot both be saved as {path}.")
+        model = replace(self.file, libraries=(replace(library, code=None),))
+        digest = digest_of(model)
         # The library is on disk before the model replaces anything, and takes its name last.
         with atomic_write(kernels) as stream:
-            stream.write(library.code)
+            stream.writelines((library.code, trust.seal(digest, digest_of(self.file))))
             stream.flush()
             os.fsync(stream.fileno())
-            write_program(replace(self.file, libraries=(replace(library, code=None),)), path)
+            write_program(model, path)
+        return digest
 
     def bundle(self, folder: str | os.PathLike[str], name: str = "model") -> list[Path]:
         """Writes the model as a C library, with its header, weights, sources and a runner.

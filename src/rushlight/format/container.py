@@ -1,8 +1,9 @@
 """The outside of a .rush file: the header, and the segments that follow the program."""
 
+import hashlib
 import struct
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ MAGIC = b"\x89RUSH\r\n\x1a"
 FORMAT_VERSION = 1
 SEGMENT_VERSION = 1
 HEADER_SIZE = 64
+DIGEST_BYTES = 32
 
 _FIELDS = struct.Struct("<8sIIIIQQ20x")
 _CHECKSUM = struct.Struct("<I")
@@ -73,6 +75,20 @@ def assemble(
         yield bytes(start + segment.offset - position)
         yield from segment.chunks
         position = start + segment.offset + segment.length
+
+
+def digest(
+    header: bytes | memoryview, program: bytes | memoryview, libraries: Iterable[bytes | memoryview]
+) -> bytes:
+    """Identifies a file's code, and all that tells that code how much memory it has.
+
+    Weights and assets count only by their checksums, which the program holds. No code reads an
+    asset, and a kernel checks an index from a weight as it does any other.
+    """
+    hasher = hashlib.sha256()
+    for part in (header, program, *libraries):
+        hasher.update(part)
+    return hasher.digest()
 
 
 def read_header(data: memoryview, label: str) -> Header:

@@ -261,7 +261,9 @@ class ProgramFile:
     aten_operator_version: int = ATEN_OPERATOR_VERSION
     own_operator_version: int = OWN_OPERATOR_VERSION
     mapping: MappedFile | None = field(default=None, compare=False)
-    """The file that the weights and libraries are views of, unless they are a copy."""
+    """The file that the weights are views of, unless they are a copy."""
+    digest: bytes | None = field(default=None, compare=False)
+    """Of the file that it was read from. None only if this process built all of its code."""
 
     def find_method(self, name: str) -> Method | None:
         return next((method for method in self.methods if method.name == name), None)

@@ -1,4 +1,4 @@
-"""Reads a .rush file into a ProgramFile whose weights and libraries are views of the file."""
+"""Reads a .rush file into a ProgramFile whose weights are views of the file."""
 
 import math
 import mmap
@@ -110,7 +110,8 @@ class _Decoder:
         program = container.checked_span(
             data, HEADER_SIZE, header.program_length, header.program_checksum, "its program"
         )
-        self._root = root = schema.Program.GetRootAs(bytes(program))
+        self._encoded = bytes(program)
+        self._root = root = schema.Program.GetRootAs(self._encoded)
         self._terms = TermReader(
             _structs(root, "Terms", "<IIq"), _numbers(root, "Operands"), _bytes(root, "Text")
         )
@@ -118,6 +119,7 @@ class _Decoder:
 
     def program(self) -> ProgramFile:
         root, text = self._root, self._terms.text
+        code = (span for kind, _, span in self._segments if kind == schema.SegmentKind.Library)
         return ProgramFile(
             name=text(root.Name()),
             version=text(root.Version()),
@@ -133,6 +135,7 @@ class _Decoder:
             },
             aten_operator_version=self._header.aten_operator_version,
             own_operator_version=self._header.own_operator_version,
+            digest=container.digest(self._header.pack(), self._encoded, code),
         )
 
     def _checked_segments(self, data: memoryview) -> Iterator[tuple[int, int, memoryview]]:
@@ -147,6 +150,8 @@ class _Decoder:
             if np.frombuffer(data[position:start], np.uint8).any():
                 raise Malformed(f"the padding before {what} is not zero")
             position = start + len(span)
+            if entry.Kind() == schema.SegmentKind.Library:
+                span = memoryview(bytes(span))  # so that what is digested is what is loaded
             yield entry.Kind(), entry.Version(), span
         if position != len(data):
             raise Malformed("it ends with bytes that belong to no segment")

@@ -8,7 +8,7 @@ import numpy as np
 
 from rushlight.format.alignment import PAGE_ALIGNMENT, TENSOR_ALIGNMENT, round_up
 from rushlight.format.atomic import atomic_write
-from rushlight.format.container import SEGMENT_VERSION, Segment, assemble
+from rushlight.format.container import SEGMENT_VERSION, Segment, assemble, digest
 from rushlight.format.dtypes import CODE_OF_DTYPE, Array, raw_bytes
 from rushlight.format.generated import program_generated as schema
 from rushlight.format.program import (
@@ -33,6 +33,12 @@ def write_program(program: ProgramFile, path: str | os.PathLike[str]) -> None:
 
 def to_bytes(program: ProgramFile) -> bytes:
     return b"".join(_pieces(program))
+
+
+def digest_of(program: ProgramFile) -> bytes:
+    """The digest that the program has once it is written and read back."""
+    header, encoded, *_ = _pieces(program)
+    return digest(header, encoded, (library.code or b"" for library in program.libraries))
 
 
 def _pieces(program: ProgramFile) -> Iterator[bytes | memoryview]:

@@ -17,6 +17,7 @@ from rushlight.runtime.device_array import DeviceArray
 from rushlight.runtime.dispatcher import Dispatcher
 from rushlight.runtime.engine import CompiledEngine
 from rushlight.runtime.model import Model
+from rushlight.runtime.trust import FORBIDDEN, OWN, Trust, decide
 
 
 class Request(NamedTuple):
@@ -25,30 +26,29 @@ class Request(NamedTuple):
     libraries: Sequence[Library] = ()
     kernels: Sequence[str] = ()
     threads: int = 1
-    allow_native: bool = True
-
-    def require_trust(self) -> None:
-        if not self.allow_native:
-            raise Unavailable("allow_native=False forbids machine code and shaders.")
+    trust: Trust = OWN
 
 
 def _native(request: Request) -> Backend:
-    request.require_trust()
+    if request.trust is FORBIDDEN:  # which rules out even the application's own libraries
+        request.trust.require()
     if os.name != "posix":
         raise Unavailable("this release loads machine code only on POSIX systems.")
     from rushlight.runtime.backends.native.backend import NativeBackend
 
-    return NativeBackend(request.libraries, request.kernels, request.threads)
+    return NativeBackend(request.libraries, request.kernels, request.threads, request.trust)
 
 
 def _xnnpack(request: Request) -> Backend:
     from rushlight.runtime.backends.xnnpack.backend import XnnpackBackend
+    from rushlight.runtime.backends.xnnpack.library import find_library
 
+    find_library()
     return XnnpackBackend(request.threads)
 
 
 def _vulkan(request: Request) -> Backend:
-    request.require_trust()
+    request.trust.require()
     device = vulkan.open_device()
     from rushlight.runtime.backends.vulkan.backend import VulkanBackend
 
@@ -66,7 +66,11 @@ BACKENDS: dict[str, Callable[[Request], Backend]] = {
     "xnnpack": _xnnpack,
     "vulkan": _vulkan,
 }
-"""The run halves of those that a user may choose. Each is imported when a region needs it."""
+"""The run halves of those that a user may choose. Each is imported when a region needs it.
+
+Opening one runs nothing of the file's, and raises Unavailable if no region could be bound to it.
+`inspect` goes by that.
+"""
 
 
 def instantiate(
@@ -74,7 +78,7 @@ def instantiate(
     *,
     threads: int | None = None,
     kernels: Sequence[str] = (),
-    allow_native: bool = True,
+    allow_native: bool | None = None,
     strict: bool = False,
     excuses: Callable[[str, str], bool] | None = None,
 ) -> Model:
@@ -82,18 +86,20 @@ def instantiate(
 
     `excuses` is told each backend that falls back and why, and says whether it may do so quietly.
     """
-    request = Request(program.libraries, kernels, thread_count(threads), allow_native)
+    trust = decide(program, allow_native)
+    request = Request(program.libraries, kernels, thread_count(threads), trust)
     verify(program)
     program = up_to_date(program)
     regions, reasons = _bind_regions(program, request)
     interpreter = Dispatcher(program, regions)
     for backend, reason in reasons:
-        if excuses and excuses(backend, reason):
+        is_chosen = reason == FORBIDDEN.reason and not strict
+        if is_chosen or (excuses and excuses(backend, reason)):
             continue
         handles = (program.functions[index].handle for index in regions)
         is_partial = any(handle and handle.backend == backend for handle in handles)
         where = "for some regions here" if is_partial else "here"
-        fall_back(program, f"{backend} backend {where}", reason, strict, depth=5)
+        fall_back(program, f"{backend} backend {where}", reason, strict, depth=6)
     return Model(CompiledEngine(interpreter))
 
 
@@ -114,7 +120,7 @@ def up_to_date(program: ProgramFile) -> ProgramFile:
     return upgrade(program)
 
 
-def _open_backend(request: Request, name: str) -> Backend:
+def open_backend(request: Request, name: str) -> Backend:
     if (opener := {**BACKENDS, "custom": _custom}.get(name)) is None:
         raise Unavailable("this release does not have that backend. Upgrade Rushlight.")
     return opener(request)
@@ -124,7 +130,7 @@ def _bind_regions(
     program: ProgramFile, request: Request
 ) -> tuple[dict[int, BoundRegion], list[tuple[str, str]]]:
     """The regions by function, and each distinct backend and reason for which one fell back."""
-    backend = cache(partial(_open_backend, request))
+    backend = cache(partial(open_backend, request))
     regions: dict[int, BoundRegion] = {}
     reasons: dict[tuple[str, str], None] = {}
     # Objects are bound before the kernels that take them.

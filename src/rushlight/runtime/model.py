@@ -149,9 +149,8 @@ class Model:
 
 
 def _unpickle(provenance: Provenance, state: list[Array] | None) -> Model:
-    # As a pickle does, it finds the function by its public name.
-    model: Model = import_module("rushlight").load(provenance.path, **provenance.options)
-    provenance.require_same_file(model.provenance)
+    # As a pickle does, it finds the function by name.
+    model: Model = import_module("rushlight.loading").load_again(provenance)
     if state is not None:
         model._open().adopt_state(state)
     return model

@@ -4,6 +4,7 @@ import hashlib
 import os
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 from rushlight.errors import FileError
 
@@ -14,14 +15,21 @@ _END_BYTES = 1 << 16
 class Provenance:
     path: str
     fingerprint: bytes
-    options: dict[str, object]
+    options: dict[str, Any]
+    digest: bytes | None = None
+    """Of the .rush file that was read. Unlike the fingerprint, it cannot be forged."""
 
     @staticmethod
     def of(path: str | os.PathLike[str], **options: object) -> "Provenance":
         return Provenance(os.path.abspath(path), _fingerprint(path), options)
 
-    def require_same_file(self, other: "Provenance | None") -> None:
-        if other is None or other.fingerprint != self.fingerprint:
+    def options_again(self) -> dict[str, Any]:
+        """Leave to run code was given to one file, and lapses where there is no telling which."""
+        has_lapsed = self.digest is None and self.options["allow_native"]
+        return {**self.options, "allow_native": None} if has_lapsed else self.options
+
+    def require_same_file(self, other: "Provenance") -> None:
+        if other.fingerprint != self.fingerprint or self.digest not in (None, other.digest):
             raise FileError(
                 f"{self.path} has changed since the model that was pickled was loaded from it. "
                 "Load it again, and pickle that."

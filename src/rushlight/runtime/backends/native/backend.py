@@ -1,6 +1,7 @@
 """Finds the machine code for a handle's kernel id."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 from rushlight.errors import BackendError
 from rushlight.format.program import Handle, KernelId, Library, Weight
@@ -15,36 +16,47 @@ from rushlight.runtime.backends.native.library import (
 from rushlight.runtime.kernels.externals import Externals
 from rushlight.runtime.kernels.pool import shared_pool
 from rushlight.runtime.kernels.region import NativeRegion
+from rushlight.runtime.trust import REMEDY, Trust
+
+_NAME_THE_LIBRARY = (
+    "the model was saved with its kernels in a separate library. "
+    "Give that library's path with load(..., kernels=PATH) or --kernels."
+)
 
 
 class NativeBackend:
-    """The registry of one load: the libraries that the application gave, then the file's own."""
+    """The registry of one load: the libraries that the application gave, then the file's own.
 
-    def __init__(self, libraries: Sequence[Library], paths: Sequence[str], threads: int) -> None:
-        self._declared, self._threads = libraries, threads
+    None of the file's code is loaded until a region is bound.
+    """
+
+    def __init__(
+        self, libraries: Sequence[Library], paths: Sequence[str], threads: int, trust: Trust
+    ) -> None:
+        self._threads, self._trust = threads, trust
         self._platform, self._levels = cpu.host_platform(), cpu.host_levels()
-        self._given = {path: load_library_file(path) for path in paths}
-        self._runnable = [
+        runnable = [
             library
             for library in libraries
             if library.platform == self._platform and set(library.levels) & set(self._levels)
         ]
-        offered = {level for library in self._runnable for level in library.levels}
+        self._codes = [library.code for library in runnable if library.code is not None]
+        if not paths:
+            if not runnable:
+                raise self._wrong_machine(libraries)
+            if not self._codes and not trust.is_granted:
+                raise Unavailable(_NAME_THE_LIBRARY)
+            trust.require()
+        self._given = {path: load_library_file(path) for path in paths}
+        offered = {level for library in runnable for level in library.levels}
         self._choices = [level for level in self._levels if level in offered or paths]
-        self._embedded: list[KernelLibrary] = []
         self._load_failure: str | None = None
-        for library in self._runnable:
-            if library.code is not None:
-                try:
-                    self._embedded.append(load_library(library.code, "The file's machine code"))
-                except (LoadError, BackendError) as error:
-                    self._load_failure = str(error).rstrip(".")
 
     def bind(
         self, handle: Handle, weights: Sequence[Weight], objects: Sequence[Callee] = ()
     ) -> BoundRegion:
         name = _as_libraries_spell_it(handle.kernel)
-        holders = [lib for lib in (*self._given.values(), *self._embedded) if name in lib.kernels]
+        holders = [*self._given_holders(name), *(x for x in self._embedded if name in x.kernels)]
         for level in self._choices:
             for library in holders:
                 if level in library.kernels[name]:
@@ -56,11 +68,33 @@ class NativeBackend:
         if holders:
             levels = [level for library in holders for level in library.kernels[name]]
             raise self._wrong_machine([Library(self._platform, tuple(levels), None)])
+        if self._codes:
+            self._trust.require()
         if self._load_failure is not None:
             raise Unavailable(f"its machine code cannot be loaded ({self._load_failure}).")
-        if not self._runnable and not self._given:
-            raise self._wrong_machine(self._declared)
         raise self._missing(handle.kernel)
+
+    @cached_property
+    def _embedded(self) -> list[KernelLibrary]:
+        libraries = []
+        for code in self._codes if self._trust.is_granted else ():
+            try:
+                libraries.append(load_library(code, "The file's machine code"))
+            except (LoadError, BackendError) as error:
+                self._load_failure = str(error).rstrip(".")
+        return libraries
+
+    def _given_holders(self, name: str) -> list[KernelLibrary]:
+        """A stranger's file may have borrowed the kernel's id, and lie about its buffers."""
+        holders = {path: x for path, x in self._given.items() if name in x.loaded.kernels}
+        willing = [
+            library
+            for library, files in holders.values()
+            if self._trust.is_granted or files is None or self._trust.digest in files
+        ]
+        if holders and not willing:
+            raise Unavailable(f"{', '.join(holders)} was saved with another file. {REMEDY}")
+        return willing
 
     def _wrong_machine(self, libraries: Sequence[Library]) -> Unavailable:
         built = "; ".join(f"{each.platform} ({', '.join(each.levels)})" for each in libraries)
@@ -71,7 +105,7 @@ class NativeBackend:
         )
 
     def _missing(self, kernel: KernelId) -> BackendError:
-        for path, library in self._given.items():
+        for path, (library, _) in self._given.items():
             for other in library.kernels:
                 if _is_another_version(other, kernel):
                     return BackendError(
@@ -79,7 +113,7 @@ class NativeBackend:
                         "another version of the model. Give the library saved with this file."
                     )
         if self._given:
-            held = sorted({name for library in self._given.values() for name in library.kernels})
+            held = sorted({name for each in self._given.values() for name in each.loaded.kernels})
             return BackendError(
                 f"The model needs the kernel {kernel}, which is not in {', '.join(self._given)} "
                 f"(found: {', '.join(held[:3]) or 'none'}{', ...' * (len(held) > 3)}). "
@@ -87,10 +121,7 @@ class NativeBackend:
             )
         if self._embedded:
             return BackendError(f"The file's code lacks the kernel {kernel}. Compile it again.")
-        return BackendError(
-            f"The kernel {kernel} is not registered: the model was saved with its kernels in a "
-            "separate library. Give that library's path with load(..., kernels=PATH) or --kernels."
-        )
+        return BackendError(f"The kernel {kernel} is not registered: {_NAME_THE_LIBRARY}")
 
 
 def _as_libraries_spell_it(kernel: KernelId) -> str:

@@ -5,13 +5,15 @@ import os
 import struct
 import tempfile
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import cache
+from typing import NamedTuple
 
 from rushlight.errors import BackendError
 from rushlight.runtime.backends.base import Pointer
 from rushlight.runtime.kernels.abi import ABI_VERSION, Entry, ffi
+from rushlight.runtime.trust import unseal
 
 # cffi's own dlopen never unloads a library.
 _process = ffi.dlopen(None)
@@ -61,6 +63,14 @@ class KernelLibrary:
         return address
 
 
+class NamedLibrary(NamedTuple):
+    """One that the application gave."""
+
+    loaded: KernelLibrary
+    files: Collection[bytes] | None
+    """The digests of the files that it was built for, if it says."""
+
+
 def load_library(code: bytes | memoryview, label: str) -> KernelLibrary:
     digest = hashlib.sha256(code).digest()
     if (library := _loaded.get(digest)) is None:
@@ -68,16 +78,16 @@ def load_library(code: bytes | memoryview, label: str) -> KernelLibrary:
     return library
 
 
-def load_library_file(path: str) -> KernelLibrary:
+def load_library_file(path: str) -> NamedLibrary:
     """Goes by content: given a path it has seen, dlopen would return what was there before."""
     try:
         with open(path, "rb") as file:
-            code = file.read(os.fstat(file.fileno()).st_size)
+            code, files = unseal(file.read(os.fstat(file.fileno()).st_size))
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
         raise BackendError(f"Cannot read the kernel library {path}: {cause}. {_REMEDY}") from error
     try:
-        return load_library(code, path)
+        return NamedLibrary(load_library(code, path), files)
     except LoadError as error:
         raise BackendError(f"{path} cannot be loaded as a library: {error}. {_REMEDY}") from None
 
