@@ -1,4 +1,5 @@
-# Every target sets up .venv for itself. Give options to bench, conformance or pytest in ARGS.
+# Every target sets up .venv for itself. Give options to bench, conformance or pytest in ARGS,
+# or platform tags to wheels.
 
 PYTHON ?= python3
 ARGS ?=
@@ -12,13 +13,16 @@ CURRENT_XNNPACK := build/xnnpack/executorch/lib/libexecutorch_backend_xnnpack.so
 # A file stays on one worker, which makes what its tests share once. In the order of their names,
 # the long files start early enough.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder
+# The tests' build cache. With the core's objects in it, their wheels need no compiling.
+CACHED := RUSHLIGHT_CACHE_DIR="$${RUSHLIGHT_CACHE_DIR:-$(CURDIR)/build/cache}"
+ALL_WHEELS = $(shell $(BIN)/python -c "from rushlight.compiler.wheels import WHEELS; print(*WHEELS)")
 # These test whole programs and models, or what is built on top of the compiler and the runtime.
 END_TO_END := bundles cli conformance examples hub models packaging pipelines programs tasks
 
 # Many interpreters start in a run of the tests, and would each compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo check test lint bench conformance schema abi
+.PHONY: demo check test lint bench conformance core wheels schema abi
 .NOTPARALLEL:
 
 demo: $(STAMPS)/base
@@ -27,11 +31,11 @@ demo: $(STAMPS)/base
 	$(BIN)/rushlight run build/resnet.rush examples/cat.png
 	$(BIN)/python -m examples.demo build/resnet.rush
 
-check: lint $(CURRENT_XNNPACK)
+check: lint core $(CURRENT_XNNPACK)
 	@scripts/install-system-packages
 	$(PYTEST) -m "not large and not slow" $(END_TO_END:%=--ignore=tests/%) $(ARGS)
 
-test: lint $(CURRENT_XNNPACK)
+test: lint core $(CURRENT_XNNPACK)
 	@scripts/install-system-packages
 	$(PYTEST) $(ARGS)
 
@@ -44,8 +48,18 @@ lint: $(STAMPS)/test
 bench: $(BENCH_NEEDS) $(if $(findstring xnnpack,$(ARGS)),$(CURRENT_XNNPACK))
 	@$(BIN)/python -m benchmarks $(ARGS)
 
-conformance: $(STAMPS)/test
+conformance: $(STAMPS)/test core
 	$(BIN)/python -m tests.conformance $(ARGS)
+
+# Its first use would build it too, but inside a test, and with its errors only in a warning.
+core: $(STAMPS)/base
+	$(CACHED) $(BIN)/python scripts/build-core.py
+
+wheels: $(STAMPS)/test
+	$(BIN)/hatchling build -t sdist
+	@for tag in $(or $(ARGS),$(ALL_WHEELS)); do \
+		$(CACHED) RUSHLIGHT_WHEEL=$$tag $(BIN)/hatchling build -t wheel || exit; \
+	done
 
 schema: | $(FLATC)
 	$(FLATC) --python --gen-onefile --gen-object-api \
@@ -68,14 +82,14 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 $(STAMPS)/base: pyproject.toml requirements/base.txt | $(BIN)/python
-	$(PIP) install -r requirements/base.txt
+	$(CACHED) $(PIP) install -r requirements/base.txt
 	@mkdir -p $(STAMPS) && touch $@
 
 $(STAMPS)/bench: requirements/bench.txt $(STAMPS)/base
-	$(PIP) install -r requirements/base.txt -r $<
+	$(CACHED) $(PIP) install -r requirements/base.txt -r $<
 	$(PIP) uninstall --yes openvino-telemetry
 	@touch $@
 
 $(STAMPS)/%: requirements/%.txt $(STAMPS)/base
-	$(PIP) install -r requirements/base.txt -r $<
+	$(CACHED) $(PIP) install -r requirements/base.txt -r $<
 	@touch $@

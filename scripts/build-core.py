@@ -1,83 +1,79 @@
-"""Compiles the core library: this checkout's own if it is stale, or one for a wheel.
+"""Compiles this checkout's core library, unless it is current.
 
 It notes each of the package's files that it reads, so that only a change to those starts it again.
 """
 
-import argparse
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from importlib import util
+from contextlib import suppress
+from importlib import import_module, util
 from importlib.machinery import PathFinder
 from pathlib import Path
 
 PACKAGE = Path(__file__).absolute().parents[1] / "src" / "rushlight"
 
-# Left unexecuted, since its __init__ imports the whole runtime, which does not feed the core.
-sys.modules["rushlight"] = util.module_from_spec(
-    PathFinder.find_spec("rushlight", [str(PACKAGE.parent)])
-)
 
-from rushlight.core import built  # noqa: E402
-from rushlight.errors import RushlightError  # noqa: E402
-from rushlight.format.atomic import atomic_write  # noqa: E402
-from rushlight.runtime import cpu  # noqa: E402
+def import_package_bare() -> None:
+    """Its __init__ is not run, since that imports the whole runtime, which feeds no C."""
+    spec = PathFinder.find_spec("rushlight", [str(PACKAGE.parent)])
+    assert spec is not None
+    sys.modules["rushlight"] = util.module_from_spec(spec)
 
 
-def compile_core(platform: str, libc: str | None = None) -> bytes:
-    from rushlight.compiler.backends.native.built_in import core_sources
-    from rushlight.sdk.toolchain import Toolchain
+def watch_reads() -> dict[Path, int | None]:
+    """A checksum is taken before each read, so an edit during the build counts as a change."""
+    from rushlight.core.built import checksum
 
-    toolchain = Toolchain.for_core(platform, libc)
-    return toolchain.build_shared(core_sources(platform), built.library_path(platform).name)
-
-
-def watch_reads() -> dict[Path, built.Stamp]:
-    """Each is stamped before it is read, so an edit made during the build counts as a change."""
-    loaded = [module for name, module in sys.modules.items() if name.startswith("rushlight.")]
-    paths = [Path(__file__).absolute(), *(Path(module.__file__) for module in loaded)]
-    stamps = {path: built.stamp(path) for path in paths}
+    modules = (module for name, module in sys.modules.items() if name.startswith("rushlight."))
+    loaded = __file__, *(str(module.__file__) for module in modules)
+    checksums = {Path(name): checksum(name) for name in loaded}
 
     def note(event: str, arguments: tuple[object, ...]) -> None:
-        if event in ("open", "os.scandir") and isinstance(name := arguments[0], str | Path):
-            path = Path(util.source_from_cache(name) if str(name).endswith(".pyc") else name)
-            if path.is_relative_to(PACKAGE) and "__pycache__" not in path.parts:
-                stamps.setdefault(path, built.stamp(path))
+        if event == "open" and isinstance(name := arguments[0], str | Path):
+            path = Path(name)
+            if path.is_relative_to(PACKAGE) and path not in checksums:
+                checksums[path] = None  # because taking its checksum opens it too
+                checksums[path] = checksum(path)
 
+    # Cached bytecode would hide the reading of a module, and can miss an edit within one second.
+    import_module("numpy")
+    sys.pycache_prefix, sys.dont_write_bytecode = os.devnull, True
     sys.addaudithook(note)
-    return stamps
+    return checksums
 
 
-@contextmanager
-def one_at_a_time(folder: Path) -> Iterator[None]:
-    """It only saves work: files are replaced whole, so Windows can do without."""
+def wait_for_other_builds(folder: Path) -> None:
+    """Locks it until this process ends. That only saves work, so Windows does without."""
     if sys.platform != "win32":
         import fcntl
 
-        fcntl.flock(os.open(folder, os.O_RDONLY), fcntl.LOCK_EX)
-    yield
+        with suppress(OSError):  # as does a file system that has no locks
+            fcntl.flock(os.open(folder, os.O_RDONLY), fcntl.LOCK_EX)
 
 
-def refresh_checkout() -> None:
+def refresh() -> None:
+    from rushlight.core import built
+    from rushlight.runtime import cpu
+
     library = built.library_path(cpu.host_platform())
     library.parent.mkdir(exist_ok=True)
-    with one_at_a_time(library.parent):
-        if built.is_current(library):
-            return
-        reads = watch_reads()
-        code = compile_core(cpu.host_platform())
-        sources = dict(reads)
-        if not library.exists() or library.read_bytes() != code:
-            with atomic_write(library) as file:
-                file.write(code)
-        built.record_sources(library, sources)
+    wait_for_other_builds(library.parent)
+    if built.is_current(library):
+        return
+    reads = watch_reads()
+    from rushlight.compiler.wheels import WHEELS, host_tag
+
+    if (tag := host_tag()) is None:
+        sys.exit(f"There is none for this machine, only for {', '.join(WHEELS)}.")
+    built.replace(library, WHEELS[tag].compile_core(), dict(reads))
 
 
 def main() -> None:
-    argparse.ArgumentParser(description=__doc__).parse_args()
+    import_package_bare()
+    from rushlight.errors import RushlightError
+
     try:
-        refresh_checkout()
+        refresh()
     except (RushlightError, OSError) as error:
         sys.exit(str(error))
 

@@ -13,7 +13,9 @@ _SYSTEM_ALIASES = {"darwin": "macos", "win32": "windows"}
 
 
 def host_architecture() -> str:
-    machine = platform.machine().lower()
+    # Windows on Arm names its own CPU even to an interpreter that it emulates.
+    is_x86_windows = sys.platform == "win32" and "(AMD64)" in sys.version
+    machine = "amd64" if is_x86_windows else platform.machine().lower()
     return _ARCHITECTURE_ALIASES.get(machine, machine)
 
 

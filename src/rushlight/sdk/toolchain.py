@@ -49,18 +49,12 @@ class Toolchain:
         return Toolchain.zig(platform, f"{architecture}-{_TRIPLES.get(system, system)}")
 
     @staticmethod
-    def for_core(platform: str, libc: str | None = None) -> "Toolchain":
-        architecture, _, system = platform.partition("-")
-        oldest = {"linux": "linux-gnu.2.17", "macos": "macos.11.0", "windows": "windows-gnu"}
-        return Toolchain.zig(platform, f"{architecture}-{oldest.get(system, system)}")
-
-    @staticmethod
     def zig(platform: str, triple: str) -> "Toolchain":
         package = util.find_spec("ziglang")
         if package is None or package.origin is None:
             raise MissingDependencyError(
                 f"Native code for {platform} needs a C compiler. Install Rushlight's `compile` "
-                "extra, or set CC to build for this machine."
+                "extra, which brings ziglang. For a model on this machine, CC can name another."
             )
         zig = shutil.which("zig", path=Path(package.origin).parent)
         program = (zig,) if zig else (sys.executable, "-m", "ziglang")

@@ -36,8 +36,8 @@ def _try_to_open() -> Any:
         return ffi.dlopen(ffi.cast("void *", ctypes.CDLL(str(library))._handle))
     except OSError as error:
         return Unavailable(
-            f"the core library cannot be loaded ({error}). Install Rushlight again on this "
-            "machine, with pip, in a folder from which programs may run."
+            f"the core library cannot be loaded ({error}). Install Rushlight with pip, on 64-bit "
+            "Linux, macOS or Windows, in a folder from which programs may run."
         )
 
 
