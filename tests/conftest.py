@@ -2,8 +2,7 @@ import os
 import random
 import signal
 import sys
-import tempfile
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 
 import numpy as np
 import pytest
@@ -11,6 +10,7 @@ import pytest
 from rushlight.runtime.backends.xnnpack.library import VARIABLE
 from tests.captures import captures_for
 from tests.haste import hasten
+from tests.ledger import empty_ledger
 from tests.needs import CURRENT_XNNPACK, ROOT, need_backend, unavailable
 from tests.vulkan import validation
 
@@ -20,10 +20,9 @@ os.environ.setdefault("RUSHLIGHT_CACHE_DIR", str(ROOT / "build/cache"))
 
 
 def pytest_configure(config):
-    """The tests' record of what they compiled starts empty, and is not the user's."""
-    state = tempfile.TemporaryDirectory(prefix="rushlight-state-")
-    config.add_cleanup(state.cleanup)
-    os.environ["XDG_STATE_HOME"] = state.name
+    session = ExitStack()
+    session.enter_context(empty_ledger())
+    config.add_cleanup(session.close)
 
 
 def pytest_collection_finish():
@@ -47,9 +46,10 @@ def backend(request):
 
 
 @pytest.fixture
-def stranger(monkeypatch, tmp_path_factory):
+def stranger():
     """From here on, the test runs as an account that has compiled nothing."""
-    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("stranger")))
+    with empty_ledger():
+        yield
 
 
 @pytest.fixture

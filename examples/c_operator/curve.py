@@ -26,6 +26,8 @@ def register(library_path: Path) -> type[rushlight.COperator]:
 
         def set_state(self, state: Mapping[str, Any]) -> None:
             self.state, knots = dict(state), state["knots"]
+            if knots.dtype != "float32" or knots.ndim != 1 or len(knots) < 2:
+                raise ValueError("the knots must be a row of two or more float32s")
             self.pointer = library.curve_pack(knots.ctypes.data, len(knots), *state["range"])
             if not self.pointer:
                 raise MemoryError

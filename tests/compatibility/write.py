@@ -15,6 +15,7 @@ from torch import nn
 import rushlight
 from rushlight.runtime.loader import instantiate
 from tests.harness import to_numpy
+from tests.ledger import empty_ledger
 from tests.ptl.calls import Call, save_calls
 
 FIXTURES = Path(__file__).with_name("fixtures")
@@ -79,4 +80,5 @@ def main(folder):
 
 
 if __name__ == "__main__":
-    main(FIXTURES / sys.argv[1])
+    with empty_ledger():
+        main(FIXTURES / sys.argv[1])

@@ -14,6 +14,7 @@ from tests.conformance.journal import Journal
 from tests.conformance.verdicts import NOT_COUNTED, PASSING, Verdict
 from tests.conformance.workers import judge_all
 from tests.harness import BACKENDS, PARTIAL_BACKENDS
+from tests.ledger import empty_ledger
 
 _PAGE = Path(__file__).parents[2] / "docs" / "operators.md"
 _DTYPES = ("float32", "float64", "float16", "int64", "int32", "int16", "int8", "uint8", "bool")
@@ -87,4 +88,5 @@ def main():
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    with empty_ledger():
+        sys.exit(main())

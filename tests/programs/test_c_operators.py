@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import torch
 import rushlight
 from examples.c_operator import export
 from examples.c_operator.curve import register
+from rushlight.format.writer import to_bytes
 from rushlight.runtime import custom_ops
 from rushlight.runtime.kernels import externals
 from tests.harness import assert_matches, compile_and_load, compile_program, save_and_load
@@ -140,6 +142,23 @@ def test_unregistered_it_alone_falls_back_to_a_numpy_function(events):
     model.region_calls.clear()
     assert_matches(model(x), graded(x))
     assert model.region_calls == {"native": 1, "reference": 1}
+
+
+def test_a_file_cannot_make_it_leave_its_buffers(events):
+    file = compile_program(graded, (x := torch.randn(4, 6),), backend="reference").file
+    ((index, call),) = ((i, f) for i, f in enumerate(file.functions) if f.handle)
+
+    def forged(**changes):
+        handle = replace(call.handle, signature=replace(call.handle.signature, **changes))
+        functions = [*file.functions[:index], replace(call, handle=handle)]
+        return replace(file, functions=(*functions, *file.functions[index + 1 :]))
+
+    smaller = replace(call.handle.signature.outputs[0], shape=(1,))
+    with pytest.raises(rushlight.ExecutionError, match="failed with code 2"):
+        rushlight.load(to_bytes(forged(outputs=(smaller,))))(x)
+    custom_ops.find_c_operator("example::curve").outputs = 2
+    with pytest.raises(rushlight.BackendError, match=r"2 output.*gives it 1 and 1"):
+        rushlight.load(to_bytes(file))
 
 
 def test_state_must_be_constant(events):

@@ -28,6 +28,7 @@ from tests.harness import (
     to_numpy,
 )
 from tests.haste import hasten
+from tests.ledger import empty_ledger
 from tests.random_graphs.access import checking_accesses
 from tests.random_graphs.generator import generate
 
@@ -126,4 +127,5 @@ def main():
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    with empty_ledger():
+        sys.exit(main())

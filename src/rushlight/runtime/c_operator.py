@@ -12,13 +12,16 @@ class COperator:
 
     The compiler makes an instance for each use of the operator and saves its get_state(). Loading
     makes one without calling __init__, and calls set_state() once. Generated kernels then call
-    `function` with `pointer`, from any thread and with no Python in between.
+    `function` with `pointer`, from any thread and with no Python in between. The state, and each
+    tensor's dtype and shape, are whatever the file says: check them.
     """
 
     header: ClassVar[Path] = core.FOLDER / "include" / "operator_abi.h"
     """Declares rl_operator and rl_tensor."""
     inputs: ClassVar[int] = 1
     """How many leading arguments are tensors of the call. The rest must be constants."""
+    outputs: ClassVar[int] = 1
+    """How many results `function` writes. A file that gives it fewer is refused."""
     function: Any = None
     """An rl_operator: a function from ctypes or cffi, or its address."""
     pointer: Any = None

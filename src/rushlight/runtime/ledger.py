@@ -19,7 +19,8 @@ def add(digest: bytes) -> None:
     with suppress(OSError):
         if place := folder():
             place.mkdir(0o700, parents=True, exist_ok=True)
-            (place / name).touch(0o600)
+            if _is_own(place.stat()):
+                _create(place / name)
     if not holds(digest):
         _unwritten.add(name)
 
@@ -53,6 +54,13 @@ def folder() -> Path | None:
     roots = os.environ.get("XDG_STATE_HOME", ""), os.path.join(_home(), ".local", "state")
     root = next(filter(os.path.isabs, roots), None)
     return None if root is None else Path(root, "rushlight", "compiled")
+
+
+def _create(entry: Path) -> None:
+    with suppress(FileNotFoundError):
+        if not _is_own(entry.lstat()):
+            entry.unlink()
+    entry.touch(0o600)
 
 
 def _entry_name(digest: bytes) -> str:

@@ -12,12 +12,12 @@ from rushlight.format.program import Library, ProgramFile
 from rushlight.format.verifier import verify
 from rushlight.runtime import cpu
 from rushlight.runtime.backends import vulkan
-from rushlight.runtime.backends.base import Backend, BoundRegion, Callee, Unavailable
+from rushlight.runtime.backends.base import Backend, BoundRegion, Callee, Trust, Unavailable
 from rushlight.runtime.device_array import DeviceArray
 from rushlight.runtime.dispatcher import Dispatcher
 from rushlight.runtime.engine import CompiledEngine
 from rushlight.runtime.model import Model
-from rushlight.runtime.trust import FORBIDDEN, OWN, Trust, decide
+from rushlight.runtime.trust import FORBIDDEN, OWN, decide
 
 
 class Request(NamedTuple):

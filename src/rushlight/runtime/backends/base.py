@@ -24,6 +24,19 @@ class Declined(Exception):
     """A bound region cannot take this one call, and has changed nothing. Its bytecode runs."""
 
 
+class Trust(NamedTuple):
+    """Whether code that the file holds may run, and why."""
+
+    is_granted: bool
+    reason: str
+    digest: bytes | None = None
+    """A stranger's file's, for which a library that the application names may still vouch."""
+
+    def require(self) -> None:
+        if not self.is_granted:
+            raise Unavailable(self.reason)
+
+
 def describe_failure(handle: Handle, code: int, details: Iterable[int]) -> ExecutionError:
     if not 0 < code <= len(handle.failures):
         return ExecutionError(f"The kernel {handle.kernel} failed with code {code}.")

@@ -41,6 +41,13 @@ class CustomBackend:
                 f"no C operator is registered as {name}. Give its class to rushlight.register_op "
                 "before loading."
             )
+        # The operator can check each tensor, but is not told how many there are.
+        inputs, outputs = len(handle.signature.inputs), len(handle.signature.outputs)
+        if inputs != kind.inputs or outputs < kind.outputs:
+            raise BackendError(
+                f"The C operator {name} has {kind.inputs} input(s) and {kind.outputs} output(s), "
+                f"but the file gives it {inputs} and {outputs}. Compile the model again."
+            )
         return _BoundOperator(name, handle, kind, state)
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from rushlight.errors import BackendError
 from rushlight.format.program import Handle, KernelId, Library, Weight
 from rushlight.runtime import cpu
-from rushlight.runtime.backends.base import BoundRegion, Callee, Unavailable
+from rushlight.runtime.backends.base import BoundRegion, Callee, Trust, Unavailable
 from rushlight.runtime.backends.native.library import (
     KernelLibrary,
     LoadError,
@@ -16,7 +16,6 @@ from rushlight.runtime.backends.native.library import (
 from rushlight.runtime.kernels.externals import Externals
 from rushlight.runtime.kernels.pool import shared_pool
 from rushlight.runtime.kernels.region import NativeRegion
-from rushlight.runtime.trust import REMEDY, Trust
 
 _NAME_THE_LIBRARY = (
     "the model was saved with its kernels in a separate library. "
@@ -93,7 +92,8 @@ class NativeBackend:
             if self._trust.is_granted or files is None or self._trust.digest in files
         ]
         if holders and not willing:
-            raise Unavailable(f"{', '.join(holders)} was saved with another file. {REMEDY}")
+            names = ", ".join(holders)
+            raise Unavailable(f"{names} was saved with another file, and {self._trust.reason}")
         return willing
 
     def _wrong_machine(self, libraries: Sequence[Library]) -> Unavailable:
