@@ -165,6 +165,7 @@ def test_inspect(cli):
     assert "input x float32 [rows, 3]" in printed
     assert "dynamic rows 1..8" in printed
     assert "runs on native" in printed
+    assert "native will run: this account compiled this file" in printed
     assert json.loads(cli("inspect", "shifted.rush", "--json").out) == rushlight.inspect(
         "shifted.rush"
     )

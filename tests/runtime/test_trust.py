@@ -5,6 +5,7 @@ import pickle
 import shutil
 import subprocess
 import sys
+import warnings
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -273,3 +274,20 @@ def test_a_pickle_carries_leave_for_its_own_file_alone(program, monkeypatch):
     monkeypatch.setattr("rushlight.runtime.pickling._fingerprint", lambda _: fingerprint)
     with pytest.raises(rushlight.FileError, match="has changed"):
         pickle.loads(pickled)
+
+
+def test_inspect_foresees_what_load_does_and_gives_its_reason(program, path):
+    (library,) = program.file.libraries
+    foreign = replace(program.file, libraries=(replace(library, platform="mips-plan9"),))
+    rushlight.Program(foreign, "", []).save("foreign.rush")
+    cases = {
+        path: "this account compiled",
+        "foreign.rush": "machine code for mips-plan9",
+        to_bytes(replace(program.file, version="2")): FLAG,
+    }
+    for source, reason in cases.items():
+        (tier,) = rushlight.inspect(source)["tiers"]
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            assert (tier["backend"], tier["runs_on"]) == ("native", ran_on(rushlight.load(source)))
+        assert reason in tier["reason"]
+        assert [tier["reason"] in str(x.message) for x in caught] == [True] * (source != path)

@@ -13,6 +13,7 @@ from rushlight.cli.options import spliced
 from rushlight.cli.report import print_report
 from rushlight.errors import FileError
 from rushlight.format.reader import read_program
+from rushlight.runtime import ledger
 
 
 @spliced
@@ -41,6 +42,12 @@ def command(
     terminal.say()
     for note in (*program.check_notes, *program.target_notes):
         terminal.say(note)
+    has_code = program.file.libraries or program.file.has_regions_on("vulkan")
+    if has_code and (problem := ledger.problem()):
+        terminal.warn(
+            f"This account cannot record that it compiled {output} ({problem}), "
+            "so the file's code will run only with --allow-native."
+        )
 
 
 def _check_destinations(source: str, output: Path, kernels: Path | None) -> None:

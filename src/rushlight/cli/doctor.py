@@ -2,14 +2,14 @@
 
 import os
 import platform
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from importlib import metadata
 
 from rushlight import __version__
 from rushlight.cli import terminal
 from rushlight.errors import MissingDependencyError, RushlightError
-from rushlight.runtime import cpu
+from rushlight.runtime import cpu, ledger
 from rushlight.runtime.backends import vulkan
 from rushlight.runtime.backends.base import Unavailable
 from rushlight.runtime.backends.vulkan import settings
@@ -18,7 +18,7 @@ from rushlight.runtime.loader import BACKENDS, Request
 
 
 def command() -> None:
-    """Say which backends work here, and how to get the rest."""
+    """Say which backends work here, how to get the rest, and which tier a file runs on."""
     terminal.say(f"Rushlight {__version__}, Python {platform.python_version()}", "bold")
     details = {"native": _native, "xnnpack": _xnnpack, "vulkan": _vulkan}
     running = {
@@ -37,6 +37,22 @@ def command() -> None:
         terminal.say()
         terminal.say(title, "bold")
         terminal.table(((name, *_outcome(check)) for name, check in checks.items()), "<<<")
+    terminal.say()
+    terminal.say("Which tier a file's native regions run on", "bold")
+    terminal.table(_tiers(), "<<<")
+
+
+def _tiers() -> Iterator[tuple[str, str, str]]:
+    own = "compiled by this account"
+    if os.name != "posix":
+        yield own, "portable", "this system does not load machine code"
+    elif problem := ledger.problem():
+        yield own, "portable", f"no record of them can be kept ({problem})"
+    else:
+        yield own, "native", f"trusted by their record in {ledger.folder()}"
+    yield "compiled by anyone else", "portable", "not trusted, unless you give --allow-native"
+    yield "with no code for this CPU", "portable", f"it needs `--target {cpu.host_platform()}`"
+    yield "of format 1, if not native", "reference", "it has no steps until `rushlight upgrade`"
 
 
 def _outcome(check: Callable[[], str]) -> tuple[str, str]:

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from rushlight.cli import options, page, terminal
-from rushlight.cli.report import print_mobile_report, print_report
+from rushlight.cli.report import print_mobile_report, print_report, print_tiers
 from rushlight.errors import InputError
 from rushlight.format.atomic import atomic_write
 from rushlight.format.listing import disassemble
@@ -29,7 +29,7 @@ def command(
         Path | None, typer.Option(metavar="TRACE", help="For the page: what `profile -o` wrote.")
     ] = None,
 ) -> None:
-    """Show a file's methods and where they run, without running any code from it."""
+    """Show a file's methods and where they will run, without running any code from it."""
     if profile and not html:
         raise typer.BadParameter("--profile needs --html")
     if html:
@@ -41,7 +41,8 @@ def command(
     elif is_pytorch_file(file):
         print_mobile_report(file, inspect(file))
     else:
-        print_report(file, read_verified(file))
+        print_report(file, program := read_verified(file))
+        print_tiers(program)
 
 
 def _write_page(file: Path, path: Path, profile: Path | None) -> None:

@@ -10,7 +10,9 @@ from rushlight.cli.inputs import leaves
 from rushlight.format import outline
 from rushlight.format.program import Method, ProgramFile, TensorSpec, Tree, TreeKind
 from rushlight.format.sizes import describe
+from rushlight.runtime.tiers import foresee
 
+TIERS_TITLE = "On this machine, for this account"
 _STATES_SHOWN = 6
 
 
@@ -22,6 +24,12 @@ def print_report(path: Path, program: ProgramFile) -> None:
         terminal.say()
         terminal.say(method.name, "bold")
         terminal.table((*describe_interface(method), *describe_placement(method)), "<<<")
+
+
+def print_tiers(program: ProgramFile) -> None:
+    terminal.say()
+    terminal.say(TIERS_TITLE, "bold")
+    terminal.table(describe_tiers(program), "<<")
 
 
 def print_mobile_report(path: Path, report: dict[str, Any]) -> None:
@@ -57,6 +65,12 @@ def describe_contents(program: ProgramFile) -> Iterator[tuple[str, str]]:
         yield "objects", f"{count} on {backend}"
     if assets := [name for name in program.assets if name != outline.ASSET]:
         yield "assets", ", ".join(assets)
+
+
+def describe_tiers(program: ProgramFile) -> Iterator[tuple[str, str]]:
+    for backend, runs_on, reason in foresee(program):
+        instead = "" if runs_on == backend else f" in place of {backend}"
+        yield runs_on, f"will run{instead}: {reason}"
 
 
 def describe_interface(method: Method) -> Iterator[tuple[str, str, str]]:

@@ -17,6 +17,7 @@ from rushlight.format.program import (
 )
 from rushlight.format.sizes import Size
 from rushlight.format.sizes import describe as describe_size
+from rushlight.runtime.tiers import foresee
 
 
 def describe(program: ProgramFile) -> dict[str, Any]:
@@ -47,6 +48,7 @@ def describe(program: ProgramFile) -> dict[str, Any]:
             {"platform": each.platform, "levels": [*each.levels], "embedded": each.code is not None}
             for each in program.libraries
         ],
+        "tiers": [tier._asdict() for tier in foresee(program)],
         "states": states,
         "assets": {name: len(data) for name, data in program.assets.items()},
         "methods": {method.name: _method(method, program) for method in program.methods},

@@ -9,7 +9,13 @@ from pathlib import Path
 from rushlight.cli.page.graph import Graph
 from rushlight.cli.page.markup import Html, table, tag
 from rushlight.cli.page.memory import memory_plans
-from rushlight.cli.report import describe_contents, describe_interface, describe_placement
+from rushlight.cli.report import (
+    TIERS_TITLE,
+    describe_contents,
+    describe_interface,
+    describe_placement,
+    describe_tiers,
+)
 from rushlight.cli.terminal import with_unit
 from rushlight.errors import FileError
 from rushlight.format import outline
@@ -41,6 +47,8 @@ def render(path: Path, program: ProgramFile, profile: Path | None) -> str:
         tag("p", f"{path.name}, version {program.version}, {with_unit(path.stat().st_size, 'B')}"),
         table(describe_contents(program)),
         tag("details", tag("summary", "Largest weights"), table(weights)),
+        tag("h2", TIERS_TITLE),
+        table(describe_tiers(program)),
         *_profile_section(profiled, times),
         *(
             tag("section", *_method(program, method, graph))
