@@ -39,7 +39,7 @@ def ours(mode: str | None) -> Engine:
     path = BUILD / f"language-{mode or 'fp32'}.rush"
     if not path.exists():
         rushlight.compile(f"hf:{MODEL}", quantize=mode).save(path)
-    model = rushlight.load(path, threads=THREADS, strict=True)
+    model = rushlight.load(path, threads=THREADS, allow_native=True, strict=True)
     return Engine(
         path, lambda ids, at: model.run("prefill" if len(ids) > 1 else "decode", np.array(ids), at)
     )
