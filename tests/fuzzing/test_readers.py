@@ -33,7 +33,7 @@ def test_a_thousand_truncations_and_bit_flips_give_no_wrong_answer(path, fewest_
     """A .rush file has no byte that goes unchecked. A zip archive has many that nothing reads."""
     data, generator, refused = path.read_bytes(), random.Random(0), 0
     method, args, result = load_calls(path.with_suffix(".npz"))[0]
-    assert_matches(rushlight.load(data).run(method, *args), result)
+    assert_matches(rushlight.load(data, allow_native=True).run(method, *args), result)
     for trial in range(1000):
         position, damaged = generator.randrange(len(data)), bytearray(data)
         damaged[position] ^= 1 << generator.randrange(8)
