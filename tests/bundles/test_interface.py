@@ -120,8 +120,8 @@ def test_the_command_and_the_classifier_example(tmp_path, capsys):
 
 def test_what_cannot_be_bundled_is_named(tmp_path):
     x = (torch.randn(8),)
-    with pytest.raises(rushlight.CompileError, match=r"cannot run:\n.*fft.*test_interface.py"):
-        compile_program(lambda x: torch.fft.rfft(x).abs(), x).bundle(tmp_path / "out")
+    with pytest.raises(rushlight.CompileError, match=r"cannot run:\n.*_qr.*test_interface.py"):
+        compile_program(lambda x: torch.linalg.qr(x.view(4, 2)).R, x).bundle(tmp_path / "out")
     with pytest.raises(rushlight.CompileError, match="cannot use the xnnpack backend"):
         compile_program(torch.relu, x, backend="xnnpack+native").bundle(tmp_path / "out")
     with pytest.raises(rushlight.CompileError, match="prefixes its C functions"):

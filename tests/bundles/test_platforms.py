@@ -13,11 +13,11 @@ from tests.captures import CapturedOnce
 from tests.harness import TARGETS, as_module, assert_matches, compile_program, to_numpy
 from tests.native.workloads import WORKLOADS, perceptron
 from tests.needs import need_program
-from tests.operators.checking import assert_close, exported
+from tests.operators.checking import assert_close, exported, with_real_ports
 from tests.operators.table import CASES
 
 LARGE = pytest.mark.large
-ROWS = [case for case in CASES if not case.reference_only]
+ROWS = [with_real_ports(case) for case in CASES if not case.reference_only]
 EMULATED = ["aarch64-linux", pytest.param("riscv64-linux", marks=LARGE), "wasm32-wasi"]
 WHOLE = pytest.param(1, marks=LARGE, id="whole")
 

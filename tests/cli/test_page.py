@@ -28,7 +28,7 @@ def loaded(page, fragment=""):
 
 class Spectrum(nn.Module):
     def forward(self, x):
-        return torch.fft.rfft(x).abs()
+        return torch.linalg.svdvals(x)
 
 
 @pytest.mark.slow
@@ -50,7 +50,7 @@ def test_the_page_shows_backends_transfers_reasons_memory_and_a_profile(cli, bac
         "node transfer",
         "<rect",
         "Profile of",
-        "_fft_r2c",
+        "_linalg_svd",
     ):
         assert part in document
     assert document.count("<details open") == written.count("<details open") + 1

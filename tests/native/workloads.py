@@ -67,6 +67,14 @@ def sparse():
     return layers, (torch.randn(1, 67, 15, 13) - 1,)
 
 
+def spectra():
+    def there_and_back(*signals):
+        return [torch.fft.irfft(torch.fft.rfft(x) * 1j, x.shape[-1]) for x in signals]
+
+    wide = torch.randn(2, 4106, dtype=torch.float64)
+    return there_and_back, (torch.randn(301, 240), torch.randn(19, 37), torch.randn(3**7), wide)
+
+
 class Counter(nn.Module):
     def __init__(self):
         super().__init__()
@@ -77,4 +85,4 @@ class Counter(nn.Module):
         return x * self.total
 
 
-WORKLOADS = (convolutions, mobile, perceptron, attention, loops, sparse)
+WORKLOADS = (convolutions, mobile, perceptron, attention, loops, sparse, spectra)

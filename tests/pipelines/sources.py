@@ -30,8 +30,8 @@ on_reference = _on("reference")
 """The backends that these do not name are for `-m large`."""
 
 
-def check(module, *calls, backend, shapes=None, archive=None, is_whole=True):
-    """Through a .pt2 file if `archive` is a folder. `is_whole` is False where NumPy has a part.
+def check(module, *calls, backend, shapes=None, archive=None):
+    """Through a .pt2 file if `archive` is a folder.
 
     A native file is run on the reference backend too, which spares a compile.
     """
@@ -53,8 +53,5 @@ def check(module, *calls, backend, shapes=None, archive=None, is_whole=True):
         for model in models.values():
             assert_matches(model(*to_numpy(call)), expected)
     for name, model in models.items():
-        if is_whole or name != "native":
-            assert_ran_on(model, name, calls=len(calls))
-        else:
-            assert model.region_calls["native"] >= len(calls)
+        assert_ran_on(model, name, calls=len(calls))
     return models[backend]

@@ -8,7 +8,7 @@ from torch.export import Dim
 import rushlight
 from tests.compiler.graphs import Net
 from tests.harness import Function, compile_and_load
-from tests.pipelines.sources import check, on_every_backend, on_reference
+from tests.pipelines.sources import check, on_every_backend, on_native
 
 randn = torch.randn
 SAMPLES = Dim("samples", min=33)
@@ -25,10 +25,10 @@ def test_a_complex_mask_from_a_recurrent_layer(backend):
 
     net = Net(enhance, memory=nn.GRU(17, 8, batch_first=True), mask=nn.Linear(8, 34))
     calls = [(randn(1, samples),) for samples in (100, 131, 33, 64)]
-    check(net, *calls, backend=backend, shapes=(({1: SAMPLES},),), is_whole=False)
+    check(net, *calls, backend=backend, shapes=(({1: SAMPLES},),))
 
 
-@on_reference
+@on_native
 @pytest.mark.large
 def test_the_options_of_both_transforms(backend):
     def there_and_back(x):
@@ -48,7 +48,7 @@ def test_the_options_of_both_transforms(backend):
 
     calls = [(randn(shape),) for shape in ((2, 100), (1, 57), (3, 36))]
     shapes = (({0: Dim("batch", min=1), 1: SAMPLES},),)
-    check(Function(there_and_back), *calls, backend=backend, shapes=shapes, is_whole=False)
+    check(Function(there_and_back), *calls, backend=backend, shapes=shapes)
 
 
 def test_an_exported_inverse_takes_any_number_of_frames(tmp_path):

@@ -15,6 +15,8 @@ INT64: DType = np.dtype("int64")
 FLOAT16: DType = np.dtype("float16")
 FLOAT32: DType = np.dtype("float32")
 FLOAT64: DType = np.dtype("float64")
+COMPLEX64: DType = np.dtype("complex64")
+COMPLEX128: DType = np.dtype("complex128")
 
 DTYPE_OF_CODE: dict[int, DType] = {
     0: UINT8,
@@ -25,14 +27,23 @@ DTYPE_OF_CODE: dict[int, DType] = {
     5: FLOAT16,
     6: FLOAT32,
     7: FLOAT64,
-    9: np.dtype("complex64"),
-    10: np.dtype("complex128"),
+    9: COMPLEX64,
+    10: COMPLEX128,
     11: BOOL,
     27: np.dtype("uint16"),
     28: np.dtype("uint32"),
     29: np.dtype("uint64"),
 }
 CODE_OF_DTYPE: dict[DType, int] = {dtype: code for code, dtype in DTYPE_OF_CODE.items()}
+
+
+def complex_type(dtype: DType) -> DType:
+    return np.promote_types(dtype, COMPLEX64)
+
+
+def real_type(dtype: DType) -> DType:
+    """That of a complex number's parts. Any other type is its own."""
+    return np.finfo(dtype).dtype if dtype.kind == "c" else dtype
 
 
 def raw_bytes(array: Array) -> Array:

@@ -1,5 +1,5 @@
 import torch
-from torch import fft, linalg
+from torch import linalg
 
 from tests.operators.table import case, values
 
@@ -14,6 +14,7 @@ def factorisations(a, b):
         *(linalg.lu(b), torch.lu_unpack(lu, pivots), linalg.lu_solve(lu, pivots, b, adjoint=True)),
         *(lower, gram.cholesky(True), b.cholesky_solve(lower), lower.cholesky_inverse()),
         *(linalg.solve_triangular(lower, b.mT, upper=False, left=False), b.triangular_solve(gram)),
+        *(a.matrix_exp(), (a / 64).matrix_exp()),
     ]
 
 
@@ -22,7 +23,7 @@ def spectra(a, b):
     u, singular, vh = linalg.svd(b, full_matrices=False)
     spectrum, vectors = linalg.eigh(a @ a.mT + torch.eye(4))
     return [
-        *(linalg.qr(b), linalg.pinv(b), (a / 4).matrix_exp(), singular, spectrum),
+        *(linalg.qr(b), linalg.pinv(b), singular, spectrum),
         # Each vector's sign is free.
         *(u.abs(), vh.abs(), vectors.abs()),
     ]
@@ -36,14 +37,3 @@ def singular_inverse(a):
 @case(torch.eye(3), refused=[((-torch.eye(3),), "positive-definite")])
 def indefinite_cholesky(a):
     return linalg.cholesky(a)
-
-
-@case(values(3, 20), resized=(values(2, 35),), reference_only=True)
-def fourier_transforms(x):
-    spectrum = fft.rfft(x)
-    frames = torch.stft(x, 8, 3, window=torch.hann_window(8), return_complex=True)
-    return [
-        *(spectrum, spectrum.abs(), spectrum.real, spectrum.imag, spectrum.conj() * spectrum),
-        *(fft.irfft(spectrum, norm="ortho"), fft.fft2(x), fft.ifft(spectrum), frames.abs() ** 2),
-        torch.view_as_real(torch.view_as_complex(x[:, :2].clone()) * torch.polar(x[:, 2], x[:, 3])),
-    ]

@@ -29,6 +29,11 @@ class Coverage:
         for value in (*operands(node), *node.outputs):
             if value.dtype.name not in _DTYPES:
                 return f"it has no {value.dtype}"
+        if (
+            node.op == "aten::view.dtype"
+            and node.operand.dtype.itemsize != node.output.dtype.itemsize
+        ):
+            return f"it cannot regroup the bytes of {node.operand.dtype} as {node.output.dtype}"
         key = node.op, argument_key(map_leaves([node.args, [*node.outputs]], _described))
         if key not in self._reasons:
             self._reasons[key] = why_not_lowerable(node) or self._why_not_alone(node)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from rushlight.compiler.ir.symbolic import Dim
-from rushlight.format.dtypes import DType
+from rushlight.format.dtypes import DType, real_type
 
 
 class Home(Enum):
@@ -25,6 +25,14 @@ class Buffer:
     """Which input, output or weight it is."""
     slack: int = 0
     """Bytes past its end that must be safe to read."""
+
+    @staticmethod
+    def holding(
+        dtype: DType, count: Dim, home: Home = Home.TEMPORARY, position: int = 0
+    ) -> "Buffer":
+        """For elements of any type. A complex one is a pair of reals."""
+        parts = 2 if dtype.kind == "c" else 1
+        return Buffer(real_type(dtype), count * parts, home, position)
 
     @property
     def nbytes(self) -> Dim:

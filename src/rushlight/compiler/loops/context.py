@@ -8,9 +8,17 @@ from typing import TypeAlias
 from rushlight.compiler.ir.graph import Constant, Node
 from rushlight.compiler.ir.symbolic import Dim, Shape, hint, is_at_most, prod
 from rushlight.compiler.loops.buffers import Buffer, Home
+from rushlight.compiler.loops.complex_numbers import real_nest
 from rushlight.compiler.loops.encoding import grid_of
 from rushlight.compiler.loops.fields import Field
-from rushlight.compiler.loops.indices import Indices, position_of, positions_of, variable, with_item
+from rushlight.compiler.loops.indices import (
+    Indices,
+    fresh_integer,
+    position_of,
+    positions_of,
+    variable,
+    with_item,
+)
 from rushlight.compiler.loops.scalars import (
     QUICK_OPS,
     TRUE,
@@ -30,7 +38,7 @@ from rushlight.compiler.loops.scalars import (
 )
 from rushlight.compiler.loops.schedule import schedule
 from rushlight.compiler.loops.steps import Allocate, Check, Nest, Repeat, Step, Store
-from rushlight.format.dtypes import BOOL, INT64, DType
+from rushlight.format.dtypes import BOOL, INT64, UINT8, DType
 
 Order: TypeAlias = Sequence[int] | None
 
@@ -47,6 +55,8 @@ class Context:
         self.weights: dict[Constant, Field] = {}
         self.zero_padded: dict[Hashable, tuple[Field, list[Dim]]] = {}
         """By a field's variables and body: the image inside it, and the zeros before that."""
+        self.scratch = Buffer(UINT8, fresh_integer().dim)
+        """Working memory for one step at a time."""
         self._copies: ChainMap[Hashable, Field] = ChainMap()
 
     @property
@@ -65,7 +75,7 @@ class Context:
     def emit(self, *steps: Step) -> None:
         for step in steps:
             step.label = f"{self.node.op} {self.node.origin.module}".strip()
-        self.steps += steps
+            self.steps.append(real_nest(step) if isinstance(step, Nest) else step)
 
     @contextmanager
     def nested(self) -> Iterator[list[Step]]:
@@ -94,16 +104,18 @@ class Context:
         if constant not in self.weights:
             shape, layout = constant.data.shape, constant.layout
             count = layout.stored_count(shape) if layout else constant.numel
-            buffer = Buffer(constant.dtype, count, Home.WEIGHT, len(self.weights))
+            buffer = Buffer.holding(constant.dtype, count, Home.WEIGHT, len(self.weights))
             self.weights[constant] = (
-                Field.over_panels(buffer, shape, layout) if layout else Field.over(buffer, shape)
+                Field.over_panels(buffer, shape, layout)
+                if layout
+                else Field.typed_over(buffer, constant.dtype, shape)
             )
         return self.weights[constant]
 
     def allocate(self, dtype: DType, shape: Sequence[Dim], order: Order = None) -> Field:
-        buffer = Buffer(dtype, prod(shape))
+        buffer = Buffer.holding(dtype, prod(shape))
         self.emit(Allocate(buffer))
-        return Field.over(buffer, shape, order)
+        return Field.typed_over(buffer, dtype, shape, order)
 
     def allocate_for(self, field: Field, order: Order = None) -> tuple[Field, Field, Field]:
         """New memory, what to write there, and the field as it is then read.
@@ -128,7 +140,10 @@ class Context:
         assert isinstance(target.body, Load)
         axes = sorted(range(target.rank), key=lambda axis: -abs(hint(target.stride(axis) or 0)))
         value = source.broadcast_at(positions_of(target.variables)).to(target.dtype)
-        self.emit(*schedule(target.permute(axes).variables, Store(target.body, value)))
+        nest = real_nest(
+            Nest(target.permute(axes).variables, Store(target.body, value), target.rank)
+        )
+        self.emit(*schedule(nest.variables, nest.store))
 
     def copy(self, field: Field, order: Order = None) -> Field:
         """The field in new memory, which the caller may write to."""
@@ -206,9 +221,10 @@ def is_quick(field: Field) -> bool:
 
 
 def is_whole_buffer(field: Field, order: Order = None) -> bool:
-    if not isinstance(field.body, Load) or field.body.buffer.count != prod(field.shape):
+    count = Buffer.holding(field.dtype, prod(field.shape)).count
+    if not isinstance(field.body, Load) or field.buffer.count != count:
         return False
-    expected = Field.over(field.body.buffer, field.shape, order)
+    expected = Field.typed_over(field.buffer, field.dtype, field.shape, order)
     return expected[positions_of(field.variables)] is field.body
 
 

@@ -18,6 +18,7 @@ from rushlight.compiler.ir.symbolic import (
     symbols_of,
 )
 from rushlight.compiler.loops.buffers import Buffer
+from rushlight.compiler.loops.complex_numbers import from_parts, part_of, spelled_out
 from rushlight.compiler.loops.encoding import grid_of
 from rushlight.compiler.loops.indices import (
     Indices,
@@ -36,7 +37,6 @@ from rushlight.compiler.loops.scalars import (
     Index,
     Load,
     Lookup,
-    Number,
     Reduce,
     Scalar,
     as_dim,
@@ -49,7 +49,7 @@ from rushlight.compiler.loops.scalars import (
     rewrite,
     substitute,
 )
-from rushlight.format.dtypes import FLOAT32, INT64, DType
+from rushlight.format.dtypes import FLOAT32, FLOAT64, INT64, DType
 from rushlight.format.layouts import PANEL_WIDTH, Panels
 from rushlight.reference.ops.promotion import arithmetic_type
 
@@ -75,6 +75,15 @@ class Field:
         axes = range(len(shape)) if order is None else order
         sizes = [shape[axis] for axis in axes]
         return Field.of(shape, lambda i: load(buffer, flatten_index([i[a] for a in axes], sizes)))
+
+    @staticmethod
+    def typed_over(
+        buffer: Buffer, dtype: DType, shape: Sequence[Dim], order: Sequence[int] | None = None
+    ) -> Field:
+        """As `over`, for a buffer that is `holding` elements of this type."""
+        if dtype.kind != "c":
+            return Field.over(buffer, shape, order)
+        return Field.over(buffer, [*shape, 2], order and [*order, len(shape)]).as_complex()
 
     @staticmethod
     def over_panels(buffer: Buffer, shape: tuple[int, ...], layout: Panels) -> Field:
@@ -131,6 +140,13 @@ class Field:
     def widened(self) -> Field:
         return self.to(arithmetic_type(self.dtype))
 
+    def as_real(self) -> Field:
+        """A complex field, with its parts on a new last axis."""
+        return Field.of([*self.shape, 2], lambda i: part_of(self[i[:-1]], i[-1]))
+
+    def as_complex(self) -> Field:
+        return Field.of(self.shape[:-1], lambda i: from_parts(self[(*i, 0)], self[(*i, 1)]))
+
     def permute(self, axes: Sequence[int]) -> Field:
         return Field(tuple(self.variables[axis] for axis in axes), self.body)
 
@@ -175,11 +191,15 @@ def _matching_axes(old: Shape, new: Shape) -> list[tuple[slice, slice]]:
     return groups
 
 
-def number(value: Field | Expr | Number, dtype: DType) -> Scalar:
+def number(value: Field | Expr | complex, dtype: DType) -> Scalar:
     """An operator's Scalar argument, however it arrived."""
     if isinstance(value, Field):
         return value[(0,) * value.rank].to(dtype)
-    return index(value).to(dtype) if isinstance(value, Expr) else const(value, dtype)
+    if isinstance(value, Expr):
+        return index(value).to(dtype)
+    if isinstance(value, int | float):
+        return const(value, dtype)
+    return spelled_out(from_parts(const(value.real, FLOAT64), const(value.imag, FLOAT64)).to(dtype))
 
 
 def lookup(position: Scalar, size: Dim, element: Callable[[Dim], Scalar]) -> Scalar:

@@ -12,6 +12,7 @@ from rushlight.compiler.ir.operators import If, Loop
 from rushlight.compiler.ir.symbolic import Dim, as_symbol, minimum, symbols_of
 from rushlight.compiler.loops.buffers import Buffer, Home
 from rushlight.compiler.loops.chains import ATTENTION, with_attention_joined
+from rushlight.compiler.loops.complex_numbers import spelled_out
 from rushlight.compiler.loops.context import Context, is_quick, is_whole_buffer
 from rushlight.compiler.loops.fields import Field, number
 from rushlight.compiler.loops.indices import Indices, flatten_index, positions_of
@@ -68,13 +69,13 @@ class _Lowering:
         self._readers: Counter[Value] = Counter()
         self._inputs = set(inputs)
         for position, value in enumerate(inputs):
-            buffer = Buffer(value.dtype, value.numel, Home.INPUT, position)
-            self.define(value, Field.over(buffer, value.shape))
+            buffer = Buffer.holding(value.dtype, value.numel, Home.INPUT, position)
+            self.define(value, Field.typed_over(buffer, value.dtype, value.shape))
 
     def define(self, value: Value, field: Field) -> None:
         if field.shape != value.shape:
             field = Field.of(value.shape, field.__getitem__)
-        field = field.to(value.dtype)
+        field = field.to(value.dtype).map(spelled_out)
         self._fields[value] = replace(field, is_number=value.is_scalar)
 
     def read(self, value: Value) -> Field:
@@ -207,8 +208,7 @@ class _Lowering:
 
     def _lower_if(self, node: Node, choice: If) -> None:
         self._store_captured(node)
-        buffers = [Buffer(output.dtype, output.numel) for output in node.outputs]
-        targets = [Field.over(b, v.shape) for b, v in zip(buffers, node.outputs, strict=True)]
+        buffers = [Buffer.holding(output.dtype, output.numel) for output in node.outputs]
         sides = []
         for block in node.blocks:
             with self.context.nested() as steps:
@@ -218,11 +218,13 @@ class _Lowering:
                     self._bind_sizes(node, output, result)
                 for buffer, result in zip(buffers, results, strict=True):
                     self.context.emit(Allocate(buffer))
-                    self.context.assign(Field.over(buffer, result.shape), result)
+                    self.context.assign(
+                        Field.typed_over(buffer, result.dtype, result.shape), result
+                    )
             sides.append(steps)
         self.context.emit(Choose(self._condition(choice.condition), *sides))
-        for output, target in zip(node.outputs, targets, strict=True):
-            self.define(output, target)
+        for output, buffer in zip(node.outputs, buffers, strict=True):
+            self.define(output, Field.typed_over(buffer, output.dtype, output.shape))
 
     def _lower_loop(self, node: Node, loop: Loop) -> None:
         context = self.context

@@ -18,7 +18,7 @@ from rushlight.compiler.ir import symbolic
 from rushlight.compiler.ir.symbolic import Dim, Expr, Symbol, hint, is_at_most, symbols_of
 from rushlight.compiler.loops.buffers import Buffer, Home
 from rushlight.compiler.loops.indices import recombine
-from rushlight.format.dtypes import BOOL, FLOAT16, FLOAT32, INT64, DType
+from rushlight.format.dtypes import BOOL, FLOAT16, FLOAT32, INT64, DType, complex_type, real_type
 
 Number: TypeAlias = bool | int | float
 Operand: TypeAlias = "Scalar | Number"
@@ -102,6 +102,8 @@ class Scalar(metaclass=_Interned):
         return apply("neg", self)
 
     def __abs__(self) -> Scalar:
+        if self.dtype.kind == "c":
+            return Op("abs", real_type(self.dtype), (self,))
         return apply("abs", self) if self.dtype.kind in "fi" else self
 
     def __invert__(self) -> Scalar:
@@ -111,6 +113,7 @@ class Scalar(metaclass=_Interned):
 @dataclass(eq=False)
 class Const(Scalar):
     value: Number
+    """It is real, whatever the dtype."""
     dtype: DType
 
 
@@ -138,6 +141,16 @@ class Load(Scalar):
 
     def rebuild(self, children: list[Scalar], dims: list[Dim]) -> Scalar:
         return load(self.buffer, dims[0])
+
+
+class Pair(Load):
+    """Two neighbouring reals, read as a complex number. No step holds one."""
+
+    def __post_init__(self) -> None:
+        self.dtype, self.dims = complex_type(self.buffer.dtype), (self.offset,)
+
+    def rebuild(self, children: list[Scalar], dims: list[Dim]) -> Scalar:
+        return Pair(self.buffer, recombine(dims[0]))
 
 
 @dataclass(eq=False)
@@ -220,7 +233,7 @@ class Reduce(Scalar):
 def const(value: Number, dtype: DType) -> Const:
     """The value as a cast would leave it: rounded, truncated or wrapped."""
     with np.errstate(all="ignore"):
-        return Const(np.asarray(value).astype(dtype).item(), dtype)
+        return Const(np.asarray(value).astype(dtype).real.item(), dtype)
 
 
 TRUE = const(True, BOOL)
@@ -275,7 +288,7 @@ def within(position: Dim, start: Dim, stop: Dim) -> Scalar:
 
 
 def is_nan(x: Scalar) -> Scalar:
-    return x.differs(x) if x.dtype.kind == "f" else FALSE
+    return x.differs(x) if x.dtype.kind in "fc" else FALSE
 
 
 def identity_of(combine: Combine, dtype: DType) -> Const:

@@ -102,6 +102,30 @@ class Sort(Step):
 
 
 @dataclass(eq=False)
+class Fourier(Step):
+    """The discrete Fourier transform of each dense row, unscaled, in float32 or float64."""
+
+    source: Buffer
+    target: Buffer
+    scratch: Buffer
+    """Its size is a symbol, which the backend binds to what it finds that it needs."""
+    rows: Dim
+    length: Dim
+    is_real: bool
+    """Whether the signal is. If so, the spectrum holds only its first length // 2 + 1 bins."""
+    is_inverse: bool
+
+    def flops(self) -> Dim:
+        return self.rows * self.length * hint(self.length).bit_length() * (2 if self.is_real else 5)
+
+    def traffic(self) -> Dim:
+        return self.source.nbytes + self.target.nbytes
+
+    def buffers(self) -> list[Buffer]:
+        return [self.source, self.target, self.scratch]
+
+
+@dataclass(eq=False)
 class CallOut(Step):
     """Calls a region of another backend, and fails the call if that fails."""
 

@@ -4,13 +4,9 @@ import math
 
 import numpy as np
 
-from rushlight.format.dtypes import Array, DType
+from rushlight.format.dtypes import Array, DType, complex_type
 from rushlight.reference.ops.operands import Ints, cast
 from rushlight.reference.ops.registry import operator
-
-
-def _complex_type(dtype: DType) -> DType:
-    return np.promote_types(dtype, np.complex64)
 
 
 def _normalized(unscaled: Array, sizes: Ints, normalization: int, dtype: DType) -> Array:
@@ -28,7 +24,7 @@ def complex_to_complex(x: Array, dims: Ints, normalization: int, forward: bool) 
 def real_to_complex(x: Array, dims: Ints, normalization: int, onesided: bool) -> Array:
     result = np.fft.rfftn(x, axes=dims) if onesided else np.fft.fftn(x, axes=dims)
     sizes = [x.shape[dim] for dim in dims]
-    return _normalized(result, sizes, normalization, _complex_type(x.dtype))
+    return _normalized(result, sizes, normalization, complex_type(x.dtype))
 
 
 @operator("_fft_c2r")
@@ -40,7 +36,7 @@ def complex_to_real(x: Array, dims: Ints, normalization: int, last_size: int) ->
 
 @operator("complex")
 def from_parts(real: Array, imaginary: Array) -> Array:
-    result = np.empty(np.broadcast_shapes(real.shape, imaginary.shape), _complex_type(real.dtype))
+    result = np.empty(np.broadcast_shapes(real.shape, imaginary.shape), complex_type(real.dtype))
     result.real, result.imag = real, imaginary
     return result
 

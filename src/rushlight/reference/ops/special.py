@@ -40,6 +40,15 @@ def lgamma(x: Array) -> Array:
     return np.fromiter(map(one, x.ravel().tolist()), np.float64, x.size).reshape(x.shape)
 
 
+def log1p(x: Array) -> Array:
+    """NumPy's loses the real part of a small complex number."""
+    result: Array = np.log1p(x)
+    if x.dtype.kind != "c":
+        return result
+    real = np.log1p(x.real * (2 + x.real) + x.imag * x.imag) / 2
+    return np.where(np.abs(x) < 0.5, real + 1j * result.imag, result)
+
+
 def _squash(magnitude: Array) -> Array:
     """Maps [0, inf) onto [-1, 1)."""
     return (magnitude - _PIVOT) / (magnitude + _PIVOT)

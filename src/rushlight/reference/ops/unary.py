@@ -34,7 +34,7 @@ _REAL_FUNCTIONS: dict[str, Function] = {
     "lgamma": special.lgamma,
     "log": np.log,
     "log10": np.log10,
-    "log1p": np.log1p,
+    "log1p": special.log1p,
     "log2": np.log2,
     "reciprocal": lambda x: 1 / x,
     "rsqrt": lambda x: 1 / np.sqrt(x),

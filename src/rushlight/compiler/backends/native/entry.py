@@ -4,12 +4,13 @@ import hashlib
 from collections.abc import Sequence
 from contextlib import ExitStack
 
+from rushlight.compiler.backends.native.headers import fourier_header
 from rushlight.compiler.backends.native.kernel import THREADS, Kernel
 from rushlight.compiler.backends.native.renderer import Renderer
 from rushlight.compiler.backends.native.schedules import write_kernel
 from rushlight.compiler.backends.native.spelling import c_type
 from rushlight.compiler.ir.graph import Region
-from rushlight.compiler.ir.symbolic import Dim, Symbol, bounds, spell
+from rushlight.compiler.ir.symbolic import Dim, Symbol, bounds, spell, symbols_of
 from rushlight.compiler.loops.buffers import Buffer, Home
 from rushlight.compiler.loops.memory import Arena
 from rushlight.compiler.loops.steps import (
@@ -19,13 +20,14 @@ from rushlight.compiler.loops.steps import (
     Check,
     Choose,
     DrawSeed,
+    Fourier,
     LoweredRegion,
     Repeat,
     Step,
     walk_steps,
 )
 from rushlight.compiler.loops.templates.steps import Either
-from rushlight.format.dtypes import CODE_OF_DTYPE, INT64
+from rushlight.format.dtypes import CODE_OF_DTYPE, INT64, DType
 from rushlight.format.levels import Level
 from rushlight.sdk.code import braced, indented, string_literal
 from rushlight.sdk.library import MOST_BYTES
@@ -51,6 +53,13 @@ class Unit:
         self.digest.update("".join([*kernel.helpers.values(), kernel.body]).encode())
         name = f"{type(step).__name__.lower()}_{len(self._kernels)}"
         return self._kernels.setdefault(kernel.body, name), kernel
+
+    def add_transforms(self, dtype: DType) -> str:
+        """Gives the prefix of their names."""
+        text, prefix = fourier_header(dtype)
+        self._helpers[prefix] = text
+        self.digest.update(text.encode())
+        return prefix
 
     def add_entry(self, name: str, region: Region, lowered: LoweredRegion, arena: Arena) -> None:
         body = _Entry(self, region, lowered, arena).write()
@@ -154,6 +163,9 @@ class _Entry:
             case CallOut():
                 self._call_out(step)
                 self._report(step, step.region.backend)
+            case Fourier():
+                self._transform(step)
+                self._report(step, "native")
             case Either() if not self._unit.level.skips_zeros:
                 self._write_steps(step.otherwise)
             case Choose(condition, then, otherwise):
@@ -206,6 +218,17 @@ class _Entry:
         c.line("if (status == RL_DECLINED)")
         c.line("  status = object->fallback(object->fallback_state, tensors);")
         c.line(f"if (status) return rl_fail(context, {self._codes[call.message]}, status, 0);")
+
+    def _transform(self, step: Fourier) -> None:
+        c, fft = self._c, self._unit.add_transforms(step.source.dtype)
+        settings = step.rows, step.length, int(step.is_real), int(step.is_inverse), THREADS.dim
+        c.line(f"{fft}plan plan = {fft}plan_for({', '.join(map(c.index, settings))});")
+        (needed,) = symbols_of(step.scratch.count)
+        self._sizes[needed] = "plan.bytes"
+        self._reserve(self._arena.blocks[step.scratch], step.scratch.nbytes, [step.scratch])
+        places = ", ".join(map(self.pointer, (step.scratch, step.source, step.target)))
+        c.line(f"{fft}prepare(&plan, {places});")
+        c.line(f"rl_launch(context, {fft}task, plan.tasks, (const void *)&plan);")
 
     def _argument(self, argument: Buffer | Symbol) -> str:
         if isinstance(argument, Buffer):

@@ -1,7 +1,9 @@
 """The hand-written C that generated kernels build on, and the constants that it takes from here."""
 
+from rushlight.compiler.backends.native.spelling import c_type
 from rushlight.format import packing
 from rushlight.format.alignment import TENSOR_ALIGNMENT
+from rushlight.format.dtypes import DType
 from rushlight.format.layouts import PANEL_WIDTH
 from rushlight.format.levels import Level
 from rushlight.reference.draws import HASH_FACTORS, HASH_STEP
@@ -14,6 +16,13 @@ _FOR_EVERY_KERNEL = ("scalar.h", "vector.h", "integer.h", "launch.h", "sort.h")
 
 def header(name: str) -> str:
     return c_text(__package__, name)
+
+
+def fourier_header(dtype: DType) -> tuple[str, str]:
+    """The transforms for one type of float, and the prefix that their names then have."""
+    prefix = f"fft{dtype.itemsize * 8}_"
+    text = f"typedef {c_type(dtype)} fft_real;\n{header('fourier.h')}"
+    return text.replace("fft_", prefix), prefix
 
 
 def kernel_source(level: Level, code: str) -> Source:

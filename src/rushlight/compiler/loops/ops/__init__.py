@@ -4,6 +4,7 @@ from rushlight.compiler.loops.ops import (  # noqa: F401  (importing a family re
     calls,
     convolution,
     factories,
+    fourier,
     gathering,
     linear_algebra,
     matmul,

@@ -6,14 +6,22 @@ the pivot at which it failed.
 
 from collections.abc import Callable
 
+import numpy as np
+
 from rushlight.compiler.ir.symbolic import Dim, Shape, minimum
+from rushlight.compiler.loops.complex_numbers import conjugate, is_complex, parts_of
 from rushlight.compiler.loops.context import Context
 from rushlight.compiler.loops.fields import Field, lookup, reduce_range
-from rushlight.compiler.loops.indices import Indices, positions_of
+from rushlight.compiler.loops.indices import Indices, fresh_integer, positions_of
 from rushlight.compiler.loops.ops.gathering import checked
-from rushlight.compiler.loops.ops.matmul import transposed
+from rushlight.compiler.loops.ops.matmul import product, transposed
 from rushlight.compiler.loops.ops.pointwise import sign
-from rushlight.compiler.loops.ops.reductions import position_if_extreme, reduce
+from rushlight.compiler.loops.ops.reductions import (
+    combined,
+    position_if_extreme,
+    product_of,
+    reduce,
+)
 from rushlight.compiler.loops.ops.registry import index_function
 from rushlight.compiler.loops.ops.views import flip, narrow
 from rushlight.compiler.loops.scalars import (
@@ -26,8 +34,10 @@ from rushlight.compiler.loops.scalars import (
     index,
     where,
 )
-from rushlight.compiler.loops.steps import Nest, Store
-from rushlight.format.dtypes import INT32, INT64, DType
+from rushlight.compiler.loops.steps import Bind, Nest, Store
+from rushlight.format.dtypes import FLOAT64, INT32, INT64, DType, real_type
+
+_TAYLOR_TERMS = 18
 
 
 def _recurrence(
@@ -47,6 +57,10 @@ def _recurrence(
 
 def _diagonal(a: Field) -> Field:
     return Field.of([*a.shape[:-2], minimum(*a.shape[-2:])], lambda i: a[(*i, i[-1])])
+
+
+def _adjoint(a: Field) -> Field:
+    return transposed(a).map(conjugate)
 
 
 def _identity_like(a: Field) -> Field:
@@ -87,10 +101,14 @@ def _pivot_rows(context: Context, lu: Field, k: Dim) -> Field:
     """For each matrix, the row from k on that has the largest element in column k."""
     rows = lu.shape[-2]
 
+    def size(x: Scalar) -> Scalar:
+        """As LAPACK measures it."""
+        return abs(parts_of(x)[0]) + abs(parts_of(x)[1]) if is_complex(x) else abs(x)
+
     def element(b: Indices) -> Scalar:
-        largest = reduce_range("max", k, rows, rows, lambda r: abs(lu[(*b, r, k)]))
+        largest = reduce_range("max", k, rows, rows, lambda r: size(lu[(*b, r, k)]))
         return reduce_range(
-            "min", k, rows, rows, lambda r: position_if_extreme(abs(lu[(*b, r, k)]), largest, r)
+            "min", k, rows, rows, lambda r: position_if_extreme(size(lu[(*b, r, k)]), largest, r)
         )
 
     return context.copy(Field.of(lu.shape[:-2], element))
@@ -204,10 +222,10 @@ def lu_solve(
     context: Context, lu: Field, pivots: Field, b: Field, left: bool = True, adjoint: bool = False
 ) -> Field:
     if not left:
-        return transposed(lu_solve(context, lu, pivots, transposed(b), True, not adjoint))
+        return _adjoint(lu_solve(context, lu, pivots, _adjoint(b), True, not adjoint))
     if adjoint:
-        halfway = solve_triangular(context, transposed(lu), b, upper=False)
-        solved = solve_triangular(context, transposed(lu), halfway, upper=True, is_unit=True)
+        halfway = solve_triangular(context, _adjoint(lu), b, upper=False)
+        solved = solve_triangular(context, _adjoint(lu), halfway, upper=True, is_unit=True)
         return _permuted(context, solved, pivots, is_undone=True)
     ordered = _permuted(context, _spread(b, lu), pivots, is_undone=False)
     halfway = solve_triangular(context, lu, ordered, upper=False, is_unit=True)
@@ -239,7 +257,8 @@ def _determinant_factors(lu: Field, pivots: Field) -> Field:
 @index_function("_linalg_det")
 def determinant(context: Context, a: Field) -> list[Field]:
     lu, pivots, _ = lu_factor(context, a)
-    return [_over_last_axis("mul", _determinant_factors(lu, pivots)), lu, pivots]
+    factors = _determinant_factors(lu, pivots)
+    return [product_of(context, factors, [factors.rank - 1]).reshape(context.shape), lu, pivots]
 
 
 @index_function("_linalg_slogdet")
@@ -248,7 +267,7 @@ def signed_log_determinant(context: Context, a: Field) -> list[Field]:
     factors = _determinant_factors(lu, pivots)
     logarithms = factors.map(lambda x: apply("log", abs(x)))
     return [
-        _over_last_axis("mul", factors.map(sign)),
+        product_of(context, factors.map(sign), [factors.rank - 1]).reshape(context.shape),
         _over_last_axis("add", logarithms),
         lu,
         pivots,
@@ -257,20 +276,26 @@ def signed_log_determinant(context: Context, a: Field) -> list[Field]:
 
 @index_function("linalg_cholesky_ex")
 def cholesky_with_info(context: Context, a: Field, upper: bool, check: bool) -> list[Field]:
-    a = context.simple(transposed(a) if upper else a)
+    a = context.simple(_adjoint(a) if upper else a)
+    real = real_type(a.dtype)
 
     def element(lower: Field, i: Indices) -> Scalar:
         *b, row, column = i
-        known = reduce_range(
-            "add", 0, column, a.shape[-1], lambda k: lower[(*b, row, k)] * lower[(*b, column, k)]
-        )
+
+        def term(k: Dim) -> Scalar:
+            return lower[(*b, row, k)] * conjugate(lower[(*b, column, k)])
+
+        known = reduce_range("add", 0, column, a.shape[-1], term)
         rest, across, down = a[i] - known, index(column), index(row)
-        below = branch(across < down, rest / lower[(*b, column, column)], apply("sqrt", rest))
+        root = apply("sqrt", rest.to(real)).to(a.dtype)
+        below = branch(across < down, rest / lower[(*b, column, column)], root)
         return branch(across <= down, below, 0)
 
     lower = _recurrence(context, a.dtype, a.shape, 2, element)
-    info = _info(context, _diagonal(lower).map(lambda x: ~(x > 0)), check, "linalg.cholesky")
-    return [transposed(lower) if upper else lower, info]
+    info = _info(
+        context, _diagonal(lower).map(lambda x: ~(x.to(real) > 0)), check, "linalg.cholesky"
+    )
+    return [_adjoint(lower) if upper else lower, info]
 
 
 @index_function("cholesky")
@@ -280,11 +305,38 @@ def cholesky(context: Context, a: Field, upper: bool) -> Field:
 
 @index_function("cholesky_solve")
 def cholesky_solve(context: Context, b: Field, factor: Field, upper: bool) -> Field:
-    lower = transposed(factor) if upper else factor
+    lower = _adjoint(factor) if upper else factor
     halfway = solve_triangular(context, lower, b, upper=False)
-    return solve_triangular(context, transposed(lower), halfway, upper=True)
+    return solve_triangular(context, _adjoint(lower), halfway, upper=True)
 
 
 @index_function("cholesky_inverse")
 def cholesky_inverse(context: Context, factor: Field, upper: bool) -> Field:
     return cholesky_solve(context, _identity_like(factor), factor, upper)
+
+
+@index_function("linalg_matrix_exp")
+def matrix_exp(context: Context, a: Field) -> Field:
+    """Halves each matrix until a Taylor series is exact, then squares the sum as often."""
+    a = context.rereadable(a).to(np.promote_types(a.dtype, FLOAT64))
+    row_sums = context.stored(reduce("add", a.map(abs), [a.rank - 1]))
+    norms = reduce("max", row_sums, [a.rank - 2])
+    halvings = context.copy(
+        norms.map(lambda n: where((n > 1) & (n < np.inf), apply("ceil", apply("log2", n)), 0))
+    )
+    small = context.copy(combined(lambda x, n: x * apply("exp2", -n).to(a.dtype), a, halvings))
+    result = context.copy(_identity_like(a))
+    with context.repeat(_TAYLOR_TERMS) as trip:
+        k = index(_TAYLOR_TERMS - trip).to(a.dtype)
+        higher = context.copy(product(context, small, result, list(a.shape)))
+        context.assign(result, combined(lambda one, x: one + x / k, _identity_like(a), higher))
+    most = fresh_integer()
+    greatest = reduce("max", halvings, range(a.rank)).reshape([])
+    context.emit(Bind(most, apply("max", greatest.body, 0).to(INT64)))
+    with context.repeat(most.dim) as trip:
+        squared = context.copy(product(context, result, result, list(a.shape)))
+        is_due = halvings.map(lambda n: index(trip).to(FLOAT64) < n)
+        context.assign(
+            result, combined(lambda old, new, due: where(due, new, old), result, squared, is_due)
+        )
+    return result

@@ -27,7 +27,7 @@ def transposed(x: Field) -> Field:
     return x if x.rank < 2 else x.permute([*range(x.rank - 2), x.rank - 1, x.rank - 2])
 
 
-def _product(context: Context, a: Field, b: Field, shape: list[Dim]) -> Field:
+def product(context: Context, a: Field, b: Field, shape: list[Dim]) -> Field:
     a, b = context.rereadable(a).widened(), context.rereadable(b).widened()
 
     def element(i: Indices) -> Scalar:
@@ -57,7 +57,7 @@ def scaled_sum(context: Context, x: Field, bias: Field, beta: Operand, alpha: Op
 
 @index_function(*Matmul.ops)
 def matmul(context: Context, a: Field, b: Field) -> Field:
-    return _product(context, *as_matrices(context, a, b)).reshape(context.shape)
+    return product(context, *as_matrices(context, a, b)).reshape(context.shape)
 
 
 @index_function(Linear.op)
@@ -135,7 +135,7 @@ def attention(
     enable_gqa: bool,
 ) -> Field:
     key, value = (share_heads(x, query, enable_gqa) for x in (key, value))
-    raw = _product(context, query, transposed(key), [*context.shape[:-1], key.shape[-2]])
+    raw = product(context, query, transposed(key), [*context.shape[:-1], key.shape[-2]])
     factor, mask = attention_scale(query, scale, raw.dtype), mask and context.rereadable(mask)
     scores = context.stored(
         Field.of(raw.shape, lambda i: masked_score(raw[i] * factor, i, mask, is_causal))
@@ -146,4 +146,4 @@ def attention(
         softmax(context, scores, -1),
         greatest,
     )
-    return _product(context, weights, value, list(context.shape))
+    return product(context, weights, value, list(context.shape))

@@ -9,6 +9,7 @@ import numpy as np
 
 from rushlight.compiler.ir.effects import DOWNLOAD, UPLOAD
 from rushlight.compiler.ir.operators import Convert, Dropout
+from rushlight.compiler.loops.complex_numbers import is_complex, parts_of
 from rushlight.compiler.loops.context import Context
 from rushlight.compiler.loops.fields import Field, number
 from rushlight.compiler.loops.indices import Indices
@@ -67,7 +68,7 @@ for _name in ("left_shift", "right_shift"):
     _overloads = (f"bitwise_{_name}.{k}" for k in ("Tensor", "Tensor_Scalar", "Scalar_Tensor"))
     pointwise(*_overloads)(partial(apply, _name))
 
-pointwise("abs")(abs)
+pointwise("abs", operands=common_type)(abs)
 pointwise("neg")(operator.neg)
 pointwise("bitwise_not")(operator.invert)
 pointwise("logical_not", operands=BOOL)(operator.invert)
@@ -106,6 +107,8 @@ def sigmoid(x: Scalar) -> Scalar:
 
 @pointwise("sign")
 def sign(x: Scalar) -> Scalar:
+    if is_complex(x):
+        return where(x.equals(0), 0, x / abs(x).to(x.dtype))
     return x if x.dtype == BOOL else (x > 0).to(x.dtype) - (x < 0).to(x.dtype)
 
 
@@ -116,6 +119,9 @@ def signbit(x: Scalar) -> Scalar:
 
 @pointwise("isinf", operands=common_type)
 def isinf(x: Scalar) -> Scalar:
+    if is_complex(x):
+        real, imaginary = parts_of(x)
+        return isinf(real) | isinf(imaginary)
     return abs(x).equals(math.inf) if x.dtype.kind == "f" else FALSE
 
 
@@ -146,7 +152,7 @@ def fmin(a: Scalar, b: Scalar) -> Scalar:
 def power(x: Scalar, exponent: Scalar) -> Scalar:
     if x.dtype == BOOL:
         return x | ~exponent
-    is_float = x.dtype.kind == "f"
+    is_float = x.dtype.kind in "fc"
     match exponent:
         case Const(1 | 2 | 3 | 4 as count):
             return math.prod([x] * (int(count) - 1), start=x)
@@ -223,7 +229,7 @@ def _division(*names: str) -> Callable[[Callable[..., Scalar]], Callable[..., Sc
     def register(function: Callable[..., Scalar]) -> Callable[..., Scalar]:
         @index_function(*names, is_pointwise=True)
         def lower(context: Context, a: Operand, b: Operand, *rest: object) -> Field:
-            if context.dtype.kind != "f":
+            if context.dtype.kind not in "fc":
                 b = context.stored(b) if isinstance(b, Field) else b
                 is_safe = elementwise(context, lambda x: x.differs(0), [b], context.dtype)
                 context.require(is_safe, "integer division by zero")

@@ -4,21 +4,25 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TypeAlias
 
+import numpy as np
+
 from rushlight.compiler.ir.symbolic import Dim, prod
+from rushlight.compiler.loops.complex_numbers import conjugate, is_complex
 from rushlight.compiler.loops.context import Context
 from rushlight.compiler.loops.fields import Field, number, reduce_over
-from rushlight.compiler.loops.indices import Indices
+from rushlight.compiler.loops.indices import Indices, with_item
 from rushlight.compiler.loops.ops.registry import Operand, at_least_1d, axis_of, index_function
 from rushlight.compiler.loops.scalars import (
     Combine,
     Scalar,
     apply,
+    branch,
     identity_of,
     index,
     is_nan,
     where,
 )
-from rushlight.format.dtypes import BOOL, FLOAT64, INT64, DType
+from rushlight.format.dtypes import BOOL, FLOAT64, INT64, DType, real_type
 
 _Dims: TypeAlias = Sequence[int] | int | None
 
@@ -42,6 +46,23 @@ def reduce(combine: Combine, x: Field, axes: Sequence[int]) -> Field:
     return Field.of([1 if axis in axes else size for axis, size in enumerate(x.shape)], element)
 
 
+def product_of(context: Context, x: Field, axes: Sequence[int]) -> Field:
+    """As `reduce`. A reduction carries one real, so a complex product is the end of a scan."""
+    if not is_complex(x.body):
+        return reduce("mul", x, axes)
+    for axis in axes:
+        x = _last_product(context.scan("mul", x, axis), axis)
+    return x
+
+
+def _last_product(running: Field, axis: int) -> Field:
+    size = running.shape[axis]
+    return Field.of(
+        with_item(running.shape, axis, 1),
+        lambda i: branch(index(size) > 0, running[with_item(i, axis, size - 1)], 1),
+    )
+
+
 def combined(function: Callable[..., Scalar], x: Field, *statistics: Field) -> Field:
     """A function of each element of x, and of statistics that broadcast to it."""
     return Field.of(x.shape, lambda i: function(x[i], *(s.broadcast_at(i) for s in statistics)))
@@ -56,7 +77,10 @@ def mean_of(x: Field, axes: Sequence[int]) -> Field:
 
 
 def squared_deviations(x: Field, mean: Field) -> Field:
-    return combined(lambda value, centre: (value - centre) * (value - centre), x, mean)
+    def square(value: Scalar, centre: Scalar) -> Scalar:
+        return ((value - centre) * conjugate(value - centre)).to(real_type(x.dtype))
+
+    return combined(square, x, mean)
 
 
 def _reduction(
@@ -67,14 +91,19 @@ def _reduction(
 
 
 index_function("sum.dim_IntList")(partial(_reduction, "add"))
-index_function("prod.dim_int")(partial(_reduction, "mul"))
 index_function("amax")(partial(_reduction, "max"))
 index_function("amin")(partial(_reduction, "min"))
 
 
+@index_function("prod.dim_int")
+def multiply_along(context: Context, x: Field, dims: _Dims, *_: object) -> Field:
+    terms = context.simple(x).to(context.dtype).widened()
+    return product_of(context, terms, axes_of(dims, x.rank)).reshape(context.shape)
+
+
 @index_function("prod")
-def multiply_along(context: Context, x: Field, dtype: DType | None) -> Field:
-    return _reduction("mul", context, x)
+def multiply_all(context: Context, x: Field, dtype: DType | None) -> Field:
+    return multiply_along(context, x, None)
 
 
 @index_function("any", "any.dim", "any.dims")
@@ -99,10 +128,10 @@ def variance(
     context: Context, x: Field, dims: _Dims, correction: Operand | None, keepdim: bool
 ) -> Field:
     x, axes = context.rereadable(x).widened(), axes_of(dims, x.rank)
-    lost = number(1 if correction is None else correction, x.dtype)
-    freedom = apply("max", count_of(x, axes) - lost, 0)
-    squares = reduce("add", squared_deviations(x, mean_of(x, axes)), axes)
-    return squares.map(lambda total: total / freedom).reshape(context.shape)
+    squares = squared_deviations(x, mean_of(x, axes))
+    lost = number(1 if correction is None else correction, squares.dtype)
+    freedom = apply("max", count_of(squares, axes) - lost, 0)
+    return reduce("add", squares, axes).map(lambda total: total / freedom).reshape(context.shape)
 
 
 def position_if_extreme(value: Scalar, extreme: Scalar, position: Dim) -> Scalar:
@@ -138,8 +167,8 @@ def _cumulative(
     combine: Combine, context: Context, x: Field, dim: int, dtype: DType | None
 ) -> Field:
     terms = at_least_1d(x).to(context.dtype)
-    if terms.dtype.kind == "f":
-        terms = terms.to(FLOAT64)
+    if terms.dtype.kind in "fc":
+        terms = terms.to(np.promote_types(terms.dtype, FLOAT64))
     return context.scan(combine, terms, axis_of(dim, x.rank)).reshape(context.shape)
 
 

@@ -75,7 +75,7 @@ def elementwise(
     def convert(argument: object, i: Indices) -> object:
         if isinstance(argument, Field) and not argument.is_number:
             return argument.broadcast_at(i).to(dtype).to(wide)
-        if isinstance(argument, Field | Expr | int | float):
+        if isinstance(argument, Field | Expr | int | float | complex):
             return number(argument, dtype if exact else wide).to(wide)
         return argument
 

@@ -1,15 +1,25 @@
 """Operators that only move elements, and so are arithmetic on indices."""
 
+import operator
 from collections.abc import Sequence
+from functools import reduce
+
+import numpy as np
 
 from rushlight.compiler.ir.operators import Pad, Permute, Select, Slice, View
 from rushlight.compiler.ir.symbolic import Dim, as_symbol, ceil_divide, maximum, minimum, prod
 from rushlight.compiler.loops.context import Context
 from rushlight.compiler.loops.fields import Field, number
 from rushlight.compiler.loops.indices import Indices, with_item
-from rushlight.compiler.loops.ops.registry import Operand, axis_of, broadcastable, index_function
-from rushlight.compiler.loops.scalars import TRUE, Scalar, bitcast, branch, index, within
-from rushlight.format.dtypes import DType
+from rushlight.compiler.loops.ops.registry import (
+    Operand,
+    at_least_1d,
+    axis_of,
+    broadcastable,
+    index_function,
+)
+from rushlight.compiler.loops.scalars import TRUE, Scalar, apply, bitcast, branch, index, within
+from rushlight.format.dtypes import BOOL, UINT8, DType, real_type
 
 
 def from_start(position: Dim, size: Dim) -> Dim:
@@ -53,7 +63,34 @@ def view(context: Context, x: Field, shape: list[Dim]) -> Field:
 
 @index_function("view.dtype")
 def reinterpret(context: Context, x: Field, dtype: DType) -> Field:
-    return x.map(lambda value: bitcast(value, context.dtype))
+    """A type of another size regroups the bytes of the last axis, lowest first."""
+    if x.dtype.kind == "c":
+        x = x.as_real().reshape([*x.shape[:-1], 2 * prod(x.shape[-1:])])
+    real = real_type(context.dtype)
+    shape = [*context.shape, 2] if context.dtype.kind == "c" else context.shape
+    if real.itemsize != x.dtype.itemsize:
+        x = _regrouped(context.rereadable(x), real.itemsize)
+    if real != x.dtype:
+        x = x.map(lambda v: bitcast(v, UINT8).differs(0) if real == BOOL else bitcast(v, real))
+    x = x if x.shape == shape else x.reshape(shape)
+    return x.as_complex() if context.dtype.kind == "c" else x
+
+
+def _regrouped(x: Field, size: int) -> Field:
+    """The bytes of each row, as unsigned integers of this size."""
+    x, old, new = at_least_1d(x), x.dtype.itemsize, np.dtype(f"u{size}")
+    words = x.map(lambda value: bitcast(value, np.dtype(f"u{old}")))
+
+    def piece(i: Indices) -> Scalar:
+        word, place = words[(*i[:-1], i[-1] // (old // size))], i[-1] % (old // size)
+        return apply("right_shift", word, index(place * size * 8).to(word.dtype)).to(new)
+
+    def joined(i: Indices) -> Scalar:
+        pieces = (words[(*i[:-1], i[-1] * (size // old) + k)].to(new) for k in range(size // old))
+        shifted = (apply("left_shift", bits, k * old * 8) for k, bits in enumerate(pieces))
+        return reduce(operator.or_, shifted)
+
+    return Field.of([*x.shape[:-1], x.shape[-1] * old // size], piece if size < old else joined)
 
 
 @index_function(Permute.op)

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from rushlight.compiler.ir.symbolic import Dim, ceil_divide, hint, prod
+from rushlight.compiler.loops.complex_numbers import from_parts
 from rushlight.compiler.loops.context import Context
 from rushlight.compiler.loops.fields import Field
-from rushlight.compiler.loops.indices import positions_of, unflatten_index, variable
+from rushlight.compiler.loops.indices import Indices, positions_of, unflatten_index, variable
 from rushlight.compiler.loops.lowering import Epilogue, accumulator, store_of
 from rushlight.compiler.loops.ops.matmul import (
     as_matrices,
@@ -16,7 +17,7 @@ from rushlight.compiler.loops.ops.matmul import (
     with_bias,
 )
 from rushlight.compiler.loops.ops.registry import Operand
-from rushlight.compiler.loops.scalars import TRUE, const
+from rushlight.compiler.loops.scalars import TRUE, Scalar, const
 from rushlight.compiler.loops.steps import Bind, Repeat
 from rushlight.compiler.loops.templates.operands import (
     computes_in_float32,
@@ -26,12 +27,16 @@ from rushlight.compiler.loops.templates.operands import (
     weight_panels,
 )
 from rushlight.compiler.loops.templates.steps import Product
-from rushlight.format.dtypes import FLOAT32
+from rushlight.format.dtypes import COMPLEX64, FLOAT32
 
 
 def linear(
     context: Context, epilogue: Epilogue, x: Field, weight: Field, bias: Field | None
 ) -> Field | None:
+    if x.dtype == COMPLEX64:
+        return matmul(
+            context, lambda raw: epilogue(with_bias(context, raw, bias)), x, transposed(weight)
+        )
     if weight.rank != 2 or not computes_in_float32(context, x, weight):
         return None
     panels = weight_panels(context, weight, groups=1)
@@ -41,11 +46,32 @@ def linear(
 
 
 def matmul(context: Context, epilogue: Epilogue, a: Field, b: Field) -> Field | None:
+    if a.dtype == COMPLEX64 and computes_in_float32(context, a.as_real(), b.as_real()):
+        return epilogue(
+            _complex_product(context, *as_matrices(context, a, b)).reshape(context.shape)
+        )
     if not computes_in_float32(context, a, b):
         return None
     a, b, shape = as_matrices(context, a, b)
     panels = in_panels(context, transposed(b))
     return multiply(context, a, panels, shape, lambda raw: epilogue(raw.reshape(context.shape)))
+
+
+def _complex_product(context: Context, a: Field, b: Field, shape: Sequence[Dim]) -> Field:
+    """One real product, in which each part of `a` is a row and each part of `b` a column."""
+    *batch, rows, columns = shape
+    left = transposed(context.simple(a).as_real()).reshape([*a.shape[:-2], 2 * rows, a.shape[-1]])
+    right = context.simple(b).as_real().reshape([*b.shape[:-1], 2 * columns])
+    panels = in_panels(context, transposed(right))
+    sums = multiply(context, left, panels, [*batch, 2 * rows, 2 * columns], lambda raw: raw)
+
+    def element(i: Indices) -> Scalar:
+        def term(of_a: int, of_b: int) -> Scalar:
+            return sums[(*i[:-2], 2 * i[-2] + of_a, 2 * i[-1] + of_b)]
+
+        return from_parts(term(0, 0) - term(1, 1), term(0, 1) + term(1, 0))
+
+    return Field.of(shape, element)
 
 
 def addmm(
