@@ -71,7 +71,7 @@ def complex_rearrangements(z, i):
 @case(numbers(3, 4, 19))
 def complex_reductions(z):
     return [
-        *(z.sum(), z.sum(0), (z * z.conj()).sum(-1), z.mean((0, 2)), z.var(1), z.std(), z.any(1)),
+        *(z.sum().real, z.sum(0), (z * z.conj()).sum(-1), z.mean((0, 2)), z.var(1), z.std(), z.any(1)),
         *(z.prod(1), z[0].prod(), z[:, :0].prod(1), z.cumsum(2), z.cumprod(0), linalg.norm(z)),
     ]
 

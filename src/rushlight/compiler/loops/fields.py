@@ -83,7 +83,8 @@ class Field:
         """As `over`, for a buffer that is `holding` elements of this type."""
         if dtype.kind != "c":
             return Field.over(buffer, shape, order)
-        return Field.over(buffer, [*shape, 2], order and [*order, len(shape)]).as_complex()
+        with_parts = None if order is None else [*order, len(shape)]
+        return Field.over(buffer, [*shape, 2], with_parts).as_complex()
 
     @staticmethod
     def over_panels(buffer: Buffer, shape: tuple[int, ...], layout: Panels) -> Field:

@@ -370,7 +370,8 @@ static void fft_untangle(const fft_plan *plan, fft_buffers *signal) {
 /* Copies one real of each row, times a factor. A factor of 0 reads nothing. */
 RL_INLINE void fft_move(int64_t width, fft_real *to, int64_t place, const fft_real *from, int64_t k, fft_real by) {
   if (width == 1) to[place] = by ? from[k] * by : 0;
-  else ((fft_vector *)to)[place] = by ? ((const fft_vector *)from)[k] * by : (fft_vector){0};
+  else if (by) ((fft_vector *)to)[place] = ((const fft_vector *)from)[k] * by;
+  else ((fft_vector *)to)[place] = (fft_vector){0};
 }
 
 /* Makes a complex row of an odd real one, or of the half of its spectrum that is given. */
