@@ -18,6 +18,7 @@ from tests.ledger import empty_ledger
 
 _PAGE = Path(__file__).parents[2] / "docs" / "operators.md"
 _DTYPES = ("float32", "float64", "float16", "int64", "int32", "int16", "int8", "uint8", "bool")
+_DTYPES += ("complex64", "complex128")
 _LEAST_SAMPLES = 3
 _BACKENDS = (*BACKENDS, *PARTIAL_BACKENDS)
 _SIZES = ("fixed", "dynamic")
