@@ -64,6 +64,7 @@ def complex_rearrangements(z, i):
         *(torch.cat([z, z.real], 1), F.pad(z, (1, -2, 2, 0), value=2), z.diagonal(1, 1, 2)),
         *(z[i], z.gather(0, spread), z.index_select(1, i), z.unfold(2, 3, 2), z.tril(), written),
         *(z.index_put((i,), z[0] * 1j, accumulate=True), z.scatter_add(0, spread, z[i].conj())),
+        z.scatter_reduce(0, spread, z[i] * 1j, "mean", include_self=False),
         *(z[z.real > 0], (z * (z.imag > 0)).nonzero(), torch.view_as_real(z * z).flatten(-2)),
     ]
 
@@ -71,8 +72,17 @@ def complex_rearrangements(z, i):
 @case(numbers(3, 4, 19))
 def complex_reductions(z):
     return [
-        *(z.sum().real, z.sum(0), (z * z.conj()).sum(-1), z.mean((0, 2)), z.var(1), z.std(), z.any(1)),
+        *(
+            z.sum().real,
+            z.sum(0),
+            (z * z.conj()).sum(-1),
+            z.mean((0, 2)),
+            z.var(1),
+            z.std(),
+            z.any(1),
+        ),
         *(z.prod(1), z[0].prod(), z[:, :0].prod(1), z.cumsum(2), z.cumprod(0), linalg.norm(z)),
+        F.rms_norm(z, [19], z[0, 0]),
     ]
 
 

@@ -12,8 +12,8 @@ _TAKE_COMPLEX_NUMBERS = """
     flip full gather index index_put index_put_ index_select isinf isnan linalg_cholesky_ex
     linalg_inv_ex linalg_lu linalg_lu_factor_ex linalg_lu_solve linalg_matrix_exp
     linalg_solve_triangular linear logical_and logical_not logical_or logical_xor lu_unpack matmul
-    mean mm nonzero prod reciprocal repeat rsqrt scalar_tensor scatter scatter_ scatter_add
-    scatter_add_ select_scatter sigmoid slice_scatter sum triangular_solve var where
+    mean mm nonzero prod reciprocal repeat rms_norm rsqrt scalar_tensor scatter scatter_ scatter_add
+    scatter_add_ scatter_reduce select_scatter sigmoid slice_scatter sum triangular_solve var where
 """.split()
 _COMPLEX_FAMILIES = {f"aten::{name}" for name in (*_TAKE_COMPLEX_NUMBERS, *FORMULAS)}
 
@@ -25,12 +25,18 @@ def why_not_lowerable(node: Node) -> str | None:
         return None
     if node.op not in INDEX_FUNCTIONS:
         return "it has no index function"
-    if has_complex_numbers(node) and not (node.op in VIEWS or family(node) in _COMPLEX_FAMILIES):
+    if _has_complex_numbers(node) and not _takes_complex_numbers(node):
         return "its index function takes no complex numbers"
     return None
 
 
-def has_complex_numbers(node: Node) -> bool:
+def _takes_complex_numbers(node: Node) -> bool:
+    if family(node) == "aten::scatter_reduce" and "prod" in node.args:
+        return False  # Each new part would need both of the old ones.
+    return node.op in VIEWS or family(node) in _COMPLEX_FAMILIES
+
+
+def _has_complex_numbers(node: Node) -> bool:
     leaves = [*flatten(node.args), *node.outputs]
     is_in_tensor = any(value.dtype.kind == "c" for value in values_in(leaves))
     return is_in_tensor or any(isinstance(leaf, complex) for leaf in leaves)

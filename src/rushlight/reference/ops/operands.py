@@ -61,12 +61,12 @@ def per_dimension(setting: int | Sequence[_Size], count: int) -> tuple[int | _Si
 
 
 def lowest(dtype: DType) -> Number:
-    if dtype.kind == "f":
+    if dtype.kind in "fc":
         return -np.inf
     return False if dtype.kind == "b" else np.iinfo(dtype).min
 
 
 def highest(dtype: DType) -> Number:
-    if dtype.kind == "f":
+    if dtype.kind in "fc":
         return np.inf
     return True if dtype.kind == "b" else np.iinfo(dtype).max

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from contextlib import ExitStack
 
-from rushlight.compiler.backends.native.headers import fourier_header
+from rushlight.compiler.backends.native.headers import fourier_header, fourier_prefix, header
 from rushlight.compiler.backends.native.kernel import THREADS, Kernel
 from rushlight.compiler.backends.native.renderer import Renderer
 from rushlight.compiler.backends.native.schedules import write_kernel
@@ -54,12 +54,10 @@ class Unit:
         name = f"{type(step).__name__.lower()}_{len(self._kernels)}"
         return self._kernels.setdefault(kernel.body, name), kernel
 
-    def add_transforms(self, dtype: DType) -> str:
-        """Gives the prefix of their names."""
-        text, prefix = fourier_header(dtype)
-        self._helpers[prefix] = text
-        self.digest.update(text.encode())
-        return prefix
+    def add_transforms(self, dtype: DType) -> None:
+        helpers = {"fourier": header("fourier_plan.h"), f"fourier {dtype}": fourier_header(dtype)}
+        self._helpers |= helpers
+        self.digest.update("".join(helpers.values()).encode())
 
     def add_entry(self, name: str, region: Region, lowered: LoweredRegion, arena: Arena) -> None:
         body = _Entry(self, region, lowered, arena).write()
@@ -172,8 +170,8 @@ class _Entry:
                 c.line("uint8_t chosen;")
                 with c.block():
                     c.line(f"chosen = {c.scalar(condition)};")
-                for header, side in (("if (chosen)", then), ("else", otherwise)):
-                    with c.block(header):
+                for opening, side in (("if (chosen)", then), ("else", otherwise)):
+                    with c.block(opening):
                         self._write_steps(side)
             case Repeat(trip, limit, condition, body):
                 counter = c.code.fresh("trip")
@@ -220,14 +218,17 @@ class _Entry:
         c.line(f"if (status) return rl_fail(context, {self._codes[call.message]}, status, 0);")
 
     def _transform(self, step: Fourier) -> None:
-        c, fft = self._c, self._unit.add_transforms(step.source.dtype)
-        settings = step.rows, step.length, int(step.is_real), int(step.is_inverse), THREADS.dim
-        c.line(f"{fft}plan plan = {fft}plan_for({', '.join(map(c.index, settings))});")
+        c, dtype, fft = self._c, step.source.dtype, fourier_prefix(step.source.dtype)
+        self._unit.add_transforms(dtype)
+        places = map(self.pointer, (step.source, step.target))
+        settings = map(c.index, (step.rows, step.length, int(step.is_real), int(step.is_inverse)))
+        c.line(f"rl_fourier plan = {braced([*places, *settings])};")
+        c.line(f"rl_plan_fourier(&plan, {dtype.itemsize}, {fft}lanes, context->threads);")
         (needed,) = symbols_of(step.scratch.count)
         self._sizes[needed] = "plan.bytes"
         self._reserve(self._arena.blocks[step.scratch], step.scratch.nbytes, [step.scratch])
-        places = ", ".join(map(self.pointer, (step.scratch, step.source, step.target)))
-        c.line(f"{fft}prepare(&plan, {places});")
+        c.line(f"plan.memory = {self.pointer(step.scratch)};")
+        c.line(f"{fft}prepare(&plan);")
         c.line(f"rl_launch(context, {fft}task, plan.tasks, (const void *)&plan);")
 
     def _argument(self, argument: Buffer | Symbol) -> str:

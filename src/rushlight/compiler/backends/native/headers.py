@@ -18,11 +18,14 @@ def header(name: str) -> str:
     return c_text(__package__, name)
 
 
-def fourier_header(dtype: DType) -> tuple[str, str]:
-    """The transforms for one type of float, and the prefix that their names then have."""
-    prefix = f"fft{dtype.itemsize * 8}_"
+def fourier_prefix(dtype: DType) -> str:
+    return f"fft{dtype.itemsize * 8}_"
+
+
+def fourier_header(dtype: DType) -> str:
+    """The transforms for one type of float. They follow fourier_plan.h."""
     text = f"typedef {c_type(dtype)} fft_real;\n{header('fourier.h')}"
-    return text.replace("fft_", prefix), prefix
+    return text.replace("fft_", fourier_prefix(dtype))
 
 
 def kernel_source(level: Level, code: str) -> Source:

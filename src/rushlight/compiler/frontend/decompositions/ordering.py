@@ -171,7 +171,9 @@ decomposes("cummin")(partial(_running_extreme, torch.le))
 
 
 @decomposes("logcumsumexp")
-def logcumsumexp(x: Tensor, dim: int) -> Tensor:
+def logcumsumexp(x: Tensor, dim: int) -> object:
+    if x.is_complex():
+        return NotImplemented  # The order of the terms would move the phase by whole turns.
     total = widened(x)
     for distance in _doubling_distances(x, dim):
         combined = torch.logaddexp(total, _earlier(total, dim, distance))

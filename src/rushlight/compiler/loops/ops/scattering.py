@@ -140,7 +140,7 @@ def scatter_reduce(
         return result
     counts = context.copy(Field.of(x.shape, lambda _: const(include_self, INT64)))
     scatter_into(context, counts, dim, indices, 1, operator.add)
-    rounding = None if x.dtype.kind == "f" else "floor"
+    rounding = None if x.dtype.kind in "fc" else "floor"
     return Field.of(
         x.shape, lambda i: divide(result[i], apply("max", counts[i], 1).to(x.dtype), rounding)
     )

@@ -1,113 +1,15 @@
-/* Discrete Fourier transforms of dense rows of any length, unscaled.
+/* Discrete Fourier transforms, unscaled, as fourier_plan.h lays them out.
  *
- * It is included once for each type `fft_real`, under a prefix of its own. Each layer hands its work
- * to the next:
- *
- *   real    A real row of even length is a complex one of half that, with its spectrum untangled.
- *   chirp   A length with a large prime factor becomes a convolution of one without (Bluestein).
- *   grid    A long row is a matrix, whose columns are transformed and then its rows.
- *   lanes   Short transforms run one to a lane, so that no butterfly shuffles (Stockham).
- *
- * Short rows go through all of this a vector's worth at a time, one to a lane. No address depends on
- * data, and no row on another. */
+ * It is included once for each type `fft_real`, under a prefix of its own. No address depends on data,
+ * and no row on another. */
 
-enum {
-  fft_lanes = RL_LANES * sizeof(float) / sizeof(fft_real),
-  fft_most_radix = 31,      /* past this, a chirp is cheaper than a butterfly */
-  fft_most_in_lanes = 2048, /* points: longer rows, side by side, would not fit the cache */
-  fft_least_in_grid = 512,
-  fft_least_task_points = 1 << 14,
-};
+enum { fft_lanes = RL_LANES * sizeof(float) / sizeof(fft_real) };
 
 typedef fft_real fft_vector __attribute__((vector_size(RL_LANES * 4), aligned(4), may_alias));
 typedef struct { fft_vector re, im; } fft_wave; /* a complex number in each lane */
 typedef struct { double re, im; } fft_exact;
 
-typedef struct {
-  int64_t rows, length;
-  int is_real;    /* the signal is, and the spectrum holds length / 2 + 1 bins */
-  int is_inverse; /* from the spectrum to the signal */
-  int64_t points; /* of the complex transform that a row needs */
-  int64_t smooth; /* of the one that is computed: more, if there is a chirp */
-  int64_t height, breadth; /* of the grid, whose area is `smooth` */
-  int64_t width;           /* rows that are transformed together: 1 on a grid, or else a lane each */
-  int64_t groups, tasks;
-  /* Places in the working memory, in reals. The tables come first, and then each task's part. */
-  int64_t circle, down, across, by_lane, by_strip, chirp, filter, tangles, first_task, per_task;
-  int64_t signal, line; /* the sizes of a task's two signals and two lines of the grid */
-  int64_t bytes;
-  fft_real *memory;
-  const fft_real *source;
-  fft_real *target;
-} fft_plan;
-
-/* Planning */
-
-static int64_t fft_radix(int64_t points) {
-  if (points % 8 == 0 && points % 32 != 16) return 8; /* four times four beats eight times two */
-  if (points % 4 == 0) return 4;
-  for (int64_t radix = 2; radix <= fft_most_radix; radix++)
-    if (points % radix == 0) return radix;
-  return 0;
-}
-
-static int64_t fft_smooth_size(int64_t points) {
-  int64_t rest = points, unit = 1;
-  for (int64_t radix; rest > 1 && (radix = fft_radix(rest));) rest /= radix;
-  if (rest == 1) return points;
-  while (16 * unit < 2 * points) unit *= 2;
-  int64_t count = (2 * points + unit - 1) / unit;
-  while (count == 11 || count == 13 || count == 14) count++;
-  return count * unit;
-}
-
-/* The power of two whose square is the first to reach `period`, as a shift. */
-static int fft_half_bits(int64_t period) {
-  int bits = 0;
-  while ((period - 1) >> 2 * bits) bits++;
-  return bits;
-}
-
-/* Room for complex numbers, aligned, and for a whole vector of them from the last on. */
-static int64_t fft_room(int64_t count) { return (count + fft_lanes + 15) / 16 * 32; }
-
-static int64_t fft_place(int64_t *end, int64_t count) {
-  *end += fft_room(count);
-  return *end - fft_room(count);
-}
-
-/* The rows must exist in memory, which keeps every size here far from overflow. */
-static fft_plan fft_plan_for(int64_t rows, int64_t length, int is_real, int is_inverse, int threads) {
-  fft_plan plan = {rows, length, is_real, is_inverse};
-  if (rows <= 0 || length <= 0) return plan;
-  const int is_halved = is_real && length % 2 == 0;
-  const int64_t points = plan.points = is_halved ? length / 2 : length;
-  const int64_t smooth = plan.smooth = fft_smooth_size(points);
-  const int is_grid = smooth > fft_most_in_lanes || (smooth >= fft_least_in_grid && 4 * rows <= fft_lanes);
-  plan.breadth = is_grid ? (int64_t)1 << fft_half_bits(smooth) : 1;
-  while (smooth % plan.breadth) plan.breadth--;
-  plan.height = smooth / plan.breadth;
-  plan.width = is_grid ? 1 : fft_lanes;
-  plan.groups = (rows + plan.width - 1) / plan.width;
-  plan.tasks = rl_min(rl_min(threads, plan.groups), rows * smooth / fft_least_task_points + 1);
-
-  int64_t end = 0;
-  const int64_t circle = (int64_t)2 << fft_half_bits(2 * rl_max(length, smooth));
-  plan.circle = fft_place(&end, circle * sizeof(double) / sizeof(fft_real));
-  plan.down = fft_place(&end, plan.height);
-  plan.across = fft_place(&end, plan.breadth);
-  plan.by_lane = fft_place(&end, is_grid * plan.height * fft_lanes);
-  plan.by_strip = fft_place(&end, is_grid * plan.height * (plan.breadth / fft_lanes + 1));
-  plan.chirp = fft_place(&end, smooth > points ? points : 0);
-  plan.filter = fft_place(&end, smooth > points ? smooth : 0);
-  plan.tangles = fft_place(&end, is_halved * points);
-  plan.first_task = end;
-  plan.signal = fft_room((smooth + 1) * plan.width);
-  plan.line = fft_room(is_grid * rl_max(plan.height, plan.breadth) * fft_lanes);
-  plan.per_task = fft_room(0) + 2 * plan.signal + 2 * plan.line;
-  plan.bytes = (end + plan.tasks * plan.per_task) * sizeof(fft_real);
-  return plan;
-}
+RL_INLINE fft_real *fft_at(const rl_fourier *plan, int64_t place) { return (fft_real *)plan->memory + place; }
 
 /* Complex arithmetic, and the passage between lanes and memory */
 
@@ -225,7 +127,7 @@ RL_INLINE void fft_pass(const fft_wave *restrict from, fft_wave *restrict to, in
                         int64_t rest, const fft_real *restrict roots, fft_real sign) {
   for (int64_t point = 0; point < rest; point++, to += (radix - 1) * count)
     for (int64_t left = count; left > 0; left--, from++, to++) {
-      fft_wave x[fft_most_radix], y[fft_most_radix];
+      fft_wave x[RL_MOST_RADIX], y[RL_MOST_RADIX];
       for (int k = 0; k < radix; k++) x[k] = from[k * rest * count];
       if (radix == 8) fft_butterfly_8(x, y, sign);
       else if (radix == 4) fft_butterfly_4(x, 1, y, sign);
@@ -247,7 +149,7 @@ static __attribute__((noinline)) void fft_in_lanes(fft_buffers *data, int64_t po
   for (int64_t count = 1, radix; points > 1; count *= radix, fft_swap(data)) {
     const fft_wave *const from = (const fft_wave *)data->now;
     fft_wave *const to = (fft_wave *)data->spare;
-    points /= radix = fft_radix(points);
+    points /= radix = rl_radix(points);
     switch (radix) { /* a constant unrolls the butterfly */
     case 2: fft_pass(from, to, 2, count, points, roots, sign); break;
     case 3: fft_pass(from, to, 3, count, points, roots, sign); break;
@@ -263,23 +165,23 @@ static __attribute__((noinline)) void fft_in_lanes(fft_buffers *data, int64_t po
 
 typedef struct { fft_buffers signal, line; } fft_work;
 
-RL_INLINE fft_real fft_sign(const fft_plan *plan) { return plan->is_inverse ? 1 : -1; }
+RL_INLINE fft_real fft_sign(const rl_fourier *plan) { return plan->is_inverse ? 1 : -1; }
 
 /* Leaves the transforms of a strip of the signal's columns in the line. */
-static void fft_columns(const fft_plan *plan, fft_work *work, int64_t left, int64_t height,
+static void fft_columns(const rl_fourier *plan, fft_work *work, int64_t left, int64_t height,
                         int64_t breadth, int64_t roots) {
   fft_wave *const line = (fft_wave *)work->line.now;
   for (int64_t k = 0; k < height; k++) line[k] = fft_load(work->signal.now, k * breadth + left, 1);
-  fft_in_lanes(&work->line, height, plan->memory + roots, fft_sign(plan));
+  fft_in_lanes(&work->line, height, fft_at(plan, roots), fft_sign(plan));
 }
 
-static void fft_on_grid(const fft_plan *plan, fft_work *work) {
+static void fft_on_grid(const rl_fourier *plan, fft_work *work) {
   const int64_t height = plan->height, breadth = plan->breadth;
-  const fft_wave *const by_lane = (const fft_wave *)(plan->memory + plan->by_lane);
+  const fft_wave *const by_lane = (const fft_wave *)(fft_at(plan, plan->by_lane));
   for (int64_t left = 0; left < breadth; left += fft_lanes) {
     fft_columns(plan, work, left, height, breadth, plan->down);
     fft_wave *const line = (fft_wave *)work->line.now;
-    const fft_real *const by_strip = plan->memory + plan->by_strip + 2 * (left / fft_lanes) * height;
+    const fft_real *const by_strip = fft_at(plan, plan->by_strip) + 2 * (left / fft_lanes) * height;
     for (int64_t k = 1; k < height; k++)
       line[k] = fft_multiply(line[k], fft_multiply(by_lane[k], fft_splat(by_strip, k)));
     fft_transpose(work->line.now, fft_lanes, work->signal.spare + 2 * left * height, 2 * height,
@@ -295,9 +197,9 @@ static void fft_on_grid(const fft_plan *plan, fft_work *work) {
   fft_swap(&work->signal);
 }
 
-static void fft_smooth(const fft_plan *plan, fft_work *work) {
+static void fft_smooth(const rl_fourier *plan, fft_work *work) {
   if (plan->width == 1) fft_on_grid(plan, work);
-  else fft_in_lanes(&work->signal, plan->smooth, plan->memory + plan->down, fft_sign(plan));
+  else fft_in_lanes(&work->signal, plan->smooth, fft_at(plan, plan->down), fft_sign(plan));
 }
 
 /* From here on, a vector holds either one point of several rows, or several points of one. */
@@ -320,16 +222,16 @@ RL_INLINE fft_wave fft_factor(int64_t width, const fft_real *table, int64_t k) {
 /* The chirp */
 
 /* Multiplies the signal by a table. A `flip` of -1 conjugates it first. */
-static void fft_modulate(const fft_plan *plan, fft_real *signal, fft_real flip, int64_t table, int64_t count) {
+static void fft_modulate(const rl_fourier *plan, fft_real *signal, fft_real flip, int64_t table, int64_t count) {
   const int64_t width = plan->width;
-  const fft_real *const factors = plan->memory + table;
+  const fft_real *const factors = fft_at(plan, table);
   for (int64_t k = 0; k < count; k += fft_stride(width)) {
     const fft_wave z = fft_read(width, signal, k, 1);
     fft_write(width, signal, k, fft_multiply((fft_wave){z.re, z.im * flip}, fft_factor(width, factors, k)));
   }
 }
 
-static void fft_complex(const fft_plan *plan, fft_work *work) {
+static void fft_complex(const rl_fourier *plan, fft_work *work) {
   const int64_t points = plan->points, smooth = plan->smooth, pair = 2 * plan->width;
   if (smooth == points) {
     fft_smooth(plan, work);
@@ -347,9 +249,9 @@ static void fft_complex(const fft_plan *plan, fft_work *work) {
 /* Real rows */
 
 /* Goes between the spectrum of an even row, and that of its samples taken in pairs. */
-static void fft_untangle(const fft_plan *plan, fft_buffers *signal) {
+static void fft_untangle(const rl_fourier *plan, fft_buffers *signal) {
   const int64_t width = plan->width, points = plan->points, last = 2 * points * width;
-  const fft_real *const from = signal->now, *const tangles = plan->memory + plan->tangles;
+  const fft_real *const from = signal->now, *const tangles = fft_at(plan, plan->tangles);
   const fft_real scale = plan->is_inverse ? 1 : 0.5, sign = fft_sign(plan);
   fft_real *const to = signal->spare;
   for (int64_t k = 1; k < points; k += fft_stride(width)) {
@@ -375,7 +277,7 @@ RL_INLINE void fft_move(int64_t width, fft_real *to, int64_t place, const fft_re
 }
 
 /* Makes a complex row of an odd real one, or of the half of its spectrum that is given. */
-static void fft_complete(const fft_plan *plan, fft_buffers *signal) {
+static void fft_complete(const rl_fourier *plan, fft_buffers *signal) {
   const int64_t width = plan->width, points = plan->points;
   const fft_real *const from = signal->now;
   fft_real *const to = signal->spare;
@@ -389,7 +291,7 @@ static void fft_complete(const fft_plan *plan, fft_buffers *signal) {
 }
 
 /* Drops the imaginary parts that are only rounding: an odd signal's, or that of its first bin. */
-static void fft_keep_real(const fft_plan *plan, fft_real *signal) {
+static void fft_keep_real(const rl_fourier *plan, fft_real *signal) {
   const int64_t width = plan->width, samples = plan->is_inverse ? plan->points : 0;
   fft_move(width, signal, 1, signal, 1, 0);
   for (int64_t k = 1; k < samples; k++) fft_move(width, signal, k, signal, 2 * k, 1);
@@ -411,9 +313,9 @@ static fft_exact fft_exact_root(int64_t turn, int64_t period, double sign) {
   return (fft_exact){root.re, sign * root.im};
 }
 
-static fft_circle fft_circle_of(const fft_plan *plan, int64_t period) {
-  const int bits = fft_half_bits(period);
-  fft_exact *const fine = (fft_exact *)(plan->memory + plan->circle), *const coarse = fine + (1LL << bits);
+static fft_circle fft_circle_of(const rl_fourier *plan, int64_t period) {
+  const int bits = rl_half_bits(period);
+  fft_exact *const fine = (fft_exact *)(fft_at(plan, plan->circle)), *const coarse = fine + (1LL << bits);
   for (int64_t k = 0; k < 1LL << bits; k++) fine[k] = fft_exact_root(k, period, fft_sign(plan));
   for (int64_t k = 0; k << bits < period; k++) coarse[k] = fft_exact_root(k << bits, period, fft_sign(plan));
   return (fft_circle){fine, coarse, bits};
@@ -433,18 +335,17 @@ static __attribute__((noinline)) void fft_powers(fft_circle circle, int64_t turn
   }
 }
 
-static fft_work fft_work_of(const fft_plan *plan, int64_t task) {
-  /* A vector that is read backwards may start before the signal does. */
-  fft_real *const signals = plan->memory + plan->first_task + task * plan->per_task + fft_room(0);
+static fft_work fft_work_of(const rl_fourier *plan, int64_t task) {
+  fft_real *const signals = fft_at(plan, plan->first_task + task * plan->per_task + plan->margin);
   fft_real *const lines = signals + 2 * plan->signal;
   return (fft_work){{signals, signals + plan->signal}, {lines, lines + plan->line}};
 }
 
 /* The chirp, and the conjugate of the spectrum that it is convolved with. */
-static void fft_prepare_chirp(const fft_plan *plan) {
+static void fft_prepare_chirp(const rl_fourier *plan) {
   const int64_t points = plan->points, smooth = plan->smooth, width = plan->width;
   const fft_circle circle = fft_circle_of(plan, 2 * points);
-  fft_real *const chirp = plan->memory + plan->chirp, *const filter = plan->memory + plan->filter;
+  fft_real *const chirp = fft_at(plan, plan->chirp), *const filter = fft_at(plan, plan->filter);
   fft_work work = fft_work_of(plan, 0);
   fft_real *const taps = work.signal.now;
   __builtin_memset(taps, 0, 2 * smooth * width * sizeof(fft_real));
@@ -459,37 +360,35 @@ static void fft_prepare_chirp(const fft_plan *plan) {
   for (int64_t k = 0; k < 2 * smooth; k++) filter[k] = work.signal.now[k * width] / (k % 2 ? -smooth : smooth);
 }
 
-/* Fills the tables that all tasks read. `memory` has the plan's `bytes`, aligned as a vector is. */
-static void fft_prepare(fft_plan *plan, void *memory, const fft_real *source, fft_real *target) {
+/* Fills the tables that all tasks read. */
+static void fft_prepare(const rl_fourier *plan) {
   if (!plan->tasks) return;
-  fft_real *const tables = plan->memory = memory;
-  plan->source = source, plan->target = target;
   const int64_t height = plan->height, breadth = plan->breadth;
   const fft_circle circle = fft_circle_of(plan, plan->smooth);
-  fft_powers(circle, breadth, height, tables + plan->down, 1);
-  fft_powers(circle, height, breadth, tables + plan->across, 1);
+  fft_powers(circle, breadth, height, fft_at(plan, plan->down), 1);
+  fft_powers(circle, height, breadth, fft_at(plan, plan->across), 1);
   for (int lane = 0; plan->width == 1 && lane < fft_lanes; lane++)
-    fft_powers(circle, lane % breadth, height, tables + plan->by_lane + lane, fft_lanes);
+    fft_powers(circle, lane % breadth, height, fft_at(plan, plan->by_lane) + lane, fft_lanes);
   for (int64_t strip = 0; plan->width == 1 && strip * fft_lanes < breadth; strip++)
-    fft_powers(circle, strip * fft_lanes, height, tables + plan->by_strip + 2 * strip * height, 1);
+    fft_powers(circle, strip * fft_lanes, height, fft_at(plan, plan->by_strip) + 2 * strip * height, 1);
   if (plan->smooth > plan->points) fft_prepare_chirp(plan);
   if (plan->points < plan->length)
-    fft_powers(fft_circle_of(plan, plan->length), 1, plan->points, tables + plan->tangles, 1);
+    fft_powers(fft_circle_of(plan, plan->length), 1, plan->points, fft_at(plan, plan->tangles), 1);
 }
 
 /* Rows */
 
-static void fft_group(const fft_plan *plan, int64_t task, int64_t group) {
+static void fft_group(const rl_fourier *plan, int64_t task, int64_t group) {
   const int64_t width = plan->width, first = group * width, rows = rl_min(plan->rows - first, width);
-  const int64_t samples = plan->is_real ? plan->length : 2 * plan->length;
-  const int64_t bins = plan->is_real ? plan->length / 2 * 2 + 2 : samples;
-  const int64_t taken = plan->is_inverse ? bins : samples, given = plan->is_inverse ? samples : bins;
+  const int64_t taken = rl_row_size(plan, plan->is_inverse), given = rl_row_size(plan, !plan->is_inverse);
+  const fft_real *const source = (const fft_real *)plan->source + first * taken;
+  fft_real *const target = (fft_real *)plan->target + first * given;
   const int is_halved = plan->points < plan->length, is_odd = plan->is_real && !is_halved;
   fft_work work = fft_work_of(plan, task);
 
   if (rows < width) __builtin_memset(work.signal.now, 0, taken * width * sizeof(fft_real));
-  if (width == 1) __builtin_memcpy(work.signal.now, plan->source + first * taken, taken * sizeof(fft_real));
-  else fft_transpose(plan->source + first * taken, taken, work.signal.now, width, rows, taken);
+  if (width == 1) __builtin_memcpy(work.signal.now, source, taken * sizeof(fft_real));
+  else fft_transpose(source, taken, work.signal.now, width, rows, taken);
 
   if (is_odd) fft_complete(plan, &work.signal);
   if (is_halved && plan->is_inverse) fft_untangle(plan, &work.signal);
@@ -497,13 +396,11 @@ static void fft_group(const fft_plan *plan, int64_t task, int64_t group) {
   if (is_halved && !plan->is_inverse) fft_untangle(plan, &work.signal);
   if (is_odd) fft_keep_real(plan, work.signal.now);
 
-  if (width == 1) __builtin_memcpy(plan->target + first * given, work.signal.now, given * sizeof(fft_real));
-  else fft_transpose(work.signal.now, width, plan->target + first * given, given, given, rows);
+  if (width == 1) __builtin_memcpy(target, work.signal.now, given * sizeof(fft_real));
+  else fft_transpose(work.signal.now, width, target, given, given, rows);
 }
 
-/* One of the plan's `tasks`. */
-static void fft_task(const void *prepared, int64_t task) {
-  const fft_plan *const plan = prepared;
-  for (int64_t group = task * plan->groups / plan->tasks; group < (task + 1) * plan->groups / plan->tasks; group++)
+static __attribute__((unused)) void fft_task(const void *plan, int64_t task) {
+  for (int64_t group = rl_first_group(plan, task); group < rl_first_group(plan, task + 1); group++)
     fft_group(plan, task, group);
 }
