@@ -15,7 +15,7 @@ import rushlight
 from rushlight.runtime.cpu import host_levels, host_platform
 from tests.captures import CapturedOnce
 
-BACKENDS = ("reference", "native")
+BACKENDS = ("reference", "native", "portable")
 """These run every program alone."""
 PARTIAL_BACKENDS = ("xnnpack", "vulkan")
 """These take what they can, and leave the rest to the next. "a+b" is an order of preference."""
@@ -124,7 +124,7 @@ def assert_ran_on(model, backend, calls=1, declined_by=()):
     ran = +model.region_calls
     if backend == "reference":
         assert set(ran) == {"reference"}, f"ran on {ran}"
-    elif backend == "native":
+    elif backend in ("native", "portable"):
         assert ran == {backend: calls}, f"ran on {ran}"
     else:
         first = backend.partition("+")[0]

@@ -12,7 +12,6 @@ from rushlight.compiler.ir.graph import (
     Block,
     Condition,
     Constant,
-    Definition,
     Node,
     Region,
     Value,
@@ -26,16 +25,10 @@ from rushlight.format.dtypes import CODE_OF_DTYPE
 from rushlight.format.opcodes import Instruction, Opcode
 from rushlight.format.program import Function, Literal, Operator, WeightRef
 from rushlight.format.sizes import Formula, Size
+from rushlight.format.steps import SIZE_OPERATORS
+from rushlight.format.terms import Constant as Stored
 
-_NO_LIMIT = 2**63 - 1
-_SIZE_OPERATORS = {
-    "+": "aten::add.int",
-    "*": "aten::mul.int",
-    "//": "aten::floordiv.int",
-    "%": "aten::remainder.int",
-    "min": "prim::min.int",
-    "max": "prim::max.int",
-}
+NO_LIMIT = 2**63 - 1
 
 
 def emit_function(
@@ -52,17 +45,8 @@ def emit_function(
     code = _FunctionBuilder(weight_of, callees)
     code.store([*block.params, *block.symbols])
     code.block(block, partial(code.push_all, [*block.results, *(s.dim for s in discovered)]))
-    code.add(Opcode.RET)
-    return Function(
-        name,
-        argument_count=len(block.params) + len(block.symbols),
-        result_count=len(block.results) + len(discovered),
-        register_count=code.register_count,
-        instructions=tuple(code.instructions),
-        operators=tuple(code.operators),
-        constants=tuple(code.constants),
-        origins=tuple(code.origins),
-    )
+    counts = len(block.params) + len(block.symbols), len(block.results) + len(discovered)
+    return code.finish(name, *counts)
 
 
 def _as_literal(arg: Argument) -> Literal:
@@ -74,33 +58,79 @@ def _as_literal(arg: Argument) -> Literal:
     return arg.item() if isinstance(arg, np.generic) else arg
 
 
-class _FunctionBuilder:
-    def __init__(self, weight_of: Callable[[Constant], int], callees: Mapping[Region, int]) -> None:
+class Assembly:
+    """A function in the making."""
+
+    def __init__(self) -> None:
         self.instructions: list[Instruction] = []
-        self.origins: list[str] = []
-        self.operators: dict[Operator, int] = {}
-        self.constants: list[Literal | WeightRef] = []
-        self.register_count = 0
-        self._weight_of = weight_of
-        self._callees = callees
+        self.registers: dict[Hashable, int] = {}
+        self.origin = ""
+        """Of the instructions that come next."""
+        self._origins: list[str] = []
+        self._operators: dict[Operator, int] = {}
+        self._constants: list[Stored] = []
         self._constant_indices: dict[Hashable, int] = {}
-        self._registers: dict[Definition, int] = {}
-        self._origin = ""
+        self._register_count = 0
+
+    def finish(self, name: str, argument_count: int, result_count: int) -> Function:
+        self.add(Opcode.RET)
+        return Function(
+            name,
+            argument_count,
+            result_count,
+            self._register_count,
+            tuple(self.instructions),
+            tuple(self._operators),
+            tuple(self._constants),
+            origins=tuple(self._origins),
+        )
 
     def add(self, opcode: Opcode, x: int = 0, n: int = 0) -> int:
         self.instructions.append(Instruction(opcode, x, n))
-        self.origins.append(self._origin)
+        self._origins.append(self.origin)
         return len(self.instructions) - 1
 
-    def store(self, definitions: Sequence[Definition]) -> None:
-        first = self.register_count + 1
+    def store(self, definitions: Sequence[Hashable]) -> None:
+        first = self._register_count + 1
         for definition in definitions:
-            self.register_count += 1
-            self._registers[definition] = self.register_count
+            self._register_count += 1
+            self.registers[definition] = self._register_count
         if len(definitions) == 1:
             self.add(Opcode.STORE, first)
         elif definitions:
             self.add(Opcode.STOREN, first, len(definitions))
+
+    def land(self, jump: int) -> None:
+        """Points an earlier jump at the next instruction."""
+        self.instructions[jump] = self.instructions[jump]._replace(x=len(self.instructions) - jump)
+
+    def operator(self, row: Operator) -> None:
+        self.add(Opcode.OP, self._operators.setdefault(row, len(self._operators)))
+
+    def push_size(self, size: Size) -> None:
+        if isinstance(size, Formula):
+            first, *rest = size.operands
+            self.push_size(first)
+            for operand in rest:
+                self.push_size(operand)
+                self.operator(Operator(SIZE_OPERATORS[size.op], 2, 1))
+        elif isinstance(size, str):
+            self.add(Opcode.LOAD, self.registers[Symbol(size)])
+        else:
+            self.push_constant(size)
+
+    def push_constant(self, constant: Stored) -> None:
+        # By spelling, because 1, 1.0 and True are equal, and so are the two zeros.
+        index = self._constant_indices.setdefault(repr(constant), len(self._constants))
+        if index == len(self._constants):
+            self._constants.append(constant)
+        self.add(Opcode.LOADC, index)
+
+
+class _FunctionBuilder(Assembly):
+    def __init__(self, weight_of: Callable[[Constant], int], callees: Mapping[Region, int]) -> None:
+        super().__init__()
+        self._weight_of, self._callees = weight_of, callees
 
     def push_all(self, args: Iterable[Argument]) -> None:
         for arg in args:
@@ -121,25 +151,25 @@ class _FunctionBuilder:
         for value, index in last_use.items():
             dying[index].append(value)
 
-        outer_origin = self._origin
+        outer_origin = self.origin
         for nodes, values in zip(steps, dying, strict=False):
             start = len(self.instructions)
-            self._origin = str(nodes[0].origin)
+            self.origin = str(nodes[0].origin)
             region = nodes[0].region
             if region and region in self._callees:
-                self._origin = ""
+                self.origin = ""
                 self._call_region(region)
             else:
                 self._node(nodes[0])
             self._free(values, start)
-        self._origin = outer_origin
+        self.origin = outer_origin
         start = len(self.instructions)
         (push_results or partial(self.push_all, block.results))()
         self._free(dying[-1], start)
 
     def _free(self, values: list[Value], start: int) -> None:
         """Turns each value's last LOAD since `start` into a MOVE, or else clears its register."""
-        held = {self._registers.pop(value): None for value in values if value in self._registers}
+        held = {self.registers.pop(value): None for value in values if value in self.registers}
         # Among jumps, a LOAD may run many times or not at all.
         has_jumps = any(opcode is Opcode.JMP for opcode, _, _ in self.instructions[start:])
         for position in () if has_jumps else reversed(range(start, len(self.instructions))):
@@ -191,9 +221,9 @@ class _FunctionBuilder:
         skip_then = self.add(Opcode.JF)
         self.block(branch.then)
         skip_otherwise = self.add(Opcode.JMP)
-        self._land(skip_then)
+        self.land(skip_then)
         self.block(branch.otherwise)
-        self._land(skip_otherwise)
+        self.land(skip_otherwise)
         self.store(outputs)
 
     def _loop(self, loop: Loop, outputs: list[Value]) -> None:
@@ -206,66 +236,39 @@ class _FunctionBuilder:
             for stack, row in zip(outputs[count:], loop.rows, strict=True):
                 self._call(Select.op, Select(stack, 0, loop.trip.dim).args)
                 self.push_all([row, False])
-                self._operator("aten::copy_", 3)
+                self.operator(Operator("aten::copy_", 3, 1))
                 self.add(Opcode.DROP)
             self._push_condition(loop.next_condition)
             self.push_all(loop.next_values)
 
-        self.push_all([0, _NO_LIMIT if loop.limit is None else loop.limit])
+        self.push_all([0, NO_LIMIT if loop.limit is None else loop.limit])
         self._push_condition(loop.condition)
         self.push_all(loop.initial)
         top = self.add(Opcode.LOOP, n=count + 2)
         self.store([loop.trip, *loop.body.params])
         self.block(loop.body, finish_trip)
         self.add(Opcode.JMP, top - len(self.instructions))
-        self._land(top)
+        self.land(top)
         self.store(outputs[:count])
-
-    def _land(self, jump: int) -> None:
-        """Points an earlier jump at the next instruction."""
-        self.instructions[jump] = self.instructions[jump]._replace(x=len(self.instructions) - jump)
 
     def _call(self, op: str, args: Sequence[Argument], result_count: int = 1) -> None:
         self.push_all(args)
-        self._operator(op, len(args), result_count)
-
-    def _operator(self, op: str, argument_count: int, result_count: int = 1) -> None:
-        row = Operator(op, argument_count, result_count)
-        self.add(Opcode.OP, self.operators.setdefault(row, len(self.operators)))
+        self.operator(Operator(op, len(args), result_count))
 
     def _push_condition(self, condition: Condition) -> None:
         self._push(condition)
         if isinstance(condition, Value) and not condition.is_scalar:
-            self._operator("aten::Bool.Tensor", 1)
+            self.operator(Operator("aten::Bool.Tensor", 1, 1))
 
     def _push(self, arg: Argument) -> None:
         if isinstance(arg, Constant):
-            self._push_constant(WeightRef(self._weight_of(arg)))
+            self.push_constant(WeightRef(self._weight_of(arg)))
         elif isinstance(arg, Value):
-            self.add(Opcode.LOAD, self._registers[arg])
+            self.add(Opcode.LOAD, self.registers[arg])
         elif isinstance(arg, Expr):
-            self._push_size(to_size(arg))
+            self.push_size(to_size(arg))
         elif isinstance(arg, list) and any(isinstance(x, Value | Expr) for x in flatten(arg)):
             self.push_all(arg)
             self.add(Opcode.LIST_CONSTRUCT, n=len(arg))
         else:
-            self._push_constant(_as_literal(arg))
-
-    def _push_size(self, size: Size) -> None:
-        if isinstance(size, Formula):
-            first, *rest = size.operands
-            self._push_size(first)
-            for operand in rest:
-                self._push_size(operand)
-                self._operator(_SIZE_OPERATORS[size.op], 2)
-        elif isinstance(size, str):
-            self.add(Opcode.LOAD, self._registers[Symbol(size)])
-        else:
-            self._push_constant(size)
-
-    def _push_constant(self, constant: Literal | WeightRef) -> None:
-        # By spelling, because 1, 1.0 and True are equal, and so are the two zeros.
-        index = self._constant_indices.setdefault(repr(constant), len(self.constants))
-        if index == len(self.constants):
-            self.constants.append(constant)
-        self.add(Opcode.LOADC, index)
+            self.push_constant(_as_literal(arg))

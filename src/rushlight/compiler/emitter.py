@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from typing import TypeAlias
 
@@ -14,9 +14,11 @@ from rushlight.compiler.flops import placement
 from rushlight.compiler.ir.effects import written_parameters
 from rushlight.compiler.ir.graph import Block, Constant, Method, Module, Node, Region, State, Value
 from rushlight.compiler.ir.symbolic import Symbol, bounds, to_size
+from rushlight.compiler.steps import emit_steps, has_steps
 from rushlight.errors import CompileError, FileError
 from rushlight.format import program as file
 from rushlight.format.dtypes import raw_bytes
+from rushlight.format.steps import PORTABLE
 from rushlight.format.verifier import verify
 
 _Orders: TypeAlias = Mapping[Value, tuple[int, ...]]
@@ -24,9 +26,11 @@ _HASH_DIGITS = 16
 _INT64_LIMIT = 2**63
 
 
-def emit_program(module: Module, backends: Sequence[Backend], version: str) -> file.ProgramFile:
+def emit_program(
+    module: Module, backends: Sequence[Backend], version: str, disabled: Set[str] = frozenset()
+) -> file.ProgramFile:
     """Regions of a backend that is not in `backends` become plain bytecode."""
-    program = _Emitter(module, backends, version).program()
+    program = _Emitter(module, backends, version, disabled).program()
     try:
         verify(program)
     except FileError as error:
@@ -69,9 +73,10 @@ def _signature(
 
 
 class _Emitter:
-    def __init__(self, module: Module, backends: Sequence[Backend], version: str) -> None:
-        self._module = module
-        self._version = version
+    def __init__(
+        self, module: Module, backends: Sequence[Backend], version: str, disabled: Set[str]
+    ) -> None:
+        self._module, self._version, self._disabled = module, version, disabled
         self._backends = {backend.name: backend for backend in backends}
         self._kernels: dict[str, dict[file.KernelId, CompiledRegion]] = {}
         self._glue: dict[str, None] = {}
@@ -131,6 +136,12 @@ class _Emitter:
         calls = [node for node in block.walk() if node.callee]
         callees = {n.called_region: self._region(n.called_region, n.callee) for n in calls}
         compiled = self._backends[region.backend].compile(region, nodes)
+        steps, memory = None, compiled.memory
+        if has_steps(nodes):
+            name, objects = f"{region.name}@steps", compiled.objects
+            function, plan = emit_steps(name, region, nodes, self._weight, objects, self._disabled)
+            steps, memory = len(self._functions), plan if region.backend == PORTABLE else memory
+            self._functions.append(function)
         hasher = hashlib.sha256(compiled.fingerprint + repr(signature).encode())
         for parameter in compiled.parameters:
             hasher.update(parameter.digest + repr(parameter.layout).encode())
@@ -145,10 +156,11 @@ class _Emitter:
             kernel,
             signature,
             tuple(map(self._weight, compiled.parameters)),
-            compiled.memory,
+            memory,
             compiled.failures,
             compiled.payload,
             tuple(callees[inner] for inner in compiled.objects),
+            steps,
         )
         name = f"{region.name}@{region.backend}"
         function = emit_function(name, block, region.discovered, self._weight, callees)

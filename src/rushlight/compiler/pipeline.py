@@ -68,7 +68,7 @@ def compile(
         args, kwargs: Example inputs.
         dynamic_shapes: The dimensions that may vary, as torch.export takes them.
         context: For a causal language model from "hf:NAME", the most tokens that its cache holds.
-        backends: An order of preference. "reference" always comes last.
+        backends: An order of preference. "portable" takes what the others leave.
         targets: The CPUs to generate machine code for.
         quantize: "int8", "int4", "int8-static" or "fp16".
         calibration: Inputs like the real ones, or a folder of images. "int8-static" needs them.
@@ -159,7 +159,7 @@ def build(
     module.assets = {**module.assets, outline.ASSET: outline_of(module, reasons)}
 
     report("Generating code")
-    file = emit_program(module, backends, version)
+    file = emit_program(module, backends, version, blocked)
     needs = {b.name: b.needs for b in backends if b.needs and file.has_regions_on(b.name)}
     ingredients = Ingredients(
         [backend.name for backend in backends[1:]],
@@ -202,11 +202,11 @@ def _require_label(option: str, text: object) -> None:
 
 def _describe_targets(file: ProgramFile, needs: Mapping[str, str]) -> list[str]:
     conditions = [
-        f"Its {backend} regions need {what} on the device, or they fall back to NumPy."
+        f"Its {backend} regions need {what} on the device, or they run on portable."
         for backend, what in needs.items()
     ]
     if not file.libraries:
         where = "on any CPU" if any(f.handle for f in file.functions) else "on NumPy on any CPU"
         return [f"It holds no machine code, and runs {where}.", *conditions]
     cpus = "; ".join(f"{lib.platform} ({', '.join(lib.levels)})" for lib in file.libraries)
-    return [f"Fast on {cpus}. Other CPUs fall back to NumPy.", *conditions]
+    return [f"Fastest on {cpus}. Other CPUs run it on portable.", *conditions]

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 
 from rushlight.compiler.backends.base import Backend
 from rushlight.compiler.backends.native.backend import NativeBackend
+from rushlight.compiler.backends.portable import PortableBackend
 from rushlight.compiler.backends.vulkan.backend import VulkanBackend
 from rushlight.compiler.backends.xnnpack.backend import XnnpackBackend
 from rushlight.compiler.passes.table import blocked_passes
 from rushlight.compiler.quantization.options import Quantization
 from rushlight.errors import CompileError
+from rushlight.format.steps import PORTABLE
 from rushlight.reference.interpreter import REFERENCE
 
 
@@ -40,7 +42,13 @@ class Recipe:
 
     def create_backends(self) -> list[Backend]:
         """Each serves one build."""
-        return [BACKENDS[name](self) for name in self.backends if name != REFERENCE]
+        names = self.backends if REFERENCE in self.backends else [*self.backends, PORTABLE]
+        return [BACKENDS[name](self) for name in dict.fromkeys(names) if name != REFERENCE]
+
+    @property
+    def has_host(self) -> bool:
+        """Whether a backend was asked for whose kernels call the others' regions."""
+        return not {"native", PORTABLE}.isdisjoint(self.backends)
 
     @property
     def is_half(self) -> bool:
@@ -49,7 +57,8 @@ class Recipe:
 
 BACKENDS: dict[str, Callable[[Recipe], Backend]] = {
     "native": lambda recipe: NativeBackend(recipe.targets, recipe.blocked),
-    "xnnpack": lambda recipe: XnnpackBackend(beside_native="native" in recipe.backends),
+    PORTABLE: lambda recipe: PortableBackend(calls_others=PORTABLE in recipe.backends),
+    "xnnpack": lambda recipe: XnnpackBackend(beside_native=recipe.has_host),
     "vulkan": lambda recipe: VulkanBackend(recipe.blocked, recipe.is_half, recipe.uses_images),
 }
 """The compile halves."""

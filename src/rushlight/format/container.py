@@ -12,7 +12,7 @@ from rushlight.format.alignment import PAGE_ALIGNMENT, round_up
 from rushlight.format.program import ATEN_OPERATOR_VERSION, OWN_OPERATOR_VERSION
 
 MAGIC = b"\x89RUSH\r\n\x1a"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SEGMENT_VERSION = 1
 HEADER_SIZE = 64
 DIGEST_BYTES = 32

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from rushlight.format import routines
 from rushlight.format.opcodes import JUMPS, Opcode
 from rushlight.format.program import Function, ProgramFile, WeightRef
 
@@ -19,6 +20,9 @@ def disassemble(program: ProgramFile) -> Iterator[str]:
         yield f"function {function.name}: {counts}{region}"
         for position in range(len(function.instructions)):
             yield describe_instruction(program, function, position)
+            opcode, x, _ = function.instructions[position]
+            if opcode == Opcode.LOADC and isinstance(routine := function.constants[x], bytes):
+                yield from (f"{'':9}{line}" for line in routines.disassemble(routine))
 
 
 def describe_instruction(program: ProgramFile, function: Function, position: int) -> str:
@@ -49,6 +53,8 @@ def _describe_constant(program: ProgramFile, constant: object) -> str:
     if isinstance(constant, WeightRef):
         weight = program.weights[constant.index]
         return f"{weight.name}: {weight.stored.dtype} {list(weight.shape)}"
+    if isinstance(constant, bytes):
+        return "routine"
     if isinstance(constant, np.ndarray):
         return f"{constant.dtype} {list(constant.shape)}"
     is_plain = isinstance(constant, int | float | complex | str | tuple | list | dict | None)

@@ -132,6 +132,8 @@ class Handle:
     payload: bytes = b""
     objects: tuple[int, ...] = ()
     """Its opaque parameters: functions whose own handles hold those objects' portable state."""
+    steps: int | None = None
+    """The function that does the region's work in step operators, which the core runs."""
 
 
 @dataclass(frozen=True)
@@ -167,7 +169,10 @@ class Function:
     instructions: tuple[Instruction, ...]
     operators: tuple[Operator, ...]
     constants: tuple[Any, ...]
-    """In a .rush file, each is a Literal or a WeightRef. PyTorch Mobile's may be any value."""
+    """In a .rush file, each is a Literal, a WeightRef or a routine's bytes.
+
+    PyTorch Mobile's may be any value.
+    """
     handle: Handle | None = None
     origins: tuple[str, ...] = ()
     """For each instruction, the module and source line that it came from, or ""."""

@@ -274,6 +274,7 @@ class _Decoder:
             failures=self._texts(table, "Failures"),
             payload=_bytes(table, "Payload"),
             objects=_numbers(table, "Objects"),
+            steps=table.Steps(),
         )
 
     def _texts(self, table: object, field: str) -> tuple[str, ...]:

@@ -23,7 +23,8 @@ MAX_EXPANDED_TERMS = 1 << 22
 _DOUBLE = struct.Struct("<d")
 _SIGNED = struct.Struct("<q")
 
-Term: TypeAlias = "Literal | Size | WeightRef"
+Constant: TypeAlias = "Literal | WeightRef | bytes"
+Term: TypeAlias = "Constant | Size"
 Record = tuple[int, int, int]
 """A term's kind, count and value."""
 
@@ -56,6 +57,8 @@ class TermWriter:
         match value:
             case str():
                 return TermKind.Text, value.encode("utf-8", "surrogatepass")
+            case bytes():
+                return TermKind.Routine, value
             case None:
                 return TermKind.Nothing, 0
             case bool():
@@ -91,7 +94,7 @@ class TermReader:
         self._values: list[Any] = []
         extents: dict[int, tuple[int, int]] = {}  # the depth and expanded size of compound terms
         for index, (kind, count, value) in enumerate(records):
-            if kind < TermKind.Complex:
+            if kind < TermKind.Complex or kind == TermKind.Routine:
                 self._values.append(_decode_simple(kind, count, value, text))
                 continue
             parts = operands[value : value + count]
@@ -131,8 +134,8 @@ class TermReader:
         literals: tuple[Literal, ...] = self._typed(index, (tuple,), "a tuple")
         return literals
 
-    def constant(self, index: int) -> "Literal | WeightRef":
-        constant: Literal | WeightRef = self._typed(index, _CONSTANT_TYPES, "a constant")
+    def constant(self, index: int) -> Constant:
+        constant: Constant = self._typed(index, _CONSTANT_TYPES, "a constant")
         return constant
 
     def shape(self, index: int) -> tuple[int, ...]:
@@ -148,15 +151,16 @@ class TermReader:
 
 
 _LITERAL_TYPES = (int, tuple, float, bool, type(None), str, complex)
-_CONSTANT_TYPES = (WeightRef, *_LITERAL_TYPES)
+_CONSTANT_TYPES = (WeightRef, bytes, *_LITERAL_TYPES)
 
 
-def _decode_simple(kind: int, count: int, value: int, text: bytes) -> "Literal | WeightRef":
+def _decode_simple(kind: int, count: int, value: int, text: bytes) -> Constant:
     match kind:
-        case TermKind.Text:
+        case TermKind.Text | TermKind.Routine:
             if not 0 <= value <= len(text) - count:
                 raise Malformed("a string lies outside the program's text")
-            return text[value : value + count].decode("utf-8", "surrogatepass")
+            span = text[value : value + count]
+            return span if kind == TermKind.Routine else span.decode("utf-8", "surrogatepass")
         case TermKind.Signed:
             return value
         case TermKind.Weight:

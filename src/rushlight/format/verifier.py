@@ -23,6 +23,7 @@ from rushlight.format.program import (
     WeightRef,
 )
 from rushlight.format.sizes import Size, symbols_in
+from rushlight.format.steps import PORTABLE, counts_of
 
 MAX_CALL_DEPTH = 100
 MAX_COUNT = 1 << 20
@@ -175,6 +176,12 @@ def _check_handle(handle: Handle, function: Function, program: ProgramFile) -> N
         _require(is_region, "an object is not a region that the function calls")
     _require(1 <= handle.memory.block_count <= MAX_COUNT, "the count of memory blocks is bad")
     _check_sizes([handle.memory.arena_bytes], given)
+    _require(handle.steps is not None or handle.backend != PORTABLE, "it has no steps")
+    if handle.steps is not None:
+        _check_index(handle.steps, program.functions, "function")
+        steps = program.functions[handle.steps]
+        fits = (steps.argument_count, steps.result_count) == counts_of(handle.signature)
+        _require(fits, "its steps do not fit its signature")
 
 
 def _check_method(method: Method, program: ProgramFile) -> None:

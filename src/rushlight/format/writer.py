@@ -200,6 +200,7 @@ class _Encoder:
             failures=self._vector(handle.failures),
             payload=np.frombuffer(handle.payload, np.uint8),
             objects=_indices(handle.objects),
+            steps=handle.steps,
         )
 
     def _vector(self, values: Iterable[Term]) -> Array:

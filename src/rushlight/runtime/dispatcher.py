@@ -1,27 +1,40 @@
 """The interpreter of a compiled file: a call of a bound region goes to its backend."""
 
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
+from typing import NamedTuple
 
 from rushlight.format.bytecode import interpreted_functions, is_built_in, operator_names
-from rushlight.format.program import Operator, ProgramFile
+from rushlight.format.program import Handle, Operator, ProgramFile
+from rushlight.format.steps import PORTABLE
 from rushlight.reference.interpreter import Calls, Implementation, Interpreter, Stack
 from rushlight.runtime.backends.base import BoundRegion, Declined
 from rushlight.runtime.custom_ops import as_custom_op
 from rushlight.runtime.device_array import DeviceArray
 
 
-class Dispatcher(Interpreter):
-    """It owns its regions, and closes them once nothing, not even a call in flight, holds it."""
+class Binding(NamedTuple):
+    handle: Handle
+    """It names the backend that the region is bound to."""
+    region: BoundRegion
 
-    def __init__(self, program: ProgramFile, regions: Mapping[int, BoundRegion]) -> None:
-        self.regions = {
-            index: (function.handle, regions[index])
-            for index, function in enumerate(program.functions)
-            if function.handle is not None and index in regions
-        }
-        self.entries = {index: region.run for index, region in regions.items()}
+
+class Dispatcher(Interpreter):
+    """It owns its regions, and closes them once nothing, not even a call in flight, holds it.
+
+    `bind_steps` gives a stand-in for a region that declines a call.
+    """
+
+    def __init__(
+        self,
+        program: ProgramFile,
+        regions: Mapping[int, Binding],
+        bind_steps: Callable[[Handle], Binding | None] = lambda _: None,
+    ) -> None:
+        self.regions, self._bind_steps = dict(regions), bind_steps
+        self.entries = {index: region.run for index, (_, region) in regions.items()}
+        self._stand_ins: dict[int, Binding | None] = {}
         # At exit a daemon thread may still be inside a kernel.
         weakref.finalize(self, _close_all, list(regions.values())).atexit = False
         super().__init__(program, [method.function for method in program.methods])
@@ -40,23 +53,38 @@ class Dispatcher(Interpreter):
 
     def call(self, index: int, arguments: Stack, calls: Calls) -> Stack:
         if index in self.regions:
-            handle, run = self.regions[index][0], self.entries[index]
-            calls[handle.backend] += 1
-            if handle.objects:
-                bound = (self.regions[i][0] for i in handle.objects if i in self.regions)
-                calls.update(f"{inner.backend} in {handle.backend}" for inner in bound)
-                return run(arguments, partial(self.call, calls=calls))
+            handle = self.regions[index].handle
             try:
-                return run(arguments)
+                return self._run(handle, self.entries[index], arguments, calls)
             except Declined:
                 calls[handle.backend] -= 1
-                if index not in self.bytecode:
-                    self.prepare([index])
+            if index not in self._stand_ins:
+                self._stand_ins[index] = self._bind_steps(handle)
+            if stand_in := self._stand_ins[index]:
+                return self._run(stand_in.handle, stand_in.region.run, arguments, calls)
+            if index not in self.bytecode:
+                self.prepare([index])
         if self.program.functions[index].handle is not None:
-            arguments = [x.on_host() if isinstance(x, DeviceArray) else x for x in arguments]
+            arguments = _on_host(arguments)
         return super().call(index, arguments, calls)
 
+    def _run(
+        self, handle: Handle, run: Callable[..., Stack], arguments: Stack, calls: Calls
+    ) -> Stack:
+        calls[handle.backend] += 1
+        if handle.backend == PORTABLE:
+            arguments = _on_host(arguments)
+        if not handle.objects:
+            return run(arguments)
+        inner = (self.regions[i].handle.backend for i in handle.objects if i in self.regions)
+        calls.update(f"{backend} in {handle.backend}" for backend in inner if backend != PORTABLE)
+        return run(arguments, partial(self.call, calls=calls))
 
-def _close_all(regions: Iterable[BoundRegion]) -> None:
-    for region in regions:
-        region.close()
+
+def _on_host(arguments: Stack) -> Stack:
+    return [x.on_host() if isinstance(x, DeviceArray) else x for x in arguments]
+
+
+def _close_all(bindings: Iterable[Binding]) -> None:
+    for binding in bindings:
+        binding.region.close()

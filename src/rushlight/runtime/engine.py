@@ -29,6 +29,7 @@ class Engine(ABC):
     revision = 0
     shortcut: Direct | None = None
     """For the default method."""
+    shortcut_backend = ""
 
     @property
     def default_method(self) -> str:
@@ -96,6 +97,8 @@ class CompiledEngine(Engine):
         self.backends = {handle.backend for handle, _ in interpreter.regions.values()}
         if runner := self._runners.get(self.default_method):
             self.shortcut = direct = prepare_shortcut(interpreter, runner.method)
+            if direct:
+                self.shortcut_backend = interpreter.regions[runner.method.function].handle.backend
             if direct and program.mapping:
                 self.shortcut = partial(reading, program.mapping, direct)
 

@@ -3,30 +3,38 @@
 import os
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import cache, partial
 from numbers import Integral
 from typing import NamedTuple
 
 from rushlight.errors import BackendError, FallbackWarning, InputError
-from rushlight.format.program import Library, ProgramFile
+from rushlight.format.program import Handle, ProgramFile
+from rushlight.format.steps import PORTABLE
 from rushlight.format.verifier import verify
+from rushlight.reference.interpreter import REFERENCE
 from rushlight.runtime import cpu
 from rushlight.runtime.backends import vulkan
-from rushlight.runtime.backends.base import Backend, BoundRegion, Callee, Trust, Unavailable
+from rushlight.runtime.backends.base import Backend, Callee, Trust, Unavailable
 from rushlight.runtime.device_array import DeviceArray
-from rushlight.runtime.dispatcher import Dispatcher
+from rushlight.runtime.dispatcher import Binding, Dispatcher
 from rushlight.runtime.engine import CompiledEngine
 from rushlight.runtime.model import Model
 from rushlight.runtime.trust import FORBIDDEN, OWN, decide
+
+MAX_MEMORY = 4 << 30
+_NO_PROGRAM = ProgramFile("", "", (), ())
 
 
 class Request(NamedTuple):
     """What a backend is told when one model first needs it."""
 
-    libraries: Sequence[Library] = ()
+    program: ProgramFile = _NO_PROGRAM
     kernels: Sequence[str] = ()
     threads: int = 1
     trust: Trust = OWN
+    max_memory: int = MAX_MEMORY
 
 
 def _native(request: Request) -> Backend:
@@ -36,7 +44,13 @@ def _native(request: Request) -> Backend:
         raise Unavailable("this release loads machine code only on POSIX systems.")
     from rushlight.runtime.backends.native.backend import NativeBackend
 
-    return NativeBackend(request.libraries, request.kernels, request.threads, request.trust)
+    return NativeBackend(request.program.libraries, request.kernels, request.threads, request.trust)
+
+
+def _portable(request: Request) -> Backend:
+    from rushlight.runtime.backends.portable import PortableBackend
+
+    return PortableBackend(request.program, request.threads, request.max_memory)
 
 
 def _xnnpack(request: Request) -> Backend:
@@ -63,6 +77,7 @@ def _custom(request: Request) -> Backend:
 
 BACKENDS: dict[str, Callable[[Request], Backend]] = {
     "native": _native,
+    PORTABLE: _portable,
     "xnnpack": _xnnpack,
     "vulkan": _vulkan,
 }
@@ -86,28 +101,29 @@ def instantiate(
 
     `excuses` is told each backend that falls back and why, and says whether it may do so quietly.
     """
-    trust = decide(program, allow_native)
-    request = Request(program.libraries, kernels, thread_count(threads), trust)
+    trust, count = decide(program, allow_native), thread_count(threads)
     verify(program)
     program = up_to_date(program)
-    regions, reasons = _bind_regions(program, request)
-    interpreter = Dispatcher(program, regions)
-    for backend, reason in reasons:
-        is_chosen = reason == FORBIDDEN.reason and not strict
+    binder = _Binder(Request(program, kernels, count, trust))
+    interpreter = Dispatcher(program, binder.bind_all(), binder.bind_steps)
+    for backend, reason, tier in binder.fallbacks:
+        is_chosen = reason == FORBIDDEN.reason and (tier == PORTABLE or not strict)
         if is_chosen or (excuses and excuses(backend, reason)):
             continue
-        handles = (program.functions[index].handle for index in regions)
-        is_partial = any(handle and handle.backend == backend for handle in handles)
+        is_partial = any(handle.backend == backend for handle, _ in interpreter.regions.values())
         where = "for some regions here" if is_partial else "here"
-        fall_back(program, f"{backend} backend {where}", reason, strict, depth=6)
+        fall_back(program, f"{backend} backend {where}", reason, strict, depth=6, tier=tier)
     return Model(CompiledEngine(interpreter))
 
 
-def fall_back(program: ProgramFile, what: str, reason: str, strict: bool, depth: int) -> None:
+def fall_back(
+    program: ProgramFile, what: str, reason: str, strict: bool, depth: int, tier: str = REFERENCE
+) -> None:
     problem = f"The model {program.name!r} cannot use its {what}"
     if strict:
         raise BackendError(f"{problem}, and strict=True forbids falling back: {reason}")
-    message = f"{problem}, so it falls back to the much slower reference backend: {reason}"
+    backend = "portable" if tier == PORTABLE else "much slower reference"
+    message = f"{problem}, so it falls back to the {backend} backend: {reason}"
     warnings.warn(message, FallbackWarning, stacklevel=depth)
 
 
@@ -126,23 +142,37 @@ def open_backend(request: Request, name: str) -> Backend:
     return opener(request)
 
 
-def _bind_regions(
-    program: ProgramFile, request: Request
-) -> tuple[dict[int, BoundRegion], list[tuple[str, str]]]:
-    """The regions by function, and each distinct backend and reason for which one fell back."""
-    backend = cache(partial(open_backend, request))
-    regions: dict[int, BoundRegion] = {}
-    reasons: dict[tuple[str, str], None] = {}
-    # Objects are bound before the kernels that take them.
-    handles = {i: f.handle for i, f in enumerate(program.functions) if f.handle is not None}
-    for index, handle in sorted(handles.items(), key=lambda item: bool(item[1].objects)):
-        weights = [program.weights[parameter] for parameter in handle.parameters]
-        objects = [Callee(i, handles[i], regions.get(i)) for i in handle.objects]
-        try:
-            regions[index] = backend(handle.backend).bind(handle, weights, objects)
-        except Unavailable as reason:
-            reasons[handle.backend, str(reason)] = None
-    return regions, list(reasons)
+class _Binder:
+    def __init__(self, request: Request) -> None:
+        self._program, self._backend = request.program, cache(partial(open_backend, request))
+        functions = enumerate(request.program.functions)
+        self._handles = {i: f.handle for i, f in functions if f.handle is not None}
+        self._bound: dict[int, Binding] = {}
+        self.fallbacks: dict[tuple[str, str, str], None] = {}
+        """Each distinct backend, reason, and the tier that took its place."""
+
+    def bind_all(self) -> dict[int, Binding]:
+        """By function. Objects are bound before the kernels that take them."""
+        for index, handle in sorted(self._handles.items(), key=lambda item: bool(item[1].objects)):
+            try:
+                self._bound[index] = self._bind(handle)
+            except Unavailable as reason:
+                if steps := self.bind_steps(handle):
+                    self._bound[index] = steps
+                self.fallbacks[handle.backend, str(reason), PORTABLE if steps else REFERENCE] = None
+        return self._bound
+
+    def bind_steps(self, handle: Handle) -> Binding | None:
+        if handle.steps is not None:
+            with suppress(Unavailable):
+                return self._bind(replace(handle, backend=PORTABLE))
+        return None
+
+    def _bind(self, handle: Handle) -> Binding:
+        weights = [self._program.weights[parameter] for parameter in handle.parameters]
+        regions = {i: self._bound[i].region for i in handle.objects if i in self._bound}
+        objects = [Callee(i, self._handles[i], regions.get(i)) for i in handle.objects]
+        return Binding(handle, self._backend(handle.backend).bind(handle, weights, objects))
 
 
 def thread_count(threads: object) -> int:

@@ -57,7 +57,7 @@ class Model:
         if engine and not kwargs and (shortcut := engine.shortcut):
             result = shortcut(args)
             if result is not None:
-                self.region_calls["native"] += 1
+                self.region_calls[engine.shortcut_backend] += 1
                 return result
         return self._run(self._default, args, kwargs)
 

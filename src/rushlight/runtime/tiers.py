@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from rushlight.errors import BackendError
 from rushlight.format.program import Handle, ProgramFile
+from rushlight.format.steps import PORTABLE
 from rushlight.runtime.backends.base import Unavailable
 from rushlight.runtime.loader import Request, open_backend
 from rushlight.runtime.trust import decide
@@ -23,12 +24,16 @@ class Tier(NamedTuple):
 
 
 def foresee(program: ProgramFile) -> list[Tier]:
-    request = Request(program.libraries, trust=decide(program, None))
+    request = Request(program, trust=decide(program, None))
     obstacle = cache(partial(_obstacle, request))
 
     def tier_of(handle: Handle) -> Tier:
         if reason := obstacle(handle.backend):
-            return Tier(handle.backend, _REFERENCE, reason)
+            return Tier(
+                handle.backend,
+                PORTABLE if handle.steps is not None and not obstacle(PORTABLE) else _REFERENCE,
+                reason,
+            )
         return Tier(handle.backend, handle.backend, _why_it_runs(handle.backend, request))
 
     tiers = [tier_of(function.handle) for function in program.functions if function.handle]
@@ -47,7 +52,7 @@ def _obstacle(request: Request, backend: str) -> str | None:
 
 def _why_it_runs(backend: str, request: Request) -> str:
     match backend:
-        case "native" if all(library.code is None for library in request.libraries):
+        case "native" if all(library.code is None for library in request.program.libraries):
             return f"{request.trust.reason} Give its library with kernels= or --kernels."
         case "native" | "vulkan":
             return request.trust.reason

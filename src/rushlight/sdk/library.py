@@ -52,5 +52,5 @@ class MachineCode:
         table.line(f"  RL_ABI_VERSION, {len(rows)}, kernels,")
         table.line("  rl_pool_create, rl_pool_destroy, rl_pool_parallel_for,")
         table.line("};")
-        plain = f"{LINKAGE}{table}\n", POOL, *(ABI + text for text in glue)
+        plain = f"{LINKAGE}{table}\n", POOL, *(LINKAGE + text for text in glue)
         return [*self.kernels(platform).values(), *map(Source, plain)]

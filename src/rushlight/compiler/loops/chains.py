@@ -12,10 +12,10 @@ from rushlight.compiler.ir.graph import Block, Node, Value, values_in
 from rushlight.compiler.ir.operators import Matmul, Softmax
 from rushlight.compiler.ir.symbolic import Dim
 from rushlight.format.dtypes import FLOAT32
+from rushlight.format.steps import WIDEST_HEAD
 
 ATTENTION = "attention"
 """Takes queries, transposed keys and values. Its one block turns a product into a score."""
-WIDEST_HEAD = 512
 
 
 def with_attention_joined(block: Block) -> list[Node]:

@@ -37,7 +37,7 @@ from rushlight.compiler.loops.scalars import (
     substitute,
 )
 from rushlight.compiler.loops.schedule import schedule
-from rushlight.compiler.loops.steps import Allocate, Check, Nest, Repeat, Step, Store
+from rushlight.compiler.loops.steps import Allocate, Check, Nest, Repeat, Scan, Step, Store
 from rushlight.format.dtypes import BOOL, INT64, UINT8, DType
 
 Order: TypeAlias = Sequence[int] | None
@@ -187,13 +187,14 @@ class Context:
         totals = self.allocate(x.dtype, x.shape)
         i = positions_of(totals.variables)
         previous = totals[with_item(i, axis, i[axis] - 1)]
+        assert isinstance(totals.body, Load)
         if isinstance(combine, str):
             start = identity_of(combine, x.dtype)
             value = apply(combine, branch(index(i[axis]) > 0, previous, start), x[i])
+            self.emit(Scan(totals.variables, Store(totals.body, value), axis, combine, x[i]))
         else:
             value = branch(index(i[axis]) > 0, combine(previous, x[i]), x[i])
-        assert isinstance(totals.body, Load)
-        self.emit(Nest(totals.variables, Store(totals.body, value), independent=axis))
+            self.emit(Nest(totals.variables, Store(totals.body, value), independent=axis))
         return totals
 
     def require(self, holds: Field | Scalar, message: str, *details: Field | Dim) -> None:

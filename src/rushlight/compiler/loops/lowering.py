@@ -13,7 +13,7 @@ from rushlight.compiler.ir.symbolic import Dim, as_symbol, minimum, symbols_of
 from rushlight.compiler.loops.buffers import Buffer, Home
 from rushlight.compiler.loops.chains import ATTENTION, with_attention_joined
 from rushlight.compiler.loops.complex_numbers import spelled_out
-from rushlight.compiler.loops.context import Context, is_quick, is_whole_buffer
+from rushlight.compiler.loops.context import Context, Order, is_quick, is_whole_buffer
 from rushlight.compiler.loops.fields import Field, number
 from rushlight.compiler.loops.indices import Indices, flatten_index, positions_of
 from rushlight.compiler.loops.ops import INDEX_FUNCTIONS
@@ -33,12 +33,12 @@ _MOST_FUSED_PARTS = 96
 def lower(
     region: Region, nodes: Sequence[Node], templates: Mapping[str, TemplateRule], fuse: bool
 ) -> LoweredRegion:
-    lowering = _Lowering(region.inputs, templates, fuse)
+    lowering = _Lowering(region, templates, fuse)
     inputs = [lowering.read(value).buffer for value in region.inputs]
     lowering.lower_block(Block(nodes=list(nodes), results=list(region.outputs)))
     outputs: list[Buffer] = []
     for position, value in enumerate(region.outputs):
-        buffer = lowering.own_buffer(value, taken=outputs)
+        buffer = lowering.own_buffer(value, region.orders.get(value), taken=outputs)
         if symbols_of(*value.shape) <= set(region.symbols):
             buffer.home, buffer.position = Home.OUTPUT, position
         outputs.append(buffer)
@@ -58,19 +58,19 @@ def store_of(target: Field, source: Field, indices: Sequence[Dim]) -> Store:
 
 
 class _Lowering:
-    def __init__(
-        self, inputs: list[Value], templates: Mapping[str, TemplateRule], fuse: bool
-    ) -> None:
+    def __init__(self, region: Region, templates: Mapping[str, TemplateRule], fuse: bool) -> None:
         self.context = Context()
         self.context.node = Node("copy", [], [])
         self._templates = templates
         self._fuse = fuse
         self._fields: dict[Value, Field] = {}
         self._readers: Counter[Value] = Counter()
-        self._inputs = set(inputs)
-        for position, value in enumerate(inputs):
+        self._inputs = set(region.inputs)
+        for position, value in enumerate(region.inputs):
             buffer = Buffer.holding(value.dtype, value.numel, Home.INPUT, position)
-            self.define(value, Field.typed_over(buffer, value.dtype, value.shape))
+            self.define(
+                value, Field.typed_over(buffer, value.dtype, value.shape, region.orders.get(value))
+            )
 
     def define(self, value: Value, field: Field) -> None:
         if field.shape != value.shape:
@@ -81,14 +81,14 @@ class _Lowering:
     def read(self, value: Value) -> Field:
         return self.context.weight(value) if isinstance(value, Constant) else self._fields[value]
 
-    def own_buffer(self, value: Value, taken: list[Buffer]) -> Buffer:
-        """A temporary that holds exactly the value, in row-major order."""
+    def own_buffer(self, value: Value, order: Order, taken: list[Buffer]) -> Buffer:
+        """A temporary that holds exactly the value, in that order."""
         field = self.read(value)
-        if is_whole_buffer(field):
+        if is_whole_buffer(field, order):
             buffer = field.buffer
             if buffer.home is Home.TEMPORARY and not buffer.slack and buffer not in taken:
                 return buffer
-        return self.context.copy(field).buffer
+        return self.context.copy(field, order).buffer
 
     def lower_block(self, block: Block) -> None:
         joins = self._fuse and ATTENTION in self._templates

@@ -9,7 +9,16 @@ from rushlight.compiler.ir.graph import Constant, Region
 from rushlight.compiler.ir.symbolic import Dim, Shape, Symbol, hint
 from rushlight.compiler.loops.buffers import Buffer
 from rushlight.compiler.loops.indices import count_of
-from rushlight.compiler.loops.scalars import TRUE, Load, Op, Reduce, Scalar, loads_in, substitute
+from rushlight.compiler.loops.scalars import (
+    TRUE,
+    Combine,
+    Load,
+    Op,
+    Reduce,
+    Scalar,
+    loads_in,
+    substitute,
+)
 
 
 @dataclass(frozen=True)
@@ -85,6 +94,14 @@ class Nest(Step):
             b.nbytes if hint(b.count) <= touches else count_of(self.variables) * b.dtype.itemsize
             for b in self.buffers()
         )
+
+
+@dataclass(eq=False)
+class Scan(Nest):
+    """Stores the running totals of `term`, along the first of its loops that is not independent."""
+
+    combine: Combine
+    term: Scalar
 
 
 @dataclass(eq=False)

@@ -11,6 +11,7 @@ from rushlight.compiler.self_check.judge import Judge
 from rushlight.compiler.self_check.machines import Coverage, Machine, host_machines
 from rushlight.errors import RushlightError
 from rushlight.format.program import ProgramFile
+from rushlight.format.steps import PORTABLE
 from rushlight.reference.interpreter import REFERENCE
 from rushlight.sdk.bundle.writer import Ingredients
 
@@ -39,19 +40,21 @@ def check_file(
     is_cheap = _cost(file, captured.runs) <= _CHEAP_FLOPS
     for machine in others:
         hold(machine, judge, scope, captured.runs if is_cheap else _least(file, captured))
-    ran = [machine.name for machine in (best, *others) if machine.name != REFERENCE]
+    ran = [machine.name for machine in (best, *others) if machine.name not in (REFERENCE, PORTABLE)]
 
     if ingredients.code and ingredients.code.ids:
         ran += _emulate(file, judge, ingredients, scope, already_run=ran)
 
-    backends = [name for name in ingredients.backends if name in coverage.ran - {"native"}]
-    backends += [REFERENCE] * (best.name == REFERENCE and not backends)
-    where = " and ".join([*backends, f"native ({', '.join(ran)})"] if ran else backends)
+    backends = [
+        name for name in ingredients.backends if name in coverage.ran - {"native", PORTABLE}
+    ]
+    backends += [f"native ({', '.join(ran)})"] * bool(ran) + [PORTABLE] * (PORTABLE in coverage.ran)
+    where = " and ".join(backends) or REFERENCE
     methods = ", ".join(example.method for example in captured.examples)
     count = len(captured.examples) + len(captured.sequels)
     findings.notes.append(f"Checked {methods} against {judge.oracle} on {where}, in {count} calls.")
     for backend, why in coverage.fallbacks:
-        findings.warn(f"Some {backend} regions were checked on NumPy instead: {why}")
+        findings.warn(f"Some {backend} regions were checked without it: {why}")
 
 
 def hold(

@@ -1,4 +1,4 @@
-"""The ways in which this machine can run a file: on each CPU level that it has, or on NumPy."""
+"""The ways in which this machine can run a file: at each CPU level, or without its code."""
 
 import copy
 import warnings
@@ -9,7 +9,8 @@ from typing import Any, Protocol
 
 from rushlight.compiler.capture import Capture, Example, Outcome, outcome_of
 from rushlight.errors import ExecutionError, FallbackWarning, InputError, RushlightError
-from rushlight.format.program import Method, ProgramFile, Tree, TreeKind
+from rushlight.format.program import Function, Method, ProgramFile, Tree, TreeKind
+from rushlight.format.steps import PORTABLE
 from rushlight.reference.draws import fixed_draws
 from rushlight.reference.interpreter import REFERENCE
 from rushlight.runtime.buffers import aligned_copy
@@ -101,7 +102,19 @@ def host_machines(file: ProgramFile, captured: Capture, coverage: Coverage) -> l
         for level in library.levels
         if library.platform == host_platform() and level in host_levels()
     ]
-    return machines or [InProcess(file, captured, coverage)]
+    handles = [function.handle for function in file.functions if function.handle]
+    if not machines and not (handles and {x.backend for x in handles} <= {"native", PORTABLE}):
+        machines.append(InProcess(file, captured, coverage))
+    if any(handle.steps is not None for handle in handles):
+        on_steps = replace(file, functions=tuple(map(_on_steps, file.functions)))
+        machines.append(InProcess(on_steps, captured, coverage, PORTABLE))
+    return machines
+
+
+def _on_steps(function: Function) -> Function:
+    if function.handle is None or function.handle.steps is None:
+        return function
+    return replace(function, handle=replace(function.handle, backend=PORTABLE))
 
 
 def _moved_to_device(value: Any, tree: Tree, method: Method) -> Any:

@@ -5,7 +5,11 @@
 enum { RL_ABI_VERSION = 1 };
 
 /* A kernel's result. A positive code k stands for entry k - 1 of its handle's failures. */
-enum { RL_OK = 0, RL_WRONG_ABI = -1, RL_OUT_OF_MEMORY = -2 };
+enum { RL_OK = 0, RL_WRONG_ABI = -1, RL_OUT_OF_MEMORY = -2, RL_CANCELLED = -3 };
+
+/* Steps may also fail in these ways. The details are the bytes needed and the limit for the first,
+ * and a function and a position in it for the others. */
+enum { RL_OVER_LIMIT = -4, RL_MALFORMED = -5, RL_OUT_OF_RANGE = -6 };
 
 /* An object's result when it leaves these inputs to its fallback. */
 enum { RL_DECLINED = -0x7fffffff };
@@ -54,6 +58,9 @@ struct rl_context {
   int64_t details[2]; /* on failure, the numbers for the message */
   void *host;         /* for the host's own use */
   rl_observer observe; /* null unless the call is being profiled */
+  int64_t memory_limit; /* the most bytes that steps may take for their blocks and outputs */
+  /* Null, or asked now and then on the calling thread whether to stop. */
+  int32_t (*is_cancelled)(rl_context *context);
 };
 
 typedef struct rl_kernel {

@@ -17,6 +17,7 @@ class TermKind(object):
     Complex = 7
     Tuple = 8
     Formula = 9
+    Routine = 10
 
 
 class SegmentKind(object):
@@ -1998,8 +1999,15 @@ class Handle(object):
         o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(18))
         return o == 0
 
+    # Handle
+    def Steps(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(20))
+        if o != 0:
+            return self._tab.Get(flatbuffers.number_types.Uint32Flags, o + self._tab.Pos)
+        return None
+
 def HandleStart(builder):
-    builder.StartObject(8)
+    builder.StartObject(9)
 
 def HandleAddBackend(builder, backend):
     builder.PrependUint32Slot(0, backend, 0)
@@ -2037,6 +2045,9 @@ def HandleAddObjects(builder, objects):
 def HandleStartObjectsVector(builder, numElems):
     return builder.StartVector(4, numElems, 4)
 
+def HandleAddSteps(builder, steps):
+    builder.PrependUint32Slot(8, steps, None)
+
 def HandleEnd(builder):
     return builder.EndObject()
 
@@ -2059,6 +2070,7 @@ class HandleT(object):
         failures = None,
         payload = None,
         objects = None,
+        steps = None,
     ):
         self.backend = backend  # type: int
         self.kernel = kernel  # type: Optional[KernelIdT]
@@ -2068,6 +2080,7 @@ class HandleT(object):
         self.failures = failures  # type: Optional[List[int]]
         self.payload = payload  # type: Optional[List[int]]
         self.objects = objects  # type: Optional[List[int]]
+        self.steps = steps  # type: Optional[int]
 
     @classmethod
     def InitFromBuf(cls, buf, pos):
@@ -2125,6 +2138,7 @@ class HandleT(object):
                     self.objects.append(handle.Objects(i))
             else:
                 self.objects = handle.ObjectsAsNumpy()
+        self.steps = handle.Steps()
 
     # HandleT
     def Pack(self, builder):
@@ -2182,6 +2196,7 @@ class HandleT(object):
             HandleAddPayload(builder, payload)
         if self.objects is not None:
             HandleAddObjects(builder, objects)
+        HandleAddSteps(builder, self.steps)
         handle = HandleEnd(builder)
         return handle
 

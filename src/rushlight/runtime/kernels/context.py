@@ -5,7 +5,7 @@ from collections.abc import MutableSequence
 from typing import Any
 
 from rushlight.format.dtypes import UINT8, Array
-from rushlight.format.program import Handle
+from rushlight.format.program import Signature
 from rushlight.reference.draws import new_seed
 from rushlight.runtime import buffers
 from rushlight.runtime.backends.base import Pointer
@@ -23,12 +23,19 @@ class Context:
     outputs: MutableSequence[Pointer]
     sizes: MutableSequence[int]
 
-    def __init__(self, handle: Handle, parameters: Pointer, pool: ThreadPool) -> None:
-        signature, block_count = handle.signature, handle.memory.block_count
+    def __init__(
+        self,
+        signature: Signature,
+        block_count: int,
+        memory_limit: int,
+        parameters: Pointer,
+        pool: ThreadPool,
+    ) -> None:
         symbol_count = len(signature.symbols) + len(signature.discovered)
         struct = ffi.new("rl_context *", {"abi_version": ABI_VERSION, "reserve": _reserve})
         struct.threads, struct.parallel_for = pool.threads, pool.parallel_for
         struct.parameters, struct.seed = parameters, new_seed()
+        struct.memory_limit, struct.is_cancelled = memory_limit, _is_cancelled
         # A struct does not keep alive what it points to.
         struct.inputs = self.inputs = ffi.new("void *[]", len(signature.inputs))
         struct.outputs = self.outputs = ffi.new("void *[]", len(signature.outputs))
@@ -57,5 +64,13 @@ def _grow_block(context: Any, index: int, size: int) -> int:
     return OK
 
 
+def _let_signals_in(context: object) -> int:
+    """Python handles signals between instructions, so a Ctrl-C is raised in here."""
+    return 0
+
+
+_is_cancelled = ffi.callback(
+    "int32_t(rl_context *)", _let_signals_in, error=1, onerror=note_failure
+)
 _RESERVE = "int32_t(rl_context *, int32_t, int64_t)"
 _reserve = ffi.callback(_RESERVE, _grow_block, error=OUT_OF_MEMORY, onerror=note_failure)

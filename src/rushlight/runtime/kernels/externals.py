@@ -1,7 +1,7 @@
 """Hands a kernel its opaque parameters, each as a C function and an untyped pointer."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import cache
@@ -13,7 +13,6 @@ from rushlight.errors import ExecutionError
 from rushlight.format.dtypes import Array
 from rushlight.format.program import Handle, TensorSpec
 from rushlight.runtime.backends.base import Call, Callee, Declined, External, OpaqueObject, Pointer
-from rushlight.runtime.backends.native.library import KernelLibrary
 from rushlight.runtime.kernels.abi import OK, ContextStruct, Entry, ffi
 from rushlight.runtime.kernels.context import note_failure
 
@@ -25,8 +24,16 @@ class _TensorStruct(Protocol):
 
 
 class Externals:
-    def __init__(self, handle: Handle, library: KernelLibrary, objects: Sequence[Callee]) -> None:
-        self._find, self._objects = cache(library.find), objects
+    def __init__(
+        self,
+        handle: Handle,
+        find: Callable[[str], Pointer],
+        objects: Sequence[Callee],
+        shares_threads: bool = True,
+    ) -> None:
+        """`find` gives a function of the caller's glue."""
+        self._find, self._objects = cache(find), objects
+        self._shares_threads = shares_threads
         known = [symbol.name for symbol in handle.signature.symbols]
         self._lenders: list[tuple[OpaqueObject, list[int]] | None] = []
         for callee in objects:
@@ -57,7 +64,7 @@ class Externals:
     def workers(self) -> External | None:
         """Another library's threads. Two pools would spin on each other's cores."""
         offers = (lender[0].workers() for lender in self._lenders if lender is not None)
-        return next(filter(None, offers), None)
+        return next(filter(None, offers), None) if self._shares_threads else None
 
     def _resolve(self, external: External, type_name: str) -> tuple[Pointer, Pointer]:
         function = external.function

@@ -3,19 +3,29 @@
 import os
 import threading
 import weakref
+from collections.abc import Callable
+from typing import Protocol
 
 from rushlight.runtime.backends.base import Pointer
-from rushlight.runtime.backends.native.library import KernelLibrary
 from rushlight.runtime.kernels.abi import ffi
 from rushlight.runtime.locks import after_fork
 
-_pools: weakref.WeakValueDictionary[int, "ThreadPool"] = weakref.WeakValueDictionary()
+_pools: weakref.WeakValueDictionary[tuple[str, int], "ThreadPool"] = weakref.WeakValueDictionary()
+
+
+class Threading(Protocol):
+    """A library that can make pools. Those of one family can use each other's."""
+
+    family: str
+    create_pool: Callable[[int], Pointer]
+    destroy_pool: Callable[[Pointer], None]
+    parallel_for: Pointer
 
 
 class ThreadPool:
     """Starts on first use, and stops when the last region that uses it goes."""
 
-    def __init__(self, library: KernelLibrary, threads: int) -> None:
+    def __init__(self, library: Threading, threads: int) -> None:
         self.threads, self.parallel_for = threads, library.parallel_for
         self.pointer: Pointer | None = ffi.NULL if threads == 1 else None
         """None until the pool has started. A null pool runs everything on the calling thread."""
@@ -37,16 +47,16 @@ class ThreadPool:
         self.pointer = None
 
 
-def shared_pool(library: KernelLibrary, threads: int) -> ThreadPool:
+def shared_pool(library: Threading, threads: int) -> ThreadPool:
     """The pool's code comes from whichever library first needed it, and keeps that one loaded."""
     if threads == 1:
         return ThreadPool(library, 1)
-    if (pool := _pools.get(threads)) is None:
-        pool = _pools[threads] = ThreadPool(library, threads)
+    if (pool := _pools.get((library.family, threads))) is None:
+        pool = _pools[library.family, threads] = ThreadPool(library, threads)
     return pool
 
 
-def _stop(library: KernelLibrary, pointer: Pointer, owner: int) -> None:
+def _stop(library: Threading, pointer: Pointer, owner: int) -> None:
     if os.getpid() == owner:
         library.destroy_pool(pointer)
 

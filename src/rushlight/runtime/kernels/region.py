@@ -1,8 +1,8 @@
 """A kernel bound to its handle: checks each call against the specs, and makes it."""
 
 import weakref
-from collections.abc import Callable, Mapping, Sequence
-from typing import TypeAlias
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -10,11 +10,11 @@ from rushlight.errors import ExecutionError
 from rushlight.format.alignment import TENSOR_ALIGNMENT, address_of
 from rushlight.format.dtypes import Array, DType
 from rushlight.format.program import Handle, TensorSpec, Weight
-from rushlight.format.sizes import evaluate, symbols_in
+from rushlight.format.sizes import evaluate
+from rushlight.format.steps import placed_outputs
 from rushlight.reference.interpreter import Stack
 from rushlight.runtime import buffers
-from rushlight.runtime.backends.base import Call, Timing, describe_failure
-from rushlight.runtime.backends.native.library import KernelLibrary
+from rushlight.runtime.backends.base import Call, Timing
 from rushlight.runtime.kernels.abi import OUT_OF_MEMORY, Entry, ffi
 from rushlight.runtime.kernels.context import Context, take_failure
 from rushlight.runtime.kernels.externals import Externals
@@ -31,34 +31,46 @@ _Tensors: TypeAlias = list[tuple[int, tuple[int, ...], DType]]
 """The position, shape and dtype of each, at some values of the symbols."""
 
 
-class NativeRegion:
+class Kernel(NamedTuple):
+    entry: Entry
+    owner: object
+    """What must stay alive for as long as the entry may be called."""
+    block_count: int
+    describe_failure: Callable[[int, Iterable[int]], ExecutionError]
+    """From a status and its details."""
+    memory_limit: int = 0
+
+
+class KernelRegion:
     def __init__(
         self,
         handle: Handle,
         weights: Sequence[Weight],
-        library: KernelLibrary,
-        entry: Entry,
+        kernel: Kernel,
         pool: ThreadPool,
         externals: Externals | None,
     ) -> None:
-        self._handle, self._entry, self._pool, self._externals = handle, entry, pool, externals
+        self._handle, self._kernel, self._pool, self._externals = handle, kernel, pool, externals
+        self._entry = kernel.entry
         self._signature = signature = handle.signature
-        stored = [_on_tensor_boundary(weight.stored) for weight in weights]
+        stored = [on_tensor_boundary(weight.stored) for weight in weights]
         self._parameters = ffi.new("const void *[]", [_from_buffer(array) for array in stored])
-        self._kept_alive = [library, stored]
+        self._kept_alive = stored
         self._input_count = len(signature.inputs)
         self._output_count = len(signature.outputs)
-        self._placed_by_kernel = [
-            index
-            for index, spec in enumerate(signature.outputs)
-            if any(symbols_in(size).intersection(signature.discovered) for size in spec.shape)
-        ]
+        self._placed_by_kernel = placed_outputs(signature)
+        self._has_orders = any(spec.order for spec in (*signature.inputs, *signature.outputs))
         self._scalars = [index for index, spec in enumerate(signature.outputs) if spec.is_scalar]
         self._plans: dict[tuple[int, ...], tuple[_Tensors, _Tensors]] = {}
         self._idle: list[Context] = []
         _live_regions.add(self)
 
     def run(self, arguments: Stack, call: Call | None = None) -> Stack:
+        if self._has_orders:
+            arguments = [
+                *map(_in_memory_order, arguments, self._signature.inputs),
+                *arguments[self._input_count :],
+            ]
         symbols = tuple(arguments[self._input_count :])
         context = None
         try:
@@ -66,7 +78,7 @@ class NativeRegion:
             try:
                 context = self._idle.pop()
             except IndexError:
-                context = Context(self._handle, self._parameters, self._pool)
+                context = self._new_context()
             pool = self._pool.pointer
             context.struct.pool = self._pool.start() if pool is None else pool
 
@@ -103,6 +115,8 @@ class NativeRegion:
                 self._collect_discovered(context, results)
             for index in self._scalars:
                 results[index] = results[index].item()
+            if self._has_orders:
+                results[: self._output_count] = map(_in_own_order, results, self._signature.outputs)
             return results
         except (MemoryError, ValueError, TypeError, ArithmeticError) as error:
             raise ExecutionError(
@@ -115,7 +129,7 @@ class NativeRegion:
     def direct(self) -> Callable[[Sequence[object]], list[Array] | None] | None:
         """`run` with all that can be known beforehand worked out, if the sizes are fixed."""
         signature, specs = self._signature, (*self._signature.inputs, *self._signature.outputs)
-        is_plain = not any(spec.is_scalar or spec.is_mutated for spec in specs)
+        is_plain = not any(spec.is_scalar or spec.is_mutated or spec.order for spec in specs)
         if signature.symbols or signature.discovered or self._externals or not is_plain:
             return None
         inputs, outputs = self._plan(())
@@ -152,7 +166,7 @@ class NativeRegion:
 
     def run_timed(self, arguments: Stack, call: Call | None, timings: list[Timing]) -> Stack:
         if not self._idle:
-            self._idle.append(Context(self._handle, self._parameters, self._pool))
+            self._idle.append(self._new_context())
         struct = self._idle[-1].struct
         struct.observe = _kept_alive = observer(timings)
         try:
@@ -162,10 +176,23 @@ class NativeRegion:
 
     def close(self) -> None:
         self.drop_idle_contexts()
-        del self._entry, self._pool, self._parameters, self._kept_alive, self._externals
+        del (
+            self._entry,
+            self._kernel,
+            self._pool,
+            self._parameters,
+            self._kept_alive,
+            self._externals,
+        )
 
     def drop_idle_contexts(self) -> None:
         self._idle.clear()
+
+    def _new_context(self) -> Context:
+        kernel, signature = self._kernel, self._signature
+        return Context(
+            signature, kernel.block_count, kernel.memory_limit, self._parameters, self._pool
+        )
 
     def _plan(self, symbols: tuple[int, ...]) -> tuple[_Tensors, _Tensors]:
         """The inputs, and those outputs that the host allocates."""
@@ -222,7 +249,7 @@ class NativeRegion:
         if cause is not None and status != OUT_OF_MEMORY:
             return cause
         if status != OUT_OF_MEMORY:
-            return describe_failure(self._handle, status, context.struct.details)
+            return self._kernel.describe_failure(status, context.struct.details)
         if cause is None or isinstance(cause, MemoryError | ValueError):
             return ExecutionError(
                 f"The kernel {self._handle.kernel} ran out of memory. Use smaller inputs."
@@ -231,15 +258,26 @@ class NativeRegion:
 
 
 def _shape(spec: TensorSpec, symbols: Mapping[str, int]) -> tuple[int, ...]:
-    return tuple(evaluate(size, symbols) for size in spec.shape)
+    """In the order of its memory."""
+    sizes = [spec.shape[axis] for axis in spec.order] or spec.shape
+    return tuple(evaluate(size, symbols) for size in sizes)
 
 
-def _on_tensor_boundary(array: Array) -> Array:
+def _in_memory_order(value: object, spec: TensorSpec) -> object:
+    is_ordered = spec.order and isinstance(value, np.ndarray) and value.ndim == len(spec.order)
+    return np.transpose(np.asarray(value), spec.order) if is_ordered else value
+
+
+def _in_own_order(value: object, spec: TensorSpec) -> object:
+    return np.transpose(np.asarray(value), np.argsort(spec.order)) if spec.order else value
+
+
+def on_tensor_boundary(array: Array) -> Array:
     """A file's weights always are. Those of a program fresh from the compiler may not be."""
     return buffers.aligned_copy(array) if address_of(array) % TENSOR_ALIGNMENT else array
 
 
-_live_regions: weakref.WeakSet[NativeRegion] = weakref.WeakSet()
+_live_regions: weakref.WeakSet[KernelRegion] = weakref.WeakSet()
 
 
 def _reseed_after_fork() -> None:

@@ -40,10 +40,11 @@ def require_name(name: object) -> None:
 
 
 def require_native(backends: Sequence[str]) -> None:
-    others = [name for name in backends if name not in ("native", "reference")]
+    others = [name for name in backends if name not in ("native", "portable", "reference")]
     if others or "native" not in backends:
+        other, *_ = *others, *backends, "reference"
         raise CompileError(
-            f"A bundle holds only native code, and cannot use the {(others or ['reference'])[0]} "
+            f"A bundle holds only native code, and cannot use the {other} "
             'backend. Compile with backends=("native",), or save a .rush file instead.'
         )
 

@@ -43,7 +43,8 @@ struct pool {
   int32_t threads;
   void *memory; /* not every C library can allocate on a boundary */
   rl_task task;
-  const void *arguments;
+  const char *arguments;
+  int64_t stride;
   _Alignas(128) _Atomic int64_t unfinished;
   _Alignas(128) atomic_int is_busy;
   atomic_int sleepers;
@@ -60,7 +61,7 @@ static inline void relax(void) {
 #endif
 }
 
-static int64_t nanoseconds(void) {
+int64_t rl_nanoseconds(void) {
   struct timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);
   return now.tv_sec * (int64_t)1000000000 + now.tv_nsec;
@@ -83,7 +84,7 @@ static void work(pool *self, int32_t rank) {
     member *from = &self->members[(rank + distance) % self->threads];
     /* The job is read only after a claim, which stops it from ending and being replaced. */
     for (int64_t index; (index = claim(from, distance == 0)) >= 0; done++)
-      self->task(self->arguments, index);
+      self->task(self->arguments + rank * self->stride, index);
   }
   if (done) atomic_fetch_sub(&self->unfinished, done);
 }
@@ -92,8 +93,8 @@ static void await_change(pool *self, unsigned seen) {
   for (int64_t deadline = 0;; sched_yield()) {
     for (int spin = 0; spin < SPINS_PER_LOOK; spin++, relax())
       if (atomic_load(&self->generation) != seen) return;
-    if (!deadline) deadline = nanoseconds() + SPIN_NANOSECONDS;
-    if (nanoseconds() > deadline) break;
+    if (!deadline) deadline = rl_nanoseconds() + SPIN_NANOSECONDS;
+    if (rl_nanoseconds() > deadline) break;
   }
   pthread_mutex_lock(&self->lock);
   atomic_fetch_add(&self->sleepers, 1);
@@ -121,7 +122,10 @@ static void *serve(void *argument) {
   }
 }
 
-void rl_pool_parallel_for(void *handle, rl_task task, const void *arguments, int64_t count) {
+int32_t rl_pool_threads(const void *handle) { return handle ? ((const pool *)handle)->threads : 1; }
+
+void rl_pool_share(void *handle, rl_task task, const void *arguments, int64_t stride, int64_t count,
+                   void (*waiting)(void *), void *waiter) {
   pool *self = handle;
   /* If another call has the workers, the cores are in use anyway. */
   if (!self || count > UINT32_MAX || atomic_exchange(&self->is_busy, 1)) {
@@ -130,6 +134,7 @@ void rl_pool_parallel_for(void *handle, rl_task task, const void *arguments, int
   }
   self->task = task;
   self->arguments = arguments;
+  self->stride = stride;
   atomic_store_explicit(&self->unfinished, count, memory_order_relaxed);
   for (int32_t rank = 0; rank < self->threads; rank++) {
     const uint64_t first = count * rank / self->threads, end = count * (rank + 1) / self->threads;
@@ -137,9 +142,16 @@ void rl_pool_parallel_for(void *handle, rl_task task, const void *arguments, int
   }
   announce_change(self);
   work(self, 0);
-  for (unsigned spin = 1; atomic_load(&self->unfinished) != 0; spin++, relax())
-    if (spin % SPINS_PER_LOOK == 0) sched_yield();
+  for (unsigned spin = 1; atomic_load(&self->unfinished) != 0; spin++, relax()) {
+    if (spin % SPINS_PER_LOOK) continue;
+    if (waiting) waiting(waiter);
+    sched_yield();
+  }
   atomic_store_explicit(&self->is_busy, 0, memory_order_release);
+}
+
+void rl_pool_parallel_for(void *handle, rl_task task, const void *arguments, int64_t count) {
+  rl_pool_share(handle, task, arguments, 0, count, NULL, NULL);
 }
 
 void rl_pool_destroy(void *handle) {

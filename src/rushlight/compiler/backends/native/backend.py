@@ -7,7 +7,7 @@ from itertools import chain
 from rushlight.compiler.backends.base import Backend, CompiledRegion
 from rushlight.compiler.backends.native.entry import Unit, failures_of, objects_of
 from rushlight.compiler.backends.native.headers import kernel_source
-from rushlight.compiler.backends.native.schedules import INTEGER_PRODUCTS, TEMPLATES
+from rushlight.compiler.backends.native.schedules import TEMPLATES
 from rushlight.compiler.backends.native.schedules.bands import fuse_bands
 from rushlight.compiler.backends.native.schedules.zeros import skip_zeros
 from rushlight.compiler.ir.builder import nodes_of
@@ -15,6 +15,7 @@ from rushlight.compiler.ir.graph import Module, Node, Region
 from rushlight.compiler.loops.coverage import why_not_lowerable
 from rushlight.compiler.loops.lowering import lower
 from rushlight.compiler.loops.memory import plan_memory
+from rushlight.compiler.loops.templates import quantized
 from rushlight.format.levels import Level
 from rushlight.format.program import KernelId, Library
 from rushlight.sdk.library import MachineCode, entry_name
@@ -36,7 +37,7 @@ class NativeBackend(Backend):
         self._ids: list[KernelId] = []
 
     def survey(self, module: Module) -> None:
-        if not any(node.op in INTEGER_PRODUCTS for node in nodes_of(module)):
+        if not any(node.op in quantized.RULES for node in nodes_of(module)):
             for platform, levels in self._platforms.items():
                 self._platforms[platform] = [*dict.fromkeys(x.extends or x for x in levels)]
         self._units = {level: Unit(level) for level in chain(*self._platforms.values())}

@@ -36,6 +36,7 @@ def kernel_source(level: Level, code: str) -> Source:
         RL_BLOCK=packing.BLOCK,
         RL_BLOCK_SCALE=packing.BLOCK_SCALE,
         RL_BLOCK_OFFSET=packing.BLOCK_OFFSET,
+        RL_BLOCK_WORDS=packing.BLOCK_WORDS,
         RL_BLOCK_STEPS=packing.BLOCK_STEPS,
         RL_LEAST_BLOCK_RANGE=f"{packing.LEAST_BLOCK_RANGE}f",
         RL_HASH_STEP=f"{HASH_STEP:#x}u",

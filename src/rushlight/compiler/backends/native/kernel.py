@@ -4,21 +4,23 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 from rushlight.compiler.backends.native.renderer import Renderer
+from rushlight.compiler.backends.native.scalar_renderer import Surroundings
 from rushlight.compiler.backends.native.spelling import c_type
 from rushlight.compiler.ir.symbolic import Dim, Symbol, bounds, hint, minimum, prod
 from rushlight.compiler.loops.buffers import Buffer
 from rushlight.compiler.loops.indices import extent_of, position_of, unflatten_index, variable
-from rushlight.compiler.loops.scalars import Load
+from rushlight.compiler.loops.scalars import TRUE, Load
 from rushlight.compiler.loops.steps import Step
+from rushlight.compiler.loops.templates.steps import Product
 from rushlight.format.levels import Level
 from rushlight.runtime.cpu import MAX_THREADS
 
 # Below this many simple operations, handing a task to another thread costs more than it saves.
-_LEAST_TASK_WORK = 1 << 15
-_MOST_TASKS = 256
+LEAST_TASK_WORK = 1 << 15
+MOST_TASKS = 256
 
 THREADS = Symbol("_threads", 1, MAX_THREADS, hint=1)
 """How many the call may use. A result must not depend on it."""
@@ -27,10 +29,29 @@ Span: TypeAlias = tuple[Dim, Dim]
 """A start and a stop."""
 
 
+_Policy = TypeVar("_Policy")
+
+
+@dataclass(frozen=True)
+class Results:
+    """Some rows and columns of a template's result, or several such runs `period` rows apart."""
+
+    rows: Span
+    columns: Span
+    most: tuple[Dim, Dim]
+    """The most rows and columns that they ever reach over."""
+    runs: Dim = 1
+    period: Dim = 0
+
+
 class Kernel(Renderer):
-    def __init__(self, level: Level) -> None:
+    """For one model's step. A built-in kernel, which serves any, overrides the last few methods."""
+
+    threads: Dim = THREADS.dim
+
+    def __init__(self, level: Level, surroundings: Surroundings | None = None) -> None:
         self.arguments = Arguments()
-        super().__init__(level, self.arguments)
+        super().__init__(level, surroundings or self.arguments)
         self.task_count: Dim = 1
         self.helpers: dict[str, str] = {}
         """Definitions by name, which all kernels of a level share."""
@@ -45,13 +66,8 @@ class Kernel(Renderer):
     ) -> Iterator[None]:
         """Loops over the variables, shared among as many tasks as the total work repays."""
         extents = [extent_of(v) for v in variables]
-        units = prod(extents)
-        self.task_count = minimum(units, minimum(work // _LEAST_TASK_WORK + 1, _MOST_TASKS))
-        if bounds(work)[0] <= 0:
-            self.task_count = minimum(self.task_count, work)
-        task, unit = variable(self.task_count), variable(units)
-        self.name(task, "task")
-        with self.loop(unit, *share(position_of(task), self.task_count or 1, units), name="unit"):
+        unit = variable(prod(extents))
+        with self.loop(unit, *self._own_units(extent_of(unit), work), name="unit"):
             positions = unflatten_index(position_of(unit), extents)
             for k, (symbol, position) in enumerate(zip(variables, positions, strict=True)):
                 self.bind(symbol, position, names[k] if k < len(names) else "i")
@@ -63,6 +79,24 @@ class Kernel(Renderer):
             for symbol, name in zip(variables, names, strict=True):
                 loops.enter_context(self.loop(symbol, name=name))
             yield
+
+    def cases(self, flag: Dim) -> Iterator[bool]:
+        """Whichever of true and false the flag can be, each within the block that it leads to."""
+        if isinstance(flag, int):
+            yield bool(flag)
+            return
+        for header, case in ((f"if ({self.index(flag)})", True), ("else", False)):
+            with self.block(header):
+                yield case
+
+    def declare(self, buffer: Buffer, name: str, count: Dim | None = None) -> None:
+        """Gives a task a small buffer of its own, or a part of a large one that `slide` places."""
+        self._names[buffer] = name = self.code.fresh(name)
+        self.array(c_type(buffer.dtype), name, count or buffer.count)
+
+    def declare_registers(self, buffer: Buffer) -> None:
+        self._names[buffer] = name = self.code.fresh("registers")
+        Kernel.array(self, c_type(buffer.dtype), name, buffer.count)
 
     def call(self, function: str, *arguments: Dim | str) -> None:
         self.line(f"{function}({', '.join(map(self.index, arguments))});")
@@ -87,6 +121,50 @@ class Kernel(Renderer):
         start, stop = (f"first_{of}", f"stop_{of}") if of else ("top", "bottom")
         return self.let(start, span[0]), self.let(stop, span[1])
 
+    def _own_units(self, units: Dim, work: Dim) -> tuple[Dim | str, Dim | str]:
+        self.task_count = minimum(units, minimum(work // LEAST_TASK_WORK + 1, MOST_TASKS))
+        if bounds(work)[0] <= 0:
+            self.task_count = minimum(self.task_count, work)
+        task = variable(self.task_count)
+        self.name(task, "task")
+        return share(position_of(task), self.task_count or 1, units)
+
+    def settle(self, policy: _Policy) -> _Policy:
+        """A policy or a size, with what is the same for all tasks worked out beforehand."""
+        return policy
+
+    def array(self, kind: str, name: str, *sizes: Dim) -> None:
+        """Declares one that is the task's own."""
+        self.line(f"{kind} {self.item(name, *sizes)} RL_ALIGNED;")
+
+    def padding(self, words: Dim, byte: Dim) -> str:
+        """A row of this byte, for windows to read outside their tensor."""
+        name, last = self.code.fresh("padding"), self.index(words - 1)
+        fill = f"{self.index(byte * 0x01010101)}u"
+        self.line(f"static const uint32_t {name}[] = {{[0 ... {last}] = {fill}}};")
+        return name
+
+    def point_at_rows(
+        self, step: Product, rows: Span, taps: Span, skipped: Dim, padding: str, height: int
+    ) -> None:
+        """Fills `height` places of the array `rows` for each tap, `skipped` elements into each."""
+        with self.loop(step.row, *rows, name="row"):
+            self.hoist([step.exists], {step.tap})
+            with self.loop(step.tap, *taps, name="tap"):
+                source = self.address(step.left, skipped)
+                if step.exists is not TRUE:
+                    source = f"{self.scalar(step.exists)} ? (const void *){source} : {padding}"
+                slot = (step.tap.dim - taps[0]) * height + step.row.dim - rows[0]
+                self.line(f"{self.item('rows', slot)} = {source};")
+
+    @contextmanager
+    def finishing(self, results: Results) -> Iterator[None]:
+        """Round the code that stores these results."""
+        yield
+
+    def rescore(self, keys: Span, queries: Span, scores: str, step: int) -> None:
+        """Where attention's products are ready to become scores. A key's are `step` apart."""
+
 
 def share(part: Dim, parts: Dim, total: Dim) -> Span:
     """One of several near-equal parts."""
@@ -97,7 +175,7 @@ def share_of(part: Symbol, total: Dim) -> Span:
     return share(position_of(part), extent_of(part), total)
 
 
-def piece(number: Dim, size: int, total: Dim) -> Span:
+def piece(number: Dim, size: Dim, total: Dim) -> Span:
     """One of several parts of this size, of which the last may be short."""
     start = number * size
     return start, start + size if total % size == 0 else minimum(start + size, total)

@@ -15,7 +15,7 @@ _CHUNK_WORK = 1 << 14
 _CHUNK_ALIGNMENT = 64
 _QUICK_OPS = QUICK_OPS | {"where"}
 _SLOW_OP_COST = 10
-_COMPARISON_COST = 20
+COMPARISON_COST = 20
 
 
 def write_nest(nest: Nest, kernel: Kernel) -> None:
@@ -76,7 +76,7 @@ def cost_of(value: Scalar, variables: tuple[Symbol, ...]) -> int:
 
 def write_sort(sort: Sort, kernel: Kernel) -> None:
     row = variable(sort.rows)
-    with kernel.parallel([row], sort.rows * sort.length * _COMPARISON_COST, ["row"]):
+    with kernel.parallel([row], sort.rows * sort.length * COMPARISON_COST, ["row"]):
         keys = kernel.element(Load(sort.keys, row.dim * sort.length))
         positions = kernel.element(Load(sort.positions, row.dim * sort.kept))
         length, kept = kernel.index(sort.length), kernel.index(sort.kept)

@@ -37,11 +37,6 @@ class ScalarRenderer(Writer[str]):
 
     # Memory
 
-    def declare(self, buffer: Buffer, name: str, count: int | None = None) -> None:
-        """Puts a small buffer on the stack, or a part of a large one that `slide` then places."""
-        self._names[buffer] = name = self.code.fresh(name)
-        self.line(f"{c_type(buffer.dtype)} {name}[{count or buffer.count}] RL_ALIGNED;")
-
     def is_on_stack(self, buffer: Buffer) -> bool:
         return buffer in self._names
 

@@ -2,9 +2,9 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from importlib import resources
 from itertools import groupby
 
+from rushlight import core
 from rushlight.compiler.backends.base import Backend, CompiledRegion
 from rushlight.compiler.backends.xnnpack.builder import build
 from rushlight.compiler.backends.xnnpack.layouts import Layout, is_row_major, lay_out
@@ -14,7 +14,6 @@ from rushlight.compiler.ir.builder import count_uses
 from rushlight.compiler.ir.graph import Constant, Module, Node, Region, Value
 from rushlight.compiler.ir.symbolic import hint
 from rushlight.format.xnnpack import BINARY, LAYERS, NEWER, Kind, encode
-from rushlight.runtime.backends.xnnpack import glue_declarations
 
 # A boundary in native code costs a call, and a pass over each tensor that would have been fused.
 _FLOPS_FOR_A_CALL = 200_000
@@ -28,16 +27,10 @@ _LARGE_BOUNDARY = 1 << 19
 class XnnpackBackend(Backend):
     name = "xnnpack"
     needs = "XNNPACK"
-    glue = "\n".join(
-        (
-            "#include <stddef.h>",
-            glue_declarations(),
-            resources.files(__package__).joinpath("glue.c").read_text("utf-8"),
-        )
-    )
+    glue = core.xnnpack_glue()
 
     def __init__(self, beside_native: bool) -> None:
-        """`beside_native` says whether what it leaves becomes machine code, or runs on NumPy."""
+        """`beside_native` says whether its regions are called from another backend's kernels."""
         self._beside_native = beside_native
         self._uses: Counter[Value] = Counter()
         self._steps: dict[Node, list[Step]] = {}

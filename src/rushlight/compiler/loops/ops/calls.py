@@ -7,9 +7,7 @@ from rushlight.compiler.loops.context import Context, Order
 from rushlight.compiler.loops.fields import Field
 from rushlight.compiler.loops.ops.registry import index_function
 from rushlight.compiler.loops.steps import CallOut
-
-# Kernel libraries read whole vectors, and so a little past the end of a tensor.
-_OVER_READ_BYTES = 128
+from rushlight.format.steps import OVER_READ_BYTES
 
 
 @index_function(CALL)
@@ -24,7 +22,7 @@ def call(context: Context, *arguments: Field) -> list[Field]:
     ]
     tensors = []
     for value, field in zip((*region.inputs, *region.outputs), fields, strict=True):
-        field.buffer.slack = _OVER_READ_BYTES
+        field.buffer.slack = OVER_READ_BYTES
         order = region.orders.get(value, range(value.rank))
         tensors.append((field.buffer, tuple(value.shape[axis] for axis in order)))
     place = f" at {first.origin}" if str(first.origin) else ""

@@ -87,6 +87,12 @@ def spelled_out(
     return target
 
 
+def with_queries_adjacent(context: Context, mask: Field) -> Field:
+    if mask.rank < 2 or mask.variables[-2] not in mask.body.symbols or mask.is_dense_along(-2):
+        return mask
+    return context.dense(mask, [*range(mask.rank - 2), mask.rank - 1, mask.rank - 2])
+
+
 def _unmasked(
     context: Context, epilogue: Epilogue, query: Field, key: Field, value: Field, order: Order
 ) -> tuple[Attention, Field]:

@@ -27,7 +27,7 @@ from rushlight.compiler.loops.templates.operands import (
     place_of,
     weight_panels,
 )
-from rushlight.compiler.loops.templates.steps import Depthwise, Product
+from rushlight.compiler.loops.templates.steps import Depthwise, Image, Product
 from rushlight.format.dtypes import FLOAT32
 
 # With fewer channels, a tap is too short to repay its row pointers.
@@ -81,7 +81,9 @@ def describe(
     if groups == 1 and hint(inputs) < _FEW_CHANNELS and window.dilation[-1] == 1:
         # Once the padding is really there, a row of the window is one run of memory.
         x, window = _with_padding(context, x, window, fill)
+        sizes = (*window.sizes[:-1], window.sizes[-1] - taps[-1] + 1)
         taps, depth = (*taps[:-1], 1), taps[-1] * inputs
+        window = replace(window, sizes=sizes, taps=taps)
     else:
         x = dense_along(context, x, 1, channels_last(x.rank))
     pixels = count * prod(space)
@@ -97,6 +99,7 @@ def describe(
         right=place_of(panels[group, 0, 0, 0]),
         store=store_of(target, result, (sample, group * outputs + column, *pixel)),
         line=space[-1] * target.shape[1],
+        image=Image(x, window, tuple(space)),
     )
 
 

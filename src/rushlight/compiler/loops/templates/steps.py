@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from rushlight.compiler.ir.symbolic import Dim, Symbol, hint, minimum, prod
+from rushlight.compiler.ir.symbolic import Dim, Shape, Symbol, minimum, prod
 from rushlight.compiler.loops.buffers import Buffer
 from rushlight.compiler.loops.fields import Field
 from rushlight.compiler.loops.indices import count_of, extent_of, position_of, rounded_up
@@ -17,6 +18,14 @@ from rushlight.format.layouts import PANEL_WIDTH
 def in_panels(column: Dim, k: Dim, depth: Dim) -> Dim:
     """The offset of a column's kth element, where each column has `depth` of them."""
     return (column // PANEL_WIDTH * depth + k) * PANEL_WIDTH + column % PANEL_WIDTH
+
+
+class Image(NamedTuple):
+    """A row is a sample and a position of the result, and a batch is a group of channels."""
+
+    source: Field
+    window: Window
+    positions: Shape
 
 
 @dataclass(eq=False)
@@ -37,19 +46,14 @@ class Product(Step):
     store: Store
     line: Dim | None = None
     """For a convolution, the elements in one line of its result."""
+    image: Image | None = None
+    """For a convolution, what `left` and `exists` were made from."""
 
     def scalars(self) -> Sequence[Scalar]:
         return [self.left, self.right, *self.store.scalars]
 
     def flops(self) -> Dim:
         return 2 * count_of([self.batch, self.row, self.column, self.tap]) * self.depth
-
-    @property
-    def has_larger_right(self) -> bool:
-        """Taps that overlap read the same elements of the left."""
-        rows, columns, taps = (hint(extent_of(v)) for v in (self.row, self.column, self.tap))
-        distinct_rows = hint(self.left.buffer.count) / max(hint(self.depth), 1)
-        return columns * taps > min(rows * taps, distinct_rows)
 
     @property
     def padded_columns(self) -> Dim:

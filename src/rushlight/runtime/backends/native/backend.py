@@ -1,12 +1,18 @@
 """Finds the machine code for a handle's kernel id."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 from rushlight.errors import BackendError
 from rushlight.format.program import Handle, KernelId, Library, Weight
 from rushlight.runtime import cpu
-from rushlight.runtime.backends.base import BoundRegion, Callee, Trust, Unavailable
+from rushlight.runtime.backends.base import (
+    BoundRegion,
+    Callee,
+    Trust,
+    Unavailable,
+    describe_failure,
+)
 from rushlight.runtime.backends.native.library import (
     KernelLibrary,
     LoadError,
@@ -15,7 +21,7 @@ from rushlight.runtime.backends.native.library import (
 )
 from rushlight.runtime.kernels.externals import Externals
 from rushlight.runtime.kernels.pool import shared_pool
-from rushlight.runtime.kernels.region import NativeRegion
+from rushlight.runtime.kernels.region import Kernel, KernelRegion
 
 _NAME_THE_LIBRARY = (
     "the model was saved with its kernels in a separate library. "
@@ -59,11 +65,13 @@ class NativeBackend:
         for level in self._choices:
             for library in holders:
                 if level in library.kernels[name]:
-                    externals = Externals(handle, library, objects) if objects else None
+                    externals = Externals(handle, library.find, objects) if objects else None
                     borrows_threads = externals is not None and externals.workers() is not None
                     pool = shared_pool(library, 1 if borrows_threads else self._threads)
                     entry = library.kernels[name][level]
-                    return NativeRegion(handle, weights, library, entry, pool, externals)
+                    failure = partial(describe_failure, handle)
+                    kernel = Kernel(entry, library, handle.memory.block_count, failure)
+                    return KernelRegion(handle, weights, kernel, pool, externals)
         if holders:
             levels = [level for library in holders for level in library.kernels[name]]
             raise self._wrong_machine([Library(self._platform, tuple(levels), None)])

@@ -36,6 +36,8 @@ class LoadError(Exception):
 class KernelLibrary:
     """A loaded library. It is unloaded when the last region or pool that uses it goes."""
 
+    family = "kernels"
+
     def __init__(self, code: bytes | memoryview, label: str) -> None:
         handle, descriptor = _open(code)
         # At exit a daemon thread may still be inside it.

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import cffi
 
+from rushlight import core
 from rushlight.runtime.backends.base import Pointer, Unavailable
-from rushlight.runtime.backends.xnnpack import glue_declarations
 
 VARIABLE = "RUSHLIGHT_XNNPACK"
 
@@ -39,7 +39,7 @@ def _defines(names: str, *parameters: str) -> str:
 # Only named functions: the enums of the generic ones have been renumbered between releases.
 ffi = cffi.FFI()
 ffi.cdef(
-    glue_declarations()
+    core.header("xnnpack.h")
     + """
     int xnn_initialize(const void *allocator);
     int xnn_create_subgraph(uint32_t external_ids, uint32_t flags, void **subgraph);

@@ -85,7 +85,7 @@ class Runtime:
                 raise Refused("it gives a result another shape than PyTorch does")
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
-        """Gives flat outputs, which the next call overwrites. glue.c does the same for kernels."""
+        """Gives flat outputs, which the next call overwrites. xnnpack.c does so for kernels."""
         if not self._buffers:
             self._buffers = [padded((count,)) for count in self.counts]
             self._addresses = [ffi.cast("void *", ffi.from_buffer(b)) for b in self._buffers]

@@ -13,15 +13,17 @@ from rushlight.compiler.loops.chains import ATTENTION
 from rushlight.compiler.loops.lowering import TemplateRule
 from rushlight.compiler.loops.steps import Nest, Sort, Step
 from rushlight.compiler.loops.templates import PRODUCTS, attention, convolution, matmul
+from rushlight.compiler.loops.templates.quantized import (
+    RULES,
+    BlockProduct,
+    ByteProduct,
+    QuantizeRows,
+)
 from rushlight.compiler.loops.templates.steps import Depthwise, Product
 
-INTEGER_PRODUCTS: dict[str, TemplateRule] = {
-    operators.QuantizedLinear.op: quantized.quantized_linear,
-    operators.QuantizedConvolution.op: quantized.quantized_convolution,
-}
 TEMPLATES: dict[str, TemplateRule] = {
     **PRODUCTS,
-    **INTEGER_PRODUCTS,
+    **RULES,
     operators.Convolution.op: partial(convolution.convolution, shortcut=winograd.emit),
     operators.GroupedLinear.op: matmul.grouped_linear,
     operators.Attention.op: partial(attention.attention, emit_attention),
@@ -32,6 +34,12 @@ TEMPLATES: dict[str, TemplateRule] = {
 def write_kernel(step: Step, kernel: Kernel) -> None:
     if isinstance(step, Template):
         step.write(kernel)
+    elif isinstance(step, QuantizeRows):
+        quantized.write_quantizing(step, kernel)
+    elif isinstance(step, BlockProduct):
+        quantized.write_block_product(step, kernel)
+    elif isinstance(step, ByteProduct):
+        quantized.write_byte_product(step, kernel)
     elif isinstance(step, Product):
         write_product(step, kernel)
     elif isinstance(step, Depthwise):

@@ -12,16 +12,14 @@ from rushlight.compiler.backends.native.schedules.attention_by_row import Attent
 from rushlight.compiler.backends.native.schedules.tile import Tile, Work, run_tile
 from rushlight.compiler.ir.symbolic import Dim, ceil_divide, minimum
 from rushlight.compiler.loops.context import Context
-from rushlight.compiler.loops.fields import Field
 from rushlight.compiler.loops.indices import extent_of, rounded_up, variable
 from rushlight.compiler.loops.scalars import FALSE, TRUE, index, substitute
 from rushlight.compiler.loops.steps import Choose
-from rushlight.compiler.loops.templates.attention import Describe
+from rushlight.compiler.loops.templates.attention import Describe, with_queries_adjacent
 from rushlight.compiler.loops.templates.operands import place_of
 from rushlight.compiler.loops.templates.steps import Attention
 from rushlight.format.layouts import PANEL_WIDTH
 
-_FEW_QUERIES = 4
 _SLACK = 4
 """A score may exceed the running maximum by this much, so that sums seldom need fading."""
 
@@ -29,11 +27,11 @@ _SLACK = 4
 def emit_attention(context: Context, describe: Describe) -> None:
     """Chooses a schedule by the number of queries, during the call if that varies."""
     by_row = AttentionByRow(**vars(describe(lambda mask: mask)))
-    are_few = index(extent_of(by_row.query)) <= _FEW_QUERIES
+    are_few = index(extent_of(by_row.query)) <= policies.FEW_QUERIES
     if are_few is TRUE:
         context.emit(by_row)
         return
-    by_block = AttentionByBlock(**vars(describe(partial(_with_queries_adjacent, context))))
+    by_block = AttentionByBlock(**vars(describe(partial(with_queries_adjacent, context))))
     if are_few is FALSE:
         context.emit(by_block)
         return
@@ -42,12 +40,6 @@ def emit_attention(context: Context, describe: Describe) -> None:
     with context.nested() as many:
         context.emit(by_block)
     context.emit(Choose(are_few, few, many))
-
-
-def _with_queries_adjacent(context: Context, mask: Field) -> Field:
-    if mask.rank < 2 or mask.variables[-2] not in mask.body.symbols or mask.is_dense_along(-2):
-        return mask
-    return context.dense(mask, [*range(mask.rank - 2), mask.rank - 1, mask.rank - 2])
 
 
 @dataclass(eq=False)
@@ -66,7 +58,7 @@ class _Schedule:
         self.step, self.kernel, level = step, kernel, kernel.level
         self.height, self.width, self.lanes = level.tile_rows, level.tile_columns, level.lanes
         self.queries, self.keys = extent_of(step.query), extent_of(step.key)
-        self.blocking = policies.block_attention(self.queries, self.keys, level)
+        self.blocking = kernel.settle(policies.block_attention(self.queries, self.keys, level))
         self.strip, self.block = variable(self.blocking.strips), variable(self.blocking.blocks)
 
     def write(self) -> None:
@@ -85,6 +77,7 @@ class _Schedule:
                     kernel.line(f"if ({kernel.index(keys[1] - keys[0])} <= 0) continue;")
                     vectors = kernel.let("vectors", ceil_divide(stop - first, self.lanes))
                     self._multiply_keys(keys, strips, vectors)
+                    kernel.rescore(keys, (first, stop), "scores[0]", self.width)
                     with kernel.vector_loop(step.query, first, stop, name="query"):
                         self._weigh(keys, kernel.index(step.query.dim - first))
                     self._multiply_values(keys, vectors)
@@ -92,24 +85,25 @@ class _Schedule:
                 self._finish(queries)
 
     def _declare(self) -> None:
-        kernel, step, keys, width = self.kernel, self.step, self.blocking.block_keys, self.width
-        panels = ceil_divide(extent_of(step.feature), PANEL_WIDTH)
-        kernel.line(f"float scores[{keys}][{width}] RL_ALIGNED;")
+        kernel, step, width = self.kernel, self.step, self.width
+        keys, strips = policies.ceiling(self.blocking.block_keys), policies.BLOCK_STRIPS
         kernel.line(f"const void *rows[{self.height}];")
         kernel.line(f"rl_vector square[{self.lanes}];")
-        kernel.line(f"float values[{panels}][{keys}][{PANEL_WIDTH}] RL_ALIGNED;")
-        with kernel.block("struct RL_ALIGNED strip"):
-            for name, rows in (("queries", step.depth), ("outputs", step.feature)):
-                kernel.line(f"float {name}[{rounded_up(extent_of(rows), self.lanes)}][{width}];")
-            kernel.line(f"float greatest[{width}], totals[{width}];")
-        kernel.line(f"strips[{policies.BLOCK_STRIPS}];")
+        kernel.array("float", "scores", keys, width)
+        kernel.array(
+            "float", "values", ceil_divide(extent_of(step.feature), PANEL_WIDTH), keys, PANEL_WIDTH
+        )
+        for name, rows in (("queries", step.depth), ("outputs", step.feature)):
+            kernel.array("float", name, strips, rounded_up(extent_of(rows), self.lanes), width)
+        for name in ("greatest", "totals"):
+            kernel.array("float", name, strips, width)
 
     @contextmanager
     def _each_strip(self, strips: Span) -> Iterator[Span]:
         """Gives its queries."""
         kernel, strip = self.kernel, self.strip.dim
         with kernel.loop(self.strip, *strips, name="strip"):
-            kernel.line(f"struct strip *const own = &strips[{kernel.index(strip - strips[0])}];")
+            kernel.line(f"const int64_t own = {kernel.index(strip - strips[0])};")
             yield strip * self.width, minimum((strip + 1) * self.width, self.queries)
 
     @contextmanager
@@ -122,16 +116,16 @@ class _Schedule:
 
     def _start(self, queries: Span) -> None:
         kernel, step = self.kernel, self.step
-        kernel.line("__builtin_memset(own->outputs, 0, sizeof own->outputs);")
+        kernel.line("__builtin_memset(outputs[own], 0, sizeof outputs[own]);")
         with self._each_vector(queries) as (own, lane):
-            kernel.line(f"rl_store(&own->greatest[{lane}], rl_splat(-RL_INFINITY));")
-            kernel.line(f"rl_store(&own->totals[{lane}], rl_splat(0));")
+            kernel.line(f"rl_store(&greatest[own][{lane}], rl_splat(-RL_INFINITY));")
+            kernel.line(f"rl_store(&totals[own][{lane}], rl_splat(0));")
             kernel.line("__builtin_memset(square, 0, sizeof square);")
             with kernel.vector_loop(step.depth, name="depth"):
                 with kernel.loop(step.query, *own, name="query"):
                     row = kernel.item("square", step.query.dim - own[0])
                     kernel.line(f"{row} = {kernel.vector(step.scaled_query)};")
-                place = kernel.item("&own->queries", step.depth.dim, lane)
+                place = kernel.item("&queries[own]", step.depth.dim, lane)
                 kernel.line(f"rl_transpose((float *)square, RL_LANES, {place}, {self.width});")
 
     def _pack_values(self, keys: Span) -> None:
@@ -157,7 +151,7 @@ class _Schedule:
                 kernel.line(f"{kernel.item('rows', r.dim)} = {kernel.address(start)};")
             shapes = policies.tile_shapes(self.height, self.queries, self.height, kernel.level)
             tiles = [Tile(*shape, Strided(1)) for shape in shapes]
-            work = Work(taps=1, depth=extent_of(step.depth), columns="own->queries[0]")
+            work = Work(taps=1, depth=extent_of(step.depth), columns="queries[own][0]")
             work["sums"] = kernel.item("scores", top.dim - keys[0])
             run_tile(kernel, tiles, self.height, vectors, work)
 
@@ -173,7 +167,7 @@ class _Schedule:
     def _weigh(self, keys: Span, lane: str) -> None:
         """Turns a vector's scores into weights, and fades what earlier blocks have summed."""
         kernel, step = self.kernel, self.step
-        kernel.line(f"const rl_vector before = rl_load(&own->greatest[{lane}]);")
+        kernel.line(f"const rl_vector before = rl_load(&greatest[own][{lane}]);")
         # Four maxima take turns, so that none waits for the last.
         kernel.line("rl_vector top = before, second = top, third = top, fourth = top, sum = {0};")
         kernel.line("#pragma GCC unroll 4")
@@ -194,11 +188,11 @@ class _Schedule:
             kernel.line(f"rl_store({place}, weight);")
             kernel.line("sum += weight;")
         kernel.line("const rl_vector fade = rl_exp_weight(before - base);")
-        kernel.line(f"rl_store(&own->greatest[{lane}], top);")
-        kernel.line(f"rl_store(&own->totals[{lane}], rl_load(&own->totals[{lane}]) * fade + sum);")
+        kernel.line(f"rl_store(&greatest[own][{lane}], top);")
+        kernel.line(f"rl_store(&totals[own][{lane}], rl_load(&totals[own][{lane}]) * fade + sum);")
         has_faded = f"{kernel.index(keys[0])} > 0 && rl_fold(rl_minimum, fade) != 1"
         with kernel.block(f"if ({has_faded})"), kernel.loop(step.feature, name="feature"):
-            place = kernel.item("&own->outputs", step.feature.dim, lane)
+            place = kernel.item("&outputs[own]", step.feature.dim, lane)
             kernel.line(f"rl_store({place}, rl_load({place}) * fade);")
 
     def _multiply_values(self, keys: Span, vectors: Dim) -> None:
@@ -211,20 +205,20 @@ class _Schedule:
             shapes = policies.tile_shapes(features, self.queries, self.height, kernel.level)
             tiles = [Tile(*shape, Strided(PANEL_WIDTH)) for shape in shapes]
             work = Work(taps=1, depth=keys[1] - keys[0], columns="scores[0]")
-            work |= Work(sums=kernel.item("own->outputs", top), is_continued=1)
+            work |= Work(sums=kernel.item("outputs[own]", top), is_continued=1)
             run_tile(kernel, tiles, bottom - top, vectors, work)
 
     def _finish(self, queries: Span) -> None:
         kernel, step = self.kernel, self.step
         with self._each_vector(queries) as (own, lane):
-            kernel.line(f"const rl_vector total = rl_load(&own->totals[{lane}]);")
+            kernel.line(f"const rl_vector total = rl_load(&totals[own][{lane}]);")
             empty = f"rl_splat({kernel.scalar(step.unattended)})"
             kernel.line(f"const rl_vector shares = rl_select(total == 0, {empty}, 1 / total);")
-            kernel.line(f"rl_store(&own->totals[{lane}], shares);")
+            kernel.line(f"rl_store(&totals[own][{lane}], shares);")
             with kernel.vector_loop(step.feature, name="feature"):
-                place = kernel.item("&own->outputs", step.feature.dim, lane)
+                place = kernel.item("&outputs[own]", step.feature.dim, lane)
                 kernel.line(f"rl_transpose({place}, {self.width}, (float *)square, RL_LANES);")
                 with kernel.loop(step.query, *own, name="query"):
                     row, column = (kernel.index(step.query.dim - x[0]) for x in (own, queries))
-                    kernel.accumulate(step.store.value, f"square[{row}] * own->totals[{column}]")
+                    kernel.accumulate(step.store.value, f"square[{row}] * totals[own][{column}]")
                     kernel.store(step.store)

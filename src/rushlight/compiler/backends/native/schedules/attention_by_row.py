@@ -29,8 +29,8 @@ class AttentionByRow(Attention, Template):
             kernel.declare(buffer, name)
         output = Load(outputs, position_of(self.feature))
         with kernel.parallel([self.batch, self.query], self.work, ["batch", "query"]):
-            kernel.line("__builtin_memset(outputs, 0, sizeof outputs);")
-            kernel.line("float greatest = -RL_INFINITY, total = 0;")
+            kernel.call("__builtin_memset", "outputs", 0, outputs.nbytes)
+            kernel.line("float greatest = -RL_INFINITY, total = 0, top;")
             with kernel.vector_loop(self.depth, name="depth"):
                 kernel.store(Store(Load(row, self.depth.dim), self.scaled_query))
             first, seen = variable(extent_of(self.key)), self.keys_seen(self.query.dim + 1)
@@ -52,13 +52,14 @@ class AttentionByRow(Attention, Template):
                 kernel.store(self.store)
 
     def _weigh(self, kernel: Kernel, keys: Span, query: Load, weight: Load) -> None:
-        kernel.line("float top = greatest;")
         with kernel.loop(self.key, *keys, name="key"):
             raw = Reduce("add", self.depth, 0, extent_of(self.depth), query * self.key_element)
             kernel.accumulate(self.score, kernel.scalar(raw))
-            score = kernel.scalar(self.score)
-            kernel.line(f"{kernel.element(weight)} = {score};")
-            kernel.line(f"top = {score} > top ? {score} : top;")
+            kernel.store(Store(weight, self.score))
+        kernel.rescore(keys, (self.query.dim, self.query.dim + 1), "scores", 1)
+        with kernel.block():
+            highest = kernel.scalar(Reduce("max", self.key, *keys, weight))
+            kernel.line(f"top = {highest} < greatest ? greatest : {highest};")
         kernel.line("const float base = top == -RL_INFINITY ? 0 : top;")
         with kernel.vector_loop(self.key, *keys, name="key"):
             place = kernel.address(weight)

@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 
-from rushlight.compiler.backends.native.kernel import Kernel
+from rushlight.compiler.backends.native.kernel import Kernel, Results
 from rushlight.compiler.backends.native.schedules import policies
-from rushlight.compiler.ir.symbolic import Dim, hint, prod
+from rushlight.compiler.ir.symbolic import Dim, hint, minimum, prod
 from rushlight.compiler.loops.indices import (
     Indices,
     extent_of,
     flatten_index,
-    fresh_integer,
     positions_of,
     variable,
 )
@@ -53,16 +52,14 @@ class Line:
                     self._write_run(left.dim, lefts.step, is_inside=True)
 
     def _write_varying(self) -> None:
-        """Pixels at an edge go one at a time."""
-        kernel, left, count = self.kernel, variable(self.width), fresh_integer()
-        kernel.line("int64_t count;")
-        kernel.name(count, "count")
-        with kernel.loop(left, step=count.dim, name="left"):
-            is_inside = kernel.scalar(self._is_inside(left.dim, policies.VARYING_RUN))
-            kernel.line(f"count = {is_inside} ? {policies.VARYING_RUN} : 1;")
-            for header, pixels in (("if (count == 1)", 1), ("else", policies.VARYING_RUN)):
+        """A run at an edge tests each pixel that it reads, and may be cut short."""
+        kernel, left, pixels = self.kernel, variable(self.width), policies.RUN_PIXELS
+        with kernel.loop(left, step=pixels, name="left"):
+            is_whole = index(left.dim + pixels) <= index(self.width)
+            test = kernel.scalar(self._is_inside(left.dim, pixels) & is_whole)
+            for header, is_inside in ((f"if ({test})", True), ("else", False)):
                 with kernel.block(header):
-                    self._write_run(left.dim, pixels, is_inside=pixels > 1)
+                    self._write_run(left.dim, pixels, is_inside)
 
     def _is_inside(self, left: Dim, pixels: int) -> Scalar:
         """Whether a whole run from here exists, and reads no padding."""
@@ -73,12 +70,16 @@ class Line:
 
     def _write_run(self, left: Dim, pixels: int, is_inside: bool) -> None:
         kernel, store, window = self.kernel, self.step.store, self.window
-        _, channel, *lines, x = self.step.variables
+        sample, channel, *lines, x = self.step.variables
         *outer, inner = map(variable, window.taps)
         is_unrolled = isinstance(self.taps, int) and self.taps <= policies.MOST_UNROLLED_TAPS
         columns: Sequence[Dim] = range(hint(self.taps)) if is_unrolled else [inner.dim]
         looped = outer if is_unrolled else [*outer, inner]
-        with kernel.vector_loop(channel, name="channel"):
+        first = flatten_index(positions_of([sample, *lines]), [*map(extent_of, (sample, *lines))])
+        right = left + pixels if is_inside else minimum(left + pixels, self.width)
+        rows, channels = (first * self.width + left, first * self.width + right), extent_of(channel)
+        results = Results(rows, (0, channels), (policies.RUN_PIXELS, channels))
+        with kernel.finishing(results), kernel.vector_loop(channel, name="channel"):
             kernel.line(f"rl_vector sums[{pixels}] = {{0}};")
             with kernel.serial(looped, ["tap"] * len(looped)):
                 places, _ = window.source((*positions_of(lines), 0), (*positions_of(outer), 0))
@@ -88,7 +89,9 @@ class Line:
                 with kernel.block(f"if ({kernel.scalar(exists)})"):
                     for column in columns:
                         self._add_tap((*positions_of(outer), column), left, pixels, is_inside)
-            with kernel.loop(x, left, left + pixels, name="pixel"):
+            with kernel.unrolling(), kernel.loop(x, left, left + pixels, name="pixel"):
+                if right != left + pixels:
+                    kernel.line(f"if ({kernel.index(x.dim)} >= {kernel.index(right)}) continue;")
                 kernel.accumulate(store.value, kernel.item("sums", x.dim - left))
                 kernel.store(store)
 

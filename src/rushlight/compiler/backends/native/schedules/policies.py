@@ -1,15 +1,28 @@
 """How each schedule cuts its work to fit the registers, the caches and the threads.
 
-Each policy is a plain value, made from sizes and a level. Nothing here writes code.
+Each policy is a plain value, made from sizes and a level. Nothing here writes code. For a built-in
+kernel the sizes are open, and a policy's fields are then formulas that the device works out.
+A flag is a size that is 0 or 1.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import ceil
 
 from rushlight.compiler.backends.native.schedules.arithmetic import Arithmetic
-from rushlight.compiler.ir.symbolic import Dim, Symbol, bounds, ceil_divide, hint, maximum, minimum
-from rushlight.format.alignment import round_up
+from rushlight.compiler.ir.symbolic import (
+    Dim,
+    Symbol,
+    bounds,
+    ceil_divide,
+    hint,
+    maximum,
+    minimum,
+    prod,
+    symbols_of,
+)
+from rushlight.compiler.loops.indices import extent_of, rounded_up
+from rushlight.compiler.loops.templates.steps import Product
 from rushlight.format.dtypes import FLOAT32
 from rushlight.format.layouts import PANEL_WIDTH
 from rushlight.format.levels import LEVELS, Level
@@ -18,11 +31,43 @@ CACHE_LINE_FLOATS = 16
 _L1_BYTES = 1 << 15
 
 
-def even_part(total: Dim, most: int) -> int:
+_VAST = 1 << 40
+
+
+@dataclass(frozen=True)
+class Open(Symbol):
+    """A size that a built-in kernel is given. No guess may stand in for it."""
+
+
+def is_open(size: Dim) -> bool:
+    return any(isinstance(symbol, Open) for symbol in symbols_of(size))
+
+
+def usual(size: Dim) -> Dim:
+    return size if is_open(size) else hint(size)
+
+
+def ceiling(size: Dim) -> int:
+    return int(min(bounds(size)[1], _VAST))
+
+
+def largest(size: Dim) -> Dim:
+    return size if is_open(size) else ceiling(size)
+
+
+def at_most(a: Dim, b: Dim) -> Dim:
+    return minimum(maximum(b - a + 1, 0), 1)
+
+
+def choose(flag: Dim, then: Dim, otherwise: Dim) -> Dim:
+    return otherwise + flag * (then - otherwise)
+
+
+def even_part(total: Dim, most: Dim) -> Dim:
     """The size of the fewest near-equal parts, none above `most`, that the total could need."""
-    if isinstance(total, int):
-        return ceil(total / ceil(total / most))
-    return max(int(min(bounds(total)[1], most)), 1)
+    if isinstance(total, int) or is_open(total):
+        total = ceil_divide(total, maximum(ceil_divide(total, most), 1))
+    return maximum(minimum(largest(total), most), 1)
 
 
 def tile_shapes(rows: Dim, columns: Dim, tile_rows: int, level: Level) -> list[tuple[int, int]]:
@@ -36,10 +81,12 @@ def tile_shapes(rows: Dim, columns: Dim, tile_rows: int, level: Level) -> list[t
     return sorted((height, width) for height in heights for width in widths)
 
 
-def order_loops(block: Symbol, strip: Symbol, has_larger_right: bool) -> dict[str, Symbol]:
+def has_larger_right(step: Product) -> Dim:
     """Threads split whichever operand is larger, so that it is read once."""
-    loops = {"block": block, "strip": strip}
-    return dict(reversed(loops.items())) if has_larger_right else loops
+    rows, columns, taps = (usual(extent_of(v)) for v in (step.row, step.column, step.tap))
+    # Taps that overlap read the same elements of the left.
+    distinct_rows = usual(step.left.buffer.count) // maximum(usual(step.depth), 1)
+    return 1 - at_most(columns * taps, minimum(rows * taps, distinct_rows))
 
 
 _SMALL_BLOCK_TILES, _LEAST_BLOCK_TILES, _MOST_BLOCK_TILES = 4, 12, 24
@@ -52,14 +99,14 @@ _LEAST_INLINE_ROWS = 48
 @dataclass(frozen=True)
 class ProductBlocking:
     tile_rows: int
-    block_tiles: int
-    chunk_taps: int
-    chunk_depth: int
+    block_tiles: Dim
+    chunk_taps: Dim
+    chunk_depth: Dim
     """A chunk of the sum is several whole taps, or a part of one tap's depth."""
     chunks: Dim
-    has_few_weights: bool
+    has_few_weights: Dim
     """Whether all of them stay in the cache."""
-    is_shallow: bool
+    is_shallow: Dim
     """Whether inline tiles would repay their code."""
     lookahead: int
 
@@ -71,25 +118,28 @@ def block_product(
     fitting_depth = half_cache // 2 // (level.tile_columns * FLOAT32.itemsize)
     longest = min(fitting_depth, _MOST_CHUNK_DEPTH) // arithmetic.right_step
     chunk_depth = even_part(depth, longest)
-    whole_taps = longest // chunk_depth if bounds(depth)[1] <= longest else 1
-    chunk_taps = even_part(taps, min(whole_taps, _MOST_CHUNK_TAPS))
+    whole_taps = choose(at_most(largest(depth), longest), longest // chunk_depth, 1)
+    chunk_taps = even_part(taps, minimum(whole_taps, _MOST_CHUNK_TAPS))
     chunks = ceil_divide(taps, chunk_taps) * maximum(ceil_divide(depth, chunk_depth), 1)
 
     column_bytes = taps * depth * arithmetic.right_step * arithmetic.right.itemsize
-    has_few_weights = chunks == 1 and bounds(columns * column_bytes)[1] <= half_cache
+    has_few_weights = at_most(largest(chunks), 1) * at_most(
+        largest(columns * column_bytes), half_cache
+    )
     streams = hint(minimum(columns, level.tile_columns) * column_bytes) > _L1_BYTES // 2
-    row_bytes = max(hint(depth), 1) * arithmetic.left_step * arithmetic.left.itemsize
-    block_tiles = max(half_cache // (tile_rows * row_bytes), _LEAST_BLOCK_TILES)
-    may_inline = isinstance(columns, int) and arithmetic.terms == 1
-    has_few_terms = bounds(taps * depth)[1] <= _SHALLOW_TERMS
+    row_bytes = maximum(usual(depth), 1) * arithmetic.left_step * arithmetic.left.itemsize
+    block_tiles = maximum(half_cache // (tile_rows * row_bytes), _LEAST_BLOCK_TILES)
+    block_tiles = choose(has_few_weights, _SMALL_BLOCK_TILES, block_tiles)
+    may_inline = int((isinstance(columns, int) or is_open(columns)) and arithmetic.terms == 1)
+    has_few_terms = at_most(largest(taps * depth), _SHALLOW_TERMS)
     return ProductBlocking(
         tile_rows=tile_rows,
-        block_tiles=_SMALL_BLOCK_TILES if has_few_weights else min(block_tiles, _MOST_BLOCK_TILES),
+        block_tiles=maximum(minimum(block_tiles, _MOST_BLOCK_TILES), 1),
         chunk_taps=chunk_taps,
         chunk_depth=chunk_depth,
         chunks=chunks,
         has_few_weights=has_few_weights,
-        is_shallow=may_inline and has_few_terms and hint(rows) >= _LEAST_INLINE_ROWS,
+        is_shallow=may_inline * has_few_terms * at_most(_LEAST_INLINE_ROWS, usual(rows)),
         lookahead=level.lookahead if streams and arithmetic.right_step == 1 else 0,
     )
 
@@ -101,23 +151,38 @@ SKEW = CACHE_LINE_FLOATS
 """Floats between arrays that are used together, which keeps them in different cache sets."""
 
 
-def chunk_patches(patches: Dim, channels: int) -> int:
+WINOGRAD_SIDE, WINOGRAD_POINTS, WINOGRAD_TAPS = 4, 36, 9
+_PATCH_COST, _FILTER_COST = 20, 10
+MOST_WINOGRAD_COST = 850
+
+
+def winograd_cost(inputs: Dim, shape: Sequence[Dim]) -> Dim:
+    """In thousandths of the direct multiply-adds, in which the transforms are measured too."""
+    count, outputs, *space = map(usual, shape)
+    patches = count * prod(ceil_divide(size, WINOGRAD_SIDE) for size in space)
+    transforms = _PATCH_COST * patches * (inputs + outputs) + _FILTER_COST * inputs * outputs
+    cost = WINOGRAD_POINTS * (patches * inputs * outputs + transforms)
+    return cost // maximum(WINOGRAD_TAPS * count * prod(space) * inputs * outputs // 1000, 1)
+
+
+def chunk_patches(patches: Dim, channels: Dim) -> Dim:
     """The depth of a chunk of Winograd's patches, which is alike on every level."""
-    longest = _MOST_PATCH_DEPTH // (2 if hint(patches) <= _FEW_PATCHES else 1)
-    return round_up(even_part(channels, longest), PANEL_WIDTH)
+    are_few = at_most(usual(patches), _FEW_PATCHES)
+    longest = choose(are_few, _MOST_PATCH_DEPTH // 2, _MOST_PATCH_DEPTH)
+    return rounded_up(even_part(channels, longest), PANEL_WIDTH)
 
 
 @dataclass(frozen=True)
 class WinogradBlocking:
     block_tiles: int
     strip_panels: int
-    panel_floats: int
+    panel_floats: Dim
     """Of a chunk's transformed filters, at one point."""
     point_floats: int
     """Of a block's sums, at one point."""
 
 
-def block_winograd(chunk_depth: int, level: Level) -> WinogradBlocking:
+def block_winograd(chunk_depth: Dim, level: Level) -> WinogradBlocking:
     tiles, panels = _MOST_BLOCK_PATCHES // level.tile_rows, ceil(level.tile_columns / PANEL_WIDTH)
     sums = tiles * level.tile_rows * level.tile_columns
     return WinogradBlocking(tiles, panels, chunk_depth * PANEL_WIDTH + SKEW, sums + SKEW)
@@ -127,18 +192,21 @@ LINE_VECTORS = 8
 """As many sums as keep the multipliers busy in a sparse product."""
 MOST_SPARSE_ROWS = 200
 _WIDEST_STRIP = LINE_VECTORS * max(level.lanes for levels in LEVELS.values() for level in levels)
-_EVEN_DENSITY = 0.65
-"""With this share of nonzeros, skipping is still as fast as the dense schedule."""
+_EVEN_DENSITY = 650
+"""With so many nonzeros in a thousand, skipping is still as fast as the dense schedule."""
 _COPYING_ROWS = 3
 """Copying the weights costs as much as this many dense rows."""
-LEAST_DENSITY = 0.3
+LEAST_DENSITY = 300
 """Inputs are seldom sparser, so a kernel that needs them to be is not worth its code."""
+SAMPLE_RUNS, SAMPLE_RUN = 61, 16
+"""A call counts the nonzeros in so many runs, of this length."""
 
 
-def density_limit(rows: Dim, columns: Dim, cost: float) -> float:
-    """The share of nonzeros below which skipping wins. `cost` is 1 for the plain dense schedule."""
-    filled = hint(columns) / round_up(hint(columns), _WIDEST_STRIP)
-    return _EVEN_DENSITY * cost * filled - _COPYING_ROWS / max(hint(rows), 1)
+def density_limit(rows: Dim, columns: Dim, cost: Dim = 1000) -> Dim:
+    """Skipping wins with fewer nonzeros in a thousand. `cost` is Winograd's, if that is used."""
+    rows, columns = (maximum(usual(size), 1) for size in (rows, columns))
+    even = _EVEN_DENSITY * cost * columns // (1000 * rounded_up(columns, _WIDEST_STRIP))
+    return even - 1000 * _COPYING_ROWS // rows
 
 
 @dataclass(frozen=True)
@@ -156,8 +224,7 @@ def block_sparse(rows: Dim, columns: Dim, threads: Dim, level: Level) -> SparseB
     return SparseBlocking(width, strips, maximum(ceil_divide(rows, MOST_SPARSE_ROWS), for_threads))
 
 
-_FIXED_RUN, _MOST_EDGE_RUNS = 7, 4
-VARYING_RUN, MOST_UNROLLED_TAPS = 4, 7
+RUN_PIXELS, _MOST_EDGE_RUNS, MOST_UNROLLED_TAPS = 7, 4, 7
 
 
 def fixed_runs(width: Dim, taps: Dim, is_inside: Callable[[int, int], bool]) -> range | None:
@@ -167,7 +234,7 @@ def fixed_runs(width: Dim, taps: Dim, is_inside: Callable[[int, int], bool]) -> 
     """
     if not isinstance(width, int) or not isinstance(taps, int) or taps > MOST_UNROLLED_TAPS:
         return None
-    runs = range(0, width, even_part(width, _FIXED_RUN))
+    runs = range(0, width, hint(even_part(width, RUN_PIXELS)))
     return runs if sum(not is_inside(x, runs.step) for x in runs) <= _MOST_EDGE_RUNS else None
 
 
@@ -200,6 +267,8 @@ def lines_in_a_round(first_floats: int, next_floats: int, weight_bytes: int, lev
     return min(1 + max(room - first_floats, 0) // next_floats, _MOST_ROUND_LINES)
 
 
+FEW_QUERIES = 4
+"""So many go one at a time."""
 _TILES_OF_KEYS = 16
 BLOCK_STRIPS = 6
 """Of queries, which share each block of keys while it is in the cache."""
@@ -209,7 +278,7 @@ BLOCK_STRIPS = 6
 class AttentionBlocking:
     strips: Dim
     blocks: Dim
-    block_keys: int
+    block_keys: Dim
 
 
 def block_attention(queries: Dim, keys: Dim, level: Level) -> AttentionBlocking:

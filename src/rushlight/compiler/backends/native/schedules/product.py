@@ -1,14 +1,16 @@
 """The schedule of a matrix product, which linear layers and convolutions share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from math import ceil
 from typing import NamedTuple
 
-from rushlight.compiler.backends.native.kernel import Kernel, Span, piece, share_of
+from rushlight.compiler.backends.native.kernel import Kernel, Results, Span, piece, share_of
 from rushlight.compiler.backends.native.schedules import epilogue, policies
 from rushlight.compiler.backends.native.schedules.arithmetic import Arithmetic, Halves
+from rushlight.compiler.backends.native.schedules.policies import at_most, ceiling, choose
 from rushlight.compiler.backends.native.schedules.tile import Tile, Work, run_tile
-from rushlight.compiler.ir.symbolic import Dim, ceil_divide, hint, maximum, minimum
+from rushlight.compiler.ir.symbolic import Dim, Symbol, ceil_divide, hint, maximum, minimum
 from rushlight.compiler.loops.buffers import Buffer
 from rushlight.compiler.loops.indices import extent_of, position_of, stride_of, variable
 from rushlight.compiler.loops.scalars import TRUE, Load
@@ -16,13 +18,32 @@ from rushlight.compiler.loops.templates.steps import Product, in_panels
 from rushlight.format.dtypes import FLOAT16, FLOAT32
 from rushlight.format.layouts import PANEL_WIDTH
 
+Loops = Callable[[Sequence[Symbol], Sequence[str]], AbstractContextManager[None]]
+"""Takes variables and their names."""
+
 
 def write_product(step: Product, kernel: Kernel, is_shared: bool = True) -> None:
     arithmetic = Halves() if step.right.dtype == FLOAT16 else Arithmetic()
     Schedule(step, kernel, arithmetic).write(is_shared)
 
 
+@contextmanager
+def in_order(
+    kernel: Kernel, block: Symbol, strip: Symbol, by_strip: Dim, loops: Loops
+) -> Iterator[None]:
+    """Loops over blocks and strips, with the strips outermost if the flag says so."""
+    counts = extent_of(block), extent_of(strip)
+    outer, inner = (
+        variable(kernel.settle(choose(by_strip, *pair))) for pair in (counts[::-1], counts)
+    )
+    with loops([outer, inner], ["outer", "inner"]):
+        kernel.bind(block, choose(by_strip, position_of(inner), position_of(outer)), "block")
+        kernel.bind(strip, choose(by_strip, position_of(outer), position_of(inner)), "strip")
+        yield
+
+
 class _Chunk(NamedTuple):
+    number: Dim
     first_tap: Dim
     taps: Dim
     first_k: Dim
@@ -42,44 +63,56 @@ class Schedule:
         kernel: Kernel,
         arithmetic: Arithmetic,
         scales: Load | None = None,
-        padding: int = 0,
+        padding: Dim = 0,
         result: Callable[[str], str] = "rl_load({})".format,
     ) -> None:
         """`result` gives a vector of floats, from the address of its sums."""
         self.step, self.kernel, self.arithmetic = step, kernel, arithmetic
-        self.scales, self.padding, self.result = scales, padding, result
+        self.scales, self.fill, self.result = scales, padding, result
         sizes = extent_of(step.row), extent_of(step.column), extent_of(step.tap), step.depth
         self.rows, self.columns, self.taps, self.depth = sizes
-        self.blocking = policies.block_product(*sizes, arithmetic, kernel.level)
+        self.blocking = kernel.settle(policies.block_product(*sizes, arithmetic, kernel.level))
+        self.by_strip = kernel.settle(policies.has_larger_right(step))
         self.height, self.width = self.blocking.tile_rows, kernel.level.tile_columns
         self.chunk = variable(self.blocking.chunks)
         self.strip = variable(ceil_divide(self.columns, self.width))
         self.tile = variable(ceil_divide(self.rows, self.height))
-        self.block = variable(ceil_divide(extent_of(self.tile), self.blocking.block_tiles))
+        self.block = variable(
+            kernel.settle(ceil_divide(extent_of(self.tile), self.blocking.block_tiles))
+        )
         self.strip_columns = piece(position_of(self.strip), self.width, self.columns)
 
     def write(self, is_shared: bool = True) -> None:
         """Unless it is shared among tasks, it is a part of another schedule's task."""
         kernel, step, blocking = self.kernel, self.step, self.blocking
-        unfinished_tiles = 1 if blocking.chunks == 1 else blocking.block_tiles
+        unfinished_tiles = 1 if blocking.chunks == 1 else ceiling(blocking.block_tiles)
         sums = Buffer(FLOAT32, unfinished_tiles * self.height * self.width)
         kernel.declare(sums, "sums")
-        if step.exists is not TRUE:
-            words = f"[0 ... {blocking.chunk_depth - 1}] = {self.padding * 0x01010101}u"
-            kernel.line(f"static const uint32_t padding[] = {{{words}}};")
+        has_padding = step.exists is not TRUE
+        self.padding = kernel.padding(blocking.chunk_depth, self.fill) if has_padding else "0"
         # Near-equal tiles, whose edges cost no division.
-        self.least_rows = kernel.let("least", self.rows // maximum(extent_of(self.tile), 1))
-        self.longer_tiles = kernel.let("longer", self.rows % maximum(extent_of(self.tile), 1))
-        loops = policies.order_loops(self.block, self.strip, step.has_larger_right)
-        if blocking.has_few_weights:
-            del loops["strip"]
-        variables, names = [step.batch, *loops.values()], ["batch", *loops]
+        tiles = maximum(extent_of(self.tile), 1)
+        self.least_rows = kernel.let("least", kernel.settle(self.rows // tiles))
+        self.longer_tiles = kernel.let("longer", kernel.settle(self.rows % tiles))
         terms = self.taps * self.depth * self.arithmetic.terms // 2 + 1
         work = extent_of(step.batch) * self.rows * self.columns * terms
-        shared = kernel.parallel(variables, work, names)
-        with shared if is_shared else kernel.serial(variables, names):
-            tiles = kernel.let_span(share_of(self.block, extent_of(self.tile)), "tile")
-            (self._write_by_tile if blocking.has_few_weights else self._write_by_chunk)(tiles, sums)
+
+        def loops(
+            variables: Sequence[Symbol], names: Sequence[str]
+        ) -> AbstractContextManager[None]:
+            variables, names = [step.batch, *variables], ["batch", *names]
+            return (
+                kernel.parallel(variables, work, names)
+                if is_shared
+                else kernel.serial(variables, names)
+            )
+
+        strip = variable(choose(blocking.has_few_weights, 1, extent_of(self.strip)))
+        with in_order(kernel, self.block, strip, self.by_strip, loops):
+            kernel.name(self.strip, kernel.index(strip.dim))
+            own = kernel.let_span(share_of(self.block, extent_of(self.tile)), "tile")
+            for has_few_weights in kernel.cases(blocking.has_few_weights):
+                (self._write_by_tile if has_few_weights else self._write_by_chunk)(own, sums)
 
     def _write_by_chunk(self, tiles: Span, sums: Buffer) -> None:
         kernel, chunks = self.kernel, self.blocking.chunks
@@ -101,34 +134,40 @@ class Schedule:
 
     def _write_by_tile(self, tiles: Span, sums: Buffer) -> None:
         """All the weights stay in the cache, so rows are read and written once, in order."""
-        kernel, chunk = self.kernel, _Chunk(0, self.taps, 0, self.depth)
+        kernel, chunk = self.kernel, _Chunk(0, 0, self.taps, 0, self.depth)
         with kernel.loop(self.tile, *tiles, name="tile"):
             top, bottom = rows = self._enter_tile(chunk)
-            if self.blocking.is_shallow and epilogue.has_brief_finish(self.step):
-                with kernel.block(f"if ({kernel.index(bottom - top)} == {self.height})"):
-                    self._write_in_registers((top, top + self.height), chunk)
-                    kernel.line("continue;")
-            with kernel.loop(self.strip, name="strip"):
+            done: Dim = 0
+            if self.blocking.is_shallow != 0 and epilogue.has_brief_finish(self.step):
+                is_inline = self.blocking.is_shallow * at_most(self.height, bottom - top)
+                with kernel.block(f"if ({kernel.index(is_inline)})"):
+                    done = is_inline * self._write_in_registers((top, top + self.height), chunk)
+            with kernel.loop(self.strip, done, name="strip"):
                 self._enter_strip(rows, self.strip_columns)
                 self._multiply(rows, chunk, Load(sums, 0), self._prefetch_next_rows())
                 self._finish(rows, self.strip_columns, Load(sums, 0))
 
-    def _write_in_registers(self, rows: Span, chunk: _Chunk) -> None:
-        """With the tile inline and the epilogue unrolled, the sums never reach the stack."""
+    def _write_in_registers(self, rows: Span, chunk: _Chunk) -> Dim:
+        """With the tile inline and the epilogue unrolled, the sums never reach the stack.
+
+        Gives how many strips it has done. Where the width is open, those are the whole ones.
+        """
         kernel, sums = self.kernel, Load(Buffer(FLOAT32, self.height * self.width), 0)
-        whole, rest = divmod(hint(self.columns), self.width)
+        whole = self.columns // self.width
+        rest = self.columns % self.width if isinstance(self.columns, int) else 0
         for first, count, width in ((0, whole, self.width), (whole, 1, rest)):
-            if not count * width:
+            if count * width == 0:
                 continue
             vectors, left = ceil(width / kernel.level.lanes), self.strip.dim * self.width
             tile = Tile(self.height, vectors, self.arithmetic, is_inline=True)
             with kernel.loop(self.strip, first, first + count, name="strip"):
-                kernel.declare(sums.buffer, "registers")
+                kernel.declare_registers(sums.buffer)
                 self._enter_strip(rows, (left, left + width))
                 work = self._work(chunk, sums) | self._prefetch_next_rows()
                 run_tile(kernel, [tile], tile.rows, tile.vectors, work)
                 with kernel.unrolling():
                     self._finish(rows, (left, left + width), sums)
+        return whole + bool(rest)
 
     def _enter_chunk(self) -> _Chunk:
         kernel, blocking = self.kernel, self.blocking
@@ -137,27 +176,25 @@ class Schedule:
         taps = kernel.let("taps", minimum(blocking.chunk_taps, self.taps - tap))
         depth = kernel.let("depth", minimum(blocking.chunk_depth, self.depth - k))
         ends_strip = (now + 1) // blocking.chunks
-        if self.step.has_larger_right:
-            ends_strip *= (position_of(self.block) + 1) // extent_of(self.block)
+        ends_strip *= choose(
+            self.by_strip, (position_of(self.block) + 1) // extent_of(self.block), 1
+        )
         next_strip = (strip + ends_strip) % extent_of(self.strip)
         upcoming = self._weights(next_strip, (now + 1) % blocking.chunks)
         kernel.line(f"const void *const weights = {self._weights(strip, now)};")
         kernel.line(f"const char *const upcoming = (const char *){upcoming};")
-        return _Chunk(tap, taps, k, depth)
+        return _Chunk(now, tap, taps, k, depth)
 
     def _enter_tile(self, chunk: _Chunk) -> Span:
         """Points at its rows, for each of the chunk's taps."""
         kernel, step, tile = self.kernel, self.step, self.tile.dim
         top, bottom = kernel.let_span((self._first_row(tile), self._first_row(tile + 1)))
-        kernel.line(f"const void *rows[{self.blocking.chunk_taps * self.height}];")
-        with kernel.loop(step.row, top, bottom, name="row"):
-            kernel.hoist([step.exists], {step.tap})
-            with kernel.loop(step.tap, chunk.first_tap, chunk.first_tap + chunk.taps, name="tap"):
-                source = kernel.address(step.left, chunk.first_k * self.arithmetic.left_step)
-                if step.exists is not TRUE:
-                    source = f"{kernel.scalar(step.exists)} ? (const void *){source} : padding"
-                slot = (step.tap.dim - chunk.first_tap) * self.height + step.row.dim - top
-                kernel.line(f"{kernel.item('rows', slot)} = {source};")
+        kernel.line(f"const void *rows[{ceiling(self.blocking.chunk_taps) * self.height}];")
+        taps, skipped = (
+            (chunk.first_tap, chunk.first_tap + chunk.taps),
+            chunk.first_k * self.arithmetic.left_step,
+        )
+        kernel.point_at_rows(step, (top, bottom), taps, skipped, self.padding, self.height)
         return top, bottom
 
     def _enter_strip(self, rows: Span, columns: Span) -> None:
@@ -185,10 +222,10 @@ class Schedule:
 
     def _prefetch_next_rows(self) -> Work:
         """Each strip fetches a share of the rows that follow this tile's."""
-        if self.taps != 1 or stride_of(self.step.left.offset, self.step.row) != self.depth:
+        if hint(self.taps) != 1 or stride_of(self.step.left.offset, self.step.row) != self.depth:
             return Work(prefetch="weights")
         step_bytes = self.height * self.arithmetic.left.itemsize
-        pace = ceil_divide(step_bytes, extent_of(self.strip))
+        pace = self.kernel.settle(ceil_divide(step_bytes, extent_of(self.strip)))
         ahead = self.kernel.index((step_bytes + pace * self.strip.dim) * self.depth)
         return Work(prefetch=f"(const char *)rows[0] + {ahead}", prefetch_step=pace)
 
@@ -197,14 +234,14 @@ class Schedule:
         panels, step_rows = ceil(self.width / PANEL_WIDTH), self.arithmetic.right_step
         row_bytes = PANEL_WIDTH * self.arithmetic.right.itemsize
         parts = self.kernel.let("parts", maximum(tiles // panels, 1))
-        pace = self.kernel.let("step", ceil_divide(row_bytes, parts))
+        pace = self.kernel.let("pace", ceil_divide(row_bytes, parts))
         panel, part = tile % panels, minimum(tile // panels, parts - 1)
         panel_bytes = self.taps * self.depth * step_rows * row_bytes
         part_bytes = chunk.taps * chunk.depth * step_rows * pace
         return panel * panel_bytes + part * part_bytes, pace
 
     def _multiply(self, rows: Span, chunk: _Chunk, sums: Load, fields: Work) -> None:
-        kernel, (left, right), now = self.kernel, self.strip_columns, position_of(self.chunk)
+        kernel, (left, right), now = self.kernel, self.strip_columns, chunk.number
         if self.scales is not None:
             fields["scales"] = self._address(self.scales, 1, position_of(self.strip), now)
         shapes = policies.tile_shapes(self.rows, self.columns, self.height, kernel.level)
@@ -224,5 +261,6 @@ class Schedule:
         def result(across: Dim) -> str:
             return self.result(kernel.address(sums, (row.dim - rows[0]) * self.width + across))
 
-        with kernel.loop(row, *rows, name="row"):
+        results = Results(rows, columns, (self.height, self.width))
+        with kernel.finishing(results), kernel.loop(row, *rows, name="row"):
             epilogue.finish_row(self.step, kernel, columns, result)

@@ -6,13 +6,13 @@ It adds the remaining terms in the order that the dense schedule does, so the tw
 from dataclasses import dataclass
 
 from rushlight.compiler.backends.native.headers import header
-from rushlight.compiler.backends.native.kernel import THREADS, Kernel, Span, Template, piece, share
+from rushlight.compiler.backends.native.kernel import Kernel, Results, Span, Template, piece, share
 from rushlight.compiler.backends.native.schedules import policies
 from rushlight.compiler.backends.native.schedules.epilogue import finish_row, prefetch_for_finish
 from rushlight.compiler.backends.native.schedules.policies import CACHE_LINE_FLOATS, LINE_VECTORS
+from rushlight.compiler.backends.native.schedules.product import in_order
 from rushlight.compiler.ir.symbolic import Dim, ceil_divide, maximum, minimum
 from rushlight.compiler.loops.indices import extent_of, position_of, variable
-from rushlight.compiler.loops.scalars import TRUE
 from rushlight.compiler.loops.templates.steps import Product, in_panels
 from rushlight.format.dtypes import FLOAT16
 from rushlight.format.layouts import PANEL_WIDTH
@@ -37,25 +37,29 @@ class _Schedule:
     def __init__(self, step: Product, kernel: Kernel) -> None:
         self.step, self.kernel, self.terms = step, kernel, extent_of(step.tap) * step.depth
         self.rows, self.columns = extent_of(step.row), extent_of(step.column)
-        self.blocking = policies.block_sparse(self.rows, self.columns, THREADS.dim, kernel.level)
+        blocking = policies.block_sparse(self.rows, self.columns, kernel.threads, kernel.level)
+        self.blocking = kernel.settle(blocking)
         self.chunk = variable(ceil_divide(step.depth, _CHUNK_DEPTH))
         self.strip, self.block = variable(self.blocking.strips), variable(self.blocking.blocks)
 
     def write(self) -> None:
         kernel, step = self.kernel, self.step
-        kernel.line(f"rl_vector sums[{policies.MOST_SPARSE_ROWS}][{LINE_VECTORS}];")
-        kernel.line(f"rl_vector lines[{_CHUNK_DEPTH * LINE_VECTORS}];")
-        kernel.line(f"const float *rows[{policies.MOST_SPARSE_ROWS + _ROWS_AHEAD}] = {{0}};")
-        loops = policies.order_loops(self.block, self.strip, step.has_larger_right)
-        with kernel.parallel([*loops.values()], step.flops(), [*loops]):
+        most, width = policies.MOST_SPARSE_ROWS, self.blocking.strip_columns
+        kernel.array("rl_vector", "sums", most, LINE_VECTORS)
+        kernel.array("rl_vector", "lines", _CHUNK_DEPTH * LINE_VECTORS)
+        kernel.line(f"const void *rows[{most + _ROWS_AHEAD}] = {{0}};")
+        order = self.block, self.strip, kernel.settle(policies.has_larger_right(step))
+        with in_order(
+            kernel, *order, lambda loops, names: kernel.parallel(loops, step.flops(), names)
+        ):
             blocks = maximum(self.blocking.blocks, 1)
             rows = kernel.let_span(share(position_of(self.block), blocks, self.rows))
-            with kernel.loop(step.tap, name="tap"):
-                with kernel.loop(step.row, *rows, name="row"):
-                    source = kernel.address(step.left)
-                    if step.exists is not TRUE:
-                        source = f"{kernel.scalar(step.exists)} ? {source} : 0"
-                    kernel.line(f"{kernel.item('rows', step.row.dim - rows[0])} = {source};")
+            results = Results(
+                rows, piece(position_of(self.strip), width, self.columns), (most, width)
+            )
+            with kernel.finishing(results), kernel.loop(step.tap, name="tap"):
+                tap = kernel.let("own_tap", step.tap.dim)
+                kernel.point_at_rows(step, rows, (tap, tap + 1), 0, "0", most)
                 with kernel.loop(self.chunk, name="chunk"):
                     self._write_chunk(rows)
 
@@ -63,7 +67,9 @@ class _Schedule:
         """As sparse.h takes them: where they begin, whether they are halves, and their stride."""
         right, column = self.step.right, strip * self.blocking.strip_columns
         start = self.kernel.address(right, in_panels(column, term, self.terms))
-        return f"{start}, {int(right.dtype == FLOAT16)}, {self.terms * PANEL_WIDTH}"
+        return (
+            f"{start}, {int(right.dtype == FLOAT16)}, {self.kernel.index(self.terms * PANEL_WIDTH)}"
+        )
 
     def _write_chunk(self, rows: Span) -> None:
         kernel, step, (top, bottom) = self.kernel, self.step, rows
@@ -73,7 +79,7 @@ class _Schedule:
         if step.depth % _CHUNK_DEPTH != 0:
             depth = kernel.let("depth", minimum(step.depth - first, _CHUNK_DEPTH))
         done = kernel.let("done", position_of(step.tap) * step.depth + first)
-        is_last = kernel.let("is_last", (done + depth) // self.terms)
+        is_last = kernel.let("is_last", policies.at_most(self.terms, done + depth))
         next_strip = kernel.let("next_strip", (strip + is_last) % self.blocking.strips)
         upcoming = self._weights(next_strip, kernel.let("next_k", (done + depth) * (1 - is_last)))
         pace = kernel.let("pace", ceil_divide(_CHUNK_DEPTH, maximum(bottom - top, 1)))

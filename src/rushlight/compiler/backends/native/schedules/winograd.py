@@ -6,9 +6,18 @@ would be four times the size, and reading them from memory would cost more than 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import isqrt
 
 from rushlight.compiler.backends.native.headers import header
-from rushlight.compiler.backends.native.kernel import Kernel, Span, Template, piece, share, share_of
+from rushlight.compiler.backends.native.kernel import (
+    Kernel,
+    Results,
+    Span,
+    Template,
+    piece,
+    share,
+    share_of,
+)
 from rushlight.compiler.backends.native.schedules import policies
 from rushlight.compiler.backends.native.schedules.arithmetic import Arithmetic
 from rushlight.compiler.backends.native.schedules.tile import Tile, Work, run_tile
@@ -32,25 +41,24 @@ from rushlight.compiler.loops.templates.steps import Product, in_panels
 from rushlight.format.dtypes import FLOAT16, FLOAT32
 from rushlight.format.layouts import PANEL_WIDTH
 
-_SIDE, _PATCH_SIDE, _POINTS, _TAPS = 4, 6, 36, 9
-_POINTS_FOR_A_TAP = _POINTS // _TAPS
-_PATCH_COST, _FILTER_COST, _MOST_COST = 20, 10, 0.85
-
-
-def _relative_cost(inputs: int, result: Field) -> float:
-    """As a share of the direct multiply-adds, in which unit the transforms are measured too."""
-    count, outputs, *space = map(hint, result.shape)
-    patches = count * hint(prod(ceil_divide(size, _SIDE) for size in space))
-    transforms = _PATCH_COST * patches * (inputs + outputs) + _FILTER_COST * inputs * outputs
-    cost = _POINTS * (patches * inputs * outputs + transforms)
-    return cost / max(_TAPS * count * hint(prod(space)) * inputs * outputs, 1)
+_SIDE, _POINTS, _TAPS = policies.WINOGRAD_SIDE, policies.WINOGRAD_POINTS, policies.WINOGRAD_TAPS
+_PATCH_SIDE, _POINTS_FOR_A_TAP = isqrt(_POINTS), _POINTS // _TAPS
 
 
 def _pays(window: Window, inputs: Dim, result: Field) -> bool:
     settings = tuple(window.taps), tuple(window.stride), tuple(window.dilation)
     if settings != ((3, 3), (1, 1), (1, 1)) or not isinstance(inputs, int):
         return False
-    return inputs >= PANEL_WIDTH and _relative_cost(inputs, result) < _MOST_COST
+    cost = hint(policies.winograd_cost(inputs, result.shape))
+    return inputs >= PANEL_WIDTH and cost < policies.MOST_WINOGRAD_COST
+
+
+def grid_over(shape: Sequence[Dim]) -> list[Dim]:
+    return [shape[0], *(ceil_divide(size, _SIDE) for size in shape[2:])]
+
+
+def spread_shape(channels: Dim, grid: Sequence[Dim], depth: Dim) -> list[Dim]:
+    return [ceil_divide(channels, depth), _POINTS, prod(grid) * depth + policies.SKEW]
 
 
 def emit(
@@ -60,10 +68,10 @@ def emit(
     if panels.shape[0] != 1 or not _pays(window, x.shape[1], result):
         return False
     x = dense_along(context, x, 1, channels_last(x.rank))
-    grid = [target.shape[0], *(ceil_divide(size, _SIDE) for size in target.shape[2:])]
-    depth = policies.chunk_patches(prod(grid), hint(x.shape[1]))
-    shape = ceil_divide(x.shape[1], depth), _POINTS, prod(grid) * depth + policies.SKEW
-    patches = _Patches(x, window, grid, depth, context.allocate(FLOAT32, shape))
+    grid = grid_over(target.shape)
+    depth = policies.chunk_patches(prod(grid), x.shape[1])
+    spread = context.allocate(FLOAT32, spread_shape(x.shape[1], grid, depth))
+    patches = Patches(x, window, grid, depth, spread)
     direct = describe(context, x, panels, window, target, result, const(0, FLOAT32))
     weights = Load(place_of(panels.body).buffer, 0)
     context.emit(SpreadPatches(patches), Winograd(patches, weights, target, result, direct))
@@ -71,18 +79,18 @@ def emit(
 
 
 @dataclass(frozen=True)
-class _Patches:
+class Patches:
     source: Field
     window: Window
     grid: Sequence[Dim]
     """The patches in the batch, down and across."""
-    depth: int
+    depth: Dim
     spread: Field
     """(chunk of channels, point, patch and channel)."""
 
     @property
-    def channels(self) -> int:
-        return hint(self.source.shape[1])
+    def channels(self) -> Dim:
+        return self.source.shape[1]
 
     def locate(self, kernel: Kernel, patch: Dim) -> list[Dim]:
         """Its sample, and the top and left of its outputs."""
@@ -91,7 +99,7 @@ class _Patches:
         return [kernel.let(name, place) for name, place in places.items()]
 
     def point_at_pixels(self, kernel: Kernel, sample: Dim, *corner: Dim) -> None:
-        kernel.line(f"static const float padding[{self.channels}] = {{0}};")
+        zeros = kernel.padding(self.channels, 0)
         kernel.line(f"const float *pixels[{_POINTS}];")
         down, across = variable(_PATCH_SIDE), variable(_PATCH_SIDE)
         with kernel.loop(down, name="down"), kernel.loop(across, name="across"):
@@ -100,7 +108,7 @@ class _Patches:
             exists = within(y, 0, self.window.sizes[0]) & within(x, 0, self.window.sizes[1])
             pixel = kernel.address(place_of(self.source[sample, 0, y, x]))
             slot = kernel.item("pixels", down.dim * _PATCH_SIDE + across.dim)
-            kernel.line(f"{slot} = {kernel.scalar(exists)} ? {pixel} : padding;")
+            kernel.line(f"{slot} = {kernel.scalar(exists)} ? {pixel} : (const float *){zeros};")
 
     def address(self, kernel: Kernel, chunk: Dim, point: Dim, patch: Dim) -> str:
         return kernel.address(place_of(self.spread[chunk, point, patch * self.depth]))
@@ -108,7 +116,7 @@ class _Patches:
 
 @dataclass(eq=False)
 class SpreadPatches(Template):
-    patches: _Patches
+    patches: Patches
 
     def scalars(self) -> Sequence[Scalar]:
         return [self.patches.source.body, self.patches.spread.body]
@@ -132,7 +140,7 @@ class SpreadPatches(Template):
 class Winograd(Template):
     """A task takes a block of patches by a strip of outputs, and keeps their sums at all points."""
 
-    patches: _Patches
+    patches: Patches
     weights: Load
     target: Field
     result: Field
@@ -140,8 +148,8 @@ class Winograd(Template):
     """The same convolution."""
 
     @property
-    def relative_cost(self) -> float:
-        return _relative_cost(self.patches.channels, self.result)
+    def cost(self) -> Dim:
+        return policies.winograd_cost(self.patches.channels, self.result.shape)
 
     def scalars(self) -> Sequence[Scalar]:
         own = self.patches.source, self.patches.spread, self.target, self.result
@@ -170,8 +178,8 @@ class _Schedule:
 
     def write(self) -> None:
         kernel, patches, floats = self.kernel, self.patches, self.blocking.panel_floats
-        kernel.line(f"float sums[{_POINTS}][{self.blocking.point_floats}] RL_ALIGNED;")
-        kernel.line(f"float filters[{_PATCH_SIDE}][{self.panels}][{floats}] RL_ALIGNED;")
+        kernel.array("float", "sums", _POINTS, self.blocking.point_floats)
+        kernel.array("float", "filters", _PATCH_SIDE, self.panels, floats)
         chunk, line, across = map(variable, (patches.spread.shape[0], _PATCH_SIDE, _PATCH_SIDE))
         with kernel.parallel([self.block, self.strip], self.step.flops(), ["block", "strip"]):
             first, stop = kernel.let_span(share_of(self.block, extent_of(self.tile)), "tile")
@@ -246,7 +254,13 @@ class _Schedule:
         kernel, step = self.kernel, self.step
         sample, top, left = self.patches.locate(kernel, patch)
         column, y, x = map(variable, step.target.shape[1:])
-        with kernel.vector_loop(column, self.left, self.right, name="column"):
+        height, width = step.target.shape[2:]
+        first, lines = (sample * height + top) * width + left, minimum(_SIDE, height - top)
+        rows, most = (first, first + minimum(_SIDE, width - left)), (_SIDE * width, self.width)
+        with (
+            kernel.finishing(Results(rows, (self.left, self.right), most, lines, width)),
+            kernel.vector_loop(column, self.left, self.right, name="column"),
+        ):
             sums = kernel.item("&sums", 0, (patch - start) * self.width + column.dim - self.left)
             kernel.line(f"rl_vector outputs[{_SIDE * _SIDE}];")
             are_finite = f"rl_winograd_outputs({sums}, {self.blocking.point_floats}, outputs)"

@@ -25,7 +25,7 @@ static int are_finite(const rl_tensor *first, const rl_tensor *end) {
   return !(seen >> 31);
 }
 
-__attribute__((visibility("default"))) int32_t rl_xnn_run(void *state, const rl_tensor *tensors) {
+RL_EXPORT int32_t rl_xnn_run(void *state, const rl_tensor *tensors) {
   rl_xnn_runtime *self = state;
   const rl_tensor *outputs = tensors + self->input_count;
   if (!are_finite(tensors, outputs)) return RL_DECLINED;
@@ -49,9 +49,7 @@ static void run_task(void *job, size_t index) {
   self->task(self->arguments, (int64_t)index);
 }
 
-__attribute__((visibility("default"))) void rl_xnn_parallel_for(void *pool, rl_task task,
-                                                                const void *arguments,
-                                                                int64_t count) {
+RL_EXPORT void rl_xnn_parallel_for(void *pool, rl_task task, const void *arguments, int64_t count) {
   const rl_xnn_pool *self = pool;
   rl_xnn_job job = {task, arguments};
   self->parallelize_1d(self->pool, run_task, &job, (size_t)count, 0);

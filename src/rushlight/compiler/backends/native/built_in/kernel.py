@@ -1,0 +1,148 @@
+"""A kernel that serves any step of its kind. It reads its sizes from a struct of the core's."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import fields, is_dataclass, replace
+from typing import Any
+
+from rushlight.compiler.backends.native.kernel import Kernel, Results, Span
+from rushlight.compiler.backends.native.renderer import Renderer
+from rushlight.compiler.backends.native.schedules.policies import Open, choose, is_open
+from rushlight.compiler.backends.native.spelling import c_type
+from rushlight.compiler.ir.symbolic import Dim, Expr, Symbol, as_symbol, bounds, hint, prod
+from rushlight.compiler.loops.buffers import Buffer
+from rushlight.compiler.loops.indices import rounded_up
+from rushlight.compiler.loops.templates.steps import Product
+from rushlight.format.alignment import TENSOR_ALIGNMENT
+from rushlight.format.dtypes import FLOAT32, DType
+from rushlight.format.levels import Level
+from rushlight.sdk.code import braced, indented
+
+MOST_COUNT = 2**31 - 1
+
+
+def size(member: str, low: int | None = 1, high: int | None = MOST_COUNT, usual: int = 1) -> Dim:
+    """A member of the struct, within bounds that the core has checked."""
+    return Open(member, low, high, usual).dim
+
+
+def step_size(member: str) -> Dim:
+    return size(member, None, None)
+
+
+class Member(Buffer):
+    """Memory that a member of the struct points to."""
+
+    def __init__(self, name: str, dtype: DType = FLOAT32, count: Dim = 0) -> None:
+        super().__init__(dtype, count)
+        self.name = name
+
+
+class _Struct:
+    def pointer(self, buffer: Buffer) -> str:
+        assert isinstance(buffer, Member)
+        return f"(({c_type(buffer.dtype)} *)step->{buffer.name})"
+
+    def size(self, symbol: Symbol) -> str:
+        assert isinstance(symbol, Open)
+        return f"step->{symbol.name}"
+
+
+def formula(name: str, parameters: str, value: Dim, names: Mapping[Symbol, str] = {}) -> str:
+    """A C function that gives a size."""
+    code = Renderer(_ANY_LEVEL, _Struct())
+    for symbol, own in names.items():
+        code.name(symbol, own)
+    return f"static int64_t {name}({parameters}) {{ return {code.index(value)}; }}"
+
+
+_ANY_LEVEL = Level(name="", tile_rows=1, tile_vectors=1, byte_rows=1, block_rows=1)
+TARGET, TARGET_STEP = Member("job.target"), Open("job.target_step", None, None)
+_IS_STAGED = size("job.is_staged", 0, 1)
+
+
+class BuiltInKernel(Kernel):
+    threads = size("job.threads")
+
+    def __init__(self, level: Level) -> None:
+        super().__init__(level, _Struct())
+        self._plan = Renderer(level, _Struct())
+        self._settled: dict[Dim, Dim] = {}
+        self._scratch_bytes: Dim = 0
+
+    def source(self, name: str, struct: str) -> str:
+        """The functions `name_plan` and `name_run`."""
+        for member, value in (("units", self.task_count), ("scratch_bytes", self._scratch_bytes)):
+            self._plan.line(f"step->job.{member} = {self._plan.index(value)};")
+        # No store can reach a copy, so its members stay in registers.
+        return f"""\
+static void {name}_plan(void *packed) {{
+  {struct} *const step = packed;
+{indented(str(self._plan.code))}
+}}
+
+static void {name}_run(const void *packed, int64_t first_unit, int64_t stop_unit) {{
+  const {struct} copy = *(const {struct} *)packed, *const step = &copy;
+{indented(str(self.code))}
+}}"""
+
+    def _own_units(self, units: Dim, work: Dim) -> tuple[Dim | str, Dim | str]:
+        self.task_count = units
+        return "first_unit", "stop_unit"
+
+    def settle(self, policy: Any) -> Any:
+        if is_dataclass(policy) and not isinstance(policy, Expr | type):
+            settled = {x.name: self.settle(getattr(policy, x.name)) for x in fields(policy)}
+            return replace(policy, **settled)
+        if not is_open(policy) or as_symbol(policy):
+            return policy
+        if policy not in self._settled:
+            member = f"job.plan[{len(self._settled)}]"
+            self._plan.line(f"step->{member} = {self._plan.index(policy)};")
+            low, high = (int(bound) if abs(bound) < 2**62 else None for bound in bounds(policy))
+            self._settled[policy] = size(member, low, high, hint(policy))
+        return self._settled[policy]
+
+    def array(self, kind: str, name: str, *sizes: Dim) -> None:
+        """In the worker's scratch, since a phone's threads have small stacks."""
+        start = self.index(self.settle(self._scratch_bytes))
+        pointer = self.item(f"(*const {name})", *sizes[1:])
+        self.line(f"{kind} {pointer} = (void *)(step->job.scratch + {start});")
+        item_bytes = FLOAT32.itemsize * (self.level.lanes if kind == "rl_vector" else 1)
+        self._scratch_bytes += rounded_up(prod(sizes) * item_bytes, TENSOR_ALIGNMENT)
+
+    def padding(self, words: Dim, byte: Dim) -> str:
+        return "step->padding"
+
+    def point_at_rows(
+        self, step: Product, rows: Span, taps: Span, skipped: Dim, padding: str, height: int
+    ) -> None:
+        reach = *rows, taps[0], taps[1] - taps[0], skipped * step.left.dtype.itemsize
+        self.call("rl_point_at_rows", "packed", *reach, padding, "rows", height)
+
+    @contextmanager
+    def finishing(self, results: Results) -> Iterator[None]:
+        """Unless the epilogue is the plain one, the results are staged for the core to finish."""
+        (top, bottom), (left, right), width = results.rows, results.columns, results.most[1]
+        with self.block():
+            self.array("float", "staged", prod(results.most))
+            target = f"{self.index(_IS_STAGED)} ? staged : {self.pointer(TARGET)}"
+            self.line(f"float *const target = {target};")
+            self._names[TARGET] = "target"
+            self.bind(TARGET_STEP, choose(_IS_STAGED, width, TARGET_STEP.dim), "target_step")
+            self.slide(TARGET, self.let("first_staged", _IS_STAGED * (top * width + left)))
+            yield
+            self.slide(TARGET, 0)
+            runs = self.index(_IS_STAGED * results.runs)
+            with self.block(f"for (int64_t run = 0; run < {runs}; run++)"):
+                down = f"run * {self.index(results.period)}" if results.period != 0 else "0"
+                area = (
+                    f"{self.index(top)} + {down}",
+                    *map(self.index, (bottom - top, left, right - left)),
+                )
+                staged = f"staged + {down} * {self.index(width)}"
+                self.call("rl_finish", "packed", f"(rl_area){braced(area)}", staged, width)
+
+    def rescore(self, keys: Span, queries: Span, scores: str, step: int) -> None:
+        area = map(self.index, (keys[0], keys[1] - keys[0], queries[0], queries[1] - queries[0]))
+        self.line(f"if (!rl_rescore(packed, (rl_area){braced(area)}, {scores}, {step})) return;")

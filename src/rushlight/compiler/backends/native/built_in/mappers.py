@@ -1,0 +1,158 @@
+"""The kernels of a routine's instructions, spelled as a model's own code spells each operation."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rushlight.compiler.backends.native import spelling
+from rushlight.compiler.backends.native.nests import cost_of
+from rushlight.compiler.backends.native.spelling import VECTOR_COMBINERS, c_type
+from rushlight.compiler.loops.scalars import Combine, Op, const, identity_of
+from rushlight.format.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT64, UINT8, DType
+from rushlight.format.routines import COMBINERS, OPERATIONS, Form
+from rushlight.sdk.code import Code
+
+_IN_VECTORS = ("exp", "erf", "tanh", "sqrt")
+_DIVISIONS = ("floor_divide", "modulo")
+_LIGHT = {*"cast bitcast where add sub mul max min neg abs lt le eq ne and or xor not".split()}
+_LIGHT_ON_FLOATS = {*"div floor ceil rint trunc copysign round_to_bfloat16 encode decode".split()}
+_COMMON = {BOOL, UINT8, INT64, FLOAT16, FLOAT32}
+_PRAGMA = "#pragma clang loop unroll(disable)"
+_IN_GROUPS = f"{_PRAGMA} vectorize(assume_safety) vectorize_width(16) interleave_count(1)"
+_MAP = "const rl_view *views, int64_t rows, int64_t columns, int32_t repeated"
+
+
+@dataclass(frozen=True)
+class Mapper:
+    """An rl_map. Those that only move bytes are named for their size, and so are shared."""
+
+    operation: str
+    form: Form
+
+    @staticmethod
+    def of(operation: str, form: Form) -> "Mapper":
+        if operation in ("where", "bitcast"):
+            bits = np.dtype(f"u{form.result.itemsize}")
+            form = Form(bits, (BOOL, bits, bits) if operation == "where" else (bits,))
+        return Mapper(operation, form)
+
+    @property
+    def name(self) -> str:
+        return f"rl_map_{self.operation}_{self.form.operands[-1]}_{self.form.result}"
+
+    @property
+    def is_hot(self) -> bool:
+        """Whether it repays a version for each level. The rest go one element at a time."""
+        types = {self.form.result, *self.form.operands}
+        if self.operation in ("where", "bitcast", *_DIVISIONS):
+            return True
+        if FLOAT32 in types and self.operation in (*_IN_VECTORS, *_LIGHT_ON_FLOATS):
+            return True
+        is_widening = self.operation == "cast" and types == {FLOAT32, FLOAT64}
+        return is_widening or (self.operation in _LIGHT and types <= _COMMON)
+
+    @property
+    def variants(self) -> tuple[int, ...]:
+        """The sets of operands that may be one element for a whole row."""
+        arity = len(self.form.operands)
+        if not self.is_hot:
+            return tuple(range(2**arity))
+        if arity == 3:
+            return (0, 2, 4, 6) if self.operation == "where" else (0, 6)
+        if arity == 2:
+            return (0, 2) if self.operation in _DIVISIONS else (0, 1, 2)
+        return (0, 1) if self.operation == "bitcast" else (0,)
+
+    @property
+    def row(self) -> str:
+        """Its rl_mapper."""
+        bits = sum(1 << variant for variant in self.variants)
+        return f"{{{self.name}, {bits}, {cost_of(self._op, ()) - 1}}}"
+
+    @property
+    def signature(self) -> str:
+        return f"void {self.name}({_MAP})"
+
+    def source(self) -> str:
+        code = Code()
+        with code.block(f"{'static ' * self.is_hot}{self.signature}"):
+            names = ", ".join(f"view{n} = views[{n}]" for n in range(1 + len(self.form.operands)))
+            code.line(f"const rl_view {names};")
+            if not self.is_hot:
+                self._write_rows(code, None)
+            else:
+                code.line("const int64_t whole = (columns + RL_GROUP - 1) & -RL_GROUP;")
+                code.line("__builtin_assume(whole >= RL_GROUP && rows > 0);")
+                for variant in self.variants:
+                    with code.block(f"if (repeated == {variant})"):
+                        self._write_rows(code, variant)
+        return str(code)
+
+    @property
+    def _op(self) -> Op:
+        operands = tuple(const(0, dtype) for dtype in self.form.operands)
+        return Op(self.operation, self.form.result, operands)
+
+    def _write_rows(self, code: Code, variant: int | None) -> None:
+        """With no variant, it serves them all."""
+        code.line(_PRAGMA)
+        with code.block("for (int64_t row = 0; row < rows; row++)"):
+            types = map(c_type, (self.form.result, *self.form.operands))
+            for n, (kind, name) in enumerate(zip(types, ("outs", "as", "bs", "cs"), strict=False)):
+                code.line(f"{kind} *const {name} = (void *)(view{n}.data + row * view{n}.stride);")
+            if variant is not None and self.operation in _IN_VECTORS:
+                with code.block("for (int64_t n = 0; n < columns; n += RL_LANES)"):
+                    code.line(f"rl_store(outs + n, rl_{self.operation}(rl_load(as + n)));")
+            elif variant is not None and self.operation in _DIVISIONS:
+                step, gives_rest = int(variant == 0), int(self.operation == "modulo")
+                code.line(f"rl_divide_indices(outs, as, bs, {step}, columns, {gives_rest});")
+            else:
+                self._write_elements(code, variant)
+
+    def _write_elements(self, code: Code, variant: int | None) -> None:
+        names, varying = list("abc"[: len(self.form.operands)]), []
+        for n, (name, dtype) in enumerate(zip(names, self.form.operands, strict=True)):
+            start = f"const {c_type(dtype)} {name} = {name}s"
+            if variant is None:
+                varying.append(f"{start}[repeated >> {n} & 1 ? 0 : n];")
+            elif variant >> n & 1:
+                code.line(f"{start}[0];")
+            else:
+                varying.append(f"{start}[n];")
+        value = "a" if self.operation == "bitcast" else spelling.scalar_form(self._op, names)
+        code.line(f"{_PRAGMA} vectorize(disable)" if variant is None else _IN_GROUPS)
+        with code.block(
+            f"for (int64_t n = 0; n < {'columns' if variant is None else 'whole'}; n++)"
+        ):
+            code.lines([*varying, f"outs[n] = {value};"])
+
+
+FORMS = [(name, form) for name, forms in OPERATIONS.items() for form in forms]
+MAPPERS = [Mapper.of(name, form) for name, form in FORMS]
+COMBINATIONS = sorted(
+    ((name, dtype) for name, dtypes in COMBINERS.items() for dtype in dtypes),
+    key=lambda pair: pair[1] != FLOAT32,
+)
+"""Those on float32 come first, in the order of a level's folds."""
+
+
+def run_up(name: str, dtype: DType) -> str:
+    kind, combined = c_type(dtype), spelling.scalar_operation(name, dtype, ["own", "term"])
+    return f"""\
+static void rl_run_up_{name}_{dtype}(void *total, const void *terms, void *totals, int64_t count) {{
+  {kind} own = *({kind} *)total;
+#pragma clang loop unroll(disable)
+  for (int64_t n = 0; n < count; n++) {{
+    const {kind} term = ((const {kind} *)terms)[n];
+    (({kind} *)totals)[n] = own = {combined};
+  }}
+  *({kind} *)total = own;
+}}"""
+
+
+def fold(combine: Combine) -> str:
+    identity = spelling.literal(identity_of(combine, FLOAT32))
+    return f"""\
+static void rl_fold_{combine}(void *totals, rl_view terms, int64_t rows, int64_t columns) {{
+  rl_fold_rows_by({VECTOR_COMBINERS[combine]}, {identity}, totals, terms, rows, columns);
+}}"""

@@ -1,0 +1,228 @@
+"""Each template as a step whose sizes are all open, for the usual schedules to write."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from rushlight.compiler.backends.native.built_in.kernel import (
+    TARGET,
+    TARGET_STEP,
+    BuiltInKernel,
+    Member,
+    formula,
+    size,
+    step_size,
+)
+from rushlight.compiler.backends.native.schedules import policies, winograd
+from rushlight.compiler.backends.native.schedules.attention import AttentionByBlock
+from rushlight.compiler.backends.native.schedules.attention_by_row import AttentionByRow
+from rushlight.compiler.backends.native.schedules.sparse import SparseProduct
+from rushlight.compiler.ir.symbolic import Dim, as_symbol, minimum, prod
+from rushlight.compiler.loops.fields import Field
+from rushlight.compiler.loops.indices import (
+    Indices,
+    extent_of,
+    flatten_index,
+    positions_of,
+    variable,
+)
+from rushlight.compiler.loops.lowering import accumulator, store_of
+from rushlight.compiler.loops.ops.convolution import Window
+from rushlight.compiler.loops.scalars import FALSE, Load, Scalar, branch, index, load, where
+from rushlight.compiler.loops.steps import Step, Store
+from rushlight.compiler.loops.templates.quantized import BlockProduct, ByteProduct
+from rushlight.compiler.loops.templates.steps import Attention, Depthwise, Product
+from rushlight.format.dtypes import FLOAT16, FLOAT32, INT32, UINT8, DType
+from rushlight.format.steps import MOST_AXES, WIDEST_HEAD
+
+Describe = Callable[[BuiltInKernel], Step]
+
+DEPTHWISE_SHAPES = ((3, 1), (3, 2), (5, 1), (5, 2), (7, 1))
+"""The taps and strides along a line that have kernels of their own, which share their loads."""
+
+_ROWS, _COLUMNS = size("rows", usual=1024), size("columns", usual=256)
+_TAPS, _DEPTH = size("taps"), size("depth", low=0, usual=1024)
+_BIAS, _RESIDUAL, _LIMITS = map(Member, ("job.bias", "job.residual", "job.limits"))
+
+
+def _plain_result(row: Dim, column: Dim) -> Scalar:
+    """The epilogue that kernels do themselves: a bias, a residual and a clamp."""
+    value: Scalar = accumulator([_ROWS, _COLUMNS])[row, column]
+    residual = load(_RESIDUAL, row * step_size("job.residual_step") + column)
+    for flag, addend in (("job.has_bias", load(_BIAS, column)), ("job.has_residual", residual)):
+        value = branch(index(size(flag, 0, 1)).differs(0), value + addend, value)
+    low, high = Load(_LIMITS, 0), Load(_LIMITS, 1)
+    value = where(value < low, low, value)
+    return where(value > high, high, value)
+
+
+def _target(row: Dim, column: Dim) -> Load:
+    return load(TARGET, row * TARGET_STEP.dim + column)
+
+
+def _images(shape: Sequence[Dim]) -> list[Field]:
+    """The target and what is stored there, with channels second."""
+
+    def as_image(element: Callable[[Dim, Dim], Scalar]) -> Field:
+        pixels = [shape[0], *shape[2:]]
+        return Field.of(shape, lambda i: element(flatten_index([i[0], *i[2:]], pixels), i[1]))
+
+    return [as_image(_target), as_image(_plain_result)]
+
+
+def _product(right: DType, left: DType = FLOAT32) -> Product:
+    """The core finds its rows, so `left` serves only to guess where the next ones lie."""
+    row, column = variable(_ROWS), variable(_COLUMNS)
+    return Product(
+        variable(1),
+        row,
+        column,
+        variable(_TAPS),
+        _DEPTH,
+        left=Load(Member("left", left, _ROWS * _DEPTH), row.dim * _DEPTH),
+        exists=FALSE,
+        right=Load(Member("right", right), 0),
+        store=Store(_target(row.dim, column.dim), _plain_result(row.dim, column.dim)),
+    )
+
+
+def product(weights: DType) -> Describe:
+    return lambda _: _product(weights)
+
+
+def sparse_product(weights: DType) -> Describe:
+    return lambda _: SparseProduct(**vars(_product(weights)))
+
+
+def byte_product(_: BuiltInKernel) -> Step:
+    step = _product(INT32, UINT8)
+    sums = Load(Member("extra", INT32), step.column.dim)
+    return ByteProduct(**vars(step), zero_point=size("zero_point", 0, 255), column_sums=sums)
+
+
+def block_product(bits: int) -> Describe:
+    scales = Load(Member("extra", FLOAT16), 0) if bits == 4 else None
+    step = replace(_product(INT32, INT32), tap=variable(1))
+    return lambda _: BlockProduct(**vars(step), bits=bits, group_scales=scales)
+
+
+def _axes(member: str, rank: int, low: int | None = 1) -> tuple[Dim, ...]:
+    """Of the last few."""
+    high = None if low is None else 2**31 - 1
+    return tuple(size(f"axes[{n}].{member}", low, high) for n in range(MOST_AXES - rank, MOST_AXES))
+
+
+def _source(rank: int, channels: Dim) -> Field:
+    """An image of this many dimensions, with its samples and channels."""
+    samples, *sizes = _axes("size", 1 + rank, low=0)
+
+    def element(i: Indices) -> Scalar:
+        steps = zip((i[0], *i[2:]), _axes("step", 1 + rank, None), strict=True)
+        return load(_SOURCE, sum((position * step for position, step in steps), i[1]))
+
+    return Field.of([samples, channels, *sizes], element)
+
+
+_SOURCE = Member("left")
+
+
+def _result_shape(rank: int) -> list[Dim]:
+    samples, *positions = _axes("count", 1 + rank)
+    return [samples, _COLUMNS, *positions]
+
+
+def _window(rank: int, *settings: tuple[Dim, ...]) -> Window:
+    """With these taps, strides and dilations for its last axes."""
+    taps, stride, dilation = (
+        (*_axes(member, rank)[: rank - len(known)], *known)
+        for member, known in zip(("taps", "stride", "dilation"), settings, strict=True)
+    )
+    sizes, padding = _axes("size", rank, low=0), _axes("padding", rank, None)
+    return Window(sizes, taps, stride, padding, dilation, is_transposed=False, groups=1)
+
+
+def depthwise(shape: tuple[int, int] | None) -> Describe:
+    """With no shape, it takes any window of three dimensions."""
+    rank = 2 if shape else 3
+    window = _window(rank, *([shape[:1], shape[1:], (1,)] if shape else [()] * 3))
+    target, result = _images(_result_shape(rank))
+    store = store_of(target, result, positions_of(target.variables))
+    return lambda _: Depthwise(
+        _source(rank, _COLUMNS), Member("right"), window, target.variables, store
+    )
+
+
+_CHANNELS = size("depth", usual=64)
+_GRID = winograd.grid_over(_result_shape(2))
+_PATCH_DEPTH = policies.chunk_patches(prod(_GRID), _CHANNELS)
+
+
+def _patches(kernel: BuiltInKernel) -> winograd.Patches:
+    grid, depth = [*map(kernel.settle, _GRID)], kernel.settle(_PATCH_DEPTH)
+    shape = [*map(kernel.settle, winograd.spread_shape(_CHANNELS, grid, depth))]
+    window = _window(2, (3, 3), (1, 1), (1, 1))
+    spread = Field.over(Member("patches"), shape)
+    return winograd.Patches(_source(2, _CHANNELS), window, grid, depth, spread)
+
+
+def spread_patches(kernel: BuiltInKernel) -> Step:
+    return winograd.SpreadPatches(_patches(kernel))
+
+
+def winograd_product(weights: DType) -> Describe:
+    direct, (target, result) = _product(weights), _images(_result_shape(2))
+    return lambda kernel: winograd.Winograd(_patches(kernel), direct.right, target, result, direct)
+
+
+def choices() -> str:
+    """The C functions by which the core chooses among the kernels for a product."""
+    step, cost = "const rl_product *step", size("cost")
+    own = as_symbol(cost)
+    assert own is not None
+    floats = prod(winograd.spread_shape(_CHANNELS, _GRID, _PATCH_DEPTH))
+    limit = policies.density_limit(_ROWS, _COLUMNS, cost)
+    return "\n".join(
+        [
+            formula("rl_winograd_cost", step, policies.winograd_cost(_CHANNELS, _result_shape(2))),
+            formula("rl_winograd_floats", step, floats),
+            formula("rl_density_limit", f"{step}, int64_t cost", limit, {own: "cost"}),
+        ]
+    )
+
+
+@dataclass(eq=False)
+class _AnyAttention(Attention):
+    def keys_seen(self, stop_query: Dim) -> Dim:
+        return minimum(extent_of(self.key), stop_query + size("lead", low=0))
+
+
+class _ByRow(_AnyAttention, AttentionByRow):
+    pass
+
+
+class _ByBlock(_AnyAttention, AttentionByBlock):
+    pass
+
+
+def attention(is_by_row: bool) -> Describe:
+    """The core turns its products into scores."""
+    deep, wide = (variable(size(x, high=WIDEST_HEAD, usual=64)) for x in ("depth", "features"))
+    variables = variable(1), variable(size("queries")), variable(size("keys", low=0)), deep, wide
+    _, query, key, depth, feature = positions_of(variables)
+    factors = Member("factors")
+
+    def element(name: str, row: Dim, column: Dim) -> Load:
+        return load(Member(name), row * step_size(f"{name}_step") + column)
+
+    def sum_at(row: Dim, column: Dim) -> Scalar:
+        return accumulator([_ROWS, _COLUMNS])[row, column]
+
+    return lambda _: (_ByRow if is_by_row else _ByBlock)(
+        *variables,
+        scaled_query=element("query", query, depth) * Load(factors, 0),
+        key_element=element("key", key, depth),
+        value_element=element("value", key, feature),
+        score=sum_at(key, query),
+        is_causal=True,
+        unattended=Load(factors, 1),
+        store=Store(_target(query, feature), sum_at(query, feature)),
+    )

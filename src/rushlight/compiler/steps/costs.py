@@ -1,0 +1,101 @@
+"""Roughly how many cycles the core takes over a routine, given its row and its column."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from rushlight.compiler.ir.symbolic import Symbol, hint, symbols_of
+from rushlight.compiler.loops.indices import extent_of, stride_of
+from rushlight.compiler.loops.scalars import Const, Load, Lookup, Reduce, Scalar
+
+AREA = 2048
+_GROUP = 16
+_DISPATCH, _FOLD = 25, 10
+_IN_PLACE_ROW, _COPIED_ROW = 1, 8
+_VECTORISED, _STRIDED, _GATHERED = 0.1, 1.2, 2.5
+"""For each element."""
+
+
+@dataclass(frozen=True)
+class _Area:
+    row: Symbol | None
+    column: Symbol | None
+    height: int
+    width: int
+    sources: Mapping[Symbol, frozenset[Symbol]]
+    """What each index that is looked up depends on."""
+
+    def looks_up_by(self, scalar: Scalar, symbol: Symbol | None) -> bool:
+        return any(symbol in self.sources.get(own, ()) for own in scalar.symbols)
+
+    def varies(self, scalar: Scalar, symbol: Symbol | None) -> bool:
+        return symbol in scalar.symbols or self.looks_up_by(scalar, symbol)
+
+
+def cycles_for_a_row(roots: Sequence[Scalar], row: Symbol | None, column: Symbol | None) -> float:
+    rows, width = (max(hint(extent_of(x)), 1) if x else 1 for x in (row, column))
+    height = min(rows, max(AREA // width, 1))
+    return _cycles(roots, _Area(row, column, height, width, _sources(roots)), None)
+
+
+def runs_along(reduction: Reduce) -> bool:
+    """For one that does not depend on the column, whether its terms should take that place."""
+    along, across = _both_ways(reduction, _Area(None, None, _GROUP, 1, _sources([reduction])))
+    return along <= across
+
+
+def _sources(roots: Sequence[Scalar]) -> dict[Symbol, frozenset[Symbol]]:
+    sources: dict[Symbol, frozenset[Symbol]] = {}
+    for part in (part for root in roots for part in reversed([*root.walk()])):
+        if isinstance(part, Lookup):
+            own = part.position.symbols
+            sources[part.variable] = own.union(*(sources.get(symbol, ()) for symbol in own))
+    return sources
+
+
+def _outside_loops(roots: Sequence[Scalar]) -> Iterator[Scalar]:
+    seen, pending = set(roots), list(roots)
+    while pending:
+        yield (part := pending.pop())
+        new = [x for x in part.children if x not in seen and not isinstance(part, Reduce)]
+        seen.update(new)
+        pending += new
+
+
+def _cycles(roots: Sequence[Scalar], area: _Area, loop: Symbol | None) -> float:
+    """Within a loop, only what depends on its variable counts."""
+    total = 0.0
+    for part in _outside_loops(roots):
+        if isinstance(part, Const | Lookup) or (loop and not area.varies(part, loop)):
+            continue
+        by_column = area.varies(part, area.column)
+        total += _DISPATCH / area.height
+        if isinstance(part, Reduce):
+            total += _both_ways(part, area)[1] if by_column else min(_both_ways(part, area))
+        elif by_column:
+            each_row = _access(part, area, area.column, area.width) if isinstance(part, Load) else 1
+            share = 1 if area.row is None or area.varies(part, area.row) else 1 / area.height
+            total += (each_row + _VECTORISED * area.width) * share
+        elif isinstance(part, Load):
+            total += _access(part, area, area.row, area.height) / area.height
+    return total
+
+
+def _both_ways(reduction: Reduce, area: _Area) -> tuple[float, float]:
+    """With its terms along the columns, and with a trip for each."""
+    k, body = reduction.variable, [reduction.body]
+    span = reduction.stop - reduction.start
+    terms = max(
+        hint(span), hint(extent_of(k)) if k.high and symbols_of(span) and not hint(span) else 1
+    )
+    height = min(area.height * area.width, max(AREA // terms, 1))
+    along = _cycles(body, replace(area, column=k, width=terms, height=height), k) + _FOLD
+    return along, terms * (_cycles(body, area, k) + _DISPATCH / area.height)
+
+
+def _access(load: Load, area: _Area, lane: Symbol | None, count: int) -> float:
+    if lane is None:
+        return _STRIDED * count
+    step = None if area.looks_up_by(load, lane) else stride_of(load.offset, lane)
+    if step in (0, 1):
+        return _IN_PLACE_ROW if count % _GROUP == 0 else _COPIED_ROW + _VECTORISED * count
+    return _COPIED_ROW + count * (_GATHERED if step is None else _STRIDED)

@@ -1,0 +1,186 @@
+/* A routine's loads and stores. Every element is checked against its buffer, here and now. */
+
+static int64_t integer_at(const rl_worker *worker, int32_t at) {
+  return *(const int64_t *)worker->views[at].data;
+}
+
+static int64_t step_at(const rl_worker *worker, int32_t at) {
+  return is_present(at) ? integer_at(worker, at) : 0;
+}
+
+static int32_t varies_now(const rl_worker *worker, int32_t at) {
+  return worker->bound.routine->lines[at].varies & worker->live;
+}
+
+/* Where the elements of a value lie, in bytes. It is null if there is no such value. */
+typedef struct lanes {
+  char *data;
+  int64_t line_stride, stride;
+} lanes;
+
+/* An area, as lines that are as long as may be: its rows, or its only column. */
+typedef struct walk {
+  int64_t lines, length, start, line_step, step;
+  int is_downward;
+  char *memory;
+  uint64_t count;
+  lanes offsets, mask, values;
+} walk;
+
+static lanes lanes_in(const walk *way, rl_view view, int64_t column_stride) {
+  if (way->is_downward) return (lanes){view.data, 0, view.stride};
+  return (lanes){view.data, view.stride, column_stride};
+}
+
+static lanes lanes_of(const rl_worker *worker, const walk *way, int32_t at) {
+  if (!is_present(at)) return (lanes){0};
+  const int64_t size = worker->bound.routine->lines[at].size;
+  return lanes_in(way, worker->views[at], varies_now(worker, at) & RL_BY_COLUMN ? size : 0);
+}
+
+/* Steps are then so short that nothing can wrap round between the two ends of a line. */
+RL_INLINE int plan_walk(const rl_worker *worker, const rl_line *line, walk *way) {
+  const rl_area area = worker->area;
+  const rl_buffer *const buffer = worker->bound.buffers[line->fields[RL_LOAD_BUFFER]].buffer;
+  const int32_t varies = line->varies & worker->live, offset = line->fields[RL_LOAD_OFFSET];
+  const int64_t down = step_at(worker, line->fields[RL_LOAD_ROW_STEP]);
+  const int64_t across = step_at(worker, line->fields[RL_LOAD_COLUMN_STEP]);
+  const int is_regular = !varies_now(worker, offset);
+  int64_t top, left;
+  way->memory = buffer->data, way->count = (uint64_t)count_in(buffer, line->size);
+  way->is_downward = varies == RL_BY_ROW;
+  way->lines = varies == (RL_BY_ROW | RL_BY_COLUMN) ? area.rows : 1;
+  way->length = way->is_downward ? area.rows : varies ? area.columns : 1;
+  way->line_step = down, way->step = way->is_downward ? down : across;
+  way->offsets = is_regular ? (lanes){0} : lanes_of(worker, way, offset);
+  return is_between(down, -RL_MOST_BYTES, RL_MOST_BYTES) &&
+         is_between(across, -RL_MOST_BYTES, RL_MOST_BYTES) &&
+         !__builtin_mul_overflow(down, area.first_row, &top) &&
+         !__builtin_mul_overflow(across, area.first_column, &left) &&
+         !__builtin_add_overflow(top, left, &way->start) &&
+         !__builtin_add_overflow(way->start, is_regular ? integer_at(worker, offset) : 0, &way->start);
+}
+
+static int is_line_inside(const walk *way, uint64_t first) {
+  return first < way->count && first + (uint64_t)((way->length - 1) * way->step) < way->count;
+}
+
+/* Whether kernels can work on the memory itself. */
+RL_INLINE int is_in_groups(const walk *way) {
+  const uint64_t first = (uint64_t)way->start;
+  return !way->offsets.data && !way->is_downward && way->step == 1 && way->length % RL_GROUP == 0 &&
+         is_line_inside(way, first) &&
+         is_line_inside(way, first + (uint64_t)((way->lines - 1) * way->line_step));
+}
+
+static rl_view view_of_memory(const walk *way, int64_t size) {
+  return (rl_view){way->memory + way->start * size, way->line_step * size};
+}
+
+RL_INLINE void copy_line(char *to, int64_t to_stride, const char *from, int64_t from_stride,
+                         int64_t length, int64_t size) {
+  if (to_stride == size && from_stride == size && length > 4) {
+    memmove(to, from, (size_t)(length * size));
+    return;
+  }
+#pragma clang loop vectorize(disable) unroll_count(4)
+  for (int64_t n = 0; n < length; n++) memmove(to + n * to_stride, from + n * from_stride, (size_t)size);
+}
+
+static char *lane(lanes all, int64_t line, int64_t n) {
+  return all.data + line * all.line_stride + n * all.stride;
+}
+
+/* The position of a line's first element, but for offsets that vary along it. */
+RL_INLINE uint64_t line_start(const walk *way, int64_t line) {
+  const int has_own = way->offsets.data && !way->offsets.stride;
+  const uint64_t own = has_own ? *(const uint64_t *)lane(way->offsets, line, 0) : 0;
+  return (uint64_t)way->start + (uint64_t)(line * way->line_step) + own;
+}
+
+RL_INLINE uint64_t position_in(const walk *way, uint64_t start, int64_t line, int64_t n) {
+  const uint64_t own = way->offsets.stride ? *(const uint64_t *)lane(way->offsets, line, n) : 0;
+  return start + (uint64_t)(n * way->step) + own;
+}
+
+RL_INLINE int is_masked(const walk *way, int64_t line, int64_t n) {
+  return way->mask.data && !*lane(way->mask, line, n);
+}
+
+RL_INLINE int gather(const walk way, int64_t size) {
+  for (int64_t line = 0; line < way.lines; line++) {
+    const uint64_t start = line_start(&way, line);
+    char *const to = way.values.data + line * way.length * size;
+    if (!way.offsets.stride && is_line_inside(&way, start)) {
+      copy_line(to, size, way.memory + start * (uint64_t)size, way.step * size, way.length, size);
+      continue;
+    }
+    for (int64_t n = 0; n < way.length; n++) {
+      const uint64_t position = position_in(&way, start, line, n);
+      if (__builtin_expect(position < way.count, 1))
+        memcpy(to + n * size, way.memory + position * (uint64_t)size, (size_t)size);
+      else if (is_masked(&way, line, n))
+        memset(to + n * size, 0, (size_t)size);
+      else
+        return 0;
+    }
+  }
+  return 1;
+}
+
+RL_INLINE int scatter(const walk way, rl_run_up *combine, int64_t size) {
+  for (int64_t line = 0; line < way.lines; line++) {
+    const uint64_t start = line_start(&way, line);
+    if (!way.offsets.stride && !way.mask.data && !combine && is_line_inside(&way, start)) {
+      copy_line(way.memory + start * (uint64_t)size, way.step * size, lane(way.values, line, 0),
+                way.values.stride, way.length, size);
+      continue;
+    }
+    for (int64_t n = 0; n < way.length; n++) {
+      if (is_masked(&way, line, n)) continue;
+      const uint64_t position = position_in(&way, start, line, n);
+      if (position >= way.count) return 0;
+      char *const to = way.memory + position * (uint64_t)size;
+      int64_t total;
+      if (combine)
+        combine(to, lane(way.values, line, n), &total, 1);
+      else
+        memmove(to, lane(way.values, line, n), (size_t)size);
+    }
+  }
+  return 1;
+}
+
+/* Indices are always copied, so that none can change between its check and its use. */
+static int load(rl_worker *worker, const rl_line *line, rl_view *result) {
+  walk way;
+  if (!plan_walk(worker, line, &way)) return 0;
+  if (line->size < 8 && is_in_groups(&way)) {
+    *result = view_of_memory(&way, line->size);
+    return 1;
+  }
+  const int64_t row = way.is_downward ? 1 : way.lines > 1 ? way.length : 0;
+  *result = (rl_view){worker->memory + line->home, row * line->size};
+  way.values.data = result->data;
+  way.mask = lanes_of(worker, &way, line->fields[RL_LOAD_MASK]);
+  switch (line->size) {
+    case 1: return gather(way, 1);
+    case 2: return gather(way, 2);
+    case 4: return gather(way, 4);
+    default: return gather(way, 8);
+  }
+}
+
+/* `values` has every column. */
+static int store(rl_worker *worker, const rl_line *line, rl_view values) {
+  walk way;
+  if (!plan_walk(worker, line, &way)) return 0;
+  way.values = lanes_in(&way, values, line->size);
+  way.mask = lanes_of(worker, &way, line->fields[RL_STORE_MASK]);
+  switch (line->size) {
+    case 1: return scatter(way, line->run_up, 1);
+    case 2: return scatter(way, line->run_up, 2);
+    case 4: return scatter(way, line->run_up, 4);
+    default: return scatter(way, line->run_up, 8);
+  }
+}

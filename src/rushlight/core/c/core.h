@@ -1,0 +1,244 @@
+/* What the core's files share. The format's tables come before it. */
+
+typedef struct rl_call rl_call;
+typedef struct rl_routine rl_routine;
+typedef struct rl_worker rl_worker;
+typedef struct rl_level rl_level;
+
+/* Values on the stack */
+
+typedef struct rl_buffer {
+  char *data;
+  int64_t bytes, is_writable;
+} rl_buffer;
+
+typedef struct rl_value {
+  int32_t kind;
+  int32_t count; /* a list's length, or a text's term */
+  union {
+    int64_t integer;
+    double real;
+    const rl_buffer *buffer;
+    const rl_routine *routine;
+    const struct rl_value *items;
+  };
+} rl_value;
+
+/* Its arguments are of the kinds that the table gives. It returns RL_OK, or fails the call. */
+typedef int32_t rl_step(rl_call *call, const void *arguments, rl_value *result);
+
+/* Functions */
+
+/* An instruction, with what it refers to. */
+typedef struct rl_order {
+  int32_t opcode, x, n, pops, pushes;
+  int32_t list; /* where in the frame a LIST_CONSTRUCT keeps its items, or an allocation's block */
+} rl_order;
+
+typedef struct rl_prepared {
+  const rl_function *function;
+  rl_order *orders;
+  rl_value *constants;
+  int32_t registers; /* where they begin in the frame. Nothing recurses, so one place will do */
+} rl_prepared;
+
+struct rl_steps {
+  const rl_region *region;
+  const rl_level *level;
+  rl_prepared *functions;
+  rl_buffer *weights;
+  int64_t value_count, stack_depth, block_count;
+  int64_t longest_routine, routine_bytes;
+  void *allocations; /* a chain of all the memory above */
+};
+
+/* Memory that holds addresses is kept apart from any that a step could read. */
+enum { RL_FRAME_BLOCK, RL_OBJECT_BLOCK, RL_ROUTINE_BLOCK, RL_SHARED_BLOCK, RL_PRIVATE_BLOCK, RL_OWN_BLOCKS };
+
+struct rl_call {
+  const rl_steps *steps;
+  const rl_level *level;
+  rl_context *context;
+  rl_worker *workers;
+  rl_value *values, *stack;
+  rl_buffer *blocks;
+  int64_t threads, bytes_in_use, next_look;
+  int64_t flops, traffic; /* of the current step, for an observer */
+  _Atomic int32_t status; /* the first failure, on any thread */
+};
+
+/* Routines */
+
+enum {
+  RL_BY_ROW = 1,
+  RL_BY_COLUMN = 2,
+  RL_AREA = 2048, /* the most elements that an instruction works on at a time */
+  RL_GROUP = 16,  /* kernels read and write elements in whole groups */
+  RL_MOST_LOOPS = 80,
+};
+
+/* A value's elements. Its rows are `stride` bytes apart, and dense or a single element each. */
+typedef struct rl_view {
+  char *data;
+  int64_t stride;
+} rl_view;
+
+/* Bit k of `repeated` says that each row of operand k is a single element. */
+typedef void rl_map(const rl_view *views, int64_t rows, int64_t columns, int32_t repeated);
+
+/* Adds each term to the total in turn, and writes down the totals. */
+typedef void rl_run_up(void *total, const void *terms, void *totals, int64_t count);
+
+/* Adds each row of terms to its own total. */
+typedef void rl_fold_rows(void *totals, rl_view terms, int64_t rows, int64_t columns);
+
+typedef struct rl_mapper {
+  rl_map *map; /* its views are the result, then the operands */
+  uint8_t variants; /* a bit for each value of `repeated` that it takes */
+  uint8_t cost;
+} rl_mapper;
+
+typedef struct rl_line {
+  uint8_t opcode, dtype;
+  union __attribute__((packed)) {
+    uint16_t fields[7];
+    struct __attribute__((packed)) {
+      uint16_t unused[3];
+      int64_t bits;
+    };
+  };
+  uint8_t size, arity, varies, is_used;
+  int32_t partner; /* a loop's reduce, and that one's loop */
+  int64_t home;    /* where in a worker's memory its elements go */
+  const rl_mapper *mapper;
+  rl_run_up *run_up;
+  rl_fold_rows *fold;
+} rl_line;
+
+/* The lines of an epilogue that is at most clamp(sum + bias + residual). Each may be absent. */
+typedef struct rl_plain {
+  int32_t is_plain, bias, residual, low, high;
+} rl_plain;
+
+struct rl_routine {
+  rl_line *lines;
+  int32_t count;
+  int32_t steady;       /* the lines before this depend on nothing but sizes */
+  int32_t first_column; /* and those before this, on no column */
+  int32_t direct;       /* the line that may write straight to the destination, or -1 */
+  int32_t outer_count, size_count, buffer_count;
+  int32_t reads_sum, keeps_rows_whole;
+  int64_t spare, carry, bytes; /* in a worker's memory */
+  rl_plain plain;
+};
+
+/* A routine with its arguments. */
+typedef struct rl_bound {
+  const rl_routine *routine;
+  const rl_value *buffers, *sizes;
+} rl_bound;
+
+typedef struct rl_area {
+  int64_t first_row, rows, first_column, columns;
+} rl_area;
+
+struct rl_worker {
+  _Alignas(128) rl_call *call;
+  int64_t fuel; /* the work that it may do before it looks up. Only the caller's runs out */
+  char *memory, *scratch;
+  rl_view *views;
+  rl_bound bound;
+  rl_area area;
+  int32_t live;      /* the directions in which the area has several elements */
+  int32_t message;   /* the status with which a requirement fails */
+  int64_t widest;    /* the most terms that a reduction takes at a time */
+  rl_view sums;      /* a template's, for its epilogue */
+  int64_t outer[RL_MOST_LOOPS];
+  void (*task)(rl_worker *worker, const void *job, int64_t first, int64_t stop);
+  const void *job;
+  int64_t units, tasks;
+};
+
+/* Templates. A kernel's `plan` fills in the first part of a job, for its `run` to follow. */
+
+typedef struct rl_job {
+  int64_t units, scratch_bytes, plan[14];
+  int64_t threads;
+  rl_worker *worker;
+  char *scratch;
+  /* The plain epilogue. For any other, results are staged, and handed to rl_finish. */
+  int64_t is_staged, has_bias, has_residual, target_step, residual_step;
+  float *target;
+  const float *bias, *residual;
+  float limits[2];
+} rl_job;
+
+typedef struct rl_axis {
+  int64_t count, size, step, taps, stride, dilation, padding;
+} rl_axis;
+
+/* Also a depthwise convolution, whose columns are its channels. */
+typedef struct rl_product {
+  rl_job job;
+  const void *left, *right, *extra, *padding;
+  float *patches;
+  rl_axis axes[RL_MOST_AXES];
+  int64_t is_windowed, left_size, rows, taps, depth, columns, zero_point;
+} rl_product;
+
+typedef struct rl_attention {
+  rl_job job;
+  const float *query, *key, *value;
+  int64_t query_step, key_step, value_step, queries, keys, depth, features;
+  int64_t lead; /* how far past a query the keys lie that it may see */
+  float factors[2]; /* the scale, and the result of a query that sees no key */
+} rl_attention;
+
+typedef struct rl_built_in {
+  void (*plan)(void *step);
+  void (*run)(const void *step, int64_t first_unit, int64_t stop_unit);
+} rl_built_in;
+
+typedef struct rl_float_kernels {
+  const rl_mapper *mappers; /* in the order of RL_FORMS */
+  rl_fold_rows *folds[4];   /* on float32, in the order of RL_COMBINERS */
+  /* For weights in float32, then float16. A level that never skips zeros has no sparse ones. */
+  rl_built_in product[2], sparse[2], winograd[2], spread_patches;
+  rl_built_in by_row, by_block, depthwise[RL_DEPTHWISE_KINDS];
+} rl_float_kernels;
+
+typedef struct rl_integer_kernels {
+  rl_built_in bytes, blocks[2]; /* of 4 bits, then 8 */
+  void (*quantize)(const float *from, int64_t blocks, int32_t bits, int32_t *to);
+} rl_integer_kernels;
+
+struct rl_level {
+  const char *name;
+  const rl_float_kernels *floats;
+  const rl_integer_kernels *integers;
+};
+
+/* What built-in kernels call. */
+
+void rl_finish(const rl_job *job, rl_area area, float *staged, int64_t step);
+
+/* Turns a key's row of products into scores. Says whether the call goes on. */
+int rl_rescore(const rl_job *job, rl_area area, float *scores, int64_t step);
+
+void rl_point_at_windows(const rl_product *product, int64_t top, int64_t bottom, int64_t first_tap,
+                         int64_t taps, int64_t skipped, const void *padding, const void **rows,
+                         int64_t height);
+
+/* For each tap, `height` places in `rows`, which point `skipped` bytes into a row of the left. */
+RL_INLINE void rl_point_at_rows(const rl_product *product, int64_t top, int64_t bottom,
+                                int64_t first_tap, int64_t taps, int64_t skipped,
+                                const void *padding, const void **rows, int64_t height) {
+  if (product->is_windowed) {
+    rl_point_at_windows(product, top, bottom, first_tap, taps, skipped, padding, rows, height);
+    return;
+  }
+  const int64_t step = product->axes[RL_MOST_AXES - 1].step * product->left_size;
+  const char *row = (const char *)product->left + top * step + skipped;
+#pragma clang loop vectorize(disable) unroll(disable)
+  for (int64_t n = 0; n < bottom - top; n++, row += step) rows[n] = row;
+}

@@ -1,0 +1,224 @@
+/* Products and depthwise convolutions: checks their ranges, and chooses among the built-in kernels. */
+
+typedef struct product_job {
+  rl_product product;
+  const rl_built_in *kernel;
+  rl_bound epilogue;
+  rl_value batches;
+  int64_t batch_count, right_size, unit_work;
+} product_job;
+
+static void run_product(rl_worker *worker, const void *shared, int64_t first, int64_t stop) {
+  const product_job *const job = shared;
+  const int64_t units = job->product.job.units, burst = FUEL / job->unit_work + 1;
+  rl_product own = job->product;
+  own.job.worker = worker, own.job.scratch = worker->scratch;
+  begin_routine(worker, job->epilogue);
+  for (int64_t batch = first < units ? 0 : first / units; batch * units < stop; batch++) {
+    int64_t offsets[2] = {0, 0};
+    add_batch_offsets(job->batches, 2, batch, offsets);
+    own.left = (const char *)job->product.left + offsets[0] * own.left_size;
+    own.right = (const char *)job->product.right + offsets[1] * job->right_size;
+    if (batch && own.extra) own.extra = (const int32_t *)job->product.extra + batch * own.columns;
+    if (!aim(&own.job, batch, own.rows, own.columns)) return;
+    const int64_t end = rl_min(stop - batch * units, units);
+    for (int64_t unit = rl_max(first - batch * units, 0); unit < end; unit += burst) {
+      job->kernel->run(&own, unit, rl_min(unit + burst, end));
+      if (!goes_on(worker, rl_min(burst, end - unit) * job->unit_work + LINE_WORK)) return;
+    }
+  }
+}
+
+/* `terms` is what a result costs, in multiply-adds of floats. */
+static int32_t launch(rl_call *call, product_job *job, const rl_built_in *kernel, int64_t terms) {
+  rl_product *const product = &job->product;
+  const double results = (double)product->rows * (double)product->columns;
+  const double work = results * (double)(terms / 2 + 1);
+  product->job.threads = call->threads;
+  (job->kernel = kernel)->plan(product);
+  job->unit_work = saturated(work / (double)product->job.units) + 1;
+  /* A unit cannot be interrupted. */
+  if (job->unit_work > (int64_t)1 << 38) return fail(call, RL_MALFORMED);
+  if (give_scratch(call, product->job.scratch_bytes)) return call->status;
+  call->flops = saturated(2 * results * (double)terms * (double)job->batch_count);
+  call->traffic = saturated((results * 4 + (double)(product->columns * terms * job->right_size)) * (double)job->batch_count);
+  return share(call, run_product, job, times(job->batch_count, product->job.units), work * (double)job->batch_count);
+}
+
+static int64_t in_whole_panels(int64_t columns, int64_t rows) {
+  return is_between(columns, 0, MOST_COUNT) ? times(rows, (columns + RL_PANEL - 1) & -RL_PANEL) : -1;
+}
+
+static int32_t size_of_weights(rl_value dtype) {
+  return dtype.integer == RL_FLOAT32 ? 4 : dtype.integer == RL_FLOAT16 ? 2 : 0;
+}
+
+/* An element of the depth is a word: a float, or four bytes. */
+static int read_product(const rl_product_arguments *a, int64_t left_size, int64_t right_size, product_job *job) {
+  rl_product *const product = &job->product;
+  span ranges[] = {span_from(a->left_start.integer), span_from(a->right_start.integer)};
+  product->depth = a->depth.integer, product->columns = a->columns.integer;
+  product->left_size = left_size, product->extra = NULL, product->padding = NULL;
+  job->batches = a->batches, job->right_size = right_size;
+  job->batch_count = count_batches(a->batches, 2, ranges);
+  if (job->batch_count < 0 || !right_size || !is_between(product->depth, 0, MOST_COUNT) ||
+      !read_axes(a->axes, product, &ranges[0]) || !bind_epilogue(a, &job->epilogue))
+    return 0;
+  extend(&ranges[0], product->depth * 4 / left_size, 1);
+  extend(&ranges[1], in_whole_panels(product->columns, product->taps * product->depth), 1);
+  if (times(product->rows, in_whole_panels(product->columns, product->taps * rl_max(product->depth, 1))) < 0 ||
+      !lies_in(ranges[0], a->left.buffer, left_size) || !lies_in(ranges[1], a->right.buffer, right_size))
+    return 0;
+  product->left = a->left.buffer->data + (ranges[0].is_empty ? 0 : a->left_start.integer * left_size);
+  product->right = a->right.buffer->data + (ranges[1].is_empty ? 0 : a->right_start.integer * right_size);
+  return 1;
+}
+
+static int is_empty(const product_job *job) {
+  return !job->batch_count || !job->product.rows || !job->product.columns;
+}
+
+/* A row for windows to read outside the tensor. `more` bytes of scratch come before it. */
+static char *add_padding(rl_call *call, rl_product *product, int fill, int64_t more) {
+  char *const scratch = shared_scratch(call, more < 0 ? -1 : more + 4 * product->depth + RL_ALIGNMENT);
+  if (scratch) product->padding = memset(scratch + more, fill, (size_t)(4 * product->depth));
+  return scratch;
+}
+
+static int suits_winograd(const product_job *job) {
+  const rl_axis *const axes = job->product.axes;
+  for (int32_t n = LAST_AXIS - 1; n <= LAST_AXIS; n++)
+    if (axes[n].taps != 3 || axes[n].stride != 1 || axes[n].dilation != 1) return 0;
+  return job->batch_count == 1 && is_unit(&axes[0]) && is_unwindowed(&axes[1]) && job->product.depth >= RL_PANEL;
+}
+
+static void run_spreading(rl_worker *worker, const void *shared, int64_t first, int64_t stop) {
+  worker->call->level->floats->spread_patches.run(shared, first, stop);
+}
+
+static int32_t by_winograd(rl_call *call, product_job *job, int is_half) {
+  const rl_float_kernels *const kernels = call->level->floats;
+  rl_product *const product = &job->product;
+  kernels->spread_patches.plan(product);
+  const int64_t floats = rl_winograd_floats(product);
+  product->patches = (float *)add_padding(call, product, 0, times(floats, sizeof(float)));
+  if (!product->patches || share(call, run_spreading, product, product->job.units, 6 * (double)floats))
+    return call->status;
+  return launch(call, job, &kernels->winograd[is_half], product->taps * product->depth);
+}
+
+/* In thousandths, from short runs that are spread over the rows, the taps and the depth. */
+static int64_t sample_density(const rl_product *product) {
+  int64_t count = 0;
+  for (int64_t run = 0; run < RL_SAMPLE_RUNS; run++) {
+    const int64_t row = run * product->rows / RL_SAMPLE_RUNS;
+    const int64_t k = run * 7 % (product->depth / RL_SAMPLE_RUN) * RL_SAMPLE_RUN;
+    const void *start;
+    rl_point_at_rows(product, row, row + 1, run % product->taps, 1, 4 * k, NULL, &start, 1);
+    for (int64_t n = 0; start && n < RL_SAMPLE_RUN; n++) count += ((const float *)start)[n] != 0;
+  }
+  return count * 1000 / (RL_SAMPLE_RUNS * RL_SAMPLE_RUN);
+}
+
+static int is_sparse(const product_job *job, int64_t cost) {
+  const rl_product *const product = &job->product;
+  if (job->batch_count != 1 || product->rows < RL_SAMPLE_RUNS || product->depth < 2 * RL_SAMPLE_RUN) return 0;
+  const int64_t limit = rl_density_limit(product, cost);
+  return limit >= RL_LEAST_DENSITY && sample_density(product) < limit;
+}
+
+static int32_t step_product(rl_call *call, const void *given, rl_value *result) {
+  const rl_product_arguments *const a = given;
+  const rl_float_kernels *const kernels = call->level->floats;
+  const int is_half = a->dtype.integer == RL_FLOAT16;
+  product_job job;
+  if (!read_product(a, sizeof(float), size_of_weights(a->dtype), &job)) return fail(call, RL_OUT_OF_RANGE);
+  if (is_empty(&job)) return RL_OK;
+  const int64_t terms = job.product.taps * job.product.depth;
+  const int64_t cost = suits_winograd(&job) ? rl_winograd_cost(&job.product) : 1000;
+  const int pays = cost < RL_MOST_WINOGRAD_COST;
+  if (a->may_skip_zeros.integer && kernels->sparse[is_half].run && is_sparse(&job, pays ? cost : 1000))
+    return launch(call, &job, &kernels->sparse[is_half], terms);
+  if (pays) return by_winograd(call, &job, is_half);
+  if (job.product.is_windowed && !add_padding(call, &job.product, 0, 0)) return call->status;
+  return launch(call, &job, &kernels->product[is_half], terms);
+}
+
+static int32_t step_byte_product(rl_call *call, const void *given, rl_value *result) {
+  const rl_byte_product_arguments *const a = given;
+  product_job job;
+  if (!read_product(given, 1, sizeof(int32_t), &job) || !is_between(a->zero_point.integer, 0, UINT8_MAX))
+    return fail(call, RL_OUT_OF_RANGE);
+  if (is_empty(&job)) return RL_OK;
+  const int64_t totals = times(job.batch_count, job.product.columns);
+  if (totals < 0 || !holds(a->totals.buffer, totals + RL_PANEL, sizeof(int32_t))) return fail(call, RL_OUT_OF_RANGE);
+  job.product.extra = a->totals.buffer->data, job.product.zero_point = a->zero_point.integer;
+  if (!add_padding(call, &job.product, (int)a->zero_point.integer, 0)) return call->status;
+  return launch(call, &job, &call->level->integers->bytes, 4 * job.product.taps * job.product.depth);
+}
+
+typedef struct quantizing_job {
+  const float *from;
+  int32_t *to, bits;
+} quantizing_job;
+
+static void run_quantizing(rl_worker *worker, const void *shared, int64_t first, int64_t stop) {
+  const quantizing_job *const job = shared;
+  worker->call->level->integers->quantize(job->from + first * RL_BLOCK, stop - first, job->bits,
+                                          job->to + first * RL_BLOCK_WORDS);
+}
+
+static int32_t step_block_product(rl_call *call, const void *given, rl_value *result) {
+  const rl_block_product_arguments *const a = given;
+  const int64_t rows = a->rows.integer, depth = a->blocks.integer, bits = a->bits.integer;
+  const int64_t blocks = times(rows, depth), scales = in_whole_panels(a->columns.integer, depth);
+  product_job job;
+  if ((bits != 4 && bits != 8) || rows > MOST_COUNT || depth > MOST_COUNT || times(rl_max(rows, 1), scales) < 0 ||
+      !holds(a->left.buffer, times(blocks, RL_BLOCK), sizeof(float)) ||
+      !holds(a->right.buffer, times(scales, bits), sizeof(int32_t)) ||
+      (bits == 4 && !holds(a->scales.buffer, scales, 2)) || !bind_epilogue(a, &job.epilogue))
+    return fail(call, RL_OUT_OF_RANGE);
+  if (!rows || !a->columns.integer) return RL_OK;
+  int32_t *const words = (int32_t *)shared_scratch(call, times(blocks, 4 * RL_BLOCK_WORDS));
+  const quantizing_job rounding = {(const float *)a->left.buffer->data, words, (int32_t)bits};
+  if (!words || share(call, run_quantizing, &rounding, blocks, 4.0 * RL_BLOCK * (double)blocks)) return call->status;
+  job.batches = (rl_value){0}, job.batch_count = 1, job.right_size = sizeof(int32_t);
+  job.product = (rl_product){.left = words, .right = a->right.buffer->data, .extra = a->scales.buffer->data,
+                             .axes[LAST_AXIS].step = depth * RL_BLOCK_WORDS, .left_size = sizeof(int32_t),
+                             .rows = rows, .taps = 1, .depth = depth, .columns = a->columns.integer};
+  return launch(call, &job, &call->level->integers->blocks[bits == 8], depth * RL_BLOCK / 2);
+}
+
+static const rl_built_in *choose_depthwise(const rl_call *call, const rl_axis *axes) {
+  const rl_axis *const across = &axes[LAST_AXIS];
+  const int is_flat = is_unit(&axes[0]) && is_unwindowed(&axes[1]) && across->dilation == 1;
+  int32_t kind = is_flat ? 0 : RL_DEPTHWISE_KINDS - 1;
+  for (; kind < RL_DEPTHWISE_KINDS - 1; kind++)
+    if (RL_DEPTHWISE_SHAPES[kind][0] == across->taps && RL_DEPTHWISE_SHAPES[kind][1] == across->stride) break;
+  return &call->level->floats->depthwise[kind];
+}
+
+static int32_t step_depthwise(rl_call *call, const void *given, rl_value *result) {
+  const rl_depthwise_arguments *const a = given;
+  const int32_t size = size_of_weights(a->dtype);
+  span range = span_from(a->start.integer);
+  product_job job;
+  rl_product *const product = &job.product;
+  extend(&range, product->columns = a->channels.integer, 1);
+  if (!size || !read_axes(a->axes, product, &range) || !is_unwindowed(&product->axes[0]))
+    return fail(call, RL_MALFORMED);
+  const int64_t weights = in_whole_panels(product->columns, product->taps);
+  if (times(product->rows, weights) < 0 || !lies_in(range, a->source.buffer, sizeof(float)) ||
+      !holds(a->weights.buffer, weights, size) || !bind_epilogue(a, &job.epilogue))
+    return fail(call, RL_OUT_OF_RANGE);
+  job.batches = (rl_value){0}, job.batch_count = 1, job.right_size = size;
+  if (is_empty(&job)) return RL_OK;
+  product->left = (const float *)a->source.buffer->data + (range.is_empty ? 0 : a->start.integer);
+  product->right = a->weights.buffer->data, product->extra = NULL, product->left_size = sizeof(float);
+  if (size == 2) {
+    const rl_view views[] = {{shared_scratch(call, 4 * weights), 0}, {a->weights.buffer->data, 0}};
+    if (!(product->right = views[0].data)) return call->status;
+    call->level->floats->mappers[RL_WIDENING_FORM].map(views, 1, weights, 0);
+  }
+  return launch(call, &job, choose_depthwise(call, product->axes), 2 * product->taps);
+}
