@@ -67,7 +67,7 @@ schema: | $(FLATC)
 
 abi: $(STAMPS)/base
 	$(BIN)/python scripts/generate-kernel-ffi.py \
-		src/rushlight/runtime/kernels/generated/kernel_ffi.py
+		src/rushlight/runtime/backends/kernels/generated/kernel_ffi.py
 
 # Only the libraries of a wheel that holds a current XNNPACK. Without them, their tests are skipped.
 $(CURRENT_XNNPACK): | $(BIN)/python

@@ -30,7 +30,7 @@ import ctypes
 from rushlight.core.built import library_path
 from rushlight.runtime import cpu
 from rushlight.runtime.backends.base import Unavailable
-from rushlight.runtime.kernels.core import open_core
+from rushlight.runtime.backends.kernels.core import open_core
 
 for _ in range(2):
     try:

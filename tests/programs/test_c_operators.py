@@ -14,7 +14,7 @@ from examples.c_operator import export
 from examples.c_operator.curve import register
 from rushlight.format.writer import to_bytes
 from rushlight.runtime import custom_ops
-from rushlight.runtime.kernels import externals
+from rushlight.runtime.backends.kernels import externals
 from tests.harness import assert_matches, compile_and_load, compile_program, save_and_load
 from tests.manual import code_of
 from tests.needs import ROOT

@@ -5,7 +5,7 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from rushlight.runtime.kernels.generated import kernel_ffi
+from rushlight.runtime.backends.kernels.generated import kernel_ffi
 from tests.harness import compile_program
 from tests.needs import ROOT
 
@@ -24,7 +24,7 @@ import sys
 sys.modules["pycparser"] = None
 import rushlight
 assert rushlight.load(sys.argv[1])([-1, 2]).tolist() == [0, 2]
-assert "rushlight.runtime.kernels.region" in sys.modules
+assert "rushlight.runtime.backends.kernels.region" in sys.modules
 assert "rushlight.reference.ops" not in sys.modules
 import rushlight.reference.ops  # which shows that it still has that name
 """

@@ -11,8 +11,8 @@ from torch.export import Dim
 
 import rushlight
 from rushlight.format.xnnpack import Kind, decode
+from rushlight.runtime.backends.kernels import externals
 from rushlight.runtime.backends.xnnpack import library
-from rushlight.runtime.kernels import externals
 from tests.compiler.graphs import Net
 from tests.harness import assert_matches, assert_ran_on, compile_program, save_and_load
 from tests.memory import eventually, resident_bytes, thread_ids

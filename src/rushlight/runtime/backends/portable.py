@@ -14,11 +14,11 @@ from rushlight.format.steps import placed_outputs
 from rushlight.format.terms import Term, TermWriter
 from rushlight.runtime import cpu
 from rushlight.runtime.backends.base import BoundRegion, Callee, Pointer
-from rushlight.runtime.kernels.abi import ffi
-from rushlight.runtime.kernels.core import open_core
-from rushlight.runtime.kernels.externals import Externals
-from rushlight.runtime.kernels.pool import shared_pool
-from rushlight.runtime.kernels.region import Kernel, KernelRegion, on_tensor_boundary
+from rushlight.runtime.backends.kernels.abi import ffi
+from rushlight.runtime.backends.kernels.core import open_core
+from rushlight.runtime.backends.kernels.externals import Externals
+from rushlight.runtime.backends.kernels.pool import shared_pool
+from rushlight.runtime.backends.kernels.region import Kernel, KernelRegion, on_tensor_boundary
 
 _OVER_LIMIT = ffi.integer_const("RL_OVER_LIMIT")
 _AGAIN = "Copy or compile it again."

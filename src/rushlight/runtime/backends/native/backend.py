@@ -13,15 +13,15 @@ from rushlight.runtime.backends.base import (
     Unavailable,
     describe_failure,
 )
+from rushlight.runtime.backends.kernels.externals import Externals
+from rushlight.runtime.backends.kernels.pool import shared_pool
+from rushlight.runtime.backends.kernels.region import Kernel, KernelRegion
 from rushlight.runtime.backends.native.library import (
     KernelLibrary,
     LoadError,
     load_library,
     load_library_file,
 )
-from rushlight.runtime.kernels.externals import Externals
-from rushlight.runtime.kernels.pool import shared_pool
-from rushlight.runtime.kernels.region import Kernel, KernelRegion
 
 _NAME_THE_LIBRARY = (
     "the model was saved with its kernels in a separate library. "

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from rushlight.errors import BackendError
 from rushlight.format.seal import unseal
 from rushlight.runtime.backends.base import Pointer
-from rushlight.runtime.kernels.abi import ABI_VERSION, Entry, ffi
+from rushlight.runtime.backends.kernels.abi import ABI_VERSION, Entry, ffi
 
 # cffi's own dlopen never unloads a library.
 _process = ffi.dlopen(None)

@@ -9,8 +9,14 @@ from rushlight.format.program import Signature
 from rushlight.reference.draws import new_seed
 from rushlight.runtime import buffers
 from rushlight.runtime.backends.base import Pointer
-from rushlight.runtime.kernels.abi import ABI_VERSION, OK, OUT_OF_MEMORY, ContextStruct, ffi
-from rushlight.runtime.kernels.pool import ThreadPool
+from rushlight.runtime.backends.kernels.abi import (
+    ABI_VERSION,
+    OK,
+    OUT_OF_MEMORY,
+    ContextStruct,
+    ffi,
+)
+from rushlight.runtime.backends.kernels.pool import ThreadPool
 
 _this_thread = threading.local()
 

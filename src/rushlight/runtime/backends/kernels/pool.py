@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Protocol
 
 from rushlight.runtime.backends.base import Pointer
-from rushlight.runtime.kernels.abi import ffi
+from rushlight.runtime.backends.kernels.abi import ffi
 from rushlight.runtime.locks import after_fork
 
 _pools: weakref.WeakValueDictionary[tuple[str, int], "ThreadPool"] = weakref.WeakValueDictionary()

@@ -3,7 +3,7 @@
 import time
 
 from rushlight.runtime.backends.base import Pointer, Timing
-from rushlight.runtime.kernels.abi import ffi
+from rushlight.runtime.backends.kernels.abi import ffi
 
 
 def observer(timings: list[Timing]) -> Pointer:

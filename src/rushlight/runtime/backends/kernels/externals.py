@@ -13,8 +13,8 @@ from rushlight.errors import ExecutionError
 from rushlight.format.dtypes import Array
 from rushlight.format.program import Handle, TensorSpec
 from rushlight.runtime.backends.base import Call, Callee, Declined, External, OpaqueObject, Pointer
-from rushlight.runtime.kernels.abi import OK, ContextStruct, Entry, ffi
-from rushlight.runtime.kernels.context import note_failure
+from rushlight.runtime.backends.kernels.abi import OK, ContextStruct, Entry, ffi
+from rushlight.runtime.backends.kernels.context import note_failure
 
 
 class _TensorStruct(Protocol):

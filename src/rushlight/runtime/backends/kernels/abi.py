@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeAlias
 
 from rushlight.runtime.backends.base import Pointer
-from rushlight.runtime.kernels.generated import kernel_ffi
+from rushlight.runtime.backends.kernels.generated import kernel_ffi
 
 ffi: Any = kernel_ffi.ffi
 

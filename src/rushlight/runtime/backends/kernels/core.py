@@ -10,7 +10,7 @@ from typing import Any
 from rushlight.core import built
 from rushlight.runtime import cpu
 from rushlight.runtime.backends.base import Unavailable
-from rushlight.runtime.kernels.abi import ffi
+from rushlight.runtime.backends.kernels.abi import ffi
 
 
 def open_core() -> Any:
@@ -43,6 +43,6 @@ def _try_to_open() -> Any:
 
 def _builder() -> Path | None:
     """None unless the package lies in a checkout."""
-    packages = Path(__file__).parents[3]
+    packages = Path(__file__).parents[4]
     script = packages.parent / "scripts" / "build-core.py"
     return script if packages.name == "src" and script.exists() else None

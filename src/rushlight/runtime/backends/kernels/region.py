@@ -15,11 +15,11 @@ from rushlight.format.steps import placed_outputs
 from rushlight.reference.interpreter import Stack
 from rushlight.runtime import buffers
 from rushlight.runtime.backends.base import Call, Timing
-from rushlight.runtime.kernels.abi import OUT_OF_MEMORY, Entry, ffi
-from rushlight.runtime.kernels.context import Context, take_failure
-from rushlight.runtime.kernels.externals import Externals
-from rushlight.runtime.kernels.pool import ThreadPool
-from rushlight.runtime.kernels.timing import observer
+from rushlight.runtime.backends.kernels.abi import OUT_OF_MEMORY, Entry, ffi
+from rushlight.runtime.backends.kernels.context import Context, take_failure
+from rushlight.runtime.backends.kernels.externals import Externals
+from rushlight.runtime.backends.kernels.pool import ThreadPool
+from rushlight.runtime.backends.kernels.timing import observer
 from rushlight.runtime.locks import after_fork
 from rushlight.runtime.symbols import broken_bound
 
