@@ -150,8 +150,14 @@ def test_a_strangers_file_falls_back_with_a_tidy_warning_unless_a_flag_decides(c
     outcome = cli("run", "shifted.rush", "named.npz", 4)
     assert outcome.err.startswith("warning: ") and "--allow-native" in outcome.err
     assert "[5, 6, 7" in outcome.out
-    for flags in (["--allow-native", "--strict"], ["--no-native"]):
-        assert cli("run", "shifted.rush", "named.npz", 4, *flags) == replace(outcome, err="")
+    for flag in ("--allow-native", "--no-native"):
+        assert cli("run", "shifted.rush", "named.npz", 4, flag, "--strict") == replace(
+            outcome, err=""
+        )
+    cli("inspect", "shifted.rush", "--html", "page.html")
+    for shown in (cli("inspect", "shifted.rush").out, Path("page.html").read_text()):
+        assert re.search("portable.*in place of native.*not trusted.*--allow-native", shown)
+    assert re.search("anyone else +portable.*--allow-native", cli("doctor").out)
     assert "not both" in cli("run", "shifted.rush", "--allow-native", "--no-native", status=2).err
 
 

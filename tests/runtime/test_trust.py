@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import re
 import shutil
 import subprocess
 import sys
@@ -21,6 +22,8 @@ from rushlight.format.reader import read_program
 from rushlight.format.writer import to_bytes, write_program
 from rushlight.runtime import ledger
 from rushlight.runtime.backends.native import backend as native
+from rushlight.runtime.backends.xnnpack.library import VARIABLE
+from tests.compatibility.write import FIXTURES
 from tests.harness import assert_matches, compile_program
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc, and sets modes")
@@ -104,7 +107,8 @@ with warnings.catch_warnings(record=True) as caught:
     for source in ("marking.rush", "model.rush", open("model.rush", "rb").read()):
         rushlight.inspect(source)
         model = rushlight.load(source)
-        assert model([0, 1, 2, 3, 4]).tolist() == [8, 0, 4] and "native" not in model.region_calls
+        assert model([0, 1, 2, 3, 4]).tolist() == [8, 0, 4]
+        assert model.region_calls == {"portable": 1}
         assert all(map(is_installed, executable() - before)), executable() - before
 assert caught and all("--allow-native" in str(warning.message) for warning in caught)
 assert not os.path.exists("mark")
@@ -140,7 +144,7 @@ def test_what_this_account_saved_runs_natively_under_any_name_and_as_bytes(path,
 
 
 def test_the_caller_outranks_the_record(path, monkeypatch):
-    assert ran_on(rushlight.load(path, allow_native=False)) != "native"
+    assert ran_on(rushlight.load(path, allow_native=False, strict=True)) == "portable"
     monkeypatch.setenv("HOME", os.path.abspath("another"))
     assert_untrusted(path)
     assert ran_on(rushlight.load(path, allow_native=True)) == "native"
@@ -266,7 +270,7 @@ def test_a_pickle_carries_leave_for_its_own_file_alone(program, monkeypatch):
     # Earlier releases pickled no digest, and allow_native=True was their default.
     del vars(model.provenance)["digest"]
     with pytest.warns(FallbackWarning, match=FLAG):
-        assert ran_on(pickle.loads(pickle.dumps(model))) != "native"
+        assert ran_on(pickle.loads(pickle.dumps(model))) == "portable"
 
     write_program(with_smaller_output(program.file), "model.rush")
     monkeypatch.setattr(native, "load_library", lambda *_: pytest.fail("loaded"))
@@ -291,3 +295,32 @@ def test_inspect_foresees_what_load_does_and_gives_its_reason(program, path):
             assert (tier["backend"], tier["runs_on"]) == ("native", ran_on(rushlight.load(source)))
         assert reason in tier["reason"]
         assert [tier["reason"] in str(x.message) for x in caught] == [True] * (source != path)
+
+
+def test_a_format_1_file_falls_to_numpy_and_is_told_to_upgrade():
+    report = rushlight.inspect(old := FIXTURES / "format-1/native.rush")
+    (tier,) = report["tiers"]
+    assert (report["format_version"], tier["runs_on"]) == (1, "reference")
+    assert "rushlight upgrade" in tier["reason"]
+    with pytest.warns(FallbackWarning, match=f"reference.*{re.escape(tier['reason'])}"):
+        rushlight.load(old)
+    rushlight.load(old, allow_native=False)
+    with pytest.raises(BackendError, match="rushlight upgrade"):
+        rushlight.load(old, allow_native=False, strict=True)
+
+
+@pytest.mark.parametrize("backend", ["xnnpack+native"], indirect=True)
+def test_a_strangers_steps_call_xnnpack_with_none_of_the_files_glue(backend, monkeypatch):
+    module, x = torch.nn.Sequential(torch.nn.Linear(64, 160), torch.nn.Mish()), torch.ones(16, 64)
+    data = to_bytes(compile_program(module, (x,), backend=backend).file)
+    monkeypatch.setattr(native, "load_library", lambda *_: pytest.fail("loaded"))
+    tiers = {tier["backend"]: tier["runs_on"] for tier in rushlight.inspect(data)["tiers"]}
+    assert tiers == {"native": "portable", "xnnpack": "xnnpack"}
+    with pytest.warns(FallbackWarning, match=FLAG):
+        model = rushlight.load(data)
+    assert_matches(model(x), module(x))
+    assert model.region_calls == {"portable": 1, "xnnpack in portable": 1}
+
+    monkeypatch.setenv(VARIABLE, "/nowhere/libXNNPACK.so")
+    tiers = {tier["backend"]: tier for tier in rushlight.inspect(data)["tiers"]}
+    assert tiers["xnnpack"]["runs_on"] == "portable" and VARIABLE in tiers["xnnpack"]["reason"]

@@ -267,6 +267,8 @@ class ProgramFile:
     own_operator_version: int = OWN_OPERATOR_VERSION
     mapping: MappedFile | None = field(default=None, compare=False)
     """The file that the weights are views of, unless they are a copy."""
+    format_version: int | None = field(default=None, compare=False)
+    """Of the file that it was read from."""
     digest: bytes | None = field(default=None, compare=False)
     """Of the file that it was read from. None only if this process built all of its code."""
 

@@ -135,6 +135,7 @@ class _Decoder:
             },
             aten_operator_version=self._header.aten_operator_version,
             own_operator_version=self._header.own_operator_version,
+            format_version=self._header.format_version,
             digest=container.digest(self._header.pack(), self._encoded, code),
         )
 

@@ -4,7 +4,6 @@ import math
 from typing import Any
 
 from rushlight.format.bytecode import interpreted_functions, is_built_in
-from rushlight.format.container import FORMAT_VERSION
 from rushlight.format.program import (
     Handle,
     Literal,
@@ -34,7 +33,7 @@ def describe(program: ProgramFile) -> dict[str, Any]:
     return {
         "name": program.name,
         "version": program.version,
-        "format_version": FORMAT_VERSION,
+        "format_version": program.format_version,
         "operator_versions": {
             "aten": program.aten_operator_version,
             "rushlight": program.own_operator_version,

@@ -37,6 +37,14 @@ class Request(NamedTuple):
     max_memory: int = MAX_MEMORY
 
 
+class Tier(NamedTuple):
+    """Where the regions that were compiled for one backend run, and why."""
+
+    backend: str
+    runs_on: str
+    reason: str
+
+
 def _native(request: Request) -> Backend:
     if request.trust is FORBIDDEN:  # which rules out even the application's own libraries
         request.trust.require()
@@ -106,8 +114,8 @@ def instantiate(
     program = up_to_date(program)
     binder = _Binder(Request(program, kernels, count, trust))
     interpreter = Dispatcher(program, binder.bind_all(), binder.bind_steps)
-    for backend, reason, tier in binder.fallbacks:
-        is_chosen = reason == FORBIDDEN.reason and (tier == PORTABLE or not strict)
+    for backend, tier, reason in binder.fallbacks:
+        is_chosen = reason.startswith(FORBIDDEN.reason) and (tier == PORTABLE or not strict)
         if is_chosen or (excuses and excuses(backend, reason)):
             continue
         is_partial = any(handle.backend == backend for handle, _ in interpreter.regions.values())
@@ -142,14 +150,27 @@ def open_backend(request: Request, name: str) -> Backend:
     return opener(request)
 
 
+def fallback_of(request: Request, handle: Handle, reason: str) -> Tier:
+    """For a region that its own backend cannot take."""
+    if handle.steps is None:
+        if request.program.format_version == 1 and handle.backend != "custom":
+            reason += " A format 1 file has no steps for `portable`: `rushlight upgrade` adds them."
+    elif handle.backend != PORTABLE:
+        try:
+            open_backend(request, PORTABLE)
+            return Tier(handle.backend, PORTABLE, reason)
+        except Unavailable as obstacle:
+            reason += f" Nor can `portable` run: {obstacle}"
+    return Tier(handle.backend, REFERENCE, reason)
+
+
 class _Binder:
     def __init__(self, request: Request) -> None:
-        self._program, self._backend = request.program, cache(partial(open_backend, request))
+        self._request, self._backend = request, cache(partial(open_backend, request))
         functions = enumerate(request.program.functions)
         self._handles = {i: f.handle for i, f in functions if f.handle is not None}
         self._bound: dict[int, Binding] = {}
-        self.fallbacks: dict[tuple[str, str, str], None] = {}
-        """Each distinct backend, reason, and the tier that took its place."""
+        self.fallbacks: dict[Tier, None] = {}
 
     def bind_all(self) -> dict[int, Binding]:
         """By function. Objects are bound before the kernels that take them."""
@@ -159,7 +180,7 @@ class _Binder:
             except Unavailable as reason:
                 if steps := self.bind_steps(handle):
                     self._bound[index] = steps
-                self.fallbacks[handle.backend, str(reason), PORTABLE if steps else REFERENCE] = None
+                self.fallbacks[fallback_of(self._request, handle, str(reason))] = None
         return self._bound
 
     def bind_steps(self, handle: Handle) -> Binding | None:
@@ -169,7 +190,7 @@ class _Binder:
         return None
 
     def _bind(self, handle: Handle) -> Binding:
-        weights = [self._program.weights[parameter] for parameter in handle.parameters]
+        weights = [self._request.program.weights[parameter] for parameter in handle.parameters]
         regions = {i: self._bound[i].region for i in handle.objects if i in self._bound}
         objects = [Callee(i, self._handles[i], regions.get(i)) for i in handle.objects]
         return Binding(handle, self._backend(handle.backend).bind(handle, weights, objects))

@@ -4,23 +4,14 @@ It opens each backend as `load` does, and binds no region, so nothing of the fil
 """
 
 from functools import cache, partial
-from typing import NamedTuple
 
 from rushlight.errors import BackendError
 from rushlight.format.program import Handle, ProgramFile
 from rushlight.format.steps import PORTABLE
+from rushlight.reference.interpreter import REFERENCE
 from rushlight.runtime.backends.base import Unavailable
-from rushlight.runtime.loader import Request, open_backend
+from rushlight.runtime.loader import Request, Tier, fallback_of, open_backend
 from rushlight.runtime.trust import decide
-
-_REFERENCE = "reference"
-
-
-class Tier(NamedTuple):
-    backend: str
-    """The one that some regions were compiled for."""
-    runs_on: str
-    reason: str
 
 
 def foresee(program: ProgramFile) -> list[Tier]:
@@ -29,16 +20,12 @@ def foresee(program: ProgramFile) -> list[Tier]:
 
     def tier_of(handle: Handle) -> Tier:
         if reason := obstacle(handle.backend):
-            return Tier(
-                handle.backend,
-                PORTABLE if handle.steps is not None and not obstacle(PORTABLE) else _REFERENCE,
-                reason,
-            )
+            return fallback_of(request, handle, reason)
         return Tier(handle.backend, handle.backend, _why_it_runs(handle.backend, request))
 
     tiers = [tier_of(function.handle) for function in program.functions if function.handle]
-    if any(share.backend == _REFERENCE for each in program.methods for share in each.placement):
-        tiers.append(Tier(_REFERENCE, _REFERENCE, "some operators were compiled for NumPy alone."))
+    if any(share.backend == REFERENCE for each in program.methods for share in each.placement):
+        tiers.append(Tier(REFERENCE, REFERENCE, "some operators were compiled for NumPy alone."))
     return list(dict.fromkeys(tiers))
 
 
@@ -51,6 +38,8 @@ def _obstacle(request: Request, backend: str) -> str | None:
 
 
 def _why_it_runs(backend: str, request: Request) -> str:
+    if backend == PORTABLE:
+        return "it was compiled to steps alone, which are data and need no trust."
     match backend:
         case "native" if all(library.code is None for library in request.program.libraries):
             return f"{request.trust.reason} Give its library with kernels= or --kernels."
