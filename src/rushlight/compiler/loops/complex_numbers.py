@@ -24,7 +24,7 @@ from rushlight.compiler.loops.scalars import (
     rewrite,
     where,
 )
-from rushlight.compiler.loops.steps import Nest, Store
+from rushlight.compiler.loops.steps import Nest, Scan, Store
 from rushlight.format.dtypes import BOOL, DType, complex_type, real_type
 
 
@@ -63,16 +63,21 @@ def spelled_out(root: Scalar) -> Scalar:
 
 def real_nest(nest: Nest) -> Nest:
     """The real part is stored first, so the imaginary part must not depend on what it replaces."""
+    if not any(is_complex(part) for scalar in nest.scalars() for part in scalar.walk()):
+        return nest
     target, value, condition, *found = map(spelled_out, nest.store.scalars)
     variables, independent = nest.variables, nest.independent
+    k = variable(2)
     if is_complex(target):
-        k = variable(2)
         target, value = part_of(target, k.dim), part_of(value, k.dim)
         variables, independent = (*variables, k), independent + (independent == len(variables))
     assert isinstance(target, Load)
     lookups = zip((symbol for symbol, _ in nest.store.lookups), found, strict=True)
     store = Store(target, value, condition, tuple(lookups))
-    return replace(nest, variables=variables, store=store, independent=independent)
+    if not isinstance(nest, Scan) or (is_complex(nest.term) and nest.combine != "add"):
+        return Nest(variables, store, independent, label=nest.label)
+    term = part_of(nest.term, k.dim) if is_complex(nest.term) else spelled_out(nest.term)
+    return replace(nest, variables=variables, store=store, term=term)
 
 
 def _parts(z: Scalar) -> Parts:

@@ -14,7 +14,7 @@ from rushlight.compiler.loops.steps import LoweredRegion, Step, walk_steps
 from rushlight.compiler.steps.nests import Arranged, with_lanes
 from rushlight.compiler.steps.routines import Routine, RoutineWriter
 from rushlight.compiler.steps.templates import Argument, Launch, ProductLaunch
-from rushlight.format.dtypes import INT64
+from rushlight.format.dtypes import CODE_OF_DTYPE, INT64
 from rushlight.format.opcodes import Opcode
 from rushlight.format.program import Function, WeightRef
 from rushlight.format.steps import STEP_OPERATORS, row_of
@@ -85,6 +85,8 @@ class StepFunction(Assembly):
                 self._call(
                     "sort", keys=keys, positions=positions, rows=rows, length=length, kept=kept
                 )
+            case steps.Fourier():
+                self._transform(step)
             case steps.CallOut(region, tensors, message):
                 buffers, sizes = [buffer for buffer, _ in tensors], [s.dim for s in region.symbols]
                 number = self._objects.index(region)
@@ -106,6 +108,19 @@ class StepFunction(Assembly):
             case _:
                 assert isinstance(step, steps.Repeat), step
                 self._repeat(step)
+
+    def _transform(self, step: steps.Fourier) -> None:
+        """The core has working memory of its own."""
+        self._call(
+            "fourier",
+            source=step.source,
+            target=step.target,
+            rows=step.rows,
+            length=step.length,
+            dtype=CODE_OF_DTYPE[step.source.dtype],
+            is_real=int(step.is_real),
+            is_inverse=int(step.is_inverse),
+        )
 
     def _choose(self, step: steps.Choose) -> None:
         self._evaluate(step.condition)

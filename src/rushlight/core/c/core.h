@@ -4,6 +4,7 @@ typedef struct rl_call rl_call;
 typedef struct rl_routine rl_routine;
 typedef struct rl_worker rl_worker;
 typedef struct rl_level rl_level;
+typedef struct rl_fourier rl_fourier;
 
 /* Values on the stack */
 
@@ -199,12 +200,19 @@ typedef struct rl_built_in {
   void (*run)(const void *step, int64_t first_unit, int64_t stop_unit);
 } rl_built_in;
 
+typedef struct rl_transform {
+  int64_t lanes;
+  void (*prepare)(const rl_fourier *plan);
+  void (*run)(const rl_fourier *plan, int64_t task, int64_t group);
+} rl_transform;
+
 typedef struct rl_float_kernels {
   const rl_mapper *mappers; /* in the order of RL_FORMS */
   rl_fold_rows *folds[4];   /* on float32, in the order of RL_COMBINERS */
   /* For weights in float32, then float16. A level that never skips zeros has no sparse ones. */
   rl_built_in product[2], sparse[2], winograd[2], spread_patches;
   rl_built_in by_row, by_block, depthwise[RL_DEPTHWISE_KINDS];
+  rl_transform transforms[2]; /* in float32, then float64 */
 } rl_float_kernels;
 
 typedef struct rl_integer_kernels {

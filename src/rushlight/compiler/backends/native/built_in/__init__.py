@@ -7,11 +7,16 @@ from rushlight import core
 from rushlight.compiler.backends.native.built_in import mappers, tables, templates
 from rushlight.compiler.backends.native.built_in.kernel import BuiltInKernel
 from rushlight.compiler.backends.native.built_in.templates import Describe
-from rushlight.compiler.backends.native.headers import header, kernel_source
+from rushlight.compiler.backends.native.headers import (
+    fourier_header,
+    fourier_prefix,
+    header,
+    kernel_source,
+)
 from rushlight.compiler.backends.native.schedules import write_kernel
 from rushlight.compiler.backends.native.schedules.quantized import block_offset
 from rushlight.compiler.loops.scalars import Combine
-from rushlight.format.dtypes import FLOAT16, FLOAT32
+from rushlight.format.dtypes import FLOAT16, FLOAT32, FLOAT64
 from rushlight.format.levels import Level, levels_of
 from rushlight.sdk.code import Code, braced, c_text, defines, string_literal
 from rushlight.sdk.library import LINKAGE, POOL
@@ -19,7 +24,7 @@ from rushlight.sdk.targets import detection
 from rushlight.sdk.toolchain import Source
 
 _FILES = """ranges work routine_verifier access routine nests epilogues windows products attention
-    sorting signatures machine prepare""".split()
+    sorting fourier signatures machine prepare""".split()
 """Each uses only those before it."""
 _SYSTEM_HEADERS = ("stdatomic.h", "stddef.h", "stdlib.h", "string.h")
 
@@ -41,6 +46,7 @@ def _own_files(levels: Sequence[Level]) -> Source:
     code = Code()
     code.lines(f"#include <{name}>" for name in _SYSTEM_HEADERS)
     code.line(c_text("rushlight.sdk", "library.h"))
+    code.line(header("fourier_plan.h"))
     code.lines(x.source() for x in dict.fromkeys(mappers.MAPPERS) if not x.is_hot)
     rows = []
     for level in levels:
@@ -73,6 +79,11 @@ def _float_kernels(level: Level) -> Source:
     code.array("static const rl_mapper mappers", (x.row for x in mappers.MAPPERS))
     code.lines(map(mappers.fold, combiners))
     members = {"mappers": "mappers", "folds": braced(f"rl_fold_{x}" for x in combiners)}
+    code.lines([header("fourier_plan.h"), *map(fourier_header, (FLOAT32, FLOAT64))])
+    members["transforms"] = braced(
+        braced([f"{fft}lanes", f"{fft}prepare", f"{fft}group"])
+        for fft in map(fourier_prefix, (FLOAT32, FLOAT64))
+    )
     return _table(level, f"rl_float_kernels rl_floats_{level.name}", kernels, members, str(code))
 
 
