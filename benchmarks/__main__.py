@@ -19,7 +19,9 @@ from benchmarks.peak import multiply_adds
 from rushlight.runtime import cpu
 from rushlight.runtime.backends.xnnpack.library import VARIABLE, find_library
 
-OURS, DYNAMIC = "rushlight", "rushlight, dynamic"
+OURS, DYNAMIC, PORTABLE = "rushlight", "rushlight, dynamic", "portable"
+BASELINE = "onnxruntime"
+"""The portable tier's peer, since it runs no code from its files either."""
 EVERY_MODEL = MODELS | MORE_MODELS
 
 
@@ -52,6 +54,10 @@ def cpu_name() -> str:
     return found[1] if found else platform.processor() or platform.machine()
 
 
+def ratio(first: float | None, second: float | None) -> str:
+    return f"{first / second:.2f}" if first and second else ""
+
+
 def measure(
     name: str,
     backends: Sequence[str],
@@ -76,6 +82,8 @@ def measure(
     spin, spin_flops = multiply_adds()
     for threads in thread_counts:
         runners = {label: engine.runner(threads) for label, engine in engines.items()}
+        if "xnnpack" not in backends:  # which needs no trust, and so would still run
+            runners[PORTABLE] = ours.portable_runner(threads)
         timing.check(runners, expected)
         medians = timing.median_milliseconds(runners | {"peak": spin}, rounds)
         best = min((medians[peer] for peer in peers if peer in medians), default=None)
@@ -83,8 +91,13 @@ def measure(
         row = [
             name,
             str(threads),
-            *(f"{medians[e]:.3g}" if e in medians else "" for e in (OURS, DYNAMIC, *peers)),
-            f"{best / medians[OURS]:.2f}" if best else "",
+            *(
+                f"{medians[e]:.3g}" if e in medians else ""
+                for e in (OURS, DYNAMIC, PORTABLE, *peers)
+            ),
+            ratio(best, medians[OURS]),
+            ratio(medians.get(PORTABLE), medians[OURS]),
+            ratio(medians.get(BASELINE), medians.get(PORTABLE)),
             f"{share:.0%}",
             f"{ours.compile_seconds:.1f}",
             f"{ours.path.stat().st_size / 1e6:.1f}",
@@ -108,8 +121,11 @@ def main() -> None:
         "Threads",
         OURS,
         DYNAMIC,
+        PORTABLE,
         *peers,
         "Speed-up",
+        "Portable / native",
+        "Portable's speed-up",
         "Of peak",
         "Compile (s)",
         "File (MB)",
@@ -127,7 +143,8 @@ def main() -> None:
     packages = ["torch" if peer == "eager" else peer for peer in peers]
     print(
         f"\nMedian milliseconds over {options.rounds} interleaved rounds, in float32. "
-        "The speed-up is over the fastest peer. "
+        "The speed-up is over the fastest peer. Portable is the same file with "
+        "allow_native=False, and its speed-up is over ONNX Runtime. "
         f"{ours}."
         f"\n{cpu_name()} ({cpu.host_levels()[0]}, {cpu.usable_cores()} cores); "
         + ", ".join(f"{package} {version(package)}" for package in packages)

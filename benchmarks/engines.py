@@ -89,6 +89,15 @@ def _traced_to_onnx(workload: Workload) -> bytes:
     return file.getvalue()
 
 
+def load_portable(path: Path, threads: int) -> rushlight.Model:
+    """A file as a stranger would run it. Nothing else may pass for the portable tier."""
+    model = rushlight.load(path, threads=threads, allow_native=False, strict=True)
+    placed = {share.backend for method in model.program.methods for share in method.placement}
+    if others := (model.bound_backends | placed & {"reference"}) - {"portable"}:
+        raise ValueError(f"Part of {path.name} runs on {', '.join(sorted(others))}, not portable.")
+    return model
+
+
 class Rushlight:
     def __init__(
         self, name: str, workload: Workload, backends: Sequence[str], *, dynamic: bool = False
@@ -105,7 +114,17 @@ class Rushlight:
         self.compile_seconds = time.perf_counter() - start
 
     def runner(self, threads: int) -> Runner:
-        model = rushlight.load(self.path, threads=threads, strict=True)
+        return self._bind(rushlight.load(self.path, threads=threads, strict=True))
+
+    def portable_runner(self, threads: int) -> Runner:
+        model = load_portable(self.path, threads)
+        run = self._bind(model)
+        run()
+        if set(model.region_calls) != {"portable"}:
+            raise ValueError(f"{self.path.name} ran {dict(model.region_calls)}, not only portable.")
+        return run
+
+    def _bind(self, model: rushlight.Model) -> Runner:
         (method,) = model.program.methods
         self.flops = sum(share.flops for share in method.placement)
         return partial(model, *(self.arrays[str(name)] for name in method.arguments.keys))

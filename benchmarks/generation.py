@@ -1,31 +1,31 @@
-"""A Llama-style model beside llama.cpp: decoding, prefill, and the share of memory bandwidth.
+"""A Llama-style model on both tiers and on llama.cpp: decoding, prefill, and memory bandwidth.
 
-    python -m benchmarks.generation [--text FILE]
+    python -m benchmarks.generation [--no-peer] [--modes int4] [--text FILE]
 
-It needs `gguf`, and a `llama-cpp-python` that was built for this CPU. With a text it also measures
-perplexity.
+With a text it also measures perplexity.
 """
 
 import argparse
+import hashlib
 import statistics
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import gguf
-import llama_cpp
 import numpy as np
 import torch
 import transformers
 
 import rushlight
-from benchmarks.engines import BUILD
+from benchmarks.engines import BUILD, load_portable
+from benchmarks.timing import PAUSE_SECONDS, relative_error
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-THREADS, PROMPT, DECODED = 2, 128, 64
-PEER_FORMATS = {"int4": "Q4_0", "int8": "Q8_0"}
+MODES = ["int4", "int8"]
+PROMPT, DECODED = list(range(100, 228)), list(range(10, 74))
 WINDOWS, WINDOW = 8, 256
 
 
@@ -35,65 +35,46 @@ class Engine(NamedTuple):
     """From tokens and their position, to the logits after them."""
 
 
-def ours(mode: str | None) -> Engine:
-    path = BUILD / f"language-{mode or 'fp32'}.rush"
+@cache
+def compiled(source: str, mode: str | None) -> Path:
+    """It takes a minute, so it is kept until the compiler changes."""
+    package, digest = Path(rushlight.__file__).parent, hashlib.sha256(source.encode())
+    for part in ("compiler", "format", "sdk", "core/include"):
+        for file in sorted((package / part).rglob("*.*")):
+            if file.suffix in (".py", ".c", ".h"):
+                digest.update(file.read_bytes())
+    stem = f"{Path(source).name}-{mode or 'fp32'}"
+    path = BUILD / f"{stem}-{digest.hexdigest()[:12]}.rush"
     if not path.exists():
-        rushlight.compile(f"hf:{MODEL}", quantize=mode).save(path)
-    model = rushlight.load(path, threads=THREADS, allow_native=True, strict=True)
-    return Engine(
-        path, lambda ids, at: model.run("prefill" if len(ids) > 1 else "decode", np.array(ids), at)
-    )
+        for stale in BUILD.glob(f"{stem}-*.rush"):
+            stale.unlink()
+        rushlight.compile(f"hf:{source}", quantize=mode).save(path)
+    return path
 
 
-def theirs(form: str) -> Engine:
-    path = BUILD / f"language-{form}.gguf"
-    if not path.exists():
-        _write_gguf(path, gguf.GGMLQuantizationType[form])
-    settings = llama_cpp.llama_context_default_params()
-    settings.n_ctx, settings.n_threads, settings.n_threads_batch = 2048, THREADS, THREADS
-    model = llama_cpp.llama_model_load_from_file(
-        bytes(path), llama_cpp.llama_model_default_params()
-    )
-    context = llama_cpp.llama_init_from_model(model, settings)
-    size = transformers.AutoConfig.from_pretrained(MODEL).vocab_size
-
-    def feed(ids: list[int], position: int) -> Any:
-        if not position:
-            llama_cpp.llama_memory_clear(llama_cpp.llama_get_memory(context), False)
-        tokens = (llama_cpp.llama_token * len(ids))(*ids)
-        llama_cpp.llama_decode(context, llama_cpp.llama_batch_get_one(tokens, len(ids)))
-        return np.ctypeslib.as_array(llama_cpp.llama_get_logits_ith(context, -1), (size,))
-
-    return Engine(path, feed)
+def _feed(model: rushlight.Model, ids: list[int], position: int) -> Any:
+    return model.run("prefill" if len(ids) > 1 else "decode", np.array(ids), position)
 
 
-def _write_gguf(path: Path, form: Any) -> None:
-    """As llama-quantize would: the tied embedding stays at 8 bits."""
-    model = transformers.AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
-    config, writer = model.config, gguf.GGUFWriter(path, "llama")
-    writer.add_tokenizer_model("none")
-    writer.add_vocab_size(config.vocab_size)
-    writer.add_context_length(config.max_position_embeddings)
-    writer.add_embedding_length(config.hidden_size)
-    writer.add_block_count(config.num_hidden_layers)
-    writer.add_feed_forward_length(config.intermediate_size)
-    writer.add_head_count(config.num_attention_heads)
-    writer.add_head_count_kv(config.num_key_value_heads)
-    writer.add_layer_norm_rms_eps(config.rms_norm_eps)
-    writer.add_rope_freq_base(config.rope_parameters["rope_theta"])
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.num_hidden_layers)
-    for name, parameter in model.named_parameters():
-        data, target = parameter.detach().numpy(), names.get_name(name, (".weight",))
-        if "q_proj" in name or "k_proj" in name:  # it rotates neighbours, not halves
-            pairs = data.reshape(-1, 2, config.head_dim // 2, data.shape[1])
-            data = pairs.swapaxes(1, 2).reshape(data.shape)
-        kind = gguf.GGMLQuantizationType.Q8_0 if "embed" in name else form
-        kind = gguf.GGMLQuantizationType.F32 if data.ndim == 1 else kind
-        writer.add_tensor(target, gguf.quantize(data, kind), raw_dtype=kind)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+def native(path: Path, threads: int) -> Engine:
+    model = rushlight.load(path, threads=threads, allow_native=True, strict=True)
+    return Engine(path, partial(_feed, model))
+
+
+def engines_for(source: str, mode: str, threads: int, has_peer: bool) -> dict[str, Engine]:
+    """The first is the one that the others' times are divided by."""
+    path = compiled(source, mode)
+    engines = {
+        f"Rushlight {mode}": native(path, threads),
+        f"portable {mode}": Engine(path, partial(_feed, load_portable(path, threads))),
+    }
+    if has_peer:
+        from benchmarks import llama
+
+        form = llama.FORMATS[mode]
+        file = BUILD / f"{Path(source).name}-{form}.gguf"
+        engines[f"llama.cpp {form}"] = Engine(file, llama.open_model(source, form, file, threads))
+    return engines
 
 
 def _seconds(work: Callable[..., Any], *arguments: Any) -> float:
@@ -102,24 +83,35 @@ def _seconds(work: Callable[..., Any], *arguments: Any) -> float:
     return time.perf_counter() - start
 
 
-def compare_speed(engines: dict[str, Engine], rounds: int) -> None:
-    torch.set_num_threads(THREADS)
-    memory, prompt = torch.ones(1 << 27), list(range(1000, 1000 + PROMPT))
+def compare_speed(engines: dict[str, Engine], threads: int, rounds: int) -> None:
+    torch.set_num_threads(threads)
+    memory, order = torch.ones(1 << 27), list(engines)
+    logits = {name: np.array(engine.feed(PROMPT, 0)).ravel() for name, engine in engines.items()}
     prefills, decodes, reads = defaultdict(list), defaultdict(list), []
     for _ in range(rounds):
         reads.append(memory.nbytes / _seconds(memory.sum))
-        for name, (_, feed) in engines.items():
-            time.sleep(0.25)
-            prefills[name].append(_seconds(feed, prompt, 0))
-            decodes[name] += [_seconds(feed, [500 + n], PROMPT + n) for n in range(DECODED)]
-    print(f"Memory is read at {max(reads) / 1e9:.1f} GB/s.")
+        for name in order:
+            time.sleep(PAUSE_SECONDS)
+            feed = engines[name].feed
+            prefills[name].append(_seconds(feed, PROMPT, 0))
+            decodes[name] += [_seconds(feed, [x], n) for n, x in enumerate(DECODED, len(PROMPT))]
+        order = order[1:] + order[:1]
+    first = next(iter(engines))
     for name, (path, _) in engines.items():
         prefill, decode = statistics.median(prefills[name]), statistics.median(decodes[name])
         size = path.stat().st_size
-        print(
-            f"{name}: {size / 1e6:.0f} MB, prefill {PROMPT / prefill:.0f} tokens/s, "
-            f"decode {1 / decode:.1f} tokens/s, {size / decode / max(reads):.0%} of the bandwidth"
-        )
+        cells = [
+            name,
+            str(threads),
+            f"{size / 1e6:.0f}",
+            f"{len(PROMPT) / prefill:.0f}",
+            f"{1 / decode:.1f}",
+            f"{prefill / statistics.median(prefills[first]):.2f}",
+            f"{decode / statistics.median(decodes[first]):.2f}",
+            f"{size / decode / max(reads):.0%} of {max(reads) / 1e9:.1f} GB/s",
+            f"{relative_error([logits[name]], [logits[first]]):.0e}",
+        ]
+        print(f"| {' | '.join(cells)} |", flush=True)
 
 
 def perplexity(engine: Engine, tokens: list[int]) -> float:
@@ -132,22 +124,43 @@ def perplexity(engine: Engine, tokens: list[int]) -> float:
     return float(np.exp(np.mean(losses)))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--text", type=Path)
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.generation", description=__doc__)
+    parser.add_argument("--model", default=MODEL, help="a name on the Hub, or a folder")
+    parser.add_argument("--modes", nargs="+", choices=MODES, default=MODES)
+    parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
     parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--no-peer", dest="has_peer", action="store_false", help="skip llama.cpp")
+    parser.add_argument("--text", type=Path)
     options = parser.parse_args()
+    if min(options.rounds, *options.threads) < 1:
+        parser.error("--rounds and --threads must be at least 1")
+    return options
+
+
+def main() -> None:
+    options = parse_options()
+    source, has_peer = options.model, options.has_peer
     BUILD.mkdir(parents=True, exist_ok=True)
-    print(llama_cpp.llama_print_system_info().decode())
-    engines = {}
-    for mode, form in PEER_FORMATS.items():
-        engines |= {f"Rushlight {mode}": ours(mode), f"llama.cpp {form}": theirs(form)}
-    compare_speed(engines, options.rounds)
+    if has_peer:
+        from benchmarks import llama
+
+        print(llama.describe_build())
+    print(
+        "| Engine | Threads | File (MB) | Prefill (tokens/s) | Decode (tokens/s) "
+        "| Prefill time / native | Decode time / native | Bandwidth | Logits differ by |"
+    )
+    for mode in options.modes:
+        for threads in options.threads:
+            compare_speed(engines_for(source, mode, threads, has_peer), threads, options.rounds)
     if options.text:
         torch.set_num_threads(1)
-        text = " ".join(options.text.read_text().split())
-        tokens = transformers.AutoTokenizer.from_pretrained(MODEL)(text)["input_ids"]
-        for name, engine in {"Rushlight fp32": ours(None), **engines}.items():
+        text, threads = " ".join(options.text.read_text().split()), max(options.threads)
+        tokens = transformers.AutoTokenizer.from_pretrained(source)(text)["input_ids"]
+        engines = {"Rushlight fp32": native(compiled(source, None), threads)}
+        for mode in options.modes:
+            engines |= engines_for(source, mode, threads, has_peer)
+        for name, engine in engines.items():
             print(f"{name}: perplexity {perplexity(engine, tokens):.2f}")
 
 

@@ -6,6 +6,7 @@ python -m benchmarks.quantized PHOTOGRAPHS
 import argparse
 import copy
 import random
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from PIL import Image
 
 import rushlight
 from benchmarks import models
-from benchmarks.engines import BUILD, OnnxRuntime
+from benchmarks.engines import BUILD, OnnxRuntime, load_portable
 from benchmarks.timing import median_milliseconds
 from rushlight.format.dtypes import Array
 
@@ -34,7 +35,8 @@ def compare_speed(name: str, path: Path, peer: OnnxRuntime) -> None:
     for threads in (1, 2):
         model = rushlight.load(path, threads=threads, strict=True)
         runners = {
-            "Rushlight": lambda model=model: model(**peer.arrays),
+            "Rushlight": partial(model, **peer.arrays),
+            "portable": partial(load_portable(path, threads), **peer.arrays),
             "ONNX Runtime": peer.runner(threads),
         }
         times = median_milliseconds(runners, rounds=5)

@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 import rushlight
-from benchmarks.engines import onnx_file
+from benchmarks.engines import load_portable, onnx_file
 from benchmarks.models import MODELS
 
 ROUNDS = 7
@@ -23,6 +23,8 @@ _BEFORE = "import os, sys, numpy; inputs = dict(numpy.load(sys.argv[2])); "
 _AFTER = "; print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0], flush=True)"
 _PROGRAMS = {
     "rushlight": "import rushlight; rushlight.load(sys.argv[1], threads=2)(**inputs)",
+    "portable": "import rushlight; "
+    "rushlight.load(sys.argv[1], threads=2, allow_native=False, strict=True)(**inputs)",
     "onnxruntime": "os.environ['ORT_DISABLE_TELEMETRY'] = '1'; import onnxruntime as peer; "
     "options = peer.SessionOptions(); options.intra_op_num_threads = 2; "
     "model = peer.InferenceSession(sys.argv[1], options); model.run(None, inputs)",
@@ -41,12 +43,13 @@ def first_line(command: list[str | Path]) -> tuple[float, str]:
 def measure(name: str, folder: Path) -> None:
     workload = MODELS[name]()
     program = rushlight.compile(workload.module, kwargs=workload.inputs, check=False)
-    program.save(folder / "model.rush")
+    program.save(path := folder / "model.rush")
+    load_portable(path, threads=1).close()
     program.bundle(folder)
     np.savez(folder / "inputs.npz", **workload.arrays)
     for key, array in workload.arrays.items():
         np.save(folder / key, array)
-    files = {"rushlight": folder / "model.rush", "onnxruntime": onnx_file(name, workload)}
+    files = {"rushlight": path, "portable": path, "onnxruntime": onnx_file(name, workload)}
     commands: dict[str, list[str | Path]] = {
         engine: [
             sys.executable,
@@ -66,7 +69,7 @@ def measure(name: str, folder: Path) -> None:
         cells.append(f"{statistics.median(each[engine][0] for each in rounds):.0f} ms")
         cells[-1] += f", {int(rounds[-1][engine][1]) / 1024:.0f} MiB" if engine in files else ""
 
-    model, steady = rushlight.load(files["rushlight"], threads=2), []
+    model, steady = rushlight.load(path, threads=2), []
     for _ in range(ROUNDS):
         in_c = float(first_line([*runner, "--time", "9"])[1].split()[-2])
         seconds = timeit.repeat(lambda: model(**workload.arrays), number=1, repeat=10)[1:]
@@ -79,7 +82,8 @@ def measure(name: str, folder: Path) -> None:
 if __name__ == "__main__":
     # pip has done this for the peer, but does not for an editable install.
     compileall.compile_dir(Path(rushlight.__file__).parent, quiet=1)
-    print("| Model | Rushlight | ONNX Runtime | Bundle | Steady, C | Steady, Python | Library |")
+    starts = "Rushlight | Portable | ONNX Runtime | Bundle"
+    print(f"| Model | {starts} | Steady, C | Steady, Python | Library |")
     for model_name in sys.argv[1:] or MODELS:
         with tempfile.TemporaryDirectory() as temporary:
             measure(model_name, Path(temporary))

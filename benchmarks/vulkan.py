@@ -91,7 +91,7 @@ def load(case: Case, precision: str) -> rushlight.Model:
     )
     with tempfile.TemporaryDirectory() as folder:
         program.save(path := Path(folder, "model.rush"))
-        return rushlight.load(path.read_bytes(), strict=True)
+        return rushlight.load(path.read_bytes(), allow_native=True, strict=True)
 
 
 def on_rushlight(case: Case, precision: str) -> Runner:
