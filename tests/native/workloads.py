@@ -69,7 +69,7 @@ def sparse():
 
 def spectra():
     def there_and_back(*signals):
-        return [torch.fft.irfft(torch.fft.rfft(x) * 1j, x.shape[-1]) for x in signals]
+        return [torch.fft.irfftn(torch.fft.rfftn(x) * 1j, x.shape) for x in signals]
 
     wide = torch.randn(2, 4106, dtype=torch.float64)
     return there_and_back, (torch.randn(301, 240), torch.randn(19, 37), torch.randn(3**7), wide)

@@ -20,7 +20,11 @@ in_each_type = pytest.mark.parametrize("dtype", ["float32", "float64"])
 
 def transforms(x, z):
     length = x.shape[1]
-    return torch.fft.rfft(x), torch.fft.irfft(z, length), torch.fft.fft(z), torch.fft.ifft(z)
+    along = torch.fft.rfft(x), torch.fft.irfft(z, length), torch.fft.fft(z), torch.fft.ifft(z)
+    # Concatenating lays the rows side by side in memory, and twice over.
+    x, z = (torch.cat([rows.T[None]] * 2) for rows in (x, z))
+    across = torch.fft.rfft(x, dim=1), torch.fft.irfft(z, length, 1), torch.fft.fft(z, dim=1)
+    return *along, *(result[1].T for result in across)
 
 
 def signals(rows, length, dtype):
@@ -30,7 +34,7 @@ def signals(rows, length, dtype):
 
 @cache
 def compiled(dtype):
-    example = tuple(map(torch.from_numpy, signals(3, 20, dtype)))
+    example = tuple(map(torch.from_numpy, signals(9, 20, dtype)))
     sizes = {0: Dim("rows", min=1), 1: Dim("length", min=2)}
     return compile_program(transforms, example, dynamic_shapes=(sizes, sizes))
 
@@ -51,7 +55,7 @@ def test_every_length_is_within_a_few_roundings(dtype, tier):
                 *(np.fft.rfft(wide_x), np.fft.irfft(wide_z, length)),
                 *(np.fft.fft(wide_z), np.fft.ifft(wide_z)),
             )
-            for actual, wanted in zip(model(x, z), expected, strict=True):
+            for actual, wanted in zip(model(x, z), expected + expected[:3], strict=True):
                 assert actual.shape == wanted.shape
                 limit = 5 * np.finfo(dtype).eps * np.linalg.norm(wanted)
                 assert np.linalg.norm(actual - wanted) <= limit, (rows, length)
@@ -83,7 +87,8 @@ def test_only_a_model_with_a_transform_compiles_one():
 @pytest.mark.parametrize(
     "change",
     [
-        *({"rows": rows} for rows in (4, -1, 2**61)),
+        *({"outer": outer} for outer in (4, -1, 2**61)),
+        *({"inner": inner} for inner in (2, -1, 2**62)),
         *({"length": length} for length in (9, -8, 2**63 - 1)),
         *({"dtype": dtype} for dtype in (7, 5, -1)),
         *({"is_real": 0}, {"is_inverse": 1}, {"is_inverse": 2}),

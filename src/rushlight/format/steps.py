@@ -71,7 +71,7 @@ STEP_OPERATORS = {
     "nest": StepOperator({**_ROUTINE, "extents": Kind.INTEGERS, **_integers("independent")}),
     "sort": StepOperator({**_buffers("keys positions"), **_integers("rows length kept")}),
     "fourier": StepOperator(
-        {**_buffers("source target"), **_integers("rows length dtype is_real is_inverse")}
+        {**_buffers("source target"), **_integers("outer length inner dtype is_real is_inverse")}
     ),
     "product": StepOperator({**_PRODUCT, **_integers("dtype may_skip_zeros")}),
     "byte_product": StepOperator({**_PRODUCT, **_buffers("totals"), **_integers("zero_point")}),

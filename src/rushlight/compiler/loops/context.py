@@ -168,7 +168,7 @@ class Context:
         """The field as a view of memory, unless reading it is already free."""
         if field.is_free:
             return field
-        order = _natural_order(field)
+        order = natural_order(field)
         return self.saved(field, order) if grid_of(field.body) else self.dense(field, order)
 
     def rereadable(self, field: Field) -> Field:
@@ -229,7 +229,7 @@ def is_whole_buffer(field: Field, order: Order = None) -> bool:
     return expected[positions_of(field.variables)] is field.body
 
 
-def _natural_order(field: Field) -> Order:
+def natural_order(field: Field) -> Order:
     """The order in which the field's fullest operand lies in memory."""
     # An index that is looked up along one axis counts as that axis.
     stand_ins = {

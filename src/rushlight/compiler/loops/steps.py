@@ -120,20 +120,22 @@ class Sort(Step):
 
 @dataclass(eq=False)
 class Fourier(Step):
-    """The discrete Fourier transform of each dense row, unscaled, in float32 or float64."""
+    """The discrete Fourier transform, unscaled, along the middle axis of a dense tensor."""
 
     source: Buffer
     target: Buffer
     scratch: Buffer
     """Its size is a symbol, which the backend binds to what it finds that it needs."""
-    rows: Dim
+    outer: Dim
     length: Dim
+    inner: Dim
     is_real: bool
     """Whether the signal is. If so, the spectrum holds only its first length // 2 + 1 bins."""
     is_inverse: bool
 
     def flops(self) -> Dim:
-        return self.rows * self.length * hint(self.length).bit_length() * (2 if self.is_real else 5)
+        per_point = hint(self.length).bit_length() * (2 if self.is_real else 5)
+        return self.outer * self.length * self.inner * per_point
 
     def traffic(self) -> Dim:
         return self.source.nbytes + self.target.nbytes

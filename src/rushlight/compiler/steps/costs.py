@@ -11,7 +11,7 @@ AREA = 2048
 _GROUP = 16
 _DISPATCH, _FOLD = 25, 10
 _IN_PLACE_ROW, _COPIED_ROW = 1, 8
-_VECTORISED, _STRIDED, _GATHERED = 0.1, 1.2, 2.5
+_VECTORISED, _EVERY_OTHER, _STRIDED, _GATHERED = 0.1, 0.3, 1.2, 2.5
 """For each element."""
 
 
@@ -98,4 +98,6 @@ def _access(load: Load, area: _Area, lane: Symbol | None, count: int) -> float:
     step = None if area.looks_up_by(load, lane) else stride_of(load.offset, lane)
     if step in (0, 1):
         return _IN_PLACE_ROW if count % _GROUP == 0 else _COPIED_ROW + _VECTORISED * count
+    if step == 2 and load.dtype.itemsize == 4:
+        return _COPIED_ROW + count * _EVERY_OTHER
     return _COPIED_ROW + count * (_GATHERED if step is None else _STRIDED)

@@ -87,6 +87,11 @@ RL_INLINE void copy_line(char *to, int64_t to_stride, const char *from, int64_t 
   for (int64_t n = 0; n < length; n++) memmove(to + n * to_stride, from + n * from_stride, (size_t)size);
 }
 
+/* One part of each complex number, say. A constant stride lets it be vectorised. */
+static void copy_every_other(uint32_t *restrict to, const char *restrict from, int64_t length) {
+  for (int64_t n = 0; n < length; n++) memcpy(to + n, from + 2 * n * (int64_t)sizeof *to, sizeof *to);
+}
+
 static char *lane(lanes all, int64_t line, int64_t n) {
   return all.data + line * all.line_stride + n * all.stride;
 }
@@ -112,7 +117,11 @@ RL_INLINE int gather(const walk way, int64_t size) {
     const uint64_t start = line_start(&way, line);
     char *const to = way.values.data + line * way.length * size;
     if (!way.offsets.stride && is_line_inside(&way, start)) {
-      copy_line(to, size, way.memory + start * (uint64_t)size, way.step * size, way.length, size);
+      const char *const from = way.memory + start * (uint64_t)size;
+      if (size == 4 && way.step == 2)
+        copy_every_other((uint32_t *)to, from, way.length);
+      else
+        copy_line(to, size, from, way.step * size, way.length, size);
       continue;
     }
     for (int64_t n = 0; n < way.length; n++) {

@@ -16,7 +16,8 @@ static void run_fourier(rl_worker *worker, const void *shared, int64_t first, in
 
 static int32_t step_fourier(rl_call *call, const void *given, rl_value *result) {
   const rl_fourier_arguments *const a = given;
-  const int64_t rows = a->rows.integer, length = a->length.integer, dtype = a->dtype.integer;
+  const int64_t outer = a->outer.integer, length = a->length.integer, inner = a->inner.integer;
+  const int64_t rows = times(outer, inner), dtype = a->dtype.integer;
   if ((dtype != RL_FLOAT32 && dtype != RL_FLOAT64) || !is_between(a->is_real.integer, 0, 1) ||
       !is_between(a->is_inverse.integer, 0, 1))
     return fail(call, RL_MALFORMED);
@@ -25,7 +26,7 @@ static int32_t step_fourier(rl_call *call, const void *given, rl_value *result) 
 
   const rl_buffer *const source = a->source.buffer, *const target = a->target.buffer;
   fourier_job job = {
-      {source->data, target->data, rows, length, (int)a->is_real.integer, (int)a->is_inverse.integer},
+      {source->data, target->data, outer, length, inner, (int)a->is_real.integer, (int)a->is_inverse.integer},
       &call->level->floats->transforms[dtype == RL_FLOAT64],
   };
   rl_fourier *const plan = &job.plan;

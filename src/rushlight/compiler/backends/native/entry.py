@@ -221,7 +221,8 @@ class _Entry:
         c, dtype, fft = self._c, step.source.dtype, fourier_prefix(step.source.dtype)
         self._unit.add_transforms(dtype)
         places = map(self.pointer, (step.source, step.target))
-        settings = map(c.index, (step.rows, step.length, int(step.is_real), int(step.is_inverse)))
+        shape = map(c.index, (step.outer, step.length, step.inner))
+        settings = [*shape, int(step.is_real), int(step.is_inverse)]
         c.line(f"rl_fourier plan = {braced([*places, *settings])};")
         c.line(f"rl_plan_fourier(&plan, {dtype.itemsize}, {fft}lanes, context->threads);")
         (needed,) = symbols_of(step.scratch.count)

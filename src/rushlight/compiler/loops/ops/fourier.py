@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from rushlight.compiler.ir.symbolic import Dim, minimum, prod
+from rushlight.compiler.ir.symbolic import Dim, hint, minimum, prod
 from rushlight.compiler.loops.complex_numbers import conjugate, from_parts, is_complex, parts_of
-from rushlight.compiler.loops.context import Context
+from rushlight.compiler.loops.context import Context, natural_order
 from rushlight.compiler.loops.fields import Field, number
 from rushlight.compiler.loops.indices import Indices, with_item
 from rushlight.compiler.loops.ops.registry import axis_of, index_function, pointwise
@@ -12,6 +12,9 @@ from rushlight.compiler.loops.ops.views import padded
 from rushlight.compiler.loops.scalars import Scalar, apply, const, index, where
 from rushlight.compiler.loops.steps import Fourier
 from rushlight.format.dtypes import complex_type, real_type
+
+# With fewer elements than this after the axis, most lanes would idle, so it is moved to the end.
+_LEAST_INNER = 8
 
 pointwise("_conj")(conjugate)
 pointwise("complex", operands=lambda real, _: real.dtype)(from_parts)
@@ -32,16 +35,20 @@ def _transform(
 ) -> Field:
     """Along one axis. With a `real_length`, the signal is real and has that many samples."""
     axis, is_real = axis_of(dim, x.rank), real_length is not None
-    axes = [*(other for other in range(x.rank) if other != axis), axis]
-    source = context.dense(x.permute(axes))
-    outer, length = source.shape[:-1], x.shape[axis] if real_length is None else real_length
+    order = [*(natural_order(x) or range(x.rank))]
+    if hint(prod(x.shape[a] for a in order[order.index(axis) + 1 :])) < _LEAST_INNER:
+        order.sort(key=lambda a: a == axis)
+    source, length = context.dense(x, order), x.shape[axis] if real_length is None else real_length
     context.require(index(length) > 0, "a transform needs at least one point")
     dtype = real_type(x.dtype) if is_real and is_inverse else complex_type(x.dtype)
     given = length // 2 + 1 if is_real and not is_inverse else length
-    target = context.allocate(dtype, [*outer, given])
-    buffers = source.buffer, target.buffer, context.scratch
-    context.emit(Fourier(*buffers, prod(outer), length, is_real, is_inverse))
-    return target.permute([axes.index(other) for other in range(x.rank)])
+    target = context.allocate(dtype, with_item(x.shape, axis, given), order)
+    sizes, place = [x.shape[a] for a in order], order.index(axis)
+    shape = prod(sizes[:place]), length, prod(sizes[place + 1 :])
+    context.emit(
+        Fourier(source.buffer, target.buffer, context.scratch, *shape, is_real, is_inverse)
+    )
+    return target
 
 
 def _transform_each(context: Context, z: Field, dims: Sequence[int], is_inverse: bool) -> Field:

@@ -57,10 +57,11 @@ RL_INLINE void fft_store(fft_real *pairs, int64_t k, fft_wave z) {
   to[0] = fft_zip(z.re, z.im, 0), to[1] = fft_zip(z.re, z.im, 1);
 }
 
-static void fft_transpose(const fft_real *from, int64_t from_stride, fft_real *to, int64_t to_stride,
-                          int64_t rows, int64_t columns) {
+static __attribute__((noinline)) void fft_transpose(const fft_real *from, int64_t from_stride, fft_real *to,
+                                                    int64_t to_stride, int64_t rows, int64_t columns) {
   if (rows < fft_lanes || columns < fft_lanes) {
     for (int64_t row = 0; row < rows; row++)
+#pragma GCC unroll 1
       for (int64_t column = 0; column < columns; column++)
         to[column * to_stride + row] = from[row * from_stride + column];
     return;
@@ -378,26 +379,60 @@ static void fft_prepare(const rl_fourier *plan) {
 
 /* Rows */
 
+/* Where a group's rows lie in the source or the target, in reals. */
+typedef struct { int64_t start, rows, size, parts; } fft_rows;
+
+static fft_rows fft_rows_of(const rl_fourier *plan, int64_t group, int is_spectrum) {
+  const int64_t groups = (plan->neighbours + plan->width - 1) / plan->width, first = group % groups * plan->width;
+  const int64_t size = rl_row_size(plan, is_spectrum), parts = rl_parts(plan, is_spectrum);
+  const int64_t start = plan->inner == 1 ? first * size : group / groups * plan->inner * size + first * parts;
+  return (fft_rows){start, rl_min(plan->neighbours - first, plan->width), size, parts};
+}
+
+/* Dense rows are transposed into the lanes. Inner rows lie across them already. */
+static void fft_take(const rl_fourier *plan, fft_rows at, fft_real *signal) {
+  const int64_t width = plan->width, inner = plan->inner;
+  const fft_real *const source = (const fft_real *)plan->source + at.start;
+  if (at.rows < width) __builtin_memset(signal, 0, at.size * width * sizeof(fft_real));
+  if (inner == 1 && width == 1)
+    __builtin_memcpy(signal, source, at.size * sizeof(fft_real));
+  else if (inner == 1)
+    fft_transpose(source, at.size, signal, width, at.rows, at.size);
+  else
+    for (int64_t k = 0; k < at.size; k += at.parts) {
+      const fft_real *const from = source + k * inner;
+      if (at.rows < fft_lanes) fft_transpose(from, at.parts, signal + k * width, width, at.rows, at.parts);
+      else if (at.parts == 2) *(fft_wave *)(signal + k * width) = fft_load(from, 0, 1);
+      else *(fft_vector *)(signal + k * width) = *(const fft_vector *)from;
+    }
+}
+
+static void fft_give(const rl_fourier *plan, fft_rows at, const fft_real *signal) {
+  const int64_t width = plan->width, inner = plan->inner;
+  fft_real *const target = (fft_real *)plan->target + at.start;
+  if (inner == 1 && width == 1)
+    __builtin_memcpy(target, signal, at.size * sizeof(fft_real));
+  else if (inner == 1)
+    fft_transpose(signal, width, target, at.size, at.size, at.rows);
+  else
+    for (int64_t k = 0; k < at.size; k += at.parts) {
+      fft_real *const to = target + k * inner;
+      if (at.rows < fft_lanes) fft_transpose(signal + k * width, width, to, at.parts, at.parts, at.rows);
+      else if (at.parts == 2) fft_store(to, 0, *(const fft_wave *)(signal + k * width));
+      else *(fft_vector *)to = *(const fft_vector *)(signal + k * width);
+    }
+}
+
 static void fft_group(const rl_fourier *plan, int64_t task, int64_t group) {
-  const int64_t width = plan->width, first = group * width, rows = rl_min(plan->rows - first, width);
-  const int64_t taken = rl_row_size(plan, plan->is_inverse), given = rl_row_size(plan, !plan->is_inverse);
-  const fft_real *const source = (const fft_real *)plan->source + first * taken;
-  fft_real *const target = (fft_real *)plan->target + first * given;
   const int is_halved = plan->points < plan->length, is_odd = plan->is_real && !is_halved;
   fft_work work = fft_work_of(plan, task);
-
-  if (rows < width) __builtin_memset(work.signal.now, 0, taken * width * sizeof(fft_real));
-  if (width == 1) __builtin_memcpy(work.signal.now, source, taken * sizeof(fft_real));
-  else fft_transpose(source, taken, work.signal.now, width, rows, taken);
-
+  fft_take(plan, fft_rows_of(plan, group, plan->is_inverse), work.signal.now);
   if (is_odd) fft_complete(plan, &work.signal);
   if (is_halved && plan->is_inverse) fft_untangle(plan, &work.signal);
   fft_complex(plan, &work);
   if (is_halved && !plan->is_inverse) fft_untangle(plan, &work.signal);
   if (is_odd) fft_keep_real(plan, work.signal.now);
-
-  if (width == 1) __builtin_memcpy(target, work.signal.now, given * sizeof(fft_real));
-  else fft_transpose(work.signal.now, width, target, given, given, rows);
+  fft_give(plan, fft_rows_of(plan, group, !plan->is_inverse), work.signal.now);
 }
 
 static __attribute__((unused)) void fft_task(const void *plan, int64_t task) {

@@ -1,6 +1,6 @@
-/* How a discrete Fourier transform of dense rows is computed, and the memory that it takes.
+/* How a discrete Fourier transform is computed, and the memory that it takes.
  *
- * Each layer hands its work to the next:
+ * A row lies along the middle axis of a dense tensor. Each layer hands its work to the next:
  *
  *   real    A real row of even length is a complex one of half that, with its spectrum untangled.
  *   chirp   A length with a large prime factor becomes a convolution of one without (Bluestein).
@@ -19,7 +19,7 @@ enum {
 typedef struct rl_fourier {
   const void *source;
   void *target;
-  int64_t rows, length;
+  int64_t outer, length, inner;
   int is_real;    /* the signal is, and the spectrum holds length / 2 + 1 bins */
   int is_inverse; /* from the spectrum to the signal */
 
@@ -28,6 +28,7 @@ typedef struct rl_fourier {
   int64_t smooth;          /* of the one that is computed: more, if there is a chirp */
   int64_t height, breadth; /* of the grid, whose area is `smooth` */
   int64_t width;           /* the rows of a group: 1 on a grid, or else one for each lane */
+  int64_t neighbours;      /* the rows that groups are cut from: the inner ones, if there are several */
   int64_t groups, tasks;
   /* Places in the memory, in reals. Each task has a margin, two signals and two lines of the grid. */
   int64_t circle, down, across, by_lane, by_strip, chirp, filter, tangles, first_task;
@@ -37,9 +38,12 @@ typedef struct rl_fourier {
   void *memory; /* that many bytes, aligned as a tensor is */
 } rl_fourier;
 
-/* The reals in a row of the spectrum, or else of the signal. */
+/* The reals in an element of the spectrum, or else of the signal. */
+RL_INLINE int rl_parts(const rl_fourier *plan, int is_spectrum) { return plan->is_real && !is_spectrum ? 1 : 2; }
+
+/* And those in a row. */
 RL_INLINE int64_t rl_row_size(const rl_fourier *plan, int is_spectrum) {
-  return !plan->is_real ? 2 * plan->length : is_spectrum ? plan->length / 2 * 2 + 2 : plan->length;
+  return rl_parts(plan, is_spectrum) * (plan->is_real && is_spectrum ? plan->length / 2 + 1 : plan->length);
 }
 
 /* A task runs from this group up to the next task's. */
@@ -82,17 +86,18 @@ RL_INLINE int64_t rl_place_table(rl_fourier *plan, int64_t count) {
 /* The rows must exist in memory, which keeps every size here far from overflow. */
 static __attribute__((unused)) void rl_plan_fourier(rl_fourier *plan, int64_t real_bytes, int64_t lanes,
                                                     int64_t threads) {
-  const int64_t rows = plan->rows, length = plan->length;
+  const int64_t rows = plan->outer * plan->inner, length = plan->length;
   plan->tasks = plan->bytes = plan->first_task = 0;
   if (rows <= 0 || length <= 0) return;
+  const int64_t neighbours = plan->neighbours = plan->inner > 1 ? plan->inner : plan->outer;
   const int64_t points = plan->points = plan->is_real && length % 2 == 0 ? length / 2 : length;
   const int64_t smooth = plan->smooth = rl_smooth_size(points);
-  const int is_grid = smooth > RL_MOST_IN_LANES || (smooth >= RL_LEAST_IN_GRID && 4 * rows <= lanes);
+  const int is_grid = smooth > RL_MOST_IN_LANES || (smooth >= RL_LEAST_IN_GRID && 4 * neighbours <= lanes);
   plan->breadth = is_grid ? (int64_t)1 << rl_half_bits(smooth) : 1;
   while (smooth % plan->breadth) plan->breadth--;
   plan->height = smooth / plan->breadth;
   plan->width = is_grid ? 1 : lanes;
-  plan->groups = (rows + plan->width - 1) / plan->width;
+  plan->groups = rows / neighbours * ((neighbours + plan->width - 1) / plan->width);
   plan->tasks = rl_min(rl_min(threads, plan->groups), rows * smooth / RL_LEAST_TASK_POINTS + 1);
 
   const int64_t exact_roots = (int64_t)2 << rl_half_bits(2 * rl_max(length, smooth));
