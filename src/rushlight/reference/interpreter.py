@@ -17,11 +17,11 @@ from rushlight.format.program import Function, Operator, ProgramFile, WeightRef
 
 REFERENCE = "reference"
 
-SIZE_OPERATORS = frozenset(
+BOOKKEEPING = frozenset(
     {f"aten::{name}.int" for name in ("add", "sub", "mul", "floordiv", "remainder", "size")}
-    | {"prim::min.int", "prim::max.int"}
+    | {"prim::min.int", "prim::max.int", "aten::Bool.Tensor"}
 )
-"""Bookkeeping, which does not count as work done by the reference backend."""
+"""Sizes and conditions, which do not count as work done by the reference backend."""
 
 # Plain ints compare several times faster than enum members.
 _OP, _CALL, _RET = int(Opcode.OP), int(Opcode.CALL), int(Opcode.RET)
@@ -191,7 +191,7 @@ class Interpreter:
                         self.weight(constant.index) if isinstance(constant, WeightRef) else constant
                     )
                 elif opcode == _OP:
-                    if operators[x].name not in SIZE_OPERATORS:
+                    if operators[x].name not in BOOKKEEPING:
                         calls[REFERENCE] += 1
                     _apply(operators[x], implementations[x], stack)
                 elif opcode == _CALL:

@@ -11,8 +11,8 @@ import numpy as np
 from rushlight.format.dtypes import Array
 from rushlight.format.program import Function
 from rushlight.reference.interpreter import (
+    BOOKKEEPING,
     REFERENCE,
-    SIZE_OPERATORS,
     Implementation,
     Interpreter,
     Stack,
@@ -43,7 +43,7 @@ class _Profiler:
         watch(interpreter, self._note_origin)
         for bytecode in interpreter.bytecode.values():
             for n, row in enumerate(bytecode.operators):
-                if row.name not in SIZE_OPERATORS:
+                if row.name not in BOOKKEEPING:
                     timed = partial(self._run_operator, row.name, bytecode.implementations[n])
                     bytecode.implementations[n] = timed
 
