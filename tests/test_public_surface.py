@@ -70,6 +70,7 @@ FLAGS = {
     "inspect": "--json --bytecode --html --profile",
     "bench": f"{LOAD} --runs --json --method",
     "profile": f"{LOAD} --runs --top --output -o --json --method",
+    "upgrade": "--output -o --no-check",
     "doctor": "",
 }
 VARIABLES = {

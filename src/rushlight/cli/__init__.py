@@ -17,6 +17,7 @@ from rushlight.cli import (
     profile,
     run,
     terminal,
+    upgrade,
 )
 from rushlight.errors import RushlightError
 
@@ -34,6 +35,7 @@ _TAKES_NUMBERS = {"ignore_unknown_options": True}
 
 app.command("compile")(compile.command)
 app.command("bundle")(bundle.command)
+app.command("upgrade")(upgrade.command)
 app.command("run", context_settings=_TAKES_NUMBERS)(run.command)
 app.command("generate")(generate.command)
 app.command("inspect")(inspect.command)

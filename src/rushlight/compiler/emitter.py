@@ -30,7 +30,7 @@ def emit_program(
     module: Module, backends: Sequence[Backend], version: str, disabled: Set[str] = frozenset()
 ) -> file.ProgramFile:
     """Regions of a backend that is not in `backends` become plain bytecode."""
-    program = _Emitter(module, backends, version, disabled).program()
+    program = Emitter(module, backends, version, disabled).program()
     try:
         verify(program)
     except FileError as error:
@@ -41,13 +41,13 @@ def emit_program(
     return program
 
 
-def _regions(block: Block) -> Iterator[tuple[Region, list[Node]]]:
+def regions_in(block: Block) -> Iterator[tuple[Region, list[Node]]]:
     for region, run in block.runs():
         if region:
             yield region, run
         else:
             for inner in (inner for node in run for inner in node.blocks):
-                yield from _regions(inner)
+                yield from regions_in(inner)
 
 
 def _signature(
@@ -72,7 +72,9 @@ def _signature(
     )
 
 
-class _Emitter:
+class Emitter:
+    """Fills a file's tables. `region` and `weight` give an index into them."""
+
     def __init__(
         self, module: Module, backends: Sequence[Backend], version: str, disabled: Set[str]
     ) -> None:
@@ -80,8 +82,8 @@ class _Emitter:
         self._backends = {backend.name: backend for backend in backends}
         self._kernels: dict[str, dict[file.KernelId, CompiledRegion]] = {}
         self._glue: dict[str, None] = {}
-        self._functions: list[file.Function] = []
-        self._weights: list[file.Weight] = []
+        self.functions: list[file.Function] = []
+        self.weights: list[file.Weight] = []
         self._weight_indices: dict[object, int] = {}
         self._states: dict[State, int] = {}
 
@@ -98,8 +100,8 @@ class _Emitter:
             name=module.name,
             version=self._version,
             methods=methods,
-            functions=tuple(self._functions),
-            weights=tuple(self._weights),
+            functions=tuple(self.functions),
+            weights=tuple(self.weights),
             states=states,
             write_flag=self._states[module.write_flag] if module.write_flag else None,
             libraries=tuple(libraries),
@@ -110,18 +112,18 @@ class _Emitter:
         body = method.body
         in_results = {symbol for symbol in body.given() if isinstance(symbol, Symbol)}
         discovered = sorted(in_results.difference(body.symbols), key=str)
-        regions = {r: nodes for r, nodes in _regions(body) if r.backend in self._backends}
-        callees = {region: self._region(region, nodes) for region, nodes in regions.items()}
+        regions = {r: nodes for r, nodes in regions_in(body) if r.backend in self._backends}
+        callees = {region: self.region(region, nodes) for region, nodes in regions.items()}
         whole = (body.nodes, body.params, body.symbols, body.results, discovered)
         if not any(
             (nodes, region.inputs, region.symbols, region.outputs, region.discovered) == whole
             for region, nodes in regions.items()
         ):
-            function = emit_function(method.name, body, discovered, self._weight, callees)
-            self._functions.append(function)
+            function = emit_function(method.name, body, discovered, self.weight, callees)
+            self.functions.append(function)
         return file.Method(
             name=method.name,
-            function=len(self._functions) - 1,
+            function=len(self.functions) - 1,
             states=tuple(self._states.setdefault(s, len(self._states)) for s in method.states),
             signature=_signature(body, method.inputs, discovered, {}),
             arguments=method.arguments,
@@ -130,23 +132,23 @@ class _Emitter:
             placement=placement(method),
         )
 
-    def _region(self, region: Region, nodes: list[Node]) -> int:
+    def region(self, region: Region, nodes: list[Node]) -> int:
         block = Block(region.inputs, region.symbols, nodes, [*region.outputs])
         signature = _signature(block, region.inputs, region.discovered, region.orders)
         calls = [node for node in block.walk() if node.callee]
-        callees = {n.called_region: self._region(n.called_region, n.callee) for n in calls}
+        callees = {n.called_region: self.region(n.called_region, n.callee) for n in calls}
         compiled = self._backends[region.backend].compile(region, nodes)
         steps, memory = None, compiled.memory
         if has_steps(nodes):
             name, objects = f"{region.name}@steps", compiled.objects
-            function, plan = emit_steps(name, region, nodes, self._weight, objects, self._disabled)
-            steps, memory = len(self._functions), plan if region.backend == PORTABLE else memory
-            self._functions.append(function)
+            function, plan = emit_steps(name, region, nodes, self.weight, objects, self._disabled)
+            steps, memory = len(self.functions), plan if region.backend == PORTABLE else memory
+            self.functions.append(function)
         hasher = hashlib.sha256(compiled.fingerprint + repr(signature).encode())
         for parameter in compiled.parameters:
             hasher.update(parameter.digest + repr(parameter.layout).encode())
         for inner in compiled.objects:
-            hasher.update(repr(self._functions[callees[inner]].handle).encode())
+            hasher.update(repr(self.functions[callees[inner]].handle).encode())
         self._glue.update((self._backends[inner.backend].glue, None) for inner in callees)
         content_hash = hasher.hexdigest()[:_HASH_DIGITS]
         kernel = file.KernelId(self._module.name, self._version, region.name, content_hash)
@@ -155,7 +157,7 @@ class _Emitter:
             region.backend,
             kernel,
             signature,
-            tuple(map(self._weight, compiled.parameters)),
+            tuple(map(self.weight, compiled.parameters)),
             memory,
             compiled.failures,
             compiled.payload,
@@ -163,20 +165,20 @@ class _Emitter:
             steps,
         )
         name = f"{region.name}@{region.backend}"
-        function = emit_function(name, block, region.discovered, self._weight, callees)
-        self._functions.append(replace(function, handle=handle))
-        return len(self._functions) - 1
+        function = emit_function(name, block, region.discovered, self.weight, callees)
+        self.functions.append(replace(function, handle=handle))
+        return len(self.functions) - 1
 
     def _state(self, state: State) -> file.StateSpec:
         first = state.initial
-        weight = self._weight(Constant(first, state.name)) if raw_bytes(first).any() else None
+        weight = self.weight(Constant(first, state.name)) if raw_bytes(first).any() else None
         return file.StateSpec(state.name, first.dtype, first.shape, weight, state.is_on_device)
 
-    def _weight(self, constant: Constant) -> int:
+    def weight(self, constant: Constant) -> int:
         data, layout = constant.data, constant.layout
-        index = self._weight_indices.setdefault((constant.digest, layout), len(self._weights))
-        if index == len(self._weights):
+        index = self._weight_indices.setdefault((constant.digest, layout), len(self.weights))
+        if index == len(self.weights):
             stored = layout.pack(data) if layout else np.asarray(data, order="C")
             name = constant.name or f"constant_{index}"
-            self._weights.append(file.Weight(name, data.shape, stored, layout))
+            self.weights.append(file.Weight(name, data.shape, stored, layout))
         return index
