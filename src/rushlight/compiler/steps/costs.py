@@ -84,9 +84,8 @@ def _both_ways(reduction: Reduce, area: _Area) -> tuple[float, float]:
     """With its terms along the columns, and with a trip for each."""
     k, body = reduction.variable, [reduction.body]
     span = reduction.stop - reduction.start
-    terms = max(
-        hint(span), hint(extent_of(k)) if k.high and symbols_of(span) and not hint(span) else 1
-    )
+    varies = k.high and symbols_of(span) and not hint(span)
+    terms = max(hint(extent_of(k) if varies else span), 1)
     height = min(area.height * area.width, max(AREA // terms, 1))
     along = _cycles(body, replace(area, column=k, width=terms, height=height), k) + _FOLD
     return along, terms * (_cycles(body, area, k) + _DISPATCH / area.height)
