@@ -4,7 +4,10 @@ import inspect
 import json
 from pathlib import Path
 
+from rushlight.format import routines
+from rushlight.format.dtypes import FLOAT32
 from rushlight.format.program import ATEN_OPERATOR_VERSION, OWN_OPERATOR_VERSION
+from rushlight.format.steps import STEP_OPERATORS, row_of
 from rushlight.format.upgraders import all_upgraders
 from rushlight.reference.ops import OPERATORS
 
@@ -24,8 +27,42 @@ def signature_of(implementation):
     return f"({', '.join(parameters)}) -> {len(result.__args__) if is_tuple else int(bool(result))}"
 
 
-def current(operators=OPERATORS):
-    return {name: signature_of(operators[name]) for name in sorted(operators)}
+def step_signature(step):
+    """With names, since two integers that change places would otherwise go unseen."""
+    arguments = (f"{name}: {kind.name.lower()}" for name, kind in step.arguments.items())
+    return f"({', '.join(arguments)}) -> {int(step.gives_result)}"
+
+
+def current(operators=OPERATORS, steps=STEP_OPERATORS):
+    of_steps = {row_of(name).name: step_signature(step) for name, step in steps.items()}
+    assert of_steps.keys().isdisjoint(operators), "An upgrader could not tell these apart"
+    signatures = {name: signature_of(each) for name, each in operators.items()} | of_steps
+    return dict(sorted(signatures.items()))
+
+
+def routine_facts():
+    """All that a saved routine relies on. No upgrader reaches into one, so these only grow."""
+    facts = [
+        f"an instruction is {routines.pack('load', FLOAT32, range(1, 8)).hex()}",
+        f"a constant is {routines.pack_constant(1, FLOAT32).hex()}",
+        f"absent is {routines.ABSENT}",
+    ]
+    for name, fields in routines.STRUCTURE.items():
+        facts.append(f"{routines.OPCODES[name]} {name}({', '.join(fields)})")
+    for name, forms in routines.OPERATIONS.items():
+        facts += [
+            f"{routines.OPCODES[name]} {name}({', '.join(map(str, operands))}) -> {result}"
+            for result, operands in forms
+        ]
+    return facts + [f"{name} combines {x}" for name, own in routines.COMBINERS.items() for x in own]
+
+
+def present_record():
+    return {"versions": VERSIONS, "operators": current(), "routines": routine_facts()}
+
+
+def lost_facts(record):
+    return sorted(set(record["routines"]) - set(routine_facts()))
 
 
 def unversioned_changes(record, signatures, upgraders):
@@ -40,4 +77,6 @@ if __name__ == "__main__":
         record = json.loads(RECORD.read_text())
         if changes := unversioned_changes(record, current(), all_upgraders()):
             raise SystemExit(f"These need a new version and an upgrader: {', '.join(changes)}")
-    RECORD.write_text(json.dumps({"versions": VERSIONS, "operators": current()}, indent=1) + "\n")
+        if lost := lost_facts(record):
+            raise SystemExit(f"Saved routines rely on these, so keep them: {'; '.join(lost)}")
+    RECORD.write_text(json.dumps(present_record(), indent=1) + "\n")

@@ -1,17 +1,27 @@
 """Files that earlier releases saved run as they did, each on its own backend."""
 
+from dataclasses import replace
+
 import pytest
 
 import rushlight
+from rushlight.format.reader import read_program
+from rushlight.runtime.loader import instantiate
+from tests.compatibility.repertoire import unused_by
 from tests.compatibility.write import FIXTURES, VARIANTS
 from tests.harness import assert_matches
 from tests.needs import need_backend
 from tests.ptl.calls import load_calls
 
 FILES = sorted(FIXTURES.glob("*/*.rush"))
+WITH_STEPS = [x for x in FILES if x.parent.name != "format-1" and x.stem != "reference"]
 
 
-@pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def name_of(path):
+    return f"{path.parent.name}-{path.stem}"
+
+
+@pytest.mark.parametrize("path", FILES, ids=name_of)
 def test_a_saved_file_runs_without_falling_back(path):
     placement = rushlight.inspect(path)["methods"]["forward"]["placement"]
     need_backend("+".join(placement))
@@ -23,5 +33,23 @@ def test_a_saved_file_runs_without_falling_back(path):
     assert {name.split()[0] for name in +model.region_calls} >= set(placement)
 
 
-def test_every_backend_has_one():
+def on_steps(function):
+    handle = function.handle
+    return replace(function, handle=handle and replace(handle, backend="portable"))
+
+
+@pytest.mark.parametrize("path", WITH_STEPS, ids=name_of)
+def test_its_steps_give_the_same_answers(path):
+    """Those of every region, even one that XNNPACK could run here."""
+    file = read_program(path)
+    file = replace(file, functions=tuple(map(on_steps, file.functions)))
+    model = instantiate(file, allow_native=False, strict=True)
+    for method, args, result in load_calls(path.with_suffix(".npz")):
+        assert_matches(model.run(method, *args), result)
+    assert set(+model.region_calls) == {"portable"}
+
+
+@pytest.mark.skipif(not WITH_STEPS, reason="Format 2 has no fixtures yet.")
+def test_every_backend_step_operator_and_opcode_has_one():
     assert {path.stem for path in FILES} >= set(VARIANTS)
+    assert unused_by(WITH_STEPS) == []

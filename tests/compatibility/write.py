@@ -1,7 +1,9 @@
-"""Saves a file for each backend, with its results: python -m tests.compatibility.write NAME
+"""Saves a file for each backend, with its results.
+
+python -m tests.compatibility.write NAME [VARIANT...]
 
 The results are eager's, or for a quantised file those of the NumPy operators.
-Give a new NAME when the format or an operator version changes. Never write over a released one.
+Give a new NAME when the format, a version or the steps change. Never write over a released one.
 """
 
 import copy
@@ -14,6 +16,7 @@ from torch import nn
 
 import rushlight
 from rushlight.runtime.loader import instantiate
+from tests.compatibility.repertoire import Projections, Repertoire, unused_by
 from tests.harness import to_numpy
 from tests.ledger import empty_ledger
 from tests.ptl.calls import Call, save_calls
@@ -23,11 +26,14 @@ TARGETS = ("x86_64-linux:baseline", "aarch64-linux:neon")
 VARIANTS = {
     "reference": {"backends": "reference"},
     "native": {"backends": "native"},
+    "portable": {"backends": "portable"},
+    "repertoire": {"backends": "portable"},
     "xnnpack": {"backends": "xnnpack"},
     "mixed": {"backends": ("xnnpack", "native")},
     "vulkan": {"backends": "vulkan"},
     "vulkan-images": {"backends": "vulkan", "vulkan_images": True},
     **{mode: {"quantize": mode} for mode in ("fp16", "int8", "int4", "int8-static")},
+    **{f"projections-{x}": {"backends": "portable", "quantize": x} for x in ("int8", "int4")},
     "xnnpack-int8-static": {"backends": "xnnpack", "quantize": "int8-static"},
 }
 
@@ -54,31 +60,41 @@ def without_handles(file):
     return replace(file, functions=tuple(replace(f, handle=None) for f in file.functions))
 
 
-def main(folder):
+def sample_for(name):
     torch.manual_seed(0)
+    if special := {"repertoire": Repertoire, "projections": Projections}.get(name.split("-")[0]):
+        return special(), [special.draw_inputs(rows) for rows in (3, 2)]
+    module = Sample()
+    sizes = (3, 1, 2)
+    return module, [(torch.randn(n, 3, 12, 12) + n - 2.5, torch.randint(40, (n, 5))) for n in sizes]
+
+
+def write(folder, name):
+    module, inputs = sample_for(name)
+    options = VARIANTS[name]
+    program = rushlight.compile(
+        module.eval().requires_grad_(False),
+        inputs[0],
+        dynamic_shapes=[{0: torch.export.Dim("batch", max=8)}] * 2,
+        targets=TARGETS,
+        calibration=inputs if "static" in name else None,
+        **options,
+    )
+    program.save(folder / f"{name}.rush")
+    is_quantised = "quantize" in options
+    oracle = instantiate(without_handles(program.file)) if is_quantised else copy.deepcopy(module)
+    calls = [Call("forward", to_numpy(args), to_numpy(oracle(*args))) for args in inputs]
+    save_calls(folder / f"{name}.npz", calls)
+
+
+def main(folder, names):
     folder.mkdir(parents=True, exist_ok=True)
-    module = Sample().eval().requires_grad_(False)
-    inputs = [(torch.randn(n, 3, 12, 12) + n - 2.5, torch.randint(40, (n, 5))) for n in (3, 1, 2)]
-    shapes = [{0: torch.export.Dim("batch", max=8)}] * 2
-    for name, options in VARIANTS.items():
-        calibration = inputs if "static" in name else None
-        program = rushlight.compile(
-            module,
-            inputs[0],
-            dynamic_shapes=shapes,
-            targets=TARGETS,
-            calibration=calibration,
-            **options,
-        )
-        program.save(folder / f"{name}.rush")
-        if "quantize" in options:
-            oracle = instantiate(without_handles(program.file))
-        else:
-            oracle = copy.deepcopy(module)
-        calls = [Call("forward", to_numpy(args), to_numpy(oracle(*args))) for args in inputs]
-        save_calls(folder / f"{name}.npz", calls)
+    for name in names:
+        write(folder, name)
+    if unused := unused_by(folder.parent.glob("*/*.rush")):
+        raise SystemExit(f"No fixture uses {', '.join(unused)}. Add to repertoire.py.")
 
 
 if __name__ == "__main__":
     with empty_ledger():
-        main(FIXTURES / sys.argv[1])
+        main(FIXTURES / sys.argv[1], sys.argv[2:] or VARIANTS)
