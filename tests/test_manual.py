@@ -13,6 +13,7 @@ import typer.main
 import rushlight
 from rushlight.cli import app
 from rushlight.compiler.frontend import capture
+from rushlight.format.listing import disassemble
 from rushlight.runtime import custom_ops
 from tests.harness import (
     BACKENDS,
@@ -99,6 +100,8 @@ def test_the_walk_from_graph_to_c_shows_what_is_generated():
     program.bundle("bundle")
     sources = "".join(path.read_text() for path in Path("bundle/src").glob("*.c"))
     assert code_of(page, "c") in unindented(sources, 2)
+    (routine,) = (text for _, text in blocks_of(page) if text.startswith("%0"))
+    assert routine in unindented("\n".join(disassemble(program.file)), 9)
 
 
 def unindented(text, spaces):

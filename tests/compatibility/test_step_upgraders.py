@@ -11,11 +11,12 @@ from tests.harness import assert_matches, assert_ran_on, compile_program
 
 FLIPPED_FLAG = """
 upgrade rushlight::fourier for rushlight 0..0
-function fourier_0(source, target, rows, length, dtype, is_real, is_forward) -> 0
+function fourier_0(source, target, outer, length, inner, dtype, is_real, is_forward) -> 0
     MOVE source
     MOVE target
-    MOVE rows
+    MOVE outer
     MOVE length
+    MOVE inner
     MOVE dtype
     MOVE is_real
     MOVE is_forward
@@ -25,7 +26,7 @@ function fourier_0(source, target, rows, length, dtype, is_real, is_forward) -> 
 inverse:
     LOADC 1
 transform:
-    OP rushlight::fourier(7) -> 0
+    OP rushlight::fourier(8) -> 0
     RET
 """
 """As if there had been a version 0, in which the last flag had the opposite sense."""

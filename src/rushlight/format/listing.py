@@ -8,9 +8,13 @@ import numpy as np
 from rushlight.format import routines
 from rushlight.format.opcodes import JUMPS, Opcode
 from rushlight.format.program import Function, ProgramFile, WeightRef
+from rushlight.format.steps import STEP_OPERATORS, row_of
 
 _WITH_X = {"LOAD", "MOVE", "STORE", "DROPR", "LIST_UNPACK", "GET_ATTR", "SET_ATTR", "FORMAT"}
 _WITH_N = {"LIST_CONSTRUCT", "DICT_CONSTRUCT"}
+_STEP_ARGUMENTS = {row_of(name): ", ".join(step.arguments) for name, step in STEP_OPERATORS.items()}
+_BRIEFLY = reprlib.Repr()
+_BRIEFLY.maxtuple = 32  # enough for all of a step's axes
 
 
 def disassemble(program: ProgramFile) -> Iterator[str]:
@@ -29,7 +33,8 @@ def describe_instruction(program: ProgramFile, function: Function, position: int
     opcode, x, n = function.instructions[position]
     operand: object = ""
     if opcode in (Opcode.OP, Opcode.OPN):
-        operand = function.operators[x].name
+        row = function.operators[x]
+        operand = f"{row.name}({_STEP_ARGUMENTS[row]})" if row in _STEP_ARGUMENTS else row.name
     elif opcode in (Opcode.LOADC, Opcode.INTERFACE_CALL):
         operand = _describe_constant(program, function.constants[x])
     elif opcode == Opcode.CALL:
@@ -58,4 +63,4 @@ def _describe_constant(program: ProgramFile, constant: object) -> str:
     if isinstance(constant, np.ndarray):
         return f"{constant.dtype} {list(constant.shape)}"
     is_plain = isinstance(constant, int | float | complex | str | tuple | list | dict | None)
-    return " ".join(reprlib.repr(constant).split()) if is_plain else type(constant).__name__
+    return " ".join(_BRIEFLY.repr(constant).split()) if is_plain else type(constant).__name__

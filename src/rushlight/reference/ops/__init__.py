@@ -1,4 +1,4 @@
-"""The NumPy operators: the reference for every backend, and the fallback for all of them."""
+"""The NumPy operators: the reference for every backend, and what runs where there are no steps."""
 
 from rushlight.reference.ops import (  # noqa: F401 (importing a family registers it)
     activations,
