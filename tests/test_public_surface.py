@@ -25,7 +25,8 @@ SIGNATURES = {
     "DeviceArray": "(array)",
     "DeviceArray.numpy": "(self)",
     "Program.bundle": "(self, folder, name='model')",
-    "load": "(path_or_bytes, *, threads=None, kernels=None, allow_native=None, strict=False)",
+    "load": "(path_or_bytes, *, threads=None, kernels=None, allow_native=None, strict=False, "
+    "max_memory=None)",
     "inspect": "(path)",
     "register_op": "(name, function=None)",
     "COperator.get_state": "(self)",
@@ -34,6 +35,7 @@ SIGNATURES = {
     "Program.save": "(self, path, *, kernels=None)",
     "Model.__call__": "(self, /, *args, **kwargs)",
     "Model.run": "(self, method, /, *args, **kwargs)",
+    "Model.cancel": "(self)",
     "Model.reset": "(self)",
     "Model.clone": "(self)",
     "Model.close": "(self)",
@@ -48,6 +50,7 @@ ERRORS = {
     "BackendError": "RushlightError",
     "InputError": "RushlightError",
     "ExecutionError": "RushlightError",
+    "CancelledError": "ExecutionError",
     "StateError": "RushlightError",
     "CompileWarning": "UserWarning",
     "FallbackWarning": "UserWarning",
@@ -59,7 +62,7 @@ BUILD = (
     "--input --shape --dynamic --context --backend --target --quantize --calibration "
     "--keep-float --max-error --vulkan-images --disable"
 )
-LOAD = "--threads --kernels --strict --allow-native --no-native"
+LOAD = "--threads --kernels --strict --allow-native --no-native --max-memory"
 FLAGS = {
     "compile": f"{BUILD} --output -o --kernels --no-check --name --model-version",
     "bundle": f"{BUILD} --output -o --no-check --name --model-version",

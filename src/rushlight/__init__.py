@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from rushlight.errors import (
     BackendError,
+    CancelledError,
     CompileError,
     CompileWarning,
     ExecutionError,
@@ -28,6 +29,7 @@ __version__ = "0.1.0"
 __all__ = [
     "BackendError",
     "COperator",
+    "CancelledError",
     "CompileError",
     "CompileWarning",
     "DeviceArray",

@@ -37,6 +37,10 @@ class ExecutionError(RushlightError):
     """A check failed while the model ran, such as an index out of range."""
 
 
+class CancelledError(ExecutionError):
+    """Another thread stopped the call with `Model.cancel`."""
+
+
 class StateError(RushlightError):
     """The model is closed, or a failed call left its state half written."""
 

@@ -12,8 +12,10 @@ from rushlight.format.program import ProgramFile
 from rushlight.format.reader import Source, read_program
 from rushlight.format.recognition import is_pytorch_file
 from rushlight.format.verifier import verify
+from rushlight.runtime.budget import Budget, budget_for, checked_limit
 from rushlight.runtime.inspection import describe
 from rushlight.runtime.loader import fall_back, instantiate, thread_count
+from rushlight.runtime.metering import metered
 from rushlight.runtime.model import Model
 from rushlight.runtime.pickling import Provenance
 
@@ -27,6 +29,7 @@ def load(
     kernels: Kernels | None = None,
     allow_native: bool | None = None,
     strict: bool = False,
+    max_memory: int | None = None,
 ) -> Model:
     """Opens a .rush file, or one of PyTorch Mobile's .ptl files.
 
@@ -37,10 +40,13 @@ def load(
         allow_native: Whether the file's machine code and shaders may run. By default they do only
             if this account compiled the file. False also rules out `kernels`.
         strict: If true, a region that cannot run on its backend is an error, not a warning.
+        max_memory: The most bytes that the model and its clones may take, beyond the file. By
+            default 4 GiB, with no cap if this account compiled it or `allow_native` is True.
     """
     if allow_native is not None and not isinstance(allow_native, bool):
         raise InputError(f"allow_native must be True, False or None, not {allow_native!r}.")
-    return _load(path_or_bytes, None, threads, _paths(kernels), allow_native, strict)
+    limit = checked_limit(max_memory)
+    return _load(path_or_bytes, None, threads, _paths(kernels), allow_native, strict, limit)
 
 
 def load_again(pickled: Provenance) -> Model:
@@ -54,25 +60,27 @@ def _load(
     kernels: list[str],
     allow_native: bool | None,
     strict: bool,
+    max_memory: int | None = None,
 ) -> Model:
+    options: dict[str, Any] = {
+        "threads": threads,
+        "allow_native": allow_native,
+        "strict": strict,
+        "max_memory": max_memory,
+    }
     provenance = None
     if isinstance(source, str | os.PathLike):
-        libraries = list(map(os.path.abspath, kernels))
-        provenance = Provenance.of(
-            source, threads=threads, kernels=libraries, allow_native=allow_native, strict=strict
-        )
+        provenance = Provenance.of(source, kernels=list(map(os.path.abspath, kernels)), **options)
     file = None if is_pytorch_file(source) else read_program(source)
     if provenance and file:
         provenance = replace(provenance, digest=file.digest)
     if provenance and pickled:
         pickled.require_same_file(provenance)  # before any of its code can run
     if file is None:
-        model = _load_mobile_file(source, thread_count(threads), strict)
+        budget = budget_for(max_memory, is_trusted=bool(allow_native))
+        model = _load_mobile_file(source, thread_count(threads), strict, budget)
     else:
-        start = partial(
-            instantiate, threads=threads, kernels=kernels, allow_native=allow_native, strict=strict
-        )
-        model = reading(file.mapping, start, file)
+        model = reading(file.mapping, partial(instantiate, kernels=kernels, **options), file)
     model.provenance = provenance
     return model
 
@@ -102,14 +110,16 @@ def read_verified(source: Source) -> ProgramFile:
     return program
 
 
-def _load_mobile_file(source: Source, threads: int, strict: bool) -> Model:
+def _load_mobile_file(source: Source, threads: int, strict: bool, budget: Budget | None) -> Model:
     from rushlight.mobile.engine import ScriptEngine, pack_layers
     from rushlight.mobile.reader import read_mobile_file
 
-    file = read_mobile_file(source)
-    if reason := pack_layers(file.layers, threads):
+    file = metered(budget, read_mobile_file, source)
+    if reason := metered(budget, pack_layers, file.layers, threads):
         fall_back(file.program, "xnnpack backend here", reason, strict, depth=5)
-    return Model(ScriptEngine(file))
+    engine = metered(budget, ScriptEngine, file)
+    engine.budget = budget
+    return Model(engine)
 
 
 def _paths(kernels: Kernels | None) -> list[str]:

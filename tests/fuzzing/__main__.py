@@ -1,31 +1,17 @@
-"""Fuzzes a reader: python -m tests.fuzzing rush|ptl [SECONDS]. It needs `pip install atheris`.
+"""python -m tests.fuzzing rush|ptl|steps [SECONDS] [FIRST]
 
-A failing input is saved in build/found. Mend the reader, and give that fault a test by its name.
+A reader needs `pip install atheris`, and steps need GCC. FIRST is the number of the first mutant of
+a step function. Mend what is found, and give that fault a test by its name.
 """
 
-import resource
 import sys
-import tempfile
-from functools import partial
-from pathlib import Path
 
-import atheris
+kind, seconds, first = (*sys.argv[1:], *("steps", "600", "0")[len(sys.argv) - 1 :])
+if kind == "steps":
+    from tests.fuzzing import sanitized
 
-MEMORY_BYTES = 4 << 30
+    sanitized.start(seconds, first)
+else:
+    from tests.fuzzing import guided
 
-with atheris.instrument_imports(include=["rushlight"]):
-    import rushlight.mobile.engine
-    import rushlight.runtime.backends.xnnpack.backend  # noqa: F401
-    from tests.fuzzing.readers import READERS, read
-    from tests.needs import ROOT
-
-kind, seconds = [*sys.argv[1:], "600"][:2]
-resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_BYTES, MEMORY_BYTES))
-with tempfile.TemporaryDirectory() as corpus:
-    for number, seed in enumerate(READERS[kind][0]()):
-        Path(corpus, str(number)).write_bytes(seed)
-    found = ROOT / "build/found"
-    found.mkdir(parents=True, exist_ok=True)
-    options = f"-max_total_time={seconds}", "-timeout=20", f"-artifact_prefix={found}/{kind}-"
-    atheris.Setup([sys.argv[0], corpus, *options], partial(read, kind))
-    atheris.Fuzz()
+    guided.start(kind, seconds)

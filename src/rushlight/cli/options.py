@@ -1,7 +1,9 @@
 """Arguments that several commands share."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import wraps
 from inspect import Parameter, Signature, signature
 from pathlib import Path
@@ -28,6 +30,16 @@ MethodName = Annotated[
 ]
 
 
+def _byte_count(text: str) -> int:
+    match = re.fullmatch(r"(\d{1,20}(?:\.\d{1,20})?) ?(?:([KMGT])(?:i?B)?|B?)", text, re.IGNORECASE)
+    count = (
+        int(Fraction(match[1]) * 1024 ** " KMGT".index((match[2] or " ").upper())) if match else 0
+    )
+    if count < 1:
+        raise typer.BadParameter(f"{text!r} is not a size, such as 500000000, 512M or 1.5G")
+    return count
+
+
 @dataclass(frozen=True)
 class Opening:
     """A file, and the options of each command that runs one."""
@@ -49,6 +61,15 @@ class Opening:
     no_native: Annotated[
         bool, typer.Option("--no-native", help="Run none of the file's machine code or shaders.")
     ] = False
+    max_memory: Annotated[
+        int | None,
+        typer.Option(
+            parser=_byte_count,
+            metavar="BYTES",
+            help="The most memory that the model may take, such as 512M or 8G. By default, 4G "
+            "for a file that is not trusted.",
+        ),
+    ] = None
 
     def __post_init__(self) -> None:
         if self.allow_native and self.no_native:
@@ -61,6 +82,7 @@ class Opening:
             kernels=self.kernels,
             allow_native=False if self.no_native else self.allow_native or None,
             strict=self.strict,
+            max_memory=self.max_memory,
         )
 
 

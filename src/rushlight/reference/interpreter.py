@@ -9,11 +9,12 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from rushlight.errors import ExecutionError, FileError
+from rushlight.errors import CancelledError, ExecutionError, FileError
 from rushlight.format.bytecode import IMPLICIT_CALLS, implicit_operator, interpreted_functions
 from rushlight.format.dtypes import Array
 from rushlight.format.opcodes import Opcode
 from rushlight.format.program import Function, Operator, ProgramFile, WeightRef
+from rushlight.reference.cancellation import of_this_call
 
 REFERENCE = "reference"
 
@@ -173,8 +174,11 @@ class Interpreter:
         function, instructions, operators, implementations = bytecode
         if registers is None:
             registers = [None] * (function.register_count + 1)
+        cancellation = of_this_call.get()
         try:
             while True:
+                if cancellation.is_requested:
+                    cancellation.check()
                 opcode, x, n = instructions[position]
                 if opcode == _MOVE:
                     stack.append(registers[x])
@@ -224,6 +228,8 @@ class Interpreter:
                 else:
                     self.execute(Frame(bytecode, position, stack, registers, calls))
                 position += 1
+        except CancelledError:
+            raise
         except Exception as error:
             if opcode in _NESTING and isinstance(error, ExecutionError):
                 raise

@@ -9,8 +9,10 @@ import numpy as np
 from rushlight.format.dtypes import Array
 from rushlight.format.mapping import reading
 from rushlight.format.program import Method, ProgramFile
+from rushlight.reference import cancellation
 from rushlight.reference.interpreter import Calls, Stack
 from rushlight.runtime.arguments import ArgumentBinder, Named, Positional
+from rushlight.runtime.budget import Budget
 from rushlight.runtime.custom_ops import require_custom_ops
 from rushlight.runtime.device_array import DeviceArray
 from rushlight.runtime.dispatcher import Dispatcher
@@ -26,6 +28,8 @@ class Engine(ABC):
     methods: tuple[str, ...]
     backends: set[str]
     """Those to which some part was bound at load."""
+    budget: Budget | None = None
+    """Its clones share it."""
     revision = 0
     shortcut: Direct | None = None
     """For the default method."""
@@ -89,10 +93,11 @@ class _Runner:
 
 
 class CompiledEngine(Engine):
-    def __init__(self, interpreter: Dispatcher) -> None:
+    def __init__(self, interpreter: Dispatcher, budget: Budget | None) -> None:
         self.program = program = interpreter.program
+        self.budget = budget
         self._runners = {method.name: _Runner(interpreter, method) for method in program.methods}
-        self._state = State(program)
+        self._state = State(program, budget)
         self.methods = tuple(self._runners)
         self.backends = {handle.backend for handle, _ in interpreter.regions.values()}
         if runner := self._runners.get(self.default_method):
@@ -107,6 +112,7 @@ class CompiledEngine(Engine):
         if not state.arrays:
             return runner.run(args, kwargs, state.arrays, calls)
         with state.lock:
+            cancellation.of_this_call.get().check()  # it may have waited its turn
             self.revision += 1
             state.require_whole()
             arrays = [state.arrays[index] for index in runner.method.states]
@@ -122,7 +128,7 @@ class CompiledEngine(Engine):
     def clone(self) -> "CompiledEngine":
         twin = copy.copy(self)
         with self._state.lock:
-            twin._state = State(self.program, self._state.arrays)
+            twin._state = State(self.program, self.budget, self._state.arrays)
         return twin
 
     def read_state(self) -> dict[str, Array]:
@@ -134,4 +140,5 @@ class CompiledEngine(Engine):
             return list(map(np.array, self._state.arrays)) if self.revision else None
 
     def adopt_state(self, arrays: list[Array]) -> None:
-        self._state, self.revision = State(self.program, arrays), self.revision + 1
+        del self._state  # so that the two never count together
+        self._state, self.revision = State(self.program, self.budget, arrays), self.revision + 1

@@ -17,13 +17,14 @@ from rushlight.reference.interpreter import REFERENCE
 from rushlight.runtime import cpu
 from rushlight.runtime.backends import vulkan
 from rushlight.runtime.backends.base import Backend, Callee, Trust, Unavailable
+from rushlight.runtime.budget import budget_for
 from rushlight.runtime.device_array import DeviceArray
 from rushlight.runtime.dispatcher import Binding, Dispatcher
 from rushlight.runtime.engine import CompiledEngine
+from rushlight.runtime.metering import metered
 from rushlight.runtime.model import Model
 from rushlight.runtime.trust import FORBIDDEN, OWN, decide
 
-MAX_MEMORY = 4 << 30
 _NO_PROGRAM = ProgramFile("", "", (), ())
 
 
@@ -34,7 +35,6 @@ class Request(NamedTuple):
     kernels: Sequence[str] = ()
     threads: int = 1
     trust: Trust = OWN
-    max_memory: int = MAX_MEMORY
 
 
 class Tier(NamedTuple):
@@ -58,7 +58,7 @@ def _native(request: Request) -> Backend:
 def _portable(request: Request) -> Backend:
     from rushlight.runtime.backends.portable import PortableBackend
 
-    return PortableBackend(request.program, request.threads, request.max_memory)
+    return PortableBackend(request.program, request.threads)
 
 
 def _xnnpack(request: Request) -> Backend:
@@ -103,6 +103,7 @@ def instantiate(
     kernels: Sequence[str] = (),
     allow_native: bool | None = None,
     strict: bool = False,
+    max_memory: int | None = None,
     excuses: Callable[[str, str], bool] | None = None,
 ) -> Model:
     """As load(), for a program that is already in memory.
@@ -110,10 +111,12 @@ def instantiate(
     `excuses` is told each backend that falls back and why, and says whether it may do so quietly.
     """
     trust, count = decide(program, allow_native), thread_count(threads)
+    # Refusing one's own file's code is no reason to doubt its appetite.
+    budget = budget_for(max_memory, trust.is_granted or decide(program, None).is_granted)
     verify(program)
     program = up_to_date(program)
     binder = _Binder(Request(program, kernels, count, trust))
-    interpreter = Dispatcher(program, binder.bind_all(), binder.bind_steps)
+    interpreter = Dispatcher(program, metered(budget, binder.bind_all), binder.bind_steps)
     for backend, tier, reason in binder.fallbacks:
         is_chosen = reason.startswith(FORBIDDEN.reason) and (tier == PORTABLE or not strict)
         if is_chosen or (excuses and excuses(backend, reason)):
@@ -121,7 +124,7 @@ def instantiate(
         is_partial = any(handle.backend == backend for handle, _ in interpreter.regions.values())
         where = "for some regions here" if is_partial else "here"
         fall_back(program, f"{backend} backend {where}", reason, strict, depth=6, tier=tier)
-    return Model(CompiledEngine(interpreter))
+    return Model(CompiledEngine(interpreter, budget))
 
 
 def fall_back(

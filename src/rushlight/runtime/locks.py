@@ -19,11 +19,15 @@ class ForkSafeLock:
         self._lock = threading.Lock()
         _live_locks.add(self)
 
-    def __enter__(self) -> None:
-        self._lock.acquire()
+    # `with` calls the lock's own methods. A Ctrl-C could land inside ours, and leave it held.
 
-    def __exit__(self, *_: object) -> None:
-        self._lock.release()
+    @property
+    def __enter__(self) -> Callable[[], object]:
+        return self._lock.__enter__
+
+    @property
+    def __exit__(self) -> Callable[..., None]:
+        return self._lock.__exit__
 
 
 _live_locks: weakref.WeakSet[ForkSafeLock] = weakref.WeakSet()

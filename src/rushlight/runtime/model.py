@@ -8,9 +8,11 @@ from typing import Any, Self
 from rushlight.errors import InputError, StateError
 from rushlight.format.dtypes import Array
 from rushlight.format.program import EXTRA_FILES, ProgramFile
+from rushlight.reference.cancellation import Cancellation, of_this_call
 from rushlight.reference.interpreter import Calls
 from rushlight.runtime.arguments import Named, Positional
 from rushlight.runtime.engine import Engine
+from rushlight.runtime.metering import metered
 from rushlight.runtime.pickling import Provenance
 
 
@@ -25,6 +27,7 @@ class Model:
         self._name = engine.program.name
         self._methods = engine.methods
         self._default = engine.default_method
+        self._cancellation = Cancellation()
         self.provenance: Provenance | None = None
         """Internal: the path and options that it was loaded with."""
         self.region_calls: Calls = Counter()
@@ -55,7 +58,7 @@ class Model:
         """Runs `forward`, or the only method."""
         engine = self._engine  # which keeps the shortcut's code loaded
         if engine and not kwargs and (shortcut := engine.shortcut):
-            result = shortcut(args)
+            result = shortcut(args, self._cancellation)
             if result is not None:
                 self.region_calls[engine.shortcut_backend] += 1
                 return result
@@ -69,6 +72,11 @@ class Model:
                 f"not a value of type {type(method).__name__}."
             )
         return self._run(method, args, kwargs)
+
+    def cancel(self) -> None:
+        """Makes the calls in flight raise CancelledError. Later calls, and clones', go on."""
+        current, self._cancellation = self._cancellation, Cancellation()
+        current.is_requested = True
 
     def reset(self) -> None:
         """Gives the state its first values again."""
@@ -145,7 +153,11 @@ class Model:
                 f"The model has no method {name!r}. "
                 f"Call run(name, ...) with one of {list(self._methods)}."
             )
-        return engine.run(name, args, kwargs, self.region_calls)
+        outer = of_this_call.set(self._cancellation)
+        try:
+            return metered(engine.budget, engine.run, name, args, kwargs, self.region_calls)
+        finally:
+            of_this_call.reset(outer)
 
 
 def _unpickle(provenance: Provenance, state: list[Array] | None) -> Model:

@@ -4,16 +4,17 @@ from collections.abc import Callable, Sequence
 from typing import Protocol, TypeAlias, runtime_checkable
 
 from rushlight.format.program import Method, TreeKind
+from rushlight.reference.cancellation import Cancellation
 from rushlight.reference.interpreter import Stack
 from rushlight.runtime.dispatcher import Dispatcher
 
-Direct: TypeAlias = Callable[[Sequence[object]], object]
+Direct: TypeAlias = Callable[[Sequence[object], Cancellation], object]
 """Gives None, and does nothing, unless the arguments are exactly what the kernel takes."""
 
 
 @runtime_checkable
 class HasDirectCall(Protocol):
-    def direct(self) -> Callable[[Sequence[object]], Stack | None] | None: ...
+    def direct(self) -> Callable[[Sequence[object], Cancellation], Stack | None] | None: ...
 
 
 def prepare_shortcut(interpreter: Dispatcher, method: Method) -> Direct | None:
@@ -36,7 +37,7 @@ def prepare_shortcut(interpreter: Dispatcher, method: Method) -> Direct | None:
     if not (are_flat and isinstance(region, HasDirectCall) and (direct := region.direct())):
         return None
     if is_single:
-        return lambda arguments: (results := direct(arguments)) and results[0]
+        return lambda given, cancellation: (results := direct(given, cancellation)) and results[0]
     if result.kind is TreeKind.TUPLE:
-        return lambda arguments: (results := direct(arguments)) and tuple(results)
+        return lambda given, cancellation: (results := direct(given, cancellation)) and (*results,)
     return None

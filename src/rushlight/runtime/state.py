@@ -1,5 +1,7 @@
 """The tensors that persist between a model's calls."""
 
+import math
+
 import numpy as np
 
 from rushlight.errors import ExecutionError, StateError
@@ -7,6 +9,7 @@ from rushlight.format.dtypes import Array
 from rushlight.format.program import ProgramFile, StateSpec
 from rushlight.reference.interpreter import Stack
 from rushlight.runtime import buffers
+from rushlight.runtime.budget import Budget, Claim
 from rushlight.runtime.device_array import DeviceArray
 from rushlight.runtime.locks import ForkSafeLock
 
@@ -14,7 +17,11 @@ from rushlight.runtime.locks import ForkSafeLock
 class State:
     """One model's state: the first values, or a copy of `source`. Hold `lock` to use it."""
 
-    def __init__(self, program: ProgramFile, source: Stack | None = None) -> None:
+    def __init__(
+        self, program: ProgramFile, budget: Budget | None, source: Stack | None = None
+    ) -> None:
+        sizes = (math.prod(spec.shape) * spec.dtype.itemsize for spec in program.states)
+        self._claim = Claim(budget, sum(sizes))
         self._program = program
         self._flag = program.write_flag
         self.arrays = self._make_arrays(source)

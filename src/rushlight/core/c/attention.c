@@ -16,7 +16,7 @@ static void run_attention(rl_worker *worker, const void *shared, int64_t first, 
   rl_attention own = job->attention;
   own.job.worker = worker, own.job.scratch = worker->scratch;
   if (own.job.is_staged) begin_routine(worker, job->scoring);
-  for (int64_t unit = first; unit < stop && goes_on(worker, RL_AREA); unit++) {
+  for (int64_t unit = first; unit < stop && goes_on(worker, RL_AREA + own.keys); unit++) {
     int64_t offsets[ATTENTION_OPERANDS];
     for (int32_t n = 0; n < ATTENTION_OPERANDS; n++) offsets[n] = a->starts.items[n].integer;
     add_batch_offsets(a->batches, ATTENTION_OPERANDS, worker->outer[0] = unit / units, offsets);
@@ -34,7 +34,7 @@ static int bind_scoring(const rl_attend_arguments *a, rl_bound *bound) {
   return last->dtype == RL_FLOAT32 && last->opcode != RL_STORE;
 }
 
-static int32_t step_attend(rl_call *call, const void *given, rl_value *result) {
+static int32_t step_attend(rl_call *call, const void *given) {
   const rl_attend_arguments *const a = given;
   const int64_t queries = a->queries.integer, keys = a->keys.integer;
   const int64_t depth = a->depth.integer, features = a->features.integer;

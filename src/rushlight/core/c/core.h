@@ -26,7 +26,7 @@ typedef struct rl_value {
 } rl_value;
 
 /* Its arguments are of the kinds that the table gives. It returns RL_OK, or fails the call. */
-typedef int32_t rl_step(rl_call *call, const void *arguments, rl_value *result);
+typedef int32_t rl_step(rl_call *call, const void *arguments);
 
 /* Functions */
 
@@ -50,7 +50,8 @@ struct rl_steps {
   rl_buffer *weights;
   int64_t value_count, stack_depth, block_count;
   int64_t longest_routine, routine_bytes;
-  void *allocations; /* a chain of all the memory above */
+  struct allocation *allocations; /* a chain of all the memory above */
+  int64_t bytes;                  /* of that memory */
 };
 
 /* Memory that holds addresses is kept apart from any that a step could read. */
@@ -63,9 +64,13 @@ struct rl_call {
   rl_worker *workers;
   rl_value *values, *stack;
   rl_buffer *blocks;
-  int64_t threads, bytes_in_use, next_look;
-  int64_t flops, traffic; /* of the current step, for an observer */
+  int64_t threads, next_look;
+  const rl_order *order;  /* the current step */
+  rl_value result;        /* its result, if it has one */
+  int64_t flops, traffic; /* its work, for an observer */
+  const char *method;     /* null, or how it chose to do that */
   _Atomic int32_t status; /* the first failure, on any thread */
+  int32_t is_placed;      /* whether that failure's details say where it was */
 };
 
 /* Routines */
@@ -165,6 +170,7 @@ struct rl_worker {
 typedef struct rl_job {
   int64_t units, scratch_bytes, plan[14];
   int64_t threads;
+  int64_t is_long; /* whether a unit is so much work that it must ask rl_goes_on as it goes */
   rl_worker *worker;
   char *scratch;
   /* The plain epilogue. For any other, results are staged, and handed to rl_finish. */
@@ -227,6 +233,8 @@ struct rl_level {
 };
 
 /* What built-in kernels call. */
+
+int rl_goes_on(const rl_job *job);
 
 void rl_finish(const rl_job *job, rl_area area, float *staged, int64_t step);
 

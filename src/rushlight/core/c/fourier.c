@@ -14,7 +14,7 @@ static void run_fourier(rl_worker *worker, const void *shared, int64_t first, in
     job->kernel->run(plan, first, group);
 }
 
-static int32_t step_fourier(rl_call *call, const void *given, rl_value *result) {
+static int32_t step_fourier(rl_call *call, const void *given) {
   const rl_fourier_arguments *const a = given;
   const int64_t outer = a->outer.integer, length = a->length.integer, inner = a->inner.integer;
   const int64_t rows = times(outer, inner), dtype = a->dtype.integer;

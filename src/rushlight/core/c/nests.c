@@ -79,18 +79,18 @@ static int32_t run_loops(rl_call *call, const rl_value *routine, rl_value extent
   return share(call, run_nest, &job, units, work);
 }
 
-static int32_t step_nest(rl_call *call, const void *given, rl_value *result) {
+static int32_t step_nest(rl_call *call, const void *given) {
   const rl_nest_arguments *const a = given;
   return run_loops(call, given, a->extents, RL_STORE, a->independent.integer, 0);
 }
 
 /* On one thread, so that the failure that it reports is the first. */
-static int32_t step_check(rl_call *call, const void *given, rl_value *result) {
+static int32_t step_check(rl_call *call, const void *given) {
   const rl_check_arguments *const a = given;
   return run_loops(call, given, a->extents, RL_REQUIRE, 0, a->message.count + 1);
 }
 
-static int32_t step_evaluate(rl_call *call, const void *given, rl_value *result) {
+static int32_t step_evaluate(rl_call *call, const void *given) {
   rl_worker *const worker = call->workers;
   rl_bound bound;
   if (!bind_routine(given, 0, 0, &bound)) return fail(call, RL_MALFORMED);
@@ -98,6 +98,6 @@ static int32_t step_evaluate(rl_call *call, const void *given, rl_value *result)
   if (last->dtype != RL_INT64 || last->opcode == RL_STORE) return fail(call, RL_MALFORMED);
   begin_routine(worker, bound);
   if (!run_area(worker, worker->area, 1)) return call->status;
-  *result = (rl_value){.kind = RL_INTEGER, .integer = integer_at(worker, bound.routine->count - 1)};
+  call->result = (rl_value){.kind = RL_INTEGER, .integer = integer_at(worker, bound.routine->count - 1)};
   return RL_OK;
 }

@@ -37,8 +37,7 @@ static int32_t launch(rl_call *call, product_job *job, const rl_built_in *kernel
   product->job.threads = call->threads;
   (job->kernel = kernel)->plan(product);
   job->unit_work = saturated(work / (double)product->job.units) + 1;
-  /* A unit cannot be interrupted. */
-  if (job->unit_work > (int64_t)1 << 38) return fail(call, RL_MALFORMED);
+  product->job.is_long = job->unit_work > 16 * FUEL;
   if (give_scratch(call, product->job.scratch_bytes)) return call->status;
   call->flops = saturated(2 * results * (double)terms * (double)job->batch_count);
   call->traffic = saturated((results * 4 + (double)(product->columns * terms * job->right_size)) * (double)job->batch_count);
@@ -64,6 +63,7 @@ static int read_product(const rl_product_arguments *a, int64_t left_size, int64_
   if (job->batch_count < 0 || !right_size || !is_between(product->depth, 0, MOST_COUNT) ||
       !read_axes(a->axes, product, &ranges[0]) || !bind_epilogue(a, &job->epilogue))
     return 0;
+  if (!product->depth) product->taps = 1; /* no weights would bound the time spent on them */
   extend(&ranges[0], product->depth * 4 / left_size, 1);
   extend(&ranges[1], in_whole_panels(product->columns, product->taps * product->depth), 1);
   if (times(product->rows, in_whole_panels(product->columns, product->taps * rl_max(product->depth, 1))) < 0 ||
@@ -127,7 +127,7 @@ static int is_sparse(const product_job *job, int64_t cost) {
   return limit >= RL_LEAST_DENSITY && sample_density(product) < limit;
 }
 
-static int32_t step_product(rl_call *call, const void *given, rl_value *result) {
+static int32_t step_product(rl_call *call, const void *given) {
   const rl_product_arguments *const a = given;
   const rl_float_kernels *const kernels = call->level->floats;
   const int is_half = a->dtype.integer == RL_FLOAT16;
@@ -144,7 +144,7 @@ static int32_t step_product(rl_call *call, const void *given, rl_value *result) 
   return launch(call, &job, &kernels->product[is_half], terms);
 }
 
-static int32_t step_byte_product(rl_call *call, const void *given, rl_value *result) {
+static int32_t step_byte_product(rl_call *call, const void *given) {
   const rl_byte_product_arguments *const a = given;
   product_job job;
   if (!read_product(given, 1, sizeof(int32_t), &job) || !is_between(a->zero_point.integer, 0, UINT8_MAX))
@@ -168,7 +168,7 @@ static void run_quantizing(rl_worker *worker, const void *shared, int64_t first,
                                           job->to + first * RL_BLOCK_WORDS);
 }
 
-static int32_t step_block_product(rl_call *call, const void *given, rl_value *result) {
+static int32_t step_block_product(rl_call *call, const void *given) {
   const rl_block_product_arguments *const a = given;
   const int64_t rows = a->rows.integer, depth = a->blocks.integer, bits = a->bits.integer;
   const int64_t blocks = times(rows, depth), scales = in_whole_panels(a->columns.integer, depth);
@@ -198,7 +198,7 @@ static const rl_built_in *choose_depthwise(const rl_call *call, const rl_axis *a
   return &call->level->floats->depthwise[kind];
 }
 
-static int32_t step_depthwise(rl_call *call, const void *given, rl_value *result) {
+static int32_t step_depthwise(rl_call *call, const void *given) {
   const rl_depthwise_arguments *const a = given;
   const int32_t size = size_of_weights(a->dtype);
   span range = span_from(a->start.integer);

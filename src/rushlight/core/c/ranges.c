@@ -7,24 +7,27 @@ static int calculate(int32_t operation, int64_t a, int64_t b, int64_t *result) {
     case RL_SIZE_MUL: return !__builtin_mul_overflow(a, b, result);
     case RL_SIZE_MIN: *result = rl_min(a, b); return 1;
     case RL_SIZE_MAX: *result = rl_max(a, b); return 1;
+    /* An empty tensor can make the divisor zero, and then the result is unused. */
+    case RL_SIZE_REMAINDER: *result = rl_modulo(a, b); return 1;
+    default: *result = rl_floor_divide(a, b); return a != INT64_MIN || b != -1;
   }
-  if (a == INT64_MIN && b == -1) return 0;
-  /* An empty tensor can make the divisor zero, and then the result is unused. */
-  *result = rl_floor_divide(a, b);
-  if (operation == RL_SIZE_REMAINDER) *result = b ? a - *result * b : 0;
-  return 1;
 }
 
 /* A product of sizes. It is -1, and stays so, if one is negative or the whole is too large. */
 static int64_t times(int64_t a, int64_t b) {
   int64_t product;
-  return a < 0 || b < 0 || __builtin_mul_overflow(a, b, &product) || product > RL_MOST_BYTES
-             ? -1
-             : product;
+  if (a < 0 || b < 0 || __builtin_mul_overflow(a, b, &product)) return -1;
+  return product <= RL_MOST_BYTES ? product : -1;
 }
 
 static int is_between(int64_t number, int64_t low, int64_t high) {
   return low <= number && number <= high;
+}
+
+static int is_below(int64_t index, int64_t count) { return 0 <= index && index < count; }
+
+static int64_t count_tensors(const rl_signature *signature) {
+  return (int64_t)signature->input_count + signature->output_count;
 }
 
 /* The first and last element that some nested loops touch. */
@@ -36,7 +39,8 @@ typedef struct span {
 static span span_from(int64_t start) { return (span){.first = start, .last = start}; }
 
 static void extend(span *range, int64_t count, int64_t step) {
-  int64_t reach = 0, *const end = step < 0 ? &range->first : &range->last;
+  int64_t *const end = step < 0 ? &range->first : &range->last;
+  int64_t reach;
   range->is_empty |= count == 0;
   range->overflows |= count < 0 || !is_between(step, -RL_MOST_BYTES, RL_MOST_BYTES) ||
                       __builtin_mul_overflow(rl_max(count, 1) - 1, step, &reach) ||
@@ -63,7 +67,8 @@ static int holds(const rl_buffer *buffer, int64_t count, int64_t size) {
 
 /* A list of batches has, for each of its axes, a count and then a step for each operand. */
 static int64_t count_batches(rl_value batches, int32_t operands, span *ranges) {
-  int64_t count = batches.count % (1 + operands) || batches.count > RL_MOST_LOOPS ? -1 : 1;
+  if (batches.count % (1 + operands) || batches.count > RL_MOST_LOOPS) return -1;
+  int64_t count = 1;
   for (int32_t at = 0; count >= 0 && at < batches.count; at += 1 + operands) {
     const rl_value *const axis = batches.items + at;
     count = times(count, axis[0].integer);

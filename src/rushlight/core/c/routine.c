@@ -3,7 +3,7 @@
  * A value has only the elements that it needs: one, one for each row or column, or all of them.
  * Those that return an int give 0 once the call has failed. */
 
-enum { BOTH = RL_BY_ROW | RL_BY_COLUMN, LINE_WORK = 64 };
+enum { BOTH = RL_BY_ROW | RL_BY_COLUMN, LINE_WORK = 64, MANY_LINES = 256 };
 
 static void set_area(rl_worker *worker, rl_area area) {
   worker->area = area;
@@ -190,6 +190,7 @@ static int run_lines(rl_worker *worker, int32_t first, int32_t stop) {
     const rl_line *const line = &routine->lines[at];
     const uint16_t *const fields = (const uint16_t *)((const char *)line + offsetof(rl_line, fields));
     rl_view *const result = &worker->views[at];
+    if (at >= routine->steady + MANY_LINES && !goes_on(worker, RL_AREA)) return 0;
     if (line->opcode >= RL_FIRST_OPERATION) {
       if (!line->varies && line->dtype == RL_INT64 && (line->opcode == RL_ADD || line->opcode == RL_MUL)) {
         const int64_t a = integer_at(worker, fields[0]), b = integer_at(worker, fields[1]);

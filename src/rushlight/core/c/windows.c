@@ -24,7 +24,7 @@ static int read_axes(rl_value list, rl_product *product, span *range) {
     const rl_value *const v = list.items + (n - RL_MOST_AXES + given) * AXIS_FIELDS;
     *axis = (rl_axis){v[0].integer, v[1].integer, v[2].integer, v[3].integer,
                       v[4].integer, v[5].integer, v[6].integer};
-    if (axis->taps < 1 || !is_between(axis->stride, 1, MOST_COUNT) ||
+    if (axis->taps < 1 || axis->size > MOST_COUNT || !is_between(axis->stride, 1, MOST_COUNT) ||
         !is_between(axis->dilation, 1, MOST_COUNT) || !is_between(axis->padding, -MOST_COUNT, MOST_COUNT) ||
         times(axis->count, axis->stride) < 0 || times(axis->taps, axis->dilation) < 0)
       return 0;

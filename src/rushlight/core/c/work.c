@@ -1,74 +1,95 @@
 /* What every step draws on: the call's memory, its threads, and its means of stopping. */
 
 enum {
-  FUEL = 1 << 22,
-  LOOK_NANOSECONDS = 50000000, /* a host may have to wait for a lock of its own to answer */
+  FUEL = 1 << 22, /* the work between two looks at the clock */
+  STEP_WORK = FUEL / 64,
 };
 
-/* Only the first failure counts. */
+/* Only the first failure counts, and that is the one that it returns. */
 static int32_t fail_with(rl_call *call, int32_t status, int64_t first, int64_t second) {
-  int32_t expected = RL_OK;
-  if (!atomic_compare_exchange_strong(&call->status, &expected, status)) return expected;
-  call->context->details[0] = first, call->context->details[1] = second;
-  return status;
+  int32_t earlier = RL_OK;
+  if (!atomic_compare_exchange_strong(&call->status, &earlier, status)) return earlier;
+  return rl_fail(call->context, status, first, second);
 }
 
 static int32_t fail(rl_call *call, int32_t status) { return fail_with(call, status, 0, 0); }
 
 static void ask_host(void *waiting) {
   rl_call *const call = waiting;
-  const int64_t now = rl_nanoseconds();
-  if (!call->next_look) call->next_look = now + LOOK_NANOSECONDS;
-  if (now < call->next_look || !call->context->is_cancelled) return;
-  if (call->context->is_cancelled(call->context)) fail(call, RL_CANCELLED);
-  call->next_look = rl_nanoseconds() + LOOK_NANOSECONDS;
+  if (rl_is_cancelled(call->context, &call->next_look)) fail(call, RL_CANCELLED);
 }
 
 /* Every loop whose length a file chooses asks this, having done about so much work. */
 static int goes_on(rl_worker *worker, int64_t work) {
-  if (worker == worker->call->workers && (worker->fuel -= work) < 0) {
+  rl_call *const call = worker->call;
+  if (worker == call->workers && (worker->fuel -= work) < 0) {
     worker->fuel = FUEL;
-    ask_host(worker->call);
+    ask_host(call);
   }
-  return atomic_load_explicit(&worker->call->status, memory_order_relaxed) == RL_OK;
+  return atomic_load_explicit(&call->status, memory_order_relaxed) == RL_OK;
 }
 
-static int32_t count_memory(rl_call *call, int64_t more) {
-  call->bytes_in_use += more;
-  if (call->bytes_in_use <= call->context->memory_limit) return RL_OK;
-  return fail_with(call, RL_OVER_LIMIT, call->bytes_in_use, call->context->memory_limit);
-}
+int rl_goes_on(const rl_job *job) { return goes_on(job->worker, FUEL); }
 
-/* New memory is zeroed, so that a step can read only what these same steps have written. */
+/* All of a call's memory comes from here, so the host caps it by refusing. New memory is zeroed,
+ * so that a step can read only what these same steps have written. */
 static int32_t reserve(rl_call *call, int32_t number, int64_t bytes, rl_buffer *buffer) {
-  rl_block *const block = &call->context->blocks[number];
-  if (!is_between(bytes, 0, RL_MOST_BYTES)) return fail(call, RL_OUT_OF_MEMORY);
-  if (count_memory(call, bytes - buffer->bytes)) return call->status;
+  rl_context *const context = call->context;
+  rl_block *const block = &context->blocks[number];
   *buffer = (rl_buffer){0};
+  if (!is_between(bytes, 0, RL_MOST_BYTES)) return fail(call, RL_OUT_OF_MEMORY);
   if (bytes > block->capacity || !block->data) {
-    if (call->context->reserve(call->context, number, rl_max(bytes, 1)))
-      return fail(call, RL_OUT_OF_MEMORY);
+    if (context->reserve(context, number, rl_max(bytes, 1))) return fail(call, RL_OUT_OF_MEMORY);
     memset(block->data, 0, (size_t)block->capacity);
+    if (call->workers) call->workers->fuel -= block->capacity;
   }
   *buffer = (rl_buffer){block->data, bytes, 1};
   return RL_OK;
 }
 
-static int64_t aligned(int64_t bytes) { return (bytes + RL_ALIGNMENT - 1) & -(int64_t)RL_ALIGNMENT; }
+static int64_t aligned(int64_t bytes) {
+  return (bytes + RL_ALIGNMENT - 1) & -(int64_t)RL_ALIGNMENT;
+}
 
-/* Memory that lasts for one step, and that all its threads see. Null if the call has failed. */
+/* Under AddressSanitizer, it makes an access to the gap between two arrays of one block a fault. */
+#if defined(__SANITIZE_ADDRESS__)
+void __asan_poison_memory_region(const volatile void *start, size_t bytes);
+void __asan_unpoison_memory_region(const volatile void *start, size_t bytes);
+enum { GAP_BYTES = 2 * RL_ALIGNMENT };
+
+static void fence(const char *start, int64_t bytes, int64_t gap) {
+  __asan_unpoison_memory_region(start, (size_t)bytes);
+  __asan_poison_memory_region(start + bytes, (size_t)gap);
+}
+#else
+enum { GAP_BYTES = 0 };
+#define fence(start, bytes, gap) ((void)0)
+#endif
+
+/* The same, for a block of the call's own. Null if the call has failed. */
+static char *own_block(rl_call *call, int32_t number, int64_t bytes) {
+  rl_buffer *const buffer = &call->blocks[number];
+  if (reserve(call, number, bytes, buffer)) return NULL;
+  fence(buffer->data, bytes, call->context->blocks[number].capacity - bytes);
+  return buffer->data;
+}
+
+/* Memory that lasts for one step, which is about to fill it, and that all its threads see. */
 static char *shared_scratch(rl_call *call, int64_t bytes) {
-  rl_buffer *const block = &call->blocks[RL_SHARED_BLOCK];
-  return reserve(call, RL_SHARED_BLOCK, bytes, block) ? NULL : block->data;
+  char *const scratch = own_block(call, RL_SHARED_BLOCK, bytes);
+  return scratch && goes_on(call->workers, bytes) ? scratch : NULL;
 }
 
 /* Gives each worker this much `scratch`, and room to read a last whole group. */
 static int32_t give_scratch(rl_call *call, int64_t bytes) {
-  rl_buffer *const block = &call->blocks[RL_PRIVATE_BLOCK];
-  const int64_t each = times(bytes, 1) < 0 ? -1 : aligned(bytes) + 2 * RL_ALIGNMENT;
-  if (reserve(call, RL_PRIVATE_BLOCK, times(each, call->threads), block)) return call->status;
-  for (int64_t rank = 0; rank < call->threads; rank++)
-    call->workers[rank].scratch = block->data + rank * each;
+  if (!is_between(bytes, 0, RL_MOST_BYTES)) return fail(call, RL_OUT_OF_MEMORY);
+  const int64_t usable = aligned(bytes) + 2 * RL_ALIGNMENT, each = usable + GAP_BYTES;
+  char *const block = own_block(call, RL_PRIVATE_BLOCK, times(each, call->threads));
+  if (!block) return call->status;
+  for (int64_t rank = 0; rank < call->threads; rank++) {
+    call->workers[rank].scratch = block + rank * each;
+    fence(block + rank * each, usable, GAP_BYTES);
+  }
   return RL_OK;
 }
 
@@ -77,9 +98,9 @@ typedef void task_function(rl_worker *worker, const void *job, int64_t first, in
 static void run_task(const void *own, int64_t task) {
   rl_worker *const worker = (rl_worker *)own;
   const rl_worker *const lead = worker->call->workers;
-  if (goes_on(worker, 0))
-    lead->task(worker, lead->job, task * lead->units / lead->tasks,
-               (task + 1) * lead->units / lead->tasks);
+  const int64_t first = task * lead->units / lead->tasks;
+  const int64_t stop = (task + 1) * lead->units / lead->tasks;
+  if (goes_on(worker, 0)) lead->task(worker, lead->job, first, stop);
 }
 
 /* Shares the units among as many tasks as the work repays. No result depends on how. */
@@ -92,7 +113,9 @@ static int32_t share(rl_call *call, task_function *task, const void *job, int64_
     if (units) task(lead, job, 0, units);
     return call->status;
   }
-  lead->task = task, lead->job = job, lead->units = units;
+  lead->task = task;
+  lead->job = job;
+  lead->units = units;
   lead->tasks = rl_min(units, repaid < RL_MOST_TASKS ? (int64_t)repaid : RL_MOST_TASKS);
   rl_pool_share(call->context->pool, run_task, call->workers, sizeof(rl_worker), lead->tasks,
                 ask_host, call);

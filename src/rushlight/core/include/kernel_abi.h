@@ -7,9 +7,8 @@ enum { RL_ABI_VERSION = 1 };
 /* A kernel's result. A positive code k stands for entry k - 1 of its handle's failures. */
 enum { RL_OK = 0, RL_WRONG_ABI = -1, RL_OUT_OF_MEMORY = -2, RL_CANCELLED = -3 };
 
-/* Steps may also fail in these ways. The details are the bytes needed and the limit for the first,
- * and a function and a position in it for the others. */
-enum { RL_OVER_LIMIT = -4, RL_MALFORMED = -5, RL_OUT_OF_RANGE = -6 };
+/* Steps may also fail in these ways. The details are a function, and a position in it. */
+enum { RL_MALFORMED = -4, RL_OUT_OF_RANGE = -5 };
 
 /* An object's result when it leaves these inputs to its fallback. */
 enum { RL_DECLINED = -0x7fffffff };
@@ -51,14 +50,14 @@ struct rl_context {
   void **outputs;
   int64_t *sizes;   /* the signature's symbols, then room for those that are discovered */
   rl_block *blocks; /* as many as the memory plan names; the first is the arena */
-  /* Called when a block is too small. Its contents need not survive. Returns RL_OK on success. */
+  /* Called when a block is too small. Its contents need not survive. Returns RL_OK on success.
+   * A call takes no other memory, so a host caps it by refusing. */
   int32_t (*reserve)(rl_context *context, int32_t block, int64_t bytes);
   const rl_external *externals; /* the handle's objects */
   uint64_t seed;      /* random operators read and advance it */
   int64_t details[2]; /* on failure, the numbers for the message */
   void *host;         /* for the host's own use */
   rl_observer observe; /* null unless the call is being profiled */
-  int64_t memory_limit; /* the most bytes that steps may take for their blocks and outputs */
   /* Null, or asked now and then on the calling thread whether to stop. */
   int32_t (*is_cancelled)(rl_context *context);
 };

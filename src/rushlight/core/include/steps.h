@@ -70,6 +70,9 @@ void rl_steps_free(rl_steps *steps);
 /* How many blocks a context needs. It must then serve no other steps. */
 int32_t rl_steps_block_count(const rl_steps *steps);
 
+/* The memory that they hold, apart from the tables and from any context. */
+int64_t rl_steps_bytes(const rl_steps *steps);
+
 /* As a kernel's `run`, but its pool comes from below, and a positive k stands for term k - 1. */
 int32_t rl_steps_run(const rl_steps *steps, rl_context *context);
 

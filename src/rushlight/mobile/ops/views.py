@@ -154,12 +154,13 @@ def storage_offset(x: Array) -> int:
 @operator("as_strided")
 def as_strided(x: Array, size: Ints, stride: Ints, offset: int | None = None) -> Array:
     """The strides and the offset count elements in the storage."""
-    low, high = array_utils.byte_bounds(storage_of(x))
+    _, high = array_utils.byte_bounds(storage_of(x))
     if min(x.strides, default=0) < 0:
         raise ExecutionError("as_strided cannot take a tensor that runs backwards in memory")
     own = storage_offset(x)
     to_start = stride_tricks.as_strided(x, (2,), (-own * x.itemsize,))[1:]
-    storage = stride_tricks.as_strided(to_start, ((high - low) // x.itemsize,), (x.itemsize,))
+    count = (high - to_start.ctypes.data) // x.itemsize
+    storage = stride_tricks.as_strided(to_start, (count,), (x.itemsize,))
     return shapes.as_strided(storage, size, stride, own if offset is None else offset)
 
 

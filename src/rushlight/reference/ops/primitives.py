@@ -5,8 +5,16 @@ from rushlight.format.dtypes import Array
 from rushlight.reference.ops.operands import Number
 from rushlight.reference.ops.registry import primitive
 
-primitive("add.int")(lambda a, b: a + b)
-primitive("mul.int")(lambda a, b: a * b)
+
+def _bounded(number: int) -> int:
+    """Python's own integers and lists would grow until they took all memory."""
+    if not abs(number) < 1 << 128:
+        raise ExecutionError("an integer is too large")
+    return number
+
+
+primitive("add.int")(lambda a, b: _bounded(+a + b))
+primitive("mul.int")(lambda a, b: _bounded(+a * +b))
 primitive("prim::min.int")(lambda a, b: min(a, b))
 primitive("prim::max.int")(lambda a, b: max(a, b))
 

@@ -6,6 +6,7 @@ from functools import reduce
 
 import numpy as np
 
+from rushlight.errors import ExecutionError
 from rushlight.format.dtypes import BOOL, DTYPE_OF_CODE, FLOAT16, FLOAT32, INT64, DType
 
 _CATEGORY = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
@@ -23,7 +24,11 @@ class Priority(IntEnum):
 def as_dtype(dtype: int | DType | None, default: DType = FLOAT32) -> DType:
     if dtype is None:
         return default
-    return DTYPE_OF_CODE[dtype] if isinstance(dtype, int) else dtype
+    if isinstance(dtype, int):
+        return DTYPE_OF_CODE[dtype]
+    if np.dtype(dtype).kind not in _CATEGORY:  # NumPy would also make arrays of text or objects
+        raise ExecutionError(f"{dtype!r} is not a tensor's dtype")
+    return dtype
 
 
 def promote(a: DType, b: DType) -> DType:

@@ -68,7 +68,8 @@ def unfold(x: Array, dim: int, size: int, step: int) -> Array:
 @operator("as_strided")
 def as_strided(x: Array, size: Ints, stride: Ints, offset: int | None = None) -> Array:
     """The strides and the offset count elements in the operand's row-major order."""
-    first = offset or 0
+    # As Python's integers, since a file may give tensors, whose arithmetic would wrap round.
+    size, stride, first = [*map(int, size)], [*map(int, stride)], int(offset or 0)
     reaches = [(n - 1) * step for n, step in zip(size, stride, strict=True)]
     last = first + sum(reaches)
     if math.prod(size) and (min([first, *reaches]) < 0 or last >= x.size):

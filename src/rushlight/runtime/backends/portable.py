@@ -19,14 +19,14 @@ from rushlight.runtime.backends.kernels.core import open_core
 from rushlight.runtime.backends.kernels.externals import Externals
 from rushlight.runtime.backends.kernels.pool import shared_pool
 from rushlight.runtime.backends.kernels.region import Kernel, KernelRegion, on_tensor_boundary
+from rushlight.runtime.budget import Claim, in_force
 
-_OVER_LIMIT = ffi.integer_const("RL_OVER_LIMIT")
 _AGAIN = "Copy or compile it again."
 
 
 class PortableBackend:
-    def __init__(self, program: ProgramFile, threads: int, max_memory: int) -> None:
-        self._program, self._threads, self._max_memory = program, threads, max_memory
+    def __init__(self, program: ProgramFile, threads: int) -> None:
+        self._program, self._threads = program, threads
         self._core = open_core()
 
     def bind(self, handle: Handle, weights: object, objects: Sequence[Callee] = ()) -> BoundRegion:
@@ -44,12 +44,12 @@ class PortableBackend:
                 f"in {place}, {problem.decode()}. Upgrade Rushlight, or compile the model again."
             )
         weakref.finalize(tables, core.rl_steps_free, steps).atexit = False
+        tables.claim.resize(tables.claim.nbytes + core.rl_steps_bytes(steps))
         kernel = Kernel(
             partial(core.rl_steps_run, steps),
             tables,
             core.rl_steps_block_count(steps),
             tables.describe_failure,
-            memory_limit=self._max_memory,
         )
         externals = (
             Externals(handle, _find_glue, objects, shares_threads=False) if objects else None
@@ -80,6 +80,8 @@ class _Tables:
     def __init__(self, program: ProgramFile, handle: Handle, objects: Sequence[Callee]) -> None:
         assert handle.steps is not None
         self._program, self._terms = program, TermWriter()
+        self.claim = Claim(in_force.get())
+        """Regions may share terms and functions, so together they can outgrow their file."""
         self._kept: list[object] = []
         self._weights: dict[int, int] = {}
         self._messages: dict[int, str] = {}
@@ -101,6 +103,7 @@ class _Tables:
         self.region = self._new("rl_region *", [*counts])
         for name, pointer in members.items():
             setattr(self.region, name, pointer)
+        del self._terms
 
     def place(self, function: int, position: int) -> str:
         own = self._functions[function]
@@ -112,11 +115,6 @@ class _Tables:
         if status > 0:
             message = self._messages[status - 1]
             return ExecutionError(message.replace("{0}", str(first)).replace("{1}", str(second)))
-        if status == _OVER_LIMIT:
-            return ExecutionError(
-                f"This call needs at least {first:,} bytes of memory, and may take {second:,}. "
-                "Use smaller inputs, or load the model with a larger max_memory (--max-memory)."
-            )
         return ExecutionError(
             f"The model {self._program.name!r} was stopped in {self.place(first, second)}: a step "
             f"reached outside its memory, or was given values that it cannot take. {_AGAIN}"
@@ -124,6 +122,7 @@ class _Tables:
 
     def _new(self, kind: str, contents: object) -> Any:
         self._kept.append(made := ffi.new(kind, contents))
+        self.claim.resize(self.claim.nbytes + ffi.sizeof(made))
         return made
 
     def _term_list(self, terms: Iterable[Term]) -> Any:

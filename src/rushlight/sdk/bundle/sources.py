@@ -16,7 +16,8 @@ from rushlight.sdk.library import LINKAGE, MOST_BYTES, POOL, SIZES, MachineCode,
 from rushlight.sdk.targets import detection
 from rushlight.sdk.toolchain import Source
 
-_POOL_FUNCTIONS = ("rl_pool_create", "rl_pool_destroy", "rl_pool_parallel_for")
+_POOL_FUNCTIONS = """rl_pool_create rl_pool_destroy rl_pool_parallel_for rl_pool_share
+    rl_pool_threads rl_nanoseconds""".split()
 _DTYPES = [f"RUSHLIGHT_{x.name.upper()} = {n}" for n, x in DTYPE_OF_CODE.items() if x.kind != "c"]
 
 
@@ -55,7 +56,7 @@ class Sources:
         pool = self._renaming(_POOL_FUNCTIONS) + POOL
         files = {f"{name}.c": Source("\n".join(parts)), f"{name}_pool.c": Source(pool)}
         for level, source in kernels.items():
-            text = self._renaming(entries[level]) + source.text
+            text = self._renaming([*_POOL_FUNCTIONS, *entries[level]]) + source.text
             files[f"{name}_{level.name}.c"] = Source(text, source.flags)
         return files
 

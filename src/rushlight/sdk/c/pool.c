@@ -9,6 +9,7 @@
 
 void *rl_pool_create(int32_t threads) { return 0; }
 void rl_pool_destroy(void *handle) {}
+int64_t rl_nanoseconds(void) { return 0; }
 
 void rl_pool_parallel_for(void *handle, rl_task task, const void *arguments, int64_t count) {
   for (int64_t index = 0; index < count; index++) task(arguments, index);

@@ -113,6 +113,7 @@ class _Entry:
                 self._sizes[step.symbol] = c.code.fresh("found")
                 c.line(f"int64_t {self._sizes[step.symbol]} = 0;")
         self._lay_out_arena()
+        c.line("rl_watch watch = {0};")
         c.line("if (context->observe) context->observe(0, 0, 0);")
         self._write_steps(self._lowered.steps)
         for position, symbol in enumerate(self._region.discovered, len(given)):
@@ -178,6 +179,7 @@ class _Entry:
                 test = "" if limit is None else f"{counter} < {c.index(limit)}"
                 with c.block(f"for (int64_t {counter} = 0; {test}; {counter}++)"):
                     c.name(trip, counter)
+                    c.line("if (rl_must_stop(context, &watch, RL_TRIP_WORK)) return RL_CANCELLED;")
                     with c.block():
                         c.line(f"if (!{c.scalar(condition)}) break;")
                     self._write_steps(body)
@@ -188,7 +190,7 @@ class _Entry:
     def _report(self, step: Step, backend: str) -> None:
         label = string_literal(f"{backend} {step.label}")
         work = ", ".join(map(self._c.index, (step.flops(), step.traffic())))
-        self._c.line(f"if (context->observe) context->observe({label}, {work});")
+        self._c.line(f"if (rl_end_step(context, &watch, {label}, {work})) return RL_CANCELLED;")
 
     def _write_check(self, check: Check) -> None:
         c = self._c

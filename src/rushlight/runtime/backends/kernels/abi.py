@@ -11,6 +11,7 @@ ffi: Any = kernel_ffi.ffi
 ABI_VERSION: int = ffi.integer_const("RL_ABI_VERSION")
 OK: int = ffi.integer_const("RL_OK")
 OUT_OF_MEMORY: int = ffi.integer_const("RL_OUT_OF_MEMORY")
+CANCELLED: int = ffi.integer_const("RL_CANCELLED")
 
 
 class ContextStruct(Protocol):

@@ -1,11 +1,13 @@
 """The argument block and the working memory of one call to a kernel."""
 
+import contextvars
 import threading
 from collections.abc import MutableSequence
 from typing import Any
 
 from rushlight.format.dtypes import UINT8, Array
 from rushlight.format.program import Signature
+from rushlight.reference.cancellation import NEVER
 from rushlight.reference.draws import new_seed
 from rushlight.runtime import buffers
 from rushlight.runtime.backends.base import Pointer
@@ -17,14 +19,26 @@ from rushlight.runtime.backends.kernels.abi import (
     ffi,
 )
 from rushlight.runtime.backends.kernels.pool import ThreadPool
+from rushlight.runtime.budget import Budget, Claim
 
 _this_thread = threading.local()
+
+
+class Host:
+    """What a kernel's calls back into Python need."""
+
+    __slots__ = ("arrays", "cancellation", "claim")
+
+    def __init__(self, budget: Budget | None) -> None:
+        self.arrays: dict[int, Array] = {}
+        """The blocks' memory."""
+        self.claim, self.cancellation = Claim(budget), NEVER
 
 
 class Context:
     """An rl_context, prepared once. It keeps its blocks from call to call."""
 
-    __slots__ = ("_blocks", "_host", "inputs", "outputs", "sizes", "struct")
+    __slots__ = ("_blocks", "_handle", "host", "inputs", "outputs", "sizes", "struct")
     inputs: MutableSequence[Pointer]
     outputs: MutableSequence[Pointer]
     sizes: MutableSequence[int]
@@ -33,21 +47,22 @@ class Context:
         self,
         signature: Signature,
         block_count: int,
-        memory_limit: int,
         parameters: Pointer,
         pool: ThreadPool,
+        budget: Budget | None,
     ) -> None:
         symbol_count = len(signature.symbols) + len(signature.discovered)
         struct = ffi.new("rl_context *", {"abi_version": ABI_VERSION, "reserve": _reserve})
         struct.threads, struct.parallel_for = pool.threads, pool.parallel_for
         struct.parameters, struct.seed = parameters, new_seed()
-        struct.memory_limit, struct.is_cancelled = memory_limit, _is_cancelled
+        struct.is_cancelled = _is_cancelled
+        self.host = Host(budget)
         # A struct does not keep alive what it points to.
         struct.inputs = self.inputs = ffi.new("void *[]", len(signature.inputs))
         struct.outputs = self.outputs = ffi.new("void *[]", len(signature.outputs))
         struct.sizes = self.sizes = ffi.new("int64_t[]", symbol_count)
         struct.blocks = self._blocks = ffi.new("rl_block[]", block_count)
-        struct.host = self._host = ffi.new_handle([None] * block_count)  # the blocks' arrays
+        struct.host = self._handle = ffi.new_handle(self.host)
         self.struct: ContextStruct = struct
 
 
@@ -62,21 +77,24 @@ def note_failure(_kind: object, error: BaseException, _traceback: object) -> Non
 
 
 def _grow_block(context: Any, index: int, size: int) -> int:
-    arrays: list[Array | None] = ffi.from_handle(context.host)
-    arrays[index], block = None, context.blocks[index]  # free the old memory first
+    host: Host = ffi.from_handle(context.host)
+    block = context.blocks[index]
+    host.claim.resize(host.claim.nbytes + size - block.capacity)
     block.data, block.capacity = ffi.NULL, 0
-    arrays[index] = array = buffers.allocate((size,), UINT8, True)
+    host.arrays.pop(index, None)  # free the old memory first
+    # It is claimed already, so it is made where no meter counts it again.
+    array = host.arrays[index] = contextvars.Context().run(buffers.allocate, (size,), UINT8, True)
     block.data, block.capacity = ffi.from_buffer(array), size
     return OK
 
 
-def _let_signals_in(context: object) -> int:
-    """Python handles signals between instructions, so a Ctrl-C is raised in here."""
+def _check_cancellation(context: Any) -> int:
+    """Python handles signals between instructions, so a Ctrl-C is raised in here too."""
+    ffi.from_handle(context.host).cancellation.check()
     return 0
 
 
-_is_cancelled = ffi.callback(
-    "int32_t(rl_context *)", _let_signals_in, error=1, onerror=note_failure
-)
+_IS_CANCELLED = "int32_t(rl_context *)"
+_is_cancelled = ffi.callback(_IS_CANCELLED, _check_cancellation, error=1, onerror=note_failure)
 _RESERVE = "int32_t(rl_context *, int32_t, int64_t)"
 _reserve = ffi.callback(_RESERVE, _grow_block, error=OUT_OF_MEMORY, onerror=note_failure)

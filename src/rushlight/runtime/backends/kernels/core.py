@@ -13,15 +13,21 @@ from rushlight.runtime.backends.base import Unavailable
 from rushlight.runtime.backends.kernels.abi import ffi
 
 
+@cache
 def open_core() -> Any:
     """The library as cffi sees it, or raises Unavailable."""
+    # cffi would unload what it opened itself, at exit, while workers may still be inside it.
+    return ffi.dlopen(ffi.cast("void *", open_library()._handle))
+
+
+def open_library() -> ctypes.CDLL:
     if isinstance(outcome := _try_to_open(), Unavailable):
         raise Unavailable(*outcome.args)
     return outcome
 
 
 @cache
-def _try_to_open() -> Any:
+def _try_to_open() -> ctypes.CDLL | Unavailable:
     """A failure is remembered too, or every region would wait for the same failing build."""
     library = built.library_path(cpu.host_platform())
     if (builder := _builder()) and not built.is_current(library):
@@ -32,8 +38,7 @@ def _try_to_open() -> Any:
             complaint = ended.stderr.decode(errors="replace").strip()
             return Unavailable(f"{builder} could not build the core library. {complaint}")
     try:
-        # cffi would unload what it opened itself, at exit, while workers may still be inside it.
-        return ffi.dlopen(ffi.cast("void *", ctypes.CDLL(str(library))._handle))
+        return ctypes.CDLL(str(library))
     except OSError as error:
         return Unavailable(
             f"the core library cannot be loaded ({error}). Install Rushlight with pip, on 64-bit "

@@ -86,7 +86,8 @@ class _Interpreted:
         inputs, outputs = arrays[: len(signature.inputs)], arrays[len(signature.inputs) :]
         sizes = [tensors[len(specs) + index].data for index in range(len(signature.symbols))]
         arguments = [*inputs, *(ffi.cast("int64_t *", size)[0] for size in sizes)]
-        for output, result in zip(outputs, self.call(self.callee.function, arguments), strict=True):
+        results = map(np.asarray, self.call(self.callee.function, arguments))
+        for output, result in zip(outputs, results, strict=True):
             if (result.dtype, result.shape) != (output.dtype, output.shape):
                 raise ExecutionError(
                     f"{self.callee.handle.kernel} gave {result.dtype} {result.shape}, where it "

@@ -1,7 +1,9 @@
 """A kernel bound to its handle: checks each call against the specs, and makes it."""
 
+import math
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -12,18 +14,22 @@ from rushlight.format.dtypes import Array, DType
 from rushlight.format.program import Handle, TensorSpec, Weight
 from rushlight.format.sizes import evaluate
 from rushlight.format.steps import placed_outputs
+from rushlight.reference.cancellation import Cancellation, of_this_call
 from rushlight.reference.interpreter import Stack
 from rushlight.runtime import buffers
 from rushlight.runtime.backends.base import Call, Timing
-from rushlight.runtime.backends.kernels.abi import OUT_OF_MEMORY, Entry, ffi
+from rushlight.runtime.backends.kernels.abi import CANCELLED, OUT_OF_MEMORY, Entry, ffi
 from rushlight.runtime.backends.kernels.context import Context, take_failure
 from rushlight.runtime.backends.kernels.externals import Externals
 from rushlight.runtime.backends.kernels.pool import ThreadPool
 from rushlight.runtime.backends.kernels.timing import observer
+from rushlight.runtime.budget import in_force
 from rushlight.runtime.locks import after_fork
 from rushlight.runtime.symbols import broken_bound
 
 _CACHED_PLANS = 1024
+_MOST_UNMETERED_BYTES = 1 << 20
+"""Of the outputs of a direct call, which no budget counts."""
 _BYTES = ffi.typeof("char[]")
 _from_buffer = ffi.from_buffer
 
@@ -38,7 +44,6 @@ class Kernel(NamedTuple):
     block_count: int
     describe_failure: Callable[[int, Iterable[int]], ExecutionError]
     """From a status and its details."""
-    memory_limit: int = 0
 
 
 class KernelRegion:
@@ -63,6 +68,9 @@ class KernelRegion:
         self._scalars = [index for index, spec in enumerate(signature.outputs) if spec.is_scalar]
         self._plans: dict[tuple[int, ...], tuple[_Tensors, _Tensors]] = {}
         self._idle: list[Context] = []
+        self._budget = in_force.get()
+        if self._budget:
+            self._budget.add_keeper(self)
         _live_regions.add(self)
 
     def run(self, arguments: Stack, call: Call | None = None) -> Stack:
@@ -81,6 +89,7 @@ class KernelRegion:
                 context = self._new_context()
             pool = self._pool.pointer
             context.struct.pool = self._pool.start() if pool is None else pool
+            context.host.cancellation = of_this_call.get()
 
             converted = []
             for index, shape, dtype in inputs:
@@ -126,16 +135,22 @@ class KernelRegion:
             if context is not None:
                 self._idle.append(context)
 
-    def direct(self) -> Callable[[Sequence[object]], list[Array] | None] | None:
+    def direct(self) -> Callable[[Sequence[object], Cancellation], list[Array] | None] | None:
         """`run` with all that can be known beforehand worked out, if the sizes are fixed."""
         signature, specs = self._signature, (*self._signature.inputs, *self._signature.outputs)
         is_plain = not any(spec.is_scalar or spec.is_mutated or spec.order for spec in specs)
         if signature.symbols or signature.discovered or self._externals or not is_plain:
             return None
-        inputs, outputs = self._plan(())
+        try:
+            inputs, outputs = self._plan(())
+        except ArithmeticError:
+            return None
+        nbytes = sum(math.prod(shape) * dtype.itemsize for _, shape, dtype in outputs)
+        if self._budget and nbytes > _MOST_UNMETERED_BYTES:
+            return None
         idle, entry, count, array_type = self._idle, self._entry, len(inputs), np.ndarray
 
-        def call(arguments: Sequence[object]) -> list[Array] | None:
+        def call(arguments: Sequence[object], cancellation: Cancellation) -> list[Array] | None:
             if len(arguments) != count:
                 return None
             try:
@@ -154,11 +169,12 @@ class KernelRegion:
                 for index, shape, dtype in outputs:
                     results.append(value := buffers.allocate(shape, dtype))
                     context.outputs[index] = _from_buffer(_BYTES, value)
+                context.host.cancellation = cancellation
                 if status := entry(context.struct):
                     raise self._failure(status, context)
                 return results
-            except MemoryError:
-                return None
+            except (MemoryError, ValueError):
+                return None  # for `run` to explain
             finally:
                 idle.append(context)
 
@@ -175,7 +191,7 @@ class KernelRegion:
             struct.observe = ffi.NULL
 
     def close(self) -> None:
-        self.drop_idle_contexts()
+        self.drop_idle_memory()
         del (
             self._entry,
             self._kernel,
@@ -185,14 +201,14 @@ class KernelRegion:
             self._externals,
         )
 
-    def drop_idle_contexts(self) -> None:
-        self._idle.clear()
+    def drop_idle_memory(self) -> None:
+        with suppress(IndexError):
+            while True:
+                self._idle.pop().host.claim.resize(0)  # now, though a traceback may hold it
 
     def _new_context(self) -> Context:
-        kernel, signature = self._kernel, self._signature
-        return Context(
-            signature, kernel.block_count, kernel.memory_limit, self._parameters, self._pool
-        )
+        blocks = self._kernel.block_count
+        return Context(self._signature, blocks, self._parameters, self._pool, self._budget)
 
     def _plan(self, symbols: tuple[int, ...]) -> tuple[_Tensors, _Tensors]:
         """The inputs, and those outputs that the host allocates."""
@@ -248,6 +264,8 @@ class KernelRegion:
         cause = take_failure()
         if cause is not None and status != OUT_OF_MEMORY:
             return cause
+        if status == CANCELLED:  # and a second Ctrl-C came before the first was noted
+            return KeyboardInterrupt()
         if status != OUT_OF_MEMORY:
             return self._kernel.describe_failure(status, context.struct.details)
         if cause is None or isinstance(cause, MemoryError | ValueError):
@@ -283,7 +301,7 @@ _live_regions: weakref.WeakSet[KernelRegion] = weakref.WeakSet()
 def _reseed_after_fork() -> None:
     """Contexts carry seeds, and children must not all draw the same random numbers."""
     for region in _live_regions:
-        region.drop_idle_contexts()
+        region.drop_idle_memory()
 
 
 after_fork(_reseed_after_fork)

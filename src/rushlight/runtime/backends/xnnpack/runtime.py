@@ -7,16 +7,18 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from rushlight.format.dtypes import Array
+from rushlight.format.dtypes import FLOAT32, Array
 from rushlight.format.program import Weight
-from rushlight.format.xnnpack import MAX_RANK, Graph
+from rushlight.format.xnnpack import CONVOLUTIONS, LAYERS, MAX_RANK, POOLS, Graph, Kind
 from rushlight.runtime.backends.base import Declined, External, Pointer
 from rushlight.runtime.backends.xnnpack.library import Library, Refused, check, ffi
 from rushlight.runtime.backends.xnnpack.pool import Pool
 from rushlight.runtime.backends.xnnpack.subgraph import Subgraph, padded
 from rushlight.runtime.backends.xnnpack.validation import Shape
+from rushlight.runtime.budget import Claim, in_force
 
 _FINALIZE_SOFTLY = 1
+_POINTER_BYTES, _WIDEST_TILE = 8, 64
 
 
 class WeightsCache:
@@ -47,6 +49,7 @@ class Runtime:
         cache: WeightsCache | None = None,
     ) -> None:
         self._library, c = library, library.c
+        self._claim = Claim(in_force.get(), _most_bytes(graph, shapes))
         subgraph = Subgraph(library, graph, shapes, weights)
         if cache is None:
             pointer = library.create("xnn_create_runtime_v2", subgraph.pointer, pool.pointer, 0)
@@ -67,6 +70,7 @@ class Runtime:
 
     def resize(self, graph: Graph, shapes: Sequence[Shape]) -> None:
         """Takes new shapes, which a library that cannot reshape allows only at the start."""
+        self._claim.resize(max(self._claim.nbytes, _most_bytes(graph, shapes)))
         externals = [shapes[index] for index in (*graph.inputs, *graph.outputs)]
         self.counts = tuple(map(math.prod, externals))
         """How many elements each input and output has."""
@@ -104,6 +108,24 @@ class Runtime:
 
     def invoke(self) -> None:
         check(self._state.invoke(self._state.runtime), "xnn_invoke_runtime")
+
+
+def _most_bytes(graph: Graph, shapes: Sequence[Shape]) -> int:
+    """An estimate, on the high side, since XNNPACK allocates for itself and reports nothing."""
+    floats, pointers = sum(map(math.prod, shapes)), 0
+    for node in graph.nodes:
+        pixels = math.prod(shapes[node.output][:-1])
+        if node.kind in CONVOLUTIONS:
+            pointers += pixels * math.prod(shapes[node.inputs[1]][2:])
+        elif node.kind in POOLS:
+            pointers += pixels * math.prod(node.settings.kernel)
+        elif node.kind is Kind.RESIZE:
+            pointers += pixels * 5  # four corners, and their weights
+        if node.kind in LAYERS or node.kind is Kind.BATCH_MATMUL:
+            weight = shapes[node.inputs[1]]
+            depth = weight[:2] if node.kind is Kind.BATCH_MATMUL else weight[1:]
+            floats += _WIDEST_TILE * node.settings.groups * math.prod(depth)  # packing's padding
+    return floats * FLOAT32.itemsize + pointers * _POINTER_BYTES
 
 
 def _require_finite(arrays: list[Array]) -> list[Array]:

@@ -33,7 +33,7 @@ def core_sources(platform: str) -> list[Source]:
     """Each stands alone. Making them needs only numpy, flatbuffers and cffi."""
     levels = levels_of(platform)
     floats = [_float_kernels(level) for level in levels if not level.extends]
-    plain = POOL, LINKAGE + core.xnnpack_glue()
+    plain = POOL, LINKAGE + core.xnnpack_glue(), LINKAGE + c_text(core.__name__, "meter.c")
     return [_own_files(levels), *floats, *map(_integer_kernels, levels), *map(Source, plain)]
 
 

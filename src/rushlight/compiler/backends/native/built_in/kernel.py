@@ -142,6 +142,7 @@ static void {name}_run(const void *packed, int64_t first_unit, int64_t stop_unit
                 )
                 staged = f"staged + {down} * {self.index(width)}"
                 self.call("rl_finish", "packed", f"(rl_area){braced(area)}", staged, width)
+            self.line("if (step->job.is_long && !rl_goes_on(packed)) return;")
 
     def rescore(self, keys: Span, queries: Span, scores: str, step: int) -> None:
         area = map(self.index, (keys[0], keys[1] - keys[0], queries[0], queries[1] - queries[0]))

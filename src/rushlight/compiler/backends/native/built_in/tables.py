@@ -127,7 +127,7 @@ def _write_operators(code: Code) -> None:
         code.line("const char *name;")
         code.line(f"uint8_t argument_count, result_count, kinds[{most}];")
     code.line(";\ntypedef struct rl_operator_spec rl_operator_spec;")
-    rows = [braced([string_literal(name), 2, 1]) for name in steps.SIZE_OPERATORS.values()]
+    rows = [braced([string_literal(name), 2, 1, "{0}"]) for name in steps.SIZE_OPERATORS.values()]
     for name, step in steps.STEP_OPERATORS.items():
         row, kinds = steps.row_of(name), braced(map(int, step.arguments.values() or [0]))
         rows.append(braced([string_literal(row.name), row.argument_count, row.result_count, kinds]))

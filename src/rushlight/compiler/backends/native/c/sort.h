@@ -15,16 +15,24 @@ static __attribute__((unused)) void rl_sift(const int64_t *keys, int64_t *heap, 
   heap[hole] = position;
 }
 
-/* Fills `order` with the positions of the `kept` least of `length` keys, least first. */
-static __attribute__((unused)) void rl_sort(const int64_t *keys, int64_t length, int64_t *order,
-                                            int64_t kept) {
-  if (kept == 0) return;
-  for (int64_t i = kept - 1; i >= 0; i--) rl_sift(keys, order, kept, i, i);
-  for (int64_t i = kept; i < length; i++)
-    if (rl_precedes(keys, i, order[0])) rl_sift(keys, order, kept, 0, i);
-  for (int64_t size = kept - 1; size > 0; size--) {
-    const int64_t displaced = order[size];
+/* A sort builds the heap, offers it the other keys, and then empties it, a position at a time. */
+RL_INLINE int64_t rl_sorting_moves(int64_t length, int64_t kept) { return length + kept - 1; }
+
+static __attribute__((unused)) void rl_sort_part(const int64_t *keys, int64_t length,
+                                                 int64_t *order, int64_t kept, int64_t move,
+                                                 int64_t stop) {
+  for (; move < rl_min(stop, kept); move++)
+    rl_sift(keys, order, kept, kept - 1 - move, kept - 1 - move);
+  for (; move < rl_min(stop, length); move++)
+    if (rl_precedes(keys, move, order[0])) rl_sift(keys, order, kept, 0, move);
+  for (; move < stop; move++) {
+    const int64_t size = rl_sorting_moves(length, kept) - move, displaced = order[size];
     order[size] = order[0];
     rl_sift(keys, order, size, 0, displaced);
   }
+}
+
+/* Fills `order` with the positions of the `kept` least of `length` keys, least first. */
+RL_INLINE void rl_sort(const int64_t *keys, int64_t length, int64_t *order, int64_t kept) {
+  if (kept) rl_sort_part(keys, length, order, kept, 0, rl_sorting_moves(length, kept));
 }
