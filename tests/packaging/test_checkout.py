@@ -105,6 +105,5 @@ def test_a_failed_build_is_tried_once_and_shows_why_instead_of_running_stale_cod
 
 def test_outside_a_checkout_nothing_is_built(checkout):
     shutil.rmtree(checkout.root / "scripts")
-    checkout.library.unlink(missing_ok=True)
     assert "Install Rushlight with pip" in checkout.answer()
     assert not (checkout.root / "builds").exists()

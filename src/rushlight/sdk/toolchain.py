@@ -63,6 +63,9 @@ class Toolchain:
             # zig has no headers for Bionic. musl's agree with it on the little that is used.
             headers = Path(package.origin).parent / "lib" / "libc" / "include"
             command += f"-isystem{headers}/aarch64-linux-musl", f"-isystem{headers}/generic-musl"
+        if platform.endswith("-windows"):
+            # MinGW's lgammaf takes a tiny negative number for a pole.
+            command += ("-D__builtin_lgammaf=(float)__builtin_lgamma",)
         return Toolchain(command, f"zig {metadata.version('ziglang')} clang", platform)
 
     @property
