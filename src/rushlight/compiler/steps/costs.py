@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from rushlight.compiler.ir.symbolic import Symbol, hint, symbols_of
-from rushlight.compiler.loops.indices import extent_of, stride_of
-from rushlight.compiler.loops.scalars import Const, Load, Lookup, Reduce, Scalar
+from rushlight.compiler.loops.indices import applications, extent_of, stride_of
+from rushlight.compiler.loops.scalars import Const, Load, Lookup, Reduce, Scalar, substitute
 
 AREA = 2048
 _GROUP = 16
@@ -41,6 +41,18 @@ def runs_along(reduction: Reduce) -> bool:
     """For one that does not depend on the column, whether its terms should take that place."""
     along, across = _both_ways(reduction, _Area(None, None, _GROUP, 1, _sources([reduction])))
     return along <= across
+
+
+def from_zero(reduction: Reduce) -> Reduce:
+    """An area's loop covers the ranges of all its elements, so ranges that slide are lined up.
+
+    A window that is only clipped at an edge stays, as its loads would lose their strides.
+    """
+    k, start = reduction.variable, reduction.start
+    if isinstance(start, int) or any(applications(start)):
+        return reduction
+    body = substitute(reduction.body, {k: start + k.dim})
+    return Reduce(reduction.combine, k, 0, reduction.stop - start, body)
 
 
 def _sources(roots: Sequence[Scalar]) -> dict[Symbol, frozenset[Symbol]]:
@@ -82,6 +94,7 @@ def _cycles(roots: Sequence[Scalar], area: _Area, loop: Symbol | None) -> float:
 
 def _both_ways(reduction: Reduce, area: _Area) -> tuple[float, float]:
     """With its terms along the columns, and with a trip for each."""
+    reduction = from_zero(reduction)
     k, body = reduction.variable, [reduction.body]
     span = reduction.stop - reduction.start
     varies = k.high and symbols_of(span) and not hint(span)

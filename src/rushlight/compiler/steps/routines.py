@@ -13,7 +13,7 @@ from rushlight.compiler.loops import scalars
 from rushlight.compiler.loops.buffers import Buffer, Home
 from rushlight.compiler.loops.scalars import TRUE, Const, Load, Op, Reduce, Scalar
 from rushlight.compiler.loops.steps import Store
-from rushlight.compiler.steps.costs import runs_along
+from rushlight.compiler.steps.costs import from_zero, runs_along
 from rushlight.format import routines
 from rushlight.format.dtypes import BOOL, FLOAT16, FLOAT32, INT64, DType
 from rushlight.format.routines import ABSENT, ARITHMETIC, OPCODES, OPERATIONS, Form
@@ -239,7 +239,7 @@ class RoutineWriter:
                 )
                 return self._line("where", dtype, holds, *sides)
             case Reduce():
-                return self._reduce(scalar, scope)
+                return self._reduce(from_zero(scalar), scope)
             case Op("cast", _, (x,)):
                 return self._cast(self._value(x, scope), dtype)
         assert isinstance(scalar, Op)
