@@ -5,6 +5,7 @@ import tempfile
 import warnings
 from collections.abc import Mapping
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +13,13 @@ import torch
 from torch.utils import _pytree
 
 import rushlight
+from rushlight.format.opcodes import Opcode
 from rushlight.runtime.cpu import host_levels, host_platform
 from tests.captures import CapturedOnce
 
-BACKENDS = ("reference", "native", "portable")
+LOWERED_BACKENDS = ("native", "portable")
+"""These run a whole program in one call, on kernels from the same schedules."""
+BACKENDS = ("reference", *LOWERED_BACKENDS)
 """These run every program alone."""
 PARTIAL_BACKENDS = ("xnnpack", "vulkan")
 """These take what they can, and leave the rest to the next. "a+b" is an order of preference."""
@@ -68,6 +72,31 @@ def save_and_load(program, **options):
         return rushlight.load(path.read_bytes(), **options)
 
 
+def load_on(tier, program, **options):
+    """One of BACKENDS runs a native program, which spares a compile."""
+    if tier == "reference":
+        program = rushlight.Program(without_steps(program.file), "", [])
+    return save_and_load(program, allow_native=tier == "native", **options)
+
+
+def without_steps(file):
+    functions = (
+        replace(function, handle=replace(function.handle, steps=None))
+        if function.handle
+        else function
+        for function in file.functions
+    )
+    return replace(file, functions=tuple(functions))
+
+
+def steps_of(model):
+    """The step operators that its regions call, in the order of their bytecode."""
+    functions = model.program.functions
+    own = [functions[f.handle.steps] for f in functions if f.handle and f.handle.steps is not None]
+    names = (f.operators[x].name for f in own for op, x, _ in f.instructions if op == Opcode.OP)
+    return [name.partition("::")[2] for name in names if name.startswith("rushlight::")]
+
+
 def compile_and_load(source, args=(), kwargs=None, *, backend="native", **options):
     return save_and_load(compile_program(source, args, kwargs, backend=backend, **options))
 
@@ -117,25 +146,25 @@ def assert_matches(actual, expected, tolerance=1e-4, place="output"):
 
 
 def assert_ran_on(model, backend, calls=1, declined_by=()):
-    """Each of the model's `calls` so far was one native call, or none of them left NumPy.
+    """Each of the model's `calls` so far was one call of a region, or none of them left NumPy.
 
     XNNPACK or Vulkan must have computed some part, or nothing at all if `declined_by` names it.
     """
     ran = +model.region_calls
     if backend == "reference":
         assert set(ran) == {"reference"}, f"ran on {ran}"
-    elif backend in ("native", "portable"):
+    elif backend in LOWERED_BACKENDS:
         assert ran == {backend: calls}, f"ran on {ran}"
     else:
-        first = backend.partition("+")[0]
-        names = {first, f"{first} in native"}
+        first, *rest = backend.split("+")
+        names = {first, *(f"{first} in {host}" for host in rest)}
         is_bound = first in model.bound_backends
         # `save_and_load` lets a region fall back only if this XNNPACK is too old for it.
         is_too_old = model.program.has_regions_on(first) and not is_bound
         is_idle = first in declined_by or is_too_old
         assert names.isdisjoint(ran) == is_idle, f"ran on {ran}, and `declined_by` is {declined_by}"
         assert names.isdisjoint(model.region_calls) != is_bound, f"{first} was never entered"
-        assert "+" not in backend or "reference" not in ran, f"ran on {ran}"
+        assert not rest or ran.keys().isdisjoint({*BACKENDS} - {*rest}), f"ran on {ran}"
 
 
 def check_against_eager(

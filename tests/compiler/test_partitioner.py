@@ -1,4 +1,4 @@
-"""A backend that no runtime knows is given regions, which then run as their fallback bytecode."""
+"""A backend that no runtime knows is given regions, which then run on their steps, or on NumPy."""
 
 import copy
 
@@ -11,7 +11,7 @@ from rushlight.compiler.pipeline import build
 from rushlight.runtime.loader import instantiate
 from tests.compiler.graphs import Net, captured
 from tests.compiler.test_state import PARTIAL, WHOLE, calls, traced
-from tests.harness import as_module, assert_matches, to_numpy
+from tests.harness import as_module, assert_matches, to_numpy, without_steps
 
 
 class Fake(Backend):
@@ -33,17 +33,19 @@ class Fake(Backend):
 
 def partitioned(source, args, *backends, more_calls=()):
     program = build(captured(source, args), backends)
-    with pytest.warns(rushlight.FallbackWarning):
-        model = instantiate(program.file)
-    eager = copy.deepcopy(as_module(source))
-    for call in (args, *more_calls):
-        assert_matches(model(*to_numpy(call)), eager(*call))
+    for tier, file in (("portable", program.file), ("reference", without_steps(program.file))):
+        with pytest.warns(rushlight.FallbackWarning, match=f"{tier} backend"):
+            model = instantiate(file)
+        eager = copy.deepcopy(as_module(source))
+        for call in copy.deepcopy([args, *more_calls]):
+            assert_matches(model(*to_numpy(call)), eager(*call))
     return program
 
 
 def test_a_supported_method_is_one_function_with_a_handle():
     program = partitioned(lambda x, y: (y.exp(), x + y), (torch.randn(3), torch.randn(3)), Fake())
-    (function,) = program.file.functions
+    steps, function = program.file.functions
+    assert program.file.functions[function.handle.steps] is steps
     assert function.handle.kernel.method == "forward"
     assert [share.backend for share in program.file.methods[0].placement] == ["fake"]
 

@@ -2,7 +2,7 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Sequence, Set
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, field
 from itertools import groupby
 
@@ -124,6 +124,7 @@ class _Partitioner:
         runs = self._runs(block)
         while self._release_small_parts(runs):
             runs = self._runs(block)
+        runs = list(_with_inputs_apart(runs))
         block.nodes = [node for _, nodes in runs for node in nodes]
         regions, made = [], []
         for backend, nodes in runs:
@@ -184,6 +185,23 @@ def _why_declined(nodes: list[Node], backend: Backend) -> str | None:
         if (reason := backend.why_declined(node)) is not None:
             return reason if node is nodes[-1] else f"it needs {node.op} ({reason})"
     return None
+
+
+def _with_inputs_apart(runs: list[_Run]) -> Iterator[_Run]:
+    """A region takes its inputs to share no memory, so bytecode copies a view of what it writes."""
+    sources: defaultdict[Value, set[Value]] = defaultdict(set)
+    for backend, nodes in runs:
+        if backend is None:
+            for node in nodes:
+                for output in node.outputs:
+                    operands = aliased_operands(node, output)
+                    sources[output].update(operands, *(sources[x] for x in operands))
+        elif written := written_parameters(nodes):
+            views = [x for x in values_in(Block(nodes=nodes).free()) if sources[x] & written]
+            if copies := [clone_of(view, nodes[0].origin) for view in views]:
+                Block(nodes=nodes).replace({copy.operand: copy.output for copy in copies})
+                yield None, copies
+        yield backend, nodes
 
 
 def _connected_parts(nodes: list[Node]) -> list[list[Node]]:
