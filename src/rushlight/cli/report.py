@@ -10,6 +10,7 @@ from rushlight.cli.inputs import leaves
 from rushlight.format import outline
 from rushlight.format.program import Method, ProgramFile, TensorSpec, Tree, TreeKind
 from rushlight.format.sizes import describe
+from rushlight.format.steps import PORTABLE
 from rushlight.runtime.tiers import foresee
 
 TIERS_TITLE = "On this machine, for this account"
@@ -61,7 +62,8 @@ def describe_contents(program: ProgramFile) -> Iterator[tuple[str, str]]:
         where = "in a separate library" if library.code is None else "embedded"
         yield "kernels", f"{library.platform} ({', '.join(library.levels)}), {where}"
     handles = (function.handle for function in program.functions if function.handle)
-    for backend, count in Counter(h.backend for h in handles if h.backend != "native").items():
+    others = (handle.backend for handle in handles if handle.backend not in ("native", PORTABLE))
+    for backend, count in Counter(others).items():
         yield "objects", f"{count} on {backend}"
     if assets := [name for name in program.assets if name != outline.ASSET]:
         yield "assets", ", ".join(assets)

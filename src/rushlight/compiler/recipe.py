@@ -58,7 +58,7 @@ class Recipe:
 BACKENDS: dict[str, Callable[[Recipe], Backend]] = {
     "native": lambda recipe: NativeBackend(recipe.targets, recipe.blocked),
     PORTABLE: lambda recipe: PortableBackend(calls_others=PORTABLE in recipe.backends),
-    "xnnpack": lambda recipe: XnnpackBackend(beside_native=recipe.has_host),
+    "xnnpack": lambda recipe: XnnpackBackend(recipe.has_host),
     "vulkan": lambda recipe: VulkanBackend(recipe.blocked, recipe.is_half, recipe.uses_images),
 }
 """The compile halves."""

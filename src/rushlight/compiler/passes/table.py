@@ -61,8 +61,8 @@ REGION_PASSES = (
 
 PASS_NAMES = (
     *dict.fromkeys(step.name for step in (*GRAPH_PASSES, *REGION_PASSES) if step.is_optional),
-    "loop-fusion",  # The backends read this one.
-    "zero-skipping",  # The native backend does.
+    "loop-fusion",  # Lowering reads this one,
+    "zero-skipping",  # and this.
     "vulkan-transfers",  # Blocking it leaves only the transfers between backends.
 )
 

@@ -15,11 +15,11 @@ from rushlight.compiler.ir.graph import Constant, Module, Node, Region, Value
 from rushlight.compiler.ir.symbolic import hint
 from rushlight.format.xnnpack import BINARY, LAYERS, NEWER, Kind, encode
 
-# A boundary in native code costs a call, and a pass over each tensor that would have been fused.
+# A boundary in a host's kernel costs a call, and a pass over each tensor that would be fused.
 _FLOPS_FOR_A_CALL = 200_000
 _FLOPS_FOR_AN_ELEMENT = 8
 
-# NumPy does each of these in one pass, which beats copying large tensors in and out.
+# Any backend does each of these in one pass, which beats copying large tensors in and out.
 _ONE_PASS = BINARY | {Kind.CLAMP, Kind.ABS, Kind.NEGATE, Kind.SQUARE, Kind.PAD}
 _LARGE_BOUNDARY = 1 << 19
 
@@ -29,9 +29,9 @@ class XnnpackBackend(Backend):
     needs = "XNNPACK"
     glue = core.xnnpack_glue()
 
-    def __init__(self, beside_native: bool) -> None:
-        """`beside_native` says whether its regions are called from another backend's kernels."""
-        self._beside_native = beside_native
+    def __init__(self, has_host: bool) -> None:
+        """`has_host` says whether its regions are called from another backend's kernels."""
+        self._has_host = has_host
         self._uses: Counter[Value] = Counter()
         self._steps: dict[Node, list[Step]] = {}
         self._layouts: dict[Region, Layout] = {}
@@ -46,7 +46,7 @@ class XnnpackBackend(Backend):
             return str(reason)
         if any(self._uses[indices] for indices in node.outputs[1:]):
             return "it does not give the indices"
-        if self._kind(node) in NEWER and self._beside_native:
+        if self._kind(node) in NEWER and self._has_host:
             return "older releases lack it"
         return None
 
@@ -69,7 +69,7 @@ class XnnpackBackend(Backend):
         made = {step.output for step in steps}
         crossing = [x for x in {*reads, *made} if x not in made or self._uses[x] > reads[x]]
         boundary = sum(hint(value.numel) for value in crossing)
-        if self._beside_native:
+        if self._has_host:
             flops = sum(count_flops(node) for node in nodes if self._kind(node) in LAYERS)
             repays = flops >= _FLOPS_FOR_A_CALL + _FLOPS_FOR_AN_ELEMENT * boundary
         else:
