@@ -7,6 +7,7 @@ from contextlib import ExitStack, nullcontext
 import numpy as np
 import pytest
 
+from rushlight.runtime import cpu
 from rushlight.runtime.backends.xnnpack.library import VARIABLE
 from tests.captures import captures_for
 from tests.haste import hasten
@@ -42,6 +43,15 @@ def backend(request):
     need_backend(request.param)
     if "vulkan" in request.param:
         request.getfixturevalue("validated")
+    return request.param
+
+
+@pytest.fixture
+def level(request, monkeypatch):
+    """For `parametrize(..., indirect=True)`: the CPU seems to have no better level than this."""
+    levels = cpu.runnable_levels()
+    rest = levels[[each.name for each in levels].index(request.param) :]
+    monkeypatch.setattr(cpu, "runnable_levels", lambda: rest)
     return request.param
 
 

@@ -10,7 +10,7 @@ from benchmarks import models
 from benchmarks.timing import relative_error
 from tests.bundles.running import Runner
 from tests.checkpoints import save_language_model, save_text_model
-from tests.harness import assert_matches, compile_program, save_and_load
+from tests.harness import assert_matches, compile_program, load_on
 from tests.needs import need_model
 from tests.ptl.calls import load_calls
 from tests.ptl.files import FIXTURES, calls_path
@@ -47,7 +47,7 @@ def test_a_quantised_decoder_with_its_cache(quantize, tmp_path):
     calls = []
     for tokens in np.random.randint(256, size=(8, 8)):
         calls += [("prefill", [tokens[:7], 0]), ("decode", [tokens[7:], 7])]
-    reference = save_and_load(program, allow_native=False)
+    reference = load_on("reference", program)
     expected = [reference.run(method, *inputs) for method, inputs in calls]
     results = zip(runner.call_in_turn(calls), expected, strict=True)
     errors = [relative_error(got, [wanted]) for got, wanted in results]

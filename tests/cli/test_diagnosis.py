@@ -14,7 +14,7 @@ from rushlight.compiler.backends.native import spelling
 from rushlight.compiler.ir.builder import nodes_of
 from rushlight.compiler.ir.graph import Constant
 from rushlight.runtime.backends.xnnpack.library import VARIABLE
-from tests.harness import TARGETS, Function, compile_program
+from tests.harness import BACKENDS, TARGETS, Function, compile_program
 from tests.quantization.test_limit import Encoder
 
 SOURCE = "net.pt2", "--target", *TARGETS
@@ -78,7 +78,7 @@ def test_a_faulty_pass_is_found_by_bisection(cli, exported, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "backend", ["native", "reference", "xnnpack", "xnnpack+native", "vulkan"], indirect=True
+    "backend", [*BACKENDS, "xnnpack", "xnnpack+native", "xnnpack+portable", "vulkan"], indirect=True
 )
 @pytest.mark.filterwarnings("ignore:.* is too old to have xnn_")
 def test_a_profile_names_modules_and_rates(cli, backend, tmp_path):

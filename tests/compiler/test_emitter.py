@@ -98,7 +98,7 @@ def test_state_that_starts_at_zero_stores_no_weight():
 
 def test_written_inputs_are_marked_in_both_signatures():
     program = compile_program(lambda x, y: y.add_(x) + 1, (torch.ones(2), torch.ones(2)))
-    (method,), (function,) = program.file.methods, program.file.functions
+    (method,), (_, function) = program.file.methods, program.file.functions
     for signature in (method.signature, function.handle.signature):
         assert [spec.is_mutated for spec in signature.inputs] == [False, True]
 
@@ -125,7 +125,7 @@ def test_a_kernel_id_follows_the_weights_and_the_code():
     def kernel(function, weight):
         net = Net(function, w=torch.full((40,), weight).cumsum(0))
         program = compile_program(net, (torch.ones(40),), name="net", version="7")
-        return program.file.functions[0].handle.kernel
+        return program.file.functions[-1].handle.kernel
 
     first = kernel(lambda m, x: x + m.w, 1.0)
     assert str(first).startswith("net@7/forward#")

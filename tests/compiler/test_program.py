@@ -16,7 +16,7 @@ from tests.harness import assert_matches, assert_ran_on, compile_program
         ({"disable": ["layout", "typo"]}, "no pass named 'typo'.*constant-folding"),
         ({"disable": "state"}, "no pass named 'state'"),
         ({"disable": 3}, "no pass named 3"),
-        ({"backends": ("tpu",)}, "no backend named 'tpu'.*native, xnnpack"),
+        ({"backends": ("tpu",)}, "no backend named 'tpu'.*native, portable, xnnpack"),
         ({"backends": ("reference", "native")}, "Put it last"),
         ({"backends": ()}, "`backends` must be"),
         ({"targets": [None]}, "`targets` must be"),
@@ -56,7 +56,7 @@ def program(layer):
 
 
 def test_the_text_shows_the_graph_and_where_it_runs(program):
-    for part in ("region forward on native", "aten::linear", "float32[2, 3]", "Fast on"):
+    for part in ("region forward on native", "aten::linear", "float32[2, 3]", "Fastest on"):
         assert part in str(program)
 
 

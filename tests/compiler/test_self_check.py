@@ -291,7 +291,7 @@ def test_targets_that_cannot_run_here_are_named(monkeypatch):
     foreign = "aarch64-linux:neon" if host_architecture() == "x86_64" else "x86_64-linux:avx2"
     monkeypatch.setattr(emulation.shutil, "which", lambda name, path=None: None)
     notes = checked(torch.relu, torch.randn(3), backend="native", targets=(foreign,))
-    assert "on reference" in notes
+    assert "on portable" in notes
     assert f"Not run here: {foreign} (qemu-" in notes
 
 

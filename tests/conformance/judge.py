@@ -120,7 +120,8 @@ def _tensors_at(sample, shapes):
 
 def _judge_backend(name, batch, captured, expected, resizings, backend):
     try:
-        backends = Recipe.of(backend, TARGETS).create_backends()
+        # NumPy takes what the backend leaves, which shows how much that is.
+        backends = Recipe.of([backend, "reference"], TARGETS).create_backends()
         model = save_and_load(build(copy_of(captured), backends, check=None))
     except Exception as error:
         return _failure(batch, error)
@@ -143,7 +144,7 @@ def _judge_backend(name, batch, captured, expected, resizings, backend):
                 ]
             )
         if outcome.verdict is Verdict.PASS and backend != "reference":
-            fell_back = model.region_calls["reference"]
+            fell_back = (+model.region_calls).keys() - {backend}
             return Outcome(Verdict.PASS_USING_REFERENCE) if fell_back else outcome
         return outcome
 

@@ -5,27 +5,35 @@ import torch
 
 import rushlight
 from benchmarks.architectures import ARCHITECTURES
-from tests.harness import assert_matches, assert_ran_on, compile_program, to_numpy
+from tests.harness import BACKENDS, assert_matches, assert_ran_on, compile_program, to_numpy
 
-ALSO_ON_REFERENCE = ("hifi-gan", "mamba-2", "swin", "videomae")
+ON_EVERY_BACKEND = ("hifi-gan", "mamba-2", "swin", "videomae")
 
 
 @pytest.mark.parametrize(
     ("name", "backend"),
-    [(name, "native") for name in ARCHITECTURES]
-    + [(name, "reference") for name in ALSO_ON_REFERENCE],
+    [
+        (name, backend)
+        for name in ARCHITECTURES
+        for backend in (BACKENDS if name in ON_EVERY_BACKEND else ["native"])
+    ],
 )
 def test_architecture_matches_eager(name, backend, tmp_path):
+    """A native file runs on its steps too."""
     architecture, path = ARCHITECTURES[name], tmp_path / "model.rush"
     module = architecture.build()
     calls = [architecture.draw_inputs(sizes) for sizes in architecture.sizes]
     options = {"dynamic_shapes": architecture.dynamic_shapes, "backend": backend, "check": True}
     compile_program(module, (), calls[0], **options).save(path)
 
-    model = rushlight.load(path, strict=True)
+    models = {backend: rushlight.load(path, strict=True)}
+    if backend == "native":
+        models["portable"] = rushlight.load(path, strict=True, allow_native=False)
     for inputs in calls:
         with torch.no_grad():
             expected = module(**inputs)
-        assert_matches(model(**to_numpy(inputs)), expected)
-    assert_ran_on(model, backend, len(calls))
+        for model in models.values():
+            assert_matches(model(**to_numpy(inputs)), expected)
+    for tier, model in models.items():
+        assert_ran_on(model, tier, len(calls))
     assert list(rushlight.inspect(path)["methods"]["forward"]["placement"]) == [backend]

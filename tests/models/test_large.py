@@ -37,7 +37,13 @@ def test_a_model_is_one_gpu_region(name, quantize, validated):
 
 @pytest.mark.parametrize(
     ("name", "backend"),
-    [(SMOL, "native"), (DISTILGPT2, "native"), (SMOL, "vulkan")],
+    [
+        (SMOL, "native"),
+        (DISTILGPT2, "native"),
+        (SMOL, "portable"),
+        (DISTILGPT2, "portable"),
+        (SMOL, "vulkan"),
+    ],
     indirect=["backend"],
 )
 def test_greedy_tokens_are_those_of_transformers(name, backend):

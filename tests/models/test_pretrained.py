@@ -55,6 +55,10 @@ def test_a_model_matches_eager(subjects, name, backend, tmp_path):
     model = build(subjects(name).source, tmp_path, backend=backend)
     subjects(name).assert_matched_by(model)
     assert_ran_on(model, backend)
+    if backend == "native":
+        model = rushlight.load(tmp_path / "model.rush", allow_native=False)
+        subjects(name).assert_matched_by(model)
+        assert_ran_on(model, "portable")
 
 
 def test_a_model_runs_mixed_with_xnnpack_in_one_native_call(subjects, tmp_path):

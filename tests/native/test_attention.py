@@ -7,7 +7,9 @@ import torch
 from torch.export import Dim
 
 from rushlight.compiler.loops.templates.steps import Product
-from tests.harness import check_against_eager
+from tests.harness import LOWERED_BACKENDS, check_against_eager, steps_of
+
+pytestmark = pytest.mark.parametrize("backend", LOWERED_BACKENDS)
 
 CAUSAL = torch.ones(70, 70, dtype=torch.bool).tril()
 SCORES = {
@@ -34,32 +36,37 @@ def attending(score):
 
 
 @pytest.mark.parametrize("score", SCORES)
-def test_any_function_of_the_scores_at_any_size(score, kernels):
+def test_any_function_of_the_scores_at_any_size(score, backend, kernels):
     calls = [operands(*sizes) for sizes in ((37, 66), (2, 3), (69, 17))]
     queries, keys = Dim("queries", max=69), Dim("keys", max=69)
     dynamic = {2: queries}, {2: keys}, {2: keys}, {0: queries, 1: keys}, {0: keys}
-    check_against_eager(attending(SCORES[score]), *calls, backend="native", dynamic_shapes=dynamic)
-    assert {"AttentionByBlock", "AttentionByRow"} <= set(kernels)
-    assert Product.__name__ not in kernels
+    model = check_against_eager(
+        attending(SCORES[score]), *calls, backend=backend, dynamic_shapes=dynamic
+    )
+    assert "attend" in steps_of(model)
+    assert "product" not in steps_of(model)
+    if backend == "native":
+        assert {"AttentionByBlock", "AttentionByRow"} <= set(kernels)
+        assert Product.__name__ not in kernels
 
 
 @pytest.mark.parametrize("leading", [(), (5,)])
-def test_a_mask_hides_a_key_that_is_not_finite(leading, kernels):
+def test_a_mask_hides_a_key_that_is_not_finite(leading, backend, kernels):
     query, key, value, mask, bias = operands(20, 211, leading)
     key[..., 7, :], mask[:, 7] = math.nan, True
     attend = attending(SCORES["scaled and masked"])
-    check_against_eager(attend, (query, key, value, mask, bias), backend="native")
-    assert "AttentionByBlock" in kernels
+    model = check_against_eager(attend, (query, key, value, mask, bias), backend=backend)
+    assert "AttentionByBlock" in kernels if backend == "native" else "attend" in steps_of(model)
 
 
-def test_operands_broadcast_and_there_may_be_no_keys(kernels):
+def test_operands_broadcast_and_there_may_be_no_keys(backend, kernels):
     def attend(query, key, value, kept):
         return (query @ key[kept].mT).softmax(-1) @ value[:, :, kept]
 
     shapes = (3, 9, 8), (30, 8), (2, 1, 30, 5)
     calls = [(*map(torch.randn, shapes), torch.rand(30) < share) for share in (0.5, 0)]
-    check_against_eager(attend, *calls, backend="native")
-    assert "AttentionByBlock" in kernels
+    model = check_against_eager(attend, *calls, backend=backend)
+    assert "AttentionByBlock" in kernels if backend == "native" else "attend" in steps_of(model)
 
 
 @pytest.mark.parametrize(
@@ -71,16 +78,17 @@ def test_operands_broadcast_and_there_may_be_no_keys(kernels):
     ],
     ids=["returned", "another axis", "added"],
 )
-def test_weights_that_must_exist_are_not_fused_away(attend, kernels):
-    check_against_eager(attend, (torch.randn(12, 12),), backend="native")
-    assert kernels.count("Product") == 2
+def test_weights_that_must_exist_are_not_fused_away(attend, backend, kernels):
+    model = check_against_eager(attend, (torch.randn(12, 12),), backend=backend)
+    assert steps_of(model).count("product") == 2
+    assert backend != "native" or kernels.count("Product") == 2
 
 
-def test_a_mask_that_layers_share_is_stored_without_its_broadcast_axes():
+def test_a_mask_that_layers_share_is_stored_without_its_broadcast_axes(backend):
     def masked(x, padding):
         mask = torch.where(padding.expand(300, 300), -1e9, 0.0).exp()
         return (x + mask).sum(1), (x * mask).sum(0)
 
     inputs = torch.randn(300, 300), torch.rand(300) > 0.5
-    model = check_against_eager(masked, inputs, backend="native")
+    model = check_against_eager(masked, inputs, backend=backend)
     assert model.program.functions[-1].handle.memory.arena_bytes < 9000

@@ -5,11 +5,11 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from rushlight.compiler.backends.native import backend
+from rushlight.compiler.backends.native import backend as native
 from rushlight.compiler.loops.steps import Allocate, walk_steps
 from rushlight.format.sizes import evaluate
 from tests.captures import CapturedOnce
-from tests.harness import check_against_eager, compile_program
+from tests.harness import LOWERED_BACKENDS, check_against_eager, compile_program
 
 FUSIONS = ("residual-fusion", "activation-fusion", "layout", "loop-fusion")
 
@@ -27,7 +27,7 @@ class Residual(nn.Module):
 @pytest.fixture
 def kernels(monkeypatch):
     """The kind of each kernel that the latest region launches."""
-    kinds, lower = [], backend.lower
+    kinds, lower = [], native.lower
 
     def record(*arguments):
         lowered = lower(*arguments)
@@ -35,7 +35,7 @@ def kernels(monkeypatch):
         kinds[:] = [type(step).__name__ for step in steps]
         return lowered
 
-    monkeypatch.setattr(backend, "lower", record)
+    monkeypatch.setattr(native, "lower", record)
     return kinds
 
 
@@ -99,16 +99,18 @@ def test_attention_never_stores_its_scores():
     assert arena_bytes(program, length=4096) <= 2 * 4096 * 16 * 4
 
 
-def test_long_sums_keep_their_precision():
+@pytest.mark.parametrize("backend", LOWERED_BACKENDS)
+def test_long_sums_keep_their_precision(backend):
     x = torch.full((3_000_000,), 0.1)
     check_against_eager(
-        lambda x: (x.sum(), x.view(-1, 8).mean(0), x.var()[None] + 1), (x,), backend="native"
+        lambda x: (x.sum(), x.view(-1, 8).mean(0), x.var()[None] + 1), (x,), backend=backend
     )
 
 
+@pytest.mark.parametrize("backend", LOWERED_BACKENDS)
 @pytest.mark.parametrize("function", [torch.exp, torch.tanh, torch.erf, torch.sigmoid])
-def test_vector_maths_is_accurate_over_its_whole_range(function):
+def test_vector_maths_is_accurate_over_its_whole_range(function, backend):
     x = torch.cat([torch.linspace(-87, 88, 20_001), torch.logspace(-30, 1, 5000)])
-    model = check_against_eager(function, (x,), backend="native")
+    model = check_against_eager(function, (x,), backend=backend)
     actual = torch.from_numpy(model(x.numpy())).double()
     torch.testing.assert_close(actual, function(x.double()), rtol=4e-7, atol=0)

@@ -8,6 +8,7 @@ import rushlight
 from rushlight.runtime import cpu
 from rushlight.sdk.toolchain import Toolchain
 from tests.harness import (
+    LOWERED_BACKENDS,
     assert_matches,
     assert_ran_on,
     check_against_eager,
@@ -19,10 +20,11 @@ from tests.native.workloads import WORKLOADS, perceptron
 from tests.needs import unavailable
 
 
+@pytest.mark.parametrize("backend", LOWERED_BACKENDS)
+@pytest.mark.parametrize("level", cpu.host_levels(), indirect=True)
 @pytest.mark.parametrize("workload", WORKLOADS)
-@pytest.mark.parametrize("level", cpu.host_levels())
-def test_each_level_that_this_cpu_has(level, workload):
-    check_against_eager(*workload(), backend="native", targets=f"{cpu.host_platform()}:{level}")
+def test_each_level_that_this_cpu_has(level, backend, workload):
+    check_against_eager(*workload(), backend=backend, targets=f"{cpu.host_platform()}:{level}")
 
 
 @pytest.mark.parametrize("workload", WORKLOADS)
@@ -55,7 +57,7 @@ def test_code_that_the_cpu_cannot_run_falls_back(target, monkeypatch):
     with pytest.warns(rushlight.FallbackWarning, match="--target x86_64-"):
         model = save_and_load(program, strict=False)
     assert_matches(model(*to_numpy(inputs)), module(*inputs))
-    assert_ran_on(model, "reference")
+    assert_ran_on(model, "portable")
 
 
 def test_an_unknown_target_is_refused_with_the_known_ones():

@@ -11,9 +11,11 @@ from rushlight import ExecutionError
 from rushlight.compiler.ir.effects import VIEWS
 from rushlight.reference.ops import OPERATORS
 from rushlight.runtime import buffers
+from rushlight.runtime.cpu import host_levels
 from tests.captures import CapturedOnce
 from tests.harness import (
     BACKENDS,
+    LOWERED_BACKENDS,
     PARTIAL_BACKENDS,
     assert_ran_on,
     compile_and_load,
@@ -112,8 +114,16 @@ def test_case(case, backend, guards):
             model(*map(guards.surround, to_numpy(inputs)))
 
 
-def test_the_guards_surround_what_kernels_write(guards):
-    result = compile_and_load(torch.neg, [torch.ones(3)])(np.ones(3, np.float32))
+@pytest.mark.slow
+@pytest.mark.parametrize("level", host_levels()[1:], indirect=True)
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_case_on_the_cores_other_levels(case, level, guards):
+    test_case(case, "portable", guards)
+
+
+@pytest.mark.parametrize("backend", LOWERED_BACKENDS)
+def test_the_guards_surround_what_kernels_write(backend, guards):
+    result = compile_and_load(torch.neg, [torch.ones(3)], backend=backend)(np.ones(3, np.float32))
     assert any(result.tobytes() in block.tobytes() for block in guards.blocks)
 
 

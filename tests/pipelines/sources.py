@@ -6,10 +6,12 @@ import pytest
 import torch
 
 from tests.harness import (
+    BACKENDS,
     PARTIAL_BACKENDS,
     assert_matches,
     assert_ran_on,
     compile_program,
+    load_on,
     save_and_load,
     to_numpy,
 )
@@ -33,7 +35,7 @@ on_reference = _on("reference")
 def check(module, *calls, backend, shapes=None, archive=None):
     """Through a .pt2 file if `archive` is a folder.
 
-    A native file is run on the reference backend too, which spares a compile.
+    A native file is run on the other tiers too.
     """
     module.eval()
     if archive:
@@ -44,9 +46,10 @@ def check(module, *calls, backend, shapes=None, archive=None):
         program = compile_program(
             module, calls[0], backend=backend, dynamic_shapes=shapes, check=True
         )
-    models = {backend: save_and_load(program)}
     if backend == "native":
-        models["reference"] = save_and_load(program, allow_native=False)
+        models = {tier: load_on(tier, program) for tier in BACKENDS}
+    else:
+        models = {backend: save_and_load(program)}
     for call in calls:
         with torch.no_grad():
             expected = module(*copy.deepcopy(call))

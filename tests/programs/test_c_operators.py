@@ -15,7 +15,14 @@ from examples.c_operator.curve import register
 from rushlight.format.writer import to_bytes
 from rushlight.runtime import custom_ops
 from rushlight.runtime.backends.kernels import externals
-from tests.harness import assert_matches, compile_and_load, compile_program, save_and_load
+from tests.harness import (
+    BACKENDS,
+    LOWERED_BACKENDS,
+    assert_matches,
+    compile_and_load,
+    compile_program,
+    save_and_load,
+)
 from tests.manual import code_of
 from tests.needs import ROOT
 
@@ -104,19 +111,20 @@ def test_bytecode_calls_it_too(events):
     assert model.region_calls["custom"] == 1
 
 
-def test_inside_a_loop_on_sizes_that_depend_on_data_and_on_constants(events):
+@pytest.mark.parametrize("backend", LOWERED_BACKENDS)
+def test_inside_a_loop_on_sizes_that_depend_on_data_and_on_constants(backend, events):
     def function(x):
         rows = torch._higher_order_ops.map(lambda row, k: export.curve(row, k, -3.0, 3.0), x, KNOTS)
         chosen = export.curve(x[x > 0], KNOTS, 0.0, 3.0)
         return rows, chosen, export.curve(KNOTS, KNOTS, 0.0, 1.0) * x[0, 0]
 
     x = torch.randn(4, 6)
-    model = compile_and_load(function, (x,))
+    model = compile_and_load(function, (x,), backend=backend)
     assert_matches(model(x), function(x))
-    assert (model.region_calls["native"], model.region_calls["reference"]) == (1, 0)
+    assert (model.region_calls[backend], model.region_calls["reference"]) == (1, 0)
 
 
-@pytest.mark.parametrize("backend", ["reference", "native"])
+@pytest.mark.parametrize("backend", BACKENDS)
 def test_its_error_code_becomes_an_exception(backend, events):
     x = torch.randn(4, 6, dtype=torch.float64)
     with pytest.raises(rushlight.ExecutionError, match=r"example::curve.* failed with code 1"):

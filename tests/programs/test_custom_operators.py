@@ -50,7 +50,7 @@ def test_the_application_supplies_the_operator(backend, monkeypatch):
     rushlight.register_op(bounds, lambda x, m, axis: (x.min(axis) - m, x.max(axis) + m))
     x = torch.randn(5, 4)
     assert_matches(model(x.numpy()), spread(x))
-    assert model.region_calls["native"] == (2 if backend == "native" else 0)
+    assert backend == "reference" or model.region_calls[backend] == 2
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
@@ -63,7 +63,7 @@ def test_its_size_may_depend_on_data(backend):
         model(x)
     with custom_ops.temporary_ops({"programs::positives": lambda x: x[x > 0]}):
         assert model(x).tolist() == [2, 6]
-    assert model.region_calls["native"] == (1 if backend == "native" else 0)
+    assert backend == "reference" or model.region_calls[backend] == 1
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
@@ -79,7 +79,7 @@ def test_one_that_mutates_returns_the_new_value(backend):
     with custom_ops.temporary_ops({"programs::increment": lambda x: x + 1}):
         assert model(x).tolist() == [2, 3, 3]
     assert x.tolist() == [2, 2, 2]
-    assert bool(model.region_calls["native"]) == (backend == "native")
+    assert set(+model.region_calls) == {"reference", backend}
 
 
 def test_what_is_unsupported_beside_it_is_still_listed():

@@ -6,7 +6,7 @@ import torch
 
 import rushlight
 from rushlight.cli import main
-from tests.harness import assert_matches, assert_ran_on, compile_and_load
+from tests.harness import LOWERED_BACKENDS, assert_matches, assert_ran_on, compile_and_load
 from tests.ptl.calls import load_calls
 from tests.ptl.files import FIXTURES, at_version, calls_path, from_source
 
@@ -57,12 +57,13 @@ def test_it_migrates_to_xnnpack_with_its_extra_files_and_a_dynamic_batch():
     assert "labels.txt" in model.extra_files
 
 
+@pytest.mark.parametrize("backend", LOWERED_BACKENDS)
 @pytest.mark.parametrize("name", ["branching-scripted", "branching-scripted-optimized"])
-def test_branches_and_loops_on_data_stay(name):
-    model, calls = migrate(name)
+def test_branches_and_loops_on_data_stay(name, backend):
+    model, calls = migrate(name, backend)
     for _, args, result in calls[:5]:
         assert_matches(model(*args), result)
-    assert_ran_on(model, "native", 5)
+    assert_ran_on(model, backend, 5)
     # A size and an argument that were fixed decide the last two.
     for _, args, _ in calls[5:]:
         with pytest.raises(rushlight.InputError):

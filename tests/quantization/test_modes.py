@@ -6,14 +6,17 @@ import torch
 from torch import nn
 
 import rushlight
+from rushlight.runtime.cpu import host_levels
 from tests.captures import CapturedOnce
 from tests.compiler.graphs import weight_bytes
 from tests.harness import (
+    LOWERED_BACKENDS,
     assert_matches,
     assert_ran_on,
     compile_and_load,
     compile_program,
     save_and_load,
+    steps_of,
 )
 
 LOSSES = {"int8": 0.03, "int4": 0.2, "fp16": 2e-3}
@@ -47,7 +50,7 @@ class Residual(nn.Module):
         return self.head((x + self.block(x)).relu())
 
 
-@pytest.mark.parametrize("backend", ["native", "vulkan"], indirect=True)
+@pytest.mark.parametrize("backend", [*LOWERED_BACKENDS, "vulkan"], indirect=True)
 @pytest.mark.parametrize("quantize", LOSSES)
 def test_weights_shrink_and_results_stay_close(quantize, backend):
     module, length = Text().eval(), torch.export.Dim("length")
@@ -63,7 +66,7 @@ def test_weights_shrink_and_results_stay_close(quantize, backend):
         model(np.array([3, 50]))
 
 
-@pytest.mark.parametrize("backend", ["native", "vulkan"], indirect=True)
+@pytest.mark.parametrize("backend", [*LOWERED_BACKENDS, "vulkan"], indirect=True)
 @pytest.mark.parametrize("quantize", ["int8", "int4"])
 def test_integer_products_do_not_saturate(quantize, backend):
     layer = nn.Linear(100, 37)
@@ -90,9 +93,29 @@ def static(backend):
     return model
 
 
-@pytest.mark.parametrize("backend", ["native", "vulkan"], indirect=True)
+@pytest.mark.parametrize("backend", [*LOWERED_BACKENDS, "vulkan"], indirect=True)
 def test_static_int8(backend):
     assert_ran_on(static(backend), backend)
+
+
+@pytest.mark.parametrize("level", host_levels(), indirect=True)
+@pytest.mark.parametrize("mode", [*LOSSES, "int8-static"])
+def test_each_level_of_the_core_computes_what_numpy_defines(mode, level):
+    if mode == "int8-static":
+        module, x = Residual(), torch.randn(2, 3, 18, 18)
+    else:
+        module, x = Text(), torch.randint(50, (29,))
+    options = {"quantize": mode, "calibration": [x] if mode == "int8-static" else None}
+    model = compile_and_load(module, [x], backend="portable", **options)
+    expected = compile_and_load(module, [x], backend="reference", **options)(x)
+    # Now and then an activation lies on the edge between two bytes, and rounds the other way.
+    errors = np.abs(model(x) - expected) / np.abs(expected).max()
+    assert np.median(errors) < 1e-5
+    assert errors.max() < 0.02
+    assert_ran_on(model, "portable")
+    assert {"int8-static": "byte_product", "fp16": "product"}.get(
+        mode, "block_product"
+    ) in steps_of(model)
 
 
 def test_static_int8_stays_in_bytes_on_xnnpack(xnnpack_library):

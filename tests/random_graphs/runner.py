@@ -77,7 +77,7 @@ def check(seed, backend, may_decline=True):
 def _compare(case, model, backend, may_decline):
     counts, entries = Counter(), 0
     for call in case.calls:
-        # A backend leaves empty tensors to NumPy, so a clone takes those calls and their counts.
+        # A backend leaves empty tensors to the steps, so a clone takes and counts those calls.
         is_counted = backend in BACKENDS or call[0].numel()
         try:
             actual = (model if is_counted else model.clone())(*to_numpy(call))

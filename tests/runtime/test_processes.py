@@ -15,7 +15,14 @@ import torch
 from torch import nn
 
 import rushlight
-from tests.harness import BACKENDS, PARTIAL_BACKENDS, assert_matches, assert_ran_on, compile_program
+from tests.harness import (
+    BACKENDS,
+    LOWERED_BACKENDS,
+    PARTIAL_BACKENDS,
+    assert_matches,
+    assert_ran_on,
+    compile_program,
+)
 from tests.memory import resident_bytes
 from tests.native.workloads import Counter
 from tests.ptl.calls import load_calls
@@ -55,14 +62,17 @@ def test_eight_threads_get_right_answers_in_flat_memory_and_then_idle(backend, t
     assert time.process_time() - used < 0.03
 
 
+@pytest.mark.parametrize("tier", LOWERED_BACKENDS)
 @pytest.mark.parametrize("start", ["fork", "spawn"])
-def test_a_model_pickles_by_path_with_its_state(path, start):
-    model = rushlight.load(path, threads=2)
+def test_a_model_pickles_by_path_with_its_state(path, start, tier):
+    model = rushlight.load(path, threads=2, allow_native=None if tier == "native" else False)
     assert model(ONES)[0, 0] == 11
     assert len(pickle.dumps(model)) < 1000
     with multiprocessing.get_context(start).Pool(1) as pool:
         assert pool.apply(model, (ONES,))[0, 0] == 12
-    assert copy.deepcopy(model)(ONES)[0, 0] == model(ONES)[0, 0] == 12
+    twin = copy.deepcopy(model)
+    assert twin(ONES)[0, 0] == model(ONES)[0, 0] == 12
+    assert_ran_on(twin, tier)
 
 
 def test_a_ptl_model_pickles():
@@ -103,14 +113,15 @@ def test_no_room_or_a_kill_during_a_save_leaves_the_earlier_file(path, action, s
     assert path.read_bytes() == earlier
 
 
-def test_the_prepared_call_still_checks_and_converts(tmp_path):
+@pytest.mark.parametrize("backend", LOWERED_BACKENDS)
+def test_the_prepared_call_still_checks_and_converts(backend, tmp_path):
     module, x = nn.Embedding(5, 3), torch.tensor([[1, 4], [0, 2]])
-    compile_program(module, (x,)).save(tmp_path / "model.rush")
+    compile_program(module, (x,), backend=backend).save(tmp_path / "model.rush")
     model = rushlight.load(tmp_path / "model.rush")
     for given in (x.numpy(), x.numpy(), x.int().numpy(), np.asfortranarray(x.numpy()), x):
         assert_matches(model(given), module(x))
     assert not np.shares_memory(model(x.numpy()), model(x.numpy()))
-    assert_ran_on(model, "native", calls=7)
+    assert_ran_on(model, backend, calls=7)
     with pytest.raises(rushlight.ExecutionError, match="index 5 is out of range"):
         model(x.numpy() + 1)
     with pytest.raises(rushlight.InputError):

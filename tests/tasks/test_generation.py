@@ -40,10 +40,10 @@ def greedy(checkpoint, tokens, count):
     return made[0, len(tokens) :].tolist()
 
 
-@pytest.mark.parametrize("backend", ["native", "vulkan"], indirect=True)
+@pytest.mark.parametrize("backend", ["native", "portable", "vulkan"], indirect=True)
 def test_greedy_tokens_are_those_of_transformers(checkpoint, source, path, backend):
-    if backend == "native":
-        model = rushlight.load(path, strict=True)
+    if backend != "vulkan":
+        model = rushlight.load(path, strict=True, allow_native=backend == "native")
     else:
         model = compile_and_load(source, backend=backend, context=CONTEXT, check=True)
     for prompt in ("A", "Grüße, 世界", "Grüße again"):

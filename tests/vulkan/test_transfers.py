@@ -31,7 +31,9 @@ def test_a_sum_is_an_upload_an_add_and_a_download():
     assert printed_operators(lambda x: x + x, **BLOCKED) == ["add"]
 
 
-@pytest.mark.parametrize("backend", ["vulkan", "vulkan+native"])
+@pytest.mark.parametrize(
+    "backend", ["vulkan", "vulkan+native", "vulkan+portable", "vulkan+reference"]
+)
 def test_only_what_the_cpu_reads_crosses_a_boundary(backend):
     def function(x):
         kept, sent = x.exp(), x.sin()
@@ -98,11 +100,12 @@ def test_state_stays_on_the_gpu_and_a_refused_call_leaves_it():
 def test_with_no_device_it_falls_back_with_its_state_and_its_device_arrays(monkeypatch):
     monkeypatch.setenv(VARIABLE, "no such device")
     program = compile_program(accumulator(), (torch.tensor([0, 1]),), check=True, **BLOCKED)
-    assert "checked on NumPy instead" in str(program)
+    assert "vulkan regions were checked without it" in str(program)
     with pytest.warns(rushlight.FallbackWarning, match=f"{VARIABLE}.*0: "):
         model = save_and_load(program, strict=False)
     for calls in (1, 2):
         assert_matches(model(DeviceArray(np.array([2, 2]))).numpy(), 1 + 2 * calls * X[2])
+    assert set(+model.region_calls) == {"portable"}
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")

@@ -14,7 +14,13 @@ from rushlight.format.xnnpack import Kind, decode
 from rushlight.runtime.backends.kernels import externals
 from rushlight.runtime.backends.xnnpack import library
 from tests.compiler.graphs import Net
-from tests.harness import assert_matches, assert_ran_on, compile_program, save_and_load
+from tests.harness import (
+    LOWERED_BACKENDS,
+    assert_matches,
+    assert_ran_on,
+    compile_program,
+    save_and_load,
+)
 from tests.memory import eventually, resident_bytes, thread_ids
 from tests.needs import need_backend
 from tests.random_graphs.runner import check
@@ -55,16 +61,19 @@ def test_a_network_is_one_graph_with_its_clamp_fused():
     assert (graph.nodes[0].settings.low, graph.nodes[0].settings.high) == (0, 6)
 
 
-def test_a_declined_node_splits_regions_without_a_cycle_and_says_why():
+@pytest.mark.parametrize(
+    ("backend", "rest"), [("xnnpack", "portable"), ("xnnpack+reference", "reference")]
+)
+def test_a_declined_node_splits_regions_without_a_cycle_and_says_why(backend, rest):
     def function(m, x):
         y = m.first(x)
         return m.second(y.cumsum(1)) + y
 
     net, x = Net(function, first=nn.Linear(8, 8), second=nn.Linear(8, 8)), torch.randn(2, 8)
-    program = compile_program(net, (x,), backend="xnnpack")
+    program = compile_program(net, (x,), backend=backend)
     model = save_and_load(program)
     assert_matches(model(x), net(x))
-    assert +model.region_calls == {"xnnpack": 2, "reference": 1}
+    assert +model.region_calls == {"xnnpack": 2, rest: 1}
     assert "not on xnnpack: it has no such operator" in str(program)
 
 
@@ -82,7 +91,7 @@ def test_only_a_node_that_the_library_lacks_falls_back(monkeypatch):
     with pytest.warns(rushlight.FallbackWarning, match="some regions.*xnn_define_gelu.*Install"):
         model = save_and_load(program, strict=False)
     assert_matches(model(x), module(x))
-    assert +model.region_calls == {"xnnpack": 2, "reference": 1}
+    assert +model.region_calls == {"xnnpack": 2, "portable": 1}
 
 
 @pytest.mark.parametrize("backend", ["xnnpack", MIXED])
@@ -95,6 +104,8 @@ def test_with_no_library_it_compiles_and_falls_back(backend, any_size_repays, mo
     with pytest.warns(rushlight.FallbackWarning, match="Install libxnnpack0"):
         model = save_and_load(program, strict=False)
     assert_matches(model(x), module(x))
+    assert model.region_calls["portable"]
+    assert not model.region_calls["reference"]
     with pytest.raises(rushlight.BackendError, match="XNNPACK is not installed"):
         save_and_load(program, strict=True)
 
@@ -121,17 +132,19 @@ def test_the_workers_code_stays_mapped_when_cffi_closes_the_library(xnnpack_libr
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
-def test_mixed_code_calls_xnnpack_with_no_python_between(any_size_repays, xnnpack_library):
+@pytest.mark.parametrize("backend", LOWERED_BACKENDS)
+def test_mixed_code_calls_xnnpack_with_no_python_between(backend, any_size_repays, xnnpack_library):
     module = nn.Sequential(nn.Linear(8, 32), nn.GELU(), nn.LayerNorm(32), nn.Linear(32, 4))
     shapes = ({0: Dim("rows", max=100)},)
-    program = compile_program(module, (torch.randn(5, 8),), backend=MIXED, dynamic_shapes=shapes)
+    options = {"backend": f"xnnpack+{backend}", "dynamic_shapes": shapes}
+    program = compile_program(module, (torch.randn(5, 8),), **options)
     model, frames = save_and_load(program, threads=2), []
     inputs = [torch.randn(rows, 8) for rows in (5, 1, 100, 7, 9, 11, 5)]
     sys.setprofile(lambda frame, event, _: frames.append(frame.f_code.co_name))
     results = [model(x.numpy()) for x in inputs]
     sys.setprofile(None)
     assert_matches(results, list(map(module, inputs)))
-    assert model.region_calls == {"native": 7, "xnnpack in native": 14}
+    assert model.region_calls == {backend: 7, f"xnnpack in {backend}": 14}
     assert externals._run_interpreted.__name__ not in frames
     for odd in (torch.zeros(0, 8), torch.full((2, 8), torch.nan)):
         assert_matches(model(odd), module(odd))
@@ -139,7 +152,8 @@ def test_mixed_code_calls_xnnpack_with_no_python_between(any_size_repays, xnnpac
 
 @pytest.mark.parametrize("seed", range(10, 14))
 def test_random_models_run_mixed(seed, any_size_repays):
-    check(seed, MIXED)
+    for host in LOWERED_BACKENDS:
+        check(seed, f"xnnpack+{host}")
 
 
 @pytest.mark.slow

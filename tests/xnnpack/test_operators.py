@@ -94,10 +94,11 @@ def test_shapes_vary_past_the_cache_of_runtimes(name, xnnpack_library):
 
 
 @pytest.mark.parametrize("value", [float("nan"), float("inf"), 3e38])
-def test_values_that_its_clamps_would_lose_run_in_bytecode(value, xnnpack_library):
+def test_values_that_its_clamps_would_lose_run_on_its_steps(value, xnnpack_library):
     module, program = compiled("binary")
     model, x = save_and_load(program), torch.randn(ROWS)
     x[1, 2, 3] = value
     assert_matches(model(x), module(x))
-    assert model.region_calls["reference"]
+    assert model.region_calls["portable"]
+    assert not model.region_calls["reference"]
     check(model, module, torch.randn(ROWS))
