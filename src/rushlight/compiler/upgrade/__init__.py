@@ -100,11 +100,11 @@ def _upgraded(
 
 
 def _what_is_left(program: ProgramFile, method: Method) -> list[str]:
-    def needs_no_bytecode(index: int) -> bool:
+    def has_steps(index: int) -> bool:
         handle = program.functions[index].handle
-        return handle is not None and (handle.steps is not None or handle.backend == "custom")
+        return handle is not None and handle.steps is not None
 
-    interpreted = interpreted_functions(program, [method.function], needs_no_bytecode)
+    interpreted = interpreted_functions(program, [method.function], has_steps)
     names = {name for index in interpreted for name in operator_names(program.functions[index])}
     built_in = sorted(filter(is_built_in, names - BOOKKEEPING))
     lines = [f"{method.name} needs no NumPy kernel."]
