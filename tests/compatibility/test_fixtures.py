@@ -30,7 +30,8 @@ def test_a_saved_file_runs_without_falling_back(path):
     tolerance = 2e-2 if path.stem == "xnnpack-int8-static" else 1e-4
     for method, args, result in load_calls(path.with_suffix(".npz")):
         assert_matches(model.run(method, *args), result, tolerance)
-    assert {name.split()[0] for name in +model.region_calls} >= set(placement)
+    working = {backend for backend, share in placement.items() if share["flops"]}
+    assert {name.split()[0] for name in +model.region_calls} >= working != set()
 
 
 def on_steps(function):
