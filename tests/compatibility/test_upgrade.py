@@ -243,6 +243,11 @@ def test_an_old_operator_keeps_its_old_meaning(upgraded):
     assert +model.region_calls == {"portable": 1}
 
 
+def test_the_check_does_not_take_all_the_memory_that_a_file_asks_for(upgraded):
+    _, said = upgraded(bytecode_of(lambda x: (x.expand(1 << 31) + 1).sum(), torch.ones(1)))
+    assert "could not be checked" in said and "bytes of memory" in said
+
+
 def test_every_operator_says_what_it_gives():
     assert OPERATORS.keys() - RULES.keys() - BOOKKEEPING == {"aten::_local_scalar_dense"}
 

@@ -4,11 +4,10 @@ What rounding may excuse is measured on the old bytecode alone, by running it ag
 result nudged. So wrong steps cannot widen their own excuse.
 """
 
-import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import TypeAlias
 
 import numpy as np
@@ -28,9 +27,11 @@ from rushlight.reference.draws import fixed_draws
 from rushlight.reference.interpreter import Calls, Implementation, Stack
 from rushlight.runtime import buffers
 from rushlight.runtime.backends.base import Callee
+from rushlight.runtime.budget import DEFAULT_LIMIT, Budget
 from rushlight.runtime.custom_ops import temporary_ops
 from rushlight.runtime.dispatcher import Binding, Dispatcher
 from rushlight.runtime.loader import Request, open_backend, thread_count, up_to_date
+from rushlight.runtime.metering import metered
 from rushlight.runtime.state import State
 
 Outcome: TypeAlias = dict[str, Array]
@@ -41,6 +42,8 @@ _RERUNS, _MARGIN = 8, 4
 _MOST_EXCUSED = 0.25
 """Of a result's largest value. A call that rounding can move further than this shows nothing."""
 _MOST_LOOPED_OPERATORS = 200_000
+_COPIES_OF_WEIGHTS = 16
+"""That the cap on memory allows for, as NumPy unpacks and widens them."""
 
 
 class _Oracle(Dispatcher):
@@ -106,8 +109,13 @@ class Checker:
     def __init__(self, old: ProgramFile, new: ProgramFile) -> None:
         """The core verifies the steps here, whether or not they are then run."""
         self._old, self._new = _Oracle(up_to_date(old)), _on_steps(new)
-        self._states = list(map(np.array, State(old).arrays))
         self._random = np.random.default_rng(0)
+        weights = sum(weight.stored.nbytes for weight in old.weights)
+        self._budget = Budget(DEFAULT_LIMIT + _COPIES_OF_WEIGHTS * weights)
+
+    @cached_property
+    def _states(self) -> list[Array]:
+        return list(map(np.array, State(self._old.program, self._budget).arrays))
 
     def check(
         self, method: Method, samples: Sequence[Sample], custom_nodes: Sequence[Node]
@@ -117,10 +125,11 @@ class Checker:
         for sample in sizes_to_try(method, samples)[:_MOST_SIZES]:
             try:
                 with fixed_draws(), np.errstate(all="ignore"):
-                    call, expected = self._accepted_call(method, sample, custom_nodes)
+                    find = partial(self._accepted_call, method, sample, custom_nodes)
+                    call, expected = metered(self._budget, find)
                     self._compare(call, expected)
             except (ExecutionError, MemoryError) as error:
-                problem = f"made-up inputs did not suit it ({error or 'out of memory'})"
+                problem = f"made-up inputs did not suit it ({_cause(error)})"
                 continue
             for index, state in zip(method.states, expected.values(), strict=False):
                 self._states[index] = state
@@ -177,9 +186,7 @@ class Checker:
 
 def _on_steps(program: ProgramFile) -> Dispatcher:
     """Every region runs its steps, even one that XNNPACK would take."""
-    backend = open_backend(
-        Request(program, threads=thread_count(None), max_memory=sys.maxsize), PORTABLE
-    )
+    backend = open_backend(Request(program, threads=thread_count(None)), PORTABLE)
     handles = {
         i: function.handle for i, function in enumerate(program.functions) if function.handle
     }
@@ -190,6 +197,11 @@ def _on_steps(program: ProgramFile) -> Dispatcher:
             objects = [Callee(each, handles[each], None) for each in handle.objects]
             regions[index] = Binding(portable, backend.bind(portable, [], objects))
     return Dispatcher(program, regions)
+
+
+def _cause(error: Exception) -> str:
+    """Without the remedy, which is for a caller of the model."""
+    return str(error).partition(". ")[0] or "out of memory"
 
 
 def _forms(outcome: Outcome) -> dict[str, object]:
