@@ -26,6 +26,8 @@ from rushlight.format.dtypes import (
 
 ABSENT = 0xFFFF
 """In place of an operand that may be left out. No routine is this long."""
+AREA, GROUP = 2048, 16
+"""The most elements that the core works on at a time, and the fewest. No file depends on these."""
 UINT64: DType = np.dtype("uint64")
 REAL = tuple(dtype for dtype in CODE_OF_DTYPE if dtype.kind != "c")
 ARITHMETIC = (BOOL, INT64, UINT64, FLOAT32, FLOAT64)
@@ -101,6 +103,8 @@ OPERATIONS: dict[str, list[Form]] = {
     "round_to_bfloat16": _alike(1, FLOAT32),
     "encode": [Form(UINT8, (FLOAT32, FLOAT32, FLOAT32))],
     "decode": [Form(FLOAT32, (UINT8, FLOAT32, FLOAT32))],
+    **{name: _alike(1, FLOAT32) for name in ("sigmoid", "silu", "gelu", "gelu_tanh")},
+    "leaky_relu": _alike(2, FLOAT32),
 }
 """Each works element by element, on the types listed. A new one goes last."""
 

@@ -92,7 +92,7 @@ STEP_OPERATORS = {
             "routine": Kind.OPTIONAL_ROUTINE,
             **_buffers("query key value result"),
             **dict.fromkeys(("starts", "steps", "batches"), Kind.INTEGERS),
-            **_integers("queries keys depth features is_causal gives_nan"),
+            **_integers("queries keys depth features lead gives_nan"),
             "scale": Kind.FLOAT,
         }
     ),

@@ -2,16 +2,19 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from rushlight.compiler.ir.symbolic import Symbol, hint, symbols_of
 from rushlight.compiler.loops.indices import applications, extent_of, stride_of
 from rushlight.compiler.loops.scalars import Const, Load, Lookup, Reduce, Scalar, substitute
+from rushlight.format.dtypes import FLOAT32
+from rushlight.format.routines import AREA, GROUP
 
-AREA = 2048
-_GROUP = 16
-_DISPATCH, _FOLD = 25, 10
-_IN_PLACE_ROW, _COPIED_ROW = 1, 8
-_VECTORISED, _EVERY_OTHER, _STRIDED, _GATHERED = 0.1, 0.3, 1.2, 2.5
+_DISPATCH, _FOLD = 40, 10
+_LEAST_SQUARE = 4
+_IN_PLACE_ROW, _COPIED_ROW, _STRIDED_ROW = 1, 4, 10
+_VECTORISED, _EVERY_OTHER, _TRANSPOSED = 0.1, 0.3, 0.5
+_STRIDED, _DIVIDED, _GATHERED = 1.5, 1.5, 2.5
 """For each element."""
 
 
@@ -39,7 +42,7 @@ def cycles_for_a_row(roots: Sequence[Scalar], row: Symbol | None, column: Symbol
 
 def runs_along(reduction: Reduce) -> bool:
     """For one that does not depend on the column, whether its terms should take that place."""
-    along, across = _both_ways(reduction, _Area(None, None, _GROUP, 1, _sources([reduction])))
+    along, across = _both_ways(reduction, _Area(None, None, GROUP, 1, _sources([reduction])))
     return along <= across
 
 
@@ -75,12 +78,13 @@ def _outside_loops(roots: Sequence[Scalar]) -> Iterator[Scalar]:
 
 def _cycles(roots: Sequence[Scalar], area: _Area, loop: Symbol | None) -> float:
     """Within a loop, only what depends on its variable counts."""
-    total = 0.0
-    for part in _outside_loops(roots):
-        if isinstance(part, Const | Lookup) or (loop and not area.varies(part, loop)):
+    parts = [x for x in _outside_loops(roots) if not loop or area.varies(x, loop)]
+    total = _divisions(parts, area)
+    for part in parts:
+        if isinstance(part, Const | Lookup):
             continue
         by_column = area.varies(part, area.column)
-        total += _DISPATCH / area.height
+        total += (2 if isinstance(part, Load) else 1) * _DISPATCH / area.height
         if isinstance(part, Reduce):
             total += _both_ways(part, area)[1] if by_column else min(_both_ways(part, area))
         elif by_column:
@@ -105,11 +109,36 @@ def _both_ways(reduction: Reduce, area: _Area) -> tuple[float, float]:
 
 
 def _access(load: Load, area: _Area, lane: Symbol | None, count: int) -> float:
+    """Of `count` elements along the lane."""
     if lane is None:
         return _STRIDED * count
-    step = None if area.looks_up_by(load, lane) else stride_of(load.offset, lane)
-    if step in (0, 1):
-        return _IN_PLACE_ROW if count % _GROUP == 0 else _COPIED_ROW + _VECTORISED * count
-    if step == 2 and load.dtype.itemsize == 4:
+    step = None if area.looks_up_by(load, lane) else _stride(load.offset, lane)
+    if step is None:
+        return _COPIED_ROW + count * _GATHERED
+    if step == 2 and load.dtype == FLOAT32:
         return _COPIED_ROW + count * _EVERY_OTHER
-    return _COPIED_ROW + count * (_GATHERED if step is None else _STRIDED)
+    if step not in (0, 1):
+        is_square = lane is area.column and area.row and min(count, area.height) >= _LEAST_SQUARE
+        is_transposed = is_square and load.dtype == FLOAT32 and _stride(load.offset, area.row) == 1
+        return count * _TRANSPOSED if is_transposed else _STRIDED_ROW + count * _STRIDED
+    is_regular = (
+        not (lane is area.column and area.row) or _stride(load.offset, area.row) is not None
+    )
+    is_in_place = is_regular and not area.looks_up_by(load, area.row) and count % GROUP == 0
+    return _IN_PLACE_ROW if is_in_place else _COPIED_ROW + _VECTORISED * count
+
+
+_stride = lru_cache(4096)(stride_of)
+
+
+def _divisions(parts: Sequence[Scalar], area: _Area) -> float:
+    """Each is done once, however many indices hold it."""
+    found = {x for part in parts for dim in part.dims for x in applications(dim)}
+    total = 0.0
+    for symbols in (symbols_of(x.left, x.right) for x in found):
+        by_row = 1 if area.row in symbols else 1 / area.height
+        total += (
+            _DIVIDED * by_row * (area.width if area.column in symbols else 1)
+            + _DISPATCH / area.height
+        )
+    return total

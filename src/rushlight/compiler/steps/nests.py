@@ -3,9 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import permutations
+from typing import NamedTuple
 
 from rushlight.compiler.ir.symbolic import Symbol, hint
-from rushlight.compiler.loops.indices import count_of, extent_of, variable
+from rushlight.compiler.loops.indices import (
+    count_of,
+    extent_of,
+    position_of,
+    unflatten_index,
+    variable,
+)
 from rushlight.compiler.loops.scalars import TRUE, Combine, Lookup, Op, Scalar, loads_in
 from rushlight.compiler.loops.schedule import computed_first, outer_reductions
 from rushlight.compiler.loops.steps import Nest, Scan, Step, Store
@@ -14,6 +21,13 @@ from rushlight.format.routines import COMBINERS
 
 _OUT_OF_ORDER = 1.15
 """Memory is read a little more slowly when the loops no longer follow it."""
+_MERGED = 1.15
+"""What merging loops must gain, since the estimate is rough."""
+
+
+class _Order(NamedTuple):
+    loops: tuple[Symbol, ...]
+    cycles: float
 
 
 @dataclass(eq=False)
@@ -44,16 +58,33 @@ def arrange(nest: Nest) -> list[Step]:
         loops = with_lanes(variables)
         independent = nest.independent + len(loops) - len(variables)
         return [Arranged(loops, replace(store, value=value), independent, combine)]
-    *outer, row, column = _best_order(variables[: nest.independent], store)
+    *outer, row, column = _best_order(variables[: nest.independent], store).loops
     return [Arranged((*outer, *variables[nest.independent :], row, column), store, len(outer))]
 
 
 def _in_any_order(variables: tuple[Symbol, ...], store: Store) -> list[Step]:
-    loops = _best_order(variables, store)
-    earlier, store = without_repeated_reductions(loops, store)
+    best = _best_order(variables, store)
+    while len(variables) > 2:
+        mergers = [_merged(variables, axis, store) for axis in range(len(variables) - 1)]
+        order, merger = min(((_best_order(*x), x) for x in mergers), key=lambda x: x[0].cycles)
+        if order.cycles * _MERGED > best.cycles:
+            break
+        best, (variables, store) = order, merger
+    earlier, store = without_repeated_reductions(best.loops, store)
     if earlier:
         return [*earlier, Nest(variables, store, len(variables))]
-    return [Arranged(loops, store, len(loops))]
+    return [Arranged(best.loops, store, len(best.loops))]
+
+
+def _merged(
+    variables: tuple[Symbol, ...], axis: int, store: Store
+) -> tuple[tuple[Symbol, ...], Store]:
+    """Two loops as one, which makes areas larger at the price of dividing some indices."""
+    pair = variables[axis : axis + 2]
+    both = variable(count_of(pair))
+    parts = unflatten_index(position_of(both), [*map(extent_of, pair)])
+    loops = (*variables[:axis], both, *variables[axis + 2 :])
+    return loops, store.substitute(dict(zip(pair, parts, strict=True)))
 
 
 def without_repeated_reductions(
@@ -71,7 +102,7 @@ def without_repeated_reductions(
     return steps, store
 
 
-def _best_order(variables: Sequence[Symbol], store: Store) -> tuple[Symbol, ...]:
+def _best_order(variables: Sequence[Symbol], store: Store) -> _Order:
     roots: list[Scalar] = [store.target, store.value, store.condition]
     for symbol, position in reversed(store.lookups):
         roots = [Lookup(symbol, position, root) for root in roots]
@@ -88,8 +119,9 @@ def _best_order(variables: Sequence[Symbol], store: Store) -> tuple[Symbol, ...]
     choices += [(None, *variables)] if len(variables) == 1 else []
     if any(outer_reductions(store.value)):
         choices += [(v, None) for v in variables]
-    lanes = min(choices, key=cost) if len(choices) > 1 else (*choices, (None, None))[0]
-    return (*(v for v in variables if v not in lanes), *(v or variable(1) for v in lanes))
+    cycles, lanes = min(((cost(x), x) for x in choices or [(None, None)]), key=lambda x: x[0])
+    outer = (v for v in variables if v not in lanes)
+    return _Order((*outer, *(v or variable(1) for v in lanes)), cycles)
 
 
 def _as_merge(store: Store) -> tuple[str | None, Scalar] | None:

@@ -243,7 +243,7 @@ def attention(context: Context, step: Attention) -> None:
         "keys": extent_of(step.key),
         "depth": extent_of(step.depth),
         "features": extent_of(step.feature),
-        "is_causal": int(step.is_causal),
+        "lead": 0 if step.is_causal else extent_of(step.key),
         "gives_nan": int(step.unattended is not const(0, FLOAT32)),
         "scale": scale,
     }

@@ -1,5 +1,10 @@
 /* A routine's loads and stores. Every element is checked against its buffer, here and now. */
 
+/* How a line is run. */
+enum { BY_OPCODE, MAP, ADD_INDICES, MULTIPLY_INDICES, LOAD, LOAD_A_TERM };
+
+enum { PIECE = 16, LONG_LINE = 16 * PIECE }; /* bytes */
+
 static int64_t integer_at(const rl_worker *worker, int32_t at) {
   return *(const int64_t *)worker->views[at].data;
 }
@@ -65,12 +70,33 @@ static int is_line_inside(const walk *way, uint64_t first) {
   return first < way->count && first + (uint64_t)((way->length - 1) * way->step) < way->count;
 }
 
-/* Whether kernels can work on the memory itself. */
+/* Whether it is all in the buffer, as are `beyond` elements after each line. */
+RL_INLINE int is_block_inside(const walk *way, int64_t beyond) {
+  const int64_t down = (way->lines - 1) * way->line_step;
+  const int64_t across = (way->length - 1) * way->step;
+  const uint64_t first = (uint64_t)way->start + (uint64_t)(rl_min(down, 0) + rl_min(across, 0));
+  const uint64_t last = (uint64_t)way->start + (uint64_t)(rl_max(down, 0) + rl_max(across, 0) + beyond);
+  return !way->offsets.data && first < way->count && last < way->count;
+}
+
+/* Whether kernels can write to the memory itself. */
 RL_INLINE int is_in_groups(const walk *way) {
-  const uint64_t first = (uint64_t)way->start;
-  return !way->offsets.data && !way->is_downward && way->step == 1 && way->length % RL_GROUP == 0 &&
-         is_line_inside(way, first) &&
-         is_line_inside(way, first + (uint64_t)((way->lines - 1) * way->line_step));
+  return !way->is_downward && way->step == 1 && way->length % RL_GROUP == 0 && is_block_inside(way, 0);
+}
+
+/* Or read it. A total is updated in place, which lines that end within a group would overrun. */
+RL_INLINE int can_be_read_in_place(const walk *way, const rl_line *line) {
+  const int64_t beyond = -way->length & (RL_GROUP - 1);
+  const int is_packed = way->lines == 1 || way->line_step == way->length;
+  return line->size < 8 && way->step == 1 && !way->is_downward && way->length > 1 &&
+         (!beyond || is_packed || line->action != LOAD_A_TERM) && is_block_inside(way, beyond ? RL_GROUP - 1 : 0);
+}
+
+static int transpose(const rl_worker *worker, const char *from, int64_t from_step, char *to,
+                     int64_t to_step, int64_t rows, int64_t columns) {
+  const float *const source = (const float *)from;
+  return worker->call->level->floats->transpose(source, from_step, (float *)to, to_step, rows, columns) ||
+         rl_transpose_all(source, from_step, (float *)to, to_step, rows, columns);
 }
 
 static rl_view view_of_memory(const walk *way, int64_t size) {
@@ -79,12 +105,51 @@ static rl_view view_of_memory(const walk *way, int64_t size) {
 
 RL_INLINE void copy_line(char *to, int64_t to_stride, const char *from, int64_t from_stride,
                          int64_t length, int64_t size) {
-  if (to_stride == size && from_stride == size && length > 4) {
+  if (to_stride == size && from_stride == size && length * size >= PIECE) {
     memmove(to, from, (size_t)(length * size));
     return;
   }
 #pragma clang loop vectorize(disable) unroll_count(4)
-  for (int64_t n = 0; n < length; n++) memmove(to + n * to_stride, from + n * from_stride, (size_t)size);
+  for (int64_t n = 0; n < length; n++, to += to_stride, from += from_stride)
+    memmove(to, from, (size_t)size);
+}
+
+/* Of at least one piece. The last may overlap the one before it. */
+RL_INLINE void copy_in_pieces(char *to, const char *from, int64_t bytes) {
+  memmove(to, from, PIECE);
+#pragma clang loop vectorize(disable) unroll(disable)
+  for (int64_t done = PIECE; done < bytes - PIECE; done += PIECE)
+    memmove(to + done, from + done, PIECE);
+  memmove(to + bytes - PIECE, from + bytes - PIECE, PIECE);
+}
+
+/* Copies short dense lines from `first` on, and gives the first that is not wholly inside. */
+RL_INLINE int64_t copy_short_lines(const walk *way, int64_t first, int64_t size, int is_store) {
+  static const uint64_t none = 0;
+  const int64_t bytes = way->length * size, lines = way->lines, line_step = way->line_step;
+  if (way->step != 1 || way->offsets.stride || !is_between(bytes, PIECE, LONG_LINE) ||
+      way->count < (uint64_t)way->length)
+    return first;
+  const int64_t pace = way->offsets.line_stride, stride = way->values.line_stride;
+  const char *offset = way->offsets.data ? way->offsets.data + first * pace : (const char *)&none;
+  const uint64_t latest = way->count - (uint64_t)way->length;
+  uint64_t start = (uint64_t)way->start + (uint64_t)(first * line_step);
+  char *const memory = way->memory, *values = way->values.data + first * stride;
+  for (; first < lines; first++, start += (uint64_t)line_step, offset += pace, values += stride) {
+    const uint64_t position = start + *(const uint64_t *)offset;
+    if (position > latest) break;
+    char *const own = memory + position * (uint64_t)size;
+    copy_in_pieces(is_store ? own : values, is_store ? values : own, bytes);
+  }
+  return first;
+}
+
+static __attribute__((noinline)) int64_t load_short_lines(const walk *way, int64_t first, int64_t size) {
+  return copy_short_lines(way, first, size, 0);
+}
+
+static __attribute__((noinline)) int64_t store_short_lines(const walk *way, int64_t size) {
+  return copy_short_lines(way, 0, size, 1);
 }
 
 /* One part of each complex number, say. A constant stride lets it be vectorised. */
@@ -112,8 +177,10 @@ RL_INLINE int is_masked(const walk *way, int64_t line, int64_t n) {
   return way->mask.data && !*lane(way->mask, line, n);
 }
 
-RL_INLINE int gather(const walk way, int64_t size) {
+RL_INLINE int gather(const walk *given, int64_t size) {
+  const walk way = *given;
   for (int64_t line = 0; line < way.lines; line++) {
+    if (way.step == 1 && way.lines > 1 && (line = load_short_lines(given, line, size)) == way.lines) break;
     const uint64_t start = line_start(&way, line);
     char *const to = way.values.data + line * way.length * size;
     if (!way.offsets.stride && is_line_inside(&way, start)) {
@@ -124,7 +191,13 @@ RL_INLINE int gather(const walk way, int64_t size) {
         copy_line(to, size, from, way.step * size, way.length, size);
       continue;
     }
-    for (int64_t n = 0; n < way.length; n++) {
+    int64_t n = 0;
+    if (way.offsets.stride == sizeof(int64_t)) {
+      const uint64_t *const offsets = (const uint64_t *)lane(way.offsets, line, 0);
+      for (uint64_t base = start; n < way.length && base + offsets[n] < way.count; base += (uint64_t)way.step, n++)
+        memcpy(to + n * size, way.memory + (base + offsets[n]) * (uint64_t)size, (size_t)size);
+    }
+    for (; n < way.length; n++) {
       const uint64_t position = position_in(&way, start, line, n);
       if (__builtin_expect(position < way.count, 1))
         memcpy(to + n * size, way.memory + position * (uint64_t)size, (size_t)size);
@@ -137,8 +210,10 @@ RL_INLINE int gather(const walk way, int64_t size) {
   return 1;
 }
 
-RL_INLINE int scatter(const walk way, rl_run_up *combine, int64_t size) {
-  for (int64_t line = 0; line < way.lines; line++) {
+RL_INLINE int scatter(const walk *given, rl_run_up *combine, int64_t size) {
+  const walk way = *given;
+  const int is_plain = way.lines > 1 && !way.mask.data && !combine;
+  for (int64_t line = is_plain ? store_short_lines(given, size) : 0; line < way.lines; line++) {
     const uint64_t start = line_start(&way, line);
     if (!way.offsets.stride && !way.mask.data && !combine && is_line_inside(&way, start)) {
       copy_line(way.memory + start * (uint64_t)size, way.step * size, lane(way.values, line, 0),
@@ -161,35 +236,46 @@ RL_INLINE int scatter(const walk way, rl_run_up *combine, int64_t size) {
 }
 
 /* Indices are always copied, so that none can change between its check and its use. */
-static int load(rl_worker *worker, const rl_line *line, rl_view *result) {
+static __attribute__((noinline)) int load(rl_worker *worker, const rl_line *line, rl_view *result) {
   walk way;
   if (!plan_walk(worker, line, &way)) return 0;
-  if (line->size < 8 && is_in_groups(&way)) {
+  if (can_be_read_in_place(&way, line)) {
     *result = view_of_memory(&way, line->size);
     return 1;
   }
   const int64_t row = way.is_downward ? 1 : way.lines > 1 ? way.length : 0;
   *result = (rl_view){worker->memory + line->home, row * line->size};
-  way.values.data = result->data;
+  if (line->size == 4 && way.line_step == 1 && is_block_inside(&way, 0) &&
+      transpose(worker, view_of_memory(&way, 4).data, way.step, result->data, way.length, way.length, way.lines))
+    return 1;
+  way.values = (lanes){result->data, way.length * line->size, line->size};
   way.mask = lanes_of(worker, &way, line->fields[RL_LOAD_MASK]);
   switch (line->size) {
-    case 1: return gather(way, 1);
-    case 2: return gather(way, 2);
-    case 4: return gather(way, 4);
-    default: return gather(way, 8);
+    case 1: return gather(&way, 1);
+    case 2: return gather(&way, 2);
+    case 4: return gather(&way, 4);
+    default: return gather(&way, 8);
   }
 }
 
 /* `values` has every column. */
-static int store(rl_worker *worker, const rl_line *line, rl_view values) {
+static __attribute__((noinline)) int store(rl_worker *worker, const rl_line *line, rl_view values) {
   walk way;
   if (!plan_walk(worker, line, &way)) return 0;
   way.values = lanes_in(&way, values, line->size);
   way.mask = lanes_of(worker, &way, line->fields[RL_STORE_MASK]);
+  if (way.lines > 1 && !way.mask.data && !line->run_up && is_block_inside(&way, 0)) {
+    /* Either way, no two elements go to one place. */
+    if (way.step == 1 && way.line_step == way.length && values.stride == way.length * line->size)
+      way.length *= way.lines, way.lines = 1;
+    else if (line->size == 4 && way.line_step == 1 && way.step >= way.lines &&
+             transpose(worker, values.data, values.stride / 4, view_of_memory(&way, 4).data, way.step, way.lines, way.length))
+      return 1;
+  }
   switch (line->size) {
-    case 1: return scatter(way, line->run_up, 1);
-    case 2: return scatter(way, line->run_up, 2);
-    case 4: return scatter(way, line->run_up, 4);
-    default: return scatter(way, line->run_up, 8);
+    case 1: return scatter(&way, line->run_up, 1);
+    case 2: return scatter(&way, line->run_up, 2);
+    case 4: return scatter(&way, line->run_up, 4);
+    default: return scatter(&way, line->run_up, 8);
   }
 }

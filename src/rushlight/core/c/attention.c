@@ -43,7 +43,7 @@ static int32_t step_attend(rl_call *call, const void *given) {
   if (a->starts.count != ATTENTION_OPERANDS || a->steps.count != ATTENTION_OPERANDS ||
       !is_between(queries, 0, MOST_COUNT) || !is_between(keys, 0, MOST_COUNT) ||
       !is_between(depth, 1, RL_WIDEST_HEAD) || !is_between(features, 1, RL_WIDEST_HEAD) ||
-      !a->result.buffer->is_writable || (has_scoring && !bind_scoring(a, &job.scoring)))
+      a->lead.integer < 0 || !a->result.buffer->is_writable || (has_scoring && !bind_scoring(a, &job.scoring)))
     return fail(call, RL_MALFORMED);
 
   const rl_value *const steps = a->steps.items, *const buffers = &a->query;
@@ -63,7 +63,7 @@ static int32_t step_attend(rl_call *call, const void *given) {
       .job = {.is_staged = has_scoring, .target_step = steps[RESULT].integer},
       .query_step = steps[QUERY].integer, .key_step = steps[KEY].integer, .value_step = steps[VALUE].integer,
       .queries = queries, .keys = keys, .depth = depth, .features = features,
-      .lead = a->is_causal.integer ? 0 : keys,
+      .lead = rl_min(a->lead.integer, keys),
       .factors = {(float)a->scale.real, a->gives_nan.integer && keys ? __builtin_nanf("") : 0},
   };
   job.kernel = queries <= RL_FEW_QUERIES ? &call->level->floats->by_row : &call->level->floats->by_block;

@@ -78,8 +78,6 @@ struct rl_call {
 enum {
   RL_BY_ROW = 1,
   RL_BY_COLUMN = 2,
-  RL_AREA = 2048, /* the most elements that an instruction works on at a time */
-  RL_GROUP = 16,  /* kernels read and write elements in whole groups */
   RL_MOST_LOOPS = 80,
 };
 
@@ -113,7 +111,9 @@ typedef struct rl_line {
       int64_t bits;
     };
   };
-  uint8_t size, arity, varies, is_used;
+  uint8_t size, arity, varies, uses;
+  uint8_t action; /* how it is run */
+  uint8_t without_rows, without_columns, unlike; /* sets of its operands */
   int32_t partner; /* a loop's reduce, and that one's loop */
   int64_t home;    /* where in a worker's memory its elements go */
   const rl_mapper *mapper;
@@ -123,7 +123,9 @@ typedef struct rl_line {
 
 /* The lines of an epilogue that is at most clamp(sum + bias + residual). Each may be absent. */
 typedef struct rl_plain {
-  int32_t is_plain, bias, residual, low, high;
+  int32_t is_plain;
+  int32_t after_bias; /* if not 0, the lines before this add only the bias, which is then at it - 1 */
+  int32_t bias, residual, low, high;
 } rl_plain;
 
 struct rl_routine {
@@ -156,6 +158,7 @@ struct rl_worker {
   rl_bound bound;
   rl_area area;
   int32_t live;      /* the directions in which the area has several elements */
+  int32_t has_bias;  /* whether the sums come with the bias added */
   int32_t message;   /* the status with which a requirement fails */
   int64_t widest;    /* the most terms that a reduction takes at a time */
   rl_view sums;      /* a template's, for its epilogue */
@@ -190,6 +193,7 @@ typedef struct rl_product {
   const void *left, *right, *extra, *padding;
   float *patches;
   rl_axis axes[RL_MOST_AXES];
+  const int64_t *tap_offsets; /* null, or for each tap, the bytes from the window's corner */
   int64_t is_windowed, left_size, rows, taps, depth, columns, zero_point;
 } rl_product;
 
@@ -214,6 +218,9 @@ typedef struct rl_transform {
 
 typedef struct rl_float_kernels {
   const rl_mapper *mappers; /* in the order of RL_FORMS */
+  /* Says whether it could: it needs at least a vector each way. */
+  int (*transpose)(const float *from, int64_t from_step, float *to, int64_t to_step, int64_t rows,
+                   int64_t columns);
   rl_fold_rows *folds[4];   /* on float32, in the order of RL_COMBINERS */
   /* For weights in float32, then float16. A level that never skips zeros has no sparse ones. */
   rl_built_in product[2], sparse[2], winograd[2], spread_patches;

@@ -1,7 +1,7 @@
 /* What becomes of a template's sums. Kernels do the plain epilogue themselves, in registers. */
 
 static int is_plain_place(const rl_routine *routine, const rl_line *line) {
-  const uint16_t *const fields = (const uint16_t *)((const char *)line + offsetof(rl_line, fields));
+  const uint16_t *const fields = fields_of(line);
   for (int32_t field = RL_LOAD_OFFSET; field <= RL_LOAD_COLUMN_STEP; field++)
     if (is_present(fields[field]) && fields[field] >= routine->first_column) return 0;
   return line->dtype == RL_FLOAT32 && !is_present(fields[RL_LOAD_MASK]) && !line->run_up &&
@@ -30,8 +30,21 @@ static int32_t peel_addend(const rl_routine *routine, int32_t *at) {
   return NOWHERE;
 }
 
-static rl_plain find_plain(const rl_routine *routine) {
-  rl_plain plain = {0, NOWHERE, NOWHERE, NOWHERE, NOWHERE};
+/* A kernel can still add the bias of an epilogue that begins with nothing else. */
+static rl_plain find_bias(const rl_routine *routine) {
+  const rl_plain none = {0, 0, NOWHERE, NOWHERE, NOWHERE, NOWHERE};
+  const int32_t first = routine->first_column, addition = first + 2;
+  int32_t at = addition;
+  if (addition >= routine->count - 1) return none;
+  const int32_t bias = peel_addend(routine, &at);
+  if (bias < first || at < first || routine->lines[at].opcode != RL_SUM) return none;
+  const rl_line *const loaded = &routine->lines[bias];
+  if (loaded->varies & RL_BY_ROW || loaded->uses != 1 || routine->lines[at].uses != 1) return none;
+  return (rl_plain){0, addition + 1, bias, NOWHERE, NOWHERE, NOWHERE};
+}
+
+static rl_plain find_whole(const rl_routine *routine) {
+  rl_plain plain = {0, 0, NOWHERE, NOWHERE, NOWHERE, NOWHERE};
   const rl_line *const last = last_line(routine);
   if (last->opcode != RL_STORE || !is_plain_place(routine, last)) return plain;
   int32_t at = last->fields[RL_STORE_VALUE];
@@ -44,6 +57,11 @@ static rl_plain find_plain(const rl_routine *routine) {
   const int is_bias_a_row = plain.bias == NOWHERE || !(routine->lines[plain.bias].varies & RL_BY_ROW);
   plain.is_plain = routine->lines[at].opcode == RL_SUM && is_bias_a_row;
   return plain;
+}
+
+static rl_plain find_plain(const rl_routine *routine) {
+  const rl_plain whole = find_whole(routine);
+  return whole.is_plain ? whole : find_bias(routine);
 }
 
 static int bind_epilogue(const void *arguments, rl_bound *bound) {
@@ -78,7 +96,7 @@ static int aim(rl_job *job, int64_t batch, int64_t rows, int64_t columns) {
   int64_t unused;
   worker->outer[0] = batch, worker->widest = RL_AREA;
   set_area(worker, (rl_area){0, 1, 0, 1});
-  if (has_plain_store && !run_lines(worker, routine->steady, routine->first_column)) return 0;
+  if ((has_plain_store || plain.after_bias) && !run_lines(worker, routine->steady, routine->first_column)) return 0;
 
   job->target_step = job->residual_step = 0;
   job->target = has_plain_store ? dense_rows(worker, routine->count - 1, rows, columns, &job->target_step) : NULL;
@@ -87,7 +105,8 @@ static int aim(rl_job *job, int64_t batch, int64_t rows, int64_t columns) {
   const int is_plain = plain.is_plain && job->target && (job->bias || plain.bias == NOWHERE) &&
                        (job->residual || plain.residual == NOWHERE);
   job->is_staged = !is_plain;
-  job->has_bias = is_plain && job->bias, job->has_residual = is_plain && job->residual;
+  worker->has_bias = plain.after_bias && job->bias;
+  job->has_bias = (is_plain || plain.after_bias) && job->bias, job->has_residual = is_plain && job->residual;
   job->limits[0] = limit_at(routine, is_plain ? plain.low : NOWHERE, -__builtin_inff());
   job->limits[1] = limit_at(routine, is_plain ? plain.high : NOWHERE, __builtin_inff());
   if (!job->target) job->target = (float *)job->scratch;

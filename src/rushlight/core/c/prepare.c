@@ -47,6 +47,7 @@ static int prepare_routine(preparer *p, const rl_term *term, rl_value *value) {
     memcpy(&lines[at], code + at * RL_LINE_BYTES, RL_LINE_BYTES);
   const char *const problem = verify_routine(steps->level, routine);
   if (problem) return refuse(p, problem);
+  plan_actions(routine);
   routine->plain = find_plain(routine);
   steps->longest_routine = rl_max(steps->longest_routine, count);
   steps->routine_bytes = rl_max(steps->routine_bytes, aligned(routine->bytes));

@@ -6,6 +6,7 @@ typedef struct product_job {
   rl_bound epilogue;
   rl_value batches;
   int64_t batch_count, right_size, unit_work;
+  int64_t tap_offsets[MOST_LISTED_TAPS];
 } product_job;
 
 static void run_product(rl_worker *worker, const void *shared, int64_t first, int64_t stop) {
@@ -71,6 +72,7 @@ static int read_product(const rl_product_arguments *a, int64_t left_size, int64_
     return 0;
   product->left = a->left.buffer->data + (ranges[0].is_empty ? 0 : a->left_start.integer * left_size);
   product->right = a->right.buffer->data + (ranges[1].is_empty ? 0 : a->right_start.integer * right_size);
+  if (product->is_windowed && product->taps <= MOST_LISTED_TAPS) list_tap_offsets(product, job->tap_offsets);
   return 1;
 }
 

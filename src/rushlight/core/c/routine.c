@@ -44,32 +44,46 @@ static rl_view with_columns(const rl_worker *worker, int32_t at) {
   return to;
 }
 
-/* Where every operand is a single element or lies as the result does, the rows make one line. */
-RL_INLINE void apply(const rl_worker *worker, const rl_line *line, rl_view result,
-                     const uint16_t *operands, int32_t arity) {
+static __attribute__((noinline)) int32_t spread_operands(const rl_worker *worker, const rl_line *line,
+                                                         const uint16_t *operands, rl_view *views,
+                                                         int64_t rows, int64_t columns, int32_t repeated) {
   const rl_routine *const routine = worker->bound.routine;
-  const int32_t varies = line->varies & worker->live;
-  int64_t rows = rows_for(worker, varies), columns = columns_for(worker, varies);
-  int32_t single = 0, without_columns = 0;
-  int is_flat = rows == 1 || result.stride == columns * line->size;
-  rl_view views[1 + MOST_OPERANDS];
-  views[0] = result;
-  for (int32_t n = 0; n < arity; n++) {
-    const rl_line *const operand = &routine->lines[operands[n]];
-    const int32_t own = operand->varies & worker->live;
-    views[1 + n] = worker->views[operands[n]];
-    single |= !own << n, without_columns |= !(own & RL_BY_COLUMN) << n;
-    is_flat &= !own || (own == varies && (rows == 1 || views[1 + n].stride == columns * operand->size));
-  }
-  if (is_flat) columns *= rows, rows = 1;
-  int32_t repeated = columns == 1 ? 0 : is_flat ? single : without_columns;
   for (int32_t n = 0; !(line->mapper->variants >> repeated & 1); n++) {
     if (!(repeated >> n & 1)) continue;
     const int64_t size = routine->lines[operands[n]].size;
     const rl_view to = {worker->memory + routine->spare + n * REGISTER_BYTES, columns * size};
-    spread(worker, to, views[1 + n], rows, columns, size);
-    views[1 + n] = to, repeated ^= 1 << n;
+    spread(worker, to, views[n], rows, columns, size);
+    views[n] = to;
+    repeated ^= 1 << n;
   }
+  return repeated;
+}
+
+/* Where every operand is a single element or lies as the result does, the rows make one line. */
+RL_INLINE void apply(const rl_worker *worker, const rl_line *line, rl_view result,
+                     const uint16_t *operands, int32_t arity) {
+  const rl_line *const lines = worker->bound.routine->lines;
+  int64_t rows = rows_for(worker, line->varies), columns = columns_for(worker, line->varies);
+  const int32_t single = line->without_rows & (columns == 1 ? -1 : line->without_columns);
+  int is_flat = result.stride == columns * line->size;
+  rl_view views[1 + MOST_OPERANDS];
+  views[0] = result;
+#pragma clang loop unroll(full)
+  for (int32_t n = 0; n < MOST_OPERANDS && n < arity; n++) {
+    const rl_view *const own = &worker->views[operands[n]];
+    views[1 + n].data = own->data;
+    views[1 + n].stride = *(const volatile int64_t *)&own->stride; /* as one load, both would wait */
+    is_flat &= single >> n & 1 || own->stride == columns * lines[operands[n]].size;
+  }
+  int32_t repeated = line->without_columns;
+  if (columns == 1) repeated = 0;
+  if (rows > 1 && is_flat && (columns == 1 || !line->unlike)) {
+    columns *= rows;
+    rows = 1;
+    repeated = single;
+  }
+  if (!(line->mapper->variants >> repeated & 1))
+    repeated = spread_operands(worker, line, operands, views + 1, rows, columns, repeated);
   line->mapper->map(views, rows, columns, repeated);
 }
 
@@ -113,7 +127,7 @@ static int reduce_along(rl_worker *worker, int32_t at, int64_t start, int64_t st
     const uint64_t left = (uint64_t)stop - (uint64_t)k;
     count = left <= (uint64_t)widest ? (int64_t)left : widest < RL_GROUP ? widest : widest & -RL_GROUP;
     set_area(worker, (rl_area){outer.first_row, outer.rows, k, count});
-    if (loop->is_used) count_from(worker, at, k, count);
+    if (loop->uses) count_from(worker, at, k, count);
     if (!run_body(worker, at, loop->partner)) return 0;
     const rl_view terms = with_columns(worker, line->fields[RL_REDUCE_TERM]);
     char *const unused = worker->memory + worker->bound.routine->spare + REGISTER_BYTES;
@@ -125,7 +139,7 @@ static int reduce_along(rl_worker *worker, int32_t at, int64_t start, int64_t st
   return 1;
 }
 
-static int reduce(rl_worker *worker, int32_t at) {
+static __attribute__((noinline)) int reduce(rl_worker *worker, int32_t at) {
   const rl_line *const loop = &worker->bound.routine->lines[at];
   const rl_line *const line = &worker->bound.routine->lines[loop->partner];
   const int64_t start = extreme(worker, loop->fields[RL_LOOP_START], 0);
@@ -142,7 +156,7 @@ static int reduce(rl_worker *worker, int32_t at) {
   return 1;
 }
 
-static void scan(rl_worker *worker, const rl_line *line, rl_view totals) {
+static __attribute__((noinline)) void scan(rl_worker *worker, const rl_line *line, rl_view totals) {
   const rl_view carry = {worker->memory + worker->bound.routine->carry, 0};
   const rl_view terms = with_columns(worker, line->fields[RL_SCAN_TERM]);
   const int64_t rows = rows_for(worker, line->varies);
@@ -158,7 +172,7 @@ static int64_t detail(const rl_worker *worker, int32_t at, int64_t row, int64_t 
   return numbers.data ? *(const int64_t *)lane(numbers, row, column) : 0;
 }
 
-static int require(rl_worker *worker, const rl_line *line) {
+static __attribute__((noinline)) int require(rl_worker *worker, const rl_line *line) {
   const int32_t at = line->fields[RL_REQUIRE_HOLDS], varies = varies_now(worker, at);
   for (int64_t row = 0; row < rows_for(worker, varies); row++) {
     const char *const flags = worker->views[at].data + row * worker->views[at].stride;
@@ -173,7 +187,7 @@ static int require(rl_worker *worker, const rl_line *line) {
 }
 
 /* Whether the routine's last operation can leave its result where that is bound for. */
-static int find_destination(const rl_worker *worker, const rl_line *line, rl_view *destination) {
+static __attribute__((noinline)) int find_destination(const rl_worker *worker, const rl_line *line, rl_view *destination) {
   const rl_routine *const routine = worker->bound.routine;
   const rl_line *const last = &routine->lines[routine->count - 1];
   walk way;
@@ -184,47 +198,82 @@ static int find_destination(const rl_worker *worker, const rl_line *line, rl_vie
   return 1;
 }
 
+static const uint16_t *fields_of(const rl_line *line) {
+  return (const uint16_t *)((const char *)line + offsetof(rl_line, fields));
+}
+
+static int or_out_of_range(rl_worker *worker, int is_inside) {
+  if (!is_inside) fail(worker->call, RL_OUT_OF_RANGE);
+  return is_inside;
+}
+
+static int run_structure(rl_worker *worker, int32_t at, const rl_line *line) {
+  const rl_area *const area = &worker->area;
+  switch (line->opcode) {
+    case RL_CONSTANT: set_number(worker, at, line->bits); return 1;
+    case RL_SIZE: set_number(worker, at, worker->bound.sizes[line->fields[0]].integer); return 1;
+    case RL_OUTER: set_number(worker, at, worker->outer[line->fields[0]]); return 1;
+    case RL_ROW: count_from(worker, at, area->first_row, area->rows); return 1;
+    case RL_COLUMN: count_from(worker, at, area->first_column, area->columns); return 1;
+    case RL_SUM: worker->views[at] = worker->sums; return 1;
+    case RL_SCAN: scan(worker, line, worker->views[at] = home_of(worker, line)); return 1;
+    case RL_REQUIRE: return require(worker, line);
+    case RL_LOOP: return reduce(worker, at);
+  }
+  return or_out_of_range(worker, store(worker, line, with_columns(worker, line->fields[RL_STORE_VALUE])));
+}
+
 static int run_lines(rl_worker *worker, int32_t first, int32_t stop) {
   const rl_routine *const routine = worker->bound.routine;
   for (int32_t at = first; at < stop; at++) {
     const rl_line *const line = &routine->lines[at];
-    const uint16_t *const fields = (const uint16_t *)((const char *)line + offsetof(rl_line, fields));
+    const uint16_t *const fields = fields_of(line);
     rl_view *const result = &worker->views[at];
     if (at >= routine->steady + MANY_LINES && !goes_on(worker, RL_AREA)) return 0;
-    if (line->opcode >= RL_FIRST_OPERATION) {
-      if (!line->varies && line->dtype == RL_INT64 && (line->opcode == RL_ADD || line->opcode == RL_MUL)) {
-        const int64_t a = integer_at(worker, fields[0]), b = integer_at(worker, fields[1]);
-        set_number(worker, at, line->opcode == RL_ADD ? a + b : a * b);
-        continue;
-      }
-      const int is_direct = at == routine->direct && find_destination(worker, line, result);
-      if (!is_direct) *result = home_of(worker, line);
-      apply(worker, line, *result, fields, line->arity);
-      if (is_direct) return 1;
-      continue;
-    }
-    switch (line->opcode) {
-      case RL_CONSTANT: set_number(worker, at, line->bits); break;
-      case RL_SIZE: set_number(worker, at, worker->bound.sizes[fields[0]].integer); break;
-      case RL_OUTER: set_number(worker, at, worker->outer[fields[0]]); break;
-      case RL_ROW: count_from(worker, at, worker->area.first_row, worker->area.rows); break;
-      case RL_COLUMN: count_from(worker, at, worker->area.first_column, worker->area.columns); break;
-      case RL_SUM: *result = worker->sums; break;
-      case RL_SCAN: scan(worker, line, *result = home_of(worker, line)); break;
-      case RL_REQUIRE: return require(worker, line);
-      case RL_LOOP:
-        if (!reduce(worker, at)) return 0;
-        at = line->partner;
+    switch (line->action) {
+      case ADD_INDICES:
+        set_number(worker, at, integer_at(worker, fields[0]) + integer_at(worker, fields[1]));
         break;
-      case RL_LOAD:
-        if (!load(worker, line, result)) return !fail(worker->call, RL_OUT_OF_RANGE);
+      case MULTIPLY_INDICES:
+        set_number(worker, at, integer_at(worker, fields[0]) * integer_at(worker, fields[1]));
+        break;
+      case MAP: {
+        const int is_direct = at == routine->direct && find_destination(worker, line, result);
+        const rl_view home = is_direct ? (rl_view){result->data, result->stride} : home_of(worker, line);
+        *result = home;
+        apply(worker, line, home, fields, line->arity);
+        if (is_direct) return 1;
+        break;
+      }
+      case LOAD:
+      case LOAD_A_TERM:
+        if (!or_out_of_range(worker, load(worker, line, result))) return 0;
         break;
       default:
-        return store(worker, line, with_columns(worker, fields[RL_STORE_VALUE])) ||
-               !fail(worker->call, RL_OUT_OF_RANGE);
+        if (!run_structure(worker, at, line)) return 0;
+        if (line->opcode == RL_LOOP) at = line->partner;
     }
   }
   return 1;
+}
+
+/* Works out once what running a verified routine would ask each time. */
+static void plan_actions(rl_routine *routine) {
+  for (rl_line *line = routine->lines; line < routine->lines + routine->count; line++) {
+    for (int32_t n = 0; n < line->arity; n++) {
+      const int32_t own = routine->lines[line->fields[n]].varies;
+      line->without_rows |= !(own & RL_BY_ROW) << n;
+      line->without_columns |= !(own & RL_BY_COLUMN) << n;
+      line->unlike |= (own && own != line->varies) << n;
+    }
+    if (line->opcode == RL_LOAD) line->action = LOAD;
+    if (line->opcode >= RL_FIRST_OPERATION) line->action = MAP;
+    if (!line->varies && line->dtype == RL_INT64 && line->opcode == RL_ADD) line->action = ADD_INDICES;
+    if (!line->varies && line->dtype == RL_INT64 && line->opcode == RL_MUL) line->action = MULTIPLY_INDICES;
+    if (line->opcode != RL_REDUCE || routine->lines[line->partner].fields[RL_LOOP_IS_ALONG]) continue;
+    rl_line *const term = &routine->lines[line->fields[RL_REDUCE_TERM]];
+    if (term->action == LOAD) term->action = LOAD_A_TERM;
+  }
 }
 
 /* Says whether these are all that the routine needs. Every step's arguments begin with them. */
@@ -232,7 +281,7 @@ static int bind_routine(const rl_value *arguments, int32_t outer_count, int has_
   const rl_routine *const routine = arguments[0].routine;
   *bound = (rl_bound){routine, arguments[1].items, arguments[2].items};
   if (routine->buffer_count > arguments[1].count || routine->size_count > arguments[2].count ||
-      routine->outer_count > outer_count || routine->reads_sum > has_sums)
+      routine->outer_count > outer_count || (has_sums ? routine->carry : routine->reads_sum))
     return 0;
   for (const rl_line *line = routine->lines + routine->steady; line < routine->lines + routine->count; line++) {
     if (line->opcode != RL_LOAD && line->opcode != RL_STORE) continue;
@@ -247,6 +296,7 @@ static const rl_line *last_line(const rl_routine *routine) { return &routine->li
 /* Makes the routine this worker's, and computes what holds for the whole step. */
 static void begin_routine(rl_worker *worker, rl_bound bound) {
   worker->bound = bound, worker->widest = RL_AREA, worker->sums = (rl_view){0};
+  worker->has_bias = 0;
   set_area(worker, (rl_area){0, 1, 0, 1});
   run_lines(worker, 0, bound.routine->steady);
 }
@@ -255,6 +305,12 @@ static void begin_routine(rl_worker *worker, rl_bound bound) {
 static int run_area(rl_worker *worker, rl_area area, int has_new_rows) {
   const rl_routine *const routine = worker->bound.routine;
   set_area(worker, area);
-  return run_lines(worker, has_new_rows ? routine->steady : routine->first_column, routine->count) &&
+  int32_t first = has_new_rows ? routine->steady : routine->first_column;
+  if (worker->has_bias) {
+    if (!run_lines(worker, first, routine->first_column)) return 0;
+    first = routine->plain.after_bias;
+    worker->views[first - 1] = worker->sums;
+  }
+  return run_lines(worker, first, routine->count) &&
          goes_on(worker, routine->count * (area.rows * area.columns + LINE_WORK));
 }

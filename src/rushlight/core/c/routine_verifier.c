@@ -44,7 +44,7 @@ static int32_t use(checker *c, int32_t operand, int32_t dtype) {
   expect(c, line->dtype == dtype, "an operand has the wrong type");
   expect(c, operand >= c->along || !(line->varies & RL_BY_COLUMN), "a column is used along a loop");
   own->last_use = depth < c->depth ? ~c->loops[depth] : c->at;
-  line->is_used = 1;
+  line->uses += line->uses < UINT8_MAX;
   return line->varies;
 }
 

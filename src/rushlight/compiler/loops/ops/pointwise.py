@@ -9,6 +9,7 @@ import numpy as np
 
 from rushlight.compiler.ir.effects import DOWNLOAD, UPLOAD
 from rushlight.compiler.ir.operators import Convert, Dropout
+from rushlight.compiler.loops import activations
 from rushlight.compiler.loops.complex_numbers import is_complex, parts_of
 from rushlight.compiler.loops.context import Context
 from rushlight.compiler.loops.fields import Field, number
@@ -70,6 +71,8 @@ for _name in ("left_shift", "right_shift"):
 
 pointwise("abs", operands=common_type)(abs)
 pointwise("neg")(operator.neg)
+pointwise("sigmoid")(activations.sigmoid)
+pointwise("leaky_relu")(activations.leaky_relu)
 pointwise("bitwise_not")(operator.invert)
 pointwise("logical_not", operands=BOOL)(operator.invert)
 pointwise("mul.Tensor", "mul.Scalar")(operator.mul)
@@ -98,11 +101,6 @@ def reciprocal(x: Scalar) -> Scalar:
 @pointwise("rsqrt")
 def rsqrt(x: Scalar) -> Scalar:
     return 1 / apply("sqrt", x)
-
-
-@pointwise("sigmoid")
-def sigmoid(x: Scalar) -> Scalar:
-    return 1 / (1 + apply("exp", -x))
 
 
 @pointwise("sign")
@@ -184,11 +182,6 @@ def _is_ordinary(bound: Scalar) -> bool:
     return isinstance(bound, Const) and not math.isnan(bound.value)
 
 
-@pointwise("leaky_relu")
-def leaky_relu(x: Scalar, slope: Scalar) -> Scalar:
-    return where(x > 0, x, x * slope)
-
-
 @pointwise("elu")
 def elu(x: Scalar, alpha: Scalar, scale: Scalar, input_scale: Scalar) -> Scalar:
     return where(x > 0, x, apply("expm1", x * input_scale) * alpha) * scale
@@ -196,9 +189,7 @@ def elu(x: Scalar, alpha: Scalar, scale: Scalar, input_scale: Scalar) -> Scalar:
 
 @pointwise("gelu")
 def gelu(x: Scalar, approximate: str) -> Scalar:
-    if approximate == "tanh":
-        return x * 0.5 * (1 + apply("tanh", (x + x * x * x * 0.044715) * math.sqrt(2 / math.pi)))
-    return x * 0.5 * (1 + apply("erf", x * math.sqrt(0.5)))
+    return activations.gelu_tanh(x) if approximate == "tanh" else activations.gelu(x)
 
 
 @index_function("where.self", is_pointwise=True)

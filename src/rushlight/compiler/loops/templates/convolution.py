@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from itertools import zip_longest
 
-from rushlight.compiler.ir.symbolic import hint, prod
+from rushlight.compiler.ir.symbolic import ceil_divide, hint, prod
 from rushlight.compiler.loops.context import Context
 from rushlight.compiler.loops.encoding import grid_of
 from rushlight.compiler.loops.fields import Field, reduce_over
@@ -18,7 +18,7 @@ from rushlight.compiler.loops.indices import (
 from rushlight.compiler.loops.lowering import Epilogue, accumulator, store_of
 from rushlight.compiler.loops.ops.convolution import Window, with_channel_bias
 from rushlight.compiler.loops.ops.views import padded
-from rushlight.compiler.loops.scalars import TRUE, Const, Scalar, branch, const
+from rushlight.compiler.loops.scalars import TRUE, Const, Scalar, branch, const, index
 from rushlight.compiler.loops.templates.matmul import multiply
 from rushlight.compiler.loops.templates.operands import (
     computes_in_float32,
@@ -157,10 +157,16 @@ def _transposed(context: Context, x: Field, weight: Field, window: Window) -> Fi
     parts = parts.reshape([groups, count, *space, *columns])
 
     def element(i: Indices) -> Scalar:
-        def term(tap: Indices) -> Scalar:
+        def term(steps: Indices) -> Scalar:
+            # Without dilation, only every stride-th tap can land on a given pixel.
+            axes = zip(i[2:], window.padding, gaps, steps, strict=True)
+            tap = tuple((p + padding) % gap + gap * k for p, padding, gap, k in axes)
             source, exists = window.source(i[2:], tap)
+            for k, count, gap in zip(tap, window.taps, gaps, strict=True):
+                exists &= TRUE if count % gap == 0 else index(k) < index(count)
             return branch(exists, parts[(i[1] // outputs, i[0], *source, *tap, i[1] % outputs)], 0)
 
-        return reduce_over("add", window.taps, term)
+        return reduce_over("add", [*map(ceil_divide, window.taps, gaps)], term)
 
+    gaps = [s if d == 1 else 1 for s, d in zip(window.stride, window.dilation, strict=True)]
     return Field.of(context.shape, element)

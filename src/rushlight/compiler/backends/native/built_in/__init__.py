@@ -47,6 +47,7 @@ def _own_files(levels: Sequence[Level]) -> Source:
     code.lines(f"#include <{name}>" for name in _SYSTEM_HEADERS)
     code.line(c_text("rushlight.sdk", "library.h"))
     code.line(header("fourier_plan.h"))
+    code.line(_routines_header())
     code.lines(x.source() for x in dict.fromkeys(mappers.MAPPERS) if not x.is_hot)
     rows = []
     for level in levels:
@@ -78,7 +79,11 @@ def _float_kernels(level: Level) -> Source:
     )
     code.array("static const rl_mapper mappers", (x.row for x in mappers.MAPPERS))
     code.lines(map(mappers.fold, combiners))
-    members = {"mappers": "mappers", "folds": braced(f"rl_fold_{x}" for x in combiners)}
+    members = {
+        "mappers": "mappers",
+        "transpose": "rl_transpose_all",
+        "folds": braced(f"rl_fold_{x}" for x in combiners),
+    }
     code.lines([header("fourier_plan.h"), *map(fourier_header, (FLOAT32, FLOAT64))])
     members["transforms"] = braced(
         braced([f"{fft}lanes", f"{fft}prepare", f"{fft}group"])
@@ -115,7 +120,9 @@ def _table(
     table = (
         f"const {declaration} = {braced(f'.{name} = {value}' for name, value in members.items())};"
     )
-    offsets = defines(**{f"RL_OFFSET_OF_{bits}_BITS": f"({block_offset(bits)})" for bits in (4, 8)})
-    return _on_core(
-        level, offsets, header("routines.h"), code, *helpers.values(), *functions, table
-    )
+    return _on_core(level, _routines_header(), code, *helpers.values(), *functions, table)
+
+
+def _routines_header() -> str:
+    offsets = {f"RL_OFFSET_OF_{bits}_BITS": f"({block_offset(bits)})" for bits in (4, 8)}
+    return f"{defines(**offsets)}\n{header('routines.h')}"

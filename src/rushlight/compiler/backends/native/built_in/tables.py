@@ -45,6 +45,8 @@ def constants() -> str:
         _enum("RL_STEP", {name: operators[name] for name in steps.STEP_OPERATORS}),
     ]
     numbers = defines(
+        RL_AREA=routines.AREA,
+        RL_GROUP=routines.GROUP,
         RL_ABSENT=routines.ABSENT,
         RL_FIRST_OPERATION=routines.FIRST_OPERATION,
         RL_LINE_BYTES=len(routines.pack("row", FLOAT32, ())),

@@ -36,6 +36,19 @@ RL_INLINE void rl_fold_rows_by(rl_vector (*combine)(rl_vector, rl_vector), float
   }
 }
 
+/* In squares, of which the last overlaps the one before it. */
+static __attribute__((unused)) int rl_transpose_all(const float *from, int64_t from_step, float *to,
+                                                    int64_t to_step, int64_t rows, int64_t columns) {
+  if (rows < RL_LANES || columns < RL_LANES) return 0;
+  for (int64_t down = 0; down < rows; down += RL_LANES) {
+    for (int64_t along = 0; along < columns; along += RL_LANES) {
+      const int64_t top = rl_min(down, rows - RL_LANES), left = rl_min(along, columns - RL_LANES);
+      rl_transpose(from + top * from_step + left, from_step, to + left * to_step + top, to_step);
+    }
+  }
+  return 1;
+}
+
 static __attribute__((unused)) void rl_quantize_blocks(const float *from, int64_t blocks, int32_t bits, int32_t *to) {
   const int32_t offset = bits == 8 ? RL_OFFSET_OF_8_BITS : RL_OFFSET_OF_4_BITS;
   for (int64_t block = 0; block < blocks; block++)

@@ -26,6 +26,7 @@ from rushlight.compiler.loops.templates.steps import Product
 from rushlight.format.dtypes import FLOAT32
 from rushlight.format.layouts import PANEL_WIDTH
 from rushlight.format.levels import LEVELS, Level
+from rushlight.format.routines import AREA
 
 CACHE_LINE_FLOATS = 16
 _L1_BYTES = 1 << 15
@@ -108,7 +109,8 @@ class ProductBlocking:
     """Whether all of them stay in the cache."""
     is_shallow: Dim
     """Whether inline tiles would repay their code."""
-    lookahead: int
+    looks_ahead: Dim
+    """Whether tiles fetch their weights into L1."""
 
 
 def block_product(
@@ -126,10 +128,13 @@ def block_product(
     has_few_weights = at_most(largest(chunks), 1) * at_most(
         largest(columns * column_bytes), half_cache
     )
-    streams = hint(minimum(columns, level.tile_columns) * column_bytes) > _L1_BYTES // 2
+    strip_bytes = usual(minimum(columns, level.tile_columns) * column_bytes)
+    may_look_ahead = int(level.lookahead > 0 and arithmetic.right_step == 1)
     row_bytes = maximum(usual(depth), 1) * arithmetic.left_step * arithmetic.left.itemsize
     block_tiles = maximum(half_cache // (tile_rows * row_bytes), _LEAST_BLOCK_TILES)
-    block_tiles = choose(has_few_weights, _SMALL_BLOCK_TILES, block_tiles)
+    # The core's epilogues take a block at a time, and need many results to repay each instruction.
+    filling = AREA // maximum(tile_rows * columns, 1) if is_open(columns) else 0
+    block_tiles = choose(has_few_weights, maximum(filling, _SMALL_BLOCK_TILES), block_tiles)
     may_inline = int((isinstance(columns, int) or is_open(columns)) and arithmetic.terms == 1)
     has_few_terms = at_most(largest(taps * depth), _SHALLOW_TERMS)
     return ProductBlocking(
@@ -140,7 +145,7 @@ def block_product(
         chunks=chunks,
         has_few_weights=has_few_weights,
         is_shallow=may_inline * has_few_terms * at_most(_LEAST_INLINE_ROWS, usual(rows)),
-        lookahead=level.lookahead if streams and arithmetic.right_step == 1 else 0,
+        looks_ahead=may_look_ahead * (1 - at_most(strip_bytes, _L1_BYTES // 2)),
     )
 
 

@@ -129,13 +129,19 @@ class Schedule:
                     epilogue.prefetch_for_finish(self.step, kernel, rows, self.strip_columns)
                 upcoming = f"upcoming + {kernel.index(fetched)}"
                 self._multiply(rows, chunk, own, Work(prefetch=upcoming, prefetch_step=pace))
-                with kernel.block(if_last):
+                results = Results(rows, self.strip_columns, (self.height, self.width))
+                with kernel.block(if_last), kernel.finishing(results):
                     self._finish(rows, self.strip_columns, own)
 
     def _write_by_tile(self, tiles: Span, sums: Buffer) -> None:
         """All the weights stay in the cache, so rows are read and written once, in order."""
         kernel, chunk = self.kernel, _Chunk(0, 0, self.taps, 0, self.depth)
-        with kernel.loop(self.tile, *tiles, name="tile"):
+        most = self.blocking.has_few_weights * minimum(
+            self.blocking.block_tiles * self.height, self.rows
+        )
+        block = self._first_row(tiles[0]), self._first_row(tiles[1])
+        results = Results(block, (0, self.columns), (most, self.columns))
+        with kernel.finishing(results), kernel.loop(self.tile, *tiles, name="tile"):
             top, bottom = rows = self._enter_tile(chunk)
             done: Dim = 0
             if self.blocking.is_shallow != 0 and epilogue.has_brief_finish(self.step):
@@ -245,10 +251,13 @@ class Schedule:
         if self.scales is not None:
             fields["scales"] = self._address(self.scales, 1, position_of(self.strip), now)
         shapes = policies.tile_shapes(self.rows, self.columns, self.height, kernel.level)
-        tiles = [Tile(*shape, self.arithmetic, self.blocking.lookahead) for shape in shapes]
         work = self._work(chunk, sums) | Work(is_continued=now) | fields
         vectors = ceil_divide(right - left, kernel.level.lanes)
-        run_tile(kernel, tiles, rows[1] - rows[0], vectors, work)
+        for looks_ahead in kernel.cases(self.blocking.looks_ahead):
+            tiles = [
+                Tile(*x, self.arithmetic, kernel.level.lookahead * looks_ahead) for x in shapes
+            ]
+            run_tile(kernel, tiles, rows[1] - rows[0], vectors, work)
 
     def _work(self, chunk: _Chunk, sums: Load) -> Work:
         stride = self.taps * self.depth * self.arithmetic.right_step * PANEL_WIDTH
@@ -261,6 +270,5 @@ class Schedule:
         def result(across: Dim) -> str:
             return self.result(kernel.address(sums, (row.dim - rows[0]) * self.width + across))
 
-        results = Results(rows, columns, (self.height, self.width))
-        with kernel.finishing(results), kernel.loop(row, *rows, name="row"):
+        with kernel.loop(row, *rows, name="row"):
             epilogue.finish_row(self.step, kernel, columns, result)

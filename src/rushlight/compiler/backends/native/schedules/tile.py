@@ -14,7 +14,7 @@ from rushlight.compiler.backends.native.spelling import c_type
 from rushlight.compiler.ir.symbolic import Dim
 from rushlight.format.layouts import PANEL_WIDTH
 from rushlight.format.levels import Level
-from rushlight.sdk.code import Code
+from rushlight.sdk.code import Code, braced
 
 _TYPES = """\
 typedef struct rl_tile_work {
@@ -104,13 +104,14 @@ def run_tile(kernel: Kernel, tiles: Iterable[Tile], height: Dim, width: Dim, wor
     kernel.helpers["rl_tile_work"] = _TYPES
     for tile in (*others, last):
         kernel.helpers[tile.name] = tile.source(kernel.level)
+    multiply = kernel.item("tiles", height - 1, width - 1) if others else last.name
     with kernel.block():
         if others:
-            kernel.line(f"rl_tile multiply = {last.name};")
-            with kernel.block(f"switch ({kernel.index(height * 10 + width)})"):
-                for tile in others:
-                    kernel.line(f"case {tile.rows}{tile.vectors}: multiply = {tile.name}; break;")
-        kernel.line(f"{'multiply' if others else last.name}(&(rl_tile_work){{")
+            places = (f"[{x.rows - 1}][{x.vectors - 1}] = {x.name}" for x in (*others, last))
+            kernel.line(
+                f"static const rl_tile tiles[][{kernel.level.tile_vectors}] = {braced(places)};"
+            )
+        kernel.line(f"{multiply}(&(rl_tile_work){{")
         kernel.line("  .rows = rows,")
         kernel.code.lines(f"  .{name} = {kernel.index(value)}," for name, value in work.items())
         kernel.line("});")
