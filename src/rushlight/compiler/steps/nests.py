@@ -13,11 +13,12 @@ from rushlight.compiler.loops.indices import (
     unflatten_index,
     variable,
 )
-from rushlight.compiler.loops.scalars import TRUE, Combine, Lookup, Op, Scalar, loads_in
-from rushlight.compiler.loops.schedule import computed_first, outer_reductions
+from rushlight.compiler.loops.scalars import Combine, Lookup, Op, Scalar, as_dim, loads_in
+from rushlight.compiler.loops.schedule import outer_reductions, schedule
 from rushlight.compiler.loops.steps import Nest, Scan, Step, Store
 from rushlight.compiler.steps.costs import cycles_for_a_row
-from rushlight.format.routines import COMBINERS
+from rushlight.compiler.steps.reductions import in_parts, without_repeats
+from rushlight.format.routines import AREA, COMBINERS
 
 _OUT_OF_ORDER = 1.15
 """Memory is read a little more slowly when the loops no longer follow it."""
@@ -48,9 +49,7 @@ def arrange(nest: Nest) -> list[Step]:
     """It may begin with steps that are not yet arranged."""
     variables, store = nest.variables, nest.store
     if isinstance(nest, Scan) and nest.term.dtype in COMBINERS[nest.combine]:
-        along = variables[nest.independent]
-        loops = with_lanes([*(v for v in variables if v is not along), along])
-        return [Arranged(loops, replace(store, value=nest.term), len(loops) - 1, scan=nest.combine)]
+        return [_scan(nest)]
     if nest.independent == len(variables):
         return _in_any_order(variables, store)
     if merging := _as_merge(store):
@@ -62,7 +61,19 @@ def arrange(nest: Nest) -> list[Step]:
     return [Arranged((*outer, *variables[nest.independent :], row, column), store, len(outer))]
 
 
+def _scan(nest: Scan) -> Arranged:
+    along, store = nest.variables[nest.independent], replace(nest.store, value=nest.term)
+    loops = (*(v for v in nest.variables if v is not along), along)
+    while len(loops) > 2 and hint(count_of(loops[-2:])) < AREA // 2:
+        loops, store = _merged(loops, len(loops) - 3, store)
+    loops = with_lanes(loops)
+    return Arranged(loops, store, len(loops) - 1, scan=nest.combine)
+
+
 def _in_any_order(variables: tuple[Symbol, ...], store: Store) -> list[Step]:
+    if (pair := _chooses_between_two(variables, store)) is not None:
+        others = tuple(v for v in variables if v is not pair)
+        return [step for k in range(2) for step in schedule(others, store.substitute({pair: k}))]
     best = _best_order(variables, store)
     while len(variables) > 2:
         mergers = [_merged(variables, axis, store) for axis in range(len(variables) - 1)]
@@ -70,10 +81,23 @@ def _in_any_order(variables: tuple[Symbol, ...], store: Store) -> list[Step]:
         if order.cycles * _MERGED > best.cycles:
             break
         best, (variables, store) = order, merger
-    earlier, store = without_repeated_reductions(best.loops, store)
+    earlier, store = without_repeats(best.loops, store, hoists=True)
+    if not earlier:
+        earlier, store = in_parts(best.loops, store)
     if earlier:
         return [*earlier, Nest(variables, store, len(variables))]
     return [Arranged(best.loops, store, len(best.loops))]
+
+
+def _chooses_between_two(variables: tuple[Symbol, ...], store: Store) -> Symbol | None:
+    """A loop over a complex number's parts, say. As one nest, each would compute both."""
+    tests = [
+        x
+        for x in store.value.walk()
+        if isinstance(x, Op) and x.is_comparison and all(as_dim(y) is not None for y in x.operands)
+    ]
+    pairs = (v for v in variables if extent_of(v) == 2 and any(x.symbols == {v} for x in tests))
+    return next(pairs, None)
 
 
 def _merged(
@@ -85,21 +109,6 @@ def _merged(
     parts = unflatten_index(position_of(both), [*map(extent_of, pair)])
     loops = (*variables[:axis], both, *variables[axis + 2 :])
     return loops, store.substitute(dict(zip(pair, parts, strict=True)))
-
-
-def without_repeated_reductions(
-    loops: tuple[Symbol, ...], store: Store, hoists: bool = True
-) -> tuple[list[Step], Store]:
-    """Only the column's loop can have a reduction hoisted out of it, and that only in a nest."""
-    steps: list[Step] = []
-    needed = {v for v in (loops[:-1] if hoists else loops) if extent_of(v) != 1}
-    while store.condition is TRUE and not store.lookups:
-        repeated = (x for x in outer_reductions(store.value) if not needed <= x.symbols)
-        if (reduction := next(repeated, None)) is None:
-            break
-        earlier, store = computed_first(reduction, loops, store)
-        steps += earlier
-    return steps, store
 
 
 def _best_order(variables: Sequence[Symbol], store: Store) -> _Order:

@@ -28,7 +28,7 @@ from rushlight.compiler.loops.templates.operands import place_of
 from rushlight.compiler.loops.templates.quantized import BlockProduct, ByteProduct
 from rushlight.compiler.loops.templates.steps import Attention, Depthwise, Product
 from rushlight.compiler.steps.axes import axes_of, listed, start_of
-from rushlight.compiler.steps.nests import without_repeated_reductions
+from rushlight.compiler.steps.reductions import without_repeats
 from rushlight.compiler.steps.routines import Routine, RoutineWriter
 from rushlight.format.dtypes import CODE_OF_DTYPE, FLOAT32
 from rushlight.format.steps import MOST_AXES
@@ -62,7 +62,7 @@ class ProductLaunch(Product):
 def _epilogue(
     context: Context, variables: tuple[Symbol, ...], store: Store
 ) -> tuple[Routine, Store]:
-    earlier, store = without_repeated_reductions(variables, store, hoists=False)
+    earlier, store = without_repeats(variables, store, hoists=False)
     context.emit(*earlier)
     return RoutineWriter(variables).storing(store), store
 

@@ -157,6 +157,18 @@ static void copy_every_other(uint32_t *restrict to, const char *restrict from, i
   for (int64_t n = 0; n < length; n++) memcpy(to + n, from + 2 * n * (int64_t)sizeof *to, sizeof *to);
 }
 
+/* Where neighbouring lines share cache lines, a few columns of them all are taken at a time. */
+static void copy_across(const walk *way, char *to) {
+  enum { COLUMNS = 32, SIZE = 4 };
+  const char *const from = way->memory + way->start * SIZE;
+  for (int64_t left = 0; left < way->length; left += COLUMNS) {
+    for (int64_t line = 0; line < way->lines; line++)
+      copy_line(to + (line * way->length + left) * SIZE, SIZE,
+                from + (line * way->line_step + left * way->step) * SIZE, way->step * SIZE,
+                rl_min(COLUMNS, way->length - left), SIZE);
+  }
+}
+
 static char *lane(lanes all, int64_t line, int64_t n) {
   return all.data + line * all.line_stride + n * all.stride;
 }
@@ -245,9 +257,13 @@ static __attribute__((noinline)) int load(rl_worker *worker, const rl_line *line
   }
   const int64_t row = way.is_downward ? 1 : way.lines > 1 ? way.length : 0;
   *result = (rl_view){worker->memory + line->home, row * line->size};
-  if (line->size == 4 && way.line_step == 1 && is_block_inside(&way, 0) &&
-      transpose(worker, view_of_memory(&way, 4).data, way.step, result->data, way.length, way.length, way.lines))
+  const int is_across = way.lines > 1 && is_between(way.line_step, 0, rl_min(way.step, RL_GROUP) - 1);
+  if (line->size == 4 && is_across && way.step > 2 && is_block_inside(&way, 0)) {
+    const char *const from = view_of_memory(&way, 4).data;
+    if (way.line_step != 1 || !transpose(worker, from, way.step, result->data, way.length, way.length, way.lines))
+      copy_across(&way, result->data);
     return 1;
+  }
   way.values = (lanes){result->data, way.length * line->size, line->size};
   way.mask = lanes_of(worker, &way, line->fields[RL_LOAD_MASK]);
   switch (line->size) {
