@@ -21,7 +21,17 @@ from rushlight.compiler.loops.indices import (
     variable,
 )
 from rushlight.compiler.loops.ops.convolution import Window
-from rushlight.compiler.loops.scalars import TRUE, Const, Load, Op, Scalar, const, loads_in, sums_in
+from rushlight.compiler.loops.scalars import (
+    TRUE,
+    Const,
+    Load,
+    Op,
+    Scalar,
+    const,
+    index,
+    loads_in,
+    sums_in,
+)
 from rushlight.compiler.loops.schedule import replace_part, schedule
 from rushlight.compiler.loops.steps import Step, Store
 from rushlight.compiler.loops.templates.operands import place_of
@@ -228,11 +238,12 @@ def attention(context: Context, step: Attention) -> None:
     batches = axes_of(step.batch, [place.offset for place in ordered], variables)
     assert batches is not None
     rows = step.query, step.key, step.key, step.query
-    is_bare = sums_in(step.score) == [step.score]
+    score = _without_causal_mask(step)
+    is_bare = sums_in(score) == [score]
     routine = (
         Routine(None, [], [])
         if is_bare
-        else RoutineWriter((step.batch, step.key, step.query)).giving(step.score)
+        else RoutineWriter((step.batch, step.key, step.query)).giving(score)
     )
     arguments: dict[str, Argument] = {
         **{name: place.buffer for name, place in places.items()},
@@ -253,6 +264,15 @@ def attention(context: Context, step: Attention) -> None:
         for raw in sums_in(value):
             value = replace_part(value, raw, result)
         context.emit(*schedule(outputs, Store(step.store.target, value)))
+
+
+def _without_causal_mask(step: Attention) -> Scalar:
+    """The operator hides later keys itself."""
+    is_seen = index(position_of(step.key)) <= index(position_of(step.query))
+    match step.score:
+        case Op("where", _, (condition, score, _)) if step.is_causal and condition is is_seen:
+            return score
+    return step.score
 
 
 def _scaled(query: Scalar) -> tuple[Scalar, float]:

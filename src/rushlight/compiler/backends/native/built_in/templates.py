@@ -1,5 +1,6 @@
 """Each template as a step whose sizes are all open, for the usual schedules to write."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -189,10 +190,13 @@ def choices() -> str:
     )
 
 
+_LEAD = size("lead", low=0)
+
+
 @dataclass(eq=False)
 class _AnyAttention(Attention):
     def keys_seen(self, stop_query: Dim) -> Dim:
-        return minimum(extent_of(self.key), stop_query + size("lead", low=0))
+        return minimum(extent_of(self.key), stop_query + _LEAD)
 
 
 class _ByRow(_AnyAttention, AttentionByRow):
@@ -216,12 +220,15 @@ def attention(is_by_row: bool) -> Describe:
     def sum_at(row: Dim, column: Dim) -> Scalar:
         return accumulator([_ROWS, _COLUMNS])[row, column]
 
+    # One query at a time stops at its own last key. Several go as far as the last of them does.
+    raw = sum_at(key, query)
+    seen = where(index(key) <= index(query + _LEAD), raw, -math.inf)
     return lambda _: (_ByRow if is_by_row else _ByBlock)(
         *variables,
         scaled_query=element("query", query, depth) * Load(factors, 0),
         key_element=element("key", key, depth),
         value_element=element("value", key, feature),
-        score=sum_at(key, query),
+        score=raw if is_by_row else branch(index(key) <= index(_LEAD), raw, seen),
         is_causal=True,
         unattended=Load(factors, 1),
         store=Store(_target(query, feature), sum_at(query, feature)),
