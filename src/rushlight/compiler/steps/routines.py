@@ -252,7 +252,10 @@ class RoutineWriter:
     def _reduce(self, reduction: Reduce, scope: _Scope) -> _Line:
         k, span = reduction.variable, (reduction.start, reduction.stop)
         row, column = self._lanes(scope)
-        needs = scope.needs(reduction.symbols) | (scope.mask.needs if scope.mask else set())
+        needs = scope.needs(reduction.symbols)
+        if scope.mask and not scope.mask.needs <= needs | {_MOMENT}:
+            # Such a mask would have it computed again for each of the mask's own elements.
+            scope = replace(scope, mask=self._constant(scalars.FALSE))
         is_along = column not in needs and runs_along(reduction)
         start, stop = (self._index(bound, scope) for bound in span)
         terms = self._index(_most_terms(reduction, scope), scope)
