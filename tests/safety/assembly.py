@@ -104,7 +104,9 @@ class Steps:
         own, first = self.signature, 2 + len(self.callees)
         numbers = tuple(range(first, first + len(self.objects)))
         takes, returns = len(own.inputs) + len(own.symbols), len(own.outputs) + len(own.discovered)
-        calls = [x for n in numbers for x in (("LOADC", 0), ("CALL", n), "DROP")]
+        calls = []  # never run, but an object must be one that the region calls
+        for number, each in zip(numbers, self.objects, strict=True):
+            calls += [*[("LOADC", 0)] * each.argument_count, ("CALL", number), "DROP"]
         region = function(takes, returns, *["DROP"] * takes, *calls, *[("LOADC", 0)] * returns)
         handle = Handle(PORTABLE, KERNEL, own, (), objects=numbers, steps=1)
         steps = function(*counts_of(own), *self.code, registers=self._registers + 1, name="steps")
