@@ -25,7 +25,7 @@ _EXTREMES += [2**63 - 1, -(2**63)]
 def mutant(number):
     """The same number always gives the same program. Some are left sound."""
     random = Random(number)
-    program = Sample(random.choice([*KINDS, *["routine"] * 6]), random).program()
+    program = Sample(random.choice([*KINDS, "strides", *["routine"] * 6]), random).program()
     region, steps, *others = program.functions
     for _ in range(random.choice([0, 1, 1, 1, 2, 2, 3, 5])):
         mutate = _mutate_constant if steps.constants and random.random() < 0.85 else _mutate_code

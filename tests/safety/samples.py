@@ -186,7 +186,10 @@ class Sample(Steps):
         self.call("sort", keys=keys, positions=positions, rows=rows, length=length, kept=kept)
 
     def _fourier(self):
-        rows, length = self.size(33), self.random.randint(1, 300)
+        outer, inner, length = self.size(17), self.size(17), self.random.randint(1, 300)
+        if self.random.random() < 0.3:  # long enough for a grid
+            outer, inner, length = self.size(2), self.size(2), self.random.randint(500, 5000)
+        rows = outer * inner
         is_real, is_inverse = self.random.randrange(2), self.random.randrange(2)
         dtype, signal = self.random.choice([FLOAT32, FLOAT64]), length * (2 - is_real)
         counts = [signal, 2 * (length // 2 + 1) if is_real else signal][:: 1 - 2 * is_inverse]
@@ -217,6 +220,25 @@ class Sample(Steps):
         routine.store((2, offsets, ABSENT, ABSENT, ABSENT), value, dtype)
         order = self.weight(self._numbers.permutation(count))
         self.nest(routine, [order, self.data(count, dtype), self.room(count, dtype)], rows, columns)
+
+    def _strides(self):
+        """From rows or columns that lie in any way, forwards or back, to others."""
+        rows, columns, routine = self.size(), self.size(), Routine()
+        dtype, places, counts = self.random.choice([FLOAT32, FLOAT32, INT64, BOOL]), [], []
+        for buffer in range(2):
+            gap, sign = self.random.choice([0, 0, 1, 9]), self.random.choice([1, 1, 1, -1])
+            down, across = self.random.choice(
+                [(columns + gap, 1), (columns + gap, 1), (1, rows + gap), (2 * columns, 2)]
+            )
+            places.append(
+                routine.place(buffer, (sign < 0) * (rows - 1) * down, sign * down, across)
+            )
+            counts.append((rows - 1) * down + (columns - 1) * across + 1)
+        value = routine.add("load", dtype, *places[0])
+        if self.random.random() < 0.7:
+            value = routine.add("or" if dtype == BOOL else "add", dtype, value, value)
+        buffers = [self.data(counts[0], dtype), self.room(counts[1], dtype)]
+        self.nest(routine.store(places[1], value, dtype), buffers, rows, columns)
 
     def _check(self):
         rows, columns, routine = self.size(), self.size(), Routine()
@@ -256,7 +278,8 @@ class Sample(Steps):
         maker = _RoutineMaker(self.random)
         rows, columns = self.size(), self.random.choice([self.size(), self.size(), 2064])
         rows = min(rows, 8000 // columns)
-        buffers = [self.allocate(8 * 8192), self.data(8192, INT64), self.data(16384)]
+        count = self.random.choice([8192, rows * columns + 48])
+        buffers = [self.allocate(8 * count), self.data(count, INT64), self.data(2 * count)]
         if self.random.random() < 0.7:
             self.nest(maker.make(columns), buffers, 2, rows, columns)
             return
@@ -265,7 +288,7 @@ class Sample(Steps):
         self.call("product", **operands, dtype=CODE_OF_DTYPE[FLOAT32], may_skip_zeros=0)
 
 
-KINDS = (*STEP_OPERATORS, "convolution", "winograd", "sparse")
+KINDS = (*STEP_OPERATORS, "convolution", "winograd", "sparse", "strides")
 
 
 def _in_panels(columns):
@@ -307,7 +330,7 @@ class _RoutineMaker(Routine):
         choose, chance = self._random.choice, self._random.random
         offset = self._value(INT64) if chance() < 0.15 else choose(self._bounds)
         mask = self._value(BOOL) if chance() < 0.2 else ABSENT
-        return buffer, offset, choose(self._steps), choose(self._steps[:6]), mask
+        return buffer, offset, choose(self._steps), choose(self._steps[:7]), mask
 
     def _grow(self, depth):
         for _ in range(self._random.randint(1, 5)):

@@ -76,7 +76,10 @@ BAD_CODE = [
     ("of no use to a step", [("LOADC", 1j), "DROP"]),
     ("an operator is unknown", [("OP", "aten::rand", 0, 0)]),
     ("wrong number of arguments", [("OP", "rushlight::nest", 0, 0)]),
-    ("it is too large", [("LOADC", ()), ("LIST_UNPACK", 1 << 20), ("LIST_CONSTRUCT", 0, 1 << 20), "DROP"] * 17),
+    (
+        "it is too large",
+        [("LOADC", ()), ("LIST_UNPACK", 1 << 20), ("LIST_CONSTRUCT", 0, 1 << 20), "DROP"] * 17,
+    ),
 ]
 
 
@@ -156,7 +159,13 @@ def test_a_call_refuses(what):
 
 @pytest.mark.parametrize(
     ("name", "a", "b"),
-    [("add", 2**63 - 1, 2), ("mul", 2**32, 2**32), ("floordiv", -(2**63), -1), ("add", -1, 0), ("add", 2**48, 1)],
+    [
+        ("add", 2**63 - 1, 2),
+        ("mul", 2**32, 2**32),
+        ("floordiv", -(2**63), -1),
+        ("add", -1, 0),
+        ("add", 2**48, 1),
+    ],
 )
 def test_an_absurd_size_does_not_wrap_round(name, a, b):
     steps = Steps()
@@ -185,7 +194,9 @@ class Changed(Sample):
     def call(self, name, **arguments):
         for parameter in self._changes.keys() & arguments.keys():
             change = self._changes[parameter]
-            arguments[parameter] = change(self, arguments[parameter]) if callable(change) else change
+            arguments[parameter] = (
+                change(self, arguments[parameter]) if callable(change) else change
+            )
         return super().call(name, **arguments)
 
 
@@ -240,7 +251,10 @@ BAD_ARGUMENTS = [
     ("product", {"axes": (1, 1, 0, 1, 1, 1)}),
     ("product", {"axes": (1, 1, 0, 1, 1, 1, 0) * 5}),
     ("product", {"axes": (1, 2**31, 0, 1, 1, 1, 0)}),
-    *(("convolution", {"axes": item(*x)}) for x in [(0, -1), (0, 2**31), (1, -1), (3, 0), (4, 0), (5, 0), (6, 2**31)]),
+    *(
+        ("convolution", {"axes": item(*x)})
+        for x in [(0, -1), (0, 2**31), (1, -1), (3, 0), (4, 0), (5, 0), (6, 2**31)]
+    ),
     ("byte_product", {"zero_point": 256}),
     ("block_product", {"bits": 2}),
     ("block_product", {"rows": -1}),
@@ -264,7 +278,9 @@ BAD_ARGUMENTS = [
 ]
 
 
-@pytest.mark.parametrize(("kind", "changes"), BAD_ARGUMENTS, ids=[f"{kind} {min(x)}" for kind, x in BAD_ARGUMENTS])
+@pytest.mark.parametrize(
+    ("kind", "changes"), BAD_ARGUMENTS, ids=[f"{kind} {min(x)}" for kind, x in BAD_ARGUMENTS]
+)
 def test_a_step_refuses(kind, changes):
     with stopped():
         Changed(kind, **changes).load()()
@@ -272,12 +288,23 @@ def test_a_step_refuses(kind, changes):
 
 @pytest.mark.parametrize(
     ("start", "down", "across"),
-    [(-1, 16, 1), (1, 16, 1), (0, -16, 1), (0, 16, -1), (0, 2**62, 1), (0, 1, 2**60), (2**62, 16, 1), (2**63 - 1, 16, 1)],
+    [
+        (-1, 16, 1),
+        (1, 16, 1),
+        (0, -16, 1),
+        (0, 16, -1),
+        (0, 2**62, 1),
+        (0, 1, 2**60),
+        (2**62, 16, 1),
+        (2**63 - 1, 16, 1),
+    ],
 )
 @pytest.mark.parametrize("side", [0, 1], ids=["store", "load"])
 def test_a_place_must_lie_in_its_buffer(side, start, down, across):
     steps, routine = Steps(), Routine()
-    places = [routine.place(0, *((start, down, across) if n == side else (0, 16, 1))) for n in (0, 1)]
+    places = [
+        routine.place(0, *((start, down, across) if n == side else (0, 16, 1))) for n in (0, 1)
+    ]
     routine.store(places[0], routine.add("neg", FLOAT32, routine.add("load", FLOAT32, *places[1])))
     steps.nest(routine, [steps.allocate(4 * 17 * 16)], 17, 16)
     with stopped():
@@ -305,7 +332,9 @@ def test_an_object_is_called_at_the_sizes_that_it_was_prepared_for():
     steps = Steps([tensor("x", "n")], n=(1, None))
     own = replace(steps.signature, outputs=steps.signature.inputs)
     steps.add_object([1])
-    steps.objects[0] = function(2, 1, "DROP", handle=replace(steps.objects[0].handle, signature=own))
+    steps.objects[0] = function(
+        2, 1, "DROP", handle=replace(steps.objects[0].handle, signature=own)
+    )
     block = steps.allocate(1024)
     steps.call("call_object", number=0, buffers=[block, block], sizes=(3,), message="")
     model = steps.load()
@@ -324,7 +353,9 @@ def test_no_operation_traps_on_any_bits(level, monkeypatch):
     for name, form in FORMS:
         routine = Routine()
         places = routine.place(1, 0, 1, 0), routine.place(1), routine.place(1)
-        operands = [routine.add("load", x, *at) for x, at in zip(form.operands, places, strict=False)]
+        operands = [
+            routine.add("load", x, *at) for x, at in zip(form.operands, places, strict=False)
+        ]
         value = routine.add(name, form.result, *operands)
         steps.nest(routine.store(routine.place(0, 0, 72), value, form.result), buffers, 72, 72)
     assert steps.load()() == 0
