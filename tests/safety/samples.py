@@ -174,7 +174,7 @@ class Sample(Steps):
             depth=depth,
             features=features,
             batches=(2, *counts),
-            is_causal=self.size(2) - 1,
+            lead=self.random.choice([0, 3, keys]),
             gives_nan=0,
             scale=0.5,
         )
@@ -197,7 +197,8 @@ class Sample(Steps):
             "fourier",
             source=self.data(rows * counts[0], dtype),
             target=self.room(rows * counts[1], dtype),
-            rows=rows,
+            outer=outer,
+            inner=inner,
             length=length,
             dtype=CODE_OF_DTYPE[dtype],
             is_real=is_real,

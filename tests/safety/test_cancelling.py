@@ -108,7 +108,7 @@ def attention(steps):
         keys=MOST,
         depth=64,
         features=64,
-        is_causal=1,
+        lead=0,
         gives_nan=0,
         scale=1.0,
     )

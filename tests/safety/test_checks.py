@@ -9,7 +9,8 @@ import pytest
 import rushlight
 from rushlight.format.dtypes import BOOL, FLOAT32, INT64, UINT8
 from rushlight.format.routines import ABSENT, OPCODES
-from rushlight.format.sizes import Formula
+from rushlight.format.sizes import OPERATIONS, Formula
+from rushlight.format.writer import to_bytes
 from rushlight.runtime import cpu
 from rushlight.runtime.backends.portable import PortableBackend
 from rushlight.runtime.loader import instantiate
@@ -371,3 +372,13 @@ def test_the_samples_reach_the_kernels_that_they_are_named_for(kind, method):
     with profiling() as timings:
         instantiate(replace(file, functions=(region, named)))()
     assert any(method in timing.label for timing in timings)
+
+
+def test_terms_that_share_their_parts_are_not_written_out_at_load(monkeypatch):
+    size, added = 0, []
+    for _ in range(12):
+        size = Formula("+", (size, size))
+    data = to_bytes(Steps(outputs=[tensor("y", *[size] * 8)]).program())
+    monkeypatch.setitem(OPERATIONS, "+", lambda a, b: added.append(a) or a + b)
+    rushlight.load(data)
+    assert 12 <= len(added) <= 8 * 12

@@ -35,9 +35,17 @@ OPERATIONS: dict[str, Callable[[int, int], int]] = {
 
 
 def evaluate(size: Size, symbols: Mapping[str, int]) -> int:
-    if isinstance(size, Formula):
-        return int(reduce(OPERATIONS[size.op], (evaluate(s, symbols) for s in size.operands)))
-    return symbols[size] if isinstance(size, str) else size
+    return _evaluate(size, symbols, {})
+
+
+def _evaluate(size: Size, symbols: Mapping[str, int], known: dict[int, int]) -> int:
+    """A file's formulas share their parts, and each is worked out once."""
+    if not isinstance(size, Formula):
+        return symbols[size] if isinstance(size, str) else size
+    if id(size) not in known:
+        operands = (_evaluate(operand, symbols, known) for operand in size.operands)
+        known[id(size)] = int(reduce(OPERATIONS[size.op], operands))
+    return known[id(size)]
 
 
 def meets(guards: Iterable[Size], symbols: Mapping[str, int]) -> bool:
@@ -48,9 +56,12 @@ def meets(guards: Iterable[Size], symbols: Mapping[str, int]) -> bool:
 
 
 def symbols_in(size: Size) -> set[str]:
-    if isinstance(size, Formula):
-        return set().union(*map(symbols_in, size.operands))
-    return {size} if isinstance(size, str) else set()
+    parts, seen = [size], set()
+    for part in parts:
+        if isinstance(part, Formula) and id(part) not in seen:
+            seen.add(id(part))
+            parts += part.operands
+    return {part for part in parts if isinstance(part, str)}
 
 
 def describe(size: Size, nested: bool = False) -> str:

@@ -24,6 +24,8 @@ static int is_between(int64_t number, int64_t low, int64_t high) {
   return low <= number && number <= high;
 }
 
+static int is_flag(rl_value value) { return is_between(value.integer, 0, 1); }
+
 static int is_below(int64_t index, int64_t count) { return 0 <= index && index < count; }
 
 static int64_t count_tensors(const rl_signature *signature) {

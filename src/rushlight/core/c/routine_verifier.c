@@ -68,7 +68,8 @@ static const rl_mapper *find_mapper(const rl_level *level, int32_t opcode, int32
 
 static void check_operation(checker *c, rl_line *line) {
   int32_t form;
-  line->mapper = find_mapper(c->level, line->opcode, line->dtype, dtype_of(c, line->fields[0]), &form);
+  line->mapper =
+      find_mapper(c->level, line->opcode, line->dtype, dtype_of(c, line->fields[0]), &form);
   if (!expect(c, line->mapper != NULL, "an operation is unknown, or not for these types")) return;
   line->arity = RL_FORMS[form].arity;
   for (int32_t n = 0; n < line->arity; n++)
@@ -87,7 +88,8 @@ static void check_combiner(checker *c, rl_line *line, int32_t opcode) {
 }
 
 static void check_place(checker *c, rl_line *line) {
-  const uint16_t row_step = line->fields[RL_LOAD_ROW_STEP], step = line->fields[RL_LOAD_COLUMN_STEP];
+  const uint16_t row_step = line->fields[RL_LOAD_ROW_STEP],
+                 step = line->fields[RL_LOAD_COLUMN_STEP];
   const int32_t steps = use_if_present(c, row_step, RL_INT64) | use_if_present(c, step, RL_INT64);
   expect(c, !steps, "a step varies");
   line->varies = (uint8_t)(is_present(row_step) * RL_BY_ROW | is_present(step) * RL_BY_COLUMN);
@@ -97,16 +99,19 @@ static void check_place(checker *c, rl_line *line) {
 }
 
 static void enter_loop(checker *c, rl_line *line) {
-  const int32_t bounds = use(c, line->fields[RL_LOOP_START], RL_INT64) |
-                         use(c, line->fields[RL_LOOP_STOP], RL_INT64);
+  const int32_t bounds =
+      use(c, line->fields[RL_LOOP_START], RL_INT64) | use(c, line->fields[RL_LOOP_STOP], RL_INT64);
   use(c, line->fields[RL_LOOP_TERMS], RL_INT64);
   expect(c, line->fields[RL_LOOP_TERMS] < c->routine->steady, "a loop's count of terms varies");
+  expect(c, line->fields[RL_LOOP_IS_ALONG] <= 1, "a flag is neither 0 nor 1");
   if (!expect(c, c->depth < RL_MOST_LOOPS, "loops nest too deeply")) return;
   line->partner = c->along; /* until the loop ends */
   c->loops[c->depth++] = c->at;
   if (line->fields[RL_LOOP_IS_ALONG]) {
     expect(c, !(bounds & RL_BY_COLUMN), "a column is used along a loop");
-    c->along = c->at, line->varies = RL_BY_COLUMN, c->routine->keeps_rows_whole = 1;
+    c->along = c->at;
+    line->varies = RL_BY_COLUMN;
+    c->routine->keeps_rows_whole = 1;
   } else if (bounds & RL_BY_COLUMN && c->along == NOWHERE) {
     c->routine->first_column = (int32_t)rl_min(c->routine->first_column, c->loops[0]);
   }
@@ -120,8 +125,10 @@ static void leave_loop(checker *c, rl_line *line) {
   expect(c, initial < start && !use(c, initial, line->dtype), "a total's first value varies");
   if (loop->fields[RL_LOOP_IS_ALONG]) line->varies &= RL_BY_ROW;
   check_combiner(c, line, line->fields[RL_REDUCE_COMBINE]);
-  c->along = loop->partner, c->depth--;
-  loop->partner = c->at, line->partner = start;
+  c->along = loop->partner;
+  c->depth--;
+  loop->partner = c->at;
+  line->partner = start;
 }
 
 static void check_line(checker *c, rl_line *line) {
@@ -138,10 +145,14 @@ static void check_line(checker *c, rl_line *line) {
       break;
     case RL_ROW: line->varies = RL_BY_ROW; break;
     case RL_COLUMN:
-    case RL_SUM:
       expect(c, c->along == NOWHERE, "a column is used along a loop");
       line->varies = RL_BY_COLUMN;
-      if (line->opcode == RL_SUM) line->varies |= RL_BY_ROW, routine->reads_sum = 1, dtype = RL_FLOAT32;
+      break;
+    case RL_SUM:
+      expect(c, c->along == NOWHERE, "a column is used along a loop");
+      line->varies = RL_BY_ROW | RL_BY_COLUMN;
+      routine->reads_sum = 1;
+      dtype = RL_FLOAT32;
       break;
     case RL_LOAD: check_place(c, line); return;
     case RL_STORE:
@@ -153,7 +164,8 @@ static void check_line(checker *c, rl_line *line) {
       expect(c, is_last, "a store is not last");
       return;
     case RL_REQUIRE:
-      use(c, line->fields[RL_REQUIRE_HOLDS], dtype = RL_BOOL);
+      dtype = RL_BOOL;
+      use(c, line->fields[RL_REQUIRE_HOLDS], RL_BOOL);
       use_if_present(c, line->fields[RL_REQUIRE_FIRST], RL_INT64);
       use_if_present(c, line->fields[RL_REQUIRE_SECOND], RL_INT64);
       line->varies = RL_BY_ROW | RL_BY_COLUMN;
@@ -163,7 +175,8 @@ static void check_line(checker *c, rl_line *line) {
     case RL_REDUCE: leave_loop(c, line); return;
     case RL_SCAN:
       expect(c, !c->depth && !routine->carry, "a scan is in a loop, or is not the only one");
-      expect(c, !use(c, line->fields[RL_SCAN_INITIAL], line->dtype), "a total's first value varies");
+      expect(c, !use(c, line->fields[RL_SCAN_INITIAL], line->dtype),
+             "a total's first value varies");
       line->varies = (uint8_t)(use(c, line->fields[RL_SCAN_TERM], line->dtype) | RL_BY_COLUMN);
       check_combiner(c, line, line->fields[RL_SCAN_COMBINE]);
       routine->carry = routine->keeps_rows_whole = 1;
@@ -171,6 +184,18 @@ static void check_line(checker *c, rl_line *line) {
     default: check_operation(c, line); return;
   }
   expect(c, line->dtype == dtype, "its result has the wrong type");
+}
+
+/* What an instruction leaves spare may be given a meaning later. */
+static void check_spare_bytes(checker *c, const rl_line *line) {
+  const uint8_t *const bytes = (const uint8_t *)line;
+  const int32_t count =
+      line->opcode < RL_FIRST_OPERATION ? RL_FIELD_COUNTS[line->opcode] : line->arity;
+  const size_t bits = offsetof(rl_line, bits);
+  for (size_t n = offsetof(rl_line, fields) + count * sizeof(uint16_t); n < RL_LINE_BYTES; n++) {
+    const int is_constant = line->opcode == RL_CONSTANT && bits <= n && n < bits + line->size;
+    expect(c, is_constant || !bytes[n], "a spare field is not zero");
+  }
 }
 
 static void check_lines(checker *c) {
@@ -181,6 +206,7 @@ static void check_lines(checker *c) {
     line->size = line->dtype < sizeof RL_SIZE_OF ? RL_SIZE_OF[line->dtype] : 0;
     const int is_real = line->size && line->dtype != RL_COMPLEX64 && line->dtype != RL_COMPLEX128;
     if (expect(c, is_real, "its type is unknown")) check_line(c, line);
+    check_spare_bytes(c, line);
     if (c->problem) return;
     c->notes[c->at] = (note){innermost(c), c->at, NOWHERE, NOWHERE, NOWHERE};
     const int is_pure = line->opcode <= RL_SIZE || line->opcode >= RL_FIRST_OPERATION;
@@ -196,8 +222,14 @@ static void check_lines(checker *c) {
     routine->first_column = (int32_t)rl_min(routine->first_column, last->partner);
 }
 
+static int64_t add_registers(rl_routine *routine, int64_t count) {
+  const int64_t first = routine->bytes;
+  routine->bytes += count * REGISTER_BYTES;
+  return first;
+}
+
 static int64_t take_register(checker *c, int32_t *free_list) {
-  if (*free_list == NOWHERE) return (c->routine->bytes += REGISTER_BYTES) - REGISTER_BYTES;
+  if (*free_list == NOWHERE) return add_registers(c->routine, 1);
   const int32_t owner = *free_list;
   *free_list = c->notes[owner].next_free;
   return c->routine->lines[owner].home;
@@ -227,12 +259,14 @@ static void find_homes(checker *c) {
       const int is_view = line->opcode == RL_STORE || line->opcode == RL_REQUIRE;
       line->home = line->varies && !is_view ? take_register(c, &free_list) : born[n] * CELL_BYTES;
     }
-    for (int32_t dead = c->notes[at].first_dying; dead != NOWHERE; dead = c->notes[dead].next_dying)
-      c->notes[dead].next_free = free_list, free_list = dead;
+    for (int32_t dead = c->notes[at].first_dying; dead != NOWHERE;
+         dead = c->notes[dead].next_dying) {
+      c->notes[dead].next_free = free_list;
+      free_list = dead;
+    }
   }
-  routine->spare = routine->bytes;
-  routine->bytes += MOST_OPERANDS * REGISTER_BYTES;
-  if (routine->carry) routine->carry = routine->bytes, routine->bytes += REGISTER_BYTES;
+  routine->spare = add_registers(routine, MOST_OPERANDS);
+  if (routine->carry) routine->carry = add_registers(routine, 1);
 }
 
 static int32_t find_direct(const rl_routine *routine) {
@@ -250,7 +284,8 @@ static int32_t find_direct(const rl_routine *routine) {
 /* `routine` is zeroed but for its count and the start of each line. Gives null, or the problem. */
 static const char *verify_routine(const rl_level *level, rl_routine *routine) {
   checker c = {.level = level, .routine = routine, .along = NOWHERE};
-  if (!(c.notes = calloc((size_t)routine->count, sizeof *c.notes))) return "there is no memory";
+  c.notes = calloc((size_t)routine->count, sizeof *c.notes);
+  if (!c.notes) return "there is no memory";
   check_lines(&c);
   if (!c.problem) {
     find_homes(&c);

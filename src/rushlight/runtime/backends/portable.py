@@ -74,12 +74,25 @@ def _find_glue(name: str) -> Pointer:
     return Pointer(ffi.addressof(open_core(), name))
 
 
+class _SharedTerms(TermWriter):
+    """A file's terms share their parts, and each is taken apart once."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._met: dict[int, tuple[Term, int]] = {}
+
+    def add(self, value: Term) -> int:
+        if id(value) not in self._met:
+            self._met[id(value)] = value, super().add(value)  # which keeps its id from being reused
+        return self._met[id(value)][1]
+
+
 class _Tables:
     """An rl_region, and all that it points to."""
 
     def __init__(self, program: ProgramFile, handle: Handle, objects: Sequence[Callee]) -> None:
         assert handle.steps is not None
-        self._program, self._terms = program, TermWriter()
+        self._program, self._terms = program, _SharedTerms()
         self.claim = Claim(in_force.get())
         """Regions may share terms and functions, so together they can outgrow their file."""
         self._kept: list[object] = []

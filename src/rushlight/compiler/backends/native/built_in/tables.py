@@ -89,6 +89,8 @@ def tables() -> str:
         + braced(map(braced, templates.DEPTHWISE_SHAPES))
         + ";"
     )
+    counts = braced(map(len, routines.STRUCTURE.values()))
+    code.line(f"static const uint8_t RL_FIELD_COUNTS[RL_FIRST_OPERATION] = {counts};")
     _write_forms(code)
     _write_operators(code)
     return str(code)
