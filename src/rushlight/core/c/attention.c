@@ -43,7 +43,7 @@ static int32_t step_attend(rl_call *call, const void *given) {
   if (a->starts.count != ATTENTION_OPERANDS || a->steps.count != ATTENTION_OPERANDS ||
       !is_between(queries, 0, MOST_COUNT) || !is_between(keys, 0, MOST_COUNT) ||
       !is_between(depth, 1, RL_WIDEST_HEAD) || !is_between(features, 1, RL_WIDEST_HEAD) ||
-      a->lead.integer < 0 || !a->result.buffer->is_writable || (has_scoring && !bind_scoring(a, &job.scoring)))
+      a->lead.integer < 0 || !is_flag(a->gives_nan) || !a->result.buffer->is_writable || (has_scoring && !bind_scoring(a, &job.scoring)))
     return fail(call, RL_MALFORMED);
 
   const rl_value *const steps = a->steps.items, *const buffers = &a->query;

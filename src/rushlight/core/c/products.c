@@ -134,6 +134,7 @@ static int32_t step_product(rl_call *call, const void *given) {
   const rl_float_kernels *const kernels = call->level->floats;
   const int is_half = a->dtype.integer == RL_FLOAT16;
   product_job job;
+  if (!is_flag(a->may_skip_zeros)) return fail(call, RL_MALFORMED);
   if (!read_product(a, sizeof(float), size_of_weights(a->dtype), &job)) return fail(call, RL_OUT_OF_RANGE);
   if (is_empty(&job)) return RL_OK;
   const int64_t terms = job.product.taps * job.product.depth;
