@@ -174,7 +174,7 @@ class Sample(Steps):
             depth=depth,
             features=features,
             batches=(2, *counts),
-            lead=self.random.choice([0, 3, keys]),
+            lead=self.random.choice([0, 3, keys]) if self._short is None else keys,
             gives_nan=0,
             scale=0.5,
         )

@@ -10,7 +10,10 @@ from tests.needs import need_program
 
 
 def test_the_cores_own_files_draw_no_warning():
-    sources = _own_files(levels_of(host_platform())).text, LINKAGE + c_text(core.__name__, "meter.c")
+    sources = (
+        _own_files(levels_of(host_platform())).text,
+        LINKAGE + c_text(core.__name__, "meter.c"),
+    )
     need_program("gcc")
     options = "-std=gnu11 -Wall -Wextra -Wno-unknown-pragmas -fsyntax-only -x c -".split()
     for source in sources:

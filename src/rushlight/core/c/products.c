@@ -101,6 +101,7 @@ static void run_spreading(rl_worker *worker, const void *shared, int64_t first, 
 static int32_t by_winograd(rl_call *call, product_job *job, int is_half) {
   const rl_float_kernels *const kernels = call->level->floats;
   rl_product *const product = &job->product;
+  call->method = " (by Winograd)";
   kernels->spread_patches.plan(product);
   const int64_t floats = rl_winograd_floats(product);
   product->patches = (float *)add_padding(call, product, 0, times(floats, sizeof(float)));
@@ -140,8 +141,10 @@ static int32_t step_product(rl_call *call, const void *given) {
   const int64_t terms = job.product.taps * job.product.depth;
   const int64_t cost = suits_winograd(&job) ? rl_winograd_cost(&job.product) : 1000;
   const int pays = cost < RL_MOST_WINOGRAD_COST;
-  if (a->may_skip_zeros.integer && kernels->sparse[is_half].run && is_sparse(&job, pays ? cost : 1000))
+  if (a->may_skip_zeros.integer && kernels->sparse[is_half].run && is_sparse(&job, pays ? cost : 1000)) {
+    call->method = " (skipping zeros)";
     return launch(call, &job, &kernels->sparse[is_half], terms);
+  }
   if (pays) return by_winograd(call, &job, is_half);
   if (job.product.is_windowed && !add_padding(call, &job.product, 0, 0)) return call->status;
   return launch(call, &job, &kernels->product[is_half], terms);
