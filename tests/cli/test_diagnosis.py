@@ -78,7 +78,7 @@ def test_a_faulty_pass_is_found_by_bisection(cli, exported, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "backend", [*BACKENDS, "xnnpack", "xnnpack+native", "xnnpack+portable", "vulkan"], indirect=True
+    "backend", [*BACKENDS, "xnnpack", "xnnpack+native", "vulkan"], indirect=True
 )
 @pytest.mark.filterwarnings("ignore:.* is too old to have xnn_")
 def test_a_profile_names_modules_and_rates(cli, backend, tmp_path):

@@ -10,8 +10,11 @@ from torch.nn import functional as F
 
 from rushlight.compiler.backends.native.schedules.tile import Tile
 from rushlight.compiler.loops.templates.steps import Depthwise
+from rushlight.runtime.profiling import profiling
 from tests.captures import CapturedOnce
-from tests.harness import check_against_eager, compile_program
+from tests.harness import LOWERED_BACKENDS, check_against_eager, compile_program, steps_of
+
+on_both = pytest.mark.parametrize("backend", LOWERED_BACKENDS)
 
 
 class Block(nn.Module):
@@ -30,11 +33,22 @@ class Block(nn.Module):
         return x + y if y.shape[3] == x.shape[3] else y
 
 
+def check_winograd(module, *calls, backend, kernels, **options):
+    """The core chooses in each call, so only the first must be large enough."""
+    with profiling() as timings:
+        check_against_eager(module, *calls, backend=backend, **options)
+    if backend == "native":
+        assert "Winograd" in kernels
+    else:
+        assert any("(by Winograd)" in timing.label for timing in timings)
+
+
+@on_both
 @pytest.mark.parametrize(
     ("channels", "padding", "quantize"),
     [((70, 41), 1, None), ((48, 150), (0, 2), None), ((64, 64), 1, "fp16")],
 )
-def test_winograd_at_any_size(channels, padding, quantize, kernels):
+def test_winograd_at_any_size(channels, padding, quantize, backend, kernels):
     layer = nn.Conv2d(*channels, 3, padding=padding).half().float()
     calls = [
         (torch.randn(n, channels[0], *size),) for n, *size in ((2, 23, 30), (1, 3, 3), (3, 9, 61))
@@ -42,15 +56,14 @@ def test_winograd_at_any_size(channels, padding, quantize, kernels):
     dynamic = (dict.fromkeys((0, 2, 3), Dim.DYNAMIC),)
     module = nn.Sequential(layer, nn.PReLU(channels[1]))
     options = {"dynamic_shapes": dynamic, "quantize": quantize, "tolerance": 1e-5}
-    check_against_eager(module, *calls, backend="native", **options)
-    assert "Winograd" in kernels
+    check_winograd(module, *calls, backend=backend, kernels=kernels, **options)
 
 
-def test_winograd_does_not_smear_what_is_not_finite(kernels):
+@on_both
+def test_winograd_does_not_smear_what_is_not_finite(backend, kernels):
     x = torch.randn(1, 48, 16, 16)
     x[0, 3, 5, 5], x[0, 7, 12, 0] = math.inf, math.nan
-    check_against_eager(nn.Conv2d(48, 48, 3, padding=1), (x,), backend="native")
-    assert "Winograd" in kernels
+    check_winograd(nn.Conv2d(48, 48, 3, padding=1), (x,), backend=backend, kernels=kernels)
 
 
 @pytest.mark.parametrize(
@@ -70,6 +83,20 @@ def test_a_band_of_any_filter_and_height(options, kernels):
     check_against_eager(Block(**options), *calls, backend="native", dynamic_shapes=dynamic)
     assert "Band" in kernels
     assert Depthwise.__name__ not in kernels
+
+
+@on_both
+def test_depthwise_filters_at_any_width(backend):
+    """Runs of pixels meet both edges, and the core has a kernel for each common filter."""
+    shapes = (3, 1, 1), (3, 2, 1), (5, 1, 1), (5, 2, 1), (7, 1, 1), (4, 3, 2)
+    filters = [(torch.randn(21, 1, size, size), stride, gap) for size, stride, gap in shapes]
+
+    def filtered(x):
+        return [F.conv2d(x, w, None, stride, 3, gap, 21).relu() for w, stride, gap in filters]
+
+    calls = [(torch.randn(2, 21, 5, width),) for width in (30, 6, 7, 8, 14, 15, 45)]
+    model = check_against_eager(filtered, *calls, backend=backend, dynamic_shapes=({3: Dim.AUTO},))
+    assert steps_of(model).count("depthwise") == len(filters)
 
 
 def test_a_band_keeps_its_wide_tensors_out_of_the_arena():
@@ -96,9 +123,10 @@ class Tower(nn.Module):
         return (z + last(x)).cumsum(1)
 
 
-def test_projections_merge_and_only_a_spent_residual_is_overwritten():
+@on_both
+def test_projections_merge_and_only_a_spent_residual_is_overwritten(backend):
     inputs = (torch.randn(2, 33, 40),)
-    check_against_eager(module := CapturedOnce(Tower()), inputs, backend="native")
+    check_against_eager(module := CapturedOnce(Tower()), inputs, backend=backend)
     merged = "float32[2, 33, 120]"
     assert merged in str(compile_program(module, inputs))
     assert merged not in str(compile_program(module, inputs, disable="projection-merging"))
@@ -113,14 +141,15 @@ class Shallow(nn.Module):
         return (self.first(x).relu() + self.second(y)).cumsum(1)
 
 
+@on_both
 @pytest.mark.parametrize(("outputs", "quantize"), [(5, None), (128, "fp16"), (149, None)])
-def test_a_shallow_product_finishes_in_registers(outputs, quantize, monkeypatch):
+def test_a_shallow_product_finishes_in_registers(outputs, quantize, backend, monkeypatch):
     tiles, source = [], Tile.source
     monkeypatch.setattr(Tile, "source", lambda *both: tiles.append(both[0]) or source(*both))
     calls = [(torch.randn(rows, 9), torch.randn(rows, 23)) for rows in (200, 2, 6, 53)]
     options = {"dynamic_shapes": ({0: Dim.DYNAMIC},) * 2, "quantize": quantize}
-    check_against_eager(Shallow(outputs).half().float(), *calls, backend="native", **options)
-    assert any(tile.is_inline for tile in tiles)
+    check_against_eager(Shallow(outputs).half().float(), *calls, backend=backend, **options)
+    assert backend != "native" or any(tile.is_inline for tile in tiles)
 
 
 class Patches(nn.Module):

@@ -11,14 +11,23 @@ from torch.export import Dim
 from rushlight.format.levels import LEVELS
 from rushlight.runtime import cpu
 from rushlight.runtime.profiling import profiling
-from tests.harness import assert_matches, compile_and_load, to_numpy
+from tests.harness import (
+    LOWERED_BACKENDS,
+    assert_matches,
+    assert_ran_on,
+    compile_and_load,
+    to_numpy,
+)
 
 SKIPPING = [
     level.name
     for level in LEVELS["x86_64"]
     if level.skips_zeros and not level.extends and level.name in cpu.host_levels()
 ]
-pytestmark = pytest.mark.skipif(not SKIPPING, reason="this CPU's levels do not skip zeros")
+pytestmark = [
+    pytest.mark.skipif(not SKIPPING, reason="this CPU's levels do not skip zeros"),
+    pytest.mark.parametrize("backend", LOWERED_BACKENDS),
+]
 
 
 class Residual(nn.Module):
@@ -47,62 +56,65 @@ def mostly_negative(*shape):
     return torch.randn(shape) - 1.3
 
 
-def run(module, *inputs, **options):
+def run(backend, module, *inputs, **options):
     """Holds each call to eager, and gives its result and whether it skipped zeros."""
     outcomes = []
     with profiling() as timings:
-        model = compile_and_load(module, inputs[:1], backend="native", **options)
+        model = compile_and_load(module, inputs[:1], backend=backend, **options)
         for x in inputs:
             timings.clear()
             result = model(*to_numpy((x,)))
             with torch.no_grad():
                 assert_matches(result, module(x))
             outcomes.append((result, any("skipping zeros" in t.label for t in timings)))
+    assert_ran_on(model, backend, len(inputs))
     return tuple(zip(*outcomes, strict=True))
 
 
-@pytest.mark.parametrize("level", SKIPPING)
+@pytest.mark.parametrize("level", SKIPPING, indirect=True)
 @pytest.mark.parametrize(
     ("module", "shape"),
     [(linear, (431, 150)), (lambda: convolution(70, 120, 3, stride=2), (2, 70, 13, 18))],
     ids=["linear", "convolution"],
 )
-def test_skipping_changes_no_bit(module, shape, level):
+def test_skipping_changes_no_bit(module, shape, level, backend):
     module, x, target = module(), mostly_negative(*shape), f"{cpu.host_platform()}:{level}"
-    (skipping,), skipped = run(module, x, targets=target)
-    (dense,), also_skipped = run(module, x, targets=target, disable="zero-skipping")
+    (skipping,), skipped = run(backend, module, x, targets=target)
+    (dense,), also_skipped = run(backend, module, x, targets=target, disable="zero-skipping")
     assert (skipped, also_skipped) == ((True,), (False,))
     np.testing.assert_array_equal(skipping, dense)
 
 
-def test_each_call_chooses_by_its_own_values_and_size():
+def test_each_call_chooses_by_its_own_values_and_size(backend):
     calls = [mostly_negative(64, 150), torch.rand(64, 150), torch.zeros(999, 150)]
-    _, skipped = run(linear(), *calls, mostly_negative(2, 150), dynamic_shapes=({0: Dim.AUTO},))
+    _, skipped = run(
+        backend, linear(), *calls, mostly_negative(2, 150), dynamic_shapes=({0: Dim.AUTO},)
+    )
     assert skipped == (True, False, True, False)
 
 
 @pytest.mark.parametrize("approximate", ["none", "tanh"])
-def test_the_far_end_of_a_gelu_is_skipped(approximate):
+def test_the_far_end_of_a_gelu_is_skipped(approximate, backend):
     module, x = linear(), mostly_negative(64, 150)
     module.rectifier = nn.GELU(approximate)
-    assert run(module, 20 * x, x)[1] == (True, False)
+    assert run(backend, module, 20 * x, x)[1] == (True, False)
 
 
 @pytest.mark.parametrize("quantize", [None, "fp16"])
-def test_skipping_takes_over_from_winograd(quantize):
+def test_skipping_takes_over_from_winograd(quantize, backend):
     module, shape = convolution(64, 128, 3).half().float(), (1, 64, 10, 10)
-    _, skipped = run(module, mostly_negative(*shape), torch.rand(shape), quantize=quantize)
+    _, skipped = run(backend, module, mostly_negative(*shape), torch.rand(shape), quantize=quantize)
     assert skipped == (True, False)
 
 
-def test_what_is_not_finite_is_not_skipped():
+def test_what_is_not_finite_is_not_skipped(backend):
     module, x = linear(), mostly_negative(64, 150)
     module.shortcut = nn.Sequential(nn.Threshold(math.inf, 0), module.shortcut)
     x[3, 149], x[9, 0] = math.nan, math.inf
-    assert run(module, x)[1] == (True,)
+    assert run(backend, module, x)[1] == (True,)
 
 
-def test_zeros_are_kept_for_an_infinite_weight():
+def test_zeros_are_kept_for_an_infinite_weight(backend):
     module = linear()
     module.layer.weight.data[200, 7] = math.inf
-    assert run(module, mostly_negative(64, 150))[1] == (False,)
+    assert run(backend, module, mostly_negative(64, 150))[1] == (False,)

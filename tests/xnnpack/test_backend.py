@@ -13,6 +13,7 @@ import rushlight
 from rushlight.format.xnnpack import Kind, decode
 from rushlight.runtime.backends.kernels import externals
 from rushlight.runtime.backends.xnnpack import library
+from rushlight.runtime.profiling import profiling
 from tests.compiler.graphs import Net
 from tests.harness import (
     LOWERED_BACKENDS,
@@ -148,6 +149,15 @@ def test_mixed_code_calls_xnnpack_with_no_python_between(backend, any_size_repay
     assert externals._run_interpreted.__name__ not in frames
     for odd in (torch.zeros(0, 8), torch.full((2, 8), torch.nan)):
         assert_matches(model(odd), module(odd))
+
+
+@pytest.mark.parametrize("backend", ["xnnpack", "xnnpack+portable"])
+def test_a_profile_shows_what_the_steps_call_or_stand_in_for(backend, any_size_repays):
+    program = compile_program(nn.Linear(8, 8), (torch.ones(2, 8),), backend=backend)
+    with profiling() as timings:
+        save_and_load(program)(torch.full((2, 8), torch.nan))
+    labels = [timing.label for timing in timings if timing.backend == "portable"]
+    assert any(("(on xnnpack)" if "+" in backend else "aten::linear") in x for x in labels)
 
 
 @pytest.mark.parametrize("seed", range(10, 14))

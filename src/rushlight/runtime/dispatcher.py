@@ -34,6 +34,8 @@ class Dispatcher(Interpreter):
     ) -> None:
         self.regions, self._bind_steps = dict(regions), bind_steps
         self.entries = {index: region.run for index, (_, region) in regions.items()}
+        self.entry_of: Callable[[int, Binding], Callable[..., Stack]] = lambda _, x: x.region.run
+        """Gives a stand-in's entry. A profiler replaces it, as it does the others."""
         self._stand_ins: dict[int, Binding | None] = {}
         # At exit a daemon thread may still be inside a kernel.
         weakref.finalize(self, _close_all, list(regions.values())).atexit = False
@@ -61,7 +63,7 @@ class Dispatcher(Interpreter):
             if index not in self._stand_ins:
                 self._stand_ins[index] = self._bind_steps(handle)
             if stand_in := self._stand_ins[index]:
-                return self._run(stand_in.handle, stand_in.region.run, arguments, calls)
+                return self._run(stand_in.handle, self.entry_of(index, stand_in), arguments, calls)
             if index not in self.bytecode:
                 self.prepare([index])
         if self.program.functions[index].handle is not None:

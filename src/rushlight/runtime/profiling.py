@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
@@ -19,7 +19,7 @@ from rushlight.reference.interpreter import (
 )
 from rushlight.reference.tracing import attaching, watch
 from rushlight.runtime.backends.base import BoundRegion, Call, TimedRegion, Timing
-from rushlight.runtime.dispatcher import Dispatcher
+from rushlight.runtime.dispatcher import Binding, Dispatcher
 
 
 @contextmanager
@@ -37,15 +37,21 @@ class _Profiler:
 
     def attach(self, interpreter: Interpreter) -> None:
         if isinstance(interpreter, Dispatcher):
-            for index, (handle, region) in interpreter.regions.items():
-                name = interpreter.program.functions[index].name
-                interpreter.entries[index] = partial(self._run_region, name, handle.backend, region)
+            interpreter.entry_of = partial(self._entry_of, interpreter.program.functions)
+            for index, binding in interpreter.regions.items():
+                interpreter.entries[index] = interpreter.entry_of(index, binding)
         watch(interpreter, self._note_origin)
         for bytecode in interpreter.bytecode.values():
             for n, row in enumerate(bytecode.operators):
                 if row.name not in BOOKKEEPING:
                     timed = partial(self._run_operator, row.name, bytecode.implementations[n])
                     bytecode.implementations[n] = timed
+
+    def _entry_of(
+        self, functions: Sequence[Function], index: int, binding: Binding
+    ) -> Callable[..., Stack]:
+        name, (handle, region) = functions[index].name, binding
+        return partial(self._run_region, name, handle.backend, region)
 
     def _note_origin(self, function: Function, position: int) -> None:
         self._origin = function.origins[position] if function.origins else ""

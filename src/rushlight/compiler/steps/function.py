@@ -90,6 +90,7 @@ class StepFunction(Assembly):
             case steps.CallOut(region, tensors, message):
                 buffers, sizes = [buffer for buffer, _ in tensors], [s.dim for s in region.symbols]
                 number = self._objects.index(region)
+                self.origin += f" (on {region.backend})"
                 self._call(
                     "call_object", number=number, buffers=buffers, sizes=sizes, message=message
                 )
