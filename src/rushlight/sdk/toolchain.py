@@ -180,10 +180,11 @@ class Toolchain:
                 complaint = outcome.stderr.decode(errors="replace")[:2000].strip()
         except OSError as error:
             complaint = str(error)
-        raise CompileError(
-            f"The C compiler ({Path(self.command[0]).name}) failed. If CC is set, it must be a "
-            f"recent clang or GCC; unset it to use ziglang.\n{complaint}"
+        name = Path(self.command[0]).name
+        remedy = (
+            "" if self.is_zig else " CC must be a recent clang or GCC; unset it to use ziglang."
         )
+        raise CompileError(f"The C compiler ({name}) failed.{remedy}\n{complaint}")
 
     def _cached(self, inputs: object, build: Callable[[], bytes]) -> bytes:
         # Its version says all about zig, which pip puts in a new folder for each build.
