@@ -40,6 +40,7 @@ def cycles_for_a_row(roots: Sequence[Scalar], row: Symbol | None, column: Symbol
     return _cycles(roots, _Area(row, column, height, width, _sources(roots)), None)
 
 
+@lru_cache(256)
 def runs_along(reduction: Reduce) -> bool:
     """For one that does not depend on the column, whether its terms should take that place."""
     along, across = _both_ways(reduction, _Area(None, None, GROUP, 1, _sources([reduction])))
@@ -86,7 +87,8 @@ def _cycles(roots: Sequence[Scalar], area: _Area, loop: Symbol | None) -> float:
         by_column = area.varies(part, area.column)
         total += (2 if isinstance(part, Load) else 1) * _DISPATCH / area.height
         if isinstance(part, Reduce):
-            total += _both_ways(part, area)[1] if by_column else min(_both_ways(part, area))
+            along, across = _both_ways(part, area)
+            total += along if not by_column and runs_along(part) else across
         elif by_column:
             each_row = _access(part, area, area.column, area.width) if isinstance(part, Load) else 1
             share = 1 if area.row is None or area.varies(part, area.row) else 1 / area.height

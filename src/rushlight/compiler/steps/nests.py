@@ -22,8 +22,8 @@ from rushlight.format.routines import AREA, COMBINERS
 
 _OUT_OF_ORDER = 1.15
 """Memory is read a little more slowly when the loops no longer follow it."""
-_MERGED = 1.15
-"""What merging loops must gain, since the estimate is rough."""
+_LEAST_GAIN = 1.15
+"""What rewriting a nest must gain, since the estimate is rough."""
 
 
 class _Order(NamedTuple):
@@ -78,12 +78,15 @@ def _in_any_order(variables: tuple[Symbol, ...], store: Store) -> list[Step]:
     while len(variables) > 2:
         mergers = [_merged(variables, axis, store) for axis in range(len(variables) - 1)]
         order, merger = min(((_best_order(*x), x) for x in mergers), key=lambda x: x[0].cycles)
-        if order.cycles * _MERGED > best.cycles:
+        if order.cycles * _LEAST_GAIN > best.cycles:
             break
         best, (variables, store) = order, merger
     earlier, store = without_repeats(best.loops, store, hoists=True)
-    if not earlier:
-        earlier, store = in_parts(best.loops, store)
+    if not earlier and variables:
+        parts, shorter = in_parts(variables, store)
+        nests = (_best_order(x.variables, x.store) for x in parts if isinstance(x, Nest))
+        if parts and sum(order.cycles for order in nests) * _LEAST_GAIN < best.cycles:
+            earlier, store = parts, shorter
     if earlier:
         return [*earlier, Nest(variables, store, len(variables))]
     return [Arranged(best.loops, store, len(best.loops))]

@@ -8,19 +8,30 @@ from functools import reduce
 from typing import NamedTuple, TypeAlias
 
 from rushlight.compiler.ir import symbolic
-from rushlight.compiler.ir.symbolic import Atom, Dim, Symbol, from_terms, symbols_of, terms_of
+from rushlight.compiler.ir.symbolic import (
+    Atom,
+    Dim,
+    Symbol,
+    bounds,
+    from_terms,
+    symbols_of,
+    terms_of,
+)
 from rushlight.compiler.loops import scalars
 from rushlight.compiler.loops.activations import ACTIVATIONS
 from rushlight.compiler.loops.buffers import Buffer, Home
+from rushlight.compiler.loops.indices import extent_of
 from rushlight.compiler.loops.scalars import TRUE, Const, Load, Op, Reduce, Scalar
 from rushlight.compiler.loops.steps import Store
 from rushlight.compiler.steps.costs import from_zero, runs_along
 from rushlight.format import routines
 from rushlight.format.dtypes import BOOL, FLOAT16, FLOAT32, INT64, DType
-from rushlight.format.routines import ABSENT, ARITHMETIC, OPCODES, OPERATIONS, Form
+from rushlight.format.routines import ABSENT, AREA, ARITHMETIC, OPCODES, OPERATIONS, Form
 
 _ON_INDICES = {"//": "floor_divide", "%": "modulo", "min": "min", "max": "max"}
 _ON_BOOLS = {"add": "or", "max": "or", "mul": "and", "min": "and"}
+_ZERO, _ONE = scalars.const(0, FLOAT32), scalars.const(1, FLOAT32)
+_NOWHERE = scalars.const(-(2**62), INT64)
 
 
 class Routine(NamedTuple):
@@ -111,6 +122,9 @@ class RoutineWriter:
 
     def _finish(self, last: _Line) -> Routine:
         by_row = self._everything - {self._top.bound[self._top.column].token} | {_MOMENT}
+        if bounds(extent_of(self._top.column))[1] <= AREA:
+            # Rows are never cut, so their values gain nothing by waiting in registers.
+            by_row -= {self._top.bound[self._row].token}
         return Routine(_Listing(last, by_row).pack(), [*self._buffers], [*self._sizes])
 
     # Lines
@@ -216,6 +230,8 @@ class RoutineWriter:
 
     def _compute(self, scalar: Scalar, scope: _Scope) -> _Line:
         dtype = scalar.dtype
+        if (skipping := self._skipping_rows(scalar, scope)) is not None:
+            return skipping
         match scalar:
             case Const():
                 return self._constant(scalar)
@@ -248,6 +264,38 @@ class RoutineWriter:
             _as_clamp(scalar) or _as_activation(scalar) or (scalar.name, scalar.operands)
         )
         return self._apply(name, dtype, *(self._value(x, scope) for x in operands))
+
+    def _skipping_rows(self, scalar: Scalar, scope: _Scope) -> _Line | None:
+        """A gathered row, scaled or not, or else zeros. A masked load from nowhere gives those."""
+        is_choice = isinstance(scalar, scalars.Branch) or (
+            isinstance(scalar, Op) and scalar.name == "where"
+        )
+        if not is_choice or scalar.children[2] is not _ZERO:
+            return None
+        test, row, _ = scalar.children
+        row, factor = row.children if isinstance(row, Op) and row.name == "mul" else (row, _ONE)
+        load = row.body if isinstance(row, scalars.Lookup) else row
+        if not isinstance(load, Load) or load.buffer.home is Home.ACCUMULATOR:
+            return None
+        holds = self._value(test, scope)
+        inner = self._masked(scope, holds)
+        scale = self._value(factor, inner)
+        if isinstance(row, scalars.Lookup):
+            inner = inner.binding(row.variable, self._value(row.position, inner))
+        number, offset, down, across, mask = self._place(load, inner)
+        assert isinstance(offset, _Line)
+        by_row, by_column = self._lanes(scope)
+        if (
+            not across
+            or by_row not in offset.needs
+            or by_column in offset.needs | holds.needs | scale.needs
+        ):
+            return None
+        offset = self._line("where", INT64, holds, offset, self._constant(_NOWHERE))
+        lanes = [scope.bound[self._row], scope.bound[scope.column]]
+        value = self._line("load", FLOAT32, number, offset, down, across, mask, also=lanes)
+        scale = self._line("where", FLOAT32, holds, scale, self._constant(_ZERO))
+        return value if factor is _ONE else self._line("mul", FLOAT32, value, scale)
 
     def _reduce(self, reduction: Reduce, scope: _Scope) -> _Line:
         k, span = reduction.variable, (reduction.start, reduction.stop)

@@ -1,7 +1,7 @@
 /* A routine's loads and stores. Every element is checked against its buffer, here and now. */
 
 /* How a line is run. */
-enum { BY_OPCODE, MAP, ADD_INDICES, MULTIPLY_INDICES, LOAD, LOAD_A_TERM };
+enum { BY_OPCODE, MAP, ADD_INDICES, MULTIPLY_INDICES, LOAD, LOAD_A_TERM, LOAD_AN_INDEX };
 
 enum { PIECE = 16, LONG_LINE = 16 * PIECE }; /* bytes */
 
@@ -88,8 +88,17 @@ RL_INLINE int is_in_groups(const walk *way) {
 RL_INLINE int can_be_read_in_place(const walk *way, const rl_line *line) {
   const int64_t beyond = -way->length & (RL_GROUP - 1);
   const int is_packed = way->lines == 1 || way->line_step == way->length;
-  return line->size < 8 && way->step == 1 && !way->is_downward && way->length > 1 &&
+  return line->action != LOAD_AN_INDEX && way->step == 1 && way->length > 1 &&
          (!beyond || is_packed || line->action != LOAD_A_TERM) && is_block_inside(way, beyond ? RL_GROUP - 1 : 0);
+}
+
+static int is_one_line(const walk *way) {
+  return !way->offsets.data && !way->mask.data && way->line_step == way->length * way->step;
+}
+
+static void join_lines(walk *way) {
+  way->length *= way->lines;
+  way->lines = 1;
 }
 
 static int transpose(const rl_worker *worker, const char *from, int64_t from_step, char *to,
@@ -123,13 +132,37 @@ RL_INLINE void copy_in_pieces(char *to, const char *from, int64_t bytes) {
   memmove(to + bytes - PIECE, from + bytes - PIECE, PIECE);
 }
 
+static int has_short_lines(const walk *way, int64_t size) {
+  return way->step == 1 && !way->offsets.stride && way->count >= (uint64_t)way->length &&
+         is_between(way->length * size, PIECE, LONG_LINE);
+}
+
+/* Says whether each line was inside, or else masked and wholly before the buffer. Which it is
+ * follows the data, so it does not branch on that. */
+static __attribute__((noinline)) int load_chosen_lines(const walk *given, int64_t size) {
+  static const char nothing[LONG_LINE];
+  const walk way = *given;
+  const uint64_t *const offsets = (const uint64_t *)way.offsets.data;
+  const uint64_t latest = way.count - (uint64_t)way.length;
+  const int64_t bytes = way.length * size;
+  int is_broken = 0;
+  for (int64_t line = 0; line < way.lines; line++) {
+    const uint64_t position = (uint64_t)(way.start + line * way.line_step) + offsets[line];
+    const int is_inside = position <= latest;
+    const uintptr_t own = (uintptr_t)way.memory + position * (uint64_t)size;
+    const uintptr_t chosen = -(uintptr_t)is_inside;
+    is_broken |= !is_inside & ((way.mask.data[line] != 0) | ((int64_t)position > -way.length));
+    copy_in_pieces(way.values.data + line * bytes,
+                   (const char *)((own & chosen) | ((uintptr_t)nothing & ~chosen)), bytes);
+  }
+  return !is_broken;
+}
+
 /* Copies short dense lines from `first` on, and gives the first that is not wholly inside. */
 RL_INLINE int64_t copy_short_lines(const walk *way, int64_t first, int64_t size, int is_store) {
   static const uint64_t none = 0;
   const int64_t bytes = way->length * size, lines = way->lines, line_step = way->line_step;
-  if (way->step != 1 || way->offsets.stride || !is_between(bytes, PIECE, LONG_LINE) ||
-      way->count < (uint64_t)way->length)
-    return first;
+  if (!has_short_lines(way, size)) return first;
   const int64_t pace = way->offsets.line_stride, stride = way->values.line_stride;
   const char *offset = way->offsets.data ? way->offsets.data + first * pace : (const char *)&none;
   const uint64_t latest = way->count - (uint64_t)way->length;
@@ -222,7 +255,8 @@ RL_INLINE int gather(const walk *given, int64_t size) {
   return 1;
 }
 
-RL_INLINE int scatter(const walk *given, rl_run_up *combine, int64_t size) {
+RL_INLINE int scatter(const walk *given, const rl_line *store, int64_t size) {
+  rl_run_up *const combine = store->run_up;
   const walk way = *given;
   const int is_plain = way.lines > 1 && !way.mask.data && !combine;
   for (int64_t line = is_plain ? store_short_lines(given, size) : 0; line < way.lines; line++) {
@@ -232,7 +266,14 @@ RL_INLINE int scatter(const walk *given, rl_run_up *combine, int64_t size) {
                 way.values.stride, way.length, size);
       continue;
     }
-    for (int64_t n = 0; n < way.length; n++) {
+    int64_t n = 0;
+    if (combine && way.step == 1 && way.values.stride == size && way.length >= RL_GROUP &&
+        !way.offsets.stride && !way.mask.data && is_line_inside(&way, start)) {
+      const rl_view totals = {way.memory + start * (uint64_t)size, 0};
+      n = way.length & -RL_GROUP;
+      store->mapper->map((rl_view[]){totals, totals, {lane(way.values, line, 0), 0}}, 1, n, 0);
+    }
+    for (; n < way.length; n++) {
       if (is_masked(&way, line, n)) continue;
       const uint64_t position = position_in(&way, start, line, n);
       if (position >= way.count) return 0;
@@ -253,6 +294,7 @@ static __attribute__((noinline)) int load(rl_worker *worker, const rl_line *line
   if (!plan_walk(worker, line, &way)) return 0;
   if (can_be_read_in_place(&way, line)) {
     *result = view_of_memory(&way, line->size);
+    if (way.is_downward) result->stride = line->size;
     return 1;
   }
   const int64_t row = way.is_downward ? 1 : way.lines > 1 ? way.length : 0;
@@ -266,6 +308,9 @@ static __attribute__((noinline)) int load(rl_worker *worker, const rl_line *line
   }
   way.values = (lanes){result->data, way.length * line->size, line->size};
   way.mask = lanes_of(worker, &way, line->fields[RL_LOAD_MASK]);
+  if (is_one_line(&way)) join_lines(&way);
+  const int is_chosen = way.offsets.line_stride == sizeof(int64_t) && way.mask.line_stride == 1 && !way.mask.stride;
+  if (is_chosen && has_short_lines(&way, line->size) && load_chosen_lines(&way, line->size)) return 1;
   switch (line->size) {
     case 1: return gather(&way, 1);
     case 2: return gather(&way, 2);
@@ -282,16 +327,16 @@ static __attribute__((noinline)) int store(rl_worker *worker, const rl_line *lin
   way.mask = lanes_of(worker, &way, line->fields[RL_STORE_MASK]);
   if (way.lines > 1 && !way.mask.data && !line->run_up && is_block_inside(&way, 0)) {
     /* Either way, no two elements go to one place. */
-    if (way.step == 1 && way.line_step == way.length && values.stride == way.length * line->size)
-      way.length *= way.lines, way.lines = 1;
+    if (way.step > 0 && values.stride == way.length * line->size && is_one_line(&way))
+      join_lines(&way);
     else if (line->size == 4 && way.line_step == 1 && way.step >= way.lines &&
              transpose(worker, values.data, values.stride / 4, view_of_memory(&way, 4).data, way.step, way.lines, way.length))
       return 1;
   }
   switch (line->size) {
-    case 1: return scatter(&way, line->run_up, 1);
-    case 2: return scatter(&way, line->run_up, 2);
-    case 4: return scatter(&way, line->run_up, 4);
-    default: return scatter(&way, line->run_up, 8);
+    case 1: return scatter(&way, line, 1);
+    case 2: return scatter(&way, line, 2);
+    case 4: return scatter(&way, line, 4);
+    default: return scatter(&way, line, 8);
   }
 }

@@ -221,7 +221,7 @@ typedef struct rl_float_kernels {
   /* Says whether it could: it needs at least a vector each way. */
   int (*transpose)(const float *from, int64_t from_step, float *to, int64_t to_step, int64_t rows,
                    int64_t columns);
-  rl_fold_rows *folds[4];   /* on float32, in the order of RL_COMBINERS */
+  rl_fold_rows *folds[RL_COMBINER_COUNT];
   /* For weights in float32, then float16. A level that never skips zeros has no sparse ones. */
   rl_built_in product[2], sparse[2], winograd[2], spread_patches;
   rl_built_in by_row, by_block, depthwise[RL_DEPTHWISE_KINDS];

@@ -125,7 +125,7 @@ static int64_t sample_density(const rl_product *product) {
 
 static int is_sparse(const product_job *job, int64_t cost) {
   const rl_product *const product = &job->product;
-  if (job->batch_count != 1 || product->rows < RL_SAMPLE_RUNS || product->depth < 2 * RL_SAMPLE_RUN) return 0;
+  if (job->batch_count != 1 || product->rows < RL_SAMPLE_RUN || product->depth < 2 * RL_SAMPLE_RUN) return 0;
   const int64_t limit = rl_density_limit(product, cost);
   return limit >= RL_LEAST_DENSITY && sample_density(product) < limit;
 }

@@ -130,10 +130,7 @@ static int reduce_along(rl_worker *worker, int32_t at, int64_t start, int64_t st
     if (loop->uses) count_from(worker, at, k, count);
     if (!run_body(worker, at, loop->partner)) return 0;
     const rl_view terms = with_columns(worker, line->fields[RL_REDUCE_TERM]);
-    char *const unused = worker->memory + worker->bound.routine->spare + REGISTER_BYTES;
-    if (line->fold) line->fold(totals, terms, rows, count);
-    for (int64_t row = 0; !line->fold && row < rows; row++)
-      line->run_up(totals + row * line->size, terms.data + row * terms.stride, unused, count);
+    line->fold(totals, terms, rows, count);
   }
   set_area(worker, outer);
   return 1;
@@ -247,6 +244,7 @@ static int run_lines(rl_worker *worker, int32_t first, int32_t stop) {
       }
       case LOAD:
       case LOAD_A_TERM:
+      case LOAD_AN_INDEX:
         if (!or_out_of_range(worker, load(worker, line, result))) return 0;
         break;
       default:
@@ -255,6 +253,10 @@ static int run_lines(rl_worker *worker, int32_t first, int32_t stop) {
     }
   }
   return 1;
+}
+
+static void mark_index(rl_routine *routine, int32_t at) {
+  if (routine->lines[at].opcode == RL_LOAD) routine->lines[at].action = LOAD_AN_INDEX;
 }
 
 /* Works out once what running a verified routine would ask each time. */
@@ -270,6 +272,11 @@ static void plan_actions(rl_routine *routine) {
     if (line->opcode >= RL_FIRST_OPERATION) line->action = MAP;
     if (!line->varies && line->dtype == RL_INT64 && line->opcode == RL_ADD) line->action = ADD_INDICES;
     if (!line->varies && line->dtype == RL_INT64 && line->opcode == RL_MUL) line->action = MULTIPLY_INDICES;
+    if (line->opcode == RL_LOAD || line->opcode == RL_STORE) mark_index(routine, line->fields[RL_LOAD_OFFSET]);
+    if (line->opcode == RL_LOOP) {
+      mark_index(routine, line->fields[RL_LOOP_START]);
+      mark_index(routine, line->fields[RL_LOOP_STOP]);
+    }
     if (line->opcode != RL_REDUCE || routine->lines[line->partner].fields[RL_LOOP_IS_ALONG]) continue;
     rl_line *const term = &routine->lines[line->fields[RL_REDUCE_TERM]];
     if (term->action == LOAD) term->action = LOAD_A_TERM;

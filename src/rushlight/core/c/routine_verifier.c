@@ -82,7 +82,7 @@ static void check_combiner(checker *c, rl_line *line, int32_t opcode) {
     if (RL_COMBINERS[n].opcode != opcode || RL_COMBINERS[n].dtype != line->dtype) continue;
     line->run_up = RL_COMBINERS[n].run_up;
     line->mapper = find_mapper(c->level, opcode, line->dtype, line->dtype, &form);
-    if (line->dtype == RL_FLOAT32) line->fold = c->level->floats->folds[n];
+    line->fold = c->level->floats->folds[n];
   }
   expect(c, line->run_up != NULL, "it cannot combine values in that way");
 }

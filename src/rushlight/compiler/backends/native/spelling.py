@@ -36,7 +36,7 @@ _SIGNED = _UNSIGNED | {
     "div": "{1} == 0 || {1} == -1 ? {0} * {1} : {0} / {1}",
     "fmod": "{1} == 0 || {1} == -1 ? 0 : {0} % {1}",
     "right_shift": "{0} >> ((uint64_t){1} < {bits} ? {1} : {bits} - 1)",
-    "hash": "rl_hash({0}, {1})",
+    **{name: f"rl_{name}({{0}}, {{1}})" for name in ("hash", "floor_divide", "modulo")},
 }
 _BOOLS = _UNSIGNED | {"not": "!{0}", "add": "{0} | {1}"}
 _BY_KIND = {"f": _FLOATS, "u": _UNSIGNED, "i": _SIGNED, "b": _BOOLS}

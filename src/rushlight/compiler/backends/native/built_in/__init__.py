@@ -1,7 +1,6 @@
 """The C of the core library: its own files, and the kernels that are built into it."""
 
 from collections.abc import Mapping, Sequence
-from typing import get_args
 
 from rushlight import core
 from rushlight.compiler.backends.native.built_in import mappers, tables, templates
@@ -15,7 +14,6 @@ from rushlight.compiler.backends.native.headers import (
 )
 from rushlight.compiler.backends.native.schedules import write_kernel
 from rushlight.compiler.backends.native.schedules.quantized import block_offset
-from rushlight.compiler.loops.scalars import Combine
 from rushlight.format.dtypes import FLOAT16, FLOAT32, FLOAT64
 from rushlight.format.levels import Level, levels_of
 from rushlight.sdk.code import Code, braced, c_text, defines, string_literal
@@ -73,16 +71,16 @@ def _float_kernels(level: Level) -> Source:
         kernels[f"depthwise[{n}]"] = templates.depthwise(shape)
     kernels |= {"by_row": templates.attention(True), "by_block": templates.attention(False)}
 
-    code, combiners = Code(), get_args(Combine)
+    code = Code()
     code.lines(
         x.source() if x.is_hot else f"{x.signature};" for x in dict.fromkeys(mappers.MAPPERS)
     )
     code.array("static const rl_mapper mappers", (x.row for x in mappers.MAPPERS))
-    code.lines(map(mappers.fold, combiners))
+    code.lines(mappers.fold(*combination) for combination in mappers.COMBINATIONS)
     members = {
         "mappers": "mappers",
         "transpose": "rl_transpose_all",
-        "folds": braced(f"rl_fold_{x}" for x in combiners),
+        "folds": braced(f"rl_fold_{name}_{dtype}" for name, dtype in mappers.COMBINATIONS),
     }
     code.lines([header("fourier_plan.h"), *map(fourier_header, (FLOAT32, FLOAT64))])
     members["transforms"] = braced(

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import get_args
 
 import numpy as np
 
@@ -11,12 +12,12 @@ from rushlight.compiler.backends.native.spelling import VECTOR_COMBINERS, c_type
 from rushlight.compiler.loops.activations import ACTIVATIONS
 from rushlight.compiler.loops.buffers import Buffer
 from rushlight.compiler.loops.scalars import Combine, Const, Load, Op, Scalar, identity_of
-from rushlight.format.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT64, UINT8, DType
+from rushlight.format.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT32, INT64, UINT8, DType
 from rushlight.format.routines import COMBINERS, GROUP, OPERATIONS, Form
 from rushlight.sdk.code import Code
 
 _IN_VECTORS = ("exp", "erf", "tanh", "sqrt", *ACTIVATIONS)
-_DIVISIONS = ("floor_divide", "modulo")
+_DIVISIONS = ("floor_divide", "modulo", "div", "fmod")
 _LIGHT = {*"cast bitcast where add sub mul max min neg abs lt le eq ne and or xor not".split()}
 _LIGHT_ON_FLOATS = {*"div floor ceil rint trunc copysign round_to_bfloat16 encode decode".split()}
 _COMMON = {BOOL, UINT8, INT64, FLOAT16, FLOAT32}
@@ -46,13 +47,13 @@ class Mapper:
     def is_hot(self) -> bool:
         """Whether it repays a version for each level. The rest go one element at a time."""
         types = {self.form.result, *self.form.operands}
-        if self.operation in ("bitcast", *_DIVISIONS):
+        if self.operation == "bitcast" or self._divides_integers:
             return True
         if self.operation == "where":
             return self.form.result.itemsize != 2
         if FLOAT32 in types and self.operation in (*_IN_VECTORS, *_LIGHT_ON_FLOATS):
             return True
-        is_widening = self.operation == "cast" and types == {FLOAT32, FLOAT64}
+        is_widening = self.operation == "cast" and types in ({FLOAT32, FLOAT64}, {INT32, INT64})
         return is_widening or (self.operation in _LIGHT and types <= _COMMON)
 
     @property
@@ -65,7 +66,7 @@ class Mapper:
             by_row = (1, 3, 5) if self.form.result.itemsize == FLOAT32.itemsize else ()
             return (0, 2, 4, 6, *by_row) if self.operation == "where" else (0, 6)
         if arity == 2:
-            return (0, 2) if self.operation in (*_DIVISIONS, *ACTIVATIONS) else (0, 1, 2)
+            return (0, 2) if self._divides_integers or self.operation in ACTIVATIONS else (0, 1, 2)
         return (0, 1) if self.operation == "bitcast" else (0,)
 
     @property
@@ -97,6 +98,10 @@ class Mapper:
         return str(code)
 
     @property
+    def _divides_integers(self) -> bool:
+        return self.operation in _DIVISIONS and self.form.result == INT64
+
+    @property
     def _has_half_groups(self) -> bool:
         """Narrow rows are common enough, for these, to repay loops of their own."""
         is_word = self.form.result.itemsize == FLOAT32.itemsize
@@ -121,9 +126,11 @@ class Mapper:
                 code.line(f"{kind} *const {name} = (void *)(view{n}.data + row * view{n}.stride);")
             if variant is not None and self.operation in _IN_VECTORS:
                 self._write_vectors(code, variant)
-            elif variant is not None and self.operation in _DIVISIONS:
-                step, gives_rest = int(variant == 0), int(self.operation == "modulo")
-                code.line(f"rl_divide_indices(outs, as, bs, {step}, columns, {gives_rest});")
+            elif variant is not None and self._divides_integers:
+                step, gives_rest = int(variant == 0), int(self.operation in ("modulo", "fmod"))
+                quickly = f"rl_divide_naturals(outs, as, bs, {step}, columns, {gives_rest})"
+                code.line(f"if ({quickly}) continue;")
+                self._write_elements(code, None, group)
             else:
                 self._write_elements(code, variant, group)
 
@@ -172,11 +179,7 @@ class Mapper:
 
 FORMS = [(name, form) for name, forms in OPERATIONS.items() for form in forms]
 MAPPERS = [Mapper.of(name, form) for name, form in FORMS]
-COMBINATIONS = sorted(
-    ((name, dtype) for name, dtypes in COMBINERS.items() for dtype in dtypes),
-    key=lambda pair: pair[1] != FLOAT32,
-)
-"""Those on float32 come first, in the order of a level's folds."""
+COMBINATIONS = [(name, dtype) for name, dtypes in COMBINERS.items() for dtype in dtypes]
 
 
 def run_up(name: str, dtype: DType) -> str:
@@ -193,9 +196,21 @@ static void rl_run_up_{name}_{dtype}(void *total, const void *terms, void *total
 }}"""
 
 
-def fold(combine: Combine) -> str:
-    identity = spelling.literal(identity_of(combine, FLOAT32))
-    return f"""\
-static void rl_fold_{combine}(void *totals, rl_view terms, int64_t rows, int64_t columns) {{
-  rl_fold_rows_by({VECTOR_COMBINERS[combine]}, {identity}, totals, terms, rows, columns);
-}}"""
+def fold(name: str, dtype: DType) -> str:
+    code, kind = Code(), c_type(dtype)
+    parameters = "void *totals, rl_view terms, int64_t rows, int64_t columns"
+    with code.block(f"static void rl_fold_{name}_{dtype}({parameters})"):
+        if dtype == FLOAT32:
+            (combine,) = (known for known in get_args(Combine) if known == name)
+            identity = spelling.literal(identity_of(combine, dtype))
+            how = f"{VECTOR_COMBINERS[name]}, {identity}"
+            code.line(f"rl_fold_rows_by({how}, totals, terms, rows, columns);")
+        else:
+            with code.block("for (int64_t row = 0; row < rows; row++)"):
+                code.line(f"const {kind} *const line = (void *)(terms.data + row * terms.stride);")
+                code.line(f"{kind} total = (({kind} *)totals)[row];")
+                code.line(f"{_PRAGMA} interleave(disable)")
+                combined = spelling.scalar_operation(name, dtype, ["total", "line[n]"])
+                code.line(f"for (int64_t n = 0; n < columns; n++) total = {combined};")
+                code.line(f"(({kind} *)totals)[row] = total;")
+    return str(code)

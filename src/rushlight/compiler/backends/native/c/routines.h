@@ -1,22 +1,19 @@
 /* The parts of a routine's instructions that no model's own code has. */
 
-/* Indices are nearly always small and not negative, and then doubles divide them exactly. */
-RL_INLINE void rl_divide_indices(int64_t *to, const int64_t *a, const int64_t *b, int64_t b_step,
+/* Integers are mostly small and not negative, and then doubles divide them exactly. Says if so. */
+RL_INLINE int rl_divide_naturals(int64_t *to, const int64_t *a, const int64_t *b, int64_t b_step,
                                  int64_t count, int gives_rest) {
   uint64_t bits = 0;
 #pragma clang loop interleave(disable) unroll(disable)
   for (int64_t n = 0; n < count; n++) bits |= (uint64_t)(a[n] | b[n * b_step] | (b[n * b_step] - 1));
-  if (bits >> 31) {
-#pragma clang loop vectorize(disable) unroll(disable)
-    for (int64_t n = 0; n < count; n++) to[n] = (gives_rest ? rl_modulo : rl_floor_divide)(a[n], b[n * b_step]);
-    return;
-  }
+  if (bits >> 31) return 0;
 #pragma clang loop vectorize(assume_safety) vectorize_width(8) interleave_count(1) unroll(disable)
   for (int64_t n = 0; n < count; n++) {
     const int32_t top = (int32_t)a[n], bottom = (int32_t)b[n * b_step];
     const int32_t quotient = (int32_t)((double)top / bottom);
     to[n] = gives_rest ? top - quotient * bottom : quotient;
   }
+  return 1;
 }
 
 /* It may read to the end of a row's last vector. */

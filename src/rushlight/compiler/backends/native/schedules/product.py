@@ -156,24 +156,32 @@ class Schedule:
     def _write_in_registers(self, rows: Span, chunk: _Chunk) -> Dim:
         """With the tile inline and the epilogue unrolled, the sums never reach the stack.
 
-        Gives how many strips it has done. Where the width is open, those are the whole ones.
+        Gives how many strips it has done. Of an open width, it leaves any that ends in mid-vector.
         """
+        kernel, lanes = self.kernel, self.kernel.level.lanes
+        whole, rest = self.columns // self.width, self.columns % self.width
+        self._write_inline(rows, chunk, (0, whole), self.width)
+        if isinstance(rest, int):
+            self._write_inline(rows, chunk, (whole, whole + bool(rest)), rest)
+            return extent_of(self.strip)
+        for width in range(lanes, self.width, lanes):
+            with kernel.block(f"if ({kernel.index(rest)} == {width})"):
+                self._write_inline(rows, chunk, (whole, whole + 1), width)
+        return choose(at_most(self.columns % lanes, 0), extent_of(self.strip), whole)
+
+    def _write_inline(self, rows: Span, chunk: _Chunk, strips: Span, width: int) -> None:
+        if strips[0] == strips[1]:
+            return
         kernel, sums = self.kernel, Load(Buffer(FLOAT32, self.height * self.width), 0)
-        whole = self.columns // self.width
-        rest = self.columns % self.width if isinstance(self.columns, int) else 0
-        for first, count, width in ((0, whole, self.width), (whole, 1, rest)):
-            if count * width == 0:
-                continue
-            vectors, left = ceil(width / kernel.level.lanes), self.strip.dim * self.width
-            tile = Tile(self.height, vectors, self.arithmetic, is_inline=True)
-            with kernel.loop(self.strip, first, first + count, name="strip"):
-                kernel.declare_registers(sums.buffer)
-                self._enter_strip(rows, (left, left + width))
-                work = self._work(chunk, sums) | self._prefetch_next_rows()
-                run_tile(kernel, [tile], tile.rows, tile.vectors, work)
-                with kernel.unrolling():
-                    self._finish(rows, (left, left + width), sums)
-        return whole + bool(rest)
+        tile = Tile(self.height, ceil(width / kernel.level.lanes), self.arithmetic, is_inline=True)
+        columns = self.strip.dim * self.width, self.strip.dim * self.width + width
+        with kernel.loop(self.strip, *strips, name="strip"):
+            kernel.declare_registers(sums.buffer)
+            self._enter_strip(rows, columns)
+            work = self._work(chunk, sums) | self._prefetch_next_rows()
+            run_tile(kernel, [tile], tile.rows, tile.vectors, work)
+            with kernel.unrolling():
+                self._finish(rows, columns, sums)
 
     def _enter_chunk(self) -> _Chunk:
         kernel, blocking = self.kernel, self.blocking
