@@ -60,7 +60,7 @@ def _run(names, backends, sizes, options):
             progress = f"[{done}/{len(due)} {sizes}]"
             print(progress, f"{name} on {where}:", outcome.verdict, outcome.detail, flush=True)
     results = {name: {b: journal.results[name][b] for b in backends} for name in names}
-    print(report.summary(results, backends, sizes))
+    print(report.summary(results, sizes))
     return results
 
 
@@ -83,7 +83,7 @@ def main():
     is_full = names == every and not (options.backend or options.sizes)
     if is_full and options.dtype == _DTYPES[0] and options.samples >= _LEAST_SAMPLES:
         with atomic_write(_PAGE) as file:
-            file.write(report.page(runs, backends, options.dtype, options.samples).encode())
+            file.write(report.page(runs, options.dtype, options.samples).encode())
     verdicts = {o.verdict for run in runs.values() for each in run.values() for o in each.values()}
     return 1 if max(verdicts) >= Verdict.WRONG else 0
 

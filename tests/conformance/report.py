@@ -26,6 +26,7 @@ An entry is one function of PyTorch's own operator tests (OpInfo). Its samples a
 {samples} equal stretches, and a seeded choice from each is exported, compiled with the self-check
 off, saved, loaded and run. Shapes, dtypes and the number of results must equal eager's, and values
 must agree at rtol {rtol} and atol {atol}. An entry takes the worst verdict of its samples.
+Each backend is compiled with `reference` after it, so that what it leaves can be seen.
 
 | Verdict | Meaning |
 |---|---|
@@ -71,7 +72,12 @@ def _share(part, whole):
     return f"{part} of {whole} ({part / whole:.1%})" if whole else "none"
 
 
-def summary(results, backends, sizes):
+def _backends_of(results):
+    return list(next(iter(results.values())))
+
+
+def summary(results, sizes):
+    backends = _backends_of(results)
     counts = [Counter(each[backend].verdict for each in results.values()) for backend in backends]
     passed = [sum(count[verdict] for verdict in PASSING) for count in counts]
     counted = [len(results) - sum(count[verdict] for verdict in NOT_COUNTED) for count in counts]
@@ -87,7 +93,9 @@ def summary(results, backends, sizes):
     return _table([f"Entries, with {sizes} sizes", *backends], rows)
 
 
-def page(runs, backends, dtype, samples):
+def page(runs, dtype, samples):
+    backends = _backends_of(runs["fixed"])
+
     def cell(outcome):
         is_aside = outcome.verdict is Verdict.SET_ASIDE
         return f"{outcome.verdict}: {outcome.detail}" if is_aside else outcome.verdict
@@ -101,7 +109,7 @@ def page(runs, backends, dtype, samples):
     return _PAGE.format(
         version=torch.__version__.partition("+")[0],
         dtype=dtype,
-        **{sizes: summary(results, backends, sizes) for sizes, results in runs.items()},
+        **{sizes: summary(results, sizes) for sizes, results in runs.items()},
         samples=samples,
         rtol=RTOL,
         atol=ATOL,

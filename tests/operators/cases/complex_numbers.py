@@ -66,6 +66,7 @@ def complex_rearrangements(z, i):
         *(z.index_put((i,), z[0] * 1j, accumulate=True), z.scatter_add(0, spread, z[i].conj())),
         z.scatter_reduce(0, spread, z[i] * 1j, "mean", include_self=False),
         *(z[z.real > 0], (z * (z.imag > 0)).nonzero(), torch.view_as_real(z * z).flatten(-2)),
+        torch.view_as_complex(torch.view_as_real(z).flip(-1)),
     ]
 
 
