@@ -36,7 +36,7 @@ def core_sources(platform: str) -> list[Source]:
 
 
 def _on_core(level: Level, *parts: str) -> Source:
-    shared = tables.constants(), core.header("steps.h"), c_text(core.__name__, "core.h")
+    shared = tables.constants(), core.header("steps.h"), c_text(core.__name__, "steps/core.h")
     return kernel_source(level, "\n\n".join([*shared, *parts]) + "\n")
 
 
@@ -54,7 +54,7 @@ def _own_files(levels: Sequence[Level]) -> Source:
         code.line(f"extern const rl_integer_kernels {integers};")
         rows.append(braced([string_literal(level.name), f"&{floats}", f"&{integers}"]))
     code.array("static const rl_level RL_LEVELS", rows)
-    files = (c_text(core.__name__, f"{name}.c") for name in _FILES)
+    files = (c_text(core.__name__, f"steps/{name}.c") for name in _FILES)
     return _on_core(
         levels[-1], str(code), detection(levels), tables.tables(), templates.choices(), *files
     )
