@@ -1,0 +1,376 @@
+/* Rushlight: runs a .rush file, with no Python.
+ *
+ *   rushlight_model *model;
+ *   char error[RUSHLIGHT_ERROR_BYTES];
+ *   rushlight_options options = RUSHLIGHT_OPTIONS;
+ *   options.error = error;
+ *   if (rushlight_create("resnet.rush", &options, &model)) return complain(error);
+ *
+ *   rushlight_tensor image = {pixels, (int64_t[]){1, 3, 224, 224}, 4, RUSHLIGHT_FLOAT32}, scores;
+ *   if (rushlight_run(model, NULL, &image, 1, &scores, 1)) complain(rushlight_last_error(model));
+ *   else use(scores.data, scores.shape[1]);
+ *   rushlight_destroy(model);
+ *
+ * Any file is safe to load: it is verified, no code in it runs unless you allow that, and its
+ * memory is capped. A function that can fail returns a status, and leaves a message that gives the
+ * cause and the remedy. The library never prints, exits or aborts, and has no global state.
+ *
+ * One thread at a time may use a model, and needs 256 kB of stack. Give each of the others a clone.
+ * Text is UTF-8. */
+
+#ifndef RUSHLIGHT_H_INCLUDED
+#define RUSHLIGHT_H_INCLUDED
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifndef RUSHLIGHT_API
+#define RUSHLIGHT_API
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* A bundle's header has these types too, and a program may include several. */
+#ifndef RUSHLIGHT_BUNDLE_TYPES
+#define RUSHLIGHT_BUNDLE_TYPES
+
+typedef enum rushlight_status {
+  RUSHLIGHT_OK = 0,
+  RUSHLIGHT_BAD_ARGUMENT = 1,
+  RUSHLIGHT_CANNOT_READ = 2,
+  RUSHLIGHT_DAMAGED_WEIGHTS = 3, /* the file is damaged or malformed, or is of another kind */
+  RUSHLIGHT_WRONG_WEIGHTS = 4,   /* only from a bundle */
+  RUSHLIGHT_UNSUPPORTED_CPU = 5, /* only from a bundle */
+  RUSHLIGHT_OUT_OF_MEMORY = 6,
+  RUSHLIGHT_BAD_INPUT = 7,
+  RUSHLIGHT_FAILED_CHECK = 8, /* such as an index out of range, or a custom operator's failure */
+  RUSHLIGHT_NEEDS_RESET = 9,  /* an earlier run failed after it had begun to write the state */
+  RUSHLIGHT_BUSY = 10,
+  RUSHLIGHT_CHANGED_WEIGHTS = 11, /* the file was overwritten in place */
+  RUSHLIGHT_CANCELLED = 12,
+  RUSHLIGHT_TOO_NEW = 13,          /* the file needs a later release */
+  RUSHLIGHT_MISSING_OPERATOR = 14, /* it needs NumPy, or an operator that you have not registered */
+  RUSHLIGHT_CANNOT_BIND = 15       /* a library or an operator does not fit, or `strict` forbids */
+} rushlight_status;
+
+/* ATen's ScalarType codes. */
+typedef enum rushlight_dtype {
+  RUSHLIGHT_UINT8 = 0,
+  RUSHLIGHT_INT8 = 1,
+  RUSHLIGHT_INT16 = 2,
+  RUSHLIGHT_INT32 = 3,
+  RUSHLIGHT_INT64 = 4,
+  RUSHLIGHT_FLOAT16 = 5,
+  RUSHLIGHT_FLOAT32 = 6,
+  RUSHLIGHT_FLOAT64 = 7,
+  RUSHLIGHT_COMPLEX64 = 9,
+  RUSHLIGHT_COMPLEX128 = 10,
+  RUSHLIGHT_BOOL = 11,
+  RUSHLIGHT_UINT16 = 27,
+  RUSHLIGHT_UINT32 = 28,
+  RUSHLIGHT_UINT64 = 29
+} rushlight_dtype;
+
+/* Dense and row-major. A Python number is a tensor of rank 0. */
+typedef struct rushlight_tensor {
+  void *data;
+  const int64_t *shape;
+  int32_t rank;
+  int32_t dtype;
+} rushlight_tensor;
+
+/* An input or an output of a method. Nested ones are flattened in order, as "cache.0.keys". */
+typedef struct rushlight_port {
+  const char *name;
+  const int64_t *shape; /* -1 where a size varies */
+  int32_t rank;
+  int32_t dtype;
+  int32_t element_bytes;
+  int32_t is_mutated; /* whether the method writes to this input */
+} rushlight_port;
+
+typedef struct rushlight_method {
+  const char *name;
+  const rushlight_port *inputs, *outputs;
+  int32_t input_count, output_count;
+} rushlight_method;
+
+/* The machine code of one method, for one CPU level. */
+struct rl_context;
+typedef struct rushlight_kernel {
+  const char *id; /* model@version/method#hash */
+  const char *level;
+  int32_t (*run)(struct rl_context *context);
+} rushlight_kernel;
+
+#endif
+
+/* Kernels that are linked into the app. A bundle exports one of these as NAME_registry. */
+#ifndef RUSHLIGHT_REGISTRY_TYPE
+#define RUSHLIGHT_REGISTRY_TYPE
+typedef struct rushlight_registry {
+  const rushlight_kernel *kernels;  /* ends with a null id */
+  const int64_t *const *interfaces; /* for each, a hash of its code, and what it needs of a file */
+} rushlight_registry;
+#endif
+
+typedef struct rushlight_model rushlight_model;
+
+/* ---- Threads ---------------------------------------------------------------------------------- */
+
+/* The cores that this process may use, within its affinity and its container's quota. */
+RUSHLIGHT_API int32_t rushlight_usable_cores(void);
+
+/* Workers that several models can share. While one run has them, another uses only its caller's
+ * thread. `threads` counts the caller's, and 0 is one for each usable core. Null on failure. */
+typedef struct rushlight_pool rushlight_pool;
+RUSHLIGHT_API rushlight_pool *rushlight_pool_create(int32_t threads);
+RUSHLIGHT_API void rushlight_pool_destroy(rushlight_pool *pool);
+
+/* In the child of a fork, call this before any run. It lets the pool start workers again. */
+RUSHLIGHT_API void rushlight_pool_after_fork(rushlight_pool *pool);
+
+/* ---- Custom operators -------------------------------------------------------------------------
+ *
+ * Any file may call an operator that you register, with any values: check what you are given.
+ * A callback returns null, or a complaint, which must last until that thread's next callback. */
+
+typedef enum rushlight_kind {
+  RUSHLIGHT_NONE = 0,
+  RUSHLIGHT_TRUTH = 1,   /* `integer` is 0 or 1 */
+  RUSHLIGHT_INTEGER = 2, /* also a dtype's code */
+  RUSHLIGHT_REAL = 3,
+  RUSHLIGHT_COMPLEX = 4,
+  RUSHLIGHT_TEXT = 5, /* of `count` bytes, and then a zero */
+  RUSHLIGHT_TENSOR = 6,
+  RUSHLIGHT_LIST = 7 /* of `count` items */
+} rushlight_kind;
+
+typedef struct rushlight_value {
+  int32_t kind;
+  int32_t count;
+  int64_t integer;
+  double real, imaginary;
+  const char *text;
+  const struct rushlight_value *items;
+  rushlight_tensor tensor;
+} rushlight_value;
+
+/* One call of an operator. Its arguments are the schema's, by position, and are read-only. */
+typedef struct rushlight_call {
+  const char *name;
+  const rushlight_value *arguments;
+  int32_t argument_count;
+  int32_t result_count; /* the results, and then each tensor that the schema mutates */
+} rushlight_call;
+
+/* Gives the call its next result: a number or a tensor. A tensor's data is copied. If that is null,
+ * it is instead pointed at memory for you to fill. On failure, the run fails with this status. */
+RUSHLIGHT_API rushlight_status rushlight_give(rushlight_call *call, rushlight_value *result);
+
+/* What the compiler saved of an opaque parameter: the get_state() of a COperator. */
+typedef struct rushlight_saved {
+  const char *json; /* {"operator": NAME, "values": {KEY: VALUE}, "arrays": {KEY: POSITION}} */
+  size_t json_bytes;
+  const rushlight_tensor *arrays; /* read-only, and they last as long as the model */
+  int32_t array_count;
+} rushlight_saved;
+
+/* An opaque parameter, packed for this device. `tensors` holds the inputs, and then the outputs
+ * to fill. Clones may call it at once. Any result but 0 fails the run. */
+typedef struct rushlight_object {
+  int32_t (*run)(void *state, const rushlight_tensor *tensors);
+  void *state;
+} rushlight_object;
+
+typedef struct rushlight_operator {
+  const char *name; /* "mylib::foo", or "mylib::foo.overload" */
+  void *context;
+
+  /* For an operator that was compiled as a plain function. */
+  const char *(*call)(void *context, rushlight_call *call);
+
+  /* For one that was compiled as a COperator, which kernels call directly. `open` is called at load
+   * for each use of it. `close` may be null. A file that has other counts is refused. */
+  const char *(*open)(void *context, const rushlight_saved *saved, rushlight_object *object);
+  void (*close)(void *context, void *state);
+  int32_t input_count, output_count;
+} rushlight_operator;
+
+/* ---- Loading ---------------------------------------------------------------------------------- */
+
+enum { RUSHLIGHT_ERROR_BYTES = 1024 };
+
+/* Whether the machine code in a file may run. Allow it only for a file that you would trust as a
+ * program. Without it a model runs `portable`, on the library's own kernels. */
+typedef enum rushlight_trust {
+  RUSHLIGHT_DOUBT_NATIVE = 0, /* it may not, and rushlight_warning says so */
+  RUSHLIGHT_ALLOW_NATIVE = 1,
+  RUSHLIGHT_FORBID_NATIVE = 2 /* nor may `registries` or `libraries`, and there is no warning */
+} rushlight_trust;
+
+/* Start from RUSHLIGHT_OPTIONS. Zero is every field's default, and later releases append fields.
+ * `pool`, the registries and each `context` must outlive the model and its clones. */
+typedef struct rushlight_options {
+  size_t bytes; /* of this struct */
+  char *error;  /* RUSHLIGHT_ERROR_BYTES, in which to say why the load failed */
+
+  int32_t threads;      /* counts the caller's. By default, one for each usable core */
+  int32_t allow_native; /* a rushlight_trust */
+  int32_t strict;       /* refuse a model rather than warn about it */
+
+  /* What the model and its clones may take together, beyond the file. By default 4 GiB, or no cap
+   * if native code is allowed. */
+  uint64_t max_memory;
+
+  rushlight_pool *pool; /* in place of `threads` */
+
+  /* Kernels that the app brings, which need no trust in the file. They serve any file that would
+   * have the same code, such as the same model retrained. A changed model runs `portable`. */
+  const rushlight_registry *const *registries; /* ends with null */
+  const char *const *libraries; /* paths from Program.save(kernels=...). Ends with null */
+
+  const rushlight_operator *operators; /* ends with a null name */
+
+  /* In place of malloc and free. Memory must lie on a 64-byte boundary. */
+  void *(*allocate)(void *context, size_t bytes, int32_t must_be_zero);
+  void (*release)(void *context, void *memory);
+
+  /* Asked on the running thread, about ten times a second. Anything but 0 cancels the run. */
+  int32_t (*should_stop)(void *context, const rushlight_model *model);
+
+  void *context; /* for these three */
+} rushlight_options;
+
+#ifdef __cplusplus
+#define RUSHLIGHT_OPTIONS [] { rushlight_options o{}; o.bytes = sizeof o; return o; }()
+#else
+#define RUSHLIGHT_OPTIONS {.bytes = sizeof(rushlight_options)}
+#endif
+
+/* In all three, `options` may be null, and on failure *model is. */
+
+/* A file of 4 MiB or more is mapped if it is read-only, or on Linux if a lease can keep writers
+ * waiting during each run, which may bring the process a SIGURG. Any other is copied. */
+RUSHLIGHT_API rushlight_status rushlight_create(const char *path, const rushlight_options *options,
+                                                rushlight_model **model);
+
+/* Memory on a 64-byte boundary is used in place: it must outlive the model, and stay as it is.
+ * Any other is copied. */
+RUSHLIGHT_API rushlight_status rushlight_create_from_memory(const void *file, size_t bytes,
+                                                            const rushlight_options *options,
+                                                            rushlight_model **model);
+
+/* Maps part of a file that will not change, such as an uncompressed asset in an APK. `offset` is
+ * best a multiple of 64, and must be one of 4 to avoid a copy. You may then close the descriptor. */
+RUSHLIGHT_API rushlight_status rushlight_create_from_descriptor(int descriptor, int64_t offset,
+                                                                int64_t bytes,
+                                                                const rushlight_options *options,
+                                                                rushlight_model **model);
+
+/* A clone shares the weights and the code, and has a copy of the state. It has threads of its own,
+ * unless the options gave a pool. Either may be destroyed first. */
+RUSHLIGHT_API rushlight_status rushlight_clone(rushlight_model *model, rushlight_model **clone);
+
+RUSHLIGHT_API void rushlight_destroy(rushlight_model *model);
+
+/* ---- What a model holds -----------------------------------------------------------------------
+ *
+ * All that these return lasts as long as the model, and any thread may ask. */
+
+RUSHLIGHT_API const char *rushlight_name(const rushlight_model *model);
+RUSHLIGHT_API const char *rushlight_version(const rushlight_model *model);
+
+/* Why some part runs on a slower backend than it was compiled for, or null. */
+RUSHLIGHT_API const char *rushlight_warning(const rushlight_model *model);
+
+RUSHLIGHT_API int32_t rushlight_method_count(const rushlight_model *model);
+
+/* These give null if there is none. Everywhere, a null name is "forward", or the only method. */
+RUSHLIGHT_API const rushlight_method *rushlight_method_at(const rushlight_model *model,
+                                                          int32_t index);
+RUSHLIGHT_API const rushlight_method *rushlight_find_method(const rushlight_model *model,
+                                                            const char *name);
+
+/* Where a method's arithmetic runs: "native", "portable", "native and portable", or "nowhere". */
+RUSHLIGHT_API const char *rushlight_backend(const rushlight_model *model, const char *method);
+
+/* The sizes that a dimension of an input may have, or with an `axis` of -1, the values of an int.
+ * Dimensions with the same formula must agree, and a model may have further rules. */
+typedef struct rushlight_bounds {
+  const char *formula; /* such as "224", "batch" or "2 * n" */
+  int64_t low, high;   /* inclusive, and INT64_MAX if there is no limit */
+} rushlight_bounds;
+RUSHLIGHT_API const rushlight_bounds *rushlight_input_bounds(const rushlight_model *model,
+                                                             const char *method, int32_t input,
+                                                             int32_t axis);
+
+/* Named data, such as labels or a tokenizer. The name is null past the last. */
+RUSHLIGHT_API const char *rushlight_asset_name(const rushlight_model *model, int32_t index);
+
+/* Sets *bytes to the asset's length, and copies it if `buffer` has room. It counts as a use. */
+RUSHLIGHT_API rushlight_status rushlight_read_asset(rushlight_model *model, const char *name,
+                                                    void *buffer, size_t room, size_t *bytes);
+
+/* Such as "float32", or null for a code that names no dtype. */
+RUSHLIGHT_API const char *rushlight_dtype_name(int32_t dtype);
+
+/* ---- Running ----------------------------------------------------------------------------------
+ *
+ * A run allocates nothing once it has seen shapes as large. Working memory that the last 32 runs
+ * have left unused is given back, if it comes to over 16 MiB and to most of what is held.
+ * A run that is refused for its inputs has changed nothing. */
+
+/* Fills in `outputs`, whose data and shapes are the model's, and last until its next run. Copy one
+ * to make it an input. */
+RUSHLIGHT_API rushlight_status rushlight_run(rushlight_model *model, const char *method,
+                                             const rushlight_tensor *inputs, int32_t input_count,
+                                             rushlight_tensor *outputs, int32_t output_count);
+
+/* The same, but output n goes into outputs[n].data, which has room for room[n] bytes. Where that
+ * is null the model's memory serves, as it must for an output whose shape depends on data. */
+RUSHLIGHT_API rushlight_status rushlight_run_into(rushlight_model *model, const char *method,
+                                                  const rushlight_tensor *inputs,
+                                                  int32_t input_count, rushlight_tensor *outputs,
+                                                  const size_t *room, int32_t output_count);
+
+/* Checks the inputs' shapes, and gives the outputs' with no data, and -1 where a size depends on
+ * data. They last until the next such call. Of the inputs, only an int needs its data. */
+RUSHLIGHT_API rushlight_status rushlight_output_shapes(rushlight_model *model, const char *method,
+                                                       const rushlight_tensor *inputs,
+                                                       int32_t input_count,
+                                                       rushlight_tensor *outputs,
+                                                       int32_t output_count);
+
+/* Stops the run in progress, if there is one. Any thread, or a signal handler, may call this. */
+RUSHLIGHT_API void rushlight_cancel(rushlight_model *model);
+
+/* Gives the state its first values again. */
+RUSHLIGHT_API rushlight_status rushlight_reset(rushlight_model *model);
+
+/* Makes random operators repeatable. Otherwise each model and clone draws other numbers. */
+RUSHLIGHT_API rushlight_status rushlight_seed(rushlight_model *model, uint64_t seed);
+
+/* Later runs take working memory and outputs from here, and never the heap. Null undoes it.
+ * Either way it gives back all working memory, and so ends the life of the last outputs. */
+RUSHLIGHT_API rushlight_status rushlight_use_arena(rushlight_model *model, void *memory,
+                                                   size_t bytes);
+
+/* The size of an arena that would have served every run so far. */
+RUSHLIGHT_API size_t rushlight_arena_bytes(const rushlight_model *model);
+
+/* ---- Errors ----------------------------------------------------------------------------------- */
+
+/* Why the last call failed, with the input or the source line at fault. RUSHLIGHT_BUSY leaves none,
+ * since the message is the other thread's. */
+RUSHLIGHT_API const char *rushlight_last_error(const rushlight_model *model);
+
+RUSHLIGHT_API const char *rushlight_status_message(rushlight_status status);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
