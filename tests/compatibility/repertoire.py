@@ -41,7 +41,7 @@ class Repertoire(nn.Module):
             "integers": (each(ON_INTEGERS, n - 4, n.flip(1)), ~n),
             "bits": (x.view(torch.int32), x.bfloat16().float().view(torch.int32)),
             "moved": (x.repeat_interleave(3, 1).roll(5, 1), x[n > 4]),
-            "scanned": x.cumsum(1),
+            "scanned": (x.cumsum(1), *x.cummax(1)),
             "sorted": tuple(x.topk(3)),
             "spectrum": torch.view_as_real(torch.fft.rfft(x)),
             "filtered": self.depthwise(x.T[None]),

@@ -108,6 +108,7 @@ def test_another_structure_is_caught():
         lambda x: x[x.softmax(-1).sum(-1) >= 1],
         lambda x: x[x.exp() * (-x).exp() >= 1].softmax(0),
         lambda x: (x.sign().median(1), x.round().sort(), x.bfloat16().clamp(min=0.1).float()),
+        lambda x: (x.sign().kthvalue(40), x.sign().mode(), x.sign().nanmedian(0)),
         lambda x: torch.linalg.svd(x[:, :5], full_matrices=False),
         lambda x: torch.linalg.cholesky(x[:, :4].abs().diagonal().diag() + 1e-3),
         lambda x: torch.cond(x.softmax(-1).sum() > 4, torch.sin, torch.cos, (x,)),

@@ -25,7 +25,7 @@ _NAMES_BY_REASON = {
         _unsafe_masked_index_put_accumulate addbmm addr alias_copy all aminmax angle argsort
         as_strided_copy as_strided_scatter atleast_1d atleast_2d atleast_3d bernoulli block_diag
         cartesian_prod cauchy chalf column_stack combinations conj_physical corrcoef cov cross
-        cummax cummin cumulative_trapezoid diag_embed diagflat diagonal_copy diagonal_scatter diff
+        cumulative_trapezoid diag_embed diagflat diagonal_copy diagonal_scatter diff
         digamma dist dsplit dstack empty_permuted empty_strided erfinv expand_copy exponential
         fft.fft fft.fft2 fft.fftn fft.fftshift fft.hfft fft.hfft2 fft.hfftn fft.ifft fft.ifft2
         fft.ifftn fft.ifftshift fft.ihfft fft.ihfft2 fft.ihfftn fft.irfft fft.irfft2 fft.irfftn
@@ -40,7 +40,7 @@ _NAMES_BY_REASON = {
         linalg.norm.subgradients_at_zero linalg.pinv linalg.pinv.hermitian linalg.pinv.singular
         linalg.slogdet linalg.solve linalg.solve_ex linalg.svd linalg.svdvals linalg.tensorinv
         linalg.tensorsolve linalg.vander linalg.vecdot linspace.tensor_overload log_normal
-        logaddexp2 logcumsumexp logdet logspace.tensor_overload lu lu_solve mH masked.median
+        logaddexp2 logcumsumexp logdet logspace.tensor_overload lu lu_solve mH
         matrix_exp max_pool2d_with_indices_backward median mode msort multinomial
         mvlgamma.mvlgamma_p_1 mvlgamma.mvlgamma_p_3 mvlgamma.mvlgamma_p_5 nanmean nanmedian
         nanquantile nansum narrow_copy native_batch_norm native_dropout_backward native_group_norm

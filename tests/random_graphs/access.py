@@ -27,7 +27,7 @@ class _CheckedEntry(entry._Entry):
         c, region = self._c, self._region
         tables = [self._lowered.weights, region.inputs, region.outputs]
         counts = [*map(len, tables), len(region.symbols) + len(region.discovered)]
-        counts.append(1 + len(self._arena.blocks))
+        counts.append(1 + self._arena.scratch_block())
         c.line(f"begin_call(context, __builtin_frame_address(0), {', '.join(map(str, counts))});")
         c.line("volatile int64_t step = 0;")
         failure = f"rl_fail(context, {len(self._codes) + 1}, step, 0)"
@@ -48,6 +48,11 @@ class _CheckedEntry(entry._Entry):
             if buffer.home is not Home.ACCUMULATOR:
                 self._c.line(f"allow({self._span(buffer)});")
         super()._write_step(step)
+
+    def _scratch(self, nbytes):
+        address = super()._scratch(nbytes)
+        self._c.line(f"allow({address}, {nbytes});")
+        return address
 
     def _span(self, buffer):
         return f"{self._address(buffer)}, {self._c.index(buffer.nbytes)}"

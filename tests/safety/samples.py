@@ -180,10 +180,38 @@ class Sample(Steps):
         )
 
     def _sort(self):
-        rows, length = self.size(5), self.size()
+        rows, length = (
+            self.size(5),
+            self.size() * self.random.choice([1, 7]),
+        )  # long ones are sampled
         kept = self.random.randint(1, length)
-        keys, positions = self.data(rows * length, INT64), self.room(rows * kept, INT64)
-        self.call("sort", keys=keys, positions=positions, rows=rows, length=length, kept=kept)
+        dtype = self.random.choice([FLOAT32, FLOAT64, INT64])
+        skipped = self._numbers.integers(0, length - kept + 1, self._needed(rows))
+        self.call(
+            "sort",
+            values=self.data(rows * length, dtype),
+            skipped=self.weight(skipped),
+            positions=self.room(rows * kept, INT64),
+            rows=rows,
+            length=length,
+            kept=kept,
+            dtype=CODE_OF_DTYPE[dtype],
+            is_descending=self.random.randrange(2),
+        )
+
+    def _running_extreme(self):
+        rows, length = self.size(5), self.size()
+        dtype = self.random.choice([FLOAT32, FLOAT64, INT64])
+        self.call(
+            "running_extreme",
+            values=self.data(rows * length, dtype),
+            extremes=self.room(rows * length, dtype),
+            positions=self.room(rows * length, INT64),
+            rows=rows,
+            length=length,
+            dtype=CODE_OF_DTYPE[dtype],
+            is_least=self.random.randrange(2),
+        )
 
     def _fourier(self):
         outer, inner, length = self.size(17), self.size(17), self.random.randint(1, 300)

@@ -134,13 +134,15 @@ def test_ctrl_c_stops_any_steps_and_leaves_the_threads_free(add, interruptible):
 
 
 def test_ctrl_c_stops_a_sort_within_one_row(interruptible):
-    """This one would take seconds."""
+    """This one would take half a second."""
     count = 1 << 23
-    steps = Steps([tensor(x, count, dtype="int64", is_mutated=True) for x in ("keys", "positions")])
-    keys, positions, _ = steps.arguments
-    steps.call("sort", keys=keys, positions=positions, rows=1, length=count, kept=count)
-    order = np.zeros(count, np.int64)
-    assert_ctrl_c_stops(steps.load(), np.random.randint(1 << 62, size=count), order)
+    ports = {"values": count, "skipped": 1, "positions": count}
+    steps = Steps([tensor(x, size, dtype="int64", is_mutated=True) for x, size in ports.items()])
+    buffers = dict(zip(ports, steps.arguments, strict=False))
+    sizes = {"rows": 1, "length": count, "kept": count}
+    steps.call("sort", **buffers, **sizes, dtype=CODE_OF_DTYPE[INT64], is_descending=0)
+    values, order = np.random.randint(1 << 62, size=count), np.zeros(count, np.int64)
+    assert_ctrl_c_stops(steps.load(), values, np.zeros(1, np.int64), order)
     assert not order.any()
 
 

@@ -69,7 +69,15 @@ STEP_OPERATORS = {
     "evaluate": StepOperator(_ROUTINE, gives_result=True),
     "check": StepOperator({**_ROUTINE, "extents": Kind.INTEGERS, "message": Kind.TEXT}),
     "nest": StepOperator({**_ROUTINE, "extents": Kind.INTEGERS, **_integers("independent")}),
-    "sort": StepOperator({**_buffers("keys positions"), **_integers("rows length kept")}),
+    "sort": StepOperator(
+        {
+            **_buffers("values skipped positions"),
+            **_integers("rows length kept dtype is_descending"),
+        }
+    ),
+    "running_extreme": StepOperator(
+        {**_buffers("values extremes positions"), **_integers("rows length dtype is_least")}
+    ),
     "fourier": StepOperator(
         {**_buffers("source target"), **_integers("outer length inner dtype is_real is_inverse")}
     ),

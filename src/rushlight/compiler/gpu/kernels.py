@@ -24,6 +24,8 @@ from rushlight.format.tiles import Tiling
 TEMPLATES: dict[str, TemplateRule] = {
     **templates.PRODUCTS,
     "aten::cumsum": sequential.cumulative_sum,
+    "aten::cummax": partial(sequential.running_extreme, "max"),
+    "aten::cummin": partial(sequential.running_extreme, "min"),
     operators.QuantizedLinear.op: quantized.quantized_linear,
     operators.QuantizedConvolution.op: quantized.quantized_convolution,
     operators.Attention.op: partial(

@@ -320,7 +320,7 @@ def _nonzero(scope: Scope, x: Value) -> Value:
     return Value(INT64, (scope.discover(x.numel), x.rank))
 
 
-@rule("sort", "sort.stable")
+@rule("sort", "sort.stable", "cummax", "cummin")
 def _sort(scope: Scope, x: Value, *_: object) -> list[Result]:
     return [x.shape, Value(INT64, x.shape)]
 
@@ -353,9 +353,14 @@ def _variance(scope: Scope, x: Value, dims: list[int] | None, _: object, keeps: 
     return _reduced(scope, x, dims, keeps)
 
 
-@rule("max.dim", "min.dim", probed=True)
+@rule("max.dim", "min.dim", "median.dim", "nanmedian.dim", probed=True)
 def _extreme(scope: Scope, x: Value, dim: int, keeps: bool) -> list[Shape]:
     return [_reduced(scope, x, dim, keeps)] * 2
+
+
+@rule("kthvalue")
+def _kth(scope: Scope, x: Value, k: Dim, dim: int, keeps: bool) -> list[Result]:
+    return _sort(scope, Value(x.dtype, _reduced(scope, x, dim, keeps)))
 
 
 @rule("any", "mean", "prod", probed=True)

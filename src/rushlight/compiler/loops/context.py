@@ -13,7 +13,6 @@ from rushlight.compiler.loops.encoding import grid_of
 from rushlight.compiler.loops.fields import Field
 from rushlight.compiler.loops.indices import (
     Indices,
-    fresh_integer,
     position_of,
     positions_of,
     variable,
@@ -38,7 +37,7 @@ from rushlight.compiler.loops.scalars import (
 )
 from rushlight.compiler.loops.schedule import schedule
 from rushlight.compiler.loops.steps import Allocate, Check, Nest, Repeat, Scan, Step, Store
-from rushlight.format.dtypes import BOOL, INT64, UINT8, DType
+from rushlight.format.dtypes import BOOL, INT64, DType
 
 Order: TypeAlias = Sequence[int] | None
 
@@ -55,8 +54,6 @@ class Context:
         self.weights: dict[Constant, Field] = {}
         self.zero_padded: dict[Hashable, tuple[Field, list[Dim]]] = {}
         """By a field's variables and body: the image inside it, and the zeros before that."""
-        self.scratch = Buffer(UINT8, fresh_integer().dim)
-        """Working memory for one step at a time."""
         self._copies: ChainMap[Hashable, Field] = ChainMap()
 
     @property

@@ -23,7 +23,7 @@ from rushlight.compiler.loops.steps import Allocate, Bind, Choose, LoweredRegion
 from rushlight.format.dtypes import BOOL, FLOAT32, INT64
 
 Epilogue: TypeAlias = Callable[[Field], Field]
-TemplateRule: TypeAlias = Callable[..., Field | None]
+TemplateRule: TypeAlias = Callable[..., Field | Sequence[Field] | None]
 """Takes a Context, an Epilogue and the node's arguments. None leaves it to the index function."""
 
 # Past this size an expression is stored, which bounds both register pressure and compile time.
@@ -121,7 +121,6 @@ class _Lowering:
         functions = (partial(self._apply, block) for block in node.blocks)
         arguments = [*graph.map_leaves(node.args, convert), *functions]
         template, epilogue = self._templates.get(node.op), self._epilogue(node)
-        results: Field | Sequence[Field] | None
         results = template(self.context, epilogue, *arguments) if template else None
         if results is None:
             results = INDEX_FUNCTIONS[node.op](self.context, *arguments)

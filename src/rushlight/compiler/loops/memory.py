@@ -16,9 +16,11 @@ from rushlight.compiler.loops.scalars import loads_in
 from rushlight.compiler.loops.steps import Allocate, LoweredRegion, Repeat, Step, walk_steps
 from rushlight.compiler.loops.templates.steps import Either, Product
 from rushlight.format.alignment import TENSOR_ALIGNMENT
+from rushlight.format.dtypes import UINT8
 from rushlight.format.program import Allocation, MemoryPlan
 
 Lifetime = tuple[int, int]
+_SCRATCH = Buffer(UINT8, 0)
 
 
 @dataclass
@@ -57,6 +59,10 @@ class Arena:
     @property
     def slot_numbers(self) -> dict[Buffer, int]:
         return {b: n for n, slot in enumerate(self.slots) for b in (*slot.buffers, *slot.heirs)}
+
+    def scratch_block(self) -> int:
+        """The one that steps work in, each in its turn. The plan has it once it is asked for."""
+        return self.blocks.setdefault(_SCRATCH, 1 + len(self.blocks))
 
     def describe(self) -> MemoryPlan:
         allocations = (

@@ -106,16 +106,39 @@ class Scan(Nest):
 
 @dataclass(eq=False)
 class Sort(Step):
-    """Finds the positions of each row's `kept` least int64 keys. Ties keep their order."""
+    """Finds the positions of `kept` values that follow one another in each row's order.
 
-    keys: Buffer
+    NaN is the greatest value, the two zeros are equal, and ties keep their order.
+    """
+
+    values: Buffer
+    """In float32, float64 or int64."""
+    skipped: Buffer
+    """For each row, how many come before those that are kept."""
     positions: Buffer
     rows: Dim
     length: Dim
     kept: Dim
+    is_descending: bool
 
     def buffers(self) -> list[Buffer]:
-        return [self.keys, self.positions]
+        return [self.values, self.skipped, self.positions]
+
+
+@dataclass(eq=False)
+class RunningExtreme(Step):
+    """Finds the extreme so far along each row, and the last place that held it, or a NaN."""
+
+    values: Buffer
+    """Of the types that a Sort takes."""
+    extremes: Buffer
+    positions: Buffer
+    rows: Dim
+    length: Dim
+    is_least: bool
+
+    def buffers(self) -> list[Buffer]:
+        return [self.values, self.extremes, self.positions]
 
 
 @dataclass(eq=False)
@@ -124,8 +147,6 @@ class Fourier(Step):
 
     source: Buffer
     target: Buffer
-    scratch: Buffer
-    """Its size is a symbol, which the backend binds to what it finds that it needs."""
     outer: Dim
     length: Dim
     inner: Dim
@@ -137,11 +158,8 @@ class Fourier(Step):
         per_point = hint(self.length).bit_length() * (2 if self.is_real else 5)
         return self.outer * self.length * self.inner * per_point
 
-    def traffic(self) -> Dim:
-        return self.source.nbytes + self.target.nbytes
-
     def buffers(self) -> list[Buffer]:
-        return [self.source, self.target, self.scratch]
+        return [self.source, self.target]
 
 
 @dataclass(eq=False)

@@ -28,7 +28,10 @@ _ROUNDING = (ir.QuantizedConvolution, ir.QuantizedEmbedding, ir.QuantizedLinear,
 _MARGIN = 2
 _ENOUGH_ELEMENTS = 16
 """Fewer may lose little by chance, so the other calls have a say."""
-_RANKING = {f"aten::{name}" for name in ("argmax", "argmin", "max", "min", "sort", "topk")}
+_RANKING = {
+    f"aten::{name}"
+    for name in "argmax argmin cummax cummin kthvalue max median min nanmedian sort topk".split()
+}
 _CHOOSERS = _RANKING | {f"aten::{name}" for name in ("ge", "gt", "le", "lt", "nonzero")}
 
 

@@ -81,10 +81,10 @@ class StepFunction(Assembly):
             case steps.Check(variables, holds, message, details):
                 routine = RoutineWriter(loops := with_lanes(variables)).requiring(holds, details)
                 self._call("check", routine, extents=_extents(loops), message=message)
-            case steps.Sort(keys, positions, rows, length, kept):
-                self._call(
-                    "sort", keys=keys, positions=positions, rows=rows, length=length, kept=kept
-                )
+            case steps.Sort():
+                self._sort(step)
+            case steps.RunningExtreme():
+                self._running_extreme(step)
             case steps.Fourier():
                 self._transform(step)
             case steps.CallOut(region, tensors, message):
@@ -110,8 +110,32 @@ class StepFunction(Assembly):
                 assert isinstance(step, steps.Repeat), step
                 self._repeat(step)
 
+    def _sort(self, step: steps.Sort) -> None:
+        self._call(
+            "sort",
+            values=step.values,
+            skipped=step.skipped,
+            positions=step.positions,
+            rows=step.rows,
+            length=step.length,
+            kept=step.kept,
+            dtype=CODE_OF_DTYPE[step.values.dtype],
+            is_descending=int(step.is_descending),
+        )
+
+    def _running_extreme(self, step: steps.RunningExtreme) -> None:
+        self._call(
+            "running_extreme",
+            values=step.values,
+            extremes=step.extremes,
+            positions=step.positions,
+            rows=step.rows,
+            length=step.length,
+            dtype=CODE_OF_DTYPE[step.values.dtype],
+            is_least=int(step.is_least),
+        )
+
     def _transform(self, step: steps.Fourier) -> None:
-        """The core has working memory of its own."""
         self._call(
             "fourier",
             source=step.source,

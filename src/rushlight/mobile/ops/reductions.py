@@ -10,7 +10,7 @@ from rushlight.mobile.ops.forms import in_place_forms, synonyms
 from rushlight.mobile.ops.table import aten, operator
 from rushlight.reference.ops import matmul, reductions, sorting
 from rushlight.reference.ops.arithmetic import add, subtract
-from rushlight.reference.ops.operands import DTypeArgument, Ints, Number, axes, cast, part, widen
+from rushlight.reference.ops.operands import DTypeArgument, Ints, Number, axes, cast, widen
 from rushlight.reference.ops.promotion import as_dtype
 from rushlight.reference.ops.reductions import sum_over, variance
 
@@ -103,15 +103,6 @@ def distance(a: Array, b: Array, p: float = 2.0, eps: float = 1e-6, keepdim: boo
 @operator("cdist")
 def distances(a: Array, b: Array, p: float = 2.0, compute_mode: int | None = None) -> Array:
     return vector_norm(a[..., :, None, :] - b[..., None, :, :], p, [-1])
-
-
-@operator("kthvalue")
-def kth_value(x: Array, k: int, dim: int = -1, keepdim: bool = False) -> tuple[Array, Array]:
-    smallest = sorting.topk(x, k, dim, largest=False)
-    if x.ndim:
-        values, indices = (part(y, dim, slice(-1, None) if keepdim else -1) for y in smallest)
-        return values, indices
-    return smallest
 
 
 @operator("bucketize.Tensor")

@@ -10,7 +10,7 @@ from rushlight.compiler.backends.native.renderer import Renderer
 from rushlight.compiler.backends.native.schedules import write_kernel
 from rushlight.compiler.backends.native.spelling import c_type
 from rushlight.compiler.ir.graph import Region
-from rushlight.compiler.ir.symbolic import Dim, Symbol, bounds, spell, symbols_of
+from rushlight.compiler.ir.symbolic import Dim, Symbol, bounds, spell
 from rushlight.compiler.loops.buffers import Buffer, Home
 from rushlight.compiler.loops.memory import Arena
 from rushlight.compiler.loops.steps import (
@@ -42,6 +42,7 @@ class Unit:
         self.level = level
         self._helpers: dict[str, str] = {}
         self._kernels: dict[str, str] = {}
+        """Names, by the rest of each definition."""
         self._entries: list[str] = []
         self.digest = hashlib.sha256()
         """Of all the code so far."""
@@ -52,7 +53,9 @@ class Unit:
         self._helpers |= kernel.helpers
         self.digest.update("".join([*kernel.helpers.values(), kernel.body]).encode())
         name = f"{type(step).__name__.lower()}_{len(self._kernels)}"
-        return self._kernels.setdefault(kernel.body, name), kernel
+        scratch = ", char *restrict scratch" if kernel.scratch_bytes != 0 else ""
+        definition = f"(const void *packed, int64_t task{scratch}) {{\n{indented(kernel.body)}\n}}"
+        return self._kernels.setdefault(definition, name), kernel
 
     def add_transforms(self, dtype: DType) -> None:
         helpers = {"fourier": header("fourier_plan.h"), f"fourier {dtype}": fourier_header(dtype)}
@@ -65,10 +68,7 @@ class Unit:
         self._entries.append(f"int32_t {name}(rl_context *context) {{\n{indented(body)}\n}}")
 
     def __str__(self) -> str:
-        kernels = (
-            f"static void {name}(const void *packed, int64_t task) {{\n{indented(body)}\n}}"
-            for body, name in self._kernels.items()
-        )
+        kernels = (f"static void {name}{definition}" for definition, name in self._kernels.items())
         return "\n\n".join([*self._helpers.values(), *kernels, *self._entries]) + "\n"
 
 
@@ -139,6 +139,12 @@ class _Entry:
                 self._c.line(f"if ({rough} > {MOST_BYTES}) return RL_OUT_OF_MEMORY;")
         wanted = self._c.index(nbytes)
         self._c.line(f"if (!rl_has_room(context, {block}, {wanted})) return RL_OUT_OF_MEMORY;")
+
+    def _scratch(self, nbytes: str) -> str:
+        """The address of this much memory, which lasts for one step."""
+        block = self._arena.scratch_block()
+        self._c.line(f"if (!rl_has_room(context, {block}, {nbytes})) return RL_OUT_OF_MEMORY;")
+        return f"context->blocks[{block}].data"
 
     def _write_steps(self, steps: Sequence[Step]) -> None:
         for step in steps:
@@ -227,10 +233,7 @@ class _Entry:
         settings = [*shape, int(step.is_real), int(step.is_inverse)]
         c.line(f"rl_fourier plan = {braced([*places, *settings])};")
         c.line(f"rl_plan_fourier(&plan, {dtype.itemsize}, {fft}lanes, context->threads);")
-        (needed,) = symbols_of(step.scratch.count)
-        self._sizes[needed] = "plan.bytes"
-        self._reserve(self._arena.blocks[step.scratch], step.scratch.nbytes, [step.scratch])
-        c.line(f"plan.memory = {self.pointer(step.scratch)};")
+        c.line(f"plan.memory = {self._scratch('plan.bytes')};")
         c.line(f"{fft}prepare(&plan);")
         c.line(f"rl_launch(context, {fft}task, plan.tasks, (const void *)&plan);")
 
@@ -240,7 +243,13 @@ class _Entry:
         return f"{{.number = {self._c.index(argument.dim)}}}"
 
     def _launch(self, step: Step) -> None:
-        name, kernel = self._unit.add_kernel(step)
+        c, (name, kernel) = self._c, self._unit.add_kernel(step)
         arguments = braced(map(self._argument, kernel.arguments.names))
-        self._c.line(f"const rl_argument arguments[] = {arguments};")
-        self._c.line(f"rl_launch(context, {name}, {self._c.index(kernel.task_count)}, arguments);")
+        c.line(f"const rl_argument arguments[] = {arguments};")
+        launch = f"context, {name}, {c.index(kernel.task_count)}, arguments"
+        if kernel.scratch_bytes == 0:
+            c.line(f"rl_launch({launch});")
+            return
+        c.line(f"rl_seating seating = rl_plan_seats({launch}, {c.index(kernel.scratch_bytes)});")
+        c.line(f"seating.memory = {self._scratch('seating.seats * seating.seat_bytes')};")
+        c.line("rl_launch_seated(context, &seating);")

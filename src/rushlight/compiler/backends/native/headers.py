@@ -1,5 +1,6 @@
 """The hand-written C that generated kernels build on, and the constants that it takes from here."""
 
+from rushlight.compiler.backends.native import sorting
 from rushlight.compiler.backends.native.spelling import c_type
 from rushlight.format import packing
 from rushlight.format.alignment import TENSOR_ALIGNMENT
@@ -11,7 +12,7 @@ from rushlight.sdk.code import c_text, defines
 from rushlight.sdk.library import ABI, SIZES
 from rushlight.sdk.toolchain import Source
 
-_FOR_EVERY_KERNEL = ("scalar.h", "vector.h", "integer.h", "launch.h", "sort.h")
+_FOR_EVERY_KERNEL = ("scalar.h", "vector.h", "integer.h", "launch.h", "seats.h", "sort.h")
 
 
 def header(name: str) -> str:
@@ -39,6 +40,9 @@ def kernel_source(level: Level, code: str) -> Source:
         RL_BLOCK_WORDS=packing.BLOCK_WORDS,
         RL_BLOCK_STEPS=packing.BLOCK_STEPS,
         RL_LEAST_BLOCK_RANGE=f"{packing.LEAST_BLOCK_RANGE}f",
+        RL_SORT_DIGIT_BITS=sorting.DIGIT_BITS,
+        RL_SORT_BYTES_A_VALUE=sorting.BYTES_A_VALUE,
+        RL_SORT_COUNTER_BYTES=sorting.COUNTER_BYTES,
         RL_HASH_STEP=f"{HASH_STEP:#x}u",
         RL_HASH_FIRST_FACTOR=f"{HASH_FACTORS[0]:#x}u",
         RL_HASH_SECOND_FACTOR=f"{HASH_FACTORS[1]:#x}u",

@@ -11,10 +11,17 @@ from rushlight.compiler.backends.native.scalar_renderer import Surroundings
 from rushlight.compiler.backends.native.spelling import c_type
 from rushlight.compiler.ir.symbolic import Dim, Symbol, bounds, hint, minimum, prod
 from rushlight.compiler.loops.buffers import Buffer
-from rushlight.compiler.loops.indices import extent_of, position_of, unflatten_index, variable
+from rushlight.compiler.loops.indices import (
+    extent_of,
+    position_of,
+    rounded_up,
+    unflatten_index,
+    variable,
+)
 from rushlight.compiler.loops.scalars import TRUE, Load
 from rushlight.compiler.loops.steps import Step
 from rushlight.compiler.loops.templates.steps import Product
+from rushlight.format.alignment import TENSOR_ALIGNMENT
 from rushlight.format.levels import Level
 from rushlight.runtime.cpu import MAX_THREADS
 
@@ -53,6 +60,8 @@ class Kernel(Renderer):
         self.arguments = Arguments()
         super().__init__(level, surroundings or self.arguments)
         self.task_count: Dim = 1
+        self.scratch_bytes: Dim = 0
+        """What each task needs besides its stack."""
         self.helpers: dict[str, str] = {}
         """Definitions by name, which all kernels of a level share."""
 
@@ -97,6 +106,12 @@ class Kernel(Renderer):
     def declare_registers(self, buffer: Buffer) -> None:
         self._names[buffer] = name = self.code.fresh("registers")
         Kernel.array(self, c_type(buffer.dtype), name, buffer.count)
+
+    def scratch(self, nbytes: Dim) -> str:
+        """The address of this much memory, which is the task's own while it runs."""
+        start = self.index(self.scratch_bytes)
+        self.scratch_bytes += rounded_up(nbytes, TENSOR_ALIGNMENT)
+        return f"(void *)(scratch + {start})"
 
     def call(self, function: str, *arguments: Dim | str) -> None:
         self.line(f"{function}({', '.join(map(self.index, arguments))});")

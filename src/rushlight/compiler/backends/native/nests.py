@@ -1,4 +1,4 @@
-"""Kernels for the steps that every backend shares: loop nests and sorts."""
+"""The kernel for a loop nest."""
 
 from contextlib import ExitStack
 
@@ -8,14 +8,13 @@ from rushlight.compiler.ir.symbolic import Dim, Symbol, bounds, ceil_divide, hin
 from rushlight.compiler.loops.indices import count_of, extent_of, variable
 from rushlight.compiler.loops.scalars import QUICK_OPS, TRUE, Load, Op, Reduce, Scalar
 from rushlight.compiler.loops.schedule import outer_reductions
-from rushlight.compiler.loops.steps import Nest, Sort
+from rushlight.compiler.loops.steps import Nest
 
 _ENOUGH_UNITS = 128
 _CHUNK_WORK = 1 << 14
 _CHUNK_ALIGNMENT = 64
 _QUICK_OPS = QUICK_OPS | {"where"}
 _SLOW_OP_COST = 10
-COMPARISON_COST = 20
 
 
 def write_nest(nest: Nest, kernel: Kernel) -> None:
@@ -72,12 +71,3 @@ def cost_of(value: Scalar, variables: tuple[Symbol, ...]) -> int:
     )
     repeated = [p for p in parts if isinstance(p, Reduce) and set(variables[-1:]) <= p.symbols]
     return cost * max((reduction.terms for reduction in repeated), default=1)
-
-
-def write_sort(sort: Sort, kernel: Kernel) -> None:
-    row = variable(sort.rows)
-    with kernel.parallel([row], sort.rows * sort.length * COMPARISON_COST, ["row"]):
-        keys = kernel.element(Load(sort.keys, row.dim * sort.length))
-        positions = kernel.element(Load(sort.positions, row.dim * sort.kept))
-        length, kept = kernel.index(sort.length), kernel.index(sort.kept)
-        kernel.line(f"rl_sort(&{keys}, {length}, &{positions}, {kept});")

@@ -1,4 +1,4 @@
-"""Order statistics, searches and running extremes, in terms of sort and gather."""
+"""Order statistics, searches and running sums of exponentials, in terms of sort and gather."""
 
 import math
 from collections.abc import Callable
@@ -12,42 +12,9 @@ from rushlight.compiler.frontend.decompositions.idioms import dense, most_bits, 
 from rushlight.compiler.frontend.decompositions.registry import decomposes
 
 
-def _pick(
-    x: Tensor, dim: int, keepdim: bool, choose_rank: Callable[[Tensor], Tensor]
-) -> tuple[Tensor, Tensor]:
-    """The value and index, in each row, at the rank that is chosen from the sorted row."""
-    ordered, order = torch.atleast_1d(x).sort(dim=dim, stable=True)
-    rank = choose_rank(ordered)
-    value, index = ordered.gather(dim, rank), order.gather(dim, rank)
-    return (value, index) if keepdim and x.dim() else (value.squeeze(dim), index.squeeze(dim))
-
-
-def _count_numbers(x: Tensor, dim: int) -> Tensor:
-    return (~x.isnan()).sum(dim, keepdim=True)
-
-
 def _run_starts(x: Tensor, dim: int) -> Tensor:
     """Where an element differs from the one before it."""
     return (x != x.roll(1, dim)) | (positions(x, dim) == 0)
-
-
-@decomposes("kthvalue")
-def kthvalue(x: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> tuple[Tensor, Tensor]:
-    return _pick(x, dim, keepdim, lambda row: torch.full_like(_count_numbers(row, dim), k - 1))
-
-
-@decomposes("median.dim")
-def median(x: Tensor, dim: int, keepdim: bool = False) -> tuple[Tensor, Tensor]:
-    def middle_or_first_nan(ordered: Tensor) -> Tensor:
-        count = _count_numbers(ordered, dim)
-        return torch.where(count < ordered.shape[dim], count, (count - 1) // 2)
-
-    return _pick(x, dim, keepdim, middle_or_first_nan)
-
-
-@decomposes("nanmedian.dim")
-def nanmedian(x: Tensor, dim: int, keepdim: bool = False) -> tuple[Tensor, Tensor]:
-    return _pick(x, dim, keepdim, lambda row: (_count_numbers(row, dim) - 1).clamp(min=0) // 2)
 
 
 def _of_all(median_along: Callable[[Tensor, int], tuple[Tensor, Tensor]], x: Tensor) -> Tensor:
@@ -56,18 +23,19 @@ def _of_all(median_along: Callable[[Tensor, int], tuple[Tensor, Tensor]], x: Ten
     return median_along(x.flatten(), 0)[0]
 
 
-decomposes("median")(partial(_of_all, median))
-decomposes("nanmedian")(partial(_of_all, nanmedian))
+decomposes("median")(partial(_of_all, torch.median))
+decomposes("nanmedian")(partial(_of_all, torch.nanmedian))
 
 
 @decomposes("mode")
 def mode(x: Tensor, dim: int = -1, keepdim: bool = False) -> tuple[Tensor, Tensor]:
-    def end_of_first_longest_run(ordered: Tensor) -> Tensor:
-        runs = _run_starts(ordered, dim).cumsum(dim) - 1
-        lengths = torch.zeros_like(runs).scatter_add(dim, runs, torch.ones_like(runs))
-        return lengths.cumsum(dim).gather(dim, lengths.argmax(dim, keepdim=True)) - 1
-
-    return _pick(x, dim, keepdim, end_of_first_longest_run)
+    """The last of the first longest run, in each sorted row."""
+    ordered, order = torch.atleast_1d(x).sort(dim=dim, stable=True)
+    runs = _run_starts(ordered, dim).cumsum(dim) - 1
+    lengths = torch.zeros_like(runs).scatter_add(dim, runs, torch.ones_like(runs))
+    rank = lengths.cumsum(dim).gather(dim, lengths.argmax(dim, keepdim=True)) - 1
+    value, index = ordered.gather(dim, rank), order.gather(dim, rank)
+    return (value, index) if keepdim and x.dim() else (value.squeeze(dim), index.squeeze(dim))
 
 
 def _distinct(x: Tensor, dim: int | None, sort: bool) -> tuple[Tensor, ...]:
@@ -152,22 +120,6 @@ def _doubling_distances(x: Tensor, dim: int) -> list[int]:
 
 def _earlier(x: Tensor, dim: int, distance: int) -> Tensor:
     return x.index_select(dim, (torch.arange(x.shape[dim]) - distance).clamp(min=0))
-
-
-def _running_extreme(
-    beats: Callable[[Tensor, Tensor], Tensor], x: Tensor, dim: int
-) -> tuple[Tensor, Tensor]:
-    index = positions(x, dim).expand(x.shape) if x.dim() else torch.zeros((), dtype=torch.int64)
-    for distance in _doubling_distances(x, dim):
-        rival = _earlier(x, dim, distance)
-        stays = x.isnan() | beats(x, rival)
-        index = torch.where(stays, index, _earlier(index, dim, distance))
-        x = torch.where(stays, x, rival)
-    return dense(x), dense(index)
-
-
-decomposes("cummax")(partial(_running_extreme, torch.ge))
-decomposes("cummin")(partial(_running_extreme, torch.le))
 
 
 @decomposes("logcumsumexp")

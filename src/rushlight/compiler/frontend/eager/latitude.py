@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 from torch.utils import _pytree as pytree
 
-from rushlight.compiler.frontend.decompositions.registry import OWN_DECOMPOSITIONS
+from rushlight.compiler.frontend.decompositions.ordering import mode
+from rushlight.compiler.frontend.decompositions.registry import Decompositions
 from rushlight.compiler.frontend.eager.steering import Steering, aten
 from rushlight.compiler.frontend.exported.operations import Operation
 from rushlight.compiler.frontend.exported.tensors import is_inexact
@@ -35,7 +36,6 @@ _EXACT = frozenset(
     unsafe_split where zero zeros zeros_like
     """.split()
 )
-_RANKING = (aten.kthvalue.default, aten.median.dim, aten.nanmedian.dim, aten.mode.default)
 
 
 def _is_exact(operation: Operation) -> bool:
@@ -60,9 +60,9 @@ class Latitude(Steering):
             return _first_of_equals(*operation.named.values())
         if op in (aten.sort.default, aten.sort.stable):
             return aten.sort.stable(**operation.named | {"stable": True})
-        if op in _RANKING:
+        if op in _CHOOSERS:
             values, indices = operation.run()
-            ours, our_indices = pytree.tree_leaves(OWN_DECOMPOSITIONS[op](*args, **kwargs))
+            ours, our_indices = pytree.tree_leaves(_CHOOSERS[op](*args, **kwargs))
             return values, torch.where(ours == values, our_indices, indices)
         if op.name().startswith(("aten::empty", "aten::new_empty")):
             return operation.run().zero_()
@@ -115,6 +115,16 @@ class Latitude(Steering):
 def _first_of_equals(x: Tensor, k: int, dim: int, largest: bool, _: bool) -> tuple[Tensor, ...]:
     ranked = x.sort(dim=dim, descending=largest, stable=True)
     return tuple(part.narrow(dim, 0, k).contiguous() if x.ndim else part for part in ranked)
+
+
+def _kth_of_equals(x: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> tuple[Tensor, ...]:
+    ranked = x.sort(dim=dim, stable=True)
+    chosen = (part.narrow(dim, k - 1, 1) if x.ndim else part for part in ranked)
+    return tuple(part if keepdim else part.squeeze(dim) for part in chosen)
+
+
+_CHOOSERS: Decompositions = {aten.kthvalue.default: _kth_of_equals, aten.mode.default: mode}
+"""Eager may give the index of any equal value. These give ours."""
 
 
 def _moved(x: Tensor, shares: Array, steps: float) -> Tensor:

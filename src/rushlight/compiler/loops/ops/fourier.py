@@ -45,9 +45,7 @@ def _transform(
     target = context.allocate(dtype, with_item(x.shape, axis, given), order)
     sizes, place = [x.shape[a] for a in order], order.index(axis)
     shape = prod(sizes[:place]), length, prod(sizes[place + 1 :])
-    context.emit(
-        Fourier(source.buffer, target.buffer, context.scratch, *shape, is_real, is_inverse)
-    )
+    context.emit(Fourier(source.buffer, target.buffer, *shape, is_real, is_inverse))
     return target
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from rushlight.compiler.backends.native import kernel, nests
+from rushlight.compiler.backends.native import kernel, sorting
 from rushlight.compiler.backends.native.built_in import mappers, templates
 from rushlight.compiler.backends.native.schedules import policies
 from rushlight.format import routines, steps, verifier
@@ -65,7 +65,8 @@ def constants() -> str:
         RL_MOST_CALL_DEPTH=verifier.MAX_CALL_DEPTH,
         RL_LEAST_TASK_WORK=kernel.LEAST_TASK_WORK,
         RL_MOST_TASKS=kernel.MOST_TASKS,
-        RL_COMPARISON_COST=nests.COMPARISON_COST,
+        RL_SORTING_COST=sorting.SORTING_COST,
+        RL_RUNNING_EXTREME_COST=sorting.RUNNING_EXTREME_COST,
         RL_FEW_QUERIES=policies.FEW_QUERIES,
         RL_MOST_WINOGRAD_COST=policies.MOST_WINOGRAD_COST,
         RL_LEAST_DENSITY=policies.LEAST_DENSITY,

@@ -3,15 +3,16 @@
 from functools import partial
 
 from rushlight.compiler.backends.native.kernel import Kernel, Template
-from rushlight.compiler.backends.native.nests import write_nest, write_sort
+from rushlight.compiler.backends.native.nests import write_nest
 from rushlight.compiler.backends.native.schedules import quantized, winograd
 from rushlight.compiler.backends.native.schedules.attention import emit_attention
 from rushlight.compiler.backends.native.schedules.depthwise import write_depthwise
 from rushlight.compiler.backends.native.schedules.product import write_product
+from rushlight.compiler.backends.native.sorting import write_running_extreme, write_sort
 from rushlight.compiler.ir import operators
 from rushlight.compiler.loops.chains import ATTENTION
 from rushlight.compiler.loops.lowering import TemplateRule
-from rushlight.compiler.loops.steps import Nest, Sort, Step
+from rushlight.compiler.loops.steps import Nest, RunningExtreme, Sort, Step
 from rushlight.compiler.loops.templates import PRODUCTS, attention, convolution, matmul
 from rushlight.compiler.loops.templates.quantized import (
     RULES,
@@ -46,6 +47,8 @@ def write_kernel(step: Step, kernel: Kernel) -> None:
         write_depthwise(step, kernel)
     elif isinstance(step, Sort):
         write_sort(step, kernel)
+    elif isinstance(step, RunningExtreme):
+        write_running_extreme(step, kernel)
     else:
         assert isinstance(step, Nest)
         write_nest(step, kernel)
