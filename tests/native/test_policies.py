@@ -35,7 +35,7 @@ def test_a_deep_sum_is_cut_evenly_and_streams():
             chunks=2,
             has_few_weights=False,
             is_shallow=False,
-            lookahead=8,
+            looks_ahead=True,
         )
     )
 

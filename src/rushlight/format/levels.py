@@ -36,10 +36,14 @@ class Level:
     """The least private cache that a core of this level is likely to have."""
     extends: "Level | None" = None
     """A level that it differs from only in integer products."""
+    borrows: "Level | None" = None
+    """A narrower level, whose built-in kernels serve it too for what seldom takes much time."""
     lookahead: int = 0
     """How many steps ahead a tile fetches weights into L1, where the hardware does not keep up."""
     skips_zeros: bool = False
     """Whether it loads about as fast as it multiplies, which a sparse product needs."""
+    is_outdated: bool = False
+    """Whether so few CPUs need it that its built-in kernels had better be small than fast."""
 
     @property
     def flags(self) -> tuple[str, ...]:
@@ -85,6 +89,7 @@ _WIDEST = Level(
     byte_rows=6,
     block_rows=5,
     cache_bytes=1 << 20,
+    borrows=_WIDE,
     lookahead=8,
     skips_zeros=True,
 )
@@ -93,7 +98,7 @@ LEVELS: dict[str, tuple[Level, ...]] = {
         replace(_WIDEST, name="avx512vnni", features=(*_AVX512, _VNNI, *_AVX2), extends=_WIDEST),
         _WIDEST,
         _WIDE,
-        replace(_PLAIN, tile_rows=6),
+        replace(_PLAIN, tile_rows=6, is_outdated=True),
     ),
     "aarch64": (replace(_NEON, name="dotprod", features=(DOT_PRODUCTS,), extends=_NEON), _NEON),
     "wasm32": (replace(_PLAIN, name="simd128", options=("-msimd128",)),),

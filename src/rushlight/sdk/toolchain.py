@@ -21,7 +21,7 @@ SEMANTIC_FLAGS = ("-std=gnu11", "-fwrapv", "-fno-strict-aliasing", "-fno-math-er
 _FLAGS = (
     *SEMANTIC_FLAGS,
     *("-O2", "-g0", "-w", "-fPIC", "-fvisibility=hidden", "-fno-stack-protector"),
-    "-fno-asynchronous-unwind-tables",
+    *("-fno-asynchronous-unwind-tables", "-fno-unwind-tables"),
 )
 _TRIPLES = {"linux": "linux-gnu", "android": "linux-android", "windows": "windows-gnu"}
 _WASM_STACK_BYTES = 4 << 20

@@ -22,6 +22,7 @@ from rushlight.compiler.loops.scalars import TRUE, Load
 from rushlight.compiler.loops.steps import Step
 from rushlight.compiler.loops.templates.steps import Product
 from rushlight.format.alignment import TENSOR_ALIGNMENT
+from rushlight.format.dtypes import FLOAT16
 from rushlight.format.levels import Level
 from rushlight.runtime.cpu import MAX_THREADS
 
@@ -147,6 +148,9 @@ class Kernel(Renderer):
     def settle(self, policy: _Policy) -> _Policy:
         """A policy or a size, with what is the same for all tasks worked out beforehand."""
         return policy
+
+    def is_half(self, weights: Load) -> Dim:
+        return int(weights.dtype == FLOAT16)
 
     def array(self, kind: str, name: str, *sizes: Dim) -> None:
         """Declares one that is the task's own."""

@@ -89,8 +89,17 @@ class Renderer(ScalarRenderer):
     def _access(self, verb: str, load: Load, lanes: _Lanes, *operands: str) -> str:
         arguments = ", ".join([f"&{self.element(load)}", *operands])
         if lanes.count:
-            return f"rl_{verb}_partial({arguments}, {lanes.count})"
+            return f"{self._partial(verb)}({arguments}, {lanes.count})"
         return f"rl_{verb}({arguments})"
+
+    def load_at(self, pointer: str) -> str:
+        """The floats there, for the lanes that are in use."""
+        assert self._lanes is not None
+        count = self._lanes.count
+        return f"{self._partial('load')}({pointer}, {count})" if count else f"rl_load({pointer})"
+
+    def _partial(self, verb: str) -> str:
+        return f"rl_{verb}_partial"
 
     # Values
 

@@ -151,7 +151,7 @@ static __attribute__((noinline)) int load_chosen_lines(const walk *given, int64_
     const int is_inside = position <= latest;
     const uintptr_t own = (uintptr_t)way.memory + position * (uint64_t)size;
     const uintptr_t chosen = -(uintptr_t)is_inside;
-    is_broken |= !is_inside & ((way.mask.data[line] != 0) | ((int64_t)position > -way.length));
+    is_broken |= (!is_inside) & ((way.mask.data[line] != 0) | ((int64_t)position > -way.length));
     copy_in_pieces(way.values.data + line * bytes,
                    (const char *)((own & chosen) | ((uintptr_t)nothing & ~chosen)), bytes);
   }

@@ -187,6 +187,11 @@ typedef struct rl_axis {
   int64_t count, size, step, taps, stride, dilation, padding;
 } rl_axis;
 
+struct rl_tile_work;
+
+/* The register tiles of one kind of weight. */
+typedef void rl_tiles(const struct rl_tile_work *work, int64_t rows, int64_t vectors);
+
 /* Also a depthwise convolution, whose columns are its channels. */
 typedef struct rl_product {
   rl_job job;
@@ -194,7 +199,9 @@ typedef struct rl_product {
   float *patches;
   rl_axis axes[RL_MOST_AXES];
   const int64_t *tap_offsets; /* null, or for each tap, the bytes from the window's corner */
-  int64_t is_windowed, left_size, rows, taps, depth, columns, zero_point;
+  int64_t is_windowed, left_size, rows, taps, depth, columns;
+  rl_tiles *tiles;
+  int64_t is_half, zero_point, dot_shift, bits; /* for those kinds of weight that have them */
 } rl_product;
 
 typedef struct rl_attention {
@@ -217,19 +224,21 @@ typedef struct rl_transform {
 } rl_transform;
 
 typedef struct rl_float_kernels {
-  const rl_mapper *mappers; /* in the order of RL_FORMS */
+  const rl_mapper *mappers; /* the hot ones */
   /* Says whether it could: it needs at least a vector each way. */
   int (*transpose)(const float *from, int64_t from_step, float *to, int64_t to_step, int64_t rows,
                    int64_t columns);
-  rl_fold_rows *folds[RL_COMBINER_COUNT];
-  /* For weights in float32, then float16. A level that never skips zeros has no sparse ones. */
-  rl_built_in product[2], sparse[2], winograd[2], spread_patches;
+  rl_fold_rows *const *folds; /* in the order of RL_COMBINERS */
+  rl_tiles *tiles[2]; /* for weights in float32, then float16 */
+  rl_built_in product, byte_product, block_product;
+  rl_built_in sparse, winograd, spread_patches; /* null on a level that does without */
   rl_built_in by_row, by_block, depthwise[RL_DEPTHWISE_KINDS];
-  rl_transform transforms[2]; /* in float32, then float64 */
+  const rl_transform *transforms[2]; /* in float32, then float64 */
 } rl_float_kernels;
 
 typedef struct rl_integer_kernels {
-  rl_built_in bytes, blocks[2]; /* of 4 bits, then 8 */
+  rl_tiles *byte_tiles, *block_tiles[2]; /* of 4 bits, then 8 */
+  int64_t dot_shift;
   void (*quantize)(const float *from, int64_t blocks, int32_t bits, int32_t *to);
 } rl_integer_kernels;
 

@@ -25,7 +25,7 @@ static int32_t step_fourier(rl_call *call, const void *given) {
   if (count <= 0) return count ? fail(call, RL_OUT_OF_RANGE) : RL_OK;
 
   const rl_buffer *const source = a->source.buffer, *const target = a->target.buffer;
-  fourier_job job = {.kernel = &call->level->floats->transforms[dtype == RL_FLOAT64]};
+  fourier_job job = {.kernel = call->level->floats->transforms[dtype == RL_FLOAT64]};
   rl_fourier *const plan = &job.plan;
   *plan = (rl_fourier){
       .source = source->data,

@@ -98,7 +98,7 @@ static void run_spreading(rl_worker *worker, const void *shared, int64_t first, 
   worker->call->level->floats->spread_patches.run(shared, first, stop);
 }
 
-static int32_t by_winograd(rl_call *call, product_job *job, int is_half) {
+static int32_t by_winograd(rl_call *call, product_job *job) {
   const rl_float_kernels *const kernels = call->level->floats;
   rl_product *const product = &job->product;
   call->method = " (by Winograd)";
@@ -107,7 +107,7 @@ static int32_t by_winograd(rl_call *call, product_job *job, int is_half) {
   product->patches = (float *)add_padding(call, product, 0, times(floats, sizeof(float)));
   if (!product->patches || share(call, run_spreading, product, product->job.units, 6 * (double)floats))
     return call->status;
-  return launch(call, job, &kernels->winograd[is_half], product->taps * product->depth);
+  return launch(call, job, &kernels->winograd, product->taps * product->depth);
 }
 
 /* In thousandths, from short runs that are spread over the rows, the taps and the depth. */
@@ -133,21 +133,22 @@ static int is_sparse(const product_job *job, int64_t cost) {
 static int32_t step_product(rl_call *call, const void *given) {
   const rl_product_arguments *const a = given;
   const rl_float_kernels *const kernels = call->level->floats;
-  const int is_half = a->dtype.integer == RL_FLOAT16;
   product_job job;
   if (!is_flag(a->may_skip_zeros)) return fail(call, RL_MALFORMED);
   if (!read_product(a, sizeof(float), size_of_weights(a->dtype), &job)) return fail(call, RL_OUT_OF_RANGE);
   if (is_empty(&job)) return RL_OK;
+  job.product.is_half = a->dtype.integer == RL_FLOAT16;
+  job.product.tiles = kernels->tiles[job.product.is_half];
   const int64_t terms = job.product.taps * job.product.depth;
-  const int64_t cost = suits_winograd(&job) ? rl_winograd_cost(&job.product) : 1000;
+  const int64_t cost = kernels->winograd.run && suits_winograd(&job) ? rl_winograd_cost(&job.product) : 1000;
   const int pays = cost < RL_MOST_WINOGRAD_COST;
-  if (a->may_skip_zeros.integer && kernels->sparse[is_half].run && is_sparse(&job, pays ? cost : 1000)) {
+  if (a->may_skip_zeros.integer && kernels->sparse.run && is_sparse(&job, pays ? cost : 1000)) {
     call->method = " (skipping zeros)";
-    return launch(call, &job, &kernels->sparse[is_half], terms);
+    return launch(call, &job, &kernels->sparse, terms);
   }
-  if (pays) return by_winograd(call, &job, is_half);
+  if (pays) return by_winograd(call, &job);
   if (job.product.is_windowed && !add_padding(call, &job.product, 0, 0)) return call->status;
-  return launch(call, &job, &kernels->product[is_half], terms);
+  return launch(call, &job, &kernels->product, terms);
 }
 
 static int32_t step_byte_product(rl_call *call, const void *given) {
@@ -159,8 +160,10 @@ static int32_t step_byte_product(rl_call *call, const void *given) {
   const int64_t totals = times(job.batch_count, job.product.columns);
   if (totals < 0 || !holds(a->totals.buffer, totals + RL_PANEL, sizeof(int32_t))) return fail(call, RL_OUT_OF_RANGE);
   job.product.extra = a->totals.buffer->data, job.product.zero_point = a->zero_point.integer;
+  job.product.tiles = call->level->integers->byte_tiles;
+  job.product.dot_shift = call->level->integers->dot_shift;
   if (!add_padding(call, &job.product, (int)a->zero_point.integer, 0)) return call->status;
-  return launch(call, &job, &call->level->integers->bytes, 4 * job.product.taps * job.product.depth);
+  return launch(call, &job, &call->level->floats->byte_product, 4 * job.product.taps * job.product.depth);
 }
 
 typedef struct quantizing_job {
@@ -191,8 +194,9 @@ static int32_t step_block_product(rl_call *call, const void *given) {
   job.batches = (rl_value){0}, job.batch_count = 1, job.right_size = sizeof(int32_t);
   job.product = (rl_product){.left = words, .right = a->right.buffer->data, .extra = a->scales.buffer->data,
                              .axes[LAST_AXIS].step = depth * RL_BLOCK_WORDS, .left_size = sizeof(int32_t),
-                             .rows = rows, .taps = 1, .depth = depth, .columns = a->columns.integer};
-  return launch(call, &job, &call->level->integers->blocks[bits == 8], depth * RL_BLOCK / 2);
+                             .rows = rows, .taps = 1, .depth = depth, .columns = a->columns.integer,
+                             .tiles = call->level->integers->block_tiles[bits == 8], .bits = bits};
+  return launch(call, &job, &call->level->floats->block_product, depth * RL_BLOCK / 2);
 }
 
 static const rl_built_in *choose_depthwise(const rl_call *call, const rl_axis *axes) {
@@ -224,7 +228,7 @@ static int32_t step_depthwise(rl_call *call, const void *given) {
   if (size == 2) {
     const rl_view views[] = {{shared_scratch(call, 4 * weights), 0}, {a->weights.buffer->data, 0}};
     if (!(product->right = views[0].data)) return call->status;
-    call->level->floats->mappers[RL_WIDENING_FORM].map(views, 1, weights, 0);
+    mapper_of(call->level, RL_WIDENING_FORM)->map(views, 1, weights, 0);
   }
   return launch(call, &job, choose_depthwise(call, product->axes), 2 * product->taps);
 }

@@ -30,8 +30,8 @@ static rl_view home_of(const rl_worker *worker, const rl_line *line) {
 /* Copies each row's one element along it. */
 static void spread(const rl_worker *worker, rl_view to, rl_view from, int64_t rows, int64_t columns,
                    int64_t size) {
-  const rl_mapper *const mappers = worker->call->level->floats->mappers;
-  mappers[RL_COPYING_FORMS[size]].map((rl_view[]){to, from}, rows, columns, 1);
+  const rl_mapper *const mapper = mapper_of(worker->call->level, RL_COPYING_FORMS[size]);
+  mapper->map((rl_view[]){to, from}, rows, columns, 1);
 }
 
 static rl_view with_columns(const rl_worker *worker, int32_t at) {

@@ -56,12 +56,18 @@ static int32_t dtype_of(const checker *c, int32_t operand) {
   return operand < c->at ? c->routine->lines[operand].dtype : 0;
 }
 
+static const rl_mapper *mapper_of(const rl_level *level, int32_t form) {
+  const int32_t number = RL_MAPPER_NUMBERS[form];
+  return number < RL_HOT_MAPPERS ? &level->floats->mappers[number]
+                                 : &RL_COLD_MAPPERS[number - RL_HOT_MAPPERS];
+}
+
 static const rl_mapper *find_mapper(const rl_level *level, int32_t opcode, int32_t dtype,
                                     int32_t first, int32_t *form) {
   for (*form = 0; *form < RL_FORM_COUNT; ++*form) {
     const rl_form *const row = &RL_FORMS[*form];
     if (row->opcode == opcode && row->result == dtype && row->operands[0] == first)
-      return &level->floats->mappers[*form];
+      return mapper_of(level, *form);
   }
   return NULL;
 }

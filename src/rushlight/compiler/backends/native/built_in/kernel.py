@@ -12,6 +12,7 @@ from rushlight.compiler.backends.native.spelling import c_type
 from rushlight.compiler.ir.symbolic import Dim, Expr, Symbol, as_symbol, bounds, hint, prod
 from rushlight.compiler.loops.buffers import Buffer
 from rushlight.compiler.loops.indices import rounded_up
+from rushlight.compiler.loops.scalars import Load
 from rushlight.compiler.loops.templates.steps import Product
 from rushlight.format.alignment import TENSOR_ALIGNMENT
 from rushlight.format.dtypes import FLOAT32, DType
@@ -58,7 +59,8 @@ def formula(name: str, parameters: str, value: Dim, names: Mapping[Symbol, str] 
 
 _ANY_LEVEL = Level(name="", tile_rows=1, tile_vectors=1, byte_rows=1, block_rows=1)
 TARGET, TARGET_STEP = Member("job.target"), Open("job.target_step", None, None)
-_IS_STAGED = size("job.is_staged", 0, 1)
+_IS_STAGED, IS_HALF = size("job.is_staged", 0, 1), size("is_half", 0, 1)
+FLOATS_OR_HALVES = Member("right")
 
 
 class BuiltInKernel(Kernel):
@@ -70,19 +72,25 @@ class BuiltInKernel(Kernel):
         self._settled: dict[Dim, Dim] = {}
         self._scratch_bytes: Dim = 0
 
-    def source(self, name: str, struct: str) -> str:
+    def source(self, name: str, struct: str, is_small: bool) -> str:
         """The functions `name_plan` and `name_run`."""
         for member, value in (("units", self.task_count), ("scratch_bytes", self._scratch_bytes)):
             self._plan.line(f"step->job.{member} = {self._plan.index(value)};")
-        # No store can reach a copy, so its members stay in registers.
+        # No store can reach a copy, so its members stay in registers, or else on the stack.
+        step = (
+            "*const step = packed"
+            if is_small
+            else f"copy = *(const {struct} *)packed, *const step = &copy"
+        )
+        units = "int64_t first_unit, int64_t stop_unit"
         return f"""\
-static void {name}_plan(void *packed) {{
+static RL_SMALL void {name}_plan(void *packed) {{
   {struct} *const step = packed;
 {indented(str(self._plan.code))}
 }}
 
-static void {name}_run(const void *packed, int64_t first_unit, int64_t stop_unit) {{
-  const {struct} copy = *(const {struct} *)packed, *const step = &copy;
+static {"RL_SMALL " * is_small}void {name}_run(const void *packed, {units}) {{
+  const {struct} {step};
 {indented(str(self.code))}
 }}"""
 
@@ -110,6 +118,17 @@ static void {name}_run(const void *packed, int64_t first_unit, int64_t stop_unit
         self.line(f"{kind} {pointer} = (void *)(step->job.scratch + {start});")
         item_bytes = FLOAT32.itemsize * (self.level.lanes if kind == "rl_vector" else 1)
         self._scratch_bytes += rounded_up(prod(sizes) * item_bytes, TENSOR_ALIGNMENT)
+
+    def is_half(self, weights: Load) -> Dim:
+        return IS_HALF
+
+    def address(self, place: Load, beyond: Dim = 0) -> str:
+        if place.buffer is not FLOATS_OR_HALVES:
+            return super().address(place, beyond)
+        return f"rl_weights_at(step, {self.index(place.offset + beyond)})"
+
+    def _partial(self, verb: str) -> str:
+        return f"rl_{verb}_briefly"
 
     def padding(self, words: Dim, byte: Dim) -> str:
         return "step->padding"

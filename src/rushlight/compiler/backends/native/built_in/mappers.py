@@ -1,6 +1,6 @@
 """The kernels of a routine's instructions, spelled as a model's own code spells each operation."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import get_args
 
@@ -13,8 +13,9 @@ from rushlight.compiler.loops.activations import ACTIVATIONS
 from rushlight.compiler.loops.buffers import Buffer
 from rushlight.compiler.loops.scalars import Combine, Const, Load, Op, Scalar, identity_of
 from rushlight.format.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT32, INT64, UINT8, DType
+from rushlight.format.levels import Level
 from rushlight.format.routines import COMBINERS, GROUP, OPERATIONS, Form
-from rushlight.sdk.code import Code
+from rushlight.sdk.code import Code, braced
 
 _IN_VECTORS = ("exp", "erf", "tanh", "sqrt", *ACTIVATIONS)
 _DIVISIONS = ("floor_divide", "modulo", "div", "fmod")
@@ -31,6 +32,8 @@ class Mapper:
 
     operation: str
     form: Form
+    is_plain: bool = False
+    """Whether it goes one element at a time, in the least code."""
 
     @staticmethod
     def of(operation: str, form: Form) -> "Mapper":
@@ -45,7 +48,7 @@ class Mapper:
 
     @property
     def is_hot(self) -> bool:
-        """Whether it repays a version for each level. The rest go one element at a time."""
+        """Whether it repays a version for each level. The rest are plain."""
         types = {self.form.result, *self.form.operands}
         if self.operation == "bitcast" or self._divides_integers:
             return True
@@ -60,34 +63,40 @@ class Mapper:
     def variants(self) -> tuple[int, ...]:
         """The sets of operands that may be one element for a whole row."""
         arity = len(self.form.operands)
-        if not self.is_hot:
-            return tuple(range(2**arity))
+        if self.is_plain:
+            return (0,)
         if arity == 3:
-            by_row = (1, 3, 5) if self.form.result.itemsize == FLOAT32.itemsize else ()
+            by_row = (1, 3, 5) if self.gives_words else ()
             return (0, 2, 4, 6, *by_row) if self.operation == "where" else (0, 6)
         if arity == 2:
             return (0, 2) if self._divides_integers or self.operation in ACTIVATIONS else (0, 1, 2)
         return (0, 1) if self.operation == "bitcast" else (0,)
 
     @property
-    def row(self) -> str:
+    def gives_words(self) -> bool:
+        return self.form.result.itemsize == FLOAT32.itemsize
+
+    def row(self, name: str) -> str:
         """Its rl_mapper."""
         bits = sum(1 << variant for variant in self.variants)
-        return f"{{{self.name}, {bits}, {cost_of(self._value, ()) - 1 - len(self._operands)}}}"
+        return f"{{{name}, {bits}, {cost_of(self._value, ()) - 1 - len(self._operands)}}}"
 
-    @property
-    def signature(self) -> str:
-        return f"void {self.name}({_MAP})"
+    def on(self, level: Level) -> "Mapper":
+        """An outdated level has vectors only for floats, and for copying."""
+        is_float = {self.form.result, *self.form.operands} == {FLOAT32}
+        is_needed = is_float or self.operation == "bitcast"
+        return replace(self, is_plain=level.is_outdated and not is_needed)
 
-    def source(self) -> str:
+    def source(self, name: str) -> str:
         code = Code()
-        with code.block(f"{'static ' * self.is_hot}{self.signature}"):
+        with code.block(f"{'RL_SMALL ' * self.is_plain}void {name}({_MAP})"):
+            code.line("if (rows <= 0 || columns <= 0) __builtin_unreachable();")
             names = ", ".join(f"view{n} = views[{n}]" for n in range(1 + len(self.form.operands)))
             code.line(f"const rl_view {names};")
-            if not self.is_hot:
-                self._write_rows(code, None)
+            if self.is_plain:
+                code.line("(void)repeated;")
+                self._write_rows(code, 0)
             else:
-                code.line("__builtin_assume(rows > 0 && columns > 0);")
                 for variant in self.variants:
                     with code.block(f"if (repeated == {variant})"):
                         if self._has_half_groups:
@@ -104,8 +113,7 @@ class Mapper:
     @property
     def _has_half_groups(self) -> bool:
         """Narrow rows are common enough, for these, to repay loops of their own."""
-        is_word = self.form.result.itemsize == FLOAT32.itemsize
-        return is_word and self.operation in ("where", "add", "sub", "mul")
+        return self.gives_words and self.operation in ("where", "add", "sub", "mul")
 
     @cached_property
     def _operands(self) -> tuple[Scalar, ...]:
@@ -117,22 +125,23 @@ class Mapper:
             return ACTIVATIONS[self.operation](*self._operands)
         return Op(self.operation, self.form.result, self._operands)
 
-    def _write_rows(self, code: Code, variant: int | None, group: int = GROUP) -> None:
-        """With no variant, it serves them all."""
+    def _write_rows(self, code: Code, variant: int, group: int = GROUP) -> None:
         code.line(_PRAGMA)
         with code.block("for (int64_t row = 0; row < rows; row++)"):
             types = map(c_type, (self.form.result, *self.form.operands))
             for n, (kind, name) in enumerate(zip(types, ("outs", "as", "bs", "cs"), strict=False)):
                 code.line(f"{kind} *const {name} = (void *)(view{n}.data + row * view{n}.stride);")
-            if variant is not None and self.operation in _IN_VECTORS:
+            if self.is_plain:
+                self._write_singly(code, variant)
+            elif self.operation in _IN_VECTORS:
                 self._write_vectors(code, variant)
-            elif variant is not None and self._divides_integers:
+            elif self._divides_integers:
                 step, gives_rest = int(variant == 0), int(self.operation in ("modulo", "fmod"))
                 quickly = f"rl_divide_naturals(outs, as, bs, {step}, columns, {gives_rest})"
                 code.line(f"if ({quickly}) continue;")
-                self._write_elements(code, None, group)
+                self._write_singly(code, variant)
             else:
-                self._write_elements(code, variant, group)
+                self._write_groups(code, variant, group)
 
     def _write_vectors(self, code: Code, variant: int) -> None:
         names: dict[Scalar, str] = {
@@ -149,24 +158,27 @@ class Mapper:
                     code.line(f"const {spelling.VECTOR_TYPES[part.dtype]} {names[part]} = {text};")
             code.line(f"rl_store(outs + n, {names[self._value]});")
 
-    def _write_elements(self, code: Code, variant: int | None, group: int) -> None:
+    def _begin_row(self, code: Code, variant: int) -> list[str]:
+        """Reads the operands that are repeated, and gives the statements for element `n`."""
         names, varying = list("abc"[: len(self.form.operands)]), []
         for n, (name, dtype) in enumerate(zip(names, self.form.operands, strict=True)):
             start = f"const {c_type(dtype)} {name} = {name}s"
-            if variant is None:
-                varying.append(f"{start}[repeated >> {n} & 1 ? 0 : n];")
-            elif variant >> n & 1:
+            if variant >> n & 1:
                 code.line(f"{start}[0];")
             else:
                 varying.append(f"{start}[n];")
         op = Op(self.operation, self.form.result, self._operands)
         value = "a" if self.operation == "bitcast" else spelling.scalar_form(op, names)
-        body = [*varying, f"outs[n] = {value};"]
-        if variant is None:
-            code.line(f"{_PRAGMA} vectorize(disable)")
-            with code.block("for (int64_t n = 0; n < columns; n++)"):
-                code.lines(body)
-            return
+        return [*varying, f"outs[n] = {value};"]
+
+    def _write_singly(self, code: Code, variant: int) -> None:
+        body = self._begin_row(code, variant)
+        code.line(f"{_PRAGMA} vectorize(disable)")
+        with code.block("for (int64_t n = 0; n < columns; n++)"):
+            code.lines(body)
+
+    def _write_groups(self, code: Code, variant: int, group: int) -> None:
+        body = self._begin_row(code, variant)
         code.line(_PRAGMA)
         stop = "columns" if group == GROUP else "1"
         with code.block(f"for (int64_t first = 0; first < {stop}; first += {group})"):
@@ -178,8 +190,51 @@ class Mapper:
 
 
 FORMS = [(name, form) for name, forms in OPERATIONS.items() for form in forms]
-MAPPERS = [Mapper.of(name, form) for name, form in FORMS]
+_OF_FORMS = [Mapper.of(name, form) for name, form in FORMS]
+_HOT = [mapper for mapper in dict.fromkeys(_OF_FORMS) if mapper.is_hot]
+_COLD = [mapper for mapper in dict.fromkeys(_OF_FORMS) if not mapper.is_hot]
 COMBINATIONS = [(name, dtype) for name, dtypes in COMBINERS.items() for dtype in dtypes]
+
+
+def _owner(level: Level, is_common: bool) -> Level:
+    return level if is_common else level.borrows or level
+
+
+def hot_mappers(level: Level) -> str:
+    """Defines the array `mappers`."""
+    code, rows = Code(), []
+    for mapper in (x.on(level) for x in _HOT):
+        owner = _owner(level, mapper.gives_words)
+        name = f"{mapper.name}_{owner.name}"
+        code.line(mapper.source(name) if owner == level else f"rl_map {name};")
+        rows.append(mapper.row(name))
+    code.array("static const rl_mapper mappers", rows)
+    return str(code)
+
+
+def cold_mappers() -> str:
+    """With each form's number, which counts through the hot mappers and then these."""
+    code, plain = Code(), [replace(mapper, is_plain=True) for mapper in _COLD]
+    code.lines(f"static {mapper.source(mapper.name)}" for mapper in plain)
+    code.array("static const rl_mapper RL_COLD_MAPPERS", (x.row(x.name) for x in plain))
+    code.line(f"enum {{ RL_HOT_MAPPERS = {len(_HOT)} }};")
+    numbers = map([*_HOT, *_COLD].index, _OF_FORMS)
+    code.line(f"static const uint16_t RL_MAPPER_NUMBERS[] = {braced(numbers)};")
+    return str(code)
+
+
+def folds(level: Level) -> str:
+    """Defines the array `folds`."""
+    code, names = Code(), []
+    for combine, dtype in COMBINATIONS:
+        owner = _owner(level, dtype == FLOAT32)
+        names.append(name := f"rl_fold_{combine}_{dtype}_{owner.name}")
+        small = "RL_SMALL " * level.is_outdated
+        code.line(
+            small + _fold(name, combine, dtype) if owner == level else f"rl_fold_rows {name};"
+        )
+    code.array("static rl_fold_rows *const folds", names)
+    return str(code)
 
 
 def run_up(name: str, dtype: DType) -> str:
@@ -196,10 +251,10 @@ static void rl_run_up_{name}_{dtype}(void *total, const void *terms, void *total
 }}"""
 
 
-def fold(name: str, dtype: DType) -> str:
+def _fold(function: str, name: str, dtype: DType) -> str:
     code, kind = Code(), c_type(dtype)
     parameters = "void *totals, rl_view terms, int64_t rows, int64_t columns"
-    with code.block(f"static void rl_fold_{name}_{dtype}({parameters})"):
+    with code.block(f"void {function}({parameters})"):
         if dtype == FLOAT32:
             (combine,) = (known for known in get_args(Combine) if known == name)
             identity = spelling.literal(identity_of(combine, dtype))

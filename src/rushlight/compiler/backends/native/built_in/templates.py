@@ -4,7 +4,9 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+from rushlight.compiler.backends.native.built_in.depthwise import AnyDepthwise
 from rushlight.compiler.backends.native.built_in.kernel import (
+    FLOATS_OR_HALVES,
     TARGET,
     TARGET_STEP,
     BuiltInKernel,
@@ -12,6 +14,11 @@ from rushlight.compiler.backends.native.built_in.kernel import (
     formula,
     size,
     step_size,
+)
+from rushlight.compiler.backends.native.built_in.products import (
+    AnyBlockProduct,
+    AnyByteProduct,
+    AnyProduct,
 )
 from rushlight.compiler.backends.native.schedules import policies, winograd
 from rushlight.compiler.backends.native.schedules.attention import AttentionByBlock
@@ -30,8 +37,7 @@ from rushlight.compiler.loops.lowering import accumulator, store_of
 from rushlight.compiler.loops.ops.convolution import Window
 from rushlight.compiler.loops.scalars import FALSE, Load, Scalar, branch, index, load, where
 from rushlight.compiler.loops.steps import Step, Store
-from rushlight.compiler.loops.templates.quantized import BlockProduct, ByteProduct
-from rushlight.compiler.loops.templates.steps import Attention, Depthwise, Product
+from rushlight.compiler.loops.templates.steps import Attention, Product
 from rushlight.format.dtypes import FLOAT16, FLOAT32, INT32, UINT8, DType
 from rushlight.format.steps import MOST_AXES, WIDEST_HEAD
 
@@ -43,6 +49,7 @@ DEPTHWISE_SHAPES = ((3, 1), (3, 2), (5, 1), (5, 2), (7, 1))
 _ROWS, _COLUMNS = size("rows", usual=1024), size("columns", usual=256)
 _TAPS, _DEPTH = size("taps"), size("depth", low=0, usual=1024)
 _BIAS, _RESIDUAL, _LIMITS = map(Member, ("job.bias", "job.residual", "job.limits"))
+_WORDS = Member("right", INT32)
 
 
 def _plain_result(row: Dim, column: Dim) -> Scalar:
@@ -50,7 +57,7 @@ def _plain_result(row: Dim, column: Dim) -> Scalar:
     value: Scalar = accumulator([_ROWS, _COLUMNS])[row, column]
     residual = load(_RESIDUAL, row * step_size("job.residual_step") + column)
     for flag, addend in (("job.has_bias", load(_BIAS, column)), ("job.has_residual", residual)):
-        value = branch(index(size(flag, 0, 1)).differs(0), value + addend, value)
+        value += branch(index(size(flag, 0, 1)).differs(0), addend, -0.0)
     low, high = Load(_LIMITS, 0), Load(_LIMITS, 1)
     value = where(value < low, low, value)
     return where(value > high, high, value)
@@ -70,7 +77,7 @@ def _images(shape: Sequence[Dim]) -> list[Field]:
     return [as_image(_target), as_image(_plain_result)]
 
 
-def _product(right: DType, left: DType = FLOAT32) -> Product:
+def _product(right: Member = FLOATS_OR_HALVES, left: DType = FLOAT32) -> Product:
     """The core finds its rows, so `left` serves only to guess where the next ones lie."""
     row, column = variable(_ROWS), variable(_COLUMNS)
     return Product(
@@ -81,29 +88,29 @@ def _product(right: DType, left: DType = FLOAT32) -> Product:
         _DEPTH,
         left=Load(Member("left", left, _ROWS * _DEPTH), row.dim * _DEPTH),
         exists=FALSE,
-        right=Load(Member("right", right), 0),
+        right=Load(right, 0),
         store=Store(_target(row.dim, column.dim), _plain_result(row.dim, column.dim)),
     )
 
 
-def product(weights: DType) -> Describe:
-    return lambda _: _product(weights)
+def product(_: BuiltInKernel) -> Step:
+    return AnyProduct(**vars(_product()))
 
 
-def sparse_product(weights: DType) -> Describe:
-    return lambda _: SparseProduct(**vars(_product(weights)))
+def sparse_product(_: BuiltInKernel) -> Step:
+    return SparseProduct(**vars(_product()))
 
 
 def byte_product(_: BuiltInKernel) -> Step:
-    step = _product(INT32, UINT8)
+    step = _product(_WORDS, UINT8)
     sums = Load(Member("extra", INT32), step.column.dim)
-    return ByteProduct(**vars(step), zero_point=size("zero_point", 0, 255), column_sums=sums)
+    return AnyByteProduct(**vars(step), zero_point=size("zero_point", 0, 255), column_sums=sums)
 
 
-def block_product(bits: int) -> Describe:
-    scales = Load(Member("extra", FLOAT16), 0) if bits == 4 else None
-    step = replace(_product(INT32, INT32), tap=variable(1))
-    return lambda _: BlockProduct(**vars(step), bits=bits, group_scales=scales)
+def block_product(_: BuiltInKernel) -> Step:
+    """The tiles of 8 bits ignore its scales."""
+    step = replace(_product(_WORDS, INT32), tap=variable(1))
+    return AnyBlockProduct(**vars(step), bits=4, group_scales=Load(Member("extra", FLOAT16), 0))
 
 
 def _axes(member: str, rank: int, low: int | None = 1) -> tuple[Dim, ...]:
@@ -147,7 +154,7 @@ def depthwise(shape: tuple[int, int] | None) -> Describe:
     window = _window(rank, *([shape[:1], shape[1:], (1,)] if shape else [()] * 3))
     target, result = _images(_result_shape(rank))
     store = store_of(target, result, positions_of(target.variables))
-    return lambda _: Depthwise(
+    return lambda _: AnyDepthwise(
         _source(rank, _COLUMNS), Member("right"), window, target.variables, store
     )
 
@@ -169,9 +176,9 @@ def spread_patches(kernel: BuiltInKernel) -> Step:
     return winograd.SpreadPatches(_patches(kernel))
 
 
-def winograd_product(weights: DType) -> Describe:
-    direct, (target, result) = _product(weights), _images(_result_shape(2))
-    return lambda kernel: winograd.Winograd(_patches(kernel), direct.right, target, result, direct)
+def winograd_product(kernel: BuiltInKernel) -> Step:
+    direct, (target, result) = _product(), _images(_result_shape(2))
+    return winograd.Winograd(_patches(kernel), direct.right, target, result, direct)
 
 
 def choices() -> str:

@@ -1,8 +1,50 @@
-/* The parts of a routine's instructions that no model's own code has. */
+/* The parts of built-in kernels that no model's own code has. */
+
+#define RL_APART __attribute__((noinline))
+
+/* Compiles a function for size. It then unrolls only the loops that say so. */
+#define RL_SMALL __attribute__((cold))
+
+/* Otherwise the compiler works out each pixel's place beforehand, and keeps them all on the stack. */
+#define RL_NEXT_PIXEL(pixel, x, by, step) \
+  pixel += (uintptr_t)((by) * (step)), x += (uint64_t)(by); \
+  __asm__("" : "+r"(pixel), "+r"(x))
+
+RL_INLINE const void *rl_weights_at(const rl_product *product, int64_t offset) {
+  return (const char *)product->right + (offset << (2 - product->is_half));
+}
+
+/* Any vector here may be partial, so the code for that must be short. */
+#if RL_LANES == 8
+RL_INLINE rl_vector rl_load_briefly(const float *from, int64_t count) {
+  return __builtin_ia32_maskloadps256((const rl_vector *)from, rl_first_lanes(count));
+}
+
+RL_INLINE void rl_store_briefly(float *to, rl_vector x, int64_t count) {
+  if (__builtin_expect(count == RL_LANES, 1)) rl_store(to, x); /* AMD's masked ones are slow */
+  else __builtin_ia32_maskstoreps256((rl_vector *)to, rl_first_lanes(count), x);
+}
+#else
+#define rl_load_briefly rl_load_partial
+#define rl_store_briefly rl_store_partial
+#endif
+
+/* Does a tile of a width that has no code as two narrower ones. */
+static RL_APART __attribute__((unused)) void rl_split_tile(const rl_tile_work *work, int64_t rows, int64_t vectors,
+                                                           rl_tiles *tiles, int64_t size, int is_strided) {
+  const int64_t done = (vectors - 1) * RL_LANES, panels = is_strided ? 0 : done / RL_PANEL;
+  const int64_t lane = done - panels * RL_PANEL;
+  rl_tile_work last = *work;
+  last.columns = (const char *)work->columns + (panels * work->panel_stride + lane) * size;
+  if (work->scales) last.scales += panels * (work->panel_stride / 4) + lane;
+  last.sums += done;
+  tiles(work, rows, vectors - 1);
+  tiles(&last, rows, 1);
+}
 
 /* Integers are mostly small and not negative, and then doubles divide them exactly. Says if so. */
-RL_INLINE int rl_divide_naturals(int64_t *to, const int64_t *a, const int64_t *b, int64_t b_step,
-                                 int64_t count, int gives_rest) {
+RL_INLINE int rl_divide_by_step(int64_t *to, const int64_t *a, const int64_t *b, int64_t b_step,
+                                int64_t count, int gives_rest) {
   uint64_t bits = 0;
 #pragma clang loop interleave(disable) unroll(disable)
   for (int64_t n = 0; n < count; n++) bits |= (uint64_t)(a[n] | b[n * b_step] | (b[n * b_step] - 1));
@@ -14,6 +56,11 @@ RL_INLINE int rl_divide_naturals(int64_t *to, const int64_t *a, const int64_t *b
     to[n] = gives_rest ? top - quotient * bottom : quotient;
   }
   return 1;
+}
+
+static RL_APART __attribute__((unused)) int rl_divide_naturals(int64_t *to, const int64_t *a, const int64_t *b,
+                                                               int64_t b_step, int64_t count, int gives_rest) {
+  return b_step ? rl_divide_by_step(to, a, b, 1, count, gives_rest) : rl_divide_by_step(to, a, b, 0, count, gives_rest);
 }
 
 /* It may read to the end of a row's last vector. */

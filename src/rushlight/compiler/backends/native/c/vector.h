@@ -15,7 +15,7 @@ RL_INLINE rl_mask rl_splat_mask(int x) { return (rl_mask){0} - x; }
 
 RL_INLINE rl_mask rl_lane_numbers(void) {
   rl_mask numbers;
-  for (int lane = 0; lane < RL_LANES; lane++) numbers[lane] = lane;
+  RL_UNROLLED for (int lane = 0; lane < RL_LANES; lane++) numbers[lane] = lane;
   return numbers;
 }
 

@@ -42,7 +42,9 @@ RL_INLINE void rl_spread_filters(const void *panel, int is_half, int64_t tap_str
 #pragma GCC unroll 3
       for (int x = 0; x < 3; x++) {
         g[x] = rl_load_weights(panel, is_half, (3 * top + x) * tap_stride + n);
-        for (int y = 1; point != 0 && y >= 0; y--)
+        if (point == 0) continue;
+#pragma GCC unroll 2
+        for (int y = 1; y >= 0; y--)
           g[x] = g[x] * point + rl_load_weights(panel, is_half, (3 * y + x) * tap_stride + n);
       }
       const rl_vector even_a = g[0] + RL_A * RL_A * g[2], even_b = g[0] + RL_B * RL_B * g[2];
@@ -57,10 +59,14 @@ RL_INLINE void rl_spread_filters(const void *panel, int is_half, int64_t tap_str
 RL_INLINE void rl_winograd_filters(const void *panel, int is_half, int64_t tap_stride, int64_t depth, int lanes,
                                    int line, float *to, int64_t stride) {
   const float point = (line < 3 ? RL_A : RL_B) * (line % 2 ? 1 : -1);
-  if (line % 5 == 0)
-    rl_spread_filters(panel, is_half, tap_stride, depth, lanes, line ? 2 : 0, 0, to, stride);
-  else
-    rl_spread_filters(panel, is_half, tap_stride, depth, lanes, 2, point, to, stride);
+#pragma GCC unroll 2 /* a built-in kernel takes either type, and must not ask at each load */
+  for (int half = 0; half < 2; half++) {
+    if (half != is_half) continue;
+    if (line % 5 == 0)
+      rl_spread_filters(panel, half, tap_stride, depth, lanes, line ? 2 : 0, 0, to, stride);
+    else
+      rl_spread_filters(panel, half, tap_stride, depth, lanes, 2, point, to, stride);
+  }
 }
 
 RL_INLINE void rl_gather_sums(const rl_vector *m, int step, rl_vector *out, int out_step) {

@@ -6,6 +6,7 @@ A row's elements are read through `row0`, `row1` and so on, at step `k`. The wei
 
 from collections.abc import Iterator
 
+from rushlight.compiler.ir.symbolic import Dim
 from rushlight.format.dtypes import FLOAT16, FLOAT32, INT32, UINT8
 from rushlight.format.layouts import PANEL_WIDTH
 from rushlight.format.levels import Level
@@ -22,6 +23,15 @@ class Arithmetic:
     terms = 1
     """How many steps of floats one step costs as much as."""
     unroll = 4
+
+    @property
+    def panel_rows(self) -> Dim:
+        """`right_step`, for a schedule. In a built-in kernel it may be open, as may the next."""
+        return self.right_step
+
+    @property
+    def weight_bytes(self) -> Dim:
+        return self.right.itemsize
 
     def tile_rows(self, level: Level) -> int:
         return level.tile_rows
@@ -83,8 +93,10 @@ class Blocks(Arithmetic):
     left, right = INT32, INT32
     left_step, terms, unroll = BLOCK_WORDS, BLOCK // 2, 1
 
-    def __init__(self, bits: int) -> None:
+    def __init__(self, bits: int, is_rolled: bool = False) -> None:
+        """A rolled one loops over the block, in a third of the code."""
         self.bits, self.name, self.right_step = bits, f"int{bits}", bits
+        self._is_rolled = is_rolled
 
     def tile_rows(self, level: Level) -> int:
         return level.block_rows
@@ -94,8 +106,12 @@ class Blocks(Arithmetic):
             yield f"const int32_t *const block{r} = row{r} + k * {BLOCK_WORDS};"
             first = f"rl_splat_word(block{r}[RL_BLOCK_OFFSET])" if self.bits == 8 else "{0}"
             yield f"rl_mask {', '.join(f'd{r}{v} = {first}' for v in range(vectors))};"
-        for part in range(BLOCK // 4):
-            yield from self._multiply(part, rows, vectors, level)
+        pairs = BLOCK // 8
+        yield f"#pragma GCC unroll {1 if self._is_rolled else pairs}"
+        yield f"for (int64_t pair = 0; pair < {pairs}; pair++) {{"
+        for part in range(2):
+            yield from (f"  {line}" for line in self._multiply(part, rows, vectors, level))
+        yield "}"
         for v in range(vectors if self.bits == 4 else 0):
             place = _in_panels(v, level, "scales", "stride / 4")
             yield f"const rl_vector scale{v} = rl_load_half({place});"
@@ -111,16 +127,17 @@ class Blocks(Arithmetic):
             yield f"scales += {PANEL_WIDTH};"
 
     def _multiply(self, part: int, rows: int, vectors: int, level: Level) -> Iterator[str]:
-        """Four of the block's elements."""
-        dot, word = ("rl_dot", part) if self.bits == 8 else ("rl_dot_nibbles", part // 2)
+        """Four of the block's elements: the first or the second of a pair of words."""
+        own = f"2 * pair + {part}"
+        dot, word = ("rl_dot", own) if self.bits == 8 else ("rl_dot_nibbles", "pair")
         for v in range(vectors):
-            words = f"rl_load_words({_in_panels(v, level)} + {word * PANEL_WIDTH})"
-            nibbles = f"{words}{' >> 4' * (part % 2)} & 0x0f0f0f0f"
+            words = f"rl_load_words({_in_panels(v, level)} + ({word}) * {PANEL_WIDTH})"
+            nibbles = f"{words}{' >> 4' * part} & 0x0f0f0f0f"
             weights = f"rl_shifted({words})" if self.bits == 8 else nibbles
             yield f"const rl_mask b{part}_{v} = {weights};"
         for r in range(rows):
             a, b = f"a{part}_{r}", f"b{part}_"
-            yield f"const rl_mask {a} = rl_splat_word(block{r}[{part}]);"
+            yield f"const rl_mask {a} = rl_splat_word(block{r}[{own}]);"
             yield " ".join(f"d{r}{v} = {dot}(d{r}{v}, {b}{v}, {a});" for v in range(vectors))
 
 

@@ -17,12 +17,6 @@ from rushlight.compiler.loops.templates.steps import Depthwise, in_panels
 from rushlight.format.dtypes import FLOAT16
 
 
-def write_depthwise(step: Depthwise, kernel: Kernel) -> None:
-    sample, _, *lines, _ = step.variables
-    with kernel.parallel([sample, *lines], step.flops() // 2, ["sample"]):
-        Line(step, kernel).write()
-
-
 class Line:
     """One line of the result, whose sample and position the kernel already knows.
 
@@ -87,24 +81,38 @@ class Line:
                 for place, size in zip(places[:-1], window.sizes, strict=False):
                     exists &= within(place, 0, size)
                 with kernel.block(f"if ({kernel.scalar(exists)})"):
-                    for column in columns:
-                        self._add_tap((*positions_of(outer), column), left, pixels, is_inside)
+                    taps = [(*positions_of(outer), column) for column in columns]
+                    self._add_taps(taps, left, pixels, is_inside)
             with kernel.unrolling(), kernel.loop(x, left, left + pixels, name="pixel"):
                 if right != left + pixels:
                     kernel.line(f"if ({kernel.index(x.dim)} >= {kernel.index(right)}) continue;")
                 kernel.accumulate(store.value, kernel.item("sums", x.dim - left))
                 kernel.store(store)
 
-    def _add_tap(self, tap: Indices, left: Dim, pixels: int, is_inside: bool) -> None:
+    def _weight(self, tap: Indices) -> str:
         kernel, window, weights = self.kernel, self.window, Load(self.step.weights, 0)
-        sample, _, *lines, _ = positions_of(self.step.variables)
         channel = self.step.variables[1].dim
         offset = in_panels(channel, flatten_index(tap, window.taps), prod(window.taps))
         load = "rl_load_half" if weights.dtype == FLOAT16 else "rl_load"
-        weight = kernel.define("rl_vector", "weight", f"{load}({kernel.address(weights, offset)})")
+        return kernel.define("rl_vector", "weight", f"{load}({kernel.address(weights, offset)})")
+
+    def _add_taps(self, taps: Sequence[Indices], left: Dim, pixels: int, is_inside: bool) -> None:
+        for tap in taps:
+            self._add_tap(tap, left, pixels, is_inside)
+
+    def _add_tap(self, tap: Indices, left: Dim, pixels: int, is_inside: bool) -> None:
+        kernel, window, weight = self.kernel, self.window, self._weight(tap)
+        sample, _, *lines, _ = positions_of(self.step.variables)
+        channel = self.step.variables[1].dim
         for p in range(pixels):
             source, _ = window.source((*lines, left + p), tap)
             exists = TRUE if is_inside else within(source[-1], 0, window.sizes[-1])
             if exists is not FALSE:
                 value = branch(exists, self.step.source[(sample, channel, *source)], 0)
                 kernel.line(f"sums[{p}] += {kernel.vector(value)} * {weight};")
+
+
+def write_depthwise(step: Depthwise, kernel: Kernel, line: type[Line] = Line) -> None:
+    sample, _, *lines, _ = step.variables
+    with kernel.parallel([sample, *lines], step.flops() // 2, ["sample"]):
+        line(step, kernel).write()

@@ -118,18 +118,18 @@ def block_product(
 ) -> ProductBlocking:
     tile_rows, half_cache = arithmetic.tile_rows(level), level.cache_bytes // 2
     fitting_depth = half_cache // 2 // (level.tile_columns * FLOAT32.itemsize)
-    longest = min(fitting_depth, _MOST_CHUNK_DEPTH) // arithmetic.right_step
+    longest = min(fitting_depth, _MOST_CHUNK_DEPTH) // arithmetic.panel_rows
     chunk_depth = even_part(depth, longest)
     whole_taps = choose(at_most(largest(depth), longest), longest // chunk_depth, 1)
     chunk_taps = even_part(taps, minimum(whole_taps, _MOST_CHUNK_TAPS))
     chunks = ceil_divide(taps, chunk_taps) * maximum(ceil_divide(depth, chunk_depth), 1)
 
-    column_bytes = taps * depth * arithmetic.right_step * arithmetic.right.itemsize
+    column_bytes = taps * depth * arithmetic.panel_rows * arithmetic.weight_bytes
     has_few_weights = at_most(largest(chunks), 1) * at_most(
         largest(columns * column_bytes), half_cache
     )
     strip_bytes = usual(minimum(columns, level.tile_columns) * column_bytes)
-    may_look_ahead = int(level.lookahead > 0 and arithmetic.right_step == 1)
+    may_look_ahead = int(level.lookahead > 0 and arithmetic.panel_rows == 1)
     row_bytes = maximum(usual(depth), 1) * arithmetic.left_step * arithmetic.left.itemsize
     block_tiles = maximum(half_cache // (tile_rows * row_bytes), _LEAST_BLOCK_TILES)
     # The core's epilogues take a block at a time, and need many results to repay each instruction.

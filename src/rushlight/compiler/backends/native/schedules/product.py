@@ -156,7 +156,7 @@ class Schedule:
     def _write_in_registers(self, rows: Span, chunk: _Chunk) -> Dim:
         """With the tile inline and the epilogue unrolled, the sums never reach the stack.
 
-        Gives how many strips it has done. Of an open width, it leaves any that ends in mid-vector.
+        Gives how many strips it has done. Of an open width, it may leave a short last one.
         """
         kernel, lanes = self.kernel, self.kernel.level.lanes
         whole, rest = self.columns // self.width, self.columns % self.width
@@ -164,22 +164,23 @@ class Schedule:
         if isinstance(rest, int):
             self._write_inline(rows, chunk, (whole, whole + bool(rest)), rest)
             return extent_of(self.strip)
-        for width in range(lanes, self.width, lanes):
+        widths = range(lanes, self.width // 2 + 1, lanes)
+        for width in widths:
             with kernel.block(f"if ({kernel.index(rest)} == {width})"):
                 self._write_inline(rows, chunk, (whole, whole + 1), width)
-        return choose(at_most(self.columns % lanes, 0), extent_of(self.strip), whole)
+        is_done = at_most(self.columns % lanes, 0) * at_most(rest, widths[-1])
+        return choose(is_done, extent_of(self.strip), whole)
 
     def _write_inline(self, rows: Span, chunk: _Chunk, strips: Span, width: int) -> None:
         if strips[0] == strips[1]:
             return
         kernel, sums = self.kernel, Load(Buffer(FLOAT32, self.height * self.width), 0)
-        tile = Tile(self.height, ceil(width / kernel.level.lanes), self.arithmetic, is_inline=True)
         columns = self.strip.dim * self.width, self.strip.dim * self.width + width
         with kernel.loop(self.strip, *strips, name="strip"):
             kernel.declare_registers(sums.buffer)
             self._enter_strip(rows, columns)
             work = self._work(chunk, sums) | self._prefetch_next_rows()
-            run_tile(kernel, [tile], tile.rows, tile.vectors, work)
+            self.run_inline(ceil(width / kernel.level.lanes), work)
             with kernel.unrolling():
                 self._finish(rows, columns, sums)
 
@@ -226,9 +227,9 @@ class Schedule:
         return chunk // along_depth * taps, chunk % along_depth * depth
 
     def _weights(self, strip: Dim, chunk: Dim) -> str:
-        return self._address(self.step.right, self.arithmetic.right_step, strip, chunk)
+        return self._address(self.step.right, self.arithmetic.panel_rows, strip, chunk)
 
-    def _address(self, panels: Load, step_rows: int, strip: Dim, chunk: Dim) -> str:
+    def _address(self, panels: Load, step_rows: Dim, strip: Dim, chunk: Dim) -> str:
         """Within panels that have this many rows for each step of depth."""
         tap, k = self._chunk_start(chunk)
         row, rows = (tap * self.depth + k) * step_rows, self.taps * self.depth * step_rows
@@ -245,8 +246,8 @@ class Schedule:
 
     def _share_prefetching(self, tile: Dim, tiles: Dim, chunk: _Chunk) -> tuple[Dim, Dim]:
         """Where in the upcoming panels one of a block's tiles starts to fetch, and at what pace."""
-        panels, step_rows = ceil(self.width / PANEL_WIDTH), self.arithmetic.right_step
-        row_bytes = PANEL_WIDTH * self.arithmetic.right.itemsize
+        panels, step_rows = ceil(self.width / PANEL_WIDTH), self.arithmetic.panel_rows
+        row_bytes = PANEL_WIDTH * self.arithmetic.weight_bytes
         parts = self.kernel.let("parts", maximum(tiles // panels, 1))
         pace = self.kernel.let("pace", ceil_divide(row_bytes, parts))
         panel, part = tile % panels, minimum(tile // panels, parts - 1)
@@ -258,17 +259,24 @@ class Schedule:
         kernel, (left, right), now = self.kernel, self.strip_columns, chunk.number
         if self.scales is not None:
             fields["scales"] = self._address(self.scales, 1, position_of(self.strip), now)
-        shapes = policies.tile_shapes(self.rows, self.columns, self.height, kernel.level)
         work = self._work(chunk, sums) | Work(is_continued=now) | fields
-        vectors = ceil_divide(right - left, kernel.level.lanes)
+        self.run_tile(rows[1] - rows[0], ceil_divide(right - left, kernel.level.lanes), work)
+
+    def run_tile(self, height: Dim, vectors: Dim, work: Work) -> None:
+        kernel = self.kernel
+        shapes = policies.tile_shapes(self.rows, self.columns, self.height, kernel.level)
         for looks_ahead in kernel.cases(self.blocking.looks_ahead):
             tiles = [
                 Tile(*x, self.arithmetic, kernel.level.lookahead * looks_ahead) for x in shapes
             ]
-            run_tile(kernel, tiles, rows[1] - rows[0], vectors, work)
+            run_tile(kernel, tiles, height, vectors, work)
+
+    def run_inline(self, vectors: int, work: Work) -> None:
+        tile = Tile(self.height, vectors, self.arithmetic, is_inline=True)
+        run_tile(self.kernel, [tile], self.height, vectors, work)
 
     def _work(self, chunk: _Chunk, sums: Load) -> Work:
-        stride = self.taps * self.depth * self.arithmetic.right_step * PANEL_WIDTH
+        stride = self.taps * self.depth * self.arithmetic.panel_rows * PANEL_WIDTH
         work = Work(taps=chunk.taps, depth=chunk.depth, columns="weights", panel_stride=stride)
         return work | Work(sums=self.kernel.address(sums))
 

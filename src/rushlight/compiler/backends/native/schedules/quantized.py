@@ -1,5 +1,7 @@
 """The schedules of integer products."""
 
+from functools import partial
+
 from rushlight.compiler.backends.native.kernel import Kernel
 from rushlight.compiler.backends.native.schedules.arithmetic import Blocks, Bytes
 from rushlight.compiler.backends.native.schedules.product import Schedule
@@ -38,10 +40,13 @@ def write_block_product(step: BlockProduct, kernel: Kernel) -> None:
     Schedule(step, kernel, Blocks(step.bits), scales=step.group_scales).write()
 
 
-def write_byte_product(step: ByteProduct, kernel: Kernel) -> None:
-    def result(place: str) -> str:
-        sums = f"rl_load_words({kernel.address(step.column_sums)})"
-        excess = f"(int32_t)({kernel.index(step.zero_point)} - RL_DOT_SHIFT) * {sums}"
-        return f"rl_to_float(rl_load_words({place}) - {excess})"
+def byte_result(step: ByteProduct, kernel: Kernel, shift: str, place: str) -> str:
+    """The floats that a vector of sums stands for. `shift` is the tiles' RL_DOT_SHIFT."""
+    sums = f"rl_load_words({kernel.address(step.column_sums)})"
+    excess = f"(int32_t)({kernel.index(step.zero_point)} - {shift}) * {sums}"
+    return f"rl_to_float(rl_load_words({place}) - {excess})"
 
+
+def write_byte_product(step: ByteProduct, kernel: Kernel) -> None:
+    result = partial(byte_result, step, kernel, "RL_DOT_SHIFT")
     Schedule(step, kernel, Bytes(), padding=step.zero_point, result=result).write()

@@ -14,7 +14,6 @@ from rushlight.compiler.backends.native.schedules.product import in_order
 from rushlight.compiler.ir.symbolic import Dim, ceil_divide, maximum, minimum
 from rushlight.compiler.loops.indices import extent_of, position_of, variable
 from rushlight.compiler.loops.templates.steps import Product, in_panels
-from rushlight.format.dtypes import FLOAT16
 from rushlight.format.layouts import PANEL_WIDTH
 from rushlight.sdk.code import defines
 
@@ -67,9 +66,8 @@ class _Schedule:
         """As sparse.h takes them: where they begin, whether they are halves, and their stride."""
         right, column = self.step.right, strip * self.blocking.strip_columns
         start = self.kernel.address(right, in_panels(column, term, self.terms))
-        return (
-            f"{start}, {int(right.dtype == FLOAT16)}, {self.kernel.index(self.terms * PANEL_WIDTH)}"
-        )
+        others = self.kernel.is_half(right), self.terms * PANEL_WIDTH
+        return ", ".join([start, *map(self.kernel.index, others)])
 
     def _write_chunk(self, rows: Span) -> None:
         kernel, step, (top, bottom) = self.kernel, self.step, rows

@@ -6,6 +6,7 @@ kernel of a library calls the same handful of tiles, which keeps the code small 
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import singledispatch
 from math import ceil
 
 from rushlight.compiler.backends.native.kernel import Kernel
@@ -16,7 +17,7 @@ from rushlight.format.layouts import PANEL_WIDTH
 from rushlight.format.levels import Level
 from rushlight.sdk.code import Code, braced
 
-_TYPES = """\
+TYPES = """\
 typedef struct rl_tile_work {
   const void *const *rows; /* for each tap, a pointer for each row */
   int64_t taps, depth;
@@ -41,6 +42,7 @@ class Tile:
     arithmetic: Arithmetic
     lookahead: int = 0
     is_inline: bool = False
+    may_unroll: bool = True
 
     @property
     def name(self) -> str:
@@ -76,7 +78,7 @@ class Tile:
     def _write_steps(self, code: Code, level: Level) -> None:
         """A tall tile shares the next panel with others, and so needs to prefetch less often."""
         is_tall = self.rows >= self.arithmetic.tile_rows(level) - 1
-        unroll = self.arithmetic.unroll if is_tall and not self.is_inline else 1
+        unroll = self.arithmetic.unroll if is_tall and self.may_unroll and not self.is_inline else 1
         prefetches = 0 if isinstance(self.arithmetic, Strided) else self.arithmetic.right_step
         code.line("int64_t k = 0;")
         for steps in dict.fromkeys((unroll, 1)):
@@ -98,10 +100,11 @@ class Tile:
         code.line(f"k++, columns += {width * self.arithmetic.right_step};")
 
 
+@singledispatch
 def run_tile(kernel: Kernel, tiles: Iterable[Tile], height: Dim, width: Dim, work: Work) -> None:
     """Calls whichever of the tiles has this many rows and vectors."""
     *others, last = tiles
-    kernel.helpers["rl_tile_work"] = _TYPES
+    kernel.helpers["rl_tile_work"] = TYPES
     for tile in (*others, last):
         kernel.helpers[tile.name] = tile.source(kernel.level)
     multiply = kernel.item("tiles", height - 1, width - 1) if others else last.name
@@ -111,7 +114,11 @@ def run_tile(kernel: Kernel, tiles: Iterable[Tile], height: Dim, width: Dim, wor
             kernel.line(
                 f"static const rl_tile tiles[][{kernel.level.tile_vectors}] = {braced(places)};"
             )
-        kernel.line(f"{multiply}(&(rl_tile_work){{")
-        kernel.line("  .rows = rows,")
-        kernel.code.lines(f"  .{name} = {kernel.index(value)}," for name, value in work.items())
-        kernel.line("});")
+        call_with(kernel, multiply, work)
+
+
+def call_with(kernel: Kernel, function: str, work: Work, *more: Dim) -> None:
+    kernel.line(f"{function}(&(rl_tile_work){{")
+    kernel.line("  .rows = rows,")
+    kernel.code.lines(f"  .{name} = {kernel.index(value)}," for name, value in work.items())
+    kernel.line(", ".join(["}", *map(kernel.index, more)]) + ");")

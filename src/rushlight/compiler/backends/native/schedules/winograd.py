@@ -38,7 +38,7 @@ from rushlight.compiler.loops.scalars import Load, Scalar, const, within
 from rushlight.compiler.loops.templates.convolution import describe
 from rushlight.compiler.loops.templates.operands import dense_along, place_of
 from rushlight.compiler.loops.templates.steps import Product, in_panels
-from rushlight.format.dtypes import FLOAT16, FLOAT32
+from rushlight.format.dtypes import FLOAT32
 from rushlight.format.layouts import PANEL_WIDTH
 
 _SIDE, _POINTS, _TAPS = policies.WINOGRAD_SIDE, policies.WINOGRAD_POINTS, policies.WINOGRAD_TAPS
@@ -174,7 +174,7 @@ class _Schedule:
         self.block = variable(ceil_divide(extent_of(self.tile), self.blocking.block_tiles))
         self.strip = variable(ceil_divide(self.columns, self.width))
         self.left, self.right = piece(position_of(self.strip), self.width, self.columns)
-        self.panels, self.is_half = self.blocking.strip_panels, int(step.weights.dtype == FLOAT16)
+        self.panels, self.is_half = self.blocking.strip_panels, kernel.is_half(step.weights)
 
     def write(self) -> None:
         kernel, patches, floats = self.kernel, self.patches, self.blocking.panel_floats
@@ -236,7 +236,7 @@ class _Schedule:
             address = self.patches.address(kernel, chunk, point, row.dim)
             kernel.line(f"{kernel.item('rows', row.dim - top)} = {address};")
         shapes = policies.tile_shapes(self.count, self.columns, self.height, kernel.level)
-        strip_bytes = self.panels * PANEL_WIDTH * self.step.weights.dtype.itemsize
+        strip_bytes = self.panels * PANEL_WIDTH * (FLOAT32.itemsize - 2 * self.is_half)
         work = Work(
             taps=1,
             depth=depth,

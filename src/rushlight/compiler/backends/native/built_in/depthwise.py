@@ -1,0 +1,57 @@
+"""The usual schedule of a depthwise convolution, for pixels that lie an open distance apart."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rushlight.compiler.backends.native.kernel import Kernel, Template
+from rushlight.compiler.backends.native.schedules.depthwise import Line, write_depthwise
+from rushlight.compiler.backends.native.schedules.policies import RUN_PIXELS
+from rushlight.compiler.ir.symbolic import Dim, hint
+from rushlight.compiler.loops.indices import Indices, positions_of, variable
+from rushlight.compiler.loops.templates.operands import place_of
+from rushlight.compiler.loops.templates.steps import Depthwise
+from rushlight.format.dtypes import FLOAT32
+
+
+class _Line(Line):
+    """One pointer walks along the pixels. Testing each is then so cheap that all runs do it."""
+
+    def write(self) -> None:
+        left = variable(self.width)
+        with self.kernel.loop(left, step=RUN_PIXELS, name="left"):
+            self._write_run(left.dim, RUN_PIXELS, is_inside=False)
+
+    def _add_taps(self, taps: Sequence[Indices], left: Dim, pixels: int, is_inside: bool) -> None:
+        kernel, window = self.kernel, self.window
+        sample, _, *lines, _ = positions_of(self.step.variables)
+        (*above, first), _ = window.source((*lines, left), taps[0])
+        terms: dict[Dim, list[str]] = defaultdict(list)
+        for tap in taps:
+            weight = self._weight(tap)
+            for p in range(pixels):
+                source, _ = window.source((*lines, left + p), tap)
+                terms[source[-1] - first].append(f"sums[{p}] += value * {weight};")
+
+        channel = self.step.variables[1].dim
+        start, second = (
+            place_of(self.step.source[(sample, channel, *above, x)]) for x in (first, first + 1)
+        )
+        # It may start outside the tensor, so it is no pointer until it is known to be inside.
+        offset = kernel.index(start.offset * FLOAT32.itemsize)
+        kernel.line(f"uintptr_t pixel = (uintptr_t){kernel.pointer(start.buffer)} + ({offset});")
+        pace = (second.offset - start.offset) * FLOAT32.itemsize
+        kernel.line(f"uint64_t x = {kernel.index(first)};")
+        done: Dim = 0
+        for along in sorted(terms, key=hint):
+            kernel.call("RL_NEXT_PIXEL", "pixel", "x", along - done, pace)
+            with kernel.block(f"if (__builtin_expect(x < {kernel.index(window.sizes[-1])}, 1))"):
+                kernel.line(f"const rl_vector value = {kernel.load_at('(float *)pixel')};")
+                kernel.code.lines(terms[along])
+            done = along
+
+
+@dataclass(eq=False)
+class AnyDepthwise(Depthwise, Template):
+    def write(self, kernel: Kernel) -> None:
+        write_depthwise(self, kernel, _Line)

@@ -1,0 +1,108 @@
+"""The C of one level's tables of kernels, with all that they point to. It follows core.h."""
+
+from rushlight.compiler.backends.native.built_in import mappers, templates
+from rushlight.compiler.backends.native.built_in.kernel import BuiltInKernel
+from rushlight.compiler.backends.native.built_in.templates import Describe
+from rushlight.compiler.backends.native.built_in.tiles import define_tiles
+from rushlight.compiler.backends.native.headers import fourier_header, fourier_prefix, header
+from rushlight.compiler.backends.native.schedules import tile, write_kernel
+from rushlight.compiler.backends.native.schedules.arithmetic import (
+    Arithmetic,
+    Blocks,
+    Bytes,
+    Halves,
+)
+from rushlight.compiler.backends.native.schedules.quantized import block_offset
+from rushlight.format.dtypes import FLOAT32, FLOAT64
+from rushlight.format.levels import Level
+from rushlight.sdk.code import braced, defines
+
+
+def float_kernels(level: Level) -> str:
+    """And all else that a level shares with those that extend it."""
+    own = _Definitions(level)
+    members = {
+        "product": own.kernel("product", templates.product),
+        "byte_product": own.kernel("byte_product", templates.byte_product, is_small=True),
+        "block_product": own.kernel("block_product", templates.block_product, is_small=True),
+        "tiles": braced(own.tiles(x, level.lookahead) for x in (Arithmetic(), Halves())),
+        "by_row": own.kernel("by_row", templates.attention(True), "rl_attention"),
+        "by_block": own.kernel("by_block", templates.attention(False), "rl_attention"),
+        "depthwise": own.depthwise(),
+        "mappers": own.add("mappers", mappers.hot_mappers(level)),
+        "folds": own.add("folds", mappers.folds(level)),
+        "transpose": "rl_transpose_all",
+        "transforms": own.transforms(),
+    }
+    if level.skips_zeros:
+        members["sparse"] = own.kernel("sparse", templates.sparse_product)
+    if not level.is_outdated:
+        members["spread_patches"] = own.kernel("spread", templates.spread_patches, is_small=True)
+        members["winograd"] = own.kernel("winograd", templates.winograd_product, is_small=True)
+    return own.table(f"rl_float_kernels rl_floats_{level.name}", members)
+
+
+def integer_kernels(level: Level) -> str:
+    own = _Definitions(level)
+    members = {
+        "byte_tiles": own.tiles(Bytes(), level.lookahead),
+        "block_tiles": braced(own.tiles(Blocks(bits)) for bits in (4, 8)),
+        "dot_shift": "RL_DOT_SHIFT",
+        "quantize": "rl_quantize_blocks",
+    }
+    return own.table(f"rl_integer_kernels rl_integers_{level.name}", members)
+
+
+def routines_header() -> str:
+    offsets = {f"RL_OFFSET_OF_{bits}_BITS": f"({block_offset(bits)})" for bits in (4, 8)}
+    return "\n".join([tile.TYPES, defines(**offsets), header("routines.h")])
+
+
+class _Definitions:
+    """Each method defines something, after what that needs, and gives a member of the table."""
+
+    def __init__(self, level: Level) -> None:
+        self._level, self._parts = level, {"rl_tile_work": routines_header()}
+
+    def add(self, name: str, text: str) -> str:
+        self._parts[name] = text
+        return name
+
+    def kernel(
+        self, name: str, describe: Describe, struct: str = "rl_product", is_small: bool = False
+    ) -> str:
+        """One that is rare, or spends its time in what it calls, had better be small."""
+        kernel = BuiltInKernel(self._level)
+        write_kernel(describe(kernel), kernel)
+        self._parts |= kernel.helpers
+        self.add(f"{name}_run", kernel.source(name, struct, is_small or self._level.is_outdated))
+        return braced([f"{name}_plan", f"{name}_run"])
+
+    def tiles(self, arithmetic: Arithmetic, lookahead: int = 0) -> str:
+        return define_tiles(self._parts, self._level, arithmetic, lookahead)
+
+    def depthwise(self) -> str:
+        general = self.kernel("depthwise", templates.depthwise(None), is_small=True)
+        shaped = (
+            general
+            if self._level.is_outdated
+            else self.kernel(f"depthwise_{taps}_by_{stride}", templates.depthwise((taps, stride)))
+            for taps, stride in templates.DEPTHWISE_SHAPES
+        )
+        return braced([*shaped, general])
+
+    def transforms(self) -> str:
+        """Those in float64 are seldom wanted, so every level has the plainest one's."""
+        owner = self._level.borrows or self._level
+        names = {FLOAT32: f"rl_transform_{owner.name}", FLOAT64: "rl_transform_of_doubles"}
+        is_own = {FLOAT32: owner == self._level, FLOAT64: not self._level.features}
+        self.add("rl_fourier", header("fourier_plan.h"))
+        for dtype, name in names.items():
+            members = braced(fourier_prefix(dtype) + x for x in ("lanes", "prepare", "group"))
+            definition = f"{fourier_header(dtype)}\nconst rl_transform {name} = {members};"
+            self.add(name, definition if is_own[dtype] else f"extern const rl_transform {name};")
+        return braced(f"&{name}" for name in names.values())
+
+    def table(self, declaration: str, members: dict[str, str]) -> str:
+        values = braced(f".{name} = {value}" for name, value in members.items())
+        return "\n\n".join([*self._parts.values(), f"const {declaration} = {values};"])
