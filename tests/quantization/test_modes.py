@@ -98,6 +98,36 @@ def test_static_int8(backend):
     assert_ran_on(static(backend), backend)
 
 
+class FewChannels(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.frames = nn.Conv1d(1, 402, 400, 160)
+        self.stereo = nn.Conv1d(2, 64, 101, 3, padding=7, dilation=2, bias=False)
+        self.patches = nn.Conv2d(3, 64, 16, 16, padding=2)
+        self.tall = nn.Conv2d(1, 64, (39, 3), (4, 1), padding=(19, 1))
+        self.volume = nn.Conv3d(1, 32, (3, 8, 5), padding=1)
+
+    def forward(self, sound, image):
+        grey, stack = image[:, :1], image[:, None]
+        inputs = sound[:, :1], sound, image, grey, stack
+        # Without a clamp, XNNPACK's grid for a result would clip a rare extreme.
+        return [layer(x).clamp(-1.5, 1.5) for layer, x in zip(self.children(), inputs, strict=True)]
+
+
+@pytest.mark.parametrize("backend", [*LOWERED_BACKENDS, "xnnpack+native", "vulkan"], indirect=True)
+def test_static_int8_stores_a_byte_a_weight_however_few_the_channels(backend):
+    module, length = FewChannels().eval(), torch.export.Dim("length", min=1000)
+    example = torch.randn(1, 2, 2000), torch.randn(1, 3, 32, 32)
+    options = {"quantize": "int8-static", "calibration": [example], "check": True}
+    shapes = {2: length}, None
+    program = compile_program(module, example, backend=backend, dynamic_shapes=shapes, **options)
+    model, shorter = save_and_load(program), (example[0][..., :1333], example[1])
+    for sound, image in (example, shorter):
+        assert_matches(model(sound.numpy(), image.numpy()), module(sound, image), 0.04)
+    assert_ran_on(model, backend, calls=2)
+    assert weight_bytes(model) < 1.12 * sum(x.numel() for x in module.parameters())
+
+
 @pytest.mark.parametrize("level", host_levels(), indirect=True)
 @pytest.mark.parametrize("mode", [*LOSSES, "int8-static"])
 def test_each_level_of_the_core_computes_what_numpy_defines(mode, level):

@@ -281,6 +281,11 @@ class Slice(Operator, op="aten::slice.Tensor"):
     step: Dim = 1
 
 
+class Concatenate(Operator, op="aten::cat"):
+    parts: list[Value]
+    dim: int
+
+
 class Pad(Operator, op="aten::constant_pad_nd"):
     x: Value
     widths: list[Dim]

@@ -28,6 +28,7 @@ from rushlight.compiler.ir.operators import (
     RoundToBytes,
 )
 from rushlight.compiler.quantization.calibration import observe
+from rushlight.compiler.quantization.filling import fill_words
 from rushlight.compiler.quantization.options import Quantization
 from rushlight.compiler.quantization.ranges import Statistics
 from rushlight.compiler.quantization.weights import Loss, find_weights, name_of, relative_error
@@ -46,6 +47,7 @@ def quantize_statically(
 ) -> list[Loss]:
     """XNNPACK needs `rounds_results`: it has bytes on both sides of every convolution and sum."""
     module = captured.module
+    fill_words(module, find_weights(module, options, _suits))
     weights = find_weights(module, options, _suits)
     layers = [node for nodes in weights.values() for node in nodes]
     results = _results(module, layers) if rounds_results else []
