@@ -1,5 +1,6 @@
 """Each call here would run for years, unless it is said otherwise."""
 
+import itertools
 import signal
 import sys
 import threading
@@ -183,6 +184,39 @@ def test_ctrl_c_stops_a_while_loop_and_releases_the_state(halving, interruptible
     halving.reset()
     assert_ctrl_c_stops(halving, ENDLESS)
     assert_serves_again(halving)
+
+
+def is_interrupted_at(moment, call):
+    """Python takes a signal as one of its functions begins, or as one of C's returns."""
+    moments = itertools.count()
+
+    def watch(frame, event, _):
+        if event in ("call", "c_return") and next(moments) == moment:
+            raise KeyboardInterrupt
+
+    try:
+        sys.setprofile(watch)
+        call()
+    except KeyboardInterrupt:
+        return True
+    finally:
+        sys.setprofile(None)
+    return False
+
+
+@pytest.mark.parametrize("halving", ["native", "portable"], indirect=True)
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_ctrl_c_at_any_moment_of_a_call_leaves_no_lock_held(halving):
+    for moment in itertools.count():
+        if not is_interrupted_at(moment, lambda: halving(FOUR)):
+            break
+        resetting = threading.Thread(target=halving.reset, daemon=True)
+        resetting.start()
+        resetting.join(30)
+        assert not resetting.is_alive(), f"reset() hangs after moment {moment}"
+        assert halving(FOUR) == 1
+    assert moment > 2
+    halving.reset()
 
 
 def cancel_until_done(model, calls):
