@@ -22,13 +22,15 @@ from rushlight.compiler.loops.scalars import TRUE, Load
 from rushlight.compiler.loops.steps import Step
 from rushlight.compiler.loops.templates.steps import Product
 from rushlight.format.alignment import TENSOR_ALIGNMENT
-from rushlight.format.dtypes import FLOAT16
+from rushlight.format.dtypes import FLOAT16, FLOAT32
 from rushlight.format.levels import Level
 from rushlight.runtime.cpu import MAX_THREADS
 
 # Below this many simple operations, handing a task to another thread costs more than it saves.
 LEAST_TASK_WORK = 1 << 15
 MOST_TASKS = 256
+_MOST_STACK_BYTES = 112 << 10
+"""For a kernel's arrays. With its rows' pointers and its spills, a frame is then within 128 kB."""
 
 THREADS = Symbol("_threads", 1, MAX_THREADS, hint=1)
 """How many the call may use. A result must not depend on it."""
@@ -63,6 +65,7 @@ class Kernel(Renderer):
         self.task_count: Dim = 1
         self.scratch_bytes: Dim = 0
         """What each task needs besides its stack."""
+        self._stack_bytes = 0
         self.helpers: dict[str, str] = {}
         """Definitions by name, which all kernels of a level share."""
 
@@ -106,7 +109,7 @@ class Kernel(Renderer):
 
     def declare_registers(self, buffer: Buffer) -> None:
         self._names[buffer] = name = self.code.fresh("registers")
-        Kernel.array(self, c_type(buffer.dtype), name, buffer.count)
+        self._put_on_stack(c_type(buffer.dtype), name, buffer.count)
 
     def scratch(self, nbytes: Dim) -> str:
         """The address of this much memory, which is the task's own while it runs."""
@@ -153,7 +156,20 @@ class Kernel(Renderer):
         return int(weights.dtype == FLOAT16)
 
     def array(self, kind: str, name: str, *sizes: Dim) -> None:
-        """Declares one that is the task's own."""
+        """Declares one that is the task's own: on the stack, as long as that has room."""
+        nbytes = self._array_bytes(kind, sizes)
+        if isinstance(nbytes, int) and self._stack_bytes + nbytes <= _MOST_STACK_BYTES:
+            self._stack_bytes += nbytes
+            self._put_on_stack(kind, name, *sizes)
+        else:
+            pointer = self.item(f"(*const {name})", *sizes[1:])
+            self.line(f"{kind} {pointer} = {self.scratch(nbytes)};")
+
+    def _array_bytes(self, kind: str, sizes: Sequence[Dim]) -> Dim:
+        floats = {"float": 1, "rl_vector": self.level.lanes}[kind]
+        return prod(sizes) * floats * FLOAT32.itemsize
+
+    def _put_on_stack(self, kind: str, name: str, *sizes: Dim) -> None:
         self.line(f"{kind} {self.item(name, *sizes)} RL_ALIGNED;")
 
     def padding(self, words: Dim, byte: Dim) -> str:

@@ -37,7 +37,7 @@ class ScalarRenderer(Writer[str]):
 
     # Memory
 
-    def is_on_stack(self, buffer: Buffer) -> bool:
+    def is_private(self, buffer: Buffer) -> bool:
         return buffer in self._names
 
     def slide(self, buffer: Buffer, first: Dim) -> None:

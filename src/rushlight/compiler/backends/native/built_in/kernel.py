@@ -116,8 +116,7 @@ static {"RL_SMALL " * is_small}void {name}_run(const void *packed, {units}) {{
         start = self.index(self.settle(self._scratch_bytes))
         pointer = self.item(f"(*const {name})", *sizes[1:])
         self.line(f"{kind} {pointer} = (void *)(step->job.scratch + {start});")
-        item_bytes = FLOAT32.itemsize * (self.level.lanes if kind == "rl_vector" else 1)
-        self._scratch_bytes += rounded_up(prod(sizes) * item_bytes, TENSOR_ALIGNMENT)
+        self._scratch_bytes += rounded_up(self._array_bytes(kind, sizes), TENSOR_ALIGNMENT)
 
     def is_half(self, weights: Load) -> Dim:
         return IS_HALF

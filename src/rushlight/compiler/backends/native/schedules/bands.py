@@ -103,7 +103,7 @@ class Band(Template):
 
     @property
     def hidden(self) -> list[Buffer]:
-        """These exist only a few lines at a time, on the stack."""
+        """These exist only a few lines at a time, in a task's own memory."""
         stores = [self.expand and self.expand.store, self.project and self.depthwise.store]
         return [store.target.buffer for store in stores if store]
 

@@ -40,7 +40,7 @@ def prefetch_for_finish(step: Product, kernel: Kernel, rows: Span, columns: Span
         load
         for load in loads_in(store.target, store.value)
         if load.buffer.home is not Home.ACCUMULATOR
-        and not kernel.is_on_stack(load.buffer)
+        and not kernel.is_private(load.buffer)
         and row in load.symbols
         and stride_of(load.offset, column) == 1
         and inner.isdisjoint(load.symbols)
