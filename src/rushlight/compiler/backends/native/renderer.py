@@ -171,9 +171,13 @@ class Renderer(ScalarRenderer):
                 return super()._reduce(reduction)
             combine, identity = VECTOR_COMBINERS[reduction.combine], self.vector(reduction.identity)
             total = self._start_total(reduction, "rl_vector", identity)
-            with self.vector_loop(k, start, stop, name="k") as lanes:
-                term = self.vector(reduction.body)
-                if lanes.count:
-                    term = f"rl_select(rl_first_lanes({lanes.count}), {term}, {identity})"
-                self.line(f"{total} = {combine}({total}, {term});")
+            for span in self._spans_of_terms(start, stop):
+                with self.vector_loop(k, *span, name="k") as lanes:
+                    term = self.vector(reduction.body)
+                    if lanes.count:
+                        term = f"rl_select(rl_first_lanes({lanes.count}), {term}, {identity})"
+                    self.line(f"{total} = {combine}({total}, {term});")
         return f"rl_fold({combine}, {total})"
+
+    def _spans_of_terms(self, start: Dim, stop: Dim) -> list[tuple[Dim, Dim]]:
+        return [(start, stop)]

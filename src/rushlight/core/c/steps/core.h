@@ -171,7 +171,7 @@ struct rl_worker {
 /* Templates. A kernel's `plan` fills in the first part of a job, for its `run` to follow. */
 
 typedef struct rl_job {
-  int64_t units, scratch_bytes, plan[14];
+  int64_t units, scratch_bytes, plan[20];
   int64_t threads;
   int64_t is_long; /* whether a unit is so much work that it must ask rl_goes_on as it goes */
   rl_worker *worker;

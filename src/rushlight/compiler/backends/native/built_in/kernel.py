@@ -20,6 +20,8 @@ from rushlight.format.levels import Level
 from rushlight.sdk.code import braced, indented
 
 MOST_COUNT = 2**31 - 1
+PLAN_SIZES = 20
+"""As many as an rl_job has room for."""
 
 
 def size(member: str, low: int | None = 1, high: int | None = MOST_COUNT, usual: int = 1) -> Dim:
@@ -105,6 +107,7 @@ static {"RL_SMALL " * is_small}void {name}_run(const void *packed, {units}) {{
         if not is_open(policy) or as_symbol(policy):
             return policy
         if policy not in self._settled:
+            assert len(self._settled) < PLAN_SIZES
             member = f"job.plan[{len(self._settled)}]"
             self._plan.line(f"step->{member} = {self._plan.index(policy)};")
             low, high = (int(bound) if abs(bound) < 2**62 else None for bound in bounds(policy))
@@ -128,6 +131,11 @@ static {"RL_SMALL " * is_small}void {name}_run(const void *packed, {units}) {{
 
     def _partial(self, verb: str) -> str:
         return f"rl_{verb}_briefly"
+
+    def _spans_of_terms(self, start: Dim, stop: Dim) -> list[Span]:
+        """A dot product's whole vectors get a loop of their own, with no masks."""
+        whole = stop // self.level.lanes * self.level.lanes
+        return [(0, whole), (whole, stop)] if start == 0 else [(start, stop)]
 
     def padding(self, words: Dim, byte: Dim) -> str:
         return "step->padding"

@@ -7,21 +7,25 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from rushlight.compiler.backends.native.built_in.kernel import IS_HALF, size
-from rushlight.compiler.backends.native.kernel import Kernel, Template
+from rushlight.compiler.backends.native.kernel import Kernel, Span, Template, piece
 from rushlight.compiler.backends.native.schedules.arithmetic import (
     Arithmetic,
     Blocks,
     Bytes,
     Halves,
 )
-from rushlight.compiler.backends.native.schedules.policies import choose
+from rushlight.compiler.backends.native.schedules.policies import at_most, choose
 from rushlight.compiler.backends.native.schedules.product import Schedule
 from rushlight.compiler.backends.native.schedules.quantized import byte_result
 from rushlight.compiler.backends.native.schedules.tile import Tile, Work, call_with
-from rushlight.compiler.ir.symbolic import Dim
+from rushlight.compiler.ir.symbolic import Dim, ceil_divide, maximum, minimum
+from rushlight.compiler.loops.indices import extent_of
 from rushlight.compiler.loops.templates.quantized import BlockProduct, ByteProduct
 from rushlight.compiler.loops.templates.steps import Product
 from rushlight.format.dtypes import FLOAT16, FLOAT32
+from rushlight.format.layouts import PANEL_WIDTH
+
+_MOST_GROUP_COLUMNS, _GROUPS_FOR_A_THREAD = 256, 4
 
 
 class _FloatsOrHalves(Arithmetic):
@@ -37,10 +41,33 @@ class _AnyBlocks(Blocks):
 
 
 class _Schedule(Schedule):
+    """A product of one tile's rows goes across groups of strips, as one with few weights goes
+    across all. Strip by strip, it would have too few results to repay the core's epilogue.
+    """
+
     def write(self, is_shared: bool = True) -> None:
-        if self.kernel.level.is_outdated:
-            self.blocking = replace(self.blocking, has_few_weights=0)
+        kernel, few, strips = self.kernel, self.blocking.has_few_weights, extent_of(self.strip)
+        is_thin = at_most(self.rows, self.height) * at_most(self.blocking.chunks, 1)
+        self.is_thin = kernel.settle(is_thin * (1 - few))
+        share = ceil_divide(strips, _GROUPS_FOR_A_THREAD * kernel.threads)
+        thin_strips = minimum(share, _MOST_GROUP_COLUMNS // self.width)
+        self.group_strips = kernel.settle(maximum(choose(self.is_thin, thin_strips, strips), 1))
+        self.groups = kernel.settle(ceil_divide(strips, self.group_strips))
+        self.group_columns = kernel.settle(minimum(self.group_strips * self.width, self.columns))
+        by_tile = 0 if kernel.level.is_outdated else kernel.settle(maximum(few, self.is_thin))
+        self.blocking = replace(self.blocking, has_few_weights=by_tile)
         super().write(is_shared)
+
+    def strips_in(self, group: Dim) -> Span:
+        return self.kernel.let_span(piece(group, self.group_strips, extent_of(self.strip)), "strip")
+
+    def prefetch_across(self) -> Work:
+        """A thin one has no next rows, and fetches the next strip's first panel."""
+        rows, thin = super().prefetch_across(), self.kernel.index(self.is_thin)
+        start = f"(const char *){self._weights(self.strip.dim + 1, 0)}"
+        own = Work(prefetch=start, prefetch_step=PANEL_WIDTH * self.arithmetic.weight_bytes)
+        index = self.kernel.index
+        return {name: f"{thin} ? {index(own[name])} : {index(rows[name])}" for name in own}
 
     def run_tile(self, height: Dim, vectors: Dim, work: Work) -> None:
         call_with(self.kernel, "step->tiles", work, height, vectors)

@@ -81,6 +81,9 @@ class Schedule:
             kernel.settle(ceil_divide(extent_of(self.tile), self.blocking.block_tiles))
         )
         self.strip_columns = piece(position_of(self.strip), self.width, self.columns)
+        self.groups: Dim = 1
+        """Of strips, where a task takes a tile across several."""
+        self.group_columns = self.columns
 
     def write(self, is_shared: bool = True) -> None:
         """Unless it is shared among tasks, it is a part of another schedule's task."""
@@ -107,12 +110,18 @@ class Schedule:
                 else kernel.serial(variables, names)
             )
 
-        strip = variable(choose(blocking.has_few_weights, 1, extent_of(self.strip)))
+        strip = variable(choose(blocking.has_few_weights, self.groups, extent_of(self.strip)))
         with in_order(kernel, self.block, strip, self.by_strip, loops):
             kernel.name(self.strip, kernel.index(strip.dim))
             own = kernel.let_span(share_of(self.block, extent_of(self.tile)), "tile")
             for has_few_weights in kernel.cases(blocking.has_few_weights):
-                (self._write_by_tile if has_few_weights else self._write_by_chunk)(own, sums)
+                if has_few_weights:
+                    self._write_by_tile(own, self.strips_in(strip.dim), sums)
+                else:
+                    self._write_by_chunk(own, sums)
+
+    def strips_in(self, group: Dim) -> Span:
+        return 0, extent_of(self.strip)
 
     def _write_by_chunk(self, tiles: Span, sums: Buffer) -> None:
         kernel, chunks = self.kernel, self.blocking.chunks
@@ -133,14 +142,15 @@ class Schedule:
                 with kernel.block(if_last), kernel.finishing(results):
                     self._finish(rows, self.strip_columns, own)
 
-    def _write_by_tile(self, tiles: Span, sums: Buffer) -> None:
+    def _write_by_tile(self, tiles: Span, strips: Span, sums: Buffer) -> None:
         """All the weights stay in the cache, so rows are read and written once, in order."""
         kernel, chunk = self.kernel, _Chunk(0, 0, self.taps, 0, self.depth)
         most = self.blocking.has_few_weights * minimum(
             self.blocking.block_tiles * self.height, self.rows
         )
         block = self._first_row(tiles[0]), self._first_row(tiles[1])
-        results = Results(block, (0, self.columns), (most, self.columns))
+        columns = strips[0] * self.width, minimum(strips[1] * self.width, self.columns)
+        results = Results(block, columns, (most, self.group_columns))
         with kernel.finishing(results), kernel.loop(self.tile, *tiles, name="tile"):
             top, bottom = rows = self._enter_tile(chunk)
             done: Dim = 0
@@ -148,9 +158,9 @@ class Schedule:
                 is_inline = self.blocking.is_shallow * at_most(self.height, bottom - top)
                 with kernel.block(f"if ({kernel.index(is_inline)})"):
                     done = is_inline * self._write_in_registers((top, top + self.height), chunk)
-            with kernel.loop(self.strip, done, name="strip"):
+            with kernel.loop(self.strip, strips[0] + done, strips[1], name="strip"):
                 self._enter_strip(rows, self.strip_columns)
-                self._multiply(rows, chunk, Load(sums, 0), self._prefetch_next_rows())
+                self._multiply(rows, chunk, Load(sums, 0), self.prefetch_across())
                 self._finish(rows, self.strip_columns, Load(sums, 0))
 
     def _write_in_registers(self, rows: Span, chunk: _Chunk) -> Dim:
@@ -234,6 +244,9 @@ class Schedule:
         tap, k = self._chunk_start(chunk)
         row, rows = (tap * self.depth + k) * step_rows, self.taps * self.depth * step_rows
         return self.kernel.address(panels, in_panels(strip * self.width, row, rows))
+
+    def prefetch_across(self) -> Work:
+        return self._prefetch_next_rows()
 
     def _prefetch_next_rows(self) -> Work:
         """Each strip fetches a share of the rows that follow this tile's."""
