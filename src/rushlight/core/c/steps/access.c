@@ -139,23 +139,31 @@ static int has_short_lines(const walk *way, int64_t size) {
 
 /* Says whether each line was inside, or else masked and wholly before the buffer. Which it is
  * follows the data, so it does not branch on that. */
-static __attribute__((noinline)) int load_chosen_lines(const walk *given, int64_t size) {
+RL_INLINE int choose_lines(const walk *given, int64_t size, int has_two_pieces) {
   static const char nothing[LONG_LINE];
   const walk way = *given;
   const uint64_t *const offsets = (const uint64_t *)way.offsets.data;
   const uint64_t latest = way.count - (uint64_t)way.length;
   const int64_t bytes = way.length * size;
-  int is_broken = 0;
-  for (int64_t line = 0; line < way.lines; line++) {
-    const uint64_t position = (uint64_t)(way.start + line * way.line_step) + offsets[line];
-    const int is_inside = position <= latest;
+  uint64_t start = (uint64_t)way.start, are_sound = ~UINT64_C(0); /* in its top bit */
+  char *to = way.values.data;
+  for (int64_t line = 0; line < way.lines; line++, start += (uint64_t)way.line_step, to += bytes) {
+    const uint64_t position = start + offsets[line], inside = -(uint64_t)(position <= latest);
+    const uint64_t last = position + (uint64_t)way.length - 1;
+    are_sound &= inside | (last & ((uint64_t)(uint8_t)way.mask.data[line] - 1));
     const uintptr_t own = (uintptr_t)way.memory + position * (uint64_t)size;
-    const uintptr_t chosen = -(uintptr_t)is_inside;
-    is_broken |= (!is_inside) & ((way.mask.data[line] != 0) | ((int64_t)position > -way.length));
-    copy_in_pieces(way.values.data + line * bytes,
-                   (const char *)((own & chosen) | ((uintptr_t)nothing & ~chosen)), bytes);
+    const char *const from = (const char *)(uintptr_t)((own & inside) | ((uintptr_t)nothing & ~inside));
+    if (has_two_pieces)
+      memcpy(to, from, PIECE), memcpy(to + bytes - PIECE, from + bytes - PIECE, PIECE);
+    else
+      copy_in_pieces(to, from, bytes);
   }
-  return !is_broken;
+  return are_sound >> 63;
+}
+
+static __attribute__((noinline)) int load_chosen_lines(const walk *way, int64_t size) {
+  const int is_few_floats = size == sizeof(float) && way->length * size <= 2 * PIECE;
+  return is_few_floats ? choose_lines(way, sizeof(float), 1) : choose_lines(way, size, 0);
 }
 
 /* Copies short dense lines from `first` on, and gives the first that is not wholly inside. */

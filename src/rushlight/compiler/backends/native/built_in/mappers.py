@@ -140,6 +140,9 @@ class Mapper:
                 quickly = f"rl_divide_naturals(outs, as, bs, {step}, columns, {gives_rest})"
                 code.line(f"if ({quickly}) continue;")
                 self._write_singly(code, variant)
+            elif self.operation == "cast" and self.form == Form(INT64, (FLOAT32,)):
+                code.line("if (rl_truncate_small(outs, as, columns)) continue;")
+                self._write_singly(code, variant)
             else:
                 self._write_groups(code, variant, group)
 

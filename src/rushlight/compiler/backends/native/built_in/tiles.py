@@ -5,11 +5,11 @@ work, so the others are few and brief.
 """
 
 from collections.abc import Iterable, Sequence
+from itertools import product
 
 from rushlight.compiler.backends.native.built_in.kernel import BuiltInKernel
 from rushlight.compiler.backends.native.schedules.arithmetic import Arithmetic, Blocks, Strided
 from rushlight.compiler.backends.native.schedules.tile import Tile, Work, call_with, run_tile
-from rushlight.compiler.backends.native.spelling import c_type
 from rushlight.compiler.ir.symbolic import Dim
 from rushlight.format.dtypes import FLOAT32
 from rushlight.format.layouts import PANEL_WIDTH
@@ -28,52 +28,46 @@ def define_tiles(
     heights: Sequence[int] = (),
 ) -> str:
     """Adds the function and its tiles to the helpers, and gives its name."""
-    name = f"{arithmetic.name}_tiles{'_fetching' * bool(lookahead)}"
-    widths = _widths(arithmetic, level)
-    tiles = [
-        _tile(rows, vectors, arithmetic, lookahead, level)
-        for rows in heights or range(1, 1 + arithmetic.tile_rows(level))
-        for vectors in widths
-    ]
-    helpers |= {
-        tile.name: f"RL_APART {'RL_SMALL ' * _is_rare(tile, level)}{tile.source(level)}"
-        for tile in tiles
-    }
+    name, most = f"{arithmetic.name}_tiles{'_fetching' * bool(lookahead)}", level.tile_vectors
+    heights = heights or range(1, 1 + arithmetic.tile_rows(level))
+    # Within a panel, the weights for a wider tile exist.
+    rounds_up = level.is_outdated and level.tile_columns <= PANEL_WIDTH
+    wanted = list(product(heights, [most] if rounds_up else range(1, 1 + most)))
+    tiles = [_tile(*x, arithmetic, lookahead, level) for x in wanted if _is_kept(*x, arithmetic, level)]
+    for tile in tiles:
+        is_small = level.is_outdated or tile.vectors < most
+        helpers[tile.name] = f"RL_APART {'RL_SMALL ' * is_small}{tile.source(level)}"
+
     code = Code()
     with code.block(f"static void {name}(const rl_tile_work *work, int64_t rows, int64_t vectors)"):
-        if widths[0] > 1:
-            code.line(f"vectors = {widths[0]};")
-        with code.block(f"switch ((rows - 1) * {level.tile_vectors} + vectors - 1)"):
-            for tile in tiles:
-                shape = (tile.rows - 1) * level.tile_vectors + tile.vectors - 1
-                code.line(f"case {shape}: {tile.name}(work); return;")
-        if widths != [*range(widths[0], level.tile_vectors + 1)]:
-            size = f"sizeof({c_type(arithmetic.right)})"
-            is_strided = int(isinstance(arithmetic, Strided))
-            code.line(f"rl_split_tile(work, rows, vectors, {name}, {size}, {is_strided});")
+        with code.block(f"switch (rows * {most} + {most if rounds_up else 'vectors'})"):
+            code.lines(f"case {x.rows * most + x.vectors}: {x.name}(work); return;" for x in tiles)
+        if len(tiles) < len(wanted):
+            size, is_strided = arithmetic.right.itemsize, int(isinstance(arithmetic, Strided))
+            code.line(f"rl_split_tile(work, rows, vectors, {name}, {most}, {size}, {is_strided});")
     helpers[name] = str(code)
     return name
 
 
-def _widths(arithmetic: Arithmetic, level: Level) -> list[int]:
-    """Other widths are split, or else rounded up, which is safe within a panel."""
-    if level.is_outdated and level.tile_columns <= PANEL_WIDTH:
-        return [level.tile_vectors]
-    return sorted({1, 2 if arithmetic.right == FLOAT32 else 1, level.tile_vectors})
+def _is_bulky(arithmetic: Arithmetic, level: Level) -> bool:
+    """Whether a step takes much code, and does enough to hide the loop round it."""
+    return arithmetic.right != FLOAT32 and level.tile_columns > PANEL_WIDTH
 
 
-def _is_rare(tile: Tile, level: Level) -> bool:
-    return level.is_outdated or tile.vectors < level.tile_vectors
+def _is_kept(rows: int, vectors: int, arithmetic: Arithmetic, level: Level) -> bool:
+    """rl_split_tile makes up for the rest. Many rows need only the two tallest."""
+    if arithmetic.right == FLOAT32:
+        return vectors <= 2 or vectors == level.tile_vectors
+    is_middling = 2 < rows < arithmetic.tile_rows(level) - 1
+    return vectors in (1, level.tile_vectors) and not (is_middling and _is_bulky(arithmetic, level))
 
 
 def _tile(rows: int, vectors: int, arithmetic: Arithmetic, lookahead: int, level: Level) -> Tile:
-    is_widest = vectors == level.tile_vectors
+    is_hot = vectors == level.tile_vectors and not level.is_outdated
     if isinstance(arithmetic, Blocks):
-        is_brief = is_widest and rows * vectors <= _FEW_SUMS and not level.is_outdated
-        arithmetic = Blocks(arithmetic.bits, is_rolled=not is_brief)
-    is_long = level.tile_columns > PANEL_WIDTH and arithmetic.right != FLOAT32
-    may_unroll = is_widest and not is_long and not level.is_outdated
-    return Tile(rows, vectors, arithmetic, lookahead * is_widest, may_unroll=may_unroll)
+        arithmetic = Blocks(arithmetic.bits, is_rolled=not is_hot or rows * vectors > _FEW_SUMS)
+    may_unroll = is_hot and not _is_bulky(arithmetic, level)
+    return Tile(rows, vectors, arithmetic, lookahead * is_hot, may_unroll=may_unroll)
 
 
 @run_tile.register

@@ -29,17 +29,24 @@ RL_INLINE void rl_store_briefly(float *to, rl_vector x, int64_t count) {
 #define rl_store_briefly rl_store_partial
 #endif
 
-/* Does a tile of a width that has no code as two narrower ones. */
-static RL_APART __attribute__((unused)) void rl_split_tile(const rl_tile_work *work, int64_t rows, int64_t vectors,
-                                                           rl_tiles *tiles, int64_t size, int is_strided) {
+/* Does a tile that has no code as two: narrower ones, or at a width that is always kept, shorter. */
+static RL_APART RL_SMALL __attribute__((unused)) void rl_split_tile(
+    const rl_tile_work *work, int64_t rows, int64_t vectors, rl_tiles *tiles, int64_t most_vectors,
+    int64_t weight_bytes, int is_strided) {
+  rl_tile_work rest = *work;
+  if (vectors == 1 || vectors == most_vectors) {
+    rest.rows += rows / 2, rest.sums += rows / 2 * most_vectors * RL_LANES;
+    tiles(work, rows / 2, vectors);
+    tiles(&rest, rows - rows / 2, vectors);
+    return;
+  }
   const int64_t done = (vectors - 1) * RL_LANES, panels = is_strided ? 0 : done / RL_PANEL;
   const int64_t lane = done - panels * RL_PANEL;
-  rl_tile_work last = *work;
-  last.columns = (const char *)work->columns + (panels * work->panel_stride + lane) * size;
-  if (work->scales) last.scales += panels * (work->panel_stride / 4) + lane;
-  last.sums += done;
+  rest.columns = (const char *)work->columns + (panels * work->panel_stride + lane) * weight_bytes;
+  if (work->scales) rest.scales += panels * (work->panel_stride / 4) + lane;
+  rest.sums += done;
   tiles(work, rows, vectors - 1);
-  tiles(&last, rows, 1);
+  tiles(&rest, rows, 1);
 }
 
 /* Integers are mostly small and not negative, and then doubles divide them exactly. Says if so. */
@@ -61,6 +68,17 @@ RL_INLINE int rl_divide_by_step(int64_t *to, const int64_t *a, const int64_t *b,
 static RL_APART __attribute__((unused)) int rl_divide_naturals(int64_t *to, const int64_t *a, const int64_t *b,
                                                                int64_t b_step, int64_t count, int gives_rest) {
   return b_step ? rl_divide_by_step(to, a, b, 1, count, gives_rest) : rl_divide_by_step(to, a, b, 0, count, gives_rest);
+}
+
+/* Likewise, floats that become integers mostly fit 32 bits, for which every level has vectors. */
+RL_INLINE int rl_truncate_small(int64_t *to, const float *from, int64_t count) {
+  int32_t is_large = 0;
+#pragma clang loop vectorize_width(8) interleave_count(1) unroll(disable)
+  for (int64_t n = 0; n < count; n++) is_large |= !(__builtin_fabsf(from[n]) < 0x1p31f);
+  if (is_large) return 0;
+#pragma clang loop vectorize(assume_safety) vectorize_width(8) interleave_count(1) unroll(disable)
+  for (int64_t n = 0; n < count; n++) to[n] = (int32_t)from[n];
+  return 1;
 }
 
 /* It may read to the end of a row's last vector. */
