@@ -12,7 +12,8 @@ from rushlight.compiler.backends.native.spelling import c_type
 from rushlight.compiler.ir.symbolic import Dim, Expr, Symbol, as_symbol, bounds, hint, prod
 from rushlight.compiler.loops.buffers import Buffer
 from rushlight.compiler.loops.indices import rounded_up
-from rushlight.compiler.loops.scalars import Load
+from rushlight.compiler.loops.scalars import Branch, Load
+from rushlight.compiler.loops.steps import Store
 from rushlight.compiler.loops.templates.steps import Product
 from rushlight.format.alignment import TENSOR_ALIGNMENT
 from rushlight.format.dtypes import FLOAT32, DType
@@ -128,6 +129,13 @@ static {"RL_SMALL " * is_small}void {name}_run(const void *packed, {units}) {{
         if place.buffer is not FLOATS_OR_HALVES:
             return super().address(place, beyond)
         return f"rl_weights_at(step, {self.index(place.offset + beyond)})"
+
+    def _put(self, store: Store) -> None:
+        """The plain epilogue's branches go in turn, or the later would repeat the earlier."""
+        for part in store.value.walk():
+            if isinstance(part, Branch) and store.target.buffer is TARGET:
+                self.vector(part)
+        super()._put(store)
 
     def _partial(self, verb: str) -> str:
         return f"rl_{verb}_briefly"

@@ -57,7 +57,7 @@ def _plain_result(row: Dim, column: Dim) -> Scalar:
     value: Scalar = accumulator([_ROWS, _COLUMNS])[row, column]
     residual = load(_RESIDUAL, row * step_size("job.residual_step") + column)
     for flag, addend in (("job.has_bias", load(_BIAS, column)), ("job.has_residual", residual)):
-        value += branch(index(size(flag, 0, 1)).differs(0), addend, -0.0)
+        value = branch(index(size(flag, 0, 1)).differs(0), value + addend, value)
     low, high = Load(_LIMITS, 0), Load(_LIMITS, 1)
     value = where(value < low, low, value)
     return where(value > high, high, value)
