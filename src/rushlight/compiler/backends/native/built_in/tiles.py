@@ -33,7 +33,9 @@ def define_tiles(
     # Within a panel, the weights for a wider tile exist.
     rounds_up = level.is_outdated and level.tile_columns <= PANEL_WIDTH
     wanted = list(product(heights, [most] if rounds_up else range(1, 1 + most)))
-    tiles = [_tile(*x, arithmetic, lookahead, level) for x in wanted if _is_kept(*x, arithmetic, level)]
+    tiles = [
+        _tile(*x, arithmetic, lookahead, level) for x in wanted if _is_kept(*x, arithmetic, level)
+    ]
     for tile in tiles:
         is_small = level.is_outdated or tile.vectors < most
         helpers[tile.name] = f"RL_APART {'RL_SMALL ' * is_small}{tile.source(level)}"
