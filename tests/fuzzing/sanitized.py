@@ -26,8 +26,6 @@ _HUNG_SECONDS = 60
 # Kernels work out addresses that they only prefetch, or never use.
 _SANITIZE = ("-fsanitize=address,undefined", "-fno-sanitize=pointer-overflow")
 _FLAGS = (*_SANITIZE, "-O1", "-g1", "--param=asan-instrumentation-with-call-threshold=0")
-_ASSUME = "void __builtin_assume(int holds) { if (!holds) __builtin_abort(); }"
-"""GCC lacks it, so what clang would take on trust is checked."""
 
 
 def start(seconds, first):
@@ -38,7 +36,7 @@ def start(seconds, first):
     os.environ["CC"] = "gcc"
     gcc = Toolchain.find(cpu.host_platform())
     sources = (Source(x.text, (*x.flags, *_FLAGS)) for x in core_sources(cpu.host_platform()))
-    objects = {f"{n}.o": gcc.compile(x) for n, x in enumerate([*sources, Source(_ASSUME)])}
+    objects = {f"{n}.o": gcc.compile(x) for n, x in enumerate(sources)}
     FOUND.mkdir(parents=True, exist_ok=True)
     _LIBRARY.write_bytes(gcc.run(["-shared", *_SANITIZE, *objects, "-lm"], objects))
     asan = subprocess.check_output(["gcc", "-print-file-name=libasan.so"], text=True).strip()

@@ -48,6 +48,19 @@ def test_tiles_of_every_height_and_width(mode, monkeypatch):
     check_each_level(module, [x[:rows] for rows in (53, *range(1, 8))], monkeypatch, **options)
 
 
+@pytest.mark.parametrize("mode", [None, "fp16", "int4"])
+def test_a_few_rows_by_weights_that_outgrow_the_cache(mode, monkeypatch):
+    module, x = nn.Sequential(nn.Linear(512, 2107), nn.SiLU()), torch.randn(7, 512)
+    options = {"quantize": mode, "dynamic_shapes": ({0: Dim.AUTO},)}
+    check_each_level(module, [x, x[:1], x[:3]], monkeypatch, **options)
+
+
+def test_floats_become_integers_of_any_size(monkeypatch):
+    small = torch.linspace(-(2.0**30), 2.0**30, 37) / torch.arange(1, 38) ** 5
+    inputs = [small, *(torch.cat([small[1:], torch.tensor([x])]) for x in (2.0**31, -3e12))]
+    check_each_level(lambda x: x.long(), inputs, monkeypatch)
+
+
 @pytest.mark.parametrize("workload", [mobile, sparse])
 def test_each_way_to_convolve_takes_halves(workload, monkeypatch):
     check_each_level(*workload(), monkeypatch, quantize="fp16")
