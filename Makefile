@@ -66,8 +66,8 @@ schema: | $(FLATC)
 		-o src/rushlight/format/generated src/rushlight/format/*.fbs
 
 abi: $(STAMPS)/base
-	$(BIN)/python scripts/generate-kernel-ffi.py \
-		src/rushlight/runtime/backends/kernels/generated/kernel_ffi.py
+	$(BIN)/python scripts/generate-core-ffi.py \
+		src/rushlight/runtime/binding/generated/core_ffi.py
 
 # Only the libraries of a wheel that holds a current XNNPACK. Without them, their tests are skipped.
 $(CURRENT_XNNPACK): | $(BIN)/python

@@ -18,6 +18,7 @@ from benchmarks.models import MODELS, MORE_MODELS
 from benchmarks.peak import multiply_adds
 from rushlight.runtime import cpu
 from rushlight.runtime.backends.xnnpack.library import VARIABLE, find_library
+from rushlight.runtime.binding.pool import usable_cores
 
 OURS, DYNAMIC, PORTABLE = "rushlight", "rushlight, dynamic", "portable"
 BASELINE = "onnxruntime"
@@ -146,7 +147,7 @@ def main() -> None:
         "The speed-up is over the fastest peer. Portable is the same file with "
         "allow_native=False, and its speed-up is over ONNX Runtime. "
         f"{ours}."
-        f"\n{cpu_name()} ({cpu.host_levels()[0]}, {cpu.usable_cores()} cores); "
+        f"\n{cpu_name()} ({cpu.host_levels()[0]}, {usable_cores()} cores); "
         + ", ".join(f"{package} {version(package)}" for package in packages)
         + "."
     )

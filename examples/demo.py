@@ -8,7 +8,7 @@ import transformers
 
 import rushlight
 from benchmarks import models, timing
-from rushlight.runtime.cpu import usable_cores
+from rushlight.runtime.binding.pool import usable_cores
 
 
 def main() -> None:

@@ -9,9 +9,10 @@ from typing import Any, TypeAlias
 from rushlight.errors import InputError
 from rushlight.format.mapping import reading
 from rushlight.format.program import ProgramFile
-from rushlight.format.reader import Source, read_program
+from rushlight.format.reader import Contents, Source, contents_of, decode, read_program
 from rushlight.format.recognition import is_pytorch_file
 from rushlight.format.verifier import verify
+from rushlight.runtime.binding.file import CoreFile
 from rushlight.runtime.budget import Budget, budget_for, checked_limit
 from rushlight.runtime.inspection import describe
 from rushlight.runtime.loader import fall_back, instantiate, thread_count
@@ -71,18 +72,26 @@ def _load(
     provenance = None
     if isinstance(source, str | os.PathLike):
         provenance = Provenance.of(source, kernels=list(map(os.path.abspath, kernels)), **options)
-    file = None if is_pytorch_file(source) else read_program(source)
-    if provenance and file:
-        provenance = replace(provenance, digest=file.digest)
-    if provenance and pickled:
-        pickled.require_same_file(provenance)  # before any of its code can run
-    if file is None:
+    if is_pytorch_file(source):
+        if provenance and pickled:
+            pickled.require_same_file(provenance)
         budget = budget_for(max_memory, is_trusted=bool(allow_native))
         model = _load_mobile_file(source, thread_count(threads), strict, budget)
     else:
-        model = reading(file.mapping, partial(instantiate, kernels=kernels, **options), file)
+        contents = contents_of(source)
+        file, program = reading(contents.mapping, _open, contents, thread_count(threads))
+        provenance = provenance and replace(provenance, digest=program.digest)
+        if provenance and pickled:
+            pickled.require_same_file(provenance)  # before any of its code can run
+        start = partial(instantiate, file=file, kernels=kernels, **options)
+        model = reading(contents.mapping, start, program)
     model.provenance = provenance
     return model
+
+
+def _open(contents: Contents, threads: int) -> tuple[CoreFile, ProgramFile]:
+    file = CoreFile(contents, threads)
+    return file, decode(contents, file)
 
 
 def inspect(path: Source) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from rushlight.runtime.backends.native import library
 from torch import nn
 from torch.export import Dim
 
@@ -21,7 +22,6 @@ from rushlight.format.writer import write_program
 from rushlight.reference.interpreter import BOOKKEEPING
 from rushlight.reference.ops import OPERATORS
 from rushlight.runtime import custom_ops
-from rushlight.runtime.backends.native import library
 from rushlight.runtime.cpu import host_platform
 from tests.checkpoints import save_language_model
 from tests.cli.conftest import cli  # noqa: F401

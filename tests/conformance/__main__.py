@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from rushlight.format.atomic import atomic_write
-from rushlight.runtime.cpu import usable_cores
+from rushlight.runtime.binding.pool import usable_cores
 from tests.conformance import report
 from tests.conformance.entries import entries
 from tests.conformance.journal import Journal

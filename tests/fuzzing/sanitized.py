@@ -12,11 +12,11 @@ from collections import Counter
 from itertools import count
 
 import numpy as np
+from rushlight.runtime.backends.kernels import core
 
 from rushlight.format.alignment import TENSOR_ALIGNMENT
 from rushlight.runtime import buffers, cpu
 from rushlight.runtime.backends import portable
-from rushlight.runtime.backends.kernels import core
 from tests.fuzzing.steps import execute, mutant
 from tests.needs import ROOT
 

@@ -14,7 +14,7 @@ from examples.c_operator import export
 from examples.c_operator.curve import register
 from rushlight.format.writer import to_bytes
 from rushlight.runtime import custom_ops
-from rushlight.runtime.backends.kernels import externals
+from rushlight.runtime.binding import externals
 from tests.harness import (
     BACKENDS,
     LOWERED_BACKENDS,

@@ -3,9 +3,9 @@ import sys
 from pathlib import Path
 
 import torch
+from rushlight.runtime.backends.kernels.generated import kernel_ffi
 from torch import nn
 
-from rushlight.runtime.backends.kernels.generated import kernel_ffi
 from tests.harness import compile_program
 from tests.needs import ROOT
 

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from rushlight.runtime.backends.native import library
 
 import rushlight
 from rushlight import BackendError, ExecutionError, FallbackWarning, InputError
 from rushlight.format.program import Handle, KernelId, Library, MemoryPlan, Weight
 from rushlight.format.writer import to_bytes
 from rushlight.runtime import buffers, cpu
-from rushlight.runtime.backends.native import library
 from rushlight.runtime.custom_ops import temporary_ops
 from rushlight.runtime.loader import instantiate
 from tests.runtime.assembly import (

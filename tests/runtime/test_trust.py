@@ -15,13 +15,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from rushlight.runtime.backends.native import backend as native
 
 import rushlight
 from rushlight import BackendError, FallbackWarning
 from rushlight.format.reader import read_program
 from rushlight.format.writer import to_bytes, write_program
 from rushlight.runtime import ledger
-from rushlight.runtime.backends.native import backend as native
 from rushlight.runtime.backends.xnnpack.library import VARIABLE
 from tests.compatibility.write import FIXTURES
 from tests.harness import assert_matches, compile_program

@@ -5,6 +5,7 @@ from random import Random
 
 import numpy as np
 import pytest
+from rushlight.runtime.backends.portable import PortableBackend
 
 import rushlight
 from rushlight.format.dtypes import BOOL, FLOAT32, INT64, UINT8
@@ -12,7 +13,6 @@ from rushlight.format.routines import ABSENT, OPCODES
 from rushlight.format.sizes import OPERATIONS, Formula
 from rushlight.format.writer import to_bytes
 from rushlight.runtime import cpu
-from rushlight.runtime.backends.portable import PortableBackend
 from rushlight.runtime.loader import instantiate
 from rushlight.runtime.profiling import profiling
 from tests.runtime.assembly import function, tensor

@@ -11,8 +11,8 @@ from torch.export import Dim
 
 import rushlight
 from rushlight.format.xnnpack import Kind, decode
-from rushlight.runtime.backends.kernels import externals
 from rushlight.runtime.backends.xnnpack import library
+from rushlight.runtime.binding import externals
 from rushlight.runtime.profiling import profiling
 from tests.compiler.graphs import Net
 from tests.harness import (

@@ -8,7 +8,7 @@ import typer
 
 from rushlight.cli import options, terminal
 from rushlight.cli.calls import RepeatedCall
-from rushlight.runtime.cpu import usable_cores
+from rushlight.runtime.binding.pool import usable_cores
 
 _FEWEST_RUNS, _SECONDS = 10, 2.0
 

@@ -11,7 +11,7 @@ from rushlight.cli.samples import made_up_input
 from rushlight.compiler.axes import AxisSettings
 from rushlight.errors import CompileError
 from rushlight.format.recognition import is_torchscript_file
-from rushlight.runtime.loader import BACKENDS
+from rushlight.runtime.loader import backend_names
 
 NoCheck = Annotated[
     bool, typer.Option("--no-check", help="Skip the comparison with eager PyTorch.")
@@ -20,7 +20,7 @@ ModelVersion = Annotated[
     str, typer.Option(metavar="VERSION", help="The model's version in kernel ids.")
 ]
 
-_BACKENDS = ", ".join(BACKENDS).replace("native", "native (default)")
+_BACKENDS = ", ".join(backend_names()).replace("native", "native (default)")
 
 
 def _repeatable(flag: str, metavar: str, explanation: str) -> Any:

@@ -13,8 +13,10 @@ from rushlight.runtime import cpu, ledger
 from rushlight.runtime.backends import vulkan
 from rushlight.runtime.backends.base import Unavailable
 from rushlight.runtime.backends.vulkan import settings
+from rushlight.runtime.binding.library import open_core
+from rushlight.runtime.binding.pool import usable_cores
 from rushlight.runtime.cache import DiskCache
-from rushlight.runtime.loader import BACKENDS, Request
+from rushlight.runtime.loader import BACKENDS, Request, backend_names
 
 
 def command() -> None:
@@ -23,7 +25,7 @@ def command() -> None:
     details = {"native": _native, "xnnpack": _xnnpack, "vulkan": _vulkan}
     running = {
         "reference": lambda: f"NumPy {metadata.version('numpy')}",
-        **{name: details.get(name, partial(_opens, name)) for name in BACKENDS},
+        **{name: details.get(name, partial(_opens, name)) for name in backend_names()},
         "images and text": lambda: _packages("tasks", "pillow", "tokenizers", "jinja2"),
     }
     compiling = {
@@ -72,16 +74,16 @@ def _packages(extra: str, *names: str) -> str:
 
 
 def _opens(backend: str) -> str:
-    BACKENDS[backend](Request())
+    open_core()
+    if backend in BACKENDS:
+        BACKENDS[backend](Request())
     return ""
 
 
 def _native() -> str:
-    if os.name != "posix":
-        raise Unavailable("Machine code loads only on POSIX systems. Use `rushlight bundle`.")
     features = [feature.name for feature in cpu.runnable_levels()[0].features]
     return (
-        f"{cpu.host_platform()} ({', '.join(cpu.host_levels())}), {cpu.usable_cores()} cores, "
+        f"{cpu.host_platform()} ({', '.join(cpu.host_levels())}), {usable_cores()} cores, "
         f"with {' '.join(features) or 'no optional features'}"
     )
 

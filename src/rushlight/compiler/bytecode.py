@@ -19,8 +19,9 @@ from rushlight.compiler.ir.graph import (
     is_in_place,
     values_in,
 )
-from rushlight.compiler.ir.operators import If, Loop, Select
+from rushlight.compiler.ir.operators import If, Loop
 from rushlight.compiler.ir.symbolic import Expr, Symbol, to_size
+from rushlight.format.bytecode import CORE_OPERATORS
 from rushlight.format.dtypes import CODE_OF_DTYPE
 from rushlight.format.opcodes import Instruction, Opcode
 from rushlight.format.program import Function, Literal, Operator, WeightRef
@@ -210,7 +211,7 @@ class _FunctionBuilder(Assembly):
     def _bind(self, symbol: Symbol, node: Node) -> None:
         for output in node.outputs:
             if symbol.dim in output.shape:
-                self._call("aten::size.int", [output, output.shape.index(symbol.dim)])
+                self._call(CORE_OPERATORS["size"].name, [output, output.shape.index(symbol.dim)])
                 break
         else:
             self._push(next(output for output in node.outputs if output.is_scalar))
@@ -229,15 +230,15 @@ class _FunctionBuilder(Assembly):
     def _loop(self, loop: Loop, outputs: list[Value]) -> None:
         count = len(loop.initial)
         for stack in outputs[count:]:
-            self._call("aten::empty.memory_format", [list(stack.shape), stack.dtype, *[None] * 4])
+            self._call(
+                CORE_OPERATORS["new_stack"].name, [list(stack.shape), stack.dtype, *[None] * 4]
+            )
             self.store([stack])
 
         def finish_trip() -> None:
             for stack, row in zip(outputs[count:], loop.rows, strict=True):
-                self._call(Select.op, Select(stack, 0, loop.trip.dim).args)
-                self.push_all([row, False])
-                self.operator(Operator("aten::copy_", 3, 1))
-                self.add(Opcode.DROP)
+                self.push_all([stack, loop.trip.dim, row])
+                self.operator(CORE_OPERATORS["set_row"])
             self._push_condition(loop.next_condition)
             self.push_all(loop.next_values)
 
@@ -258,7 +259,7 @@ class _FunctionBuilder(Assembly):
     def _push_condition(self, condition: Condition) -> None:
         self._push(condition)
         if isinstance(condition, Value) and not condition.is_scalar:
-            self.operator(Operator("aten::Bool.Tensor", 1, 1))
+            self.operator(CORE_OPERATORS["truth"])
 
     def _push(self, arg: Argument) -> None:
         if isinstance(arg, Constant):

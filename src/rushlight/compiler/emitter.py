@@ -18,6 +18,7 @@ from rushlight.compiler.steps import emit_steps, has_steps
 from rushlight.errors import CompileError, FileError
 from rushlight.format import program as file
 from rushlight.format.dtypes import raw_bytes
+from rushlight.format.interface import interface_of
 from rushlight.format.steps import PORTABLE
 from rushlight.format.verifier import verify
 
@@ -81,7 +82,7 @@ class Emitter:
         self._module, self._version, self._disabled = module, version, disabled
         self._backends = {backend.name: backend for backend in backends}
         self._kernels: dict[str, dict[file.KernelId, CompiledRegion]] = {}
-        self._glue: dict[str, None] = {}
+        self._interfaces: dict[file.KernelId, list[int]] = {}
         self.functions: list[file.Function] = []
         self.weights: list[file.Weight] = []
         self._weight_indices: dict[object, int] = {}
@@ -94,7 +95,7 @@ class Emitter:
         libraries = [
             library
             for name, kernels in self._kernels.items()
-            for library in self._backends[name].link(kernels, list(filter(None, self._glue)))
+            for library in self._backends[name].link(kernels, self._interfaces)
         ]
         return file.ProgramFile(
             name=module.name,
@@ -149,7 +150,6 @@ class Emitter:
             hasher.update(parameter.digest + repr(parameter.layout).encode())
         for inner in compiled.objects:
             hasher.update(repr(self.functions[callees[inner]].handle).encode())
-        self._glue.update((self._backends[inner.backend].glue, None) for inner in callees)
         content_hash = hasher.hexdigest()[:_HASH_DIGITS]
         kernel = file.KernelId(self._module.name, self._version, region.name, content_hash)
         self._kernels.setdefault(region.backend, {})[kernel] = compiled
@@ -163,6 +163,13 @@ class Emitter:
             compiled.payload,
             tuple(callees[inner] for inner in compiled.objects),
             steps,
+            int.from_bytes(hashlib.sha256(compiled.fingerprint).digest()[: _HASH_DIGITS // 2]),
+        )
+        objects = (self.functions[index].handle for index in handle.objects)
+        self._interfaces[kernel] = interface_of(
+            handle,
+            [self.weights[index] for index in handle.parameters],
+            [each.signature for each in objects if each],
         )
         name = f"{region.name}@{region.backend}"
         function = emit_function(name, block, region.discovered, self.weight, callees)

@@ -9,7 +9,6 @@ from rushlight.compiler.quantization.options import Quantization
 from rushlight.errors import FileError
 from rushlight.format.atomic import atomic_write
 from rushlight.format.program import Library, Method, ProgramFile
-from rushlight.format.seal import seal
 from rushlight.format.writer import digest_of, write_program
 from rushlight.runtime import ledger
 from rushlight.sdk.bundle.writer import Ingredients, write_bundle
@@ -62,7 +61,7 @@ class Program:
         digest = digest_of(model)
         # The library is on disk before the model replaces anything, and takes its name last.
         with atomic_write(kernels) as stream:
-            stream.writelines((library.code, seal(digest, digest_of(self.file))))
+            stream.write(library.code)
             stream.flush()
             os.fsync(stream.fileno())
             write_program(model, path)

@@ -1,6 +1,8 @@
 """The platforms that have a wheel, and the core library of each."""
 
+import os
 import sys
+from dataclasses import replace
 from platform import libc_ver
 from typing import NamedTuple
 
@@ -17,7 +19,7 @@ class Wheel(NamedTuple):
 
     def compile_core(self) -> bytes:
         """CC is ignored: another compiler would link against this machine's own C library."""
-        toolchain = Toolchain.zig(self.platform, self.triple)
+        toolchain = replace(Toolchain.zig(self.platform, self.triple), jobs=os.cpu_count() or 1)
         return toolchain.build_shared(core_sources(self.platform), library_path(self.platform).name)
 
 

@@ -1,4 +1,4 @@
-"""The runtime's C: its sources, and the interfaces that it shares with generated kernels."""
+"""The runtime's C: its sources, and the interfaces that it shares with apps and kernels."""
 
 from pathlib import Path
 
@@ -10,11 +10,5 @@ def header(name: str) -> str:
 
 
 def declarations() -> str:
-    """The calling convention, in C."""
+    """The calling convention of kernels, in C."""
     return "\n".join(map(header, ("operator_abi.h", "kernel_abi.h")))
-
-
-def xnnpack_glue() -> str:
-    """What a library needs in order to call XNNPACK's regions."""
-    glue = (FOLDER / "c" / "xnnpack.c").read_text("utf-8")
-    return "\n".join(("#include <stddef.h>", header("xnnpack.h"), glue))

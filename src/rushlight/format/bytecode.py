@@ -5,7 +5,15 @@ from collections.abc import Callable, Iterable, Sequence
 from rushlight.format.opcodes import Instruction, Opcode
 from rushlight.format.program import Function, Operator, ProgramFile
 
-_BUILT_IN_NAMESPACES = ("aten", "prim", "prims", "rushlight")
+BUILT_IN_NAMESPACES = ("aten", "prim", "prims", "rushlight")
+
+CORE_OPERATORS = {
+    "size": Operator("aten::size.int", 2, 1),
+    "truth": Operator("aten::Bool.Tensor", 1, 1),
+    "new_stack": Operator("aten::empty.memory_format", 6, 1),
+    "set_row": Operator("rushlight::set_row", 3, 0),
+}
+"""With the arithmetic on sizes, all that bytecode needs in order to join regions."""
 
 PRIMITIVES = {
     Opcode.TUPLE_INDEX: Operator("prim::TupleIndex", 2, 1),
@@ -31,7 +39,7 @@ IMPLICIT_CALLS = frozenset({*PRIMITIVES, Opcode.OPN, Opcode.FORMAT})
 
 
 def is_built_in(name: str) -> bool:
-    return name.partition("::")[0] in _BUILT_IN_NAMESPACES
+    return name.partition("::")[0] in BUILT_IN_NAMESPACES
 
 
 def implicit_operator(function: Function, instruction: Instruction) -> Operator:

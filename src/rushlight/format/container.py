@@ -15,10 +15,31 @@ MAGIC = b"\x89RUSH\r\n\x1a"
 FORMAT_VERSION = 2
 SEGMENT_VERSION = 1
 HEADER_SIZE = 64
-DIGEST_BYTES = 32
+MAX_REPEATS = 4
+"""Tables may share their parts. Written out, a program may be this many times its length."""
 
 _FIELDS = struct.Struct("<8sIIIIQQ20x")
 _CHECKSUM = struct.Struct("<I")
+
+_COMPILE = "Compile the PyTorch model with `rushlight compile` or rushlight.compile()."
+IF_EMPTY = "it is empty. Copy or compile it again."
+STRANGERS: dict[str, list[dict[int, bytes]]] = {
+    "it is a zip archive, such as PyTorch's .pt2 or .ptl. Compile the model first: "
+    "`rushlight compile model.pt2 -o model.rush`.": [{0: b"PK\x03\x04"}],
+    "it is machine code. A library of kernels goes in `kernels=`, beside its .rush file.": [
+        {0: b"\x7fELF"},
+        {0: b"\xcf\xfa\xed\xfe"},
+        {0: b"MZ"},
+    ],
+    "it is a Git LFS pointer. Fetch the real file with `git lfs pull`.": [
+        {0: b"version https://git-lfs"}
+    ],
+    "it is a NumPy array. Give the model first, and then its inputs.": [{0: b"\x93NUMPY"}],
+    f"it looks like an ONNX model. {_COMPILE}": [{0: b"\x08", 2: b"\x12"}, {0: b"\x08", 2: b":"}],
+    f"it looks like a checkpoint (a pickle or safetensors). {_COMPILE}": [{0: b"\x80"}, {8: b'{"'}],
+    f"it does not start with the signature of one. {_COMPILE}": [{}],
+}
+"""What to say of a file that is not ours, by the bytes that it has at some offsets."""
 
 
 class Malformed(Exception):
@@ -36,6 +57,12 @@ class Header(NamedTuple):
     def pack(self) -> bytes:
         fields = _FIELDS.pack(MAGIC, *self)
         return fields + _CHECKSUM.pack(zlib.crc32(fields))
+
+
+HEADER_OFFSETS = {
+    **{name: struct.calcsize(_FIELDS.format[: 3 + n]) for n, name in enumerate(Header._fields)},
+    "checksum": _FIELDS.size,
+}
 
 
 @dataclass(frozen=True)
@@ -131,23 +158,10 @@ def checked_span(data: memoryview, start: int, length: int, checksum: int, what:
 
 
 def _identify(start: bytes) -> str:
-    """What a user has probably given us instead, and what to do about it."""
     if not start:
-        return "it is empty. Copy or compile it again."
-    if start.startswith(b"PK\x03\x04"):
-        return (
-            "it is a zip archive, such as PyTorch's .pt2 or .ptl. "
-            "Compile the model first: `rushlight compile model.pt2 -o model.rush`."
-        )
-    if start.startswith((b"\x7fELF", b"\xcf\xfa\xed\xfe", b"MZ")):
-        return "it is machine code. A library of kernels goes in `kernels=`, beside its .rush file."
-    if start.startswith(b"version https://git-lfs"):
-        return "it is a Git LFS pointer. Fetch the real file with `git lfs pull`."
-    if start.startswith(b"\x93NUMPY"):
-        return "it is a NumPy array. Give the model first, and then its inputs."
-    remedy = "Compile the PyTorch model with `rushlight compile` or rushlight.compile()."
-    if start[:1] == b"\x08" and start[2:3] in (b"\x12", b"\x3a"):
-        return f"it looks like an ONNX model. {remedy}"
-    if start[:1] == b"\x80" or start[8:10] == b'{"':
-        return f"it looks like a checkpoint (a pickle or safetensors). {remedy}"
-    return f"it does not start with the signature of one. {remedy}"
+        return IF_EMPTY
+    return next(
+        advice
+        for advice, kinds in STRANGERS.items()
+        if any(all(start.startswith(mark, at) for at, mark in kind.items()) for kind in kinds)
+    )

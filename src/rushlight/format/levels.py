@@ -1,6 +1,6 @@
 """The levels of machine code: what each needs of a CPU, and all that the generators know of it.
 
-Compiler flags, the runtime's detection and a bundle's detection in C all derive from this table.
+Compiler flags, Python's detection and the core's all derive from this table.
 """
 
 from dataclasses import dataclass, replace
@@ -13,7 +13,7 @@ class Feature(NamedTuple):
     flag: str
     word: str
     bit: int
-    """Where the CPU reports it, among the words that sdk/c/cpu.h reads."""
+    """Where the CPU reports it, among the words that the core's cpu.h reads."""
     saved: int = 0
     """The bits of XCR0 by which an x86 system promises to save its registers."""
 

@@ -134,6 +134,8 @@ class Handle:
     """Its opaque parameters: functions whose own handles hold those objects' portable state."""
     steps: int | None = None
     """The function that does the region's work in step operators, which the core runs."""
+    code_hash: int = 0
+    """Of its code alone, so that the same model with other weights has the same."""
 
 
 @dataclass(frozen=True)

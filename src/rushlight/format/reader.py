@@ -7,7 +7,7 @@ import stat
 import struct
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -45,30 +45,51 @@ from rushlight.format.terms import MAX_DEPTH, TermReader
 Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
 
 
+class Contents(NamedTuple):
+    data: memoryview
+    """On a tensor's boundary."""
+    label: str
+    mapping: MappedFile | None = None
+
+
+class Verified(Protocol):
+    """A file that the core has checked, and the parts of which it has private copies."""
+
+    def encoded_program(self) -> bytes: ...
+    def segment(self, index: int) -> bytes: ...
+
+
 def read_program(source: Source) -> ProgramFile:
+    contents = contents_of(source)
+    return mapping.reading(contents.mapping, decode, contents)
+
+
+def contents_of(source: Source) -> Contents:
     if isinstance(source, bytes | bytearray | memoryview):
-        return _decode(_aligned_copy(source), "The data given")
+        return Contents(_aligned_copy(source), "The data given")
     if not isinstance(source, str | os.PathLike):
         raise FileError(
             f"Expected the path or the bytes of a .rush file, not {type(source).__name__}."
         )
     name = os.fsdecode(source)
     if isinstance(opened := _open(name), memoryview):
-        return _decode(opened, name)
-    return replace(mapping.reading(opened, _decode, opened.data, name), mapping=opened)
+        return Contents(opened, name)
+    return Contents(opened.data, name, opened)
 
 
-def _decode(data: memoryview, label: str) -> ProgramFile:
+def decode(contents: Contents, verified: Verified | None = None) -> ProgramFile:
+    data, label, mapped = contents
     try:
-        return _Decoder(data, container.read_header(data, label), label).program()
+        program = _Decoder(data, container.read_header(data, label), label, verified).program()
     except (Malformed, *DECODING_ERRORS) as error:
         problem = error if isinstance(error, Malformed) else "its program cannot be decoded"
         raise FileError(f"{label} is damaged: {problem}. Copy or compile it again.") from error
+    return replace(program, mapping=mapped)
 
 
 def _is_whole(data: memoryview) -> bool:
     try:
-        return bool(_decode(data, ""))
+        return bool(decode(Contents(data, "")))
     except FileError:
         return False
 
@@ -104,18 +125,23 @@ def _open(name: str) -> MappedFile | memoryview:
 
 
 class _Decoder:
-    def __init__(self, data: memoryview, header: Header, label: str) -> None:
-        self._header = header
-        self._label = label
-        program = container.checked_span(
-            data, HEADER_SIZE, header.program_length, header.program_checksum, "its program"
+    def __init__(
+        self, data: memoryview, header: Header, label: str, verified: Verified | None
+    ) -> None:
+        self._header, self._label = header, label
+        place = HEADER_SIZE, header.program_length, header.program_checksum
+        self._encoded = (
+            verified.encoded_program()
+            if verified
+            else bytes(container.checked_span(data, *place, "its program"))
         )
-        self._encoded = bytes(program)
         self._root = root = schema.Program.GetRootAs(self._encoded)
         self._terms = TermReader(
             _structs(root, "Terms", "<IIq"), _numbers(root, "Operands"), _bytes(root, "Text")
         )
-        self._segments = list(self._checked_segments(data))
+        self._segments = list(
+            self._known_segments(data, verified) if verified else self._checked_segments(data)
+        )
 
     def program(self) -> ProgramFile:
         root, text = self._root, self._terms.text
@@ -138,6 +164,16 @@ class _Decoder:
             format_version=self._header.format_version,
             digest=container.digest(self._header.pack(), self._encoded, code),
         )
+
+    def _known_segments(
+        self, data: memoryview, verified: Verified
+    ) -> Iterator[tuple[int, int, memoryview]]:
+        base = container.segments_start(len(self._encoded))
+        for index, entry in enumerate(_tables(self._root, "Segments")):
+            span = data[base + entry.Offset() :][: entry.Length()]
+            if entry.Kind() == schema.SegmentKind.Library:
+                span = memoryview(verified.segment(index))
+            yield entry.Kind(), entry.Version(), span
 
     def _checked_segments(self, data: memoryview) -> Iterator[tuple[int, int, memoryview]]:
         """Each one's kind, version and bytes. With the padding, they account for the whole file."""
@@ -276,6 +312,7 @@ class _Decoder:
             payload=_bytes(table, "Payload"),
             objects=_numbers(table, "Objects"),
             steps=table.Steps(),
+            code_hash=table.CodeHash(),
         )
 
     def _texts(self, table: object, field: str) -> tuple[str, ...]:

@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 Size: TypeAlias = "int | str | Formula"
 """A number, the name of a symbol, or a formula."""
+INT64_RANGE = range(-(2**63), 2**63)
 
 
 @dataclass(frozen=True)

@@ -139,7 +139,8 @@ def _check_state(state: StateSpec, weights: Sequence[Weight]) -> None:
         _check_index(state.initial, weights, "weight")
         initial = weights[state.initial]
         fits = (initial.shape, initial.stored.dtype) == (state.shape, state.dtype)
-        _require(fits, "the first value has another shape or element type")
+        problem = "the first value has another shape, layout or element type"
+        _require(fits and initial.layout is None, problem)
 
 
 def _check_signature(signature: Signature, function: Function, state_count: int = 0) -> set[str]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import flatbuffers
 import numpy as np
 
-from rushlight.format.alignment import PAGE_ALIGNMENT, TENSOR_ALIGNMENT, round_up
+from rushlight.format.alignment import PAGE_ALIGNMENT, TENSOR_ALIGNMENT, aligned_bytes, round_up
 from rushlight.format.atomic import atomic_write
 from rushlight.format.container import SEGMENT_VERSION, Segment, assemble, digest
 from rushlight.format.dtypes import CODE_OF_DTYPE, Array, raw_bytes
@@ -33,6 +33,12 @@ def write_program(program: ProgramFile, path: str | os.PathLike[str]) -> None:
 
 def to_bytes(program: ProgramFile) -> bytes:
     return b"".join(_pieces(program))
+
+
+def to_memory(program: ProgramFile) -> memoryview:
+    """The file, on a boundary from which its weights can be used in place."""
+    pieces = [np.frombuffer(piece, np.uint8) for piece in _pieces(program)]
+    return np.concatenate(pieces, out=aligned_bytes(sum(map(len, pieces)))).data.toreadonly()
 
 
 def digest_of(program: ProgramFile) -> bytes:
@@ -201,6 +207,7 @@ class _Encoder:
             payload=np.frombuffer(handle.payload, np.uint8),
             objects=_indices(handle.objects),
             steps=handle.steps,
+            codeHash=handle.code_hash,
         )
 
     def _vector(self, values: Iterable[Term]) -> Array:

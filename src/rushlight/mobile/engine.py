@@ -15,7 +15,7 @@ from rushlight.reference.interpreter import Calls, Interpreter
 from rushlight.reference.tracing import watch
 from rushlight.runtime.arguments import Named, Positional
 from rushlight.runtime.backends.base import Unavailable
-from rushlight.runtime.engine import Engine
+from rushlight.runtime.engines.base import Engine
 from rushlight.runtime.locks import ForkSafeLock
 
 MAX_RESTORING_STEPS = 1_000_000

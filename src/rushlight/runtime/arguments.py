@@ -1,4 +1,4 @@
-"""Checks a call's arguments against a method, and flattens them into its inputs and symbols."""
+"""Checks a call's arguments against a method, and flattens them. The core checks their sizes."""
 
 import dataclasses
 import math
@@ -12,16 +12,16 @@ import numpy as np
 from rushlight.errors import InputError
 from rushlight.format.dtypes import DType
 from rushlight.format.program import Literal, Method, Tree, TreeKind
-from rushlight.format.sizes import describe
+from rushlight.format.sizes import INT64_RANGE
 from rushlight.reference.interpreter import Stack
 from rushlight.runtime.device_array import DeviceArray
-from rushlight.runtime.symbols import Observation, bind_symbols
 from rushlight.runtime.tensors import MutatedInput, to_input
 
 Positional: TypeAlias = tuple[object, ...]
 Named: TypeAlias = dict[str, object]
+Sizes: TypeAlias = tuple[Any, ...]
+"""A call's int arguments, and then its inputs' shapes."""
 
-_CACHED_BINDINGS = 1024
 _SEQUENCES = (TreeKind.TUPLE, TreeKind.LIST, TreeKind.NAMED_TUPLE)
 
 
@@ -37,23 +37,20 @@ class ArgumentBinder:
         }
         leaves = [leaf for name, tree in self._parameters.items() for leaf in _leaves(tree, name)]
         self._labels = {tree.index: label for label, tree in leaves if tree.kind == TreeKind.TENSOR}
-        self._size_leaves = [(label, tree) for label, tree in leaves if tree.kind == TreeKind.SIZE]
+        self.ports = [(label, tree) for label, tree in leaves if tree.kind != TreeKind.CONSTANT]
+        """The core's inputs."""
         self._mutated = [index for index, spec in enumerate(self._specs) if spec.is_mutated]
-        self._scalars = [index for index, spec in enumerate(self._specs) if spec.is_scalar]
         # With one tensor a parameter, in order, positional arguments are the inputs as they stand.
         is_flat = all(
             (tree.kind, tree.index) == (TreeKind.TENSOR, position)
             for position, tree in enumerate(self._parameters.values())
         )
-        self._flat_count = len(self._specs) if is_flat else None
-        self._bindings: dict[tuple[object, ...], dict[str, int]] = {}
+        self.flat_count = len(self._specs) if is_flat else None
 
-    def bind(
-        self, args: Positional, kwargs: Named
-    ) -> tuple[Stack, dict[str, int], list[MutatedInput]]:
-        """The inputs, the symbols' values in order, and what to write back after the call."""
-        key: list[Any] = []  # the int arguments, then the inputs' shapes
-        if len(args) == self._flat_count and not kwargs:
+    def bind(self, args: Positional, kwargs: Named) -> tuple[Stack, Sizes, list[MutatedInput]]:
+        """The inputs, their sizes, and what to write back after the call."""
+        key: list[Any] = []
+        if len(args) == self.flat_count and not kwargs:
             inputs: Stack = list(args)
         else:
             inputs = [None] * len(self._specs)
@@ -70,12 +67,7 @@ class ArgumentBinder:
                 convert = _require_on_device if self._specs[index].is_on_device else to_input
                 inputs[index] = value = convert(value, dtype, self._labels[index])
             key.append(value.shape)
-        symbols = self._bindings.get(tuple(key))
-        if symbols is None:
-            symbols = self._bind_sizes(key)
-        for index in self._scalars:
-            inputs[index] = inputs[index].item()
-        return inputs, symbols, mutated
+        return inputs, tuple(key), mutated
 
     def _flatten_call(
         self, args: Positional, kwargs: Named, inputs: Stack, sizes: list[int]
@@ -112,30 +104,6 @@ class ArgumentBinder:
         for index, target in zip(self._mutated, mutated, strict=True):
             inputs[index] = target.copy
         return mutated
-
-    def _bind_sizes(self, key: list[Any]) -> dict[str, int]:
-        sizes, shapes = key[: len(self._size_leaves)], key[len(self._size_leaves) :]
-        observations = []
-        for index, (spec, shape) in enumerate(zip(self._specs, shapes, strict=True)):
-            label = self._labels[index]
-            if len(shape) != len(spec.shape):
-                raise InputError(
-                    f"Argument {label} has shape {shape}, but the model takes "
-                    f"{len(spec.shape)} dimensions: ({', '.join(map(describe, spec.shape))})."
-                )
-            observations += [
-                Observation(f"dimension {axis} of argument {label}", size, shape[axis])
-                for axis, size in enumerate(spec.shape)
-            ]
-        observations += [
-            Observation(f"argument {label}", tree.size, actual)
-            for (label, tree), actual in zip(self._size_leaves, sizes, strict=True)
-        ]
-        symbols = bind_symbols(self._method.signature.symbols, self._method.guards, observations)
-        if len(self._bindings) >= _CACHED_BINDINGS:
-            self._bindings.clear()
-        self._bindings[tuple(key)] = symbols
-        return symbols
 
 
 def _child_label(tree: Tree, label: str, position: int) -> str:
@@ -210,7 +178,9 @@ def _as_mapping(value: object) -> Mapping[object, object] | None:
 def _to_int(value: object, label: str) -> int:
     if hasattr(value, "__index__") and not isinstance(value, bool):
         with suppress(TypeError):
-            return operator.index(value)
+            if (number := operator.index(value)) in INT64_RANGE:
+                return number
+            raise InputError(f"Argument {label} is {number}, which does not fit 64 bits.")
     raise InputError(f"Argument {label} is {_summary(value)}, but the model takes an int.")
 
 

@@ -1,25 +1,18 @@
 """The cap on the memory that a loaded model and its clones may take.
 
-Memory that lasts is counted by a Claim. The arrays of a call are counted by `metering`.
+The core counts its own. Other memory that lasts is counted by a Claim. The arrays of a call are counted by `metering`.
 """
 
-import ctypes
 import weakref
 from contextvars import ContextVar
 from numbers import Integral
 from typing import Protocol
 
 from rushlight.errors import ExecutionError, InputError
+from rushlight.runtime.binding.library import ffi, open_core
+from rushlight.runtime.limits import DEFAULT_MEMORY
 
-DEFAULT_LIMIT = 4 << 30
-"""For a file that is not trusted."""
 _MOST = 1 << 60
-
-
-class Counts(ctypes.Structure):
-    """An rl_budget. Python's own lock guards it: a `+=` on a field never lets go of that."""
-
-    _fields_ = (("limit", ctypes.c_int64), ("used", ctypes.c_int64))
 
 
 class Keeper(Protocol):
@@ -29,11 +22,12 @@ class Keeper(Protocol):
 
 class Budget:
     def __init__(self, limit: int) -> None:
-        self.counts = Counts(min(limit, _MOST))
+        self.counts = ffi.new("rl_budget *", [min(limit, _MOST)])
+        self._take = open_core().rl_budget_take
         self._keepers: list[weakref.ref[Keeper]] = []
 
     def add_keeper(self, keeper: Keeper) -> None:
-        self._keepers.append(weakref.ref(keeper))
+        self._keepers = [*(x for x in self._keepers if x() is not None), weakref.ref(keeper)]
 
     def drop_idle_memory(self) -> None:
         for reference in self._keepers:
@@ -41,12 +35,12 @@ class Budget:
                 keeper.drop_idle_memory()
 
     def take(self, nbytes: int) -> None:
-        counts = self.counts
-        if nbytes > max(counts.limit - counts.used, 0):
+        """A negative amount is given back."""
+        asked = min(nbytes, 2 * _MOST)
+        if not self._take(self.counts, asked):
             self.drop_idle_memory()
-            if nbytes > counts.limit - counts.used:
-                raise self.refusal(counts.used + nbytes)
-        counts.used += nbytes
+            if not self._take(self.counts, asked):
+                raise self.refusal(self.counts.used + nbytes)
 
     def refusal(self, needed: int) -> ExecutionError:
         return ExecutionError(
@@ -81,7 +75,7 @@ class Claim:
 
 def budget_for(max_memory: int | None, is_trusted: bool) -> Budget | None:
     if max_memory is None:
-        return None if is_trusted else Budget(DEFAULT_LIMIT)
+        return None if is_trusted else Budget(DEFAULT_MEMORY)
     return Budget(max_memory)
 
 

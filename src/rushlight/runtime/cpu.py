@@ -1,13 +1,11 @@
 """What this machine is, and which levels of machine code it can run."""
 
-import os
 import platform
 import sys
 from importlib import import_module
 
 from rushlight.format.levels import Level, levels_of
 
-MAX_THREADS = 1024
 _ARCHITECTURE_ALIASES = {"amd64": "x86_64", "arm64": "aarch64"}
 _SYSTEM_ALIASES = {"darwin": "macos", "win32": "windows"}
 
@@ -38,9 +36,3 @@ def runnable_levels() -> list[Level]:
 
 def host_levels() -> list[str]:
     return [level.name for level in runnable_levels()]
-
-
-def usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1

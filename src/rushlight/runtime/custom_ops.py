@@ -10,8 +10,8 @@ from typing import TypeVar, overload
 import numpy as np
 
 from rushlight.errors import ExecutionError, InputError
-from rushlight.format.bytecode import is_built_in
-from rushlight.format.program import Operator
+from rushlight.format.bytecode import interpreted_functions, is_built_in, operator_names
+from rushlight.format.program import Operator, ProgramFile
 from rushlight.reference.interpreter import Implementation
 from rushlight.runtime.c_operator import COperator
 from rushlight.runtime.tensors import view_as_array
@@ -88,12 +88,24 @@ def require_custom_ops(names: list[str]) -> list[Implementation]:
     return [function for function in found.values() if function is not None]
 
 
+def custom_ops_of(program: ProgramFile, root: int, is_bound: Callable[[int], bool]) -> list[str]:
+    """Those that calling a function may run in Python."""
+    reached = interpreted_functions(program, [root], is_bound)
+    names = {name for index in reached for name in operator_names(program.functions[index])}
+    return sorted(name for name in names if not is_built_in(name))
+
+
 def as_custom_op(row: Operator) -> Implementation | None:
     """Looks its function up on each call, since that may be registered after loading."""
     return None if is_built_in(row.name) else partial(_call, row.name, row.result_count)
 
 
 def _call(name: str, result_count: int, *arguments: object) -> object:
+    results = call_custom_op(name, result_count, *arguments)
+    return results[0] if result_count == 1 else results
+
+
+def call_custom_op(name: str, result_count: int, *arguments: object) -> list[object]:
     """Runs a user's function on copies, so that it shares no memory with the model."""
     (function,) = require_custom_ops([name])
     try:
@@ -101,7 +113,7 @@ def _call(name: str, result_count: int, *arguments: object) -> object:
     except Exception as error:
         raise ExecutionError(f"its function raised {type(error).__name__}: {error}") from error
     if result_count == 0:
-        return None
+        return []
     if result is None:
         raise ExecutionError(
             "its function returned nothing. Return the results, and then any mutated arguments"
@@ -111,7 +123,7 @@ def _call(name: str, result_count: int, *arguments: object) -> object:
         raise ExecutionError(
             f"its function must return {result_count} array(s), but returned {len(results)} values"
         )
-    return results[0] if result_count == 1 else results
+    return results
 
 
 def _detached(value: object) -> object:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import NamedTuple
 
-from rushlight.format.bytecode import interpreted_functions, is_built_in, operator_names
 from rushlight.format.program import Handle, Operator, ProgramFile
 from rushlight.format.steps import PORTABLE
 from rushlight.reference.interpreter import Calls, Implementation, Interpreter, Stack
@@ -30,7 +29,7 @@ class Dispatcher(Interpreter):
         self,
         program: ProgramFile,
         regions: Mapping[int, Binding],
-        bind_steps: Callable[[Handle], Binding | None] = lambda _: None,
+        bind_steps: Callable[[int], Binding | None] = lambda _: None,
     ) -> None:
         self.regions, self._bind_steps = dict(regions), bind_steps
         self.entries = {index: region.run for index, (_, region) in regions.items()}
@@ -47,12 +46,6 @@ class Dispatcher(Interpreter):
     def find(self, row: Operator) -> Implementation | None:
         return as_custom_op(row) or super().find(row)
 
-    def custom_operators(self, root: int) -> list[str]:
-        """Those that calling a function may run in Python."""
-        reached = interpreted_functions(self.program, [root], self.is_bound)
-        names = {name for i in reached for name in operator_names(self.program.functions[i])}
-        return sorted(name for name in names if not is_built_in(name))
-
     def call(self, index: int, arguments: Stack, calls: Calls) -> Stack:
         if index in self.regions:
             handle = self.regions[index].handle
@@ -61,7 +54,7 @@ class Dispatcher(Interpreter):
             except Declined:
                 calls[handle.backend] -= 1
             if index not in self._stand_ins:
-                self._stand_ins[index] = self._bind_steps(handle)
+                self._stand_ins[index] = self._bind_steps(index)
             if stand_in := self._stand_ins[index]:
                 return self._run(stand_in.handle, self.entry_of(index, stand_in), arguments, calls)
             if index not in self.bytecode:

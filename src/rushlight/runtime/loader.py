@@ -1,26 +1,31 @@
-"""From a program to a Model: verify, upgrade, and bind each region to its backend."""
+"""From a program to a Model. The core binds what it can, and Python adds its own backends."""
 
-import os
 import warnings
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 from numbers import Integral
 from typing import NamedTuple
 
+import numpy as np
+
 from rushlight.errors import BackendError, FallbackWarning, InputError
-from rushlight.format.program import Handle, ProgramFile
+from rushlight.format.program import Handle, ProgramFile, Weight
+from rushlight.format.reader import Contents
 from rushlight.format.steps import PORTABLE
 from rushlight.format.verifier import verify
-from rushlight.reference.interpreter import REFERENCE
-from rushlight.runtime import cpu
+from rushlight.reference.interpreter import REFERENCE, on_creation
 from rushlight.runtime.backends import vulkan
 from rushlight.runtime.backends.base import Backend, Callee, Trust, Unavailable
+from rushlight.runtime.binding.file import CoreFile, Terms
+from rushlight.runtime.binding.models import TIERS, Clones, CoreModel
+from rushlight.runtime.binding.pool import usable_cores
 from rushlight.runtime.budget import budget_for
 from rushlight.runtime.device_array import DeviceArray
 from rushlight.runtime.dispatcher import Binding, Dispatcher
-from rushlight.runtime.engine import CompiledEngine
+from rushlight.runtime.engines.base import Engine
+from rushlight.runtime.engines.core import CoreEngine
+from rushlight.runtime.limits import MAX_THREADS
 from rushlight.runtime.metering import metered
 from rushlight.runtime.model import Model
 from rushlight.runtime.trust import FORBIDDEN, OWN, decide
@@ -32,7 +37,6 @@ class Request(NamedTuple):
     """What a backend is told when one model first needs it."""
 
     program: ProgramFile = _NO_PROGRAM
-    kernels: Sequence[str] = ()
     threads: int = 1
     trust: Trust = OWN
 
@@ -43,22 +47,6 @@ class Tier(NamedTuple):
     backend: str
     runs_on: str
     reason: str
-
-
-def _native(request: Request) -> Backend:
-    if request.trust is FORBIDDEN:  # which rules out even the application's own libraries
-        request.trust.require()
-    if os.name != "posix":
-        raise Unavailable("this release loads machine code only on POSIX systems.")
-    from rushlight.runtime.backends.native.backend import NativeBackend
-
-    return NativeBackend(request.program.libraries, request.kernels, request.threads, request.trust)
-
-
-def _portable(request: Request) -> Backend:
-    from rushlight.runtime.backends.portable import PortableBackend
-
-    return PortableBackend(request.program, request.threads)
 
 
 def _xnnpack(request: Request) -> Backend:
@@ -77,28 +65,23 @@ def _vulkan(request: Request) -> Backend:
     return VulkanBackend(device, DeviceArray.adopt)
 
 
-def _custom(request: Request) -> Backend:
-    from rushlight.runtime.backends.custom import CustomBackend
-
-    return CustomBackend()
-
-
-BACKENDS: dict[str, Callable[[Request], Backend]] = {
-    "native": _native,
-    PORTABLE: _portable,
-    "xnnpack": _xnnpack,
-    "vulkan": _vulkan,
-}
-"""The run halves of those that a user may choose. Each is imported when a region needs it.
+BACKENDS: dict[str, Callable[[Request], Backend]] = {"xnnpack": _xnnpack, "vulkan": _vulkan}
+"""The run halves that are in Python. Each is imported when a region needs it.
 
 Opening one runs nothing of the file's, and raises Unavailable if no region could be bound to it.
 `inspect` goes by that.
 """
 
 
+def backend_names() -> list[str]:
+    """Those that a user may choose."""
+    return ["native", PORTABLE, *BACKENDS]
+
+
 def instantiate(
     program: ProgramFile,
     *,
+    file: CoreFile | None = None,
     threads: int | None = None,
     kernels: Sequence[str] = (),
     allow_native: bool | None = None,
@@ -106,25 +89,61 @@ def instantiate(
     max_memory: int | None = None,
     excuses: Callable[[str, str], bool] | None = None,
 ) -> Model:
-    """As load(), for a program that is already in memory.
+    """As load(), for a program that is already in memory, or was decoded from `file`.
 
     `excuses` is told each backend that falls back and why, and says whether it may do so quietly.
     """
     trust, count = decide(program, allow_native), thread_count(threads)
     # Refusing one's own file's code is no reason to doubt its appetite.
     budget = budget_for(max_memory, trust.is_granted or decide(program, None).is_granted)
-    verify(program)
+    is_numpy = not (file or any(function.handle for function in program.functions))
+    file = file or in_core(without_weights(program) if is_numpy else program, count)
     program = up_to_date(program)
-    binder = _Binder(Request(program, kernels, count, trust))
-    interpreter = Dispatcher(program, metered(budget, binder.bind_all), binder.bind_steps)
-    for backend, tier, reason in binder.fallbacks:
+    binder = Binder(Request(program, count, trust))
+    metered(budget, binder.bind_in_python)
+    is_watched = on_creation.get() is not None
+    has_transfers = any(method.requires_transfers for method in program.methods)
+    is_interpreted = is_numpy or is_watched or has_transfers or bool(binder.regions)
+    model = file.bind(program, Terms(trust, kernels, budget, is_interpreted))
+
+    tiers = binder.tiers(model)
+    for backend, tier, reason in dict.fromkeys(tiers):
         is_chosen = reason.startswith(FORBIDDEN.reason) and (tier == PORTABLE or not strict)
-        if is_chosen or (excuses and excuses(backend, reason)):
+        if backend == tier or is_chosen or (excuses and excuses(backend, reason)):
             continue
-        is_partial = any(handle.backend == backend for handle, _ in interpreter.regions.values())
-        where = "for some regions here" if is_partial else "here"
+        where = "for some regions here" if Tier(backend, backend, "") in tiers else "here"
         fall_back(program, f"{backend} backend {where}", reason, strict, depth=6, tier=tier)
-    return Model(CompiledEngine(interpreter, budget))
+    engine: Engine
+    if model.runs_whole:
+        engine = CoreEngine(program, model, budget)
+    else:
+        from rushlight.runtime.engines.interpreted import InterpretedEngine
+
+        clones = Clones(model, budget, None)
+        engine = InterpretedEngine(binder.dispatcher(clones), clones, budget)
+    return Model(engine)
+
+
+def in_core(program: ProgramFile, threads: int = 1) -> CoreFile:
+    from rushlight.format.writer import to_memory
+
+    verify(program)  # which also refuses what no file could hold
+    return CoreFile(Contents(to_memory(program), f"The model {program.name!r}"), threads)
+
+
+def without_weights(program: ProgramFile) -> ProgramFile:
+    """Enough for the core to solve sizes, and to say where regions would run."""
+    verify(program)
+    nothing = (Weight("", (0,), np.empty(0, np.uint8)),) * len(program.weights)
+    states = tuple(replace(state, initial=None) for state in program.states)
+    return replace(program, weights=nothing, states=states, assets={})
+
+
+def on_steps(program: ProgramFile) -> Dispatcher:
+    """Every region runs its steps, even one that XNNPACK would take."""
+    terms = Terms(FORBIDDEN, is_interpreted=True, prefers_steps=True)
+    model = in_core(program, thread_count(None)).bind(program, terms)
+    return Binder(Request(program)).dispatcher(Clones(model, None, None))
 
 
 def fall_back(
@@ -148,64 +167,83 @@ def up_to_date(program: ProgramFile) -> ProgramFile:
 
 
 def open_backend(request: Request, name: str) -> Backend:
-    if (opener := {**BACKENDS, "custom": _custom}.get(name)) is None:
+    if name not in BACKENDS:
         raise Unavailable("this release does not have that backend. Upgrade Rushlight.")
-    return opener(request)
+    return BACKENDS[name](request)
 
 
-def fallback_of(request: Request, handle: Handle, reason: str) -> Tier:
-    """For a region that its own backend cannot take."""
-    if handle.steps is None:
-        if request.program.format_version == 1 and handle.backend != "custom":
-            reason += " A format 1 file has no steps for `portable`: `rushlight upgrade` adds them."
-    elif handle.backend != PORTABLE:
-        try:
-            open_backend(request, PORTABLE)
-            return Tier(handle.backend, PORTABLE, reason)
-        except Unavailable as obstacle:
-            reason += f" Nor can `portable` run: {obstacle}"
-    return Tier(handle.backend, REFERENCE, reason)
+class Binder:
+    """Joins the regions that Python's backends take to those that the core runs."""
 
-
-class _Binder:
     def __init__(self, request: Request) -> None:
-        self._request, self._backend = request, cache(partial(open_backend, request))
+        self._program = request.program
+        self._backend = cache(partial(open_backend, request))
         functions = enumerate(request.program.functions)
         self._handles = {i: f.handle for i, f in functions if f.handle is not None}
-        self._bound: dict[int, Binding] = {}
-        self.fallbacks: dict[Tier, None] = {}
+        self._in_python = {i: x for i, x in self._handles.items() if x.backend not in TIERS[1:]}
+        self._obstacles: dict[int, str] = {}
+        self.regions: dict[int, Binding] = {}
+        """By function."""
 
-    def bind_all(self) -> dict[int, Binding]:
-        """By function. Objects are bound before the kernels that take them."""
-        for index, handle in sorted(self._handles.items(), key=lambda item: bool(item[1].objects)):
+    def bind_in_python(self) -> None:
+        for index, handle in self._in_python.items():
+            weights = [self._program.weights[parameter] for parameter in handle.parameters]
             try:
-                self._bound[index] = self._bind(handle)
+                region = self._backend(handle.backend).bind(handle, weights, self._objects(handle))
+                self.regions[index] = Binding(handle, region)
             except Unavailable as reason:
-                if steps := self.bind_steps(handle):
-                    self._bound[index] = steps
-                self.fallbacks[fallback_of(self._request, handle, str(reason))] = None
-        return self._bound
+                self._obstacles[index] = str(reason)
 
-    def bind_steps(self, handle: Handle) -> Binding | None:
-        if handle.steps is not None:
-            with suppress(Unavailable):
-                return self._bind(replace(handle, backend=PORTABLE))
-        return None
+    def open_in_python(self) -> None:
+        """Notes only what would stop a whole backend."""
+        for index, handle in self._in_python.items():
+            try:
+                self._backend(handle.backend)
+            except (Unavailable, BackendError) as reason:
+                self._obstacles[index] = str(reason)
 
-    def _bind(self, handle: Handle) -> Binding:
-        weights = [self._request.program.weights[parameter] for parameter in handle.parameters]
-        regions = {i: self._bound[i].region for i in handle.objects if i in self._bound}
-        objects = [Callee(i, self._handles[i], regions.get(i)) for i in handle.objects]
-        return Binding(handle, self._backend(handle.backend).bind(handle, weights, objects))
+    def tiers(self, model: CoreModel) -> list[Tier]:
+        """For each region. One that runs on its own backend has no reason."""
+        return [self._tier(index, handle, model) for index, handle in self._handles.items()]
+
+    def dispatcher(self, clones: Clones) -> Dispatcher:
+        # Objects come before the regions that take them.
+        for index in sorted(self._handles, key=lambda index: bool(self._handles[index].objects)):
+            if index not in self.regions and (binding := self._in_core(clones, index)):
+                self.regions[index] = binding
+        return Dispatcher(self._program, self.regions, partial(self._in_core, clones))
+
+    def _tier(self, index: int, handle: Handle, model: CoreModel) -> Tier:
+        if index in self._in_python and index not in self._obstacles:
+            return Tier(handle.backend, handle.backend, "")
+        tier, reason = model.tier_of(index)
+        reason = self._obstacles.get(index, reason)
+        if tier == REFERENCE and self._program.format_version == 1 and handle.backend != "custom":
+            reason += " A format 1 file has no steps for `portable`: `rushlight upgrade` adds them."
+        return Tier(handle.backend, tier, reason)
+
+    def _objects(self, handle: Handle) -> list[Callee]:
+        bound = {i: self.regions[i].region for i in handle.objects if i in self.regions}
+        return [Callee(i, self._handles[i], bound.get(i)) for i in handle.objects]
+
+    def _in_core(self, clones: Clones, index: int) -> Binding | None:
+        from rushlight.runtime.binding.regions import CoreRegion
+
+        tier_of = clones.origin.tier_of
+        handle = replace(self._handles[index], backend=tier_of(index)[0])
+        if handle.backend == REFERENCE:
+            return None
+        objects = [None if tier_of(x.function)[0] == "custom" else x for x in self._objects(handle)]
+        return Binding(handle, CoreRegion(clones, index, handle, objects))
 
 
 def thread_count(threads: object) -> int:
     if threads is None:
-        return min(cpu.usable_cores(), cpu.MAX_THREADS)
+        return usable_cores()
     count = int(threads) if isinstance(threads, Integral) and not isinstance(threads, bool) else 0
-    if 1 <= count <= cpu.MAX_THREADS:
+    if 1 <= count <= MAX_THREADS:
         return count
     raise InputError(
-        f"threads must be a whole number from 1 to {cpu.MAX_THREADS}, or None for every core, "
+        f"threads must be a whole number from 1 to {MAX_THREADS}, or None for every core, "
         f"not {threads!r}."
     )

@@ -19,6 +19,14 @@ class ForkSafeLock:
         self._lock = threading.Lock()
         _live_locks.add(self)
 
+    def if_free(self, use: Callable[[], object]) -> None:
+        """Calls it with the lock held, unless that would mean waiting."""
+        if self._lock.acquire(blocking=False):
+            try:
+                use()
+            finally:
+                self._lock.release()
+
     # `with` calls the lock's own methods. A Ctrl-C could land inside ours, and leave it held.
 
     @property

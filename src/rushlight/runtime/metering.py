@@ -11,7 +11,7 @@ from importlib import import_module
 from typing import TypeVar
 
 from rushlight.errors import ExecutionError, FileError
-from rushlight.runtime.backends.base import Unavailable
+from rushlight.runtime.binding.library import ffi, open_library
 from rushlight.runtime.budget import Budget, in_force
 
 Result = TypeVar("Result")
@@ -57,11 +57,9 @@ def metered(budget: Budget | None, use: Callable[..., Result], *arguments: objec
 
 def _metered(budget: Budget, use: Callable[..., Result], arguments: tuple[object, ...]) -> Result:
     in_force.set(budget)
-    if (loan := _borrow_meter()) is None:
-        return use(*arguments)
-    meter, handler = loan
+    meter, handler = loan = _borrow_meter()
     try:
-        meter.budget = ctypes.addressof(budget.counts)
+        meter.budget = int(ffi.cast("uintptr_t", budget.counts))
         _handler_setter()(handler)
         return use(*arguments)
     except (MemoryError, ExecutionError, FileError) as error:
@@ -71,23 +69,18 @@ def _metered(budget: Budget, use: Callable[..., Result], arguments: tuple[object
         raise
     finally:
         meter.budget = None
-        budget.counts.used -= meter.taken
+        budget.take(-meter.taken)
         meter.call += 1
         meter.taken = meter.refused = 0
         _idle.append(loan)
 
 
-def _borrow_meter() -> tuple[_Meter, object] | None:
+def _borrow_meter() -> tuple[_Meter, object]:
     try:
         return _idle.pop()
     except IndexError:
         pass
-    from rushlight.runtime.backends.kernels.core import open_library
-
-    try:
-        library = open_library()
-    except Unavailable:
-        return None
+    library = open_library()
     meter = _Meter()
     functions = (ctypes.cast(library[f"rl_meter_{name}"], _POINTER) for name in _FUNCTIONS)
     handler = _Handler(b"rushlight", 1, ctypes.addressof(meter), *functions)

@@ -11,7 +11,7 @@ from rushlight.format.program import EXTRA_FILES, ProgramFile
 from rushlight.reference.cancellation import Cancellation, of_this_call
 from rushlight.reference.interpreter import Calls
 from rushlight.runtime.arguments import Named, Positional
-from rushlight.runtime.engine import Engine
+from rushlight.runtime.engines.base import Engine
 from rushlight.runtime.metering import metered
 from rushlight.runtime.pickling import Provenance
 
@@ -30,11 +30,8 @@ class Model:
         self._cancellation = Cancellation()
         self.provenance: Provenance | None = None
         """Internal: the path and options that it was loaded with."""
-        self.region_calls: Calls = Counter()
-        """Internal: the regions that each backend has run, and the operators for "reference".
-
-        "xnnpack in native" counts the objects that were handed to native calls.
-        """
+        self._calls: Calls = Counter()
+        self._counters = engine.counters
 
     @property
     def methods(self) -> tuple[str, ...]:
@@ -60,7 +57,6 @@ class Model:
         if engine and not kwargs and (shortcut := engine.shortcut):
             result = shortcut(args, self._cancellation)
             if result is not None:
-                self.region_calls[engine.shortcut_backend] += 1
                 return result
         return self._run(self._default, args, kwargs)
 
@@ -127,6 +123,16 @@ class Model:
         return self._open().program
 
     @property
+    def region_calls(self) -> Calls:
+        """Internal: the regions that each backend has run, and the operators for "reference".
+
+        "xnnpack in native" counts the objects that were handed to native calls.
+        """
+        if self._counters:
+            self._calls.update(self._counters.take())
+        return self._calls
+
+    @property
     def revision(self) -> int:
         """Internal: counts the calls and resets that may have changed the state."""
         return self._open().revision
@@ -155,7 +161,7 @@ class Model:
             )
         outer = of_this_call.set(self._cancellation)
         try:
-            return metered(engine.budget, engine.run, name, args, kwargs, self.region_calls)
+            return metered(engine.budget, engine.run, name, args, kwargs, self._calls)
         finally:
             of_this_call.reset(outer)
 

@@ -1,6 +1,6 @@
 """Arranges a method's flat outputs as the module returned them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from operator import itemgetter
 from typing import ClassVar, Self
@@ -64,6 +64,18 @@ def build_result(
     return _build(method.result, outputs, symbols, taken)
 
 
+def is_port(tree: Tree) -> bool:
+    """Whether the core has an output for this part of a result."""
+    is_number = tree.kind == TreeKind.CONSTANT and isinstance(tree.value, int | float)
+    return is_number or tree.kind in (_TENSOR, TreeKind.SIZE)
+
+
+def arrange_ports(tree: Tree, ports: Iterator[object]) -> object:
+    if is_port(tree):
+        return next(ports)
+    return _container(tree, [arrange_ports(child, ports) for child in tree.children])
+
+
 def check_outputs(signature: Signature, outputs: Stack, symbols: Mapping[str, int]) -> None:
     """Holds outputs to the signature, where code that is not ours had a part in them."""
     symbols = _with_discovered(signature, outputs, symbols)
@@ -89,7 +101,15 @@ def _build(tree: Tree, outputs: Stack, symbols: Mapping[str, int], taken: set[in
     if tree.kind == _TENSOR:
         value = outputs[tree.index]
         return _unshared(value, taken) if isinstance(value, np.ndarray) else value
-    items = [_build(child, outputs, symbols, taken) for child in tree.children]
+    if tree.kind == TreeKind.SIZE:
+        try:
+            return evaluate(tree.size, symbols)
+        except ZeroDivisionError:
+            raise ExecutionError("An integer result divides by zero.") from None
+    return _container(tree, [_build(child, outputs, symbols, taken) for child in tree.children])
+
+
+def _container(tree: Tree, items: list[object]) -> object:
     match tree.kind:
         case TreeKind.TUPLE:
             return tuple(items)
@@ -99,11 +119,6 @@ def _build(tree: Tree, outputs: Stack, symbols: Mapping[str, int], taken: set[in
             return items
         case TreeKind.NAMED_TUPLE:
             return named_result(str(tree.value), tuple(map(str, tree.keys)), items)
-        case TreeKind.SIZE:
-            try:
-                return evaluate(tree.size, symbols)
-            except ZeroDivisionError:
-                raise ExecutionError("An integer result divides by zero.") from None
     return tree.value
 
 

@@ -1,40 +1,28 @@
 """Where `load` would run a file's regions, on this machine and for this account.
 
-It opens each backend as `load` does, and binds no region, so nothing of the file's is run.
+It binds the file as `load` does, but loads none of its code.
 """
 
-from functools import cache, partial
-
-from rushlight.errors import BackendError
-from rushlight.format.program import Handle, ProgramFile
+from rushlight.format.program import ProgramFile
 from rushlight.format.steps import PORTABLE
 from rushlight.reference.interpreter import REFERENCE
-from rushlight.runtime.backends.base import Unavailable
-from rushlight.runtime.loader import Request, Tier, fallback_of, open_backend
+from rushlight.runtime.binding.file import Terms
+from rushlight.runtime.loader import Binder, Request, Tier, in_core, without_weights
 from rushlight.runtime.trust import decide
 
 
 def foresee(program: ProgramFile) -> list[Tier]:
     request = Request(program, trust=decide(program, None))
-    obstacle = cache(partial(_obstacle, request))
-
-    def tier_of(handle: Handle) -> Tier:
-        if reason := obstacle(handle.backend):
-            return fallback_of(request, handle, reason)
-        return Tier(handle.backend, handle.backend, _why_it_runs(handle.backend, request))
-
-    tiers = [tier_of(function.handle) for function in program.functions if function.handle]
+    terms = Terms(request.trust, is_interpreted=True, loads_no_code=True)
+    binder = Binder(request)
+    binder.open_in_python()
+    tiers = [
+        tier._replace(reason=tier.reason or _why_it_runs(tier.backend, request))
+        for tier in binder.tiers(in_core(without_weights(program)).bind(program, terms))
+    ]
     if any(share.backend == REFERENCE for each in program.methods for share in each.placement):
         tiers.append(Tier(REFERENCE, REFERENCE, "some operators were compiled for NumPy alone."))
     return list(dict.fromkeys(tiers))
-
-
-def _obstacle(request: Request, backend: str) -> str | None:
-    try:
-        open_backend(request, backend)
-    except (Unavailable, BackendError) as reason:
-        return str(reason)
-    return None
 
 
 def _why_it_runs(backend: str, request: Request) -> str:

@@ -22,4 +22,4 @@ def decide(program: ProgramFile, allow_native: bool | None) -> Trust:
         f"{doubt}, so the file is not trusted. If you trust it as you would a program, "
         "pass allow_native=True or --allow-native."
     )
-    return Trust(False, reason, program.digest)
+    return Trust(False, reason)

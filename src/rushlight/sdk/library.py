@@ -1,4 +1,4 @@
-"""The C of a library: the kernels of each level, their table and the thread pool."""
+"""The C of a library: the kernels of each level, and their table."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,7 +11,6 @@ from rushlight.sdk.toolchain import Source
 
 ABI = f"#include <stdint.h>\n\n{declarations()}\n"
 """Every file begins with this."""
-POOL = ABI + c_text(__package__, "pool.c")
 LINKAGE = ABI + c_text(__package__, "library.h")
 SIZES = c_text(__package__, "sizes.h")
 MOST_BYTES = 1 << 48
@@ -29,6 +28,7 @@ class MachineCode:
     ids: Sequence[KernelId]
     platforms: Mapping[str, Sequence[Level]]
     sources: Mapping[Level, Source]
+    interfaces: Sequence[Sequence[int]]
 
     def kernels(self, platform: str) -> dict[Level, Source]:
         return {level: self.sources[level] for level in self.platforms[platform]}
@@ -43,14 +43,20 @@ class MachineCode:
                 rows.append(braced([*map(string_literal, (str(kernel), level.name)), entry]))
         return rows
 
-    def library(self, platform: str, glue: Sequence[str]) -> list[Source]:
+    def declare_interfaces(self, code: Code, platform: str) -> list[str]:
+        """Gives the interface of each entry."""
+        for number, interface in enumerate(self.interfaces):
+            numbers = braced(f"(int64_t){x % 2**64}u" if abs(x) >> 31 else x for x in interface)
+            code.line(f"static const int64_t interface_{number}[] = {numbers};")
+        return [f"interface_{n}" for n in range(len(self.ids)) for _ in self.platforms[platform]]
+
+    def library(self, platform: str) -> list[Source]:
         """The sources of the one that a .rush file holds."""
         table = Code()
         rows = self.declare_entries(table, platform)
+        interfaces = self.declare_interfaces(table, platform)
         table.array("static const rl_kernel kernels", rows)
-        table.line("RL_EXPORT const rl_library rushlight_library = {")
-        table.line(f"  RL_ABI_VERSION, {len(rows)}, kernels,")
-        table.line("  rl_pool_create, rl_pool_destroy, rl_pool_parallel_for,")
-        table.line("};")
-        plain = f"{LINKAGE}{table}\n", POOL, *(LINKAGE + text for text in glue)
-        return [*self.kernels(platform).values(), *map(Source, plain)]
+        table.array("RL_EXPORT const int64_t *const rushlight_interfaces", interfaces)
+        members = braced(["RL_ABI_VERSION", len(rows), "kernels"])
+        table.line(f"RL_EXPORT const rl_library rushlight_library = {members};")
+        return [*self.kernels(platform).values(), Source(f"{LINKAGE}{table}\n")]

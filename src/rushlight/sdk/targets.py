@@ -48,11 +48,16 @@ def _resolve(name: str) -> tuple[str, Sequence[Level]]:
     return known[name]
 
 
+def cpu_features() -> str:
+    """C that asks the CPU what it has."""
+    bits = defines(HWCAP_FOR_DOT_PRODUCTS=1 << DOT_PRODUCTS.bit)
+    return f"{bits}\n{c_text('rushlight.core', 'system/cpu.h')}"
+
+
 def detection(levels: Sequence[Level]) -> str:
     """C in which `cpu_has(LEVELS[n])` says whether the nth of these levels can run."""
     code = Code()
-    code.line(defines(HWCAP_OF_EVERY_APPLE_CORE=1 << DOT_PRODUCTS.bit))
-    code.line(c_text(__package__, "cpu.h"))
+    code.line(cpu_features())
     code.array("static const feature_set LEVELS", map(_feature_set, levels))
     return str(code)
 

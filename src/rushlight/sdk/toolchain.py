@@ -15,6 +15,7 @@ from pathlib import Path
 
 from rushlight.errors import CompileError, MissingDependencyError
 from rushlight.runtime import cpu
+from rushlight.runtime.binding.pool import usable_cores
 from rushlight.runtime.cache import DiskCache
 
 SEMANTIC_FLAGS = ("-std=gnu11", "-fwrapv", "-fno-strict-aliasing", "-fno-math-errno")
@@ -39,6 +40,8 @@ class Toolchain:
     command: tuple[str, ...]
     version: str
     platform: str
+    jobs: int | None = None
+    """By default, one for each core that the core library says is usable."""
 
     @staticmethod
     def find(platform: str) -> "Toolchain":
@@ -142,7 +145,7 @@ class Toolchain:
         return self._execute(command, {**files, **(inputs or {})}, output)
 
     def compile_all(self, sources: Sequence[Source]) -> list[bytes]:
-        with ThreadPoolExecutor(cpu.usable_cores()) as workers:
+        with ThreadPoolExecutor(self.jobs or usable_cores()) as workers:
             return list(workers.map(self.compile, sources))
 
     def compile(self, source: Source) -> bytes:
@@ -195,6 +198,7 @@ class Toolchain:
 def spelled_for_others(flags: Sequence[str]) -> list[str]:
     """The table of levels names Arm's features as zig does, and has hints that only zig takes."""
     spelled = (flag.replace("-mcpu=generic+v8_2a", "-march=armv8.2-a") for flag in flags)
+    spelled = (flag.replace("-Oz", "-Os") for flag in spelled)
     return [flag for flag in spelled if not flag.startswith("-mcpu=baseline")]
 
 

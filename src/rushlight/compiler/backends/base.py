@@ -3,9 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 from rushlight.compiler.ir.graph import Constant, Module, Node, Region
 from rushlight.format.program import KernelId, Library, MemoryPlan
+
+Interfaces: TypeAlias = Mapping[KernelId, Sequence[int]]
+"""What each kernel assumes of its file."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +36,6 @@ class Backend(ABC):
     """Whether the printed program should say why it declined a node."""
     needs: str | None = None
     """What a device must have to run its regions. The workstation may lack it."""
-    glue = ""
-    """C that a caller's library needs in order to call this backend's regions."""
 
     def survey(self, module: Module) -> None:  # noqa: B027
         """Sees the whole module, before it is asked about any node."""
@@ -57,7 +59,7 @@ class Backend(ABC):
     def compile(self, region: Region, nodes: Sequence[Node]) -> CompiledRegion: ...
 
     def link(
-        self, kernels: Mapping[KernelId, CompiledRegion], glue: Sequence[str]
+        self, kernels: Mapping[KernelId, CompiledRegion], interfaces: Interfaces
     ) -> list[Library]:
         """Builds what the backend's regions share, once all of them are compiled."""
         return []

@@ -13,7 +13,6 @@ from rushlight.format.program import Function, Method, ProgramFile, Tree, TreeKi
 from rushlight.format.steps import PORTABLE
 from rushlight.reference.draws import fixed_draws
 from rushlight.reference.interpreter import REFERENCE
-from rushlight.runtime.buffers import aligned_copy
 from rushlight.runtime.cpu import host_levels, host_platform
 from rushlight.runtime.custom_ops import temporary_ops
 from rushlight.runtime.device_array import DeviceArray
@@ -88,9 +87,6 @@ class InProcess:
 
 def host_machines(file: ProgramFile, captured: Capture, coverage: Coverage) -> list[InProcess]:
     """First comes the one that a load here would choose."""
-    # Each load would otherwise copy the weights to a boundary again.
-    weights = (replace(weight, stored=aligned_copy(weight.stored)) for weight in file.weights)
-    file = replace(file, weights=tuple(weights)) if file.libraries else file
     machines = [
         InProcess(
             replace(file, libraries=(replace(library, levels=(level,)),)),

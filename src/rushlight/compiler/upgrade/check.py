@@ -6,7 +6,7 @@ result nudged. So wrong steps cannot widen their own excuse.
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TypeAlias
 
@@ -22,15 +22,14 @@ from rushlight.compiler.upgrade.stand_ins import StandIns
 from rushlight.errors import ExecutionError, MismatchError
 from rushlight.format.dtypes import Array
 from rushlight.format.program import Method, Operator, ProgramFile
-from rushlight.format.steps import PORTABLE
 from rushlight.reference.draws import fixed_draws
 from rushlight.reference.interpreter import Calls, Implementation, Stack
 from rushlight.runtime import buffers
-from rushlight.runtime.backends.base import Callee
-from rushlight.runtime.budget import DEFAULT_LIMIT, Budget
+from rushlight.runtime.budget import Budget
 from rushlight.runtime.custom_ops import temporary_ops
-from rushlight.runtime.dispatcher import Binding, Dispatcher
-from rushlight.runtime.loader import Request, open_backend, thread_count, up_to_date
+from rushlight.runtime.dispatcher import Dispatcher
+from rushlight.runtime.limits import DEFAULT_MEMORY
+from rushlight.runtime.loader import on_steps, up_to_date
 from rushlight.runtime.metering import metered
 from rushlight.runtime.state import State
 
@@ -108,10 +107,10 @@ class _Call:
 class Checker:
     def __init__(self, old: ProgramFile, new: ProgramFile) -> None:
         """The core verifies the steps here, whether or not they are then run."""
-        self._old, self._new = _Oracle(up_to_date(old)), _on_steps(new)
+        self._old, self._new = _Oracle(up_to_date(old)), on_steps(new)
         self._random = np.random.default_rng(0)
         weights = sum(weight.stored.nbytes for weight in old.weights)
-        self._budget = Budget(DEFAULT_LIMIT + _COPIES_OF_WEIGHTS * weights)
+        self._budget = Budget(DEFAULT_MEMORY + _COPIES_OF_WEIGHTS * weights)
 
     @cached_property
     def _states(self) -> list[Array]:
@@ -182,21 +181,6 @@ class Checker:
             for place, array in outcome.items():
                 spreads[place] = errors(array, expected[place]).max(initial=spreads[place])
         return spreads
-
-
-def _on_steps(program: ProgramFile) -> Dispatcher:
-    """Every region runs its steps, even one that XNNPACK would take."""
-    backend = open_backend(Request(program, threads=thread_count(None)), PORTABLE)
-    handles = {
-        i: function.handle for i, function in enumerate(program.functions) if function.handle
-    }
-    regions = {}
-    for index, handle in handles.items():
-        if handle.steps is not None:
-            portable = replace(handle, backend=PORTABLE)
-            objects = [Callee(each, handles[each], None) for each in handle.objects]
-            regions[index] = Binding(portable, backend.bind(portable, [], objects))
-    return Dispatcher(program, regions)
 
 
 def _cause(error: Exception) -> str:

@@ -8,7 +8,7 @@ typedef struct rl_budget {
 } rl_budget;
 
 /* Says whether there was room. A negative amount is given back. */
-RUSHLIGHT_API int32_t rl_budget_take(rl_budget *budget, int64_t bytes);
+RL_HOST_API int32_t rl_budget_take(rl_budget *budget, int64_t bytes);
 
 /* Loading has two halves, so that a host can look at a file before it decides whether to trust it.
  * Zero is every field's default. */
@@ -18,6 +18,7 @@ typedef struct rl_host {
   const char *const *levels; /* that this CPU runs, best first. Ends with null */
   const char *distrust;      /* why the file's own code may not run */
   rl_budget *budget;         /* in place of max_memory */
+  int32_t has_no_cap;        /* without that, though the file's code may not run */
   void (*relieve)(void *context); /* frees what it can of that budget */
   int32_t interprets;   /* the host has a fallback for an operator that the core lacks */
   int32_t keeps_state;  /* and so calls only regions */
@@ -28,14 +29,14 @@ typedef struct rl_host {
 typedef struct rl_file rl_file;
 
 /* Reads and verifies the file at `path`, or if that is null, in memory. */
-RUSHLIGHT_API rushlight_status rl_open(const char *path, const void *data, size_t bytes,
+RL_HOST_API rushlight_status rl_open(const char *path, const void *data, size_t bytes,
                                        const rushlight_options *options, const rl_host *host,
                                        rl_file **file);
 
 /* At most once for a file, with the same allocator. The model has its own hold on the file. */
-RUSHLIGHT_API rushlight_status rl_bind(rl_file *file, const rushlight_options *options,
+RL_HOST_API rushlight_status rl_bind(rl_file *file, const rushlight_options *options,
                                        const rl_host *host, rushlight_model **model);
-RUSHLIGHT_API void rl_close(rl_file *file);
+RL_HOST_API void rl_close(rl_file *file);
 
 typedef struct rl_span {
   const char *data;
@@ -43,36 +44,36 @@ typedef struct rl_span {
 } rl_span;
 
 /* The program and the libraries are private copies, so they stay as they were verified. */
-RUSHLIGHT_API rl_span rl_program_of(const rl_file *file);
-RUSHLIGHT_API rl_span rl_segment_of(const rl_file *file, int32_t index);
+RL_HOST_API rl_span rl_program_of(const rl_file *file);
+RL_HOST_API rl_span rl_segment_of(const rl_file *file, int32_t index);
 
 /* For tests of the upgraders: the function that this instruction calls, or null. */
-RUSHLIGHT_API const char *rl_callee_at(const rl_file *file, int32_t function, int32_t position);
+RL_HOST_API const char *rl_callee_at(const rl_file *file, int32_t function, int32_t position);
 
 typedef enum rl_tier { RL_BYTECODE, RL_NATIVE, RL_PORTABLE, RL_CUSTOM } rl_tier;
 
 /* Where a region runs, and if that is not on its own backend, why. */
-RUSHLIGHT_API int32_t rl_tier_of(const rushlight_model *model, int32_t function,
+RL_HOST_API int32_t rl_tier_of(const rushlight_model *model, int32_t function,
                                  const char **reason);
 
-/* Whether the core has every operator that the methods need. */
-RUSHLIGHT_API int32_t rl_runs_whole(const rushlight_model *model);
+/* Whether the core keeps the state, and has every operator that the methods need. */
+RL_HOST_API int32_t rl_runs_whole(const rushlight_model *model);
 
-/* Calls of regions by tier, and then the custom objects that were handed to each tier. */
+/* Calls by tier, where bytecode counts custom operators, and then the objects handed to each. */
 enum { RL_TIER_COUNT = 4, RL_COUNTER_COUNT = 8 };
-RUSHLIGHT_API void rl_count_calls(rushlight_model *model, int64_t *counters);
+RL_HOST_API void rl_count_calls(rushlight_model *model, int64_t *counters);
 
 /* Messages name the input so, and its port keeps its name. */
-RUSHLIGHT_API void rl_label_input(rushlight_model *model, int32_t method, int32_t input,
+RL_HOST_API void rl_label_input(rushlight_model *model, int32_t method, int32_t input,
                                   const char *label);
 
 /* The method's symbols, as the last call of rushlight_output_shapes found them. */
-RUSHLIGHT_API const int64_t *rl_symbols_of(const rushlight_model *model);
+RL_HOST_API const int64_t *rl_symbols_of(const rushlight_model *model);
 
-RUSHLIGHT_API void *rl_state_of(rushlight_model *model, int32_t index);
+RL_HOST_API void *rl_state_of(rushlight_model *model, int32_t index);
 
 /* After a fork, which may have caught another thread inside it. */
-RUSHLIGHT_API void rl_abandon_run(rushlight_model *model);
+RL_HOST_API void rl_abandon_run(rushlight_model *model);
 
 /* A call, in one argument, since each costs Python time. */
 typedef struct rl_request {
@@ -83,7 +84,7 @@ typedef struct rl_request {
   const size_t *room;
   int32_t input_count, output_count;
 } rl_request;
-RUSHLIGHT_API int32_t rl_run(const rl_request *request);
+RL_HOST_API int32_t rl_run(const rl_request *request);
 
 /* A call of one region, for a host's own interpreter. */
 typedef struct rl_region_call {
@@ -96,7 +97,7 @@ typedef struct rl_region_call {
   void *pool;
   rl_observer observe;
 } rl_region_call;
-RUSHLIGHT_API int32_t rl_call_region(rushlight_model *model, const rl_region_call *call);
+RL_HOST_API int32_t rl_call_region(rushlight_model *model, const rl_region_call *call);
 
 /* For tests: rushlight_usable_cores, with /proc and /sys under this folder. */
-RUSHLIGHT_API int32_t rl_usable_cores_under(const char *root);
+RL_HOST_API int32_t rl_usable_cores_under(const char *root);

@@ -7,9 +7,6 @@ enum { RL_ABI_VERSION = 1 };
 /* A kernel's result. A positive code k stands for entry k - 1 of its handle's failures. */
 enum { RL_OK = 0, RL_WRONG_ABI = -1, RL_OUT_OF_MEMORY = -2, RL_CANCELLED = -3 };
 
-/* Steps may also fail in these ways. The details are a function, and a position in it. */
-enum { RL_MALFORMED = -4, RL_OUT_OF_RANGE = -5 };
-
 /* An object's result when it leaves these inputs to its fallback. */
 enum { RL_DECLINED = -0x7fffffff };
 
@@ -69,12 +66,9 @@ typedef struct rl_kernel {
 } rl_kernel;
 
 /* A library exports one of these, named rushlight_library. Kernels that share an id are listed
- * best level first. The pool's functions run on any CPU of the platform. */
+ * best level first. Beside it is rushlight_interfaces, as a rushlight_registry has them. */
 typedef struct rl_library {
   int32_t abi_version;
   int32_t kernel_count;
   const rl_kernel *kernels;
-  void *(*create_pool)(int32_t threads); /* counts the calling thread; null on failure */
-  void (*destroy_pool)(void *pool);
-  rl_parallel_for parallel_for; /* safe to call from several threads at once */
 } rl_library;

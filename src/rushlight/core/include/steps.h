@@ -1,80 +1,61 @@
-/* Runs a region's step function, whatever it says. It follows kernel_abi.h, and cffi parses it.
- *
- * The tables that it takes are laid out as a file's are, and must outlive what is made of them. */
+/* Where the interpreter meets the step operators. The format's tables come before it. */
 
-typedef struct rl_term {
-  uint32_t kind, count;
-  int64_t value;
-} rl_term;
+typedef struct rl_routine rl_routine;
+typedef struct rl_worker rl_worker;
+typedef struct rl_level rl_level;
 
-typedef struct rl_bytecode {
-  uint32_t opcode;
-  int32_t x, n;
-} rl_bytecode;
+typedef struct rl_buffer {
+  char *data;
+  int64_t bytes, is_writable;
+} rl_buffer;
 
-typedef struct rl_operator_row {
-  uint32_t name, argument_count, result_count;
-} rl_operator_row;
+/* What the stack and the registers hold. */
+typedef struct rl_value {
+  int32_t kind;
+  int32_t count; /* a list's length, or 1 for an integer that is a bool */
+  union {
+    int64_t integer;
+    double real;
+    const rl_buffer *buffer;
+    const rl_routine *routine;
+    const struct rl_value *items;
+    const struct rl_term *term;
+    struct rl_slot *slot;
+  };
+} rl_value;
 
-/* The operand of a CALL counts among these. */
-typedef struct rl_function {
-  uint32_t argument_count, result_count, register_count;
-  uint32_t instruction_count, operator_count, constant_count;
-  const rl_bytecode *instructions;
-  const rl_operator_row *operators;
-  const uint32_t *constants;
-  const uint32_t *origins; /* null, or one for each instruction */
-} rl_function;
+/* The most that some routines ask of each worker. */
+typedef struct rl_needs {
+  int64_t lines, bytes;
+} rl_needs;
 
-typedef struct rl_tensor_spec {
-  const uint32_t *shape; /* in the order of its memory */
-  uint32_t rank, dtype;
-  uint32_t is_written;
-  uint32_t is_placed; /* an output whose shape holds a discovered symbol */
-} rl_tensor_spec;
+/* The first blocks of a context. Memory that holds addresses is kept apart from any that a step
+ * could read. */
+enum { RL_WORKER_BLOCK, RL_ROUTINE_BLOCK, RL_SHARED_BLOCK, RL_PRIVATE_BLOCK, RL_STEP_BLOCKS };
 
-typedef struct rl_signature {
-  uint32_t input_count, output_count, symbol_count, discovered_count;
-  const rl_tensor_spec *tensors; /* the inputs, then the outputs */
-  const uint32_t *symbols;       /* those given, then those discovered */
-} rl_signature;
+/* A step may also fail in these ways. A failed check leaves its numbers in the context's details. */
+enum { RL_UNMET = 1, RL_MALFORMED = -4, RL_OUT_OF_RANGE = -5 };
 
-typedef struct rl_weight {
-  const void *data;
-  int64_t bytes;
-} rl_weight;
+/* One run of a step function. Its context's `reserve` must hand out new memory zeroed. */
+typedef struct rl_call {
+  const rl_level *level;
+  rl_context *context;
+  rl_worker *workers;
+  int64_t threads;
+  rl_value result;        /* of the last step, if it has one */
+  int64_t flops, traffic; /* its work, for an observer */
+  const char *method;     /* null, or how it chose to do that */
+  _Atomic int32_t status; /* the first failure, on any thread */
+} rl_call;
 
-/* Terms are verified already, and equal ones are stored once. All else is checked here. */
-typedef struct rl_region {
-  uint32_t term_count, weight_count, function_count, object_count;
-  const rl_term *terms;
-  const uint32_t *operands;
-  const char *text;
-  const rl_weight *weights;
-  const rl_function *functions; /* the step function, then those that it may call */
-  const rl_signature *signature, *objects;
-} rl_region;
+/* The built-in kernels for a level of CPU, or null if this build has none. */
+const rl_level *rl_find_level(const char *name);
 
-/* Why a region was refused. */
-typedef struct rl_complaint {
-  const char *problem;
-  int64_t function, position;
-} rl_complaint;
+/* Verifies a routine, in zeroed memory of this size. It gives null, or the problem. */
+int64_t rl_routine_bytes(int32_t lines);
+const char *rl_prepare_routine(const rl_level *level, const char *code, int32_t lines,
+                               rl_routine *routine, rl_needs *needs);
 
-typedef struct rl_steps rl_steps;
-
-/* Null if it complains. `level` names the kernels to use, and null the best that this CPU runs. */
-rl_steps *rl_steps_prepare(const rl_region *region, const char *level, rl_complaint *complaint);
-void rl_steps_free(rl_steps *steps);
-
-/* How many blocks a context needs. It must then serve no other steps. */
-int32_t rl_steps_block_count(const rl_steps *steps);
-
-/* The memory that they hold, apart from the tables and from any context. */
-int64_t rl_steps_bytes(const rl_steps *steps);
-
-/* As a kernel's `run`, but its pool comes from below, and a positive k stands for term k - 1. */
-int32_t rl_steps_run(const rl_steps *steps, rl_context *context);
-
-void *rl_steps_create_pool(int32_t threads);
-void rl_steps_destroy_pool(void *pool);
+/* These return RL_OK, or how the call failed. Arguments are of the kinds that the table gives. */
+int32_t rl_begin_steps(rl_call *call, rl_needs needs);
+int32_t rl_take_step(rl_call *call, int32_t step, const rl_value *arguments);

@@ -2006,8 +2006,15 @@ class Handle(object):
             return self._tab.Get(flatbuffers.number_types.Uint32Flags, o + self._tab.Pos)
         return None
 
+    # Handle
+    def CodeHash(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(22))
+        if o != 0:
+            return self._tab.Get(flatbuffers.number_types.Uint64Flags, o + self._tab.Pos)
+        return 0
+
 def HandleStart(builder):
-    builder.StartObject(9)
+    builder.StartObject(10)
 
 def HandleAddBackend(builder, backend):
     builder.PrependUint32Slot(0, backend, 0)
@@ -2048,6 +2055,9 @@ def HandleStartObjectsVector(builder, numElems):
 def HandleAddSteps(builder, steps):
     builder.PrependUint32Slot(8, steps, None)
 
+def HandleAddCodeHash(builder, codeHash):
+    builder.PrependUint64Slot(9, codeHash, 0)
+
 def HandleEnd(builder):
     return builder.EndObject()
 
@@ -2071,6 +2081,7 @@ class HandleT(object):
         payload = None,
         objects = None,
         steps = None,
+        codeHash = 0,
     ):
         self.backend = backend  # type: int
         self.kernel = kernel  # type: Optional[KernelIdT]
@@ -2081,6 +2092,7 @@ class HandleT(object):
         self.payload = payload  # type: Optional[List[int]]
         self.objects = objects  # type: Optional[List[int]]
         self.steps = steps  # type: Optional[int]
+        self.codeHash = codeHash  # type: int
 
     @classmethod
     def InitFromBuf(cls, buf, pos):
@@ -2139,6 +2151,7 @@ class HandleT(object):
             else:
                 self.objects = handle.ObjectsAsNumpy()
         self.steps = handle.Steps()
+        self.codeHash = handle.CodeHash()
 
     # HandleT
     def Pack(self, builder):
@@ -2197,6 +2210,7 @@ class HandleT(object):
         if self.objects is not None:
             HandleAddObjects(builder, objects)
         HandleAddSteps(builder, self.steps)
+        HandleAddCodeHash(builder, self.codeHash)
         handle = HandleEnd(builder)
         return handle
 

@@ -61,6 +61,11 @@ def all_upgraders() -> tuple[Upgrader, ...]:
     return tuple(upgrader for text in texts for upgrader in parse_upgraders(text))
 
 
+def by_precedence(upgraders: Iterable[Upgrader]) -> list[Upgrader]:
+    """Where both counters apply, ATen's upgrader wins: it is kept current in our own."""
+    return sorted(upgraders, key=lambda x: (x.counter != "aten", x.operator, x.versions.start))
+
+
 def upgrade(program: ProgramFile) -> ProgramFile:
     """Appends the upgraders that a verified program needs, and has its bytecode CALL them.
 
@@ -88,8 +93,7 @@ class _Linker:
         self._name = program.name
         self._linked: dict[tuple[Upgrader, int], int] = {}
         self._upgraders: dict[str, list[Upgrader]] = {}
-        # Where both counters apply, ATen's upgrader wins: it is kept current in our own.
-        for upgrader in sorted(upgraders, key=lambda each: each.counter != "aten"):
+        for upgrader in by_precedence(upgraders):
             self._upgraders.setdefault(upgrader.operator, []).append(upgrader)
 
     def redirect(self, function: Function, versions: dict[str, int]) -> Function:

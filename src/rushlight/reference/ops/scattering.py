@@ -26,6 +26,11 @@ def copy_in_place(target: Array, source: Operand, non_blocking: bool = False) ->
     return target
 
 
+@operator("rushlight::set_row")
+def set_row(stack: Array, trip: int, row: Operand) -> None:
+    copy_in_place(shapes.select(stack, 0, trip), row)
+
+
 @operator("index_put_")
 def index_put_in_place(
     target: Array, indices: Sequence[Array | None], values: Array, accumulate: bool = False

@@ -29,8 +29,6 @@ class Trust(NamedTuple):
 
     is_granted: bool
     reason: str
-    digest: bytes | None = None
-    """A stranger's file's, for which a library that the application names may still vouch."""
 
     def require(self) -> None:
         if not self.is_granted:
@@ -88,7 +86,7 @@ class External(NamedTuple):
     """A C function, and the pointer that it takes first."""
 
     function: int | str
-    """Its address, or its name in the glue that was linked into the caller's library."""
+    """Its address, or its name in the core."""
     state: int
 
 

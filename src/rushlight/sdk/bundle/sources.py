@@ -8,11 +8,11 @@ from itertools import chain
 from rushlight.format.alignment import TENSOR_ALIGNMENT
 from rushlight.format.dtypes import DTYPE_OF_CODE
 from rushlight.format.program import ProgramFile, StateSpec
-from rushlight.runtime.cpu import MAX_THREADS
+from rushlight.runtime.limits import MAX_THREADS
 from rushlight.sdk.bundle.methods import MethodWriter, Wiring
 from rushlight.sdk.bundle.weights import WeightsFile
 from rushlight.sdk.code import Code, braced, c_text
-from rushlight.sdk.library import LINKAGE, MOST_BYTES, POOL, SIZES, MachineCode, entry_name
+from rushlight.sdk.library import LINKAGE, MOST_BYTES, SIZES, MachineCode, entry_name
 from rushlight.sdk.targets import detection
 from rushlight.sdk.toolchain import Source
 
@@ -53,7 +53,7 @@ class Sources:
             self._tables(platform),
             self._template("model.c"),
         ]
-        pool = self._renaming(_POOL_FUNCTIONS) + POOL
+        pool = self._renaming(_POOL_FUNCTIONS)
         files = {f"{name}.c": Source("\n".join(parts)), f"{name}_pool.c": Source(pool)}
         for level, source in kernels.items():
             text = self._renaming([*_POOL_FUNCTIONS, *entries[level]]) + source.text

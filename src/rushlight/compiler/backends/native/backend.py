@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from itertools import chain
 
-from rushlight.compiler.backends.base import Backend, CompiledRegion
+from rushlight.compiler.backends.base import Backend, CompiledRegion, Interfaces
 from rushlight.compiler.backends.native.entry import Unit, failures_of, objects_of
 from rushlight.compiler.backends.native.headers import kernel_source
 from rushlight.compiler.backends.native.schedules import TEMPLATES
@@ -34,7 +34,7 @@ class NativeBackend(Backend):
         self._fuses_loops = "loop-fusion" not in disabled
         self._skips_zeros = "zero-skipping" not in disabled
         self._compiled: list[CompiledRegion] = []
-        self._ids: list[KernelId] = []
+        self._interfaces: Interfaces = {}
 
     def survey(self, module: Module) -> None:
         if not any(node.op in quantized.RULES for node in nodes_of(module)):
@@ -62,19 +62,21 @@ class NativeBackend(Backend):
         return done
 
     def link(
-        self, kernels: Mapping[KernelId, CompiledRegion], glue: Sequence[str]
+        self, kernels: Mapping[KernelId, CompiledRegion], interfaces: Interfaces
     ) -> list[Library]:
         if not kernels:
             return []
         id_of = {compiled: kernel for kernel, compiled in kernels.items()}
-        self._ids = [id_of[compiled] for compiled in self._compiled]
+        self._interfaces = {id_of[x]: interfaces[id_of[x]] for x in self._compiled}
         code, libraries = self.code(), []
         for platform, levels in self._platforms.items():
             if platform not in BUNDLE_ONLY:
-                built = self._toolchains[platform].build_library(code.library(platform, glue))
+                built = self._toolchains[platform].build_library(code.library(platform))
                 libraries.append(Library(platform, tuple(level.name for level in levels), built))
         return libraries
 
     def code(self) -> MachineCode:
         sources = {level: kernel_source(level, str(unit)) for level, unit in self._units.items()}
-        return MachineCode(self._ids, self._platforms, sources)
+        return MachineCode(
+            [*self._interfaces], self._platforms, sources, [*self._interfaces.values()]
+        )

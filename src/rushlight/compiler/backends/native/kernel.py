@@ -24,7 +24,7 @@ from rushlight.compiler.loops.templates.steps import Product
 from rushlight.format.alignment import TENSOR_ALIGNMENT
 from rushlight.format.dtypes import FLOAT16, FLOAT32
 from rushlight.format.levels import Level
-from rushlight.runtime.cpu import MAX_THREADS
+from rushlight.runtime.limits import MAX_THREADS
 
 # Below this many simple operations, handing a task to another thread costs more than it saves.
 LEAST_TASK_WORK = 1 << 15

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import groupby
 
-from rushlight import core
 from rushlight.compiler.backends.base import Backend, CompiledRegion
 from rushlight.compiler.backends.xnnpack.builder import build
 from rushlight.compiler.backends.xnnpack.layouts import Layout, is_row_major, lay_out
@@ -27,7 +26,6 @@ _LARGE_BOUNDARY = 1 << 19
 class XnnpackBackend(Backend):
     name = "xnnpack"
     needs = "XNNPACK"
-    glue = core.xnnpack_glue()
 
     def __init__(self, has_host: bool) -> None:
         """`has_host` says whether its regions are called from another backend's kernels."""

@@ -1,77 +1,9 @@
-/* What the core's files share. The format's tables come before it. */
+/* What the steps' files share. It follows steps.h. */
 
-typedef struct rl_call rl_call;
-typedef struct rl_routine rl_routine;
-typedef struct rl_worker rl_worker;
-typedef struct rl_level rl_level;
 typedef struct rl_fourier rl_fourier;
-
-/* Values on the stack */
-
-typedef struct rl_buffer {
-  char *data;
-  int64_t bytes, is_writable;
-} rl_buffer;
-
-typedef struct rl_value {
-  int32_t kind;
-  int32_t count; /* a list's length, or a text's term */
-  union {
-    int64_t integer;
-    double real;
-    const rl_buffer *buffer;
-    const rl_routine *routine;
-    const struct rl_value *items;
-  };
-} rl_value;
 
 /* Its arguments are of the kinds that the table gives. It returns RL_OK, or fails the call. */
 typedef int32_t rl_step(rl_call *call, const void *arguments);
-
-/* Functions */
-
-/* An instruction, with what it refers to. */
-typedef struct rl_order {
-  int32_t opcode, x, n, pops, pushes;
-  int32_t list; /* where in the frame a LIST_CONSTRUCT keeps its items, or an allocation's block */
-} rl_order;
-
-typedef struct rl_prepared {
-  const rl_function *function;
-  rl_order *orders;
-  rl_value *constants;
-  int32_t registers; /* where they begin in the frame. Nothing recurses, so one place will do */
-} rl_prepared;
-
-struct rl_steps {
-  const rl_region *region;
-  const rl_level *level;
-  rl_prepared *functions;
-  rl_buffer *weights;
-  int64_t value_count, stack_depth, block_count;
-  int64_t longest_routine, routine_bytes;
-  struct allocation *allocations; /* a chain of all the memory above */
-  int64_t bytes;                  /* of that memory */
-};
-
-/* Memory that holds addresses is kept apart from any that a step could read. */
-enum { RL_FRAME_BLOCK, RL_OBJECT_BLOCK, RL_ROUTINE_BLOCK, RL_SHARED_BLOCK, RL_PRIVATE_BLOCK, RL_OWN_BLOCKS };
-
-struct rl_call {
-  const rl_steps *steps;
-  const rl_level *level;
-  rl_context *context;
-  rl_worker *workers;
-  rl_value *values, *stack;
-  rl_buffer *blocks;
-  int64_t threads, next_look;
-  const rl_order *order;  /* the current step */
-  rl_value result;        /* its result, if it has one */
-  int64_t flops, traffic; /* its work, for an observer */
-  const char *method;     /* null, or how it chose to do that */
-  _Atomic int32_t status; /* the first failure, on any thread */
-  int32_t is_placed;      /* whether that failure's details say where it was */
-};
 
 /* Routines */
 
@@ -159,7 +91,6 @@ struct rl_worker {
   rl_area area;
   int32_t live;      /* the directions in which the area has several elements */
   int32_t has_bias;  /* whether the sums come with the bias added */
-  int32_t message;   /* the status with which a requirement fails */
   int64_t widest;    /* the most terms that a reduction takes at a time */
   rl_view sums;      /* a template's, for its epilogue */
   int64_t outer[RL_MOST_LOOPS];

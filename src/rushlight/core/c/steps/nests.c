@@ -2,7 +2,7 @@
 
 typedef struct nest_job {
   rl_bound bound;
-  int32_t loops, message;
+  int32_t loops;
   int64_t rows, columns, height, width; /* the last two extents, and those of an area */
   int64_t areas_in_a_unit;
   int64_t counts[RL_MOST_LOOPS]; /* of the outer loops' steps, and then of areas down and across */
@@ -33,7 +33,7 @@ static void run_nest(rl_worker *worker, const void *shared, int64_t first, int64
   const int32_t row = job->loops - 2, column = job->loops - 1;
   int64_t *const position = worker->outer, rest = first * job->areas_in_a_unit;
   if (worker != worker->call->workers) begin_routine(worker, job->bound);
-  worker->widest = RL_AREA / job->height, worker->message = job->message;
+  worker->widest = RL_AREA / job->height;
   for (int32_t loop = column; loop >= 0; loop--) {
     position[loop] = rest ? rest % job->counts[loop] : 0;
     rest = rest ? rest / job->counts[loop] : 0;
@@ -49,10 +49,10 @@ static void run_nest(rl_worker *worker, const void *shared, int64_t first, int64
 static int64_t parts_of(int64_t total, int64_t part) { return total <= part ? 1 : (total + part - 1) / part; }
 
 static int32_t run_loops(rl_call *call, const rl_value *routine, rl_value extents, int32_t ending,
-                         int64_t independent, int32_t message) {
+                         int64_t independent) {
   nest_job job;
   int64_t elements = 1, units = 1;
-  job.loops = extents.count, job.message = message, job.areas_in_a_unit = 1;
+  job.loops = extents.count, job.areas_in_a_unit = 1;
   if (!is_between(job.loops, 2, RL_MOST_LOOPS) || !bind_routine(routine, job.loops - 2, 0, &job.bound) ||
       last_line(job.bound.routine)->opcode != ending)
     return fail(call, RL_MALFORMED);
@@ -81,13 +81,13 @@ static int32_t run_loops(rl_call *call, const rl_value *routine, rl_value extent
 
 static int32_t step_nest(rl_call *call, const void *given) {
   const rl_nest_arguments *const a = given;
-  return run_loops(call, given, a->extents, RL_STORE, a->independent.integer, 0);
+  return run_loops(call, given, a->extents, RL_STORE, a->independent.integer);
 }
 
 /* On one thread, so that the failure that it reports is the first. */
 static int32_t step_check(rl_call *call, const void *given) {
   const rl_check_arguments *const a = given;
-  return run_loops(call, given, a->extents, RL_REQUIRE, 0, a->message.count + 1);
+  return run_loops(call, given, a->extents, RL_REQUIRE, 0);
 }
 
 static int32_t step_evaluate(rl_call *call, const void *given) {

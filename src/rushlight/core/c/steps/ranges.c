@@ -1,36 +1,6 @@
-/* Arithmetic on sizes that a file gives, and the ranges of memory that they come to. */
-
-/* Python's meaning. Says whether the result exists, and fits. */
-static int calculate(int32_t operation, int64_t a, int64_t b, int64_t *result) {
-  switch (operation) {
-    case RL_SIZE_ADD: return !__builtin_add_overflow(a, b, result);
-    case RL_SIZE_MUL: return !__builtin_mul_overflow(a, b, result);
-    case RL_SIZE_MIN: *result = rl_min(a, b); return 1;
-    case RL_SIZE_MAX: *result = rl_max(a, b); return 1;
-    /* An empty tensor can make the divisor zero, and then the result is unused. */
-    case RL_SIZE_REMAINDER: *result = rl_modulo(a, b); return 1;
-    default: *result = rl_floor_divide(a, b); return a != INT64_MIN || b != -1;
-  }
-}
-
-/* A product of sizes. It is -1, and stays so, if one is negative or the whole is too large. */
-static int64_t times(int64_t a, int64_t b) {
-  int64_t product;
-  if (a < 0 || b < 0 || __builtin_mul_overflow(a, b, &product)) return -1;
-  return product <= RL_MOST_BYTES ? product : -1;
-}
-
-static int is_between(int64_t number, int64_t low, int64_t high) {
-  return low <= number && number <= high;
-}
+/* The ranges of memory that a file's sizes come to. */
 
 static int is_flag(rl_value value) { return is_between(value.integer, 0, 1); }
-
-static int is_below(int64_t index, int64_t count) { return 0 <= index && index < count; }
-
-static int64_t count_tensors(const rl_signature *signature) {
-  return (int64_t)signature->input_count + signature->output_count;
-}
 
 /* The first and last element that some nested loops touch. */
 typedef struct span {

@@ -175,7 +175,7 @@ static __attribute__((noinline)) int require(rl_worker *worker, const rl_line *l
     const char *const flags = worker->views[at].data + row * worker->views[at].stride;
     const char *const broken = memchr(flags, 0, (size_t)columns_for(worker, varies));
     if (!broken) continue;
-    fail_with(worker->call, worker->message,
+    fail_with(worker->call, RL_UNMET,
               detail(worker, line->fields[RL_REQUIRE_FIRST], row, broken - flags),
               detail(worker, line->fields[RL_REQUIRE_SECOND], row, broken - flags));
     return 0;

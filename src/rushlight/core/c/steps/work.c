@@ -16,7 +16,7 @@ static int32_t fail(rl_call *call, int32_t status) { return fail_with(call, stat
 
 static void ask_host(void *waiting) {
   rl_call *const call = waiting;
-  if (rl_is_cancelled(call->context, &call->next_look)) fail(call, RL_CANCELLED);
+  if (rl_is_cancelled(call->context)) fail(call, RL_CANCELLED);
 }
 
 /* Every loop whose length a file chooses asks this, having done about so much work. */
@@ -30,22 +30,6 @@ static int goes_on(rl_worker *worker, int64_t work) {
 }
 
 int rl_goes_on(const rl_job *job) { return goes_on(job->worker, FUEL); }
-
-/* All of a call's memory comes from here, so the host caps it by refusing. New memory is zeroed,
- * so that a step can read only what these same steps have written. */
-static int32_t reserve(rl_call *call, int32_t number, int64_t bytes, rl_buffer *buffer) {
-  rl_context *const context = call->context;
-  rl_block *const block = &context->blocks[number];
-  *buffer = (rl_buffer){0};
-  if (!is_between(bytes, 0, RL_MOST_BYTES)) return fail(call, RL_OUT_OF_MEMORY);
-  if (bytes > block->capacity || !block->data) {
-    if (context->reserve(context, number, rl_max(bytes, 1))) return fail(call, RL_OUT_OF_MEMORY);
-    memset(block->data, 0, (size_t)block->capacity);
-    if (call->workers) call->workers->fuel -= block->capacity;
-  }
-  *buffer = (rl_buffer){block->data, bytes, 1};
-  return RL_OK;
-}
 
 static int64_t aligned(int64_t bytes) {
   return (bytes + RL_ALIGNMENT - 1) & -(int64_t)RL_ALIGNMENT;
@@ -66,12 +50,16 @@ enum { GAP_BYTES = 0 };
 #define fence(start, bytes, gap) ((void)0)
 #endif
 
-/* The same, for a block of the call's own. Null if the call has failed. */
+/* Null if the call has failed. New memory comes zeroed, so that a step can read only what these
+ * same steps have written. */
 static char *own_block(rl_call *call, int32_t number, int64_t bytes) {
-  rl_buffer *const buffer = &call->blocks[number];
-  if (reserve(call, number, bytes, buffer)) return NULL;
-  fence(buffer->data, bytes, call->context->blocks[number].capacity - bytes);
-  return buffer->data;
+  if (!is_between(bytes, 0, RL_MOST_BYTES) || !rl_has_room(call->context, number, rl_max(bytes, 1))) {
+    fail(call, RL_OUT_OF_MEMORY);
+    return NULL;
+  }
+  const rl_block *const block = &call->context->blocks[number];
+  fence(block->data, bytes, block->capacity - bytes);
+  return block->data;
 }
 
 /* Memory that lasts for one step, which is about to fill it, and that all its threads see. */

@@ -1,51 +1,43 @@
-"""The C of the core library: its own files, and the kernels that are built into it."""
+"""The C of the core library: its runtime, its steps, and the kernels that are built into those."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from rushlight import core
 from rushlight.compiler.backends.native.built_in import mappers, tables, templates
-from rushlight.compiler.backends.native.built_in.kernel import BuiltInKernel as BuiltInKernel
 from rushlight.compiler.backends.native.built_in.levels import (
     float_kernels,
     integer_kernels,
     routines_header,
 )
-from rushlight.compiler.backends.native.built_in.templates import Describe as Describe
-from rushlight.compiler.backends.native.built_in.tiles import define_tiles as define_tiles
-from rushlight.compiler.backends.native.headers import fourier_header as fourier_header
-from rushlight.compiler.backends.native.headers import fourier_prefix as fourier_prefix
-from rushlight.compiler.backends.native.headers import (
-    header,
-    kernel_source,
-)
-from rushlight.compiler.backends.native.schedules import tile as tile
-from rushlight.compiler.backends.native.schedules import write_kernel as write_kernel
-from rushlight.compiler.backends.native.schedules.arithmetic import Arithmetic as Arithmetic
-from rushlight.compiler.backends.native.schedules.arithmetic import Blocks as Blocks
-from rushlight.compiler.backends.native.schedules.arithmetic import Bytes as Bytes
-from rushlight.compiler.backends.native.schedules.arithmetic import Halves as Halves
-from rushlight.compiler.backends.native.schedules.quantized import block_offset as block_offset
-from rushlight.format.dtypes import FLOAT32 as FLOAT32
-from rushlight.format.dtypes import FLOAT64 as FLOAT64
+from rushlight.compiler.backends.native.headers import header, kernel_source
 from rushlight.format.levels import Level, levels_of
 from rushlight.sdk.code import Code, braced, c_text, string_literal
-from rushlight.sdk.code import defines as defines
-from rushlight.sdk.library import LINKAGE, POOL
-from rushlight.sdk.targets import detection
+from rushlight.sdk.runtime import EXPORT_ALL, python_sources, runtime_sources
+from rushlight.sdk.tables import step_tables
 from rushlight.sdk.toolchain import Source
 
 _FILES = """ranges work routine_verifier access routine nests epilogues windows products attention
-    sorting fourier signatures machine prepare""".split()
+    sorting fourier entry""".split()
 """Each uses only those before it."""
 _SYSTEM_HEADERS = ("stdatomic.h", "stddef.h", "stdlib.h", "string.h")
 
 
 def core_sources(platform: str) -> list[Source]:
-    """Each stands alone. Making them needs only numpy, flatbuffers and cffi."""
+    """Of the library that Python loads. Making them needs only numpy, flatbuffers and cffi."""
+    own = *runtime_sources(platform).values(), *python_sources().values()
+    exported = (replace(source, text=EXPORT_ALL + source.text) for source in own)
+    return [*step_sources(platform).values(), *exported]
+
+
+def step_sources(platform: str) -> dict[str, Source]:
+    """The portable tier. Each stands alone."""
     levels = levels_of(platform)
-    floats = [_float_kernels(level) for level in levels if not level.extends]
-    plain = POOL, LINKAGE + core.xnnpack_glue(), LINKAGE + c_text(core.__name__, "meter.c")
-    return [_own_files(levels), *floats, *map(_integer_kernels, levels), *map(Source, plain)]
+    return {
+        "steps.c": _own_files(levels),
+        **{f"floats_{x.name}.c": _on_core(x, float_kernels(x)) for x in levels if not x.extends},
+        **{f"integers_{x.name}.c": _on_core(x, integer_kernels(x)) for x in levels},
+    }
 
 
 def _on_core(level: Level, *parts: str) -> Source:
@@ -56,7 +48,7 @@ def _on_core(level: Level, *parts: str) -> Source:
 def _own_files(levels: Sequence[Level]) -> Source:
     code = Code()
     code.lines(f"#include <{name}>" for name in _SYSTEM_HEADERS)
-    code.line(c_text("rushlight.sdk", "library.h"))
+    code.lines(c_text(core.__name__, name) for name in ("system/pool.h", "checked.h"))
     code.line(header("fourier_plan.h"))
     code.line(routines_header())
     code.line(mappers.cold_mappers())
@@ -68,15 +60,6 @@ def _own_files(levels: Sequence[Level]) -> Source:
         rows.append(braced([string_literal(level.name), f"&{floats}", f"&{integers}"]))
     code.array("static const rl_level RL_LEVELS", rows)
     files = (c_text(core.__name__, f"steps/{name}.c") for name in _FILES)
-    source = _on_core(
-        levels[-1], str(code), detection(levels), tables.tables(), templates.choices(), *files
-    )
+    tabled = step_tables(), tables.tables(), templates.choices()
+    source = _on_core(levels[-1], str(code), *tabled, *files)
     return Source(source.text, (*source.flags, "-Os"))
-
-
-def _float_kernels(level: Level) -> Source:
-    return _on_core(level, float_kernels(level))
-
-
-def _integer_kernels(level: Level) -> Source:
-    return _on_core(level, integer_kernels(level))

@@ -24,31 +24,22 @@ RL_INLINE int32_t rl_fail(rl_context *context, int32_t code, int64_t first, int6
 }
 
 enum {
-  RL_LOOK_NANOSECONDS = 100000000, /* a host may have to wait for a lock of its own to answer */
-  RL_LOOK_WORK = 1 << 24,          /* in flops and bytes, between two looks at the clock */
+  RL_LOOK_WORK = 1 << 24, /* in flops and bytes, between two questions to the host */
   RL_TRIP_WORK = 1 << 10,
 };
 
-int64_t rl_nanoseconds(void);
-
-/* Asks the host, if that is due. `next_look` is 0 at the start of a call. */
-static __attribute__((noinline, unused)) int rl_is_cancelled(rl_context *context,
-                                                             int64_t *next_look) {
-  if (!context->is_cancelled || rl_nanoseconds() < *next_look) return 0;
-  const int is_cancelled = *next_look && context->is_cancelled(context);
-  *next_look = rl_nanoseconds() + RL_LOOK_NANOSECONDS;
-  return is_cancelled;
+RL_INLINE int rl_is_cancelled(rl_context *context) {
+  return context->is_cancelled && context->is_cancelled(context);
 }
 
 typedef struct rl_watch {
   uint64_t work;
-  int64_t next_look;
 } rl_watch;
 
 RL_INLINE int rl_must_stop(rl_context *context, rl_watch *watch, uint64_t work) {
   if (__builtin_expect((watch->work += work) < RL_LOOK_WORK, 1)) return 0;
   watch->work = 0;
-  return rl_is_cancelled(context, &watch->next_look);
+  return rl_is_cancelled(context);
 }
 
 /* Tells an observer, and says whether the call must stop. */

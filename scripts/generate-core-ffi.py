@@ -1,0 +1,22 @@
+"""Writes the core's headers to the given path as cffi's tables, so that no load has to parse C."""
+
+import re
+import sys
+
+import cffi
+
+from rushlight.core import declarations, header
+
+FOR_XNNPACK = """
+int32_t rl_xnn_run(void *state, const rl_tensor *tensors);
+void rl_xnn_parallel_for(void *pool, rl_task task, const void *arguments, int64_t count);
+"""
+
+text = header("rushlight.h") + declarations() + header("host.h") + FOR_XNNPACK
+text = re.sub(r"#ifdef __cplusplus.*?#endif", "", text, flags=re.S)
+# cffi stumbles on a function type that a struct of its own argument holds too.
+text = re.sub(r"\((struct )?rl_context \*context", "(void *context", text)
+ffi = cffi.FFI()
+ffi.cdef(re.sub(r"^#.*|RUSHLIGHT_API|RL_HOST_API", "", text, flags=re.M))
+ffi.set_source("core_ffi", None)
+ffi.emit_python_code(sys.argv[1])

@@ -1,0 +1,84 @@
+/* What binding adds to a file: all that a model and its clones share, and never change. */
+
+/* The kinds of value that only a method's bytecode has. They follow the steps' own. */
+enum { RL_SLOT = RL_KIND_COUNT, RL_LIST, RL_LITERAL };
+
+/* A function means one thing as steps, and another between regions. */
+typedef enum dialect { STEPS, METHODS, DIALECTS } dialect;
+
+/* An instruction, with what it refers to. */
+typedef struct order {
+  int32_t opcode, x, n, pops, pushes;
+  int32_t operation; /* of an OP, or RL_DO_REGION for such a CALL */
+  int32_t place;     /* in the frame: of a list's items, or of a callee's frame */
+  int32_t block;     /* of an allocation, or the first of a callee's */
+} order;
+
+/* Nothing recurses, so every place that calls it has a frame and blocks for it. */
+typedef struct prepared {
+  const rl_function *function;
+  order *orders;
+  rl_value *constants;
+  int64_t frame_values, stack_depth, block_count;
+  rl_needs needs;
+  int32_t tiers; /* a bit for each that it may run on */
+} prepared;
+
+typedef struct region {
+  const rl_handle *handle;
+  rl_tier tier;
+  const char *reason; /* why that is not its own backend */
+  int32_t (*kernel)(rl_context *context);
+  const void **parameters;
+  const prepared *code; /* its steps, or its bytecode */
+  rushlight_object object;
+  const rushlight_operator *maker;
+  int32_t tiers; /* likewise, or 0 until some method has been found to need it */
+} region;
+
+/* A number that a call shows, and what it must equal. */
+typedef struct observation {
+  int32_t input, axis; /* -1 for an int's own value */
+  const rl_term *size;
+} observation;
+
+typedef struct method_plan {
+  const rl_method *method;
+  rushlight_method ports;
+  const rl_tree **inputs, **outputs; /* the leaf of each port */
+  const char **labels;               /* of the inputs, for messages */
+  rushlight_bounds **bounds;
+  LIST(observation) observations;
+  const prepared *code; /* null if its function is a region */
+  int64_t output_sizes;
+  int32_t tiers;
+  int32_t writes_in_place; /* whether that region can be given the caller's buffers */
+} method_plan;
+
+typedef struct kernel_library {
+  const char *path; /* null if it is the file's own, or is linked */
+  const rl_kernel *kernels;
+  int32_t count;
+  const int64_t *const *interfaces; /* null if it is from before there were any */
+#if defined(RL_LOADS_ELF)
+  char *image;
+  size_t image_bytes;
+#else
+  rl_system_library system;
+#endif
+} kernel_library;
+
+enum { MOST_LEVELS = 8 };
+
+typedef struct binding {
+  rushlight_options options; /* without what need not outlive the load */
+  LIST(rushlight_operator) operators;
+  LIST(kernel_library) libraries;
+  const rl_level *level;
+  prepared *code[DIALECTS]; /* these and the regions go by function */
+  region *regions;
+  method_plan *plans;
+  const char *warning;
+  phrase missing; /* the operators that the methods need, and the core lacks */
+  int32_t misses_custom, keeps_state;
+} binding;

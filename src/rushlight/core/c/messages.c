@@ -1,0 +1,144 @@
+/* The text of errors. A phrase is returned by value, so it lasts until its statement ends. */
+
+#define PRINTS(at) __attribute__((format(printf, at, (at) + 1)))
+#define SELDOM __attribute__((cold, noinline))
+
+typedef struct phrase {
+  char text[256];
+} phrase;
+
+static void append_list(char *text, size_t room, const char *format, va_list arguments) {
+  const size_t length = strlen(text);
+  rl_format(text + length, room - length, format, arguments);
+}
+
+PRINTS(2) static void append(phrase *to, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  append_list(to->text, sizeof to->text, format, arguments);
+  va_end(arguments);
+}
+
+static int is_full(const phrase *words) { return strlen(words->text) == sizeof words->text - 1; }
+
+/* A load or a run. Only its first failure counts. */
+typedef struct outcome {
+  rushlight_status status;
+  char message[RUSHLIGHT_ERROR_BYTES];
+} outcome;
+
+/* Gives 0, as every function does that returns an int and has failed. */
+PRINTS(3) SELDOM static int fail(outcome *own, rushlight_status status, const char *format, ...) {
+  if (own->status) return 0;
+  own->status = status;
+  own->message[0] = 0;
+  va_list arguments;
+  va_start(arguments, format);
+  append_list(own->message, sizeof own->message, format, arguments);
+  va_end(arguments);
+  return 0;
+}
+
+const char *rushlight_status_message(rushlight_status status) {
+  static const char *const messages[] = {
+      "No error.",
+      "An argument is null or out of range, or names no method. Check the call against the header.",
+      "The file cannot be read. Check its path and permissions.",
+      "The file is truncated or damaged. Copy it again.",
+      "These are not this model's weights. Use the file that was written with this library.",
+      "This CPU lacks the instructions that the model was compiled for. Bundle it for the whole "
+      "platform.",
+      "There is not enough memory. Use smaller inputs, or a larger arena.",
+      "An input has the wrong type or shape. Compare it with the method's description.",
+      "The model refused a value in its inputs, such as an index that is out of range.",
+      "An earlier call failed after it had begun to write the model's state. Call reset() to start "
+      "again from the first state.",
+      "Another thread is using this model. Give each thread a clone.",
+      "The file was overwritten, or is open for writing. Create the model again, and replace a "
+      "file by renaming.",
+      "The call was stopped by the model's cancel().",
+      "The file needs a later release. Upgrade Rushlight here, or compile the model again.",
+      "The model needs an operator that this library lacks. Register it, or run it from Python.",
+      "A library or an operator does not fit the model. Use those that it was compiled with.",
+  };
+  return (size_t)status < sizeof messages / sizeof *messages ? messages[status] : "No such status.";
+}
+
+static int fail_plainly(outcome *own, rushlight_status status) {
+  return fail(own, status, "%s", rushlight_status_message(status));
+}
+
+static int32_t size_of(int64_t dtype) {
+  return is_below(dtype, sizeof RL_SIZE_OF) ? RL_SIZE_OF[dtype] : 0;
+}
+
+const char *rushlight_dtype_name(int32_t dtype) {
+  return size_of(dtype) ? RL_DTYPE_NAMES[dtype] : NULL;
+}
+
+static const char *spell_dtype(int32_t dtype) {
+  return size_of(dtype) ? RL_DTYPE_NAMES[dtype] : "no known dtype";
+}
+
+static phrase with_commas(int64_t number) {
+  phrase words = {0};
+  int64_t unit = 1;
+  while (number / unit >= 1000) unit *= 1000;
+  append(&words, "%jd", number / unit);
+  while (unit /= 1000) append(&words, ",%03jd", number / unit % 1000);
+  return words;
+}
+
+static phrase spell_shape(const int64_t *shape, int32_t rank) {
+  phrase words = {"("};
+  for (int32_t axis = 0; axis < rank && !is_full(&words); axis++)
+    append(&words, "%s%jd", axis ? ", " : "", shape[axis]);
+  append(&words, rank == 1 ? ",)" : ")");
+  return words;
+}
+
+static void append_size(phrase *to, const rl_term *size, int is_nested) {
+  if (size->kind == RL_TERM_TEXT) return append(to, "%s", size->text);
+  if (size->kind != RL_TERM_FORMULA) return append(to, "%jd", size->value);
+  const char *const sign = size->parts[0]->text;
+  const int is_call = size->operation == RL_SIZE_MIN || size->operation == RL_SIZE_MAX;
+  if (is_call || is_nested) append(to, "%s(", is_call ? sign : "");
+  for (int32_t n = 1; n < size->count && !is_full(to); n++) {
+    if (n > 1) is_call ? append(to, ", ") : append(to, " %s ", sign);
+    append_size(to, size->parts[n], !is_call);
+  }
+  if (is_call || is_nested) append(to, ")");
+}
+
+static phrase spell_size(const rl_term *size) {
+  phrase words = {0};
+  append_size(&words, size, 0);
+  return words;
+}
+
+static phrase spell_kernel(const rl_handle *handle) {
+  phrase words = {0};
+  append(&words, "%s@%s/%s#%s", handle->model->text, handle->version->text, handle->method->text,
+         handle->content_hash->text);
+  return words;
+}
+
+/* In a model's own message, {0} and {1} stand for the numbers. */
+static int fail_check(outcome *own, const char *message, const int64_t *details) {
+  if (own->status) return 0;
+  own->status = RUSHLIGHT_FAILED_CHECK;
+  char *to = own->message;
+  for (; *message && to < own->message + sizeof own->message - 24; message++) {
+    if (strncmp(message, "{0}", 3) != 0 && strncmp(message, "{1}", 3) != 0) {
+      *to++ = *message;
+      continue;
+    }
+    phrase number = {0};
+    append(&number, "%jd", details[message[1] - '0']);
+    memcpy(to, number.text, 24);
+    to += strlen(number.text);
+    message += 2;
+  }
+  *to = 0;
+  return 0;
+}

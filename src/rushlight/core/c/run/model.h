@@ -1,0 +1,70 @@
+/* What one model has to itself: its state, its threads and its working memory. */
+
+/* The memory behind a block. A block's capacity is 0 at the start of each run, so that it shows what
+ * that run has asked for. */
+typedef struct holding {
+  rl_block *block;
+  void *memory;
+  int64_t bytes;
+  int64_t needed; /* the most that a recent run has asked for */
+  struct holding *next; /* among those that have ever been used */
+  int32_t is_listed;
+} holding;
+
+typedef struct own_block {
+  rl_block block;
+  holding holding;
+} own_block;
+
+/* A tensor between regions. No two share memory that either may write. */
+typedef struct rl_slot {
+  rushlight_tensor tensor;
+  int64_t bytes;
+  const rl_spec *layout; /* whose order it is in, or null for row-major */
+  int32_t uses, is_own, is_writable;
+  uint64_t mark;
+  struct rl_slot *next_free;
+  own_block memory; /* if it is its own: the shape, and then the data */
+} slot;
+
+/* A region's calls. */
+typedef struct workplace {
+  rl_context context; /* its `host` points back here */
+  rushlight_model *model;
+  const region *region;
+  holding *holdings; /* of the context's blocks */
+  void **inputs;
+  rl_external *externals;
+  slot **tensors;    /* the inputs, and then the outputs */
+  own_block frame, arguments, operands;
+} workplace;
+
+struct rushlight_model {
+  rl_file *file;
+  const binding *bound;
+  chain *memory;
+  rushlight_pool *pool;
+  int32_t owns_pool;
+  atomic_int is_busy, is_cancelled;
+  int64_t next_look;
+  watch watch;
+  rushlight_tensor *states;
+  workplace **workplaces; /* by function */
+  scope names;
+  int64_t *symbols, *shapes, *port_bytes, *counters;
+  const observation **sources; /* by cell: where a symbol's value came from */
+  void **destinations;         /* by output of the signature */
+  uint64_t seed, last_mark;
+  int32_t depth; /* of regions within regions */
+  const rl_region_call *loans;
+
+  slot *slots, *free_slots;
+  int64_t slot_count, slots_used;
+  own_block frame, arguments, operands;
+  holding *holdings;
+  char *arena;
+  int64_t arena_bytes, taken, most_taken;
+  int32_t runs_since_review;
+
+  outcome outcome;
+};

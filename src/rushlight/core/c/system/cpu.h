@@ -1,0 +1,41 @@
+/* Asks the CPU for its features. One that cannot be asked about here counts as missing. */
+
+#if defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
+#endif
+
+enum { LEAF_1_ECX, LEAF_7_EBX, LEAF_7_ECX, XCR0, HWCAP, FEATURE_WORDS };
+enum { HWCAP_FOR_CRC = 1 << 7 };
+typedef uint32_t feature_set[FEATURE_WORDS];
+
+/* A hypervisor can take long to answer. */
+static void ask_cpu(feature_set words) {
+#if defined(__x86_64__)
+  const uint32_t osxsave_and_avx = 3 << 27;
+  uint32_t leaves, unused[3];
+  __asm__("cpuid" : "=a"(leaves), "=b"(unused[0]), "=c"(unused[1]), "=d"(unused[2]) : "a"(0));
+  __asm__("cpuid" : "=a"(unused[0]), "=b"(unused[1]), "=c"(words[LEAF_1_ECX]), "=d"(unused[2]) : "a"(1));
+  if (leaves >= 7 && (words[LEAF_1_ECX] & osxsave_and_avx) == osxsave_and_avx) {
+    __asm__("cpuid" : "=a"(unused[0]), "=b"(words[LEAF_7_EBX]), "=c"(words[LEAF_7_ECX]), "=d"(unused[1]) : "a"(7), "c"(0));
+    __asm__ volatile("xgetbv" : "=a"(words[XCR0]), "=d"(unused[0]) : "c"(0));
+  }
+#elif defined(__aarch64__) && defined(__linux__)
+  words[HWCAP] = getauxval(AT_HWCAP);
+#elif defined(__aarch64__) && defined(__APPLE__)
+  words[HWCAP] = HWCAP_FOR_CRC | HWCAP_FOR_DOT_PRODUCTS;
+#else
+  (void)words;
+#endif
+}
+
+static int has_features(const feature_set words, const feature_set needed) {
+  for (int word = 0; word < FEATURE_WORDS; word++)
+    if (needed[word] & ~words[word]) return 0;
+  return 1;
+}
+
+static int cpu_has(const feature_set needed) {
+  feature_set words = {0};
+  ask_cpu(words);
+  return has_features(words, needed);
+}

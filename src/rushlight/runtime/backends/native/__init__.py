@@ -1,1 +1,0 @@
-"""The run half of the native backend."""

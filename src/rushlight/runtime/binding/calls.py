@@ -1,0 +1,100 @@
+"""A call of a method at some sizes, checked by the core and laid out once."""
+
+import math
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from rushlight.errors import ExecutionError
+from rushlight.format.dtypes import DTYPE_OF_CODE, INT64, Array
+from rushlight.format.program import Method, TreeKind
+from rushlight.runtime import buffers
+from rushlight.runtime.arguments import ArgumentBinder, Sizes
+from rushlight.runtime.binding.library import ffi, open_core
+from rushlight.runtime.binding.models import CoreModel
+from rushlight.runtime.binding.tensors import BYTES, Tensors, copy_of, shape_of
+
+_MOST_PREPARED = 1024
+_from_buffer, _ARRAY = ffi.from_buffer, np.ndarray
+
+
+class MethodPorts:
+    """What the calls of one method share."""
+
+    def __init__(self, model: CoreModel, number: int, method: Method) -> None:
+        self.method, self.binder = method, ArgumentBinder(method)
+        self.described = open_core().rushlight_method_at(model.pointer, number)
+        for port, (label, _) in enumerate(self.binder.ports):
+            model.label_input(number, port, label)
+
+    def prepare(self, model: CoreModel, sizes: Sizes) -> "PreparedCall":
+        """Raises InputError unless the method takes these sizes."""
+        call: PreparedCall | None = model.prepared.get((self, sizes))
+        if call is None:
+            if len(model.prepared) >= _MOST_PREPARED:
+                model.prepared.clear()
+            call = model.prepared[self, sizes] = PreparedCall(model, self, sizes)
+        return call
+
+
+class PreparedCall:
+    def __init__(self, model: CoreModel, ports: MethodPorts, sizes: Sizes) -> None:
+        core, described, signature = open_core(), ports.described, ports.method.signature
+        count = len(sizes) - len(signature.inputs)
+        self._ints = np.array(sizes[:count], INT64)
+        forms = [*zip(sizes[count:], (spec.dtype for spec in signature.inputs), strict=True)]
+        leaves = [leaf for _, leaf in ports.binder.ports]
+        are_ints = [leaf.kind == TreeKind.SIZE for leaf in leaves]
+        self._given = Tensors(
+            [((), INT64) if x.kind == TreeKind.SIZE else forms[x.index] for x in leaves]
+        )
+        ints = (tensor for tensor, is_int in zip(self._given.each, are_ints, strict=True) if is_int)
+        for position, tensor in enumerate(ints):
+            tensor.data = _from_buffer("int64_t[]", self._ints) + position
+        self._inputs = [
+            (leaf.index, tensor, *forms[leaf.index])
+            for leaf, tensor, is_int in zip(leaves, self._given.each, are_ints, strict=True)
+            if not is_int
+        ]
+
+        self._made = made = ffi.new("rushlight_tensor[]", described.output_count)
+        given = model.pointer, described.name, self._given.array
+        model.check(core.rushlight_output_shapes(*given, len(leaves), made, len(made)))
+        names, values = (spec.name for spec in signature.symbols), core.rl_symbols_of(model.pointer)
+        self.symbols = {name: values[position] for position, name in enumerate(names)}
+
+        outputs = [(tensor, shape_of(tensor), DTYPE_OF_CODE[tensor.dtype]) for tensor in made]
+        room = [abs(math.prod(shape)) * dtype.itemsize for _, shape, dtype in outputs]
+        self.output_bytes = sum(room)
+        self._outputs = [output for output in outputs if min(output[1], default=0) >= 0]
+        self.late = [n for n, (_, shape, _) in enumerate(outputs) if min(shape, default=0) < 0]
+        """The outputs whose shapes depend on data."""
+        self._room = ffi.new("size_t[]", [min(x, sys.maxsize) for x in room])
+        self._request = ffi.new("rl_request *", [*given, made, self._room, len(leaves), len(made)])
+        self._run = core.rl_run
+
+    def run(self, model: CoreModel, inputs: Sequence[Any]) -> list[Array] | None:
+        """None, with nothing done, unless the inputs are exactly what it was prepared for."""
+        for index, tensor, shape, dtype in self._inputs:
+            value = inputs[index]
+            if type(value) is not _ARRAY or value.shape != shape or value.dtype != dtype:
+                return None
+            if not ((flags := value.flags).c_contiguous and flags.aligned):
+                return None
+            tensor.data = _from_buffer(BYTES, value)
+        results = []
+        try:
+            for tensor, shape, dtype in self._outputs:
+                results.append(value := buffers.allocate(shape, dtype))
+                tensor.data = _from_buffer(BYTES, value)
+        except (MemoryError, ValueError) as error:
+            raise ExecutionError(f"The model cannot run at these sizes: {error}") from error
+        for position in self.late:
+            self._made[position].data = ffi.NULL
+        if status := self._run(self._request):
+            model.check(status)
+        for position in self.late:
+            results.insert(position, copy_of(self._made[position]))
+        return results

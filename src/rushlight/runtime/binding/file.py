@@ -1,0 +1,99 @@
+"""A file that the core has read and verified, and the model that binding it gives."""
+
+import os
+import weakref
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from rushlight.format.program import ProgramFile
+from rushlight.format.reader import Contents
+from rushlight.runtime import cpu
+from rushlight.runtime.backends.base import Trust
+from rushlight.runtime.binding.failures import error_for, note_failure
+from rushlight.runtime.binding.library import c_string, ffi, open_core, text_of
+from rushlight.runtime.binding.models import CoreModel, should_stop
+from rushlight.runtime.binding.operators import Operators
+from rushlight.runtime.binding.pool import shared_pool
+from rushlight.runtime.budget import Budget
+from rushlight.runtime.trust import FORBIDDEN
+
+
+class Terms(NamedTuple):
+    """On which a file is bound."""
+
+    trust: Trust
+    kernels: Sequence[str] = ()
+    budget: Budget | None = None
+    is_interpreted: bool = False
+    """Whether Python will run the methods, and call the core only for regions."""
+    prefers_steps: bool = False
+    loads_no_code: bool = False
+
+
+def new_options() -> Any:
+    return ffi.new("rushlight_options *", {"bytes": ffi.sizeof("rushlight_options")})
+
+
+class CoreFile:
+    def __init__(self, contents: Contents, threads: int) -> None:
+        core, pool = open_core(), shared_pool(threads)
+        self._error = ffi.new("char[]", core.RUSHLIGHT_ERROR_BYTES)
+        self._options = options = new_options()
+        options.error, options.threads, options.pool = self._error, threads, pool.pointer
+        data, label = ffi.from_buffer(contents.data), c_string(contents.label)
+        self._needed: list[object] = [data, pool]
+        """What the core points to, for as long as it has the file or a model of it."""
+        opened, host = ffi.new("rl_file **"), ffi.new("rl_host *", {"label": label})
+        self._check(core.rl_open(ffi.NULL, data, len(data), options, host, opened))
+        self.pointer = opened[0]
+        weakref.finalize(self, _close, self.pointer, self._needed).atexit = False
+
+    def encoded_program(self) -> bytes:
+        return _bytes_of(open_core().rl_program_of(self.pointer))
+
+    def segment(self, index: int) -> bytes:
+        return _bytes_of(open_core().rl_segment_of(self.pointer, index))
+
+    def bind(self, program: ProgramFile, terms: Terms) -> CoreModel:
+        """At most once."""
+        core, options, operators = open_core(), self._options, Operators(program)
+        paths = [ffi.new("char[]", os.fsencode(path)) for path in terms.kernels]
+        levels, distrust = [*map(c_string, cpu.host_levels())], c_string(terms.trust.reason)
+        lists = [ffi.new("char *[]", [*texts, ffi.NULL]) for texts in (paths, levels)]
+        options.libraries, options.operators = lists[0], operators.table
+        options.should_stop = should_stop
+        if terms.trust.is_granted:
+            options.allow_native = core.RUSHLIGHT_ALLOW_NATIVE
+        elif terms.trust is FORBIDDEN:
+            options.allow_native = core.RUSHLIGHT_FORBID_NATIVE
+        host = ffi.new("rl_host *", {"levels": lists[1], "distrust": distrust})
+        host.interprets = host.has_no_cap = True
+        host.keeps_state = terms.is_interpreted
+        host.prefers_steps, host.loads_no_code = terms.prefers_steps, terms.loads_no_code
+        if terms.budget:
+            options.context = context = ffi.new_handle(terms.budget)
+            host.budget, host.relieve = terms.budget.counts, _relieve
+            self._needed.append(context)
+        self._needed.append(operators)
+        made = ffi.new("rushlight_model **")
+        self._check(core.rl_bind(self.pointer, options, host, made))
+        return CoreModel(made[0], self._needed)
+
+    def _check(self, status: int) -> None:
+        if status:
+            raise error_for(status, text_of(self._error))
+
+
+def _close(file: Any, _needed: object) -> None:
+    open_core().rl_close(file)
+
+
+def _bytes_of(span: Any) -> bytes:
+    return bytes(ffi.buffer(span.data, span.bytes))
+
+
+def _drop_idle_memory(context: Any) -> None:
+    ffi.from_handle(context).drop_idle_memory()
+
+
+_relieve = ffi.callback("void(void *)", _drop_idle_memory, onerror=note_failure)

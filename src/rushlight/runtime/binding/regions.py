@@ -1,0 +1,107 @@
+"""A region that the core runs, for a file that Python's interpreter has to drive."""
+
+import time
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from rushlight.errors import ExecutionError
+from rushlight.format.dtypes import CODE_OF_DTYPE, Array
+from rushlight.format.program import Handle, TensorSpec
+from rushlight.format.sizes import INT64_RANGE
+from rushlight.reference.cancellation import of_this_call
+from rushlight.reference.interpreter import Stack
+from rushlight.runtime.backends.base import Call, Callee, Pointer, Timing
+from rushlight.runtime.binding.externals import Externals
+from rushlight.runtime.binding.library import ffi, open_core, text_of
+from rushlight.runtime.binding.models import Clones
+from rushlight.runtime.binding.tensors import Tensors, copy_of
+
+
+class CoreRegion:
+    def __init__(
+        self, clones: Clones, function: int, handle: Handle, objects: Sequence[Callee | None]
+    ) -> None:
+        self._clones, self._function, self._handle = clones, function, handle
+        self._externals = Externals(handle, objects) if objects else None
+
+    def run(self, arguments: Stack, call: Call | None = None) -> Stack:
+        return self._run(arguments, call, ffi.NULL)
+
+    def run_timed(self, arguments: Stack, call: Call | None, timings: list[Timing]) -> Stack:
+        start, count = time.perf_counter(), len(timings)
+        results = self._run(arguments, call, _observer(timings))
+        if len(timings) == count and self._handle.backend == "custom":
+            name, seconds = f"{self._handle.kernel.method}@custom", time.perf_counter() - start
+            timings.append(Timing(name, "custom", start, seconds, 0, 0))
+        return results
+
+    def close(self) -> None:
+        self._externals = None
+
+    def _run(self, arguments: Stack, call: Call | None, observer: Pointer) -> Stack:
+        signature = self._handle.signature
+        count, known = len(signature.inputs), len(signature.symbols)
+        views = list(map(self._in_memory_order, arguments, signature.inputs))
+        arrays = [np.require(view, None, ("C", "A")) for view in views]
+        inputs, outputs = (
+            Tensors.over(arrays),
+            ffi.new("rushlight_tensor[]", len(signature.outputs)),
+        )
+        symbols = ffi.new("int64_t[]", known + len(signature.discovered))
+        symbols[0:known] = [*map(self._as_size, arguments[count:])]
+        request = ffi.new("rl_region_call *", [self._function, inputs.array, symbols, outputs])
+        request.observe = observer
+        model = self._clones.take()
+        try:
+            model.cancellation = of_this_call.get()
+            entry = partial(open_core().rl_call_region, model.pointer, request)
+            externals = self._externals
+            model.check(externals.run(entry, request, call) if externals and call else entry())
+            results = list(map(_in_own_order, map(copy_of, outputs), signature.outputs))
+        finally:
+            self._clones.idle.append(model)
+        for spec, view, array in zip(signature.inputs, views, arrays, strict=True):
+            if spec.is_mutated and array is not view:
+                np.copyto(view, array)
+        return results + [*symbols][known:]
+
+    def _in_memory_order(self, value: object, spec: TensorSpec) -> Array:
+        if spec.is_scalar and not spec.is_mutated and isinstance(value, int | float | complex):
+            value = np.array(value, spec.dtype)
+        if not isinstance(value, np.ndarray) or value.dtype not in CODE_OF_DTYPE:
+            found = getattr(value, "dtype", type(value).__name__)
+            raise self._refusal(f"takes {spec.dtype} as {spec.name}, but got {found}")
+        if spec.is_mutated and not value.flags.writeable:
+            raise self._refusal(f"cannot write to {spec.name}")
+        return value.transpose(spec.order) if value.ndim == len(spec.order) else value
+
+    def _as_size(self, value: object) -> int:
+        if isinstance(value, int) and int(value) in INT64_RANGE:
+            return value
+        raise self._refusal(f"needs a 64-bit integer for a size, but got {value!r}")
+
+    def _refusal(self, problem: str) -> ExecutionError:
+        return ExecutionError(f"The kernel {self._handle.kernel} {problem}.")
+
+
+def _in_own_order(array: Array, spec: TensorSpec) -> object:
+    if spec.is_scalar:
+        return array.item()
+    return array.transpose(np.argsort(spec.order)) if spec.order else array
+
+
+def _observer(timings: list[Timing]) -> Pointer:
+    """An rl_observer, which hears as each step ends. Its own time is left out of every timing."""
+    start = 0.0
+
+    def observe(label: Pointer, flops: int, nbytes: int) -> None:
+        nonlocal start
+        seconds = time.perf_counter() - start
+        if label:
+            backend, _, text = text_of(label).partition(" ")
+            timings.append(Timing(text, backend, start, seconds, flops, nbytes))
+        start = time.perf_counter()
+
+    return Pointer(ffi.callback("rl_observer", observe))

@@ -1,0 +1,97 @@
+"""The C of the core, but for its steps. Each source stands alone, and needs only system headers."""
+
+from collections.abc import Iterable
+
+from rushlight import core
+from rushlight.format.alignment import TENSOR_ALIGNMENT
+from rushlight.format.layouts import PANEL_WIDTH
+from rushlight.format.levels import levels_of
+from rushlight.format.upgraders import Upgrader, all_upgraders
+from rushlight.reference.draws import HASH_STEP
+from rushlight.runtime.limits import DEFAULT_MEMORY, MAX_THREADS
+from rushlight.sdk import tables
+from rushlight.sdk.code import braced, c_text, defines, string_literal
+from rushlight.sdk.library import ABI, SIZES
+from rushlight.sdk.targets import cpu_features, detection
+from rushlight.sdk.toolchain import Source
+from rushlight.sdk.upgraders import upgrader_table
+
+FILES = """checked.h load/program.h messages.c memory.c sizes.c
+    load/file.c load/source.c load/tables.c load/container.c load/terms.c load/reader.c
+    load/flow.c load/verifier.c load/upgrade.c
+    bind/binding.h bind/elf.c bind/interfaces.c bind/native.c bind/custom.c bind/prepare.c
+    bind/ports.c bind/regions.c
+    run/model.h run/blocks.c run/slots.c run/machine.c run/stepping.c run/operators.c run/regions.c
+    run/inputs.c run/methods.c run/lifetime.c
+    create.c api.c host.c""".split()
+"""Each uses only those before it."""
+
+EXPORT_ALL = f"""{c_text(__package__, "library.h")}
+#define RUSHLIGHT_API RL_EXPORT
+#define RL_HOST_API RL_EXPORT
+"""
+"""Goes before each source of a shared library that serves Python."""
+
+_SMALL = ("-Oz",)
+_START = """#define _GNU_SOURCE
+#define _FILE_OFFSET_BITS 64
+#ifndef RL_HOST_API
+#define RL_HOST_API
+#endif"""
+
+
+def runtime_sources(platform: str) -> dict[str, Source]:
+    """A library of these also needs the steps, or `no_steps_source`."""
+    names = braced(string_literal(level.name) for level in levels_of(platform))
+    about_platform = (
+        defines(RL_PLATFORM=string_literal(platform)),
+        f"static const char *const RL_LEVEL_NAMES[] = {names};",
+        detection(levels_of(platform)),
+    )
+    tabled = *_about_format(), tables.step_tables(), tables.tables()
+    services = _files("system/pool.c", "system/cores.c", "system/checksum.c")
+    return {
+        "runtime.c": Source(with_headers(*about_platform, *tabled, *_files(*FILES)), _SMALL),
+        "services.c": Source(with_headers(cpu_features(), *services), ("-Os",)),
+        "platform.c": Source(with_headers(*_files("system/platform.c")), _SMALL),
+        "upgraders.c": upgraders_source(all_upgraders()),
+    }
+
+
+def upgraders_source(upgraders: Iterable[Upgrader]) -> Source:
+    parts = *_about_format(), *_files("load/program.h"), upgrader_table(upgraders)
+    return Source(with_headers(*parts))
+
+
+def no_steps_source() -> Source:
+    return Source(with_headers(*_about_format(), *_files("no_steps.c")))
+
+
+def python_sources() -> dict[str, Source]:
+    """What only Python's copy of the core has."""
+    xnnpack = with_headers(core.header("xnnpack.h"), *_files("python/xnnpack.c"))
+    return {
+        "xnnpack.c": Source(xnnpack),
+        "meter.c": Source(with_headers(*_files("python/meter.c"))),
+    }
+
+
+def with_headers(*parts: str) -> str:
+    numbers = defines(
+        RL_ALIGNMENT=TENSOR_ALIGNMENT,
+        RL_PANEL=PANEL_WIDTH,
+        RL_HASH_STEP=f"{HASH_STEP:#x}u",
+        RL_MOST_THREADS=MAX_THREADS,
+        RL_DEFAULT_MEMORY=f"INT64_C({DEFAULT_MEMORY})",
+    )
+    headers = core.header("rushlight.h"), ABI, core.header("host.h"), SIZES
+    system = _files("system/platform.h", "system/pool.h")
+    return "\n\n".join([_START, numbers, *headers, *system, *parts]) + "\n"
+
+
+def _about_format() -> tuple[str, ...]:
+    return tables.shared_with_steps(), tables.constants(), core.header("steps.h")
+
+
+def _files(*names: str) -> list[str]:
+    return [c_text(core.__name__, name) for name in names]
