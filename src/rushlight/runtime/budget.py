@@ -1,6 +1,7 @@
 """The cap on the memory that a loaded model and its clones may take.
 
-The core counts its own. Other memory that lasts is counted by a Claim. The arrays of a call are counted by `metering`.
+The core counts its own. Other memory that lasts is counted by a Claim, and the arrays of a call
+by `metering`.
 """
 
 import weakref
