@@ -16,7 +16,8 @@ static rushlight_status leave(rushlight_model *model) {
 }
 
 static int begin_use(rushlight_model *model) {
-  return begin_reading(model->file, &model->watch) || fail_plainly(&model->outcome, RUSHLIGHT_CHANGED_WEIGHTS);
+  return begin_reading(model->file, &model->watch) ||
+         fail_plainly(&model->outcome, RUSHLIGHT_CHANGED_WEIGHTS);
 }
 
 /* A change to the file outranks any failure that it caused, and may have spoiled the state. */
@@ -27,11 +28,21 @@ static void end_use(rushlight_model *model) {
   fail_plainly(&model->outcome, RUSHLIGHT_CHANGED_WEIGHTS);
 }
 
-const char *rushlight_last_error(const rushlight_model *model) { return model ? model->outcome.message : ""; }
-const char *rushlight_name(const rushlight_model *model) { return model ? model->file->program.name->text : NULL; }
-const char *rushlight_version(const rushlight_model *model) { return model ? model->file->program.version->text : NULL; }
-const char *rushlight_warning(const rushlight_model *model) { return model ? model->bound->warning : NULL; }
-int32_t rushlight_method_count(const rushlight_model *model) { return model ? model->file->program.methods.count : 0; }
+const char *rushlight_last_error(const rushlight_model *model) {
+  return model ? model->outcome.message : "";
+}
+const char *rushlight_name(const rushlight_model *model) {
+  return model ? model->file->program.name->text : NULL;
+}
+const char *rushlight_version(const rushlight_model *model) {
+  return model ? model->file->program.version->text : NULL;
+}
+const char *rushlight_warning(const rushlight_model *model) {
+  return model ? model->bound->warning : NULL;
+}
+int32_t rushlight_method_count(const rushlight_model *model) {
+  return model ? model->file->program.methods.count : 0;
+}
 
 const rushlight_method *rushlight_method_at(const rushlight_model *model, int32_t index) {
   return is_below(index, rushlight_method_count(model)) ? &model->bound->plans[index].ports : NULL;
@@ -40,9 +51,11 @@ const rushlight_method *rushlight_method_at(const rushlight_model *model, int32_
 static const method_plan *find_plan(const rushlight_model *model, const char *name) {
   const int32_t count = rushlight_method_count(model);
   for (int32_t n = 0; n < count; n++)
-    if (name == model->bound->plans[n].ports.name || (!name && count == 1)) return &model->bound->plans[n];
+    if (name == model->bound->plans[n].ports.name || (!name && count == 1))
+      return &model->bound->plans[n];
   for (int32_t n = 0; n < count; n++)
-    if (is_spelled(model->bound->plans[n].method->name, name ? name : "forward")) return &model->bound->plans[n];
+    if (is_spelled(model->bound->plans[n].method->name, name ? name : "forward"))
+      return &model->bound->plans[n];
   return NULL;
 }
 
@@ -54,11 +67,13 @@ const rushlight_method *rushlight_find_method(const rushlight_model *model, cons
 const char *rushlight_backend(const rushlight_model *model, const char *method) {
   const method_plan *const plan = find_plan(model, method);
   if (!plan) return NULL;
-  if (!(plan->tiers & 1 << RL_NATIVE)) return plan->tiers & 1 << RL_PORTABLE ? "portable" : "nowhere";
+  if (!(plan->tiers & 1 << RL_NATIVE))
+    return plan->tiers & 1 << RL_PORTABLE ? "portable" : "nowhere";
   return plan->tiers & 1 << RL_PORTABLE ? "native and portable" : "native";
 }
 
-const rushlight_bounds *rushlight_input_bounds(const rushlight_model *model, const char *method, int32_t input, int32_t axis) {
+const rushlight_bounds *rushlight_input_bounds(const rushlight_model *model, const char *method,
+                                               int32_t input, int32_t axis) {
   const method_plan *const plan = find_plan(model, method);
   if (!plan || !is_below(input, plan->ports.input_count)) return NULL;
   if (plan->inputs[input]->kind == RL_TREE_SIZE) return axis == -1 ? plan->bounds[input] : NULL;
@@ -66,21 +81,26 @@ const rushlight_bounds *rushlight_input_bounds(const rushlight_model *model, con
 }
 
 const char *rushlight_asset_name(const rushlight_model *model, int32_t index) {
-  return model && is_below(index, model->file->program.assets.count) ? model->file->program.assets.at[index].name->text : NULL;
+  return model && is_below(index, model->file->program.assets.count)
+             ? model->file->program.assets.at[index].name->text
+             : NULL;
 }
 
 static const rl_span *find_asset(const rushlight_model *model, const char *name) {
-  EACH(asset, model->file->program.assets)
+  EACH (asset, model->file->program.assets)
     if (is_spelled(asset->name, name)) return &asset->segment->contents;
   return NULL;
 }
 
-rushlight_status rushlight_read_asset(rushlight_model *model, const char *name, void *buffer, size_t room, size_t *bytes) {
+rushlight_status rushlight_read_asset(rushlight_model *model, const char *name, void *buffer,
+                                      size_t room, size_t *bytes) {
   const rushlight_status status = name && bytes ? enter(model) : RUSHLIGHT_BAD_ARGUMENT;
   if (status) return status;
   const rl_span *const asset = find_asset(model, name);
   *bytes = asset ? (size_t)asset->bytes : 0;
-  if (!asset) fail(&model->outcome, RUSHLIGHT_BAD_ARGUMENT, "The model has no asset '%s'. See rushlight_asset_name.", name);
+  if (!asset)
+    fail(&model->outcome, RUSHLIGHT_BAD_ARGUMENT,
+         "The model has no asset '%s'. See rushlight_asset_name.", name);
   if (asset && buffer && *bytes <= room && begin_use(model)) {
     memcpy(buffer, asset->data, *bytes);
     end_use(model);
@@ -90,22 +110,26 @@ rushlight_status rushlight_read_asset(rushlight_model *model, const char *name, 
 
 SELDOM static int refuse_method(rushlight_model *model, const char *name) {
   phrase names = {0};
-  EACH(method, model->file->program.methods) append(&names, "%s'%s'", names.text[0] ? ", " : "", method->name->text);
-  return fail(&model->outcome, RUSHLIGHT_BAD_ARGUMENT, "The model has no method '%s'. Name one of %s.", name ? name : "forward",
-              names.text);
+  EACH (method, model->file->program.methods)
+    append(&names, "%s'%s'", names.text[0] ? ", " : "", method->name->text);
+  return fail(&model->outcome, RUSHLIGHT_BAD_ARGUMENT,
+              "The model has no method '%s'. Name one of %s.", name ? name : "forward", names.text);
 }
 
 static int find_request(request *own, const char *name, int32_t input_count, int32_t output_count) {
   if (!(own->plan = find_plan(own->model, name))) return refuse_method(own->model, name);
   const rushlight_method *const ports = &own->plan->ports;
-  return (input_count == ports->input_count && output_count == ports->output_count && (own->inputs || !input_count) &&
-          (own->outputs || !output_count)) ||
-         fail(&own->model->outcome, RUSHLIGHT_BAD_ARGUMENT, "%s takes %d inputs and gives %d outputs.", ports->name,
-              ports->input_count, ports->output_count);
+  return (input_count == ports->input_count && output_count == ports->output_count &&
+          (own->inputs || !input_count) && (own->outputs || !output_count)) ||
+         fail(&own->model->outcome, RUSHLIGHT_BAD_ARGUMENT,
+              "%s takes %d inputs and gives %d outputs.", ports->name, ports->input_count,
+              ports->output_count);
 }
 
-rushlight_status rushlight_run_into(rushlight_model *model, const char *method, const rushlight_tensor *inputs,
-                                    int32_t input_count, rushlight_tensor *outputs, const size_t *room, int32_t output_count) {
+rushlight_status rushlight_run_into(rushlight_model *model, const char *method,
+                                    const rushlight_tensor *inputs, int32_t input_count,
+                                    rushlight_tensor *outputs, const size_t *room,
+                                    int32_t output_count) {
   request own = {model, NULL, inputs, outputs, room};
   const rushlight_status status = enter(model);
   if (status) return status;
@@ -116,13 +140,15 @@ rushlight_status rushlight_run_into(rushlight_model *model, const char *method, 
   return leave(model);
 }
 
-rushlight_status rushlight_run(rushlight_model *model, const char *method, const rushlight_tensor *inputs, int32_t input_count,
+rushlight_status rushlight_run(rushlight_model *model, const char *method,
+                               const rushlight_tensor *inputs, int32_t input_count,
                                rushlight_tensor *outputs, int32_t output_count) {
   return rushlight_run_into(model, method, inputs, input_count, outputs, NULL, output_count);
 }
 
-rushlight_status rushlight_output_shapes(rushlight_model *model, const char *method, const rushlight_tensor *inputs,
-                                         int32_t input_count, rushlight_tensor *outputs, int32_t output_count) {
+rushlight_status rushlight_output_shapes(rushlight_model *model, const char *method,
+                                         const rushlight_tensor *inputs, int32_t input_count,
+                                         rushlight_tensor *outputs, int32_t output_count) {
   request own = {model, NULL, inputs, outputs};
   const rushlight_status status = enter(model);
   if (status) return status;
@@ -172,4 +198,6 @@ rushlight_status rushlight_use_arena(rushlight_model *model, void *memory, size_
   return leave(model);
 }
 
-size_t rushlight_arena_bytes(const rushlight_model *model) { return model ? (size_t)model->most_taken + RL_ALIGNMENT : 0; }
+size_t rushlight_arena_bytes(const rushlight_model *model) {
+  return model ? (size_t)model->most_taken + RL_ALIGNMENT : 0;
+}

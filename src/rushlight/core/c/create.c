@@ -9,19 +9,24 @@ static int take_options(loading *load, const rushlight_options *given, const rl_
   const size_t shared = given->bytes < sizeof *own ? given->bytes : sizeof *own;
   memcpy(own, given, shared);
   if (shared < offsetof(rushlight_options, threads))
-    return fail(&load->outcome, RUSHLIGHT_BAD_ARGUMENT, "The options must start from RUSHLIGHT_OPTIONS.");
-  if (!is_zero((const char *)given + shared, (int64_t)(given->bytes - shared)))
-    return fail(&load->outcome, RUSHLIGHT_BAD_ARGUMENT, "The options set a field that this library lacks. Link a later one.");
-  if (!is_between(own->threads, 0, RL_MOST_THREADS) || !is_between(own->allow_native, 0, RUSHLIGHT_FORBID_NATIVE) ||
-      !own->allocate != !own->release)
     return fail(&load->outcome, RUSHLIGHT_BAD_ARGUMENT,
-                "The options need `threads` from 0 to %d, a rushlight_trust in `allow_native`, and both `allocate` and "
-                "`release` or neither.", RL_MOST_THREADS);
+                "The options must start from RUSHLIGHT_OPTIONS.");
+  if (!is_zero((const char *)given + shared, (int64_t)(given->bytes - shared)))
+    return fail(&load->outcome, RUSHLIGHT_BAD_ARGUMENT,
+                "The options set a field that this library lacks. Link a later one.");
+  if (!is_between(own->threads, 0, RL_MOST_THREADS) ||
+      !is_between(own->allow_native, 0, RUSHLIGHT_FORBID_NATIVE) || !own->allocate != !own->release)
+    return fail(&load->outcome, RUSHLIGHT_BAD_ARGUMENT,
+                "The options need `threads` from 0 to %d, a rushlight_trust in `allow_native`, and "
+                "both `allocate` and "
+                "`release` or neither.",
+                RL_MOST_THREADS);
   return 1;
 }
 
 static rushlight_status report(const loading *load) {
-  if (load->options.error) strcpy(load->options.error, load->outcome.status ? load->outcome.message : "");
+  if (load->options.error)
+    strcpy(load->options.error, load->outcome.status ? load->outcome.message : "");
   return load->outcome.status;
 }
 
@@ -30,7 +35,8 @@ static int begin_file(loading *load, const char *label) {
   const allocator own = {options->allocate, options->release, NULL, options->context};
   chain *first = NULL;
   if (!(load->file = add_to_chain(&first, &own, sizeof(rl_file), 1, &load->outcome))) return 0;
-  *load->file = (rl_file){.users = 1, .allocator = own, .memory = first, .source.descriptor = ABSENT};
+  *load->file =
+      (rl_file){.users = 1, .allocator = own, .memory = first, .source.descriptor = ABSENT};
   load->program = &load->file->program;
   if (load->host.label || label) load->label = load->host.label ? load->host.label : label;
   return 1;
@@ -44,8 +50,10 @@ static int32_t count_threads(const rushlight_options *options) {
 /* A large file is worth a pool of its own, for its checksums. */
 static int read_file(loading *load) {
   enum { LEAST_SHARED_BYTES = 16 << 20 };
-  const int32_t threads = load->file->source.bytes < LEAST_SHARED_BYTES ? 1 : count_threads(&load->options);
-  void *const memory = threads > 1 && !load->options.pool ? new_array(load, 1, rl_pool_bytes(threads)) : NULL;
+  const int32_t threads =
+      load->file->source.bytes < LEAST_SHARED_BYTES ? 1 : count_threads(&load->options);
+  void *const memory =
+      threads > 1 && !load->options.pool ? new_array(load, 1, rl_pool_bytes(threads)) : NULL;
   load->pool = memory ? rl_make_pool(memory, threads) : threads > 1 ? load->options.pool : NULL;
   const int is_read = is_well(load) && read_program(load);
   if (memory) rl_stop_pool(load->pool);
@@ -56,7 +64,8 @@ static int open_file(loading *load, const char *path, const void *data, size_t b
   int lease = ABSENT;
   if (!path && !data) return fail_plainly(&load->outcome, RUSHLIGHT_BAD_ARGUMENT);
   if (!begin_file(load, path)) return 0;
-  if (path ? take_path(load, path, &lease) : take_bytes(load, data, (int64_t)bytes)) read_file(load);
+  if (path ? take_path(load, path, &lease) : take_bytes(load, data, (int64_t)bytes))
+    read_file(load);
   if (lease >= 0) rl_end_lease(lease);
   return is_well(load);
 }
@@ -65,11 +74,15 @@ static int open_file(loading *load, const char *path, const void *data, size_t b
 static void impose_cap(loading *load) {
   rl_file *const file = load->file;
   const uint64_t given = load->options.max_memory;
-  file->own_budget.limit = !given ? RL_DEFAULT_MEMORY : given < INT64_MAX / 2 ? (int64_t)given : INT64_MAX / 2;
+  file->own_budget.limit = !given                  ? RL_DEFAULT_MEMORY
+                           : given < INT64_MAX / 2 ? (int64_t)given
+                                                   : INT64_MAX / 2;
   file->allocator.relieve = load->host.relieve;
   file->allocator.context = load->options.context;
   file->allocator.budget = load->host.budget ? load->host.budget
-                           : given || !(is_trusted(load) || load->host.has_no_cap) ? &file->own_budget : NULL;
+                           : given || !(is_trusted(load) || load->host.has_no_cap)
+                               ? &file->own_budget
+                               : NULL;
 }
 
 static rushlight_model *bind_file(loading *load) {
@@ -77,9 +90,12 @@ static rushlight_model *bind_file(loading *load) {
   watch guard = {file->source.stamp};
   impose_cap(load);
   if (!(file->binding = new_array(load, 1, sizeof(binding)))) return NULL;
-  file->binding->options = (rushlight_options){.threads = count_threads(&load->options), .pool = load->options.pool,
-                                               .should_stop = load->options.should_stop, .context = load->options.context};
-  if (!begin_reading(file, &guard)) return fail_plainly(&load->outcome, RUSHLIGHT_CHANGED_WEIGHTS), NULL;
+  file->binding->options = (rushlight_options){.threads = count_threads(&load->options),
+                                               .pool = load->options.pool,
+                                               .should_stop = load->options.should_stop,
+                                               .context = load->options.context};
+  if (!begin_reading(file, &guard))
+    return fail_plainly(&load->outcome, RUSHLIGHT_CHANGED_WEIGHTS), NULL;
   rushlight_model *const model = bind(load) ? make_model(file, &load->outcome) : NULL;
   if (model) set_first_state(model, 1);
   if (end_reading(file, &guard)) return model;
@@ -87,15 +103,17 @@ static rushlight_model *bind_file(loading *load) {
   return fail_plainly(&load->outcome, RUSHLIGHT_CHANGED_WEIGHTS), NULL;
 }
 
-rushlight_status rl_open(const char *path, const void *data, size_t bytes, const rushlight_options *options,
-                         const rl_host *host, rl_file **file) {
+rushlight_status rl_open(const char *path, const void *data, size_t bytes,
+                         const rushlight_options *options, const rl_host *host, rl_file **file) {
   loading load;
-  *file = take_options(&load, options, host) && open_file(&load, path, data, bytes) ? load.file : NULL;
+  *file =
+      take_options(&load, options, host) && open_file(&load, path, data, bytes) ? load.file : NULL;
   if (!*file) rl_close(load.file);
   return report(&load);
 }
 
-rushlight_status rl_bind(rl_file *file, const rushlight_options *options, const rl_host *host, rushlight_model **model) {
+rushlight_status rl_bind(rl_file *file, const rushlight_options *options, const rl_host *host,
+                         rushlight_model **model) {
   loading load;
   const int has_options = take_options(&load, options, host);
   load.file = file;
@@ -104,9 +122,11 @@ rushlight_status rl_bind(rl_file *file, const rushlight_options *options, const 
   return report(&load);
 }
 
-static int begin_creating(loading *load, const rushlight_options *options, rushlight_model **model) {
+static int begin_creating(loading *load, const rushlight_options *options,
+                          rushlight_model **model) {
   if (model) *model = NULL;
-  return take_options(load, options, NULL) && (model || fail_plainly(&load->outcome, RUSHLIGHT_BAD_ARGUMENT));
+  return take_options(load, options, NULL) &&
+         (model || fail_plainly(&load->outcome, RUSHLIGHT_BAD_ARGUMENT));
 }
 
 static rushlight_status finish_creating(loading *load, rushlight_model **model) {
@@ -115,13 +135,15 @@ static rushlight_status finish_creating(loading *load, rushlight_model **model) 
   return report(load);
 }
 
-rushlight_status rushlight_create(const char *path, const rushlight_options *options, rushlight_model **model) {
+rushlight_status rushlight_create(const char *path, const rushlight_options *options,
+                                  rushlight_model **model) {
   loading load;
   if (begin_creating(&load, options, model)) open_file(&load, path, NULL, 0);
   return finish_creating(&load, model);
 }
 
-rushlight_status rushlight_create_from_memory(const void *file, size_t bytes, const rushlight_options *options,
+rushlight_status rushlight_create_from_memory(const void *file, size_t bytes,
+                                              const rushlight_options *options,
                                               rushlight_model **model) {
   loading load;
   if (begin_creating(&load, options, model)) open_file(&load, NULL, file, bytes);
@@ -129,10 +151,13 @@ rushlight_status rushlight_create_from_memory(const void *file, size_t bytes, co
 }
 
 rushlight_status rushlight_create_from_descriptor(int descriptor, int64_t offset, int64_t bytes,
-                                                  const rushlight_options *options, rushlight_model **model) {
+                                                  const rushlight_options *options,
+                                                  rushlight_model **model) {
   loading load;
   if (begin_creating(&load, options, model) && (descriptor < 0 || offset < 0 || bytes < 0))
     fail_plainly(&load.outcome, RUSHLIGHT_BAD_ARGUMENT);
-  if (begin_file(&load, "The descriptor's file") && take_descriptor(&load, descriptor, offset, bytes)) read_file(&load);
+  if (begin_file(&load, "The descriptor's file") &&
+      take_descriptor(&load, descriptor, offset, bytes))
+    read_file(&load);
   return finish_creating(&load, model);
 }

@@ -1,7 +1,9 @@
 /* The rest of host.h. */
 
 rl_span rl_program_of(const rl_file *file) { return file->encoded; }
-rl_span rl_segment_of(const rl_file *file, int32_t index) { return file->program.segments.at[index].contents; }
+rl_span rl_segment_of(const rl_file *file, int32_t index) {
+  return file->program.segments.at[index].contents;
+}
 
 const char *rl_callee_at(const rl_file *file, int32_t function, int32_t position) {
   const rl_instruction code = file->program.functions.at[function].instructions.at[position];
@@ -24,21 +26,23 @@ void rl_label_input(rushlight_model *model, int32_t method, int32_t input, const
 }
 
 int32_t rl_run(const rl_request *own) {
-  return (int32_t)rushlight_run_into(own->model, own->method, own->inputs, own->input_count, own->outputs, own->room,
-                                     own->output_count);
+  return (int32_t)rushlight_run_into(own->model, own->method, own->inputs, own->input_count,
+                                     own->outputs, own->room, own->output_count);
 }
 
 static int give_ordered(workplace *place, const rl_value *results, const rl_region_call *call) {
   const rl_signature *const signature = &place->region->handle->signature;
   int64_t sizes = 0;
-  EACH(spec, signature->outputs) sizes += spec->shape.count;
+  EACH (spec, signature->outputs) sizes += spec->shape.count;
   int64_t *shape = room_in(place->model, &place->arguments, sizes * (int64_t)sizeof *shape);
   for (int32_t n = 0; shape && n < signature->outputs.count; n++) {
     const rl_spec *const spec = &signature->outputs.at[n];
     const slot *const made = as_tensor(place->model, results[n], spec);
     if (!made) return 0;
-    call->outputs[n] = (rushlight_tensor){made->tensor.data, shape, made->tensor.rank, made->tensor.dtype};
-    for (int32_t depth = 0; depth < spec->shape.count; depth++) *shape++ = made->tensor.shape[axis_at(spec, depth)];
+    call->outputs[n] =
+        (rushlight_tensor){made->tensor.data, shape, made->tensor.rank, made->tensor.dtype};
+    for (int32_t depth = 0; depth < spec->shape.count; depth++)
+      *shape++ = made->tensor.shape[axis_at(spec, depth)];
   }
   for (int32_t n = 0; n < signature->discovered.count; n++)
     call->symbols[signature->symbols.count + n] = results[signature->outputs.count + n].integer;
@@ -52,7 +56,8 @@ int32_t rl_call_region(rushlight_model *model, const rl_region_call *call) {
   const rl_signature *const signature = &place->region->handle->signature;
   begin_run(model);
   rl_value *const values = push_ordered(place, call->inputs, 1);
-  for (int32_t n = 0; values && n < signature->symbols.count; n++) values[signature->inputs.count + n] = integer(call->symbols[n]);
+  for (int32_t n = 0; values && n < signature->symbols.count; n++)
+    values[signature->inputs.count + n] = integer(call->symbols[n]);
   model->loans = call;
   if (values && call_region(model, call->function, values, NULL)) give_ordered(place, values, call);
   model->loans = NULL;

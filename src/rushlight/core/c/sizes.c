@@ -22,9 +22,7 @@ typedef struct scope {
 
 static const int64_t MOST_FORMULA_WORK = 1 << 26;
 
-static void open_scope(scope *names) {
-  names->era_of_symbols = ++names->era_of_formulas;
-}
+static void open_scope(scope *names) { names->era_of_symbols = ++names->era_of_formulas; }
 
 static void set_symbol(scope *names, const rl_term *symbol, int64_t value) {
   names->cells[symbol->cell] = (cell){{.value = value}, names->era_of_symbols};
@@ -38,7 +36,7 @@ static void unset_symbol(scope *names, const rl_term *symbol) {
 
 static void set_symbols(scope *names, const rl_signature *signature, const int64_t *values) {
   open_scope(names);
-  EACH(symbol, signature->symbols) set_symbol(names, symbol->name, *values++);
+  EACH (symbol, signature->symbols) set_symbol(names, symbol->name, *values++);
 }
 
 /* Python's meaning. It gives the flaws of the result. */

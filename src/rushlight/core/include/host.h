@@ -1,4 +1,4 @@
-/* What our own layers, Python and bundles, ask of the core beyond rushlight.h. It may change freely.
+/* What our own layers, Python and bundles, ask of the core beyond rushlight.h. It may change.
  *
  * It follows rushlight.h and kernel_abi.h. cffi parses it, so it holds no preprocessor lines. */
 
@@ -13,29 +13,29 @@ RL_HOST_API int32_t rl_budget_take(rl_budget *budget, int64_t bytes);
 /* Loading has two halves, so that a host can look at a file before it decides whether to trust it.
  * Zero is every field's default. */
 typedef struct rl_host {
-  const char *label;         /* for the file, in messages */
-  const void *header;        /* the first 64 bytes of the only file to accept */
-  const char *const *levels; /* that this CPU runs, best first. Ends with null */
-  const char *distrust;      /* why the file's own code may not run */
-  rl_budget *budget;         /* in place of max_memory */
-  int32_t has_no_cap;        /* without that, though the file's code may not run */
+  const char *label;              /* for the file, in messages */
+  const void *header;             /* the first 64 bytes of the only file to accept */
+  const char *const *levels;      /* that this CPU runs, best first. Ends with null */
+  const char *distrust;           /* why the file's own code may not run */
+  rl_budget *budget;              /* in place of max_memory */
+  int32_t has_no_cap;             /* without that, though the file's code may not run */
   void (*relieve)(void *context); /* frees what it can of that budget */
-  int32_t interprets;   /* the host has a fallback for an operator that the core lacks */
-  int32_t keeps_state;  /* and so calls only regions */
-  int32_t prefers_steps; /* every region that has steps runs them */
-  int32_t loads_no_code; /* it only wants to know what would run */
+  int32_t interprets;             /* the host has a fallback for an operator that the core lacks */
+  int32_t keeps_state;            /* and so calls only regions */
+  int32_t prefers_steps;          /* every region that has steps runs them */
+  int32_t loads_no_code;          /* it only wants to know what would run */
 } rl_host;
 
 typedef struct rl_file rl_file;
 
 /* Reads and verifies the file at `path`, or if that is null, in memory. */
 RL_HOST_API rushlight_status rl_open(const char *path, const void *data, size_t bytes,
-                                       const rushlight_options *options, const rl_host *host,
-                                       rl_file **file);
+                                     const rushlight_options *options, const rl_host *host,
+                                     rl_file **file);
 
 /* At most once for a file, with the same allocator. The model has its own hold on the file. */
 RL_HOST_API rushlight_status rl_bind(rl_file *file, const rushlight_options *options,
-                                       const rl_host *host, rushlight_model **model);
+                                     const rl_host *host, rushlight_model **model);
 RL_HOST_API void rl_close(rl_file *file);
 
 typedef struct rl_span {
@@ -53,8 +53,7 @@ RL_HOST_API const char *rl_callee_at(const rl_file *file, int32_t function, int3
 typedef enum rl_tier { RL_BYTECODE, RL_NATIVE, RL_PORTABLE, RL_CUSTOM } rl_tier;
 
 /* Where a region runs, and if that is not on its own backend, why. */
-RL_HOST_API int32_t rl_tier_of(const rushlight_model *model, int32_t function,
-                                 const char **reason);
+RL_HOST_API int32_t rl_tier_of(const rushlight_model *model, int32_t function, const char **reason);
 
 /* Whether the core keeps the state, and has every operator that the methods need. */
 RL_HOST_API int32_t rl_runs_whole(const rushlight_model *model);
@@ -65,7 +64,7 @@ RL_HOST_API void rl_count_calls(rushlight_model *model, int64_t *counters);
 
 /* Messages name the input so, and its port keeps its name. */
 RL_HOST_API void rl_label_input(rushlight_model *model, int32_t method, int32_t input,
-                                  const char *label);
+                                const char *label);
 
 /* The method's symbols, as the last call of rushlight_output_shapes found them. */
 RL_HOST_API const int64_t *rl_symbols_of(const rushlight_model *model);

@@ -20,7 +20,7 @@ typedef struct rl_block {
   int64_t capacity;
 } rl_block;
 
-/* Is told as each step ends. A label is a backend, an operator and a module, or null at the start. */
+/* Hears as each step ends. A label is a backend, an operator and a module, or at first null. */
 typedef void (*rl_observer)(const char *label, int64_t flops, int64_t bytes);
 
 typedef struct rl_context rl_context;
@@ -51,10 +51,10 @@ struct rl_context {
    * A call takes no other memory, so a host caps it by refusing. */
   int32_t (*reserve)(rl_context *context, int32_t block, int64_t bytes);
   const rl_external *externals; /* the handle's objects */
-  uint64_t seed;      /* random operators read and advance it */
-  int64_t details[2]; /* on failure, the numbers for the message */
-  void *host;         /* for the host's own use */
-  rl_observer observe; /* null unless the call is being profiled */
+  uint64_t seed;                /* random operators read and advance it */
+  int64_t details[2];           /* on failure, the numbers for the message */
+  void *host;                   /* for the host's own use */
+  rl_observer observe;          /* null unless the call is being profiled */
   /* Null, or asked now and then on the calling thread whether to stop. */
   int32_t (*is_cancelled)(rl_context *context);
 };

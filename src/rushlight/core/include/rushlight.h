@@ -118,7 +118,7 @@ typedef struct rushlight_registry {
 
 typedef struct rushlight_model rushlight_model;
 
-/* ---- Threads ---------------------------------------------------------------------------------- */
+/* ---- Threads --------------------------------------------------------------------------------- */
 
 /* The cores that this process may use, within its affinity and its container's quota. */
 RUSHLIGHT_API int32_t rushlight_usable_cores(void);
@@ -199,7 +199,7 @@ typedef struct rushlight_operator {
   int32_t input_count, output_count;
 } rushlight_operator;
 
-/* ---- Loading ---------------------------------------------------------------------------------- */
+/* ---- Loading --------------------------------------------------------------------------------- */
 
 enum { RUSHLIGHT_ERROR_BYTES = 1024 };
 
@@ -245,7 +245,12 @@ typedef struct rushlight_options {
 } rushlight_options;
 
 #ifdef __cplusplus
-#define RUSHLIGHT_OPTIONS [] { rushlight_options o{}; o.bytes = sizeof o; return o; }()
+#define RUSHLIGHT_OPTIONS  \
+  [] {                     \
+    rushlight_options o{}; \
+    o.bytes = sizeof o;    \
+    return o;              \
+  }()
 #else
 #define RUSHLIGHT_OPTIONS {.bytes = sizeof(rushlight_options)}
 #endif
@@ -264,7 +269,7 @@ RUSHLIGHT_API rushlight_status rushlight_create_from_memory(const void *file, si
                                                             rushlight_model **model);
 
 /* Maps part of a file that will not change, such as an uncompressed asset in an APK. `offset` is
- * best a multiple of 64, and must be one of 4 to avoid a copy. You may then close the descriptor. */
+ * best a multiple of 64, and must be one of 4 to avoid a copy. The descriptor is not kept. */
 RUSHLIGHT_API rushlight_status rushlight_create_from_descriptor(int descriptor, int64_t offset,
                                                                 int64_t bytes,
                                                                 const rushlight_options *options,
@@ -361,7 +366,7 @@ RUSHLIGHT_API rushlight_status rushlight_use_arena(rushlight_model *model, void 
 /* The size of an arena that would have served every run so far. */
 RUSHLIGHT_API size_t rushlight_arena_bytes(const rushlight_model *model);
 
-/* ---- Errors ----------------------------------------------------------------------------------- */
+/* ---- Errors ---------------------------------------------------------------------------------- */
 
 /* Why the last call failed, with the input or the source line at fault. RUSHLIGHT_BUSY leaves none,
  * since the message is the other thread's. */

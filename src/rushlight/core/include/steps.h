@@ -33,7 +33,7 @@ typedef struct rl_needs {
  * could read. */
 enum { RL_WORKER_BLOCK, RL_ROUTINE_BLOCK, RL_SHARED_BLOCK, RL_PRIVATE_BLOCK, RL_STEP_BLOCKS };
 
-/* A step may also fail in these ways. A failed check leaves its numbers in the context's details. */
+/* A step may also fail in these ways. A failed check leaves numbers in the context's details. */
 enum { RL_UNMET = 1, RL_MALFORMED = -4, RL_OUT_OF_RANGE = -5 };
 
 /* One run of a step function. Its context's `reserve` must hand out new memory zeroed. */

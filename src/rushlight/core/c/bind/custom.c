@@ -14,8 +14,9 @@ static int is_same_operator(const char *a, const char *b) {
   return (!*a || !strcmp(a, ".default")) && (!*b || !strcmp(b, ".default"));
 }
 
-static const rushlight_operator *find_operator(const binding *bound, const char *name, int is_object) {
-  EACH(own, bound->operators)
+static const rushlight_operator *find_operator(const binding *bound, const char *name,
+                                               int is_object) {
+  EACH (own, bound->operators)
     if ((is_object ? !!own->open : !!own->call) && is_same_operator(own->name, name))
       return is_built_in(name) ? NULL : own;
   return NULL;
@@ -36,7 +37,7 @@ static int keep_operators(loading *load) {
 
 /* An opaque parameter's bytecode calls the operator that it stands for. */
 static const char *operator_of(const rl_function *function) {
-  EACH(row, function->operators)
+  EACH (row, function->operators)
     if (!is_built_in(row->name)) return row->name;
   return "its operator";
 }
@@ -54,8 +55,8 @@ static int open_object(loading *load, region *to, const char *name) {
   if (!is_well(load)) return 0;
   const char *const complaint = to->maker->open(to->maker->context, &saved, &to->object);
   if (complaint)
-    return fail(&load->outcome, RUSHLIGHT_CANNOT_BIND, "The C operator %s could not be set up. %s", name,
-                complaint);
+    return fail(&load->outcome, RUSHLIGHT_CANNOT_BIND, "The C operator %s could not be set up. %s",
+                name, complaint);
   to->tier = RL_CUSTOM;
   return to->object.run || fail(&load->outcome, RUSHLIGHT_CANNOT_BIND,
                                 "The C operator %s has no `function` to run. Set one.", name);
@@ -68,15 +69,20 @@ static int bind_custom(loading *load, const rl_function *function, region *to, p
   const rushlight_operator *const maker = find_operator(load->file->binding, name, 1);
   if (load->host.loads_no_code) return to->tier = RL_CUSTOM, 1;
   if (!maker)
-    return append(reason, "no C operator is registered as %s. Register it before loading: from "
-                          "Python, give its class to rushlight.register_op.", name), 1;
+    return append(reason,
+                  "no C operator is registered as %s. Register it before loading: from "
+                  "Python, give its class to rushlight.register_op.",
+                  name),
+           1;
   /* The operator can check each tensor, but is not told how many there are. */
-  if (signature->inputs.count != maker->input_count || signature->outputs.count < maker->output_count)
-    return fail(&load->outcome, RUSHLIGHT_CANNOT_BIND,
-                "The C operator %s has %d input(s) and %d output(s), but the file gives it %d and %d. "
-                "Compile the model again.",
-                name, maker->input_count, maker->output_count, signature->inputs.count,
-                signature->outputs.count);
+  if (signature->inputs.count != maker->input_count ||
+      signature->outputs.count < maker->output_count)
+    return fail(
+        &load->outcome, RUSHLIGHT_CANNOT_BIND,
+        "The C operator %s has %d input(s) and %d output(s), but the file gives it %d and %d. "
+        "Compile the model again.",
+        name, maker->input_count, maker->output_count, signature->inputs.count,
+        signature->outputs.count);
   if (signature->discovered.count) return malformed(load, "a C operator's shapes depend on data");
   to->maker = maker;
   return open_object(load, to, name);

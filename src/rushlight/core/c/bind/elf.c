@@ -39,7 +39,13 @@ typedef struct elf_relocation {
 
 enum { ELF_SHARED = 3, ELF_WEAK = 2, ELF_MOST_BYTES = 1 << 30 };
 enum { SEGMENT_LOADED = 1, SEGMENT_THREAD_LOCAL = 7, IS_EXECUTABLE = 1, IS_WRITABLE = 2 };
-enum { SECTION_RELA = 4, SECTION_REL = 9, SECTION_SYMBOLS = 11, SECTION_INIT = 14, SECTION_RELR = 19 };
+enum {
+  SECTION_RELA = 4,
+  SECTION_REL = 9,
+  SECTION_SYMBOLS = 11,
+  SECTION_INIT = 14,
+  SECTION_RELR = 19
+};
 
 #if defined(__x86_64__)
 enum { ELF_MACHINE = 62, ABSOLUTE = 1, GLOBAL_DATA = 6, JUMP_SLOT = 7, RELATIVE = 8 };
@@ -104,7 +110,8 @@ static int map_segments(elf *own) {
     if (segment.address + segment.bytes > library->image_bytes)
       library->image_bytes = segment.address + segment.bytes;
   }
-  if (!(library->image = rl_map_zeros(library->image_bytes))) return reject(own, rl_system_error(), "");
+  if (!(library->image = rl_map_zeros(library->image_bytes)))
+    return reject(own, rl_system_error(), "");
   for (uint32_t n = 0; n < own->header.segment_count && read_segment(own, n, &segment); n++)
     if (segment.type == SEGMENT_LOADED &&
         !read_elf(own, segment.offset, 0, library->image + segment.address, segment.stored_bytes))
@@ -153,9 +160,11 @@ static int link_sections(elf *own) {
   }
   for (uint32_t n = 0; n < own->header.section_count && read_section(own, n, &section); n++) {
     elf_relocation entry;
-    const uint64_t count = section.type == SECTION_RELA && section.address ? section.bytes / sizeof entry : 0;
+    const uint64_t count =
+        section.type == SECTION_RELA && section.address ? section.bytes / sizeof entry : 0;
     for (uint32_t k = 0; k < count; k++)
-      if (!read_elf(own, section.offset, k, &entry, sizeof entry) || !relocate(own, entry)) return 0;
+      if (!read_elf(own, section.offset, k, &entry, sizeof entry) || !relocate(own, entry))
+        return 0;
   }
   return 1;
 }
@@ -166,14 +175,17 @@ static int protect_segments(elf *own) {
   const uint64_t page = rl_page_bytes();
   uint64_t earlier_end = 0;
   elf_segment segment;
-  if (rl_protect(library->image, library->image_bytes, 0, 0)) return reject(own, rl_system_error(), "");
-  for (uint32_t n = 0, earlier = 0; n < own->header.segment_count && read_segment(own, n, &segment); n++) {
+  if (rl_protect(library->image, library->image_bytes, 0, 0))
+    return reject(own, rl_system_error(), "");
+  for (uint32_t n = 0, earlier = 0; n < own->header.segment_count && read_segment(own, n, &segment);
+       n++) {
     const uint32_t rights = segment.flags & (IS_WRITABLE | IS_EXECUTABLE);
     const uint64_t start = segment.address / page * page, end = segment.address + segment.bytes;
     if (segment.type != SEGMENT_LOADED || !rights) continue;
     if ((rights | (start < earlier_end ? earlier : 0)) == (IS_WRITABLE | IS_EXECUTABLE))
       return reject(own, "its code shares a page with its data", "");
-    if (rl_protect(library->image + start, end - start, rights == IS_WRITABLE, rights == IS_EXECUTABLE))
+    if (rl_protect(library->image + start, end - start, rights == IS_WRITABLE,
+                   rights == IS_EXECUTABLE))
       return reject(own, "this process may not make code executable: ", rl_system_error());
     earlier = rights, earlier_end = end;
   }
@@ -196,7 +208,8 @@ static int load_code(rl_span code, kernel_library *library, const char *const *n
                      const void **exports, phrase *problem) {
   static const char identity[] = "\177ELF\2\1"; /* of 64 bits, and little-endian */
   elf own = {code, .library = library, .problem = problem};
-  if (code.bytes < (int64_t)sizeof identity || memcmp(code.data, identity, sizeof identity - 1) != 0)
+  if (code.bytes < (int64_t)sizeof identity ||
+      memcmp(code.data, identity, sizeof identity - 1) != 0)
     return reject(&own, "it is not a 64-bit ELF library", "");
   if (!read_elf(&own, 0, 0, &own.header, sizeof own.header)) return 0;
   if (own.header.type != ELF_SHARED || own.header.machine != ELF_MACHINE)

@@ -1,5 +1,6 @@
 /* A kernel takes its file's word for the size of each buffer. So one that the app brings lists all
- * that it assumes, and serves only a file that says the same. format/interface.py writes the list. */
+ * that it assumes, and serves only a file that says the same. format/interface.py writes the list.
+ */
 
 typedef struct comparison {
   loading *load;
@@ -15,8 +16,8 @@ static void expect(comparison *own, int64_t number) {
 static void number_symbols(scope *names, const rl_signature *signature) {
   int64_t position = 0;
   open_scope(names);
-  EACH(symbol, signature->symbols) set_symbol(names, symbol->name, position++);
-  EACH(name, signature->discovered) set_symbol(names, *name, position++);
+  EACH (symbol, signature->symbols) set_symbol(names, symbol->name, position++);
+  EACH (name, signature->discovered) set_symbol(names, *name, position++);
 }
 
 static void expect_symbol(comparison *own, const rl_term *name) {
@@ -47,11 +48,11 @@ static void expect_signature(comparison *own, const rl_signature *signature) {
   number_symbols(&own->load->names, signature);
   expect(own, signature->symbols.count);
   expect(own, signature->discovered.count);
-  EACH(symbol, signature->symbols) expect(own, symbol->low), expect(own, symbol->high);
+  EACH (symbol, signature->symbols) expect(own, symbol->low), expect(own, symbol->high);
   expect(own, signature->inputs.count);
   expect(own, signature->outputs.count);
-  EACH(spec, signature->inputs) expect_spec(own, spec);
-  EACH(spec, signature->outputs) expect_spec(own, spec);
+  EACH (spec, signature->inputs) expect_spec(own, spec);
+  EACH (spec, signature->outputs) expect_spec(own, spec);
 }
 
 static int fits_interface(loading *load, const rl_handle *handle, const int64_t *interface) {
@@ -62,19 +63,20 @@ static int fits_interface(loading *load, const rl_handle *handle, const int64_t 
   expect(&own, handle->block_count);
   expect_signature(&own, &handle->signature);
   expect(&own, handle->parameters.count);
-  EACH(index, handle->parameters) {
+  EACH (index, handle->parameters) {
     const rl_weight *const weight = &program->weights.at[*index];
     expect(&own, weight->tensor.dtype);
     expect(&own, weight->groups);
     expect(&own, weight->tensor.rank);
-    for (int32_t axis = 0; axis < weight->tensor.rank; axis++) expect(&own, weight->tensor.shape[axis]);
+    for (int32_t axis = 0; axis < weight->tensor.rank; axis++)
+      expect(&own, weight->tensor.shape[axis]);
   }
   expect(&own, handle->objects.count);
-  EACH(index, handle->objects) {
+  EACH (index, handle->objects) {
     const rl_signature *const object = &program->functions.at[*index].handle->signature;
     if (!own.is_same) break;
     number_symbols(&load->names, &handle->signature);
-    EACH(symbol, object->symbols) expect_symbol(&own, symbol->name);
+    EACH (symbol, object->symbols) expect_symbol(&own, symbol->name);
     expect_signature(&own, object);
   }
   return own.is_same && own.next == own.end;

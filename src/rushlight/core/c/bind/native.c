@@ -1,7 +1,9 @@
-/* Finds a region's machine code: among what the app brings, and then in the file if that is trusted. */
+/* Finds a region's machine code: among what the app brings, and then in the file if that is
+ * trusted. */
 
-#define LIBRARY_REMEDY "Give the library that Program.save(path, kernels=...) wrote for this platform."
-#define NAME_THE_LIBRARY                                                                          \
+#define LIBRARY_REMEDY \
+  "Give the library that Program.save(path, kernels=...) wrote for this platform."
+#define NAME_THE_LIBRARY                                                                       \
   "the model was saved with its kernels in a separate library. Give that library's path with " \
   "load(..., kernels=PATH) or --kernels."
 
@@ -27,7 +29,7 @@ static void find_levels(native_search *own) {
 }
 
 static int offers(const rl_stored_library *library, const char *level) {
-  EACH(name, library->levels)
+  EACH (name, library->levels)
     if (is_spelled(*name, level)) return is_spelled(library->platform, RL_PLATFORM);
   return 0;
 }
@@ -47,7 +49,8 @@ static int open_library(rl_span code, kernel_library *library, phrase *problem) 
   if (!table) return append(problem, "it is not a library of Rushlight kernels"), 0;
   if (table->abi_version != RL_ABI_VERSION)
     return append(problem, "it has kernel ABI version %d, and this release uses version %d",
-                  table->abi_version, RL_ABI_VERSION), 0;
+                  table->abi_version, RL_ABI_VERSION),
+           0;
   library->kernels = table->kernels;
   library->count = table->kernel_count;
   library->interfaces = exports[1];
@@ -61,21 +64,24 @@ static int open_named_library(loading *load, const char *path, kernel_library *l
   phrase problem = {0};
   const int descriptor = rl_open_file(path);
   const char *why = stamp_regular_file(descriptor, &stamp);
-  char *const code = why ? NULL : add_to_chain(&scratch, &load->file->allocator, stamp.bytes, 0, &load->outcome);
+  char *const code =
+      why ? NULL : add_to_chain(&scratch, &load->file->allocator, stamp.bytes, 0, &load->outcome);
   if (code) why = read_fully(descriptor, code, stamp.bytes, 0);
   if (why)
-    fail(&load->outcome, RUSHLIGHT_CANNOT_BIND, "Cannot read the kernel library %s: %s. " LIBRARY_REMEDY,
-         path, why);
+    fail(&load->outcome, RUSHLIGHT_CANNOT_BIND,
+         "Cannot read the kernel library %s: %s. " LIBRARY_REMEDY, path, why);
   else if (code && !open_library((rl_span){code, stamp.bytes}, library, &problem))
-    fail(&load->outcome, RUSHLIGHT_CANNOT_BIND, "%s cannot be loaded as a library: %s. " LIBRARY_REMEDY,
-         path, problem.text);
+    fail(&load->outcome, RUSHLIGHT_CANNOT_BIND,
+         "%s cannot be loaded as a library: %s. " LIBRARY_REMEDY, path, problem.text);
   if (descriptor >= 0) rl_close_file(descriptor);
   free_chain(scratch, load->file->allocator);
   library->path = keep_text(load, path);
   return is_well(load);
 }
 
-static int is_trusted(const loading *load) { return load->options.allow_native == RUSHLIGHT_ALLOW_NATIVE; }
+static int is_trusted(const loading *load) {
+  return load->options.allow_native == RUSHLIGHT_ALLOW_NATIVE;
+}
 
 static int open_libraries(native_search *own) {
   loading *const load = own->load;
@@ -94,7 +100,7 @@ static int open_libraries(native_search *own) {
   }
   for (int32_t n = 0; n < own->named && is_well(load); n++)
     open_named_library(load, options->libraries[n], next++);
-  EACH(stored, load->program->libraries) {
+  EACH (stored, load->program->libraries) {
     if (!is_well(load) || !is_runnable(own, stored)) continue;
     own->has_runnable = 1;
     own->has_embedded |= stored->segment != NULL;
@@ -117,7 +123,8 @@ static int has_id(const rl_kernel *kernel, const rl_handle *handle) {
   return rest && !strcmp(rest, handle->content_hash->text);
 }
 
-static int serves(const native_search *own, const kernel_library *library, int32_t n, const rl_handle *handle) {
+static int serves(const native_search *own, const kernel_library *library, int32_t n,
+                  const rl_handle *handle) {
   const int is_brought = library - own->load->file->binding->libraries.at < own->brought;
   /* One from before there were interfaces has only its ids to go by. */
   if (!is_brought || !library->interfaces) return has_id(&library->kernels[n], handle);
@@ -126,14 +133,15 @@ static int serves(const native_search *own, const kernel_library *library, int32
 }
 
 static int is_level_allowed(const native_search *own, const char *level) {
-  EACH(stored, own->load->program->libraries)
+  EACH (stored, own->load->program->libraries)
     if (offers(stored, level)) return 1;
   return own->brought;
 }
 
 /* With a null level, any. */
-static const rl_kernel *find_kernel(const native_search *own, const rl_handle *handle, const char *level) {
-  EACH(library, own->load->file->binding->libraries)
+static const rl_kernel *find_kernel(const native_search *own, const rl_handle *handle,
+                                    const char *level) {
+  EACH (library, own->load->file->binding->libraries)
     for (int32_t n = 0; n < library->count; n++)
       if ((!level || !strcmp(library->kernels[n].level, level)) && serves(own, library, n, handle))
         return &library->kernels[n];
@@ -142,12 +150,14 @@ static const rl_kernel *find_kernel(const native_search *own, const rl_handle *h
 
 static void say_wrong_machine(const native_search *own, const rl_kernel *found, phrase *reason) {
   const rl_program *const program = own->load->program;
-  append(reason, "it has machine code for %s", found || program->libraries.count ? "" : "no platform");
+  append(reason, "it has machine code for %s",
+         found || program->libraries.count ? "" : "no platform");
   if (found) append(reason, "%s (%s)", RL_PLATFORM, found->level);
   for (int32_t n = 0; !found && n < program->libraries.count; n++) {
     const rl_stored_library *const stored = &program->libraries.at[n];
     append(reason, "%s%s (", n ? "; " : "", stored->platform->text);
-    EACH(level, stored->levels) append(reason, "%s%s", level == stored->levels.at ? "" : ", ", (*level)->text);
+    EACH (level, stored->levels)
+      append(reason, "%s%s", level == stored->levels.at ? "" : ", ", (*level)->text);
     append(reason, ")");
   }
   append(reason, ", and this machine is %s (", RL_PLATFORM);
@@ -159,8 +169,8 @@ static void say_wrong_machine(const native_search *own, const rl_kernel *found, 
 static int refuse_library(const native_search *own, const rl_handle *handle) {
   loading *const load = own->load;
   if (!own->named)
-    return fail(&load->outcome, RUSHLIGHT_CANNOT_BIND, "The kernel %s is not registered: " NAME_THE_LIBRARY,
-                spell_kernel(handle).text);
+    return fail(&load->outcome, RUSHLIGHT_CANNOT_BIND,
+                "The kernel %s is not registered: " NAME_THE_LIBRARY, spell_kernel(handle).text);
   const kernel_library *const first = &load->file->binding->libraries.at[own->brought - own->named];
   const char *held = first->count ? first->kernels[0].id : "no kernels";
   for (int32_t n = first->count - 1; n >= 0; n--)
@@ -180,18 +190,21 @@ static int explain_absence(const native_search *own, const rl_handle *handle, ph
   else if (own->load_failure.text[0])
     append(reason, "its machine code cannot be loaded (%s).", own->load_failure.text);
   else if (own->has_embedded && is_trusted(load))
-    return fail(&load->outcome, RUSHLIGHT_CANNOT_BIND, "The file's code lacks the kernel %s. Compile it again.",
+    return fail(&load->outcome, RUSHLIGHT_CANNOT_BIND,
+                "The file's code lacks the kernel %s. Compile it again.",
                 spell_kernel(handle).text);
   else if (!own->has_embedded && (own->named || (is_trusted(load) && !own->brought)))
     return refuse_library(own, handle);
   else if (own->brought)
-    append(reason, "the app's kernels were built for a model with other code. Rebuild them from this one.");
+    append(reason,
+           "the app's kernels were built for a model with other code. Rebuild them from this one.");
   else if (!own->has_embedded)
     append(reason, NAME_THE_LIBRARY);
   else
-    append(reason, "%s", load->host.distrust ? load->host.distrust
-                                             : "the file is not trusted. If you trust it as you would "
-                                               "a program, set allow_native, or pass --allow-native.");
+    append(reason, "%s",
+           load->host.distrust ? load->host.distrust
+                               : "the file is not trusted. If you trust it as you would "
+                                 "a program, set allow_native, or pass --allow-native.");
   return 1;
 }
 
@@ -202,7 +215,8 @@ static int bind_native(native_search *own, region *to, phrase *reason) {
   if (load->options.allow_native == RUSHLIGHT_FORBID_NATIVE)
     return append(reason, "allow_native=False forbids machine code and shaders."), 1;
   if (!own->is_open && !open_libraries(own)) return 0;
-  if (load->host.loads_no_code && own->has_runnable && is_trusted(load)) return to->tier = RL_NATIVE, 1;
+  if (load->host.loads_no_code && own->has_runnable && is_trusted(load))
+    return to->tier = RL_NATIVE, 1;
   const rl_kernel *kernel = NULL;
   for (const char *const *level = own->levels; *level && !kernel; level++)
     if (is_level_allowed(own, *level)) kernel = find_kernel(own, handle, *level);

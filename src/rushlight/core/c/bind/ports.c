@@ -18,7 +18,7 @@ static int is_port(const rl_tree *tree, int is_result) {
 
 static int32_t count_ports(const rl_tree *tree, int is_result) {
   int32_t count = is_port(tree, is_result);
-  EACH(child, tree->children) count += count_ports(child, is_result);
+  EACH (child, tree->children) count += count_ports(child, is_result);
   return count;
 }
 
@@ -34,14 +34,16 @@ typedef struct flattening {
 static void add_port(flattening *own, const rl_tree *leaf) {
   const rl_spec *const spec = leaf->kind == RL_TREE_TENSOR ? &own->specs[leaf->index] : NULL;
   const int32_t rank = spec ? spec->shape.count : 0;
-  const int32_t dtype = spec ? spec->dtype : leaf->kind == RL_TREE_SIZE ? RL_INT64 : dtype_of_number(leaf->value);
+  const int32_t dtype = spec                         ? spec->dtype
+                        : leaf->kind == RL_TREE_SIZE ? RL_INT64
+                                                     : dtype_of_number(leaf->value);
   int64_t *const shape = new_array(own->load, rank, sizeof *shape);
   for (int32_t axis = 0; shape && axis < rank; axis++)
     shape[axis] = spec->shape.at[axis]->kind == RL_TERM_SIGNED ? spec->shape.at[axis]->value : -1;
   const char *const name = keep_text(own->load, own->name.text[0] ? own->name.text : "0");
   *own->next_leaf++ = leaf;
-  *own->next_port++ = (rushlight_port){name, shape, rank, dtype, size_of(dtype),
-                                       spec && spec->is_mutated && !own->is_result};
+  *own->next_port++ = (rushlight_port){
+      name, shape, rank, dtype, size_of(dtype), spec && spec->is_mutated && !own->is_result};
 }
 
 static void flatten(flattening *own, const rl_tree *tree) {
@@ -52,7 +54,8 @@ static void flatten(flattening *own, const rl_tree *tree) {
     if (key && key->kind == RL_TERM_TEXT)
       append(&own->name, "%s%s", length ? "." : "", key->text);
     else
-      append(&own->name, "%s%jd", length ? "." : "", key && key->kind == RL_TERM_SIGNED ? key->value : n);
+      append(&own->name, "%s%jd", length ? "." : "",
+             key && key->kind == RL_TERM_SIGNED ? key->value : n);
     flatten(own, &tree->children.at[n]);
     own->name.text[length] = 0;
   }
@@ -64,7 +67,8 @@ static const rushlight_port *list_ports(loading *load, const rl_method *method, 
   *count = count_ports(tree, is_result);
   *leaves = new_array(load, *count, sizeof **leaves);
   rushlight_port *const ports = new_array(load, *count, sizeof *ports);
-  const rl_spec *const specs = is_result ? method->signature.outputs.at : method->signature.inputs.at;
+  const rl_spec *const specs =
+      is_result ? method->signature.outputs.at : method->signature.inputs.at;
   if (ports) flatten(&(flattening){load, specs, is_result, ports, *leaves}, tree);
   return ports;
 }
@@ -93,7 +97,9 @@ static line as_line(scope *names, const rl_term *size) {
 /* `otherwise` if it does not fit. */
 static int64_t point_on(line own, int64_t x, int64_t otherwise) {
   int64_t y;
-  return __builtin_mul_overflow(own.slope, x, &y) || __builtin_add_overflow(y, own.start, &y) ? otherwise : y;
+  return __builtin_mul_overflow(own.slope, x, &y) || __builtin_add_overflow(y, own.start, &y)
+             ? otherwise
+             : y;
 }
 
 static rushlight_bounds bounds_of(loading *load, const rl_signature *signature, observation seen) {
@@ -115,7 +121,8 @@ static void list_observations(loading *load, method_plan *plan) {
   const rl_signature *const signature = &plan->method->signature;
   const int32_t inputs = plan->ports.input_count;
   int64_t count = 0;
-  for (int32_t n = 0; n < inputs; n++) count += plan->ports.inputs[n].rank + (plan->inputs[n]->kind == RL_TREE_SIZE);
+  for (int32_t n = 0; n < inputs; n++)
+    count += plan->ports.inputs[n].rank + (plan->inputs[n]->kind == RL_TREE_SIZE);
   NEW_LIST(load, plan->observations, count);
   plan->bounds = new_array(load, inputs, sizeof *plan->bounds);
   rushlight_bounds *const bounds = new_array(load, count, sizeof *bounds);
@@ -131,8 +138,9 @@ static void list_observations(loading *load, method_plan *plan) {
         *next++ = (observation){n, axis, signature->inputs.at[leaf->index].shape.at[axis]};
     }
   /* The verifier has finished with the marks. */
-  EACH(symbol, signature->symbols) symbol->name->mark = (int32_t)(symbol - signature->symbols.at);
-  EACH(seen, plan->observations) bounds[seen - plan->observations.at] = bounds_of(load, signature, *seen);
+  EACH (symbol, signature->symbols) symbol->name->mark = (int32_t)(symbol - signature->symbols.at);
+  EACH (seen, plan->observations)
+    bounds[seen - plan->observations.at] = bounds_of(load, signature, *seen);
 }
 
 /* For two signatures of one function, whose symbols are then its last arguments in both. */

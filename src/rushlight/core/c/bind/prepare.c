@@ -1,12 +1,16 @@
-/* Readies verified functions to run: finds their operators and constants, and plans their frames. */
+/* Readies verified functions to run: finds their operators and constants, and plans their frames.
+ */
 
-SELDOM static int refuse_steps(loading *load, const rl_function *function, int64_t position, const char *problem) {
-  const char *const origin = position < function->origins.count ? function->origins.at[position]->text : "";
-  return fail(&load->outcome, RUSHLIGHT_DAMAGED_WEIGHTS,
-              "The model '%s' is malformed, or needs a later release: in function '%s' at instruction "
-              "%jd%s%s%s, %s. Upgrade Rushlight, or compile the model again.",
-              load->program->name->text, function->name, position, *origin ? " (" : "", origin,
-              *origin ? ")" : "", problem);
+SELDOM static int refuse_steps(loading *load, const rl_function *function, int64_t position,
+                               const char *problem) {
+  const char *const origin =
+      position < function->origins.count ? function->origins.at[position]->text : "";
+  return fail(
+      &load->outcome, RUSHLIGHT_DAMAGED_WEIGHTS,
+      "The model '%s' is malformed, or needs a later release: in function '%s' at instruction "
+      "%jd%s%s%s, %s. Upgrade Rushlight, or compile the model again.",
+      load->program->name->text, function->name, position, *origin ? " (" : "", origin,
+      *origin ? ")" : "", problem);
 }
 
 SELDOM static void note_missing(binding *bound, const char *name) {
@@ -16,7 +20,9 @@ SELDOM static void note_missing(binding *bound, const char *name) {
   if (!strstr(bound->missing.text, listed.text)) append(&bound->missing, "%s", listed.text);
 }
 
-static rl_value integer(int64_t number) { return (rl_value){.kind = RL_INTEGER, .integer = number}; }
+static rl_value integer(int64_t number) {
+  return (rl_value){.kind = RL_INTEGER, .integer = number};
+}
 static rl_value truth(int holds) { return (rl_value){RL_INTEGER, 1, .integer = holds}; }
 
 static int32_t kind_of_list(const rl_value *items, int32_t count) {
@@ -30,10 +36,13 @@ static int32_t kind_of_list(const rl_value *items, int32_t count) {
 
 static const char *prepare_routine(loading *load, rl_term *term) {
   const int32_t lines = term->count / RL_LINE_BYTES;
-  if (term->count % RL_LINE_BYTES || !is_between(lines, 1, RL_ABSENT - 1)) return "a routine's length is bad";
+  if (term->count % RL_LINE_BYTES || !is_between(lines, 1, RL_ABSENT - 1))
+    return "a routine's length is bad";
   rl_routine *const routine = new_array(load, rl_routine_bytes(lines), 1);
   term->prepared = (rl_value){.kind = RL_ROUTINE, .routine = routine};
-  return routine ? rl_prepare_routine(load->file->binding->level, term->text, lines, routine, &term->needs) : NULL;
+  return routine ? rl_prepare_routine(load->file->binding->level, term->text, lines, routine,
+                                      &term->needs)
+                 : NULL;
 }
 
 static const char *prepare_term(loading *load, rl_term *term) {
@@ -48,7 +57,8 @@ static const char *prepare_term(loading *load, rl_term *term) {
     case RL_TERM_COMPLEX: *value = (rl_value){.kind = RL_LITERAL, .term = term}; break;
     case RL_TERM_ROUTINE: return prepare_routine(load, term);
     case RL_TERM_WEIGHT:
-      *value = (rl_value){.kind = RL_BUFFER, .buffer = &load->program->weights.at[term->value].buffer};
+      *value =
+          (rl_value){.kind = RL_BUFFER, .buffer = &load->program->weights.at[term->value].buffer};
       break;
     case RL_TERM_TUPLE: {
       rl_value *const items = new_array(load, term->count, sizeof *items);
@@ -72,14 +82,16 @@ static void add_needs(rl_needs *total, rl_needs more) {
 static const char *prepare_constant(loading *load, dialect speech, prepared *code, int32_t number) {
   rl_term *const term = code->function->constants.at[number];
   if (speech == METHODS && term->kind == RL_TERM_ROUTINE) return "a routine";
-  if (speech == METHODS && term->kind == RL_TERM_WEIGHT && load->program->weights.at[term->value].groups)
+  if (speech == METHODS && term->kind == RL_TERM_WEIGHT &&
+      load->program->weights.at[term->value].groups)
     return "a weight in panels";
   const char *const problem = prepare_term(load, term);
   if (problem) return problem;
   code->constants[number] = term->prepared;
   add_needs(&code->needs, term->needs);
   if (speech == METHODS || term->prepared.kind < RL_KIND_COUNT) return NULL;
-  return term->kind == RL_TERM_TUPLE ? "a constant list is not of integers" : "a constant is of no use to a step";
+  return term->kind == RL_TERM_TUPLE ? "a constant list is not of integers"
+                                     : "a constant is of no use to a step";
 }
 
 static int32_t find_row(const rl_operator_spec *table, int32_t count, const char *name) {
@@ -92,9 +104,12 @@ static int has_counts(const rl_operator_spec *spec, const rl_operator_row *row) 
 }
 
 static const char *prepare_step(prepared *code, const rl_operator_row *row, order *own) {
-  if ((own->operation = find_row(RL_OPERATORS, RL_OPERATOR_COUNT, row->name)) < 0) return "an operator is unknown";
+  if ((own->operation = find_row(RL_OPERATORS, RL_OPERATOR_COUNT, row->name)) < 0)
+    return "an operator is unknown";
   if (own->operation == RL_STEP_ALLOCATE) own->block = (int32_t)code->block_count++;
-  return has_counts(&RL_OPERATORS[own->operation], row) ? NULL : "an operator has the wrong number of arguments or results";
+  return has_counts(&RL_OPERATORS[own->operation], row)
+             ? NULL
+             : "an operator has the wrong number of arguments or results";
 }
 
 static const char *prepare_operator(const binding *bound, const rl_operator_row *row, order *own) {
@@ -114,8 +129,9 @@ static int32_t need_region(loading *load, int64_t index) {
   region *const own = &load->file->binding->regions[index];
   if (own->tiers) return own->tiers;
   own->tiers = 1 << own->tier;
-  if (own->tier == RL_BYTECODE && (own->code = prepare(load, METHODS, index))) own->tiers |= own->code->tiers;
-  EACH(object, own->handle->objects) own->tiers |= need_region(load, *object);
+  if (own->tier == RL_BYTECODE && (own->code = prepare(load, METHODS, index)))
+    own->tiers |= own->code->tiers;
+  EACH (object, own->handle->objects) own->tiers |= need_region(load, *object);
   return own->tiers;
 }
 
@@ -145,7 +161,8 @@ static const char *prepare_order(loading *load, dialect speech, prepared *code, 
   switch (given.opcode) {
     case RL_CODE_OP: {
       const rl_operator_row *const row = &function->operators.at[given.x];
-      return speech == STEPS ? prepare_step(code, row, own) : prepare_operator(load->file->binding, row, own);
+      return speech == STEPS ? prepare_step(code, row, own)
+                             : prepare_operator(load->file->binding, row, own);
     }
     case RL_CODE_LOADC: return prepare_constant(load, speech, code, given.x);
     case RL_CODE_CALL: prepare_call(load, speech, code, own); return NULL;
@@ -174,7 +191,8 @@ static const prepared *prepare(loading *load, dialect speech, int64_t index) {
     const char *const problem = prepare_order(load, speech, code, position);
     if (problem && speech == STEPS) refuse_steps(load, function, position, problem);
     if (problem && speech == METHODS) note_missing(bound, problem);
-    if (code->frame_values + code->stack_depth > RL_MOST_FRAME_VALUES || code->block_count > RL_MOST_COUNT)
+    if (code->frame_values + code->stack_depth > RL_MOST_FRAME_VALUES ||
+        code->block_count > RL_MOST_COUNT)
       refuse_steps(load, function, position, "it is too large");
   }
   return is_well(load) ? code : NULL;

@@ -4,23 +4,26 @@
 SELDOM static int warn(loading *load, const region *own) {
   binding *const bound = load->file->binding;
   const char *const name = load->program->name->text, *const backend = own->handle->backend->text;
-  const int is_chosen = load->options.allow_native == RUSHLIGHT_FORBID_NATIVE && own->tier == RL_PORTABLE &&
+  const int is_chosen = load->options.allow_native == RUSHLIGHT_FORBID_NATIVE &&
+                        own->tier == RL_PORTABLE &&
                         (!strcmp(backend, "native") || !strcmp(backend, "vulkan"));
   if (is_chosen || bound->warning) return 1;
   if (load->options.strict)
-    return fail(&load->outcome, RUSHLIGHT_CANNOT_BIND,
-                "The model '%s' cannot use its %s backend here, and `strict` forbids falling back: %s", name,
-                backend, own->reason);
+    return fail(
+        &load->outcome, RUSHLIGHT_CANNOT_BIND,
+        "The model '%s' cannot use its %s backend here, and `strict` forbids falling back: %s",
+        name, backend, own->reason);
   outcome note = {0};
-  fail(&note, RUSHLIGHT_CANNOT_BIND, "The model '%s' cannot use its %s backend here, so it falls back to %s: %s",
-       name, backend, own->tier == RL_PORTABLE ? "the portable backend" : "its bytecode", own->reason);
+  fail(&note, RUSHLIGHT_CANNOT_BIND,
+       "The model '%s' cannot use its %s backend here, so it falls back to %s: %s", name, backend,
+       own->tier == RL_PORTABLE ? "the portable backend" : "its bytecode", own->reason);
   bound->warning = keep_text(load, note.message);
   return is_well(load);
 }
 
 static int bind_steps(loading *load, region *own) {
   if (own->handle->steps == ABSENT || !load->file->binding->level) return 1;
-  EACH(object, own->handle->objects)
+  EACH (object, own->handle->objects)
     if (load->program->functions.at[*object].handle->signature.discovered.count)
       return malformed(load, "an object's shapes depend on data");
   own->tier = RL_PORTABLE;
@@ -28,19 +31,22 @@ static int bind_steps(loading *load, region *own) {
   return is_well(load);
 }
 
-static int bind_region(native_search *search, const rl_function *function, region *own, const char **last_reason) {
+static int bind_region(native_search *search, const rl_function *function, region *own,
+                       const char **last_reason) {
   loading *const load = search->load;
   const rl_handle *const handle = own->handle = function->handle;
   phrase reason = {0};
   enter_place(load, "function", function->name);
-  if (is_spelled(handle->backend, "portable") || (load->host.prefers_steps && handle->steps != ABSENT)) {
+  if (is_spelled(handle->backend, "portable") ||
+      (load->host.prefers_steps && handle->steps != ABSENT)) {
     if (!load->file->binding->level) append(&reason, "this library was built without it.");
   } else if (is_spelled(handle->backend, "native")) {
     bind_native(search, own, &reason);
   } else if (is_spelled(handle->backend, "custom")) {
     bind_custom(load, function, own, &reason);
   } else {
-    append(&reason, "this library does not have that backend. Run the model from Python to use it.");
+    append(&reason,
+           "this library does not have that backend. Run the model from Python to use it.");
   }
   if (!is_well(load) || (own->tier == RL_BYTECODE && !bind_steps(load, own))) return 0;
   if (!reason.text[0]) return 1;
@@ -53,12 +59,15 @@ static int refuse_missing(loading *load) {
   binding *const bound = load->file->binding;
   const int is_old = load->program->format_version == 1;
   bound->missing.text[strlen(bound->missing.text) - 1] = 0;
-  return fail(&load->outcome, RUSHLIGHT_MISSING_OPERATOR,
-              "The model '%s' needs operators that this library lacks:%s. %s", load->program->name->text,
-              bound->missing.text,
-              bound->misses_custom ? "Register each custom one in the options, or run the model from Python."
-              : is_old ? "It is a format 1 file: give it steps with `rushlight upgrade`, or run it from Python."
-                       : "They run only on NumPy: run the model from Python, or move them out of it.");
+  return fail(
+      &load->outcome, RUSHLIGHT_MISSING_OPERATOR,
+      "The model '%s' needs operators that this library lacks:%s. %s", load->program->name->text,
+      bound->missing.text,
+      bound->misses_custom
+          ? "Register each custom one in the options, or run the model from Python."
+      : is_old
+          ? "It is a format 1 file: give it steps with `rushlight upgrade`, or run it from Python."
+          : "They run only on NumPy: run the model from Python, or move them out of it.");
 }
 
 static int bind(loading *load) {
@@ -75,11 +84,12 @@ static int bind(loading *load) {
   bound->regions = new_array(load, program->functions.count, sizeof(region));
   bound->plans = new_array(load, program->methods.count, sizeof(method_plan));
   if (!keep_operators(load)) return 0;
-  EACH(function, program->functions)
+  EACH (function, program->functions)
     if (function->handle &&
-        !bind_region(&search, function, &bound->regions[function - program->functions.at], &last_reason))
+        !bind_region(&search, function, &bound->regions[function - program->functions.at],
+                     &last_reason))
       return 0;
-  EACH(method, program->methods)
+  EACH (method, program->methods)
     if (!plan_method(load, method, &bound->plans[method - program->methods.at])) return 0;
   bound->keeps_state = !load->host.keeps_state && !bound->missing.text[0];
   return !bound->missing.text[0] || load->host.interprets || refuse_missing(load);
@@ -89,7 +99,8 @@ static void unbind(const rl_file *file) {
   const binding *const bound = file->binding;
   for (int32_t n = 0; bound->regions && n < file->program.functions.count; n++) {
     const region *const own = &bound->regions[n];
-    if (own->tier == RL_CUSTOM && own->maker && own->maker->close) own->maker->close(own->maker->context, own->object.state);
+    if (own->tier == RL_CUSTOM && own->maker && own->maker->close)
+      own->maker->close(own->maker->context, own->object.state);
   }
-  EACH(library, bound->libraries) unload_code(library);
+  EACH (library, bound->libraries) unload_code(library);
 }

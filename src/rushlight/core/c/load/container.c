@@ -18,7 +18,8 @@ static const char *identify(const source *own) {
 }
 
 static int check_versions(loading *load, int is_intact) {
-  const char *const doubt = is_intact ? "" : " Its header fails its checksum, so it may be damaged.";
+  const char *const doubt =
+      is_intact ? "" : " Its header fails its checksum, so it may be damaged.";
   rl_program *const program = load->program;
   program->format_version = header_field(load, RL_HEADER_FORMAT_VERSION, 4);
   program->versions[RL_COUNTER_ATEN] = header_field(load, RL_HEADER_ATEN_OPERATOR_VERSION, 4);
@@ -35,14 +36,16 @@ static int check_versions(loading *load, int is_intact) {
 static int read_header(loading *load) {
   rl_file *const file = load->file;
   const source *const own = &file->source;
-  if (!own->bytes || memcmp(own->data, RL_MAGIC, (size_t)rl_min(own->bytes, sizeof RL_MAGIC - 1)) != 0)
+  if (!own->bytes ||
+      memcmp(own->data, RL_MAGIC, (size_t)rl_min(own->bytes, sizeof RL_MAGIC - 1)) != 0)
     return fail(&load->outcome, RUSHLIGHT_DAMAGED_WEIGHTS, "%s is not a .rush file: %s",
                 load->label, identify(own));
   if (own->bytes < RL_HEADER_BYTES) return damaged(load, "it ends inside its header");
   memcpy(file->header, own->data, RL_HEADER_BYTES);
   const int is_intact = header_field(load, RL_HEADER_CHECKSUM, 4) ==
                         rl_checksum(file->header, RL_HEADER_CHECKSUM, NULL);
-  if (is_intact && load->host.header && memcmp(load->host.header, file->header, RL_HEADER_BYTES) != 0)
+  if (is_intact && load->host.header &&
+      memcmp(load->host.header, file->header, RL_HEADER_BYTES) != 0)
     return fail_plainly(&load->outcome, RUSHLIGHT_WRONG_WEIGHTS);
   if (!check_versions(load, is_intact)) return 0;
   if (!is_intact) return damaged(load, "its header fails its checksum");
@@ -71,7 +74,8 @@ static int read_encoded_program(loading *load) {
   const uint32_t checksum = (uint32_t)header_field(load, RL_HEADER_PROGRAM_CHECKSUM, 4);
   load->file->encoded = checked_span(load, RL_HEADER_BYTES, bytes, checksum, 1, "its program");
   load->allowance = RL_MOST_REPEATS * load->file->encoded.bytes;
-  return load->file->encoded.bytes < INT32_MAX / RL_MOST_REPEATS ? is_well(load) : undecodable(load);
+  return load->file->encoded.bytes < INT32_MAX / RL_MOST_REPEATS ? is_well(load)
+                                                                 : undecodable(load);
 }
 
 static int is_zero(const char *data, int64_t bytes) {

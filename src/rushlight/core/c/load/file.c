@@ -52,8 +52,8 @@ static void *new_array(loading *load, int64_t count, size_t size) {
 }
 
 /* If the load has failed, the list is left empty. */
-#define NEW_LIST(load, list, length)                                                    \
-  ((list).count = (int32_t)(length),                                                    \
+#define NEW_LIST(load, list, length)                                                   \
+  ((list).count = (int32_t)(length),                                                   \
    (list).at = (list).count ? new_array(load, (list).count, sizeof *(list).at) : NULL, \
    (list).count = (list).at ? (list).count : 0)
 

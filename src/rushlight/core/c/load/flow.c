@@ -51,7 +51,7 @@ typedef struct facts {
 typedef struct flow {
   loading *load;
   rl_function *function;
-  int64_t words;   /* of a set of registers */
+  int64_t words;    /* of a set of registers */
   int32_t *join_at; /* for each instruction, 0 or the number of its facts */
   char *all_facts;  /* the first are those of the current point */
   int is_unsettled;
@@ -86,7 +86,8 @@ static const char *use_registers(const flow *own, rl_instruction code) {
   const int64_t first = code.x, count = code.opcode == RL_CODE_STOREN ? code.n : 1;
   const int reads = code.opcode == RL_CODE_LOAD || code.opcode == RL_CODE_MOVE;
   const int clears = code.opcode == RL_CODE_MOVE || code.opcode == RL_CODE_DROPR;
-  if (!reads && !clears && code.opcode != RL_CODE_STORE && code.opcode != RL_CODE_STOREN) return NULL;
+  if (!reads && !clears && code.opcode != RL_CODE_STORE && code.opcode != RL_CODE_STOREN)
+    return NULL;
   if (first < 1 || count < 0 || first + count - 1 > own->function->register_count)
     return "it names a register that does not exist";
   for (int64_t number = first; number < first + count; number++) {
@@ -102,13 +103,15 @@ static const char *follow_instruction(flow *own, rl_instruction code) {
   const stack_effect effect = effect_of(own->load->program, own->function, code);
   const char *const problem = use_registers(own, code);
   if (problem) return problem;
-  if (code.opcode == RL_CODE_LOOP && effect.pops < LOOP_STATE) return "it has no count and condition";
+  if (code.opcode == RL_CODE_LOOP && effect.pops < LOOP_STATE)
+    return "it has no count and condition";
   if (code.opcode == RL_CODE_LIST_UNPACK && !is_between(code.x, 0, RL_MOST_COUNT))
     return "the list's length is out of range";
   if (!is_between(effect.pops, 0, now->depth)) return "it pops more than the stack holds";
   now->depth += effect.pushes - effect.pops;
   own->function->stack_depth = rl_max(own->function->stack_depth, now->depth);
-  if (code.opcode == RL_CODE_RET && now->depth) return "it leaves more than the results on the stack";
+  if (code.opcode == RL_CODE_RET && now->depth)
+    return "it leaves more than the results on the stack";
   own->load->flow_allowance -= 1 + (code.opcode == RL_CODE_STOREN ? code.n : 0);
   return own->load->flow_allowance < 0 ? "its jumps are too intricate" : NULL;
 }
@@ -163,8 +166,8 @@ static int check_flow(loading *load, rl_function *function) {
   flow own = {load, function, function->register_count / 64 + 1, .is_unsettled = 1};
   chain *scratch = NULL;
   function->stack_depth = function->argument_count;
-  own.join_at = add_to_chain(&scratch, from, function->instructions.count * (int64_t)sizeof(int32_t),
-                             1, &load->outcome);
+  own.join_at = add_to_chain(
+      &scratch, from, function->instructions.count * (int64_t)sizeof(int32_t), 1, &load->outcome);
   const int64_t joins = own.join_at ? number_joins(&own) : 0;
   if (joins * own.words > MOST_FLOW_WORDS) malformed(load, "its jumps are too intricate");
   own.all_facts =

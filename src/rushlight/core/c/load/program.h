@@ -1,9 +1,9 @@
 /* A file's contents, once read. docs/format.md gives their meaning. */
 
-#define LIST(type)  \
-  struct {          \
-    type *at;       \
-    int32_t count;  \
+#define LIST(type) \
+  struct {         \
+    type *at;      \
+    int32_t count; \
   }
 #define EACH(item, list) \
   for (__typeof__(*(list).at) *item = (list).at; item - (list).at < (list).count; item++)

@@ -1,4 +1,5 @@
-/* Reads program.fbs's tables, in its order. What they say of each other is the verifier's affair. */
+/* Reads program.fbs's tables, in its order. What they say of each other is the verifier's affair.
+ */
 
 static rl_term *text_of(loading *load, table own, int32_t field) {
   return term_of(load, own, field, TEXTS);
@@ -8,7 +9,7 @@ static rl_indices indices_of(loading *load, table own, int32_t field) {
   const vector stored = vector_of(load, own, field, 4);
   rl_indices indices;
   NEW_LIST(load, indices, stored.count);
-  EACH(index, indices) *index = uint_in(load, stored, index - indices.at);
+  EACH (index, indices) *index = uint_in(load, stored, index - indices.at);
   return indices;
 }
 
@@ -25,7 +26,8 @@ static rushlight_tensor shape_of(loading *load, table own, int32_t field, int32_
   int64_t *const shape = new_array(load, tuple->count, sizeof *shape);
   for (int32_t axis = 0; axis < tuple->count && is_well(load); axis++) {
     const rl_term *const size = tuple->parts[axis];
-    if (size->kind != RL_TERM_SIGNED || size->value < 0) damaged(load, "term %jd is not a shape", index);
+    if (size->kind != RL_TERM_SIGNED || size->value < 0)
+      damaged(load, "term %jd is not a shape", index);
     shape[axis] = size->value;
   }
   return (rushlight_tensor){NULL, shape, shape ? tuple->count : 0, dtype};
@@ -35,7 +37,8 @@ static int64_t read_panels(loading *load, table own, const rl_weight *weight) {
   const int32_t layout = byte_of(load, own, RL_WEIGHT_LAYOUT_TYPE);
   if (!layout) return 0;
   const table panels = table_of(load, own, RL_WEIGHT_LAYOUT);
-  const int64_t groups = layout == RL_LAYOUT_PANELS ? field_or(load, panels, RL_PANELS_GROUPS, 4, 1) : 0;
+  const int64_t groups =
+      layout == RL_LAYOUT_PANELS ? field_or(load, panels, RL_PANELS_GROUPS, 4, 1) : 0;
   if (groups && weight->tensor.rank >= 2 && weight->tensor.shape[0] % groups == 0) return groups;
   return damaged(load, "weight '%s' has an unknown layout, or one that does not fit its shape",
                  weight->name->text);
@@ -58,12 +61,14 @@ static void read_weight(loading *load, table own, rl_weight *weight) {
       segment_at(load, uint_of(load, own, RL_WEIGHT_SEGMENT), RL_HOLDS_WEIGHTS);
   if (!segment) return;
   const int64_t bytes = stored_bytes(weight);
-  if (offset % RL_ALIGNMENT || bytes < 0 || !is_between(offset, 0, segment->contents.bytes - bytes)) {
+  if (offset % RL_ALIGNMENT || bytes < 0 ||
+      !is_between(offset, 0, segment->contents.bytes - bytes)) {
     damaged(load, "weight '%s' is misaligned or lies outside its segment", weight->name->text);
     return;
   }
   char *data = (char *)segment->contents.data + offset;
-  const int is_misaligned = (uintptr_t)data % (uintptr_t)rl_min(size_of(weight->tensor.dtype), 8) != 0;
+  const int is_misaligned =
+      (uintptr_t)data % (uintptr_t)rl_min(size_of(weight->tensor.dtype), 8) != 0;
   if (is_misaligned && (load->copied_bytes += bytes) > load->file->source.bytes)
     damaged(load, "its weights overlap");
   weight->tensor.data = data = is_misaligned ? copy_of(load, data, bytes) : data;
@@ -104,7 +109,7 @@ static void read_signature(loading *load, table own, rl_signature *signature) {
   READ_TABLES(load, signature->outputs, own, RL_SIGNATURE_OUTPUTS, read_spec);
   const vector names = vector_of(load, own, RL_SIGNATURE_DISCOVERED, 4);
   NEW_LIST(load, signature->discovered, names.count);
-  EACH(name, signature->discovered)
+  EACH (name, signature->discovered)
     *name = symbol_at(load, uint_in(load, names, name - signature->discovered.at));
 }
 
@@ -143,11 +148,12 @@ static void read_instructions(loading *load, table own, rl_function *function) {
   const vector stored = vector_of(load, own, RL_FUNCTION_INSTRUCTIONS, RL_INSTRUCTION_BYTES);
   NEW_LIST(load, function->instructions, stored.count);
   int64_t at = stored.at;
-  EACH(instruction, function->instructions) {
+  EACH (instruction, function->instructions) {
     const int64_t opcode = number_at(load, at + RL_INSTRUCTION_OPCODE, 4);
     if (opcode >= RL_STORED_OPCODE_COUNT) undecodable(load);
-    *instruction = (rl_instruction){(int32_t)opcode, (int32_t)number_at(load, at + RL_INSTRUCTION_X, 4),
-                                    (int32_t)number_at(load, at + RL_INSTRUCTION_N, 4)};
+    *instruction =
+        (rl_instruction){(int32_t)opcode, (int32_t)number_at(load, at + RL_INSTRUCTION_X, 4),
+                         (int32_t)number_at(load, at + RL_INSTRUCTION_N, 4)};
     at += RL_INSTRUCTION_BYTES;
   }
 }
@@ -156,7 +162,7 @@ static void read_operators(loading *load, table own, rl_function *function) {
   const vector stored = vector_of(load, own, RL_FUNCTION_OPERATORS, RL_OPERATOR_BYTES);
   NEW_LIST(load, function->operators, stored.count);
   int64_t at = stored.at;
-  EACH(row, function->operators) {
+  EACH (row, function->operators) {
     row->name = term_at(load, number_at(load, at + RL_OPERATOR_NAME, 4), TEXTS)->text;
     row->argument_count = number_at(load, at + RL_OPERATOR_ARGUMENT_COUNT, 4);
     row->result_count = number_at(load, at + RL_OPERATOR_RESULT_COUNT, 4);
@@ -177,7 +183,8 @@ static void read_function(loading *load, table own, rl_function *function) {
 }
 
 /* `nodes` are those that no tree has yet claimed room for, and `next` is where this one lies. */
-static void read_subtree(loading *load, int64_t *next, int64_t *nodes, int32_t depth, rl_tree *tree) {
+static void read_subtree(loading *load, int64_t *next, int64_t *nodes, int32_t depth,
+                         rl_tree *tree) {
   const int64_t at = *next, children = number_at(load, at + RL_TREE_NODE_CHILD_COUNT, 4);
   *next += RL_TREE_NODE_BYTES;
   if ((*nodes -= children) < 0 || depth > RL_MOST_DEPTH)
@@ -189,7 +196,7 @@ static void read_subtree(loading *load, int64_t *next, int64_t *nodes, int32_t d
   tree->size = term_at(load, number_at(load, at + RL_TREE_NODE_SIZE, 4), SIZES);
   tree->value = term_at(load, number_at(load, at + RL_TREE_NODE_VALUE, 4), LITERALS);
   NEW_LIST(load, tree->children, children);
-  EACH(child, tree->children) read_subtree(load, next, nodes, depth + 1, child);
+  EACH (child, tree->children) read_subtree(load, next, nodes, depth + 1, child);
 }
 
 static void read_tree(loading *load, table own, int32_t field, rl_tree *tree) {

@@ -96,10 +96,12 @@ typedef struct watch {
   int lease;
 } watch;
 
-static int is_unwritten(rl_stamp a, rl_stamp b) { return a.bytes == b.bytes && a.written == b.written; }
+static int is_unwritten(rl_stamp a, rl_stamp b) {
+  return a.bytes == b.bytes && a.written == b.written;
+}
 
 static int has_same_segments(const rl_file *file) {
-  EACH(segment, file->program.segments) {
+  EACH (segment, file->program.segments) {
     const char *const data = file->source.data + segment->start;
     if (rl_checksum(data, (size_t)segment->contents.bytes, NULL) != segment->checksum) return 0;
   }

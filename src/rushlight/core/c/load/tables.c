@@ -29,7 +29,8 @@ static int64_t follow(loading *load, int64_t at) { return at + number_at(load, a
 static int64_t field_at(loading *load, table own, int32_t field) {
   if (!own.at) return undecodable(load);
   const int64_t fields = own.at - (int32_t)number_at(load, own.at, 4), entry = 4 + 2 * field;
-  const int64_t offset = entry < number_at(load, fields, 2) ? number_at(load, fields + entry, 2) : 0;
+  const int64_t offset =
+      entry < number_at(load, fields, 2) ? number_at(load, fields + entry, 2) : 0;
   return offset ? own.at + offset : 0;
 }
 
@@ -72,9 +73,9 @@ static rl_span bytes_of_field(loading *load, table own, int32_t field) {
 }
 
 /* Fills a list by calling read(load, table, &item) on each of a vector of tables. */
-#define READ_TABLES(load, list, own, field, read)                                \
-  do {                                                                           \
-    const vector tables = vector_of(load, own, field, 4);                        \
-    NEW_LIST(load, list, tables.count);                                          \
-    EACH(item, list) read(load, table_in(load, tables, item - (list).at), item); \
+#define READ_TABLES(load, list, own, field, read)                                 \
+  do {                                                                            \
+    const vector tables = vector_of(load, own, field, 4);                         \
+    NEW_LIST(load, list, tables.count);                                           \
+    EACH (item, list) read(load, table_in(load, tables, item - (list).at), item); \
   } while (0)

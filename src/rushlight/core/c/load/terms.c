@@ -8,7 +8,7 @@ enum {
   INTEGERS = 1 << RL_TERM_SIGNED | 1 << RL_TERM_UNSIGNED,
   SIZES = INTEGERS | TEXTS | 1 << RL_TERM_FORMULA,
   LITERALS = INTEGERS | TEXTS | FLOATS | TUPLES | 1 << RL_TERM_NOTHING | 1 << RL_TERM_BOOL |
-             1 << RL_TERM_COMPLEX,
+      1 << RL_TERM_COMPLEX,
   CONSTANTS = LITERALS | 1 << RL_TERM_WEIGHT | 1 << RL_TERM_ROUTINE,
 };
 
@@ -59,7 +59,7 @@ static rl_terms terms_of(loading *load, table own, int32_t field, int32_t kinds)
   const vector indices = vector_of(load, own, field, 4);
   rl_terms terms;
   NEW_LIST(load, terms, indices.count);
-  EACH(term, terms) *term = term_at(load, uint_in(load, indices, term - terms.at), kinds);
+  EACH (term, terms) *term = term_at(load, uint_in(load, indices, term - terms.at), kinds);
   return terms;
 }
 
@@ -122,7 +122,8 @@ static int read_parts(loading *load, term_pool *pool, rl_term *term) {
   pool->next_part += term->count;
   for (int32_t n = 0; n < term->count && is_well(load); n++) {
     const int64_t part = uint_in(load, pool->operands, first + n);
-    if (part >= index) return damaged(load, "term %d is made of terms that do not precede it", index);
+    if (part >= index)
+      return damaged(load, "term %d is made of terms that do not precede it", index);
     term->parts[n] = term_at(load, part, kinds_of_part(term, n));
     term->depth = (int32_t)rl_max(term->depth, term->parts[n]->depth);
     extent += term->parts[n]->extent;
@@ -131,7 +132,8 @@ static int read_parts(loading *load, term_pool *pool, rl_term *term) {
   if (++term->depth > RL_MOST_DEPTH || extent > RL_MOST_EXPANDED_TERMS)
     return damaged(load, "term %d is too deeply nested or too large", index);
   term->extent = (int32_t)extent;
-  return is_of_known_form(term) || damaged(load, "a term of kind %d is of no known form", term->kind);
+  return is_of_known_form(term) ||
+         damaged(load, "a term of kind %d is of no known form", term->kind);
 }
 
 static rl_span contents_of(const rl_term *term) {
@@ -163,7 +165,8 @@ static rl_term *first_equal(term_pool *pool, rl_term *term) {
 static rl_term record_at(loading *load, vector records, int64_t index) {
   const int64_t at = records.at + index * RL_TERM_BYTES;
   const int64_t kind = number_at(load, at + RL_TERM_KIND, 4);
-  const int64_t count = has_bytes(kind) || has_parts(kind) ? number_at(load, at + RL_TERM_COUNT, 4) : 0;
+  const int64_t count =
+      has_bytes(kind) || has_parts(kind) ? number_at(load, at + RL_TERM_COUNT, 4) : 0;
   int64_t value = number_at(load, at + RL_TERM_VALUE, 8);
   if (kind > RL_TERM_ROUTINE) damaged(load, "a term of kind %jd is of no known form", kind);
   if (count > load->file->encoded.bytes) undecodable(load);

@@ -49,7 +49,8 @@ static void run_task(void *job, size_t index) {
   self->task(self->arguments, (int64_t)index);
 }
 
-RL_HOST_API void rl_xnn_parallel_for(void *pool, rl_task task, const void *arguments, int64_t count) {
+RL_HOST_API void rl_xnn_parallel_for(void *pool, rl_task task, const void *arguments,
+                                     int64_t count) {
   const rl_xnn_pool *self = pool;
   rl_xnn_job job = {task, arguments};
   self->parallelize_1d(self->pool, run_task, &job, (size_t)count, 0);

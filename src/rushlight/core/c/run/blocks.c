@@ -1,4 +1,5 @@
-/* Working memory. It is kept from run to run, unless it is long unused, or is the caller's arena. */
+/* Working memory. It is kept from run to run, unless it is long unused, or is the caller's arena.
+ */
 
 enum { RUNS_BETWEEN_REVIEWS = 32, LEAST_SURPLUS_BYTES = 16 << 20 };
 
@@ -35,7 +36,8 @@ static void begin_using_memory(rushlight_model *model) {
 }
 
 static void *from_arena(rushlight_model *model, int64_t bytes, int must_be_zero) {
-  if (model->taken > model->arena_bytes) return fail_plainly(&model->outcome, RUSHLIGHT_OUT_OF_MEMORY), NULL;
+  if (model->taken > model->arena_bytes)
+    return fail_plainly(&model->outcome, RUSHLIGHT_OUT_OF_MEMORY), NULL;
   char *const start = model->arena + (model->taken - bytes);
   return must_be_zero ? memset(start, 0, (size_t)bytes) : start;
 }
@@ -52,7 +54,8 @@ static void *from_heap(rushlight_model *model, holding *own, int64_t bytes, int 
   return own->memory;
 }
 
-/* Gives the block this capacity. Its contents need not survive. `must_be_zero` is for new memory. */
+/* Gives the block this capacity. Its contents need not survive. `must_be_zero` is for new memory.
+ */
 static int grow(rushlight_model *model, holding *own, int64_t bytes, int must_be_zero) {
   if (!is_between(bytes, 0, RL_MOST_BYTES)) return run_out_of_memory(&model->outcome);
   if (!own->is_listed) {
@@ -65,7 +68,8 @@ static int grow(rushlight_model *model, holding *own, int64_t bytes, int must_be
   model->taken = rl_min(model->taken + rounded, 2 * RL_MOST_BYTES);
   model->most_taken = rl_max(model->most_taken, model->taken);
   own->needed = rl_max(own->needed, bytes);
-  void *const memory = model->arena ? from_arena(model, rounded, must_be_zero) : from_heap(model, own, bytes, must_be_zero);
+  void *const memory = model->arena ? from_arena(model, rounded, must_be_zero)
+                                    : from_heap(model, own, bytes, must_be_zero);
   *own->block = (rl_block){memory, memory ? bytes : 0};
   return memory != NULL;
 }
@@ -73,7 +77,9 @@ static int grow(rushlight_model *model, holding *own, int64_t bytes, int must_be
 /* Null if the run has failed. The memory may hold anything. */
 static void *room_in(rushlight_model *model, own_block *own, int64_t bytes) {
   own->holding.block = &own->block;
-  return is_between(bytes, 1, own->block.capacity) || grow(model, &own->holding, bytes, 0) ? own->block.data : NULL;
+  return is_between(bytes, 1, own->block.capacity) || grow(model, &own->holding, bytes, 0)
+             ? own->block.data
+             : NULL;
 }
 
 /* A context's. Steps come from a stranger, and must find nothing of the process in their memory. */
@@ -81,5 +87,6 @@ static int32_t reserve(rl_context *context, int32_t block, int64_t bytes) {
   workplace *const place = context->host;
   holding *const own = &place->holdings[block];
   own->block = &context->blocks[block];
-  return grow(place->model, own, bytes, place->region->tier == RL_PORTABLE) ? RL_OK : RL_OUT_OF_MEMORY;
+  return grow(place->model, own, bytes, place->region->tier == RL_PORTABLE) ? RL_OK
+                                                                            : RL_OUT_OF_MEMORY;
 }

@@ -14,13 +14,17 @@ SELDOM static int refuse_rank(const request *own, int32_t n) {
   const rushlight_tensor *const given = &own->inputs[n];
   const int32_t rank = own->plan->ports.inputs[n].rank;
   phrase wanted = {0};
-  for (int32_t axis = 0; axis < rank; axis++) append(&wanted, "%s%s", axis ? ", " : "", own->plan->bounds[n][axis].formula);
-  return REFUSE(own, "Argument %s has shape %s, but the model takes %d dimensions: (%s).", own->plan->labels[n],
-                spell_shape(given->shape, given->rank).text, rank, wanted.text);
+  for (int32_t axis = 0; axis < rank; axis++)
+    append(&wanted, "%s%s", axis ? ", " : "", own->plan->bounds[n][axis].formula);
+  return REFUSE(own, "Argument %s has shape %s, but the model takes %d dimensions: (%s).",
+                own->plan->labels[n], spell_shape(given->shape, given->rank).text, rank,
+                wanted.text);
 }
 
 static int is_usable(const void *data, int64_t bytes, int32_t dtype) {
-  return !bytes || (data && (uintptr_t)data % (uintptr_t)rl_min(size_of(dtype), dtype == RL_COMPLEX64 ? 4 : 8) == 0);
+  return !bytes ||
+         (data &&
+          (uintptr_t)data % (uintptr_t)rl_min(size_of(dtype), dtype == RL_COMPLEX64 ? 4 : 8) == 0);
 }
 
 static int check_input(const request *own, int32_t n, int needs_data) {
@@ -28,13 +32,19 @@ static int check_input(const request *own, int32_t n, int needs_data) {
   const rushlight_tensor *const given = &own->inputs[n];
   const char *const label = own->plan->labels[n];
   if (given->dtype != port->dtype)
-    return REFUSE(own, "Argument %s has dtype %s, but the model takes %s. Convert it if that is what you mean.", label,
-                  spell_dtype(given->dtype), spell_dtype(port->dtype));
-  if (given->rank < 0 || (given->rank && !given->shape)) return REFUSE(own, "Argument %s has no shape.", label);
+    return REFUSE(
+        own,
+        "Argument %s has dtype %s, but the model takes %s. Convert it if that is what you mean.",
+        label, spell_dtype(given->dtype), spell_dtype(port->dtype));
+  if (given->rank < 0 || (given->rank && !given->shape))
+    return REFUSE(own, "Argument %s has no shape.", label);
   if (given->rank != port->rank) return refuse_rank(own, n);
   const int64_t bytes = bytes_in(given);
-  if (bytes < 0) return REFUSE(own, "Argument %s cannot have the shape %s.", label, spell_shape(given->shape, given->rank).text);
-  return !(needs_data || own->plan->inputs[n]->kind == RL_TREE_SIZE) || is_usable(given->data, bytes, given->dtype) ||
+  if (bytes < 0)
+    return REFUSE(own, "Argument %s cannot have the shape %s.", label,
+                  spell_shape(given->shape, given->rank).text);
+  return !(needs_data || own->plan->inputs[n]->kind == RL_TREE_SIZE) ||
+         is_usable(given->data, bytes, given->dtype) ||
          REFUSE(own, "The data of argument %s is null, or not aligned to its elements.", label);
 }
 
@@ -54,14 +64,14 @@ static phrase spell_place(const request *own, const observation *seen) {
 static phrase explain(const request *own, const rl_term *size) {
   scope *const names = &own->model->names;
   phrase words = {0};
-  EACH(symbol, own->plan->method->signature.symbols) {
+  EACH (symbol, own->plan->method->signature.symbols) {
     const evaluation known = evaluate(names, symbol->name);
     if (known.flaws) continue;
     unset_symbol(names, symbol->name);
     const observation *const source = own->model->sources[symbol->name->cell];
     if (evaluate(names, size).unknown)
-      append(&words, "%s%s = %jd (%s is %jd)", words.text[0] ? " and " : "", symbol->name->text, known.value,
-             spell_place(own, source).text, actual(own, source));
+      append(&words, "%s%s = %jd (%s is %jd)", words.text[0] ? " and " : "", symbol->name->text,
+             known.value, spell_place(own, source).text, actual(own, source));
     set_symbol(names, symbol->name, known.value);
   }
   return words;
@@ -74,8 +84,9 @@ static int solve_one(const request *own, const observation *seen) {
   if (!size.slope || __builtin_sub_overflow(actual(own, seen), size.start, &rise)) return 0;
   const int64_t value = rl_floor_divide(rise, size.slope);
   if (value * size.slope != rise) {
-    REFUSE(own, "The model needs %s to equal %s for a whole number %s, but it is %jd.", spell_place(own, seen).text,
-           spell_size(seen->size).text, size.symbol->text, actual(own, seen));
+    REFUSE(own, "The model needs %s to equal %s for a whole number %s, but it is %jd.",
+           spell_place(own, seen).text, spell_size(seen->size).text, size.symbol->text,
+           actual(own, seen));
     return -1;
   }
   set_symbol(&own->model->names, size.symbol, value);
@@ -88,11 +99,13 @@ static int solve(const request *own) {
   scope *const names = &own->model->names;
   int32_t unknown = own->plan->method->signature.symbols.count;
   open_scope(names);
-  for (int32_t pass = 0, before = ABSENT; unknown && (pass < 2 || unknown != before) && names->allowance > 0; pass++) {
+  for (int32_t pass = 0, before = ABSENT;
+       unknown && (pass < 2 || unknown != before) && names->allowance > 0; pass++) {
     before = unknown;
     names->allowance -= own->plan->observations.count;
-    EACH(seen, own->plan->observations) {
-      const int found = seen->size->kind == (pass ? RL_TERM_FORMULA : RL_TERM_TEXT) ? solve_one(own, seen) : 0;
+    EACH (seen, own->plan->observations) {
+      const int found =
+          seen->size->kind == (pass ? RL_TERM_FORMULA : RL_TERM_TEXT) ? solve_one(own, seen) : 0;
       if (found < 0) return 0;
       unknown -= found;
     }
@@ -102,26 +115,41 @@ static int solve(const request *own) {
 
 SELDOM static int refuse_bound(const request *own, const rl_symbol *symbol, evaluation found) {
   if (found.flaws)
-    return REFUSE(own, "The size %s cannot be worked out from the arguments. Compile the model with it as a whole "
-                       "dimension of an input.", symbol->name->text);
+    return REFUSE(
+        own,
+        "The size %s cannot be worked out from the arguments. Compile the model with it as a whole "
+        "dimension of an input.",
+        symbol->name->text);
   const int is_edge = is_between(found.value, 0, 1) && is_between(symbol->low, 1, 2);
-  return REFUSE(own, "The model was compiled for %s, but %s. Keep within that range, or compile with wider bounds in "
-                     "dynamic_shapes.%s", spell_broken_bound(symbol, found.value).text, explain(own, symbol->name).text,
-                is_edge ? " A size of 0 or 1 is served only where it was shown right: compile the nn.Module itself, not "
-                          "an exported program, or compile for this size alone." : "");
+  return REFUSE(own,
+                "The model was compiled for %s, but %s. Keep within that range, or compile with "
+                "wider bounds in "
+                "dynamic_shapes.%s",
+                spell_broken_bound(symbol, found.value).text, explain(own, symbol->name).text,
+                is_edge ? " A size of 0 or 1 is served only where it was shown right: compile the "
+                          "nn.Module itself, not "
+                          "an exported program, or compile for this size alone."
+                        : "");
 }
 
 SELDOM static int refuse_size(const request *own, const observation *seen) {
   if (seen->size->kind == RL_TERM_SIGNED)
-    return REFUSE(own, "The model was compiled with %s fixed at %jd, but it is %jd. To let it vary, compile with "
-                       "dynamic_shapes (--dynamic).", spell_place(own, seen).text, seen->size->value, actual(own, seen));
-  return REFUSE(own, "The model needs %s to equal %s, where %s, but it is %jd.", spell_place(own, seen).text,
-                spell_size(seen->size).text, explain(own, seen->size).text, actual(own, seen));
+    return REFUSE(
+        own,
+        "The model was compiled with %s fixed at %jd, but it is %jd. To let it vary, compile with "
+        "dynamic_shapes (--dynamic).",
+        spell_place(own, seen).text, seen->size->value, actual(own, seen));
+  return REFUSE(own, "The model needs %s to equal %s, where %s, but it is %jd.",
+                spell_place(own, seen).text, spell_size(seen->size).text,
+                explain(own, seen->size).text, actual(own, seen));
 }
 
 SELDOM static int refuse_guard(const request *own, const rl_term *guard) {
-  return REFUSE(own, "The model was compiled for sizes with %s, but %s. Use sizes that meet the rule, or compile with an "
-                     "example of these.", spell_size(guard).text, explain(own, guard).text);
+  return REFUSE(own,
+                "The model was compiled for sizes with %s, but %s. Use sizes that meet the rule, "
+                "or compile with an "
+                "example of these.",
+                spell_size(guard).text, explain(own, guard).text);
 }
 
 /* It leaves the symbols in the model's own list, and in its scope. */
@@ -132,16 +160,17 @@ static int bind_inputs(const request *own, int needs_data) {
   for (int32_t n = 0; n < own->plan->ports.input_count; n++)
     if (!check_input(own, n, needs_data)) return 0;
   if (!solve(own)) return 0;
-  EACH(symbol, method->signature.symbols) {
+  EACH (symbol, method->signature.symbols) {
     const evaluation found = evaluate(&model->names, symbol->name);
-    if (found.flaws || !is_within_bounds(symbol, found.value)) return refuse_bound(own, symbol, found);
+    if (found.flaws || !is_within_bounds(symbol, found.value))
+      return refuse_bound(own, symbol, found);
     model->symbols[symbol - method->signature.symbols.at] = found.value;
   }
-  EACH(seen, own->plan->observations) {
+  EACH (seen, own->plan->observations) {
     const evaluation expected = evaluate(&model->names, seen->size);
     if (expected.flaws || expected.value != actual(own, seen)) return refuse_size(own, seen);
   }
-  EACH(guard, method->guards) {
+  EACH (guard, method->guards) {
     const evaluation holds = evaluate(&model->names, *guard);
     if (holds.flaws || !holds.value) return refuse_guard(own, *guard);
   }

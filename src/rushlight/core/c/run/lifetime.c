@@ -1,17 +1,21 @@
 /* Makes, copies and destroys a model. All that a run needs is made here, but for its blocks. */
 
 static void *own_array(rushlight_model *model, int64_t count, size_t size) {
-  return add_to_chain(&model->memory, &model->file->allocator, times(count, (int64_t)size), 1, &model->outcome);
+  return add_to_chain(&model->memory, &model->file->allocator, times(count, (int64_t)size), 1,
+                      &model->outcome);
 }
 
 /* A value may hold a slot, and so may a copy of it that is being passed on. */
-static int64_t slots_for(const prepared *code) { return code ? 2 * (code->frame_values + code->stack_depth) : 0; }
+static int64_t slots_for(const prepared *code) {
+  return code ? 2 * (code->frame_values + code->stack_depth) : 0;
+}
 
 static workplace *make_workplace(rushlight_model *model, const region *own) {
   const rl_handle *const handle = own->handle;
   const rl_signature *const signature = &handle->signature;
-  const int64_t blocks = own->tier == RL_NATIVE ? handle->block_count
-                         : own->tier == RL_PORTABLE ? RL_STEP_BLOCKS + own->code->block_count : 0;
+  const int64_t blocks = own->tier == RL_NATIVE     ? handle->block_count
+                         : own->tier == RL_PORTABLE ? RL_STEP_BLOCKS + own->code->block_count
+                                                    : 0;
   workplace *const place = own_array(model, 1, sizeof *place);
   if (!place) return NULL;
   place->model = model;
@@ -26,7 +30,8 @@ static workplace *make_workplace(rushlight_model *model, const region *own) {
       .parameters = own->parameters,
       .inputs = place->inputs,
       .outputs = own_array(model, signature->outputs.count, sizeof(void *)),
-      .sizes = own_array(model, (int64_t)signature->symbols.count + signature->discovered.count, sizeof(int64_t)),
+      .sizes = own_array(model, (int64_t)signature->symbols.count + signature->discovered.count,
+                         sizeof(int64_t)),
       .blocks = own_array(model, blocks, sizeof(rl_block)),
       .reserve = reserve,
       .externals = place->externals,
@@ -34,7 +39,8 @@ static workplace *make_workplace(rushlight_model *model, const region *own) {
       .is_cancelled = is_cancelled,
   };
   model->slot_count += 3 * count_tensors(signature);
-  if (own->tier == RL_BYTECODE && !model->bound->missing.text[0]) model->slot_count += slots_for(own->code);
+  if (own->tier == RL_BYTECODE && !model->bound->missing.text[0])
+    model->slot_count += slots_for(own->code);
   return place;
 }
 
@@ -68,8 +74,10 @@ static void set_first_state(rushlight_model *model, int is_new) {
   for (int32_t n = 0; model->states && n < program->states.count; n++) {
     const rl_state *const state = &program->states.at[n];
     const size_t bytes = (size_t)bytes_in(&state->tensor);
-    if (state->initial != ABSENT) memcpy(model->states[n].data, program->weights.at[state->initial].buffer.data, bytes);
-    else if (!is_new) memset(model->states[n].data, 0, bytes);
+    if (state->initial != ABSENT)
+      memcpy(model->states[n].data, program->weights.at[state->initial].buffer.data, bytes);
+    else if (!is_new)
+      memset(model->states[n].data, 0, bytes);
   }
 }
 
@@ -115,7 +123,8 @@ static rushlight_model *make_model(rl_file *file, outcome *result) {
   model->watch.checked = file->source.stamp;
   model->seed = (rl_entropy() ^ (uintptr_t)model) * RL_HASH_STEP | 1;
   model->pool = rl_pool_threads(bound->options.pool) > 1 ? bound->options.pool : NULL;
-  void *const memory = !bound->options.pool && threads > 1 ? own_array(model, 1, rl_pool_bytes(threads)) : NULL;
+  void *const memory =
+      !bound->options.pool && threads > 1 ? own_array(model, 1, rl_pool_bytes(threads)) : NULL;
   if ((model->owns_pool = memory != NULL)) model->pool = rl_make_pool(memory, threads);
   model->workplaces = own_array(model, file->program.functions.count, sizeof(workplace *));
   for (int32_t n = 0; model->workplaces && n < file->program.functions.count; n++)

@@ -8,7 +8,8 @@ enum {
 static int must_stop(rushlight_model *model) {
   const rushlight_options *const options = &model->bound->options;
   if (options->should_stop && rl_nanoseconds() >= model->next_look) {
-    if (model->next_look && options->should_stop(options->context, model)) atomic_store(&model->is_cancelled, 1);
+    if (model->next_look && options->should_stop(options->context, model))
+      atomic_store(&model->is_cancelled, 1);
     model->next_look = rl_nanoseconds() + LOOK_NANOSECONDS;
   }
   return atomic_load_explicit(&model->is_cancelled, memory_order_relaxed);
@@ -37,7 +38,8 @@ static const char *origin_of(site at) {
 SELDOM static int stop_at(rushlight_model *model, site at) {
   const char *const origin = origin_of(at);
   return fail(&model->outcome, RUSHLIGHT_FAILED_CHECK,
-              "The model '%s' was stopped in function '%s' at instruction %td%s%s%s: a step reached outside "
+              "The model '%s' was stopped in function '%s' at instruction %td%s%s%s: a step "
+              "reached outside "
               "its memory, or was given values that it cannot take. Copy or compile it again.",
               model->file->program.name->text, at.code->function->name, at.order - at.code->orders,
               *origin ? " (" : "", origin, *origin ? ")" : "");
@@ -87,7 +89,8 @@ static int goes_on(machine *own, int64_t work) {
 }
 
 /* The arguments begin at `base`, and so will the results. The frame begins with the registers. */
-static int interpret(machine *own, const prepared *code, rl_value *frame, int32_t first_block, rl_value *base) {
+static int interpret(machine *own, const prepared *code, rl_value *frame, int32_t first_block,
+                     rl_value *base) {
   rushlight_model *const model = own->model;
   rl_value *top = base + code->function->argument_count;
   if (!goes_on(own, code->function->instructions.count)) return 0;
@@ -118,10 +121,13 @@ static int interpret(machine *own, const prepared *code, rl_value *frame, int32_
       case RL_CODE_CALL:
         is_done = now->operation == RL_DO_REGION
                       ? own->operate(own, at, operands)
-                      : interpret(own, &own->functions[x], frame + now->place, first_block + now->block, operands);
+                      : interpret(own, &own->functions[x], frame + now->place,
+                                  first_block + now->block, operands);
         break;
       case RL_CODE_RET: return 1;
-      case RL_CODE_LIST_CONSTRUCT: is_done = make_list(model, frame + now->place, operands, now->n); break;
+      case RL_CODE_LIST_CONSTRUCT:
+        is_done = make_list(model, frame + now->place, operands, now->n);
+        break;
       case RL_CODE_LIST_UNPACK: is_done = unpack_list(operands, x); break;
       case RL_CODE_JMP: jumps = 1; break;
       case RL_CODE_JF:
@@ -143,7 +149,8 @@ static int interpret(machine *own, const prepared *code, rl_value *frame, int32_
 }
 
 /* A frame, with no value in it, and then a stack. Null if the run has failed. */
-static rl_value *new_frame(rushlight_model *model, own_block *memory, const prepared *code, int64_t more_bytes) {
+static rl_value *new_frame(rushlight_model *model, own_block *memory, const prepared *code,
+                           int64_t more_bytes) {
   const int64_t bytes = (code->frame_values + code->stack_depth + 1) * (int64_t)sizeof(rl_value);
   rl_value *const frame = room_in(model, memory, bytes + more_bytes);
   return frame ? memset(frame, 0, (size_t)code->frame_values * sizeof *frame) : NULL;

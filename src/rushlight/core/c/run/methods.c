@@ -1,13 +1,16 @@
 /* One run of a method, from the caller's inputs to its outputs. */
 
 static const rl_spec *spec_of_output(const method_plan *plan, int32_t n) {
-  return plan->outputs[n]->kind == RL_TREE_TENSOR ? &plan->method->signature.outputs.at[plan->outputs[n]->index] : NULL;
+  return plan->outputs[n]->kind == RL_TREE_TENSOR
+             ? &plan->method->signature.outputs.at[plan->outputs[n]->index]
+             : NULL;
 }
 
 /* By the symbols that are in scope. It is -1 if they do not settle it. */
 static int64_t measure_output(const request *own, int32_t n, int64_t *shape) {
   const rl_spec *const spec = spec_of_output(own->plan, n);
-  return spec ? measure(&own->model->names, spec, shape) : own->plan->ports.outputs[n].element_bytes;
+  return spec ? measure(&own->model->names, spec, shape)
+              : own->plan->ports.outputs[n].element_bytes;
 }
 
 static int overlap(const void *a, int64_t a_bytes, const void *b, int64_t b_bytes) {
@@ -17,14 +20,17 @@ static int overlap(const void *a, int64_t a_bytes, const void *b, int64_t b_byte
 
 static int is_models_own(const rushlight_model *model, const void *data, int64_t bytes) {
   for (int64_t n = 0; n < model->slots_used && !model->arena; n++)
-    if (overlap(data, bytes, model->slots[n].memory.holding.memory, model->slots[n].memory.holding.bytes)) return 1;
+    if (overlap(data, bytes, model->slots[n].memory.holding.memory,
+                model->slots[n].memory.holding.bytes))
+      return 1;
   return overlap(data, bytes, model->arena, model->arena_bytes);
 }
 
 /* The first of the inputs, other than `except`, that this memory overlaps. */
 static int32_t find_overlap(const request *own, const void *data, int64_t bytes, int32_t except) {
   for (int32_t n = 0; n < own->plan->ports.input_count; n++)
-    if (n != except && overlap(data, bytes, own->inputs[n].data, own->model->port_bytes[n])) return n;
+    if (n != except && overlap(data, bytes, own->inputs[n].data, own->model->port_bytes[n]))
+      return n;
   return ABSENT;
 }
 
@@ -34,11 +40,18 @@ static int check_input_memory(const request *own) {
   for (int32_t n = 0; n < plan->ports.input_count; n++) bytes[n] = bytes_in(&own->inputs[n]);
   for (int32_t n = 0; n < plan->ports.input_count; n++) {
     if (is_models_own(own->model, own->inputs[n].data, bytes[n]))
-      return REFUSE(own, "Argument %s is an earlier output, which this run overwrites. Pass a copy.", plan->labels[n]);
-    const int32_t other = plan->ports.inputs[n].is_mutated ? find_overlap(own, own->inputs[n].data, bytes[n], n) : ABSENT;
+      return REFUSE(own,
+                    "Argument %s is an earlier output, which this run overwrites. Pass a copy.",
+                    plan->labels[n]);
+    const int32_t other = plan->ports.inputs[n].is_mutated
+                              ? find_overlap(own, own->inputs[n].data, bytes[n], n)
+                              : ABSENT;
     if (other != ABSENT)
-      return REFUSE(own, "The model writes to argument %s in place, but it shares memory with argument %s. Pass a copy of "
-                         "one of them.", plan->labels[n], plan->labels[other]);
+      return REFUSE(own,
+                    "The model writes to argument %s in place, but it shares memory with argument "
+                    "%s. Pass a copy of "
+                    "one of them.",
+                    plan->labels[n], plan->labels[other]);
   }
   return 1;
 }
@@ -54,12 +67,17 @@ static int check_output_memory(const request *own) {
                   "The size of output %s is not known before the run. Leave its data null.", name);
     if ((uint64_t)bytes[n] > own->room[n] || !is_usable(data, bytes[n], ports->outputs[n].dtype))
       return fail(&own->model->outcome, RUSHLIGHT_BAD_ARGUMENT,
-                  "Output %s needs %jd bytes that are aligned to its elements, and was given %zu.", name, bytes[n], own->room[n]);
-    int is_shared = is_models_own(own->model, data, bytes[n]) || find_overlap(own, data, bytes[n], ABSENT) != ABSENT;
-    for (int32_t earlier = 0; earlier < n; earlier++) is_shared |= overlap(data, bytes[n], own->outputs[earlier].data, bytes[earlier]);
+                  "Output %s needs %jd bytes that are aligned to its elements, and was given %zu.",
+                  name, bytes[n], own->room[n]);
+    int is_shared = is_models_own(own->model, data, bytes[n]) ||
+                    find_overlap(own, data, bytes[n], ABSENT) != ABSENT;
+    for (int32_t earlier = 0; earlier < n; earlier++)
+      is_shared |= overlap(data, bytes[n], own->outputs[earlier].data, bytes[earlier]);
     if (is_shared)
-      return fail(&own->model->outcome, RUSHLIGHT_BAD_ARGUMENT,
-                  "Output %s shares memory with an input or another output. Give it a buffer of its own.", name);
+      return fail(
+          &own->model->outcome, RUSHLIGHT_BAD_ARGUMENT,
+          "Output %s shares memory with an input or another output. Give it a buffer of its own.",
+          name);
   }
   return 1;
 }
@@ -71,7 +89,8 @@ static void *const *list_destinations(const request *own) {
   if (!own->room || !own->plan->writes_in_place) return NULL;
   memset(destinations, 0, (size_t)method->signature.outputs.count * sizeof *destinations);
   for (int32_t n = 0; n < own->plan->ports.output_count; n++)
-    if (spec_of_output(own->plan, n)) destinations[own->plan->outputs[n]->index] = own->outputs[n].data;
+    if (spec_of_output(own->plan, n))
+      destinations[own->plan->outputs[n]->index] = own->outputs[n].data;
   return destinations;
 }
 
@@ -84,7 +103,7 @@ static rl_value *push_call(const request *own) {
   rl_value *const values = room_in(model, &model->operands, count * (int64_t)sizeof(rl_value));
   if (!values) return NULL;
   rl_value *next = values;
-  EACH(state, method->states) *next++ = in_slot(borrow(model, model->states[*state], 1));
+  EACH (state, method->states) *next++ = in_slot(borrow(model, model->states[*state], 1));
   for (int32_t n = 0; n < own->plan->ports.input_count; n++) {
     if (own->plan->inputs[n]->kind != RL_TREE_TENSOR) continue;
     const int64_t index = own->plan->inputs[n]->index;
@@ -93,16 +112,20 @@ static rl_value *push_call(const request *own) {
     if (input) next[index] = as_value(model, input, spec);
   }
   next += method->signature.inputs.count;
-  for (int32_t n = 0; n < method->signature.symbols.count; n++) *next++ = integer(model->symbols[n]);
+  for (int32_t n = 0; n < method->signature.symbols.count; n++)
+    *next++ = integer(model->symbols[n]);
   return model->outcome.status ? NULL : values;
 }
 
-SELDOM static int refuse_output(const request *own, int32_t n, const slot *made, const int64_t *shape) {
+SELDOM static int refuse_output(const request *own, int32_t n, const slot *made,
+                                const int64_t *shape) {
   const rushlight_port *const port = &own->plan->ports.outputs[n];
   return fail(&own->model->outcome, RUSHLIGHT_FAILED_CHECK,
-              "Output %jd is %s, but the model was compiled for %s. A custom operator must return the dtypes and shapes "
+              "Output %jd is %s, but the model was compiled for %s. A custom operator must return "
+              "the dtypes and shapes "
               "that it did then.",
-              own->plan->outputs[n]->index, spell_slot(made).text, spell_form(port->dtype, shape, port->rank).text);
+              own->plan->outputs[n]->index, spell_slot(made).text,
+              spell_form(port->dtype, shape, port->rank).text);
 }
 
 static slot *result_of(const request *own, int32_t n, const rl_value *results) {
@@ -113,12 +136,16 @@ static slot *result_of(const request *own, int32_t n, const rl_value *results) {
   if (leaf->kind == RL_TREE_SIZE) {
     const evaluation size = evaluate(&model->names, leaf->size);
     if (!size.flaws) return new_scalar(model, port->dtype, &size.value);
-    return fail(&model->outcome, RUSHLIGHT_FAILED_CHECK, "An integer result divides by zero, or does not fit 64 bits."), NULL;
+    return fail(&model->outcome, RUSHLIGHT_FAILED_CHECK,
+                "An integer result divides by zero, or does not fit 64 bits."),
+           NULL;
   }
   int64_t shape[RL_MOST_RANK];
   slot *const made = as_tensor(model, results[leaf->index], spec_of_output(own->plan, n));
   measure_output(own, n, shape);
-  return has_form(made, port->dtype, shape, port->rank) ? made : (refuse_output(own, n, made, shape), NULL);
+  return has_form(made, port->dtype, shape, port->rank)
+             ? made
+             : (refuse_output(own, n, made, shape), NULL);
 }
 
 static int give_outputs(const request *own, const rl_value *results) {
@@ -126,15 +153,18 @@ static int give_outputs(const request *own, const rl_value *results) {
   const rl_signature *const signature = &own->plan->method->signature;
   const rl_value *const found = results + signature->outputs.count;
   if (!are_integers(found, signature->discovered.count))
-    return fail(&model->outcome, RUSHLIGHT_FAILED_CHECK, "A size that depends on data is not an integer. Compile the model again.");
-  for (int32_t n = 0; n < signature->discovered.count; n++) model->symbols[signature->symbols.count + n] = found[n].integer;
+    return fail(&model->outcome, RUSHLIGHT_FAILED_CHECK,
+                "A size that depends on data is not an integer. Compile the model again.");
+  for (int32_t n = 0; n < signature->discovered.count; n++)
+    model->symbols[signature->symbols.count + n] = found[n].integer;
   set_all_symbols(&model->names, signature, model->symbols);
   for (int32_t n = 0; n < own->plan->ports.output_count; n++) {
     const slot *made = result_of(own, n, results);
     if (!made) return 0;
     rushlight_tensor form = made->tensor;
     form.data = own->room ? own->outputs[n].data : NULL;
-    if (!made->is_own || !is_same_layout(made->layout, NULL, form.rank) || (form.data ? form.data != made->tensor.data : !holds_data(made))) {
+    if (!made->is_own || !is_same_layout(made->layout, NULL, form.rank) ||
+        (form.data ? form.data != made->tensor.data : !holds_data(made))) {
       const slot *const copy = new_tensor(model, form);
       if (!copy) return 0;
       copy_out(made, copy->tensor.data, NULL);
@@ -160,9 +190,11 @@ static int run_method(const request *own) {
   rushlight_model *const model = own->model;
   const method_plan *const plan = own->plan;
   uint8_t *const is_half_written = write_flag_of(model);
-  if (is_half_written && *is_half_written) return fail_plainly(&model->outcome, RUSHLIGHT_NEEDS_RESET);
+  if (is_half_written && *is_half_written)
+    return fail_plainly(&model->outcome, RUSHLIGHT_NEEDS_RESET);
   if (!model->bound->keeps_state) return fail_plainly(&model->outcome, RUSHLIGHT_MISSING_OPERATOR);
-  if (!bind_inputs(own, 1) || !check_input_memory(own) || (own->room && !check_output_memory(own))) return 0;
+  if (!bind_inputs(own, 1) || !check_input_memory(own) || (own->room && !check_output_memory(own)))
+    return 0;
   begin_run(model);
   rl_value *const values = push_call(own);
   if (!values) return 0;

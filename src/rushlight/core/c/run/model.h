@@ -1,12 +1,12 @@
 /* What one model has to itself: its state, its threads and its working memory. */
 
-/* The memory behind a block. A block's capacity is 0 at the start of each run, so that it shows what
- * that run has asked for. */
+/* The memory behind a block. A block's capacity is 0 at the start of each run, so that it shows
+ * what that run has asked for. */
 typedef struct holding {
   rl_block *block;
   void *memory;
   int64_t bytes;
-  int64_t needed; /* the most that a recent run has asked for */
+  int64_t needed;       /* the most that a recent run has asked for */
   struct holding *next; /* among those that have ever been used */
   int32_t is_listed;
 } holding;
@@ -35,7 +35,7 @@ typedef struct workplace {
   holding *holdings; /* of the context's blocks */
   void **inputs;
   rl_external *externals;
-  slot **tensors;    /* the inputs, and then the outputs */
+  slot **tensors; /* the inputs, and then the outputs */
   own_block frame, arguments, operands;
 } workplace;
 

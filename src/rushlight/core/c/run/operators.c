@@ -1,8 +1,11 @@
-/* What bytecode does between regions: arithmetic on sizes, the rows of a loop, and the app's operators. */
+/* What bytecode does between regions: arithmetic on sizes, the rows of a loop, and the app's
+ * operators. */
 
 SELDOM static int operator_fails(rushlight_model *model, site at, const char *cause) {
-  const char *const name = at.code->function->operators.at[at.order->x].name, *const origin = origin_of(at);
-  return fail(&model->outcome, RUSHLIGHT_FAILED_CHECK, "%s failed%s%s: %s", name, *origin ? " in " : "", origin, cause);
+  const char *const name = at.code->function->operators.at[at.order->x].name, *const origin =
+                                                                                  origin_of(at);
+  return fail(&model->outcome, RUSHLIGHT_FAILED_CHECK, "%s failed%s%s: %s", name,
+              *origin ? " in " : "", origin, cause);
 }
 
 static int is_floating(int32_t dtype) { return dtype >= RL_FLOAT16 && dtype <= RL_COMPLEX128; }
@@ -10,7 +13,8 @@ static int is_floating(int32_t dtype) { return dtype >= RL_FLOAT16 && dtype <= R
 static int is_nonzero(const slot *own) {
   const uint8_t *const bytes = own->tensor.data;
   const int32_t dtype = own->tensor.dtype;
-  const int64_t part = dtype == RL_COMPLEX64 || dtype == RL_COMPLEX128 ? own->bytes / 2 : own->bytes;
+  const int64_t part =
+      dtype == RL_COMPLEX64 || dtype == RL_COMPLEX128 ? own->bytes / 2 : own->bytes;
   for (int64_t n = 0; n < own->bytes; n++)
     if (bytes[n] & (is_floating(dtype) && n % part == part - 1 ? 0x7f : 0xff)) return 1;
   return 0;
@@ -22,10 +26,12 @@ static const char *make_stack(rushlight_model *model, rl_value *operands) {
   const rl_value sizes = operands[0];
   const int64_t dtype = operands[1].kind == RL_NOTHING ? RL_FLOAT32 : operands[1].integer;
   int64_t shape[RL_MOST_RANK];
-  if (sizes.kind != RL_INTEGERS || sizes.count > RL_MOST_RANK || operands[1].kind > RL_INTEGER || !size_of(dtype))
+  if (sizes.kind != RL_INTEGERS || sizes.count > RL_MOST_RANK || operands[1].kind > RL_INTEGER ||
+      !size_of(dtype))
     return "it takes a shape and a dtype";
   for (int32_t axis = 0; axis < sizes.count; axis++) shape[axis] = sizes.items[axis].integer;
-  slot *const stack = new_tensor(model, (rushlight_tensor){NULL, shape, sizes.count, (int32_t)dtype});
+  slot *const stack =
+      new_tensor(model, (rushlight_tensor){NULL, shape, sizes.count, (int32_t)dtype});
   if (!stack) return "";
   memset(stack->tensor.data, 0, (size_t)stack->bytes);
   operands[0] = in_slot(stack);
@@ -38,7 +44,8 @@ static const char *set_row(rushlight_model *model, const slot *first, const rl_v
       operands[1].kind != RL_INTEGER || !is_below(operands[1].integer, stack.shape[0]))
     return "there is no such row to write";
   slot *const row = as_tensor(model, operands[2], &(rl_spec){.dtype = stack.dtype, .is_scalar = 1});
-  if (!has_form(row, stack.dtype, stack.shape + 1, stack.rank - 1)) return "the row has another shape or dtype";
+  if (!has_form(row, stack.dtype, stack.shape + 1, stack.rank - 1))
+    return "the row has another shape or dtype";
   copy_out(row, (char *)stack.data + operands[1].integer * row->bytes, NULL);
   release_slot(model, row);
   return NULL;
@@ -51,7 +58,8 @@ static const char *inspect_tensor(int32_t operation, const slot *first, rl_value
     operands[0] = truth(is_nonzero(first));
   } else {
     const int64_t axis = operands[1].integer;
-    if (operands[1].kind != RL_INTEGER || !is_between(axis, -own.rank, own.rank - 1)) return "there is no such dimension";
+    if (operands[1].kind != RL_INTEGER || !is_between(axis, -own.rank, own.rank - 1))
+      return "there is no such dimension";
     operands[0] = integer(own.shape[axis < 0 ? axis + own.rank : axis]);
   }
   return NULL;
@@ -60,14 +68,19 @@ static const char *inspect_tensor(int32_t operation, const slot *first, rl_value
 static const char *run_built_in(rushlight_model *model, int32_t operation, rl_value *operands) {
   if (operation < RL_SIZE_OPERATOR_COUNT) {
     if (!are_integers(operands, 2)) return "it takes two integers";
-    const int32_t flaws = calculate(operation, operands[0].integer, operands[1].integer, &operands[0].integer);
+    const int32_t flaws =
+        calculate(operation, operands[0].integer, operands[1].integer, &operands[0].integer);
     operands[0].count = 0;
-    return !flaws ? NULL : flaws == IS_TOO_LARGE ? "the result does not fit 64 bits" : "integer division by zero";
+    return !flaws                  ? NULL
+           : flaws == IS_TOO_LARGE ? "the result does not fit 64 bits"
+                                   : "integer division by zero";
   }
   if (operation == RL_DO_NEW_STACK) return make_stack(model, operands);
   slot *const first = as_tensor(model, operands[0], NULL);
   if (!first) return "it takes a tensor";
-  const char *const problem = operation == RL_DO_SET_ROW ? set_row(model, first, operands) : inspect_tensor(operation, first, operands);
+  const char *const problem = operation == RL_DO_SET_ROW
+                                  ? set_row(model, first, operands)
+                                  : inspect_tensor(operation, first, operands);
   release_slot(model, first);
   return problem;
 }
@@ -103,19 +116,30 @@ static const rushlight_value *show_values(custom_call *own, const rl_value *valu
     const rl_value value = values[n];
     rushlight_value *const to = &shown[n];
     slot *const tensor = laid_out(own->model, as_tensor(own->model, value, NULL), NULL);
-    if (tensor) *to = (rushlight_value){RUSHLIGHT_TENSOR, .tensor = (*own->next_copy++ = tensor)->tensor};
-    else if (is_list(value)) *to = (rushlight_value){RUSHLIGHT_LIST, value.count, .items = show_values(own, value.items, value.count)};
-    else if (value.kind == RL_INTEGER) *to = (rushlight_value){value.count ? RUSHLIGHT_TRUTH : RUSHLIGHT_INTEGER, .integer = value.integer};
-    else if (value.kind == RL_FLOAT) *to = (rushlight_value){RUSHLIGHT_REAL, .real = value.real};
-    else if (value.kind == RL_TEXT) *to = (rushlight_value){RUSHLIGHT_TEXT, value.term->count, .text = value.term->text};
-    else if (value.kind == RL_LITERAL) *to = (rushlight_value){RUSHLIGHT_COMPLEX, .real = value.term->parts[0]->real, .imaginary = value.term->parts[1]->real};
-    else *to = (rushlight_value){RUSHLIGHT_NONE};
+    if (tensor)
+      *to = (rushlight_value){RUSHLIGHT_TENSOR, .tensor = (*own->next_copy++ = tensor)->tensor};
+    else if (is_list(value))
+      *to = (rushlight_value){RUSHLIGHT_LIST, value.count,
+                              .items = show_values(own, value.items, value.count)};
+    else if (value.kind == RL_INTEGER)
+      *to = (rushlight_value){value.count ? RUSHLIGHT_TRUTH : RUSHLIGHT_INTEGER,
+                              .integer = value.integer};
+    else if (value.kind == RL_FLOAT)
+      *to = (rushlight_value){RUSHLIGHT_REAL, .real = value.real};
+    else if (value.kind == RL_TEXT)
+      *to = (rushlight_value){RUSHLIGHT_TEXT, value.term->count, .text = value.term->text};
+    else if (value.kind == RL_LITERAL)
+      *to = (rushlight_value){RUSHLIGHT_COMPLEX, .real = value.term->parts[0]->real,
+                              .imaginary = value.term->parts[1]->real};
+    else
+      *to = (rushlight_value){RUSHLIGHT_NONE};
   }
   return shown;
 }
 
 static int is_tensor(const rushlight_tensor *own) {
-  return size_of(own->dtype) && is_between(own->rank, 0, RL_MOST_RANK) && (own->shape || !own->rank) && bytes_in(own) >= 0;
+  return size_of(own->dtype) && is_between(own->rank, 0, RL_MOST_RANK) &&
+         (own->shape || !own->rank) && bytes_in(own) >= 0;
 }
 
 static rl_value take_result(rushlight_model *model, rushlight_value *result) {
@@ -124,11 +148,15 @@ static rl_value take_result(rushlight_model *model, rushlight_value *result) {
     case RUSHLIGHT_TRUTH: return truth(result->integer != 0);
     case RUSHLIGHT_INTEGER: return integer(result->integer);
     case RUSHLIGHT_REAL: return (rl_value){.kind = RL_FLOAT, .real = result->real};
-    case RUSHLIGHT_COMPLEX: made = new_scalar(model, RL_COMPLEX128, (double[]){result->real, result->imaginary}); break;
+    case RUSHLIGHT_COMPLEX:
+      made = new_scalar(model, RL_COMPLEX128, (double[]){result->real, result->imaginary});
+      break;
     case RUSHLIGHT_TENSOR:
       if (!(made = new_like(model, result->tensor))) break;
-      if (result->tensor.data) memcpy(made->tensor.data, result->tensor.data, (size_t)made->bytes);
-      else result->tensor.data = memset(made->tensor.data, 0, (size_t)made->bytes);
+      if (result->tensor.data)
+        memcpy(made->tensor.data, result->tensor.data, (size_t)made->bytes);
+      else
+        result->tensor.data = memset(made->tensor.data, 0, (size_t)made->bytes);
       break;
     default: break;
   }
@@ -139,9 +167,11 @@ rushlight_status rushlight_give(rushlight_call *call, rushlight_value *result) {
   custom_call *const own = (custom_call *)call;
   if (!call) return RUSHLIGHT_BAD_ARGUMENT;
   outcome *const run = &own->model->outcome;
-  if (!result || own->given == call->result_count || result->kind == RUSHLIGHT_TEXT || result->kind == RUSHLIGHT_LIST ||
+  if (!result || own->given == call->result_count || result->kind == RUSHLIGHT_TEXT ||
+      result->kind == RUSHLIGHT_LIST ||
       (result->kind == RUSHLIGHT_TENSOR && !is_tensor(&result->tensor)))
-    fail(run, RUSHLIGHT_BAD_ARGUMENT, "%s must give %d result(s), each a number or a well-formed tensor.", call->name,
+    fail(run, RUSHLIGHT_BAD_ARGUMENT,
+         "%s must give %d result(s), each a number or a well-formed tensor.", call->name,
          call->result_count);
   else
     own->results[own->given++] = take_result(own->model, result);
@@ -154,14 +184,17 @@ static const char *run_custom(rushlight_model *model, site at, rl_value *operand
   int64_t items = 0;
   count_items(operands, arguments, 0, &items);
   if (items > RL_MOST_COUNT) return "its arguments are too many, or too deeply nested";
-  const int64_t bytes = items * (int64_t)(sizeof(rushlight_value) + sizeof(slot *)) + results * (int64_t)sizeof(rl_value);
-  custom_call own = {{custom->name, NULL, arguments, results}, model, room_in(model, &model->arguments, bytes)};
+  const int64_t bytes = items * (int64_t)(sizeof(rushlight_value) + sizeof(slot *)) +
+                        results * (int64_t)sizeof(rl_value);
+  custom_call own = {
+      {custom->name, NULL, arguments, results}, model, room_in(model, &model->arguments, bytes)};
   if (!own.results) return "";
   own.next_item = (rushlight_value *)(own.results + results);
   slot **const copies = own.next_copy = (slot **)(own.next_item + items);
   count_call(model, RL_BYTECODE);
   own.call.arguments = show_values(&own, operands, arguments);
-  const char *const complaint = model->outcome.status ? "" : custom->call(custom->context, &own.call);
+  const char *const complaint =
+      model->outcome.status ? "" : custom->call(custom->context, &own.call);
   if (complaint || model->outcome.status) return complaint ? complaint : "";
   if (own.given < results) return "it gave too few results";
   while (own.next_copy > copies) release_slot(model, *--own.next_copy);
@@ -170,7 +203,8 @@ static const char *run_custom(rushlight_model *model, site at, rl_value *operand
   return NULL;
 }
 
-static int call_region(rushlight_model *model, int64_t function, rl_value *operands, void *const *destinations);
+static int call_region(rushlight_model *model, int64_t function, rl_value *operands,
+                       void *const *destinations);
 
 static int operate(machine *own, site at, rl_value *operands) {
   rushlight_model *const model = own->model;
@@ -190,7 +224,8 @@ static int operate(machine *own, site at, rl_value *operands) {
 }
 
 /* The results replace the operands, which have room for them. */
-static int run_bytecode(rushlight_model *model, const prepared *code, own_block *memory, rl_value *operands) {
+static int run_bytecode(rushlight_model *model, const prepared *code, own_block *memory,
+                        rl_value *operands) {
   machine own = {model, model->bound->code[METHODS], operate, FUEL};
   rl_value *const frame = new_frame(model, memory, code, 0);
   if (!frame) return 0;

@@ -8,18 +8,22 @@ static int is_within_bounds(const rl_symbol *symbol, int64_t value) {
 
 static phrase spell_broken_bound(const rl_symbol *symbol, int64_t value) {
   phrase rule = {0};
-  if (symbol->has_low && symbol->has_high) append(&rule, "%jd <= %s <= %jd", symbol->low, symbol->name->text, symbol->high);
-  else if (value < symbol->low) append(&rule, "%s >= %jd", symbol->name->text, symbol->low);
-  else append(&rule, "%s <= %jd", symbol->name->text, symbol->high);
+  if (symbol->has_low && symbol->has_high)
+    append(&rule, "%jd <= %s <= %jd", symbol->low, symbol->name->text, symbol->high);
+  else if (value < symbol->low)
+    append(&rule, "%s >= %jd", symbol->name->text, symbol->low);
+  else
+    append(&rule, "%s <= %jd", symbol->name->text, symbol->high);
   return rule;
 }
 
 SELDOM static int refuse_symbol(const workplace *place, const rl_symbol *symbol, rl_value value) {
   const phrase kernel = spell_kernel(place->region->handle);
   if (value.kind != RL_INTEGER)
-    return fail(&place->model->outcome, RUSHLIGHT_FAILED_CHECK, "The kernel %s needs an integer for %s.", kernel.text,
-                symbol->name->text);
-  return fail(&place->model->outcome, RUSHLIGHT_FAILED_CHECK, "The kernel %s needs %s, but %s is %jd.", kernel.text,
+    return fail(&place->model->outcome, RUSHLIGHT_FAILED_CHECK,
+                "The kernel %s needs an integer for %s.", kernel.text, symbol->name->text);
+  return fail(&place->model->outcome, RUSHLIGHT_FAILED_CHECK,
+              "The kernel %s needs %s, but %s is %jd.", kernel.text,
               spell_broken_bound(symbol, value.integer).text, symbol->name->text, value.integer);
 }
 
@@ -27,20 +31,24 @@ static int take_symbols(workplace *place, const rl_value *values) {
   const rl_signature *const signature = &place->region->handle->signature;
   for (int32_t n = 0; n < signature->symbols.count; n++) {
     const rl_symbol *const symbol = &signature->symbols.at[n];
-    if (values[n].kind != RL_INTEGER || !is_within_bounds(symbol, values[n].integer)) return refuse_symbol(place, symbol, values[n]);
+    if (values[n].kind != RL_INTEGER || !is_within_bounds(symbol, values[n].integer))
+      return refuse_symbol(place, symbol, values[n]);
     place->context.sizes[n] = values[n].integer;
   }
   set_symbols(&place->model->names, signature, place->context.sizes);
   return 1;
 }
 
-SELDOM static int refuse_operand(const workplace *place, int32_t n, const int64_t *shape, const slot *given) {
+SELDOM static int refuse_operand(const workplace *place, int32_t n, const int64_t *shape,
+                                 const slot *given) {
   const rl_spec *const spec = &place->region->handle->signature.inputs.at[n];
   return fail(&place->model->outcome, RUSHLIGHT_FAILED_CHECK,
-              "The kernel %s takes %s as input %d (%s), but got %s. If a custom operator made it, that must return the "
+              "The kernel %s takes %s as input %d (%s), but got %s. If a custom operator made it, "
+              "that must return the "
               "dtypes and shapes that it did at compile time.",
-              spell_kernel(place->region->handle).text, spell_form(spec->dtype, shape, spec->shape.count).text, n,
-              spec->name->text, spell_slot(given).text);
+              spell_kernel(place->region->handle).text,
+              spell_form(spec->dtype, shape, spec->shape.count).text, n, spec->name->text,
+              spell_slot(given).text);
 }
 
 SELDOM static int refuse_write(const workplace *place, const rl_spec *spec) {
@@ -58,8 +66,10 @@ static int take_inputs(workplace *place, const rl_value *values) {
     int64_t shape[RL_MOST_RANK];
     slot *own = as_tensor(model, values[n], spec);
     measure(&model->names, spec, shape);
-    if (!has_form(own, spec->dtype, shape, spec->shape.count)) return refuse_operand(place, n, shape, own);
-    if (own->mark == is_written || (spec->is_mutated && (own->mark == is_read || !own->is_writable)))
+    if (!has_form(own, spec->dtype, shape, spec->shape.count))
+      return refuse_operand(place, n, shape, own);
+    if (own->mark == is_written ||
+        (spec->is_mutated && (own->mark == is_read || !own->is_writable)))
       return refuse_write(place, spec);
     own->mark = spec->is_mutated ? is_written : is_read;
     if (!(place->tensors[n] = own = laid_out(model, own, spec))) return 0;
@@ -76,21 +86,27 @@ static int make_outputs(workplace *place, void *const *destinations, int are_pla
     int64_t shape[RL_MOST_RANK];
     if (spec->is_placed != are_placed) continue;
     measure(&place->model->names, spec, shape);
-    void *const destination = destinations && !spec->order.count && !are_placed ? destinations[n] : NULL;
-    slot *const own = new_tensor(place->model, (rushlight_tensor){destination, shape, spec->shape.count, spec->dtype});
+    void *const destination =
+        destinations && !spec->order.count && !are_placed ? destinations[n] : NULL;
+    slot *const own = new_tensor(
+        place->model, (rushlight_tensor){destination, shape, spec->shape.count, spec->dtype});
     if (!(place->tensors[signature->inputs.count + n] = own)) return 0;
     own->layout = spec;
-    if (!are_placed) place->context.outputs[n] = own->tensor.data;
-    else if (own->bytes) memcpy(own->tensor.data, place->context.outputs[n], (size_t)own->bytes);
+    if (!are_placed)
+      place->context.outputs[n] = own->tensor.data;
+    else if (own->bytes)
+      memcpy(own->tensor.data, place->context.outputs[n], (size_t)own->bytes);
   }
   return 1;
 }
 
 /* A tensor whose shape is listed in the order of its memory. */
-static slot *borrow_ordered(rushlight_model *model, rushlight_tensor given, const rl_spec *spec, int is_writable) {
+static slot *borrow_ordered(rushlight_model *model, rushlight_tensor given, const rl_spec *spec,
+                            int is_writable) {
   int64_t shape[RL_MOST_RANK];
   const int fits = given.rank == spec->shape.count;
-  for (int32_t depth = 0; fits && depth < given.rank; depth++) shape[axis_at(spec, depth)] = given.shape[depth];
+  for (int32_t depth = 0; fits && depth < given.rank; depth++)
+    shape[axis_at(spec, depth)] = given.shape[depth];
   if (fits) given.shape = shape;
   slot *const own = new_tensor(model, given);
   if (!own) return NULL;
@@ -101,8 +117,10 @@ static slot *borrow_ordered(rushlight_model *model, rushlight_tensor given, cons
 
 static rl_value *push_ordered(workplace *place, const rushlight_tensor *inputs, int may_write) {
   const rl_signature *const signature = &place->region->handle->signature;
-  const int64_t room = count_tensors(signature) + signature->symbols.count + signature->discovered.count;
-  rl_value *const values = room_in(place->model, &place->operands, room * (int64_t)sizeof(rl_value));
+  const int64_t room =
+      count_tensors(signature) + signature->symbols.count + signature->discovered.count;
+  rl_value *const values =
+      room_in(place->model, &place->operands, room * (int64_t)sizeof(rl_value));
   for (int32_t n = 0; values && n < signature->inputs.count; n++) {
     slot *const own = borrow_ordered(place->model, inputs[n], &signature->inputs.at[n], may_write);
     if (!own) return NULL;
@@ -111,8 +129,10 @@ static rl_value *push_ordered(workplace *place, const rushlight_tensor *inputs, 
   return values;
 }
 
-SELDOM static int refuse_result(const workplace *place, const slot *made, const rl_spec *spec, const int64_t *shape) {
-  return fail(&place->model->outcome, RUSHLIGHT_FAILED_CHECK, "%s gave %s, where it gave %s at compile time.",
+SELDOM static int refuse_result(const workplace *place, const slot *made, const rl_spec *spec,
+                                const int64_t *shape) {
+  return fail(&place->model->outcome, RUSHLIGHT_FAILED_CHECK,
+              "%s gave %s, where it gave %s at compile time.",
               spell_kernel(place->region->handle).text, spell_slot(made).text,
               spell_form(spec->dtype, shape, spec->shape.count).text);
 }
@@ -122,18 +142,22 @@ static int32_t run_as_object(void *state, const rl_tensor *given) {
   workplace *const place = state;
   rushlight_model *const model = place->model;
   const rl_signature *const signature = &place->region->handle->signature;
-  const rushlight_tensor *const tensors = (const rushlight_tensor *)given, *output = tensors + signature->inputs.count;
+  const rushlight_tensor *const tensors = (const rushlight_tensor *)given,
+                                *output = tensors + signature->inputs.count;
   rl_value *const values = push_ordered(place, tensors, 0);
   if (!values) return RL_UNMET;
   for (int32_t n = 0; n < signature->symbols.count; n++)
-    values[signature->inputs.count + n] = integer(*(const int64_t *)tensors[count_tensors(signature) + n].data);
+    values[signature->inputs.count + n] =
+        integer(*(const int64_t *)tensors[count_tensors(signature) + n].data);
   if (!call_region(model, place->region - model->bound->regions, values, NULL)) return RL_UNMET;
   for (int32_t n = 0; n < signature->outputs.count; n++, output++) {
     const rl_spec *const spec = &signature->outputs.at[n];
     int64_t shape[RL_MOST_RANK];
-    for (int32_t depth = 0; depth < spec->shape.count; depth++) shape[axis_at(spec, depth)] = output->shape[depth];
+    for (int32_t depth = 0; depth < spec->shape.count; depth++)
+      shape[axis_at(spec, depth)] = output->shape[depth];
     slot *const made = as_tensor(model, values[n], spec);
-    if (!has_form(made, spec->dtype, shape, spec->shape.count)) return refuse_result(place, made, spec, shape), RL_UNMET;
+    if (!has_form(made, spec->dtype, shape, spec->shape.count))
+      return refuse_result(place, made, spec, shape), RL_UNMET;
     copy_out(made, output->data, spec);
     release_slot(model, made);
   }
@@ -141,9 +165,13 @@ static int32_t run_as_object(void *state, const rl_tensor *given) {
   return RL_OK;
 }
 
-static int32_t decline(void *state, const rl_tensor *tensors) { return (void)state, (void)tensors, RL_DECLINED; }
+static int32_t decline(void *state, const rl_tensor *tensors) {
+  return (void)state, (void)tensors, RL_DECLINED;
+}
 
-static int32_t is_cancelled(rl_context *context) { return must_stop(((workplace *)context->host)->model); }
+static int32_t is_cancelled(rl_context *context) {
+  return must_stop(((workplace *)context->host)->model);
+}
 
 static void lend_objects(workplace *place, const rl_region_call *loans) {
   const rl_indices objects = place->region->handle->objects;
@@ -179,7 +207,8 @@ SELDOM static int explain_code(const workplace *place, int32_t code) {
   if (code == RL_CANCELLED) return fail_plainly(result, RUSHLIGHT_CANCELLED);
   if (is_between(code, 1, handle->failures.count))
     return fail_check(result, handle->failures.at[code - 1]->text, place->context.details);
-  return fail(result, RUSHLIGHT_FAILED_CHECK, "The kernel %s failed with code %d.", spell_kernel(handle).text, code);
+  return fail(result, RUSHLIGHT_FAILED_CHECK, "The kernel %s failed with code %d.",
+              spell_kernel(handle).text, code);
 }
 
 static int run_object(workplace *place) {
@@ -190,11 +219,13 @@ static int run_object(workplace *place) {
   rl_tensor *const tensors = place->arguments.block.data;
   memcpy(symbols, place->context.sizes, (size_t)signature->symbols.count * sizeof *symbols);
   shape_object(&place->model->names, signature, tensors, symbols);
-  for (int64_t n = 0; n < count_tensors(signature); n++) tensors[n].data = place->tensors[n]->tensor.data;
+  for (int64_t n = 0; n < count_tensors(signature); n++)
+    tensors[n].data = place->tensors[n]->tensor.data;
   for (int64_t n = signature->inputs.count; n < count_tensors(signature); n++)
     memset(tensors[n].data, 0, (size_t)place->tensors[n]->bytes);
   const int32_t code = own->object.run(own->object.state, (const rushlight_tensor *)tensors);
-  return !code || fail(&place->model->outcome, RUSHLIGHT_FAILED_CHECK, "%s failed with code %d.", own->maker->name, code);
+  return !code || fail(&place->model->outcome, RUSHLIGHT_FAILED_CHECK, "%s failed with code %d.",
+                       own->maker->name, code);
 }
 
 static int run_tier(workplace *place) {
@@ -202,7 +233,9 @@ static int run_tier(workplace *place) {
   if (own->tier == RL_CUSTOM) return run_object(place);
   ready_context(place);
   const uint64_t before = place->context.seed;
-  const int32_t code = own->tier == RL_NATIVE ? own->kernel(&place->context) : run_steps(place) ? RL_OK : RL_MALFORMED;
+  const int32_t code = own->tier == RL_NATIVE ? own->kernel(&place->context)
+                       : run_steps(place)     ? RL_OK
+                                              : RL_MALFORMED;
   place->model->seed ^= before ^ place->context.seed; /* its objects may have drawn too */
   return !code || explain_code(place, code);
 }
@@ -217,7 +250,8 @@ static void replace_operands(workplace *place, rl_value *operands) {
   }
   release(model, operands, signature->inputs.count);
   for (int32_t n = 0; n < signature->outputs.count; n++)
-    *operands++ = as_value(model, place->tensors[signature->inputs.count + n], &signature->outputs.at[n]);
+    *operands++ =
+        as_value(model, place->tensors[signature->inputs.count + n], &signature->outputs.at[n]);
   for (int32_t n = 0; n < signature->discovered.count; n++)
     *operands++ = integer(place->context.sizes[signature->symbols.count + n]);
 }
@@ -238,17 +272,21 @@ static int run_region(workplace *place, rl_value *operands, void *const *destina
   return 1;
 }
 
-/* The results replace the operands. `destinations` is null, or has null or memory for each output. */
-static int call_region(rushlight_model *model, int64_t function, rl_value *operands, void *const *destinations) {
+/* The results replace the operands. `destinations` is null, or has null or memory for each output.
+ */
+static int call_region(rushlight_model *model, int64_t function, rl_value *operands,
+                       void *const *destinations) {
   workplace *const place = model->workplaces[function];
   const region *const own = place->region;
   if (model->depth == DEEPEST_REGION)
-    return fail(&model->outcome, RUSHLIGHT_FAILED_CHECK, "The model's regions nest too deeply. Compile it again.");
+    return fail(&model->outcome, RUSHLIGHT_FAILED_CHECK,
+                "The model's regions nest too deeply. Compile it again.");
   if (own->tier == RL_BYTECODE && (!own->code || model->bound->missing.text[0]))
     return fail_plainly(&model->outcome, RUSHLIGHT_MISSING_OPERATOR);
   model->depth++;
-  const int is_done = own->tier == RL_BYTECODE ? run_bytecode(model, own->code, &place->frame, operands)
-                                               : run_region(place, operands, destinations);
+  const int is_done = own->tier == RL_BYTECODE
+                          ? run_bytecode(model, own->code, &place->frame, operands)
+                          : run_region(place, operands, destinations);
   model->depth--;
   return is_done;
 }

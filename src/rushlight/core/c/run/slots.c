@@ -21,9 +21,12 @@ static void release(rushlight_model *model, const rl_value *values, int64_t coun
 
 static slot *borrow(rushlight_model *model, rushlight_tensor tensor, int is_writable) {
   slot *own = model->free_slots;
-  if (own) model->free_slots = own->next_free;
-  else if (model->slots_used < model->slot_count) own = &model->slots[model->slots_used++];
-  else return run_out_of_memory(&model->outcome), NULL;
+  if (own)
+    model->free_slots = own->next_free;
+  else if (model->slots_used < model->slot_count)
+    own = &model->slots[model->slots_used++];
+  else
+    return run_out_of_memory(&model->outcome), NULL;
   own->tensor = tensor;
   own->bytes = bytes_in(&tensor);
   own->layout = NULL;
@@ -38,7 +41,8 @@ static slot *new_tensor(rushlight_model *model, rushlight_tensor form) {
   slot *const own = borrow(model, form, 1);
   if (!own) return NULL;
   const int64_t head = (form.rank * (int64_t)sizeof(int64_t) / RL_ALIGNMENT + 1) * RL_ALIGNMENT;
-  char *const memory = room_in(model, &own->memory, own->bytes < 0 ? -1 : head + (form.data ? 0 : own->bytes));
+  char *const memory =
+      room_in(model, &own->memory, own->bytes < 0 ? -1 : head + (form.data ? 0 : own->bytes));
   if (!memory) return NULL;
   for (int32_t axis = 0; axis < form.rank; axis++) ((int64_t *)memory)[axis] = form.shape[axis];
   own->tensor.shape = (int64_t *)memory;
@@ -48,7 +52,8 @@ static slot *new_tensor(rushlight_model *model, rushlight_tensor form) {
 }
 
 static int holds_data(const slot *own) {
-  return (uintptr_t)own->tensor.data - (uintptr_t)own->memory.block.data <= (uint64_t)own->memory.block.capacity;
+  return (uintptr_t)own->tensor.data - (uintptr_t)own->memory.block.data <=
+         (uint64_t)own->memory.block.capacity;
 }
 
 static slot *new_like(rushlight_model *model, rushlight_tensor form) {
@@ -68,7 +73,8 @@ static void copy_out(const slot *from, char *to, const rl_spec *layout) {
   const int64_t size = size_of(from->tensor.dtype), *const shape = from->tensor.shape;
   const char *source = from->tensor.data;
   if (!from->bytes || source == to) return;
-  if (is_same_layout(from->layout, layout, rank)) return (void)memmove(to, source, (size_t)from->bytes);
+  if (is_same_layout(from->layout, layout, rank))
+    return (void)memmove(to, source, (size_t)from->bytes);
   int64_t steps[RL_MOST_RANK] = {0}, position[RL_MOST_RANK] = {0}, step = size;
   for (int32_t depth = rank - 1; depth >= 0; depth--) {
     steps[axis_at(from->layout, depth)] = step;
@@ -129,7 +135,8 @@ static slot *as_tensor(rushlight_model *model, rl_value value, const rl_spec *sp
   retain(value);
   if (value.kind == RL_SLOT) return value.slot;
   if (value.kind == RL_BUFFER) return borrow(model, ((const rl_weight *)value.buffer)->tensor, 0);
-  const int is_number = value.kind == RL_INTEGER || value.kind == RL_FLOAT || value.kind == RL_LITERAL;
+  const int is_number =
+      value.kind == RL_INTEGER || value.kind == RL_FLOAT || value.kind == RL_LITERAL;
   return is_number && spec && spec->is_scalar ? from_number(model, value, spec->dtype) : NULL;
 }
 
@@ -138,9 +145,12 @@ static rl_value as_value(rushlight_model *model, slot *own, const rl_spec *spec)
   const void *const data = own->tensor.data;
   rl_value value = in_slot(own);
   if (!spec->is_scalar) return value;
-  if (spec->dtype == RL_BOOL) value = truth(*(const uint8_t *)data != 0);
-  else if (spec->dtype == RL_INT64) value = integer(*(const int64_t *)data);
-  else if (spec->dtype == RL_FLOAT64) value = (rl_value){.kind = RL_FLOAT, .real = *(const double *)data};
+  if (spec->dtype == RL_BOOL)
+    value = truth(*(const uint8_t *)data != 0);
+  else if (spec->dtype == RL_INT64)
+    value = integer(*(const int64_t *)data);
+  else if (spec->dtype == RL_FLOAT64)
+    value = (rl_value){.kind = RL_FLOAT, .real = *(const double *)data};
   if (value.kind != RL_SLOT) release_slot(model, own);
   return value;
 }
@@ -156,5 +166,6 @@ static phrase spell_form(int32_t dtype, const int64_t *shape, int32_t rank) {
 }
 
 static phrase spell_slot(const slot *own) {
-  return own ? spell_form(own->tensor.dtype, own->tensor.shape, own->tensor.rank) : (phrase){"not a tensor"};
+  return own ? spell_form(own->tensor.dtype, own->tensor.shape, own->tensor.rank)
+             : (phrase){"not a tensor"};
 }

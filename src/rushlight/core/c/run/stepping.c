@@ -7,7 +7,9 @@ typedef struct stepping {
   rl_buffer *allocations; /* one for each block */
 } stepping;
 
-static rl_value buffer_value(const rl_buffer *buffer) { return (rl_value){.kind = RL_BUFFER, .buffer = buffer}; }
+static rl_value buffer_value(const rl_buffer *buffer) {
+  return (rl_value){.kind = RL_BUFFER, .buffer = buffer};
+}
 
 static int is_of_kind(rl_value value, int32_t kind) {
   if (value.kind == kind) return 1;
@@ -15,11 +17,13 @@ static int is_of_kind(rl_value value, int32_t kind) {
   return kind == RL_BUFFERS && value.kind == RL_INTEGERS && value.count == 0;
 }
 
-/* Earlier values of this instruction point to the same buffer, and so follow it to its new memory. */
+/* Earlier values of this instruction point to the same buffer, and so follow it to its new memory.
+ */
 static int32_t allocate(stepping *own, int32_t number, int64_t bytes) {
   rl_context *const context = own->call.context;
   const int32_t block = RL_STEP_BLOCKS + number;
-  if (!is_between(bytes, 1, context->blocks[block].capacity) && reserve(context, block, bytes)) return RL_OUT_OF_MEMORY;
+  if (!is_between(bytes, 1, context->blocks[block].capacity) && reserve(context, block, bytes))
+    return RL_OUT_OF_MEMORY;
   own->allocations[number] = (rl_buffer){context->blocks[block].data, bytes, 1};
   own->call.result = buffer_value(&own->allocations[number]);
   own->machine.fuel -= bytes / 1024;
@@ -27,10 +31,11 @@ static int32_t allocate(stepping *own, int32_t number, int64_t bytes) {
 }
 
 /* A host has prepared the object for the region's own values of the symbols that they share. */
-static int agrees_with_region(const stepping *own, const rl_signature *object, const int64_t *values) {
+static int agrees_with_region(const stepping *own, const rl_signature *object,
+                              const int64_t *values) {
   scope *const names = &own->machine.model->names;
   set_symbols(names, &own->place->region->handle->signature, own->call.context->sizes);
-  EACH(symbol, object->symbols) {
+  EACH (symbol, object->symbols) {
     const evaluation shared = evaluate(names, symbol->name);
     if (!shared.flaws && shared.value != values[symbol - object->symbols.at]) return 0;
   }
@@ -38,7 +43,8 @@ static int agrees_with_region(const stepping *own, const rl_signature *object, c
 }
 
 static const rl_spec *spec_at(const rl_signature *signature, int64_t n) {
-  return n < signature->inputs.count ? &signature->inputs.at[n] : &signature->outputs.at[n - signature->inputs.count];
+  return n < signature->inputs.count ? &signature->inputs.at[n]
+                                     : &signature->outputs.at[n - signature->inputs.count];
 }
 
 static int64_t count_tensors(const rl_signature *signature) {
@@ -47,16 +53,19 @@ static int64_t count_tensors(const rl_signature *signature) {
 
 /* What an rl_operator takes, but for the data: the tensors in their own orders, and then the
  * symbols. Gives where to put the symbols' values, after which `shape_object` fills in the rest. */
-static int64_t *lay_out_object(rushlight_model *model, own_block *memory, const rl_signature *signature) {
+static int64_t *lay_out_object(rushlight_model *model, own_block *memory,
+                               const rl_signature *signature) {
   const int64_t tensors = count_tensors(signature) + signature->symbols.count;
   int64_t numbers = signature->symbols.count;
-  for (int64_t n = 0; n < count_tensors(signature); n++) numbers += spec_at(signature, n)->shape.count;
+  for (int64_t n = 0; n < count_tensors(signature); n++)
+    numbers += spec_at(signature, n)->shape.count;
   const int64_t head = tensors * (int64_t)sizeof(rl_tensor);
   char *const block = room_in(model, memory, head + numbers * (int64_t)sizeof(int64_t));
   return block ? (int64_t *)(block + head) : NULL;
 }
 
-static void shape_object(scope *names, const rl_signature *signature, rl_tensor *tensors, int64_t *numbers) {
+static void shape_object(scope *names, const rl_signature *signature, rl_tensor *tensors,
+                         int64_t *numbers) {
   set_symbols(names, signature, numbers);
   for (int32_t n = 0; n < signature->symbols.count; n++)
     tensors[count_tensors(signature) + n] = (rl_tensor){numbers++, NULL, 0, RL_INT64};
@@ -65,7 +74,8 @@ static void shape_object(scope *names, const rl_signature *signature, rl_tensor 
     int64_t shape[RL_MOST_RANK];
     measure(names, spec, shape);
     tensors[n] = (rl_tensor){NULL, numbers, spec->shape.count, spec->dtype};
-    for (int32_t depth = 0; depth < spec->shape.count; depth++) *numbers++ = shape[axis_at(spec, depth)];
+    for (int32_t depth = 0; depth < spec->shape.count; depth++)
+      *numbers++ = shape[axis_at(spec, depth)];
   }
 }
 
@@ -73,8 +83,10 @@ static int32_t call_object(stepping *own, const rl_call_object_arguments *a) {
   rushlight_model *const model = own->machine.model;
   const rl_indices objects = own->place->region->handle->objects;
   if (!is_below(a->number.integer, objects.count)) return RL_MALFORMED;
-  const rl_signature *const signature = &model->bound->regions[objects.at[a->number.integer]].handle->signature;
-  if (a->buffers.count != count_tensors(signature) || a->sizes.count != signature->symbols.count) return RL_MALFORMED;
+  const rl_signature *const signature =
+      &model->bound->regions[objects.at[a->number.integer]].handle->signature;
+  if (a->buffers.count != count_tensors(signature) || a->sizes.count != signature->symbols.count)
+    return RL_MALFORMED;
   int64_t *const symbols = lay_out_object(model, &own->place->arguments, signature);
   if (!symbols) return RL_OUT_OF_MEMORY;
   for (int32_t n = 0; n < a->sizes.count; n++) symbols[n] = a->sizes.items[n].integer;
@@ -116,16 +128,19 @@ static int take_step(machine *runner, site at, rl_value *operands) {
     if (!is_of_kind(operands[n], spec->kinds[n])) return 0;
   if (step < RL_SIZE_OPERATOR_COUNT) {
     /* An empty tensor can make a divisor zero, and then the result is unused. */
-    const int32_t flaws = calculate(step, operands[0].integer, operands[1].integer, &operands[0].integer);
+    const int32_t flaws =
+        calculate(step, operands[0].integer, operands[1].integer, &operands[0].integer);
     return flaws != IS_TOO_LARGE || run_out_of_memory(result);
   }
   call->flops = call->traffic = 0;
   call->method = NULL;
-  const int32_t status = step == RL_STEP_ALLOCATE ? allocate(own, at.first_block + at.order->block, operands->integer)
-                         : step == RL_STEP_CALL_OBJECT ? call_object(own, (const rl_call_object_arguments *)operands)
-                                                       : rl_take_step(call, step, operands);
+  const int32_t status =
+      step == RL_STEP_ALLOCATE ? allocate(own, at.first_block + at.order->block, operands->integer)
+      : step == RL_STEP_CALL_OBJECT ? call_object(own, (const rl_call_object_arguments *)operands)
+                                    : rl_take_step(call, step, operands);
   const rl_value *const last = &operands[rl_max(spec->argument_count - 1, 0)];
-  if (status == RL_UNMET && last->kind == RL_TEXT) return fail_check(result, last->term->text, call->context->details);
+  if (status == RL_UNMET && last->kind == RL_TEXT)
+    return fail_check(result, last->term->text, call->context->details);
   if (status == RL_OUT_OF_MEMORY) return run_out_of_memory(result);
   if (status == RL_CANCELLED) return fail_plainly(result, RUSHLIGHT_CANCELLED);
   if (status) return 0;
@@ -138,13 +153,16 @@ static int take_step(machine *runner, site at, rl_value *operands) {
 static void push_arguments(const workplace *place, rl_buffer *buffers, rl_value *stack) {
   const rl_signature *const signature = &place->region->handle->signature;
   for (int32_t n = 0; n < signature->inputs.count; n++, buffers++) {
-    *buffers = (rl_buffer){place->context.inputs[n], place->tensors[n]->bytes, signature->inputs.at[n].is_mutated};
+    *buffers = (rl_buffer){place->context.inputs[n], place->tensors[n]->bytes,
+                           signature->inputs.at[n].is_mutated};
     *stack++ = buffer_value(buffers);
   }
-  for (int32_t n = 0; n < signature->symbols.count; n++) *stack++ = integer(place->context.sizes[n]);
+  for (int32_t n = 0; n < signature->symbols.count; n++)
+    *stack++ = integer(place->context.sizes[n]);
   for (int32_t n = 0; n < signature->outputs.count; n++, buffers++) {
     if (signature->outputs.at[n].is_placed) continue;
-    *buffers = (rl_buffer){place->context.outputs[n], place->tensors[signature->inputs.count + n]->bytes, 1};
+    *buffers = (rl_buffer){place->context.outputs[n],
+                           place->tensors[signature->inputs.count + n]->bytes, 1};
     if (buffers->bytes) memset(buffers->data, 0, (size_t)buffers->bytes);
     *stack++ = buffer_value(buffers);
   }
@@ -153,7 +171,7 @@ static void push_arguments(const workplace *place, rl_buffer *buffers, rl_value 
 static void set_all_symbols(scope *names, const rl_signature *signature, const int64_t *values) {
   set_symbols(names, signature, values);
   values += signature->symbols.count;
-  EACH(name, signature->discovered) set_symbol(names, *name, *values++);
+  EACH (name, signature->discovered) set_symbol(names, *name, *values++);
 }
 
 /* The results are the placed outputs, and then the discovered symbols. */
@@ -164,10 +182,11 @@ static int take_results(workplace *place, const rl_value *results) {
   for (int32_t n = 0; n < signature->discovered.count; n++)
     place->context.sizes[signature->symbols.count + n] = found[n].integer;
   set_all_symbols(&place->model->names, signature, place->context.sizes);
-  EACH(spec, signature->outputs) {
+  EACH (spec, signature->outputs) {
     int64_t shape[RL_MOST_RANK];
     if (!spec->is_placed) continue;
-    if (results->kind != RL_BUFFER || !is_between(measure(&place->model->names, spec, shape), 0, results->buffer->bytes))
+    if (results->kind != RL_BUFFER ||
+        !is_between(measure(&place->model->names, spec, shape), 0, results->buffer->bytes))
       return 0;
     place->context.outputs[spec - signature->outputs.at] = results++->buffer->data;
   }
@@ -179,18 +198,22 @@ static int run_steps(workplace *place) {
   rushlight_model *const model = place->model;
   const prepared *const code = place->region->code;
   const int64_t buffer_count = code->block_count + count_tensors(&place->region->handle->signature);
-  rl_value *const frame = new_frame(model, &place->frame, code, buffer_count * (int64_t)sizeof(rl_buffer));
+  rl_value *const frame =
+      new_frame(model, &place->frame, code, buffer_count * (int64_t)sizeof(rl_buffer));
   if (!frame) return 0;
   rl_value *const stack = frame + code->frame_values;
   stepping own = {
       .machine = {model, model->bound->code[STEPS], take_step, FUEL},
       .place = place,
-      .call = {.level = model->bound->level, .context = &place->context, .threads = place->context.threads},
+      .call = {.level = model->bound->level,
+               .context = &place->context,
+               .threads = place->context.threads},
       .allocations = (rl_buffer *)(stack + code->stack_depth + 1),
   };
   if (rl_begin_steps(&own.call, code->needs)) return run_out_of_memory(&model->outcome);
   push_arguments(place, own.allocations + code->block_count, stack);
   if (place->context.observe) place->context.observe(NULL, 0, 0);
   const site end = {code, code->orders + code->function->instructions.count - 1};
-  return interpret(&own.machine, code, frame, 0, stack) && (take_results(place, stack) || stop_at(model, end));
+  return interpret(&own.machine, code, frame, 0, stack) &&
+         (take_results(place, stack) || stop_at(model, end));
 }

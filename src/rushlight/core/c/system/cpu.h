@@ -14,9 +14,13 @@ static void ask_cpu(feature_set words) {
   const uint32_t osxsave_and_avx = 3 << 27;
   uint32_t leaves, unused[3];
   __asm__("cpuid" : "=a"(leaves), "=b"(unused[0]), "=c"(unused[1]), "=d"(unused[2]) : "a"(0));
-  __asm__("cpuid" : "=a"(unused[0]), "=b"(unused[1]), "=c"(words[LEAF_1_ECX]), "=d"(unused[2]) : "a"(1));
+  __asm__("cpuid"
+          : "=a"(unused[0]), "=b"(unused[1]), "=c"(words[LEAF_1_ECX]), "=d"(unused[2])
+          : "a"(1));
   if (leaves >= 7 && (words[LEAF_1_ECX] & osxsave_and_avx) == osxsave_and_avx) {
-    __asm__("cpuid" : "=a"(unused[0]), "=b"(words[LEAF_7_EBX]), "=c"(words[LEAF_7_ECX]), "=d"(unused[1]) : "a"(7), "c"(0));
+    __asm__("cpuid"
+            : "=a"(unused[0]), "=b"(words[LEAF_7_EBX]), "=c"(words[LEAF_7_ECX]), "=d"(unused[1])
+            : "a"(7), "c"(0));
     __asm__ volatile("xgetbv" : "=a"(words[XCR0]), "=d"(unused[0]) : "c"(0));
   }
 #elif defined(__aarch64__) && defined(__linux__)

@@ -269,12 +269,13 @@ int rl_protect(void *pages, size_t bytes, int is_writable, int is_executable) {
 }
 
 /* All of C's mathematics that a kernel may call, or that a compiler may call for it. */
-#define MATHEMATICS(X)                                                                           \
-  X(acos) X(acosh) X(asin) X(asinh) X(atan) X(atan2) X(atanh) X(cbrt) X(ceil) X(copysign) X(cos) \
-  X(cosh) X(erf) X(erfc) X(exp) X(exp2) X(expm1) X(floor) X(fma) X(fmax) X(fmin) X(fmod)         \
-  X(frexp) X(hypot) X(ldexp) X(lgamma) X(log) X(log10) X(log1p) X(log2) X(nearbyint)             \
-  X(nextafter) X(pow) X(remainder) X(rint) X(round) X(sin) X(sincos) X(sinh) X(sqrt) X(tan)      \
-  X(tanh) X(tgamma) X(trunc)
+#define MATHEMATICS(X)                                                                             \
+  X(acos)                                                                                          \
+  X(acosh) X(asin) X(asinh) X(atan) X(atan2) X(atanh) X(cbrt) X(ceil) X(copysign) X(cos) X(cosh)   \
+      X(erf) X(erfc) X(exp) X(exp2) X(expm1) X(floor) X(fma) X(fmax) X(fmin) X(fmod) X(frexp)      \
+          X(hypot) X(ldexp) X(lgamma) X(log) X(log10) X(log1p) X(log2) X(nearbyint) X(nextafter)   \
+              X(pow) X(remainder) X(rint) X(round) X(sin) X(sincos) X(sinh) X(sqrt) X(tan) X(tanh) \
+                  X(tgamma) X(trunc)
 
 uintptr_t rl_find_import(const char *name) {
 #define ONE(function) {#function, (void (*)(void))(function)},
