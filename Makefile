@@ -67,7 +67,7 @@ schema: | $(FLATC)
 
 abi: $(STAMPS)/base
 	$(BIN)/python scripts/generate-core-ffi.py \
-		src/rushlight/runtime/binding/generated/core_ffi.py
+		src/rushlight/runtime/generated/core_ffi.py
 
 # Only the libraries of a wheel that holds a current XNNPACK. Without them, their tests are skipped.
 $(CURRENT_XNNPACK): | $(BIN)/python

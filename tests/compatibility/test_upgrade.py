@@ -8,7 +8,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from rushlight.runtime.backends.native import library
 from torch import nn
 from torch.export import Dim
 

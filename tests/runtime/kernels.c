@@ -47,17 +47,9 @@ static int32_t increment(rl_context *context) {
 
 static int32_t greedy(rl_context *context) { return context->reserve(context, 0, INT64_MAX / 2); }
 
-/* The pools here are only counted. Tasks run on the calling thread. */
-static int64_t pools_made, pools_live;
-static void *create_pool(int32_t threads) { return pools_made++, pools_live++, &pools_live; }
-static void destroy_pool(void *pool) { pools_live--; }
-static void parallel_for(void *pool, rl_task task, const void *arguments, int64_t count) {
-  for (int64_t i = 0; i < count; i++) task(arguments, i);
-}
-
 static int32_t report(rl_context *context, int64_t level) {
-  int64_t facts[] = {level, context->threads, !!context->pool, pools_made, pools_live, context->seed};
-  for (int i = 0; i < 6; i++) ((int64_t *)context->outputs[0])[i] = facts[i];
+  int64_t facts[] = {level, context->threads, (intptr_t)context->pool, context->seed};
+  for (int i = 0; i < 4; i++) ((int64_t *)context->outputs[0])[i] = facts[i];
   return RL_OK;
 }
 static int32_t report_wide(rl_context *context) { return report(context, 2); }
@@ -72,4 +64,4 @@ static const rl_kernel kernels[] = {
 };
 
 __attribute__((visibility("default"))) const rl_library EXPORTED_NAME = {
-    ABI, sizeof kernels / sizeof *kernels, kernels, create_pool, destroy_pool, parallel_for};
+    ABI, sizeof kernels / sizeof *kernels, kernels};

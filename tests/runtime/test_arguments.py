@@ -188,7 +188,7 @@ def test_symbols_are_solved_and_held_to_their_rules():
         ((2, 7), 2, 0, r"x has shape \(2, 7\).*3 dimensions"),
         ((2, 7, 3), 2, 2, r"k != batch, but batch = 2 .* and k = 2 \(argument k"),
         ((2, 7, 3), 2, 1.5, "k is 1.5.*an int"),
-        ((2, 7, 3), 2, 2**63, "k <= 9223372036854775807"),
+        ((2, 7, 3), 2, 2**63, "k is 9223372036854775808, which does not fit 64 bits"),
     ]:
         with pytest.raises(InputError, match=message):
             call(x, y, k)

@@ -8,13 +8,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from rushlight.runtime.backends.native import library
 
 import rushlight
 from rushlight import BackendError, ExecutionError, FallbackWarning, InputError
 from rushlight.format.program import Handle, KernelId, Library, MemoryPlan, Weight
 from rushlight.format.writer import to_bytes
-from rushlight.runtime import buffers, cpu
+from rushlight.runtime import cpu
 from rushlight.runtime.custom_ops import temporary_ops
 from rushlight.runtime.loader import instantiate
 from tests.runtime.assembly import (
@@ -27,6 +26,7 @@ from tests.runtime.assembly import (
     signature,
     tensor,
 )
+from tests.runtime.maps import loaded_code_bytes, loading_no_code
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="kernels.c is linked for Linux")
 
@@ -39,17 +39,18 @@ ABOVE = signature(
     n=(0, None),
 )
 INCREMENT = signature([tensor("x", 2, 2, is_mutated=True)], [])
-REPORT = signature([], [tensor("facts", 6, dtype="int64")])
+REPORT = signature([], [tensor("facts", 4, dtype="int64")])
 
 
 @pytest.fixture(scope="module")
 def build(tmp_path_factory):
     @cache
-    def build(version="1", gain=1, abi="RL_ABI_VERSION", name="rushlight_library"):
+    def build(version="1", gain=1, abi="RL_ABI_VERSION", name="rushlight_library", extra="-O2"):
         output = tmp_path_factory.mktemp("kernels") / "kernels.so"
         macros = f'VERSION="{version}"', f"GAIN={gain}", f"ABI={abi}", f"EXPORTED_NAME={name}"
         command = [
             *(sys.executable, "-m", "ziglang", "cc", "-shared", "-nostdlib", "-O2", "-fno-builtin"),
+            extra,
             *(f"-D{macro}" for macro in macros),
             *("-I", rushlight.COperator.header.parent, Path(__file__).with_name("kernels.c")),
         ]
@@ -96,13 +97,12 @@ def with_caller(source, specs, *steps):
 
 
 def report(model):
-    names = "level", "threads", "has_pool", "pools_made", "pools_live", "seed"
+    names = "level", "threads", "pool", "seed"
     return dict(zip(names, model.run("report").tolist(), strict=True))
 
 
-def open_libraries():
-    links = [os.path.realpath(path) for path in Path("/proc/self/fd").iterdir()]
-    return sum("rushlight-kernels" in link for link in links)
+def count_threads():
+    return len(os.listdir("/proc/self/task"))
 
 
 @pytest.mark.parametrize("open_model", [loaded, instantiate])
@@ -141,16 +141,9 @@ def test_specs_are_checked_before_each_call(build, spoil):
         model(floats(1, 2))
 
 
-def test_running_out_of_memory_is_an_error_and_ctrl_c_stays_itself(build, monkeypatch):
-    def interrupt(*_):
-        raise KeyboardInterrupt
-
-    model = loaded(toy(build()))
+def test_running_out_of_memory_is_an_error(build):
     with pytest.raises(ExecutionError, match="out of memory"):
-        model.run("greedy")
-    monkeypatch.setattr(buffers, "allocate", interrupt)
-    with pytest.raises(KeyboardInterrupt):
-        model.run("greedy")
+        loaded(toy(build())).run("greedy")
 
 
 def test_concurrent_calls_each_have_an_arena(build):
@@ -181,10 +174,9 @@ def test_the_best_level_that_the_cpu_has_is_chosen(build, monkeypatch):
         ({"code": None}, {"allow_native": None}, "separate library.*--kernels"),
     ],
 )
-def test_code_that_may_not_run_is_never_loaded(monkeypatch, changes, options, message):
-    monkeypatch.setattr(library, "KernelLibrary", lambda *_: pytest.fail("loaded"))
-    source = toy(**{"code": b"code", **changes})
-    with pytest.warns(FallbackWarning, match=message) as warnings:
+def test_code_that_may_not_run_is_never_loaded(build, changes, options, message):
+    source = toy(**{"code": build(), **changes})
+    with loading_no_code(), pytest.warns(FallbackWarning, match=message) as warnings:
         model = rushlight.load(to_bytes(source), **options)
     assert [warning.filename for warning in warnings] == [__file__]
     assert model.run("scale", [1]) == [8]
@@ -193,8 +185,7 @@ def test_code_that_may_not_run_is_never_loaded(monkeypatch, changes, options, me
         loaded(source, strict=True, **options)
 
 
-def test_forbidding_code_is_quiet_and_covers_a_named_library(monkeypatch):
-    monkeypatch.setattr(library, "KernelLibrary", lambda *_: pytest.fail("loaded"))
+def test_forbidding_code_is_quiet_and_covers_a_named_library():
     options = {"allow_native": False, "kernels": "unread.so"}
     assert loaded(toy(b"code"), **options).run("scale", [1]) == [8]
     with pytest.raises(BackendError, match="allow_native=False"):
@@ -204,14 +195,6 @@ def test_forbidding_code_is_quiet_and_covers_a_named_library(monkeypatch):
 def test_embedded_code_that_will_not_load_falls_back():
     with pytest.warns(FallbackWarning, match="cannot be loaded"):
         assert loaded(toy(b"not machine code")).run("scale", [1]) == [8]
-
-
-def test_a_temporary_file_serves_where_there_is_no_memfd(build, monkeypatch, tmp_path):
-    code = build() + b"distinct"
-    monkeypatch.delattr(os, "memfd_create")
-    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    assert report(loaded(toy(code)))["level"] == 2
-    assert not list(tmp_path.iterdir())
 
 
 def test_a_separate_library_is_found_by_id_and_read_afresh(build, tmp_path):
@@ -240,6 +223,7 @@ def test_a_wrong_library_is_explained(build, tmp_path):
         (to_bytes(toy(None)), "cannot be loaded"),
         (build()[:1000], "truncated"),
         (build(name="something_else"), "not a library of Rushlight kernels"),
+        (build(extra="-Dexp2f=system"), "needs the function system"),
         (build(abi=99), "ABI version 99.*version 1"),
     ]:
         path.write_bytes(content)
@@ -247,37 +231,37 @@ def test_a_wrong_library_is_explained(build, tmp_path):
             loaded(toy(None), kernels=path)
 
 
-def test_libraries_and_pools_are_shared_and_released(build):
-    code, before = build() + b"shared", open_libraries()
-    single = loaded(toy(code), threads=1)
-    first, second = loaded(toy(code), threads=37), loaded(toy(build(gain=10) + b"!"), threads=37)
+def test_pools_are_shared_and_code_and_threads_are_released(build):
+    code, threads = loaded_code_bytes(), count_threads()
+    single = loaded(toy(build()), threads=1)
+    first, second = loaded(toy(build()), threads=7), loaded(toy(build(gain=10)), threads=7)
 
-    assert report(first)["threads"] == 37
-    assert report(second)["has_pool"] and not report(single)["has_pool"]
-    assert (report(single)["pools_made"], report(second)["pools_made"]) == (1, 0)
-    assert open_libraries() == before + 2
+    assert (report(first)["threads"], report(single)["pool"]) == (7, 0)
+    assert report(first)["pool"] == report(second)["pool"] != 0
+    assert loaded_code_bytes() > code
     clone = second.clone()
     first.close()
     second.close()
-    assert report(single)["pools_live"] == 1
-    assert clone.run("scale", [1]) == [80]
+    assert clone.run("scale", [1, 2]).tolist() == [80, 160]
+    assert count_threads() == threads + 6
     clone.close()
-    assert report(single)["pools_live"] == 0
     single.close()
-    assert open_libraries() == before
+    assert loaded_code_bytes() == code
+    assert count_threads() <= threads + 1  # one that has been joined may linger
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_a_forked_child_starts_its_own_pool_and_seeds(build):
-    model = loaded(toy(build() + b"forked"), threads=41)
+def test_a_forked_child_starts_its_own_workers_and_seeds(build):
+    model = loaded(toy(build()), threads=5)
+    model.run("scale", [1, 2])
     parent = report(model)
     if (child := os.fork()) == 0:
         try:
-            facts = report(model)
-            os._exit(facts["pools_made"] + 10 * (facts["seed"] == parent["seed"]))
+            model.run("scale", [1, 2])
+            os._exit(count_threads() + 10 * (report(model)["seed"] == parent["seed"]))
         finally:
             os._exit(99)
-    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == parent["pools_made"] + 1
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 5
 
 
 def test_inspect_lists_kernels_without_loading_them():

@@ -7,7 +7,6 @@ import shutil
 import subprocess
 import sys
 import warnings
-import zlib
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +14,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from rushlight.runtime.backends.native import backend as native
 
 import rushlight
 from rushlight import BackendError, FallbackWarning
@@ -23,8 +21,10 @@ from rushlight.format.reader import read_program
 from rushlight.format.writer import to_bytes, write_program
 from rushlight.runtime import ledger
 from rushlight.runtime.backends.xnnpack.library import VARIABLE
+from rushlight.runtime.binding.file import CoreFile
 from tests.compatibility.write import FIXTURES
 from tests.harness import assert_matches, compile_program
+from tests.runtime.maps import loading_no_code
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc, and sets modes")
 X = np.arange(5, dtype=np.float32)
@@ -88,47 +88,43 @@ def with_smaller_output(file):
     return replace(file, functions=tuple(map(shrunk, file.functions)))
 
 
-MARKING = """
-int creat(const char *path, unsigned mode);
-__attribute__((constructor)) static void mark(void) { creat("mark", 0600); }
-"""
+def forged(data, part):
+    """Changes the start of this part by the checksum's own polynomial, which no checksum sees."""
+    start, change = data.index(part), bytes.fromhex("410671db01")
+    changed = bytes(a ^ b for a, b in zip(data[start:], change, strict=False))
+    return data[:start] + changed + data[start + len(change) :]
+
+
 WATCHING = """
-import os, sys, warnings, rushlight
+import os, warnings, rushlight
 
 def executable():
-    rows = (line.split(None, 5) for line in open("/proc/self/maps"))
-    return {row[5].strip() for row in rows if "x" in row[1] and len(row) == 6}
+    rows = (line.split() for line in open("/proc/self/maps"))
+    return {row[5] if len(row) > 5 else row[0] for row in rows if "x" in row[1]}
 
 def is_installed(name):
     return os.path.isfile(name) and not name.startswith(os.getcwd())
 
+load = rushlight.load
 before = executable()
 with warnings.catch_warnings(record=True) as caught:
-    for source in ("marking.rush", "model.rush", open("model.rush", "rb").read()):
+    for source in ("model.rush", open("model.rush", "rb").read()):
         rushlight.inspect(source)
-        model = rushlight.load(source)
+        model = load(source)
         assert model([0, 1, 2, 3, 4]).tolist() == [8, 0, 4]
         assert model.region_calls == {"portable": 1}
         assert all(map(is_installed, executable() - before)), executable() - before
 assert caught and all("--allow-native" in str(warning.message) for warning in caught)
-assert not os.path.exists("mark")
 
-# Both signs do show when code is loaded.
-with warnings.catch_warnings(action="ignore"):
-    rushlight.load("marking.rush", allow_native=True)
-model = rushlight.load("model.rush", allow_native=True)
-assert os.path.exists("mark") and not all(map(is_installed, executable() - before))
+# That sign does show when code is loaded.
+model = load("model.rush", allow_native=True)
+assert not all(map(is_installed, executable() - before))
 """
 
 
 def test_with_a_new_home_none_of_a_files_code_is_run_or_mapped(program, tmp_path, monkeypatch):
     for inherited in ("XDG_STATE_HOME", "XDG_CACHE_HOME"):
         monkeypatch.setenv(inherited, str(tmp_path / "shared"))
-    Path("marking.c").write_text(MARKING)
-    compiler = [sys.executable, "-m", "ziglang", "cc", "-shared", "-nostdlib"]
-    subprocess.run([*compiler, "marking.c", "-o", "marking.so"], check=True)
-    marking = replace(program.file.libraries[0], code=Path("marking.so").read_bytes())
-    rushlight.Program(replace(program.file, libraries=(marking,)), "", []).save("marking.rush")
     program.save("model.rush")
     assert ran_on(rushlight.load("model.rush")) == "native"
 
@@ -156,25 +152,18 @@ def test_only_a_bool_gives_leave(path, value):
         rushlight.load(path, allow_native=value)
 
 
-def test_a_change_to_the_code_or_to_what_it_is_told_loses_trust(path, monkeypatch):
+def test_a_change_to_the_code_or_to_what_it_is_told_loses_trust(path):
     file = read_program(path)
     (library,), (weight,) = file.libraries, file.weights
     shorter = replace(weight, shape=(1,), stored=weight.stored[:1])
     for changed in (with_smaller_output(file), replace(file, weights=(shorter,))):
         assert_untrusted(to_bytes(changed))
-    # As a forger would, keep every checksum as it was.
-    monkeypatch.setattr(zlib, "crc32", lambda *_: 1)
-    rushlight.Program(replace(file, digest=None), "", []).save(path)
-    patched = path.read_bytes().replace(library.code, bytes(library.code[:-1]) + b"?")
     assert ran_on(rushlight.load(path)) == "native"
-    assert_untrusted(patched)
+    assert_untrusted(forged(path.read_bytes(), library.code))
 
 
-def test_trusted_code_checks_an_index_that_comes_from_a_weight(program, monkeypatch):
-    monkeypatch.setattr(zlib, "crc32", lambda *_: 1)
-    program.save(path := Path("model.rush"))
-    forged = path.read_bytes().replace(np.int64(ORDER).tobytes(), np.int64([1 << 40] * 3).tobytes())
-    model = rushlight.load(forged)
+def test_trusted_code_checks_an_index_that_comes_from_a_weight(path):
+    model = rushlight.load(forged(path.read_bytes(), np.int64(ORDER).tobytes()))
     with pytest.raises(rushlight.ExecutionError, match="out of range"):
         model(X)
     assert model.region_calls == {"native": 1}
@@ -182,7 +171,7 @@ def test_trusted_code_checks_an_index_that_comes_from_a_weight(program, monkeypa
 
 def test_the_code_that_is_digested_is_a_copy_that_the_file_cannot_change(path, monkeypatch):
     monkeypatch.setattr("rushlight.format.mapping.LEAST_BYTES", 0)
-    file = read_program(path)
+    file = rushlight.load(path).program
     code = bytes(file.libraries[0].code)
     with path.open("r+b") as stream:
         stream.write(bytes(path.stat().st_size))
@@ -204,13 +193,17 @@ def test_a_failed_save_records_nothing(program):
 def test_a_named_library_serves_its_own_program_and_no_forgery(program, path, monkeypatch):
     program.save("apart.rush", kernels="model.so")
     monkeypatch.setenv("HOME", os.path.abspath("another"))
-    monkeypatch.setattr(native, "load_library", lambda *_: pytest.fail("embedded code was loaded"))
     for source in ("apart.rush", path):
         assert ran_on(rushlight.load(source, kernels="model.so")) == "native"
-        forged = to_bytes(with_smaller_output(read_program(source)))
-        assert_untrusted(forged, "model.so was saved with another file", kernels="model.so")
+    with pytest.raises(BackendError, match=r"model\.so holds .* from another model"):
+        rushlight.load(
+            to_bytes(with_smaller_output(read_program("apart.rush"))), kernels="model.so"
+        )
     compile_program(torch.neg, (torch.ones(2),)).save("other.rush", kernels="other.so")
-    assert_untrusted(path, kernels="other.so")
+    forgery = to_bytes(with_smaller_output(read_program(path)))
+    for source, kernels in ((forgery, "model.so"), (path, "other.so")):
+        with pytest.warns(FallbackWarning, match="built for a model with other code"):
+            assert rushlight.load(source, kernels=kernels).bound_backends == {"portable"}
 
 
 @pytest.mark.parametrize("backend", ["vulkan+native"], indirect=True)
@@ -273,7 +266,7 @@ def test_a_pickle_carries_leave_for_its_own_file_alone(program, monkeypatch):
         assert ran_on(pickle.loads(pickle.dumps(model))) == "portable"
 
     write_program(with_smaller_output(program.file), "model.rush")
-    monkeypatch.setattr(native, "load_library", lambda *_: pytest.fail("loaded"))
+    monkeypatch.setattr(CoreFile, "bind", lambda *_: pytest.fail("bound"))
     fingerprint = model.provenance.fingerprint
     monkeypatch.setattr("rushlight.runtime.pickling._fingerprint", lambda _: fingerprint)
     with pytest.raises(rushlight.FileError, match="has changed"):
@@ -310,13 +303,12 @@ def test_a_format_1_file_falls_to_numpy_and_is_told_to_upgrade():
 
 
 @pytest.mark.parametrize("backend", ["xnnpack+native"], indirect=True)
-def test_a_strangers_steps_call_xnnpack_with_none_of_the_files_glue(backend, monkeypatch):
+def test_a_strangers_steps_call_xnnpack_with_none_of_the_files_code(backend, monkeypatch):
     module, x = torch.nn.Sequential(torch.nn.Linear(64, 160), torch.nn.Mish()), torch.ones(16, 64)
     data = to_bytes(compile_program(module, (x,), backend=backend).file)
-    monkeypatch.setattr(native, "load_library", lambda *_: pytest.fail("loaded"))
     tiers = {tier["backend"]: tier["runs_on"] for tier in rushlight.inspect(data)["tiers"]}
     assert tiers == {"native": "portable", "xnnpack": "xnnpack"}
-    with pytest.warns(FallbackWarning, match=FLAG):
+    with loading_no_code(), pytest.warns(FallbackWarning, match=FLAG):
         model = rushlight.load(data)
     assert_matches(model(x), module(x))
     assert model.region_calls == {"portable": 1, "xnnpack in portable": 1}

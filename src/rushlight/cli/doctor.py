@@ -13,9 +13,9 @@ from rushlight.runtime import cpu, ledger
 from rushlight.runtime.backends import vulkan
 from rushlight.runtime.backends.base import Unavailable
 from rushlight.runtime.backends.vulkan import settings
-from rushlight.runtime.binding.library import open_core
 from rushlight.runtime.binding.pool import usable_cores
 from rushlight.runtime.cache import DiskCache
+from rushlight.runtime.library import open_core
 from rushlight.runtime.loader import BACKENDS, Request, backend_names
 
 

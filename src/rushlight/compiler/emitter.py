@@ -165,11 +165,11 @@ class Emitter:
             steps,
             int.from_bytes(hashlib.sha256(compiled.fingerprint).digest()[: _HASH_DIGITS // 2]),
         )
-        objects = (self.functions[index].handle for index in handle.objects)
+        called = (self.functions[index].handle for index in handle.objects)
         self._interfaces[kernel] = interface_of(
             handle,
             [self.weights[index] for index in handle.parameters],
-            [each.signature for each in objects if each],
+            [each.signature for each in called if each],
         )
         name = f"{region.name}@{region.backend}"
         function = emit_function(name, block, region.discovered, self.weight, callees)

@@ -10,7 +10,7 @@ from numbers import Integral
 from typing import Protocol
 
 from rushlight.errors import ExecutionError, InputError
-from rushlight.runtime.binding.library import ffi, open_core
+from rushlight.runtime.library import ffi, open_core
 from rushlight.runtime.limits import DEFAULT_MEMORY
 
 _MOST = 1 << 60

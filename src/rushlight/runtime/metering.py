@@ -11,8 +11,8 @@ from importlib import import_module
 from typing import TypeVar
 
 from rushlight.errors import ExecutionError, FileError
-from rushlight.runtime.binding.library import ffi, open_library
 from rushlight.runtime.budget import Budget, in_force
+from rushlight.runtime.library import ffi, open_library
 
 Result = TypeVar("Result")
 

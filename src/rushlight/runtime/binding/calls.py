@@ -12,9 +12,9 @@ from rushlight.format.dtypes import DTYPE_OF_CODE, INT64, Array
 from rushlight.format.program import Method, TreeKind
 from rushlight.runtime import buffers
 from rushlight.runtime.arguments import ArgumentBinder, Sizes
-from rushlight.runtime.binding.library import ffi, open_core
 from rushlight.runtime.binding.models import CoreModel
 from rushlight.runtime.binding.tensors import BYTES, Tensors, copy_of, shape_of
+from rushlight.runtime.library import ffi, open_core
 
 _MOST_PREPARED = 1024
 _from_buffer, _ARRAY = ffi.from_buffer, np.ndarray

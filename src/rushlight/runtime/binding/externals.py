@@ -12,8 +12,8 @@ from rushlight.format.dtypes import Array
 from rushlight.format.program import Handle, TensorSpec
 from rushlight.runtime.backends.base import Call, Callee, Declined, External, OpaqueObject, Pointer
 from rushlight.runtime.binding.failures import note_failure
-from rushlight.runtime.binding.library import ffi, open_core
 from rushlight.runtime.binding.tensors import view_of
+from rushlight.runtime.library import ffi, open_core
 
 
 class Externals:

@@ -3,7 +3,7 @@
 import threading
 
 from rushlight import errors
-from rushlight.runtime.binding.library import ffi
+from rushlight.runtime.library import ffi
 
 _ERRORS: dict[str, type[errors.RushlightError]] = {
     "BAD_ARGUMENT": errors.InputError,

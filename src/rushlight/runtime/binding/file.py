@@ -10,11 +10,11 @@ from rushlight.format.reader import Contents
 from rushlight.runtime import cpu
 from rushlight.runtime.backends.base import Trust
 from rushlight.runtime.binding.failures import error_for, note_failure
-from rushlight.runtime.binding.library import c_string, ffi, open_core, text_of
 from rushlight.runtime.binding.models import CoreModel, should_stop
 from rushlight.runtime.binding.operators import Operators
 from rushlight.runtime.binding.pool import shared_pool
 from rushlight.runtime.budget import Budget
+from rushlight.runtime.library import c_string, ffi, open_core, text_of
 from rushlight.runtime.trust import FORBIDDEN
 
 

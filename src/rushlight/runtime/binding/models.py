@@ -10,8 +10,8 @@ from rushlight.reference.cancellation import NEVER
 from rushlight.reference.draws import new_seed
 from rushlight.reference.interpreter import REFERENCE, Calls
 from rushlight.runtime.binding.failures import error_for, note_failure
-from rushlight.runtime.binding.library import c_string, ffi, open_core, text_of
 from rushlight.runtime.budget import Budget
+from rushlight.runtime.library import c_string, ffi, open_core, text_of
 from rushlight.runtime.locks import ForkSafeLock, after_fork
 
 TIERS = (REFERENCE, "native", PORTABLE, "custom")

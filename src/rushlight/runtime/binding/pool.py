@@ -2,7 +2,7 @@
 
 import weakref
 
-from rushlight.runtime.binding.library import ffi, open_core
+from rushlight.runtime.library import ffi, open_core
 from rushlight.runtime.locks import after_fork
 
 _pools: weakref.WeakValueDictionary[int, "Pool"] = weakref.WeakValueDictionary()

@@ -14,9 +14,9 @@ from rushlight.reference.cancellation import of_this_call
 from rushlight.reference.interpreter import Stack
 from rushlight.runtime.backends.base import Call, Callee, Pointer, Timing
 from rushlight.runtime.binding.externals import Externals
-from rushlight.runtime.binding.library import ffi, open_core, text_of
 from rushlight.runtime.binding.models import Clones
 from rushlight.runtime.binding.tensors import Tensors, copy_of
+from rushlight.runtime.library import ffi, open_core, text_of
 
 
 class CoreRegion:

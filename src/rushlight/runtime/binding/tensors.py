@@ -8,7 +8,7 @@ import numpy as np
 
 from rushlight.format.dtypes import CODE_OF_DTYPE, DTYPE_OF_CODE, Array, DType
 from rushlight.runtime import buffers
-from rushlight.runtime.binding.library import ffi
+from rushlight.runtime.library import ffi
 
 BYTES = ffi.typeof("char[]")
 

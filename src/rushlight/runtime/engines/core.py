@@ -13,12 +13,12 @@ from rushlight.reference.cancellation import Cancellation, of_this_call
 from rushlight.reference.interpreter import REFERENCE, Calls
 from rushlight.runtime.arguments import Named, Positional
 from rushlight.runtime.binding.calls import MethodPorts
-from rushlight.runtime.binding.library import open_core
 from rushlight.runtime.binding.models import Clones, CoreModel, Counters
 from rushlight.runtime.binding.tensors import view_at
 from rushlight.runtime.budget import Budget
 from rushlight.runtime.custom_ops import custom_ops_of, require_custom_ops
 from rushlight.runtime.engines.base import Engine, Shortcut
+from rushlight.runtime.library import open_core
 from rushlight.runtime.locks import ForkSafeLock
 from rushlight.runtime.results import arrange_ports, is_port
 

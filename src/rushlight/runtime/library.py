@@ -10,7 +10,7 @@ from typing import Any
 from rushlight.core import built
 from rushlight.errors import MissingDependencyError
 from rushlight.runtime import cpu
-from rushlight.runtime.binding.generated import core_ffi
+from rushlight.runtime.generated import core_ffi
 
 ffi: Any = core_ffi.ffi
 
@@ -58,6 +58,6 @@ def _try_to_open() -> ctypes.CDLL | str:
 
 def _builder() -> Path | None:
     """None unless the package lies in a checkout."""
-    packages = Path(__file__).parents[3]
+    packages = Path(__file__).parents[2]
     script = packages.parent / "scripts" / "build-core.py"
     return script if packages.name == "src" and script.exists() else None

@@ -3,17 +3,17 @@ import sys
 from pathlib import Path
 
 import torch
-from rushlight.runtime.backends.kernels.generated import kernel_ffi
 from torch import nn
 
+from rushlight.runtime.generated import core_ffi
 from tests.harness import compile_program
 from tests.needs import ROOT
 
 
 def test_the_tables_are_those_of_the_headers(tmp_path):
-    fresh = tmp_path / "kernel_ffi.py"
-    subprocess.run([sys.executable, ROOT / "scripts/generate-kernel-ffi.py", fresh], check=True)
-    assert fresh.read_text() == Path(kernel_ffi.__file__).read_text(), "Run `make abi`."
+    fresh = tmp_path / "core_ffi.py"
+    subprocess.run([sys.executable, ROOT / "scripts/generate-core-ffi.py", fresh], check=True)
+    assert fresh.read_text() == Path(core_ffi.__file__).read_text(), "Run `make abi`."
 
 
 def test_native_kernels_run_without_a_parser_of_c(tmp_path):
@@ -24,7 +24,7 @@ import sys
 sys.modules["pycparser"] = None
 import rushlight
 assert rushlight.load(sys.argv[1])([-1, 2]).tolist() == [0, 2]
-assert "rushlight.runtime.backends.kernels.region" in sys.modules
+assert "rushlight.runtime.engines.interpreted" not in sys.modules
 assert "rushlight.reference.ops" not in sys.modules
 import rushlight.reference.ops  # which shows that it still has that name
 """
