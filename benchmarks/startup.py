@@ -1,4 +1,4 @@
-"""From process start to the first result, and peak memory, beside ONNX Runtime and a C bundle.
+"""From process start to the first result, and peak memory, from Python and C, and ONNX Runtime.
 
 python -m benchmarks.startup [MODEL...]
 """
@@ -40,7 +40,7 @@ def first_line(command: list[str | Path]) -> tuple[float, str]:
         return 1e3 * (time.perf_counter() - start), line
 
 
-def measure(name: str, folder: Path) -> None:
+def measure(name: str, folder: Path, sdk: Path) -> None:
     workload = MODELS[name]()
     program = rushlight.compile(workload.module, kwargs=workload.inputs, check=False)
     program.save(path := folder / "model.rush")
@@ -61,8 +61,10 @@ def measure(name: str, folder: Path) -> None:
         for engine, text in _PROGRAMS.items()
     }
     order = (spec.name for spec in program.file.methods[0].signature.inputs)
-    runner = [folder / "model-run", *(folder / f"{key}.npy" for key in order), "--threads", "2"]
-    commands["bundle"] = [*runner, "-o", folder / "out"]
+    words: list[str | Path] = [*(folder / f"{key}.npy" for key in order), "--threads", "2"]
+    runner = [folder / "model-run", *words]
+    commands["bundle"] = runner
+    commands["sdk"] = [sdk / "bin/rushlight-run", path, *words, "--allow-native", "--strict"]
     rounds = [{engine: first_line(x) for engine, x in commands.items()} for _ in range(ROUNDS)]
     cells = [name]
     for engine in commands:
@@ -82,8 +84,11 @@ def measure(name: str, folder: Path) -> None:
 if __name__ == "__main__":
     # pip has done this for the peer, but does not for an editable install.
     compileall.compile_dir(Path(rushlight.__file__).parent, quiet=1)
-    starts = "Rushlight | Portable | ONNX Runtime | Bundle"
+    starts = "Rushlight | Portable | ONNX Runtime | Bundle | rushlight-run"
     print(f"| Model | {starts} | Steady, C | Steady, Python | Library |")
-    for model_name in sys.argv[1:] or MODELS:
-        with tempfile.TemporaryDirectory() as temporary:
-            measure(model_name, Path(temporary))
+    with tempfile.TemporaryDirectory() as kit:
+        building = [sys.executable, "-m", "rushlight", "sdk", "-o", kit]
+        subprocess.run(building, stdout=subprocess.DEVNULL, check=True)
+        for model_name in sys.argv[1:] or MODELS:
+            with tempfile.TemporaryDirectory() as temporary:
+                measure(model_name, Path(temporary), Path(kit))

@@ -66,6 +66,7 @@ LOAD = "--threads --kernels --strict --allow-native --no-native --max-memory"
 FLAGS = {
     "compile": f"{BUILD} --output -o --kernels --no-check --name --model-version",
     "bundle": f"{BUILD} --output -o --no-check --name --model-version",
+    "sdk": "--output -o --target",
     "compare": f"{BUILD} --method --tolerance --bisect --all",
     "run": f"{LOAD} --output -o --method --trace --query",
     "generate": f"{LOAD} --max-tokens --temperature --top-k --top-p --repetition-penalty --seed "

@@ -49,11 +49,14 @@ static void check_refusals(counter_model *model) {
   rushlight_tensor output, narrow = {ones, (int64_t[]){2, 3}, 2, RUSHLIGHT_FLOAT32};
   rushlight_tensor tall = {ones, (int64_t[]){9, 4}, 2, RUSHLIGHT_FLOAT32};
   assert(counter_run(model, NULL, &narrow, 1, &output, 1) == RUSHLIGHT_BAD_INPUT);
-  assert(strstr(counter_last_error(model), "Dimension 1 of x must be 4, but is 3"));
+  assert(strstr(counter_last_error(model), "dimension 1 of argument x fixed at 4, but it is 3"));
   assert(counter_run(model, NULL, &tall, 1, &output, 1) == RUSHLIGHT_BAD_INPUT);
   assert(strstr(counter_last_error(model), "rows <= 8"));
   assert(counter_run(model, "backward", &tall, 1, &output, 1) == RUSHLIGHT_BAD_ARGUMENT);
   assert(add(model, 1) == 12);
+  rushlight_tensor shorts = {ones, (int64_t[]){2, 4}, 2, RUSHLIGHT_INT16};
+  assert(counter_run(model, NULL, &shorts, 1, &output, 1) == RUSHLIGHT_BAD_INPUT);
+  assert(strstr(counter_last_error(model), "int16") && strstr(counter_last_error(model), "float32"));
   for (int status = RUSHLIGHT_OK; status <= RUSHLIGHT_CHANGED_WEIGHTS; status++)
     assert(strcmp(counter_status_message(status), counter_status_message(99)));
 }

@@ -1,23 +1,12 @@
 """Bundles a program, and calls it through its runner, under an emulator where that is needed."""
 
-import re
 import subprocess
 from functools import cache
 
-import numpy as np
-
-from rushlight.runtime.cpu import host_platform
+from rushlight.sdk.binaries import runner_name
 from rushlight.sdk.toolchain import Source, Toolchain
-from tests.needs import ROOT, need_program
-
-HOST = host_platform()
-EMULATORS = {
-    "aarch64-linux": ["qemu-aarch64"],
-    "riscv64-linux": ["qemu-riscv64"],
-    "x86_64-linux": ["qemu-x86_64"],
-    "wasm32-wasi": ["node", "--no-warnings", str(ROOT / "examples/wasm/run.mjs")],
-    HOST: [],
-}
+from tests.needs import need_program
+from tests.sdk.running import EMULATORS, HOST, Calls
 
 
 @cache
@@ -29,13 +18,11 @@ def _gcc():
     return Toolchain(("gcc",), identity, HOST)
 
 
-class Runner:
+class Runner(Calls):
     def __init__(self, program, folder, platform=HOST, name="model"):
         need_program(*EMULATORS[platform][:1])
         program.bundle(folder, name)
-        self.folder, self.name = folder, name
-        suffix = ".wasm" * platform.startswith("wasm")
-        self.command = [*EMULATORS[platform], str(folder / f"{name}-run{suffix}")]
+        super().__init__(folder, [*EMULATORS[platform], folder / runner_name(name, platform)])
 
     def sanitize(self, sanitizers):
         """Builds the runner again from the bundle's sources, with GCC's checks."""
@@ -48,29 +35,3 @@ class Runner:
         program.chmod(0o755)
         # The thread sanitizer cannot lay out its shadow under the widest address randomisation.
         self.command = [*["setarch", "-R"] * (sanitizers == "thread"), str(program)]
-
-    def start(self, *words):
-        command = [*self.command, *map(str, words)]
-        outcome = subprocess.run(command, cwd=self.folder, capture_output=True, text=True)
-        # A sanitizer exits as a refusal does.
-        assert not re.search("Sanitizer|runtime error", outcome.stderr), outcome.stderr
-        return outcome
-
-    def words(self, inputs, prefix="in"):
-        for n, value in enumerate(inputs):
-            np.save(self.folder / f"{prefix}{n}.npy", value)
-        return [f"{prefix}{n}.npy" for n in range(len(inputs))]
-
-    def call_in_turn(self, calls, *options):
-        """Each call is a method's name and its inputs. All share one state."""
-        words = list(options)
-        for n, (method, inputs) in enumerate(calls):
-            words += [*self.words(inputs, f"in{n}_"), "--method", method, "-o", f"out{n}", "--then"]
-        outcome = self.start(*words[:-1])
-        assert (outcome.returncode, outcome.stderr) == (0, ""), outcome
-        folders = [self.folder / f"out{n}" for n in range(len(calls))]
-        files = [sorted(folder.iterdir(), key=lambda p: int(p.stem)) for folder in folders]
-        return [list(map(np.load, paths)) for paths in files]
-
-    def __call__(self, *inputs):
-        return self.call_in_turn([("forward", inputs)])[0]

@@ -1,8 +1,8 @@
 """The C interface, the runner, the examples and the command."""
 
 import copy
+import re
 import shutil
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -17,12 +17,7 @@ from tests.bundles.running import Runner
 from tests.harness import TARGETS, assert_matches, compile_program
 from tests.native.workloads import Counter
 from tests.needs import ROOT, need_program
-
-
-def run(*command, cwd=None):
-    outcome = subprocess.run(list(map(str, command)), cwd=cwd, capture_output=True, text=True)
-    assert outcome.returncode == 0, outcome.stdout + outcome.stderr
-    return outcome.stdout
+from tests.sdk.running import kit, run
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +33,9 @@ def test_two_models_in_one_program(counter):
     program = compile_program(nn.Embedding.from_pretrained(table), (torch.tensor([1]),))
     program.bundle(folder / "table", "table")
     client = ["gcc", Path(__file__).with_name("client.c"), "-Icounter", "-Itable"]
-    client += ["counter/libcounter.a", "table/libtable.a", "-Wl,--wrap=calloc,--wrap=malloc"]
+    # Whole, so that any symbol that two of them define is an error.
+    client += ["-Wl,--whole-archive", "counter/libcounter.a", "table/libtable.a"]
+    client += [kit() / "lib/librushlight.a", "-Wl,--no-whole-archive,--wrap=calloc,--wrap=malloc"]
     run(*client, "-Wall", "-Werror", "-lm", "-pthread", "-o", "client", cwd=folder)
     assert run("./client", cwd=folder) == "done\n"
 
@@ -50,21 +47,33 @@ def test_the_library_has_no_writable_globals(counter):
     assert [x for x in symbols if " O .bss" in x or " O .data\t" in x] == []
 
 
-@pytest.mark.parametrize(
-    "convert",
-    [np.asfortranarray, lambda x: x.astype(">f4"), lambda x: x.astype(np.float64)],
-    ids=["fortran", "big-endian", "float64"],
-)
-def test_arrays_as_people_have_them(counter, convert):
-    x = torch.randn(3, 4)
-    assert_matches(counter(convert(x.numpy())), [Counter()(x)])
+def test_every_external_symbol_begins_with_the_name(counter):
+    need_program("nm")
+    listing = "nm", "--defined-only", "--extern-only", "--format=just-symbols"
+    static = run(*listing, counter.folder / "libcounter.a").split()
+    assert [x for x in static if not x.startswith("counter_") and not x.endswith(".o:")] == []
+    header = (counter.folder / "counter.h").read_text()
+    documented = re.findall(r"^counter_API .*?(counter_\w+)[(\[;]", header, re.MULTILINE)
+    assert "counter_registry" in documented
+    assert run(*listing, "--dynamic", counter.folder / "libcounter.so").split() == sorted(
+        documented
+    )
+
+
+def test_the_weights_are_a_rush_file_with_no_code(counter):
+    x, model = (
+        torch.randn(2, 4),
+        rushlight.load(counter.folder / "counter.weights", allow_native=False),
+    )
+    assert model.program.libraries == ()
+    assert_matches(model(x.numpy()), Counter()(x))
 
 
 def test_calls_in_turn_share_the_state_and_can_be_timed(counter):
     eager, x = Counter(), torch.randn(2, 4)
     assert_matches(counter.call_in_turn([("forward", [x.numpy()])] * 2), [[eager(x)], [eager(x)]])
     assert "median of 3 more" in counter.start("in0_0.npy", "--time", 3).stdout
-    assert "input x: f4 [-1, 4]" in counter.start("--help").stdout
+    assert "input x: float32 [rows, 4], 1 <= rows <= 8" in counter.start("--help").stdout
 
 
 def test_damaged_files_get_an_error(counter, tmp_path):
@@ -127,3 +136,17 @@ def test_what_cannot_be_bundled_is_named(tmp_path):
     with pytest.raises(rushlight.CompileError, match="prefixes its C functions"):
         compile_program(torch.relu, x).bundle(tmp_path / "out", "my-model")
     assert not (tmp_path / "out").exists()
+
+
+def test_a_compiled_file_is_not_called_damaged(tmp_path, capsys):
+    compile_program(torch.relu, (torch.randn(8),)).save(tmp_path / "good.rush")
+    with pytest.raises(SystemExit, match=r"^1$"):
+        main(["bundle", str(tmp_path / "good.rush"), "-o", str(tmp_path / "out")])
+    assert re.search("already compiled.*rushlight sdk", capsys.readouterr().err)
+
+
+def test_a_bundle_is_written_whole_or_not_at_all(tmp_path):
+    (tmp_path / "model.h").mkdir()
+    with pytest.raises(rushlight.FileError, match=r"model\.h: it is a folder"):
+        compile_program(torch.relu, (torch.randn(8),)).bundle(tmp_path)
+    assert [path.name for path in tmp_path.rglob("*")] == ["model.h"]

@@ -7,17 +7,19 @@ import pytest
 import torch
 from torch.utils._pytree import tree_leaves
 
+from rushlight.format.container import MAGIC
 from rushlight.sdk.toolchain import Toolchain
-from tests.bundles.running import HOST, Runner
+from tests.bundles.running import Runner
 from tests.captures import CapturedOnce
 from tests.harness import TARGETS, as_module, assert_matches, compile_program, to_numpy
 from tests.native.workloads import WORKLOADS, perceptron
 from tests.needs import need_program
-from tests.operators.checking import assert_close, exported, with_real_ports
+from tests.operators.checking import assert_close, exported
 from tests.operators.table import CASES
+from tests.sdk.running import HOST
 
 LARGE = pytest.mark.large
-ROWS = [with_real_ports(case) for case in CASES if not case.reference_only]
+ROWS = [case for case in CASES if not case.reference_only]
 EMULATED = ["aarch64-linux", pytest.param("riscv64-linux", marks=LARGE), "wasm32-wasi"]
 WHOLE = pytest.param(1, marks=LARGE, id="whole")
 
@@ -97,7 +99,7 @@ def test_arm_tiles_keep_their_sums_in_registers(quantize, tmp_path):
 @pytest.mark.parametrize(
     ("platform", "files"),
     [
-        ("aarch64-android", {"libm1.so": b"\x7fELF"}),
+        ("aarch64-android", {"libm1.so": b"\x7fELF", "m1-run": b"\x7fELF"}),
         ("aarch64-macos", {"libm1.dylib": b"\xcf\xfa\xed\xfe", "m1-run": b"\xcf\xfa\xed\xfe"}),
         pytest.param(
             "x86_64-windows", {"m1.dll": b"MZ", "m1-run.exe": b"MZ"}, marks=pytest.mark.large
@@ -106,7 +108,7 @@ def test_arm_tiles_keep_their_sums_in_registers(quantize, tmp_path):
 )
 def test_platforms_that_are_only_linked(platform, files, tmp_path):
     compile_program(*perceptron(), targets=platform).bundle(tmp_path, "m1")
-    for name, magic in {"libm1.a": b"!<arch>", "m1.weights": b"RUSHWTS1", **files}.items():
+    for name, magic in {"libm1.a": b"!<arch>", "m1.weights": MAGIC, **files}.items():
         assert (tmp_path / name).read_bytes().startswith(magic)
 
 

@@ -1,14 +1,11 @@
 """Exports the table's rows, and compares their results."""
 
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
 import torch
-from torch.utils._pytree import tree_leaves
 
 from tests.harness import Function
-from tests.operators import cases
 
 TOLERANCES = {"float16": 4e-3, "float32": 3e-5, "float64": 1e-10}
 
@@ -21,24 +18,6 @@ def exported(case):
 
     dynamic = (tuple(map(dynamic_dims, case.inputs, case.resized)),) if case.resized else None
     return torch.export.export(Function(case.function).eval(), case.inputs, dynamic_shapes=dynamic)
-
-
-def with_real_ports(case):
-    """The row as a bundle can pass it, with the parts of a complex tensor on a last axis."""
-    if case.function.__module__ != cases.complex_numbers.__name__:
-        return case
-
-    def as_real(tensors):
-        parts = (torch.view_as_real(x.resolve_conj()) if x.is_complex() else x for x in tensors)
-        return tuple(x.clone() for x in parts)
-
-    def function(*inputs):
-        pairs = zip(inputs, case.inputs, strict=True)
-        given = (torch.view_as_complex(x) if like.is_complex() else x for x, like in pairs)
-        return as_real(tree_leaves(case.function(*given)))
-
-    inputs, resized = as_real(case.inputs), as_real(case.resized)
-    return replace(case, function=function, inputs=inputs, resized=resized)
 
 
 def assert_close(actual, expected, name=""):

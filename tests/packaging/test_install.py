@@ -3,6 +3,8 @@
 import subprocess
 import sys
 import zipfile
+from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -80,6 +82,20 @@ def test_it_names_the_extra_that_compiling_needs(device, model, extra, tmp_path)
     words = ["rushlight", "compile", model, "-o", tmp_path / "out.rush"]
     refusal = subprocess.run(words, env=device.variables, capture_output=True, text=True)
     assert (refusal.returncode, f"`{extra}` extra" in refusal.stderr) == (1, True), refusal.stderr
+
+
+def test_it_builds_the_sdk_with_ziglang_and_no_torch(device, tmp_path):
+    words = ["rushlight", "sdk", "-o", tmp_path / "sdk"]
+    refusal = subprocess.run(words, env=device.variables, capture_output=True, text=True)
+    assert (refusal.returncode, "ziglang" in refusal.stderr) == (1, True), refusal.stderr
+    assert not (tmp_path / "sdk").exists()
+
+    for part in Path(find_spec("ziglang").origin).parents[1].glob("ziglang*"):
+        (tmp_path / part.name).symlink_to(part)
+    run(*words, env={**device.variables, "PYTHONPATH": str(tmp_path)})
+    rushlight.compile(torch.nn.Tanh().eval(), (torch.ones(()),)).save(tmp_path / "model.rush")
+    runner = tmp_path / "sdk/bin/rushlight-run"
+    assert device.run(runner, tmp_path / "model.rush", "0.5").endswith(f" {np.tanh(0.5):g}\n")
 
 
 @pytest.fixture(scope="module")

@@ -12,7 +12,8 @@ from rushlight.compiler.wheels import WHEELS, host_tag
 from tests.needs import ROOT
 from tests.packaging.support import build, core_of
 
-ELF_MACHINES = {"x86_64": 62, "aarch64": 183, "riscv64": 243}
+ELF_MACHINES = {"x86_64": 62, "aarch64": 183, "riscv64": 243, "armv7l": 40, "i686": 3}
+PE_MACHINES = {"amd64": (0x8664, "x86_64"), "arm64": (0xAA64, "aarch64")}
 MACH_O_MACHINES = {"x86_64": 0x1000007, "arm64": 0x100000C}
 LOAD_LIBRARY, SIGNATURE, BUILD_VERSION = 0xC, 0x1D, 0x32
 
@@ -23,7 +24,7 @@ def check_linux(code, libc, version, machine):
     if libc == "musllinux":
         assert needed == {b"libc.so"}
     else:
-        assert needed <= {b"libc.so.6", b"libm.so.6", b"libpthread.so.0"}
+        assert needed <= {b"libc.so.6", b"libm.so.6", b"libpthread.so.0", b"libdl.so.2"}
         assert max(tuple(map(int, x)) for x in re.findall(rb"GLIBC_(\d+)\.(\d+)", code)) <= version
 
 
@@ -41,12 +42,12 @@ def check_macos(code, version, machine):
     assert SIGNATURE in dict(commands) or machine != "arm64"
 
 
-def check_windows(code):
+def check_windows(code, number, architecture):
     (header,) = struct.unpack_from("<I", code, 0x3C)
-    assert struct.unpack_from("<4sH", code, header) == (b"PE\0\0", 0x8664)
+    assert struct.unpack_from("<4sH", code, header) == (b"PE\0\0", number)
     names = set(re.findall(rb"[\w-]+\.dll", code))
     system = {x for x in names if re.match(rb"(?i)kernel32|kernelbase|api-ms-win-", x)}
-    assert names - system == {b"rushlight-x86_64-windows.dll"}
+    assert names - system == {f"rushlight-{architecture}-windows.dll".encode()}
 
 
 @pytest.mark.parametrize(
@@ -56,8 +57,8 @@ def test_the_core_suits_the_tag(tag, tmp_path):
     wheel = build(ROOT, tmp_path, "--wheel", RUSHLIGHT_WHEEL=tag)
     assert wheel.name.endswith(f"-py3-none-{tag}.whl")
     match tag.split("_", 3):
-        case ["win", "amd64"]:
-            check_windows(core_of(wheel))
+        case ["win", machine]:
+            check_windows(core_of(wheel), *PE_MACHINES[machine])
         case ["macosx", major, minor, machine]:
             check_macos(core_of(wheel), (int(major), int(minor)), machine)
         case [libc, major, minor, machine]:
@@ -79,10 +80,16 @@ def test_an_unknown_tag_is_refused(tmp_path):
     [
         ("linux", "aarch64", "glibc", 2**63 - 1, "manylinux_2_17_aarch64"),
         ("linux", "aarch64", "", 2**63 - 1, "musllinux_1_2_aarch64"),
-        ("linux", "aarch64", "glibc", 2**31 - 1, None),
+        ("linux", "aarch64", "glibc", 2**31 - 1, "manylinux_2_17_armv7l"),
+        ("linux", "armv7l", "glibc", 2**31 - 1, "manylinux_2_17_armv7l"),
+        ("linux", "armv6l", "glibc", 2**31 - 1, None),
+        ("linux", "i686", "glibc", 2**31 - 1, "manylinux_2_17_i686"),
+        ("linux", "x86_64", "glibc", 2**31 - 1, "manylinux_2_17_i686"),
         ("linux", "s390x", "glibc", 2**63 - 1, None),
         ("darwin", "arm64", "", 2**63 - 1, "macosx_11_0_arm64"),
         ("win32", "AMD64", "", 2**63 - 1, "win_amd64"),
+        ("win32", "AMD64", "", 2**31 - 1, None),
+        ("win32", "ARM64", "", 2**63 - 1, "win_arm64"),
     ],
 )
 def test_a_build_from_source_is_for_its_interpreter(system, machine, libc, largest, tag):

@@ -16,6 +16,7 @@ from rushlight.cli import (
     inspect,
     profile,
     run,
+    sdk,
     terminal,
     upgrade,
 )
@@ -35,6 +36,7 @@ _TAKES_NUMBERS = {"ignore_unknown_options": True}
 
 app.command("compile")(compile.command)
 app.command("bundle")(bundle.command)
+app.command("sdk")(sdk.command)
 app.command("upgrade")(upgrade.command)
 app.command("run", context_settings=_TAKES_NUMBERS)(run.command)
 app.command("generate")(generate.command)

@@ -9,7 +9,6 @@ import rushlight
 from rushlight.cli import terminal
 from rushlight.cli.building import Build, ModelVersion, NoCheck
 from rushlight.cli.options import spliced
-from rushlight.errors import FileError
 
 
 @spliced
@@ -24,21 +23,19 @@ def command(
 ) -> None:
     """Compile a model into a C library, for devices with no Python."""
     from rushlight.sdk.bundle.writer import require_name, require_native
+    from rushlight.sdk.folders import require_folder
 
     options = build.options()
     require_name(name)
     require_native(options.get("backends", ["native"]))
-    if output.exists() and not output.is_dir():
-        raise FileError(f"Cannot write a bundle into {output}, which is a file. Name a folder.")
+    require_folder(output, "a bundle")
     with terminal.stages() as progress:
         program = rushlight.compile(
             **options, check=not no_check, name=name, version=model_version, progress=progress
         )
         progress("Linking")
         written = program.bundle(output, name)
-    terminal.say(str(output), "bold")
-    sizes = ((path, terminal.with_unit(path.stat().st_size, "B")) for path in written)
-    terminal.table(((str(path.relative_to(output)), size) for path, size in sizes), "<>")
+    terminal.list_files(output, written)
     terminal.say()
     for note in program.check_notes:
         terminal.say(note)

@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
 from rich.cells import cell_len
 from rich.console import Console
@@ -43,6 +44,11 @@ def table(rows: Iterable[Sequence[str]], align: str) -> None:
             padding = " " * (width - cell_len(cell))
             line += "  " + (cell + padding if side == "<" else padding + cell)
         say(line.rstrip())
+
+
+def list_files(folder: Path, paths: Iterable[Path]) -> None:
+    say(str(folder), "bold")
+    table(((str(x.relative_to(folder)), with_unit(x.stat().st_size, "B")) for x in paths), "<>")
 
 
 def stream(text: str) -> None:

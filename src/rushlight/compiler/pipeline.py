@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from rushlight.compiler.backends.base import Backend
 from rushlight.compiler.backends.custom import CustomBackend
 from rushlight.compiler.backends.native.backend import NativeBackend
-from rushlight.compiler.backends.native.wiring import wire
+from rushlight.compiler.backends.native.leftovers import leftovers
 from rushlight.compiler.capture import Capture
 from rushlight.compiler.emitter import emit_program
 from rushlight.compiler.frontend import require_extra
@@ -163,7 +163,7 @@ def build(
     needs = {b.name: b.needs for b in backends if b.needs and file.has_regions_on(b.name)}
     ingredients = Ingredients(
         [backend.name for backend in backends[1:]],
-        [wire(method, reasons) for method in module.methods],
+        [line for method in module.methods for line in leftovers(method, reasons)],
         next((b.code() for b in backends if isinstance(b, NativeBackend)), None),
     )
     if judge and scope:

@@ -7,6 +7,8 @@ from importlib import import_module
 from rushlight.format.levels import Level, levels_of
 
 _ARCHITECTURE_ALIASES = {"amd64": "x86_64", "arm64": "aarch64"}
+_FOR_32_BITS = {"aarch64": "arm", "armv7l": "arm", "armv8l": "arm", "x86_64": "x86", "i686": "x86"}
+"""A 64-bit system names its own CPU even to a 32-bit interpreter, as Raspberry Pi OS does."""
 _SYSTEM_ALIASES = {"darwin": "macos", "win32": "windows"}
 
 
@@ -14,7 +16,8 @@ def host_architecture() -> str:
     # Windows on Arm names its own CPU even to an interpreter that it emulates.
     is_x86_windows = sys.platform == "win32" and "(AMD64)" in sys.version
     machine = "amd64" if is_x86_windows else platform.machine().lower()
-    return _ARCHITECTURE_ALIASES.get(machine, machine)
+    name = _ARCHITECTURE_ALIASES.get(machine, machine)
+    return name if sys.maxsize >> 32 else _FOR_32_BITS.get(name, name)
 
 
 def host_platform() -> str:

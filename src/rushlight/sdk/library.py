@@ -11,7 +11,7 @@ from rushlight.sdk.toolchain import Source
 
 ABI = f"#include <stdint.h>\n\n{declarations()}\n"
 """Every file begins with this."""
-LINKAGE = ABI + c_text(__package__, "library.h")
+EXPORT = c_text(__package__, "library.h")
 SIZES = c_text(__package__, "sizes.h")
 MOST_BYTES = 1 << 48
 """A larger tensor is refused before its size can wrap round."""
@@ -59,4 +59,4 @@ class MachineCode:
         table.array("RL_EXPORT const int64_t *const rushlight_interfaces", interfaces)
         members = braced(["RL_ABI_VERSION", len(rows), "kernels"])
         table.line(f"RL_EXPORT const rl_library rushlight_library = {members};")
-        return [*self.kernels(platform).values(), Source(f"{LINKAGE}{table}\n")]
+        return [*self.kernels(platform).values(), Source(f"{ABI}{EXPORT}{table}\n")]

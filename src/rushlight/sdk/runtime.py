@@ -11,7 +11,7 @@ from rushlight.reference.draws import HASH_STEP
 from rushlight.runtime.limits import DEFAULT_MEMORY, MAX_THREADS
 from rushlight.sdk import tables
 from rushlight.sdk.code import braced, c_text, defines, string_literal
-from rushlight.sdk.library import ABI, SIZES
+from rushlight.sdk.library import ABI, EXPORT, SIZES
 from rushlight.sdk.targets import cpu_features, detection
 from rushlight.sdk.toolchain import Source
 from rushlight.sdk.upgraders import upgrader_table
@@ -26,7 +26,7 @@ FILES = """checked.h load/program.h messages.c memory.c sizes.c
     create.c api.c host.c""".split()
 """Each uses only those before it."""
 
-EXPORT_ALL = f"""{c_text(__package__, "library.h")}
+EXPORT_ALL = f"""{EXPORT}
 #define RUSHLIGHT_API RL_EXPORT
 #define RL_HOST_API RL_EXPORT
 """

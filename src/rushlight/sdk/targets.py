@@ -12,8 +12,33 @@ _CROSS_PLATFORMS = (
     *("x86_64-linux", "aarch64-linux", "aarch64-android", "aarch64-macos", "x86_64-windows"),
     *("riscv64-linux", "wasm32-wasi"),
 )
+"""A model's own kernels can be compiled for these."""
 BUNDLE_ONLY = ("wasm32-wasi",)
 """These have no shared libraries for a .rush file to hold."""
+
+OLDEST_SYSTEMS = {
+    "x86_64-linux": "x86_64-linux-gnu.2.17",
+    "aarch64-linux": "aarch64-linux-gnu.2.17",
+    "riscv64-linux": "riscv64-linux-gnu.2.31",
+    "arm-linux": "arm-linux-gnueabihf.2.17",
+    "x86-linux": "x86-linux-gnu.2.17",
+    "aarch64-android": "aarch64-linux-android",
+    "aarch64-macos": "aarch64-macos.11.0",
+    "x86_64-macos": "x86_64-macos.11.0",
+    "x86_64-windows": "x86_64-windows-gnu",
+    "aarch64-windows": "aarch64-windows-gnu",
+    "wasm32-wasi": "wasm32-wasi",
+}
+"""Each platform that the runtime is built for, and as zig names it, the oldest system it serves."""
+
+
+def resolve_platform(name: str) -> str:
+    platform = cpu.host_platform() if name == "host" else name
+    if platform not in OLDEST_SYSTEMS:
+        raise CompileError(
+            f"There is no runtime for {platform!r}. Choose among: {', '.join(OLDEST_SYSTEMS)}."
+        )
+    return platform
 
 
 def resolve_targets(names: Sequence[str]) -> dict[str, list[Level]]:

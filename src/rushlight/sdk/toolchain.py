@@ -8,7 +8,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from importlib import metadata, util
 from pathlib import Path
@@ -25,6 +25,7 @@ _FLAGS = (
     *("-fno-asynchronous-unwind-tables", "-fno-unwind-tables"),
 )
 _TRIPLES = {"linux": "linux-gnu", "android": "linux-android", "windows": "windows-gnu"}
+NARROW_LINUX = ("arm-linux", "x86-linux")
 _WASM_STACK_BYTES = 4 << 20
 _CACHE = DiskCache("native")
 
@@ -76,9 +77,12 @@ class Toolchain:
         return self.version.startswith("zig")
 
     def for_programs(self) -> "Toolchain":
-        """On Linux it uses musl, which can be linked statically."""
-        command = tuple(word.replace("-linux-gnu", "-linux-musl") for word in self.command)
-        return replace(self, command=command) if self.is_zig else self
+        """For Linux and Android it uses musl, which can be linked statically."""
+        architecture, _, system = self.platform.partition("-")
+        if not self.is_zig or system not in ("linux", "android"):
+            return self
+        convention = "eabihf" * (architecture == "arm")
+        return Toolchain.zig(f"{architecture}-linux", f"{architecture}-linux-musl{convention}")
 
     def build_library(self, sources: Sequence[Source]) -> bytes:
         def link() -> bytes:

@@ -4,7 +4,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,13 +15,14 @@ from rushlight.compiler.capture import Example, Outcome, outcome_of
 from rushlight.errors import CompileError, ExecutionError, RushlightError
 from rushlight.format.levels import Level
 from rushlight.format.program import ProgramFile, Tree, TreeKind
-from rushlight.runtime.results import build_result
-from rushlight.sdk.bundle.methods import Wiring
+from rushlight.runtime.results import arrange_ports, is_port
+from rushlight.sdk.binaries import build_runner
 from rushlight.sdk.bundle.sources import Sources
 from rushlight.sdk.bundle.writer import Ingredients
 from rushlight.sdk.toolchain import Toolchain
 
-_NAME = "checked"
+_NAME = "model"
+"""A bundle's default, so that the two share a compiled runtime."""
 _WASI_HOST = """
 const wasi = new (require("node:wasi").WASI)({
   version: "preview1", args: process.argv.slice(1), preopens: {".": "."}, returnOnExit: true,
@@ -43,11 +44,11 @@ class CannotRunError(Exception):
     """It says why."""
 
 
-class _Unprefixed(Sources):
+class _WithPlainEntries(Sources):
     """Its kernels are then the very objects that the file's library was linked from."""
 
-    def _renaming(self, symbols: Sequence[str]) -> str:
-        return ""
+    def _entries(self, levels: Iterable[Level]) -> list[str]:
+        return []
 
 
 class Emulated:
@@ -61,17 +62,13 @@ class Emulated:
         self._command, self.most_flops = _EMULATORS[platform]
         if not shutil.which(self._command[0]):
             raise CannotRunError(f"{self._command[0]} is not installed")
-        wirings = [wiring for wiring in ingredients.wirings if isinstance(wiring, Wiring)]
-        if len(wirings) < len(ingredients.wirings):
+        if ingredients.leftovers:
             raise CannotRunError("only a model that is wholly native can be emulated")
         assert ingredients.code is not None
         code = replace(ingredients.code, platforms={platform: [level]})
         self.name, self._platform = f"{platform}:{level.name}", platform
         self._methods = {method.name: method for method in file.methods}
-        try:
-            self._sources = _Unprefixed(_NAME, file, wirings, code)
-        except CompileError as error:
-            raise CannotRunError(f"it cannot be given a runner: {error}") from error
+        self._file, self._code = file, code
 
     def run(self, calls: Sequence[Example]) -> Iterator[Outcome | RushlightError]:
         with tempfile.TemporaryDirectory(prefix="rushlight-") as name:
@@ -103,15 +100,11 @@ class Emulated:
                     raise CannotRunError(f"{self._command[0]} failed: {why}")
 
     def _install(self, folder: Path) -> None:
-        toolchain = Toolchain.find(self._platform)
-        api, pool, kernels = self._sources.library(self._platform).values()
-        alone = toolchain.for_programs()
-        runner = self._sources.runner()
-        objects = [*alone.compile_all([runner, api, pool]), toolchain.compile(kernels)]
-        (folder / _NAME).write_bytes(alone.link_program(objects))
+        sources = _WithPlainEntries(_NAME, self._file, self._code)
+        toolchain, library = Toolchain.find(self._platform), sources.library(self._platform)
+        (folder / _NAME).write_bytes(build_runner(toolchain, sources.runner(), library))
         (folder / _NAME).chmod(0o700)
-        with open(folder / "weights", "wb") as stream:
-            stream.writelines(self._sources.weights.pieces())
+        (folder / "weights").write_bytes(sources.weights)
 
     def _words(self, call: Example, folder: Path, number: int) -> Iterator[str]:
         method = self._methods[call.method]
@@ -122,19 +115,15 @@ class Emulated:
 
     def _read(self, call: Example, folder: Path) -> Outcome | None:
         method = self._methods[call.method]
-        # The runner writes a file for each leaf that is a tensor or a number.
-        every = method.result.leaves()
-        leaves = [x for x in every if x.kind is TreeKind.TENSOR or isinstance(x.value, int | float)]
-        paths = [folder / f"{position}.npy" for position in range(len(leaves))]
+        ports = [*filter(is_port, method.result.leaves())]
+        paths = [folder / f"{position}.npy" for position in range(len(ports))]
         if not all(path.exists() for path in (folder, *paths)):
             return None
         specs = method.signature.outputs
-        outputs: list[object] = [None] * len(specs)
-        for leaf, array in zip(leaves, map(np.load, paths), strict=True):
-            if leaf.kind is TreeKind.TENSOR:
-                outputs[leaf.index] = array.item() if specs[leaf.index].is_scalar else array
-        unsized = replace(method, signature=replace(method.signature, discovered=()))
-        return outcome_of(build_result(unsized, outputs, {}, set()), {}, {})
+        are_arrays = (x.kind is TreeKind.TENSOR and not specs[x.index].is_scalar for x in ports)
+        pairs = zip(map(np.load, paths), are_arrays, strict=True)
+        values = (array if is_array else array.item() for array, is_array in pairs)
+        return outcome_of(arrange_ports(method.result, values), {}, {})
 
 
 def _inputs(tree: Tree, value: Any) -> Iterator[Any]:

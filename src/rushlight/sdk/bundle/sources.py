@@ -1,112 +1,73 @@
-"""The C files of a bundle. Every name that they export begins with the model's."""
+"""The contents of a bundle: its weights, and C whose every external name begins with its own."""
 
-import math
 import re
-from collections.abc import Sequence
-from itertools import chain
+from collections.abc import Iterable
+from dataclasses import replace
 
-from rushlight.format.alignment import TENSOR_ALIGNMENT
-from rushlight.format.dtypes import DTYPE_OF_CODE
-from rushlight.format.program import ProgramFile, StateSpec
-from rushlight.runtime.limits import MAX_THREADS
-from rushlight.sdk.bundle.methods import MethodWriter, Wiring
-from rushlight.sdk.bundle.weights import WeightsFile
+from rushlight import core
+from rushlight.format.container import HEADER_SIZE
+from rushlight.format.levels import Level
+from rushlight.format.program import ProgramFile
+from rushlight.format.writer import to_bytes
+from rushlight.sdk.bundle.ports import describe_methods
 from rushlight.sdk.code import Code, braced, c_text
-from rushlight.sdk.library import LINKAGE, MOST_BYTES, SIZES, MachineCode, entry_name
-from rushlight.sdk.targets import detection
+from rushlight.sdk.library import EXPORT, MachineCode, entry_name
+from rushlight.sdk.runner import runner_source
+from rushlight.sdk.runtime import no_steps_source, runtime_sources, with_headers
 from rushlight.sdk.toolchain import Source
 
-_POOL_FUNCTIONS = """rl_pool_create rl_pool_destroy rl_pool_parallel_for rl_pool_share
-    rl_pool_threads rl_nanoseconds""".split()
-_DTYPES = [f"RUSHLIGHT_{x.name.upper()} = {n}" for n, x in DTYPE_OF_CODE.items() if x.kind != "c"]
+_SHARED_TYPES = re.compile(r"(?s)/\* A bundle's header .*?rushlight_registry;\n#endif")
 
 
 class Sources:
-    def __init__(
-        self, name: str, program: ProgramFile, wirings: Sequence[Wiring], code: MachineCode
-    ) -> None:
-        self._name, self._program, self._code = name, program, code
-        handles = {f.handle.kernel.method: f.handle for f in program.functions if f.handle}
-        self._methods = [
-            MethodWriter(number, method, wiring, handles[wiring.region] if wiring.region else None)
-            for number, (method, wiring) in enumerate(zip(program.methods, wirings, strict=True))
-        ]
-        parameters = [index for handle in handles.values() for index in handle.parameters]
-        initial = [state.initial for state in program.states if state.initial is not None]
-        self.weights = WeightsFile(program, [*parameters, *initial])
-        self.header = self._template("api.h")
+    def __init__(self, name: str, program: ProgramFile, code: MachineCode) -> None:
+        self._name, self._code = name, code
+        program = replace(program, libraries=(), assets={})
+        self.weights = to_bytes(program)
+        """A .rush file, which the library knows by its header."""
+        self._methods = describe_methods(program, self.weights)
+        (types,) = _SHARED_TYPES.findall(core.header("rushlight.h"))
+        self.header = self._template("api.h").replace("\nSHARED_TYPES\n", f"\n{types}\n")
 
     def library(self, platform: str) -> dict[str, Source]:
         """Each file stands alone, and includes only the system's headers."""
-        name, kernels = self._name, self._code.kernels(platform)
-        numbers = range(len(self._code.ids))
-        entries = {level: [entry_name(n, level) for n in numbers] for level in kernels}
-        parts = [
-            self._renaming([*chain(_POOL_FUNCTIONS, *entries.values())]),
-            f"#define _GNU_SOURCE\n#define {name}_API RL_EXPORT",
-            LINKAGE,
-            SIZES,
-            self.header,
-            f"enum {{ ALIGNMENT = {TENSOR_ALIGNMENT}, MOST_THREADS = {MAX_THREADS} }};",
-            f"static const double MOST_BYTES = {MOST_BYTES};",
-            *map(self._template, ("system.h", "weights_file.h", "tables.h")),
-            self._tables(platform),
-            self._template("model.c"),
-        ]
-        pool = self._renaming(_POOL_FUNCTIONS)
-        files = {f"{name}.c": Source("\n".join(parts)), f"{name}_pool.c": Source(pool)}
-        for level, source in kernels.items():
-            text = self._renaming([*_POOL_FUNCTIONS, *entries[level]]) + source.text
-            files[f"{name}_{level.name}.c"] = Source(text, source.flags)
+        name, runtime = self._name, {**runtime_sources(platform), "no_steps.c": no_steps_source()}
+        files = {f"{name}.c": self._interface(platform)}
+        for file, source in runtime.items():
+            files[f"{name}_{file}"] = self._prefixed(source, _externals(source.text))
+        for level, source in self._code.kernels(platform).items():
+            files[f"{name}_{level.name}.c"] = self._prefixed(source, self._entries([level]))
         return files
 
     def runner(self) -> Source:
-        return Source("\n".join(map(self._template, ("runner.h", "api.h", "npy.h", "runner.c"))))
+        source = runner_source(self._name, f"{self._name}_rl_create", f"{self._name}.weights")
+        return self._prefixed(source, _externals(core.header("rushlight.h")))
 
-    def _tables(self, platform: str) -> str:
-        code, levels = Code(), self._code.platforms[platform]
-        code.lines(f"enum {{ {name} = {n} }};" for name, n in self._counts(len(levels)).items())
-        self.weights.declare(code)
-        code.line(detection(levels))
+    def _interface(self, platform: str) -> Source:
+        name, code = self._name, Code()
+        code.lines([EXPORT, f"#define {name}_API RL_EXPORT", self.header])
         kernels = self._code.declare_entries(code, platform)
-        code.array(f"const rushlight_kernel {self._name}_kernels", [*kernels, "{0}"])
-        states = map(self._state_plan, self._program.states)
-        code.array("static const state_plan STATES", [*states, "{0}"])
-        for method in self._methods:
-            method.write_functions(code)
-        descriptions = map(MethodWriter.description, self._methods)
-        code.array("static const rushlight_method METHODS", descriptions)
-        firsts = {kernel: number * len(levels) for number, kernel in enumerate(self._code.ids)}
-        plans = (method.plan(firsts, self.weights.offsets) for method in self._methods)
-        code.array("static const method_plan PLANS", plans)
-        return str(code)
+        interfaces = self._code.declare_interfaces(code, platform)
+        code.array(f"const rushlight_kernel {name}_kernels", [*kernels, "{0}"])
+        code.array("static const int64_t *const INTERFACES", [*interfaces, "NULL"])
+        code.line(f"const rushlight_registry {name}_registry = {{{name}_kernels, INTERFACES}};")
+        code.array("static const rushlight_method METHODS", self._methods)
+        code.line(f"static const uint8_t WEIGHTS_HEADER[] = {braced(self.weights[:HEADER_SIZE])};")
+        symbols = *_externals(with_headers()), *self._entries(self._code.platforms[platform])
+        return self._prefixed(Source(with_headers(str(code), self._template("api.c"))), symbols)
 
-    def _state_plan(self, state: StateSpec) -> str:
-        offset = 0 if state.initial is None else self.weights.offsets[state.initial]
-        return braced([math.prod(state.shape) * state.dtype.itemsize, offset])
+    def _entries(self, levels: Iterable[Level]) -> list[str]:
+        return [entry_name(n, level) for level in levels for n in range(len(self._code.ids))]
 
-    def _counts(self, level_count: int) -> dict[str, int]:
-        methods, flag = self._methods, self._program.write_flag
-        handles = [method.handle for method in methods if method.handle]
-        needs = {
-            "BLOCKS": [handle.memory.block_count for handle in handles],
-            "PARAMETERS": [len(handle.parameters) for handle in handles],
-            "INPUTS": [len(m.kernel.inputs) for m in methods],
-            "OUTPUTS": [max(len(m.kernel.outputs), len(m.outputs)) for m in methods],
-            "SYMBOLS": [len(m.symbols) for m in methods],
-            "RESULT_SIZES": [sum(len(spec.shape) for spec in m.outputs) for m in methods],
-        }
-        return {
-            "METHOD_COUNT": len(methods),
-            "LEVEL_COUNT": level_count,
-            "STATE_COUNT": len(self._program.states),
-            "WRITE_FLAG": -1 if flag is None else flag,
-            **{f"MOST_{what}": max([1, *counts]) for what, counts in needs.items()},
-        }
-
-    def _renaming(self, symbols: Sequence[str]) -> str:
-        return "".join(f"#define {symbol} {self._name}_{symbol}\n" for symbol in symbols)
+    def _prefixed(self, source: Source, symbols: Iterable[str]) -> Source:
+        renaming = "".join(f"#define {symbol} {self._name}_{symbol}\n" for symbol in symbols)
+        return replace(source, text=renaming + source.text)
 
     def _template(self, file: str) -> str:
-        text = c_text(__package__, file).replace("DTYPE_CODES", ",\n  ".join(_DTYPES))
-        return re.sub(r"\bMODEL", self._name, text)
+        return re.sub(r"\bMODEL", self._name, c_text(__package__, file))
+
+
+def _externals(text: str) -> list[str]:
+    """The names that a file of the core declares or defines for its other files."""
+    line = r"^(?!static|typedef|RL_INLINE)\w[\w *]*\b((?:rl|RL|rushlight)_\w+)[(\[]"
+    return [*dict.fromkeys(re.findall(line, text, re.MULTILINE))]

@@ -13,6 +13,8 @@ from torch.utils import _pytree as pytree
 from rushlight.compiler.frontend.exporting.exporter import quietly
 from rushlight.compiler.frontend.libraries.loading import define, is_defined
 from rushlight.errors import CompileError
+from rushlight.format.container import MAGIC
+from rushlight.format.recognition import first_bytes
 
 _CONTAINER = re.compile(r'\\"type\\": \\"([\w.]+)\\"')
 """In the descriptions of arguments and results, which are JSON within a JSON string."""
@@ -20,6 +22,11 @@ _OPERATOR = re.compile(r'"torch\.ops\.(?!aten\.|higher_order\.)(\w+)\.(\w+)\.\w+
 
 
 def load_archive(path: Path) -> ExportedProgram:
+    if first_bytes(path) == MAGIC:
+        raise CompileError(
+            f"{str(path)!r} is a .rush file, which is already compiled. Give the model that it was "
+            "compiled from. To run it with no Python, use the runtime that `rushlight sdk` builds."
+        )
     unknown: list[str] = []
     operators: list[str] = []
     try:

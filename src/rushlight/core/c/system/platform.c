@@ -1,5 +1,9 @@
 /* The only file that calls the system, or the C library beyond <string.h> and <math.h>. */
 
+#if defined(__ANDROID__)
+#define __errno_location __errno /* Bionic's name, for a build that has only musl's headers */
+#endif
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>

@@ -1,0 +1,32 @@
+"""`rushlight sdk`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rushlight import __version__
+from rushlight.cli import terminal
+
+
+def command(
+    output: Annotated[Path, typer.Option("--output", "-o", help="The folder to write into.")],
+    target: Annotated[
+        str,
+        typer.Option(
+            metavar="PLATFORM", help="Such as aarch64-linux. The default is this machine."
+        ),
+    ] = "host",
+) -> None:
+    """Build the C runtime, for apps and devices with no Python."""
+    from rushlight.compiler.backends.native.built_in import step_sources
+    from rushlight.sdk.folders import require_folder, write_folder
+    from rushlight.sdk.kit import build_kit
+    from rushlight.sdk.targets import resolve_platform
+
+    platform = resolve_platform(target)
+    require_folder(output, "the SDK")
+    with terminal.stages() as progress:
+        progress(f"Building the runtime for {platform}")
+        written = write_folder(output, build_kit(platform, step_sources(platform), __version__))
+    terminal.list_files(output, written)

@@ -1,0 +1,37 @@
+"""The files of the SDK for one platform: the runtime as a C library, and `rushlight-run`."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from rushlight import core
+from rushlight.sdk import binaries, recipes
+from rushlight.sdk.library import EXPORT
+from rushlight.sdk.runner import runner_source
+from rushlight.sdk.runtime import runtime_sources
+from rushlight.sdk.targets import OLDEST_SYSTEMS
+from rushlight.sdk.toolchain import Source, Toolchain
+
+_NAME = "rushlight"
+_EXPORT_PUBLIC = f"{EXPORT}#define RUSHLIGHT_API RL_EXPORT\n"
+
+
+def build_kit(platform: str, steps: Mapping[str, Source], version: str) -> dict[str, bytes]:
+    """By their paths. CC is ignored, since it would link against this machine's own C library."""
+    toolchain = Toolchain.zig(platform, OLDEST_SYSTEMS[platform])
+    own = runtime_sources(platform).items()
+    sources = {**steps, **{file: replace(x, text=_EXPORT_PUBLIC + x.text) for file, x in own}}
+    libraries = binaries.build_libraries(toolchain, _NAME, sources)
+    runner = binaries.build_runner(toolchain, runner_source(_NAME), sources)
+    headers, beside = f"{recipes.HERE}/../../../include", f"{recipes.HERE}/../.."
+    package = f"lib/cmake/{_NAME}/{_NAME}Config"
+    texts = {
+        "include/rushlight.h": core.header("rushlight.h"),
+        f"{package}.cmake": recipes.cmake_package(_NAME, platform, headers, beside),
+        f"{package}Version.cmake": recipes.cmake_version(version),
+        f"lib/pkgconfig/{_NAME}.pc": recipes.pkg_config(_NAME, platform, version),
+    }
+    return {
+        f"bin/{binaries.runner_name(_NAME, platform)}": runner,
+        **{f"lib/{file}": data for file, data in libraries.items()},
+        **{file: text.encode() for file, text in texts.items()},
+    }

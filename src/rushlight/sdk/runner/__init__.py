@@ -1,0 +1,22 @@
+"""The program that runs a model on .npy files: `rushlight-run`, and a bundle's `NAME-run`."""
+
+from rushlight import core
+from rushlight.sdk.code import c_text, defines, string_literal
+from rushlight.sdk.toolchain import Source
+
+_FILES = "system numbers npy command listing main".split()
+"""Each uses only those before it."""
+
+
+def runner_source(name: str, create: str = "rushlight_create", weights: str = "") -> Source:
+    """`create` is the C function that opens a file. Without `weights`, the user names the file."""
+    choices = {"RUNNER_NAME": string_literal(f"{name}-run"), "RUNNER_CREATE": create}
+    if weights:
+        choices["RUNNER_WEIGHTS"] = string_literal(weights)
+    parts = [
+        defines(_FILE_OFFSET_BITS=64, **choices),
+        core.header("rushlight.h"),
+        "__typeof__(rushlight_create) RUNNER_CREATE;",
+        *(c_text(__name__, f"{file}.c") for file in _FILES),
+    ]
+    return Source("\n".join(parts))

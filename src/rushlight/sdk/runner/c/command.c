@@ -1,0 +1,139 @@
+/* Reads the command line. A bundle's runner has RUNNER_WEIGHTS, and the other takes any file. */
+
+#if defined(RUNNER_WEIGHTS)
+#define FILE_USAGE ""
+#define LOAD_USAGE "  --weights FILE   By default, " RUNNER_WEIGHTS " beside this program.\n"
+enum { IS_BUNDLE = 1 };
+#else
+#define RUNNER_WEIGHTS ""
+#define FILE_USAGE " FILE"
+#define LOAD_USAGE                                                               \
+  "  --allow-native   Run the file's machine code. Only for a file you trust.\n" \
+  "  --no-native      Run none of it, and do not warn of that.\n"                \
+  "  --kernels PATH   Its machine code, if that was saved apart.\n"              \
+  "  --strict         Fail rather than fall back to a slower backend.\n"
+enum { IS_BUNDLE = 0 };
+#endif
+
+static const char USAGE[] =
+    "usage: " RUNNER_NAME FILE_USAGE
+    " INPUT... [OPTION]... [--then INPUT... [OPTION]...]...\n"
+    "An input is a .npy file, or a number. --then begins another call on the same state.\n"
+    "\nFor each call:\n"
+    "  -o FOLDER        Write the outputs to FOLDER/0.npy and so on. If call N has no folder\n"
+    "                   of its own, its outputs go to FOLDER/callN.\n"
+    "  --method NAME    By default forward, or the only one.\n"
+    "  --time RUNS      Print the median time of that many further runs.\n"
+    "\nFor the model:\n" LOAD_USAGE
+    "  --max-memory N   The most that it may take, such as 512M or 8G.\n"
+    "  --threads N      By default, every core that may be used.\n"
+    "  --help           List its methods, with their inputs, outputs and backends.\n";
+
+typedef struct call {
+  char **inputs;
+  const char *method, *folder;
+  int input_count, timed_runs;
+} call;
+
+typedef struct command {
+  const char *file;
+  rushlight_options options;
+  call *calls;
+  int call_count, wants_help;
+} command;
+
+static const char *take_value(char ***word) {
+  if (!(*word)[1] || !*(*word)[1]) fail("%s needs a value.", **word);
+  return *++*word;
+}
+
+static int take_count(char ***word) {
+  const char *const option = **word, *const text = take_value(word);
+  char *rest;
+  const long count = strtol(text, &rest, 10);
+  if (*rest || count < 1 || count > 1000000)
+    fail("%s needs a whole number from 1, not %s.", option, text);
+  return (int)count;
+}
+
+static uint64_t take_bytes(char ***word) {
+  static const char units[] = "KkMmGgTt";
+  const char *const option = **word, *const text = take_value(word);
+  char *rest;
+  double bytes = strtod(text, &rest);
+  const char *const unit = *rest ? strchr(units, *rest) : NULL;
+  if (unit) {
+    bytes = ldexp(bytes, 10 + (int)(unit - units) / 2 * 10);
+    rest += 1 + (rest[1] == 'i');
+  }
+  if (rest[*rest == 'B' || *rest == 'b'] || !(bytes >= 1 && bytes < 0x1p63))
+    fail("%s needs a size, such as 500000000, 512M or 1.5G, not %s.", option, text);
+  return (uint64_t)bytes;
+}
+
+static void trust(rushlight_options *options, rushlight_trust choice) {
+  if (options->allow_native && options->allow_native != (int32_t)choice)
+    fail("Give --allow-native or --no-native, not both.");
+  options->allow_native = choice;
+}
+
+/* `words` ends with null, and each call's inputs are gathered at the start of its own. */
+static command read_command(char **words, int count) {
+  command given = {.options = RUSHLIGHT_OPTIONS, .calls = zeroed(count, sizeof(call))};
+  rushlight_options *const options = &given.options;
+  const char **libraries = zeroed(count, sizeof *libraries);
+  options->libraries = libraries;
+  call *now = given.calls;
+  now->inputs = words;
+  for (char **word = words; *word; word++) {
+#define IS(option) !strcmp(*word, option)
+    if (IS("--help") || IS("-h"))
+      given.wants_help = 1;
+    else if (IS("--then"))
+      (++now)->inputs = word;
+    else if (IS("-o"))
+      now->folder = take_value(&word);
+    else if (IS("--method"))
+      now->method = take_value(&word);
+    else if (IS("--time"))
+      now->timed_runs = take_count(&word);
+    else if (IS("--threads"))
+      options->threads = take_count(&word);
+    else if (IS("--max-memory"))
+      options->max_memory = take_bytes(&word);
+    else if (IS_BUNDLE && IS("--weights"))
+      given.file = take_value(&word);
+    else if (!IS_BUNDLE && IS("--allow-native"))
+      trust(options, RUSHLIGHT_ALLOW_NATIVE);
+    else if (!IS_BUNDLE && IS("--no-native"))
+      trust(options, RUSHLIGHT_FORBID_NATIVE);
+    else if (!IS_BUNDLE && IS("--kernels"))
+      *libraries++ = take_value(&word);
+    else if (!IS_BUNDLE && IS("--strict"))
+      options->strict = 1;
+    else if (!strncmp(*word, "--", 2))
+      fail("There is no option %s. --help lists them.", *word);
+    else if (!IS_BUNDLE && !given.file)
+      given.file = *word;
+    else
+      now->inputs[now->input_count++] = *word;
+#undef IS
+  }
+  given.call_count = (int)(now - given.calls) + 1;
+  return given;
+}
+
+/* Says whether any call names a folder. Of those that name the same one, the last has it. */
+static int choose_folder(const command *given, int index, char *path) {
+  const char *const own = given->calls[index].folder, *folder = own;
+  int is_shared = !own;
+  for (int n = index + 1; n < given->call_count; n++) {
+    const char *const other = given->calls[n].folder;
+    is_shared |= own && other && !strcmp(own, other);
+    if (!folder) folder = other;
+  }
+  for (int n = index; !folder && n--;) folder = given->calls[n].folder;
+  if (folder && is_shared) spell_path(path, "%s/call%d", folder, index + 1);
+  if (folder && !is_shared) spell_path(path, "%s", folder);
+  return folder != NULL;
+}

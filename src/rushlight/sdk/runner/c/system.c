@@ -1,0 +1,174 @@
+/* What the runner asks of a system: paths, time, Ctrl-C, and a way to stop. */
+
+#include <errno.h>
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#if defined(_WIN32)
+#include <locale.h>
+#include <windows.h>
+#endif
+#if !defined(__wasm__)
+#include <signal.h>
+#endif
+
+enum { FAILED = 1, INTERRUPTED = 130, PATH_BYTES = 4096 };
+
+static rushlight_model *model;
+
+/* Names come from files, and must not control a terminal. */
+static __attribute__((format(printf, 2, 0))) void say_with(FILE *stream, const char *format,
+                                                           va_list arguments) {
+  char text[2 * PATH_BYTES];
+  vsnprintf(text, sizeof text, format, arguments);
+  for (const unsigned char *at = (unsigned char *)text; *at; at++)
+    fputc((*at < ' ' && *at != '\n') || *at == 127 ? '?' : *at, stream);
+}
+
+static __attribute__((format(printf, 2, 3))) void say(FILE *stream, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  say_with(stream, format, arguments);
+  va_end(arguments);
+}
+
+/* The runner's own memory is left to the system. */
+static _Noreturn void end(int status) {
+  rushlight_destroy(model);
+  fflush(NULL);
+  _Exit(status);
+}
+
+static _Noreturn __attribute__((format(printf, 1, 2))) void fail(const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  fflush(stdout);
+  fputs(RUNNER_NAME ": ", stderr);
+  say_with(stderr, format, arguments);
+  fputs("\n", stderr);
+  va_end(arguments);
+  end(FAILED);
+}
+
+static void *need(void *memory) {
+  if (!memory) fail("There is not enough memory.");
+  return memory;
+}
+
+static void *zeroed(size_t count, size_t bytes) { return need(calloc(count + 1, bytes)); }
+
+static double milliseconds(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return now.tv_sec * 1e3 + now.tv_nsec / 1e6;
+}
+
+#if defined(__wasm__)
+static const int is_interrupted = 0;
+static void defer_interrupts(void) {}
+static void allow_interrupts(void) {}
+#else
+static volatile sig_atomic_t is_interrupted;
+static void (*usual_handler)(int);
+
+/* A second Ctrl-C does not wait. */
+static void note_interrupt(int number) {
+  is_interrupted = 1;
+  signal(number, SIG_DFL);
+}
+
+/* Until allow_interrupts, Ctrl-C only sets the flag. A job in the background goes on ignoring it.
+ */
+static void defer_interrupts(void) {
+  usual_handler = signal(SIGINT, note_interrupt);
+  if (usual_handler == SIG_IGN) signal(SIGINT, SIG_IGN);
+}
+
+static void allow_interrupts(void) { signal(SIGINT, usual_handler); }
+#endif
+
+#if defined(_WIN32)
+static char *narrowed(const wchar_t *wide) {
+  const int bytes = WideCharToMultiByte(CP_UTF8, 0, wide, -1, NULL, 0, NULL, NULL);
+  char *const text = zeroed(bytes, 1);
+  WideCharToMultiByte(CP_UTF8, 0, wide, -1, text, bytes, NULL, NULL);
+  return text;
+}
+
+/* Those that main is given have lost whatever the system's code page cannot spell. */
+static char **in_utf8(char **words) {
+  int count;
+  wchar_t **const wide = need(CommandLineToArgvW(GetCommandLineW(), &count));
+  words = zeroed(count, sizeof *words);
+  for (int n = 0; n < count; n++) words[n] = narrowed(wide[n]);
+  setlocale(LC_CTYPE, ".UTF8");
+  return words;
+}
+
+static const char *own_path(const char *first_word) {
+  wchar_t path[PATH_BYTES];
+  return GetModuleFileNameW(NULL, path, PATH_BYTES) ? narrowed(path) : first_word;
+}
+
+static int is_separator(char letter) { return letter == '/' || letter == '\\'; }
+static void make_folder(const char *path) { mkdir(path); }
+static int replace_file(const char *from, const char *to) { return remove(to), rename(from, to); }
+#else
+static char **in_utf8(char **words) { return words; }
+
+static const char *own_path(const char *first_word) {
+  static char path[PATH_BYTES];
+  return readlink("/proc/self/exe", path, sizeof path - 1) > 0 ? path : first_word;
+}
+
+static int is_separator(char letter) { return letter == '/'; }
+static void make_folder(const char *path) { mkdir(path, 0777); }
+static int replace_file(const char *from, const char *to) { return rename(from, to); }
+#endif
+
+static __attribute__((format(printf, 2, 3))) void spell_path(char *path, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  if (vsnprintf(path, PATH_BYTES, format, arguments) >= PATH_BYTES) fail("A path is too long.");
+  va_end(arguments);
+}
+
+static void make_folders(const char *folder) {
+  char path[PATH_BYTES];
+  for (int n = 1; folder[n - 1]; n++) {
+    if (folder[n] && !is_separator(folder[n])) continue;
+    spell_path(path, "%.*s", n, folder);
+    make_folder(path);
+  }
+}
+
+static void find_beside(const char *first_word, const char *name, char *path) {
+  const char *const program = own_path(first_word);
+  int length = (int)strlen(program);
+  while (length && !is_separator(program[length - 1])) length--;
+  spell_path(path, "%.*s%s", length, program, name);
+}
+
+/* It may be a pipe. Null, with errno set, on failure. */
+static char *read_whole(const char *path, size_t *bytes) {
+  FILE *const stream = fopen(path, "rb");
+  if (!stream) return NULL;
+  struct stat status;
+  const int has_size = !fstat(fileno(stream), &status) && (uint64_t)status.st_size < SIZE_MAX / 2;
+  size_t room = (has_size ? (size_t)status.st_size : 0) + 4096;
+  char *data = need(malloc(room));
+  for (*bytes = 0; (*bytes += fread(data + *bytes, 1, room - *bytes, stream)) == room;)
+    data = need(room < SIZE_MAX / 2 ? realloc(data, room *= 2) : NULL);
+  const int cause = errno, is_read = !ferror(stream);
+  fclose(stream);
+  if (is_read) return data;
+  free(data);
+  errno = cause;
+  return NULL;
+}

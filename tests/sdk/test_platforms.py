@@ -1,0 +1,110 @@
+"""One file gives eager's answers from every platform's `rushlight-run` that can be run."""
+
+import re
+
+import pytest
+import torch
+from torch import nn
+from torch.export import Dim
+from torch.nn import functional as F
+
+from rushlight.sdk.binaries import runner_name, shared_name
+from tests.harness import TARGETS, assert_matches, compile_program
+from tests.needs import need_program
+from tests.sdk.running import HOST, kit, run, rushlight_run
+
+LARGE = pytest.mark.large
+WITH_CODE = [HOST, "aarch64-linux", "riscv64-linux"]
+ALSO_WITH_CODE = ["aarch64-android", "x86_64-windows"]
+
+
+class Listener(nn.Module):
+    """A convolution, attention over any length, and a memory of earlier calls."""
+
+    def __init__(self):
+        super().__init__()
+        self.front, self.project = nn.Conv2d(3, 24, 3, padding=1), nn.Linear(24, 72)
+        self.register_buffer("memory", torch.zeros(24))
+
+    def forward(self, x):
+        frames = self.front(x).relu().mean(2).transpose(1, 2) + self.memory
+        heads = self.project(frames).unflatten(2, (3, 2, 12)).permute(2, 0, 3, 1, 4)
+        heard = F.scaled_dot_product_attention(*heads, is_causal=True).transpose(1, 2).flatten(2)
+        self.memory += heard.mean((0, 1))
+        return heard.softmax(-1), self.memory * 2
+
+
+def listening(folder, *targets):
+    """Saves the file, and gives some calls with their answers."""
+    torch.manual_seed(0)
+    module, sizes = Listener(), ({0: Dim("batch", max=4), 3: Dim("length", min=2, max=99)},)
+    example = (torch.randn(2, 3, 6, 9),)
+    program = compile_program(module, example, dynamic_shapes=sizes, targets=targets)
+    program.save(folder / "model.rush")
+    inputs = [torch.randn(batch, 3, 6, length) for batch, length in ((1, 5), (3, 37), (2, 2))]
+    return folder, [("forward", [x]) for x in inputs], [list(module(x)) for x in inputs]
+
+
+@pytest.fixture(scope="module")
+def listener(tmp_path_factory):
+    return listening(tmp_path_factory.mktemp("listener"), *TARGETS, *WITH_CODE[1:])
+
+
+def check(listener, platform, backend):
+    folder, calls, expected = listener
+    permission = ["--allow-native", "--strict"] if backend == "native" else []
+    runner = rushlight_run(folder, "model.rush", *permission, platform=platform)
+    described = runner.start("--help")
+    assert f"forward runs {backend}\n" in described.stdout, described
+    assert ("warning" in described.stderr) == (backend == "portable")
+    results = runner.call_in_turn(calls, "--threads", 2, warning=described.stderr)
+    assert_matches(results, expected)
+
+
+@pytest.mark.parametrize("backend", ["native", "portable"])
+@pytest.mark.parametrize("platform", WITH_CODE)
+def test_a_file_that_has_code_for_the_platform(listener, platform, backend):
+    check(listener, platform, backend)
+
+
+@pytest.mark.parametrize(
+    "platform", ["wasm32-wasi", *(pytest.param(x, marks=LARGE) for x in ("arm-linux", "x86-linux"))]
+)
+def test_the_same_file_where_it_has_none(listener, platform):
+    check(listener, platform, "portable")
+
+
+@LARGE
+@pytest.mark.parametrize("platform", ALSO_WITH_CODE)
+def test_other_systems(platform, tmp_path, monkeypatch):
+    monkeypatch.setenv("WINEDEBUG", "-all")
+    (folder := tmp_path / "声 é").mkdir()
+    listener = listening(folder, platform)
+    for backend in ("native", "portable"):
+        check(listener, platform, backend)
+
+
+@LARGE
+@pytest.mark.parametrize(
+    ("platform", "magic"),
+    [
+        ("aarch64-macos", b"\xcf\xfa\xed\xfe"),
+        ("x86_64-macos", b"\xcf\xfa\xed\xfe"),
+        ("aarch64-windows", b"MZ"),
+    ],
+)
+def test_platforms_that_are_only_linked(platform, magic):
+    shared, runner = shared_name("rushlight", platform), runner_name("rushlight", platform)
+    starts = {"lib/librushlight.a": b"!<arch>", f"lib/{shared}": magic, f"bin/{runner}": magic}
+    for name, start in starts.items():
+        assert (kit(platform) / name).read_bytes().startswith(start)
+
+
+@LARGE
+def test_android_is_not_asked_for_what_only_musl_has():
+    """It is compiled against musl's headers, and linked against empty stand-ins."""
+    need_program("readelf")
+    symbols = run("readelf", "--dyn-syms", "-W", kit("aarch64-android") / "lib/librushlight.so")
+    needed = set(re.findall(r" UND (\w+)", symbols))
+    assert {name for name in needed if name.startswith("_")} == {"__errno"}
+    assert needed.isdisjoint({"exp10", "exp10f", "sysconf"})
