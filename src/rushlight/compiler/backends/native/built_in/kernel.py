@@ -76,7 +76,7 @@ class BuiltInKernel(Kernel):
         self._scratch_bytes: Dim = 0
 
     def source(self, name: str, struct: str, is_small: bool) -> str:
-        """The functions `name_plan` and `name_run`."""
+        """The functions `name_plan` and `name_run`, which another level may borrow."""
         for member, value in (("units", self.task_count), ("scratch_bytes", self._scratch_bytes)):
             self._plan.line(f"step->job.{member} = {self._plan.index(value)};")
         # No store can reach a copy, so its members stay in registers, or else on the stack.
@@ -87,12 +87,12 @@ class BuiltInKernel(Kernel):
         )
         units = "int64_t first_unit, int64_t stop_unit"
         return f"""\
-static RL_SMALL void {name}_plan(void *packed) {{
+RL_SMALL void {name}_plan(void *packed) {{
   {struct} *const step = packed;
 {indented(str(self._plan.code))}
 }}
 
-static {"RL_SMALL " * is_small}void {name}_run(const void *packed, {units}) {{
+{"RL_SMALL " * is_small}void {name}_run(const void *packed, {units}) {{
   const {struct} {step};
 {indented(str(self.code))}
 }}"""

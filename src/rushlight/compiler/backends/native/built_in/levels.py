@@ -17,17 +17,24 @@ from rushlight.format.dtypes import FLOAT32, FLOAT64
 from rushlight.format.levels import Level
 from rushlight.sdk.code import braced, defines
 
+_RARE_DEPTHWISE_SHAPES = (5, 2), None
+_ALL_SMALL = """\
+#pragma clang attribute push(__attribute__((cold)), apply_to = function)
+{}
+#pragma clang attribute pop"""
+
 
 def float_kernels(level: Level) -> str:
     """And all else that a level shares with those that extend it."""
     own = _Definitions(level)
+    by_row = own.kernel("by_row", templates.attention(True), "rl_attention")
     members = {
         "product": own.kernel("product", templates.product),
         "byte_product": own.kernel("byte_product", templates.byte_product, is_small=True),
         "block_product": own.kernel("block_product", templates.block_product, is_small=True),
         "tiles": braced(own.tiles(x, level.lookahead) for x in (Arithmetic(), Halves())),
-        "by_row": own.kernel("by_row", templates.attention(True), "rl_attention"),
-        "by_block": own.kernel("by_block", templates.attention(False), "rl_attention"),
+        "by_row": by_row,
+        "by_block": by_row,
         "depthwise": own.depthwise(),
         "mappers": own.add("mappers", mappers.hot_mappers(level)),
         "folds": own.add("folds", mappers.folds(level)),
@@ -37,6 +44,7 @@ def float_kernels(level: Level) -> str:
     if level.skips_zeros:
         members["sparse"] = own.kernel("sparse", templates.sparse_product)
     if not level.is_outdated:
+        members["by_block"] = own.kernel("by_block", templates.attention(False), "rl_attention")
         members["spread_patches"] = own.kernel("spread", templates.spread_patches, is_small=True)
         members["winograd"] = own.kernel("winograd", templates.winograd_product, is_small=True)
     return own.table(f"rl_float_kernels rl_floats_{level.name}", members)
@@ -72,7 +80,7 @@ class _Definitions:
         self, name: str, describe: Describe, struct: str = "rl_product", is_small: bool = False
     ) -> str:
         """One that is rare, or spends its time in what it calls, had better be small."""
-        kernel = BuiltInKernel(self._level)
+        kernel, name = BuiltInKernel(self._level), f"rl_{name}_{self._level.name}"
         write_kernel(describe(kernel), kernel)
         self._parts |= kernel.helpers
         self.add(f"{name}_run", kernel.source(name, struct, is_small or self._level.is_outdated))
@@ -82,14 +90,18 @@ class _Definitions:
         return define_tiles(self._parts, self._level, arithmetic, lookahead)
 
     def depthwise(self) -> str:
-        general = self.kernel("depthwise", templates.depthwise(None), is_small=True)
-        shaped = (
-            general
-            if self._level.is_outdated
-            else self.kernel(f"depthwise_{taps}_by_{stride}", templates.depthwise((taps, stride)))
-            for taps, stride in templates.DEPTHWISE_SHAPES
-        )
-        return braced([*shaped, general])
+        shapes = (*templates.DEPTHWISE_SHAPES, None)
+        if self._level.is_outdated:
+            return braced([self._depthwise(None)] * len(shapes))
+        return braced(map(self._depthwise, shapes))
+
+    def _depthwise(self, shape: tuple[int, int] | None) -> str:
+        name = "depthwise_{}_by_{}".format(*shape) if shape else "depthwise"
+        if not (self._level.borrows and shape in _RARE_DEPTHWISE_SHAPES):
+            return self.kernel(name, templates.depthwise(shape), is_small=shape is None)
+        name = f"rl_{name}_{self._level.borrows.name}"
+        self.add(name, f"void {name}_plan(void *), {name}_run(const void *, int64_t, int64_t);")
+        return braced([f"{name}_plan", f"{name}_run"])
 
     def transforms(self) -> str:
         """Those in float64 are seldom wanted, so every level has the plainest one's."""
@@ -99,7 +111,10 @@ class _Definitions:
         self.add("rl_fourier", header("fourier_plan.h"))
         for dtype, name in names.items():
             members = braced(fourier_prefix(dtype) + x for x in ("lanes", "prepare", "group"))
-            definition = f"{fourier_header(dtype)}\nconst rl_transform {name} = {members};"
+            functions = fourier_header(dtype)
+            if self._level.is_outdated and dtype == FLOAT32:
+                functions = _ALL_SMALL.format(functions)
+            definition = f"{functions}\nconst rl_transform {name} = {members};"
             self.add(name, definition if is_own[dtype] else f"extern const rl_transform {name};")
         return braced(f"&{name}" for name in names.values())
 

@@ -82,9 +82,10 @@ class Mapper:
         return f"{{{name}, {bits}, {cost_of(self._value, ()) - 1 - len(self._operands)}}}"
 
     def on(self, level: Level) -> "Mapper":
-        """An outdated level has vectors only for floats, and for copying."""
+        """An outdated level has vectors only for copying, and the commonest work on floats."""
         is_float = {self.form.result, *self.form.operands} == {FLOAT32}
-        is_needed = is_float or self.operation == "bitcast"
+        is_common = self.operation in (*_IN_VECTORS, "add", "sub", "mul", "max")
+        is_needed = (is_float and is_common) or self.operation == "bitcast"
         return replace(self, is_plain=level.is_outdated and not is_needed)
 
     def source(self, name: str) -> str:

@@ -53,15 +53,14 @@ def define_tiles(
 
 def _is_bulky(arithmetic: Arithmetic, level: Level) -> bool:
     """Whether a step takes much code, and does enough to hide the loop round it."""
-    return arithmetic.right != FLOAT32 and level.tile_columns > PANEL_WIDTH
+    return type(arithmetic) is not Arithmetic and level.tile_columns > PANEL_WIDTH
 
 
 def _is_kept(rows: int, vectors: int, arithmetic: Arithmetic, level: Level) -> bool:
     """rl_split_tile makes up for the rest. Many rows need only the two tallest."""
-    if arithmetic.right == FLOAT32:
-        return vectors <= 2 or vectors == level.tile_vectors
+    widths = 1, 2 if arithmetic.right == FLOAT32 else 1, level.tile_vectors
     is_middling = 2 < rows < arithmetic.tile_rows(level) - 1
-    return vectors in (1, level.tile_vectors) and not (is_middling and _is_bulky(arithmetic, level))
+    return vectors in widths and not (is_middling and _is_bulky(arithmetic, level))
 
 
 def _tile(rows: int, vectors: int, arithmetic: Arithmetic, lookahead: int, level: Level) -> Tile:
