@@ -21,6 +21,7 @@ from rushlight.format.writer import write_program
 from rushlight.reference.interpreter import BOOKKEEPING
 from rushlight.reference.ops import OPERATORS
 from rushlight.runtime import custom_ops
+from rushlight.runtime.binding.file import CoreFile
 from rushlight.runtime.cpu import host_platform
 from tests.checkpoints import save_language_model
 from tests.cli.conftest import cli  # noqa: F401
@@ -98,7 +99,13 @@ def test_all_that_old_code_reads_is_kept(name, new):
 
 
 def test_a_strangers_code_is_neither_run_nor_made_trusted(new, monkeypatch):
-    monkeypatch.setattr(library, "KernelLibrary", lambda *_: pytest.fail("loaded"))
+    bind = CoreFile.bind
+
+    def bind_no_code(file, program, terms):
+        assert terms.loads_no_code or not terms.trust.is_granted
+        return bind(file, program, terms)
+
+    monkeypatch.setattr(CoreFile, "bind", bind_no_code)
     assert "--allow-native" in upgrade_file(OLD / "native.rush", new).notes[-1]
     with pytest.warns(rushlight.FallbackWarning, match="falls back to the portable"):
         rushlight.load(new)
