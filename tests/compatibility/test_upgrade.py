@@ -255,7 +255,10 @@ def test_the_check_does_not_take_all_the_memory_that_a_file_asks_for(upgraded):
 
 
 def test_every_operator_says_what_it_gives():
-    assert OPERATORS.keys() - RULES.keys() - BOOKKEEPING == {"aten::_local_scalar_dense"}
+    assert OPERATORS.keys() - RULES.keys() - BOOKKEEPING == {
+        "aten::_local_scalar_dense",
+        "rushlight::set_row",
+    }
 
 
 @pytest.mark.slow

@@ -267,3 +267,16 @@ assert "dynamic_shapes" in inspect.signature(compile).parameters
         [sys.executable, "-c", script, tmp_path / "m.rush"], capture_output=True
     )
     assert result.returncode == 0, result.stderr.decode()
+
+
+def test_compile_says_what_only_python_can_run():
+    import torch
+
+    from tests.harness import compile_program
+
+    x = torch.randn(3, 3)
+    with pytest.warns(
+        rushlight.CompileWarning, match="only from Python.*aten::linalg_qr.*C library"
+    ):
+        compile_program(lambda x: torch.linalg.qr(x + 1)[1], (x,), backend="portable")
+    assert not compile_program(torch.fft.fft, (x,), backend="portable").caveats

@@ -31,7 +31,9 @@ from rushlight.compiler.self_check.machines import InProcess
 from rushlight.compiler.self_check.quantized import QuantizedJudge
 from rushlight.errors import CompileError, CompileWarning
 from rushlight.format import outline
+from rushlight.format.bytecode import numpy_operators
 from rushlight.format.program import ProgramFile
+from rushlight.format.steps import PORTABLE
 from rushlight.sdk.bundle.writer import Ingredients
 
 _WHOLE = Scope()
@@ -171,6 +173,11 @@ def build(
         check_file(file, judge, ingredients, list(needs), scope)
     else:
         findings.notes.append("Not checked against eager PyTorch.")
+    if PORTABLE in names and (left := numpy_operators(file)):
+        findings.warn(
+            f"{file.name} runs only from Python, since these need NumPy: {', '.join(left)}. The C "
+            "library will refuse it. To ship it in an app, move them out of the model."
+        )
     targets, caveats = _describe_targets(file, needs), findings.caveats.values()
     return Program(file, graph, findings.notes, targets, ingredients, quantization, caveats)
 
@@ -206,7 +213,7 @@ def _describe_targets(file: ProgramFile, needs: Mapping[str, str]) -> list[str]:
         for backend, what in needs.items()
     ]
     if not file.libraries:
-        where = "on any CPU" if any(f.handle for f in file.functions) else "on NumPy on any CPU"
+        where = "on any CPU" if any(f.handle for f in file.functions) else "from Python, on NumPy"
         return [f"It holds no machine code, and runs {where}.", *conditions]
     cpus = "; ".join(f"{lib.platform} ({', '.join(lib.levels)})" for lib in file.libraries)
     return [f"Fastest on {cpus}. Other CPUs run it on portable.", *conditions]

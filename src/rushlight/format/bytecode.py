@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from rushlight.format.opcodes import Instruction, Opcode
 from rushlight.format.program import Function, Operator, ProgramFile
+from rushlight.format.steps import SIZE_OPERATORS
 
 BUILT_IN_NAMESPACES = ("aten", "prim", "prims", "rushlight")
 
@@ -54,6 +55,19 @@ def operator_names(function: Function) -> set[str]:
     implicit = (each for each in function.instructions if each.opcode in IMPLICIT_CALLS)
     rows = (*function.operators, *(implicit_operator(function, each) for each in implicit))
     return {row.name for row in rows}
+
+
+def numpy_operators(program: ProgramFile) -> list[str]:
+    """Those that the methods need, and that the core lacks."""
+
+    def has_steps(index: int) -> bool:
+        handle = program.functions[index].handle
+        return handle is not None and handle.steps is not None
+
+    reached = interpreted_functions(program, (x.function for x in program.methods), has_steps)
+    names = {name for index in reached for name in operator_names(program.functions[index])}
+    own = {*SIZE_OPERATORS.values(), *(row.name for row in CORE_OPERATORS.values())}
+    return sorted(filter(is_built_in, names - own))
 
 
 def callees(function: Function) -> list[int]:

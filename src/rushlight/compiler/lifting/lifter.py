@@ -37,7 +37,7 @@ from rushlight.compiler.lifting.declared import (
 from rushlight.compiler.lifting.results import results_of
 from rushlight.compiler.lifting.samples import Sample, typical
 from rushlight.compiler.lifting.scope import ITEM, Scope, Unliftable
-from rushlight.format.bytecode import IMPLICIT_CALLS, implicit_operator, is_built_in
+from rushlight.format.bytecode import CORE_OPERATORS, IMPLICIT_CALLS, implicit_operator, is_built_in
 from rushlight.format.dtypes import BOOL, DTYPE_OF_CODE, FLOAT64, INT64
 from rushlight.format.opcodes import Opcode
 from rushlight.format.outline import OutlineNode
@@ -227,6 +227,10 @@ class _Lifting:
         results: Sequence[object]
         if op in _EVALUATED:
             results = [_EVALUATED[op](*args)]
+        elif row == CORE_OPERATORS["set_row"]:  # as format 1 spells it
+            place = self._node(Select.op, [args[0], 0, args[1]]).output
+            self._node("aten::copy_", [place, args[2], False])
+            results = []
         elif op == ITEM:
             results = [self._item(*args)]
         elif op == "aten::Float.Scalar":

@@ -4,7 +4,7 @@
 #define SELDOM __attribute__((cold, noinline))
 
 typedef struct phrase {
-  char text[256];
+  char text[512];
 } phrase;
 
 static void append_list(char *text, size_t room, const char *format, va_list arguments) {

@@ -106,9 +106,11 @@ class CoreEngine(Engine):
     def reset(self) -> None:
         with self._lock:
             self.revision += 1
-            if self.program.states:
-                reset = open_core().rushlight_reset
-                self._model.check(reading(self.program.mapping, reset, self._model.pointer))
+            reading(self.program.mapping, self._reset_state)
+
+    def _reset_state(self) -> None:
+        if self.program.states:  # or another thread may be cloning the model
+            self._model.check(open_core().rushlight_reset(self._model.pointer))
 
     def clone(self) -> "CoreEngine":
         twin = copy.copy(self)
