@@ -41,16 +41,15 @@ class ArgumentBinder:
         """The core's inputs."""
         self._mutated = [index for index, spec in enumerate(self._specs) if spec.is_mutated]
         # With one tensor a parameter, in order, positional arguments are the inputs as they stand.
-        is_flat = all(
+        self.is_flat = all(
             (tree.kind, tree.index) == (TreeKind.TENSOR, position)
             for position, tree in enumerate(self._parameters.values())
         )
-        self.flat_count = len(self._specs) if is_flat else None
 
     def bind(self, args: Positional, kwargs: Named) -> tuple[Stack, Sizes, list[MutatedInput]]:
         """The inputs, their sizes, and what to write back after the call."""
         key: list[Any] = []
-        if len(args) == self.flat_count and not kwargs:
+        if self.is_flat and len(args) == len(self._specs) and not kwargs:
             inputs: Stack = list(args)
         else:
             inputs = [None] * len(self._specs)

@@ -3,7 +3,6 @@
 import math
 import sys
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -17,7 +16,6 @@ from rushlight.runtime.binding.tensors import BYTES, Tensors, copy_of, shape_of
 from rushlight.runtime.library import ffi, open_core
 
 _MOST_PREPARED = 1024
-_from_buffer, _ARRAY = ffi.from_buffer, np.ndarray
 
 
 class MethodPorts:
@@ -52,8 +50,8 @@ class PreparedCall:
         )
         ints = (tensor for tensor, is_int in zip(self._given.each, are_ints, strict=True) if is_int)
         for position, tensor in enumerate(ints):
-            tensor.data = _from_buffer("int64_t[]", self._ints) + position
-        self._inputs = [
+            tensor.data = ffi.from_buffer("int64_t[]", self._ints) + position
+        self.inputs = [
             (leaf.index, tensor, *forms[leaf.index])
             for leaf, tensor, is_int in zip(leaves, self._given.each, are_ints, strict=True)
             if not is_int
@@ -68,33 +66,26 @@ class PreparedCall:
         outputs = [(tensor, shape_of(tensor), DTYPE_OF_CODE[tensor.dtype]) for tensor in made]
         room = [abs(math.prod(shape)) * dtype.itemsize for _, shape, dtype in outputs]
         self.output_bytes = sum(room)
-        self._outputs = [output for output in outputs if min(output[1], default=0) >= 0]
+        self.outputs = [output for output in outputs if min(output[1], default=0) >= 0]
         self.late = [n for n, (_, shape, _) in enumerate(outputs) if min(shape, default=0) < 0]
         """The outputs whose shapes depend on data."""
         self._room = ffi.new("size_t[]", [min(x, sys.maxsize) for x in room])
-        self._request = ffi.new("rl_request *", [*given, made, self._room, len(leaves), len(made)])
-        self._run = core.rl_run
+        self.request = ffi.new("rl_request *", [*given, made, self._room, len(leaves), len(made)])
 
-    def run(self, model: CoreModel, inputs: Sequence[Any]) -> list[Array] | None:
-        """None, with nothing done, unless the inputs are exactly what it was prepared for."""
-        for index, tensor, shape, dtype in self._inputs:
-            value = inputs[index]
-            if type(value) is not _ARRAY or value.shape != shape or value.dtype != dtype:
-                return None
-            if not ((flags := value.flags).c_contiguous and flags.aligned):
-                return None
-            tensor.data = _from_buffer(BYTES, value)
+    def run(self, model: CoreModel, inputs: Sequence[Array]) -> list[Array]:
+        """The inputs are contiguous and aligned, and have the sizes that it was prepared for."""
+        for index, tensor, _, _ in self.inputs:
+            tensor.data = ffi.from_buffer(BYTES, inputs[index])
         results = []
         try:
-            for tensor, shape, dtype in self._outputs:
+            for tensor, shape, dtype in self.outputs:
                 results.append(value := buffers.allocate(shape, dtype))
-                tensor.data = _from_buffer(BYTES, value)
+                tensor.data = ffi.from_buffer(BYTES, value)
         except (MemoryError, ValueError) as error:
             raise ExecutionError(f"The model cannot run at these sizes: {error}") from error
         for position in self.late:
             self._made[position].data = ffi.NULL
-        if status := self._run(self._request):
-            model.check(status)
+        model.check(open_core().rl_run(self.request))
         for position in self.late:
             results.insert(position, copy_of(self._made[position]))
         return results

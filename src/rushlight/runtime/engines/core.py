@@ -1,7 +1,6 @@
 """The engine of a file that the core runs whole, as it does on a device."""
 
 import copy
-from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from rushlight.format.dtypes import Array
 from rushlight.format.mapping import reading
 from rushlight.format.program import ProgramFile, TreeKind
-from rushlight.reference.cancellation import Cancellation, of_this_call
+from rushlight.reference.cancellation import of_this_call
 from rushlight.reference.interpreter import REFERENCE, Calls
 from rushlight.runtime.arguments import Named, Positional
 from rushlight.runtime.binding.calls import MethodPorts
@@ -17,7 +16,8 @@ from rushlight.runtime.binding.models import Clones, CoreModel, Counters
 from rushlight.runtime.binding.tensors import view_at
 from rushlight.runtime.budget import Budget
 from rushlight.runtime.custom_ops import custom_ops_of, require_custom_ops
-from rushlight.runtime.engines.base import Engine, Shortcut
+from rushlight.runtime.engines.base import Engine
+from rushlight.runtime.engines.shortcut import prepare_shortcut
 from rushlight.runtime.library import open_core
 from rushlight.runtime.locks import ForkSafeLock
 from rushlight.runtime.results import arrange_ports, is_port
@@ -41,7 +41,7 @@ class _Method(MethodPorts):
         ]
         is_mutating = any(spec.is_mutated for spec in method.signature.inputs)
         self.is_plain = not (self._custom_ops or self._numbers or is_mutating)
-        self.is_plain &= self.binder.flat_count is not None
+        self.is_plain &= self.binder.is_flat and any(map(is_port, method.result.leaves()))
 
     def run(self, model: CoreModel, args: Positional, kwargs: Named, engine: Engine) -> object:
         inputs, sizes, mutated = self.binder.bind(args, kwargs)
@@ -50,14 +50,15 @@ class _Method(MethodPorts):
             require_custom_ops(self._custom_ops)
         model.cancellation = of_this_call.get()
         outputs = reading(engine.program.mapping, call.run, model, inputs)
-        assert outputs is not None
         for target in mutated:
             target.write_back()
-        is_unmetered = not (
-            engine.budget and (call.late or call.output_bytes > _MOST_UNMETERED_BYTES)
-        )
-        if self.is_plain and is_unmetered and self.method.name == engine.default_method:
-            model.usual = call
+        is_metered = engine.budget and call.output_bytes > _MOST_UNMETERED_BYTES
+        if (
+            self.is_plain
+            and not (is_metered or call.late)
+            and self.method.name == engine.default_method
+        ):
+            model.usual = call.inputs, call.outputs, call.request, call
         ports: list[object] = [*outputs]
         for port in self._numbers:
             ports[port] = outputs[port].item()
@@ -87,7 +88,7 @@ class CoreEngine(Engine):
             return
         self._clones = Clones(model, self.budget, self.counters)
         if (default := self._methods.get(self.default_method)) and default.is_plain:
-            self.shortcut = shortcut = _shortcut(self._clones, default)
+            self.shortcut = shortcut = prepare_shortcut(self._clones, default.method.result)
             if self.program.mapping:
                 self.shortcut = partial(reading, self.program.mapping, shortcut)
 
@@ -139,28 +140,3 @@ class CoreEngine(Engine):
     def _state(self) -> list[Array]:
         place = partial(open_core().rl_state_of, self._model.pointer)
         return [view_at(place(n), x.shape, x.dtype) for n, x in enumerate(self.program.states)]
-
-
-def _shortcut(clones: Clones, method: _Method) -> Shortcut:
-    """Repeats the last call's sizes. It gives None, and does nothing, for any other call."""
-    idle, count, tree = clones.idle, method.binder.flat_count, method.method.result
-    is_single = tree.kind is TreeKind.TENSOR
-
-    def call(arguments: Sequence[object], cancellation: Cancellation) -> object:
-        try:
-            model = idle.pop()
-        except IndexError:
-            return None
-        try:
-            if idle:
-                clones.review()
-            if model.usual is None or len(arguments) != count:
-                return None
-            model.cancellation = cancellation
-            if not (outputs := model.usual.run(model, arguments)):
-                return None
-            return outputs[0] if is_single else arrange_ports(tree, iter(outputs))
-        finally:
-            idle.append(model)
-
-    return call

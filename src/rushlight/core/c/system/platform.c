@@ -273,13 +273,18 @@ int rl_protect(void *pages, size_t bytes, int is_writable, int is_executable) {
 }
 
 /* All of C's mathematics that a kernel may call, or that a compiler may call for it. */
-#define MATHEMATICS(X)                                                                             \
-  X(acos)                                                                                          \
-  X(acosh) X(asin) X(asinh) X(atan) X(atan2) X(atanh) X(cbrt) X(ceil) X(copysign) X(cos) X(cosh)   \
-      X(erf) X(erfc) X(exp) X(exp2) X(expm1) X(floor) X(fma) X(fmax) X(fmin) X(fmod) X(frexp)      \
-          X(hypot) X(ldexp) X(lgamma) X(log) X(log10) X(log1p) X(log2) X(nearbyint) X(nextafter)   \
-              X(pow) X(remainder) X(rint) X(round) X(sin) X(sincos) X(sinh) X(sqrt) X(tan) X(tanh) \
-                  X(tgamma) X(trunc)
+// clang-format off
+#define MATHEMATICS(X)                                                                           \
+  X(acos) X(acosh) X(asin) X(asinh) X(atan) X(atan2) X(atanh) X(cbrt) X(ceil) X(copysign) X(cos) \
+  X(cosh) X(erf) X(erfc) X(exp) X(exp2) X(expm1) X(floor) X(fma) X(fmax) X(fmin) X(fmod)         \
+  X(frexp) X(hypot) X(ldexp) X(lgamma) X(log) X(log10) X(log1p) X(log2) X(nearbyint)             \
+  X(nextafter) X(pow) X(remainder) X(rint) X(round) X(sin) X(sincos) X(sinh) X(sqrt) X(tan)      \
+  X(tanh) X(tgamma) X(trunc)
+// clang-format on
+
+/* Compilers call these for a power of ten, and not every C library has them. */
+static double own_exp10(double x) { return pow(10, x); }
+static float own_exp10f(float x) { return powf(10, x); }
 
 uintptr_t rl_find_import(const char *name) {
 #define ONE(function) {#function, (void (*)(void))(function)},
@@ -288,6 +293,8 @@ uintptr_t rl_find_import(const char *name) {
     char name[12];
     void (*function)(void);
   } imports[] = {MATHEMATICS(BOTH) ONE(memcmp) ONE(memcpy) ONE(memmove) ONE(memset)};
+  if (!strcmp(name, "exp10")) return (uintptr_t)own_exp10;
+  if (!strcmp(name, "exp10f")) return (uintptr_t)own_exp10f;
   for (size_t n = 0; n < sizeof imports / sizeof *imports; n++)
     if (!strcmp(name, imports[n].name)) return (uintptr_t)imports[n].function;
   return 0;
