@@ -7,12 +7,7 @@ import cffi
 
 from rushlight.core import declarations, header
 
-FOR_XNNPACK = """
-int32_t rl_xnn_run(void *state, const rl_tensor *tensors);
-void rl_xnn_parallel_for(void *pool, rl_task task, const void *arguments, int64_t count);
-"""
-
-text = header("rushlight.h") + declarations() + header("host.h") + FOR_XNNPACK
+text = header("rushlight.h") + declarations() + header("host.h") + header("python.h")
 text = re.sub(r"#ifdef __cplusplus.*?#endif", "", text, flags=re.S)
 # cffi stumbles on a function type that a struct of its own argument holds too.
 text = re.sub(r"\((struct )?rl_context \*context", "(void *context", text)

@@ -237,3 +237,15 @@ def test_a_mutated_input_is_untouched_by_a_failed_call():
 def test_an_input_that_cannot_be_written_back_is_refused(target, message):
     with pytest.raises(InputError, match=f"writes to argument x.*{message}"):
         overwriting_model()(target, VALUES)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_the_shortcut_takes_only_what_it_was_prepared_for(form):
+    model, plain = loaded(echo([tensor("x", "n", 3)], {"n": (0, None)})), FORMS["plain"]
+    for given, rows in ((plain, 2), (FORMS[form], 2), (plain[:1], 1), (plain[:0], 0), (plain, 2)):
+        np.testing.assert_array_equal(model(given), plain[:rows], strict=True)
+    assert model._engine.shortcut((plain,), None) is not None
+    for wrong in (plain.view(np.int32), plain.reshape(3, 2), plain[None], "text", None):
+        assert model._engine.shortcut((wrong,), None) is None
+        with pytest.raises(InputError):
+            model(wrong)

@@ -69,11 +69,9 @@ def no_steps_source() -> Source:
 
 def python_sources() -> dict[str, Source]:
     """What only Python's copy of the core has."""
-    xnnpack = with_headers(core.header("xnnpack.h"), *_files("python/xnnpack.c"))
-    return {
-        "xnnpack.c": Source(xnnpack),
-        "meter.c": Source(with_headers(*_files("python/meter.c"))),
-    }
+    headers = map(core.header, ("python.h", "xnnpack.h"))
+    files = _files("python/arrays.c", "python/meter.c", "python/xnnpack.c")
+    return {"python.c": Source(with_headers(*headers, *files))}
 
 
 def with_headers(*parts: str) -> str:

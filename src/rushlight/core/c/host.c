@@ -25,11 +25,6 @@ void rl_label_input(rushlight_model *model, int32_t method, int32_t input, const
   model->bound->plans[method].labels[input] = label;
 }
 
-int32_t rl_run(const rl_request *own) {
-  return (int32_t)rushlight_run_into(own->model, own->method, own->inputs, own->input_count,
-                                     own->outputs, own->room, own->output_count);
-}
-
 static int give_ordered(workplace *place, const rl_value *results, const rl_region_call *call) {
   const rl_signature *const signature = &place->region->handle->signature;
   int64_t sizes = 0;

@@ -74,17 +74,6 @@ RL_HOST_API void *rl_state_of(rushlight_model *model, int32_t index);
 /* After a fork, which may have caught another thread inside it. */
 RL_HOST_API void rl_abandon_run(rushlight_model *model);
 
-/* A call, in one argument, since each costs Python time. */
-typedef struct rl_request {
-  rushlight_model *model;
-  const char *method;
-  const rushlight_tensor *inputs;
-  rushlight_tensor *outputs;
-  const size_t *room;
-  int32_t input_count, output_count;
-} rl_request;
-RL_HOST_API int32_t rl_run(const rl_request *request);
-
 /* A call of one region, for a host's own interpreter. */
 typedef struct rl_region_call {
   int32_t function;

@@ -3,11 +3,13 @@
 import math
 import sys
 from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rushlight.errors import ExecutionError
-from rushlight.format.dtypes import DTYPE_OF_CODE, INT64, Array
+from rushlight.format.dtypes import DTYPE_OF_CODE, INT64, Array, DType
 from rushlight.format.program import Method, TreeKind
 from rushlight.runtime import buffers
 from rushlight.runtime.arguments import ArgumentBinder, Sizes
@@ -16,6 +18,13 @@ from rushlight.runtime.binding.tensors import BYTES, Tensors, copy_of, shape_of
 from rushlight.runtime.library import ffi, open_core
 
 _MOST_PREPARED = 1024
+
+
+class ArrayCall(NamedTuple):
+    struct: Any
+    input_count: int
+    outputs: list[tuple[tuple[int, ...], DType]]
+    kept_alive: object
 
 
 class MethodPorts:
@@ -51,7 +60,7 @@ class PreparedCall:
         ints = (tensor for tensor, is_int in zip(self._given.each, are_ints, strict=True) if is_int)
         for position, tensor in enumerate(ints):
             tensor.data = ffi.from_buffer("int64_t[]", self._ints) + position
-        self.inputs = [
+        self._inputs = [
             (leaf.index, tensor, *forms[leaf.index])
             for leaf, tensor, is_int in zip(leaves, self._given.each, are_ints, strict=True)
             if not is_int
@@ -66,26 +75,38 @@ class PreparedCall:
         outputs = [(tensor, shape_of(tensor), DTYPE_OF_CODE[tensor.dtype]) for tensor in made]
         room = [abs(math.prod(shape)) * dtype.itemsize for _, shape, dtype in outputs]
         self.output_bytes = sum(room)
-        self.outputs = [output for output in outputs if min(output[1], default=0) >= 0]
+        self._outputs = [output for output in outputs if min(output[1], default=0) >= 0]
         self.late = [n for n, (_, shape, _) in enumerate(outputs) if min(shape, default=0) < 0]
         """The outputs whose shapes depend on data."""
         self._room = ffi.new("size_t[]", [min(x, sys.maxsize) for x in room])
-        self.request = ffi.new("rl_request *", [*given, made, self._room, len(leaves), len(made)])
+        self._arguments = (*given, len(leaves), made, self._room, len(made))
+
+    @cached_property
+    def on_arrays(self) -> ArrayCall:
+        """For a method whose inputs are its arguments, and none of whose outputs is late."""
+        model, method, inputs, count, outputs, room, _ = self._arguments
+        dtypes = ffi.new("uintptr_t[]", [id(dtype) for *_, dtype in self._inputs])
+        layout = id(np.ndarray), object.__basicsize__, tuple.__basicsize__
+        fields = model, method, inputs, outputs, room, count, len(outputs), dtypes, *layout
+        forms = [(shape, dtype) for _, shape, dtype in self._outputs]
+        return ArrayCall(
+            ffi.new("rl_array_call *", fields), count, forms, (dtypes, self._given, outputs, room)
+        )
 
     def run(self, model: CoreModel, inputs: Sequence[Array]) -> list[Array]:
         """The inputs are contiguous and aligned, and have the sizes that it was prepared for."""
-        for index, tensor, _, _ in self.inputs:
+        for index, tensor, _, _ in self._inputs:
             tensor.data = ffi.from_buffer(BYTES, inputs[index])
         results = []
         try:
-            for tensor, shape, dtype in self.outputs:
+            for tensor, shape, dtype in self._outputs:
                 results.append(value := buffers.allocate(shape, dtype))
                 tensor.data = ffi.from_buffer(BYTES, value)
         except (MemoryError, ValueError) as error:
             raise ExecutionError(f"The model cannot run at these sizes: {error}") from error
         for position in self.late:
             self._made[position].data = ffi.NULL
-        model.check(open_core().rl_run(self.request))
+        model.check(open_core().rushlight_run_into(*self._arguments))
         for position in self.late:
             results.insert(position, copy_of(self._made[position]))
         return results

@@ -45,7 +45,7 @@ class CoreModel:
         self.prepared: dict[Hashable, Any] = {}
         """Calls whose arguments are laid out already."""
         self.usual: Any = None
-        """The inputs, outputs and request of one of those, and itself, for the shortcut."""
+        """One of those, as the shortcut takes it."""
         self._counters: Counters | None = None
         _live[pointer] = self
         self.reseed()

@@ -1,7 +1,7 @@
 """What a Model asks of its engine."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TypeAlias
 
 from rushlight.format.dtypes import Array
@@ -12,7 +12,7 @@ from rushlight.runtime.arguments import Named, Positional
 from rushlight.runtime.binding.models import Counters
 from rushlight.runtime.budget import Budget
 
-Shortcut: TypeAlias = Callable[[Sequence[object], Cancellation], object]
+Shortcut: TypeAlias = Callable[[Positional, Cancellation], object]
 
 
 class Engine(ABC):

@@ -58,7 +58,7 @@ class _Method(MethodPorts):
             and not (is_metered or call.late)
             and self.method.name == engine.default_method
         ):
-            model.usual = call.inputs, call.outputs, call.request, call
+            model.usual = call.on_arrays
         ports: list[object] = [*outputs]
         for port in self._numbers:
             ports[port] = outputs[port].item()

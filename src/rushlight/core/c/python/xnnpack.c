@@ -25,7 +25,7 @@ static int are_finite(const rl_tensor *first, const rl_tensor *end) {
   return !(seen >> 31);
 }
 
-RL_HOST_API int32_t rl_xnn_run(void *state, const rl_tensor *tensors) {
+int32_t rl_xnn_run(void *state, const rl_tensor *tensors) {
   rl_xnn_runtime *self = state;
   const rl_tensor *outputs = tensors + self->input_count;
   if (!are_finite(tensors, outputs)) return RL_DECLINED;
@@ -49,7 +49,7 @@ static void run_task(void *job, size_t index) {
   self->task(self->arguments, (int64_t)index);
 }
 
-RL_HOST_API void rl_xnn_parallel_for(void *pool, rl_task task, const void *arguments,
+void rl_xnn_parallel_for(void *pool, rl_task task, const void *arguments,
                                      int64_t count) {
   const rl_xnn_pool *self = pool;
   rl_xnn_job job = {task, arguments};
