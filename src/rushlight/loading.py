@@ -138,6 +138,6 @@ def _paths(kernels: Kernels | None) -> list[str]:
     if isinstance(kernels, Iterable) and not isinstance(kernels, str | bytes):
         paths = list(kernels)
     names = [os.fsdecode(path) for path in paths if isinstance(path, str | os.PathLike)]
-    if len(names) != len(paths):
+    if len(names) != len(paths) or any("\0" in name for name in names):
         raise InputError("kernels must be the path of a kernel library, or a list of such paths.")
     return names

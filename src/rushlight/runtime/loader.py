@@ -10,19 +10,20 @@ from typing import NamedTuple
 import numpy as np
 
 from rushlight.errors import BackendError, FallbackWarning, InputError
-from rushlight.format.program import Handle, ProgramFile, Weight
+from rushlight.format.program import ProgramFile, Weight
 from rushlight.format.reader import Contents
 from rushlight.format.steps import PORTABLE
 from rushlight.format.verifier import verify
 from rushlight.reference.interpreter import REFERENCE, on_creation
 from rushlight.runtime.backends import vulkan
-from rushlight.runtime.backends.base import Backend, Callee, Trust, Unavailable
+from rushlight.runtime.backends.base import Backend, Trust, Unavailable
+from rushlight.runtime.binder import Binder, Tier
 from rushlight.runtime.binding.file import CoreFile, Terms
-from rushlight.runtime.binding.models import TIERS, Clones, CoreModel
+from rushlight.runtime.binding.models import Clones
 from rushlight.runtime.binding.pool import usable_cores
 from rushlight.runtime.budget import budget_for
 from rushlight.runtime.device_array import DeviceArray
-from rushlight.runtime.dispatcher import Binding, Dispatcher
+from rushlight.runtime.dispatcher import Dispatcher
 from rushlight.runtime.engines.base import Engine
 from rushlight.runtime.engines.core import CoreEngine
 from rushlight.runtime.limits import MAX_THREADS
@@ -39,14 +40,6 @@ class Request(NamedTuple):
     program: ProgramFile = _NO_PROGRAM
     threads: int = 1
     trust: Trust = OWN
-
-
-class Tier(NamedTuple):
-    """Where the regions that were compiled for one backend run, and why."""
-
-    backend: str
-    runs_on: str
-    reason: str
 
 
 def _xnnpack(request: Request) -> Backend:
@@ -99,7 +92,7 @@ def instantiate(
     is_numpy = not (file or any(function.handle for function in program.functions))
     file = file or in_core(without_weights(program) if is_numpy else program, count)
     program = up_to_date(program)
-    binder = Binder(Request(program, count, trust))
+    binder = binder_for(Request(program, count, trust))
     metered(budget, binder.bind_in_python)
     is_watched = on_creation.get() is not None
     has_transfers = any(method.requires_transfers for method in program.methods)
@@ -143,7 +136,7 @@ def on_steps(program: ProgramFile) -> Dispatcher:
     """Every region runs its steps, even one that XNNPACK would take."""
     terms = Terms(FORBIDDEN, is_interpreted=True, prefers_steps=True)
     model = in_core(program, thread_count(None)).bind(program, terms)
-    return Binder(Request(program)).dispatcher(Clones(model, None, None))
+    return binder_for(Request(program)).dispatcher(Clones(model, None, None))
 
 
 def fall_back(
@@ -172,69 +165,8 @@ def open_backend(request: Request, name: str) -> Backend:
     return BACKENDS[name](request)
 
 
-class Binder:
-    """Joins the regions that Python's backends take to those that the core runs."""
-
-    def __init__(self, request: Request) -> None:
-        self._program = request.program
-        self._backend = cache(partial(open_backend, request))
-        functions = enumerate(request.program.functions)
-        self._handles = {i: f.handle for i, f in functions if f.handle is not None}
-        self._in_python = {i: x for i, x in self._handles.items() if x.backend not in TIERS[1:]}
-        self._obstacles: dict[int, str] = {}
-        self.regions: dict[int, Binding] = {}
-        """By function."""
-
-    def bind_in_python(self) -> None:
-        for index, handle in self._in_python.items():
-            weights = [self._program.weights[parameter] for parameter in handle.parameters]
-            try:
-                region = self._backend(handle.backend).bind(handle, weights, self._objects(handle))
-                self.regions[index] = Binding(handle, region)
-            except Unavailable as reason:
-                self._obstacles[index] = str(reason)
-
-    def open_in_python(self) -> None:
-        """Notes only what would stop a whole backend."""
-        for index, handle in self._in_python.items():
-            try:
-                self._backend(handle.backend)
-            except (Unavailable, BackendError) as reason:
-                self._obstacles[index] = str(reason)
-
-    def tiers(self, model: CoreModel) -> list[Tier]:
-        """For each region. One that runs on its own backend has no reason."""
-        return [self._tier(index, handle, model) for index, handle in self._handles.items()]
-
-    def dispatcher(self, clones: Clones) -> Dispatcher:
-        # Objects come before the regions that take them.
-        for index in sorted(self._handles, key=lambda index: bool(self._handles[index].objects)):
-            if index not in self.regions and (binding := self._in_core(clones, index)):
-                self.regions[index] = binding
-        return Dispatcher(self._program, self.regions, partial(self._in_core, clones))
-
-    def _tier(self, index: int, handle: Handle, model: CoreModel) -> Tier:
-        if index in self._in_python and index not in self._obstacles:
-            return Tier(handle.backend, handle.backend, "")
-        tier, reason = model.tier_of(index)
-        reason = self._obstacles.get(index, reason)
-        if tier == REFERENCE and self._program.format_version == 1 and handle.backend != "custom":
-            reason += " A format 1 file has no steps for `portable`: `rushlight upgrade` adds them."
-        return Tier(handle.backend, tier, reason)
-
-    def _objects(self, handle: Handle) -> list[Callee]:
-        bound = {i: self.regions[i].region for i in handle.objects if i in self.regions}
-        return [Callee(i, self._handles[i], bound.get(i)) for i in handle.objects]
-
-    def _in_core(self, clones: Clones, index: int) -> Binding | None:
-        from rushlight.runtime.binding.regions import CoreRegion
-
-        tier_of = clones.origin.tier_of
-        handle = replace(self._handles[index], backend=tier_of(index)[0])
-        if handle.backend == REFERENCE:
-            return None
-        objects = [None if tier_of(x.function)[0] == "custom" else x for x in self._objects(handle)]
-        return Binding(handle, CoreRegion(clones, index, handle, objects))
+def binder_for(request: Request) -> Binder:
+    return Binder(request.program, cache(partial(open_backend, request)))
 
 
 def thread_count(threads: object) -> int:

@@ -6,15 +6,16 @@ It binds the file as `load` does, but loads none of its code.
 from rushlight.format.program import ProgramFile
 from rushlight.format.steps import PORTABLE
 from rushlight.reference.interpreter import REFERENCE
+from rushlight.runtime.binder import Tier
 from rushlight.runtime.binding.file import Terms
-from rushlight.runtime.loader import Binder, Request, Tier, in_core, without_weights
+from rushlight.runtime.loader import Request, binder_for, in_core, without_weights
 from rushlight.runtime.trust import decide
 
 
 def foresee(program: ProgramFile) -> list[Tier]:
     request = Request(program, trust=decide(program, None))
     terms = Terms(request.trust, is_interpreted=True, loads_no_code=True)
-    binder = Binder(request)
+    binder = binder_for(request)
     binder.open_in_python()
     tiers = [
         tier._replace(reason=tier.reason or _why_it_runs(tier.backend, request))

@@ -42,6 +42,7 @@ class _Method(MethodPorts):
         is_mutating = any(spec.is_mutated for spec in method.signature.inputs)
         self.is_plain = not (self._custom_ops or self._numbers or is_mutating)
         self.is_plain &= self.binder.is_flat and any(map(is_port, method.result.leaves()))
+        self.has_shortcut = False
 
     def run(self, model: CoreModel, args: Positional, kwargs: Named, engine: Engine) -> object:
         inputs, sizes, mutated = self.binder.bind(args, kwargs)
@@ -53,11 +54,7 @@ class _Method(MethodPorts):
         for target in mutated:
             target.write_back()
         is_metered = engine.budget and call.output_bytes > _MOST_UNMETERED_BYTES
-        if (
-            self.is_plain
-            and not (is_metered or call.late)
-            and self.method.name == engine.default_method
-        ):
+        if self.has_shortcut and not (is_metered or call.late):
             model.usual = call.on_arrays
         ports: list[object] = [*outputs]
         for port in self._numbers:
@@ -88,6 +85,7 @@ class CoreEngine(Engine):
             return
         self._clones = Clones(model, self.budget, self.counters)
         if (default := self._methods.get(self.default_method)) and default.is_plain:
+            default.has_shortcut = True
             self.shortcut = shortcut = prepare_shortcut(self._clones, default.method.result)
             if self.program.mapping:
                 self.shortcut = partial(reading, self.program.mapping, shortcut)
