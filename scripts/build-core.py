@@ -61,11 +61,9 @@ def refresh() -> None:
     if built.is_current(library):
         return
     reads = watch_reads()
-    from rushlight.compiler.wheels import WHEELS, host_tag
+    from rushlight.compiler.wheels import compile_core, host_tag
 
-    if (tag := host_tag()) is None:
-        sys.exit(f"There is none for this machine, only for {', '.join(WHEELS)}.")
-    built.replace(library, WHEELS[tag].compile_core(), dict(reads))
+    built.replace(library, compile_core(host_tag()), dict(reads))
 
 
 def main() -> None:

@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-import sysconfig
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -20,15 +19,12 @@ sys.path.insert(0, str(_SOURCES))
 
 class CoreHook(BuildHookInterface[WheelBuilderConfig]):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
-        from rushlight.compiler.wheels import WHEELS, host_tag
+        from rushlight.compiler.wheels import WHEELS, compile_core, host_tag, platform_of
         from rushlight.core.built import library_path
         from rushlight.errors import RushlightError
 
         self._scratch = TemporaryDirectory()
-        if (tag := os.environ.get(VARIABLE) or host_tag()) is None:
-            here = sysconfig.get_platform()
-            self.app.display_warning(f"There is no core for {here}, so models will run on NumPy.")
-        elif tag not in WHEELS:
+        if (tag := os.environ.get(VARIABLE) or host_tag()) and tag not in WHEELS:
             sys.exit(f"{VARIABLE} is {tag!r}. Unset it, or choose among: {', '.join(WHEELS)}.")
         elif version == "editable":
             subprocess.run([sys.executable, Path(__file__).with_name("build-core.py")], check=True)
@@ -37,12 +33,13 @@ class CoreHook(BuildHookInterface[WheelBuilderConfig]):
         else:
             library = Path(self._scratch.name, "library")
             try:
-                library.write_bytes(WHEELS[tag].compile_core())
+                library.write_bytes(compile_core(tag))
             except RushlightError as error:
                 sys.exit(str(error))
-            place = library_path(WHEELS[tag].platform).relative_to(_SOURCES)
+            place = library_path(platform_of(tag)).relative_to(_SOURCES)
             build_data["force_include"][str(library)] = place.as_posix()
-            build_data.update(tag=f"py3-none-{tag}", pure_python=False)
+            naming = {"tag": f"py3-none-{tag}"} if tag else {"infer_tag": True}
+            build_data.update(naming, pure_python=False)
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
         self._scratch.cleanup()

@@ -9,7 +9,8 @@ import pytest
 
 from rushlight.core import built
 from rushlight.runtime import cpu
-from tests.packaging.support import copy_project
+from tests.needs import need_program
+from tests.packaging.support import build, copy_project, core_of
 
 GENERATOR = """
 from pathlib import Path
@@ -28,15 +29,15 @@ ASK = """
 import ctypes
 
 from rushlight.core.built import library_path
+from rushlight.errors import MissingDependencyError
 from rushlight.runtime import cpu
-from rushlight.runtime.backends.base import Unavailable
-from rushlight.runtime.backends.kernels.core import open_core
+from rushlight.runtime.library import open_core
 
 for _ in range(2):
     try:
         open_core()
         outcome = ctypes.CDLL(library_path(cpu.host_platform())).answer()
-    except Unavailable as error:
+    except MissingDependencyError as error:
         outcome = error
 print(outcome, end="")
 """
@@ -53,13 +54,13 @@ class Checkout:
         self.c.write_text(ANSWER)
         self.library = self.package / "core/lib" / built.library_path(cpu.host_platform()).name
 
-    def start(self):
-        variables = {**os.environ, "PYTHONPATH": str(self.package.parent), "CC": "no-such-compiler"}
+    def start(self, compiler="no-such-compiler"):
+        variables = {**os.environ, "PYTHONPATH": str(self.package.parent), "CC": compiler}
         command = [sys.executable, "-c", ASK]
         return subprocess.Popen(command, env=variables, stdout=subprocess.PIPE, text=True)
 
-    def answer(self):
-        return self.start().communicate()[0]
+    def answer(self, *compiler):
+        return self.start(*compiler).communicate()[0]
 
     def builds(self):
         return len((self.root / "builds").read_text())
@@ -101,6 +102,15 @@ def test_a_failed_build_is_tried_once_and_shows_why_instead_of_running_stale_cod
     edit(checkout.c, "6", "misspelt")
     assert "undeclared identifier 'misspelt'" in checkout.answer()
     assert checkout.builds() == 2
+
+
+def test_a_machine_that_no_wheel_suits_uses_its_own_compiler(checkout, tmp_path):
+    need_program("gcc")
+    edit(checkout.package / "compiler/wheels.py", "\ndef host_tag", "WHEELS.clear()\ndef host_tag")
+    assert "Install Clang or GCC" in checkout.answer()
+    assert checkout.answer("gcc") == "6"
+    wheel = build(checkout.root, tmp_path / "dist", "--wheel", CC="gcc")
+    assert b"GCC" in core_of(wheel)
 
 
 def test_outside_a_checkout_nothing_is_built(checkout):

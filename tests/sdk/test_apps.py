@@ -97,6 +97,10 @@ def test_it_exports_what_the_header_declares_and_no_more(library):
     assert set(re.findall(r"(?:GLOBAL|WEAK) +DEFAULT +\d+ (\w+)", symbols)) == declared
 
 
+def test_the_library_is_small():
+    assert (kit() / "lib/librushlight.so").stat().st_size < 600_000
+
+
 def check_linked_kernels(shipped, retrained, altered, folder, side):
     need_program("gcc")
     program, answer = saved(shipped, folder / "shipped.rush", side)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from rushlight.compiler.backends.native.built_in import core_sources
 from rushlight.core.built import library_path
+from rushlight.errors import CompileError
 from rushlight.runtime import cpu
 from rushlight.sdk.targets import OLDEST_SYSTEMS
 from rushlight.sdk.toolchain import Toolchain
@@ -17,12 +18,6 @@ class Wheel(NamedTuple):
     platform: str
     triple: str = ""
     """For zig, if the wheel's tag promises another system than the platform's oldest."""
-
-    def compile_core(self) -> bytes:
-        """CC is ignored: another compiler would link against this machine's own C library."""
-        zig = Toolchain.zig(self.platform, self.triple or OLDEST_SYSTEMS[self.platform])
-        toolchain = replace(zig, jobs=os.cpu_count() or 1)
-        return toolchain.build_shared(core_sources(self.platform), library_path(self.platform).name)
 
 
 WHEELS = {
@@ -48,3 +43,29 @@ def host_tag() -> str | None:
         if wheel.platform == cpu.host_platform() and tag.startswith("musllinux") == is_musl:
             return tag
     return None
+
+
+def platform_of(tag: str | None) -> str:
+    return WHEELS[tag].platform if tag else cpu.host_platform()
+
+
+def compile_core(tag: str | None) -> bytes:
+    """With no tag, for this machine alone."""
+    toolchain, platform = replace(_toolchain(tag), jobs=os.cpu_count() or 1), platform_of(tag)
+    return toolchain.build_shared(core_sources(platform), library_path(platform).name)
+
+
+def _toolchain(tag: str | None) -> Toolchain:
+    """A wheel ignores CC, which would link against this machine's own C library."""
+    if tag:
+        platform, triple = WHEELS[tag]
+        return Toolchain.zig(platform, triple or OLDEST_SYSTEMS[platform])
+    if sys.byteorder != "little":
+        raise CompileError("Rushlight runs only on little-endian machines, and this is not one.")
+    try:
+        return Toolchain.system()
+    except CompileError as error:
+        raise CompileError(
+            f"No wheel suits {cpu.host_platform()}, so the core needs this machine's own C "
+            "compiler. Install Clang or GCC, and if it is not `cc`, name it in CC."
+        ) from error

@@ -75,6 +75,6 @@ def pkg_config(name: str, platform: str, version: str) -> str:
 
 
 def _system_libraries(platform: str) -> list[str]:
-    """A 32-bit Linux loads kernels with dlopen."""
-    has_own_threads = platform.endswith(("wasi", "android", "macos"))
-    return ["m", *["pthread"] * (not has_own_threads), *["dl"] * (platform in NARROW_LINUX)]
+    if platform.endswith(("wasi", "android", "macos")):
+        return ["m"]
+    return ["m", "pthread", *["dl", "atomic"] * (platform in NARROW_LINUX)]

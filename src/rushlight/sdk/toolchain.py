@@ -19,13 +19,14 @@ from rushlight.runtime.binding.pool import usable_cores
 from rushlight.runtime.cache import DiskCache
 
 SEMANTIC_FLAGS = ("-std=gnu11", "-fwrapv", "-fno-strict-aliasing", "-fno-math-errno")
+NARROW_LINUX = ("arm-linux", "x86-linux")
+"""These do 64-bit arithmetic in the compiler's own library, and load kernels with dlopen."""
 _FLAGS = (
     *SEMANTIC_FLAGS,
     *("-O2", "-g0", "-w", "-fPIC", "-fvisibility=hidden", "-fno-stack-protector"),
     *("-fno-asynchronous-unwind-tables", "-fno-unwind-tables"),
 )
 _TRIPLES = {"linux": "linux-gnu", "android": "linux-android", "windows": "windows-gnu"}
-NARROW_LINUX = ("arm-linux", "x86-linux")
 _WASM_STACK_BYTES = 4 << 20
 _CACHE = DiskCache("native")
 
@@ -47,10 +48,15 @@ class Toolchain:
     @staticmethod
     def find(platform: str) -> "Toolchain":
         """CC if it is set and the platform is this machine's, and otherwise ziglang."""
-        if (chosen := os.environ.get("CC", "").strip()) and platform == cpu.host_platform():
-            return Toolchain(*_identify(chosen), platform)
+        if os.environ.get("CC", "").strip() and platform == cpu.host_platform():
+            return Toolchain.system()
         architecture, _, system = platform.partition("-")
         return Toolchain.zig(platform, f"{architecture}-{_TRIPLES.get(system, system)}")
+
+    @staticmethod
+    def system() -> "Toolchain":
+        """This machine's own compiler."""
+        return Toolchain(*_identify(os.environ.get("CC", "").strip() or "cc"), cpu.host_platform())
 
     @staticmethod
     def zig(platform: str, triple: str) -> "Toolchain":
@@ -95,14 +101,12 @@ class Toolchain:
         return self._cached(list(sources), link)
 
     def build_shared(self, sources: Sequence[Source], name: str) -> bytes:
-        """A library that names what it needs of the system, and leaves no symbol undefined."""
-        strict = ["-Wl,-z,defs", "-lpthread"] if self.platform.endswith("-linux") else []
         return self._cached(
-            (list(sources), name, strict),
-            lambda: self.link_shared(self.compile_all(sources), name, strict),
+            (list(sources), name), lambda: self.link_shared(self.compile_all(sources), name)
         )
 
-    def link_shared(self, objects: Sequence[bytes], name: str, extra: Sequence[str] = ()) -> bytes:
+    def link_shared(self, objects: Sequence[bytes], name: str) -> bytes:
+        """A library that names what it needs of the system."""
         match self.platform.partition("-")[2]:
             case "macos":
                 return self._link(["-shared", f"-Wl,-install_name,@rpath/{name}"], objects)
@@ -116,9 +120,10 @@ class Toolchain:
                 files = {f"needed_{x}.so": data for x, data in stubs.items()}
                 options = [*bare, f"-Wl,-soname,{name}", "-Wl,--no-as-needed", *files]
                 return self._link(options, objects, inputs=files)
-        # Nothing needs zig's own runtime, which would take ten seconds to build.
-        options = ["-shared", f"-Wl,-soname,{name}", *["-rtlib=none"] * self.is_zig]
-        return self._link([*options, "-Wl,--as-needed", "-lm", *extra], objects)
+        options = ["-shared", f"-Wl,-soname,{name}", "-Wl,-z,defs,--as-needed", "-lm", "-lpthread"]
+        if self.is_zig and self.platform not in NARROW_LINUX:
+            options.append("-rtlib=none")  # zig's own, which would take ten seconds to build
+        return self._link([*options, "-ldl"], objects)
 
     def link_program(self, objects: Sequence[bytes]) -> bytes:
         options = {
