@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from tests.harness import Function
+from tests.operators import cases  # noqa: F401 (it fills the table)
 
 TOLERANCES = {"float16": 4e-3, "float32": 3e-5, "float64": 1e-10}
 
