@@ -2,8 +2,10 @@
 
 import torch
 from torch import nn
+from torch._higher_order_ops import scan
 
 from rushlight.format import routines
+from rushlight.format.bytecode import CORE_OPERATORS
 from rushlight.format.reader import read_program
 from rushlight.format.steps import STEP_OPERATORS, row_of
 
@@ -68,9 +70,34 @@ class Projections(nn.Module):
         return torch.randn(rows, 64), torch.randn(rows, 96)
 
 
+@torch.library.custom_op("fixtures::halve", mutates_args=())
+def halve(x: torch.Tensor) -> torch.Tensor:
+    return x / 2
+
+
+halve.register_fake(torch.empty_like)
+CUSTOM_OPERATORS = {"fixtures::halve": lambda x: x / 2}
+
+
+class Joined(nn.Module):
+    """A custom operator cuts the loop's body, so the bytecode loops and stacks the rows."""
+
+    def forward(self, x, y):
+        def step(carry, rows):
+            total = halve(carry + rows[0]).tanh()
+            return total, total * rows[1]
+
+        return scan(step, torch.ones(4), (x, y))
+
+    @staticmethod
+    def draw_inputs(rows):
+        return torch.randn(rows, 4), torch.randn(rows, 4)
+
+
 def unused_by(paths):
-    """The step operators and the routines' opcodes that none of these files holds."""
+    """The core's operators, step operators and routines' opcodes that none of these files holds."""
     unused = {row_of(name).name for name in STEP_OPERATORS} | set(routines.OPCODES)
+    unused |= {row.name for row in CORE_OPERATORS.values()}
     width = len(routines.pack("row", routines.INT64, ()))
     for function in (function for path in paths for function in read_program(path).functions):
         unused -= {row.name for row in function.operators}

@@ -6,8 +6,10 @@ import pytest
 
 import rushlight
 from rushlight.format.reader import read_program
+from rushlight.runtime.custom_ops import temporary_ops
+from rushlight.runtime.engines.core import CoreEngine
 from rushlight.runtime.loader import instantiate
-from tests.compatibility.repertoire import unused_by
+from tests.compatibility.repertoire import CUSTOM_OPERATORS, unused_by
 from tests.compatibility.write import FIXTURES, VARIANTS
 from tests.harness import assert_matches
 from tests.needs import need_backend
@@ -15,6 +17,12 @@ from tests.ptl.calls import load_calls
 
 FILES = sorted(FIXTURES.glob("*/*.rush"))
 WITH_STEPS = [x for x in FILES if x.parent.name != "format-1" and x.stem != "reference"]
+
+
+@pytest.fixture(autouse=True)
+def custom_operators():
+    with temporary_ops(CUSTOM_OPERATORS):
+        yield
 
 
 def name_of(path):
@@ -47,10 +55,11 @@ def test_its_steps_give_the_same_answers(path):
     model = instantiate(file, allow_native=False, strict=True)
     for method, args, result in load_calls(path.with_suffix(".npz")):
         assert_matches(model.run(method, *args), result)
-    assert set(+model.region_calls) == {"portable"}
+    in_python = {"reference"} if path.stem == "joined" else set()  # its custom operator
+    assert set(+model.region_calls) == {"portable", *in_python}
+    assert isinstance(model._engine, CoreEngine) or file.methods[0].requires_transfers
 
 
-@pytest.mark.skipif(not WITH_STEPS, reason="Format 2 has no fixtures yet.")
 def test_every_backend_step_operator_and_opcode_has_one():
     assert {path.stem for path in FILES} >= set(VARIANTS)
     assert unused_by(WITH_STEPS) == []

@@ -16,7 +16,7 @@ from torch import nn
 
 import rushlight
 from rushlight.runtime.loader import instantiate
-from tests.compatibility.repertoire import Projections, Repertoire, unused_by
+from tests.compatibility.repertoire import Joined, Projections, Repertoire, unused_by
 from tests.harness import to_numpy
 from tests.ledger import empty_ledger
 from tests.ptl.calls import Call, save_calls
@@ -28,6 +28,7 @@ VARIANTS = {
     "native": {"backends": "native"},
     "portable": {"backends": "portable"},
     "repertoire": {"backends": "portable"},
+    "joined": {"backends": "portable"},
     "xnnpack": {"backends": "xnnpack"},
     "mixed": {"backends": ("xnnpack", "native")},
     "vulkan": {"backends": "vulkan"},
@@ -36,6 +37,7 @@ VARIANTS = {
     **{f"projections-{x}": {"backends": "portable", "quantize": x} for x in ("int8", "int4")},
     "xnnpack-int8-static": {"backends": "xnnpack", "quantize": "int8-static"},
 }
+SPECIAL = {"repertoire": Repertoire, "joined": Joined, "projections": Projections}
 
 
 class Sample(nn.Module):
@@ -62,7 +64,7 @@ def without_handles(file):
 
 def sample_for(name):
     torch.manual_seed(0)
-    if special := {"repertoire": Repertoire, "projections": Projections}.get(name.split("-")[0]):
+    if special := SPECIAL.get(name.split("-")[0]):
         return special(), [special.draw_inputs(rows) for rows in (3, 2)]
     module = Sample()
     sizes = (3, 1, 2)
