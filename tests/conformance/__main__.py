@@ -1,4 +1,4 @@
-"""Runs PyTorch's OpInfo samples on each backend. A full float32 run rewrites docs/operators.md."""
+"""Runs PyTorch's OpInfo samples on each backend. A float32 run updates docs/operators.md."""
 
 import argparse
 import random
@@ -16,8 +16,7 @@ from tests.conformance.workers import judge_all
 from tests.harness import BACKENDS, PARTIAL_BACKENDS
 from tests.ledger import empty_ledger
 
-_PAGE = Path(__file__).parents[2] / "docs" / "operators.md"
-_DTYPES = ("float32", "float64", "float16", "int64", "int32", "int16", "int8", "uint8", "bool")
+_DTYPES = (report.DTYPE, "float64", "float16", "int64", "int32", "int16", "int8", "uint8", "bool")
 _DTYPES += ("complex64", "complex128")
 _LEAST_SAMPLES = 3
 _BACKENDS = (*BACKENDS, *PARTIAL_BACKENDS)
@@ -30,7 +29,7 @@ def _parser():
     option("patterns", nargs="*", help="entries to run, such as 'nn.functional.conv*'")
     option("--backend", action="append", choices=_BACKENDS, help="may be repeated; default: all")
     option("--sizes", action="append", choices=_SIZES, help="may be repeated; default: both")
-    option("--dtype", default=_DTYPES[0], choices=_DTYPES)
+    option("--dtype", default=report.DTYPE, choices=_DTYPES)
     option("--samples", type=int, default=_LEAST_SAMPLES, help="for each entry; 0 means all")
     option("--slice", type=int, help="run only this many entries, chosen by the seed")
     option("--seed", type=int, default=0)
@@ -68,6 +67,17 @@ def _is_failure(outcome):
     return outcome.verdict not in PASSING | NOT_COUNTED
 
 
+def _publish(runs, options, is_full):
+    if is_full and options.samples >= _LEAST_SAMPLES:
+        text = report.page(runs, options.samples)
+    elif options.sizes == ["fixed"] and options.samples == _LEAST_SAMPLES and not options.seed:
+        text = report.refreshed(report.PATH.read_text(), runs["fixed"], _BACKENDS, options.samples)
+    else:
+        return
+    with atomic_write(report.PATH) as file:
+        file.write(text.encode())
+
+
 def main():
     parser = _parser()
     options = parser.parse_args()
@@ -80,10 +90,8 @@ def main():
         parser.error(f"no {options.dtype} entry matches {' or '.join(options.patterns)}")
 
     runs = {sizes: _run(names, backends, sizes, options) for sizes in options.sizes or _SIZES}
-    is_full = names == every and not (options.backend or options.sizes)
-    if is_full and options.dtype == _DTYPES[0] and options.samples >= _LEAST_SAMPLES:
-        with atomic_write(_PAGE) as file:
-            file.write(report.page(runs, options.dtype, options.samples).encode())
+    if options.dtype == report.DTYPE:
+        _publish(runs, options, is_full=names == every and not (options.backend or options.sizes))
     verdicts = {o.verdict for run in runs.values() for each in run.values() for o in each.values()}
     return 1 if max(verdicts) >= Verdict.WRONG else 0
 

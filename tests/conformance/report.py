@@ -1,11 +1,15 @@
 """The shares that each backend passes, and the operator table of the manual."""
 
+import re
 from collections import Counter
+from pathlib import Path
 
 import torch
 
-from tests.conformance.verdicts import ATOL, NOT_COUNTED, PASSING, RTOL, Verdict
+from tests.conformance.verdicts import ATOL, NOT_COUNTED, PASSING, RTOL, Outcome, Verdict
 
+PATH = Path(__file__).parents[2] / "docs" / "operators.md"
+DTYPE = "float32"
 _PAGE = """\
 # Operators
 
@@ -54,10 +58,12 @@ begins to broadcast. Counted as passing |
 | no other sizes | No sample has an axis that can vary above 1 in eager. Not counted |
 
 `python -m tests.conformance --help` lists the options for other entries, dtypes and samples.
+With `--sizes fixed`, a run of some backends or entries refreshes only their cells and counts, so
+the others may describe an earlier version.
 
 ## Entries
 
-The last column is the worst verdict of any backend with dynamic sizes.
+The last column is the worst verdict with dynamic sizes, among the backends of the second table.
 
 {entries}
 """
@@ -93,25 +99,51 @@ def summary(results, sizes):
     return _table([f"Entries, with {sizes} sizes", *backends], rows)
 
 
-def page(runs, dtype, samples):
-    backends = _backends_of(runs["fixed"])
+def page(runs, samples):
+    def worst(outcomes):
+        verdict = max(outcomes.values()).verdict
+        return Verdict.PASS if verdict is Verdict.PASS_USING_REFERENCE else verdict
 
-    def cell(outcome):
-        is_aside = outcome.verdict is Verdict.SET_ASIDE
-        return f"{outcome.verdict}: {outcome.detail}" if is_aside else outcome.verdict
+    last_column = {name: worst(outcomes) for name, outcomes in runs["dynamic"].items()}
+    return _page(runs["fixed"], summary(runs["dynamic"], "dynamic"), last_column, samples)
 
-    def row(name):
-        worst = max(runs["dynamic"][name].values()).verdict
-        dynamic = Verdict.PASS if worst is Verdict.PASS_USING_REFERENCE else worst
-        return [f"`{name}`", *(cell(runs["fixed"][name][b]) for b in backends), dynamic]
 
-    rows = map(row, sorted(runs["fixed"], key=str.lower))
+def refreshed(old, results, order, samples):
+    """The page with these outcomes at fixed sizes. A backend that it lacks needs every entry."""
+    _, dynamic, *_, entries = re.findall(r"(?m)^\|.*(?:\n\|.*)*", old)
+    header, _, *rows = (line.strip("| ").split(" | ") for line in entries.splitlines())
+    fixed, last_column = {}, {}
+    for quoted, *cells, last in rows:
+        name = quoted.strip("`")
+        known = dict(zip(header[1:-1], map(_outcome_in, cells), strict=True))
+        fixed[name], last_column[name] = known | results.get(name, {}), last
+    backends = [backend for backend in order if all(backend in each for each in fixed.values())]
+    fixed = {name: {backend: each[backend] for backend in backends} for name, each in fixed.items()}
+    return _page(fixed, dynamic, last_column, samples)
+
+
+def _cell(outcome):
+    is_aside = outcome.verdict is Verdict.SET_ASIDE
+    return f"{outcome.verdict}: {outcome.detail}" if is_aside else outcome.verdict
+
+
+def _outcome_in(cell):
+    verdict, _, detail = cell.partition(": ")
+    return Outcome(Verdict[verdict.upper().replace(" ", "_")], detail)
+
+
+def _page(fixed, dynamic, last_column, samples):
+    rows = (
+        [f"`{name}`", *map(_cell, fixed[name].values()), last_column[name]]
+        for name in sorted(fixed, key=str.lower)
+    )
     return _PAGE.format(
         version=torch.__version__.partition("+")[0],
-        dtype=dtype,
-        **{sizes: summary(results, sizes) for sizes, results in runs.items()},
+        dtype=DTYPE,
+        fixed=summary(fixed, "fixed"),
+        dynamic=dynamic,
         samples=samples,
         rtol=RTOL,
         atol=ATOL,
-        entries=_table(["Entry", *backends, "dynamic sizes"], rows),
+        entries=_table(["Entry", *_backends_of(fixed), "dynamic sizes"], rows),
     )
