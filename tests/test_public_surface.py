@@ -115,7 +115,8 @@ def test_flags():
 
 def test_variables():
     sources = (path.read_text() for path in Path(rushlight.__file__).parent.rglob("*.py"))
-    assert {name for text in sources for name in re.findall(r"RUSHLIGHT_\w+", text)} == VARIABLES
+    quoted = re.compile(r'"(RUSHLIGHT_\w+)"')  # the core's constants have the same prefix
+    assert {name for text in sources for name in quoted.findall(text)} == VARIABLES
 
 
 def test_the_manual_lists_all_of_it():

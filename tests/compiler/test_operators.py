@@ -14,6 +14,7 @@ from tests.compiler.graphs import tensor
 ANNOTATIONS = {
     "Tensor": {"Value", "Operand"},
     "Optional[Tensor]": {"Value | None"},
+    "List[Tensor]": {"list[Value]"},
     "List[int]": {"list[Dim]", "list[int]"},
     "int": {"int", "Dim"},
     "Optional[int]": {"int | None", "Dim | None", "DType | None", "None"},

@@ -75,8 +75,8 @@ class TestSeparateKernels:
         with pytest.raises(rushlight.BackendError, match="tiny@1/forward#"):
             rushlight.load(tmp_path / "m.rush", strict=True)
 
-    def test_a_library_of_another_version_is_named(self, program, layer, tmp_path):
-        newer = compile_program(layer, (torch.ones(2, 5),), name="tiny", version="2")
+    def test_a_library_of_a_version_with_other_code_is_named(self, program, layer, tmp_path):
+        newer = compile_program(layer, (torch.ones(3, 5),), name="tiny", version="2")
         newer.save(tmp_path / "new.rush", kernels=tmp_path / "new.so")
         program.save(tmp_path / "old.rush", kernels=tmp_path / "old.so")
         with pytest.raises(rushlight.BackendError) as caught:

@@ -101,13 +101,13 @@ def test_literals_keep_their_type_and_bits():
     literals = (
         *(None, True, False, 1, 0, 1.0, 0.0, -0.0, math.inf, -math.inf, math.nan, 5e-324),
         *(-(2**63), 2**63 - 1, 2**63, 2**64 - 1, complex(-0.0, math.inf), "", "1", "a\0é"),
-        *((), (1,), (True,), (1.0, ((), "x"))),
+        *(b"", b"\0\xff", (), (1,), (True,), (1.0, ((), "x"))),
     )
     read = read_program(to_bytes(with_constants(*literals)))
     assert repr(read.functions[0].constants) == repr(literals)
 
 
-@pytest.mark.parametrize("constant", [2**64, -(2**63) - 1, b"bytes"])
+@pytest.mark.parametrize("constant", [2**64, -(2**63) - 1, {"a set"}])
 def test_a_constant_that_cannot_be_stored_writes_nothing(tmp_path, constant):
     with pytest.raises(FileError, match="cannot hold"):
         write_program(with_constants(constant), tmp_path / "m.rush")
@@ -186,7 +186,7 @@ def test_a_term_that_expands_enormously_is_refused(monkeypatch):
         read_program(data)
 
 
-@pytest.mark.parametrize(("offset", "supported"), [(8, 1), (12, 10), (16, 1)])
+@pytest.mark.parametrize(("offset", "supported"), [(8, 2), (12, 10), (16, 1)])
 def test_a_newer_file_names_both_versions(offset, supported):
     data = bytearray(to_bytes(echo([])))
     struct.pack_into("<I", data, offset, 77)
