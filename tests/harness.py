@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 from torch.utils import _pytree
 
@@ -26,6 +27,11 @@ PARTIAL_BACKENDS = ("xnnpack", "vulkan")
 
 # One CPU level builds in half the time of "host", which adds the baseline.
 TARGETS = (f"{host_platform()}:{host_levels()[0]}",)
+
+
+def large(*values, **options):
+    """Parameters for `-m large` only, since cheaper ones make the same kind of check."""
+    return pytest.param(*values, marks=pytest.mark.large, **options)
 
 
 class Function(torch.nn.Module):

@@ -17,7 +17,7 @@ from rushlight.compiler.pipeline import build
 from rushlight.compiler.recipe import Recipe
 from rushlight.reference.draws import fixed_draws
 from tests.compiler.graphs import captured
-from tests.harness import TARGETS, save_and_load
+from tests.harness import TARGETS, large, save_and_load
 
 SHAPE = 6, 16
 TOLERANCES = {"plain": 1e-4, "noisy": 1e-4, "tied": 1e-4, "half": 1e-2, "brain": 8e-2, "kept": 1e-4}
@@ -131,10 +131,10 @@ class Remembering:
     ("backend", "example", "count"),
     [
         ("reference", torch.zeros, 14),
-        ("reference", torch.randn, 14),
+        ("reference", torch.randn, 6),
         ("native", torch.zeros, 3),
-        pytest.param("reference", torch.ones, 200, marks=pytest.mark.large),
-        pytest.param("native", torch.randn, 30, marks=pytest.mark.large),
+        large("reference", torch.ones, 200),
+        large("native", torch.randn, 30),
     ],
 )
 def test_every_error_that_moves_an_output_is_caught(backend, example, count):

@@ -17,7 +17,7 @@ from rushlight.compiler.self_check import emulation
 from rushlight.reference.ops import OPERATORS
 from rushlight.runtime.cpu import host_architecture, host_levels, host_platform
 from tests.compiler.graphs import Net, captured
-from tests.harness import BACKENDS, compile_program
+from tests.harness import BACKENDS, compile_program, large
 from tests.needs import need_program
 from tests.operators.test_random import COUNT, draw
 
@@ -88,7 +88,7 @@ def test_another_structure_is_caught():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("backend", [large("reference"), "native", large("portable")])
 @pytest.mark.parametrize(
     "function",
     [

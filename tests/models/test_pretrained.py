@@ -13,7 +13,7 @@ from benchmarks.timing import TOLERANCE, relative_error
 from rushlight.tasks.labels import Labels
 from rushlight.tasks.predict import predict
 from tests.captures import CapturedOnce
-from tests.harness import TARGETS, assert_ran_on, compile_program
+from tests.harness import LOWERED_BACKENDS, assert_ran_on, compile_program, large, load_on
 from tests.needs import need_backend, need_model
 
 CHECKPOINTS = {
@@ -44,13 +44,13 @@ def subjects():
     return cache(Subject)
 
 
-def build(source, folder, targets="host", **options):
-    compile_program(source, targets=targets, **options).save(folder / "model.rush")
+def build(source, folder, **options):
+    compile_program(source, **options).save(folder / "model.rush")
     return rushlight.load(folder / "model.rush", strict=True)
 
 
 @pytest.mark.parametrize("backend", ["native", "reference"])
-@pytest.mark.parametrize("name", models.MODELS)
+@pytest.mark.parametrize("name", [x if x == "mobilenet-v2" else large(x) for x in models.MODELS])
 def test_a_model_matches_eager(subjects, name, backend, tmp_path):
     model = build(subjects(name).source, tmp_path, backend=backend)
     subjects(name).assert_matched_by(model)
@@ -63,13 +63,13 @@ def test_a_model_matches_eager(subjects, name, backend, tmp_path):
 
 def test_a_model_runs_mixed_with_xnnpack_in_one_native_call(subjects, tmp_path):
     need_backend("xnnpack")
-    model = build(subjects("minilm").source, tmp_path, TARGETS, backend="xnnpack+native")
+    model = build(subjects("minilm").source, tmp_path, backend="xnnpack+native")
     subjects("minilm").assert_matched_by(model)
     assert model.region_calls["xnnpack in native"]
     assert (model.region_calls["native"], model.region_calls["reference"]) == (1, 0)
 
 
-@pytest.fixture(scope="module", params=["resnet-50", "mobilenet-v2"])
+@pytest.fixture(scope="module", params=["mobilenet-v2", large("resnet-50")])
 def on_xnnpack(subjects, request, tmp_path_factory):
     subject, path = subjects(request.param), tmp_path_factory.mktemp("xnnpack") / "model.rush"
     compile_program(subject.source, backend="xnnpack").save(path)
@@ -88,18 +88,27 @@ def test_convolutional_networks_run_on_xnnpack_alone(on_xnnpack, xnnpack_library
 
 def test_resnet_is_compact_and_knows_a_cat(subjects, tmp_path):
     resnet = subjects("resnet-50")
-    model = build(f"hf:{models.RESNET}", tmp_path)
+    model = build(f"hf:{models.RESNET}", tmp_path, targets="host")
     parameter_bytes = sum(parameter.nbytes for parameter in resnet.workload.module.parameters())
     assert (tmp_path / "model.rush").stat().st_size <= 1.1 * parameter_bytes
     logits = predict(model, model.program.methods[0], [str(models.PHOTOGRAPH)])["logits"]
     assert relative_error([logits], resnet.expected) <= TOLERANCE
     assert "cat" in Labels.find(model.program.assets).top(logits[0])[0][0]
+    assert_ran_on(model, "native")
+    resnet.assert_matched_by(model := rushlight.load(tmp_path / "model.rush", allow_native=False))
+    assert_ran_on(model, "portable")
 
 
 @pytest.fixture(scope="module")
-def model(tmp_path_factory):
+def tiers():
     need_model(models.MINILM)
-    return build(f"hf:{models.MINILM}", tmp_path_factory.mktemp("minilm"))
+    program = compile_program(f"hf:{models.MINILM}")
+    return {tier: load_on(tier, program) for tier in LOWERED_BACKENDS}
+
+
+@pytest.fixture(scope="module")
+def model(tiers):
+    return tiers["native"]
 
 
 @pytest.fixture(scope="module")
@@ -115,18 +124,30 @@ def tokenizer(model):
 class TestOneMiniLMFile:
     @pytest.mark.parametrize(
         ("batch", "length"),
-        [(1, 1), (8, 1), (1, 512), (2, 511), (3, 2), (4, 129), (5, 17), (6, 7), (7, 33), (8, 128)],
+        [
+            (1, 1),
+            (8, 1),
+            (1, 512),
+            (3, 2),
+            (2, 129),
+            (5, 17),
+            (6, 7),
+            (7, 33),
+            large(2, 511),
+            large(8, 128),
+        ],
     )
-    def test_every_size_is_right_with_padding(self, model, eager, tokenizer, batch, length):
+    def test_every_size_is_right_with_padding(self, tiers, eager, tokenizer, batch, length):
         text = torch.tensor(tokenizer(models.PARAGRAPH)["input_ids"])
         ids = text[torch.arange(batch * length) % len(text)].view(batch, length)
         mask = (torch.arange(length) < torch.linspace(length, 1, batch)[:, None]).long()
         inputs = {"input_ids": ids * mask, "attention_mask": mask, "token_type_ids": mask * 0}
         workload = models.Workload(eager, inputs)
-        model.region_calls.clear()
-        actual = list(model(**workload.arrays).values())
-        assert relative_error(actual, workload.run_eagerly()) <= TOLERANCE
-        assert model.region_calls == {"native": 1}
+        expected = workload.run_eagerly()
+        for tier, model in tiers.items():
+            model.region_calls.clear()
+            assert relative_error(list(model(**workload.arrays).values()), expected) <= TOLERANCE
+            assert model.region_calls == {tier: 1}
 
     def test_a_length_beyond_the_positions_is_refused(self, model):
         ids = np.zeros((1, 513), np.int64)

@@ -9,10 +9,12 @@ from rushlight.runtime import cpu
 from rushlight.sdk.toolchain import Toolchain
 from tests.harness import (
     LOWERED_BACKENDS,
+    TARGETS,
     assert_matches,
     assert_ran_on,
     check_against_eager,
     compile_program,
+    large,
     save_and_load,
     to_numpy,
 )
@@ -27,13 +29,19 @@ def test_each_level_that_this_cpu_has(level, backend, workload):
     check_against_eager(*workload(), backend=backend, targets=f"{cpu.host_platform()}:{level}")
 
 
-@pytest.mark.parametrize("workload", WORKLOADS)
-def test_gcc_as_cc(workload, monkeypatch):
+@pytest.mark.parametrize(
+    ("workload", "targets"),
+    [
+        *((workload, TARGETS) for workload in WORKLOADS),
+        *((x, "host") if x is perceptron else large(x, "host") for x in WORKLOADS),
+    ],
+)
+def test_gcc_as_cc(workload, targets, monkeypatch):
     if not shutil.which("gcc"):
         unavailable("gcc is not installed")
     monkeypatch.setenv("CC", "gcc")
     assert "gcc" in Toolchain.find(cpu.host_platform()).command[0]
-    check_against_eager(*workload(), backend="native", targets="host")
+    check_against_eager(*workload(), backend="native", targets=targets)
 
 
 def test_host_adds_the_baseline_which_an_older_cpu_then_runs(monkeypatch):

@@ -10,9 +10,9 @@ from torch.utils._pytree import tree_leaves
 from rushlight import ExecutionError
 from rushlight.compiler.ir.effects import VIEWS
 from rushlight.reference.ops import OPERATORS
-from rushlight.runtime import buffers
 from rushlight.runtime.cpu import host_levels
 from tests.captures import CapturedOnce
+from tests.compiler.graphs import Net
 from tests.harness import (
     BACKENDS,
     LOWERED_BACKENDS,
@@ -20,6 +20,7 @@ from tests.harness import (
     assert_ran_on,
     compile_and_load,
     compile_program,
+    load_on,
     save_and_load,
     to_numpy,
 )
@@ -54,6 +55,11 @@ BYTECODE_PRIMITIVES = {
 }
 # Only `quantize=` brings these, and tests/quantization has them.
 QUANTIZED = {name for name in OPERATORS if "quantized_" in name or "to_bytes" in name}
+# XNNPACK and Vulkan meet the other dtypes in cheaper rows: elementwise ones, products, reductions.
+LARGE_IN_OTHER_DTYPES = set(
+    """activations attention bilinear_resizing convolutions factorisations fourier_transforms
+    normalisations pooling statistics""".split()
+)
 
 
 @cache
@@ -64,6 +70,12 @@ def source(case):
 @cache
 def compiled(case, backend):
     return compile_program(source(case), backend=backend)
+
+
+def loaded(case, backend):
+    if backend in LOWERED_BACKENDS:
+        return load_on(backend, compiled(case, "native"))
+    return save_and_load(compiled(case, backend))
 
 
 def giving_fresh_arrays(name, implementation):
@@ -80,21 +92,32 @@ def giving_fresh_arrays(name, implementation):
 @pytest.fixture
 def guards(monkeypatch):
     guards = Guards()
-    monkeypatch.setattr(buffers, "allocate", guards.allocate)
+    guards.install(monkeypatch)
     for name in OPERATORS.keys() - VIEWS - BYTECODE_PRIMITIVES:
         monkeypatch.setitem(OPERATORS, name, giving_fresh_arrays(name, OPERATORS[name]))
     yield guards
     guards.assert_intact()
 
 
+def marks(case, backend):
+    if backend in BACKENDS:
+        return ()
+    function, _, variant = case.name.partition("-")
+    is_repeat = function in LARGE_IN_OTHER_DTYPES and variant not in ("", "float32")
+    return pytest.mark.large if is_repeat else pytest.mark.slow
+
+
 @pytest.mark.parametrize(
-    "backend",
-    [*BACKENDS, *(pytest.param(name, marks=pytest.mark.slow) for name in PARTIAL_BACKENDS)],
-    indirect=True,
+    ("case", "backend"),
+    [
+        pytest.param(case, backend, id=f"{case.name}-{backend}", marks=marks(case, backend))
+        for case in CASES
+        for backend in (*BACKENDS, *PARTIAL_BACKENDS)
+    ],
+    indirect=["backend"],
 )
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_case(case, backend, guards):
-    model = save_and_load(compiled(case, backend))
+    model = loaded(case, backend)
     calls = [case.inputs, case.resized] if case.resized else [case.inputs]
     for inputs in calls:
         arrays = [guards.surround(array) for array in to_numpy(inputs)]
@@ -125,6 +148,19 @@ def test_case_on_the_cores_other_levels(case, level, guards):
 def test_the_guards_surround_what_kernels_write(backend, guards):
     result = compile_and_load(torch.neg, [torch.ones(3)], backend=backend)(np.ones(3, np.float32))
     assert any(result.tobytes() in block.tobytes() for block in guards.blocks)
+
+
+@pytest.mark.parametrize("backend", LOWERED_BACKENDS)
+def test_the_guards_surround_working_memory_and_state(backend, guards):
+    def function(m, x):
+        m.total += x
+        return (sums := x.cumsum(0)) - sums.flip(0)
+
+    x = torch.arange(64, dtype=torch.float64)
+    net = Net(function, total=torch.ones_like(x))
+    compile_and_load(net, [x], backend=backend)(x.numpy())
+    for values in (x.cumsum(0), x + 1):
+        assert any(values.numpy().tobytes() in block.tobytes() for block in guards.blocks)
 
 
 @pytest.mark.slow

@@ -11,6 +11,7 @@ from tests.harness import (
     assert_matches,
     assert_ran_on,
     compile_program,
+    large,
     load_on,
     save_and_load,
     to_numpy,
@@ -18,11 +19,7 @@ from tests.harness import (
 
 
 def _on(*usual):
-    slow = [
-        pytest.param(name, marks=pytest.mark.large)
-        for name in PARTIAL_BACKENDS
-        if name not in usual
-    ]
+    slow = [large(name) for name in PARTIAL_BACKENDS if name not in usual]
     return pytest.mark.parametrize("backend", [*usual, *slow], indirect=True)
 
 

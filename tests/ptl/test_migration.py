@@ -6,17 +6,14 @@ import torch
 
 import rushlight
 from rushlight.cli import main
-from tests.harness import LOWERED_BACKENDS, assert_matches, assert_ran_on, compile_and_load
+from tests.harness import LOWERED_BACKENDS, assert_matches, assert_ran_on, compile_and_load, large
 from tests.ptl.calls import load_calls
 from tests.ptl.files import FIXTURES, at_version, calls_path, from_source
 
 NETWORKS = [
-    *(
-        f"{name}-{form}"
-        for name in ("sensor", "style")
-        for form in ("scripted", "traced-optimized")
-    ),
-    *("transformer-scripted-optimized", "transformer-traced", "classifier-scripted-optimized.v4"),
+    *("sensor-scripted", "style-traced-optimized", "transformer-scripted-optimized"),
+    *map(large, ("sensor-traced-optimized", "style-scripted", "transformer-traced")),
+    "classifier-scripted-optimized.v4",
     *("recurrent-scripted", "embedding-scripted", "accumulating-traced", "dividing-scripted"),
 ]
 
@@ -58,7 +55,7 @@ def test_it_migrates_to_xnnpack_with_its_extra_files_and_a_dynamic_batch():
 
 
 @pytest.mark.parametrize("backend", LOWERED_BACKENDS)
-@pytest.mark.parametrize("name", ["branching-scripted", "branching-scripted-optimized"])
+@pytest.mark.parametrize("name", ["branching-scripted", large("branching-scripted-optimized")])
 def test_branches_and_loops_on_data_stay(name, backend):
     model, calls = migrate(name, backend)
     for _, args, result in calls[:5]:

@@ -16,7 +16,7 @@ from rushlight.reference.ops import OPERATORS
 from tests.conformance.entries import Batch, choose_samples, entries
 from tests.conformance.exclusions import SET_ASIDE
 from tests.conformance.verdicts import compare_results
-from tests.harness import assert_matches, to_numpy
+from tests.harness import assert_matches, large, to_numpy
 from tests.ptl.files import from_source, saved
 from tests.ptl.refusals import NOT_TRACEABLE, REFUSALS
 
@@ -210,7 +210,7 @@ def test_counts_of_arguments_and_results_are_those_of_the_schemas():
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("count", [60, pytest.param(None, marks=pytest.mark.large, id="all")])
+@pytest.mark.parametrize("count", [20, large(None, id="all")])
 def test_traces_of_opinfo_samples_are_right_or_listed_as_refused(count):
     names = sorted(entries("float32"))
     names = random.Random(0).sample(sorted({*names} - {*SET_ASIDE}), count) if count else names

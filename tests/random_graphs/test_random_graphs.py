@@ -1,11 +1,11 @@
 import pytest
 
-from tests.harness import BACKENDS, PARTIAL_BACKENDS, assert_matches
+from tests.harness import BACKENDS, PARTIAL_BACKENDS, assert_matches, large
 from tests.random_graphs.generator import generate
 from tests.random_graphs.runner import CHECKED, check
 
 USUAL_SEEDS = range(4)
-MORE_SEEDS = [pytest.param(seed, marks=pytest.mark.large) for seed in range(4, 24)]
+MORE_SEEDS = [large(seed) for seed in range(4, 24)]
 
 
 @pytest.mark.parametrize("backend", [CHECKED, *BACKENDS, *PARTIAL_BACKENDS], indirect=True)

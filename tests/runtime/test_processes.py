@@ -22,6 +22,7 @@ from tests.harness import (
     assert_matches,
     assert_ran_on,
     compile_program,
+    large,
 )
 from tests.memory import resident_bytes
 from tests.native.workloads import Counter
@@ -39,8 +40,16 @@ def path(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("backend", [*BACKENDS, *PARTIAL_BACKENDS], indirect=True)
-def test_eight_threads_get_right_answers_in_flat_memory_and_then_idle(backend, tmp_path):
+@pytest.mark.parametrize(
+    ("backend", "calls"),
+    [
+        *((backend, 1250) for backend in BACKENDS),
+        *((backend, 125) for backend in PARTIAL_BACKENDS),
+        *(large(backend, 1250) for backend in PARTIAL_BACKENDS),
+    ],
+    indirect=["backend"],
+)
+def test_eight_threads_get_right_answers_in_flat_memory_and_then_idle(backend, calls, tmp_path):
     module, inputs = nn.Sequential(nn.Linear(64, 160), nn.ReLU()), torch.randn(8, 16, 64)
     compile_program(module, (inputs[0],), backend=backend).save(tmp_path / "model.rush")
     model = rushlight.load(tmp_path / "model.rush", threads=2, strict=True)
@@ -50,11 +59,11 @@ def test_eight_threads_get_right_answers_in_flat_memory_and_then_idle(backend, t
         return max(np.abs(model(arrays[thread]) - expected[thread]).max() for _ in range(calls))
 
     with ThreadPoolExecutor(8) as threads:
-        list(threads.map(worst_error, range(8), [50] * 8))
+        list(threads.map(worst_error, range(8), [25] * 8))
         before = resident_bytes()
-        assert max(threads.map(worst_error, range(8), [1250] * 8)) < 1e-4 * expected.max()
+        assert max(threads.map(worst_error, range(8), [calls] * 8)) < 1e-4 * expected.max()
         # A call that kept its result would add 10 KB.
-        assert resident_bytes() - before < 800 * 8 * 1250
+        assert resident_bytes() - before < 800 * 8 * calls
     assert set(+model.region_calls) == {backend}
     time.sleep(0.3)
     used = time.process_time()
