@@ -16,7 +16,7 @@ from tests.native.workloads import WORKLOADS, perceptron
 from tests.needs import need_program
 from tests.operators.checking import assert_close, exported
 from tests.operators.table import CASES
-from tests.sdk.running import HOST
+from tests.sdk.running import HOST, run
 
 LARGE = pytest.mark.large
 ROWS = [case for case in CASES if not case.reference_only]
@@ -110,6 +110,14 @@ def test_platforms_that_are_only_linked(platform, files, tmp_path):
     compile_program(*perceptron(), targets=platform).bundle(tmp_path, "m1")
     for name, magic in {"libm1.a": b"!<arch>", "m1.weights": MAGIC, **files}.items():
         assert (tmp_path / name).read_bytes().startswith(magic)
+
+
+def test_an_android_library_needs_nothing_of_a_compilers_own(tmp_path):
+    """It is linked against empty stand-ins, so only a device would refuse it."""
+    need_program("readelf")
+    compile_program(*perceptron(), targets="aarch64-android").bundle(tmp_path, "m1")
+    symbols = run("readelf", "--dyn-syms", "-W", tmp_path / "libm1.so")
+    assert re.findall(r" UND (_\w+)", symbols) == ["__errno"]
 
 
 def test_a_cpu_without_the_instructions_is_refused(tmp_path):

@@ -14,6 +14,7 @@ from tests.needs import need_program
 from tests.sdk.running import HOST, kit, run, rushlight_run
 
 LARGE = pytest.mark.large
+FILE = "声 é.rush"
 WITH_CODE = [HOST, "aarch64-linux", "riscv64-linux"]
 ALSO_WITH_CODE = ["aarch64-android", "x86_64-windows"]
 
@@ -40,7 +41,7 @@ def listening(folder, *targets):
     module, sizes = Listener(), ({0: Dim("batch", max=4), 3: Dim("length", min=2, max=99)},)
     example = (torch.randn(2, 3, 6, 9),)
     program = compile_program(module, example, dynamic_shapes=sizes, targets=targets)
-    program.save(folder / "model.rush")
+    program.save(folder / FILE)
     inputs = [torch.randn(batch, 3, 6, length) for batch, length in ((1, 5), (3, 37), (2, 2))]
     return folder, [("forward", [x]) for x in inputs], [list(module(x)) for x in inputs]
 
@@ -53,7 +54,7 @@ def listener(tmp_path_factory):
 def check(listener, platform, backend):
     folder, calls, expected = listener
     permission = ["--allow-native", "--strict"] if backend == "native" else []
-    runner = rushlight_run(folder, "model.rush", *permission, platform=platform)
+    runner = rushlight_run(folder, FILE, *permission, platform=platform)
     described = runner.start("--help")
     assert f"forward runs {backend}\n" in described.stdout, described
     assert ("warning" in described.stderr) == (backend == "portable")
@@ -78,8 +79,9 @@ def test_the_same_file_where_it_has_none(listener, platform):
 @pytest.mark.parametrize("platform", ALSO_WITH_CODE)
 def test_other_systems(platform, tmp_path, monkeypatch):
     monkeypatch.setenv("WINEDEBUG", "-all")
-    (folder := tmp_path / "声 é").mkdir()
-    listener = listening(folder, platform)
+    monkeypatch.setenv("LC_ALL", "C.UTF-8")
+    listener = listening(tmp_path, platform)
+    rushlight_run(tmp_path, platform=platform).start("--help")  # Wine's first start is talkative
     for backend in ("native", "portable"):
         check(listener, platform, backend)
 
@@ -108,3 +110,4 @@ def test_android_is_not_asked_for_what_only_musl_has():
     needed = set(re.findall(r" UND (\w+)", symbols))
     assert {name for name in needed if name.startswith("_")} == {"__errno"}
     assert needed.isdisjoint({"exp10", "exp10f", "sysconf"})
+    assert "malloc" in needed

@@ -73,6 +73,8 @@ class Toolchain:
             # zig has no headers for Bionic. musl's agree with it on the little that is used.
             headers = Path(package.origin).parent / "lib" / "libc" / "include"
             command += f"-isystem{headers}/aarch64-linux-musl", f"-isystem{headers}/generic-musl"
+            # Nor has it the NDK's functions for atomics. It drops this flag if it stands alone.
+            command += "-Xarch_host", "-mno-outline-atomics"
         if platform.endswith("-windows"):
             # MinGW's lgammaf takes a tiny negative number for a pole.
             command += ("-D__builtin_lgammaf=(float)__builtin_lgamma",)

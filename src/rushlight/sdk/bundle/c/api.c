@@ -28,7 +28,7 @@ static rushlight_status create(const char *path, const void *data, size_t bytes,
   if (model) *model = NULL;
   if (!model || !(path || data) || threads < 0) return RUSHLIGHT_BAD_ARGUMENT;
   rushlight_options options = RUSHLIGHT_OPTIONS;
-  options.threads = threads;
+  options.threads = (int32_t)rl_min(threads, RL_MOST_THREADS);
   return open_weights(path, data, bytes, options, (rushlight_model **)model);
 }
 
