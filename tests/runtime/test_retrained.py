@@ -90,3 +90,17 @@ def test_so_must_its_weights(app):
     smaller = replace(first, shape=fewer.shape, stored=Panels().pack(fewer))
     weights = tuple(smaller if weight is first else weight for weight in file.weights)
     assert backends_of(replace(file, weights=weights), kernels) == {"portable"}
+
+
+def test_a_kernel_keeps_its_guards_though_the_file_drops_them(tmp_path):
+    free = {0: torch.export.Dim.DYNAMIC, 1: torch.export.Dim.DYNAMIC}
+    x, y, kernels = torch.randn(4, 3), torch.randn(2, 6), tmp_path / "kernels.so"
+    program = compile_program(
+        lambda x, y: x.flatten() + y.flatten(), (x, y), dynamic_shapes=(free, free)
+    )
+    program.save(tmp_path / "sum.rush", kernels=kernels)
+    unguarded = replace(program.file, methods=(replace(program.file.methods[0], guards=()),))
+    model = rushlight.load(to_bytes(unguarded), kernels=kernels, strict=True)
+    assert_matches(model(x, y), x.flatten() + y.flatten())
+    with pytest.raises(rushlight.ExecutionError, match="stricter rules on sizes"):
+        model(torch.randn(400, 300), y)

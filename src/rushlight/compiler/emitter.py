@@ -19,6 +19,7 @@ from rushlight.errors import CompileError, FileError
 from rushlight.format import program as file
 from rushlight.format.dtypes import raw_bytes
 from rushlight.format.interface import interface_of
+from rushlight.format.sizes import Size
 from rushlight.format.steps import PORTABLE
 from rushlight.format.verifier import verify
 
@@ -83,6 +84,8 @@ class Emitter:
         self._backends = {backend.name: backend for backend in backends}
         self._kernels: dict[str, dict[file.KernelId, CompiledRegion]] = {}
         self._interfaces: dict[file.KernelId, list[int]] = {}
+        self._guards: Sequence[Size] = ()
+        """Of the method that is being emitted."""
         self.functions: list[file.Function] = []
         self.weights: list[file.Weight] = []
         self._weight_indices: dict[object, int] = {}
@@ -110,7 +113,7 @@ class Emitter:
         )
 
     def _method(self, method: Method) -> file.Method:
-        body = method.body
+        body, self._guards = method.body, method.guards
         in_results = {symbol for symbol in body.given() if isinstance(symbol, Symbol)}
         discovered = sorted(in_results.difference(body.symbols), key=str)
         regions = {r: nodes for r, nodes in regions_in(body) if r.backend in self._backends}
@@ -170,6 +173,7 @@ class Emitter:
             handle,
             [self.weights[index] for index in handle.parameters],
             [each.signature for each in called if each],
+            self._guards,
         )
         name = f"{region.name}@{region.backend}"
         function = emit_function(name, block, region.discovered, self.weight, callees)

@@ -1,20 +1,21 @@
 """All that a kernel assumes of its file, as numbers that its library carries.
 
-The core binds a kernel that the app brings only to a region that gives the same list.
+The core binds a kernel that the app brings only to a region that gives the same list. The list
+ends with guards, which a file could leave out, so the core checks them at each call.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from rushlight.format.dtypes import CODE_OF_DTYPE
 from rushlight.format.generated.program_generated import TermKind
 from rushlight.format.program import Handle, Signature, Weight
-from rushlight.format.sizes import INT64_RANGE, OPERATIONS, Formula, Size
+from rushlight.format.sizes import INT64_RANGE, OPERATIONS, Formula, Size, symbols_in
 
 
 def interface_of(
-    handle: Handle, weights: Sequence[Weight], objects: Sequence[Signature]
+    handle: Handle, weights: Sequence[Weight], objects: Sequence[Signature], guards: Iterable[Size]
 ) -> list[int]:
-    """`weights` and `objects` are those that the handle names."""
+    """`weights` and `objects` are those that the handle names, and `guards` are its method's."""
     numbers = [handle.code_hash, handle.memory.block_count, *_signature(handle.signature)]
     numbers.append(len(weights))
     for weight in weights:
@@ -25,6 +26,10 @@ def interface_of(
     for signature in objects:
         numbers += [positions.get(symbol.name, -1) for symbol in signature.symbols]
         numbers += _signature(signature)
+    given = {symbol.name for symbol in handle.signature.symbols}
+    numbers += [
+        x for guard in guards if symbols_in(guard) <= given for x in _size(guard, positions)
+    ]
     return [len(numbers), *numbers]
 
 

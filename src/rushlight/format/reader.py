@@ -40,7 +40,8 @@ from rushlight.format.program import (
     TreeKind,
     Weight,
 )
-from rushlight.format.terms import MAX_DEPTH, TermReader
+from rushlight.format.sizes import MOST_BYTES
+from rushlight.format.terms import MAX_DEPTH, TermReader, written_out_length
 
 Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
 
@@ -136,9 +137,10 @@ class _Decoder:
             else bytes(container.checked_span(data, *place, "its program"))
         )
         self._root = root = schema.Program.GetRootAs(self._encoded)
-        self._terms = TermReader(
-            _structs(root, "Terms", "<IIq"), _numbers(root, "Operands"), _bytes(root, "Text")
-        )
+        self._read = read = _Vectors(len(self._encoded))
+        records = list(read.structs(root, "Terms", "<IIq"))
+        read.spend(written_out_length(records))
+        self._terms = TermReader(records, read.numbers(root, "Operands"), read.data(root, "Text"))
         self._segments = list(
             self._known_segments(data, verified) if verified else self._checked_segments(data)
         )
@@ -149,15 +151,15 @@ class _Decoder:
         return ProgramFile(
             name=text(root.Name()),
             version=text(root.Version()),
-            methods=tuple(map(self._method, _tables(root, "Methods"))),
-            functions=tuple(map(self._function, _tables(root, "Functions"))),
-            weights=tuple(map(self._weight, _tables(root, "Weights"))),
-            states=tuple(map(self._state, _tables(root, "States"))),
+            methods=tuple(map(self._method, self._read.tables(root, "Methods"))),
+            functions=tuple(map(self._function, self._read.tables(root, "Functions"))),
+            weights=tuple(map(self._weight, self._read.tables(root, "Weights"))),
+            states=tuple(map(self._state, self._read.tables(root, "States"))),
             write_flag=root.WriteFlag(),
-            libraries=tuple(map(self._library, _tables(root, "Libraries"))),
+            libraries=tuple(map(self._library, self._read.tables(root, "Libraries"))),
             assets={
                 text(asset.Name()): bytes(self._segment(asset.Segment(), schema.SegmentKind.Asset))
-                for asset in _tables(root, "Assets")
+                for asset in self._read.tables(root, "Assets")
             },
             aten_operator_version=self._header.aten_operator_version,
             own_operator_version=self._header.own_operator_version,
@@ -169,7 +171,7 @@ class _Decoder:
         self, data: memoryview, verified: Verified
     ) -> Iterator[tuple[int, int, memoryview]]:
         base = container.segments_start(len(self._encoded))
-        for index, entry in enumerate(_tables(self._root, "Segments")):
+        for index, entry in enumerate(self._read.tables(self._root, "Segments")):
             span = data[base + entry.Offset() :][: entry.Length()]
             if entry.Kind() == schema.SegmentKind.Library:
                 span = memoryview(verified.segment(index))
@@ -179,7 +181,7 @@ class _Decoder:
         """Each one's kind, version and bytes. With the padding, they account for the whole file."""
         base = container.segments_start(self._header.program_length)
         position = HEADER_SIZE + self._header.program_length
-        for index, entry in enumerate(_tables(self._root, "Segments")):
+        for index, entry in enumerate(self._read.tables(self._root, "Segments")):
             start, what = base + entry.Offset(), f"segment {index}"
             if start < position or start % PAGE_ALIGNMENT:
                 raise Malformed(f"{what} is out of place")
@@ -209,7 +211,8 @@ class _Decoder:
         stored_shape = layout.stored_shape(shape) if layout else shape
         dtype, offset, count = _dtype(table.Dtype()), table.Offset(), math.prod(stored_shape)
         segment = self._segment(table.Segment(), schema.SegmentKind.Weights)
-        if offset % TENSOR_ALIGNMENT or offset + count * dtype.itemsize > len(segment):
+        is_absurd = math.prod(filter(None, shape)) * dtype.itemsize > MOST_BYTES
+        if is_absurd or offset % TENSOR_ALIGNMENT or offset + count * dtype.itemsize > len(segment):
             raise Malformed(f"weight {name!r} is misaligned or lies outside its segment")
         stored = np.frombuffer(segment, dtype, count, offset).reshape(stored_shape)
         return Weight(name, shape, stored, layout)
@@ -228,14 +231,14 @@ class _Decoder:
         return Method(
             name=text(table.Name()),
             function=table.Function(),
-            states=_numbers(table, "States"),
+            states=self._read.numbers(table, "States"),
             signature=self._signature(table.Signature()),
-            arguments=self._tree(_structs(table, "Arguments", "<6I")),
-            result=self._tree(_structs(table, "Result", "<6I")),
-            guards=tuple(map(self._terms.size, _numbers(table, "Guards"))),
+            arguments=self._tree(self._read.structs(table, "Arguments", "<6I")),
+            result=self._tree(self._read.structs(table, "Result", "<6I")),
+            guards=tuple(map(self._terms.size, self._read.numbers(table, "Guards"))),
             placement=tuple(
                 Placement(text(share.Backend()), share.Ops(), share.Flops())
-                for share in _tables(table, "Placement")
+                for share in self._read.tables(table, "Placement")
             ),
         )
 
@@ -257,21 +260,26 @@ class _Decoder:
 
     def _signature(self, table: schema.Signature) -> Signature:
         return Signature(
-            inputs=tuple(map(self._tensor, _tables(table, "Inputs"))),
+            inputs=tuple(map(self._tensor, self._read.tables(table, "Inputs"))),
             symbols=tuple(
                 SymbolSpec(self._terms.text(symbol.Name()), symbol.Low(), symbol.High())
-                for symbol in _tables(table, "Symbols")
+                for symbol in self._read.tables(table, "Symbols")
             ),
-            outputs=tuple(map(self._tensor, _tables(table, "Outputs"))),
+            outputs=tuple(map(self._tensor, self._read.tables(table, "Outputs"))),
             discovered=self._texts(table, "Discovered"),
         )
 
     def _tensor(self, table: schema.TensorSpec) -> TensorSpec:
         name = self._terms.text(table.Name())
-        shape = tuple(map(self._terms.size, _numbers(table, "Shape")))
+        shape = tuple(map(self._terms.size, self._read.numbers(table, "Shape")))
         flags = table.IsScalar(), table.IsMutated()
         return TensorSpec(
-            name, _dtype(table.Dtype()), shape, *flags, _numbers(table, "Order"), table.IsOnDevice()
+            name,
+            _dtype(table.Dtype()),
+            shape,
+            *flags,
+            self._read.numbers(table, "Order"),
+            table.IsOnDevice(),
         )
 
     def _function(self, table: schema.Function) -> Function:
@@ -283,13 +291,15 @@ class _Decoder:
             register_count=table.RegisterCount(),
             instructions=tuple(
                 Instruction(STORED_OPCODES[opcode], x, n)
-                for opcode, x, n in _structs(table, "Instructions", "<Iii")
+                for opcode, x, n in self._read.structs(table, "Instructions", "<Iii")
             ),
             operators=tuple(
                 Operator(text(name), argument_count, result_count)
-                for name, argument_count, result_count in _structs(table, "Operators", "<3I")
+                for name, argument_count, result_count in self._read.structs(
+                    table, "Operators", "<3I"
+                )
             ),
-            constants=tuple(map(self._terms.constant, _numbers(table, "Constants"))),
+            constants=tuple(map(self._terms.constant, self._read.numbers(table, "Constants"))),
             handle=None if handle is None else self._handle(handle),
             origins=self._texts(table, "Origins"),
         )
@@ -300,23 +310,23 @@ class _Decoder:
         names = kernel.Model(), kernel.Version(), kernel.Method(), kernel.ContentHash()
         allocations = tuple(
             Allocation(slot, size(term), first, last)
-            for slot, term, first, last in _structs(memory, "Allocations", "<IIii")
+            for slot, term, first, last in self._read.structs(memory, "Allocations", "<IIii")
         )
         return Handle(
             backend=text(table.Backend()),
             kernel=KernelId(*map(text, names)),
             signature=self._signature(table.Signature()),
-            parameters=_numbers(table, "Parameters"),
+            parameters=self._read.numbers(table, "Parameters"),
             memory=MemoryPlan(size(memory.ArenaBytes()), memory.BlockCount(), allocations),
             failures=self._texts(table, "Failures"),
-            payload=_bytes(table, "Payload"),
-            objects=_numbers(table, "Objects"),
+            payload=self._read.data(table, "Payload"),
+            objects=self._read.numbers(table, "Objects"),
             steps=table.Steps(),
             code_hash=table.CodeHash(),
         )
 
     def _texts(self, table: object, field: str) -> tuple[str, ...]:
-        return tuple(map(self._terms.text, _numbers(table, field)))
+        return tuple(map(self._terms.text, self._read.numbers(table, field)))
 
 
 def _dtype(code: int) -> DType:
@@ -336,31 +346,43 @@ def _layout(weight: schema.Weight, name: str, shape: tuple[int, ...]) -> Panels 
     raise Malformed(f"weight {name!r} has an unknown layout, or one that does not fit its shape")
 
 
-def _length(table: object, field: str) -> int:
-    return int(getattr(table, f"{field}Length")())
+class _Vectors:
+    """Tables may share their vectors, so a small program could otherwise take long to read."""
 
+    def __init__(self, program_length: int) -> None:
+        self._program_length = program_length
+        self._allowance = container.MAX_REPEATS * program_length
 
-def _tables(table: Any, field: str) -> Iterator[Any]:
-    length = _length(table, field)
-    if length * 4 > len(table._tab.Bytes):
-        raise Malformed("a vector is longer than the program")
-    return map(getattr(table, field), range(length))
+    def spend(self, nbytes: int) -> None:
+        self._allowance -= nbytes
+        if self._allowance < 0:
+            raise Malformed("its program repeats its parts too often")
 
+    def tables(self, table: object, field: str) -> Iterator[Any]:
+        return map(getattr(table, field), range(self._length(table, field, 4)))
 
-def _numbers(table: object, field: str) -> tuple[int, ...]:
-    return tuple(getattr(table, f"{field}AsNumpy")().tolist()) if _length(table, field) else ()
+    def numbers(self, table: object, field: str) -> tuple[int, ...]:
+        length = self._length(table, field, 4)
+        return tuple(getattr(table, f"{field}AsNumpy")().tolist()) if length else ()
 
+    def data(self, table: object, field: str) -> bytes:
+        return bytes(getattr(table, f"{field}AsNumpy")()) if self._length(table, field, 1) else b""
 
-def _bytes(table: object, field: str) -> bytes:
-    return bytes(getattr(table, f"{field}AsNumpy")()) if _length(table, field) else b""
+    def structs(self, table: object, field: str, layout: str) -> Iterator[tuple[int, ...]]:
+        """As tuples, unpacked in bulk: the accessors take microseconds a field."""
+        width = struct.calcsize(layout)
+        if not (size := self._length(table, field, width) * width):
+            return iter(())
+        first = getattr(table, field)(0)._tab
+        self._check_end(first.Pos + size)
+        return struct.iter_unpack(layout, first.Bytes[first.Pos : first.Pos + size])
 
+    def _length(self, table: object, field: str, width: int) -> int:
+        length = int(getattr(table, f"{field}Length")())
+        self._check_end(length * width)
+        self.spend(length * width)
+        return length
 
-def _structs(table: object, field: str, layout: str) -> Iterator[tuple[int, ...]]:
-    """A vector of structs as tuples, unpacked in bulk: the accessors take microseconds a field."""
-    size = _length(table, field) * struct.calcsize(layout)
-    if not size:
-        return iter(())
-    first = getattr(table, field)(0)._tab
-    if first.Pos + size > len(first.Bytes):
-        raise Malformed("a vector is longer than the program")
-    return struct.iter_unpack(layout, first.Bytes[first.Pos : first.Pos + size])
+    def _check_end(self, end: int) -> None:
+        if end > self._program_length:
+            raise Malformed("a vector is longer than the program")

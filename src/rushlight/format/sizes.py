@@ -9,6 +9,8 @@ from typing import TypeAlias
 Size: TypeAlias = "int | str | Formula"
 """A number, the name of a symbol, or a formula."""
 INT64_RANGE = range(-(2**63), 2**63)
+MOST_BYTES = 1 << 48
+"""A larger tensor is refused before its size can wrap round."""
 
 
 @dataclass(frozen=True)

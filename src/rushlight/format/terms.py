@@ -16,6 +16,7 @@ from rushlight.format.generated.program_generated import TermKind
 from rushlight.format.program import Literal, WeightRef
 from rushlight.format.sizes import OPERATIONS, Formula, Size
 
+MAX_RANK = 64
 MAX_DEPTH = 200
 MAX_EXPANDED_TERMS = 1 << 22
 """Terms share their parts, so a small file could otherwise spell out an enormous one."""
@@ -85,6 +86,12 @@ class TermWriter:
         )
 
 
+def written_out_length(records: Iterable[Sequence[int]]) -> int:
+    """Of the terms, with the text and the lists of parts that they may share."""
+    simple = {*range(TermKind.Complex)} - {TermKind.Text}
+    return sum(1 if kind in simple else 1 + count for kind, count, _ in records)
+
+
 class TermReader:
     """Decodes the pool, and hands out terms that are of the kind that a field needs."""
 
@@ -140,7 +147,7 @@ class TermReader:
 
     def shape(self, index: int) -> tuple[int, ...]:
         shape: tuple[int, ...] = self._typed(index, (tuple,), "a shape")
-        if not all(type(extent) is int and extent >= 0 for extent in shape):
+        if len(shape) > MAX_RANK or not all(type(x) is int and 0 <= x < 2**63 for x in shape):
             raise Malformed(f"term {index} is not a shape")
         return shape
 

@@ -24,11 +24,13 @@ from rushlight.format.program import (
 )
 from rushlight.format.sizes import Size, symbols_in
 from rushlight.format.steps import PORTABLE, counts_of
+from rushlight.format.terms import MAX_RANK, TermWriter
 
 MAX_CALL_DEPTH = 100
 MAX_COUNT = 1 << 20
 """Of a function's registers, of the values that one instruction moves, and of memory blocks."""
-MAX_RANK = 64
+MAX_FLOW_WORDS = 1 << 22
+"""Of the sets of registers, in words of 64 bits, that are kept for the targets of jumps."""
 
 
 def verify(program: ProgramFile) -> None:
@@ -206,7 +208,7 @@ def _check_method(method: Method, program: ProgramFile) -> None:
 def _checked_tensor_leaves(tree: Tree, known: set[str]) -> Iterator[int]:
     if tree.kind in (TreeKind.DICT, TreeKind.NAMED_TUPLE):
         _require(len(tree.keys) == len(tree.children), "keys and values do not pair up")
-        _check_distinct(tree.keys, "a key")
+        _check_distinct(TermWriter().add_all(tree.keys), "a key")
     if tree.kind == TreeKind.NAMED_TUPLE:
         names = (tree.value, *tree.keys)
         _require(all(type(name) is str for name in names), "a named tuple's names are not text")
@@ -264,6 +266,8 @@ def _check_bytecode(function: Function, functions: Sequence[Function]) -> None:
     """Follows every path, knowing the stack's depth and which registers are sure to be set."""
     code = function.instructions
     joins = {position + x for position, (opcode, x, _) in enumerate(code) if opcode in JUMPS}
+    words = sum(0 <= join < len(code) for join in joins) * (function.register_count // 64 + 1)
+    _require(words <= MAX_FLOW_WORDS, "its jumps are too intricate")
     seen: dict[int, tuple[int, int]] = {}
     pending = [(0, function.argument_count, 0)]
     while pending:

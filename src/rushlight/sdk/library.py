@@ -13,8 +13,6 @@ ABI = f"#include <stdint.h>\n\n{declarations()}\n"
 """Every file begins with this."""
 EXPORT = c_text(__package__, "library.h")
 SIZES = c_text(__package__, "sizes.h")
-MOST_BYTES = 1 << 48
-"""A larger tensor is refused before its size can wrap round."""
 
 
 def entry_name(number: int, level: Level) -> str:

@@ -18,7 +18,6 @@ from rushlight.format.program import (
     TreeKind,
 )
 from rushlight.sdk.code import Code, braced, defines, string_literal
-from rushlight.sdk.library import MOST_BYTES
 
 COUNTERS = {"aten": ATEN_OPERATOR_VERSION, "rushlight": OWN_OPERATOR_VERSION}
 STEP_NUMBERS = {
@@ -46,7 +45,7 @@ def shared_with_steps() -> str:
                 RL_ABSENT=routines.ABSENT,
                 RL_LINE_BYTES=len(routines.pack("row", FLOAT32, ())),
                 RL_OVER_READ_BYTES=steps.OVER_READ_BYTES,
-                RL_MOST_BYTES=f"INT64_C({MOST_BYTES})",
+                RL_MOST_BYTES=f"INT64_C({sizes.MOST_BYTES})",
             ),
         )
     )
@@ -92,9 +91,10 @@ def constants() -> str:
         RL_MOST_DEPTH=terms.MAX_DEPTH,
         RL_MOST_EXPANDED_TERMS=terms.MAX_EXPANDED_TERMS,
         RL_MOST_REPEATS=container.MAX_REPEATS,
-        RL_MOST_RANK=verifier.MAX_RANK,
+        RL_MOST_RANK=terms.MAX_RANK,
         RL_MOST_COUNT=verifier.MAX_COUNT,
         RL_MOST_FRAME_VALUES=16 * verifier.MAX_COUNT,
+        RL_MOST_FLOW_WORDS=verifier.MAX_FLOW_WORDS,
         RL_MOST_CALL_DEPTH=verifier.MAX_CALL_DEPTH,
     )
     return "\n".join([*enums, *_schema_fields(), numbers])

@@ -15,6 +15,11 @@ static rushlight_status leave(rushlight_model *model) {
   return status;
 }
 
+static rushlight_status refuse_argument(rushlight_model *model) {
+  fail_plainly(&model->outcome, RUSHLIGHT_BAD_ARGUMENT);
+  return leave(model);
+}
+
 static int begin_use(rushlight_model *model) {
   return begin_reading(model->file, &model->watch) ||
          fail_plainly(&model->outcome, RUSHLIGHT_CHANGED_WEIGHTS);
@@ -94,8 +99,9 @@ static const rl_span *find_asset(const rushlight_model *model, const char *name)
 
 rushlight_status rushlight_read_asset(rushlight_model *model, const char *name, void *buffer,
                                       size_t room, size_t *bytes) {
-  const rushlight_status status = name && bytes ? enter(model) : RUSHLIGHT_BAD_ARGUMENT;
+  const rushlight_status status = enter(model);
   if (status) return status;
+  if (!name || !bytes) return refuse_argument(model);
   const rl_span *const asset = find_asset(model, name);
   *bytes = asset ? (size_t)asset->bytes : 0;
   if (!asset)
@@ -162,8 +168,9 @@ void rushlight_cancel(rushlight_model *model) {
 
 rushlight_status rushlight_clone(rushlight_model *model, rushlight_model **clone) {
   if (clone) *clone = NULL;
-  const rushlight_status status = clone ? enter(model) : RUSHLIGHT_BAD_ARGUMENT;
+  const rushlight_status status = enter(model);
   if (status) return status;
+  if (!clone) return refuse_argument(model);
   if (!(*clone = make_model(model->file, &model->outcome))) return leave(model);
   (*clone)->watch = model->watch;
   for (int32_t n = 0; model->states && n < model->file->program.states.count; n++)

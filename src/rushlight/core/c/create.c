@@ -18,8 +18,7 @@ static int take_options(loading *load, const rushlight_options *given, const rl_
       !is_between(own->allow_native, 0, RUSHLIGHT_FORBID_NATIVE) || !own->allocate != !own->release)
     return fail(&load->outcome, RUSHLIGHT_BAD_ARGUMENT,
                 "The options need `threads` from 0 to %d, a rushlight_trust in `allow_native`, and "
-                "both `allocate` and "
-                "`release` or neither.",
+                "both `allocate` and `release` or neither.",
                 RL_MOST_THREADS);
   return 1;
 }
@@ -47,9 +46,25 @@ static int32_t count_threads(const rushlight_options *options) {
   return options->threads ? options->threads : rushlight_usable_cores();
 }
 
+/* From here on, memory counts. What is read from a file can be many times its size. */
+static void impose_cap(loading *load) {
+  rl_file *const file = load->file;
+  const uint64_t given = load->options.max_memory;
+  file->own_budget.limit = !given                  ? RL_DEFAULT_MEMORY
+                           : given < INT64_MAX / 2 ? (int64_t)given
+                                                   : INT64_MAX / 2;
+  file->allocator.relieve = load->host.relieve;
+  file->allocator.context = load->options.context;
+  file->allocator.budget = load->host.budget ? load->host.budget
+                           : given || !(is_trusted(load) || load->host.has_no_cap)
+                               ? &file->own_budget
+                               : NULL;
+}
+
 /* A large file is worth a pool of its own, for its checksums. */
 static int read_file(loading *load) {
   enum { LEAST_SHARED_BYTES = 16 << 20 };
+  impose_cap(load);
   const int32_t threads =
       load->file->source.bytes < LEAST_SHARED_BYTES ? 1 : count_threads(&load->options);
   void *const memory =
@@ -70,25 +85,9 @@ static int open_file(loading *load, const char *path, const void *data, size_t b
   return is_well(load);
 }
 
-/* From here on, memory counts. */
-static void impose_cap(loading *load) {
-  rl_file *const file = load->file;
-  const uint64_t given = load->options.max_memory;
-  file->own_budget.limit = !given                  ? RL_DEFAULT_MEMORY
-                           : given < INT64_MAX / 2 ? (int64_t)given
-                                                   : INT64_MAX / 2;
-  file->allocator.relieve = load->host.relieve;
-  file->allocator.context = load->options.context;
-  file->allocator.budget = load->host.budget ? load->host.budget
-                           : given || !(is_trusted(load) || load->host.has_no_cap)
-                               ? &file->own_budget
-                               : NULL;
-}
-
 static rushlight_model *bind_file(loading *load) {
   rl_file *const file = load->file;
   watch guard = {file->source.stamp};
-  impose_cap(load);
   if (!(file->binding = new_array(load, 1, sizeof(binding)))) return NULL;
   file->binding->options = (rushlight_options){.threads = count_threads(&load->options),
                                                .pool = load->options.pool,
@@ -118,6 +117,10 @@ rushlight_status rl_bind(rl_file *file, const rushlight_options *options, const 
   const int has_options = take_options(&load, options, host);
   load.file = file;
   load.program = &file->program;
+  /* The host has only now chosen a cap, so what was read is not held against it. */
+  for (chain *link = file->memory; link; link = link->next) link->counted = 0;
+  file->own_budget.used = 0;
+  impose_cap(&load);
   *model = has_options ? bind_file(&load) : NULL;
   return report(&load);
 }

@@ -36,13 +36,21 @@ static int run_out_of_memory(outcome *result) {
   return fail(result, RUSHLIGHT_OUT_OF_MEMORY, "The model ran out of memory. Use smaller inputs.");
 }
 
+static void *ask_app(const allocator *from, size_t bytes, int must_be_zero, outcome *result) {
+  void *const memory = from->allocate(from->context, bytes, must_be_zero);
+  if ((uintptr_t)memory % RL_ALIGNMENT == 0) return memory;
+  from->release(from->context, memory);
+  fail(result, RUSHLIGHT_BAD_ARGUMENT, "`allocate` must give memory on a 64-byte boundary.");
+  return NULL;
+}
+
 static void *take_memory(const allocator *from, int64_t bytes, int must_be_zero, outcome *result) {
   void *memory = NULL;
   if (is_between(bytes, 1, RL_MOST_BYTES) && (uint64_t)bytes < SIZE_MAX / 2) {
     if (from->relieve && lacks_room(from, bytes)) from->relieve(from->context);
     if (from->budget && !rl_budget_take(from->budget, bytes))
       return refuse_memory(from->budget, bytes, result), NULL;
-    memory = from->allocate ? from->allocate(from->context, (size_t)bytes, must_be_zero)
+    memory = from->allocate ? ask_app(from, (size_t)bytes, must_be_zero, result)
                             : rl_system_allocate((size_t)bytes, must_be_zero);
     if (!memory && from->budget) rl_budget_take(from->budget, -bytes);
   }

@@ -7,9 +7,19 @@ typedef struct phrase {
   char text[512];
 } phrase;
 
+/* For a name that a file may make long and use often. No more of it than this could fit. */
+#define NAME "%.255s"
+
+/* Text that was cut short here must still be UTF-8, so a last character of many bytes is dotted. */
+static void mend_cut(const char *text, char *end) {
+  while (end > text && (end[-1] & 0xc0) == 0x80) *--end = '.';
+  if (end > text && end[-1] & 0x80) end[-1] = '.';
+}
+
 static void append_list(char *text, size_t room, const char *format, va_list arguments) {
-  const size_t length = strlen(text);
-  rl_format(text + length, room - length, format, arguments);
+  size_t length = strlen(text);
+  length += rl_format(text + length, room - length, format, arguments);
+  if (length == room - 1) mend_cut(text, text + length);
 }
 
 PRINTS(2) static void append(phrase *to, const char *format, ...) {
@@ -40,6 +50,7 @@ PRINTS(3) SELDOM static int fail(outcome *own, rushlight_status status, const ch
 }
 
 const char *rushlight_status_message(rushlight_status status) {
+  /* NOLINTBEGIN(bugprone-suspicious-missing-comma): some take two lines */
   static const char *const messages[] = {
       "No error.",
       "An argument is null or out of range, or names no method. Check the call against the header.",
@@ -61,6 +72,7 @@ const char *rushlight_status_message(rushlight_status status) {
       "The model needs an operator that this library lacks. Register it, or run it from Python.",
       "A library or an operator does not fit the model. Use those that it was compiled with.",
   };
+  /* NOLINTEND(bugprone-suspicious-missing-comma) */
   return (size_t)status < sizeof messages / sizeof *messages ? messages[status] : "No such status.";
 }
 
@@ -98,7 +110,7 @@ static phrase spell_shape(const int64_t *shape, int32_t rank) {
 }
 
 static void append_size(phrase *to, const rl_term *size, int is_nested) {
-  if (size->kind == RL_TERM_TEXT) return append(to, "%s", size->text);
+  if (size->kind == RL_TERM_TEXT) return append(to, NAME, size->text);
   if (size->kind != RL_TERM_FORMULA) return append(to, "%jd", size->value);
   const char *const sign = size->parts[0]->text;
   const int is_call = size->operation == RL_SIZE_MIN || size->operation == RL_SIZE_MAX;
@@ -139,6 +151,7 @@ static int fail_check(outcome *own, const char *message, const int64_t *details)
     to += strlen(number.text);
     message += 2;
   }
+  if (*message) mend_cut(own->message, to);
   *to = 0;
   return 0;
 }

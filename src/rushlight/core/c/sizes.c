@@ -80,16 +80,16 @@ static evaluation evaluate(scope *names, const rl_term *size) {
   return total;
 }
 
-/* It is -1 if the shape is absurd. */
+/* It is -1 if the shape is absurd. Even an empty tensor's strides must not overflow. */
 static int64_t bytes_of(const int64_t *shape, int32_t rank, int32_t dtype) {
   int64_t bytes = size_of(dtype);
   int is_empty = 0;
   for (int32_t axis = 0; axis < rank; axis++) {
     if (shape[axis] < 0) return -1;
     is_empty |= shape[axis] == 0;
-    bytes = times(bytes, shape[axis]);
+    bytes = times(bytes, rl_max(shape[axis], 1));
   }
-  return is_empty ? 0 : bytes;
+  return is_empty && bytes > 0 ? 0 : bytes;
 }
 
 static int64_t bytes_in(const rushlight_tensor *tensor) {

@@ -11,8 +11,9 @@ typedef struct rl_array_call {
   size_t object_bytes, tuple_bytes; /* of their headers */
 } rl_array_call;
 
-/* Takes the addresses of two tuples, of the right lengths: the arguments, and arrays for the results.
- * It gives RL_DECLINED, and does nothing, unless the arguments are exactly what was prepared for. */
+/* Takes the addresses of two tuples, of the right lengths: the arguments, and arrays for the
+ * results. It gives RL_DECLINED, and does nothing, unless the arguments are exactly what was
+ * prepared for. */
 RL_HOST_API int32_t rl_run_arrays(const rl_array_call *call, uintptr_t arguments,
                                   uintptr_t results);
 

@@ -129,7 +129,8 @@ typedef struct rushlight_pool rushlight_pool;
 RUSHLIGHT_API rushlight_pool *rushlight_pool_create(int32_t threads);
 RUSHLIGHT_API void rushlight_pool_destroy(rushlight_pool *pool);
 
-/* In the child of a fork, call this before any run. It lets the pool start workers again. */
+/* In the child of a fork, call this before any run. It lets the pool start workers again.
+ * A model that has threads of its own does not survive a fork. */
 RUSHLIGHT_API void rushlight_pool_after_fork(rushlight_pool *pool);
 
 /* ---- Custom operators -------------------------------------------------------------------------
@@ -193,7 +194,8 @@ typedef struct rushlight_operator {
   const char *(*call)(void *context, rushlight_call *call);
 
   /* For one that was compiled as a COperator, which kernels call directly. `open` is called at load
-   * for each use of it. `close` may be null. A file that has other counts is refused. */
+   * for each use of it. `close` may be null. A file with other inputs, or fewer outputs, is
+   * refused. */
   const char *(*open)(void *context, const rushlight_saved *saved, rushlight_object *object);
   void (*close)(void *context, void *state);
   int32_t input_count, output_count;

@@ -29,8 +29,8 @@ from rushlight.compiler.loops.steps import (
 from rushlight.compiler.loops.templates.steps import Either
 from rushlight.format.dtypes import CODE_OF_DTYPE, INT64, DType
 from rushlight.format.levels import Level
+from rushlight.format.sizes import MOST_BYTES
 from rushlight.sdk.code import braced, indented, string_literal
-from rushlight.sdk.library import MOST_BYTES
 
 _TABLE_OF_HOME = {Home.INPUT: "inputs", Home.OUTPUT: "outputs", Home.WEIGHT: "parameters"}
 

@@ -24,11 +24,17 @@ typedef struct prepared {
   int32_t tiers; /* a bit for each that it may run on */
 } prepared;
 
+/* Part of a kernel's interface. */
+typedef struct listed_sizes {
+  const int64_t *next, *end;
+} listed_sizes;
+
 typedef struct region {
   const rl_handle *handle;
   rl_tier tier;
   const char *reason; /* why that is not its own backend */
   int32_t (*kernel)(rl_context *context);
+  listed_sizes guards; /* that the kernel relies on, whatever the file says */
   const void **parameters;
   const prepared *code; /* its steps, or its bytecode */
   rushlight_object object;

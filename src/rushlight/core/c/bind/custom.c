@@ -70,19 +70,19 @@ static int bind_custom(loading *load, const rl_function *function, region *to, p
   if (load->host.loads_no_code) return to->tier = RL_CUSTOM, 1;
   if (!maker)
     return append(reason,
-                  "no C operator is registered as %s. Register it before loading: from "
-                  "Python, give its class to rushlight.register_op.",
+                  "no C operator is registered as " NAME
+                  ". Register it before loading: from Python, give its class to "
+                  "rushlight.register_op.",
                   name),
            1;
   /* The operator can check each tensor, but is not told how many there are. */
   if (signature->inputs.count != maker->input_count ||
       signature->outputs.count < maker->output_count)
-    return fail(
-        &load->outcome, RUSHLIGHT_CANNOT_BIND,
-        "The C operator %s has %d input(s) and %d output(s), but the file gives it %d and %d. "
-        "Compile the model again.",
-        name, maker->input_count, maker->output_count, signature->inputs.count,
-        signature->outputs.count);
+    return fail(&load->outcome, RUSHLIGHT_CANNOT_BIND,
+                "The C operator %s has %d input(s) and %d output(s), but the file gives it %d and "
+                "%d. Compile the model again.",
+                name, maker->input_count, maker->output_count, signature->inputs.count,
+                signature->outputs.count);
   if (signature->discovered.count) return malformed(load, "a C operator's shapes depend on data");
   to->maker = maker;
   return open_object(load, to, name);

@@ -1,6 +1,6 @@
 /* A kernel takes its file's word for the size of each buffer. So one that the app brings lists all
- * that it assumes, and serves only a file that says the same. format/interface.py writes the list.
- */
+ * that it assumes, and serves only a file that says the same. The list ends with its guards, which
+ * are checked at each call. format/interface.py writes it. */
 
 typedef struct comparison {
   loading *load;
@@ -55,7 +55,8 @@ static void expect_signature(comparison *own, const rl_signature *signature) {
   EACH (spec, signature->outputs) expect_spec(own, spec);
 }
 
-static int fits_interface(loading *load, const rl_handle *handle, const int64_t *interface) {
+static int fits_interface(loading *load, const rl_handle *handle, const int64_t *interface,
+                          listed_sizes *guards) {
   const rl_program *const program = load->program;
   comparison own = {load, interface + 1, interface + 1 + interface[0], 1};
   expect(&own, (int64_t)handle->code_hash);
@@ -79,5 +80,28 @@ static int fits_interface(loading *load, const rl_handle *handle, const int64_t 
     EACH (symbol, object->symbols) expect_symbol(&own, symbol->name);
     expect_signature(&own, object);
   }
-  return own.is_same && own.next == own.end;
+  if (own.is_same) *guards = (listed_sizes){own.next, own.end};
+  return own.is_same;
+}
+
+/* Of the next size in the list, which it passes over. */
+static evaluation evaluate_listed(listed_sizes *list, const int64_t *symbols) {
+  const int64_t kind = *list->next++, number = *list->next++;
+  if (kind != RL_TERM_FORMULA)
+    return (evaluation){.value = kind == RL_TERM_TEXT ? symbols[number] : number};
+  int64_t count = *list->next++;
+  evaluation total = evaluate_listed(list, symbols);
+  while (--count) {
+    const evaluation next = evaluate_listed(list, symbols);
+    total.flaws |= next.flaws | calculate((int32_t)number, total.value, next.value, &total.value);
+  }
+  return total;
+}
+
+static int meets_guards(listed_sizes guards, const int64_t *symbols) {
+  while (guards.next != guards.end) {
+    const evaluation holds = evaluate_listed(&guards, symbols);
+    if (holds.flaws || !holds.value) return 0;
+  }
+  return 1;
 }

@@ -13,7 +13,8 @@ typedef struct native_search {
   const char *levels[MOST_LEVELS + 1]; /* that this CPU runs, best first */
   int is_open;                         /* whether the libraries have been loaded */
   int32_t brought, named;              /* how many of them the app brought, and of those, by path */
-  int has_runnable, has_embedded;      /* of the file's own */
+  int32_t offered;  /* a bit for each of the levels that the file was compiled for */
+  int has_embedded; /* whether it holds the code for one of those */
   phrase load_failure;
 } native_search;
 
@@ -34,10 +35,10 @@ static int offers(const rl_stored_library *library, const char *level) {
   return 0;
 }
 
-static int is_runnable(const native_search *own, const rl_stored_library *library) {
-  for (const char *const *level = own->levels; *level; level++)
-    if (offers(library, *level)) return 1;
-  return 0;
+static int32_t levels_offered(const native_search *own, const rl_stored_library *library) {
+  int32_t offered = 0;
+  for (int32_t n = 0; own->levels[n]; n++) offered |= offers(library, own->levels[n]) << n;
+  return offered;
 }
 
 /* Says why not in `problem`. */
@@ -101,19 +102,20 @@ static int open_libraries(native_search *own) {
   for (int32_t n = 0; n < own->named && is_well(load); n++)
     open_named_library(load, options->libraries[n], next++);
   EACH (stored, load->program->libraries) {
-    if (!is_well(load) || !is_runnable(own, stored)) continue;
-    own->has_runnable = 1;
+    if (!is_well(load) || !levels_offered(own, stored)) continue;
+    own->offered |= levels_offered(own, stored);
     own->has_embedded |= stored->segment != NULL;
     if (stored->segment && is_trusted(load) && !load->host.loads_no_code)
       open_library(stored->segment->contents, next++, &own->load_failure);
   }
+  bound->libraries.count = (int32_t)(next - bound->libraries.at);
   return is_well(load);
 }
 
 /* Gives what follows these in the id, or null if it does not begin with them. */
 static const char *after(const char *id, const char *first, const char *second) {
-  if (!id || strncmp(id, first, strlen(first)) != 0) return NULL;
-  id += strlen(first);
+  while (id && *first) id = *id == *first++ ? id + 1 : NULL;
+  if (!id) return NULL;
   return strncmp(id, second, strlen(second)) != 0 ? NULL : id + strlen(second);
 }
 
@@ -123,27 +125,20 @@ static int has_id(const rl_kernel *kernel, const rl_handle *handle) {
   return rest && !strcmp(rest, handle->content_hash->text);
 }
 
-static int serves(const native_search *own, const kernel_library *library, int32_t n,
-                  const rl_handle *handle) {
+static int serves(const native_search *own, const kernel_library *library, int32_t n, region *to) {
+  const rl_handle *const handle = to->handle;
   const int is_brought = library - own->load->file->binding->libraries.at < own->brought;
   /* One from before there were interfaces has only its ids to go by. */
   if (!is_brought || !library->interfaces) return has_id(&library->kernels[n], handle);
   return (is_trusted(own->load) && has_id(&library->kernels[n], handle)) ||
-         fits_interface(own->load, handle, library->interfaces[n]);
-}
-
-static int is_level_allowed(const native_search *own, const char *level) {
-  EACH (stored, own->load->program->libraries)
-    if (offers(stored, level)) return 1;
-  return own->brought;
+         fits_interface(own->load, handle, library->interfaces[n], &to->guards);
 }
 
 /* With a null level, any. */
-static const rl_kernel *find_kernel(const native_search *own, const rl_handle *handle,
-                                    const char *level) {
+static const rl_kernel *find_kernel(const native_search *own, region *to, const char *level) {
   EACH (library, own->load->file->binding->libraries)
     for (int32_t n = 0; n < library->count; n++)
-      if ((!level || !strcmp(library->kernels[n].level, level)) && serves(own, library, n, handle))
+      if ((!level || !strcmp(library->kernels[n].level, level)) && serves(own, library, n, to))
         return &library->kernels[n];
   return NULL;
 }
@@ -153,11 +148,11 @@ static void say_wrong_machine(const native_search *own, const rl_kernel *found, 
   append(reason, "it has machine code for %s",
          found || program->libraries.count ? "" : "no platform");
   if (found) append(reason, "%s (%s)", RL_PLATFORM, found->level);
-  for (int32_t n = 0; !found && n < program->libraries.count; n++) {
+  for (int32_t n = 0; !found && n < program->libraries.count && !is_full(reason); n++) {
     const rl_stored_library *const stored = &program->libraries.at[n];
-    append(reason, "%s%s (", n ? "; " : "", stored->platform->text);
-    EACH (level, stored->levels)
-      append(reason, "%s%s", level == stored->levels.at ? "" : ", ", (*level)->text);
+    append(reason, "%s" NAME " (", n ? "; " : "", stored->platform->text);
+    for (int32_t k = 0; k < stored->levels.count && !is_full(reason); k++)
+      append(reason, "%s" NAME, k ? ", " : "", stored->levels.at[k]->text);
     append(reason, ")");
   }
   append(reason, ", and this machine is %s (", RL_PLATFORM);
@@ -182,10 +177,11 @@ static int refuse_library(const native_search *own, const rl_handle *handle) {
 }
 
 /* For a region whose kernel was not found. */
-static int explain_absence(const native_search *own, const rl_handle *handle, phrase *reason) {
+static int explain_absence(const native_search *own, region *to, phrase *reason) {
   loading *const load = own->load;
-  const rl_kernel *const of_another_level = find_kernel(own, handle, NULL);
-  if (of_another_level || (!own->has_runnable && !own->brought))
+  const rl_handle *const handle = to->handle;
+  const rl_kernel *const of_another_level = find_kernel(own, to, NULL);
+  if (of_another_level || (!own->offered && !own->brought))
     say_wrong_machine(own, of_another_level, reason);
   else if (own->load_failure.text[0])
     append(reason, "its machine code cannot be loaded (%s).", own->load_failure.text);
@@ -203,8 +199,8 @@ static int explain_absence(const native_search *own, const rl_handle *handle, ph
   else
     append(reason, "%s",
            load->host.distrust ? load->host.distrust
-                               : "the file is not trusted. If you trust it as you would "
-                                 "a program, set allow_native, or pass --allow-native.");
+                               : "the file is not trusted. If you trust it as you would a program, "
+                                 "set allow_native, or pass --allow-native.");
   return 1;
 }
 
@@ -215,12 +211,11 @@ static int bind_native(native_search *own, region *to, phrase *reason) {
   if (load->options.allow_native == RUSHLIGHT_FORBID_NATIVE)
     return append(reason, "allow_native=False forbids machine code and shaders."), 1;
   if (!own->is_open && !open_libraries(own)) return 0;
-  if (load->host.loads_no_code && own->has_runnable && is_trusted(load))
-    return to->tier = RL_NATIVE, 1;
+  if (load->host.loads_no_code && own->offered && is_trusted(load)) return to->tier = RL_NATIVE, 1;
   const rl_kernel *kernel = NULL;
-  for (const char *const *level = own->levels; *level && !kernel; level++)
-    if (is_level_allowed(own, *level)) kernel = find_kernel(own, handle, *level);
-  if (!kernel) return explain_absence(own, handle, reason);
+  for (int32_t n = 0; own->levels[n] && !kernel; n++)
+    if (own->brought || own->offered >> n & 1) kernel = find_kernel(own, to, own->levels[n]);
+  if (!kernel) return explain_absence(own, to, reason);
   to->tier = RL_NATIVE;
   to->kernel = kernel->run;
   to->parameters = new_array(load, handle->parameters.count, sizeof *to->parameters);

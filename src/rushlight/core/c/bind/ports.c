@@ -52,7 +52,7 @@ static void flatten(flattening *own, const rl_tree *tree) {
   for (int32_t n = 0; n < tree->children.count && is_well(own->load); n++) {
     const rl_term *const key = has_keys(tree) ? tree->keys->parts[n] : NULL;
     if (key && key->kind == RL_TERM_TEXT)
-      append(&own->name, "%s%s", length ? "." : "", key->text);
+      append(&own->name, "%s" NAME, length ? "." : "", key->text);
     else
       append(&own->name, "%s%jd", length ? "." : "",
              key && key->kind == RL_TERM_SIGNED ? key->value : n);

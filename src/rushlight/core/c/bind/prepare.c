@@ -1,22 +1,20 @@
-/* Readies verified functions to run: finds their operators and constants, and plans their frames.
- */
+/* Readies verified functions to run: finds their operators and constants, and plans frames. */
 
 SELDOM static int refuse_steps(loading *load, const rl_function *function, int64_t position,
                                const char *problem) {
   const char *const origin =
       position < function->origins.count ? function->origins.at[position]->text : "";
-  return fail(
-      &load->outcome, RUSHLIGHT_DAMAGED_WEIGHTS,
-      "The model '%s' is malformed, or needs a later release: in function '%s' at instruction "
-      "%jd%s%s%s, %s. Upgrade Rushlight, or compile the model again.",
-      load->program->name->text, function->name, position, *origin ? " (" : "", origin,
-      *origin ? ")" : "", problem);
+  return fail(&load->outcome, RUSHLIGHT_DAMAGED_WEIGHTS,
+              "The model '%s' is malformed, or needs a later release: in function '%s' at "
+              "instruction %jd%s%s%s, %s. Upgrade Rushlight, or compile the model again.",
+              load->program->name->text, function->name, position, *origin ? " (" : "", origin,
+              *origin ? ")" : "", problem);
 }
 
 SELDOM static void note_missing(binding *bound, const char *name) {
   phrase listed = {0};
-  append(&listed, " %s,", name);
-  bound->misses_custom |= !is_built_in(name) && strstr(name, "::");
+  append(&listed, " " NAME ",", name);
+  bound->misses_custom |= !is_built_in(name) && strstr(listed.text, "::");
   if (!strstr(bound->missing.text, listed.text)) append(&bound->missing, "%s", listed.text);
 }
 

@@ -1,7 +1,7 @@
 /* Follows every path through a function, knowing the stack's depth and which registers are set. */
 
 /* Far above real use, so that no file can make this take long. */
-enum { MOST_FLOW_WORDS = 1 << 22, MOST_FLOW_WORK = 1 << 29 };
+enum { LEAST_FLOW_WORK = 1 << 24, FLOW_WORK_A_BYTE = 256 };
 
 typedef struct stack_effect {
   int64_t pops, pushes;
@@ -169,7 +169,7 @@ static int check_flow(loading *load, rl_function *function) {
   own.join_at = add_to_chain(
       &scratch, from, function->instructions.count * (int64_t)sizeof(int32_t), 1, &load->outcome);
   const int64_t joins = own.join_at ? number_joins(&own) : 0;
-  if (joins * own.words > MOST_FLOW_WORDS) malformed(load, "its jumps are too intricate");
+  if (joins * own.words > RL_MOST_FLOW_WORDS) malformed(load, "its jumps are too intricate");
   own.all_facts =
       add_to_chain(&scratch, from, (joins + 1) * (int64_t)bytes_of_facts(&own), 1, &load->outcome);
   for (int64_t join = 1; own.all_facts && join <= joins; join++) facts_of(&own, join)->depth = -1;

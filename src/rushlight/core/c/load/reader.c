@@ -1,5 +1,4 @@
-/* Reads program.fbs's tables, in its order. What they say of each other is the verifier's affair.
- */
+/* Reads program.fbs's tables, in its order. What they say of each other is for the verifier. */
 
 static rl_term *text_of(loading *load, table own, int32_t field) {
   return term_of(load, own, field, TEXTS);
@@ -46,10 +45,10 @@ static int64_t read_panels(loading *load, table own, const rl_weight *weight) {
 
 static int64_t stored_bytes(const rl_weight *weight) {
   const rushlight_tensor own = weight->tensor;
-  if (!weight->groups || !own.shape[0]) return bytes_in(&own);
+  if (!weight->groups || bytes_in(&own) <= 0) return bytes_in(&own);
   const int64_t row = bytes_of(own.shape + 1, own.rank - 1, own.dtype);
   const int64_t panels = (own.shape[0] / weight->groups - 1) / RL_PANEL + 1;
-  return row ? times(times(weight->groups * RL_PANEL, panels), row) : 0;
+  return times(times(weight->groups * RL_PANEL, panels), row);
 }
 
 static void read_weight(loading *load, table own, rl_weight *weight) {
@@ -75,10 +74,16 @@ static void read_weight(loading *load, table own, rl_weight *weight) {
   weight->buffer = (rl_buffer){data, bytes, 0};
 }
 
+/* A field that only Python uses must still lie within the program. */
+static void pass_over(loading *load, table own, int32_t field, int32_t bytes) {
+  field_or(load, own, field, bytes, 0);
+}
+
 static void read_state(loading *load, table own, rl_state *state) {
   state->name = text_of(load, own, RL_STATE_NAME);
   state->tensor = shape_of(load, own, RL_STATE_SHAPE, dtype_of(load, own, RL_STATE_DTYPE));
   state->initial = field_or(load, own, RL_STATE_INITIAL, 4, ABSENT);
+  pass_over(load, own, RL_STATE_IS_ON_DEVICE, 1);
 }
 
 static void read_spec(loading *load, table own, rl_spec *spec) {
@@ -91,6 +96,7 @@ static void read_spec(loading *load, table own, rl_spec *spec) {
       .is_scalar = byte_of(load, own, RL_TENSOR_SPEC_IS_SCALAR) != 0,
       .is_mutated = byte_of(load, own, RL_TENSOR_SPEC_IS_MUTATED) != 0,
   };
+  pass_over(load, own, RL_TENSOR_SPEC_IS_ON_DEVICE, 1);
 }
 
 static void read_symbol(loading *load, table own, rl_symbol *symbol) {
@@ -214,8 +220,12 @@ static void read_method(loading *load, table own, rl_method *method) {
   read_tree(load, own, RL_METHOD_RESULT, &method->result);
   method->guards = terms_of(load, own, RL_METHOD_GUARDS, SIZES);
   const vector shares = vector_of(load, own, RL_METHOD_PLACEMENT, 4);
-  for (int64_t n = 0; n < shares.count; n++)
-    text_of(load, table_in(load, shares, n), RL_PLACEMENT_BACKEND);
+  for (int64_t n = 0; n < shares.count; n++) {
+    const table share = table_in(load, shares, n);
+    text_of(load, share, RL_PLACEMENT_BACKEND);
+    pass_over(load, share, RL_PLACEMENT_OPS, 8);
+    pass_over(load, share, RL_PLACEMENT_FLOPS, 8);
+  }
 }
 
 static void read_library(loading *load, table own, rl_stored_library *library) {

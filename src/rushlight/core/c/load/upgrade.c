@@ -71,8 +71,8 @@ static int redirect(const linker *own, rl_function *function, const int64_t *ver
     if (!row)
       return fail(
           &own->load->outcome, RUSHLIGHT_DAMAGED_WEIGHTS,
-          "The model '%s' gives %s %jd arguments for %jd result(s), which that operator did "
-          "not take at the version that the file records. Export or compile the model again.",
+          "The model '%s' gives %s %jd arguments for %jd result(s), which that operator did not "
+          "take at the version that the file records. Export or compile the model again.",
           own->load->program->name->text, use->name, use->argument_count, use->result_count);
     const int32_t *const linked = &own->linked[row - own->table.rows.at];
     if (!*linked && !append_upgrader(own, row)) return 0;

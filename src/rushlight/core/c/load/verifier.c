@@ -73,10 +73,10 @@ static int check_signature(loading *load, rl_signature *signature, const rl_func
   const int64_t takes = state_count + signature->inputs.count + signature->symbols.count;
   const int64_t returns = (int64_t)signature->outputs.count + signature->discovered.count;
   if (takes == function->argument_count && returns == function->result_count) return is_well(load);
-  return malformed(load,
-                   "the signature takes %jd values and returns %jd, but its function takes %jd and "
-                   "returns %jd",
-                   takes, returns, function->argument_count, function->result_count);
+  return malformed(
+      load,
+      "the signature takes %jd values and returns %jd, but its function takes %jd and returns %jd",
+      takes, returns, function->argument_count, function->result_count);
 }
 
 static int check_steps(loading *load, const rl_handle *handle) {
@@ -262,7 +262,7 @@ static void open_names(loading *load) {
 static int verify(loading *load) {
   const rl_program *const program = load->program;
   open_names(load);
-  load->flow_allowance = MOST_FLOW_WORK;
+  load->flow_allowance = LEAST_FLOW_WORK + FLOW_WORK_A_BYTE * load->file->encoded.bytes;
   EACH (function, program->functions)
     if (!is_well(load) || !check_function(load, function)) return 0;
   enter_place(load, NULL, NULL);

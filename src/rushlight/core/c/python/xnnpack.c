@@ -49,8 +49,7 @@ static void run_task(void *job, size_t index) {
   self->task(self->arguments, (int64_t)index);
 }
 
-void rl_xnn_parallel_for(void *pool, rl_task task, const void *arguments,
-                                     int64_t count) {
+void rl_xnn_parallel_for(void *pool, rl_task task, const void *arguments, int64_t count) {
   const rl_xnn_pool *self = pool;
   rl_xnn_job job = {task, arguments};
   self->parallelize_1d(self->pool, run_task, &job, (size_t)count, 0);

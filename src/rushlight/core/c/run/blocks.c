@@ -1,5 +1,4 @@
-/* Working memory. It is kept from run to run, unless it is long unused, or is the caller's arena.
- */
+/* Working memory. It is kept from run to run, unless it is long unused or the caller's arena. */
 
 enum { RUNS_BETWEEN_REVIEWS = 32, LEAST_SURPLUS_BYTES = 16 << 20 };
 
@@ -39,23 +38,29 @@ static void *from_arena(rushlight_model *model, int64_t bytes, int must_be_zero)
   if (model->taken > model->arena_bytes)
     return fail_plainly(&model->outcome, RUSHLIGHT_OUT_OF_MEMORY), NULL;
   char *const start = model->arena + (model->taken - bytes);
+  fence(start, bytes, 0);
   return must_be_zero ? memset(start, 0, (size_t)bytes) : start;
+}
+
+static int is_idle(const holding *own) {
+  return !own->block->capacity || (own->owner && !own->owner->is_running);
 }
 
 static void *from_heap(rushlight_model *model, holding *own, int64_t bytes, int must_be_zero) {
   const allocator *const from = &model->file->allocator;
   if (bytes <= own->bytes) return own->memory;
   let_go(model, own);
-  for (holding *other = model->holdings; other && lacks_room(from, bytes); other = other->next)
-    if (!other->block->capacity) let_go(model, other);
+  /* All at once, or a run of many blocks could search them all for each. */
+  for (holding *other = lacks_room(from, bytes) ? model->holdings : NULL; other;
+       other = other->next)
+    if (is_idle(other)) let_go(model, other);
   if (!(own->memory = take_memory(from, bytes, must_be_zero, &model->outcome))) return NULL;
   own->bytes = bytes;
   rl_expect_use(own->memory, (size_t)bytes);
   return own->memory;
 }
 
-/* Gives the block this capacity. Its contents need not survive. `must_be_zero` is for new memory.
- */
+/* Gives the block this capacity. Its contents may be lost. `must_be_zero` is for new memory. */
 static int grow(rushlight_model *model, holding *own, int64_t bytes, int must_be_zero) {
   if (!is_between(bytes, 0, RL_MOST_BYTES)) return run_out_of_memory(&model->outcome);
   if (!own->is_listed) {
@@ -70,6 +75,7 @@ static int grow(rushlight_model *model, holding *own, int64_t bytes, int must_be
   own->needed = rl_max(own->needed, bytes);
   void *const memory = model->arena ? from_arena(model, rounded, must_be_zero)
                                     : from_heap(model, own, bytes, must_be_zero);
+  if (memory) fence(memory, bytes, (model->arena ? rounded : own->bytes) - bytes);
   *own->block = (rl_block){memory, memory ? bytes : 0};
   return memory != NULL;
 }
@@ -87,6 +93,7 @@ static int32_t reserve(rl_context *context, int32_t block, int64_t bytes) {
   workplace *const place = context->host;
   holding *const own = &place->holdings[block];
   own->block = &context->blocks[block];
+  own->owner = place;
   return grow(place->model, own, bytes, place->region->tier == RL_PORTABLE) ? RL_OK
                                                                             : RL_OUT_OF_MEMORY;
 }

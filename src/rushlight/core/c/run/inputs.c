@@ -115,30 +115,27 @@ static int solve(const request *own) {
 
 SELDOM static int refuse_bound(const request *own, const rl_symbol *symbol, evaluation found) {
   if (found.flaws)
-    return REFUSE(
-        own,
-        "The size %s cannot be worked out from the arguments. Compile the model with it as a whole "
-        "dimension of an input.",
-        symbol->name->text);
+    return REFUSE(own,
+                  "The size %s cannot be worked out from the arguments. Compile the model with it "
+                  "as a whole dimension of an input.",
+                  symbol->name->text);
   const int is_edge = is_between(found.value, 0, 1) && is_between(symbol->low, 1, 2);
   return REFUSE(own,
                 "The model was compiled for %s, but %s. Keep within that range, or compile with "
-                "wider bounds in "
-                "dynamic_shapes.%s",
+                "wider bounds in dynamic_shapes.%s",
                 spell_broken_bound(symbol, found.value).text, explain(own, symbol->name).text,
-                is_edge ? " A size of 0 or 1 is served only where it was shown right: compile the "
-                          "nn.Module itself, not "
-                          "an exported program, or compile for this size alone."
-                        : "");
+                is_edge
+                    ? " A size of 0 or 1 is served only where it was shown right: compile the "
+                      "nn.Module itself, not an exported program, or compile for this size alone."
+                    : "");
 }
 
 SELDOM static int refuse_size(const request *own, const observation *seen) {
   if (seen->size->kind == RL_TERM_SIGNED)
-    return REFUSE(
-        own,
-        "The model was compiled with %s fixed at %jd, but it is %jd. To let it vary, compile with "
-        "dynamic_shapes (--dynamic).",
-        spell_place(own, seen).text, seen->size->value, actual(own, seen));
+    return REFUSE(own,
+                  "The model was compiled with %s fixed at %jd, but it is %jd. To let it vary, "
+                  "compile with dynamic_shapes (--dynamic).",
+                  spell_place(own, seen).text, seen->size->value, actual(own, seen));
   return REFUSE(own, "The model needs %s to equal %s, where %s, but it is %jd.",
                 spell_place(own, seen).text, spell_size(seen->size).text,
                 explain(own, seen->size).text, actual(own, seen));
@@ -147,8 +144,7 @@ SELDOM static int refuse_size(const request *own, const observation *seen) {
 SELDOM static int refuse_guard(const request *own, const rl_term *guard) {
   return REFUSE(own,
                 "The model was compiled for sizes with %s, but %s. Use sizes that meet the rule, "
-                "or compile with an "
-                "example of these.",
+                "or compile with an example of these.",
                 spell_size(guard).text, explain(own, guard).text);
 }
 

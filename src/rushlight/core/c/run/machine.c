@@ -30,6 +30,10 @@ typedef struct machine {
   int64_t fuel;
 } machine;
 
+static site end_of(const prepared *code) {
+  return (site){code, code->orders + code->function->instructions.count - 1, 0};
+}
+
 static const char *origin_of(site at) {
   const rl_terms origins = at.code->function->origins;
   return origins.count ? origins.at[at.order - at.code->orders]->text : "";
@@ -37,12 +41,12 @@ static const char *origin_of(site at) {
 
 SELDOM static int stop_at(rushlight_model *model, site at) {
   const char *const origin = origin_of(at);
-  return fail(&model->outcome, RUSHLIGHT_FAILED_CHECK,
-              "The model '%s' was stopped in function '%s' at instruction %td%s%s%s: a step "
-              "reached outside "
-              "its memory, or was given values that it cannot take. Copy or compile it again.",
-              model->file->program.name->text, at.code->function->name, at.order - at.code->orders,
-              *origin ? " (" : "", origin, *origin ? ")" : "");
+  return fail(
+      &model->outcome, RUSHLIGHT_FAILED_CHECK,
+      "The model '%s' was stopped in function '%s' at instruction %td%s%s%s: a step reached "
+      "outside its memory, or was given values that it cannot take. Copy or compile it again.",
+      model->file->program.name->text, at.code->function->name, at.order - at.code->orders,
+      *origin ? " (" : "", origin, *origin ? ")" : "");
 }
 
 /* `place` holds the list's kind, and then its items. An earlier list may still point there, so the

@@ -49,8 +49,7 @@ static int check_input_memory(const request *own) {
     if (other != ABSENT)
       return REFUSE(own,
                     "The model writes to argument %s in place, but it shares memory with argument "
-                    "%s. Pass a copy of "
-                    "one of them.",
+                    "%s. Pass a copy of one of them.",
                     plan->labels[n], plan->labels[other]);
   }
   return 1;
@@ -122,8 +121,7 @@ SELDOM static int refuse_output(const request *own, int32_t n, const slot *made,
   const rushlight_port *const port = &own->plan->ports.outputs[n];
   return fail(&own->model->outcome, RUSHLIGHT_FAILED_CHECK,
               "Output %jd is %s, but the model was compiled for %s. A custom operator must return "
-              "the dtypes and shapes "
-              "that it did then.",
+              "the dtypes and shapes that it did then.",
               own->plan->outputs[n]->index, spell_slot(made).text,
               spell_form(port->dtype, shape, port->rank).text);
 }

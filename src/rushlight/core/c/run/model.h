@@ -9,6 +9,7 @@ typedef struct holding {
   int64_t needed;       /* the most that a recent run has asked for */
   struct holding *next; /* among those that have ever been used */
   int32_t is_listed;
+  const struct workplace *owner; /* if only a call of that region needs what it holds */
 } holding;
 
 typedef struct own_block {
@@ -37,6 +38,7 @@ typedef struct workplace {
   rl_external *externals;
   slot **tensors; /* the inputs, and then the outputs */
   own_block frame, arguments, operands;
+  int32_t is_running;
 } workplace;
 
 struct rushlight_model {

@@ -2,8 +2,8 @@
  * operators. */
 
 SELDOM static int operator_fails(rushlight_model *model, site at, const char *cause) {
-  const char *const name = at.code->function->operators.at[at.order->x].name, *const origin =
-                                                                                  origin_of(at);
+  const char *const name = at.code->function->operators.at[at.order->x].name;
+  const char *const origin = origin_of(at);
   return fail(&model->outcome, RUSHLIGHT_FAILED_CHECK, "%s failed%s%s: %s", name,
               *origin ? " in " : "", origin, cause);
 }
@@ -232,6 +232,8 @@ static int run_bytecode(rushlight_model *model, const prepared *code, own_block 
   rl_value *const stack = frame + code->frame_values;
   memcpy(stack, operands, (size_t)code->function->argument_count * sizeof *stack);
   if (!interpret(&own, code, frame, 0, stack)) return 0;
+  for (int64_t n = 0; n < code->function->result_count; n++)
+    if (is_list(stack[n])) return stop_at(model, end_of(code)); /* its items are about to go */
   memcpy(operands, stack, (size_t)code->function->result_count * sizeof *stack);
   release(model, frame, code->frame_values);
   return 1;

@@ -36,7 +36,11 @@ static int take_symbols(workplace *place, const rl_value *values) {
     place->context.sizes[n] = values[n].integer;
   }
   set_symbols(&place->model->names, signature, place->context.sizes);
-  return 1;
+  return !place->region->kernel || meets_guards(place->region->guards, place->context.sizes) ||
+         fail(&place->model->outcome, RUSHLIGHT_FAILED_CHECK,
+              "The app's kernel for %s was built for stricter rules on sizes than the file has, "
+              "and these break them. Rebuild the kernels from this model.",
+              spell_kernel(place->region->handle).text);
 }
 
 SELDOM static int refuse_operand(const workplace *place, int32_t n, const int64_t *shape,
@@ -44,8 +48,7 @@ SELDOM static int refuse_operand(const workplace *place, int32_t n, const int64_
   const rl_spec *const spec = &place->region->handle->signature.inputs.at[n];
   return fail(&place->model->outcome, RUSHLIGHT_FAILED_CHECK,
               "The kernel %s takes %s as input %d (%s), but got %s. If a custom operator made it, "
-              "that must return the "
-              "dtypes and shapes that it did at compile time.",
+              "that must return the dtypes and shapes that it did at compile time.",
               spell_kernel(place->region->handle).text,
               spell_form(spec->dtype, shape, spec->shape.count).text, n, spec->name->text,
               spell_slot(given).text);
@@ -272,8 +275,7 @@ static int run_region(workplace *place, rl_value *operands, void *const *destina
   return 1;
 }
 
-/* The results replace the operands. `destinations` is null, or has null or memory for each output.
- */
+/* The results replace the operands. `destinations`, if given, may have memory for each output. */
 static int call_region(rushlight_model *model, int64_t function, rl_value *operands,
                        void *const *destinations) {
   workplace *const place = model->workplaces[function];
@@ -284,9 +286,11 @@ static int call_region(rushlight_model *model, int64_t function, rl_value *opera
   if (own->tier == RL_BYTECODE && (!own->code || model->bound->missing.text[0]))
     return fail_plainly(&model->outcome, RUSHLIGHT_MISSING_OPERATOR);
   model->depth++;
+  place->is_running = 1;
   const int is_done = own->tier == RL_BYTECODE
                           ? run_bytecode(model, own->code, &place->frame, operands)
                           : run_region(place, operands, destinations);
+  place->is_running = 0;
   model->depth--;
   return is_done;
 }

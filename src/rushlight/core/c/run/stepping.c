@@ -17,8 +17,7 @@ static int is_of_kind(rl_value value, int32_t kind) {
   return kind == RL_BUFFERS && value.kind == RL_INTEGERS && value.count == 0;
 }
 
-/* Earlier values of this instruction point to the same buffer, and so follow it to its new memory.
- */
+/* Earlier values of this instruction point to the same buffer, and so follow it if it moves. */
 static int32_t allocate(stepping *own, int32_t number, int64_t bytes) {
   rl_context *const context = own->call.context;
   const int32_t block = RL_STEP_BLOCKS + number;
@@ -66,6 +65,7 @@ static int64_t *lay_out_object(rushlight_model *model, own_block *memory,
 
 static void shape_object(scope *names, const rl_signature *signature, rl_tensor *tensors,
                          int64_t *numbers) {
+  names->allowance = MOST_FORMULA_WORK;
   set_symbols(names, signature, numbers);
   for (int32_t n = 0; n < signature->symbols.count; n++)
     tensors[count_tensors(signature) + n] = (rl_tensor){numbers++, NULL, 0, RL_INT64};
@@ -92,7 +92,6 @@ static int32_t call_object(stepping *own, const rl_call_object_arguments *a) {
   for (int32_t n = 0; n < a->sizes.count; n++) symbols[n] = a->sizes.items[n].integer;
   if (!agrees_with_region(own, signature, symbols)) return RL_MALFORMED;
   rl_tensor *const tensors = own->place->arguments.block.data;
-  model->names.allowance = MOST_FORMULA_WORK;
   shape_object(&model->names, signature, tensors, symbols);
   for (int32_t n = 0; n < a->buffers.count; n++) {
     const rl_buffer *const buffer = a->buffers.items[n].buffer;
@@ -213,7 +212,6 @@ static int run_steps(workplace *place) {
   if (rl_begin_steps(&own.call, code->needs)) return run_out_of_memory(&model->outcome);
   push_arguments(place, own.allocations + code->block_count, stack);
   if (place->context.observe) place->context.observe(NULL, 0, 0);
-  const site end = {code, code->orders + code->function->instructions.count - 1};
   return interpret(&own.machine, code, frame, 0, stack) &&
-         (take_results(place, stack) || stop_at(model, end));
+         (take_results(place, stack) || stop_at(model, end_of(code)));
 }

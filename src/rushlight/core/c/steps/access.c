@@ -63,7 +63,8 @@ RL_INLINE int plan_walk(const rl_worker *worker, const rl_line *line, walk *way)
          !__builtin_mul_overflow(down, area.first_row, &top) &&
          !__builtin_mul_overflow(across, area.first_column, &left) &&
          !__builtin_add_overflow(top, left, &way->start) &&
-         !__builtin_add_overflow(way->start, is_regular ? integer_at(worker, offset) : 0, &way->start);
+         !__builtin_add_overflow(way->start, is_regular ? integer_at(worker, offset) : 0,
+                                 &way->start);
 }
 
 static int is_line_inside(const walk *way, uint64_t first) {
@@ -75,13 +76,15 @@ RL_INLINE int is_block_inside(const walk *way, int64_t beyond) {
   const int64_t down = (way->lines - 1) * way->line_step;
   const int64_t across = (way->length - 1) * way->step;
   const uint64_t first = (uint64_t)way->start + (uint64_t)(rl_min(down, 0) + rl_min(across, 0));
-  const uint64_t last = (uint64_t)way->start + (uint64_t)(rl_max(down, 0) + rl_max(across, 0) + beyond);
+  const uint64_t last =
+      (uint64_t)way->start + (uint64_t)(rl_max(down, 0) + rl_max(across, 0) + beyond);
   return !way->offsets.data && first < way->count && last < way->count;
 }
 
 /* Whether kernels can write to the memory itself. */
 RL_INLINE int is_in_groups(const walk *way) {
-  return !way->is_downward && way->step == 1 && way->length % RL_GROUP == 0 && is_block_inside(way, 0);
+  return !way->is_downward && way->step == 1 && way->length % RL_GROUP == 0 &&
+         is_block_inside(way, 0);
 }
 
 /* Or read it. A total is updated in place, which lines that end within a group would overrun. */
@@ -89,7 +92,8 @@ RL_INLINE int can_be_read_in_place(const walk *way, const rl_line *line) {
   const int64_t beyond = -way->length & (RL_GROUP - 1);
   const int is_packed = way->lines == 1 || way->line_step == way->length;
   return line->action != LOAD_AN_INDEX && way->step == 1 && way->length > 1 &&
-         (!beyond || is_packed || line->action != LOAD_A_TERM) && is_block_inside(way, beyond ? RL_GROUP - 1 : 0);
+         (!beyond || is_packed || line->action != LOAD_A_TERM) &&
+         is_block_inside(way, beyond ? RL_GROUP - 1 : 0);
 }
 
 static int is_one_line(const walk *way) {
@@ -104,7 +108,8 @@ static void join_lines(walk *way) {
 static int transpose(const rl_worker *worker, const char *from, int64_t from_step, char *to,
                      int64_t to_step, int64_t rows, int64_t columns) {
   const float *const source = (const float *)from;
-  return worker->call->level->floats->transpose(source, from_step, (float *)to, to_step, rows, columns) ||
+  return worker->call->level->floats->transpose(source, from_step, (float *)to, to_step, rows,
+                                                columns) ||
          rl_transpose_all(source, from_step, (float *)to, to_step, rows, columns);
 }
 
@@ -152,13 +157,14 @@ RL_INLINE int choose_lines(const walk *given, int64_t size, int has_two_pieces) 
     const uint64_t last = position + (uint64_t)way.length - 1;
     are_sound &= inside | (last & ((uint64_t)(uint8_t)way.mask.data[line] - 1));
     const uintptr_t own = (uintptr_t)way.memory + position * (uint64_t)size;
-    const char *const from = (const char *)(uintptr_t)((own & inside) | ((uintptr_t)nothing & ~inside));
+    const char *const from =
+        (const char *)(uintptr_t)((own & inside) | ((uintptr_t)nothing & ~inside));
     if (has_two_pieces)
       memcpy(to, from, PIECE), memcpy(to + bytes - PIECE, from + bytes - PIECE, PIECE);
     else
       copy_in_pieces(to, from, bytes);
   }
-  return are_sound >> 63;
+  return (int)(are_sound >> 63);
 }
 
 static __attribute__((noinline)) int load_chosen_lines(const walk *way, int64_t size) {
@@ -185,7 +191,8 @@ RL_INLINE int64_t copy_short_lines(const walk *way, int64_t first, int64_t size,
   return first;
 }
 
-static __attribute__((noinline)) int64_t load_short_lines(const walk *way, int64_t first, int64_t size) {
+static __attribute__((noinline)) int64_t load_short_lines(const walk *way, int64_t first,
+                                                          int64_t size) {
   return copy_short_lines(way, first, size, 0);
 }
 
@@ -195,7 +202,8 @@ static __attribute__((noinline)) int64_t store_short_lines(const walk *way, int6
 
 /* One part of each complex number, say. A constant stride lets it be vectorised. */
 static void copy_every_other(uint32_t *restrict to, const char *restrict from, int64_t length) {
-  for (int64_t n = 0; n < length; n++) memcpy(to + n, from + 2 * n * (int64_t)sizeof *to, sizeof *to);
+  for (int64_t n = 0; n < length; n++)
+    memcpy(to + n, from + 2 * n * (int64_t)sizeof *to, sizeof *to);
 }
 
 /* Where neighbouring lines share cache lines, a few columns of them all are taken at a time. */
@@ -233,7 +241,8 @@ RL_INLINE int is_masked(const walk *way, int64_t line, int64_t n) {
 RL_INLINE int gather(const walk *given, int64_t size) {
   const walk way = *given;
   for (int64_t line = 0; line < way.lines; line++) {
-    if (way.step == 1 && way.lines > 1 && (line = load_short_lines(given, line, size)) == way.lines) break;
+    if (way.step == 1 && way.lines > 1 && (line = load_short_lines(given, line, size)) == way.lines)
+      break;
     const uint64_t start = line_start(&way, line);
     char *const to = way.values.data + line * way.length * size;
     if (!way.offsets.stride && is_line_inside(&way, start)) {
@@ -247,7 +256,8 @@ RL_INLINE int gather(const walk *given, int64_t size) {
     int64_t n = 0;
     if (way.offsets.stride == sizeof(int64_t)) {
       const uint64_t *const offsets = (const uint64_t *)lane(way.offsets, line, 0);
-      for (uint64_t base = start; n < way.length && base + offsets[n] < way.count; base += (uint64_t)way.step, n++)
+      for (uint64_t base = start; n < way.length && base + offsets[n] < way.count;
+           base += (uint64_t)way.step, n++)
         memcpy(to + n * size, way.memory + (base + offsets[n]) * (uint64_t)size, (size_t)size);
     }
     for (; n < way.length; n++) {
@@ -307,18 +317,22 @@ static __attribute__((noinline)) int load(rl_worker *worker, const rl_line *line
   }
   const int64_t row = way.is_downward ? 1 : way.lines > 1 ? way.length : 0;
   *result = (rl_view){worker->memory + line->home, row * line->size};
-  const int is_across = way.lines > 1 && is_between(way.line_step, 0, rl_min(way.step, RL_GROUP) - 1);
+  const int is_across =
+      way.lines > 1 && is_between(way.line_step, 0, rl_min(way.step, RL_GROUP) - 1);
   if (line->size == 4 && is_across && way.step > 2 && is_block_inside(&way, 0)) {
     const char *const from = view_of_memory(&way, 4).data;
-    if (way.line_step != 1 || !transpose(worker, from, way.step, result->data, way.length, way.length, way.lines))
+    if (way.line_step != 1 ||
+        !transpose(worker, from, way.step, result->data, way.length, way.length, way.lines))
       copy_across(&way, result->data);
     return 1;
   }
   way.values = (lanes){result->data, way.length * line->size, line->size};
   way.mask = lanes_of(worker, &way, line->fields[RL_LOAD_MASK]);
   if (is_one_line(&way)) join_lines(&way);
-  const int is_chosen = way.offsets.line_stride == sizeof(int64_t) && way.mask.line_stride == 1 && !way.mask.stride;
-  if (is_chosen && has_short_lines(&way, line->size) && load_chosen_lines(&way, line->size)) return 1;
+  const int is_chosen =
+      way.offsets.line_stride == sizeof(int64_t) && way.mask.line_stride == 1 && !way.mask.stride;
+  if (is_chosen && has_short_lines(&way, line->size) && load_chosen_lines(&way, line->size))
+    return 1;
   switch (line->size) {
     case 1: return gather(&way, 1);
     case 2: return gather(&way, 2);
@@ -338,7 +352,8 @@ static __attribute__((noinline)) int store(rl_worker *worker, const rl_line *lin
     if (way.step > 0 && values.stride == way.length * line->size && is_one_line(&way))
       join_lines(&way);
     else if (line->size == 4 && way.line_step == 1 && way.step >= way.lines &&
-             transpose(worker, values.data, values.stride / 4, view_of_memory(&way, 4).data, way.step, way.lines, way.length))
+             transpose(worker, values.data, values.stride / 4, view_of_memory(&way, 4).data,
+                       way.step, way.lines, way.length))
       return 1;
   }
   switch (line->size) {

@@ -43,7 +43,8 @@ static int32_t step_attend(rl_call *call, const void *given) {
   if (a->starts.count != ATTENTION_OPERANDS || a->steps.count != ATTENTION_OPERANDS ||
       !is_between(queries, 0, MOST_COUNT) || !is_between(keys, 0, MOST_COUNT) ||
       !is_between(depth, 1, RL_WIDEST_HEAD) || !is_between(features, 1, RL_WIDEST_HEAD) ||
-      a->lead.integer < 0 || !is_flag(a->gives_nan) || !a->result.buffer->is_writable || (has_scoring && !bind_scoring(a, &job.scoring)))
+      a->lead.integer < 0 || !is_flag(a->gives_nan) || !a->result.buffer->is_writable ||
+      (has_scoring && !bind_scoring(a, &job.scoring)))
     return fail(call, RL_MALFORMED);
 
   const rl_value *const steps = a->steps.items, *const buffers = &a->query;
@@ -55,21 +56,29 @@ static int32_t step_attend(rl_call *call, const void *given) {
   }
   const int64_t batches = count_batches(a->batches, ATTENTION_OPERANDS, ranges);
   for (int32_t n = 0; n < ATTENTION_OPERANDS; n++)
-    if (batches < 0 || !lies_in(ranges[n], buffers[n].buffer, sizeof(float))) return fail(call, RL_OUT_OF_RANGE);
+    if (batches < 0 || !lies_in(ranges[n], buffers[n].buffer, sizeof(float)))
+      return fail(call, RL_OUT_OF_RANGE);
   if (!batches || !queries) return RL_OK;
 
   job.arguments = a;
   job.attention = (rl_attention){
       .job = {.is_staged = has_scoring, .target_step = steps[RESULT].integer},
-      .query_step = steps[QUERY].integer, .key_step = steps[KEY].integer, .value_step = steps[VALUE].integer,
-      .queries = queries, .keys = keys, .depth = depth, .features = features,
+      .query_step = steps[QUERY].integer,
+      .key_step = steps[KEY].integer,
+      .value_step = steps[VALUE].integer,
+      .queries = queries,
+      .keys = keys,
+      .depth = depth,
+      .features = features,
       .lead = rl_min(a->lead.integer, keys),
       .factors = {(float)a->scale.real, a->gives_nan.integer && keys ? __builtin_nanf("") : 0},
   };
-  job.kernel = queries <= RL_FEW_QUERIES ? &call->level->floats->by_row : &call->level->floats->by_block;
+  job.kernel =
+      queries <= RL_FEW_QUERIES ? &call->level->floats->by_row : &call->level->floats->by_block;
   job.kernel->plan(&job.attention);
   if (give_scratch(call, job.attention.job.scratch_bytes)) return call->status;
   const double work = (double)batches * (double)(queries * (keys + 1)) * (double)(depth + features);
-  call->flops = saturated(2 * work), call->traffic = saturated(4 * (double)batches * (double)((queries + keys) * (depth + features)));
+  call->flops = saturated(2 * work),
+  call->traffic = saturated(4 * (double)batches * (double)((queries + keys) * (depth + features)));
   return share(call, run_attention, &job, times(batches, job.attention.job.units), work);
 }

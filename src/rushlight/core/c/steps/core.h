@@ -29,7 +29,7 @@ typedef void rl_run_up(void *total, const void *terms, void *totals, int64_t cou
 typedef void rl_fold_rows(void *totals, rl_view terms, int64_t rows, int64_t columns);
 
 typedef struct rl_mapper {
-  rl_map *map; /* its views are the result, then the operands */
+  rl_map *map;      /* its views are the result, then the operands */
   uint8_t variants; /* a bit for each value of `repeated` that it takes */
   uint8_t cost;
 } rl_mapper;
@@ -44,10 +44,10 @@ typedef struct rl_line {
     };
   };
   uint8_t size, arity, varies, uses;
-  uint8_t action; /* how it is run */
+  uint8_t action;                                /* how it is run */
   uint8_t without_rows, without_columns, unlike; /* sets of its operands */
-  int32_t partner; /* a loop's reduce, and that one's loop */
-  int64_t home;    /* where in a worker's memory its elements go */
+  int32_t partner;                               /* a loop's reduce, and that one's loop */
+  int64_t home;                                  /* where in a worker's memory its elements go */
   const rl_mapper *mapper;
   rl_run_up *run_up;
   rl_fold_rows *fold;
@@ -56,7 +56,7 @@ typedef struct rl_line {
 /* The lines of an epilogue that is at most clamp(sum + bias + residual). Each may be absent. */
 typedef struct rl_plain {
   int32_t is_plain;
-  int32_t after_bias; /* if not 0, the lines before this add only the bias, which is then at it - 1 */
+  int32_t after_bias; /* if not 0, the lines before this add only the bias, which is at it - 1 */
   int32_t bias, residual, low, high;
 } rl_plain;
 
@@ -89,10 +89,10 @@ struct rl_worker {
   rl_view *views;
   rl_bound bound;
   rl_area area;
-  int32_t live;      /* the directions in which the area has several elements */
-  int32_t has_bias;  /* whether the sums come with the bias added */
-  int64_t widest;    /* the most terms that a reduction takes at a time */
-  rl_view sums;      /* a template's, for its epilogue */
+  int32_t live;     /* the directions in which the area has several elements */
+  int32_t has_bias; /* whether the sums come with the bias added */
+  int64_t widest;   /* the most terms that a reduction takes at a time */
+  rl_view sums;     /* a template's, for its epilogue */
   int64_t outer[RL_MOST_LOOPS];
   void (*task)(rl_worker *worker, const void *job, int64_t first, int64_t stop);
   const void *job;
@@ -139,7 +139,7 @@ typedef struct rl_attention {
   rl_job job;
   const float *query, *key, *value;
   int64_t query_step, key_step, value_step, queries, keys, depth, features;
-  int64_t lead; /* how far past a query the keys lie that it may see */
+  int64_t lead;     /* how far past a query the keys lie that it may see */
   float factors[2]; /* the scale, and the result of a query that sees no key */
 } rl_attention;
 
@@ -160,7 +160,7 @@ typedef struct rl_float_kernels {
   int (*transpose)(const float *from, int64_t from_step, float *to, int64_t to_step, int64_t rows,
                    int64_t columns);
   rl_fold_rows *const *folds; /* in the order of RL_COMBINERS */
-  rl_tiles *tiles[2]; /* for weights in float32, then float16 */
+  rl_tiles *tiles[2];         /* for weights in float32, then float16 */
   rl_built_in product, byte_product, block_product;
   rl_built_in sparse, winograd, spread_patches; /* null on a level that does without */
   rl_built_in by_row, by_block, depthwise[RL_DEPTHWISE_KINDS];

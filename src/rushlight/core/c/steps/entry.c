@@ -6,7 +6,9 @@ const rl_level *rl_find_level(const char *name) {
   return NULL;
 }
 
-int64_t rl_routine_bytes(int32_t lines) { return (int64_t)(sizeof(rl_routine) + (size_t)lines * sizeof(rl_line)); }
+int64_t rl_routine_bytes(int32_t lines) {
+  return (int64_t)(sizeof(rl_routine) + (size_t)lines * sizeof(rl_line));
+}
 
 const char *rl_prepare_routine(const rl_level *level, const char *code, int32_t lines,
                                rl_routine *routine, rl_needs *needs) {
@@ -31,8 +33,8 @@ static void *carve(char **memory, int64_t bytes) {
 int32_t rl_begin_steps(rl_call *call, rl_needs needs) {
   const int64_t threads = call->threads, views = needs.lines * (int64_t)sizeof(rl_view);
   const int64_t workers = threads * (int64_t)sizeof(rl_worker), slack = _Alignof(rl_worker);
-  char *places = own_block(call, RL_WORKER_BLOCK,
-                           slack + workers + GAP_BYTES + threads * (views + GAP_BYTES));
+  char *places =
+      own_block(call, RL_WORKER_BLOCK, slack + workers + GAP_BYTES + threads * (views + GAP_BYTES));
   char *elements = own_block(call, RL_ROUTINE_BLOCK, threads * (needs.bytes + GAP_BYTES));
   if (!places || !elements) return call->status;
   places += -(uintptr_t)places % _Alignof(rl_worker);

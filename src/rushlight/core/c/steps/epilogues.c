@@ -11,7 +11,8 @@ static int is_plain_place(const rl_routine *routine, const rl_line *line) {
 /* If line `*at` clamps by a constant, gives that, and moves on to what is clamped. */
 static int32_t peel_limit(const rl_routine *routine, int32_t opcode, int32_t *at) {
   const rl_line *const line = &routine->lines[*at];
-  if (line->opcode != opcode || routine->lines[line->fields[0]].opcode != RL_CONSTANT) return NOWHERE;
+  if (line->opcode != opcode || routine->lines[line->fields[0]].opcode != RL_CONSTANT)
+    return NOWHERE;
   const int32_t bits = (int32_t)routine->lines[line->fields[0]].bits;
   if ((bits & 0x7fffffff) > 0x7f800000) return NOWHERE; /* NaN */
   *at = line->fields[1];
@@ -52,9 +53,11 @@ static rl_plain find_whole(const rl_routine *routine) {
   plain.low = peel_limit(routine, RL_MAX, &at);
   plain.residual = peel_addend(routine, &at);
   plain.bias = peel_addend(routine, &at);
-  if (plain.bias == NOWHERE && plain.residual != NOWHERE && !(routine->lines[plain.residual].varies & RL_BY_ROW))
+  if (plain.bias == NOWHERE && plain.residual != NOWHERE &&
+      !(routine->lines[plain.residual].varies & RL_BY_ROW))
     plain.bias = plain.residual, plain.residual = NOWHERE;
-  const int is_bias_a_row = plain.bias == NOWHERE || !(routine->lines[plain.bias].varies & RL_BY_ROW);
+  const int is_bias_a_row =
+      plain.bias == NOWHERE || !(routine->lines[plain.bias].varies & RL_BY_ROW);
   plain.is_plain = routine->lines[at].opcode == RL_SUM && is_bias_a_row;
   return plain;
 }
@@ -69,7 +72,8 @@ static int bind_epilogue(const void *arguments, rl_bound *bound) {
 }
 
 /* The start of a place's rows, if all of them lie densely within its buffer. */
-static float *dense_rows(const rl_worker *worker, int32_t at, int64_t rows, int64_t columns, int64_t *step) {
+static float *dense_rows(const rl_worker *worker, int32_t at, int64_t rows, int64_t columns,
+                         int64_t *step) {
   const rl_line *const line = &worker->bound.routine->lines[at];
   const rl_buffer *const buffer = worker->bound.buffers[line->fields[RL_LOAD_BUFFER]].buffer;
   const int64_t start = integer_at(worker, line->fields[RL_LOAD_OFFSET]);
@@ -96,17 +100,24 @@ static int aim(rl_job *job, int64_t batch, int64_t rows, int64_t columns) {
   int64_t unused;
   worker->outer[0] = batch, worker->widest = RL_AREA;
   set_area(worker, (rl_area){0, 1, 0, 1});
-  if ((has_plain_store || plain.after_bias) && !run_lines(worker, routine->steady, routine->first_column)) return 0;
+  if ((has_plain_store || plain.after_bias) &&
+      !run_lines(worker, routine->steady, routine->first_column))
+    return 0;
 
   job->target_step = job->residual_step = 0;
-  job->target = has_plain_store ? dense_rows(worker, routine->count - 1, rows, columns, &job->target_step) : NULL;
+  job->target = has_plain_store
+                    ? dense_rows(worker, routine->count - 1, rows, columns, &job->target_step)
+                    : NULL;
   job->bias = plain.bias == NOWHERE ? NULL : dense_rows(worker, plain.bias, 1, columns, &unused);
-  job->residual = plain.residual == NOWHERE ? NULL : dense_rows(worker, plain.residual, rows, columns, &job->residual_step);
+  job->residual = plain.residual == NOWHERE
+                      ? NULL
+                      : dense_rows(worker, plain.residual, rows, columns, &job->residual_step);
   const int is_plain = plain.is_plain && job->target && (job->bias || plain.bias == NOWHERE) &&
                        (job->residual || plain.residual == NOWHERE);
   job->is_staged = !is_plain;
   worker->has_bias = plain.after_bias && job->bias;
-  job->has_bias = (is_plain || plain.after_bias) && job->bias, job->has_residual = is_plain && job->residual;
+  job->has_bias = (is_plain || plain.after_bias) && job->bias,
+  job->has_residual = is_plain && job->residual;
   job->limits[0] = limit_at(routine, is_plain ? plain.low : NOWHERE, -__builtin_inff());
   job->limits[1] = limit_at(routine, is_plain ? plain.high : NOWHERE, __builtin_inff());
   if (!job->target) job->target = (float *)job->scratch;
@@ -123,13 +134,15 @@ static void write_back(rl_worker *worker) {
   if (from.data == to.data) return;
   if (columns == 1) copy_line(to.data, to.stride, from.data, from.stride, rows, sizeof(float));
   for (int64_t row = 0; columns > 1 && row < rows; row++)
-    memmove(to.data + row * to.stride, from.data + row * from.stride, (size_t)columns * sizeof(float));
+    memmove(to.data + row * to.stride, from.data + row * from.stride,
+            (size_t)columns * sizeof(float));
 }
 
 void rl_finish(const rl_job *job, rl_area area, float *staged, int64_t step) {
   rl_worker *const worker = job->worker;
   const int is_small = area.rows * area.columns <= RL_AREA;
-  const int64_t width = rl_min(area.columns, RL_AREA), height = is_small ? area.rows : RL_AREA / width;
+  const int64_t width = rl_min(area.columns, RL_AREA),
+                height = is_small ? area.rows : RL_AREA / width;
   if (worker->bound.routine->keeps_rows_whole) worker->widest = RL_AREA / rl_max(height, 1);
   for (int64_t top = 0; top < area.rows; top += height) {
     for (int64_t left = 0; left < area.columns; left += width) {

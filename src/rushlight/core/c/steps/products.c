@@ -1,4 +1,4 @@
-/* Products and depthwise convolutions: checks their ranges, and chooses among the built-in kernels. */
+/* Products and depthwise convolutions: checks their ranges, and chooses a built-in kernel. */
 
 typedef struct product_job {
   rl_product product;
@@ -34,19 +34,23 @@ static void run_product(rl_worker *worker, const void *shared, int64_t first, in
 static int32_t launch(rl_call *call, product_job *job, const rl_built_in *kernel, int64_t terms) {
   rl_product *const product = &job->product;
   const double results = (double)product->rows * (double)product->columns;
-  const double work = results * (double)(terms / 2 + 1);
+  const int64_t work_of_each = terms / 2 + 1;
+  const double work = results * (double)work_of_each;
   product->job.threads = call->threads;
   (job->kernel = kernel)->plan(product);
   job->unit_work = saturated(work / (double)product->job.units) + 1;
   product->job.is_long = job->unit_work > 16 * FUEL;
   if (give_scratch(call, product->job.scratch_bytes)) return call->status;
   call->flops = saturated(2 * results * (double)terms * (double)job->batch_count);
-  call->traffic = saturated((results * 4 + (double)(product->columns * terms * job->right_size)) * (double)job->batch_count);
-  return share(call, run_product, job, times(job->batch_count, product->job.units), work * (double)job->batch_count);
+  call->traffic = saturated((results * 4 + (double)(product->columns * terms * job->right_size)) *
+                            (double)job->batch_count);
+  return share(call, run_product, job, times(job->batch_count, product->job.units),
+               work * (double)job->batch_count);
 }
 
 static int64_t in_whole_panels(int64_t columns, int64_t rows) {
-  return is_between(columns, 0, MOST_COUNT) ? times(rows, (columns + RL_PANEL - 1) & -RL_PANEL) : -1;
+  return is_between(columns, 0, MOST_COUNT) ? times(rows, (columns + RL_PANEL - 1) & -RL_PANEL)
+                                            : -1;
 }
 
 static int32_t size_of_weights(rl_value dtype) {
@@ -54,7 +58,8 @@ static int32_t size_of_weights(rl_value dtype) {
 }
 
 /* An element of the depth is a word: a float, or four bytes. */
-static int read_product(const rl_product_arguments *a, int64_t left_size, int64_t right_size, product_job *job) {
+static int read_product(const rl_product_arguments *a, int64_t left_size, int64_t right_size,
+                        product_job *job) {
   rl_product *const product = &job->product;
   span ranges[] = {span_from(a->left_start.integer), span_from(a->right_start.integer)};
   product->depth = a->depth.integer, product->columns = a->columns.integer;
@@ -67,12 +72,17 @@ static int read_product(const rl_product_arguments *a, int64_t left_size, int64_
   if (!product->depth) product->taps = 1; /* no weights would bound the time spent on them */
   extend(&ranges[0], product->depth * 4 / left_size, 1);
   extend(&ranges[1], in_whole_panels(product->columns, product->taps * product->depth), 1);
-  if (times(product->rows, in_whole_panels(product->columns, product->taps * rl_max(product->depth, 1))) < 0 ||
-      !lies_in(ranges[0], a->left.buffer, left_size) || !lies_in(ranges[1], a->right.buffer, right_size))
+  if (times(product->rows,
+            in_whole_panels(product->columns, product->taps * rl_max(product->depth, 1))) < 0 ||
+      !lies_in(ranges[0], a->left.buffer, left_size) ||
+      !lies_in(ranges[1], a->right.buffer, right_size))
     return 0;
-  product->left = a->left.buffer->data + (ranges[0].is_empty ? 0 : a->left_start.integer * left_size);
-  product->right = a->right.buffer->data + (ranges[1].is_empty ? 0 : a->right_start.integer * right_size);
-  if (product->is_windowed && product->taps <= MOST_LISTED_TAPS) list_tap_offsets(product, job->tap_offsets);
+  product->left =
+      a->left.buffer->data + (ranges[0].is_empty ? 0 : a->left_start.integer * left_size);
+  product->right =
+      a->right.buffer->data + (ranges[1].is_empty ? 0 : a->right_start.integer * right_size);
+  if (product->is_windowed && product->taps <= MOST_LISTED_TAPS)
+    list_tap_offsets(product, job->tap_offsets);
   return 1;
 }
 
@@ -82,7 +92,8 @@ static int is_empty(const product_job *job) {
 
 /* A row for windows to read outside the tensor. `more` bytes of scratch come before it. */
 static char *add_padding(rl_call *call, rl_product *product, int fill, int64_t more) {
-  char *const scratch = shared_scratch(call, more < 0 ? -1 : more + 4 * product->depth + RL_ALIGNMENT);
+  char *const scratch =
+      shared_scratch(call, more < 0 ? -1 : more + 4 * product->depth + RL_ALIGNMENT);
   if (scratch) product->padding = memset(scratch + more, fill, (size_t)(4 * product->depth));
   return scratch;
 }
@@ -91,7 +102,8 @@ static int suits_winograd(const product_job *job) {
   const rl_axis *const axes = job->product.axes;
   for (int32_t n = LAST_AXIS - 1; n <= LAST_AXIS; n++)
     if (axes[n].taps != 3 || axes[n].stride != 1 || axes[n].dilation != 1) return 0;
-  return job->batch_count == 1 && is_unit(&axes[0]) && is_unwindowed(&axes[1]) && job->product.depth >= RL_PANEL;
+  return job->batch_count == 1 && is_unit(&axes[0]) && is_unwindowed(&axes[1]) &&
+         job->product.depth >= RL_PANEL;
 }
 
 static void run_spreading(rl_worker *worker, const void *shared, int64_t first, int64_t stop) {
@@ -105,7 +117,8 @@ static int32_t by_winograd(rl_call *call, product_job *job) {
   kernels->spread_patches.plan(product);
   const int64_t floats = rl_winograd_floats(product);
   product->patches = (float *)add_padding(call, product, 0, times(floats, sizeof(float)));
-  if (!product->patches || share(call, run_spreading, product, product->job.units, 6 * (double)floats))
+  if (!product->patches ||
+      share(call, run_spreading, product, product->job.units, 6 * (double)floats))
     return call->status;
   return launch(call, job, &kernels->winograd, product->taps * product->depth);
 }
@@ -125,7 +138,8 @@ static int64_t sample_density(const rl_product *product) {
 
 static int is_sparse(const product_job *job, int64_t cost) {
   const rl_product *const product = &job->product;
-  if (job->batch_count != 1 || product->rows < RL_SAMPLE_RUN || product->depth < 2 * RL_SAMPLE_RUN) return 0;
+  if (job->batch_count != 1 || product->rows < RL_SAMPLE_RUN || product->depth < 2 * RL_SAMPLE_RUN)
+    return 0;
   const int64_t limit = rl_density_limit(product, cost);
   return limit >= RL_LEAST_DENSITY && sample_density(product) < limit;
 }
@@ -135,12 +149,14 @@ static int32_t step_product(rl_call *call, const void *given) {
   const rl_float_kernels *const kernels = call->level->floats;
   product_job job;
   if (!is_flag(a->may_skip_zeros)) return fail(call, RL_MALFORMED);
-  if (!read_product(a, sizeof(float), size_of_weights(a->dtype), &job)) return fail(call, RL_OUT_OF_RANGE);
+  if (!read_product(a, sizeof(float), size_of_weights(a->dtype), &job))
+    return fail(call, RL_OUT_OF_RANGE);
   if (is_empty(&job)) return RL_OK;
   job.product.is_half = a->dtype.integer == RL_FLOAT16;
   job.product.tiles = kernels->tiles[job.product.is_half];
   const int64_t terms = job.product.taps * job.product.depth;
-  const int64_t cost = kernels->winograd.run && suits_winograd(&job) ? rl_winograd_cost(&job.product) : 1000;
+  const int64_t cost =
+      kernels->winograd.run && suits_winograd(&job) ? rl_winograd_cost(&job.product) : 1000;
   const int pays = cost < RL_MOST_WINOGRAD_COST;
   if (a->may_skip_zeros.integer && kernels->sparse.run && is_sparse(&job, pays ? cost : 1000)) {
     call->method = " (skipping zeros)";
@@ -154,16 +170,19 @@ static int32_t step_product(rl_call *call, const void *given) {
 static int32_t step_byte_product(rl_call *call, const void *given) {
   const rl_byte_product_arguments *const a = given;
   product_job job;
-  if (!read_product(given, 1, sizeof(int32_t), &job) || !is_between(a->zero_point.integer, 0, UINT8_MAX))
+  if (!read_product(given, 1, sizeof(int32_t), &job) ||
+      !is_between(a->zero_point.integer, 0, UINT8_MAX))
     return fail(call, RL_OUT_OF_RANGE);
   if (is_empty(&job)) return RL_OK;
   const int64_t totals = times(job.batch_count, job.product.columns);
-  if (totals < 0 || !holds(a->totals.buffer, totals + RL_PANEL, sizeof(int32_t))) return fail(call, RL_OUT_OF_RANGE);
+  if (totals < 0 || !holds(a->totals.buffer, totals + RL_PANEL, sizeof(int32_t)))
+    return fail(call, RL_OUT_OF_RANGE);
   job.product.extra = a->totals.buffer->data, job.product.zero_point = a->zero_point.integer;
   job.product.tiles = call->level->integers->byte_tiles;
   job.product.dot_shift = call->level->integers->dot_shift;
   if (!add_padding(call, &job.product, (int)a->zero_point.integer, 0)) return call->status;
-  return launch(call, &job, &call->level->floats->byte_product, 4 * job.product.taps * job.product.depth);
+  return launch(call, &job, &call->level->floats->byte_product,
+                4 * job.product.taps * job.product.depth);
 }
 
 typedef struct quantizing_job {
@@ -182,7 +201,8 @@ static int32_t step_block_product(rl_call *call, const void *given) {
   const int64_t rows = a->rows.integer, depth = a->blocks.integer, bits = a->bits.integer;
   const int64_t blocks = times(rows, depth), scales = in_whole_panels(a->columns.integer, depth);
   product_job job;
-  if ((bits != 4 && bits != 8) || rows > MOST_COUNT || depth > MOST_COUNT || times(rl_max(rows, 1), scales) < 0 ||
+  if ((bits != 4 && bits != 8) || rows > MOST_COUNT || depth > MOST_COUNT ||
+      times(rl_max(rows, 1), scales) < 0 ||
       !holds(a->left.buffer, times(blocks, RL_BLOCK), sizeof(float)) ||
       !holds(a->right.buffer, times(scales, bits), sizeof(int32_t)) ||
       (bits == 4 && !holds(a->scales.buffer, scales, 2)) || !bind_epilogue(a, &job.epilogue))
@@ -190,12 +210,20 @@ static int32_t step_block_product(rl_call *call, const void *given) {
   if (!rows || !a->columns.integer) return RL_OK;
   int32_t *const words = (int32_t *)shared_scratch(call, times(blocks, 4 * RL_BLOCK_WORDS));
   const quantizing_job rounding = {(const float *)a->left.buffer->data, words, (int32_t)bits};
-  if (!words || share(call, run_quantizing, &rounding, blocks, 4.0 * RL_BLOCK * (double)blocks)) return call->status;
+  if (!words || share(call, run_quantizing, &rounding, blocks, 4.0 * RL_BLOCK * (double)blocks))
+    return call->status;
   job.batches = (rl_value){0}, job.batch_count = 1, job.right_size = sizeof(int32_t);
-  job.product = (rl_product){.left = words, .right = a->right.buffer->data, .extra = a->scales.buffer->data,
-                             .axes[LAST_AXIS].step = depth * RL_BLOCK_WORDS, .left_size = sizeof(int32_t),
-                             .rows = rows, .taps = 1, .depth = depth, .columns = a->columns.integer,
-                             .tiles = call->level->integers->block_tiles[bits == 8], .bits = bits};
+  job.product = (rl_product){.left = words,
+                             .right = a->right.buffer->data,
+                             .extra = a->scales.buffer->data,
+                             .axes[LAST_AXIS].step = depth * RL_BLOCK_WORDS,
+                             .left_size = sizeof(int32_t),
+                             .rows = rows,
+                             .taps = 1,
+                             .depth = depth,
+                             .columns = a->columns.integer,
+                             .tiles = call->level->integers->block_tiles[bits == 8],
+                             .bits = bits};
   return launch(call, &job, &call->level->floats->block_product, depth * RL_BLOCK / 2);
 }
 
@@ -204,7 +232,9 @@ static const rl_built_in *choose_depthwise(const rl_call *call, const rl_axis *a
   const int is_flat = is_unit(&axes[0]) && is_unwindowed(&axes[1]) && across->dilation == 1;
   int32_t kind = is_flat ? 0 : RL_DEPTHWISE_KINDS - 1;
   for (; kind < RL_DEPTHWISE_KINDS - 1; kind++)
-    if (RL_DEPTHWISE_SHAPES[kind][0] == across->taps && RL_DEPTHWISE_SHAPES[kind][1] == across->stride) break;
+    if (RL_DEPTHWISE_SHAPES[kind][0] == across->taps &&
+        RL_DEPTHWISE_SHAPES[kind][1] == across->stride)
+      break;
   return &call->level->floats->depthwise[kind];
 }
 
@@ -224,7 +254,8 @@ static int32_t step_depthwise(rl_call *call, const void *given) {
   job.batches = (rl_value){0}, job.batch_count = 1, job.right_size = size;
   if (is_empty(&job)) return RL_OK;
   product->left = (const float *)a->source.buffer->data + (range.is_empty ? 0 : a->start.integer);
-  product->right = a->weights.buffer->data, product->extra = NULL, product->left_size = sizeof(float);
+  product->right = a->weights.buffer->data, product->extra = NULL,
+  product->left_size = sizeof(float);
   if (size == 2) {
     const rl_view views[] = {{shared_scratch(call, 4 * weights), 0}, {a->weights.buffer->data, 0}};
     if (!(product->right = views[0].data)) return call->status;

@@ -44,9 +44,11 @@ static rl_view with_columns(const rl_worker *worker, int32_t at) {
   return to;
 }
 
-static __attribute__((noinline)) int32_t spread_operands(const rl_worker *worker, const rl_line *line,
+static __attribute__((noinline)) int32_t spread_operands(const rl_worker *worker,
+                                                         const rl_line *line,
                                                          const uint16_t *operands, rl_view *views,
-                                                         int64_t rows, int64_t columns, int32_t repeated) {
+                                                         int64_t rows, int64_t columns,
+                                                         int32_t repeated) {
   const rl_routine *const routine = worker->bound.routine;
   for (int32_t n = 0; !(line->mapper->variants >> repeated & 1); n++) {
     if (!(repeated >> n & 1)) continue;
@@ -72,7 +74,8 @@ RL_INLINE void apply(const rl_worker *worker, const rl_line *line, rl_view resul
   for (int32_t n = 0; n < MOST_OPERANDS && n < arity; n++) {
     const rl_view *const own = &worker->views[operands[n]];
     views[1 + n].data = own->data;
-    views[1 + n].stride = *(const volatile int64_t *)&own->stride; /* as one load, both would wait */
+    views[1 + n].stride =
+        *(const volatile int64_t *)&own->stride; /* as one load, both would wait */
     is_flat &= single >> n & 1 || own->stride == columns * lines[operands[n]].size;
   }
   int32_t repeated = line->without_columns;
@@ -125,7 +128,9 @@ static int reduce_along(rl_worker *worker, int32_t at, int64_t start, int64_t st
   char *const totals = worker->views[loop->partner].data;
   for (int64_t k = start, count; k < stop; k += count) {
     const uint64_t left = (uint64_t)stop - (uint64_t)k;
-    count = left <= (uint64_t)widest ? (int64_t)left : widest < RL_GROUP ? widest : widest & -RL_GROUP;
+    count = left <= (uint64_t)widest ? (int64_t)left
+            : widest < RL_GROUP      ? widest
+                                     : widest & -RL_GROUP;
     set_area(worker, (rl_area){outer.first_row, outer.rows, k, count});
     if (loop->uses) count_from(worker, at, k, count);
     if (!run_body(worker, at, loop->partner)) return 0;
@@ -148,7 +153,8 @@ static __attribute__((noinline)) int reduce(rl_worker *worker, int32_t at) {
   for (int64_t k = start; k < stop; k++) {
     set_number(worker, at, k);
     if (!run_body(worker, at, loop->partner)) return 0;
-    apply(worker, line, totals, (uint16_t[]){(uint16_t)loop->partner, line->fields[RL_REDUCE_TERM]}, 2);
+    apply(worker, line, totals, (uint16_t[]){(uint16_t)loop->partner, line->fields[RL_REDUCE_TERM]},
+          2);
   }
   return 1;
 }
@@ -184,7 +190,8 @@ static __attribute__((noinline)) int require(rl_worker *worker, const rl_line *l
 }
 
 /* Whether the routine's last operation can leave its result where that is bound for. */
-static __attribute__((noinline)) int find_destination(const rl_worker *worker, const rl_line *line, rl_view *destination) {
+static __attribute__((noinline)) int find_destination(const rl_worker *worker, const rl_line *line,
+                                                      rl_view *destination) {
   const rl_routine *const routine = worker->bound.routine;
   const rl_line *const last = &routine->lines[routine->count - 1];
   walk way;
@@ -216,8 +223,10 @@ static int run_structure(rl_worker *worker, int32_t at, const rl_line *line) {
     case RL_SCAN: scan(worker, line, worker->views[at] = home_of(worker, line)); return 1;
     case RL_REQUIRE: return require(worker, line);
     case RL_LOOP: return reduce(worker, at);
+    default: break;
   }
-  return or_out_of_range(worker, store(worker, line, with_columns(worker, line->fields[RL_STORE_VALUE])));
+  return or_out_of_range(worker,
+                         store(worker, line, with_columns(worker, line->fields[RL_STORE_VALUE])));
 }
 
 static int run_lines(rl_worker *worker, int32_t first, int32_t stop) {
@@ -236,7 +245,8 @@ static int run_lines(rl_worker *worker, int32_t first, int32_t stop) {
         break;
       case MAP: {
         const int is_direct = at == routine->direct && find_destination(worker, line, result);
-        const rl_view home = is_direct ? (rl_view){result->data, result->stride} : home_of(worker, line);
+        const rl_view home =
+            is_direct ? (rl_view){result->data, result->stride} : home_of(worker, line);
         *result = home;
         apply(worker, line, home, fields, line->arity);
         if (is_direct) return 1;
@@ -270,35 +280,44 @@ static void plan_actions(rl_routine *routine) {
     }
     if (line->opcode == RL_LOAD) line->action = LOAD;
     if (line->opcode >= RL_FIRST_OPERATION) line->action = MAP;
-    if (!line->varies && line->dtype == RL_INT64 && line->opcode == RL_ADD) line->action = ADD_INDICES;
-    if (!line->varies && line->dtype == RL_INT64 && line->opcode == RL_MUL) line->action = MULTIPLY_INDICES;
-    if (line->opcode == RL_LOAD || line->opcode == RL_STORE) mark_index(routine, line->fields[RL_LOAD_OFFSET]);
+    if (!line->varies && line->dtype == RL_INT64 && line->opcode == RL_ADD)
+      line->action = ADD_INDICES;
+    if (!line->varies && line->dtype == RL_INT64 && line->opcode == RL_MUL)
+      line->action = MULTIPLY_INDICES;
+    if (line->opcode == RL_LOAD || line->opcode == RL_STORE)
+      mark_index(routine, line->fields[RL_LOAD_OFFSET]);
     if (line->opcode == RL_LOOP) {
       mark_index(routine, line->fields[RL_LOOP_START]);
       mark_index(routine, line->fields[RL_LOOP_STOP]);
     }
-    if (line->opcode != RL_REDUCE || routine->lines[line->partner].fields[RL_LOOP_IS_ALONG]) continue;
+    if (line->opcode != RL_REDUCE || routine->lines[line->partner].fields[RL_LOOP_IS_ALONG])
+      continue;
     rl_line *const term = &routine->lines[line->fields[RL_REDUCE_TERM]];
     if (term->action == LOAD) term->action = LOAD_A_TERM;
   }
 }
 
 /* Says whether these are all that the routine needs. Every step's arguments begin with them. */
-static int bind_routine(const rl_value *arguments, int32_t outer_count, int has_sums, rl_bound *bound) {
+static int bind_routine(const rl_value *arguments, int32_t outer_count, int has_sums,
+                        rl_bound *bound) {
   const rl_routine *const routine = arguments[0].routine;
   *bound = (rl_bound){routine, arguments[1].items, arguments[2].items};
   if (routine->buffer_count > arguments[1].count || routine->size_count > arguments[2].count ||
       routine->outer_count > outer_count || (has_sums ? routine->carry : routine->reads_sum))
     return 0;
-  for (const rl_line *line = routine->lines + routine->steady; line < routine->lines + routine->count; line++) {
+  for (const rl_line *line = routine->lines + routine->steady;
+       line < routine->lines + routine->count; line++) {
     if (line->opcode != RL_LOAD && line->opcode != RL_STORE) continue;
     const rl_buffer *const buffer = bound->buffers[line->fields[RL_LOAD_BUFFER]].buffer;
-    if (!is_aligned(buffer, line->size) || (line->opcode == RL_STORE && !buffer->is_writable)) return 0;
+    if (!is_aligned(buffer, line->size) || (line->opcode == RL_STORE && !buffer->is_writable))
+      return 0;
   }
   return 1;
 }
 
-static const rl_line *last_line(const rl_routine *routine) { return &routine->lines[routine->count - 1]; }
+static const rl_line *last_line(const rl_routine *routine) {
+  return &routine->lines[routine->count - 1];
+}
 
 /* Makes the routine this worker's, and computes what holds for the whole step. */
 static void begin_routine(rl_worker *worker, rl_bound bound) {

@@ -26,11 +26,13 @@ static int read_axes(rl_value list, rl_product *product, span *range) {
     *axis = (rl_axis){v[0].integer, v[1].integer, v[2].integer, v[3].integer,
                       v[4].integer, v[5].integer, v[6].integer};
     if (axis->taps < 1 || axis->size > MOST_COUNT || !is_between(axis->stride, 1, MOST_COUNT) ||
-        !is_between(axis->dilation, 1, MOST_COUNT) || !is_between(axis->padding, -MOST_COUNT, MOST_COUNT) ||
+        !is_between(axis->dilation, 1, MOST_COUNT) ||
+        !is_between(axis->padding, -MOST_COUNT, MOST_COUNT) ||
         times(axis->count, axis->stride) < 0 || times(axis->taps, axis->dilation) < 0)
       return 0;
     extend(range, axis->size, axis->step);
-    product->rows = times(product->rows, axis->count), product->taps = times(product->taps, axis->taps);
+    product->rows = times(product->rows, axis->count),
+    product->taps = times(product->taps, axis->taps);
     product->is_windowed |= n == LAST_AXIS ? !is_unwindowed(axis) : !is_unit(axis);
   }
   return is_between(product->rows, 0, MOST_COUNT) && is_between(product->taps, 1, MOST_COUNT);
@@ -38,7 +40,8 @@ static int read_axes(rl_value list, rl_product *product, span *range) {
 
 RL_INLINE void unflatten(int64_t flat, const rl_axis *axes, int of_taps, int64_t *positions) {
   for (int32_t n = LAST_AXIS; n >= 0; n--) {
-    const uint32_t extent = (uint32_t)(of_taps ? axes[n].taps : axes[n].count), rest = (uint32_t)flat;
+    const uint32_t extent = (uint32_t)(of_taps ? axes[n].taps : axes[n].count),
+                   rest = (uint32_t)flat;
     flat = rest < extent ? 0 : rest / extent;
     positions[n] = rest - flat * extent;
   }
@@ -61,7 +64,8 @@ static void list_tap_offsets(rl_product *product, int64_t *offsets) {
   for (int64_t done = 0; done < product->taps; done++, advance(product->axes, LAST_AXIS, 1, tap)) {
     offsets[done] = 0;
     for (int32_t n = 0; n < RL_MOST_AXES; n++)
-      offsets[done] += tap[n] * product->axes[n].dilation * product->axes[n].step * product->left_size;
+      offsets[done] +=
+          tap[n] * product->axes[n].dilation * product->axes[n].step * product->left_size;
   }
   product->tap_offsets = offsets;
 }
@@ -73,7 +77,8 @@ RL_INLINE const char *find_corner(const rl_product *product, const int64_t *posi
   for (int32_t n = 0; n < RL_MOST_AXES; n++) {
     const rl_axis *const axis = &product->axes[n];
     const int64_t first = source_of(axis, position[n], 0);
-    const int64_t last = source_of(axis, position[n] + (n == LAST_AXIS ? run - 1 : 0), axis->taps - 1);
+    const int64_t last =
+        source_of(axis, position[n] + (n == LAST_AXIS ? run - 1 : 0), axis->taps - 1);
     if (first < 0 || last >= axis->size) return NULL;
     offset += first * axis->step;
   }

@@ -35,25 +35,11 @@ static int64_t aligned(int64_t bytes) {
   return (bytes + RL_ALIGNMENT - 1) & -(int64_t)RL_ALIGNMENT;
 }
 
-/* Under AddressSanitizer, it makes an access to the gap between two arrays of one block a fault. */
-#if defined(__SANITIZE_ADDRESS__)
-void __asan_poison_memory_region(const volatile void *start, size_t bytes);
-void __asan_unpoison_memory_region(const volatile void *start, size_t bytes);
-enum { GAP_BYTES = 2 * RL_ALIGNMENT };
-
-static void fence(const char *start, int64_t bytes, int64_t gap) {
-  __asan_unpoison_memory_region(start, (size_t)bytes);
-  __asan_poison_memory_region(start + bytes, (size_t)gap);
-}
-#else
-enum { GAP_BYTES = 0 };
-#define fence(start, bytes, gap) ((void)0)
-#endif
-
 /* Null if the call has failed. New memory comes zeroed, so that a step can read only what these
  * same steps have written. */
 static char *own_block(rl_call *call, int32_t number, int64_t bytes) {
-  if (!is_between(bytes, 0, RL_MOST_BYTES) || !rl_has_room(call->context, number, rl_max(bytes, 1))) {
+  if (!is_between(bytes, 0, RL_MOST_BYTES) ||
+      !rl_has_room(call->context, number, rl_max(bytes, 1))) {
     fail(call, RL_OUT_OF_MEMORY);
     return NULL;
   }

@@ -107,8 +107,10 @@ static void divide_part(const void *shared, int64_t part) {
 
 uint32_t rl_checksum(const void *data, size_t bytes, rushlight_pool *pool) {
   uint32_t remainders[MOST_PARTS], remainder = UINT32_MAX;
+  /* In a virtual machine, asking the CPU is slow. */
+  const int has_instructions = bytes >= ROUND_BYTES && cpu_has(FOR_INSTRUCTIONS);
   const checksum_job job = {data, bytes, bytes / MOST_PARTS + LEAST_PART_BYTES,
-                            cpu_has(FOR_INSTRUCTIONS) ? by_instructions : by_tables, remainders};
+                            has_instructions ? by_instructions : by_tables, remainders};
   const size_t parts = bytes / job.part_bytes + 1;
   rl_pool_parallel_for(parts > 1 ? pool : NULL, divide_part, &job, (int64_t)parts);
   for (size_t part = 0; part < parts; part++) {

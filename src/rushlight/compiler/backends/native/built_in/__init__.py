@@ -30,9 +30,9 @@ def core_sources(platform: str) -> list[Source]:
     return [*step_sources(platform).values(), *exported]
 
 
-def step_sources(platform: str) -> dict[str, Source]:
-    """The portable tier. Each stands alone."""
-    levels = levels_of(platform)
+def step_sources(platform: str, levels: Sequence[Level] = ()) -> dict[str, Source]:
+    """The portable tier, by default for all of the platform's levels. Each stands alone."""
+    levels = levels or levels_of(platform)
     return {
         "steps.c": _own_files(levels),
         **{f"floats_{x.name}.c": _on_core(x, float_kernels(x)) for x in levels if not x.extends},
