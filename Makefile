@@ -44,6 +44,7 @@ lint: $(STAMPS)/test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(CACHED) $(BIN)/python scripts/lint-c.py
 
 bench: $(BENCH_NEEDS) $(if $(findstring xnnpack,$(ARGS)),$(CURRENT_XNNPACK))
 	@$(BIN)/python -m benchmarks $(ARGS)

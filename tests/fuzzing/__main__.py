@@ -1,16 +1,16 @@
-"""python -m tests.fuzzing rush|ptl|steps [SECONDS] [FIRST]
+"""python -m tests.fuzzing core|rush|ptl [SECONDS] [LEVEL]
 
-A reader needs `pip install atheris`, and steps need GCC. FIRST is the number of the first mutant of
-a step function. Mend what is found, and give that fault a test by its name.
+The core needs clang with its sanitisers, and Python's readers need `pip install atheris`. LEVEL
+chooses the core's kernels, such as `baseline`. Mend what is found, and give it a test by its name.
 """
 
 import sys
 
-kind, seconds, first = (*sys.argv[1:], *("steps", "600", "0")[len(sys.argv) - 1 :])
-if kind == "steps":
-    from tests.fuzzing import sanitized
+kind, seconds, level = (*sys.argv[1:], *("core", "600", "")[len(sys.argv) - 1 :])
+if kind == "core":
+    from tests.fuzzing import core
 
-    sanitized.start(seconds, first)
+    sys.exit(core.start(seconds, level))
 else:
     from tests.fuzzing import guided
 

@@ -6,6 +6,7 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -20,6 +21,7 @@ from tests.runtime.assembly import tensor
 from tests.safety.assembly import Routine, Steps
 
 MOST = 2**31 - 1
+ENTER_C = "calls.py", "regions.py", "shortcut.py"
 
 
 def await_kernel(thread):
@@ -27,7 +29,7 @@ def await_kernel(thread):
     last = None
     while True:
         frame = sys._current_frames()[thread]
-        if frame.f_code.co_filename.endswith("region.py") and frame.f_lasti == last:
+        if Path(frame.f_code.co_filename).name in ENTER_C and frame.f_lasti == last:
             return
         last = frame.f_lasti
         time.sleep(0.005)
@@ -115,11 +117,18 @@ def attention(steps):
     )
 
 
-def calls_that_double(steps):
-    for number in range(2, 64):
-        calls = [("CALL", number + 1)] * 2 * (number < 63)
+def calls_that_double(steps, last=18):
+    for number in range(2, last + 1):
+        calls = [("CALL", number + 1)] * 2 * (number < last)
         steps.callees.append(assembly.function(0, 0, *calls))
-    steps.code.append(("CALL", 2))
+    loop(steps, [("CALL", 2)])
+
+
+def test_calls_that_would_take_years_with_no_loop_are_refused():
+    steps = Steps()
+    calls_that_double(steps, 63)
+    with pytest.raises(rushlight.FileError, match="it is too large"):
+        steps.load()
 
 
 @pytest.mark.parametrize(

@@ -1,20 +1,22 @@
 """One case for each check that the core makes, at load or in a call."""
 
 from dataclasses import replace
+from functools import lru_cache
 from random import Random
 
 import numpy as np
 import pytest
-from rushlight.runtime.backends.portable import PortableBackend
 
 import rushlight
 from rushlight.format.dtypes import BOOL, FLOAT32, INT64, UINT8
 from rushlight.format.routines import ABSENT, OPCODES
 from rushlight.format.sizes import OPERATIONS, Formula
+from rushlight.format.terms import TermWriter
 from rushlight.format.writer import to_bytes
 from rushlight.runtime import cpu
 from rushlight.runtime.loader import instantiate
 from rushlight.runtime.profiling import profiling
+from tests.core.opening import refusal_in_c
 from tests.runtime.assembly import function, tensor
 from tests.safety.assembly import Routine, Steps
 from tests.safety.samples import FORMS, KINDS, Sample
@@ -92,9 +94,9 @@ def test_load_refuses(problem, code):
         steps.load()
 
 
-def run_unverified(steps):
-    file = steps.program()
-    return PortableBackend(file, 1).bind(file.functions[0].handle, ()).run([])
+def refusal_of(steps):
+    """Python's verifier never sees it."""
+    return refusal_in_c(to_bytes(steps.program()))
 
 
 @pytest.mark.parametrize(
@@ -114,26 +116,45 @@ def run_unverified(steps):
 def test_the_core_checks_operands_for_itself(instruction):
     steps = Steps()
     steps.code.append(instruction)
-    with pytest.raises(rushlight.FileError, match="at instruction 1, an instruction is bad"):
-        run_unverified(steps)
+    expected = "cannot be decoded" if instruction[0] == "GET_ATTR" else "in function 'steps', "
+    assert expected in refusal_of(steps)
 
 
 @pytest.mark.parametrize(
-    "code",
-    [["DROP"], [("LOADC", 0)], [("LOADC", 0), ("JMP", -1)], [("CALL", 2)]],
+    ("code", "problem"),
+    [
+        (["DROP"], "pops more"),
+        ([("LOADC", 0)], "leaves more"),
+        ([("LOADC", 0), ("JMP", -1)], "different depths"),
+        ([("CALL", 2)], "recursively"),
+    ],
     ids=["underflow", "a value left over", "overflow", "recursion"],
 )
-def test_the_core_checks_its_stack_for_itself(code):
+def test_the_core_checks_its_stack_for_itself(code, problem):
     steps = Steps()
     steps.code += code
     steps.callees.append(function(0, 0, ("CALL", 2), name="steps"))
-    with stopped():
-        run_unverified(steps)
+    assert problem in refusal_of(steps)
 
 
 def relisting():
     """One instruction makes a list of buffers, and then one of integers in its place."""
-    return [("LOAD", 1), ("CALL", 2), ("LOADC", 8), ("CALL", 2), "DROP", "DROP"]
+    listing = ("LOAD", 1), ("LIST_CONSTRUCT", 0, 1), "DROP", ("LOADC", 8), ("STORE", 1)
+    trips = ("LOADC", 0), ("LOADC", 2), ("LOADC", 1), ("LOOP", 9, 2)
+    return [*trips, "DROP", *listing, ("LOADC", 1), ("JMP", -8)]
+
+
+def as_buffers(*items):
+    """Of a step whose routine needs none, and so would take any list of buffers."""
+    listing = *items, ("LIST_CONSTRUCT", 0, len(items))
+    evaluating = ("LOADC", ()), ("OP", "rushlight::evaluate", 3, 1), "DROP"
+    return [("LOADC", assembled([ZERO])), *listing, *evaluating]
+
+
+def test_a_call_takes_a_list_of_buffers_alone():
+    steps = Steps()
+    steps.code += as_buffers(("LOAD", 1), ("LOAD", 1))
+    assert steps.load()() == 0
 
 
 WRONG_KINDS = {
@@ -141,8 +162,8 @@ WRONG_KINDS = {
     "a buffer in arithmetic": [("LOAD", 1), ("LOADC", 8), ("OP", "aten::add.int", 2, 1), "DROP"],
     "a buffer as a condition": [("LOAD", 1), ("JF", 1)],
     "a buffer as a count": [*[("LOAD", 1)] * 3, ("LOOP", 2, 2), ("JMP", -1)],
-    "a mixed list": [("LOAD", 1), ("LOADC", 8), ("LIST_CONSTRUCT", 0, 2), "DROP"],
-    "a list of lists": [("LOADC", ()), ("LIST_CONSTRUCT", 0, 1), "DROP"],
+    "a mixed list": as_buffers(("LOAD", 1), ("LOADC", 8)),
+    "a list of lists": as_buffers(("LOADC", ())),
     "a list that changes its kind": relisting(),
     "unpacking a number": [("LOADC", 8), ("LIST_UNPACK", 0)],
     "unpacking too many": [("LOADC", (8,)), ("LIST_UNPACK", 2), "DROP", "DROP"],
@@ -153,7 +174,6 @@ WRONG_KINDS = {
 def test_a_call_refuses(what):
     steps = Steps()
     steps.code += WRONG_KINDS[what]
-    steps.callees.append(function(1, 1, ("LIST_CONSTRUCT", 0, 1), name="steps"))
     with stopped():
         steps.load()()
 
@@ -383,10 +403,14 @@ def test_the_samples_reach_the_kernels_that_they_are_named_for(kind, method):
 
 
 def test_terms_that_share_their_parts_are_not_written_out_at_load(monkeypatch):
-    size, added = 0, []
-    for _ in range(12):
+    """Written out, they would be far more work than the core allows itself."""
+    size, added, add = 0, [], lru_cache(typed=True)(TermWriter.add)
+    for _ in range(20):
         size = Formula("+", (size, size))
-    data = to_bytes(Steps(outputs=[tensor("y", *[size] * 8)]).program())
+    monkeypatch.setattr(Formula, "__hash__", object.__hash__)
+    monkeypatch.setattr(TermWriter, "add", add)
+    data = to_bytes(Steps(outputs=[tensor("y", *[size] * 64)]).program())
+    monkeypatch.undo()
     monkeypatch.setitem(OPERATIONS, "+", lambda a, b: added.append(a) or a + b)
-    rushlight.load(data)
-    assert 12 <= len(added) <= 8 * 12
+    assert rushlight.load(data)().shape == (0,) * 64
+    assert len(added) <= 64 * 20

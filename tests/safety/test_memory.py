@@ -13,9 +13,10 @@ from rushlight.cli import app
 from rushlight.format.dtypes import UINT8
 from rushlight.format.program import StateSpec, Tree, TreeKind
 from rushlight.format.writer import to_bytes
-from rushlight.runtime import budget, buffers
+from rushlight.runtime import budget
 from tests.harness import compile_program, save_and_load
 from tests.ledger import empty_ledger
+from tests.operators.guards import Guards
 from tests.ptl.calls import load_calls
 from tests.ptl.files import FIXTURES
 from tests.runtime.assembly import function, leaf, method, program, signature, tensor
@@ -111,7 +112,7 @@ def test_a_strangers_file_may_take_four_gibibytes_by_default(what):
 
 
 def test_a_trusted_file_has_no_cap_unless_one_is_given(monkeypatch, tmp_path):
-    monkeypatch.setattr(budget, "DEFAULT_LIMIT", MB)
+    monkeypatch.setattr(budget, "DEFAULT_MEMORY", MB)
     x, path = np.ones(MB, np.float32), tmp_path / "own.rush"
     compile_program(torch.neg, (torch.ones(MB),)).save(path)
     for allow_native in (None, True, False):
@@ -180,11 +181,11 @@ def test_clones_share_the_cap_until_they_are_closed():
     assert model.clone()() == 0
 
 
-def test_regions_that_share_their_steps_are_each_counted_at_load():
+def test_prepared_steps_are_counted_at_load_and_once_however_many_regions_share_them():
     file = long_routine(4096 << 14)
-    stranger_loads(file, max_memory=4 * MB)
-    with refused(4 * MB):
-        stranger_loads(replace(file, functions=file.functions * 20), max_memory=4 * MB)
+    with refused(MB // 4):
+        stranger_loads(file, max_memory=MB // 4)
+    stranger_loads(replace(file, functions=file.functions * 20), max_memory=4 * MB)
 
 
 @pytest.mark.parametrize("backend", ["xnnpack"], indirect=True)
@@ -229,14 +230,7 @@ def test_the_flag_takes_sizes(size, status, tmp_path):
 
 
 def test_outputs_and_scratch_hold_nothing_from_elsewhere(monkeypatch):
-    allocate = buffers.allocate
-
-    def secrets(*arguments):
-        array = allocate(*arguments)
-        array.view(np.uint8)[...] = 0x5E
-        return array
-
-    monkeypatch.setattr(buffers, "allocate", secrets)
+    Guards().install(monkeypatch)  # whose memory is full of poison
     outputs = tensor("untouched", "n"), tensor("copied", "n"), tensor("placed", "found")
     steps, routine = Steps([tensor("x", "n")], outputs, ["found"], n=(0, None)), Routine()
     _, count, _, copied = steps.arguments
@@ -275,7 +269,7 @@ def test_numpy_hands_a_strangers_file_only_zeroed_memory():
                 ("LOADC", 3),
                 *[("STORE", 1), ("LOAD", 1), ("LOAD", 1), ("OP", "aten::mul.int", 2, 1)] * 40,
             ),
-            "too large",
+            "does not fit 64 bits",
         ),
         (
             (

@@ -22,7 +22,7 @@ static const char *parse_type(const char *text, npy_array *array) {
   if (sscanf(text, "'%c%3[a-z0-9]%c", &order, name + 1, &end) != 3 || end != '\'' ||
       !strchr("<>|=", order) || !strstr(known, strcat(name, "'")))
     return "it holds text, objects, records, dates or long doubles, and not plain numbers";
-  array->type = (element_type){name[1], atoi(name + 2)};
+  array->type = (element_type){name[1], (int)strtol(name + 2, NULL, 10)};
   array->is_big_endian = order == '>';
   return NULL;
 }
@@ -45,7 +45,7 @@ static const char *parse_shape(const char *text, npy_array *array) {
 static const char *parse_npy(const char *file, size_t bytes, npy_array *array) {
   if (bytes >= 4 && !memcmp(file, "PK\3\4", 4))
     return "it is an archive, such as a .npz or a .pt. Write each input with numpy.save";
-  if (bytes < 12 || memcmp(file, "\x93NUMPY", 6) || file[6] < 1 || file[6] > 3)
+  if (bytes < 12 || memcmp(file, "\x93NUMPY", 6) != 0 || file[6] < 1 || file[6] > 3)
     return "it is not a .npy file. Write it with numpy.save";
   const size_t start = file[6] == 1 ? 10 : 12;
   uint32_t length = 0;

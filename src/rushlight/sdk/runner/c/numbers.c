@@ -36,7 +36,7 @@ static int converts(element_type from, element_type to) {
 }
 
 static double from_half(uint64_t bits) {
-  const int exponent = bits >> 10 & 31, fraction = bits & 1023;
+  const int exponent = (int)(bits >> 10 & 31), fraction = (int)(bits & 1023);
   const double size = exponent == 31 ? (fraction ? NAN : INFINITY)
                       : exponent     ? ldexp(1024 + fraction, exponent - 25)
                                      : ldexp(fraction, -24);

@@ -163,6 +163,7 @@ static char *read_whole(const char *path, size_t *bytes) {
   const int has_size = !fstat(fileno(stream), &status) && (uint64_t)status.st_size < SIZE_MAX / 2;
   size_t room = (has_size ? (size_t)status.st_size : 0) + 4096;
   char *data = need(malloc(room));
+  /* NOLINTNEXTLINE(clang-analyzer-unix.Stream): it reads again only after a full read */
   for (*bytes = 0; (*bytes += fread(data + *bytes, 1, room - *bytes, stream)) == room;)
     data = need(room < SIZE_MAX / 2 ? realloc(data, room *= 2) : NULL);
   const int cause = errno, is_read = !ferror(stream);

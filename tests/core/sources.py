@@ -1,0 +1,81 @@
+"""The hand-written C, and the sources that tests and linters make of it."""
+
+import re
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from rushlight import core
+from rushlight.compiler.backends.native.built_in import step_sources
+from rushlight.runtime import cpu
+from rushlight.sdk import runner, tables
+from rushlight.sdk.code import braced, defines, string_literal
+from rushlight.sdk.runtime import no_steps_source, python_sources, runtime_sources, with_headers
+from rushlight.sdk.toolchain import Source
+from tests.core.models import interface_of_scaled
+from tests.safety.samples import KINDS
+
+PLATFORM = cpu.host_platform()
+_OWN, _FUZZING = (Path(__file__).parents[1] / name / "c" for name in ("core", "fuzzing"))
+FILES = [
+    path
+    for folder in (core.FOLDER, Path(runner.__file__).parent, _OWN, _FUZZING)
+    for path in sorted(folder.rglob("*.[ch]"))
+]
+
+_CASE_FILES = [_OWN / f"{name}.c" for name in "rig loading running threads faults main".split()]
+CASES = {
+    name: path.stem
+    for path in _CASE_FILES
+    for name in re.findall(r"static void test_(\w+)\(void\)", path.read_text())
+}
+"""The file that each is in."""
+WRAPPED_BY_CASES = re.findall(r"(?m)^[A-Z]+\((?:[^,]*, )?(rl_\w+),", _CASE_FILES[0].read_text())
+SAMPLES = {f"sample-{kind}.rush": kind for kind in KINDS if kind != "call_object"}
+
+
+def usual_level():
+    """The plainest one that has every kind of kernel."""
+    levels = cpu.runnable_levels()
+    return next((x for x in reversed(levels) if not x.is_outdated), levels[-1])
+
+
+@cache
+def sources_of_core(level=None):
+    """With one level of kernels, which therefore borrows nothing from another."""
+    level = level or usual_level()
+    alone = replace(level, features=(), options=level.flags, extends=None, borrows=None)
+    return {**runtime_sources(PLATFORM), **step_sources(PLATFORM, [alone])}
+
+
+def _on_app(generated, paths):
+    """Each file uses only those before it."""
+    about_app = (
+        defines(PLAINEST_LEVEL=string_literal(cpu.runnable_levels()[-1].name)),
+        f"static const int64_t SCALED_INTERFACE[] = {braced(interface_of_scaled())};",
+    )
+    about_format = tables.shared_with_steps(), tables.constants(), core.header("steps.h")
+    files = (path.read_text() for path in (_OWN / "app.c", *paths))
+    return Source(with_headers(*about_format, tables.step_tables(), *about_app, generated, *files))
+
+
+def cases_source():
+    cases = defines(CASES=braced(f"test_{name}" for name in CASES))
+    samples = f"static const char *const SAMPLES[] = {braced(map(string_literal, SAMPLES))};"
+    return _on_app(f"{cases}\n{samples}", _CASE_FILES)
+
+
+def fuzzer_source():
+    return _on_app("", (_FUZZING / f"{name}.c" for name in ("inputs", "mutator", "target")))
+
+
+def own_sources():
+    """Between them they hold all of FILES."""
+    shipped = {**runtime_sources(PLATFORM), **python_sources(), "no_steps.c": no_steps_source()}
+    return {
+        "steps.c": sources_of_core()["steps.c"],
+        **{name: source for name, source in shipped.items() if name != "upgraders.c"},
+        "runner.c": runner.runner_source("rushlight"),
+        "cases.c": cases_source(),
+        "fuzzer.c": fuzzer_source(),
+    }

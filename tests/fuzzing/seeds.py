@@ -1,0 +1,88 @@
+"""Where the fuzzer of the core starts: small files that between them use all that it can do."""
+
+import struct
+from dataclasses import replace
+from random import Random
+
+import torch
+from torch._higher_order_ops import scan
+
+from rushlight.format import container
+from rushlight.format.generated import program_generated as schema
+from rushlight.format.reader import read_program
+from rushlight.format.writer import to_bytes
+from tests.compatibility.history import old_sum
+from tests.compatibility.repertoire import Projections, Repertoire
+from tests.compatibility.write import FIXTURES
+from tests.compatibility.write import Sample as Network
+from tests.core import models
+from tests.harness import compile_program
+from tests.runtime.assembly import function, method, program, signature, tensor
+from tests.safety.samples import KINDS, Sample
+
+KEPT_BYTES = 8192
+_SPARE_INTEGERS = tuple(range(7001, 7013))
+
+
+def as_input(file):
+    """The form that c/inputs.c reads, with the spare integers that c/mutator.c needs."""
+    first, *others = file.methods
+    first = replace(first, arguments=replace(first.arguments, value=_SPARE_INTEGERS))
+    data = to_bytes(replace(file, methods=(first, *others)))
+    header = container.read_header(memoryview(data), "a seed")
+    encoded = data[container.HEADER_SIZE :][: header.program_length]
+    root, base = schema.Program.GetRootAs(encoded), container.segments_start(len(encoded))
+    segments = map(root.Segments, range(root.SegmentsLength()))
+    starts = [data[base + x.Offset() :][: min(x.Length(), KEPT_BYTES)] for x in segments]
+    return struct.pack("<IIBBBBI", len(encoded), 0, *header[:3], 0, 0) + encoded + b"".join(starts)
+
+
+def assembled():
+    for number, kind in enumerate([*KINDS] * 3 + ["routine"] * 40):
+        yield Sample(kind, Random(number)).program()
+    yield from (make() for make in models.SMALL)
+    yield replace(Sample("fourier", Random(0)).program(), own_operator_version=0)
+    own = signature([tensor("x", 2)], [tensor("y", 2)])
+    dividing = function(1, 1, ("LOADC", 2), ("OP", "aten::div.Scalar", 2, 1))
+    yield program([method(own)], [dividing], aten_operator_version=3)
+    yield from (old_sum(*versions) for versions in ((0, 1), (10, 0)))
+    yield read_program(FIXTURES / "format-1/xnnpack.rush")
+
+
+def _loops(x, times):
+    def step(carry, row):
+        return carry * 0.5 + row, row.sum()
+
+    x.mul_(2)
+    count, y = torch.while_loop(lambda i, x: i < times, lambda i, x: (i + 1, x + i), (0, x))
+    return scan(step, torch.ones(3), y), count, x.nonzero(), x.shape[0] * 2, 1.5
+
+
+def _convolved():
+    layers = torch.nn.Conv2d(3, 8, 3), torch.nn.ReLU(), torch.nn.Conv2d(8, 8, 3, groups=8)
+    return torch.nn.Sequential(*layers, torch.nn.Softplus(), torch.nn.Conv2d(8, 4, 1))
+
+
+def compiled():
+    torch.manual_seed(0)
+    batch = {0: torch.export.Dim("batch", max=80)}
+    both = {"dynamic_shapes": [batch, batch], "backend": "portable"}
+    image = torch.randn(2, 3, 12, 12)
+    yield compile_program(Repertoire(), Repertoire.draw_inputs(3), **both).file
+    for mode in ("int8", "int4"):
+        yield compile_program(Projections(), Projections.draw_inputs(3), quantize=mode, **both).file
+    network = Network().requires_grad_(False)
+    yield compile_program(network, (image, torch.randint(40, (2, 5))), **both).file
+    shapes = batch, torch.export.Dim.DYNAMIC
+    for backend in ("portable", "xnnpack+portable"):
+        yield compile_program(
+            _loops, (torch.randn(4, 3), 2), backend=backend, dynamic_shapes=shapes
+        ).file
+    for backend in ("xnnpack", "vulkan+portable"):
+        yield compile_program(_convolved(), (image,), backend=backend, dynamic_shapes=[batch]).file
+
+
+def write_seeds(folder):
+    folder.mkdir(parents=True, exist_ok=True)
+    for number, file in enumerate((*assembled(), *compiled())):
+        (folder / f"seed-{number}").write_bytes(as_input(file))
