@@ -97,7 +97,9 @@ def measure(
                 for e in (OURS, DYNAMIC, PORTABLE, *peers)
             ),
             ratio(best, medians[OURS]),
-            ratio(medians.get(PORTABLE), medians[OURS]),
+            f"{timing.paired_ratio(runners[PORTABLE], runners[OURS]):.2f}"
+            if PORTABLE in runners
+            else "",
             ratio(medians.get(BASELINE), medians.get(PORTABLE)),
             f"{share:.0%}",
             f"{ours.compile_seconds:.1f}",

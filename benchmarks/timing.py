@@ -16,6 +16,7 @@ Runner = Callable[[], Any]
 TOLERANCE = 1e-4
 TURN_SECONDS = 0.15
 PAUSE_SECONDS = 0.1
+BRIEF_TURN_SECONDS, PAIRING_SECONDS, LEAST_PAIRS = 0.01, 1.5, 15
 """Long enough for the last engine's workers to stop spinning."""
 
 
@@ -46,11 +47,31 @@ def median_milliseconds(runners: Mapping[str, Runner], rounds: int) -> dict[str,
     return {name: 1e3 * statistics.median(seconds) for name, seconds in samples.items()}
 
 
+def paired_ratio(first: Runner, second: Runner) -> float:
+    """The median ratio of their times in neighbouring turns, which a host's drift hardly moves.
+
+    There is no pause, so the two must share their workers.
+    """
+    ratios: list[float] = []
+    deadline = time.perf_counter() + PAIRING_SECONDS
+    while len(ratios) < LEAST_PAIRS or time.perf_counter() < deadline:
+        ratios.append(_brief_turn(first) / _brief_turn(second))
+    return statistics.median(ratios)
+
+
+def _brief_turn(run: Runner) -> float:
+    return statistics.median(_calls_for(BRIEF_TURN_SECONDS, run))
+
+
 def _take_turn(run: Runner) -> list[float]:
     time.sleep(PAUSE_SECONDS)
     run()  # wakes the workers and refills the caches
+    return _calls_for(TURN_SECONDS, run)
+
+
+def _calls_for(duration: float, run: Runner) -> list[float]:
     seconds: list[float] = []
-    deadline = time.perf_counter() + TURN_SECONDS
+    deadline = time.perf_counter() + duration
     while (start := time.perf_counter()) < deadline:
         run()
         seconds.append(time.perf_counter() - start)
