@@ -49,7 +49,7 @@ def build(source, folder, **options):
     return rushlight.load(folder / "model.rush", strict=True)
 
 
-@pytest.mark.parametrize("backend", ["native", "reference"])
+@pytest.mark.parametrize("backend", [large("native"), "reference"])
 @pytest.mark.parametrize("name", [x if x == "mobilenet-v2" else large(x) for x in models.MODELS])
 def test_a_model_matches_eager(subjects, name, backend, tmp_path):
     model = build(subjects(name).source, tmp_path, backend=backend)
@@ -61,6 +61,7 @@ def test_a_model_matches_eager(subjects, name, backend, tmp_path):
         assert_ran_on(model, "portable")
 
 
+@pytest.mark.large
 def test_a_model_runs_mixed_with_xnnpack_in_one_native_call(subjects, tmp_path):
     need_backend("xnnpack")
     model = build(subjects("minilm").source, tmp_path, backend="xnnpack+native")

@@ -7,12 +7,13 @@ from torch.export import Dim
 
 import rushlight
 from rushlight.compiler import emitter
-from tests.harness import BACKENDS, PARTIAL_BACKENDS, check_against_eager, compile_program
+from tests.harness import BACKENDS, PARTIAL_BACKENDS, check_against_eager, compile_program, large
 from tests.xnnpack.sizes import taking_any_size
 
 randn = torch.randn
 IMAGE = ({2: Dim.DYNAMIC, 3: Dim.DYNAMIC},)
 EVERY_BACKEND = [*BACKENDS, *(f"{first}+native" for first in PARTIAL_BACKENDS)]
+MIXED_IF_LARGE = [x if x in BACKENDS else large(x) for x in EVERY_BACKEND]
 
 
 @pytest.fixture(autouse=True)
@@ -56,7 +57,7 @@ def test_an_example_that_needs_no_padding_serves_those_that_do():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("backend", EVERY_BACKEND, indirect=True)
+@pytest.mark.parametrize("backend", MIXED_IF_LARGE, indirect=True)
 def test_a_size_that_is_a_fraction_of_another(backend):
     def shrink(x):
         return [F.interpolate(x, scale_factor=0.7, mode=mode) for mode in ("bilinear", "bicubic")]
@@ -106,7 +107,7 @@ def test_operators_that_would_fix_a_size(backend):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("backend", EVERY_BACKEND, indirect=True)
+@pytest.mark.parametrize("backend", MIXED_IF_LARGE, indirect=True)
 def test_a_grid_that_is_sized_by_the_input(backend):
     def warp(x):
         axes = (torch.linspace(-1, 1, size) for size in x.shape[2:])
