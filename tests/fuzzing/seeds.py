@@ -4,12 +4,15 @@ import struct
 from dataclasses import replace
 from random import Random
 
+import numpy as np
 import torch
 from torch._higher_order_ops import scan
 
 from rushlight.format import container
+from rushlight.format.dtypes import INT64
 from rushlight.format.generated import program_generated as schema
 from rushlight.format.reader import read_program
+from rushlight.format.routines import ABSENT, COMBINERS, OPCODES
 from rushlight.format.writer import to_bytes
 from tests.compatibility.history import old_sum
 from tests.compatibility.repertoire import Projections, Repertoire
@@ -18,9 +21,11 @@ from tests.compatibility.write import Sample as Network
 from tests.core import models
 from tests.harness import compile_program
 from tests.runtime.assembly import function, method, program, signature, tensor
-from tests.safety.samples import KINDS, Sample
+from tests.safety.assembly import Routine, Steps
+from tests.safety.samples import FORMS, KINDS, Sample
 
 KEPT_BYTES = 8192
+_SIDE = 20
 _SPARE_INTEGERS = tuple(range(7001, 7013))
 
 
@@ -37,9 +42,45 @@ def as_input(file):
     return struct.pack("<IIBBBBI", len(encoded), 0, *header[:3], 0, 0) + encoded + b"".join(starts)
 
 
+def _nests(add, cases):
+    """A nest for each case, which stores the value and the dtype that `add` gives."""
+    steps = Steps()
+    buffers = [steps.allocate(8 * _SIDE**2), steps.weight(np.arange(_SIDE**2))]
+    for case in cases:
+        routine = Routine()
+        value, dtype = add(routine, *case)
+        steps.nest(routine.store(routine.place(0, 0, _SIDE), value, dtype), buffers, _SIDE, _SIDE)
+    return steps.program()
+
+
+def _operate(routine, name, form):
+    places = routine.place(1, 0, _SIDE), routine.place(1), routine.place(1, 0, 1, 0)
+    operands = (routine.add("load", x, *at) for x, at in zip(form.operands, places, strict=False))
+    return routine.add(name, form.result, *operands), form.result
+
+
+def _scan(routine, name, dtype):
+    first, term = (
+        routine.constant(0, dtype),
+        routine.add("load", dtype, *routine.place(1, 0, _SIDE)),
+    )
+    return routine.add("scan", dtype, first, term, OPCODES[name]), dtype
+
+
+def _reduce(routine, name, dtype):
+    first, (zero, side) = routine.constant(0, dtype), map(routine.constant, (0, _SIDE))
+    loop = routine.add("loop", INT64, zero, side, side, 1)
+    term = routine.add("load", dtype, 1, loop, side, ABSENT, ABSENT)
+    return routine.add("reduce", dtype, loop, first, term, OPCODES[name]), dtype
+
+
 def assembled():
-    for number, kind in enumerate([*KINDS] * 3 + ["routine"] * 40):
+    kinds = [*KINDS, "ranking", "padding"] * 3 + ["depthwise"] * 6 + ["routine"] * 40
+    for number, kind in enumerate(kinds):
         yield Sample(kind, Random(number)).program()
+    yield from (_nests(_operate, FORMS[n::16]) for n in range(16))
+    for name, dtypes in COMBINERS.items():
+        yield from (_nests(add, [(name, x) for x in dtypes]) for add in (_scan, _reduce))
     yield from (make() for make in models.SMALL)
     yield replace(Sample("fourier", Random(0)).program(), own_operator_version=0)
     own = signature([tensor("x", 2)], [tensor("y", 2)])

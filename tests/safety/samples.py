@@ -199,6 +199,24 @@ class Sample(Steps):
             is_descending=self.random.randrange(2),
         )
 
+    def _ranking(self):
+        """Of keys at every scale, in clusters, so that piles must be split again and again."""
+        length, dtype = self.random.randint(300, 1000), self.random.choice([FLOAT64, INT64])
+        keys = 1 << self._numbers.integers(0, 62, self.size(17))
+        keys = self._numbers.choice(keys, length) + self._numbers.integers(0, 200, length)
+        kept = self.random.choice([length, length // 2, 40])
+        self.call(
+            "sort",
+            values=self.weight(keys.view(dtype)),
+            skipped=self.allocate(INT64.itemsize),
+            positions=self.room(kept, INT64),
+            rows=1,
+            length=length,
+            kept=kept,
+            dtype=CODE_OF_DTYPE[dtype],
+            is_descending=self.random.randrange(2),
+        )
+
     def _running_extreme(self):
         rows, length = self.size(5), self.size()
         dtype = self.random.choice([FLOAT32, FLOAT64, INT64])
@@ -249,6 +267,16 @@ class Sample(Steps):
         routine.store((2, offsets, ABSENT, ABSENT, ABSENT), value, dtype)
         order = self.weight(self._numbers.permutation(count))
         self.nest(routine, [order, self.data(count, dtype), self.room(count, dtype)], rows, columns)
+
+    def _padding(self):
+        """Short rows from anywhere, of which some are masked and lie before the buffer."""
+        rows, columns, routine = 33, self.random.choice([4, 7, 20]), Routine()
+        offsets = routine.add("load", INT64, *routine.place(0, 0, 1, 0))
+        inside = routine.add("le", BOOL, routine.constant(0), offsets)
+        value = routine.add("load", FLOAT32, 1, offsets, ABSENT, routine.constant(1), inside)
+        starts = self.weight(self._numbers.integers(-2, rows, rows) * columns)
+        buffers = [starts, self.data(rows * columns), self.room(rows * columns)]
+        self.nest(routine.store(routine.place(2, 0, columns), value), buffers, rows, columns)
 
     def _strides(self):
         """From rows or columns that lie in any way, forwards or back, to others."""
