@@ -8,10 +8,14 @@ import torch
 from torch import nn
 
 import rushlight
+from examples.c_operator.curve import register
+from examples.c_operator.export import Graded, build_library
 from rushlight.format.layouts import Panels
 from rushlight.format.sizes import Formula
 from rushlight.format.writer import to_bytes
+from rushlight.runtime import custom_ops
 from tests.harness import assert_matches, compile_program
+from tests.needs import need_program
 
 X = torch.randn(2, 3, 8, 8)
 ANY_BATCH = ({0: torch.export.Dim("n", min=2, max=64)},)
@@ -104,3 +108,21 @@ def test_a_kernel_keeps_its_guards_though_the_file_drops_them(tmp_path):
     assert_matches(model(x, y), x.flatten() + y.flatten())
     with pytest.raises(rushlight.ExecutionError, match="stricter rules on sizes"):
         model(torch.randn(400, 300), y)
+
+
+def test_a_kernel_that_calls_an_object_binds_only_to_the_same_object(tmp_path, monkeypatch):
+    need_program("cc")
+    monkeypatch.setattr(custom_ops, "_c_operators", {})
+    register(build_library(tmp_path))
+    module, x, kernels = Graded().eval(), torch.rand(8, 3), tmp_path / "kernels.so"
+    program = compile_program(module, (x,), dynamic_shapes=ANY_BATCH)
+    program.save(tmp_path / "graded.rush", kernels=kernels)
+    model = rushlight.load(to_bytes(program.file), kernels=kernels, strict=True)
+    assert_matches(model(x), module(x))
+    assert model.region_calls["native"] == 1
+
+    functions = [
+        replace(f, handle=unbounded(f.handle)) if f.handle and f.handle.backend == "custom" else f
+        for f in program.file.functions
+    ]
+    assert "native" not in backends_of(replace(program.file, functions=tuple(functions)), kernels)

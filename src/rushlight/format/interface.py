@@ -2,6 +2,7 @@
 
 The core binds a kernel that the app brings only to a region that gives the same list. The list
 ends with guards, which a file could leave out, so the core checks them at each call.
+Every count comes before what it counts, so that no file can have the list read in another way.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -24,8 +25,8 @@ def interface_of(
     numbers.append(len(objects))
     positions = _positions(handle.signature)
     for signature in objects:
-        numbers += [positions.get(symbol.name, -1) for symbol in signature.symbols]
         numbers += _signature(signature)
+        numbers += [positions.get(symbol.name, -1) for symbol in signature.symbols]
     given = {symbol.name for symbol in handle.signature.symbols}
     numbers += [
         x for guard in guards if symbols_in(guard) <= given for x in _size(guard, positions)

@@ -76,9 +76,9 @@ static int fits_interface(loading *load, const rl_handle *handle, const int64_t 
   EACH (index, handle->objects) {
     const rl_signature *const object = &program->functions.at[*index].handle->signature;
     if (!own.is_same) break;
+    expect_signature(&own, object);
     number_symbols(&load->names, &handle->signature);
     EACH (symbol, object->symbols) expect_symbol(&own, symbol->name);
-    expect_signature(&own, object);
   }
   if (own.is_same) *guards = (listed_sizes){own.next, own.end};
   return own.is_same;
