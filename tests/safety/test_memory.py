@@ -252,6 +252,19 @@ def test_outputs_and_scratch_hold_nothing_from_elsewhere(monkeypatch):
         assert not np.concatenate(model(np.ones(length, np.float32))).any()
 
 
+@pytest.mark.parametrize(("length", "reads_its_result"), [(4, False), (8, True)])
+def test_nor_do_those_of_a_step_that_usually_fills_them(monkeypatch, length, reads_its_result):
+    Guards().install(monkeypatch)
+    steps = Steps([tensor("x", 8)], (tensor("most", 8), tensor("at", 8, dtype="int64")))
+    x, most, at = steps.arguments
+    sizes = {"rows": 1, "length": length, "dtype": 6, "is_least": 0}
+    values = most if reads_its_result else x
+    steps.call("running_extreme", values=values, extremes=most, positions=at, **sizes)
+    extremes, positions = steps.load()(np.zeros(8, np.float32))
+    assert not extremes.any()
+    assert positions.tolist() == [*range(length), *[0] * (8 - length)]
+
+
 def test_numpy_hands_a_strangers_file_only_zeroed_memory():
     rushlight.register_op("safety::empty", lambda: np.empty(64, np.float32))
     code = *call("full", (64,), 7.0), "DROP", ("OP", "safety::empty", 0, 1)

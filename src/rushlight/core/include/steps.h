@@ -6,7 +6,8 @@ typedef struct rl_level rl_level;
 
 typedef struct rl_buffer {
   char *data;
-  int64_t bytes, is_writable;
+  int64_t bytes;
+  int32_t is_writable, is_unwiped;
 } rl_buffer;
 
 /* What the stack and the registers hold. */

@@ -4,7 +4,8 @@ typedef struct stepping {
   machine machine;
   workplace *place;
   rl_call call;
-  rl_buffer *allocations; /* one for each block */
+  rl_buffer *allocations; /* one for each block, and then the inputs and the outputs */
+  int64_t unwiped;        /* how many outputs may still hold anything */
 } stepping;
 
 static rl_value buffer_value(const rl_buffer *buffer) {
@@ -117,6 +118,32 @@ SELDOM static void tell_observer(const rl_call *call, const char *origin) {
   if (*origin) call->context->observe(label.text, call->flops, call->traffic);
 }
 
+/* An output is zeroed before any step can read it, and at the latest when the steps end. */
+static void wipe(stepping *own, const rl_buffer *buffer, int64_t filled_bytes) {
+  if (!buffer->is_unwiped) return;
+  if (buffer->bytes != filled_bytes) memset(buffer->data, 0, (size_t)buffer->bytes);
+  own->allocations[buffer - own->allocations].is_unwiped = 0;
+  own->unwiped--;
+}
+
+static void wipe_value(stepping *own, rl_value value) {
+  if (value.kind == RL_BUFFER) wipe(own, value.buffer, 0);
+  for (int32_t n = 0; value.kind == RL_BUFFERS && n < value.count; n++)
+    wipe(own, value.items[n].buffer, 0);
+}
+
+/* A running extreme fails or fills its results, and zeroing them would take as long as it does. */
+static void wipe_operands(stepping *own, int32_t step, const rl_value *operands) {
+  if (step == RL_STEP_RUNNING_EXTREME) {
+    const rl_running_extreme_arguments *const a = (const rl_running_extreme_arguments *)operands;
+    const int64_t count = times(a->rows.integer, a->length.integer);
+    wipe_value(own, a->values);
+    wipe(own, a->extremes.buffer, times(count, size_of(a->dtype.integer)));
+    wipe(own, a->positions.buffer, times(count, sizeof(int64_t)));
+  }
+  for (int32_t n = 0; n < RL_OPERATORS[step].argument_count; n++) wipe_value(own, operands[n]);
+}
+
 static int take_step(machine *runner, site at, rl_value *operands) {
   stepping *const own = (stepping *)runner;
   rl_call *const call = &own->call;
@@ -131,6 +158,7 @@ static int take_step(machine *runner, site at, rl_value *operands) {
         calculate(step, operands[0].integer, operands[1].integer, &operands[0].integer);
     return flaws != IS_TOO_LARGE || run_out_of_memory(result);
   }
+  if (own->unwiped) wipe_operands(own, step, operands);
   call->flops = call->traffic = 0;
   call->method = NULL;
   const int32_t status =
@@ -148,8 +176,8 @@ static int take_step(machine *runner, site at, rl_value *operands) {
   return 1;
 }
 
-/* Outputs are zeroed, as their memory may hold anything. */
-static void push_arguments(const workplace *place, rl_buffer *buffers, rl_value *stack) {
+static void push_arguments(stepping *own, rl_buffer *buffers, rl_value *stack) {
+  const workplace *const place = own->place;
   const rl_signature *const signature = &place->region->handle->signature;
   for (int32_t n = 0; n < signature->inputs.count; n++, buffers++) {
     *buffers = (rl_buffer){place->context.inputs[n], place->tensors[n]->bytes,
@@ -159,10 +187,11 @@ static void push_arguments(const workplace *place, rl_buffer *buffers, rl_value 
   for (int32_t n = 0; n < signature->symbols.count; n++)
     *stack++ = integer(place->context.sizes[n]);
   for (int32_t n = 0; n < signature->outputs.count; n++, buffers++) {
+    *buffers = (rl_buffer){0};
     if (signature->outputs.at[n].is_placed) continue;
     *buffers = (rl_buffer){place->context.outputs[n],
                            place->tensors[signature->inputs.count + n]->bytes, 1};
-    if (buffers->bytes) memset(buffers->data, 0, (size_t)buffers->bytes);
+    own->unwiped += buffers->is_unwiped = buffers->bytes > 0;
     *stack++ = buffer_value(buffers);
   }
 }
@@ -210,8 +239,9 @@ static int run_steps(workplace *place) {
       .allocations = (rl_buffer *)(stack + code->stack_depth + 1),
   };
   if (rl_begin_steps(&own.call, code->needs)) return run_out_of_memory(&model->outcome);
-  push_arguments(place, own.allocations + code->block_count, stack);
+  push_arguments(&own, own.allocations + code->block_count, stack);
   if (place->context.observe) place->context.observe(NULL, 0, 0);
-  return interpret(&own.machine, code, frame, 0, stack) &&
-         (take_results(place, stack) || stop_at(model, end_of(code)));
+  if (!interpret(&own.machine, code, frame, 0, stack)) return 0;
+  for (int64_t n = code->block_count; own.unwiped; n++) wipe(&own, &own.allocations[n], 0);
+  return take_results(place, stack) || stop_at(model, end_of(code));
 }
