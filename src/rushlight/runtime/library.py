@@ -1,7 +1,6 @@
 """Opens the core library. A wheel brings it, and a checkout builds it whenever it is stale."""
 
 import ctypes
-import subprocess
 import sys
 from functools import cache
 from pathlib import Path
@@ -41,6 +40,8 @@ def _try_to_open() -> ctypes.CDLL | str:
     """A failure is remembered too, or every load would wait for the same failing build."""
     library = built.library_path(cpu.host_platform())
     if (builder := _builder()) and not built.is_current(library):
+        import subprocess  # which would add a twentieth to every start
+
         ended = subprocess.run(
             [sys.executable, builder], stdin=subprocess.DEVNULL, capture_output=True, check=False
         )
