@@ -220,6 +220,22 @@ def test_shaders_need_trust_which_a_named_library_does_not_give(backend, monkeyp
     assert model(X[:4]).tolist() == [0, 1, 3, 6]
 
 
+def test_a_named_kernel_that_relies_on_checks_outside_it_needs_trust(monkeypatch):
+    def function(x):
+        return torch.linalg.qr(x).R.abs().cumsum(0)
+
+    x, rows = torch.randn(5, 3), {0: torch.export.Dim("rows", min=4)}
+    with pytest.warns(UserWarning, match="qr"):
+        program = compile_program(lambda x: function(x * 2), (x,), dynamic_shapes=(rows,))
+    program.save("m.rush", kernels="m.so")
+    assert "portable" not in rushlight.load("m.rush", kernels="m.so").bound_backends
+    monkeypatch.setenv("HOME", os.path.abspath("another"))
+    with pytest.warns(FallbackWarning, match=FLAG):
+        model = rushlight.load("m.rush", kernels="m.so")
+    assert {"portable", "native"} <= model.bound_backends  # the second region has fixed shapes
+    assert_matches(model(x), function(x * 2))
+
+
 @pytest.mark.parametrize("mode", [0o770, 0o707])
 def test_a_record_that_others_can_write_is_not_believed(program, path, mode):
     (entry,) = ledger.folder().iterdir()

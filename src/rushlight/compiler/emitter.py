@@ -84,8 +84,6 @@ class Emitter:
         self._backends = {backend.name: backend for backend in backends}
         self._kernels: dict[str, dict[file.KernelId, CompiledRegion]] = {}
         self._interfaces: dict[file.KernelId, list[int]] = {}
-        self._guards: Sequence[Size] = ()
-        """Of the method that is being emitted."""
         self.functions: list[file.Function] = []
         self.weights: list[file.Weight] = []
         self._weight_indices: dict[object, int] = {}
@@ -113,11 +111,14 @@ class Emitter:
         )
 
     def _method(self, method: Method) -> file.Method:
-        body, self._guards = method.body, method.guards
+        body = method.body
         in_results = {symbol for symbol in body.given() if isinstance(symbol, Symbol)}
         discovered = sorted(in_results.difference(body.symbols), key=str)
         regions = {r: nodes for r, nodes in regions_in(body) if r.backend in self._backends}
-        callees = {region: self.region(region, nodes) for region, nodes in regions.items()}
+        callees = {
+            region: self.region(region, nodes, method.guards if nodes == body.nodes else None)
+            for region, nodes in regions.items()
+        }
         whole = (body.nodes, body.params, body.symbols, body.results, discovered)
         if not any(
             (nodes, region.inputs, region.symbols, region.outputs, region.discovered) == whole
@@ -136,7 +137,10 @@ class Emitter:
             placement=placement(method),
         )
 
-    def region(self, region: Region, nodes: list[Node]) -> int:
+    def region(
+        self, region: Region, nodes: list[Node], guards: Sequence[Size] | None = None
+    ) -> int:
+        """`guards` are given if nothing else can have checked the region's sizes."""
         block = Block(region.inputs, region.symbols, nodes, [*region.outputs])
         signature = _signature(block, region.inputs, region.discovered, region.orders)
         calls = [node for node in block.walk() if node.callee]
@@ -173,7 +177,7 @@ class Emitter:
             handle,
             [self.weights[index] for index in handle.parameters],
             [each.signature for each in called if each],
-            self._guards,
+            guards,
         )
         name = f"{region.name}@{region.backend}"
         function = emit_function(name, block, region.discovered, self.weight, callees)

@@ -5,7 +5,7 @@ ends with guards, which a file could leave out, so the core checks them at each 
 Every count comes before what it counts, so that no file can have the list read in another way.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from rushlight.format.dtypes import CODE_OF_DTYPE
 from rushlight.format.generated.program_generated import TermKind
@@ -14,9 +14,19 @@ from rushlight.format.sizes import INT64_RANGE, OPERATIONS, Formula, Size, symbo
 
 
 def interface_of(
-    handle: Handle, weights: Sequence[Weight], objects: Sequence[Signature], guards: Iterable[Size]
+    handle: Handle,
+    weights: Sequence[Weight],
+    objects: Sequence[Signature],
+    guards: Sequence[Size] | None,
 ) -> list[int]:
-    """`weights` and `objects` are those that the handle names, and `guards` are its method's."""
+    """`weights` and `objects` are those that the handle names.
+
+    `guards` are all the checks of sizes made before the kernel, or None if there may be others.
+    It cannot repeat those, so its list is then empty, and no file gives that.
+    """
+    given = {symbol.name for symbol in handle.signature.symbols}
+    if given and guards is None:
+        return [0]
     numbers = [handle.code_hash, handle.memory.block_count, *_signature(handle.signature)]
     numbers.append(len(weights))
     for weight in weights:
@@ -27,10 +37,8 @@ def interface_of(
     for signature in objects:
         numbers += _signature(signature)
         numbers += [positions.get(symbol.name, -1) for symbol in signature.symbols]
-    given = {symbol.name for symbol in handle.signature.symbols}
-    numbers += [
-        x for guard in guards if symbols_in(guard) <= given for x in _size(guard, positions)
-    ]
+    own = (guard for guard in guards or () if symbols_in(guard) <= given)
+    numbers += [x for guard in own for x in _size(guard, positions)]
     return [len(numbers), *numbers]
 
 

@@ -176,6 +176,22 @@ static int refuse_library(const native_search *own, const rl_handle *handle) {
               spell_kernel(handle).text, first->path, held);
 }
 
+/* Whether the app brings the region's own kernel, but one that cannot list what it assumes. */
+static int needs_trust(const native_search *own, const rl_handle *handle) {
+  const kernel_library *library = own->load->file->binding->libraries.at;
+  for (int32_t left = own->brought; left--; library++)
+    for (int32_t n = 0; library->interfaces && n < library->count; n++)
+      if (!library->interfaces[n][0] && has_id(&library->kernels[n], handle)) return 1;
+  return 0;
+}
+
+static void say_untrusted(const loading *load, phrase *reason) {
+  append(reason, "%s",
+         load->host.distrust ? load->host.distrust
+                             : "the file is not trusted. If you trust it as you would a program, "
+                               "set allow_native, or pass --allow-native.");
+}
+
 /* For a region whose kernel was not found. */
 static int explain_absence(const native_search *own, region *to, phrase *reason) {
   loading *const load = own->load;
@@ -183,6 +199,8 @@ static int explain_absence(const native_search *own, region *to, phrase *reason)
   const rl_kernel *const of_another_level = find_kernel(own, to, NULL);
   if (of_another_level || (!own->offered && !own->brought))
     say_wrong_machine(own, of_another_level, reason);
+  else if (needs_trust(own, handle))
+    say_untrusted(load, reason);
   else if (own->load_failure.text[0])
     append(reason, "its machine code cannot be loaded (%s).", own->load_failure.text);
   else if (own->has_embedded && is_trusted(load))
@@ -197,10 +215,7 @@ static int explain_absence(const native_search *own, region *to, phrase *reason)
   else if (!own->has_embedded)
     append(reason, NAME_THE_LIBRARY);
   else
-    append(reason, "%s",
-           load->host.distrust ? load->host.distrust
-                               : "the file is not trusted. If you trust it as you would a program, "
-                                 "set allow_native, or pass --allow-native.");
+    say_untrusted(load, reason);
   return 1;
 }
 
