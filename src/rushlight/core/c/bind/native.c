@@ -185,13 +185,6 @@ static int needs_trust(const native_search *own, const rl_handle *handle) {
   return 0;
 }
 
-static void say_untrusted(const loading *load, phrase *reason) {
-  append(reason, "%s",
-         load->host.distrust ? load->host.distrust
-                             : "the file is not trusted. If you trust it as you would a program, "
-                               "set allow_native, or pass --allow-native.");
-}
-
 /* For a region whose kernel was not found. */
 static int explain_absence(const native_search *own, region *to, phrase *reason) {
   loading *const load = own->load;
@@ -199,23 +192,24 @@ static int explain_absence(const native_search *own, region *to, phrase *reason)
   const rl_kernel *const of_another_level = find_kernel(own, to, NULL);
   if (of_another_level || (!own->offered && !own->brought))
     say_wrong_machine(own, of_another_level, reason);
-  else if (needs_trust(own, handle))
-    say_untrusted(load, reason);
   else if (own->load_failure.text[0])
     append(reason, "its machine code cannot be loaded (%s).", own->load_failure.text);
   else if (own->has_embedded && is_trusted(load))
     return fail(&load->outcome, RUSHLIGHT_CANNOT_BIND,
                 "The file's code lacks the kernel %s. Compile it again.",
                 spell_kernel(handle).text);
+  else if (own->brought ? needs_trust(own, handle) : own->has_embedded)
+    append(reason, "%s",
+           load->host.distrust ? load->host.distrust
+                               : "the file is not trusted. If you trust it as you would a program, "
+                                 "set allow_native, or pass --allow-native.");
   else if (!own->has_embedded && (own->named || (is_trusted(load) && !own->brought)))
     return refuse_library(own, handle);
   else if (own->brought)
     append(reason,
            "the app's kernels were built for a model with other code. Rebuild them from this one.");
-  else if (!own->has_embedded)
-    append(reason, NAME_THE_LIBRARY);
   else
-    say_untrusted(load, reason);
+    append(reason, NAME_THE_LIBRARY);
   return 1;
 }
 
