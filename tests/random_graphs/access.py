@@ -14,7 +14,10 @@ STRAY_ACCESS = "A kernel touched memory outside its buffers"
 
 _HEADER = Path(__file__).with_name("access.h").read_text()
 _GAP_BYTES = 4096
-_OPTIONS = "instrumentation-with-call-threshold=0 stack=0 globals=0 kernel-mem-intrinsic-prefix"
+_OPTIONS = (
+    "instrumentation-with-call-threshold=0 stack=0 globals=0 kernel-mem-intrinsic-prefix "
+    "constructor-kind=none"
+)
 # Unoptimised, since that keeps the accesses whose results go unused, and builds faster.
 _FLAGS = (
     *("-O0", "-fno-sanitize=undefined", "-fsanitize=kernel-address"),
