@@ -65,6 +65,12 @@ def test_dropout_drops_only_in_training():
     assert set(aten("dropout", x, 0.75, True).tolist()) == {0, 4}
 
 
+def test_set_row_writes_one_row_in_place():
+    stack = np.zeros((3, 2))
+    aten("rushlight::set_row", stack, 1, np.array([5.0, 6]))
+    assert stack.tolist() == [[0, 0], [5, 6], [0, 0]]
+
+
 def test_check_indices_names_the_index_and_the_bound():
     aten("rushlight::check_indices", np.array([-3, 2]), 3, True)
     with pytest.raises(ExecutionError, match=r"index -3 .* size 3"):

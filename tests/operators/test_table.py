@@ -51,6 +51,7 @@ BYTECODE_PRIMITIVES = {
     "prim::min.int",
     "rushlight::check_indices",
     "rushlight::download",
+    "rushlight::set_row",
     "rushlight::upload",
 }
 # Only `quantize=` brings these, and tests/quantization has them.
