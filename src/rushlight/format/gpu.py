@@ -73,6 +73,7 @@ class Dispatch:
     extents: tuple[Size, ...]
     label: str
     flops: Size
+    is_divisible: bool = False
 
     @property
     def bound(self) -> list[int]:

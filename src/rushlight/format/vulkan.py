@@ -32,7 +32,9 @@ def encode(payload: Payload) -> bytes:
     def dispatch(d: Dispatch) -> schema.DispatchT:
         args = [schema.ArgGroupT(*group) for group in d.args]
         sizes = terms.add_all(d.extents), terms.add(d.label), terms.add(d.flops)
-        return schema.DispatchT(d.shader, args, d.gathered, _CODES[d.tiling], *sizes)
+        return schema.DispatchT(
+            d.shader, args, d.gathered, _CODES[d.tiling], *sizes, d.is_divisible
+        )
 
     def plan(p: Plan) -> schema.PlanT:
         parts = list(map(value, p.values)), list(map(dispatch, p.dispatches))
@@ -62,7 +64,7 @@ def decode(data: bytes) -> Payload:
 
         def dispatch(d: schema.DispatchT) -> Dispatch:
             args = _each(lambda g: ArgGroup(MemoryAccess(g.access & 3), integers(g.values)), d.args)
-            described = sizes(d.extents), terms.text(d.label), terms.size(d.flops)
+            described = sizes(d.extents), terms.text(d.label), terms.size(d.flops), d.isDivisible
             return Dispatch(d.shader, args, integers(d.gathered), _TILINGS[d.tiling], *described)
 
         def plan(p: schema.PlanT) -> Plan:

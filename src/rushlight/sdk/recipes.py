@@ -77,4 +77,4 @@ def pkg_config(name: str, platform: str, version: str) -> str:
 def _system_libraries(platform: str) -> list[str]:
     if platform.endswith(("wasi", "android", "macos")):
         return ["m"]
-    return ["m", "pthread", *["dl", "atomic"] * (platform in NARROW_LINUX)]
+    return ["m", "pthread", "dl", *["atomic"] * (platform in NARROW_LINUX)]

@@ -97,7 +97,7 @@ def constants() -> str:
         RL_MOST_FLOW_WORDS=verifier.MAX_FLOW_WORDS,
         RL_MOST_CALL_DEPTH=verifier.MAX_CALL_DEPTH,
     )
-    return "\n".join([*enums, *_schema_fields(), numbers])
+    return "\n".join([*enums, *schema_fields("program", "RL"), numbers])
 
 
 def tables() -> str:
@@ -129,14 +129,14 @@ def _bytes_literal(data: bytes) -> str:
     return '"' + "".join(f"\\{byte:03o}" for byte in data) + '"'
 
 
-def _schema_fields() -> Iterator[str]:
+def schema_fields(schema_name: str, namespace: str) -> Iterator[str]:
     """A table's fields by number, and a struct's by offset."""
-    text = resources.files("rushlight.format").joinpath("program.fbs").read_text("utf-8")
+    text = resources.files("rushlight.format").joinpath(f"{schema_name}.fbs").read_text("utf-8")
     text = re.sub("//.*", "", text)
     unions = re.findall(r"union (\w+)", text)
     for keyword, name, body in re.findall(r"(table|struct) (\w+) \{(.*?)\}", text, re.S):
         fields = re.findall(r"(\w+): \[?(\w+)", body)
-        prefix = "RL" + re.sub("(?=[A-Z])", "_", name).upper()
+        prefix = namespace + re.sub("(?=[A-Z])", "_", name).upper()
         if keyword == "table":
             slots = (x for f, kind in fields for x in [f"{f}_type"] * (kind in unions) + [f])
             yield enum(prefix, numbered(slots))

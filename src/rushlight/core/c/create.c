@@ -85,11 +85,15 @@ static int open_file(loading *load, const char *path, const void *data, size_t b
   return is_well(load);
 }
 
+static const delegate *const DELEGATES[] = {NULL};
+
 static rushlight_model *bind_file(loading *load) {
   rl_file *const file = load->file;
   watch guard = {file->source.stamp};
   if (!(file->binding = new_array(load, 1, sizeof(binding)))) return NULL;
+  file->binding->delegates = DELEGATES;
   file->binding->options = (rushlight_options){.threads = count_threads(&load->options),
+                                               .strict = load->options.strict,
                                                .pool = load->options.pool,
                                                .should_stop = load->options.should_stop,
                                                .context = load->options.context};

@@ -50,7 +50,14 @@ RL_HOST_API rl_span rl_segment_of(const rl_file *file, int32_t index);
 /* For tests of the upgraders: the function that this instruction calls, or null. */
 RL_HOST_API const char *rl_callee_at(const rl_file *file, int32_t function, int32_t position);
 
-typedef enum rl_tier { RL_BYTECODE, RL_NATIVE, RL_PORTABLE, RL_CUSTOM } rl_tier;
+typedef enum rl_tier {
+  RL_BYTECODE,
+  RL_NATIVE,
+  RL_PORTABLE,
+  RL_CUSTOM,
+  RL_XNNPACK,
+  RL_VULKAN
+} rl_tier;
 
 /* Where a region runs, and if that is not on its own backend, why. */
 RL_HOST_API int32_t rl_tier_of(const rushlight_model *model, int32_t function, const char **reason);
@@ -59,7 +66,7 @@ RL_HOST_API int32_t rl_tier_of(const rushlight_model *model, int32_t function, c
 RL_HOST_API int32_t rl_runs_whole(const rushlight_model *model);
 
 /* Calls by tier, where bytecode counts custom operators, and then the objects handed to each. */
-enum { RL_TIER_COUNT = 4, RL_COUNTER_COUNT = 8 };
+enum { RL_TIER_COUNT = 6, RL_COUNTER_COUNT = 12 };
 RL_HOST_API void rl_count_calls(rushlight_model *model, int64_t *counters);
 
 /* Messages name the input so, and its port keeps its name. */

@@ -213,6 +213,13 @@ typedef enum rushlight_trust {
   RUSHLIGHT_FORBID_NATIVE = 2 /* nor may `registries` or `libraries`, and there is no warning */
 } rushlight_trust;
 
+/* When a region that was compiled for the GPU runs there. Its steps run on the CPU otherwise. */
+typedef enum rushlight_gpu_use {
+  RUSHLIGHT_GPU_CHECKED = 0,   /* if the first call of about these sizes agrees with the CPU */
+  RUSHLIGHT_GPU_IF_FASTER = 1, /* and is also faster than it */
+  RUSHLIGHT_GPU_UNCHECKED = 2  /* whenever it can */
+} rushlight_gpu_use;
+
 /* Start from RUSHLIGHT_OPTIONS. Zero is every field's default, and later releases append fields.
  * `pool`, the registries and each `context` must outlive the model and its clones. */
 typedef struct rushlight_options {
@@ -244,6 +251,17 @@ typedef struct rushlight_options {
   int32_t (*should_stop)(void *context, const rushlight_model *model);
 
   void *context; /* for these three */
+
+  /* A name or a path, in place of the system's library. */
+  const char *xnnpack_library, *vulkan_library;
+
+  /* A device's number, or part of its name. By default a real GPU is preferred to software. */
+  const char *vulkan_device;
+  int32_t gpu_use; /* a rushlight_gpu_use */
+
+  /* A private folder, such as Android's getCodeCacheDir(), for what the GPU's driver compiles and
+   * for what `gpu_use` finds. Without one, each load does that work again. */
+  const char *cache_folder;
 } rushlight_options;
 
 #ifdef __cplusplus

@@ -503,8 +503,15 @@ class Dispatch(object):
             return self._tab.Get(flatbuffers.number_types.Uint32Flags, o + self._tab.Pos)
         return 0
 
+    # Dispatch
+    def IsDivisible(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(18))
+        if o != 0:
+            return bool(self._tab.Get(flatbuffers.number_types.BoolFlags, o + self._tab.Pos))
+        return False
+
 def DispatchStart(builder):
-    builder.StartObject(7)
+    builder.StartObject(8)
 
 def DispatchAddShader(builder, shader):
     builder.PrependUint32Slot(0, shader, 0)
@@ -536,6 +543,9 @@ def DispatchAddLabel(builder, label):
 def DispatchAddFlops(builder, flops):
     builder.PrependUint32Slot(6, flops, 0)
 
+def DispatchAddIsDivisible(builder, isDivisible):
+    builder.PrependBoolSlot(7, isDivisible, 0)
+
 def DispatchEnd(builder):
     return builder.EndObject()
 
@@ -557,6 +567,7 @@ class DispatchT(object):
         extents = None,
         label = 0,
         flops = 0,
+        isDivisible = False,
     ):
         self.shader = shader  # type: int
         self.args = args  # type: Optional[List[ArgGroupT]]
@@ -565,6 +576,7 @@ class DispatchT(object):
         self.extents = extents  # type: Optional[List[int]]
         self.label = label  # type: int
         self.flops = flops  # type: int
+        self.isDivisible = isDivisible  # type: bool
 
     @classmethod
     def InitFromBuf(cls, buf, pos):
@@ -613,6 +625,7 @@ class DispatchT(object):
                 self.extents = dispatch.ExtentsAsNumpy()
         self.label = dispatch.Label()
         self.flops = dispatch.Flops()
+        self.isDivisible = dispatch.IsDivisible()
 
     # DispatchT
     def Pack(self, builder):
@@ -651,6 +664,7 @@ class DispatchT(object):
             DispatchAddExtents(builder, extents)
         DispatchAddLabel(builder, self.label)
         DispatchAddFlops(builder, self.flops)
+        DispatchAddIsDivisible(builder, self.isDivisible)
         dispatch = DispatchEnd(builder)
         return dispatch
 

@@ -29,6 +29,22 @@ typedef struct listed_sizes {
   const int64_t *next, *end;
 } listed_sizes;
 
+struct region;
+struct workplace;
+
+/* A backend that stands on a library which the device may lack. */
+typedef struct delegate {
+  const char *name;
+  rl_tier tier;
+  /* Says whether it took the region. If not, the load has failed or `reason` says why. */
+  int (*bind)(loading *load, struct region *own, phrase *reason);
+  /* Fills the outputs, as a kernel would. RL_DECLINED leaves the call to the region's steps. */
+  int32_t (*run)(struct workplace *place);
+  /* These free what a model, and then what the file, has had of it, however little that was. */
+  void (*release)(rushlight_model *model);
+  void (*unbind)(const rl_file *file);
+} delegate;
+
 typedef struct region {
   const rl_handle *handle;
   rl_tier tier;
@@ -37,10 +53,14 @@ typedef struct region {
   listed_sizes guards; /* that the kernel relies on, whatever the file says */
   const void **parameters;
   const prepared *code; /* its steps, or its bytecode */
+  const delegate *delegate;
+  void *delegated; /* what its delegate made of it */
   rushlight_object object;
   const rushlight_operator *maker;
   int32_t tiers; /* likewise, or 0 until some method has been found to need it */
 } region;
+
+static int has_steps(const region *own) { return own->code && own->tier != RL_BYTECODE; }
 
 /* A number that a call shows, and what it must equal. */
 typedef struct observation {
@@ -80,6 +100,7 @@ typedef struct binding {
   rushlight_options options; /* without what need not outlive the load */
   LIST(rushlight_operator) operators;
   LIST(kernel_library) libraries;
+  const delegate *const *delegates; /* ends with null */
   const rl_level *level;
   prepared *code[DIALECTS]; /* these and the regions go by function */
   region *regions;

@@ -31,10 +31,24 @@ static int bind_steps(loading *load, region *own) {
   return is_well(load);
 }
 
+static const delegate *find_delegate(const binding *bound, const rl_term *backend) {
+  const delegate *const *each = bound->delegates;
+  while (*each && !is_spelled(backend, (*each)->name)) each++;
+  return *each;
+}
+
+/* Its steps are readied too, for the calls that the delegate declines. */
+static void bind_delegate(loading *load, region *own, const delegate *taker, phrase *reason) {
+  if (!taker->bind(load, own, reason) || !bind_steps(load, own)) return;
+  own->delegate = taker;
+  own->tier = taker->tier;
+}
+
 static int bind_region(native_search *search, const rl_function *function, region *own,
                        const char **last_reason) {
   loading *const load = search->load;
   const rl_handle *const handle = own->handle = function->handle;
+  const delegate *const taker = find_delegate(load->file->binding, handle->backend);
   phrase reason = {0};
   enter_place(load, "function", function->name);
   if (is_spelled(handle->backend, "portable") ||
@@ -44,9 +58,10 @@ static int bind_region(native_search *search, const rl_function *function, regio
     bind_native(search, own, &reason);
   } else if (is_spelled(handle->backend, "custom")) {
     bind_custom(load, function, own, &reason);
+  } else if (taker) {
+    bind_delegate(load, own, taker, &reason);
   } else {
-    append(&reason,
-           "this library does not have that backend. Run the model from Python to use it.");
+    append(&reason, "this library does not have that backend. Upgrade Rushlight.");
   }
   if (!is_well(load) || (own->tier == RL_BYTECODE && !bind_steps(load, own))) return 0;
   if (!reason.text[0]) return 1;
@@ -89,6 +104,7 @@ static int bind(loading *load) {
         !bind_region(&search, function, &bound->regions[function - program->functions.at],
                      &last_reason))
       return 0;
+  open_names(load); /* payloads have added cells */
   EACH (method, program->methods)
     if (!plan_method(load, method, &bound->plans[method - program->methods.at])) return 0;
   bound->keeps_state = !load->host.keeps_state && !bound->missing.text[0];
@@ -102,5 +118,6 @@ static void unbind(const rl_file *file) {
     if (own->tier == RL_CUSTOM && own->maker && own->maker->close)
       own->maker->close(own->maker->context, own->object.state);
   }
+  for (const delegate *const *each = bound->delegates; *each; each++) (*each)->unbind(file);
   EACH (library, bound->libraries) unload_code(library);
 }

@@ -73,6 +73,7 @@ static int read_encoded_program(loading *load) {
   const int64_t bytes = header_field(load, RL_HEADER_PROGRAM_LENGTH, 8);
   const uint32_t checksum = (uint32_t)header_field(load, RL_HEADER_PROGRAM_CHECKSUM, 4);
   load->file->encoded = checked_span(load, RL_HEADER_BYTES, bytes, checksum, 1, "its program");
+  load->encoded = load->file->encoded;
   load->allowance = RL_MOST_REPEATS * load->file->encoded.bytes;
   return load->file->encoded.bytes < INT32_MAX / RL_MOST_REPEATS ? is_well(load)
                                                                  : undecodable(load);

@@ -32,6 +32,7 @@ typedef struct loading {
   rl_host host;
   rushlight_pool *pool; /* for checksums, and then for the model */
   const char *label;
+  rl_span encoded;                /* the FlatBuffers being read: the program, or a payload */
   const char *place, *place_name; /* what the verifier is in */
   int64_t allowance;              /* of what a file may spell out by sharing its parts */
   int64_t flow_allowance;         /* likewise, of work in following jumps */

@@ -42,14 +42,14 @@ typedef struct rl_state {
   rl_term *name;
   rushlight_tensor tensor; /* with no data */
   int64_t initial;
-  int32_t mark;
+  int32_t is_on_device, mark;
 } rl_state;
 
 typedef struct rl_spec {
   rl_term *name;
   rl_terms shape;
   LIST(int64_t) order;
-  int32_t dtype, is_scalar, is_mutated;
+  int32_t dtype, is_scalar, is_mutated, is_on_device;
   int32_t is_placed; /* whether its shape holds a discovered symbol */
   int32_t uses;      /* by a method's arguments */
 } rl_spec;

@@ -83,7 +83,7 @@ static void read_state(loading *load, table own, rl_state *state) {
   state->name = text_of(load, own, RL_STATE_NAME);
   state->tensor = shape_of(load, own, RL_STATE_SHAPE, dtype_of(load, own, RL_STATE_DTYPE));
   state->initial = field_or(load, own, RL_STATE_INITIAL, 4, ABSENT);
-  pass_over(load, own, RL_STATE_IS_ON_DEVICE, 1);
+  state->is_on_device = byte_of(load, own, RL_STATE_IS_ON_DEVICE) != 0;
 }
 
 static void read_spec(loading *load, table own, rl_spec *spec) {
@@ -95,8 +95,8 @@ static void read_spec(loading *load, table own, rl_spec *spec) {
       .dtype = dtype_of(load, own, RL_TENSOR_SPEC_DTYPE),
       .is_scalar = byte_of(load, own, RL_TENSOR_SPEC_IS_SCALAR) != 0,
       .is_mutated = byte_of(load, own, RL_TENSOR_SPEC_IS_MUTATED) != 0,
+      .is_on_device = byte_of(load, own, RL_TENSOR_SPEC_IS_ON_DEVICE) != 0,
   };
-  pass_over(load, own, RL_TENSOR_SPEC_IS_ON_DEVICE, 1);
 }
 
 static void read_symbol(loading *load, table own, rl_symbol *symbol) {
@@ -244,7 +244,8 @@ static int read_program(loading *load) {
   if (!read_header(load) || !read_encoded_program(load)) return 0;
   rl_program *const program = load->program;
   const table root = {follow(load, 0)};
-  if (!read_terms(load, root) || !read_segments(load, root)) return 0;
+  if (!read_terms(load, root, RL_PROGRAM_TERMS, &(rl_signature){0}) || !read_segments(load, root))
+    return 0;
   program->name = text_of(load, root, RL_PROGRAM_NAME);
   program->version = text_of(load, root, RL_PROGRAM_VERSION);
   READ_TABLES(load, program->methods, root, RL_PROGRAM_METHODS, read_method);

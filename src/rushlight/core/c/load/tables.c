@@ -18,9 +18,14 @@ static uint64_t little_endian(const void *data, size_t bytes) {
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "weights are used as they are stored");
 
 static int64_t number_at(loading *load, int64_t at, int32_t bytes) {
-  const rl_span program = load->file->encoded;
-  if (!is_well(load) || !is_between(at, 0, program.bytes - bytes)) return undecodable(load);
-  return (int64_t)little_endian(program.data + at, (size_t)bytes);
+  if (!is_well(load) || !is_between(at, 0, load->encoded.bytes - bytes)) return undecodable(load);
+  return (int64_t)little_endian(load->encoded.data + at, (size_t)bytes);
+}
+
+static float as_float(int64_t bits) {
+  float number;
+  memcpy(&number, &(uint32_t){(uint32_t)bits}, sizeof number);
+  return number;
 }
 
 static int64_t follow(loading *load, int64_t at) { return at + number_at(load, at, 4); }
@@ -54,7 +59,7 @@ static table table_of(loading *load, table own, int32_t field) {
 
 static vector vector_of(loading *load, table own, int32_t field, int32_t item_bytes) {
   const int64_t at = table_of(load, own, field).at, count = at ? number_at(load, at, 4) : 0;
-  if (at + 4 + count * item_bytes > load->file->encoded.bytes)
+  if (at + 4 + count * item_bytes > load->encoded.bytes)
     damaged(load, "a vector is longer than the program");
   return spend(load, count * item_bytes) ? (vector){at + 4, count} : (vector){0};
 }
@@ -69,7 +74,7 @@ static table table_in(loading *load, vector own, int64_t index) {
 
 static rl_span bytes_of_field(loading *load, table own, int32_t field) {
   const vector bytes = vector_of(load, own, field, 1);
-  return (rl_span){load->file->encoded.data + bytes.at, bytes.count};
+  return (rl_span){load->encoded.data + bytes.at, bytes.count};
 }
 
 /* Fills a list by calling read(load, table, &item) on each of a vector of tables. */

@@ -169,15 +169,17 @@ static rl_term record_at(loading *load, vector records, int64_t index) {
       has_bytes(kind) || has_parts(kind) ? number_at(load, at + RL_TERM_COUNT, 4) : 0;
   int64_t value = number_at(load, at + RL_TERM_VALUE, 8);
   if (kind > RL_TERM_ROUTINE) damaged(load, "a term of kind %jd is of no known form", kind);
-  if (count > load->file->encoded.bytes) undecodable(load);
+  if (count > load->encoded.bytes) undecodable(load);
   if (kind == RL_TERM_NOTHING || kind == RL_TERM_BOOL) value = kind == RL_TERM_BOOL && value;
   const int is_small = kind == RL_TERM_UNSIGNED && value >= 0;
   return (rl_term){is_small ? RL_TERM_SIGNED : (int32_t)kind, (int32_t)count, {value}, .extent = 1};
 }
 
-static int read_terms(loading *load, table root) {
+/* `field` numbers the records, which the operands and the text follow. A name that is one of
+ * `shared`'s symbols becomes that very term. */
+static int read_terms(loading *load, table root, int32_t field, const rl_signature *shared) {
   term_pool *const pool = &(term_pool){0};
-  const vector records = vector_of(load, root, RL_PROGRAM_TERMS, RL_TERM_BYTES);
+  const vector records = vector_of(load, root, field, RL_TERM_BYTES);
   rl_term *const terms = new_array(load, records.count, sizeof *terms);
   int64_t bytes = 0, parts = 0;
   for (int64_t index = 0; index < records.count && is_well(load); index++) {
@@ -185,14 +187,16 @@ static int read_terms(loading *load, table root) {
     *(has_bytes(terms[index].kind) ? &bytes : &parts) += terms[index].count + 1;
   }
   spend(load, bytes + parts);
-  pool->operands = vector_of(load, root, RL_PROGRAM_OPERANDS, 4);
-  pool->text = bytes_of_field(load, root, RL_PROGRAM_TEXT);
+  pool->operands = vector_of(load, root, field + 1, 4);
+  pool->text = bytes_of_field(load, root, field + 2);
   pool->next_text = new_array(load, bytes, 1);
   pool->next_part = new_array(load, parts, sizeof(rl_term *));
-  load->terms.at = new_array(load, records.count, sizeof(rl_term *));
-  pool->bucket_count = 2 * (uint64_t)records.count + 1;
+  load->terms = (rl_terms){new_array(load, records.count, sizeof(rl_term *))};
+  pool->bucket_count = 2 * (uint64_t)(records.count + shared->symbols.count) + 1;
   pool->buckets = new_array(load, (int64_t)pool->bucket_count, sizeof(rl_term *));
   pool->salt = rl_entropy() * RL_HASH_STEP;
+  if (!is_well(load)) return 0;
+  EACH (symbol, shared->symbols) first_equal(pool, symbol->name);
   for (; load->terms.count < records.count && is_well(load); load->terms.count++) {
     rl_term *const term = &terms[load->terms.count];
     if (has_bytes(term->kind)) read_bytes(load, pool, term);

@@ -94,6 +94,6 @@ static int32_t reserve(rl_context *context, int32_t block, int64_t bytes) {
   holding *const own = &place->holdings[block];
   own->block = &context->blocks[block];
   own->owner = place;
-  return grow(place->model, own, bytes, place->region->tier == RL_PORTABLE) ? RL_OK
-                                                                            : RL_OUT_OF_MEMORY;
+  return grow(place->model, own, bytes, place->region->tier != RL_NATIVE) ? RL_OK
+                                                                          : RL_OUT_OF_MEMORY;
 }

@@ -13,9 +13,9 @@ static int64_t slots_for(const prepared *code) {
 static workplace *make_workplace(rushlight_model *model, const region *own) {
   const rl_handle *const handle = own->handle;
   const rl_signature *const signature = &handle->signature;
-  const int64_t blocks = own->tier == RL_NATIVE     ? handle->block_count
-                         : own->tier == RL_PORTABLE ? RL_STEP_BLOCKS + own->code->block_count
-                                                    : 0;
+  const int64_t blocks = own->tier == RL_NATIVE ? handle->block_count
+                         : has_steps(own)       ? RL_STEP_BLOCKS + own->code->block_count
+                                                : 0;
   workplace *const place = own_array(model, 1, sizeof *place);
   if (!place) return NULL;
   place->model = model;
@@ -103,6 +103,8 @@ void rl_close(rl_file *file) {
 void rushlight_destroy(rushlight_model *model) {
   if (!model) return;
   rl_file *const file = model->file;
+  for (const delegate *const *each = model->bound->delegates; *each; each++)
+    (*each)->release(model);
   if (model->owns_pool) rl_stop_pool(model->pool);
   let_go_of_all(model);
   free_chain(model->memory, file->allocator);

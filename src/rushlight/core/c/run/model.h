@@ -38,6 +38,7 @@ typedef struct workplace {
   rl_external *externals;
   slot **tensors; /* the inputs, and then the outputs */
   own_block frame, arguments, operands;
+  void *delegated; /* what the region's delegate keeps for this model */
   int32_t is_running;
 } workplace;
 

@@ -231,9 +231,9 @@ static int run_object(workplace *place) {
                        own->maker->name, code);
 }
 
-static int run_tier(workplace *place) {
+/* On the region's kernel or its steps. */
+static int run_on_cpu(workplace *place) {
   const region *const own = place->region;
-  if (own->tier == RL_CUSTOM) return run_object(place);
   ready_context(place);
   const uint64_t before = place->context.seed;
   const int32_t code = own->tier == RL_NATIVE ? own->kernel(&place->context)
@@ -241,6 +241,29 @@ static int run_tier(workplace *place) {
                                               : RL_MALFORMED;
   place->model->seed ^= before ^ place->context.seed; /* its objects may have drawn too */
   return !code || explain_code(place, code);
+}
+
+/* A host that interprets takes that status for a sign to run the region's bytecode. */
+SELDOM static int lack_steps(const workplace *place) {
+  return fail(&place->model->outcome, RUSHLIGHT_MISSING_OPERATOR,
+              "The %s backend cannot take this call of %s, which has no steps to run instead. Give "
+              "the file steps with `rushlight upgrade`.",
+              place->region->delegate->name, spell_kernel(place->region->handle).text);
+}
+
+static void note_tier(rushlight_model *model, rl_tier tier) { count_call(model, (int32_t)tier); }
+
+static int run_tier(workplace *place) {
+  const region *const own = place->region;
+  if (own->delegate) {
+    ready_context(place);
+    const int32_t code = own->delegate->run(place);
+    if (code != RL_DECLINED)
+      return note_tier(place->model, own->tier), !code || explain_code(place, code);
+    if (!has_steps(own)) return lack_steps(place);
+  }
+  note_tier(place->model, own->delegate ? RL_PORTABLE : own->tier);
+  return own->tier == RL_CUSTOM ? run_object(place) : run_on_cpu(place);
 }
 
 static void replace_operands(workplace *place, rl_value *operands) {
@@ -263,7 +286,6 @@ static int run_region(workplace *place, rl_value *operands, void *const *destina
   rushlight_model *const model = place->model;
   const rl_signature *const signature = &place->region->handle->signature;
   model->names.allowance = MOST_FORMULA_WORK;
-  count_call(model, (int32_t)place->region->tier);
   if (!take_symbols(place, operands + signature->inputs.count) || !take_inputs(place, operands) ||
       !make_outputs(place, destinations, 0) || !run_tier(place))
     return 0;

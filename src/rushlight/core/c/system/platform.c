@@ -113,6 +113,11 @@ void rl_make_bell(rl_bell *bell) {}
 void rl_destroy_bell(rl_bell *bell) {}
 void rl_await_bell(rl_bell *bell, const atomic_uint *number, unsigned seen) {}
 void rl_ring_bell(rl_bell *bell) {}
+void rl_make_lock(rl_lock *lock) {}
+void rl_destroy_lock(rl_lock *lock) {}
+void rl_acquire(rl_lock *lock) {}
+void rl_release(rl_lock *lock) {}
+int64_t rl_process(void) { return 1; }
 #else
 enum { STACK_BYTES = 2 << 20 }; /* the kernels in a format 1 file keep large tiles there */
 
@@ -158,19 +163,46 @@ void rl_ring_bell(rl_bell *bell) {
   pthread_cond_broadcast(&own->wake);
   pthread_mutex_unlock(&own->lock);
 }
+
+_Static_assert(sizeof(pthread_mutex_t) <= sizeof(rl_lock), "a lock must fit");
+
+void rl_make_lock(rl_lock *lock) { pthread_mutex_init((pthread_mutex_t *)lock, NULL); }
+void rl_destroy_lock(rl_lock *lock) { pthread_mutex_destroy((pthread_mutex_t *)lock); }
+void rl_acquire(rl_lock *lock) { pthread_mutex_lock((pthread_mutex_t *)lock); }
+void rl_release(rl_lock *lock) { pthread_mutex_unlock((pthread_mutex_t *)lock); }
+int64_t rl_process(void) { return getpid(); }
 #endif
 
 /* Files */
 
+enum { LONGEST_PATH = 4096 };
+
 void rl_close_file(int descriptor) { close(descriptor); }
 
 #if defined(_WIN32)
-int rl_open_file(const char *path) {
-  wchar_t wide[4096];
-  if (MultiByteToWideChar(CP_UTF8, 0, path, -1, wide, sizeof wide / sizeof *wide))
-    return _wopen(wide, O_RDONLY | O_BINARY | O_NOINHERIT);
+static int widen(const char *path, wchar_t wide[LONGEST_PATH]) {
+  if (MultiByteToWideChar(CP_UTF8, 0, path, -1, wide, LONGEST_PATH)) return 1;
   errno = ENAMETOOLONG;
-  return -1;
+  return 0;
+}
+
+int rl_open_file(const char *path) {
+  wchar_t wide[LONGEST_PATH];
+  return widen(path, wide) ? _wopen(wide, O_RDONLY | O_BINARY | O_NOINHERIT) : -1;
+}
+
+static int create_file(const char *path) {
+  wchar_t wide[LONGEST_PATH];
+  const int flags = O_WRONLY | O_CREAT | O_EXCL | O_BINARY | O_NOINHERIT;
+  return widen(path, wide) ? _wopen(wide, flags, S_IREAD | S_IWRITE) : -1;
+}
+
+/* With nowhere to go, or if it cannot be moved, it is deleted. */
+static int move_file(const char *from, const char *to) {
+  wchar_t old[LONGEST_PATH], new[LONGEST_PATH];
+  if (!widen(from, old)) return -1;
+  if (to && widen(to, new) && MoveFileExW(old, new, MOVEFILE_REPLACE_EXISTING)) return 0;
+  return DeleteFileW(old), -1;
 }
 
 int rl_stamp_file(int descriptor, rl_stamp *stamp) {
@@ -187,6 +219,15 @@ int64_t rl_read_file(int descriptor, void *to, int64_t bytes, int64_t offset) {
 #else
 /* Opening a pipe must not wait for its writer. */
 int rl_open_file(const char *path) { return open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); }
+
+static int create_file(const char *path) {
+  return open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+}
+
+/* With nowhere to go, or if it cannot be moved, it is deleted. */
+static int move_file(const char *from, const char *to) {
+  return to && !rename(from, to) ? 0 : (unlink(from), -1);
+}
 
 int rl_stamp_file(int descriptor, rl_stamp *stamp) {
   struct stat status;
@@ -208,6 +249,16 @@ int64_t rl_read_file(int descriptor, void *to, int64_t bytes, int64_t offset) {
   }
 }
 #endif
+
+int rl_replace_file(const char *path, const void *data, size_t bytes) {
+  char draft[LONGEST_PATH];
+  const int length =
+      snprintf(draft, sizeof draft, "%s.%llx", path, (unsigned long long)rl_entropy());
+  const int descriptor = length < LONGEST_PATH && bytes < INT32_MAX ? create_file(draft) : -1;
+  if (descriptor < 0) return -1;
+  const int is_written = write(descriptor, data, (unsigned)bytes) == (ssize_t)bytes;
+  return move_file(draft, !close(descriptor) && is_written ? path : NULL);
+}
 
 #if defined(IS_POSIX)
 int rl_is_read_only(int descriptor) {
@@ -247,6 +298,42 @@ void rl_end_lease(int lease) {
 #else
 int rl_take_lease(int descriptor) { return -1; }
 void rl_end_lease(int lease) {}
+#endif
+
+/* The system's libraries */
+
+#if defined(_WIN32)
+void *rl_open_library(const char *name, int keeps_to_itself, const char **why) {
+  wchar_t wide[LONGEST_PATH];
+  *why = "Windows cannot load it";
+  return !name ? GetModuleHandleW(NULL) : widen(name, wide) ? LoadLibraryW(wide) : NULL;
+}
+
+rl_any_function rl_find_function(void *library, const char *name) {
+  return (rl_any_function)GetProcAddress(library, name);
+}
+
+#elif defined(IS_POSIX)
+#if !defined(RTLD_DEEPBIND) || defined(RL_HAS_FENCES) /* which the sanitisers forbid */
+#undef RTLD_DEEPBIND
+#define RTLD_DEEPBIND 0
+#endif
+
+void *rl_open_library(const char *name, int keeps_to_itself, const char **why) {
+  void *const library = dlopen(name, RTLD_NOW | RTLD_LOCAL | (keeps_to_itself ? RTLD_DEEPBIND : 0));
+  if (!library) *why = dlerror();
+  return library;
+}
+
+rl_any_function rl_find_function(void *library, const char *name) {
+  return (rl_any_function)dlsym(library, name);
+}
+
+#else
+void *rl_open_library(const char *name, int keeps_to_itself, const char **why) {
+  return *why = "this system has no libraries", NULL;
+}
+rl_any_function rl_find_function(void *library, const char *name) { return NULL; }
 #endif
 
 /* Machine code */

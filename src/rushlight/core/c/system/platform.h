@@ -41,6 +41,18 @@ void rl_destroy_bell(rl_bell *bell);
 void rl_await_bell(rl_bell *bell, const atomic_uint *number, unsigned seen);
 void rl_ring_bell(rl_bell *bell);
 
+typedef struct rl_lock {
+  _Alignas(16) char opaque[64];
+} rl_lock;
+
+void rl_make_lock(rl_lock *lock);
+void rl_destroy_lock(rl_lock *lock);
+void rl_acquire(rl_lock *lock);
+void rl_release(rl_lock *lock);
+
+/* It differs in the child of a fork. */
+int64_t rl_process(void);
+
 /* Files. A negative result is a failure. */
 
 typedef struct rl_stamp {
@@ -62,6 +74,18 @@ void rl_unmap(void *memory, size_t bytes);
 /* Whoever now opens the file to write it waits until the lease ends. */
 int rl_take_lease(int descriptor);
 void rl_end_lease(int lease);
+
+/* Whole or not at all. */
+int rl_replace_file(const char *path, const void *data, size_t bytes);
+
+/* The system's libraries. One stays for the life of the process, since few can be unloaded safely.
+ * `keeps_to_itself` makes it prefer its own functions to any others of the same names. */
+
+typedef void (*rl_any_function)(void);
+
+/* Null on failure, and then *why says why. A null name is the program with all that it links. */
+void *rl_open_library(const char *name, int keeps_to_itself, const char **why);
+rl_any_function rl_find_function(void *library, const char *name);
 
 /* Machine code */
 
