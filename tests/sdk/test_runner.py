@@ -1,14 +1,18 @@
 """`rushlight-run`, whose source is also a bundle's runner."""
 
+import json
+import re
 import signal
 import subprocess
 import time
+from contextlib import suppress
 
 import numpy as np
 import pytest
 import torch
 from torch.export import Dim, export
 
+from rushlight.cli import main
 from tests.harness import Function, assert_matches, compile_program
 from tests.native.workloads import Counter
 from tests.sdk.running import rushlight_run
@@ -122,9 +126,9 @@ def test_other_ways_to_give_an_array(copies, tmp_path):
 def test_numbers_are_inputs_and_outputs_are_shown(copies):
     words = "-7 --method one_int8 --then 0.25 --method one_float16 --then 3 --method one_complex64"
     assert copies.start(*words.split()).stdout.splitlines() == [
-        "output 0: int8 [] = -7",
-        "output 0: float16 [] = 0.25",
-        "output 0: complex64 [] = 3+0j",
+        *("output 0: int8 [] = -7", "one_int8 ran on portable"),
+        *("output 0: float16 [] = 0.25", "one_float16 ran on portable"),
+        *("output 0: complex64 [] = 3+0j", "one_complex64 ran on portable"),
     ]
     assert "whole number" in refusal(copies, "1.5", "--method", "one_int8")
 
@@ -170,6 +174,35 @@ def test_kernels_that_were_saved_apart(models, tmp_path):
     assert_matches(runner(x := torch.randn(2, 4)), [Counter()(x)])
 
 
+@pytest.mark.parametrize(
+    ("trust", "backend"), [("--allow-native", "native"), ("--no-native", "portable")]
+)
+def test_a_profile_is_that_of_the_command(models, tmp_path, monkeypatch, capsys, trust, backend):
+    monkeypatch.chdir(tmp_path)
+    runner = rushlight_run(tmp_path, models / "counter.rush", trust)
+    inputs = runner.words([torch.ones(2, 4)])
+
+    def from_both(*words):
+        with suppress(SystemExit):
+            main(["profile", *runner.command[1:], *inputs, "--runs=3", "-o", "theirs", *words])
+        ours = runner.start(*inputs, "--profile", 3, "--trace", "ours", *words)
+        return ours.stdout, capsys.readouterr().out
+
+    def untimed(rows, *times):
+        return [{**row, **{key: row[key] >= 0 for key in times}} for row in rows]
+
+    reports = [json.loads(text) for text in from_both("--json")]
+    ours, theirs = (untimed(x["kernels"], "ms", "gflops", "gbps") for x in reports)
+    assert ours == theirs and {row["backend"] for row in ours} == {reports[0]["backend"], backend}
+    traces = (json.loads((tmp_path / name).read_text()) for name in ("ours", "theirs"))
+    ours, theirs = ({**x, "traceEvents": untimed(x["traceEvents"], "ts", "dur")} for x in traces)
+    assert ours == theirs
+    for top in "01":
+        tables = (re.sub(r"[\d.]+%|[\d.]+(?:e-\d+)?", "0", x) for x in from_both("--top", top))
+        ours, theirs = ([line.split()[:6] for line in table.splitlines()] for table in tables)
+        assert ours == [*theirs, ["forward", "ran", "on", backend]]
+
+
 def test_memory_is_capped(copies):
     words = "1", "--method", "large", "--max-memory"
     assert "1,572,864" in refusal(copies, *words, "1.5M")
@@ -184,6 +217,8 @@ def test_memory_is_capped(copies):
         ("--threads 0", "--threads needs a whole number"),
         ("--max-memory lots", "needs a size"),
         ("--no-native", "not both"),
+        ("--gpu always", "checked, if-faster or unchecked"),
+        ("--json", "Add --profile"),
         ("--method backward", "no method backward"),
         ("in0.npy -o refused --then", "takes 1 input, but got 0"),
         ("absent.npy", "No such file"),
@@ -204,5 +239,6 @@ def test_ctrl_c_ends_a_run_cleanly(copies, interruptible):
         while job.poll() is None and not (copies.folder / "out/0.npy").exists():
             time.sleep(0.01)
         job.send_signal(signal.SIGINT)
-        assert (*job.communicate(), job.returncode) == ("", "rushlight-run: Interrupted.\n", 130)
+        said = "one_int8 ran on portable\n", "rushlight-run: Interrupted.\n"
+        assert (job.communicate(), job.returncode) == (said, 130)
     assert np.load(copies.folder / "out/0.npy").sum() == 1 << 20

@@ -21,6 +21,7 @@ from rushlight.runtime.binder import Binder, Tier
 from rushlight.runtime.binding.file import CoreFile, Terms
 from rushlight.runtime.binding.models import Clones
 from rushlight.runtime.binding.pool import usable_cores
+from rushlight.runtime.binding.profiler import wanted_timings
 from rushlight.runtime.budget import budget_for
 from rushlight.runtime.device_array import DeviceArray
 from rushlight.runtime.dispatcher import Dispatcher
@@ -94,9 +95,9 @@ def instantiate(
     program = up_to_date(program)
     binder = binder_for(Request(program, count, trust))
     metered(budget, binder.bind_in_python)
-    is_watched = on_creation.get() is not None
+    is_traced = on_creation.get() is not None and wanted_timings.get() is None
     has_transfers = any(method.requires_transfers for method in program.methods)
-    is_interpreted = is_numpy or is_watched or has_transfers or bool(binder.regions)
+    is_interpreted = is_numpy or is_traced or has_transfers or bool(binder.regions)
     model = file.bind(program, Terms(trust, kernels, budget, is_interpreted))
 
     tiers = binder.tiers(model)

@@ -19,6 +19,8 @@ from rushlight.reference.interpreter import (
 )
 from rushlight.reference.tracing import attaching, watch
 from rushlight.runtime.backends.base import BoundRegion, Call, TimedRegion, Timing
+from rushlight.runtime.binding.profiler import wanted_timings
+from rushlight.runtime.binding.regions import CoreRegion
 from rushlight.runtime.dispatcher import Binding, Dispatcher
 
 
@@ -26,11 +28,17 @@ from rushlight.runtime.dispatcher import Binding, Dispatcher
 def profiling() -> Iterator[list[Timing]]:
     """Models that are loaded within the block add to the list whenever they run."""
     timings: list[Timing] = []
-    with attaching(lambda interpreter: _Profiler(timings).attach(interpreter)):
-        yield timings
+    token = wanted_timings.set(timings)
+    try:
+        with attaching(lambda interpreter: _Profiler(timings).attach(interpreter)):
+            yield timings
+    finally:
+        wanted_timings.reset(token)
 
 
 class _Profiler:
+    """For what Python runs itself. The core reports the rest."""
+
     def __init__(self, timings: list[Timing]) -> None:
         self._timings = timings
         self._origin = ""
@@ -51,6 +59,8 @@ class _Profiler:
         self, functions: Sequence[Function], index: int, binding: Binding
     ) -> Callable[..., Stack]:
         name, (handle, region) = functions[index].name, binding
+        if isinstance(region, CoreRegion):
+            return region.run
         return partial(self._run_region, name, handle.backend, region)
 
     def _note_origin(self, function: Function, position: int) -> None:

@@ -76,5 +76,7 @@ def pkg_config(name: str, platform: str, version: str) -> str:
 
 def _system_libraries(platform: str) -> list[str]:
     if platform.endswith(("wasi", "android", "macos")):
-        return ["m"]
+        return ["m", *["dl"] * platform.endswith("android")]
+    if platform.endswith("windows"):
+        return ["m", "pthread"]
     return ["m", "pthread", "dl", *["atomic"] * (platform in NARROW_LINUX)]

@@ -21,8 +21,8 @@ FILES = """checked.h load/program.h messages.c memory.c sizes.c
     load/flow.c load/verifier.c load/upgrade.c
     bind/binding.h bind/elf.c bind/interfaces.c bind/native.c bind/custom.c bind/prepare.c
     bind/ports.c bind/payloads.c bind/regions.c
-    run/model.h run/blocks.c run/slots.c run/machine.c run/stepping.c run/operators.c run/regions.c
-    run/inputs.c run/methods.c run/lifetime.c
+    run/model.h run/blocks.c run/slots.c run/machine.c run/stepping.c run/operators.c run/profile.c
+    run/regions.c run/inputs.c run/methods.c run/lifetime.c
     create.c api.c host.c""".split()
 """Each uses only those before it."""
 

@@ -2,8 +2,9 @@
 
 import re
 import struct
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from importlib import resources
+from itertools import compress, product
 
 from rushlight.format import container, routines, sizes, steps, terms, verifier
 from rushlight.format.alignment import PAGE_ALIGNMENT
@@ -20,6 +21,7 @@ from rushlight.format.program import (
 from rushlight.sdk.code import Code, braced, defines, string_literal
 
 COUNTERS = {"aten": ATEN_OPERATOR_VERSION, "rushlight": OWN_OPERATOR_VERSION}
+_MIXED_TIERS = ("vulkan", "xnnpack", "native", "portable")
 STEP_NUMBERS = {
     name: number for number, name in enumerate(steps.STEP_OPERATORS, len(steps.SIZE_OPERATORS))
 }
@@ -112,13 +114,22 @@ def tables() -> str:
         "RL_SIZE_SIGNS": sizes.OPERATIONS,
         "RL_OPCODE_NAMES": Opcode.__members__,
         "RL_BUILT_IN_NAMESPACES": BUILT_IN_NAMESPACES,
+        "RL_MIXES": [*_mixes(_MIXED_TIERS)],
     }.items():
         spelled, widest = braced(map(string_literal, texts)), max(map(len, texts))
         code.line(f"static const char {name}[][{widest + 1}] = {spelled};")
     code.array("static const int64_t RL_VERSIONS", map(str, COUNTERS.values()))
+    code.array("static const uint8_t RL_MIXED_TIERS", (f"RL_{x.upper()}" for x in _MIXED_TIERS))
     _write_strangers(code)
     _write_operators(code)
     return str(code)
+
+
+def _mixes(names: Sequence[str]) -> Iterator[str]:
+    """Each subset in words, counting in binary with the first name as the highest bit."""
+    for bits in product((False, True), repeat=len(names)):
+        *others, last = [*compress(names, bits)] or ["nowhere"]
+        yield f"{', '.join(others)} and {last}" if others else last
 
 
 def _members(kind: type) -> dict[str, int]:

@@ -36,6 +36,9 @@ class Source:
     text: str
     flags: tuple[str, ...] = ()
 
+    def after(self, text: str) -> "Source":
+        return Source(f"{text}\n{self.text}", self.flags)
+
 
 @dataclass(frozen=True)
 class Toolchain:
@@ -118,14 +121,24 @@ class Toolchain:
                 # Empty stand-ins make it ask the device's linker for the real ones.
                 nothing = [self.compile(Source("int unused;"))]
                 bare = ["-shared", "-nostdlib", "-Wl,-z,max-page-size=16384"]
-                stubs = {x: self._link([*bare, f"-Wl,-soname,lib{x}.so"], nothing) for x in "cm"}
-                files = {f"needed_{x}.so": data for x, data in stubs.items()}
+                files = {
+                    f"needed_{x}.so": self._link([*bare, f"-Wl,-soname,lib{x}.so"], nothing)
+                    for x in ("c", "m", "dl")
+                }
                 options = [*bare, f"-Wl,-soname,{name}", "-Wl,--no-as-needed", *files]
                 return self._link(options, objects, inputs=files)
-        options = ["-shared", f"-Wl,-soname,{name}", "-Wl,-z,defs,--as-needed", "-lm", "-lpthread"]
+        options = ["-shared", f"-Wl,-soname,{name}", "-Wl,-z,defs"]
+        return self._link([*options, *self._linux_libraries()], objects)
+
+    def link_dynamic_program(self, objects: Sequence[bytes]) -> bytes:
+        """For Linux, where no other kind can open libraries."""
+        return self._link(self._linux_libraries(), objects)
+
+    def _linux_libraries(self) -> list[str]:
+        options = ["-Wl,--as-needed", "-lm", "-lpthread", "-ldl"]
         if self.is_zig and self.platform not in NARROW_LINUX:
             options.append("-rtlib=none")  # zig's own, which would take ten seconds to build
-        return self._link([*options, "-ldl"], objects)
+        return options
 
     def link_program(self, objects: Sequence[bytes]) -> bytes:
         options = {

@@ -72,9 +72,12 @@ const rushlight_method *rushlight_find_method(const rushlight_model *model, cons
 const char *rushlight_backend(const rushlight_model *model, const char *method) {
   const method_plan *const plan = find_plan(model, method);
   if (!plan) return NULL;
-  if (!(plan->tiers & 1 << RL_NATIVE))
-    return plan->tiers & 1 << RL_PORTABLE ? "portable" : "nowhere";
-  return plan->tiers & 1 << RL_PORTABLE ? "native and portable" : "native";
+  const int32_t last = atomic_load(&model->last_tiers[plan - model->bound->plans]);
+  const int32_t tiers = last ? last : plan->tiers;
+  int32_t mix = 0;
+  for (size_t n = 0; n < sizeof RL_MIXED_TIERS; n++)
+    mix = 2 * mix + (tiers >> RL_MIXED_TIERS[n] & 1);
+  return RL_MIXES[mix];
 }
 
 const rushlight_bounds *rushlight_input_bounds(const rushlight_model *model, const char *method,
@@ -173,6 +176,8 @@ rushlight_status rushlight_clone(rushlight_model *model, rushlight_model **clone
   if (!clone) return refuse_argument(model);
   if (!(*clone = make_model(model->file, &model->outcome))) return leave(model);
   (*clone)->watch = model->watch;
+  (*clone)->profiler = model->profiler;
+  (*clone)->profiled_since = model->profiled_since;
   for (int32_t n = 0; model->states && n < model->file->program.states.count; n++)
     memcpy((*clone)->states[n].data, model->states[n].data, (size_t)bytes_in(&model->states[n]));
   return leave(model);
@@ -192,6 +197,15 @@ rushlight_status rushlight_seed(rushlight_model *model, uint64_t seed) {
   const rushlight_status status = enter(model);
   if (status) return status;
   model->seed = (seed + 1) * RL_HASH_STEP; /* since 0 would hash to itself for ever */
+  return leave(model);
+}
+
+rushlight_status rushlight_profile(rushlight_model *model, const rushlight_profiler *profiler) {
+  const rushlight_status status = enter(model);
+  if (status) return status;
+  if (profiler && !(profiler->observe && profiler->report)) return refuse_argument(model);
+  model->profiler = profiler ? *profiler : (rushlight_profiler){0};
+  model->profiled_since = rl_nanoseconds();
   return leave(model);
 }
 

@@ -90,7 +90,6 @@ typedef struct rl_region_call {
   const rl_external *externals;   /* null, or one for each object. A null `run` is the core's own */
   rl_parallel_for parallel_for;   /* null, or with `pool`, other threads for native kernels */
   void *pool;
-  rl_observer observe;
 } rl_region_call;
 RL_HOST_API int32_t rl_call_region(rushlight_model *model, const rl_region_call *call);
 

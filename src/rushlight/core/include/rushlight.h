@@ -319,7 +319,9 @@ RUSHLIGHT_API const rushlight_method *rushlight_method_at(const rushlight_model 
 RUSHLIGHT_API const rushlight_method *rushlight_find_method(const rushlight_model *model,
                                                             const char *name);
 
-/* Where a method's arithmetic runs: "native", "portable", "native and portable", or "nowhere". */
+/* Where a method's arithmetic ran in its last run, or before the first, where it is bound to run.
+ * It lists some of vulkan, xnnpack, native and portable, in that order, or is "nowhere". So it may
+ * be "native", "native and portable" or "vulkan, xnnpack and native". */
 RUSHLIGHT_API const char *rushlight_backend(const rushlight_model *model, const char *method);
 
 /* The sizes that a dimension of an input may have, or with an `axis` of -1, the values of an int.
@@ -385,6 +387,28 @@ RUSHLIGHT_API rushlight_status rushlight_use_arena(rushlight_model *model, void 
 
 /* The size of an arena that would have served every run so far. */
 RUSHLIGHT_API size_t rushlight_arena_bytes(const rushlight_model *model);
+
+/* ---- Profiling ------------------------------------------------------------------------------- */
+
+/* A kernel that its backend timed, as by a GPU's timestamps. The texts last only for the call. */
+typedef struct rushlight_timing {
+  const char *kernel, *backend;
+  int64_t start, nanoseconds; /* `start` counts from the call of rushlight_profile */
+  int64_t flops, bytes;
+} rushlight_timing;
+
+/* Both are called on the running thread. A model's own machine code calls `observe` directly, which
+ * is why they have no context: keep yours in a thread-local variable. */
+typedef struct rushlight_profiler {
+  /* A kernel has just ended, and began when this last returned. Its label is its backend, a space
+   * and its name. A null label ends none, and only starts your clock. */
+  void (*observe)(const char *label, int64_t flops, int64_t bytes);
+  void (*report)(const rushlight_timing *timing);
+} rushlight_profiler;
+
+/* Later runs, and those of later clones, tell it of each kernel. It is copied. Null undoes it. */
+RUSHLIGHT_API rushlight_status rushlight_profile(rushlight_model *model,
+                                                 const rushlight_profiler *profiler);
 
 /* ---- Errors ---------------------------------------------------------------------------------- */
 

@@ -13,6 +13,7 @@ from rushlight.runtime.binding.failures import error_for, note_failure
 from rushlight.runtime.binding.models import CoreModel, should_stop
 from rushlight.runtime.binding.operators import Operators
 from rushlight.runtime.binding.pool import shared_pool
+from rushlight.runtime.binding.profiler import attach_profiler, wanted_timings
 from rushlight.runtime.budget import Budget
 from rushlight.runtime.library import c_string, ffi, open_core, text_of
 from rushlight.runtime.trust import FORBIDDEN
@@ -77,6 +78,8 @@ class CoreFile:
         self._needed.append(operators)
         made = ffi.new("rushlight_model **")
         self._check(core.rl_bind(self.pointer, options, host, made))
+        if (timings := wanted_timings.get()) is not None:
+            self._needed.append(attach_profiler(made[0], timings))
         return CoreModel(made[0], self._needed)
 
     def _check(self, status: int) -> None:

@@ -1,6 +1,5 @@
 """A region that the core runs, for a file that Python's interpreter has to drive."""
 
-import time
 from collections.abc import Sequence
 from functools import partial
 
@@ -12,11 +11,11 @@ from rushlight.format.program import Handle, TensorSpec
 from rushlight.format.sizes import INT64_RANGE
 from rushlight.reference.cancellation import of_this_call
 from rushlight.reference.interpreter import Stack
-from rushlight.runtime.backends.base import Call, Callee, Pointer, Timing
+from rushlight.runtime.backends.base import Call, Callee
 from rushlight.runtime.binding.externals import Externals
 from rushlight.runtime.binding.models import Clones
 from rushlight.runtime.binding.tensors import Tensors, copy_of
-from rushlight.runtime.library import ffi, open_core, text_of
+from rushlight.runtime.library import ffi, open_core
 
 
 class CoreRegion:
@@ -26,21 +25,10 @@ class CoreRegion:
         self._clones, self._function, self._handle = clones, function, handle
         self._externals = Externals(handle, objects) if objects else None
 
-    def run(self, arguments: Stack, call: Call | None = None) -> Stack:
-        return self._run(arguments, call, ffi.NULL)
-
-    def run_timed(self, arguments: Stack, call: Call | None, timings: list[Timing]) -> Stack:
-        start, count = time.perf_counter(), len(timings)
-        results = self._run(arguments, call, _observer(timings))
-        if len(timings) == count and self._handle.backend == "custom":
-            name, seconds = f"{self._handle.kernel.method}@custom", time.perf_counter() - start
-            timings.append(Timing(name, "custom", start, seconds, 0, 0))
-        return results
-
     def close(self) -> None:
         self._externals = None
 
-    def _run(self, arguments: Stack, call: Call | None, observer: Pointer) -> Stack:
+    def run(self, arguments: Stack, call: Call | None = None) -> Stack:
         signature = self._handle.signature
         count, known = len(signature.inputs), len(signature.symbols)
         views = list(map(self._in_memory_order, arguments, signature.inputs))
@@ -52,7 +40,6 @@ class CoreRegion:
         symbols = ffi.new("int64_t[]", known + len(signature.discovered))
         symbols[0:known] = [*map(self._as_size, arguments[count:])]
         request = ffi.new("rl_region_call *", [self._function, inputs.array, symbols, outputs])
-        request.observe = observer
         model = self._clones.take()
         try:
             model.cancellation = of_this_call.get()
@@ -90,18 +77,3 @@ def _in_own_order(array: Array, spec: TensorSpec) -> object:
     if spec.is_scalar:
         return array.item()
     return array.transpose(np.argsort(spec.order)) if spec.order else array
-
-
-def _observer(timings: list[Timing]) -> Pointer:
-    """An rl_observer, which hears as each step ends. Its own time is left out of every timing."""
-    start = 0.0
-
-    def observe(label: Pointer, flops: int, nbytes: int) -> None:
-        nonlocal start
-        seconds = time.perf_counter() - start
-        if label:
-            backend, _, text = text_of(label).partition(" ")
-            timings.append(Timing(text, backend, start, seconds, flops, nbytes))
-        start = time.perf_counter()
-
-    return Pointer(ffi.callback("rl_observer", observe))

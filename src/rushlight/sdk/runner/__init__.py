@@ -4,7 +4,7 @@ from rushlight import core
 from rushlight.sdk.code import c_text, defines, string_literal
 from rushlight.sdk.toolchain import Source
 
-_FILES = "system numbers npy command listing main".split()
+_FILES = "system twin settings numbers npy command listing profile report main".split()
 """Each uses only those before it."""
 
 

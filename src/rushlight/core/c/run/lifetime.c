@@ -59,6 +59,7 @@ static void make_room_for_methods(rushlight_model *model) {
     outputs = rl_max(outputs, signature->outputs.count);
   }
   model->slot_count += slots;
+  model->last_tiers = own_array(model, program->methods.count, sizeof(atomic_int));
   model->slots = own_array(model, model->slot_count, sizeof(slot));
   model->symbols = own_array(model, symbols, sizeof(int64_t));
   model->shapes = own_array(model, sizes, sizeof(int64_t));

@@ -180,7 +180,7 @@ static uint8_t *write_flag_of(const rushlight_model *model) {
 
 static void begin_run(rushlight_model *model) {
   model->next_look = 0;
-  model->depth = 0;
+  model->depth = model->tiers_used = 0;
   begin_using_memory(model);
 }
 
@@ -201,6 +201,8 @@ static int run_method(const request *own) {
     return 0;
   if (!give_outputs(own, values)) return 0;
   if (is_half_written) *is_half_written = 0;
+  atomic_store_explicit(&model->last_tiers[plan - model->bound->plans], model->tiers_used,
+                        memory_order_relaxed);
   return 1;
 }
 

@@ -40,6 +40,7 @@ typedef struct workplace {
   own_block frame, arguments, operands;
   void *delegated; /* what the region's delegate keeps for this model */
   int32_t is_running;
+  int32_t has_timings; /* whether a profiler has heard of this call's kernels */
 } workplace;
 
 struct rushlight_model {
@@ -60,6 +61,10 @@ struct rushlight_model {
   uint64_t seed, last_mark;
   int32_t depth; /* of regions within regions */
   const rl_region_call *loans;
+  int32_t tiers_used;     /* a bit for each, in this run */
+  atomic_int *last_tiers; /* by method: the same for its last run, or 0 */
+  rushlight_profiler profiler;
+  int64_t profiled_since;
 
   slot *slots, *free_slots;
   int64_t slot_count, slots_used;

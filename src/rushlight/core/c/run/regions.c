@@ -198,7 +198,7 @@ static void ready_context(workplace *place) {
   const int borrows_threads = loans && loans->parallel_for && place->region->tier == RL_NATIVE;
   place->context.pool = borrows_threads ? loans->pool : model->pool;
   place->context.parallel_for = borrows_threads ? loans->parallel_for : rl_pool_parallel_for;
-  place->context.observe = loans ? loans->observe : NULL;
+  place->context.observe = model->profiler.observe;
   place->context.seed = model->seed;
   lend_objects(place, loans);
 }
@@ -235,6 +235,7 @@ static int run_object(workplace *place) {
 static int run_on_cpu(workplace *place) {
   const region *const own = place->region;
   ready_context(place);
+  place->has_timings = 1;
   const uint64_t before = place->context.seed;
   const int32_t code = own->tier == RL_NATIVE ? own->kernel(&place->context)
                        : run_steps(place)     ? RL_OK
@@ -251,7 +252,10 @@ SELDOM static int lack_steps(const workplace *place) {
               place->region->delegate->name, spell_kernel(place->region->handle).text);
 }
 
-static void note_tier(rushlight_model *model, rl_tier tier) { count_call(model, (int32_t)tier); }
+static void note_tier(rushlight_model *model, rl_tier tier) {
+  mark_tier(model, tier);
+  count_call(model, (int32_t)tier);
+}
 
 static int run_tier(workplace *place) {
   const region *const own = place->region;
@@ -264,6 +268,15 @@ static int run_tier(workplace *place) {
   }
   note_tier(place->model, own->delegate ? RL_PORTABLE : own->tier);
   return own->tier == RL_CUSTOM ? run_object(place) : run_on_cpu(place);
+}
+
+static int run_profiled(workplace *place) {
+  if (!place->model->profiler.observe) return run_tier(place);
+  const int64_t start = rl_nanoseconds();
+  place->has_timings = 0;
+  if (!run_tier(place)) return 0;
+  if (!place->has_timings) report_whole(place, start);
+  return 1;
 }
 
 static void replace_operands(workplace *place, rl_value *operands) {
@@ -287,7 +300,7 @@ static int run_region(workplace *place, rl_value *operands, void *const *destina
   const rl_signature *const signature = &place->region->handle->signature;
   model->names.allowance = MOST_FORMULA_WORK;
   if (!take_symbols(place, operands + signature->inputs.count) || !take_inputs(place, operands) ||
-      !make_outputs(place, destinations, 0) || !run_tier(place))
+      !make_outputs(place, destinations, 0) || !run_profiled(place))
     return 0;
   if (signature->placed_count) {
     set_all_symbols(&model->names, signature, place->context.sizes);

@@ -11,7 +11,8 @@ enum { IS_BUNDLE = 1 };
   "  --allow-native   Run the file's machine code. Only for a file you trust.\n" \
   "  --no-native      Run none of it, and do not warn of that.\n"                \
   "  --kernels PATH   Its machine code, if that was saved apart.\n"              \
-  "  --strict         Fail rather than fall back to a slower backend.\n"
+  "  --strict         Fail rather than fall back to a slower backend.\n"         \
+  "  --gpu WHEN       checked (the default), if-faster or unchecked.\n"
 enum { IS_BUNDLE = 0 };
 #endif
 
@@ -24,6 +25,10 @@ static const char USAGE[] =
     "                   of its own, its outputs go to FOLDER/callN.\n"
     "  --method NAME    By default forward, or the only one.\n"
     "  --time RUNS      Print the median time of that many further runs.\n"
+    "  --profile RUNS   List the slowest kernels, by their medians over that many further runs.\n"
+    "  --top N          How many of them, by default 25. 0 is all.\n"
+    "  --json           Print them all, as JSON.\n"
+    "  --trace FILE     Write a Chrome trace of a typical one of those runs.\n"
     "\nFor the model:\n" LOAD_USAGE
     "  --max-memory N   The most that it may take, such as 512M or 8G.\n"
     "  --threads N      By default, every core that may be used.\n"
@@ -31,9 +36,11 @@ static const char USAGE[] =
 
 typedef struct call {
   char **inputs;
-  const char *method, *folder;
-  int input_count, timed_runs;
+  const char *method, *folder, *trace;
+  int input_count, timed_runs, profiled_runs, top, wants_json;
 } call;
+
+enum { USUAL_TOP = 25 };
 
 typedef struct command {
   const char *file;
@@ -47,12 +54,12 @@ static const char *take_value(char ***word) {
   return *++*word;
 }
 
-static int take_count(char ***word) {
+static int take_count(char ***word, int least) {
   const char *const option = **word, *const text = take_value(word);
   char *rest;
   const long count = strtol(text, &rest, 10);
-  if (*rest || count < 1 || count > 1000000)
-    fail("%s needs a whole number from 1, not %s.", option, text);
+  if (*rest || count < least || count > 1000000)
+    fail("%s needs a whole number from %d, not %s.", option, least, text);
   return (int)count;
 }
 
@@ -71,6 +78,14 @@ static uint64_t take_bytes(char ***word) {
   return (uint64_t)bytes;
 }
 
+static rushlight_gpu_use take_gpu_use(char ***word) {
+  const char *const text = take_value(word);
+  if (!strcmp(text, "checked")) return RUSHLIGHT_GPU_CHECKED;
+  if (!strcmp(text, "if-faster")) return RUSHLIGHT_GPU_IF_FASTER;
+  if (!strcmp(text, "unchecked")) return RUSHLIGHT_GPU_UNCHECKED;
+  fail("--gpu needs checked, if-faster or unchecked, not %s.", text);
+}
+
 static void trust(rushlight_options *options, rushlight_trust choice) {
   if (options->allow_native && options->allow_native != (int32_t)choice)
     fail("Give --allow-native or --no-native, not both.");
@@ -84,21 +99,29 @@ static command read_command(char **words, int count) {
   const char **libraries = zeroed(count, sizeof *libraries);
   options->libraries = libraries;
   call *now = given.calls;
-  now->inputs = words;
+  *now = (call){words, .top = USUAL_TOP};
   for (char **word = words; *word; word++) {
 #define IS(option) !strcmp(*word, option)
     if (IS("--help") || IS("-h"))
       given.wants_help = 1;
     else if (IS("--then"))
-      (++now)->inputs = word;
+      *++now = (call){word, .top = USUAL_TOP};
     else if (IS("-o"))
       now->folder = take_value(&word);
     else if (IS("--method"))
       now->method = take_value(&word);
     else if (IS("--time"))
-      now->timed_runs = take_count(&word);
+      now->timed_runs = take_count(&word, 1);
+    else if (IS("--profile"))
+      now->profiled_runs = take_count(&word, 1);
+    else if (IS("--top"))
+      now->top = take_count(&word, 0);
+    else if (IS("--json"))
+      now->wants_json = 1;
+    else if (IS("--trace"))
+      now->trace = take_value(&word);
     else if (IS("--threads"))
-      options->threads = take_count(&word);
+      options->threads = take_count(&word, 1);
     else if (IS("--max-memory"))
       options->max_memory = take_bytes(&word);
     else if (IS_BUNDLE && IS("--weights"))
@@ -111,6 +134,8 @@ static command read_command(char **words, int count) {
       *libraries++ = take_value(&word);
     else if (!IS_BUNDLE && IS("--strict"))
       options->strict = 1;
+    else if (!IS_BUNDLE && IS("--gpu"))
+      options->gpu_use = take_gpu_use(&word);
     else if (!strncmp(*word, "--", 2))
       fail("There is no option %s. --help lists them.", *word);
     else if (!IS_BUNDLE && !given.file)
@@ -120,6 +145,9 @@ static command read_command(char **words, int count) {
 #undef IS
   }
   given.call_count = (int)(now - given.calls) + 1;
+  for (const call *each = given.calls; each <= now; each++)
+    if (!each->profiled_runs && (each->trace || each->wants_json || each->top != USUAL_TOP))
+      fail("--top, --json and --trace show a profile. Add --profile RUNS to that call.");
   return given;
 }
 

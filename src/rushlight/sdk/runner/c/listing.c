@@ -25,14 +25,19 @@ static void describe_input(const rushlight_method *method, int32_t index) {
   puts(port->is_mutated ? ", which it changes" : "");
 }
 
-static void print_output(const rushlight_port *port, const int64_t *shape) {
-  say(stdout, "output %s: %s [", port->name, rushlight_dtype_name(port->dtype));
-  for (int axis = 0; axis < port->rank; axis++) {
+static void print_shape(const int64_t *shape, int rank) {
+  printf("[");
+  for (int axis = 0; axis < rank; axis++) {
     if (axis) printf(", ");
     if (shape[axis] < 0) printf("?");
     if (shape[axis] >= 0) printf("%lld", (long long)shape[axis]);
   }
   printf("]");
+}
+
+static void print_output(const rushlight_port *port, const int64_t *shape) {
+  say(stdout, "output %s: %s ", port->name, rushlight_dtype_name(port->dtype));
+  print_shape(shape, port->rank);
 }
 
 static void describe_methods(void) {

@@ -36,15 +36,10 @@ static rushlight_tensor read_input(const char *word, const rushlight_port *port,
 
 static void write_output(const char *folder, int index, const rushlight_port *port,
                          const rushlight_tensor *tensor) {
-  char path[PATH_BYTES], partial[PATH_BYTES];
+  char path[PATH_BYTES];
   spell_path(path, "%s/%d.npy", folder, index);
-  spell_path(partial, "%s.part", path);
-  FILE *const stream = fopen(partial, "wb");
-  const int is_written = stream && write_npy(stream, type_of(port), tensor);
-  if (stream && !fclose(stream) && is_written && !replace_file(partial, path)) return;
-  const int cause = errno;
-  remove(partial);
-  fail("Cannot write %s: %s.", path, strerror(cause));
+  FILE *const stream = begin_file(path);
+  end_file(path, stream, write_npy(stream, type_of(port), tensor));
 }
 
 static int32_t should_stop(void *context, const rushlight_model *running) {
@@ -70,18 +65,33 @@ static double run(const rushlight_method *method, const rushlight_tensor *inputs
   return elapsed;
 }
 
-static int ascending(const void *a, const void *b) {
-  return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+typedef struct timed_run {
+  double time;
+  int number;
+} timed_run;
+
+static timed_run median_run(const rushlight_method *method, const rushlight_tensor *inputs,
+                            rushlight_tensor *outputs, int runs) {
+  timed_run *const all = zeroed(runs, sizeof *all);
+  for (int n = 0; n < runs; n++) {
+    heard.run = n;
+    all[n] = (timed_run){run(method, inputs, outputs), n};
+  }
+  qsort(all, runs, sizeof *all, ascending);
+  const timed_run median = all[runs / 2];
+  free(all);
+  return median;
 }
 
-static double median_time(const rushlight_method *method, const rushlight_tensor *inputs,
-                          rushlight_tensor *outputs, int runs) {
-  double *const times = zeroed(runs, sizeof *times);
-  for (int n = 0; n < runs; n++) times[n] = run(method, inputs, outputs);
-  qsort(times, runs, sizeof *times, ascending);
-  const double median = times[runs / 2];
-  free(times);
-  return median;
+static void profile_call(const call *call, const rushlight_method *method,
+                         const rushlight_tensor *inputs, rushlight_tensor *outputs) {
+  begin_profile(call->profiled_runs);
+  const int typical = median_run(method, inputs, outputs, call->profiled_runs).number;
+  end_profile();
+  if (call->trace) write_trace(call->trace, method->name, typical);
+  if (call->wants_json) print_json(method->name);
+  if (!call->wants_json) print_table(method, inputs, call->top);
+  forget_profile();
 }
 
 static const rushlight_method *method_of(const call *call) {
@@ -94,7 +104,7 @@ static const rushlight_method *method_of(const call *call) {
   return method;
 }
 
-/* With no folder, a call that is not timed shows the start of each output. */
+/* With no folder, a call that is not timed or profiled shows the start of each output. */
 static void make_call(const call *call, const char *folder) {
   const rushlight_method *const method = method_of(call);
   rushlight_tensor *const inputs = zeroed(method->input_count, sizeof *inputs);
@@ -108,12 +118,16 @@ static void make_call(const call *call, const char *folder) {
   if (folder) make_folders(folder);
   for (int n = 0; n < method->output_count; n++) {
     if (folder) write_output(folder, n, &method->outputs[n], &outputs[n]);
-    if (!folder && !call->timed_runs) show_output(&method->outputs[n], &outputs[n]);
+    if (!folder && !call->timed_runs && !call->profiled_runs)
+      show_output(&method->outputs[n], &outputs[n]);
   }
   if (call->timed_runs) {
-    const double median = median_time(method, inputs, outputs, call->timed_runs);
+    const double median = median_run(method, inputs, outputs, call->timed_runs).time;
     printf("first run %.3f ms, median of %d more %.3f ms\n", first, call->timed_runs, median);
   }
+  if (call->profiled_runs) profile_call(call, method, inputs, outputs);
+  if (!IS_BUNDLE && !call->wants_json)
+    say(stdout, "%s ran on %s\n", method->name, rushlight_backend(model, method->name));
   fflush(stdout);
   allow_interrupts();
   end_if_interrupted();
@@ -126,14 +140,16 @@ static void open_model(const char *file, rushlight_options options) {
   char error[RUSHLIGHT_ERROR_BYTES];
   options.error = error;
   options.should_stop = should_stop;
+  read_settings(&options);
   if (RUNNER_CREATE(file, &options, &model)) fail("%s", error);
   const char *const warning = rushlight_warning(model);
-  if (warning) say(stderr, RUNNER_NAME ": warning: %s\n", warning);
+  if (warning) warn("%s", warning);
 }
 
 int main(int count, char **words) {
   char weights[PATH_BYTES], folder[PATH_BYTES];
   words = in_utf8(words);
+  whole_command = memcpy(zeroed(count, sizeof *words), words, count * sizeof *words);
   command given = read_command(words + (count > 0), count);
   if (IS_BUNDLE && !given.file) {
     find_beside(count ? words[0] : "", RUNNER_WEIGHTS, weights);
@@ -149,7 +165,7 @@ int main(int count, char **words) {
     for (int n = 0; n < given.call_count; n++)
       make_call(&given.calls[n], choose_folder(&given, n, folder) ? folder : NULL);
   }
-  free(given.calls), free((void *)given.options.libraries);
+  free(whole_command), free(given.calls), free((void *)given.options.libraries);
   rushlight_destroy(model);
   return 0;
 }

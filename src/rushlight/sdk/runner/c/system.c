@@ -20,6 +20,12 @@
 
 enum { FAILED = 1, INTERRUPTED = 130, PATH_BYTES = 4096 };
 
+#if defined(RUNNER_WEIGHTS) || defined(RUNNER_IS_STATIC) || defined(__wasm__)
+enum { OPENS_LIBRARIES = 0 };
+#else
+enum { OPENS_LIBRARIES = 1 };
+#endif
+
 static rushlight_model *model;
 
 /* Names come from files, and must not control a terminal. */
@@ -45,15 +51,27 @@ static _Noreturn void end(int status) {
   _Exit(status);
 }
 
+static __attribute__((format(printf, 2, 0))) void complain(const char *kind, const char *format,
+                                                           va_list arguments) {
+  fflush(stdout);
+  fprintf(stderr, RUNNER_NAME ": %s", kind);
+  say_with(stderr, format, arguments);
+  fputs("\n", stderr);
+}
+
 static _Noreturn __attribute__((format(printf, 1, 2))) void fail(const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
-  fflush(stdout);
-  fputs(RUNNER_NAME ": ", stderr);
-  say_with(stderr, format, arguments);
-  fputs("\n", stderr);
+  complain("", format, arguments);
   va_end(arguments);
   end(FAILED);
+}
+
+static __attribute__((format(printf, 1, 2))) void warn(const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  complain("warning: ", format, arguments);
+  va_end(arguments);
 }
 
 static void *need(void *memory) {
@@ -68,6 +86,12 @@ static double milliseconds(void) {
   clock_gettime(CLOCK_MONOTONIC, &now);
   return now.tv_sec * 1e3 + now.tv_nsec / 1e6;
 }
+
+static int ascending(const void *a, const void *b) {
+  return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+static void sort_times(double *times, int count) { qsort(times, count, sizeof *times, ascending); }
 
 #if defined(__wasm__)
 static const int is_interrupted = 0;
@@ -116,6 +140,15 @@ static const char *own_path(const char *first_word) {
   return GetModuleFileNameW(NULL, path, PATH_BYTES) ? narrowed(path) : first_word;
 }
 
+static const char HOME[] = "USERPROFILE";
+
+static const char *variable(const char *name) {
+  wchar_t wide[64];
+  mbstowcs(wide, name, sizeof wide / sizeof *wide);
+  const wchar_t *const value = _wgetenv(wide);
+  return value && *value ? narrowed(value) : NULL;
+}
+
 static int is_separator(char letter) { return letter == '/' || letter == '\\'; }
 static void make_folder(const char *path) { mkdir(path); }
 static int replace_file(const char *from, const char *to) { return remove(to), rename(from, to); }
@@ -125,6 +158,14 @@ static char **in_utf8(char **words) { return words; }
 static const char *own_path(const char *first_word) {
   static char path[PATH_BYTES];
   return readlink("/proc/self/exe", path, sizeof path - 1) > 0 ? path : first_word;
+}
+
+static const char HOME[] = "HOME";
+
+/* Null if it is unset or empty. */
+static const char *variable(const char *name) {
+  const char *const value = getenv(name);
+  return value && *value ? value : NULL;
 }
 
 static int is_separator(char letter) { return letter == '/'; }
@@ -153,6 +194,25 @@ static void find_beside(const char *first_word, const char *name, char *path) {
   int length = (int)strlen(program);
   while (length && !is_separator(program[length - 1])) length--;
   spell_path(path, "%.*s%s", length, program, name);
+}
+
+/* A file takes its name only once it is whole. */
+static FILE *begin_file(const char *path) {
+  char partial[PATH_BYTES];
+  spell_path(partial, "%s.part", path);
+  FILE *const stream = fopen(partial, "wb");
+  if (!stream) fail("Cannot write %s: %s.", path, strerror(errno));
+  return stream;
+}
+
+static void end_file(const char *path, FILE *stream, int is_written) {
+  char partial[PATH_BYTES];
+  spell_path(partial, "%s.part", path);
+  is_written &= !ferror(stream);
+  if (!fclose(stream) && is_written && !replace_file(partial, path)) return;
+  const int cause = errno;
+  remove(partial);
+  fail("Cannot write %s: %s.", path, strerror(cause));
 }
 
 /* It may be a pipe. Null, with errno set, on failure. */
