@@ -92,3 +92,16 @@ def test_a_sum_is_split_where_there_are_too_few_tiles_to_fill_the_gpu():
         return choose_tile(Tiling.SCALAR, Extents(1, rows, 512, 1, 2048), LARGE, cores=128).splits
 
     assert splits(1) >= 16 > 2 >= splits(1 << 16)
+
+
+def test_many_reductions_in_one_shader_take_no_more_shared_memory_than_one():
+    rows = [Buffer(FLOAT32, 1024) for _ in range(40)]
+    i = variable(1024)
+
+    def source(count):
+        totals = (reduce_over("add", [1024], lambda k, x=x: load(x, k[0])) for x in rows[:count])
+        nest = Nest((i,), Store(load(Buffer(FLOAT32, 1024), i.dim), sum(totals)), 1)
+        return write_shader(schedule_nest(nest), Limits([])).source([], 0)
+
+    assert source(40).count("barrier()") == 80
+    assert re.findall("shared .*", source(40)) == re.findall("shared .*", source(1)) != []

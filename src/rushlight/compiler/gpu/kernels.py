@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from rushlight.compiler.gpu import nests, quantized, sequential
+from rushlight.compiler.gpu.exactness import exact_where_cut
 from rushlight.compiler.gpu.limits import Limits, Unsupported
 from rushlight.compiler.gpu.schedules import Checks, Schedule, Tiles, workgroups_for
 from rushlight.compiler.gpu.shaders import Shader, WriteShader
@@ -54,7 +55,8 @@ class Kernels:
         checks = (step for step in lowered.steps if isinstance(step, Check))
         self.failures = tuple(dict.fromkeys(check.message for check in checks))
         self.status = Buffer(INT32, STATUS_WORDS) if self.failures else None
-        self.listed = [kernel for step in lowered.steps for kernel in self.kernels_for(step)]
+        steps = exact_where_cut(lowered.steps)
+        self.listed = [kernel for step in steps for kernel in self.kernels_for(step)]
 
     def kernels_for(self, step: Step) -> list[Kernel]:
         match step:

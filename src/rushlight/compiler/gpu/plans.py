@@ -72,6 +72,7 @@ class _Planner:
             tuple(map(to_size, shader.schedule.extents)),
             kernel.step.label,
             to_size(kernel.step.flops()),
+            is_divisible=True,
         )
 
     def _shader_of(self, kernel: Kernel) -> Shader:

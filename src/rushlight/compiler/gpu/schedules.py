@@ -1,4 +1,7 @@
-"""How one dispatch shares its work among workgroups. A backend writes a shader for each kind."""
+"""How one dispatch shares its work among workgroups. A backend writes a shader for each kind.
+
+No workgroup waits for another or reads what it wrote, so a host may run them in any order.
+"""
 
 from dataclasses import dataclass
 

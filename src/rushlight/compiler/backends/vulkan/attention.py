@@ -57,7 +57,7 @@ class Attention:
         line("partial[slot][member] = top;")
         line("barrier();")
         line(f"{self._every_member} top = max(top, partial[slot][other]);")
-        line("float base = top == -rl_infinity() ? 0.0 : top, fade = exp(greatest - base);")
+        line("float base = rl_is_infinite(top) ? 0.0 : top, fade = exp(greatest - base);")
         line("greatest = top;")
         line("total *= fade;")
         with shader.block(f"for (int n = 0; n < {KEYS_FOR_A_MEMBER}; n++)"):

@@ -1,9 +1,14 @@
 // What generated shaders may call. Each shader gets only the paragraphs that it needs.
-// Vulkan lets its own sin, log, atan and the like be far less precise than float32.
+// Vulkan lets its own sin, log, atan and the like be far less precise than float32. Without float
+// controls a driver may assume that no float is NaN or infinite, so tests for those read the bits.
 
 bool rl_is_nan(float x) { return (floatBitsToUint(x) & 0x7fffffffu) > 0x7f800000u; }
 
 bool rl_is_finite(float x) { return (floatBitsToUint(x) & 0x7fffffffu) < 0x7f800000u; }
+
+bool rl_is_infinite(float x) { return (floatBitsToUint(x) & 0x7fffffffu) == 0x7f800000u; }
+
+bool rl_is_normal(float x) { return rl_is_finite(x) && (floatBitsToUint(x) & 0x7f800000u) != 0u; }
 
 float rl_infinity() { return uintBitsToFloat(0x7f800000u); }
 
@@ -35,6 +40,19 @@ int rl_modulo(int a, int b) { return b == 0 ? 0 : a - rl_floor_divide(a, b) * b;
 
 int rl_divide(int a, int b) {
   return b == 0 ? 0 : int(uint(abs(a)) / uint(abs(b))) * ((a < 0) == (b < 0) ? 1 : -1);
+}
+
+// Vulkan's division may be off by 2.5 in the last place, so 41 / 41 may fall short of 1. This takes
+// such an estimate of the digits, and corrects it by the remainder, which is exact in integers.
+float rl_nearest_quotient(float a, float b) {
+  float rough = a / b;
+  if (!rl_is_normal(a) || !rl_is_normal(b) || !rl_is_normal(rough)) return rough;
+  int high, low;
+  float x = frexp(abs(a), high), y = frexp(abs(b), low);
+  int shift = x < y ? 24 : 23, dividend = int(x * 16777216.0), divisor = int(y * 16777216.0);
+  int digits = int(ldexp(x, shift) * (1.0 / y));
+  digits += rl_floor_divide(2 * ((dividend << shift) - digits * divisor) + divisor, 2 * divisor);
+  return rl_copysign(intBitsToFloat((high - low - shift + 149 << 23) + digits), rough);
 }
 
 float rl_round_to_bfloat16(float x) {
@@ -117,10 +135,16 @@ float rl_fmod(float a, float b) {
   int high, low;
   uint rest = uint(frexp(abs(a), high) * 16777216.0), divisor = uint(frexp(abs(b), low) * 16777216.0);
   for (rest %= divisor; high > low; high -= 8) rest = (rest << min(high - low, 8)) % divisor;
-  return rl_copysign(ldexp(float(rest) / 16777216.0, low), a);
+  return rl_copysign(ldexp(float(rest) * 5.9604644775390625e-8, low), a);
 }
 
 float rl_sqrt(float x) { return x < 0.0 ? rl_nan() : sqrt(x); }
+
+// Exact wherever the root is a whole number.
+float rl_whole_sqrt(float x) {
+  float root = rl_sqrt(x), whole = roundEven(root);
+  return rl_select(whole * whole == x, whole, root);
+}
 
 float rl_log_near_one(float f) {
   float s = f / (2.0 + f), z = s * s;
@@ -138,7 +162,7 @@ float rl_log(float x) {
 
 float rl_log2(float x) {
   int exponent;
-  return frexp(x, exponent) == 0.5 ? float(exponent - 1) : rl_log(x) * 1.44269504;
+  return rl_is_finite(x) && frexp(x, exponent) == 0.5 ? float(exponent - 1) : rl_log(x) * 1.44269504;
 }
 
 float rl_log10(float x) { return rl_log(x) * 0.43429448; }
@@ -218,13 +242,13 @@ float rl_asin(float x) { return rl_atan2(x, rl_sqrt((1.0 - x) * (1.0 + x))); }
 float rl_acos(float x) { return rl_atan2(rl_sqrt((1.0 - x) * (1.0 + x)), x); }
 
 float rl_hypot(float a, float b) {
-  if (abs(a) == rl_infinity() || abs(b) == rl_infinity()) return rl_infinity();
+  if (rl_is_infinite(a) || rl_is_infinite(b)) return rl_infinity();
   float high = rl_max(abs(a), abs(b));
   return high == 0.0 ? 0.0 : high * length(vec2(a, b) / high);
 }
 
 float rl_pow(float x, float y) {
-  if (y == 0.0 || x == 1.0 || (x == -1.0 && abs(y) == rl_infinity())) return 1.0;
+  if (y == 0.0 || x == 1.0 || (x == -1.0 && rl_is_infinite(y))) return 1.0;
   if (x < 0.0 && rl_is_finite(x) && y != trunc(y)) return rl_nan();
   float size = exp2(y * rl_log2(abs(x)));
   // A whole power of a whole number is whole.

@@ -9,7 +9,7 @@ from rushlight.compiler.gpu.schedules import THREADS, Checks, Elements, Rows
 from rushlight.compiler.loops.indices import count_of, extent_of
 from rushlight.compiler.loops.scalars import Reduce
 
-_EVERY_INVOCATION = "int(gl_GlobalInvocationID.x)", f"int(gl_NumWorkGroups.x) * {THREADS}"
+_EVERY_INVOCATION = f"{EVERY_GROUP[0]} * {THREADS} + thread", f"{EVERY_GROUP[1]} * {THREADS}"
 _FOLDERS = 8
 
 
@@ -31,9 +31,11 @@ def write_rows(rows: Rows, shader: Shader) -> None:
 
 
 def _share(reduction: Reduce, threads: int, shader: Shader) -> str:
-    """Through shared memory in two rounds, which assumes nothing about subgroups."""
+    """Through shared memory in two rounds, which assumes nothing about subgroups. A barrier lies
+    between each array's reads and its next writes, so all the reductions of a type use one pair.
+    """
     kind, combine = type_of(reduction), partial(shader.combined, reduction)
-    parts, folded = shader.code.fresh("parts"), shader.code.fresh("folded")
+    parts, folded = f"{kind}_parts", f"{kind}_folded"
     shader.declarations.append(f"shared {kind} {parts}[{threads}], {folded}[{_FOLDERS}];")
     (total,) = shader.reduce(reduction, shared_by=threads)
     shader.line(f"{parts}[thread] = {total};")

@@ -23,7 +23,12 @@ from rushlight.format.gpu import INT_LIMIT
 from rushlight.format.tiles import Tiling
 from rushlight.sdk.code import indented
 
-EVERY_GROUP = "int(gl_WorkGroupID.x)", "int(gl_NumWorkGroups.x)"
+EVERY_GROUP = (
+    "int(gl_WorkGroupID.x + gl_WorkGroupID.y * gl_NumWorkGroups.x)",
+    "int((gl_WorkGroupID.z + 1u) * gl_NumWorkGroups.x)",
+)
+"""The start and the step of a loop that workgroups share. For a watchdog's sake, a host may run it
+in slices: then `y` is the slice's number and `z` the last one's."""
 
 
 def components(vector: str) -> list[str]:
@@ -43,7 +48,7 @@ class Shader(Writer[list[str]]):
     def source(self, bindings: Sequence[Binding], sizes_slot: int) -> str:
         is_fixed = self.schedule.tiling is Tiling.FIXED
         size = f"local_size_x = {self.schedule.threads}" if is_fixed else "local_size_x_id = 0"
-        lines = ["#version 450", *self.declarations, f"layout({size}) in;"]
+        lines = ["#version 450", *dict.fromkeys(self.declarations), f"layout({size}) in;"]
         if self.reads_sizes:
             members = " ".join(f"int size{n};" for n in range(len(self.limits.sizes)))
             lines.append(f"layout(binding = {sizes_slot}) uniform Sizes {{ {members} }};")

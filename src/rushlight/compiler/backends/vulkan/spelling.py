@@ -25,9 +25,9 @@ GLSL = Dialect(
 _NUMBERS = ARITHMETIC | EQUALITY | ORDER
 _OWN_FUNCTIONS = """
     acos acosh asin asinh atan atanh cos cosh erf erfc expm1 log log10 log1p log2 round_to_bfloat16
-    lgamma sin sinh sqrt tan tanh
+    lgamma sin sinh sqrt tan tanh whole_sqrt
 """
-_OWN_PAIRS = "atan2 copysign fmod hypot max min nextafter pow"
+_OWN_PAIRS = "atan2 copysign fmod hypot max min nearest_quotient nextafter pow"
 _FORMS = {
     "float": {
         **_NUMBERS,
@@ -161,7 +161,7 @@ def form(op: Op, operands: list[str]) -> str:
         return pattern.format(operands[0], *sides)
     if op.name == "ne" and kinds[0] == "float" and op.operands[0] is op.operands[1]:
         return f"rl_is_nan({operands[0]})"
-    if op.name in ("mul", "div") and result == "float":
+    if op.name in ("mul", "div", "nearest_quotient") and result == "float":
         pairs = zip(op.operands, operands, strict=True)
         operands = [f"rl_opaque({x})" if _may_be_constant_zero(own) else x for own, x in pairs]
     stays_int = op.name in _KEEP_WITHIN_INT and WIDE not in kinds
