@@ -149,6 +149,55 @@ static void change_bytes(dice *dice, span own) {
   if (bytes) LLVMFuzzerMutate(own.data + at, (size_t)bytes, (size_t)bytes);
 }
 
+/* Payloads have schemas of their own, so this guesses what each field is. */
+
+enum { PAYLOAD_TERMS = 1, MOST_FIELDS = 16 };
+
+static int is_table(span payload, int64_t at) {
+  const int64_t bytes = get(payload, at - (int32_t)get(payload, at, 4), 2);
+  return at % 4 == 0 && bytes % 2 == 0 && bytes > 4 && bytes <= 4 + 2 * MOST_FIELDS;
+}
+
+static void change_within(mutation *own, int64_t table, int32_t depth) {
+  const span payload = own->program;
+  dice *const dice = &own->dice;
+  int32_t field = 0;
+  for (int32_t tries = 0; tries < 4 * MOST_FIELDS; tries++)
+    if (field_at(payload, table, field = (int32_t)below(dice, MOST_FIELDS))) break;
+  const int64_t at = field_at(payload, table, field), target = follow(payload, at);
+  const int64_t item = at % 4 || target % 4 ? 0 : any_item(own, table, field, 4);
+  const int64_t child = is_table(payload, target) ? target : follow(payload, item);
+  if (depth && is_table(payload, child) && !one_in(dice, 20))
+    change_within(own, child, depth - 1);
+  else if (item && !one_in(dice, 3))
+    nudge(own, one_in(dice, 8) ? target : item, 4);
+  else
+    nudge(own, at, at % 4 || one_in(dice, 3) ? 1 : 4);
+}
+
+/* Says whether the file has one. */
+static int change_payload(mutation *own) {
+  const span program = own->program;
+  int64_t bytes = 0;
+  for (int32_t tries = 0; tries < 8 && !length_of(program, bytes); tries++) {
+    const int64_t function = any_table(own, own->root, RL_PROGRAM_FUNCTIONS);
+    bytes = vector_at(program, vector_at(program, function, RL_FUNCTION_HANDLE), RL_HANDLE_PAYLOAD);
+  }
+  const int64_t length = rl_min(length_of(program, bytes), program.bytes - bytes - 4);
+  if (length <= 0) return 0;
+  const span payload = {program.data + bytes + 4, length};
+  mutation inner = {own->dice, payload, root_of(payload)};
+  const int64_t choice = below(&inner.dice, 10);
+  const int64_t term = any_item(&inner, inner.root, PAYLOAD_TERMS, RL_TERM_BYTES);
+  if (choice < 2 && term)
+    nudge(&inner, term + RL_TERM_VALUE, 8);
+  else if (choice < 3)
+    change_bytes(&inner.dice, payload);
+  else
+    change_within(&inner, inner.root, 6);
+  return 1;
+}
+
 static void change_head(dice *dice, head *first) {
   first->choices = (uint32_t)below(dice, UINT32_MAX);
   first->repeats ^= one_in(dice, 8);
@@ -166,6 +215,7 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t bytes, size_t room, unsigne
   uint8_t *const stored = own.program.data + own.program.bytes;
   const int64_t choice = below(&own.dice, 100);
   own.root = root_of(own.program);
+  if (one_in(&own.dice, 2) && change_payload(&own)) return bytes;
   if (choice < 45)
     change_constant(&own);
   else if (choice < 58)
