@@ -17,8 +17,8 @@ from benchmarks.engines import CURRENT_XNNPACK, PEERS, Engine, Rushlight
 from benchmarks.models import MODELS, MORE_MODELS
 from benchmarks.peak import multiply_adds
 from rushlight.runtime import cpu
-from rushlight.runtime.backends.xnnpack.library import VARIABLE, find_library
 from rushlight.runtime.binding.pool import usable_cores
+from rushlight.runtime.xnnpack import VARIABLE, describe_library
 
 OURS, DYNAMIC, PORTABLE = "rushlight", "rushlight, dynamic", "portable"
 BASELINE = "onnxruntime"
@@ -118,7 +118,7 @@ def main() -> None:
     if "xnnpack" in options.backends:
         if CURRENT_XNNPACK.exists():
             os.environ.setdefault(VARIABLE, str(CURRENT_XNNPACK))
-        ours += f", with {Path(find_library().name).name}"
+        ours += f", with {Path(describe_library().partition(',')[0]).name}"
     header = [
         "Model",
         "Threads",

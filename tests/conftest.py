@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from rushlight.runtime import cpu
-from rushlight.runtime.backends.xnnpack.library import VARIABLE
+from rushlight.runtime.xnnpack import VARIABLE
 from tests.captures import captures_for
 from tests.haste import hasten
 from tests.ledger import empty_ledger

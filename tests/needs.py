@@ -8,7 +8,7 @@ import pytest
 
 from rushlight.runtime.backends.base import Unavailable
 from rushlight.runtime.backends.vulkan import open_device
-from rushlight.runtime.backends.xnnpack.library import find_library
+from rushlight.runtime.xnnpack import describe_library
 
 ROOT = Path(__file__).resolve().parent.parent
 CURRENT_XNNPACK = ROOT / "build/xnnpack/executorch/lib/libexecutorch_backend_xnnpack.so"
@@ -23,7 +23,7 @@ def unavailable(reason):
 def need_backend(name):
     try:
         if "xnnpack" in name:
-            find_library()
+            describe_library()
         if "vulkan" in name:
             open_device()
     except Unavailable as error:

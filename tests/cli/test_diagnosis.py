@@ -13,7 +13,7 @@ from rushlight.compiler import pipeline
 from rushlight.compiler.backends.native import spelling
 from rushlight.compiler.ir.builder import nodes_of
 from rushlight.compiler.ir.graph import Constant
-from rushlight.runtime.backends.xnnpack.library import VARIABLE
+from rushlight.runtime.xnnpack import VARIABLE
 from tests.harness import BACKENDS, TARGETS, Function, compile_program
 from tests.quantization.test_limit import Encoder
 

@@ -11,8 +11,7 @@ import atheris
 MEMORY_BYTES = 4 << 30
 
 with atheris.instrument_imports(include=["rushlight"]):
-    import rushlight.mobile.engine
-    import rushlight.runtime.backends.xnnpack.backend  # noqa: F401
+    import rushlight.mobile.engine  # noqa: F401
     from tests.fuzzing.readers import READERS, read
     from tests.needs import ROOT
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import rushlight
-from rushlight.runtime.backends.xnnpack import library
+from rushlight.runtime import xnnpack
 from tests.harness import assert_matches
 from tests.needs import need_backend
 from tests.ptl.calls import load_calls
@@ -45,7 +45,7 @@ def test_it_needs_no_torch():
 
 
 def test_contexts_run_in_numpy_where_there_is_no_library(monkeypatch):
-    monkeypatch.setenv(library.VARIABLE, "libm.so.6")
+    monkeypatch.setenv(xnnpack.VARIABLE, "libm.so.6")
     with pytest.warns(rushlight.FallbackWarning, match="xnnpack"):
         replay(rushlight.load(CLASSIFIER), CLASSIFIER)
 

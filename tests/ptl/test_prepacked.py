@@ -36,7 +36,7 @@ def test_a_layer_runs_packed_and_leaves_nan_to_numpy(name, xnnpack_library):
     layer.pack(threads=1)
     for given in (x, x[0], x.where(x < 2, torch.nan)):
         assert_matches(layer(given.numpy()), eager(given, weight, bias).relu())
-    assert layer.context.runtimes
+    assert_matches(layer.context(x.numpy()), eager(x, weight, bias).relu())
     with pytest.raises(rushlight.InputError, match="cannot take"):
         layer(np.zeros((2, 5, 7, 5), np.float32))
 

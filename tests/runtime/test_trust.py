@@ -20,8 +20,8 @@ from rushlight import BackendError, FallbackWarning
 from rushlight.format.reader import read_program
 from rushlight.format.writer import to_bytes, write_program
 from rushlight.runtime import ledger
-from rushlight.runtime.backends.xnnpack.library import VARIABLE
 from rushlight.runtime.binding.file import CoreFile
+from rushlight.runtime.xnnpack import VARIABLE
 from tests.compatibility.write import FIXTURES
 from tests.harness import assert_matches, compile_program
 from tests.runtime.maps import loading_no_code

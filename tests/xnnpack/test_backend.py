@@ -1,6 +1,5 @@
 """Partitioning, the search for a library, opaque objects, and the life of a runtime."""
 
-import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,8 +10,8 @@ from torch.export import Dim
 
 import rushlight
 from rushlight.format.xnnpack import Kind, decode
-from rushlight.runtime.backends.xnnpack import library
-from rushlight.runtime.binding import externals
+from rushlight.runtime import xnnpack
+from rushlight.runtime.engines.core import CoreEngine
 from rushlight.runtime.profiling import profiling
 from tests.compiler.graphs import Net
 from tests.harness import (
@@ -84,11 +83,12 @@ def test_beside_native_code_a_small_layer_is_left_out():
     assert not payloads(save_and_load(program))
 
 
-def test_only_a_node_that_the_library_lacks_falls_back(monkeypatch):
+@pytest.mark.parametrize("xnnpack_library", ["system"], indirect=True)
+def test_only_a_node_that_the_library_lacks_falls_back(xnnpack_library):
+    if "gelu" not in xnnpack.describe_library():
+        pytest.skip("this system's XNNPACK has every node")
     module = nn.Sequential(nn.Linear(8, 8), nn.GELU(), nn.Linear(8, 8))
     program = compile_program(module, (x := torch.randn(2, 8),), backend="xnnpack")
-    has = library.Library.has
-    monkeypatch.setattr(library.Library, "has", lambda s, name: "gelu" not in name and has(s, name))
     with pytest.warns(rushlight.FallbackWarning, match="some regions.*xnn_define_gelu.*Install"):
         model = save_and_load(program, strict=False)
     assert_matches(model(x), module(x))
@@ -97,40 +97,24 @@ def test_only_a_node_that_the_library_lacks_falls_back(monkeypatch):
 
 @pytest.mark.parametrize("backend", ["xnnpack", MIXED])
 def test_with_no_library_it_compiles_and_falls_back(backend, any_size_repays, monkeypatch):
-    monkeypatch.delenv(library.VARIABLE, raising=False)
-    monkeypatch.setattr(library, "_candidates", lambda: iter(()))
-    monkeypatch.setattr(library, "_search", library._search.__wrapped__)
+    monkeypatch.setenv(xnnpack.VARIABLE, "/nowhere/libXNNPACK.so")
     module, x = network()
     program = compile_program(module, (x,), backend=backend, check=True)
-    with pytest.warns(rushlight.FallbackWarning, match="Install libxnnpack0"):
+    with pytest.warns(rushlight.FallbackWarning, match="Name an XNNPACK library"):
         model = save_and_load(program, strict=False)
     assert_matches(model(x), module(x))
     assert model.region_calls["portable"]
     assert not model.region_calls["reference"]
-    with pytest.raises(rushlight.BackendError, match="XNNPACK is not installed"):
+    with pytest.raises(rushlight.BackendError, match="/nowhere/libXNNPACK"):
         save_and_load(program, strict=True)
 
 
 def test_a_wrong_library_is_named(monkeypatch):
     module, x = network()
     program = compile_program(module, (x,), backend="xnnpack")
-    monkeypatch.setenv(library.VARIABLE, "libm.so.6")
+    monkeypatch.setenv(xnnpack.VARIABLE, "libm.so.6")
     with pytest.raises(rushlight.BackendError, match=r"libm\.so\.6.*lacks xnn_initialize"):
         save_and_load(program, strict=True)
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_the_workers_code_stays_mapped_when_cffi_closes_the_library(xnnpack_library):
-    """cffi does so at exit, when a pool's workers may still be spinning."""
-    script = (
-        "from rushlight.runtime.backends.xnnpack.library import ffi, find_library\n"
-        "c = find_library().c\n"
-        "code = int(ffi.cast('uintptr_t', c.pthreadpool_create))\n"
-        "ffi.dlclose(c)\n"
-        "spans = [line.split()[0].split('-') for line in open('/proc/self/maps')]\n"
-        "assert any(int(start, 16) <= code < int(end, 16) for start, end in spans)"
-    )
-    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 @pytest.mark.parametrize("backend", LOWERED_BACKENDS)
@@ -139,14 +123,12 @@ def test_mixed_code_calls_xnnpack_with_no_python_between(backend, any_size_repay
     shapes = ({0: Dim("rows", max=100)},)
     options = {"backend": f"xnnpack+{backend}", "dynamic_shapes": shapes}
     program = compile_program(module, (torch.randn(5, 8),), **options)
-    model, frames = save_and_load(program, threads=2), []
+    model = save_and_load(program, threads=2)
     inputs = [torch.randn(rows, 8) for rows in (5, 1, 100, 7, 9, 11, 5)]
-    sys.setprofile(lambda frame, event, _: frames.append(frame.f_code.co_name))
     results = [model(x.numpy()) for x in inputs]
-    sys.setprofile(None)
     assert_matches(results, list(map(module, inputs)))
     assert model.region_calls == {backend: 7, f"xnnpack in {backend}": 14}
-    assert externals._run_interpreted.__name__ not in frames
+    assert isinstance(model._engine, CoreEngine)
     for odd in (torch.zeros(0, 8), torch.full((2, 8), torch.nan)):
         assert_matches(model(odd), module(odd))
 

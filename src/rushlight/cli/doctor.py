@@ -9,7 +9,7 @@ from importlib import metadata
 from rushlight import __version__
 from rushlight.cli import terminal
 from rushlight.errors import MissingDependencyError, RushlightError
-from rushlight.runtime import cpu, ledger
+from rushlight.runtime import cpu, ledger, xnnpack
 from rushlight.runtime.backends import vulkan
 from rushlight.runtime.backends.base import Unavailable
 from rushlight.runtime.backends.vulkan import settings
@@ -22,7 +22,7 @@ from rushlight.runtime.loader import BACKENDS, Request, backend_names
 def command() -> None:
     """Say which backends work here, how to get the rest, and which tier a file runs on."""
     terminal.say(f"Rushlight {__version__}, Python {platform.python_version()}", "bold")
-    details = {"native": _native, "xnnpack": _xnnpack, "vulkan": _vulkan}
+    details = {"native": _native, "xnnpack": xnnpack.describe_library, "vulkan": _vulkan}
     running = {
         "reference": lambda: f"NumPy {metadata.version('numpy')}",
         **{name: details.get(name, partial(_opens, name)) for name in backend_names()},
@@ -86,16 +86,6 @@ def _native() -> str:
         f"{cpu.host_platform()} ({', '.join(cpu.host_levels())}), {usable_cores()} cores, "
         f"with {' '.join(features) or 'no optional features'}"
     )
-
-
-def _xnnpack() -> str:
-    from rushlight.format.xnnpack import Kind
-    from rushlight.runtime.backends.xnnpack.library import find_library
-    from rushlight.runtime.backends.xnnpack.subgraph import function_of
-
-    library = find_library()
-    lacking = [kind.name.lower() for kind in Kind if not library.has(function_of(kind))]
-    return library.name + (f", too old for {', '.join(lacking)}" if lacking else "")
 
 
 def _vulkan() -> str:

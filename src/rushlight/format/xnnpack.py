@@ -14,7 +14,8 @@ from rushlight.format.terms import TermWriter
 
 VERSION = 1
 MAX_RANK = 6
-_IDENTIFIER = b"RXNN"
+MAX_SETTING = (1 << 24) - 1
+IDENTIFIER = b"RXNN"
 
 
 class Kind(IntEnum):
@@ -59,6 +60,7 @@ ON_IMAGES = CONVOLUTIONS | POOLS | {Kind.GLOBAL_AVERAGE_POOL, Kind.RESIZE}
 ARITHMETIC = frozenset({Kind.ADD, Kind.SUBTRACT, Kind.MULTIPLY, Kind.DIVIDE})
 BINARY = ARITHMETIC | {Kind.MAXIMUM, Kind.MINIMUM}
 CLAMPING = LAYERS | POOLS | ARITHMETIC | {Kind.GLOBAL_AVERAGE_POOL, Kind.CLAMP}
+ON_BYTES = frozenset({Kind.CONVOLUTION, Kind.ADD, Kind.MAX_POOL, Kind.PAD})
 NEWER = frozenset({Kind.GELU, Kind.TANH, Kind.BATCH_MATMUL})
 
 
@@ -122,13 +124,13 @@ def encode(state: Graph | Layer) -> bytes:
     payload = schema.PayloadT(VERSION, *term_fields(terms, schema))
     payload.stateType, payload.state = kind, table
     builder = flatbuffers.Builder()
-    builder.Finish(payload.Pack(builder), _IDENTIFIER)
+    builder.Finish(payload.Pack(builder), IDENTIFIER)
     return bytes(builder.Output())
 
 
 def decode(data: bytes) -> Graph | Layer:
     """Raises Malformed or NewerPayload. Whether the state makes sense is for its user to check."""
-    with decoding(data, schema, _IDENTIFIER, VERSION) as root:
+    with decoding(data, schema, IDENTIFIER, VERSION) as root:
         state = root.state
         if root.stateType == schema.State.Layer:
             return Layer(Kind(state.kind), _unpack(state.settings))

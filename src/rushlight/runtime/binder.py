@@ -12,7 +12,7 @@ from rushlight.runtime.backends.base import Backend, Callee, Unavailable
 from rushlight.runtime.binding.models import TIERS, Clones, CoreModel
 from rushlight.runtime.dispatcher import Binding, Dispatcher
 
-_IN_THE_CORE = {*TIERS} - {REFERENCE, "xnnpack", "vulkan"}
+_IN_THE_CORE = {*TIERS} - {REFERENCE, "vulkan"}
 
 
 class Tier(NamedTuple):
@@ -59,7 +59,7 @@ class Binder:
         for index in sorted(self._handles, key=lambda index: bool(self._handles[index].objects)):
             if index not in self.regions and (binding := self._in_core(clones, index)):
                 self.regions[index] = binding
-        return Dispatcher(self._program, self.regions, partial(self._in_core, clones))
+        return Dispatcher(self._program, self.regions, partial(self._stand_in, clones))
 
     def _tier(self, index: int, handle: Handle, model: CoreModel) -> Tier:
         if index in self._in_python and index not in self._obstacles:
@@ -73,6 +73,10 @@ class Binder:
     def _objects(self, handle: Handle) -> list[Callee]:
         bound = {i: self.regions[i].region for i in handle.objects if i in self.regions}
         return [Callee(i, self._handles[i], bound.get(i)) for i in handle.objects]
+
+    def _stand_in(self, clones: Clones, index: int) -> Binding | None:
+        """The core has already tried the steps of a region of its own."""
+        return self._in_core(clones, index) if index in self._in_python else None
 
     def _in_core(self, clones: Clones, index: int) -> Binding | None:
         from rushlight.runtime.binding.regions import CoreRegion

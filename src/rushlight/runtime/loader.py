@@ -43,14 +43,6 @@ class Request(NamedTuple):
     trust: Trust = OWN
 
 
-def _xnnpack(request: Request) -> Backend:
-    from rushlight.runtime.backends.xnnpack.backend import XnnpackBackend
-    from rushlight.runtime.backends.xnnpack.library import find_library
-
-    find_library()
-    return XnnpackBackend(request.threads)
-
-
 def _vulkan(request: Request) -> Backend:
     request.trust.require()
     device = vulkan.open_device()
@@ -59,7 +51,7 @@ def _vulkan(request: Request) -> Backend:
     return VulkanBackend(device, DeviceArray.adopt)
 
 
-BACKENDS: dict[str, Callable[[Request], Backend]] = {"xnnpack": _xnnpack, "vulkan": _vulkan}
+BACKENDS: dict[str, Callable[[Request], Backend]] = {"vulkan": _vulkan}
 """The run halves that are in Python. Each is imported when a region needs it.
 
 Opening one runs nothing of the file's, and raises Unavailable if no region could be bound to it.
@@ -69,7 +61,7 @@ Opening one runs nothing of the file's, and raises Unavailable if no region coul
 
 def backend_names() -> list[str]:
     """Those that a user may choose."""
-    return ["native", PORTABLE, *BACKENDS]
+    return ["native", PORTABLE, "xnnpack", *BACKENDS]
 
 
 def instantiate(
@@ -98,6 +90,7 @@ def instantiate(
     is_traced = on_creation.get() is not None and wanted_timings.get() is None
     has_transfers = any(method.requires_transfers for method in program.methods)
     is_interpreted = is_numpy or is_traced or has_transfers or bool(binder.regions)
+    is_interpreted |= _may_decline_to_bytecode(program)
     model = file.bind(program, Terms(trust, kernels, budget, is_interpreted))
 
     tiers = binder.tiers(model)
@@ -116,6 +109,12 @@ def instantiate(
         clones = Clones(model, budget, None)
         engine = InterpretedEngine(binder.dispatcher(clones), clones, budget)
     return Model(engine)
+
+
+def _may_decline_to_bytecode(program: ProgramFile) -> bool:
+    """A format 1 file has no steps for the calls that XNNPACK declines."""
+    handles = (function.handle for function in program.functions)
+    return any(x and x.backend == "xnnpack" and x.steps is None for x in handles)
 
 
 def in_core(program: ProgramFile, threads: int = 1) -> CoreFile:

@@ -9,7 +9,7 @@ from rushlight.format.levels import levels_of
 from rushlight.format.upgraders import Upgrader, all_upgraders
 from rushlight.reference.draws import HASH_STEP
 from rushlight.runtime.limits import DEFAULT_MEMORY, MAX_THREADS
-from rushlight.sdk import tables
+from rushlight.sdk import tables, xnnpack
 from rushlight.sdk.code import braced, c_text, defines, string_literal
 from rushlight.sdk.library import ABI, EXPORT, SIZES
 from rushlight.sdk.targets import cpu_features, detection
@@ -22,9 +22,9 @@ FILES = """checked.h load/program.h messages.c memory.c sizes.c
     bind/binding.h bind/elf.c bind/interfaces.c bind/native.c bind/custom.c bind/prepare.c
     bind/ports.c bind/payloads.c bind/regions.c
     run/model.h run/blocks.c run/slots.c run/machine.c run/stepping.c run/operators.c run/profile.c
-    run/regions.c run/inputs.c run/methods.c run/lifetime.c
-    create.c api.c host.c""".split()
-"""Each uses only those before it."""
+    run/regions.c run/inputs.c run/methods.c run/lifetime.c""".split()
+"""Each uses only those before it. The delegates follow them, and then the interfaces."""
+INTERFACES = "create.c api.c host.c".split()
 
 EXPORT_ALL = f"""{EXPORT}
 #define RUSHLIGHT_API RL_EXPORT
@@ -49,9 +49,10 @@ def runtime_sources(platform: str) -> dict[str, Source]:
         detection(levels_of(platform)),
     )
     tabled = *_about_format(), tables.step_tables(), tables.tables()
+    joined = *_files(*FILES), xnnpack.tables(), *_files(*xnnpack.FILES), *_files(*INTERFACES)
     services = _files("system/pool.c", "system/cores.c", "system/checksum.c")
     return {
-        "runtime.c": Source(with_headers(*about_platform, *tabled, *_files(*FILES)), _SMALL),
+        "runtime.c": Source(with_headers(*about_platform, *tabled, *joined), _SMALL),
         "services.c": Source(with_headers(cpu_features(), *services), ("-Os",)),
         "platform.c": Source(with_headers(*_files("system/platform.c")), _SMALL),
         "upgraders.c": upgraders_source(all_upgraders()),
@@ -69,9 +70,8 @@ def no_steps_source() -> Source:
 
 def python_sources() -> dict[str, Source]:
     """What only Python's copy of the core has."""
-    headers = map(core.header, ("python.h", "xnnpack.h"))
-    files = _files("python/arrays.c", "python/meter.c", "python/xnnpack.c")
-    return {"python.c": Source(with_headers(*headers, *files))}
+    files = _files("python/arrays.c", "python/meter.c")
+    return {"python.c": Source(with_headers(core.header("python.h"), *files))}
 
 
 def with_headers(*parts: str) -> str:

@@ -19,7 +19,17 @@ int32_t rl_runs_whole(const rushlight_model *model) { return model->bound->keeps
 void rl_count_calls(rushlight_model *model, int64_t *counters) { model->counters = counters; }
 const int64_t *rl_symbols_of(const rushlight_model *model) { return model->symbols; }
 void *rl_state_of(rushlight_model *model, int32_t index) { return model->states[index].data; }
-void rl_abandon_run(rushlight_model *model) { atomic_store(&model->is_busy, 0); }
+
+void rl_abandon_run(rushlight_model *model) {
+  atomic_store(&model->is_busy, 0);
+  for (const delegate *const *each = model->bound->delegates; *each; each++)
+    if ((*each)->abandon) (*each)->abandon(model->file);
+}
+
+void rl_lend_weight(rl_file *file, int32_t index, const rushlight_tensor *tensor) {
+  rl_weight *const weight = &file->program.weights.at[index];
+  *weight = (rl_weight){{tensor->data, bytes_in(tensor)}, weight->name, *tensor};
+}
 
 void rl_label_input(rushlight_model *model, int32_t method, int32_t input, const char *label) {
   model->bound->plans[method].labels[input] = label;
@@ -57,4 +67,13 @@ int32_t rl_call_region(rushlight_model *model, const rl_region_call *call) {
   if (values && call_region(model, call->function, values, NULL)) give_ordered(place, values, call);
   model->loans = NULL;
   return (int32_t)leave(model);
+}
+
+int32_t rl_call_object(rushlight_model *model, int32_t function, const rl_tensor *tensors) {
+  const rushlight_status status = enter(model);
+  if (status) return (int32_t)status;
+  workplace *const place = model->workplaces[function];
+  const int32_t code = place->region->delegate->lend(place, place->region)(place, tensors);
+  const int32_t failure = (int32_t)leave(model);
+  return failure ? failure : code;
 }

@@ -44,12 +44,17 @@ static void *ask_app(const allocator *from, size_t bytes, int must_be_zero, outc
   return NULL;
 }
 
+/* Against the cap, if there is one. */
+static int count_memory(const allocator *from, int64_t bytes, outcome *result) {
+  if (from->relieve && lacks_room(from, bytes)) from->relieve(from->context);
+  return !from->budget || rl_budget_take(from->budget, bytes) ||
+         refuse_memory(from->budget, bytes, result);
+}
+
 static void *take_memory(const allocator *from, int64_t bytes, int must_be_zero, outcome *result) {
   void *memory = NULL;
   if (is_between(bytes, 1, RL_MOST_BYTES) && (uint64_t)bytes < SIZE_MAX / 2) {
-    if (from->relieve && lacks_room(from, bytes)) from->relieve(from->context);
-    if (from->budget && !rl_budget_take(from->budget, bytes))
-      return refuse_memory(from->budget, bytes, result), NULL;
+    if (!count_memory(from, bytes, result)) return NULL;
     memory = from->allocate ? ask_app(from, (size_t)bytes, must_be_zero, result)
                             : rl_system_allocate((size_t)bytes, must_be_zero);
     if (!memory && from->budget) rl_budget_take(from->budget, -bytes);

@@ -24,6 +24,7 @@ typedef struct rl_host {
   int32_t keeps_state;            /* and so calls only regions */
   int32_t prefers_steps;          /* every region that has steps runs them */
   int32_t loads_no_code;          /* it only wants to know what would run */
+  int32_t has_mapped;             /* the data that it gives is a mapped file */
 } rl_host;
 
 typedef struct rl_file rl_file;
@@ -65,8 +66,9 @@ RL_HOST_API int32_t rl_tier_of(const rushlight_model *model, int32_t function, c
 /* Whether the core keeps the state, and has every operator that the methods need. */
 RL_HOST_API int32_t rl_runs_whole(const rushlight_model *model);
 
-/* Calls by tier, where bytecode counts custom operators, and then the objects handed to each. */
-enum { RL_TIER_COUNT = 6, RL_COUNTER_COUNT = 12 };
+/* Rows with a counter for each tier. The first has its calls, where bytecode counts custom
+ * operators. Two have the objects handed to it, and the last has the calls that it declined. */
+enum { RL_CUSTOM_LOANS = 6, RL_XNNPACK_LOANS = 12, RL_DECLINES = 18, RL_COUNTER_COUNT = 24 };
 RL_HOST_API void rl_count_calls(rushlight_model *model, int64_t *counters);
 
 /* Messages name the input so, and its port keeps its name. */
@@ -88,10 +90,19 @@ typedef struct rl_region_call {
   int64_t *symbols;               /* those given, then room for those discovered */
   rushlight_tensor *outputs;      /* likewise ordered, and the model's until its next run */
   const rl_external *externals;   /* null, or one for each object. A null `run` is the core's own */
-  rl_parallel_for parallel_for;   /* null, or with `pool`, other threads for native kernels */
-  void *pool;
 } rl_region_call;
 RL_HOST_API int32_t rl_call_region(rushlight_model *model, const rl_region_call *call);
+
+/* For a .ptl file's layers. Before binding, a row-major tensor replaces one of a file's weights,
+ * and must outlive it. A region that XNNPACK has taken is then called as a kernel would call it,
+ * which gives a rushlight_status or RL_DECLINED. */
+RL_HOST_API void rl_lend_weight(rl_file *file, int32_t index, const rushlight_tensor *tensor);
+RL_HOST_API int32_t rl_call_object(rushlight_model *model, int32_t function,
+                                   const rl_tensor *tensors);
+
+/* Whether XNNPACK can be opened by this name, or for null by the system's. The text, which has
+ * RUSHLIGHT_ERROR_BYTES, says which library it is and what that lacks, or else why not. */
+RL_HOST_API int32_t rl_describe_xnnpack(const char *name, char *text);
 
 /* For tests: rushlight_usable_cores, with /proc and /sys under this folder. */
 RL_HOST_API int32_t rl_usable_cores_under(const char *root);

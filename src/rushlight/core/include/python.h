@@ -16,8 +16,3 @@ typedef struct rl_array_call {
  * prepared for. */
 RL_HOST_API int32_t rl_run_arrays(const rl_array_call *call, uintptr_t arguments,
                                   uintptr_t results);
-
-/* An rl_operator and an rl_parallel_for, on the structs of xnnpack.h. */
-RL_HOST_API int32_t rl_xnn_run(void *state, const rl_tensor *tensors);
-RL_HOST_API void rl_xnn_parallel_for(void *pool, rl_task task, const void *arguments,
-                                     int64_t count);

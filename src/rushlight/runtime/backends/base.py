@@ -1,8 +1,6 @@
 """The run half of a backend: all that the interpreter knows of one."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager
 from typing import NamedTuple, NewType, Protocol, TypeAlias, runtime_checkable
 
 from rushlight.errors import ExecutionError
@@ -80,35 +78,6 @@ class Timing(NamedTuple):
 class TimedRegion(Protocol):
     def run_timed(self, arguments: Stack, call: Call | None, timings: list[Timing]) -> Stack:
         """As `run`, for one thread at a time. It adds a timing for each of its kernels."""
-
-
-class External(NamedTuple):
-    """A C function, and the pointer that it takes first."""
-
-    function: int | str
-    """Its address, or its name in the core."""
-    state: int
-
-
-class OpaqueObject(ABC):
-    """A bound region that a generated kernel can call, with no Python in between."""
-
-    @abstractmethod
-    def run(self, arguments: Stack, call: Call | None = None) -> Stack: ...
-
-    @abstractmethod
-    def lend(self, symbols: Sequence[int]) -> AbstractContextManager[External]:
-        """Its rl_operator at these sizes, which the borrower may call until it leaves the block.
-
-        It may raise Declined, and the operator may return RL_DECLINED.
-        """
-
-    def workers(self) -> External | None:
-        """An rl_parallel_for and its pool, if the object has threads that callers should share."""
-        return None
-
-    @abstractmethod
-    def close(self) -> None: ...
 
 
 class Callee(NamedTuple):

@@ -1,7 +1,6 @@
-"""Hands a region the opaque parameters that Python holds, each as a C function and a pointer."""
+"""Hands a region Python's fallbacks for its objects, each as a C function and a pointer."""
 
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,51 +8,28 @@ import numpy as np
 
 from rushlight.errors import ExecutionError
 from rushlight.format.dtypes import Array
-from rushlight.format.program import Handle, TensorSpec
-from rushlight.runtime.backends.base import Call, Callee, Declined, External, OpaqueObject, Pointer
+from rushlight.format.program import TensorSpec
+from rushlight.runtime.backends.base import Call, Callee, Pointer
 from rushlight.runtime.binding.failures import note_failure
 from rushlight.runtime.binding.tensors import view_of
-from rushlight.runtime.library import ffi, open_core
+from rushlight.runtime.library import ffi
 
 
 class Externals:
-    def __init__(self, handle: Handle, objects: Sequence[Callee | None]) -> None:
+    def __init__(self, objects: Sequence[Callee | None]) -> None:
         """None stands for an object that the core holds itself."""
         self._objects = objects
-        known = [symbol.name for symbol in handle.signature.symbols]
-        self._lenders: dict[int, tuple[OpaqueObject, list[int]]] = {}
-        for number, callee in enumerate(objects):
-            names = [symbol.name for symbol in callee.handle.signature.symbols] if callee else []
-            # An object is prepared before the call, which sizes found during it do not allow.
-            if callee and isinstance(callee.bound, OpaqueObject) and set(names) <= set(known):
-                self._lenders[number] = callee.bound, list(map(known.index, names))
 
     def run(self, entry: Callable[[], int], request: Any, call: Call) -> int:
         """Lends them to an rl_region_call, for as long as `entry` runs."""
         table = request.externals = ffi.new("rl_external[]", len(self._objects))
         kept_alive = []
-        with ExitStack() as loans:
-            for slot, callee in zip(table, self._objects, strict=True):
-                if callee:
-                    kept_alive.append(ffi.new_handle(_Interpreted(callee, call)))
-                    slot.run = slot.fallback = _call_back
-                    slot.state = slot.fallback_state = kept_alive[-1]
-            for number, (lender, positions) in self._lenders.items():
-                with suppress(Declined):
-                    loan = lender.lend([request.symbols[position] for position in positions])
-                    external = _resolve(loans.enter_context(loan), "rl_operator")
-                    table[number].run, table[number].state = external
-            # Two pools would spin on each other's cores.
-            offers = (lender.workers() for lender, _ in self._lenders.values())
-            if workers := next(filter(None, offers), None):
-                request.parallel_for, request.pool = _resolve(workers, "rl_parallel_for")
-            return entry()
-
-
-def _resolve(external: External, type_name: str) -> tuple[Pointer, Pointer]:
-    function = external.function
-    address = ffi.addressof(open_core(), function) if isinstance(function, str) else function
-    return ffi.cast(type_name, address), ffi.cast("void *", external.state)
+        for slot, callee in zip(table, self._objects, strict=True):
+            if callee:
+                kept_alive.append(ffi.new_handle(_Interpreted(callee, call)))
+                slot.run = slot.fallback = _call_back
+                slot.state = slot.fallback_state = kept_alive[-1]
+        return entry()
 
 
 @dataclass(frozen=True)

@@ -5,15 +5,17 @@ import weakref
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from rushlight.format.dtypes import Array
 from rushlight.format.program import ProgramFile
 from rushlight.format.reader import Contents
-from rushlight.runtime import cpu
+from rushlight.runtime import cpu, xnnpack
 from rushlight.runtime.backends.base import Trust
 from rushlight.runtime.binding.failures import error_for, note_failure
 from rushlight.runtime.binding.models import CoreModel, should_stop
 from rushlight.runtime.binding.operators import Operators
 from rushlight.runtime.binding.pool import shared_pool
 from rushlight.runtime.binding.profiler import attach_profiler, wanted_timings
+from rushlight.runtime.binding.tensors import Tensors
 from rushlight.runtime.budget import Budget
 from rushlight.runtime.library import c_string, ffi, open_core, text_of
 from rushlight.runtime.trust import FORBIDDEN
@@ -45,6 +47,7 @@ class CoreFile:
         self._needed: list[object] = [data, pool]
         """What the core points to, for as long as it has the file or a model of it."""
         opened, host = ffi.new("rl_file **"), ffi.new("rl_host *", {"label": label})
+        host.has_mapped = contents.mapping is not None
         self._check(core.rl_open(ffi.NULL, data, len(data), options, host, opened))
         self.pointer = opened[0]
         weakref.finalize(self, _close, self.pointer, self._needed).atexit = False
@@ -55,6 +58,12 @@ class CoreFile:
     def segment(self, index: int) -> bytes:
         return _bytes_of(open_core().rl_segment_of(self.pointer, index))
 
+    def lend_weights(self, arrays: Sequence[Array]) -> None:
+        """Contiguous arrays take the places of the file's weights, and are not copied."""
+        self._needed += arrays, (tensors := Tensors.over(arrays))
+        for index in range(len(arrays)):
+            open_core().rl_lend_weight(self.pointer, index, tensors.array + index)
+
     def bind(self, program: ProgramFile, terms: Terms) -> CoreModel:
         """At most once."""
         core, options, operators = open_core(), self._options, Operators(program)
@@ -63,6 +72,9 @@ class CoreFile:
         lists = [ffi.new("char *[]", [*texts, ffi.NULL]) for texts in (paths, levels)]
         options.libraries, options.operators = lists[0], operators.table
         options.should_stop = should_stop
+        if program.has_regions_on("xnnpack") and (name := xnnpack.library_name()):
+            paths.append(ffi.new("char[]", name))
+            options.xnnpack_library = paths[-1]
         if terms.trust.is_granted:
             options.allow_native = core.RUSHLIGHT_ALLOW_NATIVE
         elif terms.trust is FORBIDDEN:

@@ -23,16 +23,19 @@ _CALLS_BETWEEN_REVIEWS = 32
 class Counters:
     """Where the core counts the calls of one Model."""
 
-    _NAMES = (*TIERS, *(f"custom in {tier}" for tier in TIERS))
+    _NAMES = (*TIERS, *(f"{kind} in {tier}" for kind in ("custom", "xnnpack") for tier in TIERS))
 
     def __init__(self) -> None:
-        self.array = ffi.new("int64_t[]", len(self._NAMES))
-        self._taken: Calls = Counter()
+        self.array = ffi.new("int64_t[]", open_core().RL_COUNTER_COUNT)
+        self._taken = [*self.array]
 
     def take(self) -> Calls:
-        """Those since it was last asked."""
-        before, self._taken = self._taken, Counter(dict(zip(self._NAMES, self.array, strict=True)))
-        return self._taken - before
+        """Those since it was last asked. A tier that only declined its calls has a count of 0."""
+        before, self._taken = self._taken, [*self.array]
+        new = [*map(int.__sub__, self._taken, before)]
+        declines = zip(TIERS, new[len(self._NAMES) :], strict=True)
+        calls = {name: count for name, count in zip(self._NAMES, new, strict=False) if count}
+        return Counter({tier: 0 for tier, count in declines if count} | calls)
 
 
 class CoreModel:

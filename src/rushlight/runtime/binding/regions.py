@@ -11,7 +11,7 @@ from rushlight.format.program import Handle, TensorSpec
 from rushlight.format.sizes import INT64_RANGE
 from rushlight.reference.cancellation import of_this_call
 from rushlight.reference.interpreter import Stack
-from rushlight.runtime.backends.base import Call, Callee
+from rushlight.runtime.backends.base import Call, Callee, Declined
 from rushlight.runtime.binding.externals import Externals
 from rushlight.runtime.binding.models import Clones
 from rushlight.runtime.binding.tensors import Tensors, copy_of
@@ -23,7 +23,7 @@ class CoreRegion:
         self, clones: Clones, function: int, handle: Handle, objects: Sequence[Callee | None]
     ) -> None:
         self._clones, self._function, self._handle = clones, function, handle
-        self._externals = Externals(handle, objects) if objects else None
+        self._externals = Externals(objects) if objects else None
 
     def close(self) -> None:
         self._externals = None
@@ -45,7 +45,10 @@ class CoreRegion:
             model.cancellation = of_this_call.get()
             entry = partial(open_core().rl_call_region, model.pointer, request)
             externals = self._externals
-            model.check(externals.run(entry, request, call) if externals and call else entry())
+            status = externals.run(entry, request, call) if externals and call else entry()
+            if status == open_core().RUSHLIGHT_MISSING_OPERATOR and not self._handle.objects:
+                raise Declined
+            model.check(status)
             results = list(map(_in_own_order, map(copy_of, outputs), signature.outputs))
         finally:
             self._clones.idle.append(model)

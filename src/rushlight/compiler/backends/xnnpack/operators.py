@@ -30,10 +30,9 @@ from rushlight.compiler.ir.symbolic import Dim
 from rushlight.format.dtypes import FLOAT32
 from rushlight.format.packing import Grid
 from rushlight.format.windows import Axis
-from rushlight.format.xnnpack import BINARY, MAX_RANK, Kind, Settings
+from rushlight.format.xnnpack import BINARY, MAX_RANK, MAX_SETTING, Kind, Settings
 from rushlight.reference.ops.operands import per_dimension
 from rushlight.reference.ops.registry import qualified
-from rushlight.runtime.backends.xnnpack.validation import MAX_SETTING
 
 _SMALLEST, _LARGEST = float(np.finfo(FLOAT32).tiny), float(np.finfo(FLOAT32).max)
 PLAIN = Settings()
@@ -108,7 +107,7 @@ def _ints(numbers: Sequence[Dim]) -> tuple[int, ...]:
     fixed = tuple(number for number in numbers if isinstance(number, int))
     _unless(len(fixed) == len(numbers), "an argument is known only at run time")
     _unless(min(fixed, default=0) >= 0, "its padding is negative")
-    _unless(max(fixed, default=0) < MAX_SETTING, "an argument is too large")
+    _unless(max(fixed, default=0) <= MAX_SETTING, "an argument is too large")
     return fixed
 
 

@@ -40,6 +40,10 @@ typedef struct delegate {
   int (*bind)(loading *load, struct region *own, phrase *reason);
   /* Fills the outputs, as a kernel would. RL_DECLINED leaves the call to the region's steps. */
   int32_t (*run)(struct workplace *place);
+  /* Null, or readies a caller for one of its objects. The operator takes that one's workplace. */
+  rl_operator (*lend)(struct workplace *caller, const struct region *object);
+  /* Null, or forgets the calls that a fork has caught. */
+  void (*abandon)(const rl_file *file);
   /* These free what a model, and then what the file, has had of it, however little that was. */
   void (*release)(rushlight_model *model);
   void (*unbind)(const rl_file *file);
@@ -101,6 +105,7 @@ typedef struct binding {
   LIST(rushlight_operator) operators;
   LIST(kernel_library) libraries;
   const delegate *const *delegates; /* ends with null */
+  struct xnn_shared *xnnpack;
   const rl_level *level;
   prepared *code[DIALECTS]; /* these and the regions go by function */
   region *regions;

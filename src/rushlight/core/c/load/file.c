@@ -9,6 +9,7 @@ typedef struct source {
   size_t mapped_bytes;
   int descriptor; /* negative unless the file is watched for changes */
   int takes_leases;
+  int is_mapped;  /* from a file, by the core or by its host */
   rl_stamp stamp; /* from before it was verified */
 } source;
 

@@ -45,7 +45,7 @@ static int map_part(source *own, int descriptor, int64_t offset, int64_t bytes) 
   if (!(own->mapping = rl_map_file(descriptor, offset - lead, own->mapped_bytes))) return 0;
   own->data = (const char *)own->mapping + lead;
   own->bytes = bytes;
-  return 1;
+  return own->is_mapped = 1;
 }
 
 /* Kernels load vectors from any boundary of a float. The reader copies wider weights if need be. */
@@ -82,6 +82,7 @@ static int take_bytes(loading *load, const void *data, int64_t bytes) {
   source *const own = &load->file->source;
   own->data = (uintptr_t)data % RL_ALIGNMENT ? copy_of(load, data, bytes) : data;
   own->bytes = bytes;
+  own->is_mapped = load->host.has_mapped && own->data == data;
   return is_well(load);
 }
 

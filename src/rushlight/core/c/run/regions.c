@@ -176,18 +176,23 @@ static int32_t is_cancelled(rl_context *context) {
   return must_stop(((workplace *)context->host)->model);
 }
 
+/* An object that is neither custom nor a delegate's runs on its host's fallback, or the core's. */
 static void lend_objects(workplace *place, const rl_region_call *loans) {
   const rl_indices objects = place->region->handle->objects;
   for (int32_t n = 0; n < objects.count; n++) {
     workplace *const object = place->model->workplaces[objects.at[n]];
-    const rushlight_object custom = object->region->object;
-    if (loans && loans->externals && loans->externals[n].run) {
-      place->externals[n] = loans->externals[n];
-    } else if (custom.run) {
-      place->externals[n] = (rl_external){(rl_operator)custom.run, custom.state, decline, NULL};
-      count_call(place->model, RL_TIER_COUNT + (int32_t)place->region->tier);
-    } else {
-      place->externals[n] = (rl_external){run_as_object, object, decline, NULL};
+    const region *const own = object->region;
+    rl_external *const to = &place->externals[n];
+    *to = loans && loans->externals && loans->externals[n].run
+              ? loans->externals[n]
+              : (rl_external){run_as_object, object, run_as_object, object};
+    if (own->object.run) {
+      *to = (rl_external){(rl_operator)own->object.run, own->object.state, decline, NULL};
+      count_call(place->model, RL_CUSTOM_LOANS + (int32_t)place->region->tier);
+    } else if (own->delegate && own->delegate->lend) {
+      to->run = own->delegate->lend(place, own);
+      to->state = object;
+      count_call(place->model, RL_XNNPACK_LOANS + (int32_t)place->region->tier);
     }
   }
 }
@@ -195,9 +200,8 @@ static void lend_objects(workplace *place, const rl_region_call *loans) {
 static void ready_context(workplace *place) {
   rushlight_model *const model = place->model;
   const rl_region_call *const loans = model->depth == 1 ? model->loans : NULL;
-  const int borrows_threads = loans && loans->parallel_for && place->region->tier == RL_NATIVE;
-  place->context.pool = borrows_threads ? loans->pool : model->pool;
-  place->context.parallel_for = borrows_threads ? loans->parallel_for : rl_pool_parallel_for;
+  place->context.pool = model->pool;
+  place->context.parallel_for = rl_pool_parallel_for;
   place->context.observe = model->profiler.observe;
   place->context.seed = model->seed;
   lend_objects(place, loans);
@@ -264,6 +268,7 @@ static int run_tier(workplace *place) {
     const int32_t code = own->delegate->run(place);
     if (code != RL_DECLINED)
       return note_tier(place->model, own->tier), !code || explain_code(place, code);
+    count_call(place->model, RL_DECLINES + (int32_t)own->tier);
     if (!has_steps(own)) return lack_steps(place);
   }
   note_tier(place->model, own->delegate ? RL_PORTABLE : own->tier);

@@ -45,6 +45,16 @@ void rl_system_release(void *memory) {
   if (memory) free((uint8_t *)memory - ((uint8_t *)memory)[-1]);
 }
 
+void rl_forget_pages(const void *mapped, size_t bytes) {
+#if defined(MADV_DONTNEED) && defined(IS_POSIX)
+  const size_t page = (size_t)sysconf(_SC_PAGESIZE), skipped = -(uintptr_t)mapped % page;
+  if (bytes >= skipped + page)
+    madvise((char *)mapped + skipped, (bytes - skipped) / page * page, MADV_DONTNEED);
+#else
+  (void)mapped, (void)bytes;
+#endif
+}
+
 void rl_expect_use(void *memory, size_t bytes) {
 #if defined(MADV_HUGEPAGE)
   const size_t skipped = -(uintptr_t)memory % RL_MAPPING_STEP;

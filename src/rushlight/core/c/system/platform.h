@@ -71,6 +71,8 @@ int64_t rl_read_file(int descriptor, void *to, int64_t bytes, int64_t offset);
 enum { RL_MAPPING_STEP = 1 << 16 };
 void *rl_map_file(int descriptor, int64_t offset, size_t bytes);
 void rl_unmap(void *memory, size_t bytes);
+/* Lets go of the pages within part of a mapped file. It stays readable. */
+void rl_forget_pages(const void *mapped, size_t bytes);
 /* Whoever now opens the file to write it waits until the lease ends. */
 int rl_take_lease(int descriptor);
 void rl_end_lease(int lease);
@@ -114,6 +116,16 @@ void rl_unload_system_library(rl_system_library *library);
 size_t rl_pool_bytes(int32_t threads);
 rushlight_pool *rl_make_pool(void *memory, int32_t threads);
 void rl_stop_pool(rushlight_pool *pool);
+
+/* Other threads that are shared as a pool is, and stop with it. A fork's child has none. */
+typedef struct rl_guest {
+  struct rl_guest *next;
+  void (*dismiss)(struct rl_guest *own);
+} rl_guest;
+typedef _Atomic(rl_guest *) rl_guests;
+
+rl_guests *rl_guests_of(rushlight_pool *pool);
+void rl_dismiss_guests(rl_guests *guests);
 
 /* CRC-32, as zlib computes it. `pool` may be null. */
 uint32_t rl_checksum(const void *data, size_t bytes, rushlight_pool *pool);

@@ -22,6 +22,7 @@ struct rushlight_pool {
   int32_t threads;
   int32_t started; /* counts the caller, once the others have been tried */
   void *memory;
+  rl_guests guests;
   rl_task task;
   const char *arguments;
   int64_t stride;
@@ -146,7 +147,17 @@ rushlight_pool *rl_make_pool(void *memory, int32_t threads) {
   return self;
 }
 
+rl_guests *rl_guests_of(rushlight_pool *pool) { return &pool->guests; }
+
+void rl_dismiss_guests(rl_guests *guests) {
+  for (rl_guest *guest = atomic_exchange(guests, NULL), *next; guest; guest = next) {
+    next = guest->next;
+    guest->dismiss(guest);
+  }
+}
+
 void rl_stop_pool(rushlight_pool *self) {
+  rl_dismiss_guests(&self->guests);
   atomic_store(&self->is_stopping, 1);
   announce_change(self);
   for (int32_t rank = 1; rank < self->started; rank++) rl_join_thread(&self->members[rank].thread);

@@ -1,1 +1,0 @@
-"""The XNNPACK backend's run half."""
