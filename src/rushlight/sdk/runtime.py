@@ -33,6 +33,11 @@ EXPORT_ALL = f"""{EXPORT}
 """Goes before each source of a shared library that serves Python."""
 
 _SMALL = ("-Oz",)
+_UNHURRIED = "load/", "bind/", "xnnpack/", "vulkan/"
+"""Their functions are kept apart, since inlined they make huge frames, and so long instructions."""
+_APART = """#pragma clang attribute push(__attribute__((noinline)), apply_to = function)
+{}
+#pragma clang attribute pop"""
 _START = """#define _GNU_SOURCE
 #define _FILE_OFFSET_BITS 64
 #ifndef RL_HOST_API
@@ -51,12 +56,13 @@ def runtime_sources(platform: str) -> dict[str, Source]:
     tabled = *_about_format(), tables.step_tables(), tables.tables()
     joined = *_files(*FILES), xnnpack.tables(), *_files(*xnnpack.FILES), *_files(*INTERFACES)
     services = _files("system/pool.c", "system/cores.c", "system/checksum.c")
-    return {
+    sources = {
         "runtime.c": Source(with_headers(*about_platform, *tabled, *joined), _SMALL),
         "services.c": Source(with_headers(cpu_features(), *services), ("-Os",)),
         "platform.c": Source(with_headers(*_files("system/platform.c")), _SMALL),
         "upgraders.c": upgraders_source(all_upgraders()),
     }
+    return {name: source.lean(platform) for name, source in sources.items()}
 
 
 def upgraders_source(upgraders: Iterable[Upgrader]) -> Source:
@@ -92,4 +98,5 @@ def _about_format() -> tuple[str, ...]:
 
 
 def _files(*names: str) -> list[str]:
-    return [c_text(core.__name__, name) for name in names]
+    texts = {name: c_text(core.__name__, name) for name in names}
+    return [_APART.format(x) if name.startswith(_UNHURRIED) else x for name, x in texts.items()]

@@ -26,6 +26,12 @@ _FLAGS = (
     *("-O2", "-g0", "-w", "-fPIC", "-fvisibility=hidden", "-fno-stack-protector"),
     *("-fno-asynchronous-unwind-tables", "-fno-unwind-tables"),
 )
+_LEAN = (
+    *("-fomit-frame-pointer", "-fno-plt", "-Xclang=-fmerge-functions"),
+    *("-falign-loops=1", "-mllvm=-x86-experimental-pref-innermost-loop-alignment=4"),
+    "-mllvm=-unroll-runtime=false",
+)
+_LEANEST = ("-mllvm=-disable-lsr", "-mllvm=-disable-machine-licm")
 _TRIPLES = {"linux": "linux-gnu", "android": "linux-android", "windows": "windows-gnu"}
 _WASM_STACK_BYTES = 4 << 20
 _CACHE = DiskCache("native")
@@ -38,6 +44,12 @@ class Source:
 
     def after(self, text: str) -> "Source":
         return Source(f"{text}\n{self.text}", self.flags)
+
+    def lean(self, platform: str) -> "Source":
+        """For the core on x86-64, whose four levels leave little room. Only zig heeds it."""
+        if platform != "x86_64-linux":
+            return self
+        return Source(self.text, (*self.flags, *_LEAN, *_LEANEST * ("-Oz" in self.flags)))
 
 
 @dataclass(frozen=True)
@@ -127,7 +139,7 @@ class Toolchain:
                 }
                 options = [*bare, f"-Wl,-soname,{name}", "-Wl,--no-as-needed", *files]
                 return self._link(options, objects, inputs=files)
-        options = ["-shared", f"-Wl,-soname,{name}", "-Wl,-z,defs"]
+        options = ["-shared", f"-Wl,-soname,{name}", "-Wl,-z,defs,--hash-style=gnu"]
         return self._link([*options, *self._linux_libraries()], objects)
 
     def link_dynamic_program(self, objects: Sequence[bytes]) -> bytes:
@@ -222,7 +234,7 @@ class Toolchain:
 def spelled_for_others(flags: Sequence[str]) -> list[str]:
     """The table of levels names Arm's features as zig does, and has hints that only zig takes."""
     spelled = (flag.replace("-mcpu=generic+v8_2a", "-march=armv8.2-a") for flag in flags)
-    spelled = (flag.replace("-Oz", "-Os") for flag in spelled)
+    spelled = (flag.replace("-Oz", "-Os") for flag in spelled if flag not in _LEAN + _LEANEST)
     return [flag for flag in spelled if not flag.startswith("-mcpu=baseline")]
 
 

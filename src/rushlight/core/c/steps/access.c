@@ -289,7 +289,8 @@ RL_INLINE int scatter(const walk *given, const rl_line *store, int64_t size) {
         !way.offsets.stride && !way.mask.data && is_line_inside(&way, start)) {
       const rl_view totals = {way.memory + start * (uint64_t)size, 0};
       n = way.length & -RL_GROUP;
-      store->mapper->map((rl_view[]){totals, totals, {lane(way.values, line, 0), 0}}, 1, n, 0);
+      store->map((rl_view[]){totals, totals, {lane(way.values, line, 0), 0}}, 1, n, 0,
+                 store->mapper->number);
     }
     for (; n < way.length; n++) {
       if (is_masked(&way, line, n)) continue;

@@ -19,8 +19,11 @@ typedef struct rl_view {
   int64_t stride;
 } rl_view;
 
-/* Bit k of `repeated` says that each row of operand k is a single element. */
-typedef void rl_map(const rl_view *views, int64_t rows, int64_t columns, int32_t repeated);
+/* The views are the result, then the operands. Bit k of `repeated` says that each row of operand k
+ * is a single element. Mappers go by number, since a table of pointers would need a relocation for
+ * each. */
+typedef void rl_map(const rl_view *views, int64_t rows, int64_t columns, int32_t repeated,
+                    int32_t number);
 
 /* Adds each term to the total in turn, and writes down the totals. */
 typedef void rl_run_up(void *total, const void *terms, void *totals, int64_t count);
@@ -29,7 +32,7 @@ typedef void rl_run_up(void *total, const void *terms, void *totals, int64_t cou
 typedef void rl_fold_rows(void *totals, rl_view terms, int64_t rows, int64_t columns);
 
 typedef struct rl_mapper {
-  rl_map *map;      /* its views are the result, then the operands */
+  uint8_t number;
   uint8_t variants; /* a bit for each value of `repeated` that it takes */
   uint8_t cost;
 } rl_mapper;
@@ -49,6 +52,7 @@ typedef struct rl_line {
   int32_t partner;                               /* a loop's reduce, and that one's loop */
   int64_t home;                                  /* where in a worker's memory its elements go */
   const rl_mapper *mapper;
+  rl_map *map;
   rl_run_up *run_up;
   rl_fold_rows *fold;
 } rl_line;
@@ -156,6 +160,7 @@ typedef struct rl_transform {
 
 typedef struct rl_float_kernels {
   const rl_mapper *mappers; /* the hot ones */
+  rl_map *map;
   /* Says whether it could: it needs at least a vector each way. */
   int (*transpose)(const float *from, int64_t from_step, float *to, int64_t to_step, int64_t rows,
                    int64_t columns);

@@ -259,7 +259,7 @@ static int32_t step_depthwise(rl_call *call, const void *given) {
   if (size == 2) {
     const rl_view views[] = {{shared_scratch(call, 4 * weights), 0}, {a->weights.buffer->data, 0}};
     if (!(product->right = views[0].data)) return call->status;
-    mapper_of(call->level, RL_WIDENING_FORM)->map(views, 1, weights, 0);
+    call->level->floats->map(views, 1, weights, 0, RL_MAPPER_NUMBERS[RL_WIDENING_FORM]);
   }
   return launch(call, &job, choose_depthwise(call, product->axes), 2 * product->taps);
 }

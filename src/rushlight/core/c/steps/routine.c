@@ -30,8 +30,8 @@ static rl_view home_of(const rl_worker *worker, const rl_line *line) {
 /* Copies each row's one element along it. */
 static void spread(const rl_worker *worker, rl_view to, rl_view from, int64_t rows, int64_t columns,
                    int64_t size) {
-  const rl_mapper *const mapper = mapper_of(worker->call->level, RL_COPYING_FORMS[size]);
-  mapper->map((rl_view[]){to, from}, rows, columns, 1);
+  const int32_t number = RL_MAPPER_NUMBERS[RL_COPYING_FORMS[size]];
+  worker->call->level->floats->map((rl_view[]){to, from}, rows, columns, 1, number);
 }
 
 static rl_view with_columns(const rl_worker *worker, int32_t at) {
@@ -87,7 +87,7 @@ RL_INLINE void apply(const rl_worker *worker, const rl_line *line, rl_view resul
   }
   if (!(line->mapper->variants >> repeated & 1))
     repeated = spread_operands(worker, line, operands, views + 1, rows, columns, repeated);
-  line->mapper->map(views, rows, columns, repeated);
+  line->map(views, rows, columns, repeated, line->mapper->number);
 }
 
 static void set_number(rl_worker *worker, int32_t at, int64_t number) {

@@ -56,38 +56,33 @@ static int32_t dtype_of(const checker *c, int32_t operand) {
   return operand < c->at ? c->routine->lines[operand].dtype : 0;
 }
 
-static const rl_mapper *mapper_of(const rl_level *level, int32_t form) {
-  const int32_t number = RL_MAPPER_NUMBERS[form];
-  return number < RL_HOT_MAPPERS ? &level->floats->mappers[number]
-                                 : &RL_COLD_MAPPERS[number - RL_HOT_MAPPERS];
-}
-
-static const rl_mapper *find_mapper(const rl_level *level, int32_t opcode, int32_t dtype,
-                                    int32_t first, int32_t *form) {
-  for (*form = 0; *form < RL_FORM_COUNT; ++*form) {
-    const rl_form *const row = &RL_FORMS[*form];
-    if (row->opcode == opcode && row->result == dtype && row->operands[0] == first)
-      return mapper_of(level, *form);
+/* Gives the number of the form, if there is one for an operation on that type of first operand. */
+static int32_t find_mapper(const rl_level *level, rl_line *line, int32_t opcode, int32_t first) {
+  for (int32_t form = 0; form < RL_FORM_COUNT; form++) {
+    const rl_form *const row = &RL_FORMS[form];
+    if (row->opcode != opcode || row->result != line->dtype || row->operands[0] != first) continue;
+    const int32_t number = RL_MAPPER_NUMBERS[form], is_hot = number < RL_HOT_MAPPERS;
+    line->mapper =
+        is_hot ? &level->floats->mappers[number] : &RL_COLD_MAPPERS[number - RL_HOT_MAPPERS];
+    line->map = is_hot ? level->floats->map : rl_map_cold;
+    return form;
   }
-  return NULL;
+  return RL_FORM_COUNT;
 }
 
 static void check_operation(checker *c, rl_line *line) {
-  int32_t form;
-  line->mapper =
-      find_mapper(c->level, line->opcode, line->dtype, dtype_of(c, line->fields[0]), &form);
-  if (!expect(c, line->mapper != NULL, "an operation is unknown, or not for these types")) return;
+  const int32_t form = find_mapper(c->level, line, line->opcode, dtype_of(c, line->fields[0]));
+  if (!expect(c, form < RL_FORM_COUNT, "an operation is unknown, or not for these types")) return;
   line->arity = RL_FORMS[form].arity;
   for (int32_t n = 0; n < line->arity; n++)
     line->varies |= use(c, line->fields[n], RL_FORMS[form].operands[n]);
 }
 
 static void check_combiner(checker *c, rl_line *line, int32_t opcode) {
-  int32_t form;
   for (int32_t n = 0; n < RL_COMBINER_COUNT; n++) {
     if (RL_COMBINERS[n].opcode != opcode || RL_COMBINERS[n].dtype != line->dtype) continue;
     line->run_up = RL_COMBINERS[n].run_up;
-    line->mapper = find_mapper(c->level, opcode, line->dtype, line->dtype, &form);
+    find_mapper(c->level, line, opcode, line->dtype);
     line->fold = c->level->floats->folds[n];
   }
   expect(c, line->run_up != NULL, "it cannot combine values in that way");

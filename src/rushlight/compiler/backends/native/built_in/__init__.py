@@ -33,11 +33,12 @@ def core_sources(platform: str) -> list[Source]:
 def step_sources(platform: str, levels: Sequence[Level] = ()) -> dict[str, Source]:
     """The portable tier, by default for all of the platform's levels. Each stands alone."""
     levels = levels or levels_of(platform)
-    return {
+    sources = {
         "steps.c": _own_files(levels),
         **{f"floats_{x.name}.c": _on_core(x, float_kernels(x)) for x in levels if not x.extends},
         **{f"integers_{x.name}.c": _on_core(x, integer_kernels(x)) for x in levels},
     }
+    return {name: source.lean(platform) for name, source in sources.items()}
 
 
 def _on_core(level: Level, *parts: str) -> Source:

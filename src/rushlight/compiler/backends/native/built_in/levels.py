@@ -37,6 +37,7 @@ def float_kernels(level: Level) -> str:
         "by_block": by_row,
         "depthwise": own.depthwise(),
         "mappers": own.add("mappers", mappers.hot_mappers(level)),
+        "map": "rl_map_hot",
         "folds": own.add("folds", mappers.folds(level)),
         "transpose": "rl_transpose_all",
         "transforms": own.transforms(),

@@ -1,5 +1,6 @@
 """The kernels of a routine's instructions, spelled as a model's own code spells each operation."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import get_args
@@ -24,11 +25,14 @@ _LIGHT_ON_FLOATS = {*"div floor ceil rint trunc copysign round_to_bfloat16 encod
 _COMMON = {BOOL, UINT8, INT64, FLOAT16, FLOAT32}
 _PRAGMA = "#pragma clang loop unroll(disable)"
 _MAP = "const rl_view *views, int64_t rows, int64_t columns, int32_t repeated"
+_NUMBERED_MAP, _ARGUMENTS = f"{_MAP}, int32_t number", "views, rows, columns, repeated"
+_NOT_EMPTY = "if (rows <= 0 || columns <= 0) __builtin_unreachable();"
+_POINTERS = "outs", "as", "bs", "cs"
 
 
 @dataclass(frozen=True)
 class Mapper:
-    """An rl_map. Those that only move bytes are named for their size, and so are shared."""
+    """One case of an rl_map. Those that only move bytes are named for their size, and shared."""
 
     operation: str
     form: Form
@@ -76,10 +80,10 @@ class Mapper:
     def gives_words(self) -> bool:
         return self.form.result.itemsize == FLOAT32.itemsize
 
-    def row(self, name: str) -> str:
+    def row(self, number: int) -> str:
         """Its rl_mapper."""
         bits = sum(1 << variant for variant in self.variants)
-        return f"{{{name}, {bits}, {cost_of(self._value, ()) - 1 - len(self._operands)}}}"
+        return braced([number, bits, cost_of(self._value, ()) - 1 - len(self._operands)])
 
     def on(self, level: Level) -> "Mapper":
         """An outdated level has vectors only for copying, and the commonest work on floats."""
@@ -90,22 +94,22 @@ class Mapper:
 
     def source(self, name: str) -> str:
         code = Code()
-        with code.block(f"{'RL_SMALL ' * self.is_plain}void {name}({_MAP})"):
-            code.line("if (rows <= 0 || columns <= 0) __builtin_unreachable();")
+        with code.block(f"RL_APART void {name}({_MAP})"):
+            code.line(_NOT_EMPTY)
             names = ", ".join(f"view{n} = views[{n}]" for n in range(1 + len(self.form.operands)))
             code.line(f"const rl_view {names};")
-            if self.is_plain:
-                code.line("(void)repeated;")
-                self._write_rows(code, 0)
-            else:
-                for variant in self.variants:
-                    with code.block(f"if (repeated == {variant})"):
-                        if self._has_half_groups:
-                            with code.block(f"if (columns <= {GROUP // 2})"):
-                                self._write_rows(code, variant, GROUP // 2)
-                                code.line("return;")
-                        self._write_rows(code, variant)
+            for variant in self.variants:
+                with code.block(f"if (repeated == {variant})"):
+                    if self._has_half_groups:
+                        with code.block(f"if (columns <= {GROUP // 2})"):
+                            self._write_rows(code, variant, GROUP // 2)
+                            code.line("return;")
+                    self._write_rows(code, variant)
         return str(code)
+
+    def write_plain_row(self, code: Code) -> None:
+        self._point_at(code, "view{0}.data")
+        self._write_singly(code, 0)
 
     @property
     def _divides_integers(self) -> bool:
@@ -126,15 +130,15 @@ class Mapper:
             return ACTIVATIONS[self.operation](*self._operands)
         return Op(self.operation, self.form.result, self._operands)
 
+    def _point_at(self, code: Code, address: str) -> None:
+        for n, dtype in enumerate((self.form.result, *self.form.operands)):
+            code.line(f"{c_type(dtype)} *const {_POINTERS[n]} = (void *)({address.format(n)});")
+
     def _write_rows(self, code: Code, variant: int, group: int = GROUP) -> None:
         code.line(_PRAGMA)
         with code.block("for (int64_t row = 0; row < rows; row++)"):
-            types = map(c_type, (self.form.result, *self.form.operands))
-            for n, (kind, name) in enumerate(zip(types, ("outs", "as", "bs", "cs"), strict=False)):
-                code.line(f"{kind} *const {name} = (void *)(view{n}.data + row * view{n}.stride);")
-            if self.is_plain:
-                self._write_singly(code, variant)
-            elif self.operation in _IN_VECTORS:
+            self._point_at(code, "view{0}.data + row * view{0}.stride")
+            if self.operation in _IN_VECTORS:
                 self._write_vectors(code, variant)
             elif self._divides_integers:
                 step, gives_rest = int(variant == 0), int(self.operation in ("modulo", "fmod"))
@@ -205,26 +209,50 @@ def _owner(level: Level, is_common: bool) -> Level:
 
 
 def hot_mappers(level: Level) -> str:
-    """Defines the array `mappers`."""
-    code, rows = Code(), []
-    for mapper in (x.on(level) for x in _HOT):
-        owner = _owner(level, mapper.gives_words)
-        name = f"{mapper.name}_{owner.name}"
-        code.line(mapper.source(name) if owner == level else f"rl_map {name};")
-        rows.append(mapper.row(name))
-    code.array("static const rl_mapper mappers", rows)
+    """Defines the array `mappers`, and `rl_map_hot`."""
+    code, own = Code(), [mapper.on(level) for mapper in _HOT]
+    cases, plain = {}, {number: x for number, x in enumerate(own) if x.is_plain}
+    for number, mapper in enumerate(own):
+        if not mapper.is_plain:
+            owner = _owner(level, mapper.gives_words)
+            cases[number] = name = f"{mapper.name}_{owner.name}"
+            code.line(mapper.source(name) if owner == level else f"void {name}({_MAP});")
+    if plain:
+        _write_plain(code, "rl_map_plain", plain)
+    with code.block(f"static void rl_map_hot({_NUMBERED_MAP})"), code.block("switch (number)"):
+        code.lines(f"case {n}: {name}({_ARGUMENTS}); return;" for n, name in cases.items())
+        rest = f"rl_map_plain({_ARGUMENTS}, number)" if plain else "__builtin_unreachable()"
+        code.line(f"default: {rest};")
+    code.array("static const rl_mapper mappers", (x.row(n) for n, x in enumerate(own)))
     return str(code)
 
 
 def cold_mappers() -> str:
     """With each form's number, which counts through the hot mappers and then these."""
-    code, plain = Code(), [replace(mapper, is_plain=True) for mapper in _COLD]
-    code.lines(f"static {mapper.source(mapper.name)}" for mapper in plain)
-    code.array("static const rl_mapper RL_COLD_MAPPERS", (x.row(x.name) for x in plain))
+    code, plain = Code(), {n: replace(x, is_plain=True) for n, x in enumerate(_COLD, len(_HOT))}
+    assert max(plain) < 256, "a mapper's number is a byte"
+    _write_plain(code, "rl_map_cold", plain)
+    code.array("static const rl_mapper RL_COLD_MAPPERS", (x.row(n) for n, x in plain.items()))
     code.line(f"enum {{ RL_HOT_MAPPERS = {len(_HOT)} }};")
     numbers = map([*_HOT, *_COLD].index, _OF_FORMS)
-    code.line(f"static const uint16_t RL_MAPPER_NUMBERS[] = {braced(numbers)};")
+    code.line(f"static const uint8_t RL_MAPPER_NUMBERS[] = {braced(numbers)};")
     return str(code)
+
+
+def _write_plain(code: Code, name: str, plain: Mapping[int, Mapper]) -> None:
+    """They share the loop over rows, which would otherwise be half of each."""
+    arities = braced(f"[{number}] = {len(x.form.operands)}" for number, x in plain.items())
+    with code.block(f"static RL_APART RL_SMALL void {name}({_NUMBERED_MAP})"):
+        code.lines([_NOT_EMPTY, "(void)repeated;", f"static const uint8_t arities[] = {arities};"])
+        views = range(len(_POINTERS))
+        code.lines(f"rl_view view{n} = views[rl_min({n}, arities[number])];" for n in views)
+        advance = ", ".join(f"view{n}.data += view{n}.stride" for n in views)
+        with code.block(f"for (; rows; rows--, {advance})"), code.block("switch (number)"):
+            for number, mapper in plain.items():
+                with code.block(f"case {number}:"):
+                    mapper.write_plain_row(code)
+                    code.line("break;")
+            code.line("default: __builtin_unreachable();")
 
 
 def folds(level: Level) -> str:
