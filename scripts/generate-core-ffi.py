@@ -7,7 +7,9 @@ import cffi
 
 from rushlight.core import declarations, header
 
-text = header("rushlight.h") + declarations() + header("host.h") + header("python.h")
+text = (
+    header("rushlight.h") + declarations() + "".join(map(header, ("host.h", "gpu.h", "python.h")))
+)
 text = re.sub(r"#ifdef __cplusplus.*?#endif", "", text, flags=re.S)
 # cffi stumbles on a function type that a struct of its own argument holds too.
 text = re.sub(r"\((struct )?rl_context \*context", "(void *context", text)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from rushlight.runtime.backends.base import Unavailable
-from rushlight.runtime.backends.vulkan import open_device
+from rushlight.runtime.binding.gpu import open_gpu
 from rushlight.runtime.xnnpack import describe_library
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -25,7 +25,7 @@ def need_backend(name):
         if "xnnpack" in name:
             describe_library()
         if "vulkan" in name:
-            open_device()
+            open_gpu()
     except Unavailable as error:
         unavailable(str(error))
 

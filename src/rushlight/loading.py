@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, get_args
 
 from rushlight.errors import InputError
 from rushlight.format.mapping import reading
@@ -12,7 +12,7 @@ from rushlight.format.program import ProgramFile
 from rushlight.format.reader import Contents, Source, contents_of, decode, read_program
 from rushlight.format.recognition import is_pytorch_file
 from rushlight.format.verifier import verify
-from rushlight.runtime.binding.file import CoreFile
+from rushlight.runtime.binding.file import CoreFile, GpuUse
 from rushlight.runtime.budget import Budget, budget_for, checked_limit
 from rushlight.runtime.inspection import describe
 from rushlight.runtime.loader import fall_back, instantiate, thread_count
@@ -31,6 +31,7 @@ def load(
     allow_native: bool | None = None,
     strict: bool = False,
     max_memory: int | None = None,
+    gpu: GpuUse = "checked",
 ) -> Model:
     """Opens a .rush file, or one of PyTorch Mobile's .ptl files.
 
@@ -43,11 +44,16 @@ def load(
         strict: If true, a region that cannot run on its backend is an error, not a warning.
         max_memory: The most bytes that the model and its clones may take, beyond the file. By
             default 4 GiB, with no cap if this account compiled it or `allow_native` is True.
+        gpu: When a region that was compiled for Vulkan runs there. "checked": if its first call
+            of about those sizes agrees with the CPU. "if_faster": if it is also faster.
+            "unchecked": whenever it can.
     """
+    if gpu not in get_args(GpuUse):
+        raise InputError(f"gpu must be one of {list(get_args(GpuUse))}, not {gpu!r}.")
     if allow_native is not None and not isinstance(allow_native, bool):
         raise InputError(f"allow_native must be True, False or None, not {allow_native!r}.")
     limit = checked_limit(max_memory)
-    return _load(path_or_bytes, None, threads, _paths(kernels), allow_native, strict, limit)
+    return _load(path_or_bytes, None, threads, _paths(kernels), allow_native, strict, limit, gpu)
 
 
 def load_again(pickled: Provenance) -> Model:
@@ -62,12 +68,14 @@ def _load(
     allow_native: bool | None,
     strict: bool,
     max_memory: int | None = None,
+    gpu: GpuUse = "checked",
 ) -> Model:
     options: dict[str, Any] = {
         "threads": threads,
         "allow_native": allow_native,
         "strict": strict,
         "max_memory": max_memory,
+        "gpu": gpu,
     }
     provenance = None
     if isinstance(source, str | os.PathLike):
@@ -125,7 +133,7 @@ def _load_mobile_file(source: Source, threads: int, strict: bool, budget: Budget
 
     file = metered(budget, read_mobile_file, source)
     if reason := metered(budget, pack_layers, file.layers, threads):
-        fall_back(file.program, "xnnpack backend here", reason, strict, depth=5)
+        fall_back(file.program.name, "xnnpack backend here", reason, strict, depth=5)
     engine = metered(budget, ScriptEngine, file)
     engine.budget = budget
     return Model(engine)

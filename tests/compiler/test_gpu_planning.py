@@ -4,6 +4,8 @@ import re
 from types import SimpleNamespace
 
 import pytest
+from rushlight.runtime.gpu.tiling import candidates, choose_tile
+from rushlight.runtime.gpu.validation import why_unfit
 
 from rushlight.compiler.backends.vulkan.backend import write_shader
 from rushlight.compiler.gpu.kernels import Kernels
@@ -22,8 +24,6 @@ from rushlight.compiler.loops.templates.steps import Product
 from rushlight.format.dtypes import FLOAT16, FLOAT32
 from rushlight.format.gpu import DeviceLimits, Place
 from rushlight.format.tiles import Extents, Tiling
-from rushlight.runtime.gpu.tiling import candidates, choose_tile
-from rushlight.runtime.gpu.validation import why_unfit
 
 LARGE = DeviceLimits(invocations=1024, shared_bytes=48 << 10, matrix_side=16, subgroup=32)
 

@@ -5,8 +5,7 @@ from contextlib import contextmanager
 from rushlight import FileError
 from rushlight.format.reader import read_program
 from rushlight.format.verifier import verify
-from rushlight.runtime.binding.file import new_options
-from rushlight.runtime.library import ffi, open_core, text_of
+from rushlight.runtime.library import ffi, new_options, open_core, text_of
 from rushlight.runtime.loader import up_to_date
 
 

@@ -10,12 +10,11 @@ from rushlight import __version__
 from rushlight.cli import terminal
 from rushlight.errors import MissingDependencyError, RushlightError
 from rushlight.runtime import cpu, ledger, xnnpack
-from rushlight.runtime.backends import vulkan
 from rushlight.runtime.backends.base import Unavailable
-from rushlight.runtime.backends.vulkan import settings
+from rushlight.runtime.binding.gpu import DEVICE_VARIABLE, open_gpu
 from rushlight.runtime.binding.pool import usable_cores
 from rushlight.runtime.cache import DiskCache
-from rushlight.runtime.library import open_core
+from rushlight.runtime.library import open_core, text_of
 from rushlight.runtime.loader import BACKENDS, Request, backend_names
 
 
@@ -89,14 +88,11 @@ def _native() -> str:
 
 
 def _vulkan() -> str:
-    chosen = vulkan.open_device().adapter
-    from rushlight.runtime.backends.vulkan.adapters import list_adapters
-
-    others = [each.name for each in list_adapters() if each.name != chosen.name]
-    matrices = "with" if chosen.limits.matrix_side else "without"
-    return f"{chosen.name} ({chosen.kind}), {matrices} cooperative matrices" + (
-        f". {settings.VARIABLE} can choose {', '.join(others)}" if others else ""
-    )
+    gpu = open_gpu()
+    matrices = "with" if gpu.facts.limits.matrix_side else "without"
+    others = f". {DEVICE_VARIABLE} can choose among {text_of(gpu.facts.devices)}"
+    found = f"{gpu.name} ({gpu.kind}), {matrices} cooperative matrices"
+    return found + (others if gpu.facts.device_count > 1 else "")
 
 
 def _c_compiler() -> str:

@@ -17,6 +17,7 @@ STATUS_WORDS = 5
 WEIGHT_SLACK = 1024
 """Zero bytes that follow a weight, for tiles that read whole blocks."""
 MOST_GATHERED = 32
+MOST_BINDINGS = 128
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,6 +96,8 @@ class Payload:
     plans: tuple[Plan, ...]
     magnitudes: tuple[Size, ...]
     trips: tuple[Size, ...]
+    tolerance: float
+    has_ties: bool
 
 
 def stored_type(dtype: DType) -> DType:

@@ -25,22 +25,5 @@ class Extents(NamedTuple, Generic[T]):
     depth: T
 
 
-class Tile(NamedTuple):
-    """The shader's specialization constants, in order."""
-
-    threads: int
-    rows: int
-    columns: int
-    splits: int
-    """How many parts of the workgroup share each sum."""
-    unit: int
-    """The rows of one invocation, or the side of a cooperative matrix."""
-    subgroup: int = 0
-
-    def workgroups(self, extents: Extents[int]) -> int:
-        return extents.batch * -(-extents.rows // self.rows) * -(-extents.columns // self.columns)
-
-    @property
-    def shared_bytes(self) -> int:
-        sums, staged = 4 * self.columns, 8 * STAGED_STRIDE if self.subgroup else 0
-        return self.splits * self.rows * (sums + staged)
+TILE_CONSTANTS = ("threads", "rows", "columns", "splits", "unit", "subgroup")
+"""A product's specialization constants, in order. `rl_tile` in the core's gpu.h explains them."""

@@ -16,7 +16,7 @@ from rushlight.format.tiles import Tiling
 _Table = TypeVar("_Table")
 _Read = TypeVar("_Read")
 VERSION = 1
-_IDENTIFIER = b"RVLK"
+IDENTIFIER = b"RVLK"
 _PLACES = {getattr(schema.Place, place.name.title()): place for place in Place}
 _TILINGS = {getattr(schema.Tiling, tiling.name.title()): tiling for tiling in Tiling}
 _CODES = {member: code for code, member in (*_PLACES.items(), *_TILINGS.items())}
@@ -46,14 +46,15 @@ def encode(payload: Payload) -> bytes:
     root = schema.PayloadT(VERSION, *term_fields(terms, schema))
     root.shaders, root.plans = shaders, plans
     root.magnitudes, root.trips = list(magnitudes), list(trips)
+    root.tolerance, root.hasTies = payload.tolerance, payload.has_ties
     builder = flatbuffers.Builder()
-    builder.Finish(root.Pack(builder), _IDENTIFIER)
+    builder.Finish(root.Pack(builder), IDENTIFIER)
     return bytes(builder.Output())
 
 
 def decode(data: bytes) -> Payload:
     """Raises Malformed or NewerPayload. Whether its indices make sense is for its user to check."""
-    with decoding(data, schema, _IDENTIFIER, VERSION) as root:
+    with decoding(data, schema, IDENTIFIER, VERSION) as root:
         terms = term_reader(root)
 
         def sizes(vector: Iterable[int] | None) -> tuple[Size, ...]:
@@ -73,7 +74,8 @@ def decode(data: bytes) -> Payload:
 
         shaders = tuple(bytes(shader.spirv) for shader in root.shaders)
         plans = tuple(map(plan, root.plans))
-        return Payload(shaders, plans, sizes(root.magnitudes), sizes(root.trips))
+        bounds = sizes(root.magnitudes), sizes(root.trips)
+        return Payload(shaders, plans, *bounds, root.tolerance, root.hasTies)
 
 
 def _each(read: Callable[[_Table], _Read], tables: list[_Table] | None) -> tuple[_Read, ...]:

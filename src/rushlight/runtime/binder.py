@@ -12,7 +12,7 @@ from rushlight.runtime.backends.base import Backend, Callee, Unavailable
 from rushlight.runtime.binding.models import TIERS, Clones, CoreModel
 from rushlight.runtime.dispatcher import Binding, Dispatcher
 
-_IN_THE_CORE = {*TIERS} - {REFERENCE, "vulkan"}
+_IN_THE_CORE = {*TIERS} - {REFERENCE}
 
 
 class Tier(NamedTuple):

@@ -22,7 +22,7 @@ _SLACK = 1 / 8
 """The share of the limit that eviction leaves free, to be written before it looks again."""
 
 _DIGEST_BYTES = hashlib.sha256().digest_size
-_OWN_NAME = re.compile(r"[0-9a-f]{64}|zig|\.rushlight-\w+\.tmp")
+_OWN_NAME = re.compile(r"[0-9a-f]{64}|zig|[0-9a-f]{16}\.gpu(\.[0-9a-f]+)?|\.rushlight-\w+\.tmp")
 """The folder may be one in which the user keeps other things."""
 _BUSY_SECONDS = 600
 
@@ -53,6 +53,12 @@ class DiskCache:
             with suppress(OSError):
                 os.utime(folder / name)
         return folder and folder / name
+
+    def lent_folder(self) -> Path | None:
+        """For the core to write to. Since it evicts nothing, a process first makes room."""
+        if (folder := self.folder()) and (key := (folder.parent, limit_bytes())) not in self._room:
+            self._room[key] = _evict(*key)
+        return folder
 
     def get(self, key: bytes, make: Callable[[], bytes]) -> bytes:
         if (data := self.read(key)) is None:

@@ -1,13 +1,14 @@
 """A tensor that stays in a GPU's memory between calls."""
 
-import threading
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from rushlight.errors import InputError
-from rushlight.format.dtypes import CODE_OF_DTYPE, Array, DType
-from rushlight.runtime.backends.base import DeviceMemory, Unavailable
+from rushlight.format.dtypes import CODE_OF_DTYPE, Array
+from rushlight.runtime.backends.base import Unavailable
+from rushlight.runtime.binding.gpu import Resident, open_gpu
 from rushlight.runtime.tensors import view_as_array
 
 
@@ -25,36 +26,25 @@ class DeviceArray:
             raise InputError(
                 f"A DeviceArray holds numbers, not {host.dtype}. Give it a NumPy array."
             )
-        self._hold(
-            np.array(host, host.dtype.newbyteorder("="), order="C"),
-            host.shape,
-            host.dtype.newbyteorder("="),
-        )
-        try:
-            self.on_device()
-        except Unavailable:
-            return
+        copy = np.array(host, host.dtype.newbyteorder("="), order="C")
+        self._contents: Array | Resident = copy
+        self.shape, self.dtype = copy.shape, copy.dtype
+        with suppress(Unavailable):
+            self._contents = open_gpu().upload(copy)
 
     @classmethod
-    def adopt(
-        cls, contents: Array | DeviceMemory, shape: tuple[int, ...], dtype: DType
-    ) -> "DeviceArray":
-        """Internal: takes over an array or a GPU's buffer, and leaves it where it is."""
+    def adopt(cls, array: Array, resident: Resident | None = None) -> "DeviceArray":
+        """Internal: takes over an array, or a GPU's tensor of its shape and dtype."""
         made = cls.__new__(cls)
-        made._hold(contents, shape, dtype)
+        made._contents, made.shape, made.dtype = resident or array, array.shape, array.dtype
         return made
 
-    def _hold(self, contents: Array | DeviceMemory, shape: tuple[int, ...], dtype: DType) -> None:
-        self._contents, self.shape, self.dtype = contents, shape, dtype
-        self._lock = threading.Lock()
-
     def numpy(self) -> Array:
-        contents = self._contents
-        return (
-            contents.copy()
-            if isinstance(contents, np.ndarray)
-            else contents.download(self.shape, self.dtype)
-        )
+        array, resident = self.parts()
+        if resident is None:
+            return array.copy()
+        resident.download(array)
+        return array
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.asarray(self.numpy(), dtype)
@@ -65,18 +55,8 @@ class DeviceArray:
     def __reduce__(self) -> tuple[Any, ...]:
         return DeviceArray, (self.numpy(),)
 
-    def on_device(self) -> DeviceMemory:
-        """Internal: moves it to the GPU if need be, and gives its buffer."""
-        with self._lock:
-            if isinstance(self._contents, np.ndarray):
-                from rushlight.runtime.backends.vulkan import upload
-
-                self._contents = upload(self._contents)
-            return self._contents
-
-    def on_host(self) -> Array:
-        """Internal: moves it to the host if need be, and gives the array that then holds it."""
-        with self._lock:
-            if not isinstance(self._contents, np.ndarray):
-                self._contents = self.numpy()
-            return self._contents
+    def parts(self) -> tuple[Array, Resident | None]:
+        """Internal: its array, or room for one beside the GPU's tensor."""
+        if isinstance(self._contents, Resident):
+            return np.empty(self.shape, self.dtype), self._contents
+        return self._contents, None

@@ -9,8 +9,8 @@ from rushlight.format.program import Handle, Operator, ProgramFile
 from rushlight.format.steps import PORTABLE
 from rushlight.reference.interpreter import Calls, Implementation, Interpreter, Stack
 from rushlight.runtime.backends.base import BoundRegion, Declined
+from rushlight.runtime.binding.models import DELEGATES
 from rushlight.runtime.custom_ops import as_custom_op
-from rushlight.runtime.device_array import DeviceArray
 
 
 class Binding(NamedTuple):
@@ -59,25 +59,19 @@ class Dispatcher(Interpreter):
                 return self._run(stand_in.handle, self.entry_of(index, stand_in), arguments, calls)
             if index not in self.bytecode:
                 self.prepare([index])
-        if self.program.functions[index].handle is not None:
-            arguments = _on_host(arguments)
         return super().call(index, arguments, calls)
 
     def _run(
         self, handle: Handle, run: Callable[..., Stack], arguments: Stack, calls: Calls
     ) -> Stack:
         calls[handle.backend] += 1
-        if handle.backend == PORTABLE:
-            arguments = _on_host(arguments)
+        if handle.backend in DELEGATES:
+            return run(arguments, calls=calls)
         if not handle.objects:
             return run(arguments)
         inner = (self.regions[i].handle.backend for i in handle.objects if i in self.regions)
         calls.update(f"{backend} in {handle.backend}" for backend in inner if backend != PORTABLE)
         return run(arguments, partial(self.call, calls=calls))
-
-
-def _on_host(arguments: Stack) -> Stack:
-    return [x.on_host() if isinstance(x, DeviceArray) else x for x in arguments]
 
 
 def _close_all(bindings: Iterable[Binding]) -> None:

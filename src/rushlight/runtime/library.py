@@ -27,6 +27,10 @@ def open_library() -> ctypes.CDLL:
     return outcome
 
 
+def new_options() -> Any:
+    return ffi.new("rushlight_options *", {"bytes": ffi.sizeof("rushlight_options")})
+
+
 def c_string(text: str) -> Any:
     return ffi.new("char[]", text.encode("utf-8", "surrogatepass"))
 

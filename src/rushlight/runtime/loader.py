@@ -15,15 +15,13 @@ from rushlight.format.reader import Contents
 from rushlight.format.steps import PORTABLE
 from rushlight.format.verifier import verify
 from rushlight.reference.interpreter import REFERENCE, on_creation
-from rushlight.runtime.backends import vulkan
 from rushlight.runtime.backends.base import Backend, Trust, Unavailable
 from rushlight.runtime.binder import Binder, Tier
-from rushlight.runtime.binding.file import CoreFile, Terms
-from rushlight.runtime.binding.models import Clones
+from rushlight.runtime.binding.file import CoreFile, GpuUse, Terms
+from rushlight.runtime.binding.models import DELEGATES, Clones
 from rushlight.runtime.binding.pool import usable_cores
 from rushlight.runtime.binding.profiler import wanted_timings
 from rushlight.runtime.budget import budget_for
-from rushlight.runtime.device_array import DeviceArray
 from rushlight.runtime.dispatcher import Dispatcher
 from rushlight.runtime.engines.base import Engine
 from rushlight.runtime.engines.core import CoreEngine
@@ -43,16 +41,8 @@ class Request(NamedTuple):
     trust: Trust = OWN
 
 
-def _vulkan(request: Request) -> Backend:
-    request.trust.require()
-    device = vulkan.open_device()
-    from rushlight.runtime.backends.vulkan.backend import VulkanBackend
-
-    return VulkanBackend(device, DeviceArray.adopt)
-
-
-BACKENDS: dict[str, Callable[[Request], Backend]] = {"vulkan": _vulkan}
-"""The run halves that are in Python. Each is imported when a region needs it.
+BACKENDS: dict[str, Callable[[Request], Backend]] = {}
+"""Run halves that are written in Python, as a new backend's may be at first.
 
 Opening one runs nothing of the file's, and raises Unavailable if no region could be bound to it.
 `inspect` goes by that.
@@ -61,7 +51,7 @@ Opening one runs nothing of the file's, and raises Unavailable if no region coul
 
 def backend_names() -> list[str]:
     """Those that a user may choose."""
-    return ["native", PORTABLE, "xnnpack", *BACKENDS]
+    return ["native", PORTABLE, *DELEGATES, *BACKENDS]
 
 
 def instantiate(
@@ -73,6 +63,7 @@ def instantiate(
     allow_native: bool | None = None,
     strict: bool = False,
     max_memory: int | None = None,
+    gpu: GpuUse = "checked",
     excuses: Callable[[str, str], bool] | None = None,
 ) -> Model:
     """As load(), for a program that is already in memory, or was decoded from `file`.
@@ -88,10 +79,13 @@ def instantiate(
     binder = binder_for(Request(program, count, trust))
     metered(budget, binder.bind_in_python)
     is_traced = on_creation.get() is not None and wanted_timings.get() is None
-    has_transfers = any(method.requires_transfers for method in program.methods)
-    is_interpreted = is_numpy or is_traced or has_transfers or bool(binder.regions)
-    is_interpreted |= _may_decline_to_bytecode(program)
-    model = file.bind(program, Terms(trust, kernels, budget, is_interpreted))
+    # Only NumPy can take a call that a delegate declines, if the region has no steps.
+    handles = [function.handle for function in program.functions if function.handle]
+    lacks_steps = any(x.backend in DELEGATES and x.steps is None for x in handles)
+    is_interpreted = is_numpy or is_traced or lacks_steps or bool(binder.regions)
+    hear = partial(_fall_back_in_call, program.name, REFERENCE if lacks_steps else PORTABLE, strict)
+    terms = Terms(trust, kernels, budget, is_interpreted, gpu=gpu, hear_fallback=hear)
+    model = file.bind(program, terms)
 
     tiers = binder.tiers(model)
     for backend, tier, reason in dict.fromkeys(tiers):
@@ -99,7 +93,7 @@ def instantiate(
         if backend == tier or is_chosen or (excuses and excuses(backend, reason)):
             continue
         where = "for some regions here" if Tier(backend, backend, "") in tiers else "here"
-        fall_back(program, f"{backend} backend {where}", reason, strict, depth=6, tier=tier)
+        fall_back(program.name, f"{backend} backend {where}", reason, strict, depth=6, tier=tier)
     engine: Engine
     if model.runs_whole:
         engine = CoreEngine(program, model, budget)
@@ -109,12 +103,6 @@ def instantiate(
         clones = Clones(model, budget, None)
         engine = InterpretedEngine(binder.dispatcher(clones), clones, budget)
     return Model(engine)
-
-
-def _may_decline_to_bytecode(program: ProgramFile) -> bool:
-    """A format 1 file has no steps for the calls that XNNPACK declines."""
-    handles = (function.handle for function in program.functions)
-    return any(x and x.backend == "xnnpack" and x.steps is None for x in handles)
 
 
 def in_core(program: ProgramFile, threads: int = 1) -> CoreFile:
@@ -140,14 +128,18 @@ def on_steps(program: ProgramFile) -> Dispatcher:
 
 
 def fall_back(
-    program: ProgramFile, what: str, reason: str, strict: bool, depth: int, tier: str = REFERENCE
+    name: str, what: str, reason: str, strict: bool, depth: int, tier: str = REFERENCE
 ) -> None:
-    problem = f"The model {program.name!r} cannot use its {what}"
+    problem = f"The model {name!r} cannot use its {what}"
     if strict:
         raise BackendError(f"{problem}, and strict=True forbids falling back: {reason}")
     backend = "portable" if tier == PORTABLE else "much slower reference"
     message = f"{problem}, so it falls back to the {backend} backend: {reason}"
     warnings.warn(message, FallbackWarning, stacklevel=depth)
+
+
+def _fall_back_in_call(name: str, tier: str, strict: bool, backend: str, reason: str) -> None:
+    fall_back(name, f"{backend} backend here", reason, strict, depth=1, tier=tier)
 
 
 def up_to_date(program: ProgramFile) -> ProgramFile:

@@ -10,7 +10,6 @@ from rushlight.format.program import ProgramFile, StateSpec
 from rushlight.reference.interpreter import Stack
 from rushlight.runtime import buffers
 from rushlight.runtime.budget import Budget, Claim
-from rushlight.runtime.device_array import DeviceArray
 from rushlight.runtime.locks import ForkSafeLock
 
 
@@ -49,15 +48,10 @@ class State:
         specs = self._program.states
         try:
             if source is None:
-                arrays = list(map(self._first_value, specs))
-            else:
-                arrays = [buffers.aligned_copy(np.asarray(array)) for array in source]
+                return list(map(self._first_value, specs))
+            return [buffers.aligned_copy(np.asarray(array)) for array in source]
         except (MemoryError, ValueError) as error:
             raise ExecutionError(f"There is no memory for the model's state: {error}") from error
-        return [
-            DeviceArray.adopt(array, spec.shape, spec.dtype) if spec.is_on_device else array
-            for array, spec in zip(arrays, specs, strict=True)
-        ]
 
     def _first_value(self, spec: StateSpec) -> Array:
         if spec.initial is None:

@@ -9,14 +9,14 @@ from rushlight.format.levels import levels_of
 from rushlight.format.upgraders import Upgrader, all_upgraders
 from rushlight.reference.draws import HASH_STEP
 from rushlight.runtime.limits import DEFAULT_MEMORY, MAX_THREADS
-from rushlight.sdk import tables, xnnpack
+from rushlight.sdk import tables, vulkan, xnnpack
 from rushlight.sdk.code import braced, c_text, defines, string_literal
 from rushlight.sdk.library import ABI, EXPORT, SIZES
 from rushlight.sdk.targets import cpu_features, detection
 from rushlight.sdk.toolchain import Source
 from rushlight.sdk.upgraders import upgrader_table
 
-FILES = """checked.h load/program.h messages.c memory.c sizes.c
+FILES = """checked.h load/program.h messages.c memory.c sizes.c floats.c
     load/file.c load/source.c load/tables.c load/container.c load/terms.c load/reader.c
     load/flow.c load/verifier.c load/upgrade.c
     bind/binding.h bind/elf.c bind/interfaces.c bind/native.c bind/custom.c bind/prepare.c
@@ -54,7 +54,8 @@ def runtime_sources(platform: str) -> dict[str, Source]:
         detection(levels_of(platform)),
     )
     tabled = *_about_format(), tables.step_tables(), tables.tables()
-    joined = *_files(*FILES), xnnpack.tables(), *_files(*xnnpack.FILES), *_files(*INTERFACES)
+    delegates = xnnpack.tables(), *_files(*xnnpack.FILES), vulkan.tables(), *_files(*vulkan.FILES)
+    joined = *_files(*FILES), *delegates, *_files(*INTERFACES)
     services = _files("system/pool.c", "system/cores.c", "system/checksum.c")
     sources = {
         "runtime.c": Source(with_headers(*about_platform, *tabled, *joined), _SMALL),

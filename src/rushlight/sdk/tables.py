@@ -72,9 +72,9 @@ def constants() -> str:
     assert [*sizes.OPERATIONS][: len(steps.SIZE_OPERATORS)] == [*steps.SIZE_OPERATORS]
     enums = [
         enum("RL_CODE", Opcode.__members__),
-        enum("RL_TERM", _members(schema.TermKind)),
-        enum("RL_HOLDS", _members(schema.SegmentKind)),
-        enum("RL_LAYOUT", _members(schema.Layout)),
+        enum("RL_TERM", members(schema.TermKind)),
+        enum("RL_HOLDS", members(schema.SegmentKind)),
+        enum("RL_LAYOUT", members(schema.Layout)),
         enum("RL_TREE", TreeKind.__members__),
         enum("RL_SIZE", numbered(operations)),
         enum("RL_COUNTER", numbered([*COUNTERS, "kinds"])),
@@ -132,7 +132,7 @@ def _mixes(names: Sequence[str]) -> Iterator[str]:
         yield f"{', '.join(others)} and {last}" if others else last
 
 
-def _members(kind: type) -> dict[str, int]:
+def members(kind: type) -> dict[str, int]:
     return {name: number for name, number in vars(kind).items() if name[0] != "_"}
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from itertools import groupby
 
+from rushlight.compiler.gpu.agreement import Agreement
 from rushlight.compiler.gpu.kernels import Kernel
 from rushlight.compiler.gpu.placement import Placement, part_bytes
 from rushlight.compiler.gpu.shaders import Binding, Shader, Verb, access_of
@@ -13,14 +14,19 @@ from rushlight.format.gpu import ArgGroup, DeviceLimits, MemoryAccess, Place, Va
 
 
 def make_payload(
-    placement: Placement, devices: Sequence[DeviceLimits], compile_shader: Callable[[str], bytes]
+    placement: Placement,
+    devices: Sequence[DeviceLimits],
+    compile_shader: Callable[[str], bytes],
+    agreement: Agreement,
 ) -> gpu.Payload:
     """Equal plans and equal shaders stand once."""
     sources: dict[str, int] = {}
     plans = dict.fromkeys(_Planner(placement, device, sources).plan() for device in devices)
     limits = placement.kernels.limits
     magnitudes, trips = tuple(map(to_size, limits.magnitudes)), tuple(map(to_size, limits.trips))
-    return gpu.Payload(tuple(map(compile_shader, sources)), tuple(plans), magnitudes, trips)
+    return gpu.Payload(
+        tuple(map(compile_shader, sources)), tuple(plans), magnitudes, trips, *agreement
+    )
 
 
 class _Planner:

@@ -55,7 +55,9 @@ class InProcess:
     def run(self, calls: Sequence[Example]) -> Iterator[Outcome | RushlightError]:
         with self._as_eager_ran():
             strict = self.name != REFERENCE
-            model = instantiate(self.file, strict=strict, excuses=self.coverage.excuses)
+            model = instantiate(
+                self.file, strict=strict, gpu="unchecked", excuses=self.coverage.excuses
+            )
         with closing(model):
             for call in calls:
                 try:

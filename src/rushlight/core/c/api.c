@@ -43,7 +43,8 @@ const char *rushlight_version(const rushlight_model *model) {
   return model ? model->file->program.version->text : NULL;
 }
 const char *rushlight_warning(const rushlight_model *model) {
-  return model ? model->bound->warning : NULL;
+  if (!model) return NULL;
+  return atomic_load(&model->has_warning) ? model->warning.message : model->bound->warning;
 }
 int32_t rushlight_method_count(const rushlight_model *model) {
   return model ? model->file->program.methods.count : 0;
@@ -169,12 +170,21 @@ void rushlight_cancel(rushlight_model *model) {
   if (model) atomic_store(&model->is_cancelled, 1);
 }
 
+static int bring_state_to_host(rushlight_model *model) {
+  if (model->is_state_ahead && begin_use(model)) {
+    model->fetch(model, NULL);
+    end_use(model);
+  }
+  return !model->outcome.status;
+}
+
 rushlight_status rushlight_clone(rushlight_model *model, rushlight_model **clone) {
   if (clone) *clone = NULL;
   const rushlight_status status = enter(model);
   if (status) return status;
   if (!clone) return refuse_argument(model);
-  if (!(*clone = make_model(model->file, &model->outcome))) return leave(model);
+  if (!bring_state_to_host(model) || !(*clone = make_model(model->file, &model->outcome)))
+    return leave(model);
   (*clone)->watch = model->watch;
   (*clone)->profiler = model->profiler;
   (*clone)->profiled_since = model->profiled_since;

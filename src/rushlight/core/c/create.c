@@ -15,10 +15,11 @@ static int take_options(loading *load, const rushlight_options *given, const rl_
     return fail(&load->outcome, RUSHLIGHT_BAD_ARGUMENT,
                 "The options set a field that this library lacks. Link a later one.");
   if (!is_between(own->threads, 0, RL_MOST_THREADS) ||
-      !is_between(own->allow_native, 0, RUSHLIGHT_FORBID_NATIVE) || !own->allocate != !own->release)
+      !is_between(own->allow_native, 0, RUSHLIGHT_FORBID_NATIVE) ||
+      !is_between(own->gpu_use, 0, RUSHLIGHT_GPU_UNCHECKED) || !own->allocate != !own->release)
     return fail(&load->outcome, RUSHLIGHT_BAD_ARGUMENT,
-                "The options need `threads` from 0 to %d, a rushlight_trust in `allow_native`, and "
-                "both `allocate` and `release` or neither.",
+                "The options need `threads` from 0 to %d, a rushlight_trust in `allow_native`, "
+                "a rushlight_gpu_use in `gpu_use`, and both `allocate` and `release` or neither.",
                 RL_MOST_THREADS);
   return 1;
 }
@@ -85,15 +86,17 @@ static int open_file(loading *load, const char *path, const void *data, size_t b
   return is_well(load);
 }
 
-static const delegate *const DELEGATES[] = {&XNNPACK, NULL};
+static const delegate *const DELEGATES[] = {&XNNPACK, &VULKAN, NULL};
 
 static rushlight_model *bind_file(loading *load) {
   rl_file *const file = load->file;
   watch guard = {file->source.stamp};
   if (!(file->binding = new_array(load, 1, sizeof(binding)))) return NULL;
   file->binding->delegates = DELEGATES;
+  file->binding->hear_fallback = load->host.hear_fallback;
   file->binding->options = (rushlight_options){.threads = count_threads(&load->options),
                                                .strict = load->options.strict,
+                                               .gpu_use = load->options.gpu_use,
                                                .pool = load->options.pool,
                                                .should_stop = load->options.should_stop,
                                                .context = load->options.context};

@@ -15,10 +15,10 @@ int32_t rl_tier_of(const rushlight_model *model, int32_t function, const char **
   return (int32_t)model->bound->regions[function].tier;
 }
 
+int32_t rl_tiers_used(const rushlight_model *model) { return model->tiers_used; }
 int32_t rl_runs_whole(const rushlight_model *model) { return model->bound->keeps_state; }
 void rl_count_calls(rushlight_model *model, int64_t *counters) { model->counters = counters; }
 const int64_t *rl_symbols_of(const rushlight_model *model) { return model->symbols; }
-void *rl_state_of(rushlight_model *model, int32_t index) { return model->states[index].data; }
 
 void rl_abandon_run(rushlight_model *model) {
   atomic_store(&model->is_busy, 0);
@@ -29,6 +29,14 @@ void rl_abandon_run(rushlight_model *model) {
 void rl_lend_weight(rl_file *file, int32_t index, const rushlight_tensor *tensor) {
   rl_weight *const weight = &file->program.weights.at[index];
   *weight = (rl_weight){{tensor->data, bytes_in(tensor)}, weight->name, *tensor};
+}
+
+int32_t rl_state_of(rushlight_model *model, int32_t index, void **data) {
+  const rushlight_status status = enter(model);
+  if (status) return (int32_t)status;
+  if (bring_state_to_host(model)) model->mirrors[index].is_on_gpu = 0;
+  *data = model->states[index].data;
+  return (int32_t)leave(model);
 }
 
 void rl_label_input(rushlight_model *model, int32_t method, int32_t input, const char *label) {

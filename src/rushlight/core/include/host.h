@@ -10,6 +10,8 @@ typedef struct rl_budget {
 /* Says whether there was room. A negative amount is given back. */
 RL_HOST_API int32_t rl_budget_take(rl_budget *budget, int64_t bytes);
 
+typedef struct rl_gpu rl_gpu;
+
 /* Loading has two halves, so that a host can look at a file before it decides whether to trust it.
  * Zero is every field's default. */
 typedef struct rl_host {
@@ -25,6 +27,9 @@ typedef struct rl_host {
   int32_t prefers_steps;          /* every region that has steps runs them */
   int32_t loads_no_code;          /* it only wants to know what would run */
   int32_t has_mapped;             /* the data that it gives is a mapped file */
+  rl_gpu *gpu;                    /* in place of one of the file's own */
+  /* Hears why a call leaves a backend for the CPU. Anything but 0 fails the call instead. */
+  int32_t (*hear_fallback)(const char *backend, const char *reason);
 } rl_host;
 
 typedef struct rl_file rl_file;
@@ -63,6 +68,9 @@ typedef enum rl_tier {
 /* Where a region runs, and if that is not on its own backend, why. */
 RL_HOST_API int32_t rl_tier_of(const rushlight_model *model, int32_t function, const char **reason);
 
+/* A bit for each tier that the last call used. */
+RL_HOST_API int32_t rl_tiers_used(const rushlight_model *model);
+
 /* Whether the core keeps the state, and has every operator that the methods need. */
 RL_HOST_API int32_t rl_runs_whole(const rushlight_model *model);
 
@@ -78,7 +86,8 @@ RL_HOST_API void rl_label_input(rushlight_model *model, int32_t method, int32_t 
 /* The method's symbols, as the last call of rushlight_output_shapes found them. */
 RL_HOST_API const int64_t *rl_symbols_of(const rushlight_model *model);
 
-RL_HOST_API void *rl_state_of(rushlight_model *model, int32_t index);
+/* The host may read or write it until the next run. */
+RL_HOST_API int32_t rl_state_of(rushlight_model *model, int32_t index, void **data);
 
 /* After a fork, which may have caught another thread inside it. */
 RL_HOST_API void rl_abandon_run(rushlight_model *model);

@@ -308,7 +308,8 @@ RUSHLIGHT_API void rushlight_destroy(rushlight_model *model);
 RUSHLIGHT_API const char *rushlight_name(const rushlight_model *model);
 RUSHLIGHT_API const char *rushlight_version(const rushlight_model *model);
 
-/* Why some part runs on a slower backend than it was compiled for, or null. */
+/* Why some part runs on a slower backend than it was compiled for, or null. A run may
+ * change it, as when the GPU fails. */
 RUSHLIGHT_API const char *rushlight_warning(const rushlight_model *model);
 
 RUSHLIGHT_API int32_t rushlight_method_count(const rushlight_model *model);

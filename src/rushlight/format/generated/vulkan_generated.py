@@ -1287,8 +1287,22 @@ class Payload(object):
         o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(18))
         return o == 0
 
+    # Payload
+    def Tolerance(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(20))
+        if o != 0:
+            return self._tab.Get(flatbuffers.number_types.Float32Flags, o + self._tab.Pos)
+        return 0.1
+
+    # Payload
+    def HasTies(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(22))
+        if o != 0:
+            return bool(self._tab.Get(flatbuffers.number_types.BoolFlags, o + self._tab.Pos))
+        return True
+
 def PayloadStart(builder):
-    builder.StartObject(8)
+    builder.StartObject(10)
 
 def PayloadAddVersion(builder, version):
     builder.PrependUint32Slot(0, version, 0)
@@ -1335,6 +1349,12 @@ def PayloadAddTrips(builder, trips):
 def PayloadStartTripsVector(builder, numElems):
     return builder.StartVector(4, numElems, 4)
 
+def PayloadAddTolerance(builder, tolerance):
+    builder.PrependFloat32Slot(8, tolerance, 0.1)
+
+def PayloadAddHasTies(builder, hasTies):
+    builder.PrependBoolSlot(9, hasTies, 1)
+
 def PayloadEnd(builder):
     return builder.EndObject()
 
@@ -1357,6 +1377,8 @@ class PayloadT(object):
         plans = None,
         magnitudes = None,
         trips = None,
+        tolerance = 0.1,
+        hasTies = True,
     ):
         self.version = version  # type: int
         self.terms = terms  # type: Optional[List[TermT]]
@@ -1366,6 +1388,8 @@ class PayloadT(object):
         self.plans = plans  # type: Optional[List[PlanT]]
         self.magnitudes = magnitudes  # type: Optional[List[int]]
         self.trips = trips  # type: Optional[List[int]]
+        self.tolerance = tolerance  # type: float
+        self.hasTies = hasTies  # type: bool
 
     @classmethod
     def InitFromBuf(cls, buf, pos):
@@ -1441,6 +1465,8 @@ class PayloadT(object):
                     self.trips.append(payload.Trips(i))
             else:
                 self.trips = payload.TripsAsNumpy()
+        self.tolerance = payload.Tolerance()
+        self.hasTies = payload.HasTies()
 
     # PayloadT
     def Pack(self, builder):
@@ -1513,6 +1539,8 @@ class PayloadT(object):
             PayloadAddMagnitudes(builder, magnitudes)
         if self.trips is not None:
             PayloadAddTrips(builder, trips)
+        PayloadAddTolerance(builder, self.tolerance)
+        PayloadAddHasTies(builder, self.hasTies)
         payload = PayloadEnd(builder)
         return payload
 

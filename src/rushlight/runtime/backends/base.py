@@ -1,10 +1,8 @@
 """The run half of a backend: all that the interpreter knows of one."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, NewType, Protocol, TypeAlias, runtime_checkable
 
-from rushlight.errors import ExecutionError
-from rushlight.format.dtypes import Array, DType
 from rushlight.format.program import Handle, Weight
 from rushlight.reference.interpreter import Stack
 
@@ -31,26 +29,6 @@ class Trust(NamedTuple):
     def require(self) -> None:
         if not self.is_granted:
             raise Unavailable(self.reason)
-
-
-def describe_failure(handle: Handle, code: int, details: Iterable[int]) -> ExecutionError:
-    if not 0 < code <= len(handle.failures):
-        return ExecutionError(f"The kernel {handle.kernel} failed with code {code}.")
-    first, second = map(str, details)
-    return ExecutionError(handle.failures[code - 1].replace("{0}", first).replace("{1}", second))
-
-
-class DeviceMemory(Protocol):
-    def download(self, shape: tuple[int, ...], dtype: DType) -> Array: ...
-
-
-class Resident(Protocol):
-    """What a backend knows of a DeviceArray."""
-
-    def on_device(self) -> DeviceMemory: ...
-
-
-Adopt: TypeAlias = Callable[[Array | DeviceMemory, tuple[int, ...], DType], Resident]
 
 
 class BoundRegion(Protocol):

@@ -11,11 +11,15 @@ import numpy as np
 from rushlight.errors import ExecutionError
 from rushlight.format.dtypes import DTYPE_OF_CODE, INT64, Array, DType
 from rushlight.format.program import Method, TreeKind
+from rushlight.reference.interpreter import Stack
 from rushlight.runtime import buffers
 from rushlight.runtime.arguments import ArgumentBinder, Sizes
+from rushlight.runtime.binding.gpu import Resident
 from rushlight.runtime.binding.models import CoreModel
 from rushlight.runtime.binding.tensors import BYTES, Tensors, copy_of, shape_of
+from rushlight.runtime.device_array import DeviceArray
 from rushlight.runtime.library import ffi, open_core
+from rushlight.runtime.results import is_port
 
 _MOST_PREPARED = 1024
 
@@ -49,6 +53,7 @@ class MethodPorts:
 class PreparedCall:
     def __init__(self, model: CoreModel, ports: MethodPorts, sizes: Sizes) -> None:
         core, described, signature = open_core(), ports.described, ports.method.signature
+        self._ports = ports
         count = len(sizes) - len(signature.inputs)
         self._ints = np.array(sizes[:count], INT64)
         forms = [*zip(sizes[count:], (spec.dtype for spec in signature.inputs), strict=True)]
@@ -93,7 +98,7 @@ class PreparedCall:
             ffi.new("rl_array_call *", fields), count, forms, (dtypes, self._given, outputs, room)
         )
 
-    def run(self, model: CoreModel, inputs: Sequence[Array]) -> list[Array]:
+    def run(self, model: CoreModel, inputs: Sequence[Array], residents: Any = None) -> list[Any]:
         """The inputs are contiguous and aligned, and have the sizes that it was prepared for."""
         for index, tensor, _, _ in self._inputs:
             tensor.data = ffi.from_buffer(BYTES, inputs[index])
@@ -106,7 +111,28 @@ class PreparedCall:
             raise ExecutionError(f"The model cannot run at these sizes: {error}") from error
         for position in self.late:
             self._made[position].data = ffi.NULL
-        model.check(open_core().rushlight_run_into(*self._arguments))
+        if residents is None:
+            model.check(open_core().rushlight_run_into(*self._arguments))
+        else:
+            model.check(open_core().rl_run_with_residents(*self._arguments, residents))
         for position in self.late:
             results.insert(position, copy_of(self._made[position]))
         return results
+
+    def run_on_device(self, model: CoreModel, inputs: Stack) -> list[Any]:
+        """For a method that takes and gives DeviceArrays."""
+        parts = [x.parts() if isinstance(x, DeviceArray) else (x, None) for x in inputs]
+        leaves = (leaf for _, leaf in self._ports.binder.ports)
+        given = [parts[x.index][1] if x.kind == TreeKind.TENSOR else None for x in leaves]
+        residents = ffi.new("rl_resident *[]", len(given) + len(self._made))
+        residents[0 : len(given)] = [x.pointer if x else ffi.NULL for x in given]
+        arrays = self.run(model, [array for array, _ in parts], residents)
+        made = [Resident(x) if x else None for x in [*residents][len(given) :]]
+        specs = self._ports.method.signature.outputs
+        leaves = filter(is_port, self._ports.method.result.leaves())
+        return [
+            DeviceArray.adopt(array, resident)
+            if leaf.kind == TreeKind.TENSOR and specs[leaf.index].is_on_device
+            else array
+            for leaf, array, resident in zip(leaves, arrays, made, strict=True)
+        ]

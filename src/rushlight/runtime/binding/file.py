@@ -2,23 +2,29 @@
 
 import os
 import weakref
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any, Literal, NamedTuple
 
 from rushlight.format.dtypes import Array
 from rushlight.format.program import ProgramFile
 from rushlight.format.reader import Contents
 from rushlight.runtime import cpu, xnnpack
-from rushlight.runtime.backends.base import Trust
+from rushlight.runtime.backends.base import Trust, Unavailable
 from rushlight.runtime.binding.failures import error_for, note_failure
+from rushlight.runtime.binding.gpu import name_gpu, open_gpu
 from rushlight.runtime.binding.models import CoreModel, should_stop
 from rushlight.runtime.binding.operators import Operators
 from rushlight.runtime.binding.pool import shared_pool
 from rushlight.runtime.binding.profiler import attach_profiler, wanted_timings
 from rushlight.runtime.binding.tensors import Tensors
 from rushlight.runtime.budget import Budget
-from rushlight.runtime.library import c_string, ffi, open_core, text_of
+from rushlight.runtime.cache import DiskCache
+from rushlight.runtime.library import c_string, ffi, new_options, open_core, text_of
 from rushlight.runtime.trust import FORBIDDEN
+
+GpuUse = Literal["checked", "if_faster", "unchecked"]
 
 
 class Terms(NamedTuple):
@@ -31,10 +37,9 @@ class Terms(NamedTuple):
     """Whether Python will run the methods, and call the core only for regions."""
     prefers_steps: bool = False
     loads_no_code: bool = False
-
-
-def new_options() -> Any:
-    return ffi.new("rushlight_options *", {"bytes": ffi.sizeof("rushlight_options")})
+    gpu: GpuUse = "checked"
+    hear_fallback: Callable[[str, str], None] | None = None
+    """Told of the backend that a call has to leave, and why. It may raise."""
 
 
 class CoreFile:
@@ -88,6 +93,9 @@ class CoreFile:
             host.budget, host.relieve = terms.budget.counts, _relieve
             self._needed.append(context)
         self._needed.append(operators)
+        handles = (function.handle for function in program.functions if function.handle)
+        if terms.trust.is_granted and any(handle.backend == "vulkan" for handle in handles):
+            self._needed += _offer_gpu(options, host, terms)
         made = ffi.new("rushlight_model **")
         self._check(core.rl_bind(self.pointer, options, host, made))
         if (timings := wanted_timings.get()) is not None:
@@ -97,6 +105,28 @@ class CoreFile:
     def _check(self, status: int) -> None:
         if status:
             raise error_for(status, text_of(self._error))
+
+
+def _offer_gpu(options: Any, host: Any, terms: Terms) -> list[object]:
+    """Gives what the core then points to. If no GPU opens, the core tries too, and says why."""
+    needed = name_gpu(options)
+    options.gpu_use = getattr(open_core(), f"RUSHLIGHT_GPU_{terms.gpu.upper()}")
+    with suppress(Unavailable):
+        needed.append(gpu := open_gpu())
+        host.gpu = gpu.pointer
+    if folder := DiskCache("vulkan").lent_folder():
+        needed.append(path := ffi.new("char[]", os.fsencode(folder)))
+        options.cache_folder = path
+    if terms.hear_fallback:
+        hear, kind = partial(_hear_fallback, terms.hear_fallback), ffi.typeof(host.hear_fallback)
+        needed.append(callback := ffi.callback(kind, hear, error=1, onerror=note_failure))
+        host.hear_fallback = callback
+    return needed
+
+
+def _hear_fallback(hear: Callable[[str, str], None], backend: Any, reason: Any) -> int:
+    hear(text_of(backend), text_of(reason))
+    return 0
 
 
 def _close(file: Any, _needed: object) -> None:

@@ -14,7 +14,8 @@ from rushlight.runtime.budget import Budget
 from rushlight.runtime.library import c_string, ffi, open_core, text_of
 from rushlight.runtime.locks import ForkSafeLock, after_fork
 
-TIERS = (REFERENCE, "native", PORTABLE, "custom", "xnnpack", "vulkan")
+DELEGATES = ("xnnpack", "vulkan")
+TIERS = (REFERENCE, "native", PORTABLE, "custom", *DELEGATES)
 """By rl_tier."""
 
 _CALLS_BETWEEN_REVIEWS = 32

@@ -9,13 +9,16 @@ from rushlight.errors import ExecutionError
 from rushlight.format.dtypes import CODE_OF_DTYPE, Array
 from rushlight.format.program import Handle, TensorSpec
 from rushlight.format.sizes import INT64_RANGE
+from rushlight.format.steps import PORTABLE
 from rushlight.reference.cancellation import of_this_call
-from rushlight.reference.interpreter import Stack
+from rushlight.reference.interpreter import Calls, Stack
 from rushlight.runtime.backends.base import Call, Callee, Declined
 from rushlight.runtime.binding.externals import Externals
-from rushlight.runtime.binding.models import Clones
+from rushlight.runtime.binding.models import TIERS, Clones
 from rushlight.runtime.binding.tensors import Tensors, copy_of
 from rushlight.runtime.library import ffi, open_core
+
+_STEPS = TIERS.index(PORTABLE)
 
 
 class CoreRegion:
@@ -28,7 +31,8 @@ class CoreRegion:
     def close(self) -> None:
         self._externals = None
 
-    def run(self, arguments: Stack, call: Call | None = None) -> Stack:
+    def run(self, arguments: Stack, call: Call | None = None, calls: Calls | None = None) -> Stack:
+        """A delegate's region is given `calls`, to correct if its steps run instead."""
         signature = self._handle.signature
         count, known = len(signature.inputs), len(signature.symbols)
         views = list(map(self._in_memory_order, arguments, signature.inputs))
@@ -49,6 +53,8 @@ class CoreRegion:
             if status == open_core().RUSHLIGHT_MISSING_OPERATOR and not self._handle.objects:
                 raise Declined
             model.check(status)
+            if calls is not None and open_core().rl_tiers_used(model.pointer) >> _STEPS & 1:
+                calls.update({self._handle.backend: -1, PORTABLE: 1})
             results = list(map(_in_own_order, map(copy_of, outputs), signature.outputs))
         finally:
             self._clones.idle.append(model)

@@ -18,7 +18,7 @@ from rushlight.runtime.budget import Budget
 from rushlight.runtime.custom_ops import custom_ops_of, require_custom_ops
 from rushlight.runtime.engines.base import Engine
 from rushlight.runtime.engines.shortcut import prepare_shortcut
-from rushlight.runtime.library import open_core
+from rushlight.runtime.library import ffi, open_core
 from rushlight.runtime.locks import ForkSafeLock
 from rushlight.runtime.results import arrange_ports, is_port
 
@@ -41,6 +41,8 @@ class _Method(MethodPorts):
         ]
         is_mutating = any(spec.is_mutated for spec in method.signature.inputs)
         self.is_plain = not (self._custom_ops or self._numbers or is_mutating)
+        self._is_on_device = method.requires_transfers
+        self.is_plain &= not self._is_on_device
         self.is_plain &= self.binder.is_flat and any(map(is_port, method.result.leaves()))
         self.has_shortcut = False
 
@@ -50,7 +52,8 @@ class _Method(MethodPorts):
         if self._custom_ops:
             require_custom_ops(self._custom_ops)
         model.cancellation = of_this_call.get()
-        outputs = reading(engine.program.mapping, call.run, model, inputs)
+        run = call.run_on_device if self._is_on_device else call.run
+        outputs = reading(engine.program.mapping, run, model, inputs)
         for target in mutated:
             target.write_back()
         is_metered = engine.budget and call.output_bytes > _MOST_UNMETERED_BYTES
@@ -114,7 +117,8 @@ class CoreEngine(Engine):
     def clone(self) -> "CoreEngine":
         twin = copy.copy(self)
         with self._lock:
-            twin._adopt(self._model.clone() if self.program.states else self._model)
+            clone = partial(reading, self.program.mapping, self._model.clone)
+            twin._adopt(clone() if self.program.states else self._model)
         return twin
 
     def drop_idle_memory(self) -> None:
@@ -136,5 +140,10 @@ class CoreEngine(Engine):
             own[...] = array
 
     def _state(self) -> list[Array]:
-        place = partial(open_core().rl_state_of, self._model.pointer)
-        return [view_at(place(n), x.shape, x.dtype) for n, x in enumerate(self.program.states)]
+        """Views of it, which hold until the next call."""
+        data, arrays = ffi.new("void **"), []
+        for number, spec in enumerate(self.program.states):
+            fetch = partial(open_core().rl_state_of, self._model.pointer, number, data)
+            self._model.check(reading(self.program.mapping, fetch))
+            arrays.append(view_at(data[0], spec.shape, spec.dtype))
+        return arrays

@@ -31,6 +31,7 @@ class _Runner:
         self._custom_ops = custom_ops_of(program, method.function, interpreter.is_bound)
         signature = method.signature
         self._scalars = [n for n, spec in enumerate(signature.inputs) if spec.is_scalar]
+        self._from_device = [n for n, spec in enumerate(signature.inputs) if spec.is_on_device]
         self._on_device = [n for n, spec in enumerate(signature.outputs) if spec.is_on_device]
 
     def run(self, args: Positional, kwargs: Named, states: list[Array], calls: Calls) -> object:
@@ -40,6 +41,8 @@ class _Runner:
             require_custom_ops(self._custom_ops)
         for index in self._scalars:
             inputs[index] = inputs[index].item()
+        for index in self._from_device:
+            inputs[index] = inputs[index].numpy()
         arguments = [*states, *inputs, *symbols.values()]
         result = reading(self._file, self._compute, arguments, symbols, calls)
         for target in mutated:
@@ -59,8 +62,7 @@ class _Runner:
         if self._custom_ops:
             check_outputs(self.method.signature, outputs, symbols)
         for index in self._on_device:
-            if not isinstance(array := outputs[index], DeviceArray):
-                outputs[index] = DeviceArray.adopt(array.copy(), array.shape, array.dtype)
+            outputs[index] = DeviceArray.adopt(outputs[index].copy())
         return build_result(self.method, outputs, symbols, taken)
 
 

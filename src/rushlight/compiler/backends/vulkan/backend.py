@@ -8,6 +8,7 @@ from rushlight.compiler.backends.base import Backend, CompiledRegion
 from rushlight.compiler.backends.vulkan import attention, nests, products
 from rushlight.compiler.backends.vulkan.glslang import find_compiler
 from rushlight.compiler.backends.vulkan.shader import Shader
+from rushlight.compiler.gpu.agreement import agreement_of
 from rushlight.compiler.gpu.coverage import Coverage
 from rushlight.compiler.gpu.kernels import TEMPLATES, Kernels
 from rushlight.compiler.gpu.limits import Limits
@@ -49,7 +50,8 @@ class VulkanBackend(Backend):
         inputs = zip(region.inputs, lowered.inputs, strict=True)
         states = {buffer for x, buffer in inputs if x.is_on_device and x in self._states}
         placement = Placement(lowered, kernels, self._uses_images, states)
-        payload = encode(make_payload(placement, DEVICES, self._compile_shader))
+        agreement = agreement_of(nodes, self._is_half)
+        payload = encode(make_payload(placement, DEVICES, self._compile_shader, agreement))
         memory = placement.arena.describe()
         return CompiledRegion(lowered.weights, payload, memory, kernels.failures, payload)
 

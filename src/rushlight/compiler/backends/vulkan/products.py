@@ -15,7 +15,7 @@ from rushlight.compiler.loops.scalars import TRUE, Scalar, branch, index, load
 from rushlight.compiler.loops.templates.steps import Product
 from rushlight.format.dtypes import FLOAT32
 from rushlight.format.layouts import PANEL_WIDTH
-from rushlight.format.tiles import STAGED_QUADS, STAGED_STRIDE, Tile, Tiling
+from rushlight.format.tiles import STAGED_QUADS, STAGED_STRIDE, TILE_CONSTANTS, Tiling
 
 _COOPERATIVE_EXTENSIONS = (
     "GL_KHR_cooperative_matrix",
@@ -54,8 +54,8 @@ def write_tiles(tiles: Tiles, shader: Shader) -> None:
 
 
 def _chosen(field: str, definition: str) -> str:
-    """A constant that the host sets to this field of its Tile."""
-    return f"layout(constant_id = {Tile._fields.index(field)}) const int {definition};"
+    """A constant that the host sets to this field of its tile."""
+    return f"layout(constant_id = {TILE_CONSTANTS.index(field)}) const int {definition};"
 
 
 def _sum_with_quads(product: Product, shader: Shader) -> None:

@@ -32,6 +32,9 @@ typedef struct listed_sizes {
 struct region;
 struct workplace;
 
+/* A delegate's result when it has run the region's steps itself, and their answer stands. */
+enum { RL_RAN_STEPS = RL_DECLINED + 1 };
+
 /* A backend that stands on a library which the device may lack. */
 typedef struct delegate {
   const char *name;
@@ -106,6 +109,8 @@ typedef struct binding {
   LIST(kernel_library) libraries;
   const delegate *const *delegates; /* ends with null */
   struct xnn_shared *xnnpack;
+  struct gpu_file *gpu_file;
+  int32_t (*hear_fallback)(const char *backend, const char *reason);
   const rl_level *level;
   prepared *code[DIALECTS]; /* these and the regions go by function */
   region *regions;

@@ -84,6 +84,15 @@ static int is_trusted(const loading *load) {
   return load->options.allow_native == RUSHLIGHT_ALLOW_NATIVE;
 }
 
+static void say_untrusted(const loading *load, phrase *reason) {
+  append(reason, "%s",
+         load->options.allow_native == RUSHLIGHT_FORBID_NATIVE
+             ? "allow_native=False forbids machine code and shaders."
+         : load->host.distrust ? load->host.distrust
+                               : "the file is not trusted. If you trust it as you would a program, "
+                                 "set allow_native, or pass --allow-native.");
+}
+
 static int open_libraries(native_search *own) {
   loading *const load = own->load;
   binding *const bound = load->file->binding;
@@ -199,10 +208,7 @@ static int explain_absence(const native_search *own, region *to, phrase *reason)
                 "The file's code lacks the kernel %s. Compile it again.",
                 spell_kernel(handle).text);
   else if (own->brought ? needs_trust(own, handle) : own->has_embedded)
-    append(reason, "%s",
-           load->host.distrust ? load->host.distrust
-                               : "the file is not trusted. If you trust it as you would a program, "
-                                 "set allow_native, or pass --allow-native.");
+    say_untrusted(load, reason);
   else if (!own->has_embedded && (own->named || (is_trusted(load) && !own->brought)))
     return refuse_library(own, handle);
   else if (own->brought)
@@ -217,8 +223,7 @@ static int explain_absence(const native_search *own, region *to, phrase *reason)
 static int bind_native(native_search *own, region *to, phrase *reason) {
   loading *const load = own->load;
   const rl_handle *const handle = to->handle;
-  if (load->options.allow_native == RUSHLIGHT_FORBID_NATIVE)
-    return append(reason, "allow_native=False forbids machine code and shaders."), 1;
+  if (load->options.allow_native == RUSHLIGHT_FORBID_NATIVE) return say_untrusted(load, reason), 1;
   if (!own->is_open && !open_libraries(own)) return 0;
   if (load->host.loads_no_code && own->offered && is_trusted(load)) return to->tier = RL_NATIVE, 1;
   const rl_kernel *kernel = NULL;

@@ -1,22 +1,26 @@
 /* Gives each region to its own backend, or failing that to its steps, or to its bytecode. */
 
+SELDOM static int tell_of_fallback(outcome *to, const rl_program *program, const region *own,
+                                   const char *reason, int is_strict) {
+  return fail(to, RUSHLIGHT_CANNOT_BIND, "The model '%s' cannot use its %s backend here, %s: %s",
+              program->name->text, own->handle->backend->text,
+              is_strict        ? "and `strict` forbids falling back"
+              : has_steps(own) ? "so it falls back to the portable backend"
+                               : "so it falls back to its bytecode",
+              reason);
+}
+
 /* The first is kept, for the app to show. */
 SELDOM static int warn(loading *load, const region *own) {
   binding *const bound = load->file->binding;
-  const char *const name = load->program->name->text, *const backend = own->handle->backend->text;
+  const char *const backend = own->handle->backend->text;
   const int is_chosen = load->options.allow_native == RUSHLIGHT_FORBID_NATIVE &&
                         own->tier == RL_PORTABLE &&
                         (!strcmp(backend, "native") || !strcmp(backend, "vulkan"));
   if (is_chosen || bound->warning) return 1;
-  if (load->options.strict)
-    return fail(
-        &load->outcome, RUSHLIGHT_CANNOT_BIND,
-        "The model '%s' cannot use its %s backend here, and `strict` forbids falling back: %s",
-        name, backend, own->reason);
   outcome note = {0};
-  fail(&note, RUSHLIGHT_CANNOT_BIND,
-       "The model '%s' cannot use its %s backend here, so it falls back to %s: %s", name, backend,
-       own->tier == RL_PORTABLE ? "the portable backend" : "its bytecode", own->reason);
+  tell_of_fallback(load->options.strict ? &load->outcome : &note, load->program, own, own->reason,
+                   load->options.strict);
   bound->warning = keep_text(load, note.message);
   return is_well(load);
 }

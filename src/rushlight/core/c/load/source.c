@@ -136,3 +136,9 @@ static int end_reading(const rl_file *file, const watch *own) {
   if (from->takes_leases) rl_end_lease(own->lease);
   return is_same;
 }
+
+/* Lets go of the pages of a mapped weight that has been converted. It stays readable. */
+static void forget_pages(const source *own, const void *data, int64_t bytes) {
+  if (own->is_mapped && (uintptr_t)data - (uintptr_t)own->data < (uint64_t)own->bytes)
+    rl_forget_pages(data, (size_t)bytes);
+}

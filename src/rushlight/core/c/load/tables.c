@@ -22,12 +22,6 @@ static int64_t number_at(loading *load, int64_t at, int32_t bytes) {
   return (int64_t)little_endian(load->encoded.data + at, (size_t)bytes);
 }
 
-static float as_float(int64_t bits) {
-  float number;
-  memcpy(&number, &(uint32_t){(uint32_t)bits}, sizeof number);
-  return number;
-}
-
 static int64_t follow(loading *load, int64_t at) { return at + number_at(load, at, 4); }
 
 /* Where it lies, or 0 if it is absent. */

@@ -75,18 +75,22 @@ static void set_first_state(rushlight_model *model, int is_new) {
   for (int32_t n = 0; model->states && n < program->states.count; n++) {
     const rl_state *const state = &program->states.at[n];
     const size_t bytes = (size_t)bytes_in(&state->tensor);
+    model->mirrors[n].is_on_gpu = model->mirrors[n].is_ahead = 0;
     if (state->initial != ABSENT)
       memcpy(model->states[n].data, program->weights.at[state->initial].buffer.data, bytes);
     else if (!is_new)
       memset(model->states[n].data, 0, bytes);
   }
+  model->is_state_ahead = 0;
 }
 
 static void make_state(rushlight_model *model) {
   const rl_program *const program = &model->file->program;
   if (!model->bound->keeps_state) return;
+  model->mirrors = own_array(model, program->states.count, sizeof(mirror));
   model->states = own_array(model, program->states.count, sizeof(rushlight_tensor));
   for (int32_t n = 0; model->states && n < program->states.count; n++) {
+    model->mirrors[n].is_state = program->states.at[n].is_on_device;
     model->states[n] = program->states.at[n].tensor;
     model->states[n].data = own_array(model, bytes_in(&model->states[n]), 1);
   }

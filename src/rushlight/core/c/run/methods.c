@@ -102,12 +102,19 @@ static rl_value *push_call(const request *own) {
   rl_value *const values = room_in(model, &model->operands, count * (int64_t)sizeof(rl_value));
   if (!values) return NULL;
   rl_value *next = values;
-  EACH (state, method->states) *next++ = in_slot(borrow(model, model->states[*state], 1));
+  EACH (state, method->states) {
+    slot *const held = borrow(model, model->states[*state], 1);
+    if (held && model->mirrors[*state].is_state) held->mirror = &model->mirrors[*state];
+    *next++ = in_slot(held);
+  }
   for (int32_t n = 0; n < own->plan->ports.input_count; n++) {
     if (own->plan->inputs[n]->kind != RL_TREE_TENSOR) continue;
     const int64_t index = own->plan->inputs[n]->index;
     const rl_spec *const spec = &method->signature.inputs.at[index];
     slot *const input = borrow(model, own->inputs[n], spec->is_mutated);
+    if (input && model->residents && model->residents[n])
+      *(input->mirror = &input->passing) =
+          (mirror){model->residents[n], .is_on_gpu = 1, .is_ahead = 1};
     if (input) next[index] = as_value(model, input, spec);
   }
   next += method->signature.inputs.count;
@@ -146,6 +153,19 @@ static slot *result_of(const request *own, int32_t n, const rl_value *results) {
              : (refuse_output(own, n, made, shape), NULL);
 }
 
+/* For a host that takes it so, an output may stay on the GPU. */
+static int leave_on_gpu(const request *own, int32_t n, const rl_value *results) {
+  const rl_spec *const spec = spec_of_output(own->plan, n);
+  if (!own->model->residents || !spec) return 0;
+  const rl_value result = results[own->plan->outputs[n]->index];
+  const slot *const made = result.kind == RL_SLOT ? result.slot : NULL;
+  if (!made || !spec->is_on_device || spec->is_placed || made->mirror != &made->passing ||
+      !made->passing.is_on_gpu)
+    return 0;
+  own->model->residents[own->plan->ports.input_count + n] = made->passing.resident;
+  return 1;
+}
+
 static int give_outputs(const request *own, const rl_value *results) {
   rushlight_model *const model = own->model;
   const rl_signature *const signature = &own->plan->method->signature;
@@ -157,6 +177,7 @@ static int give_outputs(const request *own, const rl_value *results) {
     model->symbols[signature->symbols.count + n] = found[n].integer;
   set_all_symbols(&model->names, signature, model->symbols);
   for (int32_t n = 0; n < own->plan->ports.output_count; n++) {
+    if (leave_on_gpu(own, n, results)) continue;
     const slot *made = result_of(own, n, results);
     if (!made) return 0;
     rushlight_tensor form = made->tensor;

@@ -17,6 +17,14 @@ typedef struct own_block {
   holding holding;
 } own_block;
 
+/* A tensor's copy in a GPU's memory. */
+typedef struct mirror {
+  struct rl_resident *resident; /* or null, until it is needed */
+  int32_t is_state;
+  int32_t is_on_gpu; /* whether that copy is up to date */
+  int32_t is_ahead;  /* whether the host's is not */
+} mirror;
+
 /* A tensor between regions. No two share memory that either may write. */
 typedef struct rl_slot {
   rushlight_tensor tensor;
@@ -25,7 +33,8 @@ typedef struct rl_slot {
   int32_t uses, is_own, is_writable;
   uint64_t mark;
   struct rl_slot *next_free;
-  own_block memory; /* if it is its own: the shape, and then the data */
+  mirror *mirror, passing; /* null, a state's, or the second of these */
+  own_block memory;        /* if it is its own: the shape, and then the data */
 } slot;
 
 /* A region's calls. */
@@ -74,5 +83,15 @@ struct rushlight_model {
   int64_t arena_bytes, taken, most_taken;
   int32_t runs_since_review;
 
+  mirror *mirrors; /* by state */
+  int32_t is_state_ahead;
+  struct journal *journal;
+  struct rl_resident **residents, *made_residents; /* of this run: by port, and all that it made */
+  /* Set along with any mirror that is ahead. It brings the host's copy of the slot up to date, or
+   * for null, of the state. */
+  int (*fetch)(rushlight_model *model, const slot *own);
+
+  atomic_int has_warning;
+  outcome warning; /* the first that a run has given */
   outcome outcome;
 };

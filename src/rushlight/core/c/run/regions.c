@@ -59,6 +59,14 @@ SELDOM static int refuse_write(const workplace *place, const rl_spec *spec) {
               spell_kernel(place->region->handle).text, spec->name->text);
 }
 
+/* A region on the GPU can take a tensor where it lies. */
+static slot *take_operand(const workplace *place, rl_value value, const rl_spec *spec) {
+  if (place->region->tier == RL_VULKAN && value.kind == RL_SLOT &&
+      is_same_layout(value.slot->layout, spec, rl_min(value.slot->tensor.rank, spec->shape.count)))
+    return retain(value), value.slot;
+  return as_tensor(place->model, value, spec);
+}
+
 /* A kernel takes what it writes to be none of its other inputs. */
 static int take_inputs(workplace *place, const rl_value *values) {
   rushlight_model *const model = place->model;
@@ -67,7 +75,7 @@ static int take_inputs(workplace *place, const rl_value *values) {
   for (int32_t n = 0; n < signature->inputs.count; n++) {
     const rl_spec *const spec = &signature->inputs.at[n];
     int64_t shape[RL_MOST_RANK];
-    slot *own = as_tensor(model, values[n], spec);
+    slot *own = take_operand(place, values[n], spec);
     measure(&model->names, spec, shape);
     if (!has_form(own, spec->dtype, shape, spec->shape.count))
       return refuse_operand(place, n, shape, own);
@@ -256,6 +264,19 @@ SELDOM static int lack_steps(const workplace *place) {
               place->region->delegate->name, spell_kernel(place->region->handle).text);
 }
 
+/* For a delegate that cannot go on. It says whether the steps may take over. */
+SELDOM static int warn_in_run(const workplace *place, const char *reason) {
+  rushlight_model *const model = place->model;
+  const binding *const bound = model->bound;
+  const int is_refused =
+      bound->options.strict ||
+      (bound->hear_fallback && bound->hear_fallback(place->region->delegate->name, reason));
+  tell_of_fallback(is_refused ? &model->outcome : &model->warning, &model->file->program,
+                   place->region, reason, is_refused);
+  if (!is_refused) atomic_store(&model->has_warning, 1);
+  return !is_refused;
+}
+
 static void note_tier(rushlight_model *model, rl_tier tier) {
   mark_tier(model, tier);
   count_call(model, (int32_t)tier);
@@ -266,9 +287,10 @@ static int run_tier(workplace *place) {
   if (own->delegate) {
     ready_context(place);
     const int32_t code = own->delegate->run(place);
-    if (code != RL_DECLINED)
+    if (code != RL_DECLINED && code != RL_RAN_STEPS)
       return note_tier(place->model, own->tier), !code || explain_code(place, code);
     count_call(place->model, RL_DECLINES + (int32_t)own->tier);
+    if (code == RL_RAN_STEPS) return note_tier(place->model, RL_PORTABLE), 1;
     if (!has_steps(own)) return lack_steps(place);
   }
   note_tier(place->model, own->delegate ? RL_PORTABLE : own->tier);

@@ -30,6 +30,7 @@ static slot *borrow(rushlight_model *model, rushlight_tensor tensor, int is_writ
   own->tensor = tensor;
   own->bytes = bytes_in(&tensor);
   own->layout = NULL;
+  own->mirror = NULL;
   own->uses = 1;
   own->is_own = 0;
   own->is_writable = is_writable;
@@ -130,10 +131,20 @@ static slot *from_number(rushlight_model *model, rl_value value, int32_t dtype) 
   return new_scalar(model, RL_INT64, &value.integer);
 }
 
+/* Before the CPU uses it. All of the state comes at once, since one journal covers it. */
+static int bring_to_host(rushlight_model *model, const slot *own) {
+  mirror *const copy = own->mirror;
+  if (!copy) return 1;
+  if ((copy->is_state ? model->is_state_ahead : copy->is_ahead) && !model->fetch(model, own))
+    return 0;
+  copy->is_on_gpu &= !own->is_writable;
+  return 1;
+}
+
 /* It is also null, with no failure, for what is neither a tensor nor a scalar that `spec` takes. */
 static slot *as_tensor(rushlight_model *model, rl_value value, const rl_spec *spec) {
   retain(value);
-  if (value.kind == RL_SLOT) return value.slot;
+  if (value.kind == RL_SLOT) return bring_to_host(model, value.slot) ? value.slot : NULL;
   if (value.kind == RL_BUFFER) return borrow(model, ((const rl_weight *)value.buffer)->tensor, 0);
   const int is_number =
       value.kind == RL_INTEGER || value.kind == RL_FLOAT || value.kind == RL_LITERAL;

@@ -18,13 +18,6 @@ static void *padded_words(xnn_memory from, int64_t count) {
   return memory;
 }
 
-static uint32_t widen_half(uint32_t half) {
-  const uint32_t magnitude = (half & 0x7fff) << 13;
-  const float scaled = as_float(magnitude) * 0x1p112f;
-  const uint32_t bits = (uint32_t)little_endian(&scaled, sizeof scaled);
-  return (half & 0x8000) << 16 | (magnitude < 0x7c00 << 13 ? bits : bits | 0x7f800000);
-}
-
 /* Takes a weight as (outputs, inputs, window), and gives words in that order or with inputs last.
  */
 static uint32_t *unpack_weight(xnn_memory memory, const rl_weight *weight, int has_inputs_last) {
@@ -54,9 +47,7 @@ static uint32_t *unpack_weight(xnn_memory memory, const rl_weight *weight, int h
           *to = ((const uint32_t *)data)[from];
     }
   }
-  const source *const whole = &memory.file->source;
-  if (whole->is_mapped && (uintptr_t)own->data - (uintptr_t)whole->data < (uint64_t)whole->bytes)
-    rl_forget_pages(weight->buffer.data, (size_t)weight->buffer.bytes);
+  forget_pages(&memory.file->source, weight->buffer.data, weight->buffer.bytes);
   return words;
 }
 
