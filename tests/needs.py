@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from rushlight.runtime.backends.base import Unavailable
-from rushlight.runtime.binding.gpu import open_gpu
+from rushlight.runtime.gpu import open_gpu
 from rushlight.runtime.xnnpack import describe_library
 
 ROOT = Path(__file__).resolve().parent.parent

@@ -16,7 +16,7 @@ import rushlight
 from rushlight.compiler.backends.vulkan import backend, glslang
 from rushlight.format.gpu import DeviceLimits, MemoryAccess, Place
 from rushlight.format.vulkan import decode
-from rushlight.runtime.binding.gpu import open_gpu as open_device
+from rushlight.runtime.gpu import open_gpu as open_device
 from tests.compiler.graphs import Net
 from tests.harness import assert_matches, check_against_eager, compile_and_load, compile_program
 

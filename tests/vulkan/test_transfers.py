@@ -11,7 +11,7 @@ from torch import nn
 
 import rushlight
 from rushlight import DeviceArray
-from rushlight.runtime.binding.gpu import DEVICE_VARIABLE as VARIABLE
+from rushlight.runtime.gpu import DEVICE_VARIABLE as VARIABLE
 from tests.compiler.graphs import Net
 from tests.harness import assert_matches, compile_and_load, compile_program, save_and_load
 

@@ -26,7 +26,6 @@ def messages():
     if not _MANIFEST.exists():
         unavailable("Vulkan's validation layers are not installed.")
     import vulkan as vk
-
     from rushlight.runtime.backends.vulkan.adapters import instance
 
     heard = []

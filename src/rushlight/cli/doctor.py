@@ -11,9 +11,9 @@ from rushlight.cli import terminal
 from rushlight.errors import MissingDependencyError, RushlightError
 from rushlight.runtime import cpu, ledger, xnnpack
 from rushlight.runtime.backends.base import Unavailable
-from rushlight.runtime.binding.gpu import DEVICE_VARIABLE, open_gpu
 from rushlight.runtime.binding.pool import usable_cores
 from rushlight.runtime.cache import DiskCache
+from rushlight.runtime.gpu import DEVICE_VARIABLE, open_gpu
 from rushlight.runtime.library import open_core, text_of
 from rushlight.runtime.loader import BACKENDS, Request, backend_names
 

@@ -31,8 +31,8 @@ from rushlight.format.xnnpack import Kind, Layer, encode
 from rushlight.runtime.backends.base import Declined, Unavailable
 from rushlight.runtime.binding.file import Terms
 from rushlight.runtime.binding.models import Clones
-from rushlight.runtime.binding.tensors import Tensors
 from rushlight.runtime.budget import in_force
+from rushlight.runtime.c_tensors import Tensors
 from rushlight.runtime.library import ffi, open_core
 from rushlight.runtime.loader import in_core
 from rushlight.runtime.trust import FORBIDDEN

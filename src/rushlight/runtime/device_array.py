@@ -8,7 +8,7 @@ import numpy as np
 from rushlight.errors import InputError
 from rushlight.format.dtypes import CODE_OF_DTYPE, Array
 from rushlight.runtime.backends.base import Unavailable
-from rushlight.runtime.binding.gpu import Resident, open_gpu
+from rushlight.runtime.gpu import Resident, open_gpu
 from rushlight.runtime.tensors import view_as_array
 
 

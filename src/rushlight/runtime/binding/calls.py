@@ -14,10 +14,10 @@ from rushlight.format.program import Method, TreeKind
 from rushlight.reference.interpreter import Stack
 from rushlight.runtime import buffers
 from rushlight.runtime.arguments import ArgumentBinder, Sizes
-from rushlight.runtime.binding.gpu import Resident
 from rushlight.runtime.binding.models import CoreModel
-from rushlight.runtime.binding.tensors import BYTES, Tensors, copy_of, shape_of
+from rushlight.runtime.c_tensors import BYTES, Tensors, copy_of, shape_of
 from rushlight.runtime.device_array import DeviceArray
+from rushlight.runtime.gpu import Resident
 from rushlight.runtime.library import ffi, open_core
 from rushlight.runtime.results import is_port
 

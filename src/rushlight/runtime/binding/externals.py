@@ -11,7 +11,7 @@ from rushlight.format.dtypes import Array
 from rushlight.format.program import TensorSpec
 from rushlight.runtime.backends.base import Call, Callee, Pointer
 from rushlight.runtime.binding.failures import note_failure
-from rushlight.runtime.binding.tensors import view_of
+from rushlight.runtime.c_tensors import view_of
 from rushlight.runtime.library import ffi
 
 

@@ -13,14 +13,14 @@ from rushlight.format.reader import Contents
 from rushlight.runtime import cpu, xnnpack
 from rushlight.runtime.backends.base import Trust, Unavailable
 from rushlight.runtime.binding.failures import error_for, note_failure
-from rushlight.runtime.binding.gpu import name_gpu, open_gpu
 from rushlight.runtime.binding.models import CoreModel, should_stop
 from rushlight.runtime.binding.operators import Operators
 from rushlight.runtime.binding.pool import shared_pool
 from rushlight.runtime.binding.profiler import attach_profiler, wanted_timings
-from rushlight.runtime.binding.tensors import Tensors
 from rushlight.runtime.budget import Budget
+from rushlight.runtime.c_tensors import Tensors
 from rushlight.runtime.cache import DiskCache
+from rushlight.runtime.gpu import name_gpu, open_gpu
 from rushlight.runtime.library import c_string, ffi, new_options, open_core, text_of
 from rushlight.runtime.trust import FORBIDDEN
 

@@ -13,8 +13,8 @@ from rushlight.format.bytecode import is_built_in
 from rushlight.format.dtypes import CODE_OF_DTYPE
 from rushlight.format.program import ProgramFile
 from rushlight.runtime.binding.failures import note_cause, note_failure
-from rushlight.runtime.binding.tensors import Tensors, copy_of, view_of
 from rushlight.runtime.c_operator import COperator
+from rushlight.runtime.c_tensors import Tensors, copy_of, view_of
 from rushlight.runtime.custom_ops import call_custom_op, find_c_operator
 from rushlight.runtime.library import c_string, ffi, open_core, text_of
 

@@ -15,7 +15,7 @@ from rushlight.reference.interpreter import Calls, Stack
 from rushlight.runtime.backends.base import Call, Callee, Declined
 from rushlight.runtime.binding.externals import Externals
 from rushlight.runtime.binding.models import TIERS, Clones
-from rushlight.runtime.binding.tensors import Tensors, copy_of
+from rushlight.runtime.c_tensors import Tensors, copy_of
 from rushlight.runtime.library import ffi, open_core
 
 _STEPS = TIERS.index(PORTABLE)

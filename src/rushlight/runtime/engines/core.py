@@ -13,8 +13,8 @@ from rushlight.reference.interpreter import REFERENCE, Calls
 from rushlight.runtime.arguments import Named, Positional
 from rushlight.runtime.binding.calls import MethodPorts
 from rushlight.runtime.binding.models import Clones, CoreModel, Counters
-from rushlight.runtime.binding.tensors import view_at
 from rushlight.runtime.budget import Budget
+from rushlight.runtime.c_tensors import view_at
 from rushlight.runtime.custom_ops import custom_ops_of, require_custom_ops
 from rushlight.runtime.engines.base import Engine
 from rushlight.runtime.engines.shortcut import prepare_shortcut

@@ -7,7 +7,7 @@ from typing import Any
 from rushlight.errors import BackendError, ExecutionError
 from rushlight.format.dtypes import Array
 from rushlight.runtime.backends.base import Unavailable
-from rushlight.runtime.binding.tensors import Tensors
+from rushlight.runtime.c_tensors import Tensors
 from rushlight.runtime.library import ffi, new_options, open_core, text_of
 from rushlight.runtime.locks import ForkSafeLock
 
