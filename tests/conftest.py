@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 
 from rushlight.runtime import cpu
+from rushlight.runtime.gpu import LIBRARY_VARIABLE
 from rushlight.runtime.xnnpack import VARIABLE
 from tests.captures import captures_for
 from tests.haste import hasten
 from tests.ledger import empty_ledger
 from tests.needs import CURRENT_XNNPACK, ROOT, need_backend, unavailable
-from tests.vulkan import validation
+from tests.vulkan.driver import usual_driver
 
-validation.turn_on()
 # Built code is found by its content, so it serves later runs. The user's own cache is left alone.
 os.environ.setdefault("RUSHLIGHT_CACHE_DIR", str(ROOT / "build/cache"))
 
@@ -71,13 +71,13 @@ def interruptible():
 
 
 @pytest.fixture
-def validated():
-    """Fails the test if Vulkan's validation layers say anything."""
+def validated(monkeypatch):
+    """Runs Vulkan through the test driver. The test fails if that or a validation layer objects."""
+    driver = usual_driver()
+    monkeypatch.setenv(LIBRARY_VARIABLE, str(driver.path))
     need_backend("vulkan")
-    messages = validation.messages()
-    messages.clear()
-    yield messages
-    assert messages == []
+    yield driver
+    assert driver.take_complaints() == []
 
 
 @pytest.fixture(params=["system", "current"])

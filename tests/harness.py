@@ -68,7 +68,10 @@ def compile_program(source, args=(), kwargs=None, *, backend="native", **options
 
 
 def save_and_load(program, **options):
-    """Any fallback is an error, but for a node that this XNNPACK is too old to have."""
+    """Any fallback is an error, but for a node that this XNNPACK is too old to have. A GPU's
+    answer is its own, with no CPU to correct it.
+    """
+    options = {"gpu": "unchecked", **options}
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
         path = Path(folder, "model.rush")
         program.save(path)

@@ -1,13 +1,14 @@
 """What is decided for any GPU, with no shader compiled and no device opened."""
 
 import re
+from functools import partial
+from itertools import count, takewhile
 from types import SimpleNamespace
 
 import pytest
-from rushlight.runtime.gpu.tiling import candidates, choose_tile
-from rushlight.runtime.gpu.validation import why_unfit
 
 from rushlight.compiler.backends.vulkan.backend import write_shader
+from rushlight.compiler.gpu.agreement import Agreement
 from rushlight.compiler.gpu.kernels import Kernels
 from rushlight.compiler.gpu.limits import Limits
 from rushlight.compiler.gpu.nests import schedule_nest
@@ -22,10 +23,21 @@ from rushlight.compiler.loops.scalars import TRUE, load, loads_in
 from rushlight.compiler.loops.steps import LoweredRegion, Nest, Store
 from rushlight.compiler.loops.templates.steps import Product
 from rushlight.format.dtypes import FLOAT16, FLOAT32
+from rushlight.format.generated import vulkan_generated as schema
 from rushlight.format.gpu import DeviceLimits, Place
-from rushlight.format.tiles import Extents, Tiling
+from rushlight.format.tiles import TILE_CONSTANTS, Extents, Tiling
+from rushlight.runtime.library import ffi, open_core
 
-LARGE = DeviceLimits(invocations=1024, shared_bytes=48 << 10, matrix_side=16, subgroup=32)
+LEAST = {"invocations": 128, "shared_bytes": 16 << 10, "matrix_side": 8, "subgroup": 8}
+LARGE = {"invocations": 1024, "shared_bytes": 48 << 10, "matrix_side": 16, "subgroup": 32}
+
+
+def candidates(tiling, limits):
+    code, tile = getattr(schema.Tiling, tiling.name.title()), ffi.new("rl_tile *")
+    fitting = partial(open_core().rl_tile_at, code, ffi.new("rl_gpu_limits *", limits))
+    for fits in takewhile(lambda x: x >= 0, (fitting(number, tile) for number in count())):
+        if fits:
+            yield [getattr(tile, name) for name in TILE_CONSTANTS]
 
 
 @pytest.mark.parametrize(
@@ -59,10 +71,14 @@ def test_a_plan_in_any_language_fits_its_device_by_splitting_and_gathering():
     )
     placement = Placement(lowered, Kernels(Region("", ""), lowered, write), False, set())
     roomy, small = DeviceLimits(storage_buffers=6), DeviceLimits(binding_bytes=4096)
-    first, second = make_payload(placement, [roomy, roomy, small], str.encode).plans
+    first, second = make_payload(
+        placement, [roomy, roomy, small], str.encode, Agreement(0, False)
+    ).plans
 
-    assert why_unfit(first, small) == "it binds at most 4 buffers to a shader"
-    assert why_unfit(first, roomy) is why_unfit(second, small) is None
+    bindings = (
+        len(x.bound) + bool(x.gathered) for plan in (first, second) for x in plan.dispatches
+    )
+    assert [*bindings] == [roomy.storage_buffers, small.storage_buffers]
     parts = [(value.offset, value.size) for value in second.values if value.place is Place.WEIGHT]
     assert parts == [(0, 2048), (2048, 2048)]
     assert second.dispatches[0].gathered == second.inputs[::-1]
@@ -78,18 +94,26 @@ def test_the_host_counts_the_shared_memory_that_the_shader_declares(tiling):
     constants = re.findall(r"constant_id = (\d)\) const int (\w+)", source)
     arrays = re.findall(r"shared (\w+) \w+\[(.*)\];", source)
 
-    tiles = list(candidates(tiling, LARGE))
-    assert len(tiles) > 20
-    for tile in tiles:
+    def declared_bytes(tile):
         names = {name: tile[int(number)] for number, name in constants}
         names["QUADS"] = names["TILE_ROWS"] * names["TILE_COLUMNS"] // 4
-        declared = sum({"vec4": 16, "uvec2": 8}[kind] * eval(n, names) for kind, n in arrays)
-        assert tile.shared_bytes == declared <= LARGE.shared_bytes
+        return sum({"vec4": 16, "uvec2": 8}[kind] * eval(n, names) for kind, n in arrays)
+
+    for limits in (LEAST, LARGE):
+        every = list(candidates(tiling, limits | {"shared_bytes": 1 << 30}))
+        assert len(every) > 20
+        for room in {limits["shared_bytes"], *map(declared_bytes, every)}:
+            fitting = [tile for tile in every if declared_bytes(tile) <= room]
+            assert list(candidates(tiling, limits | {"shared_bytes": room})) == fitting != []
 
 
 def test_a_sum_is_split_where_there_are_too_few_tiles_to_fill_the_gpu():
     def splits(rows):
-        return choose_tile(Tiling.SCALAR, Extents(1, rows, 512, 1, 2048), LARGE, cores=128).splits
+        limits, extents = (
+            ffi.new("rl_gpu_limits *", LARGE | {"cores": 128}),
+            Extents(1, rows, 512, 1, 2048),
+        )
+        return open_core().rl_choose_tile(schema.Tiling.Scalar, limits, extents).splits
 
     assert splits(1) >= 16 > 2 >= splits(1 << 16)
 
@@ -98,8 +122,8 @@ def test_many_reductions_in_one_shader_take_no_more_shared_memory_than_one():
     rows = [Buffer(FLOAT32, 1024) for _ in range(40)]
     i = variable(1024)
 
-    def source(count):
-        totals = (reduce_over("add", [1024], lambda k, x=x: load(x, k[0])) for x in rows[:count])
+    def source(used):
+        totals = (reduce_over("add", [1024], lambda k, x=x: load(x, k[0])) for x in rows[:used])
         nest = Nest((i,), Store(load(Buffer(FLOAT32, 1024), i.dim), sum(totals)), 1)
         return write_shader(schedule_nest(nest), Limits([])).source([], 0)
 

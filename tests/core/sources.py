@@ -14,12 +14,13 @@ from rushlight.sdk.runtime import no_steps_source, python_sources, runtime_sourc
 from rushlight.sdk.toolchain import Source
 from tests.core.models import interface_of_scaled
 from tests.safety.samples import KINDS
+from tests.vulkan import driver
 
 PLATFORM = cpu.host_platform()
 _OWN, _FUZZING = (Path(__file__).parents[1] / name / "c" for name in ("core", "fuzzing"))
 FILES = [
     path
-    for folder in (core.FOLDER, Path(runner.__file__).parent, _OWN, _FUZZING)
+    for folder in (core.FOLDER, Path(runner.__file__).parent, _OWN, _FUZZING, driver.FOLDER)
     for path in sorted(folder.rglob("*.[ch]"))
 ]
 
@@ -66,7 +67,13 @@ def cases_source():
 
 
 def fuzzer_source():
-    return _on_app("", (_FUZZING / f"{name}.c" for name in ("inputs", "mutator", "target")))
+    vulkan = core.FOLDER / "c/vulkan/api.h"
+    own = (_FUZZING / f"{name}.c" for name in ("inputs", "mutator", "idle_gpu", "target"))
+    return _on_app("typedef void (*rl_any_function)(void);", (vulkan, *own))
+
+
+def gpu_faults_source():
+    return _on_app("", (driver.FOLDER / name for name in ("driver.h", "faults.c")))
 
 
 def own_sources():
@@ -78,4 +85,6 @@ def own_sources():
         "runner.c": runner.runner_source("rushlight"),
         "cases.c": cases_source(),
         "fuzzer.c": fuzzer_source(),
+        "gpu_faults.c": gpu_faults_source(),
+        **({"gpu_driver.c": driver.driver_source()} if driver.HEADERS.exists() else {}),
     }

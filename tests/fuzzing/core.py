@@ -15,6 +15,7 @@ from tests.fuzzing.seeds import write_seeds
 from tests.needs import ROOT
 
 FOUND = ROOT / "build/found"
+_AS_VULKAN = "-Wl,--export-dynamic-symbol=vkGetInstanceProcAddr"  # c/idle_gpu.c's
 # The target counts what the core holds, and how long an input takes, for itself.
 _SETTINGS = {
     "ASAN_OPTIONS": "detect_leaks=0:malloc_context_size=4:quarantine_size_mb=48",
@@ -27,7 +28,10 @@ def build(folder, level=None):
         "upgraders.c": ADDRESSES.compile(upgraders_source(UPGRADERS)),
         "fuzzer.c": ADDRESSES.compile(fuzzer_source()),
     }
-    options, wrapped = (*ADDRESSES.flags, "-fsanitize=fuzzer"), ("rl_nanoseconds", "rl_entropy")
+    options, wrapped = (
+        (*ADDRESSES.flags, "-fsanitize=fuzzer", _AS_VULKAN),
+        ("rl_nanoseconds", "rl_entropy"),
+    )
     return link(folder / "fuzzer", objects.values(), *options, wrapped=wrapped)
 
 

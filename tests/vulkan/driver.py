@@ -1,18 +1,23 @@
 """Builds and controls the test driver in c/, which stands between the core and Vulkan's loader."""
 
+import atexit
 import re
+import shutil
+import tempfile
 from functools import cache
 from pathlib import Path
 
 import cffi
 
 from rushlight.sdk.toolchain import Source, Toolchain
+from tests.needs import unavailable
 
 FOLDER = Path(__file__).parent / "c"
 HEADERS = Path("/usr/include/vulkan")
 VALIDATION_LAYER = Path("/usr/share/vulkan/explicit_layer.d/VkLayer_khronos_validation.json")
 KINDS = {"integrated": 1, "discrete": 2, "software": 4}
 """Values of VkPhysicalDeviceType."""
+MEMORIES = ("own", "discrete", "incoherent")
 
 _CONTROLS = (FOLDER / "driver.h").read_text()
 _PARTS = "ledger adapters devices memory spirv pipelines commands entry"
@@ -41,7 +46,7 @@ class Driver:
         self._opened = _ffi.dlopen(str(self.path))
         self.controls = self._opened.driver
         self.controls.kind_count, self.controls.kinds = len(kinds), [KINDS[x] for x in kinds]
-        self.controls.memory = getattr(self._opened, f"{memory.upper()}_MEMORY")
+        self.controls.memory = MEMORIES.index(memory)
         for name, value in controls.items():
             setattr(self.controls, name, value.encode() if isinstance(value, str) else value)
 
@@ -49,6 +54,12 @@ class Driver:
         text, self.controls.complaints = _ffi.string(self.controls.complaints), b""
         return re.findall(".+", text.decode(errors="replace"))
 
-    def fail_next(self, *, is_loss=False, after=0):
-        self.controls.loses_device = is_loss
-        self.controls.failing_call = self.controls.calls + after + 1
+
+@cache
+def usual_driver():
+    """It poses as nothing, unless VULKAN_BASELINE is set."""
+    if not (HEADERS.exists() and VALIDATION_LAYER.exists()):
+        unavailable("Vulkan's headers and validation layers are not both installed.")
+    folder = tempfile.mkdtemp(prefix="rushlight-driver-")
+    atexit.register(shutil.rmtree, folder)
+    return Driver(folder)

@@ -11,7 +11,7 @@ from torch import nn
 
 import rushlight
 from rushlight import DeviceArray
-from rushlight.runtime.gpu import DEVICE_VARIABLE as VARIABLE
+from rushlight.runtime.gpu import DEVICE_VARIABLE
 from tests.compiler.graphs import Net
 from tests.harness import assert_matches, compile_and_load, compile_program, save_and_load
 
@@ -47,18 +47,18 @@ def test_only_what_the_cpu_reads_crosses_a_boundary(backend):
     assert model.region_calls["vulkan"] == 2
 
 
-def test_two_models_chain_without_touching_the_host(monkeypatch):
+def test_two_models_chain_without_touching_the_host(pose):
+    driver = pose(kinds=["integrated"], memory="incoherent")
     first, second = nn.Linear(8, 5), lambda y: (y.relu(), y > 0)
     models = (
         compile_and_load(first, (X,), check=True, **BLOCKED),
         compile_and_load(second, (first(X),), **BLOCKED),
     )
     assert all(model.requires_transfers for model in models)
-    on_device = DeviceArray(X)
-    with monkeypatch.context() as patch:
-        patch.delattr(DeviceArray, "numpy")
-        results = models[1](models[0](on_device))
-        models[1](models[0](DeviceArray(-X)))
+    on_device, reads = DeviceArray(X), driver.invalidations
+    results = models[1](models[0](on_device))
+    models[1](models[0](DeviceArray(-X)))
+    assert driver.invalidations == reads
     assert all(isinstance(result, DeviceArray) for result in results)
     assert_matches(tuple(map(np.asarray, results)), second(first(X)))
     assert_matches(pickle.loads(pickle.dumps(on_device)).numpy(), X)
@@ -98,10 +98,10 @@ def test_state_stays_on_the_gpu_and_a_refused_call_leaves_it():
 
 
 def test_with_no_device_it_falls_back_with_its_state_and_its_device_arrays(monkeypatch):
-    monkeypatch.setenv(VARIABLE, "no such device")
+    monkeypatch.setenv(DEVICE_VARIABLE, "no such device")
     program = compile_program(accumulator(), (torch.tensor([0, 1]),), check=True, **BLOCKED)
     assert "vulkan regions were checked without it" in str(program)
-    with pytest.warns(rushlight.FallbackWarning, match=f"{VARIABLE}.*0: "):
+    with pytest.warns(rushlight.FallbackWarning, match=f"{DEVICE_VARIABLE}.*0: "):
         model = save_and_load(program, strict=False)
     for calls in (1, 2):
         assert_matches(model(DeviceArray(np.array([2, 2]))).numpy(), 1 + 2 * calls * X[2])

@@ -247,6 +247,11 @@ static int save_if_asked(span file) {
   return 1;
 }
 
+static int has_machine_code(span file) {
+  const span program = {file.data + RL_HEADER_BYTES, file.bytes - RL_HEADER_BYTES};
+  return length_of(program, vector_at(program, root_of(program), RL_PROGRAM_LIBRARIES)) > 0;
+}
+
 static void try_file(span file, head first) {
   trial own = {.dice = {first.choices}, .deadline = time_spent() + PATIENCE_NANOSECONDS};
   char error[RUSHLIGHT_ERROR_BYTES];
@@ -255,6 +260,8 @@ static void try_file(span file, head first) {
   options.max_memory = MOST_MEMORY;
   options.should_stop = is_late;
   options.allocate = allocate_within_reason;
+  if (!has_machine_code(file)) options.allow_native = RUSHLIGHT_ALLOW_NATIVE; /* for shaders */
+  offer_idle_gpu(&own.dice, &options);
   if (first.choices) {
     options.threads = one_in(&own.dice, 10) ? 3 : 1;
     options.strict = one_in(&own.dice, 20);
@@ -269,7 +276,7 @@ static void try_file(span file, head first) {
   EXPECT(!status == !!model && !status == !error[0]);
   if (model) fence_weights(file);
   if (model) use(&own, model);
-  EXPECT(!own.heap.blocks && !open_shifts);
+  EXPECT(!own.heap.blocks && !open_shifts && !idle_gpu.objects);
   free(own.arena.data);
 }
 

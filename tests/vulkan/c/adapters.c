@@ -59,11 +59,6 @@ static void DestroyInstance(VkInstance instance, const VkAllocationCallbacks *he
   real.DestroyInstance(instance, heap);
 }
 
-static VkResult EnumerateInstanceVersion(uint32_t *version) {
-  *version = VK_API_VERSION_1_1;
-  return UNLESS_IT_FAILS(VK_SUCCESS);
-}
-
 static VkResult EnumerateInstanceExtensionProperties(const char *layer, uint32_t *count,
                                                      VkExtensionProperties *to) {
   if (driver.is_baseline) return *count = 0, UNLESS_IT_FAILS(VK_SUCCESS);
@@ -110,6 +105,7 @@ static void cut_to_baseline(VkPhysicalDeviceLimits *limits) {
   limits->maxBoundDescriptorSets = 4;
   limits->maxPerStageDescriptorStorageBuffers = limits->maxPerStageDescriptorStorageImages = 4;
   limits->maxPerStageDescriptorUniformBuffers = 12;
+  limits->maxDescriptorSetStorageBuffers = 24;
   limits->minUniformBufferOffsetAlignment = limits->minStorageBufferOffsetAlignment = 256;
   limits->nonCoherentAtomSize = 256;
   limits->bufferImageGranularity = 131072;

@@ -73,11 +73,11 @@ static int is_lost(VkDevice device) {
 #define UNLESS_IT_IS_LOST(device, call) \
   (is_lost(device) ? VK_ERROR_DEVICE_LOST : UNLESS_IT_FAILS(call))
 
-static VkResult submit(VkQueue queue, VkSubmitInfo passed, VkFence fence) {
+static VkResult submit(VkQueue queue, const VkSubmitInfo *info, VkFence fence) {
   int64_t workgroups = 0;
   int is_repeat = 1;
-  for (uint32_t n = 0; n < passed.commandBufferCount; n++) {
-    object *const own = find(passed.pCommandBuffers[n]);
+  for (uint32_t n = 0; n < info->commandBufferCount; n++) {
+    object *const own = find(info->pCommandBuffers[n]);
     workgroups += own->workgroups, driver.copies += own->copies;
     is_repeat &= own->has_run, own->has_run = 1;
   }
@@ -85,18 +85,21 @@ static VkResult submit(VkQueue queue, VkSubmitInfo passed, VkFence fence) {
   driver.workgroups += workgroups;
   if (workgroups > driver.most_workgroups) driver.most_workgroups = workgroups;
   if (driver.delay_milliseconds) usleep(1000 * (useconds_t)driver.delay_milliseconds);
-  if (driver.skips_repeats && is_repeat) passed.commandBufferCount = 0;
-  return real.QueueSubmit(queue, 1, &passed, fence);
+  const int is_skipped = driver.skips_work || (driver.skips_repeats && is_repeat);
+  if (fence) find(fence)->is_skipped = is_skipped;
+  return is_skipped ? VK_SUCCESS : real.QueueSubmit(queue, 1, info, fence);
 }
 
 static VkResult QueueSubmit(VkQueue queue, uint32_t count, const VkSubmitInfo *info,
                             VkFence fence) {
   DEMAND(count == 1);
-  return UNLESS_IT_IS_LOST(find(queue)->device, submit(queue, *info, fence));
+  return UNLESS_IT_IS_LOST(find(queue)->device, submit(queue, info, fence));
 }
 
 static VkResult WaitForFences(VkDevice device, uint32_t count, const VkFence *fences, VkBool32 all,
                               uint64_t patience) {
+  DEMAND(count == 1);
+  if (find(*fences)->is_skipped) return VK_SUCCESS;
   return UNLESS_IT_IS_LOST(device, real.WaitForFences(device, count, fences, all, patience));
 }
 
@@ -109,8 +112,8 @@ static VkResult ResetFences(VkDevice device, uint32_t count, const VkFence *fenc
   return UNLESS_IT_FAILS(real.ResetFences(device, count, fences));
 }
 
-static VkResult DeviceWaitIdle(VkDevice device) {
-  return UNLESS_IT_IS_LOST(device, real.DeviceWaitIdle(device));
+static VkResult QueueWaitIdle(VkQueue queue) {
+  return UNLESS_IT_IS_LOST(find(queue)->device, real.QueueWaitIdle(queue));
 }
 
 static VkResult GetQueryPoolResults(VkDevice device, VkQueryPool pool, uint32_t first,

@@ -94,13 +94,8 @@ static VkResult EnumerateDeviceExtensionProperties(adapter *own, const char *lay
   return give(offered, count, sizeof *offered, room, to);
 }
 
-static void GetPhysicalDeviceFeatures(adapter *own, VkPhysicalDeviceFeatures *to) {
-  (void)own;
-  *to = (VkPhysicalDeviceFeatures){.robustBufferAccess = VK_TRUE};
-}
-
 static void GetPhysicalDeviceFeatures2(adapter *own, VkPhysicalDeviceFeatures2 *to) {
-  GetPhysicalDeviceFeatures(own, &to->features);
+  to->features = (VkPhysicalDeviceFeatures){.robustBufferAccess = VK_TRUE};
   for (features *link = to->pNext; link; link = (features *)link->head.pNext) {
     ability *const extension = extension_with(link->head.sType);
     if (!extension) continue;

@@ -24,7 +24,8 @@ typedef struct controls {
   int32_t miscompiles;  /* shaders subtract the floats that they should add */
   int32_t drops_barriers;
   int32_t delay_milliseconds; /* for each submission */
-  int32_t skips_repeats;      /* a command buffer runs only the first time that it is submitted */
+  int32_t skips_work;         /* submissions end at once, having done nothing */
+  int32_t skips_repeats;      /* likewise, but for the first of each command buffer */
 
   /* What it has seen. */
   int64_t calls, objects, allocations, recordings, submissions, copies, flushes, invalidations;

@@ -32,5 +32,5 @@ __attribute__((constructor)) static void open_loader(void) {
   driver.is_baseline = baseline && *baseline;
   if (!loader) return;
 #define OPEN(name) real.name = (PFN_vk##name)dlsym(loader, "vk" #name);
-  WATCHED(OPEN) PASSED_ON(OPEN) OPEN(GetInstanceProcAddr)
+  WATCHED(OPEN) PASSED_ON(OPEN) OPEN(GetInstanceProcAddr) OPEN(DeviceWaitIdle)
 }

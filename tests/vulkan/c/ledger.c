@@ -18,25 +18,25 @@
   OBJECT(X, Instance) OBJECT(X, Device) OBJECT(X, Buffer) OBJECT(X, Image) OBJECT(X, ImageView) \
   OBJECT(X, ShaderModule) OBJECT(X, PipelineCache) OBJECT(X, PipelineLayout) OBJECT(X, Fence) \
   OBJECT(X, DescriptorSetLayout) OBJECT(X, DescriptorPool) OBJECT(X, CommandPool) \
-  OBJECT(X, QueryPool) X(EnumerateInstanceVersion) X(EnumerateInstanceExtensionProperties) \
+  OBJECT(X, QueryPool) X(EnumerateInstanceExtensionProperties) \
   X(EnumeratePhysicalDevices) X(EnumerateDeviceExtensionProperties) X(GetDeviceProcAddr) \
-  X(GetPhysicalDeviceProperties) X(GetPhysicalDeviceProperties2) X(GetPhysicalDeviceFeatures) \
+  X(GetPhysicalDeviceProperties) X(GetPhysicalDeviceProperties2) \
   X(GetPhysicalDeviceFeatures2) X(GetPhysicalDeviceQueueFamilyProperties) X(GetDeviceQueue) \
   X(GetPhysicalDeviceMemoryProperties) X(GetBufferMemoryRequirements) X(AllocateMemory) \
-  X(GetImageMemoryRequirements) X(FreeMemory) X(MapMemory) X(UnmapMemory) X(BindBufferMemory) \
+  X(GetImageMemoryRequirements) X(FreeMemory) X(MapMemory) X(BindBufferMemory) \
   X(BindImageMemory) X(FlushMappedMemoryRanges) X(InvalidateMappedMemoryRanges) \
   X(CreateComputePipelines) X(DestroyPipeline) X(GetPipelineCacheData) X(UpdateDescriptorSets) \
   X(AllocateDescriptorSets) X(AllocateCommandBuffers) X(BeginCommandBuffer) X(EndCommandBuffer) \
   X(CmdDispatch) X(CmdDispatchBase) X(CmdCopyBuffer) X(CmdPipelineBarrier) X(QueueSubmit) \
-  X(GetFenceStatus) X(WaitForFences) X(ResetFences) X(DeviceWaitIdle) X(GetQueryPoolResults)
+  X(GetFenceStatus) X(WaitForFences) X(ResetFences) X(QueueWaitIdle) X(GetQueryPoolResults)
 #define PASSED_ON(X) \
-  X(CmdBindPipeline) X(CmdBindDescriptorSets) X(CmdPushConstants) X(CmdFillBuffer) \
+  X(CmdBindPipeline) X(CmdBindDescriptorSets) X(CmdPushConstants) \
   X(CmdResetQueryPool) X(CmdWriteTimestamp)
 /* clang-format on */
 
 #define FIELD(name) PFN_vk##name name;
 static struct {
-  WATCHED(FIELD) PASSED_ON(FIELD) FIELD(GetInstanceProcAddr)
+  WATCHED(FIELD) PASSED_ON(FIELD) FIELD(GetInstanceProcAddr) FIELD(DeviceWaitIdle)
 } real;
 
 EXPORTED controls driver;
@@ -96,6 +96,7 @@ typedef struct object {
       int64_t workgroups, copies;
       int has_run;
     };
+    int is_skipped;
   };
 } object;
 

@@ -87,10 +87,6 @@ static VkResult MapMemory(VkDevice device, VkDeviceMemory memory, VkDeviceSize o
   return VK_SUCCESS;
 }
 
-static void UnmapMemory(VkDevice device, VkDeviceMemory memory) {
-  DEMAND(find(memory)->device == device);
-}
-
 static void reconcile(const VkMappedMemoryRange *range, int is_flush) {
   const object *const own = find(range->memory);
   const VkDeviceSize start = range->offset, atom = limits.nonCoherentAtomSize;

@@ -1,0 +1,97 @@
+"""The GPU is checked and timed against the CPU, and what is found is remembered."""
+
+import pytest
+import torch
+from torch import nn
+
+from rushlight import BackendError, FallbackWarning
+from tests.harness import assert_matches
+from tests.vulkan.models import Subject, adder, counter
+
+WRONG = "gave another answer than the CPU"
+
+
+def notes_in(folder):
+    return sorted((folder / "cache/vulkan").glob("*.gpu"))
+
+
+@pytest.mark.parametrize("subject", [adder, counter])
+def test_a_wrong_answer_or_state_is_replaced_and_remembered_for_that_driver(pose, subject):
+    subject, driver = subject(), pose(miscompiles=True)
+
+    def assert_falls_back():
+        model = subject.load(gpu="checked", strict=False)
+        with pytest.warns(FallbackWarning, match=WRONG):
+            answers = [model(*subject.args) for _ in range(3)]
+        assert_matches(answers, subject.expected(3))
+        assert +model.region_calls == {"portable": 3}
+
+    assert_falls_back()
+    workgroups = driver.workgroups
+    assert_falls_back()
+    assert driver.workgroups == workgroups > 0
+    with pytest.raises(BackendError, match=WRONG):
+        subject.load(gpu="checked", strict=True)(*subject.args)
+
+    unchecked = subject.load(gpu="unchecked")
+    assert [unchecked(*subject.args) for _ in range(2)][1][1] != subject.expected(2)[1][1]
+    pose(driver_version=1)
+    subject.check(gpu="checked")
+
+
+def test_a_call_to_warm_up_does_not_acquit_a_gpu(pose):
+    pose(miscompiles=True)
+    model = adder().load(gpu="checked", strict=False)
+    assert not model(torch.zeros(8), torch.zeros(8)).any()
+    with pytest.warns(FallbackWarning, match=WRONG):
+        assert_matches(model(*adder().args), *adder().expected())
+
+
+def test_a_right_gpu_is_not_checked_again(pose):
+    """It turns wrong under the same name, which only another check would show."""
+    driver = pose()
+    adder().check(gpu="checked")
+    driver.miscompiles = True
+    x, y = adder().args
+    assert_matches(adder().load(gpu="checked")(x, y), x - y)
+
+
+def test_a_slower_gpu_is_left_quietly_and_only_if_asked(pose):
+    driver = pose(delay_milliseconds=10)
+    for is_first in (True, False):
+        model, before = adder().load(gpu="if_faster"), driver.workgroups
+        for _ in range(2):
+            assert_matches(model(*adder().args), *adder().expected())
+        assert +model.region_calls == {"portable": 2}
+        assert (driver.workgroups > before) == is_first
+    adder().check(gpu="checked")
+
+
+def test_a_faster_gpu_is_kept_and_not_timed_again(pose):
+    subject = Subject.of(nn.Linear(512, 512), torch.randn(64, 512))
+    driver = pose(kinds=["discrete"], memory="discrete", skips_repeats=True, skips_validation=True)
+    subject.check(gpu="if_faster")
+    driver.skips_repeats, driver.delay_milliseconds = False, 10
+    subject.check(gpu="if_faster")
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda x: x[:-1], lambda x: x[:3], lambda x: x[:-1] + bytes([x[-1] ^ 0x17]), lambda _: b""],
+    ids=["cut", "stump", "changed", "empty"],
+)
+def test_pipelines_are_cached_and_a_damaged_note_never_reaches_the_driver(pose, tmp_path, damage):
+    driver = pose(skips_validation=True)
+    adder().check(gpu="checked")
+    assert driver.cached_bytes == 0
+    adder().check(gpu="checked")
+    assert (cached := driver.cached_bytes) > 0
+    whole = {path: path.read_bytes() for path in notes_in(tmp_path)}
+    assert len(whole) == 2
+    for path, data in whole.items():
+        path.write_bytes(damage(data))
+    adder().check(gpu="checked")
+    assert driver.cached_bytes == cached
+    assert {path: len(path.read_bytes()) for path in notes_in(tmp_path)} == {
+        path: len(data) for path, data in whole.items()
+    }
