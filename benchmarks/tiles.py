@@ -1,65 +1,62 @@
-"""Times every candidate tile of a model's products on the GPU. `tiling.estimate` is fitted to this.
+"""Times every candidate tile of a model's products on the GPU. The core's estimate is fitted to it.
 
 python -m benchmarks.tiles MODEL PRECISION > times.jsonl
 """
 
-import gc
 import json
 import sys
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from itertools import count
 
 import numpy as np
 import torch
 
-from benchmarks.vulkan import CASES, load
-from rushlight.format.tiles import Extents, Tile, Tiling
-from rushlight.runtime.backends.vulkan.graph import ComputeGraph, ExecuteNode
-from rushlight.runtime.backends.vulkan.recording import Recording
-from rushlight.runtime.gpu.tiling import candidates
+import rushlight
+from benchmarks.vulkan import CASES, compile_case
+from rushlight.format.dtypes import Array
+from rushlight.format.generated.vulkan_generated import Tiling
+from rushlight.format.tiles import TILE_CONSTANTS
+from rushlight.runtime.gpu import open_gpu
+from rushlight.runtime.library import ffi, open_core
+from rushlight.runtime.profiling import profiling
 
-_REPEATS = 8
-
-
-def sweep(recording: Recording) -> None:
-    device, seen = recording.graph.device, set()
-    nodes = [node for node in recording.graph.nodes if isinstance(node, ExecuteNode)]
-    for _ in range(300):
-        recording.commands.run()
-    times = np.diff([recording.graph.time_dispatches() for _ in range(9)], prepend=0).min(0)
-    for dispatch, node, seconds in zip(recording.dispatches, nodes, times, strict=True):
-        sizes = tuple(map(recording.capacity, dispatch.extents))
-        row = {"tiling": dispatch.tiling.name, "extents": sizes, "us": 1e6 * seconds}
-        if dispatch.tiling is not Tiling.FIXED and sizes not in seen:
-            seen.add(sizes)
-            extents, types = Extents(*sizes), tuple(value.descriptor_type for value in node.values)
-            tiles = [t for t in candidates(dispatch.tiling, device.limits) if _fits(t, extents)]
-            with ThreadPoolExecutor() as pool:
-                jobs = [
-                    pool.submit(recording.pipelines.get, dispatch.shader, types, t) for t in tiles
-                ]
-            trials = (
-                replace(node, pipeline=job.result(), workgroups=tile.workgroups(extents))
-                for job, tile in zip(jobs, tiles, strict=True)
-            )
-            for _ in range(300):  # an idle GPU lowers its clock
-                recording.commands.run()
-            graphs = (ComputeGraph(device, [trial] * _REPEATS) for trial in trials)
-            row["tiles"] = [
-                (tile, 1e6 * np.median(np.diff(graph.time_dispatches())))
-                for tile, graph in zip(tiles, graphs, strict=True)
-            ]
-        print(json.dumps(row))
+_WARMING_CALLS, _TIMED_CALLS = 300, 9
+"""An idle GPU lowers its clock."""
 
 
-def _fits(tile: Tile, extents: Extents[int]) -> bool:
-    is_filled = tile.rows <= max(2 * extents.rows, 16) and 4 * tile.splits <= max(extents.depth, 4)
-    return is_filled and tile.threads <= 512 and (tile.rows >= 8 or extents.rows < 8)
+def candidates(tiling: int) -> Iterator[tuple[int, dict[str, int]]]:
+    limits, tile = ffi.addressof(open_gpu().facts, "limits"), ffi.new("rl_tile *")
+    for number in count():
+        if (fits := open_core().rl_tile_at(tiling, limits, number, tile)) < 0:
+            return
+        if fits and tile.threads <= 512:
+            yield number, {name: getattr(tile, name) for name in TILE_CONSTANTS}
+
+
+def time_dispatches(file: bytes, arrays: Sequence[Array]) -> list[tuple[str, int, float]]:
+    """Each one's label, operations and least time in microseconds."""
+    with profiling() as timings:
+        model = rushlight.load(file, allow_native=True, strict=True, gpu="unchecked")
+    for _ in range(_WARMING_CALLS):
+        model(*arrays)
+    timings.clear()
+    for _ in range(_TIMED_CALLS):
+        model(*arrays)
+    least = np.reshape([each.seconds for each in timings], (_TIMED_CALLS, -1)).min(0)
+    return [(x.label, x.flops, 1e6 * seconds) for x, seconds in zip(timings, least, strict=False)]
+
+
+def sweep(name: str, precision: str) -> None:
+    """The first line has the estimate's own choices. In each other, all products take one tile."""
+    with torch.no_grad():
+        case = CASES[name]()
+        file, arrays = compile_case(case, precision), [x.numpy() for x in case[1]]
+    limits = open_gpu().facts.limits
+    tiling = Tiling.Cooperative if precision == "fp16" and limits.matrix_side else Tiling.Scalar
+    for number, tile in [(-1, None), *candidates(tiling)]:
+        limits.forced_tile = number + 1
+        print(json.dumps({"tile": tile, "dispatches": time_dispatches(file, arrays)}), flush=True)
 
 
 if __name__ == "__main__":
-    with torch.no_grad():
-        case = CASES[sys.argv[1]]()
-        model = load(case, sys.argv[2])
-    model(*(x.numpy() for x in case[1]))
-    sweep(next(x for x in gc.get_objects() if type(x) is Recording))
+    sweep(*sys.argv[1:])

@@ -22,7 +22,7 @@ import transformers
 
 import rushlight
 from benchmarks.timing import Runner, median_milliseconds, relative_error
-from rushlight.runtime.backends.vulkan.device import shared_device
+from rushlight.runtime.gpu import open_gpu
 
 TOLERANCES = {"fp32": 1e-4, "fp16": 1e-2}
 Case = tuple[torch.nn.Module, tuple[torch.Tensor, ...]]
@@ -78,7 +78,7 @@ CASES: dict[str, Callable[[], Case]] = {
 }
 
 
-def load(case: Case, precision: str) -> rushlight.Model:
+def compile_case(case: Case, precision: str) -> bytes:
     module, inputs = case
     length = {1: torch.export.Dim("length", min=1, max=512)}
     program = rushlight.compile(
@@ -91,11 +91,12 @@ def load(case: Case, precision: str) -> rushlight.Model:
     )
     with tempfile.TemporaryDirectory() as folder:
         program.save(path := Path(folder, "model.rush"))
-        return rushlight.load(path.read_bytes(), allow_native=True, strict=True)
+        return path.read_bytes()
 
 
 def on_rushlight(case: Case, precision: str) -> Runner:
-    model, arrays = load(case, precision), [x.numpy() for x in case[1]]
+    model = rushlight.load(compile_case(case, precision), allow_native=True, strict=True)
+    arrays = [x.numpy() for x in case[1]]
     model(*arrays)
     assert model.region_calls == {"vulkan": 1}, model.region_calls
     return lambda: [model(*arrays)]
@@ -175,7 +176,7 @@ def main() -> None:
     parser.add_argument("models", nargs="*", default=list(CASES))
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
-    print(shared_device().adapter.name)
+    print(open_gpu().name)
     for name in options.models:
         for precision in TOLERANCES:
             # ncnn does not survive being torn down and set up again in one process.

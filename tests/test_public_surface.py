@@ -26,7 +26,7 @@ SIGNATURES = {
     "DeviceArray.numpy": "(self)",
     "Program.bundle": "(self, folder, name='model')",
     "load": "(path_or_bytes, *, threads=None, kernels=None, allow_native=None, strict=False, "
-    "max_memory=None)",
+    "max_memory=None, gpu='checked')",
     "inspect": "(path)",
     "register_op": "(name, function=None)",
     "COperator.get_state": "(self)",
@@ -62,7 +62,7 @@ BUILD = (
     "--input --shape --dynamic --context --backend --target --quantize --calibration "
     "--keep-float --max-error --vulkan-images --disable"
 )
-LOAD = "--threads --kernels --strict --allow-native --no-native --max-memory"
+LOAD = "--threads --kernels --strict --allow-native --no-native --max-memory --gpu"
 FLAGS = {
     "compile": f"{BUILD} --output -o --kernels --no-check --name --model-version",
     "bundle": f"{BUILD} --output -o --no-check --name --model-version",

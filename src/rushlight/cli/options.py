@@ -3,16 +3,18 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import StrEnum
 from fractions import Fraction
 from functools import wraps
 from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, cast
 
 import typer
 
 from rushlight.errors import InputError
 from rushlight.loading import load
+from rushlight.runtime.binding.file import GpuUse
 from rushlight.runtime.model import Model
 from rushlight.tasks.generation.recipe import GenerationRecipe
 
@@ -38,6 +40,12 @@ def _byte_count(text: str) -> int:
     if count < 1:
         raise typer.BadParameter(f"{text!r} is not a size, such as 500000000, 512M or 1.5G")
     return count
+
+
+class GpuChoice(StrEnum):
+    CHECKED = "checked"
+    IF_FASTER = "if-faster"
+    UNCHECKED = "unchecked"
 
 
 @dataclass(frozen=True)
@@ -70,6 +78,12 @@ class Opening:
             "for a file that is not trusted.",
         ),
     ] = None
+    gpu: Annotated[
+        GpuChoice,
+        typer.Option(
+            help="Use the GPU if it agrees with the CPU, if it is also faster, or always."
+        ),
+    ] = GpuChoice.CHECKED
 
     def __post_init__(self) -> None:
         if self.allow_native and self.no_native:
@@ -83,6 +97,7 @@ class Opening:
             allow_native=False if self.no_native else self.allow_native or None,
             strict=self.strict,
             max_memory=self.max_memory,
+            gpu=cast(GpuUse, self.gpu.name.lower()),
         )
 
 

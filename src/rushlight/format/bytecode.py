@@ -13,6 +13,8 @@ CORE_OPERATORS = {
     "truth": Operator("aten::Bool.Tensor", 1, 1),
     "new_stack": Operator("aten::empty.memory_format", 6, 1),
     "set_row": Operator("rushlight::set_row", 3, 0),
+    "upload": Operator("rushlight::upload", 1, 1),
+    "download": Operator("rushlight::download", 1, 1),
 }
 """With the arithmetic on sizes, all that bytecode needs in order to join regions."""
 

@@ -257,7 +257,7 @@ typedef struct rushlight_options {
 
   /* A device's number, or part of its name. By default a real GPU is preferred to software. */
   const char *vulkan_device;
-  int32_t gpu_use; /* a rushlight_gpu_use */
+  int64_t gpu_use; /* a rushlight_gpu_use */
 
   /* A private folder, such as Android's getCodeCacheDir(), for what the GPU's driver compiles and
    * for what `gpu_use` finds. Without one, each load does that work again. */

@@ -86,7 +86,7 @@ def clone(x: Array, memory_format: object = None) -> Array:
 
 @operator("rushlight::upload", "rushlight::download")
 def transfer(x: Array) -> Array:
-    """With no GPU it is a copy. NumPy downloads a DeviceArray by itself."""
+    """With no GPU it is a copy."""
     return np.array(x)
 
 

@@ -129,10 +129,10 @@ class PreparedCall:
         arrays = self.run(model, [array for array, _ in parts], residents)
         made = [Resident(x) if x else None for x in [*residents][len(given) :]]
         specs = self._ports.method.signature.outputs
-        leaves = filter(is_port, self._ports.method.result.leaves())
+        results = filter(is_port, self._ports.method.result.leaves())
         return [
             DeviceArray.adopt(array, resident)
             if leaf.kind == TreeKind.TENSOR and specs[leaf.index].is_on_device
             else array
-            for leaf, array, resident in zip(leaves, arrays, made, strict=True)
+            for leaf, array, resident in zip(results, arrays, made, strict=True)
         ]

@@ -1,5 +1,5 @@
-/* What bytecode does between regions: arithmetic on sizes, the rows of a loop, and the app's
- * operators. */
+/* What bytecode does between regions: arithmetic on sizes, the rows of a loop, transfers, and
+ * the app's operators. */
 
 SELDOM static int operator_fails(rushlight_model *model, site at, const char *cause) {
   const char *const name = at.code->function->operators.at[at.order->x].name;
@@ -51,6 +51,13 @@ static const char *set_row(rushlight_model *model, const slot *first, const rl_v
   return NULL;
 }
 
+/* A copy, since a tensor moves when a region needs it to. */
+static const char *transfer(rushlight_model *model, const slot *first, rl_value *operands) {
+  slot *const copy = copy_as(model, first, NULL);
+  if (copy) operands[0] = in_slot(copy);
+  return copy ? NULL : "";
+}
+
 static const char *inspect_tensor(int32_t operation, const slot *first, rl_value *operands) {
   const rushlight_tensor own = first->tensor;
   if (operation == RL_DO_TRUTH) {
@@ -78,8 +85,9 @@ static const char *run_built_in(rushlight_model *model, int32_t operation, rl_va
   if (operation == RL_DO_NEW_STACK) return make_stack(model, operands);
   slot *const first = as_tensor(model, operands[0], NULL);
   if (!first) return "it takes a tensor";
-  const char *const problem = operation == RL_DO_SET_ROW
-                                  ? set_row(model, first, operands)
+  const char *const problem = operation == RL_DO_SET_ROW ? set_row(model, first, operands)
+                              : operation == RL_DO_UPLOAD || operation == RL_DO_DOWNLOAD
+                                  ? transfer(model, first, operands)
                                   : inspect_tensor(operation, first, operands);
   release_slot(model, first);
   return problem;

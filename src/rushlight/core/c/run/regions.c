@@ -62,7 +62,8 @@ SELDOM static int refuse_write(const workplace *place, const rl_spec *spec) {
 /* A region on the GPU can take a tensor where it lies. */
 static slot *take_operand(const workplace *place, rl_value value, const rl_spec *spec) {
   if (place->region->tier == RL_VULKAN && value.kind == RL_SLOT &&
-      is_same_layout(value.slot->layout, spec, rl_min(value.slot->tensor.rank, spec->shape.count)))
+      value.slot->tensor.rank == spec->shape.count &&
+      is_same_layout(value.slot->layout, spec, spec->shape.count))
     return retain(value), value.slot;
   return as_tensor(place->model, value, spec);
 }

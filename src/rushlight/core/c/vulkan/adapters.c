@@ -15,16 +15,16 @@ SELDOM static int lack_vulkan(const attempt *own, const char *what, const char *
 
 static vk_finder *open_loader(const attempt *own, const char *named) {
 #if defined(_WIN32)
-  static const char usual[] = "vulkan-1.dll\0";
+  static const char usual[][20] = {"vulkan-1.dll"};
 #elif defined(__APPLE__)
-  static const char usual[] = "libvulkan.1.dylib\0libMoltenVK.dylib\0";
+  static const char usual[][20] = {"libvulkan.1.dylib", "libMoltenVK.dylib"};
 #else
-  static const char usual[] = "libvulkan.so.1\0libvulkan.so\0";
+  static const char usual[][20] = {"libvulkan.so.1", "libvulkan.so"};
 #endif
   const char *why = "it lacks vkGetInstanceProcAddr";
   void *library = named ? rl_open_library(named, 0, &why) : NULL;
-  for (const char *name = usual; *name && !named && !library; name += strlen(name) + 1)
-    library = rl_open_library(name, 0, &why);
+  for (size_t n = 0; n < sizeof usual / sizeof *usual && !named && !library; n++)
+    library = rl_open_library(usual[n], 0, &why);
   vk_finder *const find =
       library ? (vk_finder *)rl_find_function(library, "vkGetInstanceProcAddr") : NULL;
   if (!find) lack_vulkan(own, "loader", why);

@@ -86,7 +86,7 @@ static int find_slower(const attempt *own) { return cannot_run(own, "the CPU is 
 
 static int recall_verdicts(gpu_call *own) {
   recording *const made = own->recording;
-  const int32_t use = own->model->bound->options.gpu_use;
+  const int64_t use = own->model->bound->options.gpu_use;
   made->is_right = use == RUSHLIGHT_GPU_UNCHECKED || !has_steps(own->place->region);
   made->is_fast = made->is_right || use != RUSHLIGHT_GPU_IF_FASTER;
   if (made->is_right) return 1;

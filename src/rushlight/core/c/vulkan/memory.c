@@ -62,7 +62,7 @@ static VkResult allocate_first(rl_gpu *gpu, VkMemoryRequirements needs, const ui
     if (type == ABSENT) continue;
     const VkMemoryAllocateInfo settings = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, NULL, needs.size,
                                            (uint32_t)type};
-    resource->is_coherent = gpu->heaps.memoryTypes[type].propertyFlags & COHERENT;
+    resource->is_coherent = (gpu->heaps.memoryTypes[type].propertyFlags & COHERENT) != 0;
     const VkResult result = gpu->vk.AllocateMemory(gpu->device, &settings, NULL, &resource->memory);
     if (result != VK_ERROR_OUT_OF_DEVICE_MEMORY) return result;
     needs.memoryTypeBits &= ~(1u << type);

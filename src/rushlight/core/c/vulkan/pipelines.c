@@ -43,10 +43,11 @@ static size_t copy_spirv(uint32_t *to, rl_span code, int preserves_nan) {
   if (!preserves_nan || at + 2 >= words || at + (to[at] >> 16) > words) return (size_t)code.bytes;
   const size_t second = at + (to[at] >> 16);
   const uint32_t mode[] = {4 << 16 | EXECUTION_MODE, to[at + 2], 4461, 32};
+  enum { MODE_WORDS = 4 };
   _Static_assert(sizeof declarations + sizeof mode == NAN_WORDS * sizeof *to, "what is added");
   memmove(to + second + NAN_WORDS, to + second, (words - second) * WORD_BYTES);
-  memcpy(to + second + NAN_WORDS - sizeof mode / WORD_BYTES, mode, sizeof mode);
-  memmove(to + first + sizeof declarations / WORD_BYTES, to + first, (second - first) * WORD_BYTES);
+  memcpy(to + second + NAN_WORDS - MODE_WORDS, mode, sizeof mode);
+  memmove(to + first + NAN_WORDS - MODE_WORDS, to + first, (second - first) * WORD_BYTES);
   memcpy(to + first, &declarations, sizeof declarations);
   return (words + NAN_WORDS) * WORD_BYTES;
 }
