@@ -7,11 +7,11 @@ FLATC ?= $(or $(shell command -v flatc),build/flatc/bin/flatc)
 
 BIN := .venv/bin
 STAMPS := .venv/stamps
-PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
+# Python compiles the few modules that are imported. pip would take minutes over all the others.
+PIP := PIP_COMPILE=0 $(BIN)/python -m pip --disable-pip-version-check --quiet
 BENCH_NEEDS := $(STAMPS)/bench $(if $(findstring executorch,$(ARGS)),$(STAMPS)/executorch)
 CURRENT_XNNPACK := build/xnnpack/executorch/lib/libexecutorch_backend_xnnpack.so
-# A file stays on one worker, which makes what its tests share once. In the order of their names,
-# the long files start early enough.
+# A file stays on one worker, which makes what its tests share once. tests/conftest.py orders them.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder
 # The tests' build cache. With the core's objects in it, their wheels need no compiling.
 CACHED := RUSHLIGHT_CACHE_DIR="$${RUSHLIGHT_CACHE_DIR:-$(CURDIR)/build/cache}"
@@ -22,7 +22,7 @@ END_TO_END := bundles cli conformance examples hub models packaging pipelines pr
 # Many interpreters start in a run of the tests, and would each compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo check test lint bench conformance core wheels schema abi
+.PHONY: demo check test test-only test-tools lint bench conformance core wheels schema abi
 .NOTPARALLEL:
 
 demo: $(STAMPS)/base
@@ -31,13 +31,17 @@ demo: $(STAMPS)/base
 	$(BIN)/rushlight run build/resnet.rush examples/cat.png
 	$(BIN)/python -m examples.demo build/resnet.rush
 
-check: lint core $(CURRENT_XNNPACK)
+check: lint test-tools
 	@scripts/install-system-packages
 	$(PYTEST) -m "not large and not slow" $(END_TO_END:%=--ignore=tests/%) $(ARGS)
 
-test: lint core $(CURRENT_XNNPACK)
+test: lint test-only
+
+test-only: test-tools
 	@scripts/install-system-packages
 	$(PYTEST) $(ARGS)
+
+test-tools: $(STAMPS)/test core $(CURRENT_XNNPACK)
 
 lint: $(STAMPS)/test
 	$(BIN)/ruff check .
@@ -91,6 +95,7 @@ $(STAMPS)/bench: requirements/bench.txt $(STAMPS)/base
 	$(PIP) uninstall --yes openvino-telemetry
 	@touch $@
 
-$(STAMPS)/%: requirements/%.txt $(STAMPS)/base
+# One run of pip serves both stamps, since each run builds the package in an environment of its own.
+$(STAMPS)/%: requirements/%.txt pyproject.toml requirements/base.txt | $(BIN)/python
 	$(CACHED) $(PIP) install -r requirements/base.txt -r $<
-	@touch $@
+	@mkdir -p $(STAMPS) && touch $(STAMPS)/base $@
