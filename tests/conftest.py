@@ -3,6 +3,7 @@ import random
 import signal
 import sys
 from contextlib import ExitStack, nullcontext
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from rushlight.runtime import cpu
 from rushlight.runtime.gpu import LIBRARY_VARIABLE
 from rushlight.runtime.xnnpack import VARIABLE
 from tests.captures import captures_for
-from tests.haste import hasten
+from tests.haste import hasten, with_room_for_frames
 from tests.ledger import empty_ledger
 from tests.needs import CURRENT_XNNPACK, ROOT, need_backend, unavailable
 from tests.vulkan.driver import usual_driver
@@ -19,11 +20,22 @@ from tests.vulkan.driver import usual_driver
 # Built code is found by its content, so it serves later runs. The user's own cache is left alone.
 os.environ.setdefault("RUSHLIGHT_CACHE_DIR", str(ROOT / "build/cache"))
 
+# These have the long files, so the workers end together on short ones. `core` leads because it
+# builds what `fuzzing` uses too, and side by side each would build that for itself.
+EARLY_FOLDERS = "core bundles operators vulkan xnnpack models conformance packaging sdk".split()
+
 
 def pytest_configure(config):
     session = ExitStack()
     session.enter_context(empty_ledger())
     config.add_cleanup(session.close)
+
+
+def pytest_collection_modifyitems(items):
+    ranks = {ROOT / "tests" / name: rank for rank, name in enumerate(EARLY_FOLDERS)}
+    items.sort(key=lambda item: ranks.get(item.path.parent, len(ranks)))
+    for item in items:
+        item.runtest = partial(with_room_for_frames, item.runtest)
 
 
 def pytest_collection_finish():

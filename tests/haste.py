@@ -20,6 +20,16 @@ def hasten():
     gc.set_threshold(50_000, 20, 100)
 
 
+def with_room_for_frames(function):
+    """CPython maps and unmaps its frames 16 kB at a time, and tracing crosses such a boundary
+    thousands of times a second. This frame is so large that its mapping has a megabyte to spare.
+    """
+    return function()
+
+
+with_room_for_frames.__code__ = with_room_for_frames.__code__.replace(co_stacksize=1 << 17)
+
+
 def _remember_torchs_answers():
     """Each decomposition evaluates one annotation, and asks a few questions, thousands of times."""
     if operators := sys.modules.get("torch._ops"):

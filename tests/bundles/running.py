@@ -2,11 +2,21 @@
 
 import subprocess
 from functools import cache
+from unittest.mock import patch
 
+from rushlight.compiler.backends.native import backend
 from rushlight.sdk.binaries import runner_name
+from rushlight.sdk.targets import OLDEST_SYSTEMS
 from rushlight.sdk.toolchain import Source, Toolchain
+from tests.harness import compile_program
 from tests.needs import need_program
 from tests.sdk.running import EMULATORS, HOST, Calls
+
+
+def compile_for_bundle(*arguments, **options):
+    """Leaves out the library of a .rush file, since a bundle compiles those kernels again."""
+    with patch.object(backend, "BUNDLE_ONLY", tuple(OLDEST_SYSTEMS)):
+        return compile_program(*arguments, **options)
 
 
 @cache

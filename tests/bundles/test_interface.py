@@ -1,6 +1,5 @@
 """The C interface, the runner, the examples and the command."""
 
-import copy
 import re
 import shutil
 from pathlib import Path
@@ -21,10 +20,14 @@ from tests.sdk.running import kit, run
 
 
 @pytest.fixture(scope="module")
-def counter(tmp_path_factory):
+def counting():
     dynamic = ({0: torch.export.Dim("rows", min=1, max=8)},)
-    program = compile_program(Counter(), (torch.ones(3, 4),), dynamic_shapes=dynamic)
-    return Runner(program, tmp_path_factory.mktemp("two models é") / "counter", name="counter")
+    return compile_program(Counter(), (torch.ones(3, 4),), dynamic_shapes=dynamic)
+
+
+@pytest.fixture(scope="module")
+def counter(counting, tmp_path_factory):
+    return Runner(counting, tmp_path_factory.mktemp("two models é") / "counter", name="counter")
 
 
 def test_two_models_in_one_program(counter):
@@ -76,11 +79,12 @@ def test_calls_in_turn_share_the_state_and_can_be_timed(counter):
     assert "input x: float32 [rows, 4], 1 <= rows <= 8" in counter.start("--help").stdout
 
 
-def test_damaged_files_get_an_error(counter, tmp_path):
-    checked = copy.copy(counter)
+def test_damaged_files_get_an_error(counting, tmp_path):
+    # Under the default name, it shares its sanitised runtime with other tests.
+    checked = Runner(counting, tmp_path / "bundle")
     checked.sanitize("address,undefined")
     (name,) = checked.words([np.ones((2, 4), np.float32)])
-    array, weights = ((counter.folder / x).read_bytes() for x in (name, "counter.weights"))
+    array, weights = ((checked.folder / x).read_bytes() for x in (name, "model.weights"))
     edits = [(b"(2, 4)", b"(9, 4)"), (b"(2, 4)", b"(-2,4)"), (b"<f4", b"<U4"), (b"shape", b"sh")]
     edits += [(b"(2, 4), }" + b" " * 18, b"(2, 9999999999999999999), }"), (b"4), }", b"4,,,,")]
     arrays = [array[:n] for n in range(0, len(array), 13)] + [array.replace(*x) for x in edits]
@@ -93,7 +97,7 @@ def test_damaged_files_get_an_error(counter, tmp_path):
             tmp_path / "x.npy", "--weights", tmp_path / "w", "-o", tmp_path / "o"
         )
         assert outcome.returncode == 1
-        assert outcome.stderr.startswith("counter-run: ")
+        assert outcome.stderr.startswith("model-run: ")
         assert not (tmp_path / "o").exists()
 
 

@@ -8,9 +8,9 @@ from torch.utils._pytree import tree_leaves
 
 from benchmarks import models
 from benchmarks.timing import relative_error
-from tests.bundles.running import Runner
+from tests.bundles.running import Runner, compile_for_bundle
 from tests.checkpoints import save_language_model, save_text_model
-from tests.harness import assert_matches, compile_program, load_on
+from tests.harness import assert_matches, load_on
 from tests.needs import need_model
 from tests.ptl.calls import load_calls
 from tests.ptl.files import FIXTURES, calls_path
@@ -20,7 +20,7 @@ CPU_FOR_MODE = {"int4": "max", "int8": "cortex-a53"}
 
 
 def check_text_encoder(source, eager, folder):
-    runner = Runner(compile_program(source, targets=ARM), folder, ARM)
+    runner = Runner(compile_for_bundle(source, targets=ARM), folder, ARM)
     for batch, length in ((1, 1), (2, 19)):
         ids, mask = torch.randint(5, 50, (batch, length)), torch.ones(batch, length).long()
         mask[1:, 11:] = 0
@@ -41,7 +41,7 @@ def test_a_text_encoder_of_any_length(tmp_path):
 def test_a_quantised_decoder_with_its_cache(quantize, tmp_path):
     save_language_model(tmp_path / "llama", hidden_size=64, intermediate_size=96)
     options = {"context": 32, "quantize": quantize, "targets": ARM}
-    program = compile_program(f"hf:{tmp_path / 'llama'}", **options)
+    program = compile_for_bundle(f"hf:{tmp_path / 'llama'}", **options)
     runner = Runner(program, tmp_path, ARM)
     runner.command = ["qemu-aarch64", "-cpu", CPU_FOR_MODE[quantize], runner.command[-1]]
     calls = []
@@ -59,7 +59,7 @@ def test_a_quantised_decoder_with_its_cache(quantize, tmp_path):
 def test_a_migrated_ptl(tmp_path):
     path = FIXTURES / "classifier-scripted-optimized.ptl"
     call = next(call for call in load_calls(calls_path(path)) if call.method == "forward")
-    runner = Runner(compile_program(path, call.args, targets=ARM), tmp_path, ARM)
+    runner = Runner(compile_for_bundle(path, call.args, targets=ARM), tmp_path, ARM)
     assert_matches(runner(*call.args), tree_leaves(call.result))
 
 
@@ -73,6 +73,6 @@ def test_minilm(tmp_path):
 @pytest.mark.large
 def test_mobilenet(tmp_path):
     workload = models.mobilenet()
-    runner = Runner(compile_program(workload.export(), targets=ARM), tmp_path, ARM)
+    runner = Runner(compile_for_bundle(workload.export(), targets=ARM), tmp_path, ARM)
     assert_matches(runner(*workload.arrays.values()), workload.run_eagerly())
     assert (tmp_path / "libmodel.so").stat().st_size < 300_000

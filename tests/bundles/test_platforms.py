@@ -9,7 +9,7 @@ from torch.utils._pytree import tree_leaves
 
 from rushlight.format.container import MAGIC
 from rushlight.sdk.toolchain import Toolchain
-from tests.bundles.running import Runner
+from tests.bundles.running import Runner, compile_for_bundle
 from tests.captures import CapturedOnce
 from tests.harness import TARGETS, as_module, assert_matches, compile_program, to_numpy
 from tests.native.workloads import WORKLOADS, perceptron
@@ -38,7 +38,7 @@ def check_rows(runner, rows, *options):
 
 def as_one_program(rows, targets):
     methods = {f"row{number}": exported(row) for number, row in enumerate(rows)}
-    return compile_program(methods, targets=targets)
+    return compile_for_bundle(methods, targets=targets)
 
 
 @pytest.mark.parametrize("every", [13, WHOLE])
@@ -70,13 +70,13 @@ def workloads():
 @pytest.mark.parametrize("platform", EMULATED)
 def test_the_templates(workloads, platform, tmp_path):
     methods, calls, expected = workloads
-    program = compile_program(methods, targets=platform)
+    program = compile_for_bundle(methods, targets=platform)
     assert_matches(Runner(program, tmp_path, platform).call_in_turn(calls), expected)
 
 
 def test_the_templates_under_sanitizers(workloads, tmp_path):
     methods, calls, expected = workloads
-    runner = Runner(compile_program(methods), tmp_path)
+    runner = Runner(compile_for_bundle(methods), tmp_path)
     for sanitizers in ("address,undefined", "thread"):
         runner.sanitize(sanitizers)
         assert_matches(runner.call_in_turn(calls, "--threads", 3), expected)
@@ -99,24 +99,27 @@ def test_arm_tiles_keep_their_sums_in_registers(quantize, tmp_path):
 @pytest.mark.parametrize(
     ("platform", "files"),
     [
-        ("aarch64-android", {"libm1.so": b"\x7fELF", "m1-run": b"\x7fELF"}),
-        ("aarch64-macos", {"libm1.dylib": b"\xcf\xfa\xed\xfe", "m1-run": b"\xcf\xfa\xed\xfe"}),
+        ("aarch64-android", {"libmodel.so": b"\x7fELF", "model-run": b"\x7fELF"}),
+        (
+            "aarch64-macos",
+            {"libmodel.dylib": b"\xcf\xfa\xed\xfe", "model-run": b"\xcf\xfa\xed\xfe"},
+        ),
         pytest.param(
-            "x86_64-windows", {"m1.dll": b"MZ", "m1-run.exe": b"MZ"}, marks=pytest.mark.large
+            "x86_64-windows", {"model.dll": b"MZ", "model-run.exe": b"MZ"}, marks=pytest.mark.large
         ),
     ],
 )
 def test_platforms_that_are_only_linked(platform, files, tmp_path):
-    compile_program(*perceptron(), targets=platform).bundle(tmp_path, "m1")
-    for name, magic in {"libm1.a": b"!<arch>", "m1.weights": MAGIC, **files}.items():
+    compile_program(*perceptron(), targets=platform).bundle(tmp_path)
+    for name, magic in {"libmodel.a": b"!<arch>", "model.weights": MAGIC, **files}.items():
         assert (tmp_path / name).read_bytes().startswith(magic)
 
 
 def test_an_android_library_needs_nothing_of_a_compilers_own(tmp_path):
     """It is linked against empty stand-ins, so only a device would refuse it."""
     need_program("readelf")
-    compile_program(*perceptron(), targets="aarch64-android").bundle(tmp_path, "m1")
-    symbols = run("readelf", "--dyn-syms", "-W", tmp_path / "libm1.so")
+    compile_program(*perceptron(), targets="aarch64-android").bundle(tmp_path)
+    symbols = run("readelf", "--dyn-syms", "-W", tmp_path / "libmodel.so")
     assert re.findall(r" UND (_\w+)", symbols) == ["__errno"]
 
 

@@ -59,7 +59,8 @@ class Device:
 
     def install(self, *requirement):
         pip = sys.executable, "-m", "pip", "--python", self.python
-        run(*pip, "install", *requirement, env=self.variables)
+        # Unlike the flag, this variable also reaches the environment that pip builds in.
+        run(*pip, "install", *requirement, env={**self.variables, "PIP_COMPILE": "0"})
 
     def run(self, *command):
         """As an account that has compiled nothing, and has no home to keep a cache in."""

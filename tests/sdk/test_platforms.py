@@ -1,6 +1,7 @@
 """One file gives eager's answers from every platform's `rushlight-run` that can be run."""
 
 import re
+from pathlib import Path
 
 import pytest
 import torch
@@ -8,14 +9,18 @@ from torch import nn
 from torch.export import Dim
 from torch.nn import functional as F
 
+from rushlight.compiler.backends.native.built_in import core_sources
 from rushlight.sdk.binaries import runner_name, shared_name
+from rushlight.sdk.runner import runner_source
+from rushlight.sdk.targets import OLDEST_SYSTEMS
+from rushlight.sdk.toolchain import Toolchain
 from tests.harness import TARGETS, assert_matches, compile_program
-from tests.needs import need_program
-from tests.sdk.running import HOST, kit, run, rushlight_run
+from tests.needs import need_program, unavailable
+from tests.sdk.running import EMULATORS, HOST, Calls, kit, run, rushlight_run
 
 LARGE = pytest.mark.large
 FILE = "声 é.rush"
-WITH_CODE = [HOST, "aarch64-linux", "riscv64-linux"]
+RISC_V, RISC_V_ROOT = "riscv64-linux", Path("/usr/riscv64-linux-gnu")
 ALSO_WITH_CODE = ["aarch64-android", "x86_64-windows"]
 
 
@@ -48,13 +53,13 @@ def listening(folder, *targets):
 
 @pytest.fixture(scope="module")
 def listener(tmp_path_factory):
-    return listening(tmp_path_factory.mktemp("listener"), *TARGETS, *WITH_CODE[1:])
+    return listening(tmp_path_factory.mktemp("listener"), *TARGETS, "aarch64-linux", RISC_V)
 
 
-def check(listener, platform, backend):
+def check(listener, platform, backend, runner_for=rushlight_run):
     folder, calls, expected = listener
     permission = ["--allow-native", "--strict"] if backend == "native" else []
-    runner = rushlight_run(folder, FILE, *permission, platform=platform)
+    runner = runner_for(folder, FILE, *permission, platform=platform)
     described = runner.start("--help")
     assert f"forward runs {backend}\n" in described.stdout, described
     assert ("warning" in described.stderr) == (backend == "portable")
@@ -63,9 +68,26 @@ def check(listener, platform, backend):
 
 
 @pytest.mark.parametrize("backend", ["native", "portable"])
-@pytest.mark.parametrize("platform", WITH_CODE)
+@pytest.mark.parametrize("platform", [HOST, "aarch64-linux", pytest.param(RISC_V, marks=LARGE)])
 def test_a_file_that_has_code_for_the_platform(listener, platform, backend):
     check(listener, platform, backend)
+
+
+def linked_against_glibc(folder, *words, platform):
+    """The SDK also has a static runner, for which zig takes most of a minute to build musl."""
+    need_program(*EMULATORS[platform])
+    if not (RISC_V_ROOT / "lib/libc.so.6").exists():
+        unavailable("glibc for RISC-V is not installed")
+    toolchain = Toolchain.zig(platform, OLDEST_SYSTEMS[platform])
+    objects = toolchain.compile_all([runner_source("rushlight"), *core_sources(platform)])
+    (program := folder / "runner").write_bytes(toolchain.link_dynamic_program(objects))
+    program.chmod(0o700)
+    return Calls(folder, [*EMULATORS[platform], "-L", RISC_V_ROOT, program, *words])
+
+
+@pytest.mark.parametrize("backend", ["native", "portable"])
+def test_the_same_file_on_risc_v_with_glibc(listener, backend):
+    check(listener, RISC_V, backend, linked_against_glibc)
 
 
 @pytest.mark.parametrize(
