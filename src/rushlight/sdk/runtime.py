@@ -1,6 +1,6 @@
 """The C of the core, but for its steps. Each source stands alone, and needs only system headers."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from rushlight import core
 from rushlight.format.alignment import TENSOR_ALIGNMENT
@@ -45,7 +45,7 @@ _START = """#define _GNU_SOURCE
 #endif"""
 
 
-def runtime_sources(platform: str) -> dict[str, Source]:
+def runtime_sources(platform: str, has_delegates: bool = True) -> dict[str, Source]:
     """A library of these also needs the steps, or `no_steps_source`."""
     names = braced(string_literal(level.name) for level in levels_of(platform))
     about_platform = (
@@ -54,7 +54,7 @@ def runtime_sources(platform: str) -> dict[str, Source]:
         detection(levels_of(platform)),
     )
     tabled = *_about_format(), tables.step_tables(), tables.tables()
-    delegates = xnnpack.tables(), *_files(*xnnpack.FILES), vulkan.tables(), *_files(*vulkan.FILES)
+    delegates = _delegates(has_delegates and not platform.endswith("wasi"))
     joined = *_files(*FILES), *delegates, *_files(*INTERFACES)
     services = _files("system/pool.c", "system/cores.c", "system/checksum.c")
     sources = {
@@ -92,6 +92,15 @@ def with_headers(*parts: str) -> str:
     headers = core.header("rushlight.h"), ABI, core.header("host.h"), SIZES
     system = _files("system/platform.h", "system/pool.h")
     return "\n\n".join([_START, numbers, *headers, *system, *parts]) + "\n"
+
+
+def _delegates(are_wanted: bool) -> Iterator[str]:
+    """Their code, and then their list."""
+    chosen = {"XNNPACK": xnnpack, "VULKAN": vulkan} if are_wanted else {}
+    for module in chosen.values():
+        yield from (module.tables(), *_files(*module.FILES))
+    listed = braced([*(f"&{name}" for name in chosen), "NULL"])
+    yield f"static const delegate *const DELEGATES[] = {listed};"
 
 
 def _about_format() -> tuple[str, ...]:

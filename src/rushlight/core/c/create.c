@@ -86,8 +86,6 @@ static int open_file(loading *load, const char *path, const void *data, size_t b
   return is_well(load);
 }
 
-static const delegate *const DELEGATES[] = {&XNNPACK, &VULKAN, NULL};
-
 static rushlight_model *bind_file(loading *load) {
   rl_file *const file = load->file;
   watch guard = {file->source.stamp};

@@ -31,7 +31,8 @@ class Sources:
 
     def library(self, platform: str) -> dict[str, Source]:
         """Each file stands alone, and includes only the system's headers."""
-        name, runtime = self._name, {**runtime_sources(platform), "no_steps.c": no_steps_source()}
+        name = self._name
+        runtime = runtime_sources(platform, has_delegates=False) | {"no_steps.c": no_steps_source()}
         files = {f"{name}.c": self._interface(platform)}
         for file, source in runtime.items():
             files[f"{name}_{file}"] = self._prefixed(source, _externals(source.text))

@@ -65,7 +65,9 @@ static int bind_region(native_search *search, const rl_function *function, regio
   } else if (taker) {
     bind_delegate(load, own, taker, &reason);
   } else {
-    append(&reason, "this library does not have that backend. Upgrade Rushlight.");
+    append(&reason, "this library does not have that backend. %s",
+           *load->file->binding->delegates ? "Upgrade Rushlight."
+                                           : "For this platform, compile the model without it.");
   }
   if (!is_well(load) || (own->tier == RL_BYTECODE && !bind_steps(load, own))) return 0;
   if (!reason.text[0]) return 1;

@@ -53,6 +53,13 @@ static void end_if_interrupted(void) {
   end(INTERRUPTED);
 }
 
+/* The load may give one, and a run another. */
+static void pass_on_warning(void) {
+  static const char *last;
+  const char *const warning = rushlight_warning(model);
+  if (warning != last) warn("%s", last = warning);
+}
+
 /* Gives the milliseconds that it took. */
 static double run(const rushlight_method *method, const rushlight_tensor *inputs,
                   rushlight_tensor *outputs) {
@@ -60,6 +67,7 @@ static double run(const rushlight_method *method, const rushlight_tensor *inputs
   const rushlight_status status = rushlight_run(model, method->name, inputs, method->input_count,
                                                 outputs, method->output_count);
   const double elapsed = milliseconds() - start;
+  pass_on_warning();
   end_if_interrupted();
   if (status) fail("%s", rushlight_last_error(model));
   return elapsed;
@@ -142,8 +150,7 @@ static void open_model(const char *file, rushlight_options options) {
   options.should_stop = should_stop;
   read_settings(&options);
   if (RUNNER_CREATE(file, &options, &model)) fail("%s", error);
-  const char *const warning = rushlight_warning(model);
-  if (warning) warn("%s", warning);
+  pass_on_warning();
 }
 
 int main(int count, char **words) {
