@@ -24,6 +24,7 @@ from rushlight.compiler.quantization.limit import quantize_within_limit
 from rushlight.compiler.quantization.options import Quantization
 from rushlight.compiler.quantization.stage import quantize_module
 from rushlight.compiler.recipe import Recipe
+from rushlight.compiler.retreat import build_retreating
 from rushlight.compiler.self_check import Scope, check_file, hold
 from rushlight.compiler.self_check.findings import Findings
 from rushlight.compiler.self_check.judge import Judge
@@ -111,9 +112,8 @@ def compile(
         )
         captured.module.name = name or captured.module.name
         scope = _WHOLE if check else None
-        program = build(
-            captured, chosen, recipe.blocked, version, report, recipe.quantization, scope
-        )
+        options = recipe.blocked, version, report, recipe.quantization, scope
+        program = build_retreating(captured, recipe, chosen, lambda x, on: build(x, on, *options))
     for caveat in program.caveats:
         warnings.warn(caveat, CompileWarning, stacklevel=2)
     return program

@@ -30,8 +30,11 @@ class Program:
         self.file, self.quantization = file, quantization
         self.check_notes, self.target_notes = list(check_notes), list(target_notes)
         self.caveats = list(caveats)
-        self.notes = [*self.check_notes, *self.caveats, *target_notes]
         self._graph, self._ingredients = graph, ingredients or Ingredients()
+
+    @property
+    def notes(self) -> list[str]:
+        return [*self.check_notes, *self.caveats, *self.target_notes]
 
     def save(
         self, path: str | os.PathLike[str], *, kernels: str | os.PathLike[str] | None = None

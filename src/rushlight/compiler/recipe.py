@@ -22,6 +22,8 @@ class Recipe:
     quantization: Quantization | None
     blocked: frozenset[str]
     uses_images: bool
+    most_xnnpack_terms: int | None = None
+    """Of any one sum."""
 
     @staticmethod
     def of(
@@ -51,6 +53,10 @@ class Recipe:
         return not {"native", PORTABLE}.isdisjoint(self.backends)
 
     @property
+    def is_static(self) -> bool:
+        return self.quantization is not None and self.quantization.mode == "int8-static"
+
+    @property
     def is_half(self) -> bool:
         return self.quantization is not None and self.quantization.mode == "fp16"
 
@@ -58,7 +64,7 @@ class Recipe:
 BACKENDS: dict[str, Callable[[Recipe], Backend]] = {
     "native": lambda recipe: NativeBackend(recipe.targets, recipe.blocked),
     PORTABLE: lambda recipe: PortableBackend(calls_others=PORTABLE in recipe.backends),
-    "xnnpack": lambda recipe: XnnpackBackend(recipe.has_host),
+    "xnnpack": lambda recipe: XnnpackBackend(recipe.has_host, recipe.most_xnnpack_terms),
     "vulkan": lambda recipe: VulkanBackend(recipe.blocked, recipe.is_half, recipe.uses_images),
 }
 """The compile halves."""

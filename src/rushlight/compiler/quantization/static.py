@@ -5,6 +5,7 @@ The graph stays in floats. A value that is rounded to bytes is one that a backen
 
 import math
 from collections import defaultdict
+from collections.abc import Container
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from rushlight.compiler.capture import Capture
 from rushlight.compiler.ir.builder import (
     Replacement,
     Rewriter,
+    blocks_in,
     count_uses,
     nodes_of,
     operands,
@@ -75,6 +77,8 @@ def quantize_statically(
             packed.overwrite(node)
         error = math.hypot(relative_error(weight.data, rounded_weight), chosen[first.x][1])
         losses.append(Loss(name_of(weight, nodes), "int8", error))
+    if rounds_results:
+        _bring_clamps_forward(module, grids)
     _round(module, grids)
     return losses
 
@@ -139,6 +143,18 @@ def _shared(module: Module, grids: dict[Value, Grid]) -> dict[Value, Grid]:
         if node.operand in grids and node.outputs[0] in grids:
             grids[node.outputs[0]] = grids[node.operand]
     return grids
+
+
+def _bring_clamps_forward(module: Module, rounded: Container[Value]) -> None:
+    """Each goes right after what it clamps, or a region could end between the two."""
+    for block in blocks_in(module):
+        places = {x: n for n, node in enumerate(block.nodes) for x in node.outputs}
+        order: dict[Node, float] = {node: n for n, node in enumerate(block.nodes)}
+        for node in block.nodes:
+            is_plain_clamp = node.op in _CLAMPS and operands(node) == [node.operand]
+            if is_plain_clamp and node.output in rounded and node.operand in places:
+                order[node] = order[block.nodes[places[node.operand]]] + 0.5
+        block.nodes.sort(key=order.__getitem__)
 
 
 def _round(module: Module, grids: dict[Value, Grid]) -> None:

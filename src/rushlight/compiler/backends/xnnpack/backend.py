@@ -6,11 +6,13 @@ from itertools import groupby
 
 from rushlight.compiler.backends.base import Backend, CompiledRegion
 from rushlight.compiler.backends.xnnpack.builder import build
+from rushlight.compiler.backends.xnnpack.conversions import MOST_PRODUCT_RATIO
 from rushlight.compiler.backends.xnnpack.layouts import Layout, is_row_major, lay_out
 from rushlight.compiler.backends.xnnpack.operators import Decline, Step, translate
 from rushlight.compiler.flops import count_flops
-from rushlight.compiler.ir.builder import count_uses
+from rushlight.compiler.ir.builder import count_uses, nodes_of, operands
 from rushlight.compiler.ir.graph import Constant, Module, Node, Region, Value
+from rushlight.compiler.ir.operators import QuantizedConvolution, RoundToBytes
 from rushlight.compiler.ir.symbolic import hint
 from rushlight.format.xnnpack import BINARY, LAYERS, NEWER, Kind, encode
 
@@ -27,15 +29,20 @@ class XnnpackBackend(Backend):
     name = "xnnpack"
     needs = "XNNPACK"
 
-    def __init__(self, has_host: bool) -> None:
+    def __init__(self, has_host: bool, most_terms: int | None = None) -> None:
         """`has_host` says whether its regions are called from another backend's kernels."""
-        self._has_host = has_host
+        self._has_host, self._most_terms = has_host, most_terms
+        self.sums: set[int] = set()
+        """How many floats each step that it has compiled adds up for one result."""
+        self._sole_readers: dict[Value, Node] = {}
         self._uses: Counter[Value] = Counter()
         self._steps: dict[Node, list[Step]] = {}
         self._layouts: dict[Region, Layout] = {}
 
     def survey(self, module: Module) -> None:
         self._uses = count_uses(module)
+        reads = ((x, node) for node in nodes_of(module) for x in operands(node))
+        self._sole_readers = {x: node for x, node in reads if self._uses[x] == 1}
 
     def why_declined(self, node: Node) -> str | None:
         try:
@@ -46,7 +53,22 @@ class XnnpackBackend(Backend):
             return "it does not give the indices"
         if self._kind(node) in NEWER and self._has_host:
             return "older releases lack it"
+        if self._most_terms and max(step.terms for step in self._steps[node]) > self._most_terms:
+            return "it adds a long sum in one chain, which rounds too much for this model"
+        if node.op == QuantizedConvolution.op and not self._gives_bytes(node):
+            return "it has no int8 convolution whose result is not rounded to bytes"
         return None
+
+    def _gives_bytes(self, convolution: Node) -> bool:
+        """Whether its result is rounded at once, or after a clamp. Such nodes are neighbours, and
+        so no region ends between them."""
+        reader = self._sole_readers.get(convolution.output)
+        if reader and not self.why_declined(reader) and self._kind(reader) is Kind.CLAMP:
+            reader = self._sole_readers.get(reader.output)
+        rounding, layer = reader and RoundToBytes.of(reader), QuantizedConvolution.read(convolution)
+        if not rounding or not isinstance(layer.scales, Constant):
+            return False
+        return bool(layer.scale / rounding.scale * layer.scales.data.max() < MOST_PRODUCT_RATIO)
 
     def divide(self, nodes: list[Node]) -> list[list[Node]]:
         regions: list[list[Node]] = []
@@ -89,6 +111,7 @@ class XnnpackBackend(Backend):
     def compile(self, region: Region, nodes: Sequence[Node]) -> CompiledRegion:
         state, weights = build(region, self._steps_of(nodes), self._layouts[region])
         payload = encode(state)
+        self.sums.update(step.terms for step in self._steps_of(nodes))
         return CompiledRegion(weights, fingerprint=payload, payload=payload)
 
     def _steps_of(self, nodes: Sequence[Node]) -> list[Step]:

@@ -4,13 +4,10 @@ from collections import Counter
 from dataclasses import replace
 
 from rushlight.compiler.backends.xnnpack.fusion import Operation, Tensor
-from rushlight.compiler.ir.graph import Constant
-from rushlight.compiler.ir.symbolic import hint
-from rushlight.format.packing import unpack_signed
 from rushlight.format.xnnpack import Kind
 
 # XNNPACK's integer arithmetic has room for only these ratios of scales.
-_SUM_RATIOS, _MOST_PRODUCT_RATIO = (2.0**-9, 2.0**7), 2.0**7
+_SUM_RATIOS, MOST_PRODUCT_RATIO = (2.0**-9, 2.0**7), 2.0**7
 
 
 def fold_conversions(nodes: list[Operation], outputs: list[Tensor]) -> list[Operation]:
@@ -23,10 +20,11 @@ def fold_conversions(nodes: list[Operation], outputs: list[Tensor]) -> list[Oper
             node = folded
         kept[node.output] = node
     needed, alive = set(outputs), []
-    for node in map(_without_integer_filter, reversed(kept.values())):
+    for node in reversed(kept.values()):
         if node.output in needed:
             needed.update(node.inputs)
             alive.append(node)
+    assert all(node.output.grid for node in alive if _has_integer_filter(node))
     return alive[::-1]
 
 
@@ -40,8 +38,8 @@ def _on_bytes(node: Operation, result: Tensor) -> Operation | None:
     if not grids or not result.grid:
         return None
     ratios = [grid.scale / result.grid.scale for grid in grids]
-    if _has_integer_filter(node) and (scales := node.inputs[2].weight):
-        can = ratios[0] * scales.data.max() < _MOST_PRODUCT_RATIO
+    if _has_integer_filter(node):
+        can = True  # or the backend would have declined it
     elif node.kind is Kind.ADD:
         can = len(grids) == 2 and all(_SUM_RATIOS[0] < x < _SUM_RATIOS[1] for x in ratios)
     else:
@@ -49,14 +47,3 @@ def _on_bytes(node: Operation, result: Tensor) -> Operation | None:
         can = keeps_grid and grids == [result.grid]
     inputs = [*sources, *node.inputs[len(sources) :]]
     return replace(node, inputs=inputs, output=result) if can else None
-
-
-def _without_integer_filter(node: Operation) -> Operation:
-    """XNNPACK has no convolution from bytes to floats."""
-    if not _has_integer_filter(node) or node.output.grid:
-        return node
-    x, words, scales, bias = node.inputs
-    assert words.weight and scales.weight
-    steps = unpack_signed(words.weight.data, hint(words.shape[1]))
-    real = steps.reshape(len(steps), -1) * scales.weight.data[:, None]
-    return replace(node, inputs=[x, Tensor(words.shape, Constant(real)), bias])

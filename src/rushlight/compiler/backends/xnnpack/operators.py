@@ -26,7 +26,7 @@ from rushlight.compiler.ir.operators import (
     Softmax,
     View,
 )
-from rushlight.compiler.ir.symbolic import Dim
+from rushlight.compiler.ir.symbolic import Dim, hint
 from rushlight.format.dtypes import FLOAT32
 from rushlight.format.packing import Grid
 from rushlight.format.windows import Axis
@@ -55,6 +55,23 @@ class Step:
     """The dimension of a softmax, or those of a RESHAPE that is a permutation."""
     grid: Grid | None = None
     """What its first operand is rounded to."""
+
+    @property
+    def terms(self) -> int:
+        """How many floats it adds up for each result. A sum of integers is exact."""
+        x, results = self.operands[0], max(hint(self.output.numel), 1)
+        match self.kind:
+            case Kind.CONVOLUTION | Kind.TRANSPOSED_CONVOLUTION if not self.grid:
+                return hint(self.operands[1].numel) // hint(self.output.shape[1])
+            case Kind.FULLY_CONNECTED | Kind.BATCH_MATMUL:
+                return hint(x.shape[-1])
+            case Kind.SOFTMAX:
+                return hint(x.shape[self.axes[0]])
+            case Kind.GLOBAL_AVERAGE_POOL:
+                return hint(x.numel) // results
+            case Kind.AVERAGE_POOL:
+                return math.prod(self.settings.kernel)
+        return 0
 
 
 _Made: TypeAlias = Step | list[Step]
