@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from rushlight.format import xnnpack
 from rushlight.format.dtypes import BOOL, FLOAT32, INT64
 from rushlight.format.interface import interface_of
 from rushlight.format.program import Handle, Library, StateSpec, Tree, TreeKind, WeightRef
@@ -41,6 +42,21 @@ def scaled():
         libraries=(Library("none-none", ("plain",), b"no code"),), assets={"labels": b"cat\ndog"}
     )
     return with_handle(file, 0, backend="native", parameters=(factors.index,), code_hash=1)
+
+
+def scaled_on_xnnpack():
+    """The same, as a transposed convolution. Its steps take what XNNPACK declines."""
+    file, image = scaled(), xnnpack.Value(("n", 1, 1, WIDTH))
+    ends, weight = xnnpack.Value(("n", WIDTH)), xnnpack.Value((WIDTH, 1, 1, 1), 0)
+    nodes = (
+        xnnpack.Node(xnnpack.Kind.RESHAPE, (0,), 1),
+        xnnpack.Node(
+            xnnpack.Kind.TRANSPOSED_CONVOLUTION, (1, 2), 3, xnnpack.Settings(groups=WIDTH)
+        ),
+        xnnpack.Node(xnnpack.Kind.RESHAPE, (3,), 4),
+    )
+    graph = xnnpack.Graph((ends, image, weight, image, ends), nodes, (0,), (4,))
+    return with_handle(file, 0, backend="xnnpack", payload=xnnpack.encode(graph))
 
 
 def interface_of_scaled():

@@ -14,7 +14,7 @@ from tests.compatibility.write import FIXTURES
 from tests.core import building, models
 from tests.core.sources import CASES, PLATFORM, SAMPLES, WRAPPED_BY_CASES, cases_source
 from tests.core.toolbox import toolbox
-from tests.needs import need_program
+from tests.needs import need_backend, need_program
 from tests.safety.samples import Sample
 
 pytestmark = pytest.mark.slow
@@ -29,10 +29,12 @@ WITH_THREADS = [
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("header")
-    for make in (*models.SMALL, models.large, models.wordy, toolbox):
+    for make in (*models.SMALL, models.large, models.wordy, models.scaled_on_xnnpack, toolbox):
         write_program(make(), folder / f"{make.__name__}.rush")
     for name, kind in SAMPLES.items():
         write_program(Sample(kind, Random(0)).program(), folder / name)
+    for name in ("mixed", "xnnpack-int8-static"):
+        shutil.copy(FIXTURES / f"format-2/{name}.rush", folder)
     old = shutil.copy(FIXTURES / "format-1/native.rush", folder / "format-1.rush")
     (library,) = (x for x in read_program(old).libraries if x.platform == PLATFORM)
     (folder / "kernels.so").write_bytes(library.code)
@@ -47,6 +49,7 @@ def program_of(build, folder):
 
 
 def assert_passes(case, build, folder, stack=ROOMY_STACK):
+    need_backend(case)
     command = program_of(build, folder), str([*CASES].index(case)), str(stack)
     outcome = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=600)
     assert (outcome.returncode, outcome.stdout, outcome.stderr) == (0, "", ""), outcome.stderr

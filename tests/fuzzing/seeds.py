@@ -14,6 +14,7 @@ from rushlight.format.generated import program_generated as schema
 from rushlight.format.reader import read_program
 from rushlight.format.routines import ABSENT, COMBINERS, OPCODES
 from rushlight.format.writer import to_bytes
+from rushlight.format.xnnpack import Kind
 from tests.compatibility.history import old_sum
 from tests.compatibility.repertoire import Projections, Repertoire
 from tests.compatibility.write import FIXTURES
@@ -23,6 +24,7 @@ from tests.harness import compile_program
 from tests.runtime.assembly import function, method, program, signature, tensor
 from tests.safety.assembly import Routine, Steps
 from tests.safety.samples import FORMS, KINDS, Sample
+from tests.xnnpack.graphs import Odd
 
 KEPT_BYTES = 8192
 _SIDE = 20
@@ -88,6 +90,9 @@ def assembled():
     yield program([method(own)], [dividing], aten_operator_version=3)
     yield from (old_sum(*versions) for versions in ((0, 1), (10, 0)))
     yield read_program(FIXTURES / "format-1/xnnpack.rush")
+    yield read_program(FIXTURES / "format-2/mixed.rush")
+    yield models.scaled_on_xnnpack()
+    yield from (Odd(kind, kind).program() for kind in Kind)
 
 
 def _loops(x, times):

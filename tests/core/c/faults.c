@@ -69,6 +69,29 @@ static rushlight_status load_library(const rushlight_options *options) {
   return load_code(options, (const char *[]){"kernels.so", NULL});
 }
 
+/* On zeros, at the least sizes that it takes. */
+static rushlight_status run_on_xnnpack(const rushlight_options *options) {
+  enum { MOST = 4, LEAST_SIZE = 2 };
+  static float zeros[1 << 12];
+  rushlight_model *model;
+  rushlight_tensor inputs[MOST], outputs[MOST];
+  int64_t shapes[MOST][MOST];
+  rushlight_status status = rushlight_create(subject, options, &model);
+  if (status) return end_life(NULL, status);
+  const rushlight_method *const method = rushlight_find_method(model, NULL);
+  for (int32_t n = 0; n < method->input_count; n++) {
+    inputs[n] =
+        (rushlight_tensor){zeros, shapes[n], method->inputs[n].rank, method->inputs[n].dtype};
+    for (int32_t axis = 0; axis < inputs[n].rank; axis++)
+      shapes[n][axis] = method->inputs[n].shape[axis] > 0
+                            ? method->inputs[n].shape[axis]
+                            : rl_max(rushlight_input_bounds(model, NULL, n, axis)->low, LEAST_SIZE);
+  }
+  status = rushlight_run(model, NULL, inputs, method->input_count, outputs, method->output_count);
+  EXPECT(status || has(rushlight_backend(model, NULL), "xnnpack"));
+  return end_life(model, status);
+}
+
 static rushlight_status make_pool(const rushlight_options *options) {
   rushlight_pool *const pool = rushlight_pool_create(options->threads);
   rushlight_pool_destroy(pool);
@@ -120,4 +143,14 @@ static void test_any_allocation_may_fail(void) { try_each_life(starve); }
 static void test_any_call_of_the_system_may_fail(void) {
   try_each_life(thwart);
   thwart(make_pool);
+}
+
+static void test_any_allocation_or_call_may_fail_round_xnnpack(void) {
+  const char *const subjects[] = {"scaled_on_xnnpack.rush", "mixed.rush",
+                                  "xnnpack-int8-static.rush"};
+  for (int32_t n = 0; n < COUNT_OF(subjects); n++) {
+    subject = subjects[n];
+    starve(run_on_xnnpack);
+    if (!n) thwart(run_on_xnnpack);
+  }
 }

@@ -90,3 +90,23 @@ static void test_clones_watch_a_mapped_file_at_once(void) {
   rushlight_model *const model = load_with("large.rush", options);
   call_at_once(scale_and_destroy, (rushlight_model *[]){model, clone_of(model), clone_of(model)});
 }
+
+/* Each input ends where its memory does, and there are more sizes than runtimes are kept for. */
+static void *scale_on_xnnpack(void *model) {
+  for (int64_t round = 0; round < 60; round++) {
+    const int64_t rows = 1 + round % 6, last = 4 * rows - 1;
+    const int is_finite = round % 7 != 0;
+    float *const x = memset(aligned_memory((size_t)rows * 16), 0, (size_t)rows * 16);
+    x[last] = is_finite ? (float)round : __builtin_inff();
+    EXPECT(((float *)run(model, NULL, FLOATS(x, rows, 4)).data)[last] == 4 * x[last]);
+    EXPECT(is_text(rushlight_backend(model, NULL), is_finite ? "xnnpack" : "portable"));
+    free(x);
+  }
+  rushlight_destroy(model);
+  return NULL;
+}
+
+static void test_clones_run_at_once_on_xnnpack(void) {
+  rushlight_model *const model = load("scaled_on_xnnpack.rush");
+  call_at_once(scale_on_xnnpack, (rushlight_model *[]){model, clone_of(model), clone_of(model)});
+}

@@ -24,7 +24,8 @@ static xnn_crew *find_crew(rl_guests *list, const xnn_library *library, int32_t 
   for (xnn_crew *own = (xnn_crew *)first; own; own = (xnn_crew *)own->guest.next)
     if (own->number == number && own->destroy == library->pthreadpool_destroy) return own;
   xnn_crew *const own = rl_system_allocate(sizeof *own, 0);
-  void *const pool = own ? library->pthreadpool_create((size_t)threads) : NULL;
+  if (!own) return NULL;
+  void *const pool = library->pthreadpool_create((size_t)threads);
   if (!pool) return rl_system_release(own), NULL;
   *own = (xnn_crew){{first, dismiss_crew},
                     number,
