@@ -1,7 +1,10 @@
 """Partitioning, the search for a library, opaque objects, and the life of a runtime."""
 
+import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from multiprocessing import get_context
+from threading import Event
 
 import pytest
 import torch
@@ -142,6 +145,19 @@ def test_a_profile_shows_what_the_steps_call_or_stand_in_for(backend, any_size_r
     assert any(("(on xnnpack)" if "+" in backend else "aten::linear") in x for x in labels)
 
 
+def test_a_profile_has_a_row_for_each_node(xnnpack_library):
+    module, x = network()
+    program = compile_program(module, (x,), backend="xnnpack")
+    with profiling() as timings:
+        assert_matches(save_and_load(program)(x), module(x))
+    rows = [(timing.backend, timing.label, timing.flops) for timing in timings]
+    assert rows == [
+        ("xnnpack", "convolution_2d 0", 2 * 800 * 27),
+        ("xnnpack", "max_pooling_2d 0", 200),
+        ("xnnpack", "convolution_2d 4", 2 * 100 * 8),
+    ]
+
+
 @pytest.mark.parametrize("seed", range(10, 14))
 def test_random_models_run_mixed(seed, any_size_repays):
     for host in LOWERED_BACKENDS:
@@ -150,13 +166,54 @@ def test_random_models_run_mixed(seed, any_size_repays):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("backend", ["xnnpack", MIXED])
-def test_threads_take_turns_on_a_runtime(backend, any_size_repays, xnnpack_library):
+@pytest.mark.parametrize("threads", [1, 2])
+def test_threads_call_one_model_at_once(backend, threads, any_size_repays, xnnpack_library):
     module, x = network()
-    model = save_and_load(compile_program(module, (x,), backend=backend), threads=2)
+    model = save_and_load(compile_program(module, (x,), backend=backend), threads=threads)
     inputs = [torch.randn_like(x) for _ in range(100)]
     with ThreadPoolExecutor(4) as pool:
         assert_matches(list(pool.map(model, inputs)), list(map(module, inputs)))
     assert_ran_on(model, backend, calls=len(inputs))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.parametrize("backend", ["xnnpack", MIXED])
+def test_a_child_that_is_forked_amid_calls_runs_it_too(backend, any_size_repays, xnnpack_library):
+    module, x = network()
+    model = save_and_load(compile_program(module, (x,), backend=backend), threads=2)
+    expected, is_over = model(x := x.numpy()), Event()
+
+    def keep_calling():
+        while not is_over.is_set():
+            model(x)
+
+    def call_in_child():
+        model.region_calls.clear()
+        assert (model(x) == expected).all()
+        assert_ran_on(model, backend)
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(keep_calling)
+        (child := get_context("fork").Process(target=call_in_child, daemon=True)).start()
+        is_over.set()
+    child.join(60)
+    assert child.exitcode == 0
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="sets its affinity")
+@pytest.mark.parametrize("backend", ["xnnpack", MIXED])
+def test_answers_hold_while_it_gives_up_workers_that_share_a_core(backend, any_size_repays):
+    (module, x), cores = network(), os.sched_getaffinity(0)
+    program = compile_program(module, (x,), backend=backend)
+    os.sched_setaffinity(0, {min(cores)})
+    try:
+        model = save_and_load(program, threads=5)
+        results = [model(x) for _ in range(20)]
+    finally:
+        os.sched_setaffinity(0, cores)
+    assert_matches(results, [module(x)] * 20)
+    assert_ran_on(model, backend, calls=20)
 
 
 @pytest.mark.slow

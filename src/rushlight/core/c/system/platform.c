@@ -324,13 +324,14 @@ rl_any_function rl_find_function(void *library, const char *name) {
 }
 
 #elif defined(IS_POSIX)
-#if !defined(RTLD_DEEPBIND) || defined(RL_HAS_FENCES) /* which the sanitisers forbid */
-#undef RTLD_DEEPBIND
+#if !defined(RTLD_DEEPBIND)
 #define RTLD_DEEPBIND 0
 #endif
 
 void *rl_open_library(const char *name, int keeps_to_itself, const char **why) {
-  void *const library = dlopen(name, RTLD_NOW | RTLD_LOCAL | (keeps_to_itself ? RTLD_DEEPBIND : 0));
+  /* An app's sanitiser would end the process rather than allow it. */
+  const int is_deep = keeps_to_itself && !dlsym(RTLD_DEFAULT, "__sanitizer_print_stack_trace");
+  void *const library = dlopen(name, RTLD_NOW | RTLD_LOCAL | (is_deep ? RTLD_DEEPBIND : 0));
   if (!library) *why = dlerror();
   return library;
 }
