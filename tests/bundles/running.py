@@ -36,7 +36,8 @@ class Runner(Calls):
 
     def sanitize(self, sanitizers):
         """Builds the runner again from the bundle's sources, with GCC's checks."""
-        flags = ("-O1", "-march=native", "-pthread", "-fno-sanitize-recover=all")
+        # Unoptimised, it builds in half the time, and every access is left to be checked.
+        flags = ("-O0", "-march=native", "-pthread", "-fno-sanitize-recover=all")
         flags += ("-fasynchronous-unwind-tables", f"-fsanitize={sanitizers}")
         sources = [Source(path.read_text(), flags) for path in self.folder.glob("src/*.c")]
         objects = {f"{n}.o": code for n, code in enumerate(_gcc().compile_all(sources))}

@@ -10,14 +10,17 @@ from tests.harness import (
     assert_matches,
     assert_ran_on,
     compile_program,
+    large,
     load_on,
     to_numpy,
 )
 
 ON_NUMPY_TOO = ("hifi-gan", "mamba-2", "swin", "videomae")
+# The operator table has the first one's sampling, and T5 has the second's relative positions.
+LARGE = ("deformable-detr", "deberta-v2")
 
 
-@pytest.mark.parametrize("name", ARCHITECTURES)
+@pytest.mark.parametrize("name", [large(x) if x in LARGE else x for x in ARCHITECTURES])
 def test_architecture_matches_eager(name):
     architecture = ARCHITECTURES[name]
     module = architecture.build()
