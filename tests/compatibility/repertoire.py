@@ -94,6 +94,19 @@ class Joined(nn.Module):
         return torch.randn(rows, 4), torch.randn(rows, 4)
 
 
+class Resident(nn.Module):
+    """The CPU comes first and last, so that bytecode has to move the tensors."""
+
+    def __init__(self):
+        super().__init__()
+        self.layer = nn.Linear(4, 4)
+
+    def forward(self, x, y):
+        return (self.layer(x.double().sin().float()) * y).double().sin()
+
+    draw_inputs = staticmethod(Joined.draw_inputs)
+
+
 def unused_by(paths):
     """The core's operators, step operators and routines' opcodes that none of these files holds."""
     unused = {row_of(name).name for name in STEP_OPERATORS} | set(routines.OPCODES)

@@ -25,6 +25,12 @@ def custom_operators():
         yield
 
 
+def run(model, method, args):
+    if model.requires_transfers:
+        return model.run(method, *map(rushlight.DeviceArray, args)).numpy()
+    return model.run(method, *args)
+
+
 def name_of(path):
     return f"{path.parent.name}-{path.stem}"
 
@@ -37,7 +43,7 @@ def test_a_saved_file_runs_without_falling_back(path):
     # XNNPACK rounds its bytes in its own way.
     tolerance = 2e-2 if path.stem == "xnnpack-int8-static" else 1e-4
     for method, args, result in load_calls(path.with_suffix(".npz")):
-        assert_matches(model.run(method, *args), result, tolerance)
+        assert_matches(run(model, method, args), result, tolerance)
     working = {backend for backend, share in placement.items() if share["flops"]}
     assert {name.split()[0] for name in +model.region_calls} >= working != set()
 
@@ -54,10 +60,10 @@ def test_its_steps_give_the_same_answers(path):
     file = replace(file, functions=tuple(map(on_steps, file.functions)))
     model = instantiate(file, allow_native=False, strict=True)
     for method, args, result in load_calls(path.with_suffix(".npz")):
-        assert_matches(model.run(method, *args), result)
+        assert_matches(run(model, method, args), result)
     in_python = {"reference"} if path.stem == "joined" else set()  # its custom operator
     assert set(+model.region_calls) == {"portable", *in_python}
-    assert isinstance(model._engine, CoreEngine) or file.methods[0].requires_transfers
+    assert isinstance(model._engine, CoreEngine)
 
 
 def test_every_backend_step_operator_and_opcode_has_one():

@@ -16,7 +16,7 @@ from torch import nn
 
 import rushlight
 from rushlight.runtime.loader import instantiate
-from tests.compatibility.repertoire import Joined, Projections, Repertoire, unused_by
+from tests.compatibility.repertoire import Joined, Projections, Repertoire, Resident, unused_by
 from tests.harness import to_numpy
 from tests.ledger import empty_ledger
 from tests.ptl.calls import Call, save_calls
@@ -33,11 +33,17 @@ VARIANTS = {
     "mixed": {"backends": ("xnnpack", "native")},
     "vulkan": {"backends": "vulkan"},
     "vulkan-images": {"backends": "vulkan", "vulkan_images": True},
+    "resident": {"backends": "vulkan", "disable": ["vulkan-transfers"]},
     **{mode: {"quantize": mode} for mode in ("fp16", "int8", "int4", "int8-static")},
     **{f"projections-{x}": {"backends": "portable", "quantize": x} for x in ("int8", "int4")},
     "xnnpack-int8-static": {"backends": "xnnpack", "quantize": "int8-static"},
 }
-SPECIAL = {"repertoire": Repertoire, "joined": Joined, "projections": Projections}
+SPECIAL = {
+    "repertoire": Repertoire,
+    "joined": Joined,
+    "resident": Resident,
+    "projections": Projections,
+}
 
 
 class Sample(nn.Module):

@@ -78,7 +78,7 @@ static void set_first_state(rushlight_model *model, int is_new) {
     model->mirrors[n].is_on_gpu = model->mirrors[n].is_ahead = 0;
     if (state->initial != ABSENT)
       memcpy(model->states[n].data, program->weights.at[state->initial].buffer.data, bytes);
-    else if (!is_new)
+    else if (!is_new && !(state->is_on_device && is_zero(model->states[n].data, (int64_t)bytes)))
       memset(model->states[n].data, 0, bytes);
   }
   model->is_state_ahead = 0;
