@@ -89,7 +89,7 @@ def program_for_c(has_images):
     else:
         layer = Net(lambda m, x: x * m.factors, factors=torch.arange(4.0))
     net = Net(summing, layer=layer, total=torch.ones(4))
-    options = {"dynamic_shapes": ({0: Dim("rows", max=64)},), "vulkan_images": has_images}
+    options = {"dynamic_shapes": [({0: Dim("rows", max=64)},)], "vulkan_images": has_images}
     return compile_program(net, (torch.ones(3, 64),), backend="vulkan", **options)
 
 
