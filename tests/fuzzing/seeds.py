@@ -24,6 +24,7 @@ from tests.harness import compile_program
 from tests.runtime.assembly import function, method, program, signature, tensor
 from tests.safety.assembly import Routine, Steps
 from tests.safety.samples import FORMS, KINDS, Sample
+from tests.vulkan.models import counter, transformer
 from tests.xnnpack.graphs import Odd
 
 KEPT_BYTES = 8192
@@ -93,6 +94,7 @@ def assembled():
     yield read_program(FIXTURES / "format-2/mixed.rush")
     yield models.scaled_on_xnnpack()
     yield from (Odd(kind, kind).program() for kind in Kind)
+    yield from map(read_program, sorted(FIXTURES.glob("format-2*/vulkan*.rush")))
 
 
 def _loops(x, times):
@@ -126,6 +128,8 @@ def compiled():
         ).file
     for backend in ("xnnpack", "vulkan+portable"):
         yield compile_program(_convolved(), (image,), backend=backend, dynamic_shapes=[batch]).file
+    yield transformer(quantize="fp16").program.file
+    yield counter().program.file
 
 
 def write_seeds(folder):

@@ -74,21 +74,23 @@ def test_with_no_loader_or_no_driver_it_says_which(pose, monkeypatch, tmp_path):
     assert_falls_back("driver")
 
 
-def summing(m, x):
-    m.total.add_(m.layer(x.view(-1, 4, 4, 4)).sum((0, 2, 3)))
+def convolving(m, x):
+    m.total.add_(m.layers(x.view(-1, 4, 4, 4)).sum((0, 2, 3)))
     return m.total + 0
+
+
+def scaling(m, x):
+    return m.total.add_(x[0, :4] * m.factors) + 0
 
 
 @cache
 def program_for_c(has_images):
     """As c/faults.c expects it. Its numbers are whole, so every order of sums agrees."""
-    if has_images:
-        layer = nn.Sequential(nn.Conv2d(4, 4, 1), nn.ReLU(), nn.Conv2d(4, 4, 1))
-        for parameter in layer.parameters():
-            parameter.data = torch.randint_like(parameter, -2, 3)
-    else:
-        layer = Net(lambda m, x: x * m.factors, factors=torch.arange(4.0))
-    net = Net(summing, layer=layer, total=torch.ones(4))
+    layers = nn.Sequential(nn.Conv2d(4, 4, 1), nn.ReLU(), nn.Conv2d(4, 4, 1))
+    for parameter in layers.parameters():
+        parameter.data = torch.randint_like(parameter, -2, 3)
+    parts = {"layers": layers, "factors": torch.arange(4.0), "total": torch.ones(4)}
+    net = Net(convolving if has_images else scaling, **parts)
     options = {"dynamic_shapes": [({0: Dim("rows", max=64)},)], "vulkan_images": has_images}
     return compile_program(net, (torch.ones(3, 64),), backend="vulkan", **options)
 

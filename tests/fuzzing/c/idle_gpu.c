@@ -6,7 +6,7 @@ enum { MOST_GPU_BYTES = 8 << 20 };
 
 static struct idle_gpu {
   uint32_t type, is_coherent, has_matrices;
-  int64_t calls, failing_call, objects, bytes;
+  int64_t calls, failing_call, submissions, failing_submission, objects, bytes;
   VkResult failure;
 } idle_gpu;
 
@@ -204,6 +204,10 @@ static void idle_CmdPushConstants(void *commands, VkHandle layout, uint32_t stag
   read_all(data, bytes);
 }
 
+static VkResult idle_QueueSubmit(void) {
+  return ++idle_gpu.submissions == idle_gpu.failing_submission ? idle_gpu.failure : idle_call();
+}
+
 /* The first whose name begins so. The features that the core asks about start out true. */
 __attribute__((visibility("default"))) rl_any_function vkGetInstanceProcAddr(void *owner,
                                                                              const char *name) {
@@ -223,7 +227,7 @@ __attribute__((visibility("default"))) rl_any_function vkGetInstanceProcAddr(voi
       ANSWER(GetBufferMemory, idle_GetRequirements), ANSWER(GetImageMemory, idle_GetRequirements),
       OWN(Bind), OWN(MapMemory), ANSWER(Flush, idle_Reconcile), ANSWER(Invalidate, idle_Reconcile),
       OWN(CreateShaderModule), OWN(CreateComputePipelines), OWN(UpdateDescriptorSets),
-      OWN(CmdCopyBuffer), OWN(CmdPushConstants), OWN(Create), OWN(Destroy),
+      OWN(CmdCopyBuffer), OWN(CmdPushConstants), OWN(QueueSubmit), OWN(Create), OWN(Destroy),
   };
   /* clang-format on */
   for (int32_t n = 0; n < COUNT_OF(answers); n++)
@@ -240,6 +244,7 @@ static void offer_idle_gpu(dice *dice, rushlight_options *options) {
       .is_coherent = one_in(dice, 2),
       .has_matrices = one_in(dice, 2),
       .failing_call = one_in(dice, 4) ? below(dice, 400) : 0,
+      .failing_submission = one_in(dice, 3) ? below(dice, 8) : 0,
       .failure = one_in(dice, 2) ? VK_ERROR_DEVICE_LOST : VK_ERROR_OUT_OF_HOST_MEMORY,
   };
   options->vulkan_library = "";

@@ -42,6 +42,8 @@ static VkResult CreateInstance(const VkInstanceCreateInfo *info, const VkAllocat
   DEMAND(info->pApplicationInfo && info->pApplicationInfo->apiVersion == VK_API_VERSION_1_1);
   DEMAND(!info->pNext && !info->enabledLayerCount && !heap);
   DEMAND(!driver.is_baseline || (!info->enabledExtensionCount && !info->flags));
+  static VkInstance spare; /* or the loader would load every driver again for each instance */
+  if (!spare) real.CreateInstance(info, NULL, &spare);
   *made = RUBBISH;
   if (!driver.skips_validation) return UNLESS_IT_FAILS(create_validated(*info, made));
   const VkResult result = UNLESS_IT_FAILS(real.CreateInstance(info, NULL, made));

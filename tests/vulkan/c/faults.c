@@ -1,7 +1,8 @@
-/* faults DRIVER FILE MEMORY GPU_USE VALIDATES
+/* faults DRIVER FILE MEMORY GPU_USE IS_THOROUGH
  *
- * Takes a model with state through its life, while each of the driver's calls fails in turn, then
- * while the device is lost at each that can say so, and then while each allocation fails. */
+ * Takes a model with state through its life, while each of the driver's calls fails in turn, and
+ * then while the device is lost at each that can say so. To be thorough, the validation layer
+ * watches, and each of the host's allocations fails too. */
 
 #include <dlfcn.h>
 
@@ -69,7 +70,8 @@ int main(int count, char **arguments) {
   path = arguments[2];
   gpu->memory = (arrangement)strtol(arguments[3], NULL, 10);
   gpu->kinds[gpu->kind_count++] = gpu->memory == DISCRETE_MEMORY ? 2 : 1; /* or integrated */
-  gpu->skips_validation = !strtol(arguments[5], NULL, 10);
+  const int is_thorough = strtol(arguments[5], NULL, 10) != 0;
+  gpu->skips_validation = !is_thorough;
   rushlight_options options = options_of_app(&own_heap);
   options.vulkan_library = arguments[1];
   options.gpu_use = (int32_t)strtol(arguments[4], NULL, 10);
@@ -84,6 +86,6 @@ int main(int count, char **arguments) {
   EXPECT(fail_each(&options, &right, &gpu->failing_call) > 50);
   gpu->loses_device = 1;
   EXPECT(fail_each(&options, &right, &gpu->failing_call) >= 2 * CALLS);
-  EXPECT(fail_each(&options, &right, &own_heap.refused) > 50);
+  EXPECT(!is_thorough || fail_each(&options, &right, &own_heap.refused) > 50);
   return 0;
 }
