@@ -7,7 +7,7 @@ FLATC ?= $(or $(shell command -v flatc),build/flatc/bin/flatc)
 
 BIN := .venv/bin
 STAMPS := .venv/stamps
-# Python compiles the few modules that are imported. pip would take minutes over all the others.
+# Python compiles the few modules that are imported. pip would spend a minute on all the others.
 PIP := PIP_COMPILE=0 $(BIN)/python -m pip --disable-pip-version-check --quiet
 BENCH_NEEDS := $(STAMPS)/bench $(if $(findstring executorch,$(ARGS)),$(STAMPS)/executorch)
 CURRENT_XNNPACK := build/xnnpack/executorch/lib/libexecutorch_backend_xnnpack.so
