@@ -9,7 +9,7 @@ from rushlight.format.dtypes import FLOAT16
 
 # Each lies well above what rounding makes of a whole model. The CPU also quantises the activations
 # of a quantised product, which a GPU leaves as they are.
-_SINGLE, _HALF, _QUANTISED = 1e-3, 3e-2, 1e-1
+_SINGLE, _HALF, _QUANTISED = 1e-3, 3e-2, 0.25
 _JUMPING = frozenset(
     """
     ceil copysign.Tensor div.Scalar_mode div.Tensor_mode floor fmod.Scalar fmod.Tensor

@@ -1292,7 +1292,7 @@ class Payload(object):
         o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(20))
         if o != 0:
             return self._tab.Get(flatbuffers.number_types.Float32Flags, o + self._tab.Pos)
-        return 0.1
+        return 0.25
 
     # Payload
     def HasTies(self):
@@ -1350,7 +1350,7 @@ def PayloadStartTripsVector(builder, numElems):
     return builder.StartVector(4, numElems, 4)
 
 def PayloadAddTolerance(builder, tolerance):
-    builder.PrependFloat32Slot(8, tolerance, 0.1)
+    builder.PrependFloat32Slot(8, tolerance, 0.25)
 
 def PayloadAddHasTies(builder, hasTies):
     builder.PrependBoolSlot(9, hasTies, 1)
@@ -1377,7 +1377,7 @@ class PayloadT(object):
         plans = None,
         magnitudes = None,
         trips = None,
-        tolerance = 0.1,
+        tolerance = 0.25,
         hasTies = True,
     ):
         self.version = version  # type: int

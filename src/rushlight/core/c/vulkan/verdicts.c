@@ -42,26 +42,31 @@ static void make_keys(const gpu_region *region, scope *names, recording *own) {
 
 static int holds_floats(int32_t dtype) { return dtype == RL_FLOAT16 || dtype == RL_FLOAT32; }
 
-static float size_of_float(float number) { return __builtin_fabsf(number); }
-
 static float float_at(host_data own, int64_t n) {
   return own.dtype == RL_FLOAT16 ? as_float(word_at(own, n)) : ((const float *)own.at)[n];
 }
 
-/* Rounding errs by a share of a tensor's largest element, or where all cancel, by a trace. */
+/* Rounding errs by a share of a tensor's largest element, or where all cancel, by a trace. A few
+ * large elements must not excuse all the rest, which are held to the tolerance as a whole too. */
 static int64_t count_stray_floats(const float *found, host_data expected, int64_t count,
-                                  float tolerance) {
-  float largest = 0x1p-10f;
+                                  double tolerance) {
+  const double trace = 0x1p-10;
+  double largest = trace, power = trace * trace * (double)count, noise = 0;
   int64_t strays = 0;
   for (int64_t n = 0; n < count; n++) {
-    const float size = size_of_float(float_at(expected, n));
-    if (size > largest && __builtin_isfinite(size)) largest = size;
+    const double size = __builtin_fabs(float_at(expected, n));
+    if (!__builtin_isfinite(size)) continue;
+    if (size > largest) largest = size;
+    power += size * size;
   }
   for (int64_t n = 0; n < count; n++) {
-    const float a = found[n], b = float_at(expected, n);
-    strays += !(a == b || size_of_float(a - b) <= tolerance * largest || (a != a && b != b));
+    const double a = found[n], b = float_at(expected, n);
+    if (__builtin_fabs(a - b) <= tolerance * largest)
+      noise += (a - b) * (a - b);
+    else
+      strays += a != b && (a == a || b == b);
   }
-  return strays;
+  return noise <= tolerance * tolerance * power ? strays : count;
 }
 
 static int agrees(const gpu_payload *payload, gpu_value exposed, host_data expected) {
