@@ -259,6 +259,7 @@ static void try_file(span file, head first) {
   options.error = error;
   options.max_memory = MOST_MEMORY;
   options.should_stop = is_late;
+  options.xnnpack_library = getenv("RUSHLIGHT_XNNPACK");
   options.allocate = allocate_within_reason;
   if (!has_machine_code(file)) options.allow_native = RUSHLIGHT_ALLOW_NATIVE; /* for shaders */
   offer_idle_gpu(&own.dice, &options);

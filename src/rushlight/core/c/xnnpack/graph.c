@@ -45,7 +45,9 @@ typedef struct xnn_graph {
   int32_t states_sizes; /* whether some node is told a size that varies */
 } xnn_graph;
 
-static int is_kind_of(const xnn_node *node, uint64_t kinds) { return kinds >> node->kind & 1; }
+static int is_kind_of(const xnn_node *node, uint64_t kinds) {
+  return (kinds >> node->kind & 1) != 0;
+}
 
 static int insist(loading *load, int holds, const char *problem) {
   return holds ? is_well(load) : damaged(load, "%s", problem);

@@ -98,13 +98,13 @@ static int try_xnn_library(xnn_library *own, const char *name, const char **erro
 
 static int open_xnn_library(xnn_library *own, const char *named, int may_be_linked, phrase *why) {
   /* Debian 13's, then Debian 12's and Ubuntu 24.04's, then those of a build from source. */
-  static const char SYSTEM_NAMES[] =
-      "libXNNPACK.so.0.20241108\0libXNNPACK.so.0\0libXNNPACK.so\0libXNNPACK.dylib\0XNNPACK.dll\0";
+  static const char SYSTEM_NAMES[][25] = {"libXNNPACK.so.0.20241108", "libXNNPACK.so.0",
+                                          "libXNNPACK.so", "libXNNPACK.dylib", "XNNPACK.dll"};
   const char *error = "";
   phrase problem = {0};
   if ((named || may_be_linked) && try_xnn_library(own, named, &error, &problem)) return 1;
-  for (const char *name = SYSTEM_NAMES; !named && *name; name += strlen(name) + 1)
-    if (try_xnn_library(own, name, &error, &problem)) return 1;
+  for (size_t n = 0; !named && n < sizeof SYSTEM_NAMES / sizeof *SYSTEM_NAMES; n++)
+    if (try_xnn_library(own, SYSTEM_NAMES[n], &error, &problem)) return 1;
   append(why, "%.300s. %s in RUSHLIGHT_XNNPACK (from C, in `xnnpack_library`)%s.",
          problem.text[0] ? problem.text
          : named         ? error
