@@ -81,9 +81,12 @@ static void copy_out(const slot *from, char *to, const rl_spec *layout) {
     steps[axis_at(from->layout, depth)] = step;
     step *= shape[axis_at(from->layout, depth)];
   }
-  for (const char *const end = to + from->bytes; to < end; to += size) {
-    size == sizeof(float) ? memcpy(to, source, sizeof(float)) : memcpy(to, source, (size_t)size);
-    for (int32_t depth = rank - 1; depth >= 0; depth--) {
+  const int64_t length = shape[axis_at(layout, rank - 1)], gap = steps[axis_at(layout, rank - 1)];
+  for (const char *const end = to + from->bytes; to < end;) {
+    const char *next = source;
+    for (const char *const stop = to + length * size; to < stop; to += size, next += gap)
+      size == sizeof(float) ? memcpy(to, next, sizeof(float)) : memcpy(to, next, (size_t)size);
+    for (int32_t depth = rank - 2; depth >= 0; depth--) {
       const int64_t axis = axis_at(layout, depth);
       if (++position[axis] < shape[axis]) {
         source += steps[axis];
