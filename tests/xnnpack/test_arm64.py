@@ -1,4 +1,4 @@
-"""XNNPACK from `rushlight-run`, with no Python."""
+"""The distribution's XNNPACK for Arm64, from `rushlight-run` under emulation."""
 
 import subprocess
 
@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 import torch
 
-from tests.harness import assert_matches
+from tests.harness import assert_matches, compile_program
 from tests.needs import ROOT, need_program, unavailable
-from tests.sdk.running import Calls, kit, rushlight_run
+from tests.quantization.test_modes import Residual
+from tests.sdk.running import Calls, kit
 from tests.xnnpack.test_operators import ROWS_BY_NAME, compiled
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.large
 
 ARM64_ROOT = ROOT / "build/xnnpack-arm64"
 
@@ -32,10 +33,6 @@ def check(runner, name):
     assert_matches(run_on_xnnpack(runner, "model.rush", x.numpy())[: len(expected)], expected)
 
 
-def test_the_runner_opens_the_library(xnnpack_library, tmp_path):
-    check(rushlight_run(tmp_path), "residual")
-
-
 @pytest.fixture
 def arm64(tmp_path):
     need_program("qemu-aarch64", "apt-get")
@@ -46,7 +43,13 @@ def arm64(tmp_path):
     return Calls(tmp_path, ["qemu-aarch64", "-cpu", "cortex-a76", "-L", ARM64_ROOT, program])
 
 
-@pytest.mark.large
 @pytest.mark.parametrize("name", ROWS_BY_NAME)
 def test_it_runs_on_arm64(name, arm64):
     check(arm64, name)
+
+
+def test_int8_runs_on_arm64(arm64):
+    module, x = Residual().eval(), torch.randn(2, 3, 18, 18)
+    options = {"backend": "xnnpack", "quantize": "int8-static", "calibration": [x]}
+    compile_program(module, [x], **options).save(arm64.folder / "model.rush")
+    assert_matches(run_on_xnnpack(arm64, "model.rush", x.numpy())[0], module(x), 0.04)
