@@ -4,7 +4,7 @@ import re
 import struct
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from importlib import resources
-from itertools import compress, product
+from itertools import chain, compress, product
 
 from rushlight.format import container, routines, sizes, steps, terms, verifier
 from rushlight.format.alignment import PAGE_ALIGNMENT
@@ -30,6 +30,11 @@ _FIELD_BYTES = {"uint": 4, "int": 4, "long": 8, "TermKind": 4}
 
 def enum(prefix: str, numbers: Mapping[str, int]) -> str:
     return f"enum {braced(f'{prefix}_{name.upper()} = {int(n)}' for name, n in numbers.items())};"
+
+
+def packed_texts(name: str, texts: Iterable[str]) -> str:
+    """For nth_text."""
+    return f"static const char {name}[] = {string_literal(chr(0).join(texts))};"
 
 
 def numbered(names: Iterable[str]) -> dict[str, int]:
@@ -109,15 +114,16 @@ def tables() -> str:
         name = dtype.name.upper()
         code.line(f'_Static_assert((int)RUSHLIGHT_{name} == RL_{name}, "rushlight.h is stale");')
     names = (f"[{n}] = {string_literal(dtype.name)}" for dtype, n in CODE_OF_DTYPE.items())
-    code.array("static const char *const RL_DTYPE_NAMES", names)
+    widest = max(len(dtype.name) for dtype in CODE_OF_DTYPE)
+    code.line(f"static const char RL_DTYPE_NAMES[][{widest + 1}] = {braced(names)};")
     for name, texts in {
         "RL_SIZE_SIGNS": sizes.OPERATIONS,
-        "RL_OPCODE_NAMES": Opcode.__members__,
         "RL_BUILT_IN_NAMESPACES": BUILT_IN_NAMESPACES,
-        "RL_MIXES": [*_mixes(_MIXED_TIERS)],
     }.items():
         spelled, widest = braced(map(string_literal, texts)), max(map(len, texts))
         code.line(f"static const char {name}[][{widest + 1}] = {spelled};")
+    code.line(packed_texts("RL_OPCODE_NAMES", Opcode.__members__))
+    code.line(packed_texts("RL_MIXES", _mixes(_MIXED_TIERS)))
     code.array("static const int64_t RL_VERSIONS", map(str, COUNTERS.values()))
     code.array("static const uint8_t RL_MIXED_TIERS", (f"RL_{x.upper()}" for x in _MIXED_TIERS))
     _write_strangers(code)
@@ -159,7 +165,8 @@ def schema_fields(schema_name: str, namespace: str) -> Iterator[str]:
 
 
 def _write_strangers(code: Code) -> None:
-    code.line("typedef struct rl_mark { int64_t at, bytes; const char *text; } rl_mark;")
+    longest = max(len(x) for y in chain(*container.STRANGERS.values()) for x in y.values())
+    code.line(f"typedef struct rl_mark {{ uint8_t at, bytes; char text[{longest + 1}]; }} rl_mark;")
     code.line("typedef struct rl_stranger { rl_mark marks[2]; const char *advice; } rl_stranger;")
     rows = []
     for advice, kinds in container.STRANGERS.items():
@@ -175,9 +182,10 @@ def _write_operators(code: Code) -> None:
         listed = braced([*map(int, kinds)] or [0])
         return braced([string_literal(row.name), row.argument_count, row.result_count, listed])
 
+    rows = *map(steps.row_of, steps.STEP_OPERATORS), *CORE_OPERATORS.values()
     most = max(len(step.arguments) for step in steps.STEP_OPERATORS.values())
     code.line("typedef struct rl_operator_spec {")
-    code.line("  const char *name;")
+    code.line(f"  char name[{1 + max(len(row.name) for row in rows)}];")
     code.line(f"  uint8_t argument_count, result_count, kinds[{most}];")
     code.line("} rl_operator_spec;")
     integers = steps.Kind.INTEGER, steps.Kind.INTEGER

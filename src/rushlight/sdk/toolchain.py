@@ -27,11 +27,11 @@ _FLAGS = (
     *("-fno-asynchronous-unwind-tables", "-fno-unwind-tables"),
 )
 _LEAN = (
-    *("-fomit-frame-pointer", "-fno-plt", "-Xclang=-fmerge-functions"),
-    *("-falign-loops=1", "-mllvm=-x86-experimental-pref-innermost-loop-alignment=4"),
-    "-mllvm=-unroll-runtime=false",
+    *("-fomit-frame-pointer", "-fno-plt", "-falign-loops=1"),
+    *("-Xclang=-fmerge-functions", "-mllvm=-unroll-runtime=false", "-mllvm=-align-all-functions=1"),
 )
-_LEANEST = ("-mllvm=-disable-lsr", "-mllvm=-disable-machine-licm")
+_LEANEST = ("-mllvm=-disable-lsr", "-mllvm=-disable-machine-licm", "-mllvm=-enable-pre=false")
+"""For what is not a kernel. These passes make code longer, to speed loops that it does not have."""
 _TRIPLES = {"linux": "linux-gnu", "android": "linux-android", "windows": "windows-gnu"}
 _WASM_STACK_BYTES = 4 << 20
 _CACHE = DiskCache("native")
@@ -139,7 +139,7 @@ class Toolchain:
                 }
                 options = [*bare, f"-Wl,-soname,{name}", "-Wl,--no-as-needed", *files]
                 return self._link(options, objects, inputs=files)
-        options = ["-shared", f"-Wl,-soname,{name}", "-Wl,-z,defs,--hash-style=gnu"]
+        options = ["-shared", f"-Wl,-soname,{name}", "-Wl,-z,defs,-Bsymbolic,--hash-style=gnu"]
         return self._link([*options, *self._linux_libraries()], objects)
 
     def link_dynamic_program(self, objects: Sequence[bytes]) -> bytes:

@@ -37,7 +37,8 @@ class _Tables:
 
     def function(self, function: Function) -> list[int]:
         start = len(self.numbers)
-        self.numbers += map(int, chain(*function.instructions))
+        fields = [*chain(*function.instructions)]
+        self.numbers.append(self._place(struct.pack(f"{len(fields)}b", *fields)))
         for row in function.operators:
             self.numbers += self.text(row.name), row.argument_count, row.result_count
         self.numbers += chain(*map(self._constant, function.constants))

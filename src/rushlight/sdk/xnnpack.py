@@ -3,8 +3,8 @@
 from rushlight.format import xnnpack as payload
 from rushlight.format.generated import xnnpack_generated as schema
 from rushlight.format.xnnpack import Kind
-from rushlight.sdk.code import braced, defines, string_literal
-from rushlight.sdk.tables import enum, schema_fields
+from rushlight.sdk.code import defines, string_literal
+from rushlight.sdk.tables import enum, packed_texts, schema_fields
 
 FILES = [
     f"xnnpack/{name}.c"
@@ -34,7 +34,6 @@ _NAMES = {
 
 def tables() -> str:
     names = [_NAMES.get(kind, kind.name.lower()) for kind in Kind]
-    widest, spelled = max(map(len, names)), braced(map(string_literal, names))
     sets = {f"RL_XNN_{x}": f"{sum(1 << kind for kind in getattr(payload, x)):#x}u" for x in _SETS}
     numbers = defines(
         RL_XNN_IDENTIFIER=string_literal(payload.IDENTIFIER.decode()),
@@ -49,6 +48,6 @@ def tables() -> str:
             enum("RL_XNN", {**Kind.__members__, "kind_count": len(Kind)}),
             enum("RL_XNN_STATE", {"graph": schema.State.Graph, "layer": schema.State.Layer}),
             numbers,
-            f"static const char RL_XNN_NODE_NAMES[][{widest + 1}] = {spelled};",
+            packed_texts("RL_XNN_NODE_NAMES", names),
         )
     )

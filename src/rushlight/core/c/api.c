@@ -78,7 +78,7 @@ const char *rushlight_backend(const rushlight_model *model, const char *method) 
   int32_t mix = 0;
   for (size_t n = 0; n < sizeof RL_MIXED_TIERS; n++)
     mix = 2 * mix + (tiers >> RL_MIXED_TIERS[n] & 1);
-  return RL_MIXES[mix];
+  return nth_text(RL_MIXES, mix);
 }
 
 const rushlight_bounds *rushlight_input_bounds(const rushlight_model *model, const char *method,

@@ -49,31 +49,35 @@ PRINTS(3) SELDOM static int fail(outcome *own, rushlight_status status, const ch
   return 0;
 }
 
+/* Of texts that lie end to end, which takes less room than a table of them. */
+static const char *nth_text(const char *texts, int64_t n) {
+  while (n--) texts += strlen(texts) + 1;
+  return texts;
+}
+
 const char *rushlight_status_message(rushlight_status status) {
-  /* NOLINTBEGIN(bugprone-suspicious-missing-comma): some take two lines */
-  static const char *const messages[] = {
-      "No error.",
-      "An argument is null or out of range, or names no method. Check the call against the header.",
-      "The file cannot be read. Check its path and permissions.",
-      "The file is truncated or damaged. Copy it again.",
-      "These are not this model's weights. Use the file that was written with this library.",
+  static const char messages[] =
+      "No error.\0"
+      "An argument is null or out of range, or names no method. Check the call against the "
+      "header.\0"
+      "The file cannot be read. Check its path and permissions.\0"
+      "The file is truncated or damaged. Copy it again.\0"
+      "These are not this model's weights. Use the file that was written with this library.\0"
       "This CPU lacks the instructions that the model was compiled for. Bundle it for the whole "
-      "platform.",
-      "There is not enough memory. Use smaller inputs, or a larger arena.",
-      "An input has the wrong type or shape. Compare it with the method's description.",
-      "The model refused a value in its inputs, such as an index that is out of range.",
+      "platform.\0"
+      "There is not enough memory. Use smaller inputs, or a larger arena.\0"
+      "An input has the wrong type or shape. Compare it with the method's description.\0"
+      "The model refused a value in its inputs, such as an index that is out of range.\0"
       "An earlier call failed after it had begun to write the model's state. Call reset() to start "
-      "again from the first state.",
-      "Another thread is using this model. Give each thread a clone.",
+      "again from the first state.\0"
+      "Another thread is using this model. Give each thread a clone.\0"
       "The file was overwritten, or is open for writing. Create the model again, and replace a "
-      "file by renaming.",
-      "The call was stopped by the model's cancel().",
-      "The file needs a later release. Upgrade Rushlight here, or compile the model again.",
-      "The model needs an operator that this library lacks. Register it, or run it from Python.",
-      "A library or an operator does not fit the model. Use those that it was compiled with.",
-  };
-  /* NOLINTEND(bugprone-suspicious-missing-comma) */
-  return (size_t)status < sizeof messages / sizeof *messages ? messages[status] : "No such status.";
+      "file by renaming.\0"
+      "The call was stopped by the model's cancel().\0"
+      "The file needs a later release. Upgrade Rushlight here, or compile the model again.\0"
+      "The model needs an operator that this library lacks. Register it, or run it from Python.\0"
+      "A library or an operator does not fit the model. Use those that it was compiled with.";
+  return (size_t)status <= RUSHLIGHT_CANNOT_BIND ? nth_text(messages, status) : "No such status.";
 }
 
 static int fail_plainly(outcome *own, rushlight_status status) {

@@ -168,7 +168,8 @@ static const char *prepare_order(loading *load, dialect speech, prepared *code, 
       own->place = (int32_t)code->frame_values;
       code->frame_values += 1 + rl_max(given.n, 0);
       return NULL;
-    default: return given.opcode < RL_STORED_OPCODE_COUNT ? NULL : RL_OPCODE_NAMES[given.opcode];
+    default:
+      return given.opcode < RL_STORED_OPCODE_COUNT ? NULL : nth_text(RL_OPCODE_NAMES, given.opcode);
   }
 }
 

@@ -26,11 +26,8 @@ struct rl_file {
 };
 
 typedef struct loading {
-  outcome outcome;
   rl_file *file;
   rl_program *program;
-  rushlight_options options;
-  rl_host host;
   rushlight_pool *pool; /* for checksums, and then for the model */
   const char *label;
   rl_span encoded;                /* the FlatBuffers being read: the program, or a payload */
@@ -39,8 +36,11 @@ typedef struct loading {
   int64_t flow_allowance;         /* likewise, of work in following jumps */
   int64_t copied_bytes;           /* of weights that lay off their boundaries */
   rl_terms terms;                 /* those read so far */
-  rl_term no_term;                /* stands for every term once the load has failed */
+  outcome outcome;
+  rl_term no_term; /* stands for every term once the load has failed */
   int32_t last_mark;
+  rushlight_options options;
+  rl_host host;
   scope names;
 } loading;
 
@@ -53,11 +53,15 @@ static void *new_array(loading *load, int64_t count, size_t size) {
                       &load->outcome);
 }
 
+static void *new_items(loading *load, int32_t length, size_t size, int32_t *count) {
+  void *const items = length ? new_array(load, length, size) : NULL;
+  *count = items ? length : 0;
+  return items;
+}
+
 /* If the load has failed, the list is left empty. */
-#define NEW_LIST(load, list, length)                                                   \
-  ((list).count = (int32_t)(length),                                                   \
-   (list).at = (list).count ? new_array(load, (list).count, sizeof *(list).at) : NULL, \
-   (list).count = (list).at ? (list).count : 0)
+#define NEW_LIST(load, list, length) \
+  ((list).at = new_items(load, (int32_t)(length), sizeof *(list).at, &(list).count))
 
 /* On a tensor's boundary. */
 static char *copy_of(loading *load, const void *data, int64_t bytes) {

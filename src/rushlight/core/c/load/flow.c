@@ -135,7 +135,7 @@ static int sweep(flow *own) {
     const char *const problem = follow_instruction(own, code);
     if (problem)
       return malformed(own->load, "at instruction %jd (%s), %s", position,
-                       RL_OPCODE_NAMES[code.opcode], problem);
+                       nth_text(RL_OPCODE_NAMES, code.opcode), problem);
     if (is_jump(code.opcode)) {
       const int64_t target = position + code.x;
       if (!is_below(target, length))

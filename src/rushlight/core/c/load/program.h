@@ -7,7 +7,7 @@
   }
 /* NOLINTBEGIN(bugprone-macro-parentheses): it declares `item` */
 #define EACH(item, list) \
-  for (__typeof__(*(list).at) *item = (list).at; item - (list).at < (list).count; item++)
+  for (__typeof__(*(list).at) *item = (list).at; item < (list).at + (list).count; item++)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 enum { ABSENT = -1 };
@@ -149,8 +149,9 @@ typedef struct rl_program {
 } rl_program;
 
 /* An upgrader has a row for each count of arguments. Those of ATen come first. A name is an offset
- * in the text. From `start` among the numbers come its instructions, its operators, and for each
- * constant a kind and the offset of its text or bits. */
+ * in the text. From `start` among the numbers come the offset of its instructions, which have a
+ * byte for each field, its operators, and for each constant a kind and the offset of its text or
+ * bits. */
 typedef struct rl_upgrader {
   int16_t operator_name, counter, first_version, stop_version;
   int16_t name, argument_count, result_count, register_count;

@@ -33,8 +33,9 @@ static void unpack_upgrader(const linker *own, const rl_upgrader *row, rl_functi
   *function =
       (rl_function){text + row->name, row->argument_count, row->result_count, row->register_count};
   NEW_LIST(own->load, function->instructions, row->instruction_count);
+  const int8_t *field = (const int8_t *)text + *next++;
   EACH (code, function->instructions)
-    *code = (rl_instruction){next[0], next[1], next[2]}, next += 3;
+    *code = (rl_instruction){field[0], field[1], field[2]}, field += 3;
   NEW_LIST(own->load, function->operators, row->operator_count);
   EACH (use, function->operators)
     *use = (rl_operator_row){text + next[0], next[1], next[2]}, next += 3;

@@ -39,13 +39,13 @@ typedef struct rl_slot {
 
 /* A region's calls. */
 typedef struct workplace {
-  rl_context context; /* its `host` points back here */
   rushlight_model *model;
   const region *region;
   holding *holdings; /* of the context's blocks */
   void **inputs;
   rl_external *externals;
-  slot **tensors; /* the inputs, and then the outputs */
+  slot **tensors;     /* the inputs, and then the outputs */
+  rl_context context; /* its `host` points back here */
   own_block frame, arguments, operands;
   void *delegated; /* what the region's delegate keeps for this model */
   int32_t is_running;

@@ -28,8 +28,9 @@ typedef void rl_map(const rl_view *views, int64_t rows, int64_t columns, int32_t
 /* Adds each term to the total in turn, and writes down the totals. */
 typedef void rl_run_up(void *total, const void *terms, void *totals, int64_t count);
 
-/* Adds each row of terms to its own total. */
-typedef void rl_fold_rows(void *totals, rl_view terms, int64_t rows, int64_t columns);
+/* Adds each row of terms to its own total, by that one of RL_COMBINERS. */
+typedef void rl_fold_rows(void *totals, rl_view terms, int64_t rows, int64_t columns,
+                          int32_t combiner);
 
 typedef struct rl_mapper {
   uint8_t number;
@@ -54,7 +55,7 @@ typedef struct rl_line {
   const rl_mapper *mapper;
   rl_map *map;
   rl_run_up *run_up;
-  rl_fold_rows *fold;
+  int32_t combiner;
 } rl_line;
 
 /* The lines of an epilogue that is at most clamp(sum + bias + residual). Each may be absent. */
@@ -164,8 +165,8 @@ typedef struct rl_float_kernels {
   /* Says whether it could: it needs at least a vector each way. */
   int (*transpose)(const float *from, int64_t from_step, float *to, int64_t to_step, int64_t rows,
                    int64_t columns);
-  rl_fold_rows *const *folds; /* in the order of RL_COMBINERS */
-  rl_tiles *tiles[2];         /* for weights in float32, then float16 */
+  rl_fold_rows *fold;
+  rl_tiles *tiles[2]; /* for weights in float32, then float16 */
   rl_built_in product, byte_product, block_product;
   rl_built_in sparse, winograd, spread_patches; /* null on a level that does without */
   rl_built_in by_row, by_block, depthwise[RL_DEPTHWISE_KINDS];

@@ -135,7 +135,7 @@ static int reduce_along(rl_worker *worker, int32_t at, int64_t start, int64_t st
     if (loop->uses) count_from(worker, at, k, count);
     if (!run_body(worker, at, loop->partner)) return 0;
     const rl_view terms = with_columns(worker, line->fields[RL_REDUCE_TERM]);
-    line->fold(totals, terms, rows, count);
+    worker->call->level->floats->fold(totals, terms, rows, count, line->combiner);
   }
   set_area(worker, outer);
   return 1;

@@ -83,7 +83,7 @@ static void check_combiner(checker *c, rl_line *line, int32_t opcode) {
     if (RL_COMBINERS[n].opcode != opcode || RL_COMBINERS[n].dtype != line->dtype) continue;
     line->run_up = RL_COMBINERS[n].run_up;
     find_mapper(c->level, line, opcode, line->dtype);
-    line->fold = c->level->floats->folds[n];
+    line->combiner = n;
   }
   expect(c, line->run_up != NULL, "it cannot combine values in that way");
 }

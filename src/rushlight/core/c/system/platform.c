@@ -385,16 +385,17 @@ static double own_exp10(double x) { return pow(10, x); }
 static float own_exp10f(float x) { return powf(10, x); }
 
 uintptr_t rl_find_import(const char *name) {
-#define ONE(function) {#function, (void (*)(void))(function)},
 #define BOTH(function) ONE(function) ONE(function##f)
-  static const struct {
-    char name[12];
-    void (*function)(void);
-  } imports[] = {MATHEMATICS(BOTH) ONE(memcmp) ONE(memcpy) ONE(memmove) ONE(memset)};
+#define IMPORTS MATHEMATICS(BOTH) ONE(memcmp) ONE(memcpy) ONE(memmove) ONE(memset)
+#define ONE(function) #function "\0"
+  const char *known = IMPORTS;
+#undef ONE
+#define ONE(function) (rl_any_function)(function),
+  static const rl_any_function functions[] = {IMPORTS};
   if (!strcmp(name, "exp10")) return (uintptr_t)own_exp10;
   if (!strcmp(name, "exp10f")) return (uintptr_t)own_exp10f;
-  for (size_t n = 0; n < sizeof imports / sizeof *imports; n++)
-    if (!strcmp(name, imports[n].name)) return (uintptr_t)imports[n].function;
+  for (size_t n = 0; *known; n++, known += strlen(known) + 1)
+    if (!strcmp(name, known)) return (uintptr_t)functions[n];
   return 0;
 }
 

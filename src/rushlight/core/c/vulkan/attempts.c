@@ -4,20 +4,20 @@
  * and whatever would be made is null. */
 
 struct rl_gpu {
-  rl_gpu_facts facts;
   atomic_int users;
   allocator allocator; /* with no cap, since it may outlast any file */
   chain *memory;
   int64_t process;
-  vk_functions vk;
   VkDispatchable instance, device, queue;
-  rl_lock queue_lock;
-  VkPhysicalDeviceMemoryProperties heaps;
   uint32_t type, queue_family, timestamp_bits;
   float tick_nanoseconds;
   int32_t keeps_nan;
   uint64_t identity; /* of the device and its driver */
   atomic_int allocations;
+  vk_functions vk;
+  rl_lock queue_lock;
+  VkPhysicalDeviceMemoryProperties heaps;
+  rl_gpu_facts facts;
 };
 
 typedef VkResult vk_maker(VkDispatchable, const void *, const void *, VkHandle *);

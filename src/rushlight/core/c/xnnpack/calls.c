@@ -60,7 +60,7 @@ SELDOM static void report_xnn_node(rl_context *context, const xnn_graph *graph,
   const char *const dot = strrchr(*name, '.');
   const int64_t bytes = elements * (graph->values.at[node->output].scale ? 1 : 4);
   phrase label = {0};
-  append(&label, "%s%s%.*s", RL_XNN_NODE_NAMES[node->kind], dot ? " " : "",
+  append(&label, "%s%s%.*s", nth_text(RL_XNN_NODE_NAMES, node->kind), dot ? " " : "",
          dot ? (int)(dot - *name) : 0, *name);
   rl_report_timing(context,
                    (rushlight_timing){label.text, "xnnpack", start, end - start, flops, bytes});

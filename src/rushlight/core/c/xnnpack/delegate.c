@@ -22,7 +22,7 @@ static int has_every_node(const xnn_object *own, phrase *reason) {
                     NAME
                     " is too old to have xnn_define_%s. Install a newer XNNPACK, such as that "
                     "in executorch 1.5 or later from PyPI.",
-                    library->name, RL_XNN_NODE_NAMES[node->kind]),
+                    library->name, nth_text(RL_XNN_NODE_NAMES, node->kind)),
              0;
   return 1;
 }
@@ -111,7 +111,7 @@ int32_t rl_describe_xnnpack(const char *name, char *text) {
   if (is_open) append(&words, NAME, library.name);
   for (int32_t kind = 0, lacking = 0; is_open && kind < RL_XNN_KIND_COUNT; kind++)
     if (!library.define[kind])
-      append(&words, ", %s%s", lacking++ ? "" : "too old for ", RL_XNN_NODE_NAMES[kind]);
+      append(&words, ", %s%s", lacking++ ? "" : "too old for ", nth_text(RL_XNN_NODE_NAMES, kind));
   strcpy(text, words.text);
   return is_open;
 }

@@ -226,7 +226,7 @@ static int check_xnn_node(loading *load, const rl_handle *handle, xnn_graph *gra
     EACH (size, result->sizes) graph->states_sizes |= (*size)->kind != RL_TERM_SIGNED;
   return (node->inputs.count <= XNN_MOST_INPUTS &&
           takes_its_inputs(node, weights, bytes, result->scale != 0)) ||
-         damaged(load, "%s has the wrong inputs", RL_XNN_NODE_NAMES[node->kind]);
+         damaged(load, "%s has the wrong inputs", nth_text(RL_XNN_NODE_NAMES, node->kind));
 }
 
 static int fits_signature(const xnn_graph *graph, const rl_signature *signature) {

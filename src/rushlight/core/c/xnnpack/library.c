@@ -90,7 +90,7 @@ static int try_xnn_library(xnn_library *own, const char *name, const char **erro
       !find_xnn_functions(handle, XNN_CACHING(XNN_NAME), &own->xnn_create_weights_cache);
   for (int32_t kind = 0; kind < RL_XNN_KIND_COUNT; kind++) {
     phrase function = {0};
-    append(&function, "xnn_define_%s", RL_XNN_NODE_NAMES[kind]);
+    append(&function, "xnn_define_%s", nth_text(RL_XNN_NODE_NAMES, kind));
     own->define[kind] = rl_find_function(handle, function.text);
   }
   return 1;

@@ -38,7 +38,7 @@ def float_kernels(level: Level) -> str:
         "depthwise": own.depthwise(),
         "mappers": own.add("mappers", mappers.hot_mappers(level)),
         "map": "rl_map_hot",
-        "folds": own.add("folds", mappers.folds(level)),
+        "fold": own.add("rl_fold_by_number", mappers.folds(level)),
         "transpose": "rl_transpose_all",
         "transforms": own.transforms(),
     }

@@ -26,6 +26,7 @@ _COMMON = {BOOL, UINT8, INT64, FLOAT16, FLOAT32}
 _PRAGMA = "#pragma clang loop unroll(disable)"
 _MAP = "const rl_view *views, int64_t rows, int64_t columns, int32_t repeated"
 _NUMBERED_MAP, _ARGUMENTS = f"{_MAP}, int32_t number", "views, rows, columns, repeated"
+_FOLD = "void *totals, rl_view terms, int64_t rows, int64_t columns"
 _NOT_EMPTY = "if (rows <= 0 || columns <= 0) __builtin_unreachable();"
 _POINTERS = "outs", "as", "bs", "cs"
 
@@ -219,10 +220,8 @@ def hot_mappers(level: Level) -> str:
             code.line(mapper.source(name) if owner == level else f"void {name}({_MAP});")
     if plain:
         _write_plain(code, "rl_map_plain", plain)
-    with code.block(f"static void rl_map_hot({_NUMBERED_MAP})"), code.block("switch (number)"):
-        code.lines(f"case {n}: {name}({_ARGUMENTS}); return;" for n, name in cases.items())
-        rest = f"rl_map_plain({_ARGUMENTS}, number)" if plain else "__builtin_unreachable()"
-        code.line(f"default: {rest};")
+    with code.block(f"static void rl_map_hot({_NUMBERED_MAP})"):
+        _write_calls(code, cases, _ARGUMENTS, "rl_map_plain" if plain else "")
     code.array("static const rl_mapper mappers", (x.row(n) for n, x in enumerate(own)))
     return str(code)
 
@@ -237,6 +236,12 @@ def cold_mappers() -> str:
     numbers = map([*_HOT, *_COLD].index, _OF_FORMS)
     code.line(f"static const uint8_t RL_MAPPER_NUMBERS[] = {braced(numbers)};")
     return str(code)
+
+
+def _write_calls(code: Code, cases: Mapping[int, str], arguments: str, rest: str = "") -> None:
+    with code.block("switch (number)"):
+        code.lines(f"case {n}: {name}({arguments}); return;" for n, name in cases.items())
+    code.line(f"{rest}({arguments}, number);" if rest else "__builtin_unreachable();")
 
 
 def _write_plain(code: Code, name: str, plain: Mapping[int, Mapper]) -> None:
@@ -256,16 +261,16 @@ def _write_plain(code: Code, name: str, plain: Mapping[int, Mapper]) -> None:
 
 
 def folds(level: Level) -> str:
-    """Defines the array `folds`."""
+    """Defines `rl_fold_by_number`."""
     code, names = Code(), []
     for combine, dtype in COMBINATIONS:
         owner = _owner(level, dtype == FLOAT32)
         names.append(name := f"rl_fold_{combine}_{dtype}_{owner.name}")
         small = "RL_SMALL " * level.is_outdated
-        code.line(
-            small + _fold(name, combine, dtype) if owner == level else f"rl_fold_rows {name};"
-        )
-    code.array("static rl_fold_rows *const folds", names)
+        own = f"RL_APART {small}{_fold(name, combine, dtype)}"
+        code.line(own if owner == level else f"void {name}({_FOLD});")
+    with code.block(f"static void rl_fold_by_number({_FOLD}, int32_t number)"):
+        _write_calls(code, dict(enumerate(names)), "totals, terms, rows, columns")
     return str(code)
 
 
@@ -285,8 +290,7 @@ static void rl_run_up_{name}_{dtype}(void *total, const void *terms, void *total
 
 def _fold(function: str, name: str, dtype: DType) -> str:
     code, kind = Code(), c_type(dtype)
-    parameters = "void *totals, rl_view terms, int64_t rows, int64_t columns"
-    with code.block(f"void {function}({parameters})"):
+    with code.block(f"void {function}({_FOLD})"):
         if dtype == FLOAT32:
             (combine,) = (known for known in get_args(Combine) if known == name)
             identity = spelling.literal(identity_of(combine, dtype))

@@ -60,7 +60,9 @@ def _is_kept(rows: int, vectors: int, arithmetic: Arithmetic, level: Level) -> b
     """rl_split_tile makes up for the rest. Many rows need only the two tallest."""
     widths = 1, 2 if arithmetic.right == FLOAT32 else 1, level.tile_vectors
     is_middling = 2 < rows < arithmetic.tile_rows(level) - 1
-    return vectors in widths and not (is_middling and _is_bulky(arithmetic, level))
+    return vectors in widths and not (
+        is_middling and (level.is_outdated or _is_bulky(arithmetic, level))
+    )
 
 
 def _tile(rows: int, vectors: int, arithmetic: Arithmetic, lookahead: int, level: Level) -> Tile:

@@ -169,7 +169,7 @@ typedef struct { fft_buffers signal, line; } fft_work;
 RL_INLINE fft_real fft_sign(const rl_fourier *plan) { return plan->is_inverse ? 1 : -1; }
 
 /* Leaves the transforms of a strip of the signal's columns in the line. */
-static void fft_columns(const rl_fourier *plan, fft_work *work, int64_t left, int64_t height,
+static __attribute__((noinline)) void fft_columns(const rl_fourier *plan, fft_work *work, int64_t left, int64_t height,
                         int64_t breadth, int64_t roots) {
   fft_wave *const line = (fft_wave *)work->line.now;
   for (int64_t k = 0; k < height; k++) line[k] = fft_load(work->signal.now, k * breadth + left, 1);
@@ -223,7 +223,7 @@ RL_INLINE fft_wave fft_factor(int64_t width, const fft_real *table, int64_t k) {
 /* The chirp */
 
 /* Multiplies the signal by a table. A `flip` of -1 conjugates it first. */
-static void fft_modulate(const rl_fourier *plan, fft_real *signal, fft_real flip, int64_t table, int64_t count) {
+static __attribute__((noinline)) void fft_modulate(const rl_fourier *plan, fft_real *signal, fft_real flip, int64_t table, int64_t count) {
   const int64_t width = plan->width;
   const fft_real *const factors = fft_at(plan, table);
   for (int64_t k = 0; k < count; k += fft_stride(width)) {
@@ -250,7 +250,7 @@ static void fft_complex(const rl_fourier *plan, fft_work *work) {
 /* Real rows */
 
 /* Goes between the spectrum of an even row, and that of its samples taken in pairs. */
-static void fft_untangle(const rl_fourier *plan, fft_buffers *signal) {
+static __attribute__((cold)) void fft_untangle(const rl_fourier *plan, fft_buffers *signal) {
   const int64_t width = plan->width, points = plan->points, last = 2 * points * width;
   const fft_real *const from = signal->now, *const tangles = fft_at(plan, plan->tangles);
   const fft_real scale = plan->is_inverse ? 1 : 0.5, sign = fft_sign(plan);
@@ -278,7 +278,7 @@ RL_INLINE void fft_move(int64_t width, fft_real *to, int64_t place, const fft_re
 }
 
 /* Makes a complex row of an odd real one, or of the half of its spectrum that is given. */
-static void fft_complete(const rl_fourier *plan, fft_buffers *signal) {
+static __attribute__((cold)) void fft_complete(const rl_fourier *plan, fft_buffers *signal) {
   const int64_t width = plan->width, points = plan->points;
   const fft_real *const from = signal->now;
   fft_real *const to = signal->spare;
@@ -314,7 +314,7 @@ static fft_exact fft_exact_root(int64_t turn, int64_t period, double sign) {
   return (fft_exact){root.re, sign * root.im};
 }
 
-static fft_circle fft_circle_of(const rl_fourier *plan, int64_t period) {
+static __attribute__((cold)) fft_circle fft_circle_of(const rl_fourier *plan, int64_t period) {
   const int bits = rl_half_bits(period);
   fft_exact *const fine = (fft_exact *)(fft_at(plan, plan->circle)), *const coarse = fine + (1LL << bits);
   for (int64_t k = 0; k < 1LL << bits; k++) fine[k] = fft_exact_root(k, period, fft_sign(plan));

@@ -24,6 +24,25 @@ RL_INLINE void rl_store_briefly(float *to, rl_vector x, int64_t count) {
   if (__builtin_expect(count == RL_LANES, 1)) rl_store(to, x); /* AMD's masked ones are slow */
   else __builtin_ia32_maskstoreps256((rl_vector *)to, rl_first_lanes(count), x);
 }
+#elif RL_LANES == 4 && defined(__x86_64__)
+/* It spares the caller's registers, or whole vectors would pay for the call. */
+static RL_APART RL_SMALL __attribute__((preserve_all, unused)) void rl_copy_few(float *to, const float *from,
+                                                                                int64_t count) {
+  for (int lane = 0; lane < RL_LANES - 1; lane++)
+    if (lane < count) to[lane] = from[lane];
+}
+
+RL_INLINE rl_vector rl_load_briefly(const float *from, int64_t count) {
+  if (__builtin_expect(count == RL_LANES, 1)) return rl_load(from);
+  rl_vector x = {0};
+  rl_copy_few((float *)&x, from, count);
+  return x;
+}
+
+RL_INLINE void rl_store_briefly(float *to, rl_vector x, int64_t count) {
+  if (__builtin_expect(count == RL_LANES, 1)) rl_store(to, x);
+  else rl_copy_few(to, (const float *)(rl_vector[]){x}, count);
+}
 #else
 #define rl_load_briefly rl_load_partial
 #define rl_store_briefly rl_store_partial
