@@ -15,6 +15,8 @@ from examples.c_operator.curve import register
 from rushlight.format.writer import to_bytes
 from rushlight.runtime import custom_ops
 from rushlight.runtime.binding import externals
+from rushlight.runtime.engines.core import CoreEngine
+from rushlight.runtime.profiling import profiling
 from tests.harness import (
     BACKENDS,
     LOWERED_BACKENDS,
@@ -87,6 +89,16 @@ def test_the_examples_page_runs(tmp_path, monkeypatch, capsys):
     exec(code_of("examples/c_operator/README.md"), {})
     printed = np.array(capsys.readouterr().out.strip("[]\n").split(), np.float32)
     assert_matches(printed, module(torch.tensor([0.2, 0.5, 0.9])))
+
+
+def test_a_profile_shows_it_and_leaves_the_model_in_the_core(events):
+    x = torch.randn(4, 6)
+    program = compile_program(graded, (x,), backend="portable")
+    with profiling() as timings:
+        model = save_and_load(program)
+    assert_matches(model.clone()(x.numpy()), graded(x))
+    assert isinstance(model._engine, CoreEngine)
+    assert any("curve" in timing.label and timing.nbytes >= 2 * x.nbytes for timing in timings)
 
 
 def test_it_is_packed_once_and_the_kernel_calls_it_with_no_python_between(events):

@@ -9,6 +9,7 @@ import pytest
 import torch
 from torch import nn
 
+from rushlight.sdk.runtime import runtime_sources
 from rushlight.sdk.toolchain import Toolchain
 from tests.harness import assert_matches, compile_program
 from tests.needs import need_backend, need_program
@@ -105,6 +106,16 @@ def test_variables_choose_the_library_and_the_device(call, backend, variable):
 def test_its_cache_is_where_pythons_is(call, tmp_path, variables, folder):
     assert call("vulkan", **variables) == ("vulkan", "")
     assert any((tmp_path / folder).iterdir())
+
+
+def test_a_library_that_cannot_open_them_has_none_of_their_code():
+    for sources, is_whole in [
+        (runtime_sources("aarch64-linux"), True),
+        (runtime_sources("aarch64-linux", has_delegates=False), False),
+        (runtime_sources("wasm32-wasi"), False),
+    ]:
+        found = {name in sources["runtime.c"].text for name in ("xnn_initialize", "QueueSubmit")}
+        assert found == {is_whole}
 
 
 def test_without_its_twin_it_names_the_remedy(call, tmp_path):
