@@ -82,7 +82,7 @@ def test_the_library_cannot_print_exit_or_abort(shipped):
     need_program("nm")
     imports = set(re.findall(r" U (\w+)", subprocess.check_output(["nm", *shipped], text=True)))
     forbidden = (
-        r"abort|exit|assert|raise|kill|(?<!sn)printf|put[sc]|write|perror|syslog|std(out|err)"
+        r"abort|exit|assert|raise|kill|(?<!sn)printf|put[sc]|(?<!p)write|perror|syslog|std(out|err)"
     )
     assert "mmap64" in imports
     assert not [name for name in imports if re.search(forbidden, name)]

@@ -207,6 +207,10 @@ static int create_file(const char *path) {
   return widen(path, wide) ? _wopen(wide, flags, S_IREAD | S_IWRITE) : -1;
 }
 
+static int64_t fill_file(int descriptor, const void *data, size_t bytes) {
+  return _write(descriptor, data, (unsigned)bytes);
+}
+
 /* With nowhere to go, or if it cannot be moved, it is deleted. */
 static int move_file(const char *from, const char *to) {
   wchar_t old[LONGEST_PATH], new[LONGEST_PATH];
@@ -232,6 +236,11 @@ int rl_open_file(const char *path) { return open(path, O_RDONLY | O_CLOEXEC | O_
 
 static int create_file(const char *path) {
   return open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+}
+
+/* Unlike write, this cannot reach a terminal or a pipe. */
+static int64_t fill_file(int descriptor, const void *data, size_t bytes) {
+  return pwrite(descriptor, data, bytes, 0);
 }
 
 /* With nowhere to go, or if it cannot be moved, it is deleted. */
@@ -266,7 +275,7 @@ int rl_replace_file(const char *path, const void *data, size_t bytes) {
       snprintf(draft, sizeof draft, "%s.%llx", path, (unsigned long long)rl_entropy());
   const int descriptor = length < LONGEST_PATH && bytes < INT32_MAX ? create_file(draft) : -1;
   if (descriptor < 0) return -1;
-  const int is_written = write(descriptor, data, (unsigned)bytes) == (ssize_t)bytes;
+  const int is_written = fill_file(descriptor, data, bytes) == (int64_t)bytes;
   return move_file(draft, !close(descriptor) && is_written ? path : NULL);
 }
 
