@@ -1,10 +1,14 @@
 """From a program to a Model. The core binds what it can, and Python adds its own backends."""
 
+import sys
+import traceback
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
+from itertools import takewhile
 from numbers import Integral
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +34,7 @@ from rushlight.runtime.metering import metered
 from rushlight.runtime.model import Model
 from rushlight.runtime.trust import FORBIDDEN, OWN, decide
 
+_PACKAGE = str(Path(__file__).parents[1])
 _NO_PROGRAM = ProgramFile("", "", (), ())
 
 
@@ -139,7 +144,10 @@ def fall_back(
 
 
 def _fall_back_in_call(name: str, tier: str, strict: bool, backend: str, reason: str) -> None:
-    fall_back(name, f"{backend} backend here", reason, strict, depth=1, tier=tier)
+    """A call can take several ways to the core, so the user's frame has to be looked for."""
+    files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe()))
+    own = sum(1 for _ in takewhile(lambda file: file.startswith(_PACKAGE), files))
+    fall_back(name, f"{backend} backend here", reason, strict, depth=own + 2, tier=tier)
 
 
 def up_to_date(program: ProgramFile) -> ProgramFile:

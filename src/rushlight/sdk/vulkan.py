@@ -9,8 +9,8 @@ from rushlight.sdk.tables import enum, members, schema_fields
 FILES = [
     f"vulkan/{name}"
     for name in """api.h attempts.c adapters.c device.c memory.c graph.c transfers.c tiles.c plans.c
-    folder.c pipelines.c recordings.c journal.c verdicts.c calls.c trials.c delegate.c host.c
-    """.split()
+    folder.c pipelines.c recordings.c journal.c verdicts.c calls.c choosing.c trials.c
+    delegate.c host.c""".split()
 ]
 """Each uses only those before it."""
 

@@ -347,9 +347,9 @@ RUSHLIGHT_API const char *rushlight_dtype_name(int32_t dtype);
 
 /* ---- Running ----------------------------------------------------------------------------------
  *
- * A run allocates nothing once it has seen shapes as large. Working memory that the last 32 runs
- * have left unused is given back, if it comes to over 16 MiB and to most of what is held.
- * A run that is refused for its inputs has changed nothing. */
+ * On the CPU, a run allocates nothing once it has seen shapes as large. Working memory that the
+ * last 32 runs have left unused is given back, if it comes to over 16 MiB and to most of what is
+ * held. A run that is refused for its inputs has changed nothing. */
 
 /* Fills in `outputs`, whose data and shapes are the model's, and last until its next run. Copy one
  * to make it an input. */

@@ -12,6 +12,7 @@ enum {
   VK_ERROR_OUT_OF_HOST_MEMORY = -1,
   VK_ERROR_OUT_OF_DEVICE_MEMORY = -2,
   VK_ERROR_DEVICE_LOST = -4,
+  VK_ERROR_MEMORY_MAP_FAILED = -5,
 
   VK_STRUCTURE_TYPE_APPLICATION_INFO = 0,
   VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO = 1,
@@ -509,6 +510,7 @@ typedef rl_any_function vk_finder(VkDispatchable owner, const char *name);
   X(void, CmdPipelineBarrier, VkDispatchable, uint32_t, uint32_t, uint32_t, uint32_t,              \
     const VkMemoryBarrier *, uint32_t, const void *, uint32_t, const VkImageMemoryBarrier *)       \
   X(void, CmdCopyBuffer, VkDispatchable, VkHandle, VkHandle, uint32_t, const VkBufferCopy *)       \
+  X(void, CmdFillBuffer, VkDispatchable, VkHandle, uint64_t, uint64_t, uint32_t)                   \
   X(void, CmdBindPipeline, VkDispatchable, uint32_t, VkHandle)                                     \
   X(void, CmdBindDescriptorSets, VkDispatchable, uint32_t, VkHandle, uint32_t, uint32_t,           \
     const VkHandle *, uint32_t, const uint32_t *)                                                  \

@@ -42,6 +42,11 @@ typedef struct attempt {
   estate *owner;    /* of what it makes */
 } attempt;
 
+/* An attempt's status says what kind of failure it has met. */
+#define GPU_FAULT RUSHLIGHT_FAILED_CHECK
+#define GPU_SHORTAGE RUSHLIGHT_OUT_OF_MEMORY /* which may pass */
+#define GPU_UNSUITED RUSHLIGHT_BAD_INPUT     /* to these sizes, which is no cause for a warning */
+
 static int is_going(const attempt *own) { return !own->outcome->status; }
 
 static attempt on_behalf_of(const attempt *own, estate *owner) {
@@ -54,24 +59,26 @@ static int is_lost(const rl_gpu *gpu) {
 
 static int is_inherited(const rl_gpu *gpu) { return gpu->process != rl_process(); }
 
-/* The rest of the sentence, after the device's name. */
-SELDOM static int give_up(const attempt *own, const char *problem) {
-  return fail(own->outcome, RUSHLIGHT_FAILED_CHECK, "the Vulkan device %s %s", own->gpu->facts.name,
-              problem);
+/* `problem` is the rest of the sentence, after the device's name. */
+SELDOM static int give_up(const attempt *own, rushlight_status kind, const char *problem) {
+  return fail(own->outcome, kind, "the Vulkan device %s %s", own->gpu->facts.name, problem);
 }
 
 static int succeeded(const attempt *own, VkResult result) {
   if (result >= 0) return 1;
   if (result == VK_ERROR_DEVICE_LOST) {
     __atomic_store_n(&own->gpu->facts.is_lost, 1, __ATOMIC_RELAXED);
-    return give_up(own, "was lost, as happens when its driver resets. Load the model again.");
+    return give_up(own, GPU_FAULT,
+                   "was lost, as happens when its driver resets. Load the model again.");
   }
-  if (result >= VK_ERROR_OUT_OF_DEVICE_MEMORY)
+  if (result == VK_ERROR_OUT_OF_HOST_MEMORY || result == VK_ERROR_OUT_OF_DEVICE_MEMORY ||
+      result == VK_ERROR_MEMORY_MAP_FAILED)
     return give_up(
-        own, "is out of memory. Close other models, use smaller inputs, or quantise the model.");
+        own, GPU_SHORTAGE,
+        "is out of memory. Close other models, use smaller inputs, or quantise the model.");
   phrase problem = {0};
   append(&problem, "failed with error %d. Update its driver.", result);
-  return give_up(own, problem.text);
+  return give_up(own, GPU_FAULT, problem.text);
 }
 
 /* Before work on a device that was opened earlier. */

@@ -1,6 +1,5 @@
-/* One call of a region on the GPU: finds a recording, puts the tensors there, and replays it. */
-
-enum { KEPT_RECORDINGS = 8 };
+/* One call of a region on the GPU: puts the tensors there, replays a recording, and takes the
+ * results. */
 
 typedef struct gpu_call {
   attempt attempt; /* what it makes lasts for the call */
@@ -13,6 +12,9 @@ typedef struct gpu_call {
   uint32_t status[RL_GPU_STATUS_WORDS]; /* a failure's code, and two int64 details */
 } gpu_call;
 
+/* It may be that one of the model's own checks has failed. */
+static int is_gpus_answer(int32_t code) { return code >= RL_OK; }
+
 static host_data data_at_end(gpu_call *own, int32_t n) {
   if (n == count_tensors(own->signature))
     return (host_data){(char *)own->status, STATUS_BYTES, RL_UINT32};
@@ -22,113 +24,6 @@ static host_data data_at_end(gpu_call *own, int32_t n) {
 /* As much of it as this call's tensor takes. */
 static gpu_value end_of_call(gpu_call *own, int32_t n) {
   return part_of(own->recording->ends[n], 0, in_quads(bytes_on_gpu(data_at_end(own, n))));
-}
-
-static const mirror *home_of(const gpu_call *own, int32_t n) {
-  const gpu_plan *const plan = own->region->plan;
-  if (n == count_tensors(own->signature)) return NULL;
-  const rl_spec *const spec = spec_at(own->signature, n);
-  const slot *const tensor = own->place->tensors[n];
-  if (is_state_slot(tensor))
-    return plan->values.at[value_at_end(plan, n)].place == RL_GPU_STATE ? tensor->mirror : NULL;
-  const int is_plain =
-      !spec->is_mutated && !spec->is_scalar && is_same_layout(spec, NULL, spec->shape.count);
-  return own->model->residents && spec->is_on_device && is_plain ? &PASSING : NULL;
-}
-
-/* Recordings. A workplace keeps them in a list, with the one that was used last first. */
-
-static void empty_recording(const attempt *own, recording *emptied) {
-  free_estate(own->gpu, own->from, &emptied->estate);
-}
-
-static void drop_recordings(const attempt *own, recording **first) {
-  for (recording *gone; (gone = *first);) {
-    *first = gone->next;
-    empty_recording(own, gone);
-    free_chain(gone->memory, *own->from);
-  }
-}
-
-static int serves_call(const gpu_call *own, const recording *each) {
-  const rl_terms varying = own->region->varying;
-  for (int32_t n = 0; n < varying.count; n++)
-    if (each->capacities[n] != capacity_for(&own->model->names, varying.at[n])) return 0;
-  for (int32_t n = 0; n < count_tensors(own->signature); n++)
-    if (each->homes[n] != home_of(own, n)) return 0;
-  return 1;
-}
-
-static recording *blank_recording(const gpu_call *own) {
-  const rl_terms varying = own->region->varying;
-  const attempt its = on_behalf_of(&own->attempt, &(estate){0});
-  const int32_t ends = count_ends(own->region->plan);
-  recording *const made = gpu_array(&its, 1, sizeof *made);
-  int64_t *const capacities = gpu_array(&its, varying.count, sizeof *capacities);
-  const mirror **const homes = gpu_array(&its, ends, sizeof *homes);
-  if (!homes) return end_attempt(&its), NULL;
-  for (int32_t n = 0; n < varying.count; n++)
-    capacities[n] = capacity_for(&own->model->names, varying.at[n]);
-  for (int32_t n = 0; n < ends; n++) homes[n] = home_of(own, n);
-  made->memory = its.owner->memory;
-  made->capacities = capacities;
-  made->homes = homes;
-  return made;
-}
-
-SELDOM static int find_wrong(const attempt *own) {
-  return give_up(own,
-                 "gave another answer than the CPU. Update its driver, or to use it anyway, "
-                 "load the model with gpu=\"unchecked\" (--gpu unchecked).");
-}
-
-static int find_slower(const attempt *own) { return cannot_run(own, "the CPU is faster"); }
-
-static int recall_verdicts(gpu_call *own) {
-  recording *const made = own->recording;
-  const int64_t use = own->model->bound->options.gpu_use;
-  made->is_right = use == RUSHLIGHT_GPU_UNCHECKED || !has_steps(own->place->region);
-  made->is_fast = made->is_right || use != RUSHLIGHT_GPU_IF_FASTER;
-  if (made->is_right) return 1;
-  make_keys(own->region, &own->model->names, made);
-  const char rightness = recall(&own->attempt, own->region, made->rightness_key);
-  const char speed =
-      made->is_fast ? (char)IN_FAVOUR : recall(&own->attempt, own->region, made->speed_key);
-  made->is_right = rightness == IN_FAVOUR;
-  made->is_fast = speed == IN_FAVOUR;
-  if (rightness == AGAINST) return find_wrong(&own->attempt);
-  return speed != AGAINST || find_slower(&own->attempt);
-}
-
-static int make_recording(gpu_call *own) {
-  if (!recall_verdicts(own)) return 0;
-  for (int32_t n = 0; n < own->signature->inputs.count; n++) {
-    mirror *const state = own->place->tensors[n]->mirror;
-    if (state && state == own->recording->homes[n] && !state->resident)
-      state->resident = new_resident(&own->attempt, data_at_end(own, n));
-  }
-  return is_going(&own->attempt) && fill_recording(&own->attempt, own->region, own->signature,
-                                                   &own->model->names, own->recording);
-}
-
-static int find_recording(gpu_call *own) {
-  recording *first = own->place->delegated, **link = &first;
-  int32_t passed = 1;
-  for (; *link && passed < KEPT_RECORDINGS && !serves_call(own, *link); passed++)
-    link = &(*link)->next;
-  if (*link && passed == KEPT_RECORDINGS && !serves_call(own, *link))
-    drop_recordings(&own->attempt, link);
-  recording *const found = *link;
-  if (!(own->recording = found ? found : blank_recording(own))) return 0;
-  if (found) *link = found->next;
-  own->recording->next = first;
-  own->place->delegated = own->recording;
-  if (found && found->refusal.status) *own->attempt.outcome = found->refusal;
-  if (!found) make_recording(own);
-  for (int32_t n = 0; n < count_ends(own->region->plan) && is_going(&own->attempt); n++)
-    if (end_of_call(own, n).bytes > own->recording->ends[n].bytes)
-      give_up(&own->attempt, "has a plan that does not fit its tensors. Compile the model again.");
-  return is_going(&own->attempt);
 }
 
 /* Playing */

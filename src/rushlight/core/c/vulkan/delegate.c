@@ -166,10 +166,10 @@ static int32_t run_recording(gpu_call *own) {
                        : fits       ? finish_in_place(own)
                                     : finish_on_host(own);
   if (code == RL_OK && is_timed(own)) report_dispatches(own);
-  return code >= RL_OK || !own->writes_state || spoil_state(own) ? code : RL_MALFORMED;
+  return is_gpus_answer(code) || !own->writes_state || spoil_state(own) ? code : RL_MALFORMED;
 }
 
-/* A recording that has failed is not tried again, for as long as it is kept. */
+/* A recording that has failed keeps why, for the next call of such sizes. */
 static int32_t leave_to_cpu(gpu_call *own, int32_t code) {
   const outcome *const problem = own->attempt.outcome;
   if (own->recording) {
@@ -177,7 +177,7 @@ static int32_t leave_to_cpu(gpu_call *own, int32_t code) {
     empty_recording(&own->attempt, own->recording);
   }
   if (own->model->outcome.status) return RL_MALFORMED;
-  if (problem->status != RUSHLIGHT_BAD_INPUT && !warn_in_run(own->place, problem->message))
+  if (problem->status != GPU_UNSUITED && !warn_in_run(own->place, problem->message))
     return RL_MALFORMED;
   for (int32_t n = 0; code == RL_DECLINED && n < own->signature->inputs.count; n++)
     if (!bring_to_host(own->model, own->place->tensors[n])) return RL_MALFORMED;

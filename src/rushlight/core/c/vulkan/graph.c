@@ -48,6 +48,7 @@ typedef struct submission {
 typedef struct replay {
   submission *first;
   VkHandle fence;
+  gpu_value seal; /* a word that it sets last, since a lost device may signal the fence anyway */
   VkHandle clock; /* if it takes the time: before the first dispatch, and after each */
 } replay;
 
@@ -242,7 +243,8 @@ static void record_node(recorder *own, const execute_node *node) {
 /* Afterwards the host may read whatever it has written. */
 static replay record_graph(const attempt *own, const compute_graph *graph, int takes_time) {
   const uint32_t timestamps = (uint32_t)graph->dispatch_count + 1;
-  replay made = {.fence = VK_CREATE(own, Fence, VK_STRUCTURE_TYPE_FENCE_CREATE_INFO)};
+  replay made = {.seal = new_buffer(own, sizeof(uint32_t), FOR_STAGING)};
+  made.fence = VK_CREATE(own, Fence, VK_STRUCTURE_TYPE_FENCE_CREATE_INFO);
   if (takes_time)
     made.clock = VK_CREATE(own, QueryPool, VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO,
                            .queryType = VK_QUERY_TYPE_TIMESTAMP, .queryCount = timestamps);
@@ -254,7 +256,11 @@ static replay record_graph(const attempt *own, const compute_graph *graph, int t
   EACH (image, graph->images) add_barrier(&writer, COMPUTE_STAGE, *image);
   for (const execute_node *node = graph->first; node && is_going(own); node = node->next)
     record_node(&writer, node);
-  if (is_going(own)) add_barrier(&writer, HOST_STAGE, NULL);
+  if (!is_going(own)) return (replay){0};
+  if (writer.stage != TRANSFER_STAGE) add_barrier(&writer, TRANSFER_STAGE, NULL);
+  writer.vk->CmdFillBuffer(writer.current->commands, made.seal.resource->handle, 0,
+                           sizeof(uint32_t), 1);
+  add_barrier(&writer, HOST_STAGE, NULL);
   return VK_CALL(own, EndCommandBuffer, writer.current->commands) ? made : (replay){0};
 }
 
@@ -284,11 +290,21 @@ static int await_fence(const attempt *own, VkHandle fence) {
          VK_DEVICE_CALL(own, ResetFences, 1, &fence);
 }
 
+static int is_sealed(const attempt *own, gpu_value seal) {
+  show_to_host(own, seal);
+  const int is_whole = *(const uint32_t *)mapping_of(seal) == 1 && !is_lost(own->gpu);
+  return is_going(own) && (is_whole || succeeded(own, VK_ERROR_DEVICE_LOST));
+}
+
 /* Even if it fails, the GPU has finished with it, and so what it uses may be freed. */
 static int run_replay(const attempt *own, const replay *recorded) {
   rl_gpu *const gpu = own->gpu;
   if (!is_going(own)) return 0;
-  if (submit_replay(own, recorded) && await_fence(own, recorded->fence)) return 1;
+  *(uint32_t *)mapping_of(recorded->seal) = 0;
+  show_to_gpu(own, recorded->seal);
+  if (submit_replay(own, recorded) && await_fence(own, recorded->fence) &&
+      is_sealed(own, recorded->seal))
+    return 1;
   rl_acquire(&gpu->queue_lock);
   succeeded(own, gpu->vk.QueueWaitIdle(gpu->queue));
   rl_release(&gpu->queue_lock);

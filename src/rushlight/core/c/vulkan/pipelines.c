@@ -1,11 +1,5 @@
 /* A region as all of a file's models share it: its plan, its weights and its pipelines. */
 
-typedef struct verdict {
-  uint64_t key;
-  char letter;
-  struct verdict *next;
-} verdict;
-
 typedef struct gpu_region {
   rl_gpu *gpu;
   const char *folder; /* for notes, or null */
@@ -21,7 +15,7 @@ typedef struct gpu_region {
   int32_t is_cache_stale;
   size_t saved_bytes;
   gpu_pipeline **pipelines; /* by shader */
-  verdict *verdicts;
+  struct known_verdict *verdicts;
 } gpu_region;
 
 /* Adds the execution mode SignedZeroInfNanPreserve, which GLSL cannot ask for conditionally.
@@ -29,10 +23,12 @@ typedef struct gpu_region {
 enum { NAN_WORDS = 13 };
 static size_t copy_spirv(uint32_t *to, rl_span code, int preserves_nan) {
   enum { HEADER_WORDS = 5, EXTENSION = 10, ENTRY_POINT = 15, EXECUTION_MODE = 16, CAPABILITY = 17 };
+  enum { PRESERVING_CAPABILITY = 4466, PRESERVING_MODE = 4461 };
   static const struct {
     uint32_t capability[2], extension;
     char name[24];
-  } declarations = {{2 << 16 | CAPABILITY, 4466}, 7 << 16 | EXTENSION, "SPV_KHR_float_controls"};
+  } declarations = {
+      {2 << 16 | CAPABILITY, PRESERVING_CAPABILITY}, 7 << 16 | EXTENSION, "SPV_KHR_float_controls"};
   const size_t words = (size_t)code.bytes / WORD_BYTES;
   size_t at = HEADER_WORDS;
   memcpy(to, code.data, (size_t)code.bytes);
@@ -42,7 +38,7 @@ static size_t copy_spirv(uint32_t *to, rl_span code, int preserves_nan) {
     at += to[at] >> 16 ? to[at] >> 16 : words;
   if (!preserves_nan || at + 2 >= words || at + (to[at] >> 16) > words) return (size_t)code.bytes;
   const size_t second = at + (to[at] >> 16);
-  const uint32_t mode[] = {4 << 16 | EXECUTION_MODE, to[at + 2], 4461, 32};
+  const uint32_t mode[] = {4 << 16 | EXECUTION_MODE, to[at + 2], PRESERVING_MODE, 32};
   enum { MODE_WORDS = 4 };
   _Static_assert(sizeof declarations + sizeof mode == NAN_WORDS * sizeof *to, "what is added");
   memmove(to + second + NAN_WORDS, to + second, (words - second) * WORD_BYTES);
@@ -116,7 +112,7 @@ static int build_pipeline(const attempt *own, gpu_region *region, const gpu_disp
       VK_DEVICE_CALL(own, CreateComputePipelines, region->cache, 1, &settings, NULL,
                      &made->handle) &&
       !(object->handle = made->handle)) /* some drivers say so with a code that is no error */
-    give_up(own, "cannot build a shader. Update its driver.");
+    give_up(own, GPU_FAULT, "cannot build a shader. Update its driver.");
   region->is_cache_stale = 1;
   return end_attempt(&brief);
 }

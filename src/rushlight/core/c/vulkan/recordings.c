@@ -24,7 +24,7 @@ typedef struct recording {
 
   uint64_t rightness_key, speed_key;
   int32_t is_right, is_right_on_blanks, is_fast;
-  int32_t doubts, rounds;
+  int32_t doubts, rounds, refused_calls;
   int64_t gpu_nanoseconds, cpu_nanoseconds;
 } recording;
 
@@ -54,10 +54,8 @@ static const char *why_beyond_shaders(const gpu_region *region, scope *names) {
   return NULL;
 }
 
-/* Sizes that are past the device's limits are no fault, and their status says so. */
 SELDOM static int cannot_run(const attempt *own, const char *problem) {
-  return fail(own->outcome, RUSHLIGHT_BAD_INPUT, "%s cannot run it: %s.", own->gpu->facts.name,
-              problem);
+  return fail(own->outcome, GPU_UNSUITED, "%s cannot run it: %s.", own->gpu->facts.name, problem);
 }
 
 /* How a dispatch is to run. */
@@ -137,8 +135,8 @@ static const gpu_value *make_slots(layout *own) {
   gpu_value *const slots = gpu_array(&own->attempt, count, sizeof *slots);
   for (int32_t n = 0; n < plan->values.count && is_going(&own->attempt); n++) {
     const planned_value *const value = &plan->values.at[n];
-    const int64_t bytes = bound_bytes(value, capacity_for(own->names, value->size)),
-                  number = slot_of(own, value);
+    const int64_t bytes = bound_bytes(value, capacity_for(own->names, value->size));
+    const int64_t number = slot_of(own, value);
     const char *const problem = why_too_large(value, bytes, &own->attempt.gpu->facts.limits);
     if (problem) cannot_run(&own->attempt, problem);
     if (number != ABSENT) slots[number].bytes = rl_max(slots[number].bytes, bytes);
