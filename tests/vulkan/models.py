@@ -23,8 +23,12 @@ class Subject(NamedTuple):
         return Subject(module, args, compile_program(module, args, backend="vulkan", **options))
 
     @property
+    def payload(self):
+        return decode(self.program.file.functions[-1].handle.payload)
+
+    @property
     def plans(self):
-        return decode(self.program.file.functions[-1].handle.payload).plans
+        return self.payload.plans
 
     def load(self, **options):
         return save_and_load(self.program, **options)
@@ -91,3 +95,8 @@ def counter():
 @cache
 def adder():
     return Subject.of(Net(lambda _, x, y: x + y), torch.arange(8.0), torch.arange(8.0) * 3)
+
+
+@cache
+def ranker():
+    return Subject.of(Net(lambda _, x: x.argmax(1)), torch.randn(4, 8))

@@ -14,7 +14,7 @@ from rushlight.runtime.gpu import LIBRARY_VARIABLE
 from tests.compiler.graphs import Net
 from tests.core import building
 from tests.core.sources import gpu_faults_source
-from tests.harness import assert_matches, compile_program, large
+from tests.harness import assert_matches, compile_program, large, save_and_load
 from tests.needs import need_program
 from tests.vulkan.driver import MEMORIES, Driver
 from tests.vulkan.models import adder, counter
@@ -39,6 +39,42 @@ def test_a_failure_is_explained_and_the_state_survives_it(pose, is_loss, reason,
             assert_matches([model(*subject.args) for _ in range(2)], expected[3:])
         assert +model.region_calls == {"vulkan": 3, "portable": 2}
     subject.check()
+
+
+@pytest.mark.parametrize("memory", ["discrete", "incoherent"])
+def test_a_loss_that_the_driver_hides_is_noticed(pose, memory):
+    driver = pose(
+        kinds=[memory.replace("incoherent", "integrated")], memory=memory, hides_loss=True
+    )
+    model = counter().check(3, strict=False)
+    fail_next(driver, is_loss=True)
+    with pytest.warns(FallbackWarning, match="was lost"):
+        assert_matches(model(*counter().args), counter().expected(4)[-1])
+
+
+@cache
+def doubler():
+    return compile_program(
+        lambda x: x * 2, (torch.ones(8),), backend="vulkan", dynamic_shapes=({0: Dim("n")},)
+    )
+
+
+def test_a_shortage_frees_the_recordings_of_other_sizes(pose):
+    pose(kinds=["integrated"], most_allocations=7)
+    model = save_and_load(doubler())
+    for size in (8, 16, 32, 64, 128, 8):
+        assert_matches(model(x := torch.randn(size)), x * 2)
+    assert +model.region_calls == {"vulkan": 6}
+
+
+def test_the_gpu_is_tried_again_some_time_after_a_shortage(pose):
+    driver = pose()
+    model = adder().check(1, strict=False)
+    fail_next(driver, is_loss=False)
+    with pytest.warns(FallbackWarning, match="out of memory"):
+        answers = [model(*adder().args) for _ in range(40)]
+    assert_matches(answers, adder().expected(40))
+    assert model.region_calls["vulkan"] > 5 < model.region_calls["portable"]
 
 
 def test_state_survives_a_loss_after_more_calls_than_the_journal_holds(pose):

@@ -204,8 +204,25 @@ static void idle_CmdPushConstants(void *commands, VkHandle layout, uint32_t stag
   read_all(data, bytes);
 }
 
-static VkResult idle_QueueSubmit(void) {
-  return ++idle_gpu.submissions == idle_gpu.failing_submission ? idle_gpu.failure : idle_call();
+/* A command buffer is its pool, which remembers only the word that it is to fill with 1. */
+
+static VkResult idle_AllocateCommandBuffers(void *device,
+                                            const VkCommandBufferAllocateInfo *settings,
+                                            idle_object **made) {
+  return *made = object_of(settings->commandPool), idle_call();
+}
+
+static void idle_CmdFillBuffer(idle_object *commands, VkHandle to, uint64_t offset,
+                               uint64_t bytes) {
+  touch_range(to, offset, bytes);
+  commands->data = object_of(to)->data + offset;
+}
+
+static VkResult idle_QueueSubmit(void *queue, uint32_t count, const VkSubmitInfo *settings) {
+  const idle_object *const commands = *settings->pCommandBuffers;
+  if (++idle_gpu.submissions == idle_gpu.failing_submission) return idle_gpu.failure;
+  if (commands->data) *(uint32_t *)commands->data = 1;
+  return idle_call();
 }
 
 /* The first whose name begins so. The features that the core asks about start out true. */
@@ -227,7 +244,8 @@ __attribute__((visibility("default"))) rl_any_function vkGetInstanceProcAddr(voi
       ANSWER(GetBufferMemory, idle_GetRequirements), ANSWER(GetImageMemory, idle_GetRequirements),
       OWN(Bind), OWN(MapMemory), ANSWER(Flush, idle_Reconcile), ANSWER(Invalidate, idle_Reconcile),
       OWN(CreateShaderModule), OWN(CreateComputePipelines), OWN(UpdateDescriptorSets),
-      OWN(CmdCopyBuffer), OWN(CmdPushConstants), OWN(QueueSubmit), OWN(Create), OWN(Destroy),
+      OWN(CmdCopyBuffer), OWN(CmdPushConstants), OWN(QueueSubmit),
+      OWN(AllocateCommandBuffers), OWN(CmdFillBuffer), OWN(Create), OWN(Destroy),
   };
   /* clang-format on */
   for (int32_t n = 0; n < COUNT_OF(answers); n++)

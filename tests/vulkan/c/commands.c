@@ -49,6 +49,13 @@ static void CmdCopyBuffer(VkCommandBuffer commands, VkBuffer source, VkBuffer ta
   real.CmdCopyBuffer(commands, source, target, count, parts);
 }
 
+static void CmdFillBuffer(VkCommandBuffer commands, VkBuffer target, VkDeviceSize offset,
+                          VkDeviceSize bytes, uint32_t word) {
+  object *const own = find(commands);
+  own->filled = (uint32_t *)(find(target)->data + offset), own->filling = word;
+  real.CmdFillBuffer(commands, target, offset, bytes, word);
+}
+
 static void CmdPipelineBarrier(VkCommandBuffer commands, VkPipelineStageFlags before,
                                VkPipelineStageFlags after, VkDependencyFlags flags, uint32_t count,
                                const VkMemoryBarrier *memory, uint32_t buffer_count,
@@ -71,22 +78,18 @@ static int is_lost(VkDevice device) {
 }
 
 #define UNLESS_IT_IS_LOST(device, call) \
-  (is_lost(device) ? VK_ERROR_DEVICE_LOST : UNLESS_IT_FAILS(call))
+  (!is_lost(device) ? UNLESS_IT_FAILS(call) : driver.hides_loss ? VK_SUCCESS : VK_ERROR_DEVICE_LOST)
 
 static VkResult submit(VkQueue queue, const VkSubmitInfo *info, VkFence fence) {
-  int64_t workgroups = 0;
-  int is_repeat = 1;
-  for (uint32_t n = 0; n < info->commandBufferCount; n++) {
-    object *const own = find(info->pCommandBuffers[n]);
-    workgroups += own->workgroups, driver.copies += own->copies;
-    is_repeat &= own->has_run, own->has_run = 1;
-  }
-  driver.submissions++;
-  driver.workgroups += workgroups;
-  if (workgroups > driver.most_workgroups) driver.most_workgroups = workgroups;
+  DEMAND(info->commandBufferCount == 1);
+  object *const own = find(*info->pCommandBuffers);
+  const int is_skipped = driver.skips_work || (driver.skips_repeats && own->has_run);
+  own->has_run = 1;
+  driver.submissions++, driver.workgroups += own->workgroups, driver.copies += own->copies;
+  if (own->workgroups > driver.most_workgroups) driver.most_workgroups = own->workgroups;
   if (driver.delay_milliseconds) usleep(1000 * (useconds_t)driver.delay_milliseconds);
-  const int is_skipped = driver.skips_work || (driver.skips_repeats && is_repeat);
   if (fence) find(fence)->is_skipped = is_skipped;
+  if (is_skipped && own->filled) *own->filled = own->filling;
   return is_skipped ? VK_SUCCESS : real.QueueSubmit(queue, 1, info, fence);
 }
 

@@ -21,10 +21,11 @@ typedef struct controls {
   /* How it goes wrong. */
   int64_t failing_call; /* the value of `calls` at which one fails */
   int32_t loses_device; /* then only the calls that can report a loss count, and it is for good */
+  int32_t hides_loss;   /* once lost, it runs nothing and reports success */
   int32_t miscompiles;  /* shaders subtract the floats that they should add */
   int32_t drops_barriers;
   int32_t delay_milliseconds; /* for each submission */
-  int32_t skips_work;         /* submissions end at once, having done nothing */
+  int32_t skips_work;         /* submissions end at once, having done only their last fill */
   int32_t skips_repeats;      /* likewise, but for the first of each command buffer */
 
   /* What it has seen. */

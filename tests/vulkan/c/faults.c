@@ -1,8 +1,8 @@
 /* faults DRIVER FILE MEMORY GPU_USE IS_THOROUGH
  *
  * Takes a model with state through its life, while each of the driver's calls fails in turn, and
- * then while the device is lost at each that can say so. To be thorough, the validation layer
- * watches, and each of the host's allocations fails too. */
+ * then while the device is lost at each that can say so, whether or not it does. To be thorough,
+ * the validation layer watches, and each of the host's allocations fails too. */
 
 #include <dlfcn.h>
 
@@ -85,6 +85,8 @@ int main(int count, char **arguments) {
   options.strict = 0;
   EXPECT(fail_each(&options, &right, &gpu->failing_call) > 50);
   gpu->loses_device = 1;
+  EXPECT(fail_each(&options, &right, &gpu->failing_call) >= 2 * CALLS);
+  gpu->hides_loss = 1;
   EXPECT(fail_each(&options, &right, &gpu->failing_call) >= 2 * CALLS);
   EXPECT(!is_thorough || fail_each(&options, &right, &own_heap.refused) > 50);
   return 0;

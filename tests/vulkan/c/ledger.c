@@ -27,7 +27,8 @@
   X(BindImageMemory) X(FlushMappedMemoryRanges) X(InvalidateMappedMemoryRanges) \
   X(CreateComputePipelines) X(DestroyPipeline) X(GetPipelineCacheData) X(UpdateDescriptorSets) \
   X(AllocateDescriptorSets) X(AllocateCommandBuffers) X(BeginCommandBuffer) X(EndCommandBuffer) \
-  X(CmdDispatch) X(CmdDispatchBase) X(CmdCopyBuffer) X(CmdPipelineBarrier) X(QueueSubmit) \
+  X(CmdDispatch) X(CmdDispatchBase) X(CmdCopyBuffer) X(CmdFillBuffer) X(CmdPipelineBarrier) \
+  X(QueueSubmit) \
   X(GetFenceStatus) X(WaitForFences) X(ResetFences) X(QueueWaitIdle) X(GetQueryPoolResults)
 #define PASSED_ON(X) \
   X(CmdBindPipeline) X(CmdBindDescriptorSets) X(CmdPushConstants) \
@@ -77,27 +78,24 @@ typedef struct object {
   const void *handle;
   const void *parent; /* which takes it along when it goes */
   VkDevice device;
-  union {
-    struct {
-      VkDebugUtilsMessengerEXT messenger;
-      adapter adapters[MOST_ADAPTERS];
-    };
-    struct {
-      adapter *adapter;
-      uint32_t enabled; /* a bit for each of ABILITIES */
-      int is_lost;
-    };
-    struct {
-      char *data, *host_copy;
-      VkDeviceSize bytes;
-      VkMemoryPropertyFlags properties;
-    };
-    struct {
-      int64_t workgroups, copies;
-      int has_run;
-    };
-    int is_skipped;
-  };
+
+  /* Of an instance */
+  VkDebugUtilsMessengerEXT messenger;
+  adapter adapters[MOST_ADAPTERS];
+  /* Of a device */
+  adapter *adapter;
+  uint32_t enabled; /* a bit for each of ABILITIES */
+  int is_lost;
+  /* Of memory. A buffer has `data` too */
+  char *data, *host_copy;
+  VkDeviceSize bytes;
+  VkMemoryPropertyFlags properties;
+  /* Of a command buffer */
+  int64_t workgroups, copies;
+  uint32_t *filled, filling; /* the first word of its last fill */
+  int has_run;
+  /* Of a fence */
+  int is_skipped;
 } object;
 
 static object *objects;

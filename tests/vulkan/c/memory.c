@@ -124,6 +124,7 @@ PLAIN_OBJECT(ImageView)
 
 static VkResult BindBufferMemory(VkDevice device, VkBuffer own, VkDeviceMemory memory,
                                  VkDeviceSize offset) {
+  if (find(memory)->data) find(own)->data = find(memory)->data + offset;
   return UNLESS_IT_FAILS(real.BindBufferMemory(device, own, memory, offset));
 }
 
