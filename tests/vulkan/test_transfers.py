@@ -55,10 +55,11 @@ def test_two_models_chain_without_touching_the_host(pose):
         compile_and_load(second, (first(X),), **BLOCKED),
     )
     assert all(model.requires_transfers for model in models)
-    on_device, reads = DeviceArray(X), driver.invalidations
+    # The host reads one word after each submission, to see that it ran.
+    on_device, reads = DeviceArray(X), driver.invalidations - driver.submissions
     results = models[1](models[0](on_device))
     models[1](models[0](DeviceArray(-X)))
-    assert driver.invalidations == reads
+    assert driver.invalidations - driver.submissions == reads
     assert all(isinstance(result, DeviceArray) for result in results)
     assert_matches(tuple(map(np.asarray, results)), second(first(X)))
     assert_matches(pickle.loads(pickle.dumps(on_device)).numpy(), X)
