@@ -10,7 +10,7 @@ import numpy as np
 
 from rushlight.errors import InputError
 from rushlight.format.alignment import aligned_bytes
-from rushlight.format.dtypes import FLOAT32, INT64, Array
+from rushlight.format.dtypes import FLOAT32, Array
 from rushlight.format.opcodes import Instruction, Opcode
 from rushlight.format.program import (
     Function,
@@ -32,7 +32,6 @@ from rushlight.runtime.backends.base import Declined, Unavailable
 from rushlight.runtime.binding.file import Terms
 from rushlight.runtime.binding.models import Clones
 from rushlight.runtime.budget import in_force
-from rushlight.runtime.c_tensors import Tensors
 from rushlight.runtime.library import ffi, open_core
 from rushlight.runtime.loader import in_core
 from rushlight.runtime.trust import FORBIDDEN
@@ -67,11 +66,13 @@ class Context:
             raise Declined
         given, result = _padded(x.shape), _padded(result_shape)
         given[...] = x
-        sizes = [np.array(size, INT64) for size in (*x.shape, *result_shape)]
-        tensors, core = Tensors.over([given, result, *sizes]), open_core()
+        sizes, rank, core = ffi.new("int64_t[]", [*x.shape, *result_shape]), x.ndim, open_core()
+        ends = (ffi.from_buffer(given), sizes), (ffi.from_buffer(result), sizes + rank)
+        fields = [(*end, rank, core.RUSHLIGHT_FLOAT32) for end in ends]
+        tensors = ffi.new("rl_tensor[]", [*fields, *((sizes + n,) for n in range(2 * rank))])
         model = self._clones.take()
         try:
-            status = core.rl_call_object(model.pointer, 0, ffi.cast("rl_tensor *", tensors.array))
+            status = core.rl_call_object(model.pointer, 0, tensors)
             if status == core.RL_DECLINED:
                 raise Declined
             model.check(status)

@@ -71,7 +71,7 @@ static int can_resize(const xnn_object *object) {
   return object->shared->library.can_reshape && !object->graph.states_sizes;
 }
 
-/* A second runtime of a graph finds its weights in the cache, where the library has one. It may
+/* A second runtime of a graph finds its weights in the cache, by their contents. It may
  * choose kernels that the cache has no packing for, and then it keeps its own. */
 static int create_from_subgraph(const xnn_request *request, void *subgraph, void **runtime) {
   xnn_object *const object = request->object;
