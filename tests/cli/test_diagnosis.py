@@ -16,6 +16,7 @@ from rushlight.compiler.ir.graph import Constant
 from rushlight.runtime.xnnpack import VARIABLE
 from tests.harness import BACKENDS, TARGETS, Function, compile_program
 from tests.quantization.test_limit import Encoder
+from tests.vulkan.driver import usual_driver
 
 SOURCE = "net.pt2", "--target", *TARGETS
 
@@ -82,6 +83,8 @@ def test_a_faulty_pass_is_found_by_bisection(cli, exported, monkeypatch):
 )
 @pytest.mark.filterwarnings("ignore:.* is too old to have xnn_")
 def test_a_profile_names_modules_and_rates(cli, backend, tmp_path):
+    if backend == "vulkan" and usual_driver().controls.is_baseline:
+        pytest.skip("Android's baseline promises no clock on the GPU.")
     compile_program(Net(), (torch.randn(1, 3, 40, 40),), backend=backend).save("net.rush")
     report = json.loads(cli("profile", "net.rush", "--runs", 3, "--json", "-o", "trace.json").out)
     events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]

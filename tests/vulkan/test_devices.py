@@ -1,5 +1,6 @@
 """Devices unlike this machine's: their limits, features, memory and watchdogs."""
 
+import json
 from dataclasses import replace
 from functools import cache
 
@@ -9,6 +10,7 @@ import torch
 from torch import nn
 
 import rushlight
+from rushlight.cli import main
 from rushlight.compiler.backends.vulkan import backend
 from rushlight.format.steps import WIDEST_HEAD
 from rushlight.format.tiles import Tiling
@@ -98,6 +100,14 @@ def test_no_submission_is_long_enough_to_wake_a_phones_watchdog(pose):
     driver = pose(**PHONE, skips_work=True)
     subject.load()(*subject.args)
     assert 0 < 4 * driver.most_workgroups <= driver.workgroups
+
+
+def test_a_gpu_with_no_clock_is_profiled_as_a_whole(pose, tmp_path, capsys):
+    pose(**PHONE)
+    adder().program.save(path := tmp_path / "adder.rush")
+    with pytest.raises(SystemExit, match="0"):
+        main(["profile", str(path), "--runs", "1", "--json"])
+    assert [row["backend"] for row in json.loads(capsys.readouterr().out)["kernels"]] == ["vulkan"]
 
 
 def test_a_real_gpu_is_preferred_unless_the_user_chooses(pose, monkeypatch):

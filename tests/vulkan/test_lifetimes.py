@@ -1,4 +1,4 @@
-"""A cffi pointer does not keep its owner alive, and a driver is handed many of them."""
+"""A cffi pointer does not keep its owner alive, and the core is handed several for the GPU."""
 
 import os
 import subprocess

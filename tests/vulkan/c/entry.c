@@ -30,6 +30,8 @@ __attribute__((constructor)) static void open_loader(void) {
   void *const loader = dlopen("libvulkan.so.1", RTLD_NOW | RTLD_LOCAL);
   const char *const baseline = getenv("VULKAN_BASELINE");
   driver.is_baseline = baseline && *baseline;
+  /* Recent validation layers do not look at shaders' accesses without this. */
+  setenv("VK_KHRONOS_VALIDATION_SYNCVAL_SHADER_ACCESSES_HEURISTIC", "true", 0);
   if (!loader) return;
 #define OPEN(name) real.name = (PFN_vk##name)dlsym(loader, "vk" #name);
   WATCHED(OPEN) PASSED_ON(OPEN) OPEN(GetInstanceProcAddr) OPEN(DeviceWaitIdle)

@@ -23,7 +23,7 @@ float rl_select(bool chosen, float a, float b) {
   return uintBitsToFloat(chosen ? floatBitsToUint(a) : floatBitsToUint(b));
 }
 
-// Unchanged, but no longer a constant: lavapipe folds 0 * x and 0 / x to 0, even where that is NaN.
+// Unchanged, but not so as a driver can tell: Mesa folds 0 * x, 0 / x and x - x to 0, even where that is NaN.
 float rl_opaque(float x) { return uintBitsToFloat(floatBitsToUint(x) | gl_NumWorkGroups.x >> 31); }
 
 float rl_max(float a, float b) { return rl_is_nan(a) ? a : rl_is_nan(b) ? b : max(a, b); }

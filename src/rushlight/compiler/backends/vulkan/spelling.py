@@ -118,6 +118,16 @@ def _may_be_constant_zero(scalar: Scalar) -> bool:
     return False
 
 
+def _to_hide(op: Op) -> set[int]:
+    """The operands from which a driver would foresee a zero, where the result may be NaN."""
+    if op.name == "sub":
+        return {1} if op.operands[0] is op.operands[1] else set()
+    if op.name not in ("mul", "div", "nearest_quotient"):
+        return set()
+    zeros = {n for n, x in enumerate(op.operands) if _may_be_constant_zero(x)}
+    return {0, 1} if op.name != "mul" and 1 in zeros else zeros
+
+
 def literal(constant: Const) -> str:
     value, kind = constant.value, type_of(constant)
     if kind == "bool":
@@ -161,9 +171,9 @@ def form(op: Op, operands: list[str]) -> str:
         return pattern.format(operands[0], *sides)
     if op.name == "ne" and kinds[0] == "float" and op.operands[0] is op.operands[1]:
         return f"rl_is_nan({operands[0]})"
-    if op.name in ("mul", "div", "nearest_quotient") and result == "float":
-        pairs = zip(op.operands, operands, strict=True)
-        operands = [f"rl_opaque({x})" if _may_be_constant_zero(own) else x for own, x in pairs]
+    if result == "float":
+        hidden = _to_hide(op)
+        operands = [f"rl_opaque({x})" if n in hidden else x for n, x in enumerate(operands)]
     stays_int = op.name in _KEEP_WITHIN_INT and WIDE not in kinds
     kind = kinds[0] if stays_int else type_for(op.operands[0].dtype)
     converted = (convert(x, own, kind) for x, own in zip(operands, kinds, strict=True))
