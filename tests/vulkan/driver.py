@@ -1,6 +1,7 @@
 """Builds and controls the test driver in c/, which stands between the core and Vulkan's loader."""
 
 import atexit
+import os
 import re
 import shutil
 import tempfile
@@ -60,6 +61,8 @@ def usual_driver():
     """It poses as nothing, unless VULKAN_BASELINE is set."""
     if not (HEADERS.exists() and VALIDATION_LAYER.exists()):
         unavailable("Vulkan's headers and validation layers are not both installed.")
+    # Without this, recent layers do not look at what shaders read and write.
+    os.environ["VK_KHRONOS_VALIDATION_SYNCVAL_SHADER_ACCESSES_HEURISTIC"] = "true"
     folder = tempfile.mkdtemp(prefix="rushlight-driver-")
     atexit.register(shutil.rmtree, folder)
     return Driver(folder)

@@ -4,7 +4,8 @@
 #define MATRICES "VK_KHR_cooperative_matrix"
 enum { MATRIX_FEATURES = 1000506000, MATRIX_SHAPE, MATRIX_PROPERTIES };
 typedef struct matrix_shape {
-  VkBaseOutStructure head;
+  uint32_t type;
+  void *next;
   uint32_t sides[3], types[4], saturates, scope;
 } matrix_shape;
 
@@ -131,9 +132,9 @@ static void GetPhysicalDeviceProperties2(adapter *own, VkPhysicalDevicePropertie
 
 static VkResult GetPhysicalDeviceCooperativeMatrixPropertiesKHR(adapter *own, uint32_t *room,
                                                                 matrix_shape *to) {
-  enum { HALF, SINGLE, SUBGROUP = 3 };
-  const matrix_shape pretended = {
-      {(VkStructureType)MATRIX_SHAPE}, {8, 8, 8}, {HALF, HALF, SINGLE, SINGLE}, 0, SUBGROUP};
+  enum { HALF = 0, SINGLE = 1, SUBGROUP = 3 };
+  const matrix_shape pretended = {MATRIX_SHAPE, NULL, {8, 8, 8}, {HALF, HALF, SINGLE, SINGLE}, 0,
+                                  SUBGROUP};
   if (!extension_with(MATRIX_FEATURES) || fails()) return VK_ERROR_OUT_OF_HOST_MEMORY;
   if (is_pretence(own, MATRICES)) return give(&pretended, 1, sizeof pretended, room, to);
   VkResult (*const ask)(VkPhysicalDevice, uint32_t *, matrix_shape *) =

@@ -3,7 +3,7 @@
 static PFN_vkVoidFunction GetDeviceProcAddr(VkDevice device, const char *name);
 
 static PFN_vkVoidFunction function_named(const char *name) {
-#define OWN(function) {"vk" #function, (PFN_vkVoidFunction)function},
+#define OWN(function) {"vk" #function, (PFN_vkVoidFunction)(function)},
 #define REAL(function) {"vk" #function, (PFN_vkVoidFunction)real.function},
   const struct {
     const char *name;
@@ -30,8 +30,6 @@ __attribute__((constructor)) static void open_loader(void) {
   void *const loader = dlopen("libvulkan.so.1", RTLD_NOW | RTLD_LOCAL);
   const char *const baseline = getenv("VULKAN_BASELINE");
   driver.is_baseline = baseline && *baseline;
-  /* Recent validation layers do not look at shaders' accesses without this. */
-  setenv("VK_KHRONOS_VALIDATION_SYNCVAL_SHADER_ACCESSES_HEURISTIC", "true", 0);
   if (!loader) return;
 #define OPEN(name) real.name = (PFN_vk##name)dlsym(loader, "vk" #name);
   WATCHED(OPEN) PASSED_ON(OPEN) OPEN(GetInstanceProcAddr) OPEN(DeviceWaitIdle)

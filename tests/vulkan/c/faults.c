@@ -66,6 +66,7 @@ static int64_t fail_each(const rushlight_options *options, const history *right,
 }
 
 int main(int count, char **arguments) {
+  /* NOLINTNEXTLINE(clang-analyzer-optin.taint.GenericTaint): the test names its own driver */
   EXPECT(count == 6 && (gpu = dlsym(dlopen(arguments[1], RTLD_NOW), "driver")));
   path = arguments[2];
   gpu->memory = (arrangement)strtol(arguments[3], NULL, 10);

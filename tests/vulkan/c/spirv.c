@@ -20,10 +20,6 @@ typedef struct needs {
   int has_device_scope;
 } needs;
 
-#define EACH(instruction, words, count)                                                 \
-  for (uint32_t *instruction = (words) + HEADER_WORDS; instruction < (words) + (count); \
-       instruction += *instruction >> 16)
-
 static uint32_t ability_for(uint32_t capability) {
   switch (capability) {
     case SHADER:
@@ -57,7 +53,7 @@ static needs needs_of(uint32_t *words, size_t count, const VkSpecializationInfo 
   uint32_t *const values = calloc(words[BOUND_WORD], sizeof *values); /* for a type, its bytes */
   needs own = {0};
   DEMAND(words[VERSION_WORD] <= SPIRV_1_3);
-  EACH (x, words, count) switch (*x & 0xffff) {
+  for (uint32_t *x = words + HEADER_WORDS; x < words + count; x += *x >> 16) switch (*x & 0xffff) {
       case OP_CAPABILITY: own.abilities |= ability_for(x[1]); break;
       case OP_EXECUTION_MODE: own.invocations += x[2] == LOCAL_SIZE ? x[3] * x[4] * x[5] : 0; break;
       case OP_DECORATE: values[x[1]] += x[2] == SPEC_ID ? chosen_value(chosen, x[3]) : 0; break;
@@ -80,6 +76,6 @@ static needs needs_of(uint32_t *words, size_t count, const VkSpecializationInfo 
 }
 
 static void miscompile(uint32_t *words, size_t count) {
-  EACH (x, words, count)
+  for (uint32_t *x = words + HEADER_WORDS; x < words + count; x += *x >> 16)
     if ((*x & 0xffff) == OP_F_ADD) *x += OP_F_SUB - OP_F_ADD;
 }
