@@ -33,6 +33,12 @@ def test_models_run_on_androids_baseline(pose):
     assert driver.pipelines_keeping_nan == driver.pipelines_with_matrices == 0
 
 
+def test_robust_access_is_enabled_only_where_it_is_reported(pose):
+    driver = pose(lacks="robustBufferAccess")
+    adder().check()
+    assert not driver.is_robust
+
+
 def test_the_widest_attention_fits_the_least_shared_memory(pose):
     pose(**PHONE)
     attend = Net(lambda _, x: nn.functional.scaled_dot_product_attention(x, x, x))

@@ -96,7 +96,7 @@ static VkResult EnumerateDeviceExtensionProperties(adapter *own, const char *lay
 }
 
 static void GetPhysicalDeviceFeatures2(adapter *own, VkPhysicalDeviceFeatures2 *to) {
-  to->features = (VkPhysicalDeviceFeatures){.robustBufferAccess = VK_TRUE};
+  to->features = (VkPhysicalDeviceFeatures){strcmp(driver.lacks, "robustBufferAccess") != 0};
   for (features *link = to->pNext; link; link = (features *)link->head.pNext) {
     ability *const extension = extension_with(link->head.sType);
     if (!extension) continue;
