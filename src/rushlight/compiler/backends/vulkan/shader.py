@@ -49,14 +49,18 @@ class Shader(Writer[list[str]]):
         is_fixed = self.schedule.tiling is Tiling.FIXED
         size = f"local_size_x = {self.schedule.threads}" if is_fixed else "local_size_x_id = 0"
         lines = ["#version 450", *dict.fromkeys(self.declarations), f"layout({size}) in;"]
+        body = str(self.code)
         if self.reads_sizes:
-            members = " ".join(f"int size{n};" for n in range(len(self.limits.sizes)))
-            lines.append(f"layout(binding = {sizes_slot}) uniform Sizes {{ {members} }};")
+            names = [f"size{n}" for n in range(len(self.limits.sizes))]
+            members = " ".join(f"int {name};" for name in names)
+            lines.append(f"layout(binding = {sizes_slot}) uniform Sizes {{ {members} }} given;")
+            # Mesa 26 can crash on a read of one inside a loop that some invocations never enter.
+            body = "".join(f"int {name} = given.{name};\n" for name in names) + body
         if gathered := sum(binding.gathered is not None for binding in bindings):
             lines.append(f"layout(push_constant) uniform Starts {{ int starts[{gathered}]; }};")
         for number, binding in enumerate(bindings):
             lines += Accessors(number, binding).source()
-        main = f"void main() {{\n{indented(str(self.code))}\n}}\n"
+        main = f"void main() {{\n{indented(body)}\n}}\n"
         return "\n".join([*lines, *spelling.functions_for(main), main])
 
     # Structure
