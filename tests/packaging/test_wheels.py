@@ -16,11 +16,16 @@ ELF_MACHINES = {"x86_64": 62, "aarch64": 183, "riscv64": 243, "armv7l": 40, "i68
 PE_MACHINES = {"amd64": (0x8664, "x86_64"), "arm64": (0xAA64, "aarch64")}
 MACH_O_MACHINES = {"x86_64": 0x1000007, "arm64": 0x100000C}
 LOAD_LIBRARY, SIGNATURE, BUILD_VERSION = 0xC, 0x1D, 0x32
+OPENED_IF_THERE = b"libXNNPACK", b"libvulkan", b"XNNPACK", b"vulkan-1"
+
+
+def required_names(pattern, code):
+    return {x for x in re.findall(pattern, code) if not x.startswith(OPENED_IF_THERE)}
 
 
 def check_linux(code, libc, version, machine):
     assert struct.unpack_from("<4s14xH", code) == (b"\x7fELF", ELF_MACHINES[machine])
-    needed = set(re.findall(rb"\0(lib\w+\.so[.\d]*)(?=\0)", code))
+    needed = required_names(rb"\0(lib\w+\.so[.\d]*)(?=\0)", code)
     if libc == "musllinux":
         assert needed == {b"libc.so"}
     else:
@@ -45,7 +50,7 @@ def check_macos(code, version, machine):
 def check_windows(code, number, architecture):
     (header,) = struct.unpack_from("<I", code, 0x3C)
     assert struct.unpack_from("<4sH", code, header) == (b"PE\0\0", number)
-    names = set(re.findall(rb"[\w-]+\.dll", code))
+    names = required_names(rb"[\w-]+\.dll", code)
     system = {x for x in names if re.match(rb"(?i)kernel32|kernelbase|api-ms-win-", x)}
     assert names - system == {f"rushlight-{architecture}-windows.dll".encode()}
 

@@ -76,7 +76,7 @@ def test_it_warns_once_of_a_gpu_that_is_wrong(call, tmp_path):
     source = replace(source, text=source.text + "controls driver = {.miscompiles = 1};")
     (tmp_path / "wrong.so").write_bytes(Toolchain.system().build_shared([source], "wrong.so"))
     printed, warnings = call("vulkan", "--time", 2, RUSHLIGHT_VULKAN_LIBRARY="wrong.so")
-    assert printed.endswith("forward ran on portable")
+    assert printed.splitlines()[0] == "portable"
     assert warnings.startswith("rushlight-run: warning: ") and warnings.count("\n") == 1
     with pytest.raises(AssertionError, match="Not equal to tolerance"):
         call("vulkan", "--gpu", "unchecked", RUSHLIGHT_VULKAN_LIBRARY="wrong.so")

@@ -126,9 +126,9 @@ def test_other_ways_to_give_an_array(copies, tmp_path):
 def test_numbers_are_inputs_and_outputs_are_shown(copies):
     words = "-7 --method one_int8 --then 0.25 --method one_float16 --then 3 --method one_complex64"
     assert copies.start(*words.split()).stdout.splitlines() == [
-        *("output 0: int8 [] = -7", "one_int8 ran on portable"),
-        *("output 0: float16 [] = 0.25", "one_float16 ran on portable"),
-        *("output 0: complex64 [] = 3+0j", "one_complex64 ran on portable"),
+        *("one_int8 ran on portable", "output 0: int8 [] = -7"),
+        *("one_float16 ran on portable", "output 0: float16 [] = 0.25"),
+        *("one_complex64 ran on portable", "output 0: complex64 [] = 3+0j"),
     ]
     assert "whole number" in refusal(copies, "1.5", "--method", "one_int8")
 
@@ -200,7 +200,7 @@ def test_a_profile_is_that_of_the_command(models, tmp_path, monkeypatch, capsys,
     for top in "01":
         tables = (re.sub(r"[\d.]+%|[\d.]+(?:e-\d+)?", "0", x) for x in from_both("--top", top))
         ours, theirs = ([line.split()[:6] for line in table.splitlines()] for table in tables)
-        assert ours == [*theirs, ["forward", "ran", "on", backend]]
+        assert ours == theirs
 
 
 def test_memory_is_capped(copies):
@@ -239,6 +239,6 @@ def test_ctrl_c_ends_a_run_cleanly(copies, interruptible):
         while job.poll() is None and not (copies.folder / "out/0.npy").exists():
             time.sleep(0.01)
         job.send_signal(signal.SIGINT)
-        said = "one_int8 ran on portable\n", "rushlight-run: Interrupted.\n"
+        said = "one_int8 ran on portable\nlarge ran on portable\n", "rushlight-run: Interrupted.\n"
         assert (job.communicate(), job.returncode) == (said, 130)
     assert np.load(copies.folder / "out/0.npy").sum() == 1 << 20

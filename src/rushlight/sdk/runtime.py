@@ -54,13 +54,14 @@ def runtime_sources(platform: str, has_delegates: bool = True) -> dict[str, Sour
         detection(levels_of(platform)),
     )
     tabled = *_about_format(), tables.step_tables(), tables.tables()
-    delegates = _delegates(has_delegates and not platform.endswith("wasi"))
-    joined = *_files(*FILES), *delegates, *_files(*INTERFACES)
+    has_delegates = has_delegates and not platform.endswith("wasi")
+    joined = *_files(*FILES), *_delegates(has_delegates), *_files(*INTERFACES)
+    system = defines(RL_OPENS_LIBRARIES=int(has_delegates)), *_files("system/platform.c")
     services = _files("system/pool.c", "system/cores.c", "system/checksum.c")
     sources = {
         "runtime.c": Source(with_headers(*about_platform, *tabled, *joined), _SMALL),
         "services.c": Source(with_headers(cpu_features(), *services), ("-Os",)),
-        "platform.c": Source(with_headers(*_files("system/platform.c")), _SMALL),
+        "platform.c": Source(with_headers(*system), _SMALL),
         "upgraders.c": upgraders_source(all_upgraders()),
     }
     return {name: source.lean(platform) for name, source in sources.items()}

@@ -38,6 +38,8 @@ static void touch_range(VkHandle handle, uint64_t offset, uint64_t bytes) {
 }
 
 /* NOLINTBEGIN(misc-unused-parameters): they are Vulkan's */
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wunused-parameter"
 
 static VkResult idle_Create(void *device, const void *settings, const void *heap, VkHandle *made) {
   return make_object(made, 0);
@@ -253,6 +255,7 @@ __attribute__((visibility("default"))) rl_any_function vkGetInstanceProcAddr(voi
   return (rl_any_function)idle_call;
 }
 
+#pragma GCC diagnostic pop
 /* NOLINTEND(misc-unused-parameters) */
 
 /* The empty name is the program's own. */

@@ -321,7 +321,8 @@ void rl_end_lease(int lease) {}
 
 /* The system's libraries */
 
-#if defined(_WIN32)
+#if !RL_OPENS_LIBRARIES /* So that what has no delegates needs no libdl. */
+#elif defined(_WIN32)
 void *rl_open_library(const char *name, int keeps_to_itself, const char **why) {
   wchar_t wide[LONGEST_PATH];
   *why = "Windows cannot load it";
@@ -332,7 +333,7 @@ rl_any_function rl_find_function(void *library, const char *name) {
   return (rl_any_function)GetProcAddress(library, name);
 }
 
-#elif defined(IS_POSIX)
+#else
 #if !defined(RTLD_DEEPBIND)
 #define RTLD_DEEPBIND 0
 #endif
@@ -348,12 +349,6 @@ void *rl_open_library(const char *name, int keeps_to_itself, const char **why) {
 rl_any_function rl_find_function(void *library, const char *name) {
   return (rl_any_function)dlsym(library, name);
 }
-
-#else
-void *rl_open_library(const char *name, int keeps_to_itself, const char **why) {
-  return *why = "this system has no libraries", NULL;
-}
-rl_any_function rl_find_function(void *library, const char *name) { return NULL; }
 #endif
 
 /* Machine code */

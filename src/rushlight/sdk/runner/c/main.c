@@ -124,6 +124,8 @@ static void make_call(const call *call, const char *folder) {
   defer_interrupts();
   const double first = run(method, inputs, outputs);
   if (folder) make_folders(folder);
+  if (!IS_BUNDLE && !call->profiled_runs)
+    say(stdout, "%s ran on %s\n", method->name, rushlight_backend(model, method->name));
   for (int n = 0; n < method->output_count; n++) {
     if (folder) write_output(folder, n, &method->outputs[n], &outputs[n]);
     if (!folder && !call->timed_runs && !call->profiled_runs)
@@ -134,8 +136,6 @@ static void make_call(const call *call, const char *folder) {
     printf("first run %.3f ms, median of %d more %.3f ms\n", first, call->timed_runs, median);
   }
   if (call->profiled_runs) profile_call(call, method, inputs, outputs);
-  if (!IS_BUNDLE && !call->wants_json)
-    say(stdout, "%s ran on %s\n", method->name, rushlight_backend(model, method->name));
   fflush(stdout);
   allow_interrupts();
   end_if_interrupted();
