@@ -183,6 +183,7 @@ def test_a_profile_is_that_of_the_command(models, tmp_path, monkeypatch, capsys,
     inputs = runner.words([torch.ones(2, 4)])
 
     def from_both(*words):
+        capsys.readouterr()  # Building the runner prints too.
         with suppress(SystemExit):
             main(["profile", *runner.command[1:], *inputs, "--runs=3", "-o", "theirs", *words])
         ours = runner.start(*inputs, "--profile", 3, "--trace", "ours", *words)
