@@ -1,23 +1,24 @@
 """The models that are benchmarked and tested, each with a real input."""
 
+import wave
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 import transformers
 from PIL import Image
 from torch.utils import _pytree
 
 from benchmarks.architectures import ARCHITECTURES
-from examples.whisper.audio import SAMPLE_RATE, read_wav
 from rushlight.format.dtypes import Array
 
 EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
 PHOTOGRAPH = EXAMPLES / "cat.png"
-SPEECH = EXAMPLES / "whisper" / "speech.wav"
+SPEECH = EXAMPLES / "speech.wav"
 
 RESNET = "microsoft/resnet-50"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
@@ -98,9 +99,17 @@ def dinov2() -> Workload:
     return Workload(transformers.AutoModel.from_pretrained(DINOV2).eval(), _pixels(DINOV2))
 
 
+def read_speech() -> tuple[Array, int]:
+    """The samples of the recording, and their rate."""
+    with wave.open(str(SPEECH)) as file:
+        samples = np.frombuffer(file.readframes(file.getnframes()), "<i2")
+        return samples.astype(np.float32) / 32768, file.getframerate()
+
+
 def whisper_encoder() -> Workload:
     extractor = transformers.AutoFeatureExtractor.from_pretrained(WHISPER)
-    features = extractor(read_wav(SPEECH), sampling_rate=SAMPLE_RATE, return_tensors="pt")
+    samples, rate = read_speech()
+    features = extractor(samples, sampling_rate=rate, return_tensors="pt")
     module = transformers.AutoModel.from_pretrained(WHISPER).get_encoder()
     return Workload(module.eval(), {"input_features": features["input_features"].contiguous()})
 
