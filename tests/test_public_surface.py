@@ -16,11 +16,13 @@ API_PAGE = (ROOT / "docs" / "api.md").read_text()
 
 SIGNATURES = {
     "compile": "(source, args=(), kwargs=None, *, dynamic_shapes=None, context=None, "
+    "task=None, processor=None, labels=None, "
     "backends=('native',), targets=('host',), quantize=None, calibration=None, keep_float=(), "
     "max_error=None, disable=(), check=True, name=None, version='1', vulkan_images=False, "
     "progress=None)",
     "generate": "(model, prompt, *, max_tokens=256, temperature=None, top_k=None, top_p=None, "
     "repetition_penalty=None, seed=None, stop=(), raw=False)",
+    "predict": "(model, input, *, query=None, **options)",
     "Generation.__iter__": "(self)",
     "DeviceArray": "(array)",
     "DeviceArray.numpy": "(self)",
@@ -59,7 +61,7 @@ PASSES = """dropout-removal dead-code constant-folding linear-recognition pad-fo
     batch-norm-folding common-subexpressions in-place-updates activation-fusion residual-fusion
     projection-merging layout loop-fusion zero-skipping vulkan-transfers"""
 BUILD = (
-    "--input --shape --dynamic --context --backend --target --quantize --calibration "
+    "--input --shape --dynamic --context --task --backend --target --quantize --calibration "
     "--keep-float --max-error --vulkan-images --disable"
 )
 LOAD = "--threads --kernels --strict --allow-native --no-native --max-memory --gpu"

@@ -49,6 +49,7 @@ __all__ = [
     "generate",
     "inspect",
     "load",
+    "predict",
     "register_op",
 ]
 
@@ -57,6 +58,7 @@ _LAZY = {
     "compile": "rushlight.compiler.pipeline",
     "Program": "rushlight.compiler.program",
     "generate": "rushlight.tasks.generation.request",
+    "predict": "rushlight.tasks.predict",
     "Generation": "rushlight.tasks.generation.stream",
 }
 
@@ -65,6 +67,7 @@ if TYPE_CHECKING:
     from rushlight.compiler.program import Program
     from rushlight.tasks.generation.request import generate
     from rushlight.tasks.generation.stream import Generation
+    from rushlight.tasks.predict import predict
 else:
 
     def __getattr__(name: str) -> object:

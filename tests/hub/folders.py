@@ -8,7 +8,7 @@ from pathlib import Path
 import rushlight
 from rushlight.compiler.frontend.huggingface import load_pretrained
 from rushlight.runtime.loader import instantiate
-from rushlight.tasks.predict import predict
+from rushlight.tasks.recipes import predict
 
 
 def edit(path, **changes):

@@ -11,7 +11,7 @@ import rushlight
 from benchmarks import models
 from benchmarks.timing import TOLERANCE, relative_error
 from rushlight.tasks.labels import Labels
-from rushlight.tasks.predict import predict
+from rushlight.tasks.recipes import predict
 from tests.captures import CapturedOnce
 from tests.harness import LOWERED_BACKENDS, assert_ran_on, compile_program, large, load_on
 from tests.needs import need_backend, need_model

@@ -58,6 +58,10 @@ class Build:
             help="A language model's longest sequence. By default 2048, or its limit if lower.",
         ),
     ] = None
+    task: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="What `run` is to do, such as fill-mask."),
+    ] = None
     backends: Annotated[
         list[str] | None,
         _repeatable("--backend", "NAME", f"{_BACKENDS} or reference."),
@@ -109,6 +113,7 @@ class Build:
             "kwargs": examples.named or None,
             "dynamic_shapes": axes or None,
             "context": self.context,
+            "task": self.task,
         }
 
     def recipe_options(self) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from rushlight.cli.samples import sample_values
 from rushlight.cli.texts import read_media
 from rushlight.errors import ExecutionError
 from rushlight.runtime.model import Model
-from rushlight.tasks.predict import prepare
+from rushlight.tasks.recipes import prepare
 
 _WARM_UP_RUNS, _WARM_UP_SECONDS = 2, 0.2
 

@@ -14,7 +14,7 @@ from rushlight.cli.arrays import SUFFIXES, read_arrays
 from rushlight.errors import InputError
 from rushlight.format.dtypes import Array
 from rushlight.format.program import Method, ProgramFile, Tree, TreeKind
-from rushlight.tasks.predict import takes_media
+from rushlight.tasks.recipes import takes_media
 from rushlight.tasks.refusals import NoMedia
 
 _OPTION = re.compile(r"--?[A-Za-z][\w-]*(=.*)?")

@@ -16,7 +16,7 @@ from rushlight.errors import InputError
 from rushlight.format.dtypes import Array
 from rushlight.reference.tracing import tracing
 from rushlight.tasks.labels import Labels
-from rushlight.tasks.predict import predict
+from rushlight.tasks.recipes import predict
 
 _SHOWN_VALUES = 6
 

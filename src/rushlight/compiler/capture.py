@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
@@ -76,6 +76,26 @@ class Oracle(Protocol):
 
 
 @dataclass(frozen=True)
+class TaskWish:
+    """What the caller said of the model's task."""
+
+    name: str | None = None
+    processor: object = None
+    labels: Sequence[str] | None = None
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """A raw input, and what the model's own library makes of it."""
+
+    input: object
+    options: Mapping[str, Any]
+    expected: object
+    difference: Callable[[Any, Any], str | None]
+    """Says how a result departs from the expected one, if it does."""
+
+
+@dataclass(frozen=True)
 class Capture:
     module: Module
     examples: list[Example]
@@ -87,6 +107,7 @@ class Capture:
     oracle: Oracle | None = None
     has_fixed_draws: bool = True
     """Whether eager was given the random numbers of `fixed_draws`."""
+    predictions: Sequence[Prediction] = ()
 
     @property
     def runs(self) -> list[list[Example]]:

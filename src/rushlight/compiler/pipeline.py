@@ -5,6 +5,7 @@ import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 from rushlight.compiler.backends.base import Backend
 from rushlight.compiler.backends.custom import CustomBackend
@@ -30,6 +31,7 @@ from rushlight.compiler.self_check.findings import Findings
 from rushlight.compiler.self_check.judge import Judge
 from rushlight.compiler.self_check.machines import InProcess
 from rushlight.compiler.self_check.quantized import QuantizedJudge
+from rushlight.compiler.self_check.task import check_task
 from rushlight.errors import CompileError, CompileWarning
 from rushlight.format import outline
 from rushlight.format.bytecode import numpy_operators
@@ -50,6 +52,9 @@ def compile(
     *,
     dynamic_shapes: object = None,
     context: int | None = None,
+    task: str | None = None,
+    processor: object = None,
+    labels: Sequence[str] | None = None,
     backends: str | Sequence[str] = ("native",),
     targets: str | Sequence[str] = ("host",),
     quantize: str | None = None,
@@ -71,6 +76,9 @@ def compile(
         args, kwargs: Example inputs.
         dynamic_shapes: The dimensions that may vary, as torch.export takes them.
         context: For a causal language model from "hf:NAME", the most tokens that its cache holds.
+        task: What `predict` is to do, by the name of transformers' pipeline. "hf:NAME" has its own.
+        processor: For a module's task, its tokenizer, image processor or feature extractor.
+        labels: For a module's task, the name of each class.
         backends: An order of preference. "portable" takes what the others leave.
         targets: The CPUs to generate machine code for.
         quantize: "int8", "int4", "int8-static" or "fp16".
@@ -107,6 +115,9 @@ def compile(
             kwargs,
             dynamic_shapes=dynamic_shapes,
             context=context,
+            task=task,
+            processor=processor,
+            labels=labels,
             check=check or recipe.quantization is not None,
             progress=report,
         )
@@ -140,6 +151,7 @@ def build(
         report("Checking the float graph against eager PyTorch")
         floats = InProcess(emit_program(captured.module, [], version), captured)
         hold(floats, Judge(captured, findings), scope)
+        captured.module.assets |= check_task(floats.file, captured, findings, report)
         report("Quantising")
         chosen = quantize_within_limit(captured, quantization, names, findings)
         chosen.require_within(scope)
@@ -171,6 +183,10 @@ def build(
     if judge and scope:
         report("Checking the quantised code" if quantization else "Checking against eager PyTorch")
         check_file(file, judge, ingredients, list(needs), scope)
+        if not quantization:
+            file = replace(
+                file, assets={**file.assets, **check_task(file, captured, findings, report)}
+            )
     else:
         findings.notes.append("Not checked against eager PyTorch.")
     if PORTABLE in names and (left := numpy_operators(file)):

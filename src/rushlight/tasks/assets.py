@@ -32,9 +32,11 @@ class Asset:
                 )
             return cls(**fields)
         except (ValueError, TypeError, KeyError) as error:
-            raise FileError(
-                f"The file's {cls.NAME} is damaged ({error}). Compile the model again."
-            ) from error
+            raise cls.damaged(error) from error
+
+    @classmethod
+    def damaged(cls, cause: object) -> FileError:
+        return FileError(f"The file's {cls.NAME} is damaged ({cause}). Compile the model again.")
 
 
 def import_extra(module: str, purpose: str) -> ModuleType:

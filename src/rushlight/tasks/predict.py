@@ -1,121 +1,104 @@
-"""Runs a model on photographs or sentences. Every result has one row for each of them."""
+"""`rushlight.predict`: from images, recordings or texts to the results of a file's task."""
 
-from collections.abc import Iterator, Sequence
-from pathlib import Path
-
-import numpy as np
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from inspect import Parameter
+from itertools import islice
+from numbers import Real
+from typing import Any, TypeVar
 
 from rushlight.errors import InputError
-from rushlight.format.dtypes import Array
-from rushlight.format.program import Method, ProgramFile
 from rushlight.runtime.model import Model
-from rushlight.tasks.batches import axis_range, batches_of_one_length, join_rows, run_rows
-from rushlight.tasks.image import ImageRecipe, read_image
-from rushlight.tasks.labels import Labels
-from rushlight.tasks.pooling import Pooling
-from rushlight.tasks.refusals import NoMedia
-from rushlight.tasks.text import SentenceEncoder, TextRecipe, pad
-from rushlight.tasks.tokenizer import Tokens
+from rushlight.tasks.base import OptionError, Task, kept, stored_task
+from rushlight.tasks.recipes import recipe_task
+from rushlight.tasks.refusals import NoMedia, NoTask
+
+_T = TypeVar("_T")
 
 
-def takes_media(program: ProgramFile) -> bool:
-    return ImageRecipe.NAME in program.assets or TextRecipe.NAME in program.assets
+def predict(model: Model, input: object, *, query: str | None = None, **options: object) -> Any:
+    """What transformers' pipeline for the file's task returns, as plain lists and dicts.
+
+    Args:
+        model: As `load` gives it.
+        input: An image, a recording or a text. A list of them gives a list of results, and an
+            iterator gives an iterator, which reads only a little ahead.
+        query: A text that is paired with each input: a question, or what to rank by.
+        options: The task's own, such as `top_k`, `threshold` or `language`.
+    """
+    if not isinstance(model, Model):
+        raise InputError(
+            f"predict() takes a model from rushlight.load first, not a {type(model).__name__}."
+        )
+    task = task_of(model)
+    options = checked_options(task, options if query is None else {"query": query, **options})
+    answer = partial(task.answer, model, **options)
+    if isinstance(input, Iterator):
+        return _or_raise(outcomes(answer, input, task.TOGETHER))
+    if isinstance(input, list | tuple) and not _is_samples_and_rate(input):
+        return list(_or_raise(outcomes(answer, input, task.TOGETHER)))
+    (result,) = answer([input])
+    return result
 
 
-def prepare(
-    program: ProgramFile, method: Method, items: Sequence[str], query: str | None = None
-) -> dict[str, Array]:
-    """The method's inputs as one batch, given the paths of images or else sentences."""
-    NoMedia.enforce(program.assets)
-    if recipe := TextRecipe.find(program.assets):
-        rows = _encode(program, method, recipe, items, query)
-        return _as_inputs(method, pad(rows, recipe, axis_range(method, 1)[0]))
-    return _pixels(program, method, items, query)
-
-
-def predict(
-    model: Model, method: Method, items: Sequence[str], query: str | None = None
-) -> dict[str, Array]:
-    """An encoder's "embedding", or any other model's own outputs. A query joins each item."""
+def task_of(model: Model) -> Task:
     assets = model.program.assets
     NoMedia.enforce(assets)
-    pooling, recipe = Pooling.find(assets), TextRecipe.find(assets)
-    main = "last_hidden_state" if pooling else "logits" if Labels.NAME in assets else "output"
-    parts = []
-    for places, inputs, mask in _batches(model.program, method, items, query):
-        outputs = run_rows(model, method, inputs, main)
-        if pooling:
-            outputs = {"embedding": pooling.apply(outputs[main], mask, assets)}
-        parts.append((places, outputs))
-    return join_rows(parts, recipe.pad_side if recipe else "right")
-
-
-def _batches(
-    program: ProgramFile, method: Method, items: Sequence[str], query: str | None
-) -> Iterator[tuple[Sequence[int], dict[str, Array], Array | None]]:
-    """The places of some items, their inputs, and their mask if they are text.
-
-    Only sentences of one length share a batch, so none is padded for its neighbour's sake.
-    """
-    if (recipe := TextRecipe.find(program.assets)) is None:
-        yield range(len(items)), _pixels(program, method, items, query), None
-        return
-    rows, shortest = _encode(program, method, recipe, items, query), axis_range(method, 1)[0]
-    for places in batches_of_one_length([max(len(row.ids), shortest) for row in rows]):
-        tokens = pad([rows[place] for place in places], recipe, shortest)
-        if not tokens["attention_mask"].all():
-            _require_harmless_padding(method, recipe)
-        yield places, _as_inputs(method, tokens), tokens["attention_mask"]
-
-
-def _pixels(
-    program: ProgramFile, method: Method, paths: Sequence[str], query: str | None
-) -> dict[str, Array]:
-    if (recipe := ImageRecipe.find(program.assets)) is None:
-        raise InputError("This file stores no preprocessing. Give it arrays.")
-    if query is not None:
-        raise InputError("This model takes images, and no query. Leave out --query.")
-    mode = "L" if axis_range(method, 1) == (1, 1) else "RGB"
-    pixels = np.stack([recipe.apply(read_image(Path(path), mode)) for path in paths])
-    return {str(method.arguments.keys[0]): pixels}
-
-
-def _encode(
-    program: ProgramFile,
-    method: Method,
-    recipe: TextRecipe,
-    sentences: Sequence[str],
-    query: str | None,
-) -> list[Tokens]:
-    if query is not None and Pooling.NAME in program.assets:
-        raise InputError(
-            "This model embeds each text alone, and scores no pair. Give the query as one of the "
-            "inputs, and compare the embeddings."
-        )
-    rows = SentenceEncoder(recipe, program.assets, axis_range(method, 1)[1]).encode(
-        sentences, query
-    )
-    if "token_type_ids" not in method.arguments.keys and any(any(row.types) for row in rows):
-        raise InputError(
-            "These texts need token_type_ids, which this file does not take. Compile the model "
-            "with its default inputs."
-        )
-    return rows
-
-
-def _require_harmless_padding(method: Method, recipe: TextRecipe) -> None:
-    if "attention_mask" not in method.arguments.keys:
-        problem = "the model takes no attention mask"
-    elif recipe.pad_id is None:
-        problem = "padding changes this model's answers"
-    else:
-        return
+    NoTask.enforce(assets)
+    if task := kept(model, find_task):
+        return task
     raise InputError(
-        f"These sentences must be padded to {axis_range(method, 1)[0]} tokens, but {problem}. "
-        "Compile it with its default inputs, which take any length."
+        "This file has no task, so call the model with arrays. To give it one, compile it from "
+        "hf:NAME with its processor or tokenizer, or with `task` and `processor`."
     )
 
 
-def _as_inputs(method: Method, tokens: dict[str, Array]) -> dict[str, Array]:
-    specs = zip(map(str, method.arguments.keys), method.signature.inputs, strict=True)
-    return {name: tokens[name].astype(spec.dtype) for name, spec in specs}
+def find_task(model: Model) -> Task | None:
+    return stored_task(model.program.assets) or recipe_task(model.program.assets)
+
+
+def checked_options(task: Task, given: Mapping[str, object]) -> dict[str, Any]:
+    known = task.options()
+    if unknown := [name for name in given if name not in known]:
+        raise OptionError(
+            f"This file's task, {task.name}, takes no {unknown[0]}. "
+            f"Its options are: {', '.join(known) or 'none'}."
+        )
+    for name, option in known.items():
+        if option.default is Parameter.empty and name not in given:
+            raise OptionError(
+                f"This file's task, {task.name}, needs `{name}` (--{name.replace('_', '-')})."
+            )
+    return dict(given)
+
+
+def outcomes(
+    answer: Callable[[Sequence[Any]], Iterable[_T]], inputs: Iterable[object], together: int
+) -> Iterator[_T | InputError]:
+    """For each input in order, its result or what is wrong with it."""
+
+    def of(group: Sequence[object]) -> list[_T | InputError]:
+        try:
+            return list(answer(group))
+        except OptionError:
+            raise
+        except InputError as error:
+            if len(group) == 1:
+                return [error]
+        half = len(group) // 2
+        return of(group[:half]) + of(group[half:])
+
+    rest = iter(inputs)
+    while group := list(islice(rest, together)):
+        yield from of(group)
+
+
+def _or_raise(results: Iterable[_T | InputError]) -> Iterator[_T]:
+    for place, result in enumerate(results):
+        if isinstance(result, InputError):
+            raise InputError(f"The input at index {place}: {result}") from result
+        yield result
+
+
+def _is_samples_and_rate(input: Sequence[object]) -> bool:
+    return len(input) == 2 and isinstance(input[1], Real)

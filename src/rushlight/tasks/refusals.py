@@ -30,6 +30,11 @@ class NoMedia(Refusal):
     CONSEQUENCE = "The file takes arrays, and no images or sentences."
 
 
+class NoTask(Refusal):
+    NAME = "no-task.json"
+    CONSEQUENCE = "The file runs on arrays, but `predict` is refused."
+
+
 class NoText(Refusal):
     NAME = "no-text.json"
     CONSEQUENCE = "The file takes token ids, and no text."

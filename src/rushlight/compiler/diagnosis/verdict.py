@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from rushlight.compiler.diagnosis.trials import Errors, Layer, Trials
@@ -39,7 +39,7 @@ def compare(
     progress: Callable[[str], None],
 ) -> dict[str, dict[str, Verdict]]:
     """By method, and then by recipe. `source` holds the frontend's arguments."""
-    captured = capture(**source, progress=progress)
+    captured = replace(capture(**source, progress=progress), predictions=())
     examples = [example for example in captured.examples if method in (None, example.method)]
     if not examples:
         names = ", ".join(each.name for each in captured.module.methods)

@@ -1,9 +1,9 @@
 """Turns what a user compiles into IR. This package alone imports torch, and only when called."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from importlib.util import find_spec
 
-from rushlight.compiler.capture import Capture
+from rushlight.compiler.capture import Capture, TaskWish
 from rushlight.errors import MissingDependencyError
 
 
@@ -23,6 +23,9 @@ def capture(
     *,
     dynamic_shapes: object = None,
     context: int | None = None,
+    task: str | None = None,
+    processor: object = None,
+    labels: Sequence[str] | None = None,
     check: bool = True,
     progress: Callable[[str], None] | None = None,
 ) -> Capture:
@@ -31,4 +34,5 @@ def capture(
     from rushlight.compiler.frontend.stages import run_stages
 
     report = progress or (lambda _: None)
-    return run_stages(source, args, kwargs, dynamic_shapes, context, check, report)
+    wish = TaskWish(task, processor, labels)
+    return run_stages(source, args, kwargs, dynamic_shapes, context, wish, check, report)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import torch
 
-from rushlight.compiler.capture import Capture
+from rushlight.compiler.capture import Capture, TaskWish
 from rushlight.compiler.frontend.eager import EagerOracle
 from rushlight.compiler.frontend.eager.subject import Subject
 from rushlight.compiler.frontend.exported.training import check_training_mode
@@ -26,12 +26,14 @@ def run_stages(
     kwargs: object,
     dynamic_shapes: object,
     context: int | None,
+    wish: TaskWish,
     check: bool,
     progress: Callable[[str], None],
 ) -> Capture:
     with torch.inference_mode(False), torch.no_grad(), torch.random.fork_rng(devices=[]):
         with checking_regions():
-            opened = open_source(source, args, kwargs, dynamic_shapes, context, progress)
+            opened = open_source(source, args, kwargs, dynamic_shapes, context, wish, progress)
+            opened = opened.with_task(check, progress)
         for entry in opened.entries:
             check_training_mode(entry)
 
@@ -50,6 +52,7 @@ def run_stages(
                 entry, program = fitted.entry, fitted.program
                 method = fitted.import_method(weights, custom_operators)
                 fitted.refuse_if_narrowed(method)
+                method.stays_float = entry.stays_float
                 imported.append((entry, program, method))
                 for name, sizes, call in entry.variants:
                     variant = replace(entry, name=name, example=call)
@@ -66,4 +69,5 @@ def run_stages(
             examples, sequels = oracle.record()
             if not any(subject.is_random for subject in subjects):
                 examples = list(map(opened.oracle, examples))
-    return Capture(module, examples, custom_operators, sequels, oracle, oracle.has_fixed_draws)
+    is_fixed, predictions = oracle.has_fixed_draws, opened.predictions
+    return Capture(module, examples, custom_operators, sequels, oracle, is_fixed, predictions)

@@ -233,6 +233,8 @@ class Method:
     guards: list[Size] = field(default_factory=list)
     updates: dict[Value, Value] = field(default_factory=dict)
     """The final value of each mutated parameter, until these become in-place nodes."""
+    stays_float: bool = False
+    """Whether it is a task's pre- or post-processing, which is never quantised."""
 
     @property
     def inputs(self) -> list[Value]:

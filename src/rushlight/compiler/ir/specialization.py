@@ -30,6 +30,7 @@ def specialize(method: Method, name: str, sizes: Mapping[str, int]) -> Method:
         list(method.states),
         [guard for guard in guards if guard != 1],
         {copier.value(param): copier.value(final) for param, final in method.updates.items()},
+        method.stays_float,
     )
 
 

@@ -23,7 +23,7 @@ from rushlight.reference.draws import fixed_draws
 from rushlight.runtime.custom_ops import temporary_ops
 from rushlight.runtime.loader import instantiate
 from rushlight.tasks.batches import axis_range
-from rushlight.tasks.predict import prepare, takes_media
+from rushlight.tasks.recipes import prepare, takes_media
 
 _See: TypeAlias = Callable[[Value, Array], None]
 _OBSERVE = "calibration::observe"

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rushlight.compiler.ir.builder import count_uses, nodes_of
+from rushlight.compiler.ir.builder import count_uses
 from rushlight.compiler.ir.graph import Constant, Module, Node
 from rushlight.compiler.ir.operators import Embedding, Layer, Operator
 from rushlight.compiler.quantization.options import Quantization
@@ -27,7 +27,7 @@ def find_weights(
 ) -> dict[Constant, list[Node]]:
     """Each weight with its readers. One that anything else reads would be stored twice."""
     readers: defaultdict[Constant, list[Node]] = defaultdict(list)
-    for node in nodes_of(module):
+    for node in (x for each in module.methods if not each.stays_float for x in each.body.walk()):
         match Operator.of(node):
             case Layer(weight=Constant() as weight) | Embedding(weight=Constant() as weight):
                 can_narrow = weight.dtype == FLOAT32 and weight.rank >= 2

@@ -73,6 +73,7 @@ class Entry:
     promises_one: bool = True
     """Whether a `min` of 1 is the user's own wish, and not a default."""
     variants: tuple[Variant, ...] = ()
+    stays_float: bool = False
 
 
 def _is_packed(part: object) -> bool:

@@ -1,17 +1,17 @@
 """Turns "hf:NAME" into a module, example inputs and assets, by its task and configuration."""
 
 import inspect
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from rushlight.compiler.axes import AxisSettings
+from rushlight.compiler.capture import TaskWish
 from rushlight.errors import CompileError, MissingDependencyError
 
 try:
     import PIL  # noqa: F401
     import torch
-    from transformers import PreTrainedModel, logging
+    from transformers import PreTrainedModel
 except ImportError as error:
     raise MissingDependencyError(
         f"Compiling an hf: model needs the `hf` extra, as {error.name} cannot be imported. "
@@ -25,11 +25,20 @@ from rushlight.compiler.frontend.huggingface.audio import audio_defaults
 from rushlight.compiler.frontend.huggingface.causal import LanguageModel
 from rushlight.compiler.frontend.huggingface.checkpoint import Checkpoint, Defaults
 from rushlight.compiler.frontend.huggingface.image import image_defaults
-from rushlight.compiler.frontend.huggingface.models import is_causal, label_assets, load_model
+from rushlight.compiler.frontend.huggingface.models import (
+    compiled_part,
+    is_causal,
+    label_assets,
+    load_model,
+)
+from rushlight.compiler.frontend.huggingface.plan import Plan, Subject
+from rushlight.compiler.frontend.huggingface.quiet import quiet_transformers
 from rushlight.compiler.frontend.huggingface.sentence_folder import SentenceFolder
 from rushlight.compiler.frontend.huggingface.settings import caution
+from rushlight.compiler.frontend.huggingface.tasks import plan_task
 from rushlight.compiler.frontend.huggingface.text import text_defaults
 
+_NO_WISH = TaskWish()
 _DEFAULTS_BY_MAIN_INPUT = {
     "pixel_values": image_defaults,
     "input_ids": text_defaults,
@@ -45,6 +54,7 @@ class Pretrained:
     kwargs: dict[str, object]
     dynamic_shapes: object
     assets: dict[str, bytes]
+    plan: Plan | None = None
 
     def export(self) -> Entry:
         return export(self.module, Call.of((), self.kwargs), self.dynamic_shapes)
@@ -56,16 +66,18 @@ def load_pretrained(
     kwargs: Mapping[str, object],
     dynamic_shapes: object,
     context: int | None = None,
+    wish: TaskWish = _NO_WISH,
 ) -> Pretrained | LanguageModel:
     """`name` is a hub name or a folder. Whatever the caller gives replaces its default.
 
     A causal language model is prepared for generation, unless the caller describes its inputs.
     """
-    with _quiet_transformers():
+    with quiet_transformers():
         checkpoint = Checkpoint(name)
         folder = SentenceFolder(checkpoint)
         wants_decoder = any(key.startswith("decoder_") for key in kwargs)
-        module = load_model(checkpoint, embeds=folder.embeds, wants_decoder=wants_decoder)
+        model = load_model(checkpoint, embeds=folder.embeds)
+        module = model if wants_decoder else compiled_part(model, embeds=folder.embeds)
         if is_causal(module) and not (args or kwargs) and dynamic_shapes is None:
             if folder.has_modules:
                 caution(
@@ -80,14 +92,25 @@ def load_pretrained(
             )
         find_defaults = _DEFAULTS_BY_MAIN_INPUT.get(str(module.main_input_name))
         defaults = find_defaults(checkpoint, module, folder) if find_defaults else Defaults()
+        given, labels = _by_name(module, args, kwargs), label_assets(module, folder)
+        subject = Subject(checkpoint, folder, model, module, given, defaults, labels, wish)
+        plan, refusal = plan_task(subject)
 
-    inputs = _by_name(module, args, kwargs) or _default_inputs(checkpoint, module, defaults)
-    assets = (defaults.assets if defaults.describes(inputs) else {}) | label_assets(module, folder)
+    defaults = (plan and plan.defaults) or defaults
+    inputs = given or _default_inputs(checkpoint, module, defaults)
+    assets = (defaults.assets if defaults.describes(inputs) else {}) | labels | refusal
+    if given and not defaults.describes(given):
+        plan = None
+    if plan is None and module is not model:
+        caution(
+            f"{checkpoint.name} has an encoder and a decoder, and only the encoder is compiled. "
+            "Give decoder_input_ids among the example inputs to compile both."
+        )
 
     if dynamic_shapes is None or isinstance(dynamic_shapes, AxisSettings):
         settings = dynamic_shapes or AxisSettings()
         inputs, dynamic_shapes = shape_inputs(inputs, defaults.axes(inputs), settings)
-    return Pretrained(checkpoint.title, module, inputs, dynamic_shapes or None, assets)
+    return Pretrained(checkpoint.title, module, inputs, dynamic_shapes or None, assets, plan)
 
 
 def _default_inputs(
@@ -121,17 +144,3 @@ def _by_name(
         name: torch.as_tensor(value) if hasattr(value, "__array__") else value
         for name, value in named.items()
     }
-
-
-@contextmanager
-def _quiet_transformers() -> Iterator[None]:
-    """Hides its loading reports, since whatever matters in them is raised as an error here."""
-    verbosity, shows_progress = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(verbosity)
-        if shows_progress:
-            logging.enable_progress_bar()

@@ -24,6 +24,8 @@ _EXAMPLE_LENGTH = 24
 
 
 class LanguageModel:
+    plan = None
+
     def __init__(self, checkpoint: Checkpoint, model: PreTrainedModel, context: int | None) -> None:
         self.name, self._context = checkpoint.title, _choose_context(checkpoint, model, context)
         model.config.return_dict = True

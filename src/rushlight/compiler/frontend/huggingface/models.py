@@ -36,7 +36,7 @@ _SCORING_BY_ACTIVATION: dict[str | None, Scoring] = {
 }
 
 
-def load_model(checkpoint: Checkpoint, *, embeds: bool, wants_decoder: bool) -> PreTrainedModel:
+def load_model(checkpoint: Checkpoint, *, embeds: bool) -> PreTrainedModel:
     """In float32 and evaluation mode, with no cache among its outputs."""
     model_class = _choose_class(checkpoint, embeds)
     # The two differ where only one of them follows a setting, such as a cap on the scores.
@@ -57,25 +57,26 @@ def load_model(checkpoint: Checkpoint, *, embeds: bool, wants_decoder: bool) -> 
     for module in model.modules():
         if isinstance(module, PreTrainedModel):
             module.config.use_cache = False
-    if _needs_decoder_inputs(model) and not wants_decoder:
-        if embeds and try_model(model, {"input_ids": [[0, 1]]}):
-            return model.eval()  # it makes its decoder's inputs, and those states are pooled
-        caution(
-            f"{checkpoint.name} has an encoder and a decoder, and only the encoder is compiled. "
-            "Give decoder_input_ids among the example inputs to compile both."
-        )
-        model = model.get_encoder()
     return model.eval()
+
+
+def compiled_part(model: PreTrainedModel, *, embeds: bool) -> PreTrainedModel:
+    """What `forward` is: the encoder alone, if the decoder would need inputs of its own."""
+    if not _needs_decoder_inputs(model):
+        return model
+    if embeds and try_model(model, {"input_ids": [[0, 1]]}):
+        return model  # it makes its decoder's inputs, and those states are pooled
+    return model.get_encoder()
 
 
 def is_causal(model: PreTrainedModel) -> bool:
     name = type(model).__name__
-    is_masked = _is_listed(name, tasks.MODEL_FOR_MASKED_LM_MAPPING_NAMES)
-    return _is_listed(name, tasks.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES) and not is_masked
+    is_masked = is_listed(name, tasks.MODEL_FOR_MASKED_LM_MAPPING_NAMES)
+    return is_listed(name, tasks.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES) and not is_masked
 
 
 def label_assets(model: PreTrainedModel, folder: SentenceFolder) -> dict[str, bytes]:
-    if not _is_listed(type(model).__name__, *_CLASSIFIERS):
+    if not is_listed(type(model).__name__, *_CLASSIFIERS):
         return {}
     config = model.config
     names = [str(config.id2label.get(index, index)) for index in range(config.num_labels)]
@@ -91,7 +92,7 @@ def label_assets(model: PreTrainedModel, folder: SentenceFolder) -> dict[str, by
     return Labels(names, "sigmoid" if is_independent else "softmax").as_assets()
 
 
-def _is_listed(class_name: str, *tables: Mapping[str, str | tuple[str, ...]]) -> bool:
+def is_listed(class_name: str, *tables: Mapping[str, str | tuple[str, ...]]) -> bool:
     return any(
         class_name in ((entry,) if isinstance(entry, str) else entry)
         for table in tables
@@ -102,9 +103,9 @@ def _is_listed(class_name: str, *tables: Mapping[str, str | tuple[str, ...]]) ->
 def _choose_class(checkpoint: Checkpoint, embeds: bool) -> Any:
     """The class that was saved, less any head that served to pretrain it or that pooling skips."""
     for name in checkpoint.config.architectures or ():
-        is_pretraining = _is_listed(name, *_PRETRAINING) and not _is_listed(name, *_GENERATORS)
+        is_pretraining = is_listed(name, *_PRETRAINING) and not is_listed(name, *_GENERATORS)
         has_head = not name.endswith(("Model", "Encoder"))
-        is_skipped = embeds and (has_head or _is_listed(name, *_GENERATORS))
+        is_skipped = embeds and (has_head or is_listed(name, *_GENERATORS))
         if not (is_pretraining or is_skipped) and hasattr(transformers, name):
             return getattr(transformers, name)
     if type(checkpoint.config) not in tasks.MODEL_MAPPING:

@@ -1,16 +1,16 @@
 """Each kind of source that compile accepts, as named exported programs."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
-from rushlight.compiler.capture import Example
+from rushlight.compiler.capture import Example, Prediction, TaskWish
 from rushlight.compiler.frontend.exported.entry import Call, Entry
 from rushlight.compiler.frontend.exported.fx import (
     all_nodes,
@@ -27,6 +27,9 @@ from rushlight.compiler.frontend.sources.archive import load_archive
 from rushlight.errors import CompileError
 from rushlight.format.recognition import is_torchscript_file
 
+if TYPE_CHECKING:
+    from rushlight.compiler.frontend.huggingface.plan import Plan
+
 _HUB_PREFIX = "hf:"
 _ACCEPTED = (
     "Give an nn.Module, an ExportedProgram, a dict of method name to ExportedProgram, "
@@ -41,6 +44,17 @@ class Source:
     assets: dict[str, bytes] = field(default_factory=dict)
     oracle: Callable[[Example], Example] = lambda example: example
     """Corrects what eager PyTorch gave, where something else is the authority."""
+    plan: "Plan | None" = None
+    predictions: Sequence[Prediction] = ()
+
+    def with_task(self, check: bool, progress: Callable[[str], None]) -> "Source":
+        """With the methods and assets of its plan, or else with a refusal that says why not."""
+        if self.plan is None:
+            return self
+        progress("Exporting the task")
+        entries, assets, predictions = self.plan.carry_out(check)
+        entries, assets = [*self.entries, *entries], self.assets | assets
+        return replace(self, entries=entries, assets=assets, predictions=predictions)
 
 
 def open_source(
@@ -49,6 +63,7 @@ def open_source(
     kwargs: object,
     dynamic_shapes: object,
     context: int | None,
+    wish: TaskWish,
     progress: Callable[[str], None],
 ) -> Source:
     call = Call.of(args, kwargs)
@@ -57,10 +72,10 @@ def open_source(
 
         progress("Loading the model")
         name = source.removeprefix(_HUB_PREFIX)
-        loaded = load_pretrained(name, call.args, call.kwargs, dynamic_shapes, context)
+        loaded = load_pretrained(name, call.args, call.kwargs, dynamic_shapes, context, wish)
         progress("Exporting the model")
         entry = replace(loaded.export(), promises_one=dynamic_shapes is not None)
-        return Source(loaded.name, [entry], dict(loaded.assets))
+        return Source(loaded.name, [entry], dict(loaded.assets), plan=loaded.plan)
 
     if context is not None:
         raise CompileError('`context` is for causal language models from "hf:NAME". Leave it out.')

@@ -1,0 +1,45 @@
+"""Holds the whole path from a raw input to its result against the model's own library."""
+
+import warnings
+from collections.abc import Callable
+
+from rushlight.compiler.capture import Capture, Prediction
+from rushlight.compiler.self_check.findings import Findings
+from rushlight.errors import ExecutionError, InputError
+from rushlight.format.program import ProgramFile
+from rushlight.runtime.custom_ops import temporary_ops
+from rushlight.runtime.loader import instantiate
+from rushlight.runtime.model import Model
+from rushlight.tasks.predict import predict, task_of
+from rushlight.tasks.refusals import NoTask
+
+
+def check_task(
+    file: ProgramFile, captured: Capture, findings: Findings, report: Callable[[str], None]
+) -> dict[str, bytes]:
+    """The assets that refuse `predict`, unless it gives what is expected."""
+    if not captured.predictions:
+        return {}
+    report("Checking the task from raw input")
+    with (
+        warnings.catch_warnings(action="ignore"),
+        temporary_ops(captured.custom_operators),
+        instantiate(file, gpu="unchecked") as model,
+    ):
+        name = task_of(model).name
+        problems = (_problem(model, prediction) for prediction in captured.predictions)
+        problem = next(filter(None, problems), None)
+    if problem is None:
+        findings.notes.append(f"Checked {name} from raw input to its result.")
+        return {}
+    refusal = NoTask(f"Rushlight does not reproduce this model's {name}: {problem}.")
+    findings.warn(str(refusal))
+    return refusal.as_assets()
+
+
+def _problem(model: Model, prediction: Prediction) -> str | None:
+    try:
+        result = predict(model, prediction.input, **prediction.options)
+    except (ExecutionError, InputError) as error:
+        return f"it fails on a sample ({error})"
+    return prediction.difference(result, prediction.expected)

@@ -1,0 +1,121 @@
+"""What a task is: settings that a file stores, and the way from an input to its result."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from inspect import Parameter, signature
+from typing import Any, ClassVar, Literal, TypeAlias, TypeVar, cast
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from rushlight.errors import FileError, InputError
+from rushlight.format.dtypes import Array
+from rushlight.format.program import Method
+from rushlight.runtime.model import Model
+from rushlight.tasks.assets import Asset
+from rushlight.tasks.display import describe
+from rushlight.tasks.table import TASKS, name_of
+
+Medium: TypeAlias = Literal["image", "sound", "text"]
+
+_T = TypeVar("_T")
+_KEPT: WeakKeyDictionary[Model, dict[object, object]] = WeakKeyDictionary()
+
+
+class OptionError(InputError):
+    """The options are at fault, so no other input would fare better."""
+
+
+@dataclass(frozen=True)
+class Task(Asset, ABC):
+    """Its fields are its settings, in JSON's types."""
+
+    NAME = "task.json"
+
+    TAKES: ClassVar[Medium]
+    TOGETHER: ClassVar[int] = 1
+    """The most inputs that `answer` is given at once."""
+    RENDERS: ClassVar[tuple[str, ...]] = ()
+    """The suffixes of the files that `render` makes."""
+
+    @abstractmethod
+    def answer(self, model: Model, inputs: Sequence[Any]) -> Iterable[Any]:
+        """A result for each input, in order. Keyword-only parameters are the task's options.
+
+        After an InputError it is asked again with fewer inputs, until the one at fault is alone.
+        """
+
+    @abstractmethod
+    def prepare(self, model: Model, input: Any, query: str | None = None) -> dict[str, Array]:
+        """The arguments of `forward` for one input, with which it is timed and calibrated."""
+
+    def arrays(
+        self, model: Model, inputs: Sequence[Any], query: str | None = None
+    ) -> Iterable[Mapping[str, Array]]:
+        """What is saved of each input in a .npz file: by default, its row of each output."""
+        for input in inputs:
+            result = model(**self.prepare(model, input, query))
+            yield {name: array[0] for name, array in named_outputs(result).items() if array.ndim}
+
+    def describe(self, result: Any) -> Iterable[str]:
+        """The lines that a terminal shows."""
+        return describe(result)
+
+    def render(self, suffix: str, input: Any, result: Any) -> bytes:
+        raise NotImplementedError
+
+    @property
+    def name(self) -> str:
+        return name_of(self._key())
+
+    @classmethod
+    def options(cls) -> dict[str, Parameter]:
+        parameters = signature(cls.answer).parameters
+        return {name: p for name, p in parameters.items() if p.kind is Parameter.KEYWORD_ONLY}
+
+    def as_assets(self) -> dict[str, bytes]:
+        settings = json.loads(super().as_assets()[self.NAME])
+        return {self.NAME: json.dumps({"task": self._key(), **settings}).encode()}
+
+    @classmethod
+    def _key(cls) -> str:
+        place = f"{cls.__module__.removeprefix(f'{__package__}.')}:{cls.__name__}"
+        return {row: key for key, row in TASKS.items()}[place]
+
+
+def stored_task(assets: Mapping[str, bytes]) -> Task | None:
+    if Task.NAME not in assets:
+        return None
+    try:
+        settings = {**json.loads(bytes(assets[Task.NAME]))}
+        row = TASKS.get(key := settings.pop("task"))
+    except (ValueError, TypeError, KeyError) as error:
+        raise Task.damaged(error) from error
+    if row is None:
+        raise FileError(f"This release does not know the file's task, {key!r}. Upgrade Rushlight.")
+    module, _, name = row.partition(":")
+    kind: type[Task] = getattr(import_module(f"{__package__}.{module}"), name)
+    return kind.find({Task.NAME: json.dumps(settings).encode()})
+
+
+def kept(model: Model, make: Callable[[Model], _T]) -> _T:
+    """Made once for each model, as a tokenizer should be. It must not refer to the model."""
+    made = _KEPT.setdefault(model, {})
+    if make not in made:
+        made[make] = make(model)
+    return cast(_T, made[make])
+
+
+def forward_of(model: Model) -> Method:
+    return model.program.find_method("forward") or model.program.methods[0]
+
+
+def named_outputs(result: object, first: str = "output") -> dict[str, Array]:
+    """The arrays that a method gave. If it did not name them, they are `first`, "output_1"..."""
+    if not isinstance(result, Mapping):
+        parts = result if isinstance(result, tuple | list) else [result]
+        result = {f"output_{n}" if n else first: part for n, part in enumerate(parts)}
+    return {name: array for name, array in result.items() if isinstance(array, np.ndarray)}

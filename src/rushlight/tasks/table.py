@@ -1,0 +1,21 @@
+"""Every task that a file can name, and the class in this package that answers it.
+
+A name is that of transformers' pipeline, and "/kind" follows where models do it in different ways.
+A checkpoint gets the first task that suits it. Files store these keys, so none may change.
+"""
+
+TASKS: dict[str, str] = {
+    # Sound
+    #
+    # Speech, by an encoder and a decoder
+    #
+    # Images
+    #
+    # Text to text
+    #
+    # Text
+}
+
+
+def name_of(key: str) -> str:
+    return key.partition("/")[0]
