@@ -1,0 +1,1 @@
+"""The methods and settings that take a model of sound from samples to its answer."""

@@ -1,0 +1,57 @@
+"""Changes the rate of sound by any ratio, with a windowed sinc."""
+
+import math
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+from torch.export import Dim
+
+from rushlight.compiler.frontend.exported.entry import Call, Entry
+from rushlight.compiler.frontend.exporting.exporter import export
+from rushlight.tasks.sound.samples import LEAST_PERIOD, RESAMPLE
+
+_REACH = 32
+"""To each side, in samples of the lower rate."""
+_CUTOFF = 0.97
+"""As a share of the highest frequency that both rates can hold."""
+_GROUP = 32
+
+
+class Resampler(nn.Module):
+    """Every period has the same weights, and neighbouring results read nearly the same samples.
+
+    So each group of neighbours is a small matrix product, however long the period is.
+    """
+
+    def forward(self, periods: Tensor, up: int) -> Tensor:
+        """Gives `up` samples for each row but the first and last, which are only context."""
+        rows, down = periods.shape
+        # Time is counted in ticks, of which a period has `up * down`.
+        slower = torch.sym_max(up, down)
+        reach = _REACH * slower
+        groups, width = (up + _GROUP - 1) // _GROUP, (_GROUP * down + 2 * reach) // up + 1
+
+        starts = torch.arange(groups)[:, None] * (_GROUP * down)
+        taps = (starts + (up * down - reach)) // up + torch.arange(1, width + 1)
+        ticks = (taps - down) * up - starts
+        distances = ticks.float()[:, :, None] - (torch.arange(_GROUP) * down).float()
+        weights = _low_pass(distances / slower) * up / slower
+
+        places = taps[:, None] + torch.arange(rows - 2)[:, None] * down
+        heard = periods.flatten()[places.clamp(0, rows * down - 1)]
+        phases = torch.arange(up)
+        return (heard @ weights).transpose(0, 1)[:, phases // _GROUP, phases % _GROUP]
+
+
+def _low_pass(distances: Tensor) -> Tensor:
+    cosine = torch.cos(distances.clamp(-_REACH, _REACH) * (math.pi / _REACH))
+    blackman = 0.34 + cosine * (0.5 + 0.16 * cosine)
+    return _CUTOFF * torch.sinc(_CUTOFF * distances) * blackman
+
+
+def resample_entry() -> Entry:
+    periods = torch.randn(7, 441, generator=torch.Generator().manual_seed(0)) / 10
+    sizes = {0: Dim("periods", min=3), 1: Dim("period", min=LEAST_PERIOD)}
+    entry = export(Resampler().eval(), Call((periods, 160), {}), (sizes, Dim.DYNAMIC))
+    return replace(entry, name=RESAMPLE)

@@ -1,0 +1,119 @@
+"""Decodes a file of sound with libsndfile, a block at a time.
+
+That library gives what it can of a damaged file and says nothing, so the rest is looked for here.
+"""
+
+import os
+import re
+from collections.abc import Iterator
+from functools import cache
+from typing import Any, BinaryIO
+
+from rushlight.errors import InputError, MissingDependencyError
+from rushlight.format.dtypes import Array
+from rushlight.tasks.assets import import_extra
+
+_BLOCK = 1 << 16
+_SLACK_SECONDS = 0.1
+"""Encoders count their own padding in different ways."""
+_SLACK_BYTES = 4096
+_UNKNOWN_SIZE = 0x7F00_0000
+"""A program that writes to a pipe cannot go back to its header, and states this much or more."""
+_WRONG_SIZE = re.compile(r"(?:data|SSND|Riff size|Data Size) +: (\d+) \(should be (\d+)\)")
+_UNFINISHED_OGG = "Junk after the last page", "lacks an end-of-stream bit"
+
+
+class SoundFile:
+    def __init__(self, name: str, stream: BinaryIO) -> None:
+        self._name, self._stream = name, stream
+        self._size = stream.seek(0, os.SEEK_END)
+        if not self._size:
+            raise InputError(f"{name} is empty.")
+        self._is_uncounted = _is_uncounted_mp3(stream)
+        stream.seek(0)
+        try:
+            self._file = _decoder()(_Overstated(stream) if self._is_uncounted else stream)
+        except RuntimeError as error:
+            raise InputError(
+                f"{name} is damaged, or is not a recording that Rushlight reads. Give WAV, FLAC, "
+                "MP3, Ogg or AIFF."
+            ) from error
+        self.rate: int = self._file.samplerate
+
+    def blocks(self) -> Iterator[Array]:
+        """Each has a row for each channel."""
+        count = 0
+        with self._file as file:
+            self._require_whole(not _is_cut_short(file.extra_info))
+            try:
+                while len(block := file.read(_BLOCK, "float32", always_2d=True)):
+                    count += len(block)
+                    yield block.T
+            except RuntimeError:
+                self._require_whole(False)
+            is_counted = not self._is_uncounted and file.frames < _UNKNOWN_SIZE
+            self._require_whole(not is_counted or file.frames - count < _SLACK_SECONDS * self.rate)
+            if file.format in ("MP3", "OGG") and self._has_more_sound():
+                raise InputError(
+                    f"{self._name} holds several recordings that were joined end to end, and only "
+                    "the first can be read. Give them apart, or encode them again as one."
+                )
+
+    def _require_whole(self, is_whole: bool) -> None:
+        if not is_whole:
+            raise InputError(f"{self._name} is damaged or cut short. Copy or export it again.")
+
+    def _has_more_sound(self) -> bool:
+        """Only an APE tag, which may hold a picture, is so long and follows the sound."""
+        if self._size - self._stream.tell() <= _SLACK_BYTES:
+            return False
+        self._stream.seek(-_SLACK_BYTES, os.SEEK_END)
+        return b"APETAGEX" not in self._stream.read()
+
+
+def _is_cut_short(log: str) -> bool:
+    sizes = ((int(stated), int(found)) for stated, found in _WRONG_SIZE.findall(log))
+    is_short = any(found + 8 < stated < _UNKNOWN_SIZE for stated, found in sizes)
+    return is_short or all(sign in log for sign in _UNFINISHED_OGG)
+
+
+def _is_uncounted_mp3(stream: BinaryIO) -> bool:
+    """Whether it is an MP3 whose first frame does not give the number of the others."""
+    stream.seek(0)
+    while (start := stream.read(10)).startswith(b"ID3"):
+        tag_size = sum(byte << 7 * place for place, byte in enumerate(reversed(start[6:])))
+        stream.seek(tag_size, os.SEEK_CUR)
+    is_mp3 = len(start) > 1 and start[0] == 0xFF and start[1] >= 0xE0
+    return is_mp3 and not re.search(b"Xing|Info", stream.read(40))
+
+
+class _Overstated:
+    """A stream that seems far longer than it is.
+
+    libsndfile guesses the length of an uncounted MP3 from its first frame, and reads no further.
+    """
+
+    def __init__(self, stream: BinaryIO) -> None:
+        self._stream, self.tell, self.read = stream, stream.tell, stream.read
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        beyond = 100 * self._stream.seek(0, os.SEEK_END) if whence == os.SEEK_END else 0
+        return self._stream.seek(offset + beyond, whence)
+
+
+@cache
+def _decoder() -> Any:
+    try:
+        soundfile: Any = import_extra("soundfile", "Reading a recording")
+    except OSError as error:
+        raise MissingDependencyError(
+            "Reading a recording needs libsndfile, which the soundfile package does not bring for "
+            "this platform. Install it with the system's package manager."
+        ) from error
+
+    class ForwardOnly(soundfile.SoundFile):  # type: ignore[misc]
+        def seekable(self) -> bool:
+            """Or it seeks after each block, and an MP3 loses the bits that its frames share."""
+            return False
+
+    return ForwardOnly

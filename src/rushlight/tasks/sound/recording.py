@@ -1,0 +1,100 @@
+"""A recording in any of the forms that people give, as blocks of one channel."""
+
+import io
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from rushlight.errors import InputError
+from rushlight.format.dtypes import Array
+from rushlight.tasks.sound.files import SoundFile
+
+_BLOCK = 1 << 16
+_RATES = range(1_000, 768_001)
+_SILENCE_AND_PEAK = {"uint8": (2**7, 2**7), "int16": (0, 2**15), "int32": (0, 2**31)}
+_FORMS = 'Give a path, the bytes of a file, or {"raw": samples, "sampling_rate": rate}.'
+
+
+@dataclass(frozen=True)
+class Recording:
+    rate: int
+    blocks: Iterator[Array]
+
+
+def name_of(source: object) -> str:
+    if isinstance(source, str | os.PathLike):
+        return os.fsdecode(source)
+    return "The recording"
+
+
+@contextmanager
+def open_recording(source: object, usual_rate: int) -> Iterator[Recording]:
+    """Samples that come with no rate are taken to have the usual one."""
+    name = name_of(source)
+    if isinstance(source, str | os.PathLike | bytes | bytearray | memoryview):
+        with _open(name, source) as stream:
+            file = SoundFile(name, stream)
+            yield Recording(_checked_rate(name, file.rate), _mixed(name, file.blocks()))
+        return
+    rate: object = usual_rate
+    if isinstance(source, Mapping):
+        rate, source = source.get("sampling_rate"), source.get("raw", source.get("array"))
+    yield Recording(_checked_rate(name, rate), _mixed(name, _array_blocks(source)))
+
+
+def _open(name: str, source: Any) -> BinaryIO:
+    if not isinstance(source, str | os.PathLike):
+        return io.BytesIO(source)
+    try:
+        stream = open(source, "rb")  # noqa: SIM115
+        if stream.seekable():
+            return stream
+        with stream:
+            return io.BytesIO(stream.read())
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read {name}: {getattr(error, 'strerror', error)}.") from error
+
+
+def _checked_rate(name: str, rate: Any) -> int:
+    if not (isinstance(rate, Real) and float(rate).is_integer() and int(float(rate)) in _RATES):
+        raise InputError(
+            f"{name} needs a sampling_rate that is a whole number from {_RATES[0]:,} to "
+            f"{_RATES[-1]:,}, not {rate!r}."
+        )
+    return int(float(rate))
+
+
+def _array_blocks(source: object) -> Iterator[Array]:
+    if not hasattr(source, "__array__"):
+        raise InputError(f"Cannot take a {type(source).__name__} as a recording. {_FORMS}")
+    samples = np.asarray(source)
+    if samples.dtype.kind != "f" and samples.dtype.name not in _SILENCE_AND_PEAK:
+        raise InputError(
+            f"The recording's samples are {samples.dtype}. Give floats between -1 and 1, or "
+            f"{', '.join(_SILENCE_AND_PEAK)}."
+        )
+    if samples.ndim not in (1, 2) or (samples.ndim == 2 and min(samples.shape) > 2):
+        raise InputError(
+            f"The recording's samples have the shape {samples.shape}. Give one channel or two, "
+            "and several recordings as a list."
+        )
+    channels = np.atleast_2d(samples if len(samples) <= 2 else samples.T)
+    silence, peak = _SILENCE_AND_PEAK.get(samples.dtype.name, (0, 1))
+    for start in range(0, channels.shape[1] if channels.size else 0, _BLOCK):
+        yield (channels[:, start : start + _BLOCK].astype(np.float32) - silence) / peak
+
+
+def _mixed(name: str, blocks: Iterable[Array]) -> Iterator[Array]:
+    mono = None
+    for channels in blocks:
+        mono = sum(channels[1:], channels[0]) / len(channels)
+        if not np.isfinite(mono).all():
+            raise InputError(f"{name} is damaged: some of its samples are not finite numbers.")
+        yield mono
+    if mono is None:
+        raise InputError(f"{name} holds no sound.")
