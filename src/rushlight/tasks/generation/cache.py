@@ -47,7 +47,7 @@ class TokenCache:
         if self._after_prompt and self._after_prompt[0] == tokens:
             del self._tokens[len(tokens) :]
             return self._after_prompt[1], len(tokens)
-        reused = min(_shared_length(self._tokens, tokens), len(tokens) - 1)
+        reused = min(shared_length(self._tokens, tokens), len(tokens) - 1)
         if self._after_prompt and reused < len(self._after_prompt[0]):
             self._after_prompt = None
         del self._tokens[reused:]
@@ -66,7 +66,7 @@ def cache_of(model: Model) -> TokenCache:
     return _caches.setdefault(model, TokenCache())
 
 
-def _shared_length(old: list[int], new: Sequence[int]) -> int:
+def shared_length(old: list[int], new: Sequence[int]) -> int:
     if old == new[: len(old)]:
         return len(old)
     pairs = enumerate(zip(old, new, strict=False))

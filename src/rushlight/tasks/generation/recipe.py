@@ -7,6 +7,8 @@ from rushlight.tasks.assets import Asset
 
 PREFILL, DECODE = "prefill", "decode"
 """Both methods take (tokens, position), and give the logits of the token that comes next."""
+ATTEND, FORK = "attend", "fork"
+"""A model with an encoder has these and no `prefill`, and its `decode` takes a token a beam."""
 
 
 @dataclass(frozen=True)
