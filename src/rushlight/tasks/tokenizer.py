@@ -1,13 +1,16 @@
 """A file's tokenizer, with the settings that transformers keeps outside tokenizer.json."""
 
+import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rushlight.errors import FileError, InputError
 from rushlight.tasks.assets import Asset, import_extra
 
 TOKENIZER = "tokenizer.json"
+
+_LOOSE_SPACES = (" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're")
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,22 @@ class TokenizerSettings(Asset):
 class Tokens(NamedTuple):
     ids: list[int]
     types: list[int]
+
+
+class Origin(NamedTuple):
+    """The characters that a token was made from, and the number of their word."""
+
+    start: int
+    end: int
+    word: int
+
+
+class Window(NamedTuple):
+    """As much of a passage as the model reads at once, with the tokens that surround it."""
+
+    tokens: Tokens
+    origins: dict[int, Origin]
+    """Of the passage's own tokens, by their places."""
 
 
 class Tokenizer:
@@ -47,13 +66,11 @@ class Tokenizer:
             steps = [tokenizers.normalizers.Lowercase(), *rest]
             core.normalizer = tokenizers.normalizers.Sequence(steps)
         self._core = core
+        self._turn = threading.Lock()  # the length to cut at is a setting of the core
 
     def encode(self, *texts: str, adds_special_tokens: bool = True) -> Tokens:
         """One text, or a pair."""
-        for text in texts:
-            self._require_encodable(text)
-        encoding = self._core.encode(*texts, add_special_tokens=adds_special_tokens)
-        return Tokens(encoding.ids, encoding.type_ids)
+        return _tokens(self._encode(texts, adds_special_tokens))
 
     def encode_within(
         self, limit: int, side: str, *texts: str, adds_special_tokens: bool
@@ -63,20 +80,54 @@ class Tokenizer:
             raise InputError(
                 f"A length of {limit} tokens leaves no room for text. Compile for a longer one."
             )
-        self._core.enable_truncation(limit, direction=side)
-        try:
-            return self.encode(*texts, adds_special_tokens=adds_special_tokens)
-        finally:
-            self._core.no_truncation()
+        return _tokens(self._encode(texts, adds_special_tokens, max_length=limit, direction=side))
+
+    def whole(self, texts: Sequence[str], passage: int) -> Window:
+        """The passage is the text of this index."""
+        return _window(self._encode(texts), passage)
+
+    def windows(
+        self, texts: Sequence[str], passage: int, length: int, overlap: int, side: str
+    ) -> list[Window]:
+        """Each holds all of the other text, and must have room for more than the overlap."""
+        strategy = ("only_first", "only_second")[passage]
+        first = self._encode(
+            texts, max_length=length, stride=overlap, strategy=strategy, direction=side
+        )
+        return [_window(encoding, passage) for encoding in (first, *first.overflowing)]
 
     def decode(self, tokens: Sequence[int], shows_special_tokens: bool = False) -> str:
         shows = shows_special_tokens or self.settings.shows_special_tokens
         return str(self._core.decode(tokens, skip_special_tokens=not shows))
 
+    def spell(self, tokens: Sequence[int], shows_special_tokens: bool = False) -> str:
+        """A finished text, as transformers decodes it."""
+        text = str(self._core.decode(tokens, skip_special_tokens=not shows_special_tokens))
+        return without_loose_spaces(text) if self.settings.cleans_spaces else text
+
+    def name_of(self, token: int) -> str:
+        return str(self._core.id_to_token(token))
+
+    def join(self, names: list[str]) -> str:
+        """The text that tokens of these names make."""
+        decoder = self._core.decoder
+        return " ".join(names) if decoder is None else str(decoder.decode(names))
+
     def token_named(self, text: str) -> int | None:
         self._require_encodable(text)
         token: int | None = self._core.token_to_id(text)
         return token
+
+    def _encode(self, texts: Sequence[str], adds_special_tokens: bool = True, **cut: object) -> Any:
+        for text in texts:
+            self._require_encodable(text)
+        with self._turn:
+            if cut:
+                self._core.enable_truncation(**cut)
+            try:
+                return self._core.encode(*texts, add_special_tokens=adds_special_tokens)
+            finally:
+                self._core.no_truncation()
 
     def _require_encodable(self, text: str) -> None:
         try:
@@ -89,3 +140,19 @@ class Tokenizer:
                     f"This model's tokenizer gives {marker} a meaning that Rushlight does not "
                     "reproduce. Leave it out, or give token ids."
                 )
+
+
+def without_loose_spaces(text: str) -> str:
+    for loose in _LOOSE_SPACES:
+        text = text.replace(loose, loose.strip())
+    return text
+
+
+def _tokens(encoding: Any) -> Tokens:
+    return Tokens(encoding.ids, encoding.type_ids)
+
+
+def _window(encoding: Any, passage: int) -> Window:
+    tokens = enumerate(zip(encoding.sequence_ids, encoding.offsets, encoding.word_ids, strict=True))
+    origins = {n: Origin(*offsets, word) for n, (text, offsets, word) in tokens if text == passage}
+    return Window(_tokens(encoding), origins)

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Callable, Sequence
 
+from rushlight.tasks.tokenizer import without_loose_spaces
+
 UNFINISHED = "\N{REPLACEMENT CHARACTER}"
-_LOOSE_SPACES = (" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're")
-# None of those can reach across three other characters.
+# No loose space can reach across three other characters.
 _SETTLED = re.compile(r".*[^ ]{3}|[^ ]*", re.DOTALL)
 
 
@@ -52,16 +53,10 @@ class SpaceCleaner:
         text = self._held + piece
         settled = match[0] if (match := _SETTLED.match(text)) else ""
         self._held = text[len(settled) :]
-        return _cleaned(settled)
+        return without_loose_spaces(settled)
 
     def finish(self) -> str:
-        return _cleaned(self._held)
-
-
-def _cleaned(text: str) -> str:
-    for loose in _LOOSE_SPACES:
-        text = text.replace(loose, loose.strip())
-    return text
+        return without_loose_spaces(self._held)
 
 
 class StopFilter:
