@@ -15,6 +15,8 @@ from rushlight.cli import app
 from rushlight.compiler.frontend import capture
 from rushlight.format.listing import disassemble
 from rushlight.runtime import custom_ops
+from rushlight.tasks.base import flag_of, task_class
+from rushlight.tasks.table import TASKS
 from tests.harness import (
     BACKENDS,
     Function,
@@ -148,12 +150,14 @@ def test_the_extensions_work(capfd):
 
 def test_each_command_parses():
     commands = typer.main.get_command(app).commands
+    task_flags = {flag_of(name) for key in TASKS for name in task_class(key).options()}
     lines = [shlex.split(line, comments=True) for line in COMMANDS]
     assert {"compile", "run", "bundle", "generate"} <= {name for name, *_ in lines}
     for name, *words in lines:
         context = commands[name].make_context(name, words)
-        # `run` lets an unknown option through, in case it is a negative number.
-        assert not [word for word in context.params.get("inputs") or () if str(word)[:2] == "--"]
+        # `run` lets an unknown option through, in case it is a negative number or a task's.
+        words = map(str, context.params.get("inputs") or ())
+        assert {word.partition("=")[0] for word in words if word[:2] == "--"} <= task_flags
 
 
 def test_links_lead_to_files_and_headings():

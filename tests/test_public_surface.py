@@ -70,7 +70,7 @@ FLAGS = {
     "bundle": f"{BUILD} --output -o --no-check --name --model-version",
     "sdk": "--output -o --target",
     "compare": f"{BUILD} --method --tolerance --bisect --all",
-    "run": f"{LOAD} --output -o --method --trace --query",
+    "run": f"{LOAD} --output -o --method --trace --query --json --whole",
     "generate": f"{LOAD} --max-tokens --temperature --top-k --top-p --repetition-penalty --seed "
     "--stop --raw --system --chat",
     "inspect": "--json --bytecode --html --profile",

@@ -85,7 +85,7 @@ def test_lines_are_read_as_people_save_them(cli, unmarked, monkeypatch):
     ("name", "content", "message"),
     [
         ("absent.txt", None, "absent.txt: No such file"),
-        ("./", None, "Is a directory"),
+        ("./", None, "has no file of"),
         ("empty.txt", b"\n \n", "no text in empty.txt"),
         ("old.txt", "café".encode("cp1252"), "UTF-8"),
         ("wide.txt", "cat".encode("utf-16-le"), "UTF-8"),

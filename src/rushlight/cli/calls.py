@@ -1,16 +1,21 @@
 """The call that `bench` and `profile` repeat."""
 
 import time
+from typing import Any
 
 import numpy as np
 
 from rushlight.cli import options
-from rushlight.cli.inputs import Values, are_media, as_call, read_values
+from rushlight.cli.flags import take_flags
+from rushlight.cli.inputs import Values, as_call, read_values, task_for
+from rushlight.cli.items import read_items, with_query
 from rushlight.cli.samples import sample_values
-from rushlight.cli.texts import read_media
-from rushlight.errors import ExecutionError
+from rushlight.errors import ExecutionError, InputError
+from rushlight.format.dtypes import Array
 from rushlight.runtime.model import Model
+from rushlight.tasks.base import Task, forward_of
 from rushlight.tasks.recipes import prepare
+from rushlight.tasks.text import TextRecipe
 
 _WARM_UP_RUNS, _WARM_UP_SECONDS = 2, 0.2
 
@@ -22,9 +27,8 @@ class RepeatedCall:
         self._model, self._is_made_up = model, not words
         self.name = options.choose_method(model, method_name)
         method = model.program.find_method(self.name)
-        if are_media(model.program, words) and method:
-            media = read_media(model.program, method, words)
-            values = Values(named={**prepare(model.program, method, *media)})
+        if task := task_for(model, self.name, words):
+            values = Values(named={**_prepared(model, task, words)})
         else:
             values = sample_values(method) if method and not words else read_values(words)
         self._args, self._kwargs = as_call(method, values)
@@ -61,3 +65,15 @@ class RepeatedCall:
             if not self._is_made_up:
                 raise
             raise ExecutionError(f"{error} These inputs were made up: give real ones.") from error
+
+
+def _prepared(model: Model, task: Task, words: list[str]) -> dict[str, Array]:
+    """All the inputs, as one batch for `forward`."""
+    sources, query = with_query(model, take_flags(words, {})[0], None)
+    inputs: list[Any] = [item.read() for item in read_items(task.TAKES, sources).each]
+    if len(inputs) > 1 and TextRecipe.NAME in model.program.assets:
+        return prepare(model.program, forward_of(model), inputs, query)
+    first, *rest = calls = [task.prepare(model, input, query) for input in inputs]
+    if any(call[name].shape != first[name].shape for call in rest for name in first):
+        raise InputError("These inputs differ in size, and make no batch. Give one of them.")
+    return {name: np.concatenate([call[name] for call in calls]) for name in first}

@@ -13,9 +13,11 @@ import typer
 from rushlight.cli.arrays import SUFFIXES, read_arrays
 from rushlight.errors import InputError
 from rushlight.format.dtypes import Array
-from rushlight.format.program import Method, ProgramFile, Tree, TreeKind
-from rushlight.tasks.recipes import takes_media
-from rushlight.tasks.refusals import NoMedia
+from rushlight.format.program import Method, Tree, TreeKind
+from rushlight.runtime.model import Model
+from rushlight.tasks.base import Task, forward_of
+from rushlight.tasks.predict import find_task
+from rushlight.tasks.refusals import NoMedia, NoTask
 
 _OPTION = re.compile(r"--?[A-Za-z][\w-]*(=.*)?")
 _NAMED = re.compile(r"([A-Za-z_][\w.]*)=(.+)", re.DOTALL)
@@ -40,19 +42,25 @@ class Values:
             self.named[name] = value
 
 
-def are_media(program: ProgramFile, words: Sequence[str]) -> bool:
-    """Whether the words are images or sentences, as against arrays and numbers."""
-    for word in words:
-        if _OPTION.fullmatch(word) and _number(word) is None:
-            raise typer.BadParameter(f"there is no option {word}")
+def task_for(model: Model, method: str, words: Sequence[str]) -> Task | None:
+    """The file's task, if the words are its raw inputs, as against arrays and numbers."""
     arrays = [word.lower().endswith(SUFFIXES) for word in words]
     if words and not any(arrays):
-        NoMedia.enforce(program.assets)
-    if not words or not takes_media(program):
-        return False
-    if any(arrays) and not all(arrays):
-        raise InputError("Give either arrays, or images or sentences, and not both.")
-    return not any(arrays)
+        NoMedia.enforce(model.program.assets)
+    task = None if all(arrays) else find_task(model)
+    for word in words:
+        is_for_task = task and word.startswith("--") and not any(arrays)
+        if _OPTION.fullmatch(word) and _number(word) is None and not is_for_task:
+            raise typer.BadParameter(f"there is no option {word}")
+    if task is None:
+        if words and not any(arrays):
+            NoTask.enforce(model.program.assets)
+        return None
+    if method != forward_of(model).name:
+        return None
+    if any(arrays):
+        raise InputError(f"Give either arrays or {task.TAKES}, and not both.")
+    return task
 
 
 def read_values(words: Sequence[str]) -> Values:
@@ -77,8 +85,8 @@ def _read_value(text: str) -> Value | dict[str, Array]:
         return read_arrays(Path(text))
     if (number := _number(text)) is None:
         raise InputError(
-            f"{text!r} is not a .npy file, a .npz file or a number. Only a file compiled from "
-            "hf:NAME with its processor or tokenizer takes images or sentences."
+            f"{text!r} is not a .npy file, a .npz file or a number. Only a file with a task takes "
+            "images, recordings or texts, and only without --method."
         )
     return number
 

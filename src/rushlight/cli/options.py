@@ -23,8 +23,8 @@ Inputs = Annotated[
     list[str] | None,
     typer.Argument(
         metavar="[INPUTS]...",
-        help="Images, sentences, files of lines (- is standard input), .npy or .npz files, or "
-        "numbers: by position, or as NAME=VALUE.",
+        help="Images, recordings, texts, files of lines (- is standard input) or folders. Or .npy "
+        "files, .npz files and numbers: by position, or as NAME=VALUE.",
     ),
 ]
 MethodName = Annotated[

@@ -7,11 +7,15 @@ from typing import Any
 
 from rushlight.cli import terminal
 from rushlight.cli.inputs import leaves
+from rushlight.errors import FileError, InputError
 from rushlight.format import outline
 from rushlight.format.program import Method, ProgramFile, TensorSpec, Tree, TreeKind
 from rushlight.format.sizes import describe
 from rushlight.format.steps import PORTABLE
 from rushlight.runtime.tiers import foresee
+from rushlight.tasks.base import PROGRESS, flag_of
+from rushlight.tasks.predict import task_in
+from rushlight.tasks.refusals import NoMedia, NoTask
 
 TIERS_TITLE = "On this machine, for this account"
 _STATES_SHOWN = 6
@@ -51,6 +55,7 @@ def print_mobile_report(path: Path, report: dict[str, Any]) -> None:
 
 
 def describe_contents(program: ProgramFile) -> Iterator[tuple[str, str]]:
+    yield from _describe_task(program)
     weight_bytes = sum(weight.stored.nbytes for weight in program.weights)
     yield "weights", f"{terminal.with_unit(weight_bytes, 'B')} in {len(program.weights)} tensors"
     states = [state for index, state in enumerate(program.states) if index != program.write_flag]
@@ -67,6 +72,18 @@ def describe_contents(program: ProgramFile) -> Iterator[tuple[str, str]]:
         yield "objects", f"{count} on {backend}"
     if assets := [name for name in program.assets if name != outline.ASSET]:
         yield "assets", ", ".join(assets)
+
+
+def _describe_task(program: ProgramFile) -> Iterator[tuple[str, str]]:
+    try:
+        NoMedia.enforce(program.assets)
+        NoTask.enforce(program.assets)
+        if task := task_in(program.assets):
+            yield "task", f"{task.name}, from {task.TAKES}"
+            if flags := [flag_of(name) for name in task.options() if name != PROGRESS]:
+                yield "options", " ".join(flags)
+    except (FileError, InputError) as error:
+        yield "task", f"refused: {error}"
 
 
 def describe_tiers(program: ProgramFile) -> Iterator[tuple[str, str]]:

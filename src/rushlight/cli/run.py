@@ -1,24 +1,23 @@
 """`rushlight run`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
-import numpy as np
 import typer
 
 from rushlight.cli import options, terminal
+from rushlight.cli.answering import answer_each
 from rushlight.cli.arrays import flatten_result, write_arrays
-from rushlight.cli.inputs import are_media, as_call, read_values
-from rushlight.cli.texts import read_media
+from rushlight.cli.flags import take_flags
+from rushlight.cli.inputs import as_call, read_values, task_for
+from rushlight.cli.items import with_query
 from rushlight.errors import InputError
 from rushlight.format.dtypes import Array
 from rushlight.reference.tracing import tracing
-from rushlight.tasks.labels import Labels
-from rushlight.tasks.recipes import predict
-
-_SHOWN_VALUES = 6
+from rushlight.tasks import display
+from rushlight.tasks.base import PROGRESS
 
 
 @options.spliced
@@ -27,58 +26,62 @@ def command(
     inputs: options.Inputs = None,
     query: Annotated[
         str | None,
-        typer.Option(metavar="TEXT", help="Pair this text with each input, as a reranker needs."),
+        typer.Option(metavar="TEXT", help="Pair this with each input: a question, or a search."),
     ] = None,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print one JSON value a line, one for each input.")
+    ] = False,
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", help="Write the results: a .npy, a .npz or a folder."),
+        typer.Option(
+            "--output",
+            "-o",
+            help="Write results to a .jsonl or .json, a picture or a .srt, or arrays to a .npy, "
+            "a .npz or a folder.",
+        ),
     ] = None,
+    whole: Annotated[
+        bool, typer.Option("--whole", help="Take each text file as one document, not as lines.")
+    ] = False,
     method_name: options.MethodName = None,
     trace: Annotated[
         bool, typer.Option("--trace", help="Print each instruction as it runs.")
     ] = False,
 ) -> None:
-    """Run a compiled model on images, sentences or arrays."""
-    words: Sequence[str] = inputs or []
-    labels = None
+    """Run a compiled model on images, recordings, texts or arrays.
+
+    The file's task may have options of its own, such as --top-k. `inspect` lists them.
+    """
     with tracing(terminal.say) if trace else nullcontext():
         model = opening.load()
         name = options.choose_method(model, method_name)
-        method = model.program.find_method(name)
-        if are_media(model.program, words) and method:
-            labels = Labels.find(model.program.assets)
-            words, query = read_media(model.program, method, words, query)
-            results = predict(model, method, words, query)
-        elif query is not None:
+        if task := task_for(model, name, inputs or []):
+            flags = {key: x for key, x in task.options().items() if key != PROGRESS}
+            given, settings = take_flags(inputs or [], flags)
+            if not given:
+                raise typer.BadParameter(f"give the {task.TAKES} to run on")
+            words, query = with_query(model, given, query)
+            settings |= {} if query is None else {"query": query}
+            if answer_each(
+                model, task, words, settings, output=output, as_json=as_json, are_whole=whole
+            ):
+                raise typer.Exit(1)
+            return
+        if query is not None:
             raise InputError("--query pairs a text with others. Give a text model some sentences.")
-        else:
-            args, kwargs = as_call(method, read_values(words))
-            results = flatten_result(model.run(name, *args, **kwargs))
+        args, kwargs = as_call(model.program.find_method(name), read_values(inputs or []))
+        results = flatten_result(model.run(name, *args, **kwargs))
 
     if output is not None:
         write_arrays(results, output)
-    if labels is not None:
-        _print_labels(labels, words, results["logits"])
+    if as_json:
+        terminal.stream(display.as_json(results) + "\n")
     elif output is None:
         _print_summary(results)
 
 
-def _print_labels(labels: Labels, items: Sequence[str], logits: Array) -> None:
-    style = ".1%" if labels.scoring in ("softmax", "sigmoid") else ".4g"
-    for item, row in zip(items, logits, strict=True):
-        if len(items) > 1:
-            terminal.say(item, "bold")
-        terminal.table(((format(score, style), name) for name, score in labels.top(row)), "><")
-
-
 def _print_summary(results: Mapping[str, Array]) -> None:
     for name, array in results.items():
-        terminal.say(f"{name}: {array.dtype} {list(array.shape)}", "bold")
-        style = ".6g" if array.dtype.kind in "fc" else ""
-        shown = [format(value, style) for value in array.flat[:_SHOWN_VALUES].tolist()]
-        is_long = array.size > _SHOWN_VALUES
-        terminal.say(f"  [{', '.join(shown)}{', ...' if is_long else ''}]")
-        if is_long and array.dtype.kind in "fiu":
-            with np.errstate(all="ignore"):
-                mean = array.mean(dtype=np.float64)
-            terminal.say(f"  min {array.min():.6g}, mean {mean:.6g}, max {array.max():.6g}")
+        heading, *rest = display.summarize(array)
+        terminal.say(f"{name}: {heading}", "bold")
+        terminal.say("\n".join(rest))

@@ -6,15 +6,58 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Self
 
 from rich.cells import cell_len
 from rich.console import Console
+from rich.control import Control
+from rich.segment import ControlType
 from rich.text import Text
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+_BAR_WIDTH, _REDRAW_SECONDS = 24, 0.1
 
 _results = Console(soft_wrap=True)
 _messages = Console(soft_wrap=True, stderr=True)
+
+
+class ProgressBar:
+    """The last line of standard error, if that is a terminal. Other output takes its place."""
+
+    is_drawn = False
+
+    def __init__(self, total: int | None) -> None:
+        self._total, self._done = total, 0
+        self._started = self._drawn_at = time.perf_counter()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.erase()
+
+    def advance(self) -> None:
+        self._done += 1
+        self.show()
+
+    def show(self, share_of_next: float = 0) -> None:
+        now = time.perf_counter()
+        if now - self._drawn_at < _REDRAW_SECONDS or not _messages.is_interactive:
+            return
+        elapsed = now - self._started
+        line = f"{self._done:,} done in {elapsed:.0f} s"
+        if self._total and (share := min((self._done + share_of_next) / self._total, 1)):
+            bar = ("#" * round(share * _BAR_WIDTH)).ljust(_BAR_WIDTH, "-")
+            left = elapsed / share - elapsed
+            line = f"[{bar}] {share:.0%}, {self._done:,} of {self._total:,}, {left:.0f} s left"
+        note(line[: _messages.width - 1], end="")
+        self._drawn_at, ProgressBar.is_drawn = now, True
+
+    @staticmethod
+    def erase() -> None:
+        if ProgressBar.is_drawn:
+            ProgressBar.is_drawn = False
+            _messages.control(Control(ControlType.CARRIAGE_RETURN, (ControlType.ERASE_IN_LINE, 2)))
 
 
 def _literal(text: str, style: str = "") -> Text:
@@ -31,6 +74,7 @@ def _encodable(text: str) -> str:
 
 
 def say(text: str = "", style: str = "") -> None:
+    ProgressBar.erase()
     _results.print(_literal(text, style))
 
 
@@ -54,20 +98,24 @@ def list_files(folder: Path, paths: Iterable[Path]) -> None:
 def stream(text: str) -> None:
     """Generated text, at once and as it is, except that it may not control a terminal."""
     if sys.stdout.isatty():
+        ProgressBar.erase()
         text = "\t".join(map(_without_controls, text.split("\t")))
     sys.stdout.write(_encodable(text))
     sys.stdout.flush()
 
 
 def note(text: str, end: str = "\n") -> None:
+    ProgressBar.erase()
     _messages.print(_literal(text, "dim"), end=end)
 
 
 def warn(text: str) -> None:
+    ProgressBar.erase()
     _messages.print(Text("warning:", "bold yellow"), _literal(text))
 
 
 def fail(text: str) -> None:
+    ProgressBar.erase()
     _messages.print(Text("error:", "bold red"), _literal(text))
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from inspect import Parameter, signature
-from typing import Any, ClassVar, Literal, TypeAlias, TypeVar, cast
+from typing import Any, ClassVar, TypeVar, cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -17,9 +17,11 @@ from rushlight.format.program import Method
 from rushlight.runtime.model import Model
 from rushlight.tasks.assets import Asset
 from rushlight.tasks.display import describe
+from rushlight.tasks.media import Medium
 from rushlight.tasks.table import TASKS, name_of
 
-Medium: TypeAlias = Literal["image", "sound", "text"]
+PROGRESS = "progress"
+"""The option by which a task is given a function, to tell what share of an input is done."""
 
 _T = TypeVar("_T")
 _KEPT: WeakKeyDictionary[Model, dict[object, object]] = WeakKeyDictionary()
@@ -40,6 +42,10 @@ class Task(Asset, ABC):
     """The most inputs that `answer` is given at once."""
     RENDERS: ClassVar[tuple[str, ...]] = ()
     """The suffixes of the files that `render` makes."""
+    RENDER_OPTIONS: ClassVar[Mapping[str, object]] = {}
+    """Those that a result must have been asked for with, to be rendered."""
+    SHOWN: ClassVar[Mapping[str, object]] = {}
+    """The options that a terminal shows results with, unless others are given."""
 
     @abstractmethod
     def answer(self, model: Model, inputs: Sequence[Any]) -> Iterable[Any]:
@@ -91,14 +97,21 @@ def stored_task(assets: Mapping[str, bytes]) -> Task | None:
         return None
     try:
         settings = {**json.loads(bytes(assets[Task.NAME]))}
-        row = TASKS.get(key := settings.pop("task"))
+        is_known = (key := settings.pop("task")) in TASKS
     except (ValueError, TypeError, KeyError) as error:
         raise Task.damaged(error) from error
-    if row is None:
+    if not is_known:
         raise FileError(f"This release does not know the file's task, {key!r}. Upgrade Rushlight.")
-    module, _, name = row.partition(":")
-    kind: type[Task] = getattr(import_module(f"{__package__}.{module}"), name)
-    return kind.find({Task.NAME: json.dumps(settings).encode()})
+    return task_class(key).find({Task.NAME: json.dumps(settings).encode()})
+
+
+def task_class(key: str) -> type[Task]:
+    module, _, name = TASKS[key].partition(":")
+    return cast(type[Task], getattr(import_module(f"{__package__}.{module}"), name))
+
+
+def flag_of(option: str) -> str:
+    return f"--{option.replace('_', '-')}"
 
 
 def kept(model: Model, make: Callable[[Model], _T]) -> _T:

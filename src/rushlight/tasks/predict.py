@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from rushlight.errors import InputError
 from rushlight.runtime.model import Model
-from rushlight.tasks.base import OptionError, Task, kept, stored_task
+from rushlight.tasks.base import OptionError, Task, flag_of, kept, stored_task
 from rushlight.tasks.recipes import recipe_task
 from rushlight.tasks.refusals import NoMedia, NoTask
 
@@ -54,7 +54,12 @@ def task_of(model: Model) -> Task:
 
 
 def find_task(model: Model) -> Task | None:
-    return stored_task(model.program.assets) or recipe_task(model.program.assets)
+    """Even if it is refused."""
+    return task_in(model.program.assets)
+
+
+def task_in(assets: Mapping[str, bytes]) -> Task | None:
+    return stored_task(assets) or recipe_task(assets)
 
 
 def checked_options(task: Task, given: Mapping[str, object]) -> dict[str, Any]:
@@ -66,14 +71,12 @@ def checked_options(task: Task, given: Mapping[str, object]) -> dict[str, Any]:
         )
     for name, option in known.items():
         if option.default is Parameter.empty and name not in given:
-            raise OptionError(
-                f"This file's task, {task.name}, needs `{name}` (--{name.replace('_', '-')})."
-            )
+            raise OptionError(f"This file's task, {task.name}, needs `{name}` ({flag_of(name)}).")
     return dict(given)
 
 
 def outcomes(
-    answer: Callable[[Sequence[Any]], Iterable[_T]], inputs: Iterable[object], together: int
+    answer: Callable[[Sequence[Any]], Iterable[_T]], inputs: Iterable[Any], together: int
 ) -> Iterator[_T | InputError]:
     """For each input in order, its result or what is wrong with it."""
 

@@ -54,6 +54,11 @@ class _ByRecipe(Task):
             else:
                 yield row["embedding"] if self.is_pooled else row
 
+    def describe(self, result: Any) -> Iterable[str]:
+        if self.labels and self.labels.scoring in ("raw", "tanh"):
+            return (f"{each['score']:9.4g}  {each['label']}" for each in result)
+        return super().describe(result)
+
     def prepare(self, model: Model, input: Any, query: str | None = None) -> dict[str, Array]:
         method = forward_of(model)
         return prepare(model.program, method, [input] * axis_range(method, 0)[0], query)
@@ -78,10 +83,6 @@ def recipe_task(assets: Mapping[str, bytes]) -> Task | None:
         if recipe.NAME in assets:
             return kind(Labels.find(assets), Pooling.NAME in assets)
     return None
-
-
-def takes_media(program: ProgramFile) -> bool:
-    return ImageRecipe.NAME in program.assets or TextRecipe.NAME in program.assets
 
 
 def prepare(

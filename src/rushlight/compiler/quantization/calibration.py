@@ -22,13 +22,14 @@ from rushlight.format.program import Method, ProgramFile
 from rushlight.reference.draws import fixed_draws
 from rushlight.runtime.custom_ops import temporary_ops
 from rushlight.runtime.loader import instantiate
-from rushlight.tasks.batches import axis_range
-from rushlight.tasks.recipes import prepare, takes_media
+from rushlight.runtime.model import Model
+from rushlight.tasks.base import forward_of
+from rushlight.tasks.media import SUFFIXES, files_in
+from rushlight.tasks.predict import find_task
 
 _See: TypeAlias = Callable[[Value, Array], None]
 _OBSERVE = "calibration::observe"
 _MOST_MEASURED, _MEASURED_FLOPS = 16, 10**10
-_IMAGES = (".bmp", ".gif", ".jpeg", ".jpg", ".png", ".ppm", ".tif", ".tiff", ".webp")
 
 _Sample: TypeAlias = tuple[str, tuple[object, ...], Mapping[str, object]]
 """A method, and its arguments by position and by name."""
@@ -43,7 +44,7 @@ def observe(captured: Capture, calibration: object, values: Iterable[Value], see
     observers = {_OBSERVE: lambda array, number: see(watched[number], array)}
     count = 0
     with temporary_ops(captured.custom_operators | observers), instantiate(program) as model:
-        for count, (name, args, kwargs) in enumerate(_samples(captured, calibration, program), 1):
+        for count, (name, args, kwargs) in enumerate(_samples(captured, calibration, model), 1):
             try:
                 model.reset()
                 model.run(name, *copy.deepcopy(args), **copy.deepcopy(kwargs))
@@ -66,7 +67,7 @@ def calibration_examples(captured: Capture, calibration: object) -> list[Example
     examples = []
     draws = fixed_draws() if captured.has_fixed_draws else nullcontext()
     with temporary_ops(captured.custom_operators), draws, instantiate(program) as model:
-        for name, args, kwargs in islice(_samples(captured, calibration, program), count):
+        for name, args, kwargs in islice(_samples(captured, calibration, model), count):
             if name not in given:
                 continue
             arguments = dict(zip(given[name].arguments, args, strict=False)) | dict(kwargs)
@@ -100,13 +101,13 @@ def _with_observers(module: Module, watched: list[Value]) -> ProgramFile:
             block.nodes = nodes
 
 
-def _samples(captured: Capture, calibration: object, program: ProgramFile) -> Iterator[_Sample]:
+def _samples(captured: Capture, calibration: object, model: Model) -> Iterator[_Sample]:
     if calibration is None:
         yield from ((example.method, (), example.arguments) for example in captured.examples)
         return
-    method = program.find_method("forward") or program.methods[0]
+    method = forward_of(model)
     if isinstance(calibration, str | os.PathLike):
-        calibration = _from_folder(Path(calibration), program, method)
+        calibration = _from_folder(Path(calibration), model, method)
     elif hasattr(calibration, "shape") or isinstance(calibration, Mapping):
         calibration = [calibration]
     if not isinstance(calibration, Iterable):
@@ -120,19 +121,20 @@ def _samples(captured: Capture, calibration: object, program: ProgramFile) -> It
             yield method.name, tuple(item) if isinstance(item, tuple | list) else (item,), {}
 
 
-def _from_folder(folder: Path, program: ProgramFile, method: Method) -> Iterator[object]:
-    paths = sorted(path for path in folder.rglob("*") if path.is_file() and path.name[0] != ".")
-    images = [path for path in paths if path.suffix.lower() in _IMAGES]
+def _from_folder(folder: Path, model: Model, method: Method) -> Iterator[object]:
+    task, paths = find_task(model), files_in(folder)
+    medium = task.TAKES if task and task.TAKES == "sound" else "image"
+    media = [path for path in paths if path.suffix.lower() in SUFFIXES[medium]]
     arrays = [path for path in paths if path.suffix.lower() in (".npy", ".npz")]
-    if images and not arrays and not takes_media(program):
+    if task and medium == task.TAKES:
+        yield from (task.prepare(model, str(path)) for path in media)
+    elif media and not arrays:
         raise CompileError(
             f"This model stores no preprocessing for the images in {folder}. Calibrate it with "
             ".npy or .npz files, as it takes them."
         )
-    if not images and not arrays:
-        raise CompileError(f"{folder} is not a folder of images, .npy or .npz files.")
-    for path in images if takes_media(program) else ():
-        yield prepare(program, method, [str(path)] * axis_range(method, 0)[0])
+    if not media and not arrays:
+        raise CompileError(f"{folder} is not a folder of images, recordings, .npy or .npz files.")
     for path in arrays:
         try:
             loaded = np.load(path, allow_pickle=False)

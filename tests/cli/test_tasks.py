@@ -1,13 +1,19 @@
 """What every task shares, shown on one that is made up for the purpose."""
 
+import io
+import json
+import sys
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from rich.console import Console
 from torch.export import Dim
 
 import rushlight
+from rushlight.cli import terminal
 from rushlight.compiler.frontend.huggingface.plan import AddedMethod, Plan, Sample
 from rushlight.compiler.frontend.huggingface.tasks.registry import BUILDERS, Builder
 from rushlight.tasks import base, table
@@ -19,7 +25,7 @@ from tests.tasks.support import compiled
 class Letters(base.Task):
     """Projects the states of a text's letters."""
 
-    TAKES, TOGETHER = "text", 4
+    TAKES, TOGETHER, RENDERS = "text", 4, (".srt",)
 
     offset: int
 
@@ -27,6 +33,9 @@ class Letters(base.Task):
         for text in inputs:
             states = model(**self.prepare(model, text))["last_hidden_state"]
             yield {"text": text, "score": scale * float(model.run("finish", states)[0, 0])}
+
+    def render(self, suffix, input, result):
+        return input.upper().encode()
 
     def prepare(self, model, input, query=None):
         if not input.isalpha():
@@ -101,3 +110,76 @@ def test_a_wrong_answer_refuses_predict_alone(folder, monkeypatch, tmp_path):
     assert model(**tokens_of("abc", 1))["last_hidden_state"].shape[:2] == (1, 3)
     with pytest.raises(rushlight.InputError, match="does not reproduce this model's letters"):
         rushlight.predict(model, "abc")
+
+
+@pytest.fixture
+def run(cli, model, folder):
+    return lambda *words, status=0: cli("run", f"{folder}.rush", *words, status=status)
+
+
+def test_each_input_gets_a_line_of_json_and_a_bad_one_stops_no_other(run, model):
+    Path("lines.txt").write_text("ab\n\n12\ncd\n")
+    Path("empty.txt").touch()
+    ran = run("lines.txt", "empty.txt", "ef", "--json", "--scale", "-2", status=1)
+    ab, digits, cd, empty, ef = map(json.loads, ran.out.splitlines())
+    assert [ab, cd, ef] == rushlight.predict(model, ["ab", "cd", "ef"], scale=-2)
+    assert (digits["input"], empty["input"]) == ("lines.txt:3", "empty.txt")
+    assert "error: lines.txt:3: It is not all letters" in ran.err
+    assert "error: There is no text in empty.txt" in ran.err
+
+
+def test_flags_are_the_tasks_own(run, cli, folder):
+    assert "takes --scale" in run("ab", "--size=2", status=2).err
+    assert "takes a number" in run("ab", "--scale=big", status=2).err
+    assert "needs a value" in run("ab", "--scale", status=2).err
+    assert "takes no query" in run("ab", "--query", "cd", status=1).err
+    assert "--scale" in cli("inspect", f"{folder}.rush").out
+
+
+def test_saved_results_carry_the_names_of_a_folders_files(run, model):
+    texts = {"notes/9.txt": "abc", "notes/10.txt": "d", "notes/more/1.md": "ef"}
+    for name, text in {**texts, "notes/.hidden.txt": "g", "notes/a.png": "h"}.items():
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).write_text(text)
+    assert "a.png" in run("notes/", "-o", "out.json").err
+    records = [{"input": k, "result": rushlight.predict(model, x)} for k, x in texts.items()]
+    assert json.loads(Path("out.json").read_text()) == records
+
+    run("12", "notes/", "-o", "out.npz", status=1)
+    with np.load("out.npz") as saved:
+        assert saved["names"].tolist() == list(texts)
+        for row, text in zip(saved["last_hidden_state"], texts.values(), strict=True):
+            states = model(**tokens_of(text, 1))["last_hidden_state"][0]
+            np.testing.assert_array_equal(row, np.pad(states, [(0, 3 - len(text)), (0, 0)]))
+
+    run("notes/", "notes/9.txt", "--whole", "-o", "out.srt")
+    written = {path.name: path.read_text() for path in Path().glob("*.srt")}
+    assert written == {
+        "out-9.srt": "ABC",
+        "out-10.srt": "D",
+        "out-1.srt": "EF",
+        "out-9-2.srt": "ABC",
+    }
+    assert "writes no .png" in run("ab", "-o", "out.png", status=1).err
+
+
+def test_standard_input_is_answered_before_it_ends(run, monkeypatch, capsys):
+    printed = []
+
+    class Pipe(io.StringIO):
+        def __iter__(self):
+            yield from ["ab\n"] * Letters.TOGETHER
+            printed.append(capsys.readouterr().out)
+
+    monkeypatch.setattr(sys, "stdin", Pipe())
+    run("-", "--json")
+    assert printed[0].count("\n") == Letters.TOGETHER
+
+
+def test_progress_is_drawn_only_on_a_terminal(run, monkeypatch):
+    monkeypatch.setattr(terminal, "_REDRAW_SECONDS", 0)
+    assert run("ab", "cd", "--json").err == ""
+    screen = Console(file=io.StringIO(), force_terminal=True, _environ={})
+    monkeypatch.setattr(terminal, "_messages", screen)
+    run("ab", "cd", "--json")
+    assert "50%, 1 of 2" in screen.file.getvalue()

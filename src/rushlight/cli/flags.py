@@ -1,0 +1,63 @@
+"""A task's options, as flags among the inputs of `run`."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from inspect import Parameter
+from types import NoneType, UnionType
+from typing import Any, Literal, Union, get_args, get_origin
+
+import typer
+
+from rushlight.tasks.base import flag_of
+
+_FLAG = re.compile(r"(--[A-Za-z][\w-]*)(?:=(.*))?", re.DOTALL)
+_WORDS = {"true": True, "false": False, "none": None}
+_EXPECTED = {int: "a whole number", float: "a number", bool: "true or false", NoneType: "none"}
+
+
+def take_flags(
+    words: Sequence[str], options: Mapping[str, Parameter]
+) -> tuple[list[str], dict[str, object]]:
+    """The words that are inputs, and the options that the others set."""
+    by_flag = {flag_of(name): option for name, option in options.items()}
+    inputs, rest = [], iter(words)
+    given: dict[str, Any] = {}
+    for word in rest:
+        if (match := _FLAG.fullmatch(word)) is None:
+            inputs.append(word)
+            continue
+        flag, text = match.groups()
+        if flag not in by_flag:
+            known = f". This file's task takes {', '.join(by_flag)}" if by_flag else ""
+            raise typer.BadParameter(f"there is no option {flag}{known}")
+        name, kinds = by_flag[flag].name, [*_kinds(by_flag[flag].annotation)]
+        if text is None and (text := "true" if bool in kinds else next(rest, None)) is None:
+            raise typer.BadParameter(f"{flag} needs a value")
+        if any(get_origin(kind) in (list, Sequence) for kind in kinds):
+            given.setdefault(name, []).extend(filter(None, map(str.strip, text.split(","))))
+        else:
+            given[name] = _value(flag, text, kinds)
+    return inputs, given
+
+
+def _kinds(annotation: object) -> Iterator[object]:
+    """Each type that it allows, and each literal word."""
+    if get_origin(annotation) in (Union, UnionType, Literal):
+        for part in get_args(annotation):
+            yield from _kinds(part)
+    else:
+        yield annotation
+
+
+def _value(flag: str, text: str, kinds: Sequence[Any]) -> object:
+    if text in kinds or str in kinds:
+        return text
+    if text.lower() in _WORDS and type(_WORDS[text.lower()]) in kinds:
+        return _WORDS[text.lower()]
+    for number in int, float:
+        with suppress(ValueError):
+            if number in kinds:
+                return number(text)
+    expected = " or ".join(str(_EXPECTED.get(kind, kind)) for kind in kinds)
+    raise typer.BadParameter(f"{flag} takes {expected}, not {text!r}")
