@@ -46,6 +46,14 @@ GREEDY = [
     lambda prompt, made: {"begin_suppress_tokens": made[:3]},
     lambda prompt, made: {"forced_eos_token_id": 3},
 ]
+BEAMS = [
+    {"num_beams": 3},
+    {"num_beams": 2, "length_penalty": 2.0, "early_stopping": True},
+    {"num_beams": 2, "length_penalty": 0.0},
+    {"num_beams": 2, "length_penalty": -1.0, "early_stopping": "never"},
+    {"num_beams": 2, "early_stopping": "never", "repetition_penalty": 1.5},
+    {"num_beams": 2, "min_new_tokens": 4, "renormalize_logits": True},
+]
 DRAWN = [
     {},
     {"top_k": 0, "temperature": 0.6},
@@ -91,8 +99,9 @@ def theirs(folder, prompt, **options):
 
 
 def test_every_applied_key_has_a_case():
-    cases = [*DRAWN, *(case([0] * 9, [0] * 9) for case in GREEDY)]
+    cases = [*DRAWN, *BEAMS, *(case([0] * 9, [0] * 9) for case in GREEDY)]
     tested_alone = {"do_sample", "stop_strings", "forced_bos_token_id"}
+    tested_alone |= {"decoder_start_token_id", "bos_token_id"}  # with models that have an encoder
     assert {key for case in cases for key in case} | tested_alone == set(
         keys_in(GENERATION.applied)
     )
@@ -103,6 +112,34 @@ def test_greedy_tokens(llama, folder, plain, case):
     edit(folder / GENERATION.file, **case(plain.prompt_tokens, plain.tokens))
     reply = ours(llama.with_settings_of(folder))
     assert reply.tokens == theirs(folder, plain.prompt_tokens) != plain.tokens
+
+
+@pytest.mark.parametrize("settings", BEAMS, ids="+".join)
+def test_beams(llama, folder, plain, settings):
+    edit(folder / GENERATION.file, eos_token_id=list(range(0, 256, 9)), **settings)
+    reply = ours(llama.with_settings_of(folder))
+    assert reply.tokens == theirs(folder, plain.prompt_tokens) != plain.tokens
+
+
+def test_the_caller_chooses_between_beams_and_draws(llama, folder, plain):
+    edit(folder / GENERATION.file, num_beams=3)
+    model = llama.with_settings_of(folder)
+    assert ours(model, num_beams=1).tokens == ours(model, top_k=1).tokens == plain.tokens
+    assert ours(model, num_beams=2).tokens == theirs(folder, plain.prompt_tokens, num_beams=2)
+    for options in {"num_beams": 2, "temperature": 0.5}, {"num_beams": 0}:
+        with pytest.raises(rushlight.InputError, match="num_beams"):
+            ours(model, **options)
+
+
+def test_each_limit_ends_a_search(llama, folder, plain):
+    edit(folder / GENERATION.file, num_beams=2)
+    model = llama.with_settings_of(folder)
+    full = ours(model, [5] * 94)
+    assert (len(full.tokens), full.finish_reason) == (3, "context")
+    assert ours(model, max_tokens=0).tokens == []
+    edit(folder / GENERATION.file, max_time=0.0)
+    late = ours(llama.with_settings_of(folder))
+    assert (late.tokens, late.finish_reason) == (plain.tokens[:1], "max_time")
 
 
 def test_a_forced_first_token(llama, folder):
@@ -167,7 +204,8 @@ def test_stop_strings(llama, folder, stop, text):
 @pytest.mark.parametrize(
     "settings",
     [
-        {"num_beams": 3},
+        {"num_beams": 3, "do_sample": True},
+        {"num_beams": 4, "num_beam_groups": 2},
         {"guidance_scale": 2.0},
         {"watermarking_config": {"bias": 2.5}},
         {"cache_implementation": "quantized"},

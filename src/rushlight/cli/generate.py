@@ -44,6 +44,9 @@ def command(
     repetition_penalty: Annotated[
         float | None, typer.Option(metavar="R", help="Above 1, discourage repeated tokens.")
     ] = None,
+    num_beams: Annotated[
+        int | None, typer.Option(metavar="N", help="Search with N beams. By default, the model's.")
+    ] = None,
     seed: Annotated[int | None, typer.Option(metavar="N", help="Make draws repeatable.")] = None,
     stop: Annotated[
         list[str] | None,
@@ -78,6 +81,7 @@ def command(
         top_k=top_k,
         top_p=top_p,
         repetition_penalty=repetition_penalty,
+        num_beams=num_beams,
         seed=seed,
         stop=stop,
         raw=raw,

@@ -1,1 +1,1 @@
-"""Text generation from a compiled causal language model."""
+"""Text generation from a compiled language model, with an encoder or without."""

@@ -10,18 +10,27 @@ from rushlight.tasks.generation.recipe import GenerationRecipe
 
 
 class Adjustments:
-    """For one prompt. They apply in transformers' order, where "encoder" means the prompt."""
+    """They apply in transformers' order, where "encoder" means the prompt.
 
-    def __init__(self, recipe: GenerationRecipe, prompt: Sequence[int], max_tokens: int) -> None:
-        self._recipe, self._prompt = recipe, list(prompt)
-        self._longest = len(prompt) + max_tokens
+    `start` is the sequence that is continued. The prompt is the same, unless an encoder reads it.
+    """
+
+    def __init__(
+        self,
+        recipe: GenerationRecipe,
+        start: Sequence[int],
+        max_tokens: int,
+        prompt: Sequence[int] | None = None,
+    ) -> None:
+        self._recipe, self._prompt = recipe, list(start if prompt is None else prompt)
+        self._given, self._longest = len(start), len(start) + max_tokens
         new = recipe.min_new_tokens
-        self._shortest = recipe.min_length if new is None else len(prompt) + new
+        self._shortest = recipe.min_length if new is None else len(start) + new
         self._biases = {tuple(tokens): bias for tokens, bias in recipe.sequence_bias}
         ends = [[token] for token in recipe.end_tokens]
         self._bans = {tuple(word): -np.inf for word in recipe.bad_words_ids if word not in ends}
-        begins_forced = len(prompt) == 1 and recipe.forced_bos_token_id is not None
-        self._first_choice = len(prompt) + begins_forced
+        begins_forced = len(start) == 1 and recipe.forced_bos_token_id is not None
+        self._first_choice = len(start) + begins_forced
 
     def apply(self, logits: Array, sequence: list[int]) -> Array:
         recipe, prompt, length = self._recipe, self._prompt, len(sequence)
@@ -42,7 +51,7 @@ class Adjustments:
             np.nan_to_num(logits, copy=False)
         if recipe.exponential_decay_length_penalty:
             start, factor = recipe.exponential_decay_length_penalty
-            _favour(logits, recipe.end_tokens, factor, length - len(prompt) - start)
+            _favour(logits, recipe.end_tokens, factor, length - self._given - start)
         _ban(logits, recipe.suppress_tokens)
         if length == self._first_choice:
             _ban(logits, recipe.begin_suppress_tokens)
@@ -64,7 +73,7 @@ def _penalize(logits: Array, tokens: list[int], penalty: float) -> None:
 
 def _ban_repeats(logits: Array, sequence: list[int], source: list[int], size: int) -> None:
     """Bans whatever would complete a run of so many tokens that the source has already."""
-    if 0 < size <= len(source):
+    if 0 < size <= min(len(source), len(sequence) + 1):
         runs = sliding_window_view(np.asarray(source), size)
         begun = sequence[len(sequence) - size + 1 :]
         logits[runs[(runs[:, :-1] == begun).all(axis=1), -1]] = -np.inf

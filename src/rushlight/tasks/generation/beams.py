@@ -74,7 +74,7 @@ def search(
 
 def _continuations(step: Step, adjust: Adjust, running: list[_Beam], count: int) -> list[_Beam]:
     """The likeliest that are one token longer, best first."""
-    scores = _log_softmax(step([beam.sequence for beam in running]))
+    scores = log_softmax(step([beam.sequence for beam in running]))
     for row, beam in zip(scores, running, strict=True):
         np.add(adjust(row, beam.sequence), np.float32(beam.log_probability), out=row)
     parents, tokens = np.divmod(_largest(scores.ravel(), count), scores.shape[1])
@@ -96,7 +96,7 @@ def _is_settled(
     return beams.early_stopping is True or hope <= finished[-1].score
 
 
-def _log_softmax(logits: Array) -> Array:
+def log_softmax(logits: Array) -> Array:
     scores: Array = logits - logits.max(axis=1, keepdims=True)
     for row in scores:  # one at a time stays in the processor's cache
         row -= np.log(np.exp(row).sum())

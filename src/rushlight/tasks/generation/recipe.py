@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from rushlight.tasks.assets import Asset
+from rushlight.tasks.generation.beams import Beams
 
 PREFILL, DECODE = "prefill", "decode"
 """Both methods take (tokens, position), and give the logits of the token that comes next."""
@@ -16,7 +18,7 @@ class GenerationRecipe(Asset):
     """The model's own settings. Those from `top_k` on have their meaning in transformers."""
 
     NAME = "generation.json"
-    VERSION = 2
+    VERSION = 3
 
     context: int
     end_tokens: list[int]
@@ -25,6 +27,10 @@ class GenerationRecipe(Asset):
     """For a caller who asks for draws from a model that is otherwise greedy."""
     prefix: str = ""
     """Goes before a text that is continued with no chat template."""
+    start_token: int | None = None
+    """What the decoder begins with, if the prompt goes to an encoder."""
+    source_vocabulary: int | None = None
+    """How many tokens that encoder knows."""
 
     top_k: int = 0
     top_p: float = 1.0
@@ -47,9 +53,18 @@ class GenerationRecipe(Asset):
     remove_invalid_values: bool = False
     exponential_decay_length_penalty: tuple[int, float] | None = None
 
+    num_beams: int = 1
+    length_penalty: float = 1.0
+    early_stopping: bool | Literal["never"] = False
+    renormalize_logits: bool = False
+
     min_length: int = 0
     min_new_tokens: int | None = None
     max_length: int | None = None
     max_new_tokens: int | None = None
     max_time: float | None = None
     stop_strings: Sequence[str] = ()
+
+    @property
+    def beams(self) -> Beams:
+        return Beams(self.num_beams, self.length_penalty, self.early_stopping)

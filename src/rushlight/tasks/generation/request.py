@@ -12,18 +12,21 @@ from rushlight.errors import InputError
 from rushlight.format.reader import Source
 from rushlight.loading import load
 from rushlight.runtime.model import Model
+from rushlight.tasks.base import OptionError
 from rushlight.tasks.generation.adjustments import Adjustments
+from rushlight.tasks.generation.choosers import Chooser, Drawing, Limits, Searching
 from rushlight.tasks.generation.pieces import Detokenizer
-from rushlight.tasks.generation.recipe import DECODE, PREFILL, GenerationRecipe
+from rushlight.tasks.generation.readers import reader_of
+from rushlight.tasks.generation.recipe import ATTEND, DECODE, PREFILL, GenerationRecipe
 from rushlight.tasks.generation.sampling import Sampler
-from rushlight.tasks.generation.stream import Generation, Limits
+from rushlight.tasks.generation.stream import Generation
 from rushlight.tasks.generation.vocabulary import (
     Prompt,
     Vocabulary,
     is_whole_number,
     vocabulary_of,
 )
-from rushlight.tasks.refusals import NoGeneration
+from rushlight.tasks.refusals import NoGeneration, NoTask
 
 
 class _Default(int):
@@ -42,11 +45,12 @@ def generate(
     top_k: int | None = None,
     top_p: float | None = None,
     repetition_penalty: float | None = None,
+    num_beams: int | None = None,
     seed: int | None = None,
     stop: str | int | Iterable[str | int] | None = (),
     raw: bool = False,
 ) -> Generation:
-    """Streams a language model's continuation of a prompt.
+    """Streams a language model's continuation of a prompt, or its answer if it has an encoder.
 
     Whatever the prompt shares with the model's last sequence is not computed again, so a chat
     passes all its messages each time. A sampling option of None takes the model's own setting.
@@ -59,53 +63,68 @@ def generate(
         top_k: Draws from this many of the likeliest tokens. 0 is all of them.
         top_p: Draws from the fewest tokens that have this much probability between them.
         repetition_penalty: Above 1, discourages tokens that are already in the sequence.
+        num_beams: Above 1, searches for the likeliest text, which then comes all at once.
         seed: Makes the draws repeatable.
         stop: Strings or token ids that end the text, besides the model's own. They are left out.
         raw: Whether to continue the text as it is, with no chat template.
     """
     model = model if isinstance(model, Model) else load(model)
     recipe = find_recipe(model)
-    recipe = _with_options(recipe, temperature, top_k, top_p, repetition_penalty)
-    _require_count("max_tokens", max_tokens)
-    _require_count("seed", 0 if seed is None else seed)
-    vocabulary = vocabulary_of(model)
-    tokens, is_reply = vocabulary.encode(prompt, raw, recipe.prefix)
-    if not tokens:
-        raise InputError("The prompt has no tokens. Give the model something to continue.")
-    if len(tokens) > recipe.context:
-        raise InputError(
-            f"The prompt has {len(tokens)} tokens, but this file's context is {recipe.context}. "
-            "Shorten the prompt, or compile the model with a longer --context."
-        )
+    recipe = with_options(recipe, temperature, top_k, top_p, repetition_penalty, num_beams)
+    require_count("max_tokens", max_tokens)
+    require_count("seed", 0 if seed is None else seed)
+    tokens, is_reply = vocabulary_of(model).encode(prompt, raw, recipe.prefix)
+    return begin(model, recipe, tokens, max_tokens, seed, stop, is_reply)
+
+
+def begin(
+    model: Model,
+    recipe: GenerationRecipe,
+    prompt: list[int],
+    max_tokens: int,
+    seed: int | None = None,
+    stop: object = (),
+    is_reply: bool = True,
+) -> Generation:
+    """The recipe holds the caller's options."""
+    vocabulary, reader = vocabulary_of(model), reader_of(model, recipe, prompt)
     if max_tokens is DEFAULT_MAX_TOKENS:
-        max_tokens = _own_limit(recipe, len(tokens))
+        max_tokens = own_limit(recipe, len(reader.start))
     stop_tokens, stop_strings = _stops(vocabulary, stop)
+    stop_strings = [*recipe.stop_strings, *stop_strings]
+    searches = recipe.num_beams > 1  # and so cannot wait for the text to find a stop in it
     limits = Limits(
         max_tokens,
         recipe.context,
         stop_tokens={*recipe.end_tokens, *stop_tokens},
-        stop_strings=[*recipe.stop_strings, *stop_strings],
-        ends_in_stop=partial(vocabulary.ends_in, recipe.stop_strings),
-        max_seconds=recipe.max_time,
+        stop_strings=stop_strings,
+        ends_in_stop=partial(vocabulary.ends_in, stop_strings if searches else recipe.stop_strings),
     )
-    sampler = Sampler(recipe, Adjustments(recipe, tokens, max_tokens), np.random.default_rng(seed))
-    preceding = [] if is_reply else tokens
+    adjustments = Adjustments(recipe, reader.start, max_tokens, prompt)
+    chooser: Chooser = (
+        Searching(recipe, adjustments, limits)
+        if searches
+        else Drawing(Sampler(recipe, adjustments, np.random.default_rng(seed)))
+    )
+    preceding = prompt if recipe.start_token is None and not is_reply else []
     detokenizer = Detokenizer(vocabulary.decode, preceding, vocabulary.cleans_spaces)
-    return Generation(model, tokens, sampler, detokenizer, limits)
+    return Generation(reader, chooser, detokenizer, limits)
 
 
 def find_recipe(model: Model) -> GenerationRecipe:
-    recipe = GenerationRecipe.find(model.program.assets)
+    recipe, methods = GenerationRecipe.find(model.program.assets), set(model.methods)
     NoGeneration.enforce(model.program.assets)
-    if recipe is None or not {PREFILL, DECODE} <= set(model.methods):
+    NoTask.enforce(model.program.assets)
+    if recipe is None or DECODE not in methods or methods.isdisjoint({PREFILL, ATTEND}):
         raise InputError(
             f"{model.program.name} was not compiled for generation. Compile a causal language "
-            "model from hf:NAME, with no example inputs or dynamic shapes."
+            "model from hf:NAME, with no example inputs or dynamic shapes, or one that "
+            "translates or summarises."
         )
     return recipe
 
 
-def _own_limit(recipe: GenerationRecipe, prompt_length: int) -> int:
+def own_limit(recipe: GenerationRecipe, prompt_length: int) -> int:
     if recipe.max_new_tokens is not None:
         return recipe.max_new_tokens
     if recipe.max_length is None:
@@ -118,25 +137,36 @@ def _own_limit(recipe: GenerationRecipe, prompt_length: int) -> int:
     return recipe.max_length - prompt_length
 
 
-def _with_options(
+def with_options(
     recipe: GenerationRecipe,
     temperature: float | None,
     top_k: int | None,
     top_p: float | None,
     penalty: float | None,
+    beams: int | None,
 ) -> GenerationRecipe:
+    """Draws take the place of the model's own beams, and beams that of its own draws."""
+    if beams is not None and not (is_whole_number(beams) and beams > 0):
+        raise OptionError(f"num_beams must be a whole number of 1 or more, not {beams!r}.")
+    searches = beams is not None and beams > 1
     if temperature is None:
         asks_to_draw = top_k is not None or top_p is not None
-        temperature = recipe.temperature or (recipe.drawing_temperature if asks_to_draw else 0.0)
+        own = 0.0 if searches else recipe.temperature
+        temperature = own or (recipe.drawing_temperature if asks_to_draw else 0.0)
     top_k = recipe.top_k if top_k is None else top_k
     top_p = recipe.top_p if top_p is None else top_p
     penalty = recipe.repetition_penalty if penalty is None else penalty
     _require_number("temperature", temperature, "of 0 or more", lambda x: x >= 0)
-    _require_count("top_k", top_k)
+    require_count("top_k", top_k)
     _require_number("top_p", top_p, "above 0 and at most 1", lambda x: 0 < x <= 1)
     _require_number("repetition_penalty", penalty, "above 0", lambda x: x > 0)
+    if searches and temperature:
+        raise OptionError(
+            "Beams take no draws. Leave out num_beams, or temperature, top_k and top_p."
+        )
     return replace(
         recipe,
+        num_beams=1 if temperature else int(beams or recipe.num_beams),
         temperature=float(temperature),
         top_k=int(top_k),
         top_p=float(top_p),
@@ -161,12 +191,12 @@ def _stops(vocabulary: Vocabulary, stop: object) -> tuple[list[int], list[str]]:
     return tokens, strings
 
 
-def _require_count(name: str, value: object) -> None:
+def require_count(name: str, value: object) -> None:
     if not (is_whole_number(value) and value >= 0):
-        raise InputError(f"{name} must be a whole number of 0 or more, not {value!r}.")
+        raise OptionError(f"{name} must be a whole number of 0 or more, not {value!r}.")
 
 
 def _require_number(name: str, value: object, rule: str, holds: Callable[[float], bool]) -> None:
     number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
     if not (math.isfinite(number) and holds(number)):
-        raise InputError(f"{name} must be a number {rule}, not {value!r}.")
+        raise OptionError(f"{name} must be a number {rule}, not {value!r}.")

@@ -1,25 +1,13 @@
 """The loop that generates: run the model, choose a token, give out its text."""
 
 import time
-from collections.abc import Callable, Sequence, Set
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Literal, Self
 
-from rushlight.runtime.model import Model
-from rushlight.tasks.generation.cache import cache_of
+from rushlight.format.dtypes import Array
+from rushlight.tasks.generation.choosers import Chooser, Limits
 from rushlight.tasks.generation.pieces import Detokenizer, StopFilter
-from rushlight.tasks.generation.sampling import Sampler
-
-
-@dataclass(frozen=True)
-class Limits:
-    max_tokens: int
-    context: int
-    stop_tokens: Set[int]
-    stop_strings: Sequence[str]
-    ends_in_stop: Callable[[list[int]], bool]
-    """Finds the model's own stop strings, which may begin in the prompt or hold special tokens."""
-    max_seconds: float | None
+from rushlight.tasks.generation.readers import Reader
 
 
 class Generation:
@@ -30,27 +18,22 @@ class Generation:
         prompt_tokens: The ids of the prompt, after any chat template.
         reused_tokens: How many of those were in the cache already.
         finish_reason: "stop", "max_tokens", "max_time" or "context", or None until the end.
-        prefill_seconds: The time to the first token.
-        decode_seconds: The time for all the later ones.
+        prefill_seconds: The time to the logits of the first token.
+        decode_seconds: All the time after that.
     """
 
     def __init__(
-        self,
-        model: Model,
-        prompt: list[int],
-        sampler: Sampler,
-        detokenizer: Detokenizer,
-        limits: Limits,
+        self, reader: Reader, chooser: Chooser, detokenizer: Detokenizer, limits: Limits
     ) -> None:
         self.tokens: list[int] = []
-        self.prompt_tokens = prompt
+        self.prompt_tokens = reader.prompt
         self.reused_tokens = 0
         self.finish_reason: Literal["stop", "max_tokens", "max_time", "context"] | None = None
         self.prefill_seconds = self.decode_seconds = 0.0
-        self._model, self._sampler, self._limits = model, sampler, limits
-        self._cache, self._detokenizer = cache_of(model), detokenizer
+        self._reader, self._chooser, self._limits = reader, chooser, limits
+        self._detokenizer = detokenizer
         self._stops = StopFilter(limits.stop_strings)
-        self._sequence = list(prompt)
+        self._sequence = list(reader.start)
         self._pieces: list[str] = []
 
     def __iter__(self) -> Self:
@@ -89,20 +72,23 @@ class Generation:
             self.finish_reason = "max_tokens"
         elif len(self._sequence) > limits.context:
             self.finish_reason = "context"
-        elif limits.max_seconds is not None and seconds > limits.max_seconds:
+        elif self._chooser.is_out_of_time(self._sequence, seconds):
             self.finish_reason = "max_time"
         if self.finish_reason and not self._stops.has_stopped:
             piece += self._stops.add(self._detokenizer.finish()) + self._stops.finish()
         return piece
 
     def _next_token(self) -> int:
-        started, is_first = time.perf_counter(), not self.tokens
-        logits, reused = self._cache.logits_after(self._model, self._sequence, is_first)
-        token = self._sampler.choose(logits, self._sequence)
+        started, prefilled = time.perf_counter(), self.prefill_seconds
+        token = self._chooser.next_token(self._logits_after, self._sequence)
         self._sequence.append(token)
         self.tokens.append(token)
-        if is_first:
-            self.reused_tokens, self.prefill_seconds = reused, time.perf_counter() - started
-        else:
-            self.decode_seconds += time.perf_counter() - started
+        self.decode_seconds += time.perf_counter() - started - (self.prefill_seconds - prefilled)
         return token
+
+    def _logits_after(self, sequences: Sequence[list[int]]) -> Array:
+        started, logits = time.perf_counter(), self._reader.logits_after(sequences)
+        if len(sequences[0]) == len(self._reader.start):
+            self.reused_tokens = self._reader.reused
+            self.prefill_seconds = time.perf_counter() - started
+        return logits

@@ -12,7 +12,7 @@ from rushlight.format.sizes import evaluate
 from rushlight.runtime.model import Model
 from rushlight.tasks.chat import ChatTemplate, Message
 from rushlight.tasks.generation.pieces import UNFINISHED
-from rushlight.tasks.generation.recipe import DECODE
+from rushlight.tasks.generation.recipe import DECODE, GenerationRecipe
 from rushlight.tasks.refusals import NoChat, NoText
 from rushlight.tasks.tokenizer import TOKENIZER, Tokenizer
 
@@ -23,7 +23,9 @@ class Vocabulary:
     def __init__(self, model: Model) -> None:
         assets = model.program.assets
         decode = next(method for method in model.program.methods if method.name == DECODE)
-        self._size = evaluate(decode.signature.outputs[0].shape[0], {})
+        self._size = evaluate(decode.signature.outputs[0].shape[-1], {})
+        recipe = GenerationRecipe.find(assets)
+        self._prompt_size = (recipe and recipe.source_vocabulary) or self._size
         self._tokenizer = Tokenizer(assets) if TOKENIZER in assets else None
         self._template = ChatTemplate.find(assets)
         self._no_text = NoText.find(assets)
@@ -38,7 +40,7 @@ class Vocabulary:
             prompt = [{"role": "user", "content": prompt}]
         items: Any = prompt.tolist() if isinstance(prompt, np.ndarray) else prompt
         if isinstance(items, list | tuple) and all(map(is_whole_number, items)):
-            return [self.checked(token) for token in items], False
+            return [_checked(token, self._prompt_size) for token in items], False
         if isinstance(items, list | tuple) and all(map(_is_message, items)):
             tokens = self._tokenize(self._render(items, raw), add_special_tokens=False)
             return tokens, items[-1]["role"] != "assistant"
@@ -55,7 +57,7 @@ class Vocabulary:
         """Whether the last token completes one of the strings."""
         for string in strings:
             tail = tokens[-len(string.encode()) - 1 :]
-            decode = self._require_tokenizer().decode
+            decode = self.require_tokenizer().decode
             before, text = (decode(part, shows_special_tokens=True) for part in (tail[:-1], tail))
             old = len(before.rstrip(UNFINISHED))
             if string in text[max(old - len(string) + 1, 0) :]:
@@ -63,12 +65,10 @@ class Vocabulary:
         return False
 
     def checked(self, token: int) -> int:
-        if not 0 <= token < self._size:
-            raise InputError(f"There is no token {token}. This model's are 0 to {self._size - 1}.")
-        return int(token)
+        return _checked(token, self._size)
 
     def special_token(self, text: str) -> int | None:
-        token = self._require_tokenizer().token_named(text)
+        token = self.require_tokenizer().token_named(text)
         return token if token is not None and not self.decode([token]) else None
 
     def _render(self, messages: Sequence[Message], raw: bool) -> str:
@@ -84,10 +84,10 @@ class Vocabulary:
         return self._template.ask(messages)
 
     def _tokenize(self, text: str, add_special_tokens: bool) -> list[int]:
-        tokens = self._require_tokenizer().encode(text, adds_special_tokens=add_special_tokens)
-        return [self.checked(token) for token in tokens.ids]
+        tokens = self.require_tokenizer().encode(text, adds_special_tokens=add_special_tokens)
+        return [_checked(token, self._prompt_size) for token in tokens.ids]
 
-    def _require_tokenizer(self) -> Tokenizer:
+    def require_tokenizer(self) -> Tokenizer:
         if self._no_text:
             raise InputError(str(self._no_text))
         if self._tokenizer is None:
@@ -110,6 +110,12 @@ def vocabulary_of(model: Model) -> Vocabulary:
 
 def is_whole_number(value: object) -> TypeGuard[int]:
     return isinstance(value, Integral) and not isinstance(value, bool)
+
+
+def _checked(token: int, size: int) -> int:
+    if not 0 <= token < size:
+        raise InputError(f"There is no token {token}. This model's are 0 to {size - 1}.")
+    return int(token)
 
 
 def _is_message(item: object) -> bool:

@@ -1,10 +1,15 @@
 """What a language model's settings say about generating from it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import Any, TypeAlias, TypeVar
 
-from transformers import GenerationConfig, PreTrainedConfig, PreTrainedModel
+from transformers import (
+    GenerationConfig,
+    PreTrainedConfig,
+    PreTrainedModel,
+    PreTrainedTokenizerBase,
+)
 
 from rushlight.compiler.frontend.huggingface.checkpoint import Checkpoint
 from rushlight.compiler.frontend.huggingface.settings import UnfollowedError, keys_in, refusing
@@ -28,7 +33,7 @@ def generation_assets(
 ) -> dict[str, bytes]:
     assets, tokenizer = _text_assets(checkpoint), checkpoint.tokenizer
     try:
-        recipe = read_recipe(_settings(checkpoint, model), model.config, context)
+        recipe = generation_recipe(checkpoint, model, context)
         if recipe.stop_strings and TOKENIZER not in assets:
             raise UnfollowedError("The model has stop_strings, and no tokenizer to find them with.")
     except UnfollowedError as error:
@@ -50,21 +55,39 @@ def _text_assets(checkpoint: Checkpoint) -> dict[str, bytes]:
         assets = tokenizer_assets(checkpoint, tokenizer)
     except UnfollowedError as error:
         return refusing(NoText, error)
+    return assets | chat_assets(tokenizer)
+
+
+def chat_assets(tokenizer: PreTrainedTokenizerBase) -> dict[str, bytes]:
     try:
-        return assets | (chat_template(tokenizer).as_assets() if tokenizer.chat_template else {})
+        return chat_template(tokenizer).as_assets() if tokenizer.chat_template else {}
     except UnfollowedError as error:
-        return assets | refusing(NoChat, error)
+        return refusing(NoChat, error)
 
 
-def _settings(checkpoint: Checkpoint, model: PreTrainedModel) -> dict[str, object]:
+def generation_recipe(
+    checkpoint: Checkpoint,
+    model: PreTrainedModel,
+    context: int,
+    defaults: Mapping[str, object] | None = None,
+    also_applied: Collection[str] = (),
+) -> GenerationRecipe:
+    """The saved settings win over the defaults."""
+    settings = {**(defaults or {}), **saved_settings(checkpoint, model, also_applied)}
+    return read_recipe(settings, model.config, context)
+
+
+def saved_settings(
+    checkpoint: Checkpoint, model: PreTrainedModel, also_applied: Collection[str] = ()
+) -> dict[str, object]:
     """Those that are set, wherever transformers found them."""
     config = getattr(model, "generation_config", None) or GenerationConfig()
     read = vars(GenerationConfig())
     settings = {key: value for key in read if (value := getattr(config, key, None)) is not None}
     saved = checkpoint.read_json(GENERATION.file) or {}
-    GENERATION.review({key: value for key, value in saved.items() if key not in read})
+    GENERATION.review({key: value for key, value in saved.items() if key not in read}, also_applied)
     # A key that this release of transformers reads, and that the table lacks, may do anything.
-    replace(GENERATION, is_closed=True).review(settings)
+    replace(GENERATION, is_closed=True).review(settings, also_applied)
     return settings
 
 
@@ -78,6 +101,11 @@ def read_recipe(
                 fields[key] = read(settings[key])
             except (TypeError, ValueError):
                 GENERATION.refuse(key, settings[key])
+    if fields.get("do_sample") and fields.get("num_beams", 1) > 1:
+        raise UnfollowedError(
+            f"The model's {GENERATION.file} sets both do_sample and num_beams, and Rushlight "
+            "makes no draws among beams."
+        )
     temperature = fields.pop("temperature", 1.0)
     return GenerationRecipe(
         context,
@@ -87,6 +115,13 @@ def read_recipe(
         prefix=str(getattr(config, "prefix", None) or ""),
         **{"top_k": UNSET_TOP_K, **fields},
     )
+
+
+def start_token(settings: Mapping[str, object]) -> int:
+    token = settings.get("decoder_start_token_id", settings.get("bos_token_id"))
+    if not isinstance(token, int) or token < 0:
+        GENERATION.refuse("decoder_start_token_id", token)
+    return token
 
 
 def _readers(vocabulary: int) -> dict[str, _Reader[object]]:
@@ -111,14 +146,16 @@ def _readers(vocabulary: int) -> dict[str, _Reader[object]]:
     token = checked(int, lambda n: 0 <= n < vocabulary)
     phrase = checked(lambda tokens: list(map(token, tokens)), bool)
     groups: dict[str, _Reader[object]] = {
-        "do_sample remove_invalid_values": bool,
-        "temperature epsilon_cutoff eta_cutoff max_time": float,
+        "do_sample remove_invalid_values renormalize_logits": bool,
+        "temperature epsilon_cutoff eta_cutoff max_time length_penalty": float,
         "typical_p repetition_penalty encoder_repetition_penalty": positive,
         "min_p top_h": share,
         "min_length no_repeat_ngram_size encoder_no_repeat_ngram_size": int,
         "min_new_tokens max_length max_new_tokens": count,
         "eos_token_id suppress_tokens begin_suppress_tokens": within_vocabulary,
         "top_k": int,
+        "num_beams": checked(int, lambda n: n > 0),
+        "early_stopping": checked(lambda value: value, lambda x: x in (True, False, "never")),
         "top_p": lambda value: min(max(float(value), _LEAST_SHARE), 1.0),
         "forced_bos_token_id": token,
         "forced_eos_token_id": each(token),

@@ -10,7 +10,8 @@ from rushlight.compiler.frontend.huggingface.settings import Table, keys_in
 MODEL = Table(
     "config.json",
     applied="""architectures id2label num_labels problem_type prefix pad_token_id eos_token_id
-        return_dict sentence_transformers sbert_ce_default_activation_function""",
+        return_dict sentence_transformers sbert_ce_default_activation_function
+        task_specific_params""",
     # Pipelines read the first only if there are no labels, and the second names remote code.
     inert="function_to_apply custom_pipelines",
 )
@@ -22,23 +23,22 @@ GENERATION = Table(
         encoder_no_repeat_ngram_size sequence_bias bad_words_ids suppress_tokens
         begin_suppress_tokens forced_bos_token_id forced_eos_token_id remove_invalid_values
         exponential_decay_length_penalty eos_token_id min_length min_new_tokens max_length
-        max_new_tokens max_time stop_strings""",
+        max_new_tokens max_time stop_strings num_beams length_penalty early_stopping
+        renormalize_logits decoder_start_token_id bos_token_id""",
     inert="""
         # Records, and what else transformers returns.
         _from_model_config _commit_hash transformers_version output_attentions output_hidden_states
-        output_scores output_logits return_dict_in_generate renormalize_logits
-        # For batches, empty prompts and models with an encoder.
-        pad_token_id bos_token_id decoder_start_token_id
-        # For beam search, which is refused.
-        early_stopping length_penalty num_beam_groups diversity_penalty low_memory
+        output_scores output_logits return_dict_in_generate
+        # For batches, and for groups of beams, which are refused.
+        pad_token_id diversity_penalty
         # Ways to the same tokens in less time or memory.
-        use_cache cache_config max_cache_len compile_config disable_compile
+        use_cache low_memory cache_config max_cache_len compile_config disable_compile
         continuous_batching_config prefill_chunk_size use_mtp speculation_type num_assistant_tokens
         num_assistant_tokens_schedule assistant_confidence_threshold assistant_early_exit
         assistant_lookbehind target_lookbehind prompt_lookup_num_tokens max_matching_ngram_size
     """,
     refused={
-        "num_beams": (1,),
+        "num_beam_groups": (1,),
         "num_return_sequences": (1,),
         "penalty_alpha": (0,),
         "guidance_scale": (1,),
