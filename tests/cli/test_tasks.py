@@ -112,6 +112,13 @@ def test_a_wrong_answer_refuses_predict_alone(folder, monkeypatch, tmp_path):
         rushlight.predict(model, "abc")
 
 
+def test_a_method_that_does_not_compile_refuses_predict_alone(folder, monkeypatch):
+    monkeypatch.setattr(Finish, "forward", lambda _, states: torch.special.airy_ai(states[0]))
+    with pytest.warns(rushlight.CompileWarning, match=r"(?s)letters.*airy_ai"):
+        program = rushlight.compile(f"hf:{folder}", task="letters", backends="portable")
+    assert [method.name for method in program.file.methods] == ["forward"]
+
+
 @pytest.fixture
 def run(cli, model, folder):
     return lambda *words, status=0: cli("run", f"{folder}.rush", *words, status=status)

@@ -1,13 +1,16 @@
 """What a frontend hands to the rest of the compiler. Nothing in it needs torch."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
 from rushlight.compiler.ir.graph import Module
+from rushlight.errors import CompileError
 from rushlight.format.dtypes import Array
+from rushlight.tasks.table import GENERATION, TASKS, name_of
 
 MASKED = -1e9
 """Scores are hidden by a value this low, which says nothing of the size of the rest."""
@@ -82,6 +85,37 @@ class TaskWish:
     name: str | None = None
     processor: object = None
     labels: Sequence[str] | None = None
+    failure: CompileError | None = None
+    """Why the task is to be refused, if its methods were tried and did not compile."""
+
+    def __post_init__(self) -> None:
+        names = [*dict.fromkeys(map(name_of, TASKS)), GENERATION]
+        if self.name is not None and self.name not in names:
+            raise CompileError(f"`task` must be one of {', '.join(names)}, not {self.name!r}.")
+        labels = self.labels
+        is_list = isinstance(labels, list | tuple) and all(isinstance(x, str) for x in labels)
+        if labels is not None and not (is_list and labels):
+            raise CompileError(f"`labels` must be a list of names, not {labels!r:.80}.")
+
+    def __bool__(self) -> bool:
+        return any(part is not None for part in (self.name, self.processor, self.labels))
+
+
+NO_WISH = TaskWish()
+
+
+class TaskMethodError(CompileError):
+    """A method that a task adds or widens did not compile. The model may do so without it."""
+
+
+@contextmanager
+def blaming_the_task(method: str, task_methods: Sequence[str]) -> Iterator[None]:
+    try:
+        yield
+    except CompileError as error:
+        if method in task_methods:
+            raise TaskMethodError(f"Its method {method!r} does not compile. {error}") from error
+        raise
 
 
 @dataclass(frozen=True)
@@ -107,6 +141,7 @@ class Capture:
     oracle: Oracle | None = None
     has_fixed_draws: bool = True
     """Whether eager was given the random numbers of `fixed_draws`."""
+    task_methods: Sequence[str] = ()
     predictions: Sequence[Prediction] = ()
 
     @property

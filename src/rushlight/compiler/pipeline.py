@@ -11,7 +11,7 @@ from rushlight.compiler.backends.base import Backend
 from rushlight.compiler.backends.custom import CustomBackend
 from rushlight.compiler.backends.native.backend import NativeBackend
 from rushlight.compiler.backends.native.leftovers import leftovers
-from rushlight.compiler.capture import Capture
+from rushlight.compiler.capture import Capture, TaskMethodError, TaskWish
 from rushlight.compiler.emitter import emit_program
 from rushlight.compiler.frontend import require_extra
 from rushlight.compiler.ir.printer import print_module
@@ -27,12 +27,12 @@ from rushlight.compiler.quantization.stage import quantize_module
 from rushlight.compiler.recipe import Recipe
 from rushlight.compiler.retreat import build_retreating
 from rushlight.compiler.self_check import Scope, check_file, hold
-from rushlight.compiler.self_check.findings import Findings
+from rushlight.compiler.self_check.findings import DisagreementError, Findings
 from rushlight.compiler.self_check.judge import Judge
 from rushlight.compiler.self_check.machines import InProcess
 from rushlight.compiler.self_check.quantized import QuantizedJudge
 from rushlight.compiler.self_check.task import check_task
-from rushlight.errors import CompileError, CompileWarning
+from rushlight.errors import CompileError, CompileWarning, UnsupportedOperatorError
 from rushlight.format import outline
 from rushlight.format.bytecode import numpy_operators
 from rushlight.format.program import ProgramFile
@@ -101,6 +101,7 @@ def compile(
     recipe = Recipe.of(
         backends, targets, quantize, calibration, keep_float, disable, vulkan_images, max_error
     )
+    wish = TaskWish(task, processor, labels)
     require_extra(source)
     chosen = recipe.create_backends()
 
@@ -108,23 +109,39 @@ def compile(
     from rushlight.compiler.frontend import capture
 
     report = progress or (lambda stage: None)
-    with _TURN, _without_full_collections():
+
+    def attempt(wish: TaskWish, backends: Sequence[Backend]) -> Program:
         captured = capture(
             source,
             args,
             kwargs,
             dynamic_shapes=dynamic_shapes,
             context=context,
-            task=task,
-            processor=processor,
-            labels=labels,
+            wish=wish,
             check=check or recipe.quantization is not None,
             progress=report,
         )
         captured.module.name = name or captured.module.name
         scope = _WHOLE if check else None
         options = recipe.blocked, version, report, recipe.quantization, scope
-        program = build_retreating(captured, recipe, chosen, lambda x, on: build(x, on, *options))
+        try:
+            return build_retreating(
+                captured, recipe, backends, lambda x, on: build(x, on, *options)
+            )
+        except DisagreementError as error:
+            if error.call.method in captured.task_methods:
+                raise TaskMethodError(error.problem) from error
+            raise
+        except UnsupportedOperatorError as error:
+            if captured.task_methods:  # the next attempt shows whether they are at fault
+                raise TaskMethodError(str(error)) from error
+            raise
+
+    with _TURN, _without_full_collections():
+        try:
+            program = attempt(wish, chosen)
+        except TaskMethodError as error:
+            program = attempt(replace(wish, failure=error), recipe.create_backends())
     for caveat in program.caveats:
         warnings.warn(caveat, CompileWarning, stacklevel=2)
     return program

@@ -16,6 +16,9 @@ TASKS: dict[str, str] = {
     # Text
 }
 
+GENERATION = "text-generation"
+"""A causal language model's, which `generate` serves."""
+
 
 def name_of(key: str) -> str:
     return key.partition("/")[0]

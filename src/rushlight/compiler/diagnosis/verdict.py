@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from rushlight.compiler.capture import TaskWish
 from rushlight.compiler.diagnosis.trials import Errors, Layer, Trials
 from rushlight.compiler.frontend import capture
 from rushlight.compiler.passes.table import PASS_NAMES
@@ -39,7 +40,9 @@ def compare(
     progress: Callable[[str], None],
 ) -> dict[str, dict[str, Verdict]]:
     """By method, and then by recipe. `source` holds the frontend's arguments."""
-    captured = replace(capture(**source, progress=progress), predictions=())
+    arguments = dict(source)
+    wish = TaskWish(arguments.pop("task", None))
+    captured = replace(capture(**arguments, wish=wish, progress=progress), predictions=())
     examples = [example for example in captured.examples if method in (None, example.method)]
     if not examples:
         names = ", ".join(each.name for each in captured.module.methods)

@@ -1,9 +1,9 @@
 """Turns what a user compiles into IR. This package alone imports torch, and only when called."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from importlib.util import find_spec
 
-from rushlight.compiler.capture import Capture, TaskWish
+from rushlight.compiler.capture import NO_WISH, Capture, TaskWish
 from rushlight.errors import MissingDependencyError
 
 
@@ -23,9 +23,7 @@ def capture(
     *,
     dynamic_shapes: object = None,
     context: int | None = None,
-    task: str | None = None,
-    processor: object = None,
-    labels: Sequence[str] | None = None,
+    wish: TaskWish = NO_WISH,
     check: bool = True,
     progress: Callable[[str], None] | None = None,
 ) -> Capture:
@@ -34,5 +32,4 @@ def capture(
     from rushlight.compiler.frontend.stages import run_stages
 
     report = progress or (lambda _: None)
-    wish = TaskWish(task, processor, labels)
     return run_stages(source, args, kwargs, dynamic_shapes, context, wish, check, report)

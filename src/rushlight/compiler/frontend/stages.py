@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import torch
 
-from rushlight.compiler.capture import Capture, TaskWish
+from rushlight.compiler.capture import Capture, TaskWish, blaming_the_task
 from rushlight.compiler.frontend.eager import EagerOracle
 from rushlight.compiler.frontend.eager.subject import Subject
 from rushlight.compiler.frontend.exported.training import check_training_mode
@@ -32,14 +32,18 @@ def run_stages(
 ) -> Capture:
     with torch.inference_mode(False), torch.no_grad(), torch.random.fork_rng(devices=[]):
         with checking_regions():
-            opened = open_source(source, args, kwargs, dynamic_shapes, context, wish, progress)
-            opened = opened.with_task(check, progress)
+            opened = open_source(
+                source, args, kwargs, dynamic_shapes, context, wish, check, progress
+            )
         for entry in opened.entries:
             check_training_mode(entry)
 
         with quietly(), checking_regions():
             progress("Decomposing operators")
-            fits = list(map(fit_sizes, opened.entries))
+            fits = []
+            for entry in opened.entries:
+                with blaming_the_task(entry.name, opened.task_methods):
+                    fits.append(fit_sizes(entry))
         for caveat in (caveat for fitted in fits for caveat in fitted.caveats):
             warnings.warn(caveat, CompileWarning, stacklevel=4)
 
@@ -50,13 +54,14 @@ def run_stages(
             imported = []
             for fitted in fits:
                 entry, program = fitted.entry, fitted.program
-                method = fitted.import_method(weights, custom_operators)
-                fitted.refuse_if_narrowed(method)
-                method.stays_float = entry.stays_float
-                imported.append((entry, program, method))
-                for name, sizes, call in entry.variants:
-                    variant = replace(entry, name=name, example=call)
-                    imported.append((variant, program, specialize(method, name, sizes)))
+                with blaming_the_task(entry.name, opened.task_methods):
+                    method = fitted.import_method(weights, custom_operators)
+                    fitted.refuse_if_narrowed(method)
+                    method.stays_float = entry.stays_float
+                    imported.append((entry, program, method))
+                    for name, sizes, call in entry.variants:
+                        variant = replace(entry, name=name, example=call)
+                        imported.append((variant, program, specialize(method, name, sizes)))
 
             module = Module(opened.name, [each[-1] for each in imported], assets=opened.assets)
             runnable = [each for each in imported if check and each[0].example is not None]
@@ -69,5 +74,5 @@ def run_stages(
             examples, sequels = oracle.record()
             if not any(subject.is_random for subject in subjects):
                 examples = list(map(opened.oracle, examples))
-    is_fixed, predictions = oracle.has_fixed_draws, opened.predictions
-    return Capture(module, examples, custom_operators, sequels, oracle, is_fixed, predictions)
+    captured = Capture(module, examples, custom_operators, sequels, oracle, oracle.has_fixed_draws)
+    return replace(captured, task_methods=opened.task_methods, predictions=opened.predictions)

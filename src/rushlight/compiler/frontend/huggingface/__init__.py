@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from rushlight.compiler.axes import AxisSettings
-from rushlight.compiler.capture import TaskWish
+from rushlight.compiler.capture import NO_WISH, TaskWish
 from rushlight.errors import CompileError, MissingDependencyError
 
 try:
@@ -14,13 +14,14 @@ try:
     from transformers import PreTrainedModel
 except ImportError as error:
     raise MissingDependencyError(
-        f"Compiling an hf: model needs the `hf` extra, as {error.name} cannot be imported. "
+        f"An hf: model or a task needs the `hf` extra, as {error.name} cannot be imported. "
         'Install Rushlight with it: pip install ".[hf]"'
     ) from error
 
 from rushlight.compiler.frontend.exported.entry import Call, Entry
 from rushlight.compiler.frontend.exported.named_axes import shape_inputs
 from rushlight.compiler.frontend.exporting.exporter import export
+from rushlight.compiler.frontend.huggingface.adaptor import Adaptor
 from rushlight.compiler.frontend.huggingface.audio import audio_defaults
 from rushlight.compiler.frontend.huggingface.causal import LanguageModel
 from rushlight.compiler.frontend.huggingface.checkpoint import Checkpoint, Defaults
@@ -37,8 +38,8 @@ from rushlight.compiler.frontend.huggingface.sentence_folder import SentenceFold
 from rushlight.compiler.frontend.huggingface.settings import caution
 from rushlight.compiler.frontend.huggingface.tasks import plan_task
 from rushlight.compiler.frontend.huggingface.text import text_defaults
+from rushlight.tasks.table import GENERATION
 
-_NO_WISH = TaskWish()
 _DEFAULTS_BY_MAIN_INPUT = {
     "pixel_values": image_defaults,
     "input_ids": text_defaults,
@@ -50,11 +51,13 @@ _DEFAULTS_BY_MAIN_INPUT = {
 @dataclass(frozen=True)
 class Pretrained:
     name: str
-    module: PreTrainedModel
+    module: torch.nn.Module
     kwargs: dict[str, object]
     dynamic_shapes: object
     assets: dict[str, bytes]
     plan: Plan | None = None
+    is_widened: bool = False
+    """Whether `forward` takes more sizes for the task's sake."""
 
     def export(self) -> Entry:
         return export(self.module, Call.of((), self.kwargs), self.dynamic_shapes)
@@ -66,40 +69,67 @@ def load_pretrained(
     kwargs: Mapping[str, object],
     dynamic_shapes: object,
     context: int | None = None,
-    wish: TaskWish = _NO_WISH,
+    wish: TaskWish = NO_WISH,
 ) -> Pretrained | LanguageModel:
     """`name` is a hub name or a folder. Whatever the caller gives replaces its default.
 
     A causal language model is prepared for generation, unless the caller describes its inputs.
     """
+    if wish.processor is not None or wish.labels is not None:
+        raise CompileError("hf:NAME brings its own `processor` and `labels`. Leave them out.")
     with quiet_transformers():
         checkpoint = Checkpoint(name)
         folder = SentenceFolder(checkpoint)
-        wants_decoder = any(key.startswith("decoder_") for key in kwargs)
         model = load_model(checkpoint, embeds=folder.embeds)
-        module = model if wants_decoder else compiled_part(model, embeds=folder.embeds)
-        if is_causal(module) and not (args or kwargs) and dynamic_shapes is None:
+        is_described = args or kwargs or dynamic_shapes is not None
+        if (
+            is_causal(compiled_part(model, embeds=folder.embeds))
+            and not is_described
+            and wish.name in (None, GENERATION)
+        ):
             if folder.has_modules:
                 caution(
                     "Rushlight does not follow this model's modules.json, so the file generates "
                     "text, and gives no scores or embeddings."
                 )
-            return LanguageModel(checkpoint, module, context)
+            return LanguageModel(checkpoint, model, context)
         if context is not None:
             raise CompileError(
                 "`context` is for a causal language model that is compiled with no example inputs "
-                f"or dynamic shapes. Leave it out for this {type(module).__name__}."
+                f"or dynamic shapes. Leave it out for this {type(model).__name__}."
             )
-        find_defaults = _DEFAULTS_BY_MAIN_INPUT.get(str(module.main_input_name))
-        defaults = find_defaults(checkpoint, module, folder) if find_defaults else Defaults()
-        given, labels = _by_name(module, args, kwargs), label_assets(module, folder)
-        subject = Subject(checkpoint, folder, model, module, given, defaults, labels, wish)
-        plan, refusal = plan_task(subject)
+        return prepare_model(checkpoint, model, args, kwargs, dynamic_shapes, wish)
+
+
+def prepare_model(
+    checkpoint: Checkpoint,
+    model: PreTrainedModel,
+    args: Sequence[object],
+    kwargs: Mapping[str, object],
+    dynamic_shapes: object,
+    wish: TaskWish,
+) -> Pretrained:
+    folder = SentenceFolder(checkpoint)
+    wants_decoder = any(key.startswith("decoder_") for key in kwargs)
+    module = model if wants_decoder else compiled_part(model, embeds=folder.embeds)
+    find_defaults = _DEFAULTS_BY_MAIN_INPUT.get(str(module.main_input_name))
+    defaults = find_defaults(checkpoint, module, folder) if find_defaults else Defaults()
+    given = by_name(module, args, kwargs)
+    if isinstance(model, Adaptor):
+        model.count_classes(given or defaults.inputs, has_labels=wish.labels is not None)
+    labels = label_assets(module, folder)
+    subject = Subject(checkpoint, folder, model, module, given, defaults, labels, wish)
+    plan, refusal = plan_task(subject)
 
     defaults = (plan and plan.defaults) or defaults
+    is_widened = defaults.dynamic != subject.defaults.dynamic
     inputs = given or _default_inputs(checkpoint, module, defaults)
     assets = (defaults.assets if defaults.describes(inputs) else {}) | labels | refusal
-    if given and not defaults.describes(given):
+    if plan and given and not defaults.describes(given):
+        if wish.name:
+            raise CompileError(
+                f"For {wish.name}, the example inputs may be only {', '.join(defaults.prepared)}."
+            )
         plan = None
     if plan is None and module is not model:
         caution(
@@ -110,7 +140,8 @@ def load_pretrained(
     if dynamic_shapes is None or isinstance(dynamic_shapes, AxisSettings):
         settings = dynamic_shapes or AxisSettings()
         inputs, dynamic_shapes = shape_inputs(inputs, defaults.axes(inputs), settings)
-    return Pretrained(checkpoint.title, module, inputs, dynamic_shapes or None, assets, plan)
+    title = checkpoint.title
+    return Pretrained(title, module, inputs, dynamic_shapes or None, assets, plan, is_widened)
 
 
 def _default_inputs(
@@ -123,11 +154,11 @@ def _default_inputs(
             "made for models of one image, text or sound, from the processor saved with the "
             "model. Give your own, with `kwargs` or --input."
         )
-    return _by_name(module, (), defaults.inputs)
+    return by_name(module, (), defaults.inputs)
 
 
-def _by_name(
-    module: PreTrainedModel, args: Sequence[object], kwargs: Mapping[str, object]
+def by_name(
+    module: torch.nn.Module, args: Sequence[object], kwargs: Mapping[str, object]
 ) -> dict[str, object]:
     """The arguments in the order of `forward`, which a file's callers may then rely on."""
     try:

@@ -24,7 +24,7 @@ _EXAMPLE_LENGTH = 24
 
 
 class LanguageModel:
-    plan = None
+    plan, is_widened = None, False
 
     def __init__(self, checkpoint: Checkpoint, model: PreTrainedModel, context: int | None) -> None:
         self.name, self._context = checkpoint.title, _choose_context(checkpoint, model, context)

@@ -9,6 +9,7 @@ import transformers
 from transformers import PreTrainedModel
 from transformers.models.auto import modeling_auto as tasks
 
+from rushlight.compiler.frontend.huggingface.adaptor import poses_as
 from rushlight.compiler.frontend.huggingface.checkpoint import Checkpoint
 from rushlight.compiler.frontend.huggingface.padding import try_model
 from rushlight.compiler.frontend.huggingface.sentence_folder import SentenceFolder
@@ -76,7 +77,7 @@ def is_causal(model: PreTrainedModel) -> bool:
 
 
 def label_assets(model: PreTrainedModel, folder: SentenceFolder) -> dict[str, bytes]:
-    if not is_listed(type(model).__name__, *_CLASSIFIERS):
+    if not (poses_as(model, *_CLASSIFIERS) or is_listed(type(model).__name__, *_CLASSIFIERS)):
         return {}
     config = model.config
     names = [str(config.id2label.get(index, index)) for index in range(config.num_labels)]

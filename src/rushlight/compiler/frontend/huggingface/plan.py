@@ -12,6 +12,7 @@ from rushlight.compiler.capture import Prediction, TaskWish
 from rushlight.compiler.frontend.exported.entry import Call, Entry, Variant
 from rushlight.compiler.frontend.exporting.exporter import export, quietly, summarize
 from rushlight.compiler.frontend.huggingface import agreement
+from rushlight.compiler.frontend.huggingface.adaptor import poses_as
 from rushlight.compiler.frontend.huggingface.checkpoint import Checkpoint, Defaults
 from rushlight.compiler.frontend.huggingface.models import is_listed
 from rushlight.compiler.frontend.huggingface.quiet import quiet_transformers
@@ -48,7 +49,7 @@ class Subject:
     def is_saved_as(self, *tables: Mapping[str, Any]) -> bool:
         """Whether the checkpoint's class is in one of transformers' MODEL_FOR_*_MAPPING_NAMES."""
         names = self.checkpoint.config.architectures or [type(self.model).__name__]
-        return any(is_listed(name, *tables) for name in names)
+        return poses_as(self.model, *tables) or any(is_listed(name, *tables) for name in names)
 
     def pipeline(self, task: str, **parts: object) -> Any:
         """transformers' own, round the loaded model. `parts` are its tokenizer or processor."""

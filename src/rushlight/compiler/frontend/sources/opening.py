@@ -10,7 +10,7 @@ import torch
 from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
-from rushlight.compiler.capture import Example, Prediction, TaskWish
+from rushlight.compiler.capture import Example, Prediction, TaskWish, blaming_the_task
 from rushlight.compiler.frontend.exported.entry import Call, Entry
 from rushlight.compiler.frontend.exported.fx import (
     all_nodes,
@@ -28,7 +28,8 @@ from rushlight.errors import CompileError
 from rushlight.format.recognition import is_torchscript_file
 
 if TYPE_CHECKING:
-    from rushlight.compiler.frontend.huggingface.plan import Plan
+    from rushlight.compiler.frontend.huggingface import Pretrained
+    from rushlight.compiler.frontend.huggingface.causal import LanguageModel
 
 _HUB_PREFIX = "hf:"
 _ACCEPTED = (
@@ -44,17 +45,8 @@ class Source:
     assets: dict[str, bytes] = field(default_factory=dict)
     oracle: Callable[[Example], Example] = lambda example: example
     """Corrects what eager PyTorch gave, where something else is the authority."""
-    plan: "Plan | None" = None
+    task_methods: Sequence[str] = ()
     predictions: Sequence[Prediction] = ()
-
-    def with_task(self, check: bool, progress: Callable[[str], None]) -> "Source":
-        """With the methods and assets of its plan, or else with a refusal that says why not."""
-        if self.plan is None:
-            return self
-        progress("Exporting the task")
-        entries, assets, predictions = self.plan.carry_out(check)
-        entries, assets = [*self.entries, *entries], self.assets | assets
-        return replace(self, entries=entries, assets=assets, predictions=predictions)
 
 
 def open_source(
@@ -64,6 +56,7 @@ def open_source(
     dynamic_shapes: object,
     context: int | None,
     wish: TaskWish,
+    check: bool,
     progress: Callable[[str], None],
 ) -> Source:
     call = Call.of(args, kwargs)
@@ -73,9 +66,7 @@ def open_source(
         progress("Loading the model")
         name = source.removeprefix(_HUB_PREFIX)
         loaded = load_pretrained(name, call.args, call.kwargs, dynamic_shapes, context, wish)
-        progress("Exporting the model")
-        entry = replace(loaded.export(), promises_one=dynamic_shapes is not None)
-        return Source(loaded.name, [entry], dict(loaded.assets), plan=loaded.plan)
+        return _with_its_task(loaded, dynamic_shapes is not None, check, progress)
 
     if context is not None:
         raise CompileError('`context` is for causal language models from "hf:NAME". Leave it out.')
@@ -88,10 +79,18 @@ def open_source(
             # A ShapesCollection knows the user's own tensors, and not our copies of them.
             given = (args,) if isinstance(args, torch.Tensor) else tuple(args or ())
             dynamic_shapes = dynamic_shapes.dynamic_shapes(source, given, kwargs)
+        if wish:
+            from rushlight.compiler.frontend.huggingface.own import with_task
+
+            with with_task(source, call, dynamic_shapes, wish) as own:
+                return _with_its_task(own, dynamic_shapes is not None, check, progress)
         progress("Exporting the model")
         entry = export(source, call, dynamic_shapes)
         _refuse_places_in_storage(entry.program, pytree.tree_leaves((args, kwargs)))
         return Source(type(source).__name__, [entry])
+
+    if wish:
+        raise CompileError('`task`, `processor` and `labels` are for an nn.Module or "hf:NAME".')
 
     name = "model"
     if isinstance(source, str | os.PathLike):
@@ -121,6 +120,26 @@ def open_source(
         )
     given_call = call if has_inputs else None
     return Source(name, [_adopt(method, each, given_call) for method, each in programs.items()])
+
+
+def _with_its_task(
+    loaded: "Pretrained | LanguageModel",
+    promises_one: bool,
+    check: bool,
+    progress: Callable[[str], None],
+) -> Source:
+    progress("Exporting the model")
+    names = ["forward"] if loaded.is_widened else []
+    with blaming_the_task("forward", names):
+        entry = replace(loaded.export(), promises_one=promises_one)
+    if loaded.plan is None:
+        return Source(loaded.name, [entry], dict(loaded.assets))
+    progress("Exporting the task")
+    entries, assets, predictions = loaded.plan.carry_out(check)
+    names += [each.name for each in entries]
+    names += [variant.name for each in entries for variant in each.variants]
+    source = Source(loaded.name, [entry, *entries], loaded.assets | assets)
+    return replace(source, task_methods=names, predictions=predictions)
 
 
 def _refuse_places_in_storage(program: ExportedProgram, given: list[object]) -> None:

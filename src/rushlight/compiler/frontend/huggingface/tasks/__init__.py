@@ -3,6 +3,8 @@
 from importlib import import_module
 from pkgutil import iter_modules
 
+from transformers import PreTrainedModel
+
 from rushlight.compiler.frontend.huggingface.plan import Plan, Subject, refuse_task
 from rushlight.compiler.frontend.huggingface.tasks.registry import BUILDERS
 from rushlight.errors import CompileError
@@ -17,17 +19,26 @@ def plan_task(subject: Subject) -> tuple[Plan | None, dict[str, bytes]]:
     if (key := _choose(subject)) is None:
         return None, {}
     try:
+        if subject.wish.failure:
+            raise subject.wish.failure
         return BUILDERS[key].build(subject), {}
     except Exception as error:  # a builder runs transformers, which may raise anything
         return None, refuse_task(name_of(key), error)
 
 
 def _choose(subject: Subject) -> str | None:
-    suited, wanted = [key for key in TASKS if BUILDERS[key].suits(subject)], subject.wish.name
-    for key in suited:
-        if wanted in (None, name_of(key)):
+    wanted = subject.wish.name
+    for key in TASKS:
+        if wanted in (None, name_of(key)) and BUILDERS[key].suits(subject):
             return key
     if wanted is None:
         return None
-    others = f"Choose from: {', '.join(map(name_of, suited))}." if suited else "Leave `task` out."
-    raise CompileError(f"{subject.checkpoint.title} does not do {wanted}. {others}")
+    title = subject.checkpoint.title
+    if subject.wish.processor is not None or not isinstance(subject.model, PreTrainedModel):
+        raise CompileError(
+            f"{title} cannot do {wanted} with this `processor`. Give the tokenizer, image "
+            "processor or feature extractor that makes its inputs."
+        )
+    suited = dict.fromkeys(name_of(key) for key in TASKS if BUILDERS[key].suits(subject))
+    others = f"Choose from: {', '.join(suited)}." if suited else "Leave `task` out."
+    raise CompileError(f"{title} does not do {wanted}. {others}")
