@@ -6,7 +6,8 @@ A checkpoint gets the first task that suits it. Files store these keys, so none 
 
 TASKS: dict[str, str] = {
     # Sound
-    #
+    "automatic-speech-recognition/ctc": "sound.ctc:Ctc",
+    "audio-classification": "sound.classification:SoundClassification",
     # Speech, by an encoder and a decoder
     #
     # Images

@@ -5,13 +5,16 @@ That library gives what it can of a damaged file and says nothing, so the rest i
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeAlias
 
 from rushlight.errors import InputError, MissingDependencyError
 from rushlight.format.dtypes import Array
 from rushlight.tasks.assets import import_extra
+
+Progress: TypeAlias = Callable[[float], None]
+"""Is told the share of a recording that has been read."""
 
 _BLOCK = 1 << 16
 _SLACK_SECONDS = 0.1
@@ -31,8 +34,9 @@ class SoundFile:
             raise InputError(f"{name} is empty.")
         self._is_uncounted = _is_uncounted_mp3(stream)
         stream.seek(0)
+        source = _Overstated(stream, self._size) if self._is_uncounted else stream
         try:
-            self._file = _decoder()(_Overstated(stream) if self._is_uncounted else stream)
+            self._file = _decoder()(source)
         except RuntimeError as error:
             raise InputError(
                 f"{name} is damaged, or is not a recording that Rushlight reads. Give WAV, FLAC, "
@@ -40,7 +44,7 @@ class SoundFile:
             ) from error
         self.rate: int = self._file.samplerate
 
-    def blocks(self) -> Iterator[Array]:
+    def blocks(self, progress: Progress) -> Iterator[Array]:
         """Each has a row for each channel."""
         count = 0
         with self._file as file:
@@ -49,6 +53,7 @@ class SoundFile:
                 while len(block := file.read(_BLOCK, "float32", always_2d=True)):
                     count += len(block)
                     yield block.T
+                    progress(min(self._stream.tell() / self._size, 1))
             except RuntimeError:
                 self._require_whole(False)
             is_counted = not self._is_uncounted and file.frames < _UNKNOWN_SIZE
@@ -93,12 +98,16 @@ class _Overstated:
     libsndfile guesses the length of an uncounted MP3 from its first frame, and reads no further.
     """
 
-    def __init__(self, stream: BinaryIO) -> None:
-        self._stream, self.tell, self.read = stream, stream.tell, stream.read
+    def __init__(self, stream: BinaryIO, size: int) -> None:
+        self._stream, self._size, self.tell = stream, size, stream.tell
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        beyond = 100 * self._stream.seek(0, os.SEEK_END) if whence == os.SEEK_END else 0
+        beyond = 100 * self._size if whence == os.SEEK_END else 0
         return self._stream.seek(offset + beyond, whence)
+
+    def read(self, count: int) -> bytes:
+        """The decoder looks for a tag at the seeming end, but stops at the true one."""
+        return bytes(count) if self.tell() > self._size else self._stream.read(count)
 
 
 @cache

@@ -12,7 +12,7 @@ import numpy as np
 
 from rushlight.errors import InputError
 from rushlight.format.dtypes import Array
-from rushlight.tasks.sound.files import SoundFile
+from rushlight.tasks.sound.files import Progress, SoundFile
 
 _BLOCK = 1 << 16
 _RATES = range(1_000, 768_001)
@@ -33,18 +33,22 @@ def name_of(source: object) -> str:
 
 
 @contextmanager
-def open_recording(source: object, usual_rate: int) -> Iterator[Recording]:
+def open_recording(
+    source: object, usual_rate: int, progress: Progress | None = None
+) -> Iterator[Recording]:
     """Samples that come with no rate are taken to have the usual one."""
-    name = name_of(source)
+    name, progress = name_of(source), progress or (lambda share: None)
     if isinstance(source, str | os.PathLike | bytes | bytearray | memoryview):
         with _open(name, source) as stream:
             file = SoundFile(name, stream)
-            yield Recording(_checked_rate(name, file.rate), _mixed(name, file.blocks()))
+            yield Recording(_checked_rate(name, file.rate), _mixed(name, file.blocks(progress)))
         return
     rate: object = usual_rate
     if isinstance(source, Mapping):
         rate, source = source.get("sampling_rate"), source.get("raw", source.get("array"))
-    yield Recording(_checked_rate(name, rate), _mixed(name, _array_blocks(source)))
+    elif isinstance(source, tuple | list) and len(source) == 2:
+        source, rate = source
+    yield Recording(_checked_rate(name, rate), _mixed(name, _array_blocks(source, progress)))
 
 
 def _open(name: str, source: Any) -> BinaryIO:
@@ -69,7 +73,7 @@ def _checked_rate(name: str, rate: Any) -> int:
     return int(float(rate))
 
 
-def _array_blocks(source: object) -> Iterator[Array]:
+def _array_blocks(source: object, progress: Progress) -> Iterator[Array]:
     if not hasattr(source, "__array__"):
         raise InputError(f"Cannot take a {type(source).__name__} as a recording. {_FORMS}")
     samples = np.asarray(source)
@@ -87,6 +91,7 @@ def _array_blocks(source: object) -> Iterator[Array]:
     silence, peak = _SILENCE_AND_PEAK.get(samples.dtype.name, (0, 1))
     for start in range(0, channels.shape[1] if channels.size else 0, _BLOCK):
         yield (channels[:, start : start + _BLOCK].astype(np.float32) - silence) / peak
+        progress(min((start + _BLOCK) / channels.shape[1], 1))
 
 
 def _mixed(name: str, blocks: Iterable[Array]) -> Iterator[Array]:

@@ -8,7 +8,8 @@ import numpy as np
 
 from rushlight.format.dtypes import Array
 from rushlight.runtime.model import Model
-from rushlight.tasks.sound.recording import Recording, name_of, open_recording
+from rushlight.tasks.sound.files import Progress
+from rushlight.tasks.sound.recording import Recording, open_recording
 
 RESAMPLE = "resample"
 LEAST_PERIOD = 128
@@ -17,9 +18,11 @@ LEAST_PERIOD = 128
 _SECONDS_A_CALL = 8
 
 
-def read_blocks(model: Model, source: object, rate: int) -> Iterator[Array]:
+def read_blocks(
+    model: Model, source: object, rate: int, progress: Progress | None = None
+) -> Iterator[Array]:
     """Float32 samples of one channel, in blocks of any size."""
-    with open_recording(source, rate) as recording:
+    with open_recording(source, rate, progress) as recording:
         yield from recording.blocks if recording.rate == rate else _resample(model, recording, rate)
 
 
@@ -41,12 +44,6 @@ class Spans:
         held = np.concatenate(parts) if len(parts) > 1 else self._held
         self._held, self._start = held[start - self._start :], min(start, end)
         return self._held[: stop - start]
-
-
-class Samples(Spans):
-    def __init__(self, model: Model, source: object, rate: int) -> None:
-        super().__init__(read_blocks(model, source, rate))
-        self.name = name_of(source)
 
 
 def _resample(model: Model, recording: Recording, rate: int) -> Iterator[Array]:

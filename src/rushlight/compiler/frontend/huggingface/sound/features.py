@@ -11,16 +11,17 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from transformers.audio_utils import mel_filter_bank, window_function
 
+from rushlight.compiler.frontend.exporting.exporter import quietly
 from rushlight.compiler.frontend.huggingface.settings import UnfollowedError
 
 _LEAST_VARIANCE = 1e-7
-_PROBE_SECONDS = 0.32, 1.2345
+_PROBE_SECONDS = 0.32, 1.2468
 _TOLERANCE = 1e-3
 
 
 class Features(nn.Module):
-    shortest = 1
-    """The fewest samples that give any features."""
+    """Where some frames are only padding, `forward` also gives the mask of the others."""
+
     length: int | None = None
     """The number of samples that the features stand for, if the extractor pads and cuts to one."""
 
@@ -83,7 +84,6 @@ class FilterBank(Features):
     """Kaldi's, with its defaults: frames of 25 ms every 10 ms at 16 kHz, with pre-emphasis."""
 
     WIDTH, HOP, SIZE, EMPHASIS, LOWEST_HERTZ = 400, 160, 512, 0.97, 20
-    shortest = WIDTH
 
     def __init__(self, extractor: Any, window: str, gain: float) -> None:
         super().__init__()
@@ -109,6 +109,8 @@ class FilterBank(Features):
 class FixedFilterBank(FilterBank):
     """A fixed number of frames, scaled by the training set's statistics, as AST takes them."""
 
+    length: int
+
     def __init__(self, extractor: Any) -> None:
         super().__init__(extractor, "hann", gain=1)
         self.frames = int(extractor.max_length)
@@ -117,16 +119,33 @@ class FixedFilterBank(FilterBank):
         self.mean, self.spread = map(float, statistics if extractor.do_normalize else (0, 1))
 
     def forward(self, samples: Tensor) -> Tensor:
-        assert self.length is not None
         levels = self.levels(_with_length(samples, self.length, 0))
         is_heard = torch.arange(self.frames) * self.HOP + self.WIDTH <= samples.shape[0]
         return (torch.where(is_heard[:, None], levels, 0)[None] - self.mean) / self.spread
 
 
+class StackedFilterBank(FilterBank):
+    """Each band is normalised, and each two frames are joined, as w2v-BERT takes them."""
+
+    def __init__(self, extractor: Any) -> None:
+        super().__init__(extractor, "povey", gain=2**15)
+        self.stack, self.padding = int(extractor.stride), float(extractor.padding_value)
+
+    def forward(self, samples: Tensor) -> tuple[Tensor, Tensor]:
+        levels = _standardized(self.levels(samples), correction=1)
+        count = levels.shape[0]
+        starts = torch.arange((count + self.stack - 1) // self.stack) * self.stack
+        frames = starts[:, None] + torch.arange(self.stack)
+        is_heard = frames < count
+        stacks = torch.where(is_heard[..., None], levels[frames.clamp(max=count - 1)], self.padding)
+        return stacks.flatten(1)[None], is_heard[None, :, -1].long()
+
+
 def features_of(extractor: Any) -> Features:
-    for kind in (LogMel, FixedFilterBank, Waveform):
+    for kind in (LogMel, FixedFilterBank, StackedFilterBank, Waveform):
         try:
-            features = kind(extractor).eval()
+            with quietly():
+                features = kind(extractor).eval()
         except AttributeError:
             continue
         if all(_agrees(features, extractor, seconds) for seconds in _PROBE_SECONDS):
@@ -147,8 +166,15 @@ def probe(rate: int, seconds: float) -> Tensor:
 def _agrees(features: Features, extractor: Any, seconds: float) -> bool:
     samples = probe(extractor.sampling_rate, seconds)
     given = extractor(samples.numpy().copy(), sampling_rate=extractor.sampling_rate)
-    expected, found = np.asarray(given[extractor.model_input_names[0]]), features(samples).numpy()
-    return expected.shape == found.shape and np.allclose(found, expected, 0, _TOLERANCE)
+    main, mask = np.asarray(given[extractor.model_input_names[0]]), given.get("attention_mask")
+    found = features(samples)
+    if not isinstance(found, tuple):
+        return _are_close(found, main) and (mask is None or bool(np.all(mask)))
+    return _are_close(found[0], main) and _are_close(found[1], np.asarray(mask))
+
+
+def _are_close(found: Tensor, expected: Any) -> bool:
+    return found.shape == expected.shape and np.allclose(found.numpy(), expected, 0, _TOLERANCE)
 
 
 def _standardized(x: Tensor, correction: int) -> Tensor:

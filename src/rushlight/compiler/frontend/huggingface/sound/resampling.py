@@ -26,7 +26,7 @@ class Resampler(nn.Module):
 
     def forward(self, periods: Tensor, up: int) -> Tensor:
         """Gives `up` samples for each row but the first and last, which are only context."""
-        rows, down = periods.shape
+        down = periods.shape[1]
         # Time is counted in ticks, of which a period has `up * down`.
         slower = torch.sym_max(up, down)
         reach = _REACH * slower
@@ -35,13 +35,14 @@ class Resampler(nn.Module):
         starts = torch.arange(groups)[:, None] * (_GROUP * down)
         taps = (starts + (up * down - reach)) // up + torch.arange(1, width + 1)
         ticks = (taps - down) * up - starts
-        distances = ticks.float()[:, :, None] - (torch.arange(_GROUP) * down).float()
+        distances = ticks.float()[:, None] - (torch.arange(_GROUP) * down).float()[:, None]
         weights = _low_pass(distances / slower) * up / slower
 
-        places = taps[:, None] + torch.arange(rows - 2)[:, None] * down
-        heard = periods.flatten()[places.clamp(0, rows * down - 1)]
-        phases = torch.arange(up)
-        return (heard @ weights).transpose(0, 1)[:, phases // _GROUP, phases % _GROUP]
+        # With a column for each period, whole rows are gathered.
+        columns = periods.T
+        in_context = torch.cat([columns[:, :-2], columns[:, 1:-1], columns[:, 2:]])
+        heard = in_context[taps.clamp(0, 3 * down - 1)]
+        return (weights @ heard).flatten(0, 1)[torch.arange(up)].T
 
 
 def _low_pass(distances: Tensor) -> Tensor:
@@ -54,4 +55,4 @@ def resample_entry() -> Entry:
     periods = torch.randn(7, 441, generator=torch.Generator().manual_seed(0)) / 10
     sizes = {0: Dim("periods", min=3), 1: Dim("period", min=LEAST_PERIOD)}
     entry = export(Resampler().eval(), Call((periods, 160), {}), (sizes, Dim.DYNAMIC))
-    return replace(entry, name=RESAMPLE)
+    return replace(entry, name=RESAMPLE, stays_float=True)

@@ -1,0 +1,161 @@
+"""Resampling, speech to text by CTC and classification of sound, against the pipelines."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+import soundfile
+import transformers
+
+import rushlight
+from benchmarks.models import SPEECH, read_speech
+from rushlight.compiler.frontend.huggingface.settings import UnfollowedError
+from rushlight.compiler.frontend.huggingface.sound.features import features_of
+from rushlight.tasks.predict import task_of
+from rushlight.tasks.sound.samples import read_blocks
+from tests.tasks.sound_models import save_sound_model
+from tests.tasks.support import assert_agrees, compiled
+
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:At least one mel filter")]
+
+SAMPLES, RATE = read_speech()
+LENGTHS = 1500, 9000, 9160, 31_000
+
+
+def large(*values):
+    return pytest.param(*values, marks=pytest.mark.large)
+
+
+def tone(hertz, rate, count):
+    return np.sin(2 * np.pi * hertz * np.arange(count) / rate).astype(np.float32)
+
+
+def resampled(model, samples, rate):
+    return np.concatenate(list(read_blocks(model, (samples, rate), RATE)))
+
+
+def assert_transcribes(model, pipeline):
+    for length in LENGTHS:
+        assert_agrees(rushlight.predict(model, SAMPLES[:length]), pipeline(SAMPLES[:length]))
+    for options in [
+        {"return_timestamps": "char"},
+        {"return_timestamps": "word", "chunk_length_s": 1},
+        {"return_timestamps": "word", "chunk_length_s": 0.75, "stride_length_s": 0.05},
+    ]:
+        expected = pipeline(SAMPLES, **options)
+        assert expected["chunks"]
+        assert rushlight.predict(model, SPEECH, **options) == expected
+
+
+@pytest.fixture(scope="module")
+def wav2vec2(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sound") / "wav2vec2"
+    pipeline = save_sound_model(folder, "Wav2Vec2ForCTC")
+    return compiled(folder), pipeline
+
+
+@pytest.mark.parametrize("rate", [8000, 11_025, 44_100, 48_000, 96_000, 22_051])
+def test_resampling_keeps_a_tone_across_blocks(wav2vec2, rate):
+    count = 9 * rate + 17
+    found = resampled(wav2vec2[0], tone(3000, rate, count), rate)
+    assert len(found) == -(-count * RATE // rate)
+    np.testing.assert_allclose(found[80:-80], tone(3000, RATE, len(found))[80:-80], atol=2e-4)
+
+
+def test_resampling_drops_what_would_alias(wav2vec2):
+    assert abs(resampled(wav2vec2[0], tone(8600, 44_100, 9000), 44_100)[80:-80]).max() < 3e-4
+    assert len(resampled(wav2vec2[0], np.ones(1, np.float32), 44_100)) == 1
+
+
+def test_wav2vec2_transcribes(wav2vec2):
+    assert_transcribes(*wav2vec2)
+
+
+def test_a_long_recording_is_chunked_in_flat_memory(wav2vec2, tmp_path):
+    model, pipeline = wav2vec2
+    samples = np.tile(SAMPLES, 22)
+    assert rushlight.predict(model, samples) == pipeline(samples, chunk_length_s=30)
+
+    peaks = []
+    for repeats in (10, 60):
+        soundfile.write(path := tmp_path / "long.wav", np.tile(SAMPLES, repeats), 22_050)
+        shares = []
+        tracemalloc.start()
+        rushlight.predict(model, path, chunk_length_s=5, progress=shares.append)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] < 1.2 * peaks[0]
+    assert shares == sorted(shares) and shares[-1] == 1
+
+
+def test_words_become_subtitles(wav2vec2):
+    result = rushlight.predict(wav2vec2[0], SPEECH, return_timestamps=True)
+    cues = task_of(wav2vec2[0]).render(".srt", SPEECH, result).decode().strip().split("\n\n")
+    assert " ".join(cue.splitlines()[2] for cue in cues).split() == result["text"].split()
+
+
+def test_what_ctc_refuses(wav2vec2):
+    model, pipeline = wav2vec2
+    assert rushlight.predict(model, SAMPLES[:388]) == pipeline(SAMPLES[:388])
+    with pytest.raises(rushlight.InputError, match=r"too short.* 24\.2 milliseconds"):
+        rushlight.predict(model, SAMPLES[:387])
+    with pytest.raises(rushlight.InputError, match="more than twice"):
+        rushlight.predict(model, SPEECH, chunk_length_s=2, stride_length_s=1)
+    with pytest.raises(rushlight.InputError, match="number of seconds"):
+        rushlight.predict(model, SPEECH, chunk_length_s=-1)
+
+
+@pytest.mark.parametrize(
+    "name, settings",
+    [
+        ("HubertForCTC", {"extractor": transformers.Wav2Vec2FeatureExtractor(do_normalize=False)}),
+        ("Data2VecAudioForCTC", {"spelling": {"do_lower_case": True}}),
+        large("WavLMForCTC", {"spelling": {"clean_up_tokenization_spaces": True}}),
+        large("Wav2Vec2BertForCTC", {}),
+        large("Wav2Vec2ConformerForCTC", {}),
+        large("UniSpeechSatForCTC", {"feat_extract_norm": "layer", "do_stable_layer_norm": True}),
+    ],
+)
+def test_other_models_transcribe(tmp_path, name, settings):
+    pipeline = save_sound_model(tmp_path / "m", name, **settings)
+    assert_transcribes(compiled(tmp_path / "m"), pipeline)
+
+
+@pytest.mark.parametrize(
+    "name, settings",
+    [
+        ("ASTForAudioClassification", {"problem_type": "multi_label_classification"}),
+        ("WhisperForAudioClassification", {}),
+        ("Wav2Vec2ForSequenceClassification", {"use_weighted_layer_sum": True}),
+        large("Wav2Vec2BertForSequenceClassification", {"problem_type": "regression"}),
+    ],
+)
+def test_classification(tmp_path, name, settings):
+    pipeline = save_sound_model(tmp_path / "m", name, **settings)
+    model, clips = compiled(tmp_path / "m"), [SAMPLES[:length] for length in LENGTHS]
+    assert_agrees(rushlight.predict(model, clips), pipeline(clips))
+    options = {"top_k": 2, "function_to_apply": "none"}
+    assert_agrees(rushlight.predict(model, clips[1], **options), pipeline(clips[1], **options))
+    if not name.startswith("Wav2Vec2"):
+        with pytest.warns(UserWarning, match=r"speech\.wav is longer than the 2 seconds"):
+            assert_agrees(rushlight.predict(model, SPEECH), pipeline(SAMPLES))
+
+
+def test_features_that_are_not_reproduced_are_refused():
+    with pytest.raises(UnfollowedError, match="WhisperFeatureExtractor"):
+        features_of(transformers.WhisperFeatureExtractor(chunk_length=2, dither=0.01))
+
+
+@pytest.mark.large
+def test_pretrained_wav2vec2(tmp_path):
+    name = "facebook/wav2vec2-base-960h"
+    rushlight.compile(f"hf:{name}").save(tmp_path / "m.rush")
+    model, pipeline = (
+        rushlight.load(tmp_path / "m.rush"),
+        transformers.pipeline("automatic-speech-recognition", name),
+    )
+    assert_transcribes(model, pipeline)
+    spectrum = np.fft.rfft(SAMPLES)
+    faster = np.fft.irfft(spectrum, 3 * len(SAMPLES)) * 3
+    soundfile.write(path := tmp_path / "talk.mp3", np.stack([faster, faster], 1), 3 * RATE)
+    assert rushlight.predict(model, path) == pipeline(SAMPLES)
