@@ -9,6 +9,7 @@ TASKS: dict[str, str] = {
     "automatic-speech-recognition/ctc": "sound.ctc:Ctc",
     "audio-classification": "sound.classification:SoundClassification",
     # Speech, by an encoder and a decoder
+    "automatic-speech-recognition/whisper": "sound.whisper.task:Whisper",
     #
     # Images
     #

@@ -59,6 +59,30 @@ GENERATION = Table(
     },
 )
 
+# What Whisper's `generate` reads from the same file, besides the above.
+WHISPER_GENERATION = Table(
+    GENERATION.file,
+    applied="""forced_decoder_ids is_multilingual lang_to_id task_to_id language task
+        return_timestamps no_timestamps_token_id max_initial_timestamp_index""",
+    inert="""
+        # For the times of words, for prompts, and for a second try at another temperature.
+        alignment_heads prev_sot_token_id prompt_condition_type compression_ratio_threshold
+    """,
+    refused={
+        "condition_on_prev_tokens": (False,),
+        "force_unique_generate_call": (False,),
+        "_detect_timestamp_from_logprob": (True,),
+        "logprob_threshold": (),
+        "no_speech_threshold": (),
+        # Only a model of text follows these.
+        "renormalize_logits": (False,),
+        "encoder_repetition_penalty": (1,),
+        "encoder_no_repeat_ngram_size": (0,),
+        "max_time": (),
+        "stop_strings": (),
+    },
+)
+
 TOKENIZER_CONFIG = Table(
     "tokenizer_config.json",
     applied="""
