@@ -28,7 +28,7 @@ def check_text_encoder(source, eager, folder):
         order = [
             x.split()[1][:-1] for x in runner.start("-h").stdout.splitlines() if "  input" in x
         ]
-        results = runner(*(inputs[name].numpy() for name in order))
+        results = runner(*(inputs[name].numpy() for name in order[: len(inputs)]))
         assert_matches(results[0], eager(**inputs).last_hidden_state)
 
 

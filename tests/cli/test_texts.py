@@ -143,8 +143,7 @@ def test_a_model_that_no_padding_suits_is_never_padded(tmp_path):
     logits = run(rushlight.load(Compiled(folder).path), LINES)["logits"]
     for row, line in zip(logits, LINES, strict=True):
         expected = alone(folder, transformers.ConvBertForTokenClassification, line)
-        np.testing.assert_allclose(row[: len(expected)], expected, atol=1e-5)
-        assert not row[len(expected) :].any()
+        np.testing.assert_allclose(row, expected, atol=1e-5)
 
 
 def save_grey_model(folder, **settings):

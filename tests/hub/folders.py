@@ -8,7 +8,7 @@ from pathlib import Path
 import rushlight
 from rushlight.compiler.frontend.huggingface import load_pretrained
 from rushlight.runtime.loader import instantiate
-from rushlight.tasks.recipes import predict
+from rushlight.tasks.predict import task_of
 
 
 def edit(path, **changes):
@@ -18,7 +18,7 @@ def edit(path, **changes):
 
 
 class Compiled:
-    """The settings around a model change only the assets of its file."""
+    """The settings around a model, but for its pooling, change only the assets of its file."""
 
     def __init__(self, folder, **options):
         self.folder, self.context = folder, options.get("context")
@@ -31,12 +31,15 @@ class Compiled:
         return shutil.copytree(self.folder, parent / "copy")
 
     def file_for(self, folder):
-        assets = load_pretrained(str(folder), (), {}, None, self.context).assets
-        return replace(self.program, assets=assets)
+        loaded = load_pretrained(str(folder), (), {}, None, self.context)
+        task = loaded.plan.task.as_assets() if loaded.plan else {}
+        return replace(self.program, assets=loaded.assets | task)
 
     def with_settings_of(self, folder):
         return instantiate(self.file_for(folder))
 
 
 def run(model, items, query=None):
-    return predict(model, model.program.methods[0], items, query)
+    """Each output, with a row for each item."""
+    rows = list(task_of(model).arrays(model, items, query))
+    return {name: [row[name] for row in rows] for name in rows[0]}

@@ -1,6 +1,7 @@
 """Folders that sentence-transformers saves, against its own results."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,11 +13,15 @@ from sentence_transformers.sentence_transformer import modules
 import rushlight
 from benchmarks.models import PHOTOGRAPH
 from rushlight.compiler.frontend.huggingface import load_pretrained
+from rushlight.compiler.frontend.huggingface.checkpoint import Checkpoint
+from rushlight.compiler.frontend.huggingface.sentence_folder import SentenceFolder
+from rushlight.compiler.frontend.huggingface.text import text_defaults
+from rushlight.runtime.loader import instantiate
 from rushlight.tasks.image import read_image
-from rushlight.tasks.labels import Labels
-from rushlight.tasks.pooling import ACTIVATIONS, POOLING_MODES, Pooling
+from rushlight.tasks.pooling import ACTIVATIONS, POOLING_MODES
 from tests import checkpoints
 from tests.hub.folders import Compiled, edit, run
+from tests.tasks.support import compiled
 
 pytestmark = [
     pytest.mark.filterwarnings("error::rushlight.CompileWarning"),
@@ -36,7 +41,18 @@ def save(source, folder, *rest, **options):
 def assert_same_embeddings(model, folder):
     theirs = SentenceTransformer(str(folder), local_files_only=True)
     expected = theirs.encode(SENTENCES, batch_size=1)
-    np.testing.assert_allclose(run(model, SENTENCES)["embedding"], expected, atol=2e-5)
+    np.testing.assert_allclose(rushlight.predict(model, SENTENCES), expected, atol=2e-5)
+
+
+def assert_pooled_alike(bert, folder):
+    """By the graph, and by the host, as in a file from an earlier release."""
+    model = compiled(folder, check=False)
+    assert not [name for name in model.program.assets if name.startswith("pooling")]
+    assert_same_embeddings(model, folder)
+    checkpoint = Checkpoint(str(folder))
+    module = transformers.AutoModel.from_pretrained(folder)
+    assets = text_defaults(checkpoint, module, SentenceFolder(checkpoint)).assets
+    assert_same_embeddings(instantiate(replace(bert.program, assets=assets)), folder)
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +83,7 @@ def reranker(tmp_path_factory):
 @pytest.mark.parametrize("include_prompt", [True, False])
 def test_every_mode_of_pooling_with_a_prompt(bert, tmp_path, include_prompt):
     save(bert.folder, tmp_path, modules.Pooling(16, POOLING_MODES, include_prompt), **PROMPTED)
-    assert_same_embeddings(bert.with_settings_of(tmp_path), tmp_path)
+    assert_pooled_alike(bert, tmp_path)
 
 
 def test_every_module_after_pooling(bert, tmp_path):
@@ -84,7 +100,7 @@ def test_every_module_after_pooling(bert, tmp_path):
         activation = getattr(torch.nn, name)()
         rest.append(modules.Dense(12, 12, name != "ReLU", activation, use_residual=name != "Tanh"))
     save(bert.folder, tmp_path, *rest, modules.Dropout(), modules.Normalize(), truncate_dim=7)
-    assert_same_embeddings(bert.with_settings_of(tmp_path), tmp_path)
+    assert_pooled_alike(bert, tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -145,7 +161,7 @@ def test_the_states_of_a_decoder_that_makes_its_own_inputs_are_pooled(tmp_path):
     checkpoints.save(tmp_path / "a", transformers.BartModel, config, checkpoints.tokenizer())
     pretrained = load_pretrained(str(save(tmp_path / "a", tmp_path / "b")), (), {}, None)
     assert type(pretrained.module) is transformers.BartModel
-    assert Pooling.find(pretrained.assets).modes == ["mean"]
+    assert pretrained.plan.methods[0].module.pooling.modes == ["mean"]
 
 
 def test_an_embedder_of_images(tmp_path):
@@ -195,8 +211,7 @@ def test_a_module_of_the_models_own_is_refused(bert, tmp_path):
 
 
 def assert_same_scores(model, folder, query="the small light"):
-    labels = Labels.find(model.program.assets)
-    scores = [labels.scores(row)[0] for row in run(model, SENTENCES, query)["logits"]]
+    scores = [best["score"] for best in rushlight.predict(model, SENTENCES, query=query)]
     theirs = CrossEncoder(str(folder), local_files_only=True)
     expected = theirs.predict([(query, sentence) for sentence in SENTENCES])
     np.testing.assert_allclose(scores, expected, atol=1e-5)

@@ -85,7 +85,7 @@ def test_sentence_transformers_stages_are_followed_or_left_out(tmp_path):
     def pooling(*kinds):
         stages = [{"type": f"sentence_transformers.models.{k}", "path": k} for k in kinds]
         (tmp_path / "modules.json").write_text(json.dumps(stages))
-        return Pooling.find(load(tmp_path).assets)
+        return (plan := load(tmp_path).plan) and plan.methods[0].module.pooling
 
     assert pooling("Transformer", "Pooling", "Normalize") == Pooling(["cls"], normalize=True)
     with pytest.warns(UserWarning, match="Dense"):

@@ -160,5 +160,5 @@ class TestOneMiniLMFile:
         tokens = tokenizer(sentences, padding=True, return_tensors="pt")
         states = eager(**tokens).last_hidden_state.detach() * tokens["attention_mask"][..., None]
         expected = torch.nn.functional.normalize(states.sum(1)).numpy()
-        actual = predict(model, model.program.methods[0], sentences)["embedding"]
+        actual = np.stack(rushlight.predict(model, sentences))
         assert relative_error([actual], [expected]) <= TOLERANCE

@@ -3,6 +3,7 @@
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from importlib import import_module
 from inspect import Parameter, signature
@@ -23,12 +24,19 @@ from rushlight.tasks.table import TASKS, name_of
 PROGRESS = "progress"
 """The option by which a task is given a function, to tell what share of an input is done."""
 
+PLACE = ContextVar("place", default=0)
+"""How many of the caller's inputs came before those that are being answered."""
+
 _T = TypeVar("_T")
 _KEPT: WeakKeyDictionary[Model, dict[object, object]] = WeakKeyDictionary()
 
 
 class OptionError(InputError):
     """The options are at fault, so no other input would fare better."""
+
+
+class UnfitError(InputError):
+    """The input is sound, but the file was compiled for other sizes or arguments."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +73,10 @@ class Task(Asset, ABC):
         for input in inputs:
             result = model(**self.prepare(model, input, query))
             yield {name: array[0] for name, array in named_outputs(result).items() if array.ndim}
+
+    def in_list(self, result: Any, options: Mapping[str, object]) -> Any:
+        """The result as the pipeline gives it for one of several inputs."""
+        return result
 
     def describe(self, result: Any) -> Iterable[str]:
         """The lines that a terminal shows."""

@@ -8,8 +8,11 @@ import numpy as np
 from rushlight.format.dtypes import Array
 from rushlight.format.program import Method
 from rushlight.runtime.model import Model
+from rushlight.tasks.base import named_outputs
 
 _LARGEST_BATCH = 32
+_MOST_TOKENS = 1024
+"""In a batch of several rows. More are no faster, and take more memory."""
 
 
 def axis_range(method: Method, axis: int) -> tuple[int, int | None]:
@@ -26,10 +29,10 @@ def axis_range(method: Method, axis: int) -> tuple[int, int | None]:
 def batches_of_one_length(lengths: Sequence[int]) -> Iterator[list[int]]:
     """The places of the rows in each batch."""
     order = sorted(range(len(lengths)), key=lengths.__getitem__)
-    for _, group in groupby(order, lengths.__getitem__):
-        places = list(group)
-        for start in range(0, len(places), _LARGEST_BATCH):
-            yield places[start : start + _LARGEST_BATCH]
+    for length, group in groupby(order, lengths.__getitem__):
+        places, size = list(group), min(max(_MOST_TOKENS // length, 1), _LARGEST_BATCH)
+        for start in range(0, len(places), size):
+            yield places[start : start + size]
 
 
 def join_rows(
@@ -62,13 +65,6 @@ def run_rows(
         count = min(step, total - start)
         rows = start + np.arange(max(count, least)) % count
         result = model.run(method.name, **{name: array[rows] for name, array in inputs.items()})
-        if not isinstance(result, Mapping):
-            result = {f"output_{n}" if n else first_name: part for n, part in enumerate(result)}
-        parts.append(
-            {
-                name: array[:count]
-                for name, array in result.items()
-                if isinstance(array, np.ndarray) and array.shape[:1] == rows.shape
-            }
-        )
+        outputs = named_outputs(result, first_name).items()
+        parts.append({name: x[:count] for name, x in outputs if x.shape[:1] == rows.shape})
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

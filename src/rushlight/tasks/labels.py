@@ -30,13 +30,18 @@ class Labels(Asset):
             return logits
         if self.scoring == "tanh":
             return np.tanh(logits)
-        total = (
-            np.logaddexp.reduce(logits) if self.scoring == "softmax" else np.logaddexp(0, logits)
-        )
-        return np.asarray(np.exp(logits - total))
+        if self.scoring == "softmax":
+            return softmax(logits)
+        return np.asarray(np.exp(logits - np.logaddexp(0, logits)))
 
     def top(self, logits: Array, count: int = 5) -> list[tuple[str, float]]:
         """The best labels for one row of logits, with their scores, best first."""
         scores = self.scores(logits)
         best = np.argsort(-scores, kind="stable")[:count]
         return [(self.names[index], float(scores[index])) for index in best]
+
+
+def softmax(logits: Array) -> Array:
+    """Along the last axis."""
+    powers = np.exp(logits - logits.max(axis=-1, keepdims=True), dtype=np.float64)
+    return np.asarray(powers / powers.sum(axis=-1, keepdims=True))

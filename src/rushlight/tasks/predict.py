@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from rushlight.errors import InputError
 from rushlight.runtime.model import Model
-from rushlight.tasks.base import OptionError, Task, flag_of, kept, stored_task
+from rushlight.tasks.base import PLACE, OptionError, Task, flag_of, kept, stored_task
 from rushlight.tasks.recipes import recipe_task
 from rushlight.tasks.refusals import NoMedia, NoTask
 
@@ -33,10 +33,11 @@ def predict(model: Model, input: object, *, query: str | None = None, **options:
     task = task_of(model)
     options = checked_options(task, options if query is None else {"query": query, **options})
     answer = partial(task.answer, model, **options)
-    if isinstance(input, Iterator):
-        return _or_raise(outcomes(answer, input, task.TOGETHER))
-    if isinstance(input, list | tuple) and not _is_samples_and_rate(input):
-        return list(_or_raise(outcomes(answer, input, task.TOGETHER)))
+    is_list = isinstance(input, list | tuple) and not _is_samples_and_rate(input)
+    if isinstance(input, Iterable) and (is_list or isinstance(input, Iterator)):
+        results = _or_raise(outcomes(answer, input, task.TOGETHER))
+        listed = (task.in_list(result, options) for result in results)
+        return list(listed) if is_list else listed
     (result,) = answer([input])
     return result
 
@@ -80,7 +81,8 @@ def outcomes(
 ) -> Iterator[_T | InputError]:
     """For each input in order, its result or what is wrong with it."""
 
-    def of(group: Sequence[object]) -> list[_T | InputError]:
+    def of(group: Sequence[object], place: int) -> list[_T | InputError]:
+        outer = PLACE.set(place)
         try:
             return list(answer(group))
         except OptionError:
@@ -88,12 +90,15 @@ def outcomes(
         except InputError as error:
             if len(group) == 1:
                 return [error]
+        finally:
+            PLACE.reset(outer)
         half = len(group) // 2
-        return of(group[:half]) + of(group[half:])
+        return of(group[:half], place) + of(group[half:], place + half)
 
-    rest = iter(inputs)
+    rest, place = iter(inputs), 0
     while group := list(islice(rest, together)):
-        yield from of(group)
+        yield from of(group, place)
+        place += len(group)
 
 
 def _or_raise(results: Iterable[_T | InputError]) -> Iterator[_T]:

@@ -15,13 +15,15 @@ from rushlight.format.dtypes import Array
 from rushlight.format.program import Method, ProgramFile
 from rushlight.runtime.model import Model
 from rushlight.tasks.base import OptionError, Task, forward_of
-from rushlight.tasks.batches import axis_range, batches_of_one_length, join_rows, run_rows
+from rushlight.tasks.batches import axis_range, join_rows, run_rows
 from rushlight.tasks.image import ImageRecipe, read_image
 from rushlight.tasks.labels import Labels
 from rushlight.tasks.pooling import Pooling
 from rushlight.tasks.refusals import NoMedia
-from rushlight.tasks.text import SentenceEncoder, TextRecipe, pad
-from rushlight.tasks.tokenizer import Tokens
+from rushlight.tasks.text import TextRecipe
+from rushlight.tasks.texts.classification import Classification
+from rushlight.tasks.texts.embedding import refuse_query
+from rushlight.tasks.texts.reader import Reader, as_texts
 
 _USUAL_TOP_K = 5
 
@@ -79,6 +81,8 @@ class _Sentences(_ByRecipe):
 
 
 def recipe_task(assets: Mapping[str, bytes]) -> Task | None:
+    if TextRecipe.NAME in assets and (labels := Labels.find(assets)):
+        return Classification(labels.names, labels.scoring)
     for recipe, kind in (TextRecipe, _Sentences), (ImageRecipe, _Images):
         if recipe.NAME in assets:
             return kind(Labels.find(assets), Pooling.NAME in assets)
@@ -90,9 +94,9 @@ def prepare(
 ) -> dict[str, Array]:
     """The method's inputs as one batch, given the paths of images or else sentences."""
     NoMedia.enforce(program.assets)
-    if recipe := TextRecipe.find(program.assets):
-        rows = _encode(program, method, recipe, items, query)
-        return _as_inputs(method, pad(rows, recipe, axis_range(method, 1)[0]))
+    if TextRecipe.NAME in program.assets:
+        reader = Reader(program.assets, method)
+        return reader.arguments(reader.encoder.encode(items, query))
     return _pixels(program, method, items, query)
 
 
@@ -105,8 +109,7 @@ def predict(
     pooling, recipe = Pooling.find(assets), TextRecipe.find(assets)
     main = "last_hidden_state" if pooling else "logits" if Labels.NAME in assets else "output"
     parts = []
-    for places, inputs, mask in _batches(model.program, method, items, query):
-        outputs = run_rows(model, method, inputs, main)
+    for places, outputs, mask in _batches(model, method, items, query, main):
         if pooling:
             outputs = {"embedding": pooling.apply(outputs[main], mask, assets)}
         parts.append((places, outputs))
@@ -114,21 +117,18 @@ def predict(
 
 
 def _batches(
-    program: ProgramFile, method: Method, items: Sequence[str], query: str | None
+    model: Model, method: Method, items: Sequence[str], query: str | None, main: str
 ) -> Iterator[tuple[Sequence[int], dict[str, Array], Array | None]]:
-    """The places of some items, their inputs, and their mask if they are text.
-
-    Only sentences of one length share a batch, so none is padded for its neighbour's sake.
-    """
-    if (recipe := TextRecipe.find(program.assets)) is None:
-        yield range(len(items)), _pixels(program, method, items, query), None
+    """The places of some items, their outputs, and their mask if they are text."""
+    assets = model.program.assets
+    if TextRecipe.NAME not in assets:
+        pixels = _pixels(model.program, method, items, query)
+        yield range(len(items)), run_rows(model, method, pixels, main), None
         return
-    rows, shortest = _encode(program, method, recipe, items, query), axis_range(method, 1)[0]
-    for places in batches_of_one_length([max(len(row.ids), shortest) for row in rows]):
-        tokens = pad([rows[place] for place in places], recipe, shortest)
-        if not tokens["attention_mask"].all():
-            _require_harmless_padding(method, recipe)
-        yield places, _as_inputs(method, tokens), tokens["attention_mask"]
+    if Pooling.NAME in assets:
+        refuse_query(query)
+    reader = Reader.of(model)
+    yield from reader.batches(model, reader.encoder.encode(as_texts(items), query), main)
 
 
 def _pixels(
@@ -141,44 +141,3 @@ def _pixels(
     mode = "L" if axis_range(method, 1) == (1, 1) else "RGB"
     pixels = np.stack([recipe.apply(read_image(Path(path), mode)) for path in paths])
     return {str(method.arguments.keys[0]): pixels}
-
-
-def _encode(
-    program: ProgramFile,
-    method: Method,
-    recipe: TextRecipe,
-    sentences: Sequence[str],
-    query: str | None,
-) -> list[Tokens]:
-    if query is not None and Pooling.NAME in program.assets:
-        raise InputError(
-            "This model embeds each text alone, and scores no pair. Give the query as one of the "
-            "inputs, and compare the embeddings."
-        )
-    rows = SentenceEncoder(recipe, program.assets, axis_range(method, 1)[1]).encode(
-        sentences, query
-    )
-    if "token_type_ids" not in method.arguments.keys and any(any(row.types) for row in rows):
-        raise InputError(
-            "These texts need token_type_ids, which this file does not take. Compile the model "
-            "with its default inputs."
-        )
-    return rows
-
-
-def _require_harmless_padding(method: Method, recipe: TextRecipe) -> None:
-    if "attention_mask" not in method.arguments.keys:
-        problem = "the model takes no attention mask"
-    elif recipe.pad_id is None:
-        problem = "padding changes this model's answers"
-    else:
-        return
-    raise InputError(
-        f"These sentences must be padded to {axis_range(method, 1)[0]} tokens, but {problem}. "
-        "Compile it with its default inputs, which take any length."
-    )
-
-
-def _as_inputs(method: Method, tokens: dict[str, Array]) -> dict[str, Array]:
-    specs = zip(map(str, method.arguments.keys), method.signature.inputs, strict=True)
-    return {name: tokens[name].astype(spec.dtype) for name, spec in specs}

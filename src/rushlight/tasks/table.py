@@ -16,6 +16,11 @@ TASKS: dict[str, str] = {
     # Text to text
     #
     # Text
+    "text-classification": "texts.classification:Classification",
+    "token-classification": "texts.entities:Entities",
+    "question-answering": "texts.answers:Answers",
+    "fill-mask": "texts.masks:FillMask",
+    "feature-extraction": "texts.embedding:Embedding",
 }
 
 GENERATION = "text-generation"

@@ -1,7 +1,7 @@
 """Turns sentences, or pairs of them, into a text model's inputs."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import Literal
@@ -11,11 +11,13 @@ import numpy as np
 from rushlight.errors import InputError
 from rushlight.format.dtypes import Array
 from rushlight.tasks.assets import Asset
+from rushlight.tasks.base import PLACE, OptionError, UnfitError
 from rushlight.tasks.chat import ChatTemplate, Message
 from rushlight.tasks.tokenizer import Tokenizer, Tokens
 
 TOKEN_INPUTS = ("input_ids", "attention_mask", "token_type_ids")
 
+_BYTE_ORDER_MARK = "\N{ZERO WIDTH NO-BREAK SPACE}"
 _ROLES_BY_COUNT = {1: ("user",), 2: ("query", "document")}
 _UNLIKE_TEXTS = ("0", "1 2 3 4")
 
@@ -51,36 +53,56 @@ class SentenceEncoder:
     def __init__(
         self, recipe: TextRecipe, assets: Mapping[str, bytes], longest: int | None
     ) -> None:
-        self._recipe, self._tokenizer = recipe, Tokenizer(assets, recipe.lowercase)
+        self._recipe, self.tokenizer = recipe, Tokenizer(assets, recipe.lowercase)
         self._template = ChatTemplate.find(assets) if recipe.message_format else None
-        self._limit = min(filter(None, (longest, recipe.max_length)), default=None)
+        self._longest = longest
+        self.limit = min(filter(None, (longest, recipe.max_length)), default=None)
 
-    def encode(self, sentences: Sequence[str], query: str | None = None) -> list[Tokens]:
+    def encode(
+        self,
+        sentences: Sequence[str],
+        query: str | None = None,
+        remedy: Callable[[Tokens], str | None] = lambda row: None,
+    ) -> list[Tokens]:
+        """A row that is too long is cut with a warning, or refused if it has a remedy."""
         if query is None and self._recipe.needs_pairs:
-            raise InputError(
+            raise OptionError(
                 "This model scores a pair of texts. Give exactly two, or give the first with "
                 "--query to pair it with each input."
             )
         first = [] if query is None else [query]
-        return [self._row([*first, text], number) for number, text in enumerate(sentences, 1)]
+        groups = [[text.removeprefix(_BYTE_ORDER_MARK) for text in (*first, x)] for x in sentences]
+        names = [sentence_name(place, is_pair=bool(first)) for place in range(len(groups))]
+        rows, too_long = list(map(self._tokens, groups)), []
+        for place, row in enumerate(rows):
+            if not (count := len(row.ids)):
+                raise InputError(f"{names[place]} has no tokens. Give it some words.")
+            if (advice := remedy(row)) and count > (self._longest or count):
+                raise UnfitError(
+                    f"{names[place]} has {count} tokens, and this model takes at most "
+                    f"{self._longest}. {advice}"
+                )
+            if not advice and count > (self.limit or count):
+                too_long.append(place)
+        for place in too_long:  # only now, since the others are given again after an error
+            self.warn_of_cut(names[place], len(rows[place].ids))
+            rows[place] = self._cut(groups[place])
+        return rows
 
-    def _row(self, texts: list[str], number: int) -> Tokens:
-        texts = [text.removeprefix("\N{ZERO WIDTH NO-BREAK SPACE}") for text in texts]
-        row, limit = self._tokens(texts), self._limit
-        if not row.ids:
-            raise InputError(f"Sentence {number} has no tokens. Give it some words.")
-        if limit is not None and len(row.ids) > limit:
-            warnings.warn(
-                f"{'Pair' if len(texts) > 1 else 'Sentence'} {number} has {len(row.ids)} tokens, "
-                f"and is cut to {limit}, the most that this model takes.",
-                TruncationWarning,
-                stacklevel=2,
-            )
-            row = self._tokens(texts, limit)
-            if self._template and self._recipe.keeps_template_end:
-                end = self._template_end(len(texts))[-limit:]
-                row.ids[limit - len(end) :] = end
-        return row if self._recipe.has_token_types else Tokens(row.ids, [0] * len(row.ids))
+    def warn_of_cut(self, name: str, count: int, advice: str = "") -> None:
+        warnings.warn(
+            f"{name} has {count} tokens, and is cut to {self.limit}, the most that this model "
+            f"takes.{advice}",
+            TruncationWarning,
+            stacklevel=2,
+        )
+
+    def _cut(self, texts: list[str]) -> Tokens:
+        row = self._tokens(texts, self.limit)
+        if self._template and self._recipe.keeps_template_end:
+            end = self._template_end(len(texts))[-len(row.ids) :]
+            row.ids[len(row.ids) - len(end) :] = end
+        return row
 
     def _tokens(self, texts: list[str], limit: int | None = None) -> Tokens:
         recipe, is_plain = self._recipe, self._template is None
@@ -89,9 +111,9 @@ class SentenceEncoder:
         else:
             texts = [recipe.prompt + texts[0], *texts[1:]]
         if limit is None:
-            return self._tokenizer.encode(*texts, adds_special_tokens=is_plain)
+            return self.tokenizer.encode(*texts, adds_special_tokens=is_plain)
         side = recipe.truncation_side
-        return self._tokenizer.encode_within(limit, side, *texts, adds_special_tokens=is_plain)
+        return self.tokenizer.encode_within(limit, side, *texts, adds_special_tokens=is_plain)
 
     def _messages(self, texts: list[str]) -> list[Message]:
         prompt, is_flat = self._recipe.prompt, self._recipe.message_format == "flat"
@@ -109,6 +131,11 @@ class SentenceEncoder:
         return shared[::-1] if len(shared) < min(len(one), len(other)) else []
 
 
+def sentence_name(place: int, is_pair: bool = False) -> str:
+    """By its number among all of the caller's inputs."""
+    return f"{'Pair' if is_pair else 'Sentence'} {PLACE.get() + place + 1}"
+
+
 def pad(rows: Sequence[Tokens], recipe: TextRecipe, shortest: int = 1) -> dict[str, Array]:
     """All of TOKEN_INPUTS, at the length of the longest row or else `shortest`."""
     shape = len(rows), max(shortest, *(len(row.ids) for row in rows))
@@ -117,5 +144,6 @@ def pad(rows: Sequence[Tokens], recipe: TextRecipe, shortest: int = 1) -> dict[s
     for number, row in enumerate(rows):
         count = len(row.ids)
         place = number, slice(count) if recipe.pad_side == "right" else slice(-count, None)
-        ids[place], mask[place], types[place] = row.ids, 1, row.types
+        ids[place], mask[place] = row.ids, 1
+        types[place] = row.types if recipe.has_token_types else 0
     return dict(zip(TOKEN_INPUTS, (ids, mask, types), strict=True))

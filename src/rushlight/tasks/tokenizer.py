@@ -154,5 +154,5 @@ def _tokens(encoding: Any) -> Tokens:
 
 def _window(encoding: Any, passage: int) -> Window:
     tokens = enumerate(zip(encoding.sequence_ids, encoding.offsets, encoding.word_ids, strict=True))
-    origins = {n: Origin(*offsets, word) for n, (text, offsets, word) in tokens if text == passage}
+    origins = {n: Origin(a, b, word) for n, (text, (a, b), word) in tokens if text == passage}
     return Window(_tokens(encoding), origins)

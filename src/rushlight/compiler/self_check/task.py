@@ -1,7 +1,7 @@
 """Holds the whole path from a raw input to its result against the model's own library."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 
 from rushlight.compiler.capture import Capture, Prediction
 from rushlight.compiler.self_check.findings import Findings
@@ -10,8 +10,10 @@ from rushlight.format.program import ProgramFile
 from rushlight.runtime.custom_ops import temporary_ops
 from rushlight.runtime.loader import instantiate
 from rushlight.runtime.model import Model
+from rushlight.tasks.base import UnfitError
 from rushlight.tasks.predict import predict, task_of
 from rushlight.tasks.refusals import NoTask
+from rushlight.tasks.text import TruncationWarning
 
 
 def check_task(
@@ -27,9 +29,14 @@ def check_task(
         instantiate(file, gpu="unchecked") as model,
     ):
         name = task_of(model).name
-        problems = (_problem(model, prediction) for prediction in captured.predictions)
-        problem = next(filter(None, problems), None)
-    if problem is None:
+        warnings.simplefilter("error", TruncationWarning)
+        problems = list(_problems(model, captured.predictions))
+    if not problems:
+        findings.notes.append(
+            f"No sample fits these sizes, so {name} is not checked from raw input."
+        )
+        return {}
+    if (problem := next(filter(None, problems), None)) is None:
         findings.notes.append(f"Checked {name} from raw input to its result.")
         return {}
     refusal = NoTask(f"Rushlight does not reproduce this model's {name}: {problem}.")
@@ -37,9 +44,14 @@ def check_task(
     return refusal.as_assets()
 
 
-def _problem(model: Model, prediction: Prediction) -> str | None:
-    try:
-        result = predict(model, prediction.input, **prediction.options)
-    except (ExecutionError, InputError) as error:
-        return f"it fails on a sample ({error})"
-    return prediction.difference(result, prediction.expected)
+def _problems(model: Model, predictions: Iterable[Prediction]) -> Iterator[str | None]:
+    """One for each sample, except those that do not fit the sizes that the user chose."""
+    for prediction in predictions:
+        try:
+            result = predict(model, prediction.input, **prediction.options)
+        except (UnfitError, TruncationWarning):
+            continue
+        except (ExecutionError, InputError) as error:
+            yield f"it fails on a sample ({error})"
+        else:
+            yield prediction.difference(result, prediction.expected)

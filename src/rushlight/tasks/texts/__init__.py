@@ -1,0 +1,1 @@
+"""The tasks of models that encode text."""

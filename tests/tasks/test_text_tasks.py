@@ -1,0 +1,207 @@
+"""The tasks of text encoders, on small random models of three families, against transformers."""
+
+import json
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+import tokenizers
+import torch
+import transformers
+
+import rushlight
+from rushlight import InputError, predict
+from rushlight.compiler.capture import TaskWish
+from rushlight.compiler.frontend.huggingface import load_pretrained
+from rushlight.runtime.loader import instantiate
+from rushlight.tasks.text import TruncationWarning
+from tests import checkpoints
+from tests.hub.folders import edit
+from tests.tasks.questions import eager_answers
+from tests.tasks.support import assert_agrees, compiled
+
+LIMIT = 48
+TEXTS = ["the light burns", "Zoë's cat, in 東京!", " a small  lamp\n", "the cat burns", "x"]
+LONG = "the small cat sat by a lamp, and its light burns on and on. " * 3
+STRATEGIES = ["none", "simple", "first", "average", "max"]
+TAGS = ["O", "B-PER", "I-PER", "B-LOC", "I-LOC", "DATE", "S-ORG"]
+
+
+def byte_pairs():
+    alphabet = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())
+    merges = [("t", "h"), ("th", "e"), ("Ġ", "c"), ("a", "t"), ("Ġ", "a"), ("Ġ", "l"), ("o", "n")]
+    names = ["<s>", "<pad>", "</s>", "<unk>", "<mask>", *alphabet, *map("".join, merges)]
+    return transformers.RobertaTokenizer({name: n for n, name in enumerate(names)}, merges)
+
+
+def unigrams():
+    names = ["<pad>", "<unk>", "[CLS]", "[SEP]", "[MASK]", "▁", "▁the", "▁cat", "▁l", "ight", "on"]
+    return transformers.AlbertTokenizer([(x, -1.0) for x in (*names, *"abcdeghilmnoprstuwxyz,.'")])
+
+
+# Each has its own kind of tokenizer, and its own way to build a masked head.
+FAMILIES = {
+    "Bert": (checkpoints.tokenizer, {"max_position_embeddings": LIMIT}),
+    "Roberta": (byte_pairs, {"max_position_embeddings": LIMIT + 2}),
+    "Albert": (unigrams, {"max_position_embeddings": LIMIT, "embedding_size": 8}),
+}
+HEADS = {
+    "ForSequenceClassification": {"num_labels": 3},
+    "ForTokenClassification": {"id2label": dict(enumerate(TAGS))},
+}
+
+
+def save(folder, family, head):
+    make_tokenizer, settings = FAMILIES[family]
+    tokenizer, model_class = make_tokenizer(), getattr(transformers, family + head)
+    tokenizer.model_max_length = LIMIT
+    settings = {**checkpoints.TRANSFORMER, **settings, **HEADS.get(head, {})}
+    config = model_class.config_class(vocab_size=len(tokenizer), **settings)
+    return checkpoints.save(folder, model_class, config, tokenizer), tokenizer
+
+
+@pytest.fixture(scope="module")
+def made(tmp_path_factory):
+    @cache
+    def make(family, head):
+        eager, tokenizer = save(folder := tmp_path_factory.mktemp("text") / "m", family, head)
+        return compiled(folder, check=family == "Roberta"), eager, tokenizer
+
+    return make
+
+
+def with_pipeline(task, model, eager, tokenizer):
+    return model, transformers.pipeline(task, eager, tokenizer=tokenizer, device="cpu")
+
+
+def mean_state(eager, tokenizer, text):
+    with torch.no_grad():
+        tokens = tokenizer(text, truncation=True, return_tensors="pt")
+        return eager.base_model(**tokens).last_hidden_state[0].mean(0).numpy()
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+class TestEachFamily:
+    def test_classification(self, made, family):
+        parts = made(family, "ForSequenceClassification")
+        model, pipeline = with_pipeline("text-classification", *parts)
+        for options in {}, {"top_k": 1}, {"top_k": None, "function_to_apply": "sigmoid"}:
+            for input in TEXTS, TEXTS[1], TEXTS[:1]:
+                assert_agrees(predict(model, input, **options), pipeline(input, **options))
+        pairs = [{"text": "a cat", "text_pair": text} for text in TEXTS]
+        assert_agrees(predict(model, TEXTS, query="a cat"), pipeline(pairs))
+        with pytest.raises(InputError, match=f"at most {LIMIT}.*truncation"):
+            predict(model, LONG)
+        with pytest.warns(TruncationWarning, match=f"cut to {LIMIT}"):
+            assert_agrees(predict(model, LONG, truncation=True), pipeline(LONG, truncation=True))
+
+    @pytest.mark.filterwarnings("ignore:Tokenizer does not support real words")
+    def test_entities(self, made, family):
+        parts = made(family, "ForTokenClassification")
+        model, pipeline = with_pipeline("token-classification", *parts)
+        for strategy in STRATEGIES:
+            options = {"aggregation_strategy": strategy}
+            assert_agrees(
+                predict(model, [*TEXTS, ""], **options), pipeline([*TEXTS, ""], **options)
+            )
+            options = {"stride": 9, "ignore_labels": ["DATE"], **options}
+            expected = pipeline(LONG, **{k: v for k, v in options.items() if v != "none"})
+            assert_agrees(found := predict(model, LONG, **options), expected)
+            assert found[-1]["end"] > len(LONG) * 2 // 3
+        json.dumps(found)
+        with pytest.warns(TruncationWarning, match=f"Sentence 2 .* cut to {LIMIT}.*stride"):
+            assert_agrees(predict(model, ["a", LONG]), pipeline(["a", LONG]))
+
+    def test_questions(self, made, family):
+        model, eager, tokenizer = made(family, "ForQuestionAnswering")
+        for options in (
+            {},
+            {"top_k": 4, "max_answer_len": 3, "align_to_words": False},
+            {"top_k": 30, "max_seq_len": 24, "doc_stride": 5, "handle_impossible_answer": True},
+        ):
+            passages = [LONG, *TEXTS]
+            expected = [eager_answers(eager, tokenizer, "who?", x, **options) for x in passages]
+            assert_agrees(found := predict(model, passages, query="who?", **options), expected)
+        json.dumps(found)
+
+    def test_masks(self, made, family):
+        model, pipeline = with_pipeline("fill-mask", *made(family, "ForMaskedLM"))
+        mask = pipeline.tokenizer.mask_token
+        texts = [f"the {mask} burns .", f"{mask} cat's {mask}", f"a {mask}"]
+        for options in {}, {"top_k": 2}, {"targets": ["a", "the", "c"]}:
+            assert_agrees(predict(model, texts, **options), pipeline(texts, **options))
+        json.dumps(predict(model, texts))
+        with pytest.raises(InputError, match=f"at most {LIMIT}"):
+            predict(model, LONG + mask)
+
+    def test_a_text_with_no_mask_is_embedded(self, made, family):
+        model, eager, tokenizer = made(family, "ForMaskedLM")
+        masked = f"a {tokenizer.mask_token}"
+        with pytest.warns(TruncationWarning, match="Sentence 7"):
+            filled, *rows = predict(model, [masked, *TEXTS, LONG])
+        assert filled == predict(model, masked)
+        expected = [mean_state(eager, tokenizer, text) for text in (*TEXTS, LONG)]
+        np.testing.assert_allclose(rows, expected, atol=1e-5)
+
+
+def test_a_chosen_task_is_the_only_one(made, tmp_path):
+    eager, tokenizer = save(tmp_path, "Bert", "ForMaskedLM")
+    program = made("Bert", "ForMaskedLM")[0].program
+
+    def chosen(name):
+        task = load_pretrained(str(tmp_path), (), {}, None, wish=TaskWish(name)).plan.task
+        return instantiate(replace(program, assets={**program.assets, **task.as_assets()}))
+
+    expected = mean_state(eager, tokenizer, "a [MASK]")
+    np.testing.assert_allclose(
+        predict(chosen("feature-extraction"), "a [MASK]"), expected, atol=1e-5
+    )
+    model = chosen("fill-mask")
+    with pytest.raises(InputError, match=r"index 1: The text has no \[MASK\]"):
+        predict(model, ["a [MASK]", "a cat"])
+
+
+def test_a_fixed_size_changes_no_answer(made, tmp_path):
+    save(tmp_path / "m", "Bert", "ForTokenClassification")
+    ids = np.full((2, 15), 5)
+    inputs = {"input_ids": ids, "attention_mask": np.tril(ids * 0 + 1, 6)}
+    fixed = compiled(tmp_path / "m", kwargs=inputs, dynamic_shapes={})
+    model, *_ = made("Bert", "ForTokenClassification")
+    assert_agrees(predict(fixed, TEXTS), predict(model, TEXTS))
+
+
+def test_a_warning_counts_over_all_the_inputs(made):
+    model, *_ = made("Bert", "ForMaskedLM")
+    with pytest.warns(TruncationWarning, match="Sentence 601 has"):
+        assert len(list(predict(model, iter(["cat"] * 600 + [LONG])))) == 601
+
+
+@pytest.mark.parametrize(
+    ("head", "input", "options", "message"),
+    [
+        ("ForSequenceClassification", b"cat", {}, "takes text"),
+        ("ForSequenceClassification", "cat", {"top_k": 0}, "top_k"),
+        ("ForSequenceClassification", "cat", {"function_to_apply": "relu"}, "softmax, sigmoid"),
+        ("ForTokenClassification", "cat", {"aggregation_strategy": "last"}, "simple, first"),
+        ("ForTokenClassification", LONG, {"stride": LIMIT - 2}, "stride"),
+        ("ForQuestionAnswering", "cat", {}, "needs `query`"),
+        ("ForQuestionAnswering", "cat", {"query": " "}, "query"),
+        ("ForQuestionAnswering", "", {"query": "who"}, "passage has no tokens"),
+        ("ForQuestionAnswering", "cat", {"query": LONG}, "shorter query"),
+        ("ForQuestionAnswering", "cat", {"query": "who", "max_seq_len": 99}, f"takes {LIMIT}"),
+        ("ForMaskedLM", "[MASK]", {"targets": []}, "targets"),
+        ("ForMaskedLM", "cat", {"query": "who"}, "embeds each text alone"),
+    ],
+    ids=lambda value: str(value)[:24],
+)
+def test_what_is_wrong_is_named(made, head, input, options, message):
+    with pytest.raises(InputError, match=message):
+        predict(made("Bert", head)[0], input, **options)
+
+
+def test_a_checkpoint_that_lacks_its_head_is_only_embedded(tmp_path):
+    save(tmp_path, "Bert", "Model")
+    edit(tmp_path / "config.json", architectures=["BertForMaskedLM"])
+    with pytest.warns(rushlight.CompileWarning, match="does not fill masks.*cls.predictions"):
+        assert load_pretrained(str(tmp_path), (), {}, None).plan.task.name == "feature-extraction"
