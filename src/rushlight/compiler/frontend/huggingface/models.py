@@ -29,6 +29,8 @@ _GENERATORS = (
     tasks.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES,
     tasks.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES,
 )
+_FOR_TRAINING_ONLY = "masked_spec_embed"
+"""What SpecAugment puts in place of frames of sound. Many checkpoints leave it out."""
 _SCORING_BY_ACTIVATION: dict[str | None, Scoring] = {
     "Identity": "raw",
     "Sigmoid": "sigmoid",
@@ -122,6 +124,10 @@ def _refuse_random_weights(
     checkpoint: Checkpoint, model: PreTrainedModel, missing: list[str]
 ) -> None:
     """transformers fills what a checkpoint lacks at random. An optional pooler is dropped."""
+    for key in [key for key in missing if key.endswith(_FOR_TRAINING_ONLY)]:
+        owner, _, name = key.rpartition(".")
+        delattr(model.get_submodule(owner), name)
+        missing.remove(key)
     if not missing:
         return
     has_optional_pooler = "add_pooling_layer" in inspect.signature(type(model)).parameters
