@@ -10,9 +10,11 @@ from safetensors.torch import load_file, save_file
 
 import rushlight
 from benchmarks.models import SPEECH, read_speech
+from rushlight.cli.flags import take_flags
 from rushlight.compiler.frontend.huggingface.settings import UnfollowedError
 from rushlight.compiler.frontend.huggingface.sound.features import features_of
 from rushlight.tasks.predict import task_of
+from rushlight.tasks.sound.ctc import Ctc
 from rushlight.tasks.sound.samples import read_blocks
 from tests.tasks.sound_models import save_sound_model
 from tests.tasks.support import assert_agrees, compiled
@@ -96,6 +98,12 @@ def test_words_become_subtitles(wav2vec2):
     result = rushlight.predict(wav2vec2[0], SPEECH, return_timestamps=True)
     cues = task_of(wav2vec2[0]).render(".srt", SPEECH, result).decode().strip().split("\n\n")
     assert " ".join(cue.splitlines()[2] for cue in cues).split() == result["text"].split()
+
+
+def test_the_flag_for_timestamps_may_have_a_value():
+    for words, value in (["char", "a.wav"], "char"), (["a.wav"], True):
+        found = take_flags(["--return-timestamps", *words], Ctc.options())
+        assert found == (["a.wav"], {"return_timestamps": value})
 
 
 def test_what_ctc_refuses(wav2vec2):

@@ -1,6 +1,7 @@
 """A task's options, as flags among the inputs of `run`."""
 
 import re
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from inspect import Parameter
@@ -21,9 +22,10 @@ def take_flags(
 ) -> tuple[list[str], dict[str, object]]:
     """The words that are inputs, and the options that the others set."""
     by_flag = {flag_of(name): option for name, option in options.items()}
-    inputs, rest = [], iter(words)
+    inputs, rest = [], deque(words)
     given: dict[str, Any] = {}
-    for word in rest:
+    while rest:
+        word = rest.popleft()
         if (match := _FLAG.fullmatch(word)) is None:
             inputs.append(word)
             continue
@@ -32,8 +34,11 @@ def take_flags(
             known = f". This file's task takes {', '.join(by_flag)}" if by_flag else ""
             raise typer.BadParameter(f"there is no option {flag}{known}")
         name, kinds = by_flag[flag].name, [*_kinds(by_flag[flag].annotation)]
-        if text is None and (text := "true" if bool in kinds else next(rest, None)) is None:
+        if text is None and rest and (bool not in kinds or rest[0] in kinds):
+            text = rest.popleft()
+        if text is None and bool not in kinds:
             raise typer.BadParameter(f"{flag} needs a value")
+        text = "true" if text is None else text
         if any(get_origin(kind) in (list, Sequence) for kind in kinds):
             given.setdefault(name, []).extend(filter(None, map(str.strip, text.split(","))))
         else:
