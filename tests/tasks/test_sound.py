@@ -5,6 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 import soundfile
+import torch
 import transformers
 from safetensors.torch import load_file, save_file
 
@@ -179,6 +180,20 @@ def test_a_model_that_branches_on_its_length_still_compiles(tmp_path):
         program = rushlight.compile(f"hf:{tmp_path / 'm'}", backends="portable")
     program.save(tmp_path / "m.rush")
     assert rushlight.load(tmp_path / "m.rush")(SAMPLES[None, :RATE])["logits"].shape == (1, 49, 10)
+
+
+@pytest.mark.large
+def test_a_module_of_ones_own_classifies(tmp_path):
+    torch.manual_seed(0)
+    layers = torch.nn.Conv1d(1, 3, 400, 160), torch.nn.ReLU(), torch.nn.AdaptiveAvgPool1d(1)
+    module = torch.nn.Sequential(torch.nn.Unflatten(1, (1, -1)), *layers, torch.nn.Flatten()).eval()
+    extractor, labels = transformers.Wav2Vec2FeatureExtractor(), ["a", "b", "c"]
+    task = {"task": "audio-classification", "processor": extractor, "labels": labels}
+    rushlight.compile(module, backends="portable", **task).save(tmp_path / "m.rush")
+    features = extractor(SAMPLES, sampling_rate=RATE, return_tensors="pt")["input_values"]
+    scores = sorted(zip(module(features)[0].softmax(0).tolist(), labels, strict=True), reverse=True)
+    expected = [{"score": score, "label": label} for score, label in scores]
+    assert_agrees(rushlight.predict(rushlight.load(tmp_path / "m.rush"), SPEECH), expected)
 
 
 def test_features_that_are_not_reproduced_are_refused():

@@ -45,9 +45,11 @@ class Hearing:
     def shortest(self) -> int:
         if self.length:
             return 1
-        least = bisect_left(range(self.rate // 4), True, lo=1, key=self._takes)
-        if least == self.rate // 4:
-            raise UnfollowedError("This model does not take short recordings.")
+        least = bisect_left(range(self.rate // 2), True, lo=1, key=self._takes)
+        if least == self.rate // 2:
+            raise UnfollowedError(
+                "This model fails on half a second of sound, and must take any length."
+            )
         return least
 
     def plan(self, task: Listening, finish: AddedMethod, samples: Sequence[Sample]) -> Plan:

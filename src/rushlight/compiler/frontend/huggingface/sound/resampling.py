@@ -42,7 +42,7 @@ class Resampler(nn.Module):
         columns = periods.T
         in_context = torch.cat([columns[:, :-2], columns[:, 1:-1], columns[:, 2:]])
         heard = in_context[taps.clamp(0, 3 * down - 1)]
-        return (weights @ heard).flatten(0, 1)[torch.arange(up)].T
+        return torch.bmm(weights, heard).flatten(0, 1)[torch.arange(up)].T
 
 
 def _low_pass(distances: Tensor) -> Tensor:
