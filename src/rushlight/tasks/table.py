@@ -14,6 +14,9 @@ TASKS: dict[str, str] = {
     # Images
     #
     # Text to text
+    "translation": "rewriting:Translation",
+    "summarization": "rewriting:Summarization",
+    "text2text-generation": "rewriting:Rewriting",
     #
     # Text
     "text-classification": "texts.classification:Classification",

@@ -1,7 +1,7 @@
 """A file's tokenizer, with the settings that transformers keeps outside tokenizer.json."""
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -24,6 +24,35 @@ class TokenizerSettings(Asset):
     """Whether decoded text loses the space before punctuation."""
     reserved: Sequence[str] = ()
     """Markers that the original treats in Python code of its own."""
+
+
+@dataclass(frozen=True)
+class Numbering(Asset):
+    """For a model whose ids are not its tokenizer's, which then only cuts text into pieces."""
+
+    NAME = "tokenizer-numbering.json"
+
+    ids: Mapping[str, int]
+    unknown: int
+    output_names: Sequence[str]
+    """Of the tokens that the model makes, by their ids."""
+    special: Collection[int]
+    first_mark: Sequence[str] = ()
+    """What opens and what closes a mark that is one token, if it begins a text."""
+
+    def split_mark(self, text: str) -> tuple[list[str], str]:
+        if self.first_mark and text.startswith(self.first_mark[0]):
+            start, end, rest = text.partition(self.first_mark[1])
+            if end:
+                return [start + end], rest
+        return [], text
+
+    def number(self, names: Sequence[str]) -> list[int]:
+        return [self.ids.get(name, self.unknown) for name in names]
+
+    def name(self, tokens: Sequence[int], shows_special_tokens: bool) -> list[str]:
+        shown = (token for token in tokens if shows_special_tokens or token not in self.special)
+        return [self.output_names[token] for token in shown if token < len(self.output_names)]
 
 
 class Tokens(NamedTuple):
@@ -58,6 +87,7 @@ class Tokenizer:
                 "or compile the model again."
             ) from error
         self.settings = TokenizerSettings.find(assets) or TokenizerSettings()
+        self._numbering = Numbering.find(assets)
         core.no_padding()
         core.no_truncation()
         core.encode_special_tokens = self.settings.splits_special_tokens
@@ -70,7 +100,7 @@ class Tokenizer:
 
     def encode(self, *texts: str, adds_special_tokens: bool = True) -> Tokens:
         """One text, or a pair."""
-        return _tokens(self._encode(texts, adds_special_tokens))
+        return self._number(texts, adds_special_tokens)
 
     def encode_within(
         self, limit: int, side: str, *texts: str, adds_special_tokens: bool
@@ -80,7 +110,7 @@ class Tokenizer:
             raise InputError(
                 f"A length of {limit} tokens leaves no room for text. Compile for a longer one."
             )
-        return _tokens(self._encode(texts, adds_special_tokens, max_length=limit, direction=side))
+        return self._number(texts, adds_special_tokens, max_length=limit, direction=side)
 
     def whole(self, texts: Sequence[str], passage: int) -> Window:
         """The passage is the text of this index."""
@@ -98,11 +128,11 @@ class Tokenizer:
 
     def decode(self, tokens: Sequence[int], shows_special_tokens: bool = False) -> str:
         shows = shows_special_tokens or self.settings.shows_special_tokens
-        return str(self._core.decode(tokens, skip_special_tokens=not shows))
+        return self._decode(tokens, shows)
 
     def spell(self, tokens: Sequence[int], shows_special_tokens: bool = False) -> str:
         """A finished text, as transformers decodes it."""
-        text = str(self._core.decode(tokens, skip_special_tokens=not shows_special_tokens))
+        text = self._decode(tokens, shows_special_tokens)
         return without_loose_spaces(text) if self.settings.cleans_spaces else text
 
     def name_of(self, token: int) -> str:
@@ -115,8 +145,25 @@ class Tokenizer:
 
     def token_named(self, text: str) -> int | None:
         self._require_encodable(text)
+        if self._numbering:
+            return self._numbering.ids.get(text)
         token: int | None = self._core.token_to_id(text)
         return token
+
+    def _number(self, texts: Sequence[str], adds_special_tokens: bool, **cut: Any) -> Tokens:
+        if self._numbering is None:
+            return _tokens(self._encode(texts, adds_special_tokens, **cut))
+        marks, text = self._numbering.split_mark(texts[0])
+        if cut:
+            cut["max_length"] -= len(marks)
+        names = self._encode([text, *texts[1:]], adds_special_tokens, **cut).tokens
+        ids = self._numbering.number([*marks, *names])
+        return Tokens(ids, [0] * len(ids))
+
+    def _decode(self, tokens: Sequence[int], shows_special_tokens: bool) -> str:
+        if self._numbering:
+            return self.join(self._numbering.name(tokens, shows_special_tokens))
+        return str(self._core.decode(tokens, skip_special_tokens=not shows_special_tokens))
 
     def _encode(self, texts: Sequence[str], adds_special_tokens: bool = True, **cut: object) -> Any:
         for text in texts:

@@ -9,7 +9,7 @@ import numpy as np
 from rushlight.errors import InputError
 from rushlight.format.dtypes import Array
 from rushlight.runtime.model import Model
-from rushlight.tasks.base import forward_of, named_outputs
+from rushlight.tasks.base import OptionError, forward_of, named_outputs
 from rushlight.tasks.batches import axis_range
 from rushlight.tasks.generation.cache import cache_of
 from rushlight.tasks.generation.decoder import Decoder, room_for_beams
@@ -70,10 +70,11 @@ class _Answering:
         if len(prompt) > (longest := longest_source(model)):
             raise InputError(
                 f"The text has {len(prompt)} tokens, but this file reads at most {longest}. "
-                "Divide it, or let `predict` or `run` cut it, with truncation=True or --truncation."
+                "Divide it, or have `predict` cut it with `truncation` (--truncation). If the "
+                "model has positions for more, compile it with a longer --context."
             )
         if recipe.num_beams > (room := room_for_beams(model)):
-            raise InputError(
+            raise OptionError(
                 f"This file has room for {room} beams, not {recipe.num_beams}. For more, set "
                 "num_beams in the model's generation_config.json, and compile it again."
             )

@@ -146,8 +146,7 @@ def with_options(
     beams: int | None,
 ) -> GenerationRecipe:
     """Draws take the place of the model's own beams, and beams that of its own draws."""
-    if beams is not None and not (is_whole_number(beams) and beams > 0):
-        raise OptionError(f"num_beams must be a whole number of 1 or more, not {beams!r}.")
+    require_count("num_beams", 1 if beams is None else beams, least=1)
     searches = beams is not None and beams > 1
     if temperature is None:
         asks_to_draw = top_k is not None or top_p is not None
@@ -156,10 +155,10 @@ def with_options(
     top_k = recipe.top_k if top_k is None else top_k
     top_p = recipe.top_p if top_p is None else top_p
     penalty = recipe.repetition_penalty if penalty is None else penalty
-    _require_number("temperature", temperature, "of 0 or more", lambda x: x >= 0)
+    require_number("temperature", temperature, "of 0 or more", lambda x: x >= 0)
     require_count("top_k", top_k)
-    _require_number("top_p", top_p, "above 0 and at most 1", lambda x: 0 < x <= 1)
-    _require_number("repetition_penalty", penalty, "above 0", lambda x: x > 0)
+    require_number("top_p", top_p, "above 0 and at most 1", lambda x: 0 < x <= 1)
+    require_number("repetition_penalty", penalty, "above 0", lambda x: x > 0)
     if searches and temperature:
         raise OptionError(
             "Beams take no draws. Leave out num_beams, or temperature, top_k and top_p."
@@ -191,12 +190,12 @@ def _stops(vocabulary: Vocabulary, stop: object) -> tuple[list[int], list[str]]:
     return tokens, strings
 
 
-def require_count(name: str, value: object) -> None:
-    if not (is_whole_number(value) and value >= 0):
-        raise OptionError(f"{name} must be a whole number of 0 or more, not {value!r}.")
+def require_count(name: str, value: object, least: int = 0) -> None:
+    if not (is_whole_number(value) and value >= least):
+        raise OptionError(f"{name} must be a whole number of {least} or more, not {value!r}.")
 
 
-def _require_number(name: str, value: object, rule: str, holds: Callable[[float], bool]) -> None:
+def require_number(name: str, value: object, rule: str, holds: Callable[[float], bool]) -> None:
     number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
     if not (math.isfinite(number) and holds(number)):
         raise OptionError(f"{name} must be a number {rule}, not {value!r}.")

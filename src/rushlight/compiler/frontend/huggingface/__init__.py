@@ -82,23 +82,22 @@ def load_pretrained(
         folder = SentenceFolder(checkpoint)
         model = load_model(checkpoint, embeds=folder.embeds)
         is_described = args or kwargs or dynamic_shapes is not None
-        if (
-            is_causal(compiled_part(model, embeds=folder.embeds))
-            and not is_described
-            and wish.name in (None, GENERATION)
-        ):
+        part = compiled_part(model, embeds=folder.embeds)
+        if is_causal(part) and not is_described and wish.name in (None, GENERATION):
             if folder.has_modules:
                 caution(
                     "Rushlight does not follow this model's modules.json, so the file generates "
                     "text, and gives no scores or embeddings."
                 )
             return LanguageModel(checkpoint, model, context)
-        if context is not None:
+        has_text_decoder = part is not model and part.main_input_name == "input_ids"
+        if context is not None and not has_text_decoder:
             raise CompileError(
                 "`context` is for a causal language model that is compiled with no example inputs "
-                f"or dynamic shapes. Leave it out for this {type(model).__name__}."
+                "or dynamic shapes, or for one that translates or summarises. Leave it out for "
+                f"this {type(model).__name__}."
             )
-        return prepare_model(checkpoint, model, args, kwargs, dynamic_shapes, wish)
+        return prepare_model(checkpoint, model, args, kwargs, dynamic_shapes, wish, context)
 
 
 def prepare_model(
@@ -108,6 +107,7 @@ def prepare_model(
     kwargs: Mapping[str, object],
     dynamic_shapes: object,
     wish: TaskWish,
+    context: int | None = None,
 ) -> Pretrained:
     folder = SentenceFolder(checkpoint)
     wants_decoder = any(key.startswith("decoder_") for key in kwargs)
@@ -118,7 +118,7 @@ def prepare_model(
     if isinstance(model, Adaptor):
         model.count_classes(given or defaults.inputs, has_labels=wish.labels is not None)
     labels = label_assets(module, folder)
-    subject = Subject(checkpoint, folder, model, module, given, defaults, labels, wish)
+    subject = Subject(checkpoint, folder, model, module, given, defaults, labels, wish, context)
     plan, refusal = plan_task(subject)
 
     defaults = (plan and plan.defaults) or defaults

@@ -36,6 +36,8 @@ class Subject:
     defaults: Defaults
     label_assets: dict[str, bytes]
     wish: TaskWish
+    context: int | None = None
+    """The most tokens that a text is to have, if the caller said so."""
 
     @property
     def inputs(self) -> Mapping[str, object]:

@@ -8,6 +8,7 @@ from transformers import PreTrainedTokenizerBase
 
 from rushlight.compiler.frontend.huggingface import tables
 from rushlight.compiler.frontend.huggingface.checkpoint import Checkpoint
+from rushlight.compiler.frontend.huggingface.sentence_pieces import HARD_SENTENCES, rebuilt_assets
 from rushlight.compiler.frontend.huggingface.settings import UnfollowedError
 from rushlight.errors import FileError, InputError
 from rushlight.tasks.chat import ChatTemplate
@@ -28,17 +29,19 @@ def tokenizer_assets(
     unlike = UnfollowedError(
         f"The tokenizers package alone does not reproduce {type(tokenizer).__name__}."
     )
-    if not (backend := getattr(tokenizer, "backend_tokenizer", None)):
+    backend = getattr(tokenizer, "backend_tokenizer", None)
+    assets = {TOKENIZER: backend.to_str().encode()} if backend else rebuilt_assets(tokenizer)
+    if not assets:
         raise unlike
     _review(checkpoint, tokenizer)
     # Releases that have this switch leave the spaces of BPE alone without it.
-    may_clean = type(backend.model).__name__ != "BPE" or getattr(tokenizer, _CLEANS_BPE, True)
+    is_bpe = backend and type(backend.model).__name__ == "BPE"
+    may_clean = not is_bpe or getattr(tokenizer, _CLEANS_BPE, True)
     settings = TokenizerSettings(
         splits_special_tokens=bool(tokenizer.split_special_tokens),
         shows_special_tokens=bool(getattr(tokenizer, "response_template", None)),
         cleans_spaces=bool(tokenizer.clean_up_tokenization_spaces and may_clean),
     )
-    assets = {TOKENIZER: backend.to_str().encode()}
     ours = Tokenizer(assets | settings.as_assets())
 
     def agrees(*texts: str) -> bool:
@@ -47,7 +50,13 @@ def tokenizer_assets(
         except Exception:  # some take only words with their boxes, or tables
             return False
 
+    def spells_alike(text: str) -> bool:
+        tokens = tokenizer(text_target=text)["input_ids"]
+        return bool(ours.spell(tokens) == tokenizer.decode(tokens, skip_special_tokens=True))
+
     if not all(map(agrees, SENTENCES)):
+        raise unlike
+    if not (backend or all(agrees(x) and spells_alike(x) for x in (*SENTENCES, *HARD_SENTENCES))):
         raise unlike
     named = (value for key, value in tokenizer.init_kwargs.items() if key.endswith("_token"))
     markers = {*tokenizer.all_special_tokens, *(name for name in named if isinstance(name, str))}
