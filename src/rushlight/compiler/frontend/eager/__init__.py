@@ -11,7 +11,7 @@ import torch
 from rushlight.compiler.capture import Example, is_state
 from rushlight.compiler.frontend.attributes.snapshot import preserved
 from rushlight.compiler.frontend.eager.latitude import Latitude
-from rushlight.compiler.frontend.eager.steering import Steering
+from rushlight.compiler.frontend.eager.steering import InfiniteCastError, Steering
 from rushlight.compiler.frontend.eager.subject import Subject, Writers
 from rushlight.compiler.frontend.eager.variations import Ladder, plan_sequels
 from rushlight.compiler.frontend.exporting.exporter import quietly, summarize
@@ -30,6 +30,7 @@ class EagerOracle:
         self._subjects = {subject.method.name: subject for subject in subjects}
         self._has_state = any(subject.states for subject in subjects)
         self._examples: dict[Subject, Example] = {}
+        self._casts_infinity: dict[Subject, bool] = {}
         self.has_fixed_draws = not any(may_draw_for_ever(s.method) for s in subjects)
 
     def record(self) -> tuple[list[Example], list[Example]]:
@@ -124,17 +125,33 @@ class EagerOracle:
         for subject, rungs in ladders:
             while rungs:
                 variation, is_typical, make = rungs[0]
-                call, mode = make(), Steering(self.has_fixed_draws, rejects_undefined=True)
-                sequel = None
-                with suppress(Exception):
+                call, sequel = make(), None
+                casts = self._casts_infinity.get(subject, False)
+                mode = Steering(self.has_fixed_draws, rejects_undefined=True, casts_infinity=casts)
+                try:
                     sequel = subject.run(call, writers, mode)
+                except InfiniteCastError:
+                    if subject not in self._casts_infinity:
+                        self._casts_infinity[subject] = self._example_casts(subject, writers)
+                        return None
+                except Exception:
+                    pass
                 if sequel and _places_not_finite(sequel) <= _places_not_finite(examples[subject]):
                     sequels.append(replace(sequel, variation=variation, is_typical=is_typical))
                     break
                 del rungs[0]
-                if self._has_state:
+                if subject.states:
                     return None
         return [*sequels[:-1], *(replace(x, states_after=_states(writers)) for x in sequels[-1:])]
+
+    def _example_casts(self, subject: Subject, writers: Writers) -> bool:
+        """If the example makes an integer of an infinity, as T5's does, other calls may too."""
+        mode = Steering(self.has_fixed_draws, rejects_undefined=True)
+        try:
+            subject.run(subject.example, writers, mode)
+        except Exception as error:
+            return isinstance(error, InfiniteCastError)
+        return False
 
 
 def _states(writers: Writers) -> dict[str, Array]:

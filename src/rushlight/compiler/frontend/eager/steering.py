@@ -1,6 +1,7 @@
 """Runs eager PyTorch an operator at a time: on our random numbers, and only where it is defined."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import count
 
 import torch
@@ -32,10 +33,17 @@ class UndefinedError(Exception):
     """Eager would go on, but with no result that another implementation must share."""
 
 
+class InfiniteCastError(UndefinedError):
+    """An infinity became an integer, which a model may well do and then discard."""
+
+
 class Steering(Intercepting):
-    def __init__(self, fixes_draws: bool, *, rejects_undefined: bool = False) -> None:
+    def __init__(
+        self, fixes_draws: bool, *, rejects_undefined: bool = False, casts_infinity: bool = False
+    ) -> None:
         super().__init__()
         self._fixes_draws, self._rejects_undefined = fixes_draws, rejects_undefined
+        self._allowed = (InfiniteCastError,) if casts_infinity else ()
 
     def intercept(self, operation: Operation) -> object:
         op, args, kwargs = operation
@@ -43,7 +51,8 @@ class Steering(Intercepting):
             is_limited = self._rejects_undefined and op is torch.ops.higher_order.while_loop
             return op(*(self._steered(x, is_limited) if _is_body(x) else x for x in args), **kwargs)
         if self._rejects_undefined:
-            _require_defined(operation)
+            with suppress(*self._allowed):
+                _require_defined(operation)
         if self._fixes_draws and draws_numbers(op):
             return self._draw(operation)
         return self.apply(operation)
@@ -127,5 +136,7 @@ def _require_defined(operation: Operation) -> None:
         dtype = operation.named["dtype"] or args[0].dtype
         if not (dtype.is_floating_point or dtype.is_complex or dtype == torch.bool):
             limits = torch.iinfo(dtype)
-            if not ((args[0] > limits.min - 1.0) & (args[0] < limits.max + 1.0)).all():
-                raise UndefinedError("a float that the integer type cannot hold")
+            misfits = args[0][~((args[0] > limits.min - 1.0) & (args[0] < limits.max + 1.0))]
+            if misfits.numel():
+                kind = InfiniteCastError if misfits.isinf().all() else UndefinedError
+                raise kind("a float that the integer type cannot hold")

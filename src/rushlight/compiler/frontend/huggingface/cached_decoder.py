@@ -74,10 +74,12 @@ class CachedDecoder:
         if beams:
             example = torch.tensor([1]), torch.tensor([0]), 2, 5
             methods[FORK] = self._fork, example, (None, None, Dim.DYNAMIC, Dim.DYNAMIC)
-        return [
+        entries = [
             replace(export(module, Call(args, {}), shapes), name=name)
             for name, (module, args, shapes) in methods.items()
         ]
+        _drop_all_but_writes(entries[0].program.graph_module)
+        return entries
 
     def _require_agreement(self, model: PreTrainedModel) -> None:
         """Decodes two sequences side by side if there is room, after a false start."""
@@ -195,6 +197,13 @@ class _BeamsAsQueries(TorchFunctionMode):
         if (mask := options.get("attn_mask")) is not None:
             options["attn_mask"] = mask.transpose(0, 2)
         return function(args[0].transpose(0, 2), *single, **options).transpose(0, 2)
+
+
+def _drop_all_but_writes(module: torch.fx.GraphModule) -> None:
+    """Decomposing is slow, and torch would keep each dead value whose type it asserts."""
+    asserts_type = torch.ops.aten._assert_tensor_metadata.default
+    module.graph.eliminate_dead_code(lambda node: node.target != asserts_type and node.is_impure())
+    module.recompile()
 
 
 def _run(forward: Callable[..., Any], tokens: Tensor, states: Tensor, **options: object) -> Any:
