@@ -52,7 +52,7 @@ class CachedDecoder:
         self._tokens = probe_tokens(model, room.context)
         caches = _Caches(model, self._tokens[:1], self._states, room)
         self._attend, self._decode = _Attend(model, caches), _Decode(model, caches)
-        self._fork = _Fork(model, caches)
+        self._fork = _Fork(caches)
         self._require_agreement(model)
         for buffer in caches.buffers():
             buffer.zero_()
@@ -157,7 +157,12 @@ class _Decode(_Method):
             return self._logits(tokens[:, None], only_a_shape, own, cross)[:, 0]
 
 
-class _Fork(_Method):
+class _Fork(nn.Module):
+    def __init__(self, caches: _Caches) -> None:
+        super().__init__()
+        self.kv_cache = caches
+        self.eval()
+
     def forward(self, source: Tensor, target: Tensor, start: int, stop: int) -> None:
         torch._check(start >= 0)
         torch._check(start < stop)
@@ -202,7 +207,9 @@ class _BeamsAsQueries(TorchFunctionMode):
 def _drop_all_but_writes(module: torch.fx.GraphModule) -> None:
     """Decomposing is slow, and torch would keep each dead value whose type it asserts."""
     asserts_type = torch.ops.aten._assert_tensor_metadata.default
-    module.graph.eliminate_dead_code(lambda node: node.target != asserts_type and node.is_impure())
+    module.graph.eliminate_dead_code(
+        lambda node: node.target != asserts_type and node.is_impure(impure_random=False)
+    )
     module.recompile()
 
 

@@ -24,12 +24,12 @@ from rushlight.compiler.frontend.huggingface.tasks.registry import builds
 from rushlight.compiler.frontend.huggingface.text import position_limit
 from rushlight.compiler.frontend.huggingface.tokenizing import SENTENCES
 from rushlight.tasks.generation.recipe import GenerationRecipe
-from rushlight.tasks.generation.request import own_limit
+from rushlight.tasks.generation.request import DEFAULT_MAX_TOKENS, own_limit
 from rushlight.tasks.refusals import NoMedia, NoText
 from rushlight.tasks.rewriting import Rewriting, Summarization, Translation
 from rushlight.tasks.tokenizer import TOKENIZER
 
-_USUAL_CONTEXT = 512
+_USUAL_SOURCE = 512
 _LEAST_BEAMS = 5
 """There is room for so many, which a caller may ask for though the model does not."""
 _CHECKED_TOKENS = 10
@@ -84,9 +84,7 @@ def build_rewriting(subject: Subject) -> Plan:
 def _plan(subject: Subject, task: Rewriting, preset: Mapping[str, Any]) -> Plan:
     recipe, defaults = _recipe(subject, preset), subject.defaults
     recipes = [recipe, *(GenerationRecipe(**route) for route in task.routes.values())]
-    longest = (
-        subject.context or position_limit(subject.checkpoint, subject.module) or _USUAL_CONTEXT
-    )
+    longest = subject.context or position_limit(subject.checkpoint, subject.module) or _USUAL_SOURCE
     if subject.context:
         length = DynamicAxis("length", 1, subject.context)
         defaults = replace(defaults, dynamic=(defaults.dynamic[0], length))
@@ -117,7 +115,7 @@ def _recipe(subject: Subject, preset: Mapping[str, Any]) -> GenerationRecipe:
     table = replace(GENERATION, file="config.json, in task_specific_params,")
     table.review(preset, also_applied=["prefix"])
     settings = {**saved_settings(subject.checkpoint, model), **preset}
-    recipe = read_recipe(settings, model.config, _USUAL_CONTEXT)
+    recipe = read_recipe(settings, model.config, context=0)
     prefix = str(preset.get("prefix") or recipe.prefix)
     return replace(
         recipe,
@@ -134,7 +132,7 @@ def _context(subject: Subject, most_tokens: int) -> int:
     limit = position_limit(subject.checkpoint, subject.model) if has_table else None
     if limit and (subject.context or 0) > limit:
         raise UnfollowedError(f"Its context is at most {limit} tokens, not {subject.context}.")
-    wanted = max(subject.context or _USUAL_CONTEXT, most_tokens)
+    wanted = max(subject.context or int(DEFAULT_MAX_TOKENS), most_tokens)
     return min(wanted, limit or wanted)
 
 
