@@ -13,6 +13,7 @@ import torch
 import transformers
 
 import rushlight
+from rushlight.compiler.capture import TaskWish
 from rushlight.compiler.frontend.huggingface import load_pretrained
 from rushlight.compiler.frontend.huggingface.cached_decoder import CachedDecoder
 from rushlight.compiler.frontend.huggingface.checkpoint import Checkpoint
@@ -54,6 +55,7 @@ def save_t5(folder):
     checkpoints.save(folder, transformers.T5ForConditionalGeneration, config)
     checkpoints.tokenizer().save_pretrained(folder)
     edit(folder / SETTINGS, max_length=12)
+    edit(folder / "tokenizer_config.json", model_max_length=32)
 
 
 def save_bart(folder):
@@ -106,7 +108,7 @@ def built(tmp_path_factory):
     def build(save):
         if save not in made:
             save(folder := tmp_path_factory.mktemp("rewriting") / "model")
-            made[save] = folder, compiled(folder)
+            made[save] = folder, compiled(folder, context=48 if save is save_t5 else None)
         return made[save]
 
     return build
@@ -122,8 +124,7 @@ def changed(built, tmp_path, monkeypatch):
         monkeypatch.setattr(CachedDecoder, "export", lambda _: [])
 
         def load(task=None):
-            wish = rushlight.compiler.capture.TaskWish(task)
-            loaded = load_pretrained(str(folder), (), {}, None, wish=wish)
+            loaded = load_pretrained(str(folder), (), {}, None, wish=TaskWish(task))
             assets = loaded.assets | loaded.plan.carry_out(check=False).assets
             return instantiate(replace(model.program, assets=assets))
 
@@ -242,6 +243,15 @@ def test_nothing_is_cut_in_silence(built):
         rushlight.predict(model, TEXTS[0], min_length=50, max_length=60)
 
 
+def test_a_context_goes_past_the_tokenizers_limit_but_not_past_the_positions(built):
+    folder, model = built(save_t5)
+    assert ours(model, "cat " * 46) == theirs(folder, "cat " * 46)
+    with pytest.raises(rushlight.InputError, match="at most 48"):
+        ours(model, "cat " * 47)
+    with pytest.raises(rushlight.CompileError, match="at most 40 tokens"):
+        compiled(built(save_bart)[0], context=41)
+
+
 def test_the_encoder_runs_once_and_open_texts_do_not_mix(built, monkeypatch):
     folder, model = built(save_t5)
     calls, run = [], type(model)._run
@@ -251,6 +261,16 @@ def test_the_encoder_runs_once_and_open_texts_do_not_mix(built, monkeypatch):
     replies = [rushlight.generate(model, text) for text in TEXTS[:2]]
     list(zip(*replies, strict=False))
     assert [reply.text for reply in replies] == [theirs(folder, text)[1] for text in TEXTS[:2]]
+
+
+@pytest.mark.large
+def test_t5_small(tmp_path):
+    name, text = "google-t5/t5-small", "A small light burns, and the bread is still warm."
+    rushlight.compile(f"hf:{name}", task="translation").save(tmp_path / "t5.rush")
+    [result] = rushlight.predict(rushlight.load(tmp_path / "t5.rush"), text, tgt_lang="fr")
+    settings = {"num_beams": 4, "early_stopping": True, "max_length": 300}
+    _, expected = theirs(name, f"translate English to French: {text}", **settings)
+    assert result == {"translation_text": expected}
 
 
 @pytest.mark.parametrize("is_separate", [False, True])

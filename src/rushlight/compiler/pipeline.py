@@ -75,7 +75,7 @@ def compile(
             .pt2 file, or "hf:NAME".
         args, kwargs: Example inputs.
         dynamic_shapes: The dimensions that may vary, as torch.export takes them.
-        context: For a causal language model from "hf:NAME", the most tokens that its cache holds.
+        context: For a model from "hf:NAME" that generates text, the most tokens in its cache.
         task: What `predict` is to do, by the name of transformers' pipeline. "hf:NAME" has its own.
         processor: For a module's task, its tokenizer, image processor or feature extractor.
         labels: For a module's task, the name of each class.

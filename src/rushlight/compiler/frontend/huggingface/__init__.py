@@ -23,7 +23,7 @@ from rushlight.compiler.frontend.exported.named_axes import shape_inputs
 from rushlight.compiler.frontend.exporting.exporter import export
 from rushlight.compiler.frontend.huggingface.adaptor import Adaptor
 from rushlight.compiler.frontend.huggingface.audio import audio_defaults
-from rushlight.compiler.frontend.huggingface.causal import LanguageModel
+from rushlight.compiler.frontend.huggingface.causal import LanguageModel, require_context
 from rushlight.compiler.frontend.huggingface.checkpoint import Checkpoint, Defaults
 from rushlight.compiler.frontend.huggingface.image import image_defaults
 from rushlight.compiler.frontend.huggingface.models import (
@@ -37,7 +37,7 @@ from rushlight.compiler.frontend.huggingface.quiet import quiet_transformers
 from rushlight.compiler.frontend.huggingface.sentence_folder import SentenceFolder
 from rushlight.compiler.frontend.huggingface.settings import caution
 from rushlight.compiler.frontend.huggingface.tasks import plan_task
-from rushlight.compiler.frontend.huggingface.text import text_defaults
+from rushlight.compiler.frontend.huggingface.text import hard_limit, text_defaults
 from rushlight.tasks.table import GENERATION
 
 _DEFAULTS_BY_MAIN_INPUT = {
@@ -97,6 +97,8 @@ def load_pretrained(
                 "or dynamic shapes, or for one that translates or summarises. Leave it out for "
                 f"this {type(model).__name__}."
             )
+        if context is not None:
+            require_context(checkpoint, context, hard_limit(checkpoint, model))
         return prepare_model(checkpoint, model, args, kwargs, dynamic_shapes, wish, context)
 
 

@@ -46,6 +46,11 @@ def _choose_context(checkpoint: Checkpoint, model: PreTrainedModel, wanted: int 
     limit = min(filter(None, limits), default=None)
     if wanted is None:
         return min(DEFAULT_CONTEXT, limit or DEFAULT_CONTEXT)
+    require_context(checkpoint, wanted, limit)
+    return wanted
+
+
+def require_context(checkpoint: Checkpoint, wanted: int, limit: int | None) -> None:
     if wanted < _LEAST_CONTEXT:
         raise CompileError(f"The context must be at least {_LEAST_CONTEXT} tokens, not {wanted}.")
     if limit is not None and wanted > limit:
@@ -53,7 +58,6 @@ def _choose_context(checkpoint: Checkpoint, model: PreTrainedModel, wanted: int 
             f"{checkpoint.name} can be compiled for a context of at most {limit} tokens, "
             f"not {wanted}. Choose a shorter one."
         )
-    return wanted
 
 
 def _freeze_rotations(model: PreTrainedModel) -> Iterator[int]:

@@ -99,6 +99,12 @@ def position_limit(checkpoint: Checkpoint, model: PreTrainedModel) -> int | None
     return int(positions)
 
 
+def hard_limit(checkpoint: Checkpoint, model: PreTrainedModel) -> int | None:
+    """None for relative positions, which go on past the length that the tokenizer advises."""
+    positions = getattr(model.config.get_text_config(), "max_position_embeddings", None)
+    return position_limit(checkpoint, model) if (positions or 0) > 0 else None
+
+
 def _tokenizer_limit(checkpoint: Checkpoint) -> int | None:
     limit = getattr(checkpoint.tokenizer, "model_max_length", _NO_REAL_LIMIT)
     return int(limit) if limit < _NO_REAL_LIMIT else None

@@ -18,10 +18,9 @@ from rushlight.compiler.frontend.huggingface.generation import (
     start_token,
 )
 from rushlight.compiler.frontend.huggingface.plan import Plan, Sample, Subject
-from rushlight.compiler.frontend.huggingface.settings import UnfollowedError
 from rushlight.compiler.frontend.huggingface.tables import GENERATION
 from rushlight.compiler.frontend.huggingface.tasks.registry import builds
-from rushlight.compiler.frontend.huggingface.text import position_limit
+from rushlight.compiler.frontend.huggingface.text import hard_limit, position_limit
 from rushlight.compiler.frontend.huggingface.tokenizing import SENTENCES
 from rushlight.tasks.generation.recipe import GenerationRecipe
 from rushlight.tasks.generation.request import DEFAULT_MAX_TOKENS, own_limit
@@ -87,13 +86,14 @@ def _plan(subject: Subject, task: Rewriting, preset: Mapping[str, Any]) -> Plan:
     longest = subject.context or position_limit(subject.checkpoint, subject.module) or _USUAL_SOURCE
     if subject.context:
         length = DynamicAxis("length", 1, subject.context)
-        defaults = replace(defaults, dynamic=(defaults.dynamic[0], length))
+        inputs = {name: torch.as_tensor(x)[:, :longest] for name, x in defaults.inputs.items()}
+        defaults = replace(defaults, inputs=inputs, dynamic=(defaults.dynamic[0], length))
     room = Room(
         max(each.context for each in recipes),
         max(_LEAST_BEAMS, *(each.num_beams for each in recipes)),
         longest,
     )
-    tokens = torch.as_tensor(defaults.inputs["input_ids"])[-1:, :longest]
+    tokens = torch.as_tensor(defaults.inputs["input_ids"])[-1:]
     decoder = CachedDecoder(subject.model, subject.module(input_ids=tokens)[0], room)
 
     assets, samples = recipe.as_assets(), []
@@ -127,11 +127,7 @@ def _recipe(subject: Subject, preset: Mapping[str, Any]) -> GenerationRecipe:
 
 
 def _context(subject: Subject, most_tokens: int) -> int:
-    """A model with no table of positions has no limit."""
-    has_table = getattr(subject.model.config.get_text_config(), "max_position_embeddings", None)
-    limit = position_limit(subject.checkpoint, subject.model) if has_table else None
-    if limit and (subject.context or 0) > limit:
-        raise UnfollowedError(f"Its context is at most {limit} tokens, not {subject.context}.")
+    limit = hard_limit(subject.checkpoint, subject.model)
     wanted = max(subject.context or int(DEFAULT_MAX_TOKENS), most_tokens)
     return min(wanted, limit or wanted)
 
