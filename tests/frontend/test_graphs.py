@@ -111,3 +111,12 @@ def test_the_layers_of_a_graph_with_effects_can_be_watched():
     captured = capture(Function(torch.linalg.inv).eval(), 2 * torch.eye(2))
     layers = captured.oracle.intermediates(captured.examples[0])
     assert [[0.5, 0], [0, 0.5]] in [value.tolist() for value, _ in layers.values()]
+
+
+def test_a_model_that_discards_the_integer_of_an_infinity_is_tried_on_other_inputs():
+    class Buckets(torch.nn.Module):
+        def forward(self, x):
+            distances = torch.arange(len(x))
+            return x * torch.where(distances < 2, distances, distances.log().long())
+
+    assert capture(Buckets().eval(), (torch.randn(9),)).sequels

@@ -65,7 +65,7 @@ class Rewriting(Task):
         recipe = with_options(recipe, temperature, None, None, None, num_beams)
         for text in inputs:
             tokens = _tokenize(model, recipe, text, truncation)
-            if src_lang in self.languages:
+            if self.languages and src_lang is not None:
                 tokens[self.language_place] = self.languages[src_lang]
             yield [{self.KEY: _rewrite(model, recipe, tokens)}]
 

@@ -214,5 +214,5 @@ def _drop_all_but_writes(module: torch.fx.GraphModule) -> None:
 
 
 def _run(forward: Callable[..., Any], tokens: Tensor, states: Tensor, **options: object) -> Any:
-    encoded = BaseModelOutput(last_hidden_state=states)  # type: ignore[arg-type]
+    encoded = BaseModelOutput(last_hidden_state=states)
     return forward(encoder_outputs=encoded, decoder_input_ids=tokens, return_dict=True, **options)

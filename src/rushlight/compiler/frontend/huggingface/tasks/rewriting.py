@@ -101,7 +101,7 @@ def _plan(subject: Subject, task: Rewriting, preset: Mapping[str, Any]) -> Plan:
         assets |= NoText(refusal.reason).as_assets()
     elif TOKENIZER in subject.assets and (tokenizer := subject.checkpoint.tokenizer):
         assets |= chat_assets(tokenizer)
-        samples.append(_sample(subject, task, recipe, preset, room))
+        samples.append(_sample(subject, tokenizer, task, recipe, preset, room))
     return Plan(task, decoder.export(), samples, assets, defaults)
 
 
@@ -122,7 +122,7 @@ def _recipe(subject: Subject, preset: Mapping[str, Any]) -> GenerationRecipe:
         context=_context(subject, own_limit(recipe, 1)),
         prefix=prefix if prefix.strip() else "",
         start_token=start_token(settings),
-        source_vocabulary=len(subject.module.get_input_embeddings().weight),
+        source_vocabulary=len(subject.model.get_encoder().get_input_embeddings().weight),
     )
 
 
@@ -145,6 +145,7 @@ def _language_tokens(tokenizer: PreTrainedTokenizerBase | None) -> tuple[dict[st
 
 def _sample(
     subject: Subject,
+    tokenizer: PreTrainedTokenizerBase,
     task: Rewriting,
     recipe: GenerationRecipe,
     preset: Mapping[str, Any],
@@ -152,9 +153,9 @@ def _sample(
 ) -> Sample:
     options = {"max_new_tokens": min(_CHECKED_TOKENS, room.context), "do_sample": False}
     settings = {key: value for key, value in preset.items() if key in GENERATION.keys} | options
-    tokenizer, languages = subject.checkpoint.tokenizer, {}
+    languages = {}
     if task.languages:
-        source, *_, target = task.languages
+        source, target = min(task.languages), max(task.languages)
         languages = {"src_lang": source, "tgt_lang": target}
         tokenizer = deepcopy(tokenizer)
         tokenizer.src_lang = source
