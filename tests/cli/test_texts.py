@@ -172,6 +172,6 @@ def test_a_greyscale_model(cli):
 )
 def test_a_processor_that_does_not_suit_the_channels_refuses_only_images(tmp_path, settings):
     save_grey_model(tmp_path, **settings)
-    with pytest.warns(rushlight.CompileWarning, match="takes arrays"):
+    with pytest.warns(rushlight.CompileWarning, match="runs on arrays"):
         pretrained = load_pretrained(str(tmp_path), (), {}, None)
     assert pretrained.kwargs["pixel_values"].shape == (1, 1, 16, 16)

@@ -72,9 +72,9 @@ def test_an_encoder_decoder_is_its_encoder_unless_given_decoder_inputs(tmp_path)
 
 def test_an_unreproduced_processor_is_left_out_with_a_warning(tmp_path):
     checkpoints.save_image_classifier(tmp_path, ["a", "b"])
-    transformers.EfficientNetImageProcessorPil(include_top=True).save_pretrained(tmp_path)
-    with pytest.warns(UserWarning, match="does not reproduce EfficientNet"):
-        assert "image.json" not in load(tmp_path).assets
+    transformers.ZoeDepthImageProcessorPil(size=32).save_pretrained(tmp_path)
+    with pytest.warns(UserWarning, match="does not reproduce ZoeDepth"):
+        assert load(tmp_path).plan is None
 
 
 def test_sentence_transformers_stages_are_followed_or_left_out(tmp_path):

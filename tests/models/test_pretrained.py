@@ -10,8 +10,7 @@ import transformers
 import rushlight
 from benchmarks import models
 from benchmarks.timing import TOLERANCE, relative_error
-from rushlight.tasks.labels import Labels
-from rushlight.tasks.recipes import predict
+from rushlight.tasks.image import read_pixels
 from tests.captures import CapturedOnce
 from tests.harness import LOWERED_BACKENDS, assert_ran_on, compile_program, large, load_on
 from tests.needs import need_backend, need_model
@@ -92,10 +91,10 @@ def test_resnet_is_compact_and_knows_a_cat(subjects, tmp_path):
     model = build(f"hf:{models.RESNET}", tmp_path, targets="host")
     parameter_bytes = sum(parameter.nbytes for parameter in resnet.workload.module.parameters())
     assert (tmp_path / "model.rush").stat().st_size <= 1.1 * parameter_bytes
-    logits = predict(model, model.program.methods[0], [str(models.PHOTOGRAPH)])["logits"]
+    logits = model(model.run("prepare", read_pixels(models.PHOTOGRAPH, 3)))["logits"]
     assert relative_error([logits], resnet.expected) <= TOLERANCE
-    assert "cat" in Labels.find(model.program.assets).top(logits[0])[0][0]
-    assert_ran_on(model, "native")
+    assert "cat" in rushlight.predict(model, models.PHOTOGRAPH)[0]["label"]
+    assert set(+model.region_calls) == {"native"}
     resnet.assert_matched_by(model := rushlight.load(tmp_path / "model.rush", allow_native=False))
     assert_ran_on(model, "portable")
 

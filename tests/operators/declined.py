@@ -17,7 +17,7 @@ _NOT_FOR_XNNPACK = """
     scatters-int32 singular_inverse sorting special_functions statistics-float64 writes_into_a_copy
     complex_extremes-complex128 complex_factorisations complex_products-wide complex_rearrangements
     complex_functions-complex64 complex_functions-complex128 fourier_transforms-float64
-    regrouped_bytes
+    regrouped_bytes photographs
 """.split()
 
 # XNNPACK is given a part of these, and hands it back on meeting a NaN or an infinity.
@@ -29,7 +29,7 @@ _NOT_FINITE = """
 _NOT_FOR_VULKAN = """
     activations-float64 bilinear_resizing-float64 convolutions-float64 float_pairs-float64
     normalisations-float64 products-float64 real_functions-float64 special_functions
-    complex_functions-complex128 complex_products-wide
+    complex_functions-complex128 complex_products-wide photographs
 """.split()
 
 DECLINED = {"xnnpack": {*_NOT_FOR_XNNPACK, *_NOT_FINITE}, "vulkan": set(_NOT_FOR_VULKAN)}

@@ -2,14 +2,23 @@ import sys
 
 import numpy as np
 import pytest
+import torch
 import transformers
 from PIL import ExifTags, Image
 
 from benchmarks.models import PHOTOGRAPH
-from rushlight.compiler.frontend.huggingface.image import find_recipe
+from rushlight.compiler.frontend.huggingface.settings import UnfollowedError
+from rushlight.compiler.frontend.huggingface.vision.processors import (
+    bytes_of,
+    find_preparation,
+    process,
+)
 from rushlight.errors import FileError, InputError, MissingDependencyError
-from rushlight.tasks.image import ImageRecipe, read_image
+from rushlight.tasks.image import ImageRecipe, read_image, read_pixels
 from rushlight.tasks.labels import Labels
+
+EDGES, SQUARE = {"shortest_edge": 128, "longest_edge": 213}, {"height": 70, "width": 70}
+PADDED = {"do_pad": True, "pad_size": {"height": 70, "width": 96}}
 
 
 @pytest.fixture(scope="module")
@@ -26,23 +35,64 @@ def cat():
         ("ViT", {"do_normalize": False}),
         ("Bit", {"size": {"shortest_edge": 101}, "crop_size": {"height": 128, "width": 140}}),
         ("DeiT", {}),
+        ("EfficientNet", {"include_top": True}),
+        ("Detr", {"size": EDGES}),
+        ("Yolos", {"size": EDGES}),
+        ("MaskFormer", {"size": EDGES}),
+        ("RTDetr", {"size": {"max_height": 64, "max_width": 96}, **PADDED}),
+        ("DPT", {"size": SQUARE, "keep_aspect_ratio": True, "ensure_multiple_of": 14}),
+        ("DPT", {"size": SQUARE, "do_pad": True, "size_divisor": 25}),
+        ("GLPN", {}),
+        *(("ViT", {"size": SQUARE, "resample": kernel}) for kernel in (1, 4, 5)),
         ("Levit", {}),
         ("MobileNetV2", {}),
         ("MobileViT", {}),
         ("PoolFormer", {}),
     ],
 )
-def test_a_stored_recipe_gives_the_processors_pixels(kind, settings, cat):
+def test_a_preparation_gives_the_processors_pixels(kind, settings, cat):
     processor = getattr(transformers, f"{kind}ImageProcessorPil")(**settings)
-    recipe = ImageRecipe.find(find_recipe(processor, [cat]).as_assets())
-    for size in ((451, 300), (123, 377), (40, 41)):
+    preparation = find_preparation(processor)
+    for size in ((451, 300), (123, 377), (40, 41), (128, 200), (100, 214), (214, 100)):
         image = cat.resize(size)
-        expected = processor(image, return_tensors="np")["pixel_values"][0]
-        np.testing.assert_allclose(recipe.apply(image), expected, atol=1e-6)
+        ours = preparation(bytes_of(image))[0]
+        np.testing.assert_allclose(ours, process(processor, image), rtol=1e-6, atol=1e-6)
 
 
-def test_a_processor_that_is_not_reproduced_has_no_recipe(cat):
-    assert find_recipe(transformers.EfficientNetImageProcessorPil(include_top=True), [cat]) is None
+def test_a_processor_that_is_not_reproduced_is_named():
+    with pytest.raises(UnfollowedError, match="ZoeDepthImageProcessor"):
+        find_preparation(transformers.ZoeDepthImageProcessorPil(size=SQUARE))
+
+
+def test_an_earlier_releases_recipe_gives_the_processors_pixels(cat):
+    processor = transformers.MobileViTImageProcessorPil(size=40, crop_size=32)
+    recipe = ImageRecipe(40, Image.Resampling.BICUBIC, (32, 32), 1 / 255, [0], [1], bgr=True)
+    np.testing.assert_allclose(recipe.apply(cat), process(processor, cat), atol=1e-6)
+
+
+def test_a_photograph_is_the_same_however_it_is_given(cat):
+    pixels, opaque = np.array(cat), np.array(cat.convert("RGBA"))
+    planes = torch.from_numpy(pixels).permute(2, 0, 1)
+    with PHOTOGRAPH.open("rb") as file:
+        stored = PHOTOGRAPH, str(PHOTOGRAPH), PHOTOGRAPH.read_bytes(), file
+        for source in *stored, cat, pixels, opaque, planes, pixels * np.uint16(257):
+            np.testing.assert_array_equal(read_pixels(source, 3), pixels)
+    np.testing.assert_array_equal(read_pixels(pixels[..., :1], 1), pixels[..., :1])
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        (np.zeros((5, 5, 3)), "float64 samples"),
+        (np.zeros((1, 3, 5, 5), np.uint8), "rows, columns"),
+        (np.zeros((0, 5, 3), np.uint8), "no pixels"),
+        (b"", "not an image"),
+        (7, "give a path"),
+    ],
+)
+def test_what_is_no_photograph_is_refused(source, message):
+    with pytest.raises(InputError, match=message):
+        read_pixels(source, 3)
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,15 @@ TASKS: dict[str, str] = {
     "automatic-speech-recognition/whisper": "sound.whisper.task:Whisper",
     #
     # Images
+    "zero-shot-image-classification": "vision.zero_shot:ZeroShotLabels",
+    "image-classification/transformed": "vision.classification:ImageLabels",
+    "image-classification": "vision.classification:ImageLabels",
+    "object-detection/suppressed": "vision.detection:SuppressedDetection",
+    "object-detection": "vision.detection:Detection",
+    "image-segmentation/queries": "vision.segmentation:QuerySegmentation",
+    "image-segmentation": "vision.segmentation:Segmentation",
+    "depth-estimation": "vision.depth:Depth",
+    "image-feature-extraction": "vision.embedding:ImageEmbedding",
     #
     # Text to text
     "translation": "rewriting:Translation",

@@ -4,7 +4,8 @@ from functools import partial
 import torch
 from torch.nn import functional as F
 
-from tests.operators.table import FLOATS, case, for_dtypes, values
+from rushlight.compiler.frontend.libraries.photographs import RESAMPLINGS, resize_bytes
+from tests.operators.table import FLOATS, case, for_dtypes, indices, values
 
 
 def _images_and_filters(dtype):
@@ -114,3 +115,16 @@ def grid_sampling(x, grid):
         F.grid_sample(x, grid, "bilinear", "reflection", False),
         F.grid_sample(x, grid, "nearest", "zeros", True),
     ]
+
+
+def _photograph(height, width):
+    return indices(256, height, width, 3).to(torch.uint8)
+
+
+@case(
+    _photograph(9, 23),
+    torch.tensor([[7.0, 8.0], [-1.0, 2.0]], dtype=torch.float64),
+    resized=(_photograph(40, 3), torch.tensor([[7.0, 8.0], [2.0, -1.0]], dtype=torch.float64)),
+)
+def photographs(pixels, placing):
+    return [resize_bytes(pixels, *placing, [6, 5], kernel, kernel < 4) for kernel in RESAMPLINGS]

@@ -12,6 +12,7 @@ from rushlight.reference.ops import (  # noqa: F401 (importing a family register
     linear_algebra,
     matmul,
     normalization,
+    photographs,
     pooling,
     primitives,
     quantization,

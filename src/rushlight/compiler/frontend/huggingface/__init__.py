@@ -1,7 +1,7 @@
 """Turns "hf:NAME" into a module, example inputs and assets, by its task and configuration."""
 
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from rushlight.compiler.axes import AxisSettings
@@ -114,7 +114,7 @@ def prepare_model(
     folder = SentenceFolder(checkpoint)
     wants_decoder = any(key.startswith("decoder_") for key in kwargs)
     module = model if wants_decoder else compiled_part(model, embeds=folder.embeds)
-    find_defaults = _DEFAULTS_BY_MAIN_INPUT.get(str(module.main_input_name))
+    find_defaults = _find_defaults(module)
     defaults = find_defaults(checkpoint, module, folder) if find_defaults else Defaults()
     given = by_name(module, args, kwargs)
     if isinstance(model, Adaptor):
@@ -124,7 +124,9 @@ def prepare_model(
     plan, refusal = plan_task(subject)
 
     defaults = (plan and plan.defaults) or defaults
-    is_widened = defaults.dynamic != subject.defaults.dynamic
+    is_widened = defaults.dynamic != subject.defaults.dynamic or bool(defaults.free)
+    if plan and plan.module:
+        module = plan.module
     inputs = given or _default_inputs(checkpoint, module, defaults)
     assets = (defaults.assets if defaults.describes(inputs) else {}) | labels | refusal
     if plan and given and not defaults.describes(given):
@@ -142,8 +144,16 @@ def prepare_model(
     if dynamic_shapes is None or isinstance(dynamic_shapes, AxisSettings):
         settings = dynamic_shapes or AxisSettings()
         inputs, dynamic_shapes = shape_inputs(inputs, defaults.axes(inputs), settings)
+        if not given:
+            dynamic_shapes = defaults.with_free_axes(dynamic_shapes, settings)
     title = checkpoint.title
     return Pretrained(title, module, inputs, dynamic_shapes or None, assets, plan, is_widened)
+
+
+def _find_defaults(module: PreTrainedModel) -> Callable[..., Defaults] | None:
+    """A model with a tower for images and another for texts has no main input."""
+    has_towers = hasattr(module, "get_text_features") and hasattr(module, "get_image_features")
+    return None if has_towers else _DEFAULTS_BY_MAIN_INPUT.get(str(module.main_input_name))
 
 
 def _default_inputs(

@@ -9,8 +9,9 @@ from typing import Any
 
 import torch
 import transformers
+from torch.export import Dim
 
-from rushlight.compiler.axes import DynamicAxis
+from rushlight.compiler.axes import AxisSettings, DynamicAxis
 from rushlight.errors import CompileError
 from rushlight.tasks.tokenizer import TOKENIZER
 
@@ -23,6 +24,8 @@ class Defaults:
     """The inputs that the assets can make from an image or a sentence, the main one first."""
     dynamic: tuple[DynamicAxis | int, ...] = ()
     """The leading axes of the prepared inputs. A number is one that stays as the example has it."""
+    free: tuple[int, ...] = ()
+    """Axes of the main input that take whatever sizes the traced path is right for."""
 
     def describes(self, inputs: Mapping[str, object]) -> bool:
         return (
@@ -40,6 +43,13 @@ class Defaults:
             return {}
         axes = enumerate(self.dynamic)
         return {(main, axis): setting for axis, setting in axes if isinstance(setting, DynamicAxis)}
+
+    def with_free_axes(self, shapes: Any, settings: AxisSettings) -> Any:
+        """Adds to dynamic shapes by name those of the free axes that the user has not set."""
+        if not (free := [axis for axis in self.free if (self.prepared[0], axis) not in settings]):
+            return shapes
+        shapes, main = shapes or dict.fromkeys(self.inputs), self.prepared[0]
+        return shapes | {main: (shapes[main] or {}) | dict.fromkeys(free, Dim.AUTO)}
 
 
 class Checkpoint:
@@ -62,6 +72,15 @@ class Checkpoint:
     def tokenizer(self) -> transformers.PreTrainedTokenizerBase | None:
         found = self.find(TOKENIZER, "tokenizer_config.json", "vocab.txt", "vocab.json")
         return self.load(transformers.AutoTokenizer, "tokenizer") if found else None
+
+    @property
+    def has_image_processor(self) -> bool:
+        found = self.find("preprocessor_config.json", "processor_config.json")
+        return found is not None or hasattr(self.config, "pretrained_cfg")  # as timm saves it
+
+    @cached_property
+    def image_processor(self) -> Any:
+        return self.load(transformers.AutoImageProcessor, "image processor", backend="pil")
 
     def load(self, loader: Any, what: str, **options: object) -> Any:
         try:

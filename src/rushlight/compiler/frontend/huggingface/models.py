@@ -48,7 +48,7 @@ def load_model(checkpoint: Checkpoint, *, embeds: bool) -> PreTrainedModel:
         model_class,
         "weights",
         dtype=torch.float32,
-        attn_implementation="eager" if is_eager else "sdpa",
+        attn_implementation="eager" if is_eager else None,  # sdpa, in each part that has it
         output_loading_info=True,
     )
     if not transformers.utils.is_peft_available() and checkpoint.find("adapter_config.json"):

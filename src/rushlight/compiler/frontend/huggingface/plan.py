@@ -103,6 +103,8 @@ class Plan:
     assets: Mapping[str, bytes] = field(default_factory=dict)
     defaults: Defaults | None = None
     """In place of the subject's, where `forward` needs other examples or dynamic axes."""
+    module: torch.nn.Module | None = None
+    """In place of the subject's, where the whole model is not what `forward` should be."""
 
     def carry_out(self, check: bool) -> Additions:
         try:

@@ -9,6 +9,7 @@ from rushlight.compiler.loops.ops import (  # noqa: F401  (importing a family re
     linear_algebra,
     matmul,
     normalization,
+    photographs,
     pointwise,
     pooling,
     quantization,

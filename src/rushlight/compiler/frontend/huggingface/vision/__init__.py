@@ -1,0 +1,1 @@
+"""The methods that take a model of images from a photograph to its answer."""

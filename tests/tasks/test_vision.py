@@ -1,0 +1,186 @@
+import io
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from PIL import Image
+
+import rushlight
+from benchmarks.models import PHOTOGRAPH
+from rushlight.compiler.frontend.huggingface.tasks.image_maps import (
+    difference_of_depths,
+    difference_of_regions,
+)
+from rushlight.tasks.predict import task_of
+from tests.harness import save_and_load
+from tests.tasks.image_models import save_image_model
+from tests.tasks.support import assert_agrees, compiled
+
+CAT = Image.open(PHOTOGRAPH).convert("RGB")
+PHOTOGRAPHS = [CAT.resize(size) for size in ((200, 133), (50, 121), (33, 33))]
+
+pytestmark = pytest.mark.slow
+
+
+def large(*names):
+    return [pytest.param(name, marks=pytest.mark.large) for name in names]
+
+
+@pytest.fixture
+def both(tmp_path, name):
+    """The compiled model, and its pipeline."""
+    original, parts = save_image_model(tmp_path / "model", name)
+    model = compiled(tmp_path / "model")
+    return model, transformers.pipeline(task_of(model).name, model=original, **parts)
+
+
+def answers(both, **options):
+    model, pipeline = both
+    theirs = [pipeline(photograph, **options) for photograph in PHOTOGRAPHS]
+    return zip(rushlight.predict(model, PHOTOGRAPHS, **options), theirs, strict=True)
+
+
+def drawn(model, result):
+    """Which pixels of the first photograph are changed by drawing its result."""
+    picture = Image.open(io.BytesIO(task_of(model).render(".png", PHOTOGRAPHS[0], result)))
+    return (np.asarray(picture) != np.asarray(PHOTOGRAPHS[0])).any(2)
+
+
+@pytest.mark.parametrize(
+    "name", [f"{name}ForImageClassification" for name in ("ViT", "ResNet", "PoolFormer")]
+)
+def test_classification(both):
+    for ours, theirs in *answers(both), *answers(both, top_k=9):
+        assert_agrees(ours, theirs)
+    with pytest.raises(rushlight.InputError, match="top_k"):
+        rushlight.predict(both[0], CAT, top_k=0)
+
+
+@pytest.mark.parametrize("name", ["Dinov2Model", "ConvNextModel", "SegformerModel"])
+def test_embeddings(both, name):
+    model, pipeline = both
+    for ours, theirs in answers(both, pool=False):
+        assert_agrees(ours, theirs[0])
+    assert_agrees(rushlight.predict(model, CAT), pipeline(CAT, pool=name != "SegformerModel")[0])
+
+
+@pytest.mark.parametrize(
+    "name", [f"{name}ForObjectDetection" for name in ("Detr", "ConditionalDetr", "Yolos")]
+)
+def test_detection(both):
+    everything = list(answers(both, threshold=0))
+    found = everything[0][0]
+    scores = sorted(each["score"] for each in found)
+    for ours, theirs in *everything, *answers(both, threshold=(scores[2] + scores[3]) / 2):
+        assert_agrees(ours, theirs)
+
+    box = {"xmin": 20, "ymin": 30, "xmax": 150, "ymax": 100}
+    changed = drawn(both[0], [found[0] | {"box": box}])
+    assert changed[100, 20:151].all() and changed[50:100, 150].all()
+    assert not changed[101:].any() and not changed[60:99, 22:148].any()
+    with pytest.raises(rushlight.InputError, match="threshold"):
+        rushlight.predict(both[0], CAT, threshold=50)
+
+
+@pytest.mark.parametrize("name", ["SegformerForSemanticSegmentation"])
+def test_semantic_segmentation(both):
+    for ours, theirs in answers(both):
+        assert len(ours) > 1 and difference_of_regions(ours, theirs) is None
+    region = rushlight.predict(both[0], PHOTOGRAPHS[0])[0]
+    assert drawn(both[0], [region])[region["mask"] == 255].all()
+    with pytest.raises(rushlight.InputError, match="Choose from: semantic"):
+        rushlight.predict(both[0], CAT, subtask="panoptic")
+
+
+@pytest.mark.parametrize(
+    "name", ["DetrForSegmentation", *large("Mask2FormerForUniversalSegmentation")]
+)
+def test_segmentation_by_queries(both):
+    lenient = {"threshold": 0.1, "mask_threshold": 0.1, "overlap_mask_area_threshold": 0.05}
+    for subtask in task_of(both[0]).subtasks:
+        for ours, theirs in answers(both, subtask=subtask, **lenient):
+            assert ours and difference_of_regions(ours, theirs) is None
+    assert rushlight.predict(both[0], CAT, threshold=1) == []
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["DPTForDepthEstimation", "GLPNForDepthEstimation", *large("DepthAnythingForDepthEstimation")],
+)
+def test_depth(both):
+    results = list(answers(both))
+    for ours, theirs in results:
+        assert ours["depth"].max() == 255 and difference_of_depths(ours, theirs) is None
+    assert drawn(both[0], results[0][0]).mean() > 0.99
+
+
+@pytest.mark.parametrize("name", ["CLIPModel", "SiglipModel", "ChineseCLIPModel"])
+def test_zero_shot_labels(both):
+    for options in (
+        {"candidate_labels": ["cat", "the small light", "a"]},
+        {"candidate_labels": ["cat"], "hypothesis_template": "the {}"},
+    ):
+        for ours, theirs in answers(both, **options):
+            assert_agrees(ours, theirs)
+    for options, message in (
+        ({}, "needs `candidate_labels`"),
+        ({"candidate_labels": "cat"}, "list of texts"),
+        ({"candidate_labels": ["cat " * 70]}, "Shorten"),
+        ({"candidate_labels": ["cat"], "hypothesis_template": "a photo"}, "needs one {}"),
+    ):
+        with pytest.raises(rushlight.InputError, match=message):
+            rushlight.predict(both[0], CAT, **options)
+
+
+class Preset:
+    """Like torchvision's transform for a classifier, whose crop rounds half to even."""
+
+    def __init__(self):
+        self.resize_size, self.crop_size = [20], [16]
+        self.interpolation = Image.Resampling.BICUBIC
+
+    def __call__(self, image):
+        image = image.resize([int(20 * n / min(image.size)) for n in image.size], 3)
+        left, top = (round((n - 16) / 2) for n in image.size)
+        return (as_floats(image.crop((left, top, left + 16, top + 16))) - 0.4) / 0.2
+
+
+def as_floats(image):
+    return torch.from_numpy(np.array(image)).permute(2, 0, 1) / 255
+
+
+def with_task(module, *example, **options):
+    return save_and_load(rushlight.compile(module.eval(), example, backends="portable", **options))
+
+
+def test_a_classifier_with_a_transform():
+    module = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(3 * 16 * 16, 3))
+    weights = SimpleNamespace(transforms=Preset, meta={"categories": ["a", "b", "c"]})
+    model = with_task(module, task="image-classification", processor=weights)
+    for image in *PHOTOGRAPHS, CAT.resize((23, 20)):
+        scores = module(Preset()(image)[None])[0].softmax(0).tolist()
+        best = sorted(zip(scores, "abc", strict=True), reverse=True)
+        assert_agrees(rushlight.predict(model, image), [{"label": x, "score": s} for s, x in best])
+
+
+class RedSpotter(torch.nn.Module):
+    """Like torchvision's detectors, it takes a list, and gives as many boxes as it finds."""
+
+    def forward(self, images):
+        corners = (images[0][0] - images[0][1] > 0.99).nonzero().flip(1).float()
+        boxes, ones = torch.cat([corners, corners + 1], 1), torch.ones(corners.shape[0])
+        return [{"boxes": boxes, "scores": ones * 0.75, "labels": ones.long()}]
+
+
+def test_a_detector_that_takes_a_list_has_its_boxes_scaled_back():
+    options = {"task": "object-detection", "processor": as_floats, "labels": ["none", "red"]}
+    model = with_task(RedSpotter(), [torch.rand(3, 6, 8)], **options)
+    image = Image.new("RGB", (80, 40))
+    assert rushlight.predict(model, image) == []
+    image.paste("red", (45, 5, 65, 25))
+    box = {"xmin": 50, "ymin": 10, "xmax": 60, "ymax": 20}
+    assert rushlight.predict(model, image) == [{"score": 0.75, "label": "red", "box": box}]
+    with pytest.raises(rushlight.InputError, match="100 by 1 pixels, the input is too narrow"):
+        rushlight.predict(model, Image.new("RGB", (100, 1)))
