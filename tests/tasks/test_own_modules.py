@@ -1,0 +1,84 @@
+"""A module of the user's own is given a task by naming it and its processor."""
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from PIL import Image
+from torch import nn
+
+import rushlight
+from benchmarks.models import PHOTOGRAPH
+from tests import checkpoints
+from tests.harness import save_and_load
+from tests.tasks.support import assert_agrees
+
+pytestmark = pytest.mark.filterwarnings("error::rushlight.CompileWarning")
+
+LABELS = ["low", "middle", "high"]
+TEXTS = ["the cat", "the small light burns"]
+
+
+class BagOfWords(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.words = nn.Embedding(len(checkpoints.VOCABULARY), len(LABELS))
+
+    def forward(self, tokens, mask):
+        return (self.words(tokens) * mask[..., None]).sum(1)
+
+
+def load(module, *args, **options):
+    return save_and_load(rushlight.compile(module.eval(), args, backends="portable", **options))
+
+
+def ranked(logits, labels=LABELS):
+    scores = zip(labels, logits.softmax(0).tolist(), strict=True)
+    return [{"label": x, "score": y} for x, y in sorted(scores, key=lambda pair: -pair[1])]
+
+
+def test_a_classifier_of_text_keeps_its_own_forward():
+    module, tokenizer = BagOfWords(), checkpoints.tokenizer()
+    model = load(module, task="text-classification", processor=tokenizer, labels=LABELS)
+    for text in TEXTS:
+        ids = tokenizer(text, return_tensors="pt")["input_ids"]
+        logits = module(ids, torch.ones_like(ids)).detach()
+        assert_agrees(rushlight.predict(model, text, top_k=None), ranked(logits[0]))
+        np.testing.assert_allclose(model(tokens=ids, mask=torch.ones_like(ids)), logits, atol=1e-5)
+
+
+def test_a_classifier_of_images_with_numbered_classes():
+    module = nn.Sequential(nn.Conv2d(3, 2, 8), nn.Flatten())
+    processor = transformers.ViTImageProcessorPil(size={"height": 8, "width": 8})
+    model = load(module, torch.randn(1, 3, 8, 8), task="image-classification", processor=processor)
+    with Image.open(PHOTOGRAPH) as image:
+        logits = module(processor(image, return_tensors="pt")["pixel_values"])[0]
+    assert_agrees(rushlight.predict(model, PHOTOGRAPH), ranked(logits, ["LABEL_0", "LABEL_1"]))
+
+
+@pytest.mark.slow
+def test_one_of_transformers_models_needs_only_its_processor(tmp_path):
+    module = checkpoints.save_text_model(
+        tmp_path, transformers.BertForSequenceClassification, num_labels=3
+    )
+    model = load(module, processor=f"hf:{tmp_path}", labels=LABELS)
+    logits = module(**checkpoints.tokenizer()(TEXTS[0], return_tensors="pt")).logits[0]
+    assert_agrees(rushlight.predict(model, TEXTS[0], top_k=None), ranked(logits))
+    assert module.config.id2label[0] == "LABEL_0"
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"task": "sorting"}, "must be one of .*text-classification"),
+        ({"task": None}, "needs `task`"),
+        ({"processor": None}, "with this `processor`"),
+        ({"labels": LABELS[:2]}, "3 classes, and `labels` 2"),
+        ({"labels": "low"}, "a list of names"),
+        ({"task": "image-classification"}, "takes pixel_values .* takes tokens, mask"),
+    ],
+)
+def test_what_does_not_fit_is_named(changes, message):
+    options = {"task": "text-classification", "processor": checkpoints.tokenizer()} | changes
+    with pytest.raises(rushlight.CompileError, match=message):
+        load(BagOfWords(), **options)
