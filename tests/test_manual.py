@@ -35,6 +35,7 @@ PAGES_WITH_PYTHON = {
     "docs/extending.md",
     "docs/generation.md",  # in tasks/test_generation.py, which has a model for it
     "docs/quantization.md",
+    "docs/tasks.md",  # in tasks/test_own_modules.py
     "docs/vulkan.md",
     "examples/c_operator/README.md",  # in programs/test_c_operators.py
 }

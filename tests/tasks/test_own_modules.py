@@ -11,6 +11,7 @@ import rushlight
 from benchmarks.models import PHOTOGRAPH
 from tests import checkpoints
 from tests.harness import save_and_load
+from tests.manual import code_of
 from tests.tasks.support import assert_agrees
 
 pytestmark = pytest.mark.filterwarnings("error::rushlight.CompileWarning")
@@ -37,9 +38,13 @@ def ranked(logits, labels=LABELS):
     return [{"label": x, "score": y} for x, y in sorted(scores, key=lambda pair: -pair[1])]
 
 
-def test_a_classifier_of_text_keeps_its_own_forward():
+def test_the_manuals_classifier_of_text_keeps_its_own_forward(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     module, tokenizer = BagOfWords(), checkpoints.tokenizer()
-    model = load(module, task="text-classification", processor=tokenizer, labels=LABELS)
+    exec(
+        code_of("docs/tasks.md"), {"rushlight": rushlight, "module": module, "tokenizer": tokenizer}
+    )
+    model = rushlight.load("rating.rush")
     for text in TEXTS:
         ids = tokenizer(text, return_tensors="pt")["input_ids"]
         logits = module(ids, torch.ones_like(ids)).detach()
