@@ -29,6 +29,26 @@ class BagOfWords(nn.Module):
         return (self.words(tokens) * mask[..., None]).sum(1)
 
 
+class PerToken(BagOfWords):
+    def forward(self, tokens):
+        return (
+            self.words(tokens) + torch.arange(tokens.shape[1])[:, None].sin() * self.words.weight[0]
+        )
+
+
+class Spans(PerToken):
+    def forward(self, tokens, mask, types):
+        return (super().forward(tokens) + types[..., None]).unbind(2)[:2]
+
+
+class Frames(nn.Conv1d):
+    def __init__(self):
+        super().__init__(1, len(LABELS), 400, stride=320)
+
+    def forward(self, wave):
+        return super().forward(wave[:, None]).mean(2)
+
+
 def load(module, *args, **options):
     return save_and_load(rushlight.compile(module.eval(), args, backends="portable", **options))
 
@@ -59,6 +79,22 @@ def test_a_classifier_of_images_with_numbered_classes():
     with Image.open(PHOTOGRAPH) as image:
         logits = module(processor(image, return_tensors="pt")["pixel_values"])[0]
     assert_agrees(rushlight.predict(model, PHOTOGRAPH), ranked(logits, ["LABEL_0", "LABEL_1"]))
+
+
+@pytest.mark.parametrize(
+    ("task", "module", "processor"),
+    [
+        ("token-classification", PerToken, checkpoints.tokenizer),
+        ("feature-extraction", PerToken, checkpoints.tokenizer),
+        ("question-answering", Spans, checkpoints.tokenizer),
+        ("audio-classification", Frames, transformers.Wav2Vec2FeatureExtractor),
+    ],
+)
+@pytest.mark.slow
+def test_other_tasks_pass_the_check_from_raw_input(task, module, processor):
+    options = {"task": task, "processor": processor(), "backends": "portable"}
+    notes = rushlight.compile(module().eval(), **options).notes
+    assert f"Checked {task} from raw input to its result." in notes
 
 
 @pytest.mark.slow
