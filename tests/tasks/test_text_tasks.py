@@ -205,3 +205,15 @@ def test_a_checkpoint_that_lacks_its_head_is_only_embedded(tmp_path):
     edit(tmp_path / "config.json", architectures=["BertForMaskedLM"])
     with pytest.warns(rushlight.CompileWarning, match="does not fill masks.*cls.predictions"):
         assert load_pretrained(str(tmp_path), (), {}, None).plan.task.name == "feature-extraction"
+
+
+def test_a_module_that_pools_for_itself(tmp_path):
+    class Bag(torch.nn.Embedding):
+        def forward(self, ids):
+            return super().forward(ids).amax(1)
+
+    tokenizer = checkpoints.tokenizer()
+    module, options = Bag(len(tokenizer), 4), {"task": "feature-extraction", "backends": "portable"}
+    rushlight.compile(module.eval(), processor=tokenizer, **options).save(tmp_path / "m.rush")
+    expected = [module(torch.tensor([ids]))[0].detach() for ids in tokenizer(TEXTS)["input_ids"]]
+    np.testing.assert_allclose(predict(rushlight.load(tmp_path / "m.rush"), TEXTS), expected)

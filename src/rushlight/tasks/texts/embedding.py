@@ -33,11 +33,16 @@ class Embedding(TextTask):
 def embed(model: Model, rows: Sequence[Tokens]) -> list[Array]:
     found: dict[int, Array] = {}
     for places, outputs, mask in Reader.of(model).batches(model, rows, STATES):
-        states = outputs[STATES]
+        states = as_states(outputs[STATES])
         if mask.shape != states.shape[:2]:  # a model may merge tokens as it goes
             mask = np.ones(states.shape[:2], mask.dtype)
         found.update(zip(places, model.run(FINISH, states, mask), strict=True))
     return [found[place] for place in range(len(rows))]
+
+
+def as_states(output: Array) -> Array:
+    """A module that pools for itself gives one vector for a text, which stands for one token."""
+    return output[:, None] if output.ndim == 2 else output
 
 
 def refuse_query(query: str | None) -> None:

@@ -24,7 +24,7 @@ from rushlight.compiler.frontend.huggingface.text_samples import (
 from rushlight.errors import CompileError
 from rushlight.tasks.pooling import Pooling
 from rushlight.tasks.text import TextRecipe
-from rushlight.tasks.texts.embedding import FINISH, STATES, Embedding
+from rushlight.tasks.texts.embedding import FINISH, STATES, Embedding, as_states
 from rushlight.tasks.texts.masks import HEAD, FillMask
 
 
@@ -51,16 +51,16 @@ def embedding(subject: Subject) -> Plan:
     pooling, text = Pooling.find(subject.assets), fitting(subject, PASSAGE)
     assert pooling
     with quietly():
-        states = run_eagerly(subject, stored_tokens(subject, text))[STATES]
+        states = as_states(run_eagerly(subject, stored_tokens(subject, text))[STATES].numpy())
     pooler = Pooler(pooling, subject.assets, states.shape[2])
-    example = states.repeat(2, 2, 1)
+    example = torch.from_numpy(states).repeat(2, 2, 1)
     mask = torch.ones(example.shape[:2], dtype=torch.int64)
     mask[1, states.shape[1] :] = 0
     axes = {0: Dim("batch", min=1), 1: Dim("length", min=1)}
     return Plan(
         Embedding(),
         [AddedMethod(FINISH, pooler, (example, mask), (axes, axes))],
-        [Sample(text, lambda: pooling.apply(states.numpy(), None, subject.assets)[0])],
+        [Sample(text, lambda: pooling.apply(states, None, subject.assets)[0])],
         defaults=replace(subject.defaults, assets=without_pooling(subject.defaults.assets)),
     )
 
