@@ -5,7 +5,6 @@ import copy
 import torch
 from torch import Tensor
 from transformers import AutoModelForMaskedLM, PreTrainedModel
-from transformers.modeling_outputs import BaseModelOutputWithPoolingAndCrossAttentions
 
 from rushlight.compiler.frontend.huggingface.checkpoint import Checkpoint
 from rushlight.compiler.frontend.huggingface.settings import UnfollowedError
@@ -21,7 +20,7 @@ class MaskedHead(torch.nn.Module):
     def __init__(self, whole: PreTrainedModel) -> None:
         super().__init__()
         encoder = copy.copy(whole.base_model)
-        encoder.__dict__["forward"] = _hand_back
+        encoder.__dict__["forward"] = _Given
         self.model = copy.copy(whole)
         self.model.__dict__["_modules"] = {**whole._modules, whole.base_model_prefix: encoder}
 
@@ -30,8 +29,17 @@ class MaskedHead(torch.nn.Module):
         return logits[0]
 
 
-def _hand_back(*_: object, inputs_embeds: torch.FloatTensor, **__: object) -> object:
-    return BaseModelOutputWithPoolingAndCrossAttentions(inputs_embeds)
+class _Given:
+    """Stands for any encoder's output: it has the states, and None for all else."""
+
+    def __init__(self, *_: object, inputs_embeds: Tensor, **__: object) -> None:
+        self.last_hidden_state = inputs_embeds
+
+    def __getitem__(self, index: int) -> Tensor:
+        return (self.last_hidden_state,)[index]
+
+    def __getattr__(self, name: str) -> None:
+        return None
 
 
 def load_with_head(checkpoint: Checkpoint) -> PreTrainedModel:
