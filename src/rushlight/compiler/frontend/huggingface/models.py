@@ -15,6 +15,7 @@ from rushlight.compiler.frontend.huggingface.padding import try_model
 from rushlight.compiler.frontend.huggingface.sentence_folder import SentenceFolder
 from rushlight.compiler.frontend.huggingface.sentence_modules import torch_class
 from rushlight.compiler.frontend.huggingface.settings import caution, refusing
+from rushlight.compiler.frontend.huggingface.vision.backbones import without_timm
 from rushlight.errors import CompileError
 from rushlight.tasks.labels import Labels, Scoring
 from rushlight.tasks.refusals import NoMedia
@@ -50,6 +51,7 @@ def load_model(checkpoint: Checkpoint, *, embeds: bool) -> PreTrainedModel:
         dtype=torch.float32,
         attn_implementation="eager" if is_eager else None,  # sdpa, in each part that has it
         output_loading_info=True,
+        **({} if transformers.utils.is_timm_available() else without_timm(checkpoint.config)),
     )
     if not transformers.utils.is_peft_available() and checkpoint.find("adapter_config.json"):
         caution(

@@ -1,7 +1,10 @@
 """Rebuilds a tokenizer that transformers runs in Python round a SentencePiece model."""
 
+import re
+import string
 import struct
 from collections import defaultdict
+from pathlib import Path
 from typing import Any
 
 import tokenizers
@@ -53,6 +56,20 @@ def rebuilt_assets(tokenizer: PreTrainedTokenizerBase) -> dict[str, bytes]:
         _LANGUAGE_MARK if hasattr(tokenizer, "remove_language_code") else (),
     )
     return {TOKENIZER: core.to_str().encode()} | numbering.as_assets()
+
+
+def canonical_assets(tokenizer: PreTrainedTokenizerBase, saved: Path | None) -> dict[str, bytes]:
+    """For one that drops all punctuation, some of which its saved tokenizer.json keeps."""
+    if saved is None or not hasattr(tokenizer, "canonicalize_text"):
+        return {}
+    core = tokenizers.Tokenizer.from_file(str(saved))
+    dropping = normalizers.Replace(Regex(f"[{re.escape(string.punctuation)}]"), "")
+    final_sigma = normalizers.Replace(Regex(r"(?<=\p{L})Σ(?!\p{L})"), "ς")  # as Python lowers it
+    steps = [normalizers.NFC(), *[final_sigma] * tokenizer.do_lower_case, dropping]
+    core.normalizer = normalizers.Sequence([*steps, *filter(None, [core.normalizer])])
+    spelling = decoders.Replace(_SPACE, " "), decoders.ByteFallback(), decoders.Fuse()
+    core.decoder = decoders.Sequence([*spelling, decoders.Strip(" ", left=1)])
+    return {TOKENIZER: core.to_str().encode()}
 
 
 def _unigram(model: dict[int, list[Any]]) -> Any:

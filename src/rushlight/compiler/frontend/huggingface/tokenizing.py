@@ -8,7 +8,11 @@ from transformers import PreTrainedTokenizerBase
 
 from rushlight.compiler.frontend.huggingface import tables
 from rushlight.compiler.frontend.huggingface.checkpoint import Checkpoint
-from rushlight.compiler.frontend.huggingface.sentence_pieces import HARD_SENTENCES, rebuilt_assets
+from rushlight.compiler.frontend.huggingface.sentence_pieces import (
+    HARD_SENTENCES,
+    canonical_assets,
+    rebuilt_assets,
+)
 from rushlight.compiler.frontend.huggingface.settings import UnfollowedError
 from rushlight.errors import FileError, InputError
 from rushlight.tasks.chat import ChatTemplate
@@ -30,7 +34,11 @@ def tokenizer_assets(
         f"The tokenizers package alone does not reproduce {type(tokenizer).__name__}."
     )
     backend = getattr(tokenizer, "backend_tokenizer", None)
-    assets = {TOKENIZER: backend.to_str().encode()} if backend else rebuilt_assets(tokenizer)
+    if backend:
+        assets = {TOKENIZER: backend.to_str().encode()}
+    else:
+        saved = checkpoint.find(TOKENIZER)
+        assets = canonical_assets(tokenizer, saved) or rebuilt_assets(tokenizer)
     if not assets:
         raise unlike
     _review(checkpoint, tokenizer)
