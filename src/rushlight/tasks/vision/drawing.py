@@ -29,7 +29,7 @@ class DrawnTask(ImageTask):
 
     @staticmethod
     @abstractmethod
-    def draw(image: Image, result: Any) -> Image:
+    def draw(image: Image, result: Any, /) -> Image:
         """It may draw on the image itself."""
 
     def render(self, suffix: str, input: Any, result: Any) -> bytes:
