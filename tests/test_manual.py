@@ -15,7 +15,8 @@ from rushlight.cli import app
 from rushlight.compiler.frontend import capture
 from rushlight.format.listing import disassemble
 from rushlight.runtime import custom_ops
-from rushlight.tasks.base import flag_of, task_class
+from rushlight.tasks.base import task_class
+from rushlight.tasks.options import flag_of
 from rushlight.tasks.table import TASKS
 from tests.harness import (
     BACKENDS,

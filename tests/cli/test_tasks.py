@@ -86,6 +86,7 @@ def test_one_input_a_list_and_an_iterator(model):
     alone = [rushlight.predict(model, text) for text in texts]
     assert [result["text"] for result in alone] == texts
     assert rushlight.predict(model, texts) == alone
+    assert rushlight.predict(model, np.array(texts)) == alone
     assert rushlight.predict(model, []) == []
     source = iter(texts)
     assert next(rushlight.predict(model, source)) == alone[0]

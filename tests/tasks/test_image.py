@@ -152,6 +152,8 @@ def test_newer_and_damaged_assets_are_refused(stored, message):
     ("scoring", "scores"), [("softmax", [0.75, 0.25]), ("sigmoid", [0.75, 0.5])]
 )
 def test_labels_come_best_first(scoring, scores):
-    names, found = zip(*Labels(["a", "b"], scoring).top(np.log([1.0, 3.0])), strict=True)
+    names, found = zip(
+        *map(dict.values, Labels(["a", "b"], scoring).top(np.log([1.0, 3.0]))), strict=True
+    )
     assert names == ("b", "a")
     assert found == pytest.approx(scores)

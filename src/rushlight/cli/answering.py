@@ -14,7 +14,8 @@ from rushlight.cli.items import Item, Items, read_items
 from rushlight.cli.texts import STANDARD_INPUT
 from rushlight.errors import InputError
 from rushlight.runtime.model import Model
-from rushlight.tasks.base import PROGRESS, OptionError, Task, flag_of
+from rushlight.tasks.base import Task
+from rushlight.tasks.options import PROGRESS, OptionError, flag_of
 from rushlight.tasks.predict import checked_options, outcomes, task_of
 from rushlight.tasks.recipes import recipe_task
 from rushlight.tasks.refusals import NoTask

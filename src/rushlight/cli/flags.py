@@ -10,7 +10,7 @@ from typing import Any, Literal, Union, get_args, get_origin
 
 import typer
 
-from rushlight.tasks.base import flag_of
+from rushlight.tasks.options import flag_of
 
 _FLAG = re.compile(r"(--[A-Za-z][\w-]*)(?:=(.*))?", re.DOTALL)
 _WORDS = {"true": True, "false": False, "none": None}

@@ -13,7 +13,7 @@ from rushlight.format.program import Method, ProgramFile, TensorSpec, Tree, Tree
 from rushlight.format.sizes import describe
 from rushlight.format.steps import PORTABLE
 from rushlight.runtime.tiers import foresee
-from rushlight.tasks.base import PROGRESS, flag_of
+from rushlight.tasks.options import PROGRESS, flag_of
 from rushlight.tasks.predict import task_in
 from rushlight.tasks.refusals import NoMedia, NoTask
 

@@ -17,7 +17,7 @@ from rushlight.errors import InputError
 from rushlight.format.dtypes import Array
 from rushlight.reference.tracing import tracing
 from rushlight.tasks import display
-from rushlight.tasks.base import PROGRESS
+from rushlight.tasks.options import PROGRESS
 
 
 @options.spliced

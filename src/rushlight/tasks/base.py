@@ -21,18 +21,14 @@ from rushlight.tasks.display import describe
 from rushlight.tasks.media import Medium
 from rushlight.tasks.table import TASKS, name_of
 
-PROGRESS = "progress"
-"""The option by which a task is given a function, to tell what share of an input is done."""
+PREPARE, FINISH = "prepare", "finish"
+"""The methods that most tasks add before and after `forward`."""
 
 PLACE = ContextVar("place", default=0)
 """How many of the caller's inputs came before those that are being answered."""
 
 _T = TypeVar("_T")
 _KEPT: WeakKeyDictionary[Model, dict[object, object]] = WeakKeyDictionary()
-
-
-class OptionError(InputError):
-    """The options are at fault, so no other input would fare better."""
 
 
 class UnfitError(InputError):
@@ -48,6 +44,8 @@ class Task(Asset, ABC):
     TAKES: ClassVar[Medium]
     TOGETHER: ClassVar[int] = 1
     """The most inputs that `answer` is given at once."""
+    MAIN_OUTPUT: ClassVar[str] = "output"
+    """What the first of a model's outputs is called, if they have no names."""
     RENDERS: ClassVar[tuple[str, ...]] = ()
     """The suffixes of the files that `render` makes."""
     RENDER_OPTIONS: ClassVar[Mapping[str, object]] = {}
@@ -71,8 +69,8 @@ class Task(Asset, ABC):
     ) -> Iterable[Mapping[str, Array]]:
         """What is saved of each input in a .npz file: by default, its row of each output."""
         for input in inputs:
-            result = model(**self.prepare(model, input, query))
-            yield {name: array[0] for name, array in named_outputs(result).items() if array.ndim}
+            outputs = named_outputs(model(**self.prepare(model, input, query)), self.MAIN_OUTPUT)
+            yield {name: array[0] for name, array in outputs.items() if array.ndim}
 
     def in_list(self, result: Any, options: Mapping[str, object]) -> Any:
         """The result as the pipeline gives it for one of several inputs."""
@@ -120,10 +118,6 @@ def stored_task(assets: Mapping[str, bytes]) -> Task | None:
 def task_class(key: str) -> type[Task]:
     module, _, name = TASKS[key].partition(":")
     return cast(type[Task], getattr(import_module(f"{__package__}.{module}"), name))
-
-
-def flag_of(option: str) -> str:
-    return f"--{option.replace('_', '-')}"
 
 
 def kept(model: Model, make: Callable[[Model], _T]) -> _T:

@@ -35,21 +35,6 @@ def batches_of_one_length(lengths: Sequence[int]) -> Iterator[list[int]]:
             yield places[start : start + size]
 
 
-def join_rows(
-    parts: Sequence[tuple[Sequence[int], Mapping[str, Array]]], side: str
-) -> dict[str, Array]:
-    """Puts each batch's results in their places. Short ones get zeros on one side."""
-    total, joined = sum(len(places) for places, _ in parts), {}
-    for name, first in parts[0][1].items():
-        sizes = zip(*(results[name].shape[1:] for _, results in parts), strict=True)
-        joined[name] = whole = np.zeros((total, *map(max, sizes)), first.dtype)
-        for places, results in parts:
-            shape = results[name].shape[1:]
-            spans = (slice(n) if side == "right" else slice(-n, None) for n in shape)
-            whole[:, *spans][list(places)] = results[name]
-    return joined
-
-
 def run_rows(
     model: Model, method: Method, inputs: Mapping[str, Array], first_name: str
 ) -> dict[str, Array]:

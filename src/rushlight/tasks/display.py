@@ -20,7 +20,7 @@ def describe(result: object) -> Iterator[str]:
             for part in result:
                 yield from describe(part)
         case {"score": float(score), "label": label}:
-            yield f"{score:7.1%}  {label}"
+            yield f"{score:7.1%}  {label}" if 0 <= score <= 1 else f"{score:7.4g}  {label}"
         case {"text": str(text)}:
             yield text.strip()
         case Mapping():

@@ -1,7 +1,8 @@
 """Turns a classifier's logits into its best labels."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -34,11 +35,14 @@ class Labels(Asset):
             return softmax(logits)
         return np.asarray(np.exp(logits - np.logaddexp(0, logits)))
 
-    def top(self, logits: Array, count: int = 5) -> list[tuple[str, float]]:
-        """The best labels for one row of logits, with their scores, best first."""
-        scores = self.scores(logits)
-        best = np.argsort(-scores, kind="stable")[:count]
-        return [(self.names[index], float(scores[index])) for index in best]
+    def top(self, logits: Array, count: int | None = None) -> list[dict[str, Any]]:
+        return ranked(self.names, self.scores(logits), count)
+
+
+def ranked(names: Sequence[str], scores: Array, count: int | None = None) -> list[dict[str, Any]]:
+    """The best labels with their scores, best first."""
+    best = np.argsort(-scores, kind="stable")[:count]
+    return [{"label": names[place], "score": float(scores[place])} for place in best]
 
 
 def softmax(logits: Array) -> Array:

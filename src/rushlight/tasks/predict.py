@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 
 from rushlight.errors import InputError
 from rushlight.runtime.model import Model
-from rushlight.tasks.base import PLACE, OptionError, Task, flag_of, kept, stored_task
+from rushlight.tasks.base import PLACE, Task, kept, stored_task
+from rushlight.tasks.options import OptionError, flag_of
 from rushlight.tasks.recipes import recipe_task
 from rushlight.tasks.refusals import NoMedia, NoTask
 
@@ -33,11 +34,10 @@ def predict(model: Model, input: object, *, query: str | None = None, **options:
     task = task_of(model)
     options = checked_options(task, options if query is None else {"query": query, **options})
     answer = partial(task.answer, model, **options)
-    is_list = isinstance(input, list | tuple) and not _is_samples_and_rate(input)
-    if isinstance(input, Iterable) and (is_list or isinstance(input, Iterator)):
+    if isinstance(input, Iterable) and _is_several(input, task):
         results = _or_raise(outcomes(answer, input, task.TOGETHER))
         listed = (task.in_list(result, options) for result in results)
-        return list(listed) if is_list else listed
+        return listed if isinstance(input, Iterator) else list(listed)
     (result,) = answer([input])
     return result
 
@@ -108,5 +108,11 @@ def _or_raise(results: Iterable[_T | InputError]) -> Iterator[_T]:
         yield result
 
 
-def _is_samples_and_rate(input: Sequence[object]) -> bool:
-    return len(input) == 2 and isinstance(input[1], Real)
+def _is_several(input: Iterable[object], task: Task) -> bool:
+    """An array or a binary file is one image or recording, but it may hold several texts."""
+    if isinstance(input, list | tuple):
+        is_samples_and_rate = len(input) == 2 and isinstance(input[1], Real)
+        return not (task.TAKES == "sound" and is_samples_and_rate)
+    if task.TAKES == "text":
+        return not isinstance(input, str | bytes | Mapping)
+    return isinstance(input, Iterator) and not hasattr(input, "read")

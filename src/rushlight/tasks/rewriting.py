@@ -8,20 +8,15 @@ from typing import Any, ClassVar
 from rushlight.errors import InputError
 from rushlight.format.dtypes import Array
 from rushlight.runtime.model import Model
-from rushlight.tasks.base import OptionError, Task
+from rushlight.tasks.base import Task
 from rushlight.tasks.generation.readers import longest_source
 from rushlight.tasks.generation.recipe import GenerationRecipe
-from rushlight.tasks.generation.request import (
-    DEFAULT_MAX_TOKENS,
-    begin,
-    find_recipe,
-    require_count,
-    require_number,
-    with_options,
-)
+from rushlight.tasks.generation.request import DEFAULT_MAX_TOKENS, begin, find_recipe, with_options
 from rushlight.tasks.generation.vocabulary import vocabulary_of
+from rushlight.tasks.options import OptionError, require_count, require_number
 from rushlight.tasks.recipes import recipe_task
 from rushlight.tasks.text import TextRecipe, TruncationWarning
+from rushlight.tasks.texts.reader import as_texts
 
 
 @dataclass(frozen=True)
@@ -63,7 +58,7 @@ class Rewriting(Task):
         )
         temperature = None if do_sample is None else recipe.drawing_temperature * bool(do_sample)
         recipe = with_options(recipe, temperature, None, None, None, num_beams)
-        for text in inputs:
+        for text in as_texts(inputs):
             tokens = _tokenize(model, recipe, text, truncation)
             if self.languages and src_lang is not None:
                 tokens[self.language_place] = self.languages[src_lang]
@@ -138,9 +133,7 @@ def _with_settings(recipe: GenerationRecipe, **options: Any) -> GenerationRecipe
     return replace(recipe, **given)
 
 
-def _tokenize(model: Model, recipe: GenerationRecipe, text: object, may_cut: bool) -> list[int]:
-    if not isinstance(text, str):
-        raise InputError(f"This model takes text, as a str, not a {type(text).__name__}.")
+def _tokenize(model: Model, recipe: GenerationRecipe, text: str, may_cut: bool) -> list[int]:
     if not (text := text.removeprefix("\N{ZERO WIDTH NO-BREAK SPACE}")).strip():
         raise InputError("The text is empty. Give it some words.")
     tokenizer, text = vocabulary_of(model).require_tokenizer(), recipe.prefix + text

@@ -8,9 +8,7 @@ TASKS: dict[str, str] = {
     # Sound
     "automatic-speech-recognition/ctc": "sound.ctc:Ctc",
     "audio-classification": "sound.classification:SoundClassification",
-    # Speech, by an encoder and a decoder
     "automatic-speech-recognition/whisper": "sound.whisper.task:Whisper",
-    #
     # Images
     "zero-shot-image-classification": "vision.zero_shot:ZeroShotLabels",
     "image-classification/transformed": "vision.classification:ImageLabels",
@@ -21,12 +19,10 @@ TASKS: dict[str, str] = {
     "image-segmentation": "vision.segmentation:Segmentation",
     "depth-estimation": "vision.depth:Depth",
     "image-feature-extraction": "vision.embedding:ImageEmbedding",
-    #
     # Text to text
     "translation": "rewriting:Translation",
     "summarization": "rewriting:Summarization",
     "text2text-generation": "rewriting:Rewriting",
-    #
     # Text
     "text-classification": "texts.classification:Classification",
     "token-classification": "texts.entities:Entities",

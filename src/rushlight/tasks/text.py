@@ -11,8 +11,9 @@ import numpy as np
 from rushlight.errors import InputError
 from rushlight.format.dtypes import Array
 from rushlight.tasks.assets import Asset
-from rushlight.tasks.base import PLACE, OptionError, UnfitError
+from rushlight.tasks.base import PLACE, UnfitError
 from rushlight.tasks.chat import ChatTemplate, Message
+from rushlight.tasks.options import OptionError
 from rushlight.tasks.tokenizer import Tokenizer, Tokens
 
 TOKEN_INPUTS = ("input_ids", "attention_mask", "token_type_ids")

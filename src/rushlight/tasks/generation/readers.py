@@ -9,11 +9,12 @@ import numpy as np
 from rushlight.errors import InputError
 from rushlight.format.dtypes import Array
 from rushlight.runtime.model import Model
-from rushlight.tasks.base import OptionError, forward_of, named_outputs
+from rushlight.tasks.base import forward_of, named_outputs
 from rushlight.tasks.batches import axis_range
 from rushlight.tasks.generation.cache import cache_of
 from rushlight.tasks.generation.decoder import Decoder, room_for_beams
 from rushlight.tasks.generation.recipe import ATTEND, GenerationRecipe
+from rushlight.tasks.options import OptionError
 
 
 class Reader(Protocol):

@@ -1,10 +1,8 @@
 """`rushlight.generate`: checks a request, so that nothing is refused once text has begun."""
 
-import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
-from numbers import Real
 
 import numpy as np
 
@@ -12,7 +10,6 @@ from rushlight.errors import InputError
 from rushlight.format.reader import Source
 from rushlight.loading import load
 from rushlight.runtime.model import Model
-from rushlight.tasks.base import OptionError
 from rushlight.tasks.generation.adjustments import Adjustments
 from rushlight.tasks.generation.choosers import Chooser, Drawing, Limits, Searching
 from rushlight.tasks.generation.pieces import Detokenizer
@@ -20,12 +17,8 @@ from rushlight.tasks.generation.readers import reader_of
 from rushlight.tasks.generation.recipe import ATTEND, DECODE, PREFILL, GenerationRecipe
 from rushlight.tasks.generation.sampling import Sampler
 from rushlight.tasks.generation.stream import Generation
-from rushlight.tasks.generation.vocabulary import (
-    Prompt,
-    Vocabulary,
-    is_whole_number,
-    vocabulary_of,
-)
+from rushlight.tasks.generation.vocabulary import Prompt, Vocabulary, vocabulary_of
+from rushlight.tasks.options import OptionError, is_whole_number, require_count, require_number
 from rushlight.tasks.refusals import NoGeneration, NoTask
 
 
@@ -71,8 +64,8 @@ def generate(
     model = model if isinstance(model, Model) else load(model)
     recipe = find_recipe(model)
     recipe = with_options(recipe, temperature, top_k, top_p, repetition_penalty, num_beams)
-    require_count("max_tokens", max_tokens)
-    require_count("seed", 0 if seed is None else seed)
+    require_count("max_tokens", max_tokens, least=0)
+    require_count("seed", 0 if seed is None else seed, least=0)
     tokens, is_reply = vocabulary_of(model).encode(prompt, raw, recipe.prefix)
     return begin(model, recipe, tokens, max_tokens, seed, stop, is_reply)
 
@@ -146,7 +139,7 @@ def with_options(
     beams: int | None,
 ) -> GenerationRecipe:
     """Draws take the place of the model's own beams, and beams that of its own draws."""
-    require_count("num_beams", 1 if beams is None else beams, least=1)
+    require_count("num_beams", 1 if beams is None else beams)
     searches = beams is not None and beams > 1
     if temperature is None:
         asks_to_draw = top_k is not None or top_p is not None
@@ -156,7 +149,7 @@ def with_options(
     top_p = recipe.top_p if top_p is None else top_p
     penalty = recipe.repetition_penalty if penalty is None else penalty
     require_number("temperature", temperature, "of 0 or more", lambda x: x >= 0)
-    require_count("top_k", top_k)
+    require_count("top_k", top_k, least=0)
     require_number("top_p", top_p, "above 0 and at most 1", lambda x: 0 < x <= 1)
     require_number("repetition_penalty", penalty, "above 0", lambda x: x > 0)
     if searches and temperature:
@@ -188,14 +181,3 @@ def _stops(vocabulary: Vocabulary, stop: object) -> tuple[list[int], list[str]]:
         else:
             strings.append(item)
     return tokens, strings
-
-
-def require_count(name: str, value: object, least: int = 0) -> None:
-    if not (is_whole_number(value) and value >= least):
-        raise OptionError(f"{name} must be a whole number of {least} or more, not {value!r}.")
-
-
-def require_number(name: str, value: object, rule: str, holds: Callable[[float], bool]) -> None:
-    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
-    if not (math.isfinite(number) and holds(number)):
-        raise OptionError(f"{name} must be a number {rule}, not {value!r}.")

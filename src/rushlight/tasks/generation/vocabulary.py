@@ -1,8 +1,7 @@
 """From a prompt to tokens, and from tokens to text."""
 
 from collections.abc import Mapping, Sequence
-from numbers import Integral
-from typing import Any, TypeAlias, TypeGuard
+from typing import Any, TypeAlias
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -13,6 +12,7 @@ from rushlight.runtime.model import Model
 from rushlight.tasks.chat import ChatTemplate, Message
 from rushlight.tasks.generation.pieces import UNFINISHED
 from rushlight.tasks.generation.recipe import DECODE, GenerationRecipe
+from rushlight.tasks.options import is_whole_number
 from rushlight.tasks.refusals import NoChat, NoText
 from rushlight.tasks.tokenizer import TOKENIZER, Tokenizer
 
@@ -106,10 +106,6 @@ def vocabulary_of(model: Model) -> Vocabulary:
     if model not in _vocabularies:
         _vocabularies[model] = Vocabulary(model)
     return _vocabularies[model]
-
-
-def is_whole_number(value: object) -> TypeGuard[int]:
-    return isinstance(value, Integral) and not isinstance(value, bool)
 
 
 def _checked(token: int, size: int) -> int:

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, TypeAlias, get_args
 
-import numpy as np
-
 from rushlight.runtime.model import Model
-from rushlight.tasks.base import OptionError
-from rushlight.tasks.sound.listening import FINISH, Listening
+from rushlight.tasks.base import FINISH
+from rushlight.tasks.labels import ranked
+from rushlight.tasks.options import require_choice, require_count
+from rushlight.tasks.sound.listening import Listening
 
 Function: TypeAlias = Literal["softmax", "sigmoid", "none"]
 
@@ -28,12 +28,9 @@ class SoundClassification(Listening):
         top_k: int | None = None,
         function_to_apply: Function | None = None,
     ) -> Iterable[Any]:
-        if top_k is not None and not (isinstance(top_k, int) and top_k > 0):
-            raise OptionError(f"`top_k` is a number of labels, from 1 up, not {top_k!r}.")
-        if function_to_apply not in (None, *get_args(Function)):
-            raise OptionError(f"`function_to_apply` is one of {', '.join(get_args(Function))}.")
+        require_count("top_k", count := len(self.labels) if top_k is None else top_k)
+        require_choice("function_to_apply", function_to_apply or self.function, get_args(Function))
         for input in inputs:
             logits = self.logits(model, input, self.whole(model, input))
             scores = model.run(FINISH, logits)[function_to_apply or self.function][0]
-            best = np.argsort(-scores, kind="stable")[:top_k]
-            yield [{"score": float(scores[n]), "label": self.labels[n]} for n in best]
+            yield ranked(self.labels, scores, count)

@@ -1,16 +1,15 @@
 """Speech to text with a model that gives a piece of text, or a blank, for each frame."""
 
-import math
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count, groupby
-from numbers import Real
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from rushlight.runtime.model import Model
-from rushlight.tasks.base import OptionError
-from rushlight.tasks.sound.listening import FINISH, Listening
+from rushlight.tasks.base import FINISH
+from rushlight.tasks.options import OptionError, require_choice, require_number
+from rushlight.tasks.sound.listening import Listening
 from rushlight.tasks.sound.samples import Spans, read_blocks
 from rushlight.tasks.sound.subtitles import SUBRIP, cues_of, in_lines, subrip
 from rushlight.tasks.tokenizer import without_loose_spaces
@@ -51,10 +50,9 @@ class Ctc(Listening):
         stride_length_s: float | None = None,
         progress: Callable[[float], None] | None = None,
     ) -> Iterable[Any]:
-        if return_timestamps not in (None, False, True, "word", "char"):
-            raise OptionError(
-                f'`return_timestamps` is "word" or "char", not {return_timestamps!r}.'
-            )
+        require_choice(
+            "return_timestamps", return_timestamps or False, (False, True, "word", "char")
+        )
         chunk, margin = self._chunk_and_margin(chunk_length_s, stride_length_s)
         for input in inputs:
             spans = Spans(read_blocks(model, input, self.rate, progress))
@@ -79,9 +77,11 @@ class Ctc(Listening):
 
     def _chunk_and_margin(self, chunk_seconds: Any, margin_seconds: Any) -> tuple[int, int]:
         """In samples, and each a whole number of frames."""
-        for seconds in chunk_seconds, margin_seconds or 0:
-            if not (isinstance(seconds, Real) and 0 <= float(seconds) < math.inf):
-                raise OptionError(f"A chunk or stride is a number of seconds, not {seconds!r}.")
+        for name, seconds in (
+            ("chunk_length_s", chunk_seconds),
+            ("stride_length_s", margin_seconds or 0),
+        ):
+            require_number(name, seconds, "of seconds", lambda x: x >= 0)
         if chunk_seconds == 0:
             return sys.maxsize, 0
         chunk, margin = (

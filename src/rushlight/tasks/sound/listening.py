@@ -10,12 +10,11 @@ import numpy as np
 from rushlight.errors import InputError
 from rushlight.format.dtypes import Array
 from rushlight.runtime.model import Model
-from rushlight.tasks.base import Task, forward_of
+from rushlight.tasks.base import PREPARE, Task, forward_of
 from rushlight.tasks.batches import run_rows
 from rushlight.tasks.sound.recording import name_of
 from rushlight.tasks.sound.samples import Spans, read_blocks
 
-PREPARE, FINISH = "prepare", "finish"
 MASKED = "masked"
 """The model with a mask, which `forward` lacks. It is there only if `prepare` gives one."""
 

@@ -12,7 +12,8 @@ from rushlight.format.dtypes import Array
 from rushlight.runtime.model import Model
 from rushlight.tasks.base import UnfitError
 from rushlight.tasks.labels import softmax
-from rushlight.tasks.texts.reader import Reader, TextTask, as_texts, require_count, require_query
+from rushlight.tasks.options import require_count, require_query
+from rushlight.tasks.texts.reader import Reader, TextTask, as_texts
 from rushlight.tasks.tokenizer import Origin, Window
 
 _USUAL_LENGTH, _USUAL_OVERLAP = 384, 128

@@ -6,14 +6,8 @@ from typing import Any, ClassVar, Literal
 
 from rushlight.runtime.model import Model
 from rushlight.tasks.labels import Labels, Scoring
-from rushlight.tasks.texts.reader import (
-    Reader,
-    TextTask,
-    as_texts,
-    require_choice,
-    require_count,
-    require_query,
-)
+from rushlight.tasks.options import require_choice, require_count, require_query
+from rushlight.tasks.texts.reader import Reader, TextTask, as_texts
 
 _REMEDY = "Shorten it, or have it cut with `truncation` (--truncation)."
 _SCORINGS: dict[str, Scoring] = {"softmax": "softmax", "sigmoid": "sigmoid", "none": "raw"}
@@ -47,8 +41,7 @@ class Classification(TextTask):
         cuts = reader.recipe.needs_pairs if truncation is None else truncation
         rows = reader.encoder.encode(as_texts(inputs), query, lambda _: None if cuts else _REMEDY)
         for outputs in reader.outputs(model, rows, "logits"):
-            best = labels.top(outputs["logits"], count)
-            yield [{"label": label, "score": score} for label, score in best]
+            yield labels.top(outputs["logits"], count)
 
     def in_list(self, result: Any, options: Mapping[str, object]) -> Any:
         return result if "top_k" in options else result[0]

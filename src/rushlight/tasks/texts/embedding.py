@@ -8,11 +8,12 @@ import numpy as np
 
 from rushlight.format.dtypes import Array
 from rushlight.runtime.model import Model
-from rushlight.tasks.base import OptionError
+from rushlight.tasks.base import FINISH
+from rushlight.tasks.options import OptionError
 from rushlight.tasks.texts.reader import Reader, TextTask, as_texts
 from rushlight.tasks.tokenizer import Tokens
 
-FINISH = "finish"
+EMBEDDING = "embedding"
 STATES = "last_hidden_state"
 
 
@@ -27,7 +28,7 @@ class Embedding(TextTask):
     def arrays(
         self, model: Model, inputs: Sequence[Any], query: str | None = None
     ) -> Iterable[Mapping[str, Array]]:
-        return ({"embedding": row} for row in Embedding.answer(self, model, inputs, query=query))
+        return ({EMBEDDING: row} for row in Embedding.answer(self, model, inputs, query=query))
 
 
 def embed(model: Model, rows: Sequence[Tokens]) -> list[Array]:

@@ -10,8 +10,9 @@ import numpy as np
 from rushlight.format.dtypes import Array
 from rushlight.runtime.model import Model
 from rushlight.tasks.labels import softmax
+from rushlight.tasks.options import require_choice, require_count
 from rushlight.tasks.text import sentence_name
-from rushlight.tasks.texts.reader import Reader, TextTask, as_texts, require_choice, require_count
+from rushlight.tasks.texts.reader import Reader, TextTask, as_texts
 from rushlight.tasks.tokenizer import Tokenizer, Window
 
 Strategy: TypeAlias = Literal["none", "simple", "first", "average", "max"]

@@ -10,10 +10,10 @@ import numpy as np
 from rushlight.errors import InputError
 from rushlight.format.dtypes import Array
 from rushlight.runtime.model import Model
-from rushlight.tasks.base import OptionError
 from rushlight.tasks.labels import softmax
+from rushlight.tasks.options import OptionError, require_count
 from rushlight.tasks.texts.embedding import STATES, Embedding, embed, refuse_query
-from rushlight.tasks.texts.reader import Reader, as_texts, require_count
+from rushlight.tasks.texts.reader import Reader, as_texts
 from rushlight.tasks.tokenizer import Tokenizer, Tokens
 
 HEAD = "head"

@@ -2,16 +2,15 @@
 
 from abc import ABC
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from rushlight.errors import FileError, InputError
 from rushlight.format.dtypes import Array
 from rushlight.format.program import Method
 from rushlight.runtime.model import Model
-from rushlight.tasks.base import OptionError, Task, UnfitError, forward_of, kept
+from rushlight.tasks.base import Task, UnfitError, forward_of, kept
 from rushlight.tasks.batches import axis_range, batches_of_one_length, run_rows
+from rushlight.tasks.options import OptionError
 from rushlight.tasks.text import TOKEN_INPUTS, SentenceEncoder, TextRecipe, pad
 from rushlight.tasks.tokenizer import Tokens, Window
 
@@ -115,7 +114,7 @@ def _new_reader(model: Model) -> Reader:
 class TextTask(Task, ABC):
     TAKES, TOGETHER = "text", 512
 
-    MAIN_OUTPUT: ClassVar[str] = "logits"
+    MAIN_OUTPUT = "logits"
 
     def prepare(self, model: Model, input: Any, query: str | None = None) -> dict[str, Array]:
         reader, (least, _) = Reader.of(model), axis_range(forward_of(model), 0)
@@ -134,18 +133,3 @@ def as_texts(inputs: Sequence[object]) -> list[str]:
         if not isinstance(input, str):
             raise InputError(f"This model takes text, as a str, not a {type(input).__name__}.")
     return list(map(str, inputs))
-
-
-def require_query(query: object) -> None:
-    if not (isinstance(query, str) and query.strip()):
-        raise OptionError(f"`query` must be a text with some words in it, not {query!r:.80}.")
-
-
-def require_count(name: str, value: object, least: int = 1) -> None:
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
-        raise OptionError(f"`{name}` must be a whole number from {least} up, not {value!r:.80}.")
-
-
-def require_choice(name: str, value: object, choices: Iterable[str]) -> None:
-    if value not in (known := list(choices)):
-        raise OptionError(f"`{name}` must be one of {', '.join(known)}, not {value!r:.80}.")

@@ -1,8 +1,7 @@
 """What all tasks of images share: a photograph goes through `prepare`, `forward` and `finish`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -11,11 +10,11 @@ from rushlight.errors import ExecutionError, InputError
 from rushlight.format.dtypes import Array
 from rushlight.format.program import Method, TreeKind
 from rushlight.runtime.model import Model
-from rushlight.tasks.base import OptionError, Task, forward_of
+from rushlight.tasks.base import PREPARE, Task, forward_of
 from rushlight.tasks.batches import axis_range
 from rushlight.tasks.image import read_pixels, title
+from rushlight.tasks.options import OptionError, require_number
 
-PREPARE, FINISH = "prepare", "finish"
 MISSHAPEN = "is too narrow or too small for this model"
 
 
@@ -70,11 +69,5 @@ def _arguments(model: Model, pixels: Array, input: object) -> dict[str, Any]:
 
 def share(name: str, value: object) -> Array:
     """An option from 0 to 1, as a method takes it."""
-    if not (isinstance(value, Real) and 0 <= float(value) <= 1):
-        raise OptionError(f"`{name}` must be a number from 0 to 1, not {value!r}.")
+    require_number(name, value, "from 0 to 1", lambda x: 0 <= x <= 1)
     return np.array(value, np.float32)
-
-
-def ranked(names: Sequence[str], scores: Array, count: int | None = None) -> list[dict[str, Any]]:
-    best = np.argsort(-scores, kind="stable")[:count]
-    return [{"label": names[place], "score": float(scores[place])} for place in best]

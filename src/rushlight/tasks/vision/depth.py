@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from rushlight.runtime.model import Model
+from rushlight.tasks.base import FINISH
 from rushlight.tasks.vision import drawing
-from rushlight.tasks.vision.base import FINISH
 
 
 @dataclass(frozen=True)

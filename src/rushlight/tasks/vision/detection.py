@@ -8,8 +8,9 @@ import numpy as np
 
 from rushlight.format.dtypes import Array
 from rushlight.runtime.model import Model
+from rushlight.tasks.base import FINISH
 from rushlight.tasks.vision import drawing
-from rushlight.tasks.vision.base import FINISH, Sight, share
+from rushlight.tasks.vision.base import Sight, share
 
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
 

@@ -6,7 +6,8 @@ from typing import Any
 
 from rushlight.format.dtypes import Array
 from rushlight.runtime.model import Model
-from rushlight.tasks.vision.base import FINISH, ImageTask
+from rushlight.tasks.base import FINISH
+from rushlight.tasks.vision.base import ImageTask
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,10 @@ import numpy as np
 
 from rushlight.format.dtypes import Array
 from rushlight.runtime.model import Model
-from rushlight.tasks.base import OptionError
+from rushlight.tasks.base import FINISH
+from rushlight.tasks.options import require_choice
 from rushlight.tasks.vision import drawing
-from rushlight.tasks.vision.base import FINISH, share
+from rushlight.tasks.vision.base import share
 
 FINISH_SEMANTIC = "finish_semantic"
 
@@ -43,7 +44,7 @@ class Segmentation(_Regions):
     def answer(
         self, model: Model, inputs: Sequence[Any], *, subtask: Literal["semantic"] | None = None
     ) -> Iterable[Any]:
-        _require_one_of(["semantic"], subtask)
+        require_choice("subtask", subtask, ["semantic", None])
         for input in inputs:
             sight = self.look(model, input)
             yield self._by_label(model.run(FINISH, *sight.pick("logits"), *sight.size))
@@ -66,7 +67,7 @@ class QuerySegmentation(_Regions):
         mask_threshold: float = 0.5,
         overlap_mask_area_threshold: float = 0.5,
     ) -> Iterable[Any]:
-        _require_one_of(self.subtasks, subtask)
+        require_choice("subtask", subtask, [*self.subtasks, None])
         thresholds = (
             share("threshold", threshold),
             share("mask_threshold", mask_threshold),
@@ -81,10 +82,3 @@ class QuerySegmentation(_Regions):
             owners, scores, labels, are_kept = model.run(FINISH, *arguments, np.stack(thresholds))
             kept = np.flatnonzero(are_kept)
             yield [self._region(round(float(scores[n]), 6), labels[n], owners == n) for n in kept]
-
-
-def _require_one_of(subtasks: Sequence[str], subtask: str | None) -> None:
-    if subtask not in (None, *subtasks):
-        raise OptionError(
-            f"This file does not do the subtask {subtask!r}. Choose from: {', '.join(subtasks)}."
-        )

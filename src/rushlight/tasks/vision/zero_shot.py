@@ -9,9 +9,11 @@ import numpy as np
 from rushlight.errors import InputError
 from rushlight.format.dtypes import Array
 from rushlight.runtime.model import Model
-from rushlight.tasks.base import OptionError, kept
+from rushlight.tasks.base import FINISH, kept
+from rushlight.tasks.labels import ranked
+from rushlight.tasks.options import OptionError
 from rushlight.tasks.tokenizer import Tokenizer
-from rushlight.tasks.vision.base import FINISH, ImageTask, ranked
+from rushlight.tasks.vision.base import ImageTask
 
 EMBED_TEXT = "embed_text"
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from rushlight.tasks.base import OptionError
+from rushlight.tasks.options import OptionError
 
 
 @dataclass(frozen=True)

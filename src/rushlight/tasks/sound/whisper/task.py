@@ -7,8 +7,9 @@ from typing import Any, ClassVar, TypeAlias
 from rushlight.errors import InputError
 from rushlight.format.dtypes import Array
 from rushlight.runtime.model import Model
-from rushlight.tasks.base import OptionError, Task, forward_of, kept
+from rushlight.tasks.base import Task, forward_of, kept
 from rushlight.tasks.generation.recipe import GenerationRecipe
+from rushlight.tasks.options import OptionError, require_count
 from rushlight.tasks.sound.recording import name_of
 from rushlight.tasks.sound.subtitles import SUBRIP, cues_of, subrip
 from rushlight.tasks.sound.whisper.chunks import chunks_of
@@ -105,8 +106,7 @@ class Whisper(Task):
         for name, (value, most) in limits.items():
             if value is None:
                 continue
-            if type(value) is not int or not 1 <= value <= most:
-                raise OptionError(f"{name} must be a whole number from 1 to {most}, not {value!r}.")
+            require_count(name, value, most=most)
             recipe = replace(recipe, **{name: value})  # type: ignore[arg-type]
         return recipe
 

@@ -16,7 +16,8 @@ from rushlight.compiler.frontend.huggingface.plan import AddedMethod, Plan, Samp
 from rushlight.compiler.frontend.huggingface.settings import UnfollowedError
 from rushlight.compiler.frontend.huggingface.sound.features import features_of, probe
 from rushlight.compiler.frontend.huggingface.sound.resampling import resample_entry
-from rushlight.tasks.sound.listening import MASKED, PREPARE, Listening
+from rushlight.tasks.base import PREPARE
+from rushlight.tasks.sound.listening import MASKED, Listening
 
 
 class Logits(nn.Module):

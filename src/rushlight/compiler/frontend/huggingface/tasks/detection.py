@@ -17,7 +17,7 @@ from rushlight.compiler.frontend.huggingface.vision.planning import (
     noise,
     sees,
 )
-from rushlight.tasks.vision.base import FINISH
+from rushlight.tasks.base import FINISH
 from rushlight.tasks.vision.detection import Detection
 
 _QUERIES, _CLASSES, _SIZE = 120, 3, (30, 50)

@@ -18,8 +18,8 @@ from rushlight.compiler.frontend.huggingface.vision.planning import (
     sees,
 )
 from rushlight.compiler.frontend.huggingface.vision.processors import process
+from rushlight.tasks.base import FINISH
 from rushlight.tasks.pooling import Pooling
-from rushlight.tasks.vision.base import FINISH
 from rushlight.tasks.vision.embedding import ImageEmbedding
 
 _POOLED = ("pooler_output", "image_embeds")

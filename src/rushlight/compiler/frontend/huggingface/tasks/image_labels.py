@@ -16,8 +16,8 @@ from rushlight.compiler.frontend.huggingface.settings import UnfollowedError
 from rushlight.compiler.frontend.huggingface.tasks.registry import builds
 from rushlight.compiler.frontend.huggingface.tokenizing import SENTENCES, tokenizer_assets
 from rushlight.compiler.frontend.huggingface.vision.planning import image_plan, noise, sees
+from rushlight.tasks.base import FINISH
 from rushlight.tasks.labels import Labels, Scoring
-from rushlight.tasks.vision.base import FINISH
 from rushlight.tasks.vision.classification import ImageLabels
 from rushlight.tasks.vision.zero_shot import EMBED_TEXT, ZeroShotLabels
 

@@ -24,7 +24,7 @@ from rushlight.compiler.frontend.huggingface.vision.planning import (
     noise,
     sees,
 )
-from rushlight.tasks.vision.base import FINISH
+from rushlight.tasks.base import FINISH
 from rushlight.tasks.vision.depth import Depth
 from rushlight.tasks.vision.segmentation import FINISH_SEMANTIC, QuerySegmentation, Segmentation
 

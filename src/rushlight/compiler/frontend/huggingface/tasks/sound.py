@@ -13,9 +13,9 @@ from rushlight.compiler.frontend.huggingface.settings import UnfollowedError
 from rushlight.compiler.frontend.huggingface.sound.features import probe
 from rushlight.compiler.frontend.huggingface.sound.hearing import Hearing
 from rushlight.compiler.frontend.huggingface.tasks.registry import builds
+from rushlight.tasks.base import FINISH
 from rushlight.tasks.sound.classification import Function, SoundClassification
 from rushlight.tasks.sound.ctc import Ctc
-from rushlight.tasks.sound.listening import FINISH
 
 _SAMPLE_SECONDS = 0.7368
 _FUNCTION_BY_PROBLEM: dict[str | None, Function] = {

@@ -22,9 +22,10 @@ from rushlight.compiler.frontend.huggingface.text_samples import (
     tokenizer_of,
 )
 from rushlight.errors import CompileError
+from rushlight.tasks.base import FINISH
 from rushlight.tasks.pooling import Pooling
 from rushlight.tasks.text import TextRecipe
-from rushlight.tasks.texts.embedding import FINISH, STATES, Embedding, as_states
+from rushlight.tasks.texts.embedding import STATES, Embedding, as_states
 from rushlight.tasks.texts.masks import HEAD, FillMask
 
 

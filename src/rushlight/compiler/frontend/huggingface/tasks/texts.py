@@ -41,8 +41,7 @@ def classification(subject: Subject) -> Plan:
 
     def as_cross_encoder() -> object:
         tokens = stored_tokens(subject, text, query)
-        best = labels.top(run_eagerly(subject, tokens)["logits"][0].numpy(), len(labels.names))
-        return [{"label": label, "score": score} for label, score in best]
+        return labels.top(run_eagerly(subject, tokens)["logits"][0].numpy())
 
     oracle = as_cross_encoder if recipe.needs_pairs else by_pipeline
     sample = Sample(text, oracle, {"query": query, "top_k": None})

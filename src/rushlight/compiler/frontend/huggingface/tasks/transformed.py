@@ -23,7 +23,7 @@ from rushlight.compiler.frontend.huggingface.vision.planning import (
 )
 from rushlight.compiler.frontend.huggingface.vision.preparation import Geometry
 from rushlight.compiler.frontend.huggingface.vision.processors import find_preparation, process
-from rushlight.tasks.vision.base import FINISH
+from rushlight.tasks.base import FINISH
 from rushlight.tasks.vision.classification import ImageLabels
 from rushlight.tasks.vision.detection import CORNERS, SuppressedDetection
 

@@ -21,8 +21,7 @@ from rushlight.compiler.frontend.huggingface.vision.processors import (
     find_preparation,
     probe,
 )
-from rushlight.tasks.base import Task
-from rushlight.tasks.vision.base import PREPARE
+from rushlight.tasks.base import PREPARE, Task
 
 _EXAMPLE_SIZE = (37, 50)
 _SAMPLE_SIZE = (151, 113)
