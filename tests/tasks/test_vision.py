@@ -90,7 +90,7 @@ def test_semantic_segmentation(both):
         assert len(ours) > 1 and difference_of_regions(ours, theirs) is None
     region = rushlight.predict(both[0], PHOTOGRAPHS[0])[0]
     assert drawn(both[0], [region])[region["mask"] == 255].all()
-    with pytest.raises(rushlight.InputError, match="Choose from: semantic"):
+    with pytest.raises(rushlight.InputError, match="one of semantic"):
         rushlight.predict(both[0], CAT, subtask="panoptic")
 
 

@@ -34,7 +34,8 @@ def answer_each(
 ) -> int:
     """Returns the number of inputs that failed."""
     items = read_items(task.TAKES, words, are_whole)
-    is_alone, takers = items.total == 1, [outputs.print_json] * as_json
+    is_alone = items.total == 1
+    takers: list[outputs.Take] = [outputs.print_json] if as_json else []
     is_typed = STANDARD_INPUT in words and sys.stdin is not None and sys.stdin.isatty()
     with ExitStack() as stack:
         bar = stack.enter_context(terminal.ProgressBar(None if is_typed else items.total))

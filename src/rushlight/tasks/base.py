@@ -54,7 +54,7 @@ class Task(Asset, ABC):
     """The options that a terminal shows results with, unless others are given."""
 
     @abstractmethod
-    def answer(self, model: Model, inputs: Sequence[Any]) -> Iterable[Any]:
+    def answer(self, model: Model, inputs: Sequence[Any], *_: Any, **options: Any) -> Iterable[Any]:
         """A result for each input, in order. Keyword-only parameters are the task's options.
 
         After an InputError it is asked again with fewer inputs, until the one at fault is alone.

@@ -25,7 +25,6 @@ from rushlight.compiler.frontend.huggingface.adaptor import Adaptor
 from rushlight.compiler.frontend.huggingface.audio import audio_defaults
 from rushlight.compiler.frontend.huggingface.causal import LanguageModel, require_context
 from rushlight.compiler.frontend.huggingface.checkpoint import Checkpoint, Defaults
-from rushlight.compiler.frontend.huggingface.image import image_defaults
 from rushlight.compiler.frontend.huggingface.models import (
     compiled_part,
     is_causal,
@@ -38,6 +37,7 @@ from rushlight.compiler.frontend.huggingface.sentence_folder import SentenceFold
 from rushlight.compiler.frontend.huggingface.settings import caution
 from rushlight.compiler.frontend.huggingface.tasks import plan_task
 from rushlight.compiler.frontend.huggingface.text import hard_limit, text_defaults
+from rushlight.compiler.frontend.huggingface.vision.defaults import image_defaults
 from rushlight.tasks.table import GENERATION
 
 _DEFAULTS_BY_MAIN_INPUT = {

@@ -45,7 +45,7 @@ def _prepare(
     module: torch.nn.Module, call: Call, dynamic_shapes: object, wish: TaskWish, folder: str
 ) -> Pretrained:
     title, is_theirs = type(module).__name__, isinstance(module, PreTrainedModel)
-    config = copy.deepcopy(module.config) if is_theirs else PreTrainedConfig()
+    config: Any = copy.deepcopy(module.config) if is_theirs else PreTrainedConfig()
     config.architectures = [title]
     if wish.labels is not None:
         _label(config, wish.labels, title, must_fit=is_theirs)

@@ -84,7 +84,7 @@ class Whisper(Task):
 
     def prepare(self, model: Model, input: Any, query: str | None = None) -> dict[str, Array]:
         with open_spectrogram(model, self.framing, input) as sound:
-            return {forward_of(model).arguments.keys[0]: sound.features(0)}
+            return {str(forward_of(model).arguments.keys[0]): sound.features(0)}
 
     def describe(self, result: Any) -> Iterator[str]:
         chunks = result.get("chunks") or [result]

@@ -8,10 +8,10 @@ from PIL import Image
 from torch import Tensor
 from torch.export import Dim
 
-from rushlight.compiler.frontend.huggingface.image import channels_of
 from rushlight.compiler.frontend.huggingface.plan import AddedMethod, Plan, Subject
 from rushlight.compiler.frontend.huggingface.pooling import Pooler
 from rushlight.compiler.frontend.huggingface.tasks.registry import builds
+from rushlight.compiler.frontend.huggingface.vision.defaults import channels_of
 from rushlight.compiler.frontend.huggingface.vision.planning import (
     image_plan,
     sample_photograph,

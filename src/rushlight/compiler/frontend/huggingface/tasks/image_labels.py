@@ -10,11 +10,11 @@ from torch.export import Dim
 from torch.nn.functional import normalize
 from transformers.models.auto import modeling_auto as kinds
 
-from rushlight.compiler.frontend.huggingface.image import image_defaults
 from rushlight.compiler.frontend.huggingface.plan import AddedMethod, Plan, Subject
 from rushlight.compiler.frontend.huggingface.settings import UnfollowedError
 from rushlight.compiler.frontend.huggingface.tasks.registry import builds
 from rushlight.compiler.frontend.huggingface.tokenizing import SENTENCES, tokenizer_assets
+from rushlight.compiler.frontend.huggingface.vision.defaults import image_defaults
 from rushlight.compiler.frontend.huggingface.vision.planning import image_plan, noise, sees
 from rushlight.tasks.base import FINISH
 from rushlight.tasks.labels import Labels, Scoring

@@ -10,10 +10,10 @@ from PIL import Image
 from torch.export import Dim
 
 from rushlight.compiler.frontend.huggingface import agreement
-from rushlight.compiler.frontend.huggingface.image import channels_of
 from rushlight.compiler.frontend.huggingface.plan import AddedMethod, Plan, Sample, Subject
 from rushlight.compiler.frontend.huggingface.settings import UnfollowedError
 from rushlight.compiler.frontend.huggingface.tables import IMAGE_PROCESSOR
+from rushlight.compiler.frontend.huggingface.vision.defaults import channels_of
 from rushlight.compiler.frontend.huggingface.vision.preparation import Preparation
 from rushlight.compiler.frontend.huggingface.vision.processors import (
     PROBE_SIZES,
