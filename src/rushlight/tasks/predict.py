@@ -32,11 +32,11 @@ def predict(model: Model, input: object, *, query: str | None = None, **options:
             f"predict() takes a model from rushlight.load first, not a {type(model).__name__}."
         )
     task = task_of(model)
-    options = checked_options(task, options if query is None else {"query": query, **options})
-    answer = partial(task.answer, model, **options)
+    given = checked_options(task, options if query is None else {"query": query, **options})
+    answer = partial(task.answer, model, **given)
     if isinstance(input, Iterable) and _is_several(input, task):
         results = _or_raise(outcomes(answer, input, task.TOGETHER))
-        listed = (task.in_list(result, options) for result in results)
+        listed = (task.in_list(result, given) for result in results)
         return listed if isinstance(input, Iterator) else list(listed)
     (result,) = answer([input])
     return result

@@ -33,7 +33,7 @@ class Answers(TextTask):
     """The token, such as [CLS], at which the model points if the passage has no answer."""
     puts_question_first: bool
 
-    def answer(  # type: ignore[override]
+    def answer(
         self,
         model: Model,
         inputs: Sequence[Any],

@@ -54,7 +54,7 @@ class Spectrogram:
         for levels in _measure(model, framing, blocks):
             spool.write(levels.tobytes())
             self.frames += len(levels)
-            self._peak = np.array(levels.max(initial=self._peak[()]))
+            self._peak = np.array(levels.max(initial=float(self._peak)))
 
     def features(self, first_frame: int) -> Array:
         """The encoder's input for the window that starts there. Past the end it is zero."""
