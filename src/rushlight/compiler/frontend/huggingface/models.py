@@ -10,12 +10,12 @@ from transformers import PreTrainedModel
 from transformers.models.auto import modeling_auto as tasks
 
 from rushlight.compiler.frontend.huggingface.adaptor import poses_as
+from rushlight.compiler.frontend.huggingface.backbones import without_timm
 from rushlight.compiler.frontend.huggingface.checkpoint import Checkpoint
 from rushlight.compiler.frontend.huggingface.padding import try_model
 from rushlight.compiler.frontend.huggingface.sentence_folder import SentenceFolder
 from rushlight.compiler.frontend.huggingface.sentence_modules import torch_class
 from rushlight.compiler.frontend.huggingface.settings import caution, refusing
-from rushlight.compiler.frontend.huggingface.vision.backbones import without_timm
 from rushlight.errors import CompileError
 from rushlight.tasks.labels import Labels, Scoring
 from rushlight.tasks.refusals import NoMedia
