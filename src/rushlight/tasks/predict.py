@@ -1,7 +1,6 @@
 """`rushlight.predict`: from images, recordings or texts to the results of a file's task."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import partial
 from inspect import Parameter
 from itertools import islice
 from numbers import Real
@@ -33,7 +32,10 @@ def predict(model: Model, input: object, *, query: str | None = None, **options:
         )
     task = task_of(model)
     given = checked_options(task, options if query is None else {"query": query, **options})
-    answer = partial(task.answer, model, **given)
+
+    def answer(inputs: Sequence[object]) -> Iterable[Any]:
+        return task.answer(model, inputs, **given)
+
     if isinstance(input, Iterable) and _is_several(input, task):
         results = _or_raise(outcomes(answer, input, task.TOGETHER))
         listed = (task.in_list(result, given) for result in results)

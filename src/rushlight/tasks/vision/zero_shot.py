@@ -32,7 +32,7 @@ class ZeroShotLabels(ImageTask):
     pad_id: int | None
     """If the model was trained on texts that are all padded to the most."""
 
-    def answer(  # type: ignore[override]  # an option with no default is required
+    def answer(
         self,
         model: Model,
         inputs: Sequence[Any],
