@@ -12,6 +12,7 @@ from torch import nn
 
 import rushlight
 from rushlight.compiler.backends.native import backend as native
+from rushlight.compiler.frontend.eager import EagerOracle
 from rushlight.compiler.pipeline import build
 from rushlight.compiler.self_check import emulation
 from rushlight.reference.ops import OPERATORS
@@ -166,6 +167,23 @@ def test_a_later_call_shows_a_stale_state():
 
     with pytest.raises(rushlight.MismatchError, match="in a later call"):
         checked(Net(step, count=torch.zeros(())), torch.ones(3))
+
+
+def test_a_method_with_no_state_is_judged_apart_from_those_with_some(monkeypatch):
+    counter = Net(lambda m, x: x * m.count.add_(1), count=torch.zeros(()))
+    modules = {"encode": Net(lambda _, x: x.sin()), "step": counter}
+    methods = {name: torch.export.export(m, (torch.ones(3),)) for name, m in modules.items()}
+    plant(monkeypatch, "aten::sin", lambda y: y if (y == y[0]).all() else y + 1)
+    replayed, rerun = set(), EagerOracle.rerun
+
+    def noting(oracle, calls, seed):
+        replayed.add(tuple(call.method for call in calls))
+        return rerun(oracle, calls, seed)
+
+    monkeypatch.setattr(EagerOracle, "rerun", noting)
+    with pytest.raises(rushlight.MismatchError, match="'encode'"):
+        rushlight.compile(methods, backends="reference")
+    assert replayed == {("encode",)}
 
 
 @pytest.mark.parametrize(

@@ -62,8 +62,12 @@ def hold(
 ) -> None:
     """Makes each run of calls, by default all, and raises at the first that is wrong."""
     captured = judge.captured
-    has_state = any(method.states for method in captured.module.methods)
-    histories = {id(call): run[: n + 1] for run in captured.runs for n, call in enumerate(run)}
+    with_state = _methods_with_state(captured)
+    histories = {
+        id(call): _history(call, run[:n], with_state)
+        for run in captured.runs
+        for n, call in enumerate(run)
+    }
     for run in runs or captured.runs:
         for call, actual in zip(run, machine.run(run), strict=False):
             if not isinstance(actual, RushlightError):
@@ -80,8 +84,21 @@ def hold(
                     f"that eager PyTorch takes: {actual}",
                     subject=("refusal", call.method),
                 )
-                if has_state:
+                if with_state:
                     break
+
+
+def _methods_with_state(captured: Capture) -> set[str]:
+    return {method.name for method in captured.module.methods if method.states}
+
+
+def _history(call: Example, earlier: list[Example], with_state: set[str]) -> list[Example]:
+    """The calls that eager makes again to explain this one: those that can bear on it."""
+    if not with_state:
+        return [*earlier, call]
+    if call.method not in with_state and not call.states_after:
+        return [call]
+    return [*(each for each in earlier if each.method in with_state), call]
 
 
 def _emulate(
@@ -114,7 +131,8 @@ def _least(file: ProgramFile, captured: Capture) -> list[list[Example]]:
     last = captured.runs[-1]
     if not {example.method for example in captured.examples} <= {call.method for call in last}:
         return captured.runs
-    return [last if file.states else list({call.method: call for call in last}.values())]
+    with_state, latest = _methods_with_state(captured), {call.method: call for call in last}
+    return [[call for call in last if call.method in with_state or call is latest[call.method]]]
 
 
 def _cost(file: ProgramFile, runs: list[list[Example]]) -> int:
