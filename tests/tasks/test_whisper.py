@@ -124,6 +124,13 @@ def test_each_window_has_the_features_of_the_whole_recording(multilingual, lengt
             np.testing.assert_allclose(spectrogram.features(first), wanted, atol=1e-4)
 
 
+def test_the_encoder_alone_says_that_it_hears_only_one_window(multilingual):
+    model = multilingual[0]
+    with pytest.warns(UserWarning, match="longer than the 30 seconds"):
+        inputs = task_of(model).prepare(model, babble(WINDOW + 160))
+    assert model(**inputs)["last_hidden_state"].shape == (1, 1500, 16)
+
+
 def test_segments_have_the_times_that_generate_gives(multilingual):
     model, pipeline, _ = multilingual
     sound = babble(1_500_000)

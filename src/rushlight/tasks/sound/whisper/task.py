@@ -1,5 +1,6 @@
 """What a Whisper model can be asked, and the form of its answer."""
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, TypeAlias
@@ -84,6 +85,13 @@ class Whisper(Task):
 
     def prepare(self, model: Model, input: Any, query: str | None = None) -> dict[str, Array]:
         with open_spectrogram(model, self.framing, input) as sound:
+            if sound.frames > self.framing.window:
+                seconds = self._seconds(self.framing.positions)
+                warnings.warn(
+                    f"{name_of(input)} is longer than the {seconds:g} seconds that the encoder "
+                    "hears at once. Only a transcript covers the rest.",
+                    stacklevel=2,
+                )
             return {str(forward_of(model).arguments.keys[0]): sound.features(0)}
 
     def describe(self, result: Any) -> Iterator[str]:
