@@ -14,9 +14,12 @@ from torch.export import Dim
 
 import rushlight
 from rushlight.cli import terminal
+from rushlight.cli.flags import take_flags
 from rushlight.compiler.frontend.huggingface.plan import AddedMethod, Plan, Sample
 from rushlight.compiler.frontend.huggingface.tasks.registry import BUILDERS, Builder
 from rushlight.tasks import base, table
+from rushlight.tasks.media import files_in
+from rushlight.tasks.rewriting import Rewriting
 from tests import checkpoints
 from tests.tasks.support import compiled
 
@@ -142,6 +145,30 @@ def test_flags_are_the_tasks_own(run, cli, folder):
     assert "needs a value" in run("ab", "--scale", status=2).err
     assert "takes no query" in run("ab", "--query", "cd", status=1).err
     assert "--scale" in cli("inspect", f"{folder}.rush").out
+
+
+def test_a_switch_takes_false_as_its_value_and_not_as_an_input():
+    words = ["--do-sample", "false", "--truncation", "a cat"]
+    taken = take_flags(words, Rewriting.options())
+    assert taken == (["a cat"], {"do_sample": False, "truncation": True})
+
+
+def test_a_misspelt_folder_is_not_taken_as_a_text(run):
+    assert "Cannot read notse/" in run("notse/", status=1).err
+
+
+def test_links_to_folders_are_followed_but_not_in_circles(tmp_path):
+    for name in "notes", "elsewhere":
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "a.txt").touch()
+    (tmp_path / "notes/linked").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "elsewhere/back").symlink_to(notes := tmp_path / "notes")
+    assert files_in(notes) == [notes / "a.txt", notes / "linked/a.txt"]
+
+
+def test_saving_no_arrays_is_an_error(run, monkeypatch):
+    monkeypatch.setattr(Letters, "arrays", lambda self, model, inputs: [{} for _ in inputs])
+    assert "gives no arrays for out.npz" in run("ab", "-o", "out.npz", status=1).err
 
 
 def test_saved_results_carry_the_names_of_a_folders_files(run, model):

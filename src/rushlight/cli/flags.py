@@ -34,7 +34,7 @@ def take_flags(
             known = f". This file's task takes {', '.join(by_flag)}" if by_flag else ""
             raise typer.BadParameter(f"there is no option {flag}{known}")
         name, kinds = by_flag[flag].name, [*_kinds(by_flag[flag].annotation)]
-        if text is None and rest and (bool not in kinds or rest[0] in kinds):
+        if text is None and rest and (bool not in kinds or _is_word_of(rest[0], kinds)):
             text = rest.popleft()
         if text is None and bool not in kinds:
             raise typer.BadParameter(f"{flag} needs a value")
@@ -55,10 +55,15 @@ def _kinds(annotation: object) -> Iterator[object]:
         yield annotation
 
 
+def _is_word_of(text: str, kinds: Sequence[object]) -> bool:
+    """Such a word after a switch is its value, and any other is an input."""
+    return text in kinds or (text.lower() in _WORDS and type(_WORDS[text.lower()]) in kinds)
+
+
 def _value(flag: str, text: str, kinds: Sequence[Any]) -> object:
     if text in kinds or str in kinds:
         return text
-    if text.lower() in _WORDS and type(_WORDS[text.lower()]) in kinds:
+    if _is_word_of(text, kinds):
         return _WORDS[text.lower()]
     for number in int, float:
         with suppress(ValueError):

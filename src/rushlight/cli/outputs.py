@@ -104,6 +104,8 @@ def arrays(path: Path, pad_side: str) -> Iterator[Take]:
         def add(item: Item, row: Mapping[str, Array] | InputError) -> None:
             if isinstance(row, InputError):
                 return
+            if not row:
+                raise InputError(f"This model gives no arrays for {path}. Give -o a .jsonl file.")
             names.add(np.array(item.name))
             for key, array in row.items():
                 if key not in columns:

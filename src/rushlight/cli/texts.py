@@ -13,7 +13,7 @@ from rushlight.errors import InputError
 STANDARD_INPUT = "-"
 
 _ENCODING = "utf-8-sig"
-_LIKE_A_FILE = re.compile(r"(?!\w+://)\S+\.(txt|text|md|csv|tsv|jsonl?)", re.IGNORECASE)
+_LIKE_A_FILE = re.compile(r"(?!\w+://)\S+(\.(txt|text|md|rst|csv|tsv|jsonl?)|\w/)", re.IGNORECASE)
 
 
 def read_text(word: str) -> str:
@@ -41,7 +41,7 @@ def lines_of(source: str) -> Iterator[str]:
 
 
 def is_source(word: str) -> bool:
-    """A misspelt name of a file counts, so that it is reported. A plain word may name a folder."""
+    """A misspelt file or folder/ counts, so that it is reported. A plain word may name a folder."""
     if os.path.isdir(word):
         return os.sep in word
     return word == STANDARD_INPUT or os.path.exists(word) or bool(_LIKE_A_FILE.fullmatch(word))

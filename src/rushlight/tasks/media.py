@@ -1,6 +1,7 @@
 """The kinds of raw input, and which of a folder's files are of each."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, TypeAlias
 
@@ -20,8 +21,12 @@ def files_in(folder: Path) -> list[Path]:
         pieces = (enumerate(re.split(r"([0-9]+)", part)) for part in path.parts)
         return [[int(piece) if n % 2 else piece for n, piece in each] for each in pieces]
 
-    def is_shown(path: Path) -> bool:
-        return not any(part.startswith(".") for part in path.relative_to(folder).parts)
+    return sorted(sorted(_walk(folder)), key=order)
 
-    paths = sorted(path for path in folder.rglob("*") if is_shown(path) and not path.is_dir())
-    return sorted(paths, key=order)
+
+def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """Unlike `rglob`, it follows a link to a folder, unless that leads round in a circle."""
+    if (own := folder.resolve()) in above:
+        return
+    for path in folder.glob("[!.]*"):
+        yield from _walk(path, (*above, own)) if path.is_dir() else [path]
