@@ -116,6 +116,12 @@ def test_a_wrong_answer_refuses_predict_alone(folder, monkeypatch, tmp_path):
         rushlight.predict(model, "abc")
 
 
+def test_outputs_that_the_task_does_not_expect_refuse_predict_alone(folder, monkeypatch):
+    monkeypatch.setattr(Letters, "answer", lambda *_: {}["logits"])
+    with pytest.warns(rushlight.CompileWarning, match=r"fails on a sample \(KeyError"):
+        rushlight.compile(f"hf:{folder}", task="letters", backends="portable")
+
+
 def test_a_method_that_does_not_compile_refuses_predict_alone(folder, monkeypatch):
     monkeypatch.setattr(Finish, "forward", lambda _, states: torch.special.airy_ai(states[0]))
     with pytest.warns(rushlight.CompileWarning, match=r"(?s)letters.*airy_ai"):

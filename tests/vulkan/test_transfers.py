@@ -12,8 +12,10 @@ from torch import nn
 import rushlight
 from rushlight import DeviceArray
 from rushlight.runtime.gpu import DEVICE_VARIABLE
+from tests.checkpoints import save_text_model
 from tests.compiler.graphs import Net
 from tests.harness import assert_matches, compile_and_load, compile_program, save_and_load
+from tests.tasks.support import compiled
 
 pytestmark = pytest.mark.usefixtures("validated")
 X = torch.randn(3, 8)
@@ -120,3 +122,10 @@ def test_after_fork_there_is_a_clear_error():
         finally:
             os._exit(1)
     assert os.waitpid(child, 0)[1] == 0
+
+
+def test_a_task_is_neither_checked_nor_answered_without_transfers(tmp_path):
+    save_text_model(folder := tmp_path / "bert")
+    model = compiled(folder, backends="vulkan", disable=["vulkan-transfers"], dynamic_shapes={})
+    with pytest.raises(rushlight.InputError, match="takes only DeviceArrays"):
+        rushlight.predict(model, "the cat")

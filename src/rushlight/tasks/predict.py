@@ -48,6 +48,11 @@ def task_of(model: Model) -> Task:
     assets = model.program.assets
     NoMedia.enforce(assets)
     NoTask.enforce(assets)
+    if model.requires_transfers:
+        raise InputError(
+            "This file takes only DeviceArrays. For images, recordings or texts, compile it "
+            "without disabling vulkan-transfers."
+        )
     if task := kept(model, find_task):
         return task
     raise InputError(

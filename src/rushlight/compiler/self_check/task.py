@@ -20,7 +20,7 @@ def check_task(
     file: ProgramFile, captured: Capture, findings: Findings, report: Callable[[str], None]
 ) -> dict[str, bytes]:
     """The assets that refuse `predict`, unless it gives what is expected."""
-    if not captured.predictions:
+    if not captured.predictions or any(method.requires_transfers for method in file.methods):
         return {}
     report("Checking the task from raw input")
     with (
@@ -53,5 +53,7 @@ def _problems(model: Model, predictions: Iterable[Prediction]) -> Iterator[str |
             continue
         except (ExecutionError, InputError) as error:
             yield f"it fails on a sample ({error})"
+        except Exception as error:  # a model may give outputs of any form, and must still compile
+            yield f"it fails on a sample ({error!r})"
         else:
             yield prediction.difference(result, prediction.expected)
