@@ -107,7 +107,7 @@ def test_segmentation_by_queries(both):
 
 @pytest.mark.parametrize(
     "name",
-    ["DPTForDepthEstimation", "GLPNForDepthEstimation", *large("DepthAnythingForDepthEstimation")],
+    [f"{name}ForDepthEstimation" for name in ("DPT", "GLPN", "DepthAnything")],
 )
 def test_depth(both):
     results = list(answers(both))
