@@ -1,4 +1,5 @@
 import io
+from contextlib import suppress
 from types import SimpleNamespace
 
 import numpy as np
@@ -9,6 +10,8 @@ from PIL import Image
 
 import rushlight
 from benchmarks.models import PHOTOGRAPH
+from rushlight.cli import main
+from rushlight.compiler.capture import Prediction
 from rushlight.compiler.frontend.huggingface.tasks.image_maps import (
     difference_of_depths,
     difference_of_regions,
@@ -184,3 +187,31 @@ def test_a_detector_that_takes_a_list_has_its_boxes_scaled_back():
     assert rushlight.predict(model, image) == [{"score": 0.75, "label": "red", "box": box}]
     with pytest.raises(rushlight.InputError, match="100 by 1 pixels, the input is too narrow"):
         rushlight.predict(model, Image.new("RGB", (100, 1)))
+
+
+@pytest.mark.parametrize(
+    "broken", ["tasks.image_labels.noise", "plan.Subject.pipeline", "plan.Sample.predict"]
+)
+def test_a_refused_task_still_saves_the_outputs_for_a_photograph(tmp_path, monkeypatch, broken):
+    def predict_nothing(sample):
+        return Prediction(sample.input, {}, [], sample.difference)
+
+    original, parts = save_image_model(tmp_path / "model", "ViTForImageClassification")
+    stand_in = predict_nothing if broken.endswith("predict") else None
+    monkeypatch.setattr(f"rushlight.compiler.frontend.huggingface.{broken}", stand_in)
+    with pytest.warns(rushlight.CompileWarning, match="does not reproduce"):
+        rushlight.compile(f"hf:{tmp_path / 'model'}", backends="portable").save(tmp_path / "a.rush")
+    with pytest.raises(rushlight.InputError, match="does not reproduce"):
+        rushlight.predict(rushlight.load(tmp_path / "a.rush"), CAT)
+    with suppress(SystemExit):
+        main(["run", str(tmp_path / "a.rush"), str(PHOTOGRAPH), "-o", str(tmp_path / "out.npz")])
+    expected = original(**parts["image_processor"](CAT, return_tensors="pt")).logits.detach()
+    np.testing.assert_allclose(np.load(tmp_path / "out.npz")["logits"], expected, atol=1e-4)
+
+
+def test_the_task_can_be_left_out(tmp_path):
+    save_image_model(tmp_path, "ViTForImageClassification")
+    model = save_and_load(rushlight.compile(f"hf:{tmp_path}", backends="portable", task="none"))
+    assert [method.name for method in model.program.methods] == ["forward"]
+    with pytest.raises(rushlight.InputError, match="no task"):
+        rushlight.predict(model, CAT)

@@ -20,6 +20,7 @@ from rushlight.tasks.predict import checked_options, outcomes, task_of
 from rushlight.tasks.recipes import recipe_task
 from rushlight.tasks.refusals import NoTask
 from rushlight.tasks.text import TextRecipe
+from rushlight.tasks.vision.base import ImageTask
 
 
 def answer_each(
@@ -64,8 +65,8 @@ def answer_each(
 def _arrays(
     model: Model, task: Task, options: Mapping[str, object]
 ) -> Callable[[Sequence[object]], Iterable[Any]]:
-    """Where the task is refused, a recipe may still give the model's own outputs."""
-    if NoTask.NAME in model.program.assets:
+    """Where the task is refused, a recipe or `prepare` may still give the model's own outputs."""
+    if NoTask.NAME in model.program.assets and not isinstance(task, ImageTask):
         task = recipe_task(model.program.assets) or task_of(model)
     for name in options.keys() - signature(task.arrays).parameters.keys():
         raise OptionError(f"{flag_of(name)} does not apply to arrays. Give -o a .jsonl file.")

@@ -10,7 +10,7 @@ import numpy as np
 from rushlight.compiler.ir.graph import Module
 from rushlight.errors import CompileError
 from rushlight.format.dtypes import Array
-from rushlight.tasks.table import GENERATION, TASKS, name_of
+from rushlight.tasks.table import GENERATION, NO_TASK, TASKS, name_of
 
 MASKED = -1e9
 """Scores are hidden by a value this low, which says nothing of the size of the rest."""
@@ -89,7 +89,7 @@ class TaskWish:
     """Why the task is to be refused, if its methods were tried and did not compile."""
 
     def __post_init__(self) -> None:
-        names = [*dict.fromkeys(map(name_of, TASKS)), GENERATION]
+        names = [*dict.fromkeys(map(name_of, TASKS)), GENERATION, NO_TASK]
         if self.name is not None and self.name not in names:
             raise CompileError(f"`task` must be one of {', '.join(names)}, not {self.name!r}.")
         labels = self.labels
@@ -98,7 +98,8 @@ class TaskWish:
             raise CompileError(f"`labels` must be a list of names, not {labels!r:.80}.")
 
     def __bool__(self) -> bool:
-        return any(part is not None for part in (self.name, self.processor, self.labels))
+        is_named = self.name not in (None, NO_TASK)
+        return is_named or self.processor is not None or self.labels is not None
 
 
 NO_WISH = TaskWish()

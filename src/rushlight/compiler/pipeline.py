@@ -129,11 +129,11 @@ def compile(
                 captured, recipe, backends, lambda x, on: build(x, on, *options)
             )
         except DisagreementError as error:
-            if error.call.method in captured.task_methods:
+            if error.call.method in captured.task_methods and not wish.failure:
                 raise TaskMethodError(error.problem) from error
             raise
         except UnsupportedOperatorError as error:
-            if captured.task_methods:  # the next attempt shows whether they are at fault
+            if captured.task_methods and not wish.failure:  # the next attempt shows who is at fault
                 raise TaskMethodError(str(error)) from error
             raise
 

@@ -34,6 +34,9 @@ TASKS: dict[str, str] = {
 GENERATION = "text-generation"
 """A causal language model's, which `generate` serves."""
 
+NO_TASK = "none"
+"""Asks for `forward` alone."""
+
 
 def name_of(key: str) -> str:
     return key.partition("/")[0]

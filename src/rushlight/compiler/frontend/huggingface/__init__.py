@@ -135,7 +135,7 @@ def prepare_model(
                 f"For {wish.name}, the example inputs may be only {', '.join(defaults.prepared)}."
             )
         plan = None
-    if plan is None and module is not model:
+    if (plan is None or refusal) and module is not model:
         caution(
             f"{checkpoint.name} has an encoder and a decoder, and only the encoder is compiled. "
             "Give decoder_input_ids among the example inputs to compile both."

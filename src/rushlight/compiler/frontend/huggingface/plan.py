@@ -105,13 +105,16 @@ class Plan:
     """In place of the subject's, where `forward` needs other examples or dynamic axes."""
     module: torch.nn.Module | None = None
     """In place of the subject's, where the whole model is not what `forward` should be."""
+    fallback: "Callable[[], Plan | None]" = lambda: None
+    """What is left of it, if it cannot be carried out."""
 
     def carry_out(self, check: bool) -> Additions:
         try:
             predictions = [sample.predict() for sample in self.samples if check]
             entries = [x if isinstance(x, Entry) else x.export() for x in self.methods]
         except Exception as error:  # transformers runs the samples, and may raise anything
-            return Additions([], refuse_task(self.task.name, error), [])
+            left = plan.carry_out(False) if (plan := self.fallback()) else Additions([], {}, [])
+            return left._replace(assets=left.assets | refuse_task(self.task.name, error))
         return Additions(entries, {**self.assets, **self.task.as_assets()}, predictions)
 
 

@@ -1,5 +1,7 @@
 """Finds a model's task, and plans it. Each module here builds the tasks of its name."""
 
+from dataclasses import replace
+from functools import partial
 from importlib import import_module
 from pkgutil import iter_modules
 
@@ -7,23 +9,25 @@ from transformers import PreTrainedModel
 
 from rushlight.compiler.frontend.huggingface.plan import Plan, Subject, refuse_task
 from rushlight.compiler.frontend.huggingface.tasks.registry import BUILDERS
+from rushlight.compiler.frontend.huggingface.vision.planning import preparation_alone
 from rushlight.errors import CompileError
-from rushlight.tasks.table import TASKS, name_of
+from rushlight.tasks.table import NO_TASK, TASKS, name_of
 
 for _module in iter_modules(__path__):
     import_module(f"{__name__}.{_module.name}")
 
 
 def plan_task(subject: Subject) -> tuple[Plan | None, dict[str, bytes]]:
-    """The plan, if the model has a task, or else any assets that refuse it."""
+    """The plan, if the model has a task, and any assets that refuse it."""
     if (key := _choose(subject)) is None:
         return None, {}
     try:
         if subject.wish.failure:
             raise subject.wish.failure
-        return BUILDERS[key].build(subject), {}
+        plan = BUILDERS[key].build(subject)
+        return replace(plan, fallback=partial(preparation_alone, subject)), {}
     except Exception as error:  # a builder runs transformers, which may raise anything
-        return None, refuse_task(name_of(key), error)
+        return preparation_alone(subject), refuse_task(name_of(key), error)
 
 
 def _choose(subject: Subject) -> str | None:
@@ -31,7 +35,7 @@ def _choose(subject: Subject) -> str | None:
     for key in TASKS:
         if wanted in (None, name_of(key)) and BUILDERS[key].suits(subject):
             return key
-    if wanted is None:
+    if wanted in (None, NO_TASK):
         return None
     title = subject.checkpoint.title
     if subject.wish.processor is not None or not isinstance(subject.model, PreTrainedModel):

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -22,6 +23,7 @@ from rushlight.compiler.frontend.huggingface.vision.processors import (
     probe,
 )
 from rushlight.tasks.base import PREPARE, Task
+from rushlight.tasks.vision.embedding import ImageEmbedding
 
 _EXAMPLE_SIZE = (37, 50)
 _SAMPLE_SIZE = (151, 113)
@@ -80,6 +82,15 @@ def image_plan(
     free = () if preparation.geometry.fixed_size else _ROWS_AND_COLUMNS
     defaults = replace(subject.defaults, free=free)
     return Plan(task, [prepare_method(preparation), *methods], [sample], defaults=defaults)
+
+
+def preparation_alone(subject: Subject) -> Plan | None:
+    """Where its task is refused, a model can still give its own outputs for a photograph."""
+    with suppress(Exception):  # the refusal already says what is wrong
+        if sees()(subject):
+            plan = image_plan(subject, ImageEmbedding(states=""))
+            return replace(plan, samples=(), defaults=None)
+    return None
 
 
 class _Grey:
