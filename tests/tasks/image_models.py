@@ -82,6 +82,13 @@ MODELS = {
         {"size": SQUARE},
     ),
     "SegformerForSemanticSegmentation": (MIXED | LABELS, "Segformer", {"size": SQUARE}),
+    "UperNetForSemanticSegmentation": (
+        LABELS
+        | {"backbone_config": resnet(2), "hidden_size": 8, "pool_scales": [1, 2]}
+        | {"use_auxiliary_head": False},
+        "Segformer",
+        {"size": SQUARE},
+    ),
     "DetrForSegmentation": (
         QUERIES | {"backbone_config": resnet(4), "d_model": 128, "encoder_attention_heads": 8},
         "Detr",

@@ -87,7 +87,9 @@ def test_detection(both):
         rushlight.predict(both[0], CAT, threshold=50)
 
 
-@pytest.mark.parametrize("name", ["SegformerForSemanticSegmentation"])
+@pytest.mark.parametrize(
+    "name", [f"{name}ForSemanticSegmentation" for name in ("Segformer", "UperNet")]
+)
 def test_semantic_segmentation(both):
     for ours, theirs in answers(both):
         assert len(ours) > 1 and difference_of_regions(ours, theirs) is None
@@ -117,6 +119,16 @@ def test_depth(both):
     for ours, theirs in results:
         assert ours["depth"].max() == 255 and difference_of_depths(ours, theirs) is None
     assert drawn(both[0], results[0][0]).mean() > 0.99
+
+
+def test_a_picture_of_the_depth_may_differ_only_as_the_depth_does():
+    def result(depths, shades):
+        return {"predicted_depth": np.float32([depths]), "depth": np.uint8([shades])}
+
+    flat = result([1, 1 + 1e-7], [0, 255]), result([1 + 1e-7, 1], [255, 0])
+    assert difference_of_depths(*flat) is None
+    steep = result([1, 1.5, 2], [0, 120, 255]), result([1, 1.5001, 2], [0, 127, 255])
+    assert "off by 7 shades" in difference_of_depths(*steep)
 
 
 @pytest.mark.parametrize("name", ["CLIPModel", "SiglipModel", "ChineseCLIPModel"])

@@ -99,8 +99,14 @@ def difference_of_regions(ours: Any, theirs: Any) -> str | None:
 
 
 def difference_of_depths(ours: Any, theirs: Any) -> str | None:
-    """Shades are rounded down, so that the least difference can move one by a step."""
+    """Shades are rounded down, so that the least difference can move one by a step.
+
+    They span the depth's range, so a depth that is nearly flat has its rounding errors magnified.
+    """
     if problem := difference(ours | {"depth": None}, theirs | {"depth": None}):
         return problem
     gap = np.abs(ours["depth"] - np.asarray(theirs["depth"], int)).max()
-    return f"the picture of the depth is off by {gap} shades" if gap > 1 else None
+    depth = np.asarray(theirs["predicted_depth"], float)
+    error = np.abs(ours["predicted_depth"] - depth).max()
+    is_explained = (gap - 1) * np.ptp(depth) <= 4 * 255 * error  # of a pixel, and of both ends
+    return None if is_explained else f"the picture of the depth is off by {gap} shades"
