@@ -1,5 +1,7 @@
 """A module of the user's own is given a task by naming it and its processor."""
 
+import json
+
 import numpy as np
 import pytest
 import torch
@@ -12,6 +14,7 @@ from benchmarks.models import PHOTOGRAPH
 from tests import checkpoints
 from tests.harness import save_and_load
 from tests.manual import code_of
+from tests.tasks.sound_models import PIECES
 from tests.tasks.support import assert_agrees
 
 pytestmark = pytest.mark.filterwarnings("error::rushlight.CompileWarning")
@@ -47,6 +50,37 @@ class Frames(nn.Conv1d):
 
     def forward(self, wave):
         return super().forward(wave[:, None]).mean(2)
+
+
+class Letters(nn.Conv1d):
+    def __init__(self):
+        super().__init__(1, len(PIECES), 400, stride=320)
+
+    def forward(self, wave):
+        return super().forward(wave[:, None]).mT
+
+
+class Maps(nn.Conv2d):
+    def __init__(self):
+        super().__init__(3, len(LABELS), 2, stride=2)
+
+
+class Depths(Maps):
+    def forward(self, pixels):
+        return super().forward(pixels)[:, 0]
+
+
+class Boxes(nn.Conv2d):
+    def __init__(self):
+        super().__init__(3, 4 + len(LABELS), 4, stride=4)
+
+    def forward(self, pixels):
+        queries = super().forward(pixels).flatten(2).mT
+        return queries[..., 4:], queries[..., :4].sigmoid()
+
+
+def sized(kind):
+    return lambda: getattr(transformers, f"{kind}ImageProcessorPil")(size={"height": 8, "width": 8})
 
 
 def load(module, *args, **options):
@@ -88,6 +122,9 @@ def test_a_classifier_of_images_with_numbered_classes():
         ("feature-extraction", PerToken, checkpoints.tokenizer),
         ("question-answering", Spans, checkpoints.tokenizer),
         ("audio-classification", Frames, transformers.Wav2Vec2FeatureExtractor),
+        ("image-segmentation", Maps, sized("Segformer")),
+        ("depth-estimation", Depths, sized("DPT")),
+        ("object-detection", Boxes, sized("Detr")),
     ],
 )
 @pytest.mark.slow
@@ -95,6 +132,23 @@ def test_other_tasks_pass_the_check_from_raw_input(task, module, processor):
     options = {"task": task, "processor": processor(), "backends": "portable"}
     notes = rushlight.compile(module().eval(), **options).notes
     assert f"Checked {task} from raw input to its result." in notes
+
+
+@pytest.mark.slow
+def test_letters_are_spelled_by_ctc(tmp_path):
+    (vocabulary := tmp_path / "vocab.json").write_text(
+        json.dumps({x: n for n, x in enumerate(PIECES)})
+    )
+    processor = transformers.Wav2Vec2Processor(
+        transformers.Wav2Vec2FeatureExtractor(), transformers.Wav2Vec2CTCTokenizer(str(vocabulary))
+    )
+    options = {
+        "task": "automatic-speech-recognition",
+        "processor": processor,
+        "backends": "portable",
+    }
+    notes = rushlight.compile(Letters().eval(), **options).notes
+    assert "Checked automatic-speech-recognition from raw input to its result." in notes
 
 
 @pytest.mark.slow
