@@ -191,7 +191,8 @@ class RedSpotter(torch.nn.Module):
 
 def test_a_detector_that_takes_a_list_has_its_boxes_scaled_back():
     options = {"task": "object-detection", "processor": as_floats, "labels": ["none", "red"]}
-    model = with_task(RedSpotter(), [torch.rand(3, 6, 8)], **options)
+    with pytest.warns(rushlight.CompileWarning, match="fitted into 8 by 6"):
+        model = with_task(RedSpotter(), [torch.rand(3, 6, 8)], **options)
     image = Image.new("RGB", (80, 40))
     assert rushlight.predict(model, image) == []
     image.paste("red", (45, 5, 65, 25))
@@ -199,6 +200,28 @@ def test_a_detector_that_takes_a_list_has_its_boxes_scaled_back():
     assert rushlight.predict(model, image) == [{"score": 0.75, "label": "red", "box": box}]
     with pytest.raises(rushlight.InputError, match="100 by 1 pixels, the input is too narrow"):
         rushlight.predict(model, Image.new("RGB", (100, 1)))
+
+
+class Stretcher(torch.nn.Module):
+    """Like SSD, it stretches each image to one size, and its boxes back."""
+
+    transform = SimpleNamespace(fixed_size=(4, 2))
+
+    def forward(self, images):
+        small = torch.nn.functional.interpolate(images[0][None], (2, 4), mode="bilinear")[0]
+        limit = torch.tensor([images[0].shape[2], images[0].shape[1]] * 2)
+        boxes, scores = small[0] * limit, small[1].mean(1)
+        return [{"boxes": boxes, "scores": scores, "labels": torch.ones(2).long()}]
+
+
+def test_a_detector_with_a_size_of_its_own_gives_eagers_boxes():
+    options = {"task": "object-detection", "processor": as_floats, "labels": ["none", "thing"]}
+    model = with_task(Stretcher(), **options)
+    for image in PHOTOGRAPHS:
+        (found,) = Stretcher()([as_floats(image)])
+        ours = rushlight.predict(model, image, threshold=0)
+        np.testing.assert_allclose([x["score"] for x in ours], found["scores"], atol=1e-5)
+        np.testing.assert_allclose([[*x["box"].values()] for x in ours], found["boxes"], atol=1)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Plans the tasks of timm's and torchvision's models, whose processor is a transform."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
@@ -8,20 +9,28 @@ import torch
 from PIL import Image
 from torch import Tensor
 from torch.export import Dim
+from torch.nn.functional import interpolate
 from transformers import PreTrainedModel
 
 from rushlight.compiler.frontend.huggingface.checkpoint import Defaults
 from rushlight.compiler.frontend.huggingface.plan import AddedMethod, Plan, Sample, Subject
-from rushlight.compiler.frontend.huggingface.settings import UnfollowedError
+from rushlight.compiler.frontend.huggingface.settings import UnfollowedError, caution
 from rushlight.compiler.frontend.huggingface.tasks.image_labels import Scores
 from rushlight.compiler.frontend.huggingface.tasks.registry import builds
-from rushlight.compiler.frontend.huggingface.vision.geometry import Exactly, Frame, Within, as_size
+from rushlight.compiler.frontend.huggingface.vision.geometry import (
+    Exactly,
+    Frame,
+    Pair,
+    Rule,
+    Within,
+    as_size,
+)
 from rushlight.compiler.frontend.huggingface.vision.planning import (
     noise,
     prepare_method,
     sample_photograph,
 )
-from rushlight.compiler.frontend.huggingface.vision.preparation import Geometry
+from rushlight.compiler.frontend.huggingface.vision.preparation import Geometry, Preparation
 from rushlight.compiler.frontend.huggingface.vision.processors import find_preparation, process
 from rushlight.tasks.base import FINISH
 from rushlight.tasks.vision.classification import ImageLabels
@@ -57,7 +66,7 @@ def classification(subject: Subject) -> Plan:
 class _Enlargement(torch.nn.Module):
     """Takes boxes back to the photograph, from the canvas that it was fitted into."""
 
-    def __init__(self, fit: Within) -> None:
+    def __init__(self, fit: Rule) -> None:
         super().__init__()
         self.fit = fit
 
@@ -66,25 +75,48 @@ class _Enlargement(torch.nn.Module):
         return (boxes * scale.float()).minimum(limit)
 
 
+class _Stretched(torch.nn.Module):
+    """Resizes as torchvision's detectors do, which then have no more of that to do."""
+
+    def __init__(self, preparation: Preparation, size: Pair) -> None:
+        super().__init__()
+        self.preparation, self.size = preparation, size
+
+    def forward(self, pixels: Tensor) -> Any:
+        return interpolate(self.preparation(pixels), self.size, mode="bilinear")
+
+
 @builds("object-detection/suppressed", _is_asked_for("object-detection"))
 def detection(subject: Subject) -> Plan:
-    """Such a model is compiled for one size, so each photograph is fitted into the example's."""
+    """Such a model is compiled for one size: its own if it has one, or else the example's."""
     transform, image = _transform(subject), sample_photograph()
     if not (labels := _labels(subject)):
         raise UnfollowedError("Name its classes with `labels`, the background included.")
-    images: Any = next(iter(subject.given.values()), None)
-    height, width = _USUAL_SIZE if images is None else images[0].shape[-2:]
-    fit, preparation = Within((height, width)), find_preparation(transform)
+    preparation = find_preparation(transform)
     if preparation.geometry.size_for(_USUAL_SIZE) != list(_USUAL_SIZE):
         raise UnfollowedError("Its transform must leave the resizing to the model.")
-    preparation.geometry = Geometry(fit, Image.Resampling.BILINEAR, Frame(Exactly(fit.pair)))
+    images: Any = next(iter(subject.given.values()), None)
+    own = (getattr(getattr(subject.module, "transform", None), "fixed_size", None) or ())[::-1]
+    height, width = (own or _USUAL_SIZE) if images is None else images[0].shape[-2:]
 
-    rows, columns = fit(as_size((image.height, image.width))).long().tolist()
-    fitted = image.resize((columns, rows), Image.Resampling.BILINEAR)
-    pixels = process(transform, fitted.crop((0, 0, width, height)))
+    prepare, size = prepare_method(preparation), (height, width)
+    if size == tuple(own):
+        fit: Rule = Exactly(size)
+        prepare = replace(prepare, module=_Stretched(preparation, size))
+        fitted = shown = image
+    else:
+        caution(
+            f"Each photograph will be fitted into {width} by {height} pixels, so it gets the boxes "
+            "and scores of that picture. Only one of that size gets exactly its own."
+        )
+        fit = Within(size)
+        preparation.geometry = Geometry(fit, Image.Resampling.BILINEAR, Frame(Exactly(size)))
+        rows, columns = fit(as_size((image.height, image.width))).long().tolist()
+        fitted = image.resize((columns, rows), Image.Resampling.BILINEAR)
+        shown = fitted.crop((0, 0, width, height))
 
     def oracle() -> object:
-        (found,), limit = subject.module([pixels]), torch.tensor(image.size * 2)
+        (found,), limit = subject.module([process(transform, shown)]), torch.tensor(image.size * 2)
         boxes = (found["boxes"] * limit / torch.tensor(fitted.size * 2)).minimum(limit).int()
         rest = zip(found["scores"].tolist(), found["labels"], boxes.tolist(), strict=True)
         return [
@@ -95,7 +127,8 @@ def detection(subject: Subject) -> Plan:
 
     example = noise(3, 4).abs(), torch.tensor([30.0, 50.0])
     finish = AddedMethod(FINISH, _Enlargement(fit), example, ({0: Dim("boxes", min=1)}, None))
-    methods, defaults = (prepare_method(preparation), finish), Defaults({"images": [pixels]})
+    methods = prepare, finish
+    defaults = Defaults({"images": [process(transform, image.resize((width, height)))]})
     return Plan(SuppressedDetection(labels), methods, [Sample(image, oracle)], defaults=defaults)
 
 
