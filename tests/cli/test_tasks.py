@@ -20,6 +20,7 @@ from rushlight.compiler.frontend.huggingface.tasks.registry import BUILDERS, Bui
 from rushlight.tasks import base, table
 from rushlight.tasks.media import files_in
 from rushlight.tasks.rewriting import Rewriting
+from rushlight.tasks.texts.masks import FillMask
 from tests import checkpoints
 from tests.tasks.support import compiled
 
@@ -224,3 +225,8 @@ def test_progress_is_drawn_only_on_a_terminal(run, monkeypatch):
     monkeypatch.setattr(terminal, "_messages", screen)
     run("ab", "cd", "--json")
     assert "50%, 1 of 2" in screen.file.getvalue()
+
+
+def test_a_list_keeps_a_space_that_begins_a_token():
+    words = "--targets", " Paris", "--targets=cat, dog"
+    assert take_flags(words, FillMask.options()) == ([], {"targets": [" Paris", "cat", "dog"]})

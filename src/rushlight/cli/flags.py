@@ -40,7 +40,7 @@ def take_flags(
             raise typer.BadParameter(f"{flag} needs a value")
         text = "true" if text is None else text
         if any(get_origin(kind) in (list, Sequence) for kind in kinds):
-            given.setdefault(name, []).extend(filter(None, map(str.strip, text.split(","))))
+            given.setdefault(name, []).extend(filter(None, re.split(r"\s*,\s*", text)))
         else:
             given[name] = _value(flag, text, kinds)
     return inputs, given
