@@ -47,7 +47,7 @@ def test_sentences_give_embeddings(cli, axes, shape):
     model = checkpoints.save_text_model("bert")
     flags = [f"--dynamic={axis}" for axis in axes]
     report = cli("compile", "hf:bert", "-o", "m.rush", "--backend", "reference", *flags).out
-    assert report.count(f"int64 {shape}") == 3
+    assert report.partition("\nfinish\n")[0].count(f"int64 {shape}") == 3
     cli("run", "m.rush", *SENTENCES, "-o", "out.npy")
     outputs, mask = run_eagerly(model, SENTENCES)
     mean = (outputs.last_hidden_state * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)

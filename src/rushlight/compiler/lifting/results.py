@@ -109,6 +109,11 @@ def _alike(scope: Scope, x: Value, *_: object) -> Shape:
     return x.shape
 
 
+@rule("rushlight::resize_bytes")
+def _window(scope: Scope, x: Value, _size: Value, _corner: Value, window: Sizes, *_: Any) -> Shape:
+    return (*window, x.shape[2])
+
+
 @rule(ASSERT)
 def _assertion(scope: Scope, holds: Value, message: str) -> list[Shape]:
     """One that compares two sizes tells us what torch knew of them."""
