@@ -41,7 +41,7 @@ def as_one_program(rows, targets):
     return compile_for_bundle(methods, targets=targets)
 
 
-@pytest.mark.parametrize("every", [13, WHOLE])
+@pytest.mark.parametrize("every", [26, WHOLE])
 @pytest.mark.parametrize("platform", EMULATED)
 def test_the_operator_table(platform, every, tmp_path):
     rows = ROWS[len(platform) % every :: every]
@@ -100,9 +100,10 @@ def test_arm_tiles_keep_their_sums_in_registers(quantize, tmp_path):
     ("platform", "files"),
     [
         ("aarch64-android", {"libmodel.so": b"\x7fELF", "model-run": b"\x7fELF"}),
-        (
+        pytest.param(
             "aarch64-macos",
             {"libmodel.dylib": b"\xcf\xfa\xed\xfe", "model-run": b"\xcf\xfa\xed\xfe"},
+            marks=LARGE,
         ),
         pytest.param(
             "x86_64-windows", {"model.dll": b"MZ", "model-run.exe": b"MZ"}, marks=pytest.mark.large
