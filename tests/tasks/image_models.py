@@ -114,7 +114,7 @@ MODELS = {
             )
         },
         "DPT",
-        {"size": SQUARE},
+        {"size": SQUARE, "keep_aspect_ratio": True, "ensure_multiple_of": 8},
     ),
     "DPTForDepthEstimation": (
         PATCHES | DEPTH | {"num_hidden_layers": 2, "backbone_out_indices": [0, 1]},

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rushlight.compiler.axes import AxisSettings
 from rushlight.compiler.capture import NO_WISH, TaskWish
@@ -38,6 +38,7 @@ from rushlight.compiler.frontend.huggingface.settings import caution
 from rushlight.compiler.frontend.huggingface.tasks import plan_task
 from rushlight.compiler.frontend.huggingface.text import hard_limit, text_defaults
 from rushlight.compiler.frontend.huggingface.vision.defaults import image_defaults
+from rushlight.compiler.frontend.huggingface.vision.positions import always_interpolating
 from rushlight.tasks.table import GENERATION
 
 _DEFAULTS_BY_MAIN_INPUT = {
@@ -60,7 +61,12 @@ class Pretrained:
     """Whether `forward` takes more sizes for the task's sake."""
 
     def export(self) -> Entry:
-        return export(self.module, Call.of((), self.kwargs), self.dynamic_shapes)
+        arguments = self.module, Call.of((), self.kwargs), self.dynamic_shapes
+        if not self.is_widened:
+            return export(*arguments)
+        at_any_size = always_interpolating(self.module)
+        entry = at_any_size(export)(*arguments)
+        return replace(entry, retrace=entry.retrace and at_any_size(entry.retrace))
 
 
 def load_pretrained(
