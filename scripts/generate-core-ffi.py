@@ -8,7 +8,9 @@ import cffi
 from rushlight.core import declarations, header
 
 text = (
-    header("rushlight.h") + declarations() + "".join(map(header, ("host.h", "gpu.h", "python.h")))
+    header("rushlight.h")
+    + declarations()
+    + "".join(map(header, ("host.h", "tasks.h", "gpu.h", "python.h")))
 )
 text = re.sub(r"#ifdef __cplusplus.*?#endif", "", text, flags=re.S)
 # cffi stumbles on a function type that a struct of its own argument holds too.

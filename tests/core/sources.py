@@ -11,6 +11,7 @@ from rushlight.runtime import cpu
 from rushlight.sdk import runner, tables
 from rushlight.sdk.code import braced, defines, string_literal
 from rushlight.sdk.runtime import no_steps_source, python_sources, runtime_sources, with_headers
+from rushlight.sdk.tasks import task_sources
 from rushlight.sdk.toolchain import Source
 from tests.core.models import interface_of_scaled
 from tests.safety.samples import KINDS
@@ -78,7 +79,8 @@ def gpu_faults_source():
 
 def own_sources():
     """Between them they hold all of FILES."""
-    shipped = {**runtime_sources(PLATFORM), **python_sources(), "no_steps.c": no_steps_source()}
+    shipped = runtime_sources(PLATFORM) | task_sources(PLATFORM) | python_sources()
+    shipped["no_steps.c"] = no_steps_source()
     return {
         "steps.c": sources_of_core()["steps.c"],
         **{name: source for name, source in shipped.items() if name != "upgraders.c"},

@@ -123,6 +123,16 @@ class Model:
         return self._open().program
 
     @property
+    def engine(self) -> Engine:
+        """Internal: it goes when the model is closed."""
+        return self._open()
+
+    @property
+    def cancellation(self) -> Cancellation:
+        """Internal: what the next cancel() requests."""
+        return self._cancellation
+
+    @property
     def region_calls(self) -> Calls:
         """Internal: the regions that each backend has run, and the operators for "reference".
 

@@ -73,7 +73,7 @@ def is_port(tree: Tree) -> bool:
 def arrange_ports(tree: Tree, ports: Iterator[object]) -> object:
     if is_port(tree):
         return next(ports)
-    return _container(tree, [arrange_ports(child, ports) for child in tree.children])
+    return container_of(tree, [arrange_ports(child, ports) for child in tree.children])
 
 
 def check_outputs(signature: Signature, outputs: Stack, symbols: Mapping[str, int]) -> None:
@@ -106,10 +106,10 @@ def _build(tree: Tree, outputs: Stack, symbols: Mapping[str, int], taken: set[in
             return evaluate(tree.size, symbols)
         except ZeroDivisionError:
             raise ExecutionError("An integer result divides by zero.") from None
-    return _container(tree, [_build(child, outputs, symbols, taken) for child in tree.children])
+    return container_of(tree, [_build(child, outputs, symbols, taken) for child in tree.children])
 
 
-def _container(tree: Tree, items: list[object]) -> object:
+def container_of(tree: Tree, items: list[object]) -> object:
     match tree.kind:
         case TreeKind.TUPLE:
             return tuple(items)

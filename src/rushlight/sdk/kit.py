@@ -10,6 +10,7 @@ from rushlight.sdk.library import EXPORT
 from rushlight.sdk.runner import runner_source
 from rushlight.sdk.runtime import runtime_sources
 from rushlight.sdk.targets import OLDEST_SYSTEMS
+from rushlight.sdk.tasks import task_sources
 from rushlight.sdk.toolchain import Source, Toolchain
 
 _NAME = "rushlight"
@@ -20,7 +21,7 @@ _EXPORT_PUBLIC = f"{EXPORT}#define RUSHLIGHT_API RL_EXPORT\n"
 def build_kit(platform: str, steps: Mapping[str, Source], version: str) -> dict[str, bytes]:
     """By their paths. CC is ignored, since it would link against this machine's own C library."""
     toolchain = Toolchain.zig(platform, OLDEST_SYSTEMS[platform])
-    own = runtime_sources(platform).items()
+    own = (runtime_sources(platform) | task_sources(platform)).items()
     sources = {**steps, **{file: replace(x, text=_EXPORT_PUBLIC + x.text) for file, x in own}}
     libraries = binaries.build_libraries(toolchain, _NAME, sources)
     headers, beside = f"{recipes.HERE}/../../../include", f"{recipes.HERE}/../.."

@@ -16,7 +16,7 @@ from rushlight.sdk.targets import cpu_features, detection
 from rushlight.sdk.toolchain import Source
 from rushlight.sdk.upgraders import upgrader_table
 
-FILES = """checked.h load/program.h messages.c memory.c sizes.c floats.c
+FILES = """checked.h load/program.h phrases.c messages.c memory.c bridge.h sizes.c floats.c
     load/file.c load/source.c load/tables.c load/container.c load/terms.c load/reader.c
     load/flow.c load/verifier.c load/upgrade.c
     bind/binding.h bind/elf.c bind/interfaces.c bind/native.c bind/custom.c bind/prepare.c
@@ -24,7 +24,7 @@ FILES = """checked.h load/program.h messages.c memory.c sizes.c floats.c
     run/model.h run/blocks.c run/slots.c run/machine.c run/stepping.c run/operators.c run/profile.c
     run/regions.c run/inputs.c run/methods.c run/lifetime.c""".split()
 """Each uses only those before it. The delegates follow them, and then the interfaces."""
-INTERFACES = "create.c api.c host.c".split()
+INTERFACES = "create.c api.c host.c bridge.c".split()
 
 EXPORT_ALL = f"""{EXPORT}
 #define RUSHLIGHT_API RL_EXPORT
@@ -68,7 +68,7 @@ def runtime_sources(platform: str, has_delegates: bool = True) -> dict[str, Sour
 
 
 def upgraders_source(upgraders: Iterable[Upgrader]) -> Source:
-    parts = *_about_format(), *_files("load/program.h"), upgrader_table(upgraders)
+    parts = *_about_format(), *_files("checked.h", "load/program.h"), upgrader_table(upgraders)
     return Source(with_headers(*parts))
 
 
@@ -90,7 +90,7 @@ def with_headers(*parts: str) -> str:
         RL_MOST_THREADS=MAX_THREADS,
         RL_DEFAULT_MEMORY=f"INT64_C({DEFAULT_MEMORY})",
     )
-    headers = core.header("rushlight.h"), ABI, core.header("host.h"), SIZES
+    headers = core.header("rushlight.h"), ABI, *map(core.header, ("host.h", "tasks.h")), SIZES
     system = _files("system/platform.h", "system/pool.h")
     return "\n\n".join([_START, numbers, *headers, *system, *parts]) + "\n"
 

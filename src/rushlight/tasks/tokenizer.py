@@ -112,6 +112,24 @@ class Tokenizer:
             )
         return self._number(texts, adds_special_tokens, max_length=limit, direction=side)
 
+    def bare(self, text: str) -> list[tuple[int, Origin]]:
+        """With no tokens round them."""
+        if self._numbering:
+            return [(x, Origin(0, 0, 0)) for x in self.encode(text, adds_special_tokens=False).ids]
+        encoding = self._encode([text], adds_special_tokens=False)
+        rows = zip(encoding.ids, encoding.offsets, encoding.word_ids, strict=True)
+        return [(token, Origin(*offsets, word)) for token, offsets, word in rows]
+
+    def layout(self, count: int) -> list[tuple[int, int]]:
+        """The id and the type of each token round so many texts, which stand as -1 and -2."""
+        encoding = self._encode(["a"] * count)
+        ids = self._numbering.number(encoding.tokens) if self._numbering else encoding.ids
+        parts: list[tuple[int, int]] = []
+        for token, kind, text in zip(ids, encoding.type_ids, encoding.sequence_ids, strict=True):
+            if text is None or (-1 - text, kind) not in parts:
+                parts.append((token if text is None else -1 - text, kind))
+        return parts
+
     def whole(self, texts: Sequence[str], passage: int) -> Window:
         """The passage is the text of this index."""
         return _window(self._encode(texts), passage)

@@ -136,6 +136,13 @@ static int find_request(request *own, const char *name, int32_t input_count, int
               ports->output_count);
 }
 
+static void run_request(request *own) {
+  if (!begin_use(own->model)) return;
+  own->model->revision++;
+  run_method(own);
+  end_use(own->model);
+}
+
 rushlight_status rushlight_run_into(rushlight_model *model, const char *method,
                                     const rushlight_tensor *inputs, int32_t input_count,
                                     rushlight_tensor *outputs, const size_t *room,
@@ -143,10 +150,7 @@ rushlight_status rushlight_run_into(rushlight_model *model, const char *method,
   request own = {model, NULL, inputs, outputs, room};
   const rushlight_status status = enter(model);
   if (status) return status;
-  if (find_request(&own, method, input_count, output_count) && begin_use(model)) {
-    run_method(&own);
-    end_use(model);
-  }
+  if (find_request(&own, method, input_count, output_count)) run_request(&own);
   return leave(model);
 }
 
@@ -167,7 +171,9 @@ rushlight_status rushlight_output_shapes(rushlight_model *model, const char *met
 }
 
 void rushlight_cancel(rushlight_model *model) {
-  if (model) atomic_store(&model->is_cancelled, 1);
+  if (!model) return;
+  atomic_fetch_add(&model->lodger.cancellations, 1);
+  atomic_store(&model->is_cancelled, 1);
 }
 
 static int bring_state_to_host(rushlight_model *model) {
@@ -193,13 +199,17 @@ rushlight_status rushlight_clone(rushlight_model *model, rushlight_model **clone
   return leave(model);
 }
 
+static void reset_state(rushlight_model *model) {
+  if (!begin_use(model)) return;
+  model->revision++;
+  set_first_state(model, 0);
+  end_use(model);
+}
+
 rushlight_status rushlight_reset(rushlight_model *model) {
   const rushlight_status status = enter(model);
   if (status) return status;
-  if (begin_use(model)) {
-    set_first_state(model, 0);
-    end_use(model);
-  }
+  reset_state(model);
   return leave(model);
 }
 

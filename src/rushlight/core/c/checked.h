@@ -13,6 +13,11 @@ RL_INLINE int64_t times(int64_t a, int64_t b) {
   return product <= RL_MOST_BYTES ? product : -1;
 }
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares `item` */
+#define EACH(item, list) \
+  for (__typeof__(*(list).at) *item = (list).at; item < (list).at + (list).count; item++)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
 /* For our tests under AddressSanitizer: it makes an access to the gap after an array a fault. */
 #if defined(RL_HAS_FENCES)
 void __asan_poison_memory_region(const volatile void *start, size_t bytes);

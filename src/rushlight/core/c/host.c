@@ -1,5 +1,14 @@
 /* The rest of host.h. */
 
+int32_t rl_budget_take(rl_budget *budget, int64_t bytes) {
+  int64_t used = __atomic_load_n(&budget->used, __ATOMIC_RELAXED);
+  do {
+    if (bytes > 0 && bytes > budget->limit - used) return 0;
+  } while (!__atomic_compare_exchange_n(&budget->used, &used, used + bytes, 1, __ATOMIC_RELAXED,
+                                        __ATOMIC_RELAXED));
+  return 1;
+}
+
 rl_span rl_program_of(const rl_file *file) { return file->encoded; }
 rl_span rl_segment_of(const rl_file *file, int32_t index) {
   return file->program.segments.at[index].contents;

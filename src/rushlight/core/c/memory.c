@@ -8,15 +8,6 @@ typedef struct allocator {
   rl_budget *budget; /* null while nothing counts */
 } allocator;
 
-int32_t rl_budget_take(rl_budget *budget, int64_t bytes) {
-  int64_t used = __atomic_load_n(&budget->used, __ATOMIC_RELAXED);
-  do {
-    if (bytes > 0 && bytes > budget->limit - used) return 0;
-  } while (!__atomic_compare_exchange_n(&budget->used, &used, used + bytes, 1, __ATOMIC_RELAXED,
-                                        __ATOMIC_RELAXED));
-  return 1;
-}
-
 static int64_t used_of(const rl_budget *budget) {
   return __atomic_load_n(&budget->used, __ATOMIC_RELAXED);
 }

@@ -146,7 +146,8 @@ typedef enum rushlight_kind {
   RUSHLIGHT_COMPLEX = 4,
   RUSHLIGHT_TEXT = 5, /* of `count` bytes, and then a zero */
   RUSHLIGHT_TENSOR = 6,
-  RUSHLIGHT_LIST = 7 /* of `count` items */
+  RUSHLIGHT_LIST = 7, /* of `count` items */
+  RUSHLIGHT_MAP = 8 /* of `count` items, which are a text and its value in turn. Only from tasks */
 } rushlight_kind;
 
 typedef struct rushlight_value {
@@ -388,6 +389,18 @@ RUSHLIGHT_API rushlight_status rushlight_use_arena(rushlight_model *model, void 
 
 /* The size of an arena that would have served every run so far. */
 RUSHLIGHT_API size_t rushlight_arena_bytes(const rushlight_model *model);
+
+/* ---- Tasks ------------------------------------------------------------------------------------
+ *
+ * From pixels, samples or text to an answer, by the methods and the tokenizer in the file.
+ * Options are a JSON object, with the names that Python gives them, or null. */
+
+/* The value under this key of a map, or null. */
+RUSHLIGHT_API const rushlight_value *rushlight_field(const rushlight_value *map, const char *key);
+
+/* Gives the length of a value's JSON, and writes it and a zero if `buffer` has room for both.
+ * A tensor becomes nested lists. */
+RUSHLIGHT_API size_t rushlight_write_json(const rushlight_value *value, char *buffer, size_t room);
 
 /* ---- Profiling ------------------------------------------------------------------------------- */
 

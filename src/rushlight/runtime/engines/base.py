@@ -9,7 +9,7 @@ from rushlight.format.program import ProgramFile
 from rushlight.reference.cancellation import Cancellation
 from rushlight.reference.interpreter import Calls
 from rushlight.runtime.arguments import Named, Positional
-from rushlight.runtime.binding.models import Counters
+from rushlight.runtime.binding.models import CoreModel, Counters
 from rushlight.runtime.budget import Budget
 
 Shortcut: TypeAlias = Callable[[Positional, Cancellation], object]
@@ -28,6 +28,8 @@ class Engine(ABC):
     shortcut: Shortcut | None = None
     """For the default method. It gives None if the call has to go the long way."""
     counters: Counters | None = None
+    description: CoreModel | None = None
+    """Says what the methods take and give. It is not for running them."""
 
     @property
     def default_method(self) -> str:

@@ -81,6 +81,7 @@ class CoreEngine(Engine):
     def _adopt(self, model: CoreModel) -> None:
         """With state, the model serves every call in turn. Otherwise its clones do."""
         self._model, self._lock, self.counters = model, ForkSafeLock(), Counters()
+        self.description = model
         if self.program.states:
             model.count_in(self.counters)
             if self.budget:

@@ -69,7 +69,7 @@ class _Runner:
 class InterpretedEngine(Engine):
     def __init__(self, interpreter: Dispatcher, clones: Clones, budget: Budget | None) -> None:
         self.program = program = interpreter.program
-        self.budget = budget
+        self.budget, self.description = budget, clones.origin
         self._runners = {
             method.name: _Runner(interpreter, clones, number)
             for number, method in enumerate(program.methods)

@@ -5,10 +5,6 @@
     type *at;      \
     int32_t count; \
   }
-/* NOLINTBEGIN(bugprone-macro-parentheses): it declares `item` */
-#define EACH(item, list) \
-  for (__typeof__(*(list).at) *item = (list).at; item < (list).at + (list).count; item++)
-/* NOLINTEND(bugprone-macro-parentheses) */
 
 enum { ABSENT = -1 };
 

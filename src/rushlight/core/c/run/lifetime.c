@@ -108,6 +108,7 @@ void rl_close(rl_file *file) {
 void rushlight_destroy(rushlight_model *model) {
   if (!model) return;
   rl_file *const file = model->file;
+  if (model->lodger.leave) model->lodger.leave(model->lodger.session);
   for (const delegate *const *each = model->bound->delegates; *each; each++)
     (*each)->release(model);
   if (model->owns_pool) rl_stop_pool(model->pool);

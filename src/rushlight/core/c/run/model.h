@@ -91,6 +91,9 @@ struct rushlight_model {
    * for null, of the state. */
   int (*fetch)(rushlight_model *model, const slot *own);
 
+  int64_t revision; /* counts the calls that may have changed the state */
+  rl_lodger lodger;
+
   atomic_int has_warning;
   outcome warning; /* the first that a run has given */
   outcome outcome;

@@ -15,6 +15,7 @@ from rushlight.format.levels import Level, levels_of
 from rushlight.sdk.code import Code, braced, c_text, string_literal
 from rushlight.sdk.runtime import EXPORT_ALL, python_sources, runtime_sources
 from rushlight.sdk.tables import step_tables
+from rushlight.sdk.tasks import task_sources
 from rushlight.sdk.toolchain import Source
 
 _FILES = """ranges work routine_verifier access routine nests epilogues windows products attention
@@ -25,7 +26,7 @@ _SYSTEM_HEADERS = ("stdatomic.h", "stddef.h", "stdlib.h", "string.h")
 
 def core_sources(platform: str) -> list[Source]:
     """Of the library that Python loads. Making them needs only numpy, flatbuffers and cffi."""
-    own = *runtime_sources(platform).values(), *python_sources().values()
+    own = (runtime_sources(platform) | task_sources(platform) | python_sources()).values()
     exported = (replace(source, text=EXPORT_ALL + source.text) for source in own)
     return [*step_sources(platform).values(), *exported]
 

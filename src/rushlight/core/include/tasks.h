@@ -1,0 +1,36 @@
+/* The tasks, for a host that runs the model itself. It follows host.h, and cffi parses it. */
+
+/* How a task reaches its model. A result below -1, or a status, says that one has failed. */
+typedef struct rl_services {
+  /* Gives the asset's size, or -1 if there is none. It is copied unless `buffer` is null. */
+  int64_t (*read_asset)(void *context, const char *name, void *buffer);
+  /* The outputs last until the next run. */
+  int32_t (*run)(void *context, const rushlight_method *method, const rushlight_tensor *inputs,
+                 rushlight_tensor *outputs);
+  int32_t (*reset)(void *context);
+  /* Counts the runs and the resets. */
+  int64_t (*revision)(void *context);
+  int32_t (*must_stop)(void *context);
+  /* May be null. Answers for what a file's tables cannot express, or gives null on failure.
+   * The answer lasts until the next. */
+  const rushlight_value *(*ask)(void *context, const char *question,
+                                const rushlight_value *arguments);
+} rl_services;
+
+/* A model as the tasks see it, with what they have read of it. Threads may share one. */
+typedef struct rl_session rl_session;
+
+/* The model only describes its methods and lends its allocator. Without one there are only assets.
+ * Both arguments must outlive the session. Null on failure. */
+RL_HOST_API rl_session *rl_open_session(rushlight_model *model, const rl_services *services);
+RL_HOST_API void rl_close_session(rl_session *session);
+
+/* One call of a task. All that it makes lasts until it ends. `context` goes to the services. */
+typedef struct rl_job rl_job;
+RL_HOST_API rl_job *rl_begin_job(rl_session *session, void *context);
+RL_HOST_API void rl_end_job(rl_job *job);
+
+/* Gives the job's first failure, and forgets it. The message lasts until the next. */
+RL_HOST_API rushlight_status rl_take_failure(rl_job *job, const char **message);
+/* A list of texts. */
+RL_HOST_API const rushlight_value *rl_warnings_of(rl_job *job);

@@ -1,0 +1,57 @@
+"""The C of the tasks: `predict` and `generate`, which stand on the runtime."""
+
+from rushlight import core
+from rushlight.format.dtypes import CODE_OF_DTYPE
+from rushlight.format.sizes import MOST_BYTES
+from rushlight.sdk.code import braced, c_text, defines, string_literal
+from rushlight.sdk.runtime import with_headers
+from rushlight.sdk.toolchain import Source
+from rushlight.tasks.refusals import NoChat, NoGeneration, NoMedia, NoTask, NoText
+
+FILES = {
+    "base": """job.c utf8.c values.c tensors.c json_reader.c json_writer.c fields.c session.c
+        entry.c refusals.c""",
+
+    "text": "tokenizer.h hosted.c spaces.c",
+
+    "chat": "template.h template.c",
+
+    "schema": "schema.h",
+
+    "generate": "",
+
+    "predict": "",
+}  # fmt: skip
+"""By folder. Each uses only those before it."""
+
+_SHARED = "checked.h", "phrases.c", "memory.c", "floats.c", "bridge.h"
+_SYSTEM_HEADERS = "float.h", "math.h", "stdlib.h"
+_REFUSALS = {
+    "NO_MEDIA": NoMedia,
+    "NO_TASK": NoTask,
+    "NO_TEXT": NoText,
+    "NO_CHAT": NoChat,
+    "NO_GENERATION": NoGeneration,
+}
+
+
+def task_sources(platform: str) -> dict[str, Source]:
+    return {"tasks.c": Source(tasks_text(), ("-Os",)).lean(platform)}
+
+
+def tasks_text(*after: str) -> str:
+    """What follows it can call its static functions, as tests do."""
+    own = (f"tasks/{folder}/{x}" for folder, names in FILES.items() for x in names.split())
+    files = (c_text(core.__name__, name) for name in (*_SHARED, *own))
+    includes = (f"#include <{name}>" for name in _SYSTEM_HEADERS)
+    return with_headers(*includes, _tables(), *files, *after)
+
+
+def _tables() -> str:
+    sizes = braced(f"[{code}] = {dtype.itemsize}" for dtype, code in CODE_OF_DTYPE.items())
+    refusals = {
+        name: f"((refusal){braced(map(string_literal, (kind.NAME, kind.CONSEQUENCE)))})"
+        for name, kind in _REFUSALS.items()
+    }
+    constants = defines(RL_MOST_BYTES=f"INT64_C({MOST_BYTES})", **refusals)
+    return f"{constants}\nstatic const uint8_t RL_SIZE_OF[] = {sizes};"
