@@ -2,15 +2,16 @@
 
 import re
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from inspect import Parameter
-from types import NoneType, UnionType
-from typing import Any, Literal, Union, get_args, get_origin
+from types import NoneType
+from typing import Any, get_origin
 
 import typer
 
 from rushlight.tasks.options import flag_of
+from rushlight.tasks.signatures import kinds_of
 
 _FLAG = re.compile(r"(--[A-Za-z][\w-]*)(?:=(.*))?", re.DOTALL)
 _WORDS = {"true": True, "false": False, "none": None}
@@ -33,7 +34,7 @@ def take_flags(
         if flag not in by_flag:
             known = f". This file's task takes {', '.join(by_flag)}" if by_flag else ""
             raise typer.BadParameter(f"there is no option {flag}{known}")
-        name, kinds = by_flag[flag].name, [*_kinds(by_flag[flag].annotation)]
+        name, kinds = by_flag[flag].name, [*kinds_of(by_flag[flag].annotation)]
         if text is None and rest and (bool not in kinds or _is_word_of(rest[0], kinds)):
             text = rest.popleft()
         if text is None and bool not in kinds:
@@ -44,15 +45,6 @@ def take_flags(
         else:
             given[name] = _value(flag, text, kinds)
     return inputs, given
-
-
-def _kinds(annotation: object) -> Iterator[object]:
-    """Each type that it allows, and each literal word."""
-    if get_origin(annotation) in (Union, UnionType, Literal):
-        for part in get_args(annotation):
-            yield from _kinds(part)
-    else:
-        yield annotation
 
 
 def _is_word_of(text: str, kinds: Sequence[object]) -> bool:

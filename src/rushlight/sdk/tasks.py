@@ -5,6 +5,7 @@ from rushlight.format.dtypes import CODE_OF_DTYPE
 from rushlight.format.sizes import MOST_BYTES
 from rushlight.sdk.code import braced, c_text, defines, string_literal
 from rushlight.sdk.runtime import with_headers
+from rushlight.sdk.task_table import task_table
 from rushlight.sdk.toolchain import Source
 from rushlight.tasks.refusals import NoChat, NoGeneration, NoMedia, NoTask, NoText
 
@@ -20,7 +21,13 @@ FILES = {
 
     "generate": "",
 
-    "predict": "",
+    "predict": "prediction.c methods.c labels.c entry.c",
+
+    "texts": "",
+
+    "vision": "",
+
+    "sound": "",
 }  # fmt: skip
 """By folder. Each uses only those before it."""
 
@@ -44,7 +51,7 @@ def tasks_text(*after: str) -> str:
     own = (f"tasks/{folder}/{x}" for folder, names in FILES.items() for x in names.split())
     files = (c_text(core.__name__, name) for name in (*_SHARED, *own))
     includes = (f"#include <{name}>" for name in _SYSTEM_HEADERS)
-    return with_headers(*includes, _tables(), *files, *after)
+    return with_headers(*includes, _tables(), task_table(), *files, *after)
 
 
 def _tables() -> str:

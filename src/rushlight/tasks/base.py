@@ -3,8 +3,8 @@
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextvars import ContextVar
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from dataclasses import asdict, dataclass
 from importlib import import_module
 from inspect import Parameter, signature
 from typing import Any, ClassVar, TypeVar, cast
@@ -12,27 +12,24 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from rushlight.errors import FileError, InputError
+from rushlight.errors import FileError
 from rushlight.format.dtypes import Array
 from rushlight.format.program import Method
 from rushlight.runtime.model import Model
 from rushlight.tasks.assets import Asset
+from rushlight.tasks.binding.jobs import Session
+from rushlight.tasks.binding.predictions import RawInput, ask_core, raw_text
 from rushlight.tasks.display import describe
 from rushlight.tasks.media import Medium
+from rushlight.tasks.options import PROGRESS
+from rushlight.tasks.signatures import SIGNATURES
 from rushlight.tasks.table import TASKS, name_of
 
 PREPARE, FINISH = "prepare", "finish"
 """The methods that most tasks add before and after `forward`."""
 
-PLACE = ContextVar("place", default=0)
-"""How many of the caller's inputs came before those that are being answered."""
-
 _T = TypeVar("_T")
 _KEPT: WeakKeyDictionary[Model, dict[object, object]] = WeakKeyDictionary()
-
-
-class UnfitError(InputError):
-    """The input is sound, but the file was compiled for other sizes or arguments."""
 
 
 @dataclass(frozen=True)
@@ -53,12 +50,33 @@ class Task(Asset, ABC):
     SHOWN: ClassVar[Mapping[str, object]] = {}
     """The options that a terminal shows results with, unless others are given."""
 
-    @abstractmethod
     def answer(self, model: Model, inputs: Sequence[Any], *_: Any, **options: Any) -> Iterable[Any]:
-        """A result for each input, in order. Keyword-only parameters are the task's options.
+        """A result for each input, in order, from the core.
 
         After an InputError it is asked again with fewer inputs, until the one at fault is alone.
         """
+        return self.ask(model, self._key(), inputs, options)
+
+    def ask(
+        self,
+        subject: Model | Session,
+        key: str,
+        inputs: Sequence[Any],
+        options: Mapping[str, Any],
+        **answers: Callable[..., object],
+    ) -> list[Any]:
+        """Has one of the core's task functions take these inputs, with this task's settings."""
+        is_stored = isinstance(subject, Model) and kept(subject, own_task) == self
+        settings = None if is_stored else asdict(self)
+        given = {name: value for name, value in options.items() if name != PROGRESS}
+        with ExitStack() as stack:
+            opened = (self.raw(subject, input, options.get(PROGRESS)) for input in inputs)
+            raw = list(map(stack.enter_context, opened))
+            return ask_core(subject, key, raw, given, settings, **answers)
+
+    def raw(self, model: Any, input: Any, progress: Any) -> AbstractContextManager[RawInput]:
+        """The input as the core takes it. That of an image or a recording is decoded here."""
+        return nullcontext(raw_text(input))
 
     @abstractmethod
     def prepare(self, model: Model, input: Any, query: str | None = None) -> dict[str, Array]:
@@ -89,7 +107,9 @@ class Task(Asset, ABC):
 
     @classmethod
     def options(cls) -> dict[str, Parameter]:
-        parameters = signature(cls.answer).parameters
+        """A class that answers for itself, as an older file's does, has them as its keywords."""
+        is_own = cls.answer is not Task.answer
+        parameters = signature(cls.answer if is_own else SIGNATURES[cls._key()].function).parameters
         return {name: p for name, p in parameters.items() if p.kind is Parameter.KEYWORD_ONLY}
 
     def as_assets(self) -> dict[str, bytes]:
@@ -113,6 +133,10 @@ def stored_task(assets: Mapping[str, bytes]) -> Task | None:
     if not is_known:
         raise FileError(f"This release does not know the file's task, {key!r}. Upgrade Rushlight.")
     return task_class(key).find({Task.NAME: json.dumps(settings).encode()})
+
+
+def own_task(model: Model) -> Task | None:
+    return stored_task(model.program.assets)
 
 
 def task_class(key: str) -> type[Task]:

@@ -15,6 +15,10 @@ class OptionError(InputError):
     """The options are at fault, so no other input would fare better."""
 
 
+class UnfitError(InputError):
+    """The input is sound, but the file was compiled for other sizes or arguments."""
+
+
 def flag_of(option: str) -> str:
     return f"--{option.replace('_', '-')}"
 

@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 
 from rushlight.errors import InputError
 from rushlight.runtime.model import Model
-from rushlight.tasks.base import PLACE, Task, kept, stored_task
+from rushlight.tasks.base import Task, kept, own_task, stored_task
+from rushlight.tasks.binding.predictions import PLACE
 from rushlight.tasks.options import OptionError, flag_of
 from rushlight.tasks.recipes import recipe_task
 from rushlight.tasks.refusals import NoMedia, NoTask
@@ -63,7 +64,7 @@ def task_of(model: Model) -> Task:
 
 def find_task(model: Model) -> Task | None:
     """Even if it is refused."""
-    return task_in(model.program.assets)
+    return kept(model, own_task) or recipe_task(model.program.assets)
 
 
 def task_in(assets: Mapping[str, bytes]) -> Task | None:

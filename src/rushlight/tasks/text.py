@@ -11,9 +11,10 @@ import numpy as np
 from rushlight.errors import InputError
 from rushlight.format.dtypes import Array
 from rushlight.tasks.assets import Asset
-from rushlight.tasks.base import PLACE, UnfitError
+from rushlight.tasks.binding.predictions import PLACE
+from rushlight.tasks.binding.predictions import TruncationWarning as TruncationWarning
 from rushlight.tasks.chat import ChatTemplate, Message
-from rushlight.tasks.options import OptionError
+from rushlight.tasks.options import OptionError, UnfitError
 from rushlight.tasks.tokenizer import Tokenizer, Tokens
 
 TOKEN_INPUTS = ("input_ids", "attention_mask", "token_type_ids")
@@ -21,10 +22,6 @@ TOKEN_INPUTS = ("input_ids", "attention_mask", "token_type_ids")
 _BYTE_ORDER_MARK = "\N{ZERO WIDTH NO-BREAK SPACE}"
 _ROLES_BY_COUNT = {1: ("user",), 2: ("query", "document")}
 _UNLIKE_TEXTS = ("0", "1 2 3 4")
-
-
-class TruncationWarning(UserWarning):
-    """A sentence has more tokens than the model takes."""
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from rushlight.format.program import ProgramFile
 from rushlight.runtime.custom_ops import temporary_ops
 from rushlight.runtime.loader import instantiate
 from rushlight.runtime.model import Model
-from rushlight.tasks.base import UnfitError
+from rushlight.tasks.options import UnfitError
 from rushlight.tasks.predict import predict, task_of
 from rushlight.tasks.refusals import NoTask
 from rushlight.tasks.text import TruncationWarning

@@ -3,6 +3,10 @@
 rl_lodger *rl_lodger_of(rushlight_model *model) { return &model->lodger; }
 const allocator *rl_allocator_of(const rushlight_model *model) { return &model->file->allocator; }
 
+int rl_gives_dict(const rushlight_model *model, const rushlight_method *method) {
+  return find_plan(model, method->name)->method->result.kind == RL_TREE_DICT;
+}
+
 rushlight_status rl_enter(rushlight_model *model, outcome **result) {
   const rushlight_status status = enter(model);
   if (!status) *result = &model->outcome;

@@ -11,6 +11,9 @@ typedef struct rl_lodger {
 rl_lodger *rl_lodger_of(rushlight_model *model);
 const allocator *rl_allocator_of(const rushlight_model *model);
 
+/* Whether its outputs are known by their names. A named tuple's are known by their positions. */
+int rl_gives_dict(const rushlight_model *model, const rushlight_method *method);
+
 /* Between these two the model is busy, a cancellation holds, and failures go to *result. */
 rushlight_status rl_enter(rushlight_model *model, outcome **result);
 rushlight_status rl_leave(rushlight_model *model);

@@ -402,6 +402,42 @@ RUSHLIGHT_API const rushlight_value *rushlight_field(const rushlight_value *map,
  * A tensor becomes nested lists. */
 RUSHLIGHT_API size_t rushlight_write_json(const rushlight_value *value, char *buffer, size_t room);
 
+/* Gives a map, which lasts as long as the model: the task's "name", as transformers' pipeline has
+ * it; what it "takes", which is "text", "image" or "sound"; and its "options". Each of those has a
+ * "kind" ("integer", "number", "truth", "text" or "texts"), a list of "choices", or both; a
+ * "default", unless it must be given; and "nullable", if it may be null.
+ * It fails, as rushlight_predict then would, if the file has no task or refuses it. */
+RUSHLIGHT_API rushlight_status rushlight_task(rushlight_model *model,
+                                              const rushlight_value **about);
+
+/* A text, an image or a recording. The fields of the other kinds are zero. */
+typedef struct rushlight_input {
+  const char *name; /* for messages, or null */
+
+  const char *text;
+  size_t text_bytes; /* or 0, if a zero ends it */
+
+  rushlight_tensor tensor; /* pixels or samples */
+
+  int64_t row_bytes;        /* of pixels, or 0 if the rows lie end to end */
+  int32_t is_premultiplied; /* whether alpha has scaled the colours, as in an Android Bitmap */
+
+  int32_t sample_rate;
+} rushlight_input;
+
+/* *results is a list of what transformers' pipeline gives for each input alone. An embedding, a
+ * mask or a depth map is a tensor. A "start" or an "end" in a text counts Unicode code points, not
+ * bytes or UTF-16 units.
+ *
+ * *warnings, unless that is null, is a list of texts to show. One whose `integer` is 1 says that
+ * a text was cut. Both lists last until the model's next rushlight_predict, and are null on
+ * failure. RUSHLIGHT_BAD_INPUT blames one input, and RUSHLIGHT_BAD_ARGUMENT the options. */
+RUSHLIGHT_API rushlight_status rushlight_predict(rushlight_model *model,
+                                                 const rushlight_input *inputs, int32_t count,
+                                                 const char *options,
+                                                 const rushlight_value **results,
+                                                 const rushlight_value **warnings);
+
 /* ---- Profiling ------------------------------------------------------------------------------- */
 
 /* A kernel that its backend timed, as by a GPU's timestamps. The texts last only for the call. */

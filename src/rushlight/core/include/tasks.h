@@ -34,3 +34,19 @@ RL_HOST_API void rl_end_job(rl_job *job);
 RL_HOST_API rushlight_status rl_take_failure(rl_job *job, const char **message);
 /* A list of texts. */
 RL_HOST_API const rushlight_value *rl_warnings_of(rl_job *job);
+
+typedef struct rl_request {
+  const char *task;                /* a key of tasks/signatures.py, or null for the file's own */
+  const rushlight_value *settings; /* in place of task.json, or null */
+  const rushlight_value *options;
+  const rushlight_input *inputs;
+  int32_t count;
+  int64_t place; /* how many of the caller's inputs came before these */
+
+  /* These say more of a failure. */
+  int32_t at_fault; /* the input, or -1 */
+  int32_t is_unfit; /* it is sound, but the file was compiled for other sizes or arguments */
+} rl_request;
+
+/* Gives the list of results. */
+RL_HOST_API const rushlight_value *rl_predict(rl_job *job, rl_request *request);

@@ -10,9 +10,8 @@ import numpy as np
 from rushlight.errors import InputError
 from rushlight.format.dtypes import Array
 from rushlight.runtime.model import Model
-from rushlight.tasks.base import UnfitError
 from rushlight.tasks.labels import softmax
-from rushlight.tasks.options import require_count, require_query
+from rushlight.tasks.options import UnfitError, require_count, require_query
 from rushlight.tasks.texts.reader import Reader, TextTask, as_texts
 from rushlight.tasks.tokenizer import Origin, Window
 

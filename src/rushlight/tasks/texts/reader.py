@@ -8,9 +8,9 @@ from rushlight.errors import FileError, InputError
 from rushlight.format.dtypes import Array
 from rushlight.format.program import Method
 from rushlight.runtime.model import Model
-from rushlight.tasks.base import Task, UnfitError, forward_of, kept
+from rushlight.tasks.base import Task, forward_of, kept
 from rushlight.tasks.batches import axis_range, batches_of_one_length, run_rows
-from rushlight.tasks.options import OptionError
+from rushlight.tasks.options import OptionError, UnfitError
 from rushlight.tasks.text import TOKEN_INPUTS, SentenceEncoder, TextRecipe, pad
 from rushlight.tasks.tokenizer import Tokens, Window
 
