@@ -14,6 +14,7 @@ LEAST_BLOCK_RANGE = 1e-30
 BLOCK_SCALE, BLOCK_OFFSET, BLOCK_WORDS = (BLOCK // 4 + n for n in range(3))
 """Its bytes are followed by two words: their scale, and what the weights' offset takes from their
 sum."""
+_LOW_HALVES = 0x0F0F0F0F
 
 
 class Grid(NamedTuple):
@@ -30,17 +31,15 @@ def middle(bits: int) -> int:
 
 def pack_unsigned(steps: Array, bits: int) -> Array:
     """Rows of signed steps. With 4 bits, a word's first four lie in the low halves of its bytes."""
-    unsigned = (steps + middle(bits)).astype(UINT8)
+    words = (steps + middle(bits)).astype(UINT8, order="C").view(INT32)
     if bits == 4:
-        halves = unsigned.reshape(len(steps), -1, 2, 4)
-        unsigned = (halves[:, :, 0] | halves[:, :, 1] << 4).reshape(len(steps), -1)
-    return np.ascontiguousarray(unsigned).view(INT32)
+        return np.asarray(words[:, ::2] | words[:, 1::2] << 4)
+    return words
 
 
 def unpack_unsigned(words: Array, bits: int) -> Array:
-    unsigned = np.ascontiguousarray(words)[..., None].view(UINT8)
-    if bits == 4:
-        unsigned = np.concatenate([unsigned & 15, unsigned >> 4], -1)
+    halves = np.stack([words, words >> 4], -1) & _LOW_HALVES if bits == 4 else words
+    unsigned = np.ascontiguousarray(halves).view(UINT8)
     steps: Array = (unsigned - np.uint8(middle(bits))).view(np.int8)
     return steps.reshape(*words.shape[:-1], words.shape[-1] * 32 // bits)
 

@@ -18,7 +18,10 @@ from functools import cached_property
 from itertools import groupby
 from typing import TypeAlias, TypeVar
 
+import numpy as np
+
 from rushlight.compiler.ir.symbolic import Dim, Expr, Shape, Symbol, prod, symbols_of
+from rushlight.format.deferred import Deferred, Rows, spans_of
 from rushlight.format.dtypes import Array, DType, raw_bytes
 from rushlight.format.layouts import Panels
 from rushlight.format.program import Tree
@@ -53,16 +56,37 @@ class Value:
 class Constant(Value):
     """A tensor known at compile time. It is in scope everywhere, and no node defines it."""
 
-    def __init__(self, data: Array, name: str = "") -> None:
-        super().__init__(data.dtype, data.shape, name)
-        self.data = data
+    def __init__(self, rows: Rows, name: str = "") -> None:
+        super().__init__(rows.dtype, rows.shape, name)
+        self.rows = rows
         self.layout: Panels | None = None
+
+    @property
+    def data(self) -> Array:
+        """If its rows are deferred, this makes them all, each time."""
+        return np.asarray(self.rows)
+
+    def runs(self) -> Iterator[Array]:
+        """Its rows, a few at a time."""
+        return (self.rows[span] for span in spans_of(self.rows)) if self.rank else iter([self.data])
+
+    def release(self) -> None:
+        """Says that it will not soon be read again."""
+        if isinstance(self.rows, Deferred):
+            self.rows.release()
+
+    @cached_property
+    def peak(self) -> float:
+        """The greatest magnitude of its floats, or NaN."""
+        ends = [end for run in self.runs() for end in (run.max(initial=0), -run.min(initial=0))]
+        return float(np.max(ends, initial=0))
 
     @cached_property
     def digest(self) -> bytes:
         """Equal for constants of one dtype, shape and content."""
         hasher = hashlib.sha256(f"{self.dtype.name}{self.shape}".encode())
-        hasher.update(raw_bytes(self.data).data)
+        for run in self.runs():
+            hasher.update(raw_bytes(run).data)
         return hasher.digest()
 
     def __deepcopy__(self, memo: object) -> Constant:

@@ -8,7 +8,7 @@ from rushlight.compiler.ir.builder import Replacement, Rewriter, rewrite
 from rushlight.compiler.ir.graph import Constant, Module, Node, Value
 from rushlight.compiler.ir.operators import Convert, Embedding, Layer, Operator
 from rushlight.compiler.quantization.options import Quantization
-from rushlight.compiler.quantization.weights import Loss, find_weights, name_of, relative_error
+from rushlight.compiler.quantization.weights import Loss, find_weights, name_of
 from rushlight.format.dtypes import FLOAT16, FLOAT32
 
 
@@ -16,9 +16,8 @@ def halve_weights(module: Module, options: Quantization) -> list[Loss]:
     halves: dict[Value, Constant] = {}
     losses = []
     for weight, readers in find_weights(module, options, lambda *_: True).items():
-        if np.abs(weight.data).max() <= np.finfo(FLOAT16).max:
-            halves[weight] = half = Constant(weight.data.astype(FLOAT16), weight.name)
-            error = relative_error(weight.data, half.data)
+        if weight.peak <= np.finfo(FLOAT16).max:
+            halves[weight], error = _halved(weight)
             losses.append(Loss(name_of(weight, readers), "fp16", error))
 
     def use_half(node: Node, rewriter: Rewriter) -> Replacement:
@@ -33,3 +32,14 @@ def halve_weights(module: Module, options: Quantization) -> list[Loss]:
 
     rewrite(module, use_half)
     return losses
+
+
+def _halved(weight: Constant) -> tuple[Constant, float]:
+    """With its error, as a share of its root mean square."""
+    runs, error, size = [], 0.0, 0.0
+    for exact in weight.runs():
+        runs.append(exact.astype(FLOAT16))
+        error += float(np.square(runs[-1] - exact).sum())
+        size += float(np.square(exact).sum())
+    weight.release()
+    return Constant(np.concatenate(runs), weight.name), (error / size) ** 0.5 if size else 0.0

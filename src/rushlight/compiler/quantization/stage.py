@@ -62,7 +62,7 @@ def quantize_module(captured: Capture, options: Quantization, backends: set[str]
 def _measure(module: Module) -> tuple[int, int]:
     """The weights' elements and bytes."""
     constants = {x for node in nodes_of(module) for x in operands(node) if isinstance(x, Constant)}
-    return sum(x.data.size for x in constants), sum(x.data.nbytes for x in constants)
+    return sum(x.rows.size for x in constants), sum(x.rows.nbytes for x in constants)
 
 
 def _size(nbytes: int) -> str:

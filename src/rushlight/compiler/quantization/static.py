@@ -33,7 +33,7 @@ from rushlight.compiler.quantization.calibration import observe
 from rushlight.compiler.quantization.filling import fill_words
 from rushlight.compiler.quantization.options import Quantization
 from rushlight.compiler.quantization.ranges import Statistics
-from rushlight.compiler.quantization.weights import Loss, find_weights, name_of, relative_error
+from rushlight.compiler.quantization.weights import Loss, find_weights, name_of
 from rushlight.format.dtypes import FLOAT32, Array
 from rushlight.format.layouts import Panels
 from rushlight.format.packing import Grid, pack_signed
@@ -75,7 +75,7 @@ def quantize_statically(
                 x, grid.scale, grid.zero_point, words, per_channel, bias, *window, layer.groups
             )
             packed.overwrite(node)
-        error = math.hypot(relative_error(weight.data, rounded_weight), chosen[first.x][1])
+        error = math.hypot(_relative_error(weight.data, rounded_weight), chosen[first.x][1])
         losses.append(Loss(name_of(weight, nodes), "int8", error))
     if rounds_results:
         _bring_clamps_forward(module, grids)
@@ -107,6 +107,11 @@ def _results(module: Module, layers: list[Node]) -> list[Value]:
         if is_sum and all(x in results or x in inputs for x in terms):
             results[clamps.get(node.output, node.output)] = None
     return list(results)
+
+
+def _relative_error(exact: Array, rounded: Array) -> float:
+    error, size = (float(np.square(x).sum()) for x in (rounded - exact, exact))
+    return math.sqrt(error / size) if size else 0.0
 
 
 def _to_int8(weight: Array) -> tuple[Array, Array]:

@@ -1,16 +1,15 @@
 """Finds the weights that a mode can narrow, and measures what narrowing one loses."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable
 from typing import NamedTuple
-
-import numpy as np
 
 from rushlight.compiler.ir.builder import count_uses
 from rushlight.compiler.ir.graph import Constant, Module, Node
 from rushlight.compiler.ir.operators import Embedding, Layer, Operator
 from rushlight.compiler.quantization.options import Quantization
-from rushlight.format.dtypes import FLOAT32, Array
+from rushlight.format.dtypes import FLOAT32
 
 
 class Loss(NamedTuple):
@@ -37,18 +36,10 @@ def find_weights(
     return {
         weight: nodes
         for weight, nodes in readers.items()
-        if len(nodes) == uses[weight] and weight.data.size > 1 and np.isfinite(weight.data).all()
+        if len(nodes) == uses[weight] and weight.rows.size > 1 and math.isfinite(weight.peak)
         if name_of(weight, nodes) not in options.spared
     }
 
 
 def name_of(weight: Constant, readers: list[Node]) -> str:
     return readers[0].origin.module or weight.name or readers[0].op
-
-
-def relative_error(exact: Array, rounded: Array, importance: Array | float = 1.0) -> float:
-    """`importance` is the mean square of what each column multiplies."""
-    error, size = (
-        float((np.square(x).sum(0) * importance).sum()) for x in (rounded - exact, exact)
-    )
-    return float(np.sqrt(error / size)) if size else 0.0

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from rushlight.errors import ExecutionError
+from rushlight.format.deferred import Deferred, Rows, spans_of
 from rushlight.format.dtypes import Array
 from rushlight.reference.ops.operands import Number, cast, widen
 from rushlight.reference.ops.registry import operator
@@ -26,8 +27,12 @@ def matmul(a: Array, b: Array) -> Array:
 
 
 @operator("linear")
-def linear(x: Array, weight: Array, bias: Array | None = None) -> Array:
-    product = wide_product(x, weight.T)
+def linear(x: Array, weight: Rows, bias: Array | None = None) -> Array:
+    if isinstance(weight, Deferred):
+        runs = spans_of(weight) or [slice(0)]
+        product = np.concatenate([wide_product(x, weight[rows].T) for rows in runs], -1)
+    else:
+        product = wide_product(x, weight.T)
     return cast(product if bias is None else product + bias, x.dtype)
 
 

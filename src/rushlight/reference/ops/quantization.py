@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from rushlight.format.deferred import Deferred
 from rushlight.format.dtypes import FLOAT32, Array
 from rushlight.format.packing import (
     BLOCK,
@@ -19,9 +20,9 @@ from rushlight.reference.ops.registry import operator
 
 def in_blocks(x: Array) -> Array:
     """The last dimension as (block, element), padded with zeros."""
-    blocks = -(-x.shape[-1] // BLOCK)
-    padded = np.pad(x, [*[(0, 0)] * (x.ndim - 1), (0, blocks * BLOCK - x.shape[-1])])
-    return padded.reshape(*x.shape[:-1], blocks, BLOCK)
+    if missing := -x.shape[-1] % BLOCK:
+        x = np.pad(x, [*[(0, 0)] * (x.ndim - 1), (0, missing)])
+    return x.reshape(*x.shape[:-1], x.shape[-1] // BLOCK, BLOCK)
 
 
 def pair_range(x: Array) -> Array:
@@ -43,13 +44,18 @@ def rounded_in_blocks(x: Array) -> Array:
 def real_rows(words: Array, scales: Array, bits: int) -> Array:
     """Each scale serves an equal share of its row."""
     steps = unpack_unsigned(words, bits)
-    shares = steps.reshape(*scales.shape, steps.shape[-1] // scales.shape[-1])
-    return np.reshape(shares * scales.astype(FLOAT32)[..., None], steps.shape)
+    shares = steps.reshape(*scales.shape, steps.shape[-1] // scales.shape[-1]).astype(FLOAT32)
+    shares *= scales.astype(FLOAT32)[..., None]
+    return shares.reshape(steps.shape)
 
 
 @operator("rushlight::quantized_linear")
 def quantized_linear(x: Array, words: Array, scales: Array, bias: Array | None, bits: int) -> Array:
-    return linear(rounded_in_blocks(x), real_rows(words, scales, bits), bias)
+    def read(rows: slice) -> Array:
+        return real_rows(words[rows], scales[rows], bits)
+
+    weight = Deferred((len(words), words.shape[1] * 32 // bits), FLOAT32, read)
+    return linear(rounded_in_blocks(x), weight, bias)
 
 
 @operator("rushlight::quantized_embedding")
