@@ -16,7 +16,7 @@ API_PAGE = (ROOT / "docs" / "api.md").read_text()
 
 SIGNATURES = {
     "compile": "(source, args=(), kwargs=None, *, dynamic_shapes=None, context=None, "
-    "task=None, processor=None, labels=None, "
+    "cache=None, task=None, processor=None, labels=None, "
     "backends=('native',), targets=('host',), quantize=None, calibration=None, keep_float=(), "
     "max_error=None, disable=(), check=True, name=None, version='1', vulkan_images=False, "
     "progress=None)",
@@ -58,11 +58,11 @@ ERRORS = {
     "FallbackWarning": "UserWarning",
 }
 PASSES = """dropout-removal dead-code constant-folding linear-recognition pad-folding bias-fusion
-    batch-norm-folding common-subexpressions in-place-updates activation-fusion residual-fusion
-    projection-merging layout loop-fusion zero-skipping vulkan-transfers"""
+    batch-norm-folding cache-windows common-subexpressions in-place-updates activation-fusion
+    residual-fusion projection-merging layout loop-fusion zero-skipping vulkan-transfers"""
 BUILD = (
-    "--input --shape --dynamic --context --task --backend --target --quantize --calibration "
-    "--keep-float --max-error --vulkan-images --disable"
+    "--input --shape --dynamic --context --cache --task --backend --target --quantize "
+    "--calibration --keep-float --max-error --vulkan-images --disable"
 )
 LOAD = "--threads --kernels --strict --allow-native --no-native --max-memory --gpu"
 FLAGS = {

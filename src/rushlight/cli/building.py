@@ -58,6 +58,12 @@ class Build:
             help="A language model's longest sequence. By default 2048, or its limit if lower.",
         ),
     ] = None
+    cache: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TYPE", help="A language model's keys and values: float32, float16 or int8."
+        ),
+    ] = None
     task: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="What `run` is to do, such as fill-mask."),
@@ -127,7 +133,7 @@ class Build:
             "disable": _split(self.disable),
         }
         given = {option: value for option, value in chosen.items() if value}
-        return given | {"max_error": self.max_error}
+        return given | {"max_error": self.max_error, "cache": self.cache}
 
 
 def _split(lists: list[str] | None) -> tuple[str, ...]:

@@ -1,6 +1,6 @@
 """What a frontend hands to the rest of the compiler. Nothing in it needs torch."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeAlias
@@ -78,6 +78,21 @@ class Oracle(Protocol):
         """Each value of the graph and its precision, by name, in a call from the first state."""
 
 
+class CacheOracle(Protocol):
+    """A language model in eager PyTorch, for the choice of how to store its cache."""
+
+    @property
+    def tokens(self) -> Sequence[int]:
+        """The text that is measured on."""
+
+    @property
+    def peaks(self) -> Mapping[int, float]:
+        """For each layer that has keys and values, their greatest magnitude."""
+
+    def loss(self, form: str, layers: Collection[int]) -> float:
+        """The share by which the logits move if these layers keep theirs in float16, or int8."""
+
+
 @dataclass(frozen=True)
 class TaskWish:
     """What the caller said of the model's task."""
@@ -144,6 +159,8 @@ class Capture:
     """Whether eager was given the random numbers of `fixed_draws`."""
     task_methods: Sequence[str] = ()
     predictions: Sequence[Prediction] = ()
+    cache: CacheOracle | None = None
+    """For a causal language model."""
 
     @property
     def runs(self) -> list[list[Example]]:

@@ -18,15 +18,18 @@ from rushlight.compiler.ir.printer import print_module
 from rushlight.compiler.ir.verifier import verify
 from rushlight.compiler.outline import outline_of
 from rushlight.compiler.partitioner import partition
+from rushlight.compiler.passes.every_row import add_verify
 from rushlight.compiler.passes.table import GRAPH_PASSES, REGION_PASSES, run_passes
 from rushlight.compiler.passes.transfers import GPU, insert_transfers
 from rushlight.compiler.program import Program
+from rushlight.compiler.quantization.cache import narrow_cache
 from rushlight.compiler.quantization.limit import quantize_within_limit
 from rushlight.compiler.quantization.options import Quantization
 from rushlight.compiler.quantization.stage import quantize_module
 from rushlight.compiler.recipe import Recipe
 from rushlight.compiler.retreat import build_retreating
 from rushlight.compiler.self_check import Scope, check_file, hold
+from rushlight.compiler.self_check.every_row import without_inexact_verify
 from rushlight.compiler.self_check.findings import DisagreementError, Findings
 from rushlight.compiler.self_check.judge import Judge
 from rushlight.compiler.self_check.machines import InProcess
@@ -40,6 +43,8 @@ from rushlight.format.steps import PORTABLE
 from rushlight.sdk.bundle.writer import Ingredients
 
 _WHOLE = Scope()
+_SUM_ROWS_ALIKE = ({"native", PORTABLE}, {PORTABLE})
+"""These backends round a row in the same way, whatever rows are beside it."""
 _RARELY = 100_000
 _TURN = threading.RLock()
 """Tracing changes torch for the whole process, so compiles take turns."""
@@ -52,6 +57,7 @@ def compile(
     *,
     dynamic_shapes: object = None,
     context: int | None = None,
+    cache: str | None = None,
     task: str | None = None,
     processor: object = None,
     labels: Sequence[str] | None = None,
@@ -76,6 +82,8 @@ def compile(
         args, kwargs: Example inputs.
         dynamic_shapes: The dimensions that may vary, as torch.export takes them.
         context: For a model from "hf:NAME" that generates text, the most tokens in its cache.
+        cache: A causal model's type for keys and values: "float32", "float16" or "int8". By
+            default float16 if it is quantised and loses little by that.
         task: What `predict` is to do, by the name of transformers' pipeline. "hf:NAME" has its own.
         processor: For a module's task, its tokenizer, image processor or feature extractor.
         labels: For a module's task, the name of each class.
@@ -99,7 +107,15 @@ def compile(
     if context is not None and type(context) is not int:
         raise CompileError(f"`context` must be a whole number of tokens, not {context!r}.")
     recipe = Recipe.of(
-        backends, targets, quantize, calibration, keep_float, disable, vulkan_images, max_error
+        backends,
+        targets,
+        quantize,
+        calibration,
+        keep_float,
+        disable,
+        vulkan_images,
+        max_error,
+        cache,
     )
     wish = TaskWish(task, processor, labels)
     require_extra(source)
@@ -121,6 +137,11 @@ def compile(
             check=check or recipe.quantization is not None,
             progress=report,
         )
+        if cache is not None and captured.cache is None:
+            raise CompileError(
+                '`cache` is for a causal language model from "hf:NAME" that is compiled with no '
+                "example inputs or dynamic shapes. Leave it out."
+            )
         captured.module.name = name or captured.module.name
         scope = _WHOLE if check else None
         options = recipe.blocked, version, report, recipe.quantization, scope
@@ -160,16 +181,19 @@ def build(
     backends, findings = [CustomBackend(), *backends], Findings()
     scope = _what_can_be_checked(captured, check, findings)
     report("Optimising the graph")
+    names = {backend.name for backend in backends}
+    if captured.cache and names - {CustomBackend.name} in _SUM_ROWS_ALIKE:
+        add_verify(captured.module)
     verify(captured.module, after="import")
     run_passes(captured.module, GRAPH_PASSES, blocked)
     judge = Judge(captured, findings, scope.tolerance) if scope else None
-    names = {backend.name for backend in backends}
     if quantization and scope:
         report("Checking the float graph against eager PyTorch")
         floats = InProcess(emit_program(captured.module, [], version), captured)
         hold(floats, Judge(captured, findings), scope)
         captured.module.assets |= check_task(floats.file, captured, findings, report)
         report("Quantising")
+        narrow_cache(captured, quantization, names, findings)
         chosen = quantize_within_limit(captured, quantization, names, findings)
         chosen.require_within(scope)
         captured, quantization = chosen.reference.captured, chosen.options
@@ -177,6 +201,7 @@ def build(
         judge = QuantizedJudge(chosen.reference, findings, is_half)
     elif quantization:
         report("Quantising")
+        narrow_cache(captured, quantization, names, findings)
         quantize_module(captured, quantization, names).report(findings)
 
     module = captured.module
@@ -191,6 +216,7 @@ def build(
 
     report("Generating code")
     file = emit_program(module, backends, version, blocked)
+    file = without_inexact_verify(file, captured, findings)
     needs = {b.name: b.needs for b in backends if b.needs and file.has_regions_on(b.name)}
     ingredients = Ingredients(
         [backend.name for backend in backends[1:]],

@@ -35,9 +35,10 @@ class Recipe:
         disable: str | Iterable[str] = (),
         vulkan_images: bool = False,
         max_error: float | None = None,
+        cache: str | None = None,
     ) -> "Recipe":
         blocked = blocked_passes(disable)
-        quantization = Quantization.of(quantize, calibration, keep_float, max_error)
+        quantization = Quantization.of(quantize, calibration, keep_float, max_error, cache)
         names = _names("backends", backends)
         _check_backends(names, vulkan_images)
         return Recipe(names, _names("targets", targets), quantization, blocked, vulkan_images)

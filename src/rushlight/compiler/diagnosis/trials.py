@@ -52,10 +52,10 @@ class Trials:
         self.caveats: list[str] = []
         self.disagreement = wrong = self.check()
         # A later call can be looked into only where it owes nothing to those before it.
-        if wrong and wrong.call.method == example.method and not example.states_after:
+        (self._method,) = (m for m in captured.module.methods if m.name == example.method)
+        if wrong and wrong.call.method == example.method and not self._method.states:
             example = wrong.call
         self.example = example
-        (self._method,) = (m for m in captured.module.methods if m.name == example.method)
         assert captured.oracle is not None
         self._intermediates = captured.oracle.intermediates(example)
 

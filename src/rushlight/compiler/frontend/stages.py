@@ -58,6 +58,8 @@ def run_stages(
                     method = fitted.import_method(weights, custom_operators)
                     fitted.refuse_if_narrowed(method)
                     method.stays_float = entry.stays_float
+                    for path, state in weights.states(program).items():
+                        state.cache = entry.cache_roles.get(path)
                     imported.append((entry, program, method))
                     for name, sizes, call in entry.variants:
                         variant = replace(entry, name=name, example=call)
@@ -66,7 +68,7 @@ def run_stages(
             module = Module(opened.name, [each[-1] for each in imported], assets=opened.assets)
             runnable = [each for each in imported if check and each[0].example is not None]
             if not runnable:
-                return Capture(module, [], custom_operators)
+                return Capture(module, [], custom_operators, cache=opened.cache)
 
             progress("Running eager PyTorch")
             subjects = [Subject(*each, weights) for each in runnable]
@@ -75,4 +77,9 @@ def run_stages(
             if not any(subject.is_random for subject in subjects):
                 examples = list(map(opened.oracle, examples))
     captured = Capture(module, examples, custom_operators, sequels, oracle, oracle.has_fixed_draws)
-    return replace(captured, task_methods=opened.task_methods, predictions=opened.predictions)
+    return replace(
+        captured,
+        task_methods=opened.task_methods,
+        predictions=opened.predictions,
+        cache=opened.cache,
+    )

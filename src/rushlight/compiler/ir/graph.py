@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
-from typing import TypeAlias, TypeVar
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -236,6 +236,24 @@ class Region:
     """Whether its backend does its own fusion and layout, so that passes leave its nodes alone."""
 
 
+class Window(NamedTuple):
+    capacity: int
+    """The rows that are worth keeping."""
+    reach: int
+    """The rows that one position reads, its own included."""
+
+    @property
+    def rewind(self) -> int:
+        return self.capacity - self.reach
+
+
+class CacheRole(NamedTuple):
+    """Marks state that has a row for each of a language model's positions, on its axis -2."""
+
+    layer: int
+    window: Window | None
+
+
 @dataclass(eq=False)
 class State:
     """A tensor that persists between calls, shared by every method that names it."""
@@ -243,6 +261,7 @@ class State:
     name: str
     initial: Array
     is_on_device: bool = False
+    cache: CacheRole | None = None
 
 
 @dataclass(eq=False)

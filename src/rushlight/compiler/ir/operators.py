@@ -281,6 +281,15 @@ class Slice(Operator, op="aten::slice.Tensor"):
     step: Dim = 1
 
 
+class SliceScatter(Operator, op="aten::slice_scatter"):
+    x: Value
+    part: Value
+    dim: int
+    start: Dim | None
+    end: Dim | None
+    step: Dim = 1
+
+
 class Concatenate(Operator, op="aten::cat"):
     parts: list[Value]
     dim: int

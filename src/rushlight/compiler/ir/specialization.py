@@ -1,7 +1,8 @@
-"""A copy of a method in which some of the caller's sizes are fixed."""
+"""A copy of a method in which some of the caller's sizes are fixed, or have narrower bounds."""
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import TypeAlias
 
 from rushlight.compiler.ir.graph import Block, Constant, Leaf, Method, Node, Value, map_leaves
 from rushlight.compiler.ir.symbolic import Dim, Expr, Symbol, bounds, substitute
@@ -9,12 +10,19 @@ from rushlight.errors import CompileError
 from rushlight.format.program import Tree
 from rushlight.format.sizes import Formula, Size, evaluate, symbols_in
 
+Sizes: TypeAlias = Mapping[str, int | Symbol]
+"""By the name of a symbol, the number or the new symbol that takes its place."""
 
-def specialize(method: Method, name: str, sizes: Mapping[str, int]) -> Method:
-    """`sizes` are by symbol. The copy shares the method's constants and state."""
+
+def specialize(method: Method, name: str, sizes: Sizes) -> Method:
+    """The copy shares the method's constants and state."""
     fixed = {symbol: sizes[symbol.name] for symbol in method.body.symbols if symbol.name in sizes}
     guards = [_fix(guard, sizes) for guard in method.guards]
-    in_bounds = all(bounds(s.dim)[0] <= size <= bounds(s.dim)[1] for s, size in fixed.items())
+    in_bounds = all(
+        bounds(symbol.dim)[0] <= end <= bounds(symbol.dim)[1]
+        for symbol, size in fixed.items()
+        for end in bounds(_dim(size))
+    )
     if len(fixed) < len(sizes) or not in_bounds or 0 in guards:
         wanted = ", ".join(f"{symbol} = {size}" for symbol, size in sizes.items())
         raise CompileError(
@@ -35,13 +43,14 @@ def specialize(method: Method, name: str, sizes: Mapping[str, int]) -> Method:
 
 
 class _Copier:
-    def __init__(self, fixed: Mapping[Symbol, int]) -> None:
+    def __init__(self, fixed: Mapping[Symbol, int | Symbol]) -> None:
         self._fixed = fixed
-        self._dims: dict[Symbol, Dim] = dict(fixed)
+        self._dims: dict[Symbol, Dim] = {symbol: _dim(size) for symbol, size in fixed.items()}
         self._values: dict[Value, Value] = {}
 
     def block(self, block: Block) -> Block:
-        symbols = [self._symbol(symbol) for symbol in block.symbols if symbol not in self._fixed]
+        sizes = (self._fixed[x] if x in self._fixed else self._symbol(x) for x in block.symbols)
+        symbols = [size for size in sizes if isinstance(size, Symbol)]
         params = [self.value(param) for param in block.params]
         nodes = [self._node(node) for node in block.nodes]
         results = [self.value(x) if isinstance(x, Value) else x for x in block.results]
@@ -73,14 +82,19 @@ class _Copier:
         return self.value(leaf) if isinstance(leaf, Value) else leaf
 
 
-def _fix(size: Size, sizes: Mapping[str, int]) -> Size:
-    if symbols_in(size) <= sizes.keys():
-        return int(evaluate(size, sizes))
+def _dim(size: int | Symbol) -> Dim:
+    return size.dim if isinstance(size, Symbol) else size
+
+
+def _fix(size: Size, sizes: Sizes) -> Size:
+    numbers = {name: number for name, number in sizes.items() if isinstance(number, int)}
+    if symbols_in(size) <= numbers.keys():
+        return int(evaluate(size, numbers))
     if isinstance(size, Formula):
         return Formula(size.op, tuple(_fix(operand, sizes) for operand in size.operands))
-    return size
+    return str(sizes.get(size, size)) if isinstance(size, str) else size
 
 
-def _fix_tree(tree: Tree, sizes: Mapping[str, int]) -> Tree:
+def _fix_tree(tree: Tree, sizes: Sizes) -> Tree:
     children = tuple(_fix_tree(child, sizes) for child in tree.children)
     return replace(tree, children=children, size=_fix(tree.size, sizes))

@@ -8,6 +8,7 @@ from rushlight.compiler.ir.verifier import verify
 from rushlight.compiler.passes.batch_norm import fold_batch_norms
 from rushlight.compiler.passes.bias import fuse_biases
 from rushlight.compiler.passes.c_operators import separate_c_operator_inputs
+from rushlight.compiler.passes.cache_windows import keep_only_windows
 from rushlight.compiler.passes.common_subexpressions import merge_common_subexpressions
 from rushlight.compiler.passes.constant_folding import fold_constants
 from rushlight.compiler.passes.dead_code import remove_dead_code
@@ -42,6 +43,7 @@ GRAPH_PASSES = (
     Pass("bias-fusion", fuse_biases),
     Pass("batch-norm-folding", fold_batch_norms),
     Pass("interning", intern_constants, is_optional=False),
+    Pass("cache-windows", keep_only_windows),
     Pass("common-subexpressions", merge_common_subexpressions),
     Pass("dead-code", remove_dead_code),
     Pass("in-place-updates", write_updates_in_place),

@@ -13,28 +13,40 @@ from rushlight.errors import CompileError
 
 LIMITS = {"int8": 0.1, "int4": 0.4, "int8-static": 0.2, "fp16": 0.1}
 """Each mode, and the share by which it may move an output unless the user says otherwise."""
+CACHES = ("float32", "float16", "int8")
+CACHE_LIMIT = 0.1
+"""The share by which a narrow cache that was asked for may move the logits."""
 
 
 @dataclass(frozen=True)
 class Quantization:
-    mode: str
+    mode: str | None
+    """None if only a language model's cache is narrowed."""
     calibration: object
     keep_float: tuple[str, ...]
     limit: float
+    cache: str | None = None
     spared: frozenset[str] = frozenset()
     """The layers that were found to break the limit."""
 
     @staticmethod
     def of(
-        mode: object, calibration: object, keep_float: object, max_error: object
+        mode: object,
+        calibration: object,
+        keep_float: object,
+        max_error: object,
+        cache: object = None,
     ) -> "Quantization | None":
         kept = listed(keep_float)
+        if not (cache is None or (isinstance(cache, str) and cache in CACHES)):
+            raise CompileError(f"`cache` must be one of {', '.join(CACHES)}, not {cache!r}.")
         if mode is None:
             if calibration is not None or kept or max_error is not None:
                 raise CompileError(
                     "`calibration`, `keep_float` and `max_error` need `quantize`. Choose a mode."
                 )
-            return None
+            is_narrow = cache not in (None, "float32")
+            return Quantization(None, None, (), CACHE_LIMIT, cache) if is_narrow else None
         if not isinstance(mode, str) or mode not in LIMITS:
             raise CompileError(f"`quantize` must be one of {', '.join(LIMITS)}, not {mode!r}.")
         if not all(isinstance(name, str) for name in kept):
@@ -51,7 +63,7 @@ class Quantization:
             )
         if isinstance(calibration, Iterator):
             calibration = list(calibration)  # it is read more than once
-        return Quantization(mode, calibration, tuple(map(str, kept)), float(limit))
+        return Quantization(mode, calibration, tuple(map(str, kept)), float(limit), cache)
 
     def is_meant_for(self, call: Example) -> bool:
         """Fixed grids clip whatever is unlike the calibration inputs, by design."""

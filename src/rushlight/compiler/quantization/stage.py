@@ -18,7 +18,7 @@ _WORST_SHOWN = 3
 
 
 class Quantized(NamedTuple):
-    mode: str
+    mode: str | None
     losses: list[Loss]
     elements: int
     bytes_before: int
@@ -27,6 +27,8 @@ class Quantized(NamedTuple):
     def report(self, findings: Findings) -> None:
         """Says what was saved, and where most is lost."""
         mode, losses, elements, before, after = self
+        if mode is None:
+            return
         if not losses:
             others = ' Convolutions need "int8-static".' if mode in ("int8", "int4") else ""
             findings.warn(
@@ -49,7 +51,9 @@ def quantize_module(captured: Capture, options: Quantization, backends: set[str]
     module = captured.module
     options.require_known_names(module)
     elements, before = _measure(module)
-    if options.mode == "fp16":
+    if options.mode is None:
+        losses = []
+    elif options.mode == "fp16":
         losses = halve_weights(module, options)
     else:
         is_static = options.mode == "int8-static"

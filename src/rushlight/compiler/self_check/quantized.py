@@ -14,7 +14,7 @@ from rushlight.compiler.emitter import emit_program
 from rushlight.compiler.ir import operators as ir
 from rushlight.compiler.ir.builder import operands
 from rushlight.compiler.ir.effects import family
-from rushlight.compiler.ir.graph import Constant, Node
+from rushlight.compiler.ir.graph import Constant, Module, Node
 from rushlight.compiler.self_check.comparison import errors, is_inexact, largest
 from rushlight.compiler.self_check.findings import Findings
 from rushlight.compiler.self_check.judge import Judge
@@ -22,7 +22,7 @@ from rushlight.compiler.self_check.loss import changed_choices, row_size, size_o
 from rushlight.compiler.self_check.machines import InProcess
 from rushlight.compiler.self_check.reach import places_reached
 from rushlight.errors import RushlightError
-from rushlight.format.dtypes import FLOAT16, Array
+from rushlight.format.dtypes import FLOAT16, FLOAT32, Array
 
 _ROUNDING = (ir.QuantizedConvolution, ir.QuantizedEmbedding, ir.QuantizedLinear, ir.RoundToBytes)
 _MARGIN = 2
@@ -42,7 +42,7 @@ class QuantizedReference:
         """`limit` is the share that may be lost, in the calls that are fair."""
         self.captured, self.limit, self._is_fair = captured, limit, is_fair
         self.machine = InProcess(emit_program(captured.module, [], "1"), captured)
-        self.quantized = places_reached(captured.module, _is_quantized)
+        self.quantized = places_reached(captured.module, _is_quantized_in(captured.module))
         self.choices = places_reached(captured.module, _is_choice)
 
     @cached_property
@@ -125,6 +125,16 @@ class QuantizedJudge(Judge):
         if not leeway and worst > 2 * _MARGIN * lost + step:
             return f"differs by up to {worst:.3g}, where quantising lost at most {lost:.3g}"
         return None
+
+
+def _is_quantized_in(module: Module) -> Callable[[Node], bool]:
+    narrow_caches = {
+        param
+        for method in module.methods
+        for state, param in zip(method.states, method.body.params, strict=False)
+        if state.cache and param.dtype != FLOAT32
+    }
+    return lambda node: _is_quantized(node) or not narrow_caches.isdisjoint(operands(node))
 
 
 def _is_quantized(node: Node) -> bool:

@@ -195,7 +195,7 @@ rushlight_status rushlight_clone(rushlight_model *model, rushlight_model **clone
   (*clone)->profiler = model->profiler;
   (*clone)->profiled_since = model->profiled_since;
   for (int32_t n = 0; model->states && n < model->file->program.states.count; n++)
-    memcpy((*clone)->states[n].data, model->states[n].data, (size_t)bytes_in(&model->states[n]));
+    write_changes((*clone)->states[n].data, model->states[n].data, bytes_in(&model->states[n]));
   return leave(model);
 }
 

@@ -9,6 +9,8 @@ from rushlight.tasks.generation.beams import Beams
 
 PREFILL, DECODE = "prefill", "decode"
 """Both methods take (tokens, position), and give the logits of the token that comes next."""
+VERIFY = "verify"
+"""If a file has it, it takes a few tokens, and gives the very logits of `decode` after each."""
 ATTEND, FORK = "attend", "fork"
 """A model with an encoder has these and no `prefill`, and its `decode` takes a token a beam."""
 
@@ -18,7 +20,7 @@ class GenerationRecipe(Asset):
     """The model's own settings. Those from `top_k` on have their meaning in transformers."""
 
     NAME = "generation.json"
-    VERSION = 3
+    VERSION = 4
 
     context: int
     end_tokens: list[int]
@@ -31,6 +33,8 @@ class GenerationRecipe(Asset):
     """What the decoder begins with, if the prompt goes to an encoder."""
     source_vocabulary: int | None = None
     """How many tokens that encoder knows."""
+    rewind: int | None = None
+    """If set, a call may start at 0, or at most this far before the furthest position since."""
 
     top_k: int = 0
     top_p: float = 1.0

@@ -155,7 +155,8 @@ class EagerOracle:
 
 
 def _states(writers: Writers) -> dict[str, Array]:
-    return {name: subject.read_state(name) for name, subject in writers.items()}
+    """A cache is large, and may be stored in another form. The calls that read it show it."""
+    return {name: by.read_state(name) for name, by in writers.items() if name not in by.caches}
 
 
 def _places_not_finite(example: Example) -> set[str]:

@@ -38,6 +38,7 @@ class Subject:
         self.example, self.method, self._program = entry.example, method, program
         self.module = entry.program.module() if entry.module is None else entry.module
         self.states = {state.name: path for path, state in weights.states(program).items()}
+        self.caches = {state.name for state in method.states if state.cache}
         self.written = [stored_value(program, path) for path in self.states.values()]
         self.is_random = any(map(is_random, method.body.walk()))
         self._precisions = Precisions(program)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ import torch
 from torch.utils import _pytree as pytree
 
 from rushlight.compiler.frontend.exported.tensors import check_tensor, fresh_copy, to_tensor
+from rushlight.compiler.ir.graph import CacheRole
 from rushlight.errors import CompileError
 
 
@@ -74,6 +75,8 @@ class Entry:
     """Whether a `min` of 1 is the user's own wish, and not a default."""
     variants: tuple[Variant, ...] = ()
     stays_float: bool = False
+    cache_roles: Mapping[str, CacheRole] = field(default_factory=dict)
+    """By the path of a buffer."""
 
 
 def _is_packed(part: object) -> bool:

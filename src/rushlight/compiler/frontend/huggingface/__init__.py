@@ -59,6 +59,7 @@ class Pretrained:
     plan: Plan | None = None
     is_widened: bool = False
     """Whether `forward` takes more sizes for the task's sake."""
+    cache: None = None
 
     def export(self) -> Entry:
         arguments = self.module, Call.of((), self.kwargs), self.dynamic_shapes

@@ -1,12 +1,19 @@
 """A causal language model whose keys and values persist in buffers."""
 
 import inspect
+from collections.abc import Iterable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel, cache_utils
 
 from rushlight.compiler.frontend.exporting.exporter import summarize
+from rushlight.compiler.frontend.huggingface.conv_cache import (
+    History,
+    StoredConvolutions,
+    is_convolutional,
+)
 from rushlight.compiler.frontend.huggingface.kv_cache import (
     Store,
     StoredLayer,
@@ -17,6 +24,10 @@ from rushlight.compiler.frontend.huggingface.kv_cache import (
     probe_tokens,
     require_same_logits,
 )
+from rushlight.compiler.ir.graph import CacheRole, Window
+
+REWIND = 256
+"""The rows that a window keeps beyond its reach, so that a chat can go back to a shared prefix."""
 
 
 class CachedModel(nn.Module):
@@ -31,19 +42,53 @@ class CachedModel(nn.Module):
         self._cache_parameter = cache_parameter(model)
         probe = probe_tokens(model, context)
         expected = _run_plainly(model, probe)
-        self.kv_cache = nn.ModuleList(Store(layer, context) for layer in _layers(model, probe))
+        self._seen = _layers(model, probe)
+        self.kv_cache = nn.ModuleList(self.spare_stores(context))
         self._require_agreement(model, probe, expected)
+        self.cache_roles = self._find_roles(model, probe[:1])
         self.eval()
 
     def forward(self, tokens: Tensor, position: int) -> Tensor:
         """Puts the tokens in the cache from `position` on, and scores the one that comes next."""
         torch._check(position >= 0)
         torch._check(position + tokens.shape[0] <= self._context)
-        cache = cache_utils.Cache(layers=[StoredLayer(store, position) for store in self.kv_cache])
-        options = {self._cache_parameter: cache, "use_cache": True, **self._options}
+        return self.logits(tokens, layers_on(self.kv_cache, position), **self._options)[-1]
+
+    def logits(self, tokens: Tensor, layers: list[Any], **options: object) -> Tensor:
+        options |= {self._cache_parameter: cache_utils.Cache(layers=layers), "use_cache": True}
         with keeping_keys_grouped():
             logits: Tensor = self._run_model(input_ids=tokens[None], **options).logits
-        return logits[0, -1]
+        return logits[0]
+
+    def spare_stores(self, length: int) -> list[Store | History]:
+        return [(History if is_convolutional(x) else Store)(x, length) for x in self._seen]
+
+    def _find_roles(self, model: PreTrainedModel, token: Tensor) -> dict[str, CacheRole]:
+        """By the path of each buffer. Attention that a model spells out keeps all its rows."""
+        reaches = {
+            n: x.sliding_window for n, x in enumerate(self._seen) if getattr(x, "is_sliding", 0)
+        }
+        reaches = {n: reach for n, reach in reaches.items() if reach + REWIND < self._context}
+        is_whole = model.config.get_text_config()._attn_implementation == "sdpa"
+        if reaches and not (is_whole and self._is_masked_beyond(reaches, token)):
+            reaches = {}
+        roles = {}
+        for number, store in enumerate(self.kv_cache):
+            for name, _ in store.named_buffers():
+                reach = store.reaches[name] if isinstance(store, History) else reaches.get(number)
+                saves = reach is not None and reach + REWIND < self._context
+                window = Window(reach + REWIND, reach) if reach and saves else None
+                roles[f"kv_cache.{number}.{name}"] = CacheRole(number, window)
+        return roles
+
+    def _is_masked_beyond(self, reaches: dict[int, int], token: Tensor) -> bool:
+        """A configuration may name a window that the model never applies."""
+        position = max(reaches.values())
+        stores = self.spare_stores(position + 1)
+        before = self.logits(token, layers_on(stores, position))
+        for number, reach in reaches.items():
+            stores[number].get_buffer("values")[..., : position + 1 - reach, :].fill_(1e4)
+        return torch.equal(before, self.logits(token, layers_on(stores, position)))
 
     def _require_agreement(self, model: PreTrainedModel, tokens: Tensor, expected: Tensor) -> None:
         """Feeds the tokens in uneven runs, after a false start that must leave no trace."""
@@ -58,6 +103,14 @@ class CachedModel(nn.Module):
         require_same_logits(model, torch.stack(actual), expected[[stop - 1 for stop in stops]])
         for buffer in self.kv_cache.buffers():
             buffer.zero_()
+
+
+def layers_on(stores: Iterable[nn.Module], position: int) -> list[Any]:
+    """The layers of transformers' cache, for one call."""
+    return [
+        StoredConvolutions(x, position) if isinstance(x, History) else StoredLayer(x, position)
+        for x in stores
+    ]
 
 
 def _run_plainly(model: PreTrainedModel, tokens: Tensor) -> Tensor:
@@ -75,11 +128,11 @@ def _run_plainly(model: PreTrainedModel, tokens: Tensor) -> Tensor:
     return _run_plainly(model, tokens)
 
 
-def _layers(model: PreTrainedModel, tokens: Tensor) -> list[cache_utils.DynamicLayer]:
+def _layers(model: PreTrainedModel, tokens: Tensor) -> list[Any]:
     """The layers of the cache that the model makes for itself."""
     try:
         output = model(input_ids=tokens[None], use_cache=True)
     except Exception as error:
         raise UncacheableError(model, f"it fails with a cache. {summarize(error)}") from error
     cache = next((part for part in output.values() if isinstance(part, cache_utils.Cache)), None)
-    return plain_layers(model, getattr(cache, "self_attention_cache", cache))
+    return plain_layers(model, getattr(cache, "self_attention_cache", cache), also=is_convolutional)

@@ -9,7 +9,8 @@ from transformers import PreTrainedConfig, PreTrainedModel
 
 from rushlight.compiler.frontend.exported.entry import Call, Entry, Variant
 from rushlight.compiler.frontend.exporting.exporter import export
-from rushlight.compiler.frontend.huggingface.cached_model import CachedModel
+from rushlight.compiler.frontend.huggingface.cache_rounding import CacheRounding
+from rushlight.compiler.frontend.huggingface.cached_model import REWIND, CachedModel
 from rushlight.compiler.frontend.huggingface.checkpoint import Checkpoint
 from rushlight.compiler.frontend.huggingface.generation import generation_assets
 from rushlight.compiler.frontend.huggingface.text import position_limit
@@ -30,14 +31,18 @@ class LanguageModel:
         self.name, self._context = checkpoint.title, _choose_context(checkpoint, model, context)
         model.config.return_dict = True
         self._module = CachedModel(model, self._context)
-        self._tokens = _example_tokens(checkpoint, model)[: self._context // 2]
-        self.assets = generation_assets(checkpoint, model, self._context)
+        text = _example_tokens(checkpoint, model)
+        self._tokens = text[: self._context // 2]
+        self.cache = CacheRounding(self._module, text[: self._context])
+        rewind = REWIND if any(role.window for role in self._module.cache_roles.values()) else None
+        self.assets = generation_assets(checkpoint, model, self._context, rewind)
 
     def export(self) -> Entry:
         """Tracing is most of the time that compiling takes, so `decode` is not traced again."""
         tokens, length = self._tokens, Dim("length", min=1, max=self._context)
         entry = export(self._module, Call((tokens, 3), {}), ({0: length}, Dim.DYNAMIC))
         decode = Variant(DECODE, {"length": 1}, Call((tokens[:1], 2), {}))
+        entry = replace(entry, cache_roles=self._module.cache_roles)
         return replace(entry, name=PREFILL, example=Call((tokens, 0), {}), variants=(decode,))
 
 

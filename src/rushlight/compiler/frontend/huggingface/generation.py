@@ -29,15 +29,19 @@ _Reader: TypeAlias = Callable[[Any], _T]
 
 
 def generation_assets(
-    checkpoint: Checkpoint, model: PreTrainedModel, context: int
+    checkpoint: Checkpoint, model: PreTrainedModel, context: int, rewind: int | None = None
 ) -> dict[str, bytes]:
     assets, tokenizer = _text_assets(checkpoint), checkpoint.tokenizer
     try:
-        recipe = generation_recipe(checkpoint, model, context)
+        recipe = replace(generation_recipe(checkpoint, model, context), rewind=rewind)
         if recipe.stop_strings and TOKENIZER not in assets:
             raise UnfollowedError("The model has stop_strings, and no tokenizer to find them with.")
     except UnfollowedError as error:
-        return assets | GenerationRecipe(context, []).as_assets() | refusing(NoGeneration, error)
+        return (
+            assets
+            | GenerationRecipe(context, [], rewind=rewind).as_assets()
+            | refusing(NoGeneration, error)
+        )
     if recipe.prefix and tokenizer is not None and TOKENIZER in assets:
         extra = len(tokenizer(recipe.prefix)["input_ids"])  # the model's limits do not count it
         recipe = replace(

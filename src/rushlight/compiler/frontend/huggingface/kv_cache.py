@@ -5,6 +5,7 @@ masks and windows itself, and nothing here knows an architecture.
 """
 
 import inspect
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from unittest.mock import patch
 
@@ -80,12 +81,14 @@ def cache_parameter(model: PreTrainedModel) -> str:
     return found[0]
 
 
-def plain_layers(model: PreTrainedModel, cache: object) -> list[cache_utils.DynamicLayer]:
+def plain_layers(
+    model: PreTrainedModel, cache: object, also: Callable[[object], bool] = lambda _: False
+) -> list[cache_utils.DynamicLayer]:
     """Those of a cache that the model made for itself."""
     layers = list(getattr(cache, "layers", ()))
     if not layers:
         raise UncacheableError(model, "it keeps no cache of keys and values.")
-    if others := {type(layer).__name__ for layer in layers}.difference(_PLAIN_LAYERS):
+    if others := {type(x).__name__ for x in layers if not also(x)}.difference(_PLAIN_LAYERS):
         raise UncacheableError(
             model, f"it keeps more than keys and values between tokens ({min(others)})."
         )

@@ -10,7 +10,7 @@ import torch
 from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
-from rushlight.compiler.capture import Example, Prediction, TaskWish, blaming_the_task
+from rushlight.compiler.capture import CacheOracle, Example, Prediction, TaskWish, blaming_the_task
 from rushlight.compiler.frontend.exported.entry import Call, Entry
 from rushlight.compiler.frontend.exported.fx import (
     all_nodes,
@@ -47,6 +47,7 @@ class Source:
     """Corrects what eager PyTorch gave, where something else is the authority."""
     task_methods: Sequence[str] = ()
     predictions: Sequence[Prediction] = ()
+    cache: CacheOracle | None = None
 
 
 def open_source(
@@ -133,7 +134,7 @@ def _with_its_task(
     with blaming_the_task("forward", names):
         entry = replace(loaded.export(), promises_one=promises_one)
     if loaded.plan is None:
-        return Source(loaded.name, [entry], dict(loaded.assets))
+        return Source(loaded.name, [entry], dict(loaded.assets), cache=loaded.cache)
     progress("Exporting the task")
     entries, assets, predictions = loaded.plan.carry_out(check)
     names += [each.name for each in entries]

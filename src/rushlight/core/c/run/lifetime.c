@@ -69,7 +69,18 @@ static void make_room_for_methods(rushlight_model *model) {
   model->sources = own_array(model, (int64_t)program->cell_count + 1, sizeof(observation *));
 }
 
-/* New memory is zero already, and its pages cost nothing until they are written. */
+/* Null stands for zeros. A page costs nothing until it is written, and most of a cache never is. */
+static void write_changes(char *to, const char *from, int64_t bytes) {
+  enum { PIECE = 1024 };
+  for (int64_t at = 0; at < bytes; at += PIECE) {
+    const int64_t count = rl_min(bytes - at, PIECE);
+    if (from && memcmp(to + at, from + at, (size_t)count))
+      memcpy(to + at, from + at, (size_t)count);
+    if (!from && !is_zero(to + at, count)) memset(to + at, 0, (size_t)count);
+  }
+}
+
+/* New memory is zero already. */
 static void set_first_state(rushlight_model *model, int is_new) {
   const rl_program *const program = &model->file->program;
   for (int32_t n = 0; model->states && n < program->states.count; n++) {
@@ -78,8 +89,8 @@ static void set_first_state(rushlight_model *model, int is_new) {
     model->mirrors[n].is_on_gpu = model->mirrors[n].is_ahead = 0;
     if (state->initial != ABSENT)
       memcpy(model->states[n].data, program->weights.at[state->initial].buffer.data, bytes);
-    else if (!is_new && !(state->is_on_device && is_zero(model->states[n].data, (int64_t)bytes)))
-      memset(model->states[n].data, 0, bytes);
+    else if (!is_new)
+      write_changes(model->states[n].data, NULL, (int64_t)bytes);
   }
   model->is_state_ahead = 0;
 }
