@@ -21,7 +21,12 @@ SIGNATURES = {
     "max_error=None, disable=(), check=True, name=None, version='1', vulkan_images=False, "
     "progress=None)",
     "generate": "(model, prompt, *, max_tokens=256, temperature=None, top_k=None, top_p=None, "
-    "repetition_penalty=None, num_beams=None, seed=None, stop=(), raw=False)",
+    "repetition_penalty=None, num_beams=None, seed=None, stop=(), raw=False, schema=None, "
+    "speculate=True)",
+    "Chat": "(model, system=None)",
+    "Chat.say": "(self, text, **options)",
+    "Chat.save": "(self, path)",
+    "Chat.restore": "(model, path)",
     "predict": "(model, input, *, query=None, **options)",
     "Generation.__iter__": "(self)",
     "DeviceArray": "(array)",
@@ -72,7 +77,7 @@ FLAGS = {
     "compare": f"{BUILD} --method --tolerance --bisect --all",
     "run": f"{LOAD} --output -o --method --trace --query --json --whole",
     "generate": f"{LOAD} --max-tokens --temperature --top-k --top-p --repetition-penalty --seed "
-    "--num-beams --stop --raw --system --chat",
+    "--schema --num-beams --stop --raw --system --chat",
     "inspect": "--json --bytecode --html --profile",
     "bench": f"{LOAD} --runs --json --method",
     "profile": f"{LOAD} --runs --top --output -o --json --method",

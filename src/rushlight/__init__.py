@@ -30,6 +30,7 @@ __all__ = [
     "BackendError",
     "COperator",
     "CancelledError",
+    "Chat",
     "CompileError",
     "CompileWarning",
     "DeviceArray",
@@ -60,11 +61,13 @@ _LAZY = {
     "generate": "rushlight.tasks.generation.request",
     "predict": "rushlight.tasks.predict",
     "Generation": "rushlight.tasks.generation.stream",
+    "Chat": "rushlight.tasks.generation.conversation",
 }
 
 if TYPE_CHECKING:
     from rushlight.compiler.pipeline import compile
     from rushlight.compiler.program import Program
+    from rushlight.tasks.generation.conversation import Chat
     from rushlight.tasks.generation.request import generate
     from rushlight.tasks.generation.stream import Generation
     from rushlight.tasks.predict import predict

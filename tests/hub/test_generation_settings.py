@@ -1,7 +1,7 @@
 """Each saved setting of a language model, against transformers."""
 
 import random
-from dataclasses import make_dataclass
+from dataclasses import asdict, make_dataclass
 
 import jinja2
 import numpy as np
@@ -14,11 +14,13 @@ import rushlight
 from rushlight.compiler.frontend.huggingface.generation import read_recipe
 from rushlight.compiler.frontend.huggingface.settings import keys_in
 from rushlight.compiler.frontend.huggingface.tables import GENERATION
+from rushlight.runtime.library import ffi, open_core
+from rushlight.tasks.binding.jobs import Job, Session
+from rushlight.tasks.binding.values import Value
 from rushlight.tasks.chat import ChatTemplate
-from rushlight.tasks.generation.pieces import SpaceCleaner
-from rushlight.tasks.generation.sampling import candidates
 from tests.checkpoints import save_language_model
 from tests.hub.folders import Compiled, edit
+from tests.tasks.scripted import recite
 
 pytestmark = pytest.mark.filterwarnings("error::rushlight.CompileWarning")
 PROMPT = "the cat"
@@ -158,10 +160,12 @@ def test_the_distribution_of_draws(llama, plain, settings):
     outputs = {"output_scores": True, "output_logits": True, "return_dict_in_generate": True}
     made = theirs(llama.folder, plain.prompt_tokens, **settings, **outputs)
     recipe = read_recipe(settings, transformers.AutoConfig.from_pretrained(llama.folder), 96)
+    recipe = Value(asdict(recipe))
     for logits, scores in zip(made.logits, made.scores, strict=True):
-        tokens, weights = candidates(logits[0].numpy(), recipe)
-        probabilities = np.bincount(tokens, weights / weights.sum(), minlength=256)
-        np.testing.assert_allclose(probabilities, scores[0].softmax(0), atol=1e-6)
+        weights, given = np.zeros(256), ffi.from_buffer("float[]", logits.numpy())
+        arguments = recipe.pointer, given, 256, ffi.from_buffer("double[]", weights)
+        Job(Session({})).call(open_core().rl_weigh_tokens, *arguments)
+        np.testing.assert_allclose(weights / weights.sum(), scores[0].softmax(0), atol=1e-6)
 
 
 def test_the_callers_options_win_and_the_rest_stay(llama, folder, plain):
@@ -295,13 +299,15 @@ def test_only_a_text_with_a_marker_that_python_code_handles_is_refused(llama, fo
         ours(model, "the <FILL_ME> cat")
 
 
-def test_spaces_are_cleaned_as_transformers_cleans_them_in_any_pieces(llama):
-    tokenizer, draws = transformers.AutoTokenizer.from_pretrained(llama.folder), random.Random(0)
-    for _ in range(2000):
-        pieces = draws.choices([" ", " ", "'", "n", "t", "s", ".", "ve", "word", " n't"], k=9)
-        cleaner = SpaceCleaner()
-        text = "".join(map(cleaner.add, pieces)) + cleaner.finish()
-        assert text == tokenizer.clean_up_tokenization("".join(pieces))
+def test_spaces_are_cleaned_as_transformers_cleans_them_in_any_pieces(llama, folder):
+    edit(folder / "tokenizer_config.json", clean_up_tokenization_spaces=True, **{CLEANS_BPE: True})
+    tokenizer, draws = transformers.AutoTokenizer.from_pretrained(folder), random.Random(0)
+    model = llama.with_settings_of(folder)
+    for _ in range(300):
+        parts = [" ", " ", "'", "n", "t", "s", ".", "ve", "word", " n't", "é"]
+        text = "".join(draws.choices(parts, k=9))
+        pieces = recite(model, tokenizer(text)["input_ids"])
+        assert "".join(pieces) == tokenizer.clean_up_tokenization(text)
 
 
 USER = {"role": "user", "content": "hi"}

@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import torch
 
@@ -13,6 +14,7 @@ from tests.captures import CapturedOnce
 from tests.checkpoints import save_language_model
 from tests.harness import compile_and_load, compile_program
 from tests.manual import code_of
+from tests.tasks.scripted import recite, scoring
 
 CONTEXT = 96
 
@@ -83,6 +85,122 @@ def test_sampling_stopping_and_the_end_of_the_context(path):
     assert run(max_tokens=1000).finish_reason == "context"
     with pytest.raises(rushlight.InputError, match=f"context is {CONTEXT}.*--context"):
         rushlight.generate(model, "x" * (CONTEXT + 1), raw=True)
+
+
+@pytest.mark.parametrize("seed", [0, 1, 2**32, 2**63 - 1, 2**64 + 5, 3**200])
+def test_a_seed_draws_numpys_numbers(path, seed):
+    model = rushlight.load(path)
+    with scoring(model, lambda _: np.zeros(256)):
+        reply = rushlight.generate(model, [1], max_tokens=40, temperature=1, top_k=0, seed=seed)
+        list(reply)
+    assert reply.tokens == (np.random.default_rng(seed).random(40) * 256).astype(int).tolist()
+
+
+@pytest.mark.parametrize(
+    ("stop", "pieces"),
+    [((), [*"aé世😀b"]), ("世😁", ["a", "é", "世😀", "b"]), (["b", "世😀"], ["a", "é"])],
+)
+def test_a_piece_is_whole_characters_and_no_part_of_a_stop(checkpoint, path, stop, pieces):
+    tokens = checkpoint[2]("aé世😀b界")["input_ids"][:-1]
+    assert recite(rushlight.load(path), tokens, stop=stop) == pieces
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        ({"prompt": ""}, "no tokens"),
+        ({"prompt": [256]}, "no token 256"),
+        ({"prompt": [2**40]}, "no token 1099511627776"),
+        ({"prompt": [{"content": "x"}], "raw": False}, "list of messages"),
+        ({"prompt": 7}, "list of messages"),
+        ({"prompt": "\ud800"}, "UTF-8"),
+        ({"max_tokens": -1}, "max_tokens must be a whole number of 0 or more"),
+        ({"temperature": float("nan")}, "temperature must be a number of 0 or more"),
+        ({"top_p": 0}, "top_p must be a number above 0"),
+        ({"seed": -1}, "seed must be a whole number"),
+        ({"seed": 1.5}, "seed must be a whole number"),
+        ({"stop": [""]}, "non-empty string"),
+        ({"stop": b"x"}, "not plain data"),
+        ({"stop": 999}, "no token 999"),
+    ],
+)
+def test_a_bad_request_is_refused_before_the_model_runs(path, arguments, complaint):
+    model = rushlight.load(path)
+    with pytest.raises(rushlight.InputError, match=complaint):
+        rushlight.generate(model, **{"prompt": "a", "raw": True, **arguments})
+    assert model.revision == 0
+
+
+def test_generations_that_share_a_model_or_are_cancelled_keep_their_text(checkpoint, path):
+    model = rushlight.load(path)
+    replies = [rushlight.generate(model, [n] * 3, max_tokens=30, temperature=0) for n in (5, 9)]
+    for reply in replies * 2:
+        next(reply)
+        model.run("prefill", np.array([1, 2, 3, 4, 5]), 0)
+    model.cancel()
+    for reply in replies:
+        with pytest.raises(rushlight.CancelledError):
+            list(reply)
+        assert reply.finish_reason is None
+        list(reply)
+        assert reply.tokens == greedy(checkpoint, reply.prompt_tokens, 30)
+    model.close()
+    assert replies[0].text == checkpoint[2].decode(replies[0].tokens).rstrip("\ufffd")
+
+
+def test_a_full_chat_loses_its_oldest_turns_and_keeps_its_system_message(checkpoint, path):
+    model, messages = rushlight.load(path), [{"role": "system", "content": "Obey."}]
+    dropped, computed = [], 0
+    for turn in range(40):
+        messages.append({"role": "user", "content": f"q{turn}"})
+        reply = rushlight.generate(model, messages, max_tokens=1, temperature=0)
+        kept = [messages[0], *messages[1 + reply.dropped_messages :]]
+        text = checkpoint[2].apply_chat_template(kept, tokenize=False, add_generation_prompt=True)
+        assert checkpoint[2].decode(reply.prompt_tokens) == text
+        assert kept[1]["role"] == "user"
+        list(reply)
+        dropped.append(reply.dropped_messages)
+        computed += len(reply.prompt_tokens) - reply.reused_tokens
+        messages.append({"role": "assistant", "content": "ok"})
+    assert dropped[:7] == [0] * 7
+    assert dropped == sorted(dropped)
+    assert computed < 40 * CONTEXT / 3  # since turns go several at a time
+    with pytest.raises(rushlight.InputError, match="last turn or the system message"):
+        rushlight.generate(model, [*messages, {"role": "user", "content": "x" * CONTEXT}])
+
+
+def test_a_reply_that_fills_the_context_goes_on_without_the_oldest_turns(checkpoint, path):
+    old = [{"role": role, "content": "x" * 35} for role in ("user", "assistant")]
+    messages = [*old, {"role": "user", "content": "go"}]
+    reply = rushlight.generate(path, messages, max_tokens=30, temperature=0)
+    whole = reply.prompt_tokens
+    before = greedy(checkpoint, whole, CONTEXT + 1 - len(whole))
+    list(reply)
+    assert (reply.dropped_messages, reply.finish_reason) == (2, "max_tokens")
+    assert checkpoint[2].decode(reply.prompt_tokens) == "u:go\na:"
+    after = greedy(checkpoint, reply.prompt_tokens + before, 30 - len(before))
+    assert reply.tokens == before + after
+
+
+def test_a_chat_forgets_what_was_dropped_and_can_be_restored(path, tmp_path):
+    model, options = rushlight.load(path), {"max_tokens": 4, "temperature": 0}
+    chat = rushlight.Chat(model, system='Say "é".')
+    for turn in range(200):
+        text = chat.say(f"\0{turn}", **options).text
+        assert len(chat.messages) < 20
+    with pytest.raises(rushlight.InputError):
+        chat.say("x" * CONTEXT)
+    assert [x["content"] for x in chat.messages[-2:]] == ["\x00199", text]
+    assert chat.messages[0] == {"role": "system", "content": 'Say "é".'}
+    chat.save(file := tmp_path / "chat.json")
+    file.write_text(file.read_text("utf-8"), "utf-16", newline="\r\n")
+    twin = rushlight.Chat.restore(rushlight.load(path), file)
+    assert twin.messages == chat.messages
+    assert twin.say("more", **options).text == chat.say("more", **options).text
+    for damaged in ("[{", "[1]"):
+        file.write_text(damaged)
+        with pytest.raises(rushlight.FileError, match="`save` wrote"):
+            rushlight.Chat.restore(model, file)
 
 
 def test_the_command_prints_the_continuation_alone_without_torch(path):

@@ -1,10 +1,9 @@
 """`rushlight generate`."""
 
 import sys
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 from itertools import chain
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -12,9 +11,10 @@ from rushlight.cli import options, terminal
 from rushlight.cli.texts import STANDARD_INPUT, lines_of, read_text
 from rushlight.errors import InputError
 from rushlight.tasks.chat import ChatTemplate
-from rushlight.tasks.generation.request import DEFAULT_MAX_TOKENS, find_recipe, generate
+from rushlight.tasks.generation.conversation import Chat
+from rushlight.tasks.generation.recipe import DEFAULT_MAX_TOKENS
+from rushlight.tasks.generation.request import generate
 from rushlight.tasks.generation.stream import Generation
-from rushlight.tasks.generation.vocabulary import Prompt
 from rushlight.tasks.refusals import NoChat, NoText
 
 
@@ -53,6 +53,9 @@ def command(
         typer.Option(metavar="TEXT", help="End before this text or token. May be repeated."),
     ] = None,
     raw: Annotated[bool, typer.Option("--raw", help="Skip the chat template.")] = False,
+    schema: Annotated[
+        str | None, typer.Option(metavar="FILE", help="A JSON Schema that the output must fit.")
+    ] = None,
     system: Annotated[
         str | None, typer.Option(metavar="TEXT", help="A system message, or its file.")
     ] = None,
@@ -68,41 +71,30 @@ def command(
     if system == STANDARD_INPUT and (chat or prompt == STANDARD_INPUT):
         raise typer.BadParameter("standard input can be read only once")
     model = opening.load()
-    find_recipe(model)
+    settings: dict[str, Any] = {
+        "max_tokens": max_tokens,
+        "temperature": temperature,
+        "top_k": top_k,
+        "top_p": top_p,
+        "repetition_penalty": repetition_penalty,
+        "num_beams": num_beams,
+        "seed": seed,
+        "stop": stop,
+        "raw": raw,
+        "schema": None if schema is None else "".join(lines_of(schema)),
+    }
+    generate(model, [0], **settings | {"max_tokens": 0})  # to fail before anything is typed
     if (chat or system is not None) and ChatTemplate.find(model.program.assets) is None:
         NoText.enforce(model.program.assets)
         NoChat.enforce(model.program.assets)
         raise InputError("This model has no chat template. Leave out --chat and --system.")
-    start = partial(
-        generate,
-        model,
-        max_tokens=DEFAULT_MAX_TOKENS if max_tokens is None else max_tokens,
-        temperature=temperature,
-        top_k=top_k,
-        top_p=top_p,
-        repetition_penalty=repetition_penalty,
-        num_beams=num_beams,
-        seed=seed,
-        stop=stop,
-        raw=raw,
-    )
-    prompt = None if prompt is None else read_text(prompt)
-    messages = [] if system is None else [{"role": "system", "content": read_text(system)}]
-    if chat:
-        _converse(start, messages, chain([] if prompt is None else [prompt], _turns()))
-    elif prompt is not None:
-        request: Prompt = [*messages, {"role": "user", "content": prompt}] if messages else prompt
-        _show(start(request), ends_line=sys.stdout.isatty())
-
-
-def _converse(
-    start: Callable[[Prompt], Generation], messages: list[dict[str, str]], turns: Iterator[str]
-) -> None:
-    for turn in turns:
-        messages.append({"role": "user", "content": turn})
-        reply = start(messages)
-        _show(reply, ends_line=True)
-        messages.append({"role": "assistant", "content": reply.text})
+    first = [] if prompt is None else [read_text(prompt)]
+    if not chat and system is None:
+        _show(generate(model, *first, **settings), ends_line=sys.stdout.isatty())
+        return
+    conversation = Chat(model, None if system is None else read_text(system))
+    for turn in chain(first, _turns() if chat else []):
+        _show(conversation.say(turn, **settings), ends_line=chat or sys.stdout.isatty())
 
 
 def _turns() -> Iterator[str]:
@@ -123,6 +115,8 @@ def _show(generation: Generation, ends_line: bool) -> None:
         terminal.stream("\n")
     else:
         terminal.note("")  # the text may still reach the same screen, through a pipe
+    if count := generation.dropped_messages:
+        terminal.note(f"The context was full, so the {count} oldest messages were dropped.")
     if generation.finish_reason == "context":
         terminal.warn("The context is full. To go on, compile with a longer --context.")
     terminal.note(_describe_rates(generation))

@@ -7,21 +7,23 @@ from rushlight.sdk.code import braced, c_text, defines, string_literal
 from rushlight.sdk.runtime import with_headers
 from rushlight.sdk.task_table import task_table
 from rushlight.sdk.toolchain import Source
+from rushlight.tasks.generation.recipe import DEFAULT_MAX_TOKENS, GenerationRecipe
 from rushlight.tasks.refusals import NoChat, NoGeneration, NoMedia, NoTask, NoText
 
 FILES = {
     "base": """job.c utf8.c values.c tensors.c json_reader.c json_writer.c fields.c session.c
-        entry.c refusals.c""",
+        methods.c entry.c refusals.c""",
 
     "text": "tokenizer.h hosted.c spaces.c",
 
     "chat": "template.h template.c",
 
-    "schema": "schema.h",
+    "schema": "schema.h pending.c",
 
-    "generate": "",
+    "generate": """scores.c recipe.c adjustments.c draws.c sampling.c beams.c logits.c guesses.c
+        causal.c decoder.c pieces.c prompts.c stream.c request.c""",
 
-    "predict": "prediction.c methods.c labels.c entry.c",
+    "predict": "prediction.c labels.c entry.c",
 
     "texts": "",
 
@@ -60,5 +62,10 @@ def _tables() -> str:
         name: f"((refusal){braced(map(string_literal, (kind.NAME, kind.CONSEQUENCE)))})"
         for name, kind in _REFUSALS.items()
     }
-    constants = defines(RL_MOST_BYTES=f"INT64_C({MOST_BYTES})", **refusals)
+    constants = defines(
+        RL_MOST_BYTES=f"INT64_C({MOST_BYTES})",
+        RL_RECIPE_VERSION=GenerationRecipe.VERSION,
+        RL_DEFAULT_MAX_TOKENS=DEFAULT_MAX_TOKENS,
+        **refusals,
+    )
     return f"{constants}\nstatic const uint8_t RL_SIZE_OF[] = {sizes};"

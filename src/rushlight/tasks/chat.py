@@ -85,6 +85,10 @@ def _import_jinja() -> ModuleType:
     return jinja2
 
 
+def as_data(message: Message) -> Message:
+    return {name: _plain(value) for name, value in _normalized(message).items()}
+
+
 def _plain(value: object) -> object:
     """JSON's types alone. The sandbox would let a template call an array's `tofile`, for one."""
     match value:

@@ -9,9 +9,14 @@ from rushlight.errors import InputError
 from rushlight.format.dtypes import Array
 from rushlight.runtime.model import Model
 from rushlight.tasks.base import Task
+from rushlight.tasks.generation.old_request import (
+    DEFAULT_MAX_TOKENS,
+    begin,
+    find_recipe,
+    with_options,
+)
 from rushlight.tasks.generation.readers import longest_source
 from rushlight.tasks.generation.recipe import GenerationRecipe
-from rushlight.tasks.generation.request import DEFAULT_MAX_TOKENS, begin, find_recipe, with_options
 from rushlight.tasks.generation.vocabulary import vocabulary_of
 from rushlight.tasks.options import OptionError, require_count, require_number
 from rushlight.tasks.recipes import recipe_task

@@ -438,6 +438,90 @@ RUSHLIGHT_API rushlight_status rushlight_predict(rushlight_model *model,
                                                  const rushlight_value **results,
                                                  const rushlight_value **warnings);
 
+/* ---- Generating text --------------------------------------------------------------------------
+ *
+ *   rushlight_request request = RUSHLIGHT_REQUEST;
+ *   request.text = "What is a rushlight?";
+ *   rushlight_generation *reply;
+ *   if (rushlight_generate(model, &request, &reply)) return complain(rushlight_last_error(model));
+ *   const char *piece;
+ *   while (!rushlight_next_piece(reply, &piece, NULL) && piece) fputs(piece, stdout);
+ *   rushlight_end_generation(reply);
+ *
+ * Whatever a prompt shares with the model's last sequence is not computed again. */
+
+/* Start from RUSHLIGHT_REQUEST. Any field may stay null, and none need outlive the call. */
+typedef struct rushlight_request {
+  size_t bytes; /* of this struct */
+
+  /* The user's message, or with no chat template or the option "raw", the text to continue. Only
+   * a raw text can hold control tokens. `text_bytes` may stay 0 if a zero ends it. */
+  const char *text;
+  size_t text_bytes;
+
+  /* The chat so far, as a JSON list of {"role": ..., "content": ...}, which `text` follows. If it
+   * outgrows the context, its oldest turns go and its system message stays. */
+  const char *messages;
+  const char *system; /* in place of any that `messages` begins with */
+
+  const int32_t *tokens; /* in place of all those */
+  int64_t token_count;
+
+  /* Such as {"max_tokens": 20, "temperature": 0}. The others are top_k, top_p, repetition_penalty,
+   * num_beams, seed, stop, raw and speculate. */
+  const char *options;
+
+  const char *schema; /* a JSON Schema, which the text then fits unless a limit cuts it short */
+} rushlight_request;
+
+#ifdef __cplusplus
+#define RUSHLIGHT_REQUEST  \
+  [] {                     \
+    rushlight_request r{}; \
+    r.bytes = sizeof r;    \
+    return r;              \
+  }()
+#else
+#define RUSHLIGHT_REQUEST {.bytes = sizeof(rushlight_request)}
+#endif
+
+/* Using one is a use of its model, whose rushlight_last_error says why a call failed. Several may
+ * be open at once, but each must be ended before the model is destroyed. */
+typedef struct rushlight_generation rushlight_generation;
+
+/* Checks the request, and computes nothing yet. On failure *generation is null. */
+RUSHLIGHT_API rushlight_status rushlight_generate(rushlight_model *model,
+                                                  const rushlight_request *request,
+                                                  rushlight_generation **generation);
+
+/* Computes the next piece of text: whole characters and then a zero, or null at the end. It lasts
+ * until the next call, and `bytes` may be null. After rushlight_cancel, even between two calls, one
+ * call gives RUSHLIGHT_CANCELLED, and a later one would go on. */
+RUSHLIGHT_API rushlight_status rushlight_next_piece(rushlight_generation *generation,
+                                                    const char **piece, size_t *bytes);
+
+/* What has happened so far. Each piece updates it, and later releases append fields. */
+typedef struct rushlight_report {
+  const char *finish_reason; /* "stop", "max_tokens", "max_time", "context", or null until then */
+  const char *text;          /* all the pieces */
+  size_t text_bytes;
+  const int32_t *tokens, *prompt_tokens; /* `tokens` includes the one that stopped it */
+  int64_t token_count, prompt_token_count;
+  int64_t reused_tokens;    /* of the prompt, which were in the cache already */
+  int64_t guessed_tokens;   /* whose logits were there already, from a right guess */
+  int64_t dropped_messages; /* the oldest after the system message, for want of context */
+  double prefill_seconds;   /* to the logits of the first token */
+  double decode_seconds;    /* after that */
+} rushlight_report;
+RUSHLIGHT_API const rushlight_report *rushlight_report_of(const rushlight_generation *generation);
+
+/* The chat as it now stands: the messages that were kept, and the reply so far. Give it as the next
+ * request's `messages`, now or after saving it. It lasts until the next such call, or the end. */
+RUSHLIGHT_API rushlight_status rushlight_conversation(rushlight_generation *generation,
+                                                      const char **json);
+
+RUSHLIGHT_API void rushlight_end_generation(rushlight_generation *generation);
+
 /* ---- Profiling ------------------------------------------------------------------------------- */
 
 /* A kernel that its backend timed, as by a GPU's timestamps. The texts last only for the call. */

@@ -14,6 +14,9 @@ VERIFY = "verify"
 ATTEND, FORK = "attend", "fork"
 """A model with an encoder has these and no `prefill`, and its `decode` takes a token a beam."""
 
+DEFAULT_MAX_TOKENS = 256
+"""For a caller who gives no limit, and a model that has none."""
+
 
 @dataclass(frozen=True)
 class GenerationRecipe(Asset):

@@ -1,39 +1,39 @@
-"""`rushlight.generate`: checks a request, so that nothing is refused once text has begun."""
+"""`rushlight.generate`: puts a request in the core's terms."""
 
-from collections.abc import Iterable
-from dataclasses import replace
-from functools import partial
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from numbers import Integral, Real
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from rushlight.errors import InputError
 from rushlight.format.reader import Source
 from rushlight.loading import load
+from rushlight.runtime.library import ffi, open_core
 from rushlight.runtime.model import Model
-from rushlight.tasks.generation.adjustments import Adjustments
-from rushlight.tasks.generation.choosers import Chooser, Drawing, Limits, Searching
-from rushlight.tasks.generation.pieces import Detokenizer
-from rushlight.tasks.generation.readers import reader_of
-from rushlight.tasks.generation.recipe import ATTEND, DECODE, PREFILL, GenerationRecipe
-from rushlight.tasks.generation.sampling import Sampler
+from rushlight.tasks.binding.jobs import Job
+from rushlight.tasks.binding.values import utf8
+from rushlight.tasks.chat import Message, as_data
+from rushlight.tasks.generation.recipe import DEFAULT_MAX_TOKENS
 from rushlight.tasks.generation.stream import Generation
-from rushlight.tasks.generation.vocabulary import Prompt, Vocabulary, vocabulary_of
-from rushlight.tasks.options import OptionError, is_whole_number, require_count, require_number
-from rushlight.tasks.refusals import NoGeneration, NoTask
+from rushlight.tasks.options import OptionError, is_whole_number
+
+Prompt: TypeAlias = str | Sequence[Message] | Sequence[int]
 
 
 class _Default(int):
     """A number that the caller did not choose, and that gives way to the model's own."""
 
 
-DEFAULT_MAX_TOKENS = _Default(256)
+_OWN_LIMIT = _Default(DEFAULT_MAX_TOKENS)
 
 
 def generate(
     model: Model | Source,
     prompt: Prompt,
     *,
-    max_tokens: int = DEFAULT_MAX_TOKENS,
+    max_tokens: int | None = _OWN_LIMIT,
     temperature: float | None = None,
     top_k: int | None = None,
     top_p: float | None = None,
@@ -42,6 +42,8 @@ def generate(
     seed: int | None = None,
     stop: str | int | Iterable[str | int] | None = (),
     raw: bool = False,
+    schema: Mapping[str, object] | bool | str | bytes | None = None,
+    speculate: bool = True,
 ) -> Generation:
     """Streams a language model's continuation of a prompt, or its answer if it has an encoder.
 
@@ -59,125 +61,65 @@ def generate(
         num_beams: Above 1, searches for the likeliest text, which then comes all at once.
         seed: Makes the draws repeatable.
         stop: Strings or token ids that end the text, besides the model's own. They are left out.
-        raw: Whether to continue the text as it is, with no chat template.
+        raw: Whether to continue the text as it is, with its control tokens and no chat template.
+        schema: A JSON Schema, or its text, which the output then fits.
+        speculate: Whether to run ahead where the text repeats itself. It changes no token.
     """
-    model = model if isinstance(model, Model) else load(model)
-    recipe = find_recipe(model)
-    recipe = with_options(recipe, temperature, top_k, top_p, repetition_penalty, num_beams)
-    require_count("max_tokens", max_tokens, least=0)
-    require_count("seed", 0 if seed is None else seed, least=0)
-    tokens, is_reply = vocabulary_of(model).encode(prompt, raw, recipe.prefix)
-    return begin(model, recipe, tokens, max_tokens, seed, stop, is_reply)
+    job = Job(model if isinstance(model, Model) else load(model))
+    options = {
+        "max_tokens": None if max_tokens is _OWN_LIMIT else max_tokens,
+        "temperature": temperature,
+        "top_k": top_k,
+        "top_p": top_p,
+        "repetition_penalty": repetition_penalty,
+        "num_beams": num_beams,
+        "seed": seed,
+        "stop": stop,
+        "raw": bool(raw),
+        "speculate": bool(speculate),
+    }
+    fields = {**_prompt_fields(prompt), "options": _as_json(options)}
+    if schema is not None:
+        fields["schema"] = _as_json(_parsed(schema) if isinstance(schema, str | bytes) else schema)
+    request = ffi.new("rushlight_request *", {"bytes": ffi.sizeof("rushlight_request"), **fields})
+    return Generation(job, job.call(open_core().rl_generate, request), "messages" in fields)
 
 
-def begin(
-    model: Model,
-    recipe: GenerationRecipe,
-    prompt: list[int],
-    max_tokens: int,
-    seed: int | None = None,
-    stop: object = (),
-    is_reply: bool = True,
-) -> Generation:
-    """The recipe holds the caller's options."""
-    vocabulary, reader = vocabulary_of(model), reader_of(model, recipe, prompt)
-    if max_tokens is DEFAULT_MAX_TOKENS:
-        max_tokens = own_limit(recipe, len(reader.start))
-    stop_tokens, stop_strings = _stops(vocabulary, stop)
-    stop_strings = [*recipe.stop_strings, *stop_strings]
-    searches = recipe.num_beams > 1  # and so cannot wait for the text to find a stop in it
-    limits = Limits(
-        max_tokens,
-        recipe.context,
-        stop_tokens={*recipe.end_tokens, *stop_tokens},
-        stop_strings=stop_strings,
-        ends_in_stop=partial(vocabulary.ends_in, stop_strings if searches else recipe.stop_strings),
-    )
-    adjustments = Adjustments(recipe, reader.start, max_tokens, prompt)
-    chooser: Chooser = (
-        Searching(recipe, adjustments, limits)
-        if searches
-        else Drawing(Sampler(recipe, adjustments, np.random.default_rng(seed)))
-    )
-    preceding = prompt if recipe.start_token is None and not is_reply else []
-    detokenizer = Detokenizer(vocabulary.decode, preceding, vocabulary.cleans_spaces)
-    return Generation(reader, chooser, detokenizer, limits)
+def _prompt_fields(prompt: Prompt) -> dict[str, object]:
+    if isinstance(prompt, str):
+        return {"text": ffi.new("char[]", text := utf8(prompt)), "text_bytes": len(text)}
+    items: Any = prompt.tolist() if isinstance(prompt, np.ndarray) else prompt
+    if isinstance(items, list | tuple) and all(map(is_whole_number, items)):
+        if wild := [token for token in items if abs(int(token)) >> 31]:
+            raise InputError(f"There is no token {wild[0]}. Give the ids of this model's.")
+        return {"tokens": ffi.new("int32_t[]", [*map(int, items), 0]), "token_count": len(items)}
+    are_messages = isinstance(items, list | tuple) and all(isinstance(x, Mapping) for x in items)
+    return {"messages": _as_json([*map(as_data, items)] if are_messages else None)}
 
 
-def find_recipe(model: Model) -> GenerationRecipe:
-    recipe, methods = GenerationRecipe.find(model.program.assets), set(model.methods)
-    NoGeneration.enforce(model.program.assets)
-    NoTask.enforce(model.program.assets)
-    if recipe is None or DECODE not in methods or methods.isdisjoint({PREFILL, ATTEND}):
-        raise InputError(
-            f"{model.program.name} was not compiled for generation. Compile a causal language "
-            "model from hf:NAME, with no example inputs or dynamic shapes, or one that "
-            "translates or summarises."
-        )
-    return recipe
+def _parsed(schema: str | bytes) -> object:
+    try:
+        return json.loads(schema if isinstance(schema, bytes) else utf8(schema))
+    except (ValueError, RecursionError) as error:
+        raise OptionError(f"The schema is not JSON ({error}). Correct it.") from error
 
 
-def own_limit(recipe: GenerationRecipe, prompt_length: int) -> int:
-    if recipe.max_new_tokens is not None:
-        return recipe.max_new_tokens
-    if recipe.max_length is None:
-        return DEFAULT_MAX_TOKENS
-    if prompt_length >= recipe.max_length:
-        raise InputError(
-            f"The prompt has {prompt_length} tokens, and the model's max_length ends a text at "
-            f"{recipe.max_length}. Say how many more to make, with --max-tokens or max_tokens."
-        )
-    return recipe.max_length - prompt_length
+def _as_json(content: object) -> Any:
+    try:
+        text = json.dumps(content, ensure_ascii=False, default=_simpler)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise OptionError(f"An argument is not plain data ({error}). Correct it.") from error
+    return ffi.new("char[]", utf8(text))
 
 
-def with_options(
-    recipe: GenerationRecipe,
-    temperature: float | None,
-    top_k: int | None,
-    top_p: float | None,
-    penalty: float | None,
-    beams: int | None,
-) -> GenerationRecipe:
-    """Draws take the place of the model's own beams, and beams that of its own draws."""
-    require_count("num_beams", 1 if beams is None else beams)
-    searches = beams is not None and beams > 1
-    if temperature is None:
-        asks_to_draw = top_k is not None or top_p is not None
-        own = 0.0 if searches else recipe.temperature
-        temperature = own or (recipe.drawing_temperature if asks_to_draw else 0.0)
-    top_k = recipe.top_k if top_k is None else top_k
-    top_p = recipe.top_p if top_p is None else top_p
-    penalty = recipe.repetition_penalty if penalty is None else penalty
-    require_number("temperature", temperature, "of 0 or more", lambda x: x >= 0)
-    require_count("top_k", top_k, least=0)
-    require_number("top_p", top_p, "above 0 and at most 1", lambda x: 0 < x <= 1)
-    require_number("repetition_penalty", penalty, "above 0", lambda x: x > 0)
-    if searches and temperature:
-        raise OptionError(
-            "Beams take no draws. Leave out num_beams, or temperature, top_k and top_p."
-        )
-    return replace(
-        recipe,
-        num_beams=1 if temperature else int(beams or recipe.num_beams),
-        temperature=float(temperature),
-        top_k=int(top_k),
-        top_p=float(top_p),
-        repetition_penalty=float(penalty),
-    )
-
-
-def _stops(vocabulary: Vocabulary, stop: object) -> tuple[list[int], list[str]]:
-    """A special token has no text in the output, so its name stands for its id."""
-    tokens, strings = [], []
-    if not isinstance(stop, Iterable) or isinstance(stop, str | bytes):
-        stop = [] if stop is None else [stop]
-    for item in stop:
-        if is_whole_number(item):
-            tokens.append(vocabulary.checked(item))
-        elif not (isinstance(item, str) and item):
-            raise InputError(f"A stop must be a token id or a non-empty string, not {item!r}.")
-        elif (special := vocabulary.special_token(item)) is not None:
-            tokens.append(special)
-        else:
-            strings.append(item)
-    return tokens, strings
+def _simpler(content: object) -> object:
+    match content:
+        case Integral():
+            return int(content)
+        case Real():
+            return float(content)
+        case Mapping():
+            return dict(content)
+        case Iterable() if not isinstance(content, bytes | bytearray):
+            return list(content)
+    raise TypeError(f"it holds {content!r:.80}")

@@ -1,13 +1,11 @@
-"""The loop that generates: run the model, choose a token, give out its text."""
+"""Text as the core generates it."""
 
-import time
-from collections.abc import Sequence
-from typing import Literal, Self
+import json
+from typing import Any, Literal, Self
 
-from rushlight.format.dtypes import Array
-from rushlight.tasks.generation.choosers import Chooser, Limits
-from rushlight.tasks.generation.pieces import Detokenizer, StopFilter
-from rushlight.tasks.generation.readers import Reader
+from rushlight.runtime.library import ffi, open_core, text_of
+from rushlight.runtime.locks import ForkSafeLock
+from rushlight.tasks.binding.jobs import Job
 
 
 class Generation:
@@ -17,41 +15,52 @@ class Generation:
         tokens: The ids generated so far, with the one that stopped it.
         prompt_tokens: The ids of the prompt, after any chat template.
         reused_tokens: How many of those were in the cache already.
+        guessed_tokens: How many tokens needed no call of their own, after a right guess.
+        dropped_messages: How many of a chat's oldest messages did not fit the context.
         finish_reason: "stop", "max_tokens", "max_time" or "context", or None until the end.
         prefill_seconds: The time to the logits of the first token.
         decode_seconds: All the time after that.
     """
 
-    def __init__(
-        self, reader: Reader, chooser: Chooser, detokenizer: Detokenizer, limits: Limits
-    ) -> None:
+    def __init__(self, job: Job, pointer: Any, is_chat: bool) -> None:
+        self._job: Job | None = job
+        self._pointer, self._is_chat, self._turn = pointer, is_chat, ForkSafeLock()
+        self._text, self._conversation = "", "[]"
         self.tokens: list[int] = []
-        self.prompt_tokens = reader.prompt
-        self.reused_tokens = 0
-        self.finish_reason: Literal["stop", "max_tokens", "max_time", "context"] | None = None
-        self.prefill_seconds = self.decode_seconds = 0.0
-        self._reader, self._chooser, self._limits = reader, chooser, limits
-        self._detokenizer = detokenizer
-        self._stops = StopFilter(limits.stop_strings)
-        self._sequence = list(reader.start)
-        self._pieces: list[str] = []
+        self.dropped_messages = -1
+        self._read_report()
 
     def __iter__(self) -> Self:
         return self
 
     def __next__(self) -> str:
-        while self.finish_reason is None:
-            if piece := self._step():
-                self._pieces.append(piece)
-                return piece
-        raise StopIteration
+        with self._turn:
+            if (job := self._job) is None:
+                raise StopIteration
+            size = ffi.new("size_t *")
+            try:
+                piece = job.call(open_core().rl_next_piece, self._pointer, size)
+            finally:
+                report = self._read_report()
+            text = ffi.unpack(piece, size[0]).decode() if piece else ""
+            if self.finish_reason:  # so that it no longer keeps a closed model's file open
+                self._text = ffi.unpack(report.text, report.text_bytes).decode()
+                self._conversation = self._read_conversation()
+                self._job = None
+        return text or next(self)
 
     @property
     def text(self) -> str:
         """The whole continuation. Whatever is left of it is generated first."""
         for _ in self:
             pass
-        return "".join(self._pieces)
+        return self._text
+
+    @property
+    def conversation(self) -> list[dict[str, Any]]:
+        """Internal: the messages that were kept, and the reply so far."""
+        with self._turn:
+            return list(json.loads(self._read_conversation()))
 
     def __str__(self) -> str:
         return self.text
@@ -59,36 +68,21 @@ class Generation:
     def __repr__(self) -> str:
         return f"<rushlight.Generation, {len(self.tokens)} tokens, {self.finish_reason or 'open'}>"
 
-    def _step(self) -> str:
-        limits, piece, is_stop = self._limits, "", False
-        if limits.max_tokens:
-            is_stop = (token := self._next_token()) in limits.stop_tokens
-            piece = "" if is_stop else self._stops.add(self._detokenizer.add(token))
-            is_stop = is_stop or limits.ends_in_stop(self._sequence)
-        seconds = self.prefill_seconds + self.decode_seconds
-        if is_stop or self._stops.has_stopped:
-            self.finish_reason = "stop"
-        elif len(self.tokens) == limits.max_tokens:
-            self.finish_reason = "max_tokens"
-        elif len(self._sequence) > limits.context:
-            self.finish_reason = "context"
-        elif self._chooser.is_out_of_time(self._sequence, seconds):
-            self.finish_reason = "max_time"
-        if self.finish_reason and not self._stops.has_stopped:
-            piece += self._stops.add(self._detokenizer.finish()) + self._stops.finish()
-        return piece
+    def _read_conversation(self) -> str:
+        if self._job is None or not self._is_chat:
+            return self._conversation
+        return text_of(self._job.call(open_core().rl_conversation_of, self._pointer))
 
-    def _next_token(self) -> int:
-        started, prefilled = time.perf_counter(), self.prefill_seconds
-        token = self._chooser.next_token(self._logits_after, self._sequence)
-        self._sequence.append(token)
-        self.tokens.append(token)
-        self.decode_seconds += time.perf_counter() - started - (self.prefill_seconds - prefilled)
-        return token
-
-    def _logits_after(self, sequences: Sequence[list[int]]) -> Array:
-        started, logits = time.perf_counter(), self._reader.logits_after(sequences)
-        if len(sequences[0]) == len(self._reader.start):
-            self.reused_tokens = self._reader.reused
-            self.prefill_seconds = time.perf_counter() - started
-        return logits
+    def _read_report(self) -> Any:
+        report = open_core().rushlight_report_of(self._pointer)
+        self.tokens.extend(report.tokens[len(self.tokens) : report.token_count])
+        if self.dropped_messages != report.dropped_messages:
+            self.prompt_tokens: list[int] = [*report.prompt_tokens[0 : report.prompt_token_count]]
+            self.dropped_messages = report.dropped_messages
+        self.reused_tokens: int = report.reused_tokens
+        self.guessed_tokens: int = report.guessed_tokens
+        self.prefill_seconds: float = report.prefill_seconds
+        self.decode_seconds: float = report.decode_seconds
+        reason: Any = text_of(report.finish_reason) if report.finish_reason else None
+        self.finish_reason: Literal["stop", "max_tokens", "max_time", "context"] | None = reason
+        return report

@@ -164,7 +164,9 @@ def _readers(vocabulary: int) -> dict[str, _Reader[object]]:
         "forced_bos_token_id": token,
         "forced_eos_token_id": each(token),
         "bad_words_ids": each(phrase),
-        "sequence_bias": lambda pairs: [(phrase(tokens), float(bias)) for tokens, bias in pairs],
+        "sequence_bias": lambda pairs: [
+            *{tuple(phrase(x)): float(bias) for x, bias in pairs}.items()
+        ],
         "exponential_decay_length_penalty": checked(each(float), lambda pair: len(pair) == 2),
         "stop_strings": each(checked(str, bool)),
     }

@@ -22,8 +22,7 @@ from rushlight.compiler.frontend.huggingface.tables import GENERATION
 from rushlight.compiler.frontend.huggingface.tasks.registry import builds
 from rushlight.compiler.frontend.huggingface.text import hard_limit, position_limit
 from rushlight.compiler.frontend.huggingface.tokenizing import SENTENCES
-from rushlight.tasks.generation.recipe import GenerationRecipe
-from rushlight.tasks.generation.request import DEFAULT_MAX_TOKENS, own_limit
+from rushlight.tasks.generation.recipe import DEFAULT_MAX_TOKENS, GenerationRecipe
 from rushlight.tasks.refusals import NoMedia, NoText
 from rushlight.tasks.rewriting import Rewriting, Summarization, Translation
 from rushlight.tasks.tokenizer import TOKENIZER
@@ -119,16 +118,22 @@ def _recipe(subject: Subject, preset: Mapping[str, Any]) -> GenerationRecipe:
     prefix = str(preset.get("prefix") or recipe.prefix)
     return replace(
         recipe,
-        context=_context(subject, own_limit(recipe, 1)),
+        context=_context(subject, _own_limit(recipe)),
         prefix=prefix if prefix.strip() else "",
         start_token=start_token(settings),
         source_vocabulary=len(subject.model.get_encoder().get_input_embeddings().weight),
     )
 
 
+def _own_limit(recipe: GenerationRecipe) -> int:
+    if recipe.max_new_tokens is not None:
+        return recipe.max_new_tokens
+    return DEFAULT_MAX_TOKENS if recipe.max_length is None else recipe.max_length - 1
+
+
 def _context(subject: Subject, most_tokens: int) -> int:
     limit = hard_limit(subject.checkpoint, subject.model)
-    wanted = max(subject.context or int(DEFAULT_MAX_TOKENS), most_tokens)
+    wanted = max(subject.context or DEFAULT_MAX_TOKENS, most_tokens)
     return min(wanted, limit or wanted)
 
 

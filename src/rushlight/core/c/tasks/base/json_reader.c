@@ -99,7 +99,9 @@ static int read_json_number(json_reader *own) {
       own->place - start > LONGEST_NUMBER)
     return find_flaw(own, "a bad number");
   const int64_t integer = strtoll(digits.text, NULL, 10);
-  const int is_integer = !has_point && !has_power && integer != INT64_MAX && integer != INT64_MIN;
+  phrase exact = {0};
+  append(&exact, "%jd", integer);
+  const int is_integer = !has_point && !has_power && (!integer || !strcmp(exact.text, digits.text));
   value *const made =
       put(&own->open, NULL, is_integer ? RUSHLIGHT_INTEGER : RUSHLIGHT_REAL, own->place - start);
   if (!made) return 0;
