@@ -18,8 +18,10 @@ from rushlight.tasks.binding.ports import run_ports
 from rushlight.tasks.binding.values import Value, from_value
 from rushlight.tasks.options import OptionError
 
-_STATUSES = ffi.typeof("rushlight_status").relements
-_BAD_ARGUMENT, _FAILED = _STATUSES["RUSHLIGHT_BAD_ARGUMENT"], _STATUSES["RUSHLIGHT_FAILED_CHECK"]
+_BAD_ARGUMENT, _FAILED = (
+    ffi.typeof("rushlight_status").relements[f"RUSHLIGHT_{name}"]
+    for name in ("BAD_ARGUMENT", "FAILED_CHECK")
+)
 _sessions: weakref.WeakKeyDictionary[Engine, "Session"] = weakref.WeakKeyDictionary()
 
 
