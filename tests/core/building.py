@@ -9,6 +9,7 @@ from pathlib import Path
 from rushlight.compiler.backends.native.built_in import step_sources
 from rushlight.sdk.runtime import EXPORT_ALL, runtime_sources
 from rushlight.sdk.targets import OLDEST_SYSTEMS
+from rushlight.sdk.tasks import task_sources
 from rushlight.sdk.toolchain import Source, Toolchain
 from tests.core.sources import PLATFORM, sources_of_core
 
@@ -64,6 +65,12 @@ def sanitized_core(level=None):
         name: ADDRESSES.compile(source, *_FOR_RUNTIME.get(name, _FOR_STEPS))
         for name, source in sources_of_core(level).items()
     }
+
+
+def sanitized_tasks():
+    """One object for every test and fuzzer of the tasks, since it is slow to build."""
+    (source,) = task_sources(PLATFORM).values()
+    return ADDRESSES.compile(source, *_FOR_RUNTIME["runtime.c"])
 
 
 def _threaded_core():
