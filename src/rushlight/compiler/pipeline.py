@@ -35,12 +35,14 @@ from rushlight.compiler.self_check.judge import Judge
 from rushlight.compiler.self_check.machines import InProcess
 from rushlight.compiler.self_check.quantized import QuantizedJudge
 from rushlight.compiler.self_check.task import check_task
+from rushlight.compiler.tokenizer import with_tables
 from rushlight.errors import CompileError, CompileWarning, UnsupportedOperatorError
 from rushlight.format import outline
 from rushlight.format.bytecode import numpy_operators
 from rushlight.format.program import ProgramFile
 from rushlight.format.steps import PORTABLE
 from rushlight.sdk.bundle.writer import Ingredients
+from rushlight.tasks.refusals import NoTables
 
 _WHOLE = Scope()
 _SUM_ROWS_ALIKE = ({"native", PORTABLE}, {PORTABLE})
@@ -180,6 +182,9 @@ def build(
     """Everything after the frontend. It may rewrite the captured module."""
     backends, findings = [CustomBackend(), *backends], Findings()
     scope = _what_can_be_checked(captured, check, findings)
+    captured.module.assets = with_tables(captured.module.assets)
+    if refusal := NoTables.find(captured.module.assets):
+        findings.warn(str(refusal))
     report("Optimising the graph")
     names = {backend.name for backend in backends}
     if captured.cache and names - {CustomBackend.name} in _SUM_ROWS_ALIKE:

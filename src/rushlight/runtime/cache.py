@@ -14,7 +14,7 @@ from typing import ClassVar, Literal, NamedTuple, get_args
 from rushlight.errors import FileError, InputError
 from rushlight.format.atomic import atomic_write
 
-Kind = Literal["native", "shaders", "vulkan"]
+Kind = Literal["native", "shaders", "unicode", "vulkan"]
 
 LIMIT_VARIABLE = "RUSHLIGHT_CACHE_MB"
 _DEFAULT_LIMIT_MB = 2000

@@ -1,20 +1,23 @@
 """The C of the tasks: `predict` and `generate`, which stand on the runtime."""
 
 from rushlight import core
+from rushlight.format import tokenizer
 from rushlight.format.dtypes import CODE_OF_DTYPE
 from rushlight.format.sizes import MOST_BYTES
 from rushlight.sdk.code import braced, c_text, defines, string_literal
 from rushlight.sdk.runtime import with_headers
+from rushlight.sdk.tables import enum
 from rushlight.sdk.task_table import task_table
 from rushlight.sdk.toolchain import Source
 from rushlight.tasks.generation.recipe import DEFAULT_MAX_TOKENS, GenerationRecipe
-from rushlight.tasks.refusals import NoChat, NoGeneration, NoMedia, NoTask, NoText
+from rushlight.tasks.refusals import NoChat, NoGeneration, NoMedia, NoTables, NoTask, NoText
 
 FILES = {
     "base": """job.c utf8.c values.c tensors.c json_reader.c json_writer.c fields.c session.c
         methods.c entry.c refusals.c""",
 
-    "text": "tokenizer.h hosted.c spaces.c",
+    "text": """tokenizer.h tables.h tables.c lookups.c pieces.c patterns.c mapping.c found.c
+        merging.c words.c added.c stages.c hosted.c tokenizer.c spaces.c for_python.c""",
 
     "chat": "template.h template.c",
 
@@ -39,6 +42,7 @@ _REFUSALS = {
     "NO_MEDIA": NoMedia,
     "NO_TASK": NoTask,
     "NO_TEXT": NoText,
+    "NO_TABLES": NoTables,
     "NO_CHAT": NoChat,
     "NO_GENERATION": NoGeneration,
 }
@@ -53,7 +57,7 @@ def tasks_text(*after: str) -> str:
     own = (f"tasks/{folder}/{x}" for folder, names in FILES.items() for x in names.split())
     files = (c_text(core.__name__, name) for name in (*_SHARED, *own))
     includes = (f"#include <{name}>" for name in _SYSTEM_HEADERS)
-    return with_headers(*includes, _tables(), task_table(), *files, *after)
+    return with_headers(*includes, _tables(), _tokenizer_numbers(), task_table(), *files, *after)
 
 
 def _tables() -> str:
@@ -69,3 +73,17 @@ def _tables() -> str:
         **refusals,
     )
     return f"{constants}\nstatic const uint8_t RL_SIZE_OF[] = {sizes};"
+
+
+def _tokenizer_numbers() -> str:
+    constants = defines(
+        RL_TOKENIZER_TABLES=string_literal(tokenizer.TABLES),
+        RL_TOKENIZER_VERSION=tokenizer.VERSION,
+        RL_MOST_TEXT_STEPS=tokenizer.MOST_STEPS,
+        RL_MOST_TOKENS=tokenizer.MOST_TOKENS,
+        RL_MOST_KEY_BYTES=tokenizer.MOST_KEY_BYTES,
+        RL_MOST_STATES=tokenizer.MOST_STATES,
+        RL_DIRECT_CODES=tokenizer.DIRECT_CODES,
+    )
+    enums = (enum(f"RL_{kind.__name__.upper()}", kind.__members__) for kind in tokenizer.ENUMS)
+    return "\n".join((constants, *enums))

@@ -40,6 +40,11 @@ class NoText(Refusal):
     CONSEQUENCE = "The file takes token ids, and no text."
 
 
+class NoTables(Refusal):
+    NAME = "no-tokenizer-tables.json"
+    CONSEQUENCE = "The file takes text only from Python, and token ids elsewhere."
+
+
 class NoChat(Refusal):
     NAME = "no-chat.json"
     CONSEQUENCE = "The file takes no messages. Write out the prompt, and give --raw or raw=True."

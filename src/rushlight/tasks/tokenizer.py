@@ -1,15 +1,22 @@
 """A file's tokenizer, with the settings that transformers keeps outside tokenizer.json."""
 
+import json
+import re
 import threading
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from rushlight.errors import FileError, InputError
+from rushlight.format.tokenizer import BYTE_LETTERS, MOST_TOKENS, Setting
 from rushlight.tasks.assets import Asset, import_extra
 
 TOKENIZER = "tokenizer.json"
+ROW_FIELDS = "id", "word", "start", "stop", "start_if_first"
 
+_BYTES = {chr(code): byte for byte, code in BYTE_LETTERS.items()}
 _LOOSE_SPACES = (" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're")
 
 
@@ -24,6 +31,12 @@ class TokenizerSettings(Asset):
     """Whether decoded text loses the space before punctuation."""
     reserved: Sequence[str] = ()
     """Markers that the original treats in Python code of its own."""
+    controls: Sequence[str] = ()
+    """Added tokens that a user's text may not become, though they are not special."""
+
+    def flags(self) -> Setting:
+        shows, cleans = self.shows_special_tokens, self.cleans_spaces
+        return Setting(Setting.SHOWS_SPECIAL * shows | Setting.CLEANS_SPACES * cleans)
 
 
 @dataclass(frozen=True)
@@ -87,7 +100,7 @@ class Tokenizer:
                 "or compile the model again."
             ) from error
         self.settings = TokenizerSettings.find(assets) or TokenizerSettings()
-        self._numbering = Numbering.find(assets)
+        self.numbering = Numbering.find(assets)
         core.no_padding()
         core.no_truncation()
         core.encode_special_tokens = self.settings.splits_special_tokens
@@ -95,7 +108,7 @@ class Tokenizer:
             rest = [] if core.normalizer is None else [core.normalizer]
             steps = [tokenizers.normalizers.Lowercase(), *rest]
             core.normalizer = tokenizers.normalizers.Sequence(steps)
-        self._core = core
+        self.original = core
         self._turn = threading.Lock()  # the length to cut at is a setting of the core
 
     def encode(self, *texts: str, adds_special_tokens: bool = True) -> Tokens:
@@ -106,29 +119,78 @@ class Tokenizer:
         self, limit: int, side: str, *texts: str, adds_special_tokens: bool
     ) -> Tokens:
         """Cuts tokens from one side of the longer text, and keeps the special ones."""
-        if adds_special_tokens and limit <= self._core.num_special_tokens_to_add(len(texts) > 1):
+        if adds_special_tokens and limit <= self.original.num_special_tokens_to_add(len(texts) > 1):
             raise InputError(
                 f"A length of {limit} tokens leaves no room for text. Compile for a longer one."
             )
         return self._number(texts, adds_special_tokens, max_length=limit, direction=side)
 
-    def bare(self, text: str) -> list[tuple[int, Origin]]:
-        """With no tokens round them."""
-        if self._numbering:
-            return [(x, Origin(0, 0, 0)) for x in self.encode(text, adds_special_tokens=False).ids]
+    def rows(self, text: str) -> list[tuple[int, ...]]:
+        """The ROW_FIELDS of its own tokens, with places in characters."""
+        if self.numbering:
+            return [(x, 0, 0, 0, 0) for x in self.encode(text, adds_special_tokens=False).ids]
         encoding = self._encode([text], adds_special_tokens=False)
-        rows = zip(encoding.ids, encoding.offsets, encoding.word_ids, strict=True)
-        return [(token, Origin(*offsets, word)) for token, offsets, word in rows]
+        firsts = encoding.offsets
+        if firsts and any(self.trimmers()):
+            alone = self.untrimmed(text)
+            alone.truncate(1)
+            with self._turn:
+                alone = self.original.post_process(alone, add_special_tokens=False)
+            firsts = [window.offsets[0] for window in (alone, *alone.overflowing)]
+        columns = zip(encoding.ids, encoding.word_ids, encoding.offsets, firsts, strict=True)
+        return [(token, word, *offsets, first[0]) for token, word, offsets, first in columns]
+
+    def untrimmed(self, text: str) -> Any:
+        with self._turn, self._setting("post_processor", None):
+            return self.original.encode(text)
+
+    def trimmers(self) -> list[bool]:
+        """For each post-processor that trims offsets, whether it spares the first token's space."""
+        parts = self._parts["post_processor"]
+        return [part["add_prefix_space"] for part in parts if part.get("trim_offsets")]
 
     def layout(self, count: int) -> list[tuple[int, int]]:
         """The id and the type of each token round so many texts, which stand as -1 and -2."""
-        encoding = self._encode(["a"] * count)
-        ids = self._numbering.number(encoding.tokens) if self._numbering else encoding.ids
-        parts: list[tuple[int, int]] = []
-        for token, kind, text in zip(ids, encoding.type_ids, encoding.sequence_ids, strict=True):
-            if text is None or (-1 - text, kind) not in parts:
-                parts.append((token if text is None else -1 - text, kind))
-        return parts
+        names = "first", "second"
+        stand_ins = {name: MOST_TOKENS + n for n, name in enumerate(names)}
+        models = import_extra("tokenizers", "Reading a sentence").models
+        framer = type(self.original)(models.WordLevel(stand_ins, names[0]))
+        with self._turn:
+            framer.post_processor = self.original.post_processor
+        framed = framer.encode(*names[:count])
+        ids = self.numbering.number(framed.tokens) if self.numbering else framed.ids
+        return [
+            (token if own < MOST_TOKENS else MOST_TOKENS - 1 - own, 0 if self.numbering else kind)
+            for token, own, kind in zip(ids, framed.ids, framed.type_ids, strict=True)
+        ]
+
+    def control_tokens(self) -> dict[str, bool]:
+        """Those that a user's text may not become, and whether each is in a reply's text."""
+        added = self.original.get_added_tokens_decoder().values()
+        return {
+            token.content: self.settings.shows_special_tokens or not token.special
+            for token in added
+            if token.special or token.content in self.settings.controls
+        }
+
+    def count_names(self) -> int:
+        """No id from this on has one."""
+        if self.numbering:
+            return len(self.numbering.output_names)
+        return int(1 + max(self.original.get_vocab().values(), default=0))
+
+    def bytes_of(self, token: int) -> bytes:
+        """What it adds in the middle of a text. A special token adds nothing."""
+        name = self.name_of(token)
+        if self.text_of([token], False) != self.text_of([token], True):
+            return b""
+        decoders = {part["type"] for part in self._parts["decoder"]}
+        if "ByteFallback" in decoders and re.fullmatch("<0x[0-9A-Fa-f]{2}>", name):
+            return bytes.fromhex(name[3:5])
+        before, twice = self.join(["a"]), self.join(["a", "a"])
+        text = self.join(["a", name, "a"]).removeprefix(before).removesuffix(twice[len(before) :])
+        is_partial = "ByteLevel" in decoders and "\ufffd" in text and set(name) <= _BYTES.keys()
+        return bytes(map(_BYTES.__getitem__, name)) if is_partial else text.encode() * bool(name)
 
     def whole(self, texts: Sequence[str], passage: int) -> Window:
         """The passage is the text of this index."""
@@ -146,53 +208,77 @@ class Tokenizer:
 
     def decode(self, tokens: Sequence[int], shows_special_tokens: bool = False) -> str:
         shows = shows_special_tokens or self.settings.shows_special_tokens
-        return self._decode(tokens, shows)
+        return self.text_of(tokens, shows)
 
     def spell(self, tokens: Sequence[int], shows_special_tokens: bool = False) -> str:
         """A finished text, as transformers decodes it."""
-        text = self._decode(tokens, shows_special_tokens)
+        text = self.text_of(tokens, shows_special_tokens)
         return without_loose_spaces(text) if self.settings.cleans_spaces else text
 
     def name_of(self, token: int) -> str:
-        return str(self._core.id_to_token(token))
+        """Empty if there is no such token."""
+        if self.numbering:
+            return "".join(self.numbering.name([token], shows_special_tokens=True))
+        return self.original.id_to_token(token) or ""
 
     def join(self, names: list[str]) -> str:
         """The text that tokens of these names make."""
-        decoder = self._core.decoder
+        decoder = self.original.decoder
         return " ".join(names) if decoder is None else str(decoder.decode(names))
 
     def token_named(self, text: str) -> int | None:
         self._require_encodable(text)
-        if self._numbering:
-            return self._numbering.ids.get(text)
-        token: int | None = self._core.token_to_id(text)
+        if self.numbering:
+            return self.numbering.ids.get(text)
+        token: int | None = self.original.token_to_id(text)
         return token
 
+    @cached_property
+    def _parts(self) -> dict[str, list[dict[str, Any]]]:
+        """The settings of each step of these two."""
+        with self._turn:
+            parts = {name: getattr(self.original, name) for name in ("post_processor", "decoder")}
+        states = {
+            name: None if x is None else json.loads(x.__getstate__()) for name, x in parts.items()
+        }
+        return {name: flattened(state) for name, state in states.items()}
+
+    @contextmanager
+    def _setting(self, name: str, value: object) -> Iterator[None]:
+        usual = getattr(self.original, name)
+        setattr(self.original, name, value)
+        try:
+            yield
+        finally:
+            setattr(self.original, name, usual)
+
     def _number(self, texts: Sequence[str], adds_special_tokens: bool, **cut: Any) -> Tokens:
-        if self._numbering is None:
+        if self.numbering is None:
             return _tokens(self._encode(texts, adds_special_tokens, **cut))
-        marks, text = self._numbering.split_mark(texts[0])
+        marks, text = self.numbering.split_mark(texts[0])
         if cut:
             cut["max_length"] -= len(marks)
         names = self._encode([text, *texts[1:]], adds_special_tokens, **cut).tokens
-        ids = self._numbering.number([*marks, *names])
+        ids = self.numbering.number([*marks, *names])
         return Tokens(ids, [0] * len(ids))
 
-    def _decode(self, tokens: Sequence[int], shows_special_tokens: bool) -> str:
-        if self._numbering:
-            return self.join(self._numbering.name(tokens, shows_special_tokens))
-        return str(self._core.decode(tokens, skip_special_tokens=not shows_special_tokens))
+    def text_of(self, tokens: Sequence[int], shows_special_tokens: bool) -> str:
+        if self.numbering:
+            return self.join(self.numbering.name(tokens, shows_special_tokens))
+        return str(self.original.decode(tokens, skip_special_tokens=not shows_special_tokens))
 
     def _encode(self, texts: Sequence[str], adds_special_tokens: bool = True, **cut: object) -> Any:
         for text in texts:
             self._require_encodable(text)
         with self._turn:
             if cut:
-                self._core.enable_truncation(**cut)
+                self.original.enable_truncation(**cut)
             try:
-                return self._core.encode(*texts, add_special_tokens=adds_special_tokens)
+                return self.original.encode(*texts, add_special_tokens=adds_special_tokens)
+            except Exception as error:  # it has no class of its own
+                raise InputError(f"This model's tokenizer refuses the text: {error}.") from error
             finally:
-                self._core.no_truncation()
+                self.original.no_truncation()
 
     def _require_encodable(self, text: str) -> None:
         try:
@@ -205,6 +291,14 @@ class Tokenizer:
                     f"This model's tokenizer gives {marker} a meaning that Rushlight does not "
                     "reproduce. Leave it out, or give token ids."
                 )
+
+
+def flattened(part: dict[str, Any] | None) -> list[dict[str, Any]]:
+    """The steps of a part of a tokenizer.json."""
+    if part is None or part["type"] != "Sequence":
+        return [] if part is None else [part]
+    (steps,) = (value for value in part.values() if isinstance(value, list))
+    return [step for inner in steps for step in flattened(inner)]
 
 
 def without_loose_spaces(text: str) -> str:

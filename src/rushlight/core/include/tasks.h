@@ -35,6 +35,17 @@ RL_HOST_API rushlight_status rl_take_failure(rl_job *job, const char **message);
 /* A list of texts. */
 RL_HOST_API const rushlight_value *rl_warnings_of(rl_job *job);
 
+/* The file's tokenizer. The first two give an array of text/tokenizer.h's structs. */
+RL_HOST_API rl_span rl_encode_text(rl_job *job, rl_span text, const int64_t *plain_edges,
+                                   int64_t edge_count);
+RL_HOST_API rl_span rl_text_layout(rl_job *job, int32_t is_pair);
+RL_HOST_API rl_span rl_decode_tokens(rl_job *job, const int32_t *ids, int64_t count,
+                                     int32_t shows_special);
+RL_HOST_API rl_span rl_join_names(rl_job *job, const rl_span *names, int64_t count);
+RL_HOST_API rl_span rl_token_bytes(rl_job *job, int32_t id);
+RL_HOST_API rl_span rl_token_name(rl_job *job, int32_t id);
+RL_HOST_API int32_t rl_token_named(rl_job *job, rl_span name);
+
 typedef struct rl_request {
   const char *task;                /* a key of tasks/signatures.py, or null for the file's own */
   const rushlight_value *settings; /* in place of task.json, or null */

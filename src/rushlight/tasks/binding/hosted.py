@@ -1,7 +1,7 @@
 """Answers the core's questions about text with `tokenizers`, where a file has no tables."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate
 
@@ -9,7 +9,8 @@ import numpy as np
 
 from rushlight.format.dtypes import Array
 from rushlight.tasks.chat import ChatTemplate, Message
-from rushlight.tasks.tokenizer import Tokenizer
+from rushlight.tasks.defusing import Defuser
+from rushlight.tasks.tokenizer import ROW_FIELDS, Tokenizer
 
 
 class HostedText:
@@ -19,31 +20,49 @@ class HostedText:
         self._assets = assets
 
     @cached_property
-    def _tokenizer(self) -> Tokenizer:
+    def tokenizer(self) -> Tokenizer:
         text = json.loads(bytes(self._assets.get("text.json", b"{}")))
         return Tokenizer(self._assets, text.get("lowercase", False))
 
+    @cached_property
+    def _defuser(self) -> Defuser:
+        return Defuser(self.tokenizer)
+
     def describe_tokenizer(self) -> dict[str, object]:
-        single, pair = (self._tokenizer.layout(count) for count in (1, 2))
-        cleans_spaces = self._tokenizer.settings.cleans_spaces
-        return {"single": single, "pair": pair, "cleans_spaces": cleans_spaces}
+        return {
+            "single": self.tokenizer.layout(1),
+            "pair": self.tokenizer.layout(2),
+            "settings": self.tokenizer.settings.flags(),
+            "count": self.tokenizer.count_names(),
+        }
 
-    def encode(self, text: str, plain_edges: list[int]) -> Array:
-        byte_at = [0, *accumulate(len(character.encode()) for character in text)]
-        rows = [
-            (token, origin.word, byte_at[origin.start], byte_at[origin.end])
-            for token, origin in self._tokenizer.bare(text)
-        ]
-        return np.array(rows, np.int32).reshape(-1, 4)
+    def encode(self, text: str, plain_edges: Sequence[int] = ()) -> Array:
+        byte_at = np.array([0, *accumulate(len(character.encode()) for character in text)])
+        rows = self.tokenizer.rows(text)
+        if plain_edges:
+            is_plain = np.zeros(len(text), bool)
+            for start, stop in np.searchsorted(byte_at, plain_edges).reshape(-1, 2):
+                is_plain[start:stop] = True
+            rows = self._defuser.defused(text, is_plain, rows)
+        table = np.array(rows, np.int32).reshape(-1, len(ROW_FIELDS))
+        places = table[:, ROW_FIELDS.index("start") :]
+        places[:] = byte_at[places]
+        return table
 
-    def decode(self, tokens: list[int], shows_special_tokens: bool) -> str:
-        return self._tokenizer.decode(tokens, shows_special_tokens)
+    def decode(self, tokens: Sequence[int], shows_special_tokens: bool) -> str:
+        return self.tokenizer.text_of([x for x in tokens if x >= 0], shows_special_tokens)
 
-    def token_name(self, tokens: list[int], _: bool) -> str:
-        return self._tokenizer.name_of(*tokens)
+    def join(self, *names: str) -> str:
+        return self.tokenizer.join(list(names))
+
+    def token_bytes(self, token: int) -> bytes:
+        return self.tokenizer.bytes_of(token) if token >= 0 else b""
+
+    def token_name(self, token: int) -> str:
+        return self.tokenizer.name_of(token) if token >= 0 else ""
 
     def token_named(self, name: str) -> int | None:
-        return self._tokenizer.token_named(name)
+        return self.tokenizer.token_named(name)
 
     def render(self, messages: list[Message]) -> str:
         template = ChatTemplate.find(self._assets)

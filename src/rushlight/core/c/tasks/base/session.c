@@ -65,6 +65,13 @@ static rl_span read_asset(job *own, const char *name) {
   return copy && size_of_asset(own, name, copy) == bytes ? (rl_span){copy, bytes} : (rl_span){0};
 }
 
+SELDOM static int refuse_version(const job *own, const char *name, int64_t found, int64_t newest) {
+  return fail(own->outcome, RUSHLIGHT_TOO_NEW,
+              "The file's %s has version %jd, and this release reads up to version %jd. Upgrade "
+              "Rushlight.",
+              name, found, newest);
+}
+
 /* One that tasks/assets.py wrote. Its map is &NOTHING if there is none. `name` must last. */
 static fields read_settings(job *own, const char *name, int64_t newest_version) {
   job part = part_of(own);
@@ -76,10 +83,7 @@ static fields read_settings(job *own, const char *name, int64_t newest_version) 
   if (text.data && version->kind != RUSHLIGHT_INTEGER)
     refuse_asset(own, name, map ? "it has no version" : flaw.text);
   if (version->integer > newest_version)
-    fail(own->outcome, RUSHLIGHT_TOO_NEW,
-         "The file's %s has version %jd, and this release reads up to version %jd. Upgrade "
-         "Rushlight.",
-         name, version->integer, newest_version);
+    refuse_version(own, name, version->integer, newest_version);
   return (fields){own, is_well(own) ? map : &NOTHING, name};
 }
 

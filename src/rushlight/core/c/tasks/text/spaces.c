@@ -18,7 +18,7 @@ static void drop_loose_spaces(string *text, int64_t start) {
 /* Adds a finished text, as transformers decodes it. */
 static int spell_tokens(const tokenizer *own, const int32_t *ids, int64_t count, string *to) {
   const int64_t start = to->count;
-  if (!decode_tokens(own, ids, count, 0, to)) return 0;
+  if (!decode_tokens(own, ids, count, HIDES_SPECIAL, to)) return 0;
   if (cleans_spaces(own)) drop_loose_spaces(to, start);
   return 1;
 }

@@ -9,7 +9,8 @@ typedef LIST(byte_range) byte_ranges;
 
 typedef struct text_token {
   int32_t id, word;
-  int32_t start, stop; /* the bytes that it was made from */
+  int32_t start, stop;    /* the bytes that it was made from */
+  int32_t start_if_first; /* at the head of a window, where it may keep a space */
 } text_token;
 typedef LIST(text_token) text_tokens;
 
@@ -31,12 +32,18 @@ static int encode_text(const tokenizer *own, rl_span text, const byte_ranges *pl
 static const text_layout *layout_of(const tokenizer *own, int is_pair);
 
 /* Adds their text, which is UTF-8: bytes that make no character become U+FFFD. Special tokens have
- * no text unless they are asked for, or the model's replies are parsed by them. */
+ * no text unless they are asked for, or the model's replies are parsed by them and they are not
+ * hidden. */
+enum { HIDES_SPECIAL = -1 };
 static int decode_tokens(const tokenizer *own, const int32_t *ids, int64_t count, int shows_special,
                          string *to);
+/* Adds the text that tokens of these names make, though the vocabulary may lack them. */
+static int join_names(const tokenizer *own, const rl_span *names, int64_t count, string *to);
 /* Whether finished text should go through `drop_loose_spaces`. */
 static int cleans_spaces(const tokenizer *own);
 
+/* No id from this on has any text. */
+static int32_t token_count(const tokenizer *own);
 /* Adds the bytes that a token adds in the middle of a text, which may be part of a character.
  * A special token has none. */
 static int add_token_bytes(const tokenizer *own, int32_t id, string *to);

@@ -1,0 +1,32 @@
+"""Turns a file's tokenizer.json into tables that the core runs.
+
+translation     the whole of it, by way of `steps` and `models`, as `tables`
+probes          Unicode's data, learned from `tokenizers`; `character_maps` has SentencePiece's
+regex           reads a pattern, for `automaton` to make a table of
+writer, check   store the tables, and hold them to the original
+"""
+
+from collections.abc import Mapping
+
+from rushlight.format.tokenizer import TABLES
+from rushlight.tasks.binding.hosted import HostedText
+from rushlight.tasks.refusals import NoTables
+from rushlight.tasks.tokenizer import TOKENIZER
+
+
+def with_tables(assets: Mapping[str, bytes]) -> dict[str, bytes]:
+    """If the tokenizer can have none, `NoTables` says why."""
+    kept = {name: data for name, data in assets.items() if name != NoTables.NAME}
+    if TOKENIZER not in assets or TABLES in assets:
+        return kept
+    original = HostedText(assets)
+    tokenizer = original.tokenizer  # which reports a missing `tokenizers` before it is imported
+
+    from rushlight.compiler.tokenizer import check, tables, translation, writer
+
+    try:
+        made = {TABLES: writer.to_bytes(translation.tables_of(tokenizer))}
+        check.require_agreement(made, original)
+    except tables.InexpressibleError as error:
+        return kept | NoTables(f"The model's tokenizer has no tables, since {error}.").as_assets()
+    return kept | made
