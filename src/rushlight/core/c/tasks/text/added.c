@@ -71,7 +71,7 @@ static void split_at_added(text_passage *own, text_stage *stage, text_piece piec
 /* A mark, such as a language's, has no id but the one that renumbering gives it. */
 static void split_at_mark(text_passage *own, text_stage *stage, text_piece piece) {
   pattern_search search = begin_search(own, stage, piece.text);
-  if (find_match(own, &search)) add_whole_token(own, 0, piece_between(piece, 0, search.stop));
+  if (find_next_match(own, &search)) add_whole_token(own, 0, piece_between(piece, 0, search.stop));
   run_stage(own, stage + 1, piece_between(piece, search.stop, piece.text.bytes));
 }
 

@@ -10,7 +10,7 @@ static int is_barred(const text_passage *own, uint32_t id, text_piece from) {
 }
 
 /* The token, unless it is barred, or else ABSENT. */
-static int32_t token_for(const text_passage *own, const lexicon *tokens, text_piece from) {
+static int32_t allowed_token(const text_passage *own, const lexicon *tokens, text_piece from) {
   const int32_t id = look_up(own->tables, tokens, from.text);
   return id == ABSENT || is_barred(own, (uint32_t)id, from) ? ABSENT : id;
 }

@@ -108,7 +108,8 @@ static void map_piece(text_passage *own, text_stage *stage, text_piece piece) {
   mapped_letters letters = {own, stage};
   BORROW(own, &stage->spare[0], mapped_letter, piece.text.bytes);
   if (!step->pattern.entries.count) replace_each(&letters, piece);
-  for (pattern_search search = begin_search(own, stage, piece.text); find_match(own, &search);) {
+  for (pattern_search search = begin_search(own, stage, piece.text);
+       find_next_match(own, &search);) {
     const text_piece cluster = piece_between(piece, search.start, search.stop);
     if (cluster.text.bytes > LONGEST_CLUSTER || !replace_whole(&letters, cluster))
       replace_each(&letters, cluster);

@@ -17,7 +17,7 @@ static pattern_search begin_search(text_passage *own, text_stage *stage, rl_span
   return (pattern_search){pattern, text, dead_ends};
 }
 
-static int find_match(text_passage *own, pattern_search *search) {
+static int find_next_match(text_passage *own, pattern_search *search) {
   const text_pattern pattern = *search->pattern;
   const rl_span text = search->text;
   int64_t start = search->stop, second = start, wasted = 0;

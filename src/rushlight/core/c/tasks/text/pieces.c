@@ -76,7 +76,7 @@ static int has_plain_text(text_piece piece) {
   return 0;
 }
 
-static int make_room(text_passage *own, text_draft *draft, int64_t more) {
+static int widen_draft(text_passage *own, text_draft *draft, int64_t more) {
   if (draft->count + more < draft->room) return 1;
   if (draft->count + more > MOST_PIECE_BYTES) return spend_fuel(own, own->fuel + 1);
   const int64_t room = rl_max(draft->count + more + 64, 2 * draft->room);
@@ -94,14 +94,14 @@ static int make_room(text_passage *own, text_draft *draft, int64_t more) {
 /* Empties it. Its result will be about as long as the piece. */
 static text_draft *begin_draft(text_passage *own, text_stage *stage, text_piece piece) {
   stage->draft.count = 0;
-  make_room(own, &stage->draft, piece.text.bytes);
+  widen_draft(own, &stage->draft, piece.text.bytes);
   return &stage->draft;
 }
 
 /* The bytes have these origins, or if those are null, all have that one. */
 static void add_to_draft(text_passage *own, text_draft *to, rl_span text, const uint32_t *origins,
                          uint32_t origin) {
-  if (!spend_fuel(own, text.bytes) || !make_room(own, to, text.bytes)) return;
+  if (!spend_fuel(own, text.bytes) || !widen_draft(own, to, text.bytes)) return;
   char *const bytes = to->bytes + to->count;
   uint32_t *const copies = to->origins + to->count;
   for (int64_t n = 0; n < text.bytes; n++) {

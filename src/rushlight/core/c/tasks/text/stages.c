@@ -27,7 +27,8 @@ static void hold_until(text_passage *own, text_stage *stage, text_piece piece, h
 
 static void split_piece(text_passage *own, text_stage *stage, text_piece piece) {
   held_part held = {0};
-  for (pattern_search search = begin_search(own, stage, piece.text); find_match(own, &search);) {
+  for (pattern_search search = begin_search(own, stage, piece.text);
+       find_next_match(own, &search);) {
     hold_until(own, stage, piece, &held, search.start, 0);
     hold_until(own, stage, piece, &held, search.stop, 1);
   }
@@ -40,7 +41,8 @@ static void replace_matches(text_passage *own, text_stage *stage, text_piece pie
   const text_step *const step = stage->step;
   text_draft *draft = NULL;
   int64_t done = 0;
-  for (pattern_search search = begin_search(own, stage, piece.text); find_match(own, &search);) {
+  for (pattern_search search = begin_search(own, stage, piece.text);
+       find_next_match(own, &search);) {
     const text_piece match = piece_between(piece, search.start, search.stop);
     const uint32_t origin = piece.origins[search.stop - 1] | (uint32_t)has_plain_text(match);
     if (!draft) draft = begin_draft(own, stage, piece);
@@ -160,7 +162,7 @@ static void run_stage(text_passage *own, text_stage *stage, text_piece piece) {
 static void finish_stages(text_passage *own, text_stage *stage) {
   for (; is_well(&own->memory) && stage->step; stage++) {
     if (stage->step->action == RL_ACTION_READ_BYTE_TOKENS) give_byte_run(own, stage);
-    if (stage->step->action == RL_ACTION_FUSE && make_room(own, &stage->draft, 0))
+    if (stage->step->action == RL_ACTION_FUSE && widen_draft(own, &stage->draft, 0))
       run_stage(own, stage + 1, piece_in(&stage->draft));
   }
 }

@@ -46,7 +46,7 @@ static void find_best_path(const text_passage *own, text_piece word, scored_path
 
 static void add_unknown_run(text_passage *own, text_piece run) {
   const word_model *const model = &own->tables->model;
-  const int32_t id = token_for(own, &model->vocabulary, run);
+  const int32_t id = allowed_token(own, &model->vocabulary, run);
   if (id == ABSENT && has_byte_tokens(model, run.text)) {
     for (int64_t n = 0; n < run.text.bytes; n++)
       add_token(own, byte_token(model, run.text.data[n]), run);
@@ -95,7 +95,7 @@ static void encode_word(text_passage *own, text_piece word) {
   enum { WORDS_BETWEEN_LOOKS = 1 << 16 };
   const word_model *const model = &own->tables->model;
   const int tries_whole = has_setting(own, RL_SETTING_PREFERS_WHOLE_WORDS);
-  const int32_t whole = tries_whole ? token_for(own, &model->vocabulary, word) : ABSENT;
+  const int32_t whole = tries_whole ? allowed_token(own, &model->vocabulary, word) : ABSENT;
   if (whole != ABSENT)
     add_token(own, whole, word);
   else if (model->algorithm == RL_ALGORITHM_BPE)
