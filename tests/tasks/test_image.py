@@ -14,6 +14,8 @@ from rushlight.compiler.frontend.huggingface.vision.processors import (
     process,
 )
 from rushlight.errors import FileError, InputError, MissingDependencyError
+from rushlight.tasks.binding.jobs import Session
+from rushlight.tasks.binding.predictions import ask_core
 from rushlight.tasks.image import ImageRecipe, read_image, read_pixels
 from rushlight.tasks.labels import Labels
 
@@ -80,12 +82,40 @@ def test_a_photograph_is_the_same_however_it_is_given(cat):
     np.testing.assert_array_equal(read_pixels(pixels[..., :1], 1), pixels[..., :1])
 
 
+def shown(pixels, grey=False, **fields):
+    """As an app hands them to the core."""
+    return ask_core(Session({}), "image/pixels", [{"tensor": pixels, **fields}], {"grey": grey})[0]
+
+
+def test_every_colour_and_opacity_is_shown_as_pillow_shows_it():
+    colour, alpha = np.meshgrid(*[np.arange(256, dtype=np.uint8)] * 2)
+    for channels in [colour, alpha], [colour, ~colour, alpha * 7, alpha]:
+        image = Image.fromarray(pixels := np.dstack(channels)).convert("RGBA")
+        expected = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
+        np.testing.assert_array_equal(shown(pixels), expected.convert("RGB"))
+        np.testing.assert_array_equal(shown(pixels, grey=True)[..., 0], expected.convert("L"))
+    premultiplied = np.asarray(image.convert("RGBa"))
+    np.testing.assert_array_equal(shown(premultiplied, is_premultiplied=1), shown(pixels))
+
+
+@pytest.mark.parametrize("channels", [1, 3, 4])
+def test_rows_may_have_a_gap_between_them(channels):
+    wide = np.random.default_rng(0).integers(0, 256, (5, 9, channels), np.uint8)
+    start = wide.ravel()[: 5 * 7 * channels].reshape(5, 7, channels)
+    np.testing.assert_array_equal(shown(start, row_bytes=9 * channels), shown(wide[:, :7]))
+    for too_few in 6 * channels, -9:
+        with pytest.raises(InputError, match="row_bytes"):
+            shown(start, row_bytes=too_few)
+
+
 @pytest.mark.parametrize(
     ("source", "message"),
     [
         (np.zeros((5, 5, 3)), "float64 samples"),
         (np.zeros((1, 3, 5, 5), np.uint8), "rows, columns"),
         (np.zeros((0, 5, 3), np.uint8), "no pixels"),
+        (np.array([["a"]]), "give uint8"),
+        (Image.new("RGB", (0, 4)), "no pixels"),
         (b"", "not an image"),
         (7, "give a path"),
     ],

@@ -1,12 +1,14 @@
 import io
 from contextlib import suppress
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 import torch
 import transformers
 from PIL import Image
+from torch.nn import functional as F
 
 import rushlight
 from benchmarks.models import PHOTOGRAPH
@@ -52,7 +54,11 @@ def drawn(model, result):
 
 
 @pytest.mark.parametrize(
-    "name", [f"{name}ForImageClassification" for name in ("ViT", "ResNet", "PoolFormer")]
+    "name",
+    [
+        "ResNetForImageClassification",
+        *large("ViTForImageClassification", "PoolFormerForImageClassification"),
+    ],
 )
 def test_classification(both):
     for ours, theirs in *answers(both), *answers(both, top_k=9):
@@ -61,7 +67,7 @@ def test_classification(both):
         rushlight.predict(both[0], CAT, top_k=0)
 
 
-@pytest.mark.parametrize("name", ["Dinov2Model", "ConvNextModel", "SegformerModel"])
+@pytest.mark.parametrize("name", ["ConvNextModel", "SegformerModel", *large("Dinov2Model")])
 def test_embeddings(both, name):
     model, pipeline = both
     for ours, theirs in answers(both, pool=False):
@@ -70,7 +76,12 @@ def test_embeddings(both, name):
 
 
 @pytest.mark.parametrize(
-    "name", [f"{name}ForObjectDetection" for name in ("Detr", "ConditionalDetr", "Yolos")]
+    "name",
+    [
+        "DetrForObjectDetection",
+        "ConditionalDetrForObjectDetection",
+        *large("YolosForObjectDetection"),
+    ],
 )
 def test_detection(both):
     everything = list(answers(both, threshold=0))
@@ -88,7 +99,7 @@ def test_detection(both):
 
 
 @pytest.mark.parametrize(
-    "name", [f"{name}ForSemanticSegmentation" for name in ("Segformer", "UperNet")]
+    "name", ["SegformerForSemanticSegmentation", *large("UperNetForSemanticSegmentation")]
 )
 def test_semantic_segmentation(both):
     for ours, theirs in answers(both):
@@ -112,7 +123,7 @@ def test_segmentation_by_queries(both):
 
 @pytest.mark.parametrize(
     "name",
-    [f"{name}ForDepthEstimation" for name in ("DPT", "GLPN", "DepthAnything")],
+    ["DepthAnythingForDepthEstimation", *large("DPTForDepthEstimation", "GLPNForDepthEstimation")],
 )
 def test_depth(both):
     results = list(answers(both))
@@ -131,14 +142,19 @@ def test_a_picture_of_the_depth_may_differ_only_as_the_depth_does():
     assert "off by 7 shades" in difference_of_depths(*steep)
 
 
-@pytest.mark.parametrize("name", ["CLIPModel", "SiglipModel", "ChineseCLIPModel"])
+@pytest.mark.parametrize("name", ["CLIPModel", "SiglipModel", *large("ChineseCLIPModel")])
 def test_zero_shot_labels(both):
     for options in (
         {"candidate_labels": ["cat", "the small light", "a"]},
-        {"candidate_labels": ["cat"], "hypothesis_template": "the {}"},
+        {"candidate_labels": ["cat"], "hypothesis_template": "the {0} {{{0}}}"},
     ):
         for ours, theirs in answers(both, **options):
             assert_agrees(ours, theirs)
+    with patch.object(
+        rushlight.Model, "run", side_effect=rushlight.Model.run, autospec=True
+    ) as run:
+        rushlight.predict(both[0], CAT, **options)
+    assert [call.args[1] for call in run.call_args_list] == ["prepare", "forward", "finish"]
     for options, message in (
         ({}, "needs `candidate_labels`"),
         ({"candidate_labels": "cat"}, "list of texts"),
@@ -189,15 +205,66 @@ class RedSpotter(torch.nn.Module):
         return [{"boxes": boxes, "scores": ones * 0.75, "labels": ones.long()}]
 
 
-def test_a_detector_that_takes_a_list_has_its_boxes_scaled_back():
-    options = {"task": "object-detection", "processor": as_floats, "labels": ["none", "red"]}
-    with pytest.warns(rushlight.CompileWarning, match="fitted into 8 by 6"):
-        model = with_task(RedSpotter(), [torch.rand(3, 6, 8)], **options)
-    image = Image.new("RGB", (80, 40))
+DETECTING = {"task": "object-detection", "processor": as_floats, "labels": ["none", "thing"]}
+
+
+def assert_eagers_boxes(model, detector, images):
+    for image in images:
+        (found,) = detector([as_floats(image)])
+        ours = rushlight.predict(model, image, threshold=0)
+        np.testing.assert_allclose([x["score"] for x in ours], found["scores"], atol=1e-5)
+        np.testing.assert_allclose([[*x["box"].values()] for x in ours], found["boxes"], atol=1)
+
+
+def test_a_detector_that_is_compiled_for_one_size_refuses_any_other():
+    model = with_task(RedSpotter(), [torch.rand(3, 6, 8)], **DETECTING)
+    image = Image.new("RGB", (8, 6))
     assert rushlight.predict(model, image) == []
-    image.paste("red", (45, 5, 65, 25))
-    box = {"xmin": 50, "ymin": 10, "xmax": 60, "ymax": 20}
-    assert rushlight.predict(model, image) == [{"score": 0.75, "label": "red", "box": box}]
+    image.putpixel((5, 1), (255, 0, 0))
+    box = {"xmin": 5, "ymin": 1, "xmax": 6, "ymax": 2}
+    assert rushlight.predict(model, image) == [{"score": 0.75, "label": "thing", "box": box}]
+    with pytest.raises(rushlight.InputError, match=r"of 8 by 6 pixels.* has 80 by 60.*no example"):
+        rushlight.predict(model, Image.new("RGB", (80, 60)))
+
+
+class Resizer(torch.nn.Module):
+    """Like the transform in an R-CNN, it keeps the aspect ratio and pads to whole blocks."""
+
+    min_size, max_size, size_divisible = (22,), 37, 8
+
+    def normalize(self, image):
+        return (image - 0.4) / 0.2
+
+    def forward(self, images, targets=None):
+        short, long = sorted(images[0].shape[1:])
+        scaling = {"scale_factor": min(22 / short, 37 / long), "recompute_scale_factor": True}
+        image = F.interpolate(self.normalize(images[0])[None], mode="bilinear", **scaling)
+        height, width = image.shape[2:]
+        padded = F.pad(image, (0, -width % 8, 0, -height % 8))
+        return SimpleNamespace(tensors=padded, image_sizes=[(height, width)]), targets
+
+    def postprocess(self, found, sizes, originals):
+        ratios = torch.tensor(originals[0]) / torch.tensor(sizes[0])
+        return [found[0] | {"boxes": found[0]["boxes"] * ratios.flip(0).repeat(2)}]
+
+
+class BlockSpotter(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.transform, self.head = Resizer(), torch.nn.Conv2d(3, 5, 8, stride=8)
+
+    def forward(self, images):
+        batch, _ = self.transform(images)
+        rows = self.head(batch.tensors)[0].flatten(1).T.sigmoid()
+        boxes = rows[:, :4] * batch.image_sizes[0][0] + batch.image_sizes[0][1]
+        found = {"boxes": boxes, "scores": rows[:, 4], "labels": rows[:, 4].ceil().long()}
+        return self.transform.postprocess([found], batch.image_sizes, [images[0].shape[1:]])
+
+
+def test_a_detector_that_keeps_the_aspect_ratio_gives_eagers_boxes_at_any_size():
+    detector = BlockSpotter().requires_grad_(False)
+    model = with_task(detector, **DETECTING)
+    assert_eagers_boxes(model, detector, [*PHOTOGRAPHS, CAT.resize((300, 9)), CAT.resize((5, 7))])
     with pytest.raises(rushlight.InputError, match="100 by 1 pixels, the input is too narrow"):
         rushlight.predict(model, Image.new("RGB", (100, 1)))
 
@@ -208,20 +275,14 @@ class Stretcher(torch.nn.Module):
     transform = SimpleNamespace(fixed_size=(4, 2))
 
     def forward(self, images):
-        small = torch.nn.functional.interpolate(images[0][None], (2, 4), mode="bilinear")[0]
+        small = F.interpolate(images[0][None], (2, 4), mode="bilinear")[0]
         limit = torch.tensor([images[0].shape[2], images[0].shape[1]] * 2)
         boxes, scores = small[0] * limit, small[1].mean(1)
         return [{"boxes": boxes, "scores": scores, "labels": torch.ones(2).long()}]
 
 
 def test_a_detector_with_a_size_of_its_own_gives_eagers_boxes():
-    options = {"task": "object-detection", "processor": as_floats, "labels": ["none", "thing"]}
-    model = with_task(Stretcher(), **options)
-    for image in PHOTOGRAPHS:
-        (found,) = Stretcher()([as_floats(image)])
-        ours = rushlight.predict(model, image, threshold=0)
-        np.testing.assert_allclose([x["score"] for x in ours], found["scores"], atol=1e-5)
-        np.testing.assert_allclose([[*x["box"].values()] for x in ours], found["boxes"], atol=1)
+    assert_eagers_boxes(with_task(Stretcher(), **DETECTING), Stretcher(), PHOTOGRAPHS)
 
 
 @pytest.mark.parametrize(

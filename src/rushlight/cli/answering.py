@@ -20,7 +20,7 @@ from rushlight.tasks.predict import checked_options, outcomes, task_of
 from rushlight.tasks.recipes import recipe_task
 from rushlight.tasks.refusals import NoTask
 from rushlight.tasks.text import TextRecipe
-from rushlight.tasks.vision.base import ImageTask
+from rushlight.tasks.vision.tasks import ImageTask
 
 
 def answer_each(

@@ -10,6 +10,7 @@ from rushlight.sdk.tables import enum
 from rushlight.sdk.task_table import task_table
 from rushlight.sdk.toolchain import Source
 from rushlight.tasks.generation.recipe import DEFAULT_MAX_TOKENS, GenerationRecipe
+from rushlight.tasks.media import MISSHAPEN
 from rushlight.tasks.refusals import NoChat, NoGeneration, NoMedia, NoTables, NoTask, NoText
 
 FILES = {
@@ -30,7 +31,7 @@ FILES = {
 
     "texts": "",
 
-    "vision": "",
+    "vision": "pixels.c sight.c whole.c detection.c segmentation.c zero_shot.c",
 
     "sound": "",
 }  # fmt: skip
@@ -70,6 +71,7 @@ def _tables() -> str:
         RL_MOST_BYTES=f"INT64_C({MOST_BYTES})",
         RL_RECIPE_VERSION=GenerationRecipe.VERSION,
         RL_DEFAULT_MAX_TOKENS=DEFAULT_MAX_TOKENS,
+        RL_MISSHAPEN=string_literal(MISSHAPEN),
         **refusals,
     )
     return f"{constants}\nstatic const uint8_t RL_SIZE_OF[] = {sizes};"

@@ -1,4 +1,4 @@
-"""Reads photographs, however they are given, and prepares them for files of earlier releases."""
+"""Decodes photographs, however they are given, and prepares them for files of earlier releases."""
 
 from __future__ import annotations
 
@@ -6,20 +6,21 @@ import io
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from rushlight.errors import InputError
-from rushlight.format.dtypes import Array
+from rushlight.format.dtypes import CODE_OF_DTYPE, Array
 from rushlight.tasks.assets import Asset, import_extra
+from rushlight.tasks.binding.jobs import Session
+from rushlight.tasks.binding.predictions import RawInput, ask_core
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
 _MOST_RESIZED_PIXELS = 100_000_000
 _STRIP_PIXELS = 1 << 16
-_CHANNEL_COUNTS = (1, 2, 3, 4)
 
 
 @dataclass(frozen=True)
@@ -65,38 +66,26 @@ def _resized(size: tuple[int, int], target: int | Sequence[int]) -> tuple[int, i
 
 
 def read_image(source: object, mode: str = "RGB") -> Image:
-    """The picture as a viewer shows it: upright, 8 bits deep, and over white where transparent.
-
-    `source` is a path, a file's bytes, a binary file, a Pillow image or an array.
-    """
     pillow = import_extra("PIL.Image", "Reading an image")
-    name = title(source)
-    try:
-        if isinstance(source, pillow.Image):
-            return _as_shown(source, mode)
-        if hasattr(source, "__array__"):
-            return _as_shown(pillow.fromarray(_interleaved(np.asarray(source))), mode)
-        with pillow.open(_as_file(source)) as stored:
-            return _as_shown(stored, mode)
-    except pillow.UnidentifiedImageError as error:
-        raise InputError(
-            f"{name} is not an image that Pillow can read. Try PNG or JPEG."
-        ) from error
-    except (OSError, ValueError, SyntaxError, pillow.DecompressionBombError) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise InputError(f"Cannot read {name} as an image: {reason}.") from error
+    pixels = read_pixels(source, len(mode))
+    return cast("Image", pillow.fromarray(pixels[..., 0] if mode == "L" else pixels))
 
 
 def read_pixels(source: object, channels: int) -> Array:
-    """As uint8 (row, column, channel), in colour or in grey."""
-    image = read_image(source, "L" if channels == 1 else "RGB")
-    width, height = image.size
-    pixels = np.empty((height, width, channels), np.uint8)
-    step = max(_STRIP_PIXELS // width, 1)  # Pillow makes two copies on the way: keep them small
-    for top in range(0, height, step):
-        strip = image.crop((0, top, width, min(top + step, height)))
-        pixels[top : top + step] = np.atleast_3d(np.asarray(strip))
-    return pixels
+    """As a viewer shows it: upright, over white, and uint8 (row, column, channel)."""
+    (pixels,) = ask_core(Session({}), "image/pixels", [raw_image(source)], {"grey": channels == 1})
+    return cast(Array, pixels)
+
+
+def raw_image(source: object) -> RawInput:
+    """`source` is a path, a file's bytes, a binary file, a Pillow image or an array."""
+    name = title(source)
+    try:
+        samples = _of_array(source) if hasattr(source, "__array__") else _decoded(source)
+    except (OSError, ValueError, SyntaxError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise InputError(f"Cannot read {name} as an image: {reason}.") from error
+    return {"name": name.encode(errors="replace"), "tensor": samples}
 
 
 def title(source: object) -> str:
@@ -113,48 +102,52 @@ def _as_file(source: object) -> Any:
     )
 
 
-def _interleaved(array: Array) -> Array:
-    if array.ndim == 3 and array.shape[2] not in _CHANNEL_COUNTS:
-        array = array.transpose(1, 2, 0)
-    if array.ndim != 2 and not (array.ndim == 3 and array.shape[2] in _CHANNEL_COUNTS):
-        raise ValueError("an array must have rows, columns, and up to 4 channels first or last")
-    if array.dtype.kind != "u" or array.itemsize > 2:
-        raise ValueError(f"{array.dtype} samples have no fixed range, so give uint8 or uint16")
-    array = array if array.itemsize == 1 else _narrowed(array)
-    return array[..., 0] if array.shape[2:] == (1,) else array
+def _of_array(source: object) -> Array:
+    array = np.asarray(source)
+    if (dtype := array.dtype.newbyteorder("=")) not in CODE_OF_DTYPE:
+        raise ValueError(f"it holds {dtype}, so give uint8 or uint16")
+    return array.astype(dtype, copy=False)
 
 
-def _as_shown(stored: Image, mode: str) -> Image:
+def _decoded(source: object) -> Array:
+    pillow = import_extra("PIL.Image", "Reading an image")
+    if isinstance(source, pillow.Image):
+        return _upright_samples(source)
+    try:
+        with pillow.open(_as_file(source)) as stored:
+            return _upright_samples(stored)
+    except pillow.UnidentifiedImageError as error:
+        raise InputError(
+            f"{title(source)} is not an image that Pillow can read. Try PNG or JPEG."
+        ) from error
+    except pillow.DecompressionBombError as error:
+        raise ValueError(error) from error
+
+
+def _upright_samples(stored: Image) -> Array:
     """A photograph is large, so it is copied only where it changes."""
     from PIL import ExifTags, ImageOps
-    from PIL.Image import alpha_composite, new
 
     stored.load()
-    if 0 in stored.size:
-        raise ValueError("it has no pixels")
     is_upright = stored.getexif().get(ExifTags.Base.Orientation, 1) == 1
-    image = _to_eight_bits(stored if is_upright else ImageOps.exif_transpose(stored), stored.format)
-    if image.has_transparency_data:
-        image = alpha_composite(new("RGBA", image.size, "white"), image.convert("RGBA"))
-    for each in "RGB", mode:
-        image = image if image.mode == each else image.convert(each)
-    return image
-
-
-def _narrowed(samples: Array) -> Array:
-    return np.asarray(np.rint(samples / 257), np.uint8)
-
-
-def _to_eight_bits(image: Image, file_format: str | None) -> Image:
-    """Pillow's own conversion clips deeper samples at 255, where they should be scaled."""
-    from PIL.Image import fromarray
-
-    if image.mode.startswith("I;16") or (image.mode == "I" and file_format in ("PNG", "PPM")):
-        samples = np.asarray(image)
-        grey = _narrowed(samples)
-        if "transparency" in image.info:
-            grey[samples == image.info["transparency"]] = 255
-        return fromarray(grey)
+    image = stored if is_upright else ImageOps.exif_transpose(stored)
+    if image.mode.startswith("I;16") or (image.mode == "I" and stored.format in ("PNG", "PPM")):
+        return _deep_samples(image)
     if image.mode in ("I", "F"):
         raise ValueError("its 32-bit samples have no fixed range, so save it with 8 or 16 bits")
-    return image
+    mode = "RGBA" if image.has_transparency_data else "L" if image.mode == "L" else "RGB"
+    width, height = image.size
+    samples = np.empty((height, width, len(mode)), np.uint8)
+    step = max(_STRIP_PIXELS // max(width, 1), 1)  # Pillow makes copies on the way: keep them small
+    for top in range(0, height if width else 0, step):
+        strip = image.crop((0, top, width, min(top + step, height)))
+        samples[top : top + step] = np.atleast_3d(np.asarray(strip.convert(mode)))
+    return samples
+
+
+def _deep_samples(image: Image) -> Array:
+    """Pillow's own conversion clips them at 255, where they should be scaled."""
+    grey = np.asarray(image).astype(np.uint16)
+    if "transparency" in image.info:
+        grey[grey == image.info["transparency"]] = np.iinfo(grey.dtype).max
+    return grey

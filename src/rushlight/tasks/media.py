@@ -7,6 +7,9 @@ from typing import Literal, TypeAlias
 
 Medium: TypeAlias = Literal["image", "sound", "text"]
 
+MISSHAPEN = "is too narrow or too small for this model"
+"""Files hold these words in a check of `prepare`, which the core knows by them."""
+
 SUFFIXES: dict[Medium, list[str]] = {
     "image": ".avif .bmp .gif .heic .jfif .jpeg .jpg .pgm .png .ppm .tif .tiff .webp".split(),
     "sound": ".aac .aif .aiff .caf .flac .m4a .mp3 .oga .ogg .opus .wav".split(),

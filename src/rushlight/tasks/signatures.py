@@ -4,7 +4,7 @@ The core's table is written from these, and so are the flags of `run` and what r
 tells a binding. A function that is an option, such as `progress`, is Python's alone.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from types import UnionType
 from typing import Literal, NamedTuple, TypeVar, Union, get_args, get_origin
 
@@ -43,6 +43,64 @@ def kinds_of(annotation: object) -> Iterator[object]:
 
 
 # Images
+
+
+@_answers("image", "image-classification", "image-classification/transformed")
+def classify_image(*, top_k: int = 5) -> None:
+    """A photograph's best labels."""
+
+
+@_answers("image", "zero-shot-image-classification")
+def classify_by_labels(
+    *, candidate_labels: Sequence[str], hypothesis_template: str = "This is a photo of {}."
+) -> None:
+    """Which of the caller's own labels fit it."""
+
+
+@_answers("image", "object-detection")
+def detect_objects(*, threshold: float = 0.5) -> None:
+    """The things in it, each with a label, a score and a box."""
+
+
+@_answers("image", "object-detection/suppressed")
+def detect_chosen_objects(*, threshold: float = 0.5) -> None:
+    """The same, from a model that chooses and places its own boxes."""
+
+
+@_answers("image", "image-segmentation")
+def segment_image(*, subtask: Literal["semantic"] | None = None) -> None:
+    """Its regions, each with a label and a mask."""
+
+
+@_answers("image", "image-segmentation/queries")
+def segment_by_queries(
+    *,
+    subtask: Literal["panoptic", "instance", "semantic"] | None = None,
+    threshold: float = 0.9,
+    mask_threshold: float = 0.5,
+    overlap_mask_area_threshold: float = 0.5,
+) -> None:
+    """The same, from a model that has a mask for each of its queries."""
+
+
+@_answers("image", "depth-estimation")
+def estimate_depth() -> None:
+    """How near each pixel is."""
+
+
+@_answers("image", "image-feature-extraction")
+def embed_image(*, pool: bool = True) -> None:
+    """The photograph as a vector."""
+
+
+@_answers("image", "image/arguments")
+def list_image_arguments() -> None:
+    """What `forward` takes for it, flattened."""
+
+
+@_answers("image", "image/pixels")
+def show_image(*, grey: bool) -> None:
+    """What `prepare` takes for it."""
 
 
 # Sound

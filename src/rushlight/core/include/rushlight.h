@@ -419,7 +419,9 @@ typedef struct rushlight_input {
 
   rushlight_tensor tensor; /* pixels or samples */
 
-  int64_t row_bytes;        /* of pixels, or 0 if the rows lie end to end */
+  /* Pixels are upright, and uint8 or uint16: (rows, columns), or with 1 to 4 channels last or
+   * first. Those are grey or RGB, and then any alpha, which is laid over white. */
+  int64_t row_bytes;        /* from one row to the next, or 0 if they lie end to end */
   int32_t is_premultiplied; /* whether alpha has scaled the colours, as in an Android Bitmap */
 
   int32_t sample_rate;

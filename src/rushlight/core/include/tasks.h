@@ -30,6 +30,8 @@ typedef struct rl_job rl_job;
 RL_HOST_API rl_job *rl_begin_job(rl_session *session, void *context);
 RL_HOST_API void rl_end_job(rl_job *job);
 
+/* For a service, which then gives this status, to say why. */
+RL_HOST_API void rl_fail_job(rl_job *job, rushlight_status status, const char *message);
 /* Gives the job's first failure, and forgets it. The message lasts until the next. */
 RL_HOST_API rushlight_status rl_take_failure(rl_job *job, const char **message);
 /* A list of texts. */

@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-from rushlight.errors import ExecutionError
+from rushlight.errors import ExecutionError, InputError
 from rushlight.reference.cancellation import NEVER
-from rushlight.runtime.binding.failures import error_for, note_failure
+from rushlight.runtime.binding.failures import error_for, note_cause, note_failure
 from rushlight.runtime.c_tensors import Tensors, view_of
 from rushlight.runtime.engines.base import Engine
 from rushlight.runtime.library import ffi, open_core, text_of
@@ -18,10 +18,12 @@ from rushlight.tasks.binding.ports import run_ports
 from rushlight.tasks.binding.values import Value, from_value
 from rushlight.tasks.options import OptionError
 
-_BAD_ARGUMENT, _FAILED = (
+_BAD_ARGUMENT, _BAD_INPUT, _FAILED = (
     ffi.typeof("rushlight_status").relements[f"RUSHLIGHT_{name}"]
-    for name in ("BAD_ARGUMENT", "FAILED_CHECK")
+    for name in ("BAD_ARGUMENT", "BAD_INPUT", "FAILED_CHECK")
 )
+_STATUS_OF_ERROR = {InputError: _BAD_INPUT, ExecutionError: _FAILED}
+"""A task sees these as it would from C, so that it can put them in its own words."""
 _sessions: weakref.WeakKeyDictionary[Engine, "Session"] = weakref.WeakKeyDictionary()
 
 
@@ -51,7 +53,7 @@ class Job:
     def __init__(self, subject: Model | Session, **answers: Callable[..., object]) -> None:
         self._context = context = _Context(subject, answers)
         handle = ffi.new_handle(context)
-        made = open_core().rl_begin_job(context.session.pointer, handle)
+        context.job = made = open_core().rl_begin_job(context.session.pointer, handle)
         self._pointer = _owned(made, open_core().rl_end_job, (context.session.pointer, handle))
 
     def call(self, function: Callable[..., Any], *arguments: object) -> Any:
@@ -78,6 +80,7 @@ class _Context:
         self.session = Session.of(subject) if isinstance(subject, Model) else subject
         self.cancellation = model.cancellation if model else NEVER
         self.answers = answers
+        self.job: Any = None
         self.last_outputs: object = None
         self.last_answer: Value | None = None
 
@@ -100,7 +103,14 @@ def _run(handle: Any, method: Any, inputs: Any, outputs: Any) -> int:
     context = ffi.from_handle(handle)
     context.cancellation.check()
     given = (view_of(inputs[n]) for n in range(method.input_count))
-    arrays = run_ports(context.model, text_of(method.name), given)
+    try:
+        arrays = run_ports(context.model, text_of(method.name), given)
+    except (InputError, ExecutionError) as error:
+        if (status := _STATUS_OF_ERROR.get(type(error))) is None:
+            raise
+        note_cause(error)
+        open_core().rl_fail_job(context.job, status, str(error).encode(errors="replace"))
+        return int(status)
     context.last_outputs = arrays, (tensors := Tensors.over(arrays))
     outputs[0 : method.output_count] = tensors.each
     return 0

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from rushlight.format.dtypes import Array
-from rushlight.format.program import Tree, TreeKind
+from rushlight.format.program import Method, Tree, TreeKind
 from rushlight.runtime.model import Model
 from rushlight.runtime.results import container_of, is_port
 
@@ -14,8 +14,13 @@ from rushlight.runtime.results import container_of, is_port
 def run_ports(model: Model, name: str, inputs: Iterator[Array]) -> list[Array]:
     method = model.program.find_method(name)
     assert method is not None
-    result = model.run(name, *(_argument(tree, inputs) for tree in method.arguments.children))
+    result = model.run(name, *arguments_of(method, inputs).values())
     return [np.require(x, requirements="CA") for x in _outputs(method.result, result)]
+
+
+def arguments_of(method: Method, inputs: Iterator[Array]) -> dict[str, Any]:
+    trees = zip(method.arguments.keys, method.arguments.children, strict=True)
+    return {str(name): _argument(tree, inputs) for name, tree in trees}
 
 
 def _argument(tree: Tree, inputs: Iterator[Array]) -> object:

@@ -1,17 +1,13 @@
-"""Draws a result on its photograph."""
+"""Draws a result on its photograph, which may itself be changed."""
 
 from __future__ import annotations
 
 import colorsys
 import io
-from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
-
-from rushlight.tasks.image import read_image
-from rushlight.tasks.vision.base import ImageTask
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -24,21 +20,11 @@ _MASK_OPACITY, _DEPTH_OPACITY = 0.5, 0.85
 _LOW, _MIDDLE, _HIGH = "#140b34", "#cf4446", "#fcffa4"
 
 
-class DrawnTask(ImageTask):
-    RENDERS = (".png", ".jpg", ".jpeg", ".webp")
+def encoded(picture: Image, suffix: str) -> bytes:
+    from PIL.Image import registered_extensions
 
-    @staticmethod
-    @abstractmethod
-    def draw(image: Image, result: Any, /) -> Image:
-        """It may draw on the image itself."""
-
-    def render(self, suffix: str, input: Any, result: Any) -> bytes:
-        picture, file = self.draw(read_image(input).copy(), result), io.BytesIO()
-        from PIL.Image import registered_extensions
-
-        picture.info.clear()  # its orientation and colour profile were those of the original
-        picture.save(file, registered_extensions()[suffix.lower()])
-        return file.getvalue()
+    picture.save(file := io.BytesIO(), registered_extensions()[suffix.lower()])
+    return file.getvalue()
 
 
 def with_boxes(image: Image, found: _Entries) -> Image:

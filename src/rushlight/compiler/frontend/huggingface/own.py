@@ -89,6 +89,7 @@ def _with_foreign_processor(
     if plan is None and not refusal:
         raise CompileError(f"Name the task of {checkpoint.title}, with `task`.")
     if not given and plan and plan.defaults:
+        module, dynamic_shapes = plan.module or module, dynamic_shapes or plan.dynamic_shapes
         given = by_name(module, list(plan.defaults.inputs.values()), {})
     return Pretrained(checkpoint.title, module, given, dynamic_shapes, refusal, plan)
 

@@ -105,6 +105,8 @@ class Plan:
     """In place of the subject's, where `forward` needs other examples or dynamic axes."""
     module: torch.nn.Module | None = None
     """In place of the subject's, where the whole model is not what `forward` should be."""
+    dynamic_shapes: object = None
+    """Of that module, where `defaults` cannot express them."""
     fallback: "Callable[[], Plan | None]" = lambda: None
     """What is left of it, if it cannot be carried out."""
 

@@ -18,7 +18,7 @@ from rushlight.compiler.frontend.huggingface.vision.planning import (
     sees,
 )
 from rushlight.tasks.base import FINISH
-from rushlight.tasks.vision.detection import Detection
+from rushlight.tasks.vision.tasks import Detection
 
 _QUERIES, _CLASSES, _SIZE = 120, 3, (30, 50)
 

@@ -20,7 +20,7 @@ from rushlight.compiler.frontend.huggingface.vision.planning import (
 from rushlight.compiler.frontend.huggingface.vision.processors import process
 from rushlight.tasks.base import FINISH
 from rushlight.tasks.pooling import Pooling
-from rushlight.tasks.vision.embedding import ImageEmbedding
+from rushlight.tasks.vision.tasks import ImageEmbedding
 
 _POOLED = ("pooler_output", "image_embeds")
 

@@ -18,8 +18,7 @@ from rushlight.compiler.frontend.huggingface.vision.defaults import image_defaul
 from rushlight.compiler.frontend.huggingface.vision.planning import image_plan, noise, sees
 from rushlight.tasks.base import FINISH
 from rushlight.tasks.labels import Labels, Scoring
-from rushlight.tasks.vision.classification import ImageLabels
-from rushlight.tasks.vision.zero_shot import EMBED_TEXT, ZeroShotLabels
+from rushlight.tasks.vision.tasks import EMBED_TEXT, ImageLabels, ZeroShotLabels
 
 _SCORES: dict[Scoring, Callable[[Tensor], Tensor]] = {
     "softmax": lambda logits: logits.softmax(-1),

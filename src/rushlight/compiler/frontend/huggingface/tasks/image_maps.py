@@ -25,8 +25,7 @@ from rushlight.compiler.frontend.huggingface.vision.planning import (
     sees,
 )
 from rushlight.tasks.base import FINISH
-from rushlight.tasks.vision.depth import Depth
-from rushlight.tasks.vision.segmentation import FINISH_SEMANTIC, QuerySegmentation, Segmentation
+from rushlight.tasks.vision.tasks import FINISH_SEMANTIC, Depth, QuerySegmentation, Segmentation
 
 _SIZE, _FREE_SIZE = (9, 13), (Dim.DYNAMIC, Dim.DYNAMIC)
 _COMMON_SIZES = (None, (384, 384))

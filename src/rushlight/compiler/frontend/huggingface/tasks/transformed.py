@@ -5,38 +5,29 @@ from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
-import torch
-from PIL import Image
 from torch import Tensor
 from torch.export import Dim
-from torch.nn.functional import interpolate
 from transformers import PreTrainedModel
 
 from rushlight.compiler.frontend.huggingface.checkpoint import Defaults
 from rushlight.compiler.frontend.huggingface.plan import AddedMethod, Plan, Sample, Subject
-from rushlight.compiler.frontend.huggingface.settings import UnfollowedError, caution
+from rushlight.compiler.frontend.huggingface.settings import UnfollowedError
 from rushlight.compiler.frontend.huggingface.tasks.image_labels import Scores
 from rushlight.compiler.frontend.huggingface.tasks.registry import builds
-from rushlight.compiler.frontend.huggingface.vision.geometry import (
-    Exactly,
-    Frame,
-    Pair,
-    Rule,
-    Within,
-    as_size,
-)
+from rushlight.compiler.frontend.huggingface.vision import detectors
+from rushlight.compiler.frontend.huggingface.vision.geometry import as_size
 from rushlight.compiler.frontend.huggingface.vision.planning import (
     noise,
     prepare_method,
     sample_photograph,
 )
-from rushlight.compiler.frontend.huggingface.vision.preparation import Geometry, Preparation
-from rushlight.compiler.frontend.huggingface.vision.processors import find_preparation, process
+from rushlight.compiler.frontend.huggingface.vision.processors import (
+    find_preparation,
+    probe,
+    process,
+)
 from rushlight.tasks.base import FINISH
-from rushlight.tasks.vision.classification import ImageLabels
-from rushlight.tasks.vision.detection import CORNERS, SuppressedDetection
-
-_USUAL_SIZE = (600, 800)
+from rushlight.tasks.vision.tasks import CORNERS, ImageLabels, SuppressedDetection
 
 
 def _is_asked_for(task: str) -> Callable[[Subject], bool]:
@@ -63,73 +54,33 @@ def classification(subject: Subject) -> Plan:
     return Plan(ImageLabels(labels), methods, samples, defaults=defaults)
 
 
-class _Enlargement(torch.nn.Module):
-    """Takes boxes back to the photograph, from the canvas that it was fitted into."""
-
-    def __init__(self, fit: Rule) -> None:
-        super().__init__()
-        self.fit = fit
-
-    def forward(self, boxes: Tensor, size: Tensor) -> Tensor:
-        scale, limit = (x.flip(0).repeat(2) for x in (size / self.fit(size.double()), size))
-        return (boxes * scale.float()).minimum(limit)
-
-
-class _Stretched(torch.nn.Module):
-    """Resizes as torchvision's detectors do, which then have no more of that to do."""
-
-    def __init__(self, preparation: Preparation, size: Pair) -> None:
-        super().__init__()
-        self.preparation, self.size = preparation, size
-
-    def forward(self, pixels: Tensor) -> Any:
-        return interpolate(self.preparation(pixels), self.size, mode="bilinear")
-
-
 @builds("object-detection/suppressed", _is_asked_for("object-detection"))
 def detection(subject: Subject) -> Plan:
-    """Such a model is compiled for one size: its own if it has one, or else the example's."""
-    transform, image = _transform(subject), sample_photograph()
+    transform, detector = _transform(subject), subject.module
     if not (labels := _labels(subject)):
         raise UnfollowedError("Name its classes with `labels`, the background included.")
     preparation = find_preparation(transform)
-    if preparation.geometry.size_for(_USUAL_SIZE) != list(_USUAL_SIZE):
+    if preparation.geometry.size_for(detectors.USUAL_SIZE) != list(detectors.USUAL_SIZE):
         raise UnfollowedError("Its transform must leave the resizing to the model.")
     images: Any = next(iter(subject.given.values()), None)
-    own = (getattr(getattr(subject.module, "transform", None), "fixed_size", None) or ())[::-1]
-    height, width = (own or _USUAL_SIZE) if images is None else images[0].shape[-2:]
-
-    prepare, size = prepare_method(preparation), (height, width)
-    if size == tuple(own):
-        fit: Rule = Exactly(size)
-        prepare = replace(prepare, module=_Stretched(preparation, size))
-        fitted = shown = image
-    else:
-        caution(
-            f"Each photograph will be fitted into {width} by {height} pixels, so it gets the boxes "
-            "and scores of that picture. Only one of that size gets exactly its own."
-        )
-        fit = Within(size)
-        preparation.geometry = Geometry(fit, Image.Resampling.BILINEAR, Frame(Exactly(size)))
-        rows, columns = fit(as_size((image.height, image.width))).long().tolist()
-        fitted = image.resize((columns, rows), Image.Resampling.BILINEAR)
-        shown = fitted.crop((0, 0, width, height))
+    parts = detectors.divide(detector, preparation, images and tuple(images[0].shape[-2:]))
+    image = probe(parts.only_size, 3) if parts.only_size else sample_photograph()
 
     def oracle() -> object:
-        (found,), limit = subject.module([process(transform, shown)]), torch.tensor(image.size * 2)
-        boxes = (found["boxes"] * limit / torch.tensor(fitted.size * 2)).minimum(limit).int()
-        rest = zip(found["scores"].tolist(), found["labels"], boxes.tolist(), strict=True)
+        (found,) = detector([process(transform, image)])
+        rest = found["scores"].tolist(), found["labels"], found["boxes"].int().tolist()
         return [
             {"score": score, "label": labels[label], "box": dict(zip(CORNERS, box, strict=True))}
-            for score, label, box in rest
+            for score, label, box in zip(*rest, strict=True)
             if score > 0.5
         ]
 
-    example = noise(3, 4).abs(), torch.tensor([30.0, 50.0])
-    finish = AddedMethod(FINISH, _Enlargement(fit), example, ({0: Dim("boxes", min=1)}, None))
-    methods = prepare, finish
-    defaults = Defaults({"images": [process(transform, image.resize((width, height)))]})
-    return Plan(SuppressedDetection(labels), methods, [Sample(image, oracle)], defaults=defaults)
+    example, counts = (noise(3, 4).abs(), as_size((30, 50)).float()), {0: Dim("boxes", min=1)}
+    prepare = replace(prepare_method(preparation), module=parts.prepare)
+    methods = prepare, AddedMethod(FINISH, parts.finish, example, (counts, None))
+    plan = Plan(SuppressedDetection(labels), methods, [Sample(image, oracle)])
+    defaults = Defaults(parts.inputs)
+    return replace(plan, defaults=defaults, module=parts.forward, dynamic_shapes=parts.shapes)
 
 
 def _transform(subject: Subject) -> Any:

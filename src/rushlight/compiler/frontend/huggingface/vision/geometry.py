@@ -57,6 +57,18 @@ class BothEdges:
 
 
 @dataclass(frozen=True)
+class Scaled:
+    """The same aim as BothEdges, by one factor that is rounded down on both."""
+
+    shorter: int
+    longer: int
+
+    def __call__(self, size: Tensor) -> Tensor:
+        aims = as_size((self.shorter, self.longer))
+        return (size * (aims / torch.stack([size.min(), size.max()])).min()).floor()
+
+
+@dataclass(frozen=True)
 class Within:
     pair: Pair
 

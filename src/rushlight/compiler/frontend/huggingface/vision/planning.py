@@ -23,7 +23,7 @@ from rushlight.compiler.frontend.huggingface.vision.processors import (
     probe,
 )
 from rushlight.tasks.base import PREPARE, Task
-from rushlight.tasks.vision.embedding import ImageEmbedding
+from rushlight.tasks.vision.tasks import ImageEmbedding
 
 _EXAMPLE_SIZE = (37, 50)
 _SAMPLE_SIZE = (151, 113)

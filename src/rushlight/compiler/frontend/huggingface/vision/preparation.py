@@ -18,7 +18,7 @@ from rushlight.compiler.frontend.huggingface.vision.geometry import (
     unchanged,
 )
 from rushlight.compiler.frontend.libraries.photographs import resize_bytes
-from rushlight.tasks.vision.base import MISSHAPEN
+from rushlight.tasks.media import MISSHAPEN
 
 _MOST_PIXELS = 100_000_000
 

@@ -11,6 +11,7 @@ rl_session *rl_open_session(rushlight_model *model, const rl_services *services)
 void rl_close_session(rl_session *own) {
   if (!own) return;
   rl_end_job(own->last_job);
+  leave_memo(own, NULL);
   for (keepsake *each = atomic_load(&own->keepsakes), *next; each; each = next) {
     next = each->next;
     free_chain(each->memory, own->allocator);
@@ -41,6 +42,10 @@ rl_job *rl_begin_job(rl_session *session, void *context) {
 
 void rl_end_job(rl_job *own) {
   if (own) free_chain(own->memory, *own->allocator);
+}
+
+void rl_fail_job(rl_job *own, rushlight_status status, const char *message) {
+  fail(own->outcome, status, "%s", message);
 }
 
 rushlight_status rl_take_failure(rl_job *own, const char **message) {

@@ -9,12 +9,18 @@ typedef struct keepsake {
   chain *memory;
 } keepsake;
 
+/* What one call leaves in case the next can use it. It is the start of the task's own struct. */
+typedef struct memo {
+  chain *memory; /* in which it lies */
+} memo;
+
 struct rl_session {
   rushlight_model *model; /* only to ask: rushlight_find_method, rushlight_input_bounds */
   const rl_services *services;
   allocator allocator;
   chain *memory;
   _Atomic(keepsake *) keepsakes;
+  _Atomic(memo *) memo;
   rl_job *last_job; /* of the public functions, whose results last until the next */
 };
 
@@ -35,6 +41,17 @@ static void *keep(const job *own, maker make) {
   *kept = (keepsake){atomic_load(first), make, made, part.memory};
   while (!atomic_compare_exchange_weak(first, &kept->next, kept)) continue;
   return made;
+}
+
+/* Or null. It is then this thread's alone, to forget or to leave again. */
+static memo *take_memo(rl_session *own) { return atomic_exchange(&own->memo, NULL); }
+
+static void forget_memo(const rl_session *own, memo *old) {
+  if (old) free_chain(old->memory, own->allocator);
+}
+
+static void leave_memo(rl_session *own, memo *next) {
+  forget_memo(own, atomic_exchange(&own->memo, next));
 }
 
 static int hear_status(const job *own, int64_t status) {
