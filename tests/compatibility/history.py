@@ -1,4 +1,4 @@
-"""An invented past for some operators that the core runs, since none of them has yet changed."""
+"""An invented past for some operators that the core runs, with every kind of change."""
 
 from rushlight.format.upgraders import all_upgraders, parse_upgraders
 from tests.runtime.assembly import function, method, program, signature, tensor

@@ -121,6 +121,6 @@ def test_each_real_upgrader_is_called_just_within_its_versions(core, upgrader):
     source, versions = upgrader.source, upgrader.versions
     for count in source.argument_counts:
         for version in (versions[0], versions[-1], versions.stop):
-            age = {"aten_operator_version": version}
+            age = {f"{'aten' if upgrader.counter == 'aten' else 'own'}_operator_version": version}
             file = calling(upgrader.operator, (0,) * count, source.result_count, **age)
             assert callees_in(core, file)[:1] == [source.name] * (version in versions)

@@ -118,7 +118,7 @@ class Sample(Steps):
     def _block_product(self):
         rows, blocks, columns = self.size(17), self.size(33), self.size()
         bits, groups = self.random.choice([4, 8]), _in_panels(columns) * blocks
-        left, right = self.data(rows * blocks * BLOCK), self.data(groups * bits, np.int32)
+        left, right = self.data(1 + rows * blocks * BLOCK), self.data(2 + groups * bits, np.int32)
         self.call(
             "block_product",
             **self._epilogue(1, rows, columns),
@@ -127,8 +127,11 @@ class Sample(Steps):
             rows=rows,
             blocks=blocks,
             columns=columns,
-            scales=self.data(groups, FLOAT16) if bits == 4 else right,
+            scales=self.data(3 + groups, FLOAT16) if bits == 4 else right,
             bits=bits,
+            left_start=1,
+            right_start=2,
+            scales_start=3,
         )
 
     def _depthwise(self):
@@ -158,12 +161,19 @@ class Sample(Steps):
             mask = routine.add("load", FLOAT32, *routine.place(0, 0, 1, keys))
             routine.add("add", FLOAT32, routine.add("sum", FLOAT32), mask)
         counts = queries * depth, keys * depth, keys * features, queries * features
+        dtype = self.random.choice([FLOAT32, FLOAT16, np.dtype("int8")])
+        stored = self.random.choice([1, 2])  # the two batches may share their keys
+        query = self.data(2 * counts[0])
+        key, value = (self.data(stored * n, dtype) for n in counts[1:3])
+        scales = [self.data(stored * keys) if dtype.kind == "i" else query for _ in range(2)]
         self.call(
             "attend",
-            **{
-                name: self.data(2 * n)
-                for name, n in zip(("query", "key", "value"), counts[:3], strict=True)
-            },
+            query=query,
+            key=key,
+            value=value,
+            key_scales=scales[0],
+            value_scales=scales[1],
+            dtype=CODE_OF_DTYPE[dtype],
             routine=routine,
             buffers=buffers,
             result=self.room(2 * counts[3]),
@@ -173,7 +183,7 @@ class Sample(Steps):
             keys=keys,
             depth=depth,
             features=features,
-            batches=(2, *counts),
+            batches=(2, counts[0], *(n * (stored - 1) for n in counts[1:3]), counts[3]),
             lead=self.random.choice([0, 3, keys]) if self._short is None else keys,
             gives_nan=0,
             scale=0.5,

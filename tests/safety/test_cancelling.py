@@ -100,9 +100,10 @@ def one_line_of_a_depthwise(steps):
 
 
 def attention(steps):
+    buffers = "query key value result key_scales value_scales".split()
     steps.call(
         "attend",
-        **dict.fromkeys(("query", "key", "value", "result"), steps.allocate(4 * 64)),
+        **dict.fromkeys(buffers, steps.allocate(4 * 64)),
         routine=None,
         starts=(0,) * 4,
         steps=(0,) * 4,
@@ -113,6 +114,7 @@ def attention(steps):
         features=64,
         lead=0,
         gives_nan=0,
+        dtype=CODE_OF_DTYPE[FLOAT32],
         scale=1.0,
     )
 

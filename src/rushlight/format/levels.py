@@ -31,7 +31,7 @@ class Level:
     """A matrix product keeps tile_rows x tile_vectors sums in registers."""
     byte_rows: int
     block_rows: int
-    """Tiles of integers need more registers for their steps, and blocks keep two sets of sums."""
+    """Tiles of integers need more registers for their steps."""
     cache_bytes: int = 1 << 18
     """The least private cache that a core of this level is likely to have."""
     extends: "Level | None" = None
@@ -68,7 +68,7 @@ _VNNI = Feature("AVX512VNNI", "-mavx512vnni", "LEAF_7_ECX", 11, _ZMM)
 DOT_PRODUCTS = Feature("ASIMDDP", "-mcpu=generic+v8_2a+dotprod", "HWCAP", 20)
 
 _PLAIN = Level(name="baseline", tile_rows=4, tile_vectors=2, byte_rows=4, block_rows=3)
-_NEON = Level(name="neon", tile_rows=5, tile_vectors=4, byte_rows=5, block_rows=2)
+_NEON = Level(name="neon", tile_rows=5, tile_vectors=4, byte_rows=5, block_rows=4)
 _WIDE = Level(
     name="avx2",
     features=_AVX2,
@@ -76,7 +76,7 @@ _WIDE = Level(
     tile_rows=6,
     tile_vectors=2,
     byte_rows=5,
-    block_rows=4,
+    block_rows=5,
     skips_zeros=True,
 )
 _WIDEST = Level(

@@ -11,9 +11,9 @@ BLOCK = 32
 BLOCK_STEPS = 127
 """A block of activations is rounded to this many steps on each side of zero."""
 LEAST_BLOCK_RANGE = 1e-30
-BLOCK_SCALE, BLOCK_OFFSET, BLOCK_WORDS = (BLOCK // 4 + n for n in range(3))
-"""Its bytes are followed by two words: their scale, and what the weights' offset takes from their
-sum."""
+BLOCK_SCALE, BLOCK_OFFSET_4, BLOCK_OFFSET_8, BLOCK_WORDS = (BLOCK // 4 + n for n in range(4))
+"""Its bytes are followed by their scale, and by what the offset of weights of 4 bits, and of 8,
+takes from their sum."""
 _LOW_HALVES = 0x0F0F0F0F
 
 

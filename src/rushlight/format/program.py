@@ -12,7 +12,7 @@ from rushlight.format.opcodes import Instruction
 from rushlight.format.sizes import Size
 
 ATEN_OPERATOR_VERSION = 10
-OWN_OPERATOR_VERSION = 1
+OWN_OPERATOR_VERSION = 2
 EXTRA_FILES = "extra/"
 """What the names of assets start with, if they were a .ptl file's extra files."""
 

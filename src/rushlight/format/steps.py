@@ -84,7 +84,11 @@ STEP_OPERATORS = {
     "product": StepOperator({**_PRODUCT, **_integers("dtype may_skip_zeros")}),
     "byte_product": StepOperator({**_PRODUCT, **_buffers("totals"), **_integers("zero_point")}),
     "block_product": StepOperator(
-        {**_ROUTINE, **_buffers("left right scales"), **_integers("rows blocks columns bits")}
+        {
+            **_ROUTINE,
+            **_buffers("left right scales"),
+            **_integers("rows blocks columns bits left_start right_start scales_start"),
+        }
     ),
     "depthwise": StepOperator(
         {
@@ -102,6 +106,8 @@ STEP_OPERATORS = {
             **dict.fromkeys(("starts", "steps", "batches"), Kind.INTEGERS),
             **_integers("queries keys depth features lead gives_nan"),
             "scale": Kind.FLOAT,
+            **_buffers("key_scales value_scales"),
+            **_integers("dtype"),
         }
     ),
     "call_object": StepOperator(

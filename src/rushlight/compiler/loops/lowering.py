@@ -18,7 +18,7 @@ from rushlight.compiler.loops.fields import Field, number
 from rushlight.compiler.loops.indices import Indices, flatten_index, positions_of
 from rushlight.compiler.loops.ops import INDEX_FUNCTIONS
 from rushlight.compiler.loops.ops.views import narrow
-from rushlight.compiler.loops.scalars import Load, Scalar, index, load
+from rushlight.compiler.loops.scalars import Load, Scalar, conjuncts, index, load, margin_of
 from rushlight.compiler.loops.steps import Allocate, Bind, Choose, LoweredRegion, Repeat, Store
 from rushlight.format.dtypes import BOOL, FLOAT32, INT64
 
@@ -160,6 +160,8 @@ class _Lowering:
             return False
         if not self._fuse or sum(1 for _ in field.body.walk()) > _MOST_FUSED_PARTS:
             return True
+        if all(margin_of(term) is not None for term in conjuncts(field.body)):
+            return False  # Attention can skip what such a mask hides, if it sees the formula.
         return self._readers[value] > 1 and not is_quick(field)
 
     def _store(self, value: Value) -> None:

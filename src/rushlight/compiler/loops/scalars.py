@@ -287,6 +287,20 @@ def within(position: Dim, start: Dim, stop: Dim) -> Scalar:
     return (index(start) <= index(position)) & (index(position) < index(stop))
 
 
+def conjuncts(condition: Scalar) -> list[Scalar]:
+    if isinstance(condition, Op) and (condition.name, condition.dtype) == ("and", BOOL):
+        return [term for side in condition.operands for term in conjuncts(side)]
+    return [condition]
+
+
+def margin_of(condition: Scalar) -> Dim | None:
+    """If it says that two indices are in order, a size that is negative just where they are not."""
+    if not (isinstance(condition, Op) and condition.name in ("lt", "le")):
+        return None
+    low, high = map(as_dim, condition.operands)
+    return None if low is None or high is None else high - low - (condition.name == "lt")
+
+
 def is_nan(x: Scalar) -> Scalar:
     return x.differs(x) if x.dtype.kind in "fc" else FALSE
 
@@ -316,11 +330,21 @@ def _simplify(name: str, dtype: DType, operands: tuple[Scalar, ...]) -> Scalar:
             return x
         case "and" | "or", ((Const(value), x) | (x, Const(value))) if dtype == BOOL:
             return x if value == (name == "and") else const(value, BOOL)
+        case "add" | "sub", (left, right) if _is_position(left) and _is_position(right):
+            a, b = as_dim(left), as_dim(right)
+            assert a is not None and b is not None
+            return index(a + b if name == "add" else a - b)
         case "lt" | "le" | "eq", (left, right):
             a, b = as_dim(left), as_dim(right)
             if a is not None and b is not None and (known := _compare(name, a, b)) is not None:
                 return known
     return Op(name, dtype, operands)
+
+
+def _is_position(scalar: Scalar) -> bool:
+    """An index so small that no sum of such can wrap round."""
+    dim = as_dim(scalar)
+    return dim is not None and all(abs(bound) < 2**31 for bound in symbolic.bounds(dim))
 
 
 def _compare(name: str, a: Dim, b: Dim) -> Scalar | None:

@@ -27,8 +27,8 @@ TEMPLATES: dict[str, TemplateRule] = {
     **PRODUCTS,
     **quantized.RULES,
     operators.GroupedLinear.op: matmul.grouped_linear,
-    operators.Attention.op: partial(attention.attention, _emit_attention),
-    ATTENTION: partial(attention.spelled_out, _emit_attention),
+    operators.Attention.op: partial(attention.attention, _emit_attention, reads_narrow=True),
+    ATTENTION: partial(attention.spelled_out, _emit_attention, reads_narrow=True),
 }
 
 

@@ -28,7 +28,6 @@ from rushlight.compiler.loops.scalars import (
     Op,
     Scalar,
     const,
-    index,
     loads_in,
     sums_in,
 )
@@ -41,6 +40,7 @@ from rushlight.compiler.steps.axes import axes_of, listed, start_of
 from rushlight.compiler.steps.reductions import without_repeats
 from rushlight.compiler.steps.routines import Routine, RoutineWriter
 from rushlight.format.dtypes import CODE_OF_DTYPE, FLOAT32
+from rushlight.format.packing import BLOCK, BLOCK_WORDS
 from rushlight.format.steps import MOST_AXES
 
 Argument: TypeAlias = Dim | float | str | bytes | Buffer | Sequence[Dim] | Sequence[Buffer] | None
@@ -168,6 +168,9 @@ def block_product(context: Context, step: BlockProduct, floats: Buffer) -> None:
         "blocks": step.depth,
         "columns": extent_of(step.column),
         "bits": step.bits,
+        "left_start": start_of(step.left.offset, {step.row}) // BLOCK_WORDS * BLOCK,
+        "right_start": step.right.offset,
+        "scales_start": step.group_scales.offset if step.group_scales else 0,
     }
     step = replace(step, left=Load(floats, 0), store=store)
     _emit_product(context, step, Launch("block_product", routine, arguments))
@@ -208,14 +211,9 @@ def depthwise(context: Context, step: Depthwise) -> None:
 def attention(context: Context, step: Attention) -> None:
     query, scale = _scaled(step.scaled_query)
     variables = {step.batch, step.query, step.key, step.depth, step.feature}
-    inputs = {
-        "query": (query, step.query, step.depth),
-        "key": (step.key_element, step.key, step.depth),
-        "value": (step.value_element, step.key, step.feature),
-    }
 
     def is_plain(place: Scalar, row: Symbol, column: Symbol) -> bool:
-        if not isinstance(place, Load) or place.dtype != FLOAT32:
+        if not isinstance(place, Load) or (place.dtype != FLOAT32 and row is not step.key):
             return False
         rows, columns = (axes_of(v, [place.offset], variables) for v in (row, column))
         is_dense = columns is not None and [axis.steps for axis in columns] in ([], [[1]])
@@ -227,6 +225,17 @@ def attention(context: Context, step: Attention) -> None:
         result = place_of(
             context.allocate(FLOAT32, [*map(extent_of, outputs)])[positions_of(outputs)]
         )
+    key, value = step.key_element, step.value_element
+    inputs = {
+        "query": (query, step.query, step.depth),
+        "key": (key, step.key, step.depth),
+        "value": (value, step.key, step.feature),
+    }
+    offsets = [x.offset for x in (result, key, value, *loads_in(query))]
+    are_plain = is_plain(*inputs["key"]) and is_plain(*inputs["value"])
+    if not are_plain or axes_of(step.batch, offsets, variables) is None:
+        inputs["key"] = _widened(key, step.key_scale), step.key, step.depth
+        inputs["value"] = _widened(value, step.value_scale), step.key, step.feature
     places = {"result": result}
     for name, (place, row, column) in inputs.items():
         offsets = [x.offset for x in (*places.values(), *loads_in(place))]
@@ -238,7 +247,7 @@ def attention(context: Context, step: Attention) -> None:
     batches = axes_of(step.batch, [place.offset for place in ordered], variables)
     assert batches is not None
     rows = step.query, step.key, step.key, step.query
-    score = _without_causal_mask(step)
+    score = step.score
     is_bare = sums_in(score) == [score]
     routine = (
         Routine(None, [], [])
@@ -254,25 +263,23 @@ def attention(context: Context, step: Attention) -> None:
         "keys": extent_of(step.key),
         "depth": extent_of(step.depth),
         "features": extent_of(step.feature),
-        "lead": 0 if step.is_causal else extent_of(step.key),
+        "lead": step.lead if step.is_causal else extent_of(step.key),
         "gives_nan": int(step.unattended is not const(0, FLOAT32)),
         "scale": scale,
+        "key_scales": (step.key_scale or places["key"]).buffer,
+        "value_scales": (step.value_scale or places["value"]).buffer,
+        "dtype": CODE_OF_DTYPE[places["key"].dtype],
     }
     context.emit(Launch("attend", routine, arguments))
     if result is not step.store.target:
-        value = step.store.value
-        for raw in sums_in(value):
-            value = replace_part(value, raw, result)
-        context.emit(*schedule(outputs, Store(step.store.target, value)))
+        finished = step.store.value
+        for raw in sums_in(finished):
+            finished = replace_part(finished, raw, result)
+        context.emit(*schedule(outputs, Store(step.store.target, finished)))
 
 
-def _without_causal_mask(step: Attention) -> Scalar:
-    """The operator hides later keys itself."""
-    is_seen = index(position_of(step.key)) <= index(position_of(step.query))
-    match step.score:
-        case Op("where", _, (condition, score, _)) if step.is_causal and condition is is_seen:
-            return score
-    return step.score
+def _widened(element: Load, scale: Load | None) -> Scalar:
+    return element.to(FLOAT32) * (scale or 1)
 
 
 def _scaled(query: Scalar) -> tuple[Scalar, float]:

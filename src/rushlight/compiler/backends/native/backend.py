@@ -9,6 +9,7 @@ from rushlight.compiler.backends.native.entry import Unit, failures_of, objects_
 from rushlight.compiler.backends.native.headers import kernel_source
 from rushlight.compiler.backends.native.schedules import TEMPLATES
 from rushlight.compiler.backends.native.schedules.bands import fuse_bands
+from rushlight.compiler.backends.native.schedules.streams import join_streams
 from rushlight.compiler.backends.native.schedules.zeros import skip_zeros
 from rushlight.compiler.ir.builder import nodes_of
 from rushlight.compiler.ir.graph import Module, Node, Region
@@ -49,6 +50,7 @@ class NativeBackend(Backend):
         lowered = lower(region, nodes, TEMPLATES, self._fuses_loops)
         if self._fuses_loops:
             fuse_bands(lowered)
+            join_streams(lowered.steps)
         if self._skips_zeros:
             skip_zeros(lowered)
         arena = plan_memory(lowered, set(region.symbols))

@@ -155,6 +155,10 @@ class Kernel(Renderer):
     def is_half(self, weights: Load) -> Dim:
         return int(weights.dtype == FLOAT16)
 
+    def element_size(self, element: Load) -> Dim:
+        """Of attention's keys and values."""
+        return element.dtype.itemsize
+
     def array(self, kind: str, name: str, *sizes: Dim) -> None:
         """Declares one that is the task's own: on the stack, as long as that has room."""
         nbytes = self._array_bytes(kind, sizes)
@@ -197,7 +201,7 @@ class Kernel(Renderer):
         """Round the code that stores these results."""
         yield
 
-    def rescore(self, keys: Span, queries: Span, scores: str, step: int) -> None:
+    def rescore(self, batch: Dim, keys: Span, queries: Span, scores: str, step: int) -> None:
         """Where attention's products are ready to become scores. A key's are `step` apart."""
 
 

@@ -77,9 +77,13 @@ class Renderer(ScalarRenderer):
         target, value, lanes = store.target, store.value, self._lanes
         if lanes is None:
             super()._put(store)
-        elif value.dtype == FLOAT32 and stride_of(target.offset, lanes.symbol) == 1:
+            return
+        is_dense = stride_of(target.offset, lanes.symbol) == 1
+        if is_dense and value.dtype == FLOAT32:
             self.line(self._access("store", target, lanes, self.vector(value)) + ";")
-        elif vectorization.encoded_value(value) and stride_of(target.offset, lanes.symbol) == 1:
+        elif is_dense and (wide := vectorization.narrowed_value(value)):
+            self.line(self._access("store_half", target, lanes, self.vector(wide)) + ";")
+        elif is_dense and vectorization.encoded_value(value):
             self.line(self._access("store_bytes", target, lanes, self._codes(value, lanes)) + ";")
         else:
             self.hoist([value], set())

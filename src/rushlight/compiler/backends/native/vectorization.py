@@ -6,7 +6,7 @@ from rushlight.compiler.loops.buffers import Home
 from rushlight.compiler.loops.encoding import grid_of
 from rushlight.compiler.loops.indices import extent_of, stride_of
 from rushlight.compiler.loops.scalars import Branch, Index, Load, Lookup, Op, Reduce, Scalar, as_dim
-from rushlight.format.dtypes import FLOAT32
+from rushlight.format.dtypes import FLOAT16, FLOAT32
 
 _SLOW_AS_SCALARS = ("exp", "erf", "tanh")
 _FEWEST_LANES = 4
@@ -27,6 +27,12 @@ def ramp_of(scalar: Scalar, lane: Symbol) -> tuple[Dim, int] | None:
 def encoded_value(scalar: Scalar) -> Scalar | None:
     """The float that a byte is being made from."""
     return scalar.children[0] if isinstance(scalar, Op) and scalar.name == "encode" else None
+
+
+def narrowed_value(scalar: Scalar) -> Scalar | None:
+    """The float that a float16 is being made from."""
+    is_cast = isinstance(scalar, Op) and (scalar.name, scalar.dtype) == ("cast", FLOAT16)
+    return scalar.children[0] if is_cast else None
 
 
 def has_vector_form(scalar: Scalar, lane: Symbol) -> bool:
@@ -50,7 +56,7 @@ def has_vector_form(scalar: Scalar, lane: Symbol) -> bool:
 
 
 def is_worth_vectorizing(scalar: Scalar, lane: Symbol) -> bool:
-    scalar = encoded_value(scalar) or scalar
+    scalar = encoded_value(scalar) or narrowed_value(scalar) or scalar
     if scalar.dtype != FLOAT32 or bounds(extent_of(lane))[1] < _FEWEST_LANES:
         return False
     bytes_ = {part.children[0] for part in scalar.walk() if grid_of(part)}

@@ -1,10 +1,12 @@
 """The attention shader. An invocation is a `member` of the team for the query in its `slot`."""
 
+import math
+
 from rushlight.compiler.backends.vulkan.shader import EVERY_GROUP, Shader, components
 from rushlight.compiler.gpu.teams import KEYS_FOR_A_MEMBER, Axis, Teams
 from rushlight.compiler.ir.symbolic import Dim, minimum
 from rushlight.compiler.loops.indices import extent_of, variable
-from rushlight.compiler.loops.scalars import Scalar
+from rushlight.compiler.loops.scalars import Scalar, where
 
 
 class Attention:
@@ -51,8 +53,9 @@ class Attention:
             line("float raw = 0.0;")
             with shader.loop(self.depth.unit, name="d") as d:
                 line(f"raw += dot(queries[slot][{d}], {self._read(self.depth, step.key_element)});")
-            shader.accumulate(step.score, ["raw"])
-            line(f"scores[n] = {own_key} < count ? {shader.scalar(step.score)} : -rl_infinity();")
+            score = where(step.is_seen, step.score, -math.inf)
+            shader.accumulate(score, ["raw"])
+            line(f"scores[n] = {own_key} < count ? {shader.scalar(score)} : -rl_infinity();")
             line("top = max(top, scores[n]);")
         line("partial[slot][member] = top;")
         line("barrier();")

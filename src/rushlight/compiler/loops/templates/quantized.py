@@ -32,8 +32,6 @@ from rushlight.format.packing import BLOCK, BLOCK_WORDS, unpack_signed
 class QuantizeRows(Step):
     source: Field
     blocks: Field
-    bits: int
-    """Of the weights, whose offset each block allows for."""
 
     def scalars(self) -> Sequence[Scalar]:
         return [self.source.body, self.blocks.body]
@@ -82,7 +80,7 @@ def quantized_linear(
     def quantize_rows() -> Field:
         source = in_whole_blocks(context, x)
         blocks = context.allocate(INT32, [*x.shape[:-1], source.shape[-1] // BLOCK, BLOCK_WORDS])
-        context.emit(QuantizeRows(source, blocks, bits))
+        context.emit(QuantizeRows(source, blocks))
         return blocks
 
     def finish(raw: Field) -> Field:
@@ -90,7 +88,7 @@ def quantized_linear(
             raw = combined(Scalar.__mul__, raw, scales.reshape(words.shape[:1]))
         return epilogue(with_bias(context, raw, bias))
 
-    blocks = context.once((x, bits), quantize_rows)
+    blocks = context.once((x, QuantizeRows), quantize_rows)
     firsts = Field.of(blocks.shape[:-1], lambda i: blocks[(*i, 0)])
     step, result = matmul.describe(context, firsts, stored_panels(words, 1), context.shape, finish)
     group_scales = Load(scales.buffer, 0) if bits == 4 else None

@@ -9,7 +9,7 @@ from rushlight.compiler.loops.buffers import Buffer
 from rushlight.compiler.loops.fields import Field
 from rushlight.compiler.loops.indices import count_of, extent_of, position_of, rounded_up
 from rushlight.compiler.loops.ops.convolution import Window
-from rushlight.compiler.loops.scalars import Load, Scalar, load
+from rushlight.compiler.loops.scalars import TRUE, Load, Scalar, index, load
 from rushlight.compiler.loops.steps import Choose, Step, Store
 from rushlight.format.dtypes import FLOAT32
 from rushlight.format.layouts import PANEL_WIDTH
@@ -107,16 +107,32 @@ class Attention(Step):
     scaled_query: Scalar
     key_element: Load
     value_element: Load
+    """Both are float32, float16 or int8, and alike."""
     score: Scalar
-    """The masked score, from the accumulator's raw one."""
+    """The masked score, from the accumulator's raw one. `is_seen` has yet to be applied."""
     is_causal: bool
     unattended: Scalar
     """The result for a query whose every key is masked: zero or NaN."""
     store: Store
+    lead: Dim = 0
+    """If it is causal, how far past a query the keys lie that it sees."""
+    key_scale: Load | None = None
+    value_scale: Load | None = None
+    """Of each row of int8. They lie as the rows do, which are adjacent."""
 
     def scalars(self) -> Sequence[Scalar]:
-        operands = self.scaled_query, self.key_element, self.value_element
-        return [*operands, self.score, self.unattended, *self.store.scalars]
+        return [self.scaled_query, *self.cached, self.score, self.unattended, *self.store.scalars]
+
+    @property
+    def cached(self) -> list[Load]:
+        scales = (scale for scale in (self.key_scale, self.value_scale) if scale)
+        return [self.key_element, self.value_element, *scales]
+
+    @property
+    def is_seen(self) -> Scalar:
+        if not self.is_causal:
+            return TRUE
+        return index(position_of(self.key)) <= index(position_of(self.query) + self.lead)
 
     @property
     def work(self) -> Dim:
@@ -127,4 +143,5 @@ class Attention(Step):
         return 2 * self.work
 
     def keys_seen(self, stop_query: Dim) -> Dim:
-        return minimum(extent_of(self.key), stop_query) if self.is_causal else extent_of(self.key)
+        keys = extent_of(self.key)
+        return minimum(keys, stop_query + self.lead) if self.is_causal else keys

@@ -142,8 +142,13 @@ typedef struct rl_product {
 
 typedef struct rl_attention {
   rl_job job;
-  const float *query, *key, *value;
-  int64_t query_step, key_step, value_step, queries, keys, depth, features;
+  const float *query, *key_scales, *value_scales;
+  const char *key, *value;
+  float *partials;
+  int64_t key_step, value_step, element_size; /* in bytes */
+  int64_t query_step, queries, keys, depth, features;
+  int64_t first_batch, group; /* of batches that share these keys and values */
+  int64_t query_batch_step, target_batch_step;
   int64_t lead;     /* how far past a query the keys lie that it may see */
   float factors[2]; /* the scale, and the result of a query that sees no key */
 } rl_attention;
@@ -167,16 +172,16 @@ typedef struct rl_float_kernels {
                    int64_t columns);
   rl_fold_rows *fold;
   rl_tiles *tiles[2]; /* for weights in float32, then float16 */
-  rl_built_in product, byte_product, block_product;
+  rl_built_in product, byte_product, block_product, streamed_product;
   rl_built_in sparse, winograd, spread_patches; /* null on a level that does without */
-  rl_built_in by_row, by_block, depthwise[RL_DEPTHWISE_KINDS];
+  rl_built_in by_row, join, by_block, depthwise[RL_DEPTHWISE_KINDS];
   const rl_transform *transforms[2]; /* in float32, then float64 */
 } rl_float_kernels;
 
 typedef struct rl_integer_kernels {
   rl_tiles *byte_tiles, *block_tiles[2]; /* of 4 bits, then 8 */
   int64_t dot_shift;
-  void (*quantize)(const float *from, int64_t blocks, int32_t bits, int32_t *to);
+  void (*quantize)(const float *from, int64_t blocks, int32_t *to);
 } rl_integer_kernels;
 
 struct rl_level {
@@ -192,7 +197,7 @@ int rl_goes_on(const rl_job *job);
 void rl_finish(const rl_job *job, rl_area area, float *staged, int64_t step);
 
 /* Turns a key's row of products into scores. Says whether the call goes on. */
-int rl_rescore(const rl_job *job, rl_area area, float *scores, int64_t step);
+int rl_rescore(const rl_job *job, int64_t batch, rl_area area, float *scores, int64_t step);
 
 void rl_point_at_windows(const rl_product *product, int64_t top, int64_t bottom, int64_t first_tap,
                          int64_t taps, int64_t skipped, const void *padding, const void **rows,

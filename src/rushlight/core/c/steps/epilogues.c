@@ -155,7 +155,8 @@ void rl_finish(const rl_job *job, rl_area area, float *staged, int64_t step) {
   }
 }
 
-int rl_rescore(const rl_job *job, rl_area area, float *scores, int64_t step) {
+int rl_rescore(const rl_job *job, int64_t batch, rl_area area, float *scores, int64_t step) {
+  job->worker->outer[0] = batch;
   if (job->is_staged) rl_finish(job, area, scores, step);
   return goes_on(job->worker, area.rows * area.columns * RL_GROUP);
 }

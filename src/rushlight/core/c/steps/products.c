@@ -187,35 +187,44 @@ static int32_t step_byte_product(rl_call *call, const void *given) {
 
 typedef struct quantizing_job {
   const float *from;
-  int32_t *to, bits;
+  int32_t *to;
 } quantizing_job;
 
 static void run_quantizing(rl_worker *worker, const void *shared, int64_t first, int64_t stop) {
   const quantizing_job *const job = shared;
-  worker->call->level->integers->quantize(job->from + first * RL_BLOCK, stop - first, job->bits,
+  worker->call->level->integers->quantize(job->from + first * RL_BLOCK, stop - first,
                                           job->to + first * RL_BLOCK_WORDS);
+}
+
+/* Null unless the buffer has so many elements from there on. */
+static const void *run_of(rl_value buffer, rl_value start, int64_t count, int64_t size) {
+  const int fits = count >= 0 && is_between(start.integer, 0, RL_MOST_BYTES) &&
+                   holds(buffer.buffer, start.integer + count, size);
+  if (!fits) return NULL;
+  return count ? buffer.buffer->data + start.integer * size : ""; /* an empty one may be null */
 }
 
 static int32_t step_block_product(rl_call *call, const void *given) {
   const rl_block_product_arguments *const a = given;
   const int64_t rows = a->rows.integer, depth = a->blocks.integer, bits = a->bits.integer;
   const int64_t blocks = times(rows, depth), scales = in_whole_panels(a->columns.integer, depth);
+  const float *const left = run_of(a->left, a->left_start, times(blocks, RL_BLOCK), sizeof(float));
+  const void *const right = run_of(a->right, a->right_start, times(scales, bits), sizeof(int32_t));
+  const void *const extra = bits == 4 ? run_of(a->scales, a->scales_start, scales, 2) : right;
   product_job job;
   if ((bits != 4 && bits != 8) || rows > MOST_COUNT || depth > MOST_COUNT ||
-      times(rl_max(rows, 1), scales) < 0 ||
-      !holds(a->left.buffer, times(blocks, RL_BLOCK), sizeof(float)) ||
-      !holds(a->right.buffer, times(scales, bits), sizeof(int32_t)) ||
-      (bits == 4 && !holds(a->scales.buffer, scales, 2)) || !bind_epilogue(a, &job.epilogue))
+      times(rl_max(rows, 1), scales) < 0 || !left || !right || !extra ||
+      !bind_epilogue(a, &job.epilogue))
     return fail(call, RL_OUT_OF_RANGE);
   if (!rows || !a->columns.integer) return RL_OK;
   int32_t *const words = (int32_t *)shared_scratch(call, times(blocks, 4 * RL_BLOCK_WORDS));
-  const quantizing_job rounding = {(const float *)a->left.buffer->data, words, (int32_t)bits};
+  const quantizing_job rounding = {left, words};
   if (!words || share(call, run_quantizing, &rounding, blocks, 4.0 * RL_BLOCK * (double)blocks))
     return call->status;
   job.batches = (rl_value){0}, job.batch_count = 1, job.right_size = sizeof(int32_t);
   job.product = (rl_product){.left = words,
-                             .right = a->right.buffer->data,
-                             .extra = a->scales.buffer->data,
+                             .right = right,
+                             .extra = extra,
                              .axes[LAST_AXIS].step = depth * RL_BLOCK_WORDS,
                              .left_size = sizeof(int32_t),
                              .rows = rows,
@@ -224,7 +233,9 @@ static int32_t step_block_product(rl_call *call, const void *given) {
                              .columns = a->columns.integer,
                              .tiles = call->level->integers->block_tiles[bits == 8],
                              .bits = bits};
-  return launch(call, &job, &call->level->floats->block_product, depth * RL_BLOCK / 2);
+  const rl_float_kernels *const kernels = call->level->floats;
+  if (rows > RL_FEW_ROWS) return launch(call, &job, &kernels->block_product, depth * RL_BLOCK / 2);
+  return launch(call, &job, &kernels->streamed_product, 2 * depth * RL_BLOCK);
 }
 
 static const rl_built_in *choose_depthwise(const rl_call *call, const rl_axis *axes) {

@@ -125,6 +125,9 @@ RL_SMALL void {name}_plan(void *packed) {{
     def is_half(self, weights: Load) -> Dim:
         return IS_HALF
 
+    def element_size(self, element: Load) -> Dim:
+        return size("element_size", 1, 4)
+
     def address(self, place: Load, beyond: Dim = 0) -> str:
         if place.buffer is not FLOATS_OR_HALVES:
             return super().address(place, beyond)
@@ -178,6 +181,7 @@ RL_SMALL void {name}_plan(void *packed) {{
                 self.call("rl_finish", "packed", f"(rl_area){braced(area)}", staged, width)
             self.line("if (step->job.is_long && !rl_goes_on(packed)) return;")
 
-    def rescore(self, keys: Span, queries: Span, scores: str, step: int) -> None:
+    def rescore(self, batch: Dim, keys: Span, queries: Span, scores: str, step: int) -> None:
         area = map(self.index, (keys[0], keys[1] - keys[0], queries[0], queries[1] - queries[0]))
-        self.line(f"if (!rl_rescore(packed, (rl_area){braced(area)}, {scores}, {step})) return;")
+        own = f"step->first_batch + {self.index(batch)}, (rl_area){braced(area)}"
+        self.line(f"if (!rl_rescore(packed, {own}, {scores}, {step})) return;")

@@ -2,6 +2,7 @@
 
 from rushlight.compiler.backends.native.built_in import mappers, templates
 from rushlight.compiler.backends.native.built_in.kernel import BuiltInKernel
+from rushlight.compiler.backends.native.built_in.products import AnyBlockProduct, AnyStreamedProduct
 from rushlight.compiler.backends.native.built_in.templates import Describe
 from rushlight.compiler.backends.native.built_in.tiles import define_tiles
 from rushlight.compiler.backends.native.headers import fourier_header, fourier_prefix, header
@@ -12,10 +13,13 @@ from rushlight.compiler.backends.native.schedules.arithmetic import (
     Bytes,
     Halves,
 )
-from rushlight.compiler.backends.native.schedules.quantized import block_offset
+from rushlight.compiler.backends.native.schedules.attention_by_row import (
+    AttentionByRow,
+    JoinPartials,
+)
 from rushlight.format.dtypes import FLOAT32, FLOAT64
 from rushlight.format.levels import Level
-from rushlight.sdk.code import braced, defines
+from rushlight.sdk.code import braced
 
 _RARE_DEPTHWISE_SHAPES = (5, 2), None
 _ALL_SMALL = """\
@@ -27,14 +31,17 @@ _ALL_SMALL = """\
 def float_kernels(level: Level) -> str:
     """And all else that a level shares with those that extend it."""
     own = _Definitions(level)
-    by_row = own.kernel("by_row", templates.attention(True), "rl_attention")
+    by_row, join = map(templates.attention_in_parts, (AttentionByRow, JoinPartials))
+    blocked, streamed = map(templates.block_product, (AnyBlockProduct, AnyStreamedProduct))
     members = {
         "product": own.kernel("product", templates.product),
         "byte_product": own.kernel("byte_product", templates.byte_product, is_small=True),
-        "block_product": own.kernel("block_product", templates.block_product, is_small=True),
+        "block_product": own.kernel("block_product", blocked, is_small=True),
+        "streamed_product": own.kernel("streamed_product", streamed, is_small=True),
         "tiles": braced(own.tiles(x, level.lookahead) for x in (Arithmetic(), Halves())),
-        "by_row": by_row,
-        "by_block": by_row,
+        "by_row": own.kernel("by_row", by_row, "rl_attention"),
+        "join": own.kernel("join", join, "rl_attention", is_small=True),
+        "by_block": own.kernel("by_block", templates.attention_by_block, "rl_attention"),
         "depthwise": own.depthwise(),
         "mappers": own.add("mappers", mappers.hot_mappers(level)),
         "map": "rl_map_hot",
@@ -45,7 +52,6 @@ def float_kernels(level: Level) -> str:
     if level.skips_zeros:
         members["sparse"] = own.kernel("sparse", templates.sparse_product)
     if not level.is_outdated:
-        members["by_block"] = own.kernel("by_block", templates.attention(False), "rl_attention")
         members["spread_patches"] = own.kernel("spread", templates.spread_patches, is_small=True)
         members["winograd"] = own.kernel("winograd", templates.winograd_product, is_small=True)
     return own.table(f"rl_float_kernels rl_floats_{level.name}", members)
@@ -63,8 +69,7 @@ def integer_kernels(level: Level) -> str:
 
 
 def routines_header() -> str:
-    offsets = {f"RL_OFFSET_OF_{bits}_BITS": f"({block_offset(bits)})" for bits in (4, 8)}
-    return "\n".join([tile.TYPES, defines(**offsets), header("routines.h")])
+    return "\n".join([tile.TYPES, header("routines.h")])
 
 
 class _Definitions:

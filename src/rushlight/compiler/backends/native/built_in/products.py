@@ -17,6 +17,7 @@ from rushlight.compiler.backends.native.schedules.arithmetic import (
 from rushlight.compiler.backends.native.schedules.policies import at_most, choose
 from rushlight.compiler.backends.native.schedules.product import Schedule
 from rushlight.compiler.backends.native.schedules.quantized import byte_result
+from rushlight.compiler.backends.native.schedules.streams import Streams, write_streams
 from rushlight.compiler.backends.native.schedules.tile import Tile, Work, call_with
 from rushlight.compiler.ir.symbolic import Dim, ceil_divide, maximum, minimum
 from rushlight.compiler.loops.indices import extent_of
@@ -97,3 +98,14 @@ class AnyByteProduct(ByteProduct, Template):
 class AnyBlockProduct(BlockProduct, Template):
     def write(self, kernel: Kernel) -> None:
         _Schedule(self, kernel, _AnyBlocks(self.bits), scales=self.group_scales).write()
+
+
+class _Streams(Streams):
+    def run_tile(self, height: Dim, vectors: Dim, work: Work) -> None:
+        call_with(self.kernel, "step->tiles", work, height, vectors)
+
+
+@dataclass(eq=False)
+class AnyStreamedProduct(BlockProduct, Template):
+    def write(self, kernel: Kernel) -> None:
+        write_streams([_Streams(self, kernel, _AnyBlocks(self.bits))], kernel)

@@ -38,6 +38,7 @@ def constants() -> str:
         RL_MOST_TASKS=kernel.MOST_TASKS,
         RL_SORTING_COST=sorting.SORTING_COST,
         RL_RUNNING_EXTREME_COST=sorting.RUNNING_EXTREME_COST,
+        RL_FEW_ROWS=policies.FEW_ROWS,
         RL_FEW_QUERIES=policies.FEW_QUERIES,
         RL_MOST_WINOGRAD_COST=policies.MOST_WINOGRAD_COST,
         RL_LEAST_DENSITY=policies.LEAST_DENSITY,

@@ -1,8 +1,7 @@
 """Each template as a step whose sizes are all open, for the usual schedules to write."""
 
-import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from rushlight.compiler.backends.native.built_in.depthwise import AnyDepthwise
 from rushlight.compiler.backends.native.built_in.kernel import (
@@ -19,16 +18,20 @@ from rushlight.compiler.backends.native.built_in.products import (
     AnyBlockProduct,
     AnyByteProduct,
     AnyProduct,
+    AnyStreamedProduct,
 )
 from rushlight.compiler.backends.native.schedules import policies, winograd
 from rushlight.compiler.backends.native.schedules.attention import AttentionByBlock
-from rushlight.compiler.backends.native.schedules.attention_by_row import AttentionByRow
+from rushlight.compiler.backends.native.schedules.attention_by_row import (
+    AttentionByRow,
+    JoinPartials,
+    partial_floats,
+)
 from rushlight.compiler.backends.native.schedules.sparse import SparseProduct
-from rushlight.compiler.ir.symbolic import Dim, as_symbol, minimum, prod
+from rushlight.compiler.ir.symbolic import Dim, as_symbol, prod
 from rushlight.compiler.loops.fields import Field
 from rushlight.compiler.loops.indices import (
     Indices,
-    extent_of,
     flatten_index,
     positions_of,
     variable,
@@ -107,10 +110,10 @@ def byte_product(_: BuiltInKernel) -> Step:
     return AnyByteProduct(**vars(step), zero_point=size("zero_point", 0, 255), column_sums=sums)
 
 
-def block_product(_: BuiltInKernel) -> Step:
+def block_product(kind: type[AnyBlockProduct | AnyStreamedProduct]) -> Describe:
     """The tiles of 8 bits ignore its scales."""
     step = replace(_product(_WORDS, INT32), tap=variable(1))
-    return AnyBlockProduct(**vars(step), bits=4, group_scales=Load(Member("extra", FLOAT16), 0))
+    return lambda _: kind(**vars(step), bits=4, group_scales=Load(Member("extra", FLOAT16), 0))
 
 
 def _axes(member: str, rank: int, low: int | None = 1) -> tuple[Dim, ...]:
@@ -182,61 +185,60 @@ def winograd_product(kernel: BuiltInKernel) -> Step:
 
 
 def choices() -> str:
-    """The C functions by which the core chooses among the kernels for a product."""
+    """The C functions by which the core chooses among the kernels for a product, and makes room."""
     step, cost = "const rl_product *step", size("cost")
     own = as_symbol(cost)
     assert own is not None
     floats = prod(winograd.spread_shape(_CHANNELS, _GRID, _PATCH_DEPTH))
+    partials = partial_floats(_attention(_GROUP), _QUERIES)
     limit = policies.density_limit(_ROWS, _COLUMNS, cost)
     return "\n".join(
         [
             formula("rl_winograd_cost", step, policies.winograd_cost(_CHANNELS, _result_shape(2))),
             formula("rl_winograd_floats", step, floats),
             formula("rl_density_limit", f"{step}, int64_t cost", limit, {own: "cost"}),
+            formula("rl_partial_floats", "const rl_attention *step", partials),
         ]
     )
 
 
-_LEAD = size("lead", low=0)
+_GROUP, _QUERIES = size("group"), size("queries")
 
 
-@dataclass(eq=False)
-class _AnyAttention(Attention):
-    def keys_seen(self, stop_query: Dim) -> Dim:
-        return minimum(extent_of(self.key), stop_query + _LEAD)
-
-
-class _ByRow(_AnyAttention, AttentionByRow):
-    pass
-
-
-class _ByBlock(_AnyAttention, AttentionByBlock):
-    pass
-
-
-def attention(is_by_row: bool) -> Describe:
-    """The core turns its products into scores."""
+def _attention(batches: Dim) -> Attention:
+    """The core turns its products into scores. Keys and values are found by their bytes."""
     deep, wide = (variable(size(x, high=WIDEST_HEAD, usual=64)) for x in ("depth", "features"))
-    variables = variable(1), variable(size("queries")), variable(size("keys", low=0)), deep, wide
-    _, query, key, depth, feature = positions_of(variables)
+    variables = *map(variable, (batches, _QUERIES, size("keys", low=0))), deep, wide
+    batch, query, key, depth, feature = positions_of(variables)
     factors = Member("factors")
 
-    def element(name: str, row: Dim, column: Dim) -> Load:
-        return load(Member(name), row * step_size(f"{name}_step") + column)
+    def element(name: str, row: Dim, column: Dim, dtype: DType = FLOAT32) -> Load:
+        return load(Member(name, dtype), row * step_size(f"{name}_step") + column)
 
     def sum_at(row: Dim, column: Dim) -> Scalar:
         return accumulator([_ROWS, _COLUMNS])[row, column]
 
-    # One query at a time stops at its own last key. Several go as far as the last of them does.
-    raw = sum_at(key, query)
-    seen = where(index(key) <= index(query + _LEAD), raw, -math.inf)
-    return lambda _: (_ByRow if is_by_row else _ByBlock)(
+    own_query = element("query", query, batch * step_size("query_batch_step") + depth)
+    target = _target(query, batch * step_size("target_batch_step") + feature)
+    return Attention(
         *variables,
-        scaled_query=element("query", query, depth) * Load(factors, 0),
-        key_element=element("key", key, depth),
-        value_element=element("value", key, feature),
-        score=raw if is_by_row else branch(index(key) <= index(_LEAD), raw, seen),
+        scaled_query=own_query * Load(factors, 0),
+        key_element=element("key", key, depth, UINT8),
+        value_element=element("value", key, feature, UINT8),
+        key_scale=Load(Member("key_scales"), key),
+        value_scale=Load(Member("value_scales"), key),
+        score=sum_at(key, query),
         is_causal=True,
+        lead=size("lead", low=0),
         unattended=Load(factors, 1),
-        store=Store(_target(query, feature), sum_at(query, feature)),
+        store=Store(target, sum_at(query, feature)),
     )
+
+
+def attention_by_block(_: BuiltInKernel) -> Step:
+    return AttentionByBlock(**vars(_attention(1)))
+
+
+def attention_in_parts(kind: type[AttentionByRow | JoinPartials]) -> Describe:
+    """For one group of batches."""
+    return lambda _: kind(**vars(_attention(_GROUP)), group=_GROUP, partials=Member("partials"))

@@ -20,6 +20,9 @@ enum { RL_DOT_SHIFT = 0 };
 
 RL_INLINE rl_mask rl_shifted(rl_mask bytes) { return bytes ^ (int32_t)(RL_DOT_SHIFT * 0x01010101u); }
 
+/* Keeps later loads from moving up, where they would want registers that a tile has filled. */
+#define RL_IN_ORDER __asm__ volatile("" : : : "memory")
+
 /* These are assembly so that the compiler keeps each sum in one register, in order. */
 #if defined(__AVX512VNNI__) || defined(__ARM_FEATURE_DOTPROD)
 
@@ -34,6 +37,7 @@ RL_INLINE rl_mask rl_dot(rl_mask sum, rl_mask u, rl_mask s) {
 
 #define rl_dot_nibbles rl_dot
 #define rl_total_of_nibbles(sum) (sum)
+#define rl_start_of_nibbles(total) (total)
 
 #elif defined(__AVX2__)
 
@@ -75,7 +79,12 @@ RL_INLINE rl_mask rl_dot(rl_mask sum, rl_mask u, rl_mask s) {
 
 #endif
 
-static __attribute__((unused)) void rl_quantize_block(const float *x, int32_t offset, int32_t *block) {
+#ifndef rl_start_of_nibbles
+/* A sum of nibbles with this total. With all of a block's products, each half still fits 16 bits. */
+#define rl_start_of_nibbles(total) ((total) & 0xffff)
+#endif
+
+static __attribute__((unused)) void rl_quantize_block(const float *x, int32_t *block) {
   rl_vector extents = rl_splat(RL_LEAST_BLOCK_RANGE), sums = {0};
   for (int k = 0; k < RL_BLOCK; k += RL_LANES) {
     const rl_vector own = rl_load(x + k);
@@ -92,5 +101,7 @@ static __attribute__((unused)) void rl_quantize_block(const float *x, int32_t of
   }
   const float sum = rl_fold(rl_add, sums);
   block[RL_BLOCK_SCALE] = RL_BITCAST(int32_t, float, extent / RL_BLOCK_STEPS);
-  block[RL_BLOCK_OFFSET] = sum == sum ? -offset * (int32_t)sum : 0;
+  const int32_t steps = sum == sum ? (int32_t)sum : 0;
+  block[RL_BLOCK_OFFSET_4] = rl_start_of_nibbles(-RL_MIDDLE_OF_4_BITS * steps);
+  block[RL_BLOCK_OFFSET_8] = (RL_DOT_SHIFT - RL_MIDDLE_OF_8_BITS) * steps;
 }

@@ -130,8 +130,7 @@ static __attribute__((unused)) int rl_transpose_all(const float *from, int64_t f
   return 1;
 }
 
-static __attribute__((unused)) void rl_quantize_blocks(const float *from, int64_t blocks, int32_t bits, int32_t *to) {
-  const int32_t offset = bits == 8 ? RL_OFFSET_OF_8_BITS : RL_OFFSET_OF_4_BITS;
+static __attribute__((unused)) void rl_quantize_blocks(const float *from, int64_t blocks, int32_t *to) {
   for (int64_t block = 0; block < blocks; block++)
-    rl_quantize_block(from + block * RL_BLOCK, offset, to + block * RL_BLOCK_WORDS);
+    rl_quantize_block(from + block * RL_BLOCK, to + block * RL_BLOCK_WORDS);
 }

@@ -8,6 +8,7 @@ typedef uint8_t rl_bytes __attribute__((vector_size(RL_LANES), aligned(1), may_a
 
 #define RL_ALIGNED __attribute__((aligned(RL_ALIGNMENT)))
 #define RL_UNROLLED _Pragma("GCC unroll 16")
+#define RL_ROLLED _Pragma("GCC unroll 1")
 #define RL_INFINITY __builtin_inff()
 
 RL_INLINE rl_vector rl_splat(float x) { return x - (rl_vector){0}; }
@@ -47,6 +48,20 @@ RL_INLINE rl_vector rl_load_half(const rl_half *from) {
   const rl_mask rest = (bits & 0x7fff) << 13, all_ones = (rest >= 0x0f800000) & 0x7f800000;
   return (rl_vector)((rl_mask)((rl_vector)rest * 0x1p112f) | all_ones | (bits & 0x8000) << 16);
 #endif
+}
+
+RL_INLINE void rl_store_half(rl_half *to, rl_vector x) {
+#if defined(__F16C__) || defined(__aarch64__)
+  typedef _Float16 halves __attribute__((vector_size(RL_LANES * 2), aligned(2), may_alias));
+  *(halves *)to = __builtin_convertvector(x, halves);
+#else
+  for (int lane = 0; lane < RL_LANES; lane++) to[lane] = rl_narrow(x[lane]);
+#endif
+}
+
+RL_INLINE void rl_store_half_partial(rl_half *to, rl_vector x, int64_t count) {
+  if (count == RL_LANES) rl_store_half(to, x);
+  else for (int lane = 0; lane < count; lane++) to[lane] = rl_narrow(x[lane]);
 }
 
 RL_INLINE rl_vector rl_load_weights(const void *panel, int is_half, int64_t offset) {

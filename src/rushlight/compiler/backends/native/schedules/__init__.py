@@ -27,8 +27,8 @@ TEMPLATES: dict[str, TemplateRule] = {
     **RULES,
     operators.Convolution.op: partial(convolution.convolution, shortcut=winograd.emit),
     operators.GroupedLinear.op: matmul.grouped_linear,
-    operators.Attention.op: partial(attention.attention, emit_attention),
-    ATTENTION: partial(attention.spelled_out, emit_attention),
+    operators.Attention.op: partial(attention.attention, emit_attention, reads_narrow=True),
+    ATTENTION: partial(attention.spelled_out, emit_attention, reads_narrow=True),
 }
 
 

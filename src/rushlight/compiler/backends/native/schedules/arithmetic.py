@@ -5,12 +5,17 @@ A row's elements are read through `row0`, `row1` and so on, at step `k`. The wei
 """
 
 from collections.abc import Iterator
+from math import ceil
 
 from rushlight.compiler.ir.symbolic import Dim
 from rushlight.format.dtypes import FLOAT16, FLOAT32, INT32, UINT8
 from rushlight.format.layouts import PANEL_WIDTH
 from rushlight.format.levels import Level
 from rushlight.format.packing import BLOCK, BLOCK_WORDS
+
+_LOOKAHEAD_WORDS = 128
+_MOST_UNROLLED_SUMS = 10
+"""With more, an unrolled block gains nothing, and compilers spill its registers."""
 
 
 class Arithmetic:
@@ -88,7 +93,10 @@ class Bytes(Arithmetic):
 
 
 class Blocks(Arithmetic):
-    """A block of signed bytes, times unsigned weights. Each block's sums are scaled to floats."""
+    """A block of signed bytes, times unsigned weights.
+
+    Its integer sums fill the registers, so they are scaled and added to floats at `sums`.
+    """
 
     left, right = INT32, INT32
     left_step, terms, unroll = BLOCK_WORDS, BLOCK // 2, 1
@@ -104,27 +112,37 @@ class Blocks(Arithmetic):
     def step(self, rows: int, vectors: int, level: Level) -> Iterator[str]:
         for r in range(rows):
             yield f"const int32_t *const block{r} = row{r} + k * {BLOCK_WORDS};"
-            first = f"rl_splat_word(block{r}[RL_BLOCK_OFFSET])" if self.bits == 8 else "{0}"
+            first = f"rl_splat_word(block{r}[RL_BLOCK_OFFSET_{self.bits}])"
             yield f"rl_mask {', '.join(f'd{r}{v} = {first}' for v in range(vectors))};"
         pairs = BLOCK // 8
-        yield f"#pragma GCC unroll {1 if self._is_rolled else pairs}"
+        is_rolled = self._is_rolled or rows * vectors > _MOST_UNROLLED_SUMS
+        yield f"#pragma GCC unroll {1 if is_rolled else pairs}"
         yield f"for (int64_t pair = 0; pair < {pairs}; pair++) {{"
         for part in range(2):
             yield from (f"  {line}" for line in self._multiply(part, rows, vectors, level))
+        yield from (f"  {line}" for line in self._look_ahead(vectors, level))
         yield "}"
         for v in range(vectors if self.bits == 4 else 0):
             place = _in_panels(v, level, "scales", "stride / 4")
             yield f"const rl_vector scale{v} = rl_load_half({place});"
+            if v * level.lanes % PANEL_WIDTH == 0:
+                yield f"__builtin_prefetch({place} + {_LOOKAHEAD_WORDS});"
         for r in range(rows):
             yield f"const rl_vector unit{r} = rl_splat(((const float *)block{r})[RL_BLOCK_SCALE]);"
             for v in range(vectors):
                 total = f"rl_to_float(d{r}{v})"
                 if self.bits == 4:
-                    nibbles = f"rl_total_of_nibbles(d{r}{v}) + block{r}[RL_BLOCK_OFFSET]"
-                    total = f"rl_to_float({nibbles}) * scale{v}"
-                yield f"s{r}{v} += {total} * unit{r};"
-        if self.bits == 4:
-            yield f"scales += {PANEL_WIDTH};"
+                    total = f"rl_to_float(rl_total_of_nibbles(d{r}{v})) * scale{v}"
+                place = f"sums + {r * level.tile_columns + v * level.lanes}"
+                yield f"rl_store({place}, rl_load({place}) + {total} * unit{r});"
+
+    def _look_ahead(self, vectors: int, level: Level) -> Iterator[str]:
+        """A row of a panel is one line of the cache."""
+        lines = self.bits // 4
+        for v in range(0, vectors, ceil(PANEL_WIDTH / level.lanes)):
+            for line in range(lines):
+                ahead = f"({lines} * pair + {line}) * {PANEL_WIDTH} + {_LOOKAHEAD_WORDS}"
+                yield f"__builtin_prefetch({_in_panels(v, level)} + {ahead});"
 
     def _multiply(self, part: int, rows: int, vectors: int, level: Level) -> Iterator[str]:
         """Four of the block's elements: the first or the second of a pair of words."""
@@ -139,6 +157,8 @@ class Blocks(Arithmetic):
             a, b = f"a{part}_{r}", f"b{part}_"
             yield f"const rl_mask {a} = rl_splat_word(block{r}[{own}]);"
             yield " ".join(f"d{r}{v} = {dot}(d{r}{v}, {b}{v}, {a});" for v in range(vectors))
+        if rows > 1:
+            yield "RL_IN_ORDER;"
 
 
 def _in_panels(vector: int, level: Level, first: str = "columns", stride: str = "stride") -> str:

@@ -8,16 +8,21 @@ from functools import partial
 from rushlight.compiler.backends.native.kernel import Kernel, Span, Template, share_of
 from rushlight.compiler.backends.native.schedules import policies
 from rushlight.compiler.backends.native.schedules.arithmetic import Strided
-from rushlight.compiler.backends.native.schedules.attention_by_row import AttentionByRow
+from rushlight.compiler.backends.native.schedules.attention_by_row import emit_by_row
+from rushlight.compiler.backends.native.schedules.attention_operands import (
+    include_header,
+    keys_of,
+    values_of,
+)
 from rushlight.compiler.backends.native.schedules.tile import Tile, Work, run_tile
-from rushlight.compiler.ir.symbolic import Dim, ceil_divide, minimum
+from rushlight.compiler.ir.symbolic import Dim, ceil_divide, maximum, minimum
 from rushlight.compiler.loops.context import Context
 from rushlight.compiler.loops.indices import extent_of, rounded_up, variable
-from rushlight.compiler.loops.scalars import FALSE, TRUE, index, substitute
+from rushlight.compiler.loops.scalars import FALSE, TRUE, index, sums_in
 from rushlight.compiler.loops.steps import Choose
 from rushlight.compiler.loops.templates.attention import Describe, with_queries_adjacent
-from rushlight.compiler.loops.templates.operands import place_of
 from rushlight.compiler.loops.templates.steps import Attention
+from rushlight.format.dtypes import FLOAT32
 from rushlight.format.layouts import PANEL_WIDTH
 
 _SLACK = 4
@@ -26,17 +31,17 @@ _SLACK = 4
 
 def emit_attention(context: Context, describe: Describe) -> None:
     """Chooses a schedule by the number of queries, during the call if that varies."""
-    by_row = AttentionByRow(**vars(describe(lambda mask: mask)))
+    by_row = describe(lambda mask: mask)
     are_few = index(extent_of(by_row.query)) <= policies.FEW_QUERIES
     if are_few is TRUE:
-        context.emit(by_row)
+        emit_by_row(context, by_row)
         return
     by_block = AttentionByBlock(**vars(describe(partial(with_queries_adjacent, context))))
     if are_few is FALSE:
         context.emit(by_block)
         return
     with context.nested() as few:
-        context.emit(by_row)
+        emit_by_row(context, by_row)
     with context.nested() as many:
         context.emit(by_block)
     context.emit(Choose(are_few, few, many))
@@ -58,26 +63,31 @@ class _Schedule:
         self.step, self.kernel, level = step, kernel, kernel.level
         self.height, self.width, self.lanes = level.tile_rows, level.tile_columns, level.lanes
         self.queries, self.keys = extent_of(step.query), extent_of(step.key)
+        self.size = kernel.element_size(step.key_element)
         self.blocking = kernel.settle(policies.block_attention(self.queries, self.keys, level))
         self.strip, self.block = variable(self.blocking.strips), variable(self.blocking.blocks)
 
     def write(self) -> None:
         kernel, step, block_keys = self.kernel, self.step, self.blocking.block_keys
+        include_header(kernel)
         self._declare()
         with kernel.parallel([step.batch, self.block], step.work, ["batch", "block"]):
             strips = kernel.let_span(share_of(self.block, self.blocking.strips), "strip")
+            kernel.line(f"const rl_matrix keys = {keys_of(step, kernel)};")
+            kernel.line(f"const rl_matrix values = {values_of(step, kernel)};")
             with self._each_strip(strips) as queries:
                 self._start(queries)
+            seen = kernel.let("seen", step.keys_seen(strips[1] * self.width))
             start = variable(self.keys)
-            with kernel.loop(start, step=block_keys, name="first_key"):
-                end = minimum(start.dim + block_keys, self.keys)
-                self._pack_values((start.dim, minimum(end, step.keys_seen(strips[1] * self.width))))
+            with kernel.loop(start, 0, seen, block_keys, name="first_key"):
+                end = minimum(start.dim + block_keys, seen)
+                self._pack((start.dim, end))
                 with self._each_strip(strips) as (first, stop):
                     keys = start.dim, kernel.let("stop_key", minimum(end, step.keys_seen(stop)))
                     kernel.line(f"if ({kernel.index(keys[1] - keys[0])} <= 0) continue;")
                     vectors = kernel.let("vectors", ceil_divide(stop - first, self.lanes))
                     self._multiply_keys(keys, strips, vectors)
-                    kernel.rescore(keys, (first, stop), "scores[0]", self.width)
+                    kernel.rescore(step.batch.dim, keys, (first, stop), "scores[0]", self.width)
                     with kernel.vector_loop(step.query, first, stop, name="query"):
                         self._weigh(keys, kernel.index(step.query.dim - first))
                     self._multiply_values(keys, vectors)
@@ -90,9 +100,10 @@ class _Schedule:
         kernel.line(f"const void *rows[{self.height}];")
         kernel.line(f"rl_vector square[{self.lanes}];")
         kernel.array("float", "scores", keys, width)
-        kernel.array(
-            "float", "values", ceil_divide(extent_of(step.feature), PANEL_WIDTH), keys, PANEL_WIDTH
-        )
+        panels = ceil_divide(extent_of(step.feature), PANEL_WIDTH)
+        kernel.array("float", "packed_values", panels, keys, PANEL_WIDTH)
+        if self.size != FLOAT32.itemsize:
+            kernel.array("float", "wide_keys", keys * extent_of(step.depth))
         for name, rows in (("queries", step.depth), ("outputs", step.feature)):
             kernel.array("float", name, strips, rounded_up(extent_of(rows), self.lanes), width)
         for name in ("greatest", "totals"):
@@ -128,16 +139,17 @@ class _Schedule:
                 place = kernel.item("&queries[own]", step.depth.dim, lane)
                 kernel.line(f"rl_transpose((float *)square, RL_LANES, {place}, {self.width});")
 
-    def _pack_values(self, keys: Span) -> None:
+    def _pack(self, keys: Span) -> None:
         """Where they lie, a feature's values may all compete for a few sets of the cache."""
-        kernel, key, feature = self.kernel, self.step.key, self.step.feature
-        with kernel.loop(key, *keys, name="key"), kernel.vector_loop(feature, name="feature"):
-            place = self._packed(key.dim - keys[0])
-            kernel.line(f"rl_store({place}, {kernel.vector(self.step.value_element)});")
-
-    def _packed(self, key: Dim) -> str:
-        feature = self.step.feature.dim
-        return self.kernel.item("&values", feature // PANEL_WIDTH, key, feature % PANEL_WIDTH)
+        kernel, span = self.kernel, ", ".join(map(self.kernel.index, keys))
+        panel = policies.ceiling(self.blocking.block_keys) * PANEL_WIDTH
+        own = f"rl_some_rows(values, {span})"
+        kernel.call("rl_widen_rows", own, self.size, "packed_values[0][0]", PANEL_WIDTH, panel)
+        kernel.line(f"rl_matrix own_keys = rl_some_rows(keys, {span});")
+        if self.size != FLOAT32.itemsize:
+            size = kernel.index(self.size)
+            wide = f"rl_widen_rows(own_keys, {size}, wide_keys, keys.width, {PANEL_WIDTH})"
+            kernel.line(f"if ({size} != sizeof(float)) own_keys = {wide};")
 
     def _multiply_keys(self, keys: Span, strips: Span, vectors: Dim) -> None:
         kernel, step = self.kernel, self.step
@@ -146,9 +158,9 @@ class _Schedule:
             self._prefetch(top.dim + self.blocking.block_keys, strips)
             with kernel.loop(r, name="r"):
                 # The last tile repeats the last key, rather than being shorter.
-                kernel.bind(step.key, minimum(top.dim + r.dim, keys[1] - 1), "key")
-                start = place_of(substitute(step.key_element, {step.depth: 0}))
-                kernel.line(f"{kernel.item('rows', r.dim)} = {kernel.address(start)};")
+                key = kernel.let("key", minimum(top.dim + r.dim, keys[1] - 1) - keys[0])
+                start = f"own_keys.first + {kernel.index(key)} * own_keys.step"
+                kernel.line(f"{kernel.item('rows', r.dim)} = {start};")
             shapes = policies.tile_shapes(self.height, self.queries, self.height, kernel.level)
             tiles = [Tile(*shape, Strided(1)) for shape in shapes]
             work = Work(taps=1, depth=extent_of(step.depth), columns="queries[own][0]")
@@ -160,13 +172,23 @@ class _Schedule:
         kernel, step, first = self.kernel, self.step, top + self.strip.dim - strips[0]
         stop = minimum(first + self.height, self.keys)
         with kernel.loop(step.key, first, stop, strips[1] - strips[0], name="key"):
-            for load, along in (step.key_element, step.depth), (step.value_element, step.feature):
-                with kernel.loop(along, step=policies.CACHE_LINE_FLOATS):
-                    kernel.line(f"__builtin_prefetch({kernel.address(load)}, 0, 2);")
+            for name in ("keys", "values"):
+                kernel.call("rl_fetch_row", name, self.size, step.key.dim)
+
+    def _hide_later(self, keys: Span, lane: str) -> None:
+        """Only the few keys that lie past the first query's last need a mask."""
+        kernel, step = self.kernel, self.step
+        first = maximum(keys[0], step.query.dim + step.lead + 1)
+        with kernel.loop(step.key, first, keys[1], name="key"):
+            place = kernel.item("&scores", step.key.dim - keys[0], lane)
+            shown = f"{kernel.vector(step.is_seen)}, rl_load({place})"
+            kernel.line(f"rl_store({place}, rl_select({shown}, rl_splat(-RL_INFINITY)));")
 
     def _weigh(self, keys: Span, lane: str) -> None:
         """Turns a vector's scores into weights, and fades what earlier blocks have summed."""
         kernel, step = self.kernel, self.step
+        if step.is_causal:
+            self._hide_later(keys, lane)
         kernel.line(f"const rl_vector before = rl_load(&greatest[own][{lane}]);")
         # Four maxima take turns, so that none waits for the last.
         kernel.line("rl_vector top = before, second = top, third = top, fourth = top, sum = {0};")
@@ -175,7 +197,8 @@ class _Schedule:
             place = kernel.item("&scores", step.key.dim - keys[0], lane)
             kernel.accumulate(step.score, f"rl_load({place})")
             score = kernel.vector(step.score)
-            kernel.line(f"rl_store({place}, {score});")
+            if sums_in(step.score) != [step.score]:
+                kernel.line(f"rl_store({place}, {score});")
             kernel.line(f"const rl_vector raised = rl_select({score} > top, {score}, top);")
             kernel.line("top = second, second = third, third = fourth, fourth = raised;")
         kernel.line("top = rl_maximum(rl_maximum(top, second), rl_maximum(third, fourth));")
@@ -201,7 +224,9 @@ class _Schedule:
         with kernel.loop(tile, name="tile"):
             top, bottom = share_of(tile, features)
             with kernel.loop(feature, top, bottom, name="feature"):
-                kernel.line(f"{kernel.item('rows', feature.dim - top)} = {self._packed(0)};")
+                panel, lane = feature.dim // PANEL_WIDTH, feature.dim % PANEL_WIDTH
+                start = kernel.item("&packed_values", panel, 0, lane)
+                kernel.line(f"{kernel.item('rows', feature.dim - top)} = {start};")
             shapes = policies.tile_shapes(features, self.queries, self.height, kernel.level)
             tiles = [Tile(*shape, Strided(PANEL_WIDTH)) for shape in shapes]
             work = Work(taps=1, depth=keys[1] - keys[0], columns="scores[0]")

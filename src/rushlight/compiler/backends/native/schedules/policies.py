@@ -7,6 +7,7 @@ A flag is a size that is 0 or 1.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from math import ceil
 
 from rushlight.compiler.backends.native.schedules.arithmetic import Arithmetic
@@ -71,12 +72,17 @@ def even_part(total: Dim, most: Dim) -> Dim:
     return maximum(minimum(largest(total), most), 1)
 
 
+def tile_heights(rows: Dim, tile_rows: int) -> list[int]:
+    """Those that near-equal tiles can have."""
+    if not isinstance(rows, int):
+        return list(range(1, max(min(tile_rows, ceiling(rows)), 1) + 1))
+    tiles = ceil(rows / tile_rows)
+    return sorted({rows // tiles, ceil(rows / tiles)})
+
+
 def tile_shapes(rows: Dim, columns: Dim, tile_rows: int, level: Level) -> list[tuple[int, int]]:
-    """The rows and vectors that tiles can have, when they are near-equal in height."""
-    heights, widths = set(range(1, tile_rows + 1)), set(range(1, level.tile_vectors + 1))
-    if isinstance(rows, int):
-        tiles = ceil(rows / tile_rows)
-        heights = {rows // tiles, ceil(rows / tiles)}
+    """The rows and vectors that tiles can have."""
+    heights, widths = tile_heights(rows, tile_rows), set(range(1, level.tile_vectors + 1))
     if isinstance(vectors := ceil_divide(columns, level.lanes), int):
         widths &= {min(vectors, level.tile_vectors), vectors % level.tile_vectors}
     return sorted((height, width) for height in heights for width in widths)
@@ -147,6 +153,30 @@ def block_product(
         is_shallow=may_inline * has_few_terms * at_most(_LEAST_INLINE_ROWS, usual(rows)),
         looks_ahead=may_look_ahead * (1 - at_most(strip_bytes, _L1_BYTES // 2)),
     )
+
+
+FEW_ROWS = 8
+"""With no more, a quantised product streams its weights."""
+STREAMS = 4
+MOST_PART_ROUNDS = 16
+_LEAST_SHARE_BYTES, _PART_BYTES = 1 << 15, 1 << 17
+
+
+@dataclass(frozen=True)
+class StreamBlocking:
+    shares: Dim
+    parts: Dim
+    """Of a share. Each goes on where the last left off, and an idle thread may take one."""
+
+
+def block_streams(weights: Sequence[tuple[Dim, Dim]], threads: Dim) -> StreamBlocking:
+    """For each product, `weights` has the number of its panels, and the bytes of one."""
+    total = sum(panels * nbytes for panels, nbytes in weights)
+    widest = reduce(maximum, (panels for panels, _ in weights))
+    shares = maximum(minimum(threads, minimum(widest, total // _LEAST_SHARE_BYTES)), 1)
+    rounds = ceil_divide(widest, shares * STREAMS)
+    parts = minimum(ceil_divide(total, shares * _PART_BYTES), rounds)
+    return StreamBlocking(shares, maximum(parts, ceil_divide(rounds, MOST_PART_ROUNDS)))
 
 
 _MOST_BLOCK_PATCHES, _MOST_PATCH_DEPTH = 54, 64
@@ -272,8 +302,18 @@ def lines_in_a_round(first_floats: int, next_floats: int, weight_bytes: int, lev
     return min(1 + max(room - first_floats, 0) // next_floats, _MOST_ROUND_LINES)
 
 
-FEW_QUERIES = 4
-"""So many go one at a time."""
+FEW_QUERIES = 8
+"""So many go by row, through parts of the keys."""
+PART_KEYS = 128
+PARTIAL_TAIL = 2
+"""The floats that follow a part's sums."""
+
+
+def query_rows(level: Level) -> int:
+    """How many share each load of a key or a value."""
+    return 1 if level.is_outdated else 3
+
+
 _TILES_OF_KEYS = 16
 BLOCK_STRIPS = 6
 """Of queries, which share each block of keys while it is in the cache."""

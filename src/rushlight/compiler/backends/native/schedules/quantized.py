@@ -5,6 +5,7 @@ from functools import partial
 from rushlight.compiler.backends.native.kernel import Kernel
 from rushlight.compiler.backends.native.schedules.arithmetic import Blocks, Bytes
 from rushlight.compiler.backends.native.schedules.product import Schedule
+from rushlight.compiler.backends.native.schedules.streams import StreamedProducts, has_few_rows
 from rushlight.compiler.ir.symbolic import prod
 from rushlight.compiler.loops.buffers import Buffer
 from rushlight.compiler.loops.indices import position_of, positions_of, variable
@@ -13,11 +14,7 @@ from rushlight.compiler.loops.steps import Store
 from rushlight.compiler.loops.templates.operands import place_of
 from rushlight.compiler.loops.templates.quantized import BlockProduct, ByteProduct, QuantizeRows
 from rushlight.format.dtypes import FLOAT32
-from rushlight.format.packing import BLOCK, middle
-
-
-def block_offset(bits: int) -> str:
-    return f"{middle(bits)}{' - RL_DOT_SHIFT' * (bits == 8)}"
+from rushlight.format.packing import BLOCK
 
 
 def write_quantizing(step: QuantizeRows, kernel: Kernel) -> None:
@@ -31,13 +28,14 @@ def write_quantizing(step: QuantizeRows, kernel: Kernel) -> None:
         with kernel.loop(block, name="block"):
             with kernel.vector_loop(k):
                 kernel.store(Store(Load(floats, k.dim), value))
-            kernel.call(
-                "rl_quantize_block", "floats", block_offset(step.bits), kernel.address(target)
-            )
+            kernel.call("rl_quantize_block", "floats", kernel.address(target))
 
 
 def write_block_product(step: BlockProduct, kernel: Kernel) -> None:
-    Schedule(step, kernel, Blocks(step.bits), scales=step.group_scales).write()
+    if has_few_rows(step):
+        StreamedProducts([step]).write(kernel)
+    else:
+        Schedule(step, kernel, Blocks(step.bits), scales=step.group_scales).write()
 
 
 def byte_result(step: ByteProduct, kernel: Kernel, shift: str, place: str) -> str:

@@ -4,13 +4,14 @@ A tile multiplies a few rows, each read through a pointer, by a few vectors of c
 kernel of a library calls the same handful of tiles, which keeps the code small and hot.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import singledispatch
+from itertools import product
 from math import ceil
 
 from rushlight.compiler.backends.native.kernel import Kernel
-from rushlight.compiler.backends.native.schedules.arithmetic import Arithmetic, Strided
+from rushlight.compiler.backends.native.schedules.arithmetic import Arithmetic, Blocks, Strided
 from rushlight.compiler.backends.native.spelling import c_type
 from rushlight.compiler.ir.symbolic import Dim
 from rushlight.format.layouts import PANEL_WIDTH
@@ -28,6 +29,7 @@ typedef struct rl_tile_work {
   int64_t is_continued; /* whether to add to the sums, rather than start from zero */
   const char *prefetch; /* advances by prefetch_step bytes for each row of a panel */
   int64_t prefetch_step;
+  int64_t more_strips; /* of columns, which a tile of blocks takes in turn. Their sums follow */
 } rl_tile_work;
 
 typedef void (*rl_tile)(const rl_tile_work *work);"""
@@ -50,30 +52,65 @@ class Tile:
         return f"{self.arithmetic.name}_tile_{self.rows}x{self.vectors}{suffix}"
 
     def source(self, level: Level) -> str:
-        code, arithmetic = Code(), self.arithmetic
-        cells = [(r, v) for r in range(self.rows) for v in range(self.vectors)]
-        places = {(r, v): f"sums + {r * level.tile_columns + v * level.lanes}" for r, v in cells}
-        linkage = "RL_INLINE" if self.is_inline else "static"
-        suffix = "_words" if arithmetic.sum_type == "rl_mask" else ""
+        code, linkage = Code(), "RL_INLINE" if self.is_inline else "static"
         with code.block(f"{linkage} void {self.name}(const rl_tile_work *work)"):
             code.line("const int64_t depth = work->depth, stride = work->panel_stride;")
             code.line("const int64_t ahead = work->prefetch_step;")
-            code.line(f"const {c_type(arithmetic.right)} *columns = work->columns;")
-            code.line("const rl_half *scales = work->scales;")
             code.line("const char *prefetch = work->prefetch;")
-            code.line("float *const sums = work->sums;")
-            for r in range(self.rows):
-                zeroed = (f"s{r}{v} = {{0}}" for v in range(self.vectors))
-                code.line(f"{arithmetic.sum_type} {', '.join(zeroed)};")
-            with code.block("if (work->is_continued)"):
-                code.lines(f"s{r}{v} = rl_load{suffix}({places[r, v]});" for r, v in cells)
-            with code.block("for (int64_t tap = 0; tap < work->taps; tap++)"):
-                for r in range(self.rows):
-                    row = f"work->rows[tap * {arithmetic.tile_rows(level)} + {r}]"
-                    code.line(f"const {c_type(arithmetic.left)} *row{r} = {row};")
-                self._write_steps(code, level)
-            code.lines(f"rl_store{suffix}({places[r, v]}, s{r}{v});" for r, v in cells)
+            if isinstance(self.arithmetic, Blocks):
+                self._sum_in_memory(code, level)
+            else:
+                self._sum_in_registers(code, level)
         return str(code)
+
+    def _places(self, level: Level) -> dict[str, str]:
+        cells = product(range(self.rows), range(self.vectors))
+        return {f"s{r}{v}": f"sums + {r * level.tile_columns + v * level.lanes}" for r, v in cells}
+
+    def _point_at_rows(self, code: Code, first: str) -> None:
+        for r in range(self.rows):
+            code.line(f"const {c_type(self.arithmetic.left)} *row{r} = work->rows[{first} + {r}];")
+
+    def _sum_in_registers(self, code: Code, level: Level) -> None:
+        arithmetic, places = self.arithmetic, self._places(level)
+        suffix = "_words" if arithmetic.sum_type == "rl_mask" else ""
+        code.line(f"const {c_type(arithmetic.right)} *columns = work->columns;")
+        code.line("float *const sums = work->sums;")
+        for r in range(self.rows):
+            zeroed = (f"s{r}{v} = {{0}}" for v in range(self.vectors))
+            code.line(f"{arithmetic.sum_type} {', '.join(zeroed)};")
+        with code.block("if (work->is_continued)"):
+            code.lines(f"{name} = rl_load{suffix}({place});" for name, place in places.items())
+        with code.block("for (int64_t tap = 0; tap < work->taps; tap++)"):
+            self._point_at_rows(code, f"tap * {arithmetic.tile_rows(level)}")
+            self._write_steps(code, level)
+        code.lines(f"rl_store{suffix}({place}, {name});" for name, place in places.items())
+
+    def _sum_in_memory(self, code: Code, level: Level) -> None:
+        """For blocks. One row is alone with its weights, so nothing is gained by fetching more."""
+        width, words = level.tile_columns, self.arithmetic.right_step
+        strip_floats = self.arithmetic.tile_rows(level) * width
+        stop = f"(work->more_strips + 1) * {width}" if width <= PANEL_WIDTH else width
+        code.line(f"const uint64_t stop = {stop};")
+        code.line("const int32_t *const all_columns = work->columns;")
+        code.line("const rl_half *const all_scales = work->scales;")
+        code.line("float *const all_sums = work->sums;")
+        self._point_at_rows(code, "0")
+        each_strip = f"RL_ROLLED for (uint64_t column = 0; column < stop; column += {width})"
+        own_sums = f"float *const sums = all_sums + column * {strip_floats // width};"
+        with code.block("if (!work->is_continued)"), code.block(each_strip):
+            code.line(own_sums)
+            code.lines(f"rl_store({place}, rl_splat(0));" for place in self._places(level).values())
+        with code.block("RL_ROLLED for (int64_t k = 0; k < depth; k++)"):
+            code.line(f"const int32_t *columns = all_columns + k * {words * PANEL_WIDTH};")
+            if words == 4:
+                code.line(f"const rl_half *scales = all_scales + k * {PANEL_WIDTH};")
+            with code.block(each_strip):
+                code.line(own_sums)
+                code.lines(self.arithmetic.step(self.rows, self.vectors, level))
+                code.lines(_to_next_strip(width, has_scales=words == 4))
+            for _ in range(words * (self.rows > 1)):
+                code.line("__builtin_prefetch(prefetch, 0, 2), prefetch += ahead;")
 
     def _write_steps(self, code: Code, level: Level) -> None:
         """A tall tile shares the next panel with others, and so needs to prefetch less often."""
@@ -98,6 +135,14 @@ class Tile:
             for panel in range(ceil(self.vectors * level.lanes / PANEL_WIDTH)):
                 code.line(f"__builtin_prefetch(columns + {panel} * stride + {ahead});")
         code.line(f"k++, columns += {width * self.arithmetic.right_step};")
+
+
+def _to_next_strip(width: int, has_scales: bool) -> Iterator[str]:
+    """It begins in the next panel, unless a strip is only half of one."""
+    for pointer, stride in [("columns", "stride"), ("scales", "stride / 4")][: 1 + has_scales]:
+        if width < PANEL_WIDTH:
+            stride = f"column % {PANEL_WIDTH} ? {stride} - {width} : {width}"
+        yield f"{pointer} += {stride};"
 
 
 @singledispatch

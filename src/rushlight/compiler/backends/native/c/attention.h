@@ -1,0 +1,187 @@
+/* Attention's work on keys and values where they lie.
+ *
+ * Their `size` in bytes says whether they are float32, float16, or int8 with a scale for each row.
+ * Every sum has one order, so a query's result does not depend on those that are beside it. */
+
+typedef struct rl_matrix {
+  const char *first;
+  const float *scales;
+  int64_t step; /* in bytes */
+  int64_t count, width;
+} rl_matrix;
+
+RL_INLINE rl_matrix rl_some_rows(rl_matrix all, int64_t first, int64_t stop) {
+  return (rl_matrix){all.first + first * all.step, all.scales + first, all.step, stop - first, all.width};
+}
+
+RL_INLINE rl_vector rl_load_sized(const char *row, int64_t size, int64_t at) {
+  typedef int8_t bytes __attribute__((vector_size(RL_LANES), aligned(1), may_alias));
+  if (size == 4) return rl_load((const float *)row + at);
+  if (size == 2) return rl_load_half((const rl_half *)row + at);
+  return rl_to_float(__builtin_convertvector(*(const bytes *)(row + at), rl_mask));
+}
+
+RL_INLINE float rl_element_sized(const char *row, int64_t size, int64_t at) {
+  if (size == 4) return ((const float *)row)[at];
+  return size == 2 ? rl_widen(((const rl_half *)row)[at]) : ((const int8_t *)row)[at];
+}
+
+/* For many queries */
+
+/* Into panels of columns. Gives the copy, which is a matrix if the panels lie side by side. */
+static __attribute__((unused)) rl_matrix rl_widen_rows(rl_matrix from, int64_t size, float *to,
+                                                       int64_t row_step, int64_t panel_step) {
+  for (int64_t n = 0; n < from.count; n++) {
+    const char *const row = from.first + n * from.step;
+    const float scale = size == 1 ? from.scales[n] : 1;
+    RL_ROLLED for (uint64_t at = 0; at < (uint64_t)from.width; at += RL_LANES) {
+      float *const place = to + n * row_step + at / RL_PANEL * panel_step + at % RL_PANEL;
+      const int64_t left = from.width - at;
+      if (left >= RL_LANES) rl_store(place, rl_load_sized(row, size, at) * scale);
+      else RL_ROLLED for (int lane = 0; lane < left; lane++) place[lane] = rl_element_sized(row, size, at + lane) * scale;
+    }
+  }
+  return (rl_matrix){(const char *)to, to, row_step * 4, from.count, from.width};
+}
+
+RL_INLINE void rl_fetch_row(rl_matrix of, int64_t size, int64_t row) {
+  for (int64_t at = 0; at < of.width * size; at += RL_CACHE_LINE) __builtin_prefetch(of.first + row * of.step + at, 0, 2);
+}
+
+/* For a few queries. The keys come in parts, each of which leaves a *partial* for each query: the
+ * weighted sum of its values, then its greatest score, and the total of its weights. */
+
+/* Memory is read fastest at several places at once, so a matrix is fetched by both of its halves. */
+typedef struct rl_ahead {
+  const char *now, *next;
+} rl_ahead;
+
+RL_INLINE rl_ahead rl_ahead_of(rl_matrix rows) { return (rl_ahead){rows.first, rows.first + rows.count / 2 * rows.step}; }
+
+/* As much as four vectors take. */
+RL_INLINE rl_ahead rl_fetch(rl_ahead ahead, int64_t size) {
+  const int64_t bytes = 4 * RL_LANES * size;
+  RL_UNROLLED for (int64_t at = 0; at < bytes; at += RL_CACHE_LINE) __builtin_prefetch(ahead.now + at, 0, 2);
+  return (rl_ahead){ahead.next, ahead.now + bytes};
+}
+
+/* AVX2 has just enough registers for a tile, if the compiler keeps its instructions in order. */
+RL_INLINE rl_vector rl_add_product(rl_vector sum, rl_vector a, rl_vector b) {
+  sum += a * b;
+#if RL_LANES == 8
+  __asm__ volatile("" : "+x"(sum) : : "memory");
+#endif
+  return sum;
+}
+
+/* In each four lanes, runs of a's and of b's take turns. Each is the sum of two of theirs. */
+RL_INLINE rl_vector rl_add_runs(rl_vector a, rl_vector b, int run) {
+  rl_vector low, high;
+  RL_UNROLLED for (int lane = 0; lane < RL_LANES; lane++) {
+    const int from = lane / 4 * 4 + (run == 1 ? lane % 4 / 2 : lane % 2);
+    low[lane] = lane & run ? b[from] : a[from];
+    high[lane] = lane & run ? b[from + 2] : a[from + 2];
+  }
+  return low + high;
+}
+
+/* Stores the sum of each of four vectors' lanes. */
+RL_INLINE void rl_store_totals(float *to, const rl_vector *x) {
+  rl_vector sums = rl_add_runs(rl_add_runs(x[0], x[1], 1), rl_add_runs(x[2], x[3], 1), 2);
+  RL_UNROLLED for (int half = RL_LANES / 2; half >= 4; half /= 2) {
+    rl_vector upper;
+    RL_UNROLLED for (int lane = 0; lane < RL_LANES; lane++) upper[lane] = sums[lane ^ half];
+    sums += upper;
+  }
+  __builtin_memcpy(to, &sums, 4 * sizeof(float));
+}
+
+/* scores[row][key] is the dot product of that query and key, over their whole vectors. */
+RL_INLINE void rl_score_keys(int rows, int64_t size, const float *queries, rl_matrix keys, float *scores,
+                             rl_ahead ahead) {
+  RL_ROLLED for (int64_t first = 0; first < keys.count; first += 4) {
+    const char *key[4];
+    rl_vector query[RL_QUERY_ROWS], sums[RL_QUERY_ROWS][4] = {0};
+    RL_UNROLLED for (int k = 0; k < 4; k++) key[k] = keys.first + rl_min(first + k, keys.count - 1) * keys.step;
+    RL_ROLLED for (int64_t at = 0; at < (keys.width & -RL_LANES); at += RL_LANES) {
+      RL_UNROLLED for (int r = 0; r < rows; r++) query[r] = rl_load(queries + r * RL_WIDEST_HEAD + at);
+      RL_UNROLLED for (int k = 0; k < 4; k++) {
+        const rl_vector part = rl_load_sized(key[k], size, at);
+        RL_UNROLLED for (int r = 0; r < rows; r++) sums[r][k] = rl_add_product(sums[r][k], query[r], part);
+      }
+      ahead = rl_fetch(ahead, size);
+    }
+    RL_UNROLLED for (int r = 0; r < rows; r++) rl_store_totals(scores + r * RL_PART_KEYS + first, sums[r]);
+  }
+}
+
+/* Begins each row's partial with the values' whole vectors, each times weights[row][key]. */
+RL_INLINE void rl_weigh_values(int rows, int64_t size, const float *weights, rl_matrix values, float *partials,
+                               rl_ahead ahead) {
+  const int64_t last = (values.width & -RL_LANES) - RL_LANES;
+  RL_ROLLED for (int64_t first = 0; first <= last; first += 4 * RL_LANES) {
+    int64_t at[4];
+    rl_vector weight[RL_QUERY_ROWS], sums[RL_QUERY_ROWS][4] = {0};
+    RL_UNROLLED for (int v = 0; v < 4; v++) at[v] = rl_min(first + v * RL_LANES, last);
+    const char *value = values.first;
+    RL_ROLLED for (int64_t key = 0; key < values.count; key++, value += values.step) {
+      RL_UNROLLED for (int r = 0; r < rows; r++) weight[r] = rl_splat(weights[r * RL_PART_KEYS + key]);
+      RL_UNROLLED for (int v = 0; v < 4; v++) {
+        const rl_vector part = rl_load_sized(value, size, at[v]);
+        RL_UNROLLED for (int r = 0; r < rows; r++) sums[r][v] = rl_add_product(sums[r][v], weight[r], part);
+      }
+      ahead = rl_fetch(ahead, size);
+    }
+    RL_UNROLLED for (int r = 0; r < rows; r++)
+      RL_UNROLLED for (int v = 0; v < 4; v++) rl_store(partials + r * (values.width + RL_PARTIAL_TAIL) + at[v], sums[r][v]);
+  }
+}
+
+RL_INLINE void rl_scale_by_row(float *scores, rl_matrix of) {
+  RL_ROLLED for (int64_t k = 0; k < of.count; k += RL_LANES)
+    rl_store(scores + k, rl_load(scores + k) * rl_load_partial(of.scales + k, rl_min(of.count - k, RL_LANES)));
+}
+
+/* Completes one query's dot products. */
+RL_INLINE void rl_finish_scores(int64_t size, const float *query, rl_matrix keys, float *scores) {
+  RL_ROLLED for (int64_t at = keys.width & -RL_LANES; at < keys.width; at++)
+    RL_ROLLED for (int64_t k = 0; k < keys.count; k++) scores[k] += query[at] * rl_element_sized(keys.first + k * keys.step, size, at);
+  if (size == 1) rl_scale_by_row(scores, keys);
+}
+
+/* Turns a query's scores into weights, of which only the first `seen` count. Fills in its partial,
+ * but for the whole vectors. */
+RL_INLINE void rl_weigh_scores(int64_t size, float *scores, int64_t seen, rl_matrix values, float *partial) {
+  rl_vector tops = rl_splat(-RL_INFINITY), totals = {0};
+  RL_ROLLED for (int64_t k = seen & -RL_LANES; k < values.count; k += RL_LANES)
+    rl_store(scores + k, rl_select(rl_first_lanes(seen - k), rl_load(scores + k), tops));
+  RL_ROLLED for (int64_t k = 0; k < seen; k += RL_LANES) tops = rl_select(rl_load(scores + k) > tops, rl_load(scores + k), tops);
+  const float top = rl_fold(rl_maximum, tops), base = top == -RL_INFINITY ? 0 : top;
+  RL_ROLLED for (int64_t k = 0; k < values.count; k += RL_LANES) {
+    const rl_vector weights = rl_exp_weight(rl_load(scores + k) - base);
+    rl_store(scores + k, weights);
+    totals += weights;
+  }
+  partial[values.width] = top, partial[values.width + 1] = rl_fold(rl_add, totals);
+  if (size == 1) rl_scale_by_row(scores, values);
+  RL_ROLLED for (int64_t at = values.width & -RL_LANES; at < values.width; at++) {
+    float sum = 0;
+    RL_ROLLED for (int64_t k = 0; k < seen; k++) sum += scores[k] * rl_element_sized(values.first + k * values.step, size, at);
+    partial[at] = sum;
+  }
+}
+
+/* Adds up a query's partials, which lie `step` apart, and gives the total of their weights. It reads
+ * and writes whole vectors. */
+RL_INLINE float rl_join_partials(const float *partial, int64_t parts, int64_t step, int64_t width, float *sums) {
+  float top = -RL_INFINITY, total = 0;
+  RL_ROLLED for (int64_t n = 0; n < parts; n++) top = partial[n * step + width] > top ? partial[n * step + width] : top;
+  const float base = top == -RL_INFINITY ? 0 : top;
+  RL_ROLLED for (int64_t at = 0; at < width; at += RL_LANES) rl_store(sums + at, rl_splat(0));
+  RL_ROLLED for (int64_t n = 0; n < parts; n++, partial += step) {
+    const rl_vector fade = rl_exp_weight(rl_splat(partial[width] - base));
+    total += fade[0] * partial[width + 1];
+    RL_ROLLED for (int64_t at = 0; at < width; at += RL_LANES) rl_store(sums + at, rl_load(sums + at) + fade * rl_load(partial + at));
+  }
+  return total;
+}

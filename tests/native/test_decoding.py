@@ -1,0 +1,117 @@
+"""The kernels that decode: a few rows give the bits that each gives alone, on any threads."""
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+from torch.export import Dim
+from torch.nn.functional import scaled_dot_product_attention
+
+from rushlight.runtime import cpu
+from tests.harness import (
+    assert_matches,
+    compile_program,
+    large,
+    load_on,
+    steps_of,
+)
+
+CAPACITY = 300
+
+
+class CachedAttention(nn.Module):
+    """`past` is there for its length, the position of the first query."""
+
+    def __init__(self, window=None):
+        super().__init__()
+        self.window = window
+
+    def forward(self, query, past, keys, values, key_scales, value_scales):
+        position, count = past.shape[0], query.shape[2]
+        stop = position + count
+        torch._check(stop <= CAPACITY)
+        key, value = (x[:, :, :stop].float() for x in (keys, values))
+        if keys.dtype == torch.int8:
+            key, value = key * key_scales[:, :, :stop], value_scales[:, :, :stop] * value
+        behind, ahead = torch.arange(stop), torch.arange(count)[:, None] + position
+        mask = behind <= ahead
+        if self.window:
+            mask = mask & (behind > ahead - self.window)
+        return scaled_dot_product_attention(query, key, value, mask, enable_gqa=True)
+
+
+def cache(dtype, depth, features):
+    spread = 40 if dtype == torch.int8 else 1
+    rows = (torch.randn(1, 2, CAPACITY + 1, n) * spread for n in (depth, features))
+    scales = (torch.rand(1, 2, CAPACITY + 1, 1) / spread for _ in range(2))
+    return *(x.clamp(-127, 127).to(dtype) for x in rows), *scales
+
+
+def each_way(program, monkeypatch):
+    """On one thread and on three: the native code, and each level of the core."""
+    levels = cpu.runnable_levels()
+    for tier, best in [("native", 0), *(("portable", n) for n in range(len(levels)))]:
+        monkeypatch.setattr(cpu, "runnable_levels", lambda best=best: levels[best:])
+        models = [load_on(tier, program, threads=threads) for threads in (1, 3)]
+        yield models
+        assert all(set(+model.region_calls) == {tier} for model in models)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "group", "depth", "features", "window"),
+    [
+        (torch.float16, 3, 64, 43, None),
+        (torch.int8, 4, 19, 40, None),
+        (torch.float32, 1, 5, 3, 100),
+        large(torch.float16, 7, 128, 128, 140),
+    ],
+)
+def test_attention_reads_a_cache_where_it_lies(dtype, group, depth, features, window, monkeypatch):
+    module, stored = CachedAttention(window), cache(dtype, depth, features)
+    query = torch.randn(1, 2 * group, 170, depth)
+
+    def arguments(position, first, stop):
+        return query[:, :, first:stop].contiguous(), torch.zeros(position + first), *stored
+
+    def run(model, *place):
+        return model(*(x.numpy() for x in arguments(*place)))
+
+    dynamic = {2: Dim("count", max=200)}, {0: Dim("position", max=CAPACITY)}, *[None] * 4
+    program = compile_program(module, arguments(7, 0, 20), dynamic_shapes=dynamic)
+    for one, several in each_way(program, monkeypatch):
+        for position, count in (0, 1), (125, 5), (254, 8), (0, 9), (110, 170):
+            together = run(several, position, 0, count)
+            assert_matches(together, module(*arguments(position, 0, count)))
+            np.testing.assert_array_equal(run(one, position, 0, count), together)
+            if count <= 8:
+                alone = [run(several, position, n, n + 1) for n in range(count)]
+                np.testing.assert_array_equal(np.concatenate(alone, 2), together)
+    before = steps_of(one)[: steps_of(one).index("attend")]
+    assert window or "nest" not in before, "neither the cache nor the mask is copied"
+
+
+class Gated(nn.Module):
+    """Its last layer reads results from other columns, so it must wait for them."""
+
+    def __init__(self, depth, wide):
+        super().__init__()
+        self.gate, self.up, self.turned = (nn.Linear(depth, wide) for _ in range(3))
+        self.narrow = nn.Linear(depth, 21)
+
+    def forward(self, x):
+        narrow, gated = self.narrow(x), nn.functional.silu(self.gate(x)) * self.up(x)
+        return narrow, self.turned(x) + gated.flip(-1)
+
+
+@pytest.mark.parametrize(("mode", "depth", "wide"), [("int4", 200, 4500), ("int8", 70, 1203)])
+def test_a_few_rows_stream_their_weights(mode, depth, wide, monkeypatch, kernels):
+    x, dynamic = torch.randn(8, depth), ({0: Dim("rows", max=8)},)
+    program = compile_program(Gated(depth, wide), (x,), quantize=mode, dynamic_shapes=dynamic)
+    assert (kernels.count("StreamedProducts"), kernels.count("BlockProduct")) == (1, 1)
+    rows = x.numpy()
+    expected = load_on("reference", program)(rows)
+    for one, several in each_way(program, monkeypatch):
+        assert_matches(whole := one(rows), expected)
+        for count in range(1, 9):
+            for part, all_rows in zip(several(rows[-count:]), whole, strict=True):
+                np.testing.assert_array_equal(part, all_rows[-count:])
