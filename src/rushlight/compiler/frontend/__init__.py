@@ -1,6 +1,7 @@
 """Turns what a user compiles into IR. This package alone imports torch, and only when called."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from importlib.util import find_spec
 
 from rushlight.compiler.capture import NO_WISH, Capture, TaskWish
@@ -29,7 +30,13 @@ def capture(
 ) -> Capture:
     """The source as IR and, if `check` is set, what eager PyTorch makes of the example inputs."""
     require_extra(source)
+    from rushlight.compiler.frontend.exporting.repeats import tracing_every_layer
+    from rushlight.compiler.frontend.exporting.repeats.marks import RepeatError
     from rushlight.compiler.frontend.stages import run_stages
 
     report = progress or (lambda _: None)
-    return run_stages(source, args, kwargs, dynamic_shapes, context, wish, check, report)
+    arguments = source, args, kwargs, dynamic_shapes, context, wish, check, report
+    with suppress(RepeatError):
+        return run_stages(*arguments)
+    with tracing_every_layer():
+        return run_stages(*arguments)

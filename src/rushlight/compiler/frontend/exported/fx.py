@@ -98,3 +98,8 @@ def draws_numbers(target: object) -> bool:
     """Attention is tagged as random too, but with dropout it is taken apart before it runs."""
     is_tagged = torch.Tag.nondeterministic_seeded in getattr(target, "tags", ())
     return is_tagged and "attention" not in operator_name(target)
+
+
+def is_random(program: ExportedProgram) -> bool:
+    drawing = (node for node in all_nodes(program) if draws_numbers(node.target))
+    return any(named_arguments(node).get("train") is not False for node in drawing)

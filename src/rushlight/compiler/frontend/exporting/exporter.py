@@ -25,6 +25,9 @@ from rushlight.compiler.frontend.exported.resizing import at_other_sizes, enlarg
 from rushlight.compiler.frontend.exported.tensors import check_tensor
 from rushlight.compiler.frontend.exported.weights import refuse_shared_buffers
 from rushlight.compiler.frontend.exporting.preparation import prepared
+from rushlight.compiler.frontend.exporting.repeats import Repeats
+from rushlight.compiler.frontend.exporting.repeats.expansion import expand_repeats
+from rushlight.compiler.frontend.exporting.repeats.marks import RepeatError
 from rushlight.compiler.frontend.exporting.tracing import decomposing_sizes, exporting_sizes
 from rushlight.compiler.frontend.importing import recurrent
 from rushlight.compiler.frontend.libraries import library_decompositions
@@ -97,10 +100,11 @@ def decompose(program: ExportedProgram) -> ExportedProgram:
     try:
         with prepared(program), decomposing_sizes(program):
             decomposed: ExportedProgram = program.run_decompositions(table)
-            return decomposed
     except Exception as error:
         refuse_shared_buffers(program)
         raise _explain("PyTorch could not decompose the exported program", error) from error
+    expand_repeats(decomposed)
+    return decomposed
 
 
 def summarize(error: Exception) -> str:
@@ -111,8 +115,10 @@ def summarize(error: Exception) -> str:
 
 def _trace(module: torch.nn.Module, call: Call, dynamic_shapes: object) -> ExportedProgram:
     others = at_other_sizes(call, declarations(module, call, dynamic_shapes))
-    with quietly():
-        return trace_faithfully(module, call, others, lambda: _export(module, call, dynamic_shapes))
+    trace = partial(Repeats(module).trace, partial(_export, module, call, dynamic_shapes))
+    while True:
+        with quietly(), suppress(RepeatError):
+            return trace_faithfully(module, call, others, trace)
 
 
 def _export(module: torch.nn.Module, call: Call, dynamic_shapes: Any) -> ExportedProgram:

@@ -15,12 +15,7 @@ from rushlight.compiler.capture import TOLERANCES
 from rushlight.compiler.frontend.exported.declared import SMALLEST_TRACED
 from rushlight.compiler.frontend.exported.entry import Call, Entry
 from rushlight.compiler.frontend.exported.fakes import expr_of
-from rushlight.compiler.frontend.exported.fx import (
-    all_nodes,
-    draws_numbers,
-    named_arguments,
-    user_inputs,
-)
+from rushlight.compiler.frontend.exported.fx import all_nodes, is_random, user_inputs
 from rushlight.compiler.frontend.exported.tensors import is_inexact
 from rushlight.compiler.frontend.sizes import values
 from rushlight.compiler.frontend.sizes.grid import Column, Grid, Mask, Point
@@ -57,8 +52,7 @@ class Trials:
 
         self._runs = Runs(entry, program, repeats=self.is_cheap)
         self._checking = checking_for(entry.program)
-        drawing = (node for node in all_nodes(program) if draws_numbers(node.target))
-        self._is_random = any(named_arguments(node).get("train") is not False for node in drawing)
+        self._is_random = is_random(program)
         # On values that it was not written for, a loop may never end.
         loops = any(node.target is torch.ops.higher_order.while_loop for node in all_nodes(program))
         self._fillings = [values.unchanged] if loops else values.FILLINGS
@@ -181,7 +175,8 @@ def _telling_elements(result: object) -> int:
     """Zeros and NaNs may hide a difference. What is empty has none to hide."""
     if not isinstance(result, torch.Tensor) or not result.numel():
         return _TELLING_ELEMENTS
-    return int((result.isfinite() & (result != 0)).sum())
+    filled = result.count_nonzero()
+    return int(filled if result.sum().isfinite() else filled - (~result.isfinite()).sum())
 
 
 def _are_alike(traced: object, eager: object, tolerance: float | None) -> bool:
@@ -193,7 +188,7 @@ def _are_alike(traced: object, eager: object, tolerance: float | None) -> bool:
     if tolerance is None or eager.numel() == 0:
         return True
     traced = traced.to(eager.dtype)
-    if _is_whole(eager):
-        return torch.equal(traced, eager)
+    if (is_equal := torch.equal(traced, eager)) or _is_whole(eager):
+        return is_equal
     scale = max(float(eager.abs().nan_to_num(0, 0, 0).max()), 1e-2)
     return torch.allclose(traced, eager, 0, tolerance * scale, equal_nan=True)
