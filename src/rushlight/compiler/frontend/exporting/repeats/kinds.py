@@ -54,7 +54,7 @@ def _settings(layer: nn.Module) -> _Settings:
 
 
 def _counters(siblings: list[_Settings]) -> set[tuple[str, str]]:
-    """Numbers that differ in every layer, as its index does, and that seldom change what it does."""
+    """Numbers that differ in every layer, as its index does. They seldom change what it does."""
     numbers: defaultdict[tuple[str, str], list[object]] = defaultdict(list)
     for settings in siblings:
         for place, value in settings.items():

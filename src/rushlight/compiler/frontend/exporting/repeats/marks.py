@@ -14,7 +14,7 @@ _LIBRARY.define("end(Tensor[] results, Tensor[] outers, int first) -> ()")
 _LIBRARY.define("repeat(Tensor[] like, Tensor[] outers, int first) -> Tensor[]")
 
 READ = torch.ops.rushlight_tracing.read.default
-"""Comes before a first layer's first use of an *outer* tensor, which is one that it did not make."""
+"""Comes before a first layer's first use of an *outer* tensor: one that it did not make."""
 END = torch.ops.rushlight_tracing.end.default
 """Follows that layer. Its results are what it returns, and then the outer tensors that it wrote."""
 REPEAT = torch.ops.rushlight_tracing.repeat.default

@@ -16,6 +16,7 @@ class _Untraced(Tensor):
     """What a call gives in a replay. No node makes it, so it cannot be used afterwards."""
 
     fail: Callable[[], NoReturn]
+    device = torch.device("cpu")  # a fake tensor answers this itself, so no recording has it
 
     @classmethod
     def __torch_dispatch__(cls, *details: object) -> NoReturn:  # type: ignore[override]
@@ -60,6 +61,8 @@ class Replay(torch.overrides.TorchFunctionMode):
         step = next(self._steps, None)
         if step is None or (func, arguments) != step[:2]:
             self._fail()
+        if isinstance(step.result, torch.Size):  # which the mapping would make a plain tuple
+            return step.result
         return pytree.tree_map_only(Tensor, self._counterpart, step.result)
 
     def _counterpart(self, theirs: Tensor) -> Tensor:
