@@ -8,7 +8,7 @@ from pathlib import Path
 from rushlight import core
 from rushlight.compiler.backends.native.built_in import step_sources
 from rushlight.runtime import cpu
-from rushlight.sdk import runner, tables
+from rushlight.sdk import runner, tables, tasks
 from rushlight.sdk.code import braced, defines, string_literal
 from rushlight.sdk.runtime import no_steps_source, python_sources, runtime_sources, with_headers
 from rushlight.sdk.tasks import task_sources
@@ -73,6 +73,17 @@ def fuzzer_source():
     return _on_app("typedef void (*rl_any_function)(void);", (vulkan, *own))
 
 
+def formats_fuzzer_source():
+    """Of the tasks it has only what needs no model."""
+    folders = {
+        "base": tasks.FILES["base"].replace("entry.c", ""),
+        "text": "tokenizer.h",
+        "chat": "table.c",
+        "schema": tasks.FILES["schema"],
+    }
+    return Source(tasks.tasks_text((_FUZZING / "formats.c").read_text(), folders=folders), ("-w",))
+
+
 def gpu_faults_source():
     return _on_app("", (driver.FOLDER / name for name in ("driver.h", "faults.c")))
 
@@ -87,6 +98,7 @@ def own_sources():
         "runner.c": runner.runner_source("rushlight"),
         "cases.c": cases_source(),
         "fuzzer.c": fuzzer_source(),
+        "formats.c": formats_fuzzer_source(),
         "gpu_faults.c": gpu_faults_source(),
         **({"gpu_driver.c": driver.driver_source()} if driver.HEADERS.exists() else {}),
     }

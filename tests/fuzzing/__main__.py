@@ -1,7 +1,8 @@
-"""python -m tests.fuzzing core|rush|ptl [SECONDS] [LEVEL]
+"""python -m tests.fuzzing core|formats|rush|ptl [SECONDS] [LEVEL]
 
-The core needs clang with its sanitisers, and Python's readers need `pip install atheris`. LEVEL
-chooses the core's kernels, such as `baseline`. Mend what is found, and give it a test by its name.
+The core, and its `formats` (JSON, schemas and chat tables), need clang with its sanitisers.
+Python's readers need `pip install atheris`. LEVEL chooses the core's kernels, such as `baseline`.
+Mend what is found, and give it a test by its name.
 """
 
 import sys
@@ -11,6 +12,10 @@ if kind == "core":
     from tests.fuzzing import core
 
     sys.exit(core.start(seconds, level))
+elif kind == "formats":
+    from tests.fuzzing import formats
+
+    sys.exit(formats.start(seconds))
 else:
     from tests.fuzzing import guided
 

@@ -104,8 +104,8 @@ def test_sentence_transformers():
 def test_templates_have_the_names_that_they_have_in_transformers(name):
     from transformers.utils.chat_template_utils import _compile_jinja_template
 
-    from rushlight.tasks.chat import _compile
+    from rushlight.tasks.sandbox import compile_template
 
-    ours, theirs = (make("").environment for make in (_compile, _compile_jinja_template))
+    ours, theirs = (make("").environment for make in (compile_template, _compile_jinja_template))
     assert set(getattr(ours, name)) == set(getattr(theirs, name))
     assert len(ours.extensions) == len(theirs.extensions)

@@ -1,5 +1,7 @@
 """The C of the tasks: `predict` and `generate`, which stand on the runtime."""
 
+from collections.abc import Mapping
+
 from rushlight import core
 from rushlight.format import tokenizer
 from rushlight.format.dtypes import CODE_OF_DTYPE
@@ -20,9 +22,10 @@ FILES = {
     "text": """tokenizer.h tables.h tables.c lookups.c pieces.c patterns.c mapping.c found.c
         merging.c words.c added.c stages.c hosted.c tokenizer.c spaces.c for_python.c""",
 
-    "chat": "template.h template.c",
+    "chat": "template.h table.c template.c",
 
-    "schema": "schema.h pending.c",
+    "schema": """schema.h forms.h expressions.c automata.c numbers.c keywords.c forms.c reader.c
+        matcher.c masks.c""",
 
     "generate": """scores.c recipe.c adjustments.c draws.c sampling.c beams.c logits.c guesses.c
         causal.c decoder.c pieces.c prompts.c stream.c request.c""",
@@ -53,9 +56,9 @@ def task_sources(platform: str) -> dict[str, Source]:
     return {"tasks.c": Source(tasks_text(), ("-Os",)).lean(platform)}
 
 
-def tasks_text(*after: str) -> str:
+def tasks_text(*after: str, folders: Mapping[str, str] = FILES) -> str:
     """What follows it can call its static functions, as tests do."""
-    own = (f"tasks/{folder}/{x}" for folder, names in FILES.items() for x in names.split())
+    own = (f"tasks/{folder}/{x}" for folder, names in folders.items() for x in names.split())
     files = (c_text(core.__name__, name) for name in (*_SHARED, *own))
     includes = (f"#include <{name}>" for name in _SYSTEM_HEADERS)
     return with_headers(*includes, _tables(), _tokenizer_numbers(), task_table(), *files, *after)

@@ -1,26 +1,17 @@
 """Renders a conversation with a model's chat template, which is untrusted code."""
 
-import json
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass
-from datetime import datetime
-from functools import lru_cache
-from types import ModuleType
-from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from rushlight.errors import FileError, InputError, MissingDependencyError
-from rushlight.tasks.assets import Asset, import_extra
-
-if TYPE_CHECKING:
-    from jinja2 import Template
-    from jinja2.parser import Parser
+from rushlight.errors import FileError, InputError
+from rushlight.tasks.assets import Asset
+from rushlight.tasks.sandbox import compile_template, import_jinja, refuse_messages
 
 Message: TypeAlias = Mapping[str, Any]
 
-_LEAST_JINJA = (3, 1, 6)
 _MOST_CHARACTERS = 1 << 25
 _REASONING_FIELDS = ("reasoning_content", "thinking", "reasoning")
 _END_MARK = "END-OF-THE-OPEN-MESSAGE"
@@ -29,13 +20,16 @@ _END_MARK = "END-OF-THE-OPEN-MESSAGE"
 @dataclass(frozen=True)
 class ChatTemplate(Asset):
     NAME = "chat.json"
-    VERSION = 2
+    VERSION = 3
 
     source: str
     special_tokens: dict[str, str]
     """By the names that templates know them by, such as "bos_token"."""
     control_tokens: Sequence[str] = ()
-    """Those that the original would defuse in a message. Here such a message is refused."""
+    """If the original defuses control tokens in messages, all of them."""
+    controls: Mapping[str, bool] | None = None
+    """What a user's text may not become, and whether each is in a reply's text. Older files leave
+    this to their tokenizer."""
 
     def ask(self, messages: Sequence[Message]) -> str:
         """The text that asks for the assistant's next message, or for the rest of its last."""
@@ -44,25 +38,20 @@ class ChatTemplate(Asset):
         text = self.render([*messages[:-1], _marked(messages[-1])], {})
         before, mark, after = text.rpartition(_END_MARK)
         if not mark:
-            _refuse("it leaves out the last one, so that cannot be continued")
+            refuse_messages("it leaves out the last one, so that cannot be continued")
         is_trimmed = not after.startswith(" ")
         return before.rstrip() if is_trimmed else before
 
     def render(self, messages: Sequence[Message], variables: Mapping[str, object]) -> str:
-        jinja2 = _import_jinja()
-        plain = [_plain(_normalized(message)) for message in messages]
-        for token in self.control_tokens:
-            if any(token in text for text in _strings(plain)):
-                _refuse(f"one holds the control token {token}. Leave it out.")
-        unset = {"tools": None, "documents": None, "add_generation_prompt": False}
-        names = {**self.special_tokens, **unset, **variables}
+        jinja2 = import_jinja()
+        plain = list(map(as_data, messages))
         pieces, length = [], 0
         try:
-            template = _compile(self.source)
-            for piece in template.generate(names, messages=plain):
+            template = compile_template(self.source)
+            for piece in template.generate(self.names(variables), messages=plain):
                 pieces.append(piece)
                 if (length := length + len(piece)) > _MOST_CHARACTERS:
-                    _refuse(f"they come to more than {_MOST_CHARACTERS:,} characters")
+                    refuse_messages(f"they come to more than {_MOST_CHARACTERS:,} characters")
         except InputError:
             raise
         except (jinja2.TemplateSyntaxError, jinja2.exceptions.SecurityError) as error:
@@ -71,18 +60,13 @@ class ChatTemplate(Asset):
                 "Skip it with --raw or raw=True."
             ) from error
         except Exception as error:  # a template's expressions can raise anything
-            _refuse(f"{type(error).__name__}: {error}")
+            refuse_messages(f"{type(error).__name__}: {error}")
         return "".join(pieces)
 
-
-def _import_jinja() -> ModuleType:
-    jinja2 = import_extra("jinja2", "A chat template")
-    if tuple(map(int, re.findall(r"\d+", jinja2.__version__))) < _LEAST_JINJA:
-        raise MissingDependencyError(
-            f"A chat template can escape the sandbox of Jinja {jinja2.__version__}. "
-            "Upgrade it: pip install --upgrade jinja2"
-        )
-    return jinja2
+    def names(self, variables: Mapping[str, object]) -> dict[str, object]:
+        """All that the template is given, besides the messages."""
+        unset = {"tools": None, "documents": None, "add_generation_prompt": False}
+        return {**self.special_tokens, **unset, **variables}
 
 
 def as_data(message: Message) -> Message:
@@ -132,85 +116,7 @@ def _marked(message: Message) -> Message:
     parts = list(content or ())
     places = [n for n, part in enumerate(parts) if isinstance(part, Mapping) and "text" in part]
     if not places:
-        _refuse("the last one is the assistant's, and has no text to continue")
+        refuse_messages("the last one is the assistant's, and has no text to continue")
     last = parts[places[-1]]
     parts[places[-1]] = {**last, "text": f"{last['text']}{mark}"}
     return {**message, "content": parts}
-
-
-def _strings(value: object) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, Mapping | Sequence):
-        for part in value.items() if isinstance(value, Mapping) else value:
-            yield from _strings(part)
-
-
-@lru_cache(maxsize=8)
-def _compile(source: str) -> "Template":
-    """In Jinja's sandbox, with the dialect that templates on the hub are written in."""
-    from jinja2 import exceptions, ext, nodes, sandbox, utils
-
-    class AssistantMarks(ext.Extension):
-        """{% generation %} marks what training learns from, and changes no text."""
-
-        tags = {"generation"}  # noqa: RUF012
-
-        def parse(self, parser: "Parser") -> nodes.Scope:
-            next(parser.stream)
-            return nodes.Scope(parser.parse_statements(("name:endgeneration",), drop_needle=True))
-
-    class PublicNamespace(utils.Namespace):
-        """Private names could stand in for the hooks that Python and Jinja call on an object."""
-
-        def __setitem__(self, name: str, value: object) -> None:
-            if isinstance(name, str) and name.startswith("_"):
-                raise exceptions.SecurityError(
-                    f"a namespace may not hold the private name {name!r}"
-                )
-            super().__setitem__(name, value)
-
-    def namespace(*args: Mapping[str, object], **kwargs: object) -> PublicNamespace:
-        made = PublicNamespace()
-        for name, value in dict(*args, **kwargs).items():
-            made[name] = value
-        return made
-
-    environment = sandbox.ImmutableSandboxedEnvironment(
-        trim_blocks=True, lstrip_blocks=True, extensions=[AssistantMarks, ext.loopcontrols]
-    )
-    environment.filters["tojson"] = _to_json
-    environment.globals.update(
-        raise_exception=_refuse, strftime_now=_format_now, namespace=namespace, dict=_DictMaker()
-    )
-    return environment.from_string(source)
-
-
-class _DictMaker:
-    """Stands for `dict`, so that a template never holds a class and its unbound methods."""
-
-    fromkeys = staticmethod(dict.fromkeys)
-
-    def __call__(self, /, *args: Mapping[str, object], **kwargs: object) -> dict[str, object]:
-        return dict(*args, **kwargs)
-
-
-def _refuse(reason: str) -> NoReturn:
-    raise InputError(f"The model's chat template cannot take these messages: {reason}")
-
-
-def _format_now(pattern: str) -> str:
-    return datetime.now().strftime(pattern)
-
-
-def _to_json(
-    value: object,
-    ensure_ascii: bool = False,
-    indent: int | None = None,
-    separators: tuple[str, str] | None = None,
-    sort_keys: bool = False,
-) -> str:
-    """Jinja's own filter escapes for HTML."""
-    return json.dumps(
-        value, ensure_ascii=ensure_ascii, indent=indent, separators=separators, sort_keys=sort_keys
-    )

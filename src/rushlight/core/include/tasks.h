@@ -73,3 +73,7 @@ RL_HOST_API const char *rl_conversation_of(rl_job *job, rushlight_generation *ge
 /* For tests: under a recipe's settings, sets the weight of each token that could be drawn. */
 RL_HOST_API void rl_weigh_tokens(rl_job *job, const rushlight_value *settings, const float *scores,
                                  int64_t count, double *weights);
+
+/* For the compiler to check a chat template's table with. Gives a list of the text, and of where
+ * each range of the messages' own text starts and stops. */
+RL_HOST_API const rushlight_value *rl_render_by_table(rl_job *job, const rushlight_value *messages);

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import accumulate
 
@@ -10,6 +11,7 @@ import numpy as np
 from rushlight.format.dtypes import Array
 from rushlight.tasks.chat import ChatTemplate, Message
 from rushlight.tasks.defusing import Defuser
+from rushlight.tasks.own_text import MessageGuard
 from rushlight.tasks.tokenizer import ROW_FIELDS, Tokenizer
 
 
@@ -22,7 +24,21 @@ class HostedText:
     @cached_property
     def tokenizer(self) -> Tokenizer:
         text = json.loads(bytes(self._assets.get("text.json", b"{}")))
-        return Tokenizer(self._assets, text.get("lowercase", False))
+        tokenizer = Tokenizer(self._assets, text.get("lowercase", False))
+        template = ChatTemplate.find(self._assets)
+        if template and template.controls is None:
+            named = [name for name in template.control_tokens if name.strip()]
+            tokenizer.settings = replace(tokenizer.settings, controls=named)
+        return tokenizer
+
+    @cached_property
+    def _guard(self) -> MessageGuard:
+        template = ChatTemplate.find(self._assets)
+        if template is None:
+            raise ChatTemplate.damaged("it is missing")
+        if template.controls is None:
+            template = replace(template, controls=self.tokenizer.control_tokens())
+        return MessageGuard(template)
 
     @cached_property
     def _defuser(self) -> Defuser:
@@ -64,7 +80,5 @@ class HostedText:
     def token_named(self, name: str) -> int | None:
         return self.tokenizer.token_named(name)
 
-    def render(self, messages: list[Message]) -> str:
-        template = ChatTemplate.find(self._assets)
-        assert template is not None
-        return template.ask(messages)
+    def render(self, messages: list[Message]) -> dict[str, object]:
+        return self._guard.ask(messages)._asdict()

@@ -11,6 +11,7 @@ from transformers import (
     PreTrainedTokenizerBase,
 )
 
+from rushlight.compiler.chat.checking import checked_table
 from rushlight.compiler.frontend.huggingface.checkpoint import Checkpoint
 from rushlight.compiler.frontend.huggingface.settings import UnfollowedError, keys_in, refusing
 from rushlight.compiler.frontend.huggingface.tables import GENERATION
@@ -63,10 +64,13 @@ def _text_assets(checkpoint: Checkpoint) -> dict[str, bytes]:
 
 
 def chat_assets(tokenizer: PreTrainedTokenizerBase) -> dict[str, bytes]:
+    if not tokenizer.chat_template:
+        return {}
     try:
-        return chat_template(tokenizer).as_assets() if tokenizer.chat_template else {}
+        template = chat_template(tokenizer)
     except UnfollowedError as error:
         return refusing(NoChat, error)
+    return template.as_assets() | checked_table(template).as_assets()
 
 
 def generation_recipe(

@@ -4,7 +4,8 @@ import inspect
 from contextlib import suppress
 from dataclasses import replace
 
-from transformers import PreTrainedTokenizerBase
+from jinja2 import Environment
+from transformers import AddedToken, PreTrainedTokenizerBase
 
 from rushlight.compiler.frontend.huggingface import tables
 from rushlight.compiler.frontend.huggingface.checkpoint import Checkpoint
@@ -47,8 +48,9 @@ def tokenizer_assets(
     may_clean = not is_bpe or getattr(tokenizer, _CLEANS_BPE, True)
     settings = TokenizerSettings(
         splits_special_tokens=bool(tokenizer.split_special_tokens),
-        shows_special_tokens=bool(getattr(tokenizer, "response_template", None)),
+        shows_special_tokens=_shows_special_tokens(tokenizer),
         cleans_spaces=bool(tokenizer.clean_up_tokenization_spaces and may_clean),
+        controls=[x.content for x in _control_tokens(tokenizer) if not x.special],
     )
     ours = Tokenizer(assets | settings.as_assets())
 
@@ -85,15 +87,47 @@ def _review(checkpoint: Checkpoint, tokenizer: PreTrainedTokenizerBase) -> None:
     tables.TOKENIZER_FILE.review(checkpoint.read_json(TOKENIZER) or {})
 
 
-def chat_template(tokenizer: PreTrainedTokenizerBase) -> ChatTemplate:
+def _shows_special_tokens(tokenizer: PreTrainedTokenizerBase) -> bool:
+    return bool(getattr(tokenizer, "response_template", None))
+
+
+def _default_source(tokenizer: PreTrainedTokenizerBase) -> object:
     source = tokenizer.chat_template
-    if not isinstance(source := source.get("default") if isinstance(source, dict) else source, str):
+    return source.get("default") if isinstance(source, dict) else source
+
+
+def _control_tokens(tokenizer: PreTrainedTokenizerBase) -> list[AddedToken]:
+    """The special ones, and added ones that the settings name or the chat template writes."""
+    written = []
+    if isinstance(source := _default_source(tokenizer), str):
+        with suppress(Exception):  # a template may be invalid, and its expressions raise anything
+            lexemes = Environment().lexer.tokenize(source)
+            written += [each.value for each in lexemes if each.type in ("data", "string")]
+        for roles in _CONVERSATIONS:  # it may put a token together, as from a role
+            with suppress(FileError, InputError):
+                messages = [{"role": role, "content": "?"} for role in roles]
+                written.append(ChatTemplate(source, _special_tokens(tokenizer)).ask(messages))
+    named, text = getattr(tokenizer, "chat_control_tokens", None) or (), "\0".join(written)
+    return [
+        token
+        for token in tokenizer.added_tokens_decoder.values()
+        if token.special
+        or token.content in named
+        or (token.content.strip() and token.content in text)
+    ]
+
+
+def _special_tokens(tokenizer: PreTrainedTokenizerBase) -> dict[str, str]:
+    return {name: str(token) for name, token in tokenizer.special_tokens_map.items()}
+
+
+def chat_template(tokenizer: PreTrainedTokenizerBase) -> ChatTemplate:
+    if not isinstance(source := _default_source(tokenizer), str):
         raise UnfollowedError("The model has no chat template that is the default.")
-    specials = {name: str(token) for name, token in tokenizer.special_tokens_map.items()}
-    controls = set()
-    if getattr(tokenizer, "sanitize_control_tokens", False):
-        controls = {*tokenizer.get_added_vocab(), *(tokenizer.chat_control_tokens or ())}
-    template = ChatTemplate(source, specials, sorted(controls))
+    shows_all = _shows_special_tokens(tokenizer)
+    controls = {x.content: shows_all or not x.special for x in _control_tokens(tokenizer)}
+    defused = sorted(controls) if getattr(tokenizer, "sanitize_control_tokens", False) else []
+    template = ChatTemplate(source, _special_tokens(tokenizer), defused, controls)
     for roles in _CONVERSATIONS:
         turns = zip(roles, SENTENCES, strict=False)
         if not _renders_alike(template, tokenizer, [{"role": r, "content": s} for r, s in turns]):

@@ -94,6 +94,17 @@ uint64_t rl_entropy(void) {
 #endif
 }
 
+rl_date rl_today(void) {
+  const time_t now = (time_t)(read_clock(CLOCK_REALTIME) / 1000000000);
+  struct tm local = {0};
+#if defined(_WIN32)
+  localtime_s(&local, &now);
+#else
+  localtime_r(&now, &local);
+#endif
+  return (rl_date){local.tm_year + 1900, local.tm_mon + 1, local.tm_mday};
+}
+
 /* Threads */
 
 int32_t rl_count_cores(void) {

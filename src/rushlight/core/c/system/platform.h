@@ -20,6 +20,12 @@ const char *rl_system_error(void);
 int64_t rl_nanoseconds(void);
 uint64_t rl_entropy(void);
 
+typedef struct rl_date {
+  int year, month, day; /* each from 1 */
+} rl_date;
+/* In the local time zone, which WASI takes to be UTC. */
+rl_date rl_today(void);
+
 /* Threads */
 
 typedef struct rl_thread {

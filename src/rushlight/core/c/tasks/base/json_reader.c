@@ -36,9 +36,9 @@ static int skip_mark(json_reader *own, const char *mark) {
   return skip_word(own, mark);
 }
 
-static int read_hexadecimal(json_reader *own) {
+static int read_hexadecimal(json_reader *own, int digits) {
   int unit = 0;
-  for (int n = 0; n < 4; n++, own->place++) {
+  for (int n = 0; n < digits; n++, own->place++) {
     const int digit = peek_json(own), letter = digit | 0x20;
     if (!is_between(digit, '0', '9') && !is_between(letter, 'a', 'f'))
       return find_flaw(own, "a bad escape");
@@ -50,9 +50,9 @@ static int read_hexadecimal(json_reader *own) {
 static int32_t read_escape(json_reader *own) {
   static const char letters[] = "\"\\/bfnrt", meanings[] = "\"\\/\b\f\n\r\t";
   if (skip_word(own, "u")) {
-    const int high = read_hexadecimal(own);
+    const int high = read_hexadecimal(own, 4);
     if (!is_between(high, 0xd800, 0xdfff)) return high;
-    const int low = high < 0xdc00 && skip_word(own, "\\u") ? read_hexadecimal(own) : 0;
+    const int low = high < 0xdc00 && skip_word(own, "\\u") ? read_hexadecimal(own, 4) : 0;
     if (!is_between(low, 0xdc00, 0xdfff)) return find_flaw(own, "half of a character");
     return 0x10000 + ((high - 0xd800) << 10) + low - 0xdc00;
   }

@@ -7,6 +7,10 @@ static rl_span span_in(const string *text) {
   return (rl_span){text->at ? text->at : "", text->count};
 }
 
+static rl_span span_from(rl_span text, int64_t start) {
+  return (rl_span){text.data + start, text.bytes - start};
+}
+
 static int starts_with(rl_span text, rl_span start) {
   return text.bytes >= start.bytes &&
          (!start.bytes || memcmp(text.data, start.data, (size_t)start.bytes) == 0);

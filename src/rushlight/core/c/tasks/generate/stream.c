@@ -64,7 +64,11 @@ static int hold_to_schema(generation *own, const float *logits) {
   if (!mask_scores(own->schema, own->state, own->scores, wanted)) return 0;
   if (largest_of(own->scores, count) != -INFINITY) return 1;
   memcpy(own->scores, logits, (size_t)count * sizeof *logits);
-  return mask_scores(own->schema, own->state, own->scores, wanted);
+  if (!mask_scores(own->schema, own->state, own->scores, wanted)) return 0;
+  return largest_of(own->scores, count) != -INFINITY ||
+         refuse_option(own->owner,
+                       "This model has no token for what the schema needs next. Use one whose "
+                       "tokenizer can spell any text.");
 }
 
 static int32_t next_draw(generation *own) {
@@ -110,7 +114,7 @@ static int accept_token(generation *own, int32_t token) {
   spell_next(&own->speller, token);
   if (own->schema) {
     own->state = state_after(own->schema, own->state, token);
-    return !own->state || is_finished(own->schema, own->state);
+    return !own->state || is_finished(own->state);
   }
   const value *const stops =
       own->recipe.num_beams > 1 ? own->speller.stops : own->recipe.stop_strings;

@@ -17,4 +17,4 @@ static int mask_scores(schema *own, const schema_state *state, float *scores, in
 static const schema_state *state_after(schema *own, const schema_state *state, int32_t token);
 
 /* Whether the value is whole, and nothing can follow. */
-static int is_finished(const schema *own, const schema_state *state);
+static int is_finished(const schema_state *state);

@@ -1,0 +1,1 @@
+"""From a chat template in Jinja to the table that the core renders."""
