@@ -3,8 +3,12 @@
 import numpy as np
 import pytest
 import torch
+import transformers
 
 import rushlight
+from rushlight.compiler.frontend.huggingface import load_pretrained
+from rushlight.tasks.generation.recipe import GenerationRecipe
+from tests import checkpoints
 from tests.captures import Captures
 from tests.harness import PARTIAL_BACKENDS, large, save_and_load
 from tests.memory import resident_bytes
@@ -83,7 +87,7 @@ def test_a_type_that_is_asked_for_spares_the_layer_that_it_would_ruin(extreme, c
 @pytest.mark.large
 @pytest.mark.parametrize(
     ("backend", "options"),
-    [("portable", {"cache": "float32"}), ("vulkan", {})],
+    [("portable", {"cache": "float32"}), *((x, {}) for x in PARTIAL_BACKENDS)],
     indirect=["backend"],
 )
 def test_a_quantised_model_may_keep_float32(extreme, backend, options):
@@ -91,16 +95,30 @@ def test_a_quantised_model_may_keep_float32(extreme, backend, options):
     assert key_types(program) == ["float32"] * 2
     model = save_and_load(program)
     assert share_lost(last_logits(model), expected) < 0.1
-    assert set(model.region_calls) == {backend}
+    assert backend in model.region_calls
 
 
 @pytest.mark.large
-@pytest.mark.filterwarnings("ignore:The cache of")
 def test_windows_can_be_left_whole(extreme):
-    program, expected = extreme(cache="int8", disable=["cache-windows", "in-place-updates"])
+    with pytest.warns(rushlight.CompileWarning, match="layer 1 stays in float32"):
+        program, expected = extreme(cache="int8", disable=["cache-windows", "in-place-updates"])
     model = save_and_load(program)
     model.run("prefill", TOKENS, 0)
     assert share_lost(model.run("prefill", TEXT[5:], 5), expected) < 0.03
+
+
+def test_a_window_that_the_model_never_applies_is_not_kept(tmp_path):
+    save(tmp_path, "llama3", sliding_window=8)
+    with torch.no_grad():
+        assets = load_pretrained(str(tmp_path), (), {}, None).assets
+    assert GenerationRecipe.find(assets).rewind is None
+
+
+def test_a_recurrent_state_is_refused(tmp_path):
+    config = transformers.MambaConfig(vocab_size=16, hidden_size=8, num_hidden_layers=1)
+    checkpoints.save(tmp_path, transformers.MambaForCausalLM, config)
+    with pytest.raises(rushlight.CompileError, match="keeps more than keys and values"):
+        compile_model(tmp_path)
 
 
 def test_the_option_is_checked():

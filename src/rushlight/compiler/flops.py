@@ -17,6 +17,7 @@ from rushlight.compiler.ir.operators import (
     Matmul,
     Operator,
     QuantizedConvolution,
+    QuantizedGroupedLinear,
     QuantizedLinear,
 )
 from rushlight.compiler.ir.symbolic import Dim, hint, prod
@@ -41,7 +42,9 @@ def count_flops(node: Node) -> int:
 
 def _multiply_adds(node: Node) -> Dim | None:
     match Operator.of(node):
-        case Linear(x) | QuantizedLinear(x) | GroupedLinear(x) | Matmul(x) | Addmm(x=x):
+        case Linear(x) | QuantizedLinear(x) | Matmul(x) | Addmm(x=x):
+            return node.output.numel * x.shape[-1]
+        case GroupedLinear(x) | QuantizedGroupedLinear(x):
             return node.output.numel * x.shape[-1]
         case Convolution(x, weight, is_transposed=is_transposed):
             return (x if is_transposed else node.output).numel * prod(weight.shape[1:])

@@ -133,6 +133,14 @@ class QuantizedLinear(Operator, op="rushlight::quantized_linear"):
     bits: int
 
 
+class QuantizedGroupedLinear(Operator, op="rushlight::quantized_grouped_linear"):
+    x: Value
+    words: Constant
+    scales: Constant
+    ends: Value
+    bits: int
+
+
 class QuantizedEmbedding(Operator, op="rushlight::quantized_embedding"):
     words: Constant
     scales: Constant

@@ -402,6 +402,13 @@ def _grouped_linear(scope: Scope, x: Value, weight: Value, ends: Value) -> Shape
     return (x.shape[0], weight.shape[0] // ends.numel)
 
 
+@rule(ir.QuantizedGroupedLinear.op)
+def _quantized_grouped_linear(
+    scope: Scope, x: Value, words: Value, scales: Value, ends: Value, bits: int
+) -> Shape:
+    return _grouped_linear(scope, x, words, ends)
+
+
 @rule(ir.Attention.op)
 def _attention(scope: Scope, *args: Any) -> Shape:
     layer = ir.Attention(*args)

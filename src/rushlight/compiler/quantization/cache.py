@@ -3,11 +3,12 @@
 from collections.abc import Collection
 
 from rushlight.compiler.capture import CacheOracle, Capture
-from rushlight.compiler.passes.transfers import GPU
 from rushlight.compiler.quantization.cache_storage import narrow_states
 from rushlight.compiler.quantization.options import CACHE_LIMIT, Quantization
 from rushlight.compiler.self_check.findings import Findings
 
+_PREFER_FLOAT32 = frozenset({"vulkan", "xnnpack"})
+"""With these, attention may have to read a widened copy of the cache."""
 _UNASKED_LIMIT = 0.005
 """Well below what any quantised weights lose."""
 _MOST_HALF = 4096
@@ -17,8 +18,8 @@ _MOST_HALF = 4096
 def narrow_cache(
     captured: Capture, options: Quantization, backends: Collection[str], findings: Findings
 ) -> None:
-    """Rewrites the captured module. Unasked, a GPU keeps float32, which it reads in place."""
-    form = options.cache or ("float32" if GPU in backends else "float16")
+    """Rewrites the captured module."""
+    form = options.cache or ("float16" if _PREFER_FLOAT32.isdisjoint(backends) else "float32")
     if captured.cache is None or form == "float32" or not (peaks := captured.cache.peaks):
         return
     limit = CACHE_LIMIT if options.cache else _UNASKED_LIMIT

@@ -13,14 +13,18 @@ from rushlight.compiler.ir.builder import Replacement, Rewriter, rewrite
 from rushlight.compiler.ir.graph import Constant, Module, Node, Value
 from rushlight.compiler.ir.operators import (
     Embedding,
+    GroupedLinear,
     Linear,
     Operator,
     QuantizedEmbedding,
+    QuantizedGroupedLinear,
     QuantizedLinear,
 )
+from rushlight.compiler.ir.symbolic import hint
 from rushlight.compiler.quantization.calibration import observe
 from rushlight.compiler.quantization.options import Quantization
 from rushlight.compiler.quantization.rounding import to_int4, to_int8
+from rushlight.compiler.quantization.routers import find_routers
 from rushlight.compiler.quantization.weights import Loss, find_weights, name_of
 from rushlight.format.dtypes import FLOAT16, FLOAT32, Array
 from rushlight.format.layouts import Panels
@@ -42,7 +46,8 @@ class Packed(NamedTuple):
 
 def quantize_dynamically(captured: Capture, options: Quantization) -> list[Loss]:
     module = captured.module
-    weights = find_weights(module, options, _suits)
+    routers = find_routers(module)
+    weights = find_weights(module, options, lambda node, x: node not in routers and _suits(node, x))
     importance = _importance(captured, options, weights) if options.mode == "int4" else {}
     packed = _pack(_may_take_int4(weights) if importance else (), 4, importance)
     _widen_the_worst(packed, total=sum(weight.rows.size for weight in weights))
@@ -53,7 +58,7 @@ def quantize_dynamically(captured: Capture, options: Quantization) -> list[Loss]
 
 def _suits(node: Node, weight: Constant) -> bool:
     """Padding must not eat up what is saved."""
-    if node.op not in (Linear.op, Embedding.op) or weight.rank != 2:
+    if node.op not in (Linear.op, GroupedLinear.op, Embedding.op) or weight.rank != 2:
         return False
     return weight.rows.size >= _FEWEST_WEIGHTS and weight.rows.shape[1] >= BLOCK // 2
 
@@ -71,7 +76,7 @@ def _importance(
             # Every row counts alike. The first token's can be a thousand times the others.
             squares[value] += [rows / rows.mean(1, keepdims=True).clip(1e-300)]
 
-    inputs = {w: [n.operand for n in nodes if n.op == Linear.op] for w, nodes in weights.items()}
+    inputs = {w: [n.operand for n in nodes if n.op != Embedding.op] for w, nodes in weights.items()}
     observe(captured, options.calibration, (x for listed in inputs.values() for x in listed), see)
 
     def of(weight: Constant) -> Array:
@@ -134,6 +139,8 @@ def _use(
         scales = Constant(each.scales, f"{weight.name}.scales")
         if any(map(Linear.of, readers[weight])):
             words.layout = scales.layout = Panels()
+        elif experts := GroupedLinear.of(readers[weight][0]):
+            words.layout = scales.layout = Panels(hint(experts.ends.numel))
         stored[weight] = words, scales, each.bits
 
     def use_packed(node: Node, rewriter: Rewriter) -> Replacement:
@@ -141,6 +148,10 @@ def _use(
             case Linear(x, weight, bias) if weight in stored:
                 words, scales, bits = stored[weight]
                 return rewriter.emit(QuantizedLinear(x, words, scales, bias, bits), node.output)
+            case GroupedLinear(x, weight, ends) if weight in stored:
+                words, scales, bits = stored[weight]
+                experts = QuantizedGroupedLinear(x, words, scales, ends, bits)
+                return rewriter.emit(experts, node.output)
             case Embedding(weight, indices) if weight in stored:
                 words, scales, bits = stored[weight]
                 table = QuantizedEmbedding(words, scales, indices, bits, width=weight.shape[1])

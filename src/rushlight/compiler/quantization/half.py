@@ -6,7 +6,7 @@ import numpy as np
 
 from rushlight.compiler.ir.builder import Replacement, Rewriter, rewrite
 from rushlight.compiler.ir.graph import Constant, Module, Node, Value
-from rushlight.compiler.ir.operators import Convert, Embedding, Layer, Operator
+from rushlight.compiler.ir.operators import Convert, Embedding, GroupedLinear, Layer, Operator
 from rushlight.compiler.quantization.options import Quantization
 from rushlight.compiler.quantization.weights import Loss, find_weights, name_of
 from rushlight.format.dtypes import FLOAT16, FLOAT32
@@ -22,7 +22,7 @@ def halve_weights(module: Module, options: Quantization) -> list[Loss]:
 
     def use_half(node: Node, rewriter: Rewriter) -> Replacement:
         match Operator.of(node):
-            case Layer(weight=weight) as layer if weight in halves:
+            case Layer(weight=weight) | GroupedLinear(weight=weight) as layer if weight in halves:
                 return rewriter.emit(replace(layer, weight=halves[weight]), like=node.output)
             case Embedding(weight) as table if weight in halves:
                 narrow = Value(FLOAT16, node.output.shape)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rushlight.compiler.ir.builder import count_uses
 from rushlight.compiler.ir.graph import Constant, Module, Node
-from rushlight.compiler.ir.operators import Embedding, Layer, Operator
+from rushlight.compiler.ir.operators import Embedding, GroupedLinear, Layer, Operator
 from rushlight.compiler.quantization.options import Quantization
 from rushlight.format.dtypes import FLOAT32
 
@@ -28,7 +28,11 @@ def find_weights(
     readers: defaultdict[Constant, list[Node]] = defaultdict(list)
     for node in (x for each in module.methods if not each.stays_float for x in each.body.walk()):
         match Operator.of(node):
-            case Layer(weight=Constant() as weight) | Embedding(weight=Constant() as weight):
+            case (
+                Layer(_, Constant() as weight)
+                | GroupedLinear(_, Constant() as weight)
+                | Embedding(Constant() as weight)
+            ):
                 can_narrow = weight.dtype == FLOAT32 and weight.rank >= 2
                 if can_narrow and suits(node, weight) and not options.keeps(node):
                     readers[weight].append(node)

@@ -24,7 +24,13 @@ from rushlight.compiler.self_check.reach import places_reached
 from rushlight.errors import RushlightError
 from rushlight.format.dtypes import FLOAT16, FLOAT32, Array
 
-_ROUNDING = (ir.QuantizedConvolution, ir.QuantizedEmbedding, ir.QuantizedLinear, ir.RoundToBytes)
+_ROUNDING = (
+    ir.QuantizedConvolution,
+    ir.QuantizedEmbedding,
+    ir.QuantizedGroupedLinear,
+    ir.QuantizedLinear,
+    ir.RoundToBytes,
+)
 _MARGIN = 2
 _ENOUGH_ELEMENTS = 16
 """Fewer may lose little by chance, so the other calls have a say."""

@@ -47,14 +47,16 @@ def addmm(addend: Array, a: Array, b: Array, beta: Number = 1, alpha: Number = 1
 
 
 @operator("rushlight::grouped_linear")
-def grouped_linear(x: Array, weight: Array, ends: Array) -> Array:
+def grouped_linear(x: Array, weight: Rows, ends: Array) -> Array:
     """Each run of rows, up to its end, goes through its own share of the weight. The rest are 0."""
-    matrices = np.split(weight, len(ends))
-    result = np.zeros((len(x), len(matrices[0])), x.dtype)
+    outputs = weight.shape[0] // len(ends)
+    result = np.zeros((len(x), outputs), x.dtype)
     start = 0
-    for matrix, end in zip(matrices, ends.tolist(), strict=True):
+    for group, end in enumerate(ends.tolist()):
         if not start <= end <= len(x):
             raise ExecutionError(f"the offset {end} is out of order, or past the {len(x)} rows")
-        result[start:end] = wide_product(x[start:end], matrix.T)
+        if start < end:
+            matrix = weight[group * outputs : (group + 1) * outputs]
+            result[start:end] = wide_product(x[start:end], matrix.T)
         start = end
     return result

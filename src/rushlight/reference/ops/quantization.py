@@ -13,7 +13,7 @@ from rushlight.format.packing import (
 )
 from rushlight.reference.ops.convolution import convolution
 from rushlight.reference.ops.gathering import embedding
-from rushlight.reference.ops.matmul import linear
+from rushlight.reference.ops.matmul import grouped_linear, linear
 from rushlight.reference.ops.operands import Ints
 from rushlight.reference.ops.registry import operator
 
@@ -49,13 +49,23 @@ def real_rows(words: Array, scales: Array, bits: int) -> Array:
     return shares.reshape(steps.shape)
 
 
-@operator("rushlight::quantized_linear")
-def quantized_linear(x: Array, words: Array, scales: Array, bias: Array | None, bits: int) -> Array:
+def _real_weight(words: Array, scales: Array, bits: int) -> Deferred:
     def read(rows: slice) -> Array:
         return real_rows(words[rows], scales[rows], bits)
 
-    weight = Deferred((len(words), words.shape[1] * 32 // bits), FLOAT32, read)
-    return linear(rounded_in_blocks(x), weight, bias)
+    return Deferred((len(words), words.shape[1] * 32 // bits), FLOAT32, read)
+
+
+@operator("rushlight::quantized_linear")
+def quantized_linear(x: Array, words: Array, scales: Array, bias: Array | None, bits: int) -> Array:
+    return linear(rounded_in_blocks(x), _real_weight(words, scales, bits), bias)
+
+
+@operator("rushlight::quantized_grouped_linear")
+def quantized_grouped_linear(
+    x: Array, words: Array, scales: Array, ends: Array, bits: int
+) -> Array:
+    return grouped_linear(rounded_in_blocks(x), _real_weight(words, scales, bits), ends)
 
 
 @operator("rushlight::quantized_embedding")

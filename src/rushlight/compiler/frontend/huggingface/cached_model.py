@@ -64,22 +64,25 @@ class CachedModel(nn.Module):
         return [(History if is_convolutional(x) else Store)(x, length) for x in self._seen]
 
     def _find_roles(self, model: PreTrainedModel, token: Tensor) -> dict[str, CacheRole]:
-        """By the path of each buffer. Attention that a model spells out keeps all its rows."""
-        reaches = {
-            n: x.sliding_window for n, x in enumerate(self._seen) if getattr(x, "is_sliding", 0)
-        }
-        reaches = {n: reach for n, reach in reaches.items() if reach + REWIND < self._context}
-        is_whole = model.config.get_text_config()._attn_implementation == "sdpa"
-        if reaches and not (is_whole and self._is_masked_beyond(reaches, token)):
-            reaches = {}
-        roles = {}
+        """By the path of each buffer."""
+        sliding, roles = self._sliding_reaches(model, token), {}
         for number, store in enumerate(self.kv_cache):
             for name, _ in store.named_buffers():
-                reach = store.reaches[name] if isinstance(store, History) else reaches.get(number)
-                saves = reach is not None and reach + REWIND < self._context
-                window = Window(reach + REWIND, reach) if reach and saves else None
-                roles[f"kv_cache.{number}.{name}"] = CacheRole(number, window)
+                reach = store.reaches[name] if isinstance(store, History) else sliding.get(number)
+                roles[f"kv_cache.{number}.{name}"] = CacheRole(number, self._window(reach))
         return roles
+
+    def _window(self, reach: int | None) -> Window | None:
+        """None unless it is shorter than the context."""
+        return Window(reach + REWIND, reach) if reach and reach + REWIND < self._context else None
+
+    def _sliding_reaches(self, model: PreTrainedModel, token: Tensor) -> dict[int, int]:
+        """By layer. Attention that a model spells out is left with all its rows."""
+        named = {n: getattr(layer, "sliding_window", 0) for n, layer in enumerate(self._seen)}
+        reaches = {number: reach for number, reach in named.items() if self._window(reach)}
+        is_one_operator = model.config.get_text_config()._attn_implementation == "sdpa"
+        holds = reaches and is_one_operator and self._is_masked_beyond(reaches, token)
+        return reaches if holds else {}
 
     def _is_masked_beyond(self, reaches: dict[int, int], token: Tensor) -> bool:
         """A configuration may name a window that the model never applies."""

@@ -5,6 +5,7 @@ import numpy as np
 from rushlight.compiler.ir.operators import (
     QuantizedConvolution,
     QuantizedEmbedding,
+    QuantizedGroupedLinear,
     QuantizedLinear,
     RoundToBytes,
 )
@@ -71,6 +72,14 @@ def quantized_linear(
 ) -> Field:
     rounded = rounded_in_blocks(context, x)
     return matmul.linear(context, rounded, real_rows(words, scales, bits), bias)
+
+
+@index_function(QuantizedGroupedLinear.op)
+def quantized_grouped_linear(
+    context: Context, x: Field, words: Field, scales: Field, ends: Field, bits: int
+) -> Field:
+    rounded = rounded_in_blocks(context, x)
+    return matmul.grouped_linear(context, rounded, real_rows(words, scales, bits), ends)
 
 
 @index_function(QuantizedEmbedding.op)

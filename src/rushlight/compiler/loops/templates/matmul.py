@@ -1,6 +1,6 @@
 """Linear layers and matrix products, as Products."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from rushlight.compiler.ir.symbolic import Dim, ceil_divide, hint, prod
@@ -17,8 +17,8 @@ from rushlight.compiler.loops.ops.matmul import (
     with_bias,
 )
 from rushlight.compiler.loops.ops.registry import Operand
-from rushlight.compiler.loops.scalars import TRUE, Scalar, const
-from rushlight.compiler.loops.steps import Bind, Repeat
+from rushlight.compiler.loops.scalars import TRUE, Scalar, const, index
+from rushlight.compiler.loops.steps import Bind, Choose, Repeat
 from rushlight.compiler.loops.templates.operands import (
     computes_in_float32,
     dense_along,
@@ -83,12 +83,26 @@ def addmm(
 def grouped_linear(
     context: Context, epilogue: Epilogue, x: Field, weight: Field, ends: Field
 ) -> Field | None:
-    """One product for each group, so the weights of a group with no rows are never read."""
-    (groups,), (rows, columns) = ends.shape, context.shape
+    (groups,) = ends.shape
     if not (isinstance(groups, int) and computes_in_float32(context, x, weight)):
         return None
-    starts, ends = runs_of_rows(context, ends, rows)
     x, panels = dense_along(context, x, -1), weight_panels(context, weight, groups)
+    return epilogue(multiply_runs(context, x, panels, ends, lambda step, group: step))
+
+
+def multiply_runs(
+    context: Context,
+    left: Field,
+    panels: Field,
+    ends: Field,
+    adapt: Callable[[Product, Dim], Product],
+) -> Field:
+    """One product for each group, so the weights of a group with no rows are never read.
+
+    `adapt` is given that step, and the group's number.
+    """
+    (groups,), (rows, columns) = ends.shape, context.shape
+    starts, ends = runs_of_rows(context, ends, rows)
     target = context.copy(Field.of(context.shape, lambda _: const(0, FLOAT32)))
     group, first = variable(groups), variable(rows + 1)
     count = replace(variable(rows + 1), hint=hint(ceil_divide(rows, groups)))
@@ -99,16 +113,19 @@ def grouped_linear(
         row,
         column,
         tap=variable(1),
-        depth=x.shape[-1],
-        left=place_of(x[first.dim + r, 0]),
+        depth=left.shape[-1],
+        left=place_of(left[first.dim + r, 0]),
         exists=TRUE,
         right=place_of(panels[g, 0, 0, 0]),
         store=store_of(target, accumulator(context.shape), (first.dim + r, c)),
     )
+    with context.nested() as with_rows:
+        context.emit(Bind(first, starts[[g]]), adapt(step, g))
     with context.nested() as steps:
-        context.emit(Bind(first, starts[[g]]), Bind(count, ends[[g]] - starts[[g]]), step)
+        context.emit(Bind(count, ends[[g]] - starts[[g]]))
+        context.emit(Choose(index(count.dim) > 0, with_rows, []))
     context.emit(Repeat(group, groups, TRUE, steps))
-    return epilogue(target)
+    return target
 
 
 def multiply(

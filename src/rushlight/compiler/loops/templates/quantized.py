@@ -1,12 +1,16 @@
 """Quantised layers as integer products."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from rushlight.compiler.ir.graph import Constant
-from rushlight.compiler.ir.operators import QuantizedConvolution, QuantizedLinear
+from rushlight.compiler.ir.operators import (
+    QuantizedConvolution,
+    QuantizedGroupedLinear,
+    QuantizedLinear,
+)
 from rushlight.compiler.ir.symbolic import Dim
 from rushlight.compiler.loops.context import Context
 from rushlight.compiler.loops.encoding import ByteGrid
@@ -21,7 +25,7 @@ from rushlight.compiler.loops.ops.views import padded
 from rushlight.compiler.loops.scalars import Load, Scalar, const
 from rushlight.compiler.loops.steps import Step
 from rushlight.compiler.loops.templates import convolution, matmul
-from rushlight.compiler.loops.templates.operands import stored_panels
+from rushlight.compiler.loops.templates.operands import place_of, stored_panels
 from rushlight.compiler.loops.templates.steps import Product
 from rushlight.format.dtypes import INT32, UINT8
 from rushlight.format.layouts import PANEL_WIDTH, Panels
@@ -65,6 +69,19 @@ class ByteProduct(Product):
         return super().flops() * 4
 
 
+def _in_blocks(context: Context, x: Field) -> Field:
+    """The first word of each of the rounded rows' blocks."""
+
+    def quantize_rows() -> Field:
+        source = in_whole_blocks(context, x)
+        blocks = context.allocate(INT32, [*x.shape[:-1], source.shape[-1] // BLOCK, BLOCK_WORDS])
+        context.emit(QuantizeRows(source, blocks))
+        return blocks
+
+    blocks = context.once((x, QuantizeRows), quantize_rows)
+    return Field.of(blocks.shape[:-1], lambda i: blocks[(*i, 0)])
+
+
 def quantized_linear(
     context: Context,
     epilogue: Epilogue,
@@ -77,23 +94,43 @@ def quantized_linear(
     if 0 in x.shape:
         return None
 
-    def quantize_rows() -> Field:
-        source = in_whole_blocks(context, x)
-        blocks = context.allocate(INT32, [*x.shape[:-1], source.shape[-1] // BLOCK, BLOCK_WORDS])
-        context.emit(QuantizeRows(source, blocks))
-        return blocks
-
     def finish(raw: Field) -> Field:
         if bits == 8:  # With 4, each block has a scale, which the tile has applied.
             raw = combined(Scalar.__mul__, raw, scales.reshape(words.shape[:1]))
         return epilogue(with_bias(context, raw, bias))
 
-    blocks = context.once((x, QuantizeRows), quantize_rows)
-    firsts = Field.of(blocks.shape[:-1], lambda i: blocks[(*i, 0)])
+    firsts = _in_blocks(context, x)
     step, result = matmul.describe(context, firsts, stored_panels(words, 1), context.shape, finish)
     group_scales = Load(scales.buffer, 0) if bits == 4 else None
     context.emit(BlockProduct(**vars(step), bits=bits, group_scales=group_scales))
     return result
+
+
+def quantized_grouped_linear(
+    context: Context,
+    epilogue: Epilogue,
+    x: Field,
+    words: Field,
+    scales: Field,
+    ends: Field,
+    bits: int,
+) -> Field | None:
+    (groups,) = ends.shape
+    if 0 in x.shape or not isinstance(groups, int):
+        return None
+
+    def in_integers(step: Product, group: Dim) -> Product:
+        if bits == 4:
+            own = place_of(stored_panels(scales, groups)[group, 0, 0, 0])
+            return BlockProduct(**vars(step), bits=bits, group_scales=own)
+        scale = Field.over(scales.buffer, [groups, step.padded_columns])[
+            group, position_of(step.column)
+        ]
+        scaled = replace(step, store=replace(step.store, value=step.store.value * scale))
+        return BlockProduct(**vars(scaled), bits=bits, group_scales=None)
+
+    left, panels = _in_blocks(context, x), stored_panels(words, groups)
+    return epilogue(matmul.multiply_runs(context, left, panels, ends, in_integers))
 
 
 def quantized_convolution(
@@ -132,5 +169,6 @@ def quantized_convolution(
 
 RULES: dict[str, TemplateRule] = {
     QuantizedLinear.op: quantized_linear,
+    QuantizedGroupedLinear.op: quantized_grouped_linear,
     QuantizedConvolution.op: quantized_convolution,
 }
