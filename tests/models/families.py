@@ -28,6 +28,13 @@ GEMMA = {
     "tie_word_embeddings": False,
 }
 EXPERTS = {"num_experts_per_tok": 2, "intermediate_size": 40, **ONE_LAYER}
+HYBRID_EXPERTS = {
+    "num_hidden_layers": 2,
+    "layer_types": ["conv", "full_attention"],
+    "num_dense_layers": 1,
+    "num_experts": 4,
+    "moe_intermediate_size": 40,
+}
 SCALED = {"rope_theta": 1e4, "original_max_position_embeddings": 1024}
 LLAMA_ROPE = {"rope_type": "llama3", "factor": 4.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0}
 LONG_ROPE = {
@@ -53,6 +60,7 @@ FAMILIES = {
     ),
     "mistral": ("mistral", {"sliding_window": WINDOW}),
     "lfm2": ("lfm2", {"layer_types": ["conv", "full_attention"], "block_multiple_of": 32}),
+    "lfm2 experts": ("lfm2_moe", EXPERTS | HYBRID_EXPERTS),
     "qwen3 experts": ("qwen3_moe", EXPERTS | {"num_experts": 6, "moe_intermediate_size": 40}),
     "mixtral": ("mixtral", EXPERTS | {"num_local_experts": 4}),
     "olmoe": ("olmoe", EXPERTS | {"num_experts": 4}),

@@ -46,6 +46,7 @@ def test_a_masked_language_model_is_its_encoder_with_no_random_pooler(tmp_path):
     assert pretrained.dynamic_shapes["input_ids"][1].max == 30
 
 
+@pytest.mark.large
 def test_a_causal_language_model_gives_logits(tmp_path):
     eager = checkpoints.save_text_model(tmp_path, transformers.LlamaForCausalLM)
     eager.to(torch.bfloat16).save_pretrained(tmp_path)
