@@ -18,10 +18,10 @@ from tests.safety.samples import KINDS
 from tests.vulkan import driver
 
 PLATFORM = cpu.host_platform()
-_OWN, _FUZZING = (Path(__file__).parents[1] / name / "c" for name in ("core", "fuzzing"))
+_OWN, _FUZZING, _TASKS = (Path(__file__).parents[1] / x / "c" for x in ("core", "fuzzing", "tasks"))
 FILES = [
     path
-    for folder in (core.FOLDER, Path(runner.__file__).parent, _OWN, _FUZZING, driver.FOLDER)
+    for folder in (core.FOLDER, Path(runner.__file__).parent, _OWN, _FUZZING, _TASKS, driver.FOLDER)
     for path in sorted(folder.rglob("*.[ch]"))
 ]
 
@@ -88,6 +88,12 @@ def gpu_faults_source():
     return _on_app("", (driver.FOLDER / name for name in ("driver.h", "faults.c")))
 
 
+def predictor_source():
+    bridge = "typedef struct allocator allocator;\ntypedef struct outcome outcome;"
+    files = core.FOLDER / "c/bridge.h", _TASKS / "predict.c"
+    return Source(with_headers(bridge, *(path.read_text() for path in files)))
+
+
 def own_sources():
     """Between them they hold all of FILES."""
     shipped = runtime_sources(PLATFORM) | task_sources(PLATFORM) | python_sources()
@@ -97,6 +103,7 @@ def own_sources():
         **{name: source for name, source in shipped.items() if name != "upgraders.c"},
         "runner.c": runner.runner_source("rushlight"),
         "cases.c": cases_source(),
+        "predictor.c": predictor_source(),
         "fuzzer.c": fuzzer_source(),
         "formats.c": formats_fuzzer_source(),
         "gpu_faults.c": gpu_faults_source(),

@@ -1,6 +1,7 @@
 """The tasks of text encoders, on small random models of three families, against transformers."""
 
 import json
+import warnings
 from dataclasses import replace
 from functools import cache
 
@@ -15,9 +16,12 @@ from rushlight import InputError, predict
 from rushlight.compiler.capture import TaskWish
 from rushlight.compiler.frontend.huggingface import load_pretrained
 from rushlight.runtime.loader import instantiate
+from rushlight.tasks.display import as_json
+from rushlight.tasks.refusals import NoTask
 from rushlight.tasks.text import TruncationWarning
 from tests import checkpoints
 from tests.hub.folders import edit
+from tests.tasks.alone import predict_alone
 from tests.tasks.questions import eager_answers
 from tests.tasks.support import assert_agrees, compiled
 
@@ -143,6 +147,52 @@ class TestEachFamily:
         assert filled == predict(model, masked)
         expected = [mean_state(eager, tokenizer, text) for text in (*TEXTS, LONG)]
         np.testing.assert_allclose(rows, expected, atol=1e-5)
+
+
+CALLS = {
+    "ForSequenceClassification": {"query": "a cat", "top_k": None, "truncation": True},
+    "ForTokenClassification": {"aggregation_strategy": "max", "stride": 9},
+    "ForQuestionAnswering": {"query": "who?", "top_k": 3, "handle_impossible_answer": True},
+    "ForMaskedLM": {"top_k": 2, "targets": ["cat", "a", "the lamp"]},
+}
+
+
+@pytest.mark.parametrize("head", CALLS)
+@pytest.mark.parametrize("family", FAMILIES)
+def test_c_alone_gives_the_same(made, family, head):
+    model, _, tokenizer = made(family, head)
+    texts = [*TEXTS, LONG, f"{tokenizer.mask_token} é {tokenizer.mask_token}"]
+    with warnings.catch_warnings(record=True, action="always") as heard:
+        expected = json.loads(as_json(predict(model, texts, **CALLS[head])))
+    answer = predict_alone(model, texts, **CALLS[head])
+    assert (answer.results, answer.warnings) == (expected, [str(x.message) for x in heard])
+
+
+@pytest.mark.parametrize("head", CALLS)
+def test_c_survives_lack_of_memory_and_damaged_settings(made, head):
+    texts = ["a [MASK] é [MASK]", "x " * LIMIT if "stride" not in CALLS[head] else "cat, " * 3]
+    assert len(predict_alone(made("Bert", head)[0], texts, "harshly", **CALLS[head]).results) == 2
+
+
+def test_c_describes_its_task_and_names_what_is_wrong(made):
+    model, *_ = made("Bert", "ForQuestionAnswering")
+    task = predict_alone(model, [], query="who").task
+    assert (task["name"], task["takes"]) == ("question-answering", "text")
+    assert task["options"]["query"] == {"kind": "text"}
+    assert task["options"]["doc_stride"] == {"kind": "integer", "nullable": True, "default": None}
+    for texts, options, message in [
+        (["cat"], {}, "needs `query`"),
+        (["cat"], {"query": "who", "topk": 1}, "takes no topk. Its options are: query, top_k"),
+        (["cat"], {"query": "who", "top_k": None}, "top_k must have a value"),
+        (["cat"], {"query": "who", "top_k": 1.5}, "top_k must be a whole number"),
+        (["cat", ""], {"query": "who"}, "index 1: The passage has no tokens"),
+        (["cat", b"caf\xe9"], {"query": "who"}, "index 1: .* UTF-8"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            predict_alone(model, texts, **options)
+    assets = {**model.program.assets, **NoTask("It is odd.").as_assets()}
+    with pytest.raises(InputError, match=r"It is odd\. The file runs on arrays"):
+        predict_alone(instantiate(replace(model.program, assets=assets)), ["cat"])
 
 
 def test_a_chosen_task_is_the_only_one(made, tmp_path):

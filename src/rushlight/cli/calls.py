@@ -15,7 +15,7 @@ from rushlight.format.dtypes import Array
 from rushlight.runtime.model import Model
 from rushlight.tasks.base import Task
 from rushlight.tasks.text import TextRecipe
-from rushlight.tasks.texts.reader import Reader
+from rushlight.tasks.texts.reader import as_one_batch
 
 _WARM_UP_RUNS, _WARM_UP_SECONDS = 2, 0.2
 
@@ -72,8 +72,7 @@ def _prepared(model: Model, task: Task, words: list[str]) -> dict[str, Array]:
     sources, query = with_query(model, take_flags(words, {})[0], None)
     inputs: list[Any] = [item.read() for item in read_items(task.TAKES, sources).each]
     if len(inputs) > 1 and TextRecipe.NAME in model.program.assets:
-        reader = Reader.of(model)
-        return reader.arguments(reader.encoder.encode(inputs, query))
+        return as_one_batch(model, inputs, query)
     first, *rest = calls = [task.prepare(model, input, query) for input in inputs]
     if any(call[name].shape != first[name].shape for call in rest for name in first):
         raise InputError("These inputs differ in size, and make no batch. Give one of them.")

@@ -32,7 +32,8 @@ FILES = {
 
     "predict": "prediction.c labels.c entry.c",
 
-    "texts": "",
+    "texts": """encodings.c recipe.c rows.c batches.c windows.c classification.c embedding.c masks.c
+        entities.c answers.c arrays.c""",
 
     "vision": "pixels.c sight.c whole.c detection.c segmentation.c zero_shot.c",
 

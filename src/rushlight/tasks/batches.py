@@ -1,7 +1,6 @@
 """Runs any number of rows through a model that accepts only some batch sizes."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import groupby
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -11,8 +10,6 @@ from rushlight.runtime.model import Model
 from rushlight.tasks.base import named_outputs
 
 _LARGEST_BATCH = 32
-_MOST_TOKENS = 1024
-"""In a batch of several rows. More are no faster, and take more memory."""
 
 
 def axis_range(method: Method, axis: int) -> tuple[int, int | None]:
@@ -24,15 +21,6 @@ def axis_range(method: Method, axis: int) -> tuple[int, int | None]:
         if symbol.name == size:
             return max(symbol.low or 1, 1), symbol.high
     return 1, None
-
-
-def batches_of_one_length(lengths: Sequence[int]) -> Iterator[list[int]]:
-    """The places of the rows in each batch."""
-    order = sorted(range(len(lengths)), key=lengths.__getitem__)
-    for length, group in groupby(order, lengths.__getitem__):
-        places, size = list(group), min(max(_MOST_TOKENS // length, 1), _LARGEST_BATCH)
-        for start in range(0, len(places), size):
-            yield places[start : start + size]
 
 
 def run_rows(

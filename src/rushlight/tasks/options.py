@@ -44,10 +44,5 @@ def require_choice(name: str, value: object, choices: Iterable[object]) -> None:
         raise _unlike(name, f"one of {', '.join(map(str, known))}", value)
 
 
-def require_query(query: object) -> None:
-    if not (isinstance(query, str) and query.strip()):
-        raise _unlike("query", "a text with some words in it", query)
-
-
 def _unlike(name: str, wanted: str, value: object) -> OptionError:
     return OptionError(f"{name} must be {wanted}, not {value!r:.80}.")

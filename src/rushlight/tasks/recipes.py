@@ -15,12 +15,12 @@ from rushlight.tasks.base import Task, forward_of
 from rushlight.tasks.batches import axis_range, run_rows
 from rushlight.tasks.image import ImageRecipe, read_image
 from rushlight.tasks.labels import Labels
-from rushlight.tasks.options import require_count
+from rushlight.tasks.options import OptionError, require_count
 from rushlight.tasks.pooling import Pooling
 from rushlight.tasks.text import TextRecipe
 from rushlight.tasks.texts.classification import Classification
-from rushlight.tasks.texts.embedding import EMBEDDING, STATES, refuse_query
-from rushlight.tasks.texts.reader import Reader, TextTask, as_texts
+from rushlight.tasks.texts.embedding import EMBEDDING, STATES
+from rushlight.tasks.texts.reader import TextTask, run_texts
 
 
 def recipe_task(assets: Mapping[str, bytes]) -> Task | None:
@@ -51,14 +51,13 @@ class _Sentences(TextTask):
     ) -> Iterable[Mapping[str, Array]]:
         if self.pooling is None:
             return super().arrays(model, inputs, query)
-        refuse_query(query)
-        reader = Reader.of(model)
-        rows = reader.encoder.encode(as_texts(inputs))
-        found: dict[int, Array] = {}
-        for places, outputs, mask in reader.batches(model, rows, STATES):
-            pooled = self.pooling.apply(outputs[STATES], mask, model.program.assets)
-            found.update(zip(places, pooled, strict=True))
-        return [{EMBEDDING: found[place]} for place in range(len(rows))]
+        if query is not None:
+            raise OptionError("This model embeds each text alone. Give the query as an input.")
+        rows, assets = run_texts(model, inputs, None, STATES), model.program.assets
+        return [
+            {EMBEDDING: self.pooling.apply(outputs[STATES][None], mask[None], assets)[0]}
+            for outputs, mask in rows
+        ]
 
 
 @dataclass(frozen=True)

@@ -42,6 +42,60 @@ def kinds_of(annotation: object) -> Iterator[object]:
 # Text
 
 
+@_answers("text", "text-classification")
+def classify_texts(
+    *,
+    query: str | None = None,
+    top_k: int | None = 1,
+    function_to_apply: Literal["softmax", "sigmoid", "none"] | None = None,
+    truncation: bool | None = None,
+) -> None: ...
+
+
+@_answers("text", "token-classification")
+def find_entities(
+    *,
+    aggregation_strategy: Literal["none", "simple", "first", "average", "max"] = "none",
+    stride: int | None = None,
+    ignore_labels: Sequence[str] = ("O",),
+) -> None: ...
+
+
+@_answers("text", "question-answering")
+def answer_questions(
+    *,
+    query: str,
+    top_k: int = 1,
+    max_answer_len: int = 15,
+    max_seq_len: int | None = None,
+    doc_stride: int | None = None,
+    handle_impossible_answer: bool = False,
+    align_to_words: bool = True,
+) -> None: ...
+
+
+@_answers("text", "fill-mask")
+def fill_masks(
+    *, query: str | None = None, top_k: int = 5, targets: str | Sequence[str] | None = None
+) -> None: ...
+
+
+@_answers("text", "feature-extraction")
+def embed_texts(*, query: str | None = None) -> None: ...
+
+
+@_answers("text", "text/tokens")
+def tokenize_texts(*, query: str | None) -> None: ...
+
+
+@_answers("text", "text/arguments")
+def batch_texts(*, query: str | None) -> None: ...
+
+
+@_answers("text", "text/outputs")
+def run_texts(*, query: str | None) -> None: ...
+
+
 # Images
 
 

@@ -73,22 +73,6 @@ class Tokens(NamedTuple):
     types: list[int]
 
 
-class Origin(NamedTuple):
-    """The characters that a token was made from, and the number of their word."""
-
-    start: int
-    end: int
-    word: int
-
-
-class Window(NamedTuple):
-    """As much of a passage as the model reads at once, with the tokens that surround it."""
-
-    tokens: Tokens
-    origins: dict[int, Origin]
-    """Of the passage's own tokens, by their places."""
-
-
 class Tokenizer:
     def __init__(self, assets: Mapping[str, bytes], lowercase: bool = False) -> None:
         tokenizers = import_extra("tokenizers", "Reading a sentence")
@@ -191,20 +175,6 @@ class Tokenizer:
         text = self.join(["a", name, "a"]).removeprefix(before).removesuffix(twice[len(before) :])
         is_partial = "ByteLevel" in decoders and "\ufffd" in text and set(name) <= _BYTES.keys()
         return bytes(map(_BYTES.__getitem__, name)) if is_partial else text.encode() * bool(name)
-
-    def whole(self, texts: Sequence[str], passage: int) -> Window:
-        """The passage is the text of this index."""
-        return _window(self._encode(texts), passage)
-
-    def windows(
-        self, texts: Sequence[str], passage: int, length: int, overlap: int, side: str
-    ) -> list[Window]:
-        """Each holds all of the other text, and must have room for more than the overlap."""
-        strategy = ("only_first", "only_second")[passage]
-        first = self._encode(
-            texts, max_length=length, stride=overlap, strategy=strategy, direction=side
-        )
-        return [_window(encoding, passage) for encoding in (first, *first.overflowing)]
 
     def decode(self, tokens: Sequence[int], shows_special_tokens: bool = False) -> str:
         shows = shows_special_tokens or self.settings.shows_special_tokens
@@ -309,9 +279,3 @@ def without_loose_spaces(text: str) -> str:
 
 def _tokens(encoding: Any) -> Tokens:
     return Tokens(encoding.ids, encoding.type_ids)
-
-
-def _window(encoding: Any, passage: int) -> Window:
-    tokens = enumerate(zip(encoding.sequence_ids, encoding.offsets, encoding.word_ids, strict=True))
-    origins = {n: Origin(a, b, word) for n, (text, (a, b), word) in tokens if text == passage}
-    return Window(_tokens(encoding), origins)

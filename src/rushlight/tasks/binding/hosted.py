@@ -12,6 +12,7 @@ from rushlight.format.dtypes import Array
 from rushlight.tasks.chat import ChatTemplate, Message
 from rushlight.tasks.defusing import Defuser
 from rushlight.tasks.own_text import MessageGuard
+from rushlight.tasks.text import TextRecipe
 from rushlight.tasks.tokenizer import ROW_FIELDS, Tokenizer
 
 
@@ -82,3 +83,9 @@ class HostedText:
 
     def render(self, messages: list[Message]) -> dict[str, object]:
         return self._guard.ask(messages)._asdict()
+
+    def render_texts(self, *texts: str) -> str:
+        recipe, template = TextRecipe.find(self._assets), ChatTemplate.find(self._assets)
+        if recipe is None or template is None:
+            raise ChatTemplate.damaged("it is missing")
+        return recipe.render(template, texts)

@@ -14,16 +14,13 @@ from rushlight.runtime.model import Model
 from rushlight.tasks.binding.jobs import Job, Session
 from rushlight.tasks.binding.values import Value, from_value, utf8
 from rushlight.tasks.options import OptionError, UnfitError
+from rushlight.tasks.text import TruncationWarning
 
 RawInput: TypeAlias = Mapping[str, object]
 """The fields of a rushlight_input, with bytes for a text and an array for the tensor."""
 
 PLACE = ContextVar("place", default=0)
 """How many of the caller's inputs came before those that are being answered."""
-
-
-class TruncationWarning(UserWarning):
-    """A text has more tokens than the model takes, or than it may make."""
 
 
 def ask_core(

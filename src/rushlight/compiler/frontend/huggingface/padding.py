@@ -9,10 +9,20 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedModel
 
-from rushlight.tasks.text import TextRecipe, pad
-from rushlight.tasks.tokenizer import Tokens
+from rushlight.tasks.text import TOKEN_INPUTS, TextRecipe
 
 _TOLERANCE = 1e-4
+
+
+def pad(rows: list[list[int]], recipe: TextRecipe, shortest: int = 1) -> dict[str, Tensor]:
+    """Ids as all of TOKEN_INPUTS, at the length of the longest row or else `shortest`."""
+    shape = len(rows), max(shortest, *map(len, rows))
+    fills = recipe.pad_id or 0, 0, recipe.pad_type_id
+    ids, mask, types = (torch.full(shape, fill) for fill in fills)
+    for number, row in enumerate(rows):
+        place = number, slice(len(row)) if recipe.pad_side == "right" else slice(-len(row), None)
+        ids[place], mask[place], types[place] = torch.tensor(row), 1, 0
+    return dict(zip(TOKEN_INPUTS, (ids, mask, types), strict=True))
 
 
 def try_model(model: PreTrainedModel, inputs: Mapping[str, object]) -> dict[str, Tensor] | None:
@@ -32,20 +42,20 @@ def try_model(model: PreTrainedModel, inputs: Mapping[str, object]) -> dict[str,
 
 
 def with_harmless_padding(
-    recipe: TextRecipe, model: PreTrainedModel, names: list[str], rows: list[Tokens]
+    recipe: TextRecipe, model: PreTrainedModel, names: list[str], rows: list[list[int]]
 ) -> TextRecipe:
     """Tries the first row at the length of the second.
 
     The tokenizer's way comes first, but it need not suit the model. A classifier may find the last
     token by its configuration's padding id, and absolute positions move with padding on the left.
     """
-    row, longer = rows[0], max(len(rows[1].ids), len(rows[0].ids) + 1)
+    row, longer = rows[0], max(len(rows[1]), len(rows[0]) + 1)
 
     def run(way: TextRecipe, length: int) -> dict[str, Tensor] | None:
         inputs = pad([row], way, length)
         return try_model(model, {name: inputs[name] for name in names})
 
-    alone = run(recipe, len(row.ids))
+    alone = run(recipe, len(row))
     if not alone:
         return replace(recipe, pad_id=None)
     ids = recipe.pad_id, getattr(model.config.get_text_config(), "pad_token_id", None), 0

@@ -16,8 +16,10 @@ from rushlight.compiler.frontend.huggingface.tokenizing import (
     chat_template,
     tokenizer_assets,
 )
+from rushlight.compiler.frontend.huggingface.wrapping import wrapping_assets
 from rushlight.errors import InputError
-from rushlight.tasks.text import SentenceEncoder, TextRecipe
+from rushlight.tasks.text import TextRecipe
+from rushlight.tasks.texts.reader import tokenize
 
 _SETTINGS_FILES = [
     f"sentence_{family}_config.json"
@@ -171,17 +173,17 @@ class SentenceFolder:
         )
         assets = recipe.as_assets() | template.as_assets()
         if _reads_its_texts(recipe, {**stored, **assets}):
-            return assets
+            return {**assets, **wrapping_assets(recipe, template)}
         if is_optional:
             return {}
         raise UnfollowedError("The model's chat template refuses or leaves out its texts.")
 
 
 def _reads_its_texts(recipe: TextRecipe, assets: Mapping[str, bytes]) -> bool:
-    encoder = SentenceEncoder(replace(recipe, max_length=None), assets, None)
+    uncut = {**assets, **replace(recipe, max_length=None).as_assets()}
     queries = SENTENCES[:2] if recipe.needs_pairs else (None,)
     try:
-        rows = [tuple(row.ids) for query in queries for row in encoder.encode(SENTENCES[:2], query)]
+        rows = [row.tobytes() for query in queries for row in tokenize(uncut, SENTENCES[:2], query)]
     except InputError:
         return False
     return len(set(rows)) == len(rows)
@@ -194,5 +196,5 @@ def _prompt_length(
     if not recipe.prompt:
         return 0
     alone = replace(recipe, needs_pairs=False)
-    ids = SentenceEncoder(alone, stored, None).encode([""])[0].ids
+    ids = tokenize({**stored, **alone.as_assets()}, [""], None)[0][:, 0].tolist()
     return len(ids) - (ids[-1] in tokenizer.all_special_ids)

@@ -8,14 +8,13 @@ from transformers import PreTrainedModel
 
 from rushlight.compiler.axes import DynamicAxis
 from rushlight.compiler.frontend.huggingface.checkpoint import Checkpoint, Defaults
-from rushlight.compiler.frontend.huggingface.padding import try_model, with_harmless_padding
+from rushlight.compiler.frontend.huggingface.padding import pad, try_model, with_harmless_padding
 from rushlight.compiler.frontend.huggingface.sentence_folder import SentenceFolder
 from rushlight.compiler.frontend.huggingface.settings import UnfollowedError, refusing
 from rushlight.compiler.frontend.huggingface.tokenizing import SENTENCES
 from rushlight.tasks.pooling import Pooling
 from rushlight.tasks.refusals import NoMedia
-from rushlight.tasks.text import TOKEN_INPUTS, TextRecipe, pad
-from rushlight.tasks.tokenizer import Tokens
+from rushlight.tasks.text import TOKEN_INPUTS, TextRecipe
 
 _EXAMPLE_LENGTH = 11
 _NO_REAL_LIMIT = 1_000_000
@@ -32,9 +31,9 @@ def text_defaults(
     rows = _example_rows(checkpoint, model, limit)
     recipe = with_harmless_padding(_plain_recipe(checkpoint, names, limit), model, names, rows)
 
-    def run(rows: list[Tokens]) -> tuple[dict[str, Tensor], dict[str, Tensor] | None]:
-        arrays = pad(rows, TextRecipe(recipe.pad_id))
-        inputs = {name: torch.from_numpy(arrays[name]) for name in names}
+    def run(rows: list[list[int]]) -> tuple[dict[str, Tensor], dict[str, Tensor] | None]:
+        padded = pad(rows, TextRecipe(recipe.pad_id))
+        inputs = {name: padded[name] for name in names}
         return inputs, try_model(model, inputs)
 
     batch: DynamicAxis | int = DynamicAxis("batch", 1, None)
@@ -72,7 +71,7 @@ def _plain_recipe(checkpoint: Checkpoint, names: list[str], positions: int | Non
 
 def _example_rows(
     checkpoint: Checkpoint, model: PreTrainedModel, limit: int | None
-) -> list[Tokens]:
+) -> list[list[int]]:
     """A short one and a long one, so that the mask is traced and checked."""
     if (tokenizer := checkpoint.tokenizer) is None:
         vocabulary = model.config.get_text_config().vocab_size
@@ -83,7 +82,7 @@ def _example_rows(
     if limit is not None:  # each keeps its last token, which some classifiers look for
         lengths = max(limit // 2, 1), limit
         rows = [row[:-1][: most - 1] + row[-1:] for row, most in zip(rows, lengths, strict=True)]
-    return [Tokens(row, [0] * len(row)) for row in rows]
+    return rows
 
 
 def position_limit(checkpoint: Checkpoint, model: PreTrainedModel) -> int | None:

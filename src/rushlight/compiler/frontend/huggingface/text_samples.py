@@ -1,8 +1,10 @@
 """The texts on which a task is checked, and what the eager model makes of them."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -10,7 +12,8 @@ from rushlight.compiler.frontend.huggingface.padding import try_model
 from rushlight.compiler.frontend.huggingface.plan import Subject
 from rushlight.compiler.frontend.huggingface.settings import UnfollowedError
 from rushlight.compiler.frontend.huggingface.text import position_limit
-from rushlight.tasks.text import SentenceEncoder, TextRecipe, pad
+from rushlight.tasks.text import TOKEN_INPUTS, TextRecipe
+from rushlight.tasks.texts.reader import tokenize
 
 QUESTION = "Who?"
 PASSAGE = "Zoë Kowalczyk's café in 東京 opens at 7:30, and the bread is still warm!"
@@ -34,9 +37,13 @@ def stored_tokens(subject: Subject, text: str, query: str | None = None) -> Mapp
     """With sentence-transformers' prompt and template, whose parts were checked when stored."""
     recipe = TextRecipe.find(subject.assets)
     assert recipe
-    limit = position_limit(subject.checkpoint, subject.module)
-    rows = SentenceEncoder(recipe, subject.assets, limit).encode([text], query)
-    return {name: array[0] for name, array in pad(rows, recipe).items()}
+    limits = recipe.max_length, position_limit(subject.checkpoint, subject.module)
+    recipe = replace(recipe, max_length=min(filter(None, limits), default=None))
+    (tokens,) = tokenize({**subject.assets, **recipe.as_assets()}, [text], query)
+    ids, types = tokens.astype(np.int64).T
+    return dict(
+        zip(TOKEN_INPUTS, (ids, np.ones_like(ids), types * recipe.has_token_types), strict=True)
+    )
 
 
 def run_eagerly(subject: Subject, tokens: Mapping[str, Any]) -> dict[str, Tensor]:

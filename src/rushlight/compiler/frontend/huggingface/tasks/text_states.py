@@ -25,7 +25,7 @@ from rushlight.errors import CompileError
 from rushlight.tasks.base import FINISH
 from rushlight.tasks.pooling import Pooling
 from rushlight.tasks.text import TextRecipe
-from rushlight.tasks.texts.embedding import STATES, Embedding, as_states
+from rushlight.tasks.texts.embedding import STATES, Embedding
 from rushlight.tasks.texts.masks import HEAD, FillMask
 
 
@@ -52,7 +52,8 @@ def embedding(subject: Subject) -> Plan:
     pooling, text = Pooling.find(subject.assets), fitting(subject, PASSAGE)
     assert pooling
     with quietly():
-        states = as_states(run_eagerly(subject, stored_tokens(subject, text))[STATES].numpy())
+        states = run_eagerly(subject, stored_tokens(subject, text))[STATES].numpy()
+    states = states[:, None] if states.ndim == 2 else states  # the module has pooled for itself
     pooler = Pooler(pooling, subject.assets, states.shape[2])
     example = torch.from_numpy(states).repeat(2, 2, 1)
     mask = torch.ones(example.shape[:2], dtype=torch.int64)

@@ -56,3 +56,18 @@ static void set_element(const rushlight_tensor *own, int64_t n, int64_t number) 
   const void *const from = own->dtype == RUSHLIGHT_FLOAT64 ? (const void *)&real : &bits;
   if (own->data && size <= sizeof bits) memcpy((char *)own->data + (size_t)n * size, from, size);
 }
+
+/* The method's first output, until the next run. It has no data and no axes on failure. */
+static rushlight_tensor run_for_tensor(job *own, const char *name, const rushlight_tensor *inputs,
+                                       int32_t input_count) {
+  const rushlight_tensor *const outputs = run_method(own, name, inputs, input_count);
+  if (outputs && find_method(own, name)->output_count) return outputs[0];
+  refuse_method(own, name);
+  return (rushlight_tensor){0};
+}
+
+/* Makes an output an item of a result. */
+static void put_copy(values *to, const char *name, const rushlight_tensor *output) {
+  const rushlight_tensor copy = copy_tensor(to->owner, output);
+  put_tensor(to, name, &copy);
+}

@@ -115,11 +115,6 @@ static float share_option(const prediction *own, const char *name) {
   return (float)read_number(&own->options, name, 0, 0, 1, "from 0 to 1");
 }
 
-static void put_copy(values *to, const char *name, const rushlight_tensor *tensor) {
-  const rushlight_tensor copy = copy_tensor(to->owner, tensor);
-  put_tensor(to, name, &copy);
-}
-
 static void list_image_arguments(prediction *own) {
   EACH_INPUT(input, own) {
     const sight seen = prepare_image(own->owner, input);

@@ -1,0 +1,56 @@
+"""`rushlight_predict` with no Python behind it, under the sanitisers."""
+
+import json
+import subprocess
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+from rushlight import InputError, Program
+from rushlight.tasks.signatures import SIGNATURES
+from tests.core.building import ADDRESSES, link, sanitized_tasks, shipped_core
+from tests.core.sources import predictor_source
+
+_ODD = None, True, False, -1, 0, 3, 2**31 - 1, 2**63 - 1, 0.5, "", "left", [], [0], ["", "B-"], {}
+
+
+class Answer(NamedTuple):
+    task: dict
+    results: list
+    warnings: list
+
+
+@cache
+def _built():
+    """The folder lasts as long as the process."""
+    folder = TemporaryDirectory()
+    objects = [
+        ADDRESSES.compile(predictor_source(), "-O0"),
+        sanitized_tasks(),
+        *shipped_core().values(),
+    ]
+    return folder, link(Path(folder.name, "predict"), objects, *ADDRESSES.flags)
+
+
+def _damaged_settings(assets):
+    """Each task in turn also meets these methods, which were made for another."""
+    for name in assets.keys() & {"task.json", "text.json"}:
+        settings = json.loads(bytes(assets[name]))
+        for key in settings:
+            for odd in (*_ODD, *(SIGNATURES if key == "task" else ())):
+                yield f"{name}\n{json.dumps({**settings, key: odd})}\n"
+        yield f"{name}\n{json.dumps(settings)[:-1]}\n"
+
+
+def predict_alone(model, texts, how="plainly", **options):
+    """See c/predict.c."""
+    folder, program = _built()
+    Program(model.program, "", []).save(path := Path(folder.name, "model.rush"))
+    damage = "".join(_damaged_settings(model.program.assets)) if how == "harshly" else ""
+    command = program, how, path, json.dumps(options), *texts
+    ran = subprocess.run(command, input=damage.encode(), capture_output=True)
+    assert ran.returncode == 0, ran.stderr.decode()
+    if not ran.stdout.startswith(b"{"):
+        raise InputError(ran.stdout.decode())
+    return Answer(*map(json.loads, ran.stdout.splitlines()))
