@@ -84,6 +84,10 @@ def formats_fuzzer_source():
     return Source(tasks.tasks_text((_FUZZING / "formats.c").read_text(), folders=folders), ("-w",))
 
 
+def tokenizer_fuzzer_source():
+    return _on_app("", [_FUZZING / "tokenizers.c"])
+
+
 def gpu_faults_source():
     return _on_app("", (driver.FOLDER / name for name in ("driver.h", "faults.c")))
 
@@ -106,6 +110,7 @@ def own_sources():
         "predictor.c": predictor_source(),
         "fuzzer.c": fuzzer_source(),
         "formats.c": formats_fuzzer_source(),
+        "tokenizers.c": tokenizer_fuzzer_source(),
         "gpu_faults.c": gpu_faults_source(),
         **({"gpu_driver.c": driver.driver_source()} if driver.HEADERS.exists() else {}),
     }

@@ -1,6 +1,6 @@
-"""python -m tests.fuzzing core|formats|rush|ptl [SECONDS] [LEVEL]
+"""python -m tests.fuzzing core|formats|tokenizers|rush|ptl [SECONDS] [LEVEL]
 
-The core, and its `formats` (JSON, schemas and chat tables), need clang with its sanitisers.
+The core, its `formats` (JSON, schemas and chat tables) and `tokenizers` need clang's sanitisers.
 Python's readers need `pip install atheris`. LEVEL chooses the core's kernels, such as `baseline`.
 Mend what is found, and give it a test by its name.
 """
@@ -16,6 +16,10 @@ elif kind == "formats":
     from tests.fuzzing import formats
 
     sys.exit(formats.start(seconds))
+elif kind == "tokenizers":
+    from tests.fuzzing import tokenizing
+
+    sys.exit(tokenizing.start(seconds))
 else:
     from tests.fuzzing import guided
 

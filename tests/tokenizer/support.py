@@ -35,6 +35,7 @@ PATTERNS = {
     ],
 }
 SPECIALS = ["<unk>", "<s>", "</s>"]
+_BEHAVIOURS = "removed", "isolated", "merged_with_previous", "merged_with_next", "contiguous"
 _BYTES = [f"<0x{byte:02X}>" for byte in range(256)]
 _BLOCKS = (
     (0, 0x80), (0x80, 0x250), (0x300, 0x370), (0x370, 0x700), (0x900, 0xE80), (0xF00, 0x1200),
@@ -68,9 +69,9 @@ def trained(model, trainer, **parts):
     return made
 
 
-def merges(alphabet=(), **settings):
+def merges(alphabet=(), size=900, **settings):
     return trainers.BpeTrainer(
-        vocab_size=900,
+        vocab_size=size,
         special_tokens=SPECIALS,
         initial_alphabet=list(alphabet),
         show_progress=False,
@@ -182,6 +183,77 @@ def styled(name):
     return STYLES[name](name)
 
 
+def random_tokenizer(dice, size=800):
+    def truths(count):
+        return [dice.random() < 0.5 for _ in range(count)]
+
+    def some(choices):
+        return dice.sample(choices, dice.randint(0, 3))
+
+    plain = "NFC NFD NFKC NFKD Lowercase StripAccents Nmt ByteLevel".split()
+    normalizing = [
+        *(getattr(normalizers, name)() for name in dice.sample(plain, 4)),
+        normalizers.BertNormalizer(*truths(4)),
+        normalizers.Strip(*truths(2)),
+        normalizers.Prepend("▁"),
+        normalizers.Replace(Regex(r" {2,}|\d\z"), dice.choice(("", " ", "<>"))),
+    ]
+    scheme = dice.choice(("always", "first", "never"))
+    splitting = [
+        splitters.ByteLevel(add_prefix_space=truths(1)[0], use_regex=truths(1)[0]),
+        splitters.Metaspace(prepend_scheme=scheme, split=truths(1)[0]),
+        splitters.Split(Regex(r"\s|\p{Lu}+"), dice.choice(_BEHAVIOURS), *truths(1)),
+        splitters.Punctuation(dice.choice(_BEHAVIOURS)),
+        splitters.Digits(*truths(1)),
+        splitters.CharDelimiterSplit("a"),
+        dice.choice(
+            (splitters.Whitespace, splitters.WhitespaceSplit, splitters.BertPreTokenizer)
+        )(),
+    ]
+    decoding = [
+        decoders.ByteLevel(),
+        decoders.ByteFallback(),
+        decoders.Fuse(),
+        decoders.Metaspace(prepend_scheme=scheme),
+        decoders.WordPiece(cleanup=truths(1)[0]),
+        decoders.Replace(Regex(r"\A\s+|e"), "_"),
+        decoders.Strip(" ", 2),
+    ]
+    affixes = dice.choice(({}, {}, {"continuing_subword_prefix": "##", "end_of_word_suffix": "_"}))
+    fuses, prefers_whole, has_unknown, has_bytes = truths(4)
+    unknown = {"unk_token": "<unk>"}
+    usual = {"special_tokens": SPECIALS, "show_progress": False, "vocab_size": size}
+    bpe = models.BPE(
+        fuse_unk=fuses, ignore_merges=prefers_whole, **affixes, **unknown if has_unknown else {}
+    )
+    model, trainer = dice.choice(
+        [
+            *[(bpe, merges(size=size, max_token_length=9, **affixes))] * 2,
+            (models.Unigram(), trainers.UnigramTrainer(**unknown, **usual)),
+            (
+                models.WordPiece(**unknown, max_input_chars_per_word=20),
+                trainers.WordPieceTrainer(**usual),
+            ),
+            (models.WordLevel(**unknown), trainers.WordLevelTrainer(**usual)),
+        ]
+    )
+    made = trained(
+        model,
+        trainer,
+        normalizer=normalizers.Sequence(some(normalizing)),
+        pre_tokenizer=splitters.Sequence(some(splitting)),
+        post_processor=processors.RobertaProcessing(("</s>", 2), ("<s>", 1), *truths(2)),
+    )
+    if has_bytes and not affixes and isinstance(model, models.BPE | models.Unigram):
+        made = with_byte_tokens(made)
+    if steps := some(decoding):
+        made.decoder = decoders.Sequence(steps)
+    traits = "single_word", "lstrip", "rstrip", "normalized", "special"
+    names = "<a>", "<a>b", "É", "the", "a b"
+    made.add_tokens([AddedToken(x, **dict(zip(traits, truths(5), strict=True))) for x in names])
+    return made
+
+
 def assets_of(original, *settings):
     return {TOKENIZER: original.to_str().encode()} | {
         name: data for each in settings for name, data in each.as_assets().items()
@@ -190,7 +262,7 @@ def assets_of(original, *settings):
 
 def tables_of(original, *settings):
     made = with_tables(assets_of(original, *settings))
-    assert NoTables.find(made) is None
+    assert TABLES in made, NoTables.find(made)
     return {TABLES: made[TABLES]}
 
 

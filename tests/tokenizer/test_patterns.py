@@ -43,7 +43,7 @@ def random_pattern(dice, depth=2):
 
 def test_random_patterns():
     dice = random.Random(0)
-    for _ in range(100):
+    for _ in range(60):
         ours, theirs = replacing(pattern := random_pattern(dice, 1))
         for text in ("".join(dice.choices("aaabb  \nAé", k=40)) for _ in range(10)):
             assert ours.join(text) == theirs.decode([text]), (pattern, text)

@@ -6,22 +6,26 @@ check       holds the steps to the old bytecode, on `inputs` and with `stand_ins
 """
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
+from rushlight.compiler.tokenizer import with_tables
 from rushlight.compiler.upgrade.check import Checker
 from rushlight.compiler.upgrade.rebuilding import Rebuilder
-from rushlight.errors import CompileError, FileError
+from rushlight.errors import CompileError, FileError, MissingDependencyError
 from rushlight.format.atomic import atomic_write
 from rushlight.format.bytecode import interpreted_functions, is_built_in, operator_names
 from rushlight.format.mapping import reading
 from rushlight.format.program import Method, ProgramFile
 from rushlight.format.reader import read_program
 from rushlight.format.recognition import is_pytorch_file
+from rushlight.format.tokenizer import TABLES
 from rushlight.format.verifier import verify
 from rushlight.format.writer import digest_of, to_bytes
 from rushlight.reference.interpreter import BOOKKEEPING
 from rushlight.runtime import ledger
+from rushlight.tasks.refusals import NoTables
 
 
 class Report(NamedTuple):
@@ -48,10 +52,11 @@ def upgrade_file(
 
     def contents() -> tuple[bytes, bytes]:
         if any(f.handle and f.handle.steps is not None for f in old.functions):
-            report.notes.append(f"{source} already has its steps, so nothing was changed.")
+            report.notes.append(f"{source} already has its steps, which were not changed.")
             new = old
         else:
             new = _upgraded(old, check, progress, report)
+        new = replace(new, assets=_with_tokenizer_tables(old.assets, report))
         for method in new.methods:
             report.notes.extend(_what_is_left(new, method))
         progress("Saving")
@@ -96,6 +101,19 @@ def _upgraded(
             report.warnings.append(f"{method.name} could not be checked: {why}.")
         else:
             report.notes.append(f"{method.name} gives the old bytecode's answers.")
+    return new
+
+
+def _with_tokenizer_tables(assets: Mapping[str, bytes], report: Report) -> dict[str, bytes]:
+    try:
+        new = with_tables(assets)
+    except (FileError, MissingDependencyError) as error:
+        report.warnings.append(f"The tokenizer was not made into tables. {error}")
+        return dict(assets)
+    if refusal := NoTables.find(new):
+        report.warnings.append(str(refusal))
+    elif TABLES in new.keys() - assets.keys():
+        report.notes.append("The tokenizer now has tables, so C takes text too.")
     return new
 
 

@@ -28,8 +28,9 @@ static void trim_token(const text_passage *own, text_token *token, rl_span name)
   for (; !(may_keep && is_first) && leading && token->start < token->stop; leading--)
     token->start = (int32_t)character_after(own->source, token->start);
   if (!may_keep) token->start_if_first = token->start;
-  for (; trailing && token->stop > token->start; trailing--)
-    token->stop = (int32_t)character_before(own->source, token->stop);
+  int64_t stop = token->stop;
+  for (; trailing && stop; trailing--) stop = character_before(own->source, stop);
+  if (!trailing) token->stop = (int32_t)rl_max(stop, token->start);
 }
 
 /* `from` is not empty. */

@@ -24,7 +24,8 @@ RL_INLINE uint32_t next_value(const code_ranges *own, rl_span text, int64_t *pla
 }
 
 /* Where the character that starts at `place` ends. */
-static int64_t character_after(rl_span text, int64_t place) {
+RL_INLINE int64_t character_after(rl_span text, int64_t place) {
+  if (!(text.data[place] & 0x80)) return place + 1;
   next_character(text, &place);
   return place;
 }

@@ -10,7 +10,9 @@ typedef struct mapped_letter {
 typedef struct mapped_letters {
   text_passage *passage;
   text_stage *stage;
-  mapped_letter *at;
+  text_piece piece;
+  int64_t passed;    /* of its bytes, by the letters that have been written */
+  mapped_letter *at; /* that have not */
   int64_t count;
 } mapped_letters;
 
@@ -44,13 +46,6 @@ static int replace_whole(mapped_letters *own, text_piece piece) {
     add_letters(own, string_at(tables, entry.value), count_characters_in(piece.text),
                 has_plain_text(piece));
   return entry.bytes != 0;
-}
-
-static void replace_each(mapped_letters *own, text_piece piece) {
-  for (int64_t start = 0, stop; start < piece.text.bytes; start = stop) {
-    const text_piece one = piece_between(piece, start, stop = character_after(piece.text, start));
-    if (!replace_whole(own, one)) add_letters(own, one.text, 1, *one.origins & IS_PLAIN);
-  }
 }
 
 /* One bit of the order at a time, which is stable, and takes no longer for each of endless marks.
@@ -102,29 +97,44 @@ static void compose_letters(mapped_letters *own) {
   own->count = kept;
 }
 
+/* The last may be spared, since those that follow may yet change it. */
+static void write_letters(mapped_letters *own, int spared) {
+  const text_piece piece = own->piece;
+  if (own->stage->step->classes.starts.count) order_marks(own);
+  if (own->stage->step->compositions.keys.count) compose_letters(own);
+  for (int64_t n = 0; n < own->count - spared; n++) {
+    const mapped_letter letter = own->at[n];
+    const int64_t from = rl_max(rl_min(own->passed - !letter.replaces, piece.text.bytes - 1), 0);
+    const uint32_t origin = (piece.origins[from] & ~(uint32_t)IS_PLAIN) | letter.is_plain;
+    add_to_draft(own->passage, &own->stage->draft, (rl_span){letter.bytes, letter.length}, NULL,
+                 origin);
+    for (int32_t left = letter.replaces; left && own->passed < piece.text.bytes; left--)
+      own->passed = character_after(piece.text, own->passed);
+  }
+  if (spared) own->at[0] = own->at[own->count - 1];
+  own->count = spared;
+}
+
+static void replace_each(mapped_letters *own, text_piece piece) {
+  enum { BATCH = 256 };
+  for (int64_t start = 0, stop; start < piece.text.bytes; start = stop) {
+    const text_piece one = piece_between(piece, start, stop = character_after(piece.text, start));
+    if (!replace_whole(own, one)) add_letters(own, one.text, 1, *one.origins & IS_PLAIN);
+    if (own->count > BATCH && !own->at[own->count - 1].order) write_letters(own, 1);
+  }
+}
+
 static void map_piece(text_passage *own, text_stage *stage, text_piece piece) {
   enum { LONGEST_CLUSTER = 5 }; /* in bytes, that is replaced whole */
-  const text_step *const step = stage->step;
-  mapped_letters letters = {own, stage};
-  BORROW(own, &stage->spare[0], mapped_letter, piece.text.bytes);
-  if (!step->pattern.entries.count) replace_each(&letters, piece);
+  const text_draft *const draft = begin_draft(own, stage, piece);
+  mapped_letters letters = {own, stage, piece};
+  if (!stage->step->pattern.entries.count) replace_each(&letters, piece);
   for (pattern_search search = begin_search(own, stage, piece.text);
        find_next_match(own, &search);) {
     const text_piece cluster = piece_between(piece, search.start, search.stop);
     if (cluster.text.bytes > LONGEST_CLUSTER || !replace_whole(&letters, cluster))
       replace_each(&letters, cluster);
   }
-  if (step->classes.starts.count) order_marks(&letters);
-  if (step->compositions.keys.count) compose_letters(&letters);
-
-  text_draft *const draft = begin_draft(own, stage, piece);
-  for (int64_t n = 0, place = 0; n < letters.count; n++) {
-    const mapped_letter letter = letters.at[n];
-    const int64_t from = rl_max(rl_min(place - !letter.replaces, piece.text.bytes - 1), 0);
-    const uint32_t origin = (piece.origins[from] & ~(uint32_t)IS_PLAIN) | letter.is_plain;
-    add_to_draft(own, draft, (rl_span){letter.bytes, letter.length}, NULL, origin);
-    for (int32_t left = letter.replaces; left && place < piece.text.bytes; left--)
-      next_character(piece.text, &place);
-  }
+  write_letters(&letters, 0);
   run_stage(own, stage + 1, piece_in(draft));
 }

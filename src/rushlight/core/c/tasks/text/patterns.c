@@ -11,8 +11,9 @@ typedef struct pattern_search {
 
 static pattern_search begin_search(text_passage *own, text_stage *stage, rl_span text) {
   const text_pattern *const pattern = &stage->step->pattern;
-  uint16_t *const dead_ends = BORROW(own, &stage->dead_ends, uint16_t, text.bytes);
-  if (!dead_ends || !pattern->entries.count) return (pattern_search){pattern};
+  uint16_t *const dead_ends =
+      pattern->entries.count ? BORROW(own, &stage->dead_ends, uint16_t, text.bytes) : NULL;
+  if (!dead_ends) return (pattern_search){pattern};
   memset(dead_ends, 0, (size_t)(text.bytes + 1) * sizeof *dead_ends);
   return (pattern_search){pattern, text, dead_ends};
 }

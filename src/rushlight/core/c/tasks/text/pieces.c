@@ -79,7 +79,7 @@ static int has_plain_text(text_piece piece) {
 static int widen_draft(text_passage *own, text_draft *draft, int64_t more) {
   if (draft->count + more < draft->room) return 1;
   if (draft->count + more > MOST_PIECE_BYTES) return spend_fuel(own, own->fuel + 1);
-  const int64_t room = rl_max(draft->count + more + 64, 2 * draft->room);
+  const int64_t room = rl_max(draft->count + more + more / 4 + 64, 2 * draft->room);
   uint32_t *const origins = new_array(&own->memory, room, sizeof *origins + 1);
   if (!origins) return 0;
   char *const bytes = (char *)(origins + room);
