@@ -123,6 +123,15 @@ def test_the_bytes_of_a_text_s_tokens_are_the_text(style):
     assert ours.token_bytes(ours.token_named("</s>")) == b""
 
 
+@pytest.mark.parametrize("decoder", [decoders.BPEDecoder(), decoders.Strip("a", 1, 1)])
+def test_a_decoder_that_treats_ends_differently(decoder):
+    original = tokenizers.Tokenizer(models.WordLevel({"?": 0, "ab</w>": 1, "aba": 2}, "?"))
+    original.decoder = decoders.Sequence([decoder, decoders.Fuse(), decoders.Strip("?", 0, 1)])
+    ours = by_tables(original)
+    for run in itertools.product(range(3), repeat=3):
+        assert ours.decode(run, False) == original.decode(run)
+
+
 def test_layouts_hold_the_special_tokens_and_the_types():
     ours = by_tables(styled("bert"))
     assert ours.layout(1) == [(1, 0), (-1, 0), (2, 0)]

@@ -28,5 +28,9 @@ def with_tables(assets: Mapping[str, bytes]) -> dict[str, bytes]:
         made = {TABLES: writer.to_bytes(translation.tables_of(tokenizer))}
         check.require_agreement(made, original)
     except tables.InexpressibleError as error:
-        return kept | NoTables(f"The model's tokenizer has no tables, since {error}.").as_assets()
-    return kept | made
+        why = str(error)
+    except (LookupError, TypeError, ValueError) as error:  # a later `tokenizers` may write anything
+        why = f"its form is unknown ({error!r:.200})"
+    else:
+        return kept | made
+    return kept | NoTables(f"The model's tokenizer has no tables, since {why}.").as_assets()

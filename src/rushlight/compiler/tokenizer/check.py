@@ -35,7 +35,12 @@ def require_agreement(tables: Mapping[str, bytes], original: HostedText) -> None
     ids = range(original.tokenizer.count_names())
 
     def compare(what: str, question: str, *arguments: object) -> Any:
-        answers = [_answer(getattr(x, question), arguments) for x in (ours, original)]
+        try:
+            answers = [_answer(getattr(x, question), arguments) for x in (ours, original)]
+        except BaseException as error:
+            if type(error).__name__ != "PanicException":  # which cannot be imported
+                raise
+            return None  # The original has no answer, as when it strips the end of an empty text.
         if question == "encode" and original.tokenizer.numbering:  # which has no offsets
             answers = [x and [row[:1] for row in x] for x in answers]
         if answers[0] != answers[1]:

@@ -108,12 +108,12 @@ def compositions() -> dict[str, str]:
 
 @remembered
 def spaces() -> str:
-    return "".join(sorted(set(domain()) - set("".join(_pieces(pre_tokenizers.WhitespaceSplit())))))
+    return _removed_by(pre_tokenizers.WhitespaceSplit())
 
 
 @remembered
 def punctuation_class() -> str:
-    return class_of(set(domain()) - set("".join(_pieces(pre_tokenizers.Punctuation("removed")))))
+    return class_of(_removed_by(pre_tokenizers.Punctuation("removed")))
 
 
 @remembered
@@ -124,6 +124,11 @@ def digit_class() -> str:
 @remembered
 def word_class() -> str:
     return class_of(_runs_that_join(pre_tokenizers.Whitespace(), "a"))
+
+
+def _removed_by(splitter: Any) -> str:
+    tried, kept = _codes(domain()), _codes("".join(_pieces(splitter)))
+    return "".join(map(chr, tried[~np.isin(tried, kept, kind="table")]))
 
 
 def _runs_that_join(splitter: Any, member: str) -> list[str]:
