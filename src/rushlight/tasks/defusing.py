@@ -24,6 +24,9 @@ class Defuser:
         self, text: str, is_plain: Array, rows: list[tuple[int, ...]]
     ) -> list[tuple[int, ...]]:
         """The rows, unless a control token lies in a user's text. New ones have no places."""
+        numbering = self._tokenizer.numbering
+        marks, text = numbering.split_mark(text) if numbering else ([], text)
+        is_plain = is_plain[len(is_plain) - len(text) :]
         encoding = self._tokenizer.untrimmed(text)
         found = zip(encoding.ids, encoding.offsets, strict=True)
         controls = [(token, *span) for token, span in found if token in self._controls]
@@ -36,8 +39,8 @@ class Defuser:
                 tokens += [*self._encode(text, done, start), token]
                 done = stop
         tokens += self._encode(text, done, len(text))
-        if numbering := self._tokenizer.numbering:
-            tokens = numbering.number(list(map(self._copy.id_to_token, tokens)))
+        if numbering:
+            tokens = numbering.number([*marks, *map(self._copy.id_to_token, tokens)])
         return [(token, 0, 0, 0, 0) for token in tokens]
 
     def _encode(self, text: str, start: int, stop: int) -> list[int]:

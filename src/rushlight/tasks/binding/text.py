@@ -24,7 +24,10 @@ class CoreTokenizer:
         """A row of ROW_FIELDS for each token. The edges are where a user's bytes start and stop."""
         data = utf8(text) if isinstance(text, str) else text
         arguments = (ffi.from_buffer(data), len(data)), list(plain_edges), len(plain_edges)
-        rows = self._bytes(self._core.rl_encode_text, *arguments)
+        job = Job(self._session)
+        span = job.call(self._core.rl_encode_text, *arguments)
+        # The rows may be many, so they stay in the job's memory, and keep the job.
+        rows = ffi.buffer(ffi.gc(span.data, lambda _, _kept=job: None), span.bytes)
         return np.frombuffer(rows, np.int32).reshape(-1, len(ROW_FIELDS))
 
     def layout(self, count: int) -> list[tuple[int, int]]:

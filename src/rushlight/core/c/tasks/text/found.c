@@ -19,7 +19,8 @@ static int32_t allowed_token(const text_passage *own, const lexicon *tokens, tex
 static void trim_token(const text_passage *own, text_token *token, rl_span name) {
   int64_t leading = 0, trailing = 0;
   for (int64_t place = 0, count = 0; place < name.bytes; count++) {
-    const int is_space = next_value(&own->tables->characters, name, &place) & RL_CHARACTER_TRIMMED;
+    const uint32_t is_space =
+        next_value(&own->tables->characters, name, &place) & RL_CHARACTER_TRIMMED;
     leading += is_space && leading == count;
     trailing = is_space ? trailing + 1 : 0;
   }
@@ -33,6 +34,16 @@ static void trim_token(const text_passage *own, text_token *token, rl_span name)
   if (!trailing) token->stop = (int32_t)rl_max(stop, token->start);
 }
 
+/* A long text's list grows at once to the size that its beginning promises, and not by doubling. */
+static void foresee_tokens(const text_passage *own, int64_t bytes_so_far) {
+  enum { SAMPLE = 1 << 13 };
+  text_tokens *const tokens = own->tokens;
+  if (tokens->count - own->first_token != SAMPLE) return;
+  const int64_t rest = own->source.bytes - bytes_so_far;
+  const int64_t more = rl_min(rest * (SAMPLE + SAMPLE / 4) / bytes_so_far, rest + SAMPLE);
+  if (EXTEND(tokens, NULL, more)) tokens->count -= more;
+}
+
 /* `from` is not empty. */
 static void add_found(text_passage *own, int32_t id, text_piece from, rl_span name) {
   const token_tables *const tables = own->tables;
@@ -40,6 +51,7 @@ static void add_found(text_passage *own, int32_t id, text_piece from, rl_span na
     id = (int32_t)tables->unnamed;
   const int32_t start = (int32_t)(from.origins[0] / 2);
   const int64_t stop = character_after(own->source, from.origins[from.text.bytes - 1] / 2);
+  foresee_tokens(own, stop);
   text_token *const token = PUSH(own->tokens, id, own->word, start, (int32_t)stop, start);
   if (token && has_setting(own, RL_SETTING_TRIMS_OFFSETS)) trim_token(own, token, name);
 }

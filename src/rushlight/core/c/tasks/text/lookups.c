@@ -41,8 +41,8 @@ static uint32_t value_at(const code_ranges *own, rl_span text, int64_t place) {
   return next_value(own, text, &place);
 }
 
-static rl_span span_between(rl_span text, int64_t start, int64_t stop) {
-  return (rl_span){text.data + start, stop - start};
+static rl_span span_between(rl_span text, int64_t from, int64_t to) {
+  return (rl_span){text.data + from, to - from};
 }
 
 /* A key that begins a text. It has no bytes if there is none. */

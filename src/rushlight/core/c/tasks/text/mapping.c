@@ -50,9 +50,11 @@ static int replace_whole(mapped_letters *own, text_piece piece) {
 
 /* One bit of the order at a time, which is stable, and takes no longer for each of endless marks.
  */
-static void sort_marks(mapped_letters *own, mapped_letter *marks, int64_t count) {
+static void sort_marks(mapped_letters *own, mapped_letter *marks, int64_t count,
+                       int differing_bits) {
   mapped_letter *const later = BORROW(own->passage, &own->stage->spare[1], mapped_letter, count);
-  for (int bit = 1; later && bit <= UINT8_MAX; bit *= 2) {
+  for (int bit = 1; later && bit <= differing_bits; bit *= 2) {
+    if (!(differing_bits & bit)) continue;
     int64_t kept = 0, moved = 0;
     for (int64_t n = 0; n < count; n++)
       *(marks[n].order & bit ? &later[moved++] : &marks[kept++]) = marks[n];
@@ -62,10 +64,12 @@ static void sort_marks(mapped_letters *own, mapped_letter *marks, int64_t count)
 
 static void order_marks(mapped_letters *own) {
   for (int64_t start = 0, stop; start < own->count; start = stop + 1) {
-    int is_in_order = 1;
-    for (stop = start; stop < own->count && own->at[stop].order; stop++)
+    int is_in_order = 1, differing_bits = 0;
+    for (stop = start; stop < own->count && own->at[stop].order; stop++) {
       is_in_order &= stop == start || own->at[stop - 1].order <= own->at[stop].order;
-    if (!is_in_order) sort_marks(own, own->at + start, stop - start);
+      differing_bits |= own->at[stop].order ^ own->at[start].order;
+    }
+    if (!is_in_order) sort_marks(own, own->at + start, stop - start, differing_bits);
   }
 }
 
@@ -119,7 +123,7 @@ static void replace_each(mapped_letters *own, text_piece piece) {
   enum { BATCH = 256 };
   for (int64_t start = 0, stop; start < piece.text.bytes; start = stop) {
     const text_piece one = piece_between(piece, start, stop = character_after(piece.text, start));
-    if (!replace_whole(own, one)) add_letters(own, one.text, 1, *one.origins & IS_PLAIN);
+    if (!replace_whole(own, one)) add_letters(own, one.text, 1, has_plain_text(one));
     if (own->count > BATCH && !own->at[own->count - 1].order) write_letters(own, 1);
   }
 }

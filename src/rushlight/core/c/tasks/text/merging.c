@@ -106,7 +106,7 @@ static int32_t list_symbols(text_passage *own, text_piece word, merge_symbol *sy
     const uint32_t affixes =
         (start ? RL_SETTING_HAS_PREFIX : 0) | (stop == word.text.bytes ? RL_SETTING_HAS_SUFFIX : 0);
     const lexicon *const letters = &model->parts[affixes & own->tables->settings];
-    const int32_t id = allowed_token(own, letters, one), is_plain = *one.origins & IS_PLAIN;
+    const int32_t id = allowed_token(own, letters, one), is_plain = has_plain_text(one);
     if (id == ABSENT && has_byte_tokens(model, one.text)) {
       for (int64_t n = 0; n < one.text.bytes; n++)
         symbols[count++] = (merge_symbol){byte_token(model, one.text.data[n]), is_plain, 1};

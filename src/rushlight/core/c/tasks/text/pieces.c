@@ -62,8 +62,8 @@ static void *borrow(text_passage *own, workspace *space, int64_t count, size_t s
 }
 #define BORROW(own, space, type, count) ((type *)borrow(own, space, count, sizeof(type)))
 
-static text_piece piece_between(text_piece piece, int64_t start, int64_t stop) {
-  return (text_piece){span_between(piece.text, start, stop), piece.origins + start};
+static text_piece piece_between(text_piece piece, int64_t from, int64_t to) {
+  return (text_piece){span_between(piece.text, from, to), piece.origins + from};
 }
 
 static text_piece piece_in(const text_draft *draft) {

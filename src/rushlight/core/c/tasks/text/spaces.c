@@ -2,8 +2,8 @@
 
 /* Of the text from `start` on. Each pattern has its own pass, as there. */
 static void drop_loose_spaces(string *text, int64_t start) {
-  static const char PATTERNS[] = " .\0 ?\0 !\0 ,\0 ' \0 n't\0 'm\0 's\0 've\0 're\0";
-  for (const char *pattern = PATTERNS; *pattern && text->at; pattern += strlen(pattern) + 1) {
+  const char *const patterns = " .\0 ?\0 !\0 ,\0 ' \0 n't\0 'm\0 's\0 've\0 're\0";
+  for (const char *pattern = patterns; *pattern && text->at; pattern += strlen(pattern) + 1) {
     const rl_span loose = span_of(pattern);
     int64_t kept = start;
     for (int64_t place = start; place < text->count;) {
