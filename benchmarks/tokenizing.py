@@ -39,12 +39,11 @@ def repeated(text: str, size: int) -> str:
 
 
 def milliseconds(call: Callable[[], object], repeats: int) -> float:
-    def once() -> float:
-        start = time.process_time()
+    """The mean, since one long call cannot pick a quiet moment either."""
+    start = time.process_time()
+    for _ in range(repeats):
         call()
-        return 1000 * (time.process_time() - start)
-
-    return min(once() for _ in range(repeats))
+    return 1000 * (time.process_time() - start) / repeats
 
 
 def main() -> None:
@@ -62,7 +61,7 @@ def main() -> None:
             theirs = original.encode(short, add_special_tokens=False)
             peer = 1000 * (time.process_time() - start)
             assert ours.encode(short)[:, 0].tolist() == theirs.ids
-            small = milliseconds(partial(ours.encode, short.encode()), 3)
+            small = milliseconds(partial(ours.encode, short.encode()), 4)
             large = milliseconds(partial(ours.encode, long.encode()), 1)
             times = " | ".join(f"{x:.0f}" for x in (peer, small, large))
             print(f"| {kind} | {title} | {times} | {large / small:.1f} |")
