@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from functools import cache
 from importlib import resources
 
+_ESCAPED = re.compile(rb"[^A-Za-z0-9_.:@/# -]")
+
 
 class Code:
     def __init__(self) -> None:
@@ -64,6 +66,5 @@ def indented(text: str) -> str:
 
 
 def string_literal(text: str) -> str:
-    plain = re.compile(rb"[A-Za-z0-9_.:@/# -]")
-    encoded = (bytes([byte]) for byte in text.encode(errors="replace"))
-    return '"' + "".join(c.decode() if plain.match(c) else f"\\{c[0]:03o}" for c in encoded) + '"'
+    escaped = _ESCAPED.sub(lambda byte: b"\\%03o" % byte[0][0], text.encode(errors="replace"))
+    return f'"{escaped.decode()}"'

@@ -17,6 +17,11 @@ def variable(extent: Dim) -> Symbol:
     return Symbol(f"_{next(_serial):012}", 0, extent - 1, hint=0)
 
 
+def is_variable(symbol: Symbol) -> bool:
+    """As against a size that the model or a backend has named."""
+    return symbol.name[0] == "_" and symbol.name[1:].isdigit()
+
+
 def fresh_integer() -> Symbol:
     return Symbol(variable(1).name, None, None)
 

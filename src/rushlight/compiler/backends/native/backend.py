@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
+from functools import cache
 from itertools import chain
 
 from rushlight.compiler.backends.base import Backend, CompiledRegion, Interfaces
@@ -14,6 +15,7 @@ from rushlight.compiler.backends.native.schedules.zeros import skip_zeros
 from rushlight.compiler.ir.builder import nodes_of
 from rushlight.compiler.ir.graph import Module, Node, Region
 from rushlight.compiler.loops.coverage import why_not_lowerable
+from rushlight.compiler.loops.likeness import likeness_of
 from rushlight.compiler.loops.lowering import lower
 from rushlight.compiler.loops.memory import plan_memory
 from rushlight.compiler.loops.templates import quantized
@@ -41,7 +43,10 @@ class NativeBackend(Backend):
         if not any(node.op in quantized.RULES for node in nodes_of(module)):
             for platform, levels in self._platforms.items():
                 self._platforms[platform] = [*dict.fromkeys(x.extends or x for x in levels)]
-        self._units = {level: Unit(level) for level in chain(*self._platforms.values())}
+        described_once = cache(likeness_of)
+        self._units = {
+            level: Unit(level, described_once) for level in chain(*self._platforms.values())
+        }
 
     def why_declined(self, node: Node) -> str | None:
         return why_not_lowerable(node)

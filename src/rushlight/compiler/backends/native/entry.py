@@ -1,8 +1,9 @@
 """A region's entry point: it lays out memory, follows control flow and launches the kernels."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import ExitStack
+from typing import NamedTuple
 
 from rushlight.compiler.backends.native.headers import fourier_header, fourier_prefix, header
 from rushlight.compiler.backends.native.kernel import THREADS, Kernel
@@ -10,8 +11,9 @@ from rushlight.compiler.backends.native.renderer import Renderer
 from rushlight.compiler.backends.native.schedules import write_kernel
 from rushlight.compiler.backends.native.spelling import c_type
 from rushlight.compiler.ir.graph import Region
-from rushlight.compiler.ir.symbolic import Dim, Symbol, bounds, spell
+from rushlight.compiler.ir.symbolic import Dim, Symbol, bounds, spell, substitute
 from rushlight.compiler.loops.buffers import Buffer, Home
+from rushlight.compiler.loops.likeness import Likeness
 from rushlight.compiler.loops.memory import Arena
 from rushlight.compiler.loops.steps import (
     Allocate,
@@ -35,11 +37,28 @@ from rushlight.sdk.code import braced, indented, string_literal
 _TABLE_OF_HOME = {Home.INPUT: "inputs", Home.OUTPUT: "outputs", Home.WEIGHT: "parameters"}
 
 
+class Launch(NamedTuple):
+    """What an entry point needs to know of a kernel."""
+
+    name: str
+    arguments: list[Buffer | Symbol]
+    task_count: Dim
+    scratch_bytes: Dim
+
+    def on(self, others: Mapping[Buffer | Symbol, Buffer | Symbol]) -> "Launch":
+        sizes = {
+            a: b.dim for a, b in others.items() if isinstance(a, Symbol) and isinstance(b, Symbol)
+        }
+        counts = (substitute(dim, sizes) for dim in (self.task_count, self.scratch_bytes))
+        return Launch(self.name, [others.get(x, x) for x in self.arguments], *counts)
+
+
 class Unit:
     """The C for one CPU level. Regions add to it, and equal kernels are defined once."""
 
-    def __init__(self, level: Level) -> None:
-        self.level = level
+    def __init__(self, level: Level, likeness_of: Callable[[Step], Likeness]) -> None:
+        self.level, self._likeness_of = level, likeness_of
+        self._launches: dict[Hashable, tuple[Likeness, Launch]] = {}
         self._helpers: dict[str, str] = {}
         self._kernels: dict[str, str] = {}
         """Names, by the rest of each definition."""
@@ -47,7 +66,16 @@ class Unit:
         self.digest = hashlib.sha256()
         """Of all the code so far."""
 
-    def add_kernel(self, step: Step) -> tuple[str, Kernel]:
+    def add_kernel(self, step: Step) -> Launch:
+        """It is written only for the first step of its like."""
+        likeness = self._likeness_of(step)
+        if (known := self._launches.get(likeness.key)) is None:
+            self._launches[likeness.key] = likeness, (launch := self._write_kernel(step))
+            return launch
+        first, launch = known
+        return launch.on(dict(zip(first.parts, likeness.parts, strict=True)))
+
+    def _write_kernel(self, step: Step) -> Launch:
         kernel = Kernel(self.level)
         write_kernel(step, kernel)
         self._helpers |= kernel.helpers
@@ -55,7 +83,8 @@ class Unit:
         name = f"{type(step).__name__.lower()}_{len(self._kernels)}"
         scratch = ", char *restrict scratch" if kernel.scratch_bytes != 0 else ""
         definition = f"(const void *packed, int64_t task{scratch}) {{\n{indented(kernel.body)}\n}}"
-        return self._kernels.setdefault(definition, name), kernel
+        name = self._kernels.setdefault(definition, name)
+        return Launch(name, [*kernel.arguments.names], kernel.task_count, kernel.scratch_bytes)
 
     def add_transforms(self, dtype: DType) -> None:
         helpers = {"fourier": header("fourier_plan.h"), f"fourier {dtype}": fourier_header(dtype)}
@@ -243,10 +272,10 @@ class _Entry:
         return f"{{.number = {self._c.index(argument.dim)}}}"
 
     def _launch(self, step: Step) -> None:
-        c, (name, kernel) = self._c, self._unit.add_kernel(step)
-        arguments = braced(map(self._argument, kernel.arguments.names))
+        c, kernel = self._c, self._unit.add_kernel(step)
+        arguments = braced(map(self._argument, kernel.arguments))
         c.line(f"const rl_argument arguments[] = {arguments};")
-        launch = f"context, {name}, {c.index(kernel.task_count)}, arguments"
+        launch = f"context, {kernel.name}, {c.index(kernel.task_count)}, arguments"
         if kernel.scratch_bytes == 0:
             c.line(f"rl_launch({launch});")
             return
