@@ -51,6 +51,10 @@ class Build:
             "Name a dimension (input_ids:0=batch:1..8), or fix its size (input_ids:1=128).",
         ),
     ] = None
+    adapter: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="A LoRA adapter to merge: a folder, or a hub name."),
+    ] = None
     context: Annotated[
         int | None,
         typer.Option(
@@ -118,6 +122,7 @@ class Build:
             "args": tuple(examples.positional),
             "kwargs": examples.named or None,
             "dynamic_shapes": axes or None,
+            "adapter": self.adapter,
             "context": self.context,
             "task": self.task,
         }

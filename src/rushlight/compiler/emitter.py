@@ -11,12 +11,15 @@ import numpy as np
 from rushlight.compiler.backends.base import Backend, CompiledRegion
 from rushlight.compiler.bytecode import emit_function
 from rushlight.compiler.flops import placement
+from rushlight.compiler.ir.builder import count_uses, nodes_of
 from rushlight.compiler.ir.effects import written_parameters
 from rushlight.compiler.ir.graph import Block, Constant, Method, Module, Node, Region, State, Value
+from rushlight.compiler.ir.operators import Embedding, GroupedLinear, Linear, Operator
 from rushlight.compiler.ir.symbolic import Symbol, bounds, to_size
 from rushlight.compiler.steps import emit_steps, has_steps
 from rushlight.errors import CompileError, FileError
 from rushlight.format import program as file
+from rushlight.format.deferred import Deferred, Rows
 from rushlight.format.dtypes import raw_bytes
 from rushlight.format.interface import interface_of
 from rushlight.format.sizes import Size
@@ -87,6 +90,7 @@ class Emitter:
         self.functions: list[file.Function] = []
         self.weights: list[file.Weight] = []
         self._weight_indices: dict[object, int] = {}
+        self._needed_whole = _read_whole(module)
         self._states: dict[State, int] = {}
 
     def program(self) -> file.ProgramFile:
@@ -190,10 +194,26 @@ class Emitter:
         return file.StateSpec(state.name, first.dtype, first.shape, weight, state.is_on_device)
 
     def weight(self, constant: Constant) -> int:
-        data, layout = constant.data, constant.layout
-        index = self._weight_indices.setdefault((constant.digest, layout), len(self.weights))
+        rows, layout = constant.rows, constant.layout
+        is_deferred = isinstance(rows, Deferred) and constant not in self._needed_whole
+        key = rows if is_deferred else constant.digest  # equal ones were interned long ago
+        index = self._weight_indices.setdefault((key, layout), len(self.weights))
         if index == len(self.weights):
-            stored = layout.pack(data) if layout else np.asarray(data, order="C")
+            stored: Rows
+            if isinstance(rows, Deferred) and is_deferred:
+                stored = layout.pack_later(rows) if layout else rows
+            else:
+                stored = layout.pack(constant.data) if layout else np.asarray(rows, order="C")
             name = constant.name or f"constant_{index}"
-            self.weights.append(file.Weight(name, data.shape, stored, layout))
+            self.weights.append(file.Weight(name, rows.shape, stored, layout))
         return index
+
+
+def _read_whole(module: Module) -> set[Value]:
+    """All but the weights of layers, whose operators take a few rows at a time."""
+    uses = count_uses(module)
+    for node in nodes_of(module):
+        match Operator.of(node):
+            case Linear(weight=weight) | GroupedLinear(weight=weight) | Embedding(weight=weight):
+                uses[weight] -= 1
+    return set(+uses)

@@ -25,7 +25,7 @@ def _describe(method: Method, reasons: Mapping[Node, str]) -> Iterator[OutlineNo
             node.origin.source,
             ", ".join(map(describe_type, node.outputs)),
             max(sum(map(count_flops, node.fused)), 0),
-            sum(v.data.nbytes for v in read if isinstance(v, Constant) and not node.blocks),
+            sum(v.rows.nbytes for v in read if isinstance(v, Constant) and not node.blocks),
             reasons.get(node, ""),
             sorted({producers[value] for value in read if value in producers}),
         )

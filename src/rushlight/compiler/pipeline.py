@@ -1,6 +1,7 @@
 """From a model to a program: capture, rewrite, partition, emit, check."""
 
 import gc
+import os
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -32,7 +33,7 @@ from rushlight.compiler.self_check import Scope, check_file, hold
 from rushlight.compiler.self_check.every_row import without_inexact_verify
 from rushlight.compiler.self_check.findings import DisagreementError, Findings
 from rushlight.compiler.self_check.judge import Judge
-from rushlight.compiler.self_check.machines import InProcess
+from rushlight.compiler.self_check.machines import InProcess, Written
 from rushlight.compiler.self_check.quantized import QuantizedJudge
 from rushlight.compiler.self_check.task import check_task
 from rushlight.compiler.tokenizer import with_tables
@@ -58,6 +59,7 @@ def compile(
     kwargs: Mapping[str, object] | None = None,
     *,
     dynamic_shapes: object = None,
+    adapter: str | os.PathLike[str] | None = None,
     context: int | None = None,
     cache: str | None = None,
     task: str | None = None,
@@ -83,6 +85,7 @@ def compile(
             .pt2 file, or "hf:NAME".
         args, kwargs: Example inputs.
         dynamic_shapes: The dimensions that may vary, as torch.export takes them.
+        adapter: For "hf:NAME", the folder or hub name of a LoRA adapter to merge into it.
         context: For a model from "hf:NAME" that generates text, the most tokens in its cache.
         cache: A causal model's type for keys and values: "float32", "float16" or "int8". By
             default float16 if it is quantised and loses little by that.
@@ -108,6 +111,8 @@ def compile(
         raise CompileError(f"`progress` must be a function of a stage's name, not {progress!r}.")
     if context is not None and type(context) is not int:
         raise CompileError(f"`context` must be a whole number of tokens, not {context!r}.")
+    if adapter is not None and not (adapter and isinstance(adapter, str | os.PathLike)):
+        raise CompileError(f"`adapter` must be a folder or a name on the hub, not {adapter!r}.")
     recipe = Recipe.of(
         backends,
         targets,
@@ -135,6 +140,7 @@ def compile(
             kwargs,
             dynamic_shapes=dynamic_shapes,
             context=context,
+            adapter=None if adapter is None else os.fspath(adapter),
             wish=wish,
             check=check or recipe.quantization is not None,
             progress=report,
@@ -220,8 +226,9 @@ def build(
     module.assets = {**module.assets, outline.ASSET: outline_of(module, reasons)}
 
     report("Generating code")
-    file = emit_program(module, backends, version, blocked)
-    file = without_inexact_verify(file, captured, findings)
+    written = Written(emit_program(module, backends, version, blocked))
+    written = without_inexact_verify(written, captured, findings)
+    file = written.file
     needs = {b.name: b.needs for b in backends if b.needs and file.has_regions_on(b.name)}
     ingredients = Ingredients(
         [backend.name for backend in backends[1:]],
@@ -230,7 +237,7 @@ def build(
     )
     if judge and scope:
         report("Checking the quantised code" if quantization else "Checking against eager PyTorch")
-        check_file(file, judge, ingredients, list(needs), scope)
+        check_file(written, judge, ingredients, list(needs), scope)
         if not quantization:
             file = replace(
                 file, assets={**file.assets, **check_task(file, captured, findings, report)}

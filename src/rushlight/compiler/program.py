@@ -9,7 +9,7 @@ from rushlight.compiler.quantization.options import Quantization
 from rushlight.errors import FileError
 from rushlight.format.atomic import atomic_write
 from rushlight.format.program import Library, Method, ProgramFile
-from rushlight.format.writer import digest_of, write_program
+from rushlight.format.writer import write_program
 from rushlight.runtime import ledger
 from rushlight.sdk.bundle.writer import Ingredients, write_bundle
 
@@ -45,8 +45,7 @@ class Program:
         the application passes to `load`.
         """
         if kernels is None:
-            write_program(self.file, path)
-            digest = digest_of(self.file)
+            digest = write_program(self.file, path)
         else:
             digest = self._save_apart(path, kernels)
         # Saving again what was read from a file does not make it this account's work.
@@ -61,14 +60,12 @@ class Program:
         if are_paths and os.path.realpath(path) == os.path.realpath(kernels):
             raise FileError(f"The model and its kernels cannot both be saved as {path}.")
         model = replace(self.file, libraries=(replace(library, code=None),))
-        digest = digest_of(model)
         # The library is on disk before the model replaces anything, and takes its name last.
         with atomic_write(kernels) as stream:
             stream.write(library.code)
             stream.flush()
             os.fsync(stream.fileno())
-            write_program(model, path)
-        return digest
+            return write_program(model, path)
 
     def bundle(self, folder: str | os.PathLike[str], name: str = "model") -> list[Path]:
         """Writes the model as a C library, with its header, weights, sources and a runner.

@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 from rushlight.errors import FileError
 from rushlight.format.alignment import PAGE_ALIGNMENT, round_up
+from rushlight.format.deferred import Deferred, spans_of
+from rushlight.format.dtypes import raw_bytes
 from rushlight.format.program import ATEN_OPERATOR_VERSION, OWN_OPERATOR_VERSION
 
 MAGIC = b"\x89RUSH\r\n\x1a"
@@ -58,6 +60,10 @@ class Header(NamedTuple):
         fields = _FIELDS.pack(MAGIC, *self)
         return fields + _CHECKSUM.pack(zlib.crc32(fields))
 
+    @staticmethod
+    def unpack(data: bytes | memoryview) -> "Header":
+        return Header(*_FIELDS.unpack_from(data)[1:])
+
 
 HEADER_OFFSETS = {
     **{name: struct.calcsize(_FIELDS.format[: 3 + n]) for n, name in enumerate(Header._fields)},
@@ -67,20 +73,28 @@ HEADER_OFFSETS = {
 
 @dataclass(frozen=True)
 class Segment:
-    """A segment to write. Its chunks are views of the data where it already lies."""
+    """A segment to write. Its chunks are views of the data where it already lies, or make it."""
 
     kind: int
     offset: int
-    chunks: Sequence[bytes | memoryview]
+    chunks: Sequence[bytes | memoryview | Deferred]
 
     @property
     def length(self) -> int:
-        return sum(map(len, self.chunks))
+        return sum(x.nbytes if isinstance(x, Deferred) else len(x) for x in self.chunks)
+
+    def pieces(self) -> Iterator[bytes | memoryview]:
+        for chunk in self.chunks:
+            if isinstance(chunk, Deferred):
+                yield from (raw_bytes(chunk[rows]).data for rows in spans_of(chunk))
+                chunk.release()
+            else:
+                yield chunk
 
     def checksum(self) -> int:
         checksum = 0
-        for chunk in self.chunks:
-            checksum = zlib.crc32(chunk, checksum)
+        for piece in self.pieces():
+            checksum = zlib.crc32(piece, checksum)
         return checksum
 
 
@@ -100,7 +114,7 @@ def assemble(
     yield program
     for segment in segments:
         yield bytes(start + segment.offset - position)
-        yield from segment.chunks
+        yield from segment.pieces()
         position = start + segment.offset + segment.length
 
 
@@ -123,7 +137,7 @@ def read_header(data: memoryview, label: str) -> Header:
         raise FileError(f"{label} is not a .rush file: {_identify(bytes(data[:256]))}")
     if len(data) < HEADER_SIZE:
         raise Malformed("it ends inside its header")
-    header = Header(*_FIELDS.unpack_from(data)[1:])
+    header = Header.unpack(data)
     is_intact = _CHECKSUM.unpack_from(data, _FIELDS.size)[0] == zlib.crc32(data[: _FIELDS.size])
     for what, found, supported in (
         ("format", header.format_version, FORMAT_VERSION),

@@ -1,10 +1,11 @@
 """How a weight's elements are ordered in a file. Every target reads the same layout."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from rushlight.format.deferred import Deferred
 from rushlight.format.dtypes import Array
 
 PANEL_WIDTH = 16
@@ -36,8 +37,25 @@ class Panels:
         split = padded.reshape(groups, panels, PANEL_WIDTH, *depth)
         return np.ascontiguousarray(np.moveaxis(split, 2, -1))
 
+    def pack_later(self, weight: Deferred) -> Deferred:
+        """Its rows are the panels of all the groups."""
+        groups, panels, *rest = self.stored_shape(weight.shape)
+        per_group = len(weight) // groups
+
+        def read(wanted: slice) -> Array:
+            found = []
+            for group in range(wanted.start // panels, -(-wanted.stop // panels)):
+                own = (max(n - group * panels, 0) for n in (wanted.start, wanted.stop))
+                start, stop = (group * per_group + min(n * PANEL_WIDTH, per_group) for n in own)
+                found.append(Panels().pack(weight[start:stop])[0])
+            return np.concatenate(found)
+
+        grain = -(-weight.grain // PANEL_WIDTH)
+        return replace(weight, shape=(groups * panels, *rest), read=read, grain=grain)
+
     def unpack(self, stored: Array, shape: tuple[int, ...]) -> Array:
-        groups, panels, *depth, _ = stored.shape
+        groups, panels, *depth, _ = self.stored_shape(shape)
+        stored = stored.reshape(groups, panels, *depth, PANEL_WIDTH)
         padded = np.moveaxis(stored, -1, 2).reshape(groups, panels * PANEL_WIDTH, *depth)
         weight = padded[:, : shape[0] // groups].reshape(shape[0], *depth)
         return np.ascontiguousarray(np.moveaxis(weight, -1, 1))

@@ -5,6 +5,9 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, TypeAlias
 
+import numpy as np
+
+from rushlight.format.deferred import Rows
 from rushlight.format.dtypes import Array, DType
 from rushlight.format.layouts import Panels
 from rushlight.format.mapping import MappedFile
@@ -23,12 +26,16 @@ Literal: TypeAlias = "bool | int | float | complex | str | tuple[Literal, ...] |
 class Weight:
     name: str
     shape: tuple[int, ...]
-    stored: Array
-    """Contiguous, in the layout's stored shape. In a loaded file, a view of the mapping."""
+    stored: Rows
+    """Contiguous, in the layout's stored shape. In a loaded file, a view of the mapping.
+
+    The compiler may defer it, if only a layer's operator reads it. Panels then have no groups axis.
+    """
     layout: Panels | None = None
 
     def to_array(self) -> Array:
-        return self.stored if self.layout is None else self.layout.unpack(self.stored, self.shape)
+        stored = np.asarray(self.stored)
+        return stored if self.layout is None else self.layout.unpack(stored, self.shape)
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,13 @@
 """Checks that a program is well formed, so that nothing later has to distrust it."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from graphlib import CycleError, TopologicalSorter
 
 from rushlight.errors import FileError
 from rushlight.format.bytecode import IMPLICIT_CALLS, callees, implicit_operator
 from rushlight.format.container import Malformed, newer_than_release
+from rushlight.format.deferred import Deferred
 from rushlight.format.dtypes import BOOL, CODE_OF_DTYPE
 from rushlight.format.opcodes import JUMPS, Instruction, Opcode
 from rushlight.format.program import (
@@ -130,8 +132,11 @@ def _check_weight(weight: Weight) -> None:
         fits = len(shape) >= 2 and layout.groups >= 1 and shape[0] % layout.groups == 0
         _require(fits, "the layout does not fit the shape")
         shape = layout.stored_shape(shape)
-    _require(stored.shape == shape, f"the data has shape {stored.shape}, not {shape}")
-    _require(stored.flags.c_contiguous, "the data is not contiguous")
+    if isinstance(stored, Deferred):
+        _require(stored.size == math.prod(shape), f"the data does not fill the shape {shape}")
+    else:
+        _require(stored.shape == shape, f"the data has shape {stored.shape}, not {shape}")
+        _require(stored.flags.c_contiguous, "the data is not contiguous")
     _require(stored.dtype in CODE_OF_DTYPE, "the element type is unknown")
 
 

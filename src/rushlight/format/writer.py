@@ -1,14 +1,17 @@
 """Turns a ProgramFile into the bytes of a .rush file."""
 
 import os
+import struct
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 
 import flatbuffers
 import numpy as np
 
 from rushlight.format.alignment import PAGE_ALIGNMENT, TENSOR_ALIGNMENT, aligned_bytes, round_up
 from rushlight.format.atomic import atomic_write
-from rushlight.format.container import SEGMENT_VERSION, Segment, assemble, digest
+from rushlight.format.container import SEGMENT_VERSION, Header, Segment, assemble, digest
+from rushlight.format.deferred import Deferred
 from rushlight.format.dtypes import CODE_OF_DTYPE, Array, raw_bytes
 from rushlight.format.generated import program_generated as schema
 from rushlight.format.program import (
@@ -26,9 +29,12 @@ from rushlight.format.program import (
 from rushlight.format.terms import Term, TermWriter
 
 
-def write_program(program: ProgramFile, path: str | os.PathLike[str]) -> None:
+def write_program(program: ProgramFile, path: str | os.PathLike[str]) -> bytes:
+    """Gives its digest."""
     with atomic_write(path) as file:
-        file.writelines(_pieces(program))
+        header, encoded = islice(pieces := _pieces(program), 2)
+        file.writelines(chain((header, encoded), pieces))
+    return _digest(program, header, encoded)
 
 
 def to_bytes(program: ProgramFile) -> bytes:
@@ -37,13 +43,19 @@ def to_bytes(program: ProgramFile) -> bytes:
 
 def to_memory(program: ProgramFile) -> memoryview:
     """The file, on a boundary from which its weights can be used in place."""
-    pieces = [np.frombuffer(piece, np.uint8) for piece in _pieces(program)]
-    return np.concatenate(pieces, out=aligned_bytes(sum(map(len, pieces)))).data.toreadonly()
+    header = next(pieces := _pieces(program))
+    memory, end = aligned_bytes(Header.unpack(header).file_length).data, 0
+    for piece in chain([header], pieces):
+        memory[end : (end := end + len(piece))] = piece
+    return memory.toreadonly()
 
 
 def digest_of(program: ProgramFile) -> bytes:
     """The digest that the program has once it is written and read back."""
-    header, encoded, *_ = _pieces(program)
+    return _digest(program, *islice(_pieces(program), 2))
+
+
+def _digest(program: ProgramFile, header: bytes | memoryview, encoded: bytes | memoryview) -> bytes:
     return digest(header, encoded, (library.code or b"" for library in program.libraries))
 
 
@@ -53,6 +65,17 @@ def _pieces(program: ProgramFile) -> Iterator[bytes | memoryview]:
     builder.Finish(encoder.program(program).Pack(builder), b"RUSH")
     versions = program.aten_operator_version, program.own_operator_version
     return assemble(bytes(builder.Output()), encoder.segments, *versions)
+
+
+class _Instruction(tuple[int, int, int]):
+    """The schema's own class takes ten times as long, and a large model has 100,000 of them."""
+
+    _FIELDS = struct.Struct("<Iii")
+
+    def Pack(self, builder: flatbuffers.Builder) -> None:
+        """Into a vector, for which the builder has made room."""
+        builder.head -= self._FIELDS.size
+        self._FIELDS.pack_into(builder.Bytes, builder.head, *self)
 
 
 class _Encoder:
@@ -87,18 +110,20 @@ class _Encoder:
             ],
         )
 
-    def _segment(self, kind: int, chunks: Sequence[bytes | memoryview]) -> int:
+    def _segment(self, kind: int, chunks: Sequence[bytes | memoryview | Deferred]) -> int:
         end = self.segments[-1].offset + self.segments[-1].length if self.segments else 0
         self.segments.append(Segment(kind, round_up(end, PAGE_ALIGNMENT), chunks))
         return len(self.segments) - 1
 
     def _weights(self, weights: Sequence[Weight]) -> list[schema.WeightT]:
         entries = []
-        chunks: list[bytes | memoryview] = []
+        chunks: list[bytes | memoryview | Deferred] = []
         end = 0
         for weight in weights:
             offset = round_up(end, TENSOR_ALIGNMENT)
-            chunks += [bytes(offset - end), raw_bytes(weight.stored).data]
+            stored = weight.stored
+            chunks.append(bytes(offset - end))
+            chunks.append(stored if isinstance(stored, Deferred) else raw_bytes(stored).data)
             end = offset + weight.stored.nbytes
             entry = schema.WeightT(
                 name=self.terms.add(weight.name),
@@ -179,7 +204,7 @@ class _Encoder:
             argumentCount=function.argument_count,
             resultCount=function.result_count,
             registerCount=function.register_count,
-            instructions=[schema.InstructionT(int(op), x, n) for op, x, n in function.instructions],
+            instructions=[*map(_Instruction, function.instructions)],
             operators=[
                 schema.OperatorT(term(row.name), row.argument_count, row.result_count)
                 for row in function.operators

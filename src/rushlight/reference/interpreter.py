@@ -11,6 +11,7 @@ import numpy as np
 
 from rushlight.errors import CancelledError, ExecutionError, FileError
 from rushlight.format.bytecode import IMPLICIT_CALLS, implicit_operator, interpreted_functions
+from rushlight.format.deferred import Deferred, Rows
 from rushlight.format.dtypes import Array
 from rushlight.format.opcodes import Opcode
 from rushlight.format.program import Function, Operator, ProgramFile, WeightRef
@@ -118,12 +119,14 @@ class Interpreter:
                 functions[index], instructions, operators, implementations
             )
 
-    def weight(self, index: int) -> Array:
+    def weight(self, index: int) -> Rows:
         """A weight in row-major order, converted when first needed."""
+        if isinstance((weight := self.program.weights[index]).stored, Deferred):
+            return weight.stored if weight.layout is None else weight.to_array()
         if index not in self._arrays:
             with self._conversion_lock:
                 if index not in self._arrays:
-                    array = self.program.weights[index].to_array().view()
+                    array = weight.to_array().view()
                     array.flags.writeable = False
                     self._arrays[index] = array
         return self._arrays[index]

@@ -70,10 +70,12 @@ def instantiate(
     max_memory: int | None = None,
     gpu: GpuUse = "checked",
     excuses: Callable[[str, str], bool] | None = None,
+    level: str | None = None,
 ) -> Model:
     """As load(), for a program that is already in memory, or was decoded from `file`.
 
     `excuses` is told each backend that falls back and why, and says whether it may do so quietly.
+    `level` is a lower one than this CPU's best, or "portable" for the steps of every region.
     """
     trust, count = decide(program, allow_native), thread_count(threads)
     # Refusing one's own file's code is no reason to doubt its appetite.
@@ -90,7 +92,7 @@ def instantiate(
     is_interpreted = is_numpy or is_traced or lacks_steps or bool(binder.regions)
     hear = partial(_fall_back_in_call, program.name, REFERENCE if lacks_steps else PORTABLE, strict)
     terms = Terms(trust, kernels, budget, is_interpreted, gpu=gpu, hear_fallback=hear)
-    model = file.bind(program, terms)
+    model = file.bind(program, terms._replace(level=level, prefers_steps=level == PORTABLE))
 
     tiers = binder.tiers(model)
     for backend, tier, reason in dict.fromkeys(tiers):
@@ -111,10 +113,14 @@ def instantiate(
 
 
 def in_core(program: ProgramFile, threads: int = 1) -> CoreFile:
+    verify(program)  # which also refuses what no file could hold
+    return CoreFile(contents_of(program), threads)
+
+
+def contents_of(program: ProgramFile) -> Contents:
     from rushlight.format.writer import to_memory
 
-    verify(program)  # which also refuses what no file could hold
-    return CoreFile(Contents(to_memory(program), f"The model {program.name!r}"), threads)
+    return Contents(to_memory(program), f"The model {program.name!r}")
 
 
 def without_weights(program: ProgramFile) -> ProgramFile:

@@ -21,7 +21,7 @@ from rushlight.compiler.self_check.comparison import (
     largest,
 )
 from rushlight.compiler.self_check.findings import DisagreementError
-from rushlight.compiler.self_check.machines import Coverage, host_machines
+from rushlight.compiler.self_check.machines import Coverage, Written, host_machines
 from rushlight.errors import RushlightError
 from rushlight.format.program import Tree, TreeKind
 
@@ -89,7 +89,7 @@ class Trials:
         example = replace(self.example, result=(self.example.result, wanted))
         captured = replace(self._captured, module=module, examples=[self.example])
         file = self._build(captured, blocked, None).file
-        machines = host_machines(file, captured, Coverage(self._optional))
+        machines = host_machines(Written(file), captured, Coverage(self._optional))
         at_fault = [x for x in machines if (wrong := self.disagreement) and x.name == wrong.machine]
         (actual,) = (at_fault or machines)[0].run([example])
         if isinstance(actual, RushlightError):

@@ -24,6 +24,7 @@ def capture(
     *,
     dynamic_shapes: object = None,
     context: int | None = None,
+    adapter: str | None = None,
     wish: TaskWish = NO_WISH,
     check: bool = True,
     progress: Callable[[str], None] | None = None,
@@ -35,7 +36,7 @@ def capture(
     from rushlight.compiler.frontend.stages import run_stages
 
     report = progress or (lambda _: None)
-    arguments = source, args, kwargs, dynamic_shapes, context, wish, check, report
+    arguments = source, args, kwargs, dynamic_shapes, context, adapter, wish, check, report
     with suppress(RepeatError):
         return run_stages(*arguments)
     with tracing_every_layer():

@@ -26,6 +26,7 @@ def run_stages(
     kwargs: object,
     dynamic_shapes: object,
     context: int | None,
+    adapter: str | None,
     wish: TaskWish,
     check: bool,
     progress: Callable[[str], None],
@@ -33,7 +34,7 @@ def run_stages(
     with torch.inference_mode(False), torch.no_grad(), torch.random.fork_rng(devices=[]):
         with checking_regions():
             opened = open_source(
-                source, args, kwargs, dynamic_shapes, context, wish, check, progress
+                source, args, kwargs, dynamic_shapes, context, adapter, wish, check, progress
             )
         for entry in opened.entries:
             check_training_mode(entry)

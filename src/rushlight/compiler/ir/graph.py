@@ -21,7 +21,7 @@ from typing import NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from rushlight.compiler.ir.symbolic import Dim, Expr, Shape, Symbol, prod, symbols_of
-from rushlight.format.deferred import Deferred, Rows, spans_of
+from rushlight.format.deferred import Rows, spans_of
 from rushlight.format.dtypes import Array, DType, raw_bytes
 from rushlight.format.layouts import Panels
 from rushlight.format.program import Tree
@@ -69,11 +69,6 @@ class Constant(Value):
     def runs(self) -> Iterator[Array]:
         """Its rows, a few at a time."""
         return (self.rows[span] for span in spans_of(self.rows)) if self.rank else iter([self.data])
-
-    def release(self) -> None:
-        """Says that it will not soon be read again."""
-        if isinstance(self.rows, Deferred):
-            self.rows.release()
 
     @cached_property
     def peak(self) -> float:

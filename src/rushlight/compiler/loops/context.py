@@ -99,7 +99,7 @@ class Context:
         if is_blank_mask or (constant.numel == 1 and constant.dtype.kind != "c"):
             return Field.of(constant.shape, lambda _: const(constant.data.item(0), constant.dtype))
         if constant not in self.weights:
-            shape, layout = constant.data.shape, constant.layout
+            shape, layout = constant.rows.shape, constant.layout
             count = layout.stored_count(shape) if layout else constant.numel
             buffer = Buffer.holding(constant.dtype, count, Home.WEIGHT, len(self.weights))
             self.weights[constant] = (

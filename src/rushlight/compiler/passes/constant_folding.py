@@ -18,9 +18,11 @@ from rushlight.compiler.ir.builder import (
 )
 from rushlight.compiler.ir.effects import is_repeatable
 from rushlight.compiler.ir.graph import Constant, Module, Node, Value, flatten, map_leaves, replaced
+from rushlight.compiler.ir.operators import Operator, Permute, View
 from rushlight.compiler.ir.symbolic import Expr, hint, symbols_of
 from rushlight.compiler.passes.constant_branches import inline_constant_branches
 from rushlight.compiler.passes.identities import remove_identities
+from rushlight.format.deferred import Deferred, permuted, reshaped
 from rushlight.reference.ops import OPERATORS
 
 SMALL_BYTES = 4096
@@ -126,6 +128,11 @@ def _first_equal_values(nodes: list[Node]) -> dict[Value, Value]:
 
 
 def _evaluate(node: Node) -> list[Constant] | None:
+    match Operator.of(node):
+        case View(Constant(rows=Deferred() as rows, name=name)) if node.output.rank > 1:
+            return [Constant(reshaped(rows, tuple(map(hint, node.output.shape))), name)]
+        case Permute(Constant(rows=Deferred() as rows, name=name)) as order if order.axes[0] == 0:
+            return [Constant(permuted(rows, order.axes), name)]
     args = map_leaves(node.args, lambda leaf: leaf.data if isinstance(leaf, Constant) else leaf)
     try:
         results = OPERATORS[node.op](*args)

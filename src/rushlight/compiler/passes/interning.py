@@ -11,7 +11,8 @@ def intern_constants(module: Module) -> None:
     for value in count_uses(module):
         if isinstance(value, Constant):
             # A few elements tell most weights apart, and save hashing those that folding replaces.
-            lookalikes[value.dtype, value.shape, value.data.flat[:8].tobytes()].append(value)
+            first = value.rows[:1] if value.rank else value.data
+            lookalikes[value.dtype, value.shape, first.flat[:8].tobytes()].append(value)
     first_with: dict[bytes, Constant] = {}
     replacements: dict[Value, Value] = {
         constant: first_with.setdefault(constant.digest, constant)

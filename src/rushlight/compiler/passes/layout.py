@@ -95,7 +95,7 @@ def _pack_weight(node: Node) -> None:
             layout = Panels(1 if layer.is_depthwise else layer.groups)
         case _:
             return
-    if weight.layout is None and arithmetic_type(weight.dtype) == FLOAT32 and weight.data.size > 1:
-        padding = layout.stored_count(weight.data.shape) - weight.data.size
-        if padding <= max(weight.data.size, _TOLERABLE_PADDING):
+    if weight.layout is None and arithmetic_type(weight.dtype) == FLOAT32 and weight.rows.size > 1:
+        padding = layout.stored_count(weight.rows.shape) - weight.rows.size
+        if padding <= max(weight.rows.size, _TOLERABLE_PADDING):
             weight.layout = layout

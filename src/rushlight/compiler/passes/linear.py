@@ -33,7 +33,7 @@ def recognise_linear_layers(module: Module) -> None:
             return permute.x if isinstance(permute.x, Constant) and permute.axes == (1, 0) else None
         if not isinstance(matrix, Constant):
             return None
-        if uses[matrix] > uses_as_matrix[matrix] and matrix.data.nbytes > SMALL_BYTES:
+        if uses[matrix] > uses_as_matrix[matrix] and matrix.rows.nbytes > SMALL_BYTES:
             return None
         if matrix not in transposes:
             transposes[matrix] = Constant(np.transpose(matrix.data), matrix.name)

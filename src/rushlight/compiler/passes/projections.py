@@ -16,6 +16,7 @@ from rushlight.compiler.ir.effects import writes_before
 from rushlight.compiler.ir.graph import Block, Constant, Module, Node, Value
 from rushlight.compiler.ir.operators import Linear, Slice
 from rushlight.compiler.ir.symbolic import hint
+from rushlight.format.deferred import joined
 from rushlight.format.dtypes import DType
 
 
@@ -32,11 +33,11 @@ def merge_projections(module: Module) -> None:
 
     @cache
     def join(parts: tuple[Constant, ...]) -> Constant:
-        return Constant(np.concatenate([part.data for part in parts]), parts[0].name)
+        return Constant(joined([part.rows for part in parts]), parts[0].name)
 
     @cache
     def zeros(weight: Constant, dtype: DType) -> Constant:
-        return Constant(np.zeros(len(weight.data), dtype), f"{weight.name}.bias")
+        return Constant(np.zeros(len(weight.rows), dtype), f"{weight.name}.bias")
 
     for block, layers in groups:
         weights = tuple(x.weight for x in layers)

@@ -1,7 +1,7 @@
 """Quantises linear layers and embeddings. Their activations are quantised during each call."""
 
 import math
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, TypeAlias
@@ -26,6 +26,7 @@ from rushlight.compiler.quantization.options import Quantization
 from rushlight.compiler.quantization.rounding import to_int4, to_int8
 from rushlight.compiler.quantization.routers import find_routers
 from rushlight.compiler.quantization.weights import Loss, find_weights, name_of
+from rushlight.format.deferred import release
 from rushlight.format.dtypes import FLOAT16, FLOAT32, Array
 from rushlight.format.layouts import Panels
 from rushlight.format.packing import BLOCK
@@ -67,23 +68,26 @@ def _importance(
     captured: Capture, options: Quantization, weights: dict[Constant, list[Node]]
 ) -> _Importance:
     """The mean square of each input. Transformers have a few that are far larger than the rest."""
-    squares: defaultdict[Value, list[Array]] = defaultdict(list)
+    sums: dict[Value, Array] = {}
+    counts: Counter[Value] = Counter()
 
     def see(value: Value, array: Array) -> None:
         if array.size:
             wide = array.reshape(-1, array.shape[-1]).astype(np.float64)
             rows = np.square(np.nan_to_num(wide, posinf=0, neginf=0))
             # Every row counts alike. The first token's can be a thousand times the others.
-            squares[value] += [rows / rows.mean(1, keepdims=True).clip(1e-300)]
+            shares = rows / rows.mean(1, keepdims=True).clip(1e-300)
+            sums[value] = sums.get(value, 0) + shares.sum(0)
+            counts[value] += len(rows)
 
     inputs = {w: [n.operand for n in nodes if n.op != Embedding.op] for w, nodes in weights.items()}
     observe(captured, options.calibration, (x for listed in inputs.values() for x in listed), see)
 
     def of(weight: Constant) -> Array:
-        seen = [rows for x in inputs[weight] for rows in squares[x]]
+        seen = [x for x in inputs[weight] if x in sums]
+        total = sum((sums[x] for x in seen), np.zeros(weight.rows.shape[1]))
         # Few samples say little, so no input is taken to be unimportant.
-        mean = np.concatenate(seen).mean(0) if seen else np.zeros(weight.rows.shape[1])
-        return np.asarray(mean + 0.25, FLOAT32)
+        return np.asarray(total / max(sum(counts[x] for x in seen), 1) + 0.25, FLOAT32)
 
     return {weight: of(weight) for weight in weights}
 
@@ -122,7 +126,7 @@ def _pack(
         words, scales, errors, sizes = zip(
             *(rounding(x, columns) for x in weight.runs()), strict=True
         )
-        weight.release()
+        release(weight.rows)
         error = math.sqrt(sum(errors) / sum(sizes)) if any(sizes) else 0.0
         return Packed(np.concatenate(words), np.concatenate(scales), bits, error)
 

@@ -8,7 +8,7 @@ from rushlight.compiler.capture import Capture, Example
 from rushlight.compiler.self_check.emulation import CannotRunError, Emulated
 from rushlight.compiler.self_check.findings import disagreement
 from rushlight.compiler.self_check.judge import Judge
-from rushlight.compiler.self_check.machines import Coverage, Machine, host_machines
+from rushlight.compiler.self_check.machines import Coverage, Machine, Written, host_machines
 from rushlight.errors import RushlightError
 from rushlight.format.program import ProgramFile
 from rushlight.format.steps import PORTABLE
@@ -28,14 +28,15 @@ class Scope:
 
 
 def check_file(
-    file: ProgramFile, judge: Judge, ingredients: Ingredients, optional: Sequence[str], scope: Scope
+    written: Written, judge: Judge, ingredients: Ingredients, optional: Sequence[str], scope: Scope
 ) -> None:
     """Adds to the judge's findings what was checked, and what was not.
 
     `optional` names the backends that this machine need not be able to run.
     """
     captured, findings, coverage = judge.captured, judge.findings, Coverage(optional)
-    best, *others = host_machines(file, captured, coverage)
+    file = written.file
+    best, *others = host_machines(written, captured, coverage)
     hold(best, judge, scope)
     is_cheap = _cost(file, captured.runs) <= _CHEAP_FLOPS
     for machine in others:

@@ -1,6 +1,5 @@
 """Holds `verify` to `decode`, bit for bit, since speculation must not change a text."""
 
-import warnings
 from contextlib import closing
 from dataclasses import replace
 
@@ -8,11 +7,8 @@ import numpy as np
 
 from rushlight.compiler.capture import Capture
 from rushlight.compiler.self_check.findings import Findings
-from rushlight.compiler.self_check.machines import Coverage, host_machines
-from rushlight.errors import FallbackWarning
+from rushlight.compiler.self_check.machines import Coverage, Written, host_machines
 from rushlight.format.dtypes import Array
-from rushlight.format.program import ProgramFile
-from rushlight.runtime.loader import instantiate
 from rushlight.runtime.model import Model
 from rushlight.tasks.generation.recipe import DECODE, PREFILL, VERIFY
 
@@ -20,24 +16,24 @@ _START = 13
 """So that the keys of some rows end within a vector, and those of others beyond it."""
 
 
-def without_inexact_verify(file: ProgramFile, captured: Capture, findings: Findings) -> ProgramFile:
+def without_inexact_verify(written: Written, captured: Capture, findings: Findings) -> Written:
+    file = written.file
     if (verify := file.find_method(VERIFY)) is None or captured.cache is None:
-        return file
+        return written
     counts = {symbol.name: symbol for symbol in verify.signature.symbols}["count"]
     assert counts.low is not None and counts.high is not None
     tokens = np.array(captured.cache.tokens[: _START + counts.high + 1])
-    for machine in host_machines(file, captured, Coverage()):
-        quietly = warnings.catch_warnings(action="ignore", category=FallbackWarning)
-        with quietly, closing(instantiate(machine.file)) as model:
+    for machine in host_machines(written, captured, Coverage()):
+        with closing(machine.load()) as model:
             is_exact = _is_exact(model, tokens, counts.low, counts.high)
         if not is_exact:
             findings.notes.append(
                 f"The file has no {VERIFY}, which on {machine.name} would round differently from "
                 f"{DECODE}. So generation does not speculate."
             )
-            return replace(file, methods=tuple(x for x in file.methods if x is not verify))
+            return Written(replace(file, methods=tuple(x for x in file.methods if x is not verify)))
     findings.notes.append(f"Checked {VERIFY} against {DECODE}, bit for bit.")
-    return file
+    return written
 
 
 def _is_exact(model: Model, tokens: Array, fewest: int, most: int) -> bool:

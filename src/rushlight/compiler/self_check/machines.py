@@ -5,18 +5,21 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Protocol
 
 from rushlight.compiler.capture import Capture, Example, Outcome, outcome_of
 from rushlight.errors import ExecutionError, FallbackWarning, InputError, RushlightError
 from rushlight.format.program import Function, Method, ProgramFile, Tree, TreeKind
+from rushlight.format.reader import Contents
 from rushlight.format.steps import PORTABLE
 from rushlight.reference.draws import fixed_draws
 from rushlight.reference.interpreter import REFERENCE
+from rushlight.runtime.binding.file import CoreFile
 from rushlight.runtime.cpu import host_levels, host_platform
 from rushlight.runtime.custom_ops import temporary_ops
 from rushlight.runtime.device_array import DeviceArray
-from rushlight.runtime.loader import instantiate
+from rushlight.runtime.loader import contents_of, instantiate, thread_count
 from rushlight.runtime.model import Model
 
 
@@ -44,21 +47,40 @@ class Coverage:
         return backend in self.optional
 
 
+class Written:
+    """A file whose bytes are made once, however many machines run it."""
+
+    def __init__(self, file: ProgramFile) -> None:
+        self.file = file
+
+    @cached_property
+    def contents(self) -> Contents:
+        return contents_of(self.file)
+
+
 @dataclass
 class InProcess:
     file: ProgramFile
     captured: Capture
     coverage: Coverage = field(default_factory=Coverage)
     name: str = REFERENCE
+    written: Written | None = None
     is_emulated: bool = False
 
-    def run(self, calls: Sequence[Example]) -> Iterator[Outcome | RushlightError]:
+    def load(self) -> Model:
+        written, is_strict = self.written, self.name != REFERENCE
         with self._as_eager_ran():
-            strict = self.name != REFERENCE
-            model = instantiate(
-                self.file, strict=strict, gpu="unchecked", excuses=self.coverage.excuses
+            return instantiate(
+                self.file,
+                file=written and CoreFile(written.contents, thread_count(None)),
+                strict=is_strict,
+                gpu="unchecked",
+                excuses=self.coverage.excuses,
+                level=self.name.rpartition(":")[2] if is_strict else None,
             )
-        with closing(model):
+
+    def run(self, calls: Sequence[Example]) -> Iterator[Outcome | RushlightError]:
+        with closing(self.load()) as model:
             for call in calls:
                 try:
                     yield self._make(call, model)
@@ -87,15 +109,11 @@ class InProcess:
             yield
 
 
-def host_machines(file: ProgramFile, captured: Capture, coverage: Coverage) -> list[InProcess]:
+def host_machines(written: Written, captured: Capture, coverage: Coverage) -> list[InProcess]:
     """First comes the one that a load here would choose."""
+    file = written.file
     machines = [
-        InProcess(
-            replace(file, libraries=(replace(library, levels=(level,)),)),
-            captured,
-            coverage,
-            f"{library.platform}:{level}",
-        )
+        InProcess(file, captured, coverage, f"{library.platform}:{level}", written)
         for library in file.libraries
         for level in library.levels
         if library.platform == host_platform() and level in host_levels()
@@ -105,7 +123,7 @@ def host_machines(file: ProgramFile, captured: Capture, coverage: Coverage) -> l
         machines.append(InProcess(file, captured, coverage))
     if any(handle.steps is not None for handle in handles):
         on_steps = replace(file, functions=tuple(map(_on_steps, file.functions)))
-        machines.append(InProcess(on_steps, captured, coverage, PORTABLE))
+        machines.append(InProcess(on_steps, captured, coverage, PORTABLE, written))
     return machines
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from rushlight.format.deferred import Rows, taken
 from rushlight.format.dtypes import INT64, UINT8, Array
 from rushlight.reference.ops.checks import check_indices
 from rushlight.reference.ops.operands import cast
@@ -48,14 +49,14 @@ def index_select(x: Array, dim: int, index: Array) -> Array:
 
 @operator("embedding")
 def embedding(
-    weight: Array,
+    weight: Rows,
     indices: Array,
     padding_idx: int = -1,
     scale_grad_by_freq: bool = False,
     sparse: bool = False,
 ) -> Array:
     check_indices(indices, len(weight), allow_negative=False)
-    return weight[indices.ravel()].reshape(*indices.shape, *weight.shape[1:])
+    return taken(weight, indices.ravel()).reshape(*indices.shape, *weight.shape[1:])
 
 
 @operator("gather")

@@ -29,8 +29,7 @@ def matmul(a: Array, b: Array) -> Array:
 @operator("linear")
 def linear(x: Array, weight: Rows, bias: Array | None = None) -> Array:
     if isinstance(weight, Deferred):
-        runs = spans_of(weight) or [slice(0)]
-        product = np.concatenate([wide_product(x, weight[rows].T) for rows in runs], -1)
+        product = np.concatenate([wide_product(x, weight[n].T) for n in spans_of(weight)], -1)
     else:
         product = wide_product(x, weight.T)
     return cast(product if bias is None else product + bias, x.dtype)

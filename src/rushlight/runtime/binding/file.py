@@ -36,6 +36,8 @@ class Terms(NamedTuple):
     is_interpreted: bool = False
     """Whether Python will run the methods, and call the core only for regions."""
     prefers_steps: bool = False
+    level: str | None = None
+    """If it is one of this CPU's, no better one is used."""
     loads_no_code: bool = False
     gpu: GpuUse = "checked"
     hear_fallback: Callable[[str, str], None] | None = None
@@ -73,7 +75,9 @@ class CoreFile:
         """At most once."""
         core, options, operators = open_core(), self._options, Operators(program)
         paths = [ffi.new("char[]", os.fsencode(path)) for path in terms.kernels]
-        levels, distrust = [*map(c_string, cpu.host_levels())], c_string(terms.trust.reason)
+        own = [*cpu.host_levels()]
+        levels = [*map(c_string, own[own.index(terms.level) :] if terms.level in own else own)]
+        distrust = c_string(terms.trust.reason)
         lists = [ffi.new("char *[]", [*texts, ffi.NULL]) for texts in (paths, levels)]
         options.libraries, options.operators = lists[0], operators.table
         options.should_stop = should_stop

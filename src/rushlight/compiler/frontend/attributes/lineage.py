@@ -13,6 +13,7 @@ import torch
 from torch.utils import _pytree as pytree
 
 from rushlight.compiler.frontend.attributes.ownership import PLAIN
+from rushlight.compiler.frontend.exported.deferred_tensor import DeferredTensor
 from rushlight.compiler.frontend.exported.fx import draws_numbers
 from rushlight.compiler.frontend.exported.operations import Intercepting, Operation
 
@@ -34,6 +35,8 @@ class Lineage(Intercepting):
 
     def describe(self, value: object) -> Hashable:
         """A tensor that comes from data by its history, and any other by its values."""
+        if isinstance(value, DeferredTensor):
+            return value.place
         if not _is_dense(value):
             is_plain = isinstance(value, (*PLAIN, torch.dtype, np.generic))
             return repr(value) if is_plain else type(value).__name__

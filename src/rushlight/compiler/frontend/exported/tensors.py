@@ -5,6 +5,7 @@ from typing import TypeGuard
 import numpy as np
 import torch
 
+from rushlight.compiler.frontend.exported.deferred_tensor import DeferredTensor
 from rushlight.errors import CompileError
 from rushlight.format.dtypes import DTYPE_OF_CODE, FLOAT32, Array, DType
 
@@ -38,6 +39,8 @@ def is_inexact(x: object) -> TypeGuard[torch.Tensor]:
 
 def to_array(tensor: torch.Tensor) -> Array:
     """A C-contiguous copy."""
+    if isinstance(tensor, DeferredTensor):
+        tensor = tensor.whole()
     if tensor.dtype == torch.bfloat16:
         tensor = tensor.float()
     return np.array(tensor.numpy(force=True), order="C")

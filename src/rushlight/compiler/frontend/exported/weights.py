@@ -3,11 +3,13 @@
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from itertools import permutations
 
 import numpy as np
 import torch
 from torch.export import ExportedProgram
 
+from rushlight.compiler.frontend.exported.deferred_tensor import DeferredTensor, rows_of
 from rushlight.compiler.frontend.exported.fx import input_nodes, stored_value, written_in_place
 from rushlight.compiler.frontend.exported.tensors import to_array
 from rushlight.compiler.ir.graph import Constant, State
@@ -29,7 +31,8 @@ class _Use:
     @property
     def place(self) -> Hashable:
         """Equal for tensors that are the same view of the same memory."""
-        tensor = self.tensor
+        if isinstance(tensor := self.tensor, DeferredTensor):
+            return tensor.place
         return (tensor.data_ptr() or id(tensor), tensor.dtype, tensor.shape, tensor.stride())
 
 
@@ -67,6 +70,8 @@ class Weights:
 
     def _constant(self, use: _Use) -> Constant:
         """Methods that were loaded from separate files share the weights that are equal."""
+        if rows := rows_of(use.tensor):
+            return Constant(rows, use.name)
         data = to_array(use.tensor)
         key = (data.dtype, data.shape, data.reshape(-1)[:_SAMPLED_ELEMENTS].tobytes())
         for program, constant in self._lookalikes[key]:
@@ -133,10 +138,13 @@ def _have_same_bits(a: Array, b: Array) -> bool:
 
 def _refuse_overlaps(uses: list[_Use]) -> None:
     """The graph takes its inputs to be separate, so a write to one would not show in another."""
-    for written in (use for use in uses if use.is_written):
-        storage = written.tensor.untyped_storage().data_ptr()
-        for other in uses:
-            if other is written or other.tensor.untyped_storage().data_ptr() != storage:
+    sharers: defaultdict[int, list[_Use]] = defaultdict(list)
+    for use in uses:
+        if not isinstance(use.tensor, DeferredTensor):
+            sharers[use.tensor.untyped_storage().data_ptr()].append(use)
+    for group in sharers.values():
+        for written, other in permutations(group, 2):
+            if not written.is_written:
                 continue
             is_shared_state = other.program is not written.program and other.place == written.place
             if not is_shared_state and np.shares_memory(_memory(written), _memory(other)):

@@ -77,6 +77,7 @@ def load_pretrained(
     dynamic_shapes: object,
     context: int | None = None,
     wish: TaskWish = NO_WISH,
+    adapter: str | None = None,
 ) -> Pretrained | LanguageModel:
     """`name` is a hub name or a folder. Whatever the caller gives replaces its default.
 
@@ -85,7 +86,7 @@ def load_pretrained(
     if wish.processor is not None or wish.labels is not None:
         raise CompileError("hf:NAME brings its own `processor` and `labels`. Leave them out.")
     with quiet_transformers():
-        checkpoint = Checkpoint(name)
+        checkpoint = Checkpoint(name, adapter)
         folder = SentenceFolder(checkpoint)
         model = load_model(checkpoint, embeds=folder.embeds)
         is_described = args or kwargs or dynamic_shapes is not None

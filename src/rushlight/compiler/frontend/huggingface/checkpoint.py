@@ -1,7 +1,8 @@
 """A model's files, on the hub or in a folder, and what they say about its inputs."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +15,14 @@ from torch.export import Dim
 from rushlight.compiler.axes import AxisSettings, DynamicAxis
 from rushlight.errors import CompileError
 from rushlight.tasks.tokenizer import TOKENIZER
+
+ADAPTER_SETTINGS = "adapter_config.json"
+_VOCABULARIES = (TOKENIZER, "vocab.txt", "vocab.json")
+_WEIGHTS = [
+    f"{name}{index}"
+    for index in (".index.json", "")
+    for name in ("model.safetensors", "pytorch_model.bin")
+]
 
 
 @dataclass(frozen=True)
@@ -52,7 +61,9 @@ class Defaults:
         return shapes | {main: (shapes[main] or {}) | dict.fromkeys(free, Dim.AUTO)}
 
 
-class Checkpoint:
+class Repository:
+    """A folder, or a name on the hub."""
+
     def __init__(self, name: str) -> None:
         if not name:
             raise CompileError("hf: must be followed by a name on the hub, or by a folder.")
@@ -60,27 +71,8 @@ class Checkpoint:
         self.is_folder = folder.is_dir()
         self.name = str(folder) if self.is_folder else name
         self.title = folder.resolve().name if self.is_folder else name
-        if self.is_folder and not (folder / "config.json").is_file():
-            raise CompileError(
-                f"The folder {name} has no config.json. Write it with save_pretrained."
-            )
         if not self.is_folder and (name.startswith((".", "/", "~")) or name.count("/") > 1):
             raise CompileError(f"There is no folder {name}, and it is not a name on the hub.")
-        self.config = self.load(transformers.AutoConfig, "configuration")
-
-    @cached_property
-    def tokenizer(self) -> transformers.PreTrainedTokenizerBase | None:
-        found = self.find(TOKENIZER, "tokenizer_config.json", "vocab.txt", "vocab.json")
-        return self.load(transformers.AutoTokenizer, "tokenizer") if found else None
-
-    @property
-    def has_image_processor(self) -> bool:
-        found = self.find("preprocessor_config.json", "processor_config.json")
-        return found is not None or hasattr(self.config, "pretrained_cfg")  # as timm saves it
-
-    @cached_property
-    def image_processor(self) -> Any:
-        return self.load(transformers.AutoImageProcessor, "image processor", backend="pil")
 
     def load(self, loader: Any, what: str, **options: object) -> Any:
         try:
@@ -118,6 +110,56 @@ class Checkpoint:
             return content
         except (OSError, ValueError) as error:
             raise CompileError(f"Cannot read {filename} of {self.name}: {error}.") from error
+
+
+class Checkpoint(Repository):
+    adapters: Sequence[Repository] = ()
+
+    def __init__(self, name: str, adapter: str | None = None) -> None:
+        """If `name` holds only an adapter, the model is the one that it names."""
+        own = Repository(name)
+        is_adapted = False
+        with suppress(CompileError):  # loading the configuration will say why
+            is_adapted = own.find(ADAPTER_SETTINGS) is not None
+        super().__init__(_base_of(own) if is_adapted and not own.find(*_WEIGHTS) else name)
+        self.title, self.adapters = own.title, [own] * is_adapted
+        if adapter is not None:
+            self.adapters = [*self.adapters, Repository(adapter)]
+        if self.is_folder and not Path(self.name, "config.json").is_file():
+            raise CompileError(
+                f"The folder {self.name} has no config.json. Write it with save_pretrained."
+            )
+        self.config = self.load(transformers.AutoConfig, "configuration")
+
+    @cached_property
+    def texts(self) -> Repository:
+        """Where the tokenizer is. An adapter may have been trained with its own chat template."""
+        with_own = (x for x in reversed(self.adapters) if x.find(*_VOCABULARIES))
+        return next(with_own, self)
+
+    @cached_property
+    def tokenizer(self) -> transformers.PreTrainedTokenizerBase | None:
+        found = self.texts.find(*_VOCABULARIES, "tokenizer_config.json")
+        return self.texts.load(transformers.AutoTokenizer, "tokenizer") if found else None
+
+    @property
+    def has_image_processor(self) -> bool:
+        found = self.find("preprocessor_config.json", "processor_config.json")
+        return found is not None or hasattr(self.config, "pretrained_cfg")  # as timm saves it
+
+    @cached_property
+    def image_processor(self) -> Any:
+        return self.load(transformers.AutoImageProcessor, "image processor", backend="pil")
+
+
+def _base_of(adapter: Repository) -> str:
+    name = adapter.read_json(ADAPTER_SETTINGS).get("base_model_name_or_path")
+    with suppress(CompileError):
+        return Repository(name if isinstance(name, str) else "").name
+    raise CompileError(
+        f"{adapter.name} is an adapter, and its base_model_name_or_path, {name!r}, names no model "
+        "here. Compile the base model, and give this as `adapter` (--adapter)."
+    )
 
 
 def _explain(error: BaseException) -> str:

@@ -6,16 +6,19 @@ from typing import Any
 
 import torch
 import transformers
-from transformers import PreTrainedModel
+from transformers import PreTrainedModel, modeling_utils
 from transformers.models.auto import modeling_auto as tasks
 
 from rushlight.compiler.frontend.huggingface.adaptor import poses_as
 from rushlight.compiler.frontend.huggingface.backbones import without_timm
 from rushlight.compiler.frontend.huggingface.checkpoint import Checkpoint
+from rushlight.compiler.frontend.huggingface.lora import merge_adapter
+from rushlight.compiler.frontend.huggingface.mapping import mapping_weights, widen_buffers
 from rushlight.compiler.frontend.huggingface.padding import try_model
 from rushlight.compiler.frontend.huggingface.sentence_folder import SentenceFolder
 from rushlight.compiler.frontend.huggingface.sentence_modules import torch_class
-from rushlight.compiler.frontend.huggingface.settings import caution, refusing
+from rushlight.compiler.frontend.huggingface.settings import refusing
+from rushlight.compiler.frontend.stand_ins.replacing import replaced_method
 from rushlight.errors import CompileError
 from rushlight.tasks.labels import Labels, Scoring
 from rushlight.tasks.refusals import NoMedia
@@ -45,20 +48,20 @@ def load_model(checkpoint: Checkpoint, *, embeds: bool) -> PreTrainedModel:
     model_class = _choose_class(checkpoint, embeds)
     # The two differ where only one of them follows a setting, such as a cap on the scores.
     is_eager = checkpoint.config._attn_implementation == "eager" or not model_class._supports_sdpa
-    model, report = checkpoint.load(
-        model_class,
-        "weights",
-        dtype=torch.float32,
-        attn_implementation="eager" if is_eager else None,  # sdpa, in each part that has it
-        output_loading_info=True,
-        **({} if transformers.utils.is_timm_available() else without_timm(checkpoint.config)),
-    )
-    if not transformers.utils.is_peft_available() and checkpoint.find("adapter_config.json"):
-        caution(
-            f"The adapter in {checkpoint.name} is left out, as transformers leaves it out without "
-            "the peft package. To apply it, install that, or merge it into the weights."
+    # With the peft package, transformers would apply an adapter that lies beside the weights.
+    with mapping_weights(), replaced_method(modeling_utils, "maybe_load_adapters", _no_adapter):
+        model, report = checkpoint.load(
+            model_class,
+            "weights",
+            dtype=torch.float32,
+            attn_implementation="eager" if is_eager else None,  # sdpa, in each part that has it
+            output_loading_info=True,
+            **({} if transformers.utils.is_timm_available() else without_timm(checkpoint.config)),
         )
+    widen_buffers(model)
     _refuse_random_weights(checkpoint, model, sorted(report["missing_keys"]))
+    for adapter in checkpoint.adapters:
+        merge_adapter(model, adapter)
     for module in model.modules():
         if isinstance(module, PreTrainedModel):
             module.config.use_cache = False
@@ -103,6 +106,10 @@ def is_listed(class_name: str, *tables: Mapping[str, str | tuple[str, ...]]) -> 
         for table in tables
         for entry in table.values()
     )
+
+
+def _no_adapter(_: object, name: str, *details: object, **options: object) -> tuple[object, ...]:
+    return None, name, options
 
 
 def _choose_class(checkpoint: Checkpoint, embeds: bool) -> Any:

@@ -38,7 +38,7 @@ def tokenizer_assets(
     if backend:
         assets = {TOKENIZER: backend.to_str().encode()}
     else:
-        saved = checkpoint.find(TOKENIZER)
+        saved = checkpoint.texts.find(TOKENIZER)
         assets = canonical_assets(tokenizer, saved) or rebuilt_assets(tokenizer)
     if not assets:
         raise unlike
@@ -81,10 +81,10 @@ def _review(checkpoint: Checkpoint, tokenizer: PreTrainedTokenizerBase) -> None:
         for name in inspect.signature(vars(base).get("__init__", lambda: None)).parameters
     }
     for file in (tables.TOKENIZER_CONFIG.file, "special_tokens_map.json"):
-        saved = checkpoint.read_json(file) or {}
+        saved = checkpoint.texts.read_json(file) or {}
         special_tokens = {key for key in saved if key.endswith("_token")}
         replace(tables.TOKENIZER_CONFIG, file=file).review(saved, arguments | special_tokens)
-    tables.TOKENIZER_FILE.review(checkpoint.read_json(TOKENIZER) or {})
+    tables.TOKENIZER_FILE.review(checkpoint.texts.read_json(TOKENIZER) or {})
 
 
 def _shows_special_tokens(tokenizer: PreTrainedTokenizerBase) -> bool:

@@ -56,6 +56,7 @@ def open_source(
     kwargs: object,
     dynamic_shapes: object,
     context: int | None,
+    adapter: str | None,
     wish: TaskWish,
     check: bool,
     progress: Callable[[str], None],
@@ -66,11 +67,16 @@ def open_source(
 
         progress("Loading the model")
         name = source.removeprefix(_HUB_PREFIX)
-        loaded = load_pretrained(name, call.args, call.kwargs, dynamic_shapes, context, wish)
+        adapter = adapter and adapter.removeprefix(_HUB_PREFIX)
+        loaded = load_pretrained(
+            name, call.args, call.kwargs, dynamic_shapes, context, wish, adapter
+        )
         return _with_its_task(loaded, dynamic_shapes is not None, check, progress)
 
     if context is not None:
         raise CompileError('`context` is for causal language models from "hf:NAME". Leave it out.')
+    if adapter is not None:
+        raise CompileError('`adapter` is for "hf:NAME". Merge it into a module of your own first.')
 
     if isinstance(source, torch.jit.ScriptModule):
         raise CompileError("A TorchScript module cannot be exported. Give the original nn.Module.")

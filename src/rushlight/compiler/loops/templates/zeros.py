@@ -1,8 +1,7 @@
 """Which products may skip the zeros of their rows, and are likely to find many."""
 
+import math
 from collections.abc import Sequence
-
-import numpy as np
 
 from rushlight.compiler.ir.graph import Constant
 from rushlight.compiler.loops.buffers import Buffer, Home
@@ -38,4 +37,4 @@ def _rectifies(scalar: Scalar) -> bool:
 def has_finite_weights(product: Product, weights: Sequence[Constant]) -> bool:
     """Zero times infinity is NaN, so the weights must be known, and finite."""
     right = product.right.buffer
-    return right.home is Home.WEIGHT and bool(np.isfinite(weights[right.position].data).all())
+    return right.home is Home.WEIGHT and math.isfinite(weights[right.position].peak)

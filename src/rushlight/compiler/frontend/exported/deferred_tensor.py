@@ -1,0 +1,138 @@
+"""A weight that eager PyTorch takes for an ordinary tensor, but that is made as it is used."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch._ops import OpOverload
+from torch.utils import _pytree as pytree
+
+from rushlight.compiler.frontend.exported.fx import bind_schema
+from rushlight.format.deferred import Deferred, elements, spans_of, taken
+
+aten = torch.ops.aten
+
+
+class _Storage:
+    """What a tensor shares with its views."""
+
+    def __init__(self, rows: Deferred) -> None:
+        self.rows = rows
+        self.written: Tensor | None = None
+        """All its elements, once an operator has changed any."""
+
+    def elements(self, start: int, stop: int) -> Tensor:
+        if self.written is not None:
+            return self.written[start:stop]
+        return torch.from_numpy(elements(self.rows, start, stop))
+
+    def keep(self) -> None:
+        self.written = self.elements(0, self.rows.size)
+
+
+class DeferredTensor(Tensor):
+    """It is float32. A view of it is deferred too, and any other operator is given its values."""
+
+    _storage: _Storage
+    _view: Tensor
+    """Its sizes, strides and offset, on the meta device."""
+
+    __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
+
+    @staticmethod
+    def of(rows: Deferred) -> DeferredTensor:
+        return _viewing(_Storage(rows), torch.empty(rows.shape, dtype=torch.float32, device="meta"))
+
+    @property
+    def place(self) -> Hashable:
+        """Equal for the same view of the same values."""
+        return id(self._storage), self.storage_offset(), self.shape, self.stride()
+
+    def rows(self) -> Deferred | None:
+        """None if a few cannot be had for less than all, or if it has been written."""
+        source, view = self._storage.rows, self._view
+        if self._storage.written is not None or not view.ndim:
+            return None
+        if view.shape == source.shape and view.is_contiguous():
+            return source
+        strides = [
+            stride for stride, size in zip(view.stride(), view.shape, strict=True) if size > 1
+        ]
+        if len(view) > 1 and view.stride(0) < max(strides):
+            return None
+        return Deferred(
+            tuple(view.shape),
+            source.dtype,
+            lambda rows: self._values(view[rows]).numpy(),
+            source.release,
+        )
+
+    def whole(self) -> Tensor:
+        return self._values(self._view)
+
+    def _values(self, view: Tensor) -> Tensor:
+        start = int(view.storage_offset())
+        reach = sum((size - 1) * step for size, step in zip(view.shape, view.stride(), strict=True))
+        found = self._storage.elements(start, start + (reach + 1) * bool(view.numel()))
+        return found.as_strided(view.shape, view.stride())
+
+    @classmethod
+    def __torch_dispatch__(  # type: ignore[override]
+        cls, op: OpOverload, _: object, args: Sequence[Any], kwargs: dict[str, Any] | None = None
+    ) -> object:
+        kwargs = kwargs or {}
+        if op.is_view and isinstance(base := args[0], cls) and op is not aten.view.dtype:
+            views = op(base._view, *args[1:], **kwargs)
+            return pytree.tree_map_only(Tensor, lambda x: _viewing(base._storage, x), views)
+        if not kwargs and (result := _from_some_rows(op, args)) is not None:
+            return result
+        bound = bind_schema(op, args, kwargs)
+        for parameter in op._schema.arguments if op._schema.is_mutable else ():
+            if parameter.is_write:
+                pytree.tree_map_only(cls, lambda x: x._storage.keep(), bound[parameter.name])
+        args, kwargs = pytree.tree_map_only(cls, cls.whole, (args, kwargs))
+        return op(*args, **kwargs)
+
+
+def _viewing(storage: _Storage, view: Tensor) -> DeferredTensor:
+    tensor: DeferredTensor = Tensor._make_wrapper_subclass(
+        DeferredTensor, view.shape, view.stride(), view.storage_offset(), dtype=view.dtype
+    )
+    tensor._storage, tensor._view = storage, view
+    return tensor
+
+
+def rows_of(value: object) -> Deferred | None:
+    return value.rows() if isinstance(value, DeferredTensor) else None
+
+
+def _from_some_rows(op: OpOverload, args: Sequence[Any]) -> Tensor | None:
+    """The operators of embeddings, linear layers and experts, whose weights may be gigabytes."""
+    if op is aten.embedding.default and (table := rows_of(args[0])):
+        indices = args[1].numpy()
+        if indices.min(initial=0) < 0 or indices.max(initial=0) >= len(table):
+            raise IndexError("index out of range in self")
+        return torch.from_numpy(taken(table, np.ravel(indices))).view(
+            *indices.shape, table.shape[1]
+        )
+    if op in (aten.mm.default, aten.addmm.default, aten.linear.default):
+        if op is aten.linear.default:
+            x, weight, bias = (*args, None)[:3]
+        else:
+            bias, x, weight = (None, *args[:-1], args[-1].t())[-3:]
+        if rows := rows_of(weight):
+            parts = [x @ torch.from_numpy(rows[span]).T for span in spans_of(rows)]
+            return torch.cat(parts, -1) if bias is None else torch.cat(parts, -1) + bias
+    if "grouped_mm" in op.name() and (args[0].ndim, args[1].ndim, len(args)) == (2, 3, 3):
+        x, matrices, ends = args
+        result = x.new_zeros(len(x), matrices.shape[2])
+        for group, (start, stop) in enumerate(pairwise([0, *ends.tolist()])):
+            if start < stop:
+                result[start:stop] = x[start:stop].mm(matrices[group])
+        return result
+    return None

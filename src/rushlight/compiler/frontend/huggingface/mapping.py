@@ -1,0 +1,130 @@
+"""Has transformers build its float32 model round weights that stay in their files."""
+
+import json
+import mmap
+import os
+import warnings
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import EllipsisType
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers import modeling_utils
+
+from rushlight.compiler.frontend.exported.deferred_tensor import DeferredTensor, rows_of
+from rushlight.compiler.frontend.exported.operations import Intercepting, Operation
+from rushlight.compiler.frontend.stand_ins.replacing import replaced_method
+from rushlight.errors import CompileError
+from rushlight.format.deferred import Deferred, joined, reshaped
+from rushlight.format.dtypes import FLOAT32, Array
+
+aten = torch.ops.aten
+
+FEWEST_DEFERRED = 1 << 16
+"""The elements of a weight that is worth leaving in its file."""
+_NARROW = {"BF16": torch.bfloat16, "F16": torch.float16}
+_LENGTH_BYTES = 8
+
+
+@contextmanager
+def mapping_weights() -> Iterator[None]:
+    """Matrices that were saved as bfloat16 or float16 safetensors become DeferredTensors."""
+    with replaced_method(modeling_utils, "safe_open", _File), _Rearranging():
+        yield
+
+
+def widen_buffers(model: nn.Module) -> None:
+    """Code that prepares a model takes its buffers for plain tensors."""
+    for part in model.modules():
+        for name, buffer in part.named_buffers(recurse=False):
+            if isinstance(buffer, DeferredTensor):
+                setattr(part, name, buffer.whole())
+
+
+class _File:
+    """In place of what safetensors opens, which has checked the header by then."""
+
+    def __init__(self, open_file: Callable[..., Any], path: str, **options: object) -> None:
+        self._opened = open_file(path, **options)
+        self._path, self._descriptor = path, os.open(path, os.O_RDONLY)
+        weakref.finalize(self, os.close, self._descriptor)
+        self._first_stamp = self._stamp()
+        # A mapping of our own, which nothing can write to, so that its pages can be dropped.
+        self._data = mmap.mmap(self._descriptor, 0, access=mmap.ACCESS_READ)
+        self._start = _LENGTH_BYTES + int.from_bytes(self._data[:_LENGTH_BYTES], "little")
+        self._header = json.loads(self._data[_LENGTH_BYTES : self._start])
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._opened, name)
+
+    def __enter__(self) -> "_File":
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        self._opened.__exit__(*details)
+
+    def get_slice(self, name: str) -> object:
+        entry, plain = self._header[name], self._opened.get_slice(name)
+        start, stop = (self._start + offset for offset in entry["data_offsets"])
+        dtype, shape = _NARROW.get(entry["dtype"]), tuple(entry["shape"])
+        if dtype is None or len(shape) not in (2, 3) or start % dtype.itemsize:
+            return plain
+        if (count := (stop - start) // dtype.itemsize) < FEWEST_DEFERRED:
+            return plain
+        with warnings.catch_warnings(action="ignore"):  # that it cannot be written
+            stored = torch.frombuffer(self._data, dtype=dtype, count=count, offset=start).view(
+                shape
+            )
+
+        def read(rows: slice) -> Array:
+            if self._stamp() != self._first_stamp:
+                raise CompileError(
+                    f"{self._path} was overwritten while its weights were still needed. Compile "
+                    "it again, and leave it as it is until the program has been saved."
+                )
+            return stored[rows].float().numpy()
+
+        def release() -> None:
+            if hasattr(mmap, "MADV_DONTNEED"):
+                page = start - start % mmap.PAGESIZE
+                self._data.madvise(mmap.MADV_DONTNEED, page, stop - page)
+
+        return _Slice(plain, Deferred(shape, FLOAT32, read, release))
+
+    def _stamp(self) -> tuple[int, int]:
+        status = os.fstat(self._descriptor)
+        return status.st_size, status.st_mtime_ns
+
+
+class _Slice:
+    def __init__(self, plain: object, rows: Deferred) -> None:
+        self._plain, self._rows = plain, rows
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._plain, name)
+
+    def __getitem__(self, index: EllipsisType) -> Tensor:
+        return DeferredTensor.of(self._rows)[index]
+
+
+class _Rearranging(Intercepting):
+    """transformers joins some weights as it loads them, such as the experts of a mixture."""
+
+    def intercept(self, operation: Operation) -> object:
+        op, args, _ = operation
+        if op is aten.clone.default and (rows := rows_of(args[0])):
+            return DeferredTensor.of(rows)
+        if op in (aten.cat.default, aten.stack.default):
+            parts, axis = [x for x in map(rows_of, args[0]) if x], operation.named["dim"]
+            if len(parts) == len(args[0]) and (op is aten.cat.default or axis == 0):
+                # On the meta device, torch only checks the shapes.
+                shape = op([torch.empty(x.shape, device="meta") for x in parts], axis).shape
+                if op is aten.stack.default:
+                    parts = [reshaped(part, (1, *part.shape)) for part in parts]
+                whole = joined(parts, axis % len(shape))
+                assert isinstance(whole, Deferred)
+                return DeferredTensor.of(whole)
+        return operation.run()
