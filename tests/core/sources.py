@@ -88,6 +88,10 @@ def tokenizer_fuzzer_source():
     return _on_app("", [_FUZZING / "tokenizers.c"])
 
 
+def generating_source():
+    return _on_app("", [_OWN / "generating.c"])
+
+
 def gpu_faults_source():
     return _on_app("", (driver.FOLDER / name for name in ("driver.h", "faults.c")))
 
@@ -111,6 +115,7 @@ def own_sources():
         "fuzzer.c": fuzzer_source(),
         "formats.c": formats_fuzzer_source(),
         "tokenizers.c": tokenizer_fuzzer_source(),
+        "generating.c": generating_source(),
         "gpu_faults.c": gpu_faults_source(),
         **({"gpu_driver.c": driver.driver_source()} if driver.HEADERS.exists() else {}),
     }

@@ -1,8 +1,10 @@
 """Generation from a small Llama with random weights, whose tokens are single bytes."""
 
+import json
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,10 +12,15 @@ import torch
 
 import rushlight
 from rushlight.cli import main
+from rushlight.format.reader import read_program
+from rushlight.format.writer import write_program
 from tests.captures import CapturedOnce
 from tests.checkpoints import save_language_model
+from tests.core import building
+from tests.core.sources import generating_source
 from tests.harness import compile_and_load, compile_program
 from tests.manual import code_of
+from tests.needs import need_program
 from tests.tasks.scripted import recite, scoring
 
 CONTEXT = 96
@@ -201,6 +208,78 @@ def test_a_chat_forgets_what_was_dropped_and_can_be_restored(path, tmp_path):
         file.write_text(damaged)
         with pytest.raises(rushlight.FileError, match="`save` wrote"):
             rushlight.Chat.restore(model, file)
+
+
+@pytest.mark.parametrize("is_native", [True, False])
+@pytest.mark.parametrize("options", [{"temperature": 0}, {"temperature": 0.05, "seed": 3}])
+def test_running_ahead_changes_no_token_and_saves_calls(path, is_native, options):
+    options = {"max_tokens": 80, "repetition_penalty": 0.5, "raw": True, **options}
+    models = [rushlight.load(path, allow_native=is_native) for _ in range(2)]
+    plain = rushlight.generate(models[0], "abcabc", speculate=False, **options)
+    ahead = rushlight.generate(models[1], "abcabc", **options)
+    assert (ahead.text, ahead.tokens) == (plain.text, plain.tokens)
+    assert ahead.guessed_tokens > 5
+    assert models[0].revision - models[1].revision == ahead.guessed_tokens
+
+
+@pytest.fixture(scope="module")
+def from_c(path):
+    """Runs tests/core/c/generating.c under the sanitisers."""
+    need_program("clang")
+    build = building.ADDRESSES
+    objects = *build.core().values(), building.sanitized_tasks(), build.compile(generating_source())
+    app = building.link(path.with_name("generating"), objects, *build.flags)
+
+    def run(case, file=path, **options):
+        done = subprocess.run([app, case, file, "Grüße", json.dumps(options)], capture_output=True)
+        assert (done.returncode, done.stderr.decode()) == (0, "")
+        return done.stdout.decode()
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("case", "options"),
+    [
+        ("faults", {"temperature": 0.7, "top_p": 0.9, "seed": 1, "stop": ["xy", 3]}),
+        ("faults", {"num_beams": 2, "repetition_penalty": 1.2, "raw": True}),
+        ("cancel", {"temperature": 0, "raw": True}),
+    ],
+)
+def test_c_gives_the_same_text_after_any_failure(path, from_c, case, options):
+    messages = [{"role": "system", "content": "Obey."}, {"role": "user", "content": "Grüße"}]
+    prompt, model = (
+        "Grüße" if "raw" in options else messages,
+        rushlight.load(path, allow_native=False),
+    )
+    expected = rushlight.generate(model, prompt, max_tokens=8, **options).text
+    assert from_c(case, max_tokens=8, **options) == expected != ""
+
+
+def test_a_chat_of_200_turns_in_c_holds_no_more_memory_than_one_of_50(from_c):
+    assert from_c("chat", max_tokens=4, temperature=0)
+
+
+@pytest.mark.parametrize(
+    ("settings", "complaint"),
+    [
+        ({"context": 2**31 - 1}, "memory"),
+        ({"context": 0}, "damaged"),
+        ({"start_token": 1}, "not compiled for generation"),
+        ({"temperature": -1}, "damaged"),
+        ({"forced_bos_token_id": 999, "forced_eos_token_id": [-1, 2**40]}, "no token can be"),
+        ({"sequence_bias": [[], [[], 1], [3, 4], [[1e9], None]], "bad_words_ids": [[], 5]}, None),
+        ({"temperature": 1e-300, "top_p": -1, "top_h": 0, "min_p": 9, "typical_p": -1}, None),
+        ({"no_repeat_ngram_size": 2**31 - 1, "stop_strings": [1], "rewind": 0}, None),
+    ],
+)
+def test_no_settings_in_a_file_lead_c_astray(path, from_c, tmp_path, settings, complaint):
+    program = read_program(path)
+    recipe = json.loads(bytes(program.assets["generation.json"])) | settings
+    assets = {**program.assets, "generation.json": json.dumps(recipe).encode()}
+    write_program(replace(program, assets=assets), file := tmp_path / "odd.rush")
+    said = from_c("plain", file, max_tokens=3, raw=True)
+    assert complaint in said if complaint else "model" not in said
 
 
 def test_the_command_prints_the_continuation_alone_without_torch(path):
