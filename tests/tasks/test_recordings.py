@@ -1,6 +1,7 @@
 """Recordings as people have them: their formats, their faults and their forms in Python."""
 
 import io
+import signal
 
 import numpy as np
 import pytest
@@ -8,8 +9,8 @@ import soundfile
 
 import rushlight
 from benchmarks.models import read_speech
+from rushlight.tasks.sound.files import SoundFile
 from rushlight.tasks.sound.recording import open_recording
-from rushlight.tasks.sound.samples import Spans
 
 SPEECH, RATE = read_speech()
 SPEECH = np.tile(SPEECH, 2)
@@ -21,8 +22,11 @@ def encoded(format, subtype=None, samples=SPEECH, rate=RATE):
 
 
 def heard(source):
-    with open_recording(source, RATE) as recording:
-        return np.concatenate(list(recording.blocks)), recording.rate
+    """With a column for each channel. A second reading must give the same."""
+    with open_recording(source) as recording:
+        first, second = (np.concatenate(list(recording.blocks())) for _ in range(2))
+    np.testing.assert_array_equal(first, second)
+    return first, recording.rate
 
 
 @pytest.mark.parametrize(
@@ -30,19 +34,14 @@ def heard(source):
     "WAV/PCM_U8 WAV/PCM_24 WAVEX/FLOAT WAV/ULAW AIFF/PCM_16 FLAC/PCM_24 OGG/VORBIS OGG/OPUS "
     "MP3/MPEG_LAYER_III".split(),
 )
-def test_blocks_hold_what_one_read_gives_with_the_channels_averaged(kind, tmp_path):
+def test_blocks_hold_what_one_read_gives(kind, tmp_path):
     content = encoded(*kind.split("/"), np.stack([SPEECH, SPEECH[::-1] / 2], 1), 48_000)
     (path := tmp_path / "no suffix é").write_bytes(content)
-    expected = soundfile.read(io.BytesIO(content), dtype="float32")[0].mean(1)
+    expected = soundfile.read(io.BytesIO(content), dtype="float32")[0]
     for source in (path, content):
         samples, rate = heard(source)
         assert (rate, samples.dtype) == (48_000, np.float32)
         np.testing.assert_allclose(samples, expected, atol=1e-6)
-
-
-def test_six_channels():
-    channels = SPEECH[:, None] * np.arange(6, dtype=np.float32) / 5
-    np.testing.assert_allclose(heard(encoded("WAV", "FLOAT", channels))[0], SPEECH / 2, atol=1e-6)
 
 
 def test_a_wav_that_was_written_to_a_pipe():
@@ -63,8 +62,6 @@ def test_an_mp3_that_does_not_state_its_length_is_read_to_its_end(tag):
 FAULTS = {
     "is empty": [lambda: b""],
     "not a recording": [lambda: b"some words\n" * 50, lambda: encoded("WAV")[:20]],
-    "holds no sound": [lambda: encoded("WAV", samples=SPEECH[:0])],
-    "not finite": [lambda: encoded("WAV", "FLOAT", SPEECH + np.nan)],
     "cut short": [lambda x=x: encoded(x)[:-4000] for x in ("WAV", "AIFF", "FLAC", "OGG", "MP3")],
     "joined end to end": [lambda: 2 * encoded("MP3"), lambda: 2 * encoded("OGG")],
 }
@@ -85,12 +82,12 @@ def test_a_missing_file_is_named(tmp_path):
 def test_samples_in_each_form():
     both = np.stack([SPEECH * 1.5, SPEECH * 0.5])
     for source, rate in [
-        (SPEECH.astype(np.float64), RATE),
+        (SPEECH.astype(np.float64), None),
         ({"raw": both, "sampling_rate": 8000}, 8000),
         ({"array": both.T, "sampling_rate": 8000.0, "path": None}, 8000),
         (((SPEECH * 2**15).astype(np.int16), 22_050), 22_050),
     ]:
-        np.testing.assert_allclose(heard(source)[0], SPEECH, atol=1e-6)
+        np.testing.assert_allclose(heard(source)[0].mean(1), SPEECH, atol=1e-6)
         assert heard(source)[1] == rate
 
 
@@ -101,7 +98,6 @@ def test_samples_in_each_form():
         ((SPEECH, 44.1), "needs a sampling_rate"),
         (np.zeros((3, 100)), "several recordings as a list"),
         (np.zeros(100, np.int64), "samples are int64"),
-        (np.zeros(0), "holds no sound"),
         (3, "as a recording"),
     ],
 )
@@ -110,7 +106,13 @@ def test_bad_samples(source, reason):
         heard(source)
 
 
-def test_spans_overlap_skip_and_end():
-    spans = Spans(np.array_split(np.arange(50, dtype=np.float32), 9))
-    for start, stop in [(0, 3), (2, 20), (10, 12), (40, 45), (44, 60), (70, 80), (75, 90)]:
-        assert spans.read(start, stop).tolist() == list(range(start, min(stop, 50)))
+def test_ctrl_c_is_not_taken_for_the_end_of_a_file(interruptible):
+    class Interrupted(io.BytesIO):
+        def readinto(self, buffer):
+            if self.tell() > 5000:
+                signal.raise_signal(signal.SIGINT)
+            return super().readinto(buffer)
+
+    with pytest.raises(KeyboardInterrupt):
+        list(SoundFile("talk.flac", Interrupted(encoded("FLAC"))).blocks(lambda share: None))
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler

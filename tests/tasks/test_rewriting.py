@@ -19,10 +19,12 @@ from rushlight.compiler.frontend.huggingface.cached_decoder import CachedDecoder
 from rushlight.compiler.frontend.huggingface.checkpoint import Checkpoint
 from rushlight.compiler.frontend.huggingface.tokenizing import tokenizer_assets
 from rushlight.runtime.loader import instantiate
+from rushlight.tasks.predict import task_of
 from rushlight.tasks.text import TruncationWarning
 from rushlight.tasks.tokenizer import Tokenizer
 from tests import checkpoints
 from tests.hub.folders import edit
+from tests.tasks.alone import predict_alone
 from tests.tasks.support import compiled
 
 pytestmark = pytest.mark.filterwarnings("ignore:Recommended", "ignore::UserWarning:transformers")
@@ -228,6 +230,9 @@ def test_languages_that_are_told_by_tokens(changed):
     assert result == {"translation_text": text}
     with pytest.raises(rushlight.InputError, match=r"tgt_lang.*eng_Latn"):
         rushlight.predict(model, TEXTS[0])
+    many = replace(task_of(model), languages={f"{a}{n}_Latn": n for a in "ef" for n in range(60)})
+    with pytest.raises(rushlight.InputError, match=r": f0_Latn, .* f59_Latn and 60 others\.$"):
+        many.answer(model, TEXTS, tgt_lang="fr")
 
 
 def test_nothing_is_cut_in_silence(built):
@@ -241,6 +246,19 @@ def test_nothing_is_cut_in_silence(built):
     assert result["summary_text"] == theirs(folder, long, cut=40)[1]
     with pytest.warns(TruncationWarning, match="after 40 tokens"):
         rushlight.predict(model, TEXTS[0], min_length=50, max_length=60)
+
+
+def test_a_mark_of_language_counts_in_a_text_that_is_cut(built):
+    folder, model = built(save_marian)
+    text = ">>fra<< " + "the small light burns " * 20
+    [result] = rushlight.predict(model, text, truncation=True)
+    assert result["translation_text"] == theirs(folder, text, cut=40)[1]
+
+
+def test_the_core_alone_gives_the_same_and_survives_faults(built):
+    model, options = built(save_marian)[1], {"num_beams": 2, "max_new_tokens": 3}
+    expected = [rushlight.predict(model, text, **options) for text in TEXTS[:2]]
+    assert predict_alone(model, TEXTS[:2], "harshly", **options).results == expected
 
 
 def test_a_context_goes_past_the_tokenizers_limit_but_not_past_the_positions(built):
@@ -284,6 +302,3 @@ def test_a_sentencepiece_model_is_converted(tmp_path, is_separate):
         assert converted.encode(text).ids == original(text)["input_ids"]
         tokens = draws.choices(range(30), k=7)
         assert converted.spell(tokens) == original.decode(tokens, skip_special_tokens=True)
-    text = ">>fra<< the small light burns"
-    cut = converted.encode_within(4, "right", text, adds_special_tokens=True)
-    assert cut.ids == original(text, truncation=True, max_length=4)["input_ids"]

@@ -1,6 +1,7 @@
 """Resampling, speech to text by CTC and classification of sound, against the pipelines."""
 
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,9 +15,11 @@ from benchmarks.models import SPEECH, read_speech
 from rushlight.cli.flags import take_flags
 from rushlight.compiler.frontend.huggingface.settings import UnfollowedError
 from rushlight.compiler.frontend.huggingface.sound.features import features_of
+from rushlight.compiler.frontend.huggingface.tasks.sound import lowered_pieces
 from rushlight.tasks.predict import task_of
-from rushlight.tasks.sound.ctc import Ctc
-from rushlight.tasks.sound.samples import read_blocks
+from rushlight.tasks.sound.listening import Ctc
+from tests.tasks.alone import predict_alone
+from tests.tasks.hearing import as_json, hear, in_the_core
 from tests.tasks.sound_models import save_sound_model
 from tests.tasks.support import assert_agrees, compiled
 
@@ -34,8 +37,9 @@ def tone(hertz, rate, count):
     return np.sin(2 * np.pi * hertz * np.arange(count) / rate).astype(np.float32)
 
 
-def resampled(model, samples, rate):
-    return np.concatenate(list(read_blocks(model, (samples, rate), RATE)))
+def heard(model, source):
+    """The samples that reach a model which takes them as they are."""
+    return task_of(model).prepare(model, source)["input_values"][0]
 
 
 def assert_transcribes(model, pipeline):
@@ -58,28 +62,99 @@ def wav2vec2(tmp_path_factory):
     weights = load_file(folder / "model.safetensors")
     del weights["wav2vec2.masked_spec_embed"]  # as in the best-known checkpoint
     save_file(weights, folder / "model.safetensors")
+    return compiled(folder), pipeline, f"{folder}.rush"
+
+
+@pytest.fixture(scope="module")
+def hubert(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sound") / "hubert"
+    extractor = transformers.Wav2Vec2FeatureExtractor(do_normalize=False)
+    pipeline = save_sound_model(folder, "HubertForCTC", extractor, {"do_lower_case": True})
     return compiled(folder), pipeline
 
 
+def test_channels_are_averaged(hubert, tmp_path):
+    channels = SAMPLES[:, None] * np.arange(6, dtype=np.float32) / 5
+    soundfile.write(path := tmp_path / "six.wav", channels, RATE, "FLOAT")
+    np.testing.assert_allclose(heard(hubert[0], path), SAMPLES / 2, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "samples, reason", [(SAMPLES[:0], "holds no sound"), (SAMPLES + np.nan, "not finite")]
+)
+def test_a_file_with_no_usable_samples_is_named(hubert, tmp_path, samples, reason):
+    soundfile.write(path := tmp_path / "talk.wav", samples, RATE, "FLOAT")
+    for source, name in (path, r"talk\.wav"), (samples, "The recording"):
+        with pytest.raises(rushlight.InputError, match=f"{name} .*{reason}"):
+            rushlight.predict(hubert[0], source)
+
+
+def test_a_fault_that_is_met_while_reading_is_raised(hubert, tmp_path):
+    soundfile.write(path := tmp_path / "talk.flac", SAMPLES, RATE)
+    with pytest.raises(rushlight.InputError, match="cut short"):
+        rushlight.predict(hubert[0], path.read_bytes()[:-4000])
+
+
 @pytest.mark.parametrize("rate", [8000, 11_025, 44_100, 48_000, 96_000, 22_051])
-def test_resampling_keeps_a_tone_across_blocks(wav2vec2, rate):
+def test_resampling_keeps_a_tone_across_blocks(hubert, rate):
     count = 9 * rate + 17
-    found = resampled(wav2vec2[0], tone(3000, rate, count), rate)
+    found = heard(hubert[0], (tone(3000, rate, count), rate))
     assert len(found) == -(-count * RATE // rate)
     np.testing.assert_allclose(found[80:-80], tone(3000, RATE, len(found))[80:-80], atol=2e-4)
 
 
-def test_resampling_drops_what_would_alias(wav2vec2):
-    assert abs(resampled(wav2vec2[0], tone(8600, 44_100, 9000), 44_100)[80:-80]).max() < 3e-4
-    assert len(resampled(wav2vec2[0], np.ones(1, np.float32), 44_100)) == 1
+def test_resampling_drops_what_would_alias(hubert):
+    assert abs(heard(hubert[0], (tone(8600, 44_100, 9000), 44_100))[80:-80]).max() < 3e-4
+    with pytest.raises(rushlight.InputError, match="too short"):
+        heard(hubert[0], (np.ones(1, np.float32), 44_100))
 
 
-def test_wav2vec2_transcribes(wav2vec2):
-    assert_transcribes(*wav2vec2)
+def test_models_transcribe(wav2vec2, hubert):
+    assert_transcribes(*wav2vec2[:2])
+    assert_transcribes(*hubert)
+
+
+def test_the_core_alone_takes_samples_in_each_form(wav2vec2):
+    model, _, file = wav2vec2
+    options, shares = {"return_timestamps": "char", "chunk_length_s": 1}, []
+    stereo = (np.stack([SAMPLES, SAMPLES[::-1]], 1) * 2**14).astype(np.int16)
+    floats = stereo / np.float32(2**15)
+    expected = as_json(rushlight.predict(model, (stereo, 22_050), **options))
+    with in_the_core(file) as alone:
+        for form in stereo, floats.T.copy(), floats.mean(1), np.split(floats, [1, 3, 9000]):
+            assert (
+                hear(alone, form, options, sample_rate=22_050, progress=shares.append) == expected
+            )
+        assert shares == [1, 1, 1]
+        for samples, fields, reason in [
+            (SAMPLES.astype(np.float64), {}, "float32 or int16"),
+            (SAMPLES[None, None], {}, "of the shape"),
+            (SAMPLES, {"sample_rate": 44}, "from 1,000 to 768,000, not 44"),
+            ([SAMPLES], {"read": lambda block: None}, "holds no sound"),
+        ]:
+            with pytest.raises(rushlight.InputError, match=reason):
+                hear(alone, samples, **fields)
+
+
+def test_the_core_survives_faults(hubert):
+    clip, options = (
+        (SAMPLES[9000:11_000], 12_000),
+        {"return_timestamps": "word", "chunk_length_s": 0.1},
+    )
+    expected = as_json(rushlight.predict(hubert[0], [clip], **options))
+    assert predict_alone(hubert[0], [clip], "harshly", **options).results == expected
+
+
+@pytest.mark.parametrize("pieces", ["ÄİB", "ΟΔΣ"])
+def test_any_alphabet_is_put_in_lower_case(pieces):
+    spelling = {"delimiter": "|", "space": " ", "lowercase": True, "cleans_spaces": False}
+    older = Ctc(RATE, 1, None, 320, [None, "|", *pieces], **spelling)
+    for task in older, replace(older, lowered=lowered_pieces(older.pieces)):
+        assert task.spell([1, 2, 2, 3, 4, 0, 4, 1]) == f"{pieces}{pieces[-1]}".lower()
 
 
 def test_a_long_recording_is_chunked_in_flat_memory(wav2vec2, tmp_path):
-    model, pipeline = wav2vec2
+    model, pipeline, file = wav2vec2
     samples = np.tile(SAMPLES, 22)
     assert rushlight.predict(model, samples) == pipeline(samples, chunk_length_s=30)
 
@@ -93,6 +168,12 @@ def test_a_long_recording_is_chunked_in_flat_memory(wav2vec2, tmp_path):
         tracemalloc.stop()
     assert peaks[1] < 1.2 * peaks[0]
     assert shares == sorted(shares) and shares[-1] == 1
+
+    blocks = [SAMPLES] * 150
+    with in_the_core(file, max_memory=sum(block.nbytes for block in blocks) // 2) as alone:
+        assert hear(alone, blocks, {"chunk_length_s": 5}, sample_rate=22_050)["text"]
+        with pytest.raises(rushlight.ExecutionError, match="memory"):
+            hear(alone, blocks, {"chunk_length_s": 0}, sample_rate=22_050)
 
 
 def test_words_become_subtitles(wav2vec2):
@@ -108,7 +189,7 @@ def test_the_flag_for_timestamps_may_have_a_value():
 
 
 def test_what_ctc_refuses(wav2vec2):
-    model, pipeline = wav2vec2
+    model, pipeline, _ = wav2vec2
     assert rushlight.predict(model, SAMPLES[:388]) == pipeline(SAMPLES[:388])
     with pytest.raises(rushlight.InputError, match=r"too short.* 24\.2 milliseconds"):
         rushlight.predict(model, SAMPLES[:387])
@@ -118,15 +199,15 @@ def test_what_ctc_refuses(wav2vec2):
         rushlight.predict(model, SPEECH, chunk_length_s=-1)
 
 
+@pytest.mark.large
 @pytest.mark.parametrize(
     "name, settings",
     [
-        ("HubertForCTC", {"extractor": transformers.Wav2Vec2FeatureExtractor(do_normalize=False)}),
-        ("Data2VecAudioForCTC", {"spelling": {"do_lower_case": True}}),
-        large("WavLMForCTC", {"spelling": {"clean_up_tokenization_spaces": True}}),
-        large("Wav2Vec2BertForCTC", {}),
-        large("Wav2Vec2ConformerForCTC", {}),
-        large("UniSpeechSatForCTC", {"feat_extract_norm": "layer", "do_stable_layer_norm": True}),
+        ("Data2VecAudioForCTC", {}),
+        ("WavLMForCTC", {"spelling": {"clean_up_tokenization_spaces": True}}),
+        ("Wav2Vec2BertForCTC", {}),
+        ("Wav2Vec2ConformerForCTC", {}),
+        ("UniSpeechSatForCTC", {"feat_extract_norm": "layer", "do_stable_layer_norm": True}),
     ],
 )
 def test_other_models_transcribe(tmp_path, name, settings):
@@ -149,6 +230,8 @@ def test_classification(tmp_path, name, settings):
     assert_agrees(rushlight.predict(model, clips), pipeline(clips))
     options = {"top_k": 2, "function_to_apply": "none"}
     assert_agrees(rushlight.predict(model, clips[1], **options), pipeline(clips[1], **options))
+    with in_the_core(tmp_path / "m.rush") as alone:
+        assert hear(alone, clips[1], options) == rushlight.predict(model, clips[1], **options)
     if not name.startswith("Wav2Vec2"):
         with pytest.warns(UserWarning, match=r"speech\.wav is longer than the 2 seconds"):
             assert_agrees(rushlight.predict(model, SPEECH), pipeline(SAMPLES))
@@ -171,6 +254,16 @@ def test_a_callers_own_examples_keep_the_task(tmp_path):
     rows = np.stack([SAMPLES[:4000], SAMPLES[4000:8000]])
     examples = {"input_values": rows, "attention_mask": np.ones(rows.shape, np.int64)}
     assert_transcribes(compiled(tmp_path / "m", kwargs=examples), pipeline)
+
+
+@pytest.mark.large
+def test_a_file_of_one_length_names_a_recording_of_another(tmp_path):
+    pipeline = save_sound_model(tmp_path / "m", "HubertForCTC")
+    rows = np.stack([SAMPLES[:4000]] * 2)
+    model = compiled(tmp_path / "m", kwargs={"input_values": rows}, dynamic_shapes={}, check=False)
+    assert rushlight.predict(model, rows[0]) == pipeline(rows[0])
+    with pytest.raises(rushlight.InputError, match=r"speech\.wav does not fit .* at most 4000"):
+        rushlight.predict(model, SPEECH)
 
 
 @pytest.mark.large

@@ -1,5 +1,9 @@
 """Whisper's task, against transformers' pipeline."""
 
+import signal
+from dataclasses import replace
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 import soundfile
@@ -12,14 +16,18 @@ from rushlight.cli import main
 from rushlight.compiler.frontend.huggingface.checkpoint import Checkpoint
 from rushlight.compiler.frontend.huggingface.settings import UnfollowedError
 from rushlight.compiler.frontend.huggingface.tasks.whisper import read_task
+from rushlight.runtime.library import open_core
 from rushlight.tasks.predict import task_of
 from rushlight.tasks.sound.subtitles import Cue, cues_of, in_lines, subrip
-from rushlight.tasks.sound.whisper.spectrogram import open_spectrogram
 from tests import checkpoints
 from tests.needs import need_model
+from tests.tasks.alone import predict_alone
+from tests.tasks.hearing import as_json, hear, in_the_core
 from tests.tasks.support import compiled
 
 RATE, WINDOW = 16000, 30 * 16000
+REREAD = 5 * WINDOW + 7000
+"""So many samples have more levels than the core keeps."""
 MARKERS = "endoftext startoftranscript en fr de translate transcribe startofprev notimestamps"
 END, START, ENGLISH, FRENCH, GERMAN, TRANSLATE, TRANSCRIBE, PREVIOUS, UNTIMED = range(256, 265)
 MULTILINGUAL = {
@@ -29,6 +37,14 @@ MULTILINGUAL = {
     "forced_decoder_ids": [[1, None], [2, TRANSCRIBE]],
     "no_timestamps_token_id": UNTIMED,
     "max_initial_timestamp_index": 50,
+}
+ENGLISH_ONLY = {
+    "is_multilingual": False,
+    "forced_decoder_ids": [[1, UNTIMED]],
+    "no_timestamps_token_id": UNTIMED,
+    "return_timestamps": True,
+    "num_beams": 1,
+    "repetition_penalty": 1.5,
 }
 
 
@@ -100,7 +116,7 @@ def test_a_short_recording_gives_what_the_pipeline_does(multilingual, options):
     assert result["text"]
 
 
-@pytest.mark.parametrize(("length", "beams"), [(WINDOW + 170, 5), (1_234_567, 5), (2_000_000, 1)])
+@pytest.mark.parametrize(("length", "beams"), [(WINDOW + 170, 5), (1_234_567, 5), (REREAD, 1)])
 def test_a_long_one_needs_no_flag_and_has_the_pipelines_times(multilingual, length, beams):
     model, pipeline, _ = multilingual
     sound = babble(length)
@@ -110,18 +126,67 @@ def test_a_long_one_needs_no_flag_and_has_the_pipelines_times(multilingual, leng
     assert rushlight.predict(model, sound, num_beams=beams) == {"text": expected["text"]}
 
 
-@pytest.mark.parametrize("length", [1, WINDOW - 1, WINDOW + 1, WINDOW + 160, 2 * WINDOW + 199])
+@pytest.mark.parametrize(
+    "length", [1, WINDOW - 1, WINDOW + 1, WINDOW + 160, 2 * WINDOW + 199, REREAD]
+)
 def test_each_window_has_the_features_of_the_whole_recording(multilingual, length):
     model, pipeline, _ = multilingual
     sound = babble(length) + np.random.default_rng(0).normal(0, 1e-2, length).astype(np.float32)
     whole = {"truncation": False, "padding": "longest"} if length > WINDOW else {}
     expected = pipeline.feature_extractor(sound, sampling_rate=RATE, **whole)["input_features"]
-    frames, expected = expected.shape[-1], np.pad(expected, [(0, 0), (0, 0), (0, 3000)])
-    with open_spectrogram(model, task_of(model).framing, sound) as spectrogram:
-        assert spectrogram.frames == frames
-        for first in (0, frames - 10):
-            wanted = expected[..., first : first + 3000]
-            np.testing.assert_allclose(spectrogram.features(first), wanted, atol=1e-4)
+    padded = np.pad(expected[0], [(0, 0), (0, -expected.shape[-1] % 3000)])
+    windows, usual = [], model.run
+
+    def run(method, *arguments):
+        if method == "forward":
+            windows.append(arguments[0][0].copy())
+        return usual(method, *arguments)
+
+    # Each window then holds only the time 0, and so the next begins a whole window later.
+    task = replace(task_of(model), markers=replace(task_of(model).markers, latest_start=0))
+    with patch.object(model, "run", run):
+        task.answer(model, [sound], language="en", return_timestamps=True, max_new_tokens=1)
+    np.testing.assert_allclose(np.hstack(windows), padded, atol=1e-4)
+
+
+def test_the_core_alone_gives_the_same_whether_or_not_it_can_rewind(multilingual):
+    model, _, file = multilingual
+    options = {"return_timestamps": True, "return_language": True, "return_segments": True}
+    sound, shares = babble(REREAD), []
+    expected, blocks = as_json(rushlight.predict(model, sound, **options)), np.array_split(sound, 9)
+    with in_the_core(file) as alone:
+        assert hear(alone, sound, options, progress=shares.append) == expected
+        assert hear(alone, blocks, options, rewind=None) == expected
+        with pytest.raises(rushlight.InputError, match="holds no sound"):
+            hear(alone, blocks, options, rewind=lambda: None)
+    assert len(shares) > 5 and shares == sorted(shares) and shares[-1] == 1
+
+
+@pytest.mark.large
+def test_the_core_survives_faults(multilingual):
+    options = {
+        "return_language": True,
+        "return_segments": True,
+        "num_beams": 2,
+        "max_new_tokens": 3,
+    }
+    model, clip = multilingual[0], (babble(3000), 12_000)
+    expected = as_json(rushlight.predict(model, [clip], **options))
+    assert predict_alone(model, [clip], "harshly", **options).results == expected
+
+
+def test_a_long_transcription_can_be_stopped(multilingual, interruptible):
+    model, _, file = multilingual
+    sound, usual = babble(2 * WINDOW), rushlight.predict(model, SPEECH)
+    with pytest.raises(rushlight.CancelledError):
+        rushlight.predict(model, sound, progress=lambda share: model.cancel())
+    with pytest.raises(KeyboardInterrupt):
+        rushlight.predict(model, sound, progress=lambda share: signal.raise_signal(signal.SIGINT))
+    assert rushlight.predict(model, SPEECH) == usual
+    with in_the_core(file) as alone:
+        with pytest.raises(rushlight.CancelledError):
+            hear(alone, sound, progress=lambda share: open_core().rushlight_cancel(alone))
+        assert hear(alone, read_speech()[0]) == usual
 
 
 def test_the_encoder_alone_says_that_it_hears_only_one_window(multilingual):
@@ -175,16 +240,6 @@ def test_a_bad_option_is_named(multilingual, options, message):
         rushlight.predict(multilingual[0], SPEECH, **options)
 
 
-def test_an_english_model_follows_its_saved_settings_and_takes_no_language(tmp_path):
-    settings = {"is_multilingual": False, "forced_decoder_ids": [[1, UNTIMED]]}
-    settings |= {"no_timestamps_token_id": UNTIMED, "return_timestamps": True}
-    pipeline = save(tmp_path, bands=128, layers=2, num_beams=1, repetition_penalty=1.5, **settings)
-    model, sound = compiled(tmp_path), babble(700_000)
-    assert rushlight.predict(model, sound) == pipeline(sound)
-    with pytest.raises(rushlight.InputError, match="takes no language or task"):
-        rushlight.predict(model, sound, language="en")
-
-
 def with_settings(folder, **settings):
     """The task and the pipeline for the weights of `multilingual`, which need no second compile."""
     pipeline = save(folder, **settings)
@@ -207,12 +262,25 @@ def test_a_tuned_models_settings_are_followed(multilingual, tmp_path, settings):
         assert result == pipeline(read_speech()[0], **options)
 
 
+def test_an_english_model_follows_its_saved_settings_and_takes_no_language(multilingual, tmp_path):
+    task, pipeline = with_settings(tmp_path, **ENGLISH_ONLY)
+    sound = babble(700_000)
+    assert task.answer(multilingual[0], [sound]) == [pipeline(sound)]
+    with pytest.raises(rushlight.InputError, match="takes no language or task"):
+        task.answer(multilingual[0], [sound], language="en")
+
+
+@pytest.mark.large
+def test_a_deeper_model_with_more_bands_and_no_beams(tmp_path):
+    pipeline, sound = save(tmp_path, bands=128, layers=2, **ENGLISH_ONLY), babble(700_000)
+    assert rushlight.predict(compiled(tmp_path), sound) == pipeline(sound)
+
+
 def test_a_model_with_older_settings_hears_only_one_window(multilingual, tmp_path):
     task, pipeline = with_settings(tmp_path, forced_decoder_ids=[[1, FRENCH], [2, TRANSCRIBE]])
-    results = task.answer(multilingual[0], [SPEECH, babble(2 * WINDOW)])
-    assert next(results) == pipeline(read_speech()[0])
+    assert task.answer(multilingual[0], [SPEECH]) == [pipeline(read_speech()[0])]
     with pytest.raises(rushlight.InputError, match="need a no_timestamps_token_id"):
-        next(results)
+        task.answer(multilingual[0], [babble(2 * WINDOW)])
 
 
 def test_a_setting_that_is_not_followed_is_named(tmp_path):

@@ -14,6 +14,7 @@ from rushlight.sdk.toolchain import Source
 from rushlight.tasks.generation.recipe import DEFAULT_MAX_TOKENS, GenerationRecipe
 from rushlight.tasks.media import MISSHAPEN
 from rushlight.tasks.refusals import NoChat, NoGeneration, NoMedia, NoTables, NoTask, NoText
+from rushlight.tasks.sound.rates import LEAST_PERIOD, RATES
 
 FILES = {
     "base": """job.c utf8.c values.c tensors.c json_reader.c json_writer.c fields.c session.c
@@ -37,7 +38,10 @@ FILES = {
 
     "vision": "pixels.c sight.c whole.c detection.c segmentation.c zero_shot.c",
 
-    "sound": "",
+    "sound": """stream.c recording.c listening.c classification.c ctc.c whisper/spectrogram.c
+        whisper/markers.c whisper/timestamps.c whisper/chunks.c whisper/windows.c whisper/task.c""",
+
+    "rewriting": "languages.c task.c",
 }  # fmt: skip
 """By folder. Each uses only those before it."""
 
@@ -76,6 +80,9 @@ def _tables() -> str:
         RL_RECIPE_VERSION=GenerationRecipe.VERSION,
         RL_DEFAULT_MAX_TOKENS=DEFAULT_MAX_TOKENS,
         RL_MISSHAPEN=string_literal(MISSHAPEN),
+        RL_LOWEST_RATE=RATES[0],
+        RL_HIGHEST_RATE=RATES[-1],
+        RL_LEAST_PERIOD=LEAST_PERIOD,
         **refusals,
     )
     return f"{constants}\nstatic const uint8_t RL_SIZE_OF[] = {sizes};"

@@ -1,8 +1,7 @@
 """Checks the options of `predict` and `generate`."""
 
 import math
-from collections.abc import Callable, Iterable
-from numbers import Integral, Real
+from numbers import Integral
 from typing import TypeGuard
 
 from rushlight.errors import InputError
@@ -30,19 +29,4 @@ def is_whole_number(value: object) -> TypeGuard[int]:
 def require_count(name: str, value: object, least: int = 1, most: float = math.inf) -> None:
     if not (is_whole_number(value) and least <= value <= most):
         rule = f"of {least} or more" if most == math.inf else f"from {least} to {most}"
-        raise _unlike(name, f"a whole number {rule}", value)
-
-
-def require_number(name: str, value: object, rule: str, holds: Callable[[float], bool]) -> None:
-    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
-    if not (math.isfinite(number) and holds(number)):
-        raise _unlike(name, f"a number {rule}", value)
-
-
-def require_choice(name: str, value: object, choices: Iterable[object]) -> None:
-    if value not in (known := list(choices)):
-        raise _unlike(name, f"one of {', '.join(map(str, known))}", value)
-
-
-def _unlike(name: str, wanted: str, value: object) -> OptionError:
-    return OptionError(f"{name} must be {wanted}, not {value!r:.80}.")
+        raise OptionError(f"{name} must be a whole number {rule}, not {value!r:.80}.")

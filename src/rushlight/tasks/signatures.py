@@ -159,5 +159,77 @@ def show_image(*, grey: bool) -> None:
 
 # Sound
 
+SoundFunction = Literal["softmax", "sigmoid", "none"]
+
+
+@_answers("sound", "audio-classification")
+def classify_sound(
+    *, top_k: int | None = None, function_to_apply: SoundFunction | None = None
+) -> None:
+    """The labels that best fit a recording."""
+
+
+@_answers("sound", "automatic-speech-recognition/ctc")
+def transcribe_by_ctc(
+    *,
+    return_timestamps: bool | Literal["word", "char"] | None = None,
+    chunk_length_s: float = 30,
+    stride_length_s: float | None = None,
+    progress: Callable[[float], None] | None = None,
+) -> None:
+    """The words, from a piece of text or a blank for each frame."""
+
+
+@_answers("sound", "automatic-speech-recognition/whisper")
+def transcribe_by_whisper(
+    *,
+    language: str | None = None,
+    task: str | None = None,
+    return_timestamps: bool | None = False,
+    return_language: bool | None = False,
+    return_segments: bool | None = False,
+    num_beams: int | None = None,
+    max_new_tokens: int | None = None,
+    progress: Callable[[float], None] | None = None,
+) -> None:
+    """The words, from a decoder that hears one window at a time."""
+
+
+@_answers("sound", "sound/arguments")
+def give_sound_arguments() -> None:
+    """A list of the tensors that `forward` takes."""
+
+
+@_answers("sound", "sound/logits")
+def give_sound_logits() -> None:
+    """The model's own output, as a batch of one."""
+
+
+@_answers("sound", "sound/spelling")
+def spell_frames() -> None:
+    """What CTC writes for a tensor that has each frame's token."""
+
+
+@_answers("sound", "sound/window")
+def give_first_window() -> None:
+    """The first features that Whisper's encoder takes."""
+
 
 # Text to text
+
+
+@_answers("text", "translation", "summarization", "text2text-generation")
+def rewrite(
+    *,
+    src_lang: str | None = None,
+    tgt_lang: str | None = None,
+    truncation: bool = False,
+    max_new_tokens: int | None = None,
+    max_length: int | None = None,
+    min_length: int | None = None,
+    num_beams: int | None = None,
+    length_penalty: float | None = None,
+    no_repeat_ngram_size: int | None = None,
+    do_sample: bool | None = None,
+) -> None:
+    """The text that a model with an encoder makes from a text."""

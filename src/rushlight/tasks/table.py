@@ -6,9 +6,9 @@ A checkpoint gets the first task that suits it. Files store these keys, so none 
 
 TASKS: dict[str, str] = {
     # Sound
-    "automatic-speech-recognition/ctc": "sound.ctc:Ctc",
-    "audio-classification": "sound.classification:SoundClassification",
-    "automatic-speech-recognition/whisper": "sound.whisper.task:Whisper",
+    "automatic-speech-recognition/ctc": "sound.listening:Ctc",
+    "audio-classification": "sound.listening:SoundClassification",
+    "automatic-speech-recognition/whisper": "sound.whisper:Whisper",
     # Images
     "zero-shot-image-classification": "vision.tasks:ZeroShotLabels",
     "image-classification/transformed": "vision.tasks:ImageLabels",

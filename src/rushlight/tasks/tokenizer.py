@@ -93,21 +93,16 @@ class Tokenizer:
             steps = [tokenizers.normalizers.Lowercase(), *rest]
             core.normalizer = tokenizers.normalizers.Sequence(steps)
         self.original = core
-        self._turn = threading.Lock()  # the length to cut at is a setting of the core
+        self._turn = threading.Lock()  # some calls change the original's settings
 
     def encode(self, *texts: str, adds_special_tokens: bool = True) -> Tokens:
         """One text, or a pair."""
-        return self._number(texts, adds_special_tokens)
-
-    def encode_within(
-        self, limit: int, side: str, *texts: str, adds_special_tokens: bool
-    ) -> Tokens:
-        """Cuts tokens from one side of the longer text, and keeps the special ones."""
-        if adds_special_tokens and limit <= self.original.num_special_tokens_to_add(len(texts) > 1):
-            raise InputError(
-                f"A length of {limit} tokens leaves no room for text. Compile for a longer one."
-            )
-        return self._number(texts, adds_special_tokens, max_length=limit, direction=side)
+        if self.numbering is None:
+            return _tokens(self._encode(texts, adds_special_tokens))
+        marks, text = self.numbering.split_mark(texts[0])
+        names = self._encode([text, *texts[1:]], adds_special_tokens).tokens
+        ids = self.numbering.number([*marks, *names])
+        return Tokens(ids, [0] * len(ids))
 
     def rows(self, text: str) -> list[tuple[int, ...]]:
         """The ROW_FIELDS of its own tokens, with places in characters."""
@@ -222,33 +217,19 @@ class Tokenizer:
         finally:
             setattr(self.original, name, usual)
 
-    def _number(self, texts: Sequence[str], adds_special_tokens: bool, **cut: Any) -> Tokens:
-        if self.numbering is None:
-            return _tokens(self._encode(texts, adds_special_tokens, **cut))
-        marks, text = self.numbering.split_mark(texts[0])
-        if cut:
-            cut["max_length"] -= len(marks)
-        names = self._encode([text, *texts[1:]], adds_special_tokens, **cut).tokens
-        ids = self.numbering.number([*marks, *names])
-        return Tokens(ids, [0] * len(ids))
-
     def text_of(self, tokens: Sequence[int], shows_special_tokens: bool) -> str:
         if self.numbering:
             return self.join(self.numbering.name(tokens, shows_special_tokens))
         return str(self.original.decode(tokens, skip_special_tokens=not shows_special_tokens))
 
-    def _encode(self, texts: Sequence[str], adds_special_tokens: bool = True, **cut: object) -> Any:
+    def _encode(self, texts: Sequence[str], adds_special_tokens: bool = True) -> Any:
         for text in texts:
             self._require_encodable(text)
         with self._turn:
-            if cut:
-                self.original.enable_truncation(**cut)
             try:
                 return self.original.encode(*texts, add_special_tokens=adds_special_tokens)
             except Exception as error:  # it has no class of its own
                 raise InputError(f"This model's tokenizer refuses the text: {error}.") from error
-            finally:
-                self.original.no_truncation()
 
     def _require_encodable(self, text: str) -> None:
         try:

@@ -1,4 +1,5 @@
 /* predict HOW FILE OPTIONS TEXT...: prints the task, the results and the warnings, or the error.
+ * In place of a text, @PATH is a recording: its length and its rate as int64, and then its floats.
  * If HOW is "harshly", it then fails each allocation in turn, and tries each damaged asset of its
  * standard input, which has a line for the name and one for the content. */
 
@@ -89,10 +90,20 @@ static void try_damaged_assets(rushlight_model *model) {
   CHECK(refusals && answers);
 }
 
+static rushlight_input input_for(const char *word, int64_t sizes[2]) {
+  if (*word != '@') return (rushlight_input){.text = word};
+  FILE *const file = fopen(word + 1, "rb");
+  CHECK(file && fread(sizes, sizeof *sizes, 2, file) == 2);
+  float *const samples = malloc((size_t)sizes[0] * sizeof *samples);
+  CHECK(fread(samples, sizeof *samples, (size_t)sizes[0], file) == (size_t)sizes[0] && !fclose(file));
+  return (rushlight_input){.tensor = {samples, sizes, 1, RUSHLIGHT_FLOAT32}, .sample_rate = (int32_t)sizes[1]};
+}
+
 int main(int count, char **words) {
   CHECK(4 <= count && count <= 4 + MOST_INPUTS);
   options = words[3];
-  for (; input_count < count - 4; input_count++) inputs[input_count].text = words[4 + input_count];
+  static int64_t sizes[MOST_INPUTS][2];
+  for (; input_count < count - 4; input_count++) inputs[input_count] = input_for(words[4 + input_count], sizes[input_count]);
   rushlight_options loading = RUSHLIGHT_OPTIONS;
   loading.threads = 1;
   loading.allocate = allocate_counted;

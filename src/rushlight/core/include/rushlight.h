@@ -424,7 +424,21 @@ typedef struct rushlight_input {
   int64_t row_bytes;        /* from one row to the next, or 0 if they lie end to end */
   int32_t is_premultiplied; /* whether alpha has scaled the colours, as in an Android Bitmap */
 
-  int32_t sample_rate;
+  /* Samples are float32 from -1 to 1, or int16. Their shape is (frames), or two axes of which the
+   * shorter is the channels. */
+  int32_t sample_rate; /* or 0 for the model's own */
+
+  /* In place of `tensor`, for a recording of any length in flat memory. It sets *block to the next
+   * samples, of the shape (frames) or (frames, channels), or at the end leaves it as it is. A block
+   * must last until the next call. From any of these three, a status but 0 fails the call. */
+  rushlight_status (*read)(void *context, rushlight_tensor *block);
+  /* Makes `read` start again. Whisper reads a recording of a few minutes or more twice, or if this
+   * is null, keeps 2 to 3 MB for each minute. */
+  rushlight_status (*rewind)(void *context);
+  /* May be null. A transcription tells it the share that is done, if that is known: CTC cannot know
+   * it of a recording that it reads. */
+  rushlight_status (*progress)(void *context, double share);
+  void *context;
 } rushlight_input;
 
 /* *results is a list of what transformers' pipeline gives for each input alone. An embedding, a

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Literal
 
 from rushlight.tasks.assets import Asset
-from rushlight.tasks.generation.beams import Beams
 
 PREFILL, DECODE = "prefill", "decode"
 """Both methods take (tokens, position), and give the logits of the token that comes next."""
@@ -71,7 +70,3 @@ class GenerationRecipe(Asset):
     max_new_tokens: int | None = None
     max_time: float | None = None
     stop_strings: Sequence[str] = ()
-
-    @property
-    def beams(self) -> Beams:
-        return Beams(self.num_beams, self.length_penalty, self.early_stopping)

@@ -5,7 +5,10 @@ That library gives what it can of a damaged file and says nothing, so the rest i
 
 import os
 import re
+import signal
+import threading
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, BinaryIO, TypeAlias
 
@@ -33,26 +36,18 @@ class SoundFile:
         if not self._size:
             raise InputError(f"{name} is empty.")
         self._is_uncounted = _is_uncounted_mp3(stream)
-        stream.seek(0)
-        source = _Overstated(stream, self._size) if self._is_uncounted else stream
-        try:
-            self._file = _decoder()(source)
-        except RuntimeError as error:
-            raise InputError(
-                f"{name} is damaged, or is not a recording that Rushlight reads. Give WAV, FLAC, "
-                "MP3, Ogg or AIFF."
-            ) from error
-        self.rate: int = self._file.samplerate
+        self._unread: Any = self._open()
+        self.rate: int = self._unread.samplerate
 
     def blocks(self, progress: Progress) -> Iterator[Array]:
-        """Each has a row for each channel."""
-        count = 0
-        with self._file as file:
+        """From the start, each time. Each has a column for each channel."""
+        file, self._unread, count = self._open() if self._unread is None else self._unread, None, 0
+        with file:
             self._require_whole(not _is_cut_short(file.extra_info))
             try:
-                while len(block := file.read(_BLOCK, "float32", always_2d=True)):
+                while len(block := _read_block(file)):
                     count += len(block)
-                    yield block.T
+                    yield block
                     progress(min(self._stream.tell() / self._size, 1))
             except RuntimeError:
                 self._require_whole(False)
@@ -64,6 +59,18 @@ class SoundFile:
                     "the first can be read. Give them apart, or encode them again as one."
                 )
 
+    def _open(self) -> Any:
+        self._stream.seek(0)
+        source = _Overstated(self._stream, self._size) if self._is_uncounted else self._stream
+        try:
+            with _deferring_interrupts():
+                return _decoder()(source)
+        except RuntimeError as error:
+            raise InputError(
+                f"{self._name} is damaged, or is not a recording that Rushlight reads. Give WAV, "
+                "FLAC, MP3, Ogg or AIFF."
+            ) from error
+
     def _require_whole(self, is_whole: bool) -> None:
         if not is_whole:
             raise InputError(f"{self._name} is damaged or cut short. Copy or export it again.")
@@ -74,6 +81,29 @@ class SoundFile:
             return False
         self._stream.seek(-_SLACK_BYTES, os.SEEK_END)
         return b"APETAGEX" not in self._stream.read()
+
+
+def _read_block(file: Any) -> Array:
+    with _deferring_interrupts():
+        block: Array = file.read(_BLOCK, "float32", always_2d=True)
+    return block
+
+
+@contextmanager
+def _deferring_interrupts() -> Iterator[None]:
+    """In one of soundfile's callbacks a Ctrl-C would be lost, and taken for the end of the file."""
+    usual = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(usual):
+        yield
+        return
+    heard: list[tuple[Any, ...]] = []
+    signal.signal(signal.SIGINT, lambda *arguments: heard.append(arguments))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
+        if heard:
+            usual(*heard[0])
 
 
 def _is_cut_short(log: str) -> bool:

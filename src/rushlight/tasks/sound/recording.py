@@ -1,10 +1,11 @@
-"""A recording in any of the forms that people give, as blocks of one channel."""
+"""A recording in any of the forms that people give, as blocks of float32 samples."""
 
 import io
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from numbers import Real
 from typing import Any, BinaryIO
 
@@ -13,17 +14,19 @@ import numpy as np
 from rushlight.errors import InputError
 from rushlight.format.dtypes import Array
 from rushlight.tasks.sound.files import Progress, SoundFile
+from rushlight.tasks.sound.rates import RATES
 
 _BLOCK = 1 << 16
-_RATES = range(1_000, 768_001)
 _SILENCE_AND_PEAK = {"uint8": (2**7, 2**7), "int16": (0, 2**15), "int32": (0, 2**31)}
 _FORMS = 'Give a path, the bytes of a file, or {"raw": samples, "sampling_rate": rate}.'
 
 
 @dataclass(frozen=True)
 class Recording:
-    rate: int
-    blocks: Iterator[Array]
+    rate: int | None
+    """None for bare samples, which are taken to have the model's."""
+    blocks: Callable[[], Iterator[Array]]
+    """From the start, each time. A block has a column for each channel."""
 
 
 def name_of(source: object) -> str:
@@ -33,22 +36,20 @@ def name_of(source: object) -> str:
 
 
 @contextmanager
-def open_recording(
-    source: object, usual_rate: int, progress: Progress | None = None
-) -> Iterator[Recording]:
-    """Samples that come with no rate are taken to have the usual one."""
+def open_recording(source: object, progress: Progress | None = None) -> Iterator[Recording]:
     name, progress = name_of(source), progress or (lambda share: None)
     if isinstance(source, str | os.PathLike | bytes | bytearray | memoryview):
         with _open(name, source) as stream:
             file = SoundFile(name, stream)
-            yield Recording(_checked_rate(name, file.rate), _mixed(name, file.blocks(progress)))
+            yield Recording(_checked_rate(name, file.rate), partial(file.blocks, progress))
         return
-    rate: object = usual_rate
+    rate = None
     if isinstance(source, Mapping):
-        rate, source = source.get("sampling_rate"), source.get("raw", source.get("array"))
+        rate = _checked_rate(name, source.get("sampling_rate"))
+        source = source.get("raw", source.get("array"))
     elif isinstance(source, tuple | list) and len(source) == 2:
-        source, rate = source
-    yield Recording(_checked_rate(name, rate), _mixed(name, _array_blocks(source, progress)))
+        source, rate = source[0], _checked_rate(name, source[1])
+    yield Recording(rate, partial(_array_blocks, source, progress))
 
 
 def _open(name: str, source: Any) -> BinaryIO:
@@ -65,10 +66,10 @@ def _open(name: str, source: Any) -> BinaryIO:
 
 
 def _checked_rate(name: str, rate: Any) -> int:
-    if not (isinstance(rate, Real) and float(rate).is_integer() and int(float(rate)) in _RATES):
+    if not (isinstance(rate, Real) and float(rate).is_integer() and int(float(rate)) in RATES):
         raise InputError(
-            f"{name} needs a sampling_rate that is a whole number from {_RATES[0]:,} to "
-            f"{_RATES[-1]:,}, not {rate!r}."
+            f"{name} needs a sampling_rate that is a whole number from {RATES[0]:,} to "
+            f"{RATES[-1]:,}, not {rate!r}."
         )
     return int(float(rate))
 
@@ -90,16 +91,5 @@ def _array_blocks(source: object, progress: Progress) -> Iterator[Array]:
     channels = np.atleast_2d(samples if len(samples) <= 2 else samples.T)
     silence, peak = _SILENCE_AND_PEAK.get(samples.dtype.name, (0, 1))
     for start in range(0, channels.shape[1] if channels.size else 0, _BLOCK):
-        yield (channels[:, start : start + _BLOCK].astype(np.float32) - silence) / peak
+        yield (channels[:, start : start + _BLOCK].astype(np.float32).T - silence) / peak
         progress(min((start + _BLOCK) / channels.shape[1], 1))
-
-
-def _mixed(name: str, blocks: Iterable[Array]) -> Iterator[Array]:
-    mono = None
-    for channels in blocks:
-        mono = sum(channels[1:], channels[0]) / len(channels)
-        if not np.isfinite(mono).all():
-            raise InputError(f"{name} is damaged: some of its samples are not finite numbers.")
-        yield mono
-    if mono is None:
-        raise InputError(f"{name} holds no sound.")

@@ -4,7 +4,6 @@ from abc import ABC
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from rushlight.errors import InputError
 from rushlight.format.dtypes import Array
 from rushlight.runtime.model import Model
 from rushlight.runtime.results import arrange_ports
@@ -48,10 +47,3 @@ def run_texts(
 
 def _ask(subject: Model | Session, key: str, texts: Sequence[object], query: object) -> list[Any]:
     return ask_core(subject, key, list(map(raw_text, texts)), {"query": query})
-
-
-def as_texts(inputs: Sequence[object]) -> list[str]:
-    for input in inputs:
-        if not isinstance(input, str):
-            raise InputError(f"This model takes text, as a str, not a {type(input).__name__}.")
-    return list(map(str, inputs))

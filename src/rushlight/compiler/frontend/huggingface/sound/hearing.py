@@ -17,7 +17,7 @@ from rushlight.compiler.frontend.huggingface.settings import UnfollowedError
 from rushlight.compiler.frontend.huggingface.sound.features import features_of, probe
 from rushlight.compiler.frontend.huggingface.sound.resampling import resample_entry
 from rushlight.tasks.base import PREPARE
-from rushlight.tasks.sound.listening import MASKED, Listening
+from rushlight.tasks.sound.listening import Listening
 
 
 class Logits(nn.Module):
@@ -63,7 +63,7 @@ class Hearing:
         if len(inputs) > 1:
             frames = {1: Dim(length.name, min=length.low)}
             logits = Logits(self._subject.model)
-            methods.append(AddedMethod(MASKED, logits, inputs, (frames, frames), True))
+            methods.append(AddedMethod("masked", logits, inputs, (frames, frames), True))
         elif self.length is None:
             defaults = replace(defaults, dynamic=(1, length))
         return Plan(task, [resample_entry(), *methods], samples, defaults=defaults)

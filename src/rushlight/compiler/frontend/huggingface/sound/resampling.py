@@ -9,7 +9,7 @@ from torch.export import Dim
 
 from rushlight.compiler.frontend.exported.entry import Call, Entry
 from rushlight.compiler.frontend.exporting.exporter import export
-from rushlight.tasks.sound.samples import LEAST_PERIOD, RESAMPLE
+from rushlight.tasks.sound.rates import LEAST_PERIOD
 
 _REACH = 32
 """To each side, in samples of the lower rate."""
@@ -55,4 +55,4 @@ def resample_entry() -> Entry:
     periods = torch.randn(7, 441, generator=torch.Generator().manual_seed(0)) / 10
     sizes = {0: Dim("periods", min=3), 1: Dim("period", min=LEAST_PERIOD)}
     entry = export(Resampler().eval(), Call((periods, 160), {}), (sizes, Dim.DYNAMIC))
-    return replace(entry, name=RESAMPLE, stays_float=True)
+    return replace(entry, name="resample", stays_float=True)

@@ -1,6 +1,7 @@
 """Speech to text by CTC, and classification of sound."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -14,11 +15,11 @@ from rushlight.compiler.frontend.huggingface.sound.features import probe
 from rushlight.compiler.frontend.huggingface.sound.hearing import Hearing
 from rushlight.compiler.frontend.huggingface.tasks.registry import builds
 from rushlight.tasks.base import FINISH
-from rushlight.tasks.sound.classification import Function, SoundClassification
-from rushlight.tasks.sound.ctc import Ctc
+from rushlight.tasks.signatures import SoundFunction
+from rushlight.tasks.sound.listening import Ctc, SoundClassification
 
 _SAMPLE_SECONDS = 0.7368
-_FUNCTION_BY_PROBLEM: dict[str | None, Function] = {
+_FUNCTION_BY_PROBLEM: dict[str | None, SoundFunction] = {
     "regression": "none",
     "multi_label_classification": "sigmoid",
 }
@@ -30,7 +31,7 @@ class Likeliest(nn.Module):
 
 
 class Scores(nn.Module):
-    def forward(self, logits: Tensor) -> dict[Function, Tensor]:
+    def forward(self, logits: Tensor) -> dict[SoundFunction, Tensor]:
         return {"softmax": logits.softmax(-1), "sigmoid": logits.sigmoid(), "none": logits.clone()}
 
 
@@ -73,6 +74,8 @@ def plan_ctc(subject: Subject) -> Plan:
         lowercase=bool(getattr(tokenizer, "do_lower_case", False)),
         cleans_spaces=bool(tokenizer.clean_up_tokenization_spaces),
     )
+    if task.lowercase:
+        task = replace(task, lowered=lowered_pieces(task.pieces))
     _require_same_spelling(task, tokenizer)
     finish = AddedMethod(FINISH, Likeliest(), (logits,), ({1: Dim("frames", min=1)},))
     sound = probe(hearing.rate, _SAMPLE_SECONDS).numpy()
@@ -94,12 +97,19 @@ def _frame(subject: Subject, hearing: Hearing, frames_in_a_second: int) -> int:
     return int(more // gained)
 
 
+def lowered_pieces(pieces: list[str | None]) -> list[str | None] | None:
+    """Only one letter's lower case depends on its neighbours."""
+    if any("\N{GREEK CAPITAL LETTER SIGMA}" in piece for piece in pieces if piece):
+        return None
+    return [piece and piece.lower() for piece in pieces]
+
+
 def _require_same_spelling(task: Ctc, tokenizer: Any) -> None:
     """A model finds no words in a made-up sound, so every token is tried here."""
     blank = tokenizer.pad_token_id
     space = task.pieces.index(task.delimiter) if task.delimiter in task.pieces else blank
     tokens = [x for n in range(len(task.pieces)) for x in (n, n, blank, n, space, n)]
-    if task.written(tokens)["text"] != tokenizer.decode(tokens, skip_special_tokens=False):
+    if task.spell(tokens) != tokenizer.decode(tokens, skip_special_tokens=False):
         raise UnfollowedError(
             f"Rushlight does not spell as this model's {type(tokenizer).__name__} does."
         )

@@ -20,9 +20,7 @@ from rushlight.compiler.frontend.huggingface.sound.resampling import resample_en
 from rushlight.compiler.frontend.huggingface.tables import WHISPER_GENERATION
 from rushlight.compiler.frontend.huggingface.tasks.registry import builds
 from rushlight.compiler.frontend.huggingface.tokenizing import tokenizer_assets
-from rushlight.tasks.sound.whisper.markers import Markers
-from rushlight.tasks.sound.whisper.spectrogram import MEASURE, SCALE, Framing
-from rushlight.tasks.sound.whisper.task import Whisper
+from rushlight.tasks.sound.whisper import Framing, Markers, Whisper
 
 _PIPELINE_BEAMS, _PIPELINE_LENGTH = {"num_beams": 5}, {"max_new_tokens": 256}
 _SAMPLE_TOKENS = 6
@@ -62,14 +60,15 @@ def build(subject: Subject) -> Plan:
     framing, recipe = task.framing, task.recipe
 
     sound = probe(framing.rate, seconds=1)
-    samples = F.pad(sound, (0, framing.span - len(sound)))
+    span = (framing.window - 1) * framing.hop + framing.width
+    samples = F.pad(sound, (0, span - len(sound)))
     levels, frames = log_mel.levels(samples), torch.tensor(framing.window // 2)
     draws = torch.Generator().manual_seed(0)
     states = torch.randn(1, framing.positions, model.config.d_model, generator=draws)
     methods: list[AddedMethod | Entry] = [
         resample_entry(),
-        AddedMethod(MEASURE, _Measure(log_mel), (samples,)),
-        AddedMethod(SCALE, _Scale(log_mel), (levels, levels.max(), frames)),
+        AddedMethod("measure", _Measure(log_mel), (samples,)),
+        AddedMethod("scale", _Scale(log_mel), (levels, levels.max(), frames)),
         *CachedDecoder(model, states, Room(recipe.context, recipe.num_beams)).export(),
     ]
 
@@ -112,7 +111,7 @@ def _markers(saved: Any, config: Any, tokenizer: Any) -> Markers:
         first_timestamp=1 + (no_timestamps or tokenizer.convert_tokens_to_ids("<|notimestamps|>")),
         latest_start=getattr(saved, "max_initial_timestamp_index", None),
         silent=sorted(tokenizer.all_special_ids),
-        languages={name.strip("<|>"): token for name, token in languages.items()},
+        languages=dict(sorted((name.strip("<|>"), token) for name, token in languages.items())),
         language_codes=TO_LANGUAGE_CODE if languages else {},
         tasks=getattr(saved, "task_to_id", {}) if is_multilingual else {},
         forced=_forced_tokens(saved, config),

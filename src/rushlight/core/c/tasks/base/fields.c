@@ -46,6 +46,12 @@ static int64_t read_count(const fields *own, const char *name, int64_t otherwise
   return otherwise;
 }
 
+/* One that has no default. It is `least` on failure. */
+static int64_t need_count(const fields *own, const char *name, int64_t least, int64_t most) {
+  if (!has_field(own, name)) refuse_field(own, name, "a whole number");
+  return read_count(own, name, least, least, most);
+}
+
 /* A finite one. `rule` puts the bounds in words, as "above 0" does for a `low` of DBL_MIN. */
 static double read_number(const fields *own, const char *name, double otherwise, double low,
                           double high, const char *rule) {

@@ -84,6 +84,8 @@ static void decode_beams(job *part, decoder *own, const int32_t *const *sequence
   const int64_t *const seats = seat_beams(part, own, sequences, count, length - 1);
   const int64_t width = own->scorer.vocabulary;
   int32_t *const tokens = NEW(part, int32_t, count);
+  /* The source's length is no input if it is always the same, as Whisper's is. */
+  const int32_t number_count = find_method(part, "decode")->input_count > 2 ? 2 : 1;
   int64_t known = length - 1;
   for (int64_t row = 0; tokens && row < count; row++)
     known = shared_length(own->rows[row].at, sequences[seats[row]],
@@ -94,7 +96,8 @@ static void decode_beams(job *part, decoder *own, const int32_t *const *sequence
       PUSH(&own->rows[row], tokens[row] = sequences[seats[row]][position]);
     }
     int64_t numbers[] = {position, own->states.shape[1]};
-    own->revision += run_on_tokens(part, "decode", tokens, count, numbers, 2, to, count * width);
+    own->revision +=
+        run_on_tokens(part, "decode", tokens, count, numbers, number_count, to, count * width);
   }
   /* Each row of logits goes to its sequence's place, by swaps along the cycles of the seats. */
   int64_t *const places = copy_of(part, seats, count * (int64_t)sizeof *seats);

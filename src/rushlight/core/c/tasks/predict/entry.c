@@ -67,6 +67,7 @@ const rushlight_value *rl_predict(rl_job *owner, rl_request *request) {
   prediction own = {owner, part_of(owner), task_settings(owner), {owner}};
   if (request->settings) own.settings.map = request->settings;
   own.declared = field(task.about, "options");
+  own.name = name;
   own.request = request;
   own.at = ABSENT;
   own.results.owner = owner;

@@ -7,6 +7,7 @@ typedef struct prediction {
   fields settings;
   fields options; /* each of the task's, as it was given or else its default */
   const value *declared;
+  const char *name; /* the task's */
   rl_request *request;
   int32_t at; /* the input in hand, which a failure then names, or ABSENT */
   values results;
@@ -56,6 +57,25 @@ static value read_texts(const fields *own, const char *name) {
   if (are_texts) return *given;
   refuse_field(own, name, "a list of texts");
   return NOTHING;
+}
+
+/* A map's keys, for a message. Where they would not fit, those that begin as `given` does. */
+static const char *spell_keys(job *own, const value *map, const char *separator, rl_span given) {
+  enum { MOST_BYTES = 800 };
+  const rl_span gap = span_of(separator);
+  string words = {own};
+  int64_t bytes = 0, left_out = 0;
+  EACH_KEY (key, map) bytes += key->count + gap.bytes;
+  given.bytes = bytes > MOST_BYTES && given.bytes;
+  EACH_KEY (key, map) {
+    const int is_shown = starts_with(text_of(key), given) && words.count + key->count < MOST_BYTES;
+    if (is_shown && words.count) add_span(&words, gap);
+    is_shown ? add_span(&words, text_of(key)) : left_out++;
+  }
+  phrase rest = {0};
+  if (left_out) append(&rest, "%s%jd others", words.count ? " and " : "", left_out);
+  add_span(&words, span_of(rest.text));
+  return span_in(&words).data;
 }
 
 static rl_span text_in(const prediction *own, const rushlight_input *input) {

@@ -1,1 +1,0 @@
-"""Speech to text by Whisper's method: each window starts where the last one's words ended."""
