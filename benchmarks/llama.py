@@ -11,32 +11,51 @@ import torch
 import transformers
 
 FORMATS = {"int4": "Q4_0", "int8": "Q8_0"}
+_BATCH = 512
+"""The tokens that it computes at a time."""
+_IGNORE_LOG = llama_cpp.llama_log_callback(lambda *_: None)
 
 
 def describe_build() -> str:
     return str(llama_cpp.llama_print_system_info().decode())
 
 
-def open_model(source: str, form: str, path: Path, threads: int) -> Callable[[list[int], int], Any]:
-    """Gives an engine's `feed`. The file is written if it is not there."""
-    if not path.exists():
-        _write_gguf(source, path, gguf.GGMLQuantizationType[form])
-    settings = llama_cpp.llama_context_default_params()
-    settings.n_ctx, settings.n_threads, settings.n_threads_batch = 2048, threads, threads
-    model = llama_cpp.llama_model_load_from_file(
-        bytes(path), llama_cpp.llama_model_default_params()
-    )
-    context = llama_cpp.llama_init_from_model(model, settings)
-    size = transformers.AutoConfig.from_pretrained(source).vocab_size
+class Model:
+    def __init__(self, source: str, form: str, folder: Path) -> None:
+        """Its file is written if it is not there."""
+        self.form, self._path = form, folder / f"{Path(source).name}-{form}.gguf"
+        self._config = transformers.AutoConfig.from_pretrained(source)
+        if not self._path.exists():
+            _write_gguf(source, self._path, gguf.GGMLQuantizationType[form])
+        llama_cpp.llama_log_set(_IGNORE_LOG, None)
+        settings = llama_cpp.llama_model_default_params()
+        self._model = llama_cpp.llama_model_load_from_file(bytes(self._path), settings)
 
-    def feed(ids: list[int], position: int) -> Any:
-        if not position:
-            llama_cpp.llama_memory_clear(llama_cpp.llama_get_memory(context), False)
-        tokens = (llama_cpp.llama_token * len(ids))(*ids)
-        llama_cpp.llama_decode(context, llama_cpp.llama_batch_get_one(tokens, len(ids)))
-        return np.ctypeslib.as_array(llama_cpp.llama_get_logits_ith(context, -1), (size,))
+    def bytes_read(self) -> tuple[int, int]:
+        """Of weights for each token, and of the float16 cache for each position."""
+        config, tensors = self._config, gguf.GGUFReader(self._path).tensors
+        read = (x for x in tensors if config.tie_word_embeddings or "token_embd" not in x.name)
+        heads = config.num_hidden_layers * config.num_key_value_heads
+        return sum(int(x.n_bytes) for x in read), 2 * heads * config.head_dim * 2
 
-    return feed
+    def open(self, length: int, threads: int, flash: bool) -> Callable[[list[int], int], Any]:
+        """Gives an engine's `feed`."""
+        settings = llama_cpp.llama_context_default_params()
+        settings.n_ctx = settings.n_batch = length
+        settings.n_ubatch, settings.flash_attn_type = _BATCH, int(flash)
+        settings.n_threads = settings.n_threads_batch = threads
+        context = llama_cpp.llama_init_from_model(self._model, settings)
+        memory, shape = llama_cpp.llama_get_memory(context), (self._config.vocab_size,)
+
+        def feed(ids: list[int], position: int) -> Any:
+            if llama_cpp.llama_memory_seq_pos_max(memory, 0) >= position:
+                llama_cpp.llama_memory_seq_rm(memory, 0, position, -1)
+            tokens = (llama_cpp.llama_token * len(ids))(*ids)
+            if llama_cpp.llama_decode(context, llama_cpp.llama_batch_get_one(tokens, len(ids))):
+                raise RuntimeError(f"llama.cpp refused {len(ids)} tokens at {position}.")
+            return np.ctypeslib.as_array(llama_cpp.llama_get_logits_ith(context, -1), shape)
+
+        return feed
 
 
 def _write_gguf(source: str, path: Path, form: Any) -> None:

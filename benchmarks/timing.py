@@ -30,6 +30,12 @@ def relative_error(actual: Sequence[Array], expected: Sequence[Array]) -> float:
     return float(np.nan_to_num(errors, nan=math.inf).max())
 
 
+def seconds_of(work: Callable[..., Any], *arguments: Any) -> float:
+    start = time.perf_counter()
+    work(*arguments)
+    return time.perf_counter() - start
+
+
 def check(runners: Mapping[str, Runner], expected: Sequence[Array]) -> None:
     for name, run in runners.items():
         if (error := relative_error(tree_leaves(run()), expected)) > TOLERANCE:
