@@ -1,20 +1,30 @@
 """The kernels that decode: a few rows give the bits that each gives alone, on any threads."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 from torch import nn
 from torch.export import Dim
 from torch.nn.functional import scaled_dot_product_attention
+from torch.utils._pytree import tree_leaves
 
+from rushlight.format.levels import LEVELS
 from rushlight.runtime import cpu
+from rushlight.sdk import targets
+from tests.captures import CapturedOnce
 from tests.harness import (
     assert_matches,
     compile_program,
     large,
     load_on,
     steps_of,
+    to_numpy,
 )
+from tests.sdk.running import rushlight_run
+
+pytestmark = pytest.mark.filterwarnings("ignore:The method .* refuses calls")
 
 CAPACITY = 300
 
@@ -115,3 +125,57 @@ def test_a_few_rows_stream_their_weights(mode, depth, wide, monkeypatch, kernels
         for count in range(1, 9):
             for part, all_rows in zip(several(rows[-count:]), whole, strict=True):
                 np.testing.assert_array_equal(part, all_rows[-count:])
+
+
+@pytest.fixture(scope="module")
+def methods():
+    """Each with its arguments for so many rows, which begin with those for any fewer."""
+    query, x = torch.randn(1, 4, 30, 72), torch.randn(30, 200)
+    dynamic = {2: Dim.AUTO}, *[None] * 5
+
+    def attending(stored):
+        return lambda rows: (query[:, :, : max(rows, 2)].contiguous(), torch.zeros(125), *stored)
+
+    halves, bytes_ = (attending(cache(dtype, 72, 83)) for dtype in (torch.float16, torch.int8))
+    gated = Gated(200, 1203).requires_grad_(False)
+    sources = {
+        "halves": (CachedAttention(), halves, dynamic),
+        "bytes": (CachedAttention(), bytes_, dynamic),
+        "few": (gated, lambda rows: (x[: min(rows, 8)],), ({0: Dim("few", max=8)},)),
+        "many": (gated, lambda rows: (x[:rows],), ({0: Dim("many", max=30)},)),
+    }
+    exported = {
+        name: torch.export.export(module, arguments(5), dynamic_shapes=shapes)
+        for name, (module, arguments, shapes) in sources.items()
+    }
+    return CapturedOnce(exported), {name: source[1] for name, source in sources.items()}
+
+
+def check_machine(program, arguments, call_in_turn):
+    calls = [(name, to_numpy(of(rows))) for name, of in arguments.items() for rows in (1, 7, 30)]
+    reference, results = load_on("reference", program), call_in_turn(calls)
+    assert_matches(results, [tree_leaves(reference.run(name, *x)) for name, x in calls])
+    for one, few in zip(results[::3], results[1::3], strict=True):
+        np.testing.assert_array_equal(one[-1][..., 0, :], few[-1][..., 0, :])
+
+
+@pytest.mark.large
+def test_the_schedules_for_the_widest_vectors(methods, monkeypatch):
+    """With no flags, so that any CPU can run them."""
+    wide = replace(LEVELS["x86_64"][1], name=cpu.host_levels()[-1], features=(), options=())
+    monkeypatch.setattr(targets, "levels_of", lambda _: (wide,))
+    program = compile_program(methods[0], quantize="int4", targets=cpu.host_platform())
+    model = load_on("native", program, threads=3)
+    check_machine(program, methods[1], lambda x: [tree_leaves(model.run(n, *a)) for n, a in x])
+    assert set(+model.region_calls) == {"native"}
+
+
+@pytest.mark.large
+def test_on_arm(methods, tmp_path, monkeypatch):
+    program = compile_program(methods[0], quantize="int4", targets="aarch64-linux")
+    program.save(tmp_path / "model.rush")
+    for processor in ("max", "cortex-a53"):
+        monkeypatch.setenv("QEMU_CPU", processor)
+        for flags in (["--allow-native", "--strict"], ["--no-native"]):
+            runner = rushlight_run(tmp_path, "model.rush", *flags, platform="aarch64-linux")
+            check_machine(program, methods[1], runner.call_in_turn)

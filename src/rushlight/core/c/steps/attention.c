@@ -64,7 +64,7 @@ static int32_t attend_by_row(rl_call *call, attention_job *job, int64_t batches,
   const int64_t floats = times(batches / attention->group, job->partial_floats);
   attention->partials = (float *)shared_scratch(call, times(floats, sizeof(float)));
   if (!attention->partials ||
-      launch_attention(call, job, &call->level->floats->by_row, batches, work))
+      launch_attention(call, job, &call->level->floats->by_row, batches, 2 * work))
     return call->status;
   return launch_attention(call, job, &call->level->floats->join, batches, (double)floats / 2);
 }

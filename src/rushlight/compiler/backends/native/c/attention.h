@@ -175,7 +175,10 @@ RL_INLINE void rl_weigh_scores(int64_t size, float *scores, int64_t seen, rl_mat
  * and writes whole vectors. */
 RL_INLINE float rl_join_partials(const float *partial, int64_t parts, int64_t step, int64_t width, float *sums) {
   float top = -RL_INFINITY, total = 0;
-  RL_ROLLED for (int64_t n = 0; n < parts; n++) top = partial[n * step + width] > top ? partial[n * step + width] : top;
+  RL_ROLLED for (int64_t n = 0; n < parts; n++) {
+    rl_fetch_row((rl_matrix){(const char *)partial, .step = 4 * step, .width = width}, 4, n); /* from other cores */
+    top = partial[n * step + width] > top ? partial[n * step + width] : top;
+  }
   const float base = top == -RL_INFINITY ? 0 : top;
   RL_ROLLED for (int64_t at = 0; at < width; at += RL_LANES) rl_store(sums + at, rl_splat(0));
   RL_ROLLED for (int64_t n = 0; n < parts; n++, partial += step) {

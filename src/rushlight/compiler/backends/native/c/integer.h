@@ -84,24 +84,26 @@ RL_INLINE rl_mask rl_dot(rl_mask sum, rl_mask u, rl_mask s) {
 #define rl_start_of_nibbles(total) ((total) & 0xffff)
 #endif
 
-static __attribute__((unused)) void rl_quantize_block(const float *x, int32_t *block) {
+/* For floats that have no sign. Their bits are in the same order, and a NaN's come last. */
+RL_INLINE rl_vector rl_larger_size(rl_vector a, rl_vector b) { return rl_select((rl_mask)a > (rl_mask)b, a, b); }
+RL_INLINE rl_vector rl_add_words(rl_vector a, rl_vector b) { return (rl_vector)((rl_mask)a + (rl_mask)b); }
+
+RL_INLINE void rl_quantize_block(const float *x, int32_t *block) {
   rl_vector extents = rl_splat(RL_LEAST_BLOCK_RANGE), sums = {0};
-  for (int k = 0; k < RL_BLOCK; k += RL_LANES) {
+  RL_UNROLLED for (int k = 0; k < RL_BLOCK; k += RL_LANES) {
     const rl_vector own = rl_load(x + k);
     rl_vector partner;
-#pragma GCC unroll 16
-    for (int lane = 0; lane < RL_LANES; lane++) partner[lane] = own[lane ^ 1];
-    extents = rl_maximum(rl_maximum(rl_abs(own + partner), rl_abs(own)), extents);
+    RL_UNROLLED for (int lane = 0; lane < RL_LANES; lane++) partner[lane] = own[lane ^ 1];
+    extents = rl_larger_size(rl_larger_size(rl_abs(own + partner), rl_abs(own)), extents);
   }
-  const float extent = rl_fold(rl_maximum, extents), inverse = RL_BLOCK_STEPS / extent;
-  for (int k = 0; k < RL_BLOCK; k += RL_LANES) {
+  const float extent = rl_fold(rl_larger_size, extents), inverse = RL_BLOCK_STEPS / extent;
+  RL_UNROLLED for (int k = 0; k < RL_BLOCK; k += RL_LANES) {
     const rl_vector scaled = rl_load(x + k) * inverse, shifted = scaled + RL_ROUNDER;
     *(rl_bytes *)((char *)block + k) = rl_low_bytes((rl_mask)shifted);
-    sums += shifted - RL_ROUNDER;
+    sums = rl_add_words(sums, shifted);
   }
-  const float sum = rl_fold(rl_add, sums);
+  const int32_t steps = (int16_t)RL_BITCAST(int32_t, float, rl_fold(rl_add_words, sums));
   block[RL_BLOCK_SCALE] = RL_BITCAST(int32_t, float, extent / RL_BLOCK_STEPS);
-  const int32_t steps = sum == sum ? (int32_t)sum : 0;
   block[RL_BLOCK_OFFSET_4] = rl_start_of_nibbles(-RL_MIDDLE_OF_4_BITS * steps);
   block[RL_BLOCK_OFFSET_8] = (RL_DOT_SHIFT - RL_MIDDLE_OF_8_BITS) * steps;
 }

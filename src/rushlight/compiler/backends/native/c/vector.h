@@ -71,7 +71,7 @@ RL_INLINE rl_vector rl_load_weights(const void *panel, int is_half, int64_t offs
 /* The partial forms touch only the first `count` lanes' memory, and load zeros in the rest. */
 RL_INLINE rl_vector rl_load_partial(const float *from, int64_t count) {
   rl_vector x = {0};
-#if RL_LANES == 16
+#if defined(__AVX512F__)
   return __builtin_ia32_loadups512_mask(from, x, (1u << count) - 1);
 #else
   if (count == RL_LANES) return rl_load(from);
@@ -86,7 +86,7 @@ RL_INLINE rl_vector rl_load_partial(const float *from, int64_t count) {
 }
 
 RL_INLINE void rl_store_partial(float *to, rl_vector x, int64_t count) {
-#if RL_LANES == 16
+#if defined(__AVX512F__)
   __builtin_ia32_storeups512_mask(to, x, (1u << count) - 1);
 #else
   if (count == RL_LANES) {

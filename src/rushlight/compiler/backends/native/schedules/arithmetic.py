@@ -13,7 +13,8 @@ from rushlight.format.layouts import PANEL_WIDTH
 from rushlight.format.levels import Level
 from rushlight.format.packing import BLOCK, BLOCK_WORDS
 
-_LOOKAHEAD_WORDS = 128
+_LOOKAHEAD = 64
+"""In elements. Fetching further ahead only hinders the hardware's own fetching."""
 _MOST_UNROLLED_SUMS = 10
 """With more, an unrolled block gains nothing, and compilers spill its registers."""
 
@@ -126,7 +127,7 @@ class Blocks(Arithmetic):
             place = _in_panels(v, level, "scales", "stride / 4")
             yield f"const rl_vector scale{v} = rl_load_half({place});"
             if v * level.lanes % PANEL_WIDTH == 0:
-                yield f"__builtin_prefetch({place} + {_LOOKAHEAD_WORDS});"
+                yield f"__builtin_prefetch({place} + {_LOOKAHEAD});"
         for r in range(rows):
             yield f"const rl_vector unit{r} = rl_splat(((const float *)block{r})[RL_BLOCK_SCALE]);"
             for v in range(vectors):
@@ -141,7 +142,7 @@ class Blocks(Arithmetic):
         lines = self.bits // 4
         for v in range(0, vectors, ceil(PANEL_WIDTH / level.lanes)):
             for line in range(lines):
-                ahead = f"({lines} * pair + {line}) * {PANEL_WIDTH} + {_LOOKAHEAD_WORDS}"
+                ahead = f"({lines} * pair + {line}) * {PANEL_WIDTH} + {_LOOKAHEAD}"
                 yield f"__builtin_prefetch({_in_panels(v, level)} + {ahead});"
 
     def _multiply(self, part: int, rows: int, vectors: int, level: Level) -> Iterator[str]:

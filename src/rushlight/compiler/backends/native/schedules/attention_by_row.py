@@ -91,7 +91,7 @@ class AttentionByRow(_InParts):
         include_header(kernel)
         kernel.array("float", "queries", tallest, WIDEST_HEAD)
         kernel.array("float", "scores", tallest, PART_KEYS)
-        with kernel.parallel(units, self.work, ["group", "part", "tile"]):
+        with kernel.parallel(units, self.flops(), ["group", "part", "tile"]):
             rows = kernel.let_span(share_of(tile, self.rows))
             self._define(kernel, "following", keys_of, *self._after(group.dim, part.dim))
             self._define(kernel, "values", values_of, group.dim, part.dim)

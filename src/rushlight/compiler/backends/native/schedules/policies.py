@@ -174,9 +174,10 @@ def block_streams(weights: Sequence[tuple[Dim, Dim]], threads: Dim) -> StreamBlo
     total = sum(panels * nbytes for panels, nbytes in weights)
     widest = reduce(maximum, (panels for panels, _ in weights))
     shares = maximum(minimum(threads, minimum(widest, total // _LEAST_SHARE_BYTES)), 1)
-    rounds = ceil_divide(widest, shares * STREAMS)
-    parts = minimum(ceil_divide(total, shares * _PART_BYTES), rounds)
-    return StreamBlocking(shares, maximum(parts, ceil_divide(rounds, MOST_PART_ROUNDS)))
+    rounds = ceil_divide(widest, STREAMS)
+    parts = minimum(ceil_divide(total, _PART_BYTES), rounds)
+    parts = maximum(parts, ceil_divide(rounds, MOST_PART_ROUNDS))
+    return StreamBlocking(shares, ceil_divide(parts, shares))
 
 
 _MOST_BLOCK_PATCHES, _MOST_PATCH_DEPTH = 54, 64
