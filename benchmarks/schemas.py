@@ -13,7 +13,11 @@ import numpy as np
 import rushlight
 
 _TEXT = {"type": "string"}
-_FIELDS = {"name": _TEXT | {"maxLength": 20}, "age": {"type": "integer"}, "pet": {"enum": ["a", "b"]}}
+_FIELDS = {
+    "name": _TEXT | {"maxLength": 20},
+    "age": {"type": "integer"},
+    "pet": {"enum": ["a", "b"]},
+}
 SCHEMAS: dict[str, Mapping[str, object]] = {
     "A record": {"type": "object", "properties": _FIELDS, "required": list(_FIELDS)},
     "Free text": _TEXT | {"minLength": 1000},
@@ -26,7 +30,14 @@ def milliseconds(model: rushlight.Model, schema: Mapping[str, object] | None, to
     seconds, count = 0.0, 0
     for seed in range(10):
         reply = rushlight.generate(
-            model, [1], schema=schema, max_tokens=40, temperature=1, top_k=top_k, seed=seed, speculate=False
+            model,
+            [1],
+            schema=schema,
+            max_tokens=40,
+            temperature=1,
+            top_k=top_k,
+            seed=seed,
+            speculate=False,
         )
         start = time.process_time()
         list(reply)
@@ -46,7 +57,8 @@ def main(path: str) -> None:
     print("| Schema | `top_k=50` (ms) | `top_k=0` (ms) |\n|---|---:|---:|")
     with patch.object(model, "run", run):
         for name, schema in {"None": None, **SCHEMAS}.items():
-            print(f"| {name} | {milliseconds(model, schema, 50):.2f} | {milliseconds(model, schema, 0):.2f} |")
+            times = (f"{milliseconds(model, schema, top_k):.2f}" for top_k in (50, 0))
+            print(f"| {name} | {' | '.join(times)} |")
 
 
 if __name__ == "__main__":

@@ -150,6 +150,7 @@ REFUSED = [
     ({"multipleOf": 0.01}, "`multipleOf`"),
     ({"required": [1]}, "`required`"),
     ({"format": "ipv6"}, "`format`"),
+    ({"format": "lowercase"}, "`format`"),
     ({"pattern": r"(a)\1"}, "`pattern`.*escape"),
     ({"pattern": "a(?=b)"}, "`pattern`.*looks round"),
     ({"pattern": "(a{999}){999}"}, "`pattern`.*too long"),

@@ -4,6 +4,7 @@ import itertools
 import json
 import random
 import re
+import uuid
 
 import jsonschema
 import numpy as np
@@ -116,6 +117,25 @@ def test_white_space_is_one_space_after_a_colon_or_a_comma(model):
 def test_no_plain_letter_is_spelled_in_hexadecimal(model):
     assert takes(model, TEXT, r'"\u001f\u0080\/"')
     assert not takes(model, TEXT, r'"\u0061"')
+
+
+@pytest.mark.parametrize(
+    ("keywords", "good", "bad"),
+    [
+        ({"format": "date"}, "2024-02-29", "1900-02-29"),
+        ({"format": "time"}, "23:59:59Z", "24:00:00Z"),
+        ({"format": "duration"}, "P3DT4H5M", "P3DT"),
+        ({"format": "uuid4"}, str(uuid.UUID(int=1, version=4)), str(uuid.UUID(int=1, version=1))),
+        ({"format": "hostname"}, "a-b.example", "-a.example"),
+        ({"format": "uri"}, "https://a.example/b?c=1", "https://a.example/b c"),
+        ({"format": "ipv4"}, "192.0.2.255", "192.0.2.256"),
+        ({"format": "password", "maxLength": 2}, "é!", "abc"),
+        ({"format": "lowercase", "allOf": [{"pattern": "^[^A-Z]*$"}]}, "a b", "a B"),
+    ],
+)
+def test_formats(model, keywords, good, bad):
+    assert takes(model, TEXT | keywords, f'"{good}"')
+    assert not takes(model, TEXT | keywords, f'"{bad}"')
 
 
 def test_a_key_comes_once_however_it_is_spelled(model):

@@ -38,7 +38,7 @@ static token_spellings spell_sample_tokens(job *own) {
 
 /* The best of random scores. There must be one, and the mask's short cuts must change nothing. */
 static int32_t draw_token(schema *own, const schema_state *state, uint64_t *seed) {
-  float scores[512], masked[512];
+  float scores[512] = {0}, masked[512] = {0};
   int32_t best = ABSENT;
   const int64_t wanted = draw_below(seed, 3);
   for (int32_t n = 0; n < own->vocabulary; n++) masked[n] = scores[n] = (float)draw_below(seed, 1000);
@@ -142,7 +142,7 @@ size_t LLVMFuzzerCustomCrossOver(const char *a, size_t a_bytes, const char *b, s
   job own = {NULL, NULL, &(allocator){0}, &(outcome){0}};
   uint64_t seed = number;
   const rl_span host = {a, (int64_t)a_bytes}, old = some_value(&own, host, &seed, 0);
-  const int adds_field = number & 1;
+  const int adds_field = number % 2 != 0;
   const int64_t end = old.data - a + old.bytes;
   string text = {&own};
   add_span(&text, (rl_span){a, adds_field ? end : old.data - a});

@@ -89,7 +89,8 @@ class _Watches(NodeTransformer):
             case nodes.Compare(ops=[operand]):
                 return _filtered(node.expr, "comparison", nodes.Const(operand.op), operand.expr)
             case nodes.Compare():
-                for each in (node, *node.ops):
+                node.expr = _filtered(node.expr, "operand")
+                for each in node.ops:
                     each.expr = _filtered(each.expr, "operand")
         return node
 
@@ -104,9 +105,9 @@ class _WatchedSandbox(ImmutableSandboxedEnvironment):
     largest_number = 0
 
     def watch_names(self) -> None:
-        self._plain_tests = dict(self.tests)
+        self._plain_tests: dict[str, Any] = dict(self.tests)
         self.optimized = False
-        self.tests = {name: self._watched(name, test) for name, test in self.tests.items()}
+        self.tests = {name: self._watched(name, test) for name, test in self._plain_tests.items()}
         self.filters = {name: self._watched(name, each) for name, each in self.filters.items()}
         self.filters |= {
             "watch truth": self._truth,

@@ -65,10 +65,14 @@ static int keeps_rules(chat_writer *own, const fields *turn, rl_span text) {
 /* All but the markers is plain. */
 static void add_own_text(chat_writer *own, rl_span text, const value *markers) {
   const int64_t offset = own->text->count;
+  uint8_t begins_marker[256] = {0};
+  EACH_ITEM (marker, markers) begins_marker[(uint8_t)*text_of(marker).data] = 1;
   int64_t start = 0;
+  may_take_steps(own, markers->count);
   for (int64_t n = 0; n <= text.bytes && may_take_steps(own, 1);) {
     int64_t longest = 0;
-    EACH_ITEM (marker, markers)
+    const int may_be_marker = n < text.bytes && begins_marker[(uint8_t)text.data[n]];
+    EACH_ITEM (marker, may_be_marker ? markers : &NOTHING)
       if (begins_with_word(own, span_from(text, n), text_of(marker)))
         longest = rl_max(longest, marker->count);
     if ((longest || n == text.bytes) && start < n) PUSH(own->plain, offset + start, offset + n);

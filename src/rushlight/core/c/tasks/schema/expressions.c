@@ -219,24 +219,40 @@ static void add_expression(expression *own, rl_span text, const char *keyword, c
 #define HOST_FORMAT "([a-z\\d]{1,20}(-[a-z\\d]{1,20})?\\.){1,3}[a-z]{2,8}"
 #define OCTET_FORMAT "(25[0-5]|(2[0-4]|1\\d|[1-9])?\\d)"
 
+static int is_listed(const value *name, const char *names) {
+  while (*names && !is_text(name, names)) names = nth_text(names, 1);
+  return *names;
+}
+
+/* Pydantic has names for any string, and zod has some for the pattern that it gives with them. */
+static int is_only_a_name(const value *format, int has_pattern) {
+  return is_listed(format, "password\0binary\0path\0") ||
+         (has_pattern && is_listed(format,
+                                   "starts_with\0ends_"
+                                   "with\0includes\0lowercase\0uppercase\0base64\0base64url\0ulid\0"
+                                   "cuid\0cuid2\0nanoid\0e164\0"));
+}
+
 /* Each allows a part of what its standard does, which every validator takes. */
 static void add_format(expression *own, const value *name) {
-  static const char formats[] = "date\0^" DATE_FORMAT
-                                "$\0"
-                                "time\0^" TIME_FORMAT
-                                "$\0"
-                                "date-time\0^" DATE_FORMAT "T" TIME_FORMAT
-                                "$\0"
-                                "duration\0^P(\\d{1,6}D|(\\d{1,6}D)?T(\\d\\d?H(\\d\\d?M(\\d\\d?S)?)"
-                                "?|\\d\\d?M(\\d\\d?S)?|\\d\\d?S))$\0"
-                                "uuid\0^[\\da-f]{8}(-[\\da-f]{4}){3}-[\\da-f]{12}$\0"
-                                "email\0^[\\w+-]{1,20}(\\.[\\w+-]{1,20}){0,2}@" HOST_FORMAT
-                                "$\0"
-                                "hostname\0^" HOST_FORMAT
-                                "$\0"
-                                "uri\0^https?://" HOST_FORMAT
-                                "(/[\\w.~/-]*)?(\\?[\\w.~=&-]*)?$\0"
-                                "ipv4\0^(" OCTET_FORMAT "\\.){3}" OCTET_FORMAT "$\0";
+  static const char formats[] =
+      "date\0^" DATE_FORMAT
+      "$\0"
+      "time\0^" TIME_FORMAT
+      "$\0"
+      "date-time\0^" DATE_FORMAT "T" TIME_FORMAT
+      "$\0"
+      "duration\0^P(\\d{1,6}D|(\\d{1,6}D)?T(\\d\\d?H(\\d\\d?M(\\d\\d?S)?)"
+      "?|\\d\\d?M(\\d\\d?S)?|\\d\\d?S))$\0"
+      "uuid\0^[\\da-f]{8}(-[\\da-f]{4}){3}-[\\da-f]{12}$\0"
+      "uuid4\0^[\\da-f]{8}-[\\da-f]{4}-4[\\da-f]{3}-[89ab][\\da-f]{3}-[\\da-f]{12}$\0"
+      "email\0^[\\w+-]{1,20}(\\.[\\w+-]{1,20}){0,2}@" HOST_FORMAT
+      "$\0"
+      "hostname\0^" HOST_FORMAT
+      "$\0"
+      "uri\0^https?://" HOST_FORMAT
+      "(/[\\w.~/-]*)?(\\?[\\w.~=&-]*)?$\0"
+      "ipv4\0^(" OCTET_FORMAT "\\.){3}" OCTET_FORMAT "$\0";
   const char *known = formats;
   while (*known && !is_text(name, known)) known = nth_text(known, 2);
   if (*known)

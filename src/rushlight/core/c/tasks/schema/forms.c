@@ -79,9 +79,12 @@ static const automaton *patterns_of(schema_reader *own, const schema_terms *term
   expression program = {own, {&part}, {&part}, {&part}};
   for (int32_t n = 0; n < terms->count; n++) {
     const value *const pattern = keyword_of(terms, n, "pattern");
-    const value *const format = keyword_of(terms, n, "format");
     if (pattern != &NOTHING) add_expression(&program, text_of(pattern), "pattern", pattern);
-    if (format != &NOTHING) add_format(&program, format);
+  }
+  const int has_pattern = program.starts.count > 0;
+  for (int32_t n = 0; n < terms->count; n++) {
+    const value *const format = keyword_of(terms, n, "format");
+    if (format != &NOTHING && !is_only_a_name(format, has_pattern)) add_format(&program, format);
   }
   const automaton *const made = program.starts.count ? new_automaton(&program, least) : NULL;
   end_part(&part);

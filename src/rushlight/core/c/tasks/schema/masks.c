@@ -140,9 +140,9 @@ static void mask_texts(schema *own, const schema_state *state, float *scores, in
       plain_room = rl_max(plain_room, each->form->most - each->count);
     else
       is_all_plain = 0;
-  float best[MOST_WANTED + 1]; /* of those that can come next, from the lowest up */
-  if (wanted > MOST_WANTED) wanted = 0;
-  for (int64_t n = 0; n <= wanted; n++) best[n] = n && n == wanted ? INFINITY : -FLT_MAX;
+  float best[MOST_WANTED + 1] = {-FLT_MAX}; /* of those that can come next, from the lowest up */
+  if (!is_between(wanted, 1, MOST_WANTED)) wanted = 0;
+  for (int64_t n = 1; n <= wanted; n++) best[n] = n == wanted ? INFINITY : -FLT_MAX;
   memset(own->verdicts, UNTRIED, sizeof own->verdicts);
   for (int64_t token = 0; token < own->vocabulary; token++) {
     const float score = scores[token];
