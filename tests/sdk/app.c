@@ -26,6 +26,10 @@ static int show(const char *path) {
   rushlight_model *model;
   if (rushlight_create(path, &options, &model)) return complain(error);
 
+  const rushlight_value *results;
+  if (rushlight_predict(model, NULL, 0, NULL, &results, NULL) == RUSHLIGHT_OK)
+    return complain("These files have no task, which the library should have said.");
+
   const rushlight_port *const port = rushlight_find_method(model, NULL)->inputs;
   const int64_t count = count_of(port->shape, port->rank);
   float *const values = (float *)malloc(count * sizeof *values);

@@ -25,6 +25,7 @@ EMULATORS = {
     "wasm32-wasi": ["node", "--no-warnings", str(ROOT / "examples/wasm/run.mjs")],
     HOST: [],
 }
+PLATFORMS_FOR_TASKS = [HOST, "aarch64-linux", "wasm32-wasi"]
 _KITS = TemporaryDirectory(prefix="rushlight-sdk-")
 
 
@@ -53,11 +54,13 @@ class Calls:
     def __init__(self, folder, command):
         self.folder, self.command = folder, list(map(str, command))
 
-    def start(self, *words):
+    def start(self, *words, encoding="utf-8", **options):
         command = [*self.command, *map(str, words)]
-        outcome = subprocess.run(command, cwd=self.folder, capture_output=True, text=True)
+        outcome = subprocess.run(
+            command, cwd=self.folder, capture_output=True, encoding=encoding, **options
+        )
         # A sanitizer exits as a refusal does.
-        assert not re.search("Sanitizer|runtime error", outcome.stderr), outcome.stderr
+        assert not re.search("Sanitizer|runtime error", str(outcome.stderr)), outcome.stderr
         return outcome
 
     def words(self, inputs, prefix="in"):

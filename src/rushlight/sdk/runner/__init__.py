@@ -1,11 +1,12 @@
-"""The program that runs a model on .npy files: `rushlight-run`, and a bundle's `NAME-run`."""
+"""The program that runs a model: `rushlight-run`, and a bundle's `NAME-run`."""
 
 from rushlight import core
 from rushlight.sdk.code import c_text, defines, string_literal
 from rushlight.sdk.toolchain import Source
 
-_FILES = "system twin settings numbers npy command listing profile report main".split()
-"""Each uses only those before it."""
+_FILES = "system twin settings numbers npy command listing profile report".split()
+_TASK_FILES = "texts flags media predict generate".split()
+"""A bundle has no tasks. Each file uses only those before it, and main.c comes last."""
 
 
 def runner_source(name: str, create: str = "rushlight_create", weights: str = "") -> Source:
@@ -17,6 +18,9 @@ def runner_source(name: str, create: str = "rushlight_create", weights: str = ""
         defines(_FILE_OFFSET_BITS=64, **choices),
         core.header("rushlight.h"),
         "__typeof__(rushlight_create) RUNNER_CREATE;",
-        *(c_text(__name__, f"{file}.c") for file in _FILES),
+        *(
+            c_text(__name__, f"{file}.c")
+            for file in (*_FILES, *([] if weights else _TASK_FILES), "main")
+        ),
     ]
     return Source("\n".join(parts))

@@ -1,12 +1,29 @@
 /* Reads the command line. A bundle's runner has RUNNER_WEIGHTS, and the other takes any file. */
 
 #if defined(RUNNER_WEIGHTS)
+#define RUNNER_IS_BUNDLE
 #define FILE_USAGE ""
+#define TASK_USAGE ""
 #define LOAD_USAGE "  --weights FILE   By default, " RUNNER_WEIGHTS " beside this program.\n"
 enum { IS_BUNDLE = 1 };
 #else
 #define RUNNER_WEIGHTS ""
 #define FILE_USAGE " FILE"
+#define TASK_USAGE                                                                                 \
+  "\nFor the file's task, which prints a JSON value for each input:\n"                             \
+  "  INPUT            A text, a file of lines, a PPM, PGM or WAV file, or - for standard input.\n" \
+  "                   A .npy file holds pixels if it is uint8 or uint16.\n"                        \
+  "  --rate N         A .npy file holds samples, this many a second.\n"                            \
+  "  --query TEXT     Pair this with each input. --help lists the task's other options.\n"         \
+  "\nFor a language model, in place of inputs:\n"                                                  \
+  "  --prompt TEXT    The text, its file, or - for standard input.\n"                              \
+  "  --chat           Reply to each line of standard input in turn.\n"                             \
+  "  --system TEXT    A system message, or its file.\n"                                            \
+  "  --raw            Skip the chat template.\n"                                                   \
+  "  --schema FILE    A JSON Schema that the output must fit.\n"                                   \
+  "  --stop TEXT      End before this text or token. May be repeated.\n"                           \
+  "  --max-tokens N, --temperature T, --top-k K, --top-p P, --repetition-penalty R,\n"             \
+  "  --num-beams N, --seed N    By default, the model's own. A temperature of 0 is greedy.\n"
 #define LOAD_USAGE                                                               \
   "  --allow-native   Run the file's machine code. Only for a file you trust.\n" \
   "  --no-native      Run none of it, and do not warn of that.\n"                \
@@ -28,16 +45,18 @@ static const char USAGE[] =
     "  --profile RUNS   List the slowest kernels, by their medians over that many further runs.\n"
     "  --top N          How many of them, by default 25. 0 is all.\n"
     "  --json           Print them all, as JSON.\n"
-    "  --trace FILE     Write a Chrome trace of a typical one of those runs.\n"
+    "  --trace FILE     Write a Chrome trace of a typical one of those runs.\n" TASK_USAGE
     "\nFor the model:\n" LOAD_USAGE
     "  --max-memory N   The most that it may take, such as 512M or 8G.\n"
     "  --threads N      By default, every core that may be used.\n"
     "  --help           List its methods, with their inputs, outputs and backends.\n";
 
 typedef struct call {
-  char **inputs;
+  char **inputs; /* and among them, any flags that only the file's task can explain */
   const char *method, *folder, *trace;
   int input_count, timed_runs, profiled_runs, top, wants_json;
+  const char *prompt, *system, *schema, *query;
+  int is_chat, rate;
 } call;
 
 enum { USUAL_TOP = 25 };
@@ -92,6 +111,37 @@ static void trust(rushlight_options *options, rushlight_trust choice) {
   options->allow_native = choice;
 }
 
+static int is_flag(const char *word) { return !strncmp(word, "--", 2); }
+
+static _Noreturn void refuse_flag(const char *flag) {
+  fail("There is no option %s. --help lists them.", flag);
+}
+
+/* Says whether the word was one. */
+static int take_flag_of_task(call *now, char ***word) {
+#define IS(option) !strcmp(**word, option)
+  if (IS("--prompt"))
+    now->prompt = take_value(word);
+  else if (IS("--system"))
+    now->system = take_value(word);
+  else if (IS("--schema"))
+    now->schema = take_value(word);
+  else if (IS("--query"))
+    now->query = take_value(word);
+  else if (IS("--chat"))
+    now->is_chat = 1;
+  else if (IS("--rate"))
+    now->rate = take_count(word, 1);
+  else if (is_flag(**word)) {
+    const int has_any_value = IS("--stop") && (*word)[1];
+    now->inputs[now->input_count++] = **word;
+    if (has_any_value) now->inputs[now->input_count++] = *++*word;
+  } else
+    return 0;
+#undef IS
+  return 1;
+}
+
 /* `words` ends with null, and each call's inputs are gathered at the start of its own. */
 static command read_command(char **words, int count) {
   command given = {.options = RUSHLIGHT_OPTIONS, .calls = zeroed(count, sizeof(call))};
@@ -136,8 +186,12 @@ static command read_command(char **words, int count) {
       options->strict = 1;
     else if (!IS_BUNDLE && IS("--gpu"))
       options->gpu_use = take_gpu_use(&word);
-    else if (!strncmp(*word, "--", 2))
-      fail("There is no option %s. --help lists them.", *word);
+    else if (!IS_BUNDLE && given.file && take_flag_of_task(now, &word))
+      continue;
+    else if (IS_BUNDLE && is_flag(*word))
+      refuse_flag(*word);
+    else if (is_flag(*word))
+      fail("There is no option %s, or it must follow the file. --help lists them.", *word);
     else if (!IS_BUNDLE && !given.file)
       given.file = *word;
     else
@@ -146,9 +200,30 @@ static command read_command(char **words, int count) {
   }
   given.call_count = (int)(now - given.calls) + 1;
   for (const call *each = given.calls; each <= now; each++)
-    if (!each->profiled_runs && (each->trace || each->wants_json || each->top != USUAL_TOP))
-      fail("--top, --json and --trace show a profile. Add --profile RUNS to that call.");
+    if ((each->system || each->schema) && !each->prompt && !each->is_chat)
+      fail("--system and --schema need --prompt or --chat.");
   return given;
+}
+
+static const char *first_flag(const call *own) {
+  for (int n = 0; n < own->input_count; n++)
+    if (is_flag(own->inputs[n])) return own->inputs[n];
+  return NULL;
+}
+
+/* Whether it has options that only a method's call takes. */
+static int is_for_method(const command *given) {
+  const call *const own = given->calls;
+  return given->call_count > 1 || own->method || own->folder || own->trace || own->timed_runs ||
+         own->profiled_runs || own->top != USUAL_TOP;
+}
+
+static void check_method_options(const call *own) {
+  if (own->prompt || own->is_chat || own->query || own->rate)
+    fail("--prompt, --chat, --query and --rate do not go with the options of a call, such as -o.");
+  if (first_flag(own)) refuse_flag(first_flag(own));
+  if (!own->profiled_runs && (own->trace || own->wants_json || own->top != USUAL_TOP))
+    fail("--top, --json and --trace show a profile. Add --profile RUNS to that call.");
 }
 
 /* Says whether any call names a folder. Of those that name the same one, the last has it. */

@@ -47,19 +47,6 @@ static int32_t should_stop(void *context, const rushlight_model *running) {
   return is_interrupted;
 }
 
-static void end_if_interrupted(void) {
-  if (!is_interrupted) return;
-  fputs(RUNNER_NAME ": Interrupted.\n", stderr);
-  end(INTERRUPTED);
-}
-
-/* The load may give one, and a run another. */
-static void pass_on_warning(void) {
-  static const char *last;
-  const char *const warning = rushlight_warning(model);
-  if (warning != last) warn("%s", last = warning);
-}
-
 /* Gives the milliseconds that it took. */
 static double run(const rushlight_method *method, const rushlight_tensor *inputs,
                   rushlight_tensor *outputs) {
@@ -103,6 +90,7 @@ static void profile_call(const call *call, const rushlight_method *method,
 }
 
 static const rushlight_method *method_of(const call *call) {
+  check_method_options(call);
   const rushlight_method *const method = rushlight_find_method(model, call->method);
   if (!method && call->method) fail("There is no method %s. --help lists them.", call->method);
   if (!method) fail("Name a method with --method. --help lists them.");
@@ -153,8 +141,29 @@ static void open_model(const char *file, rushlight_options options) {
   pass_on_warning();
 }
 
+static void describe_model(void) {
+#if !defined(RUNNER_IS_BUNDLE)
+  describe_task();
+#endif
+  describe_methods();
+}
+
+/* Gives the exit status. */
+static int carry_out(const command *given) {
+#if !defined(RUNNER_IS_BUNDLE)
+  call *const own = given->calls;
+  if (!is_for_method(given) && (own->prompt || own->is_chat)) return generate(own), 0;
+  if (!is_for_method(given) && is_for_task(own)) return answer_each(own);
+#endif
+  char folder[PATH_BYTES];
+  for (int n = 0; n < given->call_count; n++) method_of(&given->calls[n]);
+  for (int n = 0; n < given->call_count; n++)
+    make_call(&given->calls[n], choose_folder(given, n, folder) ? folder : NULL);
+  return 0;
+}
+
 int main(int count, char **words) {
-  char weights[PATH_BYTES], folder[PATH_BYTES];
+  char weights[PATH_BYTES];
   words = in_utf8(words);
   whole_command = memcpy(zeroed(count, sizeof *words), words, count * sizeof *words);
   command given = read_command(words + (count > 0), count);
@@ -165,14 +174,9 @@ int main(int count, char **words) {
   if (given.wants_help) fputs(USAGE, stdout);
   if (!given.wants_help && !given.file) fail("Name a .rush file.\n%s", USAGE);
   if (given.file) open_model(given.file, given.options);
-  if (given.wants_help) {
-    if (model) describe_methods();
-  } else {
-    for (int n = 0; n < given.call_count; n++) method_of(&given.calls[n]);
-    for (int n = 0; n < given.call_count; n++)
-      make_call(&given.calls[n], choose_folder(&given, n, folder) ? folder : NULL);
-  }
+  if (given.wants_help && model) describe_model();
+  const int status = given.wants_help ? 0 : carry_out(&given);
   free(whole_command), free(given.calls), free((void *)given.options.libraries);
   rushlight_destroy(model);
-  return 0;
+  return status;
 }

@@ -6,11 +6,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
 #if defined(_WIN32)
+#include <fcntl.h>
+#include <io.h>
 #include <locale.h>
 #include <windows.h>
 #endif
@@ -117,6 +120,19 @@ static void defer_interrupts(void) {
 static void allow_interrupts(void) { signal(SIGINT, usual_handler); }
 #endif
 
+static void end_if_interrupted(void) {
+  if (!is_interrupted) return;
+  fputs(RUNNER_NAME ": Interrupted.\n", stderr);
+  end(INTERRUPTED);
+}
+
+/* The load may give one, and a run another. */
+static void pass_on_warning(void) {
+  static const char *last;
+  const char *const warning = rushlight_warning(model);
+  if (warning != last) warn("%s", last = warning);
+}
+
 #if defined(_WIN32)
 static char *narrowed(const wchar_t *wide) {
   const int bytes = WideCharToMultiByte(CP_UTF8, 0, wide, -1, NULL, 0, NULL, NULL);
@@ -132,6 +148,7 @@ static char **in_utf8(char **words) {
   words = zeroed(count, sizeof *words);
   for (int n = 0; n < count; n++) words[n] = narrowed(wide[n]);
   setlocale(LC_CTYPE, ".UTF8");
+  _setmode(STDIN_FILENO, _O_BINARY);
   return words;
 }
 
@@ -215,10 +232,8 @@ static void end_file(const char *path, FILE *stream, int is_written) {
   fail("Cannot write %s: %s.", path, strerror(cause));
 }
 
-/* It may be a pipe. Null, with errno set, on failure. */
-static char *read_whole(const char *path, size_t *bytes) {
-  FILE *const stream = fopen(path, "rb");
-  if (!stream) return NULL;
+/* It may be a pipe. Both give null, with errno set, on failure. */
+static char *read_rest(FILE *stream, size_t *bytes) {
   struct stat status;
   const int has_size = !fstat(fileno(stream), &status) && (uint64_t)status.st_size < SIZE_MAX / 2;
   size_t room = (has_size ? (size_t)status.st_size : 0) + 4096;
@@ -226,10 +241,19 @@ static char *read_whole(const char *path, size_t *bytes) {
   /* NOLINTNEXTLINE(clang-analyzer-unix.Stream): it reads again only after a full read */
   for (*bytes = 0; (*bytes += fread(data + *bytes, 1, room - *bytes, stream)) == room;)
     data = need(room < SIZE_MAX / 2 ? realloc(data, room *= 2) : NULL);
-  const int cause = errno, is_read = !ferror(stream);
-  fclose(stream);
-  if (is_read) return data;
+  if (!ferror(stream)) return data;
+  const int cause = errno;
   free(data);
   errno = cause;
   return NULL;
+}
+
+static char *read_whole(const char *path, size_t *bytes) {
+  FILE *const stream = fopen(path, "rb");
+  if (!stream) return NULL;
+  char *const data = read_rest(stream, bytes);
+  const int cause = errno;
+  fclose(stream);
+  errno = cause;
+  return data;
 }

@@ -22,7 +22,8 @@ PRINTS(2) static void emit_formatted(json_writer *own, const char *format, ...) 
 
 /* The fewest digits that read back as this number. Gives the power of ten of the first. */
 static int shortest_digits(double size, char digits[32]) {
-  for (int count = 1;; count++) {
+  /* A normal number that needs fewer than DBL_DIG has only zeros after them. */
+  for (int count = size < DBL_MIN ? 1 : DBL_DIG;; count++) {
     char spelled[40] = {0}, *next = spelled;
     emit_formatted(&(json_writer){spelled, sizeof spelled - 1}, "%.*e", count - 1, size);
     for (int n = 0; *next != 'e'; next++) /* the locale decides what the point is */
@@ -32,8 +33,10 @@ static int shortest_digits(double size, char digits[32]) {
     emit_formatted(&back, "e%d", power - count + 1);
     digits[back.length] = 0;
     const int is_exact = count == 17 || strtod(digits, NULL) == size;
+    if (!is_exact) continue;
+    while (count > 1 && digits[count - 1] == '0') count--;
     digits[count] = 0;
-    if (is_exact) return power;
+    return power;
   }
 }
 
