@@ -17,12 +17,15 @@ from rushlight.compiler.upgrade import upgrade_file
 from rushlight.format import outline
 from rushlight.format.program import ProgramFile
 from rushlight.format.reader import read_program
+from rushlight.format.tokenizer import TABLES
 from rushlight.format.writer import write_program
 from rushlight.reference.interpreter import BOOKKEEPING
 from rushlight.reference.ops import OPERATORS
 from rushlight.runtime import custom_ops
 from rushlight.runtime.binding.file import CoreFile
 from rushlight.runtime.cpu import host_platform
+from rushlight.tasks.binding.jobs import Session
+from rushlight.tasks.binding.text import CoreTokenizer
 from tests.checkpoints import save_language_model
 from tests.cli.conftest import cli  # noqa: F401
 from tests.compatibility.write import FIXTURES
@@ -32,6 +35,7 @@ from tests.operators.table import CASES
 from tests.operators.test_table import compiled
 from tests.ptl.calls import load_calls
 from tests.runtime import assembly
+from tests.tokenizer.support import assert_encodes_alike, assets_of, styled
 
 OLD = FIXTURES / "format-1"
 
@@ -135,6 +139,14 @@ def test_the_command_needs_neither_torch_nor_a_compiler(new):
     assert rushlight.inspect(new)["methods"]["forward"]["placement"].keys() == {"portable"}
     nodes = outline.decode(read_program(new).assets[outline.ASSET])["forward"]
     assert {node.backend for node in nodes} == {"portable"}
+
+
+def test_a_tokenizer_gets_its_tables(tmp_path, new):
+    original, file = styled("llama2"), read_program(OLD / "int4.rush")
+    write_program(replace(file, assets=assets_of(original)), old := tmp_path / "old.rush")
+    assert "now has tables" in " ".join(upgrade_file(old, new, check=False).notes)
+    ours = CoreTokenizer(Session({TABLES: read_program(new).assets[TABLES]}))
+    assert_encodes_alike(ours, original, "A small light, 東京")
 
 
 def test_other_files_get_a_helpful_answer(cli, new, tmp_path):  # noqa: F811

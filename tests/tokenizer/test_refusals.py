@@ -11,6 +11,8 @@ from tokenizers import pre_tokenizers as splitters
 from rushlight.compiler.tokenizer import steps, with_tables
 from rushlight.errors import FileError, InputError
 from rushlight.format.tokenizer import TABLES
+from rushlight.runtime.library import ffi
+from rushlight.tasks.binding import jobs
 from rushlight.tasks.binding.jobs import Session
 from rushlight.tasks.binding.text import CoreTokenizer
 from rushlight.tasks.refusals import NoTables
@@ -106,6 +108,18 @@ def test_a_tokenizer_that_tables_cannot_express_is_left_to_the_host():
     assert "pre-tokenizer UnicodeScripts" in NoTables.find(assets).reason
     tokens = CoreTokenizer(Session(assets)).encode("light 東京")[:, 0].tolist()
     assert tokens == original.encode("light 東京", add_special_tokens=False).ids
+
+
+def test_without_a_host_only_tables_take_text(monkeypatch):
+    services = ffi.new("rl_services *", jobs._SERVICES[0])
+    services.ask = ffi.NULL
+    monkeypatch.setattr(jobs, "_SERVICES", services)
+    assets = assets_of(styled("bert"))
+    assert len(CoreTokenizer(Session(with_tables(assets))).encode("a a")) == 2
+    with pytest.raises(InputError, match="Add them with `rushlight upgrade`"):
+        CoreTokenizer(Session(assets)).encode("a")
+    with pytest.raises(InputError, match=r"It is odd\. The file takes text only from Python"):
+        CoreTokenizer(Session(assets | NoTables("It is odd.").as_assets())).encode("a")
 
 
 def test_tables_that_disagree_are_not_stored(monkeypatch):
