@@ -18,10 +18,13 @@ from rushlight.compiler.frontend.huggingface import load_pretrained
 from rushlight.compiler.frontend.huggingface.cached_decoder import CachedDecoder
 from rushlight.compiler.frontend.huggingface.checkpoint import Checkpoint
 from rushlight.compiler.frontend.huggingface.tokenizing import tokenizer_assets
+from rushlight.compiler.tokenizer import with_tables
+from rushlight.format.tokenizer import TABLES
 from rushlight.runtime.loader import instantiate
+from rushlight.tasks.binding.jobs import Session
+from rushlight.tasks.binding.text import CoreTokenizer
 from rushlight.tasks.predict import task_of
 from rushlight.tasks.text import TruncationWarning
-from rushlight.tasks.tokenizer import Tokenizer
 from tests import checkpoints
 from tests.hub.folders import edit
 from tests.tasks.alone import predict_alone
@@ -295,10 +298,11 @@ def test_t5_small(tmp_path):
 def test_a_sentencepiece_model_is_converted(tmp_path, is_separate):
     original = save_marian_tokenizer(tmp_path, is_separate)
     transformers.MarianConfig().save_pretrained(tmp_path)
-    converted = Tokenizer(tokenizer_assets(Checkpoint(str(tmp_path)), original))
+    assets = with_tables(tokenizer_assets(Checkpoint(str(tmp_path)), original))
+    converted = CoreTokenizer(Session({TABLES: assets[TABLES]}))
     parts = [*ENGLISH, *GERMAN, *"   \t\nßü東ﬁ½.,", "</s>", ">>fra<< ", "e\u0301", "\u200b"]
     for draws in map(random.Random, range(300)):
         text = "".join(draws.choices(parts, k=7)).replace("</s>>>", "")
-        assert converted.encode(text).ids == original(text)["input_ids"]
+        assert converted.encode(text)[:, 0].tolist() == original(text)["input_ids"][:-1]
         tokens = draws.choices(range(30), k=7)
-        assert converted.spell(tokens) == original.decode(tokens, skip_special_tokens=True)
+        assert converted.decode(tokens, False) == original.decode(tokens, skip_special_tokens=True)

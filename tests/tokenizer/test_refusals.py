@@ -15,6 +15,7 @@ from rushlight.runtime.library import ffi
 from rushlight.tasks.binding import jobs
 from rushlight.tasks.binding.jobs import Session
 from rushlight.tasks.binding.text import CoreTokenizer
+from rushlight.tasks.chat import ChatTemplate
 from rushlight.tasks.refusals import NoTables
 from rushlight.tasks.tokenizer import TOKENIZER, TokenizerSettings
 from tests.tokenizer.support import assets_of, by_host, by_tables, random_text, styled, tables_of
@@ -108,6 +109,12 @@ def test_a_tokenizer_that_tables_cannot_express_is_left_to_the_host():
     assert "pre-tokenizer UnicodeScripts" in NoTables.find(assets).reason
     tokens = CoreTokenizer(Session(assets)).encode("light 東京")[:, 0].tolist()
     assert tokens == original.encode("light 東京", add_special_tokens=False).ids
+
+
+def test_tables_take_the_original_s_place_unless_an_older_chat_needs_it():
+    assets = assets_of(styled("qwen"), TokenizerSettings())
+    assert set(with_tables(assets)) == {TABLES}
+    assert TOKENIZER in with_tables(assets | ChatTemplate("{{ messages }}", {}).as_assets())
 
 
 def test_without_a_host_only_tables_take_text(monkeypatch):

@@ -1,4 +1,7 @@
-"""A file's tokenizer, with the settings that transformers keeps outside tokenizer.json."""
+"""A tokenizer.json as `tokenizers` runs it, with the settings that transformers keeps beside it.
+
+Tables are made from it and held to it, and it serves a file that has none.
+"""
 
 import json
 import re
@@ -171,14 +174,15 @@ class Tokenizer:
         is_partial = "ByteLevel" in decoders and "\ufffd" in text and set(name) <= _BYTES.keys()
         return bytes(map(_BYTES.__getitem__, name)) if is_partial else text.encode() * bool(name)
 
-    def decode(self, tokens: Sequence[int], shows_special_tokens: bool = False) -> str:
-        shows = shows_special_tokens or self.settings.shows_special_tokens
-        return self.text_of(tokens, shows)
+    def text_of(self, tokens: Sequence[int], shows_special_tokens: bool) -> str:
+        if self.numbering:
+            return self.join(self.numbering.name(tokens, shows_special_tokens))
+        return str(self.original.decode(tokens, skip_special_tokens=not shows_special_tokens))
 
-    def spell(self, tokens: Sequence[int], shows_special_tokens: bool = False) -> str:
+    def spell(self, tokens: Sequence[int]) -> str:
         """A finished text, as transformers decodes it."""
-        text = self.text_of(tokens, shows_special_tokens)
-        return without_loose_spaces(text) if self.settings.cleans_spaces else text
+        text = self.text_of(tokens, shows_special_tokens=False)
+        return _without_loose_spaces(text) if self.settings.cleans_spaces else text
 
     def name_of(self, token: int) -> str:
         """Empty if there is no such token."""
@@ -217,11 +221,6 @@ class Tokenizer:
         finally:
             setattr(self.original, name, usual)
 
-    def text_of(self, tokens: Sequence[int], shows_special_tokens: bool) -> str:
-        if self.numbering:
-            return self.join(self.numbering.name(tokens, shows_special_tokens))
-        return str(self.original.decode(tokens, skip_special_tokens=not shows_special_tokens))
-
     def _encode(self, texts: Sequence[str], adds_special_tokens: bool = True) -> Any:
         for text in texts:
             self._require_encodable(text)
@@ -252,7 +251,7 @@ def flattened(part: dict[str, Any] | None) -> list[dict[str, Any]]:
     return [step for inner in steps for step in flattened(inner)]
 
 
-def without_loose_spaces(text: str) -> str:
+def _without_loose_spaces(text: str) -> str:
     for loose in _LOOSE_SPACES:
         text = text.replace(loose, loose.strip())
     return text

@@ -10,12 +10,13 @@ from collections.abc import Mapping
 
 from rushlight.format.tokenizer import TABLES
 from rushlight.tasks.binding.hosted import HostedText
+from rushlight.tasks.chat import ChatTemplate
 from rushlight.tasks.refusals import NoTables
-from rushlight.tasks.tokenizer import TOKENIZER
+from rushlight.tasks.tokenizer import TOKENIZER, Numbering, TokenizerSettings
 
 
 def with_tables(assets: Mapping[str, bytes]) -> dict[str, bytes]:
-    """If the tokenizer can have none, `NoTables` says why."""
+    """They take the original's place. If the tokenizer can have none, `NoTables` says why."""
     kept = {name: data for name, data in assets.items() if name != NoTables.NAME}
     if TOKENIZER not in assets or TABLES in assets:
         return kept
@@ -32,5 +33,13 @@ def with_tables(assets: Mapping[str, bytes]) -> dict[str, bytes]:
     except (LookupError, TypeError, ValueError) as error:  # a later `tokenizers` may write anything
         why = f"its form is unknown ({error!r:.200})"
     else:
-        return kept | made
+        replaced = _replaced(assets)
+        return {name: data for name, data in kept.items() if name not in replaced} | made
     return kept | NoTables(f"The model's tokenizer has no tables, since {why}.").as_assets()
+
+
+def _replaced(assets: Mapping[str, bytes]) -> tuple[str, ...]:
+    """An older file's chat template still asks the original for its control tokens."""
+    template = ChatTemplate.find(assets)
+    is_needed = template and template.controls is None
+    return () if is_needed else (TOKENIZER, TokenizerSettings.NAME, Numbering.NAME)

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from rushlight.errors import FileError, InputError
 from rushlight.tasks.binding.hosted import HostedText
 from rushlight.tasks.binding.jobs import Session
 from rushlight.tasks.binding.text import CoreTokenizer
+from rushlight.tasks.tokenizer import Tokens
 
 # ruff: noqa: RUF001
 CORPUS = (
@@ -53,6 +55,18 @@ def require_agreement(tables: Mapping[str, bytes], original: HostedText) -> None
         runs.append([row[0] for row in rows or ()])
     for number, run in enumerate(runs):
         compare("text", "decode", run, number % 2 == 1)
+    for texts in ((">>fra<< a",), ("a", "the")):
+        if _answer(partial(_framed, ours), texts) != _answer(original.tokenizer.encode, texts):
+            raise InexpressibleError(f"they would put other tokens round {texts}")
+
+
+def _framed(ours: CoreTokenizer, *texts: str) -> Tokens:
+    framed = Tokens([], [])
+    for token, kind in ours.layout(len(texts)):
+        ids = [token] if token >= 0 else ours.encode(texts[-1 - token])[:, 0].tolist()
+        framed.ids.extend(ids)
+        framed.types.extend([kind] * len(ids))
+    return framed
 
 
 def _texts(original: HostedText, ids: range, dice: random.Random) -> Iterator[str]:
