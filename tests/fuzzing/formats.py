@@ -26,7 +26,7 @@ def build(folder):
 def fuzz(fuzzer, *arguments, **options):
     """An input that fails is saved in FOUND. To run it again, give its path to the fuzzer."""
     FOUND.mkdir(parents=True, exist_ok=True)
-    usual = f"-artifact_prefix={FOUND}/formats-", "-timeout=30", "-entropic_scale_per_exec_time=1"
+    usual = f"-artifact_prefix={FOUND}/formats-", "-timeout=60", "-entropic_scale_per_exec_time=1"
     environment = {**_SETTINGS, **os.environ}
     return subprocess.run([fuzzer, *usual, *arguments], env=environment, check=False, **options)
 

@@ -138,6 +138,12 @@ def test_formats(model, keywords, good, bad):
     assert not takes(model, TEXT | keywords, f'"{bad}"')
 
 
+def test_a_pattern_may_have_a_thousand_states(model):
+    schema = TEXT | {"pattern": "^a{1,999}$|b{500}"}
+    assert takes(model, schema, '"aaa"')
+    assert not takes(model, schema, '"aab"')
+
+
 def test_a_key_comes_once_however_it_is_spelled(model):
     schema = record(a=WHOLE) | {"additionalProperties": True}
     for key in ("d", "a", "b", "é", r"\u00e9"):

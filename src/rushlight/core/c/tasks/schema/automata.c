@@ -1,15 +1,20 @@
 /* From an expression to an automaton, each of whose states is a set of the expression's steps. It
  * knows how far each state is from an end, so no character is taken that leads nowhere. */
 
-enum { MOST_AUTOMATON_STATES = 4096, NO_WAY = INT32_MAX };
+enum { MOST_AUTOMATON_STATES = 4096, STATE_PLACES = 2 * MOST_AUTOMATON_STATES, NO_WAY = INT32_MAX };
 
 typedef struct step_sets {
   const expression *program;
   int64_t bytes;    /* of each set */
   string known;     /* end to end */
   uint8_t *reached; /* the set that is being made */
+  int16_t *states;  /* by the hashes of their sets */
   LIST(int32_t) waiting;
 } step_sets;
+
+static uint32_t hash_with(uint32_t hash, int32_t item) {
+  return (hash + (uint32_t)item + 1) * 0x9e3779b1;
+}
 
 static int has_step(const uint8_t *set, int64_t step) { return set[step / 8] >> step % 8 & 1; }
 
@@ -36,10 +41,16 @@ static int follow_steps(step_sets *own, int is_start, int is_end) {
 static int32_t state_reached(step_sets *own) {
   const int64_t count = own->known.count / own->bytes;
   if (count > MOST_AUTOMATON_STATES) refuse_size(own->program->reader, "too intricate a pattern");
-  if (!may_spend(own->program->reader, (count + 1) * (own->bytes / 256 + 1))) return 0;
-  for (int64_t n = count - 1; n > 0; n--)
-    if (memcmp(own->known.at + n * own->bytes, own->reached, (size_t)own->bytes) == 0)
-      return (int32_t)n;
+  uint32_t place = 0;
+  for (int64_t n = 0; n < own->bytes; n++) place = hash_with(place, own->reached[n]);
+  for (place /= UINT32_MAX / STATE_PLACES + 1;; place = (place + 1) % STATE_PLACES) {
+    if (!may_spend(own->program->reader, own->bytes / 2 + 1)) return 0;
+    const int32_t state = own->states[place];
+    if (!state) break;
+    if (memcmp(own->known.at + state * own->bytes, own->reached, (size_t)own->bytes) == 0)
+      return state;
+  }
+  own->states[place] = (int16_t)count;
   EXTEND(&own->known, own->reached, own->bytes);
   return (int32_t)count;
 }
@@ -73,7 +84,9 @@ static void find_edges(automaton *own, const expression *program) {
 static string find_moves(automaton *own, const expression *program) {
   job *const scratch = program->steps.owner;
   const int64_t bytes = program->steps.count / 8 + 1;
-  step_sets sets = {program, bytes, {scratch}, NEW(scratch, uint8_t, bytes), {scratch}};
+  step_sets sets = {
+      program,  bytes, {scratch}, NEW(scratch, uint8_t, bytes), NEW(scratch, int16_t, STATE_PLACES),
+      {scratch}};
   LIST(int32_t) members = {scratch};
   string ends = {scratch};
   if (!EXTEND(&sets.waiting, program->starts.at, program->starts.count)) return ends;

@@ -43,11 +43,6 @@ typedef struct json_matcher {
 
 static void feed_cursor(json_matcher *own, json_cursor cursor, int byte);
 
-/* With a collision, a key only has to grow longer. */
-static uint32_t hash_with(uint32_t hash, int32_t character) {
-  return (hash + (uint32_t)character + 1) * 0x9e3779b1;
-}
-
 static int is_whole_cursor(const json_cursor *own) {
   if (own->form->kind == NUMBER_FORM) return is_whole_numeral(own->form, &own->number);
   return own->phase == PAST_END;
@@ -63,6 +58,7 @@ static void begin_forms(json_matcher *own, const value_form *forms, int64_t coun
   if (own->next.count == before) own->waiting.count = place;
 }
 
+/* Should two hashes collide, a key only has to grow longer. */
 static int is_repeated_key(const json_matcher *own, const json_cursor *key) {
   const json_cursor *object = key->outer == ABSENT ? NULL : &own->waiting.at[key->outer];
   if (!object || object->phase != PAST_KEY) return 0;
