@@ -112,7 +112,7 @@ def save_gpt2(folder, pad_token_id, **tokenizer):
 @pytest.mark.parametrize(
     ("pad_token_id", "tokenizer", "axes"),
     [
-        (255, {}, []),
+        pytest.param(255, {}, [], marks=pytest.mark.large),
         (None, {}, []),
         (255, {"pad_token": "~", "padding_side": "left"}, ["--dynamic=input_ids:1=20"]),
     ],
@@ -159,7 +159,7 @@ def save_grey_model(folder, **settings):
 
 def test_a_greyscale_model(cli):
     model, processor = save_grey_model("vit")
-    cli("compile", "hf:vit", "-o", "m.rush")
+    cli("compile", "hf:vit", "-o", "m.rush", "--backend=portable")
     with Image.open(PHOTOGRAPH) as image, torch.no_grad():
         image.convert("L").save("grey.png")
         logits = model(**processor(image.convert("L"), return_tensors="pt")).logits

@@ -13,6 +13,7 @@ from rushlight.tasks.signatures import SIGNATURES
 from tests.core.building import ADDRESSES, link, sanitized_tasks, shipped_core
 from tests.core.sources import predictor_source
 
+_QUICKLY = {"ASAN_OPTIONS": "malloc_context_size=0:quarantine_size_mb=4"}
 _ODD = None, True, False, -1, 0, 3, 2**31 - 1, 2**63 - 1, 0.5, "", "left", [], [0], ["", "B-"], {}
 
 
@@ -66,7 +67,7 @@ def predict_alone(model, inputs, how="plainly", **options):
     damage = "".join(_damaged_settings(model.program.assets)) if how == "harshly" else ""
     words = (_word_for(input, Path(folder.name, str(n))) for n, input in enumerate(inputs))
     command = program, how, path, json.dumps(options), *words
-    ran = subprocess.run(command, input=damage.encode(), capture_output=True)
+    ran = subprocess.run(command, input=damage.encode(), capture_output=True, env=_QUICKLY)
     assert ran.returncode == 0, ran.stderr.decode()
     if not ran.stdout.startswith(b"{"):
         raise InputError(ran.stdout.decode())

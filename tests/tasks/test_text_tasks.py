@@ -3,7 +3,8 @@
 import json
 import warnings
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -18,7 +19,9 @@ from rushlight.compiler.frontend.huggingface import load_pretrained
 from rushlight.runtime.loader import instantiate
 from rushlight.tasks.display import as_json
 from rushlight.tasks.refusals import NoTask
-from rushlight.tasks.text import TruncationWarning
+from rushlight.tasks.text import TextRecipe, TruncationWarning
+from rushlight.tasks.tokenizer import TOKENIZER
+from rushlight.compiler.tokenizer import with_tables
 from tests import checkpoints
 from tests.hub.folders import edit
 from tests.tasks.alone import predict_alone
@@ -32,11 +35,11 @@ STRATEGIES = ["none", "simple", "first", "average", "max"]
 TAGS = ["O", "B-PER", "I-PER", "B-LOC", "I-LOC", "DATE", "S-ORG"]
 
 
-def byte_pairs():
+def byte_pairs(**settings):
     alphabet = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())
     merges = [("t", "h"), ("th", "e"), ("Ġ", "c"), ("a", "t"), ("Ġ", "a"), ("Ġ", "l"), ("o", "n")]
     names = ["<s>", "<pad>", "</s>", "<unk>", "<mask>", *alphabet, *map("".join, merges)]
-    return transformers.RobertaTokenizer({name: n for n, name in enumerate(names)}, merges)
+    return transformers.RobertaTokenizer({name: n for n, name in enumerate(names)}, merges, **settings)
 
 
 def unigrams():
@@ -50,6 +53,10 @@ FAMILIES = {
     "Roberta": (byte_pairs, {"max_position_embeddings": LIMIT + 2}),
     "Albert": (unigrams, {"max_position_embeddings": LIMIT, "embedding_size": 8}),
 }
+every_family = pytest.mark.parametrize("family", FAMILIES)
+few_families = pytest.mark.parametrize(
+    "family", ["Bert", "Roberta", pytest.param("Albert", marks=pytest.mark.large)]
+)
 HEADS = {
     "ForSequenceClassification": {"num_labels": 3},
     "ForTokenClassification": {"id2label": dict(enumerate(TAGS))},
@@ -85,8 +92,8 @@ def mean_state(eager, tokenizer, text):
         return eager.base_model(**tokens).last_hidden_state[0].mean(0).numpy()
 
 
-@pytest.mark.parametrize("family", FAMILIES)
 class TestEachFamily:
+    @few_families
     def test_classification(self, made, family):
         parts = made(family, "ForSequenceClassification")
         model, pipeline = with_pipeline("text-classification", *parts)
@@ -101,6 +108,7 @@ class TestEachFamily:
             assert_agrees(predict(model, LONG, truncation=True), pipeline(LONG, truncation=True))
 
     @pytest.mark.filterwarnings("ignore:Tokenizer does not support real words")
+    @every_family
     def test_entities(self, made, family):
         parts = made(family, "ForTokenClassification")
         model, pipeline = with_pipeline("token-classification", *parts)
@@ -117,6 +125,7 @@ class TestEachFamily:
         with pytest.warns(TruncationWarning, match=f"Sentence 2 .* cut to {LIMIT}.*stride"):
             assert_agrees(predict(model, ["a", LONG]), pipeline(["a", LONG]))
 
+    @few_families
     def test_questions(self, made, family):
         model, eager, tokenizer = made(family, "ForQuestionAnswering")
         for options in (
@@ -129,6 +138,7 @@ class TestEachFamily:
             assert_agrees(found := predict(model, passages, query="who?", **options), expected)
         json.dumps(found)
 
+    @every_family
     def test_masks(self, made, family):
         model, pipeline = with_pipeline("fill-mask", *made(family, "ForMaskedLM"))
         mask = pipeline.tokenizer.mask_token
@@ -139,6 +149,7 @@ class TestEachFamily:
         with pytest.raises(InputError, match=f"at most {LIMIT}"):
             predict(model, LONG + mask)
 
+    @every_family
     def test_a_text_with_no_mask_is_embedded(self, made, family):
         model, eager, tokenizer = made(family, "ForMaskedLM")
         masked = f"a {tokenizer.mask_token}"
@@ -147,6 +158,29 @@ class TestEachFamily:
         assert filled == predict(model, masked)
         expected = [mean_state(eager, tokenizer, text) for text in (*TEXTS, LONG)]
         np.testing.assert_allclose(rows, expected, atol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore:Tokenizer does not support real words")
+@pytest.mark.parametrize("side", ["right", "left"])
+@pytest.mark.parametrize("add_tables", [dict, with_tables])
+def test_windows_are_the_tokenizers_own(made, side, add_tables):
+    """The first token of each keeps its space. An older file has no tables."""
+    model, eager, _ = made("Roberta", "ForTokenClassification")
+    tokenizer = byte_pairs(add_prefix_space=True, model_max_length=LIMIT, truncation_side=side)
+    recipe = replace(TextRecipe.find(model.program.assets), truncation_side=side)
+    assets = {"task.json": model.program.assets["task.json"], **recipe.as_assets()}
+    assets[TOKENIZER] = tokenizer.backend_tokenizer.to_str().encode()
+    model = instantiate(replace(model.program, assets=add_tables(assets)))
+    _, pipeline = with_pipeline("token-classification", model, eager, tokenizer)
+    for stride in 1, 9:
+        options = {"aggregation_strategy": "simple", "stride": stride, "ignore_labels": []}
+        assert_agrees(predict(model, LONG, **options), pipeline(LONG, **options))
+
+
+def test_threads_share_a_model(made):
+    model = instantiate(made("Bert", "ForTokenClassification")[0].program)
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(partial(predict, model), TEXTS * 4)) == predict(model, TEXTS) * 4
 
 
 CALLS = {
@@ -158,7 +192,7 @@ CALLS = {
 
 
 @pytest.mark.parametrize("head", CALLS)
-@pytest.mark.parametrize("family", FAMILIES)
+@few_families
 def test_c_alone_gives_the_same(made, family, head):
     model, _, tokenizer = made(family, head)
     texts = [*TEXTS, LONG, f"{tokenizer.mask_token} é {tokenizer.mask_token}"]

@@ -46,6 +46,11 @@ FILES = {
 """By folder. Each uses only those before it."""
 
 _SHARED = "checked.h", "phrases.c", "memory.c", "floats.c", "bridge.h"
+_UNHURRIED = "tasks/predict/", "tasks/texts/"
+"""They take no time beside the model's own, so they are built as if with -Oz."""
+_SMALLEST = """#pragma clang attribute push(__attribute__((minsize)), apply_to = function)
+{}
+#pragma clang attribute pop"""
 _SYSTEM_HEADERS = "float.h", "math.h", "stdlib.h"
 _REFUSALS = {
     "NO_MEDIA": NoMedia,
@@ -64,9 +69,14 @@ def task_sources(platform: str) -> dict[str, Source]:
 def tasks_text(*after: str, folders: Mapping[str, str] = FILES) -> str:
     """What follows it can call its static functions, as tests do."""
     own = (f"tasks/{folder}/{x}" for folder, names in folders.items() for x in names.split())
-    files = (c_text(core.__name__, name) for name in (*_SHARED, *own))
+    files = map(_file, (*_SHARED, *own))
     includes = (f"#include <{name}>" for name in _SYSTEM_HEADERS)
     return with_headers(*includes, _tables(), _tokenizer_numbers(), task_table(), *files, *after)
+
+
+def _file(name: str) -> str:
+    text = c_text(core.__name__, name)
+    return _SMALLEST.format(text) if name.startswith(_UNHURRIED) else text
 
 
 def _tables() -> str:

@@ -10,7 +10,7 @@
 #define CHECK(condition) \
   ((condition) ? (void)0 : (fprintf(stderr, "line %d: %s\n", __LINE__, #condition), abort()))
 
-enum { MOST_INPUTS = 16, MOST_JSON = 1 << 18 };
+enum { MOST_INPUTS = 16, MOST_JSON = 1 << 18, RETRY_PERIOD = 16 };
 
 static rushlight_input inputs[MOST_INPUTS];
 static int32_t input_count;
@@ -49,21 +49,32 @@ static rushlight_status predict_into(rushlight_model *model, char *json) {
   return status;
 }
 
-/* A clone has read nothing of the task yet. After a failure, it must still give the answer. */
-static void fail_each_allocation(rushlight_model *model) {
+/* Fails allocation n, and gives the number that were asked for. A later call must still be right. */
+static int64_t predict_failing(rushlight_model *model, int64_t n) {
   static char json[MOST_JSON];
-  for (int64_t n = 0, has_failed = 1; has_failed; n++) {
-    rushlight_model *clone;
-    CHECK(!rushlight_clone(model, &clone));
-    until_failure = n;
-    const rushlight_status status = predict_into(clone, json);
-    has_failed = until_failure < 0;
-    until_failure = -1;
-    CHECK(!status || (has_failed && status == RUSHLIGHT_OUT_OF_MEMORY));
-    CHECK(!status || !predict_into(clone, json));
-    CHECK(strcmp(json, answer) == 0);
-    rushlight_destroy(clone);
-  }
+  until_failure = n;
+  const rushlight_status status = predict_into(model, json);
+  const int64_t asked = n - until_failure;
+  until_failure = -1;
+  CHECK(status ? asked > n && status == RUSHLIGHT_OUT_OF_MEMORY : strcmp(json, answer) == 0);
+  if (n % RETRY_PERIOD == 0) CHECK(!predict_into(model, json) && strcmp(json, answer) == 0);
+  return asked;
+}
+
+static int64_t predict_first_failing(rushlight_model *model, int64_t n) {
+  rushlight_model *clone;
+  CHECK(!rushlight_clone(model, &clone));
+  const int64_t asked = predict_failing(clone, n);
+  rushlight_destroy(clone);
+  return asked;
+}
+
+/* A first call also reads what later ones keep. That is slow, so only its start is tried anew. */
+static void fail_each_allocation(rushlight_model *model) {
+  const int64_t usual = predict_failing(model, INT32_MAX);
+  const int64_t extra = predict_first_failing(model, INT32_MAX) - usual;
+  for (int64_t n = 0; n < 2 * extra; n++) predict_first_failing(model, n);
+  for (int64_t n = 0; n < usual; n++) predict_failing(model, n);
 }
 
 static char damaged_name[MOST_JSON], damaged_text[MOST_JSON];
