@@ -2,9 +2,9 @@
 
 import json
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache, partial
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -16,12 +16,12 @@ import rushlight
 from rushlight import InputError, predict
 from rushlight.compiler.capture import TaskWish
 from rushlight.compiler.frontend.huggingface import load_pretrained
+from rushlight.compiler.tokenizer import with_tables
 from rushlight.runtime.loader import instantiate
 from rushlight.tasks.display import as_json
 from rushlight.tasks.refusals import NoTask
 from rushlight.tasks.text import TextRecipe, TruncationWarning
 from rushlight.tasks.tokenizer import TOKENIZER
-from rushlight.compiler.tokenizer import with_tables
 from tests import checkpoints
 from tests.hub.folders import edit
 from tests.tasks.alone import predict_alone
@@ -39,7 +39,9 @@ def byte_pairs(**settings):
     alphabet = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())
     merges = [("t", "h"), ("th", "e"), ("Ġ", "c"), ("a", "t"), ("Ġ", "a"), ("Ġ", "l"), ("o", "n")]
     names = ["<s>", "<pad>", "</s>", "<unk>", "<mask>", *alphabet, *map("".join, merges)]
-    return transformers.RobertaTokenizer({name: n for n, name in enumerate(names)}, merges, **settings)
+    return transformers.RobertaTokenizer(
+        {name: n for n, name in enumerate(names)}, merges, **settings
+    )
 
 
 def unigrams():
