@@ -174,9 +174,10 @@ def test_windows_are_the_tokenizers_own(made, side, add_tables):
     assets[TOKENIZER] = tokenizer.backend_tokenizer.to_str().encode()
     model = instantiate(replace(model.program, assets=add_tables(assets)))
     _, pipeline = with_pipeline("token-classification", model, eager, tokenizer)
+    text = f"a {LONG}"  # the pipeline would repeat a first entity that is only the added space
     for stride in 1, 9:
         options = {"aggregation_strategy": "simple", "stride": stride, "ignore_labels": []}
-        assert_agrees(predict(model, LONG, **options), pipeline(LONG, **options))
+        assert_agrees(predict(model, text, **options), pipeline(text, **options))
 
 
 def test_threads_share_a_model(made):

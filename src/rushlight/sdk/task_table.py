@@ -6,7 +6,7 @@ from inspect import Parameter, signature
 from types import NoneType
 from typing import get_origin
 
-from rushlight.sdk.code import defines, string_literal
+from rushlight.sdk.code import braced, defines, string_literal
 from rushlight.tasks.signatures import SIGNATURES, kinds_of
 from rushlight.tasks.table import TASKS, name_of
 
@@ -18,12 +18,14 @@ def task_table() -> str:
     """Keys and descriptions lie end to end, with those that a file may name first."""
     keys = sorted(SIGNATURES, key=lambda key: key not in TASKS)
     rows = "\n".join(f'{string_literal(x)} "\\0"' for key in keys for x in (key, _about(key)))
-    calls = (f"X({n}, {SIGNATURES[key].function.__name__})" for n, key in enumerate(keys))
+    functions = [SIGNATURES[key].function.__name__ for key in keys]
+    declared = (f"static void {name}(struct prediction *own);" for name in dict.fromkeys(functions))
     counts = defines(RL_TASK_COUNT=len(keys), RL_STORED_TASKS=len(SIGNATURES.keys() & TASKS))
-    return (
-        f'{counts}\nstatic const char RL_TASKS[] = ""\n{rows};\n'
-        f"#define RL_TASK_FUNCTIONS(X) {' '.join(calls)}"
+    tables = (
+        f'static const char RL_TASKS[] = ""\n{rows};',
+        f"static void (*const RL_TASK_FUNCTIONS[])(struct prediction *own) = {braced(functions)};",
     )
+    return "\n".join([counts, "struct prediction;", *declared, *tables])
 
 
 def _about(key: str) -> str:

@@ -71,7 +71,8 @@ def tasks_text(*after: str, folders: Mapping[str, str] = FILES) -> str:
     own = (f"tasks/{folder}/{x}" for folder, names in folders.items() for x in names.split())
     files = map(_file, (*_SHARED, *own))
     includes = (f"#include <{name}>" for name in _SYSTEM_HEADERS)
-    return with_headers(*includes, _tables(), _tokenizer_numbers(), task_table(), *files, *after)
+    tables = _tables(), _tokenizer_numbers(), task_table() if "predict" in folders else ""
+    return with_headers(*includes, *tables, *files, *after)
 
 
 def _file(name: str) -> str:

@@ -1,8 +1,5 @@
 /* Finds a file's task, checks the names of its options, and calls it. */
 
-#define DECLARE_TASK(number, function) static void function(prediction *own);
-RL_TASK_FUNCTIONS(DECLARE_TASK)
-
 typedef struct known_task {
   int32_t number;
   const value *about; /* as rushlight_task gives it */
@@ -73,12 +70,7 @@ const rushlight_value *rl_predict(rl_job *owner, rl_request *request) {
   own.results.owner = owner;
   refuse_unknown_options(&own, name, request->options);
   own.options.map = with_defaults(&own, name, request->options);
-#define CALL_TASK(number, function) \
-  case number: function(&own); break;
-  switch (is_well(owner) ? task.number : ABSENT) {
-    RL_TASK_FUNCTIONS(CALL_TASK)
-    default: break;
-  }
+  if (task.number != ABSENT && is_well(owner)) RL_TASK_FUNCTIONS[task.number](&own);
   end_part(&own.scratch);
   request->at_fault = own.at;
   values whole = {owner};
