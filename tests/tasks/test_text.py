@@ -16,7 +16,7 @@ from rushlight.runtime.loader import instantiate
 from rushlight.tasks.chat import ChatTemplate
 from rushlight.tasks.pooling import Pooling
 from rushlight.tasks.text import TextRecipe, TruncationWarning
-from rushlight.tasks.texts.reader import as_one_batch, tokenize
+from rushlight.tasks.texts.base import as_one_batch, tokenize
 from rushlight.tasks.tokenizer import TOKENIZER
 from tests import checkpoints
 

@@ -15,7 +15,7 @@ from rushlight.format.dtypes import Array
 from rushlight.runtime.model import Model
 from rushlight.tasks.base import Task
 from rushlight.tasks.text import TextRecipe
-from rushlight.tasks.texts.reader import as_one_batch
+from rushlight.tasks.texts.base import as_one_batch
 
 _WARM_UP_RUNS, _WARM_UP_SECONDS = 2, 0.2
 

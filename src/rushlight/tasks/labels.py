@@ -1,6 +1,5 @@
-"""Turns a classifier's logits into its best labels."""
+"""A classifier's labels. Their scores here serve the compiler's checks, and older files' images."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
@@ -32,20 +31,11 @@ class Labels(Asset):
         if self.scoring == "tanh":
             return np.tanh(logits)
         if self.scoring == "softmax":
-            return softmax(logits)
+            powers = np.exp(logits - logits.max(axis=-1, keepdims=True))
+            return np.asarray(powers / powers.sum(axis=-1, keepdims=True))
         return np.asarray(np.exp(logits - np.logaddexp(0, logits)))
 
     def top(self, logits: Array, count: int | None = None) -> list[dict[str, Any]]:
-        return ranked(self.names, self.scores(logits), count)
-
-
-def ranked(names: Sequence[str], scores: Array, count: int | None = None) -> list[dict[str, Any]]:
-    """The best labels with their scores, best first."""
-    best = np.argsort(-scores, kind="stable")[:count]
-    return [{"label": names[place], "score": float(scores[place])} for place in best]
-
-
-def softmax(logits: Array) -> Array:
-    """Along the last axis."""
-    powers = np.exp(logits - logits.max(axis=-1, keepdims=True), dtype=np.float64)
-    return np.asarray(powers / powers.sum(axis=-1, keepdims=True))
+        scores = self.scores(logits)
+        best = np.argsort(-scores, kind="stable")[:count]
+        return [{"label": self.names[place], "score": float(scores[place])} for place in best]

@@ -1,6 +1,5 @@
-"""Checks the options of `predict` and `generate`."""
+"""What Python knows of the options of `predict` and `generate`. The core checks their values."""
 
-import math
 from numbers import Integral
 from typing import TypeGuard
 
@@ -24,9 +23,3 @@ def flag_of(option: str) -> str:
 
 def is_whole_number(value: object) -> TypeGuard[int]:
     return isinstance(value, Integral) and not isinstance(value, bool)
-
-
-def require_count(name: str, value: object, least: int = 1, most: float = math.inf) -> None:
-    if not (is_whole_number(value) and least <= value <= most):
-        rule = f"of {least} or more" if most == math.inf else f"from {least} to {most}"
-        raise OptionError(f"{name} must be a whole number {rule}, not {value!r:.80}.")

@@ -10,17 +10,17 @@ from typing import Any
 import numpy as np
 
 from rushlight.format.dtypes import Array
+from rushlight.format.program import Method
 from rushlight.runtime.model import Model
-from rushlight.tasks.base import Task, forward_of
-from rushlight.tasks.batches import axis_range, run_rows
+from rushlight.tasks.base import Task, forward_of, named_outputs
 from rushlight.tasks.image import ImageRecipe, read_image
 from rushlight.tasks.labels import Labels
-from rushlight.tasks.options import OptionError, require_count
+from rushlight.tasks.options import OptionError, is_whole_number
 from rushlight.tasks.pooling import Pooling
 from rushlight.tasks.text import TextRecipe
+from rushlight.tasks.texts.base import TextTask, run_texts
 from rushlight.tasks.texts.classification import Classification
 from rushlight.tasks.texts.embedding import EMBEDDING, STATES
-from rushlight.tasks.texts.reader import TextTask, run_texts
 
 
 def recipe_task(assets: Mapping[str, bytes]) -> Task | None:
@@ -74,16 +74,17 @@ class _Images(Task):
     def prepare(self, model: Model, input: Any, query: str | None = None) -> dict[str, Array]:
         method = forward_of(model)
         pixels = self.recipe.apply(
-            read_image(input, "L" if axis_range(method, 1) == (1, 1) else "RGB")
+            read_image(input, "L" if method.signature.inputs[0].shape[1] == 1 else "RGB")
         )
-        return {str(method.arguments.keys[0]): np.stack([pixels] * axis_range(method, 0)[0])}
+        return {str(method.arguments.keys[0]): np.stack([pixels] * _least_batch(method))}
 
     def arrays(
         self, model: Model, inputs: Sequence[Any], query: str | None = None
     ) -> Iterable[Mapping[str, Array]]:
-        main = STATES if self.pooling else self.MAIN_OUTPUT
+        method, main = forward_of(model), STATES if self.pooling else self.MAIN_OUTPUT
         for input in inputs:
-            outputs = run_rows(model, forward_of(model), self.prepare(model, input), main)
+            result = named_outputs(model.run(method.name, **self.prepare(model, input)), main)
+            outputs = {k: x for k, x in result.items() if x.shape[:1] == (_least_batch(method),)}
             if self.pooling:
                 outputs = {EMBEDDING: self.pooling.apply(outputs[main], None, model.program.assets)}
             yield {name: rows[0] for name, rows in outputs.items()}
@@ -97,5 +98,12 @@ class _ImageLabels(_Images):
     labels: Labels
 
     def answer(self, model: Model, inputs: Sequence[Any], *, top_k: int = 5) -> Iterable[Any]:
-        require_count("top_k", top_k)
+        if not (is_whole_number(top_k) and top_k >= 1):
+            raise OptionError(f"top_k must be a whole number of 1 or more, not {top_k!r:.80}.")
         return (self.labels.top(row["logits"], top_k) for row in self.arrays(model, inputs))
+
+
+def _least_batch(method: Method) -> int:
+    size = method.signature.inputs[0].shape[0]
+    lows = (symbol.low for symbol in method.signature.symbols if symbol.name == size)
+    return size if isinstance(size, int) else max(next(lows, 1) or 1, 1)

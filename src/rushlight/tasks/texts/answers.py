@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from rushlight.tasks.texts.reader import TextTask
+from rushlight.tasks.texts.base import TextTask
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from rushlight.tasks.labels import Scoring
-from rushlight.tasks.texts.reader import TextTask
+from rushlight.tasks.texts.base import TextTask
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any
 
 from rushlight.format.dtypes import Array
 from rushlight.runtime.model import Model
-from rushlight.tasks.texts.reader import TextTask
+from rushlight.tasks.texts.base import TextTask
 
 EMBEDDING = "embedding"
 STATES = "last_hidden_state"

@@ -19,7 +19,7 @@ from rushlight.compiler.frontend.huggingface.tokenizing import (
 from rushlight.compiler.frontend.huggingface.wrapping import wrapping_assets
 from rushlight.errors import InputError
 from rushlight.tasks.text import TextRecipe
-from rushlight.tasks.texts.reader import tokenize
+from rushlight.tasks.texts.base import tokenize
 
 _SETTINGS_FILES = [
     f"sentence_{family}_config.json"

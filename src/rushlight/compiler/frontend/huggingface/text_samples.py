@@ -13,7 +13,7 @@ from rushlight.compiler.frontend.huggingface.plan import Subject
 from rushlight.compiler.frontend.huggingface.settings import UnfollowedError
 from rushlight.compiler.frontend.huggingface.text import position_limit
 from rushlight.tasks.text import TOKEN_INPUTS, TextRecipe
-from rushlight.tasks.texts.reader import tokenize
+from rushlight.tasks.texts.base import tokenize
 
 QUESTION = "Who?"
 PASSAGE = "Zoë Kowalczyk's café in 東京 opens at 7:30, and the bread is still warm!"
