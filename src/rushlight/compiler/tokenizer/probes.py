@@ -42,7 +42,7 @@ def domain(named: tuple[int, ...] = ()) -> str:
     """The characters that are tried, with these. Each stands for all up to the next."""
     sparse = _FIRST_EMPTY_PLANE, *range(0xE0000, 0xE1001), 0xF0000, 0xFFFFE, 0x100000, 0x10FFFE
     codes = np.r_[:0xD800, 0xE000 : sparse[0], sorted({*sparse, *named})]
-    return codes.astype("<u4").tobytes().decode("utf-32-le")
+    return str(codes.astype("<u4").tobytes(), "utf-32-le")
 
 
 def edges_of(characters: Iterable[str], tried: str) -> list[int]:
