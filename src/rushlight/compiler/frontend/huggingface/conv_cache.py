@@ -3,12 +3,14 @@
 transformers keeps only the last few, from which no call could go back.
 """
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from transformers import cache_utils
 
 
-def is_convolutional(layer: object) -> bool:
+def is_convolutional(layer: Any) -> bool:
     """A recurrent state sums up all that came before it, and so cannot go back."""
     return type(layer) is cache_utils.LinearAttentionLayer and not any(
         layer.is_recurrent_states_initialized.values()
