@@ -186,7 +186,7 @@ def test_a_term_that_expands_enormously_is_refused(monkeypatch):
         read_program(data)
 
 
-@pytest.mark.parametrize(("offset", "supported"), [(8, 2), (12, 10), (16, 1)])
+@pytest.mark.parametrize(("offset", "supported"), [(8, 2), (12, 10), (16, 2)])
 def test_a_newer_file_names_both_versions(offset, supported):
     data = bytearray(to_bytes(echo([])))
     struct.pack_into("<I", data, offset, 77)
