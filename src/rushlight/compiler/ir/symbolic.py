@@ -11,9 +11,10 @@ import operator
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, reduce
+from functools import reduce
 from typing import TypeAlias
 
+from rushlight.compiler.ir.kept import kept
 from rushlight.format.sizes import Formula, Size
 
 Interval: TypeAlias = tuple[float, float]
@@ -29,9 +30,17 @@ class Symbol:
     hint: int = field(default=1, compare=False)
     """A typical value, which may guide choices but never decides a result."""
 
-    @property
+    @kept
     def dim(self) -> Expr:
         return Expr((((self,), 1),))
+
+    @kept
+    def interval(self) -> Interval:
+        low = -math.inf if self.low is None else self.low
+        return low, math.inf if self.high is None else bounds(self.high)[1]
+
+    def __hash__(self) -> int:
+        return hash(self.name)
 
     def __str__(self) -> str:
         return self.name
@@ -49,10 +58,14 @@ class Apply:
     def dim(self) -> Expr:
         return Expr((((self,), 1),))
 
+    @kept
+    def interval(self) -> Interval:
+        return _bounds_after(self.op, bounds(self.left), bounds(self.right))
+
     def __str__(self) -> str:
         return self._text
 
-    @cached_property
+    @kept
     def _text(self) -> str:
         if self.op in ("min", "max"):
             return f"{self.op}({self.left}, {self.right})"
@@ -64,21 +77,31 @@ Atom: TypeAlias = Symbol | Apply
 Term: TypeAlias = tuple[tuple[Atom, ...], int]
 
 
-@dataclass(frozen=True, eq=False)
 class Expr:
-    terms: tuple[Term, ...]
-    """Products of atoms with their coefficients, highest degree first."""
+    """Lowering a large model makes a million of these, so the common cases have short ways."""
+
+    def __init__(self, terms: tuple[Term, ...]) -> None:
+        """Products of atoms with their coefficients, highest degree first."""
+        self.terms = terms
 
     def __add__(self, other: Dim) -> Dim:
-        if not isinstance(other, int | Expr):
+        if isinstance(other, Expr):
+            return from_terms(self.terms + other.terms)
+        if not isinstance(other, int):
             return NotImplemented
-        return from_terms((*self.terms, *terms_of(other))) if other != 0 else self
+        if not other:
+            return self
+        atoms, last = self.terms[-1]
+        varying, number = (self.terms, other) if atoms else (self.terms[:-1], last + other)
+        return Expr((*varying, ((), int(number))) if number else varying)
 
     def __mul__(self, other: Dim) -> Dim:
-        if not isinstance(other, int | Expr):
+        if isinstance(other, int):  # which leaves the terms in order
+            if other in (0, 1):
+                return self if other else 0
+            return Expr(tuple([(atoms, a * other) for atoms, a in self.terms]))
+        if not isinstance(other, Expr):
             return NotImplemented
-        if isinstance(other, int) and other:  # which leaves the terms in order
-            return self if other == 1 else Expr(tuple((x, a * other) for x, a in self.terms))
         return from_terms(
             (tuple(sorted(atoms + others, key=str)), a * b)
             for atoms, a in self.terms
@@ -118,15 +141,35 @@ class Expr:
     def __repr__(self) -> str:
         return self._text
 
-    @cached_property
+    @kept
     def _hash(self) -> int:
         return hash(self.terms)
 
-    @cached_property
+    @kept
     def _text(self) -> str:
         return spell(self, str)
 
-    @cached_property
+    @kept
+    def bounded_symbols(self) -> frozenset[object]:
+        """Its symbols with all that is known of them, which == leaves out."""
+        return frozenset([(x.name, x.low, x.high, x.hint) for x in self.symbols])
+
+    @kept
+    def operations(self) -> set[str]:
+        """Those of every Apply within it."""
+        found = set()
+        for atom in [x for atoms, _ in self.terms for x in atoms if isinstance(x, Apply)]:
+            sides = [side.operations for side in (atom.left, atom.right) if isinstance(side, Expr)]
+            found |= {atom.op}.union(*sides)
+        return found
+
+    @kept
+    def hint(self) -> int:
+        value = substitute(self, {symbol: symbol.hint for symbol in self.symbols})
+        assert isinstance(value, int)
+        return value
+
+    @kept
     def symbols(self) -> frozenset[Symbol]:
         found: set[Symbol] = set()
         for atoms, _ in self.terms:
@@ -134,7 +177,7 @@ class Expr:
                 found |= {atom} if isinstance(atom, Symbol) else symbols_of(atom.left, atom.right)
         return frozenset(found)
 
-    @cached_property
+    @kept
     def interval(self) -> Interval:
         """Kept, because sizes nest, and deriving it anew is exponential in their depth."""
         low: float = 0
@@ -142,7 +185,8 @@ class Expr:
         for atoms, coefficient in self.terms:
             interval: Interval = (coefficient, coefficient)
             for atom in atoms:
-                corners = [a * b if a and b else 0 for a in interval for b in _atom_bounds(atom)]
+                ends = atom.interval
+                corners = [a * b if a and b else 0 for a in interval for b in ends]
                 interval = (min(corners), max(corners))
             low, high = low + interval[0], high + interval[1]
         return low, high
@@ -162,10 +206,10 @@ def from_terms(terms: Iterable[Term]) -> Dim:
     merged: dict[tuple[Atom, ...], int] = {}
     for atoms, coefficient in terms:
         merged[atoms] = merged.get(atoms, 0) + coefficient
-    kept = [term for term in merged.items() if term[1]]
-    if len(kept) > 1:
-        kept.sort(key=lambda term: (-len(term[0]), *map(str, term[0])))
-    return Expr(tuple(kept)) if kept and kept[0][0] else merged.get((), 0)
+    left = [term for term in merged.items() if term[1]]
+    if len(left) > 1:
+        left.sort(key=lambda term: (-len(term[0]), *map(str, term[0])))
+    return Expr(tuple(left)) if left and left[0][0] else merged.get((), 0)
 
 
 def spell(dim: Dim, spell_atom: Callable[[Atom], str]) -> str:
@@ -181,7 +225,7 @@ def spell(dim: Dim, spell_atom: Callable[[Atom], str]) -> str:
 
 
 def symbols_of(*dims: Dim) -> frozenset[Symbol]:
-    return frozenset().union(*(dim.symbols for dim in dims if isinstance(dim, Expr)))
+    return frozenset().union(*[dim.symbols for dim in dims if isinstance(dim, Expr)])
 
 
 def as_symbol(dim: Dim) -> Symbol | None:
@@ -220,11 +264,11 @@ _OPERATIONS: dict[str, Callable[[Dim, Dim], Dim]] = {
 
 
 def map_atoms(dim: Dim, replace: Callable[[Atom], Dim]) -> Dim:
-    return from_terms(
-        term
-        for atoms, coefficient in terms_of(dim)
-        for term in terms_of(prod(map(replace, atoms)) * coefficient)
-    )
+    terms: list[Term] = []
+    for atoms, coefficient in terms_of(dim):
+        product = replace(atoms[0]) if len(atoms) == 1 else prod(map(replace, atoms))
+        terms += [(others, n * coefficient) for others, n in terms_of(product)]
+    return from_terms(terms)
 
 
 def substitute(dim: Dim, values: Mapping[Symbol, Dim]) -> Dim:
@@ -241,9 +285,7 @@ def substitute(dim: Dim, values: Mapping[Symbol, Dim]) -> Dim:
 
 def hint(dim: Dim) -> int:
     """The value at the example's sizes."""
-    value = substitute(dim, {symbol: symbol.hint for symbol in symbols_of(dim)})
-    assert isinstance(value, int)
-    return value
+    return dim if isinstance(dim, int) else dim.hint
 
 
 def to_size(dim: Dim) -> Size:
@@ -273,12 +315,14 @@ def bounds(dim: Dim) -> Interval:
 
 def is_at_most(a: Dim, b: Dim) -> bool:
     """Whether a <= b can be proved."""
-    gap = b - a
+    gap = b - a if a else b
     if isinstance(gap, int):
         return gap >= 0
     if bounds(gap)[0] >= 0:
         return True
     # Bounds that are themselves symbolic can cancel where numbers cannot: i < n for i in range(n).
+    if all(coefficient > 0 or not atoms for atoms, coefficient in gap.terms):
+        return False
     shrunk = from_terms(term for old in gap.terms for term in terms_of(_lower_term(old)))
     return shrunk != gap and is_at_most(0, shrunk)
 
@@ -286,7 +330,7 @@ def is_at_most(a: Dim, b: Dim) -> bool:
 def _lower_term(term: Term) -> Dim:
     """A value no greater than the term, with one atom replaced by its symbolic upper bound."""
     atoms, coefficient = term
-    if coefficient < 0 and all(_atom_bounds(atom)[0] >= 0 for atom in atoms):
+    if coefficient < 0 and all(atom.interval[0] >= 0 for atom in atoms):
         for position, atom in enumerate(atoms):
             high = atom.high if isinstance(atom, Symbol) else None
             if isinstance(atom, Apply) and atom.op == "%":
@@ -296,18 +340,15 @@ def _lower_term(term: Term) -> Dim:
     return from_terms([term])
 
 
-def _atom_bounds(atom: Atom) -> Interval:
-    if isinstance(atom, Symbol):
-        low = -math.inf if atom.low is None else atom.low
-        return low, math.inf if atom.high is None else bounds(atom.high)[1]
-    (a_low, a_high), (b_low, b_high) = bounds(atom.left), bounds(atom.right)
-    if atom.op == "min":
+def _bounds_after(op: str, left: Interval, right: Interval) -> Interval:
+    (a_low, a_high), (b_low, b_high) = left, right
+    if op == "min":
         return min(a_low, b_low), min(a_high, b_high)
-    if atom.op == "max":
+    if op == "max":
         return max(a_low, b_low), max(a_high, b_high)
     if b_low < 0:
         return -math.inf, math.inf
-    if atom.op == "%":
+    if op == "%":
         return 0, b_high - 1
 
     def quotient(dividend: float, divisor: float) -> float:
@@ -320,6 +361,11 @@ def _atom_bounds(atom: Atom) -> Interval:
 
 def _divide_terms(dividend: Dim, divisor: Dim) -> tuple[Dim, Dim]:
     """A quotient and a rest with dividend == quotient * divisor + rest, by long division."""
+    if isinstance(divisor, int):
+        whole = [(atoms, n // divisor) for atoms, n in terms_of(dividend) if n % divisor == 0]
+        return from_terms(whole), from_terms(
+            term for term in terms_of(dividend) if term[1] % divisor
+        )
     lead_atoms, lead = terms_of(divisor)[0]
     needed = Counter(lead_atoms)
     quotient: Dim = 0

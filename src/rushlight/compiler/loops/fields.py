@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from rushlight.compiler.ir.kept import kept
 from rushlight.compiler.ir.symbolic import (
     Dim,
     Expr,
@@ -101,7 +102,7 @@ class Field:
     def dtype(self) -> DType:
         return self.body.dtype
 
-    @property
+    @kept
     def shape(self) -> Shape:
         return tuple(map(extent_of, self.variables))
 

@@ -106,6 +106,8 @@ def rounded_up(dim: Dim, multiple: int) -> Dim:
 
 def recombine(offset: Dim) -> Dim:
     """Turns n * (i // n) + i % n back into i, so that reshaping dense memory costs nothing."""
+    if isinstance(offset, int) or "%" not in offset.operations:
+        return offset
     remainders = [part for part in applications(offset) if part.op == "%"]
     for chosen in ([remainders] if len(remainders) > 1 else []) + [[r] for r in remainders]:
 

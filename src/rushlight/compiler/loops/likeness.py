@@ -17,7 +17,7 @@ from rushlight.compiler.loops.steps import Step
 
 class Likeness(NamedTuple):
     key: Hashable
-    """Equal for steps that differ only in their labels, and in which parts they have."""
+    """Equal for steps that differ only in their words, and in which parts they have."""
     parts: list[Buffer | Symbol]
     """Its buffers and symbols. Those of two like steps correspond, in this order."""
 
@@ -49,7 +49,7 @@ class _Describer:
         if isinstance(value, str | bool | float | np.dtype | Enum):
             return type(value), repr(value) if isinstance(value, float) else value
         if is_dataclass(value):
-            own = (item for item in vars(value).items() if item[0] != "label")
+            own = (item for item in vars(value).items() if item[0] not in ("label", "message"))
             return type(value), *((name, self.describe(x)) for name, x in own)
         return object()  # which is like no other
 

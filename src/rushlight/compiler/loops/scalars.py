@@ -8,13 +8,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import ClassVar, Literal, TypeAlias
 from weakref import WeakValueDictionary
 
 import numpy as np
 
 from rushlight.compiler.ir import symbolic
+from rushlight.compiler.ir.kept import kept
 from rushlight.compiler.ir.symbolic import Dim, Expr, Symbol, hint, is_at_most, symbols_of
 from rushlight.compiler.loops.buffers import Buffer, Home
 from rushlight.compiler.loops.indices import recombine
@@ -34,13 +34,15 @@ class _Interned(type):
 
     def __call__(cls, *fields: Hashable) -> object:
         key = (cls, *map(_identity, fields))
-        return cls._instances.setdefault(key, super().__call__(*fields))
+        if (found := cls._instances.get(key)) is None:
+            found = cls._instances[key] = super().__call__(*fields)
+        return found
 
 
 def _identity(field: Hashable) -> Hashable:
     """Tells apart what == does not: signed zeros, and like-named symbols of other models."""
     if isinstance(field, Expr):
-        return field, frozenset((s, s.low, s.high, s.hint) for s in field.symbols)
+        return field, field.bounded_symbols
     return repr(field) if isinstance(field, float) else field
 
 
@@ -60,7 +62,7 @@ class Scalar(metaclass=_Interned):
     def rebuild(self, children: list[Scalar], dims: list[Dim]) -> Scalar:
         return self
 
-    @cached_property
+    @kept
     def symbols(self) -> frozenset[Symbol]:
         """The variables and sizes that the value depends on."""
         found = symbols_of(*self.dims).union(*(child.symbols for child in self.children))
@@ -69,15 +71,14 @@ class Scalar(metaclass=_Interned):
     def walk(self) -> Iterator[Scalar]:
         """Each distinct part, children first."""
         seen: dict[Scalar, None] = {}
-
-        def visit(scalar: Scalar) -> None:
-            if scalar not in seen:
-                for child in scalar.children:
-                    visit(child)
-                seen[scalar] = None
-
-        visit(self)
+        self._visit(seen)
         return iter(seen)
+
+    def _visit(self, seen: dict[Scalar, None]) -> None:
+        for child in self.children:
+            if child not in seen:
+                child._visit(seen)
+        seen[self] = None
 
     def to(self, dtype: DType) -> Scalar:
         if dtype == self.dtype:

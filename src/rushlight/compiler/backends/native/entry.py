@@ -47,7 +47,9 @@ class Launch(NamedTuple):
 
     def on(self, others: Mapping[Buffer | Symbol, Buffer | Symbol]) -> "Launch":
         sizes = {
-            a: b.dim for a, b in others.items() if isinstance(a, Symbol) and isinstance(b, Symbol)
+            a: b.dim
+            for a, b in others.items()
+            if isinstance(a, Symbol) and isinstance(b, Symbol) and a != b
         }
         counts = (substitute(dim, sizes) for dim in (self.task_count, self.scratch_bytes))
         return Launch(self.name, [others.get(x, x) for x in self.arguments], *counts)
