@@ -38,6 +38,9 @@ class _CheckedEntry(entry._Entry):
         self._numbers = {step: n for n, step in enumerate(walk_steps(self._lowered.steps))}
         return super().write()
 
+    def _row(self, step):
+        """Each step is written out, since it needs calls before it."""
+
     def _write_steps(self, steps):
         heirs = {heir for slot in self._arena.slots for heir in slot.heirs}
         for step in steps:

@@ -1,5 +1,6 @@
 """`rushlight compile`."""
 
+import gc
 import os
 from pathlib import Path
 from typing import Annotated
@@ -38,6 +39,7 @@ def command(
         )
         progress("Saving")
         program.save(output, kernels=kernels)
+    gc.freeze()  # or the collections at exit would visit all that tracing made, for a second
     print_report(output, read_program(output))
     terminal.say()
     for note in (*program.check_notes, *program.target_notes):

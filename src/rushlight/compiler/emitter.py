@@ -86,6 +86,7 @@ class Emitter:
         self._module, self._version, self._disabled = module, version, disabled
         self._backends = {backend.name: backend for backend in backends}
         self._kernels: dict[str, dict[file.KernelId, CompiledRegion]] = {}
+        self._compiled: dict[Region, CompiledRegion] = {}
         self._interfaces: dict[file.KernelId, list[int]] = {}
         self.functions: list[file.Function] = []
         self.weights: list[file.Weight] = []
@@ -95,6 +96,11 @@ class Emitter:
 
     def program(self) -> file.ProgramFile:
         module = self._module
+        for region, nodes in (each for x in module.methods for each in regions_in(x.body)):
+            if region.backend in self._backends:
+                self._compile(region, nodes)
+        for backend in self._backends.values():
+            backend.begin_linking()
         methods = tuple(map(self._method, module.methods))
         states = tuple(map(self._state, self._states))
         libraries = [
@@ -149,7 +155,7 @@ class Emitter:
         signature = _signature(block, region.inputs, region.discovered, region.orders)
         calls = [node for node in block.walk() if node.callee]
         callees = {n.called_region: self.region(n.called_region, n.callee) for n in calls}
-        compiled = self._backends[region.backend].compile(region, nodes)
+        compiled = self._compile(region, nodes)
         steps, memory = None, compiled.memory
         if has_steps(nodes):
             name, objects = f"{region.name}@steps", compiled.objects
@@ -187,6 +193,14 @@ class Emitter:
         function = emit_function(name, block, region.discovered, self.weight, callees)
         self.functions.append(replace(function, handle=handle))
         return len(self.functions) - 1
+
+    def _compile(self, region: Region, nodes: list[Node]) -> CompiledRegion:
+        """Once, and after the regions that it calls."""
+        if region not in self._compiled:
+            for call in (node for node in Block(nodes=nodes).walk() if node.callee):
+                self._compile(call.called_region, call.callee)
+            self._compiled[region] = self._backends[region.backend].compile(region, nodes)
+        return self._compiled[region]
 
     def _state(self, state: State) -> file.StateSpec:
         first = state.initial

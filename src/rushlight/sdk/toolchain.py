@@ -7,8 +7,8 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
 from functools import cache
 from importlib import metadata, util
 from pathlib import Path
@@ -59,6 +59,7 @@ class Toolchain:
     platform: str
     jobs: int | None = None
     """By default, one for each core that the core library says is usable."""
+    _begun: dict[Source, Future[bytes]] = field(default_factory=dict, compare=False, init=False)
 
     @staticmethod
     def find(platform: str) -> "Toolchain":
@@ -184,7 +185,17 @@ class Toolchain:
         with ThreadPoolExecutor(self.jobs or usable_cores()) as workers:
             return list(workers.map(self.compile, sources))
 
+    def begin(self, sources: Sequence[Source]) -> None:
+        """Compiles them in the background, until `compile` asks for them."""
+        workers = ThreadPoolExecutor(self.jobs or usable_cores())
+        self._begun.update({source: workers.submit(self._compile, source) for source in sources})
+        workers.shutdown(wait=False)
+
     def compile(self, source: Source) -> bytes:
+        begun = self._begun.pop(source, None)
+        return begun.result() if begun else self._compile(source)
+
+    def _compile(self, source: Source) -> bytes:
         # Only what one expression multiplies and adds is fused, so operators round as in eager.
         # GCC takes that setting to mean never.
         fusing = "-ffp-contract=on" if "clang" in self.version else "-ffp-contract=fast"

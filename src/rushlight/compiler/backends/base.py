@@ -58,6 +58,9 @@ class Backend(ABC):
     @abstractmethod
     def compile(self, region: Region, nodes: Sequence[Node]) -> CompiledRegion: ...
 
+    def begin_linking(self) -> None:  # noqa: B027 (most backends have nothing to begin)
+        """Every region has been compiled. Slow work may go on in the background until `link`."""
+
     def link(
         self, kernels: Mapping[KernelId, CompiledRegion], interfaces: Interfaces
     ) -> list[Library]:

@@ -161,7 +161,8 @@ class Node:
         for block in self.nested:
             found += block.free()
         dims = [dim for value in (*values_in(found), *self.outputs) for dim in value.shape]
-        found += sorted(symbols_of(*dims, *(x for x in leaves if isinstance(x, Expr))), key=str)
+        if sizes := [x for x in (*dims, *leaves) if isinstance(x, Expr)]:
+            found += sorted(symbols_of(*sizes), key=str)
         return [definition for definition in dict.fromkeys(found) if definition not in self.binds]
 
 

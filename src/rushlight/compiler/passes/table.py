@@ -23,6 +23,8 @@ from rushlight.compiler.passes.projections import merge_projections
 from rushlight.compiler.passes.state import copy_updates_back, write_updates_in_place
 from rushlight.errors import CompileError
 
+_MANY_NODES = 2000
+
 
 @dataclass(frozen=True)
 class Pass:
@@ -85,7 +87,12 @@ def blocked_passes(disable: str | Iterable[str]) -> frozenset[str]:
 
 
 def run_passes(module: Module, passes: Sequence[Pass], blocked: frozenset[str]) -> None:
-    for step in passes:
-        if step.name not in blocked:
-            step.run(module)
+    """Verifying takes longer than most passes, so a large graph has it only after the last."""
+    chosen = [step for step in passes if step.name not in blocked]
+    is_large = sum(len(method.body.nodes) for method in module.methods) > _MANY_NODES
+    for step in chosen:
+        step.run(module)
+        if not is_large:
             verify(module, after=f"the pass {step.name!r}")
+    if is_large and chosen:
+        verify(module, after=f"the passes from {chosen[0].name!r} to {chosen[-1].name!r}")

@@ -6,12 +6,13 @@ from functools import cache
 from itertools import chain
 
 from rushlight.compiler.backends.base import Backend, CompiledRegion, Interfaces
-from rushlight.compiler.backends.native.entry import Unit, failures_of, objects_of
+from rushlight.compiler.backends.native.entry import failures_of, objects_of, write_entry
 from rushlight.compiler.backends.native.headers import kernel_source
 from rushlight.compiler.backends.native.schedules import TEMPLATES
 from rushlight.compiler.backends.native.schedules.bands import fuse_bands
 from rushlight.compiler.backends.native.schedules.streams import join_streams
 from rushlight.compiler.backends.native.schedules.zeros import skip_zeros
+from rushlight.compiler.backends.native.unit import Unit
 from rushlight.compiler.ir.builder import nodes_of
 from rushlight.compiler.ir.graph import Module, Node, Region
 from rushlight.compiler.loops.coverage import why_not_lowerable
@@ -61,12 +62,18 @@ class NativeBackend(Backend):
         arena = plan_memory(lowered, set(region.symbols))
         digest = hashlib.sha256()
         for level, unit in self._units.items():
-            unit.add_entry(entry_name(len(self._compiled), level), region, lowered, arena)
+            body = write_entry(unit, region, lowered, arena)
+            unit.add_entry(entry_name(len(self._compiled), level), body)
             digest.update(kernel_source(level, "").text.encode() + unit.digest.digest())
         memory, failures, objects = arena.describe(), failures_of(lowered), objects_of(lowered)
         done = CompiledRegion(lowered.weights, digest.digest(), memory, failures, objects=objects)
         self._compiled.append(done)
         return done
+
+    def begin_linking(self) -> None:
+        code = self.code()
+        for platform in self._platforms.keys() - {*BUNDLE_ONLY} if self._compiled else ():
+            self._toolchains[platform].begin([*code.kernels(platform).values()])
 
     def link(
         self, kernels: Mapping[KernelId, CompiledRegion], interfaces: Interfaces

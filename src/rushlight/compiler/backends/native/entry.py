@@ -1,19 +1,15 @@
 """A region's entry point: it lays out memory, follows control flow and launches the kernels."""
 
-import hashlib
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from contextlib import ExitStack
-from typing import NamedTuple
+from collections.abc import Sequence
 
-from rushlight.compiler.backends.native.headers import fourier_header, fourier_prefix, header
-from rushlight.compiler.backends.native.kernel import THREADS, Kernel
+from rushlight.compiler.backends.native.headers import fourier_prefix
+from rushlight.compiler.backends.native.kernel import THREADS
 from rushlight.compiler.backends.native.renderer import Renderer
-from rushlight.compiler.backends.native.schedules import write_kernel
 from rushlight.compiler.backends.native.spelling import c_type
+from rushlight.compiler.backends.native.unit import Unit, write_check
 from rushlight.compiler.ir.graph import Region
-from rushlight.compiler.ir.symbolic import Dim, Symbol, bounds, spell, substitute
+from rushlight.compiler.ir.symbolic import Dim, Symbol, bounds, spell, symbols_of
 from rushlight.compiler.loops.buffers import Buffer, Home
-from rushlight.compiler.loops.likeness import Likeness
 from rushlight.compiler.loops.memory import Arena
 from rushlight.compiler.loops.steps import (
     Allocate,
@@ -29,78 +25,23 @@ from rushlight.compiler.loops.steps import (
     walk_steps,
 )
 from rushlight.compiler.loops.templates.steps import Either
-from rushlight.format.dtypes import CODE_OF_DTYPE, INT64, DType
-from rushlight.format.levels import Level
+from rushlight.format.dtypes import CODE_OF_DTYPE, INT64
 from rushlight.format.sizes import MOST_BYTES
-from rushlight.sdk.code import braced, indented, string_literal
+from rushlight.sdk.code import braced, string_literal
 
 _TABLE_OF_HOME = {Home.INPUT: "inputs", Home.OUTPUT: "outputs", Home.WEIGHT: "parameters"}
+_OWN_STEPS = (Allocate, Bind, CallOut, Choose, DrawSeed, Fourier, Repeat)
+"""The entry point does these itself."""
+_VALUES = "/* the values, which are known once the steps are written */"
+_MOST_VALUES = 1024
+"""They lie on the stack."""
+_ROW_ARGUMENTS, _ROW_WEIGHTS = 17, 1 << 15
+"""As many as an rl_table_row has room for, and can tell apart."""
 
 
-class Launch(NamedTuple):
-    """What an entry point needs to know of a kernel."""
-
-    name: str
-    arguments: list[Buffer | Symbol]
-    task_count: Dim
-    scratch_bytes: Dim
-
-    def on(self, others: Mapping[Buffer | Symbol, Buffer | Symbol]) -> "Launch":
-        sizes = {
-            a: b.dim
-            for a, b in others.items()
-            if isinstance(a, Symbol) and isinstance(b, Symbol) and a != b
-        }
-        counts = (substitute(dim, sizes) for dim in (self.task_count, self.scratch_bytes))
-        return Launch(self.name, [others.get(x, x) for x in self.arguments], *counts)
-
-
-class Unit:
-    """The C for one CPU level. Regions add to it, and equal kernels are defined once."""
-
-    def __init__(self, level: Level, likeness_of: Callable[[Step], Likeness]) -> None:
-        self.level, self._likeness_of = level, likeness_of
-        self._launches: dict[Hashable, tuple[Likeness, Launch]] = {}
-        self._helpers: dict[str, str] = {}
-        self._kernels: dict[str, str] = {}
-        """Names, by the rest of each definition."""
-        self._entries: list[str] = []
-        self.digest = hashlib.sha256()
-        """Of all the code so far."""
-
-    def add_kernel(self, step: Step) -> Launch:
-        """It is written only for the first step of its like."""
-        likeness = self._likeness_of(step)
-        if (known := self._launches.get(likeness.key)) is None:
-            self._launches[likeness.key] = likeness, (launch := self._write_kernel(step))
-            return launch
-        first, launch = known
-        return launch.on(dict(zip(first.parts, likeness.parts, strict=True)))
-
-    def _write_kernel(self, step: Step) -> Launch:
-        kernel = Kernel(self.level)
-        write_kernel(step, kernel)
-        self._helpers |= kernel.helpers
-        self.digest.update("".join([*kernel.helpers.values(), kernel.body]).encode())
-        name = f"{type(step).__name__.lower()}_{len(self._kernels)}"
-        scratch = ", char *restrict scratch" if kernel.scratch_bytes != 0 else ""
-        definition = f"(const void *packed, int64_t task{scratch}) {{\n{indented(kernel.body)}\n}}"
-        name = self._kernels.setdefault(definition, name)
-        return Launch(name, [*kernel.arguments.names], kernel.task_count, kernel.scratch_bytes)
-
-    def add_transforms(self, dtype: DType) -> None:
-        helpers = {"fourier": header("fourier_plan.h"), f"fourier {dtype}": fourier_header(dtype)}
-        self._helpers |= helpers
-        self.digest.update("".join(helpers.values()).encode())
-
-    def add_entry(self, name: str, region: Region, lowered: LoweredRegion, arena: Arena) -> None:
-        body = _Entry(self, region, lowered, arena).write()
-        self.digest.update(body.encode())
-        self._entries.append(f"int32_t {name}(rl_context *context) {{\n{indented(body)}\n}}")
-
-    def __str__(self) -> str:
-        kernels = (f"static void {name}{definition}" for definition, name in self._kernels.items())
-        return "\n\n".join([*self._helpers.values(), *kernels, *self._entries]) + "\n"
+def write_entry(unit: Unit, region: Region, lowered: LoweredRegion, arena: Arena) -> str:
+    """Its body. The unit gains its kernels."""
+    return _Entry(unit, region, lowered, arena).write()
 
 
 def failures_of(lowered: LoweredRegion) -> tuple[str, ...]:
@@ -120,6 +61,9 @@ class _Entry:
         self._objects = {inner: number for number, inner in enumerate(objects_of(lowered))}
         self._slots = arena.slot_numbers
         self._sizes: dict[Symbol, str] = {THREADS: "context->threads"}
+        self._given = {*region.symbols, THREADS}
+        self._values: dict[str | Dim, int] = {}
+        """The addresses and numbers that tables of steps refer to, each with its place."""
 
     def pointer(self, buffer: Buffer) -> str:
         return f"(({c_type(buffer.dtype)} *){self._address(buffer)})"
@@ -144,6 +88,7 @@ class _Entry:
                 self._sizes[step.symbol] = c.code.fresh("found")
                 c.line(f"int64_t {self._sizes[step.symbol]} = 0;")
         self._lay_out_arena()
+        c.line(_VALUES)
         c.line("rl_watch watch = {0};")
         c.line("if (context->observe) context->observe(0, 0, 0);")
         self._write_steps(self._lowered.steps)
@@ -153,7 +98,8 @@ class _Entry:
             if buffer.home is not Home.OUTPUT:
                 c.line(f"context->outputs[{position}] = {self._address(buffer)};")
         c.line("return RL_OK;")
-        return str(c.code)
+        values = (x if isinstance(x, str) else self._argument(x) for x in [*self._values] or [0])
+        return str(c.code).replace(_VALUES, f"const rl_argument values[] = {braced(values)};", 1)
 
     def _lay_out_arena(self) -> None:
         self._reserve(0, self._arena.nbytes, list(self._slots))
@@ -178,14 +124,66 @@ class _Entry:
         return f"context->blocks[{block}].data"
 
     def _write_steps(self, steps: Sequence[Step]) -> None:
+        rows: list[str] = []
         for step in steps:
-            if not isinstance(step, Allocate):
+            if isinstance(step, Allocate) and step.buffer not in self._arena.blocks:
+                continue
+            if row := self._row(step):
+                rows.append(row)
+                continue
+            self._run_table(rows)
+            if isinstance(step, Allocate):
+                self._reserve(self._arena.blocks[step.buffer], step.buffer.nbytes, [step.buffer])
+            else:
                 # A block of its own, so that no step reuses what another loaded before a write.
                 self._c.code.comment(step.label)
                 with self._c.block():
                     self._write_step(step)
-            elif step.buffer in self._arena.blocks:
-                self._reserve(self._arena.blocks[step.buffer], step.buffer.nbytes, [step.buffer])
+        self._run_table(rows)
+
+    def _row(self, step: Step) -> str | None:
+        """For a kernel or a check that needs only what is known as the call begins."""
+        if isinstance(step, _OWN_STEPS) or len(self._values) > _MOST_VALUES:
+            return None
+        kernel = self._unit.add_kernel(step)
+        work = [] if isinstance(step, Check) else [kernel.task_count, step.flops(), step.traffic()]
+        arguments = [x if isinstance(x, Buffer) else x.dim for x in kernel.arguments]
+        fits = len(arguments) <= _ROW_ARGUMENTS and kernel.scratch_bytes == 0
+        if not (fits and all(map(self._is_known_at_first, (*arguments, *work)))):
+            return None
+        if isinstance(step, Check):
+            start = [0, 0, kernel.name, self._codes[step.message], 0, 0]
+        else:
+            start = [
+                string_literal(f"native {step.label}"),
+                kernel.name,
+                0,
+                *map(self._place, work),
+            ]
+        return braced([*start, len(arguments), braced(map(self._place, arguments or [0]))])
+
+    def _is_known_at_first(self, value: Buffer | Dim) -> bool:
+        if isinstance(value, Buffer) and value.home is Home.WEIGHT:
+            return value.position < _ROW_WEIGHTS
+        if isinstance(value, Buffer):
+            return value.home in _TABLE_OF_HOME or value in self._slots
+        return symbols_of(value) <= self._given
+
+    def _place(self, value: Buffer | Dim) -> int:
+        if isinstance(value, Buffer) and value.home is Home.WEIGHT:
+            return ~value.position
+        key = self._argument(value) if isinstance(value, Buffer) else value
+        return self._values.setdefault(key, len(self._values))
+
+    def _run_table(self, rows: list[str]) -> None:
+        """It empties the list."""
+        if rows:
+            with (c := self._c).block():
+                c.code.array("static const rl_table_row steps", rows)
+                call = f"rl_run_table(context, &watch, values, steps, {len(rows)})"
+                c.line(f"const int32_t status = {call};")
+                c.line("if (status != RL_OK) return status;")
+            rows.clear()
 
     def _write_step(self, step: Step) -> None:
         c = self._c
@@ -195,7 +193,7 @@ class _Entry:
             case DrawSeed(symbol):
                 c.line(f"{self.size(symbol)} = context->seed = rl_hash(context->seed, -1);")
             case Check():
-                self._write_check(step)
+                write_check(step, c, self._codes[step.message])
             case CallOut():
                 self._call_out(step)
                 self._report(step, step.region.backend)
@@ -229,15 +227,6 @@ class _Entry:
         work = ", ".join(map(self._c.index, (step.flops(), step.traffic())))
         self._c.line(f"if (rl_end_step(context, &watch, {label}, {work})) return RL_CANCELLED;")
 
-    def _write_check(self, check: Check) -> None:
-        c = self._c
-        with ExitStack() as loops:
-            for symbol in check.variables:
-                loops.enter_context(c.loop(symbol))
-            with c.block(f"if (!{c.scalar(check.holds)})"):
-                first, second, *_ = *map(c.scalar, check.details), "0", "0"
-                c.line(f"return rl_fail(context, {self._codes[check.message]}, {first}, {second});")
-
     def _call_out(self, call: CallOut) -> None:
         c, number = self._c, self._objects[call.region]
 
@@ -268,10 +257,11 @@ class _Entry:
         c.line(f"{fft}prepare(&plan);")
         c.line(f"rl_launch(context, {fft}task, plan.tasks, (const void *)&plan);")
 
-    def _argument(self, argument: Buffer | Symbol) -> str:
+    def _argument(self, argument: Buffer | Symbol | Dim) -> str:
         if isinstance(argument, Buffer):
             return f"{{(void *){self._address(argument)}}}"
-        return f"{{.number = {self._c.index(argument.dim)}}}"
+        number = argument.dim if isinstance(argument, Symbol) else argument
+        return f"{{.number = {self._c.index(number)}}}"
 
     def _launch(self, step: Step) -> None:
         c, kernel = self._c, self._unit.add_kernel(step)

@@ -55,8 +55,10 @@ class Runs:
         return Checkpoint(self._entry.module, states)
 
     def _graph(self, program: ExportedProgram, leaves: list[object]) -> list[object]:
-        """A graph either writes to its inputs, or returns their new values."""
-        states = {name: stored_value(self._program, name).clone() for name in self._states}
+        """A graph either writes to its inputs, or is functional and returns their new values."""
+        copied = list if program is self._program else _cloned
+        first = copied([stored_value(self._program, name) for name in self._states])
+        states = dict(zip(self._states, first, strict=True))
         names, results = [node.name for node in user_inputs(program)], []
         for _ in self._calls:
             given = dict(zip(names, _cloned(leaves), strict=True))
@@ -69,7 +71,7 @@ class Runs:
                     is_input = spec.kind == OutputKind.USER_INPUT_MUTATION
                     (given if is_input else states)[spec.target] = output
             written = (given[names[i]] for i in self._written)
-            results += _cloned([*returned, *states.values(), *written])
+            results += copied([*returned, *states.values(), *written])
         return results
 
 

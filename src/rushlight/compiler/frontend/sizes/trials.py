@@ -4,6 +4,7 @@ It works there if every node gives the shape that torch predicted, and if it agr
 on varied values. That is the eager module, or else the program before it was decomposed.
 """
 
+import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 
@@ -25,6 +26,7 @@ from rushlight.compiler.frontend.sizes.unchecked import checking_for
 
 _MOST_TOLERANCE = 5e-2
 """The self-check allows more for computing bfloat16 in float32. In a trial both sides round."""
+_LEAST_SCALE = 1e-2
 _FEW_NODES = 300
 _FEW_ELEMENTS = 1 << 20
 _MOST_ELEMENTS = 1 << 24
@@ -188,7 +190,12 @@ def _are_alike(traced: object, eager: object, tolerance: float | None) -> bool:
     if tolerance is None or eager.numel() == 0:
         return True
     traced = traced.to(eager.dtype)
-    if (is_equal := torch.equal(traced, eager)) or _is_whole(eager):
-        return is_equal
-    scale = max(float(eager.abs().nan_to_num(0, 0, 0).max()), 1e-2)
+    if _is_whole(eager):
+        return torch.equal(traced, eager)
+    if not eager.is_complex():
+        # A cache is large. Where both are finite, their extremes decide at a tenth of the cost.
+        worst, peak = (float(torch.stack(x.aminmax()).abs().max()) for x in (traced - eager, eager))
+        if math.isfinite(worst):
+            return worst <= tolerance * max(peak, _LEAST_SCALE)
+    scale = max(float(eager.abs().nan_to_num(0, 0, 0).max()), _LEAST_SCALE)
     return torch.allclose(traced, eager, 0, tolerance * scale, equal_nan=True)
