@@ -43,11 +43,11 @@ static int is_array(const char *word, const rushlight_value *task) {
   const int takes_number = forward && forward->input_count && !forward->inputs->rank;
   if (parse_number(word, (element_type){'f', 8}, &(element_type){0}, &(number){0}))
     return takes_number || !task;
-  struct stat status;
-  if (stat(word, &status)) return has_suffix(word, ".npy .npz ");
-  if (!S_ISREG(status.st_mode)) return !S_ISDIR(status.st_mode); /* a pipe can be read only once */
+  const unsigned mode = mode_of(word);
+  if (!mode) return has_suffix(word, ".npy .npz ");
+  if (!S_ISREG(mode)) return !S_ISDIR(mode); /* a pipe can be read only once */
   char start[64] = {0};
-  FILE *const stream = fopen(word, "rb");
+  FILE *const stream = open_file(word, "rb");
   const int is_npy =
       stream && fread(start, 1, sizeof start - 1, stream) && *start == (char)NPY_START;
   if (stream) fclose(stream);

@@ -3,7 +3,7 @@
 /* The system would search for a bare name anywhere but here. */
 static const char *library_in(const char *name, char *path) {
   const char *const named = variable(name);
-  if (!named || strpbrk(named, "/\\") || access(named, F_OK)) return named;
+  if (!named || strpbrk(named, "/\\") || check_access(named, F_OK)) return named;
   spell_path(path, "./%s", named);
   return path;
 }
@@ -19,7 +19,7 @@ static const char *make_cache_folder(char *path) {
   else
     return NULL;
   make_folders(path);
-  return access(path, W_OK) ? NULL : path;
+  return check_access(path, W_OK) ? NULL : path;
 }
 
 static void read_settings(rushlight_options *options) {

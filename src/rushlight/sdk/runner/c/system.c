@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #if defined(_WIN32)
+#include <direct.h>
 #include <fcntl.h>
 #include <io.h>
 #include <locale.h>
@@ -167,8 +168,35 @@ static const char *variable(const char *name) {
 }
 
 static int is_separator(char letter) { return letter == '/' || letter == '\\'; }
-static void make_folder(const char *path) { mkdir(path); }
-static int replace_file(const char *from, const char *to) { return remove(to), rename(from, to); }
+
+/* Not every C library here takes paths in UTF-8. It lasts until its statement ends. */
+typedef struct wide_path {
+  wchar_t text[PATH_BYTES];
+} wide_path;
+
+static wide_path widened(const char *path) {
+  wide_path wide;
+  if (!MultiByteToWideChar(CP_UTF8, 0, path, -1, wide.text, PATH_BYTES)) *wide.text = 0;
+  return wide;
+}
+
+static FILE *open_file(const char *path, const char *mode) {
+  return _wfopen(widened(path).text, widened(mode).text);
+}
+
+__attribute__((unused)) static unsigned mode_of(const char *path) {
+  struct _stat64 status;
+  return _wstat64(widened(path).text, &status) ? 0 : status.st_mode;
+}
+
+static int check_access(const char *path, int mode) { return _waccess(widened(path).text, mode); }
+static void make_folder(const char *path) { _wmkdir(widened(path).text); }
+static void remove_file(const char *path) { _wremove(widened(path).text); }
+
+static int replace_file(const char *from, const char *to) {
+  remove_file(to);
+  return _wrename(widened(from).text, widened(to).text);
+}
 #else
 static char **in_utf8(char **words) { return words; }
 
@@ -186,7 +214,17 @@ static const char *variable(const char *name) {
 }
 
 static int is_separator(char letter) { return letter == '/'; }
+static FILE *open_file(const char *path, const char *mode) { return fopen(path, mode); }
+static int check_access(const char *path, int mode) { return access(path, mode); }
+
+/* Or 0 if there is no such file. */
+__attribute__((unused)) static unsigned mode_of(const char *path) {
+  struct stat status;
+  return stat(path, &status) ? 0 : status.st_mode;
+}
+
 static void make_folder(const char *path) { mkdir(path, 0777); }
+static void remove_file(const char *path) { remove(path); }
 static int replace_file(const char *from, const char *to) { return rename(from, to); }
 #endif
 
@@ -217,7 +255,7 @@ static void find_beside(const char *first_word, const char *name, char *path) {
 static FILE *begin_file(const char *path) {
   char partial[PATH_BYTES];
   spell_path(partial, "%s.part", path);
-  FILE *const stream = fopen(partial, "wb");
+  FILE *const stream = open_file(partial, "wb");
   if (!stream) fail("Cannot write %s: %s.", path, strerror(errno));
   return stream;
 }
@@ -228,7 +266,7 @@ static void end_file(const char *path, FILE *stream, int is_written) {
   is_written &= !ferror(stream);
   if (!fclose(stream) && is_written && !replace_file(partial, path)) return;
   const int cause = errno;
-  remove(partial);
+  remove_file(partial);
   fail("Cannot write %s: %s.", path, strerror(cause));
 }
 
@@ -249,7 +287,7 @@ static char *read_rest(FILE *stream, size_t *bytes) {
 }
 
 static char *read_whole(const char *path, size_t *bytes) {
-  FILE *const stream = fopen(path, "rb");
+  FILE *const stream = open_file(path, "rb");
   if (!stream) return NULL;
   char *const data = read_rest(stream, bytes);
   const int cause = errno;

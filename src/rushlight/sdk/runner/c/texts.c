@@ -54,8 +54,8 @@ static int has_suffix(const char *word, const char *suffixes) {
 
 /* A misspelt file counts, so that it is reported. A plain word may name a folder. */
 static int is_source(const char *word) {
-  struct stat status;
-  if (!stat(word, &status)) return !S_ISDIR(status.st_mode) || strchr(word, '/');
+  const unsigned mode = mode_of(word);
+  if (mode) return !S_ISDIR(mode) || strchr(word, '/');
   return is_standard_input(word) ||
          (!strpbrk(word, BLANKS) && !strstr(word, "://") &&
           has_suffix(word, ".txt .text .md .rst .csv .tsv .json .jsonl "));
@@ -64,7 +64,7 @@ static int is_source(const char *word) {
 /* Null, with errno set, on failure. */
 static FILE *open_source(const char *source) {
   static int has_read_standard_input;
-  if (!is_standard_input(source)) return fopen(source, "rb");
+  if (!is_standard_input(source)) return open_file(source, "rb");
   if (has_read_standard_input++) fail("Standard input can be read only once.");
   return stdin;
 }

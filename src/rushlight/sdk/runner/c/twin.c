@@ -32,8 +32,9 @@ void *runner_dlopen(const char *name, int flags) {
       "This runner is static, so it cannot open XNNPACK or Vulkan, and %s %s. With no glibc, "
       "build the SDK's " RUNNER_SOURCE " with this system's compiler.",
       twin,
-      access(twin, F_OK) ? "is missing. Copy the whole SDK"
-                         : "cannot be started from here. Under qemu, run that instead, with -L");
+      check_access(twin, F_OK)
+          ? "is missing. Copy the whole SDK"
+          : "cannot be started from here. Under qemu, run that instead, with -L");
 #else
   warn("This runner is static, so it cannot open XNNPACK or Vulkan. Build the SDK's " RUNNER_SOURCE
        " with this system's compiler.");
