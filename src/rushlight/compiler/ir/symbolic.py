@@ -30,7 +30,7 @@ class Symbol:
     hint: int = field(default=1, compare=False)
     """A typical value, which may guide choices but never decides a result."""
 
-    @kept
+    @property
     def dim(self) -> Expr:
         return Expr((((self,), 1),))
 
@@ -140,6 +140,9 @@ class Expr:
 
     def __repr__(self) -> str:
         return self._text
+
+    def __deepcopy__(self, memo: object) -> Expr:
+        return self
 
     @kept
     def _hash(self) -> int:
