@@ -207,8 +207,9 @@ def test_c_alone_gives_the_same(made, family, head):
 
 @pytest.mark.parametrize("head", CALLS)
 def test_c_survives_lack_of_memory_and_damaged_settings(made, head):
-    texts = ["a [MASK] é [MASK]", "x " * LIMIT if "stride" not in CALLS[head] else "cat, " * 3]
-    assert len(predict_alone(made("Bert", head)[0], texts, "harshly", **CALLS[head]).results) == 2
+    model, *_ = made("Roberta", head)  # whose tokenizer is the quickest to read again
+    texts = ["a <mask> é <mask>", LONG[: 2 * LIMIT]]
+    assert len(predict_alone(model, texts, "harshly", **CALLS[head]).results) == 2
 
 
 def test_c_describes_its_task_and_names_what_is_wrong(made):
