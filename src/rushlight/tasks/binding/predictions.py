@@ -68,7 +68,7 @@ def _field(content: object, needed: list[object]) -> object:
         needed.append(text := ffi.new("char[]", content))
         return text
     if isinstance(content, np.ndarray):
-        array = np.require(content, requirements="CA")
+        array = np.require(content, requirements=["C", "A"])
         needed += [array, tensors := Tensors.over([array])]
         return tensors.each[0]
     return content
