@@ -87,7 +87,6 @@ class Segment:
         for chunk in self.chunks:
             if isinstance(chunk, Deferred):
                 yield from (raw_bytes(chunk[rows]).data for rows in spans_of(chunk))
-                chunk.release()
             else:
                 yield chunk
 

@@ -20,8 +20,6 @@ class Deferred:
     shape: tuple[int, ...]
     dtype: DType
     read: Callable[[slice], Array]
-    release: Callable[[], object] = lambda: None
-    """Gives back the memory that reading has brought in. It can still be read afterwards."""
     grain: int = 1
     """Reading fewer rows than this saves nothing."""
 
@@ -54,12 +52,6 @@ def spans_of(array: Rows) -> list[slice]:
     grain = array.grain if isinstance(array, Deferred) else 1
     step = max(_ELEMENTS_AT_ONCE // max(_row_size(array) * grain, 1), 1) * grain
     return [slice(at, min(at + step, len(array))) for at in range(0, len(array) or 1, step)]
-
-
-def release(*arrays: Rows) -> None:
-    for array in arrays:
-        if isinstance(array, Deferred):
-            array.release()
 
 
 def taken(array: Rows, indices: Array) -> Array:
@@ -109,7 +101,7 @@ def joined(parts: Sequence[Rows], axis: int = 0) -> Rows:
         return np.concatenate(found or [parts[0][:0]])
 
     shape = (*parts[0].shape[:axis], length, *parts[0].shape[axis + 1 :])
-    return Deferred(shape, parts[0].dtype, read, lambda: release(*parts))
+    return Deferred(shape, parts[0].dtype, read)
 
 
 def _row_size(array: Rows) -> int:

@@ -26,7 +26,6 @@ from rushlight.compiler.quantization.options import Quantization
 from rushlight.compiler.quantization.rounding import to_int4, to_int8
 from rushlight.compiler.quantization.routers import find_routers
 from rushlight.compiler.quantization.weights import Loss, find_weights, name_of
-from rushlight.format.deferred import release
 from rushlight.format.dtypes import FLOAT16, FLOAT32, Array
 from rushlight.format.layouts import Panels
 from rushlight.format.packing import BLOCK
@@ -126,7 +125,6 @@ def _pack(
         words, scales, errors, sizes = zip(
             *(rounding(x, columns) for x in weight.runs()), strict=True
         )
-        release(weight.rows)
         error = math.sqrt(sum(errors) / sum(sizes)) if any(sizes) else 0.0
         return Packed(np.concatenate(words), np.concatenate(scales), bits, error)
 

@@ -9,7 +9,6 @@ from rushlight.compiler.ir.graph import Constant, Module, Node, Value
 from rushlight.compiler.ir.operators import Convert, Embedding, GroupedLinear, Layer, Operator
 from rushlight.compiler.quantization.options import Quantization
 from rushlight.compiler.quantization.weights import Loss, find_weights, name_of
-from rushlight.format.deferred import release
 from rushlight.format.dtypes import FLOAT16, FLOAT32
 
 
@@ -42,5 +41,4 @@ def _halved(weight: Constant) -> tuple[Constant, float]:
         runs.append(exact.astype(FLOAT16))
         error += float(np.square(runs[-1] - exact).sum())
         size += float(np.square(exact).sum())
-    release(weight.rows)
     return Constant(np.concatenate(runs), weight.name), (error / size) ** 0.5 if size else 0.0

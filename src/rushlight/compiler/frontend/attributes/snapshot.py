@@ -23,6 +23,7 @@ from rushlight.compiler.frontend.attributes.ownership import (
     parts_of,
     slots_in,
 )
+from rushlight.compiler.frontend.exported.tensors import is_blank
 
 _ARRAYS = (np.ndarray, bytearray, array.array)
 _GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
@@ -146,7 +147,7 @@ class Checkpoint:
         held = self.snapshot.tensors
         plain = (x for x in held if type(x) is torch.Tensor and x.layout == torch.strided)
         tensors = {id(tensor): tensor for tensor in (*written, *plain) if not tensor.is_meta}
-        self._saved = [(x, x.detach(), x.detach().clone()) for x in tensors.values()]
+        self._saved = [(x, x.detach(), _values_of(x.detach())) for x in tensors.values()]
 
     def restore(self) -> None:
         self.snapshot.restore()
@@ -156,6 +157,11 @@ class Checkpoint:
             if not torch.equal(memory, values):
                 with torch.inference_mode(memory.is_inference()):
                     memory.copy_(values)
+
+
+def _values_of(tensor: torch.Tensor) -> torch.Tensor:
+    """An empty cache may be very large, and one zero stands for all of it."""
+    return tensor.new_zeros(()).expand_as(tensor) if is_blank(tensor) else tensor.clone()
 
 
 @contextmanager

@@ -66,10 +66,7 @@ class DeferredTensor(Tensor):
         if len(view) > 1 and view.stride(0) < max(strides):
             return None
         return Deferred(
-            tuple(view.shape),
-            source.dtype,
-            lambda rows: self._values(view[rows]).numpy(),
-            source.release,
+            tuple(view.shape), source.dtype, lambda rows: self._values(view[rows]).numpy()
         )
 
     def whole(self) -> Tensor:
@@ -126,8 +123,10 @@ def _from_some_rows(op: OpOverload, args: Sequence[Any]) -> Tensor | None:
         else:
             bias, x, weight = (None, *args[:-1], args[-1].t())[-3:]
         if rows := rows_of(weight):
-            parts = [x @ torch.from_numpy(rows[span]).T for span in spans_of(rows)]
-            return torch.cat(parts, -1) if bias is None else torch.cat(parts, -1) + bias
+            result = x.new_empty(*x.shape[:-1], len(rows))
+            for span in spans_of(rows):
+                result[..., span] = x @ torch.from_numpy(rows[span]).T
+            return result if bias is None else result.add_(bias)
     if "grouped_mm" in op.name() and (args[0].ndim, args[1].ndim, len(args)) == (2, 3, 3):
         x, matrices, ends = args
         result = x.new_zeros(len(x), matrices.shape[2])

@@ -11,6 +11,7 @@ from rushlight.format.dtypes import DTYPE_OF_CODE, FLOAT32, Array, DType
 
 DTYPES: dict[torch.dtype, DType] = {getattr(torch, t.name): t for t in DTYPE_OF_CODE.values()}
 DTYPES[torch.bfloat16] = FLOAT32
+_MANY_ELEMENTS = 1 << 16
 
 
 def check_tensor(tensor: torch.Tensor, what: str) -> None:
@@ -35,6 +36,13 @@ def check_tensor(tensor: torch.Tensor, what: str) -> None:
 
 def is_inexact(x: object) -> TypeGuard[torch.Tensor]:
     return isinstance(x, torch.Tensor) and (x.is_floating_point() or x.is_complex())
+
+
+def is_blank(tensor: torch.Tensor) -> bool:
+    """Whether it is large, plain and float32, and all its bits are zero."""
+    is_plain = type(tensor) is torch.Tensor and tensor.dtype == torch.float32 and tensor.is_cpu
+    is_large = is_plain and tensor.numel() >= _MANY_ELEMENTS and not tensor.is_neg()
+    return is_large and not tensor.detach().numpy().view(np.uint32).max()
 
 
 def to_array(tensor: torch.Tensor) -> Array:

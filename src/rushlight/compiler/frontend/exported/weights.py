@@ -11,10 +11,10 @@ from torch.export import ExportedProgram
 
 from rushlight.compiler.frontend.exported.deferred_tensor import DeferredTensor, rows_of
 from rushlight.compiler.frontend.exported.fx import input_nodes, stored_value, written_in_place
-from rushlight.compiler.frontend.exported.tensors import to_array
+from rushlight.compiler.frontend.exported.tensors import is_blank, to_array
 from rushlight.compiler.ir.graph import Constant, State
 from rushlight.errors import CompileError
-from rushlight.format.dtypes import Array, raw_bytes
+from rushlight.format.dtypes import FLOAT32, Array, raw_bytes
 
 _SAMPLED_ELEMENTS = 16
 
@@ -66,7 +66,9 @@ class Weights:
             copies += 1
             name = f"{group[0].name}_{copies}"
         self._state_names.add(name)
-        return State(name, to_array(group[0].tensor))
+        if is_blank(first := group[0].tensor):  # these take no memory until they are written
+            return State(name, np.zeros(first.shape, FLOAT32))
+        return State(name, to_array(first))
 
     def _constant(self, use: _Use) -> Constant:
         """Methods that were loaded from separate files share the weights that are equal."""

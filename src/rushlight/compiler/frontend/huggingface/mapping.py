@@ -3,13 +3,16 @@
 import json
 import mmap
 import os
+import threading
 import warnings
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from types import EllipsisType
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from transformers import modeling_utils
@@ -27,12 +30,15 @@ FEWEST_DEFERRED = 1 << 16
 """The elements of a weight that is worth leaving in its file."""
 _NARROW = {"BF16": torch.bfloat16, "F16": torch.float16}
 _LENGTH_BYTES = 8
+_MOST_RESIDENT_BYTES = 384 << 20
 
 
 @contextmanager
-def mapping_weights() -> Iterator[None]:
+def mapping_weights(*, even_float32: bool) -> Iterator[None]:
     """Matrices that were saved as bfloat16 or float16 safetensors become DeferredTensors."""
-    with replaced_method(modeling_utils, "safe_open", _File), _Rearranging():
+    types = _NARROW | ({"F32": torch.float32} if even_float32 else {})
+    opening = partial(_File, types, _Resident())
+    with replaced_method(modeling_utils, "safe_open", opening), _Rearranging():
         yield
 
 
@@ -44,11 +50,41 @@ def widen_buffers(model: nn.Module) -> None:
                 setattr(part, name, buffer.whole())
 
 
+class _Pages(NamedTuple):
+    data: mmap.mmap
+    start: int
+    stop: int
+
+
+class _Resident:
+    """Drops the pages of the weights that were read longest ago. The system's cache keeps them."""
+
+    def __init__(self) -> None:
+        self._held: dict[_Pages, int] = {}
+        self._lock = threading.Lock()
+
+    def admit(self, pages: _Pages) -> None:
+        if pages in self._held or not hasattr(mmap, "MADV_DONTNEED"):
+            return
+        with self._lock:
+            self._held[pages] = pages.stop - pages.start
+            while len(self._held) > 1 and sum(self._held.values()) > _MOST_RESIDENT_BYTES:
+                oldest = next(iter(self._held))
+                oldest.data.madvise(mmap.MADV_DONTNEED, oldest.start, self._held.pop(oldest))
+
+
 class _File:
     """In place of what safetensors opens, which has checked the header by then."""
 
-    def __init__(self, open_file: Callable[..., Any], path: str, **options: object) -> None:
-        self._opened = open_file(path, **options)
+    def __init__(
+        self,
+        types: Mapping[str, torch.dtype],
+        resident: _Resident,
+        open_file: Callable[..., Any],
+        path: str,
+        **options: object,
+    ) -> None:
+        self._types, self._resident, self._opened = types, resident, open_file(path, **options)
         self._path, self._descriptor = path, os.open(path, os.O_RDONLY)
         weakref.finalize(self, os.close, self._descriptor)
         self._first_stamp = self._stamp()
@@ -69,15 +105,14 @@ class _File:
     def get_slice(self, name: str) -> object:
         entry, plain = self._header[name], self._opened.get_slice(name)
         start, stop = (self._start + offset for offset in entry["data_offsets"])
-        dtype, shape = _NARROW.get(entry["dtype"]), tuple(entry["shape"])
+        dtype, shape = self._types.get(entry["dtype"]), tuple(entry["shape"])
         if dtype is None or len(shape) not in (2, 3) or start % dtype.itemsize:
             return plain
         if (count := (stop - start) // dtype.itemsize) < FEWEST_DEFERRED:
             return plain
         with warnings.catch_warnings(action="ignore"):  # that it cannot be written
-            stored = torch.frombuffer(self._data, dtype=dtype, count=count, offset=start).view(
-                shape
-            )
+            stored = torch.frombuffer(self._data, dtype=dtype, count=count, offset=start)
+        stored, pages = stored.view(shape), _Pages(self._data, start - start % mmap.PAGESIZE, stop)
 
         def read(rows: slice) -> Array:
             if self._stamp() != self._first_stamp:
@@ -85,14 +120,13 @@ class _File:
                     f"{self._path} was overwritten while its weights were still needed. Compile "
                     "it again, and leave it as it is until the program has been saved."
                 )
-            return stored[rows].float().numpy()
+            self._resident.admit(pages)
+            # NumPy's memory is used again once it is freed. Torch's, being aligned, often is not.
+            wide = np.empty((narrow := stored[rows]).shape, FLOAT32)
+            torch.from_numpy(wide).copy_(narrow)
+            return wide
 
-        def release() -> None:
-            if hasattr(mmap, "MADV_DONTNEED"):
-                page = start - start % mmap.PAGESIZE
-                self._data.madvise(mmap.MADV_DONTNEED, page, stop - page)
-
-        return _Slice(plain, Deferred(shape, FLOAT32, read, release))
+        return _Slice(plain, Deferred(shape, FLOAT32, read))
 
     def _stamp(self) -> tuple[int, int]:
         status = os.fstat(self._descriptor)

@@ -48,8 +48,10 @@ def load_model(checkpoint: Checkpoint, *, embeds: bool) -> PreTrainedModel:
     model_class = _choose_class(checkpoint, embeds)
     # The two differ where only one of them follows a setting, such as a cap on the scores.
     is_eager = checkpoint.config._attn_implementation == "eager" or not model_class._supports_sdpa
+    may_be_large = is_listed(model_class.__name__, tasks.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES)
+    mapping = mapping_weights(even_float32=may_be_large)
     # With the peft package, transformers would apply an adapter that lies beside the weights.
-    with mapping_weights(), replaced_method(modeling_utils, "maybe_load_adapters", _no_adapter):
+    with mapping, replaced_method(modeling_utils, "maybe_load_adapters", _no_adapter):
         model, report = checkpoint.load(
             model_class,
             "weights",
