@@ -258,10 +258,11 @@ def test_a_mark_of_language_counts_in_a_text_that_is_cut(built):
     assert result["translation_text"] == theirs(folder, text, cut=40)[1]
 
 
-def test_the_core_alone_gives_the_same_and_survives_faults(built):
+@pytest.mark.parametrize("how", ["plainly", pytest.param("harshly", marks=pytest.mark.large)])
+def test_the_core_alone_gives_the_same(built, how):
     model, options = built(save_marian)[1], {"num_beams": 2, "max_new_tokens": 3}
     expected = [rushlight.predict(model, text, **options) for text in TEXTS[:2]]
-    assert predict_alone(model, TEXTS[:2], "harshly", **options).results == expected
+    assert predict_alone(model, TEXTS[:2], how, **options).results == expected
 
 
 def test_a_context_goes_past_the_tokenizers_limit_but_not_past_the_positions(built):

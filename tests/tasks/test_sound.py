@@ -89,6 +89,12 @@ def test_a_file_with_no_usable_samples_is_named(hubert, tmp_path, samples, reaso
             rushlight.predict(hubert[0], source)
 
 
+def test_arrays_are_the_models_own_logits(hubert):
+    model = hubert[0]
+    (saved,) = task_of(model).arrays(model, [SPEECH])
+    np.testing.assert_array_equal(saved["logits"], model(SAMPLES[None])["logits"][0])
+
+
 def test_a_fault_that_is_met_while_reading_is_raised(hubert, tmp_path):
     soundfile.write(path := tmp_path / "talk.flac", SAMPLES, RATE)
     with pytest.raises(rushlight.InputError, match="cut short"):
@@ -220,7 +226,7 @@ def test_other_models_transcribe(tmp_path, name, settings):
     [
         ("ASTForAudioClassification", {"problem_type": "multi_label_classification"}),
         ("WhisperForAudioClassification", {}),
-        ("Wav2Vec2ForSequenceClassification", {"use_weighted_layer_sum": True}),
+        large("Wav2Vec2ForSequenceClassification", {"use_weighted_layer_sum": True}),
         large("Wav2Vec2BertForSequenceClassification", {"problem_type": "regression"}),
     ],
 )
@@ -262,7 +268,7 @@ def test_a_file_of_one_length_names_a_recording_of_another(tmp_path):
     rows = np.stack([SAMPLES[:4000]] * 2)
     model = compiled(tmp_path / "m", kwargs={"input_values": rows}, dynamic_shapes={}, check=False)
     assert rushlight.predict(model, rows[0]) == pipeline(rows[0])
-    with pytest.raises(rushlight.InputError, match=r"speech\.wav does not fit .* at most 4000"):
+    with pytest.raises(rushlight.InputError, match=r"speech\.wav does not fit .*4000"):
         rushlight.predict(model, SPEECH)
 
 

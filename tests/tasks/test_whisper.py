@@ -2,7 +2,7 @@
 
 import signal
 from dataclasses import replace
-from unittest.mock import patch
+from unittest.mock import Mock, patch
 
 import numpy as np
 import pytest
@@ -48,7 +48,7 @@ ENGLISH_ONLY = {
 }
 
 
-def save(folder, bands=80, layers=1, **settings):
+def save(folder, bands=80, layers=1, seconds=30, **settings):
     """A Whisper whose words are bytes. Gives transformers' pipeline for it."""
     markers = [f"<|{name}|>" for name in MARKERS.split()]
     names = [*sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet()), *markers]
@@ -62,6 +62,7 @@ def save(folder, bands=80, layers=1, **settings):
         vocab_size=UNTIMED + 1502,
         num_mel_bins=bands,
         d_model=16,
+        max_source_positions=50 * seconds,
         max_target_positions=24,
         init_std=0.5,
         tie_word_embeddings=False,
@@ -70,7 +71,7 @@ def save(folder, bands=80, layers=1, **settings):
     )
     bans = {"suppress_tokens": [5, *range(START, UNTIMED)], "max_length": 12}
     generation = transformers.GenerationConfig(**ends | bans | settings)
-    extractor = transformers.WhisperFeatureExtractor(feature_size=bands)
+    extractor = transformers.WhisperFeatureExtractor(feature_size=bands, chunk_length=seconds)
     model_class = transformers.WhisperForConditionalGeneration
     model = checkpoints.save(folder, model_class, config, tokenizer, extractor)
     # As in a trained model, the many times must not always outweigh the words.
@@ -163,14 +164,16 @@ def test_the_core_alone_gives_the_same_whether_or_not_it_can_rewind(multilingual
 
 
 @pytest.mark.large
-def test_the_core_survives_faults(multilingual):
+def test_the_core_survives_faults(tmp_path):
+    """A short window makes each of its thousand runs brief."""
+    save(tmp_path, seconds=1, **MULTILINGUAL)
     options = {
         "return_language": True,
         "return_segments": True,
         "num_beams": 2,
         "max_new_tokens": 3,
     }
-    model, clip = multilingual[0], (babble(3000), 12_000)
+    model, clip = compiled(tmp_path, check=False), (babble(3000), 12_000)
     expected = as_json(rushlight.predict(model, [clip], **options))
     assert predict_alone(model, [clip], "harshly", **options).results == expected
 
@@ -187,6 +190,22 @@ def test_a_long_transcription_can_be_stopped(multilingual, interruptible):
         with pytest.raises(rushlight.CancelledError):
             hear(alone, sound, progress=lambda share: open_core().rushlight_cancel(alone))
         assert hear(alone, read_speech()[0]) == usual
+
+
+def test_an_interrupted_step_is_undone_before_any_method_runs(multilingual):
+    model, spy = multilingual[0], Mock()
+
+    def run(method, *arguments):
+        if method == "decode":
+            raise KeyboardInterrupt
+        return type(model).run(model, method, *arguments)
+
+    with patch.object(model, "run", run), pytest.raises(KeyboardInterrupt):
+        rushlight.predict(model, SPEECH)
+    spy.run.side_effect, spy.reset.side_effect = model.run, model.reset
+    with patch.multiple(model, run=spy.run, reset=spy.reset):
+        rushlight.predict(model, SPEECH, max_new_tokens=1)
+    assert [name for name, *_ in spy.mock_calls[:2]] == ["reset", "run"]
 
 
 def test_the_encoder_alone_says_that_it_hears_only_one_window(multilingual):

@@ -62,20 +62,12 @@ static feature_list arguments_of(job *own, const rushlight_tensor *features, int
   return arguments;
 }
 
-static void require_fit(job *own, const rushlight_method *method, const rushlight_input *input,
-                        const rushlight_tensor *features) {
-  for (int32_t axis = 1; is_well(own) && axis < features->rank; axis++) {
-    const rushlight_bounds sizes = axis_range(own, method, axis);
-    const int64_t size = features->shape[axis];
-    if (!is_between(size, sizes.low, sizes.high))
-      refuse_input(own,
-                   NAME
-                   " does not fit the sizes that this file was compiled for. Its features have "
-                   "the shape %s, and axis %d must be at %s %jd.",
-                   name_of_recording(input), spell_shape(features->shape, features->rank).text,
-                   (int)axis, size < sizes.low ? "least" : "most",
-                   size < sizes.low ? sizes.low : sizes.high);
-  }
+static void blame_sizes(const job *own, const rushlight_input *input) {
+  const outcome before = *own->outcome;
+  if (before.status != RUSHLIGHT_BAD_INPUT) return;
+  own->outcome->status = RUSHLIGHT_OK;
+  refuse_input(own, NAME " does not fit the sizes that this file was compiled for. %s",
+               name_of_recording(input), before.message);
 }
 
 /* A copy, as a batch of one. Its data is null on failure. */
@@ -84,12 +76,13 @@ static rushlight_tensor logits_of(job *own, const listening *ears, const rushlig
   feature_list arguments = features_of(own, ears, input, heard);
   const int is_masked = arguments.count > 1; /* which `forward` lacks */
   const rushlight_method *const method = is_masked ? find_method(own, "masked") : forward_of(own);
-  require_fit(own, method, input, arguments.at);
+  if (!method) refuse_method(own, "masked");
   if (!is_masked) arguments = arguments_of(own, arguments.at, axis_range(own, method, 0).low);
   const int32_t place = find_output(own, method, "logits", 0);
   if (!is_well(own)) return (rushlight_tensor){0};
   const rushlight_tensor *const outputs =
       run_method(own, method->name, arguments.at, (int32_t)arguments.count);
+  blame_sizes(own, input);
   if (!outputs || !row_of(own, &outputs[place], 0).data) return (rushlight_tensor){0};
   rushlight_tensor first = outputs[place];
   int64_t *const shape = copy_of(own, first.shape, first.rank * (int64_t)sizeof *shape);

@@ -9,7 +9,7 @@ typedef struct markers {
   fields languages, codes, tasks;
 } markers;
 
-enum { LAST_MARKER = 1 << 29 };
+enum { LAST_MARKER = 1 << 29, MOST_FORCED = 1024 };
 
 static int32_t read_marker(const fields *own, const char *name, int32_t otherwise) {
   return (int32_t)read_count(own, name, otherwise, 0, LAST_MARKER);
@@ -58,6 +58,7 @@ static token_ids opening_of(const markers *own, rl_span language, rl_span task) 
   if (!language.bytes && !task.bytes) {
     EACH_ITEM (forced, read_list(&own->settings, "forced"))
       PUSH(&opening, forced->kind == RUSHLIGHT_NONE ? ABSENT : (int32_t)forced->integer);
+    if (opening.count > MOST_FORCED) refuse_field(&own->settings, "forced", "a short list");
     if (!opening.count) PUSH(&opening, ABSENT);
     return opening;
   }
@@ -74,10 +75,12 @@ static token_ids opening_of(const markers *own, rl_span language, rl_span task) 
 
 /* The usual name of the language that a prompt has, or &NOTHING. */
 static const value *language_in(const markers *own, const token_ids *prompt) {
-  EACH (token, *prompt)
-    EACH_KEY (code, own->languages.map)
-      if (code[1].integer == *token)
-        EACH_KEY (name, own->codes.map)
-          if (are_equal(text_of(name + 1), text_of(code))) return name;
+  EACH (token, *prompt) {
+    const value *code = &NOTHING;
+    EACH_KEY (key, own->languages.map)
+      if (key[1].integer == *token) code = key;
+    EACH_KEY (name, own->codes.map)
+      if (is_text(code, text_of(name + 1).data)) return name;
+  }
   return &NOTHING;
 }

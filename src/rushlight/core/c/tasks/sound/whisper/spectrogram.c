@@ -62,6 +62,7 @@ static spectrogram open_spectrogram(job *part, const framing *sizes, const rushl
   const int64_t step = sizes->window * sizes->bands;
   const int can_rewind = !input->read || input->rewind;
   spectrogram own = {.framing = sizes, .input = input, .peak = -INFINITY};
+  mend_state(part); /* after an interrupted step, no method would run */
   begin_measuring(&own, part);
   for (int64_t seen = 0, fresh = step; fresh == step; seen += fresh) {
     const int64_t first = can_rewind && seen > MOST_LEVELS_HELD ? seen : 0;

@@ -55,8 +55,8 @@ static int64_t frame_of(const transcript *own, int32_t token) {
 
 static void add_segment(transcript *own, const int32_t *tokens, int64_t count, int64_t start,
                         int64_t stop) {
-  PUSH(&own->segments, own->tokens.count, count, own->frame + rl_max(start, 0), own->frame + stop);
-  EXTEND(&own->tokens, tokens, count);
+  const segment made = {own->tokens.count, count, own->frame + rl_max(start, 0), own->frame + stop};
+  if (EXTEND(&own->tokens, tokens, count)) EXTEND(&own->segments, &made, 1);
 }
 
 /* Two timestamps in a row part two segments. One that was begun and not finished is heard again. */

@@ -10,8 +10,7 @@ typedef struct whisper {
 /* Null on failure. */
 static scorer *hear_window(job *part, spectrogram *sound, int64_t frame) {
   const rushlight_tensor features = features_at(part, sound, frame);
-  const rushlight_tensor *const states =
-      mend_state(part) ? run_for_output(part, NULL, &features, 1) : NULL;
+  const rushlight_tensor *const states = run_for_output(part, NULL, &features, 1);
   return states ? open_decoder(part, states, sound->framing->positions) : NULL;
 }
 
