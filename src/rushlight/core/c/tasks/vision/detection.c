@@ -1,6 +1,7 @@
 /* The things in a photograph, each with a label, a score and a box. */
 
-enum { SCORES, CLASSES, BOXES, CANDIDATE_PARTS, CORNER_COUNT = 4 };
+enum { SCORES, CLASSES, BOXES, CANDIDATE_PARTS };
+enum { CORNER_COUNT = 4 };
 
 /* Rounded toward zero, as the pipeline has it. */
 static int64_t whole_element(const job *own, const rushlight_tensor *tensor, int64_t n) {
