@@ -127,6 +127,16 @@ def test_a_few_rows_stream_their_weights(mode, depth, wide, monkeypatch, kernels
                 np.testing.assert_array_equal(part, all_rows[-count:])
 
 
+def test_many_rows_share_unpacked_nibbles_a_chunk_at_a_time(monkeypatch):
+    layer, x = nn.Linear(1100, 293), torch.randn(133, 1100)
+    program = compile_program(layer, (x,), quantize="int4", dynamic_shapes=({0: Dim("rows")},))
+    expected = load_on("reference", program)(x.numpy())
+    for one, several in each_way(program, monkeypatch):
+        assert_matches(whole := one(x.numpy()), expected)
+        for count in (3, 19, 20, 21):
+            np.testing.assert_array_equal(several(x[:count].numpy()), whole[:count])
+
+
 @pytest.fixture(scope="module")
 def methods():
     """Each with its arguments for so many rows, which begin with those for any fewer."""
@@ -137,7 +147,7 @@ def methods():
         return lambda rows: (query[:, :, : max(rows, 2)].contiguous(), torch.zeros(125), *stored)
 
     halves, bytes_ = (attending(cache(dtype, 72, 83)) for dtype in (torch.float16, torch.int8))
-    gated = Gated(200, 1203).requires_grad_(False)
+    gated = Gated(200, 1403).requires_grad_(False)
     sources = {
         "halves": (CachedAttention(), halves, dynamic),
         "bytes": (CachedAttention(), bytes_, dynamic),

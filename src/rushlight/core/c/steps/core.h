@@ -136,7 +136,7 @@ typedef struct rl_product {
   rl_axis axes[RL_MOST_AXES];
   const int64_t *tap_offsets; /* null, or for each tap, the bytes from the window's corner */
   int64_t is_windowed, left_size, rows, taps, depth, columns;
-  rl_tiles *tiles;
+  rl_tiles *tiles, *unpacked_tiles;
   int64_t is_half, zero_point, dot_shift, bits; /* for those kinds of weight that have them */
 } rl_product;
 
@@ -180,6 +180,7 @@ typedef struct rl_float_kernels {
 
 typedef struct rl_integer_kernels {
   rl_tiles *byte_tiles, *block_tiles[2]; /* of 4 bits, then 8 */
+  rl_tiles *unpacked_tiles; /* null on a level that does without */
   int64_t dot_shift;
   void (*quantize)(const float *from, int64_t blocks, int32_t *to);
 } rl_integer_kernels;

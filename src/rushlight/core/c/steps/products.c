@@ -232,6 +232,7 @@ static int32_t step_block_product(rl_call *call, const void *given) {
                              .depth = depth,
                              .columns = a->columns.integer,
                              .tiles = call->level->integers->block_tiles[bits == 8],
+                             .unpacked_tiles = call->level->integers->unpacked_tiles,
                              .bits = bits};
   const rl_float_kernels *const kernels = call->level->floats;
   if (rows > RL_FEW_ROWS) return launch(call, &job, &kernels->block_product, depth * RL_BLOCK / 2);

@@ -1,5 +1,7 @@
 """The C of one level's tables of kernels, with all that they point to. It follows core.h."""
 
+from collections.abc import Sequence
+
 from rushlight.compiler.backends.native.built_in import mappers, templates
 from rushlight.compiler.backends.native.built_in.kernel import BuiltInKernel
 from rushlight.compiler.backends.native.built_in.products import AnyBlockProduct, AnyStreamedProduct
@@ -12,11 +14,13 @@ from rushlight.compiler.backends.native.schedules.arithmetic import (
     Blocks,
     Bytes,
     Halves,
+    Unpacked,
 )
 from rushlight.compiler.backends.native.schedules.attention_by_row import (
     AttentionByRow,
     JoinPartials,
 )
+from rushlight.compiler.backends.native.schedules.policies import unpacked_heights
 from rushlight.format.dtypes import FLOAT32, FLOAT64
 from rushlight.format.levels import Level
 from rushlight.sdk.code import braced
@@ -65,6 +69,8 @@ def integer_kernels(level: Level) -> str:
         "dot_shift": "RL_DOT_SHIFT",
         "quantize": "rl_quantize_blocks",
     }
+    if heights := unpacked_heights(level):
+        members["unpacked_tiles"] = own.tiles(Unpacked(), heights=heights)
     return own.table(f"rl_integer_kernels rl_integers_{level.name}", members)
 
 
@@ -92,8 +98,8 @@ class _Definitions:
         self.add(f"{name}_run", kernel.source(name, struct, is_small or self._level.is_outdated))
         return braced([f"{name}_plan", f"{name}_run"])
 
-    def tiles(self, arithmetic: Arithmetic, lookahead: int = 0) -> str:
-        return define_tiles(self._parts, self._level, arithmetic, lookahead)
+    def tiles(self, arithmetic: Arithmetic, lookahead: int = 0, heights: Sequence[int] = ()) -> str:
+        return define_tiles(self._parts, self._level, arithmetic, lookahead, heights)
 
     def depthwise(self) -> str:
         shapes = (*templates.DEPTHWISE_SHAPES, None)

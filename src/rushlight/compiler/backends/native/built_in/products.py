@@ -71,7 +71,8 @@ class _Schedule(Schedule):
         return {name: f"{thin} ? {index(own[name])} : {index(rows[name])}" for name in own}
 
     def run_tile(self, height: Dim, vectors: Dim, work: Work) -> None:
-        call_with(self.kernel, "step->tiles", work, height, vectors)
+        tiles = f"({self.kernel.index(self.blocking.unpacks)} ? step->unpacked_tiles : step->tiles)"
+        call_with(self.kernel, tiles, work, height, vectors)
 
     def run_inline(self, vectors: int, work: Work) -> None:
         for is_half in self.kernel.cases(IS_HALF):

@@ -68,8 +68,8 @@ def _is_kept(rows: int, vectors: int, arithmetic: Arithmetic, level: Level) -> b
 def _tile(rows: int, vectors: int, arithmetic: Arithmetic, lookahead: int, level: Level) -> Tile:
     is_hot = vectors == level.tile_vectors and not level.is_outdated
     if isinstance(arithmetic, Blocks):
-        is_usual = rows * vectors <= _FEW_SUMS or rows == arithmetic.tile_rows(level)
-        arithmetic = Blocks(arithmetic.bits, is_rolled=not (is_hot and is_usual))
+        is_usual = rows * vectors <= _FEW_SUMS or rows == level.block_rows
+        arithmetic = arithmetic.rolled(not (is_hot and is_usual))
     may_unroll = is_hot and not _is_bulky(arithmetic, level)
     return Tile(rows, vectors, arithmetic, lookahead * is_hot, may_unroll=may_unroll)
 

@@ -5,6 +5,7 @@ A row's elements are read through `row0`, `row1` and so on, at step `k`. The wei
 """
 
 from collections.abc import Iterator
+from copy import copy
 from math import ceil
 
 from rushlight.compiler.ir.symbolic import Dim
@@ -38,6 +39,10 @@ class Arithmetic:
     @property
     def weight_bytes(self) -> Dim:
         return self.right.itemsize
+
+    @property
+    def has_nibbles(self) -> Dim:
+        return 0
 
     def tile_rows(self, level: Level) -> int:
         return level.tile_rows
@@ -102,13 +107,23 @@ class Blocks(Arithmetic):
     left, right = INT32, INT32
     left_step, terms, unroll = BLOCK_WORDS, BLOCK // 2, 1
 
-    def __init__(self, bits: int, is_rolled: bool = False) -> None:
-        """A rolled one loops over the block, in a third of the code."""
+    _is_rolled = False
+
+    def __init__(self, bits: int) -> None:
         self.bits, self.name, self.right_step = bits, f"int{bits}", bits
-        self._is_rolled = is_rolled
+
+    @property
+    def has_nibbles(self) -> Dim:
+        return 2 - self.panel_rows // 4
 
     def tile_rows(self, level: Level) -> int:
         return level.block_rows
+
+    def rolled(self, is_rolled: bool) -> "Blocks":
+        """A rolled one loops over the block, in a third of the code."""
+        other = copy(self)
+        other._is_rolled = is_rolled
+        return other
 
     def step(self, rows: int, vectors: int, level: Level) -> Iterator[str]:
         for r in range(rows):
@@ -147,19 +162,33 @@ class Blocks(Arithmetic):
 
     def _multiply(self, part: int, rows: int, vectors: int, level: Level) -> Iterator[str]:
         """Four of the block's elements: the first or the second of a pair of words."""
-        own = f"2 * pair + {part}"
-        dot, word = ("rl_dot", own) if self.bits == 8 else ("rl_dot_nibbles", "pair")
+        own, dot = f"2 * pair + {part}", "rl_dot" if self.bits == 8 else "rl_dot_nibbles"
         for v in range(vectors):
-            words = f"rl_load_words({_in_panels(v, level)} + ({word}) * {PANEL_WIDTH})"
-            nibbles = f"{words}{' >> 4' * part} & 0x0f0f0f0f"
-            weights = f"rl_shifted({words})" if self.bits == 8 else nibbles
-            yield f"const rl_mask b{part}_{v} = {weights};"
+            yield f"const rl_mask b{part}_{v} = {self._weights(_in_panels(v, level), part)};"
         for r in range(rows):
             a, b = f"a{part}_{r}", f"b{part}_"
             yield f"const rl_mask {a} = rl_splat_word(block{r}[{own}]);"
             yield " ".join(f"d{r}{v} = {dot}(d{r}{v}, {b}{v}, {a});" for v in range(vectors))
         if rows > 1:
             yield "RL_IN_ORDER;"
+
+    def _weights(self, first: str, part: int) -> str:
+        if self.bits == 8:
+            return f"rl_shifted(rl_load_words({first} + (2 * pair + {part}) * {PANEL_WIDTH}))"
+        return f"rl_nibbles({first} + pair * {PANEL_WIDTH}, {part})"
+
+
+class Unpacked(Blocks):
+    """Nibbles that have a byte each, in a copy of one panel that is in the cache."""
+
+    def __init__(self) -> None:
+        self.bits, self.name, self.right_step = 4, "unpacked", 8
+
+    def _weights(self, first: str, part: int) -> str:
+        return f"rl_load_words({first} + (2 * pair + {part}) * {PANEL_WIDTH})"
+
+    def _look_ahead(self, vectors: int, level: Level) -> Iterator[str]:
+        yield from ()
 
 
 def _in_panels(vector: int, level: Level, first: str = "columns", stride: str = "stride") -> str:

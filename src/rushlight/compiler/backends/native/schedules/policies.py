@@ -101,6 +101,9 @@ _MOST_CHUNK_DEPTH, _MOST_CHUNK_TAPS = 1024, 64
 _SHALLOW_TERMS = 96
 """With so few terms to a sum, its way through the stack is a good part of its cost."""
 _LEAST_INLINE_ROWS = 48
+MOST_UNPACKED_BLOCKS = 32
+"""Of one panel, they fill half of L1."""
+_UNPACKED_BLOCK_TILES = 32
 
 
 @dataclass(frozen=True)
@@ -117,6 +120,13 @@ class ProductBlocking:
     """Whether inline tiles would repay their code."""
     looks_ahead: Dim
     """Whether tiles fetch their weights into L1."""
+    unpacks: Dim = 0
+    """Whether a chunk's nibbles are given a byte each, once for all of a block's tiles."""
+
+
+def unpacked_heights(level: Level) -> tuple[int, ...]:
+    """There are then so many rows that near-equal tiles are tall. Wider strips outgrow L1."""
+    return (level.block_rows - 1, level.block_rows) * (level.tile_columns == PANEL_WIDTH)
 
 
 def block_product(
@@ -125,15 +135,16 @@ def block_product(
     tile_rows, half_cache = arithmetic.tile_rows(level), level.cache_bytes // 2
     fitting_depth = half_cache // 2 // (level.tile_columns * FLOAT32.itemsize)
     longest = min(fitting_depth, _MOST_CHUNK_DEPTH) // arithmetic.panel_rows
+    column_bytes = taps * depth * arithmetic.panel_rows * arithmetic.weight_bytes
+    are_small = at_most(largest(columns * column_bytes), half_cache)
+    may_unpack = arithmetic.has_nibbles * (1 - are_small) if unpacked_heights(level) else 0
+    longest = minimum(longest, choose(may_unpack, MOST_UNPACKED_BLOCKS, _MOST_CHUNK_DEPTH))
     chunk_depth = even_part(depth, longest)
     whole_taps = choose(at_most(largest(depth), longest), longest // chunk_depth, 1)
     chunk_taps = even_part(taps, minimum(whole_taps, _MOST_CHUNK_TAPS))
     chunks = ceil_divide(taps, chunk_taps) * maximum(ceil_divide(depth, chunk_depth), 1)
 
-    column_bytes = taps * depth * arithmetic.panel_rows * arithmetic.weight_bytes
-    has_few_weights = at_most(largest(chunks), 1) * at_most(
-        largest(columns * column_bytes), half_cache
-    )
+    has_few_weights = at_most(largest(chunks), 1) * are_small
     strip_bytes = usual(minimum(columns, level.tile_columns) * column_bytes)
     may_look_ahead = int(level.lookahead > 0 and arithmetic.panel_rows == 1)
     row_bytes = maximum(usual(depth), 1) * arithmetic.left_step * arithmetic.left.itemsize
@@ -141,17 +152,19 @@ def block_product(
     # The core's epilogues take a block at a time, and need many results to repay each instruction.
     filling = AREA // maximum(tile_rows * columns, 1) if is_open(columns) else 0
     block_tiles = choose(has_few_weights, maximum(filling, _SMALL_BLOCK_TILES), block_tiles)
+    block_tiles = minimum(block_tiles, _MOST_BLOCK_TILES)
     may_inline = int((isinstance(columns, int) or is_open(columns)) and arithmetic.terms == 1)
     has_few_terms = at_most(largest(taps * depth), _SHALLOW_TERMS)
     return ProductBlocking(
         tile_rows=tile_rows,
-        block_tiles=maximum(minimum(block_tiles, _MOST_BLOCK_TILES), 1),
+        block_tiles=maximum(block_tiles, maximum(minimum(may_unpack, 1) * _UNPACKED_BLOCK_TILES, 1)),
         chunk_taps=chunk_taps,
         chunk_depth=chunk_depth,
         chunks=chunks,
         has_few_weights=has_few_weights,
         is_shallow=may_inline * has_few_terms * at_most(_LEAST_INLINE_ROWS, usual(rows)),
         looks_ahead=may_look_ahead * (1 - at_most(strip_bytes, _L1_BYTES // 2)),
+        unpacks=may_unpack * at_most(tile_rows * (tile_rows - 1), rows),
     )
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rushlight.compiler.backends.native.kernel import Kernel, Results, Span, piece, share_of
 from rushlight.compiler.backends.native.schedules import epilogue, policies
-from rushlight.compiler.backends.native.schedules.arithmetic import Arithmetic, Halves
+from rushlight.compiler.backends.native.schedules.arithmetic import Arithmetic, Halves, Unpacked
 from rushlight.compiler.backends.native.schedules.policies import at_most, ceiling, choose
 from rushlight.compiler.backends.native.schedules.tile import Tile, Work, run_tile
 from rushlight.compiler.ir.symbolic import Dim, Symbol, ceil_divide, hint, maximum, minimum
@@ -91,6 +91,9 @@ class Schedule:
         unfinished_tiles = 1 if blocking.chunks == 1 else ceiling(blocking.block_tiles)
         sums = Buffer(FLOAT32, unfinished_tiles * self.height * self.width)
         kernel.declare(sums, "sums")
+        if blocking.unpacks != 0:
+            words = policies.MOST_UNPACKED_BLOCKS * Unpacked().right_step * PANEL_WIDTH
+            kernel.array("float", "unpacked", words)
         has_padding = step.exists is not TRUE
         self.padding = kernel.padding(blocking.chunk_depth, self.fill) if has_padding else "0"
         # Near-equal tiles, whose edges cost no division.
@@ -206,7 +209,11 @@ class Schedule:
         )
         next_strip = (strip + ends_strip) % extent_of(self.strip)
         upcoming = self._weights(next_strip, (now + 1) % blocking.chunks)
-        kernel.line(f"const void *const weights = {self._weights(strip, now)};")
+        weights = self._weights(strip, now)
+        if blocking.unpacks != 0:
+            unpacked = f"rl_unpack_nibbles({weights}, {kernel.index(depth)}, unpacked)"
+            weights = f"{kernel.index(blocking.unpacks)} ? {unpacked} : {weights}"
+        kernel.line(f"const void *const weights = {weights};")
         kernel.line(f"const char *const upcoming = (const char *){upcoming};")
         return _Chunk(now, tap, taps, k, depth)
 
@@ -278,11 +285,16 @@ class Schedule:
     def run_tile(self, height: Dim, vectors: Dim, work: Work) -> None:
         kernel = self.kernel
         shapes = policies.tile_shapes(self.rows, self.columns, self.height, kernel.level)
-        for looks_ahead in kernel.cases(self.blocking.looks_ahead):
-            tiles = [
-                Tile(*x, self.arithmetic, kernel.level.lookahead * looks_ahead) for x in shapes
-            ]
-            run_tile(kernel, tiles, height, vectors, work)
+        for unpacks in kernel.cases(self.blocking.unpacks):
+            if unpacks:
+                heights = policies.unpacked_heights(kernel.level)
+                tiles = [Tile(*x, Unpacked()) for x in shapes if x[0] in heights]
+                run_tile(kernel, tiles, height, vectors, work)
+                continue
+            for looks_ahead in kernel.cases(self.blocking.looks_ahead):
+                lookahead = kernel.level.lookahead * looks_ahead
+                tiles = [Tile(*x, self.arithmetic, lookahead) for x in shapes]
+                run_tile(kernel, tiles, height, vectors, work)
 
     def run_inline(self, vectors: int, work: Work) -> None:
         tile = Tile(self.height, vectors, self.arithmetic, is_inline=True)

@@ -11,9 +11,10 @@ from itertools import product
 from math import ceil
 
 from rushlight.compiler.backends.native.kernel import Kernel
-from rushlight.compiler.backends.native.schedules.arithmetic import Arithmetic, Blocks, Strided
+from rushlight.compiler.backends.native.schedules.arithmetic import Arithmetic, Blocks, Strided, Unpacked
 from rushlight.compiler.backends.native.spelling import c_type
 from rushlight.compiler.ir.symbolic import Dim
+from rushlight.format.dtypes import INT32
 from rushlight.format.layouts import PANEL_WIDTH
 from rushlight.format.levels import Level
 from rushlight.sdk.code import Code, braced
@@ -58,7 +59,7 @@ class Tile:
             code.line("const int64_t ahead = work->prefetch_step;")
             code.line("const char *prefetch = work->prefetch;")
             if isinstance(self.arithmetic, Blocks):
-                self._sum_in_memory(code, level)
+                self._sum_in_memory(code, level, self.arithmetic.bits)
             else:
                 self._sum_in_registers(code, level)
         return str(code)
@@ -86,11 +87,12 @@ class Tile:
             self._write_steps(code, level)
         code.lines(f"rl_store{suffix}({place}, {name});" for name, place in places.items())
 
-    def _sum_in_memory(self, code: Code, level: Level) -> None:
-        """For blocks. One row is alone with its weights, so nothing is gained by fetching more."""
+    def _sum_in_memory(self, code: Code, level: Level, bits: int) -> None:
         width, words = level.tile_columns, self.arithmetic.right_step
         strip_floats = self.arithmetic.tile_rows(level) * width
-        stop = f"(work->more_strips + 1) * {width}" if width <= PANEL_WIDTH else width
+        is_unpacked = isinstance(self.arithmetic, Unpacked)
+        has_strips = width <= PANEL_WIDTH and not is_unpacked
+        stop = f"(work->more_strips + 1) * {width}" if has_strips else width
         code.line(f"const uint64_t stop = {stop};")
         code.line("const int32_t *const all_columns = work->columns;")
         code.line("const rl_half *const all_scales = work->scales;")
@@ -101,15 +103,19 @@ class Tile:
         with code.block("if (!work->is_continued)"), code.block(each_strip):
             code.line(own_sums)
             code.lines(f"rl_store({place}, rl_splat(0));" for place in self._places(level).values())
+        if is_unpacked:  # So many tiles share the fetching that each does its few lines at once.
+            lines = f"at < {bits} * depth * ahead; at += {PANEL_WIDTH * INT32.itemsize}"
+            with code.block(f"RL_ROLLED for (int64_t at = 0; {lines})"):
+                code.line("__builtin_prefetch(prefetch + at, 0, 2);")
         with code.block("RL_ROLLED for (int64_t k = 0; k < depth; k++)"):
             code.line(f"const int32_t *columns = all_columns + k * {words * PANEL_WIDTH};")
-            if words == 4:
+            if bits == 4:
                 code.line(f"const rl_half *scales = all_scales + k * {PANEL_WIDTH};")
             with code.block(each_strip):
                 code.line(own_sums)
                 code.lines(self.arithmetic.step(self.rows, self.vectors, level))
-                code.lines(_to_next_strip(width, has_scales=words == 4))
-            for _ in range(words * (self.rows > 1)):
+                code.lines(_to_next_strip(width, has_scales=bits == 4))
+            for _ in range(bits * (self.rows > 1 and not is_unpacked)):
                 code.line("__builtin_prefetch(prefetch, 0, 2), prefetch += ahead;")
 
     def _write_steps(self, code: Code, level: Level) -> None:
