@@ -1,7 +1,7 @@
 /* Attention: checks its ranges, and chooses a kernel by the number of queries. */
 
 enum { QUERY, KEY, VALUE, RESULT, ATTENTION_OPERANDS };
-enum { MOST_GROUP = 1 << 16 };
+enum { MOST_GROUP = 1 << 16, BURST = 16 };
 
 typedef struct attention_job {
   rl_attention attention;
@@ -18,7 +18,9 @@ static void run_attention(rl_worker *worker, const void *shared, int64_t first, 
   rl_attention own = job->attention;
   own.job.worker = worker, own.job.scratch = worker->scratch;
   if (own.job.is_staged) begin_routine(worker, job->scoring);
-  for (int64_t unit = first; unit < stop && goes_on(worker, RL_AREA + own.keys); unit++) {
+  for (int64_t unit = first, count; unit < stop; unit += count) {
+    count = rl_min(rl_min(stop - unit, units - unit % units), BURST);
+    if (!goes_on(worker, count * (RL_AREA + own.keys))) return;
     int64_t offsets[ATTENTION_OPERANDS];
     for (int32_t n = 0; n < ATTENTION_OPERANDS; n++) offsets[n] = a->starts.items[n].integer;
     own.first_batch = unit / units * own.group;
@@ -35,7 +37,7 @@ static void run_attention(rl_worker *worker, const void *shared, int64_t first, 
           (const float *)a->value_scales.buffer->data + offsets[VALUE] / own.features;
     }
     if (own.partials) own.partials = job->attention.partials + unit / units * job->partial_floats;
-    job->kernel->run(&own, unit % units, unit % units + 1);
+    job->kernel->run(&own, unit % units, unit % units + count);
   }
 }
 

@@ -29,8 +29,7 @@ RL_INLINE float rl_element_sized(const char *row, int64_t size, int64_t at) {
 /* For many queries */
 
 /* Into panels of columns. Gives the copy, which is a matrix if the panels lie side by side. */
-static __attribute__((unused)) rl_matrix rl_widen_rows(rl_matrix from, int64_t size, float *to,
-                                                       int64_t row_step, int64_t panel_step) {
+RL_INLINE rl_matrix rl_widen_rows(rl_matrix from, int64_t size, float *to, int64_t row_step, int64_t panel_step) {
   for (int64_t n = 0; n < from.count; n++) {
     const char *const row = from.first + n * from.step;
     const float scale = size == 1 ? from.scales[n] : 1;
@@ -115,11 +114,12 @@ RL_INLINE void rl_score_keys(int rows, int64_t size, const float *queries, rl_ma
   }
 }
 
-/* Begins each row's partial with the values' whole vectors, each times weights[row][key]. */
+/* Begins each row's partial with the sum of the values, each times weights[row][key], unless they
+ * are narrower than a vector. The last vectors may overlap. */
 RL_INLINE void rl_weigh_values(int rows, int64_t size, const float *weights, rl_matrix values, float *partials,
                                rl_ahead ahead) {
-  const int64_t last = (values.width & -RL_LANES) - RL_LANES;
-  RL_ROLLED for (int64_t first = 0; first <= last; first += 4 * RL_LANES) {
+  const int64_t last = values.width - RL_LANES;
+  RL_ROLLED for (int64_t first = 0; last >= 0 && first < values.width; first += 4 * RL_LANES) {
     int64_t at[4];
     rl_vector weight[RL_QUERY_ROWS], sums[RL_QUERY_ROWS][4] = {0};
     RL_UNROLLED for (int v = 0; v < 4; v++) at[v] = rl_min(first + v * RL_LANES, last);
@@ -142,15 +142,26 @@ RL_INLINE void rl_scale_by_row(float *scores, rl_matrix of) {
     rl_store(scores + k, rl_load(scores + k) * rl_load_partial(of.scales + k, rl_min(of.count - k, RL_LANES)));
 }
 
-/* Completes one query's dot products. */
+/* Completes one query's dot products, by a vector that overlaps the others if the keys have room. */
 RL_INLINE void rl_finish_scores(int64_t size, const float *query, rl_matrix keys, float *scores) {
-  RL_ROLLED for (int64_t at = keys.width & -RL_LANES; at < keys.width; at++)
+  const int64_t last = keys.width - RL_LANES, rest = keys.width & (RL_LANES - 1);
+  RL_ROLLED for (int64_t at = 0; last < 0 && at < rest; at++)
     RL_ROLLED for (int64_t k = 0; k < keys.count; k++) scores[k] += query[at] * rl_element_sized(keys.first + k * keys.step, size, at);
+  RL_ROLLED for (int64_t first = 0; last > 0 && rest && first < keys.count; first += 4) {
+    rl_vector products[4];
+    float totals[4];
+    RL_UNROLLED for (int k = 0; k < 4; k++) {
+      const rl_vector key = rl_load_sized(keys.first + rl_min(first + k, keys.count - 1) * keys.step, size, last);
+      products[k] = rl_select(rl_first_lanes(RL_LANES - rest), rl_splat(0), key * rl_load(query + last));
+    }
+    rl_store_totals(totals, products);
+    RL_UNROLLED for (int k = 0; k < 4; k++) scores[first + k] += totals[k];
+  }
   if (size == 1) rl_scale_by_row(scores, keys);
 }
 
 /* Turns a query's scores into weights, of which only the first `seen` count. Fills in its partial,
- * but for the whole vectors. */
+ * but for what rl_weigh_values does. */
 RL_INLINE void rl_weigh_scores(int64_t size, float *scores, int64_t seen, rl_matrix values, float *partial) {
   rl_vector tops = rl_splat(-RL_INFINITY), totals = {0};
   RL_ROLLED for (int64_t k = seen & -RL_LANES; k < values.count; k += RL_LANES)
@@ -164,7 +175,7 @@ RL_INLINE void rl_weigh_scores(int64_t size, float *scores, int64_t seen, rl_mat
   }
   partial[values.width] = top, partial[values.width + 1] = rl_fold(rl_add, totals);
   if (size == 1) rl_scale_by_row(scores, values);
-  RL_ROLLED for (int64_t at = values.width & -RL_LANES; at < values.width; at++) {
+  RL_ROLLED for (int64_t at = 0; values.width < RL_LANES && at < values.width; at++) {
     float sum = 0;
     RL_ROLLED for (int64_t k = 0; k < seen; k++) sum += scores[k] * rl_element_sized(values.first + k * values.step, size, at);
     partial[at] = sum;

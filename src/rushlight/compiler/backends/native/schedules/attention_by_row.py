@@ -40,7 +40,8 @@ Matrix = Callable[[Attention, Kernel], str]
 
 
 def emit_by_row(context: Context, step: Attention) -> None:
-    count = partial_floats(step, minimum(extent_of(step.query), policies.FEW_QUERIES))
+    queries, most = extent_of(step.query), policies.FEW_QUERIES
+    count = partial_floats(step, minimum(queries, most)) * policies.at_most(queries, most)
     partials = context.allocate(FLOAT32, [count]).buffer
     shared = vars(step) | {"group": _sharers(step), "partials": partials}
     context.emit(AttentionByRow(**shared), JoinPartials(**shared))

@@ -157,7 +157,9 @@ def block_product(
     has_few_terms = at_most(largest(taps * depth), _SHALLOW_TERMS)
     return ProductBlocking(
         tile_rows=tile_rows,
-        block_tiles=maximum(block_tiles, maximum(minimum(may_unpack, 1) * _UNPACKED_BLOCK_TILES, 1)),
+        block_tiles=maximum(
+            block_tiles, maximum(minimum(may_unpack, 1) * _UNPACKED_BLOCK_TILES, 1)
+        ),
         chunk_taps=chunk_taps,
         chunk_depth=chunk_depth,
         chunks=chunks,

@@ -11,7 +11,12 @@ from itertools import product
 from math import ceil
 
 from rushlight.compiler.backends.native.kernel import Kernel
-from rushlight.compiler.backends.native.schedules.arithmetic import Arithmetic, Blocks, Strided, Unpacked
+from rushlight.compiler.backends.native.schedules.arithmetic import (
+    Arithmetic,
+    Blocks,
+    Strided,
+    Unpacked,
+)
 from rushlight.compiler.backends.native.spelling import c_type
 from rushlight.compiler.ir.symbolic import Dim
 from rushlight.format.dtypes import INT32
