@@ -6,13 +6,15 @@ enum { ABSENT = -1 };
 typedef rushlight_value value;
 typedef struct rl_job job;
 
-/* It grows in the memory of the job that it was made with: `integers ids = {own};`. */
+/* It grows in the memory of the job that it was made with: `token_ids ids = {own};`. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares `at` */
 #define LIST(type)       \
   struct {               \
     job *owner;          \
     type *at;            \
     int64_t count, room; \
   }
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 typedef LIST(char) string;
 typedef LIST(int32_t) token_ids;
