@@ -1,6 +1,5 @@
 """Tells which steps do the same work on other buffers, as those of a model's layers do."""
 
-from collections.abc import Hashable
 from dataclasses import fields, is_dataclass
 from enum import Enum
 from functools import cache
@@ -16,7 +15,7 @@ from rushlight.compiler.loops.steps import Step
 
 
 class Likeness(NamedTuple):
-    key: Hashable
+    key: object
     """Equal for steps that differ only in their words, and in which parts they have."""
     parts: list[Buffer | Symbol]
     """Its buffers and symbols. Those of two like steps correspond, in this order."""
@@ -32,7 +31,7 @@ class _Describer:
         self.parts: list[Buffer | Symbol] = []
         self._numbers: dict[object, int] = {}
 
-    def describe(self, value: object) -> Hashable:
+    def describe(self, value: object) -> object:
         if type(value) is int or value is None:
             return value
         if isinstance(value, Expr):
@@ -53,7 +52,7 @@ class _Describer:
             return type(value), *((name, self.describe(x)) for name, x in own)
         return object()  # which is like no other
 
-    def _describe_new(self, value: Buffer | Symbol | Scalar) -> Hashable:
+    def _describe_new(self, value: Buffer | Symbol | Scalar) -> object:
         if isinstance(value, Scalar):
             return type(value), *(self.describe(getattr(value, x)) for x in _fields_of(type(value)))
         self.parts.append(value)

@@ -72,7 +72,7 @@ class InProcess:
         with self._as_eager_ran():
             return instantiate(
                 self.file,
-                file=written and CoreFile(written.contents, thread_count(None)),
+                file=CoreFile(written.contents, thread_count(None)) if written else None,
                 strict=is_strict,
                 gpu="unchecked",
                 excuses=self.coverage.excuses,

@@ -147,7 +147,9 @@ class _Entry:
             return None
         kernel = self._unit.add_kernel(step)
         work = [] if isinstance(step, Check) else [kernel.task_count, step.flops(), step.traffic()]
-        arguments = [x if isinstance(x, Buffer) else x.dim for x in kernel.arguments]
+        arguments: list[Buffer | Dim] = [
+            x if isinstance(x, Buffer) else x.dim for x in kernel.arguments
+        ]
         fits = len(arguments) <= _ROW_ARGUMENTS and kernel.scratch_bytes == 0
         if not (fits and all(map(self._is_known_at_first, (*arguments, *work)))):
             return None

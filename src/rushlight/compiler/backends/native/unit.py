@@ -1,7 +1,7 @@
 """The C for one CPU level. Regions add to it, and equal kernels are defined once."""
 
 import hashlib
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from typing import NamedTuple
 
@@ -36,7 +36,7 @@ class Launch(NamedTuple):
 class Unit:
     def __init__(self, level: Level, likeness_of: Callable[[Step], Likeness]) -> None:
         self.level, self._likeness_of = level, likeness_of
-        self._launches: dict[Hashable, tuple[Likeness, Launch]] = {}
+        self._launches: dict[object, tuple[Likeness, Launch]] = {}
         self._helpers = {"table": header("table.h")}
         self._kernels: dict[tuple[str, str], str] = {}
         """Names, by the type of each function and the rest of its definition."""

@@ -66,13 +66,19 @@ class DeferredTensor(Tensor):
         if len(view) > 1 and view.stride(0) < max(strides):
             return None
         return Deferred(
-            tuple(view.shape), source.dtype, lambda rows: self._values(view[rows]).numpy()
+            tuple(view.shape), source.dtype, lambda rows: self._elements_of(view[rows]).numpy()
         )
 
     def whole(self) -> Tensor:
-        return self._values(self._view)
+        return self._elements_of(self._view)
 
-    def _values(self, view: Tensor) -> Tensor:
+    def __deepcopy__(self, memo: object) -> Tensor:
+        rows = self.rows()
+        copy = self.whole().clone() if rows is None else DeferredTensor.of(rows)
+        is_parameter = isinstance(self, torch.nn.Parameter)
+        return torch.nn.Parameter(copy, self.requires_grad) if is_parameter else copy
+
+    def _elements_of(self, view: Tensor) -> Tensor:
         start = int(view.storage_offset())
         reach = sum((size - 1) * step for size, step in zip(view.shape, view.stride(), strict=True))
         found = self._storage.elements(start, start + (reach + 1) * bool(view.numel()))
@@ -110,28 +116,39 @@ def rows_of(value: object) -> Deferred | None:
 
 def _from_some_rows(op: OpOverload, args: Sequence[Any]) -> Tensor | None:
     """The operators of embeddings, linear layers and experts, whose weights may be gigabytes."""
-    if op is aten.embedding.default and (table := rows_of(args[0])):
-        indices = args[1].numpy()
-        if indices.min(initial=0) < 0 or indices.max(initial=0) >= len(table):
-            raise IndexError("index out of range in self")
-        return torch.from_numpy(taken(table, np.ravel(indices))).view(
-            *indices.shape, table.shape[1]
-        )
-    if op in (aten.mm.default, aten.addmm.default, aten.linear.default):
-        if op is aten.linear.default:
-            x, weight, bias = (*args, None)[:3]
-        else:
-            bias, x, weight = (None, *args[:-1], args[-1].t())[-3:]
-        if rows := rows_of(weight):
-            result = x.new_empty(*x.shape[:-1], len(rows))
-            for span in spans_of(rows):
-                result[..., span] = x @ torch.from_numpy(rows[span]).T
-            return result if bias is None else result.add_(bias)
-    if "grouped_mm" in op.name() and (args[0].ndim, args[1].ndim, len(args)) == (2, 3, 3):
-        x, matrices, ends = args
-        result = x.new_zeros(len(x), matrices.shape[2])
-        for group, (start, stop) in enumerate(pairwise([0, *ends.tolist()])):
-            if start < stop:
-                result[start:stop] = x[start:stop].mm(matrices[group])
-        return result
-    return None
+    if op is aten.embedding.default:
+        return _embedding(*args[:2])
+    if op is aten.linear.default:
+        return _linear(*args)
+    if op is aten.mm.default:
+        return _linear(args[0], args[1].t())
+    if op is aten.addmm.default:
+        return _linear(args[1], args[2].t(), args[0])
+    is_experts = "grouped_mm" in op.name() and [getattr(x, "ndim", 0) for x in args] == [2, 3, 1]
+    return _experts(*args) if is_experts else None
+
+
+def _embedding(weight: Tensor, indices: Tensor) -> Tensor | None:
+    if (table := rows_of(weight)) is None:
+        return None
+    flat = np.ravel(indices.numpy())
+    if flat.min(initial=0) < 0 or flat.max(initial=0) >= len(table):
+        raise IndexError("index out of range in self")
+    return torch.from_numpy(taken(table, flat)).view(*indices.shape, *table.shape[1:])
+
+
+def _linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor | None:
+    if weight.ndim != 2 or (rows := rows_of(weight)) is None:
+        return None
+    result = x.new_empty(*x.shape[:-1], len(rows))
+    for span in spans_of(rows):
+        result[..., span] = x @ torch.from_numpy(rows[span]).T
+    return result if bias is None else result.add_(bias)
+
+
+def _experts(x: Tensor, matrices: Tensor, ends: Tensor) -> Tensor:
+    result = x.new_zeros(len(x), matrices.shape[2])
+    for group, (start, stop) in enumerate(pairwise([0, *ends.tolist()])):
+        if start < stop:
+            result[start:stop] = x[start:stop].mm(matrices[group])
+    return result

@@ -20,11 +20,12 @@ END = torch.ops.rushlight_tracing.end.default
 REPEAT = torch.ops.rushlight_tracing.repeat.default
 """Stands for that layer on other outer tensors."""
 
+
+def _results(like: list[Tensor], outers: list[Tensor], first: int) -> list[Tensor]:
+    return [x.new_empty_strided(x.shape, x.stride()) for x in like]
+
+
+torch.library.register_fake(REPEAT, _results, lib=_LIBRARY)
 for _mark in (READ, END):
     torch.fx.node.has_side_effect(_mark)
     torch.library.register_fake(_mark, lambda *_: None, lib=_LIBRARY)
-
-
-@torch.library.register_fake(REPEAT, lib=_LIBRARY)
-def _results(like: list[Tensor], outers: list[Tensor], first: int) -> list[Tensor]:
-    return [x.new_empty_strided(x.shape, x.stride()) for x in like]

@@ -19,10 +19,10 @@ class _Untraced(Tensor):
     device = torch.device("cpu")  # a fake tensor answers this itself, so no recording has it
 
     @classmethod
-    def __torch_dispatch__(cls, *details: object) -> NoReturn:  # type: ignore[override]
+    def __torch_dispatch__(cls, *details: object) -> NoReturn:
         next(x for x in pytree.tree_leaves(details) if isinstance(x, cls)).fail()
 
-    __torch_function__ = __torch_dispatch__  # type: ignore[assignment]
+    __torch_function__ = __torch_dispatch__
 
 
 class Replay(torch.overrides.TorchFunctionMode):
