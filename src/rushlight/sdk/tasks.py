@@ -46,7 +46,7 @@ FILES = {
 """By folder. Each uses only those before it."""
 
 _SHARED = "checked.h", "phrases.c", "memory.c", "floats.c", "bridge.h"
-_UNHURRIED = "tasks/predict/", "tasks/texts/"
+_UNHURRIED = "tasks/predict/", "tasks/texts/", "tasks/sound/", "tasks/rewriting/"
 """They take no time beside the model's own, so they are built as if with -Oz."""
 _SMALLEST = """#pragma clang attribute push(__attribute__((minsize)), apply_to = function)
 {}

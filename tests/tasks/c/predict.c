@@ -105,6 +105,7 @@ static rushlight_input input_for(const char *word, int64_t sizes[2]) {
   if (*word != '@') return (rushlight_input){.text = word};
   FILE *const file = fopen(word + 1, "rb");
   CHECK(file && fread(sizes, sizeof *sizes, 2, file) == 2);
+  CHECK(0 <= sizes[0] && sizes[0] < 1 << 26);
   float *const samples = malloc((size_t)sizes[0] * sizeof *samples);
   CHECK(fread(samples, sizeof *samples, (size_t)sizes[0], file) == (size_t)sizes[0] && !fclose(file));
   return (rushlight_input){.tensor = {samples, sizes, 1, RUSHLIGHT_FLOAT32}, .sample_rate = (int32_t)sizes[1]};
