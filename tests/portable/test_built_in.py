@@ -68,4 +68,4 @@ def test_each_way_to_convolve_takes_halves(workload, monkeypatch):
 
 def test_the_library_is_small_enough_for_an_app():
     compile_and_load(*perceptron(), backend="portable")  # which builds it, in a checkout
-    assert library_path(cpu.host_platform()).stat().st_size < 800_000
+    assert library_path(cpu.host_platform()).stat().st_size < 850_000

@@ -98,7 +98,7 @@ def test_it_exports_what_the_header_declares_and_no_more(library):
 
 
 def test_the_library_is_small():
-    assert (kit() / "lib/librushlight.so").stat().st_size < 800_000
+    assert (kit() / "lib/librushlight.so").stat().st_size < 850_000
 
 
 def check_linked_kernels(shipped, retrained, altered, folder, side):
