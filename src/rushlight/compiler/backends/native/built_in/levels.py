@@ -43,8 +43,8 @@ def float_kernels(level: Level) -> str:
         "block_product": own.kernel("block_product", blocked, is_small=True),
         "streamed_product": own.kernel("streamed_product", streamed, is_small=True),
         "tiles": braced(own.tiles(x, level.lookahead) for x in (Arithmetic(), Halves())),
-        "by_row": own.kernel("by_row", by_row, "rl_attention"),
-        "join": own.kernel("join", join, "rl_attention", is_small=True),
+        "by_row": own.borrowed("by_row") or own.kernel("by_row", by_row, "rl_attention"),
+        "join": own.borrowed("join") or own.kernel("join", join, "rl_attention", is_small=True),
         "by_block": own.kernel("by_block", templates.attention_by_block, "rl_attention"),
         "depthwise": own.depthwise(),
         "mappers": own.add("mappers", mappers.hot_mappers(level)),
@@ -109,8 +109,13 @@ class _Definitions:
 
     def _depthwise(self, shape: tuple[int, int] | None) -> str:
         name = "depthwise_{}_by_{}".format(*shape) if shape else "depthwise"
-        if not (self._level.borrows and shape in _RARE_DEPTHWISE_SHAPES):
-            return self.kernel(name, templates.depthwise(shape), is_small=shape is None)
+        borrowed = shape in _RARE_DEPTHWISE_SHAPES and self.borrowed(name)
+        return borrowed or self.kernel(name, templates.depthwise(shape), is_small=shape is None)
+
+    def borrowed(self, name: str) -> str | None:
+        """A narrower level's kernel, if this one borrows."""
+        if not self._level.borrows:
+            return None
         name = f"rl_{name}_{self._level.borrows.name}"
         self.add(name, f"void {name}_plan(void *), {name}_run(const void *, int64_t, int64_t);")
         return braced([f"{name}_plan", f"{name}_run"])

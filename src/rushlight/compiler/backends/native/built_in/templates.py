@@ -15,16 +15,13 @@ from rushlight.compiler.backends.native.built_in.kernel import (
     step_size,
 )
 from rushlight.compiler.backends.native.built_in.products import (
-    AnyBlockProduct,
     AnyByteProduct,
     AnyProduct,
-    AnyStreamedProduct,
 )
 from rushlight.compiler.backends.native.schedules import policies, winograd
 from rushlight.compiler.backends.native.schedules.attention import AttentionByBlock
 from rushlight.compiler.backends.native.schedules.attention_by_row import (
-    AttentionByRow,
-    JoinPartials,
+    InParts,
     partial_floats,
 )
 from rushlight.compiler.backends.native.schedules.sparse import SparseProduct
@@ -40,6 +37,7 @@ from rushlight.compiler.loops.lowering import accumulator, store_of
 from rushlight.compiler.loops.ops.convolution import Window
 from rushlight.compiler.loops.scalars import FALSE, Load, Scalar, branch, index, load, where
 from rushlight.compiler.loops.steps import Step, Store
+from rushlight.compiler.loops.templates.quantized import BlockProduct
 from rushlight.compiler.loops.templates.steps import Attention, Product
 from rushlight.format.dtypes import FLOAT16, FLOAT32, INT32, UINT8, DType
 from rushlight.format.steps import MOST_AXES, WIDEST_HEAD
@@ -110,7 +108,7 @@ def byte_product(_: BuiltInKernel) -> Step:
     return AnyByteProduct(**vars(step), zero_point=size("zero_point", 0, 255), column_sums=sums)
 
 
-def block_product(kind: type[AnyBlockProduct | AnyStreamedProduct]) -> Describe:
+def block_product(kind: type[BlockProduct]) -> Describe:
     """The tiles of 8 bits ignore its scales."""
     step = replace(_product(_WORDS, INT32), tap=variable(1))
     return lambda _: kind(**vars(step), bits=4, group_scales=Load(Member("extra", FLOAT16), 0))
@@ -208,7 +206,8 @@ _GROUP, _QUERIES = size("group"), size("queries")
 def _attention(batches: Dim) -> Attention:
     """The core turns its products into scores. Keys and values are found by their bytes."""
     deep, wide = (variable(size(x, high=WIDEST_HEAD, usual=64)) for x in ("depth", "features"))
-    variables = *map(variable, (batches, _QUERIES, size("keys", low=0))), deep, wide
+    queries, keys = variable(_QUERIES), variable(size("keys", low=0))
+    variables = variable(batches), queries, keys, deep, wide
     batch, query, key, depth, feature = positions_of(variables)
     factors = Member("factors")
 
@@ -239,6 +238,6 @@ def attention_by_block(_: BuiltInKernel) -> Step:
     return AttentionByBlock(**vars(_attention(1)))
 
 
-def attention_in_parts(kind: type[AttentionByRow | JoinPartials]) -> Describe:
+def attention_in_parts(kind: type[InParts]) -> Describe:
     """For one group of batches."""
     return lambda _: kind(**vars(_attention(_GROUP)), group=_GROUP, partials=Member("partials"))

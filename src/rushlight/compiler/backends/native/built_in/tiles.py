@@ -31,7 +31,8 @@ def define_tiles(
     name, most = f"{arithmetic.name}_tiles{'_fetching' * bool(lookahead)}", level.tile_vectors
     heights = heights or range(1, 1 + arithmetic.tile_rows(level))
     # Within a panel, the weights for a wider tile exist.
-    rounds_up = level.is_outdated and level.tile_columns <= PANEL_WIDTH
+    may_waste = level.is_outdated or isinstance(arithmetic, Blocks)
+    rounds_up = may_waste and level.tile_columns <= PANEL_WIDTH
     wanted = list(product(heights, [most] if rounds_up else range(1, 1 + most)))
     tiles = [
         _tile(*x, arithmetic, lookahead, level) for x in wanted if _is_kept(*x, arithmetic, level)

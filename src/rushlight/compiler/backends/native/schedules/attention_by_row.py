@@ -43,8 +43,8 @@ def emit_by_row(context: Context, step: Attention) -> None:
     queries, most = extent_of(step.query), policies.FEW_QUERIES
     count = partial_floats(step, minimum(queries, most)) * policies.at_most(queries, most)
     partials = context.allocate(FLOAT32, [count]).buffer
-    shared = vars(step) | {"group": _sharers(step), "partials": partials}
-    context.emit(AttentionByRow(**shared), JoinPartials(**shared))
+    group, kinds = _sharers(step), (AttentionByRow, JoinPartials)
+    context.emit(*(kind(**vars(step), group=group, partials=partials) for kind in kinds))
 
 
 def partial_floats(step: Attention, queries: Dim) -> Dim:
@@ -64,7 +64,7 @@ def _sharers(step: Attention) -> Dim:
 
 
 @dataclass(eq=False, kw_only=True)
-class _InParts(Attention, Template):
+class InParts(Attention, Template):
     group: Dim
     """Of batches that share their keys. A *row* is one of those, and a query."""
     partials: Buffer
@@ -78,7 +78,7 @@ class _InParts(Attention, Template):
         return Load(self.partials, flatten_index([group, part, row, 0], shape))
 
 
-class AttentionByRow(_InParts):
+class AttentionByRow(InParts):
     """A task takes a part of the keys, and a few of the rows that read it."""
 
     def scalars(self) -> list[Scalar]:
@@ -161,7 +161,7 @@ class AttentionByRow(_InParts):
                     kernel.call(function, height, each, *operands)
 
 
-class JoinPartials(_InParts):
+class JoinPartials(InParts):
     def scalars(self) -> list[Scalar]:
         return [Load(self.partials, 0), self.unattended, *self.store.scalars]
 
