@@ -56,6 +56,17 @@ def test_a_control_token_still_strips_a_user_s_spaces(road):
 
 
 @ROADS
+@pytest.mark.parametrize("said", ["a ", "a  ", "a </s> "])
+def test_a_user_s_last_space_may_begin_a_normalised_control_token(road, said):
+    original = tokenizers.Tokenizer.from_str(styled("llama2").to_str())
+    original.add_special_tokens([tokenizers.AddedToken("</s>", normalized=True)])
+    assert original.encode("a </s>").ids[-1] == 2 != original.encode("a</s>").ids[-1]
+    tokens = chat(ours := road(original), "user:", said, "</s>")
+    assert tokens == [*chat(ours, "user:", said[:-1], ""), 2]
+    assert tokens.count(2) == 1
+
+
+@ROADS
 def test_an_added_token_is_a_control_if_the_settings_say_so(road):
     original = styled("qwen")
     think = original.token_to_id("<think>")

@@ -1,14 +1,19 @@
 /* Spans of bytes, and the characters in them. */
 
 enum { REPLACEMENT_CHARACTER = 0xfffd };
+static const char REPLACEMENT_BYTES[] = "\xef\xbf\xbd";
 
 static rl_span span_of(const char *text) { return (rl_span){text, (int64_t)strlen(text)}; }
 static rl_span span_in(const string *text) {
   return (rl_span){text->at ? text->at : "", text->count};
 }
 
+static rl_span span_between(rl_span text, int64_t from, int64_t to) {
+  return (rl_span){text.data + from, to - from};
+}
+
 static rl_span span_from(rl_span text, int64_t start) {
-  return (rl_span){text.data + start, text.bytes - start};
+  return span_between(text, start, text.bytes);
 }
 
 static int starts_with(rl_span text, rl_span start) {
@@ -37,6 +42,28 @@ static int32_t next_character(rl_span text, int64_t *place) {
     character = character << 6 | (bytes[(*place)++] & 0x3f);
   }
   return character;
+}
+
+static int is_within_character(char byte) { return (byte & 0xc0) == 0x80; }
+
+/* Where the character that starts at `place` ends. */
+RL_INLINE int64_t character_after(rl_span text, int64_t place) {
+  if (!(text.data[place] & 0x80)) return place + 1;
+  next_character(text, &place);
+  return place;
+}
+
+/* Where the character that ends at `place`, which is not 0, starts. */
+static int64_t character_before(rl_span text, int64_t place) {
+  const int64_t least = rl_max(place - 4, 0);
+  while (--place > least && is_within_character(text.data[place])) continue;
+  return place;
+}
+
+static int64_t count_characters(rl_span text) {
+  int64_t count = 0;
+  for (int64_t place = 0; place < text.bytes; count++) next_character(text, &place);
+  return count;
 }
 
 static int add_character(string *to, int32_t character) {

@@ -38,12 +38,12 @@ static int64_t find_word(chat_writer *own, rl_span text, rl_span word) {
 
 /* Of the characters that are in `left` and in `right`. */
 static rl_span stripped(chat_writer *own, rl_span text, rl_span left, rl_span right) {
-  for (int64_t length = 0; text.bytes; text = span_from(text, length), length = 0) {
-    next_character(text, &length);
-    if (find_word(own, left, (rl_span){text.data, length}) == ABSENT) break;
+  for (int64_t length; text.bytes; text = span_from(text, length)) {
+    length = character_after(text, 0);
+    if (find_word(own, left, span_between(text, 0, length)) == ABSENT) break;
   }
   for (int64_t start; text.bytes; text.bytes = start) {
-    for (start = text.bytes - 1; start && (text.data[start] & 0xc0) == 0x80;) start--;
+    start = character_before(text, text.bytes);
     if (find_word(own, right, span_from(text, start)) == ABSENT) break;
   }
   return text;

@@ -1,7 +1,5 @@
 /* Turns tokens into text as they come, and gives out only text that can no longer change. */
 
-static const rl_span UNFINISHED = {"\xef\xbf\xbd", 3};
-
 typedef struct speller {
   const tokenizer *tokenizer; /* or null, and then there is no text */
   int is_exact;               /* each token adds its own bytes and nothing else */
@@ -18,11 +16,10 @@ typedef struct speller {
   int has_stopped;
 } speller;
 
-static int is_within_character(char byte) { return (byte & 0xc0) == 0x80; }
-
 static int64_t without_unfinished(rl_span text) {
-  while (text.bytes >= 3 && starts_with((rl_span){text.data + text.bytes - 3, 3}, UNFINISHED))
-    text.bytes -= 3;
+  const rl_span mark = span_of(REPLACEMENT_BYTES);
+  while (text.bytes >= mark.bytes && starts_with(span_from(text, text.bytes - mark.bytes), mark))
+    text.bytes -= mark.bytes;
   return text.bytes;
 }
 

@@ -41,12 +41,6 @@ static int64_t next_above(const float *scores, int64_t count, int64_t start, flo
   return start;
 }
 
-/* The first of the largest, or 0 if one is NaN. */
-static int64_t best_of(const float *scores, int64_t count) {
-  const int64_t place = next_above(scores, count, 0, largest_of(scores, count));
-  return place < count ? place : 0;
-}
-
 /* Of numbers that are at most 0, to within a float's rounding. */
 RL_INLINE quad exponential(quad x) {
   const float ROUNDER = 0x1.8p23f, LOG_2_HIGH = 0x1.62e4p-1f, LOG_2_LOW = 0x1.7f7d1cp-20f;

@@ -13,6 +13,15 @@ static int is_kind_before(const text_passage *own, rl_span text, int64_t place, 
   return place && is_kind_at(own, text, character_before(text, place), kind);
 }
 
+/* A normaliser may put a space before each name, and a user's space may serve as that. */
+static int is_name_barred(const text_passage *own, lexicon_entry entry, text_piece rest) {
+  int64_t start = 0;
+  while (start < entry.bytes - 1 &&
+         is_kind_at(own, own->source, rest.origins[start] / 2, RL_CHARACTER_SPACE))
+    start++;
+  return is_barred(own, entry.value, piece_between(rest, start, entry.bytes));
+}
+
 /* The next that counts, from *place on. It leaves *place at its start. */
 static lexicon_entry find_added(const text_passage *own, const lexicon *tokens, text_piece piece,
                                 int64_t *place) {
@@ -22,14 +31,13 @@ static lexicon_entry find_added(const text_passage *own, const lexicon *tokens, 
     const text_piece rest = piece_between(piece, start, text.bytes);
     lexicon_entry entry = longest_entry(tables, tokens, rest.text);
     /* A user's text cannot spoil a control token by lengthening it, or by beginning another. */
-    while (entry.bytes && !(*rest.origins & IS_PLAIN) &&
-           is_barred(own, entry.value, piece_between(rest, 0, entry.bytes)))
+    while (entry.bytes && !(*rest.origins & IS_PLAIN) && is_name_barred(own, entry, rest))
       entry = shorter_entry(tables, tokens, entry);
     const int64_t stop = start + entry.bytes;
     const uint32_t traits = entry.bytes ? tables->traits.at[entry.value] : 0;
     if (!entry.bytes) {
       start++;
-    } else if (is_barred(own, entry.value, piece_between(rest, 0, entry.bytes))) {
+    } else if (is_name_barred(own, entry, rest)) {
       while (start < stop && piece.origins[start] & IS_PLAIN) start++;
     } else if (traits & RL_TRAIT_NEVER_FOUND ||
                (traits & RL_TRAIT_SINGLE_WORD &&

@@ -23,26 +23,8 @@ RL_INLINE uint32_t next_value(const code_ranges *own, rl_span text, int64_t *pla
   return value_of_code(own, code == ABSENT ? REPLACEMENT_CHARACTER : (uint32_t)code);
 }
 
-/* Where the character that starts at `place` ends. */
-RL_INLINE int64_t character_after(rl_span text, int64_t place) {
-  if (!(text.data[place] & 0x80)) return place + 1;
-  next_character(text, &place);
-  return place;
-}
-
-/* Where the character that ends at `place`, which is not 0, starts. */
-static int64_t character_before(rl_span text, int64_t place) {
-  const int64_t least = rl_max(place - 4, 0);
-  while (--place > least && (text.data[place] & 0xc0) == 0x80) continue;
-  return place;
-}
-
 static uint32_t value_at(const code_ranges *own, rl_span text, int64_t place) {
   return next_value(own, text, &place);
-}
-
-static rl_span span_between(rl_span text, int64_t from, int64_t to) {
-  return (rl_span){text.data + from, to - from};
 }
 
 /* A key that begins a text. It has no bytes if there is none. */

@@ -16,12 +16,6 @@ typedef struct mapped_letters {
   int64_t count;
 } mapped_letters;
 
-static int64_t count_characters_in(rl_span text) {
-  int64_t count = 0;
-  for (int64_t place = 0; place < text.bytes; count++) next_character(text, &place);
-  return count;
-}
-
 /* They stand for so many characters, and the last takes those that are left over. */
 static void add_letters(mapped_letters *own, rl_span text, int64_t replaces, int is_plain) {
   workspace *const space = &own->stage->spare[0];
@@ -43,7 +37,7 @@ static int replace_whole(mapped_letters *own, text_piece piece) {
   const token_tables *const tables = own->passage->tables;
   const lexicon_entry entry = longest_entry(tables, &own->stage->step->replacements, piece.text);
   if (entry.bytes)
-    add_letters(own, string_at(tables, entry.value), count_characters_in(piece.text),
+    add_letters(own, string_at(tables, entry.value), count_characters(piece.text),
                 has_plain_text(piece));
   return entry.bytes != 0;
 }

@@ -1,7 +1,5 @@
 /* The steps that split and rewrite pieces, for encoding and decoding alike. */
 
-static const char REPLACEMENT_BYTES[] = "\xef\xbf\xbd";
-
 /* The part of a piece that has been passed and not yet given on, which ends in a match or a gap. */
 typedef struct held_part {
   int64_t start, stop;

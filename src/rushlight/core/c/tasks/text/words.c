@@ -75,7 +75,7 @@ static void encode_by_scores(text_passage *own, text_piece word) {
 static int encode_greedily(text_passage *own, text_piece word) {
   const token_tables *const tables = own->tables;
   const int64_t before = own->tokens->count;
-  if (count_characters_in(word.text) > tables->model.longest_word) return 0;
+  if (count_characters(word.text) > tables->model.longest_word) return 0;
   const lexicon *tokens = &tables->model.vocabulary;
   for (; word.text.bytes; tokens = &tables->model.parts[RL_SETTING_HAS_PREFIX]) {
     lexicon_entry entry = longest_entry(tables, tokens, word.text);

@@ -20,12 +20,6 @@ typedef struct labelling {
   value ignored;
 } labelling;
 
-static int64_t count_characters(rl_span text) {
-  int64_t count = 0;
-  for (int64_t n = 0; n < text.bytes; n++) count += (text.data[n] & 0xc0) != 0x80;
-  return count;
-}
-
 /* Without a prefix such as ## to go by, spaces divide words. */
 static entity entity_of_token(const labelling *own, const text_row *row, const text_token *token) {
   entity made = {.start = token->start, .stop = token->stop};

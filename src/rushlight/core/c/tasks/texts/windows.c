@@ -11,7 +11,7 @@ static const passage *in_characters(job *own, rl_span text, token_run tokens) {
   passage made = {text, {own}};
   int32_t *const character_at = NEW(&part, int32_t, text.bytes + 1);
   for (int64_t n = 0; character_at && n <= text.bytes; n++) {
-    if (!n || n == text.bytes || (text.data[n] & 0xc0) != 0x80) PUSH(&made.bytes, (int32_t)n);
+    if (!n || n == text.bytes || !is_within_character(text.data[n])) PUSH(&made.bytes, (int32_t)n);
     character_at[n] = (int32_t)made.bytes.count - 1;
   }
   for (int64_t n = 0; character_at && n < tokens.count; n++) {

@@ -42,7 +42,7 @@ static const rushlight_tensor *embed_label(prediction *own, const value *label) 
   const token_ids ids = tokens_of_hypothesis(scratch, span_in(&text));
   if (ids.count > most) {
     int shown = (int)rl_min(text.count, 40);
-    while (shown && (text.at[shown] & 0xc0) == 0x80) shown--;
+    while (shown && is_within_character(text.at[shown])) shown--;
     refuse_option(scratch, "\"%.*s\" has %jd tokens, and this model reads %jd. Shorten the label.",
                   shown, text.at, ids.count, most);
   }
