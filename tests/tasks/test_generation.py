@@ -4,6 +4,8 @@ import json
 import signal
 import subprocess
 import sys
+import weakref
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -155,6 +157,34 @@ def test_generations_that_share_a_model_or_are_cancelled_keep_their_text(checkpo
     assert replies[0].text == checkpoint[2].decode(replies[0].tokens).rstrip("\ufffd")
 
 
+@pytest.mark.parametrize("is_cancelled", [False, True])
+def test_an_unfinished_reply_does_not_keep_a_closed_models_file(path, is_cancelled):
+    chat = rushlight.Chat(model := rushlight.load(path))
+    piece = next(reply := chat.say("Hello", temperature=0))
+    file = weakref.ref(model.engine.description)
+    if is_cancelled:
+        model.cancel()
+        with suppress(rushlight.CancelledError):
+            next(reply)
+    model.close()
+    assert file() is None
+    assert chat.messages[-1] == {"role": "assistant", "content": piece}
+    with pytest.raises(rushlight.StateError, match="closed"):
+        next(reply)
+
+
+def test_a_signals_handler_can_read_a_chat_in_the_middle_of_a_reply(path):
+    chat, seen = rushlight.Chat(model := rushlight.load(path)), []
+
+    def logits_at(_):
+        seen.append(chat.messages[-1]["content"])
+        return np.eye(256)[ord("a") - ord("!")]
+
+    with scoring(model, logits_at):
+        assert chat.say("", max_tokens=3, temperature=0, speculate=False).text == "aaa"
+    assert seen[-3:] == ["", "a", "aa"]
+
+
 def test_a_full_chat_loses_its_oldest_turns_and_keeps_its_system_message(checkpoint, path):
     model, messages = rushlight.load(path), [{"role": "system", "content": "Obey."}]
     dropped, computed = [], 0
@@ -170,7 +200,7 @@ def test_a_full_chat_loses_its_oldest_turns_and_keeps_its_system_message(checkpo
         computed += len(reply.prompt_tokens) - reply.reused_tokens
         messages.append({"role": "assistant", "content": "ok"})
     assert dropped[:7] == [0] * 7
-    assert dropped == sorted(dropped)
+    assert set(np.diff(dropped)) == {0, 6}  # three turns of 11 tokens, a third of the context
     assert computed < 40 * CONTEXT / 3  # since turns go several at a time
     with pytest.raises(rushlight.InputError, match="last turn or the system message"):
         rushlight.generate(model, [*messages, {"role": "user", "content": "x" * CONTEXT}])
@@ -260,6 +290,35 @@ def test_a_chat_of_200_turns_in_c_holds_no_more_memory_than_one_of_50(from_c):
     assert from_c("chat", max_tokens=4, temperature=0)
 
 
+def with_settings(path, folder, settings):
+    program = read_program(path)
+    recipe = json.loads(bytes(program.assets["generation.json"])) | settings
+    assets = {**program.assets, "generation.json": json.dumps(recipe).encode()}
+    write_program(replace(program, assets=assets), file := folder / "odd.rush")
+    return file
+
+
+@pytest.mark.parametrize("num_beams", [1, 2])
+@pytest.mark.parametrize(
+    ("settings", "favourite", "tokens"),
+    [
+        ({"min_new_tokens": 3}, 7, [7]),
+        ({"bad_words_ids": [[7]]}, 7, [8] * 3),
+        ({"exponential_decay_length_penalty": [0, 99]}, 8, [8] * 3),
+    ],
+)
+def test_the_settings_for_the_models_end_do_not_apply_to_a_stop(
+    path, tmp_path, settings, favourite, tokens, num_beams
+):
+    model = rushlight.load(with_settings(path, tmp_path, settings), allow_native=True)
+    logits = np.zeros(256)
+    logits[[7, 8]], logits[favourite] = 20, 30
+    with scoring(model, lambda _: logits):
+        reply = rushlight.generate(model, [1], max_tokens=3, stop=7, num_beams=num_beams)
+        list(reply)
+    assert reply.tokens == tokens
+
+
 @pytest.mark.parametrize(
     ("settings", "complaint"),
     [
@@ -274,11 +333,7 @@ def test_a_chat_of_200_turns_in_c_holds_no_more_memory_than_one_of_50(from_c):
     ],
 )
 def test_no_settings_in_a_file_lead_c_astray(path, from_c, tmp_path, settings, complaint):
-    program = read_program(path)
-    recipe = json.loads(bytes(program.assets["generation.json"])) | settings
-    assets = {**program.assets, "generation.json": json.dumps(recipe).encode()}
-    write_program(replace(program, assets=assets), file := tmp_path / "odd.rush")
-    said = from_c("plain", file, max_tokens=3, raw=True)
+    said = from_c("plain", with_settings(path, tmp_path, settings), max_tokens=3, raw=True)
     assert complaint in said if complaint else "model" not in said
 
 
@@ -302,6 +357,15 @@ def test_a_system_message_is_read_from_its_file(path, tmp_path, capsys):
     messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hello"}]
     count = len(rushlight.generate(path, messages).prompt_tokens)
     assert f"prompt: {count} tokens" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "flags", [["-", "--system=-"], ["-", "--schema=-"], ["--chat", "--schema=-"]]
+)
+def test_standard_input_serves_only_one_purpose(path, flags, capsys):
+    with pytest.raises(SystemExit):
+        main(["generate", str(path), *flags])
+    assert "only once" in capsys.readouterr().err
 
 
 def test_ctrl_c_ends_a_chat_cleanly(path, interruptible):

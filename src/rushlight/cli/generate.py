@@ -68,7 +68,7 @@ def command(
         raise typer.BadParameter("give a prompt, or --chat")
     if raw and (chat or system is not None):
         raise typer.BadParameter("--chat and --system need the chat template, which --raw skips")
-    if system == STANDARD_INPUT and (chat or prompt == STANDARD_INPUT):
+    if [system, schema, STANDARD_INPUT if chat else prompt].count(STANDARD_INPUT) > 1:
         raise typer.BadParameter("standard input can be read only once")
     model = opening.load()
     settings: dict[str, Any] = {

@@ -64,11 +64,10 @@ typedef struct rl_request {
 /* Gives the list of results. */
 RL_HOST_API const rushlight_value *rl_predict(rl_job *job, rl_request *request);
 
-/* rushlight_generate, rushlight_next_piece and rushlight_conversation. All is in the job's memory,
- * so a generation ends with its job. */
+/* rushlight_generate and rushlight_next_piece. All is in the job's memory, so a generation ends
+ * with its job. */
 RL_HOST_API rushlight_generation *rl_generate(rl_job *job, const rushlight_request *request);
 RL_HOST_API const char *rl_next_piece(rl_job *job, rushlight_generation *generation, size_t *bytes);
-RL_HOST_API const char *rl_conversation_of(rl_job *job, rushlight_generation *generation);
 
 /* For tests: under a recipe's settings, sets the weight of each token that could be drawn. */
 RL_HOST_API void rl_weigh_tokens(rl_job *job, const rushlight_value *settings, const float *scores,

@@ -64,8 +64,7 @@ class Job:
         if status := open_core().rl_take_failure(self._pointer, message):
             if self._context.model:
                 self._context.cancellation = self._context.model.cancellation
-            error = error_for(status, text_of(message[0]))
-            raise OptionError(str(error)) if status == _BAD_ARGUMENT else error
+            raise _error_for(status, text_of(message[0]))
         return result
 
     def warnings(self) -> list[str]:
@@ -83,6 +82,12 @@ class _Context:
         self.job: Any = None
         self.last_outputs: object = None
         self.last_answer: Value | None = None
+
+
+def _error_for(status: int, message: str) -> BaseException:
+    """A frame that named the error which it raised would be a cycle, and keep the file open."""
+    error = error_for(status, message)
+    return OptionError(str(error)) if status == _BAD_ARGUMENT else error
 
 
 def _owned(pointer: Any, release: Callable[[Any], None], needed: object) -> Any:

@@ -2,6 +2,8 @@
 
 import json
 import os
+from copy import deepcopy
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,21 +19,28 @@ class Chat:
 
     def __init__(self, model: Model, system: str | None = None) -> None:
         self._model = model
-        self._opening = [] if system is None else [{"role": "system", "content": system}]
-        self._reply: Generation | None = None
+        opening = [] if system is None else [{"role": "system", "content": system}]
+        self._last: tuple[list[dict[str, Any]], Generation | None] = opening, None
+        """The messages that were last asked about, and their reply."""
 
     @property
     def messages(self) -> list[dict[str, Any]]:
         """A copy of those that are kept. The last reply is there as far as it has been read."""
-        return self._reply.conversation if self._reply else [*map(dict, self._opening)]
+        messages, reply = self._last
+        if reply is None:
+            return deepcopy(messages)
+        opening = [*takewhile(lambda x: x["role"] in ("system", "developer"), messages)]
+        kept = opening + messages[len(opening) + reply.dropped_messages :]
+        return [*deepcopy(kept), {"role": "assistant", "content": reply.text_so_far}]
 
     def say(self, text: str, **options: Any) -> Generation:
         """Begins the reply. The options are those of `generate`."""
         if not isinstance(text, str):
             raise InputError(f"A message must be a string, not a {type(text).__name__}.")
         messages = [*self.messages, {"role": "user", "content": text}]
-        self._reply = generate(self._model, messages, **options)
-        return self._reply
+        reply = generate(self._model, messages, **options)
+        self._last = messages, reply
+        return reply
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the messages as a JSON list, whole or not at all."""
@@ -50,5 +59,5 @@ class Chat:
             isinstance(saved, list) and all(isinstance(x, dict) and "role" in x for x in saved)
         ):
             raise FileError(f"{path} is not a list of messages. {remedy}")
-        chat._opening = saved
+        chat._last = saved, None
         return chat

@@ -65,7 +65,7 @@ def generate(
         schema: A JSON Schema, or its text, which the output then fits.
         speculate: Whether to run ahead where the text repeats itself. It changes no token.
     """
-    job = Job(model if isinstance(model, Model) else load(model))
+    job = Job(model := model if isinstance(model, Model) else load(model))
     options = {
         "max_tokens": None if max_tokens is _OWN_LIMIT else max_tokens,
         "temperature": temperature,
@@ -82,7 +82,7 @@ def generate(
     if schema is not None:
         fields["schema"] = _as_json(_parsed(schema) if isinstance(schema, str | bytes) else schema)
     request = ffi.new("rushlight_request *", {"bytes": ffi.sizeof("rushlight_request"), **fields})
-    return Generation(job, job.call(open_core().rl_generate, request), "messages" in fields)
+    return Generation(model, job, job.call(open_core().rl_generate, request))
 
 
 def _prompt_fields(prompt: Prompt) -> dict[str, object]:

@@ -1,10 +1,12 @@
 """Text as the core generates it."""
 
-import json
+import weakref
 from typing import Any, Literal, Self
 
+from rushlight.errors import StateError
 from rushlight.runtime.library import ffi, open_core, text_of
 from rushlight.runtime.locks import ForkSafeLock
+from rushlight.runtime.model import Model
 from rushlight.tasks.binding.jobs import Job
 
 
@@ -22,10 +24,12 @@ class Generation:
         decode_seconds: All the time after that.
     """
 
-    def __init__(self, job: Job, pointer: Any, is_chat: bool) -> None:
-        self._job: Job | None = job
-        self._pointer, self._is_chat, self._turn = pointer, is_chat, ForkSafeLock()
-        self._text, self._conversation = "", "[]"
+    def __init__(self, model: Model, job: Job, pointer: Any) -> None:
+        self._pointer, self._turn = pointer, ForkSafeLock()
+        # The job keeps the file open, so it goes at the end, or when the model is closed.
+        self._job = jobs = [job]
+        self._engine = weakref.ref(model.engine, lambda _: jobs.clear())
+        self._made, self._given = bytearray(), 0
         self.tokens: list[int] = []
         self.dropped_messages = -1
         self._read_report()
@@ -35,32 +39,24 @@ class Generation:
 
     def __next__(self) -> str:
         with self._turn:
-            if (job := self._job) is None:
+            if self._given == len(self._made) and not self.finish_reason:
+                self._advance()
+            if not (piece := self._made[self._given :].decode()):
                 raise StopIteration
-            size = ffi.new("size_t *")
-            try:
-                piece = job.call(open_core().rl_next_piece, self._pointer, size)
-            finally:
-                report = self._read_report()
-            text = ffi.unpack(piece, size[0]).decode() if piece else ""
-            if self.finish_reason:  # so that it no longer keeps a closed model's file open
-                self._text = ffi.unpack(report.text, report.text_bytes).decode()
-                self._conversation = self._read_conversation()
-                self._job = None
-        return text or next(self)
+            self._given = len(self._made)
+            return piece
 
     @property
     def text(self) -> str:
         """The whole continuation. Whatever is left of it is generated first."""
         for _ in self:
             pass
-        return self._text
+        return self.text_so_far
 
     @property
-    def conversation(self) -> list[dict[str, Any]]:
-        """Internal: the messages that were kept, and the reply so far."""
-        with self._turn:
-            return list(json.loads(self._read_conversation()))
+    def text_so_far(self) -> str:
+        """Internal: it takes no lock, so that a signal's handler can save a chat."""
+        return self._made.decode()
 
     def __str__(self) -> str:
         return self.text
@@ -68,13 +64,20 @@ class Generation:
     def __repr__(self) -> str:
         return f"<rushlight.Generation, {len(self.tokens)} tokens, {self.finish_reason or 'open'}>"
 
-    def _read_conversation(self) -> str:
-        if self._job is None or not self._is_chat:
-            return self._conversation
-        return text_of(self._job.call(open_core().rl_conversation_of, self._pointer))
+    def _advance(self) -> None:
+        job = next(iter(self._job), None)
+        if job is None:
+            raise StateError("This generation's model is closed. Load it, and begin another.")
+        try:
+            job.call(open_core().rl_next_piece, self._pointer, ffi.NULL)
+        finally:
+            self._read_report()
+        if self.finish_reason:
+            self._job.clear()
 
-    def _read_report(self) -> Any:
+    def _read_report(self) -> None:
         report = open_core().rushlight_report_of(self._pointer)
+        self._made += ffi.buffer(report.text, report.text_bytes)[len(self._made) :]
         self.tokens.extend(report.tokens[len(self.tokens) : report.token_count])
         if self.dropped_messages != report.dropped_messages:
             self.prompt_tokens: list[int] = [*report.prompt_tokens[0 : report.prompt_token_count]]
@@ -85,4 +88,3 @@ class Generation:
         self.decode_seconds: float = report.decode_seconds
         reason: Any = text_of(report.finish_reason) if report.finish_reason else None
         self.finish_reason: Literal["stop", "max_tokens", "max_time", "context"] | None = reason
-        return report

@@ -55,7 +55,8 @@ static candidates continuations(job *part, const search *own, scorer *model, flo
     lower_scores(row, width, -beams->totals[n], 0);
   }
   /* So that enough of them do not end. */
-  const int64_t wanted = settings->num_beams * rl_max(2, 1 + settings->end_tokens.count);
+  const int64_t ends = settings->end_tokens.count + settings->stop_tokens.count;
+  const int64_t wanted = settings->num_beams * rl_max(2, 1 + ends);
   candidates best = best_candidates(part, scores, beams->count * width, wanted);
   best.count = rl_min(best.count, wanted);
   return best;
@@ -83,7 +84,7 @@ static void lengthen_beams(search *own, const candidates *ranked, int64_t vocabu
     memcpy(sequence, own->running.sequences[each->place / vocabulary],
            (size_t)own->length * sizeof *sequence);
     sequence[own->length] = (int32_t)(each->place % vocabulary);
-    const int ends = is_last || holds_token(&settings->end_tokens, sequence[own->length]) ||
+    const int ends = is_last || ends_text(settings, sequence[own->length]) ||
                      (own->also_ends &&
                       own->also_ends->applies(own->also_ends->context, sequence, own->length + 1));
     if (!ends)
@@ -149,7 +150,7 @@ static int continue_tokens(scorer *model, const adjustments *rules, token_ids *s
         !adjust(&part, rules, scores, model->vocabulary, sequence->at, sequence->count))
       break;
     const int32_t token = choose_token(&part, &(recipe){0}, NULL, scores, model->vocabulary);
-    if (!PUSH(sequence, token) || holds_token(&settings->end_tokens, token)) break;
+    if (!PUSH(sequence, token) || ends_text(settings, token)) break;
   }
   end_part(&part);
   return is_well(&part);

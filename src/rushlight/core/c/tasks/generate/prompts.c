@@ -75,12 +75,13 @@ static int encode_chat(const chat *own, int64_t dropped, token_ids *to) {
 }
 
 static int64_t measure_message(const job *own, const value *message) {
+  enum { USUAL_FRAME = 5 }; /* the tokens that most templates put round a message */
   job part = part_of(own);
   text_tokens tokens = {&part};
   if (tokenizer_of(own))
     encode_text(tokenizer_of(own), text_of(field(message, "content")), NULL, &tokens);
   end_part(&part);
-  return tokens.count + 1;
+  return tokens.count + USUAL_FRAME;
 }
 
 typedef LIST(int64_t) cut_list;

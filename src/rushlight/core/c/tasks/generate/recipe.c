@@ -7,6 +7,7 @@ typedef enum stopping { STOPS_IF_HOPELESS, STOPS_EARLY, STOPS_LATE } stopping;
 typedef struct recipe {
   int64_t context, rewind, start_token, source_vocabulary;
   token_ids end_tokens;
+  token_ids stop_tokens; /* the caller's, which no setting bans or favours as it does those */
   rl_span prefix;
 
   double temperature, drawing_temperature;
@@ -39,6 +40,7 @@ static recipe read_recipe(const fields *given) {
       COUNT(start_token, ABSENT, 0),
       COUNT(source_vocabulary, ABSENT, 1),
       .end_tokens = {given->owner},
+      .stop_tokens = {given->owner},
       .prefix = read_text(given, "prefix"),
       REAL(temperature, 0),
       REAL(drawing_temperature, 1),
@@ -130,6 +132,10 @@ static int holds_token(const token_ids *own, int64_t token) {
   EACH (each, *own)
     if (*each == token) return 1;
   return 0;
+}
+
+static int ends_text(const recipe *settings, int64_t token) {
+  return holds_token(&settings->end_tokens, token) || holds_token(&settings->stop_tokens, token);
 }
 
 /* How many tokens two sequences begin with alike. */

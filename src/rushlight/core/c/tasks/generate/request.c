@@ -42,7 +42,7 @@ static void take_stop(generation *own, const value *stop, values *texts) {
     if (token != ABSENT) decode_tokens(tokenizer_of(owner), &token, 1, 0, &text);
     if (text.count) token = ABSENT;
   }
-  token == ABSENT ? put_value(texts, NULL, stop) : (void)PUSH(&own->recipe.end_tokens, token);
+  token == ABSENT ? put_value(texts, NULL, stop) : (void)PUSH(&own->recipe.stop_tokens, token);
 }
 
 static void take_stops(generation *own, const value *given) {
@@ -97,7 +97,7 @@ static void take_messages(generation *own, const rushlight_request *request, rl_
 static void take_prompt(generation *own, const rushlight_request *request, int is_raw) {
   job *const owner = own->owner;
   const int has_messages = request->messages || request->system;
-  rl_span text = {request->text, (int64_t)request->text_bytes};
+  rl_span text = {request->text, request->text ? (int64_t)request->text_bytes : 0};
   if (text.data && !text.bytes) text = span_of(text.data);
   own->is_reply = 0;
   if (request->tokens && (text.data || has_messages))
@@ -163,13 +163,6 @@ const char *rl_next_piece(rl_job *owner, rushlight_generation *own, size_t *byte
   return piece->at;
 }
 
-const char *rl_conversation_of(rl_job *owner, rushlight_generation *own) {
-  const rl_span reply = {own->report.text, (int64_t)own->report.text_bytes};
-  if (own->chat.messages.count) return write_conversation(owner, &own->chat, reply);
-  refuse_input(owner, "This generation's prompt was not a chat. Give it messages.");
-  return NULL;
-}
-
 rushlight_status rushlight_generate(rushlight_model *model, const rushlight_request *request,
                                     rushlight_generation **made) {
   job *owner;
@@ -217,7 +210,11 @@ rushlight_status rushlight_conversation(rushlight_generation *own, const char **
   const rushlight_status status = enter_generation(own, json);
   if (status) return status;
   end_part(&own->conversation);
-  *json = rl_conversation_of(&own->conversation, own);
+  const rl_span reply = {own->report.text, (int64_t)own->report.text_bytes};
+  if (own->chat.messages.count)
+    *json = write_conversation(&own->conversation, &own->chat, reply);
+  else
+    refuse_input(own->owner, "This generation's prompt was not a chat. Give it messages.");
   return rl_leave(own->owner->session->model);
 }
 

@@ -2,7 +2,7 @@
 
 typedef struct rushlight_generation {
   job *owner;
-  recipe recipe; /* with the caller's options, and the caller's stops among its end tokens */
+  recipe recipe; /* with the caller's options */
   token_ids prompt;
   chat chat; /* with no messages, unless the prompt was made of them */
   int is_reply, speculates;
@@ -110,7 +110,7 @@ static int make_room(generation *own) {
 /* Gives whether the token ends the text. */
 static int accept_token(generation *own, int32_t token) {
   const token_ids *const all = &own->sequence;
-  if (!PUSH(&own->sequence, token) || holds_token(&own->recipe.end_tokens, token)) return 1;
+  if (!PUSH(&own->sequence, token) || ends_text(&own->recipe, token)) return 1;
   spell_next(&own->speller, token);
   if (own->schema) {
     own->state = state_after(own->schema, own->state, token);
