@@ -1,6 +1,7 @@
 """How fast this machine's threads can read memory."""
 
 import ctypes
+import statistics
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -41,9 +42,9 @@ class Bandwidth:
         self._pool = ThreadPoolExecutor(threads)
 
     def measure(self) -> list[float]:
-        """Bytes a second, at the best of a few tries, for each of STREAMS."""
+        """Bytes a second, at the median of a few tries, for each of STREAMS."""
         times = ([seconds_of(self._read, streams) for _ in range(_TRIES)] for streams in STREAMS)
-        return [self._parts.nbytes / min(each) for each in times]
+        return [self._parts.nbytes / statistics.median(each) for each in times]
 
     def _read(self, streams: int) -> None:
         add_up = self._add_up
