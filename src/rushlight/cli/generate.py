@@ -83,7 +83,8 @@ def command(
         "raw": raw,
         "schema": None if schema is None else "".join(lines_of(schema)),
     }
-    generate(model, [0], **settings | {"max_tokens": 0})  # to fail before anything is typed
+    trial: dict[str, Any] = settings | {"max_tokens": 0}
+    generate(model, [0], **trial)  # to fail before anything is typed
     if (chat or system is not None) and ChatTemplate.find(model.program.assets) is None:
         NoText.enforce(model.program.assets)
         NoChat.enforce(model.program.assets)

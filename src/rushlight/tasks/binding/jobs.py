@@ -35,7 +35,7 @@ class Session:
         self.assets, self.hosted = assets, HostedText(assets)
         self.turn: AbstractContextManager[object] = nullcontext()
         if engine and engine.program.states:
-            self.turn = ForkSafeLock()  # type: ignore[assignment]
+            self.turn = ForkSafeLock()
         made = open_core().rl_open_session(model.pointer if model else ffi.NULL, _SERVICES)
         self.pointer = _owned(made, open_core().rl_close_session, model)
 
