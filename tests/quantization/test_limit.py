@@ -6,6 +6,8 @@ import torch
 from torch import nn
 
 import rushlight
+from rushlight.compiler import emitter
+from rushlight.compiler.quantization import limit
 from rushlight.compiler.self_check import machines
 from tests.captures import CapturedOnce
 from tests.compiler.graphs import Net
@@ -47,6 +49,18 @@ def test_the_layer_at_fault_stays_in_float(mode, size, backend):
     assert_ran_on(model, backend)
     assert "Quantised 3 weights" in quantized(source, x, mode, keep_float="2").notes[0]
     assert "Quantised 4 weights" in quantized(source, x, mode, max_error=10).notes[0]
+
+
+def test_a_large_model_that_int4_breaks_is_quantised_to_int8(monkeypatch):
+    monkeypatch.setattr(limit, "_MOST_SEARCHED_WEIGHTS", 1000)
+    monkeypatch.setattr(emitter, "_LEAST_PACKED_LATE_BYTES", 0)
+    module, x = stack(nn.Linear(64, 72), nn.Linear(72, 72), nn.Linear(72, 20)), torch.randn(8, 64)
+    with pytest.warns(rushlight.CompileWarning, match=r"limit of 3%\. So it is quantised to int8"):
+        program = quantized(module, x, "int4", "native", max_error=0.03)
+    assert "(3 to int8)" in program.notes[0]
+    model = save_and_load(program)
+    assert_matches(model(x.numpy()), module(x), 0.03)
+    assert_ran_on(model, "native")
 
 
 def test_a_convolution_whose_grid_is_too_coarse_stays_in_float():

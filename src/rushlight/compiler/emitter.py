@@ -29,6 +29,8 @@ from rushlight.format.verifier import verify
 _Orders: TypeAlias = Mapping[Value, tuple[int, ...]]
 _HASH_DIGITS = 16
 _INT64_LIMIT = 2**63
+_LEAST_PACKED_LATE_BYTES = 4 << 20
+"""A weight as large as this is packed as it is written, which saves a copy of it."""
 
 
 def emit_program(
@@ -208,7 +210,8 @@ class Emitter:
         return file.StateSpec(state.name, first.dtype, first.shape, weight, state.is_on_device)
 
     def weight(self, constant: Constant) -> int:
-        rows, layout = constant.rows, constant.layout
+        """With no backend to read them, weights stay in the order that NumPy wants."""
+        rows, layout = constant.rows, constant.layout if self._backends else None
         is_deferred = isinstance(rows, Deferred) and constant not in self._needed_whole
         key = rows if is_deferred else constant.digest  # equal ones were interned long ago
         index = self._weight_indices.setdefault((key, layout), len(self.weights))
@@ -216,6 +219,8 @@ class Emitter:
             stored: Rows
             if isinstance(rows, Deferred) and is_deferred:
                 stored = layout.pack_later(rows) if layout else rows
+            elif layout and rows.nbytes >= _LEAST_PACKED_LATE_BYTES:
+                stored = layout.pack_later(Deferred(rows.shape, rows.dtype, rows.__getitem__))
             else:
                 stored = layout.pack(constant.data) if layout else np.asarray(rows, order="C")
             name = constant.name or f"constant_{index}"

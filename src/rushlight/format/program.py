@@ -29,7 +29,8 @@ class Weight:
     stored: Rows
     """Contiguous, in the layout's stored shape. In a loaded file, a view of the mapping.
 
-    The compiler may defer it, if only a layer's operator reads it. Panels then have no groups axis.
+    The compiler may defer it, if it is in panels, or if only layers read it. Panels then lack the
+    axis of their groups.
     """
     layout: Panels | None = None
 

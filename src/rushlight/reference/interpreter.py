@@ -121,8 +121,9 @@ class Interpreter:
 
     def weight(self, index: int) -> Rows:
         """A weight in row-major order, converted when first needed."""
-        if isinstance((weight := self.program.weights[index]).stored, Deferred):
-            return weight.stored if weight.layout is None else weight.to_array()
+        weight = self.program.weights[index]
+        if isinstance(weight.stored, Deferred) and weight.layout is None:
+            return weight.stored
         if index not in self._arrays:
             with self._conversion_lock:
                 if index not in self._arrays:

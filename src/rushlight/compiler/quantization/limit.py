@@ -16,6 +16,8 @@ from rushlight.errors import RushlightError
 
 _MOST_SEARCHES = 4
 """Each finds one layer. A loss that outlasts them is spread over many."""
+_MOST_SEARCHED_WEIGHTS = 250_000_000
+"""A search quantises the model some thirty times. A larger one tries int8 throughout first."""
 _NAMES_SHOWN = 8
 
 
@@ -46,30 +48,51 @@ def quantize_within_limit(
 ) -> Attempt:
     """The result has a module of its own."""
     search = _Search(captured, options, backends)
-    chosen = first = search.attempt(())
-    if not first.is_within_limit and first.quantized.losses:
-        assert first.worst is not None
-        ranked = sorted(first.quantized.losses, key=lambda loss: loss.error)
-        layers = list(dict.fromkeys(loss.layer for loss in ranked))
-        spared, chosen = search.spare(layers)
-        problem = (
-            f"Quantising to {options.mode} {first.worst.description}, "
-            f"which is beyond the limit of {options.limit:.0%}"
-        )
-        if not chosen.is_within_limit or 1 < len(layers) == len(spared):
-            raise DisagreementError.at(
-                first.worst.call,
-                f"{problem}, and no layer can stay quantised within it: {_listed(spared)}. "
-                "Choose another mode, or raise `max_error` (--max-error) and name the layers "
-                "that matter most in `keep_float`.",
-            )
-        findings.warn(
-            f"{problem}. So these stay in float: {_listed(spared)}. Name them in `keep_float` to "
-            "agree, or raise `max_error` (--max-error) to quantise them."
-        )
-    if chosen.quantized.losses or chosen is first:
+    chosen = search.attempt(())
+    was_changed = not chosen.is_within_limit and bool(chosen.quantized.losses)
+    if was_changed:
+        worst, quantized = chosen.worst, chosen.quantized
+        assert worst is not None
+        del chosen  # with its weights, before others are made
+        chosen = _retreat(search, options, worst, quantized, findings)
+    if chosen.quantized.losses or not was_changed:
         chosen.quantized.report(findings)
     findings.notes += _describe(chosen)
+    return chosen
+
+
+def _retreat(
+    search: "_Search",
+    options: Quantization,
+    worst: OutputLoss,
+    first: Quantized,
+    findings: Findings,
+) -> Attempt:
+    problem = (
+        f"Quantising to {options.mode} {worst.description}, "
+        f"which is beyond the limit of {options.limit:.0%}"
+    )
+    is_large_int4 = options.mode == "int4" and first.elements > _MOST_SEARCHED_WEIGHTS
+    if is_large_int4 and (wider := search.attempt((), "int8")).is_within_limit:
+        findings.warn(
+            f"{problem}. So it is quantised to int8. Ask for that to agree, or raise `max_error` "
+            "(--max-error) for int4."
+        )
+        return wider
+    ranked = sorted(first.losses, key=lambda loss: loss.error)
+    layers = list(dict.fromkeys(loss.layer for loss in ranked))
+    spared, chosen = search.spare(layers)
+    if not chosen.is_within_limit or 1 < len(layers) == len(spared):
+        raise DisagreementError.at(
+            worst.call,
+            f"{problem}, and no layer can stay quantised within it: {_listed(spared)}. "
+            "Choose another mode, or raise `max_error` (--max-error) and name the layers "
+            "that matter most in `keep_float`.",
+        )
+    findings.warn(
+        f"{problem}. So these stay in float: {_listed(spared)}. Name them in `keep_float` to "
+        "agree, or raise `max_error` (--max-error) to quantise them."
+    )
     return chosen
 
 
@@ -78,9 +101,10 @@ class _Search:
         self._captured, self._options, self._backends = captured, options, backends
         self._calibration = calibration_examples(captured, options.calibration)
 
-    def attempt(self, spared: Sequence[str]) -> Attempt:
+    def attempt(self, spared: Sequence[str], mode: str | None = None) -> Attempt:
         captured = replace(self._captured, module=self._captured.module.copy())
         options = replace(self._options, spared=self._options.spared.union(spared))
+        options = replace(options, mode=mode or options.mode)
         quantized = quantize_module(captured, options, self._backends)
         reference = QuantizedReference(captured, options.limit, options.is_meant_for)
         pairs = [(call, outcome) for call, outcome in reference.calls if options.is_meant_for(call)]
