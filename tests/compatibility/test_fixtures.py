@@ -1,5 +1,6 @@
 """Files that earlier releases saved run as they did, each on its own backend."""
 
+import json
 from dataclasses import replace
 
 import pytest
@@ -11,6 +12,7 @@ from rushlight.runtime.engines.core import CoreEngine
 from rushlight.runtime.loader import instantiate
 from tests.compatibility.repertoire import CUSTOM_OPERATORS, unused_by
 from tests.compatibility.write import FIXTURES, VARIANTS
+from tests.compatibility.write_chat import CHATS
 from tests.harness import assert_matches
 from tests.needs import need_backend
 from tests.ptl.calls import load_calls
@@ -64,6 +66,18 @@ def test_its_steps_give_the_same_answers(path):
     in_python = {"reference"} if path.stem == "joined" else set()  # its custom operator
     assert set(+model.region_calls) == {"portable", *in_python}
     assert isinstance(model._engine, CoreEngine)
+
+
+@pytest.mark.parametrize("folder", sorted(CHATS.iterdir()), ids=lambda folder: folder.name)
+def test_a_saved_chat_model_gives_the_same_replies(folder):
+    model = rushlight.load(folder / "chat.rush", strict=True)
+    for question, tokens in json.loads((folder / "tokens.json").read_text()).items():
+        reply = rushlight.generate(model, question, max_tokens=12)
+        assert reply.text
+        assert reply.prompt_tokens + reply.tokens == tokens
+    schema = {"enum": ["yes", "no"]}
+    assert json.loads(rushlight.generate(model, "Well?", schema=schema).text) in schema["enum"]
+    assert set(+model.region_calls) == {"portable"}
 
 
 def test_every_backend_step_operator_and_opcode_has_one():
