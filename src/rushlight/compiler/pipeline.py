@@ -166,7 +166,7 @@ def compile(
                 raise TaskMethodError(str(error)) from error
             raise
 
-    with _TURN, _without_full_collections():
+    with _TURN, _with_few_collections():
         try:
             program = attempt(wish, chosen)
         except TaskMethodError as error:
@@ -254,10 +254,10 @@ def build(
 
 
 @contextmanager
-def _without_full_collections() -> Iterator[None]:
+def _with_few_collections() -> Iterator[None]:
     """Most of what tracing makes lives on, and visiting it all takes a tenth of the time."""
     young, middle, old = gc.get_threshold()
-    gc.set_threshold(young, middle, _RARELY)
+    gc.set_threshold(max(young, _RARELY), middle, _RARELY)
     try:
         yield
     finally:

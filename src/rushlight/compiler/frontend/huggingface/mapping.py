@@ -31,6 +31,8 @@ FEWEST_DEFERRED = 1 << 16
 _NARROW = {"BF16": torch.bfloat16, "F16": torch.float16}
 _LENGTH_BYTES = 8
 _MOST_RESIDENT_BYTES = 384 << 20
+_ONE_THREADS_SHARE = 1 << 15
+"""A longer copy wakes torch's workers, which then spin on the cores that NumPy's need."""
 
 
 @contextmanager
@@ -123,7 +125,9 @@ class _File:
             self._resident.admit(pages)
             # NumPy's memory is used again once it is freed. Torch's, being aligned, often is not.
             wide = np.empty((narrow := stored[rows]).shape, FLOAT32)
-            torch.from_numpy(wide).copy_(narrow)
+            runs = (x.view(-1).split(_ONE_THREADS_SHARE) for x in (torch.from_numpy(wide), narrow))
+            for target, source in zip(*runs, strict=True):
+                target.copy_(source)
             return wide
 
         return _Slice(plain, Deferred(shape, FLOAT32, read))
