@@ -26,13 +26,21 @@ static uint32_t draw_below(uint64_t *seed, uint32_t count) {
 /* An end, every byte, and tokens that cross from one part of JSON to the next. */
 static token_spellings spell_sample_tokens(job *own) {
   static const char longer[] =
-      "{\"\0\":\0\": \"\0\", \"\0\",\0\"}\0\"]\0\"},\0\"}]\0\"\"\0}}\0]]\0[]\0{}\0[{\"\0, \0  \0 \"\0"
+      "{\"\0\":\0\": \"\0\", \"\0\",\0\"}\0\"]\0\"},\0\"}]\0\"\"\0}}\0]]\0[]\0{}\0[{\"\0, \0  \0 "
+      "\"\0"
       "true\0 false\0null,\0name\0 the\0ab\0.5\0-1\0\\n\0\\\"\0\\u00\0\\ud83d\0e9\0\xc3\xa9\0"
-      "\xe6\x9d\xb1\xe4\xba\0\xac\"\0\xf0\x9f\x98\x80\0\xed\xa0\0" "00\0" "12\0" "999\0" "0,\0" "1}\0" "7]\0";
+      "\xe6\x9d\xb1\xe4\xba\0\xac\"\0\xf0\x9f\x98\x80\0\xed\xa0\0"
+      "00\0"
+      "12\0"
+      "999\0"
+      "0,\0"
+      "1}\0"
+      "7]\0";
   token_spellings made = {{own}, {own}, {own}};
   add_spelling(&made, span_of(""));
   for (int byte = 0; byte < 256; byte++) add_spelling(&made, (rl_span){&(char){(char)byte}, 1});
-  for (const char *each = longer; *each; each = nth_text(each, 1)) add_spelling(&made, span_of(each));
+  for (const char *each = longer; *each; each = nth_text(each, 1))
+    add_spelling(&made, span_of(each));
   return made;
 }
 
@@ -41,7 +49,8 @@ static int32_t draw_token(schema *own, const schema_state *state, uint64_t *seed
   float scores[512] = {0}, masked[512] = {0};
   int32_t best = ABSENT;
   const int64_t wanted = draw_below(seed, 3);
-  for (int32_t n = 0; n < own->vocabulary; n++) masked[n] = scores[n] = (float)draw_below(seed, 1000);
+  for (int32_t n = 0; n < own->vocabulary; n++)
+    masked[n] = scores[n] = (float)draw_below(seed, 1000);
   if (!mask_scores(own, state, masked, wanted)) return ABSENT;
   for (int32_t n = 0; n < own->vocabulary; n++)
     if (masked[n] == scores[n] && (best == ABSENT || scores[n] > scores[best])) best = n;
@@ -49,7 +58,8 @@ static int32_t draw_token(schema *own, const schema_state *state, uint64_t *seed
   for (int32_t n = 0; n < own->vocabulary; n++)
     if (!wanted || masked[n] == scores[n] || scores[n] >= scores[best])
       insist((masked[n] == scores[n]) ==
-             (n == END_TOKEN ? state->is_whole : can_follow(own, state, spelling_of(own->spellings, n))));
+             (n == END_TOKEN ? state->is_whole
+                             : can_follow(own, state, spelling_of(own->spellings, n))));
   return best;
 }
 
@@ -79,7 +89,8 @@ static void try_schema(job *own, const value *input, uint64_t seed) {
   EACH_ITEM (each, texts) {
     const schema_state *const first = first_state(made);
     const rl_span text = text_of(each);
-    if (text.bytes && feed_text(&made->matcher, first->cursors, first->count, text) && new_state(made)->is_whole)
+    if (text.bytes && feed_text(&made->matcher, first->cursors, first->count, text) &&
+        new_state(made)->is_whole)
       insist(parse_json(own, text, &flaw) || strstr(flaw.text, "levels"));
   }
   draw_sample(made, seed);
@@ -104,10 +115,13 @@ static void try_table(job *own, const value *input) {
   string text = {own};
   byte_ranges plain = {own};
   own->context = &table;
-  if (messages->kind != RUSHLIGHT_LIST || !render_by_table(own, messages, &text, &plain, &(phrase){0})) return;
+  if (messages->kind != RUSHLIGHT_LIST ||
+      !render_by_table(own, messages, &text, &plain, &(phrase){0}))
+    return;
   insist(require_utf8(own, span_in(&text), "It"));
   for (int64_t n = 0, last = 0; n < plain.count; last = plain.at[n++].stop)
-    insist(last <= plain.at[n].start && plain.at[n].start < plain.at[n].stop && plain.at[n].stop <= text.count);
+    insist(last <= plain.at[n].start && plain.at[n].start < plain.at[n].stop &&
+           plain.at[n].stop <= text.count);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes);
@@ -137,8 +151,10 @@ static rl_span some_value(job *own, rl_span text, uint64_t *seed, int with_key) 
 }
 
 /* Most changes to bytes leave no JSON. This swaps a value for another's, or adds a field of its. */
-size_t LLVMFuzzerCustomCrossOver(const char *a, size_t a_bytes, const char *b, size_t b_bytes, char *to, size_t room, unsigned number);
-size_t LLVMFuzzerCustomCrossOver(const char *a, size_t a_bytes, const char *b, size_t b_bytes, char *to, size_t room, unsigned number) {
+size_t LLVMFuzzerCustomCrossOver(const char *a, size_t a_bytes, const char *b, size_t b_bytes,
+                                 char *to, size_t room, unsigned number);
+size_t LLVMFuzzerCustomCrossOver(const char *a, size_t a_bytes, const char *b, size_t b_bytes,
+                                 char *to, size_t room, unsigned number) {
   job own = {NULL, NULL, &(allocator){0}, &(outcome){0}};
   uint64_t seed = number;
   const rl_span host = {a, (int64_t)a_bytes}, old = some_value(&own, host, &seed, 0);

@@ -49,7 +49,8 @@ static rushlight_status predict_into(rushlight_model *model, char *json) {
   return status;
 }
 
-/* Fails allocation n, and gives the number that were asked for. A later call must still be right. */
+/* Fails allocation n, and gives the number that were asked for. A later call must still be right.
+ */
 static int64_t predict_failing(rushlight_model *model, int64_t n) {
   static char json[MOST_JSON];
   until_failure = n;
@@ -107,15 +108,18 @@ static rushlight_input input_for(const char *word, int64_t sizes[2]) {
   CHECK(file && fread(sizes, sizeof *sizes, 2, file) == 2);
   CHECK(0 <= sizes[0] && sizes[0] < 1 << 26);
   float *const samples = malloc((size_t)sizes[0] * sizeof *samples);
-  CHECK(fread(samples, sizeof *samples, (size_t)sizes[0], file) == (size_t)sizes[0] && !fclose(file));
-  return (rushlight_input){.tensor = {samples, sizes, 1, RUSHLIGHT_FLOAT32}, .sample_rate = (int32_t)sizes[1]};
+  CHECK(fread(samples, sizeof *samples, (size_t)sizes[0], file) == (size_t)sizes[0] &&
+        !fclose(file));
+  return (rushlight_input){.tensor = {samples, sizes, 1, RUSHLIGHT_FLOAT32},
+                           .sample_rate = (int32_t)sizes[1]};
 }
 
 int main(int count, char **words) {
   CHECK(4 <= count && count <= 4 + MOST_INPUTS);
   options = words[3];
   static int64_t sizes[MOST_INPUTS][2];
-  for (; input_count < count - 4; input_count++) inputs[input_count] = input_for(words[4 + input_count], sizes[input_count]);
+  for (; input_count < count - 4; input_count++)
+    inputs[input_count] = input_for(words[4 + input_count], sizes[input_count]);
   rushlight_options loading = RUSHLIGHT_OPTIONS;
   loading.threads = 1;
   loading.allocate = allocate_counted;

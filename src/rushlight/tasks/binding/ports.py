@@ -15,7 +15,7 @@ def run_ports(model: Model, name: str, inputs: Iterator[Array]) -> list[Array]:
     method = model.program.find_method(name)
     assert method is not None
     result = model.run(name, *arguments_of(method, inputs).values())
-    return [np.require(x, requirements="CA") for x in _outputs(method.result, result)]
+    return [np.require(x, requirements=("C", "A")) for x in _outputs(method.result, result)]
 
 
 def arguments_of(method: Method, inputs: Iterator[Array]) -> dict[str, Any]:

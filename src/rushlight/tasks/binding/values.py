@@ -59,7 +59,7 @@ class Value:
                 self._needed.append(text := ffi.new("char[]", content))
                 return {"kind": _TEXT, "count": len(content), "text": text}
             case np.ndarray():
-                array = np.require(content, requirements="CA")
+                array = np.require(content, requirements=("C", "A"))
                 self._needed += [array, tensors := Tensors.over([array])]
                 return {"kind": _TENSOR, "tensor": tensors.each[0]}
             case Mapping():

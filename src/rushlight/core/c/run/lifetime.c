@@ -74,7 +74,7 @@ static void write_changes(char *to, const char *from, int64_t bytes) {
   enum { PIECE = 1024 };
   for (int64_t at = 0; at < bytes; at += PIECE) {
     const int64_t count = rl_min(bytes - at, PIECE);
-    if (from && memcmp(to + at, from + at, (size_t)count))
+    if (from && memcmp(to + at, from + at, (size_t)count) != 0)
       memcpy(to + at, from + at, (size_t)count);
     if (!from && !is_zero(to + at, count)) memset(to + at, 0, (size_t)count);
   }
