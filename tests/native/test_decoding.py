@@ -127,6 +127,17 @@ def test_a_few_rows_stream_their_weights(mode, depth, wide, monkeypatch, kernels
                 np.testing.assert_array_equal(part, all_rows[-count:])
 
 
+def test_the_widest_tiles_with_more_threads_than_panels(monkeypatch):
+    """With no flags, so that any CPU can run them."""
+    wide = replace(LEVELS["x86_64"][1], name=cpu.host_levels()[-1], features=(), options=())
+    monkeypatch.setattr(targets, "levels_of", lambda _: (wide,))
+    x = torch.randn(1, 64)
+    program = compile_program(Gated(64, 1203), (x,), quantize="int8", targets=cpu.host_platform())
+    model = load_on("native", program, threads=3)
+    assert_matches(model(x.numpy()), load_on("reference", program)(x.numpy()))
+    assert set(+model.region_calls) == {"native"}
+
+
 def test_many_rows_share_unpacked_nibbles_a_chunk_at_a_time(monkeypatch):
     layer, x = nn.Linear(1100, 293), torch.randn(133, 1100)
     program = compile_program(layer, (x,), quantize="int4", dynamic_shapes=({0: Dim("rows")},))
@@ -167,17 +178,6 @@ def check_machine(program, arguments, call_in_turn):
     assert_matches(results, [tree_leaves(reference.run(name, *x)) for name, x in calls])
     for one, few in zip(results[::3], results[1::3], strict=True):
         np.testing.assert_array_equal(one[-1][..., 0, :], few[-1][..., 0, :])
-
-
-@pytest.mark.large
-def test_the_schedules_for_the_widest_vectors(methods, monkeypatch):
-    """With no flags, so that any CPU can run them."""
-    wide = replace(LEVELS["x86_64"][1], name=cpu.host_levels()[-1], features=(), options=())
-    monkeypatch.setattr(targets, "levels_of", lambda _: (wide,))
-    program = compile_program(methods[0], quantize="int4", targets=cpu.host_platform())
-    model = load_on("native", program, threads=3)
-    check_machine(program, methods[1], lambda x: [tree_leaves(model.run(n, *a)) for n, a in x])
-    assert set(+model.region_calls) == {"native"}
 
 
 @pytest.mark.large

@@ -101,8 +101,10 @@ class Streams:
     def write(self, share: Symbol, part: Symbol, sums: Buffer) -> None:
         kernel, rows = self.kernel, extent_of(self.step.row)
         panels = kernel.let_span(share_of(share, self.panels), "panel")
-        length = kernel.let("length", maximum(ceil_divide(panels[1] - panels[0], STREAMS), 1))
-        rounds = kernel.let_span(share_of(part, length), "round")
+        # Beside a wide product, a narrow one may have no panel in this share, and so no round.
+        all_rounds = ceil_divide(panels[1] - panels[0], STREAMS)
+        length = kernel.let("length", maximum(all_rounds, 1))
+        rounds = kernel.let_span(share_of(part, all_rounds), "round")
         tile = variable(ceil_divide(rows, self.height))
         with kernel.loop(tile, name="tile"):
             own = kernel.let_span(share_of(tile, rows))
