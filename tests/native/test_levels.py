@@ -1,6 +1,7 @@
-"""A bundle's C accepts the levels that its CPU has, and no others."""
+"""A bundle's C accepts the levels that its CPU has, and no others. The widest run on stand-ins."""
 
 import subprocess
+import sys
 from dataclasses import replace
 
 import pytest
@@ -9,7 +10,8 @@ from rushlight.format.levels import Feature, levels_of
 from rushlight.runtime import cpu
 from rushlight.sdk.targets import detection
 from rushlight.sdk.toolchain import Source, Toolchain
-from tests.needs import need_program
+from tests.needs import ROOT, need_program
+from tests.sdk.running import run
 
 # A bit that no x86 CPU sets, and a word that no Arm system is asked for.
 UNHEARD_OF = {"x86_64": ("LEAF_1_ECX", 16), "aarch64": ("LEAF_7_EBX", 0)}
@@ -50,3 +52,18 @@ def test_c_and_numpy_agree_about_this_cpu(tmp_path):
 def test_an_emulated_cpu(architecture, model, levels, tmp_path):
     need_program(emulator := f"qemu-{architecture}")
     assert accepted(f"{architecture}-linux", tmp_path, emulator, "-cpu", model) == levels
+
+
+@pytest.mark.large
+@pytest.mark.skipif("avx2" not in cpu.host_levels(), reason="the stand-ins need AVX2")
+@pytest.mark.parametrize(
+    "words",
+    [
+        "tests/native/test_decoding.py tests/native/test_attention.py",
+        "tests/portable/test_built_in.py",
+        "tests/native/test_decoding.py --no-vnni -k rows",
+    ],
+)
+def test_the_widest_levels(words):
+    command = sys.executable, "-m", "pytest", "-p", "tests.native.widest", "-k", "not small_enough"
+    run(*command, *words.split(), cwd=ROOT)
