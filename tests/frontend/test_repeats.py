@@ -59,6 +59,22 @@ def by_index_at_other_sizes(layer, x, notes):
     return x * (x.shape[0] if layer.index == 2 else 5)
 
 
+def by_autocast(layer, x, notes):
+    with torch.autocast("cpu", enabled=layer.index == 1):
+        return x + layer.down(layer.up(x))
+
+
+def by_freezing(layer, x, notes):
+    return x * 2 if layer.up.weight.requires_grad else x
+
+
+def reads_its_state_unseen(layer, x, notes):
+    layer.total += x.mean(0)
+    with torch._C.DisableTorchFunction():  # as a function of a C++ extension does
+        doubled = layer.total * 2
+    return x + doubled
+
+
 def leaves_a_tensor(layer, x, notes):
     notes["last"] = x.cos()
     return x
@@ -93,6 +109,7 @@ def copied_layers(model, dynamic_shapes=ROWS):
         (by_index, "aaa", 0),
         (by_index_at_other_sizes, "aaa", 0),
         (leaves_a_tensor, "aaa", 0),
+        (reads_its_state_unseen, "aaa", 0),
         (returns_a_view_of_its_state, "aaa", 0),
     ],
 )
@@ -114,6 +131,23 @@ def test_layers_may_share_weights_in_any_pattern():
     model.layers[2].up.weight = model.layers[1].up.weight
     model.layers[3].norm.bias = model.layers[3].down.bias
     assert copied_layers(model, dynamic_shapes=None) == 0
+
+
+def test_a_frozen_layer_is_not_taken_for_the_others():
+    model = Stack(by_freezing, "aaa")
+    model.layers[1].requires_grad_(False)
+    assert copied_layers(model, dynamic_shapes=None) == 1
+
+
+def test_a_layer_under_autocast_is_not_taken_for_the_others():
+    assert copied_layers(Stack(by_autocast, "aaa"), dynamic_shapes=None) == 0
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_a_scripted_module_may_lie_beside_the_layers():
+    model = Stack(plain, "aaa")
+    model.unused = torch.jit.script(nn.ReLU())
+    assert copied_layers(model, dynamic_shapes=None) == 2
 
 
 def test_a_copy_has_the_operators_and_the_names_of_a_full_trace():

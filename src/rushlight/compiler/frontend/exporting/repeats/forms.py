@@ -53,6 +53,12 @@ def form_of(tensor: Tensor) -> object:
         return sizes, describe((tensor.dtype, tensor.device, strides, tensor.storage_offset()), id)
 
 
+def torch_settings() -> object:
+    """What bears on a call besides its arguments. Changing one is not itself a call."""
+    autocast = torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu")
+    return autocast, torch.get_default_dtype()
+
+
 def outline_of(arguments: object) -> object:
     """Of a layer's arguments, what is likely to change its course."""
     leaves = pytree.tree_leaves(arguments)

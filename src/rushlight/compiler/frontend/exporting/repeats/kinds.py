@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable
 from typing import TypeAlias
 
-from torch import nn
+from torch import jit, nn
 from torch.ao.quantization import FakeQuantizeBase
 
 from rushlight.compiler.frontend.attributes.ownership import PLAIN
@@ -12,6 +12,8 @@ from rushlight.compiler.frontend.attributes.ownership import PLAIN
 _FEWEST_PARTS = 4
 """A smaller layer is traced as quickly as it is checked."""
 _FEWEST_TO_COUNT = 3
+_OPAQUE = (FakeQuantizeBase, jit.ScriptModule)
+"""The one is decomposed by the values of its own buffers, and the other runs no Python."""
 
 _Settings: TypeAlias = dict[tuple[str, str], object]
 """By the path of a layer's part, and a name."""
@@ -33,19 +35,18 @@ def likely_repeats(module: nn.Module) -> dict[nn.Module, Hashable]:
 
 
 def _is_eligible(layer: nn.Module) -> bool:
-    """A fake quantiser is decomposed by the values of its own buffers."""
     parts = list(layer.modules())
-    is_called = type(layer).forward is not nn.Module.forward and "forward" not in vars(layer)
-    is_plain = not any(part.training or isinstance(part, FakeQuantizeBase) for part in parts)
-    return is_called and is_plain and len(parts) >= _FEWEST_PARTS
+    if len(parts) < _FEWEST_PARTS or any(x.training or isinstance(x, _OPAQUE) for x in parts):
+        return False
+    return type(layer).forward is not nn.Module.forward and "forward" not in vars(layer)
 
 
 def _settings(layer: nn.Module) -> _Settings:
     found: _Settings = {}
     for path, part in layer.named_modules():
         found[path, "__class__"] = type(part)
-        for name, tensor in (*part._parameters.items(), *part._buffers.items()):
-            found[path, name] = None if tensor is None else (tensor.dtype, tensor.shape)
+        for name, x in (*part._parameters.items(), *part._buffers.items()):
+            found[path, name] = None if x is None else (x.dtype, x.shape, x.requires_grad)
         for name, value in vars(part).items():
             items = value if type(value) is tuple else (value,)
             if all(type(item) in PLAIN for item in items):

@@ -15,6 +15,7 @@ from rushlight.compiler.frontend.exporting.repeats.forms import (
     IndescribableError,
     describe,
     form_of,
+    torch_settings,
 )
 from rushlight.compiler.frontend.exporting.repeats.marks import END, READ
 
@@ -39,7 +40,10 @@ class Numbering:
             self.tensors.append(tensor)
         return self.numbers[id(tensor)]
 
-    def of_operand(self, tensor: Tensor) -> object:
+    def of_call(self, args: object, kwargs: object) -> object:
+        return describe((args, kwargs), self._of_operand), torch_settings()
+
+    def _of_operand(self, tensor: Tensor) -> object:
         """An outer tensor is new once, and then has its form too."""
         if id(tensor) in self.numbers:
             return self.numbers[id(tensor)]
@@ -47,7 +51,8 @@ class Numbering:
         if not isinstance(tensor, FakeTensor) or tensor.constant is not None:
             raise IndescribableError
         self.outers.append(tensor)
-        return self.of_result(tensor), form_of(tensor)
+        with torch._C.DisableTorchFunction():
+            return self.of_result(tensor), form_of(tensor), tensor.requires_grad
 
     def of_returned(self, returned: object) -> list[int | None]:
         leaves = pytree.tree_leaves(returned)
@@ -98,7 +103,7 @@ class Recording(torch.overrides.TorchFunctionMode):
             return func(*args, **kwargs)
         self.is_repeatable = False  # and so it stays if the call raises
         try:
-            arguments = describe((args, kwargs), self.seen.of_operand)
+            arguments = self.seen.of_call(args, kwargs)
         except IndescribableError:
             return func(*args, **kwargs)
         for outer in self.seen.outers[len(self._versions) :]:

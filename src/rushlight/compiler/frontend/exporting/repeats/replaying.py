@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 from torch.utils import _pytree as pytree
 
-from rushlight.compiler.frontend.exporting.repeats.forms import IndescribableError, describe
+from rushlight.compiler.frontend.exported.operations import Intercepting, Operation
+from rushlight.compiler.frontend.exporting.repeats.forms import IndescribableError
 from rushlight.compiler.frontend.exporting.repeats.marks import REPEAT, RepeatError
 from rushlight.compiler.frontend.exporting.repeats.recording import Numbering, Recording, are_apart
 
@@ -25,6 +26,17 @@ class _Untraced(Tensor):
     __torch_function__ = __torch_dispatch__
 
 
+class _Unrecorded(Intercepting):
+    """Only an operator that no recording saw, such as an extension's, gets as far as this."""
+
+    def __init__(self, fail: Callable[[], NoReturn]) -> None:
+        super().__init__()
+        self._fail = fail
+
+    def intercept(self, operation: Operation) -> object:
+        return operation.run() if operation.op is torch.ops.prim.device.default else self._fail()
+
+
 class Replay(torch.overrides.TorchFunctionMode):
     def __init__(self, first: Recording, disprove: Callable[[], None]) -> None:
         """The model may catch an error, so a difference is also told to `disprove`."""
@@ -33,7 +45,7 @@ class Replay(torch.overrides.TorchFunctionMode):
         self._steps, self._seen = iter(first.steps), Numbering()
 
     def follow(self, call: Callable[[], object]) -> object:
-        with self:
+        with self, _Unrecorded(self._fail):
             returned = call()
         first, seen = self._first, self._seen
         if next(self._steps, None) or seen.of_returned(returned) != first.returned:
@@ -55,7 +67,7 @@ class Replay(torch.overrides.TorchFunctionMode):
         kwargs: dict[str, Any] | None = None,
     ) -> object:
         try:
-            arguments = describe((args, kwargs or {}), self._seen.of_operand)
+            arguments = self._seen.of_call(args, kwargs or {})
         except IndescribableError:
             self._fail()
         step = next(self._steps, None)
