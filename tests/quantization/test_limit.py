@@ -1,5 +1,7 @@
 """Quantising may lose only so much of what the user gets."""
 
+import weakref
+
 import numpy as np
 import pytest
 import torch
@@ -7,6 +9,8 @@ from torch import nn
 
 import rushlight
 from rushlight.compiler import emitter
+from rushlight.compiler.ir.builder import count_uses
+from rushlight.compiler.ir.graph import Constant
 from rushlight.compiler.quantization import limit
 from rushlight.compiler.self_check import machines
 from tests.captures import CapturedOnce
@@ -55,12 +59,30 @@ def test_a_large_model_that_int4_breaks_is_quantised_to_int8(monkeypatch):
     monkeypatch.setattr(limit, "_MOST_SEARCHED_WEIGHTS", 1000)
     monkeypatch.setattr(emitter, "_LEAST_PACKED_LATE_BYTES", 0)
     module, x = stack(nn.Linear(64, 72), nn.Linear(72, 72), nn.Linear(72, 20)), torch.randn(8, 64)
-    with pytest.warns(rushlight.CompileWarning, match=r"limit of 3%\. So it is quantised to int8"):
+    said = r"limit of 3%\. So the model is quantised to int8 instead.* 14.8 kB rather than \d"
+    with pytest.warns(rushlight.CompileWarning, match=said):
         program = quantized(module, x, "int4", "native", max_error=0.03)
     assert "(3 to int8)" in program.notes[0]
     model = save_and_load(program)
     assert_matches(model(x.numpy()), module(x), 0.03)
     assert_ran_on(model, "native")
+
+
+def test_an_attempt_is_freed_before_the_next_is_made(monkeypatch):
+    def counted(captured, *details):
+        alive.append(sum(weight() is not None for weight in packed))
+        result = quantize_module(captured, *details)
+        found = (x for x in count_uses(captured.module) if isinstance(x, Constant))
+        packed.extend(weakref.ref(x.rows) for x in found if x.dtype == np.int32)
+        return result
+
+    packed, alive, quantize_module = [], [], limit.quantize_module
+    monkeypatch.setattr(limit, "_MOST_SEARCHED_WEIGHTS", 1000)
+    monkeypatch.setattr(limit, "quantize_module", counted)
+    module = stack(nn.Linear(64, 64), fragile(), nn.Linear(64, 64))
+    with pytest.warns(rushlight.CompileWarning, match="stay in float: 1"):
+        quantized(module, torch.randn(8, 64), "int4")
+    assert packed and len(alive) > 2 and not any(alive)
 
 
 def test_a_convolution_whose_grid_is_too_coarse_stays_in_float():

@@ -73,10 +73,11 @@ def _retreat(
         f"which is beyond the limit of {options.limit:.0%}"
     )
     is_large_int4 = options.mode == "int4" and first.elements > _MOST_SEARCHED_WEIGHTS
-    if is_large_int4 and (wider := search.attempt((), "int8")).is_within_limit:
+    if is_large_int4 and (wider := search.within_limit((), "int8")):
         findings.warn(
-            f"{problem}. So it is quantised to int8. Ask for that to agree, or raise `max_error` "
-            "(--max-error) for int4."
+            f"{problem}. So the model is quantised to int8 instead, and its weights take "
+            f"{wider.quantized.size} rather than {first.size}. Ask for int8 to agree, or raise "
+            "`max_error` (--max-error) to get int4."
         )
         return wider
     ranked = sorted(first.losses, key=lambda loss: loss.error)
@@ -115,6 +116,11 @@ class _Search:
         affected = [x for x in losses if x.place in reference.quantized[x.call.method]]
         return Attempt(options, quantized, reference, affected)
 
+    def within_limit(self, spared: Sequence[str], mode: str | None = None) -> Attempt | None:
+        """An attempt that fails is not kept, since it holds a copy of the weights."""
+        attempt = self.attempt(spared, mode)
+        return attempt if attempt.is_within_limit else None
+
     def spare(self, layers: list[str]) -> tuple[list[str], Attempt]:
         """`layers` begins with those whose own weights lose least, and all together are too many.
 
@@ -125,11 +131,13 @@ class _Search:
             count = bisect_left(
                 range(1, len(layers)),
                 True,
-                key=lambda n: not self.attempt([*spared, *layers[n:]]).is_within_limit,
+                key=lambda n: not self.within_limit([*spared, *layers[n:]]),
             )
             spared.append(layers[count])
             layers = layers[count + 1 :]
-            if (attempt := self.attempt(spared)).is_within_limit or not layers:
+            if not layers:
+                break
+            if attempt := self.within_limit(spared):
                 return spared, attempt
         return [*spared, *layers], self.attempt([*spared, *layers])
 

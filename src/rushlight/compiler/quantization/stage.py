@@ -24,6 +24,10 @@ class Quantized(NamedTuple):
     bytes_before: int
     bytes_after: int
 
+    @property
+    def size(self) -> str:
+        return _size(self.bytes_after)
+
     def report(self, findings: Findings) -> None:
         """Says what was saved, and where most is lost."""
         mode, losses, elements, before, after = self
