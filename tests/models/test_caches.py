@@ -1,12 +1,16 @@
 """How a language model's cache is stored."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 import torch
 import transformers
 
 import rushlight
+from rushlight.compiler import pipeline
 from rushlight.compiler.frontend.huggingface import load_pretrained
+from rushlight.compiler.passes import cache_windows
 from rushlight.tasks.generation.recipe import GenerationRecipe
 from tests import checkpoints
 from tests.captures import Captures
@@ -54,7 +58,10 @@ def key_types(program):
 
 
 def test_a_quantised_model_has_float16_where_that_holds_and_refuses_an_overflow(extreme):
-    program, expected = extreme(**INT8)
+    with patch.object(pipeline, "build", wraps=pipeline.build) as build:
+        program, expected = extreme(**INT8)
+    across, beyond = (call.arguments for call in build.call_args.args[0].sequels[-2:])
+    assert across["position"] < program.file.states[0].shape[-2] < beyond["position"]
     assert key_types(program) == ["float16", "float32"]
     assert any("layer 1 stays in float32" in note for note in program.notes)
     assert all(state.initial is None for state in program.file.states)
@@ -105,6 +112,17 @@ def test_windows_can_be_left_whole(extreme):
     model = save_and_load(program)
     model.run("prefill", TOKENS, 0)
     assert share_lost(model.run("prefill", TEXT[5:], 5), expected) < 0.03
+
+
+@pytest.mark.large
+def test_the_self_check_finds_a_fault_in_a_ring(extreme, monkeypatch):
+    def in_the_order_of_positions(ring, tape, mask):
+        return tape.narrow(mask, -1, mask.shape[-1] - (n := arrange(ring, tape, mask).shape[-1]), n)
+
+    arrange = cache_windows._Ring.arrange
+    monkeypatch.setattr(cache_windows._Ring, "arrange", in_the_order_of_positions)
+    with pytest.raises(rushlight.MismatchError, match="the cache wraps round"):
+        extreme(**INT8)
 
 
 def test_a_window_that_the_model_never_applies_is_not_kept(tmp_path):

@@ -62,8 +62,8 @@ def run_stages(
                     for path, state in weights.states(program).items():
                         state.cache = entry.cache_roles.get(path)
                     imported.append((entry, program, method))
-                    for name, sizes, call in entry.variants:
-                        variant = replace(entry, name=name, example=call)
+                    for name, sizes, call, probes in entry.variants:
+                        variant = replace(entry, name=name, example=call, probes=probes)
                         imported.append((variant, program, specialize(method, name, sizes)))
 
             module = Module(opened.name, [each[-1] for each in imported], assets=opened.assets)

@@ -58,10 +58,15 @@ def plan_sequels(subjects: Sequence[Subject]) -> list[Ladder]:
         wishes += [_Wish(centre=-1, is_large=True)]
     else:
         wishes = [_Wish(growth=-1)] * (1 + has_state)
-    return [
+    varied = [
         Ladder(subject, list(_rungs(subject, wish, seed)))
         for seed, wish in enumerate(wishes)
         for subject in subjects
+    ]
+    return varied + [
+        Ladder(subject, [Rung(variation, False, call.copy)])
+        for subject in subjects
+        for variation, call in subject.probes.items()
     ]
 
 

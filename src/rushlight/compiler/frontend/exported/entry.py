@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
@@ -58,6 +59,7 @@ class Variant(NamedTuple):
     name: str
     sizes: dict[str, int]
     example: Call
+    probes: Mapping[str, Call] = MappingProxyType({})
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,8 @@ class Entry:
     stays_float: bool = False
     cache_roles: Mapping[str, CacheRole] = field(default_factory=dict)
     """By the path of a buffer."""
+    probes: Mapping[str, Call] = field(default_factory=dict)
+    """Calls that no variation of the example would reach, by what sets them apart."""
 
 
 def _is_packed(part: object) -> bool:

@@ -21,7 +21,8 @@ from rushlight.tasks.generation.recipe import DECODE, PREFILL
 DEFAULT_CONTEXT = 2048
 
 _LEAST_CONTEXT = 8
-_EXAMPLE_LENGTH = 24
+_EXAMPLE_LENGTH, _WRAPPING_LENGTH = 24, 8
+_WRAPS = "a position at which the cache wraps round"
 
 
 class LanguageModel:
@@ -41,9 +42,22 @@ class LanguageModel:
         """Tracing is most of the time that compiling takes, so `decode` is not traced again."""
         tokens, length = self._tokens, Dim("length", min=1, max=self._context)
         entry = export(self._module, Call((tokens, 3), {}), ({0: length}, Dim.DYNAMIC))
-        decode = Variant(DECODE, {"length": 1}, Call((tokens[:1], 2), {}))
-        entry = replace(entry, cache_roles=self._module.cache_roles)
+        across, beyond = self._calls_round_a_ring()
+        decode = Variant(DECODE, {"length": 1}, Call((tokens[:1], 2), {}), beyond)
+        entry = replace(entry, cache_roles=self._module.cache_roles, probes=across)
         return replace(entry, name=PREFILL, example=Call((tokens, 0), {}), variants=(decode,))
+
+    def _calls_round_a_ring(self) -> tuple[dict[str, Call], dict[str, Call]]:
+        """A run of tokens across the end of the smallest, and one token after that.
+
+        They skip the positions between, whose rows are zero both in a ring and in eager's cache.
+        """
+        windows = [role.window for role in self._module.cache_roles.values() if role.window]
+        if not windows:
+            return {}, {}
+        stop = min(min(windows).capacity + _WRAPPING_LENGTH // 2, self._context - 1)
+        run, last = self._tokens[:_WRAPPING_LENGTH], self._tokens[-1:]
+        return {_WRAPS: Call((run, stop - len(run)), {})}, {_WRAPS: Call((last, stop), {})}
 
 
 def _choose_context(checkpoint: Checkpoint, model: PreTrainedModel, wanted: int | None) -> int:
