@@ -90,6 +90,7 @@ def test_an_adapter_may_name_its_base_or_lie_beside_it(adapted, tmp_path):
         shutil.copytree(folder, tmp_path, dirs_exist_ok=True)
     edit(tmp_path / "adapter_config.json", base_model_name_or_path="/no/such/folder")
     assert_matches(logits_of(merged(tmp_path), TOKENS[:9]), expected)
+    assert_matches(logits_of(merged(tmp_path, adapter), TOKENS[:9]), expected)  # and only once
     (tmp_path / "model.safetensors").unlink()
     with pytest.raises(rushlight.CompileError, match="'/no/such/folder', names no model"):
         merged(tmp_path)

@@ -1,5 +1,6 @@
 """A model's files, on the hub or in a folder, and what they say about its inputs."""
 
+import filecmp
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -16,7 +17,7 @@ from rushlight.compiler.axes import AxisSettings, DynamicAxis
 from rushlight.errors import CompileError
 from rushlight.tasks.tokenizer import TOKENIZER
 
-ADAPTER_SETTINGS = "adapter_config.json"
+ADAPTER_SETTINGS, ADAPTER_WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
 _VOCABULARIES = (TOKENIZER, "vocab.txt", "vocab.json")
 _WEIGHTS = [
     f"{name}{index}"
@@ -124,7 +125,8 @@ class Checkpoint(Repository):
         super().__init__(_base_of(own) if is_adapted and not own.find(*_WEIGHTS) else name)
         self.title, self.adapters = own.title, [own] * is_adapted
         if adapter is not None:
-            self.adapters = [*self.adapters, Repository(adapter)]
+            given = Repository(adapter)
+            self.adapters = [*(x for x in self.adapters if not _is_same_adapter(x, given)), given]
         if self.is_folder and not Path(self.name, "config.json").is_file():
             raise CompileError(
                 f"The folder {self.name} has no config.json. Write it with save_pretrained."
@@ -150,6 +152,11 @@ class Checkpoint(Repository):
     @cached_property
     def image_processor(self) -> Any:
         return self.load(transformers.AutoImageProcessor, "image processor", backend="pil")
+
+
+def _is_same_adapter(one: Repository, other: Repository) -> bool:
+    first, second = one.find(ADAPTER_WEIGHTS), other.find(ADAPTER_WEIGHTS)
+    return first is not None and second is not None and filecmp.cmp(first, second, shallow=False)
 
 
 def _base_of(adapter: Repository) -> str:

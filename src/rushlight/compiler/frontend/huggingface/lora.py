@@ -15,10 +15,13 @@ from transformers import PreTrainedModel
 from transformers.pytorch_utils import Conv1D
 
 from rushlight.compiler.frontend.exported.deferred_tensor import DeferredTensor, rows_of
-from rushlight.compiler.frontend.huggingface.checkpoint import ADAPTER_SETTINGS, Repository
+from rushlight.compiler.frontend.huggingface.checkpoint import (
+    ADAPTER_SETTINGS,
+    ADAPTER_WEIGHTS,
+    Repository,
+)
 from rushlight.errors import CompileError
 
-_WEIGHTS = "adapter_model.safetensors"
 _FACTOR = re.compile(r"(.+)\.lora_(?:embedding_)?([AB])(?:\.(weight|bias))?")
 _FOLLOWED = frozenset(
     """
@@ -69,14 +72,16 @@ class _Adapter:
                 raise self._refusal(f"it sets {name} to {value!r}")
 
     def tensors(self) -> dict[str, Tensor]:
-        if (path := self._source.find(_WEIGHTS)) is None:
-            raise self._refusal(f"it has no {_WEIGHTS}")
+        if (path := self._source.find(ADAPTER_WEIGHTS)) is None:
+            raise self._refusal(f"it has no {ADAPTER_WEIGHTS}")
         try:
             tensors: dict[str, Tensor] = load_file(path)
         except (OSError, SafetensorError) as error:
-            raise CompileError(f"Cannot read {_WEIGHTS} of {self._source.name}: {error}") from error
+            raise CompileError(
+                f"Cannot read {ADAPTER_WEIGHTS} of {self._source.name}: {error}"
+            ) from error
         if not tensors:
-            raise self._refusal(f"its {_WEIGHTS} is empty")
+            raise self._refusal(f"its {ADAPTER_WEIGHTS} is empty")
         return tensors
 
     def replace_tensor(self, name: str, new: Tensor) -> None:
