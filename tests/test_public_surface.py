@@ -15,7 +15,7 @@ from tests.needs import ROOT
 API_PAGE = (ROOT / "docs" / "api.md").read_text()
 
 SIGNATURES = {
-    "compile": "(source, args=(), kwargs=None, *, dynamic_shapes=None, context=None, "
+    "compile": "(source, args=(), kwargs=None, *, dynamic_shapes=None, adapter=None, context=None, "
     "cache=None, task=None, processor=None, labels=None, "
     "backends=('native',), targets=('host',), quantize=None, calibration=None, keep_float=(), "
     "max_error=None, disable=(), check=True, name=None, version='1', vulkan_images=False, "
@@ -67,7 +67,7 @@ PASSES = """dropout-removal dead-code constant-folding linear-recognition pad-fo
     residual-fusion projection-merging layout loop-fusion zero-skipping vulkan-transfers"""
 BUILD = (
     "--input --shape --dynamic --context --cache --task --backend --target --quantize "
-    "--calibration --keep-float --max-error --vulkan-images --disable"
+    "--calibration --keep-float --max-error --vulkan-images --disable --adapter"
 )
 LOAD = "--threads --kernels --strict --allow-native --no-native --max-memory --gpu"
 FLAGS = {

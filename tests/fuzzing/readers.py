@@ -31,7 +31,8 @@ def as_rush(data):
     segments = original[container.segments_start(len(_program_of(original))) :]
     start = container.segments_start(len(program))
     sizes = zlib.crc32(program), len(program), start + len(segments)
-    return (container.Header(1, 10, 1, *sizes).pack() + program).ljust(start, b"\0") + segments
+    versions = struct.unpack_from("<3I", original, len(container.MAGIC))
+    return (container.Header(*versions, *sizes).pack() + program).ljust(start, b"\0") + segments
 
 
 def ptl_seeds():

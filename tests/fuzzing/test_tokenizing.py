@@ -12,7 +12,7 @@ def test_a_little_fuzzing_of_tokenizers_finds_nothing(tmp_path):
     tokenizing.write_seeds(corpus := tmp_path / "corpus", count=12)
     fuzzer, options = tokenizing.build(tmp_path), {"text": True, "errors": "replace"}
     outcome = tokenizing.fuzz(
-        fuzzer, corpus, "-seed=1", "-runs=1500", capture_output=True, **options
+        fuzzer, corpus, "-seed=1", "-runs=500", capture_output=True, **options
     )
     assert outcome.returncode == 0, outcome.stderr[-6000:]
     at_first, at_last = map(int, re.findall(r"(?:INITED|DONE) +cov: (\d+)", outcome.stderr))

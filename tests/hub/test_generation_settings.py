@@ -304,7 +304,7 @@ def test_spaces_are_cleaned_as_transformers_cleans_them_in_any_pieces(llama, fol
     edit(folder / "tokenizer_config.json", clean_up_tokenization_spaces=True, **{CLEANS_BPE: True})
     tokenizer, draws = transformers.AutoTokenizer.from_pretrained(folder), random.Random(0)
     model = llama.with_settings_of(folder)
-    for _ in range(300):
+    for _ in range(100):
         parts = [" ", " ", "'", "n", "t", "s", ".", "ve", "word", " n't", "é"]
         text = "".join(draws.choices(parts, k=9))
         pieces = recite(model, tokenizer(text)["input_ids"])

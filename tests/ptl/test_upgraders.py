@@ -43,6 +43,7 @@ SAMPLES = {
     "gelu": [(REAL / 9,)],
     "gelu.out": [(REAL / 9, REAL)],
 }
+OF_ATEN = [upgrader for upgrader in all_upgraders() if upgrader.counter == "aten"]
 
 
 def test_the_upgraders_are_those_of_pytorch():
@@ -50,10 +51,10 @@ def test_the_upgraders_are_those_of_pytorch():
         name: entries[0].bumped_at_version
         for name, entries in torch._C._get_operator_version_map().items()
     }
-    assert {u.operator: u.versions.stop for u in all_upgraders() if u.counter == "aten"} == theirs
+    assert {u.operator: u.versions.stop for u in OF_ATEN} == theirs
 
 
-@pytest.mark.parametrize("upgrader", all_upgraders(), ids=lambda upgrader: upgrader.operator)
+@pytest.mark.parametrize("upgrader", OF_ATEN, ids=lambda upgrader: upgrader.operator)
 def test_an_upgrader_agrees_with_pytorchs_own(upgrader):
     (entry,) = torch._C._get_operator_version_map()[upgrader.operator]
     graph = torch._C._generate_upgraders_graph()[entry.upgrader_name]

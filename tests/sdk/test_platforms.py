@@ -85,6 +85,7 @@ def linked_against_glibc(folder, *words, platform):
     return Calls(folder, [*EMULATORS[platform], "-L", RISC_V_ROOT, program, *words])
 
 
+@pytest.mark.large
 @pytest.mark.parametrize("backend", ["native", "portable"])
 def test_the_same_file_on_risc_v_with_glibc(listener, backend):
     check(listener, RISC_V, backend, linked_against_glibc)

@@ -45,7 +45,7 @@ def _with_one_field_odd(settings):
 
 def _word_for(input, path):
     """A text, or float32 samples and their rate."""
-    if isinstance(input, str):
+    if isinstance(input, str | bytes):
         return input
     samples, rate = input
     path.write_bytes(struct.pack("2q", len(samples), rate) + samples.tobytes())

@@ -56,7 +56,7 @@ def upgrade_file(
             new = old
         else:
             new = _upgraded(old, check, progress, report)
-        new = replace(new, assets=_with_tokenizer_tables(old.assets, report))
+        new = replace(new, assets=_with_tokenizer_tables(new.assets, report))
         for method in new.methods:
             report.notes.extend(_what_is_left(new, method))
         progress("Saving")

@@ -15,7 +15,11 @@ _ERRORS: dict[str, type[errors.RushlightError]] = {
     "CANCELLED": errors.CancelledError,
     "CANNOT_BIND": errors.BackendError,
 }
-_STATUS_NAMES = ffi.typeof("rushlight_status").elements
+STATUSES: dict[str, int] = {
+    name.removeprefix("RUSHLIGHT_"): number
+    for name, number in ffi.typeof("rushlight_status").relements.items()
+}
+_ERROR_OF = {STATUSES[name]: kind for name, kind in _ERRORS.items()}
 _this_thread = threading.local()
 
 
@@ -32,7 +36,7 @@ def note_cause(error: BaseException) -> None:
 def error_for(status: int, message: str) -> BaseException:
     noted = vars(_this_thread)
     failure: BaseException | None = noted.pop("failure", None)
-    kind = _ERRORS.get(_STATUS_NAMES[status].removeprefix("RUSHLIGHT_"), errors.ExecutionError)
+    kind = _ERROR_OF.get(status, errors.ExecutionError)
     if failure is None and kind is errors.CancelledError:
         return KeyboardInterrupt()  # a second Ctrl-C came before the first was noted
     error = kind(message)

@@ -7,7 +7,7 @@ from typing import Any
 
 from rushlight.errors import ExecutionError, InputError
 from rushlight.reference.cancellation import NEVER
-from rushlight.runtime.binding.failures import error_for, note_cause, note_failure
+from rushlight.runtime.binding.failures import STATUSES, error_for, note_cause, note_failure
 from rushlight.runtime.c_tensors import Tensors, view_of
 from rushlight.runtime.engines.base import Engine
 from rushlight.runtime.library import ffi, open_core, text_of
@@ -19,8 +19,9 @@ from rushlight.tasks.binding.values import Value, from_value
 from rushlight.tasks.options import OptionError
 
 _BAD_ARGUMENT, _BAD_INPUT, _FAILED = (
-    ffi.typeof("rushlight_status").relements[f"RUSHLIGHT_{name}"]
-    for name in ("BAD_ARGUMENT", "BAD_INPUT", "FAILED_CHECK")
+    STATUSES["BAD_ARGUMENT"],
+    STATUSES["BAD_INPUT"],
+    STATUSES["FAILED_CHECK"],
 )
 _STATUS_OF_ERROR = {InputError: _BAD_INPUT, ExecutionError: _FAILED}
 """A task sees these as it would from C, so that it can put them in its own words."""

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from rushlight.runtime.binding.failures import note_failure
+from rushlight.runtime.binding.failures import STATUSES, note_failure
 from rushlight.runtime.c_tensors import Tensors
 from rushlight.runtime.library import ffi
 from rushlight.runtime.model import Model
@@ -74,7 +74,7 @@ def _callback(name: str) -> Any:
         return 0
 
     kind = dict(ffi.typeof("rushlight_input").fields)[name].type
-    failed = ffi.typeof("rushlight_status").relements["RUSHLIGHT_BAD_INPUT"]
+    failed = STATUSES["BAD_INPUT"]
     return ffi.callback(kind, call, error=failed, onerror=note_failure)
 
 
