@@ -7,6 +7,7 @@ import sys
 import weakref
 from contextlib import suppress
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ import torch
 
 import rushlight
 from rushlight.cli import main
+from rushlight.compiler.quantization import limit
 from rushlight.format.reader import read_program
 from rushlight.format.writer import write_program
 from tests.captures import CapturedOnce
@@ -64,6 +66,15 @@ def test_greedy_tokens_are_those_of_transformers(checkpoint, source, path, backe
         # A character that the limit cut short is left out.
         assert text.rstrip("\ufffd") == checkpoint[2].decode(reply.tokens).rstrip("\ufffd")
     assert set(+model.region_calls) == {backend}
+
+
+def test_what_quantising_loses_is_measured_on_text(source):
+    options = {"backend": "reference", "context": CONTEXT, "check": True, "quantize": "int4"}
+    with patch.object(limit, "measure", wraps=limit.measure) as measure:
+        compile_program(source, max_error=9, **options)
+    calls = [call for call, _ in measure.call_args.args[0]]
+    assert [(x.method, x.variation) for x in calls] == [("prefill", ""), ("decode", "")]
+    assert max(loss.share for loss in limit.measure(*measure.call_args.args)) > 0.01
 
 
 def test_a_chat_applies_the_template_and_reuses_the_cache(checkpoint, path):
