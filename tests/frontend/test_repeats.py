@@ -10,6 +10,7 @@ from torch import nn
 import rushlight
 from rushlight.compiler.frontend import capture
 from rushlight.compiler.frontend.exporting.repeats import expansion, tracing_every_layer
+from tests.harness import assert_matches, save_and_load
 
 DEPTH = 4
 ROWS = ({0: torch.export.Dim("rows", max=64)},)
@@ -159,3 +160,27 @@ def test_a_copy_has_the_operators_and_the_names_of_a_full_trace():
     copied = operators()
     with tracing_every_layer():
         assert copied == operators()
+
+
+class Substituting(torch.overrides.TorchFunctionMode):
+    def __init__(self, substitutes):
+        super().__init__()
+        self.substitutes = substitutes
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        return function(*(self.substitutes.get(id(x), x) for x in args), **(kwargs or {}))
+
+
+class Substituted(Stack):
+    def forward(self, x):
+        own = [x * (n + 1) for n in range(DEPTH)]
+        with Substituting({id(each): each.cos() for each in own}):
+            for layer, each in zip(self.layers, own, strict=True):
+                x = layer(x, each)
+        return x
+
+
+def test_layers_under_a_mode_that_swaps_their_operands_keep_their_own():
+    model, x = Substituted(lambda layer, x, own: x + own).eval(), torch.randn(3, 8)
+    program = rushlight.compile(model, (x,), backends="reference", check=False)
+    assert_matches(save_and_load(program)(x.numpy()), model(x))

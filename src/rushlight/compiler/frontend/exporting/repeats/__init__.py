@@ -18,7 +18,7 @@ from rushlight.compiler.frontend.exporting.repeats.kinds import likely_repeats
 from rushlight.compiler.frontend.exporting.repeats.marks import RepeatError
 from rushlight.compiler.frontend.exporting.repeats.recording import Recording
 from rushlight.compiler.frontend.exporting.repeats.replaying import Replay
-from rushlight.compiler.frontend.stand_ins.replacing import replaced_attributes
+from rushlight.compiler.frontend.stand_ins.replacing import ReplacedOperators, replaced_attributes
 
 _is_wanted = ContextVar("repeats", default=True)
 
@@ -30,6 +30,13 @@ def tracing_every_layer() -> Iterator[None]:
         yield
     finally:
         _is_wanted.reset(token)
+
+
+def _calls_are_rewritten() -> bool:
+    """A mode of the model's own may make different things of calls that look alike."""
+    modes: list[object] = torch.overrides._get_current_function_mode_stack()  # type: ignore[no-untyped-call]
+    others = (mode for mode in modes if not isinstance(mode, ReplacedOperators))
+    return any(not type(mode).__module__.startswith("torch.") for mode in others)
 
 
 class Repeats:
@@ -62,7 +69,7 @@ class Repeats:
     def _call(
         self, kind: Hashable, forward: Callable[..., object], /, *args: object, **kwargs: object
     ) -> object:
-        if torch.compiler.is_dynamo_compiling() or self._is_in_layer:
+        if torch.compiler.is_dynamo_compiling() or self._is_in_layer or _calls_are_rewritten():
             return forward(*args, **kwargs)
         key, call = (kind, outline_of((args, kwargs))), partial(forward, *args, **kwargs)
         first = next((each[2] for each in self._firsts if each[:2] == key), None)
