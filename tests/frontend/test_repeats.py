@@ -168,7 +168,9 @@ class Substituting(torch.overrides.TorchFunctionMode):
         self.substitutes = substitutes
 
     def __torch_function__(self, function, types, args=(), kwargs=None):
-        return function(*(self.substitutes.get(id(x), x) for x in args), **(kwargs or {}))
+        if function is torch.maximum:
+            args = [self.substitutes.get(id(x), x) for x in args]
+        return function(*args, **(kwargs or {}))
 
 
 class Substituted(Stack):
@@ -181,6 +183,9 @@ class Substituted(Stack):
 
 
 def test_layers_under_a_mode_that_swaps_their_operands_keep_their_own():
-    model, x = Substituted(lambda layer, x, own: x + own).eval(), torch.randn(3, 8)
+    model, x = (
+        Substituted(lambda layer, x, own: x + torch.maximum(x, own)).eval(),
+        torch.randn(3, 8),
+    )
     program = rushlight.compile(model, (x,), backends="reference", check=False)
     assert_matches(save_and_load(program)(x.numpy()), model(x))

@@ -34,7 +34,7 @@ def tracing_every_layer() -> Iterator[None]:
 
 def _calls_are_rewritten() -> bool:
     """A mode of the model's own may make different things of calls that look alike."""
-    modes: list[object] = torch.overrides._get_current_function_mode_stack()  # type: ignore[no-untyped-call]
+    modes: list[object] = torch.overrides._get_current_function_mode_stack()
     others = (mode for mode in modes if not isinstance(mode, ReplacedOperators))
     return any(not type(mode).__module__.startswith("torch.") for mode in others)
 
