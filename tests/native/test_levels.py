@@ -49,6 +49,7 @@ def test_c_and_numpy_agree_about_this_cpu(tmp_path):
         ("x86_64", "Haswell,-fma", ["baseline"]),
         ("aarch64", "max", ["i8mm", "dotprod", "neon"]),
         ("aarch64", "cortex-a76", ["dotprod", "neon"]),
+        ("aarch64", "a64fx", ["neon"]),  # It has halves, but no dot products.
         ("aarch64", "cortex-a53", ["neon"]),
     ],
 )
@@ -58,22 +59,22 @@ def test_an_emulated_cpu(architecture, model, levels, tmp_path):
 
 
 @pytest.mark.parametrize("system", ["linux", "android", "darwin", "win32"])
-@pytest.mark.parametrize("count", range(3))
+@pytest.mark.parametrize("count", range(4))
 def test_python_asks_an_arm_system(system, count, monkeypatch):
-    """Its CPU has the first `count` of dot products and i8mm."""
-    words = dict([(16, 1 << 20), (26, 1 << 13)][:count])
-    names = [b"hw.optional.arm.FEAT_DotProd", b"hw.optional.arm.FEAT_I8MM"][:count]
+    """Its CPU has the first `count` of halves, dot products and i8mm."""
+    words = dict([(16, 1 << 10), (16, 1 << 10 | 1 << 20), (26, 1 << 13)][:count])
+    names = [b"hw.optional.arm.FEAT_" + x for x in (b"FP16", b"DotProd", b"I8MM")][:count]
     library = SimpleNamespace(
         getauxval=lambda entry: words.get(entry.value, 0),
         sysctlbyname=lambda name, answer, *_: answer.__setitem__(0, name in names),
-        IsProcessorFeaturePresent=lambda number: number in (43, 66)[:count],
+        IsProcessorFeaturePresent=lambda number: number in (67, 43, 66)[:count],
     )
     with monkeypatch.context() as patch:
         patch.setattr(cpu, "host_architecture", lambda: "aarch64")
         patch.setattr(ctypes, "CDLL", lambda _: library)
         patch.setattr(sys, "platform", system)
         levels = cpu.host_levels()
-    assert levels == ["i8mm", "dotprod", "neon"][2 - count :]
+    assert levels == ["i8mm", "dotprod", "neon"][min(3 - count, 2) :]
 
 
 @pytest.mark.large

@@ -38,7 +38,7 @@ class Level:
     cache_bytes: int = 1 << 18
     """The least private cache that a core of this level is likely to have."""
     extends: "Level | None" = None
-    """A level that it differs from only in integer products."""
+    """A level that it differs from only in quantised products."""
     borrows: "Level | None" = None
     """A narrower level, whose built-in kernels serve it too for what seldom takes much time."""
     lookahead: int = 0
@@ -76,9 +76,18 @@ _AVX512 = tuple(
     for part, bit in {"f": 16, "cd": 28, "bw": 30, "dq": 17, "vl": 31}.items()
 )
 _VNNI = Feature("AVX512VNNI", "-mavx512vnni", "LEAF_7_ECX", 11, _ZMM)
+HALF_ARITHMETIC = Feature(
+    name="fp16",
+    flag="-mcpu=generic+v8_2a+fullfp16",
+    word="HWCAP",
+    bit=10,
+    on_apple="hw.optional.arm.FEAT_FP16",
+    # That of dot products, which its CPUs never have alone. Only recent releases know its own, 67.
+    on_windows=43,
+)
 DOT_PRODUCTS = Feature(
     name="dotprod",
-    flag="-mcpu=generic+v8_2a+dotprod",
+    flag=f"{HALF_ARITHMETIC.flag}+dotprod",
     word="HWCAP",
     bit=20,
     on_apple="hw.optional.arm.FEAT_DotProd",
@@ -92,7 +101,7 @@ MATRIX_PRODUCTS = Feature(
     on_apple="hw.optional.arm.FEAT_I8MM",
     on_windows=66,
 )
-ARM_FEATURES = DOT_PRODUCTS, MATRIX_PRODUCTS
+ARM_FEATURES = HALF_ARITHMETIC, DOT_PRODUCTS, MATRIX_PRODUCTS
 """Each one's flag replaces the last's."""
 
 _PLAIN = Level(name="baseline", tile_rows=4, tile_vectors=2, byte_rows=4, block_rows=3)
@@ -151,7 +160,7 @@ LEVELS: dict[str, tuple[Level, ...]] = {
     ),
     "aarch64": (
         replace(_NEON, name="i8mm", features=ARM_FEATURES, extends=_NEON),
-        replace(_NEON, name="dotprod", features=(DOT_PRODUCTS,), extends=_NEON),
+        replace(_NEON, name="dotprod", features=(HALF_ARITHMETIC, DOT_PRODUCTS), extends=_NEON),
         _NEON,
     ),
     # An engine refuses a whole module for one instruction that it lacks, so each level needs a

@@ -298,6 +298,7 @@ class Toolchain:
 def spelled_for_others(flags: Sequence[str]) -> list[str]:
     """The table of levels names Arm's features as zig does, and has hints that only zig takes."""
     spelled = (flag.replace("-mcpu=generic+v8_2a", "-march=armv8.2-a") for flag in flags)
+    spelled = (flag.replace("+fullfp16", "+fp16") for flag in spelled)
     spelled = (flag.replace("-Oz", "-Os") for flag in spelled if flag not in _LEAN + _LEANEST)
     return [flag for flag in spelled if not flag.startswith("-mcpu=baseline")]
 

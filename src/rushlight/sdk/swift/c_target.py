@@ -7,6 +7,7 @@ from collections.abc import Mapping
 
 from rushlight.format.levels import (
     DOT_PRODUCTS,
+    HALF_ARITHMETIC,
     MATRIX_PRODUCTS,
     Feature,
     architecture_of,
@@ -14,7 +15,11 @@ from rushlight.format.levels import (
 )
 from rushlight.sdk.toolchain import Source
 
-_ARM_MACROS = {DOT_PRODUCTS: "__ARM_FEATURE_DOTPROD", MATRIX_PRODUCTS: "__ARM_FEATURE_MATMUL_INT8"}
+_ARM_MACROS = {
+    HALF_ARITHMETIC: "__ARM_FEATURE_FP16_VECTOR_ARITHMETIC",
+    DOT_PRODUCTS: "__ARM_FEATURE_DOTPROD",
+    MATRIX_PRODUCTS: "__ARM_FEATURE_MATMUL_INT8",
+}
 
 
 def c_target(platforms: Mapping[str, Mapping[str, Source]]) -> dict[str, str]:
