@@ -25,7 +25,7 @@ BACKENDS = ("reference", *LOWERED_BACKENDS)
 PARTIAL_BACKENDS = ("xnnpack", "vulkan")
 """These take what they can, and leave the rest to the next. "a+b" is an order of preference."""
 
-# One CPU level builds in half the time of "host", which adds the baseline.
+# As "host", but a bundle of it has no second level to build.
 TARGETS = (f"{host_platform()}:{host_levels()[0]}",)
 
 

@@ -12,8 +12,9 @@ from torch import nn
 
 import rushlight
 from rushlight.cli import main
+from rushlight.runtime.cpu import host_levels
 from tests.bundles.running import Runner
-from tests.harness import TARGETS, assert_matches, compile_program
+from tests.harness import assert_matches, compile_program
 from tests.native.workloads import Counter
 from tests.needs import ROOT, need_program
 from tests.sdk.running import kit, run
@@ -111,10 +112,11 @@ def test_the_command_and_the_classifier_example(tmp_path, capsys):
     x = torch.from_numpy(pixels).float().permute(2, 0, 1)[None].contiguous()
     torch.export.save(torch.export.export(module, (x,)), tmp_path / "net.pt2")
     bundle = tmp_path / "bundle"
-    words = [tmp_path / "net.pt2", "--name", "classifier", "--target", *TARGETS, "-o", bundle]
+    words = [tmp_path / "net.pt2", "--name", "classifier", "-o", bundle]
     with pytest.raises(SystemExit, match=r"^0$"):
         main(["bundle", *map(str, words)])
     assert "libclassifier.a" in capsys.readouterr().out
+    assert (bundle / f"src/classifier_{host_levels()[-1]}.c").exists()
 
     example = ROOT / "examples/c_classifier"
     run("cmake", "-S", example, "-B", tmp_path / "app", f"-Dclassifier_DIR={bundle}")

@@ -275,8 +275,15 @@ def spoil(monkeypatch, level_name):
 
 def test_a_fault_in_a_level_that_this_cpu_would_not_choose_is_caught(monkeypatch):
     spoil(monkeypatch, host_levels()[-1])
+    oldest = f"{host_platform()}:{host_levels()[-1]}"
+    with pytest.raises(rushlight.MismatchError, match=f"on {oldest}"):
+        checked(torch.tanh, torch.randn(64), backend="native", targets=["host", oldest])
+
+
+def test_a_fault_in_the_level_that_a_bundle_adds_is_caught(monkeypatch, tmp_path):
+    spoil(monkeypatch, host_levels()[-1])
     with pytest.raises(rushlight.MismatchError, match=f"on {host_platform()}:{host_levels()[-1]}"):
-        checked(torch.tanh, torch.randn(64), backend="native", targets="host")
+        compile_program(torch.tanh, [torch.randn(64)], targets="host", check=True).bundle(tmp_path)
 
 
 @pytest.mark.slow

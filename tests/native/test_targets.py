@@ -1,10 +1,13 @@
 """Every row of the table of targets gives eager's results, and is entered only where it can run."""
 
 import shutil
+from collections import Counter
+from unittest.mock import patch
 
 import pytest
 
 import rushlight
+from rushlight.compiler.backends.native import unit
 from rushlight.runtime import cpu
 from rushlight.sdk.toolchain import Toolchain
 from tests.harness import (
@@ -21,6 +24,8 @@ from tests.harness import (
 from tests.native.workloads import WORKLOADS, convolutions, loops, perceptron
 from tests.needs import unavailable
 
+OLDEST = f"{cpu.host_platform()}:{cpu.host_levels()[-1]}"
+
 
 @pytest.mark.parametrize("backend", LOWERED_BACKENDS)
 @pytest.mark.parametrize("level", cpu.host_levels(), indirect=True)
@@ -33,7 +38,7 @@ def test_each_level_that_this_cpu_has(level, backend, workload):
     ("workload", "targets"),
     [
         *((x, TARGETS) if x in (convolutions, loops) else large(x, TARGETS) for x in WORKLOADS),
-        *((x, "host") if x is perceptron else large(x, "host") for x in WORKLOADS),
+        *((x, OLDEST) if x is perceptron else large(x, OLDEST) for x in WORKLOADS),
     ],
 )
 def test_gcc_as_cc(workload, targets, monkeypatch):
@@ -45,16 +50,30 @@ def test_gcc_as_cc(workload, targets, monkeypatch):
     check_against_eager(*workload(), backend="native", targets=targets)
 
 
-def test_host_adds_the_baseline_which_an_older_cpu_then_runs(monkeypatch):
+def test_host_is_the_best_level_and_an_older_cpu_runs_the_baseline_if_it_was_named(monkeypatch):
     module, inputs = perceptron()
-    program = compile_program(module, inputs, targets="host")
-    levels = [level.name for level in cpu.runnable_levels() if not level.extends]
-    assert set(program.file.libraries[0].levels) == {levels[0], levels[-1]}
+    best, *others = (level.name for level in cpu.runnable_levels() if not level.extends)
+    if not others:
+        pytest.skip("this CPU has one level for floats")
+    alone = compile_program(module, inputs, targets="host")
+    both = compile_program(module, inputs, targets=["host", OLDEST])
+    assert alone.file.libraries[0].levels == (best,)
+    assert both.file.libraries[0].levels == (best, others[-1])
     monkeypatch.setattr(cpu, "host_features", set)
-    assert cpu.host_levels() == levels[-1:]
-    model = save_and_load(program)
-    assert_matches(model(*to_numpy(inputs)), module(*inputs))
-    assert_ran_on(model, "native")
+    with pytest.warns(rushlight.FallbackWarning, match=f"--target {cpu.host_platform()}"):
+        models = {"portable": save_and_load(alone, strict=False), "native": save_and_load(both)}
+    for backend, model in models.items():
+        assert_matches(model(*to_numpy(inputs)), module(*inputs))
+        assert_ran_on(model, backend)
+
+
+def test_the_levels_of_one_library_are_compiled_in_parts(monkeypatch):
+    monkeypatch.setattr(unit, "LEAST_SPLIT_BYTES", 0)
+    levels = [f"{cpu.host_platform()}:{level}" for level in cpu.host_levels()]
+    with patch.object(Toolchain, "begin") as begin:
+        check_against_eager(*perceptron(), backend="native", targets=levels)
+    (sources,) = begin.call_args.args
+    assert set(Counter(source.flags for source in sources).values()) == {2}
 
 
 @pytest.mark.parametrize("target", ["x86_64-linux:avx512", "aarch64-linux"])

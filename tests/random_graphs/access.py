@@ -1,10 +1,11 @@
 """Builds native kernels whose every load and store is checked against the step's own buffers."""
 
+import math
 from contextlib import contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
-from rushlight.compiler.backends.native import backend, entry
+from rushlight.compiler.backends.native import backend, entry, unit
 from rushlight.compiler.loops import memory
 from rushlight.compiler.loops.buffers import Home
 from rushlight.compiler.loops.steps import Allocate, walk_steps
@@ -79,6 +80,7 @@ def checking_accesses():
     with (
         patch.object(entry, "_Entry", _CheckedEntry),
         patch.object(backend, "kernel_source", checked_source),
+        patch.object(unit, "LEAST_SPLIT_BYTES", math.inf),  # the header has variables
         patch.object(backend, "failures_of", failures),
         patch.object(memory, "_aligned", lambda nbytes: aligned(nbytes) + _GAP_BYTES),
     ):

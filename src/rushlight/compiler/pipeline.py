@@ -5,6 +5,7 @@ import threading
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 from rushlight.compiler.backends.base import Backend
 from rushlight.compiler.backends.custom import CustomBackend
@@ -28,7 +29,7 @@ from rushlight.compiler.quantization.options import Quantization
 from rushlight.compiler.quantization.stage import quantize_module
 from rushlight.compiler.recipe import Recipe
 from rushlight.compiler.retreat import build_retreating
-from rushlight.compiler.self_check import Scope, check_file, hold
+from rushlight.compiler.self_check import Scope, check_file, check_libraries, hold
 from rushlight.compiler.self_check.every_row import without_inexact_verify
 from rushlight.compiler.self_check.findings import DisagreementError, Findings
 from rushlight.compiler.self_check.judge import Judge
@@ -42,6 +43,7 @@ from rushlight.format.bytecode import numpy_operators
 from rushlight.format.program import ProgramFile
 from rushlight.format.steps import PORTABLE
 from rushlight.sdk.bundle.writer import Ingredients
+from rushlight.sdk.library import MachineCode
 from rushlight.tasks.refusals import NoTables
 
 _WHOLE = Scope()
@@ -225,7 +227,8 @@ def build(
 
     report("Generating code")
     file = emit_program(module, backends, version, blocked)
-    code = next((b.code() for b in backends if isinstance(b, NativeBackend)), None)
+    native = next((b for b in backends if isinstance(b, NativeBackend)), None)
+    code = native.code() if native else None
     if code and code.ids:
         file.assets[kernel_text.ASSET] = kernel_text.encode(code.text())
     written = without_inexact_verify(Written(file), captured, findings)
@@ -236,6 +239,9 @@ def build(
         [line for method in module.methods for line in leftovers(method, reasons)],
         code,
     )
+    if native and native.bundles_more and code and code.ids:
+        complete = partial(_code_for_bundle, native, file, judge, scope)
+        ingredients = replace(ingredients, complete_code=complete)
     if judge and scope:
         report("Checking the quantised code" if quantization else "Checking against eager PyTorch")
         check_file(written, judge, ingredients, list(needs), scope)
@@ -252,6 +258,17 @@ def build(
         )
     targets, caveats = _describe_targets(file, needs), findings.caveats.values()
     return Program(file, graph, findings.notes, targets, ingredients, quantization, caveats)
+
+
+def _code_for_bundle(
+    native: NativeBackend, file: ProgramFile, judge: Judge | None, scope: Scope | None
+) -> MachineCode:
+    """Most programs are never bundled, so its further levels are written and checked only now."""
+    with _TURN, with_few_collections():
+        code, libraries = native.bundled()
+        if judge and scope:
+            check_libraries(replace(file, libraries=tuple(libraries)), judge, scope)
+    return code
 
 
 def _what_can_be_checked(

@@ -66,8 +66,8 @@ class MachineCode:
             code.line(f"static const int64_t interface_{number}[] = {numbers};")
         return [f"interface_{n}" for n in range(len(self.ids)) for _ in self.platforms[platform]]
 
-    def library(self, platform: str) -> list[Source]:
-        """The sources of the one that a .rush file holds."""
+    def library_table(self, platform: str) -> Source:
+        """With the kernels, it makes the library that a .rush file holds."""
         table = Code()
         rows = self._declare_entries(table, platform)
         interfaces = self._declare_interfaces(table, platform)
@@ -75,4 +75,4 @@ class MachineCode:
         table.array("RL_EXPORT const int64_t *const rushlight_interfaces", interfaces)
         members = braced(["RL_ABI_VERSION", len(rows), "kernels"])
         table.line(f"RL_EXPORT const rl_library rushlight_library = {members};")
-        return [*self.kernels(platform).values(), Source(f"{ABI}{EXPORT}{table}\n")]
+        return Source(f"{ABI}{EXPORT}{table}\n")

@@ -47,15 +47,15 @@ def compile_target(platform: str) -> str | None:
     return platform if platform in _CROSS_PLATFORMS else next(alike, None)
 
 
-def resolve_targets(names: Sequence[str]) -> dict[str, list[Level]]:
+def resolve_targets(names: Sequence[str], is_bundled: bool = False) -> dict[str, list[Level]]:
     """For each platform, its levels, best first.
 
-    "host" is this CPU's best level and its baseline, "x86_64-linux" is all of that platform's
-    levels, and "x86_64-linux:avx2" is one.
+    "x86_64-linux" is all of that platform's levels, and "x86_64-linux:avx2" is one. "host" is this
+    CPU's best, and in a bundle its baseline too, since that has no steps to fall back on.
     """
     chosen: dict[str, set[Level]] = {}
     for name in names:
-        platform, levels = _resolve(name)
+        platform, levels = _resolve(name, is_bundled)
         chosen.setdefault(platform, set()).update(levels)
     if not chosen:
         raise CompileError('No target was given. Pass targets=("host",) for this machine.')
@@ -65,11 +65,11 @@ def resolve_targets(names: Sequence[str]) -> dict[str, list[Level]]:
     }
 
 
-def _resolve(name: str) -> tuple[str, Sequence[Level]]:
+def _resolve(name: str, is_bundled: bool) -> tuple[str, Sequence[Level]]:
     host = cpu.host_platform()
     if name == "host":
         levels = cpu.runnable_levels()
-        return host, [levels[0], levels[-1]]
+        return host, [levels[0], levels[-1]] if is_bundled else levels[:1]
     known: dict[str, tuple[str, Sequence[Level]]] = {}
     for platform in dict.fromkeys((*_CROSS_PLATFORMS, host)):
         known[platform] = platform, levels_of(platform)

@@ -8,7 +8,14 @@ from rushlight.compiler.capture import Capture, Example
 from rushlight.compiler.self_check.emulation import CannotRunError, Emulated
 from rushlight.compiler.self_check.findings import disagreement
 from rushlight.compiler.self_check.judge import Judge
-from rushlight.compiler.self_check.machines import Coverage, Machine, Written, host_machines
+from rushlight.compiler.self_check.machines import (
+    Coverage,
+    InProcess,
+    Machine,
+    Written,
+    host_machines,
+    native_machines,
+)
 from rushlight.errors import RushlightError
 from rushlight.format.program import ProgramFile
 from rushlight.format.steps import PORTABLE
@@ -38,9 +45,8 @@ def check_file(
     file = written.file
     best, *others = host_machines(written, captured, coverage)
     hold(best, judge, scope)
-    is_cheap = _cost(file, captured.runs) <= _CHEAP_FLOPS
     for machine in others:
-        hold(machine, judge, scope, captured.runs if is_cheap else _least(file, captured))
+        _hold_briefly(machine, judge, scope)
     ran = [machine.name for machine in (best, *others) if machine.name not in (REFERENCE, PORTABLE)]
 
     if ingredients.code and ingredients.code.ids:
@@ -56,6 +62,18 @@ def check_file(
     findings.notes.append(f"Checked {methods} against {judge.oracle} on {where}, in {count} calls.")
     for backend, why in coverage.fallbacks:
         findings.warn(f"Some {backend} regions were checked without it: {why}")
+
+
+def check_libraries(file: ProgramFile, judge: Judge, scope: Scope) -> None:
+    """For a file that has been checked, but with other levels of machine code."""
+    for machine in native_machines(Written(file), judge.captured, Coverage()):
+        _hold_briefly(machine, judge, scope)
+
+
+def _hold_briefly(machine: InProcess, judge: Judge, scope: Scope) -> None:
+    file, captured = machine.file, judge.captured
+    is_cheap = _cost(file, captured.runs) <= _CHEAP_FLOPS
+    hold(machine, judge, scope, captured.runs if is_cheap else _least(file, captured))
 
 
 def hold(

@@ -4,7 +4,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -42,13 +42,6 @@ _MOST_SECONDS = 120
 
 class CannotRunError(Exception):
     """It says why."""
-
-
-class _WithPlainEntries(Sources):
-    """Its kernels are then the very objects that the file's library was linked from."""
-
-    def _entries(self, levels: Iterable[Level]) -> list[str]:
-        return []
 
 
 class Emulated:
@@ -100,7 +93,7 @@ class Emulated:
                     raise CannotRunError(f"{self._command[0]} failed: {why}")
 
     def _install(self, folder: Path) -> None:
-        sources = _WithPlainEntries(_NAME, self._file, self._code)
+        sources = Sources(_NAME, self._file, self._code)
         toolchain, library = Toolchain.find(self._platform), sources.library(self._platform)
         (folder / _NAME).write_bytes(build_runner(toolchain, sources.runner(), library))
         (folder / _NAME).chmod(0o700)

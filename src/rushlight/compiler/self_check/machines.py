@@ -109,15 +109,18 @@ class InProcess:
             yield
 
 
-def host_machines(written: Written, captured: Capture, coverage: Coverage) -> list[InProcess]:
-    """First comes the one that a load here would choose."""
-    file = written.file
-    machines = [
-        InProcess(file, captured, coverage, f"{library.platform}:{level}", written)
-        for library in file.libraries
+def native_machines(written: Written, captured: Capture, coverage: Coverage) -> list[InProcess]:
+    return [
+        InProcess(written.file, captured, coverage, f"{library.platform}:{level}", written)
+        for library in written.file.libraries
         for level in library.levels
         if library.platform == host_platform() and level in host_levels()
     ]
+
+
+def host_machines(written: Written, captured: Capture, coverage: Coverage) -> list[InProcess]:
+    """First comes the one that a load here would choose."""
+    file, machines = written.file, native_machines(written, captured, coverage)
     handles = [function.handle for function in file.functions if function.handle]
     if not machines and not (handles and {x.backend for x in handles} <= {"native", PORTABLE}):
         machines.append(InProcess(file, captured, coverage))

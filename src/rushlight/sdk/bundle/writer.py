@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,6 +23,8 @@ class Ingredients:
     leftovers: Sequence[str] = ()
     """Lines that say what native code does not run."""
     code: MachineCode | None = None
+    complete_code: Callable[[], MachineCode] | None = None
+    """Adds the levels that only a bundle needs, if there are any."""
 
 
 def require_name(name: object) -> None:
@@ -55,7 +57,7 @@ def write_bundle(
             f"A bundle holds only native code, which cannot run:{refusals}\n"
             "Move those parts out of the model, or save a .rush file, which Python can run."
         )
-    code = ingredients.code
+    code = ingredients.complete_code() if ingredients.complete_code else ingredients.code
     assert code is not None
     sources, files = Sources(name, program, code), dict[str, bytes]()
     for platform in code.platforms:

@@ -204,13 +204,15 @@ class _Entry:
                 self._report(step, "native")
             case Either() if not self._unit.level.skips_zeros:
                 self._write_steps(step.otherwise)
+            case Either(condition, then, otherwise):
+                test = self._unit.add_condition(condition)
+                arguments = braced(map(self._argument, test.arguments))
+                self._write_sides(f"{test.name}((const rl_argument[]){arguments})", then, otherwise)
             case Choose(condition, then, otherwise):
                 c.line("uint8_t chosen;")
                 with c.block():
                     c.line(f"chosen = {c.scalar(condition)};")
-                for opening, side in (("if (chosen)", then), ("else", otherwise)):
-                    with c.block(opening):
-                        self._write_steps(side)
+                self._write_sides("chosen", then, otherwise)
             case Repeat(trip, limit, condition, body):
                 counter = c.code.fresh("trip")
                 test = "" if limit is None else f"{counter} < {c.index(limit)}"
@@ -223,6 +225,11 @@ class _Entry:
             case _:
                 self._launch(step)
                 self._report(step, "native")
+
+    def _write_sides(self, condition: str, then: Sequence[Step], otherwise: Sequence[Step]) -> None:
+        for opening, side in ((f"if ({condition})", then), ("else", otherwise)):
+            with self._c.block(opening):
+                self._write_steps(side)
 
     def _report(self, step: Step, backend: str) -> None:
         label = string_literal(f"{backend} {step.label}")

@@ -1,6 +1,7 @@
 """The C for one CPU level. Regions add to it, and equal kernels are defined once."""
 
 import hashlib
+import math
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from typing import NamedTuple
@@ -12,10 +13,15 @@ from rushlight.compiler.backends.native.schedules import write_kernel
 from rushlight.compiler.ir.symbolic import Dim, Symbol, substitute
 from rushlight.compiler.loops.buffers import Buffer
 from rushlight.compiler.loops.likeness import Likeness
+from rushlight.compiler.loops.scalars import Scalar
 from rushlight.compiler.loops.steps import Check, Step
 from rushlight.format.dtypes import DType
 from rushlight.format.levels import Level
 from rushlight.sdk.code import indented
+
+LEAST_SPLIT_BYTES = 48_000
+"""Less C than this takes under a second, of which a second compiler would save little."""
+_MOST_PART_BYTES = 160_000
 
 
 class Launch(NamedTuple):
@@ -63,11 +69,19 @@ class Unit:
             write_kernel(step, kernel)
             scratch = ", char *restrict scratch" if kernel.scratch_bytes != 0 else ""
             kind, parameters = "void", f"int64_t task{scratch}"
+        return self._define(kernel, kind, type(step).__name__.lower(), f", {parameters}")
+
+    def add_condition(self, condition: Scalar) -> Launch:
+        """For one with loops, which would be compiled again at each place in an entry point."""
+        kernel = Kernel(self.level)
+        kernel.line(f"return {kernel.scalar(condition)};")
+        return self._define(kernel, "uint8_t", "condition", "")
+
+    def _define(self, kernel: Kernel, kind: str, stem: str, parameters: str) -> Launch:
         self._helpers |= kernel.helpers
         self.digest.update("".join([*kernel.helpers.values(), kernel.body]).encode())
-        name = f"{type(step).__name__.lower()}_{len(self._kernels)}"
-        definition = f"(const void *packed, {parameters}) {{\n{indented(kernel.body)}\n}}"
-        name = self._kernels.setdefault((kind, definition), name)
+        definition = f"(const void *packed{parameters}) {{\n{indented(kernel.body)}\n}}"
+        name = self._kernels.setdefault((kind, definition), f"{stem}_{len(self._kernels)}")
         return Launch(name, [*kernel.arguments.names], kernel.task_count, kernel.scratch_bytes)
 
     def add_transforms(self, dtype: DType) -> None:
@@ -82,6 +96,22 @@ class Unit:
     def __str__(self) -> str:
         kernels = (f"static {kind} {name}{rest}" for (kind, rest), name in self._kernels.items())
         return "\n\n".join([*self._helpers.values(), *kernels, *self._entries]) + "\n"
+
+    def parts(self) -> list[str]:
+        """The same code, to be compiled side by side. The cores have no say, so builds repeat."""
+        kernels = [f"{kind} {name}{rest}" for (kind, rest), name in self._kernels.items()]
+        size = sum(map(len, kernels))
+        if size < LEAST_SPLIT_BYTES:
+            return [str(self)]
+        # The levels of one library must not share names.
+        names = [f"#define {name} {name}_{self.level.name}" for name in self._kernels.values()]
+        prototypes = "\n".join(kernel.partition(" {")[0] + ";" for kernel in kernels)
+        count = 2 * math.ceil(size / (2 * _MOST_PART_BYTES))
+        # Kernels of a kind take about as long as each other, so they are dealt out in turn.
+        kernels.sort(key=lambda kernel: (kernel.partition("(")[0].rpartition("_")[0], len(kernel)))
+        parts = [kernels[first::count] for first in range(count)]
+        parts[-1] += prototypes, *self._entries
+        return ["\n\n".join([*self._helpers.values(), "\n".join(names), *x, ""]) for x in parts]
 
 
 def write_check(check: Check, c: Renderer, code: int | str) -> None:
