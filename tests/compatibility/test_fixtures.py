@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 import rushlight
+from rushlight.compiler.self_check.halves import computes_in_halves
 from rushlight.format.reader import read_program
 from rushlight.runtime.custom_ops import temporary_ops
 from rushlight.runtime.engines.core import CoreEngine
@@ -33,6 +34,10 @@ def run(model, method, args):
     return model.run(method, *args)
 
 
+def tolerance_of(path):
+    return 4e-3 if path.stem == "projections-fp16" and computes_in_halves("portable") else 1e-4
+
+
 def name_of(path):
     return f"{path.parent.name}-{path.stem}"
 
@@ -43,7 +48,7 @@ def test_a_saved_file_runs_without_falling_back(path):
     need_backend("+".join(placement))
     model = rushlight.load(path, allow_native=True, strict=True)
     # XNNPACK rounds its bytes in its own way.
-    tolerance = 2e-2 if path.stem == "xnnpack-int8-static" else 1e-4
+    tolerance = 2e-2 if path.stem == "xnnpack-int8-static" else tolerance_of(path)
     for method, args, result in load_calls(path.with_suffix(".npz")):
         assert_matches(run(model, method, args), result, tolerance)
     working = {backend for backend, share in placement.items() if share["flops"]}
@@ -62,7 +67,7 @@ def test_its_steps_give_the_same_answers(path):
     file = replace(file, functions=tuple(map(on_steps, file.functions)))
     model = instantiate(file, allow_native=False, strict=True)
     for method, args, result in load_calls(path.with_suffix(".npz")):
-        assert_matches(run(model, method, args), result)
+        assert_matches(run(model, method, args), result, tolerance_of(path))
     in_python = {"reference"} if path.stem == "joined" else set()  # its custom operator
     assert set(+model.region_calls) == {"portable", *in_python}
     assert isinstance(model._engine, CoreEngine)

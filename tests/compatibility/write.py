@@ -36,6 +36,7 @@ VARIANTS = {
     "resident": {"backends": "vulkan", "disable": ["vulkan-transfers"]},
     **{mode: {"quantize": mode} for mode in ("fp16", "int8", "int4", "int8-static")},
     **{f"projections-{x}": {"backends": "portable", "quantize": x} for x in ("int8", "int4")},
+    "projections-fp16": {"backends": "portable", "quantize": "fp16"},
     "xnnpack-int8-static": {"backends": "xnnpack", "quantize": "int8-static"},
 }
 SPECIAL = {

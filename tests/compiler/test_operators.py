@@ -16,7 +16,7 @@ ANNOTATIONS = {
     "Optional[Tensor]": {"Value | None"},
     "List[Tensor]": {"list[Value]"},
     "List[int]": {"list[Dim]", "list[int]"},
-    "int": {"int", "Dim"},
+    "int": {"int", "Dim", "DType"},
     "Optional[int]": {"int | None", "Dim | None", "DType | None", "None"},
     "bool": {"bool"},
     "float": {"float", "Operand"},

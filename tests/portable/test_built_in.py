@@ -5,6 +5,7 @@ import torch
 from torch import nn
 from torch.export import Dim
 
+from rushlight.compiler.self_check.halves import computes_in_halves
 from rushlight.core.built import library_path
 from rushlight.runtime import cpu
 from tests.captures import CapturedOnce
@@ -35,8 +36,9 @@ def check_each_level(module, inputs, monkeypatch, **options):
     for best in range(len(levels)):
         monkeypatch.setattr(cpu, "runnable_levels", lambda best=best: levels[best:])
         model = save_and_load(program)
+        is_rough = options.get("quantize") == "fp16" and computes_in_halves("portable")
         for x in inputs:
-            assert_matches(model(x.numpy()), reference(x.numpy()))
+            assert_matches(model(x.numpy()), reference(x.numpy()), 2e-3 if is_rough else 1e-4)
         assert_ran_on(model, "portable", len(inputs))
 
 

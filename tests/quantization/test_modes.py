@@ -6,6 +6,7 @@ import torch
 from torch import nn
 
 import rushlight
+from rushlight.compiler.self_check.halves import computes_in_halves
 from rushlight.runtime.cpu import host_levels
 from tests.captures import CapturedOnce
 from tests.compiler.graphs import weight_bytes
@@ -185,9 +186,12 @@ def test_each_level_of_the_core_computes_what_numpy_defines(mode, level):
     options = {"quantize": mode, "calibration": [x] if mode == "int8-static" else None}
     model = compile_and_load(module, [x], backend="portable", **options)
     expected = compile_and_load(module, [x], backend="reference", **options)(x)
-    assert_rounds_alike(model(x), expected)
+    if mode == "fp16" and computes_in_halves("portable"):
+        assert_matches(model(x), expected, LOSSES[mode])
+    else:
+        assert_rounds_alike(model(x), expected)
     assert_ran_on(model, "portable")
-    assert {"int8-static": "byte_product", "fp16": "product"}.get(
+    assert {"int8-static": "byte_product", "fp16": "half_product"}.get(
         mode, "block_product"
     ) in steps_of(model)
 

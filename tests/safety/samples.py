@@ -94,6 +94,11 @@ class Sample(Steps):
         depth = self.random.choice([self.size(), self.size(), 1030])
         self._floats([(1, 1, 1, self.size())], depth, self.size(), self.size(3))
 
+    def _half_product(self):
+        windows = [self._any_window() for _ in range(self.size(3))]
+        operands = self._operands(windows, self.size(140), self.size(), self.size(2), dtype=FLOAT16)
+        self.call("half_product", **operands, may_skip_zeros=0)
+
     def _convolution(self):
         windows = [self._any_window() for _ in range(self.size(3))]
         self._floats(windows, self.size(17), self.size(), self.size(2))

@@ -209,7 +209,7 @@ def build(
         chosen.require_within(scope)
         captured, quantization = chosen.reference.captured, chosen.options
         is_half = quantization.mode == "fp16" and GPU in names
-        judge = QuantizedJudge(chosen.reference, findings, is_half)
+        judge = QuantizedJudge(chosen.reference, chosen.in_halves, findings, is_half)
     elif quantization:
         report("Quantising")
         narrow_cache(captured, quantization, names, findings)

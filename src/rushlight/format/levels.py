@@ -177,3 +177,10 @@ def architecture_of(platform: str) -> str:
 def levels_of(platform: str) -> tuple[Level, ...]:
     """Best first. The last runs on every CPU of its kind."""
     return LEVELS.get(platform) or LEVELS.get(architecture_of(platform), (_PLAIN,))
+
+
+def level_for_floats(level: Level, platform: str, has_halves: bool) -> Level:
+    """The plainest that is as fast as this one, for a model with no products of integers."""
+    if has_halves and HALF_ARITHMETIC in level.features:
+        return [x for x in levels_of(platform) if HALF_ARITHMETIC in x.features][-1]
+    return level.extends or level

@@ -82,6 +82,7 @@ STEP_OPERATORS = {
         {**_buffers("source target"), **_integers("outer length inner dtype is_real is_inverse")}
     ),
     "product": StepOperator({**_PRODUCT, **_integers("dtype may_skip_zeros")}),
+    "half_product": StepOperator({**_PRODUCT, **_integers("may_skip_zeros")}),
     "byte_product": StepOperator({**_PRODUCT, **_buffers("totals"), **_integers("zero_point")}),
     "block_product": StepOperator(
         {

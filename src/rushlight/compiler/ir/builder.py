@@ -74,6 +74,10 @@ def connected(nodes: list[Node], links: Callable[[Node], Iterable[Value]]) -> li
     return list(groups.values())
 
 
+def allows_halves(module: Module) -> bool:
+    return any(isinstance(x, Constant) and x.allows_halves for x in count_uses(module))
+
+
 def argument_key(arg: object) -> Hashable:
     """Equal for arguments that mean the same. Unlike ==, it tells 1 from 1.0 and 0.0 from -0.0."""
     if isinstance(arg, list):

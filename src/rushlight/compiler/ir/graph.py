@@ -62,6 +62,8 @@ class Constant(Value):
         super().__init__(rows.dtype, rows.shape, name)
         self.rows = rows
         self.layout: Panels | None = None
+        self.allows_halves = False
+        """Whether products with this weight may compute in float16."""
 
     @property
     def data(self) -> Array:

@@ -250,6 +250,16 @@ class Multiply(Operator, op="aten::mul.Tensor"):
     right: Operand
 
 
+class BitwiseAnd(Operator, op="aten::bitwise_and.Tensor"):
+    left: Operand
+    right: Operand
+
+
+class Reinterpret(Operator, op="aten::view.dtype"):
+    x: Value
+    dtype: DType
+
+
 class Convert(Operator, op="aten::_to_copy"):
     x: Value
     dtype: DType | None

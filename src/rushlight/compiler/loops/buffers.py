@@ -25,6 +25,8 @@ class Buffer:
     """Which input, output or weight it is."""
     slack: int = 0
     """Bytes past its end that must be safe to read."""
+    allows_halves: bool = False
+    """Of a weight, as its constant does."""
 
     @staticmethod
     def holding(

@@ -120,6 +120,7 @@ class Context:
         form = dtype, shape, layout = constant.dtype, constant.rows.shape, constant.layout
         count = layout.stored_count(shape) if layout else constant.numel
         buffer = Buffer.holding(dtype, count, Home.WEIGHT, len(self.weights))
+        buffer.allows_halves = constant.allows_halves
         if form in self._first_weights:
             first, field = self._first_weights[form]
             return Renaming([first], [buffer])(field)

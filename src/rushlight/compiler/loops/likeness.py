@@ -75,7 +75,8 @@ class _Describer:
             return self._describe_fields(value)
         self.parts.append(value)
         if isinstance(value, Buffer):
-            return Buffer, value.dtype, self.describe(value.count), value.home, value.slack
+            traits = value.dtype, value.home, value.slack, value.allows_halves
+            return Buffer, self.describe(value.count), *traits
         name = None if is_variable(value) else value.name
         return Symbol, name, value.low, self.describe(value.high), value.hint
 

@@ -33,7 +33,9 @@ def merge_projections(module: Module) -> None:
 
     @cache
     def join(parts: tuple[Constant, ...]) -> Constant:
-        return Constant(joined([part.rows for part in parts]), parts[0].name)
+        whole = Constant(joined([part.rows for part in parts]), parts[0].name)
+        whole.allows_halves = parts[0].allows_halves
+        return whole
 
     @cache
     def zeros(weight: Constant, dtype: DType) -> Constant:
@@ -56,8 +58,8 @@ def _siblings(block: Block) -> Iterator[list[_Projection]]:
         match Linear.of(node):
             case Linear(x, Constant(rank=2, layout=None) as weight, Constant() | None as bias):
                 if bias is None or bias.shape == weight.shape[:1]:
-                    key = node.region, x, weight.dtype, (bias or node.output).dtype, writes
-                    groups[key].append(_Projection(node, weight, bias))
+                    types = weight.dtype, weight.allows_halves, (bias or node.output).dtype
+                    groups[node.region, x, types, writes].append(_Projection(node, weight, bias))
     return (layers for layers in groups.values() if len(layers) > 1)
 
 

@@ -26,6 +26,7 @@ class Attempt:
     options: Quantization
     quantized: Quantized
     reference: QuantizedReference
+    in_halves: QuantizedReference | None
     losses: list[OutputLoss]
 
     @property
@@ -108,13 +109,18 @@ class _Search:
         options = replace(options, mode=mode or options.mode)
         quantized = quantize_module(captured, options, self._backends)
         reference = QuantizedReference(captured, options.limit, options.is_meant_for)
+        losses = self._losses(reference, options)
+        if in_halves := reference.in_halves():
+            losses += map(_on_arm, self._losses(in_halves, options))
+        return Attempt(options, quantized, reference, in_halves, losses)
+
+    def _losses(self, reference: QuantizedReference, options: Quantization) -> list[OutputLoss]:
         pairs = [(call, outcome) for call, outcome in reference.calls if options.is_meant_for(call)]
         for call in self._calibration:
             (outcome,) = reference.machine.run([call])
             pairs += [] if isinstance(outcome, RushlightError) else [(call, outcome)]
         losses = measure(pairs, reference.choices)
-        affected = [x for x in losses if x.place in reference.quantized[x.call.method]]
-        return Attempt(options, quantized, reference, affected)
+        return [x for x in losses if x.place in reference.quantized[x.call.method]]
 
     def within_limit(self, spared: Sequence[str], mode: str | None = None) -> Attempt | None:
         """An attempt that fails is not kept, since it holds a copy of the weights."""
@@ -140,6 +146,11 @@ class _Search:
             if attempt := self.within_limit(spared):
                 return spared, attempt
         return [*spared, *layers], self.attempt([*spared, *layers])
+
+
+def _on_arm(loss: OutputLoss) -> OutputLoss:
+    description = f"{loss.description} in Arm's float16 arithmetic, by an estimate"
+    return loss._replace(description=description, typical=None)
 
 
 def _describe(attempt: Attempt) -> Iterator[str]:

@@ -5,6 +5,7 @@ may differ from its reference by about as much as the reference differs from eag
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -12,14 +13,15 @@ import numpy as np
 from rushlight.compiler.capture import TOLERANCES, Capture, Example, Outcome
 from rushlight.compiler.emitter import emit_reference
 from rushlight.compiler.ir import operators as ir
-from rushlight.compiler.ir.builder import operands
+from rushlight.compiler.ir.builder import allows_halves, operands
 from rushlight.compiler.ir.effects import family
 from rushlight.compiler.ir.graph import Constant, Module, Node
 from rushlight.compiler.self_check.comparison import errors, is_inexact, largest
 from rushlight.compiler.self_check.findings import Findings
+from rushlight.compiler.self_check.halves import as_if_in_halves, computes_in_halves
 from rushlight.compiler.self_check.judge import Judge
 from rushlight.compiler.self_check.loss import changed_choices, row_size, size_of, typical
-from rushlight.compiler.self_check.machines import InProcess
+from rushlight.compiler.self_check.machines import InProcess, Machine
 from rushlight.compiler.self_check.reach import places_reached
 from rushlight.errors import RushlightError
 from rushlight.format.dtypes import FLOAT16, FLOAT32, Array
@@ -63,6 +65,13 @@ class QuantizedReference:
                     break
         return made
 
+    def in_halves(self) -> "QuantizedReference | None":
+        """One that loses as much as float16 arithmetic would, if any layer may use that."""
+        if not allows_halves(self.captured.module):
+            return None
+        captured = replace(self.captured, module=as_if_in_halves(self.captured.module))
+        return QuantizedReference(captured, self.limit, self._is_fair)
+
     def beside_eager(self, call: Example, place: str) -> list[tuple[Array, Array]]:
         """The place here and in eager: in this call, and then in the others that are fair."""
         pairs = [
@@ -80,12 +89,24 @@ class QuantizedJudge(Judge):
 
     oracle = "the quantised reference"
 
-    def __init__(self, reference: QuantizedReference, findings: Findings, is_half: bool) -> None:
+    def __init__(
+        self,
+        reference: QuantizedReference,
+        in_halves: QuantizedReference | None,
+        findings: Findings,
+        is_half: bool,
+    ) -> None:
         """`is_half` says that a backend computes in 16 bits, whatever the layer."""
         super().__init__(reference.captured, findings)
         self._reference, self._limit = reference, reference.limit
+        self._in_halves, self._yardstick = in_halves or reference, reference
+        """What the yardstick loses is what the machine at hand may."""
         self._least_tolerance = TOLERANCES["float16"] if is_half else 0.0
         self._outcomes = {id(call): outcome for call, outcome in reference.calls}
+
+    def fault(self, calls: Sequence[Example], actual: Outcome, machine: Machine) -> str | None:
+        self._yardstick = self._in_halves if computes_in_halves(machine.name) else self._reference
+        return super().fault(calls, actual, machine)
 
     def tolerance(self, call: Example, place: str) -> float:
         return max(super().tolerance(call, place), self._least_tolerance)
@@ -113,7 +134,7 @@ class QuantizedJudge(Judge):
             return f"has the shape {list(actual.shape)}, and not {list(reference.shape)}"
         if np.array_equal(actual, reference):
             return None
-        pairs = self._reference.beside_eager(call, place)
+        pairs = self._yardstick.beside_eager(call, place)
         if leeway and not is_inexact(reference):
             usual = actual.size * max(changed_choices(*x) / max(x[1].size, 1) for x in pairs)
             changed = changed_choices(actual, reference)

@@ -147,13 +147,14 @@ def product(context: Context, step: Product, may_skip_zeros: bool) -> None:
         "columns": extent_of(step.column),
     }
     if isinstance(step, ByteProduct):
+        operator = "byte_product"
         arguments |= {"totals": step.column_sums.buffer, "zero_point": step.zero_point}
+    elif step.right.buffer.allows_halves:
+        operator = "half_product"
+        arguments |= {"may_skip_zeros": int(may_skip_zeros)}
     else:
-        arguments |= {
-            "dtype": CODE_OF_DTYPE[step.right.dtype],
-            "may_skip_zeros": int(may_skip_zeros),
-        }
-    operator = "byte_product" if isinstance(step, ByteProduct) else "product"
+        operator, dtype = "product", CODE_OF_DTYPE[step.right.dtype]
+        arguments |= {"dtype": dtype, "may_skip_zeros": int(may_skip_zeros)}
     _emit_product(context, step, Launch(operator, routine, arguments))
 
 

@@ -14,7 +14,7 @@ from rushlight.compiler.backends.native.schedules.bands import fuse_bands
 from rushlight.compiler.backends.native.schedules.streams import join_streams
 from rushlight.compiler.backends.native.schedules.zeros import skip_zeros
 from rushlight.compiler.backends.native.unit import Unit
-from rushlight.compiler.ir.builder import nodes_of
+from rushlight.compiler.ir.builder import allows_halves, nodes_of
 from rushlight.compiler.ir.graph import Module, Node, Region
 from rushlight.compiler.loops.coverage import why_not_lowerable
 from rushlight.compiler.loops.likeness import likeness_of
@@ -22,7 +22,7 @@ from rushlight.compiler.loops.lowering import lower
 from rushlight.compiler.loops.memory import Arena, plan_memory
 from rushlight.compiler.loops.steps import LoweredRegion
 from rushlight.compiler.loops.templates import quantized
-from rushlight.format.levels import Level
+from rushlight.format.levels import Level, level_for_floats
 from rushlight.format.program import KernelId, Library
 from rushlight.sdk.library import MachineCode, entry_name
 from rushlight.sdk.targets import BUNDLE_ONLY, resolve_targets
@@ -49,8 +49,9 @@ class NativeBackend(Backend):
 
     def survey(self, module: Module) -> None:
         if not any(node.op in quantized.RULES for node in nodes_of(module)):
-            for levels in (*self._platforms.values(), *self._bundled.values()):
-                levels[:] = dict.fromkeys(x.extends or x for x in levels)
+            has_halves = allows_halves(module)
+            for platform, levels in (*self._platforms.items(), *self._bundled.items()):
+                levels[:] = dict.fromkeys(level_for_floats(x, platform, has_halves) for x in levels)
         described_once = cache(likeness_of)
         self._units = {
             level: Unit(level, described_once) for level in chain(*self._platforms.values())

@@ -140,6 +140,11 @@ struct rl_tile_work;
 /* The register tiles of one kind of weight. */
 typedef void rl_tiles(const struct rl_tile_work *work, int64_t rows, int64_t vectors);
 
+struct rl_half_work;
+
+/* One chunk of a product in float16 arithmetic. */
+typedef void rl_half_tiles(const struct rl_half_work *work);
+
 /* Also a depthwise convolution, whose columns are its channels. */
 typedef struct rl_product {
   rl_job job;
@@ -149,6 +154,7 @@ typedef struct rl_product {
   const int64_t *tap_offsets; /* null, or for each tap, the bytes from the window's corner */
   int64_t is_windowed, left_size, rows, taps, depth, columns;
   rl_tiles *tiles, *unpacked_tiles;
+  rl_half_tiles *half_tiles;
   int64_t is_half, zero_point, dot_shift, bits; /* for those kinds of weight that have them */
 } rl_product;
 
@@ -185,7 +191,8 @@ typedef struct rl_float_kernels {
   rl_fold_rows *fold;
   rl_tiles *tiles[2]; /* for weights in float32, then float16 */
   rl_built_in product, byte_product, block_product, streamed_product;
-  rl_built_in sparse, winograd, spread_patches; /* null on a level that does without */
+  rl_built_in sparse, winograd, spread_patches,
+      half_product; /* null on a level that does without */
   rl_built_in by_row, join, by_block, depthwise[RL_DEPTHWISE_KINDS];
   const rl_transform *transforms[2]; /* in float32, then float64 */
 } rl_float_kernels;
@@ -193,6 +200,7 @@ typedef struct rl_float_kernels {
 typedef struct rl_integer_kernels {
   rl_tiles *byte_tiles, *block_tiles[2]; /* of 4 bits, then 8 */
   rl_tiles *unpacked_tiles;              /* null on a level that does without */
+  rl_half_tiles *half_tiles;             /* likewise. They come with Arm's dot products */
   int64_t dot_shift;
   void (*quantize)(const float *from, int64_t blocks, int32_t *to);
 } rl_integer_kernels;

@@ -145,28 +145,38 @@ static int is_sparse(const product_job *job, int64_t cost) {
   return limit >= RL_LEAST_DENSITY && sample_density(product) < limit;
 }
 
-static int32_t step_product(rl_call *call, const void *given) {
-  const rl_product_arguments *const a = given;
+/* With `half_tiles`, it may compute in float16. */
+static int32_t multiply_floats(rl_call *call, const rl_product_arguments *a, int32_t weight_size,
+                               rl_value may_skip_zeros, rl_half_tiles *half_tiles) {
   const rl_float_kernels *const kernels = call->level->floats;
   product_job job;
-  if (!is_flag(a->may_skip_zeros)) return fail(call, RL_MALFORMED);
-  if (!read_product(a, sizeof(float), size_of_weights(a->dtype), &job))
-    return fail(call, RL_OUT_OF_RANGE);
+  if (!is_flag(may_skip_zeros)) return fail(call, RL_MALFORMED);
+  if (!read_product(a, sizeof(float), weight_size, &job)) return fail(call, RL_OUT_OF_RANGE);
   if (is_empty(&job)) return RL_OK;
-  job.product.is_half = a->dtype.integer == RL_FLOAT16;
+  job.product.is_half = weight_size == 2, job.product.half_tiles = half_tiles;
   job.product.tiles = kernels->tiles[job.product.is_half];
   job.product.unpacked_tiles = kernels->tiles[0];
   const int64_t terms = job.product.taps * job.product.depth;
   const int64_t cost =
       kernels->winograd.run && suits_winograd(&job) ? rl_winograd_cost(&job.product) : 1000;
   const int pays = cost < RL_MOST_WINOGRAD_COST;
-  if (a->may_skip_zeros.integer && kernels->sparse.run && is_sparse(&job, pays ? cost : 1000)) {
+  if (may_skip_zeros.integer && kernels->sparse.run && is_sparse(&job, pays ? cost : 1000)) {
     call->method = " (skipping zeros)";
     return launch(call, &job, &kernels->sparse, terms);
   }
   if (pays) return by_winograd(call, &job);
   if (job.product.is_windowed && !add_padding(call, &job.product, 0, 0)) return call->status;
-  return launch(call, &job, &kernels->product, terms);
+  return launch(call, &job, half_tiles ? &kernels->half_product : &kernels->product, terms);
+}
+
+static int32_t step_product(rl_call *call, const void *given) {
+  const rl_product_arguments *const a = given;
+  return multiply_floats(call, a, size_of_weights(a->dtype), a->may_skip_zeros, NULL);
+}
+
+static int32_t step_half_product(rl_call *call, const void *given) {
+  const rl_half_product_arguments *const a = given;
+  return multiply_floats(call, given, 2, a->may_skip_zeros, call->level->integers->half_tiles);
 }
 
 static int32_t step_byte_product(rl_call *call, const void *given) {

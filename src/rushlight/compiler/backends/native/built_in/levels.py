@@ -8,7 +8,7 @@ from rushlight.compiler.backends.native.built_in.products import AnyBlockProduct
 from rushlight.compiler.backends.native.built_in.templates import Describe
 from rushlight.compiler.backends.native.built_in.tiles import define_tiles
 from rushlight.compiler.backends.native.headers import fourier_header, fourier_prefix, header
-from rushlight.compiler.backends.native.schedules import tile, write_kernel
+from rushlight.compiler.backends.native.schedules import half_tiles, tile, write_kernel
 from rushlight.compiler.backends.native.schedules.arithmetic import (
     Arithmetic,
     Blocks,
@@ -22,7 +22,7 @@ from rushlight.compiler.backends.native.schedules.attention_by_row import (
 )
 from rushlight.compiler.backends.native.schedules.policies import unpacked_heights
 from rushlight.format.dtypes import FLOAT32, FLOAT64
-from rushlight.format.levels import Level
+from rushlight.format.levels import HALF_ARITHMETIC, Level
 from rushlight.sdk.code import braced
 
 _RARE_DEPTHWISE_SHAPES = (5, 2), None
@@ -53,6 +53,9 @@ def float_kernels(level: Level) -> str:
         "transpose": "rl_transpose_all",
         "transforms": own.transforms(),
     }
+    if level.indexes_lanes:
+        own.add("rl_half_work", half_tiles.TYPES)
+        members["half_product"] = own.kernel("half_product", templates.half_product)
     if level.skips_zeros:
         members["sparse"] = own.kernel("sparse", templates.sparse_product)
     if not level.is_outdated:
@@ -71,6 +74,9 @@ def integer_kernels(level: Level) -> str:
     }
     if heights := unpacked_heights(Unpacked(), level):
         members["unpacked_tiles"] = own.tiles(Unpacked(), heights=heights)
+    if HALF_ARITHMETIC in level.features:
+        own.add("rl_half_work", half_tiles.TYPES)
+        members["half_tiles"] = own.add("rl_multiply_halves", half_tiles.source())
     return own.table(f"rl_integer_kernels rl_integers_{level.name}", members)
 
 

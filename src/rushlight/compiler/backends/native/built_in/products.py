@@ -13,6 +13,7 @@ from rushlight.compiler.backends.native.schedules.arithmetic import (
     Bytes,
     Halves,
 )
+from rushlight.compiler.backends.native.schedules.halves import HalfSchedule
 from rushlight.compiler.backends.native.schedules.policies import at_most, choose
 from rushlight.compiler.backends.native.schedules.product import Schedule
 from rushlight.compiler.backends.native.schedules.quantized import ByteSchedule
@@ -87,6 +88,12 @@ class _Schedule(Schedule):
 class AnyProduct(Product, Template):
     def write(self, kernel: Kernel) -> None:
         _Schedule(self, kernel, _FloatsOrHalves()).write()
+
+
+@dataclass(eq=False)
+class AnyHalfProduct(Product, Template):
+    def write(self, kernel: Kernel) -> None:
+        HalfSchedule(self, kernel, "step->half_tiles").write()
 
 
 class _ByteSchedule(_Schedule, ByteSchedule):

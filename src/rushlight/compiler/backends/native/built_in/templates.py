@@ -16,6 +16,7 @@ from rushlight.compiler.backends.native.built_in.kernel import (
 )
 from rushlight.compiler.backends.native.built_in.products import (
     AnyByteProduct,
+    AnyHalfProduct,
     AnyProduct,
 )
 from rushlight.compiler.backends.native.schedules import policies, winograd
@@ -126,6 +127,10 @@ def _product(right: Member = FLOATS_OR_HALVES, left: DType = FLOAT32) -> Product
 
 def product(_: BuiltInKernel) -> Step:
     return AnyProduct(**vars(_product()))
+
+
+def half_product(_: BuiltInKernel) -> Step:
+    return AnyHalfProduct(**vars(_product(Member("right", FLOAT16))))
 
 
 def sparse_product(_: BuiltInKernel) -> Step:

@@ -6,7 +6,7 @@ from math import ceil
 from typing import NamedTuple
 
 from rushlight.compiler.backends.native.kernel import Kernel, Results, Span, piece, share_of
-from rushlight.compiler.backends.native.schedules import epilogue, policies
+from rushlight.compiler.backends.native.schedules import epilogue, halves, policies
 from rushlight.compiler.backends.native.schedules.arithmetic import Arithmetic, Halves
 from rushlight.compiler.backends.native.schedules.policies import at_most, ceiling, choose
 from rushlight.compiler.backends.native.schedules.tile import Tile, Work, run_tile
@@ -23,6 +23,9 @@ Loops = Callable[[Sequence[Symbol], Sequence[str]], AbstractContextManager[None]
 
 
 def write_product(step: Product, kernel: Kernel, is_shared: bool = True) -> None:
+    if halves.suits_halves(step, kernel.level):
+        halves.write_half_product(step, kernel, is_shared)
+        return
     arithmetic = Halves() if step.right.dtype == FLOAT16 else Arithmetic()
     Schedule(step, kernel, arithmetic).write(is_shared)
 
