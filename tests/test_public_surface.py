@@ -64,7 +64,8 @@ ERRORS = {
 }
 PASSES = """dropout-removal dead-code constant-folding linear-recognition pad-folding bias-fusion
     batch-norm-folding cache-windows common-subexpressions in-place-updates activation-fusion
-    residual-fusion projection-merging layout loop-fusion zero-skipping vulkan-transfers"""
+    residual-fusion projection-merging layout loop-fusion zero-skipping vulkan-transfers
+    integer-layers"""
 BUILD = (
     "--input --shape --dynamic --context --cache --task --backend --target --quantize "
     "--calibration --keep-float --max-error --vulkan-images --disable --adapter"

@@ -20,6 +20,7 @@ from tests.compatibility.repertoire import Joined, Projections, Repertoire, Resi
 from tests.harness import to_numpy
 from tests.ledger import empty_ledger
 from tests.ptl.calls import Call, save_calls
+from tests.quantization.arriving import Shipped
 
 FIXTURES = Path(__file__).with_name("fixtures")
 TARGETS = ("x86_64-linux:baseline", "aarch64-linux:neon")
@@ -38,12 +39,14 @@ VARIANTS = {
     **{f"projections-{x}": {"backends": "portable", "quantize": x} for x in ("int8", "int4")},
     "projections-fp16": {"backends": "portable", "quantize": "fp16"},
     "xnnpack-int8-static": {"backends": "xnnpack", "quantize": "int8-static"},
+    "shipped": {"backends": "portable"},
 }
 SPECIAL = {
     "repertoire": Repertoire,
     "joined": Joined,
     "resident": Resident,
     "projections": Projections,
+    "shipped": Shipped,
 }
 
 

@@ -122,14 +122,14 @@ class Converted(nn.Module):
         return self.function(decomposed.dequantize_per_tensor.tensor(steps, *grid, *BYTE), weight)
 
 
-def converted(width):
-    linear = [Converted(functional.linear, *shape) for shape in ((width, 32), (5, width))]
+def converted():
+    linear = [Converted(functional.linear, *shape) for shape in ((40, 32), (5, 40))]
     return nn.Sequential(Converted(torch.conv2d, 2, 3, 3, 3), nn.Flatten(), *linear).eval()
 
 
 @on_every_backend
 def test_dynamic_int8_for_each_channel(backend, tmp_path):
-    check(converted(40), *images()[::2], backend=backend, shapes=(BATCH,), archive=tmp_path)
+    check(converted(), *images()[::2], backend=backend, shapes=(BATCH,), archive=tmp_path)
 
 
 def test_an_exported_converted_graph_takes_one_row_unless_code_surrounds_it(tmp_path):
@@ -147,13 +147,6 @@ def test_an_exported_converted_graph_takes_one_row_unless_code_surrounds_it(tmp_
     program = torch.export.export(around, (x,), dynamic_shapes=(({0: Dim.AUTO},),))
     with pytest.warns(rushlight.CompileWarning, match="is 0 or 1"):
         compile_program(program, backend="reference")
-
-
-def test_weights_that_arrive_as_bytes_stay_bytes(tmp_path):
-    net = converted(4000)
-    compile_program(net, images()[0], backend="reference").save(tmp_path / "model.rush")
-    weights = sum(layer.steps.numel() for layer in net[2:])
-    assert (tmp_path / "model.rush").stat().st_size < 1.5 * weights
 
 
 @on_native

@@ -114,11 +114,14 @@ class Sample(Steps):
             [(pick(1, 2), 1, 1, pick(100, 260))], pick(32, 70), pick(100, 128), density=0.1
         )
 
-    def _byte_product(self):
+    def _byte_product(self, operator="byte_product", tables=1):
         windows, columns, batches = [self._any_window(), self._any_window()], self.size(), 2
         operands = self._operands(windows, self.size(17), columns, batches, 4, np.dtype("int32"))
-        totals = self.data(batches * columns + PANEL_WIDTH, np.int32)
-        self.call("byte_product", **operands, totals=totals, zero_point=3)
+        totals = self.data(tables * (batches * columns + PANEL_WIDTH), np.int32)
+        self.call(operator, **operands, totals=totals, zero_point=3)
+
+    def _whole_byte_product(self):
+        self._byte_product("whole_byte_product", tables=2)
 
     def _block_product(self):
         rows, blocks, columns = self.size(17), self.size(33), self.size()

@@ -10,6 +10,7 @@ from rushlight.compiler.ir.graph import Method, Node, is_in_place
 from rushlight.compiler.ir.operators import (
     Addmm,
     Attention,
+    ByteLinear,
     Convolution,
     GroupedLinear,
     Linear,
@@ -42,7 +43,7 @@ def count_flops(node: Node) -> int:
 
 def _multiply_adds(node: Node) -> Dim | None:
     match Operator.of(node):
-        case Linear(x) | QuantizedLinear(x) | Matmul(x) | Addmm(x=x):
+        case Linear(x) | QuantizedLinear(x) | ByteLinear(x) | Matmul(x) | Addmm(x=x):
             return node.output.numel * x.shape[-1]
         case GroupedLinear(x) | QuantizedGroupedLinear(x):
             return node.output.numel * x.shape[-1]

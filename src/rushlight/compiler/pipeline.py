@@ -20,7 +20,7 @@ from rushlight.compiler.ir.verifier import verify
 from rushlight.compiler.outline import outline_of
 from rushlight.compiler.partitioner import partition
 from rushlight.compiler.passes.every_row import add_verify
-from rushlight.compiler.passes.table import GRAPH_PASSES, REGION_PASSES, run_passes
+from rushlight.compiler.passes.table import GRAPH_PASSES, INTEGER_LAYERS, REGION_PASSES, run_passes
 from rushlight.compiler.passes.transfers import GPU, insert_transfers
 from rushlight.compiler.program import Program
 from rushlight.compiler.quantization.cache import narrow_cache
@@ -196,7 +196,9 @@ def build(
     if captured.cache and names - {CustomBackend.name} in _SUM_ROWS_ALIKE:
         add_verify(captured.module)
     verify(captured.module, after="import")
-    run_passes(captured.module, GRAPH_PASSES, blocked)
+    # A GPU multiplies floats in any case, and has its best kernels for those.
+    run_passes(captured.module, GRAPH_PASSES, blocked.union([INTEGER_LAYERS] * (GPU in names)))
+    findings.notes += captured.module.notes
     judge = Judge(captured, findings, scope.tolerance) if scope else None
     if quantization and scope:
         report("Checking the float graph against eager PyTorch")

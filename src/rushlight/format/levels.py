@@ -51,6 +51,8 @@ class Level:
     """Whether its CPUs often have cores of several speeds."""
     widens_pairs: bool = False
     """Whether its products of bytes come in 16 bits, and take another instruction to widen."""
+    sums_any_bytes: bool = False
+    """Whether its products of bytes are exact even where a pair of them passes 16 bits."""
     is_outdated: bool = False
     """Whether so few CPUs need it that its built-in kernels had better be small than fast."""
     is_virtual: bool = False
@@ -113,6 +115,7 @@ _NEON = Level(
     block_rows=6,
     indexes_lanes=True,
     has_mixed_cores=True,
+    sums_any_bytes=True,
 )
 _WIDE = Level(
     name="avx2",
@@ -148,12 +151,19 @@ _SIMD128 = Level(
     byte_rows=3,
     block_rows=4,
     skips_zeros=True,
+    sums_any_bytes=True,
     is_virtual=True,
 )
 _RELAXED = replace(_SIMD128, name="relaxed", options=(WASM_SIMD, "-mrelaxed-simd"), tile_rows=6)
 LEVELS: dict[str, tuple[Level, ...]] = {
     "x86_64": (
-        replace(_WIDEST, name="avx512vnni", features=(*_AVX512, _VNNI, *_AVX2), extends=_WIDEST),
+        replace(
+            _WIDEST,
+            name="avx512vnni",
+            features=(*_AVX512, _VNNI, *_AVX2),
+            extends=_WIDEST,
+            sums_any_bytes=True,
+        ),
         _WIDEST,
         _WIDE,
         replace(_PLAIN, tile_rows=6, is_outdated=True),

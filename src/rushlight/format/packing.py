@@ -16,6 +16,9 @@ BLOCK_SCALE, BLOCK_OFFSET_4, BLOCK_OFFSET_8, BLOCK_WORDS = (BLOCK // 4 + n for n
 takes from their sum."""
 SUMMED_STEPS = 128
 """Weights that reach no further, all together, can multiply any bytes within 16 bits."""
+WORD_BYTES, LAST_BYTE = 4, 255
+MOST_BYTE_TERMS = 1 << 16
+"""With more, a sum of bytes' products could overflow 32 bits."""
 _LOW_HALVES = 0x0F0F0F0F
 
 
@@ -51,6 +54,12 @@ def pack_signed(steps: Array) -> Array:
     last = np.moveaxis(steps.astype(np.int8), 1, -1)
     padded = np.pad(last, [*[(0, 0)] * (last.ndim - 1), (0, -last.shape[-1] % 4)])
     return np.ascontiguousarray(np.moveaxis(np.ascontiguousarray(padded).view(INT32), -1, 1))
+
+
+def has_small_pairs(words: Array) -> bool:
+    """Whether each half of each word can multiply any two bytes within 16 bits."""
+    pairs = np.ascontiguousarray(words).view(np.int8).reshape(-1, 2)
+    return bool(np.abs(np.add(*pairs.T, dtype=np.int16)).max() <= SUMMED_STEPS)
 
 
 def reach_of_quads(weight: Array) -> Array:

@@ -62,6 +62,7 @@ _PRODUCT = {
     "batches": Kind.INTEGERS,
     "axes": Kind.INTEGERS,
 }
+_BYTE_PRODUCT = {**_PRODUCT, **_buffers("totals"), **_integers("zero_point")}
 
 STEP_OPERATORS = {
     "allocate": StepOperator(_integers("bytes"), gives_result=True),
@@ -83,7 +84,8 @@ STEP_OPERATORS = {
     ),
     "product": StepOperator({**_PRODUCT, **_integers("dtype may_skip_zeros")}),
     "half_product": StepOperator({**_PRODUCT, **_integers("may_skip_zeros")}),
-    "byte_product": StepOperator({**_PRODUCT, **_buffers("totals"), **_integers("zero_point")}),
+    "byte_product": StepOperator(_BYTE_PRODUCT),
+    "whole_byte_product": StepOperator(_BYTE_PRODUCT),
     "block_product": StepOperator(
         {
             **_ROUTINE,

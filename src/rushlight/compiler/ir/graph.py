@@ -304,6 +304,8 @@ class Module:
     methods: list[Method]
     write_flag: State | None = None
     assets: dict[str, bytes] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    """What passes have to tell the user."""
 
     def copy(self) -> Module:
         return copy.deepcopy(self)

@@ -17,6 +17,7 @@ from typing import Any, ClassVar, Self, TypeAlias, dataclass_transform
 from rushlight.compiler.ir.graph import Argument, Block, Condition, Constant, Node, Value, values_in
 from rushlight.compiler.ir.symbolic import Dim, Symbol
 from rushlight.format.dtypes import DType
+from rushlight.format.packing import Grid
 
 Operand: TypeAlias = Value | Dim | float | complex
 """A tensor or a number. A Value may be either."""
@@ -155,13 +156,27 @@ class RoundToBytes(Operator, op="rushlight::round_to_bytes"):
     zero_point: int
 
 
-class QuantizedConvolution(Operator, op="rushlight::quantized_convolution"):
+class ByteLayer(Operator):
+    """It rounds `x` to a grid of bytes, and multiplies those by signed ones."""
+
     x: Value
     scale: float
     zero_point: int
     words: Constant
     scales: Constant
     bias: Constant
+
+    @property
+    def grid(self) -> Grid:
+        return Grid(self.scale, self.zero_point)
+
+
+class ByteLinear(ByteLayer, op="rushlight::byte_linear"):
+    groups: int
+    """Equal shares of the inputs. Each has its own rows of `words` and `scales`, in turn."""
+
+
+class QuantizedConvolution(ByteLayer, op="rushlight::quantized_convolution"):
     stride: list[Dim]
     padding: list[Dim]
     dilation: list[Dim]
@@ -174,7 +189,7 @@ class QuantizedConvolution(Operator, op="rushlight::quantized_convolution"):
         return Convolution(self.x, self.words, self.bias, *window, False, [0], self.groups)
 
 
-Product = Layer | Matmul | Addmm | QuantizedLinear | QuantizedConvolution
+Product = Layer | Matmul | Addmm | QuantizedLinear | ByteLayer
 """The operators that can have an epilogue."""
 
 
@@ -258,6 +273,30 @@ class BitwiseAnd(Operator, op="aten::bitwise_and.Tensor"):
 class Reinterpret(Operator, op="aten::view.dtype"):
     x: Value
     dtype: DType
+
+
+class Clamp(Operator, op="aten::clamp"):
+    x: Value
+    low: Operand | None
+    high: Operand | None
+
+
+class Equal(Operator, op="aten::eq.Tensor"):
+    left: Value
+    right: Value
+
+
+class Where(Operator, op="aten::where.self"):
+    condition: Value
+    then: Value
+    otherwise: Value
+
+
+class Sum(Operator, op="aten::sum.dim_IntList"):
+    x: Value
+    dims: list[int] | None
+    keeps_dims: bool
+    dtype: DType | None = None
 
 
 class Convert(Operator, op="aten::_to_copy"):

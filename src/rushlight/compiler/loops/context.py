@@ -110,7 +110,8 @@ class Context:
 
     def weight(self, constant: Constant) -> Field:
         is_blank_mask = constant.dtype == BOOL and constant.data.size and constant.data.all()
-        if is_blank_mask or (constant.numel == 1 and constant.dtype.kind != "c"):
+        is_number = constant.numel == 1 and constant.dtype.kind != "c" and not constant.layout
+        if is_blank_mask or is_number:
             return Field.of(constant.shape, lambda _: const(constant.data.item(0), constant.dtype))
         if constant not in self.weights:
             self.weights[constant] = self._new_weight(constant)

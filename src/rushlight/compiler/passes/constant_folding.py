@@ -44,7 +44,7 @@ def byte_count(value: Value) -> int:
 
 
 def _fold(module: Module) -> None:
-    affordable = _affordable(_foldable(module), count_uses(module))
+    affordable = _affordable(foldable(module), count_uses(module))
 
     def fold(node: Node, graph: Rewriter) -> Replacement:
         inputs = operands(node)
@@ -52,7 +52,7 @@ def _fold(module: Module) -> None:
             return None
         freed = sum(byte_count(value) for value in inputs if graph.uses[value] == 1)
         if node in affordable or _total(node.outputs) <= max(freed, SMALL_BYTES):
-            return _evaluate(node)
+            return evaluate(node)
         return None
 
     rewrite(module, fold)
@@ -75,7 +75,7 @@ def _is_static(node: Node) -> bool:
     )
 
 
-def _foldable(module: Module) -> list[Node]:
+def foldable(module: Module) -> list[Node]:
     """The nodes that depend on constants alone."""
     known: set[Value] = set()
     nodes = []
@@ -127,7 +127,7 @@ def _first_equal_values(nodes: list[Node]) -> dict[Value, Value]:
     return twin
 
 
-def _evaluate(node: Node) -> list[Constant] | None:
+def evaluate(node: Node) -> list[Constant] | None:
     match Operator.of(node):
         case View(Constant(rows=Deferred() as rows, name=name)) if node.output.rank > 1:
             return [Constant(reshaped(rows, tuple(map(hint, node.output.shape))), name)]

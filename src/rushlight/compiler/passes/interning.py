@@ -13,9 +13,9 @@ def intern_constants(module: Module) -> None:
             # A few elements tell most weights apart, and save hashing those that folding replaces.
             first = value.rows[:1] if value.rank else value.data
             lookalikes[value.dtype, value.shape, first.flat[:8].tobytes()].append(value)
-    first_with: dict[bytes, Constant] = {}
+    first_with: dict[object, Constant] = {}
     replacements: dict[Value, Value] = {
-        constant: first_with.setdefault(constant.digest, constant)
+        constant: first_with.setdefault((constant.digest, constant.layout), constant)
         for group in lookalikes.values()
         if len(group) > 1
         for constant in group

@@ -14,6 +14,8 @@ from rushlight.compiler.passes.constant_folding import fold_constants
 from rushlight.compiler.passes.dead_code import remove_dead_code
 from rushlight.compiler.passes.dropout import remove_dropout
 from rushlight.compiler.passes.epilogues import fuse_activations, fuse_residuals
+from rushlight.compiler.passes.integers import use_integer_layers
+from rushlight.compiler.passes.integers.factors import fold_channel_factors
 from rushlight.compiler.passes.interning import intern_constants
 from rushlight.compiler.passes.layout import choose_layouts
 from rushlight.compiler.passes.linear import recognise_linear_layers
@@ -23,6 +25,7 @@ from rushlight.compiler.passes.projections import merge_projections
 from rushlight.compiler.passes.state import copy_updates_back, write_updates_in_place
 from rushlight.errors import CompileError
 
+INTEGER_LAYERS = "integer-layers"
 _MANY_NODES = 2000
 
 
@@ -39,11 +42,13 @@ GRAPH_PASSES = (
     Pass("operator-support", require_supported_operators, is_optional=False),
     # Before folding too, so that a weight which methods share is seen to have several readers.
     Pass("interning", intern_constants, is_optional=False),
+    Pass(INTEGER_LAYERS, use_integer_layers),
     Pass("constant-folding", fold_constants),
     Pass("linear-recognition", recognise_linear_layers),
     Pass("pad-folding", fold_padding),
     Pass("bias-fusion", fuse_biases),
     Pass("batch-norm-folding", fold_batch_norms),
+    Pass(INTEGER_LAYERS, fold_channel_factors),
     Pass("interning", intern_constants, is_optional=False),
     Pass("cache-windows", keep_only_windows),
     Pass("common-subexpressions", merge_common_subexpressions),

@@ -37,12 +37,16 @@ from rushlight.compiler.quantization.ranges import Statistics
 from rushlight.compiler.quantization.weights import Loss, find_weights, name_of
 from rushlight.format.dtypes import FLOAT32, Array
 from rushlight.format.layouts import Panels
-from rushlight.format.packing import SUMMED_STEPS, Grid, pack_signed, reach_of_quads
+from rushlight.format.packing import (
+    MOST_BYTE_TERMS,
+    SUMMED_STEPS,
+    Grid,
+    pack_signed,
+    reach_of_quads,
+)
 from rushlight.reference.ops.quantization import in_blocks, pair_range
 
 _CLAMPS = ("aten::relu", "aten::hardtanh", "aten::clamp")
-# Beyond this many terms, a sum of byte products could overflow 32 bits.
-_MOST_TERMS = 1 << 16
 _LEAST_TERMS_FOR_QUADS = 64
 """A shallower sum spends too little time on its products to give up any range for them."""
 
@@ -94,7 +98,7 @@ def _suits(node: Node, weight: Constant, takes_depthwise: bool) -> bool:
         return False
     is_packable = layer.groups == 1 or weight.shape[1] % 4 == 0 or layer.is_depthwise
     is_plain = not isinstance(layer.x, Constant) and isinstance(layer.bias, Constant | None)
-    return is_plain and is_packable and weight.data[0].size <= _MOST_TERMS
+    return is_plain and is_packable and weight.data[0].size <= MOST_BYTE_TERMS
 
 
 def _results(module: Module, layers: list[Node]) -> list[Value]:

@@ -27,7 +27,7 @@ from rushlight.errors import RushlightError
 from rushlight.format.dtypes import FLOAT16, FLOAT32, Array
 
 _ROUNDING = (
-    ir.QuantizedConvolution,
+    ir.ByteLayer,
     ir.QuantizedEmbedding,
     ir.QuantizedGroupedLinear,
     ir.QuantizedLinear,

@@ -147,7 +147,7 @@ def product(context: Context, step: Product, may_skip_zeros: bool) -> None:
         "columns": extent_of(step.column),
     }
     if isinstance(step, ByteProduct):
-        operator = "byte_product"
+        operator = "byte_product" if step.has_small_pairs else "whole_byte_product"
         arguments |= {"totals": step.column_sums.buffer, "zero_point": step.zero_point}
     elif step.right.buffer.allows_halves:
         operator = "half_product"

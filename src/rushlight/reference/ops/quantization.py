@@ -3,7 +3,7 @@
 import numpy as np
 
 from rushlight.format.deferred import Deferred
-from rushlight.format.dtypes import FLOAT32, Array
+from rushlight.format.dtypes import FLOAT32, FLOAT64, Array
 from rushlight.format.packing import (
     BLOCK,
     BLOCK_STEPS,
@@ -86,6 +86,18 @@ def _steps(x: Array, scale: float, zero_point: int) -> Array:
 @operator("rushlight::round_to_bytes")
 def round_to_bytes(x: Array, scale: float, zero_point: int) -> Array:
     return _steps(x, scale, zero_point) * np.float32(scale)
+
+
+@operator("rushlight::byte_linear")
+def byte_linear(
+    x: Array, scale: float, zero_point: int, words: Array, scales: Array, bias: Array, groups: int
+) -> Array:
+    """Float64 holds the sums exactly."""
+    shares = np.split(_steps(x, scale, zero_point).astype(FLOAT64), groups, -1)
+    weights = np.split(unpack_signed(words, x.shape[-1] // groups), groups)
+    parts = zip(shares, weights, np.split(scales * np.float32(scale), groups), strict=True)
+    result: Array = sum((a @ b.T).astype(FLOAT32) * unit for a, b, unit in parts) + bias
+    return result
 
 
 @operator("rushlight::quantized_convolution")

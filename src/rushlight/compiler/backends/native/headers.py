@@ -49,6 +49,7 @@ def kernel_source(level: Level, code: str) -> Source:
         RL_HASH_SECOND_FACTOR=f"{HASH_FACTORS[1]:#x}u",
     )
     own = ["arm.h"] * level.indexes_lanes
-    names = "scalar.h", "vector.h", *own, "integer.h", "launch.h", "seats.h", "sort.h"
+    whole = ["whole_bytes.h"] * (not level.sums_any_bytes)
+    names = "scalar.h", "vector.h", *own, "integer.h", *whole, "launch.h", "seats.h", "sort.h"
     parts = ABI, constants, SIZES, *map(header, names), code
     return Source("\n".join(parts), level.flags)

@@ -68,7 +68,8 @@ class XnnpackBackend(Backend):
         rounding, layer = reader and RoundToBytes.of(reader), QuantizedConvolution.read(convolution)
         if not rounding or not isinstance(layer.scales, Constant):
             return False
-        return bool(layer.scale / rounding.scale * layer.scales.data.max() < MOST_PRODUCT_RATIO)
+        ratios = layer.scale / rounding.scale * layer.scales.data
+        return bool(ratios.min() > 0 and ratios.max() < MOST_PRODUCT_RATIO)
 
     def divide(self, nodes: list[Node]) -> list[list[Node]]:
         regions: list[list[Node]] = []

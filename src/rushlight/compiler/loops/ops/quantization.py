@@ -3,6 +3,7 @@
 import numpy as np
 
 from rushlight.compiler.ir.operators import (
+    ByteLinear,
     QuantizedConvolution,
     QuantizedEmbedding,
     QuantizedGroupedLinear,
@@ -99,6 +100,20 @@ def real_filter(words: Field, scales: Field, inputs: Dim) -> Field:
     return Field.of(
         [words.shape[0], inputs, *words.shape[2:]],
         lambda i: signed_byte(words[(i[0], i[1] // 4, *i[2:])], i[1]) * scales[i[:1]],
+    )
+
+
+@index_function(ByteLinear.op)
+def byte_linear(context: Context, x: Field, *_: object) -> Field:
+    layer = ByteLinear.read(context.node)
+    words, scales, bias = map(context.weight, (layer.words, layer.scales, layer.bias))
+    outputs, size = bias.shape[0], x.shape[-1] // layer.groups
+    shares = real_filter(words, scales, size)
+    weight = Field.of(
+        [outputs, x.shape[-1]], lambda i: shares[i[1] // size * outputs + i[0], i[1] % size]
+    )
+    return matmul.linear(
+        context, round_to_bytes(context, x, layer.scale, layer.zero_point), weight, bias
     )
 
 

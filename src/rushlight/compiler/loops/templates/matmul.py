@@ -138,10 +138,16 @@ def multiply(
 
 
 def describe(
-    context: Context, left: Field, panels: Field, shape: Sequence[Dim], finish: Epilogue
+    context: Context,
+    left: Field,
+    panels: Field,
+    shape: Sequence[Dim],
+    finish: Epilogue,
+    into: Field | None = None,
 ) -> tuple[Product, Field]:
     """The step, for a `left` that is in memory, and the result that it will leave."""
-    target, result, value = context.allocate_for(finish(accumulator(shape)))
+    result = finish(accumulator(shape))
+    target, result, value = (into, result, into) if into else context.allocate_for(result)
     # Leading axes that share one right-hand matrix are just more rows.
     outer = len(shape) - 2 if prod(panels.shape[:-3]) != 1 else 0
     batch, row, column = map(variable, (prod(shape[:outer]), prod(shape[outer:-1]), shape[-1]))

@@ -7,29 +7,38 @@ import numpy as np
 
 from rushlight.compiler.ir.graph import Constant
 from rushlight.compiler.ir.operators import (
+    ByteLayer,
+    ByteLinear,
     QuantizedConvolution,
     QuantizedGroupedLinear,
     QuantizedLinear,
 )
-from rushlight.compiler.ir.symbolic import Dim
+from rushlight.compiler.ir.symbolic import Dim, hint
 from rushlight.compiler.loops.context import Context
 from rushlight.compiler.loops.encoding import ByteGrid
 from rushlight.compiler.loops.fields import Field
-from rushlight.compiler.loops.indices import extent_of, position_of
+from rushlight.compiler.loops.indices import extent_of, position_of, rounded_up
 from rushlight.compiler.loops.lowering import Epilogue, TemplateRule, accumulator
 from rushlight.compiler.loops.ops.convolution import Window, with_channel_bias
 from rushlight.compiler.loops.ops.matmul import with_bias
 from rushlight.compiler.loops.ops.quantization import in_whole_blocks, round_to_bytes
 from rushlight.compiler.loops.ops.reductions import combined
-from rushlight.compiler.loops.ops.views import padded
+from rushlight.compiler.loops.ops.views import narrow, padded
 from rushlight.compiler.loops.scalars import Load, Scalar, const
 from rushlight.compiler.loops.steps import Step
 from rushlight.compiler.loops.templates import convolution, matmul
-from rushlight.compiler.loops.templates.operands import place_of, stored_panels
+from rushlight.compiler.loops.templates.operands import dense_along, place_of, stored_panels
 from rushlight.compiler.loops.templates.steps import Product
 from rushlight.format.dtypes import INT32, UINT8
 from rushlight.format.layouts import PANEL_WIDTH, Panels
-from rushlight.format.packing import BLOCK, BLOCK_WORDS, SUMMED_STEPS, reach_of_quads, unpack_signed
+from rushlight.format.packing import (
+    BLOCK,
+    BLOCK_WORDS,
+    SUMMED_STEPS,
+    has_small_pairs,
+    reach_of_quads,
+    unpack_signed,
+)
 
 
 @dataclass(eq=False)
@@ -61,11 +70,18 @@ class ByteProduct(Product):
 
     zero_point: Dim
     column_sums: Load
+    has_small_pairs: bool = True
+    """If not, the buffer of `column_sums` has a second half, which sums the negative weights."""
     has_small_quads: bool = False
     """Whether the products of two words can be summed in 16 bits."""
 
     def scalars(self) -> Sequence[Scalar]:
         return [*super().scalars(), self.column_sums]
+
+    @property
+    def negative_sums(self) -> Load:
+        buffer = self.column_sums.buffer
+        return Load(buffer, buffer.count // 2 + self.column_sums.offset)
 
     def flops(self) -> Dim:
         return super().flops() * 4
@@ -143,9 +159,8 @@ def quantized_convolution(
     layer = QuantizedConvolution.read(context.node)
     scale, zero_point, units = layer.scale, layer.zero_point, layer.scales.data
     words, bias = context.weight(layer.words), context.weight(layer.bias)
-    steps = unpack_signed(layer.words.data, 4 * layer.words.data.shape[1])
     if layer.words.layout is None:
-        real = Constant(steps[:, :1] * units.reshape(-1, *[1] * (x.rank - 1)))
+        real = Constant(unpack_signed(layer.words.data, 1) * units.reshape(-1, *[1] * (x.rank - 1)))
         real.layout = Panels()
         x = context.stored(round_to_bytes(context, x, scale, zero_point))
         return convolution.convolution(context, epilogue, x, context.weight(real), bias)
@@ -161,21 +176,77 @@ def quantized_convolution(
     target, result, value = context.allocate_for(result, context.order)
     window, panels = Window.of(context.node), stored_panels(words, layer.groups)
     step = convolution.describe(context, codes, panels, window, target, result, fill)
-    step.depth //= 4
-    sums = np.pad(steps.reshape(len(steps), -1).sum(1, INT32), (0, PANEL_WIDTH))
+    _emit_in_bytes(context, step, layer)
+    return value
+
+
+def byte_linear(context: Context, epilogue: Epilogue, x: Field, *_: object) -> Field | None:
+    if 0 in x.shape:
+        return None
+    layer, shape = ByteLinear.read(context.node), context.shape
+    words, bias, groups = context.weight(layer.words), context.weight(layer.bias), layer.groups
+    units = context.weight(
+        Constant(layer.scales.data.reshape(groups, -1) * np.float32(layer.scale))
+    )
+    panels, size = stored_panels(words, groups), 4 * words.shape[1]
+    codes = context.once(x, (ByteLinear, layer.grid), lambda: _in_whole_words(context, x, layer))
+
+    def emit(group: Dim, finish: Epilogue, target: Field | None = None) -> Field:
+        def scaled(raw: Field) -> Field:
+            return finish(Field.of(shape, lambda i: raw[i] * units[group, i[-1]]))
+
+        left = narrow(codes, x.rank - 1, group * size, size)
+        own = Field.of(panels.shape[1:], lambda i: panels[(group, *i)])
+        step, result = matmul.describe(context, left, own, shape, scaled, target)
+        _emit_in_bytes(context, step, layer, group if groups > 1 else None)
+        return result
+
+    if groups == 1:
+        return emit(0, lambda sums: epilogue(with_bias(context, sums, bias)))
+    total = context.copy(Field.of(shape, lambda i: bias[i[-1:]]))
+    with context.repeat(groups) as group:
+        emit(group, lambda sums: combined(Scalar.__add__, sums, total), total)
+    return epilogue(total)
+
+
+def _in_whole_words(context: Context, x: Field, layer: ByteLinear) -> Field:
+    """The rows' bytes, in memory."""
+    codes, width = x.map(ByteGrid(*layer.grid).encode), rounded_up(x.shape[-1], 4)
+    if width != x.shape[-1]:
+        fill = const(layer.zero_point, UINT8)
+        codes = padded(context.simple(codes), [0] * x.rank, [*x.shape[:-1], width], fill)
+    return dense_along(context, codes, -1)
+
+
+def _emit_in_bytes(
+    context: Context, step: Product, layer: ByteLayer, group: Dim | None = None
+) -> None:
+    """`step` has bytes for its depth. It takes one `group` of the outputs, or else all."""
+    words = layer.words.data
+    steps, is_bounded = unpack_signed(words, 4 * words.shape[1]), has_small_pairs(words)
+    has_quads = is_bounded and steps.shape[1] % 8 == 0
+    parts = [steps] if is_bounded else [steps, np.minimum(steps, 0)]
+    count = hint(extent_of(step.batch) * extent_of(step.column))
+    sums = [x.reshape(len(x) // count, count, -1).sum(2, INT32) for x in parts]
+    table = np.pad(np.stack(sums, 1), [(0, 0), (0, 0), (0, PANEL_WIDTH)])
+    totals = context.weight(Constant(table.reshape(len(table), -1)))
+    if group is not None:  # A step's totals begin their buffer.
+        totals = context.copy(narrow(totals, 0, group, 1))
     column = position_of(step.batch) * extent_of(step.column) + step.column.dim
-    column_sums = Load(context.weight(Constant(sums)).buffer, column)
-    are_small = steps.shape[1] % 8 == 0 and bool(reach_of_quads(steps).max() <= SUMMED_STEPS)
     context.emit(
         ByteProduct(
-            **vars(step), zero_point=zero_point, column_sums=column_sums, has_small_quads=are_small
+            **vars(replace(step, depth=step.depth // 4)),
+            zero_point=layer.zero_point,
+            column_sums=Load(totals.buffer, column),
+            has_small_pairs=is_bounded,
+            has_small_quads=has_quads and bool(reach_of_quads(steps).max() <= SUMMED_STEPS),
         )
     )
-    return value
 
 
 RULES: dict[str, TemplateRule] = {
     QuantizedLinear.op: quantized_linear,
     QuantizedGroupedLinear.op: quantized_grouped_linear,
     QuantizedConvolution.op: quantized_convolution,
+    ByteLinear.op: byte_linear,
 }

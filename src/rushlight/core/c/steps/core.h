@@ -201,6 +201,7 @@ typedef struct rl_integer_kernels {
   rl_tiles *byte_tiles, *block_tiles[2]; /* of 4 bits, then 8 */
   rl_tiles *unpacked_tiles;              /* null on a level that does without */
   rl_half_tiles *half_tiles;             /* likewise. They come with Arm's dot products */
+  rl_tiles *whole_byte_tiles;            /* null where byte_tiles take any weights */
   int64_t dot_shift;
   void (*quantize)(const float *from, int64_t blocks, int32_t *to);
 } rl_integer_kernels;

@@ -179,7 +179,19 @@ static int32_t step_half_product(rl_call *call, const void *given) {
   return multiply_floats(call, given, 2, a->may_skip_zeros, call->level->integers->half_tiles);
 }
 
-static int32_t step_byte_product(rl_call *call, const void *given) {
+/* Whole bytes' tiles lower each byte of a row by 128, and leave a sum short by the sizes of its
+ * negative weights. One table takes both away, as if it were the totals and the zero point were 1.
+ */
+static void use_whole_byte_tiles(const rl_call *call, rl_product *product, uint32_t *excesses,
+                                 int64_t count) {
+  const uint32_t *const totals = product->extra, *const negatives = totals + count;
+  for (int64_t n = 0; n < count; n++)
+    excesses[n] = (uint32_t)(product->zero_point - 128) * totals[n] + negatives[n];
+  product->extra = excesses, product->dot_shift = product->zero_point - 1;
+  product->tiles = call->level->integers->whole_byte_tiles;
+}
+
+static int32_t multiply_bytes(rl_call *call, const void *given, int are_whole) {
   const rl_byte_product_arguments *const a = given;
   product_job job;
   if (!read_product(given, 1, sizeof(int32_t), &job) ||
@@ -187,14 +199,26 @@ static int32_t step_byte_product(rl_call *call, const void *given) {
     return fail(call, RL_OUT_OF_RANGE);
   if (is_empty(&job)) return RL_OK;
   const int64_t totals = times(job.batch_count, job.product.columns);
-  if (totals < 0 || !holds(a->totals.buffer, totals + RL_PANEL, sizeof(int32_t)))
+  if (totals < 0 || !holds(a->totals.buffer, (totals + RL_PANEL) << are_whole, sizeof(int32_t)))
     return fail(call, RL_OUT_OF_RANGE);
   job.product.extra = a->totals.buffer->data, job.product.zero_point = a->zero_point.integer;
   job.product.tiles = call->level->integers->byte_tiles;
   job.product.dot_shift = call->level->integers->dot_shift;
-  if (!add_padding(call, &job.product, (int)a->zero_point.integer, 0)) return call->status;
+  const int64_t count =
+      are_whole && call->level->integers->whole_byte_tiles ? totals + RL_PANEL : 0;
+  char *const scratch = add_padding(call, &job.product, (int)a->zero_point.integer, 4 * count);
+  if (!scratch) return call->status;
+  if (count) use_whole_byte_tiles(call, &job.product, (uint32_t *)scratch, count);
   return launch(call, &job, &call->level->floats->byte_product,
                 4 * job.product.taps * job.product.depth);
+}
+
+static int32_t step_byte_product(rl_call *call, const void *given) {
+  return multiply_bytes(call, given, 0);
+}
+
+static int32_t step_whole_byte_product(rl_call *call, const void *given) {
+  return multiply_bytes(call, given, 1);
 }
 
 typedef struct quantizing_job {

@@ -21,6 +21,7 @@ from rushlight.compiler.backends.native.schedules.attention_by_row import (
     JoinPartials,
 )
 from rushlight.compiler.backends.native.schedules.policies import unpacked_heights
+from rushlight.compiler.backends.native.schedules.whole_bytes import WholeBytes
 from rushlight.format.dtypes import FLOAT32, FLOAT64
 from rushlight.format.levels import HALF_ARITHMETIC, Level
 from rushlight.sdk.code import braced
@@ -72,6 +73,8 @@ def integer_kernels(level: Level) -> str:
         "dot_shift": "RL_DOT_SHIFT",
         "quantize": "rl_quantize_blocks",
     }
+    if not level.sums_any_bytes:
+        members["whole_byte_tiles"] = own.tiles(WholeBytes(), level.lookahead)
     if heights := unpacked_heights(Unpacked(), level):
         members["unpacked_tiles"] = own.tiles(Unpacked(), heights=heights)
     if HALF_ARITHMETIC in level.features:

@@ -120,10 +120,10 @@ RL_INLINE rl_mask rl_add_wide_pairs(rl_mask sums, rl_mask shorts) {
   return sums;
 }
 
-/* No weight is -128, so two products fit 16 bits. */
+/* Two products of -128 would not fit 16 bits. */
 RL_INLINE rl_mask rl_dot(rl_mask sum, rl_mask u, rl_mask s) {
   const rl_dots shorts = rl_multiply_bytes(u, s);
-  return rl_add_wide_pairs(sum, rl_add_pairs_of_shorts(shorts.low, shorts.high));
+  return sum + rl_add_pairs_of_words(rl_add_wide_pairs((rl_mask){0}, shorts.low), rl_add_wide_pairs((rl_mask){0}, shorts.high));
 }
 
 typedef const int32_t *rl_quad;

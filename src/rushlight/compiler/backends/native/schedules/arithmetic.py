@@ -64,7 +64,7 @@ class Arithmetic:
             yield from _in_turn(level, {f"s{r}{v}": f"+= a{r} * b{v}" for v in range(vectors)})
 
     def _load(self, vector: int, level: Level) -> str:
-        return f"rl_load({_in_panels(vector, level)})"
+        return f"rl_load({in_panels(vector, level)})"
 
     def _element(self, row: int) -> str:
         return f"row{row}[k]"
@@ -74,7 +74,7 @@ class Halves(Arithmetic):
     name, right = "half", FLOAT16
 
     def _load(self, vector: int, level: Level) -> str:
-        return f"rl_load_half({_in_panels(vector, level)})"
+        return f"rl_load_half({in_panels(vector, level)})"
 
 
 class Strided(Arithmetic):
@@ -101,7 +101,7 @@ class Bytes(Arithmetic):
 
     def step(self, rows: int, vectors: int, level: Level) -> Iterator[str]:
         for v in range(vectors):
-            yield f"const rl_mask b{v} = rl_load_words({_in_panels(v, level)});"
+            yield f"const rl_mask b{v} = rl_load_words({in_panels(v, level)});"
         for r in range(rows):
             yield f"const rl_mask a{r} = rl_shifted(rl_splat_word(rl_load_word(row{r} + 4 * k)));"
             sums = {f"s{r}{v}": f"= rl_dot(s{r}{v}, a{r}, b{v})" for v in range(vectors)}
@@ -119,7 +119,7 @@ class Quads(Bytes):
                 word = f"rl_load_word(row{r} + 8 * k + {byte})"
                 yield f"const rl_mask {name} = rl_splat_word({word});"
             for v in range(vectors):
-                yield f"s{r}{v} = rl_dot_twice(s{r}{v}, a{r}, next{r}, {_in_panels(v, level)});"
+                yield f"s{r}{v} = rl_dot_twice(s{r}{v}, a{r}, next{r}, {in_panels(v, level)});"
 
 
 class Blocks(Arithmetic):
@@ -167,7 +167,7 @@ class Blocks(Arithmetic):
         yield from (f"  {line}" for line in self._look_ahead(vectors, level))
         yield "}"
         for v in range(vectors if self.bits == 4 else 0):
-            place = _in_panels(v, level, "scales", "stride / 4")
+            place = in_panels(v, level, "scales", "stride / 4")
             yield f"const rl_vector scale{v} = rl_load_half({place});"
             if v * level.lanes % PANEL_WIDTH == 0:
                 yield f"__builtin_prefetch({place} + {_LOOKAHEAD});"
@@ -193,13 +193,13 @@ class Blocks(Arithmetic):
         for v in range(0, vectors, ceil(PANEL_WIDTH / level.lanes)):
             for line in range(lines):
                 ahead = f"({lines} * pair + {line}) * {PANEL_WIDTH} + {_LOOKAHEAD}"
-                yield f"__builtin_prefetch({_in_panels(v, level)} + {ahead});"
+                yield f"__builtin_prefetch({in_panels(v, level)} + {ahead});"
 
     def _multiply(self, part: int, rows: int, vectors: int, level: Level) -> Iterator[str]:
         """Four of the block's elements: the first or the second of a pair of words."""
         own, dot = f"2 * pair + {part}", "rl_dot_block" if self.bits == 8 else "rl_dot_nibbles"
         for v in range(vectors):
-            yield f"const rl_mask b{part}_{v} = {self._weights(_in_panels(v, level), part)};"
+            yield f"const rl_mask b{part}_{v} = {self._weights(in_panels(v, level), part)};"
         for r in range(rows):
             a, b = f"a{part}_{r}", f"b{part}_"
             yield f"const rl_mask {a} = rl_splat_word(block{r}[{own}]);"
@@ -238,6 +238,6 @@ def _in_turn(level: Level, updates: Mapping[str, str]) -> Iterator[str]:
         yield " ".join(f"{name} {update};" for name, update in updates.items())
 
 
-def _in_panels(vector: int, level: Level, first: str = "columns", stride: str = "stride") -> str:
+def in_panels(vector: int, level: Level, first: str = "columns", stride: str = "stride") -> str:
     panel, lane = divmod(vector * level.lanes, PANEL_WIDTH)
     return f"{first} + {panel} * ({stride}) + {lane}"

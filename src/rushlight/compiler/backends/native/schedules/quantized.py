@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from rushlight.compiler.backends.native.kernel import Kernel, Span
+from rushlight.compiler.backends.native.schedules import whole_bytes
 from rushlight.compiler.backends.native.schedules.arithmetic import Blocks, Bytes, Quads
 from rushlight.compiler.backends.native.schedules.product import Schedule
 from rushlight.compiler.backends.native.schedules.streams import StreamedProducts, has_few_rows
@@ -47,10 +48,14 @@ class ByteSchedule(Schedule):
     def _finish(self, rows: Span, columns: Span, sums: Load) -> None:
         self._store(self.step.store, rows, columns, sums)
 
+    def _excess(self) -> str:
+        """What the tiles' sums have too much of, in a vector of columns."""
+        zero_point = f"(int32_t)({self.kernel.index(self.step.zero_point)} - {self.shift})"
+        return f"{zero_point} * rl_load_words({self.kernel.address(self.step.column_sums)})"
+
     def _store(self, store: Store, rows: Span, columns: Span, sums: Load) -> None:
         """It goes down the rows, which share a column's scale, bias and zero point."""
         kernel, step, row = self.kernel, self.step, self.step.row
-        zero_point = f"(int32_t)({kernel.index(step.zero_point)} - {self.shift})"
         has_rows = all(row in total.symbols for total in sums_in(store.value))
 
         def at(own: Dim, excess: str) -> Store:
@@ -61,8 +66,7 @@ class ByteSchedule(Schedule):
 
         for span in kernel.whole_and_rest(*columns):
             with kernel.vector_loop(step.column, *span, name="column"):
-                totals = f"rl_load_words({kernel.address(step.column_sums)})"
-                excess = kernel.define("rl_mask", "excess", f"{zero_point} * {totals}")
+                excess = kernel.define("rl_mask", "excess", self._excess())
                 if has_rows and is_lengthy(store.value):
                     # A short tile does its last row again.
                     each = (minimum(rows[0] + n, rows[1] - 1) for n in range(self.height))
@@ -73,7 +77,19 @@ class ByteSchedule(Schedule):
                     kernel.store(at(row.dim, excess))
 
 
+class _WholeByteSchedule(ByteSchedule):
+    shift = str(whole_bytes.SHIFT)
+
+    def _excess(self) -> str:
+        negatives = f"rl_load_words({self.kernel.address(self.step.negative_sums)})"
+        return f"{super()._excess()} + {negatives}"
+
+
 def write_byte_product(step: ByteProduct, kernel: Kernel, is_shared: bool = True) -> None:
+    if not (step.has_small_pairs or kernel.level.sums_any_bytes):
+        whole = whole_bytes.WholeBytes()
+        _WholeByteSchedule(step, kernel, whole, padding=step.zero_point).write(is_shared)
+        return
     arithmetic = Bytes()
     if step.has_small_quads and kernel.level.widens_pairs:
         step, arithmetic = replace(step, depth=step.depth // 2), Quads()

@@ -1,0 +1,69 @@
+"""Finds where a model rounds a value to a fixed grid, so that backends store it as bytes."""
+
+import numpy as np
+
+from rushlight.compiler.ir import operators as ir
+from rushlight.compiler.ir.builder import blocks_in, operands
+from rushlight.compiler.ir.graph import Constant, Module, Node, Value
+from rushlight.compiler.passes.integers.facts import ROUND, Facts
+from rushlight.compiler.passes.integers.forms import OfNan, Stepped, as_stepped
+from rushlight.format.dtypes import BOOL, FLOAT32
+from rushlight.format.packing import LAST_BYTE, Grid
+
+_FOLLOW_AT_ONCE = ir.RoundToBytes.op, "aten::relu", "aten::hardtanh", "aten::clamp"
+
+
+def round_to_bytes(node: Node, facts: Facts) -> Value | None:
+    """In place of the last node of quantising a value and dequantising it."""
+    product = ir.Multiply.of(node)
+    form = product and node.output.dtype == FLOAT32 and as_stepped(product, node.output, facts)
+    if not form or not (grid := form.grid(facts)) or not (x := _rounded(form, grid, facts)):
+        return None
+    steps = form.steps
+    if steps.of_nan is OfNan.ZERO and steps.low != 0 and not facts.is_finite(x):
+        x = _without_nan(x, (-steps.low - grid.zero_point) * grid.scale, facts)
+    if (last := steps.high - steps.low) < LAST_BYTE:
+        x = facts.emit(ir.Clamp(x, None, (last - grid.zero_point) * grid.scale), like=x)
+    return facts.emit(ir.RoundToBytes(x, *grid), like=x)
+
+
+def _rounded(form: Stepped, grid: Grid, facts: Facts) -> Value | None:
+    """The x of round(x / scale) + zero, if those are the numbers that dequantise it too."""
+    whole, zero = form.steps.unclamped, 0.0
+    if whole and (shifted := ir.Add.of(facts.producer(whole))) and shifted.alpha == 1:
+        whole = shifted.left if isinstance(shifted.left, Value) else None
+        zero = _number(shifted.right, facts)
+    rounding = facts.producer(whole, ROUND) if whole else None
+    if not rounding or zero != grid.zero_point + form.steps.low:
+        return None
+    match ir.Operator.of(facts.producer(rounding.operand)):
+        case ir.Multiply(Value() as x, inverse) if x.shape == form.steps.value.shape:
+            is_inverse = np.float32(_number(inverse, facts)) == np.float32(1 / grid.scale)
+            return x if is_inverse and x.dtype == rounding.output.dtype == FLOAT32 else None
+    return None
+
+
+def _number(x: ir.Operand, facts: Facts) -> float:
+    return np.nan if (number := facts.number(x)) is None else number
+
+
+def _without_nan(x: Value, instead: float, facts: Facts) -> Value:
+    is_number = facts.emit(ir.Equal(x, x), like=Value(BOOL, x.shape))
+    return facts.emit(ir.Where(is_number, x, Constant(np.array(instead, FLOAT32))), like=x)
+
+
+def round_where_made(module: Module) -> None:
+    """A rounding, with its clamps, goes right after what it rounds. XNNPACK does them as one."""
+    for block in blocks_in(module):
+        order = {node: (n, 0) for n, node in enumerate(block.nodes)}
+        makers = {x: node for node in block.nodes for x in node.outputs}
+        for node in block.nodes:
+            follows = node.op in _FOLLOW_AT_ONCE and operands(node) == [node.operand]
+            if follows and node.operand in makers and not _reads_sizes(node):
+                place, depth = order[makers[node.operand]]
+                order[node] = place, depth + 1
+        block.nodes.sort(key=order.__getitem__)
+
+
+def _reads_sizes(node: Node) -> bool:
+    return not all(isinstance(limit, int | float | None) for limit in node.args[1:])
