@@ -1,6 +1,6 @@
 """Puts Arm's inner loops through llvm-mca. Nothing is timed, and every load is taken to hit L1.
 
-python -m benchmarks.arm [--tier native|portable]
+python -m benchmarks.arm [--tier native|portable] [--only int4]
 
 It needs Debian's llvm-19. A cell has the share of the core's peak for the instruction that
 multiplies, and then the multiply-adds in a cycle.
@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from benchmarks.arm.loops import Loop, loops_of
 from rushlight.compiler.backends.native.built_in import step_sources
+from rushlight.compiler.backends.native.schedules.policies import STREAMS
 from rushlight.format import kernel_text
 from rushlight.format.levels import MATRIX_PRODUCTS, Level, levels_of
 from rushlight.sdk.toolchain import Source
@@ -22,8 +23,13 @@ from rushlight.sdk.toolchain import Source
 PLATFORM, MCA = "aarch64-linux", "llvm-mca-19"
 CORES = {"cortex-a55": False, "neoverse-n1": False, "neoverse-v2": True}
 """Whether each has i8mm. The first runs in order."""
-_TRIPS = 100
-_INTEGER_TERMS = {"usmmla": 32, "sdot": 16, "usdot": 16, "sudot": 16, "smlal": 8, "smull": 8}
+_MODELLED = 12_000
+"""Instructions, which hide the filling of the pipes."""
+_INTEGER_TERMS = {
+    **dict.fromkeys(("smmla", "usmmla"), 32),
+    **dict.fromkeys(("sdot", "usdot", "sudot"), 16),
+    **dict.fromkeys(("smlal", "smull"), 8),
+}
 _FLOAT_TERMS = {"fmla": 4}
 
 
@@ -33,15 +39,20 @@ class Case(NamedTuple):
     """A model with this `quantize` has the loop."""
     functions: str
     """A pattern for their names. The loop is the one in these that multiplies most."""
-    passes: int = 0
-    """A block's inner loop has so many trips, and then the loop round it counts too."""
+    trips: tuple[int, ...] = ()
+    """Of the loops within a block's step, from the inside. Those round them count too."""
     widens: str = ""
     """The instruction that makes floats of what it loads, where functions have several loops."""
+    levels: tuple[str, ...] = ()
+    """The only ones on which it differs from another case."""
 
     @property
     def terms(self) -> dict[str, int]:
         """Multiply-adds, by the instructions that count."""
         return _INTEGER_TERMS if (self.mode or "").startswith("int") else _FLOAT_TERMS
+
+    def terms_in(self, instructions: Sequence[str]) -> int:
+        return sum(self.terms.get(_mnemonic(line), 0) for line in instructions)
 
 
 CASES = (
@@ -52,12 +63,14 @@ CASES = (
     Case("attention, values", None, r"strided_16_tile_6x4"),
     Case("attention by row", None, r"by_?row"),
     Case("attention by row, float16 cache", None, r"by_?row", widens="fcvtl"),
-    Case("int8-static product", "int8-static", r"bytes_tile_6x4"),
-    Case("int8 product", "int8", r"int8_tile_6x4", passes=4),
-    Case("int4 product", "int4", r"int4_tile_6x4", passes=4),
-    Case("int4 product, unpacked", "int4", r"unpacked_tile_6x4", passes=4),
-    Case("int8 decoding", "int8", r"int8_tile_1x4"),
-    Case("int4 decoding", "int4", r"int4_tile_1x4"),
+    Case("int8-static product", "int8-static", r"(bytes|zipped)_tile_6x4"),
+    Case("int8-static, short sums", "int8-static", r"bytes_tile_6x4|byteproduct", levels=("i8mm",)),
+    Case("int8 product", "int8", r"int8_tile_4x4", trips=(2, 1)),
+    Case("int4 product", "int4", r"int4_tile_4x4", trips=(2, 1)),
+    Case("int8, 6 tokens", "int8", r"int8_tile_6x4", trips=(4, STREAMS)),
+    Case("int4, 6 tokens", "int4", r"int4_tile_6x4", trips=(4, STREAMS)),
+    Case("int8 decoding", "int8", r"int8_tile_1x4", trips=(STREAMS,)),
+    Case("int4 decoding", "int4", r"int4_tile_1x4", trips=(STREAMS,)),
 )
 
 
@@ -72,15 +85,20 @@ def own_kernels(mode: str | None) -> dict[str, str]:
     class Layers(torch.nn.Module):
         def __init__(self) -> None:
             super().__init__()
-            self.small, self.large = torch.nn.Linear(512, 64), torch.nn.Linear(512, 1024)
+            self.large = torch.nn.Linear(512, 1024)
             self.depthwise = torch.nn.Conv2d(96, 96, 3, padding=1, groups=96)
             self.dense = torch.nn.Conv2d(96, 64, 3, padding=1)
+            self.pointwise = torch.nn.Conv2d(96, 64, 1)
 
         def forward(self, x: Tensor, image: Tensor, halves: Tensor) -> list[Tensor]:
             if mode == "int8-static":
-                return [self.dense(image)]
+                return [self.dense(image), self.pointwise(image)]
             if mode:
-                return [self.small(x), self.large(x), self.large(x[:1])]
+                return [
+                    self.large(x),
+                    self.large(halves.view(-1, 512)[:6].float()),
+                    self.large(x[:1]),
+                ]
             heads, cache = x.view(1, -1, 8, 64).transpose(1, 2), halves.float()
             attend = torch.nn.functional.scaled_dot_product_attention
             attended = attend(heads, heads, heads), attend(heads[:, :, :3], cache, cache)
@@ -134,37 +152,34 @@ def hottest(case: Case, source: Source) -> Loop:
     )
     if case.terms is _FLOAT_TERMS:
         loops = (x for x in loops if _conversion_in(x) == case.widens)
-    loop = max(loops, key=lambda x: len(multiplies(case, x.instructions)))
-    if not (case.passes and loop.parent):
-        return loop
-    return Loop(
-        loop.function, instructions=loop.parent.instructions + loop.instructions * case.passes
-    )
+    return max(loops, key=lambda x: case.terms_in(x.instructions)).nested(case.trips)
 
 
 @cache
 def model(core: str, instructions: tuple[str, ...]) -> tuple[float, float]:
     """The cycles of a trip, and the fewest that the core's pipes allow."""
-    command = MCA, "-mtriple=aarch64", f"-mcpu={core}", f"-iterations={_TRIPS}"
+    trips = _MODELLED // len(instructions)
+    command = MCA, "-mtriple=aarch64", f"-mcpu={core}", f"-iterations={trips}"
     report = subprocess.check_output(command, input="\n".join(instructions), text=True)
     figures = dict(re.findall(r"^([\w ]+): +([\d.]+)$", report, re.MULTILINE))
-    return int(figures["Total Cycles"]) / _TRIPS, float(figures["Block RThroughput"])
+    return int(figures["Total Cycles"]) / trips, float(figures["Block RThroughput"])
 
 
 def cell(case: Case, loop: Loop, core: str) -> str:
     counted = multiplies(case, loop.instructions)
     cycles, _ = model(core, tuple(loop.instructions))
     _, least = model(core, tuple(counted))
-    terms = sum(case.terms[_mnemonic(line)] for line in counted)
-    return f"{least / cycles:.0%}, {terms / cycles:.1f}"
+    return f"{least / cycles:.0%} ({case.terms_in(counted) / cycles:.1f})"
 
 
-def print_table(tier: Callable[[Case, Level], Source]) -> None:
+def print_table(tier: Callable[[Case, Level], Source], cases: Sequence[Case]) -> None:
     print(f"\n| {tier.__name__} | Level | {' | '.join(CORES)} | Spills |")
     print("|---" * (len(CORES) + 3) + "|")
-    for case in CASES:
+    for case in cases:
         for level in reversed(levels_of(PLATFORM)):
             if level.extends and case.terms is _FLOAT_TERMS:
+                continue
+            if case.levels and level.name not in case.levels:
                 continue
             loop, needs_i8mm = hottest(case, tier(case, level)), MATRIX_PRODUCTS in level.features
             cells = (cell(case, loop, x) if has >= needs_i8mm else "" for x, has in CORES.items())
@@ -175,6 +190,7 @@ if __name__ == "__main__":
     tiers = {tier.__name__: tier for tier in (native, portable)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tier", choices=tiers)
-    chosen = parser.parse_args().tier
-    for name in [chosen] if chosen else tiers:
-        print_table(tiers[name])
+    parser.add_argument("--only", default="", help="the loops whose names have this")
+    options = parser.parse_args()
+    for name in [options.tier] if options.tier else tiers:
+        print_table(tiers[name], [x for x in CASES if options.only in x.name])

@@ -1,7 +1,7 @@
 """Finds the loops in clang's assembly for Arm, by the comments that it gives each block."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from rushlight.sdk.toolchain import Source, Toolchain
@@ -24,6 +24,13 @@ class Loop:
     def spills(self) -> int:
         """How often a vector register goes to the stack or comes back."""
         return sum(bool(_SPILL.search(line)) for line in self.instructions)
+
+    def nested(self, trips: Sequence[int]) -> "Loop":
+        """So many trips of it, within one of its parent, and so on while there is a parent."""
+        if not (trips and self.parent):
+            return self
+        instructions = self.parent.instructions + self.instructions * trips[0]
+        return Loop(self.function, self.parent.parent, instructions=instructions).nested(trips[1:])
 
 
 def loops_of(source: Source) -> list[Loop]:

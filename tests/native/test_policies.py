@@ -46,6 +46,24 @@ def test_only_a_known_size_is_trusted_to_be_small(depth, is_small):
     assert (blocking.has_few_weights, blocking.is_shallow) == (is_small, is_small)
 
 
+@pytest.mark.parametrize(
+    ("kind", "rows", "taps", "depth", "levels"),
+    [
+        (Blocks(8), 6, 1, 2, {"dotprod", "i8mm"}),
+        (Blocks(4), 5, 1, 200, set()),
+        (Bytes(), 49, 9, 16, {"i8mm"}),
+        (Bytes(), 49, 1, 51, {"i8mm"}),
+        (Bytes(), 49, 9, 15, set()),
+        (Bytes(), 49, 1, 48, set()),
+    ],
+)
+def test_arm_unpacks_for_tall_tiles_whose_words_go_in_twos(kind, rows, taps, depth, levels):
+    for level in LEVELS["aarch64"]:
+        blocking = policies.block_product(rows, 64, taps, depth, kind, level)
+        assert blocking.unpacks == (level.name in levels)
+        assert not (blocking.unpacks and blocking.has_few_weights)
+
+
 def test_only_the_tiles_that_can_occur_are_written():
     assert policies.tile_shapes(13, 80, 6, AVX512) == [(4, 1), (4, 4), (5, 1), (5, 4)]
     assert len(policies.tile_shapes(UNKNOWN, UNKNOWN, 6, AVX512)) == 6 * 4

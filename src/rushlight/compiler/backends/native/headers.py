@@ -6,7 +6,7 @@ from rushlight.format import packing
 from rushlight.format.alignment import TENSOR_ALIGNMENT
 from rushlight.format.dtypes import DType
 from rushlight.format.layouts import PANEL_WIDTH
-from rushlight.format.levels import Level
+from rushlight.format.levels import MATRIX_PRODUCTS, Level
 from rushlight.reference.draws import HASH_FACTORS, HASH_STEP
 from rushlight.sdk.code import c_text, defines
 from rushlight.sdk.library import ABI, SIZES
@@ -49,6 +49,8 @@ def kernel_source(level: Level, code: str) -> Source:
         RL_HASH_SECOND_FACTOR=f"{HASH_FACTORS[1]:#x}u",
     )
     own = ["arm.h"] * level.indexes_lanes
+    if level.indexes_lanes:
+        constants += "\n" + defines(RL_HAS_I8MM=int(MATRIX_PRODUCTS in level.features))
     whole = ["whole_bytes.h"] * (not level.sums_any_bytes)
     names = "scalar.h", "vector.h", *own, "integer.h", *whole, "launch.h", "seats.h", "sort.h"
     parts = ABI, constants, SIZES, *map(header, names), code

@@ -145,6 +145,9 @@ struct rl_half_work;
 /* One chunk of a product in float16 arithmetic. */
 typedef void rl_half_tiles(const struct rl_half_work *work);
 
+/* Copies so many steps of a panel to the form that unpacked tiles read, and gives `to`. */
+typedef const void *rl_unpack(const void *panel, const void *scales, int64_t steps, void *to);
+
 /* Also a depthwise convolution, whose columns are its channels. */
 typedef struct rl_product {
   rl_job job;
@@ -155,7 +158,8 @@ typedef struct rl_product {
   int64_t is_windowed, left_size, rows, taps, depth, columns;
   rl_tiles *tiles, *unpacked_tiles;
   rl_half_tiles *half_tiles;
-  int64_t is_half, zero_point, dot_shift, bits; /* for those kinds of weight that have them */
+  rl_unpack *unpack; /* this and the rest are for those kinds of weight that have them */
+  int64_t may_unpack, is_half, zero_point, dot_shift, bits;
 } rl_product;
 
 typedef struct rl_attention {
@@ -197,11 +201,15 @@ typedef struct rl_float_kernels {
   const rl_transform *transforms[2]; /* in float32, then float64 */
 } rl_float_kernels;
 
+typedef struct rl_integer_tiles {
+  rl_tiles *tiles, *unpacked_tiles;
+  rl_unpack *unpack; /* null on a level that does without */
+} rl_integer_tiles;
+
 typedef struct rl_integer_kernels {
-  rl_tiles *byte_tiles, *block_tiles[2]; /* of 4 bits, then 8 */
-  rl_tiles *unpacked_tiles;              /* null on a level that does without */
-  rl_half_tiles *half_tiles;             /* likewise. They come with Arm's dot products */
-  rl_tiles *whole_byte_tiles;            /* null where byte_tiles take any weights */
+  rl_integer_tiles bytes, blocks[2]; /* of 4 bits, then 8 */
+  rl_half_tiles *half_tiles;         /* null but with Arm's dot products */
+  rl_tiles *whole_byte_tiles;        /* null where those of `bytes` take any weights */
   int64_t dot_shift;
   void (*quantize)(const float *from, int64_t blocks, int32_t *to);
 } rl_integer_kernels;

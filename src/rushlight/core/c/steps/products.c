@@ -179,6 +179,11 @@ static int32_t step_half_product(rl_call *call, const void *given) {
   return multiply_floats(call, given, 2, a->may_skip_zeros, call->level->integers->half_tiles);
 }
 
+static void use_tiles(rl_product *product, const rl_integer_tiles *own) {
+  product->tiles = own->tiles, product->unpacked_tiles = own->unpacked_tiles;
+  product->unpack = own->unpack, product->may_unpack = own->unpack != NULL;
+}
+
 /* Whole bytes' tiles lower each byte of a row by 128, and leave a sum short by the sizes of its
  * negative weights. One table takes both away, as if it were the totals and the zero point were 1.
  */
@@ -202,7 +207,7 @@ static int32_t multiply_bytes(rl_call *call, const void *given, int are_whole) {
   if (totals < 0 || !holds(a->totals.buffer, (totals + RL_PANEL) << are_whole, sizeof(int32_t)))
     return fail(call, RL_OUT_OF_RANGE);
   job.product.extra = a->totals.buffer->data, job.product.zero_point = a->zero_point.integer;
-  job.product.tiles = call->level->integers->byte_tiles;
+  use_tiles(&job.product, &call->level->integers->bytes);
   job.product.dot_shift = call->level->integers->dot_shift;
   const int64_t count =
       are_whole && call->level->integers->whole_byte_tiles ? totals + RL_PANEL : 0;
@@ -267,9 +272,8 @@ static int32_t step_block_product(rl_call *call, const void *given) {
                              .taps = 1,
                              .depth = depth,
                              .columns = a->columns.integer,
-                             .tiles = call->level->integers->block_tiles[bits == 8],
-                             .unpacked_tiles = call->level->integers->unpacked_tiles,
                              .bits = bits};
+  use_tiles(&job.product, &call->level->integers->blocks[bits == 8]);
   const rl_float_kernels *const kernels = call->level->floats;
   if (rows > RL_FEW_ROWS) return launch(call, &job, &kernels->block_product, depth * RL_BLOCK / 2);
   return launch(call, &job, &kernels->streamed_product, 2 * depth * RL_BLOCK);

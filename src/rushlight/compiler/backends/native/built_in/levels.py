@@ -14,7 +14,6 @@ from rushlight.compiler.backends.native.schedules.arithmetic import (
     Blocks,
     Bytes,
     Halves,
-    Unpacked,
 )
 from rushlight.compiler.backends.native.schedules.attention_by_row import (
     AttentionByRow,
@@ -68,15 +67,13 @@ def float_kernels(level: Level) -> str:
 def integer_kernels(level: Level) -> str:
     own = _Definitions(level)
     members = {
-        "byte_tiles": own.tiles(Bytes(), level.lookahead),
-        "block_tiles": braced(own.tiles(Blocks(bits)) for bits in (4, 8)),
+        "bytes": own.integer_tiles(Bytes(), level.lookahead),
+        "blocks": braced(own.integer_tiles(Blocks(bits)) for bits in (4, 8)),
         "dot_shift": "RL_DOT_SHIFT",
         "quantize": "rl_quantize_blocks",
     }
     if not level.sums_any_bytes:
         members["whole_byte_tiles"] = own.tiles(WholeBytes(), level.lookahead)
-    if heights := unpacked_heights(Unpacked(), level):
-        members["unpacked_tiles"] = own.tiles(Unpacked(), heights=heights)
     if HALF_ARITHMETIC in level.features:
         own.add("rl_half_work", half_tiles.TYPES)
         members["half_tiles"] = own.add("rl_multiply_halves", half_tiles.source())
@@ -109,6 +106,14 @@ class _Definitions:
 
     def tiles(self, arithmetic: Arithmetic, lookahead: int = 0, heights: Sequence[int] = ()) -> str:
         return define_tiles(self._parts, self._level, arithmetic, lookahead, heights)
+
+    def integer_tiles(self, arithmetic: Arithmetic, lookahead: int = 0) -> str:
+        members, unpacked = [self.tiles(arithmetic, lookahead)], arithmetic.unpacked()
+        if arithmetic.may_unpack(self._level) and (
+            heights := unpacked_heights(unpacked, self._level)
+        ):
+            members += self.tiles(unpacked, heights=heights), arithmetic.unpack
+        return braced(members)
 
     def depthwise(self) -> str:
         shapes = (*templates.DEPTHWISE_SHAPES, None)

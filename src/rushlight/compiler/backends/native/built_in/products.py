@@ -27,6 +27,7 @@ from rushlight.compiler.loops.templates.quantized import BlockProduct, ByteProdu
 from rushlight.compiler.loops.templates.steps import Product
 from rushlight.format.dtypes import FLOAT16, FLOAT32
 from rushlight.format.layouts import PANEL_WIDTH
+from rushlight.format.levels import Level
 
 _MOST_GROUP_COLUMNS, _GROUPS_FOR_A_THREAD = 256, 4
 
@@ -37,7 +38,24 @@ class _FloatsOrHalves(Arithmetic):
         return choose(IS_HALF, FLOAT16.itemsize, FLOAT32.itemsize)
 
 
+_MAY_UNPACK = size("may_unpack", 0, 1)
+
+
+class _AnyBytes(Bytes):
+    unpack = "step->unpack"
+
+    def may_unpack(self, level: Level) -> Dim:
+        return _MAY_UNPACK * int(level.indexes_lanes)
+
+
 class _AnyBlocks(Blocks):
+    def __init__(self, bits: int) -> None:
+        super().__init__(bits)
+        self.unpack = _AnyBytes.unpack
+
+    def may_unpack(self, level: Level) -> Dim:
+        return _MAY_UNPACK
+
     @property
     def panel_rows(self) -> Dim:
         return size("bits", 4, 8)
@@ -113,7 +131,7 @@ class AnyByteProduct(ByteProduct, Template):
     """In place of `store`, if the results are rounded to bytes."""
 
     def write(self, kernel: Kernel) -> None:
-        _ByteSchedule(self, kernel, Bytes()).write()
+        _ByteSchedule(self, kernel, _AnyBytes()).write()
 
 
 @dataclass(eq=False)

@@ -139,14 +139,17 @@ RL_INLINE rl_mask rl_dot(rl_mask sum, rl_mask u, rl_mask s) {
 
 RL_INLINE rl_mask rl_nibbles(const int32_t *words, int half) { return rl_load_words(words) >> 4 * half & 0x0f0f0f0f; }
 
+#if !defined(__aarch64__)
 /* Gives each weight in so many blocks of a panel a byte, as those of 8 bits have. */
-static __attribute__((unused)) const void *rl_unpack_nibbles(const int32_t *from, int64_t blocks, void *to) {
+static __attribute__((unused)) const void *rl_unpack_int4(const void *panel, const void *scales, int64_t blocks, void *to) {
+  const int32_t *const from = panel;
   RL_ROLLED for (int64_t at = 0; at < blocks * RL_BLOCK / 8 * RL_PANEL; at += RL_PANEL)
     RL_UNROLLED for (int lane = 0; lane < RL_PANEL; lane += RL_LANES)
       RL_UNROLLED for (int half = 0; half < 2; half++)
         rl_store_words((int32_t *)to + 2 * at + half * RL_PANEL + lane, rl_nibbles(from + at + lane, half));
   return to;
 }
+#endif
 
 /* For floats that have no sign. Their bits are in the same order, and a NaN's come last. */
 RL_INLINE rl_vector rl_larger_size(rl_vector a, rl_vector b) { return rl_select((rl_mask)a > (rl_mask)b, a, b); }

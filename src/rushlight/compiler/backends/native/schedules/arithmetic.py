@@ -11,7 +11,7 @@ from math import ceil
 from rushlight.compiler.ir.symbolic import Dim
 from rushlight.format.dtypes import FLOAT16, FLOAT32, INT32, UINT8
 from rushlight.format.layouts import PANEL_WIDTH
-from rushlight.format.levels import Level
+from rushlight.format.levels import DOT_PRODUCTS, MATRIX_PRODUCTS, Level
 from rushlight.format.packing import BLOCK, BLOCK_WORDS
 
 _LOOKAHEAD = 64
@@ -31,7 +31,16 @@ class Arithmetic:
     """How many steps of floats one step costs as much as."""
     unroll = 4
     unpack = "rl_widen_panel"
-    """The C function that copies a chunk of narrow weights, for the tiles of `unpacked`."""
+    """The C function that copies a chunk of weights, for the tiles of `unpacked`. One for integers
+    also takes their scales."""
+
+    def may_unpack(self, level: Level) -> Dim:
+        """Whether its integers have a form that the level multiplies faster."""
+        return 0
+
+    def copy_rows(self, level: Level) -> int:
+        """The rows of a panel that one step takes in such a copy."""
+        return self.right_step
 
     def unpacked(self) -> "Arithmetic":
         return Arithmetic()
@@ -44,10 +53,6 @@ class Arithmetic:
     @property
     def weight_bytes(self) -> Dim:
         return self.right.itemsize
-
-    @property
-    def has_nibbles(self) -> Dim:
-        return 0
 
     @property
     def has_halves(self) -> Dim:
@@ -95,6 +100,13 @@ class Bytes(Arithmetic):
 
     name, left, right, sum_type = "bytes", UINT8, INT32, "rl_mask"
     left_step, terms = 4, 2
+    unpack = "rl_unpack_bytes"
+
+    def may_unpack(self, level: Level) -> Dim:
+        return int(MATRIX_PRODUCTS in level.features)
+
+    def unpacked(self) -> Arithmetic:
+        return Zipped()
 
     def tile_rows(self, level: Level) -> int:
         return level.byte_rows
@@ -106,6 +118,12 @@ class Bytes(Arithmetic):
             yield f"const rl_mask a{r} = rl_shifted(rl_splat_word(rl_load_word(row{r} + 4 * k)));"
             sums = {f"s{r}{v}": f"= rl_dot(s{r}{v}, a{r}, b{v})" for v in range(vectors)}
             yield from _in_turn(level, sums)
+
+
+class Zipped(Bytes):
+    """In a copy of one panel, where each column's words lie in twos."""
+
+    name = "zipped"
 
 
 class Quads(Bytes):
@@ -130,22 +148,21 @@ class Blocks(Arithmetic):
 
     left, right = INT32, INT32
     left_step, terms, unroll = BLOCK_WORDS, BLOCK // 2, 1
-    unpack = "rl_unpack_nibbles"
 
     _is_rolled = False
 
     def __init__(self, bits: int) -> None:
         self.bits, self.name, self.right_step = bits, f"int{bits}", bits
+        self.unpack = f"rl_unpack_int{bits}"
 
-    @property
-    def has_nibbles(self) -> Dim:
-        return 2 - self.panel_rows // 4
+    def may_unpack(self, level: Level) -> Dim:
+        return int(DOT_PRODUCTS in level.features if level.indexes_lanes else self.bits == 4)
 
     def tile_rows(self, level: Level) -> int:
         return level.block_rows
 
     def unpacked(self) -> Arithmetic:
-        return Unpacked()
+        return Unpacked(self.bits)
 
     def rolled(self, is_rolled: bool) -> "Blocks":
         """A rolled one loops over the block, in a third of the code."""
@@ -215,16 +232,26 @@ class Blocks(Arithmetic):
 
 
 class Unpacked(Blocks):
-    """Nibbles that have a byte each, in a copy of one panel that is in the cache."""
+    """Weights that have a byte each, in a copy of one panel that is in the cache."""
 
-    def __init__(self) -> None:
-        self.bits, self.name, self.right_step = 4, "unpacked", 8
+    def __init__(self, bits: int) -> None:
+        self.bits, self.name, self.right_step = bits, f"unpacked_int{bits}", 8
+
+    def tile_rows(self, level: Level) -> int:
+        """On Arm, its floats stay in registers too."""
+        return 4 if level.indexes_lanes else level.block_rows
+
+    def copy_rows(self, level: Level) -> int:
+        """On Arm, the copy also has the scales."""
+        return self.right_step + 4 * (level.indexes_lanes and self.bits == 4)
+
+    def fetch_upcoming(self) -> Iterator[str]:
+        """So many tiles share the fetching that each does its few lines at once."""
+        lines = f"at < {self.bits} * depth * ahead; at += {PANEL_WIDTH * INT32.itemsize}"
+        yield f"RL_ROLLED for (int64_t at = 0; {lines}) __builtin_prefetch(prefetch + at, 0, 2);"
 
     def _weights(self, first: str, part: int) -> str:
         return f"rl_load_words({first} + (2 * pair + {part}) * {PANEL_WIDTH})"
-
-    def prefetches(self) -> Iterator[str]:
-        yield from ()
 
     def _look_ahead(self, vectors: int, level: Level) -> Iterator[str]:
         yield from ()

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import reduce
 from math import ceil
 
-from rushlight.compiler.backends.native.schedules.arithmetic import Arithmetic, Blocks
+from rushlight.compiler.backends.native.schedules.arithmetic import Arithmetic, Blocks, Bytes
 from rushlight.compiler.ir.symbolic import (
     Dim,
     Symbol,
@@ -101,8 +101,8 @@ _MOST_CHUNK_DEPTH, _MOST_CHUNK_TAPS = 1024, 64
 _SHALLOW_TERMS = 96
 """With so few terms to a sum, its way through the stack is a good part of its cost."""
 _LEAST_INLINE_ROWS = 48
-_MOST_UNPACKED_BLOCKS = 32
-"""Of one panel, they fill half of L1."""
+_MOST_UNPACKED_BLOCKS, _MOST_UNPACKED_WORDS = 32, 384
+"""Of one panel, they fill about half of L1."""
 _UNPACKED_BLOCK_TILES = 32
 
 
@@ -121,32 +121,61 @@ class ProductBlocking:
     looks_ahead: Dim
     """Whether tiles fetch their weights into L1."""
     unpacks: Dim = 0
-    """Whether a chunk's nibbles become bytes, or its halves floats, once for a block's tiles."""
+    """Whether a chunk's weights are copied, once for a block's tiles, to a form that is faster."""
 
 
 def unpacked_heights(arithmetic: Arithmetic, level: Level) -> Sequence[int]:
-    """Nibbles wait for so many rows that near-equal tiles are tall. Wider strips outgrow L1."""
+    """Integers wait for so many rows that near-equal tiles are tall. Wider strips outgrow L1."""
     most = arithmetic.tile_rows(level)
-    least = most - 1 if isinstance(arithmetic, Blocks) else 1
+    least = most - 1 if isinstance(arithmetic, Blocks | Bytes) else 1
     return range(least, most + 1) if level.tile_columns == PANEL_WIDTH else ()
 
 
-def most_unpacked_words(arithmetic: Arithmetic) -> int:
-    steps = _MOST_UNPACKED_BLOCKS if isinstance(arithmetic, Blocks) else _MOST_CHUNK_DEPTH
-    return steps * arithmetic.unpacked().right_step * PANEL_WIDTH
+def _most_unpacked_steps(arithmetic: Arithmetic) -> int:
+    if isinstance(arithmetic, Blocks):
+        return _MOST_UNPACKED_BLOCKS
+    return _MOST_UNPACKED_WORDS if isinstance(arithmetic, Bytes) else _MOST_CHUNK_DEPTH
+
+
+def most_unpacked_words(arithmetic: Arithmetic, level: Level) -> int:
+    return _most_unpacked_steps(arithmetic) * arithmetic.unpacked().copy_rows(level) * PANEL_WIDTH
+
+
+def _least_unpacked_rows(tile_rows: int, level: Level) -> int:
+    """Arm gains as soon as the tiles are tall."""
+    return (tile_rows - 1) * (tile_rows - 2 if level.indexes_lanes else tile_rows)
+
+
+def _repays_unpacking(
+    rows: Dim, taps: Dim, depth: Dim, are_small: Dim, arithmetic: Arithmetic, level: Level
+) -> Dim:
+    """Of integers. Small weights would give up their own schedule, which only Arm's gain repays."""
+    if not level.indexes_lanes:
+        return 1 - are_small
+    least = _least_unpacked_rows(arithmetic.unpacked().tile_rows(level), level)
+    repays = maximum(1 - are_small, at_most(least, usual(rows)))
+    if not isinstance(arithmetic, Bytes):
+        return repays
+    is_deep = 1 - at_most(largest(taps * depth * arithmetic.terms), _SHALLOW_TERMS)
+    # Words are zipped in twos, and no two may lie in different taps.
+    is_in_twos = 1 if taps == 1 else maximum(at_most(taps, 1), 1 - depth % 2)
+    return repays * is_deep * is_in_twos
 
 
 def block_product(
     rows: Dim, columns: Dim, taps: Dim, depth: Dim, arithmetic: Arithmetic, level: Level
 ) -> ProductBlocking:
-    tile_rows, half_cache = arithmetic.tile_rows(level), level.cache_bytes // 2
+    is_arm_blocks = level.indexes_lanes and isinstance(arithmetic, Blocks)
+    tile_rows = (arithmetic.unpacked() if is_arm_blocks else arithmetic).tile_rows(level)
+    half_cache = level.cache_bytes // 2
     fitting_depth = half_cache // 2 // (level.tile_columns * FLOAT32.itemsize)
     longest = min(fitting_depth, _MOST_CHUNK_DEPTH) // arithmetic.panel_rows
     column_bytes = taps * depth * arithmetic.panel_rows * arithmetic.weight_bytes
     are_small = at_most(largest(columns * column_bytes), half_cache)
     can_unpack = int(bool(unpacked_heights(arithmetic, level)))
-    may_unpack = can_unpack * arithmetic.has_nibbles * (1 - are_small)
-    longest = minimum(longest, choose(may_unpack, _MOST_UNPACKED_BLOCKS, _MOST_CHUNK_DEPTH))
+    may_unpack = can_unpack * arithmetic.may_unpack(level)
+    may_unpack *= _repays_unpacking(rows, taps, depth, are_small, arithmetic, level)
+    longest = minimum(longest, choose(may_unpack, _most_unpacked_steps(arithmetic), longest))
     chunk_depth = even_part(depth, longest)
     whole_taps = choose(at_most(largest(depth), longest), longest // chunk_depth, 1)
     chunk_taps = even_part(taps, minimum(whole_taps, _MOST_CHUNK_TAPS))
@@ -157,7 +186,7 @@ def block_product(
     is_slow_to_widen = int(level.is_virtual) + int(level.indexes_lanes) * (1 - are_small)
     may_widen = can_unpack * is_slow_to_widen * arithmetic.has_halves
     widens = may_widen * (1 - at_most(usual(rows), 2 * tile_rows))
-    has_few_weights = at_most(largest(chunks), 1) * are_small * (1 - widens)
+    has_few_weights = at_most(largest(chunks), 1) * are_small * (1 - widens) * (1 - may_unpack)
     strip_bytes = usual(minimum(columns, level.tile_columns) * column_bytes)
     may_look_ahead = int(level.lookahead > 0 and arithmetic.panel_rows == 1)
     row_bytes = maximum(usual(depth), 1) * arithmetic.left_step * arithmetic.left.itemsize
@@ -181,7 +210,7 @@ def block_product(
         has_few_weights=has_few_weights,
         is_shallow=may_inline * has_few_terms * at_most(_LEAST_INLINE_ROWS, usual(rows)),
         looks_ahead=may_look_ahead * (1 - at_most(strip_bytes, _L1_BYTES // 2)),
-        unpacks=may_unpack * at_most(tile_rows * (tile_rows - 1), rows) + widens,
+        unpacks=may_unpack * at_most(_least_unpacked_rows(tile_rows, level), rows) + widens,
     )
 
 

@@ -15,7 +15,7 @@ from rushlight.compiler.loops.buffers import Buffer
 from rushlight.compiler.loops.indices import extent_of, position_of, stride_of, variable
 from rushlight.compiler.loops.scalars import TRUE, Load
 from rushlight.compiler.loops.templates.steps import Product, in_panels
-from rushlight.format.dtypes import FLOAT16, FLOAT32
+from rushlight.format.dtypes import FLOAT16, FLOAT32, INT32
 from rushlight.format.layouts import PANEL_WIDTH
 
 Loops = Callable[[Sequence[Symbol], Sequence[str]], AbstractContextManager[None]]
@@ -93,7 +93,8 @@ class Schedule:
         sums = Buffer(FLOAT32, unfinished_tiles * self.height * self.width)
         kernel.declare(sums, "sums")
         if blocking.unpacks != 0:
-            kernel.array("float", "unpacked", policies.most_unpacked_words(self.arithmetic))
+            copied = policies.most_unpacked_words(self.arithmetic, kernel.level)
+            kernel.array("float", "unpacked", copied)
         has_padding = step.exists is not TRUE
         words = blocking.chunk_depth * self.arithmetic.right_step
         self.padding = kernel.padding(words, self.fill) if has_padding else "0"
@@ -213,7 +214,9 @@ class Schedule:
         weights = self._weights(strip, now)
         if blocking.unpacks != 0:
             steps = kernel.index(depth if self.taps == 1 else taps * depth)
-            unpacked = f"{self.arithmetic.unpack}({weights}, {steps}, unpacked)"
+            scales = "0" if self.scales is None else self._address(self.scales, 1, strip, now)
+            source = f"{weights}, {scales}" if self.arithmetic.right == INT32 else weights
+            unpacked = f"{self.arithmetic.unpack}({source}, {steps}, unpacked)"
             weights = f"{kernel.index(blocking.unpacks)} ? {unpacked} : {weights}"
         kernel.line(f"const void *const weights = {weights};")
         kernel.line(f"const char *const upcoming = (const char *){upcoming};")

@@ -12,11 +12,10 @@ from itertools import product
 from math import ceil
 
 from rushlight.compiler.backends.native.kernel import Kernel
-from rushlight.compiler.backends.native.schedules import lanes
+from rushlight.compiler.backends.native.schedules import arm, lanes
 from rushlight.compiler.backends.native.schedules.arithmetic import (
     Arithmetic,
     Blocks,
-    Bytes,
     Strided,
     Unpacked,
 )
@@ -46,8 +45,7 @@ Work = dict[str, Dim | str]
 """The members of an rl_tile_work but `rows`, which is the kernel's array of that name."""
 
 _MOST_UNDIVIDED_SUMS, _PASS_VECTORS = 8, 2
-"""With few registers, or many taken by Arm's widening products, a tile with more sums takes only so
-many vectors at a time."""
+"""With few registers, a tile with more sums takes only so many vectors at a time."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +68,10 @@ class Tile:
             code.line("const int64_t depth = work->depth, stride = work->panel_stride;")
             code.line("const int64_t ahead = work->prefetch_step;")
             code.line("const char *prefetch = work->prefetch;")
-            if isinstance(self.arithmetic, Blocks):
+            if level.indexes_lanes and self.arithmetic.right == INT32:
+                shape = self.rows, self.vectors, self._unroll(level)
+                arm.write_tile(code, self.arithmetic, *shape, level)
+            elif isinstance(self.arithmetic, Blocks):
                 self._sum_in_memory(code, level, self.arithmetic)
             else:
                 self._sum_in_registers(code, level)
@@ -83,8 +84,7 @@ class Tile:
         Within a panel, a last pass has weights to waste.
         """
         fits = self.rows * self.vectors <= _MOST_UNDIVIDED_SUMS or self.vectors <= _PASS_VECTORS
-        is_widening = level.indexes_lanes and not lanes.can_step(self.arithmetic, level)
-        if fits or not (level.is_virtual or is_widening):
+        if fits or not level.is_virtual:
             yield self
             return
         stop, width = self.vectors * level.lanes, _PASS_VECTORS * level.lanes
@@ -109,18 +109,15 @@ class Tile:
 
     def _write_pass(self, code: Code, level: Level) -> None:
         arithmetic, places = self.arithmetic, self._places(level)
-        swap = [*lanes.swapped(self.rows, self.vectors)] if self._is_squared(level) else []
         suffix = "_words" if arithmetic.sum_type == "rl_mask" else ""
         for r in range(self.rows):
             zeroed = (f"s{r}{v} = {{0}}" for v in range(self.vectors))
             code.line(f"{arithmetic.sum_type} {', '.join(zeroed)};")
         with code.block("if (work->is_continued)"):
             code.lines(f"{name} = rl_load{suffix}({place});" for name, place in places.items())
-            code.lines(swap)
         with code.block("for (int64_t tap = 0; tap < work->taps; tap++)"):
             self._point_at_rows(code, f"tap * {arithmetic.tile_rows(level)}")
             self._write_steps(code, level)
-        code.lines(swap)
         code.lines(f"rl_store{suffix}({place}, {name});" for name, place in places.items())
 
     def _sum_in_memory(self, code: Code, level: Level, arithmetic: Blocks) -> None:
@@ -139,10 +136,8 @@ class Tile:
         with code.block("if (!work->is_continued)"), code.block(each_strip):
             code.line(own_sums)
             code.lines(f"rl_store({place}, rl_splat(0));" for place in self._places(level).values())
-        if is_unpacked:  # So many tiles share the fetching that each does its few lines at once.
-            lines = f"at < {bits} * depth * ahead; at += {PANEL_WIDTH * INT32.itemsize}"
-            with code.block(f"RL_ROLLED for (int64_t at = 0; {lines})"):
-                code.line("__builtin_prefetch(prefetch + at, 0, 2);")
+        if isinstance(arithmetic, Unpacked):
+            code.lines(arithmetic.fetch_upcoming())
         with code.block("RL_ROLLED for (int64_t k = 0; k < depth; k++)"):
             code.line(f"const int32_t *columns = all_columns + k * {words * PANEL_WIDTH};")
             if bits == 4:
@@ -152,12 +147,7 @@ class Tile:
                 pointers = ["columns", "sums", *["scales"] * (bits == 4)]
                 with self._in_passes(code, level, pointers) as part:
                     code.lines(["RL_NOW(columns);"] * level.is_virtual)
-                    if level.indexes_lanes:
-                        code.lines(
-                            lanes.BlockStep(arithmetic, self.rows, self.vectors, level).lines()
-                        )
-                    else:
-                        code.lines(arithmetic.step(self.rows, part.vectors, level))
+                    code.lines(arithmetic.step(self.rows, part.vectors, level))
                 code.lines(_to_next_strip(width, has_scales=bits == 4))
             for _ in range(bits * (self.rows > 1 and not is_unpacked)):
                 code.line("__builtin_prefetch(prefetch, 0, 2), prefetch += ahead;")
@@ -169,10 +159,6 @@ class Tile:
             lanes.is_adjacent(self.arithmetic) or not level.indexes_lanes
         )
         return self.arithmetic.unroll if is_tall and may_unroll and not self.is_inline else 1
-
-    def _is_squared(self, level: Level) -> bool:
-        has_pairs = isinstance(self.arithmetic, Bytes) and self._unroll(level) > 1
-        return has_pairs and lanes.suits_squares(self.rows, level)
 
     def _write_steps(self, code: Code, level: Level) -> None:
         unroll = self._unroll(level)
@@ -190,16 +176,12 @@ class Tile:
                     code.line(f"prefetch += {steps} * ahead;")
 
     def _write_trip(self, code: Code, level: Level, steps: int) -> None:
-        if not lanes.can_step(self.arithmetic, level):
+        if not level.indexes_lanes:
             for _ in range(steps):
                 with code.block():
                     self._write_step(code, level)
-                code.lines(["RL_IN_ORDER;"] * level.indexes_lanes)
             return
-        if self._is_squared(level):
-            code.lines(lanes.squared_steps(self.rows, self.vectors, steps))
-        else:
-            code.lines(lanes.steps(self.arithmetic, self.rows, self.vectors, steps))
+        code.lines(lanes.steps(self.arithmetic, self.rows, self.vectors, steps))
         code.line(f"k += {steps}, columns += {steps * PANEL_WIDTH};")
 
     def _write_steps_by_pointer(self, code: Code, level: Level, unroll: int) -> None:
