@@ -53,6 +53,9 @@ class Level:
     """Whether its products of bytes come in 16 bits, and take another instruction to widen."""
     sums_any_bytes: bool = False
     """Whether its products of bytes are exact even where a pair of them passes 16 bits."""
+    dot_costs: tuple[float, float] | None = None
+    """If it has dot products of 16-bit numbers: how many plain instructions a tile's step takes as
+    long as, for each sum, with those and with bytes."""
     is_outdated: bool = False
     """Whether so few CPUs need it that its built-in kernels had better be small than fast."""
     is_virtual: bool = False
@@ -127,6 +130,7 @@ _WIDE = Level(
     block_rows=5,
     skips_zeros=True,
     widens_pairs=True,
+    dot_costs=(2.65, 4.0),
 )
 _WIDEST = Level(
     name="avx512",
@@ -140,7 +144,16 @@ _WIDEST = Level(
     cache_bytes=1 << 20,
     borrows=_WIDE,
     lookahead=8,
+    dot_costs=(2.4, 3.8),
     skips_zeros=True,
+)
+_WIDEST_DOTS = replace(
+    _WIDEST,
+    name="avx512vnni",
+    features=(*_AVX512, _VNNI, *_AVX2),
+    extends=_WIDEST,
+    sums_any_bytes=True,
+    dot_costs=(1.6, 1.6),
 )
 WASM_SIMD = "-msimd128"
 _SIMD128 = Level(
@@ -157,13 +170,7 @@ _SIMD128 = Level(
 _RELAXED = replace(_SIMD128, name="relaxed", options=(WASM_SIMD, "-mrelaxed-simd"), tile_rows=6)
 LEVELS: dict[str, tuple[Level, ...]] = {
     "x86_64": (
-        replace(
-            _WIDEST,
-            name="avx512vnni",
-            features=(*_AVX512, _VNNI, *_AVX2),
-            extends=_WIDEST,
-            sums_any_bytes=True,
-        ),
+        _WIDEST_DOTS,
         _WIDEST,
         _WIDE,
         replace(_PLAIN, tile_rows=6, is_outdated=True),

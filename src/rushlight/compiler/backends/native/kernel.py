@@ -171,9 +171,7 @@ class Kernel(Renderer):
 
     def _array_bytes(self, kind: str, sizes: Sequence[Dim]) -> Dim:
         word = FLOAT32.itemsize
-        return (
-            prod(sizes) * {"uint8_t": 1, "float": word, "rl_vector": word * self.level.lanes}[kind]
-        )
+        return prod(sizes) * {"uint8_t": 1, "rl_vector": word * self.level.lanes}.get(kind, word)
 
     def _put_on_stack(self, kind: str, name: str, *sizes: Dim) -> None:
         self.line(f"{kind} {self.item(name, *sizes)} RL_ALIGNED;")

@@ -29,16 +29,20 @@ from rushlight.compiler.loops.steps import Step
 from rushlight.compiler.loops.templates import convolution, matmul
 from rushlight.compiler.loops.templates.operands import dense_along, place_of, stored_panels
 from rushlight.compiler.loops.templates.steps import Product
-from rushlight.format.dtypes import INT32, UINT8
+from rushlight.format.dtypes import INT32, UINT8, Array
 from rushlight.format.layouts import PANEL_WIDTH, Panels
 from rushlight.format.packing import (
     BLOCK,
     BLOCK_WORDS,
     SUMMED_STEPS,
     has_small_pairs,
+    middle,
     reach_of_quads,
     unpack_signed,
 )
+
+SMALL_SUM = 1 << 25
+"""Within it, 64 times a sum still fits a word."""
 
 
 @dataclass(eq=False)
@@ -74,6 +78,8 @@ class ByteProduct(Product):
     """If not, the buffer of `column_sums` has a second half, which sums the negative weights."""
     has_small_quads: bool = False
     """Whether the products of two words can be summed in 16 bits."""
+    has_small_sums: bool = False
+    """Whether it has a 3x3 window, and no bytes can take a sum as far as SMALL_SUM."""
 
     def scalars(self) -> Sequence[Scalar]:
         return [*super().scalars(), self.column_sums]
@@ -240,8 +246,16 @@ def _emit_in_bytes(
             column_sums=Load(totals.buffer, column),
             has_small_pairs=is_bounded,
             has_small_quads=has_quads and bool(reach_of_quads(steps).max() <= SUMMED_STEPS),
+            has_small_sums=steps.shape[2:] == (3, 3) and _has_small_sums(steps),
         )
     )
+
+
+def _has_small_sums(steps: Array) -> bool:
+    rows, most = steps.reshape(len(steps), -1), SMALL_SUM // 255
+    if rows.shape[1] * middle(8) <= most:
+        return True
+    return all(abs(part(rows, 0).sum(1, INT32)).max() <= most for part in (np.minimum, np.maximum))
 
 
 RULES: dict[str, TemplateRule] = {

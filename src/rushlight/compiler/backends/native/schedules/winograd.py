@@ -21,6 +21,7 @@ from rushlight.compiler.backends.native.kernel import (
 from rushlight.compiler.backends.native.schedules import policies
 from rushlight.compiler.backends.native.schedules.arithmetic import Arithmetic
 from rushlight.compiler.backends.native.schedules.tile import Tile, Work, run_tile
+from rushlight.compiler.backends.native.spelling import c_type
 from rushlight.compiler.ir.symbolic import Dim, ceil_divide, hint, minimum, prod
 from rushlight.compiler.loops.context import Context
 from rushlight.compiler.loops.fields import Field
@@ -45,9 +46,13 @@ _SIDE, _POINTS, _TAPS = policies.WINOGRAD_SIDE, policies.WINOGRAD_POINTS, polici
 _PATCH_SIDE, _POINTS_FOR_A_TAP = isqrt(_POINTS), _POINTS // _TAPS
 
 
-def _pays(window: Window, inputs: Dim, result: Field) -> bool:
+def suits_patches(window: Window) -> bool:
     settings = tuple(window.taps), tuple(window.stride), tuple(window.dilation)
-    if settings != ((3, 3), (1, 1), (1, 1)) or not isinstance(inputs, int):
+    return settings == ((3, 3), (1, 1), (1, 1))
+
+
+def _pays(window: Window, inputs: Dim, result: Field) -> bool:
+    if not suits_patches(window) or not isinstance(inputs, int):
         return False
     cost = hint(policies.winograd_cost(inputs, result.shape))
     return inputs >= PANEL_WIDTH and cost < policies.MOST_WINOGRAD_COST
@@ -79,14 +84,11 @@ def emit(
 
 
 @dataclass(frozen=True)
-class Patches:
+class Tiling:
     source: Field
     window: Window
     grid: Sequence[Dim]
     """The patches in the batch, down and across."""
-    depth: Dim
-    spread: Field
-    """(chunk of channels, point, patch and channel)."""
 
     @property
     def channels(self) -> Dim:
@@ -98,17 +100,27 @@ class Patches:
         places = {"sample": sample, "top": down * _SIDE, "left": across * _SIDE}
         return [kernel.let(name, place) for name, place in places.items()]
 
-    def point_at_pixels(self, kernel: Kernel, sample: Dim, *corner: Dim) -> None:
-        zeros = kernel.padding(self.channels, 0)
-        kernel.line(f"const float *pixels[{_POINTS}];")
+    def point_at_pixels(self, kernel: Kernel, padding: str, sample: Dim, *corner: Dim) -> None:
+        pointer = f"const {c_type(self.source.dtype)} *"
+        kernel.line(f"{pointer}pixels[{_POINTS}];")
         down, across = variable(_PATCH_SIDE), variable(_PATCH_SIDE)
         with kernel.loop(down, name="down"), kernel.loop(across, name="across"):
             places = zip(corner, (down, across), self.window.padding, strict=True)
-            y, x = (start + step.dim - padding for start, step, padding in places)
+            y, x = (start + step.dim - before for start, step, before in places)
             exists = within(y, 0, self.window.sizes[0]) & within(x, 0, self.window.sizes[1])
             pixel = kernel.address(place_of(self.source[sample, 0, y, x]))
             slot = kernel.item("pixels", down.dim * _PATCH_SIDE + across.dim)
-            kernel.line(f"{slot} = {kernel.scalar(exists)} ? {pixel} : (const float *){zeros};")
+            kernel.line(f"{slot} = {kernel.scalar(exists)} ? {pixel} : ({pointer}){padding};")
+
+
+@dataclass(frozen=True)
+class Patches(Tiling):
+    depth: Dim
+    spread: Field
+    """(chunk of channels, point, patch and channel)."""
+
+    def zeros(self, kernel: Kernel) -> str:
+        return kernel.padding(self.channels, 0)
 
     def address(self, kernel: Kernel, chunk: Dim, point: Dim, patch: Dim) -> str:
         return kernel.address(place_of(self.spread[chunk, point, patch * self.depth]))
@@ -128,7 +140,8 @@ class SpreadPatches(Template):
         patches, kernel.helpers["winograd"] = self.patches, header("winograd.h")
         patch, chunk = variable(prod(patches.grid)), variable(patches.spread.shape[0])
         with kernel.parallel([patch], self.flops(), ["patch"]):
-            patches.point_at_pixels(kernel, *patches.locate(kernel, position_of(patch)))
+            corner = patches.locate(kernel, position_of(patch))
+            patches.point_at_pixels(kernel, patches.zeros(kernel), *corner)
             with kernel.loop(chunk, name="chunk"):
                 channels = piece(chunk.dim, patches.depth, patches.channels)
                 target = patches.address(kernel, chunk.dim, 0, position_of(patch))
@@ -265,7 +278,7 @@ class _Schedule:
             kernel.line(f"rl_vector outputs[{_SIDE * _SIDE}];")
             are_finite = f"rl_winograd_outputs({sums}, {self.blocking.point_floats}, outputs)"
             with kernel.block(f"if (!{are_finite})"):
-                self.patches.point_at_pixels(kernel, sample, top, left)
+                self.patches.point_at_pixels(kernel, self.patches.zeros(kernel), sample, top, left)
                 filters = self.patches.channels, self._weights(column.dim, 0), self.is_half
                 kernel.call("rl_convolve_patch", "pixels", *filters, "outputs")
             store = store_of(step.target, step.result, (sample, *positions_of([column, y, x])))

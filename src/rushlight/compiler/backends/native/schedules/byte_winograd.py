@@ -1,0 +1,206 @@
+"""3x3 convolutions of bytes by Winograd's method, in 16 bits. The sums are the direct ones.
+
+So each level chooses for itself, and the work may be cut to suit the threads.
+"""
+
+from dataclasses import dataclass
+from math import ceil
+
+from rushlight.compiler.backends.native.headers import header
+from rushlight.compiler.backends.native.kernel import Kernel, Span, piece, share, share_of
+from rushlight.compiler.backends.native.schedules import policies
+from rushlight.compiler.backends.native.schedules.byte_epilogue import ByteEpilogue
+from rushlight.compiler.backends.native.schedules.winograd import Tiling, grid_over, suits_patches
+from rushlight.compiler.ir.symbolic import Dim, ceil_divide, hint, maximum, minimum, prod
+from rushlight.compiler.loops.buffers import Buffer
+from rushlight.compiler.loops.indices import extent_of, variable
+from rushlight.compiler.loops.scalars import Load
+from rushlight.compiler.loops.templates.quantized import ByteProduct
+from rushlight.compiler.loops.templates.steps import in_panels
+from rushlight.format.dtypes import FLOAT32
+from rushlight.format.layouts import PANEL_WIDTH
+from rushlight.format.levels import Level
+from rushlight.sdk.code import braced, defines
+
+_SIDE, _POINTS, _TAPS = policies.WINOGRAD_SIDE, policies.WINOGRAD_POINTS, policies.WINOGRAD_TAPS
+_POINTS_FOR_A_TAP = _POINTS // _TAPS
+_CHUNK_WORDS = 16
+"""Of a filter's bytes, which are transformed at a time."""
+_POINT_WORDS = 2 * _CHUNK_WORDS * PANEL_WIDTH + policies.SKEW
+_BLOCK_PATCHES = 30
+
+_PATCH_COST, _FILTER_COST, _OUTPUTS_COST, _CALL_COST = 420, 160, 350, 4
+"""In instructions, for a vector of each transform's results, and for each sum of a tile's call."""
+_MOST_COST = 0.85
+"""Of the direct product's. Its data are fewer, which counting instructions does not show."""
+
+
+@dataclass(frozen=True)
+class PatchBlocking:
+    tiles: Dim
+    blocks: Dim
+    block_patches: int
+    """The most that one has."""
+
+
+def block_patches(patches: Dim, level: Level) -> PatchBlocking:
+    tiles, most = ceil_divide(patches, level.tile_rows), _BLOCK_PATCHES // level.tile_rows
+    block_tiles = hint(policies.even_part(tiles, most))
+    return PatchBlocking(tiles, ceil_divide(tiles, block_tiles), block_tiles * level.tile_rows)
+
+
+def cost_of_patches(
+    words: int, columns: int, patches: int, level: Level, step_cost: float
+) -> float:
+    vectors, blocks = ceil_divide(columns, level.lanes), block_patches(patches, level).blocks
+    point = 2 * words * step_cost + ceil(words / _CHUNK_WORDS) * _CALL_COST
+    inputs = patches * ceil_divide(2 * words, level.lanes) * _PATCH_COST
+    filters = blocks * 2 * words * vectors * _FILTER_COST
+    return hint(patches * vectors) * (_POINTS * point + _OUTPUTS_COST) + hint(inputs + filters)
+
+
+def _cost_of_words(step: ByteProduct, level: Level) -> float:
+    """Of its direct tile, over that of the usual one."""
+    if step.has_small_quads and level.widens_pairs:
+        return 0.8
+    return 1 if step.has_small_pairs or level.sums_any_bytes else 1.3
+
+
+def tiling_of(step: ByteProduct, level: Level) -> Tiling | None:
+    """If Winograd's method is exact for the step, and pays."""
+    image, words, columns = step.image, step.depth, extent_of(step.column)
+    if not (image and level.dot_costs and step.has_small_sums and suits_patches(image.window)):
+        return None
+    if extent_of(step.batch) != 1 or not isinstance(words, int) or 2 * words < level.lanes:
+        return None
+    grid = grid_over([image.source.shape[0], columns, *image.positions])
+    outputs, pixels, patches = map(hint, (columns, extent_of(step.row), prod(grid)))
+    of_shorts, of_bytes = level.dot_costs
+    direct = pixels * ceil(outputs / level.lanes) * _TAPS * words * of_bytes
+    own = cost_of_patches(words, outputs, max(patches, 1), level, of_shorts)
+    pays = own < _MOST_COST * direct * _cost_of_words(step, level)
+    return Tiling(image.source, image.window, grid) if pays else None
+
+
+class ByteWinograd(ByteEpilogue):
+    """A task takes a run of *units*, each a block of patches by a strip of outputs.
+
+    It transforms each of its blocks for itself, which costs less than meeting the other threads.
+    """
+
+    def __init__(self, step: ByteProduct, tiling: Tiling, kernel: Kernel) -> None:
+        self.step, self.tiling, self.kernel = step, tiling, kernel
+        self.count, self.columns = prod(tiling.grid), extent_of(step.column)
+        self.height, self.width = _SIDE, kernel.level.tile_columns
+        self.blocking = block_patches(self.count, kernel.level)
+        self.panels = self.width // PANEL_WIDTH
+        self.strips = ceil_divide(self.columns, self.width)
+        self.chunks = ceil_divide(step.depth, _CHUNK_WORDS)
+        self.patch_words = self.blocking.block_patches * 2 * step.depth + policies.SKEW
+        self.sum_words = self.blocking.block_patches * self.width + policies.SKEW
+
+    def write(self) -> None:
+        kernel, level, blocks = self.kernel, self.kernel.level, self.blocking.blocks
+        constants = defines(
+            RL_POINT_WORDS=_POINT_WORDS,
+            RL_TILE_ROWS=level.tile_rows,
+            RL_TILE_VECTORS=level.tile_vectors,
+        )
+        kernel.helpers["byte_winograd"] = f"{constants}\n{header('byte_winograd.h')}"
+        outputs = Buffer(FLOAT32, _SIDE * _SIDE * self.width)
+        kernel.declare(outputs, "outputs")
+        kernel.array("int32_t", "filters", self.panels, _POINTS, _POINT_WORDS)
+        kernel.array("float", "sums", _POINTS, self.sum_words)
+        kernel.array("int32_t", "spread", _POINTS, self.patch_words)
+        unit = variable(blocks * self.strips)
+        runs = kernel.threads * maximum(blocks // kernel.threads, 1)
+        run = variable(minimum(runs, extent_of(unit)))
+        with kernel.parallel([run], self.step.flops(), ["run"]):
+            units = kernel.let_span(share_of(run, extent_of(unit)), "unit")
+            with kernel.loop(unit, *units, name="own"):
+                strip = kernel.let("strip", unit.dim % self.strips)
+                block = share(unit.dim // self.strips, maximum(blocks, 1), self.blocking.tiles)
+                tiles = kernel.let_span(block, "tile")
+                patches = kernel.let_span(
+                    (self._rows(tiles[0])[0], self._rows(tiles[1])[0]), "patch"
+                )
+                with kernel.block(f"if (!{kernel.index(minimum(strip, unit.dim - units[0]))})"):
+                    self._spread_patches(patches)
+                self._sum(tiles, patches[0], strip)
+                self._finish_patches(patches, strip, outputs)
+
+    def _rows(self, tile: Dim) -> Span:
+        return share(tile, maximum(self.blocking.tiles, 1), self.count)
+
+    def _spread_patches(self, patches: Span) -> None:
+        kernel, patch, words = self.kernel, variable(self.count), self.step.depth
+        with kernel.loop(patch, *patches, name="patch"):
+            padding = kernel.padding(words, self.step.zero_point)
+            self.tiling.point_at_pixels(kernel, padding, *self.tiling.locate(kernel, patch.dim))
+            target = kernel.item("&spread", 0, (patch.dim - patches[0]) * 2 * words)
+            kernel.call("rl_byte_winograd_patch", "pixels", 4 * words, target, self.patch_words)
+
+    def _weights(self, column: Dim, k: Dim) -> str:
+        return self.kernel.address(self.step.right, in_panels(column, k, _TAPS * self.step.depth))
+
+    def _sum(self, tiles: Span, first_patch: Dim, strip: Dim) -> None:
+        kernel, words = self.kernel, self.step.depth
+        left, right = piece(strip, self.width, self.columns)
+        chunk, panel, point = map(variable, (self.chunks, self.panels, _POINTS))
+        tile, vectors = variable(self.blocking.tiles), ceil_divide(right - left, kernel.level.lanes)
+        with kernel.loop(chunk, name="chunk"):
+            first, stop = piece(chunk.dim, _CHUNK_WORDS, words)
+            with kernel.loop(panel, 0, ceil_divide(right - left, PANEL_WIDTH), name="panel"):
+                source = self._weights(left + panel.dim * PANEL_WIDTH, first), words * PANEL_WIDTH
+                target = kernel.item("filters", panel.dim, 0)
+                kernel.call("rl_byte_winograd_filters", *source, stop - first, target)
+            with kernel.loop(point, name="point"):
+                self._prefetch(strip, chunk.dim, point.dim)
+                with kernel.loop(tile, *tiles, name="tile"):
+                    top, bottom = kernel.let_span(self._rows(tile.dim))
+                    patch = top - first_patch
+                    patches = kernel.item("&spread", point.dim, 2 * (patch * words + first))
+                    filters = kernel.item("filters", 0, point.dim), 2 * (stop - first)
+                    sums = chunk.dim, kernel.item("&sums", point.dim, patch * self.width)
+                    kernel.call(self._tile(bottom - top, vectors), patches, *filters, *sums)
+
+    def _tile(self, height: Dim, width: Dim) -> str:
+        """The function for this many rows and vectors."""
+        kernel, level, places = self.kernel, self.kernel.level, []
+        for rows, vectors in policies.tile_shapes(self.count, self.columns, level.tile_rows, level):
+            stride = kernel.index(2 * self.step.depth)
+            name = f"point_tile_{rows}x{vectors}_{stride}"
+            kernel.helpers[name] = f"RL_DEFINE_POINT_TILE({name}, {rows}, {vectors}, {stride})"
+            places.append(f"[{rows - 1}][{vectors - 1}] = {name}")
+        kernel.line(
+            f"static rl_point_tile *const tiles[][{level.tile_vectors}] = {braced(places)};"
+        )
+        return kernel.item("tiles", height - 1, width - 1)
+
+    def _prefetch(self, strip: Dim, chunk: Dim, point: Dim) -> None:
+        """Each point fetches a quarter of one tap of the next chunk's filters."""
+        kernel, panel = self.kernel, variable(self.panels)
+        row = variable(_CHUNK_WORDS // _POINTS_FOR_A_TAP)
+        left = (strip + (chunk + 1) // self.chunks) % self.strips * self.width
+        k = point // _POINTS_FOR_A_TAP * self.step.depth + (chunk + 1) % self.chunks * _CHUNK_WORDS
+        k += point % _POINTS_FOR_A_TAP * extent_of(row) + row.dim
+        with kernel.loop(panel, name="panel"), kernel.loop(row, name="row"):
+            kernel.call(
+                "__builtin_prefetch", self._weights(left + panel.dim * PANEL_WIDTH, k), 0, 2
+            )
+
+    def _finish_patches(self, patches: Span, strip: Dim, outputs: Buffer) -> None:
+        kernel, step, patch, y = self.kernel, self.step, variable(self.count), variable(_SIDE)
+        assert step.image is not None
+        height, width = step.image.positions
+        columns, lane = piece(strip, self.width, self.columns), variable(self.width)
+        with kernel.loop(patch, *patches, name="patch"):
+            sample, top, left = self.tiling.locate(kernel, patch.dim)
+            with kernel.loop(lane, 0, columns[1] - columns[0], kernel.level.lanes, name="lane"):
+                sums = kernel.item("&sums", 0, (patch.dim - patches[0]) * self.width + lane.dim)
+                target = kernel.address(Load(outputs, lane.dim)), self.width
+                kernel.call("rl_byte_winograd_outputs", sums, self.sum_words, *target)
+            with kernel.loop(y, 0, minimum(_SIDE, height - top), name="y"):
+                first = kernel.let("first", (sample * height + top + y.dim) * width + left)
+                rows = first, first + minimum(_SIDE, width - left)
+                self._finish(rows, columns, Load(outputs, y.dim * _SIDE * self.width))
