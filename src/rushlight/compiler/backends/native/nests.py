@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 
 from rushlight.compiler.backends.native.kernel import Kernel
+from rushlight.compiler.backends.native.pixels import Pixels
 from rushlight.compiler.backends.native.vectorization import is_worth_vectorizing
 from rushlight.compiler.ir.symbolic import Dim, Symbol, bounds, ceil_divide, hint, minimum
 from rushlight.compiler.loops.indices import count_of, extent_of, variable
@@ -20,6 +21,11 @@ _SLOW_OP_COST = 10
 def write_nest(nest: Nest, kernel: Kernel) -> None:
     variables, store = nest.variables, nest.store
     cost = cost_of(store.value, variables)
+    is_plain = nest.independent == len(variables) and store.condition is TRUE and not store.lookups
+    if is_plain and (pixels := Pixels.of(nest)):
+        with kernel.parallel(variables[:-2], count_of(variables[:-1]) * cost):
+            pixels.write_line(kernel)
+        return
     shared = _shared_loops(nest)
     outer, inner = list(variables[:shared]), variables[shared:]
     start: Dim = 0
@@ -32,7 +38,6 @@ def write_nest(nest: Nest, kernel: Kernel) -> None:
             outer.append(variable(ceil_divide(extent, size)))
             start = outer[-1].dim * size
             stop = minimum(start + size, extent)
-    is_plain = nest.independent == len(variables) and store.condition is TRUE and not store.lookups
     with kernel.parallel(outer, count_of(variables) * cost), ExitStack() as loops:
         for depth, symbol in enumerate(inner):
             if is_plain:
