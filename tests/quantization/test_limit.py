@@ -161,3 +161,16 @@ def test_padding_does_not_count():
 def test_a_bad_limit_is_refused(limit):
     with pytest.raises(rushlight.CompileError, match="`max_error` must be a share"):
         quantized(nn.Linear(64, 64), torch.ones(1, 64), max_error=limit)
+
+
+def test_a_loss_that_several_layers_share_spares_the_earliest_if_fewer_will_do(monkeypatch):
+    """By their weights alone the late ones lose most, yet they hardly reach the output."""
+
+    def forward(net, x):
+        x = net.early(x)
+        return x + 0 * net.late(x)
+
+    monkeypatch.setattr(limit, "_MOST_SEARCHES", 1)
+    early, late = stack(fragile(8), fragile(8)), stack(fragile(14), fragile(14))
+    with pytest.warns(rushlight.CompileWarning, match=r"stay in float: early\.0, early\.1\. "):
+        quantized(Net(forward, early=early, late=late), torch.randn(8, 64), max_error=0.01)

@@ -8,6 +8,7 @@ from rushlight.compiler.capture import Capture
 from rushlight.compiler.quantization.calibration import calibration_examples
 from rushlight.compiler.quantization.options import Quantization
 from rushlight.compiler.quantization.stage import Quantized, quantize_module
+from rushlight.compiler.quantization.weights import Loss
 from rushlight.compiler.self_check import Scope
 from rushlight.compiler.self_check.findings import DisagreementError, Findings
 from rushlight.compiler.self_check.loss import OutputLoss, measure
@@ -36,6 +37,11 @@ class Attempt:
     @property
     def is_within_limit(self) -> bool:
         return self.worst is None or self.worst.share <= self.options.limit
+
+    @property
+    def typical(self) -> float:
+        """For comparing attempts on the same calls."""
+        return sum(loss.share if loss.typical is None else loss.typical for loss in self.losses)
 
     def require_within(self, scope: Scope) -> None:
         """`rushlight compare` may ask for less than the limit allows."""
@@ -81,9 +87,8 @@ def _retreat(
             "`max_error` (--max-error) to get int4."
         )
         return wider
-    ranked = sorted(first.losses, key=lambda loss: loss.error)
-    layers = list(dict.fromkeys(loss.layer for loss in ranked))
-    spared, chosen = search.spare(layers)
+    layers = _layers_of(first.losses)
+    spared, chosen = search.spare(first.losses)
     if not chosen.is_within_limit or 1 < len(layers) == len(spared):
         raise DisagreementError.at(
             worst.call,
@@ -127,12 +132,12 @@ class _Search:
         attempt = self.attempt(spared, mode)
         return attempt if attempt.is_within_limit else None
 
-    def spare(self, layers: list[str]) -> tuple[list[str], Attempt]:
-        """`layers` begins with those whose own weights lose least, and all together are too many.
+    def spare(self, losses: list[Loss]) -> tuple[list[str], Attempt]:
+        """All together, these layers are too many.
 
-        The first that breaks the limit, when they are quantised in that order, stays in float.
+        Those that lose least are quantised first, and the one that breaks the limit stays in float.
         """
-        spared: list[str] = []
+        layers, spared = _layers_of(sorted(losses, key=lambda loss: loss.error)), list[str]()
         for _ in range(_MOST_SEARCHES):
             count = bisect_left(
                 range(1, len(layers)),
@@ -142,10 +147,26 @@ class _Search:
             spared.append(layers[count])
             layers = layers[count + 1 :]
             if not layers:
-                break
+                return spared, self.attempt(spared)
             if attempt := self.within_limit(spared):
                 return spared, attempt
-        return [*spared, *layers], self.attempt([*spared, *layers])
+        spared = self._or_the_earliest([*spared, *layers], _layers_of(losses))
+        return spared, self.attempt(spared)
+
+    def _or_the_earliest(self, spared: list[str], in_order: list[str]) -> list[str]:
+        """Later layers magnify what an early one loses. So fewer of those may do as well."""
+        bar = self.attempt(spared).typical
+
+        def does_as_well(count: int) -> bool:
+            attempt = self.within_limit(in_order[:count])
+            return attempt is not None and attempt.typical <= bar
+
+        count = bisect_left(range(len(spared)), True, lo=1, key=does_as_well)
+        return in_order[:count] if count < len(spared) else spared
+
+
+def _layers_of(losses: list[Loss]) -> list[str]:
+    return list(dict.fromkeys(loss.layer for loss in losses))
 
 
 def _on_arm(loss: OutputLoss) -> OutputLoss:
