@@ -47,25 +47,31 @@ STAND_IN words vpdpbusd(words sum, words u, words s) {
   for (int bit = 0; bit < 32; bit += 8) sum += (u >> bit & 255) * (s << (24 - bit) >> 24);
   return sum;
 }
+
+STAND_IN words vpdpwssd(words sum, words a, words b) {
+  return sum + (a << 16 >> 16) * (b << 16 >> 16) + (a >> 16) * (b >> 16);
+}
 """
 # AVX2's own loads would accept half the alignment.
 _ALIGNED = "-fsanitize=alignment", "-fsanitize-trap=alignment"
-_DOT = '__asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(u), "v"(s));'
+_DOT = r'__asm__\("(vpdp\w+) %2, %1, %0" : "\+v"\((\S+)\) : "v"\((\S+)\), "v"\((\S+)\)\);'
 
 
 def _on_each_half(assembly):
     """AVX2 has the same instructions, in which lanes do not mix."""
-    text = re.sub(r'("[+=&]+v")\((\w+)\)', r"\1(((half_of_words *)&\2)[half])", assembly[0])
-    text = re.sub(r'"v"\((\w+(\(\w+\))?)\)', r'"v"(((half_of_words *)(words[]){\1})[half])', text)
+    text = re.sub(r'("[+=&]+v")\(([\w[\]]+)\)', r"\1(((half_of_words *)&\2)[half])", assembly[0])
+    text = re.sub(
+        r'"v"\(([\w[\]]+(\(\w+\))?)\)', r'"v"(((half_of_words *)(words[]){\1})[half])', text
+    )
     return f"RL_UNROLLED for (int half = 0; half < 2; half++) {text}"
 
 
 def _stand_in(text, flags):
     if "-mavx512f" not in flags:
         return Source(text, flags)
-    text = text.replace(_DOT, "sum = vpdpbusd(sum, u, s);")
+    text = re.sub(_DOT, r"\2 = \1(\2, \3, \4);", text)
     text = re.sub(r"__builtin_ia32_(\w+512_mask)", r"\1", text)
-    text = re.sub(r'(?s)__asm__\("vp.*?\);', _on_each_half, text)
+    text = re.sub(r'(?s)__asm__( volatile)?\("vp.*?\);', _on_each_half, text)
     dots = ("-D__AVX512VNNI__",) if "-mavx512vnni" in flags else ()
     return Source(INSTRUCTIONS + text, (*AVX2.flags, *_ALIGNED, *dots))
 

@@ -4,8 +4,9 @@ The graph stays in floats. A value that is rounded to bytes is one that a backen
 """
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Container
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -23,6 +24,7 @@ from rushlight.compiler.ir.builder import (
 from rushlight.compiler.ir.graph import Constant, Module, Node, Value
 from rushlight.compiler.ir.operators import (
     Add,
+    Concatenate,
     Convolution,
     MaxPool,
     Operator,
@@ -47,6 +49,8 @@ from rushlight.format.packing import (
 from rushlight.reference.ops.quantization import in_blocks, pair_range
 
 _CLAMPS = ("aten::relu", "aten::hardtanh", "aten::clamp")
+_GATHERS = ("aten::index.Tensor", "aten::index_select")
+"""Nearest upsampling is one."""
 _LEAST_TERMS_FOR_QUADS = 64
 """A shallower sum spends too little time on its products to give up any range for them."""
 
@@ -68,7 +72,7 @@ def quantize_statically(
     chosen = {x: seen.best_grid() for x, seen in statistics.items() if seen.has_samples}
     weights = {w: nodes for w, nodes in weights.items() if all(n.operand in chosen for n in nodes)}
 
-    grids = _shared(module, {x: grid for x, (grid, _) in chosen.items()})
+    grids = _shared(module, {x: grid for x, (grid, _) in chosen.items()}, not rounds_results)
     losses = []
     for weight, nodes in weights.items():
         steps, scales = _to_int8(weight.data)
@@ -87,6 +91,8 @@ def quantize_statically(
         losses.append(Loss(name_of(weight, nodes), "int8", error))
     if rounds_results:
         _bring_clamps_forward(module, grids)
+    else:
+        _round_parts(module, grids)
     _round(module, grids)
     return losses
 
@@ -166,16 +172,52 @@ def _keeps_grid(node: Node) -> bool:
     return False
 
 
-def _shared(module: Module, grids: dict[Value, Grid]) -> dict[Value, Grid]:
-    """Gives one grid to both sides of each node that keeps it."""
-    uses, keeping = count_uses(module), list(filter(_keeps_grid, nodes_of(module)))
-    for node in reversed(keeping):
-        if node.outputs[0] in grids and uses[node.operand] == 1:
-            grids[node.operand] = grids[node.outputs[0]]
-    for node in keeping:
-        if node.operand in grids and node.outputs[0] in grids:
-            grids[node.outputs[0]] = grids[node.operand]
+def _sources(node: Node, has_copies: bool) -> list[Value]:
+    """The values that may be rounded in place of the node's result, which only picks from them."""
+    if has_copies and (cat := Concatenate.of(node)):
+        return cat.parts if all(part.dtype == FLOAT32 for part in cat.parts) else []
+    return [node.operand] if _keeps_grid(node) or (has_copies and node.op in _GATHERS) else []
+
+
+def _shared(module: Module, grids: dict[Value, Grid], has_copies: bool) -> dict[Value, Grid]:
+    """Gives one grid to both sides of each node that keeps it.
+
+    `has_copies` says whether the backend can also join and gather bytes.
+    """
+    uses = count_uses(module)
+    picking = {node: parts for node in nodes_of(module) if (parts := _sources(node, has_copies))}
+    wishes: defaultdict[Value, Counter[Grid]] = defaultdict(Counter)
+    for node, sources in reversed(picking.items()):
+        for source in sources if (grid := grids.get(node.outputs[0])) else ():
+            wishes[source][grid] += 1
+            if wishes[source][grid] == uses[source]:
+                grids[source] = grid
+    for node, (source, *others) in picking.items():
+        if not others and source in grids and node.outputs[0] in grids:
+            grids[node.outputs[0]] = grids[source]
     return grids
+
+
+def _round_parts(module: Module, grids: dict[Value, Grid]) -> None:
+    """A part of a concatenation that its other readers need otherwise is rounded on its way in."""
+    made = {node.outputs[0] for node in nodes_of(module) if _can_round(node)}
+    for block in blocks_in(module):
+        for node in [node for node in block.nodes if node.op == Concatenate.op]:
+            if node.output not in grids or not (parts := [*_sources(node, has_copies=True)]):
+                continue
+            for n, part in enumerate(parts):
+                if part not in made or grids.get(part) != grids[node.output]:
+                    parts[n], rounding = (
+                        Value(part.dtype, part.shape),
+                        RoundToBytes(part, *grids[node.output]),
+                    )
+                    early = Node(rounding.op, rounding.args, [parts[n]], origin=node.origin)
+                    block.nodes.insert(block.nodes.index(node), early)
+            replace(Concatenate.read(node), parts=parts).overwrite(node)
+
+
+def _can_round(node: Node) -> bool:
+    return bool(node.outputs) and not node.blocks and not node.binds
 
 
 def _bring_clamps_forward(module: Module, rounded: Container[Value]) -> None:
@@ -194,7 +236,7 @@ def _round(module: Module, grids: dict[Value, Grid]) -> None:
     """Rounds each value where it is made, so that all of its readers share the bytes."""
 
     def round_result(node: Node, rewriter: Rewriter) -> Replacement:
-        if not node.outputs or node.outputs[0] not in grids or node.blocks or node.binds:
+        if not _can_round(node) or node.outputs[0] not in grids:
             return None
         exact, *others = rewriter.emit_copy(node)
         return [rewriter.emit(RoundToBytes(exact, *grids[node.outputs[0]]), like=exact), *others]

@@ -9,6 +9,7 @@ import numpy as np
 from rushlight.compiler.ir.operators import Pad, Permute, Select, Slice, View
 from rushlight.compiler.ir.symbolic import Dim, as_symbol, ceil_divide, maximum, minimum, prod
 from rushlight.compiler.loops.context import Context
+from rushlight.compiler.loops.encoding import grid_of
 from rushlight.compiler.loops.fields import Field, number
 from rushlight.compiler.loops.indices import Indices, with_item
 from rushlight.compiler.loops.ops.registry import (
@@ -176,8 +177,17 @@ def repeat(context: Context, x: Field, repeats: list[Dim]) -> Field:
 
 @index_function("cat")
 def cat(context: Context, parts: list[Field], dim: int) -> Field:
-    """Each part is computed straight into its place."""
-    joined = context.allocate(context.dtype, context.shape, context.order)
+    """Each part is computed straight into its place. Bytes of one grid stay bytes."""
+    grid, *others = {grid_of(part.body) for part in parts}
+    if grid and not others:
+        return _joined(context, [part.map(grid.encode) for part in parts], dim, UINT8).map(
+            grid.decode
+        )
+    return _joined(context, parts, dim, context.dtype)
+
+
+def _joined(context: Context, parts: list[Field], dim: int, dtype: DType) -> Field:
+    joined = context.allocate(dtype, context.shape, context.order)
     axis = axis_of(dim, joined.rank)
     start: Dim = 0
     # ATen ignores a part of shape (0,), whatever the others' rank.
