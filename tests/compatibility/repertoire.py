@@ -70,6 +70,24 @@ class Projections(nn.Module):
         return torch.randn(rows, 64), torch.randn(rows, 96)
 
 
+class Bottleneck(nn.Module):
+    """Its wide images are large enough for bands."""
+
+    def __init__(self):
+        super().__init__()
+        filtered = nn.Conv2d(64, 64, 3, 2, 1, groups=64)
+        self.layers = nn.Sequential(
+            nn.Conv2d(1, 64, 1), nn.Hardswish(), filtered, nn.Conv2d(64, 1, 1)
+        )
+
+    def forward(self, x, y):
+        return self.layers(x * y)
+
+    @staticmethod
+    def draw_inputs(rows):
+        return torch.randn(rows, 1, 33, 1), torch.randn(rows, 1, 1, 33)
+
+
 @torch.library.custom_op("fixtures::halve", mutates_args=())
 def halve(x: torch.Tensor) -> torch.Tensor:
     return x / 2

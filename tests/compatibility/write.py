@@ -16,7 +16,14 @@ from torch import nn
 
 import rushlight
 from rushlight.runtime.loader import instantiate
-from tests.compatibility.repertoire import Joined, Projections, Repertoire, Resident, unused_by
+from tests.compatibility.repertoire import (
+    Bottleneck,
+    Joined,
+    Projections,
+    Repertoire,
+    Resident,
+    unused_by,
+)
 from tests.harness import to_numpy
 from tests.ledger import empty_ledger
 from tests.ptl.calls import Call, save_calls
@@ -39,6 +46,7 @@ VARIANTS = {
     **{f"projections-{x}": {"backends": "portable", "quantize": x} for x in ("int8", "int4")},
     "projections-fp16": {"backends": "portable", "quantize": "fp16"},
     "xnnpack-int8-static": {"backends": "xnnpack", "quantize": "int8-static"},
+    "bottleneck": {"backends": "portable"},
     "shipped": {"backends": "portable"},
 }
 SPECIAL = {
@@ -46,6 +54,7 @@ SPECIAL = {
     "joined": Joined,
     "resident": Resident,
     "projections": Projections,
+    "bottleneck": Bottleneck,
     "shipped": Shipped,
 }
 

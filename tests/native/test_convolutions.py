@@ -77,12 +77,17 @@ def test_winograd_does_not_smear_what_is_not_finite(backend, kernels):
     ],
     ids=str,
 )
-def test_a_band_of_any_filter_and_height(options, kernels):
+@on_both
+def test_a_band_of_any_filter_and_height(options, backend, kernels):
     calls = [(torch.randn(n, 12, height, 33),) for n, height in ((2, 37), (1, 3), (1, 90))]
     dynamic = ({0: Dim.AUTO, 2: Dim.AUTO},)
-    check_against_eager(Block(**options), *calls, backend="native", dynamic_shapes=dynamic)
-    assert "Band" in kernels
-    assert Depthwise.__name__ not in kernels
+    with profiling() as timings:
+        check_against_eager(Block(**options), *calls, backend=backend, dynamic_shapes=dynamic)
+    if backend == "native":
+        assert "Band" in kernels
+        assert Depthwise.__name__ not in kernels
+    else:
+        assert any("(in bands)" in timing.label for timing in timings)
 
 
 @on_both

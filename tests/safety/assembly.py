@@ -11,6 +11,8 @@ from rushlight.format.program import Handle, KernelId, Weight, WeightRef
 from rushlight.format.routines import ABSENT
 from rushlight.format.steps import PORTABLE, STEP_OPERATORS, counts_of, row_of
 from rushlight.format.writer import to_bytes
+from rushlight.runtime.loader import instantiate
+from rushlight.runtime.profiling import profiling
 from tests.runtime.assembly import function, method, program, signature, tensor
 
 KERNEL = KernelId("toy", "1", "forward", "0")
@@ -112,6 +114,15 @@ class Steps:
         steps = function(*counts_of(own), *self.code, registers=self._registers + 1, name="steps")
         functions = replace(region, handle=handle), steps, *self.callees, *self.objects
         return program([method(own)], functions, weights=tuple(self.weights), **fields)
+
+    def profile(self):
+        """The result of a call, and what the core says of each step."""
+        file = self.program()
+        region, steps = file.functions
+        named = replace(steps, origins=("step",) * len(steps.instructions))
+        with profiling() as timings:
+            result = instantiate(replace(file, functions=(region, named)))()
+        return result, [timing.label for timing in timings]
 
     def load(self, **options):
         return rushlight.load(to_bytes(self.program()), **{"threads": 1, **options})

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from rushlight.format.dtypes import BOOL, CODE_OF_DTYPE, FLOAT16, FLOAT32, FLOAT64, INT64
+from rushlight.format.dtypes import BOOL, CODE_OF_DTYPE, FLOAT16, FLOAT32, FLOAT64, INT64, UINT8
 from rushlight.format.layouts import PANEL_WIDTH
 from rushlight.format.packing import BLOCK
 from rushlight.format.routines import ABSENT, COMBINERS, OPCODES, OPERATIONS, REAL
@@ -160,6 +160,44 @@ class Sample(Steps):
             dtype=CODE_OF_DTYPE[dtype],
             axes=axes,
         )
+
+    def _plain(self, rows, columns, gives_bytes=False):
+        """An epilogue that the core does not interpret."""
+        routine, dtype = Routine(), UINT8 if gives_bytes else FLOAT32
+        target, bias = routine.place(0, 0, columns), routine.place(1)
+        grid = [routine.constant(x, FLOAT32) for x in (0.5, 3)]
+        value = routine.add("sum", FLOAT32)
+        value = routine.add("add", FLOAT32, value, routine.add("load", FLOAT32, *bias))
+        value = routine.add("silu", FLOAT32, value) if self.random.random() < 0.5 else value
+        value = routine.add("encode", UINT8, value, *grid) if gives_bytes else value
+        buffers = [self.room(rows * columns, dtype), self.data(columns)]
+        return {"routine": routine.store(target, value, dtype), "buffers": buffers}
+
+    def _band(self):
+        """Its images are just large enough for the core to take it up."""
+        pick, in_bytes = self.random.randint, self.random.random() < 0.5
+        channels, word = 4 * pick(15, 18), 4 if in_bytes else 1
+        lines = [(pick(2, 5), pick(1, 2), 1, pick(36, 40)) for _ in range(2)]
+        axes, rows, taps, count = self._windows(channels, [(1, 1, 1, 1), *lines])
+
+        def product(left, rows, depth, columns):
+            own = {"left": left, "left_start": 0, "right_start": 0, "batches": ()}
+            own |= {"depth": depth, "columns": columns, **self._plain(rows, columns)}
+            own["axes"] = rows, rows, depth * word, 1, 1, 1, 0
+            own["right"] = self.data(_in_panels(columns) * depth, np.int32 if in_bytes else FLOAT32)
+            if in_bytes:
+                totals = self.data(columns + PANEL_WIDTH, np.int32)
+                return "byte_product", own | {"totals": totals, "zero_point": 3}
+            return "product", own | {"dtype": CODE_OF_DTYPE[FLOAT32], "may_skip_zeros": 0}
+
+        expand = product(self.room(count // channels * 2), count // channels, 2, channels)
+        own = self._plain(rows, channels, in_bytes) | {"start": 0, "axes": axes}
+        own |= {"source": expand[1]["buffers"][0], "channels": channels}
+        own |= {"weights": self.data(_in_panels(channels) * taps), "dtype": CODE_OF_DTYPE[FLOAT32]}
+        project = product(own["buffers"][0], rows, channels // word, self.size(33))
+        self.call("band", steps=3)
+        for name, arguments in expand, ("depthwise", own), project:
+            self.call(name, **arguments)
 
     def _attend(self):
         queries, depth, features = (self.size() for _ in range(3))

@@ -14,8 +14,6 @@ from rushlight.format.sizes import OPERATIONS, Formula
 from rushlight.format.terms import TermWriter
 from rushlight.format.writer import to_bytes
 from rushlight.runtime import cpu
-from rushlight.runtime.loader import instantiate
-from rushlight.runtime.profiling import profiling
 from tests.core.opening import refusal_in_c
 from tests.runtime.assembly import function, tensor
 from tests.safety.assembly import Routine, Steps
@@ -157,6 +155,8 @@ def test_a_call_takes_a_list_of_buffers_alone():
     assert steps.load()() == 0
 
 
+BAND = ("LOADC", 1), ("OP", "rushlight::band", 1, 0)
+SEED = ("OP", "rushlight::draw_seed", 0, 1), "DROP"
 WRONG_KINDS = {
     "a float for a size": [("LOADC", 1.5), ("OP", "rushlight::allocate", 1, 1), "DROP"],
     "a buffer in arithmetic": [("LOAD", 1), ("LOADC", 8), ("OP", "aten::add.int", 2, 1), "DROP"],
@@ -165,6 +165,15 @@ WRONG_KINDS = {
     "a mixed list": as_buffers(("LOAD", 1), ("LOADC", 8)),
     "a list of lists": as_buffers(("LOADC", ())),
     "a list that changes its kind": relisting(),
+    "a band that never ends": BAND,
+    "a band within a band": [*BAND, *BAND, *SEED],
+    "memory that moves within a band": [
+        *BAND,
+        ("LOADC", 8),
+        ("OP", "rushlight::allocate", 1, 1),
+        "DROP",
+        *SEED,
+    ],
     "unpacking a number": [("LOADC", 8), ("LIST_UNPACK", 0)],
     "unpacking too many": [("LOADC", (8,)), ("LIST_UNPACK", 2), "DROP", "DROP"],
 }
@@ -293,6 +302,7 @@ BAD_ARGUMENTS = [
     ("depthwise", {"start": -1}),
     ("depthwise", {"channels": -1}),
     ("depthwise", {"dtype": 0}),
+    *(("band", {"steps": count}) for count in (0, 4)),
     ("attend", {"result": read_only}),
     ("attend", {"starts": (0,) * 3}),
     ("attend", {"steps": item(1, -1)}),
@@ -393,16 +403,14 @@ def test_no_operation_traps_on_any_bits(level, monkeypatch):
     assert steps.load()() == 0
 
 
-@pytest.mark.parametrize(("kind", "method"), [("winograd", "Winograd"), ("sparse", "zeros")])
+@pytest.mark.parametrize(
+    ("kind", "method"), [("winograd", "Winograd"), ("sparse", "zeros"), ("band", "bands")]
+)
 def test_the_samples_reach_the_kernels_that_they_are_named_for(kind, method):
     if kind == "sparse" and not cpu.runnable_levels()[0].skips_zeros:
         pytest.skip("this CPU never skips zeros")
-    file = Sample(kind, Random(0)).program()
-    region, steps = file.functions
-    named = replace(steps, origins=("step",) * len(steps.instructions))
-    with profiling() as timings:
-        instantiate(replace(file, functions=(region, named)))()
-    assert any(method in timing.label for timing in timings)
+    _, labels = Sample(kind, Random(0)).profile()
+    assert any(method in label for label in labels)
 
 
 def test_terms_that_share_their_parts_are_not_written_out_at_load(monkeypatch):

@@ -101,6 +101,7 @@ STEP_OPERATORS = {
             "axes": Kind.INTEGERS,
         }
     ),
+    "band": StepOperator(_integers("steps")),
     "attend": StepOperator(
         {
             **_ROUTINE,

@@ -7,6 +7,7 @@ from rushlight.compiler.ir.graph import Constant, Node, Region
 from rushlight.compiler.loops.coverage import why_not_lowerable
 from rushlight.compiler.loops.lowering import lower
 from rushlight.compiler.loops.memory import plan_memory
+from rushlight.compiler.steps.bands import mark_bands
 from rushlight.compiler.steps.function import StepFunction
 from rushlight.compiler.steps.legal import TEMPLATES, make_legal
 from rushlight.format.program import Function, MemoryPlan
@@ -27,6 +28,7 @@ def emit_steps(
     """`objects` are the regions that it calls, in the order of its handle's."""
     lowered = lower(region, nodes, TEMPLATES, "loop-fusion" not in disabled)
     make_legal(lowered, skips_zeros="zero-skipping" not in disabled)
+    mark_bands(lowered)
     arena = plan_memory(lowered, set(region.symbols))
     function = StepFunction(region, lowered, arena, weight_of, objects).write(name)
     return function, arena.describe()

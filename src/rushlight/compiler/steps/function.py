@@ -12,6 +12,7 @@ from rushlight.compiler.loops.memory import Arena
 from rushlight.compiler.loops.renaming import once_for_copies
 from rushlight.compiler.loops.scalars import Scalar, as_dim
 from rushlight.compiler.loops.steps import LoweredRegion, Step, walk_steps
+from rushlight.compiler.steps.bands import Band
 from rushlight.compiler.steps.nests import Arranged, with_lanes
 from rushlight.compiler.steps.routines import Routine, RoutineWriter
 from rushlight.compiler.steps.templates import Argument, Launch, ProductLaunch
@@ -75,6 +76,12 @@ class StepFunction(Assembly):
         match step:
             case ProductLaunch():
                 self._step(step.launch)
+            case Band(parts):
+                self.origin = ""
+                self._call("band", steps=len(parts))
+                self.origin = step.label
+                for part in parts:
+                    self._step(part)
             case Launch(operator, routine, arguments):
                 self._call(operator, routine, **arguments)
             case Arranged(variables, _, independent):

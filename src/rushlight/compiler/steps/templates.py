@@ -69,6 +69,11 @@ class ProductLaunch(Product):
         return self.launch.buffers()
 
 
+@dataclass(eq=False, kw_only=True)
+class DepthwiseLaunch(Launch):
+    store: Store
+
+
 def _epilogue(
     context: Context, variables: tuple[Symbol, ...], store: Store
 ) -> tuple[Routine, Store]:
@@ -197,7 +202,7 @@ def depthwise(context: Context, step: Depthwise) -> None:
     pixels = [extent_of(v) for v in (sample, *space)]
     row = variable(prod(pixels))
     places = dict(zip((sample, *space), unflatten_index(position_of(row), pixels), strict=True))
-    routine, _ = _epilogue(context, (variable(1), row, channel), step.store.substitute(places))
+    routine, store = _epilogue(context, (variable(1), row, channel), step.store.substitute(places))
     arguments: dict[str, Argument] = {
         "source": source.buffer,
         "weights": step.weights,
@@ -206,7 +211,7 @@ def depthwise(context: Context, step: Depthwise) -> None:
         "dtype": CODE_OF_DTYPE[step.weights.dtype],
         "axes": _window_axes(pixels[0], pixels[1:], steps, step.window),
     }
-    context.emit(Launch("depthwise", routine, arguments))
+    context.emit(DepthwiseLaunch("depthwise", routine, arguments, store=store))
 
 
 def attention(context: Context, step: Attention) -> None:

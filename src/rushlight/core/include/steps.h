@@ -7,7 +7,8 @@ typedef struct rl_level rl_level;
 typedef struct rl_buffer {
   char *data;
   int64_t bytes;
-  int32_t is_writable, is_unwiped;
+  int16_t is_writable, is_unwiped;
+  int32_t quads; /* 0, or what products of bytes have found out about a weight */
 } rl_buffer;
 
 /* What the stack and the registers hold. */
@@ -32,7 +33,14 @@ typedef struct rl_needs {
 
 /* The first blocks of a context. Memory that holds addresses is kept apart from any that a step
  * could read. */
-enum { RL_WORKER_BLOCK, RL_ROUTINE_BLOCK, RL_SHARED_BLOCK, RL_PRIVATE_BLOCK, RL_STEP_BLOCKS };
+enum {
+  RL_WORKER_BLOCK,
+  RL_HELD_BLOCK,
+  RL_ROUTINE_BLOCK,
+  RL_SHARED_BLOCK,
+  RL_PRIVATE_BLOCK,
+  RL_STEP_BLOCKS
+};
 
 /* A step may also fail in these ways. A failed check leaves numbers in the context's details. */
 enum { RL_UNMET = 1, RL_MALFORMED = -4, RL_OUT_OF_RANGE = -5 };
@@ -43,10 +51,12 @@ typedef struct rl_call {
   rl_context *context;
   rl_worker *workers;
   int64_t threads;
-  rl_value result;        /* of the last step, if it has one */
-  int64_t flops, traffic; /* its work, for an observer */
-  const char *method;     /* null, or how it chose to do that */
-  _Atomic int32_t status; /* the first failure, on any thread */
+  rl_value result;                /* of the last step, if it has one */
+  int64_t flops, traffic;         /* its work, for an observer */
+  const char *method;             /* null, or how it chose to do that */
+  struct product_job *held;       /* the steps of a `band` that have yet to run */
+  int32_t held_steps, band_steps; /* how many they are, and how many have yet to come */
+  _Atomic int32_t status;         /* the first failure, on any thread */
 } rl_call;
 
 /* The built-in kernels for a level of CPU, or null if this build has none. */

@@ -114,6 +114,11 @@ class Renderer(ScalarRenderer):
             return f"{self._partial(verb)}({arguments}, {lanes.count})"
         return f"rl_{verb}({arguments})"
 
+    @property
+    def lanes_in_use(self) -> str:
+        assert self._lanes is not None
+        return self._lanes.count or str(self.level.lanes)
+
     def load_at(self, pointer: str) -> str:
         """The floats there, for the lanes that are in use."""
         assert self._lanes is not None

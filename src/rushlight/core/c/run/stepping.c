@@ -159,7 +159,9 @@ static int take_step(machine *runner, site at, rl_value *operands) {
     return flaws != IS_TOO_LARGE || run_out_of_memory(result);
   }
   if (own->unwiped) wipe_operands(own, step, operands);
-  call->flops = call->traffic = 0;
+  /* Steps that are held back point into buffers, which must not move. */
+  if (call->band_steps && (step == RL_STEP_ALLOCATE || step == RL_STEP_CALL_OBJECT)) return 0;
+  if (!call->held_steps) call->flops = call->traffic = 0;
   call->method = NULL;
   const int32_t status =
       step == RL_STEP_ALLOCATE ? allocate(own, at.first_block + at.order->block, operands->integer)
@@ -172,7 +174,7 @@ static int take_step(machine *runner, site at, rl_value *operands) {
   if (status == RL_CANCELLED) return fail_plainly(result, RUSHLIGHT_CANCELLED);
   if (status) return 0;
   if (spec->result_count) operands[0] = call->result;
-  if (call->context->observe) tell_observer(call, origin_of(at));
+  if (call->context->observe && !call->held_steps) tell_observer(call, origin_of(at));
   return 1;
 }
 
@@ -243,5 +245,5 @@ static int run_steps(workplace *place) {
   if (place->context.observe) place->context.observe(NULL, 0, 0);
   if (!interpret(&own.machine, code, frame, 0, stack)) return 0;
   for (int64_t n = code->block_count; own.unwiped; n++) wipe(&own, &own.allocations[n], 0);
-  return take_results(place, stack) || stop_at(model, end_of(code));
+  return (!own.call.band_steps && take_results(place, stack)) || stop_at(model, end_of(code));
 }

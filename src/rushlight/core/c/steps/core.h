@@ -58,12 +58,15 @@ typedef struct rl_line {
   int32_t combiner;
 } rl_line;
 
-/* The lines of an epilogue that is at most encode(clamp(sum * scale + bias + residual)), whose
- * residual is loaded or decoded. Each may be absent. */
+typedef enum rl_activation { RL_NO_ACTIVATION, RL_SILU_FIRST, RL_HARD_SWISH_FIRST } rl_activation;
+
+/* The lines of an epilogue that is at most encode(clamp(activate(sum * scale + bias) + residual)),
+ * whose residual is loaded or decoded. Each may be absent. */
 typedef struct rl_plain {
   int32_t is_plain;
   int32_t after_bias; /* if not 0, the lines before this only scale and add the bias */
   int32_t scale, bias, residual, decode, low, high, encode;
+  rl_activation activation;
 } rl_plain;
 
 struct rl_routine {
@@ -107,12 +110,25 @@ struct rl_worker {
 
 /* Templates. A kernel's `plan` fills in the first part of a job, for its `run` to follow. */
 
-/* Floats that are kept as bytes. The grid is the last two operands of `encode` or `decode`. */
-typedef struct rl_byte_rows {
-  uint8_t *data;
-  int64_t step;
+/* Floats, or bytes that stand for them. The grid is the last two operands of `encode` or `decode`.
+ */
+typedef struct rl_rows {
+  char *data;
+  int64_t stride, size; /* of a row and of an element, in bytes. Both are 0 if there are none */
   float grid[2];
-} rl_byte_rows;
+} rl_rows;
+
+/* A plain epilogue, whose places have been checked. Unless it is whole, it is only a scale
+ * and a bias, whose results replace their sums for the routine to go on from. */
+typedef struct rl_epilogue {
+  const int32_t *totals; /* null unless sums are integers, too large by `zero_point` times these */
+  const int32_t *negatives; /* and by these, if there are any */
+  const float *scales, *bias;
+  rl_rows residual, target;
+  int32_t is_whole, zero_point, has_limits;
+  rl_activation activation;
+  float limits[2];
+} rl_epilogue;
 
 typedef struct rl_job {
   int64_t units, scratch_bytes, plan[20];
@@ -120,15 +136,12 @@ typedef struct rl_job {
   int64_t is_long; /* whether a unit is so much work that it must ask rl_goes_on as it goes */
   rl_worker *worker;
   char *scratch;
-  /* The plain epilogue. For any other, results are staged, and handed to rl_finish. */
-  int64_t is_staged, has_bias, has_residual, target_step, residual_step;
+  rl_epilogue plain;
+  /* What the kernel does of that. Unless it does all, results are staged, and go to rl_finish. */
+  int64_t is_staged, has_scales, has_bias, has_residual, encodes, target_step, residual_step;
   float *target;
-  const float *bias, *residual;
+  const float *scales, *bias, *residual;
   float limits[2];
-  /* Only products of integers scale, and only those of bytes read and write bytes. */
-  int64_t has_scales, has_byte_residual, has_byte_target;
-  const float *scales;
-  rl_byte_rows byte_residual, byte_target;
 } rl_job;
 
 typedef struct rl_axis {
@@ -159,7 +172,7 @@ typedef struct rl_product {
   rl_tiles *tiles, *unpacked_tiles;
   rl_half_tiles *half_tiles;
   rl_unpack *unpack; /* this and the rest are for those kinds of weight that have them */
-  int64_t may_unpack, is_half, zero_point, dot_shift, bits;
+  int64_t may_unpack, is_half, bits;
 } rl_product;
 
 typedef struct rl_attention {
@@ -193,6 +206,7 @@ typedef struct rl_float_kernels {
   int (*transpose)(const float *from, int64_t from_step, float *to, int64_t to_step, int64_t rows,
                    int64_t columns);
   rl_fold_rows *fold;
+  void (*finish)(const rl_epilogue *epilogue, const rl_area *area, float *sums, int64_t step);
   rl_tiles *tiles[2]; /* for weights in float32, then float16 */
   rl_built_in product, byte_product, block_product, streamed_product;
   rl_built_in sparse, winograd, spread_patches,
@@ -210,6 +224,8 @@ typedef struct rl_integer_kernels {
   rl_integer_tiles bytes, blocks[2]; /* of 4 bits, then 8 */
   rl_half_tiles *half_tiles;         /* null but with Arm's dot products */
   rl_tiles *whole_byte_tiles;        /* null where those of `bytes` take any weights */
+  rl_tiles *quad_tiles; /* null on a level that does without. Their weights must pass this test */
+  int (*has_small_quads)(const int32_t *words, int64_t pairs, int16_t most);
   int64_t dot_shift;
   void (*quantize)(const float *from, int64_t blocks, int32_t *to);
 } rl_integer_kernels;

@@ -57,5 +57,8 @@ static int32_t step_draw_seed(rl_call *call, const void *given) {
 
 int32_t rl_take_step(rl_call *call, int32_t step, const rl_value *arguments) {
   static rl_step *const STEPS[] = {RL_STEP_FUNCTIONS};
-  return goes_on(call->workers, STEP_WORK) ? STEPS[step](call, arguments) : call->status;
+  const int is_in_a_band = call->band_steps > 0;
+  if (!goes_on(call->workers, STEP_WORK)) return call->status;
+  const int32_t status = STEPS[step](call, arguments);
+  return status || !is_in_a_band || --call->band_steps ? status : run_held(call);
 }

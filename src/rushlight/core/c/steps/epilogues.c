@@ -1,10 +1,15 @@
-/* What becomes of a template's sums. Kernels do the plain epilogue themselves, in registers. */
+/* What becomes of a template's sums. The plain epilogue is not interpreted. */
 
-/* How much of it a kernel can do. */
-typedef enum ability { ADDS, SCALES, TAKES_BYTES } ability;
+/* How much of it a kernel does in registers. */
+typedef enum ability {
+  ADDS,            /* a bias, a residual of floats and a clamp */
+  SCALES,          /* and before those, a scale */
+  ENCODES,         /* a bias and a clamp, and its results may be bytes */
+  LEAVES_INTEGERS, /* none, and its sums are not yet floats */
+} ability;
 
 static const rl_plain NOT_PLAIN = {0,       0,       NOWHERE, NOWHERE, NOWHERE,
-                                   NOWHERE, NOWHERE, NOWHERE, NOWHERE};
+                                   NOWHERE, NOWHERE, NOWHERE, NOWHERE, RL_NO_ACTIVATION};
 
 static int is_plain_place(const rl_routine *routine, const rl_line *line, int32_t dtype) {
   const uint16_t *const fields = fields_of(line);
@@ -63,6 +68,33 @@ static int32_t peel(const rl_routine *routine, int32_t opcode, int32_t dtype, in
   return NOWHERE;
 }
 
+/* If line `at` is this operation on this number, gives its other operand. */
+static int32_t beside(const rl_routine *routine, int32_t at, int32_t opcode, float number) {
+  if (at == NOWHERE || routine->lines[at].opcode != opcode) return NOWHERE;
+  const uint16_t *const fields = fields_of(&routine->lines[at]);
+  for (int32_t side = opcode == RL_DIV; side < 2; side++)
+    if (routine->lines[fields[side]].opcode == RL_CONSTANT &&
+        constant_at(routine, fields[side], 0) == number)
+      return fields[1 - side];
+  return NOWHERE;
+}
+
+/* If line `*at` is an activation, moves on to its operand. */
+static rl_activation peel_activation(const rl_routine *routine, int32_t *at) {
+  if (routine->lines[*at].opcode == RL_SILU) {
+    *at = routine->lines[*at].fields[0];
+    return RL_SILU_FIRST;
+  }
+  int32_t gated = beside(routine, *at, RL_DIV, 6);
+  if (gated == NOWHERE) gated = beside(routine, *at, RL_MUL, 1.0f / 6);
+  if (gated == NOWHERE || routine->lines[gated].opcode != RL_MUL) return RL_NO_ACTIVATION;
+  const uint16_t *const factors = fields_of(&routine->lines[gated]);
+  const int32_t shifted = beside(routine, beside(routine, factors[1], RL_MIN, 6), RL_MAX, 0);
+  if (beside(routine, shifted, RL_ADD, 3) != factors[0]) return RL_NO_ACTIVATION;
+  *at = factors[0];
+  return RL_HARD_SWISH_FIRST;
+}
+
 static int suits_every_row(const rl_routine *routine, int32_t at) {
   return at == NOWHERE || !(routine->lines[at].varies & RL_BY_ROW);
 }
@@ -96,9 +128,10 @@ static rl_plain find_whole(const rl_routine *routine) {
   plain.low = peel_limit(routine, RL_MAX, &at);
   plain.decode = peel(routine, RL_ADD, RL_UINT8, &at);
   if (plain.decode == NOWHERE) plain.residual = peel(routine, RL_ADD, RL_FLOAT32, &at);
+  plain.activation = peel_activation(routine, &at);
   plain.bias = peel(routine, RL_ADD, RL_FLOAT32, &at);
   plain.scale = peel(routine, RL_MUL, RL_FLOAT32, &at);
-  if (plain.bias == NOWHERE && suits_every_row(routine, plain.residual))
+  if (plain.bias == NOWHERE && !plain.activation && suits_every_row(routine, plain.residual))
     plain.bias = plain.residual, plain.residual = NOWHERE;
   plain.is_plain = routine->lines[at].opcode == RL_SUM && suits_every_row(routine, plain.bias) &&
                    suits_every_row(routine, plain.scale);
@@ -116,76 +149,82 @@ static int bind_epilogue(const void *arguments, rl_bound *bound) {
   return bind_routine(arguments, 1, 1, bound) && last_line(bound->routine)->opcode == RL_STORE;
 }
 
-/* The start of a place's rows, if there is one, and all of them lie densely within its buffer. */
-static void *dense_rows(const rl_worker *worker, int32_t at, int64_t rows, int64_t columns,
-                        int64_t *step) {
-  *step = 0;
-  if (at == NOWHERE) return NULL;
-  const rl_line *const line = &worker->bound.routine->lines[at];
+/* The rows of the place at line `at`, if there is one, and all lie densely within its buffer.
+ * If they are bytes, line `coder` encodes or decodes them. */
+static rl_rows dense_rows(const rl_worker *worker, int32_t at, int32_t coder, int64_t rows,
+                          int64_t columns) {
+  const rl_routine *const routine = worker->bound.routine;
+  rl_rows found = {0};
+  if (at == NOWHERE) return found;
+  const rl_line *const line = &routine->lines[at];
   const rl_buffer *const buffer = worker->bound.buffers[line->fields[RL_LOAD_BUFFER]].buffer;
-  const int64_t start = integer_at(worker, line->fields[RL_LOAD_OFFSET]);
+  const int64_t start = integer_at(worker, line->fields[RL_LOAD_OFFSET]), size = line->size;
   const int64_t row_step = step_at(worker, line->fields[RL_LOAD_ROW_STEP]);
-  const int64_t size = line->dtype == RL_UINT8 ? 1 : (int64_t)sizeof(float);
   span range = span_from(start);
   extend(&range, rows, row_step), extend(&range, columns, 1);
   const int is_dense = columns == 1 || step_at(worker, line->fields[RL_LOAD_COLUMN_STEP]) == 1;
-  if (!is_dense || !lies_in(range, buffer, size)) return NULL;
-  *step = row_step;
-  return buffer->data + start * size;
+  if (!is_dense || !lies_in(range, buffer, size)) return found;
+  found = (rl_rows){buffer->data + start * size, row_step * size, size, {0}};
+  for (int n = 0; coder != NOWHERE && n < 2; n++)
+    found.grid[n] = constant_at(routine, routine->lines[coder].fields[1 + n], 0);
+  return found;
 }
 
-/* Likewise, for the bytes that line `coder` encodes or decodes, if there is one. */
-static rl_byte_rows byte_rows(const rl_worker *worker, int32_t coder, int64_t rows,
-                              int64_t columns) {
-  const rl_routine *const routine = worker->bound.routine;
-  rl_byte_rows bytes = {0};
-  if (coder == NOWHERE) return bytes;
-  const rl_line *const line = &routine->lines[coder];
-  const int32_t place = line->opcode == RL_ENCODE ? routine->count - 1 : line->fields[0];
-  bytes.data = dense_rows(worker, place, rows, columns, &bytes.step);
-  for (int n = 0; n < 2; n++) bytes.grid[n] = constant_at(routine, line->fields[1 + n], 0);
-  return bytes;
-}
-
-/* Points a job at one batch's results. A staged one keeps what it can, to prefetch from. */
-static int aim(rl_job *job, ability able, int64_t batch, int64_t rows, int64_t columns) {
-  rl_worker *const worker = job->worker;
+/* Finds as much as it can of the plain epilogue, for one batch's results. */
+static int aim(rl_epilogue *own, rl_worker *worker, ability able, int64_t batch, int64_t rows,
+               int64_t columns) {
   const rl_routine *const routine = worker->bound.routine;
   const rl_plain plain = routine->plain;
-  const int stores_floats = is_plain_place(routine, last_line(routine), RL_FLOAT32);
-  int64_t unused;
-  worker->outer[0] = batch, worker->widest = RL_AREA;
+  *own = (rl_epilogue){.limits = {-__builtin_inff(), __builtin_inff()}};
+  worker->outer[0] = batch, worker->widest = RL_AREA, worker->has_bias = 0;
   set_area(worker, (rl_area){0, 1, 0, 1});
-  if ((stores_floats || plain.is_plain || plain.after_bias) &&
-      !run_lines(worker, routine->steady, routine->first_column))
-    return 0;
+  const int stores_floats = is_plain_place(routine, last_line(routine), RL_FLOAT32);
+  if (!stores_floats && !plain.is_plain && !plain.after_bias) return 1;
+  if (!run_lines(worker, routine->steady, routine->first_column)) return 0;
+  own->target = dense_rows(worker, stores_floats || plain.is_plain ? routine->count - 1 : NOWHERE,
+                           plain.encode, rows, columns);
 
-  job->target = dense_rows(worker, stores_floats ? routine->count - 1 : NOWHERE, rows, columns,
-                           &job->target_step);
-  job->scales = dense_rows(worker, able >= SCALES ? plain.scale : NOWHERE, 1, columns, &unused);
-  job->bias = dense_rows(worker, plain.bias, 1, columns, &unused);
-  job->residual = dense_rows(worker, plain.residual, rows, columns, &job->residual_step);
-  job->byte_target = byte_rows(worker, able == TAKES_BYTES ? plain.encode : NOWHERE, rows, columns);
-  job->byte_residual =
-      byte_rows(worker, able == TAKES_BYTES ? plain.decode : NOWHERE, rows, columns);
-  const int has_start =
-      (job->scales || plain.scale == NOWHERE) && (job->bias || plain.bias == NOWHERE);
-  const int is_plain = plain.is_plain && has_start && (job->target || job->byte_target.data) &&
-                       (job->residual || plain.residual == NOWHERE) &&
-                       (job->byte_residual.data || plain.decode == NOWHERE);
-  job->is_staged = !is_plain;
-  worker->has_bias = plain.after_bias && has_start;
-  job->has_scales = (is_plain || worker->has_bias) && job->scales;
-  job->has_bias = (is_plain || worker->has_bias) && job->bias;
-  job->has_residual = is_plain && job->residual;
-  job->has_byte_residual = is_plain && job->byte_residual.data;
-  job->has_byte_target = is_plain && job->byte_target.data;
-  job->limits[0] = constant_at(routine, is_plain ? plain.low : NOWHERE, -__builtin_inff());
-  job->limits[1] = constant_at(routine, is_plain ? plain.high : NOWHERE, __builtin_inff());
-  if (!job->target) job->target = (float *)job->scratch;
-  if (!job->residual) job->residual = (float *)job->scratch;
-  if (!job->byte_residual.data) job->byte_residual.data = (uint8_t *)job->scratch;
+  const float *const scales = (float *)dense_rows(worker, plain.scale, NOWHERE, 1, columns).data;
+  const float *const bias = (float *)dense_rows(worker, plain.bias, NOWHERE, 1, columns).data;
+  if ((!scales && plain.scale != NOWHERE) || (!bias && plain.bias != NOWHERE)) return 1;
+  const int32_t added =
+      plain.decode == NOWHERE ? plain.residual : routine->lines[plain.decode].fields[0];
+  const rl_rows residual = dense_rows(worker, added, plain.decode, rows, columns);
+  /* A language model's few rows would leave most of what goes abreast idle. */
+  const int is_wasteful = able == SCALES && plain.activation;
+  if (plain.is_plain && own->target.size && (residual.size || added == NOWHERE) && !is_wasteful) {
+    own->is_whole = 1, own->residual = residual, own->activation = plain.activation;
+    own->has_limits = plain.low != NOWHERE || plain.high != NOWHERE;
+    own->limits[0] = constant_at(routine, plain.low, own->limits[0]);
+    own->limits[1] = constant_at(routine, plain.high, own->limits[1]);
+  } else {
+    worker->has_bias = plain.after_bias && (able == SCALES || able == LEAVES_INTEGERS || !scales);
+    if (!worker->has_bias) return 1;
+  }
+  own->scales = scales, own->bias = bias;
   return 1;
+}
+
+/* Tells the kernel its share of the plain epilogue. What it has not got, it only prefetches. */
+static void assign(rl_job *job, ability able) {
+  const rl_epilogue *const own = &job->plain;
+  const int64_t floats = sizeof(float);
+  const int has_places =
+      able == ENCODES ? !own->residual.size : own->target.size == floats && own->residual.size != 1;
+  const int does_all = own->is_whole && able != LEAVES_INTEGERS && has_places && !own->activation &&
+                       (able == SCALES || !own->scales);
+  const int does_start = does_all || !own->is_whole;
+  job->is_staged = !does_all;
+  job->has_scales = does_start && own->scales, job->scales = own->scales;
+  job->has_bias = does_start && own->bias, job->bias = own->bias;
+  job->encodes = does_all && own->target.size == 1;
+  job->has_residual = does_all && own->residual.size;
+  job->target = (float *)(own->target.size == floats ? own->target.data : job->scratch);
+  job->target_step = own->target.size == floats ? own->target.stride / floats : 0;
+  job->residual = (float *)(own->residual.size == floats ? own->residual.data : job->scratch);
+  job->residual_step = own->residual.size == floats ? own->residual.stride / floats : 0;
+  job->limits[0] = does_all ? own->limits[0] : -__builtin_inff();
+  job->limits[1] = does_all ? own->limits[1] : __builtin_inff();
 }
 
 /* The result of a routine that stores nothing replaces the sums. */
@@ -203,6 +242,9 @@ static void write_back(rl_worker *worker) {
 
 void rl_finish(const rl_job *job, rl_area area, float *staged, int64_t step) {
   rl_worker *const worker = job->worker;
+  if (job->plain.is_whole || job->plain.totals)
+    worker->call->level->floats->finish(&job->plain, &area, staged, step);
+  if (job->plain.is_whole) return;
   const int is_small = area.rows * area.columns <= RL_AREA;
   const int64_t width = rl_min(area.columns, RL_AREA),
                 height = is_small ? area.rows : RL_AREA / width;

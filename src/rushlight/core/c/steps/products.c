@@ -1,54 +1,5 @@
 /* Products and depthwise convolutions: checks their ranges, and chooses a built-in kernel. */
 
-typedef struct product_job {
-  rl_product product;
-  const rl_built_in *kernel;
-  rl_bound epilogue;
-  rl_value batches;
-  int64_t batch_count, right_size, unit_work;
-  int64_t tap_offsets[MOST_LISTED_TAPS];
-} product_job;
-
-static void run_product(rl_worker *worker, const void *shared, int64_t first, int64_t stop) {
-  const product_job *const job = shared;
-  const int64_t units = job->product.job.units, burst = FUEL / job->unit_work + 1;
-  rl_product own = job->product;
-  own.job.worker = worker, own.job.scratch = worker->scratch;
-  const ability able = own.left_size == 1 ? TAKES_BYTES : own.extra ? SCALES : ADDS;
-  begin_routine(worker, job->epilogue);
-  for (int64_t batch = first < units ? 0 : first / units; batch * units < stop; batch++) {
-    int64_t offsets[2] = {0, 0};
-    add_batch_offsets(job->batches, 2, batch, offsets);
-    own.left = (const char *)job->product.left + offsets[0] * own.left_size;
-    own.right = (const char *)job->product.right + offsets[1] * job->right_size;
-    if (batch && own.extra) own.extra = (const int32_t *)job->product.extra + batch * own.columns;
-    if (!aim(&own.job, able, batch, own.rows, own.columns)) return;
-    const int64_t end = rl_min(stop - batch * units, units);
-    for (int64_t unit = rl_max(first - batch * units, 0); unit < end; unit += burst) {
-      job->kernel->run(&own, unit, rl_min(unit + burst, end));
-      if (!goes_on(worker, rl_min(burst, end - unit) * job->unit_work + LINE_WORK)) return;
-    }
-  }
-}
-
-/* `terms` is what a result costs, in multiply-adds of floats. */
-static int32_t launch(rl_call *call, product_job *job, const rl_built_in *kernel, int64_t terms) {
-  rl_product *const product = &job->product;
-  const double results = (double)product->rows * (double)product->columns;
-  const int64_t work_of_each = terms / 2 + 1;
-  const double work = results * (double)work_of_each;
-  product->job.threads = call->threads;
-  (job->kernel = kernel)->plan(product);
-  job->unit_work = saturated(work / (double)product->job.units) + 1;
-  product->job.is_long = job->unit_work > 16 * FUEL;
-  if (give_scratch(call, product->job.scratch_bytes)) return call->status;
-  call->flops = saturated(2 * results * (double)terms * (double)job->batch_count);
-  call->traffic = saturated((results * 4 + (double)(product->columns * terms * job->right_size)) *
-                            (double)job->batch_count);
-  return share(call, run_product, job, times(job->batch_count, product->job.units),
-               work * (double)job->batch_count);
-}
-
 static int64_t in_whole_panels(int64_t columns, int64_t rows) {
   return is_between(columns, 0, MOST_COUNT) ? times(rows, (columns + RL_PANEL - 1) & -RL_PANEL)
                                             : -1;
@@ -65,6 +16,7 @@ static int read_product(const rl_product_arguments *a, int64_t left_size, int64_
   span ranges[] = {span_from(a->left_start.integer), span_from(a->right_start.integer)};
   product->depth = a->depth.integer, product->columns = a->columns.integer;
   product->left_size = left_size, product->extra = NULL, product->padding = NULL;
+  job->able = left_size == 1 ? LEAVES_INTEGERS : ADDS;
   job->batches = a->batches, job->right_size = right_size;
   job->batch_count = count_batches(a->batches, 2, ranges);
   if (job->batch_count < 0 || !right_size || !is_between(product->depth, 0, MOST_COUNT) ||
@@ -160,7 +112,8 @@ static int32_t multiply_floats(rl_call *call, const rl_product_arguments *a, int
   const int64_t cost =
       kernels->winograd.run && suits_winograd(&job) ? rl_winograd_cost(&job.product) : 1000;
   const int pays = cost < RL_MOST_WINOGRAD_COST;
-  if (may_skip_zeros.integer && kernels->sparse.run && is_sparse(&job, pays ? cost : 1000)) {
+  const int may_skip = may_skip_zeros.integer && !call->held_steps; /* or `left` is yet to come */
+  if (may_skip && kernels->sparse.run && is_sparse(&job, pays ? cost : 1000)) {
     call->method = " (skipping zeros)";
     return launch(call, &job, &kernels->sparse, terms);
   }
@@ -184,16 +137,22 @@ static void use_tiles(rl_product *product, const rl_integer_tiles *own) {
   product->unpack = own->unpack, product->may_unpack = own->unpack != NULL;
 }
 
-/* Whole bytes' tiles lower each byte of a row by 128, and leave a sum short by the sizes of its
- * negative weights. One table takes both away, as if it were the totals and the zero point were 1.
- */
-static void use_whole_byte_tiles(const rl_call *call, rl_product *product, uint32_t *excesses,
-                                 int64_t count) {
-  const uint32_t *const totals = product->extra, *const negatives = totals + count;
-  for (int64_t n = 0; n < count; n++)
-    excesses[n] = (uint32_t)(product->zero_point - 128) * totals[n] + negatives[n];
-  product->extra = excesses, product->dot_shift = product->zero_point - 1;
-  product->tiles = call->level->integers->whole_byte_tiles;
+/* A weight is looked through once, by whichever calls come first. */
+static int has_small_quads(const rl_call *call, const rl_byte_product_arguments *a) {
+  enum { UNKNOWN, SMALL, LARGE, PAIR = 2 * RL_PANEL };
+  const rl_integer_kernels *const kernels = call->level->integers;
+  rl_buffer *const right = (rl_buffer *)a->right.buffer;
+  int64_t starts = a->right_start.integer;
+  for (int32_t n = 2; n < a->batches.count; n += 3) starts |= a->batches.items[n].integer;
+  if (!kernels->quad_tiles || right->is_writable || starts % PAIR || a->depth.integer % 2) return 0;
+  int32_t quads = __atomic_load_n(&right->quads, __ATOMIC_RELAXED);
+  if (quads == UNKNOWN) {
+    const int64_t pairs = count_in(right, sizeof(int32_t)) / PAIR;
+    quads =
+        kernels->has_small_quads((int32_t *)right->data, pairs, RL_SUMMED_STEPS) ? SMALL : LARGE;
+    __atomic_store_n(&right->quads, quads, __ATOMIC_RELAXED);
+  }
+  return quads == SMALL;
 }
 
 static int32_t multiply_bytes(rl_call *call, const void *given, int are_whole) {
@@ -206,14 +165,21 @@ static int32_t multiply_bytes(rl_call *call, const void *given, int are_whole) {
   const int64_t totals = times(job.batch_count, job.product.columns);
   if (totals < 0 || !holds(a->totals.buffer, (totals + RL_PANEL) << are_whole, sizeof(int32_t)))
     return fail(call, RL_OUT_OF_RANGE);
-  job.product.extra = a->totals.buffer->data, job.product.zero_point = a->zero_point.integer;
-  use_tiles(&job.product, &call->level->integers->bytes);
-  job.product.dot_shift = call->level->integers->dot_shift;
-  const int64_t count =
-      are_whole && call->level->integers->whole_byte_tiles ? totals + RL_PANEL : 0;
-  char *const scratch = add_padding(call, &job.product, (int)a->zero_point.integer, 4 * count);
-  if (!scratch) return call->status;
-  if (count) use_whole_byte_tiles(call, &job.product, (uint32_t *)scratch, count);
+  const rl_integer_kernels *const kernels = call->level->integers;
+  const int32_t zero_point = (int32_t)a->zero_point.integer;
+  job.totals = (const int32_t *)a->totals.buffer->data, job.negatives = NULL;
+  use_tiles(&job.product, &kernels->bytes);
+  job.zero_point = zero_point - (int32_t)kernels->dot_shift;
+  if (has_small_quads(call, a)) {
+    job.product.tiles = kernels->quad_tiles, call->method = " (by quads)";
+  } else if (are_whole && kernels->whole_byte_tiles) {
+    /* These lower each byte of a row by 128, and leave a sum short by its negative weights' sizes.
+     */
+    job.product.tiles = kernels->whole_byte_tiles, job.zero_point = zero_point - 128;
+    job.negatives = job.totals + totals + RL_PANEL;
+  }
+  if (job.product.is_windowed && !add_padding(call, &job.product, zero_point, 0))
+    return call->status;
   return launch(call, &job, &call->level->floats->byte_product,
                 4 * job.product.taps * job.product.depth);
 }
@@ -263,6 +229,7 @@ static int32_t step_block_product(rl_call *call, const void *given) {
   if (!words || share(call, run_quantizing, &rounding, blocks, 4.0 * RL_BLOCK * (double)blocks))
     return call->status;
   job.batches = (rl_value){0}, job.batch_count = 1, job.right_size = sizeof(int32_t);
+  job.able = SCALES;
   job.product = (rl_product){.left = words,
                              .right = right,
                              .extra = extra,
@@ -303,13 +270,15 @@ static int32_t step_depthwise(rl_call *call, const void *given) {
   if (times(product->rows, weights) < 0 || !lies_in(range, a->source.buffer, sizeof(float)) ||
       !holds(a->weights.buffer, weights, size) || !bind_epilogue(a, &job.epilogue))
     return fail(call, RL_OUT_OF_RANGE);
-  job.batches = (rl_value){0}, job.batch_count = 1, job.right_size = size;
+  job.batches = (rl_value){0}, job.batch_count = 1, job.right_size = size, job.able = ENCODES;
   if (is_empty(&job)) return RL_OK;
   product->left = (const float *)a->source.buffer->data + (range.is_empty ? 0 : a->start.integer);
   product->right = a->weights.buffer->data, product->extra = NULL,
   product->left_size = sizeof(float);
   if (size == 2) {
-    const rl_view views[] = {{shared_scratch(call, 4 * weights), 0}, {a->weights.buffer->data, 0}};
+    char *const floats = spares_shared_scratch(call) ? own_block(call, RL_SHARED_BLOCK, 4 * weights)
+                                                     : shared_scratch(call, 4 * weights);
+    const rl_view views[] = {{floats, 0}, {a->weights.buffer->data, 0}};
     if (!(product->right = views[0].data)) return call->status;
     call->level->floats->map(views, 1, weights, 0, RL_MAPPER_NUMBERS[RL_WIDENING_FORM]);
   }

@@ -48,8 +48,12 @@ static char *own_block(rl_call *call, int32_t number, int64_t bytes) {
   return block->data;
 }
 
+/* Runs the steps that have been held back, if any. It is in bands.c. */
+static int32_t run_held(rl_call *call);
+
 /* Memory that lasts for one step, which is about to fill it, and that all its threads see. */
 static char *shared_scratch(rl_call *call, int64_t bytes) {
+  if (run_held(call)) return NULL; /* since they may have had it */
   char *const scratch = own_block(call, RL_SHARED_BLOCK, bytes);
   return scratch && goes_on(call->workers, bytes) ? scratch : NULL;
 }

@@ -18,8 +18,8 @@ from rushlight.sdk.tables import step_tables
 from rushlight.sdk.tasks import task_sources
 from rushlight.sdk.toolchain import Source
 
-_FILES = """ranges work routine_verifier access routine nests epilogues windows products attention
-    sorting fourier entry""".split()
+_FILES = """ranges work routine_verifier access routine nests epilogues windows jobs bands
+    products attention sorting fourier entry""".split()
 """Each uses only those before it."""
 _SYSTEM_HEADERS = ("stdatomic.h", "stddef.h", "stdlib.h", "string.h")
 

@@ -4,11 +4,18 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from rushlight.compiler.backends.native.built_in.kernel import TARGET_STEP
 from rushlight.compiler.backends.native.kernel import Kernel, Template
 from rushlight.compiler.backends.native.schedules.depthwise import Line, write_depthwise
 from rushlight.compiler.backends.native.schedules.policies import RUN_PIXELS
 from rushlight.compiler.ir.symbolic import Dim, hint
-from rushlight.compiler.loops.indices import Indices, positions_of, variable
+from rushlight.compiler.loops.indices import (
+    Indices,
+    extent_of,
+    flatten_index,
+    positions_of,
+    variable,
+)
 from rushlight.compiler.loops.templates.operands import place_of
 from rushlight.compiler.loops.templates.steps import Depthwise
 from rushlight.format.dtypes import FLOAT32
@@ -49,6 +56,17 @@ class _Line(Line):
                 kernel.line(f"const rl_vector value = {kernel.load_at('(float *)pixel')};")
                 kernel.code.lines(terms[along])
             done = along
+
+    def _finish(self, left: Dim, right: Dim, pixels: int) -> None:
+        kernel, (*outer, x) = self.kernel, self.step.variables
+        sample, channel, *lines = outer
+        place = self.step.store.substitute({x: left}).target
+        row = flatten_index(
+            [*positions_of([sample, *lines]), left], [*map(extent_of, (sample, *lines, x))]
+        )
+        floats = kernel.address(place), TARGET_STEP.dim
+        rows = row, right - left, channel.dim
+        kernel.call("rl_finish_run", "&step->job", "sums", *floats, *rows, kernel.lanes_in_use)
 
 
 @dataclass(eq=False)

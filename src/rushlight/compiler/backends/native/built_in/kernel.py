@@ -1,6 +1,6 @@
 """A kernel that serves any step of its kind. It reads its sizes from a struct of the core's."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields, is_dataclass, replace
 from typing import Any
@@ -9,7 +9,16 @@ from rushlight.compiler.backends.native.kernel import Kernel, Results, Span
 from rushlight.compiler.backends.native.renderer import Renderer
 from rushlight.compiler.backends.native.schedules.policies import Open, choose, is_open
 from rushlight.compiler.backends.native.spelling import c_type
-from rushlight.compiler.ir.symbolic import Dim, Expr, Symbol, as_symbol, bounds, hint, prod
+from rushlight.compiler.ir.symbolic import (
+    Dim,
+    Expr,
+    Symbol,
+    as_symbol,
+    bounds,
+    hint,
+    prod,
+    symbols_of,
+)
 from rushlight.compiler.loops.buffers import Buffer
 from rushlight.compiler.loops.indices import rounded_up
 from rushlight.compiler.loops.scalars import Branch, Load
@@ -21,6 +30,7 @@ from rushlight.format.levels import Level
 from rushlight.sdk.code import braced, indented
 
 MOST_COUNT = 2**31 - 1
+_POINTER_BYTES = 8
 PLAN_SIZES = 20
 """As many as an rl_job has room for."""
 
@@ -52,17 +62,18 @@ class _Struct:
         return f"step->{symbol.name}"
 
 
-def formula(name: str, parameters: str, value: Dim, names: Mapping[Symbol, str] = {}) -> str:
-    """A C function that gives a size."""
+def formula(name: str, parameters: str, value: Dim, *own: Dim) -> str:
+    """A C function that gives a size. `own` are the sizes that are parameters, and not members."""
     code = Renderer(_ANY_LEVEL, _Struct())
-    for symbol, own in names.items():
-        code.name(symbol, own)
+    for symbol in symbols_of(*own):
+        code.name(symbol, symbol.name)
     return f"static int64_t {name}({parameters}) {{ return {code.index(value)}; }}"
 
 
 _ANY_LEVEL = Level(name="", tile_rows=1, tile_vectors=1, byte_rows=1, block_rows=1)
 TARGET, TARGET_STEP = Member("job.target"), Open("job.target_step", None, None)
 _IS_STAGED, IS_HALF = size("job.is_staged", 0, 1), size("is_half", 0, 1)
+MAY_UNPACK = size("may_unpack", 0, 1)
 FLOATS_OR_HALVES = Member("right")
 
 
@@ -121,6 +132,9 @@ RL_SMALL void {name}_plan(void *packed) {{
         pointer = self.item(f"(*const {name})", *sizes[1:])
         self.line(f"{kind} {pointer} = (void *)(step->job.scratch + {start});")
         self._scratch_bytes += rounded_up(self._array_bytes(kind, sizes), TENSOR_ALIGNMENT)
+
+    def _array_bytes(self, kind: str, sizes: Sequence[Dim]) -> Dim:
+        return prod(sizes) * _POINTER_BYTES if "*" in kind else super()._array_bytes(kind, sizes)
 
     def is_half(self, weights: Load) -> Dim:
         return IS_HALF

@@ -6,7 +6,7 @@ from rushlight.compiler.backends.native.built_in import mappers, templates
 from rushlight.compiler.backends.native.built_in.kernel import BuiltInKernel
 from rushlight.compiler.backends.native.built_in.products import AnyBlockProduct, AnyStreamedProduct
 from rushlight.compiler.backends.native.built_in.templates import Describe
-from rushlight.compiler.backends.native.built_in.tiles import define_tiles
+from rushlight.compiler.backends.native.built_in.tiles import define_quad_tiles, define_tiles
 from rushlight.compiler.backends.native.headers import fourier_header, fourier_prefix, header
 from rushlight.compiler.backends.native.schedules import half_tiles, tile, write_kernel
 from rushlight.compiler.backends.native.schedules.arithmetic import (
@@ -23,7 +23,7 @@ from rushlight.compiler.backends.native.schedules.policies import unpacked_heigh
 from rushlight.compiler.backends.native.schedules.whole_bytes import WholeBytes
 from rushlight.format.dtypes import FLOAT32, FLOAT64
 from rushlight.format.levels import HALF_ARITHMETIC, Level
-from rushlight.sdk.code import braced
+from rushlight.sdk.code import braced, defines
 
 _RARE_DEPTHWISE_SHAPES = (5, 2), None
 _ALL_SMALL = """\
@@ -38,6 +38,7 @@ def float_kernels(level: Level) -> str:
     by_row, join = map(templates.attention_in_parts, (AttentionByRow, JoinPartials))
     blocked, streamed = map(templates.block_product, (AnyBlockProduct, AnyStreamedProduct))
     members = {
+        "finish": own.add("rl_finish_plainly", _finisher(level)),
         "product": own.kernel("product", templates.product),
         "byte_product": own.kernel("byte_product", templates.byte_product),
         "block_product": own.kernel("block_product", blocked, is_small=True),
@@ -74,10 +75,18 @@ def integer_kernels(level: Level) -> str:
     }
     if not level.sums_any_bytes:
         members["whole_byte_tiles"] = own.tiles(WholeBytes(), level.lookahead)
+    if level.widens_pairs:
+        members["quad_tiles"] = own.quad_tiles(own.tiles(Bytes(), level.lookahead))
+        members["has_small_quads"] = "rl_has_small_quads"
     if HALF_ARITHMETIC in level.features:
         own.add("rl_half_work", half_tiles.TYPES)
         members["half_tiles"] = own.add("rl_multiply_halves", half_tiles.source())
     return own.table(f"rl_integer_kernels rl_integers_{level.name}", members)
+
+
+def _finisher(level: Level) -> str:
+    before = defines(RL_IS_OUTDATED=int(level.is_outdated)), mappers.activation("silu")
+    return "\n".join([*before, header("epilogue.h")])
 
 
 def routines_header() -> str:
@@ -114,6 +123,9 @@ class _Definitions:
         ):
             members += self.tiles(unpacked, heights=heights), arithmetic.unpack
         return braced(members)
+
+    def quad_tiles(self, others: str) -> str:
+        return define_quad_tiles(self._parts, self._level, others)
 
     def depthwise(self) -> str:
         shapes = (*templates.DEPTHWISE_SHAPES, None)

@@ -158,14 +158,7 @@ class Mapper:
             for n, (name, operand) in enumerate(zip("ab", self._operands, strict=False))
         }
         with code.block("for (int64_t n = 0; n < columns; n += RL_LANES)"):
-            for part in self._value.walk():
-                if isinstance(part, Const):
-                    names[part] = f"rl_splat({spelling.literal(part)})"
-                elif isinstance(part, Op):
-                    text = str(spelling.vector_form(part)).format(*map(names.get, part.operands))
-                    names[part] = code.fresh("v")
-                    code.line(f"const {spelling.VECTOR_TYPES[part.dtype]} {names[part]} = {text};")
-            code.line(f"rl_store(outs + n, {names[self._value]});")
+            code.line(f"rl_store(outs + n, {_in_vectors(code, self._value, names)});")
 
     def _begin_row(self, code: Code, variant: int) -> list[str]:
         """Reads the operands that are repeated, and gives the statements for element `n`."""
@@ -196,6 +189,26 @@ class Mapper:
             )
             with code.block(f"for (int64_t lane = 0; lane < {group}; lane++)"):
                 code.lines(["const int64_t n = first + lane;", *body])
+
+
+def _in_vectors(code: Code, value: Scalar, names: dict[Scalar, str]) -> str:
+    """Computes it from the operands that have these names, and gives its own."""
+    for part in value.walk():
+        if isinstance(part, Const):
+            names[part] = f"rl_splat({spelling.literal(part)})"
+        elif isinstance(part, Op):
+            text = str(spelling.vector_form(part)).format(*map(names.get, part.operands))
+            names[part] = code.fresh("v")
+            code.line(f"const {spelling.VECTOR_TYPES[part.dtype]} {names[part]} = {text};")
+    return names[value]
+
+
+def activation(name: str) -> str:
+    """Defines `rl_activate_by_NAME`."""
+    code, x = Code(), Load(Buffer(FLOAT32, 1), 0)
+    with code.block(f"RL_INLINE rl_vector rl_activate_by_{name}(rl_vector x)"):
+        code.line(f"return {_in_vectors(code, ACTIVATIONS[name](x), {x: 'x'})};")
+    return str(code)
 
 
 FORMS = [(name, form) for name, forms in OPERATIONS.items() for form in forms]

@@ -5,25 +5,21 @@ So one kernel serves two types of weight, and levels that differ only in their d
 
 from dataclasses import dataclass, replace
 
-from rushlight.compiler.backends.native.built_in.kernel import IS_HALF, size
+from rushlight.compiler.backends.native.built_in.kernel import IS_HALF, MAY_UNPACK, size
 from rushlight.compiler.backends.native.kernel import Kernel, Span, Template, piece
 from rushlight.compiler.backends.native.schedules.arithmetic import (
     Arithmetic,
     Blocks,
-    Bytes,
     Halves,
 )
 from rushlight.compiler.backends.native.schedules.halves import HalfSchedule
 from rushlight.compiler.backends.native.schedules.policies import at_most, choose
 from rushlight.compiler.backends.native.schedules.product import Schedule
-from rushlight.compiler.backends.native.schedules.quantized import ByteSchedule
 from rushlight.compiler.backends.native.schedules.streams import Streams, write_streams
 from rushlight.compiler.backends.native.schedules.tile import Tile, Work, call_with
 from rushlight.compiler.ir.symbolic import Dim, ceil_divide, maximum, minimum
 from rushlight.compiler.loops.indices import extent_of
-from rushlight.compiler.loops.scalars import Load
-from rushlight.compiler.loops.steps import Store
-from rushlight.compiler.loops.templates.quantized import BlockProduct, ByteProduct
+from rushlight.compiler.loops.templates.quantized import BlockProduct
 from rushlight.compiler.loops.templates.steps import Product
 from rushlight.format.dtypes import FLOAT16, FLOAT32
 from rushlight.format.layouts import PANEL_WIDTH
@@ -38,23 +34,13 @@ class _FloatsOrHalves(Arithmetic):
         return choose(IS_HALF, FLOAT16.itemsize, FLOAT32.itemsize)
 
 
-_MAY_UNPACK = size("may_unpack", 0, 1)
-
-
-class _AnyBytes(Bytes):
-    unpack = "step->unpack"
-
-    def may_unpack(self, level: Level) -> Dim:
-        return _MAY_UNPACK * int(level.indexes_lanes)
-
-
 class _AnyBlocks(Blocks):
     def __init__(self, bits: int) -> None:
         super().__init__(bits)
-        self.unpack = _AnyBytes.unpack
+        self.unpack = "step->unpack"
 
     def may_unpack(self, level: Level) -> Dim:
-        return _MAY_UNPACK
+        return MAY_UNPACK
 
     @property
     def panel_rows(self) -> Dim:
@@ -112,26 +98,6 @@ class AnyProduct(Product, Template):
 class AnyHalfProduct(Product, Template):
     def write(self, kernel: Kernel) -> None:
         HalfSchedule(self, kernel, "step->half_tiles").write()
-
-
-class _ByteSchedule(_Schedule, ByteSchedule):
-    step: "AnyByteProduct"
-    shift = "step->dot_shift"
-
-    def _finish(self, rows: Span, columns: Span, sums: Load) -> None:
-        for gives_bytes in self.kernel.cases(size("job.has_byte_target", 0, 1)):
-            self._store(
-                self.step.byte_store if gives_bytes else self.step.store, rows, columns, sums
-            )
-
-
-@dataclass(eq=False, kw_only=True)
-class AnyByteProduct(ByteProduct, Template):
-    byte_store: Store
-    """In place of `store`, if the results are rounded to bytes."""
-
-    def write(self, kernel: Kernel) -> None:
-        _ByteSchedule(self, kernel, _AnyBytes()).write()
 
 
 @dataclass(eq=False)

@@ -5,6 +5,7 @@ from rushlight.compiler.backends.native.built_in import mappers, templates
 from rushlight.compiler.backends.native.schedules import policies
 from rushlight.format import routines, steps
 from rushlight.format.dtypes import CODE_OF_DTYPE, FLOAT16, FLOAT32, DType
+from rushlight.format.packing import SUMMED_STEPS
 from rushlight.format.routines import OPCODES
 from rushlight.sdk.code import Code, braced, defines
 from rushlight.sdk.tables import enum, shared_with_steps
@@ -38,6 +39,12 @@ def constants() -> str:
         RL_MOST_TASKS=kernel.MOST_TASKS,
         RL_SORTING_COST=sorting.SORTING_COST,
         RL_RUNNING_EXTREME_COST=sorting.RUNNING_EXTREME_COST,
+        RL_SUMMED_STEPS=SUMMED_STEPS,
+        RL_LEAST_BANDED_BYTES=1 << 18,
+        RL_USUAL_BAND_BYTES=3 << 16,
+        RL_MOST_BAND_BYTES=3 << 18,
+        RL_MOST_ROUND_LINES=64,
+        RL_RUN_PIXELS=policies.RUN_PIXELS,
         RL_FEW_ROWS=policies.FEW_ROWS,
         RL_FEW_QUERIES=policies.FEW_QUERIES,
         RL_MOST_WINOGRAD_COST=policies.MOST_WINOGRAD_COST,

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from rushlight.compiler.backends.native.built_in.byte_products import AnyByteProduct
 from rushlight.compiler.backends.native.built_in.depthwise import AnyDepthwise
 from rushlight.compiler.backends.native.built_in.kernel import (
     FLOATS_OR_HALVES,
@@ -14,11 +15,7 @@ from rushlight.compiler.backends.native.built_in.kernel import (
     size,
     step_size,
 )
-from rushlight.compiler.backends.native.built_in.products import (
-    AnyByteProduct,
-    AnyHalfProduct,
-    AnyProduct,
-)
+from rushlight.compiler.backends.native.built_in.products import AnyHalfProduct, AnyProduct
 from rushlight.compiler.backends.native.schedules import policies, winograd
 from rushlight.compiler.backends.native.schedules.attention import AttentionByBlock
 from rushlight.compiler.backends.native.schedules.attention_by_row import (
@@ -26,7 +23,7 @@ from rushlight.compiler.backends.native.schedules.attention_by_row import (
     partial_floats,
 )
 from rushlight.compiler.backends.native.schedules.sparse import SparseProduct
-from rushlight.compiler.ir.symbolic import Dim, as_symbol, prod
+from rushlight.compiler.ir.symbolic import Dim, prod
 from rushlight.compiler.loops.fields import Field
 from rushlight.compiler.loops.indices import (
     Indices,
@@ -36,7 +33,7 @@ from rushlight.compiler.loops.indices import (
 )
 from rushlight.compiler.loops.lowering import accumulator, store_of
 from rushlight.compiler.loops.ops.convolution import Window
-from rushlight.compiler.loops.scalars import FALSE, Load, Op, Scalar, branch, index, load, where
+from rushlight.compiler.loops.scalars import FALSE, Load, Scalar, branch, index, load, where
 from rushlight.compiler.loops.steps import Step, Store
 from rushlight.compiler.loops.templates.quantized import BlockProduct
 from rushlight.compiler.loops.templates.steps import Attention, Product
@@ -75,22 +72,6 @@ def _plain_result(row: Dim, column: Dim, may_scale: bool = False) -> Scalar:
         value = branch(_has("scales"), value * load(_SCALES, column), value)
     value = branch(_has("bias"), value + load(_BIAS, column), value)
     return _clamped(branch(_has("residual"), value + _residual(row, column), value))
-
-
-def _byte_result(row: Dim, column: Dim) -> Scalar:
-    """Likewise, with a residual that may be bytes. Rows can share the scale and the bias."""
-    decoded = Op("decode", FLOAT32, _in_bytes("job.byte_residual", row, column))
-    otherwise = branch(_has("byte_residual"), decoded, -0.0)
-    value: Scalar = accumulator([_ROWS, _COLUMNS])[row, column]
-    value *= branch(_has("scales"), load(_SCALES, column), 1)
-    value += branch(_has("bias"), load(_BIAS, column), -0.0)
-    return _clamped(value + branch(_has("residual"), _residual(row, column), otherwise))
-
-
-def _in_bytes(rows: str, row: Dim, column: Dim) -> tuple[Load, Load, Load]:
-    """An element of an rl_byte_rows, and its grid."""
-    data, grid = Member(f"{rows}.data", UINT8), Member(f"{rows}.grid")
-    return load(data, row * step_size(f"{rows}.step") + column), Load(grid, 0), Load(grid, 1)
 
 
 def _target(row: Dim, column: Dim) -> Load:
@@ -138,15 +119,7 @@ def sparse_product(_: BuiltInKernel) -> Step:
 
 
 def byte_product(_: BuiltInKernel) -> Step:
-    step = _product(_WORDS, UINT8)
-    place = step.row.dim, step.column.dim
-    value, (byte, *grid) = _byte_result(*place), _in_bytes("job.byte_target", *place)
-    return AnyByteProduct(
-        **vars(replace(step, store=Store(step.store.target, value))),
-        zero_point=size("zero_point", 0, 255),
-        column_sums=Load(Member("extra", INT32), step.column.dim),
-        byte_store=Store(byte, Op("encode", UINT8, (value, *grid))),
-    )
+    return AnyByteProduct(**vars(_product(_WORDS, UINT8)))
 
 
 def block_product(kind: type[BlockProduct]) -> Describe:
@@ -226,16 +199,17 @@ def winograd_product(kernel: BuiltInKernel) -> Step:
 def choices() -> str:
     """The C functions by which the core chooses among the kernels for a product, and makes room."""
     step, cost = "const rl_product *step", size("cost")
-    own = as_symbol(cost)
-    assert own is not None
+    height, threads = size("height"), size("threads")
     floats = prod(winograd.spread_shape(_CHANNELS, _GRID, _PATCH_DEPTH))
     partials = partial_floats(_attention(_GROUP), _QUERIES)
+    bands = policies.count_bands(height, threads)
     limit = policies.density_limit(_ROWS, _COLUMNS, cost)
     return "\n".join(
         [
             formula("rl_winograd_cost", step, policies.winograd_cost(_CHANNELS, _result_shape(2))),
             formula("rl_winograd_floats", step, floats),
-            formula("rl_density_limit", f"{step}, int64_t cost", limit, {own: "cost"}),
+            formula("rl_density_limit", f"{step}, int64_t cost", limit, cost),
+            formula("rl_count_bands", "int64_t height, int64_t threads", bands, height, threads),
             formula("rl_partial_floats", "const rl_attention *step", partials),
         ]
     )

@@ -8,7 +8,12 @@ from collections.abc import Iterable, Sequence
 from itertools import product
 
 from rushlight.compiler.backends.native.built_in.kernel import BuiltInKernel
-from rushlight.compiler.backends.native.schedules.arithmetic import Arithmetic, Blocks, Strided
+from rushlight.compiler.backends.native.schedules.arithmetic import (
+    Arithmetic,
+    Blocks,
+    Quads,
+    Strided,
+)
 from rushlight.compiler.backends.native.schedules.tile import Tile, Work, call_with, run_tile
 from rushlight.compiler.ir.symbolic import Dim
 from rushlight.format.dtypes import FLOAT32
@@ -50,6 +55,25 @@ def define_tiles(
             code.line(f"rl_split_tile(work, rows, vectors, {name}, {most}, {size}, {is_strided});")
     helpers[name] = str(code)
     return name
+
+
+def define_quad_tiles(helpers: dict[str, str], level: Level, others: str) -> str:
+    """They take an even depth in words, as do the `others`, which do their rare shapes."""
+    tallest, most = Quads().tile_rows(level), level.tile_vectors
+    code = Code()
+    with code.block(
+        "static void quad_tiles(const rl_tile_work *work, int64_t rows, int64_t vectors)"
+    ):
+        code.line("rl_tile_work halved = *work;")
+        code.line("halved.depth >>= 1;")
+        for shape in (tallest, most), (tallest - 1, most), (tallest, 1):
+            tile = Tile(*shape, Quads(), may_unroll=shape == (tallest, most))
+            helpers[tile.name] = f"__attribute__((always_inline)) {tile.source(level)}"
+            with code.block(f"if (rows == {tile.rows} && vectors == {tile.vectors})"):
+                code.lines([f"{tile.name}(&halved);", "return;"])
+        code.line(f"{others}(work, rows, vectors);")
+    helpers["quad_tiles"] = str(code)
+    return "quad_tiles"
 
 
 def _is_bulky(arithmetic: Arithmetic, level: Level) -> bool:

@@ -48,9 +48,6 @@ RL_INLINE void rl_store_briefly(float *to, rl_vector x, int64_t count) {
 #define rl_store_briefly rl_store_partial
 #endif
 
-#define rl_load_bytes_briefly rl_load_bytes_partial
-#define rl_store_bytes_briefly rl_store_bytes_partial
-
 /* Does a tile that has no code as two: narrower ones, or at a width that is always kept, shorter. */
 static RL_APART RL_SMALL __attribute__((unused)) void rl_split_tile(
     const rl_tile_work *work, int64_t rows, int64_t vectors, rl_tiles *tiles, int64_t most_vectors,
@@ -136,4 +133,23 @@ static __attribute__((unused)) int rl_transpose_all(const float *from, int64_t f
 static __attribute__((unused)) void rl_quantize_blocks(const float *from, int64_t blocks, int32_t *to) {
   for (int64_t block = 0; block < blocks; block++)
     rl_quantize_block(from + block * RL_BLOCK, to + block * RL_BLOCK_WORDS);
+}
+
+/* Whether the same halves of every two rows of these panels have positive and negative bytes that each total at most this. */
+static __attribute__((unused)) int rl_has_small_quads(const int32_t *words, int64_t pairs, int16_t most) {
+#define RL_SIZE_OF(x) (((x) ^ (x) >> 15) - ((x) >> 15))
+  rl_shorts room = {0};
+  for (; pairs > 0; pairs--, words += 2 * RL_PANEL) {
+    RL_ROLLED for (int lane = 0; lane < RL_PANEL; lane += RL_LANES) {
+      rl_shorts total = {0}, size = {0};
+      RL_UNROLLED for (int n = 0; n < 4; n++) {
+        const rl_unsigned_shorts halves = (rl_unsigned_shorts)rl_load_words(words + n / 2 * RL_PANEL + lane);
+        const rl_shorts member = (rl_shorts)(halves << n % 2 * 8) >> 8;
+        total += member, size += RL_SIZE_OF(member);
+      }
+      room |= (int16_t)(2 * most) - size - RL_SIZE_OF(total);
+    }
+  }
+  const rl_shorts is_short = room >> 15;
+  return !__builtin_memcmp(&is_short, &(rl_shorts){0}, sizeof is_short);
 }

@@ -74,8 +74,7 @@ class Line:
                     self._write_sums(left, right, pixels, is_inside)
 
     def _write_sums(self, left: Dim, right: Dim, pixels: int, is_inside: bool) -> None:
-        kernel, store, window = self.kernel, self.step.store, self.window
-        _, _, *lines, x = self.step.variables
+        kernel, window, lines = self.kernel, self.window, self.step.variables[2:-1]
         *outer, inner = map(variable, window.taps)
         is_unrolled = isinstance(self.taps, int) and self.taps <= policies.MOST_UNROLLED_TAPS
         columns: Sequence[Dim] = range(hint(self.taps)) if is_unrolled else [inner.dim]
@@ -89,6 +88,10 @@ class Line:
             with kernel.block(f"if ({kernel.scalar(exists)})"):
                 taps = [(*positions_of(outer), column) for column in columns]
                 self._add_taps(taps, left, pixels, is_inside)
+        self._finish(left, right, pixels)
+
+    def _finish(self, left: Dim, right: Dim, pixels: int) -> None:
+        kernel, store, x = self.kernel, self.step.store, self.step.variables[-1]
         with kernel.unrolling(), kernel.loop(x, left, left + pixels, name="pixel"):
             if right != left + pixels:
                 kernel.line(f"if ({kernel.index(x.dim)} >= {kernel.index(right)}) continue;")

@@ -146,7 +146,7 @@ def _least_unpacked_rows(tile_rows: int, level: Level) -> int:
     return (tile_rows - 1) * (tile_rows - 2 if level.indexes_lanes else tile_rows)
 
 
-def _repays_unpacking(
+def repays_unpacking(
     rows: Dim, taps: Dim, depth: Dim, are_small: Dim, arithmetic: Arithmetic, level: Level
 ) -> Dim:
     """Of integers. Small weights would give up their own schedule, which only Arm's gain repays."""
@@ -174,7 +174,7 @@ def block_product(
     are_small = at_most(largest(columns * column_bytes), half_cache)
     can_unpack = int(bool(unpacked_heights(arithmetic, level)))
     may_unpack = can_unpack * arithmetic.may_unpack(level)
-    may_unpack *= _repays_unpacking(rows, taps, depth, are_small, arithmetic, level)
+    may_unpack *= repays_unpacking(rows, taps, depth, are_small, arithmetic, level)
     longest = minimum(longest, choose(may_unpack, _most_unpacked_steps(arithmetic), longest))
     chunk_depth = even_part(depth, longest)
     whole_taps = choose(at_most(largest(depth), longest), longest // chunk_depth, 1)
