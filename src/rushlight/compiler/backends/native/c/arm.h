@@ -28,6 +28,7 @@ RL_INLINE uint64_t rl_load_few(const void *from, int words) {
 #define RL_ADD_PRODUCT(...) RL_BY_LANE("fmla", "4s", "s", __VA_ARGS__)
 #define RL_ADD_PRODUCTS(sum, a, b) RL_BY_ALL("fmla", "4s", sum, a, b)
 #define RL_SUBTRACT(sum, x) __asm__ volatile("fsub %0.4s, %0.4s, %1.4s" : "+w"(sum) : "w"(x))
+#define RL_MULTIPLY(sum, x) __asm__ volatile("fmul %0.4s, %0.4s, %1.4s" : "+w"(sum) : "w"(x))
 
 #define RL_OF_TWO(name, instruction, shape) \
   RL_INLINE rl_mask name(rl_mask a, rl_mask b) { \
@@ -86,6 +87,8 @@ RL_INLINE rl_mask rl_load_two_rows(const uint8_t *first, const uint8_t *second, 
   return (rl_mask)(rl_halves){rl_load_few(first, words), rl_load_few(second, words)};
 }
 
+RL_INLINE float rl_scale_of(const int32_t *block) { return ((const volatile float *)block)[RL_BLOCK_SCALE]; }
+
 /* Two blocks' scales, twice over. They too go through a general register. */
 RL_INLINE rl_mask rl_load_two_scales(const int32_t *first, const int32_t *second) {
   uint64_t both = rl_load_few(first + RL_BLOCK_SCALE, 1) | rl_load_few(second + RL_BLOCK_SCALE, 1) << 32;
@@ -128,7 +131,8 @@ RL_INLINE rl_wide rl_widened(rl_mask sums) {
 
 RL_INLINE rl_mask rl_joined(rl_wide sums) { return rl_add_pairs_of_words(sums.low, sums.high); }
 
-RL_INLINE rl_mask rl_splat_now(uint64_t word) {
+/* From a general register, it leaves the multipliers free. */
+RL_INLINE rl_mask rl_splat_now(uint32_t word) {
   rl_mask words;
   __asm__ volatile("dup %0.4s, %w1" : "=w"(words) : "r"(word));
   return words;
@@ -149,10 +153,6 @@ RL_INLINE rl_mask rl_first_dots(void) {
 RL_INLINE rl_wide rl_first_wide(void) {
   static const rl_vector start = {RL_ROUNDER, 0, RL_ROUNDER, 0};
   return (rl_wide){rl_load_now(&start), rl_load_now(&start)};
-}
-
-RL_INLINE rl_mask rl_total_of_shorts(rl_wide shorts) {
-  return rl_add_wide_pairs(rl_first_dots(), rl_add_pairs_of_shorts(shorts.low, shorts.high));
 }
 
 /* The rest unpacks so many steps of a panel, once for all the tiles that will read them. */

@@ -5,13 +5,10 @@ from functools import partial
 from itertools import product
 
 from rushlight.compiler.backends.native.schedules import lanes
-from rushlight.compiler.backends.native.schedules.arm.shape import (
-    LEAST_SQUARED_ROWS,
-    SIDES,
-    Shape,
-    weights,
-)
+from rushlight.compiler.backends.native.schedules.arm.shape import SIDES, Shape, weights
 from rushlight.format.layouts import PANEL_WIDTH
+from rushlight.format.levels import Level
+from rushlight.sdk.code import Code
 
 _LEAST_SQUARED_WORDS = 8
 """A shorter sum does not repay turning its squares into rows."""
@@ -20,6 +17,10 @@ _MOST_WIDE_SUMS, _PASS_VECTORS = 8, 2
 
 
 class ByteTile(Shape):
+    def __init__(self, code: Code, rows: int, vectors: int, level: Level) -> None:
+        super().__init__(rows, vectors, level)
+        self.code = code
+
     def write(self, unroll: int, is_zipped: bool) -> None:
         code = self.code
         code.line("const int32_t *columns = work->columns;")
@@ -28,7 +29,7 @@ class ByteTile(Shape):
             self._in_passes(unroll)
         elif is_zipped:
             self._by_squares(is_zipped=True)
-        elif self.has_squares and len(self.rows) >= LEAST_SQUARED_ROWS:
+        elif self.suits_squares:
             with code.block(f"if (depth > 1 && work->taps * depth >= {_LEAST_SQUARED_WORDS})"):
                 self._by_squares(is_zipped=False)
             with code.block("else"):
@@ -52,9 +53,9 @@ class ByteTile(Shape):
                     code.line(f"__builtin_prefetch(prefetch, 0, 2), prefetch += {count} * ahead;")
 
     def _by_dots(self, unroll: int) -> None:
-        self.load_sums()
+        self.code.lines(self.load_sums())
         self._loop((unroll, 1), self._dots)
-        self.store_sums()
+        self.code.lines(self.store_sums())
 
     def _dots(self, count: int) -> Iterator[str]:
         run = min(count, 2)
@@ -68,11 +69,9 @@ class ByteTile(Shape):
             )
 
     def _by_squares(self, is_zipped: bool) -> None:
-        self.load_sums()
-        self.to_squares("rl_zip_halves")
+        self.code.lines(self.load_squares("rl_zip_halves"))
         self._loop((4, 2, 1) if is_zipped else (2, 1), partial(self._squares, is_zipped))
-        self.from_squares("rl_zip_halves")
-        self.store_sums()
+        self.code.lines(self.store_sums(partial(self.from_square, "rl_zip_halves")))
 
     def _squares(self, is_zipped: bool, words: int) -> Iterator[str]:
         """A lone word is never zipped beforehand."""
@@ -122,11 +121,9 @@ class ByteTile(Shape):
             part._widening(unroll)
 
     def _widening(self, unroll: int) -> None:
-        self.load_sums()
-        self.code.lines(f"rl_wide w{r}{v} = rl_widened(s{r}{v});" for r, v in self.cells())
+        self.code.lines(self.load_sums("rl_wide", "rl_widened"))
         self._loop((min(unroll, 2), 1), self._products)
-        self.code.lines(f"s{r}{v} = rl_joined(w{r}{v});" for r, v in self.cells())
-        self.store_sums()
+        self.code.lines(self.store_sums("rl_joined(s{}{})".format))
 
     def _products(self, count: int) -> Iterator[str]:
         """Two products of -128 overflow 16 bits, so each is widened alone."""
@@ -140,5 +137,5 @@ class ByteTile(Shape):
                     yield f"const rl_wide p{n}{r}{v} = rl_multiply_bytes(a, b{n}{v});"
                 yield from (f"a = rl_splat_now(word{n}{x});" for x in self.rows[r + 1 : r + 2])
                 yield " ".join(
-                    f"w{r}{v} = rl_add_shorts(w{r}{v}, p{n}{r}{v});" for v in self.vectors
+                    f"s{r}{v} = rl_add_shorts(s{r}{v}, p{n}{r}{v});" for v in self.vectors
                 )

@@ -5,6 +5,7 @@ Scaling a block then takes two operations, and gives the bits that a BlockTile d
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 from rushlight.compiler.backends.native.schedules.arithmetic import Unpacked
 from rushlight.compiler.backends.native.schedules.arm.shape import SIDES, Shape, weights
@@ -22,8 +23,8 @@ _SCALES, _STARTS = _WORDS, _WORDS + 2
 
 class UnpackedTile(Shape):
     def __init__(self, code: Code, bits: int, rows: int, vectors: int, level: Level) -> None:
-        super().__init__(code, rows, vectors, level)
-        self.bits = bits
+        super().__init__(rows, vectors, level)
+        self.code, self.bits = code, bits
 
     def write(self) -> None:
         code, block_rows = self.code, Unpacked(self.bits).copy_rows(self.level)
@@ -31,9 +32,7 @@ class UnpackedTile(Shape):
         code.line("float *const sums = work->sums;")
         code.lines(f"const int32_t *block{r} = work->rows[{r}];" for r in self.rows)
         code.lines(Unpacked(self.bits).fetch_upcoming())
-        self.load_sums()
-        if self.has_squares:
-            self.to_squares("rl_zip_words")
+        code.lines(self.load_squares("rl_zip_words") if self.has_squares else self.load_sums())
         with code.block("RL_ROLLED for (int64_t k = 0; k < depth; k++)"):
             for r in self.rows:
                 code.lines(
@@ -47,8 +46,9 @@ class UnpackedTile(Shape):
             code.lines(f"block{r} += {BLOCK_WORDS};" for r in self.rows)
             code.line(f"columns += {block_rows * PANEL_WIDTH};")
         if self.has_squares:
-            self.from_squares("rl_unzip_words")
-        self.store_sums()
+            code.lines(self.store_sums(partial(self.from_square, "rl_unzip_words")))
+        else:
+            code.lines(self.store_sums())
 
     def _dots(self, v: int) -> Iterator[str]:
         yield f"const rl_mask b0 = {weights(0, v)};"
@@ -60,8 +60,7 @@ class UnpackedTile(Shape):
             yield " ".join(f"RL_ADD_DOTS_SS(d{r}, b{word}, a{r}{half}, {lane});" for r in self.rows)
         for r in self.rows:
             yield from self._total(r, f"b{_WORDS}", weights(_STARTS, v))
-        for r in self.rows:
-            yield f"const float unit{r} = ((const volatile float *)block{r})[RL_BLOCK_SCALE];"
+        yield from (f"const float unit{r} = rl_scale_of(block{r});" for r in self.rows)
         yield from (f"RL_ADD_PRODUCT(s{r}{v}, t{r}, unit{r}, 0);" for r in self.rows)
 
     def _pair_rows(self) -> Iterator[str]:
