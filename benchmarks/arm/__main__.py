@@ -11,11 +11,12 @@ import re
 import subprocess
 from collections.abc import Callable, Sequence
 from functools import cache
+from itertools import product
 from typing import NamedTuple
 
 from benchmarks.arm.loops import Loop, loops_of
 from rushlight.compiler.backends.native.built_in import step_sources
-from rushlight.compiler.backends.native.schedules.policies import STREAMS
+from rushlight.compiler.backends.native.schedules.policies import FEW_ROWS, STREAMS
 from rushlight.format import kernel_text
 from rushlight.format.levels import MATRIX_PRODUCTS, Level, levels_of
 from rushlight.sdk.toolchain import Source
@@ -72,6 +73,12 @@ CASES = (
     Case("int8 decoding", "int8", r"int8_tile_1x4", trips=(STREAMS,)),
     Case("int4 decoding", "int4", r"int4_tile_1x4", trips=(STREAMS,)),
 )
+UNPACKING = {
+    "int8-static product": ("rl_unpack_bytes", (), 128),
+    "int8 product": ("rl_unpack_int8", (), 128),
+    "int4 product": ("rl_unpack_int4", (4,), 512),
+}
+"""For each case, the function that unpacks its weights, its `trips`, and how many those take."""
 
 
 @cache
@@ -90,27 +97,28 @@ def own_kernels(mode: str | None) -> dict[str, str]:
             self.dense = torch.nn.Conv2d(96, 64, 3, padding=1)
             self.pointwise = torch.nn.Conv2d(96, 64, 1)
 
-        def forward(self, x: Tensor, image: Tensor, halves: Tensor) -> list[Tensor]:
+        def forward(self, x: Tensor, image: Tensor, halves: Tensor, few: Tensor) -> list[Tensor]:
             if mode == "int8-static":
                 return [self.dense(image), self.pointwise(image)]
             if mode:
-                return [
-                    self.large(x),
-                    self.large(halves.view(-1, 512)[:6].float()),
-                    self.large(x[:1]),
-                ]
+                return [self.large(x), self.large(few)]
             heads, cache = x.view(1, -1, 8, 64).transpose(1, 2), halves.float()
             attend = torch.nn.functional.scaled_dot_product_attention
             attended = attend(heads, heads, heads), attend(heads[:, :, :3], cache, cache)
             return [self.large(x), self.depthwise(image), *attended]
 
     image = torch.randn(1, 96, 28, 28).to(memory_format=torch.channels_last)
-    inputs = torch.randn(96, 512), image, torch.randn(1, 8, 200, 64).half()
+    inputs = torch.randn(96, 512), image, torch.randn(1, 8, 200, 64).half(), torch.randn(6, 512)
     calibration = [inputs] if mode == "int8-static" else None
     program = rushlight.compile(
         Layers().eval(),
         inputs,
-        dynamic_shapes=({0: torch.export.Dim.AUTO}, None, None),
+        dynamic_shapes=(
+            {0: torch.export.Dim.AUTO},
+            None,
+            None,
+            {0: torch.export.Dim("few", max=FEW_ROWS)},
+        ),
         targets=PLATFORM,
         quantize=mode,
         calibration=calibration,
@@ -181,9 +189,30 @@ def print_table(tier: Callable[[Case, Level], Source], cases: Sequence[Case]) ->
                 continue
             if case.levels and level.name not in case.levels:
                 continue
-            loop, needs_i8mm = hottest(case, tier(case, level)), MATRIX_PRODUCTS in level.features
-            cells = (cell(case, loop, x) if has >= needs_i8mm else "" for x, has in CORES.items())
+            loop = hottest(case, tier(case, level))
+            cells = (cell(case, loop, x) if runs(x, level) else "" for x in CORES)
             print(f"| {case.name} | `{level.name}` | {' | '.join(cells)} | {loop.spills} |")
+
+
+def print_unpacking(cases: Sequence[Case]) -> None:
+    """As the number of rows that take as long to multiply."""
+    print(f"\n| Unpacking, in rows | Level | {' | '.join(CORES)} |")
+    print("|---" * (len(CORES) + 2) + "|")
+    for case, level in product((x for x in cases if x.name in UNPACKING), levels_of(PLATFORM)):
+        function, trips, weights = UNPACKING[case.name]
+        source = portable(case, level)
+        for own in (x for x in loops_of(source) if x.is_innermost and x.function == function):
+            copy, tile = (tuple(x.instructions) for x in (own.nested(trips), hottest(case, source)))
+            rows = case.terms_in(tile) / weights
+            cells = (
+                f"{rows * model(x, copy)[0] / model(x, tile)[0]:.1f}" if runs(x, level) else ""
+                for x in CORES
+            )
+            print(f"| {case.name} | `{level.name}` | {' | '.join(cells)} |")
+
+
+def runs(core: str, level: Level) -> bool:
+    return CORES[core] or MATRIX_PRODUCTS not in level.features
 
 
 if __name__ == "__main__":
@@ -192,5 +221,7 @@ if __name__ == "__main__":
     parser.add_argument("--tier", choices=tiers)
     parser.add_argument("--only", default="", help="the loops whose names have this")
     options = parser.parse_args()
+    chosen = [x for x in CASES if options.only in x.name]
     for name in [options.tier] if options.tier else tiers:
-        print_table(tiers[name], [x for x in CASES if options.only in x.name])
+        print_table(tiers[name], chosen)
+    print_unpacking(chosen)

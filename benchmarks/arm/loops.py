@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 
 from rushlight.sdk.toolchain import Source, Toolchain
 
@@ -33,6 +34,7 @@ class Loop:
         return Loop(self.function, self.parent.parent, instructions=instructions).nested(trips[1:])
 
 
+@cache
 def loops_of(source: Source) -> list[Loop]:
     assembly = Toolchain.find("aarch64-linux").assembly(source)
     return [

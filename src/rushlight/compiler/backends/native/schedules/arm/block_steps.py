@@ -81,7 +81,7 @@ class DotStep(Shape):
                 yield f"const rl_mask w{word}{v} = {weights(word, v)};"
 
     def _unpack(self, own: int, vectors: Sequence[int]) -> Iterator[str]:
-        """The weights for one word of the rows. Then it loads ahead, for cores that run in order."""
+        """The weights for one word of the rows. It loads the next, for cores that run in order."""
         word, part = divmod(own, len(self.parts))
         for v in vectors:
             source = f"w{word}{v}" if self.bits == 4 else f"rl_shifted(w{word}{v})"
