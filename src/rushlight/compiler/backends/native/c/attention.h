@@ -75,6 +75,37 @@ RL_INLINE rl_vector rl_add_product(rl_vector sum, rl_vector a, rl_vector b) {
   return sum;
 }
 
+#if defined(__aarch64__)
+
+/* Widening takes half of Arm's multipliers, and the rest would wait for it. So halves are widened a trip early, each
+ * vector as soon as its register is free. */
+#define rl_is_early(size) ((size) == 2)
+#define RL_WIDEN_NOW(part, halves) __asm__ volatile("fcvtl %0.4s, %1.4h" : "=w"(part) : "w"(halves))
+
+RL_INLINE rl_vector rl_add_key(rl_vector sum, rl_vector query, rl_vector key, int64_t size) {
+  if (!rl_is_early(size)) return sum + query * key;
+  __asm__ volatile("fmla %0.4s, %1.4s, %2.4s" : "+w"(sum) : "w"(query), "w"(key));
+  return sum;
+}
+
+/* A compiler would copy the weight to every lane, which takes a multiplier too. */
+RL_INLINE rl_vector rl_add_value(rl_vector sum, float weight, rl_vector value, int64_t size) {
+  if (rl_is_early(size)) RL_ADD_PRODUCT(sum, value, weight, 0);
+  else __asm__("fmla %0.4s, %1.4s, %2.s[0]" : "+w"(sum) : "w"(value), "w"(weight));
+  return sum;
+}
+
+#else
+
+#define rl_is_early(size) 0
+#define RL_WIDEN_NOW(part, halves) (void)(halves)
+#define rl_add_key(sum, query, key, size) rl_add_product(sum, query, key)
+#define rl_add_value(sum, weight, value, size) rl_add_product(sum, rl_splat(weight), value)
+
+#endif
+
+typedef double rl_four_halves __attribute__((aligned(2), may_alias));
+
 /* In each four lanes, runs of a's and of b's take turns. Each is the sum of two of theirs. */
 RL_INLINE rl_vector rl_add_runs(rl_vector a, rl_vector b, int run) {
   rl_vector low, high;
@@ -100,15 +131,23 @@ RL_INLINE void rl_store_totals(float *to, const rl_vector *x) {
 /* scores[row][key] is the dot product of that query and key, over their whole vectors. */
 RL_INLINE void rl_score_keys(int rows, int64_t size, const float *queries, rl_matrix keys, float *scores,
                              rl_ahead ahead) {
+  const int64_t whole = keys.width & -RL_LANES;
   RL_ROLLED for (int64_t first = 0; first < keys.count; first += 4) {
     const char *key[4];
-    rl_vector query[RL_QUERY_ROWS], sums[RL_QUERY_ROWS][4] = {0};
+    rl_vector query[RL_QUERY_ROWS], sums[RL_QUERY_ROWS][4] = {0}, parts[4] = {0};
     RL_UNROLLED for (int k = 0; k < 4; k++) key[k] = keys.first + rl_min(first + k, keys.count - 1) * keys.step;
-    RL_ROLLED for (int64_t at = 0; at < (keys.width & -RL_LANES); at += RL_LANES) {
+    RL_UNROLLED for (int k = 0; k < 4; k++)
+      if (rl_is_early(size) && whole) parts[k] = rl_load_sized(key[k], size, 0);
+    RL_ROLLED for (int64_t at = 0; at < whole; at += RL_LANES) {
+      const int64_t next = rl_min(at + RL_LANES, whole - RL_LANES) * size;
+      double upcoming[4];
+      RL_UNROLLED for (int k = 0; k < 4; k++) upcoming[k] = rl_is_early(size) ? *(const rl_four_halves *)(key[k] + next) : 0;
       RL_UNROLLED for (int r = 0; r < rows; r++) query[r] = rl_load(queries + r * RL_WIDEST_HEAD + at);
+      if (rl_is_early(size)) RL_IN_ORDER;
       RL_UNROLLED for (int k = 0; k < 4; k++) {
-        const rl_vector part = rl_load_sized(key[k], size, at);
-        RL_UNROLLED for (int r = 0; r < rows; r++) sums[r][k] = rl_add_product(sums[r][k], query[r], part);
+        if (!rl_is_early(size)) parts[k] = rl_load_sized(key[k], size, at);
+        RL_UNROLLED for (int r = 0; r < rows; r++) sums[r][k] = rl_add_key(sums[r][k], query[r], parts[k], size);
+        if (rl_is_early(size)) RL_WIDEN_NOW(parts[k], upcoming[k]);
       }
       ahead = rl_fetch(ahead, size);
     }
@@ -123,14 +162,22 @@ RL_INLINE void rl_weigh_values(int rows, int64_t size, const float *weights, rl_
   const int64_t last = values.width - RL_LANES;
   RL_ROLLED for (int64_t first = 0; last >= 0 && first < values.width; first += 4 * RL_LANES) {
     int64_t at[4];
-    rl_vector weight[RL_QUERY_ROWS], sums[RL_QUERY_ROWS][4] = {0};
+    float weight[RL_QUERY_ROWS];
+    rl_vector sums[RL_QUERY_ROWS][4] = {0}, parts[4] = {0};
     RL_UNROLLED for (int v = 0; v < 4; v++) at[v] = rl_min(first + v * RL_LANES, last);
     const char *value = values.first;
+    RL_UNROLLED for (int v = 0; v < 4; v++)
+      if (rl_is_early(size) && values.count > 0) parts[v] = rl_load_sized(value, size, at[v]);
     RL_ROLLED for (int64_t key = 0; key < values.count; key++, value += values.step) {
-      RL_UNROLLED for (int r = 0; r < rows; r++) weight[r] = rl_splat(weights[r * RL_PART_KEYS + key]);
+      const char *const next = key + 1 < values.count ? value + values.step : value;
+      double upcoming[4];
+      RL_UNROLLED for (int v = 0; v < 4; v++) upcoming[v] = rl_is_early(size) ? *(const rl_four_halves *)(next + at[v] * size) : 0;
+      RL_UNROLLED for (int r = 0; r < rows; r++) weight[r] = weights[r * RL_PART_KEYS + key];
+      if (rl_is_early(size)) RL_IN_ORDER;
       RL_UNROLLED for (int v = 0; v < 4; v++) {
-        const rl_vector part = rl_load_sized(value, size, at[v]);
-        RL_UNROLLED for (int r = 0; r < rows; r++) sums[r][v] = rl_add_product(sums[r][v], weight[r], part);
+        if (!rl_is_early(size)) parts[v] = rl_load_sized(value, size, at[v]);
+        RL_UNROLLED for (int r = 0; r < rows; r++) sums[r][v] = rl_add_value(sums[r][v], weight[r], parts[v], size);
+        if (rl_is_early(size)) RL_WIDEN_NOW(parts[v], upcoming[v]);
       }
       ahead = rl_fetch(ahead, size);
     }

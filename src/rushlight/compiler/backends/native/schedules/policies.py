@@ -373,7 +373,7 @@ PARTIAL_TAIL = 2
 
 def query_rows(level: Level) -> int:
     """How many share each load of a key or a value."""
-    return 1 if level.is_outdated else 3
+    return 1 if level.is_outdated else 4 if level.indexes_lanes else 3
 
 
 _TILES_OF_KEYS = 16
