@@ -17,7 +17,7 @@ PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadfile --no-lo
 CACHED := RUSHLIGHT_CACHE_DIR="$${RUSHLIGHT_CACHE_DIR:-$(CURDIR)/build/cache}"
 ALL_WHEELS = $(shell $(BIN)/python -c "from rushlight.compiler.wheels import WHEELS; print(*WHEELS)")
 # These test whole programs and models, or what is built on top of the compiler and the runtime.
-END_TO_END := bindings bundles cli conformance demo hub models packaging pipelines programs sdk tasks web windows
+END_TO_END := arm bindings bundles cli conformance demo hub models packaging pipelines programs sdk tasks web windows
 
 # Many interpreters start in a run of the tests, and would each compile the package again.
 unexport PYTHONDONTWRITEBYTECODE

@@ -42,8 +42,9 @@ def as_one_program(rows, targets):
 
 
 @pytest.mark.parametrize("every", [26, WHOLE])
-@pytest.mark.parametrize("platform", EMULATED)
+@pytest.mark.parametrize("platform", EMULATED[1:])
 def test_the_operator_table(platform, every, tmp_path):
+    """tests/arm has Arm's."""
     rows = ROWS[len(platform) % every :: every]
     check_rows(Runner(as_one_program(rows, platform), tmp_path, platform), rows)
 
