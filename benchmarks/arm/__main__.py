@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 from benchmarks.arm.loops import Loop, loops_of
 from rushlight.compiler.backends.native.built_in import step_sources
+from rushlight.compiler.backends.native.schedules.half_tiles import CHUNK_TERMS, RUN_TERMS
 from rushlight.compiler.backends.native.schedules.policies import FEW_ROWS, STREAMS
 from rushlight.format import kernel_text
 from rushlight.format.levels import MATRIX_PRODUCTS, Level, levels_of
@@ -31,7 +32,7 @@ _INTEGER_TERMS = {
     **dict.fromkeys(("sdot", "usdot", "sudot"), 16),
     **dict.fromkeys(("smlal", "smull"), 8),
 }
-_FLOAT_TERMS = {"fmla": 4}
+_FLOAT_TERMS, _HALF_TERMS = {"fmla": 4}, {"fmla": 8, "fmul": 8}
 
 
 class Case(NamedTuple):
@@ -46,10 +47,14 @@ class Case(NamedTuple):
     """The instruction that makes floats of what it loads, where functions have several loops."""
     levels: tuple[str, ...] = ()
     """The only ones on which it differs from another case."""
+    window: int = 3
+    """Of the model's depthwise convolution. A loop over its lines has so many trips."""
 
     @property
     def terms(self) -> dict[str, int]:
         """Multiply-adds, by the instructions that count."""
+        if self.functions.startswith("halves"):
+            return _HALF_TERMS
         return _INTEGER_TERMS if (self.mode or "").startswith("int") else _FLOAT_TERMS
 
     def terms_in(self, instructions: Sequence[str]) -> int:
@@ -58,8 +63,16 @@ class Case(NamedTuple):
 
 CASES = (
     Case("float32 product", None, r"panel_tile_6x4$"),
+    Case(
+        "float16 product",
+        "fp16",
+        r"halves_tile_6x2$",
+        trips=(CHUNK_TERMS // RUN_TERMS,),
+        levels=("dotprod",),
+    ),
     Case("float16 weights, not widened", "fp16", r"half_tile_6x4$", widens="fcvtl"),
     Case("depthwise 3x3", None, r"depthwise_(\d+$|3_by_1)"),
+    Case("depthwise 5x5", None, r"depthwise_(\d+$|5_by_1)", window=5),
     Case("attention, keys", None, r"strided_1_tile_6x4"),
     Case("attention, values", None, r"strided_16_tile_6x4"),
     Case("attention by row", None, r"by_?row"),
@@ -82,7 +95,7 @@ UNPACKING = {
 
 
 @cache
-def own_kernels(mode: str | None) -> dict[str, str]:
+def own_kernels(mode: str | None, window: int) -> dict[str, str]:
     """By level, of a model with each kind of layer. Its rows vary, so that no tile is inlined."""
     import torch
     from torch import Tensor
@@ -93,7 +106,7 @@ def own_kernels(mode: str | None) -> dict[str, str]:
         def __init__(self) -> None:
             super().__init__()
             self.large = torch.nn.Linear(512, 1024)
-            self.depthwise = torch.nn.Conv2d(96, 96, 3, padding=1, groups=96)
+            self.depthwise = torch.nn.Conv2d(96, 96, window, padding=window // 2, groups=96)
             self.dense = torch.nn.Conv2d(96, 64, 3, padding=1)
             self.pointwise = torch.nn.Conv2d(96, 64, 1)
 
@@ -104,7 +117,7 @@ def own_kernels(mode: str | None) -> dict[str, str]:
                 return [self.large(x), self.large(few)]
             heads, cache = x.view(1, -1, 8, 64).transpose(1, 2), halves.float()
             attend = torch.nn.functional.scaled_dot_product_attention
-            attended = attend(heads, heads, heads), attend(heads[:, :, :3], cache, cache)
+            attended = attend(heads, heads, heads), attend(heads[:, :, :4], cache, cache)
             return [self.large(x), self.depthwise(image), *attended]
 
     image = torch.randn(1, 96, 28, 28).to(memory_format=torch.channels_last)
@@ -129,7 +142,7 @@ def own_kernels(mode: str | None) -> dict[str, str]:
 
 
 def native(case: Case, level: Level) -> Source:
-    return Source(own_kernels(case.mode)[level.name], level.flags)
+    return Source(own_kernels(case.mode, case.window)[level.name], level.flags)
 
 
 def portable(case: Case, level: Level) -> Source:
@@ -160,7 +173,10 @@ def hottest(case: Case, source: Source) -> Loop:
     )
     if case.terms is _FLOAT_TERMS:
         loops = (x for x in loops if _conversion_in(x) == case.widens)
-    return max(loops, key=lambda x: case.terms_in(x.instructions)).nested(case.trips)
+    loop = max(loops, key=lambda x: case.terms_in(x.instructions))
+    if "depthwise" in case.name and not any(x.startswith("st") for x in loop.instructions):
+        return loop.nested([case.window])
+    return loop.nested(case.trips)
 
 
 @cache

@@ -9,9 +9,9 @@ from tests.sdk.running import rushlight_run
 PLATFORM = "aarch64-linux"
 PROCESSORS = {"i8mm": "max", "dotprod": "cortex-a76", "neon": "cortex-a53"}
 TIERS = {"native": ["--allow-native", "--strict"], "portable": ["--no-native"]}
-# The mask and the bits of usmmla, of sdot by a lane, and of fmla on eight halves by a lane.
+# The mask and the bits of smmla or usmmla, of sdot by a lane, and of fmla on halves by a lane.
 _INSTRUCTIONS = {
-    "i8mm": (0xFFE0FC00, 0x4E80AC00),
+    "i8mm": (0xFFE0F400, 0x4E80A400),
     "dotprod": (0xFFC0F400, 0x4F80E000),
     "halves": (0xFFC0F400, 0x4F001000),
 }

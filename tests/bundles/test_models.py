@@ -8,10 +8,10 @@ from torch.utils._pytree import tree_leaves
 
 from benchmarks import models
 from benchmarks.timing import relative_error
+from tests.arm.devices import PROCESSORS
 from tests.bundles.running import Runner, compile_for_bundle
 from tests.checkpoints import save_language_model, save_text_model
 from tests.harness import assert_matches, large, load_on
-from tests.native.test_arm import PROCESSORS
 from tests.needs import need_model
 from tests.ptl.calls import load_calls
 from tests.ptl.files import FIXTURES, calls_path

@@ -1,6 +1,5 @@
 """Arm's tiles, of every shape and at every level, under emulation."""
 
-import re
 import subprocess
 
 import numpy as np
@@ -15,15 +14,10 @@ from rushlight.compiler.backends.native.schedules.arithmetic import Bytes
 from rushlight.compiler.backends.native.schedules.tile import TYPES, Tile
 from rushlight.format.levels import levels_of
 from rushlight.sdk.toolchain import Toolchain
+from tests.arm.devices import PLATFORM, PROCESSORS, devices
 from tests.harness import assert_matches, compile_program, load_on, to_numpy
 from tests.needs import need_program
-from tests.sdk.running import rushlight_run
 
-PLATFORM = "aarch64-linux"
-PROCESSORS = {"i8mm": "max", "dotprod": "cortex-a76", "neon": "cortex-a53"}
-TIERS = {"native": ["--allow-native", "--strict"], "portable": ["--no-native"]}
-# The mask and the bits of smmla or usmmla, and of sdot by a lane.
-INSTRUCTIONS = {"i8mm": (0xFFE0F400, 0x4E80A400), "dotprod": (0xFFC0F400, 0x4F80E000)}
 ZIGZAG = (-1.0) ** torch.arange(1101)
 """As a row and as a column, it makes a block's sum as large as it can be."""
 
@@ -56,14 +50,6 @@ class Windows(nn.Module):
         return [layer(x[:, : layer.in_channels]) for layer in (*self.layers, self.depthwise)]
 
 
-def level_in(log):
-    """By the instructions that qemu has translated."""
-    words = {int(x, 16) for x in re.findall(r"(?m)^0x\w+: +(\w{8}) ", log.read_text())}
-    assert words
-    seen = (x for x, (mask, bits) in INSTRUCTIONS.items() if bits in {w & mask for w in words})
-    return next(seen, "neon")
-
-
 @pytest.mark.large
 @pytest.mark.parametrize(
     ("kind", "mode"),
@@ -73,29 +59,24 @@ def level_in(log):
         (Windows, "int8-static"),
     ],
 )
-def test_tiles_of_every_shape(kind, mode, tmp_path, monkeypatch):
+def test_tiles_of_every_shape(kind, mode, tmp_path):
     x, axis = (torch.randn(53, 1101), 0) if kind is Heads else (torch.randn(1, 204, 1, 53), 3)
     if kind is Heads:
         x[2] = ZIGZAG
     options = {"quantize": mode, "calibration": [x] if mode == "int8-static" else None}
     options |= {"targets": PLATFORM, "dynamic_shapes": ({axis: Dim.AUTO},)}
     program = compile_program(kind(), (x,), **options)
-    program.save(tmp_path / "model.rush")
     calls = [("forward", to_numpy([x.narrow(axis, 0, n)])) for n in (53, 20, *range(1, 9))]
     reference = load_on("reference", program)
     expected = [tree_leaves(reference(*inputs)) for _, inputs in calls]
-    monkeypatch.setenv("QEMU_LOG", "in_asm")
-    monkeypatch.setenv("QEMU_LOG_FILENAME", str(log := tmp_path / "translated"))
-    for level in PROCESSORS if "int" in str(mode) else ["neon"]:
-        monkeypatch.setenv("QEMU_CPU", PROCESSORS[level])
-        for tier, flags in TIERS.items():
-            runner = rushlight_run(tmp_path, "model.rush", *flags, platform=PLATFORM)
-            assert f"forward runs {tier}\n" in runner.start("--help").stdout
-            assert_matches(results := runner.call_in_turn(calls), expected)
-            assert level_in(log) == level
-            for fewer in results[1:] if mode in ("int8", "int4") else ():
-                for part, whole in zip(fewer, results[0], strict=True):
-                    np.testing.assert_array_equal(part, whole[: len(part)])
+    for device in devices(program, tmp_path, PROCESSORS if "int" in str(mode) else ["neon"]):
+        assert f"forward runs {device.tier}\n" in device.runner.start("--help").stdout
+        results, kinds = device.trace(calls)
+        assert_matches(results, expected)
+        assert next((x for x in PROCESSORS if x in kinds), "neon") == device.level
+        for fewer in results[1:] if mode in ("int8", "int4") else ():
+            for part, whole in zip(fewer, results[0], strict=True):
+                np.testing.assert_array_equal(part, whole[: len(part)])
 
 
 CALL_TILES = """

@@ -13,6 +13,7 @@ from torch.utils._pytree import tree_leaves
 from rushlight.format.levels import LEVELS
 from rushlight.runtime import cpu
 from rushlight.sdk import targets
+from tests.arm.devices import PLATFORM, devices
 from tests.captures import CapturedOnce
 from tests.harness import (
     assert_matches,
@@ -22,8 +23,6 @@ from tests.harness import (
     steps_of,
     to_numpy,
 )
-from tests.native.test_arm import PROCESSORS
-from tests.sdk.running import rushlight_run
 
 pytestmark = pytest.mark.filterwarnings("ignore:The method .* refuses calls")
 
@@ -182,11 +181,7 @@ def check_machine(program, arguments, call_in_turn):
 
 
 @pytest.mark.large
-def test_on_arm(methods, tmp_path, monkeypatch):
-    program = compile_program(methods[0], quantize="int4", targets="aarch64-linux")
-    program.save(tmp_path / "model.rush")
-    for processor in PROCESSORS.values():
-        monkeypatch.setenv("QEMU_CPU", processor)
-        for flags in (["--allow-native", "--strict"], ["--no-native"]):
-            runner = rushlight_run(tmp_path, "model.rush", *flags, platform="aarch64-linux")
-            check_machine(program, methods[1], runner.call_in_turn)
+def test_on_arm(methods, tmp_path):
+    program = compile_program(methods[0], quantize="int4", targets=PLATFORM)
+    for device in devices(program, tmp_path):
+        check_machine(program, methods[1], device.runner.call_in_turn)

@@ -9,7 +9,15 @@ from rushlight.compiler.backends.native.scalar_renderer import ScalarRenderer, S
 from rushlight.compiler.backends.native.spelling import VECTOR_COMBINERS, VECTOR_TYPES
 from rushlight.compiler.ir.symbolic import Dim, Symbol
 from rushlight.compiler.loops.indices import extent_of, is_multiple, stride_of
-from rushlight.compiler.loops.scalars import Branch, Load, Lookup, Op, Reduce, Scalar, sums_in
+from rushlight.compiler.loops.scalars import (
+    Branch,
+    Load,
+    Lookup,
+    Op,
+    Reduce,
+    Scalar,
+    sums_in,
+)
 from rushlight.compiler.loops.steps import Store
 from rushlight.format.dtypes import BOOL, FLOAT32
 from rushlight.format.levels import Level
@@ -165,6 +173,10 @@ class Renderer(ScalarRenderer):
             case Op(name) if ramp := vectorization.ramp_of(scalar, lanes.symbol):
                 difference = f"rl_ramp({self.index(ramp[0])}, {ramp[1]})"
                 text = spelling.scalar_operation(name, FLOAT32, [difference, "0"])
+            case Op("where", _, (_, limit, x)) if self.level.indexes_lanes and (
+                side := vectorization.clamped_side(scalar)
+            ):
+                text = f"rl_at_{side}({self.vector(x)}, {self.vector(limit)})"
             case Op(_, _, operands):
                 text = str(spelling.vector_form(scalar)).format(*map(self.vector, operands))
         return self.define(VECTOR_TYPES[scalar.dtype], "v", text)

@@ -5,7 +5,18 @@ from rushlight.compiler.ir.symbolic import Dim, Symbol, bounds, symbols_of
 from rushlight.compiler.loops.buffers import Home
 from rushlight.compiler.loops.encoding import grid_of
 from rushlight.compiler.loops.indices import extent_of, stride_of
-from rushlight.compiler.loops.scalars import Branch, Index, Load, Lookup, Op, Reduce, Scalar, as_dim
+from rushlight.compiler.loops.scalars import (
+    Branch,
+    Const,
+    Index,
+    Load,
+    Lookup,
+    Op,
+    Reduce,
+    Scalar,
+    as_dim,
+    sums_in,
+)
 from rushlight.format.dtypes import FLOAT16, FLOAT32
 
 _SLOW_AS_SCALARS = ("exp", "erf", "tanh")
@@ -73,3 +84,16 @@ def is_worth_vectorizing(scalar: Scalar, lane: Symbol) -> bool:
     if any(isinstance(part, Reduce) for part in varying):
         return False
     return any(isinstance(part, Op) and part.name in _SLOW_AS_SCALARS for part in varying)
+
+
+def clamped_side(choice: Scalar) -> str | None:
+    """Whether it keeps a float32 at "least" or at "most" a constant, if it does either.
+
+    An instruction for that may change a zero's sign, as the order of a sum's terms may too.
+    """
+    match choice:
+        case Op("where", _, (Op("lt", _, (a, b)), Const(bound) as limit, x)) if x.dtype == FLOAT32:
+            is_sum = sums_in(x) and (not isinstance(x, Op) or x.name == "add")
+            if abs(bound) > 0 or (bound == 0 and is_sum):
+                return {(x, limit): "least", (limit, x): "most"}.get((a, b))
+    return None

@@ -30,6 +30,25 @@ RL_INLINE uint64_t rl_load_few(const void *from, int words) {
 #define RL_SUBTRACT(sum, x) __asm__ volatile("fsub %0.4s, %0.4s, %1.4s" : "+w"(sum) : "w"(x))
 #define RL_MULTIPLY(sum, x) __asm__ volatile("fmul %0.4s, %0.4s, %1.4s" : "+w"(sum) : "w"(x))
 
+/* Four halves are loaded well before they are widened, and widened well before a compiler would. */
+typedef double rl_four_halves __attribute__((aligned(2), may_alias));
+#define rl_load_four_halves(from) (*(const rl_four_halves *)(from))
+#define RL_WIDEN_NOW(floats, halves) __asm__ volatile("fcvtl %0.4s, %1.4h" : "=w"(floats) : "w"(halves))
+
+/* These pass NaN through. */
+RL_INLINE rl_vector rl_at_least(rl_vector x, rl_vector low) {
+  __asm__("fmax %0.4s, %1.4s, %2.4s" : "=w"(x) : "w"(x), "w"(low));
+  return x;
+}
+
+RL_INLINE rl_vector rl_at_most(rl_vector x, rl_vector high) {
+  __asm__("fmin %0.4s, %1.4s, %2.4s" : "=w"(x) : "w"(x), "w"(high));
+  return x;
+}
+
+/* From here on, in half the instructions of vector.h's. */
+#define rl_clamp(x, low, high) rl_at_most(rl_at_least(x, rl_splat(low)), rl_splat(high))
+
 #define RL_OF_TWO(name, instruction, shape) \
   RL_INLINE rl_mask name(rl_mask a, rl_mask b) { \
     __asm__ volatile(instruction " %0." shape ", %1." shape ", %2." shape : "=w"(a) : "w"(a), "w"(b)); \

@@ -80,7 +80,6 @@ RL_INLINE rl_vector rl_add_product(rl_vector sum, rl_vector a, rl_vector b) {
 /* Widening takes half of Arm's multipliers, and the rest would wait for it. So halves are widened a trip early, each
  * vector as soon as its register is free. */
 #define rl_is_early(size) ((size) == 2)
-#define RL_WIDEN_NOW(part, halves) __asm__ volatile("fcvtl %0.4s, %1.4h" : "=w"(part) : "w"(halves))
 
 RL_INLINE rl_vector rl_add_key(rl_vector sum, rl_vector query, rl_vector key, int64_t size) {
   if (!rl_is_early(size)) return sum + query * key;
@@ -98,13 +97,12 @@ RL_INLINE rl_vector rl_add_value(rl_vector sum, float weight, rl_vector value, i
 #else
 
 #define rl_is_early(size) 0
-#define RL_WIDEN_NOW(part, halves) (void)(halves)
+#define rl_load_four_halves(from) ((void)(from), 0)
+#define RL_WIDEN_NOW(floats, halves) (void)(halves)
 #define rl_add_key(sum, query, key, size) rl_add_product(sum, query, key)
 #define rl_add_value(sum, weight, value, size) rl_add_product(sum, rl_splat(weight), value)
 
 #endif
-
-typedef double rl_four_halves __attribute__((aligned(2), may_alias));
 
 /* In each four lanes, runs of a's and of b's take turns. Each is the sum of two of theirs. */
 RL_INLINE rl_vector rl_add_runs(rl_vector a, rl_vector b, int run) {
@@ -141,7 +139,7 @@ RL_INLINE void rl_score_keys(int rows, int64_t size, const float *queries, rl_ma
     RL_ROLLED for (int64_t at = 0; at < whole; at += RL_LANES) {
       const int64_t next = rl_min(at + RL_LANES, whole - RL_LANES) * size;
       double upcoming[4];
-      RL_UNROLLED for (int k = 0; k < 4; k++) upcoming[k] = rl_is_early(size) ? *(const rl_four_halves *)(key[k] + next) : 0;
+      RL_UNROLLED for (int k = 0; k < 4; k++) upcoming[k] = rl_is_early(size) ? rl_load_four_halves(key[k] + next) : 0;
       RL_UNROLLED for (int r = 0; r < rows; r++) query[r] = rl_load(queries + r * RL_WIDEST_HEAD + at);
       if (rl_is_early(size)) RL_IN_ORDER;
       RL_UNROLLED for (int k = 0; k < 4; k++) {
@@ -171,7 +169,7 @@ RL_INLINE void rl_weigh_values(int rows, int64_t size, const float *weights, rl_
     RL_ROLLED for (int64_t key = 0; key < values.count; key++, value += values.step) {
       const char *const next = key + 1 < values.count ? value + values.step : value;
       double upcoming[4];
-      RL_UNROLLED for (int v = 0; v < 4; v++) upcoming[v] = rl_is_early(size) ? *(const rl_four_halves *)(next + at[v] * size) : 0;
+      RL_UNROLLED for (int v = 0; v < 4; v++) upcoming[v] = rl_is_early(size) ? rl_load_four_halves(next + at[v] * size) : 0;
       RL_UNROLLED for (int r = 0; r < rows; r++) weight[r] = weights[r * RL_PART_KEYS + key];
       if (rl_is_early(size)) RL_IN_ORDER;
       RL_UNROLLED for (int v = 0; v < 4; v++) {
