@@ -2,11 +2,14 @@
 
 import os
 import re
-from contextlib import AbstractContextManager
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from itertools import dropwhile
 from pathlib import Path, PureWindowsPath
-from traceback import StackSummary
+from traceback import FrameSummary, StackSummary, walk_stack
+from typing import Self
 from unittest.mock import patch
 
 import torch
@@ -29,6 +32,7 @@ def owner_of(node: torch.fx.Node) -> tuple[str, str]:
     return path, str(kind)
 
 
+@lru_cache(maxsize=1024)
 def is_torch_file(path: str) -> bool:
     """The path may come from another machine, by way of a .pt2 file."""
     return path.startswith(_TORCH_FOLDER) or bool(_TORCH_FILE.search(path))
@@ -38,16 +42,32 @@ def is_own_file(path: str) -> bool:
     return path.startswith(_OWN_FOLDER)
 
 
-def recording_helper_frames() -> AbstractContextManager[object]:
+@contextmanager
+def recording_helper_frames() -> Iterator[None]:
     """Has export note the user's functions in each stack trace, and not only `forward` methods."""
+    proxy = torch.fx.proxy
+    with (
+        patch.object(proxy, "CapturedTraceback", _UserFrames),
+        patch.object(proxy.TracerBase, "_filter_traceback_frames", lambda _, x: x, create=True),
+    ):
+        yield
 
-    def keep(_: object, stack: StackSummary) -> StackSummary:
-        inside = dropwhile(lambda frame: frame.name != "forward", stack)
+
+class _UserFrames:
+    """In place of torch's class, which would describe a hundred of its own frames for each node."""
+
+    @classmethod
+    def extract(cls) -> Self:
+        return cls()
+
+    def summary(self) -> StackSummary:
+        frames = reversed([(frame.f_code, line) for frame, line in walk_stack(sys._getframe(1))])
+        inside = dropwhile(lambda frame: frame[0].co_name != "forward", frames)
         return StackSummary.from_list(
-            [f for f in inside if f.name == "forward" or not is_torch_file(f.filename)]
+            FrameSummary(code.co_filename, line, code.co_name, lookup_line=False)
+            for code, line in inside
+            if code.co_name == "forward" or not is_torch_file(code.co_filename)
         )
-
-    return patch.object(torch.fx.proxy.TracerBase, "_filter_traceback_frames", keep, create=True)
 
 
 def frames_of(trace: str) -> list[tuple[str, int, str]]:

@@ -16,6 +16,7 @@ from torch.export import ExportedProgram
 from rushlight.compiler.frontend.attributes import trace_faithfully
 from rushlight.compiler.frontend.decompositions import decomposition_table
 from rushlight.compiler.frontend.decompositions.random import attention_decompositions
+from rushlight.compiler.frontend.decompositions.registry import Decompositions
 from rushlight.compiler.frontend.exported.declared import declarations
 from rushlight.compiler.frontend.exported.entry import Call, Entry
 from rushlight.compiler.frontend.exported.fakes import expr_of
@@ -24,10 +25,12 @@ from rushlight.compiler.frontend.exported.origins import recording_helper_frames
 from rushlight.compiler.frontend.exported.resizing import at_other_sizes, enlarge, shapes_of
 from rushlight.compiler.frontend.exported.tensors import check_tensor
 from rushlight.compiler.frontend.exported.weights import refuse_shared_buffers
+from rushlight.compiler.frontend.exporting.piecewise import decompose_piecewise
 from rushlight.compiler.frontend.exporting.preparation import prepared
 from rushlight.compiler.frontend.exporting.repeats import Repeats
 from rushlight.compiler.frontend.exporting.repeats.expansion import expand_repeats
 from rushlight.compiler.frontend.exporting.repeats.marks import RepeatError
+from rushlight.compiler.frontend.exporting.shortcuts import taking_shortcuts
 from rushlight.compiler.frontend.exporting.tracing import decomposing_sizes, exporting_sizes
 from rushlight.compiler.frontend.importing import recurrent
 from rushlight.compiler.frontend.libraries import library_decompositions
@@ -91,20 +94,25 @@ def decompose(program: ExportedProgram) -> ExportedProgram:
     for spec, _ in input_nodes(program):
         if spec.target and isinstance(tensor := stored_value(program, spec.target), torch.Tensor):
             check_tensor(tensor, f"The model's tensor {spec.target!r}")
-    table = {
-        **decomposition_table(),
-        **library_decompositions(program),
-        **recurrent.DECOMPOSITIONS,
-        **attention_decompositions(program),
-    }
+    with taking_shortcuts():
+        table = {
+            **decomposition_table(),
+            **library_decompositions(program),
+            **recurrent.DECOMPOSITIONS,
+            **attention_decompositions(program),
+        }
+        decomposed = _apply(table, program)
+    expand_repeats(decomposed)
+    return decomposed
+
+
+def _apply(table: Decompositions, program: ExportedProgram) -> ExportedProgram:
     try:
-        with prepared(program), decomposing_sizes(program):
-            decomposed: ExportedProgram = program.run_decompositions(table)
+        with prepared(program), decomposing_sizes(program), recording_helper_frames():
+            return decompose_piecewise(program, table) or program.run_decompositions(table)
     except Exception as error:
         refuse_shared_buffers(program)
         raise _explain("PyTorch could not decompose the exported program", error) from error
-    expand_repeats(decomposed)
-    return decomposed
 
 
 def summarize(error: Exception) -> str:
@@ -124,7 +132,7 @@ def _trace(module: torch.nn.Module, call: Call, dynamic_shapes: object) -> Expor
 def _export(module: torch.nn.Module, call: Call, dynamic_shapes: Any) -> ExportedProgram:
     inputs = call.copy()
     try:
-        with recording_helper_frames(), standing_in(module), exporting_sizes():
+        with recording_helper_frames(), standing_in(module), exporting_sizes(), taking_shortcuts():
             return torch.export.export(
                 module, inputs.args, inputs.kwargs, dynamic_shapes=dynamic_shapes, strict=False
             )

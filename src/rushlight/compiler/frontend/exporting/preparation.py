@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from functools import cache, partial
+from functools import partial
 from unittest import mock
 
 import torch
 from torch._C import DispatchKey
-from torch._export import config, utils
+from torch._export import config
 from torch._higher_order_ops import effects
 from torch._library.effects import EffectType
 from torch.export import ExportedProgram, exported_program
@@ -28,7 +28,6 @@ from rushlight.compiler.frontend.exported.fx import (
     written_nodes,
 )
 from rushlight.compiler.frontend.stand_ins.detectors import counting_from_zero
-from rushlight.compiler.frontend.stand_ins.replacing import replaced_method
 
 _CONTROL_FLOW = tuple(f"higher_order::{op}" for op in ("cond", "while_loop", "scan", "map_impl"))
 _LEARNT_GRIDS: dict[str, Callable[..., torch.Tensor]] = {
@@ -48,9 +47,6 @@ def prepared(program: ExportedProgram) -> Iterator[None]:
         if effects._get_effect(check := torch.ops.aten._linalg_check_errors.default) is None:
             stack.callback(effects._register_effectful_op(check, EffectType.ORDERED).destroy)
         stack.enter_context(counting_from_zero())
-        # Torch would list all composite operators again for each namespace.
-        only_once = cache(lambda original: original())
-        stack.enter_context(replaced_method(utils, "_materialize_cpp_cia_ops", only_once))
         if _is_all_on_cpu(program):
             stack.enter_context(_overriding_only_for_cpu())
         changes = (

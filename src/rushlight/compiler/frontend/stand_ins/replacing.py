@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import wraps
 from threading import get_ident
 from types import FunctionType
@@ -60,6 +60,12 @@ def replaced_method(owner: object, name: str, stand_in: Function) -> Iterator[No
         yield
     finally:
         setattr(owner, name, original)
+
+
+def replaced_if_present(
+    owner: object, name: str, stand_in: Function
+) -> AbstractContextManager[None]:
+    return replaced_method(owner, name, stand_in) if hasattr(owner, name) else nullcontext()
 
 
 @contextmanager
