@@ -15,6 +15,7 @@ from rushlight.runtime.xnnpack import VARIABLE
 from tests.captures import captures_for
 from tests.haste import hasten, with_room_for_frames
 from tests.ledger import empty_ledger
+from tests.libc import sparing_arms_musl
 from tests.needs import CURRENT_XNNPACK, ROOT, need_backend, unavailable
 from tests.turns import in_turn
 from tests.vulkan.driver import usual_driver
@@ -30,6 +31,7 @@ EARLY_FOLDERS = "core bundles operators vulkan xnnpack models conformance packag
 def pytest_configure(config):
     session = ExitStack()
     session.enter_context(empty_ledger())
+    session.enter_context(sparing_arms_musl(config))
     config.add_cleanup(session.close)
 
 
