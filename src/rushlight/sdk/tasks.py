@@ -46,7 +46,12 @@ FILES = {
 """By folder. Each uses only those before it."""
 
 _SHARED = "checked.h", "phrases.c", "memory.c", "floats.c", "bridge.h"
-_UNHURRIED = "tasks/predict/", "tasks/texts/", "tasks/sound/", "tasks/rewriting/"
+_UNHURRIED = tuple(
+    f"tasks/{name}"
+    for name in """predict/ texts/ sound/ rewriting/ chat/ base/fields base/session base/methods
+        base/entry base/json_reader schema/keywords schema/forms schema/reader schema/numbers
+        generate/recipe generate/request generate/prompts""".split()
+)
 """They take no time beside the model's own, so they are built as if with -Oz."""
 _SMALLEST = """#pragma clang attribute push(__attribute__((minsize)), apply_to = function)
 {}

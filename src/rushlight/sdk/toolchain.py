@@ -33,7 +33,10 @@ _LEAN = (
     *("-fomit-frame-pointer", "-fno-plt", "-falign-loops=1"),
     *("-Xclang=-fmerge-functions", "-mllvm=-unroll-runtime=false", "-mllvm=-align-all-functions=1"),
 )
-_LEANEST = ("-mllvm=-disable-lsr", "-mllvm=-disable-machine-licm", "-mllvm=-enable-pre=false")
+_LEANEST = (
+    *("-mllvm=-disable-lsr", "-mllvm=-disable-machine-licm", "-mllvm=-enable-pre=false"),
+    "-mllvm=-inline-threshold=0",
+)
 """For what is not a kernel. These passes make code longer, to speed loops that it does not have."""
 _TRIPLES = {"linux": "linux-gnu", "android": "linux-android", "windows": "windows-gnu"}
 _WASM_STACK_BYTES = 4 << 20
