@@ -12,6 +12,7 @@ from rushlight.compiler.backends.native.schedules import byte_winograd
 from rushlight.compiler.loops.context import Context
 from rushlight.format.dtypes import UINT8
 from rushlight.runtime.cpu import runnable_levels
+from rushlight.runtime.profiling import profiling
 from tests.captures import CapturedOnce
 from tests.compiler.graphs import Net
 from tests.harness import (
@@ -45,17 +46,22 @@ def with_reference(module, x, backend="native", **options):
 
 @with_shorts
 @pytest.mark.parametrize(("channels", "padding"), [((134, 93), 1), large((84, 150), (0, 2))])
-def test_winograd_gives_the_direct_sums_at_any_size(channels, padding, monkeypatch):
+@pytest.mark.parametrize("backend", LOWERED_BACKENDS)
+def test_winograd_gives_the_direct_sums_at_any_size(channels, padding, backend, monkeypatch):
     written = watch(monkeypatch, byte_winograd.ByteWinograd, "write")
     sizes = (2, 23, 32), (1, 3, 3), (3, 9, 61)
     calls = [torch.randn(n, channels[0], *size) for n, *size in sizes]
     module = nn.Sequential(nn.Conv2d(*channels, 3, padding=padding), nn.PReLU(channels[1]))
     dynamic = (dict.fromkeys((0, 2, 3), Dim.DYNAMIC),)
-    model, reference = with_reference(module, calls[0], dynamic_shapes=dynamic)
+    with profiling() as timings:
+        model, reference = with_reference(module, calls[0], backend, dynamic_shapes=dynamic)
     for x in (*calls, 99 * calls[0]):
         assert_matches(model(x.numpy()), reference(x.numpy()), 1e-6)
-    assert written
-    assert_ran_on(model, "native", calls=4)
+    if backend == "native":
+        assert written
+    elif runnable_levels()[0].widens_pairs:
+        assert any("(by Winograd)" in timing.label for timing in timings)
+    assert_ran_on(model, backend, calls=4)
 
 
 @with_shorts

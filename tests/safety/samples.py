@@ -120,6 +120,14 @@ class Sample(Steps):
         totals = self.data(tables * (batches * columns + PANEL_WIDTH), np.int32)
         self.call(operator, **operands, totals=totals, zero_point=3)
 
+    def _byte_winograd(self):
+        pick = self.random.randint
+        windows = [(1, 1, 1, self.size(2)), (3, 1, 1, pick(14, 20)), (3, 1, 1, pick(14, 20))]
+        columns = pick(48, 70)
+        operands = self._operands(windows, pick(16, 22), columns, 1, 4, np.dtype("int32"))
+        totals = self.data(columns + PANEL_WIDTH, np.int32)
+        self.call("byte_product", **operands, totals=totals, zero_point=3)
+
     def _whole_byte_product(self):
         self._byte_product("whole_byte_product", tables=2)
 
@@ -401,7 +409,7 @@ class Sample(Steps):
         self.call("product", **operands, dtype=CODE_OF_DTYPE[FLOAT32], may_skip_zeros=0)
 
 
-KINDS = (*STEP_OPERATORS, "convolution", "winograd", "sparse", "strides")
+KINDS = (*STEP_OPERATORS, "convolution", "winograd", "byte_winograd", "sparse", "strides")
 
 
 def _in_panels(columns):

@@ -404,11 +404,19 @@ def test_no_operation_traps_on_any_bits(level, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("kind", "method"), [("winograd", "Winograd"), ("sparse", "zeros"), ("band", "bands")]
+    ("kind", "method"),
+    [
+        ("winograd", "Winograd"),
+        ("byte_winograd", "Winograd"),
+        ("sparse", "zeros"),
+        ("band", "bands"),
+    ],
 )
 def test_the_samples_reach_the_kernels_that_they_are_named_for(kind, method):
     if kind == "sparse" and not cpu.runnable_levels()[0].skips_zeros:
         pytest.skip("this CPU never skips zeros")
+    if kind == "byte_winograd" and not cpu.runnable_levels()[0].widens_pairs:
+        pytest.skip("this CPU's built-in kernels take bytes directly")
     _, labels = Sample(kind, Random(0)).profile()
     assert any(method in label for label in labels)
 

@@ -16,6 +16,7 @@ from rushlight.compiler.loops.indices import (
 from rushlight.compiler.loops.scalars import Combine, Lookup, Op, Scalar, as_dim, loads_in
 from rushlight.compiler.loops.schedule import outer_reductions, schedule
 from rushlight.compiler.loops.steps import Nest, Scan, Step, Store
+from rushlight.compiler.steps.borders import split_at_borders
 from rushlight.compiler.steps.costs import cycles_for_a_row
 from rushlight.compiler.steps.reductions import in_parts, without_repeats
 from rushlight.format.routines import AREA, COMBINERS
@@ -74,6 +75,8 @@ def _in_any_order(variables: tuple[Symbol, ...], store: Store) -> list[Step]:
     if (pair := _chooses_between_two(variables, store)) is not None:
         others = tuple(v for v in variables if v is not pair)
         return [step for k in range(2) for step in schedule(others, store.substitute({pair: k}))]
+    if pieces := split_at_borders(variables, store):
+        return pieces
     best = _best_order(variables, store)
     while len(variables) > 2:
         mergers = [_merged(variables, axis, store) for axis in range(len(variables) - 1)]

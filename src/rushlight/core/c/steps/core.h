@@ -226,6 +226,8 @@ typedef struct rl_integer_kernels {
   rl_tiles *whole_byte_tiles;        /* null where those of `bytes` take any weights */
   rl_tiles *quad_tiles; /* null on a level that does without. Their weights must pass this test */
   int (*has_small_quads)(const int32_t *words, int64_t pairs, int16_t most);
+  rl_built_in winograd; /* null on a level that does without */
+  int64_t (*winograd_cost)(const rl_product *product);
   int64_t dot_shift;
   void (*quantize)(const float *from, int64_t blocks, int32_t *to);
 } rl_integer_kernels;

@@ -10,8 +10,8 @@ int64_t rl_routine_bytes(int32_t lines) {
   return (int64_t)(sizeof(rl_routine) + (size_t)lines * sizeof(rl_line));
 }
 
-const char *rl_prepare_routine(const rl_level *level, const char *code, int32_t lines,
-                               rl_routine *routine, rl_needs *needs) {
+RL_SMALLEST const char *rl_prepare_routine(const rl_level *level, const char *code, int32_t lines,
+                                           rl_routine *routine, rl_needs *needs) {
   *routine = (rl_routine){.lines = (rl_line *)(routine + 1), .count = lines};
   for (int64_t at = 0; at < lines; at++)
     memcpy(&routine->lines[at], code + at * RL_LINE_BYTES, RL_LINE_BYTES);

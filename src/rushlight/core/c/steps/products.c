@@ -56,7 +56,7 @@ static int suits_winograd(const product_job *job) {
   for (int32_t n = LAST_AXIS - 1; n <= LAST_AXIS; n++)
     if (axes[n].taps != 3 || axes[n].stride != 1 || axes[n].dilation != 1) return 0;
   return job->batch_count == 1 && is_unit(&axes[0]) && is_unwindowed(&axes[1]) &&
-         job->product.depth >= RL_PANEL;
+         job->product.depth * 4 >= RL_PANEL * job->product.left_size;
 }
 
 static void run_spreading(rl_worker *worker, const void *shared, int64_t first, int64_t stop) {
@@ -155,6 +155,17 @@ static int has_small_quads(const rl_call *call, const rl_byte_product_arguments 
   return quads == SMALL;
 }
 
+/* It is exact only for small sums. `together` weights have no more than one's greatest size. */
+static int repays_byte_winograd(const rl_integer_kernels *kernels, const product_job *job,
+                                int64_t together) {
+  const int64_t groups = 4 * job->product.taps * job->product.depth / together;
+  if (!kernels->winograd.run || !suits_winograd(job) ||
+      groups > (RL_SMALL_SUM - 1) / (RL_SUMMED_STEPS * UINT8_MAX))
+    return 0;
+  const int64_t most = together == 4 ? RL_MOST_QUAD_WINOGRAD_COST : RL_MOST_BYTE_WINOGRAD_COST;
+  return kernels->winograd_cost(&job->product) < most;
+}
+
 static int32_t multiply_bytes(rl_call *call, const void *given, int are_whole) {
   const rl_byte_product_arguments *const a = given;
   product_job job;
@@ -170,7 +181,11 @@ static int32_t multiply_bytes(rl_call *call, const void *given, int are_whole) {
   job.totals = (const int32_t *)a->totals.buffer->data, job.negatives = NULL;
   use_tiles(&job.product, &kernels->bytes);
   job.zero_point = zero_point - (int32_t)kernels->dot_shift;
-  if (has_small_quads(call, a)) {
+  const int in_quads = has_small_quads(call, a);
+  const rl_built_in *kernel = &call->level->floats->byte_product;
+  if (repays_byte_winograd(kernels, &job, in_quads ? 4 : are_whole ? 1 : 2)) {
+    kernel = &kernels->winograd, call->method = " (by Winograd)";
+  } else if (in_quads) {
     job.product.tiles = kernels->quad_tiles, call->method = " (by quads)";
   } else if (are_whole && kernels->whole_byte_tiles) {
     /* These lower each byte of a row by 128, and leave a sum short by its negative weights' sizes.
@@ -180,8 +195,7 @@ static int32_t multiply_bytes(rl_call *call, const void *given, int are_whole) {
   }
   if (job.product.is_windowed && !add_padding(call, &job.product, zero_point, 0))
     return call->status;
-  return launch(call, &job, &call->level->floats->byte_product,
-                4 * job.product.taps * job.product.depth);
+  return launch(call, &job, kernel, 4 * job.product.taps * job.product.depth);
 }
 
 static int32_t step_byte_product(rl_call *call, const void *given) {

@@ -21,6 +21,11 @@ from rushlight.sdk.toolchain import Source
 _FILES = """ranges work routine_verifier access routine nests epilogues windows jobs bands
     products attention sorting fourier entry""".split()
 """Each uses only those before it."""
+_UNHURRIED = "routine_verifier", "bands"
+_SMALLEST = """\
+#pragma clang attribute push(__attribute__((minsize)), apply_to = function)
+{}
+#pragma clang attribute pop"""
 _SYSTEM_HEADERS = ("stdatomic.h", "stddef.h", "stdlib.h", "string.h")
 
 
@@ -61,7 +66,8 @@ def _own_files(levels: Sequence[Level]) -> Source:
         code.line(f"extern const rl_integer_kernels {integers};")
         rows.append(braced([string_literal(level.name), f"&{floats}", f"&{integers}"]))
     code.array("static const rl_level RL_LEVELS", rows)
-    files = (c_text(core.__name__, f"steps/{name}.c") for name in _FILES)
+    texts = {name: c_text(core.__name__, f"steps/{name}.c") for name in _FILES}
+    files = (_SMALLEST.format(text) if x in _UNHURRIED else text for x, text in texts.items())
     tabled = step_tables(), tables.tables(), templates.choices()
     source = _on_core(levels[-1], str(code), *tabled, *files)
     return Source(source.text, (*source.flags, "-Os"))

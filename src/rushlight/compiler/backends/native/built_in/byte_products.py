@@ -85,7 +85,8 @@ class _Schedule:
             with kernel.loop(strip, *strips, name="strip"):
                 columns = kernel.let_span(piece(strip.dim, self.width, self.columns), "column")
                 self._multiply(tiles, columns)
-                self._finish(tiles, columns)
+                rows = tiles[0] * self.height, minimum(tiles[1] * self.height, self.rows)
+                finish(kernel, rows, columns, "sums", self.width)
 
     def _enter_tile(self, tiles: Span) -> Span:
         place = self.kernel.item("pointers", (self.tile.dim - tiles[0]) * self.taps * self.height)
@@ -120,12 +121,12 @@ class _Schedule:
                 own, form = ("unpacked_tiles", "unpacked") if case else ("tiles", "weights")
                 call_with(kernel, f"step->{own}", work | {"columns": form}, bottom - top, vectors)
 
-    def _finish(self, tiles: Span, columns: Span) -> None:
-        kernel, (left, right) = self.kernel, columns
-        top, bottom = tiles[0] * self.height, minimum(tiles[1] * self.height, self.rows)
-        area = braced(map(kernel.index, (top, bottom - top, left, right - left)))
-        kernel.call("rl_finish", "packed", f"(rl_area){area}", "sums", self.width)
-        kernel.line("if (step->job.is_long && !rl_goes_on(packed)) return;")
+
+def finish(kernel: Kernel, rows: Span, columns: Span, sums: str, step: Dim) -> None:
+    """Hands integer sums to the core, for the epilogue."""
+    area = braced(kernel.index(x) for start, stop in (rows, columns) for x in (start, stop - start))
+    kernel.call("rl_finish", "packed", f"(rl_area){area}", sums, step)
+    kernel.line("if (step->job.is_long && !rl_goes_on(packed)) return;")
 
 
 @dataclass(eq=False)

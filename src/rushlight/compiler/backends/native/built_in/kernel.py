@@ -67,7 +67,7 @@ def formula(name: str, parameters: str, value: Dim, *own: Dim) -> str:
     code = Renderer(_ANY_LEVEL, _Struct())
     for symbol in symbols_of(*own):
         code.name(symbol, symbol.name)
-    return f"static int64_t {name}({parameters}) {{ return {code.index(value)}; }}"
+    return f"static RL_SMALLEST int64_t {name}({parameters}) {{ return {code.index(value)}; }}"
 
 
 _ANY_LEVEL = Level(name="", tile_rows=1, tile_vectors=1, byte_rows=1, block_rows=1)
@@ -98,7 +98,7 @@ class BuiltInKernel(Kernel):
         )
         units = "int64_t first_unit, int64_t stop_unit"
         return f"""\
-RL_SMALL void {name}_plan(void *packed) {{
+RL_SMALLEST void {name}_plan(void *packed) {{
   {struct} *const step = packed;
 {indented(str(self._plan.code))}
 }}

@@ -78,6 +78,12 @@ def integer_kernels(level: Level) -> str:
     if level.widens_pairs:
         members["quad_tiles"] = own.quad_tiles(own.tiles(Bytes(), level.lookahead))
         members["has_small_quads"] = "rl_has_small_quads"
+        members["winograd"] = own.kernel(
+            "byte_winograd", templates.byte_winograd_product, is_small=True
+        )
+        members["winograd_cost"] = own.add(
+            "rl_byte_winograd_cost", templates.byte_winograd_cost(level)
+        )
     if HALF_ARITHMETIC in level.features:
         own.add("rl_half_work", half_tiles.TYPES)
         members["half_tiles"] = own.add("rl_multiply_halves", half_tiles.source())

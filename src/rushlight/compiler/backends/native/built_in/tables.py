@@ -2,7 +2,8 @@
 
 from rushlight.compiler.backends.native import kernel, sorting
 from rushlight.compiler.backends.native.built_in import mappers, templates
-from rushlight.compiler.backends.native.schedules import policies
+from rushlight.compiler.backends.native.schedules import byte_winograd, policies
+from rushlight.compiler.loops.templates.quantized import SMALL_SUM
 from rushlight.format import routines, steps
 from rushlight.format.dtypes import CODE_OF_DTYPE, FLOAT16, FLOAT32, DType
 from rushlight.format.packing import SUMMED_STEPS
@@ -40,6 +41,9 @@ def constants() -> str:
         RL_SORTING_COST=sorting.SORTING_COST,
         RL_RUNNING_EXTREME_COST=sorting.RUNNING_EXTREME_COST,
         RL_SUMMED_STEPS=SUMMED_STEPS,
+        RL_SMALL_SUM=SMALL_SUM,
+        RL_MOST_BYTE_WINOGRAD_COST=byte_winograd.most_share(has_small_quads=False),
+        RL_MOST_QUAD_WINOGRAD_COST=byte_winograd.most_share(has_small_quads=True),
         RL_LEAST_BANDED_BYTES=1 << 18,
         RL_USUAL_BAND_BYTES=3 << 16,
         RL_MOST_BAND_BYTES=3 << 18,

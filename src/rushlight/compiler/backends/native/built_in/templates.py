@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from rushlight.compiler.backends.native.built_in.byte_products import AnyByteProduct
+from rushlight.compiler.backends.native.built_in.byte_winograd import AnyByteWinograd
 from rushlight.compiler.backends.native.built_in.depthwise import AnyDepthwise
 from rushlight.compiler.backends.native.built_in.kernel import (
     FLOATS_OR_HALVES,
@@ -16,7 +17,7 @@ from rushlight.compiler.backends.native.built_in.kernel import (
     step_size,
 )
 from rushlight.compiler.backends.native.built_in.products import AnyHalfProduct, AnyProduct
-from rushlight.compiler.backends.native.schedules import policies, winograd
+from rushlight.compiler.backends.native.schedules import byte_winograd, policies, winograd
 from rushlight.compiler.backends.native.schedules.attention import AttentionByBlock
 from rushlight.compiler.backends.native.schedules.attention_by_row import (
     InParts,
@@ -29,6 +30,7 @@ from rushlight.compiler.loops.indices import (
     Indices,
     flatten_index,
     positions_of,
+    rounded_up,
     variable,
 )
 from rushlight.compiler.loops.lowering import accumulator, store_of
@@ -38,6 +40,7 @@ from rushlight.compiler.loops.steps import Step, Store
 from rushlight.compiler.loops.templates.quantized import BlockProduct
 from rushlight.compiler.loops.templates.steps import Attention, Product
 from rushlight.format.dtypes import FLOAT16, FLOAT32, INT32, UINT8, DType
+from rushlight.format.levels import Level
 from rushlight.format.steps import MOST_AXES, WIDEST_HEAD
 
 Describe = Callable[[BuiltInKernel], Step]
@@ -134,18 +137,15 @@ def _axes(member: str, rank: int, low: int | None = 1) -> tuple[Dim, ...]:
     return tuple(size(f"axes[{n}].{member}", low, high) for n in range(MOST_AXES - rank, MOST_AXES))
 
 
-def _source(rank: int, channels: Dim) -> Field:
+def _source(rank: int, channels: Dim, dtype: DType = FLOAT32) -> Field:
     """An image of this many dimensions, with its samples and channels."""
-    samples, *sizes = _axes("size", 1 + rank, low=0)
+    source, (samples, *sizes) = Member("left", dtype), _axes("size", 1 + rank, low=0)
 
     def element(i: Indices) -> Scalar:
         steps = zip((i[0], *i[2:]), _axes("step", 1 + rank, None), strict=True)
-        return load(_SOURCE, sum((position * step for position, step in steps), i[1]))
+        return load(source, sum((position * step for position, step in steps), i[1]))
 
     return Field.of([samples, channels, *sizes], element)
-
-
-_SOURCE = Member("left")
 
 
 def _result_shape(rank: int) -> list[Dim]:
@@ -194,6 +194,24 @@ def spread_patches(kernel: BuiltInKernel) -> Step:
 def winograd_product(kernel: BuiltInKernel) -> Step:
     direct, (target, result) = _product(), _images(_result_shape(2))
     return winograd.Winograd(_patches(kernel), direct.right, target, result, direct)
+
+
+def byte_winograd_product(_: BuiltInKernel) -> Step:
+    window = _window(2, (3, 3), (1, 1), (1, 1))
+    return AnyByteWinograd(
+        **vars(replace(_product(_WORDS, UINT8), depth=_CHANNELS)),
+        zero_point=0,
+        column_sums=Load(_WORDS, 0),
+        tiling=winograd.Tiling(_source(2, 4 * _CHANNELS, UINT8), window, _GRID),
+        positions=_axes("count", 2),
+    )
+
+
+def byte_winograd_cost(level: Level) -> str:
+    """A short tile takes nearly as long as a whole one."""
+    patches = rounded_up(prod(_GRID), level.tile_rows)
+    cost = byte_winograd.share_of_direct(_CHANNELS, _COLUMNS, _ROWS, patches, level)
+    return formula("rl_byte_winograd_cost", "const rl_product *step", cost)
 
 
 def choices() -> str:

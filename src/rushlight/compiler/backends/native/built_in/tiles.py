@@ -11,8 +11,10 @@ from rushlight.compiler.backends.native.built_in.kernel import BuiltInKernel
 from rushlight.compiler.backends.native.schedules.arithmetic import (
     Arithmetic,
     Blocks,
+    Bytes,
     Quads,
     Strided,
+    Zipped,
 )
 from rushlight.compiler.backends.native.schedules.tile import Tile, Work, call_with, run_tile
 from rushlight.compiler.ir.symbolic import Dim
@@ -82,7 +84,13 @@ def _is_bulky(arithmetic: Arithmetic, level: Level) -> bool:
 
 
 def _is_kept(rows: int, vectors: int, arithmetic: Arithmetic, level: Level) -> bool:
-    """rl_split_tile makes up for the rest. Many rows need only the two tallest."""
+    """rl_split_tile makes up for the rest. Many rows need only the two tallest.
+
+    Of bytes they need only the tallest, since none but a product's last tile is short.
+    """
+    is_bytes = isinstance(arithmetic, Bytes) and not isinstance(arithmetic, Zipped)
+    if is_bytes and 2 < rows < arithmetic.tile_rows(level):
+        return False
     widths = 1, 2 if arithmetic.right == FLOAT32 else 1, level.tile_vectors
     is_middling = 2 < rows < arithmetic.tile_rows(level) - 1
     return vectors in widths and not (

@@ -118,7 +118,7 @@ RL_INLINE void rl_gather_words(const rl_bits *m, int64_t step, rl_bits *out) {
 }
 
 /* From a vector's sums at 36 points to those of 16 pixels, which are right if they lie within 2^25. */
-static void rl_byte_winograd_outputs(const float *sums, int64_t stride, float *to, int64_t to_stride) {
+static void rl_byte_winograd_outputs(const float *sums, int64_t stride, float *to, int64_t line_step, int64_t pixel_step) {
   const uint32_t ninth = 0x38e38e39; /* 9 times this is 1, modulo 2^32 */
   const int twos[] = {3, 2, 1, 1};
   rl_bits across[24], line[4];
@@ -127,6 +127,6 @@ static void rl_byte_winograd_outputs(const float *sums, int64_t stride, float *t
   RL_UNROLLED for (int x = 0; x < 4; x++) {
     rl_gather_words(across + x, 4, line);
     RL_UNROLLED for (int y = 0; y < 4; y++)
-      rl_store_words(to + (4 * y + x) * to_stride, (rl_mask)(line[y] * ninth) >> (twos[y] + twos[x]));
+      rl_store_words(to + y * line_step + x * pixel_step, (rl_mask)(line[y] * ninth) >> (twos[y] + twos[x]));
   }
 }

@@ -5,6 +5,13 @@
 /* Compiles a function for size. It then unrolls only the loops that say so. */
 #define RL_SMALL __attribute__((cold))
 
+/* For what runs at most once in a step, and has no long loop. */
+#if defined(__clang__)
+#define RL_SMALLEST __attribute__((cold, minsize))
+#else
+#define RL_SMALLEST RL_SMALL
+#endif
+
 /* Otherwise the compiler works out each pixel's place beforehand, and keeps them all on the stack. */
 #define RL_NEXT_PIXEL(pixel, x, by, step) \
   pixel += (uintptr_t)((by) * (step)), x += (uint64_t)(by); \

@@ -4,7 +4,6 @@ So each level chooses for itself, and the work may be cut to suit the threads.
 """
 
 from dataclasses import dataclass
-from math import ceil
 
 from rushlight.compiler.backends.native.headers import header
 from rushlight.compiler.backends.native.kernel import Kernel, Span, piece, share, share_of
@@ -31,6 +30,7 @@ _BLOCK_PATCHES = 30
 
 _PATCH_COST, _FILTER_COST, _OUTPUTS_COST, _CALL_COST = 420, 160, 350, 4
 """In instructions, for a vector of each transform's results, and for each sum of a tile's call."""
+_COST_OF_QUADS = 0.8
 _MOST_COST = 0.85
 """Of the direct product's. Its data are fewer, which counting instructions does not show."""
 
@@ -45,24 +45,31 @@ class PatchBlocking:
 
 def block_patches(patches: Dim, level: Level) -> PatchBlocking:
     tiles, most = ceil_divide(patches, level.tile_rows), _BLOCK_PATCHES // level.tile_rows
-    block_tiles = hint(policies.even_part(tiles, most))
+    block_tiles = most if policies.is_open(tiles) else hint(policies.even_part(tiles, most))
     return PatchBlocking(tiles, ceil_divide(tiles, block_tiles), block_tiles * level.tile_rows)
 
 
-def cost_of_patches(
-    words: int, columns: int, patches: int, level: Level, step_cost: float
-) -> float:
+def share_of_direct(words: Dim, columns: Dim, pixels: Dim, patches: Dim, level: Level) -> Dim:
+    """Its cost, in thousandths of that of the usual tile of bytes."""
+    assert level.dot_costs is not None
+    of_shorts, of_bytes = (round(100 * cost) for cost in level.dot_costs)
     vectors, blocks = ceil_divide(columns, level.lanes), block_patches(patches, level).blocks
-    point = 2 * words * step_cost + ceil(words / _CHUNK_WORDS) * _CALL_COST
+    point = 2 * words * of_shorts // 100 + ceil_divide(words, _CHUNK_WORDS) * _CALL_COST
     inputs = patches * ceil_divide(2 * words, level.lanes) * _PATCH_COST
     filters = blocks * 2 * words * vectors * _FILTER_COST
-    return hint(patches * vectors) * (_POINTS * point + _OUTPUTS_COST) + hint(inputs + filters)
+    own = patches * vectors * (_POINTS * point + _OUTPUTS_COST) + inputs + filters
+    return 100_000 * own // maximum(pixels * vectors * _TAPS * words * of_bytes, 1)
+
+
+def most_share(has_small_quads: bool) -> int:
+    """At which it still pays, where the direct tile is not that of whole bytes."""
+    return round(1000 * _MOST_COST * (_COST_OF_QUADS if has_small_quads else 1))
 
 
 def _cost_of_words(step: ByteProduct, level: Level) -> float:
     """Of its direct tile, over that of the usual one."""
     if step.has_small_quads and level.widens_pairs:
-        return 0.8
+        return _COST_OF_QUADS
     return 1 if step.has_small_pairs or level.sums_any_bytes else 1.3
 
 
@@ -75,10 +82,8 @@ def tiling_of(step: ByteProduct, level: Level) -> Tiling | None:
         return None
     grid = grid_over([image.source.shape[0], columns, *image.positions])
     outputs, pixels, patches = map(hint, (columns, extent_of(step.row), prod(grid)))
-    of_shorts, of_bytes = level.dot_costs
-    direct = pixels * ceil(outputs / level.lanes) * _TAPS * words * of_bytes
-    own = cost_of_patches(words, outputs, max(patches, 1), level, of_shorts)
-    pays = own < _MOST_COST * direct * _cost_of_words(step, level)
+    cost = hint(share_of_direct(words, outputs, pixels, max(patches, 1), level))
+    pays = cost < 1000 * _MOST_COST * _cost_of_words(step, level)
     return Tiling(image.source, image.window, grid) if pays else None
 
 
@@ -92,11 +97,13 @@ class ByteWinograd(ByteEpilogue):
         self.step, self.tiling, self.kernel = step, tiling, kernel
         self.count, self.columns = prod(tiling.grid), extent_of(step.column)
         self.height, self.width = _SIDE, kernel.level.tile_columns
-        self.blocking = block_patches(self.count, kernel.level)
+        self.blocking = kernel.settle(block_patches(self.count, kernel.level))
         self.panels = self.width // PANEL_WIDTH
         self.strips = ceil_divide(self.columns, self.width)
         self.chunks = ceil_divide(step.depth, _CHUNK_WORDS)
         self.patch_words = self.blocking.block_patches * 2 * step.depth + policies.SKEW
+        self.line_floats = _SIDE * self.width
+        """Of the outputs that wait for their epilogue."""
         self.sum_words = self.blocking.block_patches * self.width + policies.SKEW
 
     def write(self) -> None:
@@ -107,14 +114,14 @@ class ByteWinograd(ByteEpilogue):
             RL_TILE_VECTORS=level.tile_vectors,
         )
         kernel.helpers["byte_winograd"] = f"{constants}\n{header('byte_winograd.h')}"
-        outputs = Buffer(FLOAT32, _SIDE * _SIDE * self.width)
+        outputs = Buffer(FLOAT32, _SIDE * self.line_floats)
         kernel.declare(outputs, "outputs")
         kernel.array("int32_t", "filters", self.panels, _POINTS, _POINT_WORDS)
         kernel.array("float", "sums", _POINTS, self.sum_words)
         kernel.array("int32_t", "spread", _POINTS, self.patch_words)
         unit = variable(blocks * self.strips)
         runs = kernel.threads * maximum(blocks // kernel.threads, 1)
-        run = variable(minimum(runs, extent_of(unit)))
+        run = variable(kernel.settle(minimum(runs, extent_of(unit))))
         with kernel.parallel([run], self.step.flops(), ["run"]):
             units = kernel.let_span(share_of(run, extent_of(unit)), "unit")
             with kernel.loop(unit, *units, name="own"):
@@ -162,10 +169,10 @@ class ByteWinograd(ByteEpilogue):
                     patches = kernel.item("&spread", point.dim, 2 * (patch * words + first))
                     filters = kernel.item("filters", 0, point.dim), 2 * (stop - first)
                     sums = chunk.dim, kernel.item("&sums", point.dim, patch * self.width)
-                    kernel.call(self._tile(bottom - top, vectors), patches, *filters, *sums)
+                    self._multiply(bottom - top, vectors, patches, *filters, *sums)
 
-    def _tile(self, height: Dim, width: Dim) -> str:
-        """The function for this many rows and vectors."""
+    def _multiply(self, height: Dim, width: Dim, *arguments: Dim | str) -> None:
+        """By the tile that has this many rows and vectors."""
         kernel, level, places = self.kernel, self.kernel.level, []
         for rows, vectors in policies.tile_shapes(self.count, self.columns, level.tile_rows, level):
             stride = kernel.index(2 * self.step.depth)
@@ -175,7 +182,7 @@ class ByteWinograd(ByteEpilogue):
         kernel.line(
             f"static rl_point_tile *const tiles[][{level.tile_vectors}] = {braced(places)};"
         )
-        return kernel.item("tiles", height - 1, width - 1)
+        kernel.call(kernel.item("tiles", height - 1, width - 1), *arguments)
 
     def _prefetch(self, strip: Dim, chunk: Dim, point: Dim) -> None:
         """Each point fetches a quarter of one tap of the next chunk's filters."""
@@ -193,14 +200,18 @@ class ByteWinograd(ByteEpilogue):
         kernel, step, patch, y = self.kernel, self.step, variable(self.count), variable(_SIDE)
         assert step.image is not None
         height, width = step.image.positions
-        columns, lane = piece(strip, self.width, self.columns), variable(self.width)
+        columns = piece(strip, self.width, self.columns)
         with kernel.loop(patch, *patches, name="patch"):
             sample, top, left = self.tiling.locate(kernel, patch.dim)
-            with kernel.loop(lane, 0, columns[1] - columns[0], kernel.level.lanes, name="lane"):
-                sums = kernel.item("&sums", 0, (patch.dim - patches[0]) * self.width + lane.dim)
-                target = kernel.address(Load(outputs, lane.dim)), self.width
-                kernel.call("rl_byte_winograd_outputs", sums, self.sum_words, *target)
+            self._gather(patch.dim - patches[0], columns, Load(outputs, 0))
             with kernel.loop(y, 0, minimum(_SIDE, height - top), name="y"):
                 first = kernel.let("first", (sample * height + top + y.dim) * width + left)
                 rows = first, first + minimum(_SIDE, width - left)
-                self._finish(rows, columns, Load(outputs, y.dim * _SIDE * self.width))
+                self._finish(rows, columns, Load(outputs, y.dim * self.line_floats))
+
+    def _gather(self, patch: Dim, columns: Span, outputs: Load) -> None:
+        kernel, lane = self.kernel, variable(self.width)
+        with kernel.loop(lane, 0, columns[1] - columns[0], kernel.level.lanes, name="lane"):
+            sums = kernel.item("&sums", 0, patch * self.width + lane.dim), self.sum_words
+            target = kernel.address(outputs, lane.dim), self.line_floats, self.width
+            kernel.call("rl_byte_winograd_outputs", *sums, *target)
