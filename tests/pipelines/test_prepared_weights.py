@@ -14,7 +14,7 @@ from torch.nn.utils import parametrizations, parametrize, prune
 
 import rushlight
 from tests.compiler.graphs import Net
-from tests.harness import Function, compile_program
+from tests.harness import Function, compile_program, steps_of
 from tests.needs import unavailable
 from tests.pipelines.sources import check, on_every_backend, on_native
 
@@ -222,7 +222,8 @@ def test_torchaos_convert_pt2e(is_dynamic, backend):
     graph(*images()[2])
     graph = flow.convert_pt2e(graph)
     graph.eval = lambda: graph  # an exported module's own raises
-    check(graph, *images(), backend=backend, shapes=(BATCH,))
+    model = check(graph, *images(), backend=backend, shapes=(BATCH,))
+    assert ("whole_byte_product" in steps_of(model)) == (backend != "vulkan")
 
 
 @pytest.mark.large

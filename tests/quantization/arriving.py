@@ -78,7 +78,7 @@ class Static(nn.Module):
     def __init__(self):
         super().__init__()
         self.stem = Layer(24, 3, 3, 3, window={"stride": 2, "padding": 1})
-        self.grouped = Layer(24, 12, 3, 3, window={"padding": 2, "dilation": 2, "groups": 2})
+        self.grouped = Layer(24, 6, 3, 3, window={"padding": 2, "dilation": 2, "groups": 4})
         self.depthwise = Layer(24, 1, 3, 3, window={"padding": 1, "groups": 24})
         self.sound = Layer(19, 48, 3, window={"padding": 1}, limits=UNSIGNED, zeros=(0, 100, 255))
         self.head, self.added, self.matrix = Layer(37, 171), Weight(5, 171), Weight(3, 9)
@@ -104,9 +104,9 @@ class Dynamic(nn.Module):
 
     def __init__(self):
         super().__init__()
-        self.whole, self.by_token = Layer(21, 96), Layer(33, 96, limits=UNSIGNED, zeros=(9, 128))
-        self.in_groups = Layer(18, 96, limits=(-8, 7, int8), zeros=(0, 3), groups=3)
-        self.wide_groups = Layer(7, 96, groups=2)
+        self.whole, self.by_token = Layer(21, 99), Layer(33, 99, limits=UNSIGNED, zeros=(9, 128))
+        self.in_groups = Layer(18, 99, limits=(-8, 7, int8), zeros=(0, 3), groups=3)
+        self.wide_groups = Layer(7, 99, groups=3)
         self.padded = Layer(9, 7, 3, window={"padding": 2})
 
     def forward(self, x):
@@ -116,7 +116,7 @@ class Dynamic(nn.Module):
 
     @staticmethod
     def draw_inputs(rows):
-        return (torch.randn(rows, 7, 96) * torch.rand(7, 1) + torch.randn(7, 1),)
+        return (torch.randn(rows, 7, 99) * torch.rand(7, 1) + torch.randn(7, 1),)
 
 
 class Shipped(nn.Module):

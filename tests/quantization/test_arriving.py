@@ -12,7 +12,6 @@ import rushlight
 from rushlight.compiler.passes.integers import products
 from tests.compiler.graphs import Net
 from tests.harness import (
-    BACKENDS,
     assert_matches,
     assert_ran_on,
     compile_program,
@@ -44,14 +43,6 @@ def assert_on_integers(program, count):
     assert {"byte_product", "whole_byte_product"} & set(steps)
 
 
-def assert_on_every_tier(program, net, calls, tolerance=0):
-    for tier in BACKENDS:
-        model = load_on(tier, program)
-        for call in calls:
-            assert_matches(model(*to_numpy(call)), net(*call), tolerance)
-        assert_ran_on(model, tier, len(calls))
-
-
 def with_extremes(kind):
     (x,) = kind.draw_inputs(3)
     spoilt = x.clone()
@@ -59,12 +50,18 @@ def with_extremes(kind):
     return [(each,) for each in (x, x[:1], x * 1e4, x.abs() + 99, -x.abs() - 99, x * 0, spoilt)]
 
 
-@pytest.mark.parametrize("kind", [Static, Dynamic])
-def test_extreme_weights_and_inputs_give_eagers_very_numbers(kind):
+@pytest.mark.parametrize(
+    ("kind", "backend"), [(Static, "native"), (Dynamic, "portable"), large(Dynamic, "native")]
+)
+def test_extreme_weights_and_inputs_give_eagers_very_numbers(kind, backend):
     net, calls = kind().eval(), with_extremes(kind)
-    program = compile_program(net, calls[0], dynamic_shapes=BATCH)
+    program = compile_program(net, calls[0], backend=backend, dynamic_shapes=BATCH)
     assert_on_integers(program, kind.LAYERS)
-    assert_on_every_tier(program, net, calls)
+    for tier in {"reference", "portable", backend}:
+        model = load_on(tier, program)
+        for call in calls:
+            assert_matches(model(*to_numpy(call)), net(*call), tolerance=0)
+        assert_ran_on(model, tier, len(calls))
 
 
 @pytest.mark.large
@@ -79,18 +76,19 @@ def test_other_cpus_saturate_nothing(kind, target):
 @pytest.mark.parametrize("backend", [large("xnnpack"), large("xnnpack+native")])
 def test_xnnpack_takes_the_convolutions_whose_results_are_rounded(backend):
     need_backend(backend)
-    first, second = (Layer(32, 32, 3, 3, window={"padding": 1}) for _ in range(2))
+    first = Layer(32, 30, 3, 3, window={"padding": 1})
+    second = Layer(64, 15, 3, 3, window={"padding": 1, "groups": 2})
 
     def forward(net, x):
         y, z = net.first(x := rounded(x, 2**-5, 9)), net.second(x)
         return rounded(y.relu(), 2**-3, -128), rounded(z, 2**-2, 100, UNSIGNED)
 
-    net, x = Net(forward, first=first, second=second), randn(1, 32, 20, 20)
+    net, x = Net(forward, first=first, second=second), randn(1, 30, 20, 20)
     program = compile_program(net, (x,), backend=backend, check=True)
     model = save_and_load(program)
     assert_matches(model(x.numpy()), net(x))
     assert_ran_on(model, backend)
-    assert model.program.methods[0].placement[-1].flops >= 2 * 2 * 32 * 32 * 9 * 400
+    assert model.program.methods[0].placement[-1].flops >= 2 * 2 * 32 * 30 * 9 * 400
 
 
 def test_weights_and_activations_are_stored_as_bytes(tmp_path):
@@ -122,6 +120,17 @@ def test_frozen_fake_quantisers_with_a_batch_norm():
         assert_matches(model(each.numpy()), net(each))
 
 
+@pytest.mark.large
+def test_layers_of_one_shape_keep_their_own_numbers():
+    def forward(net, x):
+        for layer in net.layers:
+            x = layer(rounded(x, 2**-4, 1)).relu()
+        return x
+
+    net, x = Net(forward, layers=nn.ModuleList(Layer(16, 16) for _ in range(4))), randn(3, 16)
+    assert_matches(save_and_load(compile_program(net, (x,)))(x.numpy()), net(x), 0)
+
+
 def test_a_product_of_integers_and_a_rounding_that_spreads_nan():
     def forward(net, x):
         steps = (x * 32).round().clamp(-128, 127)
@@ -141,7 +150,6 @@ def test_what_no_kernel_can_do_stays_in_float_and_the_program_says_why():
         by_channel = (x * 32).round().clamp(-128, 127).to(torch.int8) * net.spread.scales.flatten()
         return (
             net.weight_only(x),
-            net.narrow(image),
             net.small_groups(tokens),
             functional.conv_transpose1d(image, net.transposed()),
             functional.linear(by_channel, net.spread()),
@@ -150,7 +158,6 @@ def test_what_no_kernel_can_do_stays_in_float_and_the_program_says_why():
 
     parts = {
         "weight_only": Layer(3, 32),
-        "narrow": Layer(4, 3, 1, window={"groups": 2}),
         "small_groups": Layer(8, 32, groups=4),
         "transposed": Weight(6, 2, 3),
         "spread": Weight(32, 32),
@@ -158,10 +165,9 @@ def test_what_no_kernel_can_do_stays_in_float_and_the_program_says_why():
     net, x = Net(forward, **parts), randn(2, 6, 32)
     program = compile_program(net, (x,), backend="reference")
     assert_matches(save_and_load(program)(x.numpy()), net(x))
-    assert "0 of 6 run on integers" in str(program)
+    assert "0 of 5 run on integers" in str(program)
     for said in (
         "In float: weight_only (its input is not quantised).",
-        "In float: narrow (its groups' channels are no multiple of 4).",
         "In float: small_groups (its weights have a scale for each 8).",
         "(it is transposed).",
         "(its input has a scale for each channel or group).",

@@ -17,14 +17,14 @@ from rushlight.compiler.ir.symbolic import Dim, hint
 from rushlight.compiler.loops.context import Context
 from rushlight.compiler.loops.encoding import ByteGrid
 from rushlight.compiler.loops.fields import Field
-from rushlight.compiler.loops.indices import extent_of, position_of, rounded_up
+from rushlight.compiler.loops.indices import Indices, extent_of, position_of, rounded_up, unflatten_index, with_item
 from rushlight.compiler.loops.lowering import Epilogue, TemplateRule, accumulator
 from rushlight.compiler.loops.ops.convolution import Window, with_channel_bias
 from rushlight.compiler.loops.ops.matmul import with_bias
 from rushlight.compiler.loops.ops.quantization import in_whole_blocks, round_to_bytes
 from rushlight.compiler.loops.ops.reductions import combined
-from rushlight.compiler.loops.ops.views import narrow, padded
-from rushlight.compiler.loops.scalars import Load, Scalar, const
+from rushlight.compiler.loops.ops.views import narrow
+from rushlight.compiler.loops.scalars import Load, Scalar, branch, const, within
 from rushlight.compiler.loops.steps import Step
 from rushlight.compiler.loops.templates import convolution, matmul
 from rushlight.compiler.loops.templates.operands import dense_along, place_of, stored_panels
@@ -32,6 +32,7 @@ from rushlight.compiler.loops.templates.steps import Product
 from rushlight.format.dtypes import INT32, UINT8, Array
 from rushlight.format.layouts import PANEL_WIDTH, Panels
 from rushlight.format.packing import (
+    WORD_BYTES,
     BLOCK,
     BLOCK_WORDS,
     SUMMED_STEPS,
@@ -171,11 +172,7 @@ def quantized_convolution(
         x = context.stored(round_to_bytes(context, x, scale, zero_point))
         return convolution.convolution(context, epilogue, x, context.weight(real), bias)
 
-    fill, channels = const(zero_point, UINT8), 4 * words.shape[1] * layer.groups
-    codes = x.map(ByteGrid(scale, zero_point).encode)
-    if channels != x.shape[1]:
-        in_whole_words = [x.shape[0], channels, *x.shape[2:]]
-        codes = padded(context.simple(codes), [0] * x.rank, in_whole_words, fill)
+    codes, fill = _in_whole_words(context, x, layer, 1), const(zero_point, UINT8)
     unit = context.weight(Constant(units.reshape(-1, *[1] * (x.rank - 2)) * np.float32(scale)))
     raw = combined(Scalar.__mul__, accumulator(context.shape), unit)
     result = epilogue(with_channel_bias(context, raw, bias))
@@ -194,8 +191,12 @@ def byte_linear(context: Context, epilogue: Epilogue, x: Field, *_: object) -> F
     units = context.weight(
         Constant(layer.scales.data.reshape(groups, -1) * np.float32(layer.scale))
     )
-    panels, size = stored_panels(words, groups), 4 * words.shape[1]
-    codes = context.once(x, (ByteLinear, layer.grid), lambda: _in_whole_words(context, x, layer))
+    panels, size = stored_panels(words, groups), WORD_BYTES * words.shape[1]
+
+    def stored_rows() -> Field:
+        return dense_along(context, _in_whole_words(context, x, layer, x.rank - 1), -1)
+
+    codes = context.once(x, (layer.grid, size), stored_rows)
 
     def emit(group: Dim, finish: Epilogue, target: Field | None = None) -> Field:
         def scaled(raw: Field) -> Field:
@@ -215,13 +216,18 @@ def byte_linear(context: Context, epilogue: Epilogue, x: Field, *_: object) -> F
     return epilogue(total)
 
 
-def _in_whole_words(context: Context, x: Field, layer: ByteLinear) -> Field:
-    """The rows' bytes, in memory."""
-    codes, width = x.map(ByteGrid(*layer.grid).encode), rounded_up(x.shape[-1], 4)
-    if width != x.shape[-1]:
-        fill = const(layer.zero_point, UINT8)
-        codes = padded(context.simple(codes), [0] * x.rank, [*x.shape[:-1], width], fill)
-    return dense_along(context, codes, -1)
+def _in_whole_words(context: Context, x: Field, layer: ByteLinear | QuantizedConvolution, axis: int) -> Field:
+    """Its bytes. The zero point fills up each group's last word."""
+    codes, size = x.map(ByteGrid(*layer.grid).encode), x.shape[axis] // layer.groups
+    if (whole := rounded_up(size, WORD_BYTES)) == size:
+        return codes
+    codes, fill = context.simple(codes), const(layer.zero_point, UINT8)
+
+    def element(i: Indices) -> Scalar:
+        group, k = unflatten_index(i[axis], [layer.groups, whole])
+        return branch(within(k, 0, size), codes[with_item(i, axis, group * size + k)], fill)
+
+    return Field.of(with_item(x.shape, axis, layer.groups * whole), element)
 
 
 def _emit_in_bytes(

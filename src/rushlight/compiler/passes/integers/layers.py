@@ -13,7 +13,7 @@ from rushlight.compiler.passes.integers.forms import grid_of, stepped
 from rushlight.compiler.passes.integers.products import ByteProducts
 from rushlight.compiler.passes.integers.weights import Unsuited, Weight, weight_of
 from rushlight.format.dtypes import FLOAT32, INT32
-from rushlight.format.packing import MOST_BYTE_TERMS, WORD_BYTES
+from rushlight.format.packing import MOST_BYTE_TERMS, Grid
 
 _LEAST_GROUP = 32
 """Each group is a pass over the results, which fewer terms would not repay."""
@@ -78,8 +78,7 @@ class Layers:
             raise Unsuited(f"it computes in {result.dtype}")
         grid = grid_of(layer.x, facts) if layer.x.dtype == FLOAT32 else None
         layer = layer if grid else self._with_rows_unfolded(layer)
-        form = None if grid else stepped(layer.x, facts)
-        if not (grid or form):
+        if not (form := grid or stepped(layer.x, facts)):
             raise Unsuited("its input is not quantised")
         weight = weight_of(layer.weight, is_transposed, facts)
         _require_kernel(layer, weight)
@@ -88,7 +87,7 @@ class Layers:
         own_bias = layer.bias is None or layer.bias.shape == weight.steps.shape[:1]
         plain = layer if own_bias else replace(layer, bias=None)
         products = ByteProducts(facts, plain, weight, Value(FLOAT32, shape))
-        y = products.of_steps(form) if form else products.on_grid(grid)  # type: ignore[arg-type]
+        y = products.on_grid(form) if isinstance(form, Grid) else products.of_steps(form)
         y = y if shape == result.shape else view_as(facts, y, result.shape)
         return y if own_bias or not layer.bias else facts.emit(ir.Add(y, layer.bias), y)
 
@@ -110,9 +109,7 @@ def _require_kernel(layer: ir.Layer, weight: Weight) -> None:
         if groups > 1:
             raise Unsuited("its weights have several scales for one output")
         groups = layer.groups
-        if groups > 1 and not layer.is_depthwise and weight.steps.shape[1] % WORD_BYTES:
-            raise Unsuited(f"its groups' channels are no multiple of {WORD_BYTES}")
-    elif groups > 1 and (terms // groups < _LEAST_GROUP or terms // groups % WORD_BYTES):
+    elif groups > 1 and terms // groups < _LEAST_GROUP:
         raise Unsuited(f"its weights have a scale for each {terms // groups}")
     if groups > 1 and weight.offsets.any():
         raise Unsuited(

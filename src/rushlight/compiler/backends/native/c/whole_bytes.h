@@ -7,7 +7,8 @@ typedef struct rl_split {
 
 #if RL_LANES == 8 /* A tile fills the registers, so the constants stay in memory. */
 
-static const rl_mask RL_SPLIT_CONSTANTS[] = {(rl_mask){0} - 1, (rl_mask){0} + 0x7f7f7f7f, (rl_mask){0} + 0x00010001};
+#define RL_EACH_LANE(x) {x, x, x, x, x, x, x, x}
+static const rl_mask RL_SPLIT_CONSTANTS[] = {RL_EACH_LANE(-1), RL_EACH_LANE(0x7f7f7f7f), RL_EACH_LANE(0x00010001)};
 
 RL_INLINE rl_split rl_split_weights(const int32_t *words) {
   rl_split split = {.flips = rl_load_words(words)};
