@@ -1,4 +1,5 @@
 import dataclasses
+import gc
 import math
 import mmap
 import random
@@ -174,6 +175,21 @@ def test_damage_behind_repaired_checksums_raises_only_our_errors():
         except RushlightError:
             refused += 1
     assert 400 < refused < 550  # The rest only change a name or a number.
+
+
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+def test_a_refusal_that_is_kept_in_a_cycle_can_be_collected():
+    damaged = bytearray(to_bytes(everything()))
+    damaged[100] ^= 1
+
+    def refuse():
+        with pytest.raises(FileError, match="checksum") as kept:
+            rushlight.load(damaged)
+        return str(kept.value)
+
+    for _ in range(5):
+        assert "damaged" in refuse()
+        gc.collect()
 
 
 def test_a_term_that_expands_enormously_is_refused(monkeypatch):

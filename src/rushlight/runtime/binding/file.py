@@ -7,6 +7,8 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+
 from rushlight.format.dtypes import Array
 from rushlight.format.program import ProgramFile
 from rushlight.format.reader import Contents
@@ -50,7 +52,10 @@ class CoreFile:
         self._error = ffi.new("char[]", core.RUSHLIGHT_ERROR_BYTES)
         self._options = options = new_options()
         options.error, options.threads, options.pool = self._error, threads, pool.pointer
-        data, label = ffi.from_buffer(contents.data), c_string(contents.label)
+        # CPython crashes if it collects a cycle in which a memoryview is still lent out. A kept
+        # error's traceback makes such a cycle, and an array takes the view out of it.
+        data = ffi.from_buffer(np.frombuffer(contents.data, np.uint8))
+        label = c_string(contents.label)
         self._needed: list[object] = [data, pool]
         """What the core points to, for as long as it has the file or a model of it."""
         opened, host = ffi.new("rl_file **"), ffi.new("rl_host *", {"label": label})
