@@ -12,6 +12,7 @@ import rushlight
 from rushlight.compiler.passes.integers import products
 from tests.compiler.graphs import Net
 from tests.harness import (
+    BACKENDS,
     assert_matches,
     assert_ran_on,
     compile_program,
@@ -38,7 +39,7 @@ BATCH = ({0: Dim("batch")},)
 
 def assert_on_integers(program, count):
     assert f"{count} of {count} run on integers" in str(program)
-    steps = steps_of(save_and_load(program))
+    steps = steps_of(load_on("portable", program))
     assert "product" not in steps
     assert {"byte_product", "whole_byte_product"} & set(steps)
 
@@ -57,7 +58,7 @@ def test_extreme_weights_and_inputs_give_eagers_very_numbers(kind, backend):
     net, calls = kind().eval(), with_extremes(kind)
     program = compile_program(net, calls[0], backend=backend, dynamic_shapes=BATCH)
     assert_on_integers(program, kind.LAYERS)
-    for tier in {"reference", "portable", backend}:
+    for tier in BACKENDS if backend == "native" else [backend]:
         model = load_on(tier, program)
         for call in calls:
             assert_matches(model(*to_numpy(call)), net(*call), tolerance=0)

@@ -17,7 +17,14 @@ from rushlight.compiler.ir.symbolic import Dim, hint
 from rushlight.compiler.loops.context import Context
 from rushlight.compiler.loops.encoding import ByteGrid
 from rushlight.compiler.loops.fields import Field
-from rushlight.compiler.loops.indices import Indices, extent_of, position_of, rounded_up, unflatten_index, with_item
+from rushlight.compiler.loops.indices import (
+    Indices,
+    extent_of,
+    position_of,
+    rounded_up,
+    unflatten_index,
+    with_item,
+)
 from rushlight.compiler.loops.lowering import Epilogue, TemplateRule, accumulator
 from rushlight.compiler.loops.ops.convolution import Window, with_channel_bias
 from rushlight.compiler.loops.ops.matmul import with_bias
@@ -32,10 +39,10 @@ from rushlight.compiler.loops.templates.steps import Product
 from rushlight.format.dtypes import INT32, UINT8, Array
 from rushlight.format.layouts import PANEL_WIDTH, Panels
 from rushlight.format.packing import (
-    WORD_BYTES,
     BLOCK,
     BLOCK_WORDS,
     SUMMED_STEPS,
+    WORD_BYTES,
     has_small_pairs,
     middle,
     reach_of_quads,
@@ -216,7 +223,9 @@ def byte_linear(context: Context, epilogue: Epilogue, x: Field, *_: object) -> F
     return epilogue(total)
 
 
-def _in_whole_words(context: Context, x: Field, layer: ByteLinear | QuantizedConvolution, axis: int) -> Field:
+def _in_whole_words(
+    context: Context, x: Field, layer: ByteLinear | QuantizedConvolution, axis: int
+) -> Field:
     """Its bytes. The zero point fills up each group's last word."""
     codes, size = x.map(ByteGrid(*layer.grid).encode), x.shape[axis] // layer.groups
     if (whole := rounded_up(size, WORD_BYTES)) == size:
