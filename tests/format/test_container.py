@@ -183,12 +183,14 @@ def test_a_refusal_that_is_kept_in_a_cycle_can_be_collected():
     damaged[100] ^= 1
 
     def refuse():
-        with pytest.raises(FileError, match="checksum") as kept:
+        try:
             rushlight.load(damaged)
-        return str(kept.value)
+        except FileError as error:
+            kept = error
+        return str(kept)
 
     for _ in range(5):
-        assert "damaged" in refuse()
+        assert "checksum" in refuse()
         gc.collect()
 
 

@@ -107,8 +107,9 @@ def steps_of(x: Value, facts: Facts) -> Steps | None:
         case "aten::where", [Value() as is_above, Value() as capped, low]:
             test, cap = facts.producer(is_above), facts.producer(capped)
             if test and cap and (family(test), family(cap)) == ("aten::ge", "aten::clamp"):
-                (whole, bound), (same, no_bound, high) = test.args, cap.args
-                if whole is same and no_bound is None and facts.number(bound) == facts.number(low):
+                (_, bound), (same, floor, high) = test.args, cap.args
+                is_same = same is test.operand and facts.number(bound) == facts.number(low)
+                if is_same and floor is None:
                     return _between(x, test.operand, low, high, OfNan.LEAST, facts)
     return None
 
