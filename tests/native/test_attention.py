@@ -1,12 +1,14 @@
 """Attention that a model spells out runs as one kernel, and means exactly what it did."""
 
 import math
+import zlib
 
 import pytest
 import torch
 from torch.export import Dim
 
 from rushlight.compiler.loops.templates.steps import Product
+from rushlight.format import kernel_text
 from tests.harness import LOWERED_BACKENDS, check_against_eager, steps_of
 
 pytestmark = pytest.mark.parametrize("backend", LOWERED_BACKENDS)
@@ -57,6 +59,23 @@ def test_a_mask_hides_a_key_that_is_not_finite(leading, backend, kernels):
     attend = attending(SCORES["scaled and masked"])
     model = check_against_eager(attend, (query, key, value, mask, bias), backend=backend)
     assert "AttentionByBlock" in kernels if backend == "native" else "attend" in steps_of(model)
+
+
+@pytest.mark.parametrize("is_spelled_out", [False, True])
+def test_padding_is_skipped_unless_its_values_are_not_finite(is_spelled_out, backend):
+    def attend(query, key, value, is_padding):
+        if is_spelled_out:
+            return attending(SCORES["scaled and masked"])(query, key, value, is_padding, None)
+        return torch.nn.functional.scaled_dot_product_attention(query, key, value, ~is_padding)
+
+    query, key, value, *_ = operands(211, 300, (6, 1))
+    is_padding = torch.arange(300) >= torch.tensor([300, 151, 1, 0, 7, 7]).view(6, 1, 1, 1)
+    is_padding[..., 3] = True
+    value[4, 0, 200, 2], value[5, 0, 299, 22] = math.inf, math.nan
+    model = check_against_eager(attend, (query, key, value, is_padding), backend=backend)
+    assert "attend" in steps_of(model)
+    if backend == "native":
+        assert b"seen--" in zlib.decompress(model.program.assets[kernel_text.ASSET])
 
 
 def test_operands_broadcast_and_there_may_be_no_keys(backend, kernels):

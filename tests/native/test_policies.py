@@ -1,12 +1,17 @@
 """The schedules' policies keep to their budgets. Nothing here is compiled."""
 
 from itertools import product
+from types import SimpleNamespace
 
 import pytest
 
 from rushlight.compiler.backends.native.schedules import policies
 from rushlight.compiler.backends.native.schedules.arithmetic import Arithmetic, Blocks, Bytes
 from rushlight.compiler.ir.symbolic import Symbol
+from rushlight.compiler.loops.buffers import Buffer
+from rushlight.compiler.loops.indices import variable
+from rushlight.compiler.loops.scalars import Load
+from rushlight.format.dtypes import FLOAT32
 from rushlight.format.levels import LEVELS
 
 BY_NAME = {level.name: level for levels in LEVELS.values() for level in levels}
@@ -64,6 +69,18 @@ def test_arm_unpacks_for_tall_tiles_whose_words_go_in_twos(kind, rows, taps, dep
         assert not (blocking.unpacks and blocking.has_few_weights)
 
 
+@pytest.mark.parametrize(("rows", "by_strip"), [(128, 1), (257, 0), (2000, 0)])
+def test_wide_weights_are_read_once_only_if_all_the_rows_stay_in_the_cache(rows, by_strip):
+    step = SimpleNamespace(
+        row=variable(rows),
+        column=variable(1536),
+        tap=variable(1),
+        depth=384,
+        left=Load(Buffer(FLOAT32, rows * 384), 0),
+    )
+    assert policies.goes_by_strip(step, AVX2) == by_strip
+
+
 def test_only_the_tiles_that_can_occur_are_written():
     assert policies.tile_shapes(13, 80, 6, AVX512) == [(4, 1), (4, 4), (5, 1), (5, 4)]
     assert len(policies.tile_shapes(UNKNOWN, UNKNOWN, 6, AVX512)) == 6 * 4
@@ -92,7 +109,10 @@ def test_a_line_that_is_mostly_edges_gets_no_fixed_runs():
 
 def test_attention_cuts_its_keys_into_near_equal_blocks():
     blocking = policies.block_attention(1500, 100, AVX512)
-    assert blocking == policies.AttentionBlocking(strips=24, blocks=4, block_keys=54)
+    assert blocking == policies.AttentionBlocking(
+        strips=24, blocks=4, block_strips=6, block_keys=54
+    )
+    assert policies.block_attention(257, 257, AVX2) == policies.AttentionBlocking(17, 2, 9, 132)
 
 
 def test_a_fast_core_can_take_over_streams_from_a_slow_one():

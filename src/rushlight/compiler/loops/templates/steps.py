@@ -1,7 +1,10 @@
 """The steps that each backend schedules by hand. Each ends in a store that reads its sums."""
 
+import math
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple
 
 from rushlight.compiler.ir.symbolic import Dim, Shape, Symbol, minimum, prod
@@ -9,7 +12,18 @@ from rushlight.compiler.loops.buffers import Buffer
 from rushlight.compiler.loops.fields import Field
 from rushlight.compiler.loops.indices import count_of, extent_of, position_of, rounded_up
 from rushlight.compiler.loops.ops.convolution import Window
-from rushlight.compiler.loops.scalars import TRUE, Load, Scalar, index, load
+from rushlight.compiler.loops.scalars import (
+    FALSE,
+    TRUE,
+    Const,
+    Load,
+    Op,
+    Scalar,
+    conjuncts,
+    index,
+    load,
+    sums_in,
+)
 from rushlight.compiler.loops.steps import Choose, Step, Store
 from rushlight.format.dtypes import FLOAT32
 from rushlight.format.layouts import PANEL_WIDTH
@@ -133,6 +147,19 @@ class Attention(Step):
         if not self.is_causal:
             return TRUE
         return index(position_of(self.key)) <= index(position_of(self.query) + self.lead)
+
+    @property
+    def is_padding(self) -> Scalar:
+        """Whether a mask of flags hides the key, in a way that is the same for every query."""
+        match self.score:
+            case Op("where", _, (flag, _, Const(value))) if value == -math.inf:
+                reasons = [~term for term in conjuncts(flag)]
+            case Op("where", _, (flag, Const(value), _)) if value == -math.inf:
+                reasons = [flag]
+            case _:
+                reasons = []
+        alike = (x for x in reasons if self.query not in x.symbols and not sums_in(x))
+        return reduce(operator.or_, alike, FALSE)
 
     @property
     def work(self) -> Dim:

@@ -28,19 +28,27 @@ RL_INLINE float rl_element_sized(const char *row, int64_t size, int64_t at) {
 
 /* For many queries */
 
-/* Into panels of columns. Gives the copy, which is a matrix if the panels lie side by side. */
-RL_INLINE rl_matrix rl_widen_rows(rl_matrix from, int64_t size, float *to, int64_t row_step, int64_t panel_step) {
-  for (int64_t n = 0; n < from.count; n++) {
+/* Into panels of columns, which make a matrix if they lie side by side. */
+RL_INLINE void rl_widen_rows(rl_matrix from, int64_t size, float *to, int64_t row_step, int64_t panel_step) {
+  RL_ROLLED for (int64_t n = 0; n < from.count; n++, to += row_step) {
     const char *const row = from.first + n * from.step;
     const float scale = size == 1 ? from.scales[n] : 1;
-    RL_ROLLED for (uint64_t at = 0; at < (uint64_t)from.width; at += RL_LANES) {
-      float *const place = to + n * row_step + at / RL_PANEL * panel_step + at % RL_PANEL;
-      const int64_t left = from.width - at;
-      if (left >= RL_LANES) rl_store(place, rl_load_sized(row, size, at) * scale);
-      else RL_ROLLED for (int lane = 0; lane < left; lane++) place[lane] = rl_element_sized(row, size, at + lane) * scale;
-    }
+    float *panel = to;
+    int64_t at = 0;
+    for (; at < (from.width & -RL_PANEL); at += RL_PANEL, panel += panel_step)
+      RL_UNROLLED for (int lane = 0; lane < RL_PANEL; lane += RL_LANES) rl_store(panel + lane, rl_load_sized(row, size, at + lane) * scale);
+    RL_ROLLED for (; at + RL_LANES <= from.width; at += RL_LANES, panel += RL_LANES) rl_store(panel, rl_load_sized(row, size, at) * scale);
+    RL_ROLLED for (; at < from.width; at++) *panel++ = rl_element_sized(row, size, at) * scale;
   }
-  return (rl_matrix){(const char *)to, to, row_step * 4, from.count, from.width};
+}
+
+RL_INLINE int rl_is_finite_row(rl_matrix of, int64_t size, int64_t n) {
+  const char *const row = of.first + n * of.step;
+  rl_vector zeros = rl_splat(size == 1 ? 0 * of.scales[n] : 0);
+  int64_t at = 0;
+  for (; at + RL_LANES <= of.width; at += RL_LANES) zeros += 0 * rl_load_sized(row, size, at);
+  for (; at < of.width; at++) zeros += 0 * rl_element_sized(row, size, at);
+  return rl_fold(rl_add, zeros) == 0;
 }
 
 RL_INLINE void rl_fetch_row(rl_matrix of, int64_t size, int64_t row) {

@@ -1,6 +1,6 @@
 """Attention with a running softmax over blocks of keys, so that the score matrix never exists."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -22,7 +22,6 @@ from rushlight.compiler.loops.scalars import FALSE, TRUE, index, sums_in
 from rushlight.compiler.loops.steps import Choose
 from rushlight.compiler.loops.templates.attention import Describe, with_queries_adjacent
 from rushlight.compiler.loops.templates.steps import Attention
-from rushlight.format.dtypes import FLOAT32
 from rushlight.format.layouts import PANEL_WIDTH
 
 _SLACK = 4
@@ -77,7 +76,7 @@ class _Schedule:
             kernel.line(f"const rl_matrix values = {values_of(step, kernel)};")
             with self._each_strip(strips) as queries:
                 self._start(queries)
-            seen = kernel.let("seen", step.keys_seen(strips[1] * self.width))
+            seen = self._without_padding(step.keys_seen(strips[1] * self.width))
             start = variable(self.keys)
             with kernel.loop(start, 0, seen, block_keys, name="first_key"):
                 end = minimum(start.dim + block_keys, seen)
@@ -96,18 +95,29 @@ class _Schedule:
 
     def _declare(self) -> None:
         kernel, step, width = self.kernel, self.step, self.width
-        keys, strips = policies.ceiling(self.blocking.block_keys), policies.BLOCK_STRIPS
-        kernel.line(f"const void *rows[{self.height}];")
+        keys, strips = policies.ceiling(self.blocking.block_keys), self.blocking.block_strips
         kernel.line(f"rl_vector square[{self.lanes}];")
         kernel.array("float", "scores", keys, width)
         panels = ceil_divide(extent_of(step.feature), PANEL_WIDTH)
         kernel.array("float", "packed_values", panels, keys, PANEL_WIDTH)
-        if self.size != FLOAT32.itemsize:
-            kernel.array("float", "wide_keys", keys * extent_of(step.depth))
+        kernel.array("float", "packed_keys", keys + self.height, extent_of(step.depth))
         for name, rows in (("queries", step.depth), ("outputs", step.feature)):
             kernel.array("float", name, strips, rounded_up(extent_of(rows), self.lanes), width)
         for name in ("greatest", "totals"):
             kernel.array("float", name, strips, width)
+        self._point_at("key_rows", keys, lambda n: kernel.item("packed_keys", n))
+        self._point_at(
+            "feature_rows",
+            extent_of(step.feature),
+            lambda n: kernel.item("&packed_values", n // PANEL_WIDTH, 0, n % PANEL_WIDTH),
+        )
+
+    def _point_at(self, name: str, count: Dim, address: Callable[[Dim], str]) -> None:
+        """The rows of all tiles, which are the same for each block of keys."""
+        kernel, row = self.kernel, variable(count)
+        kernel.line(f"const void *{name}[{policies.ceiling(count)}];")
+        with kernel.loop(row, name="row"):
+            kernel.line(f"{kernel.item(name, row.dim)} = {address(row.dim)};")
 
     @contextmanager
     def _each_strip(self, strips: Span) -> Iterator[Span]:
@@ -139,28 +149,40 @@ class _Schedule:
                 place = kernel.item("&queries[own]", step.depth.dim, lane)
                 kernel.line(f"rl_transpose((float *)square, RL_LANES, {place}, {self.width});")
 
+    def _without_padding(self, keys: Dim) -> Dim:
+        """Leaves out the last keys if no query sees them, unless a value would still give NaN."""
+        kernel, step, seen = self.kernel, self.step, variable(self.keys + 1)
+        if step.is_padding is FALSE:
+            return kernel.let("seen", keys)
+        kernel.name(seen, "seen")
+        kernel.line(f"int64_t seen = {kernel.index(keys)};")
+        with kernel.block("for (; seen > 0; seen--)"):
+            kernel.bind(step.key, seen.dim - 1, "key")
+            is_finite = f"rl_is_finite_row(values, {kernel.index(self.size)}, seen - 1)"
+            kernel.line(f"if (!({kernel.scalar(step.is_padding)} && {is_finite})) break;")
+        return seen.dim
+
     def _pack(self, keys: Span) -> None:
-        """Where they lie, a feature's values may all compete for a few sets of the cache."""
+        """Where they lie, rows may all compete for a few sets of the cache.
+
+        Zeros follow the keys, so that the last tile need not be shorter.
+        """
         kernel, span = self.kernel, ", ".join(map(self.kernel.index, keys))
         panel = policies.ceiling(self.blocking.block_keys) * PANEL_WIDTH
-        own = f"rl_some_rows(values, {span})"
-        kernel.call("rl_widen_rows", own, self.size, "packed_values[0][0]", PANEL_WIDTH, panel)
-        kernel.line(f"rl_matrix own_keys = rl_some_rows(keys, {span});")
-        if self.size != FLOAT32.itemsize:
-            size = kernel.index(self.size)
-            wide = f"rl_widen_rows(own_keys, {size}, wide_keys, keys.width, {PANEL_WIDTH})"
-            kernel.line(f"if ({size} != sizeof(float)) own_keys = {wide};")
+        layouts = {
+            "keys": ("packed_keys[0]", "keys.width", PANEL_WIDTH),
+            "values": ("packed_values[0][0]", PANEL_WIDTH, panel),
+        }
+        for name, layout in layouts.items():
+            kernel.call("rl_widen_rows", f"rl_some_rows({name}, {span})", self.size, *layout)
+        rest = kernel.item("packed_keys", keys[1] - keys[0])
+        kernel.call("__builtin_memset", rest, 0, f"{self.height - 1} * sizeof *packed_keys")
 
     def _multiply_keys(self, keys: Span, strips: Span, vectors: Dim) -> None:
-        kernel, step = self.kernel, self.step
-        top, r = variable(self.keys), variable(self.height)
+        kernel, step, top = self.kernel, self.step, variable(self.keys)
         with kernel.loop(top, *keys, self.height, name="top"):
             self._prefetch(top.dim + self.blocking.block_keys, strips)
-            with kernel.loop(r, name="r"):
-                # The last tile repeats the last key, rather than being shorter.
-                key = kernel.let("key", minimum(top.dim + r.dim, keys[1] - 1) - keys[0])
-                start = f"own_keys.first + {kernel.index(key)} * own_keys.step"
-                kernel.line(f"{kernel.item('rows', r.dim)} = {start};")
+            kernel.line(f"const void **const rows = {kernel.item('&key_rows', top.dim - keys[0])};")
             shapes = policies.tile_shapes(self.height, self.queries, self.height, kernel.level)
             tiles = [Tile(*shape, Strided(1)) for shape in shapes]
             work = Work(taps=1, depth=extent_of(step.depth), columns="queries[own][0]")
@@ -219,14 +241,11 @@ class _Schedule:
             kernel.line(f"rl_store({place}, rl_load({place}) * fade);")
 
     def _multiply_values(self, keys: Span, vectors: Dim) -> None:
-        kernel, feature, features = self.kernel, self.step.feature, extent_of(self.step.feature)
+        kernel, features = self.kernel, extent_of(self.step.feature)
         tile = variable(ceil_divide(features, self.height))
         with kernel.loop(tile, name="tile"):
             top, bottom = share_of(tile, features)
-            with kernel.loop(feature, top, bottom, name="feature"):
-                panel, lane = feature.dim // PANEL_WIDTH, feature.dim % PANEL_WIDTH
-                start = kernel.item("&packed_values", panel, 0, lane)
-                kernel.line(f"{kernel.item('rows', feature.dim - top)} = {start};")
+            kernel.line(f"const void **const rows = {kernel.item('&feature_rows', top)};")
             shapes = policies.tile_shapes(features, self.queries, self.height, kernel.level)
             tiles = [Tile(*shape, Strided(PANEL_WIDTH)) for shape in shapes]
             work = Work(taps=1, depth=keys[1] - keys[0], columns="scores[0]")

@@ -96,6 +96,13 @@ def has_larger_right(step: Product) -> Dim:
     return 1 - at_most(columns * taps, minimum(rows * taps, distinct_rows))
 
 
+def goes_by_strip(step: Product, level: Level) -> Dim:
+    """Each strip then reads all the rows. Floats that outgrow the cache had better go by blocks."""
+    left = step.left.buffer
+    fits = at_most(usual(left.nbytes), level.cache_bytes) if left.dtype == FLOAT32 else 1
+    return has_larger_right(step) * fits
+
+
 _SMALL_BLOCK_TILES, _LEAST_BLOCK_TILES, _MOST_BLOCK_TILES = 4, 12, 24
 _MOST_CHUNK_DEPTH, _MOST_CHUNK_TAPS = 1024, 64
 _SHALLOW_TERMS = 96
@@ -376,19 +383,22 @@ def query_rows(level: Level) -> int:
     return 1 if level.is_outdated else 4 if level.indexes_lanes else 3
 
 
-_TILES_OF_KEYS = 16
-BLOCK_STRIPS = 6
-"""Of queries, which share each block of keys while it is in the cache."""
-
-
 @dataclass(frozen=True)
 class AttentionBlocking:
     strips: Dim
     blocks: Dim
+    block_strips: int
+    """Of queries, which share the copying of each block of keys."""
     block_keys: Dim
+    """A strip's scores for so many stay in L1, while the keys and values stream through it."""
 
 
 def block_attention(queries: Dim, keys: Dim, level: Level) -> AttentionBlocking:
     strips = ceil_divide(ceil_divide(queries, level.lanes), level.tile_vectors)
-    key_tiles = even_part(ceil_divide(keys, level.tile_rows), _TILES_OF_KEYS)
-    return AttentionBlocking(strips, ceil_divide(strips, BLOCK_STRIPS), key_tiles * level.tile_rows)
+    most_strips, most_tiles = (12, 24) if level.tile_columns <= PANEL_WIDTH else (6, 16)
+    return AttentionBlocking(
+        strips,
+        blocks=ceil_divide(strips, most_strips),
+        block_strips=ceiling(even_part(strips, most_strips)),
+        block_keys=even_part(ceil_divide(keys, level.tile_rows), most_tiles) * level.tile_rows,
+    )

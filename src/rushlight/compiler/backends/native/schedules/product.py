@@ -73,7 +73,7 @@ class Schedule:
         sizes = extent_of(step.row), extent_of(step.column), extent_of(step.tap), step.depth
         self.rows, self.columns, self.taps, self.depth = sizes
         self.blocking = kernel.settle(policies.block_product(*sizes, arithmetic, kernel.level))
-        self.by_strip = kernel.settle(policies.has_larger_right(step))
+        self.by_strip = kernel.settle(policies.goes_by_strip(step, kernel.level))
         self.height, self.width = self.blocking.tile_rows, kernel.level.tile_columns
         self.chunk = variable(self.blocking.chunks)
         self.strip = variable(ceil_divide(self.columns, self.width))
