@@ -22,8 +22,8 @@ FILES = """checked.h load/program.h phrases.c messages.c memory.c bridge.h sizes
     load/flow.c load/verifier.c load/upgrade.c
     bind/binding.h bind/elf.c bind/interfaces.c bind/native.c bind/custom.c bind/prepare.c
     bind/ports.c bind/payloads.c bind/regions.c
-    run/model.h run/blocks.c run/slots.c run/machine.c run/stepping.c run/operators.c run/profile.c
-    run/regions.c run/inputs.c run/methods.c run/lifetime.c""".split()
+    run/sharing.c run/model.h run/blocks.c run/slots.c run/machine.c run/stepping.c run/operators.c
+    run/profile.c run/regions.c run/inputs.c run/methods.c run/lifetime.c""".split()
 """Each uses only those before it. The delegates follow them, and then the interfaces."""
 INTERFACES = "create.c api.c host.c bridge.c".split()
 

@@ -48,6 +48,7 @@ typedef struct workplace {
   rl_context context; /* its `host` points back here */
   own_block frame, arguments, operands;
   void *delegated; /* what the region's delegate keeps for this model */
+  sharing sharing;
   int32_t is_running;
   int32_t has_timings; /* whether a profiler has heard of this call's kernels */
 } workplace;

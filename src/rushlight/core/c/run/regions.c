@@ -244,15 +244,27 @@ static int run_object(workplace *place) {
                        own->maker->name, code);
 }
 
+static uint64_t hash_sizes(const workplace *place) {
+  uint64_t hash = 0;
+  for (int32_t n = 0; n < place->region->handle->signature.symbols.count; n++)
+    hash = (hash + (uint64_t)place->context.sizes[n]) * RL_HASH_STEP;
+  return hash;
+}
+
 /* On the region's kernel or its steps. */
 static int run_on_cpu(workplace *place) {
   const region *const own = place->region;
   ready_context(place);
   place->has_timings = 1;
   const uint64_t before = place->context.seed;
+  const int may_share = place->context.pool && !place->context.observe;
+  const int is_alone = may_share && goes_alone(&place->sharing, hash_sizes(place));
+  const int64_t start = may_share ? rl_nanoseconds() : 0;
+  if (is_alone) place->context.pool = NULL;
   const int32_t code = own->tier == RL_NATIVE ? own->kernel(&place->context)
                        : run_steps(place)     ? RL_OK
                                               : RL_MALFORMED;
+  if (may_share) learn_from_call(&place->sharing, is_alone, rl_nanoseconds() - start);
   place->model->seed ^= before ^ place->context.seed; /* its objects may have drawn too */
   return !code || explain_code(place, code);
 }

@@ -87,7 +87,7 @@ static int32_t share(rl_call *call, task_function *task, const void *job, int64_
   rl_worker *const lead = call->workers;
   const double repaid = work / RL_LEAST_TASK_WORK + 1;
   if (units < 0) return fail(call, RL_MALFORMED);
-  if (call->threads == 1 || units < 2 || repaid < 2) {
+  if (call->threads == 1 || !call->context->pool || units < 2 || repaid < 2) {
     if (units) task(lead, job, 0, units);
     return call->status;
   }
