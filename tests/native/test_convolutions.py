@@ -8,8 +8,12 @@ from torch import nn
 from torch.export import Dim
 from torch.nn import functional as F
 
+from rushlight.compiler.backends.native.schedules.depthwise import TotalledDepthwise
+from rushlight.compiler.backends.native.schedules.fixed_tile import FixedTile
 from rushlight.compiler.backends.native.schedules.tile import Tile
+from rushlight.compiler.loops.buffers import Home
 from rushlight.compiler.loops.templates.steps import Depthwise
+from rushlight.runtime import cpu
 from rushlight.runtime.profiling import profiling
 from tests.captures import CapturedOnce
 from tests.harness import LOWERED_BACKENDS, check_against_eager, compile_program, steps_of
@@ -88,6 +92,58 @@ def test_a_band_of_any_filter_and_height(options, backend, kernels):
         assert Depthwise.__name__ not in kernels
     else:
         assert any("(in bands)" in timing.label for timing in timings)
+
+
+class Excited(nn.Module):
+    """A stem, a filter whose means gate it, a sum over its residual, and a classifier."""
+
+    def __init__(self):
+        super().__init__()
+        self.stem, self.filter = nn.Conv2d(3, 37, 3, 2, 1), nn.Conv2d(37, 37, 3, 1, 1, groups=37)
+        self.project, self.again = nn.Conv2d(37, 37, 1), nn.Conv2d(37, 37, 1)
+        self.gate, self.head = nn.Conv2d(37, 37, 1), nn.Linear(37, 150)
+
+    def forward(self, x):
+        y = F.hardswish(self.filter(x := self.stem(x).relu()))
+        y = self.project(y * self.gate(y.mean((2, 3), keepdim=True)).sigmoid())
+        y = self.again(y) + x
+        return y.cumsum(3), self.head(y[:, :, -1, -1])
+
+
+@pytest.mark.parametrize("quantize", [None, pytest.param("fp16", marks=pytest.mark.large)])
+def test_a_mobile_block_has_fixed_tiles_line_totals_and_gated_weights(
+    quantize, kernels, monkeypatch
+):
+    tiles, finish = [], FixedTile.finish
+    monkeypatch.setattr(FixedTile, "finish", lambda *both: tiles.append(both[0]) or finish(*both))
+    x, spoilt = torch.randn(2, 1, 3, 25, 33)
+    spoilt[0, 1, 24, 32] = math.nan
+    check_against_eager(
+        Excited().half().float(), (x,), (spoilt,), backend="native", quantize=quantize
+    )
+    assert TotalledDepthwise.__name__ in kernels
+    if "avx2" in cpu.host_levels():
+        assert any(tile.height == 1 for tile in tiles) == (cpu.host_levels()[0] == "avx2")
+        homes = {tile.step.right.buffer.home for tile in tiles if tile.height > 1}
+        assert quantize or Home.TEMPORARY in homes
+
+
+def test_only_a_sum_of_whole_channels_reads_line_totals(kernels):
+    weight = torch.randn(9, 1, 3, 3)
+    sums = (
+        lambda y: y.sum(3),
+        lambda y: y[:, :, 1:].sum((2, 3)),
+        lambda y: y.sum((0, 2, 3)),
+        lambda y: y.amax((2, 3)),
+        lambda y: (y * y.flip(2)).sum((2, 3)),
+        lambda y: y.flip(1).sum((2, 3)),
+    )
+
+    def pooled(x):
+        return [total(F.conv2d(x, weight + n, groups=9)).cumsum(0) for n, total in enumerate(sums)]
+
+    check_against_eager(pooled, (torch.randn(2, 9, 6, 11),), backend="native")
+    assert kernels.count(TotalledDepthwise.__name__) == 1
 
 
 @on_both

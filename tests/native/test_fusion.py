@@ -1,5 +1,7 @@
 """What fusion, layout and the memory plan save, seen in the graph, the code and the arena."""
 
+import math
+
 import pytest
 import torch
 from torch import nn
@@ -108,9 +110,12 @@ def test_long_sums_keep_their_precision(backend):
 
 
 @pytest.mark.parametrize("backend", LOWERED_BACKENDS)
-@pytest.mark.parametrize("function", [torch.exp, torch.tanh, torch.erf, torch.sigmoid])
+@pytest.mark.parametrize("function", [torch.exp, torch.tanh, torch.erf, torch.sigmoid, F.silu])
 def test_vector_maths_is_accurate_over_its_whole_range(function, backend):
     x = torch.cat([torch.linspace(-87, 88, 20_001), torch.logspace(-30, 1, 5000)])
     model = check_against_eager(function, (x,), backend=backend)
     actual = torch.from_numpy(model(x.numpy())).double()
     torch.testing.assert_close(actual, function(x.double()), rtol=4e-7, atol=0)
+    beyond = torch.tensor([-math.inf, -3e38, -200, -88.5, 89, 200, 3e38, math.inf, math.nan])
+    x[: len(beyond)] = beyond
+    torch.testing.assert_close(torch.from_numpy(model(x.numpy())), function(x), equal_nan=True)

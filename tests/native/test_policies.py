@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from rushlight.compiler.backends.native.schedules import policies
+from rushlight.compiler.backends.native.schedules import image_policies, policies
 from rushlight.compiler.backends.native.schedules.arithmetic import Arithmetic, Blocks, Bytes
 from rushlight.compiler.ir.symbolic import Symbol
 from rushlight.compiler.loops.buffers import Buffer
@@ -97,9 +97,23 @@ def test_a_sparse_product_splits_its_rows_only_for_room_or_idle_threads():
 
 
 def test_a_band_takes_longer_rounds_for_larger_weights_but_stays_on_the_stack():
-    lines = [policies.lines_in_a_round(3000, 2000, size, AVX2) for size in (0, 1 << 17, 1 << 30)]
+    lines = [
+        image_policies.lines_in_a_round(3000, 2000, size, AVX2) for size in (0, 1 << 17, 1 << 30)
+    ]
     assert lines == [24, 64, 64]
-    assert policies.lines_in_a_round(1 << 18, 2000, 1 << 30, AVX2) == 1
+    assert image_policies.lines_in_a_round(1 << 18, 2000, 1 << 30, AVX2) == 1
+
+
+def test_a_fast_core_can_take_over_a_bands_rounds_from_a_slow_one():
+    levels = AVX2, BY_NAME["neon"]
+    assert [image_policies.count_rounds(14, 11, 4, level) for level in levels] == [4, 12]
+    assert [image_policies.count_rounds(56, 2, 3, level) for level in levels] == [30, 30]
+    assert [image_policies.count_rounds(14, 20, 1, level) for level in levels] == [1, 1]
+
+
+def test_narrow_strips_have_taller_tiles_and_a_lone_vector_gets_no_strip():
+    assert image_policies.cut_into_strips(40, AVX2) == [(0, 16, 16, 6), (16, 40, 24, 3)]
+    assert image_policies.cut_into_strips(96, AVX512) == [(0, 64, 64, 6), (64, 96, 32, 12)]
 
 
 def test_a_line_that_is_mostly_edges_gets_no_fixed_runs():

@@ -59,7 +59,7 @@ def mobile():
         nn.Conv2d(100, 100, 3, stride=2, padding=1, groups=100),
         nn.Conv2d(100, 10, 1),
     )
-    return layers, (torch.randn(1, 40, 27, 29),)
+    return layers, (torch.randn(2, 40, 27, 29),)
 
 
 def sparse():

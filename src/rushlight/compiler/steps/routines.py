@@ -18,7 +18,7 @@ from rushlight.compiler.ir.symbolic import (
     terms_of,
 )
 from rushlight.compiler.loops import scalars
-from rushlight.compiler.loops.activations import ACTIVATIONS
+from rushlight.compiler.loops.activations import as_activation
 from rushlight.compiler.loops.buffers import Buffer, Home
 from rushlight.compiler.loops.indices import extent_of
 from rushlight.compiler.loops.scalars import TRUE, Const, Load, Op, Reduce, Scalar
@@ -261,7 +261,7 @@ class RoutineWriter:
                 return self._cast(self._value(x, scope), dtype)
         assert isinstance(scalar, Op)
         name, operands = (
-            _as_clamp(scalar) or _as_activation(scalar) or (scalar.name, scalar.operands)
+            _as_clamp(scalar) or as_activation(scalar) or (scalar.name, scalar.operands)
         )
         return self._apply(name, dtype, *(self._value(x, scope) for x in operands))
 
@@ -356,27 +356,6 @@ def _as_clamp(op: Op) -> tuple[str, tuple[Scalar, ...]] | None:
             if (left, right) == (limit, x):
                 return "min", (limit, x)
     return None
-
-
-def _as_activation(op: Op) -> tuple[str, tuple[Scalar, ...]] | None:
-    """Scalars are interned, so the activation of the right operands is the very same object."""
-    match op:
-        case Op("div", _, (_, Op("add", _, (_, Op("exp", _, (Op("neg", _, (x,)),)))))):
-            guesses: dict[str, tuple[Scalar, ...]] = {"sigmoid": (x,)}
-        case Op("mul", _, (Op("mul", _, (x, Const())), Op("add"))):
-            guesses = {"gelu": (x,), "gelu_tanh": (x,)}
-        case Op("mul", _, (x, Op("div"))):
-            guesses = {"silu": (x,)}
-        case Op("where", _, (_, x, Op("mul", _, (_, slope)))):
-            guesses = {"leaky_relu": (x, slope)}
-        case _:
-            return None
-    fitting = (
-        guess
-        for guess in guesses.items()
-        if op.dtype == FLOAT32 and ACTIVATIONS[guess[0]](*guess[1]) is op
-    )
-    return next(fitting, None)
 
 
 class _Listing:

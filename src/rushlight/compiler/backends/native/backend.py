@@ -11,6 +11,7 @@ from rushlight.compiler.backends.native.entry import failures_of, objects_of, wr
 from rushlight.compiler.backends.native.headers import kernel_source
 from rushlight.compiler.backends.native.schedules import TEMPLATES
 from rushlight.compiler.backends.native.schedules.bands import fuse_bands
+from rushlight.compiler.backends.native.schedules.squeezes import total_lines
 from rushlight.compiler.backends.native.schedules.streams import join_streams
 from rushlight.compiler.backends.native.schedules.zeros import skip_zeros
 from rushlight.compiler.backends.native.unit import Unit
@@ -63,6 +64,7 @@ class NativeBackend(Backend):
     def compile(self, region: Region, nodes: Sequence[Node]) -> CompiledRegion:
         lowered = lower(region, nodes, TEMPLATES, self._fuses_loops)
         if self._fuses_loops:
+            total_lines(lowered.steps)
             fuse_bands(lowered)
             join_streams(lowered.steps)
         if self._skips_zeros:

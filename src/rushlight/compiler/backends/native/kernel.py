@@ -107,6 +107,12 @@ class Kernel(Renderer):
         self._names[buffer] = name = self.code.fresh(name)
         self.array(c_type(buffer.dtype), name, count or buffer.count)
 
+    def declare_lasting(self, buffer: Buffer, name: str, count: Dim) -> None:
+        """As `declare`, but the next task in the same seat finds what this one left."""
+        self._names[buffer] = name = self.code.fresh(name)
+        place = self.scratch(count * buffer.dtype.itemsize)
+        self.line(f"{c_type(buffer.dtype)} *const {name} = {place};")
+
     def declare_registers(self, buffer: Buffer) -> None:
         self._names[buffer] = name = self.code.fresh("registers")
         self._put_on_stack(c_type(buffer.dtype), name, buffer.count)

@@ -6,8 +6,13 @@ from dataclasses import dataclass
 
 from rushlight.compiler.backends.native import spelling, vectorization
 from rushlight.compiler.backends.native.scalar_renderer import ScalarRenderer, Surroundings
-from rushlight.compiler.backends.native.spelling import VECTOR_COMBINERS, VECTOR_TYPES
+from rushlight.compiler.backends.native.spelling import (
+    VECTOR_ACTIVATIONS,
+    VECTOR_COMBINERS,
+    VECTOR_TYPES,
+)
 from rushlight.compiler.ir.symbolic import Dim, Symbol
+from rushlight.compiler.loops.activations import as_activation
 from rushlight.compiler.loops.indices import extent_of, is_multiple, stride_of
 from rushlight.compiler.loops.scalars import (
     Branch,
@@ -127,6 +132,11 @@ class Renderer(ScalarRenderer):
         assert self._lanes is not None
         return self._lanes.count or str(self.level.lanes)
 
+    def store_vector(self, target: Load, name: str) -> None:
+        """The lanes that are in use, to adjacent floats."""
+        assert self._lanes is not None
+        self.line(self._access("store", target, self._lanes, name) + ";")
+
     def load_at(self, pointer: str) -> str:
         """The floats there, for the lanes that are in use."""
         assert self._lanes is not None
@@ -177,6 +187,8 @@ class Renderer(ScalarRenderer):
                 side := vectorization.clamped_side(scalar)
             ):
                 text = f"rl_at_{side}({self.vector(x)}, {self.vector(limit)})"
+            case Op() if (found := as_activation(scalar)) and found[0] in VECTOR_ACTIVATIONS:
+                text = f"rl_{found[0]}({', '.join(map(self.vector, found[1]))})"
             case Op(_, _, operands):
                 text = str(spelling.vector_form(scalar)).format(*map(self.vector, operands))
         return self.define(VECTOR_TYPES[scalar.dtype], "v", text)

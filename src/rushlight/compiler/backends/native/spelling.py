@@ -49,6 +49,8 @@ _VECTORS = _ANY_TYPE | {
     "where": "rl_select({0}, {1}, {2})",
     **{name: f"rl_{name}({{0}})" for name in ("abs", "exp", "erf", "sqrt", "tanh")},
 }
+VECTOR_ACTIVATIONS = ("sigmoid", "silu", "gelu")
+"""Their own functions are faster than their parts."""
 _MASKS = BITWISE | EQUALITY | {"where": "({0} & {1}) | (~{0} & {2})"}
 _VECTOR_CASTS = {
     (BOOL, FLOAT32): "rl_select({0}, rl_splat(1), rl_splat(0))",

@@ -91,8 +91,7 @@ def integer_kernels(level: Level) -> str:
 
 
 def _finisher(level: Level) -> str:
-    before = defines(RL_IS_OUTDATED=int(level.is_outdated)), mappers.activation("silu")
-    return "\n".join([*before, header("epilogue.h")])
+    return f"{defines(RL_IS_OUTDATED=int(level.is_outdated))}\n{header('epilogue.h')}"
 
 
 def routines_header() -> str:

@@ -10,7 +10,7 @@ import numpy as np
 from rushlight.compiler.backends.native import spelling
 from rushlight.compiler.backends.native.nests import cost_of
 from rushlight.compiler.backends.native.spelling import VECTOR_COMBINERS, c_type
-from rushlight.compiler.loops.activations import ACTIVATIONS
+from rushlight.compiler.loops.activations import ACTIVATIONS, as_activation
 from rushlight.compiler.loops.buffers import Buffer
 from rushlight.compiler.loops.scalars import Combine, Const, Load, Op, Scalar, identity_of
 from rushlight.format.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT32, INT64, UINT8, DType
@@ -193,6 +193,8 @@ class Mapper:
 
 def _in_vectors(code: Code, value: Scalar, names: dict[Scalar, str]) -> str:
     """Computes it from the operands that have these names, and gives its own."""
+    if (found := as_activation(value)) and found[0] in spelling.VECTOR_ACTIVATIONS:
+        return f"rl_{found[0]}({', '.join(names[x] for x in found[1])})"
     for part in value.walk():
         if isinstance(part, Const):
             names[part] = f"rl_splat({spelling.literal(part)})"
@@ -201,14 +203,6 @@ def _in_vectors(code: Code, value: Scalar, names: dict[Scalar, str]) -> str:
             names[part] = code.fresh("v")
             code.line(f"const {spelling.VECTOR_TYPES[part.dtype]} {names[part]} = {text};")
     return names[value]
-
-
-def activation(name: str) -> str:
-    """Defines `rl_activate_by_NAME`."""
-    code, x = Code(), Load(Buffer(FLOAT32, 1), 0)
-    with code.block(f"RL_INLINE rl_vector rl_activate_by_{name}(rl_vector x)"):
-        code.line(f"return {_in_vectors(code, ACTIVATIONS[name](x), {x: 'x'})};")
-    return str(code)
 
 
 FORMS = [(name, form) for name, forms in OPERATIONS.items() for form in forms]

@@ -17,7 +17,12 @@ from rushlight.compiler.backends.native.built_in.kernel import (
     step_size,
 )
 from rushlight.compiler.backends.native.built_in.products import AnyHalfProduct, AnyProduct
-from rushlight.compiler.backends.native.schedules import byte_winograd, policies, winograd
+from rushlight.compiler.backends.native.schedules import (
+    byte_winograd,
+    image_policies,
+    policies,
+    winograd,
+)
 from rushlight.compiler.backends.native.schedules.attention import AttentionByBlock
 from rushlight.compiler.backends.native.schedules.attention_by_row import (
     InParts,
@@ -220,7 +225,7 @@ def choices() -> str:
     height, threads = size("height"), size("threads")
     floats = prod(winograd.spread_shape(_CHANNELS, _GRID, _PATCH_DEPTH))
     partials = partial_floats(_attention(_GROUP), _QUERIES)
-    bands = policies.count_bands(height, threads)
+    bands = image_policies.count_bands(height, threads)
     limit = policies.density_limit(_ROWS, _COLUMNS, cost)
     return "\n".join(
         [

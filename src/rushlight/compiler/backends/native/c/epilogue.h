@@ -59,7 +59,7 @@ RL_INLINE void rl_finish_abreast(rl_descent *at, int rows, int64_t lanes) {
   RL_EACH_ROW x[n] = rl_load_from(at->sums, n, 0, lanes);
   if (own->totals) RL_EACH_ROW x[n] = rl_to_float((rl_mask)x[n] - at->excess);
   RL_EACH_ROW x[n] *= at->scale, x[n] += at->bias;
-  if (own->activation == RL_SILU_FIRST) RL_EACH_ROW x[n] = rl_activate_by_silu(x[n]);
+  if (own->activation == RL_SILU_FIRST) RL_EACH_ROW x[n] = rl_silu(x[n]);
   if (own->activation == RL_HARD_SWISH_FIRST) RL_EACH_ROW x[n] = x[n] * rl_clamp(x[n] + 3, 0, 6) * (1.0f / 6);
   if (own->residual.size == 1) RL_EACH_ROW x[n] += rl_load_from(own->residual, n, 1, lanes);
   if (own->residual.size == sizeof(float)) RL_EACH_ROW x[n] += rl_load_from(own->residual, n, 0, lanes);

@@ -230,6 +230,20 @@ RL_INLINE rl_vector rl_exp_weight(rl_vector x) {
   return rl_select(x < -60.0f, rl_splat(0), m * (rl_vector)((rl_bits)shifted << 23));
 }
 
+/* 1 + exp(-x). Beside the 1, a tiny power need not be right, so one factor scales the polynomial. */
+RL_INLINE rl_vector rl_inverse_sigmoid(rl_vector x) {
+  x = rl_clamp(x, -89.0f, 40.0f);
+  const rl_vector rounder = rl_splat(RL_ROUNDER + 127), shifted = rounder - x * 1.44269504f;
+  const rl_vector whole = shifted - rounder;
+  const rl_vector r = x + whole * 0.693145751953125f + whole * 1.42860682e-6f;
+  const rl_vector high = (r * -0.00829031318f + 0.0418979377f) * r - 0.166676357f;
+  const rl_vector m = ((high * r + 0.499991506f) * r - 0.999999702f) * r + 1.0f;
+  return m * (rl_vector)((rl_bits)shifted << 23) + 1.0f;
+}
+
+RL_INLINE rl_vector rl_sigmoid(rl_vector x) { return 1.0f / rl_inverse_sigmoid(x); }
+RL_INLINE rl_vector rl_silu(rl_vector x) { return x / rl_inverse_sigmoid(x); }
+
 /* An odd function's value, or exactly 1 or -1 where x is beyond `edge`. */
 RL_INLINE rl_vector rl_saturate(rl_vector x, float edge, rl_vector value) {
   const rl_vector unit = (rl_vector)(((rl_mask)x & ~0x7fffffff) | 0x3f800000);
@@ -250,4 +264,14 @@ RL_INLINE rl_vector rl_erf(rl_vector x) {
   const rl_vector above = (p * s + 0.190406755f) * s + 1.12837911f;
   const rl_vector below = (q * s + 0.502076328f) * s + 1.0f;
   return rl_saturate(x, 3.92f, x * above / below);
+}
+
+/* rl_erf's fraction, rescaled. Past 5.54 it stays as it is, so x takes the gate beyond 0 or 1. */
+RL_INLINE rl_vector rl_gelu(rl_vector x) {
+  const rl_vector square = x * x, s = rl_select(square < 30.73f, square, rl_splat(30.73f));
+  const rl_vector p = ((s * 2.26504804e-8f + 6.29508934e-6f) * s + 0.000166418931f) * s + 0.00466237625f;
+  const rl_vector q = ((s * 1.1903669e-6f + 7.2658695e-5f) * s + 0.00187115546f) * s + 0.0285273083f;
+  const rl_vector above = (p * s + 0.0336594769f) * s + 0.39894226f;
+  const rl_vector below = (q * s + 0.251038164f) * s + 1.0f;
+  return x * rl_clamp(x * above / below + 0.5f, 0.0f, 1.0f);
 }

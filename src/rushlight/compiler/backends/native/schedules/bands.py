@@ -1,6 +1,8 @@
 """A depthwise convolution with the products before and after it, a few lines at a time.
 
-The wide tensors between them then never leave the cache, and each core keeps its own lines.
+The wide tensors between them then never leave the cache, and each core keeps its own lines. A
+task is one round of lines. The expanded ones lie in a ring, where the thread's next round finds
+those that it shares with this one. Only a round that follows no other makes them all.
 """
 
 from collections import Counter
@@ -8,12 +10,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TypeGuard
 
-from rushlight.compiler.backends.native.kernel import THREADS, Kernel, Span, Template, share
-from rushlight.compiler.backends.native.schedules import policies
+from rushlight.compiler.backends.native.kernel import THREADS, Kernel, Span, Template, share_of
+from rushlight.compiler.backends.native.schedules import image_policies as policies
 from rushlight.compiler.backends.native.schedules.depthwise import Line
+from rushlight.compiler.backends.native.schedules.pixels import Pixels, has_even_pixels
 from rushlight.compiler.backends.native.schedules.product import write_product
 from rushlight.compiler.backends.native.schedules.quantized import write_byte_product
-from rushlight.compiler.ir.symbolic import Dim, hint, maximum, minimum, prod
+from rushlight.compiler.ir.symbolic import Dim, ceil_divide, hint, maximum, minimum, prod
 from rushlight.compiler.loops.buffers import Buffer, Home
 from rushlight.compiler.loops.context import is_whole_buffer
 from rushlight.compiler.loops.fields import Field
@@ -132,47 +135,61 @@ class Band(Template):
         next_source = hint(step.window.stride[0]) * _line(step.source)
         weights = sum(hint(part.right.buffer.nbytes) for part in (expand, project) if part)
         lines = policies.lines_in_a_round(first_source, next_source + line, weights, kernel.level)
+        ring = _reach(step) + (lines - 1) * hint(step.window.stride[0])
         if expand:
-            kernel.declare(step.source.buffer, "expanded", first_source + (lines - 1) * next_source)
+            kernel.declare_lasting(step.source.buffer, "expanded", ring * _line(step.source))
+            step = replace(step, source=_in_ring(step.source, ring))
         if project:
             kernel.declare(step.store.target.buffer, "filtered", lines * line)
-        band, top = variable(policies.count_bands(height, THREADS.dim)), variable(height)
-        with kernel.parallel([sample, band], self.flops(), ["sample", "band"]):
-            edges = share(position_of(band), maximum(extent_of(band), 1), height)
-            first, stop = kernel.let_span(edges, "line")
-            with kernel.loop(top, first, stop, lines, name="top_line"):
-                bottom = kernel.let("bottom_line", minimum(top.dim + lines, stop))
-                if expand:
-                    self._expand(kernel, expand, (top.dim, bottom), lines, top.dim - first)
-                done = position_of(sample) * height + top.dim
-                if project:
-                    kernel.slide(step.store.target.buffer, done * line)
-                with kernel.loop(y, top.dim, bottom, name="y"):
-                    Line(step, kernel).write()
-                if project:
-                    pixels = (bottom - top.dim) * width
-                    _write_rows(kernel, project, done * width, pixels, lines * width)
+        own = variable(policies.count_rounds(height, lines, THREADS.dim, kernel.level))
+        with kernel.parallel([sample, own], self.flops(), ["sample", "round"]):
+            top, bottom = kernel.let_span(share_of(own, height), "line")
+            done = position_of(sample) * height
+            if expand:
+                needed = self._needed(kernel, (top, bottom), done)
+                self._expand(kernel, expand, needed, ring, lines)
+            if project:
+                kernel.slide(step.store.target.buffer, (done + top) * line)
+            with kernel.loop(y, top, bottom, name="y"):
+                Line(step, kernel).write()
+            if project:
+                _write_lines(kernel, project, (done + top, done + bottom), width, lines)
 
-    def _expand(self, kernel: Kernel, expand: Product, span: Span, lines: int, done: Dim) -> None:
-        """Keeps the lines that the last round made and this one needs, and makes the rest."""
-        source, window, reach = self.depthwise.source, self.depthwise.window, _reach(self.depthwise)
+    def _needed(self, kernel: Kernel, lines: Span, done: Dim) -> Span:
+        """The source's lines that these read, less any that the seat's last round left."""
+        window, height = self.depthwise.window, self.depthwise.source.shape[2]
+        (top, bottom), reach, note = lines, _reach(self.depthwise), "rl_seat_of(scratch)->note"
+        follows = variable(2)
+        test = f"{kernel.index(top)} > 0 && {note} == {kernel.index(done + top)}"
+        kernel.bind(follows, test, "follows")
+        kernel.line(f"{note} = {kernel.index(done + bottom)};")
+        stride, start = window.stride[0], top * window.stride[0] - window.padding[0]
+        shared = follows.dim * maximum(reach - stride, 0)
+        edges = start + shared, start + (bottom - top - 1) * stride + reach
+        low, high = (minimum(maximum(edge, 0), height) for edge in edges)
+        return kernel.let_span((low, high), "needed")
+
+    def _expand(self, kernel: Kernel, expand: Product, needed: Span, ring: int, usual: int) -> None:
+        source, (low, high) = self.depthwise.source, needed
         _, channels, height, width = source.shape
+        lap, done = variable(height), position_of(self.depthwise.variables[0]) * height
+        with kernel.loop(lap, low // ring, ceil_divide(high, ring), name="lap"):
+            start = lap.dim * ring
+            kernel.slide(source.buffer, (done + start) * width * channels)
+            lines = done + maximum(low, start), done + minimum(high, start + ring)
+            _write_lines(kernel, expand, kernel.let_span(lines, "made"), width, usual)
+        kernel.slide(source.buffer, 0)
 
-        def needed(first: Dim, stop: Dim) -> Sequence[Dim]:
-            start = first * window.stride[0] - window.padding[0]
-            edges = start, start + (stop - first - 1) * window.stride[0] + reach
-            return [kernel.let("edge", minimum(maximum(edge, 0), height)) for edge in edges]
 
-        (low, high), (last_low, last_high) = needed(*span), needed(span[0] - lines, span[0])
-        kept = kernel.let("kept", minimum(maximum(last_high - low, 0), done * reach))
-        line, place = width * channels, kernel.pointer(source.buffer)
-        with kernel.block(f"if ({kernel.index(kept)} > 0)"):
-            rest = f"{place} + {kernel.index((low - last_low) * line)}"
-            kernel.call("__builtin_memmove", place, rest, kept * line * FLOAT32.itemsize)
-        first = position_of(self.depthwise.variables[0]) * height + low
-        kernel.slide(source.buffer, first * line)
-        pixels = (high - low - kept) * width
-        _write_rows(kernel, expand, (first + kept) * width, pixels, lines * width)
+def _in_ring(image: Field, lines: int) -> Field:
+    return Field.of(image.shape, lambda i: image[0, i[1], i[2] % lines, i[3]])
+
+
+def _write_lines(kernel: Kernel, step: Product, lines: Span, width: Dim, usual: int) -> None:
+    if has_even_pixels(step, kernel.level):
+        Pixels(step, kernel).write_lines(lines)
+    else:
+        _write_rows(kernel, step, lines[0] * width, (lines[1] - lines[0]) * width, usual * width)
 
 
 def _write_rows(kernel: Kernel, step: Product, first: Dim, count: Dim, usual: Dim) -> None:

@@ -1,9 +1,13 @@
 """The schedule of a depthwise convolution: channels across the lanes, pixels across registers."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
 
 from rushlight.compiler.backends.native.kernel import Kernel, Results
 from rushlight.compiler.backends.native.schedules import policies
+from rushlight.compiler.backends.native.schedules.epilogue import without_bias
 from rushlight.compiler.ir.symbolic import Dim, hint, minimum, prod
 from rushlight.compiler.loops.indices import (
     Indices,
@@ -15,6 +19,16 @@ from rushlight.compiler.loops.indices import (
 from rushlight.compiler.loops.scalars import FALSE, TRUE, Load, Scalar, branch, index, within
 from rushlight.compiler.loops.templates.steps import Depthwise, in_panels
 from rushlight.format.dtypes import FLOAT16
+from rushlight.sdk.code import braced
+
+
+@dataclass(eq=False)
+class TotalledDepthwise(Depthwise):
+    totals: Load
+    """Of each line of the result, for each channel."""
+
+    def scalars(self) -> Sequence[Scalar]:
+        return [*super().scalars(), self.totals]
 
 
 class Line:
@@ -26,6 +40,7 @@ class Line:
     def __init__(self, step: Depthwise, kernel: Kernel) -> None:
         self.step, self.window, self.kernel = step, step.window, kernel
         self.width, self.taps = extent_of(step.variables[-1]), step.window.taps[-1]
+        self.bias, self.store = without_bias(step.store, step.variables[1])
 
     def write(self) -> None:
         lefts = policies.fixed_runs(self.width, self.taps, lambda *x: self._is_inside(*x) is TRUE)
@@ -79,7 +94,7 @@ class Line:
         is_unrolled = isinstance(self.taps, int) and self.taps <= policies.MOST_UNROLLED_TAPS
         columns: Sequence[Dim] = range(hint(self.taps)) if is_unrolled else [inner.dim]
         looped = outer if is_unrolled else [*outer, inner]
-        kernel.line(f"rl_vector sums[{pixels}] = {{0}};")
+        kernel.line(f"rl_vector sums[] = {braced([kernel.vector(self.bias)] * pixels)};")
         with kernel.serial(looped, ["tap"] * len(looped)):
             places, _ = window.source((*positions_of(lines), 0), (*positions_of(outer), 0))
             exists: Scalar = TRUE
@@ -91,12 +106,19 @@ class Line:
         self._finish(left, right, pixels)
 
     def _finish(self, left: Dim, right: Dim, pixels: int) -> None:
-        kernel, store, x = self.kernel, self.step.store, self.step.variables[-1]
+        kernel, store, x = self.kernel, self.store, self.step.variables[-1]
+        totals = self.step.totals if isinstance(self.step, TotalledDepthwise) else None
+        if totals:
+            kernel.line(f"rl_vector total = {kernel.vector(branch(index(left) > 0, totals, 0))};")
         with kernel.unrolling(), kernel.loop(x, left, left + pixels, name="pixel"):
             if right != left + pixels:
                 kernel.line(f"if ({kernel.index(x.dim)} >= {kernel.index(right)}) continue;")
             kernel.accumulate(store.value, kernel.item("sums", x.dim - left))
             kernel.store(store)
+            if totals:
+                kernel.line(f"total += {kernel.vector(store.value)};")
+        if totals:
+            kernel.store_vector(totals, "total")
 
     def _weight(self, tap: Indices) -> str:
         kernel, window, weights = self.kernel, self.window, Load(self.step.weights, 0)
@@ -106,19 +128,21 @@ class Line:
         return kernel.define("rl_vector", "weight", f"{load}({kernel.address(weights, offset)})")
 
     def _add_taps(self, taps: Sequence[Indices], left: Dim, pixels: int, is_inside: bool) -> None:
-        for tap in taps:
-            self._add_tap(tap, left, pixels, is_inside)
-
-    def _add_tap(self, tap: Indices, left: Dim, pixels: int, is_inside: bool) -> None:
-        kernel, window, weight = self.kernel, self.window, self._weight(tap)
+        """Pixel by pixel of the source, so that each needs a register only for a moment."""
+        kernel, window = self.kernel, self.window
         sample, _, *lines, _ = positions_of(self.step.variables)
-        channel = self.step.variables[1].dim
-        for p in range(pixels):
-            source, _ = window.source((*lines, left + p), tap)
-            exists = TRUE if is_inside else within(source[-1], 0, window.sizes[-1])
+        channel, weights = self.step.variables[1].dim, {tap: self._weight(tap) for tap in taps}
+        (*above, first), _ = window.source((*lines, left), taps[0])
+        uses: dict[Dim, list[tuple[int, str]]] = defaultdict(list)
+        for tap, p in product(taps, range(pixels)):
+            uses[window.source((*lines, left + p), tap)[0][-1]].append((p, weights[tap]))
+        for x in sorted(uses, key=lambda x: hint(x - first)):
+            exists = TRUE if is_inside else within(x, 0, window.sizes[-1])
             if exists is not FALSE:
-                value = branch(exists, self.step.source[(sample, channel, *source)], 0)
-                kernel.line(f"sums[{p}] += {kernel.vector(value)} * {weight};")
+                value = kernel.vector(
+                    branch(exists, self.step.source[(sample, channel, *above, x)], 0)
+                )
+                kernel.line(" ".join(f"sums[{p}] += {value} * {weight};" for p, weight in uses[x]))
 
 
 def write_depthwise(step: Depthwise, kernel: Kernel, line: type[Line] = Line) -> None:

@@ -1,16 +1,29 @@
 """What becomes of a product's sums: its bias, activation and residual, and the store."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from rushlight.compiler.backends.native.kernel import Kernel, Span
 from rushlight.compiler.backends.native.nests import cost_of
 from rushlight.compiler.backends.native.schedules.policies import CACHE_LINE_FLOATS
 from rushlight.compiler.backends.native.vectorization import encoded_value, is_worth_vectorizing
-from rushlight.compiler.ir.symbolic import Dim
+from rushlight.compiler.ir.symbolic import Dim, Symbol
 from rushlight.compiler.loops.buffers import Home
 from rushlight.compiler.loops.indices import stride_of
-from rushlight.compiler.loops.scalars import Lookup, Reduce, loads_in
+from rushlight.compiler.loops.scalars import (
+    Load,
+    Lookup,
+    Op,
+    Reduce,
+    Scalar,
+    const,
+    loads_in,
+    sums_in,
+)
+from rushlight.compiler.loops.schedule import replace_part
+from rushlight.compiler.loops.steps import Store
 from rushlight.compiler.loops.templates.steps import Product
+from rushlight.format.dtypes import FLOAT32
 
 _MOST_BRIEF_COST = 16
 
@@ -51,3 +64,13 @@ def prefetch_for_finish(step: Product, kernel: Kernel, rows: Span, columns: Span
     with kernel.loop(row, *rows, name="row"), kernel.loop(column, *columns, CACHE_LINE_FLOATS):
         for load in places:
             kernel.call("__builtin_prefetch", kernel.address(load))
+
+
+def without_bias(store: Store, column: Symbol) -> tuple[Scalar, Store]:
+    """What sums can start from, which spares each an addition, and the store of such sums."""
+    sums = {*sums_in(store.value)}
+    match [part for part in store.value.walk() if not sums.isdisjoint(part.children)]:
+        case [Op("add", _, (total, Load(buffer) as bias)) as biased] if total in sums:
+            if buffer.home is Home.WEIGHT and bias.symbols == {column}:
+                return bias, replace(store, value=replace_part(store.value, biased, total))
+    return const(0, FLOAT32), store

@@ -342,35 +342,6 @@ def fixed_runs(width: Dim, taps: Dim, is_inside: Callable[[int, int], bool]) -> 
     return runs if sum(not is_inside(x, runs.step) for x in runs) <= _MOST_EDGE_RUNS else None
 
 
-_LEAST_BANDED_BYTES = 1 << 18
-"""Smaller tensors stay in the cache as they are."""
-_MOST_BAND_BYTES = 3 << 18
-_MOST_ROUND_LINES = 64
-_LINES_FOR_A_BAND = 14
-"""A band recomputes the lines that it shares with its neighbour."""
-
-
-def suits_bands(height: int, line_floats: int, reach: int) -> bool:
-    """Of an image, whose lines a window reads `reach` at a time."""
-    line = line_floats * FLOAT32.itemsize
-    return height * line >= _LEAST_BANDED_BYTES and (reach + 1) * line <= _MOST_BAND_BYTES
-
-
-def count_bands(height: Dim, threads: Dim) -> Dim:
-    for_each_thread = minimum(threads, maximum(height // _LINES_FOR_A_BAND // threads, 1))
-    return minimum(threads * for_each_thread, height)
-
-
-def lines_in_a_round(first_floats: int, next_floats: int, weight_bytes: int, level: Level) -> int:
-    """Of a band, given the room that the first line and each further one take.
-
-    Each round reads all the weights, so where those are large the rounds had better be long.
-    """
-    usual_bytes = min(level.cache_bytes * 3 // 4, _LEAST_BANDED_BYTES)
-    room = min(max(usual_bytes, 4 * weight_bytes), _MOST_BAND_BYTES) // FLOAT32.itemsize
-    return min(1 + max(room - first_floats, 0) // next_floats, _MOST_ROUND_LINES)
-
-
 FEW_QUERIES = 8
 """So many go by row, through parts of the keys."""
 PART_KEYS = 128
