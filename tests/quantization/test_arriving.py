@@ -58,6 +58,8 @@ def test_extreme_weights_and_inputs_give_eagers_very_numbers(kind, backend):
     net, calls = kind().eval(), with_extremes(kind)
     program = compile_program(net, calls[0], backend=backend, dynamic_shapes=BATCH)
     assert_on_integers(program, kind.LAYERS)
+    if kind is Static:  # of ten roundings one is needless, and of two paddings one is even
+        assert [str(program).count(op) for op in ("round_to_bytes", "constant_pad")] == [9, 1]
     for tier in BACKENDS if backend == "native" else [backend]:
         model = load_on(tier, program)
         for call in calls:

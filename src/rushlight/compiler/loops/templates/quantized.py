@@ -15,7 +15,7 @@ from rushlight.compiler.ir.operators import (
 )
 from rushlight.compiler.ir.symbolic import Dim, hint
 from rushlight.compiler.loops.context import Context
-from rushlight.compiler.loops.encoding import ByteGrid
+from rushlight.compiler.loops.encoding import ByteGrid, grid_of
 from rushlight.compiler.loops.fields import Field
 from rushlight.compiler.loops.indices import (
     Indices,
@@ -176,7 +176,9 @@ def quantized_convolution(
     if layer.words.layout is None:
         real = Constant(unpack_signed(layer.words.data, 1) * units.reshape(-1, *[1] * (x.rank - 1)))
         real.layout = Panels()
-        x = context.stored(round_to_bytes(context, x, scale, zero_point))
+        image = context.zero_padded.get((x.variables, x.body), [x])[0]
+        if image is x or grid_of(image.body) != layer.grid:
+            x = context.stored(round_to_bytes(context, x, scale, zero_point))
         return convolution.convolution(context, epilogue, x, context.weight(real), bias)
 
     codes, fill = _in_whole_words(context, x, layer, 1), const(zero_point, UINT8)

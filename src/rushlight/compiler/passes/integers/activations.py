@@ -1,16 +1,18 @@
 """Finds where a model rounds a value to a fixed grid, so that backends store it as bytes."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from rushlight.compiler.ir import operators as ir
-from rushlight.compiler.ir.builder import blocks_in, operands
+from rushlight.compiler.ir.builder import blocks_in
 from rushlight.compiler.ir.graph import Constant, Module, Node, Value
 from rushlight.compiler.passes.integers.facts import ROUND, Facts
-from rushlight.compiler.passes.integers.forms import OfNan, Stepped, as_stepped
+from rushlight.compiler.passes.integers.forms import OfNan, Stepped, Steps, as_stepped
 from rushlight.format.dtypes import BOOL, FLOAT32
 from rushlight.format.packing import LAST_BYTE, Grid
 
-_FOLLOW_AT_ONCE = ir.RoundToBytes.op, "aten::relu", "aten::hardtanh", "aten::clamp"
+_CLAMPS = "aten::relu", "aten::hardtanh", ir.Clamp.op
 
 
 def round_to_bytes(node: Node, facts: Facts) -> Value | None:
@@ -19,12 +21,32 @@ def round_to_bytes(node: Node, facts: Facts) -> Value | None:
     form = product and node.output.dtype == FLOAT32 and as_stepped(product, node.output, facts)
     if not form or not (grid := form.grid(facts)) or not (x := _rounded(form, grid, facts)):
         return None
-    steps = form.steps
+    # Zero lies on every grid, so an earlier layer can do the rounding, and the next the padding.
+    if (pad := ir.Pad.of(facts.producer(x))) and pad.fill == 0 and facts.is_finite(pad.x):
+        return facts.emit(replace(pad, x=_to_steps(pad.x, form.steps, grid, facts)), like=x)
+    return _to_steps(x, form.steps, grid, facts)
+
+
+def _to_steps(x: Value, steps: Steps, grid: Grid, facts: Facts) -> Value:
+    x = _rounding_once(x, grid, facts)
     if steps.of_nan is OfNan.ZERO and steps.low != 0 and not facts.is_finite(x):
         x = _without_nan(x, (-steps.low - grid.zero_point) * grid.scale, facts)
     if (last := steps.high - steps.low) < LAST_BYTE:
         x = facts.emit(ir.Clamp(x, None, (last - grid.zero_point) * grid.scale), like=x)
     return facts.emit(ir.RoundToBytes(x, *grid), like=x)
+
+
+def _rounding_once(x: Value, grid: Grid, facts: Facts) -> Value:
+    """Quantisers often round to one grid both before a clamp and after it. The last is enough."""
+    node = facts.sole_producer(x)
+    if node and _is_plain_clamp(node):
+        inner = _rounding_once(node.operand, grid, facts)
+        if inner is not node.operand:
+            return facts.emit_copy(replace(node, args=[inner, *node.args[1:]]))[0]
+    rounding = ir.RoundToBytes.of(node)
+    if rounding and (rounding.scale, rounding.zero_point) == grid and facts.is_finite(rounding.x):
+        return rounding.x
+    return x
 
 
 def _rounded(form: Stepped, grid: Grid, facts: Facts) -> Value | None:
@@ -58,12 +80,12 @@ def round_where_made(module: Module) -> None:
         order = {node: (n, 0) for n, node in enumerate(block.nodes)}
         makers = {x: node for node in block.nodes for x in node.outputs}
         for node in block.nodes:
-            follows = node.op in _FOLLOW_AT_ONCE and operands(node) == [node.operand]
-            if follows and node.operand in makers and not _reads_sizes(node):
+            follows = node.op == ir.RoundToBytes.op or _is_plain_clamp(node)
+            if follows and node.operand in makers:
                 place, depth = order[makers[node.operand]]
                 order[node] = place, depth + 1
         block.nodes.sort(key=order.__getitem__)
 
 
-def _reads_sizes(node: Node) -> bool:
-    return not all(isinstance(limit, int | float | None) for limit in node.args[1:])
+def _is_plain_clamp(node: Node) -> bool:
+    return node.op in _CLAMPS and all(isinstance(x, int | float | None) for x in node.args[1:])
