@@ -248,9 +248,8 @@ def build(
         report("Checking the quantised code" if quantization else "Checking against eager PyTorch")
         check_file(written, judge, ingredients, list(needs), scope)
         if not quantization:
-            file = replace(
-                file, assets={**file.assets, **check_task(file, captured, findings, report)}
-            )
+            refusal_of_task = check_task(file, captured, findings, report, written)
+            file = replace(file, assets={**file.assets, **refusal_of_task})
     else:
         findings.notes.append("Not checked against eager PyTorch.")
     if PORTABLE in names and (left := numpy_operators(file)):

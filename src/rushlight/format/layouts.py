@@ -30,12 +30,13 @@ class Panels:
         return math.prod(self.stored_shape(shape))
 
     def pack(self, weight: Array) -> Array:
-        groups, panels, *depth, _ = self.stored_shape(weight.shape)
-        per_group = weight.shape[0] // groups
-        padded = np.zeros((groups, panels * PANEL_WIDTH, *depth), weight.dtype)
-        padded[:, :per_group] = np.moveaxis(weight, 1, -1).reshape(groups, per_group, *depth)
-        split = padded.reshape(groups, panels, PANEL_WIDTH, *depth)
-        return np.ascontiguousarray(np.moveaxis(split, 2, -1))
+        groups, panels, *_ = self.stored_shape(weight.shape)
+        outputs, *rest = weight.shape
+        grouped = weight.reshape(groups, outputs // groups, *rest)
+        if spare := -grouped.shape[1] % PANEL_WIDTH:
+            grouped = np.concatenate([grouped, np.zeros((groups, spare, *rest), weight.dtype)], 1)
+        split = grouped.reshape(groups, panels, PANEL_WIDTH, *rest)
+        return np.ascontiguousarray(np.moveaxis(split, (3, 2), (-2, -1)))
 
     def pack_later(self, weight: Deferred) -> Deferred:
         """Its rows are the panels of all the groups."""
@@ -48,7 +49,7 @@ class Panels:
                 own = (max(n - group * panels, 0) for n in (wanted.start, wanted.stop))
                 start, stop = (group * per_group + min(n * PANEL_WIDTH, per_group) for n in own)
                 found.append(Panels().pack(weight[start:stop])[0])
-            return np.concatenate(found)
+            return np.concatenate(found) if len(found) > 1 else found[0]
 
         grain = -(-weight.grain // PANEL_WIDTH)
         return replace(weight, shape=(groups * panels, *rest), read=read, grain=grain)

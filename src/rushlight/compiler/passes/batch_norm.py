@@ -8,7 +8,7 @@ from rushlight.compiler.ir.builder import Replacement, Rewriter, rewriting
 from rushlight.compiler.ir.graph import Constant, Node
 from rushlight.compiler.ir.operators import Add, BatchNorm, Convolution, Layer, Multiply
 from rushlight.compiler.passes.channels import FOLDABLE_DTYPES, in_float64, sole_layer
-from rushlight.format.dtypes import Array
+from rushlight.format.dtypes import Array, DType
 
 
 @rewriting
@@ -23,7 +23,7 @@ def fold_batch_norms(node: Node, graph: Rewriter) -> Replacement:
     if layer and layer.channel_axis == 1:
         weight = layer.weight
         if isinstance(weight, Constant) and graph.uses[weight] == 1:
-            scaled = Constant(_scale_outputs(layer, weight.data, scale).astype(dtype), weight.name)
+            scaled = Constant(_scale_outputs(layer, weight.data, scale, dtype), weight.name)
             bias = Constant((in_float64(layer.bias) * scale + shift).astype(dtype), norm.mean.name)
             return graph.emit_instead(x, replace(layer, weight=scaled, bias=bias))
 
@@ -45,8 +45,9 @@ def _scale_and_shift(norm: BatchNorm) -> tuple[Array, Array] | None:
     return (scale, shift) if scale.size and np.isfinite([scale, shift]).all() else None
 
 
-def _scale_outputs(layer: Layer, weight: Array, scale: Array) -> Array:
+def _scale_outputs(layer: Layer, weight: Array, scale: Array, dtype: DType) -> Array:
     if isinstance(layer, Convolution) and layer.is_transposed:
         scale = np.repeat(scale.reshape(layer.groups, -1), len(weight) // layer.groups, axis=0)
-    scaled: Array = weight * scale.reshape(*scale.shape, *[1] * (weight.ndim - scale.ndim))
+    factors = scale.reshape(*scale.shape, *[1] * (weight.ndim - scale.ndim))
+    scaled: Array = np.multiply(weight, factors, np.empty(weight.shape, dtype))  # in float64
     return scaled

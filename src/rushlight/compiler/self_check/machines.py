@@ -57,6 +57,9 @@ class Written:
     def contents(self) -> Contents:
         return contents_of(self.file)
 
+    def open(self) -> CoreFile:
+        return CoreFile(self.contents, thread_count(None))
+
 
 @dataclass
 class InProcess:
@@ -72,7 +75,7 @@ class InProcess:
         with self._as_eager_ran():
             return instantiate(
                 self.file,
-                file=CoreFile(written.contents, thread_count(None)) if written else None,
+                file=written.open() if written else None,
                 strict=is_strict,
                 gpu="unchecked",
                 excuses=self.coverage.excuses,

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from rushlight.compiler.capture import Capture, Prediction
 from rushlight.compiler.self_check.findings import Findings
+from rushlight.compiler.self_check.machines import Written
 from rushlight.errors import ExecutionError, InputError
 from rushlight.format.program import ProgramFile
 from rushlight.runtime.custom_ops import temporary_ops
@@ -17,7 +18,11 @@ from rushlight.tasks.text import TruncationWarning
 
 
 def check_task(
-    file: ProgramFile, captured: Capture, findings: Findings, report: Callable[[str], None]
+    file: ProgramFile,
+    captured: Capture,
+    findings: Findings,
+    report: Callable[[str], None],
+    written: Written | None = None,
 ) -> dict[str, bytes]:
     """The assets that refuse `predict`, unless it gives what is expected."""
     if not captured.predictions or any(method.requires_transfers for method in file.methods):
@@ -26,7 +31,7 @@ def check_task(
     with (
         warnings.catch_warnings(action="ignore"),
         temporary_ops(captured.custom_operators),
-        instantiate(file, gpu="unchecked") as model,
+        instantiate(file, file=written.open() if written else None, gpu="unchecked") as model,
     ):
         name = task_of(model).name
         warnings.simplefilter("error", TruncationWarning)

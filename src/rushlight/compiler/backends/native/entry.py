@@ -205,9 +205,11 @@ class _Entry:
             case Either() if not self._unit.level.skips_zeros:
                 self._write_steps(step.otherwise)
             case Either(condition, then, otherwise):
-                test = self._unit.add_condition(condition)
-                arguments = braced(map(self._argument, test.arguments))
-                self._write_sides(f"{test.name}((const rl_argument[]){arguments})", then, otherwise)
+                sample = self._unit.add_condition(condition)
+                arguments = braced(map(self._argument, sample.arguments))
+                self._write_sides(
+                    f"{sample.name}((const rl_argument[]){arguments})", then, otherwise
+                )
             case Choose(condition, then, otherwise):
                 c.line("uint8_t chosen;")
                 with c.block():

@@ -29,9 +29,10 @@ class ScalarRenderer(Writer[str]):
         self._firsts: dict[Buffer, Dim] = {}
 
     @contextmanager
-    def unrolling(self) -> Iterator[None]:
-        """Unrolls every loop that is written within."""
-        before, self._loop_prefix = self._loop_prefix, "RL_UNROLLED "
+    def unrolling(self, is_wanted: bool = True) -> Iterator[None]:
+        """Unrolls every loop that is written within, or else keeps the C compiler from that."""
+        before = self._loop_prefix
+        self._loop_prefix = "RL_UNROLLED " if is_wanted else "RL_ROLLED "
         yield
         self._loop_prefix = before
 

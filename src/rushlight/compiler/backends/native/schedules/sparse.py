@@ -58,7 +58,8 @@ class _Schedule:
             )
             with kernel.finishing(results), kernel.loop(step.tap, name="tap"):
                 tap = kernel.let("own_tap", step.tap.dim)
-                kernel.point_at_rows(step, rows, (tap, tap + 1), 0, "0", most)
+                with kernel.unrolling(False):  # it would take a fifth of the time to compile
+                    kernel.point_at_rows(step, rows, (tap, tap + 1), 0, "0", most)
                 with kernel.loop(self.chunk, name="chunk"):
                     self._write_chunk(rows)
 

@@ -83,8 +83,9 @@ class _Rewriter:
         return self._new
 
     def _rewrite(self, node: Node) -> object:
+        result: Any
         if node.target is operator.getitem:
-            whole, position = map_arg(node.args, self._results.__getitem__)
+            whole, position = self._results[operand_of(node)], node.args[1]
             if isinstance(whole, Node):
                 result = self._new.node_copy(node, self._results.__getitem__)
                 result.meta["val"] = whole.meta["val"][position]

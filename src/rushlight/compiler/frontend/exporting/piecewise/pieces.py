@@ -8,6 +8,7 @@ import torch
 from torch._C import DispatchKey
 from torch._dispatch.python import enable_python_dispatcher
 from torch._export.utils import _compiling_state_context, _is_cia_op, _is_preservable_cia_op
+from torch._functorch._aot_autograd.functional_utils import has_data_mutation
 from torch._guards import TracingContext, tracing
 from torch._higher_order_ops.effects import _get_effect
 from torch._ops import OpOverload
@@ -39,7 +40,7 @@ class Piece(NamedTuple):
 
 
 class Pieces:
-    def __init__(self, table: Decompositions, of_others: Decompositions) -> None:
+    def __init__(self, table: Decompositions, of_others: dict[Any, Any]) -> None:
         self._table, self._of_others = table, of_others
         self._traced: dict[Hashable, Piece] = {}
 
@@ -70,7 +71,7 @@ class Pieces:
     def trace(self, operator: OpOverload, arguments: Any) -> tuple[Piece, list[Node]]:
         """Also gives the nodes among the arguments, for which the piece has its placeholders."""
         places: dict[Node, int] = {}
-        pattern = map_arg(arguments, lambda node: [Node, places.setdefault(node, len(places))])
+        pattern = map_arg(arguments, lambda node: {"node": places.setdefault(node, len(places))})
         values = [node.meta["val"] for node in places]
         if (key := (operator, repr(pattern), key_of(values))) not in self._traced:
             self._traced[key] = self._trace(operator, arguments, places)
@@ -108,10 +109,11 @@ def key_of(value: object) -> Hashable:
         layout = key_of([value.shape, value.stride(), value.storage_offset()])
         return layout, value.dtype, value.device, value.is_conj(), value.is_neg()
     if isinstance(value, SYMBOLIC):
-        return type(value), value.node.expr
+        return type(value).__name__, value.node.expr
     return tuple(map(key_of, value)) if isinstance(value, list | tuple) else (type(value), value)
 
 
 def _was_written(operand: object) -> bool:
-    changes = torch._functionalize_has_data_mutation, torch._functionalize_has_metadata_mutation
-    return isinstance(operand, FunctionalTensor) and any(x(operand.elem) for x in changes)
+    if not isinstance(operand, FunctionalTensor):
+        return False
+    return has_data_mutation(operand) or torch._functionalize_has_metadata_mutation(operand.elem)

@@ -25,7 +25,8 @@ def _results(like: list[Tensor], outers: list[Tensor], first: int) -> list[Tenso
     return [x.new_empty_strided(x.shape, x.stride()) for x in like]
 
 
-torch.library.register_fake(REPEAT, _results, lib=_LIBRARY)
+# `register_fake` would note its caller, for which it first looks up the file of every module.
+_LIBRARY.impl(REPEAT, _results, "Meta")
 for _mark in (READ, END):
     torch.fx.node.has_side_effect(_mark)
-    torch.library.register_fake(_mark, lambda *_: None, lib=_LIBRARY)
+    _LIBRARY.impl(_mark, lambda *_: None, "Meta")
