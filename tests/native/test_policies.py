@@ -69,11 +69,13 @@ def test_arm_unpacks_for_tall_tiles_whose_words_go_in_twos(kind, rows, taps, dep
         assert not (blocking.unpacks and blocking.has_few_weights)
 
 
-@pytest.mark.parametrize(("rows", "by_strip"), [(128, 1), (257, 0), (2000, 0)])
-def test_wide_weights_are_read_once_only_if_all_the_rows_stay_in_the_cache(rows, by_strip):
+@pytest.mark.parametrize(
+    ("rows", "columns", "by_strip"), [(128, 1536, 1), (257, 1536, 0), (257, 8192, 1), (128, 64, 0)]
+)
+def test_a_product_rereads_what_a_cache_can_hold(rows, columns, by_strip):
     step = SimpleNamespace(
         row=variable(rows),
-        column=variable(1536),
+        column=variable(columns),
         tap=variable(1),
         depth=384,
         left=Load(Buffer(FLOAT32, rows * 384), 0),

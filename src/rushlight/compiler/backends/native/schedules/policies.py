@@ -96,11 +96,16 @@ def has_larger_right(step: Product) -> Dim:
     return 1 - at_most(columns * taps, minimum(rows * taps, distinct_rows))
 
 
+_MOST_REREAD_FLOATS = 1 << 20
+"""So many stay in the cache that cores share."""
+
+
 def goes_by_strip(step: Product, level: Level) -> Dim:
-    """Each strip then reads all the rows. Floats that outgrow the cache had better go by blocks."""
-    left = step.left.buffer
-    fits = at_most(usual(left.nbytes), level.cache_bytes) if left.dtype == FLOAT32 else 1
-    return has_larger_right(step) * fits
+    """Each strip then reads all the rows. If those outgrow the cache, blocks reread the weights."""
+    left, weights = step.left.buffer, extent_of(step.column) * extent_of(step.tap) * step.depth
+    may_reread = at_most(usual(weights), _MOST_REREAD_FLOATS) * int(left.dtype == FLOAT32)
+    fits = at_most(usual(left.nbytes), level.cache_bytes)
+    return has_larger_right(step) * choose(may_reread, fits, 1)
 
 
 _SMALL_BLOCK_TILES, _LEAST_BLOCK_TILES, _MOST_BLOCK_TILES = 4, 12, 24
