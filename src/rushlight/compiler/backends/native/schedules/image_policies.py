@@ -9,12 +9,14 @@ from rushlight.format.levels import Level
 
 MOST_TILE_PIXELS = 12
 _BLOCK_BYTES, _LEAST_BLOCK_PIXELS = 1 << 16, 48
+_MOST_WEIGHT_BYTES = 48 << 10
+"""With more, the usual schedule loses less round its tiles than these do by overlapping."""
 _LEAST_FETCHED_WEIGHTS = 1 << 13
 _UNROLLED_STEPS, _MOST_WHOLE_STEPS = 4, 9
 
 
-def are_few_weights(nbytes: int, level: Level) -> bool:
-    return nbytes <= level.cache_bytes // 2
+def are_few_weights(nbytes: int) -> bool:
+    return nbytes <= _MOST_WEIGHT_BYTES
 
 
 def fetches_weights(count: int) -> bool:

@@ -24,7 +24,7 @@ def suits_one_row(step: Product, level: Level) -> bool:
 def write_one_row(step: Product, kernel: Kernel) -> None:
     whole, rest = divmod(hint(extent_of(step.column)), _WIDTH)
     strip = variable(whole + bool(rest))
-    with kernel.parallel([strip], step.flops(), ["strip"]):
+    with kernel.parallel([strip], step.flops() // 4, ["strip"]):
         first = position_of(strip) * _WIDTH
         for is_whole in kernel.cases(at_most(position_of(strip) + 1, whole)):
             tile = FixedTile(step, kernel, (0, 1), (first, first + (_WIDTH if is_whole else rest)))

@@ -28,7 +28,7 @@ def has_even_pixels(step: Product, level: Level) -> bool:
 def suits_pixels(step: Product, level: Level) -> bool:
     """Whether it had better, for a step that is no part of a band."""
     weights = hint(step.right.buffer.nbytes)
-    return has_even_pixels(step, level) and image_policies.are_few_weights(weights, level)
+    return has_even_pixels(step, level) and image_policies.are_few_weights(weights)
 
 
 class Pixels:
