@@ -12,6 +12,7 @@ from rushlight.compiler.loops.renaming import once_for_copies
 from rushlight.compiler.loops.steps import Allocate, LoweredRegion, Nest, Step, walk_steps
 from rushlight.compiler.loops.templates import PRODUCTS, attention, matmul, quantized
 from rushlight.compiler.loops.templates.attention import Describe, with_queries_adjacent
+from rushlight.compiler.loops.templates.gates import gating_weights
 from rushlight.compiler.loops.templates.steps import Attention, Depthwise, Product
 from rushlight.compiler.loops.templates.zeros import has_finite_weights, rectified_buffers
 from rushlight.compiler.steps import templates
@@ -26,6 +27,7 @@ def _emit_attention(context: Context, describe: Describe) -> None:
 TEMPLATES: dict[str, TemplateRule] = {
     **PRODUCTS,
     **quantized.RULES,
+    operators.Convolution.op: gating_weights(PRODUCTS[operators.Convolution.op]),
     operators.GroupedLinear.op: matmul.grouped_linear,
     operators.Attention.op: partial(attention.attention, _emit_attention, reads_narrow=True),
     ATTENTION: partial(attention.spelled_out, _emit_attention, reads_narrow=True),

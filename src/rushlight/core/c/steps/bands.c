@@ -148,16 +148,17 @@ static int suits_bands(const rl_product *depthwise, band *plan) {
 }
 
 /* Each round reads all the weights, so where those are large the rounds had better be long. */
-static void plan_rounds(band *plan, int64_t threads) {
+static void plan_rounds(const rl_call *call, band *plan) {
   const rl_axis down = plan->depthwise->product.axes[DOWN];
   const int64_t pixel = plan->depthwise->product.columns * (int64_t)sizeof(float);
   int64_t weights = 0;
   if (plan->expand) weights += plan->expand->product.taps * plan->expand->product.depth * pixel;
   if (plan->project) weights += plan->project->product.depth * plan->project->product.columns * 4;
-  const int64_t room = rl_min(rl_max(4 * weights, RL_USUAL_BAND_BYTES), RL_MOST_BAND_BYTES);
+  const int64_t room =
+      rl_min(rl_max(4 * weights, call->level->floats->round_bytes), RL_MOST_BAND_BYTES);
   const int64_t most = 1 + rl_max(room - plan->reach * plan->source_line, 0) /
                                (down.stride * plan->source_line + plan->result_line);
-  plan->bands = rl_count_bands(down.count, threads);
+  plan->bands = rl_count_bands(down.count, call->threads);
   const int64_t height = parts_of(down.count, plan->bands);
   plan->lines = parts_of(height, parts_of(height, rl_min(most, RL_MOST_ROUND_LINES)));
   plan->source_lines = plan->expand ? (plan->lines - 1) * down.stride + plan->reach : 0;
@@ -202,7 +203,7 @@ static int32_t run_held(rl_call *call) {
     return call->status;
   }
   call->method = " (in bands)";
-  plan_rounds(&plan, call->threads);
+  plan_rounds(call, &plan);
   if (give_scratch(call, plan_scratch(&plan))) return call->status;
   const int64_t samples = plan.depthwise->product.axes[SAMPLES].count;
   return share(call, run_bands, &plan, samples * plan.bands, work_in(plan.depthwise));

@@ -212,6 +212,7 @@ typedef struct rl_float_kernels {
   rl_built_in sparse, winograd, spread_patches,
       half_product; /* null on a level that does without */
   rl_built_in by_row, join, by_block, depthwise[RL_DEPTHWISE_KINDS];
+  int64_t round_bytes;               /* of a band's lines, that the cache holds with ease */
   const rl_transform *transforms[2]; /* in float32, then float64 */
 } rl_float_kernels;
 

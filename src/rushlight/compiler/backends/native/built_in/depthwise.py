@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from rushlight.compiler.backends.native.built_in.kernel import TARGET_STEP
 from rushlight.compiler.backends.native.kernel import Kernel, Template
 from rushlight.compiler.backends.native.schedules.depthwise import Line, write_depthwise
-from rushlight.compiler.backends.native.schedules.policies import RUN_PIXELS
+from rushlight.compiler.backends.native.schedules.policies import RUN_PIXELS, at_most
 from rushlight.compiler.ir.symbolic import Dim, hint
 from rushlight.compiler.loops.indices import (
     Indices,
@@ -20,9 +21,12 @@ from rushlight.compiler.loops.templates.operands import place_of
 from rushlight.compiler.loops.templates.steps import Depthwise
 from rushlight.format.dtypes import FLOAT32
 
+_FEW_TAPS = 3
+"""With so few, the tests cost as much as the sums, so a run that is inside tests only its ends."""
+
 
 class _Line(Line):
-    """One pointer walks along the pixels. Testing each is then so cheap that all runs do it."""
+    """One pointer walks along the pixels. Testing each is then cheap enough for any run."""
 
     def write(self) -> None:
         left = variable(self.width)
@@ -49,13 +53,20 @@ class _Line(Line):
         kernel.line(f"uintptr_t pixel = (uintptr_t){kernel.pointer(start.buffer)} + ({offset});")
         pace = (second.offset - start.offset) * FLOAT32.itemsize
         kernel.line(f"uint64_t x = {kernel.index(first)};")
-        done: Dim = 0
-        for along in sorted(terms, key=hint):
-            kernel.call("RL_NEXT_PIXEL", "pixel", "x", along - done, pace)
-            with kernel.block(f"if (__builtin_expect(x < {kernel.index(window.sizes[-1])}, 1))"):
-                kernel.line(f"const rl_vector value = {kernel.load_at('(float *)pixel')};")
-                kernel.code.lines(terms[along])
-            done = along
+        places, width = sorted(terms, key=hint), window.sizes[-1]
+        is_filled: Dim = 0
+        if self.taps == _FEW_TAPS:
+            is_filled = at_most(0, first + places[1]) * at_most(first + places[-2], width - 1)
+        for case in kernel.cases(is_filled):
+            for done, along in pairwise([0, *places]):
+                kernel.call("RL_NEXT_PIXEL", "pixel", along - done, pace)
+                if not case:
+                    kernel.call("RL_NEXT_PIXEL", "x", along - done, 1)
+                x = f"x + {kernel.index(along)}" if case else "x"
+                test = f"if (__builtin_expect({x} < {kernel.index(width)}, 1))"
+                with kernel.block("" if case and along in places[1:-1] else test):
+                    kernel.line(f"const rl_vector value = {kernel.load_at('(float *)pixel')};")
+                    kernel.code.lines(terms[along])
 
     def _finish(self, left: Dim, right: Dim, pixels: int) -> None:
         kernel, (*outer, x) = self.kernel, self.step.variables

@@ -8,7 +8,12 @@ from rushlight.compiler.backends.native.built_in.products import AnyBlockProduct
 from rushlight.compiler.backends.native.built_in.templates import Describe
 from rushlight.compiler.backends.native.built_in.tiles import define_quad_tiles, define_tiles
 from rushlight.compiler.backends.native.headers import fourier_header, fourier_prefix, header
-from rushlight.compiler.backends.native.schedules import half_tiles, tile, write_kernel
+from rushlight.compiler.backends.native.schedules import (
+    half_tiles,
+    image_policies,
+    tile,
+    write_kernel,
+)
 from rushlight.compiler.backends.native.schedules.arithmetic import (
     Arithmetic,
     Blocks,
@@ -49,6 +54,7 @@ def float_kernels(level: Level) -> str:
         "by_block": own.kernel("by_block", templates.attention_by_block, "rl_attention"),
         "depthwise": own.depthwise(),
         "mappers": own.add("mappers", mappers.hot_mappers(level)),
+        "round_bytes": str(image_policies.usual_round_bytes(level)),
         "map": "rl_map_hot",
         "fold": own.add("rl_fold_by_number", mappers.folds(level)),
         "transpose": "rl_transpose_all",
@@ -91,7 +97,7 @@ def integer_kernels(level: Level) -> str:
 
 
 def _finisher(level: Level) -> str:
-    return f"{defines(RL_IS_OUTDATED=int(level.is_outdated))}\n{header('epilogue.h')}"
+    return "\n".join([defines(RL_IS_OUTDATED=int(level.is_outdated)), header("epilogue.h")])
 
 
 def routines_header() -> str:

@@ -2,7 +2,7 @@
 
 from rushlight.compiler.backends.native import kernel, sorting
 from rushlight.compiler.backends.native.built_in import mappers, templates
-from rushlight.compiler.backends.native.schedules import byte_winograd, policies
+from rushlight.compiler.backends.native.schedules import byte_winograd, image_policies, policies
 from rushlight.compiler.loops.templates.quantized import SMALL_SUM
 from rushlight.format import routines, steps
 from rushlight.format.dtypes import CODE_OF_DTYPE, FLOAT16, FLOAT32, DType
@@ -44,10 +44,9 @@ def constants() -> str:
         RL_SMALL_SUM=SMALL_SUM,
         RL_MOST_BYTE_WINOGRAD_COST=byte_winograd.most_share(has_small_quads=False),
         RL_MOST_QUAD_WINOGRAD_COST=byte_winograd.most_share(has_small_quads=True),
-        RL_LEAST_BANDED_BYTES=1 << 18,
-        RL_USUAL_BAND_BYTES=3 << 16,
-        RL_MOST_BAND_BYTES=3 << 18,
-        RL_MOST_ROUND_LINES=64,
+        RL_LEAST_BANDED_BYTES=image_policies.LEAST_BANDED_BYTES,
+        RL_MOST_BAND_BYTES=image_policies.MOST_BAND_BYTES,
+        RL_MOST_ROUND_LINES=image_policies.MOST_ROUND_LINES,
         RL_RUN_PIXELS=policies.RUN_PIXELS,
         RL_FEW_ROWS=policies.FEW_ROWS,
         RL_FEW_QUERIES=policies.FEW_QUERIES,

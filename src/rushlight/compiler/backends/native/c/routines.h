@@ -13,9 +13,9 @@
 #endif
 
 /* Otherwise the compiler works out each pixel's place beforehand, and keeps them all on the stack. */
-#define RL_NEXT_PIXEL(pixel, x, by, step) \
-  pixel += (uintptr_t)((by) * (step)), x += (uint64_t)(by); \
-  __asm__("" : "+r"(pixel), "+r"(x))
+#define RL_NEXT_PIXEL(place, by, step) \
+  place += (__typeof__(place))((by) * (step)); \
+  __asm__("" : "+r"(place))
 
 RL_INLINE const void *rl_weights_at(const rl_product *product, int64_t offset) {
   return (const char *)product->right + (offset << (2 - product->is_half));

@@ -57,10 +57,10 @@ def _tile_pixels(width: int, level: Level) -> int:
     return min(registers // ceil(width / level.lanes) - 1, MOST_TILE_PIXELS)
 
 
-_LEAST_BANDED_BYTES = 1 << 18
+LEAST_BANDED_BYTES = 1 << 18
 """Smaller tensors stay in the cache as they are."""
-_MOST_BAND_BYTES = 3 << 18
-_MOST_ROUND_LINES = 64
+MOST_BAND_BYTES = 3 << 18
+MOST_ROUND_LINES = 64
 _LINES_FOR_A_BAND = 14
 """A band recomputes the lines that it shares with its neighbour."""
 _ROUNDS_FOR_A_MIXED_CORE = 3
@@ -69,7 +69,7 @@ _ROUNDS_FOR_A_MIXED_CORE = 3
 def suits_bands(height: int, line_floats: int, reach: int) -> bool:
     """Of an image, whose lines a window reads `reach` at a time."""
     line = line_floats * FLOAT32.itemsize
-    return height * line >= _LEAST_BANDED_BYTES and (reach + 1) * line <= _MOST_BAND_BYTES
+    return height * line >= LEAST_BANDED_BYTES and (reach + 1) * line <= MOST_BAND_BYTES
 
 
 def count_bands(height: Dim, threads: Dim) -> Dim:
@@ -85,11 +85,14 @@ def count_rounds(height: Dim, most_lines: int, threads: Dim, level: Level) -> Di
     return minimum(for_each * threads, height)
 
 
+def usual_round_bytes(level: Level) -> int:
+    return min(level.cache_bytes * 3 // 4, LEAST_BANDED_BYTES)
+
+
 def lines_in_a_round(first_floats: int, next_floats: int, weight_bytes: int, level: Level) -> int:
     """Of a band, given the room that the first line and each further one take.
 
     Each round reads all the weights, so where those are large the rounds had better be long.
     """
-    usual_bytes = min(level.cache_bytes * 3 // 4, _LEAST_BANDED_BYTES)
-    room = min(max(usual_bytes, 4 * weight_bytes), _MOST_BAND_BYTES) // FLOAT32.itemsize
-    return min(1 + max(room - first_floats, 0) // next_floats, _MOST_ROUND_LINES)
+    room = min(max(usual_round_bytes(level), 4 * weight_bytes), MOST_BAND_BYTES) // FLOAT32.itemsize
+    return min(1 + max(room - first_floats, 0) // next_floats, MOST_ROUND_LINES)
