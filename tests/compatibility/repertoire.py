@@ -70,6 +70,15 @@ class Projections(nn.Module):
         return torch.randn(rows, 64), torch.randn(rows, 96)
 
 
+class Trained(Projections):
+    """Its weights are spread as trained ones are, so that bounding them costs little."""
+
+    def __init__(self):
+        super().__init__()
+        for layer in self.children():
+            nn.init.normal_(layer.weight, std=0.1)
+
+
 class Bottleneck(nn.Module):
     """Its wide images are large enough for bands."""
 

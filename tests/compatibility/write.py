@@ -22,6 +22,7 @@ from tests.compatibility.repertoire import (
     Projections,
     Repertoire,
     Resident,
+    Trained,
     unused_by,
 )
 from tests.harness import to_numpy
@@ -47,6 +48,7 @@ VARIANTS = {
     "projections-fp16": {"backends": "portable", "quantize": "fp16"},
     "xnnpack-int8-static": {"backends": "xnnpack", "quantize": "int8-static"},
     "bottleneck": {"backends": "portable"},
+    "trained-int8": {"backends": "portable", "quantize": "int8"},
     "shipped": {"backends": "portable"},
 }
 SPECIAL = {
@@ -55,6 +57,7 @@ SPECIAL = {
     "resident": Resident,
     "projections": Projections,
     "bottleneck": Bottleneck,
+    "trained": Trained,
     "shipped": Shipped,
 }
 

@@ -7,6 +7,7 @@ from torch import nn
 
 import rushlight
 from rushlight.compiler.self_check.halves import computes_in_halves
+from rushlight.format.packing import BLOCK, HALF_BLOCK_NORM, HALF_WEIGHTS_NORM, ROUNDING_NORM
 from rushlight.runtime.cpu import host_levels
 from tests.captures import CapturedOnce
 from tests.compiler.graphs import weight_bytes
@@ -16,6 +17,7 @@ from tests.harness import (
     assert_ran_on,
     compile_and_load,
     compile_program,
+    large,
     save_and_load,
     steps_of,
 )
@@ -83,6 +85,38 @@ def test_integer_products_do_not_saturate(quantize, backend):
     assert_matches(model(x.numpy()), reference(x.numpy()))
     assert_matches(model(x.numpy()), layer(x), 0.02)
     assert_ran_on(model, backend, calls=2)
+
+
+def aligned_with_its_inputs():
+    """Weights as trained ones are, but for a few rows whose half blocks reach the bound."""
+    layer, signs = nn.Linear(100, 37, bias=False), torch.tensor([1.0, -1.0]).repeat(50)
+    weight = layer.weight.data.normal_()
+    weight[-4:] = torch.stack([signs, -signs, signs**2, -(signs**2)])
+    weight[-5] *= torch.arange(100) % 4 < 2
+    return layer, torch.cat([weight[-9:], torch.zeros(1, 100)])
+
+
+@pytest.mark.parametrize("backend", [*LOWERED_BACKENDS, large("vulkan")], indirect=True)
+def test_half_blocks_do_not_pass_16_bits(backend):
+    layer, x = aligned_with_its_inputs()
+    source, options = CapturedOnce(layer), {"dynamic_shapes": ({0: torch.export.Dim("rows")},)}
+    model, reference = (
+        compile_and_load(source, [x], backend=name, quantize="int8", **options)
+        for name in (backend, "reference")
+    )
+    calls = x, x[:1], x[2:5], x * 1e30, x * 1e-25
+    for rows in calls:
+        assert_rounds_alike(model(rows.numpy()), reference(rows.numpy()))
+    assert_matches(model(x.numpy()), layer(x), 0.02)
+    x[1, 7], x[2, 99] = torch.inf, torch.nan
+    assert np.isfinite(model(x.numpy())).all(1).tolist() == x.isfinite().all(1).tolist()
+    assert_ran_on(model, backend, calls=len(calls) + 2)
+    assert "bounded_product" in steps_of(model)
+
+
+def test_the_norms_of_half_blocks_keep_their_products_within_16_bits():
+    assert (HALF_BLOCK_NORM + ROUNDING_NORM + 0.1) * HALF_WEIGHTS_NORM < 2**15
+    assert np.linalg.norm(np.full(BLOCK // 2, 0.5)) == ROUNDING_NORM
 
 
 def static(backend):

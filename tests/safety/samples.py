@@ -131,6 +131,20 @@ class Sample(Steps):
     def _whole_byte_product(self):
         self._byte_product("whole_byte_product", tables=2)
 
+    def _bounded_product(self):
+        rows, blocks, columns = self.size(17), self.size(33), self.size()
+        self.call(
+            "bounded_product",
+            **self._epilogue(1, rows, columns),
+            left=self.data(1 + rows * blocks * BLOCK),
+            right=self.data(2 + _in_panels(columns) * blocks * 8, np.int32),
+            rows=rows,
+            blocks=blocks,
+            columns=columns,
+            left_start=1,
+            right_start=2,
+        )
+
     def _block_product(self):
         rows, blocks, columns = self.size(17), self.size(33), self.size()
         bits, groups = self.random.choice([4, 8]), _in_panels(columns) * blocks

@@ -15,7 +15,7 @@ int main(void) {
     float x[RL_BLOCK] = {RL_BLOCK_STEPS, -RL_BLOCK_STEPS};
     int32_t block[RL_BLOCK_WORDS];
     for (int k = 2; k < RL_BLOCK; k += 2) x[k] = (float)step;
-    rl_quantize_block(x, block);
+    rl_quantize_blocks(x, 1, 0, block);
     const int total = step * (RL_BLOCK / 2 - 1);
     for (int bits = 4; bits <= 8; bits += 4)
       for (int weight = 0; weight < 1 << bits; weight++)

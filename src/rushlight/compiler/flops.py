@@ -10,6 +10,7 @@ from rushlight.compiler.ir.graph import Method, Node, is_in_place
 from rushlight.compiler.ir.operators import (
     Addmm,
     Attention,
+    BlockLinear,
     ByteLinear,
     Convolution,
     GroupedLinear,
@@ -19,7 +20,6 @@ from rushlight.compiler.ir.operators import (
     Operator,
     QuantizedConvolution,
     QuantizedGroupedLinear,
-    QuantizedLinear,
 )
 from rushlight.compiler.ir.symbolic import Dim, hint, prod
 from rushlight.format.program import Placement
@@ -43,7 +43,7 @@ def count_flops(node: Node) -> int:
 
 def _multiply_adds(node: Node) -> Dim | None:
     match Operator.of(node):
-        case Linear(x) | QuantizedLinear(x) | ByteLinear(x) | Matmul(x) | Addmm(x=x):
+        case Linear(x) | BlockLinear(x) | ByteLinear(x) | Matmul(x) | Addmm(x=x):
             return node.output.numel * x.shape[-1]
         case GroupedLinear(x) | QuantizedGroupedLinear(x):
             return node.output.numel * x.shape[-1]

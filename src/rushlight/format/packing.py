@@ -14,6 +14,12 @@ LEAST_BLOCK_RANGE = 1e-30
 BLOCK_SCALE, BLOCK_OFFSET_4, BLOCK_OFFSET_8, BLOCK_WORDS = (BLOCK // 4 + n for n in range(4))
 """Its bytes are followed by their scale, and by what the offset of weights of 4 bits, and of 8,
 takes from their sum."""
+HALF_WEIGHTS_NORM = 190
+HALF_BLOCK_NORM = 170
+"""Half of a block is the first two bytes of each word, or the last two. In a *bounded* layer, no
+half of the weights has a greater norm than the first, and activations are scaled to the second.
+Rounding adds at most ROUNDING_NORM, so the halves' product fits 16 bits, by Cauchy and Schwarz."""
+ROUNDING_NORM = 2
 SUMMED_STEPS = 128
 """Weights that reach no further, all together, can multiply any bytes within 16 bits."""
 WORD_BYTES, LAST_BYTE = 4, 255

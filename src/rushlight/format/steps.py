@@ -93,6 +93,13 @@ STEP_OPERATORS = {
             **_integers("rows blocks columns bits left_start right_start scales_start"),
         }
     ),
+    "bounded_product": StepOperator(
+        {
+            **_ROUTINE,
+            **_buffers("left right"),
+            **_integers("rows blocks columns left_start right_start"),
+        }
+    ),
     "depthwise": StepOperator(
         {
             **_ROUTINE,

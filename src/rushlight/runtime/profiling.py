@@ -105,10 +105,19 @@ def _flops(name: str, arguments: Sequence[object], output: Array) -> int:
     """Two for each multiply-add of a product, and otherwise one an element."""
     shapes = [x.shape for x in arguments if isinstance(x, np.ndarray)]
     match name.partition("::")[2], shapes:
-        case "linear" | "matmul" | "mm" | "bmm" | "quantized_linear" | "byte_linear", [
-            (*_, depth),
-            *_,
-        ]:
+        case (
+            "linear"
+            | "matmul"
+            | "mm"
+            | "bmm"
+            | "quantized_linear"
+            | "bounded_linear"
+            | "byte_linear",
+            [
+                (*_, depth),
+                *_,
+            ],
+        ):
             return int(2 * output.size * depth)
         case "addmm", [_, (*_, depth), *_]:
             return int(2 * output.size * depth)

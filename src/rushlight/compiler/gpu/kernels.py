@@ -28,6 +28,7 @@ TEMPLATES: dict[str, TemplateRule] = {
     "aten::cummax": partial(sequential.running_extreme, "max"),
     "aten::cummin": partial(sequential.running_extreme, "min"),
     operators.QuantizedLinear.op: quantized.quantized_linear,
+    operators.BoundedLinear.op: partial(quantized.quantized_linear, bits=8, is_bounded=True),
     operators.QuantizedConvolution.op: quantized.quantized_convolution,
     operators.Attention.op: partial(
         attention, lambda context, describe: context.emit(describe(lambda x: x))

@@ -38,6 +38,7 @@ def quantized_linear(
     scales: Field,
     bias: Field | None,
     bits: int,
+    is_bounded: bool = False,
 ) -> Field | None:
     if 0 in x.shape:
         return None
@@ -45,7 +46,9 @@ def quantized_linear(
     def decode(k: Dim, column: Dim) -> Scalar:
         return quantization.real_element(words, scales, bits, column, k)
 
-    rounded = context.once(x, bits, lambda: quantization.rounded_in_blocks(context, x))
+    rounded = context.once(
+        x, (bits, is_bounded), lambda: quantization.rounded_in_blocks(context, x, is_bounded)
+    )
     left, right = context.dense(rounded), stored_panels(words, 1)
     step, result = matmul.describe(
         context, left, right, context.shape, lambda raw: epilogue(with_bias(context, raw, bias))

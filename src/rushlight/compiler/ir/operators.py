@@ -126,12 +126,21 @@ class Embedding(Operator, op="aten::embedding"):
     is_sparse: bool
 
 
-class QuantizedLinear(Operator, op="rushlight::quantized_linear"):
+class BlockLinear(Operator):
+    """It rounds its input in blocks."""
+
     x: Value
     words: Constant
     scales: Constant
     bias: Value | None
+
+
+class QuantizedLinear(BlockLinear, op="rushlight::quantized_linear"):
     bits: int
+
+
+class BoundedLinear(BlockLinear, op="rushlight::bounded_linear"):
+    """Of 8 bits, with the norms that format/packing.py gives."""
 
 
 class QuantizedGroupedLinear(Operator, op="rushlight::quantized_grouped_linear"):
@@ -189,7 +198,7 @@ class QuantizedConvolution(ByteLayer, op="rushlight::quantized_convolution"):
         return Convolution(self.x, self.words, self.bias, *window, False, [0], self.groups)
 
 
-Product = Layer | Matmul | Addmm | QuantizedLinear | ByteLayer
+Product = Layer | Matmul | Addmm | BlockLinear | ByteLayer
 """The operators that can have an epilogue."""
 
 

@@ -392,7 +392,7 @@ def _linear(scope: Scope, x: Value, weight: Value, bias: Value | None) -> Shape:
     return scope.common((*x.shape[:-1], *weight.shape[:-1]), bias.shape if bias else ())
 
 
-@rule(ir.QuantizedLinear.op)
+@rule(ir.QuantizedLinear.op, ir.BoundedLinear.op)
 def _quantized_linear(scope: Scope, x: Value, words: Value, *_: object) -> Shape:
     return _linear(scope, x, words, None)
 

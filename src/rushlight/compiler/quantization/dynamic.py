@@ -4,6 +4,8 @@ import math
 from collections import Counter
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from statistics import fmean
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -12,6 +14,7 @@ from rushlight.compiler.capture import Capture
 from rushlight.compiler.ir.builder import Replacement, Rewriter, rewrite
 from rushlight.compiler.ir.graph import Constant, Module, Node, Value
 from rushlight.compiler.ir.operators import (
+    BoundedLinear,
     Embedding,
     GroupedLinear,
     Linear,
@@ -20,10 +23,10 @@ from rushlight.compiler.ir.operators import (
     QuantizedGroupedLinear,
     QuantizedLinear,
 )
-from rushlight.compiler.ir.symbolic import hint
+from rushlight.compiler.ir.symbolic import bounds, hint, prod
 from rushlight.compiler.quantization.calibration import observe
 from rushlight.compiler.quantization.options import Quantization
-from rushlight.compiler.quantization.rounding import to_int4, to_int8
+from rushlight.compiler.quantization.rounding import cost_of_bounding, to_int4, to_int8
 from rushlight.compiler.quantization.routers import find_routers
 from rushlight.compiler.quantization.weights import Loss, find_weights, name_of
 from rushlight.format.dtypes import FLOAT16, FLOAT32, Array
@@ -33,6 +36,8 @@ from rushlight.runtime.binding.pool import usable_cores
 
 _FEWEST_WEIGHTS = 1024
 _INT4_BITS, _MEAN_BITS = 4 + 16 / BLOCK, 5.5
+_SAMPLED_ROWS, _MOST_BOUNDING_COST = 32, 1.25
+"""Trained weights have a few that set their scale anyway. Uniform ones would lose a whole bit."""
 
 _Importance: TypeAlias = dict[Constant, Array]
 
@@ -42,6 +47,7 @@ class Packed(NamedTuple):
     scales: Array
     bits: int
     error: float
+    is_bounded: bool
 
 
 def quantize_dynamically(captured: Capture, options: Quantization) -> list[Loss]:
@@ -51,6 +57,8 @@ def quantize_dynamically(captured: Capture, options: Quantization) -> list[Loss]
     importance = _importance(captured, options, weights) if options.mode == "int4" else {}
     packed = _pack(_may_take_int4(weights) if importance else (), 4, importance)
     _widen_the_worst(packed, total=sum(weight.rows.size for weight in weights))
+    if options.mode != "int4":  # whose two kinds of layer share their rounded inputs
+        packed |= _pack(_worth_bounding(weights), 8, importance, is_bounded=True)
     packed |= _pack((weight for weight in weights if weight not in packed), 8, importance)
     _use(module, packed, weights)
     return [Loss(name_of(w, weights[w]), f"int{p.bits}", p.error) for w, p in packed.items()]
@@ -104,6 +112,20 @@ def _may_take_int4(weights: dict[Constant, list[Node]]) -> list[Constant]:
     return [w for w in weights if w not in wide and w.peak < np.finfo(FLOAT16).max]
 
 
+def _worth_bounding(weights: dict[Constant, list[Node]]) -> list[Constant]:
+    """All the linear layers that may have many rows, or none, so that neighbours stay alike."""
+
+    def has_many_rows(node: Node) -> bool:
+        return node.op == Linear.op and bounds(prod(node.operand.shape[:-1]))[1] > 1
+
+    def cost(weight: Constant) -> float:
+        return float(cost_of_bounding(weight.rows[:_SAMPLED_ROWS]).mean())
+
+    linear = [w for w, nodes in weights.items() if all(map(Linear.of, nodes))]
+    busy = [weight for weight in linear if any(map(has_many_rows, weights[weight]))]
+    return busy if busy and fmean(map(cost, busy)) <= _MOST_BOUNDING_COST else []
+
+
 def _widen_the_worst(int4: dict[Constant, Packed], total: int) -> None:
     """Drops those that lose most for their size, while the mean number of bits allows."""
     extra = 8 - _INT4_BITS
@@ -115,10 +137,10 @@ def _widen_the_worst(int4: dict[Constant, Packed], total: int) -> None:
 
 
 def _pack(
-    weights: Iterable[Constant], bits: int, importance: _Importance
+    weights: Iterable[Constant], bits: int, importance: _Importance, is_bounded: bool = False
 ) -> dict[Constant, Packed]:
     """A weight is read a few rows at a time, so no float copy of it is made."""
-    rounding = to_int4 if bits == 4 else to_int8
+    rounding = to_int4 if bits == 4 else partial(to_int8, is_bounded=is_bounded)
 
     def pack(weight: Constant) -> Packed:
         columns = importance.get(weight, np.ones(weight.rows.shape[1], FLOAT32))
@@ -126,7 +148,7 @@ def _pack(
             *(rounding(x, columns) for x in weight.runs()), strict=True
         )
         error = math.sqrt(sum(errors) / sum(sizes)) if any(sizes) else 0.0
-        return Packed(np.concatenate(words), np.concatenate(scales), bits, error)
+        return Packed(np.concatenate(words), np.concatenate(scales), bits, error, is_bounded)
 
     with ThreadPoolExecutor(usable_cores()) as workers:
         return dict(zip(listed := list(weights), workers.map(pack, listed), strict=True))
@@ -149,6 +171,8 @@ def _use(
         match Operator.of(node):
             case Linear(x, weight, bias) if weight in stored:
                 words, scales, bits = stored[weight]
+                if packed[weight].is_bounded:
+                    return rewriter.emit(BoundedLinear(x, words, scales, bias), node.output)
                 return rewriter.emit(QuantizedLinear(x, words, scales, bias, bits), node.output)
             case GroupedLinear(x, weight, ends) if weight in stored:
                 words, scales, bits = stored[weight]

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from rushlight.format.dtypes import FLOAT16, FLOAT32, Array
-from rushlight.format.packing import pack_unsigned
-from rushlight.reference.ops.quantization import in_blocks
+from rushlight.format.packing import HALF_WEIGHTS_NORM, ROUNDING_NORM, pack_unsigned
+from rushlight.reference.ops.quantization import half_norms, in_blocks
 
 # A group's extreme is tried at each of these steps. Beyond 8 it is clipped.
 _EXTREME_STEPS = (-8.0, -7.0, -7.5, -8.5, -9.0, 7.0, 7.5)
@@ -24,8 +24,18 @@ class Rounded(NamedTuple):
     """The same sum of the rows themselves."""
 
 
-def to_int8(rows: Array, importance: Array) -> Rounded:
-    scales = np.maximum(np.abs(rows).max(1, keepdims=True), 1e-30) / np.float32(127)
+def _scales_of(rows: Array) -> Array:
+    return np.asarray(np.maximum(np.abs(rows).max(1, keepdims=True), 1e-30) / np.float32(127))
+
+
+def cost_of_bounding(rows: Array) -> Array:
+    """How much coarser each row's steps must be, for the norms of its half blocks."""
+    norms = half_norms(in_blocks(rows / _scales_of(rows))).max(1, keepdims=True)
+    return np.asarray(np.maximum(norms / (HALF_WEIGHTS_NORM - ROUNDING_NORM), 1))
+
+
+def to_int8(rows: Array, importance: Array, is_bounded: bool = False) -> Rounded:
+    scales = _scales_of(rows) * (cost_of_bounding(rows) if is_bounded else 1)
     steps = np.rint(rows / scales)
     words = pack_unsigned(in_blocks(steps).reshape(len(rows), -1), 8)
     error, size = (np.einsum("rk,rk->k", x, x) @ importance for x in (steps * scales - rows, rows))

@@ -27,10 +27,10 @@ from rushlight.errors import RushlightError
 from rushlight.format.dtypes import FLOAT16, FLOAT32, Array
 
 _ROUNDING = (
+    ir.BlockLinear,
     ir.ByteLayer,
     ir.QuantizedEmbedding,
     ir.QuantizedGroupedLinear,
-    ir.QuantizedLinear,
     ir.RoundToBytes,
 )
 _MARGIN = 2

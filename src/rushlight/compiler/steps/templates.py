@@ -169,17 +169,18 @@ def block_product(context: Context, step: BlockProduct, floats: Buffer) -> None:
     arguments: dict[str, Argument] = {
         "left": floats,
         "right": step.right.buffer,
-        "scales": (step.group_scales or step.right).buffer,
         "rows": extent_of(step.row),
         "blocks": step.depth,
         "columns": extent_of(step.column),
-        "bits": step.bits,
         "left_start": start_of(step.left.offset, {step.row}) // BLOCK_WORDS * BLOCK,
         "right_start": step.right.offset,
-        "scales_start": step.group_scales.offset if step.group_scales else 0,
     }
+    if not step.is_bounded:
+        scales = step.group_scales or Load(step.right.buffer, 0)
+        arguments |= {"scales": scales.buffer, "scales_start": scales.offset, "bits": step.bits}
     step = replace(step, left=Load(floats, 0), store=store)
-    _emit_product(context, step, Launch("block_product", routine, arguments))
+    operator = "bounded_product" if step.is_bounded else "block_product"
+    _emit_product(context, step, Launch(operator, routine, arguments))
 
 
 def _emit_product(context: Context, step: Product, launch: Launch) -> None:

@@ -7,6 +7,7 @@ from rushlight.format.dtypes import FLOAT32, FLOAT64, Array
 from rushlight.format.packing import (
     BLOCK,
     BLOCK_STEPS,
+    HALF_BLOCK_NORM,
     LEAST_BLOCK_RANGE,
     unpack_signed,
     unpack_unsigned,
@@ -34,9 +35,19 @@ def pair_range(x: Array) -> Array:
     return np.asarray(np.maximum(np.abs(x).max(-1), np.abs(sums).max(-1)))
 
 
-def rounded_in_blocks(x: Array) -> Array:
+def half_norms(blocks: Array) -> Array:
+    """For each block, the greater of its halves' norms."""
+    halves = np.arange(BLOCK)[:, None] // 2 % 2 == np.arange(2)
+    squares = np.square(blocks).reshape(-1, BLOCK) @ halves.astype(FLOAT32)
+    return np.sqrt(np.maximum(*squares.T)).reshape(blocks.shape[:-1])
+
+
+def rounded_in_blocks(x: Array, is_bounded: bool = False) -> Array:
     blocks = in_blocks(x)
     extent = np.maximum(pair_range(blocks), np.float32(LEAST_BLOCK_RANGE))[..., None]
+    if is_bounded:
+        norms = half_norms(blocks * (BLOCK_STEPS / extent))[..., None]
+        extent = extent * np.maximum(norms / HALF_BLOCK_NORM, 1)
     rounded: Array = np.rint(blocks * (BLOCK_STEPS / extent)) * (extent / BLOCK_STEPS)
     return rounded.reshape(*x.shape[:-1], blocks.shape[-2] * BLOCK)
 
@@ -59,6 +70,11 @@ def _real_weight(words: Array, scales: Array, bits: int) -> Deferred:
 @operator("rushlight::quantized_linear")
 def quantized_linear(x: Array, words: Array, scales: Array, bias: Array | None, bits: int) -> Array:
     return linear(rounded_in_blocks(x), _real_weight(words, scales, bits), bias)
+
+
+@operator("rushlight::bounded_linear")
+def bounded_linear(x: Array, words: Array, scales: Array, bias: Array | None) -> Array:
+    return linear(rounded_in_blocks(x, is_bounded=True), _real_weight(words, scales, 8), bias)
 
 
 @operator("rushlight::quantized_grouped_linear")

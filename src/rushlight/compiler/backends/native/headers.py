@@ -39,6 +39,7 @@ def kernel_source(level: Level, code: str) -> Source:
         RL_BLOCK_WORDS=packing.BLOCK_WORDS,
         RL_BLOCK_STEPS=packing.BLOCK_STEPS,
         RL_LEAST_BLOCK_RANGE=f"{packing.LEAST_BLOCK_RANGE}f",
+        RL_HALF_BLOCK_NORM=packing.HALF_BLOCK_NORM,
         RL_MIDDLE_OF_4_BITS=packing.middle(4),
         RL_MIDDLE_OF_8_BITS=packing.middle(8),
         RL_SORT_DIGIT_BITS=sorting.DIGIT_BITS,

@@ -3,6 +3,7 @@
 import numpy as np
 
 from rushlight.compiler.ir.operators import (
+    BoundedLinear,
     ByteLinear,
     QuantizedConvolution,
     QuantizedEmbedding,
@@ -21,7 +22,7 @@ from rushlight.compiler.loops.ops.registry import index_function
 from rushlight.compiler.loops.ops.views import padded
 from rushlight.compiler.loops.scalars import Scalar, apply, const, index
 from rushlight.format.dtypes import FLOAT32, INT32
-from rushlight.format.packing import BLOCK, BLOCK_STEPS, LEAST_BLOCK_RANGE, middle
+from rushlight.format.packing import BLOCK, BLOCK_STEPS, HALF_BLOCK_NORM, LEAST_BLOCK_RANGE, middle
 
 
 def real_element(words: Field, scales: Field, bits: int, row: Dim, k: Dim) -> Scalar:
@@ -43,7 +44,7 @@ def in_whole_blocks(context: Context, x: Field) -> Field:
     return padded(context.simple(x), [0] * x.rank, [*x.shape[:-1], width], const(0, FLOAT32))
 
 
-def rounded_in_blocks(context: Context, x: Field) -> Field:
+def rounded_in_blocks(context: Context, x: Field, is_bounded: bool = False) -> Field:
     whole = in_whole_blocks(context, context.rereadable(x))
 
     def extent(i: Indices) -> Scalar:
@@ -54,12 +55,30 @@ def rounded_in_blocks(context: Context, x: Field) -> Field:
         return apply("max", reduce_over("max", [BLOCK // 2], of_pair), LEAST_BLOCK_RANGE)
 
     extents = context.stored(Field.of([*x.shape[:-1], whole.shape[-1] // BLOCK], extent))
+    if is_bounded:
+        extents = context.stored(_bounded(whole, extents))
 
     def element(i: Indices) -> Scalar:
         own = extents[(*i[:-1], i[-1] // BLOCK)]
         return apply("rint", whole[i] * (BLOCK_STEPS / own)) * (own / BLOCK_STEPS)
 
     return context.stored(Field.of(whole.shape, element))
+
+
+def _bounded(whole: Field, extents: Field) -> Field:
+    def extent(i: Indices) -> Scalar:
+        def squares(half: int) -> Scalar:
+            def square(k: Indices) -> Scalar:
+                place = i[-1] * BLOCK + 4 * k[0] + 2 * half + k[1]
+                steps = whole[(*i[:-1], place)] * (BLOCK_STEPS / extents[i])
+                return steps * steps
+
+            return reduce_over("add", [BLOCK // 4, 2], square)
+
+        norm = apply("sqrt", apply("max", squares(0), squares(1)))
+        return extents[i] * apply("max", norm / HALF_BLOCK_NORM, 1)
+
+    return Field.of(extents.shape, extent)
 
 
 def real_rows(words: Field, scales: Field, bits: int) -> Field:
@@ -73,6 +92,14 @@ def quantized_linear(
 ) -> Field:
     rounded = rounded_in_blocks(context, x)
     return matmul.linear(context, rounded, real_rows(words, scales, bits), bias)
+
+
+@index_function(BoundedLinear.op)
+def bounded_linear(
+    context: Context, x: Field, words: Field, scales: Field, bias: Field | None
+) -> Field:
+    rounded = rounded_in_blocks(context, x, is_bounded=True)
+    return matmul.linear(context, rounded, real_rows(words, scales, 8), bias)
 
 
 @index_function(QuantizedGroupedLinear.op)

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from rushlight.compiler.ir.graph import Constant
 from rushlight.compiler.ir.operators import (
+    BoundedLinear,
     ByteLayer,
     ByteLinear,
     QuantizedConvolution,
@@ -57,6 +59,7 @@ SMALL_SUM = 1 << 25
 class QuantizeRows(Step):
     source: Field
     blocks: Field
+    is_bounded: bool
 
     def scalars(self) -> Sequence[Scalar]:
         return [self.source.body, self.blocks.body]
@@ -68,6 +71,8 @@ class BlockProduct(Product):
 
     bits: int
     group_scales: Load | None
+    is_bounded: bool = False
+    """Whether the products of half a block can be summed in 16 bits."""
 
     def scalars(self) -> Sequence[Scalar]:
         return [*super().scalars(), *([self.group_scales] if self.group_scales else [])]
@@ -101,16 +106,16 @@ class ByteProduct(Product):
         return super().flops() * 4
 
 
-def _in_blocks(context: Context, x: Field) -> Field:
+def _in_blocks(context: Context, x: Field, is_bounded: bool = False) -> Field:
     """The first word of each of the rounded rows' blocks."""
 
     def quantize_rows() -> Field:
         source = in_whole_blocks(context, x)
         blocks = context.allocate(INT32, [*x.shape[:-1], source.shape[-1] // BLOCK, BLOCK_WORDS])
-        context.emit(QuantizeRows(source, blocks))
+        context.emit(QuantizeRows(source, blocks, is_bounded))
         return blocks
 
-    blocks = context.once(x, QuantizeRows, quantize_rows)
+    blocks = context.once(x, (QuantizeRows, is_bounded), quantize_rows)
     return Field.of(blocks.shape[:-1], lambda i: blocks[(*i, 0)])
 
 
@@ -122,6 +127,7 @@ def quantized_linear(
     scales: Field,
     bias: Field | None,
     bits: int,
+    is_bounded: bool = False,
 ) -> Field | None:
     if 0 in x.shape:
         return None
@@ -131,10 +137,12 @@ def quantized_linear(
             raw = combined(Scalar.__mul__, raw, scales.reshape(words.shape[:1]))
         return epilogue(with_bias(context, raw, bias))
 
-    firsts = _in_blocks(context, x)
+    firsts = _in_blocks(context, x, is_bounded)
     step, result = matmul.describe(context, firsts, stored_panels(words, 1), context.shape, finish)
     group_scales = Load(scales.buffer, 0) if bits == 4 else None
-    context.emit(BlockProduct(**vars(step), bits=bits, group_scales=group_scales))
+    context.emit(
+        BlockProduct(**vars(step), bits=bits, group_scales=group_scales, is_bounded=is_bounded)
+    )
     return result
 
 
@@ -277,6 +285,7 @@ def _has_small_sums(steps: Array) -> bool:
 
 RULES: dict[str, TemplateRule] = {
     QuantizedLinear.op: quantized_linear,
+    BoundedLinear.op: partial(quantized_linear, bits=8, is_bounded=True),
     QuantizedGroupedLinear.op: quantized_grouped_linear,
     QuantizedConvolution.op: quantized_convolution,
     ByteLinear.op: byte_linear,

@@ -222,7 +222,7 @@ typedef struct rl_integer_tiles {
 } rl_integer_tiles;
 
 typedef struct rl_integer_kernels {
-  rl_integer_tiles bytes, blocks[2]; /* of 4 bits, then 8 */
+  rl_integer_tiles bytes, blocks[3]; /* of 4 bits, of 8, and of 8 that are bounded */
   rl_half_tiles *half_tiles;         /* null but with Arm's dot products */
   rl_tiles *whole_byte_tiles;        /* null where those of `bytes` take any weights */
   rl_tiles *quad_tiles; /* null on a level that does without. Their weights must pass this test */
@@ -230,7 +230,7 @@ typedef struct rl_integer_kernels {
   rl_built_in winograd; /* null on a level that does without */
   int64_t (*winograd_cost)(const rl_product *product);
   int64_t dot_shift;
-  void (*quantize)(const float *from, int64_t blocks, int32_t *to);
+  void (*quantize)(const float *from, int64_t blocks, int is_bounded, int32_t *to);
 } rl_integer_kernels;
 
 struct rl_level {

@@ -209,12 +209,13 @@ static int32_t step_whole_byte_product(rl_call *call, const void *given) {
 typedef struct quantizing_job {
   const float *from;
   int32_t *to;
+  int is_bounded;
 } quantizing_job;
 
 static void run_quantizing(rl_worker *worker, const void *shared, int64_t first, int64_t stop) {
   const quantizing_job *const job = shared;
   worker->call->level->integers->quantize(job->from + first * RL_BLOCK, stop - first,
-                                          job->to + first * RL_BLOCK_WORDS);
+                                          job->is_bounded, job->to + first * RL_BLOCK_WORDS);
 }
 
 /* Null unless the buffer has so many elements from there on. */
@@ -225,8 +226,7 @@ static const void *run_of(rl_value buffer, rl_value start, int64_t count, int64_
   return count ? buffer.buffer->data + start.integer * size : ""; /* an empty one may be null */
 }
 
-static int32_t step_block_product(rl_call *call, const void *given) {
-  const rl_block_product_arguments *const a = given;
+static int32_t multiply_blocks(rl_call *call, const rl_block_product_arguments *a, int is_bounded) {
   const int64_t rows = a->rows.integer, depth = a->blocks.integer, bits = a->bits.integer;
   const int64_t blocks = times(rows, depth), scales = in_whole_panels(a->columns.integer, depth);
   const float *const left = run_of(a->left, a->left_start, times(blocks, RL_BLOCK), sizeof(float));
@@ -239,7 +239,7 @@ static int32_t step_block_product(rl_call *call, const void *given) {
     return fail(call, RL_OUT_OF_RANGE);
   if (!rows || !a->columns.integer) return RL_OK;
   int32_t *const words = (int32_t *)shared_scratch(call, times(blocks, 4 * RL_BLOCK_WORDS));
-  const quantizing_job rounding = {left, words};
+  const quantizing_job rounding = {left, words, is_bounded};
   if (!words || share(call, run_quantizing, &rounding, blocks, 4.0 * RL_BLOCK * (double)blocks))
     return call->status;
   job.batches = (rl_value){0}, job.batch_count = 1, job.right_size = sizeof(int32_t);
@@ -254,10 +254,23 @@ static int32_t step_block_product(rl_call *call, const void *given) {
                              .depth = depth,
                              .columns = a->columns.integer,
                              .bits = bits};
-  use_tiles(&job.product, &call->level->integers->blocks[bits == 8]);
+  use_tiles(&job.product, &call->level->integers->blocks[(bits == 8) + is_bounded]);
   const rl_float_kernels *const kernels = call->level->floats;
   if (rows > RL_FEW_ROWS) return launch(call, &job, &kernels->block_product, depth * RL_BLOCK / 2);
   return launch(call, &job, &kernels->streamed_product, 2 * depth * RL_BLOCK);
+}
+
+static int32_t step_block_product(rl_call *call, const void *given) {
+  return multiply_blocks(call, given, 0);
+}
+
+static int32_t step_bounded_product(rl_call *call, const void *given) {
+  const rl_bounded_product_arguments *const a = given;
+  const rl_block_product_arguments plain = {
+      a->routine,      a->buffers, a->sizes,   a->left,           a->right,
+      .rows = a->rows, a->blocks,  a->columns, .bits.integer = 8, .left_start = a->left_start,
+      a->right_start};
+  return multiply_blocks(call, &plain, 1);
 }
 
 static const rl_built_in *choose_depthwise(const rl_call *call, const rl_axis *axes) {

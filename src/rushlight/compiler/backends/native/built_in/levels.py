@@ -19,6 +19,7 @@ from rushlight.compiler.backends.native.schedules.arithmetic import (
     Blocks,
     Bytes,
     Halves,
+    bounded_blocks,
 )
 from rushlight.compiler.backends.native.schedules.attention_by_row import (
     AttentionByRow,
@@ -75,7 +76,7 @@ def integer_kernels(level: Level) -> str:
     own = _Definitions(level)
     members = {
         "bytes": own.integer_tiles(Bytes(), level.lookahead),
-        "blocks": braced(own.integer_tiles(Blocks(bits)) for bits in (4, 8)),
+        "blocks": braced(map(own.integer_tiles, (Blocks(4), Blocks(8), bounded_blocks(level)))),
         "dot_shift": "RL_DOT_SHIFT",
         "quantize": "rl_quantize_blocks",
     }

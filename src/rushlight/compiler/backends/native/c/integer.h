@@ -65,6 +65,15 @@ RL_INLINE rl_mask rl_dot_nibbles(rl_mask sum, rl_mask u, rl_mask s) {
   return sum;
 }
 
+/* The same for two sums. Zen spreads the work more evenly over its pipes if both multiply first. */
+RL_INLINE void rl_dot_nibbles_abreast(rl_mask *sum, rl_mask *next_sum, rl_mask u, rl_mask next_u, rl_mask s) {
+  rl_mask pairs, next;
+  __asm__ volatile("vpmaddubsw %2, %1, %0" : "=v"(pairs) : "v"(u), "v"(s));
+  __asm__ volatile("vpmaddubsw %2, %1, %0" : "=v"(next) : "v"(next_u), "v"(s));
+  __asm__ volatile("vpaddw %2, %1, %0" : "=v"(*sum) : "v"(*sum), "v"(pairs));
+  __asm__ volatile("vpaddw %2, %1, %0" : "=v"(*next_sum) : "v"(*next_sum), "v"(next));
+}
+
 #elif !defined(__aarch64__) /* whose own are in arm.h */
 
 RL_INLINE rl_shorts rl_even_unsigned(rl_mask u) { return (rl_shorts)u & 255; }
@@ -157,22 +166,66 @@ RL_INLINE rl_vector rl_add_words(rl_vector a, rl_vector b) { return (rl_vector)(
 
 RL_INLINE int32_t rl_total_of_rounded(rl_vector x) { return (int16_t)RL_BITCAST(int32_t, float, rl_fold(rl_add_words, x)); }
 
-RL_INLINE void rl_quantize_block(const float *x, int32_t *block) {
-  rl_vector extents = rl_splat(RL_LEAST_BLOCK_RANGE), sums = {0}, sizes = {0};
+/* Lane 0 combines the lanes that hold the first half of a block, and lane 2 the others. */
+RL_INLINE rl_vector rl_fold_halves(rl_vector (*combine)(rl_vector, rl_vector), rl_vector x) {
+  RL_UNROLLED for (int far = RL_LANES / 2; far > 0; far /= 2) {
+    rl_vector other;
+    RL_UNROLLED for (int lane = 0; lane < RL_LANES; lane++) other[lane] = x[lane ^ far];
+    if (far != 2) x = combine(x, other);
+  }
+  return x;
+}
+
+RL_INLINE float rl_extent_of_block(const float *x) {
+  rl_vector extents = rl_splat(RL_LEAST_BLOCK_RANGE);
   RL_UNROLLED for (int k = 0; k < RL_BLOCK; k += RL_LANES) {
     const rl_vector own = rl_load(x + k);
     rl_vector partner;
     RL_UNROLLED for (int lane = 0; lane < RL_LANES; lane++) partner[lane] = own[lane ^ 1];
     extents = rl_larger_size(rl_larger_size(rl_abs(own + partner), rl_abs(own)), extents);
   }
-  const float extent = rl_fold(rl_larger_size, extents), inverse = RL_BLOCK_STEPS / extent;
+  return rl_fold(rl_larger_size, extents);
+}
+
+/* How much coarser its steps must be, for the norms of its halves. */
+RL_INLINE float rl_excess_of_block(const float *x, float inverse) {
+  rl_vector squares = {0};
+  RL_UNROLLED for (int k = 0; k < RL_BLOCK; k += RL_LANES) {
+    const rl_vector steps = rl_load(x + k) * inverse;
+    squares += steps * steps;
+  }
+  squares = rl_fold_halves(rl_add, squares);
+  const float excess = __builtin_sqrtf(squares[0] > squares[2] ? squares[0] : squares[2]) / RL_HALF_BLOCK_NORM;
+  return excess > 1 ? excess : 1;
+}
+
+/* No weights of 4 bits meet a bounded block, so their word starts its two sums of 16 bits. */
+RL_INLINE void rl_round_block(const float *x, float inverse, int is_bounded, int32_t *block) {
+  rl_vector sums = {0}, sizes = {0};
   RL_UNROLLED for (int k = 0; k < RL_BLOCK; k += RL_LANES) {
     const rl_vector scaled = rl_load(x + k) * inverse, shifted = scaled + RL_ROUNDER;
     *(rl_bytes *)((char *)block + k) = rl_low_bytes((rl_mask)shifted);
     sums = rl_add_words(sums, shifted), sizes = rl_add_words(sizes, rl_abs(shifted - RL_ROUNDER) + RL_ROUNDER);
   }
-  const int32_t steps = rl_total_of_rounded(sums);
-  block[RL_BLOCK_SCALE] = RL_BITCAST(int32_t, float, extent / RL_BLOCK_STEPS);
-  block[RL_BLOCK_OFFSET_4] = rl_start_of_nibbles(-RL_MIDDLE_OF_4_BITS * steps);
+  const rl_bits halves = (rl_bits)rl_fold_halves(rl_add_words, sums);
+  const int32_t steps = (int16_t)(halves[0] + halves[2]);
+  const uint32_t starts = (uint16_t)(halves[0] * -RL_MIDDLE_OF_8_BITS) | halves[2] * -RL_MIDDLE_OF_8_BITS << 16;
+  block[RL_BLOCK_OFFSET_4] = is_bounded ? starts : rl_start_of_nibbles(-RL_MIDDLE_OF_4_BITS * steps);
   block[RL_BLOCK_OFFSET_8] = rl_start_of_block(steps, rl_total_of_rounded(sizes));
+}
+
+/* Each of a block's passes waits long for the last, so several blocks take each pass in turn. */
+static __attribute__((unused, noinline)) void rl_quantize_blocks(const float *from, int64_t count, int is_bounded, int32_t *to) {
+  enum { GROUP = 16 };
+  RL_ROLLED for (; count > 0; count -= GROUP, from += GROUP * RL_BLOCK, to += GROUP * RL_BLOCK_WORDS) {
+    const int64_t own = rl_min(count, GROUP);
+    float extents[GROUP], inverses[GROUP];
+    RL_ROLLED for (int64_t n = 0; n < own; n++) inverses[n] = RL_BLOCK_STEPS / (extents[n] = rl_extent_of_block(from + n * RL_BLOCK));
+    RL_ROLLED for (int64_t n = 0; is_bounded && n < own; n++)
+      inverses[n] = RL_BLOCK_STEPS / (extents[n] *= rl_excess_of_block(from + n * RL_BLOCK, inverses[n]));
+    RL_ROLLED for (int64_t n = 0; n < own; n++) {
+      rl_round_block(from + n * RL_BLOCK, inverses[n], is_bounded, to + n * RL_BLOCK_WORDS);
+      to[n * RL_BLOCK_WORDS + RL_BLOCK_SCALE] = RL_BITCAST(int32_t, float, extents[n] / RL_BLOCK_STEPS);
+    }
+  }
 }

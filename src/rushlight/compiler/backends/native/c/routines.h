@@ -137,11 +137,6 @@ static __attribute__((unused)) int rl_transpose_all(const float *from, int64_t f
   return 1;
 }
 
-static __attribute__((unused)) void rl_quantize_blocks(const float *from, int64_t blocks, int32_t *to) {
-  for (int64_t block = 0; block < blocks; block++)
-    rl_quantize_block(from + block * RL_BLOCK, to + block * RL_BLOCK_WORDS);
-}
-
 /* Whether the same halves of every two rows of these panels have positive and negative bytes that each total at most this. */
 static __attribute__((unused)) int rl_has_small_quads(const int32_t *words, int64_t pairs, int16_t most) {
 #define RL_SIZE_OF(x) (((x) ^ (x) >> 15) - ((x) >> 15))

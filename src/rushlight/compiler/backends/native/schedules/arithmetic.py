@@ -149,11 +149,18 @@ class Blocks(Arithmetic):
     left, right = INT32, INT32
     left_step, terms, unroll = BLOCK_WORDS, BLOCK // 2, 1
 
+    has_strips = True
+    """Whether its tiles can take several strips in turn, as streams need."""
     _is_rolled = False
 
     def __init__(self, bits: int) -> None:
         self.bits, self.name, self.right_step = bits, f"int{bits}", bits
         self.unpack = f"rl_unpack_int{bits}"
+
+    @property
+    def _sums_in_shorts(self) -> bool:
+        """Whether the products of half a block fit 16 bits, as those with nibbles do."""
+        return self.bits == 4
 
     def may_unpack(self, level: Level) -> Dim:
         return int(DOT_PRODUCTS in level.features if level.indexes_lanes else self.bits == 4)
@@ -173,7 +180,7 @@ class Blocks(Arithmetic):
     def step(self, rows: int, vectors: int, level: Level) -> Iterator[str]:
         for r in range(rows):
             yield f"const int32_t *const block{r} = row{r} + k * {BLOCK_WORDS};"
-            first = f"rl_splat_word(block{r}[RL_BLOCK_OFFSET_{self.bits}])"
+            first = f"rl_splat_word(block{r}[RL_BLOCK_OFFSET_{4 if self._sums_in_shorts else 8}])"
             yield f"rl_mask {', '.join(f'd{r}{v} = {first}' for v in range(vectors))};"
         pairs = BLOCK // 8
         is_rolled = self._is_rolled or rows * vectors > _MOST_UNROLLED_SUMS
@@ -191,9 +198,8 @@ class Blocks(Arithmetic):
         for r in range(rows):
             yield f"const rl_vector unit{r} = rl_splat(((const float *)block{r})[RL_BLOCK_SCALE]);"
             for v in range(vectors):
-                total = f"rl_to_float(d{r}{v})"
-                if self.bits == 4:
-                    total = f"rl_to_float(rl_total_of_nibbles(d{r}{v})) * scale{v}"
+                total = f"rl_total_of_nibbles(d{r}{v})" if self._sums_in_shorts else f"d{r}{v}"
+                total = f"rl_to_float({total}){f' * scale{v}' * (self.bits == 4)}"
                 place = f"sums + {r * level.tile_columns + v * level.lanes}"
                 yield f"rl_store({place}, rl_load({place}) + {total} * unit{r});"
 
@@ -214,12 +220,18 @@ class Blocks(Arithmetic):
 
     def _multiply(self, part: int, rows: int, vectors: int, level: Level) -> Iterator[str]:
         """Four of the block's elements: the first or the second of a pair of words."""
-        own, dot = f"2 * pair + {part}", "rl_dot_block" if self.bits == 8 else "rl_dot_nibbles"
+        own, dot = (
+            f"2 * pair + {part}",
+            "rl_dot_nibbles" if self._sums_in_shorts else "rl_dot_block",
+        )
         for v in range(vectors):
             yield f"const rl_mask b{part}_{v} = {self._weights(in_panels(v, level), part)};"
         for r in range(rows):
             a, b = f"a{part}_{r}", f"b{part}_"
             yield f"const rl_mask {a} = rl_splat_word(block{r}[{own}]);"
+            if self._sums_in_shorts and level.widens_pairs and vectors == 2:
+                yield f"rl_dot_nibbles_abreast(&d{r}0, &d{r}1, {b}0, {b}1, {a});"
+                continue
             sums = {f"d{r}{v}": f"= {dot}(d{r}{v}, {b}{v}, {a})" for v in range(vectors)}
             yield from _in_turn(level, sums)
         if rows > 1:
@@ -231,8 +243,26 @@ class Blocks(Arithmetic):
         return f"rl_nibbles({first} + pair * {PANEL_WIDTH}, {part})"
 
 
+class Bounded(Blocks):
+    """Its sums may wrap on the way, but end within 16 bits. It spares half the multiplications."""
+
+    def __init__(self, has_strips: bool) -> None:
+        super().__init__(8)
+        self.name, self.has_strips = "bounded" + "_strips" * has_strips, has_strips
+
+    @property
+    def _sums_in_shorts(self) -> bool:
+        return True
+
+
+def bounded_blocks(level: Level, has_strips: bool = True) -> Blocks:
+    return Bounded(has_strips) if level.widens_pairs else Blocks(8)
+
+
 class Unpacked(Blocks):
     """Weights that have a byte each, in a copy of one panel that is in the cache."""
+
+    has_strips = False
 
     def __init__(self, bits: int) -> None:
         self.bits, self.name, self.right_step = bits, f"unpacked_int{bits}", 8

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from rushlight.compiler.backends.native.kernel import Kernel, Results, Span, Template, share_of
 from rushlight.compiler.backends.native.schedules import epilogue, policies
-from rushlight.compiler.backends.native.schedules.arithmetic import Blocks
+from rushlight.compiler.backends.native.schedules.arithmetic import Blocks, bounded_blocks
 from rushlight.compiler.backends.native.schedules.policies import STREAMS
 from rushlight.compiler.backends.native.schedules.tile import Tile, Work, run_tile
 from rushlight.compiler.ir.symbolic import Dim, Symbol, ceil_divide, maximum, minimum
@@ -21,6 +21,7 @@ from rushlight.compiler.loops.steps import Allocate, Step
 from rushlight.compiler.loops.templates.quantized import BlockProduct
 from rushlight.format.dtypes import FLOAT32
 from rushlight.format.layouts import PANEL_WIDTH
+from rushlight.format.levels import Level
 
 
 @dataclass(eq=False)
@@ -36,7 +37,13 @@ class StreamedProducts(Template):
         return sum(product.flops() for product in self.products)
 
     def write(self, kernel: Kernel) -> None:
-        write_streams([Streams(x, kernel, Blocks(x.bits)) for x in self.products], kernel)
+        write_streams(
+            [Streams(x, kernel, blocks_for(x, kernel.level)) for x in self.products], kernel
+        )
+
+
+def blocks_for(step: BlockProduct, level: Level, has_strips: bool = True) -> Blocks:
+    return bounded_blocks(level, has_strips) if step.is_bounded else Blocks(step.bits)
 
 
 def has_few_rows(step: BlockProduct) -> bool:

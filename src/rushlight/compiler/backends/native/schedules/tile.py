@@ -124,7 +124,7 @@ class Tile:
         width, words, bits = level.tile_columns, arithmetic.right_step, arithmetic.bits
         strip_floats = self.arithmetic.tile_rows(level) * width
         is_unpacked = isinstance(self.arithmetic, Unpacked)
-        has_strips = width <= PANEL_WIDTH and not is_unpacked
+        has_strips = width <= PANEL_WIDTH and arithmetic.has_strips
         stop = f"(work->more_strips + 1) * {width}" if has_strips else width
         code.line(f"const uint64_t stop = {stop};")
         code.line("const int32_t *const all_columns = work->columns;")
@@ -149,8 +149,10 @@ class Tile:
                     code.lines(["RL_NOW(columns);"] * level.is_virtual)
                     code.lines(arithmetic.step(self.rows, part.vectors, level))
                 code.lines(_to_next_strip(width, has_scales=bits == 4))
-            for _ in range(bits * (self.rows > 1 and not is_unpacked)):
-                code.line("__builtin_prefetch(prefetch, 0, 2), prefetch += ahead;")
+            # Tall tiles share the next panel with others, as in `_unroll`.
+            pace = bits // 2 if self.rows >= arithmetic.tile_rows(level) - 1 else 1
+            for _ in range(bits // pace * (self.rows > 1 and not is_unpacked)):
+                code.line(f"__builtin_prefetch(prefetch, 0, 2), prefetch += {pace} * ahead;")
 
     def _unroll(self, level: Level) -> int:
         """A tall tile shares the next panel with others, and so needs to prefetch less often."""
