@@ -85,6 +85,8 @@ def test_python_asks_an_arm_system(system, count, monkeypatch):
         "tests/native/test_decoding.py tests/native/test_attention.py",
         "tests/portable/test_built_in.py",
         "tests/native/test_decoding.py --no-vnni -k rows",
+        "tests/quantization/test_static_schedules.py",
+        "tests/quantization/test_static_schedules.py --avx-vnni",
     ],
 )
 def test_the_widest_levels(words):

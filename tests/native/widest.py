@@ -17,14 +17,13 @@ from rushlight.format.levels import LEVELS
 from rushlight.runtime import cpu, library
 from rushlight.sdk.toolchain import Source
 
-VNNI, AVX512, AVX2, _ = LEVELS["x86_64"]
+VNNI, AVX512, AVX_VNNI, AVX2, _ = LEVELS["x86_64"]
 
 INSTRUCTIONS = """
 #define __AVX512F__ 1
 #define STAND_IN static __attribute__((noinline, unused))
 #define EACH_LANE(mask) for (int lane = 0; lane < 16; lane++) if ((mask) >> lane & 1)
 typedef float floats __attribute__((vector_size(64)));
-typedef int words __attribute__((vector_size(64)));
 typedef int half_of_words __attribute__((vector_size(32)));
 
 STAND_IN floats loadups512_mask(const float *from, floats x, unsigned short mask) {
@@ -42,6 +41,9 @@ STAND_IN unsigned short cmpps512_mask(floats a, floats b, int test, unsigned sho
   if (test != 4) __builtin_trap();
   return differing;
 }
+"""
+DOTS = """
+#define STAND_IN static __attribute__((noinline, unused))
 
 STAND_IN words vpdpbusd(words sum, words u, words s) {
   for (int bit = 0; bit < 32; bit += 8) sum += (u >> bit & 255) * (s << (24 - bit) >> 24);
@@ -54,7 +56,7 @@ STAND_IN words vpdpwssd(words sum, words a, words b) {
 """
 # AVX2's own loads would accept half the alignment.
 _ALIGNED = "-fsanitize=alignment", "-fsanitize-trap=alignment"
-_DOT = r'__asm__\("(vpdp\w+) %2, %1, %0" : "\+v"\((\S+)\) : "v"\((\S+)\), "v"\((\S+)\)\);'
+_DOT = r'__asm__\(RL_VNNI "(vpdp\w+) %2, %1, %0" : "\+v"\((\S+)\) : "v"\((\S+)\), "v"\((\S+)\)\);'
 
 
 def _on_each_half(assembly):
@@ -67,9 +69,12 @@ def _on_each_half(assembly):
 
 
 def _stand_in(text, flags):
-    if "-mavx512f" not in flags:
+    if not {"-mavx512f", "-mavxvnni"} & set(flags):
         return Source(text, flags)
-    text = re.sub(_DOT, r"\2 = \1(\2, \3, \4);", text)
+    words = f"typedef int words __attribute__((vector_size({64 if '-mavx512f' in flags else 32})));"
+    text = words + DOTS + re.sub(_DOT, r"\2 = \1(\2, \3, \4);", text)
+    if "-mavxvnni" in flags:
+        return Source(text, (*AVX2.flags, "-D__AVXVNNI__"))
     text = re.sub(r"__builtin_ia32_(\w+512_mask)", r"\1", text)
     text = re.sub(r'(?s)__asm__( volatile)?\("vp.*?\);', _on_each_half, text)
     dots = ("-D__AVX512VNNI__",) if "-mavx512vnni" in flags else ()
@@ -78,12 +83,14 @@ def _stand_in(text, flags):
 
 def pytest_addoption(parser):
     parser.addoption("--no-vnni", action="store_true")
+    parser.addoption("--avx-vnni", action="store_true", help="in place of AVX-512")
 
 
 def pytest_configure(config):
     patch, folder = pytest.MonkeyPatch(), TemporaryDirectory(prefix="rushlight-")
     config.add_cleanup(folder.cleanup)
     best = AVX512 if config.getoption("--no-vnni") else VNNI
+    best = AVX_VNNI if config.getoption("--avx-vnni") else best
     features = cpu.host_features() | {x.name for x in best.features}
     core = Path(folder.name, "core")
     patch.setattr(headers, "Source", _stand_in)

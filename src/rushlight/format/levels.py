@@ -39,6 +39,8 @@ class Level:
     """The least private cache that a core of this level is likely to have."""
     extends: "Level | None" = None
     """A level that it differs from only in quantised products."""
+    has_built_ins: bool = True
+    """If not, the core is spared its code, and uses the kernels of the level that it extends."""
     borrows: "Level | None" = None
     """A narrower level, whose built-in kernels serve it too for what seldom takes much time."""
     lookahead: int = 0
@@ -90,6 +92,8 @@ HALF_ARITHMETIC = Feature(
     # That of dot products, which its CPUs never have alone. Only recent releases know its own, 67.
     on_windows=43,
 )
+AVX_VNNI = Feature("avx_vnni", "-mavxvnni", "LEAF_7_1_EAX", 4, _YMM)
+"""NumPy does not know it, so it has the name that Linux gives it."""
 DOT_PRODUCTS = Feature(
     name="dotprod",
     flag=f"{HALF_ARITHMETIC.flag}+dotprod",
@@ -132,6 +136,17 @@ _WIDE = Level(
     widens_pairs=True,
     dot_costs=(2.65, 4.0),
 )
+_WIDE_DOTS = replace(
+    _WIDE,
+    name="avxvnni",
+    features=(AVX_VNNI, *_AVX2),
+    byte_rows=6,
+    extends=_WIDE,
+    has_built_ins=False,
+    widens_pairs=False,
+    sums_any_bytes=True,
+    dot_costs=(1.9, 1.9),
+)
 _WIDEST = Level(
     name="avx512",
     features=(*_AVX512, *_AVX2),
@@ -172,6 +187,7 @@ LEVELS: dict[str, tuple[Level, ...]] = {
     "x86_64": (
         _WIDEST_DOTS,
         _WIDEST,
+        _WIDE_DOTS,
         _WIDE,
         replace(_PLAIN, tile_rows=6, is_outdated=True),
     ),

@@ -3,9 +3,11 @@
 import ctypes
 import platform
 import sys
+from contextlib import suppress
+from functools import cache
 from importlib import import_module
 
-from rushlight.format.levels import ARM_FEATURES, Feature, Level, levels_of
+from rushlight.format.levels import ARM_FEATURES, AVX_VNNI, Feature, Level, levels_of
 
 _ARCHITECTURE_ALIASES = {"amd64": "x86_64", "arm64": "aarch64"}
 _FOR_32_BITS = {"aarch64": "arm", "armv7l": "arm", "armv8l": "arm", "x86_64": "x86", "i686": "x86"}
@@ -32,7 +34,16 @@ def host_features() -> set[str]:
         return {feature.name for feature in ARM_FEATURES if _system_reports(feature)}
     # NumPy has already asked the CPU, and whether the system saves its wide registers.
     detected = import_module("numpy._core._multiarray_umath").__cpu_features__
-    return {name for name, present in detected.items() if present}
+    names = {name for name, present in detected.items() if present}
+    return names | (_linux_flags() & {AVX_VNNI.name})
+
+
+@cache
+def _linux_flags() -> frozenset[str]:
+    """Of the first CPU, since Linux takes a while to describe each."""
+    with suppress(OSError), open("/proc/cpuinfo", encoding="ascii", errors="replace") as lines:
+        return frozenset(next((x for x in lines if x.startswith("flags")), "").split())
+    return frozenset()
 
 
 def _system_reports(feature: Feature) -> bool:

@@ -50,7 +50,7 @@ class Emulated:
     def __init__(
         self, file: ProgramFile, ingredients: Ingredients, platform: str, level: Level
     ) -> None:
-        if platform not in _EMULATORS or level.name.startswith("avx512"):
+        if platform not in _EMULATORS or level.name.startswith(("avx512", "avxvnni")):
             raise CannotRunError("this machine cannot run it")
         self._command, self.most_flops = _EMULATORS[platform]
         if not shutil.which(self._command[0]):

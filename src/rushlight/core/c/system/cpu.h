@@ -12,6 +12,7 @@ enum {
   LEAF_1_ECX,
   LEAF_7_EBX,
   LEAF_7_ECX,
+  LEAF_7_1_EAX,
   XCR0,
   HWCAP,
 #if defined(__aarch64__)
@@ -33,8 +34,12 @@ static void ask_cpu(feature_set words) {
           : "a"(1));
   if (leaves >= 7 && (words[LEAF_1_ECX] & osxsave_and_avx) == osxsave_and_avx) {
     __asm__("cpuid"
-            : "=a"(unused[0]), "=b"(words[LEAF_7_EBX]), "=c"(words[LEAF_7_ECX]), "=d"(unused[1])
+            : "=a"(leaves), "=b"(words[LEAF_7_EBX]), "=c"(words[LEAF_7_ECX]), "=d"(unused[1])
             : "a"(7), "c"(0));
+    if (leaves >= 1)
+      __asm__("cpuid"
+              : "=a"(words[LEAF_7_1_EAX]), "=b"(unused[0]), "=c"(unused[1]), "=d"(unused[2])
+              : "a"(7), "c"(1));
     __asm__ volatile("xgetbv" : "=a"(words[XCR0]), "=d"(unused[0]) : "c"(0));
   }
 #elif defined(__aarch64__) && defined(__linux__)

@@ -39,12 +39,17 @@ def core_sources(platform: str) -> list[Source]:
 def step_sources(platform: str, levels: Sequence[Level] = ()) -> dict[str, Source]:
     """The portable tier, by default for all of the platform's levels. Each stands alone."""
     levels = levels or levels_of(platform)
+    built = dict.fromkeys(map(_with_built_ins, levels))
     sources = {
         "steps.c": _own_files(levels),
-        **{f"floats_{x.name}.c": _on_core(x, float_kernels(x)) for x in levels if not x.extends},
-        **{f"integers_{x.name}.c": _on_core(x, integer_kernels(x)) for x in levels},
+        **{f"floats_{x.name}.c": _on_core(x, float_kernels(x)) for x in built if not x.extends},
+        **{f"integers_{x.name}.c": _on_core(x, integer_kernels(x)) for x in built},
     }
     return {name: source.lean(platform) for name, source in sources.items()}
+
+
+def _with_built_ins(level: Level) -> Level:
+    return level if level.has_built_ins else level.extends or level
 
 
 def _on_core(level: Level, *parts: str) -> Source:
@@ -61,7 +66,8 @@ def _own_files(levels: Sequence[Level]) -> Source:
     code.line(mappers.cold_mappers())
     rows = []
     for level in levels:
-        floats, integers = f"rl_floats_{(level.extends or level).name}", f"rl_integers_{level.name}"
+        floats = f"rl_floats_{(level.extends or level).name}"
+        integers = f"rl_integers_{_with_built_ins(level).name}"
         code.line(f"extern const rl_float_kernels {floats};")
         code.line(f"extern const rl_integer_kernels {integers};")
         rows.append(braced([string_literal(level.name), f"&{floats}", f"&{integers}"]))

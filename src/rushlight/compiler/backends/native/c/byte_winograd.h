@@ -72,8 +72,8 @@ static void rl_byte_winograd_filters(const int32_t *panel, int64_t tap_stride, i
 
 /* Each lane adds two products of 16-bit numbers, and wraps. */
 RL_INLINE void rl_dot_shorts(rl_mask *sums, rl_mask a, const rl_mask *b, int vectors) {
-#if defined(__AVX512VNNI__)
-  RL_UNROLLED for (int v = 0; v < vectors; v++) __asm__("vpdpwssd %2, %1, %0" : "+v"(sums[v]) : "v"(a), "v"(b[v]));
+#if defined(RL_VNNI)
+  RL_UNROLLED for (int v = 0; v < vectors; v++) __asm__(RL_VNNI "vpdpwssd %2, %1, %0" : "+v"(sums[v]) : "v"(a), "v"(b[v]));
 #else
   rl_mask pairs[RL_TILE_VECTORS];
   RL_UNROLLED for (int v = 0; v < vectors; v++) __asm__ volatile("vpmaddwd %2, %1, %0" : "=v"(pairs[v]) : "v"(a), "v"(b[v]));

@@ -21,11 +21,17 @@ RL_INLINE rl_mask rl_shifted(rl_mask bytes) { return bytes ^ (int32_t)(RL_DOT_SH
 /* Keeps later loads from moving up, where they would want registers that a tile has filled. */
 #define RL_IN_ORDER __asm__ volatile("" : : : "memory")
 
-/* These are assembly so that the compiler keeps each sum in one register, in order. */
 #if defined(__AVX512VNNI__)
+#define RL_VNNI ""
+#elif defined(__AVXVNNI__)
+#define RL_VNNI "%{vex%} " /* or the assembler would choose AVX-512's encoding */
+#endif
+
+/* These are assembly so that the compiler keeps each sum in one register, in order. */
+#if defined(RL_VNNI)
 
 RL_INLINE rl_mask rl_dot(rl_mask sum, rl_mask u, rl_mask s) {
-  __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(u), "v"(s));
+  __asm__(RL_VNNI "vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(u), "v"(s));
   return sum;
 }
 
