@@ -14,10 +14,10 @@ from rushlight.compiler.loops.scalars import Load
 from rushlight.compiler.loops.templates.quantized import ByteProduct
 
 _TILE = """\
-static RL_APART void rl_any_point_tile(int64_t rows, int64_t stride, const int32_t *patches,
+static RL_APART void rl_any_point_tile(int64_t rows, const int32_t *patches,
     const int32_t *filters, int64_t depth, int is_continued, float *sums) {
 #define RL_TILE_OF(height, top) rl_multiply_point(height, RL_TILE_VECTORS, \\
-    patches + top * stride, stride, filters, depth, is_continued, \\
+    patches + top * RL_PATCH_WORDS, filters, depth, is_continued, \\
     sums + top * RL_TILE_VECTORS * RL_LANES)
   if (rows == RL_TILE_ROWS) RL_TILE_OF(RL_TILE_ROWS, 0);
   else RL_ROLLED for (int64_t row = 0; row < rows; row += 2) RL_TILE_OF(2, row);
@@ -32,16 +32,15 @@ class _Schedule(ByteWinograd):
         grid = [*map(kernel.settle, step.tiling.grid)]
         super().__init__(step, Tiling(step.tiling.source, step.tiling.window, grid), kernel)
         self.count, self.strips = kernel.settle(self.count), kernel.settle(self.strips)
-        self.chunks, self.patch_words = kernel.settle(self.chunks), kernel.settle(self.patch_words)
+        self.chunks = kernel.settle(self.chunks)
         self.line_floats *= self.blocking.block_patches
 
-    def _rows(self, tile: Dim) -> Span:
-        height = self.kernel.level.tile_rows
-        return minimum(tile * height, self.count), minimum((tile + 1) * height, self.count)
+    def _rows(self, tile: Dim, tiles: Dim, patches: Dim) -> Span:
+        return piece(tile, self.kernel.level.tile_rows, patches)
 
     def _multiply(self, height: Dim, vectors: Dim, *arguments: Dim | str) -> None:
         self.kernel.helpers["rl_any_point_tile"] = _TILE
-        self.kernel.call("rl_any_point_tile", height, 2 * self.step.depth, *arguments)
+        self.kernel.call("rl_any_point_tile", height, *arguments)
 
     def _finish_patches(self, patches: Span, strip: Dim, outputs: Buffer) -> None:
         """Neighbours wait for one another, since an epilogue costs a call for each line."""

@@ -26,10 +26,14 @@ RL_INLINE void rl_spread_shorts(const rl_shorts *d, int step, rl_shorts *out) {
   out[5] = d[5 * step] - d[3 * step] - 2 * odd_2;
 }
 
-/* A patch of at least a vector of channels, to 36 places that lie `stride` words apart. */
-static void rl_byte_winograd_patch(const uint8_t *const *pixels, int64_t channels, int32_t *to, int64_t stride) {
-  RL_ROLLED for (int64_t next = 0; next < channels; next += 2 * RL_LANES) {
-    const int64_t channel = rl_min(next, channels - 2 * RL_LANES);
+/* At least a vector of a patch's channels, to 36 places that lie `stride` words apart. */
+static void rl_byte_winograd_patch(const uint8_t *const *pixels, int64_t first, int64_t stop, int64_t channels,
+                                   int32_t *to, int64_t stride) {
+  /* The next patch's pixels may be in another core's cache. */
+  RL_ROLLED for (int y = 0; y < 6; y++)
+    RL_UNROLLED for (int x = 2; x < 6; x++) __builtin_prefetch(pixels[6 * y + x] + 4 * channels + first);
+  RL_ROLLED for (int64_t next = first; next < stop; next += 2 * RL_LANES) {
+    const int64_t channel = rl_min(next, stop - 2 * RL_LANES);
     rl_shorts line[6], across[36];
     RL_ROLLED for (int y = 0; y < 6; y++) {
       RL_UNROLLED for (int x = 0; x < 6; x++) line[x] = rl_load_channels(pixels[6 * y + x] + channel);
@@ -37,7 +41,7 @@ static void rl_byte_winograd_patch(const uint8_t *const *pixels, int64_t channel
     }
     RL_ROLLED for (int x = 0; x < 6; x++) {
       rl_spread_shorts(across + x, 6, line);
-      RL_UNROLLED for (int y = 0; y < 6; y++) rl_store_words(to + (6 * y + x) * stride + channel / 2, (rl_mask)line[y]);
+      RL_UNROLLED for (int y = 0; y < 6; y++) rl_store_words(to + (6 * y + x) * stride + (channel - first) / 2, (rl_mask)line[y]);
     }
   }
 }
@@ -83,7 +87,7 @@ RL_INLINE void rl_dot_shorts(rl_mask *sums, rl_mask a, const rl_mask *b, int vec
 
 /* A tile of patches times a chunk of filters, at one point. Its depth is even, and small beside
  * a product's, so it does without the pointers and prefetches that make those tiles slow to start. */
-RL_INLINE void rl_multiply_point(int rows, int vectors, const int32_t *patches, int64_t stride, const int32_t *filters,
+RL_INLINE void rl_multiply_point(int rows, int vectors, const int32_t *patches, const int32_t *filters,
                                  int64_t depth, int is_continued, float *sums) {
   rl_mask s[RL_TILE_ROWS][RL_TILE_VECTORS] = {0}, b[RL_TILE_VECTORS];
 #define RL_EACH_SUM RL_UNROLLED for (int r = 0; r < rows; r++) RL_UNROLLED for (int v = 0; v < vectors; v++)
@@ -94,17 +98,17 @@ RL_INLINE void rl_multiply_point(int rows, int vectors, const int32_t *patches, 
         const int panel = v * RL_LANES / RL_PANEL, lane = v * RL_LANES % RL_PANEL;
         b[v] = rl_load_words(filters + panel * 36 * RL_POINT_WORDS + is_odd * RL_PANEL + lane);
       }
-      RL_UNROLLED for (int r = 0; r < rows; r++) rl_dot_shorts(s[r], rl_splat_word(patches[r * stride + k + is_odd]), b, vectors);
+      RL_UNROLLED for (int r = 0; r < rows; r++) rl_dot_shorts(s[r], rl_splat_word(patches[r * RL_PATCH_WORDS + k + is_odd]), b, vectors);
     }
   RL_EACH_SUM rl_store_words(sums + (r * RL_TILE_VECTORS + v) * RL_LANES, s[r][v]);
 }
 
 typedef void rl_point_tile(const int32_t *, const int32_t *, int64_t, int, float *);
 
-#define RL_DEFINE_POINT_TILE(name, rows, vectors, stride)                                                    \
+#define RL_DEFINE_POINT_TILE(name, rows, vectors)                                                            \
   static __attribute__((noinline)) void name(const int32_t *patches, const int32_t *filters, int64_t depth,  \
                                              int is_continued, float *sums) {                                \
-    rl_multiply_point(rows, vectors, patches, stride, filters, depth, is_continued, sums);                   \
+    rl_multiply_point(rows, vectors, patches, filters, depth, is_continued, sums);                           \
   }
 
 /* Gives four sums times 24, 12, 6 and 6. */

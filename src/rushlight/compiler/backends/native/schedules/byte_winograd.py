@@ -4,15 +4,17 @@ So each level chooses for itself, and the work may be cut to suit the threads.
 """
 
 from dataclasses import dataclass
+from itertools import chain
 
 from rushlight.compiler.backends.native.headers import header
 from rushlight.compiler.backends.native.kernel import Kernel, Span, piece, share, share_of
 from rushlight.compiler.backends.native.schedules import policies
 from rushlight.compiler.backends.native.schedules.byte_epilogue import ByteEpilogue
+from rushlight.compiler.backends.native.schedules.epilogue import prefetch_for_finish
 from rushlight.compiler.backends.native.schedules.winograd import Tiling, grid_over, suits_patches
-from rushlight.compiler.ir.symbolic import Dim, ceil_divide, hint, maximum, minimum, prod
+from rushlight.compiler.ir.symbolic import Dim, Symbol, ceil_divide, hint, maximum, minimum, prod
 from rushlight.compiler.loops.buffers import Buffer
-from rushlight.compiler.loops.indices import extent_of, variable
+from rushlight.compiler.loops.indices import extent_of, rounded_up, variable
 from rushlight.compiler.loops.scalars import Load
 from rushlight.compiler.loops.templates.quantized import ByteProduct
 from rushlight.compiler.loops.templates.steps import in_panels
@@ -25,10 +27,12 @@ _SIDE, _POINTS, _TAPS = policies.WINOGRAD_SIDE, policies.WINOGRAD_POINTS, polici
 _POINTS_FOR_A_TAP = _POINTS // _TAPS
 _CHUNK_WORDS = 16
 """Of a filter's bytes, which are transformed at a time."""
-_POINT_WORDS = 2 * _CHUNK_WORDS * PANEL_WIDTH + policies.SKEW
+_PATCH_WORDS = 2 * _CHUNK_WORDS
+"""Of a chunk of a transformed patch, at one point."""
+_POINT_WORDS = _PATCH_WORDS * PANEL_WIDTH + policies.SKEW
 _BLOCK_PATCHES = 30
 
-_PATCH_COST, _FILTER_COST, _OUTPUTS_COST, _CALL_COST = 420, 160, 350, 4
+_PATCH_COST, _FILTER_COST, _OUTPUTS_COST, _CALL_COST = 420, 260, 350, 4
 """In instructions, for a vector of each transform's results, and for each sum of a tile's call."""
 _COST_OF_QUADS = 0.8
 _MOST_COST = 0.85
@@ -37,16 +41,17 @@ _MOST_COST = 0.85
 
 @dataclass(frozen=True)
 class PatchBlocking:
-    tiles: Dim
     blocks: Dim
+    """One, or an even number, since threads mostly are."""
     block_patches: int
-    """The most that one has."""
+    """The most that one has, in whole tiles."""
 
 
 def block_patches(patches: Dim, level: Level) -> PatchBlocking:
-    tiles, most = ceil_divide(patches, level.tile_rows), _BLOCK_PATCHES // level.tile_rows
-    block_tiles = most if policies.is_open(tiles) else hint(policies.even_part(tiles, most))
-    return PatchBlocking(tiles, ceil_divide(tiles, block_tiles), block_tiles * level.tile_rows)
+    least = maximum(ceil_divide(patches, _BLOCK_PATCHES), 1)
+    blocks = minimum(rounded_up(least, 2), 2 * least - 1)
+    most = ceil_divide(patches, blocks) if isinstance(patches, int) else _BLOCK_PATCHES
+    return PatchBlocking(blocks, hint(rounded_up(most, level.tile_rows)))
 
 
 def share_of_direct(words: Dim, columns: Dim, pixels: Dim, patches: Dim, level: Level) -> Dim:
@@ -100,8 +105,8 @@ class ByteWinograd(ByteEpilogue):
         self.blocking = kernel.settle(block_patches(self.count, kernel.level))
         self.panels = self.width // PANEL_WIDTH
         self.strips = ceil_divide(self.columns, self.width)
-        self.chunks = ceil_divide(step.depth, _CHUNK_WORDS)
-        self.patch_words = self.blocking.block_patches * 2 * step.depth + policies.SKEW
+        self.chunks = maximum(ceil_divide(step.depth, _CHUNK_WORDS), 1)
+        self.patch_words = self.blocking.block_patches * _PATCH_WORDS + policies.SKEW
         self.line_floats = _SIDE * self.width
         """Of the outputs that wait for their epilogue."""
         self.sum_words = self.blocking.block_patches * self.width + policies.SKEW
@@ -109,6 +114,7 @@ class ByteWinograd(ByteEpilogue):
     def write(self) -> None:
         kernel, level, blocks = self.kernel, self.kernel.level, self.blocking.blocks
         constants = defines(
+            RL_PATCH_WORDS=_PATCH_WORDS,
             RL_POINT_WORDS=_POINT_WORDS,
             RL_TILE_ROWS=level.tile_rows,
             RL_TILE_VECTORS=level.tile_vectors,
@@ -118,7 +124,7 @@ class ByteWinograd(ByteEpilogue):
         kernel.declare(outputs, "outputs")
         kernel.array("int32_t", "filters", self.panels, _POINTS, _POINT_WORDS)
         kernel.array("float", "sums", _POINTS, self.sum_words)
-        kernel.array("int32_t", "spread", _POINTS, self.patch_words)
+        kernel.array("int32_t", "spread", self.chunks, _POINTS, self.patch_words)
         unit = variable(blocks * self.strips)
         runs = kernel.threads * maximum(blocks // kernel.threads, 1)
         run = variable(kernel.settle(minimum(runs, extent_of(unit))))
@@ -126,58 +132,65 @@ class ByteWinograd(ByteEpilogue):
             units = kernel.let_span(share_of(run, extent_of(unit)), "unit")
             with kernel.loop(unit, *units, name="own"):
                 strip = kernel.let("strip", unit.dim % self.strips)
-                block = share(unit.dim // self.strips, maximum(blocks, 1), self.blocking.tiles)
-                tiles = kernel.let_span(block, "tile")
-                patches = kernel.let_span(
-                    (self._rows(tiles[0])[0], self._rows(tiles[1])[0]), "patch"
-                )
+                block = share(unit.dim // self.strips, maximum(blocks, 1), self.count)
+                patches = kernel.let_span(block, "patch")
                 with kernel.block(f"if (!{kernel.index(minimum(strip, unit.dim - units[0]))})"):
                     self._spread_patches(patches)
-                self._sum(tiles, patches[0], strip)
+                self._sum(patches[1] - patches[0], strip)
                 self._finish_patches(patches, strip, outputs)
 
-    def _rows(self, tile: Dim) -> Span:
-        return share(tile, maximum(self.blocking.tiles, 1), self.count)
+    def _rows(self, tile: Dim, tiles: Dim, patches: Dim) -> Span:
+        """Among a block's patches."""
+        return share(tile, tiles, patches)
 
     def _spread_patches(self, patches: Span) -> None:
-        kernel, patch, words = self.kernel, variable(self.count), self.step.depth
+        kernel, words = self.kernel, self.step.depth
+        patch, chunk = variable(self.count), variable(self.chunks)
         with kernel.loop(patch, *patches, name="patch"):
             padding = kernel.padding(words, self.step.zero_point)
             self.tiling.point_at_pixels(kernel, padding, *self.tiling.locate(kernel, patch.dim))
-            target = kernel.item("&spread", 0, (patch.dim - patches[0]) * 2 * words)
-            kernel.call("rl_byte_winograd_patch", "pixels", 4 * words, target, self.patch_words)
+            with kernel.loop(chunk, name="chunk"):
+                channels = (4 * x for x in (*self._words(chunk), words))
+                place = (patch.dim - patches[0]) * _PATCH_WORDS
+                target = kernel.item("&spread", chunk.dim, 0, place), self.patch_words
+                kernel.call("rl_byte_winograd_patch", "pixels", *channels, *target)
+
+    def _words(self, chunk: Symbol) -> Span:
+        """Chunks are near-equal, so that each fills a vector."""
+        return self.kernel.let_span(share_of(chunk, self.step.depth), "word")
 
     def _weights(self, column: Dim, k: Dim) -> str:
         return self.kernel.address(self.step.right, in_panels(column, k, _TAPS * self.step.depth))
 
-    def _sum(self, tiles: Span, first_patch: Dim, strip: Dim) -> None:
+    def _sum(self, patches: Dim, strip: Dim) -> None:
         kernel, words = self.kernel, self.step.depth
         left, right = piece(strip, self.width, self.columns)
         chunk, panel, point = map(variable, (self.chunks, self.panels, _POINTS))
-        tile, vectors = variable(self.blocking.tiles), ceil_divide(right - left, kernel.level.lanes)
+        tiles = kernel.let("tile_count", maximum(ceil_divide(patches, kernel.level.tile_rows), 1))
+        tile, vectors = variable(tiles), ceil_divide(right - left, kernel.level.lanes)
         with kernel.loop(chunk, name="chunk"):
-            first, stop = piece(chunk.dim, _CHUNK_WORDS, words)
+            first, stop = self._words(chunk)
             with kernel.loop(panel, 0, ceil_divide(right - left, PANEL_WIDTH), name="panel"):
                 source = self._weights(left + panel.dim * PANEL_WIDTH, first), words * PANEL_WIDTH
                 target = kernel.item("filters", panel.dim, 0)
                 kernel.call("rl_byte_winograd_filters", *source, stop - first, target)
             with kernel.loop(point, name="point"):
                 self._prefetch(strip, chunk.dim, point.dim)
-                with kernel.loop(tile, *tiles, name="tile"):
-                    top, bottom = kernel.let_span(self._rows(tile.dim))
-                    patch = top - first_patch
-                    patches = kernel.item("&spread", point.dim, 2 * (patch * words + first))
+                with kernel.loop(tile, 0, minimum(tiles, patches), name="tile"):
+                    top, bottom = kernel.let_span(self._rows(tile.dim, tiles, patches))
+                    spread = kernel.item("&spread", chunk.dim, point.dim, top * _PATCH_WORDS)
                     filters = kernel.item("filters", 0, point.dim), 2 * (stop - first)
-                    sums = chunk.dim, kernel.item("&sums", point.dim, patch * self.width)
-                    self._multiply(bottom - top, vectors, patches, *filters, *sums)
+                    sums = chunk.dim, kernel.item("&sums", point.dim, top * self.width)
+                    self._multiply(bottom - top, vectors, spread, *filters, *sums)
 
     def _multiply(self, height: Dim, width: Dim, *arguments: Dim | str) -> None:
         """By the tile that has this many rows and vectors."""
         kernel, level, places = self.kernel, self.kernel.level, []
-        for rows, vectors in policies.tile_shapes(self.count, self.columns, level.tile_rows, level):
-            stride = kernel.index(2 * self.step.depth)
-            name = f"point_tile_{rows}x{vectors}_{stride}"
-            kernel.helpers[name] = f"RL_DEFINE_POINT_TILE({name}, {rows}, {vectors}, {stride})"
+        sizes = self.count // self.blocking.blocks, ceil_divide(self.count, self.blocking.blocks)
+        shapes = (policies.tile_shapes(n, self.columns, level.tile_rows, level) for n in sizes)
+        for rows, vectors in sorted({*chain(*shapes)}):
+            name = f"point_tile_{rows}x{vectors}"
+            kernel.helpers[name] = f"RL_DEFINE_POINT_TILE({name}, {rows}, {vectors})"
             places.append(f"[{rows - 1}][{vectors - 1}] = {name}")
         kernel.line(
             f"static rl_point_tile *const tiles[][{level.tile_vectors}] = {braced(places)};"
@@ -189,7 +202,10 @@ class ByteWinograd(ByteEpilogue):
         kernel, panel = self.kernel, variable(self.panels)
         row = variable(_CHUNK_WORDS // _POINTS_FOR_A_TAP)
         left = (strip + (chunk + 1) // self.chunks) % self.strips * self.width
-        k = point // _POINTS_FOR_A_TAP * self.step.depth + (chunk + 1) % self.chunks * _CHUNK_WORDS
+        k = (
+            point // _POINTS_FOR_A_TAP * self.step.depth
+            + share((chunk + 1) % self.chunks, self.chunks, self.step.depth)[0]
+        )
         k += point % _POINTS_FOR_A_TAP * extent_of(row) + row.dim
         with kernel.loop(panel, name="panel"), kernel.loop(row, name="row"):
             kernel.call(
@@ -207,6 +223,7 @@ class ByteWinograd(ByteEpilogue):
             with kernel.loop(y, 0, minimum(_SIDE, height - top), name="y"):
                 first = kernel.let("first", (sample * height + top + y.dim) * width + left)
                 rows = first, first + minimum(_SIDE, width - left)
+                prefetch_for_finish(step, kernel, (first + _SIDE, first + 2 * _SIDE), columns)
                 self._finish(rows, columns, Load(outputs, y.dim * self.line_floats))
 
     def _gather(self, patch: Dim, columns: Span, outputs: Load) -> None:
