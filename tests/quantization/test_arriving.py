@@ -1,5 +1,7 @@
 """Models that arrive quantised run on integer kernels, and give eager's answers."""
 
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -137,7 +139,7 @@ def test_layers_of_one_shape_keep_their_own_numbers():
 def test_a_product_of_integers_and_a_rounding_that_spreads_nan():
     def forward(net, x):
         steps = (x * 32).round().clamp(-128, 127)
-        sums = torch._int_mm(steps.nan_to_num().to(torch.int8), net.layer.weight.steps.T)
+        sums = torch._int_mm(steps.to(torch.int8), net.layer.weight.steps.T)
         return sums.float(), net.layer((steps - 3) * 2**-5)
 
     net, x = Net(forward, layer=Layer(9, 40)), randn(3, 40)
@@ -145,6 +147,23 @@ def test_a_product_of_integers_and_a_rounding_that_spreads_nan():
     assert_on_integers(program, 2)
     x[1, 2] = torch.nan
     assert_matches(save_and_load(program)(x.numpy()), net(x), 0)
+
+
+@pytest.mark.large
+def test_a_deep_graph_with_many_paths_is_read_once():
+    def forward(net, x):
+        weight = net.weight()
+        for _ in range(40):
+            weight = torch.maximum(weight, weight.flip(0))
+        x = x.round()
+        for _ in range(sys.getrecursionlimit() // 2):
+            x = x + 1
+        return functional.linear(x.clamp(0, 255) * 2**-5, (weight * 2**7).round() * 2**-7)
+
+    net, x = Net(forward, weight=Weight(64, 256)), -999 * torch.rand(2, 256)
+    program = compile_program(net, (x,), backend="reference")
+    assert "1 of 1 run on integers" in str(program)
+    assert_matches(save_and_load(program)(x.numpy()), net(x))
 
 
 def test_what_no_kernel_can_do_stays_in_float_and_the_program_says_why():

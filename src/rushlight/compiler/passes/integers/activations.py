@@ -29,8 +29,7 @@ def round_to_bytes(node: Node, facts: Facts) -> Value | None:
 
 def _to_steps(x: Value, steps: Steps, grid: Grid, facts: Facts) -> Value:
     x = _rounding_once(x, grid, facts)
-    if steps.of_nan is OfNan.ZERO and steps.low != 0 and not facts.is_finite(x):
-        x = _without_nan(x, (-steps.low - grid.zero_point) * grid.scale, facts)
+    x = with_nan_as_cast(x, steps, (-steps.low - grid.zero_point) * grid.scale, facts)
     if (last := steps.high - steps.low) < LAST_BYTE:
         x = facts.emit(ir.Clamp(x, None, (last - grid.zero_point) * grid.scale), like=x)
     return facts.emit(ir.RoundToBytes(x, *grid), like=x)
@@ -69,7 +68,10 @@ def _number(x: ir.Operand, facts: Facts) -> float:
     return np.nan if (number := facts.number(x)) is None else number
 
 
-def _without_nan(x: Value, instead: float, facts: Facts) -> Value:
+def with_nan_as_cast(x: Value, steps: Steps, instead: float, facts: Facts) -> Value:
+    """A cast makes NaN the step 0, which `instead` stands for. A rounding makes it the least."""
+    if steps.of_nan is not OfNan.ZERO or steps.low == 0 or facts.is_finite(x):
+        return x
     is_number = facts.emit(ir.Equal(x, x), like=Value(BOOL, x.shape))
     return facts.emit(ir.Where(is_number, x, Constant(np.array(instead, FLOAT32))), like=x)
 

@@ -1,5 +1,9 @@
-"""What is known of a graph's values while it is being rewritten."""
+"""What is known of a graph's values while it is being rewritten.
 
+Nothing here recurses, since a graph may be deep, and may have far more paths than nodes.
+"""
+
+from collections import ChainMap, Counter
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +18,10 @@ from rushlight.format.dtypes import UINT8, Array
 BYTE_TYPES = np.dtype("int8"), UINT8
 ROUND = "aten::round"
 
-_KEEP_WHOLE = {ir.Convert.op, ir.View.op, "aten::clamp", "aten::clamp.Tensor"}
+_KEEP_WHOLE = {
+    *(kind.op for kind in (ir.Add, ir.Subtract, ir.Convert, ir.View, ir.Clamp)),
+    "aten::clamp.Tensor",
+}
 _KEEP_FINITE = {
     f"aten::{name}"
     for name in """_adaptive_avg_pool2d _softmax _to_copy add avg_pool2d bmm cat clamp clone
@@ -27,10 +34,13 @@ _KEEP_FINITE = {
 class Facts(Rewriter):
     def __init__(self, module: Module) -> None:
         super().__init__(module)
-        self.fixed = {value for node in foldable(module) for value in node.outputs}
+        self._places = {node: n for n, node in enumerate(foldable(module))}
+        self.fixed = {value for node in self._places for value in node.outputs}
         """The results that depend on constants alone."""
         self._small: dict[Value, Constant] = {}
-        self._is_finite: dict[Value, bool] = {}
+        self._finite: set[Value] = set()
+        self._whole: set[Value] = set()
+        self._quantized: set[Value] = set()
 
     def is_fixed(self, x: Argument) -> bool:
         return isinstance(x, Constant | int | float) or (isinstance(x, Value) and x in self.fixed)
@@ -51,39 +61,65 @@ class Facts(Rewriter):
         """Whether each of its finite elements is a whole number."""
         if (array := self.array(x)) is not None:
             return bool((array == np.rint(array)).all())
-        if not isinstance(x, Value) or not (node := self.producer(x)):
-            return isinstance(x, Value) and x.dtype.kind in "iu"
-        if x.dtype.kind in "iu" or node.op == ROUND:
-            return True
-        if node.op in (ir.Add.op, ir.Subtract.op):
-            return all(map(self.is_whole, node.args))
-        numbers = [arg for arg in node.args if isinstance(arg, Value | float)]
-        return node.op in _KEEP_WHOLE and all(map(self.is_whole, numbers))
+        return isinstance(x, Value) and (x.dtype.kind in "iu" or x in self._whole)
 
     def is_finite(self, x: Value) -> bool:
         """Whether it is sure to be, as what a quantised layer gives is."""
         if isinstance(x, Constant):
             return x.dtype.kind != "f" or bool(np.isfinite(x.peak))
-        return x.dtype.kind in "iub" or self._is_finite.get(x, False)
+        return x.dtype.kind in "iub" or x in self._finite
+
+    def is_quantized(self, weight: Value) -> bool:
+        """Whether it is made from as many bytes, or by rounding."""
+        return weight.dtype in BYTE_TYPES or weight in self._quantized
 
     def _keep(self, node: Node) -> None:
         super()._keep(node)
+        if self._gives_finite(node):
+            self._finite.update(node.outputs)
+        if node in self._places:
+            self._quantized.update(x for x in node.outputs if self._quantizes(node, x))
+        elif self._gives_whole(node):
+            self._whole.update(node.outputs)
+
+    def _gives_finite(self, node: Node) -> bool:
         is_rounding = isinstance(ir.Operator.of(node), ir.RoundToBytes | ir.ByteLayer)
         keeps = node.op in VIEWS or family(node) in _KEEP_FINITE
-        is_finite = is_rounding or (keeps and all(map(self.is_finite, operands(node))))
-        self._is_finite.update(dict.fromkeys(node.outputs, is_finite))
+        return is_rounding or (keeps and all(map(self.is_finite, operands(node))))
+
+    def _gives_whole(self, node: Node) -> bool:
+        if node.op not in _KEEP_WHOLE:
+            return node.op == ROUND
+        numbers = (arg for arg in node.args if isinstance(arg, Value | float))
+        # Fixed operands come last, so that they are seldom worked out.
+        return all(map(self.is_whole, sorted(numbers, key=self.is_fixed)))
+
+    def _quantizes(self, node: Node, result: Value) -> bool:
+        large = (x for x in operands(node) if x.numel == result.numel)
+        return node.op == ROUND or any(map(self.is_quantized, large))
 
     def _constant(self, x: Value) -> Constant | None:
         """Only small results are kept, since each weight passes through several of its own size."""
-        if isinstance(x, Constant):
-            return x
-        if x in self._small or not (node := self.producer(x)):
-            return self._small.get(x)
-        given = {each: known for each in operands(node) if (known := self._constant(each))}
-        if len(given) < len(set(operands(node))):
-            return None
-        results = evaluate(replace(node, args=replaced(node.args, given)))
-        result = results[node.outputs.index(x)] if results else None
-        if result and byte_count(x) <= 8 * SMALL_BYTES:
-            self._small[x] = result
-        return result
+        nodes, large = self._needed_for(x), dict[Value, Constant]()
+        known = ChainMap(large, self._small)
+        readers = Counter(each for node in nodes for each in operands(node))
+        for node in nodes:
+            if not (results := evaluate(replace(node, args=replaced(node.args, known)))):
+                return None
+            for value, result in zip(node.outputs, results, strict=True):
+                (large if byte_count(value) > 8 * SMALL_BYTES else self._small)[value] = result
+            readers.subtract(operands(node))
+            for each in operands(node):
+                if not readers[each]:
+                    large.pop(each, None)
+        return x if isinstance(x, Constant) else known.get(x)
+
+    def _needed_for(self, x: Value) -> list[Node]:
+        """The nodes that have yet to be worked out, in order."""
+        needed, pending = set[Node](), [x]
+        while pending:
+            value = pending.pop()
+            if value not in self._small and (node := self.producer(value)) and node not in needed:
+                needed.add(node)
+                pending += operands(node)
+        return sorted(needed, key=self._places.__getitem__)

@@ -5,10 +5,9 @@ from dataclasses import replace
 from math import prod
 
 from rushlight.compiler.ir import operators as ir
-from rushlight.compiler.ir.builder import operands
 from rushlight.compiler.ir.graph import Node, Value
 from rushlight.compiler.passes.identities import view_as
-from rushlight.compiler.passes.integers.facts import BYTE_TYPES, ROUND, Facts
+from rushlight.compiler.passes.integers.facts import Facts
 from rushlight.compiler.passes.integers.forms import grid_of, stepped
 from rushlight.compiler.passes.integers.products import ByteProducts
 from rushlight.compiler.passes.integers.weights import Unsuited, Weight, weight_of
@@ -31,7 +30,7 @@ class Layers:
         facts, (layer, is_transposed) = self._facts, self._layer_of(node)
         if layer is None or not facts.is_fixed(layer.weight) or layer.weight.rank < 2:
             return None
-        if 0 in layer.weight.shape or not self._is_quantized(layer.weight):
+        if 0 in layer.weight.shape or not facts.is_quantized(layer.weight):
             return None
         try:
             result = self._in_integers(layer, is_transposed, node.output)
@@ -63,14 +62,6 @@ class Layers:
                 if product and product.matrix.rank == 2:
                     return ir.Linear(product.x, product.matrix, None), True
         return None, False
-
-    def _is_quantized(self, weight: Value) -> bool:
-        """Whether it is made from bytes, or by rounding."""
-        node = self._facts.producer(weight)
-        if weight.dtype in BYTE_TYPES or node is None:
-            return weight.dtype in BYTE_TYPES
-        large = (x for x in operands(node) if x.numel == weight.numel)
-        return node.op == ROUND or any(map(self._is_quantized, large))
 
     def _in_integers(self, layer: ir.Layer, is_transposed: bool, result: Value) -> Value:
         facts = self._facts

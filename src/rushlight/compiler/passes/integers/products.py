@@ -6,6 +6,7 @@ import numpy as np
 
 from rushlight.compiler.ir import operators as ir
 from rushlight.compiler.ir.graph import Constant, Value
+from rushlight.compiler.passes.integers.activations import with_nan_as_cast
 from rushlight.compiler.passes.integers.facts import Facts
 from rushlight.compiler.passes.integers.forms import OfNan, Stepped, steps_of
 from rushlight.compiler.passes.integers.weights import Unsuited, Weight
@@ -90,18 +91,18 @@ class ByteProducts:
     def _reading_steps(self, form: Stepped) -> ir.Layer:
         """A convolution's padding is the zero point, and so has to be really there."""
         facts, layer, steps = self.facts, self.layer, form.steps
+        x = with_nan_as_cast(self._tensor_of_floats(steps.value), steps, 0, facts)
         if not isinstance(layer, ir.Convolution):
-            return replace(layer, x=self._tensor_of_floats(steps.value))
+            return replace(layer, x=x)
         if layer.is_depthwise:
             raise Unsuited("it is depthwise, and its input has no fixed grid")
         if steps.of_nan is OfNan.NAN:
             raise Unsuited("its input may be NaN, which no byte is")
         if not any(layer.padding):
-            return replace(layer, x=self._tensor_of_floats(steps.value))
+            return replace(layer, x=x)
         if not self._is_step(form):
             raise Unsuited("its input's zero point may be no step")
-        x, zero = self._tensor_of_floats(steps.value), self._floats(form.zero)
-        sides = per_dimension(layer.padding, x.rank - 2)
+        zero, sides = self._floats(form.zero), per_dimension(layer.padding, x.rank - 2)
         sizes = (size + 2 * side for size, side in zip(x.shape[2:], sides, strict=True))
         like = Value(FLOAT32, (*x.shape[:2], *sizes))
         widths = [side for side in reversed(sides) for _ in range(2)]
