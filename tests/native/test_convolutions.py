@@ -128,6 +128,24 @@ def test_a_mobile_block_has_fixed_tiles_line_totals_and_gated_weights(
         assert quantize or Home.TEMPORARY in homes
 
 
+def test_fixed_tiles_at_any_batch_and_height():
+    weight = torch.randn(16, 8, 3, 3)
+
+    def convolved(x):
+        return F.conv2d(x, weight), F.conv2d(x, weight[:, :, :1, :1], stride=2)
+
+    calls = [(torch.randn(n, 8, height, 27),) for n, height in ((2, 9), (3, 4))]
+    dynamic = ({0: Dim.AUTO, 2: Dim.AUTO},)
+    check_against_eager(convolved, *calls, backend="native", dynamic_shapes=dynamic)
+
+
+def test_a_band_whose_products_see_its_pixels_as_one_line(kernels):
+    layers = nn.Conv1d(5, 72, 1), nn.Unflatten(2, (31, 33)), nn.Conv2d(72, 72, 3, groups=72)
+    module = nn.Sequential(*layers, nn.Flatten(2), nn.Conv1d(72, 5, 1))
+    check_against_eager(module, (torch.randn(1, 5, 31 * 33),), backend="native")
+    assert "Band" in kernels
+
+
 def test_only_a_sum_of_whole_channels_reads_line_totals(kernels):
     weight = torch.randn(9, 1, 3, 3)
     sums = (

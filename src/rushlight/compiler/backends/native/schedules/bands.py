@@ -186,7 +186,8 @@ def _in_ring(image: Field, lines: int) -> Field:
 
 
 def _write_lines(kernel: Kernel, step: Product, lines: Span, width: Dim, usual: int) -> None:
-    if has_even_pixels(step, kernel.level):
+    # A reshape between the steps may have given the product lines of another width.
+    if step.image and step.image.positions[-1] == width and has_even_pixels(step, kernel.level):
         Pixels(step, kernel).write_lines(lines)
     else:
         _write_rows(kernel, step, lines[0] * width, (lines[1] - lines[0]) * width, usual * width)

@@ -9,7 +9,7 @@ from dataclasses import replace
 from rushlight.compiler.backends.native.kernel import Kernel, Span
 from rushlight.compiler.backends.native.schedules import epilogue
 from rushlight.compiler.ir.symbolic import Dim, ceil_divide, hint
-from rushlight.compiler.loops.indices import extent_of, stride_of, variable
+from rushlight.compiler.loops.indices import extent_of, variable
 from rushlight.compiler.loops.scalars import TRUE, const, loads_in, substitute, sums_in
 from rushlight.compiler.loops.templates.operands import place_of
 from rushlight.compiler.loops.templates.steps import Product, in_panels
@@ -39,7 +39,8 @@ class FixedTile:
         self.vectors = hint(ceil_divide(columns[1] - columns[0], self.lanes))
         self.terms = extent_of(step.tap) * step.depth
 
-    def multiply(self, unroll: int) -> None:
+    def multiply(self, apart: Dim, unroll: int) -> None:
+        """`apart` is the distance from each row's elements to the next one's."""
         kernel, step, k = self.kernel, self.step, variable(self.step.depth)
         kernel.line(f"rl_vector sums[{self.height}][{self.vectors}];")
         with kernel.unrolling(), kernel.vector_loop(step.column, *self.columns, name="column"):
@@ -54,11 +55,11 @@ class FixedTile:
             kernel.line(f"const void *const right = {kernel.address(step.right, skipped)};")
             kernel.line(f"#pragma GCC unroll {unroll}")
             with kernel.loop(k, name="k"):
-                kernel.code.lines(self._step(k.dim))
+                kernel.code.lines(self._step(k.dim, apart))
 
-    def _step(self, k: Dim) -> Iterator[str]:
+    def _step(self, k: Dim, apart: Dim) -> Iterator[str]:
         kernel, step, vectors = self.kernel, self.step, range(self.vectors)
-        is_half, apart = kernel.is_half(step.right), stride_of(step.left.offset, step.row) or 0
+        is_half = kernel.is_half(step.right)
         for v in vectors:
             place = kernel.index(in_panels(v * self.lanes, k, self.terms))
             yield f"const rl_vector b{v} = rl_load_weights(right, {is_half}, {place});"

@@ -28,5 +28,5 @@ def write_one_row(step: Product, kernel: Kernel) -> None:
         first = position_of(strip) * _WIDTH
         for is_whole in kernel.cases(at_most(position_of(strip) + 1, whole)):
             tile = FixedTile(step, kernel, (0, 1), (first, first + (_WIDTH if is_whole else rest)))
-            tile.multiply(unroll=1)
+            tile.multiply(apart=step.depth, unroll=1)
             tile.finish(0)

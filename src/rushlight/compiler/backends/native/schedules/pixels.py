@@ -22,7 +22,15 @@ def has_even_pixels(step: Product, level: Level) -> bool:
     """Whether this schedule can write it."""
     width = step.image.positions[-1] if step.image else None
     is_wide = isinstance(width, int) and width >= image_policies.MOST_TILE_PIXELS
-    return is_wide and can_fix_tiles(step, level)
+    return is_wide and can_fix_tiles(step, level) and _pixel_step(step) is not None
+
+
+def _pixel_step(step: Product) -> Dim | None:
+    """How far apart the windows of a line lie in the source."""
+    assert step.image is not None
+    source, window, _ = step.image
+    stride = source.stride(source.rank - 1)
+    return None if stride is None else stride * window.stride[-1]
 
 
 def suits_pixels(step: Product, level: Level) -> bool:
@@ -35,7 +43,9 @@ class Pixels:
     """Each strip of columns passes over some lines of the result, with its weights in the cache."""
 
     def __init__(self, step: Product, kernel: Kernel) -> None:
-        assert step.image is not None
+        apart = _pixel_step(step)
+        assert step.image is not None and apart is not None
+        self.apart = apart
         self.step, self.kernel, self.width = step, kernel, hint(step.image.positions[-1])
         self.columns, self.taps = hint(extent_of(step.column)), hint(extent_of(step.tap))
         self.terms = self.taps * hint(step.depth)
@@ -49,7 +59,7 @@ class Pixels:
 
     def write_lines(self, lines: Span) -> None:
         kernel, step = self.kernel, self.step
-        if isinstance(stride_of(step.left.offset, step.row), int):  # Tiles may straddle lines.
+        if stride_of(step.left.offset, step.row) == self.apart:  # Tiles may straddle lines.
             self._write_run(step, (lines[0] * self.width, lines[1] * self.width))
             return
         line, x = variable(extent_of(step.row) // self.width), variable(self.width)
@@ -74,7 +84,7 @@ class Pixels:
                 ahead = top + strips.height, top + 2 * strips.height
                 epilogue.prefetch_for_finish(step, kernel, ahead, columns)
                 tile = FixedTile(step, kernel, (top, top + strips.height), columns)
-                tile.multiply(image_policies.unrolled_steps(hint(step.depth)))
+                tile.multiply(self.apart, image_policies.unrolled_steps(hint(step.depth)))
                 tile.finish(due.dim)
 
     def _prefetch_next_strip(self, column: Dim, strips: Strips, done: Dim, rows: Dim) -> None:
