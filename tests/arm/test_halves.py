@@ -6,7 +6,6 @@ import torch
 from torch import nn
 from torch.export import Dim
 
-import rushlight
 from tests.arm.devices import PLATFORM, devices
 from tests.harness import assert_matches, compile_program, save_and_load, steps_of, to_numpy
 
@@ -148,16 +147,15 @@ def test_only_large_dense_layers_under_fp16_may(quantize, count):
 
 
 @pytest.mark.filterwarnings("ignore:.*Eager's moves as much")
-def test_the_limit_counts_what_halves_would_lose():
+def test_halves_give_way_if_only_they_break_the_limit():
     """These weights are exact in float16, but the bias leaves little of their sums."""
     module, x = nn.Sequential(nn.Linear(64, 32)), 1000 + torch.randn(5, 64) / 8
     layer = with_half_weights(module)[0]
     layer.bias.data = -1000 * layer.weight.sum(1).detach()
-    options = {"backend": "reference", "quantize": "fp16", "check": True}
-    with pytest.warns(
-        rushlight.CompileWarning, match="Arm's float16 arithmetic.* stay in float: 0"
-    ):
-        compile_program(module, [x], **options)
+    program = compile_program(module, [x], backend="portable", quantize="fp16", check=True)
+    assert "1 to fp16" in program.notes[0]
+    assert "so Arm computes in float32 too" in "\n".join(program.notes)
+    assert "half_product" not in steps_of(save_and_load(program))
 
 
 @pytest.mark.large

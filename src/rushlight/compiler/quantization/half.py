@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from rushlight.compiler.ir.builder import Replacement, Rewriter, rewrite
+from rushlight.compiler.ir.builder import Replacement, Rewriter, count_uses, rewrite
 from rushlight.compiler.ir.graph import Constant, Module, Node, Value
 from rushlight.compiler.ir.operators import (
     Convert,
@@ -47,6 +47,13 @@ def halve_weights(module: Module, options: Quantization) -> list[Loss]:
 
     rewrite(module, use_half)
     return losses
+
+
+def forbid_halves(module: Module) -> None:
+    """The weights stay in float16, and their products compute in float32."""
+    for value in count_uses(module):
+        if isinstance(value, Constant):
+            value.allows_halves = False
 
 
 def _suits_halves(weight: Constant, readers: list[Node]) -> bool:

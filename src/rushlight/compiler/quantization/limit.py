@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from rushlight.compiler.capture import Capture
 from rushlight.compiler.quantization.calibration import calibration_examples
+from rushlight.compiler.quantization.half import forbid_halves
 from rushlight.compiler.quantization.options import Quantization
 from rushlight.compiler.quantization.stage import Quantized, quantize_module
 from rushlight.compiler.quantization.weights import Loss
@@ -29,6 +30,8 @@ class Attempt:
     reference: QuantizedReference
     in_halves: QuantizedReference | None
     losses: list[OutputLoss]
+    share_in_halves: float | None
+    """The worst loss in float16 arithmetic, if any layer suits that."""
 
     @property
     def worst(self) -> OutputLoss | None:
@@ -114,10 +117,13 @@ class _Search:
         options = replace(options, mode=mode or options.mode)
         quantized = quantize_module(captured, options, self._backends)
         reference = QuantizedReference(captured, options.limit, options.is_meant_for)
-        losses = self._losses(reference, options)
+        losses, share = self._losses(reference, options), None
         if in_halves := reference.in_halves():
-            losses += map(_on_arm, self._losses(in_halves, options))
-        return Attempt(options, quantized, reference, in_halves, losses)
+            share = max((x.share for x in self._losses(in_halves, options)), default=0.0)
+            if not share <= options.limit:
+                forbid_halves(captured.module)
+                in_halves = None
+        return Attempt(options, quantized, reference, in_halves, losses, share)
 
     def _losses(self, reference: QuantizedReference, options: Quantization) -> list[OutputLoss]:
         pairs = [(call, outcome) for call, outcome in reference.calls if options.is_meant_for(call)]
@@ -169,11 +175,6 @@ def _layers_of(losses: list[Loss]) -> list[str]:
     return list(dict.fromkeys(loss.layer for loss in losses))
 
 
-def _on_arm(loss: OutputLoss) -> OutputLoss:
-    description = f"{loss.description} in Arm's float16 arithmetic, by an estimate"
-    return loss._replace(description=description, typical=None)
-
-
 def _describe(attempt: Attempt) -> Iterator[str]:
     given = [x.typical for x in attempt.losses if not x.call.variation and x.typical is not None]
     if given:
@@ -182,6 +183,9 @@ def _describe(attempt: Attempt) -> Iterator[str]:
         )
     if worst := attempt.worst:
         yield f"At worst, quantising {worst.description}. The limit is {attempt.options.limit:.0%}."
+    if (share := attempt.share_in_halves) is not None:
+        outcome = "" if attempt.in_halves else ", so Arm computes in float32 too"
+        yield f"In Arm's float16 arithmetic, the worst loss would be about {share:.2%}{outcome}."
 
 
 def _listed(layers: list[str]) -> str:
