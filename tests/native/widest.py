@@ -61,9 +61,9 @@ _DOT = r'__asm__\(RL_VNNI "(vpdp\w+) %2, %1, %0" : "\+v"\((\S+)\) : "v"\((\S+)\)
 
 def _on_each_half(assembly):
     """AVX2 has the same instructions, in which lanes do not mix."""
-    text = re.sub(r'("[+=&]+v")\(([\w[\]]+)\)', r"\1(((half_of_words *)&\2)[half])", assembly[0])
+    text = re.sub(r'("[+=&]+v")\(([*\w[\]]+)\)', r"\1(((half_of_words *)&\2)[half])", assembly[0])
     text = re.sub(
-        r'"v"\(([\w[\]]+(\(\w+\))?)\)', r'"v"(((half_of_words *)(words[]){\1})[half])', text
+        r'"v"\(([*\w[\]]+(\(\w+\))?)\)', r'"v"(((half_of_words *)(words[]){\1})[half])', text
     )
     return f"RL_UNROLLED for (int half = 0; half < 2; half++) {text}"
 

@@ -111,7 +111,9 @@ def check_method(steps, expected, method, is_used, monkeypatch):
     for level in on_each_level(monkeypatch):
         result, labels = steps.profile()
         np.testing.assert_array_equal(result, expected)
-        assert any(method in label for label in labels) == (is_used and level.widens_pairs)
+        assert any(method in label for label in labels) == (
+            is_used and (level.extends or level).widens_pairs
+        )
 
 
 @pytest.mark.parametrize("last", [32, 33, -32, -33])
