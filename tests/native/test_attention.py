@@ -9,7 +9,13 @@ from torch.export import Dim
 
 from rushlight.compiler.loops.templates.steps import Product
 from rushlight.format import kernel_text
-from tests.harness import LOWERED_BACKENDS, check_against_eager, steps_of
+from tests.harness import (
+    LOWERED_BACKENDS,
+    check_against_eager,
+    compile_and_load,
+    steps_of,
+    to_numpy,
+)
 
 pytestmark = pytest.mark.parametrize("backend", LOWERED_BACKENDS)
 
@@ -76,6 +82,17 @@ def test_padding_is_skipped_unless_its_values_are_not_finite(is_spelled_out, bac
     assert "attend" in steps_of(model)
     if backend == "native":
         assert b"seen--" in zlib.decompress(model.program.assets[kernel_text.ASSET])
+
+
+def test_rounding_does_not_pile_up_over_many_keys(backend):
+    """Added in one chain, these values would be off by 2e-4 of their mean."""
+    query, key = torch.zeros(9, 8), torch.zeros(20000, 8)
+    inputs = query, key, key + 0.1
+    model = compile_and_load(
+        lambda q, k, v: (q @ k.mT).softmax(-1) @ v, inputs, backend=backend, check=False
+    )
+    assert model(*to_numpy(inputs)) == pytest.approx(0.1, rel=1e-5)
+    assert "attend" in steps_of(model)
 
 
 def test_operands_broadcast_and_there_may_be_no_keys(backend, kernels):

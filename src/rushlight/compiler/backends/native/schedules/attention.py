@@ -24,9 +24,6 @@ from rushlight.compiler.loops.templates.attention import Describe, with_queries_
 from rushlight.compiler.loops.templates.steps import Attention
 from rushlight.format.layouts import PANEL_WIDTH
 
-_SLACK = 4
-"""A score may exceed the running maximum by this much, so that sums seldom need fading."""
-
 
 def emit_attention(context: Context, describe: Describe) -> None:
     """Chooses a schedule by the number of queries, during the call if that varies."""
@@ -90,6 +87,7 @@ class _Schedule:
                     with kernel.vector_loop(step.query, first, stop, name="query"):
                         self._weigh(keys, kernel.index(step.query.dim - first))
                     self._multiply_values(keys, vectors)
+                    self._add_block((first, stop))
             with self._each_strip(strips) as queries:
                 self._finish(queries)
 
@@ -97,7 +95,9 @@ class _Schedule:
         kernel, step, width = self.kernel, self.step, self.width
         keys, strips = policies.ceiling(self.blocking.block_keys), self.blocking.block_strips
         kernel.line(f"rl_vector square[{self.lanes}];")
+        kernel.line(f"float fades[{width}];")
         kernel.array("float", "scores", keys, width)
+        kernel.array("float", "block_sums", extent_of(step.feature), width)
         panels = ceil_divide(extent_of(step.feature), PANEL_WIDTH)
         kernel.array("float", "packed_values", panels, keys, PANEL_WIDTH)
         kernel.array("float", "packed_keys", keys + self.height, extent_of(step.depth))
@@ -169,7 +169,7 @@ class _Schedule:
         """
         kernel, span = self.kernel, ", ".join(map(self.kernel.index, keys))
         panel = policies.ceiling(self.blocking.block_keys) * PANEL_WIDTH
-        layouts = {
+        layouts: dict[str, tuple[Dim | str, ...]] = {
             "keys": ("packed_keys[0]", "keys.width", PANEL_WIDTH),
             "values": ("packed_values[0][0]", PANEL_WIDTH, panel),
         }
@@ -207,7 +207,7 @@ class _Schedule:
             kernel.line(f"rl_store({place}, rl_select({shown}, rl_splat(-RL_INFINITY)));")
 
     def _weigh(self, keys: Span, lane: str) -> None:
-        """Turns a vector's scores into weights, and fades what earlier blocks have summed."""
+        """Turns a vector's scores into weights, and finds how far earlier blocks fade."""
         kernel, step = self.kernel, self.step
         if step.is_causal:
             self._hide_later(keys, lane)
@@ -224,7 +224,6 @@ class _Schedule:
             kernel.line(f"const rl_vector raised = rl_select({score} > top, {score}, top);")
             kernel.line("top = second, second = third, third = fourth, fourth = raised;")
         kernel.line("top = rl_maximum(rl_maximum(top, second), rl_maximum(third, fourth));")
-        kernel.line(f"top = rl_select(top <= before + {_SLACK}, before, top);")
         kernel.line("const rl_vector base = rl_select(top == -RL_INFINITY, rl_splat(0), top);")
         kernel.line("#pragma GCC unroll 2")
         with kernel.loop(step.key, *keys, name="key"):
@@ -235,10 +234,7 @@ class _Schedule:
         kernel.line("const rl_vector fade = rl_exp_weight(before - base);")
         kernel.line(f"rl_store(&greatest[own][{lane}], top);")
         kernel.line(f"rl_store(&totals[own][{lane}], rl_load(&totals[own][{lane}]) * fade + sum);")
-        has_faded = f"{kernel.index(keys[0])} > 0 && rl_fold(rl_minimum, fade) != 1"
-        with kernel.block(f"if ({has_faded})"), kernel.loop(step.feature, name="feature"):
-            place = kernel.item("&outputs[own]", step.feature.dim, lane)
-            kernel.line(f"rl_store({place}, rl_load({place}) * fade);")
+        kernel.line(f"rl_store(&fades[{lane}], fade);")
 
     def _multiply_values(self, keys: Span, vectors: Dim) -> None:
         kernel, features = self.kernel, extent_of(self.step.feature)
@@ -249,8 +245,19 @@ class _Schedule:
             shapes = policies.tile_shapes(features, self.queries, self.height, kernel.level)
             tiles = [Tile(*shape, Strided(PANEL_WIDTH)) for shape in shapes]
             work = Work(taps=1, depth=keys[1] - keys[0], columns="scores[0]")
-            work |= Work(sums=kernel.item("outputs[own]", top), is_continued=1)
+            work["sums"] = kernel.item("block_sums", top)
             run_tile(kernel, tiles, bottom - top, vectors, work)
+
+    def _add_block(self, queries: Span) -> None:
+        """A block is summed apart, since one chain over thousands of keys would round too much."""
+        kernel, feature = self.kernel, self.step.feature
+        with self._each_vector(queries) as (_, lane):
+            kernel.line(f"const rl_vector fade = rl_load(&fades[{lane}]);")
+            with kernel.loop(feature, name="feature"):
+                total, more = (
+                    kernel.item(x, feature.dim, lane) for x in ("&outputs[own]", "&block_sums")
+                )
+                kernel.line(f"rl_store({total}, rl_load({total}) * fade + rl_load({more}));")
 
     def _finish(self, queries: Span) -> None:
         kernel, step = self.kernel, self.step
