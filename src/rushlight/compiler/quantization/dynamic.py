@@ -169,7 +169,7 @@ def _use(
 
     def use_packed(node: Node, rewriter: Rewriter) -> Replacement:
         match Operator.of(node):
-            case Linear(x, weight, bias) if weight in stored:
+            case Linear(x, Constant() as weight, bias) if weight in stored:
                 words, scales, bits = stored[weight]
                 if packed[weight].is_bounded:
                     return rewriter.emit(BoundedLinear(x, words, scales, bias), node.output)

@@ -188,7 +188,9 @@ def _shared(module: Module, grids: dict[Value, Grid], has_copies: bool) -> dict[
     picking = {node: parts for node in nodes_of(module) if (parts := _sources(node, has_copies))}
     wishes: defaultdict[Value, Counter[Grid]] = defaultdict(Counter)
     for node, sources in reversed(picking.items()):
-        for source in sources if (grid := grids.get(node.outputs[0])) else ():
+        if (grid := grids.get(node.outputs[0])) is None:
+            continue
+        for source in sources:
             wishes[source][grid] += 1
             if wishes[source][grid] == uses[source]:
                 grids[source] = grid

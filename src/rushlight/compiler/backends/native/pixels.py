@@ -46,7 +46,8 @@ class Pixels:
         strides = [stride_of(store.target.offset, v) for v in (x, channel)]
         if extent_of(channel) != _CHANNELS or strides != [_CHANNELS, 1]:
             return None
-        is_inside, value = TRUE, store.value
+        is_inside: Scalar = TRUE
+        value = store.value
         if isinstance(value, Branch) and channel not in value.condition.symbols:
             is_inside, value = value.condition, value.then
         margins = map(margin_of, (term for term in conjuncts(is_inside) if term is not TRUE))
