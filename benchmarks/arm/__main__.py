@@ -174,7 +174,9 @@ def hottest(case: Case, source: Source) -> Loop:
     if case.terms is _FLOAT_TERMS:
         loops = (x for x in loops if _conversion_in(x) == case.widens)
     loop = max(loops, key=lambda x: case.terms_in(x.instructions))
-    if "depthwise" in case.name and not any(x.startswith("st") for x in loop.instructions):
+    # A built-in depthwise kernel has several endings, of which a trip takes only one.
+    is_own_depthwise = re.fullmatch(r"depthwise_\d+", loop.function)
+    if is_own_depthwise and not any(x.startswith("st") for x in loop.instructions):
         return loop.nested([case.window])
     return loop.nested(case.trips)
 

@@ -119,8 +119,8 @@ def test_narrow_strips_have_taller_tiles_and_a_lone_vector_gets_no_strip():
 
 
 def test_a_line_that_is_mostly_edges_gets_no_fixed_runs():
-    assert policies.fixed_runs(28, 3, lambda left, _: False) == range(0, 28, 7)
-    assert policies.fixed_runs(35, 3, lambda left, _: False) is None
+    assert policies.fixed_runs(28, 3, 7, lambda left, _: False) == range(0, 28, 7)
+    assert policies.fixed_runs(35, 3, 7, lambda left, _: False) is None
 
 
 def test_attention_cuts_its_keys_into_near_equal_blocks():

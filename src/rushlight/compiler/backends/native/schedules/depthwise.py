@@ -18,7 +18,7 @@ from rushlight.compiler.loops.indices import (
 )
 from rushlight.compiler.loops.scalars import FALSE, TRUE, Load, Scalar, branch, index, within
 from rushlight.compiler.loops.templates.steps import Depthwise, in_panels
-from rushlight.format.dtypes import FLOAT16
+from rushlight.format.dtypes import FLOAT16, FLOAT32
 from rushlight.sdk.code import braced
 
 
@@ -43,7 +43,8 @@ class Line:
         self.bias, self.store = without_bias(step.store, step.variables[1])
 
     def write(self) -> None:
-        lefts = policies.fixed_runs(self.width, self.taps, lambda *x: self._is_inside(*x) is TRUE)
+        sizes = self.width, self.taps, policies.longest_run(self.kernel.level)
+        lefts = policies.fixed_runs(*sizes, lambda *x: self._is_inside(*x) is TRUE)
         if lefts is None or not isinstance(self.window.sizes[-1], int):
             self._write_varying()
         else:
@@ -82,7 +83,7 @@ class Line:
         first = flatten_index(positions_of([sample, *lines]), [*map(extent_of, (sample, *lines))])
         right = left + pixels if is_inside else minimum(left + pixels, self.width)
         rows, channels = (first * self.width + left, first * self.width + right), extent_of(channel)
-        results = Results(rows, (0, channels), (policies.RUN_PIXELS, channels))
+        results = Results(rows, (0, channels), (pixels, channels))
         with kernel.finishing(results):
             for span in kernel.whole_and_rest(0, channels):
                 with kernel.vector_loop(channel, *span, name="channel"):
@@ -94,7 +95,7 @@ class Line:
         is_unrolled = isinstance(self.taps, int) and self.taps <= policies.MOST_UNROLLED_TAPS
         columns: Sequence[Dim] = range(hint(self.taps)) if is_unrolled else [inner.dim]
         looped = outer if is_unrolled else [*outer, inner]
-        kernel.line(f"rl_vector sums[] = {braced([kernel.vector(self.bias)] * pixels)};")
+        kernel.line(f"rl_vector sums[] = {braced([self._first_sum()] * pixels)};")
         with kernel.serial(looped, ["tap"] * len(looped)):
             places, _ = window.source((*positions_of(lines), 0), (*positions_of(outer), 0))
             exists: Scalar = TRUE
@@ -104,6 +105,14 @@ class Line:
                 taps = [(*positions_of(outer), column) for column in columns]
                 self._add_taps(taps, left, pixels, is_inside)
         self._finish(left, right, pixels)
+
+    def _first_sum(self) -> str:
+        """On Arm each loads the bias for itself, since a copy would take a multiplier's pipe."""
+        kernel, level, bias = self.kernel, self.kernel.level, self.bias
+        is_whole = kernel.lanes_in_use == str(level.lanes) and bias.dtype == FLOAT32
+        if level.indexes_lanes and is_whole and isinstance(bias, Load):
+            return f"*(const volatile rl_unaligned *){kernel.address(bias)}"
+        return kernel.vector(bias)
 
     def _finish(self, left: Dim, right: Dim, pixels: int) -> None:
         kernel, store, x = self.kernel, self.store, self.step.variables[-1]

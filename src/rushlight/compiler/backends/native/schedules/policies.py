@@ -336,14 +336,21 @@ def block_sparse(rows: Dim, columns: Dim, threads: Dim, level: Level) -> SparseB
 RUN_PIXELS, _MOST_EDGE_RUNS, MOST_UNROLLED_TAPS = 7, 4, 7
 
 
-def fixed_runs(width: Dim, taps: Dim, is_inside: Callable[[int, int], bool]) -> range | None:
+def longest_run(level: Level) -> int:
+    """Arm has the registers for twice as many sums, and needs eight to hide their latency."""
+    return 2 * RUN_PIXELS if level.indexes_lanes else RUN_PIXELS
+
+
+def fixed_runs(
+    width: Dim, taps: Dim, most: int, is_inside: Callable[[int, int], bool]
+) -> range | None:
     """Where a depthwise line's runs of pixels start, unless too many would need code of their own.
 
     `is_inside` says whether a run with that start and length reads no padding.
     """
     if not isinstance(width, int) or not isinstance(taps, int) or taps > MOST_UNROLLED_TAPS:
         return None
-    runs = range(0, width, hint(even_part(width, RUN_PIXELS)))
+    runs = range(0, width, hint(even_part(width, most)))
     return runs if sum(not is_inside(x, runs.step) for x in runs) <= _MOST_EDGE_RUNS else None
 
 
