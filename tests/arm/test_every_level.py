@@ -74,9 +74,8 @@ def test_a_decoder_with_its_cache(quantize, tmp_path):
     check_quantised(program, quantize, calls, tmp_path)
 
 
-@pytest.mark.parametrize(
-    ("kind", "shape"), [(Residual, (2, 3, 18, 18)), large(Mobile, (2, 4, 33, 31))]
-)
+@pytest.mark.large
+@pytest.mark.parametrize(("kind", "shape"), [(Residual, (2, 3, 18, 18)), (Mobile, (2, 4, 33, 31))])
 def test_a_static_network(kind, shape, tmp_path):
     x = torch.randn(shape)
     options = {"quantize": "int8-static", "calibration": [x], "targets": PLATFORM}
