@@ -7,7 +7,7 @@ from torch import nn
 from torch.export import Dim
 from torch.nn import functional as F
 
-from rushlight.compiler.backends.native import pixels
+from rushlight.compiler.backends.native import byte_pixels
 from rushlight.compiler.backends.native.schedules import byte_winograd
 from rushlight.compiler.loops.context import Context
 from rushlight.format.dtypes import UINT8
@@ -85,7 +85,7 @@ def test_winograd_is_used_only_where_no_sum_can_wrap(channels, fits, monkeypatch
 
 
 def test_an_image_is_rounded_a_line_at_a_time(monkeypatch):
-    written = watch(monkeypatch, pixels.Pixels, "write_line")
+    written = watch(monkeypatch, byte_pixels.BytePixels, "write_line")
     x = torch.randn(2, 3, 5, 53)
     layer, dynamic = nn.Conv2d(3, 5, 3, padding=(1, 2)), ({3: Dim.DYNAMIC},)
     model, reference = with_reference(layer, x, dynamic_shapes=dynamic)

@@ -23,6 +23,8 @@ from rushlight.runtime.binding.profiler import wanted_timings
 from rushlight.runtime.binding.regions import CoreRegion
 from rushlight.runtime.dispatcher import Binding, Dispatcher
 
+_PRODUCTS = "linear matmul mm bmm quantized_linear bounded_linear byte_linear".split()
+
 
 @contextmanager
 def profiling() -> Iterator[list[Timing]]:
@@ -105,19 +107,7 @@ def _flops(name: str, arguments: Sequence[object], output: Array) -> int:
     """Two for each multiply-add of a product, and otherwise one an element."""
     shapes = [x.shape for x in arguments if isinstance(x, np.ndarray)]
     match name.partition("::")[2], shapes:
-        case (
-            "linear"
-            | "matmul"
-            | "mm"
-            | "bmm"
-            | "quantized_linear"
-            | "bounded_linear"
-            | "byte_linear",
-            [
-                (*_, depth),
-                *_,
-            ],
-        ):
+        case kind, [(*_, depth), *_] if kind in _PRODUCTS:
             return int(2 * output.size * depth)
         case "addmm", [_, (*_, depth), *_]:
             return int(2 * output.size * depth)

@@ -209,10 +209,8 @@ def _round_parts(module: Module, grids: dict[Value, Grid]) -> None:
                 continue
             for n, part in enumerate(parts):
                 if part not in made or grids.get(part) != grids[node.output]:
-                    parts[n], rounding = (
-                        Value(part.dtype, part.shape),
-                        RoundToBytes(part, *grids[node.output]),
-                    )
+                    parts[n] = Value(part.dtype, part.shape)
+                    rounding = RoundToBytes(part, *grids[node.output])
                     early = Node(rounding.op, rounding.args, [parts[n]], origin=node.origin)
                     block.nodes.insert(block.nodes.index(node), early)
             replace(Concatenate.read(node), parts=parts).overwrite(node)

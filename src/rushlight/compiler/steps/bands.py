@@ -37,7 +37,7 @@ def mark_bands(lowered: LoweredRegion) -> None:
     chain = [step for step in steps if not isinstance(step, Allocate)]
     taken: set[Step] = set()
     for before, step, after in zip([None, *chain], chain, [*chain[1:], None], strict=False):
-        if not (isinstance(step, DepthwiseLaunch)):
+        if not isinstance(step, DepthwiseLaunch):
             continue
         parts: list[DepthwiseLaunch | ProductLaunch] = [step]
         if isinstance(before, ProductLaunch) and before not in taken:

@@ -2,8 +2,8 @@
 
 from contextlib import ExitStack
 
+from rushlight.compiler.backends.native.byte_pixels import BytePixels
 from rushlight.compiler.backends.native.kernel import Kernel
-from rushlight.compiler.backends.native.pixels import Pixels
 from rushlight.compiler.backends.native.vectorization import is_worth_vectorizing
 from rushlight.compiler.ir.symbolic import Dim, Symbol, bounds, ceil_divide, hint, minimum
 from rushlight.compiler.loops.indices import count_of, extent_of, variable
@@ -22,7 +22,7 @@ def write_nest(nest: Nest, kernel: Kernel) -> None:
     variables, store = nest.variables, nest.store
     cost = cost_of(store.value, variables)
     is_plain = nest.independent == len(variables) and store.condition is TRUE and not store.lookups
-    if is_plain and (pixels := Pixels.of(nest)):
+    if is_plain and (pixels := BytePixels.of(nest)):
         with kernel.parallel(variables[:-2], count_of(variables[:-1]) * cost):
             pixels.write_line(kernel)
         return

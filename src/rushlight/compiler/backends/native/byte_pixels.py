@@ -28,7 +28,7 @@ _CHANNELS = 4
 
 
 @dataclass(frozen=True)
-class Pixels:
+class BytePixels:
     store: Store
     x: Symbol
     channel: Symbol
@@ -38,7 +38,7 @@ class Pixels:
     """Of each channel there."""
 
     @staticmethod
-    def of(nest: Nest) -> "Pixels | None":
+    def of(nest: Nest) -> "BytePixels | None":
         store = nest.store
         if len(nest.variables) < 2 or store.value.dtype != UINT8:
             return None
@@ -57,7 +57,9 @@ class Pixels:
             isinstance(code, Const) or (encoded_value(code) and is_worth_vectorizing(code, x))
             for code in codes
         )
-        return Pixels(store, x, channel, is_inside, codes) if is_convex and are_vectors else None
+        return (
+            BytePixels(store, x, channel, is_inside, codes) if is_convex and are_vectors else None
+        )
 
     def write_line(self, kernel: Kernel) -> None:
         x, width, lanes = self.x, extent_of(self.x), kernel.level.lanes
