@@ -39,7 +39,8 @@ def half_norms(blocks: Array) -> Array:
     """For each block, the greater of its halves' norms."""
     halves = np.arange(BLOCK)[:, None] // 2 % 2 == np.arange(2)
     squares = np.square(blocks).reshape(-1, BLOCK) @ halves.astype(FLOAT32)
-    return np.sqrt(np.maximum(*squares.T)).reshape(blocks.shape[:-1])
+    norms: Array = np.sqrt(np.maximum(*squares.T))
+    return norms.reshape(blocks.shape[:-1])
 
 
 def rounded_in_blocks(x: Array, is_bounded: bool = False) -> Array:
