@@ -183,7 +183,7 @@ static void push_arguments(stepping *own, rl_buffer *buffers, rl_value *stack) {
   const rl_signature *const signature = &place->region->handle->signature;
   for (int32_t n = 0; n < signature->inputs.count; n++, buffers++) {
     *buffers = (rl_buffer){place->context.inputs[n], place->tensors[n]->bytes,
-                           signature->inputs.at[n].is_mutated};
+                           (int16_t)signature->inputs.at[n].is_mutated};
     *stack++ = buffer_value(buffers);
   }
   for (int32_t n = 0; n < signature->symbols.count; n++)
@@ -193,7 +193,7 @@ static void push_arguments(stepping *own, rl_buffer *buffers, rl_value *stack) {
     if (signature->outputs.at[n].is_placed) continue;
     *buffers = (rl_buffer){place->context.outputs[n],
                            place->tensors[signature->inputs.count + n]->bytes, 1};
-    own->unwiped += buffers->is_unwiped = buffers->bytes > 0;
+    own->unwiped += buffers->is_unwiped = (int16_t)(buffers->bytes > 0);
     *stack++ = buffer_value(buffers);
   }
 }

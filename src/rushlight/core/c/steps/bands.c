@@ -6,8 +6,8 @@
 
 enum {
   SAMPLES = LAST_AXIS - 2,
-  DOWN,
-  ACROSS,
+  DOWN = LAST_AXIS - 1,
+  ACROSS = LAST_AXIS,
   MOST_HELD = 3,
   MOST_REACH = 16,
   MOST_BAND_TERMS = 1 << 13, /* and columns, so that a round is soon over */

@@ -139,7 +139,8 @@ static void use_tiles(rl_product *product, const rl_integer_tiles *own) {
 
 /* A weight is looked through once, by whichever calls come first. */
 static int has_small_quads(const rl_call *call, const rl_byte_product_arguments *a) {
-  enum { UNKNOWN, SMALL, LARGE, PAIR = 2 * RL_PANEL };
+  enum { UNKNOWN, SMALL, LARGE };
+  enum { PAIR = 2 * RL_PANEL };
   const rl_integer_kernels *const kernels = call->level->integers;
   rl_buffer *const right = (rl_buffer *)a->right.buffer;
   int64_t starts = a->right_start.integer;
