@@ -6,12 +6,14 @@ One file serves all six ways, and each makes all its calls in one process.
 import numpy as np
 import pytest
 import torch
+from torch import nn
 from torch.export import Dim
 from torch.utils._pytree import tree_leaves
 
 from tests.arm.devices import PLATFORM, devices
 from tests.bundles.test_platforms import ROWS, check_rows
 from tests.checkpoints import save_language_model
+from tests.compiler.graphs import Net
 from tests.harness import assert_matches, compile_program, large, load_on, to_numpy
 from tests.operators.checking import exported
 from tests.quantization.arriving import Dynamic, Static
@@ -92,3 +94,13 @@ def test_a_model_that_arrives_quantised(kind, tmp_path):
     for device in devices(program, tmp_path):
         results = device.runner.call_in_turn([("forward", to_numpy(call)) for call in calls])
         assert_matches(results, expected, 0)
+
+
+@pytest.mark.large
+def test_a_depthwise_convolution_whose_bias_is_not_dense():
+    def forward(net, x):
+        return net.layer(x) + net.terms.weight[:, :1, None]
+
+    net = Net(forward, layer=nn.Conv2d(8, 8, 3, groups=8, bias=False), terms=nn.Linear(2, 8))
+    options = {"targets": "aarch64-linux:neon", "disable": "constant-folding", "check": True}
+    assert compile_program(net, (torch.randn(1, 8, 5, 9),), **options).caveats == []

@@ -14,9 +14,11 @@ from rushlight.compiler.loops.indices import (
     extent_of,
     flatten_index,
     positions_of,
+    stride_of,
     variable,
 )
 from rushlight.compiler.loops.scalars import FALSE, TRUE, Load, Scalar, branch, index, within
+from rushlight.compiler.loops.templates.operands import place_of
 from rushlight.compiler.loops.templates.steps import Depthwise, in_panels
 from rushlight.format.dtypes import FLOAT16, FLOAT32
 from rushlight.sdk.code import braced
@@ -110,8 +112,9 @@ class Line:
         """On Arm each loads the bias for itself, since a copy would take a multiplier's pipe."""
         kernel, level, bias = self.kernel, self.kernel.level, self.bias
         is_whole = kernel.lanes_in_use == str(level.lanes) and bias.dtype == FLOAT32
-        if level.indexes_lanes and is_whole and isinstance(bias, Load):
-            return f"*(const volatile rl_unaligned *){kernel.address(bias)}"
+        is_dense = isinstance(bias, Load) and stride_of(bias.offset, self.step.variables[1]) == 1
+        if level.indexes_lanes and is_whole and is_dense:
+            return f"*(const volatile rl_unaligned *){kernel.address(place_of(bias))}"
         return kernel.vector(bias)
 
     def _finish(self, left: Dim, right: Dim, pixels: int) -> None:
