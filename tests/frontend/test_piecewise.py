@@ -1,5 +1,6 @@
 """A graph is decomposed an operator at a time only where no write can be missed."""
 
+import math
 from unittest.mock import patch
 
 import pytest
@@ -50,11 +51,40 @@ def write_to_a_given_result(x):
     return y
 
 
-PIECEWISE = like_operands, write_through_the_only_view, other_strides
+def write_to_a_diagonal(x):
+    torch.einsum("ii->i", (y := x.exp())[:3, :3]).mul_(2)
+    return y
+
+
+def write_through_decomposed_views(x):
+    """Their decompositions must be views too."""
+    (y := x.exp()).detach().t()[None].transpose(1, 2).squeeze(0).split(2, 1)[0].neg_()
+    return y
+
+
+def write_under_windows(x):
+    windows = (y := x.exp()).unfold(1, 2, 2)
+    return y.mul_(2), windows + 1
+
+
+def read_beside_a_write(x):
+    return x.exp()[1:].mul_(2).as_strided((2, 4), (4, 1), 0) + 1
+
+
+def like_numbers(x):
+    signs = [x.clone().copysign_(y) for y in (0.0, -0.0, math.nan)]
+    return *signs, *(torch.rsub((x > 0).long(), y) for y in (1, 1.0))
+
+
+PIECEWISE = like_operands, like_numbers, write_through_the_only_view, other_strides
 WHOLE = (
     write_through_a_view,
     write_under_a_view,
     write_to_a_part,
+    write_through_decomposed_views,
+    write_to_a_diagonal,
+    write_under_windows,
+    read_beside_a_write,
     write_to_an_input,
     hidden_write_to_an_input,
     write_to_a_given_result,

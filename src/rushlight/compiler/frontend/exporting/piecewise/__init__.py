@@ -14,8 +14,7 @@ from torch._ops import OpOverload
 from torch._subclasses import FakeTensor
 from torch.export import ExportedProgram
 from torch.export.graph_signature import OutputKind
-from torch.fx import Graph, Node, map_arg
-from torch.fx._lazy_graph_module import _make_graph_module
+from torch.fx import Graph, GraphModule, Node, map_arg
 from torch.fx.passes.runtime_assert import insert_deferred_runtime_asserts
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
@@ -29,13 +28,15 @@ from rushlight.compiler.frontend.exporting.tracing import shape_env_of
 
 _ORIGIN = "nn_module_stack", "stack_trace"
 _UNDECLARED_VIEWS = torch.ops.aten.dropout.default, torch.ops.aten._unsafe_view.default
+_BY_ADDRESS = "aten::as_strided", "aten::_reshape_alias", "aten::resize_", "aten::set_"
+"""These can read memory that lies beside their operand, of which a piece knows nothing."""
 
 
 def decompose_piecewise(program: ExportedProgram, table: Decompositions) -> ExportedProgram | None:
     """None for a graph that needs torch's own way, which also says best what is wrong with one."""
     values = pytree.tree_leaves([node.meta.get("val") for node in program.graph.nodes])
     modes = {x.fake_mode for x in values if isinstance(x, FakeTensor)}
-    if len(modes) != 1 or not _is_plain(program):
+    if len(modes) != 1 or torch.is_autocast_enabled("cpu") or not _is_plain(program):
         return None
     try:
         with Pieces.tracing(table, *modes) as pieces:
@@ -59,7 +60,9 @@ def _is_plain_call(node: Node) -> bool:
     if node.op != "call_function" or node.meta.get("unbacked_bindings"):
         return False
     if isinstance(node.target, OpOverload):
-        return node.target.namespace == "aten" or node.target in (READ, END, REPEAT)
+        if node.target.namespace == "aten":
+            return not node.target.name().startswith(_BY_ADDRESS)
+        return node.target in (READ, END, REPEAT)
     return node.target is operator.getitem or isinstance(node.meta.get("val"), SYMBOLIC)
 
 
@@ -136,7 +139,7 @@ def _maker_of(node: Node) -> Node:
 
 
 def _with_graph(program: ExportedProgram, graph: Graph) -> ExportedProgram:
-    module = _make_graph_module(torch.nn.Module(), graph)
+    module = GraphModule(torch.nn.Module(), graph)
     if shape_env := shape_env_of(program):  # which also works sizes out from those of the inputs
         insert_deferred_runtime_asserts(module, shape_env, "exported program", export=True)
     signature, outputs = copy.deepcopy(program.graph_signature), graph.output_node().args[0]

@@ -1,5 +1,6 @@
 """What one call of an operator becomes, under the modes in which torch decomposes a whole graph."""
 
+import struct
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -71,9 +72,9 @@ class Pieces:
     def trace(self, operator: OpOverload, arguments: Any) -> tuple[Piece, list[Node]]:
         """Also gives the nodes among the arguments, for which the piece has its placeholders."""
         places: dict[Node, int] = {}
-        pattern = map_arg(arguments, lambda node: {"node": places.setdefault(node, len(places))})
+        args, kwargs = map_arg(arguments, lambda x: ("node", places.setdefault(x, len(places))))
         values = [node.meta["val"] for node in places]
-        if (key := (operator, repr(pattern), key_of(values))) not in self._traced:
+        if (key := (operator, key_of([args, [*kwargs.items()], values]))) not in self._traced:
             self._traced[key] = self._trace(operator, arguments, places)
         return self._traced[key], list(places)
 
@@ -110,6 +111,8 @@ def key_of(value: object) -> Hashable:
         return layout, value.dtype, value.device, value.is_conj(), value.is_neg()
     if isinstance(value, SYMBOLIC):
         return type(value).__name__, value.node.expr
+    if isinstance(value, float | complex):  # zeros and NaNs differ by their signs
+        return type(value).__name__, struct.pack("dd", value.real, value.imag)
     return tuple(map(key_of, value)) if isinstance(value, list | tuple) else (type(value), value)
 
 
