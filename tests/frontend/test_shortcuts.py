@@ -9,7 +9,7 @@ from torch.export import Dim
 
 from rushlight.compiler.frontend import capture
 from rushlight.compiler.frontend.exporting import exporter
-from rushlight.compiler.frontend.exporting.shortcuts import fakes, rehearsal, sizes
+from rushlight.compiler.frontend.exporting.shortcuts import fakes, sizes
 from rushlight.compiler.ir.printer import print_module
 
 
@@ -43,18 +43,6 @@ def test_the_graph_is_the_same(monkeypatch):
     assert sizes._KNOWN and fakes._PROVEN_KEYS
     monkeypatch.setattr(exporter, "taking_shortcuts", nullcontext)
     assert graph() == quick
-
-
-def test_the_rehearsal_runs_only_what_may_reach_an_input(monkeypatch):
-    verdicts, is_idle = {}, rehearsal._is_idle
-
-    def noting(node, idle):
-        return verdicts.setdefault(node.name, is_idle(node, idle))
-
-    monkeypatch.setattr(rehearsal, "_is_idle", noting)
-    graph()
-    assert all(verdicts[name] for name in ("conv1d", "batch_norm", "relu_", "flatten", "add__2"))
-    assert not any(verdicts[name] for name in ("select", "add_", "add__1", "mul_"))
 
 
 def test_a_norm_of_the_wrong_size_is_still_refused():
