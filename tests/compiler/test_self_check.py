@@ -1,9 +1,11 @@
+import copy
 import random
 import re
 import warnings
 from contextlib import nullcontext
 from dataclasses import replace
 from itertools import count, cycle
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -15,6 +17,7 @@ from rushlight.compiler.backends.native import backend as native
 from rushlight.compiler.frontend.eager import EagerOracle
 from rushlight.compiler.pipeline import build
 from rushlight.compiler.self_check import emulation
+from rushlight.format import writer
 from rushlight.reference.ops import OPERATORS
 from rushlight.runtime.cpu import host_architecture, host_levels, host_platform
 from tests.compiler.graphs import Net, captured
@@ -337,3 +340,18 @@ triple.register_fake(torch.empty_like)
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_eager_stands_in_for_a_custom_operator(backend):
     assert "Checked forward" in checked(lambda x: triple(x + 1) - 2, torch.ones(3), backend=backend)
+
+
+def test_the_bytes_that_were_checked_are_saved_unless_the_file_has_changed(tmp_path):
+    program = compile_program(nn.Linear(3, 2), (torch.ones(1, 3),), backend="portable", check=True)
+    changed, path = copy.copy(program), tmp_path / "model.rush"
+    changed._encoded = program._encoded
+    with patch.object(writer, "_pieces", side_effect=AssertionError("encoded again")):
+        program.save(path)
+    assert path.read_bytes() == writer.to_bytes(program.file)
+    assert writer.write_encoded(program.file, writer.to_memory(program.file), path) == (
+        writer.digest_of(program.file)
+    )
+    changed.file.assets["note"] = b"added later"
+    changed.save(path)
+    assert b"added later" in path.read_bytes()

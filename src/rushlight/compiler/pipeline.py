@@ -247,9 +247,8 @@ def build(
     if judge and scope:
         report("Checking the quantised code" if quantization else "Checking against eager PyTorch")
         check_file(written, judge, ingredients, list(needs), scope)
-        if not quantization:
-            refusal_of_task = check_task(file, captured, findings, report, written)
-            file = replace(file, assets={**file.assets, **refusal_of_task})
+        if not quantization and (no_task := check_task(file, captured, findings, report, written)):
+            file = replace(file, assets={**file.assets, **no_task})
     else:
         findings.notes.append("Not checked against eager PyTorch.")
     if PORTABLE in names and (left := numpy_operators(file)):
@@ -258,7 +257,8 @@ def build(
             "library will refuse it. To ship it in an app, move them out of the model."
         )
     targets, caveats = _describe_targets(file, needs), findings.caveats.values()
-    return Program(file, graph, findings.notes, targets, ingredients, quantization, caveats)
+    data = written.data_if_made if file is written.file else None
+    return Program(file, graph, findings.notes, targets, ingredients, quantization, caveats, data)
 
 
 def _code_for_bundle(

@@ -10,9 +10,11 @@ from rushlight.errors import FileError
 from rushlight.format import kernel_text
 from rushlight.format.atomic import atomic_write
 from rushlight.format.program import Library, Method, ProgramFile
-from rushlight.format.writer import write_program
+from rushlight.format.writer import write_encoded, write_program
 from rushlight.runtime import ledger
 from rushlight.sdk.bundle.writer import Ingredients, write_bundle
+
+_MOST_KEPT_BYTES = 512 << 20
 
 
 class Program:
@@ -27,11 +29,19 @@ class Program:
         ingredients: Ingredients | None = None,
         quantization: Quantization | None = None,
         caveats: Iterable[str] = (),
+        encoded: memoryview | None = None,
     ) -> None:
+        """`encoded` is the file as the self-check ran it, which the first `save` writes."""
         self.file, self.quantization = file, quantization
         self.check_notes, self.target_notes = list(check_notes), list(target_notes)
         self.caveats = list(caveats)
         self._graph, self._ingredients = graph, ingredients or Ingredients()
+        self._encoded: tuple[ProgramFile, dict[str, bytes], memoryview] | None = None
+        if encoded and len(encoded) <= _MOST_KEPT_BYTES:
+            self._encoded = file, dict(file.assets), encoded
+
+    def __getstate__(self) -> dict[str, object]:
+        return {**vars(self), "_encoded": None}
 
     @property
     def notes(self) -> list[str]:
@@ -45,13 +55,17 @@ class Program:
         Given `kernels`, the machine code goes into a shared library at that path instead, which
         the application passes to `load`.
         """
-        if kernels is None:
-            digest = write_program(self.file, path)
-        else:
-            digest = self._save_apart(path, kernels)
+        digest = self._save_whole(path) if kernels is None else self._save_apart(path, kernels)
         # Saving again what was read from a file does not make it this account's work.
         if self.file.digest is None:
             ledger.add(digest)
+
+    def _save_whole(self, path: str | os.PathLike[str]) -> bytes:
+        if self._encoded:
+            (file, assets, data), self._encoded = self._encoded, None
+            if file is self.file and assets == file.assets:
+                return write_encoded(file, data, path)
+        return write_program(self.file, path)
 
     def _save_apart(self, path: str | os.PathLike[str], kernels: str | os.PathLike[str]) -> bytes:
         """Returns the model's digest."""

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from rushlight.compiler.backends.base import Backend
 from rushlight.compiler.backends.native.backend import NativeBackend
 from rushlight.compiler.backends.portable import PortableBackend
-from rushlight.compiler.backends.vulkan.backend import VulkanBackend
 from rushlight.compiler.backends.xnnpack.backend import XnnpackBackend
 from rushlight.compiler.passes.table import blocked_passes
 from rushlight.compiler.quantization.options import Quantization
@@ -62,11 +61,18 @@ class Recipe:
         return self.quantization is not None and self.quantization.mode == "fp16"
 
 
+def _vulkan(recipe: Recipe) -> Backend:
+    # Imported late, since it is large and few compiles need it.
+    from rushlight.compiler.backends.vulkan.backend import VulkanBackend
+
+    return VulkanBackend(recipe.blocked, recipe.is_half, recipe.uses_images)
+
+
 BACKENDS: dict[str, Callable[[Recipe], Backend]] = {
     "native": lambda recipe: NativeBackend(recipe.targets, recipe.blocked),
     PORTABLE: lambda recipe: PortableBackend(calls_others=PORTABLE in recipe.backends),
     "xnnpack": lambda recipe: XnnpackBackend(recipe.has_host, recipe.most_xnnpack_terms),
-    "vulkan": lambda recipe: VulkanBackend(recipe.blocked, recipe.is_half, recipe.uses_images),
+    "vulkan": _vulkan,
 }
 """The compile halves."""
 

@@ -11,7 +11,14 @@ import numpy as np
 
 from rushlight.format.alignment import PAGE_ALIGNMENT, TENSOR_ALIGNMENT, aligned_bytes, round_up
 from rushlight.format.atomic import atomic_write
-from rushlight.format.container import SEGMENT_VERSION, Header, Segment, assemble, digest
+from rushlight.format.container import (
+    HEADER_SIZE,
+    SEGMENT_VERSION,
+    Header,
+    Segment,
+    assemble,
+    digest,
+)
 from rushlight.format.deferred import Deferred
 from rushlight.format.dtypes import CODE_OF_DTYPE, Array, raw_bytes
 from rushlight.format.generated import program_generated as schema
@@ -36,6 +43,14 @@ def write_program(program: ProgramFile, path: str | os.PathLike[str]) -> bytes:
         header, encoded = islice(pieces := _pieces(program), 2)
         file.writelines(chain((header, encoded), pieces))
     return _digest(program, header, encoded)
+
+
+def write_encoded(program: ProgramFile, data: memoryview, path: str | os.PathLike[str]) -> bytes:
+    """Likewise, given what `to_memory` made of it."""
+    with atomic_write(path) as file:
+        file.write(data)
+    encoded = data[HEADER_SIZE:][: Header.unpack(data).program_length]
+    return _digest(program, data[:HEADER_SIZE], encoded)
 
 
 def to_bytes(program: ProgramFile) -> bytes:

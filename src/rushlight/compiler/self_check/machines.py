@@ -57,6 +57,10 @@ class Written:
     def contents(self) -> Contents:
         return contents_of(self.file)
 
+    @property
+    def data_if_made(self) -> memoryview | None:
+        return self.contents.data if "contents" in vars(self) else None
+
     def open(self) -> CoreFile:
         return CoreFile(self.contents, thread_count(None))
 
