@@ -133,7 +133,7 @@ class Rushlight:
         return run
 
     def _bind(self, model: rushlight.Model) -> Runner:
-        (method,) = model.program.methods
+        (method,) = (each for each in model.program.methods if each.name == "forward")
         self.flops = sum(share.flops for share in method.placement)
         return partial(model, *(self.arrays[str(name)] for name in method.arguments.keys))
 
