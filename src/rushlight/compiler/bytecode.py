@@ -19,6 +19,7 @@ from rushlight.compiler.ir.graph import (
     is_in_place,
     values_in,
 )
+from rushlight.compiler.ir.literals import literal_key
 from rushlight.compiler.ir.operators import If, Loop
 from rushlight.compiler.ir.symbolic import Expr, Symbol, to_size
 from rushlight.format.bytecode import CORE_OPERATORS
@@ -121,8 +122,7 @@ class Assembly:
             self.push_constant(size)
 
     def push_constant(self, constant: Stored) -> None:
-        # By spelling, because 1, 1.0 and True are equal, and so are the two zeros.
-        index = self._constant_indices.setdefault(repr(constant), len(self._constants))
+        index = self._constant_indices.setdefault(literal_key(constant), len(self._constants))
         if index == len(self._constants):
             self._constants.append(constant)
         self.add(Opcode.LOADC, index)

@@ -19,6 +19,7 @@ from rushlight.compiler.ir.graph import (
     swapped,
     values_in,
 )
+from rushlight.compiler.ir.literals import literal_key
 from rushlight.compiler.ir.operators import Operator
 from rushlight.compiler.ir.symbolic import Expr
 
@@ -79,10 +80,10 @@ def allows_halves(module: Module) -> bool:
 
 
 def argument_key(arg: object) -> Hashable:
-    """Equal for arguments that mean the same. Unlike ==, it tells 1 from 1.0 and 0.0 from -0.0."""
+    """Equal for arguments that mean the same."""
     if isinstance(arg, list):
         return tuple(map(argument_key, arg))
-    return arg if isinstance(arg, Value | Expr) else repr(arg)
+    return arg if isinstance(arg, Value | Expr) else literal_key(arg)
 
 
 def clone_of(value: Value, origin: Origin) -> Node:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rushlight.compiler.ir.literals import literal_key
 from rushlight.compiler.ir.symbolic import Apply, Expr, Symbol
 from rushlight.compiler.loops.buffers import Buffer
 from rushlight.compiler.loops.fields import Field
@@ -33,12 +34,6 @@ class Likeness(NamedTuple):
 def likeness_of(whole: Step | Field) -> Likeness:
     describer = _Describer()
     return Likeness(describer.describe(whole), describer.parts)
-
-
-def literal_key(value: object) -> Hashable:
-    """Unlike ==, it tells 1 from True, and one zero from the other."""
-    kind: type = type(value)
-    return kind, repr(value) if isinstance(value, (float, complex)) else value
 
 
 @cache

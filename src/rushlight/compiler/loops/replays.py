@@ -11,10 +11,11 @@ from functools import partial
 from typing import NamedTuple, TypeAlias
 
 from rushlight.compiler.ir.graph import Argument, Block, Constant, Node, Value
+from rushlight.compiler.ir.literals import literal_key
 from rushlight.compiler.loops.buffers import Buffer
 from rushlight.compiler.loops.context import Context, heading_of, label_of
 from rushlight.compiler.loops.fields import Field
-from rushlight.compiler.loops.likeness import likeness_of, literal_key
+from rushlight.compiler.loops.likeness import likeness_of
 from rushlight.compiler.loops.renaming import Renaming, UnrepeatableError
 from rushlight.compiler.loops.steps import Check, Step
 

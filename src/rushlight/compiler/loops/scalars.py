@@ -15,6 +15,7 @@ import numpy as np
 
 from rushlight.compiler.ir import symbolic
 from rushlight.compiler.ir.kept import kept
+from rushlight.compiler.ir.literals import literal_key
 from rushlight.compiler.ir.symbolic import Dim, Expr, Symbol, hint, is_at_most, symbols_of
 from rushlight.compiler.loops.buffers import Buffer, Home
 from rushlight.compiler.loops.indices import recombine
@@ -40,10 +41,10 @@ class _Interned(type):
 
 
 def _identity(field: Hashable) -> Hashable:
-    """Tells apart what == does not: signed zeros, and like-named symbols of other models."""
+    """Tells apart what == does not: the signs of zeros, and like-named symbols of other models."""
     if isinstance(field, Expr):
         return field, field.bounded_symbols
-    return repr(field) if isinstance(field, float) else field
+    return literal_key(field) if isinstance(field, float) else field
 
 
 def _operator(name: str) -> Callable[[Scalar, Operand], Scalar]:

@@ -16,6 +16,7 @@ from rushlight.compiler.frontend.attributes.ownership import PLAIN
 from rushlight.compiler.frontend.exported.deferred_tensor import DeferredTensor
 from rushlight.compiler.frontend.exported.fx import draws_numbers
 from rushlight.compiler.frontend.exported.operations import Intercepting, Operation
+from rushlight.compiler.ir.literals import literal_key
 
 
 class Lineage(Intercepting):
@@ -39,7 +40,7 @@ class Lineage(Intercepting):
             return value.place
         if not _is_dense(value):
             is_plain = isinstance(value, (*PLAIN, torch.dtype, np.generic))
-            return repr(value) if is_plain else type(value).__name__
+            return literal_key(value) if is_plain else type(value).__name__
         if self.is_from_data(value):
             origin = self._origins[value.untyped_storage()]
             return origin, value.dtype, value.shape, value.stride(), value.storage_offset()

@@ -24,6 +24,7 @@ from rushlight.compiler.frontend.attributes.ownership import (
     slots_in,
 )
 from rushlight.compiler.frontend.exported.tensors import is_blank
+from rushlight.compiler.ir.literals import literal_key
 
 _ARRAYS = (np.ndarray, bytearray, array.array)
 _GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
@@ -63,7 +64,7 @@ class Snapshot:
     def _is_as_it_was(self, slot: Slot) -> bool:
         parts = [part for _, part in self.parts.get(slot, [("", MISSING)])]
         before, now = parts[0], slot.get()
-        is_equal = type(before) is type(now) and type(now) in PLAIN and repr(before) == repr(now)
+        is_equal = type(now) in PLAIN and literal_key(before) == literal_key(now)
         return is_equal or (before is now and not any(map(self._has_changed_within, parts)))
 
     def _has_changed_within(self, part: object) -> bool:

@@ -1,6 +1,5 @@
 """What one call of an operator becomes, under the modes in which torch decomposes a whole graph."""
 
-import struct
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -25,6 +24,7 @@ from torch.fx.experimental.proxy_tensor import extract_val, make_fx
 
 from rushlight.compiler.frontend.decompositions.registry import Decompositions
 from rushlight.compiler.frontend.exported.fakes import SYMBOLIC
+from rushlight.compiler.ir.literals import literal_key
 
 _LAYOUT_QUESTIONS = torch.ops.aten.sym_stride.int, torch.ops.aten.sym_storage_offset.default
 
@@ -111,9 +111,7 @@ def key_of(value: object) -> Hashable:
         return layout, value.dtype, value.device, value.is_conj(), value.is_neg()
     if isinstance(value, SYMBOLIC):
         return type(value).__name__, value.node.expr
-    if isinstance(value, float | complex):  # zeros and NaNs differ by their signs
-        return type(value).__name__, struct.pack("dd", value.real, value.imag)
-    return tuple(map(key_of, value)) if isinstance(value, list | tuple) else (type(value), value)
+    return tuple(map(key_of, value)) if isinstance(value, list | tuple) else literal_key(value)
 
 
 def _was_written(operand: object) -> bool:

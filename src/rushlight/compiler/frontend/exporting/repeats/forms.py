@@ -10,6 +10,7 @@ from torch.utils import _pytree as pytree
 
 from rushlight.compiler.frontend.attributes.ownership import PLAIN
 from rushlight.compiler.frontend.exported.fakes import SYMBOLIC, Symbolic
+from rushlight.compiler.ir.literals import literal_key
 
 _LITERALS = (*PLAIN, EllipsisType, torch.dtype, torch.device, torch.layout, torch.memory_format)
 
@@ -35,7 +36,7 @@ def describe(value: object, name: Callable[[Tensor], object]) -> object:
     if isinstance(value, SYMBOLIC):
         return _Size(value)
     if isinstance(value, _LITERALS):
-        return repr(value)
+        return literal_key(value)
     if isinstance(value, tuple | list):
         return type(value), [describe(item, name) for item in value]
     if isinstance(value, slice):
