@@ -236,6 +236,14 @@ def test_every_dtype_can_be_moved_about(dtype, backend):
     check_against_eager(function, (x, y), backend=backend, declined_by=declined_by)
 
 
+def test_the_least_work_is_still_done(backend):
+    def function(a, b, nothing):
+        return a @ b, functional.linear(nothing, nothing, a[0]), a + 1
+
+    args = torch.randn(1, 1), torch.randn(1, 1), torch.zeros(1, 0)
+    check_against_eager(function, args, backend=backend)
+
+
 def test_legal_values_survive_the_file(backend):
     def function(x, whole):
         return (
@@ -244,6 +252,8 @@ def test_legal_values_survive_the_file(backend):
             x.masked_fill(x > 0, torch.nan),
             x.clamp(min=torch.finfo(torch.float32).min),
             1 / (x.abs() * -0.0),
+            *(x.copysign(nan) for nan in (torch.nan, -torch.nan)),
+            *(x.copysign(x.masked_fill(x > 0, nan)) for nan in (-torch.nan, torch.nan)),
             x.double() * 1e-300,
             x[:, -3 : 2**63 - 1],
             whole + (2**53 + 1),

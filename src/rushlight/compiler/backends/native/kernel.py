@@ -77,7 +77,10 @@ class Kernel(Renderer):
     def parallel(
         self, variables: Sequence[Symbol], work: Dim, names: Sequence[str] = ()
     ) -> Iterator[None]:
-        """Loops over the variables, shared among as many tasks as the total work repays."""
+        """Loops over the variables, shared among as many tasks as the total work repays.
+
+        With no work there is no task at all, so an estimate must be rounded up.
+        """
         extents = [extent_of(v) for v in variables]
         unit = variable(prod(extents))
         with self.loop(unit, *self._own_units(extent_of(unit), work), name="unit"):

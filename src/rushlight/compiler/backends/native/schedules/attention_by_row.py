@@ -172,7 +172,8 @@ class JoinPartials(InParts):
         batch, query, width = self.batch.dim, position_of(self.query), extent_of(self.feature)
         include_header(kernel)
         kernel.array("float", "sums", rounded_up(width, PANEL_WIDTH))
-        with kernel.parallel([self.batch, self.query], self.flops() // 4, ["batch", "query"]):
+        work = ceil_divide(self.flops(), 4)
+        with kernel.parallel([self.batch, self.query], work, ["batch", "query"]):
             row = batch % self.group * extent_of(self.query) + query
             first = kernel.address(self.partial(batch // self.group, 0, row))
             sizes = map(kernel.index, (_parts(self), self.partial(0, 1, 0).offset, width))

@@ -7,7 +7,7 @@ whose sums need not wait for each other.
 from rushlight.compiler.backends.native.kernel import Kernel
 from rushlight.compiler.backends.native.schedules.fixed_tile import FixedTile, can_fix_tiles
 from rushlight.compiler.backends.native.schedules.policies import STREAMS, at_most
-from rushlight.compiler.ir.symbolic import hint
+from rushlight.compiler.ir.symbolic import ceil_divide, hint
 from rushlight.compiler.loops.indices import extent_of, position_of, variable
 from rushlight.compiler.loops.templates.steps import Product
 from rushlight.format.layouts import PANEL_WIDTH
@@ -24,7 +24,7 @@ def suits_one_row(step: Product, level: Level) -> bool:
 def write_one_row(step: Product, kernel: Kernel) -> None:
     whole, rest = divmod(hint(extent_of(step.column)), _WIDTH)
     strip = variable(whole + bool(rest))
-    with kernel.parallel([strip], step.flops() // 4, ["strip"]):
+    with kernel.parallel([strip], ceil_divide(step.flops(), 4), ["strip"]):
         first = position_of(strip) * _WIDTH
         for is_whole in kernel.cases(at_most(position_of(strip) + 1, whole)):
             tile = FixedTile(step, kernel, (0, 1), (first, first + (_WIDTH if is_whole else rest)))

@@ -54,7 +54,7 @@ class Pixels:
         lines = extent_of(self.step.row) // self.width
         most = image_policies.lines_in_a_block(self.width, self.terms + self.columns)
         block = variable(ceil_divide(lines, most))
-        with self.kernel.parallel([block], self.step.flops() // 4, ["block"]):
+        with self.kernel.parallel([block], ceil_divide(self.step.flops(), 4), ["block"]):
             self.write_lines(self.kernel.let_span(share_of(block, lines), "line"))
 
     def write_lines(self, lines: Span) -> None:
