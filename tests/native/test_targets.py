@@ -22,7 +22,7 @@ from tests.harness import (
     to_numpy,
 )
 from tests.native.workloads import WORKLOADS, convolutions, loops, perceptron
-from tests.needs import unavailable
+from tests.needs import need_program, unavailable
 
 OLDEST = f"{cpu.host_platform()}:{cpu.host_levels()[-1]}"
 
@@ -74,6 +74,17 @@ def test_the_levels_of_one_library_are_compiled_in_parts(monkeypatch):
         check_against_eager(*perceptron(), backend="native", targets=levels)
     (sources,) = begin.call_args.args
     assert set(Counter(source.flags for source in sources).values()) == {2}
+
+
+def test_emulation_runs_the_parts_that_the_file_holds(monkeypatch):
+    need_program("qemu-aarch64")
+    monkeypatch.setattr(unit, "LEAST_SPLIT_BYTES", 0)
+    watching = patch.object(Toolchain, "_compile", autospec=True, side_effect=Toolchain._compile)
+    with watching as built:
+        program = compile_program(*perceptron(), targets="aarch64-linux:neon", check=True)
+    assert "aarch64-linux:neon under emulation" in str(program)
+    sources = {call.args[1] for call in built.call_args_list}
+    assert sum("_0_neon(rl_context *context) {" in source.text for source in sources) == 1
 
 
 @pytest.mark.parametrize("target", ["x86_64-linux:avx512", "aarch64-linux"])

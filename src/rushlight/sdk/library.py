@@ -1,7 +1,7 @@
 """The C of a library: the kernels of each level, and their table."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from rushlight.core import declarations
 from rushlight.format.kernel_text import KernelText
@@ -27,6 +27,11 @@ class MachineCode:
     platforms: Mapping[str, Sequence[Level]]
     sources: Mapping[Level, Source]
     interfaces: Sequence[Sequence[int]]
+    parts: Mapping[Level, Sequence[Source]] = field(default_factory=dict)
+    """The sources again, in the pieces from which a .rush file's libraries are built."""
+
+    def parts_for(self, platform: str) -> list[Source]:
+        return [part for level in self.platforms[platform] for part in self.parts[level]]
 
     def kernels(self, platform: str) -> dict[Level, Source]:
         return {level: self.sources[level] for level in self.platforms[platform]}

@@ -94,7 +94,10 @@ class Emulated:
 
     def _install(self, folder: Path) -> None:
         sources = Sources(_NAME, self._file, self._code)
-        toolchain, library = Toolchain.find(self._platform), sources.library(self._platform)
+        toolchain, library = (
+            Toolchain.find(self._platform),
+            sources.library_to_check(self._platform),
+        )
         (folder / _NAME).write_bytes(build_runner(toolchain, sources.runner(), library))
         (folder / _NAME).chmod(0o700)
         (folder / "weights").write_bytes(sources.weights)

@@ -1,6 +1,7 @@
 """The contents of a bundle: its weights, and C whose every external name begins with its own."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 from rushlight import core
@@ -12,6 +13,7 @@ from rushlight.sdk.code import Code, braced, c_text
 from rushlight.sdk.library import EXPORT, MachineCode
 from rushlight.sdk.runner import runner_source
 from rushlight.sdk.runtime import no_steps_source, runtime_sources, with_headers
+from rushlight.sdk.targets import BUNDLE_ONLY
 from rushlight.sdk.toolchain import Source
 
 _SHARED_TYPES = re.compile(r"(?s)/\* A bundle's header .*?rushlight_registry;\n#endif")
@@ -29,26 +31,38 @@ class Sources:
 
     def library(self, platform: str) -> dict[str, Source]:
         """Each file stands alone, and includes only the system's headers."""
-        name = self._name
-        runtime = runtime_sources(platform, has_delegates=False) | {"no_steps.c": no_steps_source()}
-        files = {f"{name}.c": self._interface(platform)}
-        for file, source in runtime.items():
-            files[f"{name}_{file}"] = source.prefixed(name, _externals(source.text))
-        for level, source in self._code.kernels(platform).items():
-            files[f"{name}_{level.name}.c"] = source.prefixed(name, self._code.entries([level]))
+        name, code = self._name, self._code
+        files = self._all_but_kernels(platform, code.entries(code.platforms[platform]))
+        for level, source in code.kernels(platform).items():
+            files[f"{name}_{level.name}.c"] = source.prefixed(name, code.entries([level]))
         return files
+
+    def library_to_check(self, platform: str) -> dict[str, Source]:
+        """With the very objects that a .rush file holds, where it holds any."""
+        if platform in BUNDLE_ONLY:
+            return self.library(platform)
+        parts = {f"part_{n}.c": part for n, part in enumerate(self._code.parts_for(platform))}
+        return self._all_but_kernels(platform, prefixed_entries=()) | parts
 
     def runner(self) -> Source:
         source = runner_source(self._name, f"{self._name}_rl_create", f"{self._name}.weights")
         return source.prefixed(self._name, _externals(core.header("rushlight.h")))
 
-    def _interface(self, platform: str) -> Source:
+    def _all_but_kernels(self, platform: str, prefixed_entries: Sequence[str]) -> dict[str, Source]:
+        name = self._name
+        runtime = runtime_sources(platform, has_delegates=False) | {"no_steps.c": no_steps_source()}
+        files = {f"{name}.c": self._interface(platform, prefixed_entries)}
+        for file, source in runtime.items():
+            files[f"{name}_{file}"] = source.prefixed(name, _externals(source.text))
+        return files
+
+    def _interface(self, platform: str, prefixed_entries: Sequence[str]) -> Source:
         name, code = self._name, Code()
         code.lines([EXPORT, f"#define {name}_API RL_EXPORT", self.header])
         self._code.define_registry(code, platform, name)
         code.array("static const rushlight_method METHODS", self._methods)
         code.line(f"static const uint8_t WEIGHTS_HEADER[] = {braced(self.weights[:HEADER_SIZE])};")
-        symbols = *_externals(with_headers()), *self._code.entries(self._code.platforms[platform])
+        symbols = *_externals(with_headers()), *prefixed_entries
         return Source(with_headers(str(code), self._template("api.c"))).prefixed(name, symbols)
 
     def _template(self, file: str) -> str:

@@ -83,7 +83,8 @@ class NativeBackend(Backend):
 
     def begin_linking(self) -> None:
         for platform in self._platforms.keys() - {*BUNDLE_ONLY} if self._compiled else ():
-            self._toolchains[platform].begin(_parts(self._units, self._platforms[platform]))
+            parts = (_parts(self._units[level]) for level in self._platforms[platform])
+            self._toolchains[platform].begin([*chain(*parts)])
 
     def link(
         self, kernels: Mapping[KernelId, CompiledRegion], interfaces: Interfaces
@@ -115,18 +116,19 @@ class NativeBackend(Backend):
 
     def _code(self, units: _Units, platforms: _Platforms) -> MachineCode:
         sources = {level: kernel_source(level, str(unit)) for level, unit in units.items()}
+        parts = {level: _parts(unit) for level, unit in units.items()}
         ids = [*map(str, self._interfaces)]
-        return MachineCode(ids, platforms, sources, [*self._interfaces.values()])
+        return MachineCode(ids, platforms, sources, [*self._interfaces.values()], parts)
 
     def _libraries(self, units: _Units, platforms: _Platforms) -> list[Library]:
         code, libraries = self._code(units, platforms), []
         for platform, levels in platforms.items():
             if platform not in BUNDLE_ONLY:
-                sources = [*_parts(units, levels), code.library_table(platform)]
+                sources = [*code.parts_for(platform), code.library_table(platform)]
                 built = self._toolchains[platform].build_library(sources)
                 libraries.append(Library(platform, tuple(level.name for level in levels), built))
         return libraries
 
 
-def _parts(units: _Units, levels: Sequence[Level]) -> list[Source]:
-    return [kernel_source(level, part) for level in levels for part in units[level].parts()]
+def _parts(unit: Unit) -> list[Source]:
+    return [kernel_source(unit.level, part) for part in unit.parts()]
