@@ -397,6 +397,12 @@ def _quantized_linear(scope: Scope, x: Value, words: Value, *_: object) -> Shape
     return _linear(scope, x, words, None)
 
 
+@rule(ir.ByteLinear.op)
+def _byte_linear(scope: Scope, *args: Any) -> Shape:
+    layer = ir.ByteLinear(*args)
+    return (*layer.x.shape[:-1], *layer.bias.shape)
+
+
 @rule(ir.GroupedLinear.op)
 def _grouped_linear(scope: Scope, x: Value, weight: Value, ends: Value) -> Shape:
     return (x.shape[0], weight.shape[0] // ends.numel)
