@@ -6,11 +6,13 @@ import zlib
 import pytest
 import torch
 from torch.export import Dim
+from torch.nn import functional
 
 from rushlight.compiler.loops.templates.steps import Product
 from rushlight.format import kernel_text
 from tests.harness import (
     LOWERED_BACKENDS,
+    assert_matches,
     check_against_eager,
     compile_and_load,
     steps_of,
@@ -67,12 +69,24 @@ def test_a_mask_hides_a_key_that_is_not_finite(leading, backend, kernels):
     assert "AttentionByBlock" in kernels if backend == "native" else "attend" in steps_of(model)
 
 
+def test_only_a_mask_of_flags_hides_a_key_that_is_not_finite_from_torchs_attention(backend):
+    def attend(query, key, value, is_seen):
+        masks = is_seen, torch.where(is_seen, 0, -math.inf)
+        return [functional.scaled_dot_product_attention(query, key, value, x) for x in masks]
+
+    query, key, value, *_ = operands(3, 12, (1, 1))
+    inputs = query, key, value, torch.arange(12).view(1, 12) != 7
+    model, (unspoilt, _) = compile_and_load(attend, inputs, backend=backend), attend(*inputs)
+    key[..., 7, :] = math.nan
+    assert_matches(model(*to_numpy(inputs)), [unspoilt, attend(*inputs)[1]])
+
+
 @pytest.mark.parametrize("is_spelled_out", [False, True])
 def test_padding_is_skipped_unless_its_values_are_not_finite(is_spelled_out, backend):
     def attend(query, key, value, is_padding):
         if is_spelled_out:
             return attending(SCORES["scaled and masked"])(query, key, value, is_padding, None)
-        return torch.nn.functional.scaled_dot_product_attention(query, key, value, ~is_padding)
+        return functional.scaled_dot_product_attention(query, key, value, ~is_padding)
 
     query, key, value, *_ = operands(211, 300, (6, 1))
     is_padding = torch.arange(300) >= torch.tensor([300, 151, 1, 0, 7, 7]).view(6, 1, 1, 1)
