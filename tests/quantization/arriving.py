@@ -73,7 +73,8 @@ class Layer(nn.Module):
 class Static(nn.Module):
     """A residual block with what lies between layers, and then three kinds of head."""
 
-    LAYERS = 7
+    LAYERS = 6
+    """On integers, which the depthwise one is not."""
 
     def __init__(self):
         super().__init__()

@@ -11,8 +11,13 @@ from torch.export import Dim
 from torch.nn import functional
 
 import rushlight
+from rushlight.compiler.ir.graph import Node, Value
+from rushlight.compiler.ir.operators import Concatenate, RoundToBytes
 from rushlight.compiler.passes.integers import products
-from tests.compiler.graphs import Net
+from rushlight.compiler.passes.integers.facts import Facts
+from rushlight.compiler.passes.integers.forms import grid_of
+from rushlight.format.dtypes import FLOAT32
+from tests.compiler.graphs import Net, like, module_of
 from tests.harness import (
     BACKENDS,
     assert_matches,
@@ -40,7 +45,8 @@ BATCH = ({0: Dim("batch")},)
 
 
 def assert_on_integers(program, count):
-    assert f"{count} of {count} run on integers" in str(program)
+    is_depthwise = "In float: depthwise (it is depthwise" in str(program)
+    assert f"{count} of {count + is_depthwise} run on integers" in str(program)
     steps = steps_of(load_on("portable", program))
     assert "product" not in steps
     assert {"byte_product", "whole_byte_product"} & set(steps)
@@ -164,6 +170,28 @@ def test_a_deep_graph_with_many_paths_is_read_once():
     program = compile_program(net, (x,), backend="reference")
     assert "1 of 1 run on integers" in str(program)
     assert_matches(save_and_load(program)(x.numpy()), net(x))
+
+
+def test_a_long_chain_of_concatenations_keeps_its_grid():
+    """Each reads the last one twice, so there are far too many paths to follow."""
+    x = Value(FLOAT32, (1, 0))
+    nodes = [like(RoundToBytes.op, x, 0.5, 3)]
+    for _ in range(sys.getrecursionlimit()):
+        nodes.append(Node(Concatenate.op, [[nodes[-1].output] * 2, 1], [Value(x.dtype, x.shape)]))
+    facts = Facts(module_of([x], nodes, nodes[-1].outputs))
+    facts.apply(lambda *_: None)
+    assert grid_of(nodes[-1].output, facts) == (0.5, 3)
+
+
+def test_a_mask_of_bytes_does_not_make_a_layer_quantised():
+    def forward(net, x):
+        weight, mask = net.layer.weight, net.mask
+        pruned = weight * mask, weight * mask.T.float(), weight.where((mask * 255).bool(), 0)
+        return [functional.linear(x, each) for each in pruned]
+
+    net = Net(forward, layer=nn.Linear(8, 8))
+    net.register_buffer("mask", (randn(8, 8) > 0).to(torch.uint8))
+    assert "on integers" not in str(compile_program(net, (randn(2, 8),), backend="reference"))
 
 
 def test_what_no_kernel_can_do_stays_in_float_and_the_program_says_why():

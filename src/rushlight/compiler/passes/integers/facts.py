@@ -13,7 +13,7 @@ from rushlight.compiler.ir.builder import Rewriter, operands
 from rushlight.compiler.ir.effects import VIEWS, family
 from rushlight.compiler.ir.graph import Argument, Constant, Module, Node, Value, replaced
 from rushlight.compiler.passes.constant_folding import SMALL_BYTES, byte_count, evaluate, foldable
-from rushlight.format.dtypes import UINT8, Array
+from rushlight.format.dtypes import BOOL, UINT8, Array
 
 BYTE_TYPES = np.dtype("int8"), UINT8
 ROUND = "aten::round"
@@ -70,8 +70,11 @@ class Facts(Rewriter):
         return x.dtype.kind in "iub" or x in self._finite
 
     def is_quantized(self, weight: Value) -> bool:
-        """Whether it is made from as many bytes, or by rounding."""
-        return weight.dtype in BYTE_TYPES or weight in self._quantized
+        """Whether it is made from as many bytes that are no mere mask, or by rounding."""
+        if weight in self._quantized or weight.dtype not in BYTE_TYPES:
+            return weight in self._quantized
+        array = self.array(weight)
+        return array is None or array.min(initial=0) < 0 or array.max(initial=0) > 1
 
     def _keep(self, node: Node) -> None:
         super()._keep(node)
@@ -96,7 +99,7 @@ class Facts(Rewriter):
 
     def _quantizes(self, node: Node, result: Value) -> bool:
         large = (x for x in operands(node) if x.numel == result.numel)
-        return node.op == ROUND or any(map(self.is_quantized, large))
+        return result.dtype != BOOL and (node.op == ROUND or any(map(self.is_quantized, large)))
 
     def _constant(self, x: Value) -> Constant | None:
         """Only small results are kept, since each weight passes through several of its own size."""

@@ -133,16 +133,29 @@ def _holds(x: Value, steps: Steps) -> bool:
 
 def grid_of(x: Value, facts: Facts) -> Grid | None:
     """The fixed grid that all of its elements lie on."""
+    grids, seen, pending = set[Grid | None](), {x}, [x]
+    while pending:
+        if sources := _picked_from(value := pending.pop(), facts):
+            pending += set(sources) - seen
+            seen.update(sources)
+        else:
+            grids.add(_own_grid(value, facts))
+    return grids.pop() if len(grids) == 1 else None
+
+
+def _picked_from(x: Value, facts: Facts) -> list[Value]:
+    """The values that it takes all of its elements from, but for zeros."""
     node = facts.producer(x)
     match ir.Operator.of(node):
-        case ir.RoundToBytes(_, scale, zero_point):
-            return Grid(scale, zero_point)
         case ir.Pad(inner, fill=0):
-            return grid_of(inner, facts)
+            return [inner]
         case ir.Concatenate(parts):
-            first, *others = (grid_of(part, facts) for part in parts)
-            return first if all(other == first for other in others) else None
-    if node and node.op in _KEEP_GRID:
-        return grid_of(node.operand, facts) if x is node.outputs[0] else None
+            return parts
+    return [node.operand] if node and node.op in _KEEP_GRID and x is node.outputs[0] else []
+
+
+def _own_grid(x: Value, facts: Facts) -> Grid | None:
+    if rounding := ir.RoundToBytes.of(facts.producer(x)):
+        return Grid(rounding.scale, rounding.zero_point)
     form = stepped(x, facts)
     return form.grid(facts) if form else None

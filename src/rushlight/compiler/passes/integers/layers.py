@@ -32,12 +32,16 @@ class Layers:
             return None
         if 0 in layer.weight.shape or not facts.is_quantized(layer.weight):
             return None
+        name = node.origin.module or node.output.name
         try:
             result = self._in_integers(layer, is_transposed, node.output)
         except Unsuited as reason:
-            self._left[str(reason)].append(node.origin.module or node.output.name)
+            self._left[str(reason)].append(name)
             return None
-        self._count += 1
+        if isinstance(layer, ir.Convolution) and layer.is_depthwise:
+            self._left["it is depthwise, which only xnnpack runs on integers"].append(name)
+        else:
+            self._count += 1
         return result
 
     def notes(self) -> list[str]:
