@@ -1,5 +1,6 @@
 """Quantising may lose only so much of what the user gets."""
 
+import re
 import weakref
 
 import numpy as np
@@ -55,6 +56,11 @@ def test_the_layer_at_fault_stays_in_float(mode, size, backend):
     assert "Quantised 4 weights" in quantized(source, x, mode, max_error=10).notes[0]
 
 
+def test_a_small_limit_and_a_small_loss_keep_their_digits():
+    program = quantized(nn.Linear(64, 64), torch.randn(8, 64), "fp16", max_error=0.00125)
+    assert re.search(r"by 0\.0\d+% of its .* The limit is 0\.125%\.", str(program))
+
+
 def test_a_large_model_that_int4_breaks_is_quantised_to_int8(monkeypatch):
     monkeypatch.setattr(limit, "_MOST_SEARCHED_WEIGHTS", 1000)
     monkeypatch.setattr(emitter, "_LEAST_PACKED_LATE_BYTES", 0)
@@ -103,7 +109,7 @@ def test_choices_are_held_to_the_limit_too():
     x = torch.randn(40, 64)
     sound = Net(lambda m, x: (m.layer(x).argmax(1), m.layer(x).topk(3)[1]), layer=nn.Linear(64, 64))
     assert "Quantised 1 weights" in quantized(sound, x, backend="native").notes[0]
-    with pytest.warns(rushlight.CompileWarning, match=r"changes \d+% of the elements of output"):
+    with pytest.warns(rushlight.CompileWarning, match=r"changes [\d.]+% of the elements of output"):
         quantized(Net(lambda m, x: m.layer(x).argmax(1), layer=fragile()), x)
 
 
@@ -171,6 +177,6 @@ def test_a_loss_that_several_layers_share_spares_the_earliest_if_fewer_will_do(m
         return x + 0 * net.late(x)
 
     monkeypatch.setattr(limit, "_MOST_SEARCHES", 1)
-    early, late = stack(fragile(8), fragile(8)), stack(fragile(14), fragile(14))
+    early, late = stack(fragile(0.5), fragile(0.5)), stack(fragile(8), fragile(8))
     with pytest.warns(rushlight.CompileWarning, match=r"stay in float: early\.0, early\.1\. "):
         quantized(Net(forward, early=early, late=late), torch.randn(8, 64), max_error=0.01)

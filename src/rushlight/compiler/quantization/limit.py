@@ -1,5 +1,6 @@
 """Keeps in float the layers without which quantising stays within its limit."""
 
+import math
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +13,7 @@ from rushlight.compiler.quantization.stage import Quantized, quantize_module
 from rushlight.compiler.quantization.weights import Loss
 from rushlight.compiler.self_check import Scope
 from rushlight.compiler.self_check.findings import DisagreementError, Findings
-from rushlight.compiler.self_check.loss import OutputLoss, measure
+from rushlight.compiler.self_check.loss import OutputLoss, measure, percent
 from rushlight.compiler.self_check.quantized import QuantizedReference
 from rushlight.errors import RushlightError
 
@@ -80,7 +81,7 @@ def _retreat(
 ) -> Attempt:
     problem = (
         f"Quantising to {options.mode} {worst.description}, "
-        f"which is beyond the limit of {options.limit:.0%}"
+        f"which is beyond the limit of {percent(options.limit)}"
     )
     is_large_int4 = options.mode == "int4" and first.elements > _MOST_SEARCHED_WEIGHTS
     if is_large_int4 and (wider := search.within_limit((), "int8")):
@@ -160,8 +161,11 @@ class _Search:
         return spared, self.attempt(spared)
 
     def _or_the_earliest(self, spared: list[str], in_order: list[str]) -> list[str]:
-        """Later layers magnify what an early one loses. So fewer of those may do as well."""
-        bar = self.attempt(spared).typical
+        """Later layers magnify what an early one loses. So fewer of those may do as well.
+
+        To spare them all is to refuse the model, and anything within the limit is better.
+        """
+        bar = self.attempt(spared).typical if len(spared) < len(in_order) else math.inf
 
         def does_as_well(count: int) -> bool:
             attempt = self.within_limit(in_order[:count])
@@ -182,7 +186,8 @@ def _describe(attempt: Attempt) -> Iterator[str]:
             f"On the example inputs, the error against fp32 is {max(given):.2%} (root mean square)."
         )
     if worst := attempt.worst:
-        yield f"At worst, quantising {worst.description}. The limit is {attempt.options.limit:.0%}."
+        limit = percent(attempt.options.limit)
+        yield f"At worst, quantising {worst.description}. The limit is {limit}."
     if (share := attempt.share_in_halves) is not None:
         outcome = "" if attempt.in_halves else ", so Arm computes in float32 too"
         yield f"In Arm's float16 arithmetic, the worst loss would be about {share:.2%}{outcome}."

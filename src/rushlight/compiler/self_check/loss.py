@@ -73,6 +73,11 @@ def typical(array: Array) -> float:
         return float(np.sqrt(np.square(array, dtype=np.float64).mean())) if array.size else 0.0
 
 
+def percent(share: float) -> str:
+    """To three significant digits, since a limit may be of any size, and a loss close to it."""
+    return np.format_float_positional(100 * share, 3, fractional=False, trim="-") + "%"
+
+
 def size_of(exact: Array) -> float:
     """The root mean square of what is neither masked nor infinite."""
     sizes = np.abs(exact * 1.0)
@@ -84,7 +89,7 @@ def _of_sizes(place: str, calls: _Calls) -> OutputLoss:
     changes = [abs(actual.size - exact.size) for _, actual, exact in calls]
     total = sum(max(actual.size, exact.size, 1) for _, actual, exact in calls)
     row = max(row_size(array) for _, *arrays in calls for array in arrays)
-    description = f"changes the size of {place} by {sum(changes) / total:.0%}"
+    description = f"changes the size of {place} by {percent(sum(changes) / total)}"
     call, *_ = calls[int(np.argmax(changes))]
     return OutputLoss((sum(changes) - row) / total / 2, description, place, call)
 
@@ -96,7 +101,8 @@ def _of_choices(place: str, calls: _Calls) -> OutputLoss:
     alone = [((count - 1 - n**0.5) / n, count / n) for count, n in counts]
     counted, share = max(((changed - 1) / size, changed / size), *alone)
     call, *_ = calls[alone.index(max(alone))]
-    return OutputLoss(counted / 2, f"changes {share:.0%} of the elements of {place}", place, call)
+    description = f"changes {percent(share)} of the elements of {place}"
+    return OutputLoss(counted / 2, description, place, call)
 
 
 def _of_numbers(place: str, calls: _Calls, is_chosen: bool) -> Iterable[OutputLoss]:
@@ -110,4 +116,5 @@ def _of_numbers(place: str, calls: _Calls, is_chosen: bool) -> Iterable[OutputLo
         worst = 0 if is_chosen else worst
         measure = "its root mean square" if usual >= worst else "its largest value"
         share = max(usual, worst)
-        yield OutputLoss(share, f"moves {place} by {share:.0%} of {measure}", place, call, usual)
+        description = f"moves {place} by {percent(share)} of {measure}"
+        yield OutputLoss(share, description, place, call, usual)
