@@ -1,16 +1,28 @@
 """Each mode on each backend, held to the NumPy operators that define it and to eager."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 import torch
 from torch import nn
 
 import rushlight
+from rushlight.compiler.quantization import dynamic
+from rushlight.compiler.quantization.carrying import Carrier, samples_of
+from rushlight.compiler.quantization.rounding import to_bounded_int8
 from rushlight.compiler.self_check.halves import computes_in_halves
-from rushlight.format.packing import BLOCK, HALF_BLOCK_NORM, HALF_WEIGHTS_NORM, ROUNDING_NORM
+from rushlight.format.packing import (
+    BLOCK,
+    HALF_BLOCK_NORM,
+    HALF_WEIGHTS_NORM,
+    ROUNDING_NORM,
+    unpack_unsigned,
+)
+from rushlight.reference.ops.quantization import half_norms, in_blocks
 from rushlight.runtime.cpu import host_levels
 from tests.captures import CapturedOnce
-from tests.compiler.graphs import weight_bytes
+from tests.compiler.graphs import Net, weight_bytes
 from tests.harness import (
     LOWERED_BACKENDS,
     assert_matches,
@@ -112,6 +124,38 @@ def test_half_blocks_do_not_pass_16_bits(backend):
     assert np.isfinite(model(x.numpy())).all(1).tolist() == x.isfinite().all(1).tolist()
     assert_ran_on(model, backend, calls=len(calls) + 2)
     assert "bounded_product" in steps_of(model)
+
+
+def test_a_bounded_layer_loses_no_more_on_inputs_like_its_example():
+    def error():
+        program = compile_program(source, [x[:16]], backend="reference", quantize="int8")
+        model = save_and_load(program)
+        unseen = np.concatenate([model(rows.numpy()) for rows in x[16:].split(16)])
+        return "bounded_linear" in str(program), np.std(unseen - layer(x[16:]).detach().numpy())
+
+    layer, x = nn.Linear(300, 200), torch.randn(80, 300) + 2 * torch.randn(300)
+    layer.weight.data.normal_()
+    source = CapturedOnce(layer)
+    is_bounded, bounded = error()
+    with patch.object(dynamic, "_MOST_BOUNDING_COST", 0):
+        assert is_bounded and bounded < 0.9 * error()[1]
+
+
+def test_carrying_errors_takes_no_half_block_past_its_bound():
+    """Each row's last block is at the bound, and the samples ask far too much of it."""
+    rows, inputs = torch.randn(2, 500, 64).sign().numpy()
+    rows[:, :32] *= torch.rand(500, 32).numpy()
+    inputs[:, 32:], inputs[0], inputs[8, 0], inputs[16, 0] = rows[0, 32:] / 100, 0, np.nan, np.inf
+    samples = 100 * samples_of(inputs)
+    rounded = to_bounded_int8(rows, np.ones(64), Carrier(samples))
+    assert np.isfinite(samples).all() and np.isfinite(rounded.error)
+    assert half_norms(in_blocks(unpack_unsigned(rounded.words, 8) * 1.0)).max() <= HALF_WEIGHTS_NORM
+
+
+def test_a_weight_that_also_multiplies_a_single_row_is_not_bounded():
+    layer, x = aligned_with_its_inputs()
+    net = Net(lambda net, x: (net.layer(x), net.layer(x[0] + 1)), layer=layer)
+    assert "bounded" not in str(compile_program(net, [x], backend="reference", quantize="int8"))
 
 
 def test_the_norms_of_half_blocks_keep_their_products_within_16_bits():

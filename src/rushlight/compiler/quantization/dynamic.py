@@ -25,8 +25,14 @@ from rushlight.compiler.ir.operators import (
 )
 from rushlight.compiler.ir.symbolic import bounds, hint, prod
 from rushlight.compiler.quantization.calibration import observe
+from rushlight.compiler.quantization.carrying import Carrier, samples_of
 from rushlight.compiler.quantization.options import Quantization
-from rushlight.compiler.quantization.rounding import cost_of_bounding, to_int4, to_int8
+from rushlight.compiler.quantization.rounding import (
+    cost_of_bounding,
+    to_bounded_int8,
+    to_int4,
+    to_int8,
+)
 from rushlight.compiler.quantization.routers import find_routers
 from rushlight.compiler.quantization.weights import Loss, find_weights, name_of
 from rushlight.format.dtypes import FLOAT16, FLOAT32, Array
@@ -58,7 +64,8 @@ def quantize_dynamically(captured: Capture, options: Quantization) -> list[Loss]
     packed = _pack(_may_take_int4(weights) if importance else (), 4, importance)
     _widen_the_worst(packed, total=sum(weight.rows.size for weight in weights))
     if options.mode != "int4":  # whose two kinds of layer share their rounded inputs
-        packed |= _pack(_worth_bounding(weights), 8, importance, is_bounded=True)
+        samples = _samples(captured, {w: weights[w][0].operand for w in _worth_bounding(weights)})
+        packed |= _pack(samples, 8, importance, samples)
     packed |= _pack((weight for weight in weights if weight not in packed), 8, importance)
     _use(module, packed, weights)
     return [Loss(name_of(w, weights[w]), f"int{p.bits}", p.error) for w, p in packed.items()]
@@ -99,6 +106,13 @@ def _importance(
     return {weight: of(weight) for weight in weights}
 
 
+def _samples(captured: Capture, inputs: dict[Constant, Value]) -> dict[Constant, Array]:
+    """Of what each weight multiplies in the examples. A branch that they do not take has none."""
+    seen = {x: np.zeros((0, w.rows.shape[1]), FLOAT32) for w, x in inputs.items()}
+    observe(captured, None, inputs.values(), lambda x, array: seen.update({x: samples_of(array)}))
+    return {weight: seen[x] for weight, x in inputs.items()}
+
+
 def _may_take_int4(weights: dict[Constant, list[Node]]) -> list[Constant]:
     """Errors in an embedding or an output layer are not averaged away by any later layer."""
     total = sum(weight.rows.size for weight in weights)
@@ -113,7 +127,10 @@ def _may_take_int4(weights: dict[Constant, list[Node]]) -> list[Constant]:
 
 
 def _worth_bounding(weights: dict[Constant, list[Node]]) -> list[Constant]:
-    """All the linear layers that may have many rows, or none, so that neighbours stay alike."""
+    """All the linear layers that may have many rows, or none, so that neighbours stay alike.
+
+    A decoder's have one row in most calls, where bounding would lose accuracy and gain nothing.
+    """
 
     def has_many_rows(node: Node) -> bool:
         return node.op == Linear.op and bounds(prod(node.operand.shape[:-1]))[1] > 1
@@ -121,8 +138,7 @@ def _worth_bounding(weights: dict[Constant, list[Node]]) -> list[Constant]:
     def cost(weight: Constant) -> float:
         return float(cost_of_bounding(weight.rows[:_SAMPLED_ROWS]).mean())
 
-    linear = [w for w, nodes in weights.items() if all(map(Linear.of, nodes))]
-    busy = [weight for weight in linear if any(map(has_many_rows, weights[weight]))]
+    busy = [weight for weight, nodes in weights.items() if all(map(has_many_rows, nodes))]
     return busy if busy and fmean(map(cost, busy)) <= _MOST_BOUNDING_COST else []
 
 
@@ -137,18 +153,26 @@ def _widen_the_worst(int4: dict[Constant, Packed], total: int) -> None:
 
 
 def _pack(
-    weights: Iterable[Constant], bits: int, importance: _Importance, is_bounded: bool = False
+    weights: Iterable[Constant],
+    bits: int,
+    importance: _Importance,
+    samples: dict[Constant, Array] | None = None,
 ) -> dict[Constant, Packed]:
-    """A weight is read a few rows at a time, so no float copy of it is made."""
-    rounding = to_int4 if bits == 4 else partial(to_int8, is_bounded=is_bounded)
+    """A weight is read a few rows at a time, so no float copy of it is made.
+
+    With `samples` of its inputs, it is bounded.
+    """
 
     def pack(weight: Constant) -> Packed:
+        rounding = to_int4 if bits == 4 else to_int8
+        if samples:
+            rounding = partial(to_bounded_int8, carrier=Carrier(samples[weight]))
         columns = importance.get(weight, np.ones(weight.rows.shape[1], FLOAT32))
         words, scales, errors, sizes = zip(
             *(rounding(x, columns) for x in weight.runs()), strict=True
         )
         error = math.sqrt(sum(errors) / sum(sizes)) if any(sizes) else 0.0
-        return Packed(np.concatenate(words), np.concatenate(scales), bits, error, is_bounded)
+        return Packed(np.concatenate(words), np.concatenate(scales), bits, error, bool(samples))
 
     with ThreadPoolExecutor(usable_cores()) as workers:
         return dict(zip(listed := list(weights), workers.map(pack, listed), strict=True))

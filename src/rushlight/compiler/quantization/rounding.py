@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rushlight.compiler.quantization.carrying import Carrier
 from rushlight.format.dtypes import FLOAT16, FLOAT32, Array
 from rushlight.format.packing import HALF_WEIGHTS_NORM, ROUNDING_NORM, pack_unsigned
 from rushlight.reference.ops.quantization import half_norms, in_blocks
@@ -34,11 +35,24 @@ def cost_of_bounding(rows: Array) -> Array:
     return np.asarray(np.maximum(norms / (HALF_WEIGHTS_NORM - ROUNDING_NORM), 1))
 
 
-def to_int8(rows: Array, importance: Array, is_bounded: bool = False) -> Rounded:
-    scales = _scales_of(rows) * (cost_of_bounding(rows) if is_bounded else 1)
-    steps = np.rint(rows / scales)
-    words = pack_unsigned(in_blocks(steps).reshape(len(rows), -1), 8)
-    error, size = (np.einsum("rk,rk->k", x, x) @ importance for x in (steps * scales - rows, rows))
+def to_int8(rows: Array, importance: Array) -> Rounded:
+    scales = _scales_of(rows)
+    return _in_bytes(rows, in_blocks(np.rint(rows / scales)), scales, importance)
+
+
+def to_bounded_int8(rows: Array, importance: Array, carrier: Carrier) -> Rounded:
+    """The scales leave room for rounding to the nearest step. A row that needs more gets that."""
+    scales = _scales_of(rows) * cost_of_bounding(rows)
+    steps = carrier.round(exact := in_blocks(rows / scales))
+    is_beyond = half_norms(steps).max(1) > HALF_WEIGHTS_NORM
+    steps[is_beyond] = np.rint(exact[is_beyond])
+    return _in_bytes(rows, steps, scales, importance)
+
+
+def _in_bytes(rows: Array, blocks: Array, scales: Array, importance: Array) -> Rounded:
+    steps = blocks.reshape(len(rows), -1)
+    words, lost = pack_unsigned(steps, 8), steps[:, : rows.shape[1]] * scales - rows
+    error, size = (np.einsum("rk,rk->k", x, x) @ importance for x in (lost, rows))
     return Rounded(words, scales, float(error), float(size))
 
 
