@@ -12,7 +12,7 @@ from torch.utils._pytree import tree_leaves
 
 from rushlight import ExecutionError
 from rushlight.compiler.ir.effects import VIEWS
-from rushlight.reference.ops import OPERATORS
+from rushlight.reference.ops import OPERATORS, quantization
 from rushlight.runtime.cpu import host_levels
 from tests.captures import CapturedOnce
 from tests.compatibility.upgrading import upgrade_in
@@ -59,8 +59,8 @@ BYTECODE_PRIMITIVES = {
     "rushlight::set_row",
     "rushlight::upload",
 }
-# Only `quantize=` brings these, and tests/quantization has them.
-QUANTIZED = {name for name in OPERATORS if "quantized_" in name or "to_bytes" in name}
+# Only quantised models have these, and tests/quantization has those.
+QUANTIZED = {name for name, each in OPERATORS.items() if each.__module__ == quantization.__name__}
 # XNNPACK and Vulkan meet the other dtypes in cheaper rows: elementwise ones, products, reductions.
 LARGE_IN_OTHER_DTYPES = set("attention convolutions factorisations normalisations pooling".split())
 # Each has a twin in float32 or another dtype, and cheaper rows have its own.
