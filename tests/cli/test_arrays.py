@@ -130,7 +130,8 @@ def test_ctrl_c_stops_a_compile_cleanly(cli, interruptible, monkeypatch):
     def interrupted(*_):
         signal.raise_signal(signal.SIGINT)
 
-    monkeypatch.setattr(torch.export.ExportedProgram, "run_decompositions", interrupted)
+    decomposing = torch.export.exported_program, "_split_decomp_table_to_cia_and_python_decomp"
+    monkeypatch.setattr(*decomposing, interrupted)
     before = set(Path().iterdir())
     printed = cli("compile", "shifted.pt2", "-o", "m.rush", status=130).err
     assert printed.endswith("Loading the model\n")
