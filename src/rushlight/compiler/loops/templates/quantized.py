@@ -260,7 +260,8 @@ def _emit_in_bytes(
     count = hint(extent_of(step.batch) * extent_of(step.column))
     sums = [x.reshape(len(x) // count, count, -1).sum(2, INT32) for x in parts]
     table = np.pad(np.stack(sums, 1), [(0, 0), (0, 0), (0, PANEL_WIDTH)])
-    totals = context.weight(Constant(table.reshape(len(table), -1)))
+    # Older files have a vector, which an upgrade then shares.
+    totals = context.weight(Constant(table.reshape(-1 if group is None else (len(table), -1))))
     if group is not None:  # A step's totals begin their buffer.
         totals = context.copy(narrow(totals, 0, group, 1))
     column = position_of(step.batch) * extent_of(step.column) + step.column.dim
