@@ -22,6 +22,8 @@ ANNOTATIONS = {
     "float": {"float", "Operand"},
     "Optional[float]": {"Operand | None"},
     "number": {"Operand"},
+    "Optional[number]": {"Operand | None"},
+    "Optional[List[int]]": {"list[int] | None"},
     "Optional[bool]": {"None"},
     "Optional[Device]": {"None"},
 }
