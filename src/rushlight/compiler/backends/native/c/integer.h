@@ -157,6 +157,7 @@ RL_INLINE rl_mask rl_nibbles(const int32_t *words, int half) { return rl_load_wo
 #if !defined(__aarch64__)
 /* Gives each weight in so many blocks of a panel a byte, as those of 8 bits have. */
 static __attribute__((unused)) const void *rl_unpack_int4(const void *panel, const void *scales, int64_t blocks, void *to) {
+  (void)scales;
   const int32_t *const from = panel;
   RL_ROLLED for (int64_t at = 0; at < blocks * RL_BLOCK / 8 * RL_PANEL; at += RL_PANEL)
     RL_UNROLLED for (int lane = 0; lane < RL_PANEL; lane += RL_LANES)
